@@ -1,0 +1,37 @@
+"""Fine-tune language models over tasks and seeds, and see which is really better, and why.
+
+>>> import evalcore
+>>> study = evalcore.Study(name="mine", tasks=["rte"], recipes=["distilbert/distilbert-base-uncased"])
+>>> scores = evalcore.run(study)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that a worker or `evalcore --help` loads only what it needs.
+_HOMES = {
+    "EvalcoreError": "evalcore.errors",
+    "Recipe": "evalcore.spec.study",
+    "Study": "evalcore.spec.study",
+    "load_study": "evalcore.spec.study_file",
+    "preset": "evalcore.spec.study_file",
+    "launch": "evalcore.api",
+    "run": "evalcore.api",
+    "scores": "evalcore.api",
+    "table": "evalcore.api",
+}
+__all__ = ["EvalcoreError", "Recipe", "Study", "launch", "load_study", "preset", "run", "scores", "table"]
+
+if TYPE_CHECKING:
+    from evalcore.api import launch, run, scores, table
+    from evalcore.errors import EvalcoreError
+    from evalcore.spec.study import Recipe, Study
+    from evalcore.spec.study_file import load_study, preset
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'evalcore' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Summaries of runs, as pure functions of data frames."""

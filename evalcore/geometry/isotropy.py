@@ -1,0 +1,71 @@
+"""How evenly a cloud of points uses its dimensions."""
+
+import torch
+from torch import Tensor
+
+
+def covariance(points: Tensor) -> Tensor:
+    """[n, d] → [d, d], in at least fp32 whatever autocast says."""
+    with torch.autocast(points.device.type, enabled=False):
+        points = points.to(torch.promote_types(points.dtype, torch.float32))
+        return _Gram.apply(points - points.mean(dim=0)) / max(len(points) - 1, 1)
+
+
+class _Gram(torch.autograd.Function):
+    """XᵀX. Its gradient takes one product here, and two under autograd."""
+
+    @staticmethod
+    def forward(context: torch.autograd.function.FunctionCtx, points: Tensor) -> Tensor:
+        context.save_for_backward(points)
+        return points.T @ points
+
+    @staticmethod
+    def backward(context: torch.autograd.function.FunctionCtx, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        (points,) = context.saved_tensors  # type: ignore[attr-defined]
+        return points @ (gradient + gradient.T)
+
+
+def isoscore(cov: Tensor) -> Tensor:
+    """[d, d] → scalar: 1 for equal variance in all directions, (k − 1)/(d − 1) for k equal directions."""
+    return (cov.diagonal().sum().square() / cov.square().sum() - 1) / (len(cov) - 1)
+
+
+def isoscore_star(points: Tensor, reference: Tensor, shrinkage: float) -> Tensor:
+    """IsoScore of [n, d] points whose covariance is shrunk towards the [d, d] reference."""
+    return isoscore((1 - shrinkage) * covariance(points) + shrinkage * reference)
+
+
+def cosine_sum(points: Tensor) -> Tensor:
+    """[n, d] → the sum of cosines over all ordered pairs of different points, in O(n)."""
+    unit = torch.nn.functional.normalize(points.to(torch.promote_types(points.dtype, torch.float32)), dim=1)
+    return unit.sum(dim=0).square().sum() - len(points)
+
+
+def mean_cosine(points: Tensor) -> Tensor:
+    return cosine_sum(points) / (len(points) * (len(points) - 1))
+
+
+def effective_rank(spectrum: Tensor) -> Tensor:
+    """The exponential of the entropy of a covariance's [d] eigenvalues, taken as shares of their sum."""
+    return torch.special.entr(spectrum / spectrum.sum()).sum().exp()
+
+
+class RunningCovariance:
+    """The covariance of more points than fit in memory."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._mean: Tensor | float = 0.0
+        self._scatter: Tensor | float = 0.0
+
+    def add(self, points: Tensor) -> None:
+        # Merging centred parts (Chan et al.) avoids the cancellation in E[xxᵀ] − μμᵀ when the mean is large.
+        count = self.count + len(points)
+        shift = points.float().mean(dim=0).cpu().double() - self._mean
+        within = covariance(points).cpu().double() * max(len(points) - 1, 1)
+        self._scatter = self._scatter + within + torch.outer(shift, shift) * (self.count * len(points) / count)
+        self._mean = self._mean + shift * (len(points) / count)
+        self.count = count
+
+    def value(self) -> Tensor:
+        return torch.as_tensor(self._scatter / max(self.count - 1, 1)).float()

@@ -1,0 +1,1 @@
+"""From a study to finished runs: checks, the scheduler and its workers."""

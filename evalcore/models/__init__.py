@@ -1,0 +1,1 @@
+"""Stock transformers models: loading, input layouts and the forward pass."""

@@ -1,0 +1,63 @@
+"""What transformers makes of a checkpoint, short of loading its weights."""
+
+import contextlib
+from typing import Any
+
+import torch
+import transformers
+from torch import nn
+
+from evalcore.errors import EvalcoreError
+from evalcore.models.encoder import AUTO_CLASSES
+from evalcore.models.loading import load_config, load_tokenizer
+from evalcore.spec.checkpoint import Checkpoint, ModelFacts
+
+
+def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
+    config, tokenizer = load_config(checkpoint), load_tokenizer(checkpoint)
+    if getattr(config, "is_encoder_decoder", False):
+        raise EvalcoreError(f"it is an encoder-decoder ({config.model_type}), which evalcore does not fine-tune.")
+    with torch.device("meta"):
+        model = transformers.AutoModel.from_config(config)
+    vocabulary = model.get_input_embeddings().num_embeddings
+    if len(tokenizer) > vocabulary:
+        raise EvalcoreError(f"its tokenizer has {len(tokenizer):,} tokens, and the model only {vocabulary:,}.")
+    is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    heads = {"ForSequenceClassification": "sequence", "ForQuestionAnswering": "span"}
+    architecture = (config.architectures or [""])[0]
+    stack = layer_stack(model)
+    return ModelFacts(
+        family=config.model_type,
+        kinds=tuple(kind for kind, name in AUTO_CLASSES.items() if is_encoder and _has_head(name, config)),
+        head=next((head for suffix, head in heads.items() if architecture.endswith(suffix)), None),
+        head_labels=tuple(config.id2label[index] for index in range(config.num_labels)),
+        max_length=_max_length(model, config),
+        layers=config.num_hidden_layers,
+        width=config.hidden_size,
+        parameters=_size(model),
+        parameters_per_token=_size(stack) * config.num_hidden_layers // len(stack),
+    )
+
+
+def layer_stack(model: nn.Module) -> nn.ModuleList:
+    """The list of a model's layers, whatever its family calls it."""
+    stacks = [module for module in model.modules() if isinstance(module, nn.ModuleList)]
+    return max(stacks, key=_size, default=nn.ModuleList([model]))
+
+
+def _size(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def _has_head(auto_class: str, config: Any) -> bool:
+    with contextlib.suppress(ValueError), torch.device("meta"):
+        getattr(transformers, auto_class).from_config(config)
+        return True
+    return False
+
+
+def _max_length(model: Any, config: Any) -> int:
+    positions = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    # RoBERTa's positions start after its padding index.
+    unused = 0 if getattr(positions, "padding_idx", None) is None else positions.padding_idx + 1  # type: ignore[union-attr]
+    return getattr(config, "max_position_embeddings", 1_000_000) - unused

@@ -1,0 +1,107 @@
+"""Questions over long contexts, cut into overlapping windows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalcore.errors import EvalcoreError
+from evalcore.models.inputs import Inputs, Tokens
+
+MAX_QUESTION_TOKENS = 64
+
+
+@dataclass(frozen=True)
+class Window:
+    row: int
+    first: int
+    end: int
+    """The window holds its context's tokens from `first` up to, and without, `end`."""
+    position: int
+    """Where in the sequence those tokens start."""
+
+
+class Windows(Inputs):
+    """One item per window. Each context's tokens are kept once, and a window is put together when it is asked for."""
+
+    def __init__(self, tokenizer: Any, rows: pd.DataFrame, max_length: int, stride: int) -> None:
+        self._layout = _PairLayout(tokenizer)
+        self._context_of, contexts = pd.factorize(rows["text2"])
+        self._contexts = _tokenize(tokenizer, list(contexts))
+        budget = max_length - self._layout.special_tokens
+        limit = min(MAX_QUESTION_TOKENS, budget // 2)
+        questions = [ids for ids, _ in _tokenize(tokenizer, [text.strip() for text in rows["text"]])]
+        self.truncated = float(np.mean([len(ids) > limit for ids in questions]))
+        self._questions = [ids[:limit] for ids in questions]
+
+        self.windows: list[Window] = []
+        targets = []
+        for row, (start, answers) in enumerate(zip(rows["label"], rows["answers"], strict=True)):
+            question, offsets = self._questions[row], self.offsets(row)
+            answer = _answer_tokens(offsets, start, answers[0]) if len(answers) else None
+            room = budget - len(question)
+            overlap = min(stride, room // 2)
+            position = len(self._layout.before) + len(question) + len(self._layout.between)
+            for first in range(0, max(len(offsets) - overlap, 1), room - overlap):
+                window = Window(row, first, min(first + room, len(offsets)), position)
+                self.windows.append(window)
+                # A window without the whole answer points at its first token, which means "not here".
+                inside = answer is not None and first <= answer[0] and answer[1] < window.end
+                targets.append([token - first + position for token in answer] if answer and inside else [0, 0])
+        self.targets = np.array(targets, dtype=np.int64)
+        self.lengths = np.array([w.position + w.end - w.first + len(self._layout.after) for w in self.windows])
+
+    def offsets(self, row: int) -> np.ndarray:
+        """[tokens, 2]: the characters that each token of a row's context covers."""
+        return self._contexts[self._context_of[row]][1]
+
+    def item(self, index: int) -> list[Tokens]:
+        window = self.windows[index]
+        context = self._contexts[self._context_of[window.row]][0]
+        return [self._layout.join(self._questions[window.row], context[window.first : window.end])]
+
+
+class _PairLayout:
+    """Where a tokenizer puts special tokens and segment ids around two texts, read off an example."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        example = tokenizer("a", "b")
+        owners = example.sequence_ids()
+        first, second = ([i for i, owner in enumerate(owners) if owner == text] for text in (0, 1))
+        if first[0] == 0:
+            raise EvalcoreError("A span task needs a tokenizer that starts each input with a special token.")
+        parts = np.split(np.arange(len(owners)), [first[0], first[-1] + 1, second[0], second[-1] + 1])
+        ids = np.array(example["input_ids"], np.int32)
+        self.before, self.between, self.after = (ids[part] for part in parts[::2])
+        self.special_tokens = len(self.before) + len(self.between) + len(self.after)
+        types = example.get("token_type_ids")
+        self._types = [np.array(types, np.int8)[part] for part in parts] if types else None
+
+    def join(self, first: np.ndarray, second: np.ndarray) -> Tokens:
+        ids = np.concatenate([self.before, first, self.between, second, self.after])
+        if self._types is None:
+            return Tokens(ids)
+        before, one, between, two, after = self._types
+        types = [before, np.full(len(first), one[0]), between, np.full(len(second), two[0]), after]
+        return Tokens(ids, np.concatenate(types))
+
+
+def _tokenize(tokenizer: Any, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each text's ids and [tokens, 2] character offsets."""
+    result = []
+    for start in range(0, len(texts), 1024):
+        encoded = tokenizer(
+            texts[start : start + 1024], add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
+        for ids, offsets in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True):
+            result.append((np.array(ids, np.int32), np.array(offsets, np.int32).reshape(-1, 2)))
+    return result
+
+
+def _answer_tokens(offsets: np.ndarray, start: int, answer: str) -> tuple[int, int] | None:
+    """The first and last token that share a character with the answer."""
+    end = start + len(answer.rstrip())
+    start += len(answer) - len(answer.lstrip())
+    touching = np.flatnonzero((offsets[:, 1] > start) & (offsets[:, 0] < end))
+    return (int(touching[0]), int(touching[-1])) if len(touching) else None

@@ -1,0 +1,52 @@
+"""Starting evalcore's own modules in another process."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from evalcore.errors import EvalcoreError, one_line
+
+
+def module_command(module: str, *arguments: str) -> list[str]:
+    # -P keeps the user's folder off sys.path, where their own datasets.py or tokenizers/ would shadow the library.
+    return [sys.executable, "-P", "-m", module, *arguments]
+
+
+def child_environment() -> dict[str, str]:
+    """The environment in which a child imports this same evalcore, installed or not."""
+    paths = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH", "")]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+
+def ask(module: str, question: Any) -> Any:
+    """Put a JSON question to a module that calls `answer`. This keeps torch out of the calling process."""
+    with tempfile.TemporaryDirectory() as folder:
+        reply = Path(folder) / "reply.json"
+        child = subprocess.run(
+            module_command(module, str(reply)),
+            input=json.dumps(question).encode(),
+            capture_output=True,
+            env=child_environment(),
+            check=False,
+        )
+        if not reply.exists():
+            last_line = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise EvalcoreError(f"{module} stopped with exit code {child.returncode}: {last_line}")
+        message = json.loads(reply.read_text())
+    if "error" in message:
+        raise EvalcoreError(message["error"])
+    return message["value"]
+
+
+def answer(function: Callable[[Any], Any]) -> None:
+    """The other end of `ask`."""
+    try:
+        message = {"value": function(json.load(sys.stdin))}
+    except Exception as error:
+        message = {"error": one_line(error)}
+    Path(sys.argv[1]).write_text(json.dumps(message))

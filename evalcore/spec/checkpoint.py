@@ -1,0 +1,82 @@
+"""A model pinned to one revision, and what is known about it before its weights are loaded."""
+
+import hashlib
+from functools import lru_cache
+from pathlib import Path
+
+from evalcore.errors import EvalcoreError
+from evalcore.spec.base import Spec
+from evalcore.spec.training import Training
+from evalcore.tasks.labels import head_order
+from evalcore.tasks.task import Task
+
+WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
+# What transformers reads. Logs, optimizer state and notes beside them do not make it another model.
+_MODEL_PATTERNS = (
+    *WEIGHT_PATTERNS,
+    "config.json",
+    "*.index.json",
+    "tokenizer*",
+    "vocab*",
+    "merges.txt",
+    "*.model",
+    "*_tokens*.json",
+)
+
+
+class Checkpoint(Spec):
+    source: str
+    """A hub id, or an absolute path."""
+    revision: str
+    """The hub's commit, or a hash of the folder's content."""
+    local: bool
+
+    def verify(self) -> None:
+        if self.local and folder_revision(Path(self.source)) != self.revision:
+            raise EvalcoreError(
+                f"The model in {self.source} has changed or moved since the study was launched. "
+                "Put it back, or launch the study again to use the new one."
+            )
+
+
+class ModelFacts(Spec):
+    family: str
+    kinds: tuple[str, ...]
+    """The kinds of task for which it can be fine-tuned."""
+    head: str | None
+    """`sequence` or `span`, when the checkpoint has such a trained head."""
+    head_labels: tuple[str, ...]
+    max_length: int
+    layers: int
+    width: int
+    parameters: int
+    parameters_per_token: int
+    """Weights that each token is multiplied by: no embeddings, and a shared layer once per use."""
+
+    def check(self, task: Task, training: Training) -> None:
+        """Refuse a run that is certain to fail. The message continues a sentence about the model."""
+        if task.kind not in self.kinds:
+            raise EvalcoreError(f"a {self.family} model cannot be used for {task.title}, a {task.kind} task.")
+        if (training.max_length or 0) > self.max_length:
+            raise EvalcoreError(f"it takes at most {self.max_length} tokens, and max_length is {training.max_length}.")
+        if training.istar and (training.istar.layer or 0) > self.layers:
+            raise EvalcoreError(f"it has {self.layers} layers, and istar.layer is {training.istar.layer}.")
+        if training.scores_own_head:
+            if self.head != ("span" if task.kind == "span" else "sequence"):
+                raise EvalcoreError(f"it has no trained head to score on {task.title}. Set epochs to 1 or more.")
+            head_order(task, self.head_labels, training.head_labels)
+
+
+def folder_revision(folder: Path) -> str:
+    files = sorted({path for pattern in _MODEL_PATTERNS for path in folder.glob(pattern) if path.is_file()})
+    digest = hashlib.sha256()
+    for path in files:
+        stat = path.stat()
+        digest.update(path.name.encode() + _file_digest(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return digest.hexdigest()[:40]
+
+
+@lru_cache(maxsize=256)
+def _file_digest(path: Path, *_stamp: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

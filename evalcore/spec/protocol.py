@@ -1,0 +1,73 @@
+"""Protocols: the rules for reading runs. Any set of runs can be read under any of them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from evalcore.errors import EvalcoreError, suggest
+from evalcore.tasks.task import Task
+
+GLUE = ("mnli", "qqp", "qnli", "sst2", "cola", "rte", "mrpc", "stsb")
+_ISTAR = ("sst2", "qnli", "rte", "mrpc", "qqp", "cola", "stsb", "sst5")
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    paper: str
+    tasks: tuple[str, ...]
+    average: tuple[str, ...]
+    """The tasks that AVG covers."""
+    centre: Literal["median", "mean"]
+    prefers_test: bool
+    """Whether to report the test split where its labels are public."""
+    headline: dict[str, tuple[str, ...]]
+    """The metrics shown for a task, where they are not its own first one (or, for a span task, both)."""
+    training: dict[str, Any] = field(default_factory=dict)
+    seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
+
+    def metrics(self, task: Task) -> tuple[str, ...]:
+        """The metrics shown for a task, the leading one first."""
+        own = task.metrics if task.kind == "span" else task.metrics[:1]
+        return self.headline.get(task.name) or self.headline.get(task.kind) or own
+
+
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (
+        Protocol(
+            name="amos",
+            paper="Meng et al. 2022",
+            tasks=(*GLUE, "squad_v2"),
+            average=GLUE,
+            centre="median",
+            prefers_test=False,
+            headline={},
+            training={"warmup": 0.06, "weight_decay": 0.01},
+        ),
+        Protocol(
+            name="istar",
+            paper="Rudman et al. 2023",
+            tasks=(*_ISTAR, "squad"),
+            average=_ISTAR,
+            centre="mean",
+            prefers_test=True,
+            headline={"regression": ("pearson",)},
+        ),
+        Protocol(
+            name="gpt1",
+            paper="Radford et al. 2018",
+            tasks=GLUE,
+            average=GLUE,
+            centre="mean",
+            prefers_test=True,
+            headline={"regression": ("pearson",), "mrpc": ("f1",), "qqp": ("f1",)},
+            training={"learning_rate": 6.25e-5, "warmup": 0.002, "weight_decay": 0.01},
+        ),
+    )
+}
+
+
+def find_protocol(name: str) -> Protocol:
+    if name.lower() not in PROTOCOLS:
+        raise EvalcoreError(f"there is no protocol '{name}'. {suggest(name, PROTOCOLS)}")
+    return PROTOCOLS[name.lower()]

@@ -1,0 +1,75 @@
+"""One run: what goes in, its identity, and what comes out."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from evalcore.spec.base import Spec
+from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.training import Training
+from evalcore.tasks.dataset import Dataset
+
+RESULT_FILE = "result.json"
+SPEC_FILE = "spec.json"
+WEIGHTS_FOLDER = "weights"
+
+
+class RunSpec(Spec):
+    model: Checkpoint
+    data: Dataset
+    training: Training
+    seed: int
+
+    @property
+    def id(self) -> str:
+        """A hash of what decides the result. Names, paths and the device are not in it."""
+        task = self.data.task
+        decisive = {
+            "model": self.model.revision,
+            "data": self.data.fingerprint,
+            "kind": task.kind,
+            "labels": task.labels,
+            "training": self.training.identity(),
+            "seed": self.seed,
+        }
+        return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:20]
+
+
+class SplitResult(BaseModel):
+    metrics: dict[str, float]
+    collapsed: bool
+    rows: int
+    fingerprint: str
+    """Of the rows that were scored. Two runs compare only when it is the same."""
+    subset: str = ""
+    """How these rows differ from the official split, if they do."""
+
+
+class RunResult(BaseModel):
+    splits: dict[str, SplitResult]
+    trained: bool
+    train_subset: str = ""
+    epoch: int
+    epoch_picked_on: str | None = None
+    geometry: dict[str, dict[str, float | None]]
+    """The last layer's measures at the reported epoch, for `all` tokens and for the `pooled` one."""
+    objectives: dict[str, float] = {}
+    """The weight of each regulariser."""
+    has_weights: bool = False
+    seconds: float
+    provenance: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: str
+    fraction: float
+    curve: list[dict[str, float]] = field(default_factory=list)
+    """The loss curve so far: `step`, `epoch`, `loss` and each objective's term."""
+
+
+Report = Callable[[Progress], None]

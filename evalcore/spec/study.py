@@ -1,0 +1,161 @@
+"""A study and its recipes. The Launch page, the CLI and the Python API all build these."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
+
+from evalcore.errors import EvalcoreError
+from evalcore.spec.base import Spec, SpecError, Whole, explain
+from evalcore.spec.overrides import Overrides, or_empty
+from evalcore.spec.protocol import PROTOCOLS, find_protocol
+from evalcore.spec.training import Training
+from evalcore.tasks.catalogue import find
+
+
+def _as_field_error(lookup: Callable[[str], str]) -> AfterValidator:
+    def validate(name: str) -> str:
+        try:
+            return lookup(name)
+        except EvalcoreError as error:
+            raise ValueError(str(error)) from error
+
+    return AfterValidator(validate)
+
+
+def _one_line(name: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f\x85\u2028\u2029]", name):
+        raise ValueError("must be one line of text.")
+    return name
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+def _once_each(items: Iterable[Hashable], what: str) -> None:
+    for item, count in Counter(items).items():
+        if count > 1:
+            raise ValueError(f"{what} '{item}' is there {count} times.")
+
+
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_one_line)]
+TaskName = Annotated[str, _as_field_error(lambda name: find(name).task.name)]
+ProtocolName = Annotated[str, _as_field_error(lambda name: find_protocol(name).name)]
+PerTask = Annotated[dict[TaskName, Overrides], BeforeValidator(or_empty)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
+
+
+class _Checked(Spec):
+    """Raises SpecError from its constructor, in place of pydantic's own report."""
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise SpecError(explain(error)) from None
+
+    # Without this flag pydantic would call __init__ for a nested recipe too, and lose the field's path.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+
+class Recipe(_Checked):
+    """A model and how it is trained. Settings may stand beside `model`, or under `training`."""
+
+    name: Name
+    model: str | tuple[str, ...]
+    """A hub id, optionally followed by @revision, or a folder."""
+    training: Overrides = {}
+    per_task: PerTask = {}
+
+    @classmethod
+    def valid_names(cls) -> list[str]:
+        return [*cls.model_fields, *Training.model_fields]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_settings(cls, data: Any) -> Any:
+        if isinstance(data, str | os.PathLike):
+            data = {"model": data}
+        if not isinstance(data, Mapping):
+            return data
+        fields = {name: value for name, value in data.items() if name not in Training.model_fields}
+        beside = {name: value for name, value in data.items() if name in Training.model_fields}
+        under = or_empty(fields.get("training"))
+        if isinstance(under, Mapping):
+            _once_each([*beside, *under], "the setting")
+            fields["training"] = {**under, **beside}
+        if not fields.get("name"):
+            fields["name"] = (
+                short_name(str(fields["model"])) if isinstance(fields.get("model"), str | os.PathLike) else ""
+            )
+            fields["name"] = fields["name"] or "recipe"
+        return fields
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _models(cls, value: Any) -> Any:
+        listed = value if isinstance(value, list | tuple) else [value]
+        models = [os.fspath(model).strip() if isinstance(model, str | os.PathLike) else "" for model in listed]
+        if not models or not all(models):
+            raise ValueError("should be a hub id or a folder, or a list of them.")
+        _once_each(models, "the model")
+        return tuple(models) if len(models) > 1 else models[0]
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return (self.model,) if isinstance(self.model, str) else self.model
+
+
+class Study(_Checked):
+    """Recipes × tasks × seeds. Tasks and seeds that are left out come from the protocol."""
+
+    name: Name
+    protocol: ProtocolName = "amos"
+    tasks: Annotated[tuple[TaskName, ...], BeforeValidator(_as_list), Field(min_length=1)] = Field(
+        default_factory=lambda fields: PROTOCOLS[fields.get("protocol", "amos")].tasks
+    )
+    seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = Field(
+        default_factory=lambda fields: PROTOCOLS[fields.get("protocol", "amos")].seeds
+    )
+    reduced: bool = False
+    """Marks every table as coming from a cut-down version of the protocol."""
+    training: Overrides = {}
+    per_task: PerTask = {}
+    recipes: Annotated[tuple[Recipe, ...], Field(min_length=1)]
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _seed_list(cls, value: Any) -> Any:
+        if isinstance(value, str | int):  # one seed, or a count of seeds?
+            raise ValueError(f"should list the seeds themselves, as in [1, 2, 3], not '{value}'.")
+        return value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _once_each(self.tasks, "tasks: the task")
+        _once_each(self.seeds, "seeds: the seed")
+        _once_each((recipe.name for recipe in self.recipes), "recipes: the name")
+        places = {"per_task": self.per_task} | {
+            f"recipes[{i}].per_task": r.per_task for i, r in enumerate(self.recipes)
+        }
+        for place, overrides in places.items():
+            for task in overrides.keys() - set(self.tasks):
+                raise ValueError(f"{place}: '{task}' is not among this study's tasks ({', '.join(self.tasks)}).")
+        return self
+
+    def changed(self, **fields: Any) -> "Study":
+        """A validated copy with these fields replaced."""
+        return Study(**(self.model_dump() | fields))
+
+    def with_more_seeds(self, count: int) -> "Study":
+        start = max(self.seeds) + 1
+        return self.changed(seeds=[*self.seeds, *range(start, start + count)])
+
+
+def short_name(model: str) -> str:
+    """The last part of a hub id or path."""
+    return re.split(r"[/\\]", model.strip().rstrip("/\\"))[-1]

@@ -1,0 +1,97 @@
+"""Studies as YAML."""
+
+import re
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from evalcore.errors import suggest
+from evalcore.spec.base import SpecError
+from evalcore.spec.study import Study
+from evalcore.tasks.text import read_text
+
+PRESETS = Path(__file__).parent / "presets"
+PRESET_TITLES = {
+    "quick-start": "Quick start",
+    "amos": "AMOS",
+    "amos-reduced": "AMOS (reduced)",
+    "istar": "I-STAR",
+    "istar-reduced": "I-STAR (reduced)",
+}
+MAX_CHARACTERS = 1_000_000
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for each field to convert. YAML's own guesses make `no` false, `010` 8 and `2e-5` text."""
+
+    yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode) or key.value in seen:
+                problem = (
+                    f"'{key.value}' is given twice" if isinstance(key, yaml.ScalarNode) else "a key must be a name"
+                )
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(?:~|null|Null|NULL|)$"), ["~", "n", "N", ""])
+_Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["<"])
+
+
+def parse_yaml(text: str) -> Any:
+    if len(text) > MAX_CHARACTERS:
+        raise SpecError(f"It has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}.")
+    try:
+        return yaml.load(text, Loader=_Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        raise SpecError(f"{line}{' '.join(filter(None, (error.context, error.problem)))}.{hint}") from None
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise SpecError(f"It is not readable as YAML: {str(error).splitlines()[0]}") from None
+
+
+def parse_study(text: str, source: str = "The study file") -> Study:
+    try:
+        fields = parse_yaml(text)
+        if not isinstance(fields, dict):
+            raise SpecError("It should hold 'name:' and 'recipes:' at the top level.")
+        return Study(**{str(name): value for name, value in fields.items()})
+    except SpecError as error:
+        raise SpecError(f"{source} has a mistake.\n{error}") from None
+
+
+def load_study(path: str | Path) -> Study:
+    """Read a study file. A model folder given by a relative path is looked for beside the file first."""
+    path = Path(path).expanduser()
+    study = parse_study(read_text(path), str(path))
+    recipes = []
+    for recipe in study.recipes:
+        beside = {model: (path.parent / model).absolute() for model in recipe.models}
+        models = [str(folder) if (folder / "config.json").is_file() else model for model, folder in beside.items()]
+        recipes.append(recipe.model_dump() | {"model": models})
+    return study.changed(recipes=recipes)
+
+
+def dump_study(study: Study) -> str:
+    fields = {name: value for name, value in study.model_dump(mode="json").items() if value}
+    fields["recipes"] = [
+        {name: value for name, value in recipe.items() if value and name != "training"} | recipe["training"]
+        for recipe in fields["recipes"]
+    ]
+    return yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+
+
+def preset_path(name: str) -> Path:
+    if name not in PRESET_TITLES:
+        raise SpecError(f"There is no preset '{name}'. {suggest(name, PRESET_TITLES)}")
+    return PRESETS / f"{name}.yaml"
+
+
+def preset(name: str) -> Study:
+    return parse_study(read_text(preset_path(name)))

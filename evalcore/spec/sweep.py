@@ -1,0 +1,93 @@
+"""From a study to its cells: one set of plain settings for each point of each recipe, on each task."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from evalcore.spec.base import SpecError, explain
+from evalcore.spec.overrides import merge, nest
+from evalcore.spec.protocol import PROTOCOLS
+from evalcore.spec.study import Recipe, Study, short_name
+from evalcore.spec.training import Training
+from evalcore.tasks.catalogue import find
+
+MAX_RUNS = 20_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    recipe: str
+    """The row's name. For a point of a sweep it ends in the swept values."""
+    sweep: str
+    """The name of the recipe as written, which the points of a sweep share."""
+    point: dict[str, Any]
+    task: str
+    model: str
+    training: Training
+    seeds: tuple[int, ...]
+
+
+def cells(study: Study) -> list[Cell]:
+    settings = {
+        (i, task): _settings(study, recipe, task) for i, recipe in enumerate(study.recipes) for task in study.tasks
+    }
+    runs = len(study.seeds) * sum(math.prod(map(len, _axes(flat).values())) for flat in settings.values())
+    if runs > MAX_RUNS:
+        raise SpecError(f"This study has {runs:,} runs, and the limit is {MAX_RUNS:,}. Sweep over fewer values.")
+    result = []
+    for (index, task), flat in settings.items():
+        recipe, axes = study.recipes[index], _axes(flat)
+        for values in itertools.product(*axes.values()):
+            point = dict(zip(axes, values, strict=True))
+            chosen = flat | point
+            model = chosen.pop("model")
+            try:
+                training = Training(**nest(chosen)).for_task(find(task).task)
+            except ValidationError as error:
+                raise SpecError(f"recipes[{index}]: {explain(error)}") from None
+            # Without training a seed changes nothing, so there is one run.
+            seeds = study.seeds if training.trains else (0,)
+            result.append(Cell(_row_name(recipe, point), recipe.name, point, task, model, training, seeds))
+    if len({(cell.recipe, cell.task) for cell in result}) < len(result):
+        raise SpecError("recipes: a recipe has the same name as a point of another's sweep. Rename it.")
+    return result
+
+
+def _settings(study: Study, recipe: Recipe, task: str) -> dict[str, Any]:
+    model = recipe.model if isinstance(recipe.model, str) else list(recipe.model)
+    return merge(
+        {"model": model},
+        PROTOCOLS[study.protocol].training,
+        study.training,
+        study.per_task.get(task, {}),
+        recipe.training,
+        recipe.per_task.get(task, {}),
+    )
+
+
+def _axes(flat: dict[str, Any]) -> dict[str, list[Any]]:
+    return {path: value for path, value in flat.items() if isinstance(value, list)}
+
+
+def _row_name(recipe: Recipe, point: dict[str, Any]) -> str:
+    short_is_enough = len(set(map(short_name, recipe.models))) == len(recipe.models)
+    parts = [
+        (short_name(value) if short_is_enough else value) if path == "model" else f"{path}={show(value)}"
+        for path, value in point.items()
+    ]
+    return f"{recipe.name} ({', '.join(parts)})" if parts else recipe.name
+
+
+def show(value: Any) -> str:
+    """A setting's value as a study file would spell it."""
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    if isinstance(value, float):
+        if 0 < abs(value) < 1e-3:
+            digits, _, exponent = f"{value:.12e}".partition("e")
+            return f"{digits.rstrip('0').rstrip('.')}e{int(exponent)}"
+        return repr(value).removesuffix(".0")
+    return str(value)

@@ -1,0 +1,1 @@
+"""The workspace: its SQLite database and the files of each run."""

@@ -1,0 +1,1 @@
+"""Tasks: the catalogue, where their rows come from, and their metrics."""

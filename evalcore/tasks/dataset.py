@@ -1,0 +1,62 @@
+"""A frozen copy of a task's rows. Runs read this copy, so editing the source later cannot change them."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from evalcore.disk import publish_folder, scratch_name
+from evalcore.tasks.task import Task
+
+
+class Dataset(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    task: Task
+    fingerprint: str
+    source: str
+    rows: dict[str, int]
+    mean_characters: float
+    """Of a training row, for the time estimate."""
+    root: Path
+    """The folder that holds the frozen copies, each under its fingerprint."""
+
+    def read(self, split: str) -> pd.DataFrame:
+        return pd.read_parquet(self.root / self.fingerprint / f"{split}.parquet")
+
+
+def fingerprint(frame: pd.DataFrame) -> str:
+    """A hash of the rows' content and order, which does not depend on any library's file format."""
+    digest = hashlib.sha256()
+    for name in sorted(frame.columns):
+        digest.update(json.dumps([name, frame[name].tolist()], default=list).encode())
+    return digest.hexdigest()[:20]
+
+
+def freeze(task: Task, splits: Mapping[str, pd.DataFrame], source: str, root: Path) -> Dataset:
+    parts = json.dumps({split: fingerprint(frame) for split, frame in splits.items()}, sort_keys=True)
+    folder = root / hashlib.sha256(parts.encode()).hexdigest()[:20]
+    if not folder.exists():
+        scratch = scratch_name(folder)
+        scratch.mkdir(parents=True)
+        try:
+            for split, frame in splits.items():
+                frame.to_parquet(scratch / f"{split}.parquet", index=False)
+            publish_folder(scratch, folder)
+        except OSError:
+            shutil.rmtree(scratch, ignore_errors=True)
+            if not folder.exists():  # otherwise another launch froze the same rows first
+                raise
+    train = splits["train"]
+    return Dataset(
+        task=task,
+        fingerprint=folder.name,
+        source=source,
+        rows={split: len(frame) for split, frame in splits.items()},
+        mean_characters=sum(float(train[name].str.len().mean()) for name in ("text", "text2") if name in train),
+        root=root,
+    )

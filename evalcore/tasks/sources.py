@@ -1,0 +1,51 @@
+"""Choosing where a task's rows come from: the package, a folder or the hub."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from evalcore.errors import EvalcoreError
+from evalcore.processes import ask
+from evalcore.tasks.catalogue import Entry, find
+from evalcore.tasks.dataset import Dataset, freeze
+from evalcore.tasks.squad_file import read_squad
+from evalcore.tasks.tsv import read_tsv
+
+SAMPLE = Path(__file__).parent / "sample"
+
+
+class HubUnavailableError(EvalcoreError):
+    """A task has no folder, and the hub did not deliver it."""
+
+
+def load(name: str, data_dir: Path | None, root: Path) -> Dataset:
+    """Read a task and freeze its rows under `root`. A data folder that has the task wins over the hub."""
+    entry = find(name)
+    if entry.hub is None:
+        return freeze(entry.task, read_folder(entry, SAMPLE), "built-in sample", root)
+    if data_dir is not None:
+        if not data_dir.is_dir():
+            raise EvalcoreError(f"The data folder {data_dir} does not exist.")
+        if any((data_dir / entry.folder.name / file).exists() for file in entry.folder.files.values()):
+            return freeze(entry.task, read_folder(entry, data_dir), f"folder: {data_dir / entry.folder.name}", root)
+    try:
+        return Dataset.model_validate(ask("evalcore.tasks.hub", {"task": name, "root": str(root)}))
+    except EvalcoreError as error:
+        files = " and ".join(f"{entry.folder.name}/{file}" for file in list(entry.folder.files.values())[:2])
+        folder = f"{data_dir} does not hold it" if data_dir else "no data folder is set"
+        raise HubUnavailableError(
+            f"No data for {entry.task.title}: {folder}, and the hub did not deliver {entry.hub.repository}. "
+            f"Connect to the hub, or name a folder that holds {files} (the Data folder field, --data-dir or "
+            f"EVALCORE_DATA_DIR). The Quick start preset needs neither. The hub's error was: {error}"
+        ) from error
+
+
+def read_folder(entry: Entry, data_dir: Path) -> dict[str, pd.DataFrame]:
+    splits = {}
+    for split, file in entry.folder.files.items():
+        path = data_dir / entry.folder.name / file
+        if split == "test" and not path.exists():
+            continue  # tables then fall back to the validation split, and say so
+        is_span = entry.task.kind == "span"
+        splits[split] = read_squad(path, entry.task) if is_span else read_tsv(path, entry.task, entry.folder)
+    return splits

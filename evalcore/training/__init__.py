@@ -1,0 +1,1 @@
+"""One run, from a RunSpec to its result and files."""

@@ -1,0 +1,73 @@
+"""Choosing devices and precision, and making a process's arithmetic repeatable."""
+
+import os
+import platform
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+from evalcore.errors import EvalcoreError
+
+MEMORY_PER_CPU_WORKER = 6 * 2**30
+
+
+def _count_from(variable: str, default: int) -> int:
+    value = os.environ.get(variable) or str(default)
+    if not value.isdecimal() or int(value) < 1:
+        raise EvalcoreError(f"{variable} must be a whole number of 1 or more, not '{value}'.")
+    return int(value)
+
+
+def _cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+def threads_per_worker() -> int:
+    """The same for every worker on a machine, because the order of a sum depends on it."""
+    return _count_from("EVALCORE_THREADS", min(_cores(), 4))
+
+
+def worker_devices() -> list[str]:
+    """One entry per worker: every CUDA GPU, else MPS, else as many as the CPU's cores and memory allow."""
+    if torch.cuda.is_available():
+        devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    elif torch.backends.mps.is_available():
+        devices = ["mps"]
+    else:
+        fitting = min(_cores() // threads_per_worker(), psutil.virtual_memory().total // MEMORY_PER_CPU_WORKER)
+        devices = ["cpu"] * max(fitting, 1)
+    return [devices[index % len(devices)] for index in range(_count_from("EVALCORE_WORKERS", len(devices)))]
+
+
+@dataclass(frozen=True)
+class Compute:
+    device: torch.device
+    precision: str
+
+    def autocast(self) -> torch.autocast:
+        dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16
+        return torch.autocast(self.device.type, dtype=dtype, enabled=self.precision != "fp32")
+
+    def scaler(self) -> torch.amp.GradScaler:
+        return torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
+
+    @property
+    def hardware(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else platform.machine()
+
+
+def prepare(device: str, precision: str = "auto") -> Compute:
+    """Set this process up to give the same numbers every time on `device`."""
+    chosen = torch.device(device)
+    torch.set_num_threads(threads_per_worker())
+    if chosen.type == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.cuda.set_device(chosen.index or 0)
+        if precision == "auto":
+            precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    # MPS has no repeatable version of some kernels, and would refuse to run.
+    torch.use_deterministic_algorithms(chosen.type != "mps")
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    return Compute(chosen, "fp32" if precision == "auto" else precision)

@@ -1,0 +1,21 @@
+"""What the training loop asks of an objective."""
+
+from torch import Tensor
+
+from evalcore.models.inputs import Inputs, Tokens
+from evalcore.models.network import Network, Output
+from evalcore.training.devices import Compute
+
+
+class Objective:
+    """A term added to the task's loss."""
+
+    name: str
+    weight: float
+
+    def start_epoch(self, network: Network, inputs: Inputs, compute: Compute, seed: tuple[int, int]) -> None:
+        """Must not draw from torch's random numbers: they belong to dropout."""
+
+    def term(self, output: Output, sequences: list[Tokens]) -> Tensor:
+        """The term for one batch, before its weight."""
+        raise NotImplementedError

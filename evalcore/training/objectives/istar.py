@@ -1,0 +1,42 @@
+"""I-STAR (Rudman et al. 2023): 1 − IsoScore* of a batch's token states. Padding is never a point."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evalcore.geometry.isotropy import RunningCovariance, isoscore_star
+from evalcore.models.inputs import Inputs, Tokens
+from evalcore.models.network import Network, Output
+from evalcore.spec.training import IStar
+from evalcore.training.batches import evaluating
+from evalcore.training.devices import Compute
+from evalcore.training.objectives.base import Objective
+
+_REFERENCE_BATCH = 16
+
+
+class IStarObjective(Objective):
+    name = "istar"
+
+    def __init__(self, settings: IStar) -> None:
+        self.settings, self.weight = settings, settings.weight
+        self.reference = torch.zeros(())
+
+    def start_epoch(self, network: Network, inputs: Inputs, compute: Compute, seed: tuple[int, int]) -> None:
+        if not self.settings.shrinkage:
+            return
+        order = np.random.RandomState([*seed, 1]).permutation(len(inputs))
+        running = RunningCovariance()
+        with evaluating(network), compute.autocast():
+            for start in range(0, len(order), _REFERENCE_BATCH):
+                output = network(inputs.batch(order[start : start + _REFERENCE_BATCH]), with_states=True)
+                running.add(self._points(output))
+                if running.count >= self.settings.reference_points:
+                    break
+        self.reference = running.value().to(compute.device)
+
+    def term(self, output: Output, sequences: list[Tokens]) -> Tensor:
+        return 1 - isoscore_star(self._points(output), self.reference, self.settings.shrinkage)
+
+    def _points(self, output: Output) -> Tensor:
+        return output.states[self.settings.layer] if self.settings.layer else torch.cat(output.states[1:])

@@ -1,0 +1,43 @@
+"""AdamW and its learning-rate schedule."""
+
+import math
+from collections import defaultdict
+
+import torch
+from torch import nn
+
+from evalcore.models.facts import layer_stack
+from evalcore.spec.training import Training
+
+
+def build_optimizer(model: nn.Module, settings: Training) -> torch.optim.AdamW:
+    depths = _depths_below_head(model) if settings.layer_decay < 1 else {}
+    groups = defaultdict(list)
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            rate = settings.learning_rate * settings.layer_decay ** depths.get(parameter, 0)
+            groups[rate, settings.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
+    return torch.optim.AdamW(
+        [{"params": parameters, "lr": rate, "weight_decay": decay} for (rate, decay), parameters in groups.items()],
+        fused=True,
+    )
+
+
+def _depths_below_head(model: nn.Module) -> dict[nn.Parameter, int]:
+    """1 for the last layer, up to layers + 1 for the embeddings. What comes after the layers is at 0."""
+    stack = layer_stack(model)
+    depths = {parameter: len(stack) - i for i, layer in enumerate(stack) for parameter in layer.parameters()}
+    for parameter in model.parameters():
+        if parameter in depths:
+            break
+        depths[parameter] = len(stack) + 1
+    return depths
+
+
+def rate_factor(step: int, steps: int, settings: Training) -> float:
+    """The share of the peak rate at a step counted from 0, as in transformers' schedules."""
+    warmup = math.ceil(settings.warmup * steps)
+    if step < warmup:
+        return step / warmup
+    done = (step - warmup) / max(steps - warmup, 1)
+    return {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1.0}[settings.schedule]

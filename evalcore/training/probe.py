@@ -1,0 +1,43 @@
+"""What a launch needs to know that takes torch to find out. Runs as its own process."""
+
+import time
+from typing import Any
+
+import torch
+
+from evalcore.errors import one_line
+from evalcore.models.facts import inspect_checkpoint
+from evalcore.processes import answer
+from evalcore.spec.checkpoint import Checkpoint
+from evalcore.training.devices import prepare, worker_devices
+
+
+def matmul_rate(device: str, precision: str = "auto") -> float:
+    """The FLOP/s that one worker reaches on a large matrix product: the best of several tries."""
+    compute = prepare(device, precision)
+    size = 1024 if device == "cpu" else 4096
+    dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[compute.precision]
+    matrix = torch.rand(size, size, device=compute.device, dtype=dtype)
+    seconds = []
+    for _ in range(12):
+        start = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        seconds.append(time.perf_counter() - start)
+    return 2 * size**3 / min(seconds)
+
+
+def probe(question: dict[str, Any]) -> dict[str, Any]:
+    reply: dict[str, Any] = {"models": []}
+    for checkpoint in question["models"]:
+        try:
+            reply["models"].append({"facts": inspect_checkpoint(Checkpoint(**checkpoint)).model_dump()})
+        except Exception as error:
+            reply["models"].append({"error": one_line(error)})
+    if question["machine"]:
+        devices = worker_devices()
+        reply["machine"] = {"devices": devices, "flops": matmul_rate(devices[0])}
+    return reply
+
+
+if __name__ == "__main__":
+    answer(probe)

@@ -1,0 +1,52 @@
+"""Which rows a run trains on and scores. The choice never depends on the seed, so seeds and recipes share rows."""
+
+import numpy as np
+import pandas as pd
+
+from evalcore.errors import EvalcoreError
+from evalcore.spec.run import RunSpec
+
+
+def shuffled(count: int) -> np.ndarray:
+    # RandomState's stream is frozen across NumPy releases; Generator's is not.
+    return np.random.RandomState(0).permutation(count)
+
+
+def sample(rows: pd.DataFrame, limit: int | None) -> pd.DataFrame:
+    """At most `limit` random rows, in their order and with their index. A smaller sample is part of a larger one."""
+    return rows.iloc[np.sort(shuffled(len(rows))[:limit])]
+
+
+def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
+    """`train`, `holdout` and the scored splits, as far as the run uses them. The index is the row's number."""
+    settings, data = spec.training, spec.data
+    if settings.geometry_only:
+        return {}
+    splits = {split: sample(data.read(split), settings.max_eval_rows) for split in data.rows if split != "train"}
+    if not settings.trains:
+        return splits
+    train = data.read("train")
+    if settings.holdout:
+        held = _holdout(train, settings.holdout, by_context=data.task.kind == "span")
+        splits["holdout"], train = sample(train[held], settings.max_eval_rows), train[~held]
+    return {"train": sample(train, settings.max_train_rows), **splits}
+
+
+def _holdout(rows: pd.DataFrame, share: float, by_context: bool) -> np.ndarray:
+    """Questions on one context stay together, or the holdout would ask about passages that were trained on."""
+    groups = pd.factorize(rows["text2"])[0] if by_context else np.arange(len(rows))
+    count = groups.max() + 1
+    held = np.isin(groups, shuffled(count)[count - round(count * share) :])
+    if held.sum() < 2:
+        raise EvalcoreError(f"A holdout of {share:g} of {len(rows)} training rows has fewer than 2 rows.")
+    return held
+
+
+def subset_note(spec: RunSpec, split: str, used: int) -> str:
+    """Says how the rows used differ from the official split, apart from a holdout; empty if they do not."""
+    available = spec.data.rows[split]
+    official = spec.data.task.rows.get(split, available)
+    limit = spec.training.max_train_rows if split == "train" else spec.training.max_eval_rows
+    if available == official and (used != limit or used == available):
+        return ""
+    return f"{used:,} of {official:,} rows" if used < official else f"{used:,} rows, not the official {official:,}"

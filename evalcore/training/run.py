@@ -1,0 +1,161 @@
+"""A run, top to bottom: a RunSpec, a folder and a progress callback go in, and a result comes out."""
+
+import logging
+import math
+import platform
+import time
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import tokenizers
+import torch
+import transformers
+
+import evalcore
+from evalcore.models.build import build_network, save_network
+from evalcore.models.inputs import Inputs
+from evalcore.models.network import Network
+from evalcore.spec.run import RESULT_FILE, SPEC_FILE, WEIGHTS_FOLDER, Progress, Report, RunResult, RunSpec, SplitResult
+from evalcore.tasks.dataset import fingerprint
+from evalcore.tasks.metrics import collapsed, score
+from evalcore.training.curve import Curve
+from evalcore.training.devices import Compute, prepare
+from evalcore.training.evaluation import predict
+from evalcore.training.loop import train
+from evalcore.training.objectives import build_objectives
+from evalcore.training.rows import select_rows, subset_note
+from evalcore.training.snapshots import DURING, Snapshots
+
+log = logging.getLogger(__name__)
+
+_TRAINING_COST = 3.5
+"""A training token's time, in evaluated tokens."""
+_tokenized: OrderedDict[tuple[Any, ...], Inputs] = OrderedDict()
+
+
+def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, device: str = "cpu") -> RunResult:
+    started = time.perf_counter()
+    settings, task = spec.training, spec.data.task
+    folder.mkdir(parents=True, exist_ok=True)
+    compute = prepare(device, settings.precision)
+    log.info("%s on %s, seed %d, %s in %s", spec.model.source, task.title, spec.seed, device, compute.precision)
+    log.info("Settings: %s", settings.identity())
+
+    report(Progress("loading", 0))
+    network = build_network(spec).to(compute.device)
+    rows = select_rows(spec)
+    fingerprints = {split: fingerprint(frame) for split, frame in rows.items()}
+    inputs = {split: _encode(network, spec, frame, fingerprints[split]) for split, frame in rows.items()}
+    scored = [split for split in rows if split != "train"]
+    log.info("Rows: %s", {split: len(frame) for split, frame in rows.items()})
+
+    tracker = _Tracker(report, inputs, settings.epochs)
+    snapshots = Snapshots(network, spec)
+    snapshots.take("before", 0)
+    objectives = build_objectives(settings)
+    epoch, picked_on = settings.epochs, None
+    if settings.trains:
+        if settings.pick_epoch == "best" and settings.epochs > 1:
+            picked_on = "holdout" if "holdout" in rows else "validation"
+        best_score, best_weights = -math.inf, {}
+        for step in train(network, inputs["train"], settings, objectives, compute, spec.seed):
+            tracker.curve.add(step)
+            tracker.trained(step.number / step.total)
+            if step.ends_epoch:
+                log.info("Epoch %d: %s", step.epoch, tracker.curve.points[-1:])
+            if step.ends_epoch and picked_on:
+                predictions = predict(network, inputs[picked_on], rows[picked_on], compute)
+                if (value := score(task, predictions)[task.metrics[0]]) > best_score:
+                    best_score, epoch = value, round(step.epoch)
+                    best_weights = {name: tensor.cpu().clone() for name, tensor in network.state_dict().items()}
+            for share in DURING:
+                is_reported = share == 1 and epoch == settings.epochs
+                if step.number == math.ceil(share * step.total):
+                    snapshots.take("after" if is_reported else "during", share)
+        if epoch != settings.epochs:
+            network.load_state_dict(best_weights)
+            snapshots.take("after", math.nan)  # off the shared schedule, so not part of the series over training
+
+    splits, frames = {}, []
+    for split in scored:
+        predictions = predict(network, inputs[split], rows[split], compute, tracker.evaluated)
+        frames.append(predictions.assign(split=split))
+        splits[split] = SplitResult(
+            metrics=score(task, predictions),
+            collapsed=collapsed(task, predictions),
+            rows=len(predictions),
+            fingerprint=fingerprints[split],
+            subset="" if split == "holdout" else subset_note(spec, split, len(predictions)),
+        )
+        log.info("%s: %s", split, splits[split].metrics)
+
+    if frames:
+        pd.concat(frames, ignore_index=True).to_parquet(folder / "predictions.parquet", index=False)
+    snapshots.frame().to_parquet(folder / "geometry.parquet", index=False)
+    pd.DataFrame(tracker.curve.points).to_parquet(folder / "curve.parquet", index=False)
+    if settings.keep_weights:
+        save_network(network, folder / WEIGHTS_FOLDER)
+    result = RunResult(
+        splits=splits,
+        trained=settings.trains,
+        train_subset=subset_note(spec, "train", len(rows["train"])) if settings.trains else "",
+        epoch=epoch,
+        epoch_picked_on=picked_on,
+        geometry=snapshots.summary(),
+        objectives={objective.name: objective.weight for objective in objectives},
+        has_weights=settings.keep_weights,
+        seconds=time.perf_counter() - started,
+        provenance=_provenance(spec, compute, rows, inputs),
+    )
+    (folder / SPEC_FILE).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
+    (folder / RESULT_FILE).write_text(result.model_dump_json(indent=1), encoding="utf-8")
+    return result
+
+
+def _encode(network: Network, spec: RunSpec, rows: pd.DataFrame, rows_fingerprint: str) -> Inputs:
+    """Tokenize once per worker, not once per seed."""
+    settings = spec.training
+    key = (spec.model.revision, spec.data.task.name, rows_fingerprint, settings.max_length, settings.stride)
+    _tokenized[key] = _tokenized.pop(key) if key in _tokenized else network.encode(rows, settings)
+    while len(_tokenized) > 24:
+        _tokenized.popitem(last=False)
+    return _tokenized[key]
+
+
+class _Tracker:
+    """Turns steps and evaluated tokens into one share of the run's work."""
+
+    def __init__(self, report: Report, inputs: dict[str, Inputs], epochs: int) -> None:
+        self.curve, self._report = Curve(), report
+        tokens = {split: float(items.lengths.sum()) for split, items in inputs.items()}
+        self._training = tokens.pop("train", 0) * epochs * _TRAINING_COST
+        self._total = self._training + sum(tokens.values())
+        self._evaluated = 0
+
+    def trained(self, share: float) -> None:
+        self._report(Progress("training", share * self._training / self._total, self.curve.points))
+
+    def evaluated(self, tokens: int) -> None:
+        self._evaluated += tokens
+        self._report(Progress("scoring", (self._training + self._evaluated) / self._total, self.curve.points))
+
+
+def _provenance(
+    spec: RunSpec, compute: Compute, rows: dict[str, pd.DataFrame], inputs: dict[str, Inputs]
+) -> dict[str, Any]:
+    libraries = (evalcore, torch, transformers, tokenizers)
+    return {
+        "versions": {"python": platform.python_version()} | {lib.__name__: str(lib.__version__) for lib in libraries},
+        "device": compute.device.type,
+        "hardware": compute.hardware,
+        "threads": torch.get_num_threads(),
+        "precision": compute.precision,
+        "model": spec.model.source,
+        "revision": spec.model.revision,
+        "data": spec.data.source,
+        "fingerprint": spec.data.fingerprint,
+        "rows": {split: len(frame) for split, frame in rows.items()},
+        "truncated": {split: items.truncated for split, items in inputs.items()},
+    }
