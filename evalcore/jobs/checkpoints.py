@@ -1,0 +1,67 @@
+"""From a model's name, as the user wrote it, to one fixed revision."""
+
+import re
+from pathlib import Path
+
+from evalcore.errors import EvalcoreError, one_line
+from evalcore.spec.checkpoint import WEIGHT_PATTERNS, Checkpoint, folder_revision
+
+_HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(\S+))?", re.ASCII)
+_WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+
+
+def resolve(model: str) -> Checkpoint:
+    """An error's message continues a sentence about the model."""
+    folder = Path(model).expanduser() if model.startswith("~/") else Path(model)
+    on_hub = _HUB_ID.fullmatch(model)
+    if (folder / "config.json").is_file():
+        if not any(any(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS):
+            raise EvalcoreError("the folder has no model.safetensors or pytorch_model.bin.")
+        return Checkpoint(source=str(folder.resolve()), revision=folder_revision(folder), local=True)
+    if folder.exists():
+        try:
+            if on_hub:
+                return _from_hub(*on_hub.groups())
+        except EvalcoreError:
+            pass
+        raise EvalcoreError("there is no config.json in it. Name the folder that save_pretrained wrote.")
+    if not on_hub:
+        raise EvalcoreError("there is no such folder, and it is not a hub id such as google-bert/bert-base-cased.")
+    return _from_hub(*on_hub.groups())
+
+
+def _from_hub(repository: str, revision: str | None) -> Checkpoint:
+    import huggingface_hub as hub  # slow to import, and a stored study needs none of it
+    from huggingface_hub import errors
+
+    try:
+        commit = Path(hub.hf_hub_download(repository, "config.json", revision=revision)).parent.name
+    except errors.GatedRepoError as error:
+        raise EvalcoreError("it is gated. Accept its terms on the hub, and sign in with `hf auth login`.") from error
+    except errors.RevisionNotFoundError as error:
+        raise EvalcoreError(f"the hub has no revision '{revision}' of it.") from error
+    except errors.RemoteEntryNotFoundError as error:
+        raise EvalcoreError("it has no config.json, so it is not a transformers model.") from error
+    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, errors.HFValidationError) as error:
+        raise EvalcoreError(
+            "it is not a folder, and the hub did not deliver it. Check the spelling and the connection; for a "
+            f"private model, sign in with `hf auth login`. ({one_line(error.__cause__ or error)[:160]})"
+        ) from error
+
+    def has(file: str) -> bool:
+        try:
+            return hub.file_exists(repository, file, revision=commit)
+        except errors.HfHubHTTPError:
+            return False
+        except Exception as error:
+            raise EvalcoreError(f"its weights are not downloaded, and the hub is out of reach: {error}") from error
+
+    cached = (hub.try_to_load_from_cache(repository, file, revision=commit) for file in _WEIGHT_FILES)
+    if not any(isinstance(path, str) for path in cached) and not any(map(has, _WEIGHT_FILES)):
+        raise EvalcoreError("the hub has no PyTorch weights for it (model.safetensors or pytorch_model.bin).")
+    return Checkpoint(source=repository, revision=commit, local=False)

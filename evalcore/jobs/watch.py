@@ -1,0 +1,72 @@
+"""How far a study is, and how long it still needs."""
+
+import heapq
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from evalcore.jobs.daemon import ensure_scheduler
+from evalcore.store import queue, studies
+from evalcore.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class State:
+    runs: list[dict[str, Any]]
+    """The study's members, as `studies.members` gives them."""
+    ends_in: dict[str, float]
+    """Seconds until each of the workspace's unfinished runs ends."""
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(run["status"] for run in self.runs)
+
+    def having(self, *statuses: str) -> list[dict[str, Any]]:
+        return [run for run in self.runs if run["status"] in statuses]
+
+    @property
+    def active(self) -> bool:
+        return bool(self.having("queued", "running"))
+
+    @property
+    def fraction(self) -> float:
+        ended = len(self.having("done", "failed", "cancelled"))
+        return min((ended + sum(run["fraction"] for run in self.having("running"))) / len(self.runs), 1)
+
+    @property
+    def seconds_left(self) -> float:
+        return max((self.ends_in.get(run["run"], 0) for run in self.having("queued", "running")), default=0)
+
+
+def look(workspace: Workspace, name: str, results: bool = False) -> State:
+    """Looking also restarts the scheduler if it has gone, as after a reboot."""
+    runs = studies.members(workspace, name, results)
+    ensure_scheduler(workspace, patient=True)
+    return State(runs, _endings(queue.backlog(workspace), queue.pace(workspace)))
+
+
+def follow(workspace: Workspace, name: str) -> Iterator[State]:
+    """The study's state, a few times a second, up to and including its end."""
+    while (state := look(workspace, name)).active:
+        yield state
+        time.sleep(0.3)
+    yield state
+
+
+def _endings(backlog: list[dict[str, Any]], pace: float) -> dict[str, float]:
+    """Plays the queue forward, each waiting run going to the worker that is free first."""
+    endings: dict[str, float] = {}
+    free_in: list[float] = []
+    for run in backlog:
+        if run["status"] == "running":
+            # The further a run is, the more its own speed says.
+            share, expected = run["fraction"], run["estimate"] * pace
+            trust = min(share * 10, 1)
+            own = (time.time() - run["started"]) / share if share else expected
+            endings[run["id"]] = (1 - share) * (trust * own + (1 - trust) * expected)
+        else:
+            endings[run["id"]] = (heapq.heappop(free_in) if free_in else 0) + run["estimate"] * pace
+        heapq.heappush(free_in, endings[run["id"]])
+    return endings

@@ -1,0 +1,92 @@
+"""The workspace's SQLite database and its format versions."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from filelock import FileLock
+
+from evalcore.errors import EvalcoreError
+from evalcore.store.workspace import Workspace
+
+Connection = sqlite3.Connection
+
+# Entry n takes a workspace from format n to n + 1. Append to this list; never edit a released entry.
+MIGRATIONS = [
+    """
+    CREATE TABLE studies (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL UNIQUE,
+        spec TEXT NOT NULL,
+        pins TEXT NOT NULL,
+        launched REAL NOT NULL
+    );
+    CREATE TABLE runs (
+        id TEXT PRIMARY KEY,
+        kind TEXT NOT NULL DEFAULT 'task',
+        status TEXT NOT NULL CHECK (status IN ('queued', 'running', 'done', 'failed', 'cancelled')),
+        position INTEGER NOT NULL,
+        estimate REAL NOT NULL,
+        attempts INTEGER NOT NULL DEFAULT 0,
+        phase TEXT NOT NULL DEFAULT '',
+        fraction REAL NOT NULL DEFAULT 0,
+        device TEXT NOT NULL DEFAULT '',
+        started REAL,
+        finished REAL,
+        error TEXT NOT NULL DEFAULT '',
+        result TEXT,
+        spec TEXT NOT NULL,
+        curve TEXT NOT NULL DEFAULT '[]'
+    );
+    CREATE INDEX runs_queue ON runs (status, position);
+    CREATE TABLE members (
+        study INTEGER NOT NULL REFERENCES studies (id) ON DELETE CASCADE,
+        position INTEGER NOT NULL,
+        recipe TEXT NOT NULL,
+        sweep TEXT NOT NULL,
+        point TEXT NOT NULL,
+        model TEXT NOT NULL,
+        task TEXT NOT NULL,
+        seed INTEGER NOT NULL,
+        run TEXT NOT NULL REFERENCES runs (id),
+        wanted INTEGER NOT NULL DEFAULT 1,
+        PRIMARY KEY (study, position)
+    );
+    CREATE INDEX members_run ON members (run)
+    """,
+]
+
+
+@contextmanager
+def connect(workspace: Workspace, write: bool = False) -> Iterator[Connection]:
+    """One transaction. With `write` it takes the write lock at once, so that what it reads still holds at commit."""
+    try:
+        with closing(sqlite3.connect(workspace.database, timeout=60, isolation_level=None)) as connection:
+            connection.row_factory = sqlite3.Row
+            if _format(connection) != len(MIGRATIONS):
+                _migrate(connection, workspace)
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield connection
+            connection.execute("COMMIT")
+    except sqlite3.DatabaseError as error:
+        raise EvalcoreError(f"Cannot use the database {workspace.database}: {error}.") from error
+
+
+def _format(connection: Connection) -> int:
+    return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def _migrate(connection: Connection, workspace: Workspace) -> None:
+    if _format(connection) > len(MIGRATIONS):
+        raise EvalcoreError(
+            f"The workspace {workspace.root} has format {_format(connection)}, and this evalcore reads up to "
+            f"format {len(MIGRATIONS)}. Upgrade evalcore. The workspace was not changed."
+        )
+    # SQLite does not wait for other connections when it switches to WAL.
+    with FileLock(workspace.root / "migration.lock"):
+        connection.execute("PRAGMA journal_mode = WAL")
+        for version in range(_format(connection), len(MIGRATIONS)):
+            connection.executescript(
+                f"BEGIN IMMEDIATE; {MIGRATIONS[version]}; PRAGMA user_version = {version + 1}; COMMIT"
+            )

@@ -1,0 +1,24 @@
+"""What a study's names stood for when it was launched."""
+
+from pydantic import BaseModel
+
+from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.study import Study
+from evalcore.store import studies
+from evalcore.store.workspace import Workspace
+from evalcore.tasks.dataset import Dataset
+
+
+class Pins(BaseModel):
+    models: dict[str, Checkpoint] = {}
+    """By the name that the recipes use."""
+    data: dict[str, Dataset] = {}
+    """By task."""
+    data_dir: str | None = None
+
+
+def stored(workspace: Workspace, name: str) -> tuple[Study, Pins]:
+    record = studies.record(workspace, name)
+    # The workspace may have been moved since.
+    data = {task: dataset | {"root": workspace.data} for task, dataset in record.pins["data"].items()}
+    return Study(**record.spec), Pins.model_validate(record.pins | {"data": data})

@@ -1,0 +1,172 @@
+"""The runs table as a queue."""
+
+import json
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from evalcore.store.database import Connection, connect
+from evalcore.store.workspace import Workspace
+
+MAX_ATTEMPTS = 3
+"""How often a run is started before the loss of its process counts as the run's own fault."""
+
+# A run that is repeated for its weights has a result already, and keeps it whatever becomes of the repeat.
+_ENDED = "status = CASE WHEN result IS NULL THEN ? ELSE 'done' END"
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    kind: str
+    spec: dict[str, Any]
+    estimate: float = 0
+    """Seconds on one worker, before any correction by finished runs."""
+
+    @property
+    def keeps_weights(self) -> bool:
+        return bool(self.spec.get("training", {}).get("keep_weights"))
+
+
+def is_missing(connection: Connection, job: Job) -> bool:
+    query = "SELECT json_extract(result, '$.has_weights') FROM runs WHERE id = ? AND result NOTNULL"
+    stored = connection.execute(query, [job.id]).fetchone()
+    return stored is None or (job.keeps_weights and not stored[0])
+
+
+def missing(workspace: Workspace, jobs: list[Job]) -> list[Job]:
+    with connect(workspace) as connection:
+        return [job for job in jobs if is_missing(connection, job)]
+
+
+def enqueue(connection: Connection, jobs: list[Job]) -> None:
+    """Queue, in this order, the jobs that are neither done nor under way."""
+    last = connection.execute("SELECT coalesce(max(position), 0) FROM runs").fetchone()[0]
+    for position, job in enumerate(jobs, start=last + 1):
+        if not is_missing(connection, job):
+            continue
+        active = connection.execute(
+            """SELECT json_extract(spec, '$.training.keep_weights') FROM runs
+            WHERE id = ? AND status IN ('queued', 'running')""",
+            [job.id],
+        ).fetchone()
+        if active is None:
+            connection.execute(
+                """INSERT INTO runs (id, kind, status, position, estimate, spec) VALUES (?, ?, 'queued', ?, ?, ?)
+                ON CONFLICT (id) DO UPDATE SET status = 'queued', position = excluded.position, spec = excluded.spec,
+                    estimate = excluded.estimate, attempts = 0, phase = '', fraction = 0, error = ''""",
+                [job.id, job.kind, position, job.estimate, json.dumps(job.spec)],
+            )
+        elif job.keeps_weights or not active[0]:
+            connection.execute("UPDATE runs SET spec = ? WHERE id = ?", [json.dumps(job.spec), job.id])
+
+
+def claim(workspace: Workspace, device: str) -> Job | None:
+    """Take the next queued run."""
+    with connect(workspace, write=True) as connection:
+        row = connection.execute("SELECT * FROM runs WHERE status = 'queued' ORDER BY position LIMIT 1").fetchone()
+        if row is None:
+            return None
+        connection.execute(
+            """UPDATE runs SET status = 'running', attempts = attempts + 1, device = ?, started = ?,
+            phase = 'starting', fraction = 0, curve = '[]' WHERE id = ?""",
+            [device, time.time(), row["id"]],
+        )
+    return _job(row)
+
+
+def _job(row: Any) -> Job:
+    return Job(row["id"], row["kind"], json.loads(row["spec"]), row["estimate"])
+
+
+def running(workspace: Workspace) -> list[Job]:
+    with connect(workspace) as connection:
+        return [_job(row) for row in connection.execute("SELECT * FROM runs WHERE status = 'running'")]
+
+
+def count(workspace: Workspace, *statuses: str) -> int:
+    with connect(workspace) as connection:
+        query = "SELECT count(*) FROM runs WHERE status IN (SELECT value FROM json_each(?))"
+        return connection.execute(query, [json.dumps(statuses)]).fetchone()[0]
+
+
+def record_progress(workspace: Workspace, run_id: str, phase: str, fraction: float, curve: list[Any], device: str) -> None:
+    with connect(workspace, write=True) as connection:
+        connection.execute(
+            "UPDATE runs SET phase = ?, fraction = ?, curve = ?, device = ? WHERE id = ? AND status = 'running'",
+            [phase, fraction, json.dumps(curve), device, run_id],
+        )
+
+
+def record_result(workspace: Workspace, run_id: str, result: dict[str, Any]) -> None:
+    """Call this once the run's files are whole on the disk. It also counts after a cancel that came too late."""
+    with connect(workspace, write=True) as connection:
+        row = connection.execute("SELECT * FROM runs WHERE id = ?", [run_id]).fetchone()
+        # Another study may have asked for the weights while the run was under way.
+        again = row["status"] != "cancelled" and _job(row).keeps_weights and not result.get("has_weights")
+        connection.execute(
+            """UPDATE runs SET status = ?, result = ?, finished = ?, phase = '', fraction = 0, error = '',
+            curve = '[]' WHERE id = ?""",
+            ["queued" if again else "done", json.dumps(result), time.time(), run_id],
+        )
+
+
+def record_failure(workspace: Workspace, run_id: str, cause: str, retry: bool = False) -> None:
+    """With `retry`, the run goes back to its place in the queue unless it has used up its attempts."""
+    with connect(workspace, write=True) as connection:
+        if retry:
+            connection.execute(
+                "UPDATE runs SET status = 'queued', fraction = 0 WHERE id = ? AND status = 'running' AND attempts < ?",
+                [run_id, MAX_ATTEMPTS],
+            )
+        connection.execute(
+            f"UPDATE runs SET {_ENDED}, error = ?, finished = ? WHERE id = ? AND status = 'running'",
+            ["failed", cause, time.time(), run_id],
+        )
+
+
+def put_back(workspace: Workspace, run_id: str) -> None:
+    """Queue a run that was interrupted through no fault of its own."""
+    with connect(workspace, write=True) as connection:
+        connection.execute(
+            """UPDATE runs SET status = 'queued', fraction = 0, attempts = attempts - 1
+            WHERE id = ? AND status = 'running'""",
+            [run_id],
+        )
+
+
+def cancel_unwanted(connection: Connection, run_ids: list[str], also_running: bool = True) -> None:
+    """Cancel those of these runs that no study is waiting for."""
+    connection.execute(
+        f"""UPDATE runs SET {_ENDED} WHERE id IN (SELECT value FROM json_each(?))
+        AND (status = 'queued' OR (status = 'running' AND ?))
+        AND NOT EXISTS (SELECT 1 FROM members WHERE run = runs.id AND wanted)""",
+        ["cancelled", json.dumps(run_ids), also_running],
+    )
+
+
+def cancel_all(workspace: Workspace) -> int:
+    with connect(workspace, write=True) as connection:
+        query = f"UPDATE runs SET {_ENDED} WHERE status IN ('queued', 'running')"
+        return connection.execute(query, ["cancelled"]).rowcount
+
+
+def backlog(workspace: Workspace) -> list[dict[str, Any]]:
+    """Every run that is under way or waiting, in the order in which they will end."""
+    with connect(workspace) as connection:
+        rows = connection.execute(
+            """SELECT id, status, estimate, fraction, started FROM runs WHERE status IN ('queued', 'running')
+            ORDER BY status DESC, position"""
+        )
+        return [dict(row) for row in rows]
+
+
+def pace(workspace: Workspace) -> float:
+    """How many times its estimate a recent run has taken."""
+    with connect(workspace) as connection:
+        taken, estimated = connection.execute(
+            """SELECT sum(json_extract(result, '$.seconds')), sum(estimate) FROM (SELECT result, estimate
+            FROM runs WHERE status = 'done' AND estimate > 0 ORDER BY finished DESC LIMIT 20)"""
+        ).fetchone()
+    # Half a minute of agreement is assumed, so that a few very short runs do not rescale a long one.
+    return ((taken or 0) + 30) / ((estimated or 0) + 30)

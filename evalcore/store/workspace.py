@@ -1,0 +1,55 @@
+"""The folder that holds a user's studies and runs."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalcore.errors import EvalcoreError
+
+DEFAULT = "~/.evalcore"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def at(cls, path: "str | os.PathLike[str] | Workspace | None" = None) -> "Workspace":
+        """The workspace at `path`, else at EVALCORE_WORKSPACE, else in the home folder. It is made if missing."""
+        if isinstance(path, Workspace):
+            return path
+        root = Path(path or os.environ.get("EVALCORE_WORKSPACE") or DEFAULT).expanduser().resolve()
+        try:
+            root.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise EvalcoreError(f"Cannot use {root} as a workspace: {error.strerror}.") from error
+        return cls(root)
+
+    @property
+    def database(self) -> Path:
+        return self.root / "evalcore.db"
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data"
+
+    @property
+    def cache(self) -> Path:
+        """Holds nothing that cannot be worked out again."""
+        return self.root / "cache"
+
+    @property
+    def scheduler_lock(self) -> Path:
+        return self.root / "scheduler.lock"
+
+    @property
+    def scratch(self) -> Path:
+        """Where runs write until they are whole."""
+        return self.root / "unfinished"
+
+    def run_folder(self, run_id: str, has_weights: bool) -> Path:
+        # A run that is repeated for the sake of its weights has its own folder, so the first is never overwritten.
+        return self.root / "runs" / (f"{run_id}-weights" if has_weights else run_id)
+
+    def log(self, name: str) -> Path:
+        return self.root / "logs" / f"{name}.log"
