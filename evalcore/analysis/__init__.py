@@ -1,1 +1,5 @@
-"""Summaries of runs, as pure functions of data frames."""
+"""Summaries, verdicts and correlations, as pure functions of data frames.
+
+`runs` is a frame with a row per run of a table: `recipe`, `sweep`, `point`, `model`, `task`, `seed`, `run`, `status`,
+`settings` (its Training), `reduced`, and `result`, which is a RunResult as a dict, or None until the run is done.
+"""

@@ -42,6 +42,7 @@ def ensure_scheduler(workspace: Workspace, patient: bool = False) -> None:
             stdout=output,
             stderr=output,
             env=child_environment(),
+            cwd=workspace.root,
             start_new_session=True,  # Ctrl-C and a closed terminal do not reach it
             creationflags=flags,
         )

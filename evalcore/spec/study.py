@@ -159,3 +159,10 @@ class Study(_Checked):
 def short_name(model: str) -> str:
     """The last part of a hub id or path."""
     return re.split(r"[/\\]", model.strip().rstrip("/\\"))[-1]
+
+
+def geometry_study(model: str, task: str) -> Study:
+    """A study that measures one model on one task's text, with no training."""
+    recipe = Recipe.model_validate({"model": model, "geometry_only": True})
+    title = find(task).task.title
+    return Study(name=f"Geometry of {model.strip()[-150:]} on {title}", tasks=[task], recipes=[recipe])

@@ -1,0 +1,73 @@
+"""Which figures a protocol reports for each task."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from evalcore.spec.protocol import Protocol
+from evalcore.tasks.task import Task
+
+AVERAGE = "AVG"
+METRIC_TITLES = {
+    "accuracy": "accuracy",
+    "matthews": "Matthews",
+    "f1": "F1",
+    "macro_f1": "macro F1",
+    "spearman": "Spearman",
+    "pearson": "Pearson",
+    "em": "EM",
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    task: Task
+    split: str
+    metric: str
+
+    @property
+    def detail(self) -> str:
+        return f"{METRIC_TITLES[self.metric]}, {'test' if self.split == 'test' else 'validation'}"
+
+
+def choose_columns(runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Protocol) -> list[Column]:
+    """Each task's leading column comes first among its own."""
+    columns = []
+    for name, of_task in runs.groupby("task", sort=False):
+        task, metrics = tasks[name], protocol.metrics(tasks[name])
+        if all(settings.geometry_only for settings in of_task["settings"]):
+            continue
+        splits = [result["splits"] for result in of_task["result"] if result and result["splits"]]
+        has_test = all("test" in scored for scored in splits) if splits else "test" in task.rows
+        split = "test" if protocol.prefers_test and has_test else "validation"
+        if "mismatched" in task.rows:
+            columns.append(Column(f"{task.title}-m", task, "validation", metrics[0]))
+            columns.append(Column(f"{task.title}-mm", task, "mismatched", metrics[0]))
+        elif len(metrics) > 1:
+            columns += [Column(f"{task.title} {METRIC_TITLES[metric]}", task, split, metric) for metric in metrics]
+        else:
+            columns.append(Column(task.title, task, split, metrics[0]))
+    return columns
+
+
+def leading(columns: list[Column]) -> dict[str, Column]:
+    """One column for each task."""
+    first: dict[str, Column] = {}
+    for column in columns:
+        first.setdefault(column.task.name, column)
+    return first
+
+
+def averaged(columns: list[Column], protocol: Protocol) -> tuple[dict[str, list[Column]], int]:
+    """The columns of each task that enters AVG, and how many tasks a complete AVG has.
+
+    A table with none of the protocol's tasks averages its own, still without span tasks and WNLI.
+    """
+    by_task: dict[str, list[Column]] = {}
+    for column in columns:
+        if column.task.kind != "span" and column.task.name != "wnli":
+            by_task.setdefault(column.task.name, []).append(column)
+    official = {name: own for name, own in by_task.items() if name in protocol.average}
+    return (official, len(protocol.average)) if official else (by_task, len(by_task))

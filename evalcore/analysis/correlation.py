@@ -1,0 +1,42 @@
+"""Whether a score goes with a measure of geometry."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+MIN_RECIPES = 4
+_Z = 1.959964
+
+
+@dataclass(frozen=True)
+class Correlation:
+    value: float
+    interval: tuple[float, float] | None
+    """95%. None with fewer than MIN_RECIPES recipes."""
+
+    @property
+    def covers_zero(self) -> bool:
+        return self.interval is None or self.interval[0] <= 0 <= self.interval[1]
+
+
+def correlate(x: np.ndarray, y: np.ndarray, recipes: int, method: str) -> Correlation | None:
+    """[runs] and [runs] → `pearson` or `spearman` over the runs; None where that is undefined.
+
+    Seeds of one recipe are near copies of each other, so Fisher's interval takes the number of recipes as the sample
+    size. That holds when seeds are exact copies, and errs on the wide side when they are not.
+    """
+    if len(x) < 3 or np.ptp(x) == 0 or np.ptp(y) == 0:
+        return None
+    if method == "spearman":
+        x, y = pd.Series(x).rank().to_numpy(), pd.Series(y).rank().to_numpy()
+    value = float(np.corrcoef(x, y)[0, 1])
+    if recipes < MIN_RECIPES:
+        return Correlation(value, None)
+    inflation = 1 + value**2 / 2 if method == "spearman" else 1  # Bonett and Wright 2000
+    half = _Z * math.sqrt(inflation / (recipes - 3))
+    # A perfect order of a few recipes happens by chance, so it must not give an interval of no width.
+    limit = 1 - 6 / (recipes**3 - recipes) if method == "spearman" else 1 - 1e-9
+    z = math.atanh(min(max(value, -limit), limit))
+    return Correlation(value, (min(math.tanh(z - half), value), max(math.tanh(z + half), value)))

@@ -1,0 +1,88 @@
+"""Summaries of the geometry that runs record."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from evalcore.analysis.correlation import Correlation, correlate
+from evalcore.spec.sweep import show
+from evalcore.spec.training import Training
+
+MEASURES = {
+    "isoscore": "IsoScore",
+    "dimension": "Intrinsic dimension (TwoNN)",
+    "mean_cosine": "Mean cosine",
+    "mean_norm": "Norm of the mean",
+    "effective_rank": "Effective rank",
+}
+OUTLIER_DEVIATIONS = 3
+OUTLIER_VARIANCE = 5
+
+
+def band(frame: pd.DataFrame, keys: Sequence[str], measure: str) -> pd.DataFrame:
+    """The `mean`, `low` and `high` of a measure over the seeds that share `keys`."""
+    grouped = frame.groupby(list(keys), sort=False)[measure]
+    return grouped.agg(mean="mean", low="min", high="max").reset_index().dropna()
+
+
+def last_layer(snapshots: pd.DataFrame) -> pd.DataFrame:
+    return snapshots[snapshots["layer"] == snapshots.groupby("run")["layer"].transform("max")]
+
+
+def at_layer(snapshots: pd.DataFrame, layer: int | None) -> pd.DataFrame:
+    """None is each model's own last layer."""
+    return last_layer(snapshots) if layer is None else snapshots[snapshots["layer"] == layer]
+
+
+def final(snapshots: pd.DataFrame) -> pd.DataFrame:
+    """The model that is reported: after training, or as it came for a run that does not train."""
+    trained = snapshots["run"].isin(snapshots.loc[snapshots["moment"] == "after", "run"])
+    return snapshots[(snapshots["moment"] == "after") | ~trained]
+
+
+def with_scores(snapshots: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """A row per run, from one layer's snapshots and one column's `per_run` rows."""
+    measures = final(snapshots)[["run", *MEASURES]].drop_duplicates("run")
+    return scores.merge(measures, on="run")
+
+
+def score_correlations(dots: pd.DataFrame, measure: str) -> dict[str, Correlation]:
+    """A run that two recipes share counts once."""
+    dots = dots.dropna(subset=[measure]).drop_duplicates("run")
+    x, y, recipes = dots[measure].to_numpy(), dots["value"].to_numpy(), dots["recipe"].nunique()
+    found = {method: correlate(x, y, recipes, method) for method in ("pearson", "spearman")}
+    return {method: correlation for method, correlation in found.items() if correlation}
+
+
+def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, objective: str) -> pd.DataFrame:
+    """`dots` with a `line` and a `weight`. A line's runs differ in that weight alone, so plain runs are its 0."""
+    known = runs.drop_duplicates("run").set_index("run")
+    dots = dots.drop_duplicates("run")
+    settings = [known.at[run, "settings"] for run in dots["run"]]
+    dots = dots.assign(
+        rest=[_rest(known.at[run, "result"], own, objective) for run, own in zip(dots["run"], settings, strict=True)],
+        weight=[getattr(getattr(own, objective), "weight", 0.0) for own in settings],
+        options=[repr(getattr(own, objective) and getattr(own, objective).model_dump(exclude={"weight"})) for own in settings],
+    )
+    lines: dict[str, pd.DataFrame] = {}
+    for (rest, _), own in dots[dots["weight"] != 0].groupby(["rest", "options"], sort=False):
+        first = known.loc[own["run"].iloc[0]]
+        others = [f"{path}={show(value)}" for path, value in first["point"].items() if path != f"{objective}.weight"]
+        name = f"{first['sweep']} ({', '.join(others)})" if others else first["sweep"]
+        lines[name] = pd.concat([own, dots[(dots["weight"] == 0) & (dots["rest"] == rest)]]).assign(line=name)
+    return pd.concat(lines.values(), ignore_index=True) if lines else dots.iloc[:0].assign(line="")
+
+
+def _rest(result: dict, settings: Training, objective: str) -> str:
+    others = {name: value for name, value in settings.identity().items() if name != objective}
+    return json.dumps([result["provenance"]["revision"], result["provenance"]["fingerprint"], others], sort_keys=True)
+
+
+def outliers(means: np.ndarray, variances: np.ndarray) -> tuple[list[int], list[int]]:
+    """[d] and [d] → the dimensions with an outlying mean, and those with an outlying variance, the largest first."""
+    deviations = np.abs(means - means.mean())
+    far = np.flatnonzero(deviations > OUTLIER_DEVIATIONS * means.std())
+    wide = np.flatnonzero(variances > OUTLIER_VARIANCE * variances.mean())
+    return far[np.argsort(-deviations[far])].tolist(), wide[np.argsort(-variances[wide])].tolist()

@@ -1,0 +1,26 @@
+"""What a table's reader should know of how its rows came about, short of a mark on a figure."""
+
+import pandas as pd
+
+from evalcore.analysis.sweeps import Pick
+
+_SPLITS = {"holdout": "a holdout from the training rows", "validation": "the validation split"}
+
+
+def remarks(runs: pd.DataFrame, picks: list[Pick]) -> list[str]:
+    lines = []
+    for recipe in dict.fromkeys(pick.recipe for pick in picks):
+        for split, where in _SPLITS.items():
+            if own := [f"{p.task} {p.point}" for p in picks if p.recipe == recipe and p.split == split]:
+                lines.append(f"{recipe}, picked on {where}: {'; '.join(own)}.")
+    facts: dict[str, set[str]] = {}
+    for run in runs.itertuples():
+        if run.settings.holdout:
+            facts.setdefault(f"{run.settings.holdout:.0%} of the training rows are held out", set()).add(run.recipe)
+        if run.result and (split := run.result["epoch_picked_on"]):
+            facts.setdefault(f"The best epoch is picked on {_SPLITS[split]}", set()).add(run.recipe)
+    recipes = list(runs["recipe"].unique())
+    for fact, having in facts.items():
+        whose = "" if len(having) == len(recipes) else f" for {', '.join(r for r in recipes if r in having)}"
+        lines.append(f"{fact}{whose}.")
+    return lines

@@ -1,0 +1,36 @@
+"""Each run's figures under a protocol."""
+
+import pandas as pd
+
+from evalcore.analysis.columns import Column
+from evalcore.analysis.marks import run_marks
+
+_FIELDS = ["recipe", "column", "task", "seed", "run", "value", "collapsed", "trained", "fingerprint", "rows", "marks"]
+
+
+def per_run(runs: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
+    """A row per finished run and column of its task."""
+    records = []
+    for run in runs.itertuples():
+        for column in columns:
+            if column.task.name == run.task and run.result and (split := run.result["splits"].get(column.split)):
+                marks = run_marks(run.result, column.split) + getattr(run, "marks", ())
+                place = (run.recipe, column.title, run.task, run.seed, run.run)
+                figure = (split["metrics"][column.metric], split["collapsed"], run.result["trained"])
+                records.append((*place, *figure, split["fingerprint"], split["rows"], marks))
+    return pd.DataFrame(records, columns=_FIELDS).astype({"value": float, "collapsed": bool})
+
+
+def every_metric(runs: pd.DataFrame) -> pd.DataFrame:
+    """A row per finished run, split and metric, whatever the protocol."""
+    records = []
+    for run in runs.itertuples():
+        for name, split in run.result["splits"].items() if run.result else ():
+            marks = [str(mark) for mark in run_marks(run.result, name) + getattr(run, "marks", ())]
+            for metric, value in split["metrics"].items():
+                extra = ["picked: the no-answer threshold"] * metric.startswith("tuned_") + ["reduced"] * run.reduced
+                notes = "; ".join(marks + extra)
+                place = (run.recipe, run.task, run.seed, name, metric)
+                records.append((*place, value, split["rows"], split["collapsed"], notes, run.run))
+    fields = ["recipe", "task", "seed", "split", "metric", "value", "rows", "collapsed", "notes", "run"]
+    return pd.DataFrame(records, columns=fields)

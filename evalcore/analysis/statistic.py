@@ -1,0 +1,95 @@
+"""Whether a difference is more than the luck of seeds and of examples."""
+
+import bisect
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+ALPHA = 0.05
+MAX_SEEDS = 1000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One recipe's runs on one set of examples."""
+
+    scores: np.ndarray
+    """[seeds]"""
+    draws: np.ndarray
+    """[seeds, draws]: the scores under a bootstrap over examples."""
+
+    @property
+    def seed_variance(self) -> float:
+        """0 for a single run, which is right only for a recipe that no seed changes."""
+        return float(self.scores.var(ddof=1)) if len(self.scores) > 1 else 0.0
+
+    @property
+    def flip_variance(self) -> float:
+        """The part of `seed_variance` that comes from seeds being right on different examples."""
+        return float(self.draws.var(axis=1, ddof=1).mean() - self.example_variance_of_mean) * self._bessel
+
+    @property
+    def example_variance_of_mean(self) -> float:
+        return float(self.draws.mean(axis=0).var(ddof=1))
+
+    @property
+    def _bessel(self) -> float:
+        return len(self.scores) / max(len(self.scores) - 1, 1)
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    error: float
+    """Its standard error."""
+    degrees: float
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        half = float(special.stdtrit(self.degrees, 1 - ALPHA / 2)) * self.error
+        return self.value - half, self.value + half
+
+    @property
+    def p(self) -> float:
+        if not self.error:
+            return float(self.value == 0)
+        return float(2 * special.stdtr(self.degrees, -abs(self.value) / self.error))
+
+
+def difference(a: Sample, b: Sample, examples: int) -> Difference:
+    """The mean of `a` less the mean of `b`."""
+    return _difference(a, b, examples, len(a.scores), len(b.scores))
+
+
+def _difference(a: Sample, b: Sample, examples: int, seeds_a: float, seeds_b: float) -> Difference:
+    """As it would be with these numbers of seeds, if the means and variances stayed as they are."""
+    shared = float((a.draws.mean(axis=0) - b.draws.mean(axis=0)).var(ddof=1))
+    parts = []
+    for sample, seeds in ((a, seeds_a), (b, seeds_b)):
+        shared += sample.flip_variance * (1 / seeds - 1 / len(sample.scores))
+        parts.append((sample.seed_variance / seeds, max(seeds - 1, 1)))
+    parts.append((max(shared, 0), examples - 1))
+    variance = sum(part for part, _ in parts)
+    degrees = variance**2 / sum(part**2 / own for part, own in parts) if variance > 1e-18 else examples - 1
+    return Difference(float(a.scores.mean() - b.scores.mean()), float(np.sqrt(variance)), degrees)
+
+
+def seeds_to_settle(a: Sample, b: Sample, examples: int, alpha: float) -> int | None:
+    """The seeds per recipe at which a difference of this size would pass, or None if the examples are too few."""
+    counts = range(max(min(len(a.scores), len(b.scores)), 2) + 1, MAX_SEEDS + 1)
+
+    def passes(seeds: int) -> bool:
+        return _difference(a, b, examples, max(seeds, len(a.scores)), max(seeds, len(b.scores))).p <= alpha
+
+    if not counts or not passes(counts[-1]):
+        return None
+    return counts[bisect.bisect_left(counts, True, key=passes)]
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """[comparisons] → the same, corrected for their number."""
+    order = np.argsort(p_values)
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return corrected.clip(max=1)

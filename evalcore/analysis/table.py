@@ -1,0 +1,153 @@
+"""The results table: a figure for each recipe and column, and AVG."""
+
+import statistics
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+
+from evalcore.analysis.columns import AVERAGE, Column, averaged
+from evalcore.analysis.marks import Mark
+from evalcore.analysis.published import PUBLISHED
+from evalcore.spec.protocol import Protocol
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    spread: float | None = None
+    """The sample standard deviation over seeds."""
+    seeds: int = 0
+    marks: tuple[Mark, ...] = ()
+    basis: tuple[str, ...] = ()
+    """The fingerprints of the rows that were scored. Figures are ranked together only on the same basis."""
+
+    @property
+    def ranked(self) -> bool:
+        return bool(self.basis) and not any(mark.kind == "unranked" for mark in self.marks)
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    figures: dict[str, Figure]
+    """By column title, or AVERAGE. A cell with no finished run is absent."""
+    source: str = ""
+    """Where the row was published, if it was not measured here."""
+    reduced: bool = False
+
+
+@dataclass(frozen=True)
+class Heading:
+    key: str
+    title: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    protocol: Protocol
+    columns: list[Column]
+    headings: list[Heading]
+    """The columns, and AVG if there is one, as they are shown."""
+    rows: list[Row]
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def measured(self) -> list[Row]:
+        return [row for row in self.rows if not row.source]
+
+    def ranking(self, key: str) -> list[tuple[str, Figure]]:
+        """The rows that can be ranked in a column, the best first."""
+        figures = [(row.name, row.figures[key]) for row in self.rows if key in row.figures]
+        return sorted((pair for pair in figures if pair[1].ranked), key=lambda pair: -pair[1].value)
+
+    def best(self, key: str, decimals: int = 1) -> set[str]:
+        """The rows that lead a column as it is printed. A lone row leads nothing."""
+        shown = {name: f"{figure.value:.{decimals}f}" for name, figure in self.ranking(key)}
+        return {name for name, text in shown.items() if len(shown) > 1 and text == next(iter(shown.values()))}
+
+
+def build_table(
+    name: str, runs: pd.DataFrame, scores: pd.DataFrame, columns: list[Column], protocol: Protocol, published: bool
+) -> Table:
+    """`scores` is `per_run(runs, columns)`."""
+    runs = runs[[not settings.geometry_only for settings in runs["settings"]]]
+    expected = Counter(zip(runs["recipe"], runs["task"], strict=True))
+    groups: dict[tuple[str, str], list[Any]] = defaultdict(list)
+    for score in scores.itertuples():
+        groups[score.recipe, score.column].append(score)
+    reduced = dict(zip(runs["recipe"], runs["reduced"], strict=True))
+    figures: dict[str, dict[str, Figure]] = {recipe: {} for recipe in reduced}
+    for (recipe, title), group in groups.items():
+        figures[recipe][title] = _figure(group, expected[recipe, group[0].task], protocol)
+    for column in columns:
+        _mark_other_rows(figures, column.title)
+    rows = [Row(recipe, own, reduced=bool(reduced[recipe])) for recipe, own in figures.items()]
+    rows += _published_rows(columns) if published else []
+
+    headings = [Heading(column.title, column.title, column.detail) for column in columns]
+    tasks, complete = averaged(columns, protocol)
+    if len(tasks) > 1:
+        for row in rows:
+            if average := _average(row, tasks):
+                row.figures[AVERAGE] = average
+        title = AVERAGE if len(tasks) == complete else f"{AVERAGE} ({len(tasks)} of {complete})"
+        headings.append(Heading(AVERAGE, title, f"mean of {len(tasks)} tasks"))
+    return Table(name, protocol, columns, headings, rows)
+
+
+def _figure(scores: list[Any], expected: int, protocol: Protocol) -> Figure:
+    values = [score.value for score in scores]
+    marks = list(dict.fromkeys(mark for score in scores for mark in score.marks))
+    if len(values) < expected:
+        marks.append(Mark("seeds", f"{len(values)} of {expected} seeds"))
+    if collapsed := sum(score.collapsed for score in scores):
+        marks.append(Mark("collapsed", f"{collapsed} of {len(values)} runs"))
+    return Figure(
+        value=statistics.median(values) if protocol.centre == "median" else statistics.fmean(values),
+        spread=statistics.stdev(values) if len(values) > 1 else None,
+        seeds=len(values),
+        marks=tuple(marks),
+        basis=(scores[0].fingerprint,),
+    )
+
+
+def _mark_other_rows(figures: dict[str, dict[str, Figure]], title: str) -> None:
+    having = [own for own in figures.values() if title in own]
+    for usual, _ in Counter(own[title].basis for own in having).most_common(1):
+        for own in having:
+            if own[title].basis != usual:
+                own[title] = replace(own[title], marks=(*own[title].marks, Mark("unranked", "scored on other rows")))
+
+
+def _average(row: Row, tasks: dict[str, list[Column]]) -> Figure | None:
+    """The mean of the per-task figures. A task with two columns enters once, as their mean."""
+    having = [
+        [row.figures[column.title] for column in own]
+        for own in tasks.values()
+        if all(column.title in row.figures for column in own)
+    ]
+    if not having or (row.source and len(having) < len(tasks)):
+        return None
+    parts = [figure for own in having for figure in own]
+    marks = [Mark(kind, "see its tasks") for kind in dict.fromkeys(m.kind for part in parts for m in part.marks)]
+    if len(having) < len(tasks):
+        marks.append(Mark("unranked", f"over {len(having)} of these {len(tasks)} tasks"))
+    return Figure(
+        value=statistics.fmean(statistics.fmean(figure.value for figure in own) for own in having),
+        seeds=min(part.seeds for part in parts),
+        marks=tuple(marks),
+        basis=tuple(fingerprint for part in parts for fingerprint in part.basis),
+    )
+
+
+def _published_rows(columns: list[Column]) -> list[Row]:
+    rows = []
+    for entry in PUBLISHED:
+        places = {column.title: (column.task.name, column.split, column.metric) for column in columns}
+        if figures := {title: Figure(entry.figures[key]) for title, key in places.items() if key in entry.figures}:
+            rows.append(Row(f"{entry.name} (published)", figures, source=entry.source))
+    return rows

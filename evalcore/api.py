@@ -1,0 +1,65 @@
+"""The Python API. `workspace` and `data_dir` default to EVALCORE_WORKSPACE and EVALCORE_DATA_DIR."""
+
+import os
+from collections.abc import Sequence
+
+import pandas as pd
+
+from evalcore.analysis.scores import every_metric
+from evalcore.errors import EvalcoreError
+from evalcore.jobs import plan, watch
+from evalcore.report.exports.csv import to_frame
+from evalcore.report.sheet import Sheet
+from evalcore.results import Results
+from evalcore.spec.study import Study
+from evalcore.spec.study_file import load_study
+from evalcore.store.pins import Pins
+from evalcore.store.workspace import Workspace
+
+Where = str | os.PathLike[str] | None
+Studies = Study | str | Sequence[Study | str]
+
+
+def launch(study: Study | str | os.PathLike[str], *, workspace: Where = None, data_dir: Where = None) -> Study:
+    """Check a study or study file, queue the runs that it lacks, and return at once."""
+    checked = study if isinstance(study, Study) else load_study(os.fspath(study))
+    place = Workspace.at(workspace)
+    plan.launch(place, plan.make_plan(place, checked, Pins(data_dir=plan.data_folder(data_dir))))
+    return checked
+
+
+def run(study: Study | str | os.PathLike[str], *, workspace: Where = None, data_dir: Where = None) -> pd.DataFrame:
+    """Launch a study, wait for it and return its `scores`. Raises EvalcoreError if a run failed or was cancelled."""
+    name = launch(study, workspace=workspace, data_dir=data_dir).name
+    for state in watch.follow(Workspace.at(workspace), name):
+        if not state.active and (unfinished := state.having("failed", "cancelled")):
+            first = unfinished[0]
+            raise EvalcoreError(
+                f"{len(unfinished)} of {len(state.runs)} runs did not finish; evalcore.scores has the others. "
+                f"{first['recipe']} on {first['task']}, seed {first['seed']}: {first['error'] or first['status']}"
+            )
+    return scores(name, workspace=workspace)
+
+
+def scores(study: Studies, *, workspace: Where = None) -> pd.DataFrame:
+    """A row per finished run, split and metric, for one stored study or several."""
+    return every_metric(_load(study, workspace).runs)
+
+
+def table(
+    study: Studies,
+    *,
+    protocol: str | None = None,
+    baseline: str | None = None,
+    best: bool = False,
+    published: bool = False,
+    workspace: Where = None,
+) -> pd.DataFrame:
+    """The results table, indexed by recipe. `best` keeps each sweep's best point; `baseline` adds verdicts."""
+    reading = _load(study, workspace).read(protocol, best, published)
+    return to_frame(Sheet(reading.table, verdicts=reading.verdicts(baseline) if baseline else ())).set_index("recipe")
+
+
+def _load(study: Studies, workspace: Where) -> Results:
+    several = [study] if isinstance(study, Study | str) else study
+    return Results.load(Workspace.at(workspace), [one if isinstance(one, str) else one.name for one in several])

@@ -1,0 +1,51 @@
+"""The table as plain numbers, with its marks in columns of their own."""
+
+from typing import Any
+
+import pandas as pd
+
+from evalcore.analysis.columns import AVERAGE
+from evalcore.report import escape
+from evalcore.report.sheet import Sheet
+
+
+def to_frame(sheet: Sheet) -> pd.DataFrame:
+    """A row per recipe, unrounded. Beside each figure stand its `sd`, `seeds`, verdict and `notes`, where it has them."""
+    table = sheet.table
+    columns: dict[str, list[Any]] = {"recipe": [row.name for row in table.rows]}
+    for heading in table.headings:
+        figures = [row.figures.get(heading.key) for row in table.rows]
+        verdicts = [sheet.verdict(row, heading.key) for row in table.rows]
+        intervals = [v.difference.interval if v and v.difference else (None, None) for v in verdicts]
+        beside: dict[str, list[Any]] = {
+            "sd": [figure and figure.spread for figure in figures],
+            "seeds": [figure.seeds if figure and figure.seeds and heading.key != AVERAGE else None for figure in figures],
+            "gap": [verdict and verdict.gap for verdict in verdicts],
+            "gap low": [low for low, _ in intervals],
+            "gap high": [high for _, high in intervals],
+            "verdict": [v and ": ".join(filter(None, (v.outcome, v.reason))) for v in verdicts],
+            "notes": [("; ".join(map(str, figure.marks)) or None) if figure else None for figure in figures],
+        }
+        columns[heading.title] = [figure and figure.value for figure in figures]
+        columns |= {f"{heading.title} {name}": own for name, own in beside.items() if any(v is not None for v in own)}
+    metrics = "; ".join(f"{heading.title}: {heading.detail}" for heading in table.headings)
+    about = [sheet.caption, f"{metrics}.", *sheet.verdict_notes[:1], *sheet.general_notes]
+    columns["source"] = [f"published: {row.source}" if row.source else "measured" for row in table.rows]
+    columns["about"] = [" ".join(about)] * len(table.rows)
+    frame = pd.DataFrame(columns)
+    return frame.astype({name: "Int64" for name in frame if name.endswith(" seeds")})
+
+
+def frame_csv(frame: pd.DataFrame, float_format: str | None = None) -> str:
+    """Any frame as CSV in which text stays text."""
+
+    def safe(value: Any) -> Any:
+        return escape.spreadsheet(value) if isinstance(value, str) else value
+
+    texts = {name: frame[name].map(safe) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
+    return frame.assign(**texts).rename(columns=safe).to_csv(index=False, float_format=float_format, lineterminator="\n")
+
+
+def to_csv(sheet: Sheet) -> str:
+    # Four decimals at least: a figure that is rounded twice can come out wrong.
+    return frame_csv(to_frame(sheet), f"%.{max(sheet.decimals, 4)}f")

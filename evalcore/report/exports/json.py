@@ -1,0 +1,43 @@
+"""The table for programs, unrounded."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from evalcore.analysis.table import Row
+from evalcore.report.sheet import Sheet
+
+
+def to_json(sheet: Sheet) -> str:
+    table = sheet.table
+    document = {
+        "study": table.name,
+        "protocol": table.protocol.name,
+        "centre": table.protocol.centre,
+        "caption": sheet.caption,
+        "columns": [asdict(heading) for heading in table.headings],
+        "rows": [
+            {
+                "recipe": row.name,
+                "published_in": row.source or None,
+                "reduced": row.reduced,
+                "figures": {h.key: _figure(sheet, row, h.key) for h in table.headings if h.key in row.figures},
+            }
+            for row in table.rows
+        ],
+        "notes": sheet.notes,
+    }
+    return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
+
+
+def _figure(sheet: Sheet, row: Row, key: str) -> dict[str, Any]:
+    figure = row.figures[key]
+    fields = {"value": figure.value, "sd": figure.spread, "seeds": figure.seeds}
+    if verdict := sheet.verdict(row, key):
+        kept = ("baseline", "gap", "outcome", "corrected_p", "seeds_needed", "reason")
+        interval = verdict.difference and verdict.difference.interval
+        return fields | {
+            "marks": [asdict(mark) for mark in figure.marks],
+            "verdict": {name: getattr(verdict, name) for name in kept} | {"interval": interval},
+        }
+    return fields | {"marks": [asdict(mark) for mark in figure.marks]}

@@ -1,0 +1,32 @@
+"""Numbers, times and lists in words."""
+
+from collections.abc import Iterable
+
+
+def number(value: float, decimals: int = 1, sign: bool = False) -> str:
+    return f"{value:{'+' if sign else ''}z.{decimals}f}"
+
+
+def small(value: float) -> str:
+    """A gap, with a second decimal where one would show it as 0."""
+    return number(value, 2 if 0 < abs(value) < 0.095 else 1)
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listed(items: Iterable[str], limit: int | None = None) -> str:
+    items = list(items)
+    if limit and len(items) > limit + 1:
+        items = [*items[:limit], f"{len(items) - limit} more"]
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 57.5:
+        return f"{max(round(seconds / 5) * 5, 5) if seconds > 10 else max(round(seconds), 1)} s"
+    minutes = round(seconds / 60)
+    if minutes < 90:
+        return f"{minutes} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.1f} days"

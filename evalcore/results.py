@@ -1,0 +1,148 @@
+"""Stored studies, loaded and read under a protocol. This is where the store meets the analysis."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+import pandas as pd
+
+from evalcore.analysis.columns import Column, choose_columns
+from evalcore.analysis.remarks import remarks
+from evalcore.analysis.resampling import resample
+from evalcore.analysis.scores import per_run
+from evalcore.analysis.sweeps import best_per_task
+from evalcore.analysis.table import Table, build_table
+from evalcore.analysis.verdicts import Verdict, compare
+from evalcore.errors import EvalcoreError, suggest
+from evalcore.spec.protocol import Protocol, find_protocol
+from evalcore.spec.study import Study
+from evalcore.spec.sweep import cells
+from evalcore.store import files, studies
+from evalcore.store.pins import Pins, stored
+from evalcore.store.workspace import Workspace
+from evalcore.tasks.task import Task
+
+_SCALARS = ("moment", "progress", "tokens", "layer", "points")
+
+
+@dataclass(frozen=True)
+class Results:
+    workspace: Workspace
+    studies: list[Study]
+    pins: dict[str, Pins]
+    runs: pd.DataFrame
+
+    @classmethod
+    def load(cls, workspace: Workspace, names: Sequence[str]) -> "Results":
+        """The runs of these studies. A recipe whose name is in several of them is prefixed with its study's."""
+        loaded = {name: stored(workspace, name) for name in names}
+        uses = Counter(recipe.name for study, _ in loaded.values() for recipe in study.recipes)
+        records = []
+        for name, (study, _) in loaded.items():
+            settings = {(cell.recipe, cell.task): cell.training for cell in cells(study)}
+            for run in studies.members(workspace, name):
+                if own := settings.get((run["recipe"], run["task"])):  # absent if it is being launched anew right now
+                    prefix = f"{name}: " if uses[run["sweep"]] > 1 else ""
+                    names_shown = {"recipe": prefix + run["recipe"], "sweep": prefix + run["sweep"]}
+                    records.append(run | names_shown | {"study": name, "settings": own, "reduced": study.reduced})
+        pins = {name: own for name, (_, own) in loaded.items()}
+        return cls(workspace, [study for study, _ in loaded.values()], pins, pd.DataFrame(records))
+
+    @property
+    def name(self) -> str:
+        return " + ".join(study.name for study in self.studies)
+
+    @property
+    def recipes(self) -> list[str]:
+        return list(self.runs["recipe"].unique())
+
+    @property
+    def done(self) -> pd.DataFrame:
+        return self.runs[self.runs["result"].notna()]
+
+    @property
+    def tasks(self) -> dict[str, Task]:
+        return {name: data.task for pins in self.pins.values() for name, data in pins.data.items()}
+
+    def only(self, recipes: Sequence[str]) -> "Results":
+        for name in set(recipes) - set(self.recipes):
+            raise EvalcoreError(f"There is no recipe '{name}'. {suggest(name, self.recipes)}")
+        return replace(self, runs=self.runs[self.runs["recipe"].isin(recipes)])
+
+    def read(self, protocol: str | None = None, best: bool = False, published: bool = False) -> "Reading":
+        return Reading(self, find_protocol(protocol or self.studies[0].protocol), best, published)
+
+    @cached_property
+    def folders(self) -> dict[str, Path]:
+        return {run.run: files.folder(self.workspace, run.run, run.result) for run in self.done.itertuples()}
+
+    def predictions(self, run_id: str, split: str) -> pd.DataFrame:
+        frame = files.read_table(self.folders[run_id], "predictions")
+        return frame[frame["split"] == split].reset_index(drop=True)
+
+    def examples(self, run_id: str, split: str) -> pd.DataFrame:
+        """The rows of a run's task, indexed as the `row` of its predictions."""
+        run = self.runs[self.runs["run"] == run_id].iloc[0]
+        return self.pins[run["study"]].data[run["task"]].read(split)
+
+    def snapshots(self, runs: pd.DataFrame, columns: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+        """The geometry of these finished runs, and a message for each whose file cannot be read."""
+        frames, problems = [], []
+        for run in runs.itertuples():
+            try:
+                frames.append((run, _geometry(self.folders[run.run], (*_SCALARS, *columns))))
+            except files.DamagedRunError as error:
+                problems.append(f"{run.recipe}, seed {run.seed}: {error}")
+        if not frames:
+            return pd.DataFrame(columns=[*_SCALARS, *columns, "recipe", "seed", "run"]), problems
+        sizes = [len(frame) for _, frame in frames]
+        labels = {name: np.repeat([getattr(run, name) for run, _ in frames], sizes) for name in ("recipe", "seed", "run")}
+        return pd.concat([frame for _, frame in frames], ignore_index=True).assign(**labels), problems
+
+
+@lru_cache(maxsize=512)
+def _geometry(folder: Path, columns: tuple[str, ...]) -> pd.DataFrame:
+    return files.read_table(folder, "geometry", list(columns))
+
+
+_draws: OrderedDict[tuple[Path, str, str], np.ndarray] = OrderedDict()
+_draws_lock = Lock()
+
+
+class Reading:
+    """Results under one protocol. With `best`, each sweep is one row, of its best point on each task."""
+
+    def __init__(self, results: Results, protocol: Protocol, best: bool, published: bool) -> None:
+        self.results, self.protocol = results, protocol
+        self.columns = choose_columns(results.runs, results.tasks, protocol)
+        self.runs, self.picks = best_per_task(results.runs, self.columns, protocol) if best else (results.runs, [])
+        self.scores = per_run(self.runs, self.columns)
+        self._published = published
+
+    @cached_property
+    def table(self) -> Table:
+        table = build_table(self.results.name, self.runs, self.scores, self.columns, self.protocol, self._published)
+        return replace(table, remarks=remarks(self.runs, self.picks))
+
+    def verdicts(self, baseline: str) -> list[Verdict]:
+        recipes = [row.name for row in self.table.measured]
+        if baseline not in recipes:
+            raise EvalcoreError(f"There is no recipe '{baseline}' to compare with. {suggest(baseline, recipes)}")
+        return compare(self.table, self.scores, baseline, self.draws)
+
+    def draws(self, column: Column, cell: pd.DataFrame) -> np.ndarray:
+        """[runs, draws]: the scores of one cell's runs under a bootstrap over examples."""
+        keys = {run: (self.results.folders[run], column.split, column.metric) for run in cell["run"]}
+        with _draws_lock:
+            if unknown := [run for run, key in keys.items() if key not in _draws]:
+                predictions = [self.results.predictions(run, column.split) for run in unknown]
+                scores = resample(column.task, column.metric, predictions, int(cell["fingerprint"].iloc[0][:8], 16))
+                _draws.update(zip((keys[run] for run in unknown), scores, strict=True))
+            found = np.stack([_draws[keys[run]] for run in cell["run"]])
+            while len(_draws) > 20_000:
+                _draws.popitem(last=False)
+        return found

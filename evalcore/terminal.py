@@ -1,0 +1,110 @@
+"""What the commands print. Users' text goes in as `Text`, which rich never reads as markup."""
+
+import math
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from evalcore.jobs.watch import State, follow, look
+from evalcore.report import words
+from evalcore.store import studies
+from evalcore.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evalcore.report.sheet import Sheet
+
+
+def say(text: str, style: str = "") -> None:
+    """Progress and errors go to standard error, so that standard output holds results alone."""
+    Console(stderr=True).print(Text(text, style), soft_wrap=True)
+
+
+def _print(headings: list[str], rows: list[list[Text]], text_columns: int = 1) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, heading in enumerate(headings):
+        table.add_column(Text(heading), justify="left" if index < text_columns else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    console = Console()
+    # Too wide for the terminal is better than a number folded over two lines.
+    console.width = max(console.width, console.measure(table, options=console.options.update_width(10_000)).maximum)
+    console.print(table)
+
+
+def _label(run: dict) -> str:
+    return f"{run['recipe']} on {run['task']}, seed {run['seed']}"
+
+
+def wait(workspace: Workspace, name: str) -> State:
+    """Progress bars on a terminal, and a line for each run that ends."""
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
+    console = Console(stderr=True)
+    with Progress(*columns, TextColumn("{task.fields[left]}"), console=console, transient=True) as bars:
+        whole, shown = bars.add_task(name, total=1, left=""), {}
+        waiting: set[str] = set()
+        for state in follow(workspace, name):
+            bars.update(whole, completed=state.fraction, left=f"about {words.duration(state.seconds_left)} left")
+            running = {run["run"]: run for run in state.having("running")}
+            for run_id in shown.keys() - running.keys():
+                bars.remove_task(shown.pop(run_id))
+            for run_id, run in running.items():
+                if run_id not in shown:
+                    shown[run_id] = bars.add_task(f"  {_label(run)}", total=1, left="")
+                bars.update(shown[run_id], completed=run["fraction"], left=run["phase"])
+            for run in state.having("done", "failed", "cancelled"):
+                if run["run"] in waiting:
+                    console.print(Text(f"{run['status']}: {_label(run)}"), soft_wrap=True)
+            waiting = {run["run"] for run in state.having("queued", "running")}
+    return state
+
+
+def print_failures(workspace: Workspace, state: State) -> None:
+    for run in state.having("failed"):
+        say(f"{_label(run)} failed: {run['error']}\n  Log: {workspace.log(run['run'])}", "red")
+
+
+def print_studies(workspace: Workspace) -> None:
+    rows = []
+    for name, tally in studies.counts(workspace).items():
+        left = words.duration(look(workspace, name).seconds_left) if tally["queued"] + tally["running"] else ""
+        rows.append([Text(str(value)) for value in (name, *tally.values(), left)])
+    if rows:
+        _print(["study", *studies.STATUSES, "time left"], rows)
+    else:
+        say(f"No studies in {workspace.root} yet. Try: evalcore run quick-start")
+
+
+def print_runs(state: State) -> None:
+    rows = []
+    for run in state.runs:
+        progress = f"{run['phase']} {run['fraction']:.0%}" if run["status"] == "running" else run["status"]
+        rows.append([Text(str(value)) for value in (run["recipe"], run["task"], progress, run["seed"], run["run"])])
+    _print(["recipe", "task", "status", "seed", "run"], rows, text_columns=3)
+    if state.active:
+        say(f"About {words.duration(state.seconds_left)} left.")
+
+
+def print_sheet(sheet: "Sheet") -> None:
+    rows = [
+        [
+            Text(row.name, "italic" if row.source else ""),
+            *(Text.assemble((c.value, "bold" * c.best), c.spread and f" ± {c.spread}", c.symbols) for c in cells),
+        ]
+        for row, cells in sheet.cells()
+    ]
+    _print(["recipe", *(f"{heading.title}\n{heading.detail}" for heading in sheet.table.headings)], rows)
+    for note in (sheet.caption, *sheet.notes):
+        Console().print(Text(note, "dim"), soft_wrap=True)
+
+
+def print_frame(frame: "pd.DataFrame") -> None:
+    def text(value: object) -> Text:
+        return Text(("–" if math.isnan(value) else f"{value:.4g}") if isinstance(value, float) else str(value))
+
+    _print(list(frame.columns), [[text(value) for value in row] for row in frame.itertuples(index=False)])
