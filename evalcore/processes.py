@@ -20,7 +20,8 @@ def module_command(module: str, *arguments: str) -> list[str]:
 def child_environment() -> dict[str, str]:
     """The environment in which a child imports this same evalcore, installed or not."""
     paths = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH", "")]
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    # OpenMP's threads spin while they wait, which makes training ten times slower once anything else wants a core.
+    return {"OMP_WAIT_POLICY": "PASSIVE", **os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
 
 def ask(module: str, question: Any) -> Any:

@@ -100,7 +100,9 @@ class Results:
         if not frames:
             return pd.DataFrame(columns=[*_SCALARS, *columns, "recipe", "seed", "run"]), problems
         sizes = [len(frame) for _, frame in frames]
-        labels = {name: np.repeat([getattr(run, name) for run, _ in frames], sizes) for name in ("recipe", "seed", "run")}
+        labels = {
+            name: np.repeat([getattr(run, name) for run, _ in frames], sizes) for name in ("recipe", "seed", "run")
+        }
         return pd.concat([frame for _, frame in frames], ignore_index=True).assign(**labels), problems
 
 

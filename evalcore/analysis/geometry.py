@@ -42,6 +42,12 @@ def final(snapshots: pd.DataFrame) -> pd.DataFrame:
     return snapshots[(snapshots["moment"] == "after") | ~trained]
 
 
+def before_and_after(snapshots: pd.DataFrame) -> pd.DataFrame:
+    """From one layer's snapshots: each recipe's mean over seeds."""
+    ends = snapshots[snapshots["moment"] != "during"].groupby(["recipe", "moment"], sort=False)
+    return ends[list(MEASURES)].mean().assign(points=ends["points"].min()).reset_index().rename(columns=MEASURES)
+
+
 def with_scores(snapshots: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     """A row per run, from one layer's snapshots and one column's `per_run` rows."""
     measures = final(snapshots)[["run", *MEASURES]].drop_duplicates("run")
@@ -64,7 +70,9 @@ def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, objective: str) -> pd.Data
     dots = dots.assign(
         rest=[_rest(known.at[run, "result"], own, objective) for run, own in zip(dots["run"], settings, strict=True)],
         weight=[getattr(getattr(own, objective), "weight", 0.0) for own in settings],
-        options=[repr(getattr(own, objective) and getattr(own, objective).model_dump(exclude={"weight"})) for own in settings],
+        options=[
+            repr(getattr(own, objective) and getattr(own, objective).model_dump(exclude={"weight"})) for own in settings
+        ],
     )
     lines: dict[str, pd.DataFrame] = {}
     for (rest, _), own in dots[dots["weight"] != 0].groupby(["rest", "options"], sort=False):

@@ -34,3 +34,10 @@ def every_metric(runs: pd.DataFrame) -> pd.DataFrame:
                 records.append((*place, value, split["rows"], split["collapsed"], notes, run.run))
     fields = ["recipe", "task", "seed", "split", "metric", "value", "rows", "collapsed", "notes", "run"]
     return pd.DataFrame(records, columns=fields)
+
+
+def spread(scores: pd.DataFrame) -> pd.DataFrame:
+    """From `per_run`: a row per recipe and column, with how its seeds scatter."""
+    cells = scores.groupby(["recipe", "column"], sort=False)
+    figures = cells["value"].agg(seeds="count", mean="mean", sd="std", median="median", lowest="min", highest="max")
+    return figures.assign(collapsed=cells["collapsed"].sum()).reset_index().rename(columns={"column": "task"})

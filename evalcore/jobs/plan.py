@@ -64,7 +64,9 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins, say: Say = lambda 
             raise EvalcoreError(f"Cannot use the model '{cell.model}' in '{cell.recipe}': {error}") from error
         for turn, seed in enumerate(cell.seeds):
             spec = RunSpec(model=models[cell.model], data=data[cell.task], training=cell.training, seed=seed)
-            job = queue.Job(spec.id, "task", spec.model_dump(mode="json"), run_seconds(spec, facts[cell.model], machine))
+            job = queue.Job(
+                spec.id, "task", spec.model_dump(mode="json"), run_seconds(spec, facts[cell.model], machine)
+            )
             members.append(studies.Member(cell.recipe, cell.sweep, cell.point, cell.model, cell.task, seed, job.id))
             # Seed by seed, so that the table fills evenly; within a seed by model, so that weights are loaded once.
             ranked.append(((turn, list(models).index(cell.model), study.tasks.index(cell.task)), job))
@@ -80,7 +82,9 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins, say: Say = lambda 
 
 
 def launch(workspace: Workspace, plan: Plan) -> None:
-    studies.save(workspace, plan.study.model_dump(mode="json"), plan.pins.model_dump(mode="json"), plan.members, plan.jobs)
+    studies.save(
+        workspace, plan.study.model_dump(mode="json"), plan.pins.model_dump(mode="json"), plan.members, plan.jobs
+    )
     ensure_scheduler(workspace)
 
 

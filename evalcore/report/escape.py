@@ -42,7 +42,9 @@ _LATEX |= {
     chr(ord("α") + index): "o" if name == "o" else f"$\\{name}$"
     for index, name in enumerate([*_GREEK.split(), "phi", "chi", "psi", "omega"])
 } | {"Δ": r"$\Delta$", "Σ": r"$\Sigma$"}
-_IN_EVERY_FONT = set(string.printable) | set("ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿŁłŒœŠšŽžČčćńśźżřěğşıő")
+_IN_EVERY_FONT = set(string.printable) | set(
+    "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿŁłŒœŠšŽžČčćńśźżřěğşıő"
+)
 
 
 def latex(text: str) -> str:

@@ -3,8 +3,6 @@
 import pandas as pd
 
 from evalcore.analysis.columns import AVERAGE
-from evalcore.analysis.correlation import MIN_RECIPES, Correlation
-from evalcore.analysis.geometry import final
 from evalcore.analysis.table import Table
 from evalcore.analysis.verdicts import Verdict
 from evalcore.jobs.plan import Plan
@@ -18,6 +16,16 @@ def plan_sentence(plan: Plan) -> str:
         return f"{count(total, 'run')}, all done already."
     rest = f", of which {done:,} done already" if done else ""
     return f"{count(total, 'run')}{rest}. About {duration(plan.seconds)} on {plan.machine}."
+
+
+def data_notes(plan: Plan) -> list[str]:
+    notes = []
+    for data in plan.pins.data.values():
+        official = all(rows == data.task.rows.get(split, rows) for split, rows in data.rows.items())
+        rows = ", ".join(f"{rows:,} {split}" for split, rows in data.rows.items())
+        warning = "" if official else " These are not the official row counts, so its scores will be marked."
+        notes.append(f"{data.task.title}: {rows} rows ({data.source}).{warning}")
+    return notes
 
 
 def progress_sentence(state: State) -> str:
@@ -38,8 +46,21 @@ def leader_sentence(table: Table) -> str:
             second, other = ranking[1]
             if number(figure.value) == number(other.value):
                 return f"{name} and {second} are level on {key}, at {number(figure.value)}."
-            return f"{name} has the highest {key} score, {number(figure.value)}, before {second} at {number(other.value)}."
+            return (
+                f"{name} has the highest {key} score, {number(figure.value)}, before {second} at {number(other.value)}."
+            )
     return "No run has a score yet."
+
+
+def comparison_sentence(table: Table, verdicts: list[Verdict]) -> str:
+    """The verdicts of the baseline's strongest rival, where there are any."""
+    judged = dict.fromkeys(verdict.recipe for verdict in verdicts if verdict.difference)
+    if not judged:
+        return leader_sentence(table) + (f" {verdict_sentence(verdicts[:1])}" if verdicts else "")
+    ranked = (name for key in [AVERAGE, *(c.title for c in table.columns)] for name, _ in table.ranking(key))
+    rival = next((name for name in ranked if name in judged), next(iter(judged)))
+    sentence = verdict_sentence([verdict for verdict in verdicts if verdict.recipe == rival])
+    return sentence if len(judged) == 1 else f"{leader_sentence(table)} {sentence}"
 
 
 def verdict_sentence(verdicts: list[Verdict], limit: int = 3) -> str:
@@ -87,37 +108,3 @@ def seeds_sentence(scores: pd.DataFrame) -> str:
         lead += f"{number(low)} to {number(high)}."
     collapsed, total = scores.loc[scores["collapsed"], "run"].nunique(), scores["run"].nunique()
     return f"{lead} {collapsed:,} of {count(total, 'run')} collapsed." if collapsed else f"{lead} No run collapsed."
-
-
-def geometry_sentence(snapshots: pd.DataFrame, layer: str) -> str:
-    """From one layer's snapshots on one task."""
-    before = snapshots[snapshots["moment"] == "before"].groupby("recipe", sort=False)["isoscore"].mean()
-    after = snapshots[snapshots["moment"] == "after"].groupby("recipe", sort=False)["isoscore"].mean().dropna()
-    if len(after):
-        ends = dict.fromkeys([after.idxmax(), after.idxmin()])
-        moves = [f"from {before[recipe]:.3f} to {after[recipe]:.3f} under {recipe}" for recipe in ends]
-        extremes = f" Those are the highest and lowest of {len(after)} recipes." if len(after) > 2 else ""
-        return f"In {layer}, fine-tuning takes IsoScore {listed(moves)}.{extremes}"
-    means = final(snapshots).groupby("recipe", sort=False)[["isoscore", "dimension"]].mean().dropna()
-    parts = [f"{name} has IsoScore {row.isoscore:.3f} and dimension {row.dimension:.1f}" for name, row in means.iterrows()]
-    return f"In {layer}, {listed(parts, 3)}." if parts else f"In {layer} these points are all alike, and have no shape."
-
-
-def correlation_sentence(correlations: dict[str, Correlation], measure: str, recipes: int) -> str:
-    if not correlations:
-        return f"There are too few different runs to relate the score to {measure}."
-    figures = "; ".join(
-        f"{method.title()} {own.value:z.2f}" + (", 95%: {:z.2f} to {:z.2f}".format(*own.interval) if own.interval else "")
-        for method, own in correlations.items()
-    )
-    covering = [method.title() for method, own in correlations.items() if own.covers_zero]
-    if any(own.interval is None for own in correlations.values()):
-        return (
-            f"Whether the score goes with {measure} cannot be told from {count(recipes, 'recipe')} ({figures}). "
-            f"Seeds of one recipe are not independent, so an interval takes at least {MIN_RECIPES} recipes."
-        )
-    if covering:
-        which = "both intervals cover" if len(covering) > 1 else f"the interval of {covering[0]} covers"
-        return f"The score is not shown to go with {measure}: {which} zero ({figures})."
-    direction = "higher" if correlations["pearson"].value > 0 else "lower"
-    return f"Across {recipes} recipes, a higher score goes with {direction} {measure} ({figures})."

@@ -1,5 +1,6 @@
 """Numbers, times and lists in words."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -30,3 +31,7 @@ def duration(seconds: float) -> str:
     if minutes < 90:
         return f"{minutes} min"
     return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.1f} days"
+
+
+def file_stem(name: str) -> str:
+    return re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "results"

@@ -90,7 +90,9 @@ def count(workspace: Workspace, *statuses: str) -> int:
         return connection.execute(query, [json.dumps(statuses)]).fetchone()[0]
 
 
-def record_progress(workspace: Workspace, run_id: str, phase: str, fraction: float, curve: list[Any], device: str) -> None:
+def record_progress(
+    workspace: Workspace, run_id: str, phase: str, fraction: float, curve: list[Any], device: str
+) -> None:
     with connect(workspace, write=True) as connection:
         connection.execute(
             "UPDATE runs SET phase = ?, fraction = ?, curve = ?, device = ? WHERE id = ? AND status = 'running'",

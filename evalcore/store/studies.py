@@ -134,3 +134,8 @@ def retry(workspace: Workspace, name: str, run_id: str | None = None) -> None:
             WHERE status IN ('failed', 'cancelled') AND id IN (SELECT run FROM members WHERE {chosen})""",
             values,
         )
+
+
+def left_out(workspace: Workspace, name: str, kept: list[Member]) -> int:
+    """How many of a stored study's runs are not among these."""
+    return len({run["run"] for run in members(workspace, name, results=False)} - {member.run for member in kept})

@@ -19,7 +19,9 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
         intervals = [v.difference.interval if v and v.difference else (None, None) for v in verdicts]
         beside: dict[str, list[Any]] = {
             "sd": [figure and figure.spread for figure in figures],
-            "seeds": [figure.seeds if figure and figure.seeds and heading.key != AVERAGE else None for figure in figures],
+            "seeds": [
+                figure.seeds if figure and figure.seeds and heading.key != AVERAGE else None for figure in figures
+            ],
             "gap": [verdict and verdict.gap for verdict in verdicts],
             "gap low": [low for low, _ in intervals],
             "gap high": [high for _, high in intervals],
@@ -43,7 +45,9 @@ def frame_csv(frame: pd.DataFrame, float_format: str | None = None) -> str:
         return escape.spreadsheet(value) if isinstance(value, str) else value
 
     texts = {name: frame[name].map(safe) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
-    return frame.assign(**texts).rename(columns=safe).to_csv(index=False, float_format=float_format, lineterminator="\n")
+    return (
+        frame.assign(**texts).rename(columns=safe).to_csv(index=False, float_format=float_format, lineterminator="\n")
+    )
 
 
 def to_csv(sheet: Sheet) -> str:

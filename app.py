@@ -1,0 +1,16 @@
+"""The dashboard's navigation."""
+
+import streamlit as st
+
+from evalcore.ui import shell
+
+shell.run(
+    [
+        st.Page("pages/launch.py", title="Launch", icon=":material/rocket_launch:", default=True),
+        st.Page("pages/runs.py", title="Runs", icon=":material/monitoring:"),
+        st.Page("pages/compare.py", title="Compare", icon=":material/table_chart:"),
+        st.Page("pages/seeds.py", title="Seeds", icon=":material/casino:"),
+        st.Page("pages/geometry.py", title="Geometry", icon=":material/scatter_plot:"),
+        st.Page("pages/export.py", title="Export", icon=":material/download:"),
+    ]
+)

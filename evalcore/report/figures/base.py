@@ -1,0 +1,103 @@
+"""What every chart shares: a grid of panels, one legend, and a recipe's look."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from evalcore.report.escape import chart
+from evalcore.report.palette import NEUTRAL, Palette, translucent
+
+
+class Panels:
+    """Names and titles go in as the user wrote them, and are escaped here."""
+
+    def __init__(
+        self, titles: Sequence[str], palette: Palette, height: int = 250, across: int = 3, **options: Any
+    ) -> None:
+        self._across = 2 if len(titles) == 4 and across == 3 else min(max(len(titles), 1), across)
+        down = max(math.ceil(len(titles) / self._across), 1)
+        total = down * height + (down - 1) * 95
+        self.figure = make_subplots(
+            down,
+            self._across,
+            subplot_titles=[chart(title) for title in titles],
+            vertical_spacing=95 / total,
+            **({"horizontal_spacing": 0.075} | options),
+        )
+        self.figure.update_annotations(font_size=14, yshift=4)
+        self._palette, self._plot_height = palette, total
+        self._in_legend: set[str] = set()
+
+    def place(self, panel: int) -> dict[str, int]:
+        return {"row": panel // self._across + 1, "col": panel % self._across + 1}
+
+    def add(self, panel: int, name: str, legend: bool = True, **options: Any) -> None:
+        """A scatter trace in the colour and symbol of `name`. A click on its legend entry hides it in every panel."""
+        colour = self._palette.colour(name)
+        marker = {"color": colour, "symbol": self._palette.symbol(name), "size": 7} | options.pop("marker", {})
+        line = {"color": colour, "width": 2} | options.pop("line", {})
+        first = legend and name not in self._in_legend
+        self._in_legend |= {name} if legend else set()
+        trace = go.Scatter(name=chart(name), legendgroup=name, showlegend=first, marker=marker, line=line, **options)
+        self.figure.add_trace(trace, **self.place(panel))
+
+    def add_band(self, panel: int, name: str, band: pd.DataFrame, x: str, **options: Any) -> None:
+        """A line through the `mean`, with the range from `low` to `high` shaded."""
+        band = band.sort_values(x)
+        self.add(
+            panel,
+            name,
+            legend=False,
+            x=[*band[x], *band[x][::-1]],
+            y=[*band["high"], *band["low"][::-1]],
+            mode="lines",
+            fill="toself",
+            fillcolor=translucent(self._palette.colour(name), 0.16),
+            line={"width": 0},
+            hoverinfo="skip",
+        )
+        hover = f"{chart(name)}<br>%{{x}}: %{{y:.4g}}<extra></extra>"
+        defaults = {"mode": "lines+markers", "hovertemplate": hover}
+        self.add(panel, name, x=band[x].tolist(), y=band["mean"].tolist(), **(defaults | options))
+
+    def key(self, name: str, **options: Any) -> None:
+        """A legend entry that explains a style."""
+        for part in ("line", "marker"):
+            options[part] = {"color": NEUTRAL} | options.get(part, {})
+        self.figure.add_trace(go.Scatter(x=[None], y=[None], name=name, legendrank=2000, **options))
+        self._in_legend.add(name)
+
+    def finish(self, x_title: str = "", y_title: str = "") -> go.Figure:
+        legend_lines = math.ceil(sum(len(name) + 9 for name in self._in_legend) / 130)
+        top = 40 + 24 * legend_lines
+        self.figure.update_layout(
+            height=self._plot_height + top + 55,
+            margin={"l": 10, "r": 10, "t": top, "b": 55},
+            legend={"orientation": "h", "x": 0, "y": 1 + 32 / self._plot_height, "yanchor": "bottom"},
+            showlegend=bool(self._in_legend),
+            hovermode="closest",
+        )
+        self.figure.update_xaxes(title={"text": chart(x_title), "standoff": 6, "font_size": 12}, automargin=True)
+        self.figure.update_yaxes(automargin=True)
+        self.figure.update_yaxes(title={"text": chart(y_title), "font_size": 12}, col=1)
+        return self.figure
+
+
+class RecipeRows(Panels):
+    """Panels in which each recipe is a row, named at the left."""
+
+    def __init__(self, titles: Sequence[str], recipes: Sequence[str], palette: Palette) -> None:
+        super().__init__(titles, palette, 30 + 34 * len(recipes), shared_yaxes=True, horizontal_spacing=0.04)
+        self.row = {recipe: index for index, recipe in enumerate(recipes)}
+        self.figure.update_yaxes(
+            tickvals=list(self.row.values()),
+            ticktext=[chart(name if len(name) < 46 else f"{name[:20]}…{name[-24:]}") for name in recipes],
+            range=[len(recipes) - 0.4, -0.6],
+            zeroline=False,
+            fixedrange=True,
+        )
+        self.figure.update_xaxes(showgrid=True, nticks=6)

@@ -1,0 +1,29 @@
+"""Loss curves."""
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from evalcore.report.escape import chart
+from evalcore.report.figures.base import Panels
+from evalcore.report.palette import Palette
+
+_TERMS = {"loss": "Task loss", "istar": "I-STAR term: 1 − IsoScore*", "cosreg": "CosReg term: mean cosine"}
+
+
+def loss_curves(curves: list[tuple[str, int, pd.DataFrame]], palette: Palette) -> go.Figure:
+    """From each run's recipe, seed and curve. Each objective's term has a panel beside the task's loss."""
+    terms = list(dict.fromkeys(name for *_, curve in curves for name in curve if name not in ("step", "epoch")))
+    panels = Panels([_TERMS.get(term, term) for term in terms], palette)
+    for recipe, seed, curve in curves:
+        for term in (term for term in terms if term in curve):
+            panels.add(
+                terms.index(term),
+                recipe,
+                x=curve["epoch"].tolist(),
+                y=curve[term].rolling(5, min_periods=1).mean().tolist(),
+                mode="lines",
+                line={"width": 1.5},
+                opacity=0.85,
+                hovertemplate=f"{chart(recipe)}, seed {seed}<br>epoch %{{x:.2f}}: %{{y:.4f}}<extra></extra>",
+            )
+    return panels.finish("epoch").update_layout(uirevision="curves")  # keeps the zoom while the curves grow

@@ -1,0 +1,99 @@
+"""A study as the Launch form holds it: every setting as the text that was typed."""
+
+import re
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from evalcore.spec.base import SpecError
+from evalcore.spec.overrides import flatten, nest
+from evalcore.spec.study import Recipe, Study, short_name
+from evalcore.spec.study_file import parse_yaml
+from evalcore.spec.sweep import show
+
+
+def _key() -> str:
+    return uuid.uuid4().hex[:8]
+
+
+@dataclass
+class Settings:
+    values: dict[str, str] = field(default_factory=dict)
+    """By path, such as `istar.weight`. Values with commas between them are a sweep."""
+    per_task: str = ""
+    key: str = field(default_factory=_key)
+    """Starts the keys of its widgets, so that a newly loaded draft gets new ones."""
+
+    @classmethod
+    def of(cls, owner: Study | Recipe) -> "Settings":
+        values = {path: _text(value) for path, value in flatten(owner.training).items()}
+        per_task = yaml.safe_dump(owner.per_task, default_flow_style=None, sort_keys=False) if owner.per_task else ""
+        return cls(values, per_task)
+
+    def fields(self) -> dict[str, Any]:
+        training = {path: _value(path, text) for path, text in self.values.items() if text.strip()}
+        try:
+            return {"training": nest(training), "per_task": parse_yaml(self.per_task)}
+        except SpecError as error:
+            raise SpecError(f"Per-task settings, {error}") from None
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return yaml.safe_dump(value, default_flow_style=True).strip()
+    return ", ".join(map(_text, value)) if isinstance(value, list) else show(value)
+
+
+def _value(path: str, text: str) -> Any:
+    if path == "head_labels":
+        return parse_yaml(text if text.lstrip().startswith("{") else f"{{{text}}}")
+    points = [None if point == "null" else point for point in _items(text)]
+    return points[0] if len(points) == 1 else points
+
+
+def _items(text: str) -> list[str]:
+    return re.findall(r"[^\s,;\[\]]+", text.replace("−", "-"))
+
+
+@dataclass
+class RecipeDraft:
+    name: str = ""
+    models: list[str] = field(default_factory=list)
+    settings: Settings = field(default_factory=Settings)
+
+    def recipes(self) -> list[dict[str, Any]]:
+        """Without a name, each model is a recipe named after it."""
+        if not self.models:
+            raise SpecError("Each recipe needs a model.")
+        if self.name.strip():
+            return [{"name": self.name, "model": self.models, **self.settings.fields()}]
+        short = len(set(map(short_name, self.models))) == len(self.models)
+        return [{"name": "" if short else model, "model": model, **self.settings.fields()} for model in self.models]
+
+
+@dataclass
+class Draft:
+    name: str = "my-study"
+    protocol: str = "amos"
+    tasks: list[str] = field(default_factory=list)
+    seeds: str = "1, 2, 3"
+    reduced: bool = False
+    settings: Settings = field(default_factory=Settings)
+    recipes: list[RecipeDraft] = field(default_factory=lambda: [RecipeDraft()])
+
+    @classmethod
+    def of(cls, study: Study) -> "Draft":
+        recipes = [RecipeDraft(recipe.name, list(recipe.models), Settings.of(recipe)) for recipe in study.recipes]
+        seeds = ", ".join(map(str, study.seeds))
+        return cls(study.name, study.protocol, list(study.tasks), seeds, study.reduced, Settings.of(study), recipes)
+
+    @property
+    def is_begun(self) -> bool:
+        return bool(self.tasks and self.recipes and all(recipe.models for recipe in self.recipes))
+
+    def study(self) -> Study:
+        fields = {"name": self.name, "protocol": self.protocol, "tasks": self.tasks, "reduced": self.reduced}
+        fields |= {"seeds": _items(self.seeds), "recipes": [one for own in self.recipes for one in own.recipes()]}
+        return Study(**fields, **self.settings.fields())

@@ -1,0 +1,134 @@
+"""The Launch page's form, and its check of what the form holds."""
+
+import copy
+import os
+
+import streamlit as st
+
+from evalcore.errors import EvalcoreError
+from evalcore.jobs.plan import Plan, data_folder, make_plan
+from evalcore.spec.protocol import PROTOCOLS
+from evalcore.spec.study import Study
+from evalcore.spec.study_file import PRESET_TITLES, parse_study, preset
+from evalcore.store import studies
+from evalcore.store.pins import Pins, stored
+from evalcore.store.workspace import Workspace
+from evalcore.tasks.catalogue import CATALOGUE
+from evalcore.tasks.text import decode
+from evalcore.ui import show
+from evalcore.ui.draft import Draft, RecipeDraft, Settings
+from evalcore.ui.selection import PROTOCOL_HELP, PROTOCOL_TITLES
+from evalcore.ui.settings_form import recipe_form, settings_form
+
+_STORED = "stored:"
+
+
+def starting_point(workspace: Workspace) -> Draft:
+    """The draft, which outlives a visit to another page."""
+    titles = (
+        PRESET_TITLES | {"empty": "An empty study"} | {_STORED + n: f"Stored: {n}" for n in studies.names(workspace)}
+    )
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        start = st.selectbox(
+            "Start from", list(titles), format_func=titles.__getitem__, key="start", persist_state="session", width=380
+        )
+        with st.popover("Open a study file", icon=":material/upload_file:"):
+            upload = st.file_uploader("A study file", ["yaml", "yml"], max_upload_size=1, label_visibility="collapsed")
+    state = st.session_state
+    if state.get("started_from") != start:
+        state["started_from"] = start
+        if start.startswith(_STORED):
+            study, pins = stored(workspace, start.removeprefix(_STORED))
+            state["draft"], state["data_dir"] = Draft.of(study), pins.data_dir or state.get("data_dir", "")
+        else:
+            state["draft"] = Draft() if start == "empty" else Draft.of(preset(start))
+    if upload and state.get("opened") != upload.file_id:
+        try:
+            state["draft"] = Draft.of(parse_study(decode(upload.getvalue(), upload.name), upload.name))
+            state["opened"] = upload.file_id
+        except EvalcoreError as error:
+            show.alert(str(error))
+    return state["draft"]
+
+
+def study_form(draft: Draft) -> str | None:
+    """Returns the data folder."""
+    key, state = draft.settings.key, st.session_state
+    name, protocol, seeds = st.columns([2, 1, 1])
+    draft.name = name.text_input("Study name", draft.name, key=f"{key}.study")
+    draft.protocol = protocol.selectbox(
+        "Protocol",
+        list(PROTOCOLS),
+        list(PROTOCOLS).index(draft.protocol),
+        format_func=PROTOCOL_TITLES.__getitem__,
+        help=f"It sets the default warm-up and decay. Tables can be read under any protocol later.\n\n{PROTOCOL_HELP}",
+        key=f"{key}.protocol",
+    )
+    draft.seeds = seeds.text_input("Seeds", draft.seeds, key=f"{key}.seeds", help="The seeds themselves, not a count.")
+    tasks, folder = st.columns(2)
+    draft.tasks = tasks.multiselect(
+        "Tasks",
+        list(CATALOGUE),
+        draft.tasks,
+        format_func=lambda task: CATALOGUE[task].task.title,
+        select_all=False,
+        key=f"{key}.tasks",
+    )
+    state["data_dir"] = folder.text_input(
+        "Data folder",
+        state.get("data_dir") or os.environ.get("EVALCORE_DATA_DIR", ""),
+        placeholder="None: download from the hub",
+        help="A folder laid out like GLUE's download, such as `RTE/train.tsv`. A task that it lacks comes from the hub.",
+        key=f"{key}.data_dir",
+    )
+    if draft.reduced:
+        draft.reduced = st.checkbox("Mark every table as reduced", True, key=f"{key}.reduced")
+    return data_folder(state["data_dir"].strip())
+
+
+def training_form(draft: Draft) -> None:
+    always = ("learning_rate", "batch_size", "epochs", "max_length")
+    settings_form(draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "128; SQuAD 384"}, always)
+
+
+def recipes_form(draft: Draft) -> None:
+    inherited = PROTOCOLS[draft.protocol].training | {
+        path: text for path, text in draft.settings.values.items() if text
+    }
+    for recipe in draft.recipes:
+        with st.container(border=True):
+            form, remove = st.columns([22, 1])
+            with form:
+                recipe_form(recipe, inherited)
+            remove.button(
+                "",
+                icon=":material/close:",
+                type="tertiary",
+                help="Remove this recipe",
+                on_click=draft.recipes.remove,
+                args=[recipe],
+                key=f"{recipe.settings.key}.remove",
+            )
+    added = RecipeDraft("", copy.copy(draft.recipes[-1].models) if draft.recipes else [], Settings())
+    st.button("Add a recipe", icon=":material/add:", on_click=draft.recipes.append, args=[added])
+
+
+def check(workspace: Workspace, study: Study, data_dir: str | None) -> Plan:
+    """For the estimate, models and data that were found once are not looked up again. A launch looks afresh."""
+    known: Pins = st.session_state.get("found", Pins())
+    asked = (study.model_dump_json(exclude={"name"}), data_dir)
+    if (refusal := st.session_state.get("refusal")) and refusal[0] == asked:
+        raise refusal[1]
+    try:
+        with st.spinner("Checking the models and the data …"):
+            plan = make_plan(workspace, study, known if known.data_dir == data_dir else Pins(data_dir=data_dir))
+    except EvalcoreError as error:
+        st.session_state["refusal"] = (asked, error)
+        raise
+    st.session_state["found"] = plan.pins
+    return plan
+
+
+def forget_checks() -> None:
+    for name in ("found", "refusal"):
+        st.session_state.pop(name, None)

@@ -1,0 +1,92 @@
+"""The parts of the Runs page that follow a study as it trains."""
+
+import contextlib
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from evalcore.jobs.watch import State
+from evalcore.report import words
+from evalcore.report.figures.curves import loss_curves
+from evalcore.report.palette import Palette
+from evalcore.spec.run import WEIGHTS_FOLDER
+from evalcore.store import files, studies
+from evalcore.store.workspace import Workspace
+from evalcore.ui import show
+
+_FAILURES_SHOWN = 5
+_CURVES_SHOWN = 40
+
+
+def label(run: dict[str, Any], titles: dict[str, str]) -> str:
+    return f"{run['recipe']} on {titles[run['task']]}, seed {run['seed']}"
+
+
+def bars(state: State, titles: dict[str, str], palette: Palette) -> None:
+    if state.active:
+        show.progress("The whole study", state.fraction, f"{state.fraction:.0%}")
+    for run in state.having("running"):
+        left = words.duration(state.ends_in.get(run["run"], 0))
+        aside = f"{run['phase']}{' on ' + run['device'] if run['device'] else ''}, about {left} left"
+        show.progress(label(run, titles), run["fraction"], aside, palette.colour(run["recipe"]))
+    if state.active and not state.having("running"):
+        show.notes("Waiting for a free worker.")
+
+
+def failures(workspace: Workspace, state: State, titles: dict[str, str]) -> None:
+    failed = state.having("failed")
+    for index, run in enumerate(failed[:_FAILURES_SHOWN]):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            show.alert(f"{label(run, titles)} failed. {run['error']}")
+            with st.popover("Log", key=f"log.{index}"):
+                st.code(files.log_tail(workspace, run["run"]) or "The log is empty.", None, height=420)
+    if failed[_FAILURES_SHOWN:]:
+        show.notes(f"{len(failed) - _FAILURES_SHOWN:,} more failed. The table below has their causes.")
+
+
+def curves(workspace: Workspace, runs: list[dict[str, Any]], palette: Palette) -> None:
+    """Those under way first, then the first seeds."""
+    found = []
+    for run in sorted(runs, key=lambda run: (run["status"] != "running", run["seed"]))[:_CURVES_SHOWN]:
+        with contextlib.suppress(files.DamagedRunError):
+            if run["status"] == "done":
+                curve = files.read_table(files.folder(workspace, run["run"], run["result"]), "curve")
+            else:
+                curve = pd.DataFrame(studies.run_details(workspace, run["run"])["curve"])
+            found += [(run["recipe"], run["seed"], curve)] * bool(len(curve))
+    if found:
+        show.chart(loss_curves(found, palette), "loss-curves")
+        limit = f" {_CURVES_SHOWN} of {len(runs):,} runs are drawn." if len(runs) > _CURVES_SHOWN else ""
+        show.notes(f"A line is one run, as the running mean of five points.{limit}")
+    else:
+        show.notes("No run on this task has taken a training step.")
+
+
+def table(state: State, titles: dict[str, str]) -> None:
+    frame = pd.DataFrame(
+        {
+            "Recipe": run["recipe"],
+            "Task": titles[run["task"]],
+            "Seed": run["seed"],
+            "Status": run["status"],
+            "Progress": 1.0 if run["status"] == "done" else run["fraction"],
+            "Seconds": round(run["result"]["seconds"]) if run["result"] else None,
+            "Device": run["device"],
+            "Cause": run["error"],
+        }
+        for run in state.runs
+    )
+    progress = st.column_config.ProgressColumn(min_value=0, max_value=1, format="percent")
+    shown = frame if frame["Cause"].any() else frame.drop(columns="Cause")
+    st.dataframe(shown, hide_index=True, column_config={"Progress": progress}, placeholder="")
+
+
+def details(workspace: Workspace, run: dict[str, Any]) -> None:
+    stored = studies.run_details(workspace, run["run"])
+    log, record = st.tabs(["Log", "Settings and provenance"])
+    log.code(files.log_tail(workspace, run["run"]) or "This run has not started.", None, wrap_lines=True, height=260)
+    result = stored["result"] or {}
+    record.json({"id": run["run"], "settings": stored["spec"]["training"], "result": result}, expanded=2)
+    if result.get("has_weights"):
+        show.notes(f"Its weights are in {files.folder(workspace, run['run'], result) / WEIGHTS_FOLDER}")

@@ -1,0 +1,28 @@
+"""Starting Streamlit on the dashboard, from a checkout or from an installed package."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from evalcore.processes import child_environment, module_command
+from evalcore.store.workspace import Workspace
+
+
+def app_file() -> Path:
+    package = Path(__file__).resolve().parents[1]
+    installed = package / "_dashboard" / "app.py"
+    return installed if installed.exists() else package.parent / "app.py"
+
+
+def serve(workspace: Workspace, data_dir: Path | None, host: str, port: int | None, browser: bool) -> None:
+    """Does not return. Streamlit finds the theme in the `.streamlit` folder beside the app."""
+    environment = child_environment() | {"EVALCORE_WORKSPACE": str(workspace.root)}
+    if data_dir:
+        environment["EVALCORE_DATA_DIR"] = str(data_dir.expanduser().absolute())
+    options = [f"--server.address={host}", "--browser.gatherUsageStats=false"]
+    options += [f"--server.port={port}"] * bool(port) + ["--server.headless=true"] * (not browser)
+    command = module_command("streamlit", "run", str(app_file()), *options)
+    if sys.platform == "win32":
+        sys.exit(subprocess.call(command, env=environment))
+    os.execve(command[0], command, environment)

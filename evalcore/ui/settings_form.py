@@ -1,0 +1,98 @@
+"""The widgets for training settings and recipes. They are drawn from the spec's own fields."""
+
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import streamlit as st
+
+from evalcore.spec.sweep import show
+from evalcore.spec.training import OBJECTIVES, Training
+from evalcore.ui.draft import RecipeDraft, Settings
+
+FIELDS = {name: field for name, field in Training.model_fields.items() if name not in OBJECTIVES} | {
+    f"{objective}.{name}": field for objective, spec in OBJECTIVES.items() for name, field in spec.model_fields.items()
+}
+MODELS = (
+    "google/bert_uncased_L-2_H-128_A-2",
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "distilbert/distilbert-base-uncased",
+    "albert/albert-base-v2",
+    "google-bert/bert-base-uncased",
+    "google-bert/bert-base-cased",
+    "FacebookAI/roberta-base",
+    "answerdotai/ModernBERT-base",
+)
+_TITLES = {
+    "istar.weight": "I-STAR λ",
+    "istar.shrinkage": "I-STAR ζ",
+    "istar.layer": "I-STAR layer",
+    "istar.reference_points": "I-STAR reference points",
+    "cosreg.weight": "CosReg λ",
+    "warmup": "Warm-up",
+    "clip": "Clipping",
+    "layer_decay": "Layer-wise decay",
+}
+
+
+def _title(path: str) -> str:
+    return _TITLES.get(path) or path.replace("_", " ").capitalize()
+
+
+def settings_form(settings: Settings, inherited: Mapping[str, Any], always: Sequence[str] = ()) -> None:
+    """An empty field inherits, and shows in grey what."""
+    fields = st.container()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        added = st.multiselect(
+            "More settings",
+            [path for path in FIELDS if path not in always],
+            [path for path in settings.values if path not in always and path in FIELDS],
+            format_func=_title,
+            placeholder="Add a setting: I-STAR, CosReg, warm-up, row limits, keeping weights …",
+            label_visibility="collapsed",
+            select_all=False,
+            key=f"{settings.key}.added",
+        )
+        with st.popover("Per task" + " •" * bool(settings.per_task.strip()), key=f"{settings.key}.popover"):
+            settings.per_task = st.text_area(
+                "Settings for single tasks, as YAML",
+                settings.per_task,
+                placeholder="rte: {epochs: 5}\nstsb: {learning_rate: [1e-5, 3e-5]}",
+                width=420,
+                key=f"{settings.key}.per_task",
+            )
+    values = {path: text for path, text in settings.values.items() if path not in FIELDS}  # such as istar: null
+    paths = [*always, *added]
+    for start in range(0, len(paths), 4):
+        for column, path in zip(fields.columns(4), paths[start : start + 4], strict=False):
+            with column:
+                values[path] = _field(settings, path, inherited.get(path, FIELDS[path].default))
+    settings.values = values
+
+
+def _field(settings: Settings, path: str, inherited: Any) -> str:
+    field, text = FIELDS[path], settings.values.get(path, "")
+    placeholder = "" if inherited is None else show(inherited)
+    common: dict[str, Any] = {"help": field.description, "key": f"{settings.key}.{path}", "placeholder": placeholder}
+    if field.annotation is bool or typing.get_origin(field.annotation) is typing.Literal:
+        options = list(typing.get_args(field.annotation)) or ["true", "false"]
+        chosen = [option for option in options if option in text.split(", ")]
+        return ", ".join(st.multiselect(_title(path), options, chosen, select_all=False, **common))
+    return st.text_input(_title(path), text, **common)
+
+
+def recipe_form(recipe: RecipeDraft, inherited: Mapping[str, Any]) -> None:
+    key = recipe.settings.key
+    model, name = st.columns([2, 1])
+    recipe.models = model.multiselect(
+        "Model",
+        list(dict.fromkeys([*MODELS, *recipe.models])),
+        recipe.models,
+        accept_new_options=True,
+        select_all=False,
+        placeholder="Pick, or type any hub id or folder",
+        help="Each model is one row of the table. `name@revision` pins a hub revision.",
+        key=f"{key}.models",
+    )
+    recipe.name = name.text_input("Recipe name", recipe.name, placeholder="The model's", key=f"{key}.name")
+    settings_form(recipe.settings, inherited)

@@ -1,0 +1,33 @@
+"""What changed inside, and does it go with the score?"""
+
+import streamlit as st
+
+from evalcore.analysis.geometry import MEASURES
+from evalcore.report.geometry_sentences import geometry_sentence, points_sentence
+from evalcore.store.workspace import Workspace
+from evalcore.ui import choices, geometry_views, selection, shell, show
+
+with shell.title("Geometry"):
+    if st.button("Measure a model", icon=":material/straighten:"):
+        geometry_views.measure_a_model(Workspace.at())
+chosen = selection.select("This page shows how fine-tuning reshapes a model's hidden states.")
+results = chosen.results
+answer = st.container()
+with selection.controls():
+    task = choices.one("task", "Task", {name: results.tasks[name].title for name in results.done["task"]}, width=220)
+    layer_choice = st.container(width=160)
+    tokens = choices.one("tokens", "Points", {"all": "All tokens", "pooled": "Pooled token"}, buttons=True)
+    view = geometry_views.View(selection.read(chosen, sweeps=False, published=False), chosen.palette, task, tokens)
+for problem in results.snapshots(view.runs, list(MEASURES))[1]:
+    show.alert(problem, "warning")
+if view.measures.empty:
+    shell.end()
+with layer_choice:
+    layer = choices.one("layer", "Layer", ["last", *map(str, sorted(view.measures["layer"].unique()))])
+view.layer = None if layer == "last" else int(layer)
+with answer:
+    show.lead(geometry_sentence(view.of_layer, "the last layer" if view.layer is None else f"layer {layer}"))
+
+titles = {name: title for name, (title, _) in geometry_views.VIEWS.items()}
+geometry_views.VIEWS[choices.one("view", "View", titles, buttons=True, label_visibility="collapsed")][1](view)
+show.notes(points_sentence(view.measures, tokens) + " This is a reduced study." * bool(view.runs["reduced"].any()))
