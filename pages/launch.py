@@ -16,6 +16,7 @@ workspace = Workspace.at()
 show.lead("Pick models, tasks and seeds. The runs go on in the background, also after you close this tab.")
 draft = launch_form.starting_point(workspace)
 data_dir = launch_form.study_form(draft)
+about_data = st.container()
 
 st.header("Training", anchor=False)
 st.caption("For every recipe, unless it says otherwise. Several values, as in `1e-5, 3e-5`, are a sweep.")
@@ -24,32 +25,31 @@ launch_form.training_form(draft)
 st.header("Recipes", anchor=False)
 launch_form.recipes_form(draft)
 
-st.divider()
-if not draft.is_begun:
-    shell.end("Pick at least one task, and a model for each recipe.")
-try:
-    study = draft.study()
-    plan = launch_form.check(workspace, study, data_dir)
-except EvalcoreError as error:
-    show.alert(str(error))
-    with st.container(horizontal=True):
-        st.button("Launch", disabled=True, icon=":material/rocket_launch:")
-        st.button("Check again", on_click=launch_form.forget_checks)
-    shell.end()
-
-show.lead(plan_sentence(plan))
-show.notes(*data_notes(plan))
-if study.name in studies.names(workspace) and (dropped := studies.left_out(workspace, study.name, plan.members)):
-    show.alert(
-        f"This replaces the stored study '{study.name}', and takes {dropped:,} of its runs out of its table. "
-        "Give it another name to keep both.",
-        "warning",
-    )
-with st.container(horizontal=True):
-    clicked = st.button("Launch", type="primary", icon=":material/rocket_launch:")
-    st.download_button("Study file", dump_study(study), "study.yaml", icon=":material/download:", on_click="ignore")
-if clicked:
-    with st.spinner("Queueing …"):
-        launch(workspace, make_plan(workspace, study, Pins(data_dir=data_dir)))
-    choices.choose("study", study.name)
-    st.switch_page("pages/runs.py")
+with st.bottom:
+    if not draft.is_begun:
+        shell.end("Pick at least one task, and a model for each recipe.")
+    try:
+        study = draft.study()
+        plan = launch_form.check(workspace, study, data_dir)
+    except EvalcoreError as error:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            show.alert(str(error))
+            st.button("Check again", on_click=launch_form.forget_checks)
+        shell.end()
+    if study.name in studies.names(workspace) and (dropped := studies.left_out(workspace, study.name, plan.members)):
+        show.alert(
+            f"This replaces the stored study '{study.name}', and takes {dropped:,} of its runs out of its table. "
+            "Give it another name to keep both.",
+            "warning",
+        )
+    with st.container(horizontal=True, vertical_alignment="center"):
+        show.lead(plan_sentence(plan))
+        show.download("Study file", dump_study(study), "study.yaml", "application/yaml")
+        clicked = st.button("Launch", type="primary", icon=":material/rocket_launch:")
+    if clicked:
+        with st.spinner("Queueing …"):
+            launch(workspace, make_plan(workspace, study, Pins(data_dir=data_dir)))
+        choices.choose("study", study.name)
+        st.switch_page("pages/runs.py")
+with about_data:
+    show.notes(*data_notes(plan))

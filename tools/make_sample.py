@@ -19,10 +19,12 @@ def phrases(text: str) -> list[str]:
 ASPECTS = phrases("""the plot, the acting, the soundtrack, the ending, the dialogue, the soup, the service, the dessert,
     the room, the view, the breakfast, the screen, the keyboard, the camera, the manual, the lecture, the tour""")
 OPINIONS = (
-    phrases("""dull, awful, a mess, disappointing, painfully slow, forgettable, terrible, a waste of money, clumsy, poor,
-        not good at all, far from great, worse than I feared, bland, annoying, dreadful, never enjoyable, lifeless"""),
-    phrases("""wonderful, excellent, a delight, impressive, beautifully done, memorable, superb, worth every penny, lovely,
-        not bad at all, far from boring, better than I hoped, charming, brilliant, fantastic, never dull, great"""),
+    phrases("""dull, awful, a mess, disappointing, painfully slow, forgettable, terrible, a waste of money, clumsy,
+        poor, not good at all, far from great, worse than I feared, bland, annoying, dreadful, never enjoyable,
+        lifeless"""),
+    phrases("""wonderful, excellent, a delight, impressive, beautifully done, memorable, superb, worth every penny,
+        lovely, not bad at all, far from boring, better than I hoped, charming, brilliant, fantastic, never dull,
+        great"""),
 )
 OPENINGS = ["", "", "Honestly, ", "For me, ", "This time, ", "We agreed that ", "I thought "]
 

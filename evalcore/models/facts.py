@@ -10,6 +10,7 @@ from torch import nn
 from evalcore.errors import EvalcoreError
 from evalcore.models.encoder import AUTO_CLASSES
 from evalcore.models.loading import load_config, load_tokenizer
+from evalcore.models.packing import layer_stack
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
 
 
@@ -37,12 +38,6 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
         parameters=_size(model),
         parameters_per_token=_size(stack) * config.num_hidden_layers // len(stack),
     )
-
-
-def layer_stack(model: nn.Module) -> nn.ModuleList:
-    """The list of a model's layers, whatever its family calls it."""
-    stacks = [module for module in model.modules() if isinstance(module, nn.ModuleList)]
-    return max(stacks, key=_size, default=nn.ModuleList([model]))
 
 
 def _size(module: nn.Module) -> int:

@@ -1,16 +1,23 @@
-"""The forward pass, with little padding."""
+"""The forward pass, with as little padding as the model allows."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from evalcore.models.attention import length_cuts
+from evalcore.models.dropout import use_quick_dropout
 from evalcore.models.inputs import Inputs, Tokens
+from evalcore.models.packing import layer_stack, packed
 from evalcore.spec.training import Training
 from evalcore.tasks.task import Task
+
+Path = Literal["padded", "packed", "trimmed"]
+"""`trimmed` is `packed`, with the last layer finished only for the token that the head reads."""
 
 
 @dataclass(frozen=True)
@@ -28,10 +35,14 @@ class Network(nn.Module):
 
     pooled_position = 0
     """The token of a sequence that the head reads."""
+    sequences_per_item = 1
 
     def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
         super().__init__()
         self.model, self.tokenizer, self.task = model, tokenizer, task
+        self.path: Path = "padded"
+        self._stack = [layer_stack(model)]  # in a list, so that it is not registered as a module twice
+        use_quick_dropout(model)
         embeddings = model.get_input_embeddings().weight.numel()
         total = sum(parameter.numel() for parameter in model.parameters())
         # Every extra pass adds a gradient for each weight, embeddings included. This is that cost, in tokens.
@@ -53,15 +64,19 @@ class Network(nn.Module):
         return per_sequence
 
     def forward(self, sequences: list[Tokens], with_states: bool = False) -> Output:
-        """Sequences of like length are padded together. Outputs and gradients are those of one padded batch."""
+        """On every path, outputs and gradients are those of one padded batch."""
         lengths = np.array([len(sequence.ids) for sequence in sequences])
         order = np.argsort(-lengths, kind="stable")
         # A GPU gains more from one large pass than from less padding.
-        cuts = _cuts(lengths[order], self._pass_cost) if self.device.type == "cpu" and self.training else []
+        on_cpu = self.device.type == "cpu"
+        packs = on_cpu and self.path != "padded"
+        cuts = length_cuts(lengths[order], self._pass_cost) if on_cpu and self.training and not packs else []
+        read = self.pooled_position if self.path == "trimmed" and not with_states else None
         outputs, states = [], []
         for group in np.split(order, cuts):
             inputs = self._pad([sequences[index] for index in group])
-            output, hidden = self.run_padded(inputs, with_states)
+            with packed(self.model, self._stack[0], lengths[group], read) if packs else nullcontext():
+                output, hidden = self.run_padded(inputs, with_states)
             real = inputs["attention_mask"].bool()
             if self.task.kind == "span":
                 output = output.masked_fill(~real[..., None], -torch.inf)
@@ -69,11 +84,12 @@ class Network(nn.Module):
             outputs.append(output)
             if with_states:
                 rows = real.flatten().nonzero()[:, 0]
-                states.append([layer.flatten(0, 1).index_select(0, rows) for layer in hidden])
+                flat = [layer.flatten(0, 1) for layer in hidden]
+                states.append([layer if len(layer) == len(rows) else layer.index_select(0, rows) for layer in flat])
         back = np.argsort(order)
         return Output(
             logits=self.finish(torch.cat(outputs)[torch.from_numpy(back)]).float(),
-            states=[torch.cat(layer) for layer in zip(*states, strict=True)],
+            states=[torch.cat(layer) if cuts else layer[0] for layer in zip(*states, strict=True)],
             starts=(np.cumsum(lengths[order]) - lengths[order])[back],
         )
 
@@ -86,12 +102,3 @@ class Network(nn.Module):
             arrays["token_type_ids"] = np.zeros(real.shape, np.int64)
             arrays["token_type_ids"][real] = np.concatenate(types)
         return {name: torch.from_numpy(array).long().to(self.device) for name, array in arrays.items()}
-
-
-def _cuts(lengths: np.ndarray, pass_cost: float) -> list[int]:
-    """Where to split falling lengths, for as long as a split saves more padding than another pass costs."""
-    saved = (lengths[0] - lengths) * np.arange(len(lengths), 0, -1)
-    cut = int(saved.argmax())
-    if saved[cut] <= pass_cost:
-        return []
-    return [*_cuts(lengths[:cut], pass_cost), cut, *(cut + later for later in _cuts(lengths[cut:], pass_cost))]

@@ -49,7 +49,7 @@ def points_sentence(snapshots: pd.DataFrame, tokens: str) -> str:
     amount = f"{low:,}" if low == high else f"{low:,} to {high:,}"
     what = "tokens" if tokens == "all" else "pooled tokens"
     return (
-        f"Measured on {amount} {what} of a fixed sample of the validation split, the same for every run of a tokenizer. "
+        f"Measured on {amount} {what} of a fixed sample of the validation split, the same in every run of a model. "
         "With fewer points than dimensions, IsoScore and effective rank come out low."
     )
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 import torch
 from torch import nn
 
-from evalcore.models.facts import layer_stack
+from evalcore.models.packing import layer_stack
 from evalcore.spec.training import Training
 
 

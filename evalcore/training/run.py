@@ -44,7 +44,7 @@ def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, dev
     log.info("Settings: %s", settings.identity())
 
     report(Progress("loading", 0))
-    network = build_network(spec).to(compute.device)
+    network = build_network(spec, compute.device)
     rows = select_rows(spec)
     fingerprints = {split: fingerprint(frame) for split, frame in rows.items()}
     inputs = {split: _encode(network, spec, frame, fingerprints[split]) for split, frame in rows.items()}
@@ -107,7 +107,7 @@ def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, dev
         objectives={objective.name: objective.weight for objective in objectives},
         has_weights=settings.keep_weights,
         seconds=time.perf_counter() - started,
-        provenance=_provenance(spec, compute, rows, inputs),
+        provenance=_provenance(spec, compute, rows, inputs) | {"path": network.path},
     )
     (folder / SPEC_FILE).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
     (folder / RESULT_FILE).write_text(result.model_dump_json(indent=1), encoding="utf-8")

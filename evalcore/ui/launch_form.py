@@ -78,7 +78,7 @@ def study_form(draft: Draft) -> str | None:
         "Data folder",
         state.get("data_dir") or os.environ.get("EVALCORE_DATA_DIR", ""),
         placeholder="None: download from the hub",
-        help="A folder laid out like GLUE's download, such as `RTE/train.tsv`. A task that it lacks comes from the hub.",
+        help="A folder laid out like GLUE's download, as in `RTE/train.tsv`. A task that it lacks comes from the hub.",
         key=f"{key}.data_dir",
     )
     if draft.reduced:

@@ -9,6 +9,7 @@ import streamlit as st
 from evalcore.spec.sweep import show
 from evalcore.spec.training import OBJECTIVES, Training
 from evalcore.ui.draft import RecipeDraft, Settings
+from evalcore.ui.show import notes
 
 FIELDS = {name: field for name, field in Training.model_fields.items() if name not in OBJECTIVES} | {
     f"{objective}.{name}": field for objective, spec in OBJECTIVES.items() for name, field in spec.model_fields.items()
@@ -42,18 +43,18 @@ def _title(path: str) -> str:
 def settings_form(settings: Settings, inherited: Mapping[str, Any], always: Sequence[str] = ()) -> None:
     """An empty field inherits, and shows in grey what."""
     fields = st.container()
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        added = st.multiselect(
-            "More settings",
+    with st.container(horizontal=True):
+        added = st.popover("More settings", type="tertiary", key=f"{settings.key}.more").multiselect(
+            "Settings to show",
             [path for path in FIELDS if path not in always],
             [path for path in settings.values if path not in always and path in FIELDS],
             format_func=_title,
-            placeholder="Add a setting: I-STAR, CosReg, warm-up, row limits, keeping weights …",
-            label_visibility="collapsed",
+            placeholder="I-STAR, CosReg, warm-up, row limits, keeping weights …",
+            width=460,
             select_all=False,
             key=f"{settings.key}.added",
         )
-        with st.popover("Per task" + " •" * bool(settings.per_task.strip()), key=f"{settings.key}.popover"):
+        with st.popover("Per task", type="tertiary", key=f"{settings.key}.popover"):
             settings.per_task = st.text_area(
                 "Settings for single tasks, as YAML",
                 settings.per_task,
@@ -61,6 +62,8 @@ def settings_form(settings: Settings, inherited: Mapping[str, Any], always: Sequ
                 width=420,
                 key=f"{settings.key}.per_task",
             )
+    if settings.per_task.strip():
+        notes("Per task: " + "; ".join(line.strip() for line in settings.per_task.strip().splitlines()))
     values = {path: text for path, text in settings.values.items() if path not in FIELDS}  # such as istar: null
     paths = [*always, *added]
     for start in range(0, len(paths), 4):

@@ -10,7 +10,8 @@ import streamlit as st
 from evalcore.report import html_table
 
 STYLE = """
-[data-testid="stMainBlockContainer"] { max-width: 1280px; padding: 3.2rem 2.5rem 5rem; }
+[data-testid="stMainBlockContainer"] { max-width: 1280px; padding: 3.9rem 2.5rem 3rem; }
+[data-testid="stBottomBlockContainer"] { max-width: 1280px; padding: 0.9rem 2.5rem; border-top: 1px solid #8884; }
 .ec-lead { font-size: 1.15rem; line-height: 1.5; margin: 0; overflow-wrap: anywhere; }
 .ec-alert { padding: 0.7rem 1rem; border-radius: 0.5rem; white-space: pre-wrap; overflow-wrap: anywhere; }
 .ec-error { background: #D55E0022; border-left: 4px solid #D55E00; }

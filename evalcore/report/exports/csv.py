@@ -10,7 +10,7 @@ from evalcore.report.sheet import Sheet
 
 
 def to_frame(sheet: Sheet) -> pd.DataFrame:
-    """A row per recipe, unrounded. Beside each figure stand its `sd`, `seeds`, verdict and `notes`, where it has them."""
+    """A row per recipe, unrounded. Beside each figure stand its `sd`, `seeds`, verdict and `notes`, if any."""
     table = sheet.table
     columns: dict[str, list[Any]] = {"recipe": [row.name for row in table.rows]}
     for heading in table.headings:

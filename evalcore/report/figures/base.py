@@ -68,7 +68,7 @@ class Panels:
         """A legend entry that explains a style."""
         for part in ("line", "marker"):
             options[part] = {"color": NEUTRAL} | options.get(part, {})
-        self.figure.add_trace(go.Scatter(x=[None], y=[None], name=name, legendrank=2000, **options))
+        self.figure.add_trace(go.Scatter(x=[None], y=[None], name=name, legendgroup=name, legendrank=2000, **options))
         self._in_legend.add(name)
 
     def finish(self, x_title: str = "", y_title: str = "") -> go.Figure:
@@ -91,7 +91,7 @@ class RecipeRows(Panels):
     """Panels in which each recipe is a row, named at the left."""
 
     def __init__(self, titles: Sequence[str], recipes: Sequence[str], palette: Palette) -> None:
-        super().__init__(titles, palette, 30 + 34 * len(recipes), shared_yaxes=True, horizontal_spacing=0.04)
+        super().__init__(titles, palette, max(40 + 34 * len(recipes), 130), shared_yaxes=True, horizontal_spacing=0.04)
         self.row = {recipe: index for index, recipe in enumerate(recipes)}
         self.figure.update_yaxes(
             tickvals=list(self.row.values()),

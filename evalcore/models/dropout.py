@@ -1,0 +1,43 @@
+"""Dropout for the CPU, where torch's own spends a tenth of a step on drawing random numbers."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_LEVELS = 2**16
+
+
+def dropout(states: Tensor, p: float) -> Tensor:
+    """16 random bits decide each value. Their seed comes from torch, which thus stays the one source of chance."""
+    dropped = round(p * _LEVELS)
+    if states.device.type != "cpu" or not 0 < dropped < _LEVELS:
+        return nn.functional.dropout(states, p)
+    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((states.numel() + 3) // 4)
+    kept = torch.from_numpy((bits.view(np.uint16)[: states.numel()] >= dropped).view(np.uint8))
+    return _Masked.apply(states, kept.view(states.shape), _LEVELS / (_LEVELS - dropped))
+
+
+class _Masked(torch.autograd.Function):
+    """Keeps its mask as bytes, and scales apart from it: half precision would round the scale."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, kept: Tensor, scale: float) -> Tensor:
+        context.kept, context.scale = kept, scale
+        return kept.to(states.dtype).mul_(states).mul_(scale)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        return context.kept.to(gradient.dtype).mul_(gradient).mul_(context.scale), None, None
+
+
+class _Dropout(nn.Dropout):
+    def forward(self, states: Tensor) -> Tensor:
+        return dropout(states, self.p) if self.training else states
+
+
+def use_quick_dropout(model: nn.Module) -> None:
+    for module in model.modules():
+        if type(module) is nn.Dropout:
+            module.__class__ = _Dropout

@@ -1,0 +1,135 @@
+"""A real server and a real Chromium."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import until
+
+expect.set_options(timeout=120_000)
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@contextmanager
+def chromium():
+    """The machine's own, else the one that `playwright install chromium` fetched."""
+    path = os.environ.get("EVALCORE_CHROMIUM") or shutil.which("chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def server(command=(sys.executable, "-m", "evalcore", "ui", "--no-browser", "--port"), **options):
+    """Yields the address and the process. The port is added to the command."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    process = subprocess.Popen([*command, str(port)], **options)
+
+    def answers():
+        assert process.poll() is None, "The server stopped."
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        until(answers)
+        yield f"http://127.0.0.1:{port}", process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def open_page(browser, url, scheme="light", height=1400):
+    page = browser.new_page(viewport={"width": 1400, "height": height}, color_scheme=scheme)
+    page.set_default_timeout(120_000)
+    page.goto(url)
+    expect(page.locator("h1")).to_be_visible()
+    settle(page)
+    return page
+
+
+def settle(page):
+    """Waits until the page's script has run and stays at rest, and checks that it raised nothing."""
+    for _ in range(2):
+        page.wait_for_timeout(350)
+        expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    assert page.get_by_test_id("stException").all_inner_texts() == []
+
+
+def go(page, title):
+    page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
+    expect(page.locator("h1")).to_have_text(title)
+    settle(page)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).or_(page.get_by_role("radio", name=name)).first.click()
+    settle(page)
+
+
+def widget(scope, label, index=0):
+    page = getattr(scope, "page", scope)
+    labelled = page.get_by_test_id("stWidgetLabel").get_by_text(label, exact=True)
+    kinds = '[data-testid="stSelectbox"], [data-testid="stMultiSelect"], [data-testid="stTextInput"]'
+    return scope.locator(kinds).filter(has=labelled).nth(index).locator("input").first
+
+
+def fill(page, label, text, index=0):
+    field = widget(page, label, index)
+    field.fill(text)
+    field.press("Enter")
+    settle(page)
+
+
+def pick(page, label, option, index=0):
+    field = widget(page, label, index)
+    field.click()
+    field.fill(option)
+    page.get_by_role("option", name=option).first.click()
+    page.locator("h1").hover(force=True)
+    if page.get_by_role("listbox").count():
+        page.keyboard.press("Escape")
+    settle(page)
+
+
+def lead(page):
+    return page.locator(".ec-lead").last
+
+
+def traces(page, key):
+    """What a chart draws, as Plotly holds it in the browser."""
+    chart = page.locator(f".st-key-{key} .js-plotly-plot")
+    expect(chart.locator(".trace").first).to_be_attached()
+    return chart.evaluate("plot => plot.data")
+
+
+def table(page, name="results"):
+    rows = page.locator(f".ec-{name} tbody tr").all()
+    return {row.locator("th").text_content(): row.locator("td").all_text_contents() for row in rows}
+
+
+def download(page, label):
+    with page.expect_download() as started:
+        page.get_by_test_id("stDownloadButton").get_by_role("button", name=label).first.click()
+    return started.value.path().read_text(encoding="utf-8-sig")
+
+
+def set_more(page, label, text, owner=0, index=0):
+    """Shows one of the further settings and fills it in. Owner 0 is the study, and the recipes follow."""
+    page.get_by_role("button", name="More settings").nth(owner).click()
+    pick(page, "Settings to show", label, -1)
+    page.locator("h1").click()
+    fill(page, label, text, index)
+
+
+def launch(page, runs):
+    expect(lead(page)).to_contain_text(f"{runs} run")
+    press(page, "rocket_launch Launch")
+    expect(page.locator("h1")).to_have_text("Runs")

@@ -1,0 +1,64 @@
+import os
+from functools import cache
+
+import pytest
+
+# Tests run side by side, one core each.
+os.environ.setdefault("EVALCORE_THREADS", "1")
+os.environ.setdefault("EVALCORE_WORKERS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", os.environ["EVALCORE_THREADS"])
+os.environ.pop("EVALCORE_DATA_DIR", None)
+
+from evalcore.store.workspace import Workspace
+from tests.support import DATA, FAMILIES, stop_processes
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if not DATA.is_dir():
+        pytest.skip(f"The real data is not in {DATA}.")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch, shared_cache):
+    place = Workspace.at(tmp_path / "workspace")
+    place.cache.symlink_to(shared_cache)  # so that a model is probed once, not in every test
+    monkeypatch.setenv("EVALCORE_WORKSPACE", str(place.root))
+    yield place
+    stop_processes(place)
+
+
+@pytest.fixture(autouse=True)
+def _never_the_real_workspace(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVALCORE_WORKSPACE", str(tmp_path / "workspace"))
+
+
+@pytest.fixture(scope="session")
+def shrunken(tmp_path_factory):
+    """A family's real architecture and tokenizer, with small random weights, saved as a folder."""
+    import torch
+    import transformers
+
+    @cache
+    def build(family):
+        config = transformers.AutoConfig.from_pretrained(FAMILIES[family])
+        sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+        sizes |= {"intermediate_size": 64, "hidden_dim": 64, "embedding_size": 16}
+        for name, size in sizes.items():
+            if hasattr(config, name):
+                setattr(config, name, size)
+        if getattr(config, "layer_types", None):
+            config.layer_types = config.layer_types[:2]
+        torch.manual_seed(0)
+        folder = tmp_path_factory.mktemp(family)
+        transformers.AutoModel.from_config(config).save_pretrained(folder)
+        transformers.AutoTokenizer.from_pretrained(FAMILIES[family]).save_pretrained(folder)
+        return folder
+
+    return build

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from evalcore.errors import EvalcoreError
+from evalcore.models.build import build_network
+from evalcore.models.facts import inspect_checkpoint
+from evalcore.training.loop import task_loss
+from tests.support import FAMILIES, TINY, checkpoint, make_spec, small_dataset
+
+
+def without_dropout(network):
+    for module in network.modules():
+        for name in ("p", "dropout_prob", "attention_dropout"):
+            if isinstance(getattr(module, name, None), float):
+                setattr(module, name, 0.0)
+    return network.train()
+
+
+@pytest.mark.parametrize("task", ["sample_entailment", "sample_similarity"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_loss_and_gradients_equal_the_stock_padded_models(shrunken, tmp_path, family, task):
+    spec = make_spec(small_dataset(tmp_path, task), shrunken(family))
+    network, rows = without_dropout(build_network(spec)), spec.data.read("train")
+    rows.loc[:3, "text"] *= 6  # lengths far enough apart that the batch is split
+    network._pass_cost = 10
+    inputs = network.encode(rows, spec.training)
+    targets = torch.tensor(inputs.targets)
+    ours = task_loss(spec.data.task.kind, network(inputs.batch(np.arange(32))).logits, targets)
+    padded = network.tokenizer(
+        list(rows["text"]), list(rows["text2"]), padding=True, truncation=True, max_length=128, return_tensors="pt"
+    )
+    stock = network.model(**padded, labels=targets).loss
+    torch.testing.assert_close(ours, stock)
+    gradients = [torch.autograd.grad(loss, list(network.parameters())) for loss in (ours, stock)]
+    torch.testing.assert_close(*gradients, atol=2e-5, rtol=1e-3)
+
+
+def test_text_that_spells_a_special_token_stays_text(tmp_path):
+    spec = make_spec(small_dataset(tmp_path))
+    network = build_network(spec)
+    rows = spec.data.read("train")[:1].assign(text="a [SEP] b [PAD]")
+    ids = network.encode(rows, spec.training).item(0)[0].ids.tolist()
+    assert ids.count(network.tokenizer.sep_token_id) == 1
+    assert network.tokenizer.pad_token_id not in ids
+
+
+def test_the_share_of_truncated_inputs_is_exact(tmp_path):
+    spec = make_spec(small_dataset(tmp_path), max_length=8)
+    rows = spec.data.read("train")[:4].assign(text=["a " * count for count in (5, 6, 7, 20)])
+    inputs = build_network(spec).encode(rows, spec.training)
+    assert (inputs.lengths.tolist(), inputs.truncated) == ([7, 8, 8, 8], 0.5)
+
+
+def test_a_head_trained_on_another_task_is_drawn_anew(tmp_path):
+    stock = transformers.AutoModelForSequenceClassification.from_pretrained(TINY)
+    torch.nn.init.constant_(stock.classifier.weight, 7)
+    stock.save_pretrained(tmp_path / "tuned")
+    transformers.AutoTokenizer.from_pretrained(TINY).save_pretrained(tmp_path / "tuned")
+    data = small_dataset(tmp_path)
+    one, two = (build_network(make_spec(data, tmp_path / "tuned", seed)).model for seed in (1, 2))
+    assert one.classifier.weight.abs().max() < 1
+    assert not torch.equal(one.classifier.weight, two.classifier.weight)
+    assert torch.equal(one.bert.pooler.dense.weight, stock.bert.pooler.dense.weight)
+
+
+def test_a_folder_without_its_tokenizer_is_refused(tmp_path):
+    transformers.AutoModel.from_pretrained(TINY).save_pretrained(tmp_path)
+    with pytest.raises(EvalcoreError, match="no tokenizer files"):
+        inspect_checkpoint(checkpoint(str(tmp_path)))
+
+
+def test_roberta_has_two_positions_fewer_than_its_table(shrunken):
+    assert inspect_checkpoint(checkpoint(str(shrunken("roberta")))).max_length == 512

@@ -1,0 +1,163 @@
+"""The hub path, through the real `datasets` library, against a stand-in for the hub on loopback."""
+
+import hashlib
+import io
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import pandas as pd
+import pytest
+import yaml
+
+from evalcore import Study, launch
+from evalcore.errors import EvalcoreError
+from evalcore.store import queue, studies
+from evalcore.tasks.catalogue import find
+from evalcore.tasks.sources import load
+from tests.support import TINY, questions
+
+COMMIT = "c" * 40
+
+
+def parquet(**columns):
+    content = io.BytesIO()
+    pd.DataFrame(columns).to_parquet(content)
+    return content.getvalue()
+
+
+def repository(configs):
+    """The files of a data set as the hub keeps it: Parquet, and a card that maps splits to it."""
+    files, card = {}, []
+    for name, splits in configs.items():
+        card.append({"config_name": name, "data_files": [{"split": s, "path": f"{name}/{s}-*"} for s in splits]})
+        files |= {f"{name}/{split}-00000-of-00001.parquet": content for split, content in splits.items()}
+    return files | {"README.md": f"---\n{yaml.safe_dump({'configs': card})}---\n".encode()}
+
+
+def pairs(labels, names=("sentence1", "sentence2")):
+    texts = {name: [f"{name} {index}" for index in range(len(labels))] for name in names}
+    return parquet(**texts, label=labels, idx=range(len(labels)))
+
+
+def scores(*values):
+    return pairs(pd.Series(values, dtype="float32"))
+
+
+def nli(*labels):
+    return pairs(labels, ("premise", "hypothesis"))
+
+
+def squad(count):
+    asked, contexts, answers, starts = zip(*questions(count), strict=True)
+    gold = [{"text": own, "answer_start": at} for own, at in zip(answers, starts, strict=True)]
+    return parquet(question=asked, context=contexts, answers=gold)
+
+
+def sst5(*labels):
+    return "".join(json.dumps({"text": "so", "label": label, "label_text": "x"}) + "\n" for label in labels).encode()
+
+
+REPOSITORIES = {
+    "nyu-mll/glue": repository(
+        {
+            "stsb": {"train": scores(3.8, 0.2), "validation": scores(4.75, 1.333), "test": scores(-1, -1)},
+            "mnli": {
+                "train": nli(0, 1, 2),
+                "validation_matched": nli(2, 2),
+                "validation_mismatched": nli(1),
+                "test_matched": nli(-1),
+            },
+        }
+    ),
+    "rajpurkar/squad_v2": repository({"squad_v2": {"train": squad(6), "validation": squad(3)}}),
+    "SetFit/sst5": {"README.md": b"SST-5", "train.jsonl": sst5(0, 4), "dev.jsonl": sst5(2), "test.jsonl": sst5(3, 1)},
+}
+
+
+class Hub(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def reply(self, content, status=200, **headers):
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(content), "X-Repo-Commit": COMMIT, **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(content)
+
+    def answer(self):
+        url = urlsplit(self.path)
+        parts = unquote(url.path).strip("/").removeprefix("api/").split("/")
+        name, action, path = "/".join(parts[1:3]), "".join(parts[3:4]), "/".join(parts[5:])
+        if parts[0] != "datasets" or (files := self.server.repositories.get(name)) is None:
+            return self.reply({"error": "no repository"}, 404, X_Error_Code="RepoNotFound")
+        entries = [{"type": "file", "path": file, "size": len(own), "oid": "0"} for file, own in files.items()]
+        entries += [{"type": "directory", "path": d, "oid": "0"} for d in {f.rpartition("/")[0] for f in files} if d]
+        if action in ("", "revision"):
+            return self.reply({"id": name, "sha": COMMIT, "siblings": [{"rfilename": file} for file in files]})
+        if action == "resolve" and path in files:
+            return self.reply(files[path], ETag=f'"{hashlib.sha1(files[path]).hexdigest()}"')
+        if action == "paths-info":
+            asked = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
+            return self.reply([entry for entry in entries if entry["path"] in asked])
+        if action == "tree":
+            inside = [entry for entry in entries if not path or entry["path"].startswith(f"{path}/")]
+            recursive = "recursive=true" in url.query.lower()
+            if inside:
+                return self.reply([e for e in inside if recursive or e["path"].rpartition("/")[0] == path])
+        return self.reply({"error": "no entry"}, 404, X_Error_Code="EntryNotFound")
+
+    do_GET = do_HEAD = do_POST = answer
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    server.repositories = REPOSITORIES
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    address = f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setenv("HF_ENDPOINT", address)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+    monkeypatch.setenv("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+    # The library's few other addresses, such as the data set viewer's, end at the stand-in too.
+    for scheme in ("https_proxy", "HTTPS_PROXY"):
+        monkeypatch.setenv(scheme, address)
+    yield server
+    server.shutdown()
+
+
+def test_scores_come_back_as_published_and_unlabelled_test_rows_stay_out(hub, tmp_path):
+    data = load("stsb", None, tmp_path)
+    assert (data.source, data.rows) == ("hub: nyu-mll/glue", {"train": 2, "validation": 2})
+    assert data.read("validation")["label"].tolist() == [4.75, 1.333]
+
+
+def test_mnli_has_both_validation_splits_and_the_identity_that_a_folder_gives(hub, tmp_path):
+    entry = find("mnli")
+    (tmp_path / "MNLI").mkdir()
+    for file, labels in zip(entry.folder.files.values(), ([0, 1, 2], [2, 2], [1]), strict=True):
+        lines = [f"premise {i}\thypothesis {i}\t{entry.task.labels[label]}\n" for i, label in enumerate(labels)]
+        (tmp_path / "MNLI" / file).write_text("".join(["sentence1\tsentence2\tgold_label\n", *lines]))
+    data = load("mnli", None, tmp_path)
+    assert data.rows == {"train": 3, "validation": 2, "mismatched": 1}
+    assert data.fingerprint == load("mnli", tmp_path, tmp_path).fingerprint
+
+
+def test_squad_keeps_its_unanswerable_questions(hub, tmp_path):
+    rows = load("squad_v2", None, tmp_path).read("validation")
+    assert [list(answers) for answers in rows["answers"]] == [[], ["Lima"], ["Oslo"]]
+
+
+def test_sst5_comes_from_json_lines(hub, tmp_path):
+    assert load("sst5", None, tmp_path).read("test")["label"].tolist() == [3, 1]
+
+
+def test_with_neither_source_nothing_is_queued(hub, workspace):
+    hub.repositories = {}
+    with pytest.raises(EvalcoreError, match=r"No data for RTE: no data folder is set.*RTE/train\.tsv.*--data-dir"):
+        launch(Study(name="s", tasks=["rte"], recipes=[TINY]))
+    assert (studies.names(workspace), queue.backlog(workspace)) == ([], [])

@@ -1,0 +1,91 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn import metrics as sk
+from transformers.data.metrics import squad_metrics
+
+from evalcore.tasks.catalogue import find
+from evalcore.tasks.metrics import collapsed, score
+from evalcore.tasks.span_metrics import answer_scores
+from evalcore.tasks.squad_file import read_squad
+
+
+def frame(labels, predictions):
+    return pd.DataFrame({"label": labels, "prediction": predictions})
+
+
+@pytest.mark.parametrize(("name", "classes"), [("cola", 2), ("mnli", 3), ("sst5", 5)])
+def test_classification_agrees_with_scikit_learn(name, classes):
+    random = np.random.RandomState(0)
+    gold = random.randint(classes, size=500)
+    said = np.where(random.rand(500) < 0.5, gold, random.randint(classes, size=500))
+    expected = {
+        "accuracy": sk.accuracy_score(gold, said),
+        "matthews": sk.matthews_corrcoef(gold, said),
+        "macro_f1": sk.f1_score(gold, said, average="macro"),
+    } | ({"f1": sk.f1_score(gold, said)} if classes == 2 else {})
+    assert score(find(name).task, frame(gold, said)) == pytest.approx({k: 100 * v for k, v in expected.items()})
+
+
+def test_regression_agrees_with_scipy_also_below_zero():
+    random = np.random.RandomState(0)
+    gold = random.randint(26, size=300) / 5
+    said = (random.randn(300) - gold).astype(np.float32)
+    expected = {"spearman": 100 * stats.spearmanr(gold, said)[0], "pearson": 100 * stats.pearsonr(gold, said)[0]}
+    assert score(find("stsb").task, frame(gold, said)) == pytest.approx(expected)
+    assert expected["pearson"] < 0
+
+
+@pytest.mark.parametrize(("name", "metric"), [("cola", "matthews"), ("stsb", "spearman"), ("stsb", "pearson")])
+def test_an_undefined_score_is_zero_and_collapsed(name, metric):
+    constant = frame([0, 1, 1, 0], [1.0] * 4 if name == "stsb" else [1] * 4)
+    assert score(find(name).task, constant)[metric] == 0
+    assert collapsed(find(name).task, constant)
+
+
+def test_no_better_than_the_commonest_label_is_collapsed():
+    task = find("rte").task
+    assert collapsed(task, frame([0, 0, 0, 1, 1], [0, 0, 1, 1, 0]))
+    assert not collapsed(task, frame([0, 0, 0, 1, 1], [0, 0, 0, 1, 0]))
+
+
+def test_span_scores_agree_with_transformers_on_real_answers(data_dir):
+    rows = read_squad(data_dir / "SQuAD" / "dev-v2.0.json", find("squad_v2").task)
+    random = np.random.RandomState(0)
+    starts = rows["label"].clip(lower=0) + random.choice([0, 0, -4], len(rows))
+    said = [text[max(at, 0) :][: random.randint(30)] for text, at in zip(rows["text2"], starts, strict=True)]
+    golds = [[text for text in own if squad_metrics.normalize_answer(text)] or [""] for own in rows["answers"]]
+    expected = [
+        [
+            max(measure(gold, answer) for gold in own)
+            for measure in (squad_metrics.compute_exact, squad_metrics.compute_f1)
+        ]
+        for answer, own in zip(said, golds, strict=True)
+    ]
+    found = answer_scores(said, rows["answers"], unanswerable=True)
+    np.testing.assert_allclose(found, expected)
+    assert 0 < found[:, 0].mean() < found[:, 1].mean() < 1
+
+
+def test_squad_2_has_its_parts_and_a_tuned_threshold_apart():
+    predictions = pd.DataFrame(
+        {
+            "answers": [["The Nile"], ["red car"], [], []],
+            "span": ["nile!", "car", "x", "y"],
+            "prediction": ["nile!", "car", "x", ""],
+            "null_margin": [-3.0, -2.0, -1.0, 1.0],
+        }
+    )
+    assert score(find("squad_v2").task, predictions) == pytest.approx(
+        {
+            "em": 50,
+            "f1": 100 * (2 + 2 / 3) / 4,
+            "answerable_em": 50,
+            "answerable_f1": 100 * (1 + 2 / 3) / 2,
+            "unanswerable_em": 50,
+            "unanswerable_f1": 50,
+            "tuned_em": 75,
+            "tuned_f1": 100 * (3 + 2 / 3) / 4,
+        }
+    )
