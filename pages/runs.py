@@ -37,10 +37,8 @@ def progress() -> None:
 def curves_and_table(task: str) -> None:
     state = look(workspace, name, results=True)
     if not task:
-        latest = max(state.runs, key=lambda run: run["started"] or 0)
-        task = latest["task"] if latest["task"] in titles else study.tasks[0]
-        show.notes(f"Showing {titles[task]}.")
-    run_views.curves(workspace, [run for run in state.runs if run["task"] == task and run["started"]], palette)
+        task = run_views.latest_task(state)
+    run_views.curves(workspace, [run for run in state.runs if run["task"] == task], titles[task], palette)
     st.header("Every run", anchor=False)
     run_views.table(state, titles)
 

@@ -45,9 +45,13 @@ def failures(workspace: Workspace, state: State, titles: dict[str, str]) -> None
         show.notes(f"{len(failed) - _FAILURES_SHOWN:,} more failed. The table below has their causes.")
 
 
-def curves(workspace: Workspace, runs: list[dict[str, Any]], palette: Palette) -> None:
+def latest_task(state: State) -> str:
+    return max(state.runs, key=lambda run: (run["fraction"] > 0, run["started"] or 0))["task"]
+
+
+def curves(workspace: Workspace, runs: list[dict[str, Any]], task: str, palette: Palette) -> None:
     """Those under way first, then the first seeds."""
-    found = []
+    found, runs = [], [run for run in runs if run["started"]]
     for run in sorted(runs, key=lambda run: (run["status"] != "running", run["seed"]))[:_CURVES_SHOWN]:
         with contextlib.suppress(files.DamagedRunError):
             if run["status"] == "done":
@@ -56,11 +60,11 @@ def curves(workspace: Workspace, runs: list[dict[str, Any]], palette: Palette) -
                 curve = pd.DataFrame(studies.run_details(workspace, run["run"])["curve"])
             found += [(run["recipe"], run["seed"], curve)] * bool(len(curve))
     if found:
-        show.chart(loss_curves(found, palette), "loss-curves")
+        show.chart(loss_curves(found, task, palette), "loss-curves")
         limit = f" {_CURVES_SHOWN} of {len(runs):,} runs are drawn." if len(runs) > _CURVES_SHOWN else ""
         show.notes(f"A line is one run, as the running mean of five points.{limit}")
     else:
-        show.notes("No run on this task has taken a training step.")
+        show.notes(f"No run on {task} has taken a training step.")
 
 
 def table(state: State, titles: dict[str, str]) -> None:
@@ -70,14 +74,14 @@ def table(state: State, titles: dict[str, str]) -> None:
             "Task": titles[run["task"]],
             "Seed": run["seed"],
             "Status": run["status"],
-            "Progress": 1.0 if run["status"] == "done" else run["fraction"],
+            "Progress": 100 if run["status"] == "done" else int(100 * run["fraction"]),
             "Seconds": round(run["result"]["seconds"]) if run["result"] else None,
             "Device": run["device"],
             "Cause": run["error"],
         }
         for run in state.runs
     )
-    progress = st.column_config.ProgressColumn(min_value=0, max_value=1, format="percent")
+    progress = st.column_config.ProgressColumn(min_value=0, max_value=100, format="%d%%")
     shown = frame if frame["Cause"].any() else frame.drop(columns="Cause")
     st.dataframe(shown, hide_index=True, column_config={"Progress": progress}, placeholder="")
 

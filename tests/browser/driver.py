@@ -131,5 +131,5 @@ def set_more(page, label, text, owner=0, index=0):
 
 def launch(page, runs):
     expect(lead(page)).to_contain_text(f"{runs} run")
-    press(page, "rocket_launch Launch")
+    press(page, "Launch")
     expect(page.locator("h1")).to_have_text("Runs")

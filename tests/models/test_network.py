@@ -4,7 +4,9 @@ import torch
 import transformers
 
 from evalcore.errors import EvalcoreError
+from evalcore.models.attention import PackedAttention
 from evalcore.models.build import build_network
+from evalcore.models.dropout import dropout
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.training.loop import task_loss
 from tests.support import FAMILIES, TINY, checkpoint, make_spec, small_dataset
@@ -18,13 +20,17 @@ def without_dropout(network):
     return network.train()
 
 
+@pytest.mark.parametrize("path", ["padded", "quickest"])
 @pytest.mark.parametrize("task", ["sample_entailment", "sample_similarity"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_loss_and_gradients_equal_the_stock_padded_models(shrunken, tmp_path, family, task):
+def test_loss_and_gradients_equal_the_stock_padded_models(shrunken, tmp_path, family, task, path):
     spec = make_spec(small_dataset(tmp_path, task), shrunken(family))
     network, rows = without_dropout(build_network(spec)), spec.data.read("train")
-    rows.loc[:3, "text"] *= 6  # lengths far enough apart that the batch is split
-    network._pass_cost = 10
+    rows.loc[:3, "text"] *= 9  # lengths far enough apart that the batch is split
+    # ModernBERT's head reads the mean of all tokens, so its last layer cannot be trimmed.
+    assert network.path == ("packed" if family == "modernbert" else "trimmed")
+    if path == "padded":
+        network.path, network._pass_cost = path, 10
     inputs = network.encode(rows, spec.training)
     targets = torch.tensor(inputs.targets)
     ours = task_loss(spec.data.task.kind, network(inputs.batch(np.arange(32))).logits, targets)
@@ -35,6 +41,45 @@ def test_loss_and_gradients_equal_the_stock_padded_models(shrunken, tmp_path, fa
     torch.testing.assert_close(ours, stock)
     gradients = [torch.autograd.grad(loss, list(network.parameters())) for loss in (ours, stock)]
     torch.testing.assert_close(*gradients, atol=2e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_span_logits_and_states_are_the_same_when_packed(shrunken, tmp_path, family):
+    spec = make_spec(small_dataset(tmp_path, "squad_v2"), shrunken(family))
+    network = build_network(spec).eval()
+    sequences = network.encode(spec.data.read("train"), spec.training).batch(np.arange(32))
+    assert network.path == "packed"
+    quick = network(sequences, with_states=True)
+    network.path = "padded"
+    stock = network(sequences, with_states=True)
+    torch.testing.assert_close([quick.logits, *quick.states], [stock.logits, *stock.states])
+
+
+def test_a_model_that_packing_would_change_keeps_the_padded_path(tmp_path):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    transformers.ConvBertModel(transformers.ConvBertConfig(embedding_size=32, **sizes)).save_pretrained(tmp_path / "m")
+    transformers.AutoTokenizer.from_pretrained(TINY).save_pretrained(tmp_path / "m")
+    assert build_network(make_spec(small_dataset(tmp_path), tmp_path / "m")).path == "padded"
+
+
+def test_attention_with_dropout_has_the_mean_of_attention_without():
+    torch.manual_seed(0)
+    attention, states = PackedAttention(np.array([9, 4, 3])), torch.randn(3, 1, 2, 16, 8)
+    draws = torch.stack([attention(*states, 0.3, 0.1, False, None) for _ in range(1000)])
+    torch.testing.assert_close(draws.mean(dim=0), attention(*states, 0.3, 0, False, None), atol=0.05, rtol=0)
+    assert draws.std(dim=0).min() > 0
+
+
+def test_dropout_drops_its_share_keeps_the_mean_and_follows_torchs_seed():
+    ones = torch.ones(1001, 999, requires_grad=True)
+    torch.manual_seed(1)
+    first, second = dropout(ones, 0.1), dropout(ones, 0.1)
+    assert (first == 0).float().mean().item() == pytest.approx(0.1, abs=0.001)
+    assert first.mean().item() == pytest.approx(1, abs=0.001)
+    assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(0.01, abs=0.001)
+    assert torch.equal(torch.autograd.grad(first.sum(), ones)[0], first)
+    torch.manual_seed(1)
+    assert torch.equal(dropout(ones, 0.1), first)
 
 
 def test_text_that_spells_a_special_token_stays_text(tmp_path):

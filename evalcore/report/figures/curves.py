@@ -7,13 +7,13 @@ from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
 from evalcore.report.palette import Palette
 
-_TERMS = {"loss": "Task loss", "istar": "I-STAR term: 1 − IsoScore*", "cosreg": "CosReg term: mean cosine"}
+_TERMS = {"istar": "I-STAR term: 1 − IsoScore*", "cosreg": "CosReg term: mean cosine"}
 
 
-def loss_curves(curves: list[tuple[str, int, pd.DataFrame]], palette: Palette) -> go.Figure:
+def loss_curves(curves: list[tuple[str, int, pd.DataFrame]], task: str, palette: Palette) -> go.Figure:
     """From each run's recipe, seed and curve. Each objective's term has a panel beside the task's loss."""
     terms = list(dict.fromkeys(name for *_, curve in curves for name in curve if name not in ("step", "epoch")))
-    panels = Panels([_TERMS.get(term, term) for term in terms], palette)
+    panels = Panels([_TERMS.get(term, f"{task}: {term}") for term in terms], palette)
     for recipe, seed, curve in curves:
         for term in (term for term in terms if term in curve):
             panels.add(

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from evalcore.analysis.correlation import correlate
+from evalcore.analysis.geometry import outliers
+from evalcore.report.geometry_sentences import correlation_sentence
+
+
+def test_with_one_seed_each_it_is_scipys_correlation_and_interval():
+    x, noise = np.random.RandomState(0).randn(2, 12)
+    pearson, expected = correlate(x, x + noise, 12, "pearson"), stats.pearsonr(x, x + noise)
+    assert (pearson.value, *pearson.interval) == pytest.approx((expected.statistic, *expected.confidence_interval()))
+    assert correlate(x, x + noise, 12, "spearman").value == pytest.approx(stats.spearmanr(x, x + noise).statistic)
+
+
+@pytest.mark.parametrize("method", ["pearson", "spearman"])
+@pytest.mark.parametrize("recipes", [4, 7])
+def test_seeds_of_one_recipe_do_not_pass_for_evidence(method, recipes):
+    """With no true relation, the interval misses zero 5% of the time. Counting runs, it would half of the time."""
+    random, ours, naive = np.random.RandomState(0), [], []
+    for _ in range(600):
+        x, y = np.repeat(random.randn(2, recipes), 5, axis=1) + 0.1 * random.randn(2, recipes * 5)
+        ours.append(not correlate(x, y, recipes, method).covers_zero)
+        naive.append(not correlate(x, y, recipes * 5, method).covers_zero)
+    assert np.mean(ours) < 0.07 < 0.3 < np.mean(naive)
+
+
+def test_the_sentence_says_when_the_interval_covers_zero():
+    x, noise = np.random.RandomState(0).randn(2, 30)
+
+    def sentence(y, recipes):
+        return correlation_sentence(
+            {m: correlate(x, y, recipes, m) for m in ("pearson", "spearman")}, "IsoScore", recipes
+        )
+
+    assert "both intervals cover zero" in sentence(noise, 10)
+    assert "a higher score goes with lower IsoScore" in sentence(noise / 5 - x, 10)
+    assert "cannot be told from 3 recipes" in sentence(-x, 3)
+
+
+def test_outlying_dimensions_are_named_the_largest_first():
+    means, variances = np.zeros(128), np.ones(128)
+    means[[5, 70]], variances[99] = [6, -9], 40
+    assert outliers(means, variances) == ([70, 5], [99])

@@ -1,0 +1,91 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from evalcore.analysis.resampling import draw_weights, resample, weighted_scores
+from evalcore.analysis.statistic import Sample, difference, holm
+from evalcore.report.sentences import verdict_sentence
+from evalcore.tasks.catalogue import find
+from evalcore.tasks.metrics import score
+from tests.stored import guesses, store
+
+
+@pytest.mark.parametrize("name", ["cola", "sst5", "stsb"])
+def test_a_weighted_score_is_the_score_of_the_drawn_examples(name):
+    task, random = find(name).task, np.random.RandomState(0)
+    gold = random.randint(len(task.labels) or 9, size=60)
+    noise = random.randint(len(task.labels), size=(2, 60)) if task.labels else random.randn(2, 60).round(1)
+    runs = np.vstack([np.where(random.rand(2, 60) < 0.5, gold, noise), np.ones((1, 60), int)])  # the last is constant
+    (weights,) = draw_weights(60, seed=1, draws=4)
+    for run, draw in np.ndindex(3, 4):
+        drawn = pd.DataFrame({"label": gold, "prediction": runs[run]}).loc[
+            np.repeat(range(60), weights[draw].astype(int))
+        ]
+        for metric, value in score(task, drawn).items():
+            assert weighted_scores(metric, gold, runs, weights)[run, draw] == pytest.approx(value, abs=1e-9)
+
+
+def test_the_bootstrap_has_the_binomial_spread():
+    draws = resample(find("rte").task, "accuracy", [guesses(0.8)], seed=0)
+    assert draws.std() == pytest.approx(100 * (0.8 * 0.2 / 400) ** 0.5, rel=0.07)
+    answers = pd.DataFrame({"prediction": ["x"] * 400, "answers": [["x"]] * 320 + [["y"]] * 80})
+    assert resample(find("squad").task, "em", [answers], seed=0).std() == pytest.approx(2, rel=0.07)
+
+
+def test_without_example_noise_it_is_welchs_test():
+    a, b = np.array([80.0, 82, 85]), np.array([78.0, 79, 77.5, 80, 76])
+    found = difference(*(Sample(own, np.repeat(own[:, None], 10, axis=1)) for own in (a, b)), examples=1000)
+    welch = stats.ttest_ind(a, b, equal_var=False)
+    assert (found.p, found.degrees) == pytest.approx((welch.pvalue, welch.df))
+    assert found.interval == pytest.approx(tuple(welch.confidence_interval()))
+
+
+def test_without_seed_noise_it_is_a_paired_test_over_examples():
+    a, b = guesses(0.8, 1), guesses(0.75, 2)
+    draws = resample(find("rte").task, "accuracy", [a, b], seed=0)
+    found = difference(Sample(np.array([80.0]), draws[:1]), Sample(np.array([75.0]), draws[1:]), examples=400)
+    paired = stats.ttest_rel(*(100.0 * (own["label"] == own["prediction"]) for own in (a, b)))
+    assert found.interval == pytest.approx(tuple(paired.confidence_interval()), abs=0.4)
+
+
+def test_holm_on_a_worked_example():
+    assert holm(np.array([0.01, 0.04, 0.03, 0.005])) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+
+
+def verdicts(workspace, outcome, **fields):
+    results = store(workspace, outcome, **{"tasks": ["rte"], "recipes": ["A", "B"]} | fields)
+    return results.read().verdicts("A")
+
+
+def test_clear_gaps_are_settled_in_both_directions_and_avg_is_their_mean(workspace):
+    shares = {("A", "rte"): 0.6, ("B", "rte"): 0.9, ("A", "sst2"): 0.9, ("B", "sst2"): 0.75}
+    found = verdicts(workspace, lambda c, seed: guesses(shares[c.recipe, c.task], seed), tasks=["rte", "sst2"])
+    assert [(v.key, v.outcome, round(v.gap, 6)) for v in found] == [
+        ("RTE", "better", 30),
+        ("SST-2", "worse", -15),
+        ("AVG", "better", 7.5),
+    ]
+    assert "It trails A on SST-2 by 15.0 (95%: " in verdict_sentence(found)
+
+
+def test_seeds_that_agree_do_not_make_a_small_evaluation_set_enough(workspace):
+    found = verdicts(workspace, lambda cell, _: guesses(0.71, 1) if cell.recipe == "B" else guesses(0.7, 2))
+    assert verdict_sentence(found).endswith("RTE is not settled: 400 examples are too few for a gap of 1.0.")
+
+
+def test_noisy_seeds_ask_for_more_and_that_many_settle_it(workspace):
+    def outcome(cell, seed):
+        return guesses(0.7 + 0.06 * (cell.recipe == "B") + 0.05 * (seed % 3 - 1), rows=4000)
+
+    (found,) = verdicts(workspace, outcome)
+    assert (found.outcome, found.seeds_needed) == ("not settled", 7)  # t(12) = 2.18 < 6 / (5 √(2/7))
+    assert verdicts(workspace, outcome, name="more", seeds=list(range(1, 10)))[0].outcome == "better"
+
+
+def test_other_rows_and_one_seed_get_no_verdict_and_say_why(workspace):
+    (apart,) = verdicts(workspace, lambda cell, _: {"validation": guesses(0.8), "fingerprint": cell.recipe * 20})
+    (single,) = verdicts(workspace, lambda *_: guesses(0.8), name="single", seeds=[1])
+    assert (apart.outcome, single.outcome) == ("no verdict", "no verdict")
+    assert "different rows" in apart.reason
+    assert "one seed" in single.reason

@@ -1,0 +1,125 @@
+"""Real schedulers and workers, on real training."""
+
+import shutil
+
+import numpy as np
+import psutil
+import pytest
+
+import evalcore
+from evalcore import Recipe, Study
+from evalcore.errors import EvalcoreError
+from evalcore.jobs.plan import extend, make_plan
+from evalcore.jobs.watch import follow, look
+from evalcore.spec.run import RunSpec
+from evalcore.store import files, queue, studies
+from evalcore.store.pins import Pins
+from evalcore.training.run import run
+from tests.support import TINY, processes, read, until
+
+SHORT = {"epochs": 1, "max_train_rows": 64, "max_eval_rows": 40, "learning_rate": 3e-4}
+
+
+def study(**fields):
+    return Study(
+        **{"name": "s", "tasks": ["sample_reviews"], "seeds": [1], "training": SHORT, "recipes": [TINY]} | fields
+    )
+
+
+def finished(workspace, name="s"):
+    *_, state = follow(workspace, name)
+    return state
+
+
+def is_training(workspace):
+    return any(run["phase"] == "training" for run in look(workspace, "s").having("running"))
+
+
+def assert_same_as_a_direct_run(workspace, run_id, folder):
+    run(RunSpec.model_validate(studies.run_details(workspace, run_id)["spec"]), folder)
+    logits = [np.stack(read(place)["logits"]) for place in (folder, workspace.run_folder(run_id, False))]
+    assert np.array_equal(*logits)
+
+
+def test_only_what_is_missing_is_trained_and_by_the_same_warm_worker(workspace):
+    scores = evalcore.run(study(seeds=[1, 2]))
+    assert scores.query("metric == 'accuracy'")[["seed", "rows"]].to_numpy().tolist() == [[1, 40], [2, 40]]
+    first, workers = finished(workspace).runs, processes(workspace, "worker")
+
+    assert extend(workspace, "s", lambda stored: stored.with_more_seeds(1)).missing == 1
+    assert finished(workspace).runs[:2] == first
+    assert processes(workspace, "worker") == workers
+
+    shared = study(name="another", seeds=[3, 1], recipes=[Recipe(name="renamed", model=TINY)])
+    assert make_plan(workspace, shared, Pins()).missing == 0
+    evalcore.run(shared.changed(seeds=[1], training=SHORT | {"keep_weights": True}))
+    (kept,) = studies.members(workspace, "another")
+    assert (files.folder(workspace, kept["run"], kept["result"]) / "weights" / "model.safetensors").exists()
+    assert evalcore.scores("s").query("seed < 3").equals(scores)
+    until(lambda: not processes(workspace))  # the scheduler leaves when idle, and takes its workers along
+
+
+def test_two_workers_give_what_a_direct_run_gives(workspace, monkeypatch, tmp_path):
+    monkeypatch.setenv("EVALCORE_WORKERS", "2")
+    evalcore.run(study(seeds=[1, 2, 3]))
+    assert len(processes(workspace, "worker")) == 2
+    for member in finished(workspace).runs:
+        assert_same_as_a_direct_run(workspace, member["run"], tmp_path / member["run"])
+
+
+def test_a_failed_run_stops_no_other_and_says_why_in_one_line(workspace, shrunken, tmp_path):
+    model = shutil.copytree(shrunken("bert"), tmp_path / "model")
+    (model / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(EvalcoreError, match="1 of 2 runs did not finish"):
+        evalcore.run(study(recipes=[model, TINY]))
+    failed, done = finished(workspace).runs
+    assert (failed["status"], done["status"]) == ("failed", "done")
+    assert "header" in failed["error"]
+    assert "\n" not in failed["error"]
+    assert "Traceback" in files.log_tail(workspace, failed["run"])
+    assert not any(workspace.scratch.iterdir())
+
+
+def test_a_killed_worker_or_scheduler_costs_no_run(workspace, tmp_path):
+    evalcore.launch(study(training={"epochs": 3}))
+    for victim in ("worker", "scheduler"):
+        until(lambda: is_training(workspace))
+        (worker,), started = processes(workspace, "worker"), look(workspace, "s").runs[0]["started"]
+        processes(workspace, victim)[0].kill()
+        until(lambda worker=worker: worker not in processes(workspace))  # no worker outlives its scheduler
+        until(lambda started=started: look(workspace, "s").runs[0]["started"] != started)
+    (member,) = finished(workspace).runs
+    assert member["status"] == "done"
+    assert_same_as_a_direct_run(workspace, member["run"], tmp_path / "direct")
+
+
+def test_cancel_ends_the_worker_and_the_queue_goes_on(workspace):
+    evalcore.launch(study(training={"epochs": 1000}, seeds=[1, 2]))
+    evalcore.launch(study(name="next"))
+    until(lambda: is_training(workspace))
+    assert look(workspace, "next").seconds_left > look(workspace, "s").seconds_left > 0
+    (worker,) = processes(workspace, "worker")
+    studies.cancel(workspace, "s")
+    assert finished(workspace, "next").counts == {"done": 1}
+    assert finished(workspace).counts == {"cancelled": 2}
+    assert not psutil.pid_exists(worker.pid)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "message"),
+    [
+        ({"model": "/no/such/folder"}, "there is no such folder"),
+        ({"model": TINY, "max_length": 600}, "at most 512 tokens"),
+        ({"model": TINY, "epochs": 0}, "no trained head"),
+        ({"model": TINY, "istar": {"weight": 1, "layer": 3}}, "it has 2 layers"),
+    ],
+)
+def test_a_run_that_would_fail_is_refused_before_anything_is_queued(workspace, recipe, message):
+    with pytest.raises(EvalcoreError, match=message):
+        evalcore.launch(study(recipes=[{"name": "fine", "model": TINY}, recipe]))
+    assert (studies.names(workspace), queue.backlog(workspace)) == ([], [])
+
+
+def test_the_first_seed_of_every_cell_comes_first(workspace):
+    plan = make_plan(workspace, study(seeds=[7, 3], tasks=["sample_reviews", "sample_similarity"]), Pins())
+    assert [job.spec["seed"] for job in plan.jobs] == [7, 7, 3, 3]

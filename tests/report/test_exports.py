@@ -1,0 +1,82 @@
+import csv
+import io
+import json
+import shutil
+import subprocess
+
+import pytest
+from markdown_it import MarkdownIt
+
+from evalcore.report import words
+from evalcore.report.exports import FORMATS
+from evalcore.report.html_table import results_html
+from evalcore.report.palette import Palette
+from evalcore.report.sheet import Sheet
+from tests.stored import guesses, store
+from tests.support import HOSTILE
+
+NAMES = [HOSTILE, "=1+1", "[x] λ é 中 ~^#"]
+
+
+@pytest.fixture
+def sheet(workspace):
+    def outcome(cell, seed):
+        predictions = guesses(0.6 + 0.15 * NAMES.index(cell.recipe) + seed / 100, seed)
+        if cell.task == "sst2":
+            return {"validation": predictions, "train_subset": "9 of 67,349 rows"}
+        return None if (cell.recipe, seed) == (NAMES[1], 3) else predictions
+
+    recipes = [{"name": name, "model": "m"} for name in NAMES]
+    fields = {"name": "100% _mine_", "protocol": "istar", "reduced": True, "tasks": ["sst2", "rte"]}
+    reading = store(workspace, outcome, recipes=recipes, **fields).read(published=True)
+    return Sheet(reading.table, verdicts=reading.verdicts(HOSTILE))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_marks_sources_and_the_reduction_travel_in_every_format(sheet, name):
+    text = FORMATS[name].write(sheet)
+    for part in ("9 of 67,349 rows", "2 of 3 seeds", "(reduced)", "(published)", "arXiv:2204.03243", "better"):
+        assert part in text
+
+
+def test_csv_has_plain_numbers_and_no_formula(sheet):
+    rows = list(csv.DictReader(io.StringIO(FORMATS["csv"].write(sheet))))
+    assert [row["recipe"] for row in rows[:3]] == [HOSTILE, "'=1+1", NAMES[2]]
+    assert [float(rows[1][name]) for name in ("SST-2", "SST-2 sd", "RTE", "RTE seeds")] == [77, 1, 76.5, 2]
+    assert float(rows[1]["AVG (2 of 8)"]) == 76.75
+    assert [row["source"].split(":")[0] for row in rows] == ["measured"] * 3 + ["published"] * 2
+
+
+def test_json_is_unrounded(sheet):
+    figure = json.loads(FORMATS["json"].write(sheet))["rows"][1]["figures"]["RTE"]
+    assert (figure["value"], figure["sd"], figure["verdict"]["outcome"]) == (76.5, pytest.approx(0.5**0.5), "better")
+
+
+def test_markdown_renders_names_as_text_and_the_best_in_bold(sheet):
+    html = MarkdownIt("commonmark").enable("table").render(FORMATS["md"].write(sheet))
+    assert HOSTILE.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;") + "</td>" in html
+    assert html.count("<strong>92.0</strong>") == html.count("<strong>") == 3
+    assert "<em>86.6</em>" in html
+
+
+def test_html_has_no_markup_from_names(sheet):
+    assert "<script>" not in results_html(sheet, Palette())
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed.")
+def test_latex_compiles_and_prints_names_as_they_are(sheet, tmp_path):
+    table = FORMATS["latex"].write(sheet)
+    assert table.count(r"\textbf{92.0}") == table.count(r"\textbf") == 3
+    preamble = r"\documentclass{article}\usepackage{booktabs}\usepackage{graphicx}\begin{document}"
+    (tmp_path / "t.tex").write_text(f"{preamble}\n{table}\\end{{document}}", encoding="utf-8")
+    subprocess.run(
+        ["pdflatex", "-halt-on-error", "-no-shell-escape", "t.tex"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL
+    )
+    printed = subprocess.check_output(["pdftotext", "-layout", "t.pdf", "-"], cwd=tmp_path, text=True)
+    for part in (r"& 50% \input{x} <script>", "=1+1", "U+4E2D", "76.5"):
+        assert part in printed
+
+
+def test_numbers_and_times_in_words():
+    assert (words.number(-0.04), words.number(-1.26), words.small(0.04)) == ("0.0", "-1.3", "0.04")
+    assert [words.duration(s) for s in (0, 23, 59, 4000, 9000)] == ["1 s", "25 s", "1 min", "67 min", "2.5 h"]

@@ -1,0 +1,66 @@
+"""Finished studies from made-up predictions, for testing everything that reads a workspace."""
+
+import json
+
+import numpy as np
+import pandas as pd
+
+from evalcore import Study
+from evalcore.results import Results
+from evalcore.spec.run import RunResult, SplitResult
+from evalcore.spec.sweep import cells
+from evalcore.store import queue, studies
+from evalcore.tasks.catalogue import find
+from evalcore.tasks.dataset import Dataset
+from evalcore.tasks.metrics import collapsed, score
+
+
+def guesses(share, seed=0, rows=400):
+    """Binary predictions of which exactly this share is right."""
+    labels = np.arange(rows) % 2
+    right = np.random.RandomState(seed).permutation(rows) < round(share * rows)
+    return pd.DataFrame({"label": labels, "prediction": np.where(right, labels, 1 - labels), "row": np.arange(rows)})
+
+
+def store(workspace, outcome, **fields):
+    """Stores a study whose runs ended as `outcome(cell, seed)` says.
+
+    That is None for a failed run; or a figure, or predictions, for all splits or in a dict by split. The dict's
+    other keys are fields of the result, or `fingerprint`.
+    """
+    study = Study(**{"name": "s", "seeds": [1, 2, 3]} | fields)
+    planned = [(cell, seed, f"{study.name}{i}-{seed}") for i, cell in enumerate(cells(study)) for seed in cell.seeds]
+    data = {
+        name: Dataset(task=find(name).task, fingerprint="0", source="", rows={}, mean_characters=1, root=workspace.data)
+        for name in study.tasks
+    }
+    pins = {"data": {name: own.model_dump(mode="json") for name, own in data.items()}}
+    members = [studies.Member(c.recipe, c.sweep, c.point, c.model, c.task, seed, run) for c, seed, run in planned]
+    jobs = [queue.Job(run, "task", {"training": {}}) for *_, run in planned]
+    studies.save(workspace, study.model_dump(mode="json"), pins, members, jobs)
+    for cell, seed, run in planned:
+        queue.claim(workspace, "cpu")
+        if (ended := outcome(cell, seed)) is None:
+            queue.record_failure(workspace, run, "It went wrong.")
+        else:
+            queue.record_result(workspace, run, _result(workspace.run_folder(run, False), cell, ended))
+    return Results.load(workspace, [study.name])
+
+
+def _result(folder, cell, ended):
+    task = find(cell.task).task
+    ended = dict(ended) if isinstance(ended, dict) else {split: ended for split in task.rows if split != "train"}
+    fingerprint, splits, frames = ended.pop("fingerprint", "ab" * 10), {}, []
+    for name in [name for name in ended if name not in RunResult.model_fields]:
+        if isinstance(value := ended.pop(name), pd.DataFrame):
+            frames.append(value.assign(split=name))
+            figures = {"metrics": score(task, value), "collapsed": collapsed(task, value), "rows": len(value)}
+        else:
+            metrics = value if isinstance(value, dict) else dict.fromkeys(task.metrics, value)
+            figures = {"metrics": metrics, "collapsed": False, "rows": 100}
+        splits[name] = SplitResult(fingerprint=fingerprint, **figures)
+    if frames:
+        folder.mkdir(parents=True)
+        pd.concat(frames).to_parquet(folder / "predictions.parquet")
+    rest = {"trained": cell.training.trains, "epoch": 1, "geometry": {}, "seconds": 1, "provenance": {}}
+    return json.loads(RunResult(splits=splits, **rest | ended).model_dump_json())
