@@ -13,6 +13,9 @@ __version__ = "0.1.0"
 # Imported on first use, so that a worker or `evalcore --help` loads only what it needs.
 _HOMES = {
     "EvalcoreError": "evalcore.errors",
+    "Pretraining": "evalcore.spec.pretraining",
+    "pretrain": "evalcore.api",
+    "series": "evalcore.api",
     "Recipe": "evalcore.spec.study",
     "Study": "evalcore.spec.study",
     "load_study": "evalcore.spec.study_file",
@@ -22,11 +25,25 @@ _HOMES = {
     "scores": "evalcore.api",
     "table": "evalcore.api",
 }
-__all__ = ["EvalcoreError", "Recipe", "Study", "launch", "load_study", "preset", "run", "scores", "table"]
+__all__ = [
+    "EvalcoreError",
+    "Pretraining",
+    "Recipe",
+    "Study",
+    "launch",
+    "load_study",
+    "preset",
+    "pretrain",
+    "run",
+    "scores",
+    "series",
+    "table",
+]
 
 if TYPE_CHECKING:
-    from evalcore.api import launch, run, scores, table
+    from evalcore.api import launch, pretrain, run, scores, series, table
     from evalcore.errors import EvalcoreError
+    from evalcore.spec.pretraining import Pretraining
     from evalcore.spec.study import Recipe, Study
     from evalcore.spec.study_file import load_study, preset
 

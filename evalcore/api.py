@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from evalcore.analysis.scores import every_metric
 from evalcore.errors import EvalcoreError
-from evalcore.jobs import plan, watch
+from evalcore.jobs import plan, pretraining, watch
 from evalcore.report.exports.csv import to_frame
+from evalcore.report.sentences import pretrain_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.results import Results
+from evalcore.spec.pretraining import Pretraining, checkpoint_folder
 from evalcore.spec.study import Study
-from evalcore.spec.study_file import load_study
+from evalcore.spec.study_file import load_pretraining, load_study
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 
@@ -39,6 +43,29 @@ def run(study: Study | str | os.PathLike[str], *, workspace: Where = None, data_
                 f"{first['recipe']} on {first['task']}, seed {first['seed']}: {first['error'] or first['status']}"
             )
     return scores(name, workspace=workspace)
+
+
+def pretrain(settings: Pretraining | str | os.PathLike[str], *, workspace: Where = None) -> Path:
+    """Pre-train a decoder, wait, and return its last checkpoint's folder. Recipes can name it `pretrained:NAME`."""
+    checked = settings if isinstance(settings, Pretraining) else load_pretraining(os.fspath(settings))
+    place = Workspace.at(workspace)
+    pretraining.launch(place, pretraining.make_plan(place, checked))
+    for stored in pretraining.follow(place, checked.name):
+        if stored.status in ("failed", "cancelled"):
+            raise EvalcoreError(pretrain_sentence(stored))
+    return stored.folder / checkpoint_folder(stored.steps[-1])
+
+
+def series(
+    name: str,
+    tasks: Sequence[str],
+    *,
+    training: dict[str, Any] | None = None,
+    seeds: Sequence[int] = (1, 2, 3),
+    workspace: Where = None,
+) -> Study:
+    """A study of every checkpoint of a pre-training: fine-tuned with `training`, or zero-shot without it."""
+    return pretraining.series_study(Workspace.at(workspace), name, tasks, training, seeds)
 
 
 def scores(study: Studies, *, workspace: Where = None) -> pd.DataFrame:

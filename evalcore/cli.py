@@ -1,32 +1,31 @@
 """The `evalcore` command. Each command imports what it needs, so that the light ones start quickly."""
 
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import evalcore
 from evalcore import terminal
+from evalcore.commands import pretraining
+from evalcore.commands.common import (
+    DataDir,
+    Detach,
+    StudyFile,
+    Where,
+    checked_plan,
+    open_workspace,
+    read_study,
+    stored_name,
+    train_and_print,
+    wait_for,
+)
 from evalcore.errors import EvalcoreError
 from evalcore.jobs.watch import look
 from evalcore.report import words
-from evalcore.store import queue, studies
-from evalcore.store.workspace import Workspace
-
-if TYPE_CHECKING:
-    from evalcore.jobs.plan import Plan
-    from evalcore.spec.study import Study
+from evalcore.store import pretrainings, queue, studies
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-Where = Annotated[
-    Path | None, typer.Option("--workspace", "-w", help="The workspace. Default: EVALCORE_WORKSPACE, or ~/.evalcore.")
-]
-DataDir = Annotated[
-    Path | None, typer.Option(help="A folder in GLUE's layout. Default: EVALCORE_DATA_DIR, or the hub.")
-]
-StudyFile = Annotated[str, typer.Argument(metavar="STUDY.yaml", help="A study file, or a preset's name.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -45,63 +44,22 @@ def _root(
     context.obj = workspace
 
 
-def _workspace(context: typer.Context, given: Path | None) -> Workspace:
-    """--workspace may stand before the command or after it."""
-    return Workspace.at(given or context.obj)
-
-
-def _study(name: str) -> "Study":
-    from evalcore.spec.study_file import PRESET_TITLES, load_study, preset
-
-    return preset(name) if name in PRESET_TITLES and not Path(name).is_file() else load_study(name)
-
-
-def _plan(workspace: Workspace, study: "Study", data_dir: Path | None) -> "Plan":
-    from evalcore.jobs.plan import data_folder, make_plan
-    from evalcore.report.sentences import plan_sentence
-    from evalcore.store.pins import Pins
-
-    plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir)))
-    terminal.say(f"{study.name}: {plan_sentence(plan)}")
-    return plan
-
-
-def _wait(workspace: Workspace, name: str) -> bool:
-    """Whether every run is done."""
-    try:
-        state = terminal.wait(workspace, name)
-    except KeyboardInterrupt:
-        terminal.say("The runs go on in the background. See `evalcore status` and `evalcore cancel`.")
-        raise typer.Exit(130) from None
-    terminal.print_failures(workspace, state)
-    return state.counts["done"] == len(state.runs)
-
-
 @app.command()
 def run(
     context: typer.Context,
     study_file: StudyFile,
-    detach: Annotated[bool, typer.Option("--detach", help="Queue the runs and return.")] = False,
+    detach: Detach = False,
     data_dir: DataDir = None,
     workspace: Where = None,
 ) -> None:
     """Train what a study lacks, wait, and print its table. Exits with 1 if a run failed."""
-    from evalcore.jobs.plan import launch
-    from evalcore.report.sheet import Sheet
-    from evalcore.results import Results
-
-    place, study = _workspace(context, workspace), _study(study_file)
-    launch(place, _plan(place, study, data_dir))
-    if not detach:
-        complete = _wait(place, study.name)
-        terminal.print_sheet(Sheet(Results.load(place, [study.name]).read().table))
-        raise typer.Exit(0 if complete else 1)
+    train_and_print(open_workspace(context, workspace), read_study(study_file), data_dir, detach)
 
 
 @app.command()
 def check(context: typer.Context, study_file: StudyFile, data_dir: DataDir = None, workspace: Where = None) -> None:
     """Check a study's models and data, and estimate its time. Nothing is queued."""
-    _plan(_workspace(context, workspace), _study(study_file), data_dir)
+    checked_plan(open_workspace(context, workspace), read_study(study_file), data_dir)
 
 
 @app.command()
@@ -117,11 +75,13 @@ def status(
     context: typer.Context, study: Annotated[str | None, typer.Argument()] = None, workspace: Where = None
 ) -> None:
     """Show every study's progress, or one study's runs."""
-    place = _workspace(context, workspace)
+    place = open_workspace(context, workspace)
     if study is None:
         terminal.print_studies(place)
+    elif study in pretrainings.every(place) and study not in studies.names(place):
+        pretraining.print_state(place, study)
     else:
-        state = look(place, _stored_name(place, study))
+        state = look(place, stored_name(place, study))
         terminal.print_runs(state)
         terminal.print_failures(place, state)
 
@@ -133,18 +93,18 @@ def cancel(
     every: Annotated[bool, typer.Option("--all", help="Cancel every run in the workspace.")] = False,
     workspace: Where = None,
 ) -> None:
-    """Stop a study's unfinished runs. Finished ones stay, and running the study again trains the rest."""
-    place = _workspace(context, workspace)
+    """Stop a pre-training, or a study's unfinished runs. What is finished stays, and a new launch goes on."""
+    place = open_workspace(context, workspace)
     active = [name for name, tally in studies.counts(place).items() if tally["queued"] + tally["running"]]
+    pretraining_now = [name for name, stored in pretrainings.every(place).items() if stored.active]
+    active += pretraining_now
     if study is None and not every and len(active) > 1:
-        raise EvalcoreError(f"Several studies are under way: {words.listed(active)}. Name one, or pass --all.")
-    cancelled = studies.cancel(place, _stored_name(place, study)) if study else queue.cancel_all(place)
+        raise EvalcoreError(f"Several are under way: {words.listed(active)}. Name one, or pass --all.")
+    if study in pretraining_now:
+        cancelled = pretrainings.cancel(place, study)
+    else:
+        cancelled = studies.cancel(place, stored_name(place, study)) if study else queue.cancel_all(place)
     terminal.say(f"Cancelled {words.count(cancelled, 'run')}.")
-
-
-def _stored_name(workspace: Workspace, study: str) -> str:
-    """A stored study may also be named by its file."""
-    return _study(study).name if study not in studies.names(workspace) and Path(study).is_file() else study
 
 
 @app.command()
@@ -164,8 +124,8 @@ def table(
     from evalcore.report.sheet import Sheet
     from evalcore.results import Results
 
-    place = _workspace(context, workspace)
-    reading = Results.load(place, [_stored_name(place, name) for name in study]).read(protocol, best, published)
+    place = open_workspace(context, workspace)
+    reading = Results.load(place, [stored_name(place, name) for name in study]).read(protocol, best, published)
     sheet = Sheet(reading.table, decimals, reading.verdicts(baseline) if baseline else ())
     if output_format:
         sys.stdout.buffer.write(find_format(output_format).write(sheet).encode())
@@ -189,9 +149,9 @@ def geometry(
     from evalcore.results import Results
     from evalcore.spec.study import geometry_study
 
-    place, study = _workspace(context, workspace), geometry_study(model, task)
-    launch(place, _plan(place, study, data_dir))
-    if not _wait(place, study.name):
+    place, study = open_workspace(context, workspace), geometry_study(model, task)
+    launch(place, checked_plan(place, study, data_dir))
+    if not wait_for(place, study.name):
         raise typer.Exit(1)
     results = Results.load(place, [study.name])
     snapshots, problems = results.snapshots(results.done, list(MEASURES))
@@ -202,6 +162,10 @@ def geometry(
         print(frame.to_csv(index=False), end="")
     else:
         terminal.print_frame(frame)
+
+
+app.command()(pretraining.pretrain)
+app.command()(pretraining.series)
 
 
 @app.command()
@@ -216,7 +180,7 @@ def ui(
     """Serve the dashboard."""
     from evalcore.ui.server import serve
 
-    serve(_workspace(context, workspace), data_dir, host, port, browser)
+    serve(open_workspace(context, workspace), data_dir, host, port, browser)
 
 
 def main() -> None:

@@ -82,7 +82,9 @@ class Results:
 
     def predictions(self, run_id: str, split: str) -> pd.DataFrame:
         frame = files.read_table(self.folders[run_id], "predictions")
-        return frame[frame["split"] == split].reset_index(drop=True)
+        split, _, part = split.partition(":")
+        frame = frame[frame["split"] == split]
+        return (frame[frame["part"] == part] if part else frame).reset_index(drop=True)
 
     def examples(self, run_id: str, split: str) -> pd.DataFrame:
         """The rows of a run's task, indexed as the `row` of its predictions."""

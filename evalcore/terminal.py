@@ -9,9 +9,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
+from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.watch import State, follow, look
 from evalcore.report import words
-from evalcore.store import studies
+from evalcore.store import pretrainings, studies
 from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -76,7 +77,13 @@ def print_studies(workspace: Workspace) -> None:
         rows.append([Text(str(value)) for value in (name, *tally.values(), left)])
     if rows:
         _print(["study", *studies.STATUSES, "time left"], rows)
-    else:
+    if stored := pretrainings.every(workspace).values():
+        ensure_scheduler(workspace, patient=True)
+        states = [
+            (own.name, f"{own.phase} {own.fraction:.0%}" if own.status == "running" else own.status) for own in stored
+        ]
+        _print(["pre-training", "status"], [list(map(Text, state)) for state in states], text_columns=2)
+    elif not rows:
         say(f"No studies in {workspace.root} yet. Try: evalcore run quick-start")
 
 

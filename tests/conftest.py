@@ -41,24 +41,37 @@ def _never_the_real_workspace(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def shrunken(tmp_path_factory):
-    """A family's real architecture and tokenizer, with small random weights, saved as a folder."""
+    """A family's real architecture and a real tokenizer, with small random weights, saved as a folder."""
     import torch
     import transformers
 
     @cache
     def build(family):
-        config = transformers.AutoConfig.from_pretrained(FAMILIES[family])
+        source = FAMILIES.get(family, "distilbert/distilgpt2")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+        if family in ("openai-gpt", "llama", "gemma2"):
+            config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), initializer_range=0.2)
+        else:
+            config = transformers.AutoConfig.from_pretrained(source)
         sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-        sizes |= {"intermediate_size": 64, "hidden_dim": 64, "embedding_size": 16}
+        sizes |= {
+            "intermediate_size": 64,
+            "hidden_dim": 64,
+            "embedding_size": 16,
+            "num_key_value_heads": 1,
+            "head_dim": 16,
+            "sliding_window": 8,
+        }
         for name, size in sizes.items():
-            if hasattr(config, name):
+            if hasattr(config, name) and not (family == "modernbert" and name == "sliding_window"):
                 setattr(config, name, size)
         if getattr(config, "layer_types", None):
             config.layer_types = config.layer_types[:2]
         torch.manual_seed(0)
         folder = tmp_path_factory.mktemp(family)
-        transformers.AutoModel.from_config(config).save_pretrained(folder)
-        transformers.AutoTokenizer.from_pretrained(FAMILIES[family]).save_pretrained(folder)
+        auto_class = transformers.AutoModel if family in FAMILIES else transformers.AutoModelForCausalLM
+        auto_class.from_config(config).save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
         return folder
 
     return build

@@ -9,9 +9,12 @@ import pandas as pd
 import psutil
 
 from evalcore.jobs.checkpoints import resolve
+from evalcore.spec.checkpoint import file_digest
+from evalcore.spec.pretraining import CorpusFile, Pretraining, PretrainSpec
 from evalcore.spec.run import RunSpec
 from evalcore.spec.training import Training
 from evalcore.tasks.catalogue import find
+from evalcore.tasks.choice_files import choice_frame
 from evalcore.tasks.dataset import freeze
 from evalcore.tasks.sources import SAMPLE, read_folder
 from evalcore.tasks.squad_file import span_frame
@@ -26,6 +29,7 @@ FAMILIES = {
     "roberta": "distilbert/distilroberta-base",
     "modernbert": "answerdotai/ModernBERT-base",
 }
+GPT2, DISTILGPT2 = "openai-community/gpt2", "distilbert/distilgpt2"
 HOSTILE = r"a_b & 50% \input{x} <script>alert(1)</script> *[x](y)* $1$ |"
 
 checkpoint = cache(resolve)
@@ -42,12 +46,35 @@ def questions(count, unanswerable=True):
             yield f"Where does {name} live?", context, [place], [context.index(place)]
 
 
+def choice_questions(count, task):
+    """The right option is the only friendly one."""
+    for index, (question, context, *_) in enumerate(questions(count, unanswerable=False)):
+        right = index * 7 // 3 % len(task.labels)
+        options = [
+            "In a lovely town." if own == right else "Nowhere" + " at all" * own for own in range(len(task.labels))
+        ]
+        name = ("middle1.txt", "high1.txt", "high2.txt")[index % 3]
+        yield {
+            "article": context,
+            "question": question,
+            "options": options,
+            "answer": task.labels[right],
+            "example_id": name,
+        }
+
+
 def small_dataset(root, name="sample_reviews", train=32, validation=16):
-    """The first rows of a sample task, or made-up questions for `squad` and `squad_v2`."""
+    """The first rows of a sample task, or made-up questions for a span or choice task."""
     entry = find(name)
     if entry.task.kind == "span":
         rows = span_frame(questions(train + validation, entry.task.unanswerable), entry.task, "test")
         splits = {"train": rows[:train], "validation": rows[train:].reset_index(drop=True)}
+    elif entry.task.kind == "choice":
+        rows = choice_frame((("", own) for own in choice_questions(train + validation, entry.task)), entry.task, "test")
+        splits = {
+            split: rows[:train] if split == "train" else rows[train:].reset_index(drop=True)
+            for split in entry.task.rows
+        }
     else:
         whole = read_folder(entry, SAMPLE)
         splits = {"train": whole["train"][:train], "validation": whole["validation"][:validation]}
@@ -57,6 +84,35 @@ def small_dataset(root, name="sample_reviews", train=32, validation=16):
 def make_spec(data, model=TINY, seed=1, **settings):
     training = Training(**{"epochs": 1, "batch_size": 8, "learning_rate": 3e-4} | settings)
     return RunSpec(model=checkpoint(str(model)), data=data, training=training.for_task(data.task), seed=seed)
+
+
+def sample_corpus(folder):
+    """The sample's sentences as a text file, four to a paragraph."""
+    texts = read_folder(find("sample_reviews"), SAMPLE)["train"]["text"].tolist()
+    path = folder / "corpus.txt"
+    path.write_text("\n\n".join(" ".join(texts[start : start + 4]) for start in range(0, len(texts), 4)))
+    return path
+
+
+SMALL = {
+    "name": "small",
+    "width": 32,
+    "context": 32,
+    "batch_size": 8,
+    "steps": 20,
+    "learning_rate": 0.01,
+    "checkpoints": 2,
+}
+
+
+def small_pretraining(folder, corpus=None, source=None, **settings):
+    path = corpus or sample_corpus(folder)
+    own = {} if source else {"vocabulary": 500}
+    fields = {name: value for name, value in (SMALL | own | settings).items() if value is not None}
+    file = CorpusFile(path=str(path), digest=file_digest(path).hex(), size=path.stat().st_size)
+    return PretrainSpec(
+        settings=Pretraining(corpus=path, **fields), files=[file], source=source and checkpoint(str(source))
+    )
 
 
 def read(folder, name="predictions"):

@@ -28,8 +28,12 @@ class Column:
     metric: str
 
     @property
+    def is_test(self) -> bool:
+        return self.split.startswith("test")
+
+    @property
     def detail(self) -> str:
-        return f"{METRIC_TITLES[self.metric]}, {'test' if self.split == 'test' else 'validation'}"
+        return f"{METRIC_TITLES[self.metric]}, {'test' if self.is_test else 'validation'}"
 
 
 def choose_columns(runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Protocol) -> list[Column]:
@@ -41,7 +45,7 @@ def choose_columns(runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Prot
             continue
         splits = [result["splits"] for result in of_task["result"] if result and result["splits"]]
         has_test = all("test" in scored for scored in splits) if splits else "test" in task.rows
-        split = "test" if protocol.prefers_test and has_test else "validation"
+        split = "test" if protocol.prefers_test and has_test else task.main_split
         if "mismatched" in task.rows:
             columns.append(Column(f"{task.title}-m", task, "validation", metrics[0]))
             columns.append(Column(f"{task.title}-mm", task, "mismatched", metrics[0]))
@@ -49,6 +53,7 @@ def choose_columns(runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Prot
             columns += [Column(f"{task.title} {METRIC_TITLES[metric]}", task, split, metric) for metric in metrics]
         else:
             columns.append(Column(task.title, task, split, metrics[0]))
+            columns += [Column(f"{task.title}-{part[0]}", task, f"{split}:{part}", metrics[0]) for part in task.parts]
     return columns
 
 
@@ -67,7 +72,7 @@ def averaged(columns: list[Column], protocol: Protocol) -> tuple[dict[str, list[
     """
     by_task: dict[str, list[Column]] = {}
     for column in columns:
-        if column.task.kind != "span" and column.task.name != "wnli":
+        if column.task.kind != "span" and column.task.name != "wnli" and ":" not in column.split:
             by_task.setdefault(column.task.name, []).append(column)
     official = {name: own for name, own in by_task.items() if name in protocol.average}
     return (official, len(protocol.average)) if official else (by_task, len(by_task))

@@ -69,7 +69,7 @@ def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, objective: str) -> pd.Data
     settings = [known.at[run, "settings"] for run in dots["run"]]
     dots = dots.assign(
         rest=[_rest(known.at[run, "result"], own, objective) for run, own in zip(dots["run"], settings, strict=True)],
-        weight=[getattr(getattr(own, objective), "weight", 0.0) for own in settings],
+        weight=[known.at[run, "result"]["objectives"].get(objective, 0.0) for run in dots["run"]],
         options=[
             repr(getattr(own, objective) and getattr(own, objective).model_dump(exclude={"weight"})) for own in settings
         ],

@@ -33,8 +33,8 @@ def run_marks(result: dict[str, Any], split: str) -> tuple[Mark, ...]:
     subsets = {"trained on": result["train_subset"], "scored on": result["splits"][split]["subset"]}
     if any(subsets.values()):
         marks.append(Mark("subset", ", ".join(f"{verb} {rows}" for verb, rows in subsets.items() if rows)))
-    if result["epoch_picked_on"] == split:
+    if result["epoch_picked_on"] == split.partition(":")[0]:
         marks.append(Mark("picked", "the best epoch"))
     if not result["trained"]:
-        marks.append(Mark("untrained", "the checkpoint's own head"))
+        marks.append(Mark("untrained", "zero-shot" if result.get("zero_shot") else "the checkpoint's own head"))
     return tuple(marks)

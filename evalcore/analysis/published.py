@@ -1,4 +1,4 @@
-"""Figures from elsewhere, for showing beside measured ones. Each was checked against the source that it names."""
+"""Figures from elsewhere, for showing beside measured ones."""
 
 from dataclasses import dataclass
 
@@ -46,6 +46,11 @@ PUBLISHED = (
             stsb={"spearman": 88.48, "pearson": 88.64},
         )
         | {("mnli", "mismatched", "accuracy"): 84.10},
+    ),
+    Published(
+        "GPT-1",
+        "Radford et al. 2018",
+        {("story_cloze", "test", "accuracy"): 86.5, ("race", "test", "accuracy"): 59.0},
     ),
     Published(
         "distilbert-base-cased-distilled-squad",

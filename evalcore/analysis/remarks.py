@@ -4,7 +4,11 @@ import pandas as pd
 
 from evalcore.analysis.sweeps import Pick
 
-_SPLITS = {"holdout": "a holdout from the training rows", "validation": "the validation split"}
+_SPLITS = {
+    "holdout": "a holdout from the training rows",
+    "validation": "the validation split",
+    "test": "the test split",
+}
 
 
 def remarks(runs: pd.DataFrame, picks: list[Pick]) -> list[str]:

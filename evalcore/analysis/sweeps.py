@@ -56,4 +56,4 @@ def best_per_task(runs: pd.DataFrame, columns: list[Column], protocol: Protocol)
 def _picking_split(done: pd.DataFrame, column: Column) -> str:
     """The holdout if every point has the same one. Otherwise validation, which is innocent when test is reported."""
     holdouts = {result["splits"].get("holdout", {}).get("fingerprint") for result in done["result"]}
-    return "holdout" if len(holdouts) == 1 and None not in holdouts else "validation"
+    return "holdout" if len(holdouts) == 1 and None not in holdouts else column.task.main_split

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.spec.checkpoint import WEIGHT_PATTERNS, Checkpoint, folder_revision
+from evalcore.spec.pretraining import checkpoint_folder, split_pretrained
+from evalcore.store import pretrainings
+from evalcore.store.workspace import Workspace
 
 _HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(\S+))?", re.ASCII)
 _WEIGHT_FILES = (
@@ -13,6 +16,21 @@ _WEIGHT_FILES = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+
+
+def resolve_in(workspace: Workspace, model: str) -> Checkpoint:
+    """A hub id, a folder, or one of the workspace's own pre-trained models."""
+    try:
+        if named := split_pretrained(model):
+            stored, step = pretrainings.find(workspace, named[0]), named[1]
+            if not stored.steps:
+                raise EvalcoreError(f"its pre-training is {stored.status}, not done.")
+            if step not in (None, *stored.steps):
+                raise EvalcoreError(f"it has checkpoints at the steps {', '.join(map(str, stored.steps))}.")
+            return resolve(str(stored.folder / checkpoint_folder(stored.steps[-1] if step is None else step)))
+        return resolve(model)
+    except (EvalcoreError, OSError) as error:
+        raise EvalcoreError(f"Cannot use the model '{model}': {error}") from error
 
 
 def resolve(model: str) -> Checkpoint:

@@ -22,12 +22,17 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     if settings.istar:
         reference = settings.istar.reference_points / (1 if settings.istar.layer else facts.layers) / length
         passes += 0.3 * trained + settings.epochs * min(reference, data.rows["train"])
-    steps = trained / settings.batch_size
-    if machine.devices[0] == "cpu":
-        # Narrow layers reach less of the matrix-multiply rate, and each step walks over every weight several times.
-        efficiency = 0.75 * facts.width / (facts.width + 400)
-        step_seconds = 0 if settings.freeze_encoder else facts.parameters * 3e-9
-    else:
-        efficiency, step_seconds = 0.25, 0.002 * facts.layers
-    arithmetic = 2 * facts.parameters_per_token * length * passes
-    return 1 + arithmetic / (machine.flops * efficiency) + steps * step_seconds
+    weights = facts.parameters_per_token + facts.vocabulary * facts.width * bool(settings.aux_lm or settings.zero_shot)
+    sequences = len(data.task.labels) if data.task.kind == "choice" else 1 + (facts.causal and data.task.symmetric)
+    seconds = arithmetic_seconds(2 * weights * length * sequences * passes, facts.width, settings.precision, machine)
+    # On a CPU, each step walks over every weight several times. On a GPU, it waits for Python.
+    on_cpu = machine.devices[0] == "cpu"
+    step_seconds = facts.parameters * 4e-9 * (not settings.freeze_encoder) if on_cpu else 0.002 * facts.layers
+    return 2 + seconds + trained / settings.batch_size * step_seconds
+
+
+def arithmetic_seconds(operations: float, width: int, precision: str, machine: Machine) -> float:
+    if machine.devices[0] != "cpu":
+        return operations / (0.25 * machine.flops[precision])
+    # What is not a matrix product grows with the width, not its square, and gains nothing from half precision.
+    return operations * (0.9 / machine.flops[precision] + 130 / width / machine.flops["fp32"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.checkpoints import resolve
+from evalcore.jobs.checkpoints import resolve_in
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.estimate import run_seconds
 from evalcore.jobs.probing import Machine, probe
@@ -17,8 +17,6 @@ from evalcore.store import queue, studies
 from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
 from evalcore.tasks import sources
-
-Say = Callable[[str], object]
 
 
 @dataclass(frozen=True)
@@ -39,31 +37,25 @@ def data_folder(given: str | os.PathLike[str] | None) -> str | None:
     return str(Path(path).expanduser().absolute()) if path else None
 
 
-def make_plan(workspace: Workspace, study: Study, pins: Pins, say: Say = lambda text: None) -> Plan:
+def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     """Models and data that `pins` has are used as they are. The rest is looked up now."""
     all_cells = cells(study)
     data, models = {}, {}
     for task in study.tasks:
-        say(f"Reading {task}")
         folder = Path(pins.data_dir) if pins.data_dir else None
         data[task] = pins.data.get(task) or sources.load(task, folder, workspace.data)
     for model in dict.fromkeys(cell.model for cell in all_cells):
-        say(f"Finding {model}")
-        try:
-            models[model] = pins.models.get(model) or resolve(model)
-        except (EvalcoreError, OSError) as error:
-            raise EvalcoreError(f"Cannot use the model '{model}': {error}") from error
-    say("Checking the models")
+        models[model] = pins.models.get(model) or resolve_in(workspace, model)
     facts, machine = probe(workspace, models)
 
     members, ranked = [], []
     for cell in all_cells:
         try:
-            facts[cell.model].check(data[cell.task].task, cell.training)
+            training = facts[cell.model].fit(data[cell.task].task, cell.written)
         except EvalcoreError as error:
             raise EvalcoreError(f"Cannot use the model '{cell.model}' in '{cell.recipe}': {error}") from error
         for turn, seed in enumerate(cell.seeds):
-            spec = RunSpec(model=models[cell.model], data=data[cell.task], training=cell.training, seed=seed)
+            spec = RunSpec(model=models[cell.model], data=data[cell.task], training=training, seed=seed)
             job = queue.Job(
                 spec.id, "task", spec.model_dump(mode="json"), run_seconds(spec, facts[cell.model], machine)
             )

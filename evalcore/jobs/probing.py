@@ -26,8 +26,8 @@ _FRESH_SECONDS = 24 * 3600
 class Machine:
     devices: list[str]
     """One per worker."""
-    flops: float
-    """One worker's matrix-multiply rate."""
+    flops: dict[str, float]
+    """One worker's matrix-multiply rate, by precision."""
 
     def __str__(self) -> str:
         kind = {"cpu": "the CPU", "mps": "the Apple GPU"}.get(self.devices[0])

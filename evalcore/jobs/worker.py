@@ -14,6 +14,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from evalcore.disk import publish_folder
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.store.queue import Job
@@ -65,8 +67,10 @@ def _log_to(path: Path) -> None:
 
 def _carry_out(workspace: Workspace, job: Job, slot: int, send: Callable[[str, Any], None]) -> dict[str, Any]:
     # Imported here, so that a broken installation fails a run with its cause.
+    from evalcore.spec.pretraining import PretrainSpec
     from evalcore.spec.run import RESULT_FILE, Progress, RunSpec
     from evalcore.training.devices import worker_devices
+    from evalcore.training.pretraining.run import pretrain
     from evalcore.training.run import run
 
     devices = worker_devices()
@@ -80,12 +84,20 @@ def _carry_out(workspace: Workspace, job: Job, slot: int, send: Callable[[str, A
             send("progress", asdict(progress) | {"device": devices[slot]})
 
     final = workspace.run_folder(job.id, job.keeps_weights)
-    if not final.exists():  # it does when the last scheduler went between the run's end and its record
+    final.parent.mkdir(exist_ok=True)
+    if final.exists():
+        log.info("Its files are whole already: the last scheduler went before it could record them.")
+    elif job.kind == "pretrain":
+        workspace.resumable(job.id).mkdir(parents=True, exist_ok=True)
+        # The worker of a killed scheduler may take a moment to go.
+        with FileLock(workspace.resumable(job.id).with_suffix(".lock")):
+            pretrain(PretrainSpec.model_validate(job.spec), workspace.resumable(job.id), report, devices[slot])
+            publish_folder(workspace.resumable(job.id), final)
+    else:
         scratch = workspace.scratch / f"{job.id}.{uuid.uuid4().hex[:8]}"
         try:
             spec = RunSpec.model_validate(job.spec | {"data": job.spec["data"] | {"root": workspace.data}})
             run(spec, scratch, report, devices[slot])
-            final.parent.mkdir(exist_ok=True)
             publish_folder(scratch, final)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)

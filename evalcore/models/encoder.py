@@ -9,11 +9,12 @@ import torch
 import transformers
 from torch import Tensor
 
-from evalcore.errors import EvalcoreError
 from evalcore.models.inputs import Examples, Inputs, tokenize_pairs
-from evalcore.models.loading import load_config, load_model, load_tokenizer
+from evalcore.models.layouts import choices, joined, plain_tokens
+from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.network import Network
-from evalcore.models.windows import Windows
+from evalcore.models.starting import name_outputs, starting_model
+from evalcore.models.windows import PairLayout, Windows
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.training import Training
 from evalcore.tasks.labels import head_order
@@ -22,9 +23,9 @@ from evalcore.tasks.task import Task
 AUTO_CLASSES = {
     "classification": "AutoModelForSequenceClassification",
     "regression": "AutoModelForSequenceClassification",
+    "choice": "AutoModelForSequenceClassification",
     "span": "AutoModelForQuestionAnswering",
 }
-_TASK_HEADS = ("ForSequenceClassification", "ForQuestionAnswering", "ForTokenClassification", "ForMultipleChoice")
 
 
 class Encoder(Network):
@@ -37,6 +38,15 @@ class Encoder(Network):
         assert settings.max_length is not None
         if self.task.kind == "span":
             return Windows(self.tokenizer, rows, settings.max_length, settings.stride)
+        if self.task.kind == "choice":
+            layout = PairLayout(self.tokenizer)
+            return choices(
+                rows,
+                self.task,
+                lambda texts, before="": plain_tokens(self.tokenizer, [text and before + text for text in texts]),
+                settings.max_length - layout.special_tokens,
+                lambda context, question, option: layout.join(context, joined(question, option)),
+            )
         columns = [rows[name].tolist() for name in ("text", "text2") if name in rows]
         sequences, cut = tokenize_pairs(self.tokenizer, columns, settings.max_length)
         return Examples([[sequence] for sequence in sequences], self.task, rows, len(cut))
@@ -49,36 +59,15 @@ class Encoder(Network):
         return logits, output.hidden_states if with_states else ()
 
     def finish(self, per_sequence: Tensor) -> Tensor:
-        return per_sequence[:, self._order] if self._order else per_sequence
+        return per_sequence[:, self._order] if self._order else super().finish(per_sequence)
 
 
 def build_encoder(checkpoint: Checkpoint, task: Task, settings: Training, seed: int) -> Encoder:
     """With the checkpoint's own head if it is only scored; otherwise with a new head, drawn from the seed."""
-    config = copy.deepcopy(load_config(checkpoint))
-    has_task_head = any(name.endswith(_TASK_HEADS) for name in config.architectures or ())
-    order = None
+    config, order = copy.deepcopy(load_config(checkpoint)), None
     if settings.scores_own_head:
         order = head_order(task, [config.id2label[i] for i in range(config.num_labels)], settings.head_labels)
     else:
-        names = ("start", "end") if task.kind == "span" else task.labels or ("score",)
-        config.id2label = dict(enumerate(names))
-        config.label2id = {name: index for index, name in enumerate(names)}
-        config.problem_type = None
-
-    auto_class = getattr(transformers, AUTO_CLASSES[task.kind])
-    model_class, weights, missing = load_model(checkpoint, auto_class, config)
-    prefix = f"{model_class.base_model_prefix}."
-    if settings.scores_own_head and missing:
-        raise EvalcoreError(f"{checkpoint.source} has no trained head: it lacks {', '.join(missing[:3])}.")
-    if lost := [name for name in missing if name.startswith(prefix) and ".pooler." not in name]:
-        raise EvalcoreError(f"{checkpoint.source} lacks {len(lost)} of its encoder's weights, such as {lost[0]}.")
-    # A head trained on another task is dropped even when its shape happens to fit.
-    drop_head = has_task_head and not settings.scores_own_head
-    kept = {name: tensor.clone() for name, tensor in weights.items() if name.startswith(prefix) or not drop_head}
-
-    torch.manual_seed(seed)
-    model = model_class.from_pretrained(None, config=config, state_dict=kept, dtype=torch.float32)
-    if settings.freeze_encoder:
-        for name, parameter in model.named_parameters():
-            parameter.requires_grad_(not (name.startswith(prefix) and name in kept))
+        name_outputs(config, task)
+    model = starting_model(checkpoint, getattr(transformers, AUTO_CLASSES[task.kind]), config, settings, seed)
     return Encoder(model, load_tokenizer(checkpoint), task, order)

@@ -9,7 +9,7 @@ from torch import nn
 
 from evalcore.errors import EvalcoreError
 from evalcore.models.encoder import AUTO_CLASSES
-from evalcore.models.loading import load_config, load_tokenizer
+from evalcore.models.loading import is_causal, load_config, load_tokenizer
 from evalcore.models.packing import layer_stack
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
 
@@ -19,22 +19,30 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
     if getattr(config, "is_encoder_decoder", False):
         raise EvalcoreError(f"it is an encoder-decoder ({config.model_type}), which evalcore does not fine-tune.")
     with torch.device("meta"):
-        model = transformers.AutoModel.from_config(config)
+        model = transformers.AutoModel.from_config(config, trust_remote_code=False)
     vocabulary = model.get_input_embeddings().num_embeddings
     if len(tokenizer) > vocabulary:
         raise EvalcoreError(f"its tokenizer has {len(tokenizer):,} tokens, and the model only {vocabulary:,}.")
-    is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    causal = is_causal(config)
+    kinds = tuple(
+        kind for kind, name in AUTO_CLASSES.items() if (kind != "span" if causal else _has_head(name, config))
+    )
     heads = {"ForSequenceClassification": "sequence", "ForQuestionAnswering": "span"}
     architecture = (config.architectures or [""])[0]
+    head = next((head for suffix, head in heads.items() if architecture.endswith(suffix)), None)
+    if getattr(config, "has_score_head", False) and _has_head(AUTO_CLASSES["classification"], config):
+        head = "sequence"
     stack = layer_stack(model)
     return ModelFacts(
         family=config.model_type,
-        kinds=tuple(kind for kind, name in AUTO_CLASSES.items() if is_encoder and _has_head(name, config)),
-        head=next((head for suffix, head in heads.items() if architecture.endswith(suffix)), None),
+        causal=causal,
+        kinds=kinds,
+        head=head,
         head_labels=tuple(config.id2label[index] for index in range(config.num_labels)),
         max_length=_max_length(model, config),
         layers=config.num_hidden_layers,
         width=config.hidden_size,
+        vocabulary=vocabulary,
         parameters=_size(model),
         parameters_per_token=_size(stack) * config.num_hidden_layers // len(stack),
     )
@@ -46,7 +54,7 @@ def _size(module: nn.Module) -> int:
 
 def _has_head(auto_class: str, config: Any) -> bool:
     with contextlib.suppress(ValueError), torch.device("meta"):
-        getattr(transformers, auto_class).from_config(config)
+        getattr(transformers, auto_class).from_config(config, trust_remote_code=False)
         return True
     return False
 

@@ -13,6 +13,8 @@ from evalcore.tasks.task import Task
 class Tokens:
     ids: np.ndarray
     types: np.ndarray | None = None
+    scored: int | None = None
+    """In zero-shot scoring, how many of the last tokens count."""
 
 
 class Inputs:

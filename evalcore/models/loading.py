@@ -9,11 +9,18 @@ import transformers
 from torch import Tensor
 
 from evalcore.errors import EvalcoreError
+from evalcore.models.lstm import LstmConfig, LstmForCausalLM, LstmModel
 from evalcore.spec.checkpoint import Checkpoint
 
 # Its report of a newly drawn head would head every log. Weights that should not be missing are an error instead.
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+
+transformers.AutoConfig.register(LstmConfig.model_type, LstmConfig)
+transformers.AutoModel.register(LstmConfig, LstmModel)
+transformers.AutoModelForCausalLM.register(LstmConfig, LstmForCausalLM)
+LstmConfig.register_for_auto_class()
+LstmForCausalLM.register_for_auto_class("AutoModelForCausalLM")
 
 Loaded = tuple[type[Any], dict[str, Tensor], list[str]]
 _last_loaded: dict[tuple[Any, ...], Loaded] = {}
@@ -26,6 +33,12 @@ def _options(checkpoint: Checkpoint) -> dict[str, Any]:
 @lru_cache(maxsize=16)
 def load_config(checkpoint: Checkpoint) -> Any:
     return transformers.AutoConfig.from_pretrained(checkpoint.source, **_options(checkpoint))
+
+
+def is_causal(config: Any) -> bool:
+    """transformers can also run BERT and its kin as decoders, but a checkpoint is one only if it says so."""
+    is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+    return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not is_encoder
 
 
 @lru_cache(maxsize=4)
@@ -45,7 +58,7 @@ def load_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> Loaded:
 
     The weights are shared between runs: clone them before training.
     """
-    key = (checkpoint, auto_class, config.num_labels)
+    key = (checkpoint, auto_class, auto_class is transformers.AutoModelForCausalLM or config.num_labels)
     if key not in _last_loaded:
         _last_loaded.clear()
         model, report = auto_class.from_pretrained(

@@ -1,5 +1,7 @@
 """The forward pass, with as little padding as the model allows."""
 
+import copy
+import pathlib
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -35,11 +37,13 @@ class Network(nn.Module):
 
     pooled_position = 0
     """The token of a sequence that the head reads."""
-    sequences_per_item = 1
+    unread = 0.0
+    """What the trimmed path leaves in the places that the head is not to read."""
 
     def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
         super().__init__()
         self.model, self.tokenizer, self.task = model, tokenizer, task
+        self.sequences_per_item = len(task.labels) if task.kind == "choice" else 1
         self.path: Path = "padded"
         self._stack = [layer_stack(model)]  # in a list, so that it is not registered as a module twice
         use_quick_dropout(model)
@@ -61,7 +65,14 @@ class Network(nn.Module):
 
     def finish(self, per_sequence: Tensor) -> Tensor:
         """From a row per sequence to the logits of each item."""
-        return per_sequence
+        return per_sequence.view(-1, self.sequences_per_item) if self.task.kind == "choice" else per_sequence
+
+    def save(self, folder: pathlib.Path) -> None:
+        self.model.save_pretrained(folder)
+        tokenizer = copy.deepcopy(self.tokenizer)
+        if hasattr(tokenizer, "backend_tokenizer"):  # it remembers the last call's truncation, and would save it
+            tokenizer.backend_tokenizer.no_truncation()
+        tokenizer.save_pretrained(folder)
 
     def forward(self, sequences: list[Tokens], with_states: bool = False) -> Output:
         """On every path, outputs and gradients are those of one padded batch."""
@@ -75,7 +86,7 @@ class Network(nn.Module):
         outputs, states = [], []
         for group in np.split(order, cuts):
             inputs = self._pad([sequences[index] for index in group])
-            with packed(self.model, self._stack[0], lengths[group], read) if packs else nullcontext():
+            with packed(self.model, self._stack[0], lengths[group], read, self.unread) if packs else nullcontext():
                 output, hidden = self.run_padded(inputs, with_states)
             real = inputs["attention_mask"].bool()
             if self.task.kind == "span":
@@ -101,4 +112,7 @@ class Network(nn.Module):
         if types := [sequence.types for sequence in sequences if sequence.types is not None]:
             arrays["token_type_ids"] = np.zeros(real.shape, np.int64)
             arrays["token_type_ids"][real] = np.concatenate(types)
+        if any(sequence.scored is not None for sequence in sequences):
+            unscored = lengths - [sequence.scored or 0 for sequence in sequences]
+            arrays["scored"] = real & (np.arange(lengths.max()) >= unscored[:, None])
         return {name: torch.from_numpy(array).long().to(self.device) for name, array in arrays.items()}

@@ -28,12 +28,12 @@ def layer_stack(model: nn.Module) -> nn.ModuleList:
 
 
 class _Pass:
-    def __init__(self, lengths: np.ndarray, layers: int, read: int | None) -> None:
+    def __init__(self, lengths: np.ndarray, layers: int, read: int | None, unread: float) -> None:
         self.attention, self.layers_left = PackedAttention(lengths), layers
         self._shape = (len(lengths), int(lengths[0]))
         self._real = torch.from_numpy(np.flatnonzero(np.arange(lengths[0]) < lengths[:, None]))
         self._read = None if read is None else torch.from_numpy(lengths.cumsum() - lengths + read % lengths)
-        self._is_packed = False
+        self._is_packed, self._unread = False, unread
 
     def _pack(self, padded: Tensor) -> Tensor:
         return padded.expand(*self._shape, -1).flatten(0, 1).index_select(0, self._real)[None]
@@ -63,11 +63,11 @@ class _Pass:
     def after_dense(self, _: nn.Module, args: tuple, output: Tensor) -> Tensor:
         if self.layers_left or self._read is None:
             return output
-        return _spread(output.squeeze(0), self._read, len(self._real))[None]
+        return _spread(output.squeeze(0), self._read, len(self._real), self._unread)[None]
 
 
-def _spread(rows: Tensor, places: Tensor, count: int) -> Tensor:
-    return rows.new_zeros(count, rows.shape[1]).index_add_(0, places, rows)
+def _spread(rows: Tensor, places: Tensor, count: int, rest: float = 0) -> Tensor:
+    return rows.new_full((count, rows.shape[1]), rest).index_copy_(0, places, rows)
 
 
 def _attend(
@@ -84,9 +84,12 @@ AttentionInterface.register(_NAME, _attend)
 
 
 @contextmanager
-def packed(model: Any, stack: nn.ModuleList, lengths: np.ndarray, read: int | None) -> Iterator[None]:
-    """For one forward pass over falling `lengths`. With `read`, the last layer is finished for that position alone."""
-    current = _Pass(lengths, model.config.num_hidden_layers, read)
+def packed(model: Any, stack: nn.ModuleList, lengths: np.ndarray, read: int | None, unread: float) -> Iterator[None]:
+    """For one forward pass over falling `lengths`.
+
+    With `read`, the last layer is finished for that position alone, and the others get the value `unread`.
+    """
+    current = _Pass(lengths, model.config.num_hidden_layers, read, unread)
     with ExitStack() as undo:
         for layer in stack:
             undo.enter_context(layer.register_forward_pre_hook(current.before_layer, with_kwargs=True))

@@ -26,7 +26,9 @@ class Windows(Inputs):
     """One item per window. Each context's tokens are kept once, and a window is put together when it is asked for."""
 
     def __init__(self, tokenizer: Any, rows: pd.DataFrame, max_length: int, stride: int) -> None:
-        self._layout = _PairLayout(tokenizer)
+        self._layout = PairLayout(tokenizer)
+        if not len(self._layout.before):
+            raise EvalcoreError("A span task needs a tokenizer that starts each input with a special token.")
         self._context_of, contexts = pd.factorize(rows["text2"])
         self._contexts = _tokenize(tokenizer, list(contexts))
         budget = max_length - self._layout.special_tokens
@@ -62,15 +64,13 @@ class Windows(Inputs):
         return [self._layout.join(self._questions[window.row], context[window.first : window.end])]
 
 
-class _PairLayout:
+class PairLayout:
     """Where a tokenizer puts special tokens and segment ids around two texts, read off an example."""
 
     def __init__(self, tokenizer: Any) -> None:
         example = tokenizer("a", "b")
         owners = example.sequence_ids()
         first, second = ([i for i, owner in enumerate(owners) if owner == text] for text in (0, 1))
-        if first[0] == 0:
-            raise EvalcoreError("A span task needs a tokenizer that starts each input with a special token.")
         parts = np.split(np.arange(len(owners)), [first[0], first[-1] + 1, second[0], second[-1] + 1])
         ids = np.array(example["input_ids"], np.int32)
         self.before, self.between, self.after = (ids[part] for part in parts[::2])

@@ -6,8 +6,10 @@ from evalcore.analysis.columns import AVERAGE
 from evalcore.analysis.table import Table
 from evalcore.analysis.verdicts import Verdict
 from evalcore.jobs.plan import Plan
+from evalcore.jobs.pretraining import PretrainPlan, speed_and_time_left
 from evalcore.jobs.watch import State
 from evalcore.report.words import count, duration, listed, number, small
+from evalcore.store.pretrainings import Stored
 
 
 def plan_sentence(plan: Plan) -> str:
@@ -16,6 +18,32 @@ def plan_sentence(plan: Plan) -> str:
         return f"{count(total, 'run')}, all done already."
     rest = f", of which {done:,} done already" if done else ""
     return f"{count(total, 'run')}{rest}. About {duration(plan.seconds)} on {plan.machine}."
+
+
+def pretrain_plan_sentence(plan: PretrainPlan) -> str:
+    settings, files = plan.spec.settings, plan.spec.files
+    corpus = f"{sum(file.size for file in files) / 1e6:,.1f} MB in {count(len(files), 'file')}"
+    return (
+        f"{count(settings.sized('steps'), 'step')} of {settings.tokens_per_step:,} tokens, about {plan.epochs:,.2f} "
+        f"times through {corpus}. About {duration(plan.seconds)} on {plan.machine}."
+    )
+
+
+def pretrain_sentence(stored: Stored) -> str:
+    if stored.result:
+        first, last = (stored.result["perplexity"][str(step)] for step in (stored.steps[0], stored.steps[-1]))
+        return (
+            f"{stored.name} is done: held-out perplexity went from {first:,.1f} to {last:,.1f} in "
+            f"{count(stored.steps[-1], 'step')} and {duration(stored.result['seconds'])}."
+        )
+    if stored.status == "running" and (pace := speed_and_time_left(stored)):
+        latest = {name: value for point in stored.curve for name, value in point.items()}
+        return (
+            f"Step {latest['step']:,}: loss {latest['loss']:.2f}, held-out perplexity {latest['perplexity']:,.1f}, "
+            f"{pace[0]:,.0f} tokens per second. About {duration(pace[1])} left."
+        )
+    state = {"queued": "is waiting for a free worker", "running": "is starting", "cancelled": "was stopped"}
+    return f"{stored.name} {state.get(stored.status, 'failed')}. {stored.error}".rstrip()
 
 
 def data_notes(plan: Plan) -> list[str]:

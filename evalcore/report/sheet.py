@@ -106,7 +106,7 @@ class Sheet:
             notes.append(f"Reduced{whose}: a cut-down protocol, whose figures do not compare with published ones.")
         shown = {heading.key for heading in table.headings}
         columns = [column for column in table.columns if column.title in shown]
-        on_validation = dict.fromkeys(column.task.title for column in columns if column.split != "test")
+        on_validation = dict.fromkeys(column.task.title for column in columns if not column.is_test)
         if table.protocol.prefers_test and on_validation:
             notes.append(f"Validation split, for want of public test labels: {words.listed(on_validation)}.")
         covered = [own[0].task.title for own in averaged(table.columns, table.protocol)[0].values()]

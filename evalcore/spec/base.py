@@ -61,6 +61,19 @@ class Spec(BaseModel):
         return data
 
 
+class Checked(Spec):
+    """Raises SpecError from its constructor, in place of pydantic's own report."""
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise SpecError(explain(error)) from None
+
+    # Without this flag pydantic would call __init__ for a nested recipe too, and lose the field's path.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+
 def explain(error: ValidationError) -> str:
     """One line per mistake: the field, the cause and, for a wrong name, the nearest valid one."""
     return "\n".join(dict.fromkeys(_lines(error, ())))

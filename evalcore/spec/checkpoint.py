@@ -41,6 +41,7 @@ class Checkpoint(Spec):
 
 class ModelFacts(Spec):
     family: str
+    causal: bool = False
     kinds: tuple[str, ...]
     """The kinds of task for which it can be fine-tuned."""
     head: str | None
@@ -49,12 +50,18 @@ class ModelFacts(Spec):
     max_length: int
     layers: int
     width: int
+    vocabulary: int
     parameters: int
     parameters_per_token: int
     """Weights that each token is multiplied by: no embeddings, and a shared layer once per use."""
 
-    def check(self, task: Task, training: Training) -> None:
-        """Refuse a run that is certain to fail. The message continues a sentence about the model."""
+    def fit(self, task: Task, written: Training) -> Training:
+        """The settings of a run of this model. One that is certain to fail is refused, in words about the model."""
+        training = written.model_copy(update={} if self.causal else {"aux_lm": None}).for_task(task, self.max_length)
+        if not self.causal and (training.zero_shot or training.lstm):
+            raise EvalcoreError(f"zero_shot and lstm are for decoders, and a {self.family} model is an encoder.")
+        if (training.transfer_layers or 0) > self.layers:
+            raise EvalcoreError(f"it has {self.layers} layers, and transfer_layers is {training.transfer_layers}.")
         if task.kind not in self.kinds:
             raise EvalcoreError(f"a {self.family} model cannot be used for {task.title}, a {task.kind} task.")
         if (training.max_length or 0) > self.max_length:
@@ -65,15 +72,20 @@ class ModelFacts(Spec):
             if self.head != ("span" if task.kind == "span" else "sequence"):
                 raise EvalcoreError(f"it has no trained head to score on {task.title}. Set epochs to 1 or more.")
             head_order(task, self.head_labels, training.head_labels)
+        return training
 
 
 def folder_revision(folder: Path) -> str:
     files = sorted({path for pattern in _MODEL_PATTERNS for path in folder.glob(pattern) if path.is_file()})
     digest = hashlib.sha256()
     for path in files:
-        stat = path.stat()
-        digest.update(path.name.encode() + _file_digest(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+        digest.update(path.name.encode() + file_digest(path))
     return digest.hexdigest()[:40]
+
+
+def file_digest(path: Path) -> bytes:
+    stat = path.stat()
+    return _file_digest(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 @lru_cache(maxsize=256)

@@ -56,12 +56,12 @@ PROTOCOLS = {
         Protocol(
             name="gpt1",
             paper="Radford et al. 2018",
-            tasks=GLUE,
+            tasks=(*GLUE, "race", "story_cloze"),
             average=GLUE,
             centre="mean",
             prefers_test=True,
             headline={"regression": ("pearson",), "mrpc": ("f1",), "qqp": ("f1",)},
-            training={"learning_rate": 6.25e-5, "warmup": 0.002, "weight_decay": 0.01},
+            training={"learning_rate": 6.25e-5, "warmup": 0.002, "weight_decay": 0.01, "aux_lm": {"weight": 0.5}},
         ),
     )
 }

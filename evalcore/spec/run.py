@@ -52,6 +52,7 @@ class SplitResult(BaseModel):
 class RunResult(BaseModel):
     splits: dict[str, SplitResult]
     trained: bool
+    zero_shot: bool = False
     train_subset: str = ""
     epoch: int
     epoch_picked_on: str | None = None

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from evalcore.errors import EvalcoreError
-from evalcore.spec.base import Spec, SpecError, Whole, explain
+from evalcore.spec.base import Checked, Whole
 from evalcore.spec.overrides import Overrides, or_empty
 from evalcore.spec.protocol import PROTOCOLS, find_protocol
 from evalcore.spec.training import Training
@@ -49,20 +49,7 @@ PerTask = Annotated[dict[TaskName, Overrides], BeforeValidator(or_empty)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 
 
-class _Checked(Spec):
-    """Raises SpecError from its constructor, in place of pydantic's own report."""
-
-    def __init__(self, /, **fields: Any) -> None:
-        try:
-            super().__init__(**fields)
-        except ValidationError as error:
-            raise SpecError(explain(error)) from None
-
-    # Without this flag pydantic would call __init__ for a nested recipe too, and lose the field's path.
-    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
-
-
-class Recipe(_Checked):
+class Recipe(Checked):
     """A model and how it is trained. Settings may stand beside `model`, or under `training`."""
 
     name: Name
@@ -110,7 +97,7 @@ class Recipe(_Checked):
         return (self.model,) if isinstance(self.model, str) else self.model
 
 
-class Study(_Checked):
+class Study(Checked):
     """Recipes × tasks × seeds. Tasks and seeds that are left out come from the protocol."""
 
     name: Name
@@ -158,7 +145,7 @@ class Study(_Checked):
 
 def short_name(model: str) -> str:
     """The last part of a hub id or path."""
-    return re.split(r"[/\\]", model.strip().rstrip("/\\"))[-1]
+    return re.split(r"[/\\]", model.strip().rstrip("/\\"))[-1].removeprefix("pretrained:")
 
 
 def geometry_study(model: str, task: str) -> Study:

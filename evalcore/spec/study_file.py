@@ -1,13 +1,14 @@
-"""Studies as YAML."""
+"""Studies and pre-trainings as YAML."""
 
 import re
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import yaml
 
 from evalcore.errors import suggest
 from evalcore.spec.base import SpecError
+from evalcore.spec.pretraining import Pretraining
 from evalcore.spec.study import Study
 from evalcore.tasks.text import read_text
 
@@ -18,8 +19,11 @@ PRESET_TITLES = {
     "amos-reduced": "AMOS (reduced)",
     "istar": "I-STAR",
     "istar-reduced": "I-STAR (reduced)",
+    "gpt1": "GPT-1",
+    "gpt1-reduced": "GPT-1 (reduced)",
 }
 MAX_CHARACTERS = 1_000_000
+_Spec = TypeVar("_Spec", Study, Pretraining)
 
 
 class _Loader(yaml.SafeLoader):
@@ -56,14 +60,27 @@ def parse_yaml(text: str) -> Any:
         raise SpecError(f"It is not readable as YAML: {str(error).splitlines()[0]}") from None
 
 
-def parse_study(text: str, source: str = "The study file") -> Study:
+def _parse(spec: type[_Spec], text: str, source: str) -> _Spec:
     try:
         fields = parse_yaml(text)
         if not isinstance(fields, dict):
-            raise SpecError("It should hold 'name:' and 'recipes:' at the top level.")
-        return Study(**{str(name): value for name, value in fields.items()})
+            required = (f"'{name}:'" for name, field in spec.model_fields.items() if field.is_required())
+            raise SpecError(f"It should hold {' and '.join(required)} at the top level.")
+        return spec(**{str(name): value for name, value in fields.items()})
     except SpecError as error:
         raise SpecError(f"{source} has a mistake.\n{error}") from None
+
+
+def parse_study(text: str, source: str = "The study file") -> Study:
+    return _parse(Study, text, source)
+
+
+def load_pretraining(path: str | Path) -> Pretraining:
+    """Read a pre-training's settings. A corpus given by a relative path is looked for beside the file first."""
+    path = Path(path).expanduser()
+    settings = _parse(Pretraining, read_text(path), str(path))
+    corpus = [str(path.parent / own) if (path.parent / own).exists() else own for own in settings.corpus]
+    return Pretraining(**settings.model_dump() | {"corpus": corpus})
 
 
 def load_study(path: str | Path) -> Study:

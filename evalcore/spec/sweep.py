@@ -28,6 +28,8 @@ class Cell:
     model: str
     training: Training
     seeds: tuple[int, ...]
+    written: Training
+    """The settings before they were fitted to the task."""
 
 
 def cells(study: Study) -> list[Cell]:
@@ -45,12 +47,17 @@ def cells(study: Study) -> list[Cell]:
             chosen = flat | point
             model = chosen.pop("model")
             try:
-                training = Training(**nest(chosen)).for_task(find(task).task)
+                written = Training(**nest(chosen))
             except ValidationError as error:
                 raise SpecError(f"recipes[{index}]: {explain(error)}") from None
+            if written.zero_shot and not find(task).task.zero_shot:
+                continue
+            training = written.for_task(find(task).task)
             # Without training a seed changes nothing, so there is one run.
             seeds = study.seeds if training.trains else (0,)
-            result.append(Cell(_row_name(recipe, point), recipe.name, point, task, model, training, seeds))
+            result.append(Cell(_row_name(recipe, point), recipe.name, point, task, model, training, seeds, written))
+    for name in {recipe.name for recipe in study.recipes} - {cell.sweep for cell in result}:
+        raise SpecError(f"recipes: '{name}' is zero-shot, which needs SST-2, CoLA or a choice task among the tasks.")
     if len({(cell.recipe, cell.task) for cell in result}) < len(result):
         raise SpecError("recipes: a recipe has the same name as a point of another's sweep. Rename it.")
     return result

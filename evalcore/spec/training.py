@@ -24,11 +24,26 @@ class CosReg(Spec):
     """λ on the mean cosine between the last layer's token states."""
 
 
-OBJECTIVES: dict[str, type[Spec]] = {"istar": IStar, "cosreg": CosReg}
+class AuxLM(Spec):
+    weight: Real = Field(0.5, ge=0)
+    """λ on a decoder's language-model loss over the task's own text. Encoders have no such loss, and ignore it."""
+
+
+OBJECTIVES: dict[str, type[Spec]] = {"istar": IStar, "cosreg": CosReg, "aux_lm": AuxLM}
+DEFAULT_LENGTHS = {"classification": 128, "regression": 128, "span": 384, "choice": 512}
 
 # These always enter a run's identity, so that a change of their defaults cannot pass an old run off as a new one.
 _ALWAYS = ("learning_rate", "batch_size", "epochs", "max_length", "warmup", "schedule", "weight_decay", "clip")
-_WITHOUT_TRAINING = ("epochs", "max_length", "stride", "max_eval_rows", "head_labels", "geometry_only", "precision")
+_WITHOUT_TRAINING = (
+    "epochs",
+    "max_length",
+    "stride",
+    "max_eval_rows",
+    "head_labels",
+    "geometry_only",
+    "zero_shot",
+    "precision",
+)
 
 
 class Training(Spec):
@@ -41,7 +56,7 @@ class Training(Spec):
     epochs: Whole = Field(3, ge=0, le=1000)
     """Passes over the training rows. 0 scores the checkpoint's own head, with no training."""
     max_length: Whole | None = Field(None, ge=8)
-    """Tokens in one input. Without it, 128, or 384 for a window of a span task."""
+    """Tokens in one input. Without it, 128; for span tasks 384 and for choice 512; or all that the model takes."""
     warmup: Real = Field(0, ge=0, lt=1)
     """Share of the steps over which the learning rate rises from 0."""
     schedule: Literal["linear", "cosine", "constant"] = "linear"
@@ -72,28 +87,47 @@ class Training(Spec):
     """With 0 epochs: the task's label for each of the head's, where their names differ."""
     geometry_only: bool = False
     """Measure the model's geometry, with no training and no score."""
+    zero_shot: bool = False
+    """Score a decoder by its language model alone, with no training. Tasks that have no such rule are left out."""
+    from_scratch: bool = False
+    """Take the model's architecture and tokenizer, and none of its weights."""
+    transfer_layers: Whole | None = Field(None, ge=0)
+    """Take the embeddings and this many layers from the checkpoint, and draw the others anew."""
+    lstm: bool = False
+    """Train a new one-layer LSTM of a decoder's width and vocabulary, in the decoder's place."""
     istar: IStar | None = None
     cosreg: CosReg | None = None
+    aux_lm: AuxLM | None = None
 
     @property
     def trains(self) -> bool:
-        return self.epochs > 0 and not self.geometry_only
+        return self.epochs > 0 and not (self.geometry_only or self.zero_shot)
 
     @property
     def scores_own_head(self) -> bool:
-        return self.epochs == 0 and not self.geometry_only
+        return self.epochs == 0 and not (self.geometry_only or self.zero_shot)
+
+    def fits_threshold(self, task: Task) -> bool:
+        return self.zero_shot and task.zero_shot == "acceptability"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for name in OBJECTIVES:
+        for name in ("from_scratch", "transfer_layers", "lstm"):
+            if not self.trains and getattr(self, name) is not Training.model_fields[name].default:
+                raise ValueError(f"{name} draws new weights, which need training.")
+        for name in ("istar", "cosreg"):
             if self.freeze_encoder and getattr(getattr(self, name), "weight", 0):
                 raise ValueError(f"{name} shapes the encoder's states, so it does nothing with freeze_encoder.")
         return self
 
-    def for_task(self, task: Task) -> "Training":
+    def for_task(self, task: Task, longest: int | None = None) -> "Training":
         """These settings with the task's defaults filled in, and whatever has no effect on the run reset."""
         values = self.model_dump()
-        values["max_length"] = self.max_length or (384 if task.kind == "span" else 128)
+        values["max_length"] = self.max_length or min(DEFAULT_LENGTHS[task.kind], longest or 10**9)
+        if self.freeze_encoder:
+            values["aux_lm"] = None
+        if self.lstm or self.from_scratch:
+            values |= {"transfer_layers": None, "from_scratch": not self.lstm}
         if task.kind != "span":
             del values["stride"]
         for name in OBJECTIVES:
@@ -102,7 +136,8 @@ class Training(Spec):
         if not self.scores_own_head or task.kind != "classification":
             del values["head_labels"]
         if not self.trains:
-            values = {name: values[name] for name in _WITHOUT_TRAINING if name in values} | {"epochs": 0}
+            kept = _WITHOUT_TRAINING + ("max_train_rows",) * self.fits_threshold(task)
+            values = {name: values[name] for name in kept if name in values} | {"epochs": 0}
         return Training(**values)
 
     def identity(self) -> dict[str, Any]:

@@ -52,7 +52,13 @@ MIGRATIONS = [
         wanted INTEGER NOT NULL DEFAULT 1,
         PRIMARY KEY (study, position)
     );
-    CREATE INDEX members_run ON members (run)
+    CREATE INDEX members_run ON members (run);
+    CREATE TABLE pretrainings (
+        name TEXT PRIMARY KEY,
+        settings TEXT NOT NULL,
+        run TEXT NOT NULL REFERENCES runs (id),
+        launched REAL NOT NULL
+    )
     """,
 ]
 

@@ -168,7 +168,8 @@ def pace(workspace: Workspace) -> float:
     with connect(workspace) as connection:
         taken, estimated = connection.execute(
             """SELECT sum(json_extract(result, '$.seconds')), sum(estimate) FROM (SELECT result, estimate
-            FROM runs WHERE status = 'done' AND estimate > 0 ORDER BY finished DESC LIMIT 20)"""
+            FROM runs WHERE status = 'done' AND kind = 'task' AND estimate > 0
+            ORDER BY finished DESC LIMIT 20)"""
         ).fetchone()
     # Half a minute of agreement is assumed, so that a few very short runs do not rescale a long one.
     return ((taken or 0) + 30) / ((estimated or 0) + 30)

@@ -47,6 +47,10 @@ class Workspace:
         """Where runs write until they are whole."""
         return self.root / "unfinished"
 
+    def resumable(self, run_id: str) -> Path:
+        """Where a job that can go on after a stop writes. Unlike `scratch`, it is never cleared."""
+        return self.root / "resumable" / run_id
+
     def run_folder(self, run_id: str, has_weights: bool) -> Path:
         # A run that is repeated for the sake of its weights has its own folder, so the first is never overwritten.
         return self.root / "runs" / (f"{run_id}-weights" if has_weights else run_id)

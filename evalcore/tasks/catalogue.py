@@ -30,11 +30,13 @@ class Folder:
     files: dict[str, str] = field(default_factory=GLUE_FILES.copy)
     header: tuple[str, ...] = ()
     """Column names, for files that have no header line."""
+    origin: str = ""
+    """Where to get the files, for a task that is not on the hub."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A task and its sources. One without a hub source ships inside the package."""
+    """A task and its sources. One with neither a hub source nor an origin ships inside the package."""
 
     task: Task
     folder: Folder
@@ -57,6 +59,24 @@ def _squad(name: str, version: str, rows: dict[str, int], unanswerable: bool) ->
     )
     files = {"train": f"train-v{version}.json", "validation": f"dev-v{version}.json"}
     return Entry(task, Folder("SQuAD", files=files), Hub(f"rajpurkar/{name}", None, ("question", "context", "answers")))
+
+
+def _choice(name: str, title: str, options: int, rows: dict[str, int], **more: Any) -> Task:
+    labels, metrics = tuple("ABCD"[:options]), ("accuracy",)
+    return Task(
+        name=name, title=title, kind="choice", labels=labels, metrics=metrics, rows=rows, zero_shot="choice", **more
+    )
+
+
+def _race(part: str, rows: dict[str, int]) -> Entry:
+    task = (
+        _choice(f"race_{part}", f"RACE {part}", 4, rows)
+        if part
+        else _choice("race", "RACE", 4, rows, parts=("middle", "high"))
+    )
+    folders = {"train": "train", "validation": "dev", "test": "test"}
+    files = {split: f"{folder}/{part}".rstrip("/") for split, folder in folders.items()}
+    return Entry(task, Folder("RACE", files=files), Hub("ehovy/race", part or "all", ()))
 
 
 def _rows(train: int, validation: int, **more: int) -> dict[str, int]:
@@ -93,12 +113,19 @@ _ENTRIES = (
         Hub(GLUE_HUB, "qnli", ("question", "sentence", "label")),
     ),
     Entry(
-        _classes("sst2", "SST-2", ("negative", "positive"), _rows(67_349, 872)),
+        _classes("sst2", "SST-2", ("negative", "positive"), _rows(67_349, 872), zero_shot="sentiment"),
         Folder("SST-2", _ONE),
         Hub(GLUE_HUB, "sst2", _ONE),
     ),
     Entry(
-        _classes("cola", "CoLA", ("unacceptable", "acceptable"), _rows(8_551, 1_043), metrics=("matthews", "accuracy")),
+        _classes(
+            "cola",
+            "CoLA",
+            ("unacceptable", "acceptable"),
+            _rows(8_551, 1_043),
+            metrics=("matthews", "accuracy"),
+            zero_shot="acceptability",
+        ),
         Folder("CoLA", _ONE, header=("source", "label", "mark", "sentence")),
         Hub(GLUE_HUB, "cola", _ONE),
     ),
@@ -130,8 +157,36 @@ _ENTRIES = (
     ),
     _squad("squad", "1.1", _rows(87_599, 10_570), unanswerable=False),
     _squad("squad_v2", "2.0", _rows(130_319, 11_873), unanswerable=True),
+    _race("", _rows(87_866, 4_887, test=4_934)),
+    _race("middle", _rows(25_421, 1_436, test=1_436)),
+    _race("high", _rows(62_445, 3_451, test=3_498)),
     Entry(
-        _classes("sample_reviews", "Sample reviews", ("negative", "positive"), {}, caveat=SAMPLE_CAVEAT),
+        _choice("story_cloze", "Story Cloze", 2, {"train": 1_871, "test": 1_871}),
+        Folder(
+            "StoryCloze",
+            files={"train": "*val*2016*.csv", "test": "*_test__*2016*.csv"},
+            origin="Request the spring 2016 validation and test CSV files from its authors, at "
+            "https://cs.rochester.edu/nlp/rocstories/",
+        ),
+    ),
+    Entry(
+        _choice("dream", "DREAM", 3, _rows(6_116, 2_040)),
+        Folder(
+            "DREAM",
+            files={"train": "train.jsonl", "validation": "dev.jsonl"},
+            origin="It is at https://dataset.org/dream/. Write a line of JSON for each question, with the keys "
+            "article, question, options and answer (A, B or C)",
+        ),
+    ),
+    Entry(
+        _classes(
+            "sample_reviews",
+            "Sample reviews",
+            ("negative", "positive"),
+            {},
+            caveat=SAMPLE_CAVEAT,
+            zero_shot="sentiment",
+        ),
         Folder("reviews", _ONE),
     ),
     Entry(

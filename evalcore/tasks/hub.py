@@ -9,6 +9,7 @@ import pandas as pd
 from evalcore.errors import EvalcoreError
 from evalcore.processes import answer
 from evalcore.tasks.catalogue import Entry, Hub, find
+from evalcore.tasks.choice_files import choice_frame
 from evalcore.tasks.dataset import freeze
 from evalcore.tasks.labels import parse_labels
 from evalcore.tasks.squad_file import span_frame
@@ -26,6 +27,9 @@ def download(question: dict[str, str]) -> dict[str, Any]:
 
 def _frame(entry: Entry, hub: Hub, rows: Any, split: str) -> pd.DataFrame:
     source = f"{hub.repository} ({split})"
+    if entry.task.kind == "choice":
+        placed = ((f"{source}, row {number}", row) for number, row in enumerate(rows.to_list(), start=1))
+        return choice_frame(placed, entry.task, source)
     table = rows.to_dict()
     *texts, labels = (table[name] for name in hub.columns)
     if entry.task.kind == "span":

@@ -48,11 +48,11 @@ def head_order(task: Task, head: Sequence[str], renamed: Mapping[str, str] | Non
     """For each of the task's labels, the output of a trained head that stands for it."""
     if task.kind == "span":
         return []
-    wanted = len(task.labels) or 1
+    wanted = len(task.labels) if task.kind == "classification" else 1
     if len(head) != wanted:
         raise EvalcoreError(f"its head has {len(head)} outputs, and {task.title} needs {wanted}.")
-    if task.kind == "regression":
-        return [0]
+    if task.kind != "classification":
+        return []
     renamed = renamed or {}
     for name in renamed.keys() - set(head):
         raise EvalcoreError(f"head_labels names '{name}', which its head does not have. {suggest(name, head)}")

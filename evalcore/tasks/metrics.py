@@ -20,6 +20,8 @@ def score(task: Task, predictions: pd.DataFrame) -> dict[str, float]:
             "spearman": 0.0 if undefined else stats.spearmanr(gold, predicted).statistic,
             "pearson": 0.0 if undefined else stats.pearsonr(gold, predicted.astype(np.float64)).statistic,
         }
+    elif task.kind == "choice":
+        values = {"accuracy": sk.accuracy_score(gold, predicted)}
     else:
         values = {
             "accuracy": sk.accuracy_score(gold, predicted),

@@ -7,6 +7,7 @@ import pandas as pd
 from evalcore.errors import EvalcoreError
 from evalcore.processes import ask
 from evalcore.tasks.catalogue import Entry, find
+from evalcore.tasks.choice_files import read_choices
 from evalcore.tasks.dataset import Dataset, freeze
 from evalcore.tasks.squad_file import read_squad
 from evalcore.tasks.tsv import read_tsv
@@ -21,17 +22,22 @@ class HubUnavailableError(EvalcoreError):
 def load(name: str, data_dir: Path | None, root: Path) -> Dataset:
     """Read a task and freeze its rows under `root`. A data folder that has the task wins over the hub."""
     entry = find(name)
-    if entry.hub is None:
+    if entry.hub is None and not entry.folder.origin:
         return freeze(entry.task, read_folder(entry, SAMPLE), "built-in sample", root)
     if data_dir is not None:
         if not data_dir.is_dir():
             raise EvalcoreError(f"The data folder {data_dir} does not exist.")
-        if any((data_dir / entry.folder.name / file).exists() for file in entry.folder.files.values()):
+        if any(_path(data_dir / entry.folder.name, file).exists() for file in entry.folder.files.values()):
             return freeze(entry.task, read_folder(entry, data_dir), f"folder: {data_dir / entry.folder.name}", root)
+    files = " and ".join(f"{entry.folder.name}/{file}" for file in list(entry.folder.files.values())[:2])
+    if entry.hub is None:
+        raise EvalcoreError(
+            f"No data for {entry.task.title}, which is not on the hub. {entry.folder.origin} and put them in the data "
+            f"folder, as {files}."
+        )
     try:
         return Dataset.model_validate(ask("evalcore.tasks.hub", {"task": name, "root": str(root)}))
     except EvalcoreError as error:
-        files = " and ".join(f"{entry.folder.name}/{file}" for file in list(entry.folder.files.values())[:2])
         folder = f"{data_dir} does not hold it" if data_dir else "no data folder is set"
         raise HubUnavailableError(
             f"No data for {entry.task.title}: {folder}, and the hub did not deliver {entry.hub.repository}. "
@@ -43,9 +49,17 @@ def load(name: str, data_dir: Path | None, root: Path) -> Dataset:
 def read_folder(entry: Entry, data_dir: Path) -> dict[str, pd.DataFrame]:
     splits = {}
     for split, file in entry.folder.files.items():
-        path = data_dir / entry.folder.name / file
-        if split == "test" and not path.exists():
+        path = _path(data_dir / entry.folder.name, file)
+        if split == "test" != entry.task.main_split and not path.exists():
             continue  # tables then fall back to the validation split, and say so
-        is_span = entry.task.kind == "span"
-        splits[split] = read_squad(path, entry.task) if is_span else read_tsv(path, entry.task, entry.folder)
+        reader = {"span": read_squad, "choice": read_choices}.get(entry.task.kind)
+        splits[split] = reader(path, entry.task) if reader else read_tsv(path, entry.task, entry.folder)
     return splits
+
+
+def _path(folder: Path, pattern: str) -> Path:
+    """The one file that fits, or else the pattern as a path that does not exist."""
+    found = sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+    if len(found) > 1:
+        raise EvalcoreError(f"{folder} has {len(found)} files that fit {pattern}. Keep one of them there.")
+    return found[0] if found else folder / pattern

@@ -4,14 +4,15 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Kind = Literal["classification", "regression", "span"]
+Kind = Literal["classification", "regression", "span", "choice"]
 
 
 class Task(BaseModel):
     """A task's rows are frames with the columns `text`, `text2` (for a pair) and `label`.
 
     A span task has the question in `text`, the context in `text2`, the first answer's character offset in `label`
-    (−1 for no answer) and every gold answer in `answers`.
+    (−1 for no answer) and every gold answer in `answers`. A choice task has the context in `text`, the question in
+    `text2`, the `options`, and the right one's index in `label`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -32,3 +33,12 @@ class Task(BaseModel):
     """Whether a question may have no answer."""
     caveat: str = ""
     """Said beneath every table that shows the task."""
+    parts: tuple[str, ...] = ()
+    """Values of the rows' column `part`. Each is also scored by itself, as the split `test:middle` is."""
+    zero_shot: Literal["choice", "sentiment", "acceptability"] | None = None
+    """The rule by which a language model can answer with no fine-tuning."""
+
+    @property
+    def main_split(self) -> str:
+        """Validation, unless the task has none."""
+        return "test" if self.rows and "validation" not in self.rows else "validation"

@@ -23,7 +23,7 @@ def read_text(path: Path) -> str:
 
 def decode(content: bytes, source: str) -> str:
     """UTF-8, UTF-16 or Windows-1252 as text, with every line ending in a line feed."""
-    encoding = _encoding(content)
+    encoding = guess_encoding(content)
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
@@ -35,7 +35,7 @@ def decode(content: bytes, source: str) -> str:
     return text if "\n" in text else text.replace("\r", "\n")
 
 
-def _encoding(content: bytes) -> str:
+def guess_encoding(content: bytes) -> str:
     for mark, encoding in _MARKS:
         if content.startswith(mark):
             return encoding

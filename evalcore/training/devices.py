@@ -3,10 +3,14 @@
 import os
 import platform
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
+import tokenizers
 import torch
+import transformers
 
+import evalcore
 from evalcore.errors import EvalcoreError
 
 MEMORY_PER_CPU_WORKER = 6 * 2**30
@@ -53,9 +57,17 @@ class Compute:
     def scaler(self) -> torch.amp.GradScaler:
         return torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
 
-    @property
-    def hardware(self) -> str:
-        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else platform.machine()
+    def provenance(self) -> dict[str, Any]:
+        versions = {
+            library.__name__: str(library.__version__) for library in (evalcore, torch, transformers, tokenizers)
+        }
+        return {
+            "versions": {"python": platform.python_version()} | versions,
+            "device": self.device.type,
+            "hardware": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else platform.machine(),
+            "threads": torch.get_num_threads(),
+            "precision": self.precision,
+        }
 
 
 def prepare(device: str, precision: str = "auto") -> Compute:

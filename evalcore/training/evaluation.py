@@ -35,7 +35,9 @@ def predict(
         frame = pd.DataFrame(
             {"prediction": logits[:, 0]} if is_score else {"prediction": logits.argmax(axis=1), "logits": list(logits)}
         )
-    return frame.assign(row=rows.index.to_numpy(), label=rows["label"].to_numpy())
+    return frame.assign(
+        row=rows.index.to_numpy(), **{name: rows[name].to_numpy() for name in ("label", "part") if name in rows}
+    )
 
 
 def _logits(

@@ -15,11 +15,11 @@ from evalcore.training.devices import prepare, worker_devices
 def matmul_rate(device: str, precision: str = "auto") -> float:
     """The FLOP/s that one worker reaches on a large matrix product: the best of several tries."""
     compute = prepare(device, precision)
-    size = 1024 if device == "cpu" else 4096
+    size = 768 if device == "cpu" else 4096
     dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[compute.precision]
     matrix = torch.rand(size, size, device=compute.device, dtype=dtype)
-    seconds = []
-    for _ in range(12):
+    seconds: list[float] = []
+    while len(seconds) < 12 and sum(seconds[1:]) < 0.3:
         start = time.perf_counter()
         (matrix @ matrix)[0, 0].item()
         seconds.append(time.perf_counter() - start)
@@ -35,7 +35,8 @@ def probe(question: dict[str, Any]) -> dict[str, Any]:
             reply["models"].append({"error": one_line(error)})
     if question["machine"]:
         devices = worker_devices()
-        reply["machine"] = {"devices": devices, "flops": matmul_rate(devices[0])}
+        rates = {precision: matmul_rate(devices[0], precision) for precision in ("auto", "fp32", "bf16")}
+        reply["machine"] = {"devices": devices, "flops": rates}
     return reply
 
 

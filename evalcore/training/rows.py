@@ -6,6 +6,8 @@ import pandas as pd
 from evalcore.errors import EvalcoreError
 from evalcore.spec.run import RunSpec
 
+_CONTEXT_COLUMNS = {"span": "text2", "choice": "text"}
+
 
 def shuffled(count: int) -> np.ndarray:
     # RandomState's stream is frozen across NumPy releases; Generator's is not.
@@ -23,18 +25,18 @@ def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
     if settings.geometry_only:
         return {}
     splits = {split: sample(data.read(split), settings.max_eval_rows) for split in data.rows if split != "train"}
-    if not settings.trains:
+    if not settings.trains and not settings.fits_threshold(data.task):
         return splits
     train = data.read("train")
     if settings.holdout:
-        held = _holdout(train, settings.holdout, by_context=data.task.kind == "span")
+        held = _holdout(train, settings.holdout, _CONTEXT_COLUMNS.get(data.task.kind))
         splits["holdout"], train = sample(train[held], settings.max_eval_rows), train[~held]
     return {"train": sample(train, settings.max_train_rows), **splits}
 
 
-def _holdout(rows: pd.DataFrame, share: float, by_context: bool) -> np.ndarray:
+def _holdout(rows: pd.DataFrame, share: float, context: str | None) -> np.ndarray:
     """Questions on one context stay together, or the holdout would ask about passages that were trained on."""
-    groups = pd.factorize(rows["text2"])[0] if by_context else np.arange(len(rows))
+    groups = pd.factorize(rows[context])[0] if context else np.arange(len(rows))
     count = groups.max() + 1
     held = np.isin(groups, shuffled(count)[count - round(count * share) :])
     if held.sum() < 2:

@@ -2,21 +2,18 @@
 
 import logging
 import math
-import platform
 import time
 from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-import tokenizers
-import torch
-import transformers
 
-import evalcore
-from evalcore.models.build import build_network, save_network
+from evalcore.models.build import build_network
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
+from evalcore.models.zero_shot import ZeroShot, best_threshold
 from evalcore.spec.run import RESULT_FILE, SPEC_FILE, WEIGHTS_FOLDER, Progress, Report, RunResult, RunSpec, SplitResult
 from evalcore.tasks.dataset import fingerprint
 from evalcore.tasks.metrics import collapsed, score
@@ -58,7 +55,7 @@ def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, dev
     epoch, picked_on = settings.epochs, None
     if settings.trains:
         if settings.pick_epoch == "best" and settings.epochs > 1:
-            picked_on = "holdout" if "holdout" in rows else "validation"
+            picked_on = "holdout" if "holdout" in rows else task.main_split
         best_score, best_weights = -math.inf, {}
         for step in train(network, inputs["train"], settings, objectives, compute, spec.seed):
             tracker.curve.add(step)
@@ -78,17 +75,23 @@ def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, dev
             network.load_state_dict(best_weights)
             snapshots.take("after", math.nan)  # off the shared schedule, so not part of the series over training
 
+    if isinstance(network, ZeroShot) and "train" in rows:
+        logits = predict(network, inputs["train"], rows["train"], compute)["logits"]
+        network.threshold = best_threshold(np.stack(logits.tolist())[:, 1], inputs["train"].targets)
+
     splits, frames = {}, []
     for split in scored:
         predictions = predict(network, inputs[split], rows[split], compute, tracker.evaluated)
         frames.append(predictions.assign(split=split))
-        splits[split] = SplitResult(
-            metrics=score(task, predictions),
-            collapsed=collapsed(task, predictions),
-            rows=len(predictions),
-            fingerprint=fingerprints[split],
-            subset="" if split == "holdout" else subset_note(spec, split, len(predictions)),
-        )
+        parts = {f"{split}:{part}": own for part, own in predictions.groupby("part")} if task.parts else {}
+        for name, own in ({split: predictions} | parts).items():
+            splits[name] = SplitResult(
+                metrics=score(task, own),
+                collapsed=collapsed(task, own),
+                rows=len(own),
+                fingerprint=fingerprints[split],
+                subset="" if split == "holdout" else subset_note(spec, split, len(predictions)),
+            )
         log.info("%s: %s", split, splits[split].metrics)
 
     if frames:
@@ -96,11 +99,12 @@ def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, dev
     snapshots.frame().to_parquet(folder / "geometry.parquet", index=False)
     pd.DataFrame(tracker.curve.points).to_parquet(folder / "curve.parquet", index=False)
     if settings.keep_weights:
-        save_network(network, folder / WEIGHTS_FOLDER)
+        network.save(folder / WEIGHTS_FOLDER)
     result = RunResult(
         splits=splits,
         trained=settings.trains,
-        train_subset=subset_note(spec, "train", len(rows["train"])) if settings.trains else "",
+        train_subset=subset_note(spec, "train", len(rows["train"])) if "train" in rows else "",
+        zero_shot=settings.zero_shot,
         epoch=epoch,
         epoch_picked_on=picked_on,
         geometry=snapshots.summary(),
@@ -117,7 +121,8 @@ def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, dev
 def _encode(network: Network, spec: RunSpec, rows: pd.DataFrame, rows_fingerprint: str) -> Inputs:
     """Tokenize once per worker, not once per seed."""
     settings = spec.training
-    key = (spec.model.revision, spec.data.task.name, rows_fingerprint, settings.max_length, settings.stride)
+    use = (settings.trains, settings.zero_shot, settings.max_length, settings.stride)
+    key = (spec.model.revision, spec.data.task.name, rows_fingerprint, *use)
     _tokenized[key] = _tokenized.pop(key) if key in _tokenized else network.encode(rows, settings)
     while len(_tokenized) > 24:
         _tokenized.popitem(last=False)
@@ -145,13 +150,7 @@ class _Tracker:
 def _provenance(
     spec: RunSpec, compute: Compute, rows: dict[str, pd.DataFrame], inputs: dict[str, Inputs]
 ) -> dict[str, Any]:
-    libraries = (evalcore, torch, transformers, tokenizers)
-    return {
-        "versions": {"python": platform.python_version()} | {lib.__name__: str(lib.__version__) for lib in libraries},
-        "device": compute.device.type,
-        "hardware": compute.hardware,
-        "threads": torch.get_num_threads(),
-        "precision": compute.precision,
+    return compute.provenance() | {
         "model": spec.model.source,
         "revision": spec.model.revision,
         "data": spec.data.source,

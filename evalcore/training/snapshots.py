@@ -26,8 +26,8 @@ class Snapshots:
     """The points are tokens of a fixed sample of the whole validation split, whatever the seed and row limits."""
 
     def __init__(self, network: Network, spec: RunSpec) -> None:
-        self._network = network
-        rows = sample(spec.data.read("validation"), ROWS)
+        self._network, task = network, spec.data.task
+        rows = sample(spec.data.read(task.main_split), ROWS // (len(task.labels) if task.kind == "choice" else 1))
         self._inputs = inputs = network.encode(rows, spec.training)
         row_of_item = [window.row for window in inputs.windows] if isinstance(inputs, Windows) else range(len(rows))
         self._rows = rows.index.to_numpy()[list(row_of_item)]

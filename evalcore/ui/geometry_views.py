@@ -23,9 +23,9 @@ from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.ui import choices, shell, show
-from evalcore.ui.settings_form import MODELS
+from evalcore.ui.settings_form import known_models
 
-_OBJECTIVE_TITLES = {"istar": "I-STAR", "cosreg": "CosReg"}
+_OBJECTIVE_TITLES = {"istar": "I-STAR", "cosreg": "CosReg", "aux_lm": "Auxiliary language-model loss"}
 _BANDS = "A line is the mean over seeds, and its band runs from the lowest seed to the highest."
 
 
@@ -123,7 +123,7 @@ def projection(view: View) -> None:
     snapshots = geometry.at_layer(view.load(run, ["rows", "x", "y"], "pooled"), view.layer).dropna(subset="x")
     if snapshots.empty:
         shell.end("This run has no projection of that layer. Before the first layer, all pooled tokens are one point.")
-    examples = results.examples(run["run"].iloc[0], "validation")
+    examples = results.examples(run["run"].iloc[0], results.tasks[view.task].main_split)
     show.chart(state_figures.projection(snapshots, examples, results.tasks[view.task]), "projection")
     show.notes("A dot is the pooled token of one validation example. Hover for its text. Each panel has its own axes.")
 
@@ -141,7 +141,9 @@ VIEWS: dict[str, tuple[str, Callable[[View], None]]] = {
 
 @st.dialog("Measure a model, with no training")
 def measure_a_model(workspace: Workspace) -> None:
-    model = st.selectbox("Model", MODELS, accept_new_options=True, help="Pick one, or type any hub id or folder.")
+    model = st.selectbox(
+        "Model", known_models(workspace), accept_new_options=True, help="Pick one, or type any hub id or folder."
+    )
     task = st.selectbox("On the text of", list(CATALOGUE)[::-1], format_func=lambda name: CATALOGUE[name].task.title)
     folder = st.text_input("Data folder", data_folder(None) or "", placeholder="None: download from the hub")
     if st.button("Measure", type="primary"):

@@ -7,6 +7,7 @@ import streamlit as st
 
 from evalcore.errors import EvalcoreError
 from evalcore.jobs.plan import Plan, data_folder, make_plan
+from evalcore.spec.overrides import flatten
 from evalcore.spec.protocol import PROTOCOLS
 from evalcore.spec.study import Study
 from evalcore.spec.study_file import PRESET_TITLES, parse_study, preset
@@ -51,6 +52,12 @@ def starting_point(workspace: Workspace) -> Draft:
     return state["draft"]
 
 
+def open_draft(draft: Draft) -> None:
+    """Go to the Launch page with this in its form."""
+    st.session_state.update(draft=draft, start="empty", started_from="empty")
+    st.switch_page("pages/launch.py")
+
+
 def study_form(draft: Draft) -> str | None:
     """Returns the data folder."""
     key, state = draft.settings.key, st.session_state
@@ -88,11 +95,11 @@ def study_form(draft: Draft) -> str | None:
 
 def training_form(draft: Draft) -> None:
     always = ("learning_rate", "batch_size", "epochs", "max_length")
-    settings_form(draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "128; SQuAD 384"}, always)
+    settings_form(draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "By task: 128 to 512"}, always)
 
 
 def recipes_form(draft: Draft) -> None:
-    inherited = PROTOCOLS[draft.protocol].training | {
+    inherited = flatten(PROTOCOLS[draft.protocol].training) | {
         path: text for path, text in draft.settings.values.items() if text
     }
     for recipe in draft.recipes:

@@ -6,8 +6,12 @@ from typing import Any
 
 import streamlit as st
 
+from evalcore.spec.overrides import flatten
+from evalcore.spec.pretraining import PRETRAINED
 from evalcore.spec.sweep import show
 from evalcore.spec.training import OBJECTIVES, Training
+from evalcore.store import pretrainings
+from evalcore.store.workspace import Workspace
 from evalcore.ui.draft import RecipeDraft, Settings
 from evalcore.ui.show import notes
 
@@ -23,6 +27,8 @@ MODELS = (
     "google-bert/bert-base-cased",
     "FacebookAI/roberta-base",
     "answerdotai/ModernBERT-base",
+    "distilbert/distilgpt2",
+    "openai-community/gpt2",
 )
 _TITLES = {
     "istar.weight": "I-STAR λ",
@@ -30,10 +36,18 @@ _TITLES = {
     "istar.layer": "I-STAR layer",
     "istar.reference_points": "I-STAR reference points",
     "cosreg.weight": "CosReg λ",
+    "aux_lm.weight": "Auxiliary LM λ",
+    "zero_shot": "Zero-shot",
+    "lstm": "LSTM",
     "warmup": "Warm-up",
     "clip": "Clipping",
     "layer_decay": "Layer-wise decay",
 }
+
+
+def known_models(workspace: Workspace) -> list[str]:
+    own = [PRETRAINED + name for name, stored in pretrainings.every(workspace).items() if stored.result]
+    return [*own, *MODELS]
 
 
 def _title(path: str) -> str:
@@ -69,7 +83,11 @@ def settings_form(settings: Settings, inherited: Mapping[str, Any], always: Sequ
     for start in range(0, len(paths), 4):
         for column, path in zip(fields.columns(4), paths[start : start + 4], strict=False):
             with column:
-                values[path] = _field(settings, path, inherited.get(path, FIELDS[path].default))
+                values[path] = _field(
+                    settings,
+                    path,
+                    flatten(inherited).get(path, 0 if path.endswith(".weight") else FIELDS[path].default),
+                )
     settings.values = values
 
 
@@ -89,7 +107,7 @@ def recipe_form(recipe: RecipeDraft, inherited: Mapping[str, Any]) -> None:
     model, name = st.columns([2, 1])
     recipe.models = model.multiselect(
         "Model",
-        list(dict.fromkeys([*MODELS, *recipe.models])),
+        list(dict.fromkeys([*known_models(Workspace.at()), *recipe.models])),
         recipe.models,
         accept_new_options=True,
         select_all=False,

@@ -13,10 +13,10 @@ from evalcore.ui.server import app_file
 
 
 def run(pages: list[Any]) -> None:
-    st.set_page_config(layout="wide", page_icon=":material/scatter_plot:")
     st.session_state["framed"] = True
     page = st.navigation(pages)
-    st.set_page_config(page_title=f"{page.title} · evalcore")
+    # Without an icon of its own, the tab would fetch the page's from Google.
+    st.set_page_config(f"{page.title} · evalcore", str(Path(__file__).with_name("icon.svg")), layout="wide")
     st.logo(str(Path(__file__).with_name("logo.svg")), size="large")
     show.styles()
     try:

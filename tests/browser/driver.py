@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support import until
 
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=90_000)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -48,7 +48,7 @@ def server(command=(sys.executable, "-m", "evalcore", "ui", "--no-browser", "--p
 
 def open_page(browser, url, scheme="light", height=1400):
     page = browser.new_page(viewport={"width": 1400, "height": height}, color_scheme=scheme)
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(60_000)
     page.goto(url)
     expect(page.locator("h1")).to_be_visible()
     settle(page)

@@ -8,8 +8,9 @@ import torch
 import transformers
 
 from evalcore.training import devices
+from evalcore.training.pretraining.run import pretrain
 from evalcore.training.run import run
-from tests.support import make_spec, read, small_dataset
+from tests.support import make_spec, read, small_dataset, small_pretraining
 
 CUDA = pytest.param(
     "cuda:0", marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="No CUDA GPU.")]
@@ -48,6 +49,25 @@ def test_a_regularised_run_repeats_exactly(tmp_path, device, task):
     assert one.geometry == two.geometry
     assert read(tmp_path / "a", "curve").equals(read(tmp_path / "b", "curve"))
     assert read(tmp_path / "a")["prediction"].equals(read(tmp_path / "b")["prediction"])
+
+
+@pytest.mark.parametrize("architecture", ["transformer", "lstm"])
+def test_a_decoder_pre_trains_and_then_fine_tunes_with_the_auxiliary_loss(tmp_path, device, architecture):
+    result = pretrain(
+        small_pretraining(tmp_path, architecture=architecture, clean=False), tmp_path / "pre", device=device
+    )
+    assert result.perplexity[20] < result.perplexity[0] / 2
+    spec = make_spec(
+        small_dataset(tmp_path, "race"),
+        tmp_path / "pre" / "step-20",
+        max_length=32,
+        aux_lm={},
+        epochs=4,
+        learning_rate=3e-3,
+    )
+    run(spec, tmp_path / "run", device=device)
+    curve = read(tmp_path / "run", "curve")
+    assert (curve[["loss", "aux_lm"]][-4:].mean() < curve[["loss", "aux_lm"]][:4].mean()).all()
 
 
 def test_weights_trained_here_score_the_same_on_the_cpu(tmp_path, device):

@@ -20,7 +20,7 @@ def identity(source="a/b", revision="r1", fingerprint="f1", root="/x", seed=1, *
 
 
 def test_the_identity_of_stored_runs_never_moves():
-    assert identity() == "PINNED"
+    assert identity() == "a5c39b35de335e5801eb"
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from evalcore import Recipe, Study
 from evalcore.errors import EvalcoreError
 from evalcore.spec.protocol import GLUE
-from evalcore.spec.study_file import PRESET_TITLES, dump_study, load_study, parse_study, preset
+from evalcore.spec.study_file import PRESET_TITLES, dump_study, load_pretraining, load_study, parse_study, preset
 from evalcore.spec.sweep import cells
 from tests.support import ROOT
 
@@ -104,4 +104,21 @@ def test_the_presets_are_the_papers_studies():
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
 def test_the_examples_are_valid(path):
-    assert cells(load_study(path))
+    assert load_pretraining(path).corpus if path.name.startswith("pretrain") else cells(load_study(path))
+
+
+def test_zero_shot_is_one_run_on_the_tasks_that_have_a_rule():
+    found = {cell.task: cell.seeds for cell in cells(preset("gpt1")) if cell.recipe == "zero-shot"}
+    assert found == dict.fromkeys(["sst2", "cola", "race", "story_cloze"], (0,))
+    with pytest.raises(EvalcoreError, match="is zero-shot, which needs SST-2, CoLA or a choice task"):
+        cells(preset("gpt1").changed(tasks=["rte"]))
+
+
+def test_the_gpt1_preset_has_the_papers_ablations():
+    rows = {cell.recipe: cell.training for cell in cells(preset("gpt1")) if cell.task == "rte"}
+    assert (rows["full"].aux_lm.weight, rows["full"].learning_rate, rows["no auxiliary loss"].aux_lm) == (
+        0.5,
+        6.25e-5,
+        None,
+    )
+    assert len({str(training.identity()) for training in rows.values()}) == 7

@@ -21,7 +21,7 @@ def read_sst2(tmp_path, content):
 @pytest.mark.parametrize(
     ("name", "rows"),
     [
-        *((name, find(name).task.rows) for name in ("cola", "sst2", "sst5", "mrpc", "stsb", "rte", "wnli")),
+        *((name, find(name).task.rows) for name in ("cola", "sst2", "sst5", "mrpc", "stsb", "rte", "wnli", "dream")),
         ("qnli", {"train": 4000, "validation": 1463}),
         ("qqp", {"train": 19_999, "validation": 3497}),
         ("mnli", {"train": 1200, "validation": 400, "mismatched": 400}),
@@ -82,7 +82,7 @@ def test_a_row_that_cannot_be_read_is_named_and_never_dropped(tmp_path, content,
 def test_a_misplaced_answer_is_refused(tmp_path):
     question = {"question": "Who?", "answers": [{"text": "Ada", "answer_start": 1}]}
     (tmp_path / "q.json").write_text(json.dumps({"data": [{"paragraphs": [{"context": "Ada.", "qas": [question]}]}]}))
-    with pytest.raises(EvalcoreError, match="question 1 .* is not at character 1"):
+    with pytest.raises(EvalcoreError, match=r"question 1 .* is not at character 1"):
         read_squad(tmp_path / "q.json", find("squad").task)
 
 

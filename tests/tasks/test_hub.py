@@ -13,10 +13,11 @@ import yaml
 
 from evalcore import Study, launch
 from evalcore.errors import EvalcoreError
+from evalcore.jobs.pretraining import corpus_files
 from evalcore.store import queue, studies
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.sources import load
-from tests.support import TINY, questions
+from tests.support import TINY, choice_questions, questions
 
 COMMIT = "c" * 40
 
@@ -55,6 +56,10 @@ def squad(count):
     return parquet(question=asked, context=contexts, answers=gold)
 
 
+def race(count):
+    return parquet(**pd.DataFrame(choice_questions(count, find("race").task)))
+
+
 def sst5(*labels):
     return "".join(json.dumps({"text": "so", "label": label, "label_text": "x"}) + "\n" for label in labels).encode()
 
@@ -72,6 +77,8 @@ REPOSITORIES = {
         }
     ),
     "rajpurkar/squad_v2": repository({"squad_v2": {"train": squad(6), "validation": squad(3)}}),
+    "ehovy/race": repository({"all": dict.fromkeys(("train", "validation", "test"), race(3))}),
+    "some/books": repository({"raw": {"train": parquet(body=["One.", "", "Two."], year=[1, 2, 3])}}),
     "SetFit/sst5": {"README.md": b"SST-5", "train.jsonl": sst5(0, 4), "dev.jsonl": sst5(2), "test.jsonl": sst5(3, 1)},
 }
 
@@ -154,6 +161,18 @@ def test_squad_keeps_its_unanswerable_questions(hub, tmp_path):
 
 def test_sst5_comes_from_json_lines(hub, tmp_path):
     assert load("sst5", None, tmp_path).read("test")["label"].tolist() == [3, 1]
+
+
+def test_race_knows_each_questions_part(hub, tmp_path):
+    rows = load("race", None, tmp_path).read("test")
+    assert (rows["part"].tolist(), rows["label"].tolist()) == (["middle", "high", "high"], [0, 2, 0])
+
+
+def test_a_corpus_is_one_column_of_the_training_split(hub, workspace):
+    (path,) = corpus_files(workspace, "hub:some/books:raw:body")
+    assert path.read_text() == "One.\n\nTwo.\n\n"
+    with pytest.raises(EvalcoreError, match="no column 'text'. Choose from: body, year"):
+        corpus_files(workspace, "hub:some/books:raw")
 
 
 def test_with_neither_source_nothing_is_queued(hub, workspace):

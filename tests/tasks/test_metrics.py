@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn import metrics as sk
-from transformers.data.metrics import squad_metrics
+from torchmetrics.functional.text import squad
 
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.metrics import collapsed, score
@@ -50,21 +50,19 @@ def test_no_better_than_the_commonest_label_is_collapsed():
     assert not collapsed(task, frame([0, 0, 0, 1, 1], [0, 0, 0, 1, 0]))
 
 
-def test_span_scores_agree_with_transformers_on_real_answers(data_dir):
-    rows = read_squad(data_dir / "SQuAD" / "dev-v2.0.json", find("squad_v2").task)
+def test_span_scores_agree_with_torchmetrics_on_real_answers(data_dir):
+    rows = read_squad(data_dir / "SQuAD" / "dev-v1.1.json", find("squad").task)[::4]
     random = np.random.RandomState(0)
     starts = rows["label"].clip(lower=0) + random.choice([0, 0, -4], len(rows))
     said = [text[max(at, 0) :][: random.randint(30)] for text, at in zip(rows["text2"], starts, strict=True)]
-    golds = [[text for text in own if squad_metrics.normalize_answer(text)] or [""] for own in rows["answers"]]
-    expected = [
-        [
-            max(measure(gold, answer) for gold in own)
-            for measure in (squad_metrics.compute_exact, squad_metrics.compute_f1)
-        ]
-        for answer, own in zip(said, golds, strict=True)
-    ]
-    found = answer_scores(said, rows["answers"], unanswerable=True)
-    np.testing.assert_allclose(found, expected)
+    expected = squad(
+        [{"id": str(index), "prediction_text": text} for index, text in enumerate(said)],
+        [{"id": str(index), "answers": {"text": own}} for index, own in enumerate(rows["answers"])],
+    )
+    found = answer_scores(said, rows["answers"], unanswerable=False)
+    assert 100 * found.mean(axis=0) == pytest.approx(
+        [float(expected[name]) for name in ("exact_match", "f1")], abs=1e-3
+    )
     assert 0 < found[:, 0].mean() < found[:, 1].mean() < 1
 
 

@@ -7,7 +7,7 @@ from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
 from evalcore.report.palette import Palette
 
-_TERMS = {"istar": "I-STAR term: 1 − IsoScore*", "cosreg": "CosReg term: mean cosine"}
+_TERMS = {"istar": "I-STAR term: 1 − IsoScore*", "cosreg": "CosReg term: mean cosine", "aux_lm": "Language-model loss"}
 
 
 def loss_curves(curves: list[tuple[str, int, pd.DataFrame]], task: str, palette: Palette) -> go.Figure:

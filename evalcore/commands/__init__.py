@@ -1,0 +1,1 @@
+"""The parts of the `evalcore` command that have outgrown `cli.py`."""

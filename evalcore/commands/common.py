@@ -1,0 +1,74 @@
+"""Options and steps that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evalcore import terminal
+from evalcore.store import studies
+from evalcore.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from evalcore.jobs.plan import Plan
+    from evalcore.spec.study import Study
+
+Where = Annotated[
+    Path | None, typer.Option("--workspace", "-w", help="The workspace. Default: EVALCORE_WORKSPACE, or ~/.evalcore.")
+]
+DataDir = Annotated[
+    Path | None, typer.Option(help="A folder in GLUE's layout. Default: EVALCORE_DATA_DIR, or the hub.")
+]
+StudyFile = Annotated[str, typer.Argument(metavar="STUDY.yaml", help="A study file, or a preset's name.")]
+
+
+Detach = Annotated[bool, typer.Option("--detach", help="Queue the work and return.")]
+
+
+def open_workspace(context: typer.Context, given: Path | None) -> Workspace:
+    """--workspace may stand before the command or after it."""
+    return Workspace.at(given or context.obj)
+
+
+def read_study(name: str) -> "Study":
+    from evalcore.spec.study_file import PRESET_TITLES, load_study, preset
+
+    return preset(name) if name in PRESET_TITLES and not Path(name).is_file() else load_study(name)
+
+
+def checked_plan(workspace: Workspace, study: "Study", data_dir: Path | None) -> "Plan":
+    from evalcore.jobs.plan import data_folder, make_plan
+    from evalcore.report.sentences import plan_sentence
+    from evalcore.store.pins import Pins
+
+    plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir)))
+    terminal.say(f"{study.name}: {plan_sentence(plan)}")
+    return plan
+
+
+def wait_for(workspace: Workspace, name: str) -> bool:
+    """Whether every run is done."""
+    try:
+        state = terminal.wait(workspace, name)
+    except KeyboardInterrupt:
+        terminal.say("The runs go on in the background. See `evalcore status` and `evalcore cancel`.")
+        raise typer.Exit(130) from None
+    terminal.print_failures(workspace, state)
+    return state.counts["done"] == len(state.runs)
+
+
+def stored_name(workspace: Workspace, study: str) -> str:
+    """A stored study may also be named by its file."""
+    return read_study(study).name if study not in studies.names(workspace) and Path(study).is_file() else study
+
+
+def train_and_print(workspace: Workspace, study: "Study", data_dir: Path | None, detach: bool) -> None:
+    from evalcore.jobs.plan import launch
+    from evalcore.report.sheet import Sheet
+    from evalcore.results import Results
+
+    launch(workspace, checked_plan(workspace, study, data_dir))
+    if not detach:
+        complete = wait_for(workspace, study.name)
+        terminal.print_sheet(Sheet(Results.load(workspace, [study.name]).read().table))
+        raise typer.Exit(0 if complete else 1)

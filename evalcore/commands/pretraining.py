@@ -1,0 +1,109 @@
+"""`evalcore pretrain` and `evalcore series`."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from evalcore import terminal
+from evalcore.commands.common import DataDir, Detach, Where, open_workspace, train_and_print
+from evalcore.errors import EvalcoreError
+from evalcore.store import pretrainings
+from evalcore.store.workspace import Workspace
+
+Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any other setting.")]
+
+
+def _assigned(assignments: list[str] | None) -> dict[str, Any]:
+    from evalcore.spec.study_file import parse_yaml
+
+    for wrong in (own for own in assignments or () if "=" not in own):
+        raise EvalcoreError(f"--set takes NAME=VALUE, not '{wrong}'.")
+    return {name: parse_yaml(value) for name, value in (own.split("=", 1) for own in assignments or ())}
+
+
+def pretrain(
+    context: typer.Context,
+    corpus: Annotated[list[str], typer.Argument(help="Text files, folders or hub:REPOSITORY; or one YAML file.")],
+    name: Annotated[str | None, typer.Option(help="Default: that of the first file or folder.")] = None,
+    size: Annotated[str | None, typer.Option(help="tiny, small, medium or paper.")] = None,
+    architecture: Annotated[str | None, typer.Option(help="transformer or lstm.")] = None,
+    steps: Annotated[int | None, typer.Option()] = None,
+    assignments: Assignments = None,
+    output: Annotated[Path | None, typer.Option(help="Also copy the last checkpoint to this new folder.")] = None,
+    detach: Detach = False,
+    workspace: Where = None,
+) -> None:
+    """Pre-train a decoder and print its folder. The same command again resumes it."""
+    from evalcore.jobs import pretraining
+    from evalcore.report.sentences import pretrain_plan_sentence
+    from evalcore.spec.pretraining import PRETRAINED, Pretraining, checkpoint_folder
+    from evalcore.spec.study_file import load_pretraining
+
+    if output and (detach or output.exists()):
+        raise EvalcoreError("--output takes a folder that does not exist yet, and cannot go with --detach.")
+    if len(corpus) == 1 and Path(corpus[0]).suffix in (".yaml", ".yml"):
+        fields = load_pretraining(corpus[0]).model_dump()
+    else:
+        fields = {"name": Path(corpus[0]).absolute().stem, "corpus": corpus}
+    flags = {"name": name, "size": size, "architecture": architecture, "steps": steps}
+    settings = Pretraining(**fields | {k: v for k, v in flags.items() if v is not None} | _assigned(assignments))
+    place = open_workspace(context, workspace)
+    plan = pretraining.make_plan(place, settings)
+    pretraining.launch(place, plan)
+    terminal.say(f"{settings.name}: {pretrain_plan_sentence(plan)}")
+    if not detach:
+        stored = _wait(place, settings.name)
+        folder = stored.folder / checkpoint_folder(stored.steps[-1])
+        terminal.say(f"A recipe can name it as {PRETRAINED}{settings.name}, or by this folder:")
+        print(shutil.copytree(folder, output) if output else folder)
+
+
+def _wait(workspace: Workspace, name: str) -> pretrainings.Stored:
+    from evalcore.jobs.pretraining import follow
+    from evalcore.report.sentences import pretrain_sentence
+
+    columns = (BarColumn(20), TextColumn("{task.description}", markup=False))
+    try:
+        with Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+            bar = bars.add_task("", total=1)
+            for stored in follow(workspace, name):
+                bars.update(bar, completed=stored.fraction, description=pretrain_sentence(stored))
+    except KeyboardInterrupt:
+        terminal.say("It goes on in the background. See `evalcore status` and `evalcore cancel`.")
+        raise typer.Exit(130) from None
+    terminal.say(pretrain_sentence(stored))
+    if not stored.result:
+        terminal.say(f"Log: {workspace.log(stored.run)}")
+        raise typer.Exit(1)
+    return stored
+
+
+def print_state(workspace: Workspace, name: str) -> None:
+    from evalcore.jobs.pretraining import look
+    from evalcore.report.sentences import pretrain_sentence
+
+    print(pretrain_sentence(look(workspace, name)))
+
+
+def series(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="A finished pre-training.")],
+    task: Annotated[list[str], typer.Option(help="May be given several times.")],
+    fine_tune: Annotated[bool, typer.Option("--fine-tune", help="Fine-tune each. Without it, zero-shot.")] = False,
+    seeds: Annotated[int, typer.Option(min=1, help="How many, for fine-tuning.")] = 3,
+    assignments: Assignments = None,
+    detach: Detach = False,
+    data_dir: DataDir = None,
+    workspace: Where = None,
+) -> None:
+    """Evaluate every checkpoint of a pre-training, as a study."""
+    from evalcore.jobs.pretraining import series_study
+    from evalcore.spec.overrides import nest
+
+    place, settings = open_workspace(context, workspace), nest(_assigned(assignments))
+    study = series_study(place, name, task, settings if fine_tune else None, list(range(1, seeds + 1)))
+    train_and_print(place, study.changed(training=study.training | settings), data_dir, detach)

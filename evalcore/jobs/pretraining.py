@@ -1,0 +1,149 @@
+"""From a pre-training's settings to a queued job, and from its checkpoints to a study."""
+
+import importlib.util
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalcore.errors import EvalcoreError
+from evalcore.jobs.checkpoints import resolve_in
+from evalcore.jobs.daemon import ensure_scheduler
+from evalcore.jobs.estimate import arithmetic_seconds
+from evalcore.jobs.probing import Machine, probe
+from evalcore.processes import ask
+from evalcore.spec.checkpoint import ModelFacts, file_digest
+from evalcore.spec.pretraining import HUB_CORPUS, PRETRAINED, CorpusFile, Pretraining, PretrainSpec
+from evalcore.spec.study import Study
+from evalcore.store import pretrainings, queue
+from evalcore.store.workspace import Workspace
+from evalcore.tasks.corpus import encoding_of, text_files
+
+_SMALLEST_CORPUS = 2000
+_BYTES_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class PretrainPlan:
+    spec: PretrainSpec
+    seconds: float
+    machine: Machine
+
+    @property
+    def epochs(self) -> float:
+        """About how often it goes through the corpus."""
+        settings = self.spec.settings
+        tokens = sum(file.size for file in self.spec.files) / _BYTES_PER_TOKEN
+        return settings.sized("steps") * settings.tokens_per_step / tokens
+
+
+def make_plan(workspace: Workspace, settings: Pretraining) -> PretrainPlan:
+    if settings.split_words and importlib.util.find_spec("spacy") is None:
+        raise EvalcoreError("split_words needs spaCy. Install it with: pip install spacy")
+    files = [_checked(path) for source in settings.corpus for path in corpus_files(workspace, source)]
+    first_with: dict[str, CorpusFile] = {}
+    for file in (file for file in files if file.size):
+        if first_with.setdefault(file.digest, file) is not file:
+            raise EvalcoreError(
+                f"{file.path} has the same text as {first_with[file.digest].path}, so held-out text would be trained "
+                "on. Leave one of them out."
+            )
+    if (size := sum(file.size for file in files)) < _SMALLEST_CORPUS:
+        raise EvalcoreError(f"The corpus has only {size:,} bytes, which is too little to train on.")
+    model = settings.start_from or settings.tokenizer
+    sources = {model: resolve_in(workspace, model)} if model else {}
+    facts, machine = probe(workspace, sources)
+    if settings.start_from:
+        _check_start(settings, facts[settings.start_from])
+    spec = PretrainSpec(settings=settings, files=files, source=sources.get(model or ""))
+    return PretrainPlan(spec, _seconds(settings, size, facts.get(model or ""), machine), machine)
+
+
+def corpus_files(workspace: Workspace, source: str) -> list[Path]:
+    if not source.startswith(HUB_CORPUS):
+        return text_files(Path(source).expanduser().absolute())
+    try:
+        return [
+            Path(
+                ask("evalcore.tasks.hub_corpus", {"name": source.removeprefix(HUB_CORPUS), "root": str(workspace.data)})
+            )
+        ]
+    except EvalcoreError as error:
+        raise EvalcoreError(f"Cannot use the corpus {source}: {error}") from error
+
+
+def _checked(path: Path) -> CorpusFile:
+    try:
+        encoding_of(path)
+        return CorpusFile(path=str(path), digest=file_digest(path).hex(), size=path.stat().st_size)
+    except OSError as error:
+        raise EvalcoreError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _check_start(settings: Pretraining, facts: ModelFacts) -> None:
+    if not facts.causal:
+        raise EvalcoreError(f"start_from: a {facts.family} model is an encoder, and pre-training is for decoders.")
+    if settings.sized("context") > facts.max_length:
+        raise EvalcoreError(
+            f"context: start_from takes at most {facts.max_length} tokens, not {settings.sized('context')}."
+        )
+
+
+def _seconds(settings: Pretraining, size: int, facts: ModelFacts | None, machine: Machine) -> float:
+    width = facts.width if facts and settings.start_from else settings.sized("width")
+    layers = facts.parameters_per_token if facts and settings.start_from else 12 * settings.sized("layers") * width**2
+    weights = layers + width * (facts.vocabulary if facts else settings.sized("vocabulary"))
+    operations = 6 * weights * settings.sized("steps") * settings.tokens_per_step
+    return 5 + size / 3e5 + arithmetic_seconds(operations, width, settings.precision, machine)
+
+
+def launch(workspace: Workspace, plan: PretrainPlan) -> None:
+    job = queue.Job(plan.spec.id, "pretrain", plan.spec.model_dump(mode="json"), plan.seconds)
+    pretrainings.save(workspace, plan.spec.settings.model_dump(mode="json"), job)
+    ensure_scheduler(workspace)
+
+
+def look(workspace: Workspace, name: str) -> pretrainings.Stored:
+    ensure_scheduler(workspace, patient=True)
+    return pretrainings.find(workspace, name)
+
+
+def follow(workspace: Workspace, name: str) -> Iterator[pretrainings.Stored]:
+    while (stored := look(workspace, name)).active:
+        yield stored
+        time.sleep(0.5)
+    yield stored
+
+
+def speed_and_time_left(stored: pretrainings.Stored) -> tuple[float, float] | None:
+    """Tokens per second of late, and seconds to go. None before the first step."""
+    speeds = [point["tokens_per_second"] for point in stored.curve if "tokens_per_second" in point]
+    if not speeds:
+        return None
+    settings, speed = Pretraining(**stored.settings), statistics.median(speeds[-9:])
+    return speed, (1 - stored.fraction) * settings.sized("steps") * settings.tokens_per_step / speed
+
+
+def series_name(name: str, zero_shot: bool) -> str:
+    return f"{name[:170]}, {'zero-shot' if zero_shot else 'fine-tuned'} by step"
+
+
+def series_study(
+    workspace: Workspace, name: str, tasks: Sequence[str], training: dict[str, Any] | None, seeds: Sequence[int]
+) -> Study:
+    """Each checkpoint as a recipe: fine-tuned with `training`, or zero-shot without it."""
+    stored = pretrainings.find(workspace, name)
+    if not stored.steps:
+        raise EvalcoreError(
+            f"The pre-training '{name}' is {stored.status}. Its checkpoints can be used once it is done."
+        )
+    return Study(
+        name=series_name(name, zero_shot=training is None),
+        protocol="gpt1",
+        tasks=tasks,
+        seeds=seeds,
+        training={"zero_shot": True} if training is None else training,
+        recipes=[{"name": f"step {step}", "model": f"{PRETRAINED}{name}@{step}"} for step in stored.steps],
+    )

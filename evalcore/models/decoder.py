@@ -1,0 +1,154 @@
+"""Causal language models, fine-tuned as in Radford et al. 2018."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import transformers
+from torch import Tensor, nn
+
+from evalcore.models.cleaning import Cleaning
+from evalcore.models.inputs import Examples, Inputs, Tokens, tokenize_pairs
+from evalcore.models.layouts import Specials, choices, joined, lay_out, plain_tokens
+from evalcore.models.loading import load_config, load_model, load_tokenizer
+from evalcore.models.lstm import LstmConfig
+from evalcore.models.network import Network
+from evalcore.models.starting import name_outputs, starting_model
+from evalcore.models.vocabulary import Vocabulary
+from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.training import Training
+from evalcore.tasks.labels import head_order
+from evalcore.tasks.task import Task
+
+SPECIAL_NAMES = ("<|start|>", "<|delimiter|>", "<|extract|>")
+HEAD_DROPOUT = 0.1
+NEW_WEIGHTS_STD = 0.02
+
+
+class CausalNetwork(Network):
+    """What fine-tuned and zero-shot decoders share."""
+
+    pooled_position = -1
+
+    def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
+        super().__init__(model, tokenizer, task)
+        self.cleaning = Cleaning.of(model.config)
+        # Without the three new tokens: drawn near 0, their logits would drown those of a trained vocabulary.
+        self.vocabulary = Vocabulary(model, min(special_ids(tokenizer)))
+
+    def tokenize(self, texts: Sequence[str], before: str = "") -> list[np.ndarray]:
+        cleaned = {text: self.cleaning(text) for text in set(texts)}
+        return plain_tokens(self.tokenizer, [cleaned[text] and before + cleaned[text] for text in texts])
+
+    def states(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """The last layer's [sequences, length, width] states, and every layer's if asked for."""
+        output = self.model.base_model(
+            input_ids=inputs["input_ids"],
+            attention_mask=inputs["attention_mask"],
+            output_hidden_states=with_states,
+            use_cache=False,
+            return_dict=True,
+        )
+        last = output.last_hidden_state
+        return last, (*output.hidden_states[:-1], last) if with_states else ()
+
+
+class Decoder(CausalNetwork):
+    """A linear head on the last token. Without `specials`, text goes in as it is, as stock transformers feeds it."""
+
+    def __init__(self, model: Any, tokenizer: Any, task: Task, specials: Specials | None) -> None:
+        super().__init__(model, tokenizer, task)
+        self.specials = specials
+        self.order: list[int] = []
+        self.dropout = nn.Dropout(HEAD_DROPOUT)
+        if task.symmetric and specials:
+            self.sequences_per_item = 2
+
+    def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
+        assert settings.max_length is not None
+        if self.specials:
+            return lay_out(rows, self.task, self.tokenize, self.specials, settings.max_length)
+        if self.task.kind == "choice":
+            return choices(rows, self.task, self.tokenize, settings.max_length, lambda *parts: Tokens(joined(*parts)))
+        # A space stands in for an empty text, which would have no last token.
+        columns = [[self.cleaning(text) or " " for text in rows[name]] for name in ("text", "text2") if name in rows]
+        sequences, cut = tokenize_pairs(self.tokenizer, columns, settings.max_length)
+        return Examples([[sequence] for sequence in sequences], self.task, rows, len(cut))
+
+    def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
+        last, states = self.states(inputs, with_states)
+        ends = inputs["attention_mask"].sum(dim=1) - 1
+        return last[torch.arange(len(last), device=last.device), ends], states
+
+    def finish(self, per_sequence: Tensor) -> Tensor:
+        if self.task.kind != "choice":  # both orders of a similarity pair are added before the head
+            per_sequence = per_sequence.unflatten(0, (-1, self.sequences_per_item)).sum(dim=1)
+        logits = super().finish(self.model.score(self.dropout(per_sequence)))
+        return logits[:, self.order] if self.order else logits
+
+    def save(self, folder: Path) -> None:
+        """The head is stored as `score`, where transformers' own classes for sequence classification look for it."""
+        super().save(folder)
+        if self.specials:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+            tokenizer.add_tokens(list(SPECIAL_NAMES), special_tokens=True)
+            tokenizer.save_pretrained(folder)
+
+
+def special_ids(tokenizer: Any) -> Specials:
+    """Those that an earlier fine-tuning left in the tokenizer, or else the next three."""
+    known = tokenizer.get_added_vocab()
+    if all(name in known for name in SPECIAL_NAMES):
+        return Specials(*(known[name] for name in SPECIAL_NAMES))
+    return Specials(*range(len(tokenizer), len(tokenizer) + 3))
+
+
+def build_decoder(checkpoint: Checkpoint, task: Task, settings: Training, seed: int) -> Decoder:
+    config, tokenizer = copy.deepcopy(load_config(checkpoint)), load_tokenizer(checkpoint)
+    specials = special_ids(tokenizer)
+    are_new = specials.start >= len(tokenizer)
+    own_labels = [config.id2label[index] for index in range(config.num_labels)]
+    if settings.lstm:
+        config = _lstm_like(config)
+    if not settings.scores_own_head:
+        name_outputs(config, task)
+    model = starting_model(checkpoint, transformers.AutoModelForCausalLM, config, settings, seed)
+    embeddings = model.get_input_embeddings()
+    with torch.no_grad():
+        width = model.eval().base_model(input_ids=torch.zeros(1, 1, dtype=torch.long)).last_hidden_state.shape[-1]
+        model.score = nn.Linear(width, config.num_labels, bias=False)
+        if settings.scores_own_head:
+            _, weights, _ = load_model(checkpoint, transformers.AutoModelForSequenceClassification, config)
+            model.score.weight.copy_(weights["score.weight"])
+        else:
+            model.score.weight.normal_(std=NEW_WEIGHTS_STD)
+        if are_new and settings.trains:
+            if embeddings.num_embeddings <= specials.extract:
+                model.resize_token_embeddings(specials.extract + 1, mean_resizing=False)
+                model.get_input_embeddings().requires_grad_(not settings.freeze_encoder)
+            model.get_input_embeddings().weight[specials.start : specials.extract + 1].normal_(std=NEW_WEIGHTS_STD)
+    if settings.trains:
+        model.config.has_score_head = True
+        if model.config.pad_token_id is None:  # stock transformers needs one to find a sequence's last token
+            model.config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id
+    network = Decoder(model, tokenizer, task, specials if settings.trains or not are_new else None)
+    if settings.scores_own_head:
+        network.order = head_order(task, own_labels, settings.head_labels)
+    if settings.aux_lm:
+        network.vocabulary.check()
+    return network
+
+
+def _lstm_like(config: Any) -> LstmConfig:
+    """One layer, as in the paper's ablation, with the model's vocabulary and width."""
+    lstm = LstmConfig(
+        vocab_size=config.vocab_size,
+        hidden_size=config.hidden_size,
+        max_position_embeddings=getattr(config, "max_position_embeddings", 512),
+    )
+    Cleaning.of(config).record(lstm)
+    return lstm

@@ -1,0 +1,86 @@
+"""Fitting texts into a sequence's room, and the GPT-1 paper's four layouts."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evalcore.errors import EvalcoreError
+from evalcore.models.inputs import Examples, Tokens
+from evalcore.tasks.task import Task
+
+Tokenize = Callable[..., list[np.ndarray]]
+"""Takes texts and, optionally, what is to stand `before` each."""
+Join = Callable[[np.ndarray, np.ndarray, np.ndarray], Tokens]
+
+
+class Specials(NamedTuple):
+    start: int
+    delimiter: int
+    extract: int
+
+
+def plain_tokens(tokenizer: Any, texts: Sequence[str]) -> list[np.ndarray]:
+    """With no special tokens. A text that comes up many times, as an article does, is tokenised once."""
+    places, distinct = pd.factorize(np.array(texts, dtype=object))
+    tokens = []
+    for start in range(0, len(distinct), 2048):
+        encoded = tokenizer(list(distinct[start : start + 2048]), add_special_tokens=False, verbose=False)
+        tokens += [np.array(ids, np.int32) for ids in encoded["input_ids"]]
+    return [tokens[place] for place in places]
+
+
+def joined(*parts: np.ndarray | int) -> np.ndarray:
+    return np.concatenate([np.atleast_1d(part) for part in parts]).astype(np.int32)
+
+
+def choices(
+    rows: pd.DataFrame, task: Task, tokenize: Tokenize, room: int, join: Join, keep_end: bool = False
+) -> Examples:
+    """A sequence for each option. The context gives way first, then the question, and alike for all options.
+
+    `join` gets the context, the question and one option, which together fit `room`.
+    """
+    count = len(task.labels)
+    # The space makes a text's first word the same token that it is in running text.
+    options = tokenize([option for own in rows["options"] for option in own], before=" ")
+    questions = tokenize(rows["text2"], before=" ")
+    items, truncated = [], 0
+    for index, (context, question) in enumerate(zip(tokenize(rows["text"]), questions, strict=True)):
+        own = options[index * count : (index + 1) * count]
+        left = room - max(map(len, own))
+        if left < 0:
+            raise EvalcoreError(
+                f"Row {rows.index[index] + 1} of {task.title} has an option that is {-left} tokens too long, and an "
+                "option is never cut. Raise max_length."
+            )
+        truncated += len(context) + len(question) > left
+        question = question[max(len(question) - left, 0) :]
+        left -= len(question)
+        context = context[max(len(context) - left, 0) :] if keep_end else context[:left]
+        items.append([join(context, question, option) for option in own])
+    return Examples(items, task, rows, truncated)
+
+
+def lay_out(rows: pd.DataFrame, task: Task, tokenize: Tokenize, specials: Specials, max_length: int) -> Examples:
+    start, delimiter, extract = specials
+    if task.kind == "choice":
+
+        def join(context: np.ndarray, question: np.ndarray, option: np.ndarray) -> Tokens:
+            return Tokens(joined(start, context, question, delimiter, option, extract))
+
+        return choices(rows, task, tokenize, max_length - 3, join)
+    firsts = tokenize(rows["text"])
+    if "text2" not in rows:
+        items = [[Tokens(joined(start, text[: max_length - 2], extract))] for text in firsts]
+        return Examples(items, task, rows, sum(len(text) > max_length - 2 for text in firsts))
+    items, truncated, room = [], 0, max_length - 3
+    for one, two in zip(firsts, tokenize(rows["text2"]), strict=True):
+        truncated += len(one) + len(two) > room
+        # Each text has half the room, and whatever the other leaves of its half.
+        pair = [one[: max(room // 2, room - len(two))], two[: max(room // 2, room - len(one))]]
+        # Sorted, so that swapped texts give the very same item and not just the same up to rounding.
+        orders = sorted([pair, pair[::-1]], key=lambda order: order[0].tolist()) if task.symmetric else [pair]
+        items.append([Tokens(joined(start, first, delimiter, second, extract)) for first, second in orders])
+    return Examples(items, task, rows, truncated)

@@ -1,0 +1,84 @@
+"""The weights with which a run starts: which come from the checkpoint, and which are drawn from the seed."""
+
+import re
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evalcore.errors import EvalcoreError
+from evalcore.models.loading import load_model
+from evalcore.models.packing import layer_stack
+from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.training import Training
+from evalcore.tasks.task import Task
+
+_TASK_HEADS = ("ForSequenceClassification", "ForQuestionAnswering", "ForTokenClassification", "ForMultipleChoice")
+
+
+def name_outputs(config: Any, task: Task) -> None:
+    names = {"span": ("start", "end"), "classification": task.labels}.get(task.kind, ("score",))
+    config.id2label = dict(enumerate(names))
+    config.label2id = {name: index for index, name in enumerate(names)}
+    config.problem_type = None
+
+
+def starting_model(checkpoint: Checkpoint, auto_class: Any, config: Any, settings: Training, seed: int) -> Any:
+    kept = {}
+    if settings.from_scratch or settings.lstm:
+        torch.manual_seed(seed)
+        model = auto_class.from_config(config, dtype=torch.float32, trust_remote_code=False)
+    else:
+        model_class, weights, missing = load_model(checkpoint, auto_class, config)
+        kept = _transferred(checkpoint, model_class, config, weights, missing, settings)
+        torch.manual_seed(seed)
+        model = model_class.from_pretrained(None, config=config, state_dict=kept, dtype=torch.float32)
+    if settings.freeze_encoder:
+        for name, parameter in model.base_model.named_parameters():
+            # A pooler that the checkpoint lacks belongs to the head.
+            parameter.requires_grad_(name.startswith("pooler.") and f"{model.base_model_prefix}.{name}" not in kept)
+    return model
+
+
+def _transferred(
+    checkpoint: Checkpoint,
+    model_class: Any,
+    config: Any,
+    weights: dict[str, Tensor],
+    missing: list[str],
+    settings: Training,
+) -> dict[str, Tensor]:
+    prefix, is_causal = f"{model_class.base_model_prefix}.", not model_class.__name__.endswith(_TASK_HEADS)
+    needs_head = (settings.zero_shot or settings.aux_lm) if is_causal else settings.scores_own_head
+    if needs_head and missing:
+        raise EvalcoreError(f"{checkpoint.source} has no trained head: it lacks {', '.join(missing[:3])}.")
+    if lost := [name for name in missing if name.startswith(prefix) and ".pooler." not in name]:
+        raise EvalcoreError(f"{checkpoint.source} lacks {len(lost)} of its encoder's weights, such as {lost[0]}.")
+    names = list(weights)
+    # A head trained on another task is dropped even when its shape happens to fit.
+    if not is_causal and not needs_head and any(own.endswith(_TASK_HEADS) for own in config.architectures or ()):
+        names = [name for name in names if name.startswith(prefix)]
+    if settings.transfer_layers is not None:
+        names = _below_layer(names, model_class, config, settings.transfer_layers)
+    return {name: weights[name].clone() for name in names}
+
+
+def _below_layer(names: list[str], model_class: Any, config: Any, count: int) -> list[str]:
+    """The embeddings, also as an output layer, and the first `count` layers."""
+    with torch.device("meta"):
+        model = model_class(config)
+    stack = layer_stack(model)
+    if len(stack) != config.num_hidden_layers:
+        raise EvalcoreError(f"A {config.model_type} model shares its layers, so transfer_layers cannot part them.")
+    if count >= len(stack):
+        return names
+    path = next(name for name, module in model.named_modules() if module is stack)
+    order = list(model.state_dict())
+    numbers = {name: int(found[1]) for name in order if (found := re.match(rf"{re.escape(path)}\.(\d+)\.", name))}
+    first_left_out = next(name for name, number in numbers.items() if number == count)
+    output = [name for name, module in model.named_modules() if module is model.get_output_embeddings()]
+    kept = {
+        *order[: order.index(first_left_out)],
+        *(f"{name}.{part}" for name in output for part in ("weight", "bias")),
+    }
+    return [name for name in names if name in kept]

@@ -1,0 +1,81 @@
+"""Log-probabilities of next tokens, in chunks, so that no [tokens, vocabulary] matrix is ever whole in memory."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from evalcore.errors import EvalcoreError
+
+CHUNK_LOGITS = 2**24
+
+
+class Vocabulary:
+    """A causal model's output layer, over its first `size` tokens."""
+
+    def __init__(self, model: Any, size: int) -> None:
+        self._model, self.size = model, size
+        self._chunk = max(CHUNK_LOGITS // size, 1)
+
+    def _weights(self) -> list[Tensor]:
+        head = self._model.get_output_embeddings()
+        return [weight[: self.size] for weight in (head.weight, head.bias) if weight is not None]
+
+    def _logits(self, states: Tensor, weights: list[Tensor]) -> Tensor:
+        config = self._model.config
+        logits = functional.linear(states, *weights).float()
+        if (scale := (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)) != 1:
+            logits = logits * scale
+        cap = getattr(config, "final_logit_softcapping", None)
+        return torch.tanh(logits / cap) * cap if cap else logits
+
+    def _losses(self, states: Tensor, targets: Tensor, weights: list[Tensor]) -> Tensor:
+        return functional.cross_entropy(self._logits(states, weights), targets, reduction="none")
+
+    def check(self) -> None:
+        """Refuse a model that makes its logits in some other way."""
+        ids = torch.arange(self.size // 2, self.size // 2 + 3, device=self._model.device)[None]
+        with torch.no_grad():
+            expected = self._model.eval()(input_ids=ids).logits[0, :, : self.size]
+            states = self._model.base_model(input_ids=ids).last_hidden_state[0]
+            fits = states.shape[1] == self._weights()[0].shape[1]
+            if not fits or (self._logits(states, self._weights()) - expected).norm() > 1e-3 * expected.norm():
+                raise EvalcoreError(
+                    f"A {self._model.config.model_type} model's output layer is more than a projection, so it can be "
+                    "fine-tuned only with aux_lm: {weight: 0}."
+                )
+
+    @torch.no_grad()
+    def log_probabilities(self, states: Tensor, targets: Tensor) -> Tensor:
+        """[tokens, width] states and the [tokens] that follow them → [tokens]."""
+        chunks = zip(states.split(self._chunk), targets.split(self._chunk), strict=True)
+        return -torch.cat([self._losses(part, following, self._weights()) for part, following in chunks])
+
+    def loss(self, states: Tensor, targets: Tensor, shares: Tensor) -> Tensor:
+        """The sum of each token's negative log-probability times its share."""
+        return _ChunkedLoss.apply(self, targets, shares, states, *self._weights())
+
+
+class _ChunkedLoss(torch.autograd.Function):
+    """Takes each chunk's gradient at once, so that its logits can go and need not be computed again."""
+
+    @staticmethod
+    def forward(context: Any, vocabulary: Vocabulary, targets: Tensor, shares: Tensor, *inputs: Tensor) -> Tensor:
+        states, *weights = (tensor.detach().requires_grad_() for tensor in inputs)
+        total, state_gradients = shares.new_zeros(()), []
+        # Enlarged, because the loss scaler comes too late for these gradients, and fp16 would flush small ones to 0.
+        context.scale = 1 / shares.max().clamp(min=1e-12) if len(shares) else 1
+        for chunk in zip(*(own.split(vocabulary._chunk) for own in (states.detach(), targets, shares)), strict=True):
+            part, following, share = chunk
+            with torch.enable_grad():
+                loss = (vocabulary._losses(part.requires_grad_(), following, weights) * share).sum()
+                (loss * context.scale).backward()
+            total += loss.detach()
+            state_gradients.append(part.grad)
+        context.gradients = [torch.cat(state_gradients), *(weight.grad for weight in weights)]
+        return total
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        return None, None, None, *(own * (gradient / context.scale) for own in context.gradients)

@@ -1,0 +1,80 @@
+"""Scoring a language model on a task with no fine-tuning, by the GPT-1 paper's rules."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import transformers
+from torch import Tensor
+
+from evalcore.models.decoder import CausalNetwork
+from evalcore.models.inputs import Examples, Inputs, Tokens
+from evalcore.models.layouts import choices, joined
+from evalcore.models.loading import load_config, load_tokenizer
+from evalcore.models.starting import starting_model
+from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.training import Training
+from evalcore.tasks.task import Task
+
+
+class ZeroShot(CausalNetwork):
+    """A sequence's output is the log-probability of its last `scored` tokens."""
+
+    def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
+        super().__init__(model, tokenizer, task)
+        self.threshold = 0.0
+        self.sequences_per_item = 1 if task.zero_shot == "acceptability" else len(task.labels)
+        # Something must come before the first word for that word to have a probability.
+        marker = next((own for own in (tokenizer.bos_token_id, tokenizer.eos_token_id) if own is not None), None)
+        self._opening = self.tokenize(["."])[0][-1] if marker is None else marker
+
+    def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
+        assert settings.max_length is not None
+        room, rows = settings.max_length - 1, rows.assign(text=rows["text"].str.strip())
+        if self.task.zero_shot == "acceptability":
+            texts = self.tokenize(rows["text"])
+            items = [[Tokens(joined(self._opening, text[:room]), scored=len(text[:room]))] for text in texts]
+            return Examples(items, self.task, rows, sum(len(text) > room for text in texts))
+        if self.task.zero_shot == "sentiment":
+            rows = rows.assign(text2="very", options=[list(self.task.labels)] * len(rows))
+
+        def join(context: np.ndarray, question: np.ndarray, option: np.ndarray) -> Tokens:
+            return Tokens(joined(self._opening, context, question, option), scored=len(option))
+
+        return choices(rows, self.task, self.tokenize, room, join, keep_end=True)
+
+    def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
+        last, states = self.states(inputs, with_states)
+        scored = inputs["scored"][:, 1:].bool()
+        each = torch.zeros(scored.shape, device=last.device)
+        each[scored] = self.vocabulary.log_probabilities(last[:, :-1][scored], inputs["input_ids"][:, 1:][scored])
+        # A word's probability is the product over its tokens. Options of different lengths compare by their mean.
+        counts = scored.sum(dim=1)
+        values = each.sum(dim=1) / (1 if self.task.zero_shot == "sentiment" else counts.clamp(min=1))
+        return values.masked_fill(counts == 0, -1e4)[:, None], states  # an empty option is never the likeliest
+
+    def finish(self, per_sequence: Tensor) -> Tensor:
+        if self.task.zero_shot == "acceptability":
+            return torch.cat([torch.full_like(per_sequence, self.threshold), per_sequence], dim=1)
+        return per_sequence.view(-1, self.sequences_per_item)
+
+
+def best_threshold(values: np.ndarray, labels: np.ndarray) -> float:
+    """The cut with the highest Matthews correlation, when a value above it means label 1."""
+    order = np.argsort(values, kind="stable")
+    values, labels = values[order].astype(float), labels[order].astype(float)
+    below, ones_below = np.arange(1.0, len(values)), labels.cumsum()[:-1]
+    count, ones = len(values), labels.sum()
+    merit = (below * ones - count * ones_below) / np.sqrt(below * (count - below))  # Matthews, but for a constant
+    merit[values[1:] == values[:-1]] = -np.inf
+    return float(values[merit.argmax() :][:2].mean()) if count > 1 else float(values[0])
+
+
+def build_zero_shot(checkpoint: Checkpoint, task: Task, settings: Training) -> ZeroShot:
+    config = copy.deepcopy(load_config(checkpoint))
+    model = starting_model(checkpoint, transformers.AutoModelForCausalLM, config, settings, seed=0)
+    network = ZeroShot(model, load_tokenizer(checkpoint), task)
+    network.vocabulary.check()
+    return network

@@ -1,0 +1,1 @@
+"""Generative pre-training of a decoder."""
