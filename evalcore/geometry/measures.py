@@ -27,8 +27,8 @@ def measure(points: Tensor, project: bool = False) -> dict[str, Any]:
         "points": count,
         "mean_cosine": float(mean_cosine(points)) if count > 1 else math.nan,
         "mean_norm": float(mean.norm()),
-        "means": mean.numpy(),
-        "variances": variances.numpy(),
+        "means": mean.cpu().numpy(),
+        "variances": variances.cpu().numpy(),
     }
     # Before the first layer, every pooled token is the same point. It has no shape to measure.
     if variances.sum() <= SAME_POINT**2 * mean.square().sum():
@@ -42,9 +42,9 @@ def measure(points: Tensor, project: bool = False) -> dict[str, Any]:
         "isoscore": float(isoscore(cov)),
         "dimension": twonn(points[:TWONN_POINTS]),
         "effective_rank": float(effective_rank(spectrum)),
-        "spectrum": np.pad(spectrum.float().numpy(), (0, width - len(spectrum))),
+        "spectrum": np.pad(spectrum.float().cpu().numpy(), (0, width - len(spectrum))),
     }
     if project:
         left, singular, _ = torch.linalg.svd(centred, full_matrices=False)
-        measures |= {"x": (left[:, 0] * singular[0]).numpy(), "y": (left[:, 1] * singular[1]).numpy()}
+        measures |= {"x": (left[:, 0] * singular[0]).cpu().numpy(), "y": (left[:, 1] * singular[1]).cpu().numpy()}
     return measures

@@ -78,7 +78,8 @@ class Snapshots:
             order["all"].append(ranks[ranks < TOKENS])
             order["pooled"].append(batch)
             for tokens, rows in chosen.items():
-                parts[tokens].append(torch.stack([layer[torch.from_numpy(rows)] for layer in output.states]).cpu())
+                points = torch.stack([layer[torch.from_numpy(rows)] for layer in output.states])
+                parts[tokens].append(points if points.is_cuda else points.cpu())  # MPS has no double precision
         return {
             tokens: list(torch.cat(parts[tokens], dim=1)[:, torch.from_numpy(np.concatenate(order[tokens]).argsort())])
             for tokens in parts

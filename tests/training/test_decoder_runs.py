@@ -61,7 +61,7 @@ def test_the_vocabulary_projection_is_chunked_or_never_computed(shrunken, tmp_pa
 def test_choice_is_learnt_and_race_is_scored_by_part(shrunken, tmp_path, recipe):
     recipe = recipe | {"model": TINY if recipe["model"] == TINY else shrunken("gpt2")}
     spec = make_spec(
-        small_dataset(tmp_path, "race", validation=12), epochs=3, learning_rate=2e-3, max_length=48, **recipe
+        small_dataset(tmp_path, "race", validation=12), epochs=6, learning_rate=2e-3, max_length=48, **recipe
     )
     splits = run(spec, tmp_path / "run").splits
     found = {name: (own.rows, own.metrics) for name, own in splits.items() if name.startswith("test")}

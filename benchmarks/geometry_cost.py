@@ -1,0 +1,68 @@
+"""What recording geometry adds to a full-size run, and how large its files are.
+
+    python benchmarks/geometry_cost.py --data-dir DIR [--device cuda]
+
+The run is 3 epochs on the whole of RTE, the smallest GLUE task, where the share is therefore largest. Its training
+time is that of `--steps` measured steps, scaled by tokens.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+from evalcore.jobs.checkpoints import resolve
+from evalcore.models.build import build_network
+from evalcore.spec.run import RunSpec
+from evalcore.spec.training import Training
+from evalcore.tasks.sources import load
+from evalcore.training.batches import epoch_steps
+from evalcore.training.devices import prepare
+from evalcore.training.loop import train
+from evalcore.training.snapshots import DURING, Snapshots
+
+
+def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -> str:
+    data, compute = load("rte", data_dir, folder), prepare(device)
+
+    def clock() -> float:
+        if compute.device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    spec = RunSpec(model=resolve(model), data=data, training=Training().for_task(data.task), seed=1)
+    network = build_network(spec, compute.device)
+    inputs = network.encode(data.read("train"), spec.training)
+    loop = train(network, inputs, spec.training, [], compute, spec.seed)
+    next(loop)  # warms up
+    start = clock()
+    for _ in range(steps):
+        next(loop)
+    tokens = sum(inputs.lengths[items].sum() for items in epoch_steps(len(inputs), 32, spec.seed, 0)[1 : steps + 1])
+    training = (clock() - start) / tokens * inputs.lengths.sum() * spec.training.epochs
+
+    start = clock()
+    snapshots = Snapshots(network, spec)
+    for moment, share in zip(("before", "during", "during", "after"), (0, *DURING), strict=True):
+        snapshots.take(moment, share)
+    snapshots.frame().to_parquet(folder / "geometry.parquet")
+    geometry, size = clock() - start, (folder / "geometry.parquet").stat().st_size / 1e6
+    return f"{model}: training {training:.0f} s, geometry {geometry:.1f} s = {geometry / training:.1%}, {size:.2f} MB"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=["distilbert/distilbert-base-uncased"])
+    parser.add_argument("--data-dir", type=Path, required=True)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--steps", type=int, default=5)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for model in options.models:
+            print(measure(model, options.data_dir, options.device, options.steps, Path(folder)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""How often a verdict is given when there is no true difference, and how often when there is one.
+
+    python benchmarks/verdict_calibration.py [--trials 2000]
+
+A run's skill on an example is the sum of four draws: the example's own ease, how well it suits the recipe, the luck
+of the seed, and noise. Both recipes are drawn alike, so that they are equal on the population; for power, one gets
+more skill. With `collapse`, each run of either recipe is constant with a chance of one in ten.
+"""
+
+import argparse
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import stats
+
+from evalcore.analysis.resampling import draw_weights, weighted_scores
+from evalcore.analysis.statistic import ALPHA, Sample, difference
+
+EASE, SUIT, NOISE = 0.85, 0.25, 0.45
+SEED_LUCK = 0.02
+"""Gives a standard deviation over seeds of about half a point of accuracy, on top of that from the noise."""
+GAIN = 0.1
+"""About 2.5 points of accuracy."""
+COLLAPSE = 0.1
+DRAWS = 100
+"""Fewer than the product's, for time. That adds noise to the variance, which can only raise the false rate."""
+METRICS = ("accuracy", "matthews", "spearman")
+SEEDS = (3, 5, 10)
+
+
+def predictions(random: np.random.Generator, metric: str, gold: np.ndarray, skill: np.ndarray) -> np.ndarray:
+    if metric == "spearman":
+        return gold + np.exp(-skill / 2) * random.choice([-1, 1], len(gold))
+    return np.where(skill > 0, gold, 1 - gold)
+
+
+def trial(random: np.random.Generator, metric: str, weights: np.ndarray) -> Iterator[tuple[tuple, list[bool]]]:
+    """For each number of seeds, with and without collapse and gain: which of the three tests give a verdict."""
+    examples, most = weights.shape[1], max(SEEDS)
+    gold = random.integers(26, size=examples) / 5 if metric == "spearman" else (random.random(examples) < 0.6) * 1
+    skill = 0.85 + EASE * random.normal(size=examples) + SUIT * random.normal(size=(2, 1, examples))
+    skill = skill + SEED_LUCK * random.normal(size=(2, most, 1)) + NOISE * random.normal(size=(2, most, examples))
+    runs = predictions(random, metric, gold, np.concatenate([skill[0], skill[1], skill[1] + GAIN]))
+    scores = weighted_scores(metric, gold, np.vstack([runs, np.ones_like(runs[:1])]), weights)
+    fell = np.tile(random.random((2, most)) < COLLAPSE, (2, 1))[[0, 1, 1], :, None]
+    steady = scores[:-1].reshape(3, most, -1)
+    for seeds, collapse, gain in itertools.product(SEEDS, (False, True), (False, True)):
+        both = np.where(fell & collapse, scores[-1], steady)[[1 + gain, 0], :seeds]
+        a, b = (Sample(own[:, 0], own[:, 1:]) for own in both)
+        error = np.sqrt((a.seed_variance + b.seed_variance) / seeds)
+        gap = abs(a.scores.mean() - b.scores.mean())
+        welch = (a.seed_variance + b.seed_variance) ** 2 / (a.seed_variance**2 + b.seed_variance**2 + 1e-30)
+        t_test = gap > error * stats.t.isf(ALPHA / 2, max(welch, 1) * (seeds - 1))
+        one_seed = abs(a.scores[0] - b.scores[0]) > 1.96 * (a.draws[0] - b.draws[0]).std(ddof=1)
+        yield (seeds, collapse, gain), [difference(a, b, examples).p <= ALPHA, t_test, one_seed]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--examples", type=int, nargs="+", default=[277, 1500, 10_000])
+    options = parser.parse_args()
+    print("metric,examples,seeds,collapse,trials,false,false t-test,false one-seed bootstrap,power")
+    for metric, examples in itertools.product(METRICS, options.examples):
+        random, found = np.random.default_rng([METRICS.index(metric), examples]), {}
+        weights = np.vstack([np.ones(examples), *draw_weights(examples, seed=0, draws=DRAWS)])
+        trials = options.trials // (4 if metric == "spearman" and examples > 2000 else 1)
+        for _ in range(trials):
+            for case, verdicts in trial(random, metric, weights):
+                found[case] = found.get(case, 0) + np.array(verdicts) * 100 / trials
+        for seeds, collapse in itertools.product(SEEDS, (False, True)):
+            rates = (f"{rate:.1f}" for rate in (*found[seeds, collapse, False], found[seeds, collapse, True][0]))
+            print(metric, examples, seeds, collapse, trials, *rates, sep=",", flush=True)
+
+
+if __name__ == "__main__":
+    main()
