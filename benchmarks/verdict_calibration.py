@@ -1,6 +1,6 @@
 """How often a verdict is given when there is no true difference, and how often when there is one.
 
-    python benchmarks/verdict_calibration.py [--trials 2000]
+    python benchmarks/verdict_calibration.py [--trials 1000]
 
 A run's skill on an example is the sum of four draws: the example's own ease, how well it suits the recipe, the luck
 of the seed, and noise. Both recipes are drawn alike, so that they are equal on the population; for power, one gets
@@ -12,7 +12,7 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from evalcore.analysis.resampling import draw_weights, weighted_scores
 from evalcore.analysis.statistic import ALPHA, Sample, difference
@@ -36,9 +36,13 @@ def predictions(random: np.random.Generator, metric: str, gold: np.ndarray, skil
 
 
 def trial(random: np.random.Generator, metric: str, weights: np.ndarray) -> Iterator[tuple[tuple, list[bool]]]:
-    """For each number of seeds, with and without collapse and gain: which of the three tests give a verdict."""
+    """For each number of seeds, with and without collapse and gain: which tests give a verdict."""
     examples, most = weights.shape[1], max(SEEDS)
-    gold = random.integers(26, size=examples) / 5 if metric == "spearman" else (random.random(examples) < 0.6) * 1
+    gold = (
+        np.floor(26 * random.random(examples)) / 5
+        if metric == "spearman"
+        else np.where(random.random(examples) < 0.6, 1, 0)
+    )
     skill = 0.85 + EASE * random.normal(size=examples) + SUIT * random.normal(size=(2, 1, examples))
     skill = skill + SEED_LUCK * random.normal(size=(2, most, 1)) + NOISE * random.normal(size=(2, most, examples))
     runs = predictions(random, metric, gold, np.concatenate([skill[0], skill[1], skill[1] + GAIN]))
@@ -48,29 +52,39 @@ def trial(random: np.random.Generator, metric: str, weights: np.ndarray) -> Iter
     for seeds, collapse, gain in itertools.product(SEEDS, (False, True), (False, True)):
         both = np.where(fell & collapse, scores[-1], steady)[[1 + gain, 0], :seeds]
         a, b = (Sample(own[:, 0], own[:, 1:]) for own in both)
-        error = np.sqrt((a.seed_variance + b.seed_variance) / seeds)
-        gap = abs(a.scores.mean() - b.scores.mean())
-        welch = (a.seed_variance + b.seed_variance) ** 2 / (a.seed_variance**2 + b.seed_variance**2 + 1e-30)
-        t_test = gap > error * stats.t.isf(ALPHA / 2, max(welch, 1) * (seeds - 1))
-        one_seed = abs(a.scores[0] - b.scores[0]) > 1.96 * (a.draws[0] - b.draws[0]).std(ddof=1)
-        yield (seeds, collapse, gain), [difference(a, b, examples).p <= ALPHA, t_test, one_seed]
+        yield (seeds, collapse, gain), verdicts(a, b, examples)
+
+
+def verdicts(a: Sample, b: Sample, examples: int) -> list[bool]:
+    """evalcore's test, the plain sum of both variances, Welch's test over seeds, and a bootstrap of one seed each."""
+    seeds, gap = len(a.scores), abs(a.scores.mean() - b.scores.mean())
+
+    def passes(bootstrap: float) -> bool:
+        variance = (a.seed_variance + b.seed_variance) / seeds + bootstrap
+        doubt = (a.seed_variance**2 + b.seed_variance**2) / seeds**2 / (seeds - 1) + bootstrap**2 / (examples - 1)
+        return gap > variance**0.5 * special.stdtrit(variance**2 / doubt if doubt else 1, 1 - ALPHA / 2)
+
+    summed = passes((a.draws.mean(axis=0) - b.draws.mean(axis=0)).var(ddof=1))
+    one_seed = abs(a.scores[0] - b.scores[0]) > 1.96 * (a.draws[0] - b.draws[0]).std(ddof=1)
+    return [difference(a, b, examples).p <= ALPHA, summed, passes(0), one_seed]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--examples", type=int, nargs="+", default=[277, 1500, 10_000])
     options = parser.parse_args()
-    print("metric,examples,seeds,collapse,trials,false,false t-test,false one-seed bootstrap,power")
+    print("metric,examples,seeds,collapse,trials,false,false summed,false t-test,false one seed,power,power summed")
     for metric, examples in itertools.product(METRICS, options.examples):
-        random, found = np.random.default_rng([METRICS.index(metric), examples]), {}
+        random = np.random.default_rng([METRICS.index(metric), examples])
+        found: dict[tuple, np.ndarray] = {}
         weights = np.vstack([np.ones(examples), *draw_weights(examples, seed=0, draws=DRAWS)])
-        trials = options.trials // (4 if metric == "spearman" and examples > 2000 else 1)
+        trials = options.trials // (2 if metric == "spearman" and examples > 2000 else 1)
         for _ in range(trials):
-            for case, verdicts in trial(random, metric, weights):
-                found[case] = found.get(case, 0) + np.array(verdicts) * 100 / trials
+            for case, given in trial(random, metric, weights):
+                found[case] = found.get(case, 0) + np.array(given) * 100 / trials
         for seeds, collapse in itertools.product(SEEDS, (False, True)):
-            rates = (f"{rate:.1f}" for rate in (*found[seeds, collapse, False], found[seeds, collapse, True][0]))
+            rates = (f"{rate:.1f}" for rate in (*found[seeds, collapse, False], *found[seeds, collapse, True][:2]))
             print(metric, examples, seeds, collapse, trials, *rates, sep=",", flush=True)
 
 

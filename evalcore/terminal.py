@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -47,7 +47,8 @@ def wait(workspace: Workspace, name: str) -> State:
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     console = Console(stderr=True)
     with Progress(*columns, TextColumn("{task.fields[left]}"), console=console, transient=True) as bars:
-        whole, shown = bars.add_task(name, total=1, left=""), {}
+        whole = bars.add_task(name, total=1, left="")
+        shown: dict[str, TaskID] = {}
         waiting: set[str] = set()
         for state in follow(workspace, name):
             bars.update(whole, completed=state.fraction, left=f"about {words.duration(state.seconds_left)} left")

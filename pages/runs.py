@@ -5,7 +5,6 @@ import streamlit as st
 from evalcore.jobs.watch import State, look
 from evalcore.report.palette import Palette
 from evalcore.report.sentences import progress_sentence
-from evalcore.store import studies
 from evalcore.store.pins import stored
 from evalcore.store.workspace import Workspace
 from evalcore.ui import choices, run_actions, run_views, selection, shell, show
@@ -55,7 +54,7 @@ with selection.controls():
     by_label = {run_views.label(run, titles): run for run in first.runs}
     run = by_label[st.selectbox("Run", list(by_label), label_visibility="collapsed")]
     if run["status"] in ("queued", "running"):
-        st.button("Cancel this run", on_click=studies.cancel, args=[workspace, name, run["run"]])
+        st.button("Cancel this run", on_click=run_actions.cancel, args=[workspace, name, run["run"]])
     elif run["status"] != "done":
         st.button("Retry this run", on_click=run_actions.retry, args=[workspace, name, run["run"]])
 run_views.details(workspace, run)

@@ -2,6 +2,7 @@
 
 import bisect
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -19,23 +20,21 @@ class Sample:
     draws: np.ndarray
     """[seeds, draws]: the scores under a bootstrap over examples."""
 
-    @property
+    @cached_property
     def seed_variance(self) -> float:
         """0 for a single run, which is right only for a recipe that no seed changes."""
         return float(self.scores.var(ddof=1)) if len(self.scores) > 1 else 0.0
 
-    @property
+    @cached_property
     def flip_variance(self) -> float:
-        """The part of `seed_variance` that comes from seeds being right on different examples."""
-        return float(self.draws.var(axis=1, ddof=1).mean() - self.example_variance_of_mean) * self._bessel
+        """The part of the variance over seeds that comes from their being right on different examples."""
+        apart = self.draws - self.draws.mean(axis=0)
+        return float(apart.var(axis=1, ddof=1).sum()) / max(len(self.scores) - 1, 1)
 
     @property
-    def example_variance_of_mean(self) -> float:
-        return float(self.draws.mean(axis=0).var(ddof=1))
-
-    @property
-    def _bessel(self) -> float:
-        return len(self.scores) / max(len(self.scores) - 1, 1)
+    def example_variance(self) -> float:
+        """What another draw of examples would do to the mean of endlessly many seeds."""
+        return max(float(self.draws.mean(axis=0).var(ddof=1)) - self.flip_variance / len(self.scores), 0)
 
 
 @dataclass(frozen=True)
@@ -64,14 +63,15 @@ def difference(a: Sample, b: Sample, examples: int) -> Difference:
 
 def _difference(a: Sample, b: Sample, examples: int, seeds_a: float, seeds_b: float) -> Difference:
     """As it would be with these numbers of seeds, if the means and variances stayed as they are."""
-    shared = float((a.draws.mean(axis=0) - b.draws.mean(axis=0)).var(ddof=1))
-    parts = []
+    # Flips are in the bootstrap's variance and in the seeds' too. They are counted once, with the seeds.
+    flips = a.flip_variance / len(a.scores) + b.flip_variance / len(b.scores)
+    variance = max(float((a.draws.mean(axis=0) - b.draws.mean(axis=0)).var(ddof=1)) - flips, 0)
+    doubt = variance**2 / (examples - 1)
     for sample, seeds in ((a, seeds_a), (b, seeds_b)):
-        shared += sample.flip_variance * (1 / seeds - 1 / len(sample.scores))
-        parts.append((sample.seed_variance / seeds, max(seeds - 1, 1)))
-    parts.append((max(shared, 0), examples - 1))
-    variance = sum(part for part, _ in parts)
-    degrees = variance**2 / sum(part**2 / own for part, own in parts) if variance > 1e-18 else examples - 1
+        # A few seeds can agree by chance. The flips, known from many examples, are a floor under their variance.
+        part = max(sample.seed_variance, sample.flip_variance) / seeds
+        variance, doubt = variance + part, doubt + part**2 / max(seeds - 1, 1)
+    degrees = variance**2 / doubt if variance > 1e-18 else examples - 1  # Satterthwaite
     return Difference(float(a.scores.mean() - b.scores.mean()), float(np.sqrt(variance)), degrees)
 
 

@@ -20,7 +20,7 @@ class _Gram(torch.autograd.Function):
         return points.T @ points
 
     @staticmethod
-    def backward(context: torch.autograd.function.FunctionCtx, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: torch.autograd.function.FunctionCtx, gradient: Tensor) -> Tensor:
         (points,) = context.saved_tensors  # type: ignore[attr-defined]
         return points @ (gradient + gradient.T)
 

@@ -28,7 +28,7 @@ class _Masked(torch.autograd.Function):
         return kept.to(states.dtype).mul_(states).mul_(scale)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return context.kept.to(gradient.dtype).mul_(gradient).mul_(context.scale), None, None
 
 

@@ -44,7 +44,7 @@ def differences_html(sheet: Sheet, palette: Palette) -> str:
         cells = []
         for heading in sheet.table.headings:
             if verdict := verdicts.get((row.name, heading.key)):
-                lines = [verdict.outcome]
+                lines: list[str] = [verdict.outcome]
                 if verdict.difference:
                     lines.insert(0, "{:z.1f} to {:z.1f}".format(*verdict.difference.interval))
                 small = "".join(f"<small>{line}</small>" for line in lines)

@@ -95,7 +95,7 @@ def verdict_sentence(verdicts: list[Verdict], limit: int = 3) -> str:
     """One recipe against the baseline: what is settled, the surest first, then what is not."""
     recipe, baseline = verdicts[0].recipe, verdicts[0].baseline
     ordered = sorted(verdicts, key=lambda v: (v.key != AVERAGE, v.difference.p if v.difference else 1))
-    sentences = []
+    sentences: list[str] = []
     for outcome, verb in (("better", "beats"), ("worse", "trails")):
         if settled := [f"on {v.key} by {small(abs(v.gap))} {_interval(v)}" for v in ordered if v.outcome == outcome]:
             sentences.append(f"{'It' if sentences else recipe} {verb} {baseline} {listed(settled, limit)}.")

@@ -116,7 +116,7 @@ class Training(Spec):
             if not self.trains and getattr(self, name) is not Training.model_fields[name].default:
                 raise ValueError(f"{name} draws new weights, which need training.")
         for name in ("istar", "cosreg"):
-            if self.freeze_encoder and getattr(getattr(self, name), "weight", 0):
+            if self.freeze_encoder and (term := getattr(self, name)) and term.weight:
                 raise ValueError(f"{name} shapes the encoder's states, so it does nothing with freeze_encoder.")
         return self
 

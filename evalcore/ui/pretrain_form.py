@@ -71,7 +71,7 @@ def form(workspace: Workspace) -> None:
             fields[field] = _option(field, label)
     fields |= _typed(_TYPED, fields["size"])
     with st.expander("Tokenizer, cleaning, a starting point and more"):
-        models, columns = known_models(workspace), st.columns(3)
+        models, columns = known_models(workspace), list(st.columns(3))
         pick: dict[str, Any] = {"options": models, "index": None, "accept_new_options": True}
         fields["tokenizer"] = columns[0].selectbox("Tokenizer", placeholder="Learn one", **pick, **_common("tokenizer"))
         fields["start_from"] = columns[1].selectbox(

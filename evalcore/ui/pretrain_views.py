@@ -43,6 +43,10 @@ def _curve(stored: pretrainings.Stored) -> pd.DataFrame:
     return files.read_table(stored.folder, "curve") if stored.result else pd.DataFrame(stored.curve)
 
 
+def _stop(workspace: Workspace, name: str) -> None:
+    pretrainings.cancel(workspace, name)
+
+
 def _resume(workspace: Workspace, name: str) -> None:
     pretrainings.resume(workspace, name)
     ensure_scheduler(workspace)
@@ -54,7 +58,7 @@ def actions(workspace: Workspace, stored: pretrainings.Stored) -> None:
             st.button(
                 "Stop",
                 icon=":material/stop_circle:",
-                on_click=pretrainings.cancel,
+                on_click=_stop,
                 args=[workspace, stored.name],
                 help="It can be resumed from its last saved state.",
             )

@@ -18,6 +18,10 @@ from evalcore.ui.draft import RecipeDraft
 from evalcore.ui.settings_form import recipe_form
 
 
+def cancel(workspace: Workspace, name: str, run_id: str | None = None) -> None:
+    studies.cancel(workspace, name, run_id)
+
+
 def retry(workspace: Workspace, name: str, run_id: str | None = None) -> None:
     studies.retry(workspace, name, run_id)
     ensure_scheduler(workspace)
@@ -44,9 +48,7 @@ def buttons(workspace: Workspace, study: Study, state: State) -> None:
         if state.active:
             with st.popover("Cancel", icon=":material/stop_circle:"):
                 st.write("Finished runs stay. A run that is under way starts over if you retry it.")
-                st.button(
-                    "Cancel unfinished runs", type="primary", on_click=studies.cancel, args=[workspace, study.name]
-                )
+                st.button("Cancel unfinished runs", type="primary", on_click=cancel, args=[workspace, study.name])
         st.page_link("pages/compare.py", label="Compare", icon=":material/arrow_forward:")
     if more_seeds:
         add(workspace, study.name, lambda stored: stored.with_more_seeds(2))

@@ -61,7 +61,7 @@ class Panels:
             hoverinfo="skip",
         )
         hover = f"{chart(name)}<br>%{{x}}: %{{y:.4g}}<extra></extra>"
-        defaults = {"mode": "lines+markers", "hovertemplate": hover}
+        defaults: dict[str, Any] = {"mode": "lines+markers", "hovertemplate": hover}
         self.add(panel, name, x=band[x].tolist(), y=band["mean"].tolist(), **(defaults | options))
 
     def key(self, name: str, **options: Any) -> None:

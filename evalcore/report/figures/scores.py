@@ -1,5 +1,7 @@
 """Charts of scores: by task, against a baseline, and seed by seed."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -73,7 +75,7 @@ def seeds(table: Table, scores: pd.DataFrame, palette: Palette) -> go.Figure:
     for (recipe, key), cell in scores.groupby(["recipe", "column"], sort=False):
         panel, y, figure = keys.index(key), panels.row[recipe], figures[recipe][key]
         mean, spread = cell["value"].mean(), figure.spread or 0
-        quiet = {"legend": False, "mode": "lines", "hoverinfo": "skip"}
+        quiet: dict[str, Any] = {"legend": False, "mode": "lines", "hoverinfo": "skip"}
         panels.add(panel, recipe, x=[mean - spread, mean + spread], y=[y, y], line={"width": 18}, opacity=0.2, **quiet)
         panels.add(panel, recipe, x=[figure.value] * 2, y=[y - 0.36, y + 0.36], **quiet)
         notes = "".join(f"<br>{chart(str(mark))}" for mark in figure.marks if mark.kind != "collapsed")
