@@ -7,7 +7,7 @@ import typer
 
 import evalcore
 from evalcore import terminal
-from evalcore.commands import pretraining
+from evalcore.commands import data, pretraining
 from evalcore.commands.common import (
     DataDir,
     Detach,
@@ -164,6 +164,7 @@ def geometry(
         terminal.print_frame(frame)
 
 
+app.add_typer(data.app, name="data")
 app.command()(pretraining.pretrain)
 app.command()(pretraining.series)
 

@@ -42,13 +42,28 @@ class Results:
         loaded = {name: stored(workspace, name) for name in names}
         uses = Counter(recipe.name for study, _ in loaded.values() for recipe in study.recipes)
         records = []
-        for name, (study, _) in loaded.items():
-            settings = {(cell.recipe, cell.task): cell.training for cell in cells(study)}
+        tasks: dict[str, Task] = {}
+        for name, (study, own_pins) in loaded.items():
+            for task in own_pins.tasks.values():
+                if tasks.setdefault(task.name, task).kind != task.kind or tasks[task.name].labels != task.labels:
+                    raise EvalcoreError(
+                        f"'{task.name}' is different data in '{name}', so the studies cannot share a table."
+                    )
+            planned = {(cell.recipe, cell.task): cell for cell in cells(study, own_pins.tasks)}
             for run in studies.members(workspace, name):
-                if own := settings.get((run["recipe"], run["task"])):  # absent if it is being launched anew right now
+                if cell := planned.get((run["recipe"], run["task"])):  # absent if it is being launched anew right now
                     prefix = f"{name}: " if uses[run["sweep"]] > 1 else ""
                     names_shown = {"recipe": prefix + run["recipe"], "sweep": prefix + run["sweep"]}
-                    records.append(run | names_shown | {"study": name, "settings": own, "reduced": study.reduced})
+                    records.append(
+                        run
+                        | names_shown
+                        | {
+                            "study": name,
+                            "settings": cell.training,
+                            "planned": len(cell.seeds),
+                            "reduced": study.reduced,
+                        }
+                    )
         pins = {name: own for name, (_, own) in loaded.items()}
         return cls(workspace, [study for study, _ in loaded.values()], pins, pd.DataFrame(records))
 
@@ -66,7 +81,12 @@ class Results:
 
     @property
     def tasks(self) -> dict[str, Task]:
-        return {name: data.task for pins in self.pins.values() for name, data in pins.data.items()}
+        return {name: task for pins in self.pins.values() for name, task in pins.tasks.items()}
+
+    @property
+    def measured(self) -> pd.DataFrame:
+        """The finished runs that were run here, and so have geometry."""
+        return self.done[[not result.get("imported") for result in self.done["result"]]]
 
     def only(self, recipes: Sequence[str]) -> "Results":
         for name in set(recipes) - set(self.recipes):

@@ -111,8 +111,8 @@ def print_sheet(sheet: "Sheet") -> None:
         Console().print(Text(note, "dim"), soft_wrap=True)
 
 
-def print_frame(frame: "pd.DataFrame") -> None:
+def print_frame(frame: "pd.DataFrame", text_columns: int = 1) -> None:
     def text(value: object) -> Text:
         return Text(("–" if math.isnan(value) else f"{value:.4g}") if isinstance(value, float) else str(value))
 
-    _print(list(frame.columns), [[text(value) for value in row] for row in frame.itertuples(index=False)])
+    _print(list(frame.columns), [[text(value) for value in row] for row in frame.itertuples(index=False)], text_columns)

@@ -12,9 +12,13 @@ with shell.title("Geometry"):
         geometry_views.measure_a_model(Workspace.at())
 chosen = selection.select("This page shows how fine-tuning reshapes a model's hidden states.")
 results = chosen.results
+if results.measured.empty:
+    shell.end("Imported predictions have no hidden states to measure.")
 answer = st.container()
 with selection.controls():
-    task = choices.one("task", "Task", {name: results.tasks[name].title for name in results.done["task"]}, width=220)
+    task = choices.one(
+        "task", "Task", {name: results.tasks[name].title for name in results.measured["task"]}, width=220
+    )
     layer_choice = st.container(width=160)
     tokens = choices.one("tokens", "Points", {"all": "All tokens", "pooled": "Pooled token"}, buttons=True)
     view = geometry_views.View(selection.read(chosen, sweeps=False, published=False), chosen.palette, task, tokens)

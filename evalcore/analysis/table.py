@@ -75,7 +75,7 @@ def build_table(
 ) -> Table:
     """`scores` is `per_run(runs, columns)`."""
     runs = runs[[not settings.geometry_only for settings in runs["settings"]]]
-    expected = Counter(zip(runs["recipe"], runs["task"], strict=True))
+    expected = dict(zip(zip(runs["recipe"], runs["task"], strict=True), runs["planned"], strict=True))
     groups: dict[tuple[str, str], list[Any]] = defaultdict(list)
     for score in scores.itertuples():
         groups[score.recipe, score.column].append(score)

@@ -43,6 +43,9 @@ def checked_plan(workspace: Workspace, study: "Study", data_dir: Path | None) ->
 
     plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir)))
     terminal.say(f"{study.name}: {plan_sentence(plan)}")
+    for name in study.data.keys() & plan.pins.data.keys():
+        if caveat := plan.pins.tasks[name].caveat:
+            terminal.say(caveat, "yellow")
     return plan
 
 

@@ -16,6 +16,7 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     length = length if data.task.kind == "span" else min(length, settings.max_length or length)
     trained = settings.epochs * min(data.rows["train"] * (1 - settings.holdout), settings.max_train_rows or math.inf)
     scored = sum(min(rows, settings.max_eval_rows or rows) for split, rows in data.rows.items() if split != "train")
+    scored += sum(spec.test_sets.rows.values()) if spec.test_sets else 0
     # In forward passes: a backward pass costs two.
     passes = trained * (1.1 if settings.freeze_encoder else 3) + (0 if settings.geometry_only else scored)
     passes += _SNAPSHOT_ROWS * (4 if settings.trains else 1)

@@ -1,5 +1,6 @@
 """From a study to queued runs. Everything is checked before anything is queued."""
 
+import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,14 +10,17 @@ from evalcore.errors import EvalcoreError
 from evalcore.jobs.checkpoints import resolve_in
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.estimate import run_seconds
+from evalcore.jobs.importing import Imported, path_of, read_run, store_run
 from evalcore.jobs.probing import Machine, probe
+from evalcore.spec.checkpoint import ModelFacts
 from evalcore.spec.run import RunSpec
-from evalcore.spec.study import Study
-from evalcore.spec.sweep import cells
+from evalcore.spec.study import IMPORTED, Study
+from evalcore.spec.sweep import Cell, cells
 from evalcore.store import queue, studies
 from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
 from evalcore.tasks import sources
+from evalcore.tasks.submission import load_test_sets
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,9 @@ class Plan:
     members: list[studies.Member]
     jobs: list[queue.Job]
     """Each run once, in the order in which they are to start."""
+    imported: list[Imported]
     missing: int
-    """How many of them are not done yet."""
+    """How many of the jobs are not done yet."""
     seconds: float
     machine: Machine
 
@@ -39,29 +44,43 @@ def data_folder(given: str | os.PathLike[str] | None) -> str | None:
 
 def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     """Models and data that `pins` has are used as they are. The rest is looked up now."""
-    all_cells = cells(study)
-    data, models = {}, {}
+    folder = Path(pins.data_dir) if pins.data_dir else None
+    found = Pins(data_dir=pins.data_dir)
     for task in study.tasks:
-        folder = Path(pins.data_dir) if pins.data_dir else None
-        data[task] = pins.data.get(task) or sources.load(task, folder, workspace.data)
-    for model in dict.fromkeys(cell.model for cell in all_cells):
-        models[model] = pins.models.get(model) or resolve_in(workspace, model)
-    facts, machine = probe(workspace, models)
+        if task in pins.data:
+            found.data[task] = pins.data[task]
+        elif task in study.data:
+            found.data[task] = sources.load_own_data(task, study.data[task], workspace.data)
+        else:
+            found.data[task] = sources.load(task, folder, workspace.data)
+    all_cells = cells(study, found.tasks)
+    for cell in (cell for cell in all_cells if not cell.model.startswith(IMPORTED)):
+        if cell.model not in found.models:
+            found.models[cell.model] = pins.models.get(cell.model) or resolve_in(workspace, cell.model)
+        if cell.training.predict_test and cell.task not in found.test_sets:
+            found.test_sets[cell.task] = pins.test_sets.get(cell.task) or load_test_sets(
+                cell.task, folder, workspace.data
+            )
+    facts, machine = probe(workspace, found.models)
 
     members, ranked = [], []
+    imported: list[Imported] = []
     for cell in all_cells:
-        try:
-            training = facts[cell.model].fit(data[cell.task].task, cell.written)
-        except EvalcoreError as error:
-            raise EvalcoreError(f"Cannot use the model '{cell.model}' in '{cell.recipe}': {error}") from error
-        for turn, seed in enumerate(cell.seeds):
-            spec = RunSpec(model=models[cell.model], data=data[cell.task], training=training, seed=seed)
-            job = queue.Job(
-                spec.id, "task", spec.model_dump(mode="json"), run_seconds(spec, facts[cell.model], machine)
-            )
-            members.append(studies.Member(cell.recipe, cell.sweep, cell.point, cell.model, cell.task, seed, job.id))
+        if cell.model.startswith(IMPORTED):
+            run_ids = _imported_runs(cell, pins, found, imported)
+        else:
+            own = _jobs(cell, found, facts[cell.model], machine)
+            run_ids = {seed: job.id for seed, job in own.items()}
             # Seed by seed, so that the table fills evenly; within a seed by model, so that weights are loaded once.
-            ranked.append(((turn, list(models).index(cell.model), study.tasks.index(cell.task)), job))
+            place = (list(found.models).index(cell.model), study.tasks.index(cell.task))
+            ranked += [((turn, *place), job) for turn, job in enumerate(own.values())]
+        members += [
+            studies.Member(cell.recipe, cell.sweep, cell.point, cell.model, cell.task, *run) for run in run_ids.items()
+        ]
+    having_runs = {member.recipe for member in members}
+    for cell in (cell for cell in all_cells if cell.recipe not in having_runs):
+        example = path_of(cell, cell.seeds[0], found.data[cell.task].task.main_split)
+        raise EvalcoreError(f"'{cell.recipe}' has no file of predictions. Looked for {example}, among others.")
     jobs: dict[str, queue.Job] = {}
     for _, job in sorted(ranked, key=lambda pair: pair[0]):
         if job.id not in jobs or job.keeps_weights:
@@ -69,11 +88,41 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
 
     to_do = [job.estimate for job in queue.missing(workspace, list(jobs.values()))]
     seconds = max([sum(to_do) / len(machine.devices), *to_do]) * queue.pace(workspace)
-    pinned = Pins(models=models, data=data, data_dir=pins.data_dir)
-    return Plan(study, pinned, members, list(jobs.values()), len(to_do), seconds, machine)
+    return Plan(study, found, members, list(jobs.values()), imported, len(to_do), seconds, machine)
+
+
+def _jobs(cell: Cell, pins: Pins, facts: ModelFacts, machine: Machine) -> dict[int, queue.Job]:
+    try:
+        training = facts.fit(pins.data[cell.task].task, cell.written)
+    except EvalcoreError as error:
+        raise EvalcoreError(f"Cannot use the model '{cell.model}' in '{cell.recipe}': {error}") from error
+    jobs, test_sets = {}, pins.test_sets[cell.task] if training.predict_test else None
+    for seed in cell.seeds:
+        spec = RunSpec(
+            model=pins.models[cell.model], data=pins.data[cell.task], training=training, seed=seed, test_sets=test_sets
+        )
+        jobs[seed] = queue.Job(spec.id, "task", spec.model_dump(mode="json"), run_seconds(spec, facts, machine))
+    return jobs
+
+
+def _imported_runs(cell: Cell, known: Pins, found: Pins, newly_read: list[Imported]) -> dict[int, str]:
+    """The run of each seed that has a file. A seed without one shows as missing in the table."""
+    if "{task}" not in cell.model and len(found.data) > 1:
+        raise EvalcoreError(f"The predictions of '{cell.recipe}' need {{task}} in their path: one file is one task.")
+    run_ids = {}
+    for seed in cell.seeds:
+        key = json.dumps([cell.model, cell.task, seed, cell.training.max_eval_rows])
+        if key in known.imported:
+            run_ids[seed] = found.imported[key] = known.imported[key]
+        elif run := read_run(cell, seed, found.data[cell.task]):
+            run_ids[seed] = found.imported[key] = run.id
+            newly_read.append(run)
+    return run_ids
 
 
 def launch(workspace: Workspace, plan: Plan) -> None:
+    for run in plan.imported:
+        store_run(workspace, run)
     studies.save(
         workspace, plan.study.model_dump(mode="json"), plan.pins.model_dump(mode="json"), plan.members, plan.jobs
     )

@@ -96,7 +96,11 @@ def _carry_out(workspace: Workspace, job: Job, slot: int, send: Callable[[str, A
     else:
         scratch = workspace.scratch / f"{job.id}.{uuid.uuid4().hex[:8]}"
         try:
-            spec = RunSpec.model_validate(job.spec | {"data": job.spec["data"] | {"root": workspace.data}})
+            # The workspace may have been moved since the launch.
+            here = {
+                name: own | {"root": workspace.data} for name in ("data", "test_sets") if (own := job.spec.get(name))
+            }
+            spec = RunSpec.model_validate(job.spec | here)
             run(spec, scratch, report, devices[slot])
             publish_folder(scratch, final)
         finally:

@@ -14,10 +14,11 @@ from evalcore.store.pretrainings import Stored
 
 def plan_sentence(plan: Plan) -> str:
     total, done = len(plan.jobs), len(plan.jobs) - plan.missing
+    imported = f" {count(len(plan.pins.imported), 'run')} from imported files." * bool(plan.pins.imported)
     if not plan.missing:
-        return f"{count(total, 'run')}, all done already."
+        return (f"{count(total, 'run')}, all done already." * bool(total) + imported).strip()
     rest = f", of which {done:,} done already" if done else ""
-    return f"{count(total, 'run')}{rest}. About {duration(plan.seconds)} on {plan.machine}."
+    return f"{count(total, 'run')}{rest}. About {duration(plan.seconds)} on {plan.machine}.{imported}"
 
 
 def pretrain_plan_sentence(plan: PretrainPlan) -> str:
@@ -52,7 +53,7 @@ def data_notes(plan: Plan) -> list[str]:
         official = all(rows == data.task.rows.get(split, rows) for split, rows in data.rows.items())
         rows = ", ".join(f"{rows:,} {split}" for split, rows in data.rows.items())
         warning = "" if official else " These are not the official row counts, so its scores will be marked."
-        notes.append(f"{data.task.title}: {rows} rows ({data.source}).{warning}")
+        notes.append(f"{data.task.title}: {rows} rows ({data.source}).{warning} {data.task.caveat}".strip())
     return notes
 
 

@@ -28,6 +28,8 @@ class Protocol:
     def metrics(self, task: Task) -> tuple[str, ...]:
         """The metrics shown for a task, the leading one first."""
         own = task.metrics if task.kind == "span" else task.metrics[:1]
+        if task.fixed_metric:
+            return own
         return self.headline.get(task.name) or self.headline.get(task.kind) or own
 
 

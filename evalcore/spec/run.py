@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from evalcore.spec.base import Spec
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.training import Training
+from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.dataset import Dataset
 
 RESULT_FILE = "result.json"
@@ -23,6 +24,8 @@ class RunSpec(Spec):
     data: Dataset
     training: Training
     seed: int
+    test_sets: Dataset | None = None
+    """With `predict_test`."""
 
     @property
     def id(self) -> str:
@@ -36,6 +39,12 @@ class RunSpec(Spec):
             "training": self.training.identity(),
             "seed": self.seed,
         }
+        if self.test_sets:
+            decisive["test_sets"] = self.test_sets.fingerprint
+        if task.fixed_metric:  # it judges collapse, and picks the best epoch
+            decisive["metric"] = task.metrics[0]
+        if task.symmetric and task.name not in CATALOGUE:
+            decisive["symmetric"] = True
         return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:20]
 
 
@@ -53,6 +62,7 @@ class RunResult(BaseModel):
     splits: dict[str, SplitResult]
     trained: bool
     zero_shot: bool = False
+    imported: bool = False
     train_subset: str = ""
     epoch: int
     epoch_picked_on: str | None = None

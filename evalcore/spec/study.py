@@ -1,19 +1,21 @@
 """A study and its recipes. The Launch page, the CLI and the Python API all build these."""
 
+import contextlib
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from evalcore.errors import EvalcoreError
+from evalcore.errors import EvalcoreError, suggest
 from evalcore.spec.base import Checked, Whole
 from evalcore.spec.overrides import Overrides, or_empty
 from evalcore.spec.protocol import PROTOCOLS, find_protocol
 from evalcore.spec.training import Training
-from evalcore.tasks.catalogue import find
+from evalcore.tasks.catalogue import CATALOGUE, find
+from evalcore.tasks.own.source import OwnData
 
 
 def _as_field_error(lookup: Callable[[str], str]) -> AfterValidator:
@@ -43,9 +45,44 @@ def _once_each(items: Iterable[Hashable], what: str) -> None:
 
 
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_one_line)]
-TaskName = Annotated[str, _as_field_error(lambda name: find(name).task.name)]
+IMPORTED = "imported:"
+"""Starts the `model` of a recipe whose predictions were made elsewhere. The path of their files follows."""
+
+
+def _catalogue_name(name: str) -> str:
+    """A built-in task's name from any spelling of it. Other names stay as they are."""
+    with contextlib.suppress(EvalcoreError):
+        return find(name).task.name
+    return name
+
+
+def _known_task(name: str, info: ValidationInfo) -> str:
+    known = [*CATALOGUE, *info.data.get("data", ())]
+    if _catalogue_name(name) not in known and "data" in info.data:  # if not, `data` has a mistake of its own
+        raise ValueError(f"there is no task '{name}'. {suggest(name, known)}")
+    return _catalogue_name(name)
+
+
+def _own_name(name: str) -> str:
+    if _catalogue_name(name) in CATALOGUE or name == "AVG":
+        raise ValueError(f"'{name}' is taken by a built-in task or column. Give your data another name.")
+    return name
+
+
+def _own_data(value: Any) -> Any:
+    fields = {"train": value} if isinstance(value, str | os.PathLike) else value
+    if not isinstance(fields, Mapping):
+        return fields
+    for name in fields.keys() - OwnData.model_fields.keys():
+        raise ValueError(f"unknown field '{name}'. {suggest(str(name), OwnData.model_fields)}")
+    paths = {name: os.fspath(own) for name, own in fields.items() if isinstance(own, os.PathLike)}
+    return {**fields, **paths, "options": _as_list(fields.get("options") or ())}
+
+
+TaskName = Annotated[str, AfterValidator(_known_task)]
+Data = dict[Annotated[Name, AfterValidator(_own_name)], Annotated[OwnData, BeforeValidator(_own_data)]]
 ProtocolName = Annotated[str, _as_field_error(lambda name: find_protocol(name).name)]
-PerTask = Annotated[dict[TaskName, Overrides], BeforeValidator(or_empty)]
+PerTask = Annotated[dict[Annotated[str, AfterValidator(_catalogue_name)], Overrides], BeforeValidator(or_empty)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 
 
@@ -60,7 +97,7 @@ class Recipe(Checked):
 
     @classmethod
     def valid_names(cls) -> list[str]:
-        return [*cls.model_fields, *Training.model_fields]
+        return [*cls.model_fields, *Training.model_fields, "predictions"]
 
     @model_validator(mode="before")
     @classmethod
@@ -70,6 +107,10 @@ class Recipe(Checked):
         if not isinstance(data, Mapping):
             return data
         fields = {name: value for name, value in data.items() if name not in Training.model_fields}
+        if "predictions" in fields:
+            if "model" in fields or not fields.get("name"):
+                raise ValueError("a recipe with `predictions` needs a `name`, and has no `model`.")
+            fields["model"] = f"{IMPORTED}{fields.pop('predictions')}"
         beside = {name: value for name, value in data.items() if name in Training.model_fields}
         under = or_empty(fields.get("training"))
         if isinstance(under, Mapping):
@@ -98,12 +139,14 @@ class Recipe(Checked):
 
 
 class Study(Checked):
-    """Recipes × tasks × seeds. Tasks and seeds that are left out come from the protocol."""
+    """Recipes × tasks × seeds. Tasks that are left out are those of `data`, or else the protocol's, as seeds are."""
 
     name: Name
     protocol: ProtocolName = "amos"
+    data: Annotated[Data, BeforeValidator(or_empty)] = {}
+    """The user's own tasks, by name."""
     tasks: Annotated[tuple[TaskName, ...], BeforeValidator(_as_list), Field(min_length=1)] = Field(
-        default_factory=lambda fields: PROTOCOLS[fields.get("protocol", "amos")].tasks
+        default_factory=lambda fields: tuple(fields.get("data") or PROTOCOLS[fields.get("protocol", "amos")].tasks)
     )
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = Field(
         default_factory=lambda fields: PROTOCOLS[fields.get("protocol", "amos")].seeds
@@ -145,6 +188,7 @@ class Study(Checked):
 
 def short_name(model: str) -> str:
     """The last part of a hub id or path."""
+    model = re.sub("@[0-9a-f]{40}$", "", model)
     return re.split(r"[/\\]", model.strip().rstrip("/\\"))[-1].removeprefix("pretrained:")
 
 

@@ -1,5 +1,6 @@
 """Studies and pre-trainings as YAML."""
 
+import glob
 import re
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -9,7 +10,7 @@ import yaml
 from evalcore.errors import suggest
 from evalcore.spec.base import SpecError
 from evalcore.spec.pretraining import Pretraining
-from evalcore.spec.study import Study
+from evalcore.spec.study import IMPORTED, Study
 from evalcore.tasks.text import read_text
 
 PRESETS = Path(__file__).parent / "presets"
@@ -84,19 +85,29 @@ def load_pretraining(path: str | Path) -> Pretraining:
 
 
 def load_study(path: str | Path) -> Study:
-    """Read a study file. A model folder given by a relative path is looked for beside the file first."""
+    """Read a study file. A relative path to a model, data or predictions is looked for beside the file first."""
     path = Path(path).expanduser()
     study = parse_study(read_text(path), str(path))
-    recipes = []
-    for recipe in study.recipes:
-        beside = {model: (path.parent / model).absolute() for model in recipe.models}
-        models = [str(folder) if (folder / "config.json").is_file() else model for model, folder in beside.items()]
-        recipes.append(recipe.model_dump() | {"model": models})
-    return study.changed(recipes=recipes)
+    home = path.parent.absolute()
+
+    def model_beside(model: str) -> str:
+        if (pattern := model.removeprefix(IMPORTED)) != model:
+            has_files = glob.glob(re.sub(r"\{(task|seed|split)\}", "*", glob.escape(str(home / pattern))))  # noqa: PTH207
+            return f"{IMPORTED}{home / pattern}" if has_files else model
+        return str(home / model) if (home / model / "config.json").is_file() else model
+
+    recipes = [recipe.model_dump() | {"model": list(map(model_beside, recipe.models))} for recipe in study.recipes]
+    data = {
+        name: own.changed(**{split: str(home / file) for split, file in own.files.items() if (home / file).is_file()})
+        for name, own in study.data.items()
+    }
+    return study.changed(recipes=recipes, data=data)
 
 
 def dump_study(study: Study) -> str:
     fields = {name: value for name, value in study.model_dump(mode="json").items() if value}
+    if study.data:
+        fields["data"] = {name: own.model_dump(mode="json", exclude_defaults=True) for name, own in study.data.items()}
     fields["recipes"] = [
         {name: value for name, value in recipe.items() if value and name != "training"} | recipe["training"]
         for recipe in fields["recipes"]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,10 @@ from pydantic import ValidationError
 from evalcore.spec.base import SpecError, explain
 from evalcore.spec.overrides import merge, nest
 from evalcore.spec.protocol import PROTOCOLS
-from evalcore.spec.study import Recipe, Study, short_name
+from evalcore.spec.study import IMPORTED, Recipe, Study, short_name
 from evalcore.spec.training import Training
 from evalcore.tasks.catalogue import find
+from evalcore.tasks.task import Task
 
 MAX_RUNS = 20_000
 
@@ -32,7 +34,9 @@ class Cell:
     """The settings before they were fitted to the task."""
 
 
-def cells(study: Study) -> list[Cell]:
+def cells(study: Study, own: Mapping[str, Task] | None = None) -> list[Cell]:
+    """A study with its own data needs those tasks, as they were read, in `own`."""
+    tasks = {name: (own or {}).get(name) or find(name).task for name in study.tasks}
     settings = {
         (i, task): _settings(study, recipe, task) for i, recipe in enumerate(study.recipes) for task in study.tasks
     }
@@ -50,9 +54,9 @@ def cells(study: Study) -> list[Cell]:
                 written = Training(**nest(chosen))
             except ValidationError as error:
                 raise SpecError(f"recipes[{index}]: {explain(error)}") from None
-            if written.zero_shot and not find(task).task.zero_shot:
+            if written.zero_shot and not tasks[task].zero_shot:
                 continue
-            training = written.for_task(find(task).task)
+            training = written.for_task(tasks[task])
             # Without training a seed changes nothing, so there is one run.
             seeds = study.seeds if training.trains else (0,)
             result.append(Cell(_row_name(recipe, point), recipe.name, point, task, model, training, seeds, written))
@@ -65,7 +69,7 @@ def cells(study: Study) -> list[Cell]:
 
 def _settings(study: Study, recipe: Recipe, task: str) -> dict[str, Any]:
     model = recipe.model if isinstance(recipe.model, str) else list(recipe.model)
-    return merge(
+    flat = merge(
         {"model": model},
         PROTOCOLS[study.protocol].training,
         study.training,
@@ -73,6 +77,9 @@ def _settings(study: Study, recipe: Recipe, task: str) -> dict[str, Any]:
         recipe.training,
         recipe.per_task.get(task, {}),
     )
+    # How imported predictions were trained is not known. Only the choice of rows to score applies to them.
+    is_imported = recipe.models[0].startswith(IMPORTED)
+    return {name: flat[name] for name in ("model", "max_eval_rows") if name in flat} if is_imported else flat
 
 
 def _axes(flat: dict[str, Any]) -> dict[str, list[Any]]:

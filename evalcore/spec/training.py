@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from evalcore.spec.base import Real, Spec, Whole
+from evalcore.tasks.submission import SUBMITTED_TASKS
 from evalcore.tasks.task import Task
 
 
@@ -42,6 +43,7 @@ _WITHOUT_TRAINING = (
     "head_labels",
     "geometry_only",
     "zero_shot",
+    "predict_test",
     "precision",
 )
 
@@ -83,6 +85,8 @@ class Training(Spec):
     """auto is mixed precision on a CUDA GPU and fp32 elsewhere; fp32 and bf16 force one."""
     keep_weights: bool = False
     """Save the final model, in a folder that stock transformers loads."""
+    predict_test: bool = False
+    """Also predict GLUE's unlabelled test sets, for a submission to its leaderboard."""
     head_labels: dict[str, str] | None = None
     """With 0 epochs: the task's label for each of the head's, where their names differ."""
     geometry_only: bool = False
@@ -124,6 +128,7 @@ class Training(Spec):
         """These settings with the task's defaults filled in, and whatever has no effect on the run reset."""
         values = self.model_dump()
         values["max_length"] = self.max_length or min(DEFAULT_LENGTHS[task.kind], longest or 10**9)
+        values["predict_test"] &= task.name in SUBMITTED_TASKS and not self.geometry_only
         if self.freeze_encoder:
             values["aux_lm"] = None
         if self.lstm or self.from_scratch:

@@ -7,6 +7,7 @@ from evalcore.spec.study import Study
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.dataset import Dataset
+from evalcore.tasks.task import Task
 
 
 class Pins(BaseModel):
@@ -14,7 +15,14 @@ class Pins(BaseModel):
     """By the name that the recipes use."""
     data: dict[str, Dataset] = {}
     """By task."""
+    test_sets: dict[str, Dataset] = {}
+    imported: dict[str, str] = {}
+    """The run that each imported file became."""
     data_dir: str | None = None
+
+    @property
+    def tasks(self) -> dict[str, Task]:
+        return {name: data.task for name, data in self.data.items()}
 
 
 def stored(workspace: Workspace, name: str) -> tuple[Study, Pins]:

@@ -113,6 +113,15 @@ def record_result(workspace: Workspace, run_id: str, result: dict[str, Any]) -> 
         )
 
 
+def record_imported(workspace: Workspace, run_id: str, result: dict[str, Any]) -> None:
+    with connect(workspace, write=True) as connection:
+        connection.execute(
+            """INSERT OR IGNORE INTO runs (id, kind, status, position, estimate, finished, result, spec)
+            VALUES (?, 'imported', 'done', 0, 0, ?, ?, '{}')""",
+            [run_id, time.time(), json.dumps(result)],
+        )
+
+
 def record_failure(workspace: Workspace, run_id: str, cause: str, retry: bool = False) -> None:
     """With `retry`, the run goes back to its place in the queue unless it has used up its attempts."""
     with connect(workspace, write=True) as connection:

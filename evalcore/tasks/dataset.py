@@ -51,7 +51,7 @@ def freeze(task: Task, splits: Mapping[str, pd.DataFrame], source: str, root: Pa
             shutil.rmtree(scratch, ignore_errors=True)
             if not folder.exists():  # otherwise another launch froze the same rows first
                 raise
-    train = splits["train"]
+    train = splits["train"] if "train" in splits else next(iter(splits.values()))
     return Dataset(
         task=task,
         fingerprint=folder.name,

@@ -15,10 +15,14 @@ from evalcore.tasks.labels import parse_labels
 from evalcore.tasks.squad_file import span_frame
 
 
-def download(question: dict[str, str]) -> dict[str, Any]:
+def download(question: dict[str, Any]) -> Any:
     entry = find(question["task"])
     hub = entry.hub
     assert hub is not None
+    if "test_set" in question:
+        config, split = question["test_set"]
+        rows = datasets.load_dataset(hub.repository, config, split=split).sort("idx").to_dict()
+        return [rows[name] for name in hub.columns[:-1]]
     loaded = datasets.load_dataset(hub.repository, hub.config)
     # Only the labelled splits: GLUE's other test splits carry the label −1.
     splits = {split: _frame(entry, hub, loaded[hub.splits.get(split, split)], split) for split in entry.task.rows}

@@ -9,6 +9,8 @@ from evalcore.processes import ask
 from evalcore.tasks.catalogue import Entry, find
 from evalcore.tasks.choice_files import read_choices
 from evalcore.tasks.dataset import Dataset, freeze
+from evalcore.tasks.own.load import load_own
+from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.squad_file import read_squad
 from evalcore.tasks.tsv import read_tsv
 
@@ -44,6 +46,14 @@ def load(name: str, data_dir: Path | None, root: Path) -> Dataset:
             f"Connect to the hub, or name a folder that holds {files} (the Data folder field, --data-dir or "
             f"EVALCORE_DATA_DIR). The Quick start preset needs neither. The hub's error was: {error}"
         ) from error
+
+
+def load_own_data(name: str, source: OwnData, root: Path) -> Dataset:
+    loaded = load_own(name, source)
+    for split, rows in loaded.splits.items():
+        if len(rows) < 2:
+            raise EvalcoreError(f"The {split} split of {name} has fewer than 2 rows.")
+    return freeze(loaded.task, loaded.splits, source.train, root)
 
 
 def read_folder(entry: Entry, data_dir: Path) -> dict[str, pd.DataFrame]:

@@ -36,7 +36,7 @@ def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]], un
 
 
 def span_metrics(predictions: pd.DataFrame, unanswerable: bool) -> dict[str, float]:
-    """Needs the columns `prediction` and `answers`; with `unanswerable`, also `span` and `null_margin`."""
+    """Needs the columns `prediction` and `answers`; for a tuned threshold, also `span` and `null_margin`."""
     scores = answer_scores(predictions["prediction"], predictions["answers"], unanswerable)
     parts = {"": scores}
     if unanswerable:
@@ -48,7 +48,7 @@ def span_metrics(predictions: pd.DataFrame, unanswerable: bool) -> dict[str, flo
         if len(part)
         for column, name in enumerate(("em", "f1"))
     }
-    return values | _tuned(predictions) if unanswerable else values
+    return values | _tuned(predictions) if unanswerable and "null_margin" in predictions else values
 
 
 def _tuned(predictions: pd.DataFrame) -> dict[str, float]:

@@ -22,6 +22,8 @@ class Task(BaseModel):
     kind: Kind
     metrics: tuple[str, ...]
     """The metrics that papers report. The first judges collapse and picks the best epoch."""
+    fixed_metric: bool = False
+    """Whether the first metric is the user's choice, which no protocol overrules."""
     labels: tuple[str, ...] = ()
     """Class names, in the order of their ids."""
     score_range: tuple[float, float] | None = None

@@ -1,6 +1,5 @@
 """Tab-separated files in GLUE's layout."""
 
-import re
 from pathlib import Path
 
 import pandas as pd
@@ -8,18 +7,23 @@ import pandas as pd
 from evalcore.errors import EvalcoreError
 from evalcore.tasks.catalogue import Folder
 from evalcore.tasks.labels import parse_labels
+from evalcore.tasks.own.delimited import split_at_tabs, unquoted
 from evalcore.tasks.task import Task
 from evalcore.tasks.text import read_text
 
-_QUOTED = re.compile(r'"(?:[^"]|"")*"')
-
 
 def read_tsv(path: Path, task: Task, layout: Folder) -> pd.DataFrame:
-    """Every row of the file. A row that cannot be read is an error, never skipped."""
-    # Not str.splitlines: it also splits at characters that occur inside GLUE's sentences.
-    lines = enumerate(read_text(path).split("\n"), start=1)
-    rows = _unquoted({number: line.split("\t") for number, line in lines if line.strip()})
-    header = list(layout.header) or _take_header(rows, layout.columns, path)
+    (*texts, labels), lines = read_columns(path, layout.columns, layout.header)
+    frame = pd.DataFrame(dict(zip(("text", "text2"), texts, strict=False)))
+    return frame.assign(label=parse_labels(task, labels, lines, str(path)))
+
+
+def read_columns(
+    path: Path, columns: tuple[str, ...], names: tuple[str, ...] = ()
+) -> tuple[list[list[str]], list[int]]:
+    """These columns of every row, and the rows' lines. A row that cannot be read is an error, never skipped."""
+    rows = unquoted(split_at_tabs(read_text(path)))
+    header = list(names) or _take_header(rows, columns, path)
     if not rows:
         raise EvalcoreError(f"{path} has no rows.")
     for number, fields in rows.items():
@@ -28,10 +32,8 @@ def read_tsv(path: Path, task: Task, layout: Folder) -> pd.DataFrame:
                 f"{path}, line {number}: {len(fields)} tab-separated fields where {len(header)} are expected. "
                 "Look for a missing tab, or for a tab or line break inside a text."
             )
-    positions = [header.index(name.lower()) for name in layout.columns]
-    *texts, labels = ([fields[position] for fields in rows.values()] for position in positions)
-    frame = pd.DataFrame(dict(zip(("text", "text2"), texts, strict=False)))
-    return frame.assign(label=parse_labels(task, labels, list(rows), str(path)))
+    positions = [header.index(name.lower()) for name in columns]
+    return [[fields[position] for fields in rows.values()] for position in positions], list(rows)
 
 
 def _without_empty_end(names: list[str]) -> list[str]:
@@ -48,13 +50,3 @@ def _take_header(rows: dict[int, list[str]], columns: tuple[str, ...], path: Pat
         if sum(map(bool, names)) >= len(wanted):
             break
     raise EvalcoreError(f"{path} must start with a tab-separated header that names {', '.join(columns)}, each once.")
-
-
-def _unquoted(rows: dict[int, list[str]]) -> dict[int, list[str]]:
-    """GLUE's files have no quoting, so `"` is text. A spreadsheet's copy quotes every field that holds one."""
-    if not all(_QUOTED.fullmatch(field) for fields in rows.values() for field in fields if '"' in field):
-        return rows
-    return {
-        number: [field[1:-1].replace('""', '"') if '"' in field else field for field in fields]
-        for number, fields in rows.items()
-    }

@@ -5,6 +5,8 @@ import pandas as pd
 
 from evalcore.errors import EvalcoreError
 from evalcore.spec.run import RunSpec
+from evalcore.spec.training import Training
+from evalcore.tasks.dataset import Dataset
 
 _CONTEXT_COLUMNS = {"span": "text2", "choice": "text"}
 
@@ -44,11 +46,11 @@ def _holdout(rows: pd.DataFrame, share: float, context: str | None) -> np.ndarra
     return held
 
 
-def subset_note(spec: RunSpec, split: str, used: int) -> str:
+def subset_note(data: Dataset, settings: Training, split: str, used: int) -> str:
     """Says how the rows used differ from the official split, apart from a holdout; empty if they do not."""
-    available = spec.data.rows[split]
-    official = spec.data.task.rows.get(split, available)
-    limit = spec.training.max_train_rows if split == "train" else spec.training.max_eval_rows
+    available = data.rows[split]
+    official = data.task.rows.get(split, available)
+    limit = settings.max_train_rows if split == "train" else settings.max_eval_rows
     if available == official and (used != limit or used == available):
         return ""
     return f"{used:,} of {official:,} rows" if used < official else f"{used:,} rows, not the official {official:,}"

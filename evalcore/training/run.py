@@ -14,15 +14,17 @@ from evalcore.models.build import build_network
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
 from evalcore.models.zero_shot import ZeroShot, best_threshold
-from evalcore.spec.run import RESULT_FILE, SPEC_FILE, WEIGHTS_FOLDER, Progress, Report, RunResult, RunSpec, SplitResult
-from evalcore.tasks.dataset import fingerprint
-from evalcore.tasks.metrics import collapsed, score
+from evalcore.spec.run import RESULT_FILE, SPEC_FILE, WEIGHTS_FOLDER, Progress, Report, RunResult, RunSpec
+from evalcore.spec.training import Training
+from evalcore.tasks.dataset import Dataset, fingerprint
+from evalcore.tasks.metrics import score
 from evalcore.training.curve import Curve
 from evalcore.training.devices import Compute, prepare
 from evalcore.training.evaluation import predict
 from evalcore.training.loop import train
 from evalcore.training.objectives import build_objectives
 from evalcore.training.rows import select_rows, subset_note
+from evalcore.training.scoring import split_results
 from evalcore.training.snapshots import DURING, Snapshots
 
 log = logging.getLogger(__name__)
@@ -83,19 +85,15 @@ def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, dev
     for split in scored:
         predictions = predict(network, inputs[split], rows[split], compute, tracker.evaluated)
         frames.append(predictions.assign(split=split))
-        parts = {f"{split}:{part}": own for part, own in predictions.groupby("part")} if task.parts else {}
-        for name, own in ({split: predictions} | parts).items():
-            splits[name] = SplitResult(
-                metrics=score(task, own),
-                collapsed=collapsed(task, own),
-                rows=len(own),
-                fingerprint=fingerprints[split],
-                subset="" if split == "holdout" else subset_note(spec, split, len(predictions)),
-            )
+        subset = "" if split == "holdout" else subset_note(spec.data, settings, split, len(predictions))
+        splits |= split_results(task, split, predictions, fingerprints[split], subset)
         log.info("%s: %s", split, splits[split].metrics)
 
     if frames:
         pd.concat(frames, ignore_index=True).to_parquet(folder / "predictions.parquet", index=False)
+    if spec.test_sets:
+        report(Progress("predicting the test sets", 1, tracker.curve.points))
+        _predict_test_sets(network, spec.test_sets, settings, compute).to_parquet(folder / "submission.parquet")
     snapshots.frame().to_parquet(folder / "geometry.parquet", index=False)
     pd.DataFrame(tracker.curve.points).to_parquet(folder / "curve.parquet", index=False)
     if settings.keep_weights:
@@ -103,7 +101,7 @@ def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, dev
     result = RunResult(
         splits=splits,
         trained=settings.trains,
-        train_subset=subset_note(spec, "train", len(rows["train"])) if "train" in rows else "",
+        train_subset=subset_note(spec.data, settings, "train", len(rows["train"])) if "train" in rows else "",
         zero_shot=settings.zero_shot,
         epoch=epoch,
         epoch_picked_on=picked_on,
@@ -118,11 +116,19 @@ def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, dev
     return result
 
 
+def _predict_test_sets(network: Network, test_sets: Dataset, settings: Training, compute: Compute) -> pd.DataFrame:
+    frames = []
+    for name in test_sets.rows:
+        rows = test_sets.read(name)
+        frames.append(predict(network, network.encode(rows, settings), rows, compute)[["prediction"]].assign(file=name))
+    return pd.concat(frames, ignore_index=True)
+
+
 def _encode(network: Network, spec: RunSpec, rows: pd.DataFrame, rows_fingerprint: str) -> Inputs:
     """Tokenize once per worker, not once per seed."""
     settings = spec.training
     use = (settings.trains, settings.zero_shot, settings.max_length, settings.stride)
-    key = (spec.model.revision, spec.data.task.name, rows_fingerprint, *use)
+    key = (spec.model.revision, spec.data.task.model_dump_json(), rows_fingerprint, *use)
     _tokenized[key] = _tokenized.pop(key) if key in _tokenized else network.encode(rows, settings)
     while len(_tokenized) > 24:
         _tokenized.popitem(last=False)

@@ -40,7 +40,7 @@ class View:
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        done = self.reading.results.done
+        done = self.reading.results.measured
         return done[done["task"] == self.task]
 
     def load(self, runs: pd.DataFrame, columns: list[str], tokens: str | None = None) -> pd.DataFrame:

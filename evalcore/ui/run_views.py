@@ -91,6 +91,6 @@ def details(workspace: Workspace, run: dict[str, Any]) -> None:
     log, record = st.tabs(["Log", "Settings and provenance"])
     log.code(files.log_tail(workspace, run["run"]) or "This run has not started.", None, wrap_lines=True, height=260)
     result = stored["result"] or {}
-    record.json({"id": run["run"], "settings": stored["spec"]["training"], "result": result}, expanded=2)
+    record.json({"id": run["run"], "settings": stored["spec"].get("training"), "result": result}, expanded=2)
     if result.get("has_weights"):
         show.notes(f"Its weights are in {files.folder(workspace, run['run'], result) / WEIGHTS_FOLDER}")

@@ -171,7 +171,7 @@ def test_race_knows_each_questions_part(hub, tmp_path):
 def test_a_corpus_is_one_column_of_the_training_split(hub, workspace):
     (path,) = corpus_files(workspace, "hub:some/books:raw:body")
     assert path.read_text() == "One.\n\nTwo.\n\n"
-    with pytest.raises(EvalcoreError, match="no column 'text'. Choose from: body, year"):
+    with pytest.raises(EvalcoreError, match=r"no column 'text'\. Choose from: body, year"):
         corpus_files(workspace, "hub:some/books:raw")
 
 

@@ -1,0 +1,41 @@
+"""Cutting a validation split, and finding rows that are in two splits."""
+
+import numpy as np
+import pandas as pd
+
+from evalcore.tasks.task import Kind
+
+_SCORE_STRATA = 10
+
+
+def held_out(rows: pd.DataFrame, kind: Kind, share: float, seed: int) -> np.ndarray:
+    """[rows]: which go to validation. Each class, or each tenth of the scores, gives its share.
+
+    Questions on one context stay together, and so do copies of one row.
+    """
+    together = {"span": ["text2"], "choice": ["text"]}.get(kind) or [name for name in ("text", "text2") if name in rows]
+    groups = rows.groupby(together, sort=False).ngroup().to_numpy()
+    labels = rows["label"].groupby(groups).first()
+    if kind == "regression":
+        labels = (labels.rank(method="first") - 1) * _SCORE_STRATA // len(labels)
+    strata = pd.factorize(labels < 0 if kind == "span" else labels, sort=True)[0]
+    # Shuffled within strata and then taken at even steps, so that rounding does not add up over many small strata.
+    order = np.lexsort((np.random.RandomState(seed).permutation(len(strata)), strata))
+    taken = np.diff(np.floor(np.arange(len(order) + 1) * share + 0.5)) > 0
+    if kind == "classification":
+        taken &= np.bincount(strata)[strata[order]] > 1  # a class's only row is needed for training
+    return np.isin(groups, order[taken])
+
+
+def shared_rows(train: pd.DataFrame, scored: pd.DataFrame) -> np.ndarray:
+    """The places in `scored` of rows whose input is also in `train`, apart from case and spacing."""
+
+    def inputs(rows: pd.DataFrame) -> pd.Series:
+        columns = [
+            rows[name].map(str if name != "options" else "\0".join)
+            for name in ("text", "text2", "options")
+            if name in rows
+        ]
+        return pd.Series([" ".join("\0".join(parts).casefold().split()) for parts in zip(*columns, strict=True)])
+
+    return np.flatnonzero(inputs(scored).isin(set(inputs(train))))
