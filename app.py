@@ -11,6 +11,7 @@ shell.run(
         st.Page("pages/compare.py", title="Compare", icon=":material/table_chart:"),
         st.Page("pages/seeds.py", title="Seeds", icon=":material/casino:"),
         st.Page("pages/geometry.py", title="Geometry", icon=":material/scatter_plot:"),
+        st.Page("pages/examples.py", title="Examples", icon=":material/manage_search:"),
         st.Page("pages/pretrain.py", title="Pre-train", icon=":material/menu_book:"),
         st.Page("pages/export.py", title="Export", icon=":material/download:"),
     ]

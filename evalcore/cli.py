@@ -7,7 +7,7 @@ import typer
 
 import evalcore
 from evalcore import terminal
-from evalcore.commands import data, pretraining
+from evalcore.commands import data, pretraining, tables
 from evalcore.commands.common import (
     DataDir,
     Detach,
@@ -107,30 +107,9 @@ def cancel(
     terminal.say(f"Cancelled {words.count(cancelled, 'run')}.")
 
 
-@app.command()
-def table(
-    context: typer.Context,
-    study: Annotated[list[str], typer.Argument(help="One stored study or several, by name or file.")],
-    output_format: Annotated[str | None, typer.Option("--format", "-f", help="csv, md, latex or json.")] = None,
-    protocol: Annotated[str | None, typer.Option(help="Read the runs under another protocol.")] = None,
-    baseline: Annotated[str | None, typer.Option(help="Add verdicts against this recipe.")] = None,
-    best: Annotated[bool, typer.Option("--best", help="Keep each sweep's best point per task.")] = False,
-    published: Annotated[bool, typer.Option("--published", help="Add published rows.")] = False,
-    decimals: Annotated[int, typer.Option(min=0, max=6)] = 1,
-    workspace: Where = None,
-) -> None:
-    """Print a study's results table."""
-    from evalcore.report.exports import find_format
-    from evalcore.report.sheet import Sheet
-    from evalcore.results import Results
-
-    place = open_workspace(context, workspace)
-    reading = Results.load(place, [stored_name(place, name) for name in study]).read(protocol, best, published)
-    sheet = Sheet(reading.table, decimals, reading.verdicts(baseline) if baseline else ())
-    if output_format:
-        sys.stdout.buffer.write(find_format(output_format).write(sheet).encode())
-    else:
-        terminal.print_sheet(sheet)
+app.command()(tables.table)
+app.command()(tables.study_file)
+app.command()(tables.submission)
 
 
 @app.command()

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from evalcore.analysis.columns import Column, choose_columns
+from evalcore.analysis.examples import confidence, is_right
 from evalcore.analysis.remarks import remarks
 from evalcore.analysis.resampling import resample
 from evalcore.analysis.scores import per_run
@@ -101,15 +102,19 @@ class Results:
         return {run.run: files.folder(self.workspace, run.run, run.result) for run in self.done.itertuples()}
 
     def predictions(self, run_id: str, split: str) -> pd.DataFrame:
-        frame = files.read_table(self.folders[run_id], "predictions")
-        split, _, part = split.partition(":")
-        frame = frame[frame["split"] == split]
-        return (frame[frame["part"] == part] if part else frame).reset_index(drop=True)
+        return _predictions(self.folders[run_id], split)
 
     def examples(self, run_id: str, split: str) -> pd.DataFrame:
         """The rows of a run's task, indexed as the `row` of its predictions."""
         run = self.runs[self.runs["run"] == run_id].iloc[0]
-        return self.pins[run["study"]].data[run["task"]].read(split)
+        return self.pins[run["study"]].data[run["task"]].read(split.partition(":")[0])
+
+    def outcomes(self, run_id: str, column: Column) -> pd.DataFrame:
+        """A run's predictions, with whether each is `right` and, where it has probabilities, its `confidence`."""
+        result = self.runs.loc[self.runs["run"] == run_id, "result"].iloc[0]
+        return _outcomes(
+            self.folders[run_id], column.split, column.task.model_dump_json(), bool(result.get("zero_shot"))
+        )
 
     def snapshots(self, runs: pd.DataFrame, columns: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
         """The geometry of these finished runs, and a message for each whose file cannot be read."""
@@ -126,6 +131,22 @@ class Results:
             name: np.repeat([getattr(run, name) for run, _ in frames], sizes) for name in ("recipe", "seed", "run")
         }
         return pd.concat([frame for _, frame in frames], ignore_index=True).assign(**labels), problems
+
+
+def _predictions(folder: Path, split: str) -> pd.DataFrame:
+    frame = files.read_table(folder, "predictions")
+    split, _, part = split.partition(":")
+    frame = frame[frame["split"] == split]
+    return (frame[frame["part"] == part] if part else frame).reset_index(drop=True)
+
+
+@lru_cache(maxsize=200)
+def _outcomes(folder: Path, split: str, task: str, zero_shot: bool) -> pd.DataFrame:
+    frame = _predictions(folder, split)
+    frame["right"] = is_right(Task.model_validate_json(task), frame)
+    if "logits" in frame and not zero_shot:
+        frame["confidence"] = confidence(np.concatenate(frame["logits"].to_numpy()).reshape(len(frame), -1))
+    return frame.drop(columns=["logits", "split"], errors="ignore")
 
 
 @lru_cache(maxsize=512)

@@ -2,13 +2,9 @@
 
 import streamlit as st
 
-from evalcore.analysis.scores import every_metric
 from evalcore.report import html_table, words
 from evalcore.report.exports import FORMATS
-from evalcore.report.exports.csv import frame_csv
-from evalcore.report.sheet import Sheet
-from evalcore.spec.study_file import dump_study
-from evalcore.ui import choices, selection, shell, show
+from evalcore.ui import choices, export_views, selection, shell, show
 
 shell.title("Export")
 chosen = selection.select("This page gives you the results table for your paper.")
@@ -16,20 +12,29 @@ answer = st.container()
 with selection.controls():
     reading = selection.read(chosen)
     decimals = choices.one("decimals", "Decimals", ["0", "1", "2", "3"], "1", buttons=True)
-    baseline = selection.baseline(reading) if choices.switch("verdicts", "Verdicts") else None
+    baseline = selection.baseline(reading, optional=True)
 selection.need_scores(reading)
-sheet = Sheet(reading.table, int(decimals), reading.verdicts(baseline) if baseline else ())
+sheet = export_views.arranged(reading, reading.verdicts(baseline) if baseline else [], int(decimals), chosen.palette)
 with answer:
     size = f"{words.count(len(sheet.table.rows), 'row')} and {words.count(len(sheet.table.headings), 'column')}"
-    show.lead(f"The table has {size}. Its marks and footnotes go with it into every format.")
+    show.lead(f"The table has {size}. Its marks, verdicts and footnotes go with it into every format.")
 st.html(html_table.results_html(sheet, chosen.palette))
 
-stem = words.file_stem(sheet.table.name)
-texts = {name: known.write(sheet) for name, known in FORMATS.items()}
 with st.container(horizontal=True):
-    for name, known in FORMATS.items():
-        show.download(known.title, texts[name], f"{stem}.{known.extension}", known.mime, primary=True)
-    show.download("Every run's metrics", frame_csv(every_metric(reading.runs)), f"{stem}-runs.csv", "text/csv")
-    show.download("Study file", dump_study(chosen.results.studies[0]), f"{stem}.yaml", "application/yaml")
-shown = choices.one("format", "Preview", {name: known.title for name, known in FORMATS.items()}, "latex", buttons=True)
-st.code(texts[shown], {"md": "markdown", "csv": None}.get(shown, shown))
+    export_views.downloads(sheet, reading, ["latex", "md", "csv", "xlsx", "json", "html"], primary=True)
+with st.container(horizontal=True):
+    export_views.downloads(sheet, reading, ["runs", "predictions", "methods"])
+    export_views.study_files(reading)
+
+views = {name: FORMATS[name].title for name in ("latex", "md", "methods")} | {
+    "charts": "Charts",
+    "glue": "GLUE submission",
+}
+view = choices.one("export", "View", views, buttons=True, label_visibility="collapsed")
+if view == "charts":
+    export_views.charts(sheet, reading, chosen.palette)
+elif view == "glue":
+    export_views.submission(reading)
+else:
+    language = {"latex": "latex", "md": "markdown"}.get(view)
+    st.code(FORMATS[view].content(sheet, reading).decode(), language, wrap_lines=view == "methods")

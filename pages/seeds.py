@@ -2,11 +2,12 @@
 
 import streamlit as st
 
+from evalcore.analysis.noise import noise
 from evalcore.analysis.scores import spread
-from evalcore.report.figures.scores import seeds
-from evalcore.report.sentences import seeds_sentence
+from evalcore.report.figures import scores as figures
+from evalcore.report.sentences import noise_sentence, seeds_sentence
 from evalcore.report.sheet import Sheet
-from evalcore.ui import selection, shell, show
+from evalcore.ui import run_actions, selection, shell, show
 
 shell.title("Seeds")
 chosen = selection.select("This page shows every seed, so that you see how much of a score is luck.")
@@ -16,8 +17,19 @@ with selection.controls():
 selection.need_scores(reading)
 with answer:
     show.lead(seeds_sentence(reading.scores))
-show.chart(seeds(reading.table, reading.scores, chosen.palette), "seeds")
+show.chart(figures.seeds(reading.table, reading.scores, chosen.palette), "seeds")
 show.notes(*Sheet(reading.table).notes)
+
+if len(errors := noise(reading.scores, reading.columns, reading.draws)):
+    st.header("Where the noise comes from", anchor=False)
+    show.lead(noise_sentence(errors))
+    show.chart(figures.noise(reading.table, errors, chosen.palette), "noise")
+    show.notes("More seeds shrink the first bar. Only a larger evaluation set shrinks the second.")
+
+if len(reading.table.measured) > 1:
+    st.header("Open comparisons", anchor=False)
+    if baseline := selection.baseline(reading):
+        run_actions.settle(reading, reading.verdicts(baseline))
 
 st.header("Spread", anchor=False)
 show.frame(spread(reading.scores))

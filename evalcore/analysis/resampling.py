@@ -1,6 +1,6 @@
 """A run's metric under a bootstrap over examples. Runs on the same rows get the same draws."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,14 +21,19 @@ def draw_weights(examples: int, seed: int, draws: int = DRAWS) -> Iterator[np.nd
         yield np.bincount(drawn.ravel(), minlength=count * examples).reshape(count, examples).astype(float)
 
 
-def resample(task: Task, metric: str, runs: list[pd.DataFrame], seed: int) -> np.ndarray:
+def resample(task: Task, metric: str, runs: Sequence[pd.DataFrame], seed: int) -> np.ndarray:
     """The predictions of several runs on one split → [runs, DRAWS] scores."""
+    return np.hstack(list(map(scorer(task, metric, runs), draw_weights(len(runs[0]), seed))))
+
+
+def scorer(task: Task, metric: str, runs: Sequence[pd.DataFrame]) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from [draws, examples] counts to the [runs, draws] scores of these predictions."""
     if task.kind == "span":  # both of its metrics are means over questions
         each = [answer_scores(run["prediction"], run["answers"], task.unanswerable) for run in runs]
         values = 100 * np.stack(each)[:, :, ("em", "f1").index(metric)]
-        return np.hstack([values @ weights.T / len(runs[0]) for weights in draw_weights(len(runs[0]), seed)])
+        return lambda weights: values @ weights.T / weights.sum(axis=1)
     gold, predicted = runs[0]["label"].to_numpy(), np.stack([run["prediction"].to_numpy() for run in runs])
-    return np.hstack([weighted_scores(metric, gold, predicted, weights) for weights in draw_weights(len(gold), seed)])
+    return lambda weights: weighted_scores(metric, gold, predicted, weights)
 
 
 def weighted_scores(metric: str, gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:

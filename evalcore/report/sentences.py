@@ -137,3 +137,13 @@ def seeds_sentence(scores: pd.DataFrame) -> str:
         lead += f"{number(low)} to {number(high)}."
     collapsed, total = scores.loc[scores["collapsed"], "run"].nunique(), scores["run"].nunique()
     return f"{lead} {collapsed:,} of {count(total, 'run')} collapsed." if collapsed else f"{lead} No run collapsed."
+
+
+def noise_sentence(errors: pd.DataFrame) -> str:
+    variances = errors.assign(seeds=errors["seeds"] ** 2, examples=errors["examples"] ** 2)
+    totals = variances.groupby("column", sort=False)[["seeds", "examples"]].sum()
+    totals = totals[totals.sum(axis=1) > 0]
+    shares = [f"{row.seeds / (row.seeds + row.examples):.0%} on {title}" for title, row in totals.iterrows()]
+    if not shares:
+        return "Neither the seeds nor the examples move these scores."
+    return f"Of the variance of a recipe's mean, seeds make up {listed(shares)}. The rest is the luck of the examples."

@@ -62,9 +62,10 @@ class Sheet:
 
     @property
     def notes(self) -> list[str]:
-        return [*self._mark_notes(), *self.verdict_notes, *self.general_notes]
+        return [*self.mark_notes, *self.verdict_notes, *self.general_notes]
 
-    def _mark_notes(self) -> list[str]:
+    @property
+    def mark_notes(self) -> list[str]:
         table, notes = self.table, []
         for kind, (symbol, meaning) in KINDS.items():
             places: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -73,11 +74,13 @@ class Sheet:
                     for mark in row.figures.get(heading.key, Figure(0)).marks:
                         if mark.kind == kind:
                             places[heading.key, mark.detail].append(row.name)
-            parts = []
+            parts, titles = [], {heading.key: heading.title for heading in table.headings}
             for (key, detail), names in places.items():
                 everyone = len(names) == sum(key in row.figures for row in table.measured)
                 if detail != "see its tasks" or all(other == AVERAGE for other, _ in places):
-                    parts.append(f"{key}{'' if everyone else ' of ' + words.listed(names)} ({detail})")
+                    parts.append(
+                        f"{titles[key] if key != AVERAGE else key}{'' if everyone else ' of ' + words.listed(names)} ({detail})"
+                    )
             if parts:
                 notes.append(f"{symbol} {meaning}: {'; '.join(parts)}.")
         return notes

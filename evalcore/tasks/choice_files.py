@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from evalcore.errors import EvalcoreError
+from evalcore.tasks.own.values import class_name
 from evalcore.tasks.task import Task
 from evalcore.tasks.text import read_text
 
@@ -90,9 +91,11 @@ def _story_cloze(path: Path) -> Iterator[Placed]:
             if len(values) != len(header):
                 raise EvalcoreError(f"{where}: {len(values)} fields where {len(header)} are expected.")
             row = dict(zip(header, map(str.strip, values), strict=True))
-            answer = {"1": "A", "2": "B"}.get(row["answerrightending"].removesuffix(".0").removesuffix(",0"))
+            answer = {"1": "A", "2": "B"}.get(class_name(row["answerrightending"]))
             if answer is None:
                 raise EvalcoreError(f"{where}: AnswerRightEnding is '{row['answerrightending'][:20]}', not 1 or 2.")
+            if not all(row[name] for name in (*_SENTENCES, *_ENDINGS)):
+                raise EvalcoreError(f"{where}: a sentence is empty.")
             story, endings = " ".join(row[name] for name in _SENTENCES), [row[name] for name in _ENDINGS]
             yield where, {"article": story, "question": "", "options": endings, "answer": answer}
     except csv.Error as error:

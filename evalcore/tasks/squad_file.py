@@ -26,7 +26,7 @@ def read_squad(path: Path, task: Task) -> pd.DataFrame:
         raise EvalcoreError(f"{path}, line {error.lineno}, column {error.colno}: not JSON ({error.msg}).") from error
     except KeyError as error:
         raise EvalcoreError(f"{path} is not in SQuAD's format: the key {error} is missing.") from error
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise EvalcoreError(f"{path} is not in SQuAD's format: {error}.") from error
     return span_frame(questions, task, str(path))
 

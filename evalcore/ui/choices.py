@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-_OF_ONE_STUDY = ("recipe", "baseline", "protocol", "best", "task", "layer")
+_OF_ONE_STUDY = ("recipe", "baseline", "protocol", "best", "task", "layer", "column", "a", "b", "row", "col", "with")
 
 
 def _choices() -> dict[str, list[str]]:
@@ -20,6 +20,10 @@ def choose(name: str, *values: str) -> None:
         for other in _OF_ONE_STUDY:
             choices.pop(other, None)
     choices[name] = list(values)
+
+
+def chosen(name: str) -> str | None:
+    return next(iter(_choices().get(name, [])), None)
 
 
 def keep(name: str, value: str) -> None:

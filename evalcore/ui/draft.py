@@ -12,6 +12,7 @@ from evalcore.spec.overrides import flatten, nest
 from evalcore.spec.study import Recipe, Study, short_name
 from evalcore.spec.study_file import parse_yaml
 from evalcore.spec.sweep import show
+from evalcore.tasks.own.source import OwnData
 
 
 def _key() -> str:
@@ -82,12 +83,27 @@ class Draft:
     reduced: bool = False
     settings: Settings = field(default_factory=Settings)
     recipes: list[RecipeDraft] = field(default_factory=lambda: [RecipeDraft()])
+    data: dict[str, OwnData] = field(default_factory=dict)
 
     @classmethod
     def of(cls, study: Study) -> "Draft":
         recipes = [RecipeDraft(recipe.name, list(recipe.models), Settings.of(recipe)) for recipe in study.recipes]
         seeds = ", ".join(map(str, study.seeds))
-        return cls(study.name, study.protocol, list(study.tasks), seeds, study.reduced, Settings.of(study), recipes)
+        return cls(
+            study.name,
+            study.protocol,
+            list(study.tasks),
+            seeds,
+            study.reduced,
+            Settings.of(study),
+            recipes,
+            dict(study.data),
+        )
+
+    def add_task(self, name: str, source: OwnData) -> None:
+        self.data[name] = source
+        self.tasks = list(dict.fromkeys([*self.tasks, name]))
+        self.settings.key = _key()  # so that the form's widgets start again from the draft
 
     @property
     def is_begun(self) -> bool:
@@ -96,4 +112,5 @@ class Draft:
     def study(self) -> Study:
         fields = {"name": self.name, "protocol": self.protocol, "tasks": self.tasks, "reduced": self.reduced}
         fields |= {"seeds": _items(self.seeds), "recipes": [one for own in self.recipes for one in own.recipes()]}
-        return Study(**fields, **self.settings.fields())
+        data = {name: own for name, own in self.data.items() if name in self.tasks}
+        return Study(data=data, **fields, **self.settings.fields())

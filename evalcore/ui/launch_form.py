@@ -16,7 +16,7 @@ from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.text import decode
-from evalcore.ui import show
+from evalcore.ui import own_data_form, show
 from evalcore.ui.draft import Draft, RecipeDraft, Settings
 from evalcore.ui.selection import PROTOCOL_HELP, PROTOCOL_TITLES
 from evalcore.ui.settings_form import recipe_form, settings_form
@@ -75,9 +75,9 @@ def study_form(draft: Draft) -> str | None:
     tasks, folder = st.columns(2)
     draft.tasks = tasks.multiselect(
         "Tasks",
-        list(CATALOGUE),
+        [*draft.data, *CATALOGUE],
         draft.tasks,
-        format_func=lambda task: CATALOGUE[task].task.title,
+        format_func=lambda task: task if task in draft.data else CATALOGUE[task].task.title,
         select_all=False,
         key=f"{key}.tasks",
     )
@@ -88,6 +88,8 @@ def study_form(draft: Draft) -> str | None:
         help="A folder laid out like GLUE's download, as in `RTE/train.tsv`. A task that it lacks comes from the hub.",
         key=f"{key}.data_dir",
     )
+    if st.button("Add your own data", icon=":material/upload:"):
+        own_data_form.add_data(Workspace.at(), draft)
     if draft.reduced:
         draft.reduced = st.checkbox("Mark every table as reduced", True, key=f"{key}.reduced")
     return data_folder(state["data_dir"].strip())
@@ -117,7 +119,10 @@ def recipes_form(draft: Draft) -> None:
                 key=f"{recipe.settings.key}.remove",
             )
     added = RecipeDraft("", copy.copy(draft.recipes[-1].models) if draft.recipes else [], Settings())
-    st.button("Add a recipe", icon=":material/add:", on_click=draft.recipes.append, args=[added])
+    with st.container(horizontal=True):
+        st.button("Add a recipe", icon=":material/add:", on_click=draft.recipes.append, args=[added])
+        if st.button("Import predictions", icon=":material/upload:"):
+            own_data_form.import_predictions(Workspace.at(), draft)
 
 
 def check(workspace: Workspace, study: Study, data_dir: str | None) -> Plan:
@@ -126,16 +131,19 @@ def check(workspace: Workspace, study: Study, data_dir: str | None) -> Plan:
     asked = (study.model_dump_json(exclude={"name"}), data_dir)
     if (refusal := st.session_state.get("refusal")) and refusal[0] == asked:
         raise refusal[1]
+    sources = (data_dir, study.data)
+    if st.session_state.get("found_in") != sources:
+        known = Pins(models=known.models, data_dir=data_dir)
     try:
         with st.spinner("Checking the models and the data …"):
-            plan = make_plan(workspace, study, known if known.data_dir == data_dir else Pins(data_dir=data_dir))
+            plan = make_plan(workspace, study, known)
     except EvalcoreError as error:
         st.session_state["refusal"] = (asked, error)
         raise
-    st.session_state["found"] = plan.pins
+    st.session_state.update(found=plan.pins, found_in=sources)
     return plan
 
 
 def forget_checks() -> None:
-    for name in ("found", "refusal"):
+    for name in ("found", "found_in", "refusal"):
         st.session_state.pop(name, None)

@@ -1,22 +1,19 @@
 """The Pre-train page's form."""
 
-import hashlib
 import typing
 from typing import Any
 
 import streamlit as st
 
-from evalcore.disk import write_text
 from evalcore.errors import EvalcoreError
 from evalcore.jobs import pretraining
-from evalcore.report import words
 from evalcore.report.sentences import pretrain_plan_sentence
 from evalcore.spec.pretraining import SIZES, Pretraining
 from evalcore.spec.sweep import show as spell
 from evalcore.store.workspace import Workspace
-from evalcore.tasks.text import decode
 from evalcore.ui import choices, show
 from evalcore.ui.settings_form import known_models
+from evalcore.ui.uploads import keep_one
 
 _TITLES = {
     "transformer": "Transformer",
@@ -45,13 +42,6 @@ def _typed(names: tuple[str, ...], size: str) -> dict[str, str]:
             default = spell(SIZES[size].get(name, Pretraining.model_fields[name].default))
             fields[name] = column.text_input(name.replace("_", " ").capitalize(), placeholder=default, **_common(name))
     return {name: text for name, text in fields.items() if text.strip()}
-
-
-def _saved(workspace: Workspace, upload: Any) -> str:
-    path = workspace.data / f"{hashlib.sha256(upload.getvalue()).hexdigest()[:12]}-{words.file_stem(upload.name)}.txt"
-    if not path.exists():
-        write_text(path, decode(upload.getvalue(), upload.name))
-    return str(path)
 
 
 def form(workspace: Workspace) -> None:
@@ -83,7 +73,9 @@ def form(workspace: Workspace) -> None:
         fields["clean"] = st.checkbox("Clean with ftfy", True, **_common("clean"))
         fields["split_words"] = st.checkbox("Split words with spaCy", **_common("split_words"))
     try:
-        corpus = [line for line in paths.splitlines() if line.strip()] + [_saved(workspace, own) for own in uploads]
+        corpus = [line for line in paths.splitlines() if line.strip()] + [
+            keep_one(workspace, own.name, own.getvalue()) for own in uploads
+        ]
         if not corpus:
             show.alert("Name or upload some text to train on.", "info")
             return

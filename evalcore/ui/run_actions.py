@@ -1,21 +1,29 @@
 """What the Runs page can do to a study."""
 
+import functools
+import math
 from collections.abc import Callable
 
 import streamlit as st
 
+from evalcore.analysis.verdicts import Verdict
 from evalcore.errors import EvalcoreError
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.plan import extend
 from evalcore.jobs.watch import State
+from evalcore.report import words
+from evalcore.report.sentences import open_sentence
+from evalcore.results import Reading
 from evalcore.spec.overrides import merge
 from evalcore.spec.protocol import PROTOCOLS
-from evalcore.spec.study import Study
+from evalcore.spec.study import IMPORTED, Study
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
 from evalcore.ui import show
 from evalcore.ui.draft import RecipeDraft
 from evalcore.ui.settings_form import recipe_form
+
+_OPEN_SHOWN = 8
 
 
 def cancel(workspace: Workspace, name: str, run_id: str | None = None) -> None:
@@ -60,3 +68,38 @@ def _new_recipe(workspace: Workspace, study: Study) -> None:
     recipe_form(draft, merge(PROTOCOLS[study.protocol].training, study.training))
     if st.button("Add and launch", type="primary"):
         add(workspace, study.name, lambda stored: stored.changed(recipes=[*stored.recipes, *draft.recipes()]))
+
+
+def settle(reading: Reading, verdicts: list[Verdict]) -> None:
+    """Each comparison that is not settled, and a button for those that more seeds would settle."""
+    still_open = sorted((v for v in verdicts if v.outcome == "not settled"), key=lambda v: v.seeds_needed or math.inf)
+    if not still_open:
+        show.lead(
+            "No comparison with this baseline is open."
+            if any(v.difference for v in verdicts)
+            else "None has a verdict yet."
+        )
+    runs = reading.runs
+    for index, verdict in enumerate(still_open[:_OPEN_SHOWN]):
+        pair = runs[runs["recipe"].isin([verdict.recipe, verdict.baseline])]
+        needed = verdict.seeds_needed or 0
+        more = {s.name: needed - len(s.seeds) for s in reading.results.studies if s.name in set(pair["study"])}
+        more = {name: count for name, count in more.items() if count > 0}
+        with st.container(horizontal=True, vertical_alignment="center"):
+            show.alert(f"{verdict.recipe}: {open_sentence(verdict)}", "info")
+            can_add = more and not pair["model"].str.startswith(IMPORTED).any()
+            clicked = can_add and st.button(
+                f"Queue {words.count(max(more.values()), 'more seed')}", key=f"settle.{index}"
+            )
+        if clicked:
+            with st.spinner("Checking …"):
+                for name, count in more.items():
+                    extend(reading.results.workspace, name, functools.partial(Study.with_more_seeds, count=count))
+            st.switch_page("pages/runs.py")
+    if still_open:
+        show.notes(
+            "These numbers hold if the gap and the spread stay as they are, which is about an even chance. "
+            "The seeds are added to every recipe and task of the study."
+            + f" {len(still_open) - _OPEN_SHOWN:,} more comparisons are open."
+            * (len(still_open) > _OPEN_SHOWN)
+        )

@@ -85,9 +85,11 @@ def read(selection: Selection, sweeps: bool = True, published: bool = True) -> R
     return reading
 
 
-def baseline(reading: Reading) -> str | None:
+def baseline(reading: Reading, optional: bool = False) -> str | None:
     recipes = [row.name for row in reading.table.measured if row.figures]
-    return choices.one("baseline", "Baseline", recipes, width=280) if len(recipes) > 1 else None
+    if len(recipes) < 2 or (optional and choices.switch("plain", "No verdicts")):
+        return None
+    return choices.one("baseline", "Baseline", recipes, width=280)
 
 
 def controls() -> DeltaGenerator:

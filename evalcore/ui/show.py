@@ -1,5 +1,6 @@
 """Putting things on a page. Streamlit reads most strings as Markdown, so users' text goes through these as HTML."""
 
+from collections.abc import Callable
 from html import escape
 from typing import Literal
 
@@ -7,7 +8,8 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from evalcore.report import html_table
+from evalcore.report import example_cards, html_table
+from evalcore.ui import choices
 
 STYLE = """
 [data-testid="stMainBlockContainer"] { max-width: 1280px; padding: 3.9rem 2.5rem 3rem; }
@@ -24,7 +26,7 @@ STYLE = """
 
 
 def styles() -> None:
-    st.html(f"<style>{STYLE}{html_table.STYLE}</style>")
+    st.html(f"<style>{STYLE}{html_table.STYLE}{example_cards.STYLE}</style>")
 
 
 def lead(text: str) -> None:
@@ -49,8 +51,13 @@ def progress(label: str, fraction: float, aside: str, colour: str = "#2B84C4") -
     )
 
 
-def chart(figure: go.Figure, key: str) -> None:
-    config = {"displaylogo": False, "toImageButtonOptions": {"format": "svg", "filename": key}}
+def chart(figure: go.Figure, key: str, toolbar: bool = False) -> None:
+    image = {"format": "png", "scale": 3} if choices.chosen("image") == "png" else {"format": "svg"}
+    config = {
+        "displaylogo": False,
+        "displayModeBar": toolbar or "hover",
+        "toImageButtonOptions": image | {"filename": key},
+    }
     st.plotly_chart(figure, key=key, config=config)
 
 
@@ -59,8 +66,9 @@ def frame(table: pd.DataFrame, decimals: int = 2) -> None:
     st.dataframe(table, hide_index=True, column_config=numbers, placeholder="–")
 
 
-def download(label: str, content: str, file_name: str, mime: str, primary: bool = False) -> None:
-    # Excel reads a CSV file as UTF-8 only after a byte order mark.
-    data = content.encode("utf-8-sig" if mime == "text/csv" else "utf-8")
+def download(
+    label: str, content: str | bytes | Callable[[], bytes], file_name: str, mime: str, primary: bool = False
+) -> None:
+    """A function is called only when the button is clicked."""
     kind: Literal["primary", "secondary"] = "primary" if primary else "secondary"
-    st.download_button(label, data, file_name, mime, type=kind, icon=":material/download:", on_click="ignore")
+    st.download_button(label, content, file_name, mime, type=kind, icon=":material/download:", on_click="ignore")

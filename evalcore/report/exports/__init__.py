@@ -3,32 +3,54 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from evalcore.analysis.scores import every_metric
 from evalcore.errors import EvalcoreError, suggest
-from evalcore.report.exports.csv import to_csv
+from evalcore.report.exports.csv import frame_csv, to_csv
+from evalcore.report.exports.excel import to_excel
 from evalcore.report.exports.json import to_json
 from evalcore.report.exports.latex import to_latex
 from evalcore.report.exports.markdown import to_markdown
+from evalcore.report.exports.predictions import to_predictions
+from evalcore.report.exports.report import to_report
+from evalcore.report.methods import paragraph
 from evalcore.report.sheet import Sheet
+from evalcore.results import Reading
 
 
 @dataclass(frozen=True)
 class Format:
     title: str
-    extension: str
+    ending: str
+    """Of the file's name."""
     mime: str
-    write: Callable[[Sheet], str]
+    write: Callable[[Sheet, Reading], str | bytes]
+
+    def content(self, sheet: Sheet, reading: Reading, as_file: bool = True) -> bytes:
+        # Excel reads a CSV file as UTF-8 only after a byte order mark.
+        written = self.write(sheet, reading)
+        return (
+            written.encode("utf-8-sig" if as_file and self.mime == "text/csv" else "utf-8")
+            if isinstance(written, str)
+            else written
+        )
 
 
+_EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 FORMATS = {
-    "csv": Format("CSV", "csv", "text/csv", to_csv),
-    "md": Format("Markdown", "md", "text/markdown", to_markdown),
-    "latex": Format("LaTeX", "tex", "application/x-tex", to_latex),
-    "json": Format("JSON", "json", "application/json", to_json),
+    "latex": Format("LaTeX", ".tex", "application/x-tex", lambda sheet, _: to_latex(sheet)),
+    "md": Format("Markdown", ".md", "text/markdown", lambda sheet, _: to_markdown(sheet)),
+    "csv": Format("CSV", ".csv", "text/csv", lambda sheet, _: to_csv(sheet)),
+    "json": Format("JSON", ".json", "application/json", lambda sheet, _: to_json(sheet)),
+    "xlsx": Format("Excel", ".xlsx", _EXCEL, to_excel),
+    "html": Format("HTML report", ".html", "text/html", to_report),
+    "runs": Format("Every run's metrics", "-runs.csv", "text/csv", lambda _, own: frame_csv(every_metric(own.runs))),
+    "predictions": Format("Every prediction", "-predictions.csv", "text/csv", lambda _, own: to_predictions(own)),
+    "methods": Format("Methods paragraph", "-methods.txt", "text/plain", lambda sheet, own: paragraph(own, sheet)),
 }
 
 
 def find_format(name: str) -> Format:
     for key, known in FORMATS.items():
-        if name.lower() in (key, known.title.lower(), known.extension):
+        if name.lower() in (key, known.title.lower(), known.ending.lstrip(".")):
             return known
     raise EvalcoreError(f"There is no format '{name}'. {suggest(name, FORMATS)}")

@@ -68,7 +68,9 @@ class Panels:
         """A legend entry that explains a style."""
         for part in ("line", "marker"):
             options[part] = {"color": NEUTRAL} | options.get(part, {})
-        self.figure.add_trace(go.Scatter(x=[None], y=[None], name=name, legendgroup=name, legendrank=2000, **options))
+        self.figure.add_trace(
+            go.Scatter(name=name, legendgroup=name, legendrank=2000, **{"x": [None], "y": [None]} | options)
+        )
         self._in_legend.add(name)
 
     def finish(self, x_title: str = "", y_title: str = "") -> go.Figure:

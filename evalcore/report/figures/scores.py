@@ -95,3 +95,24 @@ def seeds(table: Table, scores: pd.DataFrame, palette: Palette) -> go.Figure:
     panels.key(table.protocol.centre, mode="markers", marker={"symbol": "line-ns-open", "size": 12, "line_width": 2})
     panels.key("mean ± standard deviation", mode="lines", line={"width": 10}, opacity=0.4)
     return panels.finish()
+
+
+def noise(table: Table, errors: pd.DataFrame, palette: Palette) -> go.Figure:
+    keys = [column.title for column in table.columns if column.title in set(errors["column"])]
+    panels = RecipeRows(_titles(table, keys), list(errors["recipe"].unique()), palette)
+    for key, own in errors.groupby("column", sort=False):
+        for source, offset, opacity in (("seeds", -0.17, 1), ("examples", 0.17, 0.4)):
+            bars = go.Bar(
+                name=source,
+                x=own[source].tolist(),
+                y=[panels.row[recipe] + offset for recipe in own["recipe"]],
+                orientation="h",
+                width=0.32,
+                marker={"color": list(map(palette.colour, own["recipe"])), "opacity": opacity},
+                showlegend=False,
+                hovertemplate=f"from {source}: %{{x:.2f}}<extra></extra>",
+            )
+            panels.figure.add_trace(bars, **panels.place(keys.index(key)))
+    panels.key("from seeds", mode="lines", line={"width": 10})
+    panels.key("from examples", mode="lines", line={"width": 10}, opacity=0.4)
+    return panels.finish("standard error of the mean").update_layout(barmode="overlay")

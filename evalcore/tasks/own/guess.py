@@ -25,6 +25,7 @@ _CONTEXTS = ("context", "article", "passage", "story")
 _OPTION_LISTS = ("options", "choices", "endings")
 _OPTION = re.compile(r"(option|choice|ending)([a-h]|\d)")
 KNOWN_NAMES = (*_LABELS, *_TEXTS, *(name for pair in _PAIRS for name in pair), *_CONTEXTS, *_OPTION_LISTS, "id")
+_IDS = ("id", "idx", "index", "column1")
 _MOST_NUMBERED_CLASSES = 20
 
 
@@ -37,9 +38,11 @@ def _values(table: RawTable, column: str) -> list[str]:
 
 
 def _prose(table: RawTable, taken: Sequence[str | None]) -> str | None:
-    """The column with the most words."""
-    words = {name: sum(len(text.split()) + len(text) / 100 for text in _values(table, name)) for name in table.columns}
-    return max((name for name in words if name not in taken), key=words.__getitem__, default=None)
+    """The column with the most words. Numbers and ids are no text."""
+    texts = {name: [text for text in _values(table, name) if number(text) is None] for name in table.columns}
+    words = {name: sum(len(text.split()) + len(text) / 100 for text in own) for name, own in texts.items()}
+    fitting = (name for name in words if words[name] and name not in taken and plain(name) not in _IDS)
+    return max(fitting, key=words.__getitem__, default=None)
 
 
 def guess(table: RawTable, given: OwnData) -> OwnData:
@@ -90,9 +93,7 @@ def guess(table: RawTable, given: OwnData) -> OwnData:
 
 def _only_label(table: RawTable, taken: Sequence[str | None]) -> str | None:
     """The one column that is left, or the one that repeats a few values. Between two, only the user can choose."""
-    left = [
-        name for name in table.columns if name not in taken and plain(name) not in ("id", "idx", "index", "column1")
-    ]
+    left = [name for name in table.columns if name not in taken and plain(name) not in _IDS]
     few = [name for name in left if 1 < len(set(map(class_name, _values(table, name)))) <= len(table.places) / 2]
     return left[0] if len(left) == 1 else few[0] if len(few) == 1 else None
 

@@ -63,6 +63,9 @@ def load_own(name: str, source: OwnData, tables: dict[str, RawTable] | None = No
         ids = {label: index for index, label in enumerate(task.labels)}
         splits = {split: rows.assign(label=rows["label"].map(ids)) for split, rows in splits.items()}
     whole, notes, warnings = splits["train"], [note for table in tables.values() for note in table.notes], []
+    if task.kind == "classification" and (lone := whole["label"].drop_duplicates(keep=False).tolist()):
+        where = tables["train"].where(whole["label"].tolist().index(lone[0]))
+        warnings.append(f"{where}: no other row has the label '{task.labels[lone[0]][:40]}'. Is it a slip?")
     if "validation" not in splits:
         held = held_out(whole, task.kind, source.validation_share, source.split_seed)
         splits |= {"train": whole[~held].reset_index(drop=True), "validation": whole[held].reset_index(drop=True)}

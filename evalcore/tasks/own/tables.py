@@ -56,7 +56,7 @@ def read_table(path: Path, known: Collection[str], sheet: str | None = None, hea
     if start == b"PAR1":
         return _parquet(path)
     if start == b"PK\3\4":
-        return _from_rows(str(path), _workbook(path, sheet), "row", known, header)
+        return _from_rows(str(path), _workbook(path, sheet, set(map(plain, known))), "row", known, header)
     if start == b"\xd0\xcf\x11\xe0":
         raise EvalcoreError(f"{path} is in Excel's old format, or has a password. Save it as a plain .xlsx file.")
     text = read_text(path)
@@ -73,7 +73,7 @@ def _parquet(path: Path) -> RawTable:
     return _checked(RawTable(str(path), table.to_pydict(), [f"row {n + 1}" for n in range(table.num_rows)]))
 
 
-def _workbook(path: Path, sheet: str | None) -> dict[int, list[Any]]:
+def _workbook(path: Path, sheet: str | None, known: set[str]) -> dict[int, list[Any]]:
     import openpyxl  # slow to import
 
     try:
@@ -87,7 +87,13 @@ def _workbook(path: Path, sheet: str | None) -> dict[int, list[Any]]:
         if rows and (page.sheet_state == "visible" or sheet):
             filled[page.title] = rows
     if sheet is None and len(filled) > 1:
-        raise EvalcoreError(f"{path} has the sheets {', '.join(filled)}. Say which with `sheet`.")
+        tops = {title: list(rows.values())[:_TITLE_ROWS] for title, rows in filled.items()}
+        tables = [
+            t for t, top in tops.items() if any(len(known & {plain(str(c.value)) for c in row}) > 1 for row in top)
+        ]
+        if len(tables) != 1:
+            raise EvalcoreError(f"{path} has the sheets {', '.join(filled)}. Say which with `sheet`.")
+        sheet = tables[0]
     if sheet is not None and sheet not in filled:
         raise EvalcoreError(f"{path} has no filled sheet '{sheet}'. {suggest(sheet, filled)}")
     rows = filled.get(sheet or next(iter(filled), ""), {})

@@ -65,10 +65,11 @@ def scores(table: RawTable, column: str) -> list[float]:
 
 
 def class_name(text: str) -> str:
-    """`Positive` and `positive ` are one class, and so are `1`, `1.0` and `1,0`."""
+    """`Positive`, `positive ` and `positive.` are one class, and so are `1`, `1.0` and `1,0`."""
+    text = " ".join(unicodedata.normalize("NFKC", text).replace("\u200b", "").lower().split())
     if (value := number(text)) is not None:
         return f"{value.normalize() + 0:f}"
-    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").lower().split())
+    return text.removesuffix(".") or text
 
 
 def class_names(table: RawTable, column: str) -> list[str]:

@@ -1,0 +1,44 @@
+"""The user's own choice of a table's rows, columns, order and names."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from evalcore.analysis.table import Table
+from evalcore.analysis.verdicts import Verdict
+from evalcore.errors import EvalcoreError, suggest
+
+
+def arrange(
+    table: Table, verdicts: Sequence[Verdict], rows: Sequence[str], columns: Sequence[str], names: Mapping[str, str]
+) -> tuple[Table, list[Verdict]]:
+    """Empty `rows` or `columns` keep all. No figure changes: AVG and Holm's correction stay those of the whole table."""
+    by_name, by_key = {row.name: row for row in table.rows}, {heading.key: heading for heading in table.headings}
+    known: Mapping[str, object]
+    for what, asked, known in (
+        ("row", rows, by_name),
+        ("column", columns, by_key),
+        ("row or column", names, by_name | by_key),
+    ):
+        for name in set(asked) - known.keys():
+            raise EvalcoreError(f"The table has no {what} '{name}'. {suggest(name, known)}")
+
+    def shown(name: str) -> str:
+        new = " ".join(names.get(name, "").split()) or name
+        is_published = name in by_name and by_name[name].source
+        return f"{new} (published)" if is_published and not new.endswith("(published)") else new
+
+    arranged = replace(
+        table,
+        rows=[replace(by_name[name], name=shown(name)) for name in rows or by_name],
+        # An AVG over fewer tasks goes on saying so.
+        headings=[
+            replace(by_key[key], title=by_key[key].title.replace(key, shown(key), 1)) for key in columns or by_key
+        ],
+        remarks=table.remarks
+        + [f"{shown(n)} is {n}." for n in rows or by_name if shown(n) != n and any(n in r for r in table.remarks)],
+    )
+    for name, count in (Counter(map(shown, by_name)) | Counter(h.title for h in arranged.headings)).items():
+        if count > 1:
+            raise EvalcoreError(f"Two rows or columns would both be named '{name}'.")
+    return arranged, [replace(own, recipe=shown(own.recipe), baseline=shown(own.baseline)) for own in verdicts]

@@ -1,0 +1,123 @@
+"""Where runs are right and wrong, example by example."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from evalcore.analysis.resampling import scorer
+from evalcore.tasks.span_metrics import answer_scores
+from evalcore.tasks.task import Task
+
+CONFIDENCE_BINS = 10
+LENGTH_BINS = 5
+
+
+def tolerance(labels: np.ndarray) -> float:
+    """How far off a predicted score may be and still count as right: half the labels' standard deviation."""
+    return float(labels.std() / 2)
+
+
+def is_right(task: Task, predictions: pd.DataFrame) -> np.ndarray:
+    """[examples]. A span is right when it is an exact match."""
+    if task.kind == "span":
+        return answer_scores(predictions["prediction"], predictions["answers"], task.unanswerable)[:, 0] > 0
+    labels, predicted = predictions["label"].to_numpy(), predictions["prediction"].to_numpy()
+    return np.abs(predicted - labels) <= tolerance(labels) if task.kind == "regression" else predicted == labels
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One recipe's runs on one split."""
+
+    runs: Sequence[pd.DataFrame]
+    """Each run's predictions, with a column `right`."""
+
+    @property
+    def right(self) -> np.ndarray:
+        """[examples]: the share of seeds that get each one right."""
+        return np.mean([run["right"].to_numpy() for run in self.runs], axis=0)
+
+
+def wins(one: Outcomes, other: Outcomes) -> np.ndarray:
+    """The examples that most seeds of `one` get right and most of `other` get wrong, the clearest first."""
+    found = np.flatnonzero((one.right > 0.5) & (other.right < 0.5))
+    return found[np.argsort((other.right - one.right)[found], kind="stable")]
+
+
+def flips(outcomes: Outcomes) -> np.ndarray:
+    """The examples that some seeds get right and others wrong, the most evenly divided first."""
+    distance = np.abs(outcomes.right - 0.5)
+    found = np.flatnonzero(distance < 0.5)
+    return found[np.argsort(distance[found], kind="stable")]
+
+
+def always_wrong(recipes: Sequence[Outcomes]) -> np.ndarray:
+    """The examples that every run gets wrong. Those on which the runs are surest come first."""
+    found = np.flatnonzero(np.max([own.right for own in recipes], axis=0) == 0)
+    runs = [run for own in recipes for run in own.runs]
+    sureness = [run["confidence"].to_numpy() for run in runs if "confidence" in run]
+    if runs[0]["prediction"].dtype.kind == "f":
+        sureness = [np.abs(run["prediction"] - run["label"]).to_numpy() for run in runs]
+    return found[np.argsort(-np.mean(sureness, axis=0)[found], kind="stable")] if sureness else found
+
+
+def containing(examples: pd.DataFrame, places: np.ndarray, words: str) -> np.ndarray:
+    """Those of the places whose text has these very words, in any case."""
+    rows, found = examples.iloc[places], np.zeros(len(places), bool)
+    for name in (name for name in ("text", "text2", "options") if name in rows):
+        texts = rows[name].map("\n".join).astype(str) if name == "options" else rows[name]
+        found |= texts.str.lower().str.contains(words.lower(), regex=False).to_numpy(bool)
+    return places[found]
+
+
+def confidence(logits: np.ndarray) -> np.ndarray:
+    """[examples, classes] → [examples]: the probability of the class that is predicted."""
+    return 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)
+
+
+def confusion(outcomes: Outcomes, classes: int) -> np.ndarray:
+    """[true class, predicted class]: examples, as the mean over seeds."""
+    cells = np.concatenate([(run["label"] * classes + run["prediction"]).to_numpy() for run in outcomes.runs])
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes) / len(outcomes.runs)
+
+
+def calibration(outcomes: Outcomes) -> tuple[pd.DataFrame, float]:
+    """Mean `confidence`, share `right` and `examples` in each tenth of confidence, over all seeds; and the ECE.
+
+    The expected calibration error is each run's mean gap between the two, averaged over runs.
+    """
+
+    def bins(rows: pd.DataFrame) -> pd.DataFrame:
+        tenths = np.minimum((rows["confidence"] * CONFIDENCE_BINS).astype(int), CONFIDENCE_BINS - 1)
+        return rows.groupby(tenths.to_numpy()).agg(
+            confidence=("confidence", "mean"), right=("right", "mean"), examples=("right", "size")
+        )
+
+    runs = [run[["confidence", "right"]] for run in outcomes.runs]
+    errors = [np.average((own["confidence"] - own["right"]).abs(), weights=own["examples"]) for own in map(bins, runs)]
+    return bins(pd.concat(runs)), 100 * float(np.mean(errors))
+
+
+def length_groups(examples: pd.DataFrame) -> list[tuple[int, int, np.ndarray]]:
+    """Up to LENGTH_BINS groups of about one size: the fewest and most words in each, and its places."""
+    words = sum(examples[name].str.count(r"\S+").to_numpy() for name in ("text", "text2") if name in examples)
+    lengths = np.asarray(words)
+    groups = np.searchsorted(np.unique(np.quantile(lengths, np.arange(1, LENGTH_BINS) / LENGTH_BINS)), lengths)
+    places = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    return [(int(lengths[own].min()), int(lengths[own].max()), own) for own in places]
+
+
+def score_by_length(outcomes: Outcomes, examples: pd.DataFrame, task: Task, metric: str) -> pd.DataFrame:
+    """A row per group and seed: its `words`, `examples` and `value`."""
+    groups = length_groups(examples)
+    weights = np.zeros((len(groups), len(examples)))
+    for index, (*_, places) in enumerate(groups):
+        weights[index, places] = 1
+    scores = scorer(task, metric, outcomes.runs)(weights)
+    return pd.DataFrame(
+        {"group": index, "words": f"{low}–{high}", "examples": len(places), "value": value}
+        for index, (low, high, places) in enumerate(groups)
+        for value in scores[:, index]
+    )

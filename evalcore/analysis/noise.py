@@ -1,0 +1,17 @@
+"""How much of a figure's uncertainty comes from the seeds, and how much from the evaluation examples."""
+
+import pandas as pd
+
+from evalcore.analysis.columns import Column
+from evalcore.analysis.statistic import Sample
+from evalcore.analysis.verdicts import Draws
+
+
+def noise(scores: pd.DataFrame, columns: list[Column], draws: Draws) -> pd.DataFrame:
+    """A row per cell with several seeds: the standard error of its mean that is due to `seeds` and to `examples`."""
+    by_title, records = {column.title: column for column in columns}, []
+    for (recipe, title), cell in scores.groupby(["recipe", "column"], sort=False):
+        if len(cell) > 1:
+            sample = Sample(cell["value"].to_numpy(), draws(by_title[title], cell))
+            records.append((recipe, title, (sample.seed_variance / len(cell)) ** 0.5, sample.example_variance**0.5))
+    return pd.DataFrame(records, columns=["recipe", "column", "seeds", "examples"])

@@ -1,0 +1,88 @@
+"""The commands that write results out."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evalcore import terminal
+from evalcore.commands.common import Where, open_workspace, stored_name
+from evalcore.errors import EvalcoreError
+
+FORMAT_HELP = "csv, md, latex, json, xlsx, html, runs, predictions or methods."
+Repeated = list[str] | None
+
+
+def _write(content: bytes, output: Path | None) -> None:
+    if output is None:
+        if b"\0" in content and sys.stdout.isatty():
+            raise EvalcoreError("This format is not text. Name a file with --output.")
+        sys.stdout.buffer.write(content)
+        return
+    try:
+        output.write_bytes(content)
+    except OSError as error:
+        raise EvalcoreError(f"Cannot write {output}: {error.strerror}.") from error
+
+
+def table(
+    context: typer.Context,
+    study: Annotated[list[str], typer.Argument(help="One stored study or several, by name or file.")],
+    output_format: Annotated[str | None, typer.Option("--format", "-f", help=FORMAT_HELP)] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Its ending can stand for the format.")] = None,
+    protocol: Annotated[str | None, typer.Option(help="Read the runs under another protocol.")] = None,
+    baseline: Annotated[str | None, typer.Option(help="Add verdicts against this recipe.")] = None,
+    best: Annotated[bool, typer.Option("--best", help="Keep each sweep's best point per task.")] = False,
+    published: Annotated[bool, typer.Option("--published", help="Add published rows.")] = False,
+    row: Annotated[Repeated, typer.Option(help="Show only these, in this order.")] = None,
+    column: Annotated[Repeated, typer.Option(help="Show only these, in this order.")] = None,
+    decimals: Annotated[int, typer.Option(min=0, max=6)] = 1,
+    workspace: Where = None,
+) -> None:
+    """Print a study's results table, or write it in any format."""
+    from evalcore.analysis.arranging import arrange
+    from evalcore.report.exports import find_format
+    from evalcore.report.sheet import Sheet
+    from evalcore.results import Results
+
+    place = open_workspace(context, workspace)
+    reading = Results.load(place, [stored_name(place, name) for name in study]).read(protocol, best, published)
+    verdicts = reading.verdicts(baseline) if baseline else []
+    arranged, verdicts = arrange(reading.table, verdicts, row or (), column or (), {})
+    sheet = Sheet(arranged, decimals, verdicts)
+    if name := output_format or (output and output.suffix.lstrip(".")):
+        _write(find_format(name).content(sheet, reading, as_file=output is not None), output)
+    elif output:
+        raise EvalcoreError(f"Say with --format what to write to {output}: {FORMAT_HELP}")
+    else:
+        terminal.print_sheet(sheet)
+
+
+def study_file(
+    context: typer.Context, study: Annotated[str, typer.Argument(help="A stored study.")], workspace: Where = None
+) -> None:
+    """Print the study file that reproduces a stored study, with its models' revisions fixed."""
+    from evalcore.report.methods import pinned_study
+    from evalcore.store.pins import stored
+
+    _write(pinned_study(*stored(open_workspace(context, workspace), study)).encode(), None)
+
+
+def submission(
+    context: typer.Context,
+    study: Annotated[str, typer.Argument(help="A stored study that ran with predict_test.")],
+    recipe: Annotated[str | None, typer.Option(help="Default: the first.")] = None,
+    output: Annotated[Path, typer.Option("--output", "-o")] = Path("submission.zip"),
+    workspace: Where = None,
+) -> None:
+    """Write a zip for the GLUE leaderboard."""
+    from evalcore.report.exports import glue
+    from evalcore.results import Results
+
+    place = open_workspace(context, workspace)
+    results = Results.load(place, [stored_name(place, study)])
+    reading = results.only([recipe := recipe or results.recipes[0]]).read()
+    _write(glue.to_glue(reading, recipe), output)
+    if lacking := glue.lacking(glue.best_runs(reading, recipe)):
+        terminal.say(f"The leaderboard also wants {', '.join(lacking)}, whose tasks are not in this study.", "yellow")

@@ -1,0 +1,68 @@
+"""A submission for the GLUE leaderboard: a zip with a TSV file for each test set."""
+
+import io
+import zipfile
+
+import pandas as pd
+
+from evalcore.errors import EvalcoreError
+from evalcore.results import Reading
+from evalcore.spec.study import Study
+from evalcore.store import files
+from evalcore.tasks.submission import SUBMITTED_TASKS, TEST_SETS
+
+
+def best_runs(reading: Reading, recipe: str) -> pd.DataFrame:
+    """For each GLUE task, the recipe's finished run with the best validation score. Test scores play no part."""
+    runs, tasks = reading.runs, reading.results.tasks
+    runs = runs[(runs["recipe"] == recipe) & runs["task"].isin(SUBMITTED_TASKS)]
+    runs = runs[[bool(result and result["splits"] and not result.get("imported")) for result in runs["result"]]]
+    merit = [run.result["splits"]["validation"]["metrics"][tasks[run.task].metrics[0]] for run in runs.itertuples()]
+    return runs.assign(merit=merit).sort_values("merit", ascending=False, kind="stable").drop_duplicates("task")
+
+
+def is_ready(runs: pd.DataFrame) -> bool:
+    return len(runs) > 0 and all(settings.predict_test for settings in runs["settings"])
+
+
+def lacking(runs: pd.DataFrame) -> list[str]:
+    """The leaderboard wants all of its files."""
+    return [f"{name}.tsv" for name, own in TEST_SETS.items() if own.task not in set(runs["task"])]
+
+
+def to_glue(reading: Reading, recipe: str) -> bytes:
+    runs = best_runs(reading, recipe)
+    if not is_ready(runs):
+        raise EvalcoreError(f"'{recipe}' has not predicted GLUE's test sets. Launch it with predict_test: true.")
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for run in runs.itertuples():
+            task, folder = reading.results.tasks[run.task], reading.results.folders[run.run]
+            for name, rows in files.read_table(folder, "submission").groupby("file"):
+                if len(rows) != TEST_SETS[name].rows:
+                    raise EvalcoreError(
+                        f"The test set of {name} has {len(rows):,} rows, not the official {TEST_SETS[name].rows:,}."
+                    )
+                values = rows["prediction"]
+                if task.score_range:
+                    values = values.clip(*task.score_range).map("{:z.3f}".format)
+                elif TEST_SETS[name].by_name:
+                    values = values.map(task.labels.__getitem__)
+                lines = (f"{index}\t{value}\n" for index, value in enumerate(values))
+                archive.writestr(f"{name}.tsv", "".join(["index\tprediction\n", *lines]))
+    return content.getvalue()
+
+
+def submission_study(reading: Reading, recipe: str) -> Study:
+    """The same recipe on its GLUE tasks, with the test sets predicted too."""
+    runs = best_runs(reading, recipe)
+    # Given in full, so that no protocol has anything to add.
+    per_task = {
+        run.task: run.settings.model_dump() | {"predict_test": True, "keep_weights": False} for run in runs.itertuples()
+    }
+    return Study(
+        name=f"{recipe[:170]}, GLUE submission",
+        tasks=list(per_task),
+        seeds=[next(study for study in reading.results.studies if study.name == runs["study"].iloc[0]).seeds[0]],
+        reduced=bool(runs["reduced"].any()),
+        recipes=[{"name": recipe[:200], "model": runs["model"].iloc[0], "per_task": per_task}],
+    )

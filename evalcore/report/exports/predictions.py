@@ -1,0 +1,30 @@
+"""What every run said of every example."""
+
+import pandas as pd
+
+from evalcore.analysis.examples import is_right
+from evalcore.analysis.marks import run_marks
+from evalcore.report.exports.csv import frame_csv
+from evalcore.results import Reading
+
+
+def to_predictions(reading: Reading) -> str:
+    """On the reported splits. `row` counts a split's rows from 0."""
+    frames, results = [], reading.results
+    for run in reading.runs[reading.runs["result"].notna()].itertuples():
+        task = results.tasks[run.task]
+        splits = {column.split.partition(":")[0] for column in reading.columns if column.task.name == run.task}
+        for split in sorted(splits & run.result["splits"].keys()):
+            own = results.predictions(run.run, split)
+            answers = own[["label", "prediction"]]
+            if task.kind == "span":
+                answers = answers.assign(label=own["answers"].map(" | ".join))
+            elif task.labels:
+                answers = answers.map(task.labels.__getitem__)
+            marks = [*map(str, run_marks(run.result, split) + getattr(run, "marks", ())), *["reduced"] * run.reduced]
+            notes = "; ".join(marks + ["collapsed"] * run.result["splits"][split]["collapsed"])
+            place = {"recipe": run.recipe, "task": run.task, "seed": run.seed, "split": split, "row": own["row"]}
+            frames.append(
+                pd.DataFrame(place).join(answers.astype(object)).assign(right=is_right(task, own), notes=notes)
+            )
+    return frame_csv(pd.concat(frames)) if frames else ""

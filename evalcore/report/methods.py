@@ -1,0 +1,113 @@
+"""What a paper needs beside the table: a methods paragraph, and the study file that reproduces it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from evalcore.analysis.columns import AVERAGE, METRIC_TITLES, averaged
+from evalcore.report.sheet import Sheet
+from evalcore.report.words import count, listed
+from evalcore.results import Reading
+from evalcore.spec.overrides import flatten
+from evalcore.spec.study import Study
+from evalcore.spec.study_file import dump_study
+from evalcore.spec.sweep import show
+from evalcore.spec.training import Training
+from evalcore.store import studies
+from evalcore.store.pins import Pins
+
+_WORDS = {
+    "istar.weight": "I-STAR λ",
+    "istar.shrinkage": "I-STAR ζ",
+    "cosreg.weight": "CosReg λ",
+    "aux_lm.weight": "auxiliary LM λ",
+}
+_WORDS |= {"warmup": "warm-up share", "clip": "gradient clipping", "max_length": "maximum length"}
+
+
+def _distinct(values: Iterable[Any]) -> str:
+    return listed(dict.fromkeys(map(str, values)))
+
+
+def _settings(values: dict[str, Any]) -> str:
+    return ", ".join(f"{_WORDS.get(name, name.replace('_', ' '))} {show(value)}" for name, value in values.items())
+
+
+def paragraph(reading: Reading, sheet: Sheet) -> str:
+    """From what the finished runs recorded, so a default that was cut to fit a model is given as it was used."""
+    protocol, done = reading.protocol, reading.runs[reading.runs["result"].notna()]
+    here = done[[not result.get("imported") for result in done["result"]]]
+    rows = dict(zip(reading.scores["column"], reading.scores["rows"], strict=True))
+    columns = [
+        f"{c.title} ({METRIC_TITLES[c.metric]} on {rows[c.title]:,} {'test' if c.is_test else 'validation'} examples)"
+        for c in reading.columns
+        if c.title in rows
+    ]
+    centre = "median" if protocol.centre == "median" else "mean and sample standard deviation"
+    seeds = sorted({run.seed for run in done.itertuples() if run.result["trained"]})
+    parts = [f"We evaluate on {listed(columns)}, under the reporting rules of {protocol.paper}."]
+    parts += [f"We report the {centre} over {count(len(seeds), 'seed')} ({listed(map(str, seeds))})."] * bool(seeds)
+    if any(heading.key == AVERAGE for heading in sheet.table.headings):
+        tasks = [own[0].task.title for own in averaged(reading.columns, protocol)[0].values()]
+        parts.append(f"AVG is the mean of the figures for {listed(tasks)}.")
+    if len(here):
+        parts += _training(reading, here)
+    if any(verdict.difference for verdict in sheet.verdicts):
+        parts.append(
+            "Differences between means are tested with a t statistic whose variance counts both the seeds and a paired "
+            "bootstrap over evaluation examples, with Satterthwaite's degrees of freedom and Holm's correction at 5%."
+        )
+    return " ".join([*parts, *(note.lstrip("†*‡§¶°≠ ") for note in (*sheet.mark_notes, *sheet.table.remarks))]) + "\n"
+
+
+def _training(reading: Reading, runs: Any) -> list[str]:
+    used = {}
+    for run in runs.drop_duplicates(["recipe", "task"]).itertuples():
+        settings = Training(**studies.run_details(reading.results.workspace, run.run)["spec"]["training"])
+        used[run.recipe, reading.results.tasks[run.task].title] = (
+            flatten(settings.identity()) if settings.trains else {}
+        )
+    trained = [own for own in used.values() if own]
+    shared = _common(trained)
+    parts = [f"Fine-tuning uses AdamW, with {_settings(shared)}."] * bool(shared)
+    if trained and not any("pick_epoch" in own for own in trained):
+        parts.append("Each run reports its last epoch.")
+    for recipe, own_runs in runs.groupby("recipe", sort=False):
+        record = own_runs["result"].iloc[0]["provenance"]
+        by_task = {
+            task: {k: v for k, v in own.items() if k not in shared} for (r, task), own in used.items() if r == recipe
+        }
+        always = _common(list(by_task.values()))
+        special = [
+            f"on {task}, {_settings(rest)}"
+            for task, own in by_task.items()
+            if (rest := {k: v for k, v in own.items() if k not in always})
+        ]
+        details = "; ".join(filter(None, [_settings(always), *special]))
+        model = own_runs["model"].iloc[0].removesuffix(f"@{record['revision']}")
+        parts.append(
+            f"{recipe} is {model} at revision {record['revision'][:8]}{f', with {details}' if details else ''}."
+        )
+    records = [result["provenance"] for result in runs["result"]]
+    versions = (
+        f"{name} {_distinct(own['versions'][name] for own in records)}"
+        for name in ("evalcore", "torch", "transformers")
+    )
+    devices = _distinct(f"{own['hardware']} ({own['device']}, {own['precision']})" for own in records)
+    return [*parts, f"Runs used {listed(versions)}, on {devices}."]
+
+
+def _common(settings: list[dict[str, Any]]) -> dict[str, Any]:
+    first = settings[0] if settings else {}
+    return {name: value for name, value in first.items() if all(own.get(name) == value for own in settings)}
+
+
+def pinned_study(study: Study, pins: Pins) -> str:
+    """With each hub model fixed at the revision that was run."""
+
+    def pinned(model: str) -> str:
+        checkpoint = pins.models.get(model)
+        return f"{checkpoint.source}@{checkpoint.revision}" if checkpoint and not checkpoint.local else model
+
+    recipes = [recipe.model_dump() | {"model": list(map(pinned, recipe.models))} for recipe in study.recipes]
+    data = "".join(f"#   {name}: {own.fingerprint}\n" for name, own in pins.data.items())
+    return f"# Run with: evalcore run FILE\n# The fingerprints of its data were:\n{data}{dump_study(study.changed(recipes=recipes))}"

@@ -1,0 +1,149 @@
+"""The views of the Examples page."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from evalcore.analysis import examples as analysis
+from evalcore.analysis.columns import Column
+from evalcore.analysis.examples import Outcomes
+from evalcore.report.example_cards import cards
+from evalcore.report.figures import examples as figures
+from evalcore.report.palette import Palette
+from evalcore.report.words import count, listed
+from evalcore.results import Reading
+from evalcore.ui import shell, show
+
+_PAGE = 15
+
+
+@dataclass
+class View:
+    reading: Reading
+    column: Column
+    palette: Palette
+    names: list[str]
+    """One recipe, or two."""
+
+    def __post_init__(self) -> None:
+        scores = self.reading.scores[self.reading.scores["column"] == self.column.title]
+        first = scores[scores["recipe"] == self.names[0]].iloc[0]
+        self._alike = scores[scores["fingerprint"] == first["fingerprint"]]
+        if not set(self.names) <= set(self._alike["recipe"]):
+            shell.end("These two recipes were scored on different rows, so their examples cannot be paired.")
+        self.recipes = {name: self._outcomes(name) for name in self.names}
+        rows = self.reading.results.examples(first["run"], self.column.split)
+        self.examples: pd.DataFrame = rows.loc[self.recipes[self.names[0]].runs[0]["row"]]
+
+    def _outcomes(self, recipe: str) -> Outcomes:
+        runs = self._alike.loc[self._alike["recipe"] == recipe, "run"]
+        return Outcomes([self.reading.results.outcomes(run, self.column) for run in runs])
+
+    def every_recipe(self) -> list[Outcomes]:
+        return [self._outcomes(name) for name in self._alike["recipe"].unique()]
+
+    def listing(self, places: np.ndarray) -> None:
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            words = st.text_input("Search", placeholder="Words in the text", icon=":material/search:")
+            places = analysis.containing(self.examples, places, words) if words else places
+            pages = max(-(-len(places) // _PAGE), 1)
+            page = st.number_input(f"Page, of {pages:,}", 1, pages, width=170)
+        if words:
+            show.notes(f"{count(len(places), 'example')} with these words.")
+        shown = places[(page - 1) * _PAGE :][:_PAGE].tolist()
+        if shown:
+            st.html(cards(self.column.task, self.examples, shown, self.recipes, self.palette))
+        if self.column.task.kind == "regression":
+            margin = analysis.tolerance(self.examples["label"].to_numpy())
+            show.notes(
+                f"A score counts as right within {margin:.2g} of its label: half the labels' standard deviation."
+            )
+        elif self.column.task.kind == "span":
+            show.notes("The gold answer is shaded, and each recipe's answers are underlined. Right is an exact match.")
+
+
+def differences(view: View, say: Callable[[str], None]) -> None:
+    if len(view.names) < 2:
+        shell.end("This view compares two recipes, and this task has finished runs of only one.")
+    (a, one), (b, other) = view.recipes.items()
+    wins, losses = analysis.wins(one, other), analysis.wins(other, one)
+    say(
+        f"Of {count(len(view.examples), 'example')}, {a} gets {len(wins):,} right that {b} gets wrong, and "
+        f"{len(losses):,} go the other way, by most seeds of each."
+    )
+    view.listing(wins)
+
+
+def flips(view: View, say: Callable[[str], None]) -> None:
+    name, outcomes = next(iter(view.recipes.items()))
+    if len(outcomes.runs) < 2:
+        shell.end(f"{name} has one run here, so nothing can flip.")
+    found = analysis.flips(outcomes)
+    say(
+        f"{len(found):,} of {count(len(view.examples), 'example')} are right under some seeds of {name} and wrong under others."
+    )
+    view.listing(found)
+
+
+def always_wrong(view: View, say: Callable[[str], None]) -> None:
+    recipes = view.every_recipe()
+    found, runs = analysis.always_wrong(recipes), sum(len(own.runs) for own in recipes)
+    say(
+        f"{len(found):,} of {count(len(view.examples), 'example')} are wrong in every one of {count(runs, 'run')}. "
+        "Wrong labels are likeliest among the first, on which the runs are surest."
+    )
+    view.listing(found)
+
+
+def everything(view: View, say: Callable[[str], None]) -> None:
+    say(f"All {count(len(view.examples), 'example')} of {view.column.title}.")
+    view.listing(np.arange(len(view.examples)))
+
+
+def confusion(view: View, say: Callable[[str], None]) -> None:
+    if not (labels := view.column.task.labels):
+        shell.end("This task has no classes to confuse.")
+    matrices = {name: analysis.confusion(own, len(labels)) for name, own in view.recipes.items()}
+    errors = matrices[view.names[0]] * (1 - np.eye(len(labels)))
+    true, said = np.unravel_index(errors.argmax(), errors.shape)
+    worst = f"takes {labels[true]} for {labels[said]} most: {errors.max():,.1f} examples a run"
+    say(f"{view.names[0]} {worst if errors.any() else 'makes no error'}.")
+    show.chart(figures.confusion(matrices, labels, view.palette), "confusion")
+    show.notes("Examples, as the mean over seeds. The shade is a cell's share of its row.")
+
+
+def calibration(view: View, say: Callable[[str], None]) -> None:
+    found = {name: analysis.calibration(own) for name, own in view.recipes.items() if "confidence" in own.runs[0]}
+    if not found:
+        shell.end(
+            "Calibration needs class probabilities, which scores, spans, zero-shot and imported runs do not have."
+        )
+    gaps = (f"{error:.1f} points for {name}" for name, (_, error) in found.items())
+    say(f"Confidence misses accuracy by {listed(gaps)} (the expected calibration error).")
+    show.chart(figures.calibration({name: bins for name, (bins, _) in found.items()}, view.palette), "calibration")
+    show.notes("Below the dotted line a recipe is too sure. A dot's size shows how many predictions it has.")
+
+
+def by_length(view: View, say: Callable[[str], None]) -> None:
+    column = view.column
+    scores = {
+        n: analysis.score_by_length(own, view.examples, column.task, column.metric) for n, own in view.recipes.items()
+    }
+    means = scores[view.names[0]].groupby("group")["value"].mean()
+    say(f"{view.names[0]} scores {means.iloc[0]:.1f} on the shortest inputs and {means.iloc[-1]:.1f} on the longest.")
+    show.chart(figures.by_length(scores, f"{column.title} ({column.detail})", view.palette), "by-length")
+    show.notes("A line is the mean over seeds, and its band their range. A small group's score is noisy.")
+
+
+VIEWS = {
+    "differences": ("A right, B wrong", differences),
+    "flips": ("Flips between seeds", flips),
+    "wrong": ("Always wrong", always_wrong),
+    "all": ("All", everything),
+    "confusion": ("Confusion", confusion),
+    "calibration": ("Calibration", calibration),
+    "length": ("By length", by_length),
+}

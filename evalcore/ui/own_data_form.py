@@ -1,0 +1,142 @@
+"""The Launch page's dialogs for the user's own data and for predictions made elsewhere."""
+
+import re
+import typing
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from evalcore.errors import EvalcoreError
+from evalcore.report import words
+from evalcore.spec.study import IMPORTED, Study
+from evalcore.store.workspace import Workspace
+from evalcore.tasks.own.guess import NO_COLUMN, guess
+from evalcore.tasks.own.load import Loaded, load_own, read_tables
+from evalcore.tasks.own.source import HUB, OwnData
+from evalcore.tasks.own.summary import label_counts, readable
+from evalcore.tasks.own.tables import SUFFIXES, RawTable
+from evalcore.tasks.task import Kind
+from evalcore.ui import show, uploads
+from evalcore.ui.draft import Draft, RecipeDraft
+
+_ROLES = {
+    "span": ("Question", "Context", "Answers"),
+    "choice": ("Context", "Question", "Right option"),
+}
+_PREVIEW_ROWS = 50
+
+
+def _file(workspace: Workspace, label: str, placeholder: str) -> str | None:
+    upload = st.file_uploader(label, SUFFIXES)
+    typed = st.text_input(f"{label}, as a path", placeholder=placeholder, label_visibility="collapsed").strip()
+    if upload:
+        return uploads.keep_one(workspace, upload.name, upload.getvalue())
+    return typed if typed.startswith(HUB) else str(Path(typed).expanduser().absolute()) if typed else None
+
+
+def _tables(source: OwnData) -> dict[str, RawTable]:
+    stamps = [Path(file).stat().st_mtime_ns for file in source.files.values() if Path(file).is_file()]
+    if st.session_state.get("own_tables", (None,))[0] != (source, stamps):
+        with st.spinner("Reading …"):
+            st.session_state["own_tables"] = ((source, stamps), read_tables(source))
+    return st.session_state["own_tables"][1]
+
+
+@st.dialog("Add your own data", width="large")
+def add_data(workspace: Workspace, draft: Draft) -> None:
+    first, second = st.columns(2)
+    with first:
+        train = _file(workspace, "Training file", "Or a path, or hub:REPOSITORY")
+    with second:
+        validation = _file(workspace, "Validation file", "Or a path. Without one, a split is cut")
+    if not train:
+        return
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = st.text_input("Task name", words.file_stem(Path(train).stem))
+        sheet = st.text_input("Sheet", placeholder="Guessed").strip() if train.lower().endswith(".xlsx") else ""
+        share = 20 if validation else st.number_input("Validation share, %", 1, 50, 20, width=170)
+        header = st.checkbox("Has a header", True)
+    try:
+        source = OwnData(train=train, validation=validation, sheet=sheet or None, header=header)
+        tables = _tables(source)
+        loaded = load_own(name, _columns(tables["train"], source).changed(validation_share=share / 100), tables)
+        Study(name="check", data={name: loaded.columns}, recipes=["none"])
+    except EvalcoreError as error:
+        show.alert(str(error))
+        return
+    _preview(loaded)
+    if st.button("Add to the study", type="primary"):
+        draft.add_task(name.strip(), loaded.columns)
+        st.rerun()
+
+
+def _columns(table: RawTable, source: OwnData) -> OwnData:
+    """Each guess is a widget's default, so a new kind brings new guesses."""
+
+    def guessed(given: OwnData) -> OwnData:
+        try:
+            return guess(table, given)
+        except EvalcoreError:
+            return given
+
+    def pick(place: Any, label: str, options: list[str], value: str | None) -> Any:
+        return place.selectbox(label, options, options.index(value) if value in options else None)
+
+    names, places = list(table.columns), st.columns(4)
+    source = source.changed(kind=pick(places[0], "Kind", list(typing.get_args(Kind)), guessed(source).kind))
+    found, titles = guessed(source), _ROLES.get(source.kind or "", ("Text", "Second text", "Label"))
+    source = source.changed(
+        text=pick(places[1], titles[0], names, found.text),
+        text2=pick(places[2], titles[1], [NO_COLUMN, *names], found.text2),
+        label=pick(places[3], titles[2], names, found.label),
+    )
+    if source.kind == "choice":
+        return source.changed(options=tuple(st.multiselect("Options", names, found.options, select_all=False)))
+    if source.kind != "span" and source.text2 not in (None, NO_COLUMN):
+        return source.changed(symmetric=st.checkbox("The two texts can be swapped, as in a similarity"))
+    return source
+
+
+def _preview(loaded: Loaded) -> None:
+    task = loaded.task
+    show.lead(
+        f"{words.count(len(loaded.whole), 'row')}: "
+        + ", ".join(f"{n:,} {split}" for split, n in task.rows.items())
+        + "."
+    )
+    show.notes(*loaded.notes)
+    for warning in loaded.warnings:
+        show.alert(warning, "warning")
+    rows, counts = st.columns([5, 2])
+    rows.dataframe(readable(task, loaded.whole[:_PREVIEW_ROWS]), hide_index=True, height=230)
+    by_split = {
+        split: own["label"].agg(["min", "mean", "max"]) if task.kind == "regression" else label_counts(task, own)
+        for split, own in loaded.splits.items()
+    }
+    counts.dataframe(pd.DataFrame(by_split), height=230)
+
+
+@st.dialog("Import predictions made elsewhere", width="medium")
+def import_predictions(workspace: Workspace, draft: Draft) -> None:
+    st.write(
+        "One file for each task and seed, named like `rte-1.csv`. It has a column `prediction`, with a row for each "
+        "validation example, in order or with an `index` from 0."
+    )
+    name = st.text_input("Recipe name", "imported")
+    files = {own.name: own.getvalue() for own in st.file_uploader("Files", SUFFIXES, accept_multiple_files=True)}
+    tasks = {words.file_stem(task).lower(): task for task in draft.tasks}
+    found = [re.fullmatch(r"(.+)-(\d+)(\.\w+)", uploads.safe_name(file)) for file in files]
+    for file, parts in zip(files, found, strict=True):
+        if not parts or tasks.get(parts[1].lower()) != parts[1] or parts[2] not in re.findall(r"\d+", draft.seeds):
+            show.alert(
+                f"{file} is not named TASK-SEED, for this study's tasks ({', '.join(draft.tasks)}) and seeds ({draft.seeds})."
+            )
+            return
+    if len(endings := {parts[3] for parts in found if parts}) > 1:
+        show.alert("The files must all be of one type.")
+    elif st.button("Add as a recipe", type="primary", disabled=not (files and name.strip())):
+        pattern = uploads.keep(workspace, files) / f"{{task}}-{{seed}}{endings.pop()}"
+        draft.recipes[:] = [*(own for own in draft.recipes if own.models), RecipeDraft(name, [f"{IMPORTED}{pattern}"])]
+        st.rerun()

@@ -1,0 +1,36 @@
+"""Where do they differ?"""
+
+import streamlit as st
+
+from evalcore.report.sheet import Sheet
+from evalcore.ui import choices, example_views, selection, shell, show
+
+shell.title("Examples")
+chosen = selection.select("This page shows the examples on which recipes and seeds differ.")
+answer = st.container()
+with selection.controls():
+    picks = st.container(horizontal=True, vertical_alignment="bottom")
+    reading = selection.read(chosen, published=False)
+selection.need_scores(reading)
+columns = {column.title: column for column in reading.columns if column.title in set(reading.scores["column"])}
+with picks:
+    column = columns[choices.one("column", "Task", list(columns), width=170)]
+    recipes = list(reading.scores.loc[reading.scores["column"] == column.title, "recipe"].unique())
+    names = [choices.one("a", "A", recipes, recipes[-1])]
+    if others := [name for name in recipes if name not in names]:
+        names.append(choices.one("b", "B", others))
+        if st.button("", icon=":material/swap_horiz:", help="Swap A and B", key="swap"):
+            choices.choose("a", names[1])
+            choices.choose("b", names[0])
+            st.rerun()
+
+
+def say(sentence: str) -> None:
+    with answer:
+        show.lead(sentence)
+
+
+titles = {name: title for name, (title, _) in example_views.VIEWS.items()}
+name = choices.one("examples", "View", titles, None if others else "all", buttons=True, label_visibility="collapsed")
+example_views.VIEWS[name][1](example_views.View(reading, column, chosen.palette, names), say)
+show.notes(*Sheet(reading.table).mark_notes)
