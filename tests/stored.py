@@ -13,6 +13,7 @@ from evalcore.store import queue, studies
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.dataset import Dataset
 from evalcore.tasks.metrics import collapsed, score
+from evalcore.tasks.sources import load
 
 
 def guesses(share, seed=0, rows=400):
@@ -31,7 +32,9 @@ def store(workspace, outcome, **fields):
     study = Study(**{"name": "s", "seeds": [1, 2, 3]} | fields)
     planned = [(cell, seed, f"{study.name}{i}-{seed}") for i, cell in enumerate(cells(study)) for seed in cell.seeds]
     data = {
-        name: Dataset(task=find(name).task, fingerprint="0", source="", rows={}, mean_characters=1, root=workspace.data)
+        name: load(name, None, workspace.data)
+        if name.startswith("sample")
+        else Dataset(task=find(name).task, fingerprint="0", source="", rows={}, mean_characters=1, root=workspace.data)
         for name in study.tasks
     }
     pins = {"data": {name: own.model_dump(mode="json") for name, own in data.items()}}

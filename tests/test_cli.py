@@ -1,4 +1,5 @@
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -40,6 +41,11 @@ def test_run_status_and_table(workspace, data_dir, shrunken, tmp_path, monkeypat
     assert "trained on 32 of 2,490 rows, scored on 50 of 277 rows" in printed.at[0, "RTE notes"]
     assert r"\toprule" in command("table", file, "--format", "latex").stdout
     assert command("table", file, "--format", "md").stdout.startswith("| Recipe |")
+    methods = command("table", file, "--format", "methods").stdout
+    for part in ("RTE (accuracy on 50 validation examples)", "learning rate 2e-5", "at revision 30b0a37c", "torch 2."):
+        assert part in methods
+    (tmp_path / "again.yaml").write_text(command("study-file", "[bold]mine").stdout)
+    assert "2 runs, all done already" in command("check", tmp_path / "again.yaml", "--data-dir", data_dir).stderr
     assert "Did you mean '[bold]mine'?" in command("table", "bold]mine", code=2).stderr
 
     monkeypatch.setenv("EVALCORE_DATA_DIR", str(data_dir))
@@ -66,6 +72,14 @@ def test_a_mistake_in_a_study_file_is_explained(tmp_path):
     (tmp_path / "study.yaml").write_text(STUDY.format(models="{model: m, epoch: 2}"))
     message = command("run", tmp_path / "study.yaml", code=2).stderr
     assert "recipes[0]: unknown field 'epoch'. Did you mean 'epochs'?" in message
+
+
+def test_data_inspect(tmp_path):
+    (tmp_path / "a.csv").write_text("Export of May\nreview;stars\nNA;1\nGood;5,0\nFine;5\nPoor;1\n", encoding="utf-16")
+    found = json.loads(command("data", "inspect", tmp_path / "a.csv", "--json").stdout)
+    assert (found["kind"], found["rows"], found["labels"]) == ("classification", 4, {"1": 2, "5": 2})
+    assert "kind: regression" in command("data", "inspect", tmp_path / "a.csv", "--kind", "regression").stdout
+    assert "Did you mean 'stars'?" in command("data", "inspect", tmp_path / "a.csv", "--label", "star", code=2).stderr
 
 
 def test_the_light_commands_load_no_heavy_library():

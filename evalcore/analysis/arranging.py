@@ -12,7 +12,7 @@ from evalcore.errors import EvalcoreError, suggest
 def arrange(
     table: Table, verdicts: Sequence[Verdict], rows: Sequence[str], columns: Sequence[str], names: Mapping[str, str]
 ) -> tuple[Table, list[Verdict]]:
-    """Empty `rows` or `columns` keep all. No figure changes: AVG and Holm's correction stay those of the whole table."""
+    """Empty `rows` or `columns` keep all. AVG and Holm's correction stay those of the whole table."""
     by_name, by_key = {row.name: row for row in table.rows}, {heading.key: heading for heading in table.headings}
     known: Mapping[str, object]
     for what, asked, known in (

@@ -110,4 +110,5 @@ def pinned_study(study: Study, pins: Pins) -> str:
 
     recipes = [recipe.model_dump() | {"model": list(map(pinned, recipe.models))} for recipe in study.recipes]
     data = "".join(f"#   {name}: {own.fingerprint}\n" for name, own in pins.data.items())
-    return f"# Run with: evalcore run FILE\n# The fingerprints of its data were:\n{data}{dump_study(study.changed(recipes=recipes))}"
+    heading = f"# Run with: evalcore run FILE\n# The fingerprints of its data were:\n{data}"
+    return heading + dump_study(study.changed(recipes=recipes))

@@ -78,9 +78,8 @@ class Sheet:
             for (key, detail), names in places.items():
                 everyone = len(names) == sum(key in row.figures for row in table.measured)
                 if detail != "see its tasks" or all(other == AVERAGE for other, _ in places):
-                    parts.append(
-                        f"{titles[key] if key != AVERAGE else key}{'' if everyone else ' of ' + words.listed(names)} ({detail})"
-                    )
+                    whose = "" if everyone else f" of {words.listed(names)}"
+                    parts.append(f"{key if key == AVERAGE else titles[key]}{whose} ({detail})")
             if parts:
                 notes.append(f"{symbol} {meaning}: {'; '.join(parts)}.")
         return notes

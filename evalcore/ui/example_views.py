@@ -83,7 +83,8 @@ def flips(view: View, say: Callable[[str], None]) -> None:
         shell.end(f"{name} has one run here, so nothing can flip.")
     found = analysis.flips(outcomes)
     say(
-        f"{len(found):,} of {count(len(view.examples), 'example')} are right under some seeds of {name} and wrong under others."
+        f"{len(found):,} of {count(len(view.examples), 'example')} are right under some seeds of {name} "
+        "and wrong under others."
     )
     view.listing(found)
 

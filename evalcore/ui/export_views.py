@@ -83,7 +83,7 @@ def submission(reading: Reading) -> None:
     show.notes(
         "Each file comes from the seed with the best validation score."
         if glue.is_ready(runs)
-        else "These runs have not predicted the test sets. The button trains the first seed again, as a new study that does.",
+        else "These runs have not predicted the test sets. The button repeats the first seed, as a study that does.",
         *[f"The leaderboard also wants {', '.join(lacking)}, whose tasks this recipe has not run."] * bool(lacking),
     )
     if clicked:

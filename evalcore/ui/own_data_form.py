@@ -131,7 +131,8 @@ def import_predictions(workspace: Workspace, draft: Draft) -> None:
     for file, parts in zip(files, found, strict=True):
         if not parts or tasks.get(parts[1].lower()) != parts[1] or parts[2] not in re.findall(r"\d+", draft.seeds):
             show.alert(
-                f"{file} is not named TASK-SEED, for this study's tasks ({', '.join(draft.tasks)}) and seeds ({draft.seeds})."
+                f"{file} is not named TASK-SEED, for this study's tasks ({', '.join(draft.tasks)}) "
+                f"and seeds ({draft.seeds})."
             )
             return
     if len(endings := {parts[3] for parts in found if parts}) > 1:

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from benchmarks.verdict_calibration import trial
+from evalcore.analysis.noise import noise
 from evalcore.analysis.resampling import draw_weights, resample, weighted_scores
 from evalcore.analysis.statistic import Sample, difference, holm
 from evalcore.report.sentences import verdict_sentence
@@ -81,6 +83,27 @@ def test_noisy_seeds_ask_for_more_and_that_many_settle_it(workspace):
     (found,) = verdicts(workspace, outcome)
     assert (found.outcome, found.seeds_needed) == ("not settled", 7)  # t(12) = 2.18 < 6 / (5 √(2/7))
     assert verdicts(workspace, outcome, name="more", seeds=list(range(1, 10)))[0].outcome == "better"
+
+
+def test_false_verdicts_stay_at_five_percent_where_simpler_tests_do_not():
+    random, weights = np.random.default_rng(0), np.vstack([np.ones(277), *draw_weights(277, seed=0, draws=200)])
+    given = [dict(trial(random, "accuracy", weights)) for _ in range(300)]
+    ours, summed, t_test, _ = np.mean([own[10, False, False] for own in given], axis=0)
+    assert summed <= ours < 0.065 < 0.1 < t_test
+    assert np.mean([own[3, True, False] for own in given], axis=0)[0] < 0.065
+
+
+def test_noise_is_split_into_seeds_and_examples(workspace):
+    def outcome(cell, seed):
+        return (
+            guesses(0.8, seed if cell.recipe == "flips" else 0) if cell.recipe != "lucky" else guesses(0.7 + seed / 20)
+        )
+
+    reading = store(workspace, outcome, tasks=["rte"], recipes=["steady", "lucky", "flips"]).read()
+    found = noise(reading.scores, reading.columns, reading.draws).set_index("recipe")
+    assert found["seeds"].tolist() == pytest.approx([0, 5 / 3**0.5, 0])
+    assert found.at["steady", "examples"] == pytest.approx(2, rel=0.07)  # binomial
+    assert found.at["flips", "examples"] < 0.7  # errors that no two seeds share average out
 
 
 def test_other_rows_and_one_seed_get_no_verdict_and_say_why(workspace):

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support import until
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=120_000)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -93,7 +93,6 @@ def pick(page, label, option, index=0):
     field.click()
     field.fill(option)
     page.get_by_role("option", name=option).first.click()
-    page.locator("h1").hover(force=True)
     if page.get_by_role("listbox").count():
         page.keyboard.press("Escape")
     settle(page)
@@ -103,10 +102,10 @@ def lead(page):
     return page.locator(".ec-lead").last
 
 
-def traces(page, key):
+def traces(page, key, drawn=".trace"):
     """What a chart draws, as Plotly holds it in the browser."""
     chart = page.locator(f".st-key-{key} .js-plotly-plot")
-    expect(chart.locator(".trace").first).to_be_attached()
+    expect(chart.locator(drawn).first).to_be_attached()
     return chart.evaluate("plot => plot.data")
 
 

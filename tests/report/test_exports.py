@@ -4,9 +4,13 @@ import json
 import shutil
 import subprocess
 
+import openpyxl
+import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
+from evalcore.analysis.arranging import arrange
+from evalcore.errors import EvalcoreError
 from evalcore.report import words
 from evalcore.report.exports import FORMATS
 from evalcore.report.html_table import results_html
@@ -19,7 +23,7 @@ NAMES = [HOSTILE, "=1+1", "[x] λ é 中 ~^#"]
 
 
 @pytest.fixture
-def sheet(workspace):
+def reading(workspace):
     def outcome(cell, seed):
         predictions = guesses(0.6 + 0.15 * NAMES.index(cell.recipe) + seed / 100, seed)
         if cell.task == "sst2":
@@ -28,19 +32,23 @@ def sheet(workspace):
 
     recipes = [{"name": name, "model": "m"} for name in NAMES]
     fields = {"name": "100% _mine_", "protocol": "istar", "reduced": True, "tasks": ["sst2", "rte"]}
-    reading = store(workspace, outcome, recipes=recipes, **fields).read(published=True)
+    return store(workspace, outcome, recipes=recipes, **fields).read(published=True)
+
+
+@pytest.fixture
+def sheet(reading):
     return Sheet(reading.table, verdicts=reading.verdicts(HOSTILE))
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", ["latex", "md", "csv", "json"])
 def test_marks_sources_and_the_reduction_travel_in_every_format(sheet, name):
-    text = FORMATS[name].write(sheet)
+    text = FORMATS[name].write(sheet, None)
     for part in ("9 of 67,349 rows", "2 of 3 seeds", "(reduced)", "(published)", "arXiv:2204.03243", "better"):
         assert part in text
 
 
 def test_csv_has_plain_numbers_and_no_formula(sheet):
-    rows = list(csv.DictReader(io.StringIO(FORMATS["csv"].write(sheet))))
+    rows = list(csv.DictReader(io.StringIO(FORMATS["csv"].write(sheet, None))))
     assert [row["recipe"] for row in rows[:3]] == [HOSTILE, "'=1+1", NAMES[2]]
     assert [float(rows[1][name]) for name in ("SST-2", "SST-2 sd", "RTE", "RTE seeds")] == [77, 1, 76.5, 2]
     assert float(rows[1]["AVG (2 of 8)"]) == 76.75
@@ -48,12 +56,12 @@ def test_csv_has_plain_numbers_and_no_formula(sheet):
 
 
 def test_json_is_unrounded(sheet):
-    figure = json.loads(FORMATS["json"].write(sheet))["rows"][1]["figures"]["RTE"]
+    figure = json.loads(FORMATS["json"].write(sheet, None))["rows"][1]["figures"]["RTE"]
     assert (figure["value"], figure["sd"], figure["verdict"]["outcome"]) == (76.5, pytest.approx(0.5**0.5), "better")
 
 
 def test_markdown_renders_names_as_text_and_the_best_in_bold(sheet):
-    html = MarkdownIt("commonmark").enable("table").render(FORMATS["md"].write(sheet))
+    html = MarkdownIt("commonmark").enable("table").render(FORMATS["md"].write(sheet, None))
     assert HOSTILE.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;") + "</td>" in html
     assert html.count("<strong>92.0</strong>") == html.count("<strong>") == 3
     assert "<em>86.6</em>" in html
@@ -65,7 +73,7 @@ def test_html_has_no_markup_from_names(sheet):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed.")
 def test_latex_compiles_and_prints_names_as_they_are(sheet, tmp_path):
-    table = FORMATS["latex"].write(sheet)
+    table = FORMATS["latex"].write(sheet, None)
     assert table.count(r"\textbf{92.0}") == table.count(r"\textbf") == 3
     preamble = r"\documentclass{article}\usepackage{booktabs}\usepackage{graphicx}\begin{document}"
     (tmp_path / "t.tex").write_text(f"{preamble}\n{table}\\end{{document}}", encoding="utf-8")
@@ -80,3 +88,42 @@ def test_latex_compiles_and_prints_names_as_they_are(sheet, tmp_path):
 def test_numbers_and_times_in_words():
     assert (words.number(-0.04), words.number(-1.26), words.small(0.04)) == ("0.0", "-1.3", "0.04")
     assert [words.duration(s) for s in (0, 23, 59, 4000, 9000)] == ["1 s", "25 s", "1 min", "67 min", "2.5 h"]
+
+
+def test_excel_has_numbers_with_their_marks_and_no_formula(sheet, reading):
+    book = openpyxl.load_workbook(io.BytesIO(FORMATS["xlsx"].write(sheet, reading)))
+    assert [cell for page in book for row in page for cell in row if cell.data_type == "f"] == []
+    name, _, rte, _ = book["Table"][3]
+    assert (name.value, rte.value, rte.number_format) == ("=1+1", 76.5, '0.0" ± 0.7*▲"')
+    assert book["Table"]["B4"].font.bold
+    assert set(sheet.notes) < {row[0].value for row in book["Table"]}
+    assert book["Runs"].max_row == 1 + 17 * 4
+
+
+def test_per_example_predictions_give_back_the_table(sheet, reading):
+    rows = pd.read_csv(io.StringIO(FORMATS["predictions"].write(sheet, reading)))
+    own = rows[(rows["recipe"] == "'=1+1") & (rows["task"] == "rte")]
+    assert (len(own), 100 * own["right"].mean()) == (800, pytest.approx(76.5))
+    assert set(own["prediction"]) == {"entailment", "not_entailment"}
+    assert rows.loc[rows["task"] == "sst2", "notes"].str.contains("9 of 67,349 rows; reduced").all()
+
+
+def test_rows_columns_order_and_names_are_the_users_and_the_marks_follow(sheet):
+    names = {"=1+1": "Ours", HOSTILE: "Base", "RTE": "Entailment", "AVG": "Mean", "AMOS base++ (published)": "AMOS"}
+    table, verdicts = arrange(
+        sheet.table, sheet.verdicts, ["=1+1", HOSTILE, "AMOS base++ (published)"], ["AVG", "RTE"], names
+    )
+    lines = FORMATS["md"].write(Sheet(table, 2, verdicts), None).splitlines()
+    assert lines[0] == "| Recipe | Mean (2 of 8) (mean of 2 tasks) | Entailment (accuracy, validation) |"
+    assert lines[2] == r"| Ours | **76.75** †\*▲ | **76.50** ± 0.71 \*▲ |"
+    assert lines[4].startswith("| *AMOS (published)* |")
+    notes = " ".join(lines)
+    for part in (
+        "Entailment of Ours (2 of 3 seeds)",
+        "against Base",
+        "AVG covers SST-2 and RTE",
+        "Not the whole official data",
+    ):
+        assert part in notes
+    with pytest.raises(EvalcoreError, match="would both be named '=1"):
+        arrange(sheet.table, [], [], [], {HOSTILE: "=1+1"})

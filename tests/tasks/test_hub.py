@@ -16,7 +16,10 @@ from evalcore.errors import EvalcoreError
 from evalcore.jobs.pretraining import corpus_files
 from evalcore.store import queue, studies
 from evalcore.tasks.catalogue import find
+from evalcore.tasks.own.load import load_own
+from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.sources import load
+from evalcore.tasks.submission import load_test_sets
 from tests.support import TINY, choice_questions, questions
 
 COMMIT = "c" * 40
@@ -173,6 +176,19 @@ def test_a_corpus_is_one_column_of_the_training_split(hub, workspace):
     assert path.read_text() == "One.\n\nTwo.\n\n"
     with pytest.raises(EvalcoreError, match=r"no column 'text'\. Choose from: body, year"):
         corpus_files(workspace, "hub:some/books:raw")
+
+
+def test_any_hub_data_set_is_a_task_without_its_unlabelled_split(hub):
+    loaded = load_own("mine", OwnData(train="hub:nyu-mll/glue:stsb"))
+    assert (loaded.task.kind, loaded.task.rows, loaded.columns.text2) == (
+        "regression",
+        {"train": 2, "validation": 2},
+        "sentence2",
+    )
+
+
+def test_test_sets_for_the_leaderboard(hub, tmp_path):
+    assert load_test_sets("stsb", None, tmp_path).read("STS-B")["text2"].tolist() == ["sentence2 0", "sentence2 1"]
 
 
 def test_with_neither_source_nothing_is_queued(hub, workspace):

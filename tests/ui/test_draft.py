@@ -5,7 +5,8 @@ from evalcore.ui.draft import Draft, RecipeDraft, Settings
 
 AWKWARD = """
 name: s
-tasks: [mnli]
+data: {own: {train: a.csv, options: [x, y], kind: choice}}
+tasks: [mnli, own]
 training: {istar: {weight: [-1, 1], layer: [null, 2]}, learning_rate: 1.2345678e-5}
 recipes:
   - {name: a, model: [x, y], istar: null, freeze_encoder: [true, false], per_task: {mnli: {learning_rate: 1e-5}}}
