@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from evalcore.analysis.scores import metric_summary
 from evalcore.report import html_table
 from evalcore.report.figures import scores
 from evalcore.report.sentences import comparison_sentence
@@ -34,3 +35,8 @@ if verdicts:
 st.header("Task by task", anchor=False)
 show.chart(scores.by_task(table, chosen.palette), "by-task")
 show.notes(f"A dot is the {table.protocol.centre} over seeds, and a bar one standard deviation to each side.")
+
+if st.toggle(
+    "Every metric", help="On every split. For SQuAD 2.0, also on answerable and unanswerable questions apart."
+):
+    show.frame(metric_summary(reading.runs, table.protocol.centre))

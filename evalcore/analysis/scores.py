@@ -41,3 +41,15 @@ def spread(scores: pd.DataFrame) -> pd.DataFrame:
     cells = scores.groupby(["recipe", "column"], sort=False)
     figures = cells["value"].agg(seeds="count", mean="mean", sd="std", median="median", lowest="min", highest="max")
     return figures.assign(collapsed=cells["collapsed"].sum()).reset_index().rename(columns={"column": "task"})
+
+
+def metric_summary(runs: pd.DataFrame, centre: str) -> pd.DataFrame:
+    """Every metric that the runs kept, as the `centre` over seeds."""
+    cells = every_metric(runs).groupby(["task", "split", "metric", "recipe"], sort=False)
+    return cells.agg(
+        **{centre: ("value", centre)},
+        sd=("value", "std"),
+        seeds=("value", "size"),
+        collapsed=("collapsed", "sum"),
+        notes=("notes", "first"),
+    ).reset_index()

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from evalcore.jobs.executor import Event, Executor
 from evalcore.jobs.local import LocalExecutor
 from evalcore.store import queue
+from evalcore.store.database import kept_open
 from evalcore.store.workspace import Workspace
 
 IDLE_SECONDS = 20
@@ -30,7 +31,8 @@ def serve(workspace: Workspace) -> None:
             for job in queue.running(workspace):
                 queue.put_back(workspace, job.id)
             shutil.rmtree(workspace.scratch, ignore_errors=True)
-            _until_idle(workspace, executor)
+            with kept_open(workspace):
+                _until_idle(workspace, executor)
 
 
 def _until_idle(workspace: Workspace, executor: Executor) -> None:

@@ -79,6 +79,14 @@ def connect(workspace: Workspace, write: bool = False) -> Iterator[Connection]:
         raise EvalcoreError(f"Cannot use the database {workspace.database}: {error}.") from error
 
 
+@contextmanager
+def kept_open(workspace: Workspace) -> Iterator[None]:
+    """The last connection to close writes the whole log back to the database. This spares frequent callers that."""
+    with closing(sqlite3.connect(workspace.database, timeout=60)) as connection:
+        _format(connection)
+        yield
+
+
 def _format(connection: Connection) -> int:
     return connection.execute("PRAGMA user_version").fetchone()[0]
 

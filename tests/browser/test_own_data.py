@@ -65,7 +65,7 @@ def test_own_data_and_imported_predictions_from_upload_to_report(browser, url, w
     counts = d.traces(page, "confusion", ".hm")[0]["text"]
     assert (counts[0][0] + counts[1][1]) / 2 == pytest.approx(evalcore.table("my-study")["mine"].iloc[0])
     d.press(page, "Calibration")
-    assert sum(d.traces(page, "calibration")[1]["text"]) == 400
+    assert sum(d.traces(page, "calibration")[1]["customdata"]) == 400
     d.press(page, "By length")
     assert len(d.traces(page, "by-length")) == 4
     for view, words in {

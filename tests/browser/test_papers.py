@@ -76,6 +76,8 @@ def test_a_squad_2_run_from_the_amos_preset(browser, url, workspace, data_dir):
     assert {"answerable_f1", "unanswerable_em"} < set(metrics.index)
     assert [trace["x"][0] for trace in d.traces(page, "by-task")] == pytest.approx([metrics["f1"], metrics["em"]])
     expect(page.locator(".ec-notes").first).to_contain_text("scored on 150 of 11,873 rows")
+    page.get_by_text("Every metric").click()
+    expect(page.get_by_test_id("stDataFrame")).to_contain_text("unanswerable_f1")
     page.get_by_text("Published rows").click()
     expect(page.locator(".ec-published")).to_have_text("AMOS base++ (published)87.985.0")
 

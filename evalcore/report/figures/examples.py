@@ -50,10 +50,10 @@ def calibration(bins: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure
             recipe,
             x=own["confidence"].tolist(),
             y=own["right"].tolist(),
-            text=own["examples"].tolist(),
+            customdata=own["examples"].tolist(),
             mode="lines+markers",
             marker={"size": (6 + 16 * (own["examples"] / own["examples"].sum()) ** 0.5).tolist()},
-            hovertemplate="confidence %{x:.0%}, right %{y:.0%}, %{text:,} predictions<extra></extra>",
+            hovertemplate="confidence %{x:.0%}, right %{y:.0%}, %{customdata:,} predictions<extra></extra>",
         )
     panels.figure.update_xaxes(tickformat=".0%").update_yaxes(tickformat=".0%")
     return panels.finish("confidence", "share that is right")
