@@ -94,6 +94,9 @@ class Results:
             raise EvalcoreError(f"There is no recipe '{name}'. {suggest(name, self.recipes)}")
         return replace(self, runs=self.runs[self.runs["recipe"].isin(recipes)])
 
+    def only_task(self, task: str) -> "Results":
+        return replace(self, runs=self.runs[self.runs["task"] == task])
+
     def read(self, protocol: str | None = None, best: bool = False, published: bool = False) -> "Reading":
         return Reading(self, find_protocol(protocol or self.studies[0].protocol), best, published)
 

@@ -4,6 +4,7 @@ import streamlit as st
 
 from evalcore.analysis.geometry import MEASURES
 from evalcore.report.geometry_sentences import geometry_sentence, points_sentence
+from evalcore.report.sheet import Sheet
 from evalcore.store.workspace import Workspace
 from evalcore.ui import choices, geometry_views, selection, shell, show
 
@@ -34,4 +35,6 @@ with answer:
 
 titles = {name: title for name, (title, _) in geometry_views.VIEWS.items()}
 geometry_views.VIEWS[choices.one("view", "View", titles, buttons=True, label_visibility="collapsed")][1](view)
-show.notes(points_sentence(view.measures, tokens) + " This is a reduced study." * bool(view.runs["reduced"].any()))
+show.notes(
+    points_sentence(view.measures, tokens), *Sheet(results.only_task(task).read(view.reading.protocol.name).table).notes
+)

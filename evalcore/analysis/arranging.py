@@ -30,7 +30,7 @@ def arrange(
 
     arranged = replace(
         table,
-        rows=[replace(by_name[name], name=shown(name)) for name in rows or by_name],
+        rows=[replace(by_name[name], name=shown(name), renamed_from=name) for name in rows or by_name],
         # An AVG over fewer tasks goes on saying so.
         headings=[
             replace(by_key[key], title=by_key[key].title.replace(key, shown(key), 1)) for key in columns or by_key

@@ -36,6 +36,11 @@ class Row:
     source: str = ""
     """Where the row was published, if it was not measured here."""
     reduced: bool = False
+    renamed_from: str = ""
+
+    @property
+    def recipe(self) -> str:
+        return self.renamed_from or self.name
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,7 @@ def _figure(scores: list[Any], expected: int, protocol: Protocol) -> Figure:
     if len(values) < expected:
         marks.append(Mark("seeds", f"{len(values)} of {expected} seeds"))
     if collapsed := sum(score.collapsed for score in scores):
-        marks.append(Mark("collapsed", f"{collapsed} of {len(values)} runs"))
+        marks.append(Mark("collapsed", f"{collapsed} of {len(values)} runs" if len(values) > 1 else "its one run"))
     return Figure(
         value=statistics.median(values) if protocol.centre == "median" else statistics.fmean(values),
         spread=statistics.stdev(values) if len(values) > 1 else None,

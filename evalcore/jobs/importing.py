@@ -56,7 +56,7 @@ def read_run(cell: Cell, seed: int, data: Dataset) -> Imported | None:
         splits=splits, trained=True, imported=True, epoch=0, geometry={}, seconds=0, provenance=provenance
     )
     predictions = pd.concat(frames, ignore_index=True)
-    decisive = json.dumps([data.fingerprint, task.kind, task.metrics[0], fingerprint(predictions), seed])
+    decisive = json.dumps([data.fingerprint, task.name, task.kind, task.metrics[0], fingerprint(predictions), seed])
     return Imported(hashlib.sha256(decisive.encode()).hexdigest()[:20], result, predictions)
 
 

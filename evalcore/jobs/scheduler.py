@@ -41,7 +41,7 @@ def _until_idle(workspace: Workspace, executor: Executor) -> None:
         for cancelled in executor.active() - {job.id for job in queue.running(workspace)}:
             log.info("Stopping %s", cancelled)
             executor.stop(cancelled)
-            _clear_scratch(workspace, cancelled)
+            _clear_up(workspace, cancelled)
         while (device := executor.free_device()) is not None and (job := queue.claim(workspace, device)):
             log.info("Starting %s", job.id)
             executor.stop(job.id)  # it may have been cancelled and queued again since the check above
@@ -57,17 +57,20 @@ def _record(workspace: Workspace, event: Event) -> None:
         queue.record_progress(workspace, event.run, **event.value)
     elif event.kind == "done":
         queue.record_result(workspace, event.run, event.value)
+        _clear_up(workspace, event.run)
         if event.value.get("has_weights"):
             shutil.rmtree(workspace.run_folder(event.run, has_weights=False), ignore_errors=True)
     else:
         log.info("%s %s: %s", event.run, event.kind, event.value)
-        _clear_scratch(workspace, event.run)
         queue.record_failure(workspace, event.run, event.value, retry=event.kind == "lost")
+        _clear_up(workspace, event.run)
 
 
-def _clear_scratch(workspace: Workspace, run_id: str) -> None:
+def _clear_up(workspace: Workspace, run_id: str) -> None:
     for folder in workspace.scratch.glob(f"{run_id}.*"):
         shutil.rmtree(folder, ignore_errors=True)
+    if not queue.may_resume(workspace, run_id):
+        shutil.rmtree(workspace.resumable(run_id), ignore_errors=True)
 
 
 if __name__ == "__main__":

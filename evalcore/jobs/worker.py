@@ -101,7 +101,7 @@ def _carry_out(workspace: Workspace, job: Job, slot: int, send: Callable[[str, A
                 name: own | {"root": workspace.data} for name in ("data", "test_sets") if (own := job.spec.get(name))
             }
             spec = RunSpec.model_validate(job.spec | here)
-            run(spec, scratch, report, devices[slot])
+            run(spec, scratch, report, devices[slot], workspace.resumable(job.id) / "state.pt")
             publish_folder(scratch, final)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)

@@ -35,8 +35,10 @@ def _card(task: Task, example: pd.Series, place: int, recipes: Mapping[str, Outc
     for recipe, outcomes in recipes.items():
         runs = [run.iloc[place] for run in outcomes.runs]
         answers = Counter(_answer(task, run["prediction"]) for run in runs)
-        listed = ", ".join(answer + f" ×{count}" * (count > 1) for answer, count in answers.most_common(5))
-        right = f"{sum(run['right'] for run in runs)} of {len(runs)} right"
+        listed = ", ".join(
+            answer + f" ×{count}" * (count > 1 and len(answers) > 1) for answer, count in answers.most_common(5)
+        )
+        right = f"({sum(run['right'] for run in runs)} of {len(runs)} right)"
         dot = f'<span class="ec-dot" style="background: {palette.colour(recipe)}"></span>'
         said.append(
             f'<span>{dot}{escape(recipe)}: <b>{escape(listed)}</b> <span class="ec-quiet">{right}</span></span>'

@@ -35,6 +35,8 @@ def _settings(values: dict[str, Any]) -> str:
 def paragraph(reading: Reading, sheet: Sheet) -> str:
     """From what the finished runs recorded, so a default that was cut to fit a model is given as it was used."""
     protocol, done = reading.protocol, reading.runs[reading.runs["result"].notna()]
+    names = {row.recipe: row.name for row in sheet.table.measured}
+    done = done[done["recipe"].isin(names)].assign(recipe=lambda own: own["recipe"].map(names))
     here = done[[not result.get("imported") for result in done["result"]]]
     rows = dict(zip(reading.scores["column"], reading.scores["rows"], strict=True))
     columns = [

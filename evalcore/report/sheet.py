@@ -31,6 +31,12 @@ class Sheet:
     def verdict(self, row: Row, key: str) -> Verdict | None:
         return next((v for v in self.verdicts if v.recipe == row.name and v.key == key), None)
 
+    @property
+    def shown_verdicts(self) -> list[Verdict]:
+        """`verdicts` also has those of rows and columns that are left out, because Holm's correction counted them."""
+        rows, keys = {row.name for row in self.table.rows}, {heading.key for heading in self.table.headings}
+        return [verdict for verdict in self.verdicts if verdict.recipe in rows and verdict.key in keys]
+
     def cells(self) -> list[tuple[Row, list[Cell]]]:
         best = {heading.key: self.table.best(heading.key, self.decimals) for heading in self.table.headings}
         outcomes = {(verdict.recipe, verdict.key): verdict.outcome for verdict in self.verdicts}
@@ -58,7 +64,8 @@ class Sheet:
         seeds = f"{counts[0]} to {seeds}" if len(counts) > 1 else seeds
         centre = "Median" if table.protocol.centre == "median" else "Mean ± sample standard deviation"
         reduced = " (reduced)" if any(row.reduced for row in table.rows) else ""
-        return f"{table.name}{reduced}. {centre} over {seeds}, under the {table.protocol.name} protocol."
+        figures = "One run for each figure" if counts == [1] else f"{centre} over {seeds}"
+        return f"{table.name}{reduced}. {figures}, under the {table.protocol.name} protocol."
 
     @property
     def notes(self) -> list[str]:
@@ -94,8 +101,10 @@ class Sheet:
             f"seeds and of examples, at 5% with Holm's correction for {words.count(judged, 'comparison')}."
             + (" Cells show medians; verdicts test means." if self.table.protocol.centre == "median" else "")
         ] * bool(judged)
-        for reason in dict.fromkeys(verdict.reason for verdict in self.verdicts if verdict.reason):
-            places = (f"{verdict.key} of {verdict.recipe}" for verdict in self.verdicts if verdict.reason == reason)
+        for reason in dict.fromkeys(verdict.reason for verdict in self.shown_verdicts if verdict.reason):
+            places = (
+                f"{verdict.key} of {verdict.recipe}" for verdict in self.shown_verdicts if verdict.reason == reason
+            )
             notes.append(f"No verdict for {words.listed(places, 6)}: {reason}.")
         return notes
 

@@ -41,10 +41,9 @@ class RunSpec(Spec):
         }
         if self.test_sets:
             decisive["test_sets"] = self.test_sets.fingerprint
-        if task.fixed_metric:  # it judges collapse, and picks the best epoch
-            decisive["metric"] = task.metrics[0]
-        if task.symmetric and task.name not in CATALOGUE:
-            decisive["symmetric"] = True
+        # Own data is never the same run as a built-in task with the same rows, which has official row counts to miss.
+        if task.name not in CATALOGUE:
+            decisive["own"] = {"metric": task.metrics[0], "symmetric": task.symmetric}
         return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:20]
 
 

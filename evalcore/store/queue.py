@@ -84,6 +84,13 @@ def running(workspace: Workspace) -> list[Job]:
         return [_job(row) for row in connection.execute("SELECT * FROM runs WHERE status = 'running'")]
 
 
+def may_resume(workspace: Workspace, run_id: str) -> bool:
+    """Whether its saved state is still wanted. A pre-training's is until it is done, also after a stop or a failure."""
+    with connect(workspace) as connection:
+        row = connection.execute("SELECT kind, status FROM runs WHERE id = ?", [run_id]).fetchone()
+    return row["status"] in ("queued", "running") or (row["kind"] == "pretrain" and row["status"] != "done")
+
+
 def count(workspace: Workspace, *statuses: str) -> int:
     with connect(workspace) as connection:
         query = "SELECT count(*) FROM runs WHERE status IN (SELECT value FROM json_each(?))"

@@ -48,7 +48,7 @@ class Workspace:
         return self.root / "unfinished"
 
     def resumable(self, run_id: str) -> Path:
-        """Where a job that can go on after a stop writes. Unlike `scratch`, it is never cleared."""
+        """Where a job keeps what it needs to go on after a stop. Unlike `scratch`, it outlives a scheduler."""
         return self.root / "resumable" / run_id
 
     def run_folder(self, run_id: str, has_weights: bool) -> Path:

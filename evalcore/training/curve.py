@@ -1,6 +1,7 @@
 """A run's loss curve, thinned to a size that can be sent while it grows."""
 
 import math
+from typing import Any
 
 import torch
 
@@ -27,6 +28,14 @@ class Curve:
             means = torch.tensor(self._values).mean(dim=0).tolist()
             self.points.append({"step": step.number, "epoch": step.epoch, **dict(zip(step.losses, means, strict=True))})
             self._values = []
+
+    def state_dict(self) -> dict[str, Any]:
+        if self._unchecked:
+            self._check()
+        return {"points": self.points, "values": self._values}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.points, self._values = state["points"], state["values"]
 
     def _check(self) -> None:
         values = torch.stack([torch.stack(list(step.losses.values())) for step in self._unchecked]).tolist()

@@ -1,8 +1,10 @@
 """The one training loop."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +18,7 @@ from evalcore.training.batches import epoch_steps
 from evalcore.training.devices import Compute
 from evalcore.training.objectives import Objective
 from evalcore.training.optimizer import build_optimizer, rate_factor
+from evalcore.training.saving import restore, states_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Step:
     total: int
     losses: dict[str, Tensor]
     """The task's `loss` and each objective's term, still on the device: reading one makes a GPU wait."""
+    state: Callable[[], dict[str, Any]]
+    """What `train` needs to go on after this step. Call it before asking for the next."""
 
     @property
     def epoch(self) -> float:
@@ -34,6 +39,22 @@ class Step:
     @property
     def ends_epoch(self) -> bool:
         return self.number % self.per_epoch == 0
+
+
+class _Chance:
+    """The random numbers that dropout draws."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._module = device, torch.get_device_module(device)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        own = {} if self._device.type == "cpu" else {self._device.type: self._module.get_rng_state(self._device)}
+        return own | {"cpu": torch.get_rng_state()}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        torch.set_rng_state(state["cpu"])
+        if self._device.type != "cpu":
+            self._module.set_rng_state(state[self._device.type], self._device)
 
 
 def task_loss(kind: str, logits: Tensor, targets: Tensor) -> Tensor:
@@ -45,7 +66,13 @@ def task_loss(kind: str, logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def train(
-    network: Network, inputs: Inputs, settings: Training, objectives: list[Objective], compute: Compute, seed: int
+    network: Network,
+    inputs: Inputs,
+    settings: Training,
+    objectives: list[Objective],
+    compute: Compute,
+    seed: int,
+    state: dict[str, Any] | None = None,
 ) -> Iterator[Step]:
     """Yields after every optimizer step, so that the caller can report, measure and evaluate in between."""
     step_size = settings.batch_size * settings.gradient_accumulation
@@ -55,11 +82,24 @@ def train(
     peak_rates = [group["lr"] for group in optimizer.param_groups]
     torch.manual_seed(seed)
     network.train()
+    parts = {"network": network, "optimizer": optimizer, "scaler": scaler, "chance": _Chance(compute.device)}
+    terms = {objective.name: objective for objective in objectives}
+    done = state["step"] if state else 0
+    restore(parts, state or {})
+    term_states = {name: state[name] for name in terms} if state and done % per_epoch else {}
+    if state:
+        state.clear()  # it holds a second copy of every weight
 
-    for epoch in range(settings.epochs):
+    def state_after(step: int) -> dict[str, Any]:
+        return states_of(parts | terms) | {"step": step}
+
+    for epoch in range(done // per_epoch, settings.epochs):
         for objective in objectives:
             objective.start_epoch(network, inputs, compute, (seed, epoch))
+        restore(terms, term_states if epoch == done // per_epoch else {})  # as they were when this epoch began
         for step, items in enumerate(epoch_steps(len(inputs), step_size, seed, epoch), start=epoch * per_epoch):
+            if step < done:
+                continue
             losses = accumulate(network, inputs, items, settings.batch_size, objectives, compute, scaler)
             if settings.clip:
                 scaler.unscale_(optimizer)
@@ -71,7 +111,7 @@ def train(
             scaler.step(optimizer)
             scaler.update()
             optimizer.zero_grad()
-            yield Step(step + 1, per_epoch, total, losses)
+            yield Step(step + 1, per_epoch, total, losses, partial(state_after, step + 1))
 
 
 def accumulate(

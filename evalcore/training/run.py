@@ -23,7 +23,9 @@ from evalcore.training.devices import Compute, prepare
 from evalcore.training.evaluation import predict
 from evalcore.training.loop import train
 from evalcore.training.objectives import build_objectives
+from evalcore.training.picking import BestEpoch
 from evalcore.training.rows import select_rows, subset_note
+from evalcore.training.saving import SavedState, restore, states_of
 from evalcore.training.scoring import split_results
 from evalcore.training.snapshots import DURING, Snapshots
 
@@ -34,7 +36,14 @@ _TRAINING_COST = 3.5
 _tokenized: OrderedDict[tuple[Any, ...], Inputs] = OrderedDict()
 
 
-def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, device: str = "cpu") -> RunResult:
+def run(
+    spec: RunSpec,
+    folder: Path,
+    report: Report = lambda progress: None,
+    device: str = "cpu",
+    state_file: Path | None = None,
+) -> RunResult:
+    """With `state_file`, a long run saves its state there now and then, and goes on from what it finds there."""
     started = time.perf_counter()
     settings, task = spec.training, spec.data.task
     folder.mkdir(parents=True, exist_ok=True)
@@ -52,29 +61,37 @@ def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, dev
 
     tracker = _Tracker(report, inputs, settings.epochs)
     snapshots = Snapshots(network, spec)
-    snapshots.take("before", 0)
-    objectives = build_objectives(settings)
-    epoch, picked_on = settings.epochs, None
+    objectives, best = build_objectives(settings), BestEpoch(settings.epochs)
+    saved, parts = SavedState(state_file), {"curve": tracker.curve, "snapshots": snapshots, "best": best}
+    # Another device, precision or library would not go on to the same result.
+    if (state := saved.load()) and state["provenance"] == compute.provenance():
+        log.info("Resuming after step %d", state["step"])
+        restore(parts, state)
+        started -= state["seconds"]
+    else:
+        state = {}
+        snapshots.take("before", 0)
+
+    picked_on = None
     if settings.trains:
         if settings.pick_epoch == "best" and settings.epochs > 1:
             picked_on = "holdout" if "holdout" in rows else task.main_split
-        best_score, best_weights = -math.inf, {}
-        for step in train(network, inputs["train"], settings, objectives, compute, spec.seed):
+        for step in train(network, inputs["train"], settings, objectives, compute, spec.seed, state):
             tracker.curve.add(step)
-            tracker.trained(step.number / step.total)
             if step.ends_epoch:
                 log.info("Epoch %d: %s", step.epoch, tracker.curve.points[-1:])
             if step.ends_epoch and picked_on:
                 predictions = predict(network, inputs[picked_on], rows[picked_on], compute)
-                if (value := score(task, predictions)[task.metrics[0]]) > best_score:
-                    best_score, epoch = value, round(step.epoch)
-                    best_weights = {name: tensor.cpu().clone() for name, tensor in network.state_dict().items()}
+                best.offer(round(step.epoch), score(task, predictions)[task.metrics[0]], network)
             for share in DURING:
-                is_reported = share == 1 and epoch == settings.epochs
                 if step.number == math.ceil(share * step.total):
-                    snapshots.take("after" if is_reported else "during", share)
-        if epoch != settings.epochs:
-            network.load_state_dict(best_weights)
+                    snapshots.take("after" if share == 1 and best.epoch == settings.epochs else "during", share)
+            if saved.is_due:
+                about = {"provenance": compute.provenance(), "seconds": time.perf_counter() - started}
+                saved.save(step.state() | states_of(parts) | about)
+            tracker.trained(step.number / step.total)
+        if best.epoch != settings.epochs:
+            network.load_state_dict(best.weights)
             snapshots.take("after", math.nan)  # off the shared schedule, so not part of the series over training
 
     if isinstance(network, ZeroShot) and "train" in rows:
@@ -103,7 +120,7 @@ def run(spec: RunSpec, folder: Path, report: Report = lambda progress: None, dev
         trained=settings.trains,
         train_subset=subset_note(spec.data, settings, "train", len(rows["train"])) if "train" in rows else "",
         zero_shot=settings.zero_shot,
-        epoch=epoch,
+        epoch=best.epoch,
         epoch_picked_on=picked_on,
         geometry=snapshots.summary(),
         objectives={objective.name: objective.weight for objective in objectives},

@@ -45,6 +45,17 @@ class Snapshots:
                 record = {"moment": moment, "progress": progress, "tokens": tokens, "layer": layer}
                 self._records.append(record | measure(points, project) | ({"rows": self._rows} if project else {}))
 
+    def state_dict(self) -> dict[str, Any]:
+        """Arrays as tensors, because torch will not load NumPy's safely."""
+        return {
+            "records": [
+                {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in r.items()} for r in self._records
+            ]
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._records = [{k: v.numpy() if isinstance(v, Tensor) else v for k, v in r.items()} for r in state["records"]]
+
     def frame(self) -> pd.DataFrame:
         frame = pd.DataFrame(self._records)
         for name in ("rows", "x", "y"):

@@ -36,8 +36,8 @@ def arranged(reading: Reading, verdicts: list[Verdict], decimals: int, palette: 
                 }
                 names[name] = st.text_input(f"Name {index + 1}", key=f"rename.{table.name}.{name}", **field)
     shown, verdicts = arrange(table, verdicts, rows, columns, names)
-    for name, row in zip(rows or all_rows, shown.rows, strict=True):
-        palette.alias(row.name, name)
+    for row in shown.rows:
+        palette.alias(row.name, row.recipe)
     return Sheet(shown, decimals, verdicts)
 
 

@@ -15,7 +15,6 @@ from evalcore.report import geometry_sentences as sentences
 from evalcore.report.figures import geometry as measure_figures
 from evalcore.report.figures import states as state_figures
 from evalcore.report.palette import Palette
-from evalcore.report.sheet import Sheet
 from evalcore.results import Reading
 from evalcore.spec.study import geometry_study
 from evalcore.spec.training import OBJECTIVES
@@ -87,7 +86,6 @@ def against_score(view: View) -> None:
     show.chart(measure_figures.against_score(dots, f"{column.title} ({column.detail})", view.palette), "against-score")
     show.notes(
         "A dot is one run. The intervals count recipes, not runs, because the seeds of a recipe are not independent.",
-        *Sheet(view.reading.table).notes,
     )
 
 
@@ -101,7 +99,7 @@ def against_weight(view: View) -> None:
             st.subheader(_OBJECTIVE_TITLES.get(objective, objective), anchor=False)
             figure = measure_figures.against_weight(own, f"{column.title} ({column.detail})", view.palette)
             show.chart(figure, f"against-{objective}")
-    show.notes(_BANDS, *Sheet(view.reading.table).notes)
+    show.notes(_BANDS)
 
 
 def spectrum(view: View) -> None:

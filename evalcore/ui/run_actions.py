@@ -96,7 +96,7 @@ def settle(reading: Reading, verdicts: list[Verdict]) -> None:
                 for name, count in more.items():
                     extend(reading.results.workspace, name, functools.partial(Study.with_more_seeds, count=count))
             st.switch_page("pages/runs.py")
-    if still_open:
+    if any(verdict.seeds_needed for verdict in still_open):
         show.notes(
             "These numbers hold if the gap and the spread stay as they are, which is about an even chance. "
             "The seeds are added to every recipe and task of the study."

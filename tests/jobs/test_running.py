@@ -82,14 +82,18 @@ def test_a_failed_run_stops_no_other_and_says_why_in_one_line(workspace, shrunke
 
 def test_a_killed_worker_or_scheduler_costs_no_run(workspace, tmp_path):
     evalcore.launch(study(training={"epochs": 3}))
+    state = workspace.resumable(look(workspace, "s").runs[0]["run"])
+    state.mkdir(parents=True)
     for victim in ("worker", "scheduler"):
         until(lambda: is_training(workspace))
         (worker,), started = processes(workspace, "worker"), look(workspace, "s").runs[0]["started"]
         processes(workspace, victim)[0].kill()
         until(lambda worker=worker: worker not in processes(workspace))  # no worker outlives its scheduler
         until(lambda started=started: look(workspace, "s").runs[0]["started"] != started)
+        assert state.exists()
     (member,) = finished(workspace).runs
     assert member["status"] == "done"
+    until(lambda: not state.exists())
     assert_same_as_a_direct_run(workspace, member["run"], tmp_path / "direct")
 
 

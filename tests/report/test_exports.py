@@ -13,6 +13,7 @@ from evalcore.analysis.arranging import arrange
 from evalcore.errors import EvalcoreError
 from evalcore.report import words
 from evalcore.report.exports import FORMATS
+from evalcore.report.exports.report import charts
 from evalcore.report.html_table import results_html
 from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
@@ -108,14 +109,14 @@ def test_per_example_predictions_give_back_the_table(sheet, reading):
     assert rows.loc[rows["task"] == "sst2", "notes"].str.contains("9 of 67,349 rows; reduced").all()
 
 
-def test_rows_columns_order_and_names_are_the_users_and_the_marks_follow(sheet):
+def test_rows_columns_order_and_names_are_the_users_and_the_marks_follow(sheet, reading):
     names = {"=1+1": "Ours", HOSTILE: "Base", "RTE": "Entailment", "AVG": "Mean", "AMOS base++ (published)": "AMOS"}
     table, verdicts = arrange(
         sheet.table, sheet.verdicts, ["=1+1", HOSTILE, "AMOS base++ (published)"], ["AVG", "RTE"], names
     )
     lines = FORMATS["md"].write(Sheet(table, 2, verdicts), None).splitlines()
     assert lines[0] == "| Recipe | Mean (2 of 8) (mean of 2 tasks) | Entailment (accuracy, validation) |"
-    assert lines[2] == r"| Ours | **76.75** †\*▲ | **76.50** ± 0.71 \*▲ |"
+    assert lines[2] == r"| Ours | **76.75** †\* | **76.50** ± 0.71 \*▲ |"
     assert lines[4].startswith("| *AMOS (published)* |")
     notes = " ".join(lines)
     for part in (
@@ -125,5 +126,8 @@ def test_rows_columns_order_and_names_are_the_users_and_the_marks_follow(sheet):
         "Not the whole official data",
     ):
         assert part in notes
+    assert "No verdict for AVG of Ours: its tasks do not all have the same finished seeds." in notes
+    figure = charts(Sheet(table, 2, verdicts), reading, Palette())["Every seed"]
+    assert [(t.name, t.x) for t in figure.data if t.text] == [("Base", (61, 62, 63)), ("Ours", (76, 77))]
     with pytest.raises(EvalcoreError, match="would both be named '=1"):
         arrange(sheet.table, [], [], [], {HOSTILE: "=1+1"})

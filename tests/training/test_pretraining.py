@@ -11,8 +11,8 @@ from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network
 from evalcore.models.cleaning import Cleaning
 from evalcore.models.vocabulary import Vocabulary
+from evalcore.training import saving
 from evalcore.training.devices import prepare
-from evalcore.training.pretraining import run as pretraining
 from evalcore.training.pretraining.permutation import permuted
 from evalcore.training.pretraining.run import perplexity, pretrain
 from evalcore.training.pretraining.setup import prepare_corpus
@@ -87,7 +87,7 @@ def test_a_resumed_job_ends_with_the_very_same_weights(tmp_path, monkeypatch, ar
             raise KilledError
 
     for seconds in (0, 1000):  # stopped just after a save, and then three steps after one
-        monkeypatch.setattr(pretraining, "SAVE_SECONDS", seconds)
+        monkeypatch.setattr(saving, "SAVE_SECONDS", seconds)
         with pytest.raises(KilledError):
             pretrain(spec, tmp_path / "stopped", report)
     assert pretrain(spec, tmp_path / "stopped", report).perplexity == whole.perplexity

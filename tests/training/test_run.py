@@ -11,6 +11,7 @@ from IsoScore.IsoScore import IsoScore
 from evalcore.errors import EvalcoreError
 from evalcore.tasks.dataset import freeze
 from evalcore.tasks.sources import load
+from evalcore.training import saving
 from evalcore.training.rows import select_rows
 from evalcore.training.run import run
 from tests.support import FAMILIES, ROOT, TINY, make_spec, read, small_dataset
@@ -122,6 +123,30 @@ def test_the_best_epoch_is_the_one_reported(tmp_path):
     best = run(make_spec(data, epochs=4, pick_epoch="best", **same), tmp_path / "best")
     assert (best.epoch, best.epoch_picked_on) == (np.argmax(scores) + 1, "validation")
     assert best.splits["validation"].metrics["spearman"] == max(scores)
+
+
+@pytest.mark.parametrize("stop", [2, 4, 12], ids=["within an epoch", "between epochs", "after the last step"])
+def test_a_stopped_run_resumes_to_the_very_same_files(shrunken, tmp_path, monkeypatch, stop):
+    spec = make_spec(
+        small_dataset(tmp_path), shrunken("bert"), epochs=3, istar={"weight": 1}, pick_epoch="best", learning_rate=0.01
+    )
+    whole, steps = run(spec, tmp_path / "whole"), []
+    monkeypatch.setattr(saving, "SAVE_SECONDS", 0)
+
+    def report(progress):
+        steps.extend([1] * (progress.phase == "training"))
+        if progress.phase == "training" and len(steps) == stop:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(spec, tmp_path / "stopped", report, state_file=tmp_path / "state.pt")
+    resumed = run(spec, tmp_path / "stopped", report, state_file=tmp_path / "state.pt")
+    assert (len(steps), resumed.model_dump(exclude={"seconds"})) == (12, whole.model_dump(exclude={"seconds"}))
+    for name in ("predictions", "geometry", "curve"):
+        assert len({(tmp_path / own / f"{name}.parquet").read_bytes() for own in ("whole", "stopped")}) == 1
+
+    (tmp_path / "state.pt").write_bytes((tmp_path / "state.pt").read_bytes()[:5000])
+    assert run(spec, tmp_path / "damaged", state_file=tmp_path / "state.pt").geometry == whole.geometry
 
 
 def test_row_limits_are_recorded_and_progress_only_rises(tmp_path):

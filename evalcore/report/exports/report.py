@@ -2,6 +2,7 @@
 
 from html import escape
 
+import pandas as pd
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
@@ -10,7 +11,7 @@ from evalcore.report import html_table
 from evalcore.report.figures import geometry, scores
 from evalcore.report.methods import paragraph
 from evalcore.report.palette import Palette
-from evalcore.report.sentences import comparison_sentence, seeds_sentence
+from evalcore.report.sentences import comparison_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.results import Reading
 
@@ -28,14 +29,25 @@ for (const button of document.querySelectorAll("button")) button.onclick = () =>
 """
 
 
+def _as_shown(frame: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
+    """The frame's rows for the sheet's recipes and columns, under the sheet's names."""
+    names, keys = {row.recipe: row.name for row in sheet.table.measured}, [own.key for own in sheet.table.headings]
+    frame = frame[frame["recipe"].isin(names) & (frame["column"].isin(keys) if "column" in frame else True)]
+    return frame.assign(recipe=frame["recipe"].map(names))
+
+
 def charts(sheet: Sheet, reading: Reading, palette: Palette) -> dict[str, go.Figure]:
-    """By title. They show the whole table, under the recipes' own names."""
-    table = reading.table
-    found = {"Task by task": scores.by_task(table, palette), "Every seed": scores.seeds(table, reading.scores, palette)}
-    if sheet.verdicts:
-        found["Differences from the baseline"] = scores.differences(table, list(sheet.verdicts), palette)
-    measured = reading.runs[reading.runs["run"].isin(reading.results.measured["run"])]
-    for task, runs in measured.groupby("task", sort=False):
+    """By title."""
+    table, shown = sheet.table, _as_shown(reading.scores, sheet)
+    found = {"Task by task": scores.by_task(table, palette)}
+    if len(shown):
+        found["Every seed"] = scores.seeds(table, shown, palette)
+    if sheet.shown_verdicts:
+        found["Differences from the baseline"] = scores.differences(table, sheet.shown_verdicts, palette)
+    measured = reading.runs[
+        reading.runs["run"].isin(reading.results.measured["run"]) & reading.runs["task"].isin(shown["task"])
+    ]
+    for task, runs in _as_shown(measured, sheet).groupby("task", sort=False):
         snapshots, _ = reading.results.snapshots(runs, list(MEASURES))
         if len(snapshots):
             title = f"Geometry on {reading.results.tasks[task].title}"
@@ -44,12 +56,12 @@ def charts(sheet: Sheet, reading: Reading, palette: Palette) -> dict[str, go.Fig
 
 
 def to_report(sheet: Sheet, reading: Reading) -> str:
-    palette, table = Palette(reading.runs["recipe"]), sheet.table
+    palette, table = Palette(row.name for row in sheet.table.rows), sheet.table
     body = [
         f"<h1>{escape(table.name)}</h1>",
-        f"<p>{escape(comparison_sentence(table, list(sheet.verdicts)))} {escape(seeds_sentence(reading.scores))}</p>",
+        f"<p>{escape(comparison_sentence(table, sheet.shown_verdicts))}</p>",
         html_table.results_html(sheet, palette),
-        html_table.differences_html(sheet, palette) if sheet.verdicts else "",
+        html_table.differences_html(sheet, palette) if sheet.shown_verdicts else "",
     ]
     for index, (title, figure) in enumerate(charts(sheet, reading, palette).items(), start=1):
         options = {"include_plotlyjs": False, "full_html": False, "config": {"displaylogo": False}}

@@ -69,7 +69,7 @@ def differences(table: Table, verdicts: list[Verdict], palette: Palette) -> go.F
 
 
 def seeds(table: Table, scores: pd.DataFrame, palette: Palette) -> go.Figure:
-    keys = [column.title for column in table.columns if column.title in set(scores["column"])]
+    keys = [heading.key for heading in table.headings if heading.key in set(scores["column"])]
     panels = RecipeRows(_titles(table, keys), [row.name for row in table.measured], palette)
     figures = {row.name: row.figures for row in table.rows}
     for (recipe, key), cell in scores.groupby(["recipe", "column"], sort=False):
@@ -98,7 +98,7 @@ def seeds(table: Table, scores: pd.DataFrame, palette: Palette) -> go.Figure:
 
 
 def noise(table: Table, errors: pd.DataFrame, palette: Palette) -> go.Figure:
-    keys = [column.title for column in table.columns if column.title in set(errors["column"])]
+    keys = [heading.key for heading in table.headings if heading.key in set(errors["column"])]
     panels = RecipeRows(_titles(table, keys), list(errors["recipe"].unique()), palette)
     for key, own in errors.groupby("column", sort=False):
         for source, offset, opacity in (("seeds", -0.17, 1), ("examples", 0.17, 0.4)):

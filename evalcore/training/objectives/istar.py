@@ -35,6 +35,12 @@ class IStarObjective(Objective):
                     break
         self.reference = running.value().to(compute.device)
 
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"reference": self.reference}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.reference = state["reference"].to(self.reference.device)
+
     def term(self, output: Output, sequences: list[Tokens]) -> Tensor:
         return 1 - isoscore_star(self._points(output), self.reference, self.settings.shrinkage)
 

@@ -26,8 +26,8 @@ from evalcore.training.devices import Compute, prepare
 from evalcore.training.optimizer import build_optimizer, rate_factor
 from evalcore.training.pretraining.setup import initial_model, prepare_corpus
 from evalcore.training.pretraining.tokens import TokenFile
+from evalcore.training.saving import SavedState, restore, states_of
 
-SAVE_SECONDS = 180
 HELDOUT_TOKENS = 32_768
 """Perplexity is measured on evenly spaced held-out windows, up to this many tokens."""
 _POINTS, _MEASUREMENTS = 200, 10
@@ -76,8 +76,11 @@ def _train(spec: PretrainSpec, folder: Path, working: Path, report: Report, comp
     )
     optimizer, scaler, record = build_optimizer(model, rates), compute.scaler(), _Record()
     parts = {"model": model, "optimizer": optimizer, "scaler": scaler}
-    if (working / "state.pt").exists():
-        record = _restore(working / "state.pt", parts)
+    saved = SavedState(working / "state.pt")
+    if state := saved.load():
+        restore(parts, state)
+        record = _Record(**state["record"])
+        del state
         log.info("Resuming after step %d", record.step)
     started -= record.seconds
 
@@ -93,7 +96,7 @@ def _train(spec: PretrainSpec, folder: Path, working: Path, report: Report, comp
         record.curve = [{"step": 0}]
         measure_and_keep()
     model.train()
-    last_saved = last_point = time.perf_counter()
+    last_point = time.perf_counter()
     timed_steps, batch_size = 0, settings.sized("batch_size")
     while record.step < steps:
         torch.manual_seed(settings.seed * 2**31 + record.step)
@@ -133,10 +136,9 @@ def _train(spec: PretrainSpec, folder: Path, working: Path, report: Report, comp
             if record.step in measured_steps:
                 measure_and_keep()
             last_point, timed_steps = time.perf_counter(), 0
-        if record.step in kept_steps or time.perf_counter() - last_saved > SAVE_SECONDS:
+        if record.step in kept_steps or saved.is_due:
             record.seconds = time.perf_counter() - started
-            _save(working / "state.pt", parts, record)
-            last_saved = time.perf_counter()
+            saved.save(states_of(parts) | {"record": vars(record)})
         report(Progress("training", record.step / steps, record.curve))
 
     pd.DataFrame(record.curve).to_parquet(folder / "curve.parquet", index=False)
@@ -172,19 +174,3 @@ def _keep(model: Any, tokenizer: Any, final: Path, working: Path) -> None:
         model.save_pretrained(working / "checkpoint")
         tokenizer.save_pretrained(working / "checkpoint")
         publish_folder(working / "checkpoint", final)
-
-
-def _save(path: Path, parts: dict[str, Any], record: _Record) -> None:
-    torch.save(
-        {name: part.state_dict() for name, part in parts.items()} | {"record": vars(record)}, path.with_suffix(".new")
-    )
-    flush(path.with_suffix(".new"))
-    path.with_suffix(".new").replace(path)
-
-
-def _restore(path: Path, parts: dict[str, Any]) -> _Record:
-    state = torch.load(path, map_location="cpu", weights_only=True)
-    for name, part in parts.items():
-        if state[name]:  # a scaler that is switched off has no state
-            part.load_state_dict(state[name])
-    return _Record(**state["record"])

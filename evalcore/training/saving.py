@@ -1,0 +1,54 @@
+"""The state from which a job goes on after it was stopped."""
+
+import logging
+import pickle
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from evalcore.disk import flush
+
+SAVE_SECONDS = 180
+log = logging.getLogger(__name__)
+
+
+class SavedState:
+    """Without a path, nothing is ever due and nothing is found."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path, self._last_saved = path, time.perf_counter()
+
+    @property
+    def is_due(self) -> bool:
+        return self._path is not None and time.perf_counter() - self._last_saved > SAVE_SECONDS
+
+    def save(self, state: dict[str, Any]) -> None:
+        """A stop in the middle of this leaves the state before it."""
+        assert self._path is not None
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        torch.save(state, new := self._path.with_suffix(".new"))
+        flush(new)
+        new.replace(self._path)
+        self._last_saved = time.perf_counter()
+
+    def load(self) -> dict[str, Any]:
+        """Empty when there is none."""
+        try:
+            return torch.load(self._path, map_location="cpu", weights_only=True) if self._path else {}
+        except FileNotFoundError:
+            return {}
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+            log.warning("The saved state is damaged, so this starts over: %s", error)
+            return {}
+
+
+def states_of(parts: dict[str, Any]) -> dict[str, Any]:
+    return {name: part.state_dict() for name, part in parts.items()}
+
+
+def restore(parts: dict[str, Any], states: dict[str, Any]) -> None:
+    for name, part in parts.items():
+        if states.get(name):  # a scaler that is switched off has no state
+            part.load_state_dict(states[name])
