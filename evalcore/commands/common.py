@@ -38,14 +38,13 @@ def read_study(name: str) -> "Study":
 
 def checked_plan(workspace: Workspace, study: "Study", data_dir: Path | None) -> "Plan":
     from evalcore.jobs.plan import data_folder, make_plan
-    from evalcore.report.sentences import plan_sentence
+    from evalcore.report.sentences import data_notes, plan_sentence
     from evalcore.store.pins import Pins
 
     plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir)))
     terminal.say(f"{study.name}: {plan_sentence(plan)}")
-    for name in study.data.keys() & plan.pins.data.keys():
-        if caveat := plan.pins.tasks[name].caveat:
-            terminal.say(caveat, "yellow")
+    for note in data_notes(plan):
+        terminal.say(note, "dim")
     return plan
 
 

@@ -11,6 +11,7 @@ from evalcore.tasks.choice_files import read_choices
 from evalcore.tasks.dataset import Dataset, freeze
 from evalcore.tasks.own.load import load_own
 from evalcore.tasks.own.source import OwnData
+from evalcore.tasks.own.summary import used_columns
 from evalcore.tasks.squad_file import read_squad
 from evalcore.tasks.tsv import read_tsv
 
@@ -53,7 +54,8 @@ def load_own_data(name: str, source: OwnData, root: Path) -> Dataset:
     for split, rows in loaded.splits.items():
         if len(rows) < 2:
             raise EvalcoreError(f"The {split} split of {name} has fewer than 2 rows.")
-    return freeze(loaded.task, loaded.splits, source.train, root)
+    read = ", ".join(f"{role}: {name}" for role, name in used_columns(loaded.columns).items())
+    return freeze(loaded.task, loaded.splits, f"{source.train}, as {loaded.task.kind}; {read}", root)
 
 
 def read_folder(entry: Entry, data_dir: Path) -> dict[str, pd.DataFrame]:

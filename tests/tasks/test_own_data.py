@@ -110,6 +110,7 @@ def test_numbers_are_classes_in_their_order_or_scores(tmp_path):
         ("good,1\nbad,0\nfine,1\n", "seems to have no header"),
         ("text,label,label\na,x,y\n", "2 columns named 'label'"),
         ("text,first,second\na,x,u\nb,y,v\nc,x,u\nd,y,v\n", "cannot tell which column is the label"),
+        ("claim,evidence,label\na b c,d e f,x\ng h i,j k l,y\n", "the columns claim, evidence all hold text"),
         ("id,label\n1,x\n2,y\n", "cannot tell which column is the text"),
         ("text,label\na,x\nb,x\n", "has 1 different values"),
         ('{"text": "a", "label": 1}\n{"text": "b"}\n', "line 2: 'label' is empty"),

@@ -72,6 +72,8 @@ def guess(table: RawTable, given: OwnData) -> OwnData:
             if one and two and text in (None, one) and label not in (one, two):
                 text, text2 = one, two
                 break
+    if not (text or text2 or alone or kind in ("span", "choice")):
+        _refuse_two_texts(table, label)
     taken = (text2, label, *options)
     text = text or _first(table, _TEXTS, taken) or _prose(table, taken)
     label = label or _only_label(table, (text, text2, *options))
@@ -89,6 +91,20 @@ def guess(table: RawTable, given: OwnData) -> OwnData:
     return given.changed(
         kind=kind, text=text, text2=text2 or NO_COLUMN, label=label, options=options * (kind == "choice")
     )
+
+
+def _refuse_two_texts(table: RawTable, label: str | None) -> None:
+    """A pair under unknown names would otherwise be trained on one of its texts, with nothing to show for it."""
+    sentences = [
+        name
+        for name in table.columns
+        if name != label and (own := _values(table, name)) and sum(len(text.split()) for text in own) >= 3 * len(own)
+    ]
+    if len(sentences) > 1 and not _first(table, _TEXTS):
+        raise EvalcoreError(
+            f"{table.source}: the columns {', '.join(sentences)} all hold text. Name the one to use with `text`, "
+            "and for a pair the other with `text2`."
+        )
 
 
 def _only_label(table: RawTable, taken: Sequence[str | None]) -> str | None:

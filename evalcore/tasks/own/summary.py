@@ -6,6 +6,7 @@ import pandas as pd
 
 from evalcore.tasks.own.guess import NO_COLUMN
 from evalcore.tasks.own.load import Loaded
+from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.task import Task
 
 FIRST_ROWS = 5
@@ -24,12 +25,16 @@ def readable(task: Task, rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(label=[task.labels[label] for label in rows["label"]]) if task.labels else rows
 
 
+def used_columns(columns: OwnData) -> dict[str, Any]:
+    named = {role: getattr(columns, role) for role in ("text", "text2", "label", "options")}
+    return {role: name for role, name in named.items() if name and name != NO_COLUMN}
+
+
 def summarise(loaded: Loaded) -> dict[str, Any]:
     task, columns, whole = loaded.task, loaded.columns, loaded.whole
-    used = {role: getattr(columns, role) for role in ("text", "text2", "label", "options")}
     summary = {
         "kind": task.kind,
-        "columns": {role: name for role, name in used.items() if name and name != NO_COLUMN},
+        "columns": used_columns(columns),
         "rows": len(whole),
         "labels": label_counts(task, whole),
     }
