@@ -20,8 +20,8 @@ _SIZE_FIELDS = ("layers", "width", "heads", "context", "vocabulary", "batch_size
 SIZES: dict[str, dict[str, Any]] = {
     name: dict(zip(_SIZE_FIELDS, values, strict=True))
     for name, values in {
-        "tiny": (2, 128, 2, 128, 4096, 16, 3e-3, 600),
-        "small": (4, 256, 4, 256, 8192, 32, 1e-3, 5000),
+        "tiny": (2, 128, 2, 128, 4096, 16, 1e-3, 600),
+        "small": (4, 256, 4, 256, 8192, 32, 8e-4, 5000),
         "medium": (8, 512, 8, 512, 16_384, 32, 6e-4, 50_000),
         "paper": (12, 768, 12, 512, 40_000, 64, 2.5e-4, 1_000_000),
     }.items()
