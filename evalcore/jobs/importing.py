@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalcore.disk import publish_folder, scratch_name
 from evalcore.errors import EvalcoreError
-from evalcore.spec.run import RESULT_FILE, RunResult
+from evalcore.spec.run import RESULT_FILE, RunResult, SplitResult
 from evalcore.spec.study import IMPORTED
 from evalcore.spec.sweep import Cell
 from evalcore.store import queue
@@ -39,7 +39,8 @@ def read_run(cell: Cell, seed: int, data: Dataset) -> Imported | None:
     """None if this seed has no file. The study's row limit applies, so that it pairs with the runs trained here."""
     if "{seed}" not in cell.model and len(cell.seeds) > 1:
         raise EvalcoreError(f"The predictions of '{cell.recipe}' need {{seed}} in their path: one file is one seed.")
-    task, splits, frames, files = data.task, {}, [], []
+    task, frames, files = data.task, [], []
+    splits: dict[str, SplitResult] = {}
     for split in [own for own in data.rows if own != "train"] if "{split}" in cell.model else [task.main_split]:
         if (path := path_of(cell, seed, split)).is_file():
             whole = data.read(split)

@@ -14,7 +14,7 @@ from evalcore.models.build import build_network
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
 from evalcore.models.zero_shot import ZeroShot, best_threshold
-from evalcore.spec.run import RESULT_FILE, SPEC_FILE, WEIGHTS_FOLDER, Progress, Report, RunResult, RunSpec
+from evalcore.spec.run import RESULT_FILE, SPEC_FILE, WEIGHTS_FOLDER, Progress, Report, RunResult, RunSpec, SplitResult
 from evalcore.spec.training import Training
 from evalcore.tasks.dataset import Dataset, fingerprint
 from evalcore.tasks.metrics import score
@@ -98,7 +98,8 @@ def run(
         logits = predict(network, inputs["train"], rows["train"], compute)["logits"]
         network.threshold = best_threshold(np.stack(logits.tolist())[:, 1], inputs["train"].targets)
 
-    splits, frames = {}, []
+    splits: dict[str, SplitResult] = {}
+    frames = []
     for split in scored:
         predictions = predict(network, inputs[split], rows[split], compute, tracker.evaluated)
         frames.append(predictions.assign(split=split))

@@ -26,7 +26,9 @@ def progress(curves: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure:
                 mode="lines+markers" if measure == "perplexity" else "lines",
                 hovertemplate=f"{chart(name)}<br>step %{{x}}: %{{y:,.2f}}<extra></extra>",
             )
-    panels.figure.update_yaxes(type="log", dtick="D2", minorloglabels="complete", col=2).update_yaxes(rangemode="tozero", col=3)
+    panels.figure.update_yaxes(type="log", dtick="D2", minorloglabels="complete", col=2).update_yaxes(
+        rangemode="tozero", col=3
+    )
     return panels.finish("step").update_layout(uirevision="pretraining")
 
 

@@ -9,8 +9,26 @@ from evalcore.tasks.own.tables import RawTable, is_blank, plain
 from evalcore.tasks.own.values import as_text, class_name, number
 
 NO_COLUMN = "none"
-_LABELS = ("label", "gold_label", "labels", "target", "class", "answers", "answer", "sentiment", "category", "score")
-_LABELS += ("rating", "stars", "similarity", "is_duplicate", "quality", "intent", "topic", "y")
+_LABELS = (
+    "label",
+    "gold_label",
+    "labels",
+    "target",
+    "class",
+    "answers",
+    "answer",
+    "sentiment",
+    "category",
+    "score",
+    "rating",
+    "stars",
+    "similarity",
+    "is_duplicate",
+    "quality",
+    "intent",
+    "topic",
+    "y",
+)
 _TEXTS = ("text", "sentence", "review", "content", "body", "tweet", "comment", "document", "message", "utterance")
 _PAIRS = (
     *((f"{stem}{one}", f"{stem}{two}") for stem in ("sentence", "text", "question") for one, two in ("12", "ab")),

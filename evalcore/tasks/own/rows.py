@@ -32,7 +32,8 @@ def to_rows(table: RawTable, columns: OwnData) -> pd.DataFrame:
 def _answers(table: RawTable, column: str, index: int, context: str) -> tuple[int, list[str]]:
     """As SQuAD's files have them, as the hub has them, or as plain text. None means unanswerable."""
     given: Any = values.nested(table.columns[column][index])
-    start = table.columns[own][index] if (own := table.find("answer_start")) else None
+    texts: list[Any]
+    start: Any = table.columns[own][index] if (own := table.find("answer_start")) else None
     try:
         if isinstance(given, dict):
             texts, starts = (

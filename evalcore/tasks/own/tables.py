@@ -165,7 +165,8 @@ def _json(text: str, source: str) -> RawTable:
             raise ValueError(f"the key '{Counter(key for key, _ in pairs).most_common(1)[0][0]}' is there twice")
         return fields
 
-    decoder, values, position, line = json.JSONDecoder(object_pairs_hook=once_each), {}, 0, 1
+    decoder, position, line = json.JSONDecoder(object_pairs_hook=once_each), 0, 1
+    values: dict[str, Any] = {}
     while found := re.compile(r"\S").search(text, position):
         line += text.count("\n", position, found.start())
         try:
@@ -177,7 +178,7 @@ def _json(text: str, source: str) -> RawTable:
         values[f"line {line}" + f" (value {len(values) + 1})" * (f"line {line}" in values)] = value
         line += text.count("\n", found.start(), position)
     if len(values) == 1:
-        values = {f"record {n + 1}": record for n, record in enumerate(_records(*values.values(), source=source))}
+        values = {f"record {n + 1}": record for n, record in enumerate(_records(value, source))}
     for place, record in values.items():
         if not isinstance(record, dict):
             raise EvalcoreError(f"{source}, {place}: expected an object with a key for each column.")
