@@ -54,7 +54,7 @@ def probe(workspace: Workspace, models: Mapping[str, Checkpoint]) -> tuple[dict[
 
 
 def _file(workspace: Workspace, *key: str | None) -> Path:
-    whole = [*key, evalcore.__version__, version("torch"), version("transformers")]
+    whole = [*key, evalcore.__version__, *ModelFacts.model_fields, version("torch"), version("transformers")]
     return workspace.cache / f"{hashlib.sha256(json.dumps(whole).encode()).hexdigest()[:20]}.json"
 
 

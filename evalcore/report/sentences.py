@@ -89,6 +89,7 @@ def comparison_sentence(table: Table, verdicts: list[Verdict]) -> str:
     ranked = (name for key in [AVERAGE, *(c.title for c in table.columns)] for name, _ in table.ranking(key))
     rival = next((name for name in ranked if name in judged), next(iter(judged)))
     sentence = verdict_sentence([verdict for verdict in verdicts if verdict.recipe == rival])
+    sentence += " Gaps are between means." * (table.protocol.centre == "median")
     return sentence if len(judged) == 1 else f"{leader_sentence(table)} {sentence}"
 
 
