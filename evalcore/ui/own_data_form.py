@@ -110,7 +110,8 @@ def _preview(loaded: Loaded) -> None:
     for warning in loaded.warnings:
         show.alert(warning, "warning")
     rows, counts = st.columns([5, 2])
-    rows.dataframe(readable(task, loaded.whole[:_PREVIEW_ROWS]), hide_index=True, height=230)
+    first = readable(task, loaded.whole[:_PREVIEW_ROWS])
+    rows.dataframe(first, hide_index=True, height=230, column_order=[first.columns[-1], *first.columns[:-1]])
     by_split = {
         split: own["label"].agg(["min", "mean", "max"]) if task.kind == "regression" else label_counts(task, own)
         for split, own in loaded.splits.items()

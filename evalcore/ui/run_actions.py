@@ -17,6 +17,7 @@ from evalcore.results import Reading
 from evalcore.spec.overrides import merge
 from evalcore.spec.protocol import PROTOCOLS
 from evalcore.spec.study import IMPORTED, Study
+from evalcore.spec.sweep import cells
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
 from evalcore.ui import show
@@ -88,9 +89,9 @@ def settle(reading: Reading, verdicts: list[Verdict]) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             show.alert(f"{verdict.recipe}: {open_sentence(verdict)}", "info")
             can_add = more and not pair["model"].str.startswith(IMPORTED).any()
-            clicked = can_add and st.button(
-                f"Queue {words.count(max(more.values()), 'more seed')}", key=f"settle.{index}"
-            )
+            new_runs = sum(count * _runs_per_seed(reading, name) for name, count in more.items())
+            label = f"Queue {words.count(max(more.values(), default=0), 'more seed')}: {words.count(new_runs, 'run')}"
+            clicked = can_add and st.button(label, key=f"settle.{index}")
         if clicked:
             with st.spinner("Checking …"):
                 for name, count in more.items():
@@ -103,3 +104,9 @@ def settle(reading: Reading, verdicts: list[Verdict]) -> None:
             + f" {len(still_open) - _OPEN_SHOWN:,} more comparisons are open."
             * (len(still_open) > _OPEN_SHOWN)
         )
+
+
+def _runs_per_seed(reading: Reading, name: str) -> int:
+    study = next(own for own in reading.results.studies if own.name == name)
+    every = cells(study, reading.results.pins[name].tasks)
+    return sum(cell.training.trains and not cell.model.startswith(IMPORTED) for cell in every)

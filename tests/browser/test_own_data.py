@@ -116,7 +116,7 @@ def test_one_button_queues_the_seeds_that_would_settle_a_comparison(browser, url
     page = d.open_page(browser, f"{url}/seeds")
     assert d.traces(page, "noise")[0]["x"] == pytest.approx([5 / 3**0.5] * 2)
     expect(page.locator(".ec-info")).to_contain_text("a gap of 6.0 would take about 7 seeds each")
-    d.press(page, "Queue 4 more seeds")
+    d.press(page, "Queue 4 more seeds: 8 runs")
     expect(page.locator("h1")).to_have_text("Runs")
     assert {run["seed"] for run in look(workspace, "s").runs} == set(range(1, 8))
 
