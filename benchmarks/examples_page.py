@@ -32,7 +32,7 @@ def fill(folder: Path) -> None:
     rows[:100].assign(text=rows["text"] + " more").to_parquet(folder / "train.parquet")
     for name in "AB":
         for seed in range(1, 6):
-            said = rows["label"] ^ (random.random(EXAMPLES) < 0.3)
+            said = rows["label"].where(random.random(EXAMPLES) < 0.7, 1 - rows["label"])
             said.to_frame("prediction").to_parquet(folder / f"{name}{seed}.parquet")
     data = {"large": {split: folder / f"{split}.parquet" for split in ("train", "validation")}}
     recipes = [{"name": name, "predictions": f"{folder}/{name}{{seed}}.parquet"} for name in "AB"]

@@ -2,7 +2,7 @@
 
     python benchmarks/geometry_cost.py --data-dir DIR [--device cuda]
 
-The run is 3 epochs on the whole of RTE, the smallest GLUE task, where the share is therefore largest. Its training
+The run is 3 epochs on the whole of RTE, the smallest GLUE task in the presets, where the share is largest. Its training
 time is that of `--steps` measured steps, scaled by tokens.
 """
 
