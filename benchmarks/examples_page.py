@@ -43,7 +43,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["EVALCORE_WORKSPACE"] = f"{folder}/workspace"
         fill(Path(folder))
-        for view in VIEWS:
+        for view in (own for own in VIEWS if own != "calibration"):  # imported runs have no probabilities
             page, seconds = AppTest.from_file(str(app_file()), default_timeout=60), []
             page.switch_page("pages/examples.py").query_params["examples"] = view
             for _ in range(2):
