@@ -59,7 +59,9 @@ class Sheet:
     @property
     def caption(self) -> str:
         table = self.table
-        counts = sorted({f.seeds for row in table.measured for key, f in row.figures.items() if key != AVERAGE})
+        cells = [figure for row in table.measured for key, figure in row.figures.items() if key != AVERAGE]
+        trained = [figure for figure in cells if all(mark.kind != "untrained" for mark in figure.marks)]
+        counts = sorted({figure.seeds for figure in trained or cells})
         seeds = words.count(counts[-1], "seed") if counts else "seeds"
         seeds = f"{counts[0]} to {seeds}" if len(counts) > 1 else seeds
         centre = "Median" if table.protocol.centre == "median" else "Mean ± sample standard deviation"
