@@ -44,7 +44,7 @@ def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -
     training = (clock() - start) / tokens * inputs.lengths.sum() * spec.training.epochs
 
     start = clock()
-    snapshots = Snapshots(network, spec)
+    snapshots = Snapshots(network, spec, compute)
     for moment, share in zip(("before", "during", "during", "after"), (0, *DURING), strict=True):
         snapshots.take(moment, share)
     snapshots.frame().to_parquet(folder / "geometry.parquet")

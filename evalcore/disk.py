@@ -1,8 +1,20 @@
 """Writing so that a crash leaves a file or folder whole, or absent."""
 
+import contextlib
 import os
+import re
+import shutil
+import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
+
+from evalcore.errors import causes
+
+NO_ROOM = "waiting for disk space"
+_FULL = re.compile("No space left|not enough space|quota exceeded|disk is full", re.IGNORECASE)
+_Value = TypeVar("_Value")
 
 
 def scratch_name(path: Path) -> Path:
@@ -32,6 +44,45 @@ def publish_folder(scratch: Path, final: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = scratch_name(path)
-    scratch.write_text(text, encoding="utf-8")
-    flush(scratch)
-    scratch.replace(path)
+    try:
+        scratch.write_text(text, encoding="utf-8")
+        flush(scratch)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def discard(folder: Path) -> None:
+    """Remove a folder so that it is never seen, or published, in part."""
+    with contextlib.suppress(OSError):
+        folder = folder.rename(scratch_name(folder))
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def size_of(path: Path) -> int:
+    """Bytes in a file or under a folder."""
+    total = 0
+    for file in [path, *(Path(folder, name) for folder, _, names in os.walk(path) for name in names)]:
+        with contextlib.suppress(OSError):
+            total += file.stat().st_size * file.is_file()
+    return total
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """By its words, because Arrow, safetensors, tokenizers and SQLite each have an error of their own."""
+    return any(_FULL.search(str(cause)) for cause in causes(error))
+
+
+def when_there_is_room(write: Callable[[], _Value], waiting: Callable[[], None]) -> _Value:
+    """Try again for as long as the disk is full, ever less often: what is in memory may have taken a night."""
+    pause = 1
+    while True:
+        try:
+            return write()
+        except Exception as error:
+            if not is_disk_full(error):
+                raise
+        for _ in range(pause):
+            waiting()
+            time.sleep(1)
+        pause = min(2 * pause, 30)

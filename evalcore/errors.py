@@ -1,7 +1,13 @@
 """The error that evalcore raises for anything a user can put right."""
 
+import os
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_TOKEN = re.compile(
+    r"\b(?:hf|api_org)_(?:oauth_|jwt_)?[A-Za-z0-9]{20}[\w.-]*|(?<=Bearer )[\w.~+/=-]+|(?<=://)[^/@\s]+(?=@)"
+)
 
 
 class EvalcoreError(Exception):
@@ -16,9 +22,26 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "There is none yet."
 
 
+def without_secrets(text: str) -> str:
+    """Hub tokens, and passwords in an address."""
+    for variable in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"):
+        if len(token := os.environ.get(variable, "").strip()) >= 8:
+            text = text.replace(token, "[hidden]")
+    return _TOKEN.sub("[hidden]", text)
+
+
+def causes(error: BaseException | None) -> list[BaseException]:
+    """An error and those that led to it."""
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return chain
+
+
 def one_line(error: BaseException) -> str:
     """An error's cause in a single line."""
-    text = " ".join(str(error).split())
+    text = without_secrets(" ".join(str(error).split()))
     if isinstance(error, EvalcoreError):
         return text
     return f"{type(error).__name__}: {text[:300]}".removesuffix(": ")

@@ -97,10 +97,10 @@ def _jobs(cell: Cell, pins: Pins, facts: ModelFacts, machine: Machine) -> dict[i
     except EvalcoreError as error:
         raise EvalcoreError(f"Cannot use the model '{cell.model}' in '{cell.recipe}': {error}") from error
     jobs, test_sets = {}, pins.test_sets[cell.task] if training.predict_test else None
+    model, data = pins.models[cell.model], pins.data[cell.task]
+    small = facts.is_small_run(data.task, training)
     for seed in cell.seeds:
-        spec = RunSpec(
-            model=pins.models[cell.model], data=pins.data[cell.task], training=training, seed=seed, test_sets=test_sets
-        )
+        spec = RunSpec(model=model, data=data, training=training, seed=seed, test_sets=test_sets, small=small)
         jobs[seed] = queue.Job(spec.id, "task", spec.model_dump(mode="json"), run_seconds(spec, facts, machine))
     return jobs
 

@@ -28,6 +28,8 @@ class Machine:
     """One per worker."""
     flops: dict[str, float]
     """One worker's matrix-multiply rate, by precision."""
+    lanes: int = 1
+    """How many small runs take the place of one worker's large run."""
 
     def __str__(self) -> str:
         kind = {"cpu": "the CPU", "mps": "the Apple GPU"}.get(self.devices[0])
@@ -54,7 +56,8 @@ def probe(workspace: Workspace, models: Mapping[str, Checkpoint]) -> tuple[dict[
 
 
 def _file(workspace: Workspace, *key: str | None) -> Path:
-    whole = [*key, evalcore.__version__, *ModelFacts.model_fields, version("torch"), version("transformers")]
+    whole = [*key, evalcore.__version__, *ModelFacts.model_fields, *Machine.__dataclass_fields__]
+    whole += [version("torch"), version("transformers")]
     return workspace.cache / f"{hashlib.sha256(json.dumps(whole).encode()).hexdigest()[:20]}.json"
 
 

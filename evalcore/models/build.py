@@ -24,8 +24,8 @@ def build_network(spec: RunSpec, device: torch.device | str = "cpu") -> Network:
     else:
         build = build_decoder if is_causal(load_config(spec.model)) else build_encoder
         network = build(spec.model, task, settings, spec.seed)
-    if network.to(device).device.type == "cpu":
-        key = (spec.model.revision, type(network), type(network.model), task.kind, settings.max_length)
+    if (kind := network.to(device).device.type) in ("cpu", "cuda"):
+        key = (spec.model.revision, type(network), type(network.model), task.kind, settings.max_length, kind)
         if key not in _proven:
             _proven[key] = quickest_proven_path(network, settings.max_length or 0)
         network.path = _proven[key]

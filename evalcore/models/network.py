@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from evalcore.models.attention import length_cuts
+from evalcore.models.attention import length_cuts, placed
 from evalcore.models.dropout import use_quick_dropout
 from evalcore.models.inputs import Inputs, Tokens
 from evalcore.models.packing import layer_stack, packed
@@ -78,9 +78,8 @@ class Network(nn.Module):
         """On every path, outputs and gradients are those of one padded batch."""
         lengths = np.array([len(sequence.ids) for sequence in sequences])
         order = np.argsort(-lengths, kind="stable")
-        # A GPU gains more from one large pass than from less padding.
-        on_cpu = self.device.type == "cpu"
-        packs = on_cpu and self.path != "padded"
+        device, packs = self.device, self.path != "padded"
+        on_cpu = device.type == "cpu"  # a GPU gains more from one large pass than from less padding
         cuts = length_cuts(lengths[order], self._pass_cost) if on_cpu and self.training and not packs else []
         read = self.pooled_position if self.path == "trimmed" and not with_states else None
         outputs, states = [], []
@@ -94,12 +93,12 @@ class Network(nn.Module):
                 output = nn.functional.pad(output, (0, 0, 0, lengths.max() - real.shape[1]), value=-torch.inf)
             outputs.append(output)
             if with_states:
-                rows = real.flatten().nonzero()[:, 0]
+                rows = placed(np.flatnonzero(np.arange(real.shape[1]) < lengths[group][:, None]), device)
                 flat = [layer.flatten(0, 1) for layer in hidden]
                 states.append([layer if len(layer) == len(rows) else layer.index_select(0, rows) for layer in flat])
         back = np.argsort(order)
         return Output(
-            logits=self.finish(torch.cat(outputs)[torch.from_numpy(back)]).float(),
+            logits=self.finish(torch.cat(outputs)[placed(back, device)]).float(),
             states=[torch.cat(layer) if cuts else layer[0] for layer in zip(*states, strict=True)],
             starts=(np.cumsum(lengths[order]) - lengths[order])[back],
         )
@@ -115,4 +114,4 @@ class Network(nn.Module):
         if any(sequence.scored is not None for sequence in sequences):
             unscored = lengths - [sequence.scored or 0 for sequence in sequences]
             arrays["scored"] = real & (np.arange(lengths.max()) >= unscored[:, None])
-        return {name: torch.from_numpy(array).long().to(self.device) for name, array in arrays.items()}
+        return {name: placed(array.astype(np.int64), self.device) for name, array in arrays.items()}

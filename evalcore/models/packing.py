@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from transformers import AttentionInterface
 from transformers.pytorch_utils import Conv1D
 
-from evalcore.models.attention import PackedAttention
+from evalcore.models.attention import PackedAttention, placed
 
 _NAME = "evalcore_packed"
 _current: ContextVar["_Pass"] = ContextVar("pass")
@@ -28,11 +28,11 @@ def layer_stack(model: nn.Module) -> nn.ModuleList:
 
 
 class _Pass:
-    def __init__(self, lengths: np.ndarray, layers: int, read: int | None, unread: float) -> None:
-        self.attention, self.layers_left = PackedAttention(lengths), layers
+    def __init__(self, lengths: np.ndarray, layers: int, read: int | None, unread: float, device: torch.device) -> None:
+        self.attention, self.layers_left = PackedAttention(lengths, device), layers
         self._shape = (len(lengths), int(lengths[0]))
-        self._real = torch.from_numpy(np.flatnonzero(np.arange(lengths[0]) < lengths[:, None]))
-        self._read = None if read is None else torch.from_numpy(lengths.cumsum() - lengths + read % lengths)
+        self._real = placed(np.flatnonzero(np.arange(lengths[0]) < lengths[:, None]), device)
+        self._read = None if read is None else placed(lengths.cumsum() - lengths + read % lengths, device)
         self._is_packed, self._unread = False, unread
 
     def _pack(self, padded: Tensor) -> Tensor:
@@ -89,7 +89,7 @@ def packed(model: Any, stack: nn.ModuleList, lengths: np.ndarray, read: int | No
 
     With `read`, the last layer is finished for that position alone, and the others get the value `unread`.
     """
-    current = _Pass(lengths, model.config.num_hidden_layers, read, unread)
+    current = _Pass(lengths, model.config.num_hidden_layers, read, unread, model.device)
     with ExitStack() as undo:
         for layer in stack:
             undo.enter_context(layer.register_forward_pre_hook(current.before_layer, with_kwargs=True))

@@ -74,6 +74,14 @@ class ModelFacts(Spec):
             head_order(task, self.head_labels, training.head_labels)
         return training
 
+    def is_small_run(self, task: Task, training: Training) -> bool:
+        """Whether its products are too small to fill a device, and it needs no more than about 1.5 GB."""
+        sequences = len(task.labels) if task.kind == "choice" else 1 + (self.causal and task.symmetric)
+        length = training.max_length or self.max_length
+        states = training.batch_size * sequences * length * self.layers * self.width
+        memory = 16 * self.parameters + states * (80 + length / 4)
+        return self.parameters_per_token <= 12e6 and memory <= 1.5e9
+
 
 def folder_revision(folder: Path) -> str:
     files = sorted({path for pattern in _MODEL_PATTERNS for path in folder.glob(pattern) if path.is_file()})

@@ -26,6 +26,8 @@ class RunSpec(Spec):
     seed: int
     test_sets: Dataset | None = None
     """With `predict_test`."""
+    small: bool = False
+    """It takes one thread, and shares its device with other small runs."""
 
     @property
     def id(self) -> str:
@@ -70,6 +72,8 @@ class RunResult(BaseModel):
     objectives: dict[str, float] = {}
     """The weight of each regulariser."""
     has_weights: bool = False
+    micro_batch: int | None = None
+    """If it ran out of memory: how many of a batch's examples then went through the model at once."""
     seconds: float
     provenance: dict[str, Any]
 

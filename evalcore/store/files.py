@@ -24,7 +24,7 @@ def read_table(run_folder: Path, name: str, columns: list[str] | None = None) ->
     """`name` is `predictions`, `geometry` or `curve`."""
     path = run_folder / f"{name}.parquet"
     try:
-        with parquet.ParquetFile(path) as file:
+        with parquet.ParquetFile(path, page_checksum_verification=True) as file:
             return file.read(columns, use_threads=False).to_pandas(use_threads=False)
     except (OSError, pa.ArrowException) as error:
         raise DamagedRunError(f"Cannot read {path}: {one_line(error)}") from error

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from evalcore.models.inputs import Inputs
+from evalcore.training.devices import Compute
 
 
 def epoch_steps(count: int, step_size: int, seed: int, epoch: int) -> list[np.ndarray]:
@@ -16,9 +17,9 @@ def epoch_steps(count: int, step_size: int, seed: int, epoch: int) -> list[np.nd
     return np.split(order, range(step_size, count, step_size))
 
 
-def by_length(inputs: Inputs, device: torch.device) -> Iterator[np.ndarray]:
+def by_length(inputs: Inputs, compute: Compute) -> Iterator[np.ndarray]:
     """Evaluation batches: longest first, each with about the same number of tokens."""
-    tokens = 2048 if device.type == "cpu" else 16_384
+    tokens = compute.fitting(2048 if compute.device.type == "cpu" else 16_384)
     order = np.argsort(-inputs.lengths, kind="stable")
     while len(order):
         size = max(tokens // inputs.lengths[order[0]], 1)

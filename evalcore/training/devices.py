@@ -1,5 +1,8 @@
 """Choosing devices and precision, and making a process's arithmetic repeatable."""
 
+import contextlib
+import ctypes
+import math
 import os
 import platform
 from dataclasses import dataclass
@@ -14,6 +17,9 @@ import evalcore
 from evalcore.errors import EvalcoreError
 
 MEMORY_PER_CPU_WORKER = 6 * 2**30
+MEMORY_PER_SMALL_RUN = 5 * 2**29
+"""With its process, and on a GPU with its CUDA context."""
+_SMALL_RUNS_ON_A_GPU = 4
 
 
 def _count_from(variable: str, default: int) -> int:
@@ -45,10 +51,27 @@ def worker_devices() -> list[str]:
     return [devices[index % len(devices)] for index in range(_count_from("EVALCORE_WORKERS", len(devices)))]
 
 
+def small_runs_per_worker(devices: list[str]) -> int:
+    """How many small runs, each with one thread, take the place of one large run."""
+    if os.environ.get("EVALCORE_WORKERS") or devices[0] == "mps":
+        return 1
+    limits = [_cores() // len(devices), psutil.virtual_memory().total // len(devices) // MEMORY_PER_SMALL_RUN]
+    if devices[0] != "cpu":
+        least = min(torch.cuda.get_device_properties(device).total_memory for device in devices)
+        limits += [_SMALL_RUNS_ON_A_GPU, least // MEMORY_PER_SMALL_RUN]
+    return max(min(limits), 1)
+
+
 @dataclass(frozen=True)
 class Compute:
     device: torch.device
     precision: str
+    halvings: int = 0
+    """How often the job has run out of memory."""
+
+    def fitting(self, size: int) -> int:
+        """How much of a batch of this size goes through the model at once."""
+        return math.ceil(size / 2**self.halvings)
 
     def autocast(self) -> torch.autocast:
         dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16
@@ -70,10 +93,11 @@ class Compute:
         }
 
 
-def prepare(device: str, precision: str = "auto") -> Compute:
+def prepare(device: str, precision: str = "auto", small: bool = False, halvings: int = 0) -> Compute:
     """Set this process up to give the same numbers every time on `device`."""
     chosen = torch.device(device)
-    torch.set_num_threads(threads_per_worker())
+    torch.set_num_threads(1 if small else threads_per_worker())
+    _keep_freed_memory()
     if chosen.type == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.cuda.set_device(chosen.index or 0)
@@ -82,4 +106,19 @@ def prepare(device: str, precision: str = "auto") -> Compute:
     # MPS has no repeatable version of some kernels, and would refuse to run.
     torch.use_deterministic_algorithms(chosen.type != "mps")
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-    return Compute(chosen, "fp32" if precision == "auto" else precision)
+    return Compute(chosen, "fp32" if precision == "auto" else precision, halvings)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, which then has to clear their pages again at every step."""
+    with contextlib.suppress(OSError, AttributeError):
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL("libc.so.6").mallopt, -1, -3
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_threshold, 2**28)
+
+
+def release_memory() -> None:
+    """Between jobs, for the workers beside this one."""
+    torch.cuda.empty_cache()
+    with contextlib.suppress(OSError, AttributeError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)

@@ -43,7 +43,7 @@ def predict(
 def _logits(
     network: Network, inputs: Inputs, compute: Compute, advance: Callable[[int], None]
 ) -> Iterator[tuple[int, np.ndarray]]:
-    for batch in by_length(inputs, compute.device):
+    for batch in by_length(inputs, compute):
         with evaluating(network), compute.autocast():
             logits = network(inputs.batch(batch)).logits.cpu().numpy()
         if not np.isfinite(logits[:, 0]).all() or np.isnan(logits).any():

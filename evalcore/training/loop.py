@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,11 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from evalcore.models.attention import placed
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
 from evalcore.spec.training import Training
 from evalcore.training.batches import epoch_steps
 from evalcore.training.devices import Compute
+from evalcore.training.embedding_rows import EmbeddingRows
 from evalcore.training.objectives import Objective
 from evalcore.training.optimizer import build_optimizer, rate_factor
 from evalcore.training.saving import restore, states_of
@@ -78,11 +81,15 @@ def train(
     step_size = settings.batch_size * settings.gradient_accumulation
     per_epoch = math.ceil(len(inputs) / step_size)
     total = per_epoch * settings.epochs
-    optimizer, scaler = build_optimizer(network, settings), compute.scaler()
+    restore({"network": network}, state or {})
+    # The language-model loss gives every token a gradient, through the output layer.
+    embeddings = None if settings.aux_lm else EmbeddingRows.of(network, inputs)
+    optimizer = build_optimizer(network, settings, embeddings and {embeddings.whole: embeddings.rows})
+    scaler, trained = compute.scaler(), [own for group in optimizer.param_groups for own in group["params"]]
     peak_rates = [group["lr"] for group in optimizer.param_groups]
     torch.manual_seed(seed)
     network.train()
-    parts = {"network": network, "optimizer": optimizer, "scaler": scaler, "chance": _Chance(compute.device)}
+    parts = {"optimizer": optimizer, "scaler": scaler, "chance": _Chance(compute.device)}
     terms = {objective.name: objective for objective in objectives}
     done = state["step"] if state else 0
     restore(parts, state or {})
@@ -91,7 +98,7 @@ def train(
         state.clear()  # it holds a second copy of every weight
 
     def state_after(step: int) -> dict[str, Any]:
-        return states_of(parts | terms) | {"step": step}
+        return states_of(parts | terms | {"network": network}) | {"step": step}
 
     for epoch in range(done // per_epoch, settings.epochs):
         for objective in objectives:
@@ -100,17 +107,21 @@ def train(
         for step, items in enumerate(epoch_steps(len(inputs), step_size, seed, epoch), start=epoch * per_epoch):
             if step < done:
                 continue
-            losses = accumulate(network, inputs, items, settings.batch_size, objectives, compute, scaler)
+            with embeddings.in_use() if embeddings else nullcontext():
+                losses = accumulate(
+                    network, inputs, items, compute.fitting(settings.batch_size), objectives, compute, scaler
+                )
             if settings.clip:
                 scaler.unscale_(optimizer)
-                torch.nn.utils.clip_grad_norm_(
-                    network.parameters(), settings.clip, foreach=compute.device.type != "mps"
-                )
+                torch.nn.utils.clip_grad_norm_(trained, settings.clip, foreach=compute.device.type != "mps")
             for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
                 group["lr"] = peak * rate_factor(step, total, settings)
             scaler.step(optimizer)
             scaler.update()
             optimizer.zero_grad()
+            if embeddings:
+                (group,) = (own for own in optimizer.param_groups if any(p is embeddings.rows for p in own["params"]))
+                embeddings.write_back(group["lr"] * group["weight_decay"])
             yield Step(step + 1, per_epoch, total, losses, partial(state_after, step + 1))
 
 
@@ -130,7 +141,7 @@ def accumulate(
         with compute.autocast():
             output = network(sequences, with_states=bool(objectives))
             terms = {objective.name: objective.term(output, sequences) for objective in objectives}
-        loss = task_loss(network.task.kind, output.logits, torch.from_numpy(inputs.targets[batch]).to(compute.device))
+        loss = task_loss(network.task.kind, output.logits, placed(inputs.targets[batch], compute.device))
         whole = loss + sum(objective.weight * terms[objective.name] for objective in objectives)
         # Weighted by its examples, so that a short last batch counts as it would inside one large batch.
         share = len(batch) / len(items)

@@ -2,21 +2,26 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from evalcore.models.packing import layer_stack
 from evalcore.spec.training import Training
 
 
-def build_optimizer(model: nn.Module, settings: Training) -> torch.optim.AdamW:
+def build_optimizer(
+    model: nn.Module, settings: Training, stand_ins: Mapping[Tensor, nn.Parameter] | None = None
+) -> torch.optim.AdamW:
+    """A stand-in is trained in its parameter's place, with that one's rate and decay."""
     depths = _depths_below_head(model) if settings.layer_decay < 1 else {}
     groups = defaultdict(list)
     for parameter in model.parameters():
         if parameter.requires_grad:
             rate = settings.learning_rate * settings.layer_decay ** depths.get(parameter, 0)
-            groups[rate, settings.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
+            trained = (stand_ins or {}).get(parameter, parameter)
+            groups[rate, settings.weight_decay if parameter.ndim > 1 else 0.0].append(trained)
     return torch.optim.AdamW(
         [{"params": parameters, "lr": rate, "weight_decay": decay} for (rate, decay), parameters in groups.items()],
         fused=True,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalcore.disk import NO_ROOM, when_there_is_room
 from evalcore.models.build import build_network
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
@@ -42,12 +43,15 @@ def run(
     report: Report = lambda progress: None,
     device: str = "cpu",
     state_file: Path | None = None,
+    halvings: int = 0,
 ) -> RunResult:
-    """With `state_file`, a long run saves its state there now and then, and goes on from what it finds there."""
+    """With `state_file`, a long run saves its state there now and then, and goes on from what it finds there.
+
+    Each of the `halvings` halves what goes through the model at once. The examples of each step stay the same.
+    """
     started = time.perf_counter()
     settings, task = spec.training, spec.data.task
-    folder.mkdir(parents=True, exist_ok=True)
-    compute = prepare(device, settings.precision)
+    compute = prepare(device, settings.precision, spec.small, halvings)
     log.info("%s on %s, seed %d, %s in %s", spec.model.source, task.title, spec.seed, device, compute.precision)
     log.info("Settings: %s", settings.identity())
 
@@ -60,7 +64,8 @@ def run(
     log.info("Rows: %s", {split: len(frame) for split, frame in rows.items()})
 
     tracker = _Tracker(report, inputs, settings.epochs)
-    snapshots = Snapshots(network, spec)
+    network.register_forward_hook(lambda *_: tracker.goes_on())
+    snapshots = Snapshots(network, spec, compute)
     objectives, best = build_objectives(settings), BestEpoch(settings.epochs)
     saved, parts = SavedState(state_file), {"curve": tracker.curve, "snapshots": snapshots, "best": best}
     # Another device, precision or library would not go on to the same result.
@@ -107,15 +112,12 @@ def run(
         splits |= split_results(task, split, predictions, fingerprints[split], subset)
         log.info("%s: %s", split, splits[split].metrics)
 
+    tables = {"geometry": snapshots.frame(), "curve": pd.DataFrame(tracker.curve.points)}
     if frames:
-        pd.concat(frames, ignore_index=True).to_parquet(folder / "predictions.parquet", index=False)
+        tables["predictions"] = pd.concat(frames, ignore_index=True)
     if spec.test_sets:
-        report(Progress("predicting the test sets", 1, tracker.curve.points))
-        _predict_test_sets(network, spec.test_sets, settings, compute).to_parquet(folder / "submission.parquet")
-    snapshots.frame().to_parquet(folder / "geometry.parquet", index=False)
-    pd.DataFrame(tracker.curve.points).to_parquet(folder / "curve.parquet", index=False)
-    if settings.keep_weights:
-        network.save(folder / WEIGHTS_FOLDER)
+        tracker.goes_on("predicting the test sets")
+        tables["submission"] = _predict_test_sets(network, spec.test_sets, settings, compute)
     result = RunResult(
         splits=splits,
         trained=settings.trains,
@@ -126,12 +128,22 @@ def run(
         geometry=snapshots.summary(),
         objectives={objective.name: objective.weight for objective in objectives},
         has_weights=settings.keep_weights,
+        micro_batch=compute.fitting(settings.batch_size) if halvings and settings.trains else None,
         seconds=time.perf_counter() - started,
         provenance=_provenance(spec, compute, rows, inputs) | {"path": network.path},
     )
+    when_there_is_room(lambda: _write(folder, spec, result, tables, network), lambda: tracker.goes_on(NO_ROOM))
+    return result
+
+
+def _write(folder: Path, spec: RunSpec, result: RunResult, tables: dict[str, pd.DataFrame], network: Network) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, table in tables.items():
+        table.to_parquet(folder / f"{name}.parquet", index=False, write_page_checksum=True)
+    if result.has_weights:
+        network.save(folder / WEIGHTS_FOLDER)
     (folder / SPEC_FILE).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
     (folder / RESULT_FILE).write_text(result.model_dump_json(indent=1), encoding="utf-8")
-    return result
 
 
 def _predict_test_sets(network: Network, test_sets: Dataset, settings: Training, compute: Compute) -> pd.DataFrame:
@@ -162,13 +174,21 @@ class _Tracker:
         self._training = tokens.pop("train", 0) * epochs * _TRAINING_COST
         self._total = self._training + sum(tokens.values())
         self._evaluated = 0
+        self._phase, self._fraction = "measuring", 0.0
+
+    def goes_on(self, phase: str = "") -> None:
+        """A sign of life. A run that gives none for long is taken to hang."""
+        self._phase = phase or self._phase
+        self._report(Progress(self._phase, self._fraction, self.curve.points))
 
     def trained(self, share: float) -> None:
-        self._report(Progress("training", share * self._training / self._total, self.curve.points))
+        self._fraction = share * self._training / self._total
+        self.goes_on("training")
 
     def evaluated(self, tokens: int) -> None:
         self._evaluated += tokens
-        self._report(Progress("scoring", (self._training + self._evaluated) / self._total, self.curve.points))
+        self._fraction = (self._training + self._evaluated) / self._total
+        self.goes_on("scoring")
 
 
 def _provenance(

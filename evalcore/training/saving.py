@@ -1,6 +1,8 @@
 """The state from which a job goes on after it was stopped."""
 
+import contextlib
 import logging
+import os
 import pickle
 import time
 from pathlib import Path
@@ -10,7 +12,7 @@ import torch
 
 from evalcore.disk import flush
 
-SAVE_SECONDS = 180
+SAVE_SECONDS = float(os.environ.get("EVALCORE_SAVE_SECONDS") or 180)
 log = logging.getLogger(__name__)
 
 
@@ -25,12 +27,18 @@ class SavedState:
         return self._path is not None and time.perf_counter() - self._last_saved > SAVE_SECONDS
 
     def save(self, state: dict[str, Any]) -> None:
-        """A stop in the middle of this leaves the state before it."""
+        """A stop or a full disk in the middle of this leaves the state before it."""
         assert self._path is not None
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        torch.save(state, new := self._path.with_suffix(".new"))
-        flush(new)
-        new.replace(self._path)
+        new = self._path.with_suffix(".new")
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            torch.save(state, new)
+            flush(new)
+            new.replace(self._path)
+        except (OSError, RuntimeError) as error:
+            log.warning("The state could not be saved, and training goes on: %s", error)
+            with contextlib.suppress(OSError):
+                new.unlink()
         self._last_saved = time.perf_counter()
 
     def load(self) -> dict[str, Any]:

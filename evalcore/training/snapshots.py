@@ -14,6 +14,7 @@ from evalcore.models.network import Network
 from evalcore.models.windows import Windows
 from evalcore.spec.run import RunSpec
 from evalcore.training.batches import by_length, evaluating
+from evalcore.training.devices import Compute
 from evalcore.training.rows import sample, shuffled
 
 ROWS = 200
@@ -25,8 +26,8 @@ DURING = (1 / 3, 2 / 3, 1.0)
 class Snapshots:
     """The points are tokens of a fixed sample of the whole validation split, whatever the seed and row limits."""
 
-    def __init__(self, network: Network, spec: RunSpec) -> None:
-        self._network, task = network, spec.data.task
+    def __init__(self, network: Network, spec: RunSpec, compute: Compute) -> None:
+        self._network, self._compute, task = network, compute, spec.data.task
         rows = sample(spec.data.read(task.main_split), ROWS // (len(task.labels) if task.kind == "choice" else 1))
         self._inputs = inputs = network.encode(rows, spec.training)
         row_of_item = [window.row for window in inputs.windows] if isinstance(inputs, Windows) else range(len(rows))
@@ -74,7 +75,7 @@ class Snapshots:
         network, inputs = self._network, self._inputs
         parts: dict[str, list[Tensor]] = {"all": [], "pooled": []}
         order: dict[str, list[np.ndarray]] = {"all": [], "pooled": []}
-        for batch in by_length(inputs, network.device):
+        for batch in by_length(inputs, self._compute):
             items = [inputs.item(index) for index in batch]
             sequences = [sequence for item in items for sequence in item]
             with evaluating(network):  # in fp32: half precision would blur near neighbours

@@ -26,11 +26,11 @@ class IStarObjective(Objective):
         if not self.settings.shrinkage:
             return
         order = np.random.RandomState([*seed, 1]).permutation(len(inputs))
-        running = RunningCovariance()
+        running, size = RunningCovariance(), compute.fitting(_REFERENCE_BATCH)
         with evaluating(network), compute.autocast():
-            for start in range(0, len(order), _REFERENCE_BATCH):
-                output = network(inputs.batch(order[start : start + _REFERENCE_BATCH]), with_states=True)
-                running.add(self._points(output))
+            for batch in np.split(order, range(_REFERENCE_BATCH, len(order), _REFERENCE_BATCH)):
+                for piece in np.split(batch, range(size, len(batch), size)):
+                    running.add(self._points(network(inputs.batch(piece), with_states=True)))
                 if running.count >= self.settings.reference_points:
                     break
         self.reference = running.value().to(compute.device)

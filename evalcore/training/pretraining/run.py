@@ -14,7 +14,7 @@ import torch
 import transformers
 from torch import Tensor
 
-from evalcore.disk import flush, publish_folder, write_text
+from evalcore.disk import NO_ROOM, flush, publish_folder, when_there_is_room, write_text
 from evalcore.errors import EvalcoreError
 from evalcore.models.dropout import use_quick_dropout
 from evalcore.models.vocabulary import Vocabulary
@@ -46,11 +46,11 @@ class _Record:
 
 
 def pretrain(
-    spec: PretrainSpec, folder: Path, report: Report = lambda progress: None, device: str = "cpu"
+    spec: PretrainSpec, folder: Path, report: Report = lambda progress: None, device: str = "cpu", halvings: int = 0
 ) -> PretrainResult:
     working = folder / "working"
     if not (folder / RESULT_FILE).exists():
-        result = _train(spec, folder, working, report, prepare(device, spec.settings.precision))
+        result = _train(spec, folder, working, report, prepare(device, spec.settings.precision, halvings=halvings))
         write_text(folder / SPEC_FILE, spec.model_dump_json(indent=1))
         write_text(folder / RESULT_FILE, result.model_dump_json(indent=1))
     shutil.rmtree(working, ignore_errors=True)
@@ -88,7 +88,10 @@ def _train(spec: PretrainSpec, folder: Path, working: Path, report: Report, comp
         record.curve[-1]["perplexity"] = perplexity(model, vocabulary, heldout, compute)
         log.info("%s", record.curve[-1])
         if record.step in kept_steps:
-            _keep(model, tokenizer, folder / checkpoint_folder(record.step), working)
+            when_there_is_room(
+                lambda: _keep(model, tokenizer, folder / checkpoint_folder(record.step), working),
+                lambda: report(Progress(NO_ROOM, record.step / steps, record.curve)),
+            )
 
     kept_steps = set(settings.checkpoint_steps)
     measured_steps = kept_steps | {steps * index // _MEASUREMENTS for index in range(_MEASUREMENTS)}
@@ -103,13 +106,14 @@ def _train(spec: PretrainSpec, folder: Path, working: Path, report: Report, comp
         count = batch_size * settings.gradient_accumulation
         windows = torch.from_numpy(train.in_random_order(record.step * count, count, settings.seed)).to(compute.device)
         loss = 0.0
-        for batch in windows.split(batch_size):
+        for batch in windows.split(compute.fitting(batch_size)):
             with compute.autocast():
                 states, targets = _states_and_targets(model, batch)
-                share = 1 / (len(targets) * settings.gradient_accumulation)
+                share = 1 / windows[:, 1:].numel()
                 part = vocabulary.loss(states, targets, torch.full(targets.shape, share, device=compute.device))
             scaler.scale(part).backward()
             loss += part.item()
+            report(Progress("training", record.step / steps, record.curve))
         if not math.isfinite(loss):
             raise EvalcoreError(f"The loss is not finite at step {record.step + 1}. Try a lower learning rate.")
         scaler.unscale_(optimizer)
@@ -148,7 +152,7 @@ def _train(spec: PretrainSpec, folder: Path, working: Path, report: Report, comp
         tokens={"train": train.tokens, "heldout": heldout.tokens},
         parameters=model.num_parameters(),
         seconds=time.perf_counter() - started,
-        provenance=compute.provenance(),
+        provenance=compute.provenance() | {"micro_batch": compute.fitting(batch_size)},
     )
 
 
@@ -163,7 +167,7 @@ def perplexity(model: Any, vocabulary: Vocabulary, text: TokenFile, compute: Com
     count = min(text.windows, max(HELDOUT_TOKENS // context, 1))
     windows, logs = torch.from_numpy(text.read(np.arange(count) * text.windows // count)), []
     with evaluating(model):  # in fp32, so that it is the checkpoint's own figure
-        for batch in windows.split(max(2048 // context, 1)):
+        for batch in windows.split(compute.fitting(max(2048 // context, 1))):
             logs.append(vocabulary.log_probabilities(*_states_and_targets(model, batch.to(compute.device))).cpu())
     return float(torch.cat(logs).double().mean().neg().exp().clamp(max=1e30))
 

@@ -1,0 +1,59 @@
+"""Training only the embeddings of tokens that the training rows have.
+
+Any other token's gradient is always 0, so AdamW does nothing to it but decay. Leaving those rows out of the gradient,
+the clipping and the optimizer gives the same weights, and on a CPU saves up to half of a small model's step.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from evalcore.models.inputs import Inputs
+from evalcore.models.network import Network
+
+
+class EmbeddingRows:
+    def __init__(self, embedding: nn.Embedding, inputs: Inputs, padding: int) -> None:
+        self._embedding = embedding
+        occurs = np.zeros(embedding.num_embeddings, bool)
+        occurs[[padding, embedding.padding_idx or 0]] = True
+        for index in range(len(inputs)):
+            for sequence in inputs.item(index):
+                occurs[sequence.ids] = True
+        self._tokens = torch.from_numpy(np.flatnonzero(occurs))
+        self._places = torch.from_numpy(np.where(occurs, occurs.cumsum() - 1, -1))
+        self._padding = None if embedding.padding_idx is None else int(self._places[embedding.padding_idx])
+        self.whole = embedding.weight
+        self.rows = nn.Parameter(embedding.weight.detach()[self._tokens])
+
+    @classmethod
+    def of(cls, network: Network, inputs: Inputs) -> "EmbeddingRows | None":
+        """None where the matrix is anything but a plain look-up table that is trained on a CPU."""
+        embedding = network.model.get_input_embeddings()
+        is_plain = type(embedding) is nn.Embedding and embedding.max_norm is None and not embedding.scale_grad_by_freq
+        if not (is_plain and embedding.weight.requires_grad and network.device.type == "cpu"):
+            return None
+        return cls(embedding, inputs, network.tokenizer.pad_token_id or 0)
+
+    def _look_up(self, ids: Tensor) -> Tensor:
+        return functional.embedding(self._places[ids], self.rows, self._padding)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._embedding.forward = self._look_up  # type: ignore[method-assign, assignment]
+        try:
+            yield
+        finally:
+            del self._embedding.forward
+        assert self.whole.grad is None, "The model uses its embeddings as more than a look-up table."
+
+    @torch.no_grad()
+    def write_back(self, decay: float) -> None:
+        """After a step in which AdamW shrank every matrix by the share `decay`."""
+        if decay:
+            self.whole.mul_(1 - decay)
+        self.whole.index_copy_(0, self._tokens, self.rows)
