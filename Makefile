@@ -3,7 +3,7 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; d
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint bench
 
 run: .venv/.installed
 	$(BIN)/evalcore ui $(ARGS)
@@ -11,6 +11,9 @@ run: .venv/.installed
 test: .venv/.installed-dev
 	@command -v "$${EVALCORE_CHROMIUM:-chromium}" >/dev/null || $(BIN)/playwright install --with-deps chromium
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -14,5 +14,6 @@ shell.run(
         st.Page("pages/examples.py", title="Examples", icon=":material/manage_search:"),
         st.Page("pages/pretrain.py", title="Pre-train", icon=":material/menu_book:"),
         st.Page("pages/export.py", title="Export", icon=":material/download:"),
+        st.Page("pages/workspace.py", title="Workspace", icon=":material/folder_managed:"),
     ]
 )

@@ -24,17 +24,21 @@ Where = str | os.PathLike[str] | None
 Studies = Study | str | Sequence[Study | str]
 
 
-def launch(study: Study | str | os.PathLike[str], *, workspace: Where = None, data_dir: Where = None) -> Study:
-    """Check a study or study file, queue the runs that it lacks, and return at once."""
+def launch(
+    study: Study | str | os.PathLike[str], *, workspace: Where = None, data_dir: Where = None, ray: str = ""
+) -> Study:
+    """Check a study or study file, queue the runs that it lacks, and return at once. `ray` is a cluster's address."""
     checked = study if isinstance(study, Study) else load_study(os.fspath(study))
     place = Workspace.at(workspace)
-    plan.launch(place, plan.make_plan(place, checked, Pins(data_dir=plan.data_folder(data_dir))))
+    plan.launch(place, plan.make_plan(place, checked, Pins(data_dir=plan.data_folder(data_dir), ray=ray)))
     return checked
 
 
-def run(study: Study | str | os.PathLike[str], *, workspace: Where = None, data_dir: Where = None) -> pd.DataFrame:
+def run(
+    study: Study | str | os.PathLike[str], *, workspace: Where = None, data_dir: Where = None, ray: str = ""
+) -> pd.DataFrame:
     """Launch a study, wait for it and return its `scores`. Raises EvalcoreError if a run failed or was cancelled."""
-    name = launch(study, workspace=workspace, data_dir=data_dir).name
+    name = launch(study, workspace=workspace, data_dir=data_dir, ray=ray).name
     for state in watch.follow(Workspace.at(workspace), name):
         if not state.active and (unfinished := state.having("failed", "cancelled")):
             first = unfinished[0]

@@ -1,26 +1,31 @@
 """The `evalcore` command. Each command imports what it needs, so that the light ones start quickly."""
 
+import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import evalcore
 from evalcore import terminal
-from evalcore.commands import data, pretraining, tables
+from evalcore.commands import data, housekeeping, pretraining, tables
 from evalcore.commands.common import (
     DataDir,
     Detach,
+    Ray,
     StudyFile,
+    Unsafe,
     Where,
     checked_plan,
     open_workspace,
     read_study,
     stored_name,
     train_and_print,
+    trust_models,
     wait_for,
 )
-from evalcore.errors import EvalcoreError
+from evalcore.errors import EvalcoreError, without_secrets
 from evalcore.jobs.watch import look
 from evalcore.report import words
 from evalcore.store import pretrainings, queue, studies
@@ -49,11 +54,14 @@ def run(
     context: typer.Context,
     study_file: StudyFile,
     detach: Detach = False,
+    ray: Ray = None,
+    allow_unsafe_models: Unsafe = False,
     data_dir: DataDir = None,
     workspace: Where = None,
 ) -> None:
     """Train what a study lacks, wait, and print its table. Exits with 1 if a run failed."""
-    train_and_print(open_workspace(context, workspace), read_study(study_file), data_dir, detach)
+    trust_models(allow_unsafe_models)
+    train_and_print(open_workspace(context, workspace), read_study(study_file), data_dir, detach, ray)
 
 
 @app.command()
@@ -146,26 +154,43 @@ def geometry(
 app.add_typer(data.app, name="data")
 app.command()(pretraining.pretrain)
 app.command()(pretraining.series)
+app.command()(housekeeping.rename)
+app.command()(housekeeping.delete)
+app.command()(housekeeping.archive)
+app.command("import")(housekeeping.import_archive)
+app.command()(housekeeping.disk)
+app.command()(housekeeping.clean)
+app.command()(housekeeping.doctor)
 
 
 @app.command()
 def ui(
     context: typer.Context,
-    host: Annotated[str, typer.Option(help="Whoever reaches this address can run jobs as you.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Off loopback it asks for EVALCORE_PASSWORD, or prints one.")] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(help="Default: 8501, or the next free one.")] = None,
     browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
+    allow: Annotated[
+        list[Path] | None, typer.Option(help="With a password: a folder that typed paths may be in.")
+    ] = None,
+    allow_unsafe_models: Unsafe = False,
+    ray: Ray = None,
     data_dir: DataDir = None,
     workspace: Where = None,
 ) -> None:
     """Serve the dashboard."""
-    from evalcore.ui.server import serve
+    from evalcore.ui.server import ALLOWED_VARIABLE, RAY_VARIABLE, serve
 
-    serve(open_workspace(context, workspace), data_dir, host, port, browser)
+    trust_models(allow_unsafe_models)
+    more = {
+        ALLOWED_VARIABLE: os.pathsep.join(str(own.expanduser().absolute()) for own in allow or ()),
+        RAY_VARIABLE: ray,
+    }
+    serve(open_workspace(context, workspace), data_dir, host, port, browser, {k: v for k, v in more.items() if v})
 
 
 def main() -> None:
     try:
         app()
-    except EvalcoreError as error:
-        terminal.say(str(error), "red")
+    except (EvalcoreError, OSError) as error:
+        terminal.say(without_secrets(str(error)), "red")
         sys.exit(2)

@@ -7,13 +7,17 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
+
+import psutil
 
 from evalcore.errors import causes
 
 NO_ROOM = "waiting for disk space"
 _FULL = re.compile("No space left|not enough space|quota exceeded|disk is full", re.IGNORECASE)
+_NETWORK = re.compile("nfs|smb|cifs|afp|afs|lustre|gpfs|beegfs|ceph|gluster|weka|sshfs|gcsfuse|s3fs|dav|9p|virtiofs")
 _Value = TypeVar("_Value")
 
 
@@ -34,10 +38,18 @@ def flush(path: Path) -> None:
 
 
 def publish_folder(scratch: Path, final: Path) -> None:
-    """Give a finished folder its final name, once everything in it is on the disk."""
+    """Give a finished folder its final name, once everything in it is on the disk.
+
+    A name stands for its content, so if another process has got there first, that folder stays.
+    """
     for path in [*scratch.rglob("*"), scratch]:
         flush(path)
-    scratch.rename(final)
+    try:
+        scratch.rename(final)
+    except OSError:
+        if not final.is_dir():
+            raise
+        discard(scratch)
     flush(final.parent)
 
 
@@ -66,6 +78,23 @@ def size_of(path: Path) -> int:
         with contextlib.suppress(OSError):
             total += file.stat().st_size * file.is_file()
     return total
+
+
+@cache
+def network_file_system(path: Path) -> str:
+    """The kind of network file system that holds this resolved path, or ''."""
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    if not mounts:
+        return "smb" * path.drive.startswith("\\\\")
+    mount = max(reversed(mounts), key=lambda own: len(own.mountpoint))
+    return mount.fstype * bool(_NETWORK.search(mount.fstype) or "remote" in mount.opts.split(","))
+
+
+def is_full(path: Path) -> bool:
+    try:
+        return shutil.disk_usage(path).free < 2**20
+    except OSError:
+        return False
 
 
 def is_disk_full(error: BaseException) -> bool:

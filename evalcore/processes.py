@@ -1,7 +1,9 @@
 """Starting evalcore's own modules in another process."""
 
+import ctypes
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -9,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from evalcore.errors import EvalcoreError, one_line
+from evalcore.errors import EvalcoreError, one_line, without_secrets
 
 
 def module_command(module: str, *arguments: str) -> list[str]:
@@ -24,19 +26,29 @@ def child_environment() -> dict[str, str]:
     return {"OMP_WAIT_POLICY": "PASSIVE", **os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
 
-def ask(module: str, question: Any) -> Any:
+def die_with_parent() -> None:
+    """On Linux, by PR_SET_PDEATHSIG. The parent is the thread that started this process."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(1, signal.SIGKILL)
+
+
+def ask(module: str, question: Any, timeout: float | None = None) -> Any:
     """Put a JSON question to a module that calls `answer`. This keeps torch out of the calling process."""
     with tempfile.TemporaryDirectory() as folder:
         reply = Path(folder) / "reply.json"
-        child = subprocess.run(
-            module_command(module, str(reply)),
-            input=json.dumps(question).encode(),
-            capture_output=True,
-            env=child_environment(),
-            check=False,
-        )
+        try:
+            child = subprocess.run(
+                module_command(module, str(reply)),
+                input=json.dumps(question).encode(),
+                capture_output=True,
+                env=child_environment(),
+                timeout=timeout,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise EvalcoreError(f"{module} gave no answer within {timeout:.0f} seconds.") from None
         if not reply.exists():
-            last_line = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            last_line = without_secrets(child.stderr.decode(errors="replace").strip().rpartition("\n")[2])
             raise EvalcoreError(f"{module} stopped with exit code {child.returncode}: {last_line}")
         message = json.loads(reply.read_text())
     if "error" in message:
@@ -46,6 +58,7 @@ def ask(module: str, question: Any) -> Any:
 
 def answer(function: Callable[[Any], Any]) -> None:
     """The other end of `ask`."""
+    die_with_parent()
     try:
         message = {"value": function(json.load(sys.stdin))}
     except Exception as error:

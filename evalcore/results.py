@@ -1,8 +1,9 @@
 """Stored studies, loaded and read under a protocol. This is where the store meets the analysis."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from threading import Lock
@@ -12,6 +13,7 @@ import pandas as pd
 
 from evalcore.analysis.columns import Column, choose_columns
 from evalcore.analysis.examples import confidence, is_right
+from evalcore.analysis.noise import noise
 from evalcore.analysis.remarks import remarks
 from evalcore.analysis.resampling import resample
 from evalcore.analysis.scores import per_run
@@ -36,6 +38,8 @@ class Results:
     studies: list[Study]
     pins: dict[str, Pins]
     runs: pd.DataFrame
+    damaged: dict[str, str] = field(default_factory=dict)
+    """A message for each run whose predictions were asked for and could not be read."""
 
     @classmethod
     def load(cls, workspace: Workspace, names: Sequence[str]) -> "Results":
@@ -68,6 +72,11 @@ class Results:
         pins = {name: own for name, (_, own) in loaded.items()}
         return cls(workspace, [study for study, _ in loaded.values()], pins, pd.DataFrame(records))
 
+    @classmethod
+    def current(cls, workspace: Workspace, names: Sequence[str], recipes: Sequence[str] = ()) -> "Results":
+        """As `load` and `only`, but the same object for as long as nothing has changed, with all it has worked out."""
+        return _kept(workspace, tuple(names), tuple(recipes), tuple(studies.stamp(workspace, name) for name in names))
+
     @property
     def name(self) -> str:
         return " + ".join(study.name for study in self.studies)
@@ -76,7 +85,7 @@ class Results:
     def recipes(self) -> list[str]:
         return list(self.runs["recipe"].unique())
 
-    @property
+    @cached_property
     def done(self) -> pd.DataFrame:
         return self.runs[self.runs["result"].notna()]
 
@@ -84,7 +93,7 @@ class Results:
     def tasks(self) -> dict[str, Task]:
         return {name: task for pins in self.pins.values() for name, task in pins.tasks.items()}
 
-    @property
+    @cached_property
     def measured(self) -> pd.DataFrame:
         """The finished runs that were run here, and so have geometry."""
         return self.done[[not result.get("imported") for result in self.done["result"]]]
@@ -92,20 +101,38 @@ class Results:
     def only(self, recipes: Sequence[str]) -> "Results":
         for name in set(recipes) - set(self.recipes):
             raise EvalcoreError(f"There is no recipe '{name}'. {suggest(name, self.recipes)}")
-        return replace(self, runs=self.runs[self.runs["recipe"].isin(recipes)])
+        return replace(self, runs=self.runs[self.runs["recipe"].isin(recipes)], damaged={})
 
     def only_task(self, task: str) -> "Results":
         return replace(self, runs=self.runs[self.runs["task"] == task])
 
     def read(self, protocol: str | None = None, best: bool = False, published: bool = False) -> "Reading":
-        return Reading(self, find_protocol(protocol or self.studies[0].protocol), best, published)
+        key = (protocol or self.studies[0].protocol, best, published)
+        if key not in self._readings:
+            self._readings[key] = Reading(self, find_protocol(key[0]), best, published)
+        return self._readings[key]
+
+    @cached_property
+    def _readings(self) -> dict[tuple[str, bool, bool], "Reading"]:
+        return {}
 
     @cached_property
     def folders(self) -> dict[str, Path]:
         return {run.run: files.folder(self.workspace, run.run, run.result) for run in self.done.itertuples()}
 
     def predictions(self, run_id: str, split: str) -> pd.DataFrame:
-        return _predictions(self.folders[run_id], split)
+        with self._naming(run_id):
+            return _predictions(self.folders[run_id], split)
+
+    @contextmanager
+    def _naming(self, run_id: str) -> Iterator[None]:
+        try:
+            yield
+        except files.DamagedRunError as error:
+            run = self.runs[self.runs["run"] == run_id].iloc[0]
+            whose = f"the predictions of {run['recipe']} on {run['task']}, seed {run['seed']}, are damaged"
+            self.damaged[run_id] = f"T{whose[1:]}. {error} The Workspace page can train that run again."
+            raise files.DamagedRunError(whose) from error
 
     def examples(self, run_id: str, split: str) -> pd.DataFrame:
         """The rows of a run's task, indexed as the `row` of its predictions."""
@@ -115,9 +142,9 @@ class Results:
     def outcomes(self, run_id: str, column: Column) -> pd.DataFrame:
         """A run's predictions, with whether each is `right` and, where it has probabilities, its `confidence`."""
         result = self.runs.loc[self.runs["run"] == run_id, "result"].iloc[0]
-        return _outcomes(
-            self.folders[run_id], column.split, column.task.model_dump_json(), bool(result.get("zero_shot"))
-        )
+        with self._naming(run_id):
+            task = column.task.model_dump_json()
+            return _outcomes(self.folders[run_id], column.split, task, bool(result.get("zero_shot")))
 
     def snapshots(self, runs: pd.DataFrame, columns: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
         """The geometry of these finished runs, and a message for each whose file cannot be read."""
@@ -134,6 +161,11 @@ class Results:
             name: np.repeat([getattr(run, name) for run, _ in frames], sizes) for name in ("recipe", "seed", "run")
         }
         return pd.concat([frame for _, frame in frames], ignore_index=True).assign(**labels), problems
+
+
+@lru_cache(maxsize=6)
+def _kept(workspace: Workspace, names: tuple[str, ...], recipes: tuple[str, ...], stamps: tuple) -> Results:
+    return _kept(workspace, names, (), stamps).only(recipes) if recipes else Results.load(workspace, names)
 
 
 def _predictions(folder: Path, split: str) -> pd.DataFrame:
@@ -170,6 +202,7 @@ class Reading:
         self.runs, self.picks = best_per_task(results.runs, self.columns, protocol) if best else (results.runs, [])
         self.scores = per_run(self.runs, self.columns)
         self._published = published
+        self._verdicts: dict[str, list[Verdict]] = {}
 
     @cached_property
     def table(self) -> Table:
@@ -180,7 +213,13 @@ class Reading:
         recipes = [row.name for row in self.table.measured]
         if baseline not in recipes:
             raise EvalcoreError(f"There is no recipe '{baseline}' to compare with. {suggest(baseline, recipes)}")
-        return compare(self.table, self.scores, baseline, self.draws)
+        if baseline not in self._verdicts:
+            self._verdicts[baseline] = compare(self.table, self.scores, baseline, self.draws)
+        return self._verdicts[baseline]
+
+    @cached_property
+    def noise(self) -> pd.DataFrame:
+        return noise(self.scores, self.columns, self.draws)
 
     def draws(self, column: Column, cell: pd.DataFrame) -> np.ndarray:
         """[runs, draws]: the scores of one cell's runs under a bootstrap over examples."""

@@ -26,7 +26,7 @@ def say(text: str, style: str = "") -> None:
     Console(stderr=True).print(Text(text, style), soft_wrap=True)
 
 
-def _print(headings: list[str], rows: list[list[Text]], text_columns: int = 1) -> None:
+def print_table(headings: list[str], rows: list[list[Text]], text_columns: int = 1) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for index, heading in enumerate(headings):
         table.add_column(Text(heading), justify="left" if index < text_columns else "right", overflow="fold")
@@ -77,13 +77,13 @@ def print_studies(workspace: Workspace) -> None:
         left = words.duration(look(workspace, name).seconds_left) if tally["queued"] + tally["running"] else ""
         rows.append([Text(str(value)) for value in (name, *tally.values(), left)])
     if rows:
-        _print(["study", *studies.STATUSES, "time left"], rows)
+        print_table(["study", *studies.STATUSES, "time left"], rows)
     if stored := pretrainings.every(workspace).values():
         ensure_scheduler(workspace, patient=True)
         states = [
             (own.name, f"{own.phase} {own.fraction:.0%}" if own.status == "running" else own.status) for own in stored
         ]
-        _print(["pre-training", "status"], [list(map(Text, state)) for state in states], text_columns=2)
+        print_table(["pre-training", "status"], [list(map(Text, state)) for state in states], text_columns=2)
     elif not rows:
         say(f"No studies in {workspace.root} yet. Try: evalcore run quick-start")
 
@@ -93,7 +93,7 @@ def print_runs(state: State) -> None:
     for run in state.runs:
         progress = f"{run['phase']} {run['fraction']:.0%}" if run["status"] == "running" else run["status"]
         rows.append([Text(str(value)) for value in (run["recipe"], run["task"], progress, run["seed"], run["run"])])
-    _print(["recipe", "task", "status", "seed", "run"], rows, text_columns=3)
+    print_table(["recipe", "task", "status", "seed", "run"], rows, text_columns=3)
     if state.active:
         say(f"About {words.duration(state.seconds_left)} left.")
 
@@ -106,7 +106,7 @@ def print_sheet(sheet: "Sheet") -> None:
         ]
         for row, cells in sheet.cells()
     ]
-    _print(["recipe", *(f"{heading.title}\n{heading.detail}" for heading in sheet.table.headings)], rows)
+    print_table(["recipe", *(f"{heading.title}\n{heading.detail}" for heading in sheet.table.headings)], rows)
     for note in (sheet.caption, *sheet.notes):
         Console().print(Text(note, "dim"), soft_wrap=True)
 
@@ -115,4 +115,6 @@ def print_frame(frame: "pd.DataFrame", text_columns: int = 1) -> None:
     def text(value: object) -> Text:
         return Text(("–" if math.isnan(value) else f"{value:.4g}") if isinstance(value, float) else str(value))
 
-    _print(list(frame.columns), [[text(value) for value in row] for row in frame.itertuples(index=False)], text_columns)
+    print_table(
+        list(frame.columns), [[text(value) for value in row] for row in frame.itertuples(index=False)], text_columns
+    )

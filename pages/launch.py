@@ -25,12 +25,15 @@ launch_form.training_form(draft)
 st.header("Recipes", anchor=False)
 launch_form.recipes_form(draft)
 
+st.header("Run on", anchor=False)
+ray = launch_form.cluster_form()
+
 with st.bottom:
     if not draft.is_begun:
         shell.end("Pick at least one task, and a model for each recipe.")
     try:
         study = draft.study()
-        plan = launch_form.check(workspace, study, data_dir)
+        plan = launch_form.check(workspace, study, data_dir, ray)
     except EvalcoreError as error:
         with st.container(horizontal=True, vertical_alignment="center"):
             show.alert(str(error))
@@ -48,7 +51,7 @@ with st.bottom:
         clicked = st.button("Launch", type="primary", icon=":material/rocket_launch:")
     if clicked:
         with st.spinner("Queueing …"):
-            launch(workspace, make_plan(workspace, study, Pins(data_dir=data_dir)))
+            launch(workspace, make_plan(workspace, study, Pins(data_dir=data_dir, ray=ray)))
         choices.choose("study", study.name)
         st.switch_page("pages/runs.py")
 with about_data:

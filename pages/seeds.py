@@ -2,7 +2,6 @@
 
 import streamlit as st
 
-from evalcore.analysis.noise import noise
 from evalcore.analysis.scores import spread
 from evalcore.report.figures import scores as figures
 from evalcore.report.sentences import noise_sentence, seeds_sentence
@@ -20,7 +19,7 @@ with answer:
 show.chart(figures.seeds(reading.table, reading.scores, chosen.palette), "seeds")
 show.notes(*Sheet(reading.table).notes)
 
-if len(errors := noise(reading.scores, reading.columns, reading.draws)):
+if len(errors := reading.noise):
     st.header("Where the noise comes from", anchor=False)
     show.lead(noise_sentence(errors))
     show.chart(figures.noise(reading.table, errors, chosen.palette), "noise")

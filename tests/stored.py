@@ -42,7 +42,7 @@ def store(workspace, outcome, **fields):
     jobs = [queue.Job(run, "task", {"training": {}}) for *_, run in planned]
     studies.save(workspace, study.model_dump(mode="json"), pins, members, jobs)
     for cell, seed, run in planned:
-        queue.claim(workspace, "cpu")
+        queue.claim(workspace, lambda job: "cpu")
         if (ended := outcome(cell, seed)) is None:
             queue.record_failure(workspace, run, "It went wrong.")
         else:

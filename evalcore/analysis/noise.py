@@ -5,6 +5,7 @@ import pandas as pd
 from evalcore.analysis.columns import Column
 from evalcore.analysis.statistic import Sample
 from evalcore.analysis.verdicts import Draws
+from evalcore.errors import EvalcoreError
 
 
 def noise(scores: pd.DataFrame, columns: list[Column], draws: Draws) -> pd.DataFrame:
@@ -12,6 +13,9 @@ def noise(scores: pd.DataFrame, columns: list[Column], draws: Draws) -> pd.DataF
     by_title, records = {column.title: column for column in columns}, []
     for (recipe, title), cell in scores.groupby(["recipe", "column"], sort=False):
         if len(cell) > 1:
-            sample = Sample(cell["value"].to_numpy(), draws(by_title[title], cell))
+            try:
+                sample = Sample(cell["value"].to_numpy(), draws(by_title[title], cell))
+            except EvalcoreError:  # a damaged run, which is reported apart
+                continue
             records.append((recipe, title, (sample.seed_variance / len(cell)) ** 0.5, sample.example_variance**0.5))
     return pd.DataFrame(records, columns=["recipe", "column", "seeds", "examples"])

@@ -1,5 +1,6 @@
 """Options and steps that several commands share."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from evalcore import terminal
 from evalcore.store import studies
+from evalcore.store.database import network_notice
 from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -23,11 +25,26 @@ StudyFile = Annotated[str, typer.Argument(metavar="STUDY.yaml", help="A study fi
 
 
 Detach = Annotated[bool, typer.Option("--detach", help="Queue the work and return.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send runs to this Ray cluster.")]
+Unsafe = Annotated[
+    bool,
+    typer.Option("--allow-unsafe-models", help="Let a model run its own code, and unpickle its weights unchecked."),
+]
+
+
+def trust_models(asked: bool) -> None:
+    if asked:
+        from evalcore.spec.checkpoint import TRUST_VARIABLE
+
+        os.environ[TRUST_VARIABLE] = "1"
 
 
 def open_workspace(context: typer.Context, given: Path | None) -> Workspace:
     """--workspace may stand before the command or after it."""
-    return Workspace.at(given or context.obj)
+    workspace = Workspace.at(given or context.obj)
+    if notice := network_notice(workspace):
+        terminal.say(notice, "yellow")
+    return workspace
 
 
 def read_study(name: str) -> "Study":
@@ -36,12 +53,12 @@ def read_study(name: str) -> "Study":
     return preset(name) if name in PRESET_TITLES and not Path(name).is_file() else load_study(name)
 
 
-def checked_plan(workspace: Workspace, study: "Study", data_dir: Path | None) -> "Plan":
+def checked_plan(workspace: Workspace, study: "Study", data_dir: Path | None, ray: str | None = None) -> "Plan":
     from evalcore.jobs.plan import data_folder, make_plan
     from evalcore.report.sentences import data_notes, plan_sentence
     from evalcore.store.pins import Pins
 
-    plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir)))
+    plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir), ray=ray or ""))
     terminal.say(f"{study.name}: {plan_sentence(plan)}")
     for note in data_notes(plan):
         terminal.say(note, "dim")
@@ -64,12 +81,14 @@ def stored_name(workspace: Workspace, study: str) -> str:
     return read_study(study).name if study not in studies.names(workspace) and Path(study).is_file() else study
 
 
-def train_and_print(workspace: Workspace, study: "Study", data_dir: Path | None, detach: bool) -> None:
+def train_and_print(
+    workspace: Workspace, study: "Study", data_dir: Path | None, detach: bool, ray: str | None = None
+) -> None:
     from evalcore.jobs.plan import launch
     from evalcore.report.sheet import Sheet
     from evalcore.results import Results
 
-    launch(workspace, checked_plan(workspace, study, data_dir))
+    launch(workspace, checked_plan(workspace, study, data_dir, ray))
     if not detach:
         complete = wait_for(workspace, study.name)
         terminal.print_sheet(Sheet(Results.load(workspace, [study.name]).read().table))

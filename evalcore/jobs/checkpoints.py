@@ -1,10 +1,12 @@
 """From a model's name, as the user wrote it, to one fixed revision."""
 
+import os
 import re
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.spec.checkpoint import WEIGHT_PATTERNS, Checkpoint, folder_revision
+from evalcore.paths import allowed, is_allowed
+from evalcore.spec.checkpoint import TRUST_VARIABLE, WEIGHT_PATTERNS, Checkpoint, folder_revision
 from evalcore.spec.pretraining import checkpoint_folder, split_pretrained
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
@@ -37,10 +39,12 @@ def resolve(model: str) -> Checkpoint:
     """An error's message continues a sentence about the model."""
     folder = Path(model).expanduser() if model.startswith("~/") else Path(model)
     on_hub = _HUB_ID.fullmatch(model)
-    if (folder / "config.json").is_file():
+    if on_hub and not is_allowed(folder) and not folder.exists():  # the hub's client would not mind, transformers would
+        return _from_hub(*on_hub.groups())
+    if (allowed(folder) / "config.json").is_file():
         if not any(any(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS):
             raise EvalcoreError("the folder has no model.safetensors or pytorch_model.bin.")
-        return Checkpoint(source=str(folder.resolve()), revision=folder_revision(folder), local=True)
+        return Checkpoint(source=str(folder.resolve()), revision=folder_revision(folder), local=True, trusted=_trusts())
     if folder.exists():
         try:
             if on_hub:
@@ -51,6 +55,10 @@ def resolve(model: str) -> Checkpoint:
     if not on_hub:
         raise EvalcoreError("there is no such folder, and it is not a hub id such as google-bert/bert-base-cased.")
     return _from_hub(*on_hub.groups())
+
+
+def _trusts() -> bool:
+    return os.environ.get(TRUST_VARIABLE) == "1"
 
 
 def _from_hub(repository: str, revision: str | None) -> Checkpoint:
@@ -82,4 +90,4 @@ def _from_hub(repository: str, revision: str | None) -> Checkpoint:
     cached = (hub.try_to_load_from_cache(repository, file, revision=commit) for file in _WEIGHT_FILES)
     if not any(isinstance(path, str) for path in cached) and not any(map(has, _WEIGHT_FILES)):
         raise EvalcoreError("the hub has no PyTorch weights for it (model.safetensors or pytorch_model.bin).")
-    return Checkpoint(source=repository, revision=commit, local=False)
+    return Checkpoint(source=repository, revision=commit, local=False, trusted=_trusts())

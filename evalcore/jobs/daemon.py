@@ -1,9 +1,11 @@
 """Starting the workspace's one scheduler, detached from whoever asks for it."""
 
+import os
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -31,7 +33,11 @@ def ensure_scheduler(workspace: Workspace, patient: bool = False) -> None:
         return
     _last_start[workspace] = time.monotonic()
     log = workspace.log("scheduler")
-    log.parent.mkdir(exist_ok=True)
+    try:
+        log.parent.mkdir(exist_ok=True)
+        log.touch()
+    except OSError:
+        log = Path(os.devnull)
     flags = 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP

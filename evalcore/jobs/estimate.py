@@ -26,9 +26,10 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     weights = facts.parameters_per_token + facts.vocabulary * facts.width * bool(settings.aux_lm or settings.zero_shot)
     sequences = len(data.task.labels) if data.task.kind == "choice" else 1 + (facts.causal and data.task.symmetric)
     seconds = arithmetic_seconds(2 * weights * length * sequences * passes, facts.width, settings.precision, machine)
-    # On a CPU, each step walks over every weight several times. On a GPU, it waits for Python.
     on_cpu = machine.devices[0] == "cpu"
-    step_seconds = facts.parameters * 4e-9 * (not settings.freeze_encoder) if on_cpu else 0.002 * facts.layers
+    seconds *= machine.threads if on_cpu and spec.small else 1
+    # On a CPU, each step walks over every weight several times. On a GPU, it waits for Python.
+    step_seconds = facts.parameters * 2e-9 * (not settings.freeze_encoder) if on_cpu else 0.002 * facts.layers
     return 2 + seconds + trained / settings.batch_size * step_seconds
 
 

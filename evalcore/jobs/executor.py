@@ -9,23 +9,24 @@ from evalcore.store.queue import Job
 @dataclass(frozen=True)
 class Event:
     run: str
-    kind: Literal["progress", "done", "failed", "lost"]
-    """`done` comes once the run's folder is whole. `lost` means that its process ended without a word."""
+    kind: Literal["progress", "done", "failed", "lost", "out of memory", "stranded"]
+    """`done` comes once the run's folder is whole. `failed` is the run's own fault, `lost` may go better next time,
+    and a `stranded` run has nowhere to go on."""
     value: Any
     """The progress, the result, or the cause."""
 
 
 class Executor(Protocol):
-    def free_device(self) -> str | None:
-        """Where the next run would start, if there is room for one."""
+    def device_for(self, job: Job) -> str | None:
+        """Where this job would start, if there is room for it."""
 
     def start(self, job: Job) -> None: ...
 
     def active(self) -> set[str]:
         """The runs that are under way."""
 
-    def events(self, timeout: float) -> list[Event]:
-        """What has happened since the last call. Waits up to `timeout` seconds for something to."""
+    def events(self) -> list[Event]:
+        """What has happened since the last call."""
 
     def stop(self, run_id: str) -> None:
         """End a run, with no event for it."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from evalcore.disk import publish_folder, scratch_name
 from evalcore.errors import EvalcoreError
+from evalcore.paths import allowed
 from evalcore.spec.run import RESULT_FILE, RunResult, SplitResult
 from evalcore.spec.study import IMPORTED
 from evalcore.spec.sweep import Cell
@@ -32,7 +33,7 @@ def path_of(cell: Cell, seed: int, split: str) -> Path:
     pattern = cell.model.removeprefix(IMPORTED)
     for name, value in {"task": cell.task, "seed": seed, "split": split}.items():
         pattern = pattern.replace(f"{{{name}}}", str(value))
-    return Path(pattern).expanduser()
+    return allowed(Path(pattern).expanduser())
 
 
 def read_run(cell: Cell, seed: int, data: Dataset) -> Imported | None:
@@ -66,7 +67,7 @@ def store_run(workspace: Workspace, run: Imported) -> None:
         scratch = scratch_name(folder)
         scratch.mkdir(parents=True)
         try:
-            run.predictions.to_parquet(scratch / "predictions.parquet", index=False)
+            run.predictions.to_parquet(scratch / "predictions.parquet", index=False, write_page_checksum=True)
             (scratch / RESULT_FILE).write_text(run.result.model_dump_json(indent=1), encoding="utf-8")
             publish_folder(scratch, folder)
         finally:

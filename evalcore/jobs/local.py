@@ -1,109 +1,95 @@
-"""The local executor: one long-lived worker process for each device."""
+"""The local executor: long-lived worker processes, each pinned to a device."""
 
-import contextlib
-import json
-import queue
 import signal
-import subprocess
 import threading
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass
 
+from evalcore.jobs.causes import kills_for_memory
+from evalcore.jobs.channel import Channel, ending
 from evalcore.jobs.executor import Event
-from evalcore.processes import child_environment, module_command
+from evalcore.jobs.probing import known_machine
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
 
 
+@dataclass(eq=False)
 class _Worker:
-    def __init__(self, workspace: Workspace, slot: int, inbox: queue.SimpleQueue) -> None:
-        self.run: str | None = None
-        self._process = subprocess.Popen(
-            module_command("evalcore.jobs.worker", str(workspace.root), str(slot)),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=child_environment(),
-        )
-        threading.Thread(target=self._listen, args=[inbox], daemon=True).start()
-
-    def _listen(self, inbox: queue.SimpleQueue) -> None:
-        assert self._process.stdout is not None
-        for line in self._process.stdout:
-            with contextlib.suppress(ValueError):  # a line cut short by a kill
-                inbox.put((self, json.loads(line)))
-        inbox.put((self, {"kind": "lost", "value": _ending(self._process.wait()), "retire": True}))
-
-    def send(self, job: Job) -> None:
-        assert self._process.stdin is not None
-        self.run = job.id
-        with contextlib.suppress(OSError):  # if it has died, its listener says so
-            self._process.stdin.write(json.dumps(asdict(job)).encode() + b"\n")
-            self._process.stdin.flush()
-
-    def kill(self) -> None:
-        # Popen signals only a child that it has not yet waited for, so never a stranger that got the same id.
-        self._process.kill()
-        self._process.wait()
-
-
-def _ending(code: int) -> str:
-    if code >= 0:
-        return f"The worker stopped with exit code {code}."
-    hint = " The machine may have run out of memory." if -code == getattr(signal, "SIGKILL", None) else ""
-    return f"The worker was stopped by signal {-code} ({signal.strsignal(-code)}).{hint}"
+    channel: Channel
+    slot: int
+    job: Job | None = None
+    kills_before: int = 0
 
 
 class LocalExecutor:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._inbox: queue.SimpleQueue[tuple[_Worker, dict[str, Any]]] = queue.SimpleQueue()
-        self._workers: dict[int, _Worker] = {}
-        # Finding the devices takes torch, so the first worker does it and reports them.
-        self._devices = [""]
+    """A slot is a device, or a share of the CPU. It takes one run, or as many small ones as it has lanes."""
 
-    def _free_slot(self) -> int | None:
-        busy = {slot for slot, worker in self._workers.items() if worker.run}
-        return next((slot for slot in range(len(self._devices)) if slot not in busy), None)
+    def __init__(self, workspace: Workspace, wake: threading.Event) -> None:
+        self._workspace, self._wake = workspace, wake
+        self._workers: list[_Worker] = []
+        # Finding the devices takes torch. The launch may have done it, and every worker does.
+        machine = known_machine(workspace)
+        self._devices, self._lanes = (machine.devices, machine.lanes) if machine else ([""], 1)
 
-    def free_device(self) -> str | None:
-        slot = self._free_slot()
+    def _slot_for(self, job: Job) -> int | None:
+        taken = dict.fromkeys(range(len(self._devices)), 0)
+        for worker in self._workers:
+            if worker.job and worker.slot in taken:
+                taken[worker.slot] += self._lanes_of(worker.job)
+        slot = min(taken, key=taken.__getitem__)
+        return slot if taken[slot] + self._lanes_of(job) <= self._lanes else None
+
+    def _lanes_of(self, job: Job) -> int:
+        return 1 if job.spec.get("small") and not job.halvings else self._lanes
+
+    def device_for(self, job: Job) -> str | None:
+        slot = self._slot_for(job)
         return None if slot is None else self._devices[slot]
 
     def start(self, job: Job) -> None:
-        slot = self._free_slot()
+        slot = self._slot_for(job)
         assert slot is not None
-        if slot not in self._workers:
-            self._workers[slot] = _Worker(self._workspace, slot, self._inbox)
-        self._workers[slot].send(job)
+        idle = [worker for worker in self._workers if worker.slot == slot and not worker.job]
+        if not idle:
+            idle = [_Worker(Channel(self._workspace, "evalcore.jobs.worker", str(slot), self._wake), slot)]
+            self._workers += idle
+        if self._lanes_of(job) > 1 and (job.halvings or self._devices[slot] != "cpu"):
+            for spare in idle[1:]:  # even idle, a worker holds memory that this run may need
+                self._retire(spare)
+        idle[0].job, idle[0].kills_before = job, kills_for_memory()
+        idle[0].channel.send(asdict(job))
 
     def active(self) -> set[str]:
-        return {worker.run for worker in self._workers.values() if worker.run}
+        return {worker.job.id for worker in self._workers if worker.job}
 
-    def events(self, timeout: float) -> list[Event]:
+    def events(self) -> list[Event]:
         events = []
-        with contextlib.suppress(queue.Empty):
-            while True:
-                worker, message = self._inbox.get(timeout=timeout)
-                timeout = 0
-                if message["kind"] == "devices":
-                    self._devices = message["value"]
-                elif worker.run:
-                    events.append(Event(worker.run, message["kind"], message["value"]))
-                    if message["kind"] != "progress":
-                        worker.run = None
-                if message.get("retire"):
+        for worker in list(self._workers):
+            for message in worker.channel.received():
+                kind, value = message["kind"], message["value"]
+                if kind == "devices":
+                    self._devices, self._lanes = value["devices"], value["lanes"]
+                elif worker.job:
+                    events.append(_ended(worker, value) if kind == "ended" else Event(worker.job.id, kind, value))
+                    worker.job = worker.job if kind == "progress" else None
+                if kind == "ended" or message.get("retire"):
                     self._retire(worker)
         return events
 
     def stop(self, run_id: str) -> None:
-        for worker in [worker for worker in self._workers.values() if worker.run == run_id]:
+        for worker in [worker for worker in self._workers if worker.job and worker.job.id == run_id]:
             self._retire(worker)
 
     def close(self) -> None:
-        for worker in list(self._workers.values()):
+        for worker in list(self._workers):
             self._retire(worker)
 
     def _retire(self, worker: _Worker) -> None:
-        worker.run = None
-        worker.kill()
-        self._workers = {slot: other for slot, other in self._workers.items() if other is not worker}
+        worker.channel.close()
+        self._workers = [other for other in self._workers if other is not worker]
+
+
+def _ended(worker: _Worker, code: int) -> Event:
+    assert worker.job is not None
+    if -code == getattr(signal, "SIGKILL", None) and kills_for_memory() > worker.kills_before:
+        return Event(worker.job.id, "out of memory", "The system stopped the worker for want of memory.")
+    return Event(worker.job.id, "lost", f"The worker {ending(code)}.")

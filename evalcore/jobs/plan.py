@@ -8,6 +8,7 @@ from pathlib import Path
 
 from evalcore.errors import EvalcoreError
 from evalcore.jobs.checkpoints import resolve_in
+from evalcore.jobs.cluster.address import cluster_machine
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.estimate import run_seconds
 from evalcore.jobs.importing import Imported, path_of, read_run, store_run
@@ -45,7 +46,7 @@ def data_folder(given: str | os.PathLike[str] | None) -> str | None:
 def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     """Models and data that `pins` has are used as they are. The rest is looked up now."""
     folder = Path(pins.data_dir) if pins.data_dir else None
-    found = Pins(data_dir=pins.data_dir)
+    found = Pins(data_dir=pins.data_dir, ray=pins.ray)
     for task in study.tasks:
         if task in pins.data:
             found.data[task] = pins.data[task]
@@ -62,6 +63,8 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
                 cell.task, folder, workspace.data
             )
     facts, machine = probe(workspace, found.models)
+    if pins.ray:
+        machine = cluster_machine(pins.ray, machine)
 
     members, ranked = [], []
     imported: list[Imported] = []
@@ -86,8 +89,9 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
         if job.id not in jobs or job.keeps_weights:
             jobs[job.id] = job
 
-    to_do = [job.estimate for job in queue.missing(workspace, list(jobs.values()))]
-    seconds = max([sum(to_do) / len(machine.devices), *to_do]) * queue.pace(workspace)
+    to_do = queue.missing(workspace, list(jobs.values()))
+    side_by_side = sum(job.estimate / (machine.lanes if job.spec["small"] else 1) for job in to_do)
+    seconds = max([side_by_side / len(machine.devices), *(job.estimate for job in to_do)]) * queue.pace(workspace)
     return Plan(study, found, members, list(jobs.values()), imported, len(to_do), seconds, machine)
 
 
@@ -101,7 +105,8 @@ def _jobs(cell: Cell, pins: Pins, facts: ModelFacts, machine: Machine) -> dict[i
     small = facts.is_small_run(data.task, training)
     for seed in cell.seeds:
         spec = RunSpec(model=model, data=data, training=training, seed=seed, test_sets=test_sets, small=small)
-        jobs[seed] = queue.Job(spec.id, "task", spec.model_dump(mode="json"), run_seconds(spec, facts, machine))
+        seconds = run_seconds(spec, facts, machine)
+        jobs[seed] = queue.Job(spec.id, "task", spec.model_dump(mode="json"), seconds, pins.ray)
     return jobs
 
 

@@ -13,6 +13,7 @@ from evalcore.jobs.checkpoints import resolve_in
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.estimate import arithmetic_seconds
 from evalcore.jobs.probing import Machine, probe
+from evalcore.paths import hub_name
 from evalcore.processes import ask
 from evalcore.spec.checkpoint import ModelFacts, file_digest
 from evalcore.spec.pretraining import HUB_CORPUS, PRETRAINED, CorpusFile, Pretraining, PretrainSpec
@@ -65,11 +66,8 @@ def corpus_files(workspace: Workspace, source: str) -> list[Path]:
     if not source.startswith(HUB_CORPUS):
         return text_files(Path(source).expanduser().absolute())
     try:
-        return [
-            Path(
-                ask("evalcore.tasks.hub_corpus", {"name": source.removeprefix(HUB_CORPUS), "root": str(workspace.data)})
-            )
-        ]
+        question = {"name": hub_name(source.removeprefix(HUB_CORPUS)), "root": str(workspace.data)}
+        return [Path(ask("evalcore.tasks.hub_corpus", question))]
     except EvalcoreError as error:
         raise EvalcoreError(f"Cannot use the corpus {source}: {error}") from error
 

@@ -28,31 +28,48 @@ class Machine:
     """One per worker."""
     flops: dict[str, float]
     """One worker's matrix-multiply rate, by precision."""
+    threads: int = 1
     lanes: int = 1
     """How many small runs take the place of one worker's large run."""
 
+    cluster: str = ""
+
     def __str__(self) -> str:
+        if self.cluster:
+            return f"the Ray cluster at {self.cluster}, {len(self.devices)} at a time"
         kind = {"cpu": "the CPU", "mps": "the Apple GPU"}.get(self.devices[0])
         return kind or ("1 GPU" if len(set(self.devices)) == 1 else f"{len(set(self.devices))} GPUs")
 
 
+def known_machine(workspace: Workspace) -> Machine | None:
+    found = _read(_machine_file(workspace))
+    return found and Machine(**found)
+
+
+def _machine_file(workspace: Workspace) -> Path:
+    return _file(workspace, platform.node(), *map(os.environ.get, _DEVICE_VARIABLES))
+
+
 def probe(workspace: Workspace, models: Mapping[str, Checkpoint]) -> tuple[dict[str, ModelFacts], Machine]:
-    machine_file = _file(workspace, platform.node(), *map(os.environ.get, _DEVICE_VARIABLES))
-    machine = _read(machine_file)
-    facts = {name: _read(_file(workspace, model.revision)) for name, model in models.items()}
+    machine = _read(_machine_file(workspace))
+    facts = {name: _read(_model_file(workspace, model)) for name, model in models.items()}
     unknown = [name for name, known in facts.items() if known is None]
     if unknown or machine is None:
         question = {"models": [models[name].model_dump() for name in unknown], "machine": machine is None}
         reply = ask("evalcore.training.probe", question)
         if machine is None:
             machine = reply["machine"]
-            write_text(machine_file, json.dumps(machine))
+            write_text(_machine_file(workspace), json.dumps(machine))
         for name, found in zip(unknown, reply["models"], strict=True):
             if "error" in found:
                 raise EvalcoreError(f"Cannot use the model '{name}': {found['error']}")
             facts[name] = found["facts"]
-            write_text(_file(workspace, models[name].revision), json.dumps(found["facts"]))
+            write_text(_model_file(workspace, models[name]), json.dumps(found["facts"]))
     return {name: ModelFacts(**known) for name, known in facts.items()}, Machine(**machine)
+
+
+def _model_file(workspace: Workspace, model: Checkpoint) -> Path:
+    return _file(workspace, model.revision, "trusted" * model.trusted)
 
 
 def _file(workspace: Workspace, *key: str | None) -> Path:

@@ -1,23 +1,29 @@
-"""The scheduler: hands queued runs to an executor, records what comes back, and leaves when idle."""
+"""The scheduler: hands queued runs to the executors, records what comes back, and leaves when idle."""
 
 import logging
 import os
-import shutil
 import signal
 import sys
+import threading
 import time
+from collections import deque
 from contextlib import closing, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from evalcore.disk import discard, is_disk_full
+from evalcore.errors import EvalcoreError
+from evalcore.jobs.channel import append_log
+from evalcore.jobs.cluster.executor import RayExecutor
 from evalcore.jobs.executor import Event, Executor
 from evalcore.jobs.local import LocalExecutor
+from evalcore.jobs.watchdog import Watchdog
 from evalcore.store import queue
 from evalcore.store.database import kept_open
 from evalcore.store.workspace import Workspace
 
-IDLE_SECONDS = 20
+IDLE_SECONDS = float(os.environ.get("EVALCORE_IDLE_SECONDS") or 20)
 """How long warm workers wait for another launch."""
 log = logging.getLogger("evalcore.scheduler")
 
@@ -26,55 +32,138 @@ def serve(workspace: Workspace) -> None:
     # Checked again once the lock is free: a launch that saw it held in the last moment started no other scheduler.
     while queue.count(workspace, "queued", "running"):
         # Waiting a moment, because whoever asks whether a scheduler is alive holds the lock briefly.
-        with FileLock(workspace.scheduler_lock, timeout=2), closing(LocalExecutor(workspace)) as executor:
+        with FileLock(workspace.scheduler_lock, timeout=2), kept_open(workspace):
             log.info("Started as process %d", os.getpid())
-            for job in queue.running(workspace):
-                queue.put_back(workspace, job.id)
-            shutil.rmtree(workspace.scratch, ignore_errors=True)
-            with kept_open(workspace):
-                _until_idle(workspace, executor)
+            with closing(Scheduler(workspace)) as scheduler:
+                scheduler.work_until_idle()
 
 
-def _until_idle(workspace: Workspace, executor: Executor) -> None:
-    last_busy = time.monotonic()
-    while executor.active() or time.monotonic() - last_busy < IDLE_SECONDS:
-        for cancelled in executor.active() - {job.id for job in queue.running(workspace)}:
+class Scheduler:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._wake, self._watchdog = workspace, threading.Event(), Watchdog()
+        self._executors: dict[str, Executor] = {}
+        """By cluster. This machine is ''."""
+        self._ended: deque[Event] = deque()
+        """Endings wait here until the database has taken them."""
+        self._is_new = True
+
+    def close(self) -> None:
+        for executor in self._executors.values():
+            executor.close()
+
+    def work_until_idle(self) -> None:
+        last_busy = time.monotonic()
+        while True:
+            try:
+                self._record(self._collect())
+                self._stop_cancelled()
+                self._start_queued()
+            except (EvalcoreError, OSError) as error:
+                if not is_disk_full(error):
+                    raise
+                last_busy = time.monotonic()  # the runs train on meanwhile
+                time.sleep(0.5)
+            if self._active():
+                last_busy = time.monotonic()
+            elif time.monotonic() - last_busy > IDLE_SECONDS:
+                return
+            self._wake.wait(0.25)
+            self._wake.clear()
+
+    def _active(self) -> set[str]:
+        return {run for executor in self._executors.values() for run in executor.active()}
+
+    def _stop(self, run_id: str) -> None:
+        for executor in self._executors.values():
+            executor.stop(run_id)
+
+    def _collect(self) -> list[Event]:
+        """Returns each run's latest progress."""
+        progress = {}
+        for event in [event for executor in self._executors.values() for event in executor.events()]:
+            if event.kind == "progress":
+                self._watchdog.heard(event.run, event.value["phase"])
+                progress[event.run] = event
+            else:
+                self._ended.append(event)
+        for run_id, seconds in self._watchdog.hanging(self._active()).items():
+            self._stop(run_id)
+            self._ended.append(Event(run_id, "lost", f"The worker hung: it gave no sign of life for {seconds:.0f} s."))
+        return list(progress.values())
+
+    def _record(self, progress: list[Event]) -> None:
+        for event in progress:
+            queue.record_progress(self._workspace, event.run, **event.value)
+        while self._ended:
+            _record_ending(self._workspace, self._ended[0])
+            self._ended.popleft()
+
+    def _stop_cancelled(self) -> None:
+        for cancelled in self._active() - {job.id for job in queue.running(self._workspace)}:
             log.info("Stopping %s", cancelled)
-            executor.stop(cancelled)
-            _clear_up(workspace, cancelled)
-        while (device := executor.free_device()) is not None and (job := queue.claim(workspace, device)):
-            log.info("Starting %s", job.id)
-            executor.stop(job.id)  # it may have been cancelled and queued again since the check above
-            executor.start(job)
-        if executor.active():
-            last_busy = time.monotonic()
-        for event in executor.events(timeout=0.25):
-            _record(workspace, event)
+            self._stop(cancelled)
+            _clear_up(self._workspace, cancelled)
+
+    def _start_queued(self) -> None:
+        if self._is_new:
+            _take_over(self._workspace)
+            self._is_new = False
+        for cluster in queue.waiting_clusters(self._workspace):
+            if cluster not in self._executors:
+                self._executors[cluster] = (
+                    RayExecutor(self._workspace, cluster, self._wake)
+                    if cluster
+                    else LocalExecutor(self._workspace, self._wake)
+                )
+            while job := queue.claim(self._workspace, self._executors[cluster].device_for, cluster):
+                log.info("Starting %s", job.id)
+                self._stop(job.id)  # it may have been cancelled and queued again since the last look
+                self._executors[cluster].start(job)
+                self._watchdog.watch(job)
 
 
-def _record(workspace: Workspace, event: Event) -> None:
-    if event.kind == "progress":
-        queue.record_progress(workspace, event.run, **event.value)
-    elif event.kind == "done":
+def _take_over(workspace: Workspace) -> None:
+    """From a scheduler that was killed."""
+    for job in queue.running(workspace):
+        queue.put_back(workspace, job.id)
+    discard(workspace.scratch)
+    for folder in workspace.resumable("").glob("*/"):
+        if queue.status(workspace, folder.name) in ("done", None):
+            discard(folder)
+
+
+def _record_ending(workspace: Workspace, event: Event) -> None:
+    if event.kind == "done":
         queue.record_result(workspace, event.run, event.value)
-        _clear_up(workspace, event.run)
         if event.value.get("has_weights"):
-            shutil.rmtree(workspace.run_folder(event.run, has_weights=False), ignore_errors=True)
+            discard(workspace.run_folder(event.run, has_weights=False))
     else:
         log.info("%s %s: %s", event.run, event.kind, event.value)
-        queue.record_failure(workspace, event.run, event.value, retry=event.kind == "lost")
-        _clear_up(workspace, event.run)
+        append_log(workspace, event.run, f"{time.strftime('%Y-%m-%d %H:%M:%S')} {event.value}\n")
+        if event.kind == "out of memory":
+            queue.record_want_of_memory(workspace, event.run, event.value)
+        elif event.kind == "lost":
+            queue.record_loss(workspace, event.run, event.value, _last_saved(workspace, event.run))
+        else:
+            queue.record_failure(workspace, event.run, event.value)
+    _clear_up(workspace, event.run, keep_state=event.kind not in ("done", "failed"))
 
 
-def _clear_up(workspace: Workspace, run_id: str) -> None:
+def _last_saved(workspace: Workspace, run_id: str) -> float:
+    name = workspace.state_file(run_id).name
+    return max((path.stat().st_mtime for path in workspace.resumable(run_id).rglob(name)), default=0)
+
+
+def _clear_up(workspace: Workspace, run_id: str, keep_state: bool = False) -> None:
     for folder in workspace.scratch.glob(f"{run_id}.*"):
-        shutil.rmtree(folder, ignore_errors=True)
-    if not queue.may_resume(workspace, run_id):
-        shutil.rmtree(workspace.resumable(run_id), ignore_errors=True)
+        discard(folder)
+    if not keep_state and not queue.may_resume(workspace, run_id):
+        discard(workspace.resumable(run_id))
 
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.raiseExceptions = False
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with suppress(Timeout):

@@ -1,23 +1,22 @@
-"""A worker process. Jobs come as lines of JSON on its input, and events leave the same way."""
+"""A worker process: it carries out one job after another on one device."""
 
+import gc
 import json
 import logging
-import os
-import queue
-import shutil
 import sys
-import threading
 import time
 import uuid
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from evalcore.disk import publish_folder
+from evalcore.disk import NO_ROOM, discard, publish_folder, when_there_is_room
 from evalcore.errors import EvalcoreError, one_line
+from evalcore.jobs.causes import hub_status, is_broken_download, is_out_of_memory
+from evalcore.jobs.channel import Parent
+from evalcore.spec.run import RESULT_FILE, Progress, RunSpec
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
 
@@ -25,88 +24,85 @@ _PROGRESS_SECONDS = 0.5
 log = logging.getLogger("evalcore.worker")
 
 
-def main(workspace: Workspace, slot: int) -> None:
-    # Libraries print, also from C. The events get the real output to themselves.
-    channel = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("evalcore").setLevel(logging.INFO)
+class Worker:
+    def __init__(self, workspace: Workspace, slot: int) -> None:
+        self._workspace, self._slot, self._parent = workspace, slot, Parent()
+        self._device, self._last, self._last_sent = "", Progress("starting", 0), 0.0
 
-    def send(kind: str, value: Any, **more: Any) -> None:
-        channel.write(json.dumps({"kind": kind, "value": value, **more}) + "\n")
+    def serve(self) -> None:
+        while True:
+            job = Job(**self._parent.messages.get())
+            self._parent.log_as(job.id)
+            self._last = Progress("starting", 0)
+            try:
+                result = when_there_is_room(lambda: self._carry_out(job), self._wait_for_room)  # noqa: B023
+            except Exception as error:
+                log.exception("The run stopped.")
+                self._explain(job, error)
+            else:
+                self._parent.send("done", result)
+            if self._device:
+                from evalcore.training.devices import release_memory
 
-    jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
-    threading.Thread(target=_receive, args=[jobs], daemon=True).start()
-    while True:
-        job = jobs.get()
-        try:
-            _log_to(workspace.log(job.id))
-            send("done", _carry_out(workspace, job, slot, send))
-        except Exception as error:
-            log.exception("The run failed.")
+                gc.collect()
+                release_memory()
+
+    def _explain(self, job: Job, error: Exception) -> None:
+        if is_out_of_memory(error):
+            self._parent.send("out of memory", one_line(error))
+        elif is_broken_download(error):
+            time.sleep(3**job.attempt)
+            self._parent.send("lost", f"A download broke off. Check the connection. {one_line(error)}")
+        elif hub_status(error) in (401, 403):
+            advice = "Accept the model's terms on the hub, and sign in with `hf auth login` where the run trains."
+            self._parent.send("failed", f"The hub refused the download. {advice}")
+        else:
             # An unforeseen error may leave the device unusable, so the next run gets a new process.
-            send("failed", one_line(error), retire=not isinstance(error, EvalcoreError))
+            self._parent.send("failed", one_line(error), retire=not isinstance(error, EvalcoreError))
 
+    def _report(self, progress: Progress) -> None:
+        is_new, self._last = progress.phase != self._last.phase, progress
+        if is_new or time.monotonic() - self._last_sent >= _PROGRESS_SECONDS:
+            self._last_sent = time.monotonic()
+            self._parent.send("progress", asdict(progress) | {"device": self._device})
 
-def _receive(jobs: queue.SimpleQueue[Job]) -> None:
-    try:
-        # Unbuffered and on its own descriptor: a forked library would otherwise inherit a held lock on sys.stdin.
-        for line in os.fdopen(os.dup(0), "rb", buffering=0):
-            jobs.put(Job(**json.loads(line)))
-    finally:
-        os._exit(0)  # the scheduler is gone, and the next one queues this run again
+    def _wait_for_room(self) -> None:
+        self._report(Progress(NO_ROOM, self._last.fraction, self._last.curve))
 
+    def _carry_out(self, job: Job) -> dict[str, Any]:
+        # Imported here, so that a broken installation fails a run with its cause.
+        from evalcore.spec.pretraining import PretrainSpec
+        from evalcore.training.devices import small_runs_per_worker, worker_devices
+        from evalcore.training.pretraining.run import pretrain
+        from evalcore.training.run import run
 
-def _log_to(path: Path) -> None:
-    sys.stdout.flush()
-    path.parent.mkdir(exist_ok=True)
-    with path.open("ab") as file:
-        os.dup2(file.fileno(), 1)
-        os.dup2(file.fileno(), 2)
-
-
-def _carry_out(workspace: Workspace, job: Job, slot: int, send: Callable[[str, Any], None]) -> dict[str, Any]:
-    # Imported here, so that a broken installation fails a run with its cause.
-    from evalcore.spec.pretraining import PretrainSpec
-    from evalcore.spec.run import RESULT_FILE, Progress, RunSpec
-    from evalcore.training.devices import worker_devices
-    from evalcore.training.pretraining.run import pretrain
-    from evalcore.training.run import run
-
-    devices = worker_devices()
-    send("devices", devices)
-    last_sent = 0.0
-
-    def report(progress: Progress) -> None:
-        nonlocal last_sent
-        if time.monotonic() - last_sent >= _PROGRESS_SECONDS:
-            last_sent = time.monotonic()
-            send("progress", asdict(progress) | {"device": devices[slot]})
-
-    final = workspace.run_folder(job.id, job.keeps_weights)
-    final.parent.mkdir(exist_ok=True)
-    if final.exists():
-        log.info("Its files are whole already: the last scheduler went before it could record them.")
-    elif job.kind == "pretrain":
-        workspace.resumable(job.id).mkdir(parents=True, exist_ok=True)
-        # The worker of a killed scheduler may take a moment to go.
-        with FileLock(workspace.resumable(job.id).with_suffix(".lock")):
-            pretrain(PretrainSpec.model_validate(job.spec), workspace.resumable(job.id), report, devices[slot])
-            publish_folder(workspace.resumable(job.id), final)
-    else:
-        scratch = workspace.scratch / f"{job.id}.{uuid.uuid4().hex[:8]}"
-        try:
+        workspace, devices = self._workspace, worker_devices()
+        if not self._device:
+            gc.freeze()  # the libraries' million objects would be walked at every collection
+            self._device = devices[self._slot % len(devices)]
+            self._parent.send("devices", {"devices": devices, "lanes": small_runs_per_worker(devices)})
+        final, resumable = workspace.run_folder(job.id, job.keeps_weights), workspace.resumable(job.id)
+        final.parent.mkdir(exist_ok=True)
+        if final.exists():
+            log.info("Its files are whole already: the last scheduler went before it could record them.")
+        elif job.kind == "pretrain":
+            resumable.mkdir(parents=True, exist_ok=True)
+            # The worker of a killed scheduler may take a moment to go.
+            with FileLock(resumable.with_suffix(".lock")):
+                pretrain(PretrainSpec.model_validate(job.spec), resumable, self._report, self._device, job.halvings)
+                publish_folder(resumable, final)
+        else:
+            scratch = workspace.scratch / f"{job.id}.{uuid.uuid4().hex[:8]}"
             # The workspace may have been moved since the launch.
-            here = {
-                name: own | {"root": workspace.data} for name in ("data", "test_sets") if (own := job.spec.get(name))
-            }
-            spec = RunSpec.model_validate(job.spec | here)
-            run(spec, scratch, report, devices[slot], workspace.resumable(job.id) / "state.pt")
-            publish_folder(scratch, final)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-    return json.loads((final / RESULT_FILE).read_text(encoding="utf-8"))
+            here = {name: own | {"root": workspace.data} for name, own in job.datasets.items()}
+            try:
+                spec = RunSpec.model_validate(job.spec | here)
+                run(spec, scratch, self._report, self._device, workspace.state_file(job.id), job.halvings)
+                when_there_is_room(lambda: publish_folder(scratch, final), self._wait_for_room)
+            finally:
+                discard(scratch)
+        return json.loads((final / RESULT_FILE).read_text(encoding="utf-8"))
 
 
 if __name__ == "__main__":
-    main(Workspace(Path(sys.argv[1])), int(sys.argv[2]))
+    Worker(Workspace(Path(sys.argv[1])), int(sys.argv[2])).serve()

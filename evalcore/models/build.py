@@ -6,7 +6,7 @@ import torch
 
 from evalcore.models.decoder import build_decoder
 from evalcore.models.encoder import build_encoder
-from evalcore.models.loading import is_causal, load_config
+from evalcore.models.loading import forget_weights, is_causal, load_config
 from evalcore.models.network import Network, Path
 from evalcore.models.proof import quickest_proven_path
 from evalcore.models.zero_shot import build_zero_shot
@@ -24,7 +24,10 @@ def build_network(spec: RunSpec, device: torch.device | str = "cpu") -> Network:
     else:
         build = build_decoder if is_causal(load_config(spec.model)) else build_encoder
         network = build(spec.model, task, settings, spec.seed)
-    if (kind := network.to(device).device.type) in ("cpu", "cuda"):
+    kind = network.to(device).device.type
+    if kind == "cpu" and not spec.small:
+        forget_weights()  # reading them again is nothing beside such a run, and their memory is
+    if kind in ("cpu", "cuda"):
         key = (spec.model.revision, type(network), type(network.model), task.kind, settings.max_length, kind)
         if key not in _proven:
             _proven[key] = quickest_proven_path(network, settings.max_length or 0)

@@ -9,7 +9,7 @@ from torch import nn
 
 from evalcore.errors import EvalcoreError
 from evalcore.models.encoder import AUTO_CLASSES
-from evalcore.models.loading import is_causal, load_config, load_tokenizer
+from evalcore.models.loading import is_causal, load_config, load_tokenizer, runs_own_code
 from evalcore.models.packing import layer_stack
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
 
@@ -18,19 +18,20 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
     config, tokenizer = load_config(checkpoint), load_tokenizer(checkpoint)
     if getattr(config, "is_encoder_decoder", False):
         raise EvalcoreError(f"it is an encoder-decoder ({config.model_type}), which evalcore does not fine-tune.")
+    own_code = runs_own_code(checkpoint)
     with torch.device("meta"):
-        model = transformers.AutoModel.from_config(config, trust_remote_code=False)
+        model = transformers.AutoModel.from_config(config, trust_remote_code=own_code)
     vocabulary = model.get_input_embeddings().num_embeddings
     if len(tokenizer) > vocabulary:
         raise EvalcoreError(f"its tokenizer has {len(tokenizer):,} tokens, and the model only {vocabulary:,}.")
     causal = is_causal(config)
     kinds = tuple(
-        kind for kind, name in AUTO_CLASSES.items() if (kind != "span" if causal else _has_head(name, config))
+        kind for kind, name in AUTO_CLASSES.items() if (kind != "span" if causal else _has_head(name, config, own_code))
     )
     heads = {"ForSequenceClassification": "sequence", "ForQuestionAnswering": "span"}
     architecture = (config.architectures or [""])[0]
     head = next((head for suffix, head in heads.items() if architecture.endswith(suffix)), None)
-    if getattr(config, "has_score_head", False) and _has_head(AUTO_CLASSES["classification"], config):
+    if getattr(config, "has_score_head", False) and _has_head(AUTO_CLASSES["classification"], config, own_code):
         head = "sequence"
     stack = layer_stack(model)
     return ModelFacts(
@@ -52,9 +53,9 @@ def _size(module: nn.Module) -> int:
     return sum(parameter.numel() for parameter in module.parameters())
 
 
-def _has_head(auto_class: str, config: Any) -> bool:
+def _has_head(auto_class: str, config: Any, own_code: bool) -> bool:
     with contextlib.suppress(ValueError), torch.device("meta"):
-        getattr(transformers, auto_class).from_config(config, trust_remote_code=False)
+        getattr(transformers, auto_class).from_config(config, trust_remote_code=own_code)
         return True
     return False
 

@@ -1,6 +1,8 @@
 """Reading a checkpoint with stock transformers, once per process."""
 
 import copy
+import os
+import pickle
 from functools import lru_cache
 from typing import Any
 
@@ -8,13 +10,15 @@ import torch
 import transformers
 from torch import Tensor
 
-from evalcore.errors import EvalcoreError
+from evalcore.errors import EvalcoreError, causes
 from evalcore.models.lstm import LstmConfig, LstmForCausalLM, LstmModel
-from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.checkpoint import TRUST_VARIABLE, Checkpoint
 
 # Its report of a newly drawn head would head every log. Weights that should not be missing are an error instead.
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+# Or it would ask a service on the hub to convert old weights, in the user's name.
+os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
 transformers.AutoConfig.register(LstmConfig.model_type, LstmConfig)
 transformers.AutoModel.register(LstmConfig, LstmModel)
@@ -22,17 +26,33 @@ transformers.AutoModelForCausalLM.register(LstmConfig, LstmForCausalLM)
 LstmConfig.register_for_auto_class()
 LstmForCausalLM.register_for_auto_class("AutoModelForCausalLM")
 
+_HOW_TO_TRUST = f"If you trust it, start evalcore ui with --allow-unsafe-models, or launch with {TRUST_VARIABLE}=1."
+
 Loaded = tuple[type[Any], dict[str, Tensor], list[str]]
 _last_loaded: dict[tuple[Any, ...], Loaded] = {}
 
 
+def _revision(checkpoint: Checkpoint) -> str | None:
+    return None if checkpoint.local else checkpoint.revision
+
+
+@lru_cache(maxsize=16)
+def runs_own_code(checkpoint: Checkpoint) -> bool:
+    """Never where transformers has the architecture itself, so that trust changes no result."""
+    fields, _ = transformers.PreTrainedConfig.get_config_dict(checkpoint.location, revision=_revision(checkpoint))
+    needs_code = "auto_map" in fields and fields.get("model_type") not in transformers.CONFIG_MAPPING
+    if needs_code and not checkpoint.trusted:
+        raise EvalcoreError(f"it brings its own code, which would run as you. {_HOW_TO_TRUST}")
+    return needs_code
+
+
 def _options(checkpoint: Checkpoint) -> dict[str, Any]:
-    return {"trust_remote_code": False, "revision": None if checkpoint.local else checkpoint.revision}
+    return {"trust_remote_code": runs_own_code(checkpoint), "revision": _revision(checkpoint)}
 
 
 @lru_cache(maxsize=16)
 def load_config(checkpoint: Checkpoint) -> Any:
-    return transformers.AutoConfig.from_pretrained(checkpoint.source, **_options(checkpoint))
+    return transformers.AutoConfig.from_pretrained(checkpoint.location, **_options(checkpoint))
 
 
 def is_causal(config: Any) -> bool:
@@ -45,12 +65,16 @@ def is_causal(config: Any) -> bool:
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
     # split_special_tokens: a user's text that spells [SEP] stays text.
     tokenizer = transformers.AutoTokenizer.from_pretrained(
-        checkpoint.source, split_special_tokens=True, **_options(checkpoint)
+        checkpoint.location, split_special_tokens=True, **_options(checkpoint)
     )
     # Without its files, transformers builds a tokenizer that knows the special tokens and turns all else into [UNK].
     if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
         raise EvalcoreError("it has no tokenizer files. Save the tokenizer beside the model, with save_pretrained.")
     return tokenizer
+
+
+def forget_weights() -> None:
+    _last_loaded.clear()
 
 
 def load_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> Loaded:
@@ -61,14 +85,23 @@ def load_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> Loaded:
     key = (checkpoint, auto_class, auto_class is transformers.AutoModelForCausalLM or config.num_labels)
     if key not in _last_loaded:
         _last_loaded.clear()
-        model, report = auto_class.from_pretrained(
-            checkpoint.source,
-            config=copy.deepcopy(config),
-            dtype=torch.float32,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-            **_options(checkpoint),
-        )
+        try:
+            model, report = auto_class.from_pretrained(
+                checkpoint.location,
+                config=copy.deepcopy(config),
+                dtype=torch.float32,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+                weights_only=not checkpoint.trusted,
+                **_options(checkpoint),
+            )
+        except Exception as error:
+            if not any(isinstance(cause, pickle.UnpicklingError) for cause in causes(error)):
+                raise
+            raise EvalcoreError(
+                f"The weights of {checkpoint.source} are damaged, or are a pickle that holds more than tensors and "
+                f"could run code. {_HOW_TO_TRUST}"
+            ) from error
         missing = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
         # Cloned, because loaded tensors map the file, which its owner may overwrite.
         weights = {name: tensor.clone() for name, tensor in model.state_dict().items() if name not in missing}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from evalcore.errors import EvalcoreError
-from evalcore.models.loading import load_model
+from evalcore.models.loading import load_model, runs_own_code
 from evalcore.models.packing import layer_stack
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.training import Training
@@ -27,7 +27,7 @@ def starting_model(checkpoint: Checkpoint, auto_class: Any, config: Any, setting
     kept = {}
     if settings.from_scratch or settings.lstm:
         torch.manual_seed(seed)
-        model = auto_class.from_config(config, dtype=torch.float32, trust_remote_code=False)
+        model = auto_class.from_config(config, dtype=torch.float32, trust_remote_code=runs_own_code(checkpoint))
     else:
         model_class, weights, missing = load_model(checkpoint, auto_class, config)
         kept = _transferred(checkpoint, model_class, config, weights, missing, settings)

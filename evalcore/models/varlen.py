@@ -38,7 +38,9 @@ def is_proven(device: torch.device, dtype: torch.dtype, size: int, causal: bool)
             states = drawn[:3].clone().requires_grad_()
             found = attend(list(states), bounds, lengths[0], 0.1, causal)
             sequences = states.float().transpose(1, 2).split(lengths, dim=2)
-            plain = [functional.scaled_dot_product_attention(*own, is_causal=causal, scale=0.1) for own in sequences]
+            plain = [
+                functional.scaled_dot_product_attention(q, k, v, is_causal=causal, scale=0.1) for q, k, v in sequences
+            ]
             expected = torch.cat(plain, dim=1).transpose(0, 1)
             gradients = [torch.autograd.grad(own, states, drawn[3].to(own.dtype))[0] for own in (found, expected)]
     except Exception as error:  # an older torch or GPU, or a head size that it does not take

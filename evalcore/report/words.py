@@ -33,5 +33,11 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.1f} days"
 
 
+def size(amount: int) -> str:
+    if amount < 10**6:
+        return f"{amount / 1e3:,.0f} kB"
+    return f"{amount / 1e6:,.1f} MB" if amount < 10**9 else f"{amount / 1e9:,.1f} GB"
+
+
 def file_stem(name: str) -> str:
     return re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "results"

@@ -4,12 +4,15 @@ import hashlib
 from functools import lru_cache
 from pathlib import Path
 
+from pydantic import Field
+
 from evalcore.errors import EvalcoreError
 from evalcore.spec.base import Spec
 from evalcore.spec.training import Training
 from evalcore.tasks.labels import head_order
 from evalcore.tasks.task import Task
 
+TRUST_VARIABLE = "EVALCORE_ALLOW_UNSAFE_MODELS"
 WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
 # What transformers reads. Logs, optimizer state and notes beside them do not make it another model.
 _MODEL_PATTERNS = (
@@ -20,6 +23,7 @@ _MODEL_PATTERNS = (
     "vocab*",
     "merges.txt",
     "*.model",
+    "*.codes",
     "*_tokens*.json",
 )
 
@@ -30,9 +34,17 @@ class Checkpoint(Spec):
     revision: str
     """The hub's commit, or a hash of the folder's content."""
     local: bool
+    trusted: bool = False
+    """Whether its own code may run, and its pickles be loaded unchecked."""
+    copy_at: str | None = Field(None, exclude=True)
+    """Where a cluster's node has put the folder."""
+
+    @property
+    def location(self) -> str:
+        return self.copy_at or self.source
 
     def verify(self) -> None:
-        if self.local and folder_revision(Path(self.source)) != self.revision:
+        if self.local and folder_revision(Path(self.location)) != self.revision:
             raise EvalcoreError(
                 f"The model in {self.source} has changed or moved since the study was launched. "
                 "Put it back, or launch the study again to use the new one."
@@ -83,10 +95,16 @@ class ModelFacts(Spec):
         return self.parameters_per_token <= 12e6 and memory <= 1.5e9
 
 
+def model_files(folder: Path) -> list[Path]:
+    config = folder / "config.json"
+    has_code = config.is_file() and b'"auto_map"' in config.read_bytes()
+    patterns = (*_MODEL_PATTERNS, "*.py") if has_code else _MODEL_PATTERNS
+    return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
+
+
 def folder_revision(folder: Path) -> str:
-    files = sorted({path for pattern in _MODEL_PATTERNS for path in folder.glob(pattern) if path.is_file()})
     digest = hashlib.sha256()
-    for path in files:
+    for path in model_files(folder):
         digest.update(path.name.encode() + file_digest(path))
     return digest.hexdigest()[:40]
 

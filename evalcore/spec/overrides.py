@@ -7,6 +7,8 @@ from pydantic import AfterValidator, BeforeValidator
 
 from evalcore.spec.training import OBJECTIVES, Training
 
+MAX_SWEEP = 1000
+
 
 def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     """`{istar: {weight: 1}}` as `{"istar.weight": 1}`."""
@@ -56,6 +58,8 @@ def check(settings: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(value, list | tuple):
             checked[path] = _checked_value(path, value)
             continue
+        if len(value) > MAX_SWEEP:
+            raise ValueError(f"the sweep over {path} has {len(value):,} values, and the limit is {MAX_SWEEP:,}.")
         points = [_checked_value(path, item) for item in value]
         if not points or any(points.count(point) > 1 for point in points):
             raise ValueError(f"the sweep over {path} needs at least one value, and each value once.")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 
 import yaml
 
-from evalcore.errors import suggest
+from evalcore.errors import one_line, suggest
 from evalcore.spec.base import SpecError
 from evalcore.spec.pretraining import Pretraining
 from evalcore.spec.study import IMPORTED, Study
@@ -24,6 +24,8 @@ PRESET_TITLES = {
     "gpt1-reduced": "GPT-1 (reduced)",
 }
 MAX_CHARACTERS = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 100_000
 _Spec = TypeVar("_Spec", Study, Pretraining)
 
 
@@ -48,17 +50,40 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(?:~|null|
 _Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["<"])
 
 
+def _check_shape(text: str) -> None:
+    """Before anything is built, because a few lines of aliases can stand for billions of values."""
+    values, sizes = 0, {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, Loader=_Loader):
+        anchor = getattr(event, "anchor", None)
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((anchor, values))
+            sizes[anchor] = MAX_VALUES  # an alias inside its own anchor never ends
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        values += sizes.get(anchor, 1) if isinstance(event, yaml.AliasEvent) else isinstance(event, yaml.NodeEvent)
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        if len(opened) > MAX_DEPTH:
+            raise SpecError(f"line {line}: it is nested more than {MAX_DEPTH} deep, which is the limit.")
+        if values > MAX_VALUES:
+            raise SpecError(f"line {line}: it stands for more than {MAX_VALUES:,} values, which is the limit.")
+
+
 def parse_yaml(text: str) -> Any:
     if len(text) > MAX_CHARACTERS:
         raise SpecError(f"It has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}.")
     try:
+        _check_shape(text)
         return yaml.load(text, Loader=_Loader)
+    except SpecError:
+        raise
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
         raise SpecError(f"{line}{' '.join(filter(None, (error.context, error.problem)))}.{hint}") from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise SpecError(f"It is not readable as YAML: {str(error).splitlines()[0]}") from None
+    except (yaml.YAMLError, RecursionError, ValueError, TypeError, AttributeError, LookupError) as error:
+        raise SpecError(f"It is not readable as YAML: {one_line(error)}") from None
 
 
 def _parse(spec: type[_Spec], text: str, source: str) -> _Spec:

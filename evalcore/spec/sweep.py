@@ -36,6 +36,8 @@ class Cell:
 
 def cells(study: Study, own: Mapping[str, Task] | None = None) -> list[Cell]:
     """A study with its own data needs those tasks, as they were read, in `own`."""
+    if (least := len(study.seeds) * len(study.tasks) * len(study.recipes)) > MAX_RUNS:
+        raise SpecError(f"This study has {least:,} runs or more, and the limit is {MAX_RUNS:,}. Split it up.")
     tasks = {name: (own or {}).get(name) or find(name).task for name in study.tasks}
     settings = {
         (i, task): _settings(study, recipe, task) for i, recipe in enumerate(study.recipes) for task in study.tasks

@@ -2,10 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from filelock import FileLock
 
+from evalcore.disk import is_full, network_file_system
 from evalcore.errors import EvalcoreError
 from evalcore.store.workspace import Workspace
 
@@ -60,6 +61,12 @@ MIGRATIONS = [
         launched REAL NOT NULL
     )
     """,
+    """
+    ALTER TABLE runs ADD COLUMN cluster TEXT NOT NULL DEFAULT '';
+    ALTER TABLE runs ADD COLUMN halvings INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX runs_cluster ON runs (status, cluster, position);
+    CREATE INDEX runs_finished ON runs (status, finished)
+    """,
 ]
 
 
@@ -71,24 +78,46 @@ def connect(workspace: Workspace, write: bool = False) -> Iterator[Connection]:
             connection.row_factory = sqlite3.Row
             if _format(connection) != len(MIGRATIONS):
                 _migrate(connection, workspace)
+            if network_file_system(workspace.root) and _journal(connection) == "wal":  # it was moved there
+                connection.execute("PRAGMA journal_mode = DELETE")
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
             connection.execute("COMMIT")
     except sqlite3.DatabaseError as error:
-        raise EvalcoreError(f"Cannot use the database {workspace.database}: {error}.") from error
+        # A full disk also shows as an I/O error, or as a file that cannot be opened.
+        cause = "the disk is full. Free some space" if is_full(workspace.root) else error
+        raise EvalcoreError(f"Cannot use the database {workspace.database}: {cause}.") from error
 
 
 @contextmanager
 def kept_open(workspace: Workspace) -> Iterator[None]:
     """The last connection to close writes the whole log back to the database. This spares frequent callers that."""
     with closing(sqlite3.connect(workspace.database, timeout=60)) as connection:
-        _format(connection)
+        with suppress(sqlite3.OperationalError):  # the disk is full
+            _format(connection)
         yield
 
 
 def _format(connection: Connection) -> int:
     return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def _journal(connection: Connection) -> str:
+    return connection.execute("PRAGMA journal_mode").fetchone()[0]
+
+
+def network_notice(workspace: Workspace) -> str:
+    kind = network_file_system(workspace.root)
+    return (
+        f"The workspace is on a network file system ({kind}), where SQLite's WAL mode is not safe. It uses the slower "
+        "rollback journal, which relies on the server's file locks. Use it from one machine at a time."
+    ) * bool(kind)
+
+
+def damage(workspace: Workspace) -> list[str]:
+    with connect(workspace) as connection:
+        return [row[0] for row in connection.execute("PRAGMA integrity_check") if row[0] != "ok"]
 
 
 def _migrate(connection: Connection, workspace: Workspace) -> None:
@@ -99,7 +128,9 @@ def _migrate(connection: Connection, workspace: Workspace) -> None:
         )
     # SQLite does not wait for other connections when it switches to WAL.
     with FileLock(workspace.root / "migration.lock"):
-        connection.execute("PRAGMA journal_mode = WAL")
+        # Only when it is new: the machine that serves a network's files sees them as local.
+        if not _format(connection) and not network_file_system(workspace.root):
+            connection.execute("PRAGMA journal_mode = WAL")
         for version in range(_format(connection), len(MIGRATIONS)):
             connection.executescript(
                 f"BEGIN IMMEDIATE; {MIGRATIONS[version]}; PRAGMA user_version = {version + 1}; COMMIT"

@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from evalcore.errors import EvalcoreError, one_line
+from evalcore.spec.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult
 from evalcore.store.workspace import Workspace
 
 
@@ -26,8 +27,25 @@ def read_table(run_folder: Path, name: str, columns: list[str] | None = None) ->
     try:
         with parquet.ParquetFile(path, page_checksum_verification=True) as file:
             return file.read(columns, use_threads=False).to_pandas(use_threads=False)
-    except (OSError, pa.ArrowException) as error:
-        raise DamagedRunError(f"Cannot read {path}: {one_line(error)}") from error
+    except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+        raise DamagedRunError(f"Cannot read {path}: {one_line(error).rstrip('.')}.") from error
+
+
+def damage(run_folder: Path, result: dict[str, Any]) -> str:
+    """What is wrong with a finished run's files, if anything."""
+    tables = {path.stem for path in run_folder.glob("*.parquet")} | ({"predictions"} if result["splits"] else set())
+    try:
+        for name in sorted(tables | (set() if result.get("imported") else {"geometry", "curve"})):
+            read_table(run_folder, name)
+        if RunResult.model_validate_json((run_folder / RESULT_FILE).read_bytes()) != RunResult(**result):
+            return f"{run_folder / RESULT_FILE} is not the result that was recorded."
+    except DamagedRunError as error:
+        return str(error)
+    except (OSError, ValueError) as error:
+        return f"Cannot read {run_folder / RESULT_FILE}: {type(error).__name__}."
+    if result.get("has_weights") and not any((run_folder / WEIGHTS_FOLDER).glob("*.safetensors")):
+        return f"The weights in {run_folder} are gone."
+    return ""
 
 
 def log_tail(workspace: Workspace, name: str, size: int = 60_000) -> str:

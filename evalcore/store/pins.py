@@ -19,6 +19,8 @@ class Pins(BaseModel):
     imported: dict[str, str] = {}
     """The run that each imported file became."""
     data_dir: str | None = None
+    ray: str = ""
+    """The address of the Ray cluster that its runs go to, if any."""
 
     @property
     def tasks(self) -> dict[str, Task]:
@@ -28,5 +30,8 @@ class Pins(BaseModel):
 def stored(workspace: Workspace, name: str) -> tuple[Study, Pins]:
     record = studies.record(workspace, name)
     # The workspace may have been moved since.
-    data = {task: dataset | {"root": workspace.data} for task, dataset in record.pins["data"].items()}
-    return Study(**record.spec), Pins.model_validate(record.pins | {"data": data})
+    here = {
+        part: {task: dataset | {"root": workspace.data} for task, dataset in record.pins.get(part, {}).items()}
+        for part in ("data", "test_sets")
+    }
+    return Study(**record.spec), Pins.model_validate(record.pins | here)

@@ -86,7 +86,7 @@ def resume(workspace: Workspace, name: str) -> None:
     run = find(workspace, name).run
     with connect(workspace, write=True) as connection:
         connection.execute(
-            """UPDATE runs SET status = 'queued', attempts = 0, error = ''
+            """UPDATE runs SET status = 'queued', attempts = 0, halvings = 0, error = ''
             WHERE id = ? AND status IN ('failed', 'cancelled')""",
             [run],
         )

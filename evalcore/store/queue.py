@@ -2,14 +2,16 @@
 
 import json
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evalcore.store.database import Connection, connect
 from evalcore.store.workspace import Workspace
 
-MAX_ATTEMPTS = 3
-"""How often a run is started before the loss of its process counts as the run's own fault."""
+MAX_ATTEMPTS = 5
+"""How often in a row a run is started and lost, without saving any progress, before it counts as failed."""
+MAX_HALVINGS = 7
 
 # A run that is repeated for its weights has a result already, and keeps it whatever becomes of the repeat.
 _ENDED = "status = CASE WHEN result IS NULL THEN ? ELSE 'done' END"
@@ -22,6 +24,15 @@ class Job:
     spec: dict[str, Any]
     estimate: float = 0
     """Seconds on one worker, before any correction by finished runs."""
+    cluster: str = ""
+    """The address of the Ray cluster that is to run it, if any."""
+    halvings: int = 0
+    """How often it has run out of memory."""
+    attempt: int = 1
+
+    @property
+    def datasets(self) -> dict[str, dict[str, Any]]:
+        return {name: self.spec[name] for name in ("data", "test_sets") if self.spec.get(name)}
 
     @property
     def keeps_weights(self) -> bool:
@@ -54,29 +65,37 @@ def enqueue(connection: Connection, jobs: list[Job]) -> None:
             connection.execute(
                 """INSERT INTO runs (id, kind, status, position, estimate, spec) VALUES (?, ?, 'queued', ?, ?, ?)
                 ON CONFLICT (id) DO UPDATE SET status = 'queued', position = excluded.position, spec = excluded.spec,
-                    estimate = excluded.estimate, attempts = 0, phase = '', fraction = 0, error = ''""",
+                    estimate = excluded.estimate, attempts = 0, halvings = 0, phase = '', fraction = 0, error = ''""",
                 [job.id, job.kind, position, job.estimate, json.dumps(job.spec)],
             )
         elif job.keeps_weights or not active[0]:
             connection.execute("UPDATE runs SET spec = ? WHERE id = ?", [json.dumps(job.spec), job.id])
+        # The latest launch says where a run is to start. One that is under way stays where it is.
+        connection.execute("UPDATE runs SET cluster = ? WHERE id = ?", [job.cluster, job.id])
 
 
-def claim(workspace: Workspace, device: str) -> Job | None:
-    """Take the next queued run."""
+def waiting_clusters(workspace: Workspace) -> list[str]:
+    with connect(workspace) as connection:
+        return [row[0] for row in connection.execute("SELECT DISTINCT cluster FROM runs WHERE status = 'queued'")]
+
+
+def claim(workspace: Workspace, device_for: Callable[[Job], str | None], cluster: str = "") -> Job | None:
+    """Take the next queued run, if there is a device for it. None overtakes it, or a large run might wait for ever."""
     with connect(workspace, write=True) as connection:
-        row = connection.execute("SELECT * FROM runs WHERE status = 'queued' ORDER BY position LIMIT 1").fetchone()
-        if row is None:
+        query = "SELECT * FROM runs WHERE status = 'queued' AND cluster = ? ORDER BY position LIMIT 1"
+        row = connection.execute(query, [cluster]).fetchone()
+        if row is None or (device := device_for(_job(row))) is None:
             return None
         connection.execute(
             """UPDATE runs SET status = 'running', attempts = attempts + 1, device = ?, started = ?,
             phase = 'starting', fraction = 0, curve = '[]' WHERE id = ?""",
             [device, time.time(), row["id"]],
         )
-    return _job(row)
+    return replace(_job(row), attempt=row["attempts"] + 1)
 
 
 def _job(row: Any) -> Job:
-    return Job(row["id"], row["kind"], json.loads(row["spec"]), row["estimate"])
+    return Job(row["id"], row["kind"], json.loads(row["spec"]), row["estimate"], row["cluster"], row["halvings"])
 
 
 def running(workspace: Workspace) -> list[Job]:
@@ -88,7 +107,15 @@ def may_resume(workspace: Workspace, run_id: str) -> bool:
     """Whether its saved state is still wanted. A pre-training's is until it is done, also after a stop or a failure."""
     with connect(workspace) as connection:
         row = connection.execute("SELECT kind, status FROM runs WHERE id = ?", [run_id]).fetchone()
+    if row is None:
+        return False
     return row["status"] in ("queued", "running") or (row["kind"] == "pretrain" and row["status"] != "done")
+
+
+def status(workspace: Workspace, run_id: str) -> str | None:
+    with connect(workspace) as connection:
+        row = connection.execute("SELECT status FROM runs WHERE id = ?", [run_id]).fetchone()
+    return row and row["status"]
 
 
 def count(workspace: Workspace, *statuses: str) -> int:
@@ -111,6 +138,8 @@ def record_result(workspace: Workspace, run_id: str, result: dict[str, Any]) -> 
     """Call this once the run's files are whole on the disk. It also counts after a cancel that came too late."""
     with connect(workspace, write=True) as connection:
         row = connection.execute("SELECT * FROM runs WHERE id = ?", [run_id]).fetchone()
+        if row is None:  # its study was deleted in the last moment
+            return
         # Another study may have asked for the weights while the run was under way.
         again = row["status"] != "cancelled" and _job(row).keeps_weights and not result.get("has_weights")
         connection.execute(
@@ -129,18 +158,40 @@ def record_imported(workspace: Workspace, run_id: str, result: dict[str, Any]) -
         )
 
 
-def record_failure(workspace: Workspace, run_id: str, cause: str, retry: bool = False) -> None:
-    """With `retry`, the run goes back to its place in the queue unless it has used up its attempts."""
+def record_failure(workspace: Workspace, run_id: str, cause: str) -> None:
     with connect(workspace, write=True) as connection:
-        if retry:
-            connection.execute(
-                "UPDATE runs SET status = 'queued', fraction = 0 WHERE id = ? AND status = 'running' AND attempts < ?",
-                [run_id, MAX_ATTEMPTS],
-            )
+        _fail(connection, run_id, cause)
+
+
+def _fail(connection: Connection, run_id: str, cause: str) -> None:
+    connection.execute(
+        f"UPDATE runs SET {_ENDED}, error = ?, finished = ? WHERE id = ? AND status = 'running'",
+        ["failed", cause, time.time(), run_id],
+    )
+
+
+def record_loss(workspace: Workspace, run_id: str, cause: str, last_saved: float = 0) -> None:
+    """The run goes back to its place in the queue, unless it has used up its attempts."""
+    with connect(workspace, write=True) as connection:
+        connection.execute("UPDATE runs SET attempts = 0 WHERE id = ? AND started < ?", [run_id, last_saved])
         connection.execute(
-            f"UPDATE runs SET {_ENDED}, error = ?, finished = ? WHERE id = ? AND status = 'running'",
-            ["failed", cause, time.time(), run_id],
+            "UPDATE runs SET status = 'queued', fraction = 0 WHERE id = ? AND status = 'running' AND attempts < ?",
+            [run_id, MAX_ATTEMPTS],
         )
+        _fail(connection, run_id, f"{cause} It was started {MAX_ATTEMPTS} times.")
+
+
+def record_want_of_memory(workspace: Workspace, run_id: str, cause: str) -> None:
+    """The run is queued again with micro-batches of half the size, while there is anything to halve."""
+    with connect(workspace, write=True) as connection:
+        connection.execute(
+            """UPDATE runs SET status = 'queued', fraction = 0, attempts = attempts - 1, halvings = halvings + 1
+            WHERE id = ? AND status = 'running' AND halvings < ?
+            AND 1 << halvings < max(coalesce(json_extract(spec, '$.training.batch_size'), 128), 8)""",
+            [run_id, MAX_HALVINGS],
+        )
+        advice = "Lower max_length, or take a smaller model or a larger device."
+        _fail(connection, run_id, f"Out of memory, also with the smallest micro-batches. {advice} {cause}")
 
 
 def put_back(workspace: Workspace, run_id: str) -> None:
@@ -189,3 +240,20 @@ def pace(workspace: Workspace) -> float:
         ).fetchone()
     # Half a minute of agreement is assumed, so that a few very short runs do not rescale a long one.
     return ((taken or 0) + 30) / ((estimated or 0) + 30)
+
+
+def finished(workspace: Workspace) -> dict[str, dict[str, Any]]:
+    """The result of every run on a task that has one."""
+    with connect(workspace) as connection:
+        rows = connection.execute("SELECT id, result FROM runs WHERE kind != 'pretrain' AND result NOTNULL")
+        return {row["id"]: json.loads(row["result"]) for row in rows}
+
+
+def repeat(workspace: Workspace, run_id: str) -> None:
+    """Queue a finished run again. Its scores stand until the new ones are there."""
+    with connect(workspace, write=True) as connection:
+        connection.execute(
+            """UPDATE runs SET status = 'queued', attempts = 0, error = '', cluster = ''
+            WHERE id = ? AND status = 'done' AND kind = 'task'""",
+            [run_id],
+        )

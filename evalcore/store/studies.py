@@ -39,20 +39,24 @@ def save(
 ) -> None:
     """Store a study under its name, and queue what it lacks. Finished runs of an earlier version stay stored."""
     with connect(workspace, write=True) as connection:
-        connection.execute(
-            """INSERT INTO studies (name, spec, pins, launched) VALUES (?, ?, ?, ?) ON CONFLICT (name)
-            DO UPDATE SET spec = excluded.spec, pins = excluded.pins, launched = excluded.launched""",
-            [spec["name"], json.dumps(spec), json.dumps(pins), time.time()],
-        )
-        study = _row(connection, spec["name"])["id"]
-        former = [row["run"] for row in connection.execute("SELECT run FROM members WHERE study = ?", [study])]
-        connection.execute("DELETE FROM members WHERE study = ?", [study])
         queue.enqueue(connection, jobs)
-        connection.executemany(
-            "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1)",
-            [(study, i, *astuple(replace(m, point=json.dumps(m.point)))) for i, m in enumerate(members)],
-        )
-        queue.cancel_unwanted(connection, former, also_running=False)  # hours of training are not lost to an edit
+        define(connection, spec, pins, members)
+
+
+def define(connection: Connection, spec: dict[str, Any], pins: dict[str, Any], members: list[Member]) -> None:
+    connection.execute(
+        """INSERT INTO studies (name, spec, pins, launched) VALUES (?, ?, ?, ?) ON CONFLICT (name)
+        DO UPDATE SET spec = excluded.spec, pins = excluded.pins, launched = excluded.launched""",
+        [spec["name"], json.dumps(spec), json.dumps(pins), time.time()],
+    )
+    study = _row(connection, spec["name"])["id"]
+    former = [row["run"] for row in connection.execute("SELECT run FROM members WHERE study = ?", [study])]
+    connection.execute("DELETE FROM members WHERE study = ?", [study])
+    connection.executemany(
+        "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1)",
+        [(study, i, *astuple(replace(m, point=json.dumps(m.point)))) for i, m in enumerate(members)],
+    )
+    queue.cancel_unwanted(connection, former, also_running=False)  # hours of training are not lost to an edit
 
 
 def _row(connection: Connection, name: str) -> Any:
@@ -60,6 +64,11 @@ def _row(connection: Connection, name: str) -> Any:
         return row
     known = [row["name"] for row in connection.execute("SELECT name FROM studies")]
     raise EvalcoreError(f"There is no study '{name}' in this workspace. {suggest(name, known)}")
+
+
+def need_free_name(connection: Connection, name: str) -> None:
+    if connection.execute("SELECT 1 FROM studies WHERE name = ?", [name]).fetchone():
+        raise EvalcoreError(f"There is a study '{name}' in this workspace already. Choose another name.")
 
 
 def names(workspace: Workspace) -> list[str]:
@@ -84,6 +93,18 @@ def members(workspace: Workspace, name: str, results: bool = True) -> list[dict[
             [results, _row(connection, name)["id"]],
         ).fetchall()
     return [{**row, "point": json.loads(row["point"]), "result": json.loads(row["result"] or "null")} for row in rows]
+
+
+def stamp(workspace: Workspace, name: str) -> tuple[Any, ...]:
+    """Changes whenever the study's definition does, or the status or result of one of its runs."""
+    with connect(workspace) as connection:
+        study = _row(connection, name)
+        rows = connection.execute(
+            f"""SELECT {_STATUS} AS shown, count(*), total(finished), total(members.position)
+            FROM members JOIN runs ON runs.id = run WHERE study = ? GROUP BY shown""",
+            [study["id"]],
+        )
+        return study["launched"], *map(tuple, rows)
 
 
 def counts(workspace: Workspace) -> dict[str, dict[str, int]]:
@@ -130,7 +151,7 @@ def retry(workspace: Workspace, name: str, run_id: str | None = None) -> None:
         values = {"study": _row(connection, name)["id"], "run": run_id}
         connection.execute(f"UPDATE members SET wanted = 1 WHERE {chosen}", values)
         connection.execute(
-            f"""UPDATE runs SET status = 'queued', attempts = 0, error = '', fraction = 0
+            f"""UPDATE runs SET status = 'queued', attempts = 0, halvings = 0, error = '', fraction = 0
             WHERE status IN ('failed', 'cancelled') AND id IN (SELECT run FROM members WHERE {chosen})""",
             values,
         )

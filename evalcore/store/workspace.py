@@ -34,6 +34,10 @@ class Workspace:
         return self.root / "data"
 
     @property
+    def uploads(self) -> Path:
+        return self.root / "uploads"
+
+    @property
     def cache(self) -> Path:
         """Holds nothing that cannot be worked out again."""
         return self.root / "cache"
@@ -50,6 +54,9 @@ class Workspace:
     def resumable(self, run_id: str) -> Path:
         """Where a job keeps what it needs to go on after a stop. Unlike `scratch`, it outlives a scheduler."""
         return self.root / "resumable" / run_id
+
+    def state_file(self, run_id: str) -> Path:
+        return self.resumable(run_id) / "state.pt"
 
     def run_folder(self, run_id: str, has_weights: bool) -> Path:
         # A run that is repeated for the sake of its weights has its own folder, so the first is never overwritten.

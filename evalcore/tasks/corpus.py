@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError
+from evalcore.paths import allowed
 from evalcore.tasks.text import guess_encoding
 
 SUFFIXES = (".txt", ".md")
@@ -15,13 +16,13 @@ _LONGEST_BLOCK = 16_000
 
 
 def text_files(path: Path) -> list[Path]:
-    if path.is_file():
+    if allowed(path).is_file():
         return [path]
     if not path.is_dir():
         raise EvalcoreError(f"There is no file or folder {path}. For a hub data set, write hub:REPOSITORY.")
     found = [own for own in path.rglob("*") if own.suffix.lower() in SUFFIXES and own.is_file()]
     if visible := [own for own in found if not any(part.startswith(".") for part in own.relative_to(path).parts)]:
-        return sorted(visible)
+        return sorted(map(allowed, visible))
     raise EvalcoreError(f"The folder {path} has no {' or '.join(SUFFIXES)} files.")
 
 

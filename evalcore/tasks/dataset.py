@@ -10,6 +10,8 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from evalcore.disk import publish_folder, scratch_name
+from evalcore.errors import EvalcoreError, one_line
+from evalcore.paths import inside
 from evalcore.tasks.task import Task
 
 
@@ -26,7 +28,20 @@ class Dataset(BaseModel):
     """The folder that holds the frozen copies, each under its fingerprint."""
 
     def read(self, split: str) -> pd.DataFrame:
-        return pd.read_parquet(self.root / self.fingerprint / f"{split}.parquet")
+        path = inside(self.root, f"{self.fingerprint}/{split}.parquet")
+        try:
+            return pd.read_parquet(path, page_checksum_verification=True)
+        except (OSError, ValueError) as error:
+            raise EvalcoreError(
+                f"The stored rows in {path} are damaged. Remove that folder, and launch the study again to restore "
+                f"it. {one_line(error)}"
+            ) from error
+
+    def is_intact(self) -> bool:
+        try:
+            return joint_fingerprint({split: self.read(split) for split in self.rows}) == self.fingerprint
+        except (EvalcoreError, TypeError):
+            return False
 
 
 def fingerprint(frame: pd.DataFrame) -> str:
@@ -37,20 +52,22 @@ def fingerprint(frame: pd.DataFrame) -> str:
     return digest.hexdigest()[:20]
 
 
-def freeze(task: Task, splits: Mapping[str, pd.DataFrame], source: str, root: Path) -> Dataset:
+def joint_fingerprint(splits: Mapping[str, pd.DataFrame]) -> str:
     parts = json.dumps({split: fingerprint(frame) for split, frame in splits.items()}, sort_keys=True)
-    folder = root / hashlib.sha256(parts.encode()).hexdigest()[:20]
+    return hashlib.sha256(parts.encode()).hexdigest()[:20]
+
+
+def freeze(task: Task, splits: Mapping[str, pd.DataFrame], source: str, root: Path) -> Dataset:
+    folder = root / joint_fingerprint(splits)
     if not folder.exists():
         scratch = scratch_name(folder)
         scratch.mkdir(parents=True)
         try:
             for split, frame in splits.items():
-                frame.to_parquet(scratch / f"{split}.parquet", index=False)
+                frame.to_parquet(scratch / f"{split}.parquet", index=False, write_page_checksum=True)
             publish_folder(scratch, folder)
-        except OSError:
+        finally:
             shutil.rmtree(scratch, ignore_errors=True)
-            if not folder.exists():  # otherwise another launch froze the same rows first
-                raise
     train = splits["train"] if "train" in splits else next(iter(splits.values()))
     return Dataset(
         task=task,

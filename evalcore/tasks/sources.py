@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from evalcore.errors import EvalcoreError
+from evalcore.paths import allowed
 from evalcore.processes import ask
 from evalcore.tasks.catalogue import Entry, find
 from evalcore.tasks.choice_files import read_choices
@@ -27,11 +28,8 @@ def load(name: str, data_dir: Path | None, root: Path) -> Dataset:
     entry = find(name)
     if entry.hub is None and not entry.folder.origin:
         return freeze(entry.task, read_folder(entry, SAMPLE), "built-in sample", root)
-    if data_dir is not None:
-        if not data_dir.is_dir():
-            raise EvalcoreError(f"The data folder {data_dir} does not exist.")
-        if any(_path(data_dir / entry.folder.name, file).exists() for file in entry.folder.files.values()):
-            return freeze(entry.task, read_folder(entry, data_dir), f"folder: {data_dir / entry.folder.name}", root)
+    if data_dir is not None and has_task(entry, data_dir):
+        return freeze(entry.task, read_folder(entry, data_dir), f"folder: {data_dir / entry.folder.name}", root)
     files = " and ".join(f"{entry.folder.name}/{file}" for file in list(entry.folder.files.values())[:2])
     if entry.hub is None:
         raise EvalcoreError(
@@ -47,6 +45,12 @@ def load(name: str, data_dir: Path | None, root: Path) -> Dataset:
             f"Connect to the hub, or name a folder that holds {files} (the Data folder field, --data-dir or "
             f"EVALCORE_DATA_DIR). The Quick start preset needs neither. The hub's error was: {error}"
         ) from error
+
+
+def has_task(entry: Entry, data_dir: Path) -> bool:
+    if not allowed(data_dir).is_dir():
+        raise EvalcoreError(f"The data folder {data_dir} does not exist.")
+    return any(_path(data_dir / entry.folder.name, file).exists() for file in entry.folder.files.values())
 
 
 def load_own_data(name: str, source: OwnData, root: Path) -> Dataset:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from evalcore.errors import EvalcoreError
+from evalcore.paths import allowed
 from evalcore.processes import ask
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.dataset import Dataset, freeze
@@ -47,7 +48,7 @@ def load_test_sets(task: str, data_dir: Path | None, root: Path) -> Dataset:
     for name, own in TEST_SETS.items():
         if own.task != task:
             continue
-        if data_dir and (data_dir / own.file).exists():
+        if data_dir and allowed(data_dir / own.file).exists():
             texts, _ = read_columns(data_dir / own.file, entry.folder.columns[:-1])
         else:
             try:

@@ -1,9 +1,11 @@
 """Turning a user's file into text, however it was saved."""
 
 import codecs
+import stat
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError
+from evalcore.paths import allowed
 
 # UTF-32's mark begins with UTF-16's, so it is tried first.
 _MARKS = (
@@ -12,11 +14,29 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+MAX_FILE_BYTES = 2 * 10**9
+"""Of a file that is read whole. A corpus is read as a stream, and has no limit."""
+
+
+def readable(path: Path) -> Path:
+    """A device or a pipe would be read for ever."""
+    if "\0" in str(path):
+        raise EvalcoreError(f"{str(path)!r} is not a path.")
+    status = allowed(path).stat()
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+        raise EvalcoreError(f"{path} is not an ordinary file.")
+    check_size(str(path), status.st_size)
+    return path
+
+
+def check_size(source: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise EvalcoreError(f"{source} holds {size / 1e9:,.1f} GB, and the limit is {MAX_FILE_BYTES / 1e9:g} GB.")
 
 
 def read_text(path: Path) -> str:
     try:
-        return decode(path.read_bytes(), str(path))
+        return decode(readable(path).read_bytes(), str(path))
     except OSError as error:
         raise EvalcoreError(f"Cannot read {path}: {error.strerror}.") from error
 

@@ -84,7 +84,7 @@ def train(
     restore({"network": network}, state or {})
     # The language-model loss gives every token a gradient, through the output layer.
     embeddings = None if settings.aux_lm else EmbeddingRows.of(network, inputs)
-    optimizer = build_optimizer(network, settings, embeddings and {embeddings.whole: embeddings.rows})
+    optimizer = build_optimizer(network, settings, {embeddings.whole: embeddings.rows} if embeddings else {})
     scaler, trained = compute.scaler(), [own for group in optimizer.param_groups for own in group["params"]]
     peak_rates = [group["lr"] for group in optimizer.param_groups]
     torch.manual_seed(seed)

@@ -9,7 +9,7 @@ from evalcore.errors import one_line
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.processes import answer
 from evalcore.spec.checkpoint import Checkpoint
-from evalcore.training.devices import prepare, small_runs_per_worker, worker_devices
+from evalcore.training.devices import prepare, small_runs_per_worker, threads_per_worker, worker_devices
 
 
 def matmul_rate(device: str, precision: str = "auto") -> float:
@@ -36,7 +36,12 @@ def probe(question: dict[str, Any]) -> dict[str, Any]:
     if question["machine"]:
         devices = worker_devices()
         rates = {precision: matmul_rate(devices[0], precision) for precision in ("auto", "fp32", "bf16")}
-        reply["machine"] = {"devices": devices, "flops": rates, "lanes": small_runs_per_worker(devices)}
+        reply["machine"] = {
+            "devices": devices,
+            "flops": rates,
+            "threads": threads_per_worker(),
+            "lanes": small_runs_per_worker(devices),
+        }
     return reply
 
 

@@ -1,5 +1,6 @@
 """The views of the Examples page."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from evalcore.report.figures import examples as figures
 from evalcore.report.palette import Palette
 from evalcore.report.words import count, listed
 from evalcore.results import Reading
+from evalcore.store.files import DamagedRunError
 from evalcore.ui import shell, show
 
 _PAGE = 15
@@ -30,6 +32,9 @@ class View:
 
     def __post_init__(self) -> None:
         scores = self.reading.scores[self.reading.scores["column"] == self.column.title]
+        scores = scores[[self._is_readable(run) for run in scores["run"]]]
+        if not set(self.names) <= set(scores["recipe"]):
+            shell.end("No run of this recipe on this task has readable predictions.")
         first = scores[scores["recipe"] == self.names[0]].iloc[0]
         self._alike = scores[scores["fingerprint"] == first["fingerprint"]]
         if not set(self.names) <= set(self._alike["recipe"]):
@@ -37,6 +42,11 @@ class View:
         self.recipes = {name: self._outcomes(name) for name in self.names}
         rows = self.reading.results.examples(first["run"], self.column.split)
         self.examples: pd.DataFrame = rows.loc[self.recipes[self.names[0]].runs[0]["row"]]
+
+    def _is_readable(self, run_id: str) -> bool:
+        with contextlib.suppress(DamagedRunError):
+            self.reading.results.outcomes(run_id, self.column)
+        return run_id not in self.reading.results.damaged
 
     def _outcomes(self, recipe: str) -> Outcomes:
         runs = self._alike.loc[self._alike["recipe"] == recipe, "run"]

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from typing import Any
 
 import streamlit as st
 
@@ -16,9 +17,10 @@ from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.text import decode
-from evalcore.ui import own_data_form, show
+from evalcore.ui import access, own_data_form, show
 from evalcore.ui.draft import Draft, RecipeDraft, Settings
 from evalcore.ui.selection import PROTOCOL_HELP, PROTOCOL_TITLES
+from evalcore.ui.server import RAY_VARIABLE
 from evalcore.ui.settings_form import recipe_form, settings_form
 
 _STORED = "stored:"
@@ -95,6 +97,22 @@ def study_form(draft: Draft) -> str | None:
     return data_folder(state["data_dir"].strip())
 
 
+def cluster_form() -> str:
+    """Returns the address of the Ray cluster, or '' for this machine."""
+    given = os.environ.get(RAY_VARIABLE, "")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        places = ["This machine", "A Ray cluster"]
+        keep: dict[str, Any] = {"persist_state": "session", "label_visibility": "collapsed"}
+        place = st.segmented_control("Run on", places, default=places[bool(given)], required=True, key="run_on", **keep)
+        if place == places[0]:
+            return ""
+        # Or any visitor could have the server connect to any address, and send its files there.
+        if access.is_shared():
+            show.notes(given or "This server has no cluster. Whoever starts it can name one with --ray.")
+            return given
+        return st.text_input("Ray address", given, placeholder="ray://HOST:10001", key="ray", width=320, **keep).strip()
+
+
 def training_form(draft: Draft) -> None:
     always = ("learning_rate", "batch_size", "epochs", "max_length")
     settings_form(draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "By task: 128 to 512"}, always)
@@ -125,10 +143,10 @@ def recipes_form(draft: Draft) -> None:
             own_data_form.import_predictions(Workspace.at(), draft)
 
 
-def check(workspace: Workspace, study: Study, data_dir: str | None) -> Plan:
+def check(workspace: Workspace, study: Study, data_dir: str | None, ray: str) -> Plan:
     """For the estimate, models and data that were found once are not looked up again. A launch looks afresh."""
     known: Pins = st.session_state.get("found", Pins())
-    asked = (study.model_dump_json(exclude={"name"}), data_dir)
+    asked = (study.model_dump_json(exclude={"name"}), data_dir, ray)
     if (refusal := st.session_state.get("refusal")) and refusal[0] == asked:
         raise refusal[1]
     sources = (data_dir, study.data)
@@ -136,7 +154,7 @@ def check(workspace: Workspace, study: Study, data_dir: str | None) -> Plan:
         known = Pins(models=known.models, data_dir=data_dir)
     try:
         with st.spinner("Checking the models and the data …"):
-            plan = make_plan(workspace, study, known)
+            plan = make_plan(workspace, study, known.model_copy(update={"ray": ray}))
     except EvalcoreError as error:
         st.session_state["refusal"] = (asked, error)
         raise

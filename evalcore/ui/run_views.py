@@ -88,6 +88,10 @@ def table(state: State, titles: dict[str, str]) -> None:
 
 def details(workspace: Workspace, run: dict[str, Any]) -> None:
     stored = studies.run_details(workspace, run["run"])
+    if run["status"] == "done" and (
+        cause := files.damage(files.folder(workspace, run["run"], stored["result"]), stored["result"])
+    ):
+        show.alert(f"This run's files are damaged. {cause} The Workspace page can train it again.", "warning")
     log, record = st.tabs(["Log", "Settings and provenance"])
     log.code(files.log_tail(workspace, run["run"]) or "This run has not started.", None, wrap_lines=True, height=260)
     result = stored["result"] or {}

@@ -6,7 +6,6 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from evalcore.analysis.sweeps import has_sweeps
-from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.report import words
 from evalcore.report.palette import Palette
 from evalcore.results import Reading, Results
@@ -48,13 +47,11 @@ def select(empty: str) -> Selection:
     with st.sidebar:
         others = [other for other in studies.names(workspace) if other != name]
         more = choices.several("with", "Compare with", others, placeholder="Other studies") if others else []
-        results = Results.load(workspace, [name, *more])
+        results = Results.current(workspace, [name, *more])
         palette = Palette(results.recipes)  # before recipes are left out, so that none changes its colour
         if recipes := choices.several("recipe", "Recipes", results.recipes, placeholder="All"):
-            results = results.only(recipes)
+            results = Results.current(workspace, [name, *more], recipes)
     waiting = int(results.runs["status"].isin(["queued", "running"]).sum())
-    if waiting:
-        ensure_scheduler(workspace, patient=True)
     if results.done.empty:
         _rerun_when_one_is_done(
             workspace, [name, *more], sum(studies.counts(workspace)[n]["done"] for n in [name, *more])
@@ -64,6 +61,7 @@ def select(empty: str) -> Selection:
         with st.container(horizontal=True, vertical_alignment="center"):
             show.alert(f"Still to finish: {words.count(waiting, 'run')}. These figures will change.", "info")
             st.button("Refresh", icon=":material/refresh:")
+    shell.warn_at_the_end(results.damaged.values())
     return Selection(results, palette)
 
 

@@ -1,12 +1,18 @@
 """Starting Streamlit on the dashboard, from a checkout or from an installed package."""
 
+import ipaddress
 import os
+import secrets
 import subprocess
 import sys
 from pathlib import Path
 
 from evalcore.processes import child_environment, module_command
 from evalcore.store.workspace import Workspace
+
+PASSWORD_VARIABLE = "EVALCORE_PASSWORD"
+ALLOWED_VARIABLE = "EVALCORE_ALLOW"
+RAY_VARIABLE = "EVALCORE_RAY"
 
 
 def app_file() -> Path:
@@ -15,9 +21,21 @@ def app_file() -> Path:
     return installed if installed.exists() else package.parent / "app.py"
 
 
-def serve(workspace: Workspace, data_dir: Path | None, host: str, port: int | None, browser: bool) -> None:
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def serve(
+    workspace: Workspace, data_dir: Path | None, host: str, port: int | None, browser: bool, more: dict[str, str]
+) -> None:
     """Does not return. Streamlit finds the theme in the `.streamlit` folder beside the app."""
-    environment = child_environment() | {"EVALCORE_WORKSPACE": str(workspace.root)}
+    environment = child_environment() | {"EVALCORE_WORKSPACE": str(workspace.root)} | more
+    if not is_loopback(host) and not environment.get(PASSWORD_VARIABLE):
+        environment[PASSWORD_VARIABLE] = token = secrets.token_urlsafe(18)
+        print(f"The dashboard's password is {token}\nType it in, or add ?token={token} to the address.", flush=True)
     if data_dir:
         environment["EVALCORE_DATA_DIR"] = str(data_dir.expanduser().absolute())
     options = [f"--server.address={host}", "--browser.gatherUsageStats=false"]

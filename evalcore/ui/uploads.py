@@ -12,7 +12,7 @@ from evalcore.store.workspace import Workspace
 def keep(workspace: Workspace, files: Mapping[str, bytes]) -> Path:
     """The folder that holds these files, each under `safe_name`. The same files give the same folder."""
     digests = sorted(hashlib.sha256(name.encode() + b"\0" + content).digest() for name, content in files.items())
-    folder = workspace.root / "uploads" / hashlib.sha256(b"".join(digests)).hexdigest()[:12]
+    folder = workspace.uploads / hashlib.sha256(b"".join(digests)).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         if not (path := folder / safe_name(name)).exists():

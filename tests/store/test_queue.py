@@ -14,6 +14,10 @@ def save(workspace, name, *runs, weights=False):
     studies.save(workspace, {"name": name}, {}, members, jobs)
 
 
+def claim(workspace):
+    return queue.claim(workspace, lambda job: "cpu")
+
+
 def statuses(workspace, name):
     return [run["status"] for run in studies.members(workspace, name)]
 
@@ -22,7 +26,7 @@ def test_launches_and_claims_at_once_hand_out_each_run_once(workspace):
     runs = [f"run{index}" for index in range(40)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda name: save(workspace, name, *runs), "abcdefgh"))
-        claimed = [job.id for job in pool.map(lambda _: queue.claim(workspace, "cpu"), range(60)) if job]
+        claimed = [job.id for job in pool.map(lambda _: claim(workspace), range(60)) if job]
     assert sorted(claimed) == sorted(runs)
 
 
@@ -38,17 +42,17 @@ def test_cancelling_one_study_leaves_a_shared_run_to_the_other(workspace):
 
 def test_an_edited_study_drops_its_waiting_runs_but_not_one_under_way(workspace):
     save(workspace, "a", "under way", "waiting")
-    queue.claim(workspace, "cpu")
+    claim(workspace)
     save(workspace, "a", "new")
     assert [run["id"] for run in queue.backlog(workspace)] == ["under way", "new"]
 
 
 def test_a_run_is_repeated_for_its_weights_and_keeps_its_result_meanwhile(workspace):
     save(workspace, "a", "x")
-    queue.claim(workspace, "cpu")
+    claim(workspace)
     save(workspace, "b", "x", weights=True)
     queue.record_result(workspace, "x", {"has_weights": False})
-    assert queue.claim(workspace, "cpu").keeps_weights
+    assert claim(workspace).keeps_weights
     queue.record_failure(workspace, "x", "The disk is full.")
     (run,) = studies.members(workspace, "a")
     assert (run["status"], run["result"], run["error"]) == ("done", {"has_weights": False}, "The disk is full.")
@@ -57,9 +61,9 @@ def test_a_run_is_repeated_for_its_weights_and_keeps_its_result_meanwhile(worksp
 def test_a_run_that_keeps_losing_its_process_fails_in_the_end(workspace):
     save(workspace, "a", "x")
     attempts = 0
-    while queue.claim(workspace, "cpu"):
+    while claim(workspace):
         attempts += 1
-        queue.record_failure(workspace, "x", "Killed.", retry=True)
+        queue.record_loss(workspace, "x", "Killed.")
     assert (attempts, statuses(workspace, "a")) == (queue.MAX_ATTEMPTS, ["failed"])
 
 

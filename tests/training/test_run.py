@@ -134,9 +134,10 @@ def test_a_stopped_run_resumes_to_the_very_same_files(shrunken, tmp_path, monkey
     monkeypatch.setattr(saving, "SAVE_SECONDS", 0)
 
     def report(progress):
-        steps.extend([1] * (progress.phase == "training"))
-        if progress.phase == "training" and len(steps) == stop:
-            raise KeyboardInterrupt
+        if progress.phase == "training" and steps[-1:] != [progress.fraction]:
+            steps.append(progress.fraction)
+            if len(steps) == stop:
+                raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         run(spec, tmp_path / "stopped", report, state_file=tmp_path / "state.pt")

@@ -6,6 +6,9 @@ from evalcore.analysis.examples import is_right
 from evalcore.analysis.marks import run_marks
 from evalcore.report.exports.csv import frame_csv
 from evalcore.results import Reading
+from evalcore.store.files import DamagedRunError
+
+_ANSWER = ("row", "label", "prediction", "right")
 
 
 def to_predictions(reading: Reading) -> str:
@@ -15,7 +18,12 @@ def to_predictions(reading: Reading) -> str:
         task = results.tasks[run.task]
         splits = {column.split.partition(":")[0] for column in reading.columns if column.task.name == run.task}
         for split in sorted(splits & run.result["splits"].keys()):
-            own = results.predictions(run.run, split)
+            place = {"recipe": run.recipe, "task": run.task, "seed": run.seed, "split": split}
+            try:
+                own = results.predictions(run.run, split)
+            except DamagedRunError as error:
+                frames.append(pd.DataFrame([place | dict.fromkeys(_ANSWER) | {"notes": str(error)}]))
+                continue
             answers = own[["label", "prediction"]]
             if task.kind == "span":
                 answers = answers.assign(label=own["answers"].map(" | ".join))
@@ -23,8 +31,9 @@ def to_predictions(reading: Reading) -> str:
                 answers = answers.map(task.labels.__getitem__)
             marks = [*map(str, run_marks(run.result, split) + getattr(run, "marks", ())), *["reduced"] * run.reduced]
             notes = "; ".join(marks + ["collapsed"] * run.result["splits"][split]["collapsed"])
-            place = {"recipe": run.recipe, "task": run.task, "seed": run.seed, "split": split, "row": own["row"]}
             frames.append(
-                pd.DataFrame(place).join(answers.astype(object)).assign(right=is_right(task, own), notes=notes)
+                pd.DataFrame(place | {"row": own["row"]})
+                .join(answers.astype(object))
+                .assign(right=is_right(task, own), notes=notes)
             )
     return frame_csv(pd.concat(frames)) if frames else ""

@@ -8,12 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from evalcore.errors import EvalcoreError, suggest
+from evalcore.paths import hub_name
 from evalcore.processes import ask
 from evalcore.tasks.own.guess import KNOWN_NAMES, guess
 from evalcore.tasks.own.rows import to_rows
 from evalcore.tasks.own.source import HUB, OwnData
 from evalcore.tasks.own.splitting import held_out, shared_rows
-from evalcore.tasks.own.tables import RawTable, read_table
+from evalcore.tasks.own.tables import RawTable, read_parquet, read_table
 from evalcore.tasks.own.values import in_order
 from evalcore.tasks.task import Task
 
@@ -48,10 +49,10 @@ def read_tables(source: OwnData) -> dict[str, RawTable]:
         raise EvalcoreError(f"{source.train} brings its own splits, so leave out `validation` and `test`.")
     with tempfile.TemporaryDirectory() as folder:
         try:
-            files = ask("evalcore.tasks.own.hub", {"name": source.train.removeprefix(HUB), "folder": folder})
+            files = ask("evalcore.tasks.own.hub", {"name": hub_name(source.train.removeprefix(HUB)), "folder": folder})
         except EvalcoreError as error:
             raise EvalcoreError(f"Cannot use {source.train}: {error}") from error
-        return {s: replace(read_table(Path(f), known), source=f"{source.train} ({s})") for s, f in files.items()}
+        return {s: replace(read_parquet(Path(f)), source=f"{source.train} ({s})") for s, f in files.items()}
 
 
 def load_own(name: str, source: OwnData, tables: dict[str, RawTable] | None = None) -> Loaded:

@@ -15,9 +15,10 @@ from pyarrow import parquet
 
 from evalcore.errors import EvalcoreError, one_line, suggest
 from evalcore.tasks.own.delimited import split_delimited
-from evalcore.tasks.text import read_text
+from evalcore.tasks.text import check_size, read_text, readable
 
 SUFFIXES = ("csv", "tsv", "txt", "json", "jsonl", "parquet", "xlsx")
+MAX_CELLS = 50_000_000
 _TITLE_ROWS = 12
 
 
@@ -49,12 +50,12 @@ def plain(name: str) -> str:
 def read_table(path: Path, known: Collection[str], sheet: str | None = None, header: bool = True) -> RawTable:
     """`known` has column names by which the header can be told from a title above it."""
     try:
-        with path.open("rb") as file:
+        with readable(path).open("rb") as file:
             start = file.read(4)
     except OSError as error:
         raise EvalcoreError(f"Cannot read {path}: {error.strerror}.") from error
     if start == b"PAR1":
-        return _parquet(path)
+        return read_parquet(path)
     if start == b"PK\3\4":
         return _from_rows(str(path), _workbook(path, sheet, set(map(plain, known))), "row", known, header)
     if start == b"\xd0\xcf\x11\xe0":
@@ -65,12 +66,20 @@ def read_table(path: Path, known: Collection[str], sheet: str | None = None, hea
     return _from_rows(str(path), split_delimited(text, str(path)), "line", known, header)
 
 
-def _parquet(path: Path) -> RawTable:
+def read_parquet(path: Path) -> RawTable:
     try:
-        table = parquet.read_table(path)
-    except (OSError, pa.ArrowException) as error:
+        about = parquet.read_metadata(path)
+        check_size(str(path), sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups)))
+        _check_cells(str(path), about.num_rows * about.num_columns)
+        columns = (table := parquet.read_table(path)).to_pydict()
+    except (OSError, ValueError, pa.ArrowException) as error:
         raise EvalcoreError(f"Cannot read {path}: {one_line(error)}") from error
-    return _checked(RawTable(str(path), table.to_pydict(), [f"row {n + 1}" for n in range(table.num_rows)]))
+    return _checked(RawTable(str(path), columns, [f"row {n + 1}" for n in range(table.num_rows)]))
+
+
+def _check_cells(source: str, count: int) -> None:
+    if count > MAX_CELLS:
+        raise EvalcoreError(f"{source} spans {count:,} cells, and the limit is {MAX_CELLS:,}.")
 
 
 def _workbook(path: Path, sheet: str | None, known: set[str]) -> dict[int, list[Any]]:
@@ -78,11 +87,15 @@ def _workbook(path: Path, sheet: str | None, known: set[str]) -> dict[int, list[
 
     try:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+            check_size(str(path), sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()))
             book = openpyxl.load_workbook(file, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
+    except EvalcoreError:
+        raise
+    except Exception as error:  # it passes on whatever its zip and XML readers raise
         raise EvalcoreError(f"{path} is not a readable Excel workbook: {one_line(error)}") from error
     filled = {}
     for page in book.worksheets:
+        _check_cells(f"The sheet '{page.title}' of {path}", page.max_row * page.max_column)
         rows = {cells[0].row: cells for cells in page.iter_rows() if not all(is_blank(cell.value) for cell in cells)}
         if rows and (page.sheet_state == "visible" or sheet):
             filled[page.title] = rows
@@ -183,6 +196,7 @@ def _json(text: str, source: str) -> RawTable:
         if not isinstance(record, dict):
             raise EvalcoreError(f"{source}, {place}: expected an object with a key for each column.")
     names = dict.fromkeys(name for record in values.values() for name in record)
+    _check_cells(source, len(names) * len(values))
     return _checked(RawTable(source, {n: [record.get(n) for record in values.values()] for n in names}, list(values)))
 
 

@@ -1,0 +1,50 @@
+"""What every contender is given, and how it is measured."""
+
+import resource
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from evalcore.jobs.checkpoints import resolve
+from evalcore.spec.run import RunSpec
+from evalcore.spec.training import Training
+from evalcore.tasks import sources
+
+GLUE = ("cola", "mrpc", "rte", "stsb")
+SEED = 1
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    task: str
+    device: str
+    precision: str
+    steps: int
+    """Timed ones. One more comes before them."""
+    eval_rows: int
+    data_dir: str
+    scratch: str
+
+    @property
+    def batch_size(self) -> int:
+        return 32 if self.task in GLUE else 8 if self.device == "cpu" else 16
+
+    def spec(self, **settings: object) -> RunSpec:
+        data = sources.load(self.task, Path(self.data_dir), Path(self.scratch))
+        fields = {"batch_size": self.batch_size, "max_eval_rows": self.eval_rows or None, "precision": self.precision}
+        training = Training.model_validate(fields | settings).for_task(data.task)
+        return RunSpec(model=resolve(self.model), data=data, training=training, seed=SEED)
+
+    def now(self) -> float:
+        if self.device != "cpu":
+            torch.accelerator.synchronize()
+        return time.perf_counter()
+
+    def peak_bytes(self) -> int:
+        if self.device.startswith("cuda"):
+            return torch.cuda.max_memory_allocated()
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,82 @@
+"""Trainer on one case, in a process of its own: the same token ids, in the same batches."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from benchmarks.speed.case import SEED, Case
+from benchmarks.speed.script import best_arguments
+from evalcore.models.encoder import AUTO_CLASSES
+from evalcore.models.inputs import Examples, Inputs, tokenize_pairs
+from evalcore.models.windows import Windows
+from evalcore.processes import answer
+from evalcore.spec.run import RunSpec
+from evalcore.training.batches import epoch_steps
+from evalcore.training.devices import threads_per_worker
+from evalcore.training.rows import select_rows
+
+
+class InOrder(transformers.Trainer):
+    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
+        return torch.utils.data.SequentialSampler(self.train_dataset)
+
+
+def features(spec: RunSpec, tokenizer: Any, rows: Any) -> list[dict[str, Any]]:
+    length, is_span = spec.training.max_length or 0, spec.data.task.kind == "span"
+    inputs: Inputs
+    if is_span:
+        inputs = Windows(tokenizer, rows, length, spec.training.stride)
+    else:
+        sequences, _ = tokenize_pairs(tokenizer, [rows[n].tolist() for n in ("text", "text2") if n in rows], length)
+        inputs = Examples([[own] for own in sequences], spec.data.task, rows, 0)
+    found = []
+    for index, target in enumerate(inputs.targets.tolist()):
+        (tokens,) = inputs.item(index)
+        own = dict(zip(("start_positions", "end_positions"), target, strict=True)) if is_span else {"labels": target}
+        types = {} if tokens.types is None else {"token_type_ids": tokens.types}
+        found.append({"input_ids": tokens.ids, **types, **own})
+    return found
+
+
+def as_lists(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{name: np.asarray(value).tolist() for name, value in item.items()} for item in items]
+
+
+def measure(question: dict[str, Any]) -> dict[str, Any]:
+    case = Case(**question["case"])
+    torch.set_num_threads(threads_per_worker())
+    spec, is_padded = case.spec(), question["variant"] == "padded"
+    task, rows = spec.data.task, select_rows(spec)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(case.model)
+    every = features(spec, tokenizer, rows["train"])
+    order = np.concatenate(epoch_steps(len(every), case.batch_size, SEED, 0)[: case.steps + 1])
+    outputs = 2 if task.kind == "span" else len(task.labels) or 1
+    model = getattr(transformers, AUTO_CLASSES[task.kind]).from_pretrained(
+        case.model, num_labels=outputs, attn_implementation="sdpa"
+    )
+    moments: list[float] = []
+
+    class Clock(transformers.TrainerCallback):
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            moments.append(case.now())
+
+    padding = {"padding": "max_length", "max_length": spec.training.max_length} if is_padded else {}
+    trainer = InOrder(
+        model,
+        best_arguments(case.scratch, case.device, case.precision, case.batch_size, max_steps=case.steps + 1),
+        data_collator=transformers.DataCollatorWithPadding(tokenizer, **padding),
+        train_dataset=as_lists([every[index] for index in order]),
+        callbacks=[Clock()],
+    )
+    validation = as_lists(features(spec, tokenizer, rows["validation"])) if case.eval_rows else []
+    trainer.train()
+    start = case.now()
+    if validation:
+        trainer.predict(validation)
+    return {"steps": np.diff(moments).tolist(), "evaluation": case.now() - start, "peak": case.peak_bytes()}
+
+
+if __name__ == "__main__":
+    answer(measure)

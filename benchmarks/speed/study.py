@@ -1,0 +1,56 @@
+"""A whole study, from the command to the table, against a loop over the Trainer script."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import huggingface_hub
+
+import evalcore
+from evalcore.spec.study_file import dump_study
+from evalcore.tasks import sources
+from evalcore.training.devices import threads_per_worker
+from evalcore.training.rows import sample
+
+MODELS = ("google/bert_uncased_L-2_H-128_A-2", "sentence-transformers/all-MiniLM-L6-v2")
+TASKS, SEEDS = ("rte", "mrpc", "stsb"), range(1, 6)
+
+
+def _seconds(*commands: list[object], **variables: str) -> float:
+    start = time.perf_counter()
+    for command in commands:
+        subprocess.run(
+            [sys.executable, *map(str, command)], env=os.environ | variables, check=True, capture_output=True
+        )
+    return time.perf_counter() - start
+
+
+def compare(data_dir: Path, scratch: Path, device: str, precision: str, rows: int | None) -> tuple[float, float]:
+    """Seconds for the loop, and for evalcore in a new workspace. Both find the models downloaded."""
+    for model in MODELS:
+        huggingface_hub.hf_hub_download(model, "model.safetensors")
+    for task in TASKS:
+        data = sources.load(task, data_dir, scratch)
+        (scratch / task).mkdir()
+        sample(data.read("train"), rows).to_parquet(scratch / task / "train.parquet")
+        sample(data.read("validation"), rows).to_parquet(scratch / task / "validation.parquet")
+    script = Path(__file__).with_name("script.py")
+    loop: list[list[object]] = [
+        [script, model, scratch / task, seed, device, precision] for seed in SEEDS for model in MODELS for task in TASKS
+    ]
+    training = {"epochs": 1, "max_train_rows": rows, "max_eval_rows": rows, "precision": precision}
+    study = evalcore.Study(name="bench", protocol="istar", tasks=TASKS, seeds=SEEDS, recipes=MODELS, training=training)
+    (scratch / "study.yaml").write_text(dump_study(study))
+    ours: list[object] = [
+        "-m",
+        "evalcore",
+        "run",
+        scratch / "study.yaml",
+        "--data-dir",
+        data_dir,
+        "-w",
+        scratch / "new",
+    ]
+    return _seconds(*loop, OMP_NUM_THREADS=str(threads_per_worker())), _seconds(ours, EVALCORE_IDLE_SECONDS="1")

@@ -1,0 +1,116 @@
+"""The commands that look after a workspace."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from evalcore import terminal
+from evalcore.commands.common import DataDir, Where, open_workspace
+from evalcore.disk import scratch_name
+from evalcore.report import words
+
+Stored = Annotated[str, typer.Argument(help="A stored study.")]
+
+
+def rename(context: typer.Context, study: Stored, new_name: str, workspace: Where = None) -> None:
+    """Give a study another name."""
+    from evalcore.store import housekeeping
+
+    terminal.say(f"It is now '{housekeeping.rename(open_workspace(context, workspace), study, new_name)}'.")
+
+
+def delete(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="A study or a pre-training.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    workspace: Where = None,
+) -> None:
+    """Delete a study and its runs, but not those that another study has too."""
+    from evalcore.store import housekeeping
+
+    if yes or typer.confirm(f"Delete '{name}' for good?", abort=True):
+        terminal.say(
+            f"Deleted, with {words.count(housekeeping.delete(open_workspace(context, workspace), name), 'run')}."
+        )
+
+
+def archive(
+    context: typer.Context,
+    study: Stored,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: the study's name, with .zip.")] = None,
+    weights: Annotated[bool, typer.Option("--weights", help="Include kept weights.")] = False,
+    workspace: Where = None,
+) -> None:
+    """Pack a study, with its runs and rows, into one file."""
+    from evalcore.store.archive import pack
+
+    output = output or Path(f"{words.file_stem(study)}.zip")
+    scratch = scratch_name(output)
+    try:
+        with scratch.open("wb") as file:
+            pack(open_workspace(context, workspace), study, file, weights)
+        print(scratch.replace(output))
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def import_archive(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="What `evalcore archive` wrote.")],
+    name: Annotated[str | None, typer.Option(help="Default: the name that it had.")] = None,
+    workspace: Where = None,
+) -> None:
+    """Add an archived study to the workspace."""
+    from evalcore.store.archive import unpack
+
+    terminal.say(f"Imported '{unpack(open_workspace(context, workspace), file, name)}'.")
+
+
+def disk(context: typer.Context, workspace: Where = None) -> None:
+    """Show what takes disk space."""
+    from evalcore.store import housekeeping
+
+    used = housekeeping.usage(open_workspace(context, workspace))
+    terminal.print_table(["what", "size"], [[Text(kind), Text(words.size(size))] for kind, size in used.kinds.items()])
+    if rows := [[Text(name), *(Text(words.size(size)) for size in sizes)] for name, sizes in used.studies.items()]:
+        terminal.print_table(["study", "size", "of that, weights"], rows)
+    terminal.say(f"{words.size(used.free)} is free. See `evalcore clean` and `evalcore delete`.")
+
+
+def clean(
+    context: typer.Context,
+    unused_runs: Annotated[bool, typer.Option("--unused-runs", help="Also the runs that are in no study.")] = False,
+    weights: Annotated[str | None, typer.Option(metavar="STUDY", help="Also this study's kept weights.")] = None,
+    workspace: Where = None,
+) -> None:
+    """Free the disk space that leftovers take."""
+    from evalcore.store import housekeeping
+
+    place = open_workspace(context, workspace)
+    before = sum(housekeeping.usage(place).kinds.values())
+    if weights:
+        housekeeping.drop_weights(place, weights)
+    housekeeping.clean(place, unused_runs)
+    terminal.say(f"Freed {words.size(max(before - sum(housekeeping.usage(place).kinds.values()), 0))}.")
+
+
+def doctor(
+    context: typer.Context,
+    repair: Annotated[bool, typer.Option("--repair", help="Train the runs whose files are damaged again.")] = False,
+    data_dir: DataDir = None,
+    workspace: Where = None,
+) -> None:
+    """Check the devices, the hub, the data and the workspace. Exits with 1 on an error."""
+    from evalcore.jobs import doctor
+    from evalcore.jobs.plan import data_folder
+
+    place, levels = open_workspace(context, workspace), set()
+    if repair:
+        terminal.say(f"Found {words.count(doctor.repair(place), 'damaged run')}. See `evalcore status`.")
+        return
+    for finding in doctor.examine(place, data_folder(data_dir)):
+        print(f"{finding.level:8}{finding.topic:11}{finding.text}", flush=True)
+        levels.add(finding.level)
+    raise typer.Exit(int("error" in levels))

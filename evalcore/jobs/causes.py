@@ -1,0 +1,41 @@
+"""Telling the errors that another try can mend from those that it cannot."""
+
+import re
+from pathlib import Path
+
+from evalcore.errors import causes
+
+_NO_MEMORY = re.compile(
+    "out of memory|can(no|')t allocate memory|not enough memory|bad_alloc|_ALLOC_FAILED", re.IGNORECASE
+)
+_BROKEN_OFF = re.compile("Consistency check failed|CAS service error|Reqwest|Data processing error")
+_CONNECTION_ERRORS = {"TransportError", "ConnectionError", "TimeoutError"}
+"""By name, which covers Python's and those of each HTTP library that the hub's client has used."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return any(isinstance(cause, MemoryError) or _NO_MEMORY.search(str(cause)) for cause in causes(error))
+
+
+def kills_for_memory() -> int:
+    """How many processes Linux has killed for want of memory since it started."""
+    try:
+        found = re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE)
+    except OSError:
+        return 0
+    return int(found[1]) if found else 0
+
+
+def hub_status(error: BaseException) -> int | None:
+    statuses = (getattr(getattr(cause, "response", None), "status_code", None) for cause in causes(error))
+    return next(filter(None, statuses), None)
+
+
+def is_broken_download(error: BaseException) -> bool:
+    """A refusal or a wrong name is not one."""
+    if status := hub_status(error):
+        return status >= 500 or status in (408, 429)
+    return any(
+        _CONNECTION_ERRORS.intersection(kind.__name__ for kind in type(cause).__mro__) or _BROKEN_OFF.search(str(cause))
+        for cause in causes(error)
+    )

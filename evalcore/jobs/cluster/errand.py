@@ -1,0 +1,146 @@
+"""One run's way to a node and back."""
+
+import json
+import logging
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
+
+from evalcore.disk import NO_ROOM, is_disk_full, publish_folder, when_there_is_room
+from evalcore.errors import one_line
+from evalcore.jobs.channel import append_log
+from evalcore.jobs.cluster.pool import Pool
+from evalcore.jobs.cluster.transfer import Arriving, pieces
+from evalcore.spec.checkpoint import Checkpoint, model_files
+from evalcore.spec.run import RESULT_FILE
+from evalcore.store.queue import Job
+from evalcore.store.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Errand:
+    def __init__(self, workspace: Workspace, job: Job, pool: Pool, send: Callable[[str, Any], None]) -> None:
+        self._workspace, self._job, self._pool, self._send = workspace, job, pool, send
+        self._final, self._state = workspace.run_folder(job.id, job.keeps_weights), workspace.state_file(job.id)
+        self._node: Any = None
+        self._progress = {"phase": "starting", "fraction": 0, "curve": [], "device": "Ray"}
+        self.stopped = threading.Event()
+
+    def run(self) -> None:
+        ending: tuple[str, Any] | None = None
+        try:
+            ending = self._carry_out()
+        except _Stopped:
+            pass
+        except OutOfMemoryError as error:
+            ending = ("out of memory", one_line(error))
+        except RayTaskError as error:
+            ending = ("lost", f"The node failed: {one_line(error.cause)}")
+        except RayError as error:
+            ending = ("lost", f"The node went away: {one_line(error)}")
+        except Exception as error:
+            log.exception("The run %s failed.", self._job.id)
+            ending = ("failed", one_line(error))
+        try:
+            if self._node is not None:
+                self._pool.give_back(self._node, self._job.id)  # first, so that the next run finds it
+        finally:
+            if ending:
+                self._send(*ending)
+
+    def _carry_out(self) -> tuple[str, Any]:
+        if not self._final.exists():
+            self._node = self._pool.take(lambda: self._report("waiting for the cluster"))
+            host, root = self._call("place")
+            self._call("start", asdict(self._equip(root)))
+            kind, value = self._follow(host)
+            if kind != "done":
+                return kind, value
+            when_there_is_room(self._fetch_result, lambda: self._report(NO_ROOM))
+        return "done", json.loads((self._final / RESULT_FILE).read_text(encoding="utf-8"))
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        reply = getattr(self._node, method).remote(*arguments)
+        while not self.stopped.is_set():
+            if ray.wait([reply], timeout=1)[0]:
+                return ray.get(reply)
+        raise _Stopped
+
+    def _report(self, phase: str = "") -> None:
+        if self.stopped.is_set():
+            raise _Stopped
+        self._send("progress", self._progress | {"phase": phase or self._progress["phase"]})
+
+    def _equip(self, root: str) -> Job:
+        """Sends what the node lacks, and returns the job as the node is to see it."""
+        for own in self._job.datasets.values():
+            self._upload(self._workspace.data / own["fingerprint"])
+        if self._state.exists():
+            self._upload(self._state.parent, files=[self._state])
+        model = Checkpoint(**self._job.spec["model"])
+        if not model.local:
+            return self._job
+        model.verify()
+        self._upload(Path(model.source), f"models/{model.revision}", model_files(Path(model.source)))
+        moved = self._job.spec["model"] | {"copy_at": f"{root}/models/{model.revision}"}
+        return replace(self._job, spec=self._job.spec | {"model": moved})
+
+    def _name(self, folder: Path) -> str:
+        return folder.relative_to(self._workspace.root).as_posix()
+
+    def _upload(self, folder: Path, name: str = "", files: Iterable[Path] | None = None) -> None:
+        if self._call("lacks", name := name or self._name(folder)):
+            for piece in pieces(folder, files):
+                self._report("copying")
+                self._call("receive", name, piece)
+            self._call("receive", name, None)
+
+    def _follow(self, host: str) -> tuple[str, Any]:
+        saved = None if self._state.exists() else 0
+        while True:
+            news = self._call("poll", self._job.id)
+            append_log(self._workspace, self._job.id, news["log"].decode(errors="replace"))
+            for event in news["events"]:
+                if event["kind"] != "progress":
+                    append_log(
+                        self._workspace, self._job.id, self._call("poll", self._job.id)["log"].decode(errors="replace")
+                    )
+                    return event["kind"], event["value"]
+                self._progress = event["value"] | {"device": f"{event['value']['device']} of {host}"}
+                self._report()
+            if saved is not None and news["saved"] != saved:
+                self._fetch_state()
+            saved = news["saved"]
+
+    def _download(self, arriving: Arriving, folder: Path, only: str | None = None) -> None:
+        self._call("offer", self._name(folder), only)
+        while piece := self._call("next_piece"):
+            arriving.add(*piece)
+            self._report()
+
+    def _fetch_state(self) -> None:
+        """So that the run goes on from there on another node, if this one is lost."""
+        try:
+            with closing(Arriving(self._workspace.scratch / self._job.id)) as arriving:
+                self._download(arriving, self._state.parent, self._state.name)
+                arriving.move_into(self._state.parent)
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
+
+    def _fetch_result(self) -> None:
+        with closing(Arriving(self._workspace.scratch / self._job.id)) as arriving:
+            self._download(arriving, self._final)
+            self._final.parent.mkdir(exist_ok=True)
+            publish_folder(arriving.folder, self._final)

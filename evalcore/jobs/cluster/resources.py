@@ -1,0 +1,45 @@
+"""Connecting to a cluster, and what to ask of it. Runs as its own process at a launch."""
+
+import logging
+import os
+import re
+from typing import Any
+
+import ray
+
+from evalcore.errors import EvalcoreError, one_line
+from evalcore.processes import answer
+
+
+def connect(address: str, **options: Any) -> None:
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+    except Exception as error:
+        raise EvalcoreError(f"Cannot use the Ray cluster at {address}: {one_line(error)}") from error
+
+
+def _setting(variable: str, default: int) -> int:
+    value = os.environ.get(variable) or str(default)
+    if not re.fullmatch("[0-9]+", value):
+        raise EvalcoreError(f"{variable} must be a whole number, not '{value}'.")
+    return int(value)
+
+
+def capacity() -> dict[str, int]:
+    """The `gpus` and `threads` that each run asks for, and how many `runs` fit at once."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    gpus = min(_setting("EVALCORE_RAY_GPUS", int(any(node.get("GPU") for node in nodes))), 1)
+    shares = [(int(node.get("CPU", 0)), int(node.get("GPU", 0)) if gpus else None) for node in nodes]
+    shares = [(cpus, own) for cpus, own in shares if cpus and own != 0]
+    threads = max(_setting("EVALCORE_THREADS", min([4, *(cpus // (own or 1) for cpus, own in shares)])), 1)
+    fitting = sum(min(cpus // threads, own or cpus) for cpus, own in shares)
+    return {"gpus": gpus, "threads": threads, "runs": max(_setting("EVALCORE_RAY_RUNS", fitting), 1)}
+
+
+def _look(address: str) -> dict[str, int]:
+    connect(address)
+    return capacity()
+
+
+if __name__ == "__main__":
+    answer(_look)

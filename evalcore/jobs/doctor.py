@@ -1,0 +1,128 @@
+"""Checks of the devices, the hub, the data and the workspace."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from evalcore.disk import scratch_name
+from evalcore.errors import EvalcoreError, one_line
+from evalcore.jobs.daemon import ensure_scheduler
+from evalcore.jobs.probing import Machine
+from evalcore.processes import ask
+from evalcore.store import database, files, queue, studies
+from evalcore.store.pins import stored
+from evalcore.store.workspace import Workspace
+from evalcore.tasks.catalogue import CATALOGUE
+from evalcore.tasks.sources import has_task, read_folder
+
+Level = Literal["ok", "warning", "error"]
+_Checks = Iterator[tuple[Level, str]]
+_HUB_FILES = {
+    "Models": ("google/bert_uncased_L-2_H-128_A-2", "config.json", "model"),
+    "Data sets": ("nyu-mll/glue", "README.md", "dataset"),
+}
+_LITTLE_ROOM = 2e9
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    level: Level
+    text: str
+
+
+def examine(workspace: Workspace, data_dir: str | None) -> Iterator[Finding]:
+    topics: dict[str, Callable[[], _Checks]] = {
+        "Devices": _devices,
+        "Hub": _hub,
+        "Data": lambda: _data(data_dir),
+        "Workspace": lambda: _workspace(workspace),
+    }
+    for topic, checks in topics.items():
+        try:
+            yield from (Finding(topic, *found) for found in checks())
+        except (EvalcoreError, OSError) as error:
+            yield Finding(topic, "error", one_line(error))
+
+
+def _devices() -> _Checks:
+    machine = Machine(**ask("evalcore.training.probe", {"models": [], "machine": True})["machine"])
+    at_once = f"{len(machine.devices)} at a time, or {len(machine.devices) * machine.lanes} small ones"
+    yield "ok", f"Runs go to {machine}: {at_once}. A worker multiplies at {machine.flops['auto'] / 1e9:,.0f} GFLOP/s."
+    if machine.devices[0] == "cpu" and shutil.which("nvidia-smi"):
+        yield "warning", "There is an NVIDIA driver, yet torch sees no GPU. Check its build, and CUDA_VISIBLE_DEVICES."
+
+
+def _hub() -> _Checks:
+    import huggingface_hub as hub  # slow to import
+
+    for title, (repository, file, kind) in _HUB_FILES.items():
+        try:
+            hub.get_hf_file_metadata(hub.hf_hub_url(repository, file, repo_type=kind), timeout=10)
+            yield "ok", f"{title} can be downloaded."
+        except Exception as error:
+            yield "warning", f"{title} cannot be downloaded, so only local ones will work. {one_line(error)[:200]}"
+    yield "ok", "You are signed in." if hub.get_token() else "For gated or private models, run `hf auth login`."
+
+
+def _data(data_dir: str | None) -> _Checks:
+    if not data_dir:
+        yield "ok", "No data folder is set, so tasks come from the hub."
+        return
+    readable = []
+    for entry in (entry for entry in CATALOGUE.values() if has_task(entry, Path(data_dir))):
+        try:
+            rows = {split: len(frame) for split, frame in read_folder(entry, Path(data_dir)).items()}
+        except EvalcoreError as error:
+            yield "error", str(error)
+        else:
+            is_official = all(entry.task.rows.get(split, count) == count for split, count in rows.items())
+            readable.append(entry.task.title + " (not the official rows)" * (not is_official))
+    yield ("ok", f"{data_dir} has {', '.join(readable)}.") if readable else ("warning", f"{data_dir} has no task.")
+
+
+def _workspace(workspace: Workspace) -> _Checks:
+    free = shutil.disk_usage(workspace.root).free
+    yield "ok" if free > _LITTLE_ROOM else "warning", f"{workspace.root} has {free / 1e9:,.1f} GB free."
+    tempfile.TemporaryFile(dir=workspace.root).close()
+    if notice := database.network_notice(workspace):
+        yield "warning", notice
+    problems = [f"The database is damaged: {line}" for line in database.damage(workspace)[:3]]
+    every_data = {
+        own.fingerprint: own for name in studies.names(workspace) for own in stored(workspace, name)[1].data.values()
+    }
+    problems += [
+        f"The stored rows of {data.task.title} are damaged. Remove {data.root / data.fingerprint}, and launch again."
+        for data in every_data.values()
+        if not data.is_intact()
+    ]
+    problems += [f"{cause} `evalcore doctor --repair` trains it again." for cause in damaged_runs(workspace).values()]
+    yield from (("error", problem) for problem in problems)
+    if not problems:
+        yield (
+            "ok",
+            f"The database (format {len(database.MIGRATIONS)}), the stored rows and every run's files are whole.",
+        )
+
+
+def damaged_runs(workspace: Workspace) -> dict[str, str]:
+    found = {
+        run: files.damage(files.folder(workspace, run, result), result)
+        for run, result in queue.finished(workspace).items()
+    }
+    return {run: cause for run, cause in found.items() if cause and queue.status(workspace, run) == "done"}
+
+
+def repair(workspace: Workspace) -> int:
+    """Queue the damaged runs again, and return how many. Imported ones come back when their study is launched."""
+    damaged = damaged_runs(workspace)
+    for run_id in damaged:
+        for folder in (workspace.run_folder(run_id, has_weights) for has_weights in (False, True)):
+            if folder.exists():
+                folder.rename(scratch_name(folder))  # a leftover from now on, for whoever wants to look at it
+        queue.repeat(workspace, run_id)
+    ensure_scheduler(workspace)
+    return len(damaged)

@@ -1,0 +1,44 @@
+"""Noticing a run that has stopped giving signs of life."""
+
+import os
+import time
+from dataclasses import dataclass
+
+from evalcore.store.queue import Job
+
+HANG_SECONDS = float(os.environ.get("EVALCORE_HANG_SECONDS") or 900)
+_REPORTING = ("training", "scoring")
+"""In these phases every batch is a sign. Others, such as a download, may be silent for long."""
+_LONGEST_TICK = 5
+
+
+@dataclass
+class _Watched:
+    attempt: int
+    phase: str = "starting"
+    silence: float = 0
+
+    @property
+    def limit(self) -> float:
+        # Doubled at each attempt, so that a run whose single steps really are this slow gets through.
+        return HANG_SECONDS * 2 ** (self.attempt - 1) * (1 if self.phase in _REPORTING else 8)
+
+
+class Watchdog:
+    def __init__(self) -> None:
+        self._watched: dict[str, _Watched] = {}
+        self._last_look = time.monotonic()
+
+    def watch(self, job: Job) -> None:
+        self._watched[job.id] = _Watched(job.attempt)
+
+    def heard(self, run_id: str, phase: str) -> None:
+        self._watched[run_id].phase, self._watched[run_id].silence = phase, 0
+
+    def hanging(self, active: set[str]) -> dict[str, float]:
+        """Each such run's seconds of silence. Time in which the whole machine slept does not count."""
+        passed, self._last_look = min(time.monotonic() - self._last_look, _LONGEST_TICK), time.monotonic()
+        self._watched = {run: own for run, own in self._watched.items() if run in active}
+        for own in self._watched.values():
+            own.silence += passed
+        return {run: own.silence for run, own in self._watched.items() if own.silence > own.limit}

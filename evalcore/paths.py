@@ -1,0 +1,51 @@
+"""Which paths a name may lead to."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from evalcore.errors import EvalcoreError
+
+_PART = re.compile(r"[^\\/:\0]+")
+_folders: list[Path] | None = None
+
+
+def confine(folders: Iterable[Path] | None) -> None:
+    """From now on this process reads users' files only under these folders. None lifts that."""
+    global _folders
+    _folders = None if folders is None else [folder.expanduser().resolve() for folder in folders]
+
+
+def is_allowed(path: Path) -> bool:
+    try:
+        return _folders is None or any(map(Path(os.path.realpath(path)).is_relative_to, _folders))
+    except (OSError, ValueError):
+        return False
+
+
+def allowed(path: Path) -> Path:
+    """Call this before anything else, so that not even a file's existence shows."""
+    if not is_allowed(path):
+        raise EvalcoreError(
+            f"{path} is outside the folders that this server may read. Upload it, or ask whoever runs the server to "
+            "allow its folder with --allow."
+        )
+    return path
+
+
+def hub_name(name: str) -> str:
+    """REPOSITORY[:MORE]. `datasets` would also take a local path or the name of one of its loaders."""
+    repository = name.partition(":")[0]
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", repository, re.ASCII):
+        raise EvalcoreError(f"'{repository}' is not the name of a hub data set, such as stanfordnlp/imdb.")
+    if _folders is not None and (Path(repository).exists() or "/" not in repository):
+        raise EvalcoreError(f"This server takes a hub data set only as OWNER/NAME, and no local folder: {repository}")
+    return name
+
+
+def inside(folder: Path, name: str) -> Path:
+    """The place of a name that came from elsewhere, with / between its parts."""
+    if not all(_PART.fullmatch(part) and part.strip(". ") for part in name.split("/")):
+        raise EvalcoreError(f"The name {name[:200]!r} would lead out of its folder.")
+    return folder / name

@@ -1,0 +1,210 @@
+"""A study as one zip file, which another workspace can import."""
+
+import json
+import re
+import shutil
+import time
+import zipfile
+import zlib
+from dataclasses import fields
+from pathlib import Path
+from typing import IO, Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from evalcore.disk import discard, publish_folder, scratch_name
+from evalcore.errors import EvalcoreError, one_line
+from evalcore.paths import inside
+from evalcore.spec.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult, RunSpec
+from evalcore.spec.study import Study
+from evalcore.spec.sweep import cells
+from evalcore.store import files, studies
+from evalcore.store.database import connect
+from evalcore.store.pins import Pins, stored
+from evalcore.store.workspace import Workspace
+from evalcore.tasks.dataset import Dataset
+
+FORMAT = 1
+MAX_MANIFEST_BYTES = 2**28
+_MANIFEST = "study.json"
+_ID = "[0-9a-f]{20}"
+_ENTRY = re.compile(rf"(runs/{_ID}(-weights)?|data/{_ID})/.+|logs/{_ID}\.log")
+
+
+class _Run(BaseModel):
+    id: Annotated[str, Field(pattern=f"^{_ID}$")]
+    kind: Literal["task", "imported"]
+    estimate: float
+    spec: RunSpec | None
+    result: RunResult | None
+
+
+class _Manifest(BaseModel):
+    format: int
+    study: Study
+    pins: Pins
+    members: list[studies.Member]
+    runs: list[_Run]
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        return [*self.pins.data.values(), *self.pins.test_sets.values()]
+
+
+def pack(workspace: Workspace, name: str, target: IO[bytes], weights: bool = False) -> None:
+    """The study with its finished runs, their logs and its rows. Models are named in it, not included."""
+    study, pins = stored(workspace, name)
+    members = studies.members(workspace, name, results=False)
+    with connect(workspace) as connection:
+        rows = connection.execute(
+            "SELECT id, kind, estimate, spec, result FROM runs WHERE id IN (SELECT value FROM json_each(?))",
+            [json.dumps([member["run"] for member in members])],
+        ).fetchall()
+    parsed = [{**row, **{key: json.loads(row[key] or "{}") or None for key in ("spec", "result")}} for row in rows]
+    kept = [{field.name: member[field.name] for field in fields(studies.Member)} for member in members]
+    manifest = _Manifest(format=FORMAT, study=study, pins=pins, members=kept, runs=parsed)
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
+        for run in manifest.runs:
+            if run.result:
+                _pack_run(workspace, archive, run, weights)
+        for fingerprint in {data.fingerprint for data in manifest.datasets}:
+            for path in (workspace.data / fingerprint).iterdir():
+                archive.write(path, f"data/{fingerprint}/{path.name}")
+        archive.writestr(_MANIFEST, manifest.model_dump_json())
+
+
+def _pack_run(workspace: Workspace, archive: zipfile.ZipFile, run: _Run, weights: bool) -> None:
+    assert run.result is not None
+    source = workspace.run_folder(run.id, run.result.has_weights)
+    if damage := files.damage(source, run.result.model_dump()):
+        raise EvalcoreError(f"{damage} `evalcore doctor --repair` trains that run again.")
+    run.result.has_weights &= weights
+    folder = workspace.run_folder(run.id, run.result.has_weights).relative_to(workspace.root)
+    archive.writestr((folder / RESULT_FILE).as_posix(), run.result.model_dump_json(indent=1))
+    for path in (path for path in source.rglob("*") if path.is_file() and path != source / RESULT_FILE):
+        if weights or not path.is_relative_to(source / WEIGHTS_FOLDER):
+            archive.write(path, folder / path.relative_to(source))
+    if workspace.log(run.id).exists():
+        archive.write(workspace.log(run.id), f"logs/{run.id}.log")
+
+
+def unpack(workspace: Workspace, source: Path | IO[bytes], name: str | None = None) -> str:
+    """Returns the study's name. A run that this workspace has finished stays as it is, and nothing is queued."""
+    arriving = Workspace(scratch_name(workspace.data / "archive"))
+    try:
+        with zipfile.ZipFile(source) as archive:
+            manifest = _read_manifest(archive)
+            manifest.study = manifest.study.changed(name=name or manifest.study.name)
+            with connect(workspace) as connection:
+                studies.need_free_name(connection, manifest.study.name)
+            _extract(archive, arriving.root, shutil.disk_usage(workspace.root).free)
+        _check(manifest, arriving)
+        _adopt(manifest, arriving, workspace)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError, ValueError) as error:
+        if isinstance(error, EvalcoreError):
+            raise
+        raise EvalcoreError(f"Cannot import the archive: {one_line(error)}") from error
+    finally:
+        discard(arriving.root)
+    return manifest.study.name
+
+
+def _read_manifest(archive: zipfile.ZipFile) -> _Manifest:
+    if _MANIFEST not in archive.namelist() or archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
+        raise EvalcoreError(f"This is not an archive of a study: it has no {_MANIFEST} of a sensible size.")
+    document = json.loads(archive.read(_MANIFEST))
+    if isinstance(document, dict) and isinstance(version := document.get("format"), int) and version > FORMAT:
+        raise EvalcoreError(f"The archive has format {version}, and this evalcore reads up to {FORMAT}. Upgrade it.")
+    try:
+        return _Manifest.model_validate(_distrusted(document))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise EvalcoreError(f"The archive is damaged, at {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+
+
+def _distrusted(value: Any) -> Any:
+    """Which models may run code, and which cluster gets the runs, is not for an archive to say."""
+    if isinstance(value, list):
+        return list(map(_distrusted, value))
+    if not isinstance(value, dict):
+        return value
+    dropped = ("trusted", "copy_at") if "revision" in value else ("ray",) if "data_dir" in value else ()
+    return {key: _distrusted(item) for key, item in value.items() if key not in dropped}
+
+
+def _extract(archive: zipfile.ZipFile, folder: Path, free: int) -> None:
+    entries = [entry for entry in archive.infolist() if not entry.is_dir() and entry.filename != _MANIFEST]
+    if (size := sum(entry.file_size for entry in entries)) > free - 2**26:
+        raise EvalcoreError(f"The archive unpacks to {size / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free.")
+    for entry in entries:
+        path = inside(folder, entry.filename)
+        if not _ENTRY.fullmatch(entry.filename):
+            raise EvalcoreError(f"The archive holds {entry.filename[:200]!r}, which is no part of a study.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with archive.open(entry) as content, path.open("wb") as file:
+            shutil.copyfileobj(content, file)
+
+
+def _check(manifest: _Manifest, arriving: Workspace) -> None:
+    """Other studies here will share what it brings, so each part must be what its name stands for."""
+    for data in manifest.datasets:
+        if not (re.fullmatch(_ID, data.fingerprint) and data.model_copy(update={"root": arriving.data}).is_intact()):
+            raise EvalcoreError(f"The archive is damaged: its rows of {data.task.title} are not the study's.")
+    planned = {(cell.recipe, cell.task) for cell in cells(manifest.study, manifest.pins.tasks)}
+    run_ids, fingerprints = {run.id for run in manifest.runs}, {data.fingerprint for data in manifest.datasets}
+    fits = all(own.run in run_ids and (own.recipe, own.task) in planned for own in manifest.members)
+    if not (fits and manifest.members and set(manifest.study.tasks) <= manifest.pins.data.keys()):
+        raise EvalcoreError("The archive is damaged: its runs are not those of its study.")
+    for run in manifest.runs:
+        if run.spec:
+            fits = run.spec.id == run.id and run.spec.data.fingerprint in fingerprints
+            fits &= not run.spec.test_sets or run.spec.test_sets.fingerprint in fingerprints
+        else:
+            fits = run.kind == "imported" and bool(run.result and run.result.imported)
+        folder = arriving.run_folder(run.id, bool(run.result and run.result.has_weights))
+        if not fits or (run.result and files.damage(folder, run.result.model_dump())):
+            raise EvalcoreError(f"The archive is damaged: the run {run.id} is not whole.")
+
+
+def _adopt(manifest: _Manifest, arriving: Workspace, workspace: Workspace) -> None:
+    def publish(folder: Path) -> None:
+        final = workspace.root / folder.relative_to(arriving.root)
+        final.parent.mkdir(exist_ok=True)
+        publish_folder(folder, final)
+
+    for fingerprint in {data.fingerprint for data in manifest.datasets}:
+        publish(arriving.data / fingerprint)
+    with connect(workspace) as connection:
+        query = "SELECT id FROM runs WHERE result NOTNULL OR status IN ('queued', 'running')"
+        known = {row[0] for row in connection.execute(query)}
+    new = [run for run in manifest.runs if run.id not in known]
+    for run in new:
+        if run.result:
+            publish(arriving.run_folder(run.id, run.result.has_weights))
+            # Files that were here already have stayed, and the result must be theirs.
+            final = workspace.run_folder(run.id, run.result.has_weights)
+            run.result = RunResult.model_validate_json((final / RESULT_FILE).read_bytes())
+            if arriving.log(run.id).is_file():
+                workspace.log(run.id).parent.mkdir(exist_ok=True)
+                arriving.log(run.id).replace(workspace.log(run.id))
+    with connect(workspace, write=True) as connection:
+        studies.need_free_name(connection, manifest.study.name)
+        for run in new:
+            spec, result = (own and own.model_dump_json() for own in (run.spec, run.result))
+            connection.execute(
+                """INSERT INTO runs (id, kind, status, position, estimate, finished, result, spec)
+                VALUES (?, ?, ?, 0, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET status = 'done', error = '',
+                result = excluded.result WHERE status IN ('failed', 'cancelled') AND excluded.result NOTNULL""",
+                # With no estimate, another machine's times do not correct this one's.
+                [
+                    run.id,
+                    run.kind,
+                    "done" if result else "cancelled",
+                    0 if result else run.estimate,
+                    time.time(),
+                    result,
+                    spec or "{}",
+                ],
+            )
+        study, pins = (own.model_dump(mode="json") for own in (manifest.study, manifest.pins))
+        studies.define(connection, study, pins, manifest.members)

@@ -1,0 +1,17 @@
+"""What takes the space, and is everything whole?"""
+
+import streamlit as st
+
+from evalcore.store.workspace import Workspace
+from evalcore.ui import shell, workspace_views
+
+shell.title("Workspace")
+workspace = Workspace.at()
+usage = workspace_views.space(workspace)
+
+st.header("Studies", anchor=False)
+workspace_views.study_actions(workspace, usage)
+workspace_views.import_form(workspace)
+
+st.header("Health", anchor=False)
+workspace_views.health(workspace)
