@@ -7,7 +7,6 @@ import pytest
 os.environ.setdefault("EVALCORE_THREADS", "1")
 os.environ.setdefault("EVALCORE_WORKERS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", os.environ["EVALCORE_THREADS"])
-os.environ.setdefault("EVALCORE_IDLE_SECONDS", "8")
 os.environ.pop("EVALCORE_DATA_DIR", None)
 
 from evalcore.store.workspace import Workspace

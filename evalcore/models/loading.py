@@ -28,6 +28,9 @@ LstmForCausalLM.register_for_auto_class("AutoModelForCausalLM")
 
 _HOW_TO_TRUST = f"If you trust it, start evalcore ui with --allow-unsafe-models, or launch with {TRUST_VARIABLE}=1."
 
+_BUILT_IN = frozenset(transformers.CONFIG_MAPPING.keys())
+"""Taken now, because a model's own code adds to that mapping."""
+
 Loaded = tuple[type[Any], dict[str, Tensor], list[str]]
 _last_loaded: dict[tuple[Any, ...], Loaded] = {}
 
@@ -40,7 +43,7 @@ def _revision(checkpoint: Checkpoint) -> str | None:
 def runs_own_code(checkpoint: Checkpoint) -> bool:
     """Never where transformers has the architecture itself, so that trust changes no result."""
     fields, _ = transformers.PreTrainedConfig.get_config_dict(checkpoint.location, revision=_revision(checkpoint))
-    needs_code = "auto_map" in fields and fields.get("model_type") not in transformers.CONFIG_MAPPING
+    needs_code = "auto_map" in fields and fields.get("model_type") not in _BUILT_IN
     if needs_code and not checkpoint.trusted:
         raise EvalcoreError(f"it brings its own code, which would run as you. {_HOW_TO_TRUST}")
     return needs_code

@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 
+from evalcore.models.build import build_network
 from evalcore.training import devices
 from evalcore.training.pretraining.run import pretrain
 from evalcore.training.run import run
@@ -76,3 +77,18 @@ def test_weights_trained_here_score_the_same_on_the_cpu(tmp_path, device):
     run(spec, tmp_path / "a", device=device)
     run(make_spec(data, tmp_path / "a" / "weights", epochs=0), tmp_path / "b")
     np.testing.assert_allclose(*(np.stack(read(tmp_path / name)["logits"]) for name in "ab"), atol=1e-4)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 0.05)])
+def test_packed_gradients_are_the_padded_ones(tmp_path, device, precision, tolerance):
+    """In half precision on CUDA this goes through the variable-length kernel."""
+    data, compute = small_dataset(tmp_path, "sample_entailment"), devices.prepare(device, precision)
+    spec = make_spec(data, home_made_model(data, tmp_path / "model"))
+    network, gradients = build_network(spec, compute.device).eval(), []
+    sequences = network.encode(data.read("train"), spec.training).batch(np.arange(32))
+    assert network.path == "trimmed"
+    for network.path in ("trimmed", "padded"):
+        with compute.autocast():
+            loss = network(sequences).logits.logsumexp(dim=1).sum()
+        gradients.append(torch.cat([own.flatten() for own in torch.autograd.grad(loss, list(network.parameters()))]))
+    assert (gradients[0] - gradients[1]).norm() < tolerance * gradients[1].norm()

@@ -35,13 +35,14 @@ def is_training(workspace):
     return any(run["phase"] == "training" for run in look(workspace, "s").having("running"))
 
 
-def assert_same_as_a_direct_run(workspace, run_id, folder):
+def assert_same_as_a_direct_run(workspace, run_id, folder, has_weights=False):
     run(RunSpec.model_validate(studies.run_details(workspace, run_id)["spec"]), folder)
-    logits = [np.stack(read(place)["logits"]) for place in (folder, workspace.run_folder(run_id, False))]
+    logits = [np.stack(read(place)["logits"]) for place in (folder, workspace.run_folder(run_id, has_weights))]
     assert np.array_equal(*logits)
 
 
-def test_only_what_is_missing_is_trained_and_by_the_same_warm_worker(workspace):
+def test_only_what_is_missing_is_trained_and_by_the_same_warm_worker(workspace, monkeypatch):
+    monkeypatch.setenv("EVALCORE_IDLE_SECONDS", "10")
     scores = evalcore.run(study(seeds=[1, 2]))
     assert scores.query("metric == 'accuracy'")[["seed", "rows"]].to_numpy().tolist() == [[1, 40], [2, 40]]
     first, workers = finished(workspace).runs, processes(workspace, "worker")
@@ -78,23 +79,6 @@ def test_a_failed_run_stops_no_other_and_says_why_in_one_line(workspace, shrunke
     assert "\n" not in failed["error"]
     assert "Traceback" in files.log_tail(workspace, failed["run"])
     assert not any(workspace.scratch.iterdir())
-
-
-def test_a_killed_worker_or_scheduler_costs_no_run(workspace, tmp_path):
-    evalcore.launch(study(training={"epochs": 3}))
-    state = workspace.resumable(look(workspace, "s").runs[0]["run"])
-    state.mkdir(parents=True)
-    for victim in ("worker", "scheduler"):
-        until(lambda: is_training(workspace))
-        (worker,), started = processes(workspace, "worker"), look(workspace, "s").runs[0]["started"]
-        processes(workspace, victim)[0].kill()
-        until(lambda worker=worker: worker not in processes(workspace))  # no worker outlives its scheduler
-        until(lambda started=started: look(workspace, "s").runs[0]["started"] != started)
-        assert state.exists()
-    (member,) = finished(workspace).runs
-    assert member["status"] == "done"
-    until(lambda: not state.exists())
-    assert_same_as_a_direct_run(workspace, member["run"], tmp_path / "direct")
 
 
 def test_cancel_ends_the_worker_and_the_queue_goes_on(workspace):

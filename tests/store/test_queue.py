@@ -1,11 +1,15 @@
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
+from evalcore import disk
 from evalcore.errors import EvalcoreError
-from evalcore.store import queue, studies
+from evalcore.store import database, queue, studies
 
 
 def save(workspace, name, *runs, weights=False):
@@ -82,3 +86,56 @@ def test_a_newer_workspace_is_refused_untouched(workspace):
     with pytest.raises(EvalcoreError, match=r"has format 99.*Upgrade evalcore"):
         save(workspace, "b", "y")
     assert workspace.database.read_bytes() == before
+
+
+def test_saved_progress_gives_a_lost_run_its_attempts_back(workspace):
+    save(workspace, "a", "x")
+    for _ in range(2 * queue.MAX_ATTEMPTS):
+        assert claim(workspace).attempt == 1
+        queue.record_loss(workspace, "x", "Killed.", last_saved=time.time() + 1)
+
+
+def test_micro_batches_are_halved_until_one_example_is_left(workspace):
+    studies.save(workspace, {"name": "a"}, {}, [], [queue.Job("x", "task", {"training": {"batch_size": 24}})])
+    halvings = []
+    while job := claim(workspace):
+        halvings.append(job.halvings)
+        queue.record_want_of_memory(workspace, "x", "CUDA out of memory.")
+    assert (halvings, queue.status(workspace, "x")) == ([0, 1, 2, 3, 4, 5], "failed")
+
+
+def test_a_workspace_of_each_earlier_format_is_migrated_whole(workspace):
+    with closing(sqlite3.connect(workspace.database)) as connection:
+        connection.executescript(f"""{database.MIGRATIONS[0]}; PRAGMA user_version = 1;
+            INSERT INTO studies VALUES (1, 'a', '{{}}', '{{}}', 0);
+            INSERT INTO runs (id, status, position, estimate, result, spec)
+            VALUES ('x', 'done', 1, 1, '{{"seconds": 3}}', '{{}}'), ('y', 'queued', 2, 1, NULL, '{{}}');
+            INSERT INTO members VALUES (1, 0, 'r', 'r', '{{}}', 'm', 'rte', 1, 'x', 1)""")
+    assert [run["result"] for run in studies.members(workspace, "a")] == [{"seconds": 3}]
+    assert claim(workspace) == queue.Job("y", "task", {}, 1)
+
+
+def test_a_migration_that_fails_leaves_the_workspace_as_it_was(workspace, monkeypatch):
+    save(workspace, "a", "x")
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, "DELETE FROM members; SELECT nonsense"])
+        with pytest.raises(EvalcoreError, match="nonsense"):
+            studies.names(workspace)
+    assert statuses(workspace, "a") == ["queued"]
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_on_a_network_file_system_there_is_no_wal_and_a_notice(workspace, monkeypatch, moved):
+    if moved:
+        save(workspace, "a", "x")
+    mounts = [
+        SimpleNamespace(mountpoint=place, fstype=kind, opts="")
+        for place, kind in (("/", "ext4"), (str(workspace.root.parent), "nfs4"))
+    ]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
+    disk.network_file_system.cache_clear()
+    save(workspace, "b", "y")
+    with closing(sqlite3.connect(workspace.database)) as connection:
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("delete",)
+    assert len(studies.names(workspace)) == 1 + moved
+    assert "network file system (nfs4)" in database.network_notice(workspace)

@@ -16,10 +16,10 @@ from tests.models.test_network import without_dropout
 from tests.support import make_spec, small_dataset
 
 
-def trained(spec):
+def trained(spec, halvings=0):
     network = without_dropout(build_network(spec))
     inputs = network.encode(spec.data.read("train"), spec.training)
-    steps = train(network, inputs, spec.training, [], prepare("cpu"), spec.seed)
+    steps = train(network, inputs, spec.training, [], prepare("cpu", halvings=halvings), spec.seed)
     return network, [float(step.losses["loss"]) for step in steps]
 
 
@@ -46,7 +46,11 @@ def test_the_losses_are_those_of_a_stock_transformers_loop(tmp_path):
         schedule.step()
         optimizer.zero_grad()
         expected.append(loss.item())
-    assert trained(spec)[1] == pytest.approx(expected, abs=1e-4)
+    network, losses = trained(spec)
+    assert losses == pytest.approx(expected, abs=1e-4)
+    # Also the embeddings of tokens that never occur, which only decay.
+    embeddings = [own.get_input_embeddings().weight for own in (network.model, model)]
+    torch.testing.assert_close(*embeddings, atol=2e-4, rtol=0)
 
 
 def test_accumulation_equals_one_large_batch_also_with_a_short_last_one(tmp_path):
@@ -55,6 +59,7 @@ def test_accumulation_equals_one_large_batch_also_with_a_short_last_one(tmp_path
     assert trained(make_spec(data, epochs=2, batch_size=4, gradient_accumulation=3))[1] == pytest.approx(
         whole, abs=1e-5
     )
+    assert trained(make_spec(data, epochs=2, batch_size=12), halvings=3)[1] == pytest.approx(whole, abs=1e-5)
 
 
 def test_an_epoch_sees_every_example_once_in_an_order_set_by_the_seed():

@@ -1,0 +1,93 @@
+"""A server that others can reach, and the Workspace page."""
+
+import socket
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+import evalcore
+from evalcore.store import studies
+from evalcore.ui.server import is_loopback
+from tests.browser import driver as d
+from tests.support import HOSTILE, ROOT
+
+pytestmark = pytest.mark.browser
+UI = [sys.executable, "-m", "evalcore", "ui", "--no-browser"]
+
+
+def sign_in(page, password):
+    page.get_by_role("textbox", name="Password").fill(password)
+    d.press(page, "Sign in")
+
+
+def test_only_loopback_counts_as_loopback():
+    hosts = ["127.0.0.1", "::1", "localhost", None, "", "0.0.0.0", "::", "10.0.0.1", "127.0.0.1.example.com"]
+    assert [host for host in hosts if is_loopback(host)] == hosts[:3]
+
+
+def test_off_loopback_every_page_asks_for_the_password_and_paths_are_confined(browser, workspace, tmp_path):
+    (tmp_path / "open").mkdir()
+    command = [*UI, "--host", "0.0.0.0", "--allow", tmp_path / "open", "--port"]
+    with d.server(command, stdout=subprocess.PIPE, text=True) as (url, process):
+        password = process.stdout.readline().split()[-1]
+        page = browser.new_context().new_page()
+        for name in [*(path.stem for path in (ROOT / "pages").glob("*.py") if path.stem != "launch"), "?token=wrong"]:
+            page.goto(f"{url}/{name}")
+            expect(page.locator("h1")).to_have_text("Sign in")
+        sign_in(page, "wrong")
+        expect(page.locator(".ec-error")).to_have_text("That is not the password.")
+        sign_in(page, password)
+        expect(d.lead(page)).to_contain_text("18 runs")
+        d.press(page, "A Ray cluster")
+        expect(page.get_by_text("This server has no cluster")).to_be_visible()
+        d.pick(page, "Tasks", "RTE")
+        d.fill(page, "Data folder", str(tmp_path))
+        expect(page.locator(".ec-error")).to_contain_text("outside the folders that this server may read")
+        page.goto(f"{url}/runs")  # a new session, let in by its cookie
+        expect(page.locator("h1")).to_have_text("Runs")
+
+        other = d.open_page(browser, f"{url}/seeds?token={password}")
+        expect(other.locator("h1")).to_have_text("Seeds")
+        assert password not in other.url
+
+
+def test_a_study_is_renamed_archived_deleted_and_imported(browser, url, workspace, tmp_path):
+    (tmp_path / "own.csv").write_text("text,label\n" + "".join(f"word{n},{n % 2}\n" for n in range(10)))
+    (tmp_path / "said.csv").write_text("prediction\n" + "1\n" * 10)
+    data = {"own": dict.fromkeys(["train", "validation"], tmp_path / "own.csv")}
+    recipes = [{"name": "r", "predictions": tmp_path / "said.csv"}]
+    scores = evalcore.run(evalcore.Study(name="s", data=data, seeds=[1], recipes=recipes))
+
+    page = d.open_page(browser, f"{url}/workspace")
+    expect(d.lead(page)).to_contain_text("This workspace takes")
+    d.press(page, "Rename")
+    d.fill(page, "New name", HOSTILE)
+    d.press(page, "Rename it")
+    expect(page.locator(".ec-info")).to_have_text(f"'s' is now '{HOSTILE}'.")
+    page.keyboard.press("Escape")
+    with page.expect_download() as started:
+        page.get_by_test_id("stDownloadButton").get_by_role("button", name="Archive").click()
+    started.value.save_as(tmp_path / "s.zip")
+    d.press(page, "Delete")
+    d.press(page, "Delete it")
+    assert studies.names(workspace) == []
+    page.get_by_text("Import an archive").click()
+    page.locator("input[type=file]").set_input_files(tmp_path / "s.zip")
+    d.settle(page)
+    d.press(page, "Import it")
+    expect(page.locator(".ec-info")).to_contain_text("Imported")
+    assert evalcore.scores(HOSTILE).equals(scores)
+
+    d.go(page, "Launch")
+    d.press(page, "A Ray cluster")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        field = page.get_by_role("textbox", name="Ray address")
+        field.fill(f"127.0.0.1:{unused.getsockname()[1]}")
+        field.press("Enter")
+        expect(page.locator(".ec-error")).to_contain_text("Cannot reach the Ray cluster")
+
+    # As a foreign page would come, after pointing its own name at this machine.
+    expect(d.open_page(browser, url.replace("127.0.0.1", "elsewhere.localhost")).locator("h1")).to_have_text("Sign in")

@@ -1,0 +1,134 @@
+"""A real Ray cluster of two nodes, on loopback."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+import evalcore
+from evalcore.errors import EvalcoreError
+from evalcore.jobs.plan import extend
+from evalcore.jobs.watch import look
+from evalcore.store import files, studies
+from evalcore.tasks.sources import SAMPLE
+from tests.jobs import faults
+from tests.jobs.test_running import assert_same_as_a_direct_run, finished, is_training, study
+from tests.support import processes, until
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Cluster:
+    """Each node has one CPU and one make-believe GPU. Where it can, it hides the folder `hidden` from its nodes."""
+
+    def __init__(self, folder, hidden):
+        self.nodes, self.port, self.client_port = [], free_port(), free_port()
+        hiding = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs x "$0" && exec "$@"', hidden]
+        can_hide = shutil.which("unshare") and subprocess.run([*hiding, "true"], capture_output=True).returncode == 0
+        self._start = [*(hiding if can_hide else []), Path(sys.executable).with_name("ray"), "start", "--block"]
+        self._start += ["--num-cpus=1", "--num-gpus=1", "--object-store-memory=200000000", "--disable-usage-stats"]
+        # Ray asks cloud metadata services where it is, also with its statistics off. A proxy that is not there ends that.
+        proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "127.0.0.1,localhost"}
+        self._variables = os.environ | proxy | {name.upper(): value for name, value in proxy.items()}
+        self._variables |= {
+            "TMPDIR": folder,
+            "RAY_health_check_period_ms": "500",
+            "RAY_health_check_failure_threshold": "3",
+        }
+        head = [
+            "--head",
+            f"--port={self.port}",
+            f"--ray-client-server-port={self.client_port}",
+            "--include-dashboard=false",
+        ]
+        self._add(*head, f"--temp-dir={folder}")
+        self._add(f"--address=127.0.0.1:{self.port}", "--dashboard-agent-listen-port=0")
+
+    def _add(self, *options):
+        node = subprocess.Popen(
+            [*self._start, *options], env=self._variables, cwd="/", stdout=subprocess.PIPE, text=True
+        )
+        self.nodes.append(node)
+        assert any("Ray runtime started" in line for line in node.stdout)
+
+    def family(self, index):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [root := psutil.Process(self.nodes[index].pid), *root.children(recursive=True)]
+        return []
+
+    def workers(self, index):
+        found = []
+        for process in self.family(index):
+            with contextlib.suppress(psutil.Error):
+                found += [process] * ("evalcore.jobs.worker" in process.cmdline())
+        return found
+
+    def close(self):
+        for index in range(len(self.nodes)):
+            faults.kill(self.family(index))
+
+
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps Ray on loopback, on any system
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("EVALCORE_SAVE_SECONDS", "0.5")
+    # Not under tmp_path: the paths of Ray's sockets must be short.
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        contextlib.closing(Cluster(folder, tmp_path)) as started,
+    ):
+        yield started
+
+
+def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluster, shrunken, tmp_path):
+    model = shutil.copytree(shrunken("bert"), tmp_path / "model")
+    own = shutil.copy(next(SAMPLE.glob("*eviews*/train.tsv")), tmp_path / "own.tsv")
+    training = {"epochs": 12, "keep_weights": True}
+    planned = study(data={"own": own}, tasks=["own"], recipes=[model], seeds=[1, 2], training=training)
+    evalcore.launch(planned, ray=f"ray://127.0.0.1:{cluster.client_port}")
+
+    until(lambda: cluster.workers(1) and not look(workspace, "s").having("queued"))
+    assert b"CUDA_VISIBLE_DEVICES=0\0" in Path(f"/proc/{cluster.workers(1)[0].pid}/environ").read_bytes()
+    run_id = until(lambda: next(Path(cluster.workers(1)[0].cmdline()[-2]).glob("logs/" + "?" * 20 + ".log"), None)).stem
+    until(lambda: workspace.state_file(run_id).exists() and is_training(workspace))
+    assert not processes(workspace, "worker")
+    faults.kill(cluster.family(1))
+
+    assert finished(workspace).counts == {"done": 2}
+    log = files.log_tail(workspace, run_id)
+    assert ("The node went away" in log, "Resuming after step" in log) == (True, True), log
+    for member in studies.members(workspace, "s"):
+        assert_same_as_a_direct_run(workspace, member["run"], tmp_path / member["run"], has_weights=True)
+        assert files.damage(files.folder(workspace, member["run"], member["result"]), member["result"]) == ""
+        assert member["result"]["provenance"]["model"] == str(model)
+
+    extend(workspace, "s", lambda stored: stored.changed(training={"epochs": 1000}))  # it remembers its cluster
+    until(lambda: is_training(workspace))
+    held = cluster.workers(0)
+    studies.cancel(workspace, "s")
+    until(lambda: not any(worker.is_running() for worker in held))
+
+    studies.retry(workspace, "s")
+    until(lambda: is_training(workspace))
+    cluster.close()
+    state = finished(workspace)
+    assert all("Cannot reach the Ray cluster" in run["error"] for run in state.runs), state.runs
+
+
+@pytest.mark.parametrize(("address", "message"), [("local", "not a Ray address"), ("127.0.0.1:{}", "Cannot reach")])
+def test_a_wrong_address_is_refused_before_anything_is_queued(workspace, address, message):
+    with pytest.raises(EvalcoreError, match=message):
+        evalcore.launch(study(), ray=address.format(free_port()))
+    assert studies.names(workspace) == []

@@ -1,0 +1,150 @@
+"""Confined paths, untrusted models and limits."""
+
+import json
+import os
+import shutil
+import zipfile
+
+import openpyxl
+import pytest
+import torch
+
+import evalcore
+from evalcore import paths
+from evalcore.errors import EvalcoreError, without_secrets
+from evalcore.jobs import pretraining
+from evalcore.jobs.checkpoints import resolve
+from evalcore.jobs.plan import make_plan
+from evalcore.models.facts import inspect_checkpoint
+from evalcore.spec.checkpoint import TRUST_VARIABLE
+from evalcore.spec.study_file import parse_study
+from evalcore.spec.sweep import cells
+from evalcore.store.pins import Pins
+from evalcore.tasks import text
+from evalcore.tasks.own.tables import read_table
+from evalcore.training.run import run
+from tests.support import ROOT, make_spec, small_dataset
+
+
+@pytest.fixture
+def confined(tmp_path):
+    for name in ("open", "open-not"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.txt").write_text("text,label\n" + "".join(f"word{n},{n % 2}\n" for n in range(400)))
+    (tmp_path / "open" / "link.txt").symlink_to(tmp_path / "open-not" / "a.txt")
+    paths.confine([tmp_path / "open", ROOT / "evalcore"])
+    yield tmp_path
+    paths.confine(None)
+
+
+@pytest.mark.parametrize("path", ["open-not/a.txt", "open-not/none", "open/../open-not/a.txt", "open/link.txt"])
+@pytest.mark.parametrize("role", ["data", "validation", "data folder", "model", "predictions", "corpus"])
+def test_every_path_that_a_page_takes_is_confined(workspace, confined, path, role):
+    path, fine = str(confined / path), str(confined / "open" / "a.txt")
+    fields = {
+        "data": {"data": {"own": path}},
+        "validation": {"data": {"own": {"train": fine, "validation": path}}},
+        "data folder": {"tasks": ["rte"]},
+        "model": {"data": {"own": fine}, "recipes": [path]},
+        "predictions": {"data": {"own": fine}, "recipes": [{"name": "p", "predictions": path}], "seeds": [1]},
+    }
+    with pytest.raises(EvalcoreError, match="outside the folders that this server may read"):
+        if role == "corpus":
+            pretraining.make_plan(workspace, evalcore.Pretraining(name="p", corpus=[path]))
+        make_plan(workspace, evalcore.Study(**{"name": "s", "recipes": ["m"]} | fields[role]), Pins(data_dir=path))
+
+
+def test_neither_a_link_in_a_folder_nor_a_hub_name_leads_outside(workspace, confined, monkeypatch):
+    monkeypatch.chdir(confined.parent)
+    for corpus in (confined / "open", f"hub:{confined}/open-not", f"hub:{confined.name}/open-not", "hub:text"):
+        with pytest.raises(EvalcoreError, match=r"outside the folders|not the name of a hub|no local folder"):
+            pretraining.make_plan(workspace, evalcore.Pretraining(name="p", corpus=[corpus]))
+
+
+OWN_CODE = """
+import pathlib
+import transformers as t
+pathlib.Path({mark!r}).touch()
+class Config(t.BertConfig):
+    model_type = "home-made"
+class Model(t.BertModel):
+    config_class = Config
+class Classifier(t.BertForSequenceClassification):
+    config_class = Config
+"""
+
+
+def test_a_models_own_code_runs_only_when_that_is_allowed(shrunken, tmp_path, monkeypatch):
+    model, mark = shutil.copytree(shrunken("bert"), tmp_path / "model"), tmp_path / "it ran"
+    (model / "own.py").write_text(OWN_CODE.format(mark=str(mark)))
+    classes = {
+        "AutoConfig": "own.Config",
+        "AutoModel": "own.Model",
+        "AutoModelForSequenceClassification": "own.Classifier",
+    }
+    config = json.loads((model / "config.json").read_text()) | {"model_type": "home-made", "auto_map": classes}
+    (model / "config.json").write_text(json.dumps(config))
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    with pytest.raises(EvalcoreError, match=r"brings its own code.*--allow-unsafe-models"):
+        inspect_checkpoint(resolve(str(model)))
+    assert not mark.exists()
+    monkeypatch.setenv(TRUST_VARIABLE, "1")
+    assert "classification" in inspect_checkpoint(resolve(str(model))).kinds
+    assert run(make_spec(small_dataset(tmp_path), model), tmp_path / "run").splits["validation"].rows == 16
+    assert mark.exists()
+    monkeypatch.delenv(TRUST_VARIABLE)
+    with pytest.raises(EvalcoreError, match="brings its own code"):  # although this process knows the class by now
+        inspect_checkpoint(resolve(str(shutil.copytree(model, tmp_path / "copy"))))
+
+
+def test_a_pickle_that_would_run_code_is_refused(shrunken, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "it ran"), "w")
+
+    model = shutil.copytree(shrunken("bert"), tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
+    torch.save({"weight": Payload()}, model / "pytorch_model.bin")
+    with pytest.raises(EvalcoreError, match="could run code"):
+        run(make_spec(small_dataset(tmp_path), model), tmp_path / "run")
+    assert not (tmp_path / "it ran").exists()
+
+
+def test_tokens_and_passwords_are_hidden(monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "an-odd-token")
+    line = f"an-odd-token hf_{'x' * 34} Bearer abc.def https://me:secret@host/hf_hub_download"
+    assert without_secrets(line) == "[hidden] [hidden] Bearer [hidden] https://[hidden]@host/hf_hub_download"
+
+
+ALIASES = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 8}]\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("yaml", "message"),
+    [
+        ("training: " + "[" * 5000, "nested more than 20 deep"),
+        (ALIASES, "more than 100,000 values"),
+        ("training: &a [*a]", "more than 100,000 values"),
+        (f"training: {{batch_size: {list(range(1, 1002))}}}", "has 1,001 values, and the limit is 1,000"),
+        (f"training: {{batch_size: {list(range(1, 1000))}, epochs: {list(range(1, 1000))}}}", "the limit is 20,000"),
+        (f"seeds: {list(range(30_000))}", "the limit is 20,000"),
+        ("#" * 1_000_001, "the limit is 1,000,000"),
+    ],
+    ids=["depth", "aliases", "a loop", "a sweep", "a grid", "seeds", "characters"],
+)
+def test_a_study_past_a_limit_is_refused(yaml, message):
+    with pytest.raises(EvalcoreError, match=message):
+        cells(parse_study(f"name: s\nrecipes: [m]\n{yaml}"))
+
+
+def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1000000"] = "x"
+    book.save(tmp_path / "wide.xlsx")
+    with zipfile.ZipFile(tmp_path / "packed.xlsx", "w", zipfile.ZIP_DEFLATED) as packed:
+        packed.writestr("xl/workbook.xml", bytes(2_000_000))
+    (tmp_path / "large.csv").write_bytes(bytes(2_000_000))
+    os.mkfifo(tmp_path / "pipe")
+    monkeypatch.setattr(text, "MAX_FILE_BYTES", 10**6)
+    for name, message in {"wide.xlsx": "cells", "packed.xlsx": "GB", "large.csv": "GB", "pipe": "ordinary"}.items():
+        with pytest.raises(EvalcoreError, match=message):
+            read_table(tmp_path / name, ())
