@@ -24,7 +24,7 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 
 def without_secrets(text: str) -> str:
     """Hub tokens, and passwords in an address."""
-    for variable in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "EVALCORE_PASSWORD"):
+    for variable in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "EVALCORE_PASSWORD", "RAY_AUTH_TOKEN"):
         if len(token := os.environ.get(variable, "").strip()) >= 8:
             text = text.replace(token, "[hidden]")
     return _TOKEN.sub("[hidden]", text)

@@ -1,13 +1,16 @@
 """Reading a checkpoint with stock transformers, once per process."""
 
+import contextlib
 import copy
 import os
 import pickle
 from functools import lru_cache
 from typing import Any
 
+import huggingface_hub as hub
 import torch
 import transformers
+from huggingface_hub.errors import RemoteEntryNotFoundError
 from torch import Tensor
 
 from evalcore.errors import EvalcoreError, causes
@@ -76,6 +79,18 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     return tokenizer
 
 
+def _download(checkpoint: Checkpoint) -> None:
+    """transformers would report a refusal or an outage as weights that do not exist."""
+    place: dict[str, Any] = {
+        "repo_id": checkpoint.source,
+        "filename": "model.safetensors",
+        "revision": checkpoint.revision,
+    }
+    if not checkpoint.local and hub.try_to_load_from_cache(**place) is None and not hub.is_offline_mode():
+        with contextlib.suppress(RemoteEntryNotFoundError):
+            hub.hf_hub_download(**place)
+
+
 def forget_weights() -> None:
     _last_loaded.clear()
 
@@ -88,6 +103,7 @@ def load_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> Loaded:
     key = (checkpoint, auto_class, auto_class is transformers.AutoModelForCausalLM or config.num_labels)
     if key not in _last_loaded:
         _last_loaded.clear()
+        _download(checkpoint)
         try:
             model, report = auto_class.from_pretrained(
                 checkpoint.location,

@@ -118,7 +118,6 @@ def _keep_freed_memory() -> None:
 
 
 def release_memory() -> None:
-    """Between jobs, for the workers beside this one."""
     torch.cuda.empty_cache()
     with contextlib.suppress(OSError, AttributeError):
         ctypes.CDLL("libc.so.6").malloc_trim(0)

@@ -17,7 +17,7 @@ from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
 from evalcore.spec.training import Training
 from evalcore.training.batches import epoch_steps
-from evalcore.training.devices import Compute
+from evalcore.training.devices import Compute, release_memory
 from evalcore.training.embedding_rows import EmbeddingRows
 from evalcore.training.objectives import Objective
 from evalcore.training.optimizer import build_optimizer, rate_factor
@@ -122,6 +122,8 @@ def train(
             if embeddings:
                 (group,) = (own for own in optimizer.param_groups if any(p is embeddings.rows for p in own["params"]))
                 embeddings.write_back(group["lr"] * group["weight_decay"])
+            if compute.device.type == "cpu" and step % 20 == 19:
+                release_memory()  # batches of ever new sizes leave ever more gaps in the heap
             yield Step(step + 1, per_epoch, total, losses, partial(state_after, step + 1))
 
 

@@ -1,5 +1,6 @@
 """What goes wrong in a night, with real schedulers and workers."""
 
+import hashlib
 import http.server
 import json
 import os
@@ -88,12 +89,19 @@ class Hub(http.server.BaseHTTPRequestHandler):
             self.server.asked.append(name)
             if name == "gated":
                 status, headers = 403, {"X-Error-Code": "GatedRepo", "X-Error-Message": self.headers["Authorization"]}
+                content = b"No."
             elif self.server.asked.count(name) == 1:
                 content = content[:1000]
         if "/tree/" in self.path:
             status, content = 200, b"[]"
         self.send_response(status)
-        for header in (headers | {"X-Repo-Commit": "c" * 40, "ETag": f'"{path.name}"'}).items():
+        for header in (
+            headers
+            | {
+                "X-Repo-Commit": hashlib.sha1(name.encode()).hexdigest(),
+                "ETag": f'"{hashlib.sha1(path.name.encode()).hexdigest()}"',
+            }
+        ).items():
             self.send_header(*header)
         self.send_header("Content-Length", len(content))
         self.end_headers()
@@ -117,6 +125,7 @@ def test_a_broken_download_is_retried_a_refusal_is_not_and_the_token_shows_nowhe
         wrong, rest = run("some/wrong"), run("some/gated", "some/flaky")
         hub.shutdown()
     assert (wrong.returncode, "Check the spelling" in wrong.stderr) == (2, True)
+    assert rest.returncode == 1, rest.stderr
     gated, flaky = studies.members(workspace, "s")
     assert (gated["status"], flaky["status"], hub.asked) == ("failed", "done", ["gated", "flaky", "flaky"]), rest.stderr
     assert "hf auth login" in gated["error"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -22,6 +23,9 @@ from tests.jobs import faults
 from tests.jobs.test_running import assert_same_as_a_direct_run, finished, is_training, study
 from tests.support import processes, until
 
+HEAD = "127.0.0.2"
+"""Ray would replace 127.0.0.1 with the machine's outer address."""
+
 
 def free_port():
     with socket.socket() as probe:
@@ -38,22 +42,27 @@ class Cluster:
         can_hide = shutil.which("unshare") and subprocess.run([*hiding, "true"], capture_output=True).returncode == 0
         self._start = [*(hiding if can_hide else []), Path(sys.executable).with_name("ray"), "start", "--block"]
         self._start += ["--num-cpus=1", "--num-gpus=1", "--object-store-memory=200000000", "--disable-usage-stats"]
-        # Ray asks cloud metadata services where it is, also with its statistics off. A proxy that is not there ends that.
-        proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "127.0.0.1,localhost"}
+        # Even with its statistics off, Ray would ask cloud metadata services. This proxy keeps that on loopback.
+        proxy = {
+            "http_proxy": f"http://127.0.0.1:{free_port()}",
+            "no_proxy": "127.0.0.0/8,127.0.0.2,127.0.0.3,localhost",
+        }
         self._variables = os.environ | proxy | {name.upper(): value for name, value in proxy.items()}
         self._variables |= {
             "TMPDIR": folder,
             "RAY_health_check_period_ms": "500",
             "RAY_health_check_failure_threshold": "3",
         }
+
+    def start(self, folder):
         head = [
             "--head",
             f"--port={self.port}",
             f"--ray-client-server-port={self.client_port}",
             "--include-dashboard=false",
         ]
-        self._add(*head, f"--temp-dir={folder}")
-        self._add(f"--address=127.0.0.1:{self.port}", "--dashboard-agent-listen-port=0")
+        self._add(*head, f"--temp-dir={folder}", f"--node-ip-address={HEAD}")
+        self._add(f"--address={HEAD}:{self.port}", "--node-ip-address=127.0.0.3", "--dashboard-agent-listen-port=0")
 
     def _add(self, *options):
         node = subprocess.Popen(
@@ -81,7 +90,8 @@ class Cluster:
 
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps Ray on loopback, on any system
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("EVALCORE_SAVE_SECONDS", "0.5")
     # Not under tmp_path: the paths of Ray's sockets must be short.
@@ -89,15 +99,16 @@ def cluster(tmp_path, monkeypatch):
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         contextlib.closing(Cluster(folder, tmp_path)) as started,
     ):
+        started.start(folder)
         yield started
 
 
 def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluster, shrunken, tmp_path):
     model = shutil.copytree(shrunken("bert"), tmp_path / "model")
     own = shutil.copy(next(SAMPLE.glob("*eviews*/train.tsv")), tmp_path / "own.tsv")
-    training = {"epochs": 12, "keep_weights": True}
+    training = {"epochs": 25, "keep_weights": True}
     planned = study(data={"own": own}, tasks=["own"], recipes=[model], seeds=[1, 2], training=training)
-    evalcore.launch(planned, ray=f"ray://127.0.0.1:{cluster.client_port}")
+    evalcore.launch(planned, ray=f"ray://{HEAD}:{cluster.client_port}")
 
     until(lambda: cluster.workers(1) and not look(workspace, "s").having("queued"))
     assert b"CUDA_VISIBLE_DEVICES=0\0" in Path(f"/proc/{cluster.workers(1)[0].pid}/environ").read_bytes()
@@ -109,10 +120,7 @@ def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluste
     assert finished(workspace).counts == {"done": 2}
     log = files.log_tail(workspace, run_id)
     assert ("The node went away" in log, "Resuming after step" in log) == (True, True), log
-    for member in studies.members(workspace, "s"):
-        assert_same_as_a_direct_run(workspace, member["run"], tmp_path / member["run"], has_weights=True)
-        assert files.damage(files.folder(workspace, member["run"], member["result"]), member["result"]) == ""
-        assert member["result"]["provenance"]["model"] == str(model)
+    members = studies.members(workspace, "s")
 
     extend(workspace, "s", lambda stored: stored.changed(training={"epochs": 1000}))  # it remembers its cluster
     until(lambda: is_training(workspace))
@@ -125,6 +133,11 @@ def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluste
     cluster.close()
     state = finished(workspace)
     assert all("Cannot reach the Ray cluster" in run["error"] for run in state.runs), state.runs
+
+    for member in members:
+        assert_same_as_a_direct_run(workspace, member["run"], tmp_path / member["run"], has_weights=True)
+        assert files.damage(files.folder(workspace, member["run"], member["result"]), member["result"]) == ""
+        assert member["result"]["provenance"]["model"] == str(model)
 
 
 @pytest.mark.parametrize(("address", "message"), [("local", "not a Ray address"), ("127.0.0.1:{}", "Cannot reach")])

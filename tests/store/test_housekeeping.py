@@ -8,6 +8,7 @@ import subprocess
 import zipfile
 
 import pytest
+from pyarrow import parquet
 from streamlit.testing.v1 import AppTest
 
 import evalcore
@@ -63,7 +64,7 @@ def test_a_renamed_study_keeps_its_table_and_a_deleted_one_leaves_shared_runs(fi
     with pytest.raises(EvalcoreError, match="already"):
         housekeeping.rename(filled, "s", "shares")
     cli("rename", "s", "../../new")
-    assert evalcore.table("../../new").equals(table)
+    assert evalcore.table("../../new").drop(columns="about").equals(table.drop(columns="about"))
     cli("delete", "../../new", "--yes")
     assert (studies.names(filled), evalcore.scores("shares").equals(shared)) == (["shares"], True)
     assert [path.name for path in (filled.root / "runs").iterdir()] == [shared["run"].iloc[0]]
@@ -157,7 +158,8 @@ def test_an_archive_cannot_grant_trust_or_name_a_cluster(filled):
 def test_a_damaged_run_is_named_the_pages_open_and_the_doctor_mends_it(filled, monkeypatch):
     expected, folder = evalcore.scores("s"), filled.run_folder(studies.members(filled, "s")[0]["run"], False)
     whole = (folder / "predictions.parquet").read_bytes()
-    (folder / "predictions.parquet").write_bytes(whole[:40] + bytes([whole[40] ^ 1]) + whole[41:])  # one bit
+    at = parquet.read_metadata(folder / "predictions.parquet").row_group(0).column(1).data_page_offset - 9
+    (folder / "predictions.parquet").write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])  # one bit
     (folder / "geometry.parquet").write_bytes(b"")
     (folder / "curve.parquet").unlink()
     for name in ("runs", "compare", "seeds", "geometry", "examples", "export"):

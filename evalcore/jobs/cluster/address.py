@@ -32,7 +32,7 @@ def check(address: str) -> None:
 def cluster_machine(address: str, local: Machine) -> Machine:
     check(address)
     if (key := (address, int(time.time() // 120))) not in _seen:  # the Launch page asks after every edit
-        _seen[key] = ask("evalcore.jobs.cluster.resources", address, timeout=120)
+        _seen[key] = ask("evalcore.jobs.cluster.resources", address, timeout=240)
     runs, on_gpu = _seen[key]["runs"], _seen[key]["gpus"] > 0
     own = local.flops if local.devices[0] == "cpu" else dict.fromkeys(_GPU_FLOPS, 2e11)
     return Machine(["cuda" if on_gpu else "cpu"] * runs, _GPU_FLOPS if on_gpu else own, local.threads, cluster=address)

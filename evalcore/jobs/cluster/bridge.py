@@ -5,6 +5,7 @@ import queue
 import sys
 import threading
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,7 @@ class Bridge:
 
         # The nodes run this very code, whichever evalcore they have installed.
         code = {"py_modules": [str(Path(evalcore.__file__).parent)], "excludes": ["__pycache__"]}
+        warnings.filterwarnings("ignore", "More than 10MB of messages")  # those are the files
         connect(self._address, runtime_env=code)
         self._pool, last_look = Pool(), -float(_LOOK_SECONDS)
         while True:

@@ -48,7 +48,7 @@ class Errand:
         except RayTaskError as error:
             ending = ("lost", f"The node failed: {one_line(error.cause)}")
         except RayError as error:
-            ending = ("lost", f"The node went away: {one_line(error)}")
+            ending = ("lost", f"The node went away ({type(error).__name__}).")
         except Exception as error:
             log.exception("The run %s failed.", self._job.id)
             ending = ("failed", one_line(error))

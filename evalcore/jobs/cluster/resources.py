@@ -7,15 +7,20 @@ from typing import Any
 
 import ray
 
-from evalcore.errors import EvalcoreError, one_line
+from evalcore.errors import EvalcoreError, without_secrets
 from evalcore.processes import answer
 
 
 def connect(address: str, **options: Any) -> None:
-    try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
-    except Exception as error:
-        raise EvalcoreError(f"Cannot use the Ray cluster at {address}: {one_line(error)}") from error
+    for tries_left in (2, 1, 0):  # now and then a cluster's client server fails to start the process for a client
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+            return
+        except Exception as error:
+            if not tries_left:
+                cause = without_secrets(" ".join(str(error).split())[-400:])  # it may hold a remote traceback
+                raise EvalcoreError(f"Cannot use the Ray cluster at {address}: {cause}") from error
+            ray.shutdown()
 
 
 def _setting(variable: str, default: int) -> int:
