@@ -120,6 +120,10 @@ class Results:
     def folders(self) -> dict[str, Path]:
         return {run.run: files.folder(self.workspace, run.run, run.result) for run in self.done.itertuples()}
 
+    @cached_property
+    def _results(self) -> dict[str, dict]:
+        return dict(zip(self.done["run"], self.done["result"], strict=True))
+
     def predictions(self, run_id: str, split: str) -> pd.DataFrame:
         with self._naming(run_id):
             return _predictions(self.folders[run_id], split)
@@ -141,10 +145,9 @@ class Results:
 
     def outcomes(self, run_id: str, column: Column) -> pd.DataFrame:
         """A run's predictions, with whether each is `right` and, where it has probabilities, its `confidence`."""
-        result = self.runs.loc[self.runs["run"] == run_id, "result"].iloc[0]
         with self._naming(run_id):
             task = column.task.model_dump_json()
-            return _outcomes(self.folders[run_id], column.split, task, bool(result.get("zero_shot")))
+            return _outcomes(self.folders[run_id], column.split, task, bool(self._results[run_id].get("zero_shot")))
 
     def snapshots(self, runs: pd.DataFrame, columns: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
         """The geometry of these finished runs, and a message for each whose file cannot be read."""
@@ -184,7 +187,7 @@ def _outcomes(folder: Path, split: str, task: str, zero_shot: bool) -> pd.DataFr
     return frame.drop(columns=["logits", "split"], errors="ignore")
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
 def _geometry(folder: Path, columns: tuple[str, ...]) -> pd.DataFrame:
     return files.read_table(folder, "geometry", list(columns))
 

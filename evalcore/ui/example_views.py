@@ -32,7 +32,7 @@ class View:
 
     def __post_init__(self) -> None:
         scores = self.reading.scores[self.reading.scores["column"] == self.column.title]
-        scores = scores[[self._is_readable(run) for run in scores["run"]]]
+        scores = scores[[own.recipe not in self.names or self._is_readable(own.run) for own in scores.itertuples()]]
         if not set(self.names) <= set(scores["recipe"]):
             shell.end("No run of this recipe on this task has readable predictions.")
         first = scores[scores["recipe"] == self.names[0]].iloc[0]
@@ -53,6 +53,7 @@ class View:
         return Outcomes([self.reading.results.outcomes(run, self.column) for run in runs])
 
     def every_recipe(self) -> list[Outcomes]:
+        self._alike = self._alike[[self._is_readable(run) for run in self._alike["run"]]]
         return [self._outcomes(name) for name in self._alike["recipe"].unique()]
 
     def listing(self, places: np.ndarray) -> None:

@@ -81,6 +81,7 @@ def settle(reading: Reading, verdicts: list[Verdict]) -> None:
             else "None has a verdict yet."
         )
     runs = reading.runs
+    runs_per_seed = functools.cache(functools.partial(_runs_per_seed, reading))
     for index, verdict in enumerate(still_open[:_OPEN_SHOWN]):
         pair = runs[runs["recipe"].isin([verdict.recipe, verdict.baseline])]
         needed = verdict.seeds_needed or 0
@@ -89,7 +90,7 @@ def settle(reading: Reading, verdicts: list[Verdict]) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             show.alert(f"{verdict.recipe}: {open_sentence(verdict)}", "info")
             can_add = more and not pair["model"].str.startswith(IMPORTED).any()
-            new_runs = sum(count * _runs_per_seed(reading, name) for name, count in more.items())
+            new_runs = sum(count * runs_per_seed(name) for name, count in more.items())
             label = f"Queue {words.count(max(more.values(), default=0), 'more seed')}: {words.count(new_runs, 'run')}"
             clicked = can_add and st.button(label, key=f"settle.{index}")
         if clicked:

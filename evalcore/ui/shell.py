@@ -17,12 +17,12 @@ from evalcore.ui import access, choices, show
 from evalcore.ui.server import app_file
 
 _warnings: ContextVar[list[tuple[DeltaGenerator, Iterable[str]]]] = ContextVar("warnings")
+"""Set while a page runs inside the frame, and so past the password."""
 
 
 def run(pages: list[Any]) -> None:
     # First of all: a tab that has no icon when the navigation arrives fetches the page's from Google.
     st.set_page_config(page_icon=str(Path(__file__).with_name("icon.svg")), layout="wide")
-    st.session_state["framed"] = True
     is_admitted = access.is_admitted()
     page = st.navigation(pages, position="sidebar" if is_admitted else "hidden")
     st.set_page_config(f"{page.title} · evalcore")
@@ -33,7 +33,7 @@ def run(pages: list[Any]) -> None:
         return
     access.remember()
     warnings: list[tuple[DeltaGenerator, Iterable[str]]] = []
-    _warnings.set(warnings)
+    framed = _warnings.set(warnings)
     try:
         if notice := network_notice(Workspace.at()):
             st.sidebar.caption(notice)
@@ -43,6 +43,8 @@ def run(pages: list[Any]) -> None:
         show.alert(str(error) if isinstance(error, EvalcoreError) else one_line(error))
     except _EndOfPage:
         pass
+    finally:
+        _warnings.reset(framed)
     for place, lines in warnings:
         for line in list(lines)[:5]:
             with place:
@@ -62,7 +64,7 @@ class _EndOfPage(Exception):
 def title(text: str) -> DeltaGenerator:
     """Begins a page, and returns the title's row, which has room for a button."""
     # A server's very first visit, if it goes straight to a page, gets that file without app.py around it.
-    if not (st.session_state.get("framed") and access.is_admitted()):
+    if _warnings.get(None) is None:
         runpy.run_path(str(app_file()))
         st.stop()
     row = st.container(horizontal=True, vertical_alignment="center")

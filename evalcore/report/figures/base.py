@@ -31,6 +31,7 @@ class Panels:
         self.figure.update_annotations(font_size=14, yshift=4)
         self._palette, self._plot_height = palette, total
         self._in_legend: set[str] = set()
+        self._traces: list[dict[str, Any]] = []
 
     def place(self, panel: int) -> dict[str, int]:
         return {"row": panel // self._across + 1, "col": panel % self._across + 1}
@@ -42,18 +43,20 @@ class Panels:
         line = {"color": colour, "width": 2} | options.pop("line", {})
         first = legend and name not in self._in_legend
         self._in_legend |= {name} if legend else set()
-        trace = go.Scatter(name=chart(name), legendgroup=name, showlegend=first, marker=marker, line=line, **options)
-        self.figure.add_trace(trace, **self.place(panel))
+        axes = {f"{axis}axis": f"{axis}{panel + 1 if panel else ''}" for axis in "xy"}
+        look = {"name": chart(name), "legendgroup": name, "showlegend": first, "marker": marker, "line": line}
+        self._traces.append(axes | look | options)
 
     def add_band(self, panel: int, name: str, band: pd.DataFrame, x: str, **options: Any) -> None:
         """A line through the `mean`, with the range from `low` to `high` shaded."""
-        band = band.sort_values(x)
+        order = band[x].to_numpy().argsort()
+        along, mean, low, high = (band[part].to_numpy()[order].tolist() for part in (x, "mean", "low", "high"))
         self.add(
             panel,
             name,
             legend=False,
-            x=[*band[x], *band[x][::-1]],
-            y=[*band["high"], *band["low"][::-1]],
+            x=along + along[::-1],
+            y=high + low[::-1],
             mode="lines",
             fill="toself",
             fillcolor=translucent(self._palette.colour(name), 0.16),
@@ -62,18 +65,17 @@ class Panels:
         )
         hover = f"{chart(name)}<br>%{{x}}: %{{y:.4g}}<extra></extra>"
         defaults: dict[str, Any] = {"mode": "lines+markers", "hovertemplate": hover}
-        self.add(panel, name, x=band[x].tolist(), y=band["mean"].tolist(), **(defaults | options))
+        self.add(panel, name, x=along, y=mean, **(defaults | options))
 
     def key(self, name: str, **options: Any) -> None:
         """A legend entry that explains a style."""
         for part in ("line", "marker"):
             options[part] = {"color": NEUTRAL} | options.get(part, {})
-        self.figure.add_trace(
-            go.Scatter(name=name, legendgroup=name, legendrank=2000, **{"x": [None], "y": [None]} | options)
-        )
+        self._traces.append({"name": name, "legendgroup": name, "legendrank": 2000, "x": [None], "y": [None]} | options)
         self._in_legend.add(name)
 
     def finish(self, x_title: str = "", y_title: str = "") -> go.Figure:
+        """Change the layout before this, through `figure`."""
         legend_lines = math.ceil(sum(len(name) + 9 for name in self._in_legend) / 130)
         top = 40 + 24 * legend_lines
         self.figure.update_layout(
@@ -83,10 +85,15 @@ class Panels:
             showlegend=bool(self._in_legend),
             hovermode="closest",
         )
-        self.figure.update_xaxes(title={"text": chart(x_title), "standoff": 6, "font_size": 12}, automargin=True)
+        self.figure.update_xaxes(title={"standoff": 6, "font_size": 12}, automargin=True)
+        if x_title:
+            self.figure.update_xaxes(title_text=chart(x_title))
         self.figure.update_yaxes(automargin=True)
         self.figure.update_yaxes(title={"text": chart(y_title), "font_size": 12}, col=1)
-        return self.figure
+        # Plotly's check of each trace would take most of a page's time. So no `line_width` for `line.width`.
+        traces = [{"type": "scatter"} | {k: v for k, v in own.items() if v is not None} for own in self._traces]
+        whole = self.figure.to_dict()
+        return go.Figure(whole["data"] + traces, whole["layout"], _validate=False)
 
 
 class RecipeRows(Panels):

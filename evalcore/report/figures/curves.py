@@ -26,4 +26,5 @@ def loss_curves(curves: list[tuple[str, int, pd.DataFrame]], task: str, palette:
                 opacity=0.85,
                 hovertemplate=f"{chart(recipe)}, seed {seed}<br>epoch %{{x:.2f}}: %{{y:.4f}}<extra></extra>",
             )
-    return panels.finish("epoch").update_layout(uirevision="curves")  # keeps the zoom while the curves grow
+    panels.figure.update_layout(uirevision="curves")  # keeps the zoom while the curves grow
+    return panels.finish("epoch")

@@ -54,10 +54,9 @@ def against_score(dots: pd.DataFrame, score: str, palette: Palette) -> go.Figure
             )
     if dots["collapsed"].any():
         panels.key("a collapsed run", mode="markers", marker={"size": 9, "symbol": "x"})
-    figure = panels.finish(y_title=score)
     for panel, measure in enumerate(RELATED):
-        figure.update_xaxes(title_text=MEASURES[measure], **panels.place(panel))
-    return figure
+        panels.figure.update_xaxes(title_text=MEASURES[measure], **panels.place(panel))
+    return panels.finish(y_title=score)
 
 
 def against_weight(lines: pd.DataFrame, score: str, palette: Palette) -> go.Figure:

@@ -29,7 +29,8 @@ def progress(curves: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure:
     panels.figure.update_yaxes(type="log", dtick="D2", minorloglabels="complete", col=2).update_yaxes(
         rangemode="tozero", col=3
     )
-    return panels.finish("step").update_layout(uirevision="pretraining")
+    panels.figure.update_layout(uirevision="pretraining")
+    return panels.finish("step")
 
 
 def series(scores: pd.DataFrame, palette: Palette) -> go.Figure:

@@ -1,5 +1,7 @@
 """Charts of scores: by task, against a baseline, and seed by seed."""
 
+import statistics
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -59,7 +61,7 @@ def differences(table: Table, verdicts: list[Verdict], palette: Palette) -> go.F
             y=[panels.row[verdict.recipe]],
             error_x={"array": [half], "color": palette.colour(verdict.recipe), "width": 4} if half else None,
             mode="markers",
-            marker={"size": 11, "symbol": "circle" if settled else "circle-open", "line_width": 2 * (not settled)},
+            marker={"size": 11, "symbol": "circle" if settled else "circle-open", "line": {"width": 2 * (not settled)}},
             hovertemplate=f"{chart(verdict.recipe)}: %{{x:+.2f}}, {verdict.outcome}<extra></extra>",
         )
     panels.figure.update_xaxes(zeroline=True, zerolinecolor=NEUTRAL, zerolinewidth=1.5, rangemode="tozero")
@@ -72,9 +74,12 @@ def seeds(table: Table, scores: pd.DataFrame, palette: Palette) -> go.Figure:
     keys = [heading.key for heading in table.headings if heading.key in set(scores["column"])]
     panels = RecipeRows(_titles(table, keys), [row.name for row in table.measured], palette)
     figures = {row.name: row.figures for row in table.rows}
-    for (recipe, key), cell in scores.groupby(["recipe", "column"], sort=False):
+    cells = defaultdict(list)
+    for run in scores.itertuples():
+        cells[run.recipe, run.column].append(run)
+    for (recipe, key), cell in cells.items():
         panel, y, figure = keys.index(key), panels.row[recipe], figures[recipe][key]
-        mean, spread = cell["value"].mean(), figure.spread or 0
+        mean, spread = statistics.fmean(run.value for run in cell), figure.spread or 0
         quiet: dict[str, Any] = {"legend": False, "mode": "lines", "hoverinfo": "skip"}
         panels.add(panel, recipe, x=[mean - spread, mean + spread], y=[y, y], line={"width": 18}, opacity=0.2, **quiet)
         panels.add(panel, recipe, x=[figure.value] * 2, y=[y - 0.36, y + 0.36], **quiet)
@@ -83,16 +88,18 @@ def seeds(table: Table, scores: pd.DataFrame, palette: Palette) -> go.Figure:
             panel,
             recipe,
             legend=False,
-            x=cell["value"].tolist(),
+            x=[run.value for run in cell],
             y=(y + np.linspace(-0.2, 0.2, len(cell)) * (len(cell) > 1)).tolist(),  # so that equal scores stay apart
             mode="markers",
-            marker={"size": 9, "symbol": ["x" if fell else "circle" for fell in cell["collapsed"]]},
-            text=[f"seed {run.seed}{', collapsed' * run.collapsed}" for run in cell.itertuples()],
+            marker={"size": 9, "symbol": ["x" if run.collapsed else "circle" for run in cell]},
+            text=[f"seed {run.seed}{', collapsed' * run.collapsed}" for run in cell],
             hovertemplate=f"{chart(recipe)}, %{{text}}: %{{x:.2f}}{notes}<extra></extra>",
         )
     panels.key("a seed", mode="markers", marker={"size": 9})
     panels.key("a collapsed run", mode="markers", marker={"size": 9, "symbol": "x"})
-    panels.key(table.protocol.centre, mode="markers", marker={"symbol": "line-ns-open", "size": 12, "line_width": 2})
+    panels.key(
+        table.protocol.centre, mode="markers", marker={"symbol": "line-ns-open", "size": 12, "line": {"width": 2}}
+    )
     panels.key("mean ± standard deviation", mode="lines", line={"width": 10}, opacity=0.4)
     return panels.finish()
 
@@ -115,4 +122,5 @@ def noise(table: Table, errors: pd.DataFrame, palette: Palette) -> go.Figure:
             panels.figure.add_trace(bars, **panels.place(keys.index(key)))
     panels.key("from seeds", mode="lines", line={"width": 10})
     panels.key("from examples", mode="lines", line={"width": 10}, opacity=0.4)
-    return panels.finish("standard error of the mean").update_layout(barmode="overlay")
+    panels.figure.update_layout(barmode="overlay")
+    return panels.finish("standard error of the mean")

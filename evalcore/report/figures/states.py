@@ -76,8 +76,8 @@ def projection(snapshots: pd.DataFrame, examples: pd.DataFrame, task: Task) -> g
                 text=own["hover"].tolist(),
                 hovertemplate="%{text}<extra></extra>",
             )
-    figure = panels.finish("first component", "second component")
-    return figure.update_layout(coloraxis={"colorscale": "Viridis", "colorbar_title": "label"}, hoverlabel_align="left")
+    panels.figure.update_layout(coloraxis={"colorscale": "Viridis", "colorbar_title": "label"}, hoverlabel_align="left")
+    return panels.finish("first component", "second component")
 
 
 def _groups(points: pd.DataFrame, task: Task) -> np.ndarray:
