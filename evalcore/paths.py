@@ -7,6 +7,7 @@ from pathlib import Path
 
 from evalcore.errors import EvalcoreError
 
+HUB_NAME = r"\w[\w.-]*(?:/\w[\w.-]*)?"
 _PART = re.compile(r"[^\\/:\0]+")
 _folders: list[Path] | None = None
 
@@ -37,7 +38,7 @@ def allowed(path: Path) -> Path:
 def hub_name(name: str) -> str:
     """REPOSITORY[:MORE]. `datasets` would also take a local path or the name of one of its loaders."""
     repository = name.partition(":")[0]
-    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", repository, re.ASCII):
+    if not re.fullmatch(HUB_NAME, repository, re.ASCII):
         raise EvalcoreError(f"'{repository}' is not the name of a hub data set, such as stanfordnlp/imdb.")
     if _folders is not None and (Path(repository).exists() or "/" not in repository):
         raise EvalcoreError(f"This server takes a hub data set only as OWNER/NAME, and no local folder: {repository}")

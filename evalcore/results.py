@@ -30,6 +30,9 @@ from evalcore.store.workspace import Workspace
 from evalcore.tasks.task import Task
 
 _SCALARS = ("moment", "progress", "tokens", "layer", "points")
+_Edition = tuple[Path, float]
+"""A run's folder, and when it finished. One that is deleted and trained again has the same folder, and perhaps other
+figures."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,10 @@ class Results:
     def _results(self) -> dict[str, dict]:
         return dict(zip(self.done["run"], self.done["result"], strict=True))
 
+    @cached_property
+    def editions(self) -> dict[str, _Edition]:
+        return {run.run: (self.folders[run.run], run.finished) for run in self.done.itertuples()}
+
     def predictions(self, run_id: str, split: str) -> pd.DataFrame:
         with self._naming(run_id):
             return _predictions(self.folders[run_id], split)
@@ -147,14 +154,14 @@ class Results:
         """A run's predictions, with whether each is `right` and, where it has probabilities, its `confidence`."""
         with self._naming(run_id):
             task = column.task.model_dump_json()
-            return _outcomes(self.folders[run_id], column.split, task, bool(self._results[run_id].get("zero_shot")))
+            return _outcomes(self.editions[run_id], column.split, task, bool(self._results[run_id].get("zero_shot")))
 
     def snapshots(self, runs: pd.DataFrame, columns: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
         """The geometry of these finished runs, and a message for each whose file cannot be read."""
         frames, problems = [], []
         for run in runs.itertuples():
             try:
-                frames.append((run, _geometry(self.folders[run.run], (*_SCALARS, *columns))))
+                frames.append((run, _geometry(self.editions[run.run], (*_SCALARS, *columns))))
             except files.DamagedRunError as error:
                 problems.append(f"{run.recipe}, seed {run.seed}: {error}")
         if not frames:
@@ -179,8 +186,8 @@ def _predictions(folder: Path, split: str) -> pd.DataFrame:
 
 
 @lru_cache(maxsize=200)
-def _outcomes(folder: Path, split: str, task: str, zero_shot: bool) -> pd.DataFrame:
-    frame = _predictions(folder, split)
+def _outcomes(edition: _Edition, split: str, task: str, zero_shot: bool) -> pd.DataFrame:
+    frame = _predictions(edition[0], split)
     frame["right"] = is_right(Task.model_validate_json(task), frame)
     if "logits" in frame and not zero_shot:
         frame["confidence"] = confidence(np.concatenate(frame["logits"].to_numpy()).reshape(len(frame), -1))
@@ -188,11 +195,11 @@ def _outcomes(folder: Path, split: str, task: str, zero_shot: bool) -> pd.DataFr
 
 
 @lru_cache(maxsize=4096)
-def _geometry(folder: Path, columns: tuple[str, ...]) -> pd.DataFrame:
-    return files.read_table(folder, "geometry", list(columns))
+def _geometry(edition: _Edition, columns: tuple[str, ...]) -> pd.DataFrame:
+    return files.read_table(edition[0], "geometry", list(columns))
 
 
-_draws: OrderedDict[tuple[Path, str, str], np.ndarray] = OrderedDict()
+_draws: OrderedDict[tuple[_Edition, str, str], np.ndarray] = OrderedDict()
 _draws_lock = Lock()
 
 
@@ -226,7 +233,7 @@ class Reading:
 
     def draws(self, column: Column, cell: pd.DataFrame) -> np.ndarray:
         """[runs, draws]: the scores of one cell's runs under a bootstrap over examples."""
-        keys = {run: (self.results.folders[run], column.split, column.metric) for run in cell["run"]}
+        keys = {run: (self.results.editions[run], column.split, column.metric) for run in cell["run"]}
         with _draws_lock:
             if unknown := [run for run, key in keys.items() if key not in _draws]:
                 predictions = [self.results.predictions(run, column.split) for run in unknown]

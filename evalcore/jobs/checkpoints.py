@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.paths import allowed, is_allowed
+from evalcore.paths import HUB_NAME, allowed, is_allowed
 from evalcore.spec.checkpoint import TRUST_VARIABLE, WEIGHT_PATTERNS, Checkpoint, folder_revision
 from evalcore.spec.pretraining import checkpoint_folder, split_pretrained
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
 
-_HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(\S+))?", re.ASCII)
+_HUB_ID = re.compile(rf"({HUB_NAME})(?:@(\S+))?", re.ASCII)
 _WEIGHT_FILES = (
     "model.safetensors",
     "model.safetensors.index.json",
@@ -39,7 +39,7 @@ def resolve(model: str) -> Checkpoint:
     """An error's message continues a sentence about the model."""
     folder = Path(model).expanduser() if model.startswith("~/") else Path(model)
     on_hub = _HUB_ID.fullmatch(model)
-    if on_hub and not is_allowed(folder) and not folder.exists():  # the hub's client would not mind, transformers would
+    if on_hub and not is_allowed(folder) and not folder.exists():
         return _from_hub(*on_hub.groups())
     if (allowed(folder) / "config.json").is_file():
         if not any(any(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS):

@@ -5,15 +5,19 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from evalcore.errors import EvalcoreError
 from evalcore.processes import child_environment, module_command
 from evalcore.store import queue
 from evalcore.store.workspace import Workspace
 
 _START_SECONDS = 3
+_WATCH_SECONDS = 30
 _last_start: dict[Workspace, float] = {}
 
 
@@ -23,6 +27,19 @@ def scheduler_is_alive(workspace: Workspace) -> bool:
             return False
     except Timeout:
         return True
+
+
+@cache
+def keep_alive(workspace: Workspace) -> None:
+    """For as long as this process lives, a scheduler that is killed is replaced, also when nobody looks."""
+
+    def watch() -> None:
+        while workspace.root.exists():
+            time.sleep(_WATCH_SECONDS)
+            with suppress(EvalcoreError, OSError):
+                ensure_scheduler(workspace, patient=True)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def ensure_scheduler(workspace: Workspace, patient: bool = False) -> None:

@@ -25,6 +25,7 @@ _HUB_FILES = {
     "Data sets": ("nyu-mll/glue", "README.md", "dataset"),
 }
 _LITTLE_ROOM = 2e9
+_PROBLEMS_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,9 @@ def _workspace(workspace: Workspace) -> _Checks:
         if not data.is_intact()
     ]
     problems += [f"{cause} `evalcore doctor --repair` trains it again." for cause in damaged_runs(workspace).values()]
-    yield from (("error", problem) for problem in problems)
+    yield from (("error", problem) for problem in problems[:_PROBLEMS_SHOWN])
+    if more := len(problems[_PROBLEMS_SHOWN:]):
+        yield "error", f"And {more:,} more."
     if not problems:
         yield (
             "ok",

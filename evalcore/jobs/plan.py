@@ -13,6 +13,7 @@ from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.estimate import run_seconds
 from evalcore.jobs.importing import Imported, path_of, read_run, store_run
 from evalcore.jobs.probing import Machine, probe
+from evalcore.paths import allowed
 from evalcore.spec.checkpoint import ModelFacts
 from evalcore.spec.run import RunSpec
 from evalcore.spec.study import IMPORTED, Study
@@ -62,6 +63,8 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
             found.test_sets[cell.task] = pins.test_sets.get(cell.task) or load_test_sets(
                 cell.task, folder, workspace.data
             )
+    for model in (own for own in found.models.values() if own.local):
+        allowed(Path(model.source))  # a pin may have come in an archive
     facts, machine = probe(workspace, found.models)
     if pins.ray:
         machine = cluster_machine(pins.ray, machine)

@@ -25,6 +25,8 @@ from evalcore.store.workspace import Workspace
 
 IDLE_SECONDS = float(os.environ.get("EVALCORE_IDLE_SECONDS") or 20)
 """How long warm workers wait for another launch."""
+_PATIENCE_SECONDS = 600
+"""With a database that is locked or out of reach."""
 log = logging.getLogger("evalcore.scheduler")
 
 
@@ -52,16 +54,20 @@ class Scheduler:
             executor.close()
 
     def work_until_idle(self) -> None:
-        last_busy = time.monotonic()
+        last_busy = last_well = time.monotonic()
         while True:
             try:
                 self._record(self._collect())
                 self._stop_cancelled()
                 self._start_queued()
+                last_well = time.monotonic()
             except (EvalcoreError, OSError) as error:
-                if not is_disk_full(error):
+                # The runs train on meanwhile. A full disk is waited out for as long as it takes.
+                last_busy = time.monotonic()
+                if is_disk_full(error):
+                    last_well = last_busy
+                elif last_busy - last_well > _PATIENCE_SECONDS or not self._workspace.database.exists():
                     raise
-                last_busy = time.monotonic()  # the runs train on meanwhile
                 time.sleep(0.5)
             if self._active():
                 last_busy = time.monotonic()
@@ -118,8 +124,11 @@ class Scheduler:
             while job := queue.claim(self._workspace, self._executors[cluster].device_for, cluster):
                 log.info("Starting %s", job.id)
                 self._stop(job.id)  # it may have been cancelled and queued again since the last look
-                self._executors[cluster].start(job)
                 self._watchdog.watch(job)
+                try:
+                    self._executors[cluster].start(job)
+                except OSError as error:
+                    self._ended.append(Event(job.id, "lost", f"No process could be started: {error.strerror}."))
 
 
 def _take_over(workspace: Workspace) -> None:

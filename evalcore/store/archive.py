@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from evalcore.disk import discard, publish_folder, scratch_name
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.paths import inside
+from evalcore.paths import HUB_NAME, inside
 from evalcore.spec.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult, RunSpec
 from evalcore.spec.study import Study
 from evalcore.spec.sweep import cells
@@ -150,6 +150,9 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
     for data in manifest.datasets:
         if not (re.fullmatch(_ID, data.fingerprint) and data.model_copy(update={"root": arriving.data}).is_intact()):
             raise EvalcoreError(f"The archive is damaged: its rows of {data.task.title} are not the study's.")
+    for model in [*manifest.pins.models.values(), *(run.spec.model for run in manifest.runs if run.spec)]:
+        if not (model.local or re.fullmatch(HUB_NAME, model.source, re.ASCII)):
+            raise EvalcoreError(f"The archive is damaged: {model.source[:200]!r} is not a hub id.")
     planned = {(cell.recipe, cell.task) for cell in cells(manifest.study, manifest.pins.tasks)}
     run_ids, fingerprints = {run.id for run in manifest.runs}, {data.fingerprint for data in manifest.datasets}
     fits = all(own.run in run_ids and (own.recipe, own.task) in planned for own in manifest.members)

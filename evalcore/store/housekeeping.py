@@ -180,9 +180,9 @@ def drop_weights(workspace: Workspace, name: str) -> int:
         publish_folder(copy, light)
         with connect(workspace, write=True) as connection:
             connection.execute(
-                """UPDATE runs SET result = ?, spec = json_set(spec, '$.training.keep_weights', json('false'))
-                WHERE id = ?""",
-                [json.dumps(result), run_id],
+                """UPDATE runs SET result = ?, finished = ?,
+                spec = json_set(spec, '$.training.keep_weights', json('false')) WHERE id = ?""",
+                [json.dumps(result), time.time(), run_id],
             )
         discard(heavy)
     return len(own)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -59,7 +60,9 @@ def joint_fingerprint(splits: Mapping[str, pd.DataFrame]) -> str:
 
 def freeze(task: Task, splits: Mapping[str, pd.DataFrame], source: str, root: Path) -> Dataset:
     folder = root / joint_fingerprint(splits)
-    if not folder.exists():
+    if folder.exists():
+        os.utime(folder)  # so that it is not cleaned away as a leftover before the study is stored
+    else:
         scratch = scratch_name(folder)
         scratch.mkdir(parents=True)
         try:

@@ -10,7 +10,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.jobs.daemon import ensure_scheduler
+from evalcore.jobs.daemon import ensure_scheduler, keep_alive
 from evalcore.store.database import network_notice
 from evalcore.store.workspace import Workspace
 from evalcore.ui import access, choices, show
@@ -38,6 +38,7 @@ def run(pages: list[Any]) -> None:
         if notice := network_notice(Workspace.at()):
             st.sidebar.caption(notice)
         ensure_scheduler(Workspace.at(), patient=True)  # as after a reboot
+        keep_alive(Workspace.at())
         page.run()
     except (EvalcoreError, OSError) as error:
         show.alert(str(error) if isinstance(error, EvalcoreError) else one_line(error))

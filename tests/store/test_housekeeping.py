@@ -15,11 +15,14 @@ import evalcore
 from evalcore.errors import EvalcoreError
 from evalcore.jobs import doctor
 from evalcore.jobs.plan import make_plan
+from evalcore.results import Results
 from evalcore.store import archive, files, housekeeping, queue, studies
 from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
 from tests.jobs.faults import CLI
 from tests.jobs.test_running import finished, study
+from tests.stored import guesses
+from tests.stored import store as stored_study
 from tests.support import ROOT, TINY, stop_processes
 
 RECIPES = [{"name": "a", "model": TINY}, {"name": "b", "model": TINY, "epochs": 2, "keep_weights": True}]
@@ -91,8 +94,10 @@ def test_space_is_shown_and_freed_without_losing_a_score(filled):
     assert usage.kinds["Leftovers"] == 3_000_000
     assert usage.kinds["Kept weights"] == usage.studies["s"][1] == pytest.approx(2 * 4.4e6 * 4, rel=0.05)
     assert "Kept weights" in cli("disk")
+    assert Results.current(filled, ["s"]) is Results.current(filled, ["s"])
     cli("clean", "--weights", "s")
     assert housekeeping.usage(filled).kinds["Kept weights"] == 0
+    assert all(folder.exists() for folder in Results.current(filled, ["s"]).folders.values())
     assert (left.exists(), (filled.data / "just uploaded").exists()) == (False, True)
     assert evalcore.table("s", baseline="a").equals(table)
     assert (doctor.damaged_runs(filled), stored(filled, "s")[1].data["sample_reviews"].is_intact()) == ({}, True)
@@ -132,6 +137,7 @@ def first(entries, ending):
         (lambda own: own.pop("study.json"), "not an archive of a study"),
         (lambda own: own.pop(first(own, "predictions.parquet")), "is not whole"),
         (lambda own: own.update({first(own, "train.parquet"): own[first(own, "validation.parquet")]}), "rows of"),
+        (lambda own: own["study.json"]["pins"]["models"][TINY].update(source="/private"), "not a hub id"),
         (lambda own: own["study.json"].update(format=2), "has format 2"),
         (lambda own: own["study.json"]["runs"][0].update(id="../x"), "at runs.0.id"),
         (lambda own: own["study.json"]["runs"][0]["spec"].update(seed=9), "is not whole"),
@@ -179,3 +185,11 @@ def test_a_damaged_run_is_named_the_pages_open_and_the_doctor_mends_it(filled, m
     cli("doctor", "--repair")
     assert finished(filled).counts == {"done": 4}
     assert ((folder / "predictions.parquet").read_bytes(), doctor.damaged_runs(filled)) == (whole, {})
+
+
+def test_a_run_that_is_deleted_and_trained_again_gets_its_own_verdicts(workspace):
+    for share in (0.9, 0.6):  # as on another device, under the same ids
+        stored_study(workspace, lambda cell, seed: guesses(share, seed), tasks=["rte"], recipes=["a", "b"])  # noqa: B023
+        reading = Results.current(workspace, ["s"]).read()
+        assert reading.draws(reading.columns[0], reading.scores).mean() == pytest.approx(100 * share, abs=1)
+        housekeeping.delete(workspace, "s")
