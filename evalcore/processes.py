@@ -1,6 +1,7 @@
 """Starting evalcore's own modules in another process."""
 
 import ctypes
+import gc
 import json
 import os
 import signal
@@ -64,3 +65,4 @@ def answer(function: Callable[[Any], Any]) -> None:
     except Exception as error:
         message = {"error": one_line(error)}
     Path(sys.argv[1]).write_text(json.dumps(message))
+    gc.freeze()  # which takes a second off the exit

@@ -124,7 +124,7 @@ def until(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "The condition never came true."
-        time.sleep(0.1)
+        time.sleep(0.2)
     return value
 
 

@@ -6,8 +6,10 @@ import sys
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import evalcore
+from evalcore.cli import app
 from evalcore.jobs.watch import look
 from tests.support import TINY
 
@@ -21,6 +23,10 @@ recipes: [{models}]
 
 
 def command(*arguments, code=0):
+    if not code and arguments[0] in ("table", "study-file", "check", "data"):  # spares a process its imports
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert done.exit_code == 0, done.stderr
+        return done
     done = subprocess.run([sys.executable, "-m", "evalcore", *map(str, arguments)], capture_output=True, text=True)
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr

@@ -36,7 +36,7 @@ def steps(base: Case, models: list[str], tasks: list[str]) -> None:
     for title in models:
         padded: dict[bool, Measured] = {}
         for task in tasks:
-            case = replace(base, model=MODELS[title], task=task)
+            case = replace(base, model=MODELS[title], task=task, eval_rows=base.eval_rows // (1 if task in GLUE else 4))
             ours, best = measure(case, "ours", "plain"), measure(case, "peer", "best")
             if (task in GLUE) not in padded:  # padded to 128, every GLUE task is the same arithmetic
                 padded[task in GLUE] = measure(replace(case, eval_rows=0), "peer", "padded")
@@ -63,7 +63,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["fp32", "bf16"], help="default: fp32 on a CPU, bf16 on CUDA")
-    parser.add_argument("--steps", type=int, help="timed steps in each case; default: 4 on a CPU, 40 on CUDA")
+    parser.add_argument("--steps", type=int, help="timed steps in each case; default: 3 on a CPU, 40 on CUDA")
     parser.add_argument("--data-dir", type=Path, default=os.environ.get("EVALCORE_DATA_DIR") or "../shared/data")
     parser.add_argument("--parts", nargs="+", choices=["steps", "istar", "study"], default=["steps", "istar", "study"])
     parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
@@ -74,14 +74,14 @@ def main() -> None:
     # One GPU for everyone: Trainer would spread a batch over all that it sees.
     os.environ["CUDA_VISIBLE_DEVICES"] = "" if on_cpu else os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     with tempfile.TemporaryDirectory() as scratch:
-        sizes = (options.steps or 4, 128) if on_cpu else (options.steps or 40, 2000)
+        sizes = (options.steps or 3, 128) if on_cpu else (options.steps or 40, 2000)
         base = Case("", "", options.device, precision, *sizes, str(data_dir), scratch)
         if "steps" in options.parts:
             steps(base, options.models, options.tasks)
         if "istar" in options.parts:
             istar(base, options.models)
         if "study" in options.parts:
-            loop, ours = study.compare(data_dir, Path(scratch), options.device, precision, 256 if on_cpu else None)
+            loop, ours = study.compare(data_dir, Path(scratch), options.device, precision, 192 if on_cpu else None)
             print(f"A study of 30 runs: {ours:.0f} s, and {loop:.0f} s in a loop over Trainer: {loop / ours:.2f}×")
 
 

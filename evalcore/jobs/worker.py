@@ -78,7 +78,8 @@ class Worker:
 
         workspace, devices = self._workspace, worker_devices()
         if not self._device:
-            gc.freeze()  # the libraries' million objects would be walked at every collection
+            gc.freeze()
+            gc.enable()
             self._device = devices[self._slot % len(devices)]
             self._parent.send("devices", {"devices": devices, "lanes": small_runs_per_worker(devices)})
         final, resumable = workspace.run_folder(job.id, job.keeps_weights), workspace.resumable(job.id)
@@ -105,4 +106,5 @@ class Worker:
 
 
 if __name__ == "__main__":
+    gc.disable()  # until the libraries are imported and frozen: every collection would walk their million objects
     Worker(Workspace(Path(sys.argv[1])), int(sys.argv[2])).serve()

@@ -20,7 +20,7 @@ def chromium():
     """The machine's own, else the one that `playwright install chromium` fetched."""
     path = os.environ.get("EVALCORE_CHROMIUM") or shutil.which("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
         yield browser
         browser.close()
 
@@ -47,7 +47,7 @@ def server(command=(sys.executable, "-m", "evalcore", "ui", "--no-browser", "--p
 
 
 def open_page(browser, url, scheme="light", height=1400):
-    page = browser.new_page(viewport={"width": 1400, "height": height}, color_scheme=scheme)
+    page = browser.new_page(viewport={"width": 1400, "height": height}, color_scheme=scheme, reduced_motion="reduce")
     page.set_default_timeout(60_000)
     page.goto(url)
     expect(page.locator("h1")).to_be_visible()
@@ -106,7 +106,7 @@ def traces(page, key, drawn=".trace"):
     """What a chart draws, as Plotly holds it in the browser."""
     chart = page.locator(f".st-key-{key} .js-plotly-plot")
     expect(chart.locator(drawn).first).to_be_attached()
-    return chart.evaluate("plot => plot.data")
+    return until(lambda: chart.evaluate("plot => plot.data"))  # a live chart has none while it is redrawn
 
 
 def table(page, name="results"):

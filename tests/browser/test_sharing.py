@@ -73,7 +73,7 @@ def test_a_study_is_renamed_archived_deleted_and_imported(browser, url, workspac
     d.press(page, "Delete")
     d.press(page, "Delete it")
     assert studies.names(workspace) == []
-    page.get_by_text("Import an archive").click()
+    page.get_by_text("Import an archive", exact=True).click()
     page.locator("input[type=file]").set_input_files(tmp_path / "s.zip")
     d.settle(page)
     d.press(page, "Import it")

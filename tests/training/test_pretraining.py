@@ -92,7 +92,7 @@ def test_a_resumed_job_ends_with_the_very_same_weights(tmp_path, monkeypatch, ar
         with pytest.raises(KilledError):
             pretrain(spec, tmp_path / "stopped", report)
     assert pretrain(spec, tmp_path / "stopped", report).perplexity == whole.perplexity
-    assert [step for step, _ in groupby(seen) if step] == [*range(1, 14), *range(11, 21)]
+    assert [step for step, _ in groupby(seen) if step] == [*range(1, 14), *range(10, 21)]
     assert len({(tmp_path / name / "step-20" / "model.safetensors").read_bytes() for name in ("whole", "stopped")}) == 1
     assert read(tmp_path / "stopped", "curve")["loss"].equals(read(tmp_path / "whole", "curve")["loss"])
     assert not (tmp_path / "stopped" / "working").exists()

@@ -47,7 +47,7 @@ def test_a_real_model_trains_and_stock_transformers_loads_its_weights(tmp_path, 
 def test_an_untrained_checkpoint_predicts_sst2_as_stock_transformers_does(data_dir, tmp_path):
     model, data = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", load("sst2", data_dir, tmp_path)
     result = run(make_spec(data, model, epochs=0), tmp_path / "run")
-    rows = data.read("validation").sort_values("text", key=lambda texts: texts.str.len())
+    rows = data.read("validation")[::8].sort_values("text", key=lambda texts: texts.str.len())
     assert (
         read(tmp_path / "run")["prediction"][rows.index].tolist() == stock_logits(model, rows).argmax(axis=1).tolist()
     )

@@ -65,7 +65,11 @@ def to_report(sheet: Sheet, reading: Reading) -> str:
     ]
     for index, (title, figure) in enumerate(charts(sheet, reading, palette).items(), start=1):
         options = {"include_plotlyjs": False, "full_html": False, "config": {"displaylogo": False}}
-        chart = figure.update_layout(template="plotly_white").to_html(div_id=f"chart-{index}", **options)
+        chart = (
+            go.Figure(figure.to_dict())
+            .update_layout(template="plotly_white")
+            .to_html(div_id=f"chart-{index}", **options)
+        )
         buttons = '<p><button value="svg">SVG</button> <button value="png">PNG</button></p>'
         body.append(f"<h2>{escape(title)}</h2><figure>{chart}{buttons}</figure>")
     body.append(f"<h2>Methods</h2><p>{escape(paragraph(reading, sheet))}</p>")
