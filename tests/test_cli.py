@@ -47,6 +47,7 @@ def test_run_status_and_table(workspace, data_dir, shrunken, tmp_path, monkeypat
     assert "trained on 32 of 2,490 rows, scored on 50 of 277 rows" in printed.at[0, "RTE notes"]
     assert r"\toprule" in command("table", file, "--format", "latex").stdout
     assert command("table", file, "--format", "md").stdout.startswith("| Recipe |")
+    assert 'id="chart-2"' in command("table", file, "--format", "html").stdout
     methods = command("table", file, "--format", "methods").stdout
     for part in ("RTE (accuracy on 50 validation examples)", "learning rate 2e-5", "at revision 30b0a37c", "torch 2."):
         assert part in methods

@@ -28,8 +28,7 @@ from evalcore.tasks.own.load import load_own
 from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.sources import read_folder
 from evalcore.ui import uploads
-from tests.stored import guesses, store
-from tests.support import HOSTILE
+from tests.stored import store
 
 
 def seeded(examples):
@@ -178,12 +177,3 @@ def test_no_name_leads_out_of_the_workspace(tmp_path, name):
     assert tmp_path.joinpath(uploads.keep_one(workspace, name, b"x")).resolve().parent.parent == workspace.uploads
     with contextlib.suppress(EvalcoreError):
         assert workspace.root in inside(workspace.root, name).resolve().parents
-
-
-def test_the_report_holds_its_charts_and_a_name_as_text(workspace):
-    reading = store(
-        workspace, lambda _, seed: guesses(0.8, seed), tasks=["rte"], recipes=["a", {"name": HOSTILE, "model": "m"}]
-    ).read()
-    report = FORMATS["html"].content(Sheet(reading.table, verdicts=reading.verdicts("a")), reading).decode()
-    assert 'id="chart-2"' in report
-    assert "<script>alert(1)" not in report

@@ -38,8 +38,9 @@ def space(workspace: Workspace) -> Usage:
     usage = _usage(workspace, studies.names(workspace), queue.count(workspace, "done"))
     total = sum(usage.kinds.values())
     show.lead(f"This workspace takes {words.size(total)}, and its disk has {words.size(usage.free)} free.")
-    if outcome := st.session_state.pop("outcome", ""):
-        show.alert(outcome, "info")
+    with st.container():  # also when empty, or what is open below would move and close
+        if outcome := st.session_state.pop("outcome", ""):
+            show.alert(outcome, "info")
     with st.container(width=640, gap="xsmall"):
         for kind, size in sorted(usage.kinds.items(), key=lambda pair: -pair[1]):
             if size:

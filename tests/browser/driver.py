@@ -20,7 +20,7 @@ def chromium():
     """The machine's own, else the one that `playwright install chromium` fetched."""
     path = os.environ.get("EVALCORE_CHROMIUM") or shutil.which("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
         yield browser
         browser.close()
 
