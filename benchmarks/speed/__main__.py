@@ -1,10 +1,14 @@
 """Runs evalcore and its peers in turn, and prints the tables of docs/speed.md. Run nothing beside it."""
 
 import argparse
+import itertools
+import math
 import os
 import statistics
 import tempfile
-from dataclasses import asdict, replace
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,50 +16,73 @@ import numpy as np
 
 from benchmarks.speed import study
 from benchmarks.speed.case import GLUE, Case
-from evalcore.processes import ask
+from benchmarks.speed.turns import Contender
 
 MODELS = {"DistilBERT": "distilbert/distilbert-base-uncased", "BERT-base": "google-bert/bert-base-uncased"}
 TASKS = (*GLUE, "squad")
-Measured = dict[str, Any]
+Turn = dict[str, Any]
 
 
-def measure(case: Case, contender: str, variant: str) -> Measured:
-    return ask(f"benchmarks.speed.{contender}", {"case": asdict(case), "variant": variant})
-
-
-def ratio(slower: Measured, quicker: Measured) -> tuple[float, str]:
-    """Over all steps; in words also the lowest and highest of single steps, which have the same examples."""
-    each, whole = np.divide(slower["steps"], quicker["steps"]), sum(slower["steps"]) / sum(quicker["steps"])
+def ratio(slower: list[Turn], quicker: list[Turn]) -> tuple[float, str]:
+    """Of the mean steps. In words also the lowest and highest ratio of single steps."""
+    slow, quick = (np.array([turn["seconds"] for turn in own]) for own in (slower, quicker))
+    each, whole = (slow if len(slow) == len(quick) else slow.mean()) / quick, slow.mean() / quick.mean()
     return whole, f"{whole:.2f}× ({each.min():.2f} to {each.max():.2f})"
+
+
+def warmed(stack: ExitStack, *wanted: tuple[str, str, Case]) -> list[Contender]:
+    contenders = [stack.enter_context(closing(Contender(*own))) for own in wanted]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(Contender.turn, contenders))
+    return contenders
+
+
+def one_case(title: str, case: Case, padded: Contender) -> dict[str, float]:
+    """A padded step is the same arithmetic whatever the text, so it takes only every third turn."""
+    ours: list[Turn] = []
+    best: list[Turn] = []
+    full: list[Turn] = []
+    with ExitStack() as stack:
+        own, peer = warmed(stack, ("ours", "plain", case), ("peer", "best", case))
+        for step in range(case.steps):
+            ours.append(own.turn())
+            full += [padded.turn()] if step % 3 == 0 else []
+            best.append(peer.turn())
+        ours_scoring, best_scoring = own.turn(), peer.turn()
+    ratios = {"padded": ratio(full, ours), "best": ratio(best, ours)}
+    ratios["evaluation"] = (quicker := best_scoring["seconds"] / ours_scoring["seconds"], f"{quicker:.2f}×")
+    seconds, matmul = (statistics.fmean(turn[name] for turn in ours) for name in ("seconds", "matmul"))
+    share = f"{statistics.fmean(turn['operations'] for turn in ours) / seconds / matmul:.0%} of {matmul / 1e9:,.0f} G"
+    memory = f"{ours_scoring['peak'] / 1e9:.2f}, {best_scoring['peak'] / 1e9:.2f}"
+    cells = [title, case.task, f"{seconds:.3g}", *(words for _, words in ratios.values()), share, memory]
+    print(f"| {' | '.join(cells)} |", flush=True)
+    return {name: value for name, (value, _) in ratios.items()}
 
 
 def steps(base: Case, models: list[str], tasks: list[str]) -> None:
     print("| model | task | s per step | against padded | against best | evaluation | FLOP/s | peak GB, best's |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
-    glue: dict[str, list[float]] = {"padded": [], "best": [], "evaluation": []}
+    glue = []
     for title in models:
-        padded: dict[bool, Measured] = {}
-        for task in tasks:
-            case = replace(base, model=MODELS[title], task=task, eval_rows=base.eval_rows // (1 if task in GLUE else 4))
-            ours, best = measure(case, "ours", "plain"), measure(case, "peer", "best")
-            if (task in GLUE) not in padded:  # padded to 128, every GLUE task is the same arithmetic
-                padded[task in GLUE] = measure(replace(case, eval_rows=0), "peer", "padded")
-            ratios = {"padded": ratio(padded[task in GLUE], ours), "best": ratio(best, ours)}
-            ratios["evaluation"] = (quicker := best["evaluation"] / ours["evaluation"], f"{quicker:.2f}×")
-            for name in glue if task in GLUE else ():
-                glue[name].append(ratios[name][0])
-            share = f"{ours['operations'] / sum(ours['steps']) / ours['matmul']:.0%} of {ours['matmul'] / 1e9:,.0f} G"
-            cells = [f"{statistics.fmean(ours['steps']):.3g}", *(words for _, words in ratios.values()), share]
-            memory = f"{ours['peak'] / 1e9:.2f}, {best['peak'] / 1e9:.2f}"
-            print(f"| {title} | {task} | {' | '.join(cells)} | {memory} |", flush=True)
-    means = [f"{name} {statistics.geometric_mean(own):.2f}×" for name, own in glue.items() if own]
-    print(f"\nGeometric means over the GLUE cases: {', '.join(means)}")
+        for is_glue, alike in itertools.groupby(tasks, GLUE.__contains__):
+            rows = base.eval_rows // (1 if is_glue else 4)
+            cases = [replace(base, model=MODELS[title], task=task, eval_rows=rows) for task in alike]
+            with ExitStack() as stack:
+                turns = math.ceil(base.steps / 3) * len(cases)
+                (padded,) = warmed(stack, ("peer", "padded", replace(cases[0], steps=turns)))
+                glue += [one_case(title, case, padded) for case in cases] * is_glue
+    if glue:
+        means = [f"{name} {statistics.geometric_mean(own[name] for own in glue):.2f}×" for name in glue[0]]
+        print(f"\nGeometric means over the GLUE cases: {', '.join(means)}")
 
 
 def istar(base: Case, models: list[str]) -> None:
     for title in models:
-        case = replace(base, model=MODELS[title], task="stsb", eval_rows=0)
-        plain, ours, eigen = (measure(case, "ours", variant) for variant in ("plain", "istar", "eigen"))
+        case = replace(base, model=MODELS[title], task="stsb")
+        with ExitStack() as stack:
+            three = warmed(stack, *(("ours", variant, case) for variant in ("plain", "istar", "eigen")))
+            rounds = [[own.turn() for own in three] for _ in range(case.steps)]
+        plain, ours, eigen = map(list, zip(*rounds, strict=True))
         print(f"{title}: I-STAR takes {ratio(ours, plain)[1]} a plain step; by eigenvalues {ratio(eigen, plain)[1]}")
 
 

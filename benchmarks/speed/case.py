@@ -35,7 +35,7 @@ class Case:
 
     def spec(self, **settings: object) -> RunSpec:
         data = sources.load(self.task, Path(self.data_dir), Path(self.scratch))
-        fields = {"batch_size": self.batch_size, "max_eval_rows": self.eval_rows or None, "precision": self.precision}
+        fields = {"batch_size": self.batch_size, "max_eval_rows": self.eval_rows, "precision": self.precision}
         training = Training.model_validate(fields | settings).for_task(data.task)
         return RunSpec(model=resolve(self.model), data=data, training=training, seed=SEED)
 

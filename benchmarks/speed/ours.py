@@ -1,19 +1,17 @@
 """evalcore on one case, in a process of its own."""
 
-import itertools
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.speed.case import SEED, Case
+from benchmarks.speed.case import SEED
+from benchmarks.speed.turns import Turns
 from evalcore.geometry.isotropy import covariance
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.inputs import Tokens
 from evalcore.models.network import Output
-from evalcore.processes import answer
+from evalcore.spec.checkpoint import ModelFacts
 from evalcore.spec.run import RunSpec
 from evalcore.spec.training import IStar
 from evalcore.training.batches import epoch_steps
@@ -39,16 +37,15 @@ class EigenvalueIStar(IStarObjective):
         return 1 - (spectrum.sum().square() / spectrum.square().sum() - 1) / (len(spectrum) - 1)
 
 
-def useful_operations(spec: RunSpec, lengths: np.ndarray) -> float:
+def useful_operations(spec: RunSpec, facts: ModelFacts, lengths: np.ndarray) -> float:
     """Forward and backward, on real tokens, and without the part of the last layer that a classifier never reads."""
-    facts = inspect_checkpoint(spec.model)
     unread = 0 if spec.data.task.kind == "span" else 0.75 / facts.layers * (lengths.sum() - len(lengths))
     dense = 6 * facts.parameters_per_token * (lengths.sum() - unread)
     return float(dense + 12 * facts.layers * facts.width * np.square(lengths).sum())
 
 
-def measure(question: dict[str, Any]) -> dict[str, Any]:
-    case = Case(**question["case"])
+def main(turns: Turns) -> None:
+    case = turns.case
     spec, compute = case.spec(), prepare(case.device, case.precision)
     network, rows = build_network(spec, compute.device), select_rows(spec)
     inputs = {split: network.encode(rows[split], spec.training) for split in ("train", "validation")}
@@ -56,20 +53,15 @@ def measure(question: dict[str, Any]) -> dict[str, Any]:
         "istar": [IStarObjective(_FEW_POINTS)],
         "eigen": [EigenvalueIStar(_FEW_POINTS)],
     }
-    steps = train(network, inputs["train"], spec.training, terms.get(question["variant"], []), compute, SEED)
-    moments = [case.now() for _ in itertools.islice(steps, case.steps + 1)]
-    if case.eval_rows:
-        predict(network, inputs["validation"], rows["validation"], compute)
-    evaluation, peak = case.now() - moments[-1], case.peak_bytes()
-    timed = np.concatenate(epoch_steps(len(inputs["train"]), case.batch_size, SEED, 0)[1 : case.steps + 1])
-    return {
-        "steps": np.diff(moments).tolist(),
-        "evaluation": evaluation,
-        "peak": peak,
-        "operations": useful_operations(spec, inputs["train"].lengths[timed]),
-        "matmul": matmul_rate(case.device, case.precision),
-    }
+    steps = train(network, inputs["train"], spec.training, terms.get(turns.variant, []), compute, SEED)
+    facts = inspect_checkpoint(spec.model)
+    for items in epoch_steps(len(inputs["train"]), case.batch_size, SEED, 0)[: case.steps + 1]:
+        next(steps)
+        seconds, operations = turns.seconds(), useful_operations(spec, facts, inputs["train"].lengths[items])
+        turns.end(seconds=seconds, operations=operations, matmul=matmul_rate(case.device, case.precision))
+    predict(network, inputs["validation"], rows["validation"], compute)
+    turns.end()
 
 
 if __name__ == "__main__":
-    answer(measure)
+    main(Turns())

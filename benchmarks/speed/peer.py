@@ -6,12 +6,12 @@ import numpy as np
 import torch
 import transformers
 
-from benchmarks.speed.case import SEED, Case
+from benchmarks.speed.case import SEED
 from benchmarks.speed.script import best_arguments
+from benchmarks.speed.turns import Turns
 from evalcore.models.encoder import AUTO_CLASSES
 from evalcore.models.inputs import Examples, Inputs, tokenize_pairs
 from evalcore.models.windows import Windows
-from evalcore.processes import answer
 from evalcore.spec.run import RunSpec
 from evalcore.training.batches import epoch_steps
 from evalcore.training.devices import threads_per_worker
@@ -44,10 +44,12 @@ def as_lists(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [{name: np.asarray(value).tolist() for name, value in item.items()} for item in items]
 
 
-def measure(question: dict[str, Any]) -> dict[str, Any]:
-    case = Case(**question["case"])
+def main(turns: Turns) -> None:
+    case = turns.case
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     torch.set_num_threads(threads_per_worker())
-    spec, is_padded = case.spec(), question["variant"] == "padded"
+    spec, is_padded = case.spec(), turns.variant == "padded"
     task, rows = spec.data.task, select_rows(spec)
     tokenizer = transformers.AutoTokenizer.from_pretrained(case.model)
     every = features(spec, tokenizer, rows["train"])
@@ -56,11 +58,10 @@ def measure(question: dict[str, Any]) -> dict[str, Any]:
     model = getattr(transformers, AUTO_CLASSES[task.kind]).from_pretrained(
         case.model, num_labels=outputs, attn_implementation="sdpa"
     )
-    moments: list[float] = []
 
     class Clock(transformers.TrainerCallback):
         def on_step_end(self, *_: Any, **__: Any) -> None:
-            moments.append(case.now())
+            turns.end()
 
     padding = {"padding": "max_length", "max_length": spec.training.max_length} if is_padded else {}
     trainer = InOrder(
@@ -70,13 +71,11 @@ def measure(question: dict[str, Any]) -> dict[str, Any]:
         train_dataset=as_lists([every[index] for index in order]),
         callbacks=[Clock()],
     )
-    validation = as_lists(features(spec, tokenizer, rows["validation"])) if case.eval_rows else []
+    validation = as_lists(features(spec, tokenizer, rows["validation"]))
     trainer.train()
-    start = case.now()
-    if validation:
-        trainer.predict(validation)
-    return {"steps": np.diff(moments).tolist(), "evaluation": case.now() - start, "peak": case.peak_bytes()}
+    trainer.predict(validation)
+    turns.end()
 
 
 if __name__ == "__main__":
-    answer(measure)
+    main(Turns())

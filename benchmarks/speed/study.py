@@ -53,4 +53,6 @@ def compare(data_dir: Path, scratch: Path, device: str, precision: str, rows: in
         "-w",
         scratch / "new",
     ]
-    return _seconds(*loop, OMP_NUM_THREADS=str(threads_per_worker())), _seconds(ours, EVALCORE_IDLE_SECONDS="1")
+    threads = {"OMP_NUM_THREADS": str(threads_per_worker())}
+    first_half, own = _seconds(*loop[:15], **threads), _seconds(ours, EVALCORE_IDLE_SECONDS="0.1")
+    return first_half + _seconds(*loop[15:], **threads), own
