@@ -4,7 +4,6 @@ protocol: amos
 tasks: [rte, mrpc, stsb]
 seeds: [1]
 training: {learning_rate: 2.0e-5, batch_size: 32, epochs: 3, max_length: 128, warmup: 0, weight_decay: 0}
-per_task: {mrpc: {epochs: 2}}
 recipes:
   - name: DistilBERT
     model: distilbert/distilbert-base-uncased

@@ -1,0 +1,44 @@
+"""Where a CPU's time goes in a training step.
+
+python -m benchmarks.step_profile MODEL TASK [DATA_DIR]
+"""
+
+import sys
+import tempfile
+import time
+from collections import Counter
+
+import torch
+
+from benchmarks.speed.case import SEED, Case
+from evalcore.models.build import build_network
+from evalcore.training.devices import prepare
+from evalcore.training.loop import train
+
+STEPS = 2
+KINDS = {
+    "matrix products": ("aten::mm", "aten::addmm"),
+    "AdamW and clipping": ("aten::_fused_adamw_", "aten::linalg_vector_norm", "aten::_foreach_mul_"),
+}
+
+
+def main(model: str, task: str, data_dir: str = "../shared/data") -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        spec, compute = Case(model, task, "cpu", "fp32", STEPS, 2, data_dir, scratch).spec(), prepare("cpu")
+        network = build_network(spec)
+        steps = train(network, network.encode(spec.data.read("train"), spec.training), spec.training, [], compute, SEED)
+    for _ in range(2):
+        next(steps)
+    with torch.profiler.profile() as profile:
+        start = time.perf_counter()
+        for _ in range(STEPS):
+            next(steps)
+        seconds = time.perf_counter() - start
+    spent = Counter({event.key: event.self_cpu_time_total for event in profile.key_averages()})
+    shares = {kind: sum(spent[name] for name in names) / 1e6 / seconds for kind, names in KINDS.items()}
+    print(f"{seconds / STEPS:.2f} s a step:", *(f"{kind} {share:.0%};" for kind, share in shares.items()), end=" ")
+    print(f"the rest {1 - sum(shares.values()):.0%}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
