@@ -1,6 +1,6 @@
 """How long each page and the light commands take, when one study has 500 runs, and when it has 5,000.
 
-    python benchmarks/pages.py [DATA_DIR]
+    python -m benchmarks.pages [DATA_DIR]
 
 The runs are copies of real ones, with shuffled shares of their predictions. A page's time is that of its script,
 without the browser: on the first visit, and the median of three more.
