@@ -28,6 +28,7 @@ def assert_serves_the_dashboard(browser, url, process):
     assert [request for request in requests if not request.startswith((url, "data:", "blob:"))] == []
 
 
+@pytest.mark.slow
 def test_streamlit_run_in_a_checkout(browser, workspace):
     command = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.headless=true", "--server.port"]
     with d.server(command, cwd=ROOT) as (url, process):

@@ -80,6 +80,7 @@ def test_launch_wait_compare_and_download(browser, workspace):
         assert not look(workspace, "quick-start").active
 
 
+@pytest.mark.slow
 def test_empty_pages_mistakes_and_a_failed_run_explain_themselves(browser, url, workspace, shrunken, tmp_path):
     page = d.open_page(browser, f"{url}/geometry")  # the server's first visit, straight to a page
     for title in ("Runs", "Compare", "Seeds", "Geometry", "Export"):

@@ -14,6 +14,7 @@ def remove(page, *chips):
         d.settle(page)
 
 
+@pytest.mark.slow
 def test_a_reduced_istar_sweep(browser, url, workspace, data_dir):
     page = d.open_page(browser, url, height=2000)
     d.fill(page, "Data folder", str(data_dir))
@@ -59,6 +60,7 @@ def test_a_reduced_istar_sweep(browser, url, workspace, data_dir):
     assert [line[-1] for line in lines if line.startswith(positive["text"][0].split("<br>")[0])] == ["1"]
 
 
+@pytest.mark.slow
 def test_a_squad_2_run_from_the_amos_preset(browser, url, workspace, data_dir):
     page = d.open_page(browser, url, height=2000)
     d.fill(page, "Data folder", str(data_dir))

@@ -110,6 +110,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
     do_GET = do_HEAD
 
 
+@pytest.mark.slow
 def test_a_broken_download_is_retried_a_refusal_is_not_and_the_token_shows_nowhere(workspace, shrunken, tmp_path):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         hub.folder, hub.asked = shrunken("bert"), []

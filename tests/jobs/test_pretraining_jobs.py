@@ -11,6 +11,7 @@ from evalcore.training.pretraining.run import pretrain
 from tests.support import SMALL, TINY, processes, sample_corpus, small_pretraining, stop_processes, until
 
 
+@pytest.mark.slow
 def test_after_everything_is_killed_the_same_command_resumes_to_the_same_result(workspace, tmp_path):
     spec = small_pretraining(tmp_path, steps=400, checkpoints=4)
     settings = [

@@ -34,6 +34,7 @@ def stock_logits(source, rows):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_a_real_model_trains_and_stock_transformers_loads_its_weights(tmp_path, family):
     data = small_dataset(tmp_path, "sample_entailment", train=8, validation=4)
     result = run(make_spec(data, FAMILIES[family], learning_rate=2e-5, keep_weights=True), tmp_path / "run")
