@@ -1,6 +1,7 @@
 """What tests share. Nothing here needs Streamlit or `datasets`."""
 
 import contextlib
+import socket
 import time
 from functools import cache
 from pathlib import Path
@@ -126,6 +127,12 @@ def until(condition, seconds=240):
         assert time.monotonic() < deadline, "The condition never came true."
         time.sleep(0.2)
     return value
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def processes(workspace, module=""):

@@ -136,7 +136,7 @@ def _take_over(workspace: Workspace) -> None:
     for job in queue.running(workspace):
         queue.put_back(workspace, job.id)
     discard(workspace.scratch)
-    for folder in workspace.resumable("").glob("*/"):
+    for folder in workspace.states.glob("*/"):
         if queue.status(workspace, folder.name) in ("done", None):
             discard(folder)
 

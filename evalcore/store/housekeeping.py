@@ -118,8 +118,8 @@ def usage(workspace: Workspace) -> Usage:
     left = {path: size_of(path) for path in leftovers}
     others = {
         "Data and uploads": [workspace.data, workspace.uploads],
-        "Saved states": [workspace.resumable(""), workspace.scratch],
-        "Database and logs": [*workspace.root.glob(f"{workspace.database.name}*"), workspace.log("any").parent],
+        "Saved states": [workspace.states, workspace.scratch],
+        "Database and logs": [*workspace.root.glob(f"{workspace.database.name}*"), workspace.logs],
     }
     for kind, places in others.items():
         kinds[kind] = sum(map(size_of, places)) - sum(size for path, size in left.items() if path.parent in places)
@@ -138,14 +138,12 @@ def _leftovers(workspace: Workspace, connection: Connection) -> list[Path]:
     query = """SELECT spec || pins FROM studies
         UNION ALL SELECT spec FROM runs WHERE status IN ('queued', 'running') OR kind = 'pretrain'"""
     named = "".join(row[0] for row in connection.execute(query))
-    found = [path for path in workspace.resumable("").glob("*") if path.stem not in resumable]
+    found = [path for path in workspace.states.glob("*") if path.stem not in resumable]
     found += [path for path in workspace.scratch.glob("*") if path.name.strip(".").partition(".")[0] not in active]
-    found += [
-        path for path in workspace.log("any").parent.glob("*") if path.stem not in runs and path.stem != "scheduler"
-    ]
+    found += [path for path in workspace.logs.glob("*") if path.stem not in runs and path.stem != "scheduler"]
     doubtful = [path for folder in (workspace.data, workspace.uploads) for path in folder.glob("*")]
     doubtful = [path for path in doubtful if path.stem not in named]
-    every_run = workspace.run_folder("any", False).parent.glob("*")
+    every_run = workspace.runs.glob("*")
     doubtful += [path for path in every_run if path.name.removesuffix("-weights") not in runs]
     return found + [path for path in doubtful if time.time() - path.stat().st_mtime > FRESH_SECONDS]
 

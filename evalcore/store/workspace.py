@@ -51,16 +51,28 @@ class Workspace:
         """Where runs write until they are whole."""
         return self.root / "unfinished"
 
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def states(self) -> Path:
+        return self.root / "resumable"
+
     def resumable(self, run_id: str) -> Path:
         """Where a job keeps what it needs to go on after a stop. Unlike `scratch`, it outlives a scheduler."""
-        return self.root / "resumable" / run_id
+        return self.states / run_id
 
     def state_file(self, run_id: str) -> Path:
         return self.resumable(run_id) / "state.pt"
 
     def run_folder(self, run_id: str, has_weights: bool) -> Path:
         # A run that is repeated for the sake of its weights has its own folder, so the first is never overwritten.
-        return self.root / "runs" / (f"{run_id}-weights" if has_weights else run_id)
+        return self.runs / (f"{run_id}-weights" if has_weights else run_id)
 
     def log(self, name: str) -> Path:
-        return self.root / "logs" / f"{name}.log"
+        return self.logs / f"{name}.log"

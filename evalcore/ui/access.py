@@ -54,7 +54,7 @@ def is_admitted() -> bool:
     if is_shared():
         workspace = Workspace.at()
         named = [*os.environ.get(ALLOWED_VARIABLE, "").split(os.pathsep), os.environ.get("EVALCORE_DATA_DIR", "")]
-        own = [workspace.uploads, workspace.data, workspace.run_folder("any", False).parent]
+        own = [workspace.uploads, workspace.data, workspace.runs]
         paths.confine([*own, Path(evalcore.__file__).parent, *map(Path, filter(None, named))])
     # Under another name than loopback's, a foreign page may have pointed its own address at this machine.
     elif is_loopback(urlsplit(f"//{st.context.headers.get('Host', 'localhost')}").hostname):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import until
+from tests.support import free_port, until
 
 expect.set_options(timeout=120_000)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -28,9 +28,7 @@ def chromium():
 @contextmanager
 def server(command=(sys.executable, "-m", "evalcore", "ui", "--no-browser", "--port"), **options):
     """Yields the address and the process. The port is added to the command."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     process = subprocess.Popen([*command, str(port)], **options)
 
     def answers():

@@ -159,7 +159,7 @@ class Round:
         }
         assert self.finished.items() <= done.items(), "a finished run was lost or trained again"
         self.finished = done
-        for folder in self.workspace.run_folder("any", False).parent.glob("*"):
+        for folder in self.workspace.runs.glob("*"):
             assert digest(self.workspace, folder.name) == expected[folder.name], f"{folder} differs"
         for worker in processes(self.workspace, "worker"):
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -175,7 +175,7 @@ class Round:
         for run_id, result in queue.finished(self.workspace).items():
             assert files.damage(self.workspace.run_folder(run_id, False), result) == ""
         assert database.damage(self.workspace) == []
-        assert not [*self.workspace.scratch.glob("*"), *self.workspace.resumable("").glob("*")]
+        assert not [*self.workspace.scratch.glob("*"), *self.workspace.states.glob("*")]
         logs = [files.log_tail(self.workspace, run_id) for run_id in expected]
         return sum(log.count("Resuming after step") for log in logs)
 

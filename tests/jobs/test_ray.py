@@ -4,7 +4,6 @@ import contextlib
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -21,16 +20,10 @@ from evalcore.store import files, studies
 from evalcore.tasks.sources import SAMPLE
 from tests.jobs import faults
 from tests.jobs.test_running import assert_same_as_a_direct_run, finished, is_training, study
-from tests.support import processes, until
+from tests.support import free_port, processes, until
 
 HEAD = "127.0.0.2"
 """Ray would replace 127.0.0.1 with the machine's outer address."""
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Cluster:

@@ -106,16 +106,18 @@ class Errand:
                 self._call("receive", name, piece)
             self._call("receive", name, None)
 
+    def _poll(self) -> dict[str, Any]:
+        news = self._call("poll", self._job.id)
+        append_log(self._workspace, self._job.id, news["log"].decode(errors="replace"))
+        return news
+
     def _follow(self, host: str) -> tuple[str, Any]:
         saved = None if self._state.exists() else 0
         while True:
-            news = self._call("poll", self._job.id)
-            append_log(self._workspace, self._job.id, news["log"].decode(errors="replace"))
+            news = self._poll()
             for event in news["events"]:
                 if event["kind"] != "progress":
-                    append_log(
-                        self._workspace, self._job.id, self._call("poll", self._job.id)["log"].decode(errors="replace")
-                    )
+                    self._poll()  # for the log's last lines
                     return event["kind"], event["value"]
                 self._progress = event["value"] | {"device": f"{event['value']['device']} of {host}"}
                 self._report()

@@ -83,7 +83,7 @@ class Node:
             self._arriving.close()
         self._arriving, self._leaving, self._logged = None, iter(()), 0
         workspace = self._workspace
-        for folder in (workspace.scratch, workspace.resumable(run_id), workspace.run_folder(run_id, False).parent):
+        for folder in (workspace.scratch, workspace.resumable(run_id), workspace.runs):
             discard(folder)
         workspace.log(run_id).unlink(missing_ok=True)
 
