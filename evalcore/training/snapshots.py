@@ -1,6 +1,7 @@
 """Recording a network's geometry, always on the same points."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from evalcore.errors import EvalcoreError
 from evalcore.geometry.measures import SCALARS, measure
+from evalcore.models.encoder import Encoder
 from evalcore.models.network import Network
 from evalcore.models.windows import Windows
 from evalcore.spec.run import RunSpec
@@ -21,6 +23,18 @@ ROWS = 200
 TOKENS = 4000
 DURING = (1 / 3, 2 / 3, 1.0)
 """The shares of training after which a snapshot is taken."""
+_PROJECTION = ("rows", "x", "y")
+_starts: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
+"""Snapshots before training, for the later seeds and recipes of this process."""
+
+
+def _shared_start(network: Network, spec: RunSpec, compute: Compute) -> tuple[Any, ...] | None:
+    """All that decides the states before training, to the last bit. None where the seed has a part in them."""
+    settings = spec.training
+    if not isinstance(network, Encoder) or settings.from_scratch or settings.transfer_layers is not None:
+        return None
+    points = (spec.data.fingerprint, spec.data.task.model_dump_json(), settings.max_length, settings.stride)
+    return (spec.model.revision, *points, network.path, compute.device, compute.halvings, torch.get_num_threads())
 
 
 class Snapshots:
@@ -35,16 +49,34 @@ class Snapshots:
         self._first_token = np.cumsum(inputs.lengths) - inputs.lengths
         self._rank = shuffled(int(inputs.lengths.sum()))
         self._records: list[dict[str, Any]] = []
+        self._start, self._is_frozen = _shared_start(network, spec, compute), spec.training.freeze_encoder
 
     def take(self, moment: str, progress: float) -> None:
         """`moment` is `before`, `during` or `after` training; `after` is the model whose scores are reported."""
+        is_during = moment == "during"
+        records = self._untrained if moment == "before" or self._is_frozen else self._measure(project=not is_during)
+        for record in records:
+            kept = {name: value for name, value in record.items() if not (is_during and name in _PROJECTION)}
+            self._records.append({"moment": moment, "progress": progress} | kept)
+
+    @cached_property
+    def _untrained(self) -> list[dict[str, Any]]:
+        if self._start is None:
+            return self._measure(project=True)
+        _starts[self._start] = _starts.pop(self._start, []) or self._measure(project=True)
+        while len(_starts) > 64:
+            del _starts[next(iter(_starts))]
+        return _starts[self._start]
+
+    def _measure(self, project: bool) -> list[dict[str, Any]]:
+        records = []
         for tokens, layers in self._points().items():
             for layer, points in enumerate(layers):
                 if not points.isfinite().all():
                     raise EvalcoreError(f"Layer {layer}'s states are not finite. Try a lower learning rate.")
-                project = tokens == "pooled" and moment != "during"
-                record = {"moment": moment, "progress": progress, "tokens": tokens, "layer": layer}
-                self._records.append(record | measure(points, project) | ({"rows": self._rows} if project else {}))
+                rows = {"rows": self._rows} if project and tokens == "pooled" else {}
+                records.append({"tokens": tokens, "layer": layer} | measure(points, bool(rows)) | rows)
+        return records
 
     def state_dict(self) -> dict[str, Any]:
         """Arrays as tensors, because torch will not load NumPy's safely."""
@@ -59,7 +91,7 @@ class Snapshots:
 
     def frame(self) -> pd.DataFrame:
         frame = pd.DataFrame(self._records)
-        for name in ("rows", "x", "y"):
+        for name in _PROJECTION:
             frame[name] = [record.get(name) for record in self._records]
         return frame
 

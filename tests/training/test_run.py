@@ -11,7 +11,7 @@ from IsoScore.IsoScore import IsoScore
 from evalcore.errors import EvalcoreError
 from evalcore.tasks.dataset import freeze
 from evalcore.tasks.sources import load
-from evalcore.training import saving
+from evalcore.training import saving, snapshots
 from evalcore.training.rows import select_rows
 from evalcore.training.run import run
 from tests.support import FAMILIES, ROOT, TINY, make_spec, read, small_dataset
@@ -104,6 +104,29 @@ def test_recorded_geometry_is_that_of_stock_hidden_states_without_padding(tmp_pa
             assert found.at[(tokens, layer), "isoscore"] == pytest.approx(
                 float(IsoScore(points.double().numpy())), abs=1e-5
             )
+
+
+def test_a_shared_snapshot_is_the_one_that_the_run_would_have_taken(shrunken, tmp_path):
+    data, model = small_dataset(tmp_path, train=8), shrunken("bert")
+    changes = [{"seed": 2}, {"max_length": 8}, {"from_scratch": True}, {"transfer_layers": 1}, {"geometry_only": True}]
+    specs = [make_spec(data, model, **own) for own in changes]
+    specs += [make_spec(small_dataset(tmp_path, validation=20), model), make_spec(data, shrunken("roberta"))]
+    for spec in specs:
+        snapshots._starts.clear()
+        run(spec, tmp_path / "alone")
+        snapshots._starts.clear()
+        run(make_spec(data, model), tmp_path / "first")
+        run(spec, tmp_path / "second")
+        assert len({(tmp_path / own / "geometry.parquet").read_bytes() for own in ("alone", "second")}) == 1
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+def test_a_frozen_encoder_is_measured_once_and_ends_as_recorded(shrunken, tmp_path, monkeypatch, family):
+    spec = make_spec(small_dataset(tmp_path), shrunken(family), freeze_encoder=True, weight_decay=0.1)
+    run(spec, tmp_path / "once")
+    monkeypatch.setattr(snapshots.Snapshots, "_is_frozen", property(lambda _: False, lambda *_: None), raising=False)
+    run(spec, tmp_path / "each time")
+    pd.testing.assert_frame_equal(read(tmp_path / "once", "geometry"), read(tmp_path / "each time", "geometry"))
 
 
 def test_a_holdout_is_never_trained_on_and_is_the_same_for_every_seed(tmp_path):
