@@ -132,9 +132,9 @@ def usage(workspace: Workspace) -> Usage:
 
 def _leftovers(workspace: Workspace, connection: Connection) -> list[Path]:
     """What no study, run or pre-training has any use for."""
-    runs = {row["id"]: row for row in connection.execute("SELECT id, kind, status FROM runs")}
-    active = {run for run, row in runs.items() if row["status"] in ("queued", "running")}
-    resumable = active | {run for run, row in runs.items() if row["kind"] == "pretrain" and row["status"] != "done"}
+    runs = dict(connection.execute("SELECT id, status FROM runs").fetchall())
+    active = {run for run, status in runs.items() if status in ("queued", "running")}
+    resumable = {row[0] for row in connection.execute(f"SELECT id FROM runs WHERE {queue.MAY_RESUME}")}
     query = """SELECT spec || pins FROM studies
         UNION ALL SELECT spec FROM runs WHERE status IN ('queued', 'running') OR kind = 'pretrain'"""
     named = "".join(row[0] for row in connection.execute(query))

@@ -103,13 +103,13 @@ def running(workspace: Workspace) -> list[Job]:
         return [_job(row) for row in connection.execute("SELECT * FROM runs WHERE status = 'running'")]
 
 
+MAY_RESUME = "(status IN ('queued', 'running') OR kind = 'pretrain' AND status != 'done')"
+"""The runs whose saved state is still wanted. A pre-training's is until it is done, also after a stop or a failure."""
+
+
 def may_resume(workspace: Workspace, run_id: str) -> bool:
-    """Whether its saved state is still wanted. A pre-training's is until it is done, also after a stop or a failure."""
     with connect(workspace) as connection:
-        row = connection.execute("SELECT kind, status FROM runs WHERE id = ?", [run_id]).fetchone()
-    if row is None:
-        return False
-    return row["status"] in ("queued", "running") or (row["kind"] == "pretrain" and row["status"] != "done")
+        return bool(connection.execute(f"SELECT 1 FROM runs WHERE id = ? AND {MAY_RESUME}", [run_id]).fetchone())
 
 
 def status(workspace: Workspace, run_id: str) -> str | None:
