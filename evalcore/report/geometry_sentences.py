@@ -13,9 +13,13 @@ def geometry_sentence(snapshots: pd.DataFrame, layer: str) -> str:
     after = snapshots[snapshots["moment"] == "after"].groupby("recipe", sort=False)["isoscore"].mean().dropna()
     if len(after):
         ends = dict.fromkeys([after.idxmax(), after.idxmin()])
-        moves = [f"from {before[recipe]:.3f} to {after[recipe]:.3f} under {recipe}" for recipe in ends]
+        figures = {recipe: (f"{before[recipe]:.3f}", f"{after[recipe]:.3f}") for recipe in ends}
+        moves = [
+            f"{f'stays at {end}' if start == end else f'goes from {start} to {end}'} under {recipe}"
+            for recipe, (start, end) in figures.items()
+        ]
         extremes = f" Those are the highest and lowest of {len(after)} recipes." if len(after) > 2 else ""
-        return f"In {layer}, fine-tuning takes IsoScore {listed(moves)}.{extremes}"
+        return f"In {layer}, IsoScore {listed(moves)}.{extremes}"
     means = final(snapshots).groupby("recipe", sort=False)[["isoscore", "dimension"]].mean().dropna()
     parts = [
         f"{name} has IsoScore {row.isoscore:.3f} and dimension {row.dimension:.1f}" for name, row in means.iterrows()
