@@ -7,6 +7,8 @@ import pytest
 os.environ.setdefault("EVALCORE_THREADS", "1")
 os.environ.setdefault("EVALCORE_WORKERS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", os.environ["EVALCORE_THREADS"])
+# Workers are compared with runs on the CPU, also on a machine with a GPU. tests/gpu asks for that.
+os.environ["EVALCORE_DEVICE"] = "cpu"
 os.environ.pop("EVALCORE_DATA_DIR", None)
 
 from evalcore.store.workspace import Workspace

@@ -18,7 +18,7 @@ from evalcore.processes import ask
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
 from evalcore.store.workspace import Workspace
 
-_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "EVALCORE_WORKERS", "EVALCORE_THREADS")
+_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "EVALCORE_DEVICE", "EVALCORE_WORKERS", "EVALCORE_THREADS")
 _FRESH_SECONDS = 24 * 3600
 
 

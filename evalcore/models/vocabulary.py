@@ -48,9 +48,13 @@ class Vocabulary:
 
     @torch.no_grad()
     def log_probabilities(self, states: Tensor, targets: Tensor) -> Tensor:
-        """[tokens, width] states and the [tokens] that follow them → [tokens]."""
-        chunks = zip(states.split(self._chunk), targets.split(self._chunk), strict=True)
-        return -torch.cat([self._losses(part, following, self._weights()) for part, following in chunks])
+        """[tokens, width] states and the [tokens] that follow them → [tokens].
+
+        Always in fp32: GPT-2's logits lie near −100, where bf16 counts in steps of a half.
+        """
+        chunks = zip(states.float().split(self._chunk), targets.split(self._chunk), strict=True)
+        with torch.autocast(states.device.type, enabled=False):
+            return -torch.cat([self._losses(part, following, self._weights()) for part, following in chunks])
 
     def loss(self, states: Tensor, targets: Tensor, shares: Tensor) -> Tensor:
         """The sum of each token's negative log-probability times its share."""

@@ -82,7 +82,7 @@ class Training(Spec):
     stride: Whole = Field(128, ge=0)
     """Tokens shared by neighbouring windows of a span task."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """auto is mixed precision on a CUDA GPU and fp32 elsewhere; fp32 and bf16 force one."""
+    """auto trains in mixed precision on a CUDA GPU, and does all else in fp32; fp32 and bf16 force one throughout."""
     keep_weights: bool = False
     """Save the final model, in a folder that stock transformers loads."""
     predict_test: bool = False

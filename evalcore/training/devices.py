@@ -41,9 +41,12 @@ def threads_per_worker() -> int:
 
 def worker_devices() -> list[str]:
     """One entry per worker: every CUDA GPU, else MPS, else as many as the CPU's cores and memory allow."""
-    if torch.cuda.is_available():
+    wanted = os.environ.get("EVALCORE_DEVICE") or "auto"
+    if wanted not in ("auto", "cpu"):
+        raise EvalcoreError(f"EVALCORE_DEVICE must be auto or cpu, not '{wanted}'.")
+    if wanted == "auto" and torch.cuda.is_available():
         devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    elif torch.backends.mps.is_available():
+    elif wanted == "auto" and torch.backends.mps.is_available():
         devices = ["mps"]
     else:
         fitting = min(_cores() // threads_per_worker(), psutil.virtual_memory().total // MEMORY_PER_CPU_WORKER)
@@ -68,14 +71,17 @@ class Compute:
     precision: str
     halvings: int = 0
     """How often the job has run out of memory."""
+    scoring_precision: str = "fp32"
+    """Half precision would make close options tie, and a checkpoint's score depend on the device."""
 
     def fitting(self, size: int) -> int:
         """How much of a batch of this size goes through the model at once."""
         return math.ceil(size / 2**self.halvings)
 
-    def autocast(self) -> torch.autocast:
-        dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16
-        return torch.autocast(self.device.type, dtype=dtype, enabled=self.precision != "fp32")
+    def autocast(self, scoring: bool = False) -> torch.autocast:
+        precision = self.scoring_precision if scoring else self.precision
+        dtype = torch.float16 if precision == "fp16" else torch.bfloat16
+        return torch.autocast(self.device.type, dtype=dtype, enabled=precision != "fp32")
 
     def scaler(self) -> torch.amp.GradScaler:
         return torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
@@ -95,18 +101,19 @@ class Compute:
 
 def prepare(device: str, precision: str = "auto", small: bool = False, halvings: int = 0) -> Compute:
     """Set this process up to give the same numbers every time on `device`."""
-    chosen = torch.device(device)
+    chosen, asked_for = torch.device(device), "fp32" if precision == "auto" else precision
     torch.set_num_threads(1 if small else threads_per_worker())
     _keep_freed_memory()
     if chosen.type == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.cuda.set_device(chosen.index or 0)
+        torch.backends.cudnn.allow_tf32 = False  # or an LSTM in fp32 would keep only ten bits of each number
         if precision == "auto":
             precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     # MPS has no repeatable version of some kernels, and would refuse to run.
     torch.use_deterministic_algorithms(chosen.type != "mps")
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-    return Compute(chosen, "fp32" if precision == "auto" else precision, halvings)
+    return Compute(chosen, "fp32" if precision == "auto" else precision, halvings, asked_for)
 
 
 def _keep_freed_memory() -> None:

@@ -44,7 +44,7 @@ def _logits(
     network: Network, inputs: Inputs, compute: Compute, advance: Callable[[int], None]
 ) -> Iterator[tuple[int, np.ndarray]]:
     for batch in by_length(inputs, compute):
-        with evaluating(network), compute.autocast():
+        with evaluating(network), compute.autocast(scoring=True):
             logits = network(inputs.batch(batch)).logits.cpu().numpy()
         if not np.isfinite(logits[:, 0]).all() or np.isnan(logits).any():
             raise EvalcoreError("The model's outputs are not finite. Try a lower learning rate, or precision fp32.")

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections import OrderedDict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,8 @@ def run(
     started = time.perf_counter()
     settings, task = spec.training, spec.data.task
     compute = prepare(device, settings.precision, spec.small, halvings)
+    if not settings.trains:
+        compute = replace(compute, precision=compute.scoring_precision)
     log.info("%s on %s, seed %d, %s in %s", spec.model.source, task.title, spec.seed, device, compute.precision)
     log.info("Settings: %s", settings.identity())
 
@@ -195,6 +198,7 @@ def _provenance(
     spec: RunSpec, compute: Compute, rows: dict[str, pd.DataFrame], inputs: dict[str, Inputs]
 ) -> dict[str, Any]:
     return compute.provenance() | {
+        "scoring_precision": compute.scoring_precision,
         "model": spec.model.source,
         "revision": spec.model.revision,
         "data": spec.data.source,

@@ -1,33 +1,29 @@
-"""These need no network, Streamlit or `datasets`: `pytest tests/gpu` runs on a bare GPU machine."""
-
-import re
+"""Training on a GPU."""
 
 import numpy as np
 import pytest
 import torch
 import transformers
 
+from evalcore.models import varlen
 from evalcore.models.build import build_network
-from evalcore.training import devices
+from evalcore.training import devices, saving
 from evalcore.training.pretraining.run import pretrain
 from evalcore.training.run import run
+from tests.gpu.support import CUDA, home_made_model
 from tests.support import make_spec, read, small_dataset, small_pretraining
 
-CUDA = pytest.param(
-    "cuda:0", marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="No CUDA GPU.")]
-)
 # The CPU case keeps these tests themselves working on machines without a GPU.
 pytestmark = pytest.mark.parametrize("device", [CUDA, "cpu"])
-
-
-def home_made_model(data, folder):
-    text = " ".join(data.read("train").filter(like="text").stack()).lower()
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(re.findall(r"\w+|\S", text)) | {"a", "b"})]
-    transformers.BertTokenizer({word: index for index, word in enumerate(words)}).save_pretrained(folder)
-    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 128}
-    torch.manual_seed(0)
-    transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).save_pretrained(folder)
-    return folder
+FAMILIES = {
+    "bert": {},
+    "distilbert": {"hidden_dim": 128},
+    "roberta": {},
+    "albert": {"embedding_size": 16},
+    "modernbert": {"local_attention": 8, "bos_token_id": 2, "eos_token_id": 3, "cls_token_id": 2, "sep_token_id": 3},
+    "gpt2": {"bos_token_id": 2, "eos_token_id": 3},
+    "llama": {"num_key_value_heads": 1},
+}
 
 
 @pytest.mark.parametrize("half", ["bf16", "fp16"])
@@ -71,24 +67,68 @@ def test_a_decoder_pre_trains_and_then_fine_tunes_with_the_auxiliary_loss(tmp_pa
     assert (curve[["loss", "aux_lm"]][-4:].mean() < curve[["loss", "aux_lm"]][:4].mean()).all()
 
 
+def logits(folder):
+    return np.stack(read(folder)["logits"])
+
+
 def test_weights_trained_here_score_the_same_on_the_cpu(tmp_path, device):
     data = small_dataset(tmp_path)
-    spec = make_spec(data, home_made_model(data, tmp_path / "model"), precision="fp32", keep_weights=True)
-    run(spec, tmp_path / "a", device=device)
+    run(make_spec(data, home_made_model(data, tmp_path / "model"), keep_weights=True), tmp_path / "a", device=device)
     run(make_spec(data, tmp_path / "a" / "weights", epochs=0), tmp_path / "b")
-    np.testing.assert_allclose(*(np.stack(read(tmp_path / name)["logits"]) for name in "ab"), atol=1e-4)
+    np.testing.assert_allclose(logits(tmp_path / "a"), logits(tmp_path / "b"), atol=2e-6)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 0.05)])
-def test_packed_gradients_are_the_padded_ones(tmp_path, device, precision, tolerance):
+def test_zero_shot_is_not_rounded_where_the_logits_are_far_from_zero(tmp_path, device):
+    """As GPT-2's are. The offset is the same for every token, and so changes no probability."""
+    data = small_dataset(tmp_path, "race")
+    folder = home_made_model(data, tmp_path / "model", "gpt2", **FAMILIES["gpt2"])
+    model = transformers.AutoModel.from_pretrained(folder)
+    model.ln_f.weight.data[0], model.ln_f.bias.data[0], model.wte.weight.data[:, 0] = 0, -1000, 0.125
+    model.save_pretrained(tmp_path / "offset")
+    transformers.AutoTokenizer.from_pretrained(folder).save_pretrained(tmp_path / "offset")
+    run(make_spec(data, tmp_path / "offset", zero_shot=True), tmp_path / "cpu")
+    for precision, used, tolerance in (("auto", "fp32", 1e-4), ("bf16", "bf16", 0.01)):
+        spec = make_spec(data, tmp_path / "offset", zero_shot=True, precision=precision)
+        assert run(spec, tmp_path / precision, device=device).provenance["precision"] == used
+        np.testing.assert_allclose(logits(tmp_path / precision), logits(tmp_path / "cpu"), atol=tolerance)
+
+
+def test_a_stopped_run_resumes_to_the_very_same_files(tmp_path, monkeypatch, device):
+    data = small_dataset(tmp_path)
+    spec = make_spec(data, home_made_model(data, tmp_path / "model"), epochs=3, istar={"weight": 1}, pick_epoch="best")
+    run(spec, tmp_path / "whole", device=device)
+    monkeypatch.setattr(saving, "SAVE_SECONDS", 0)
+    seen = []
+
+    def stop_halfway(progress):
+        if progress.fraction > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(spec, tmp_path / "resumed", stop_halfway, device, tmp_path / "state.pt")
+    varlen.is_proven.cache_clear()  # as in a new process
+    run(spec, tmp_path / "resumed", seen.append, device, tmp_path / "state.pt")
+    assert min(progress.fraction for progress in seen if progress.phase == "training") > 0.5
+    for name in ("predictions", "geometry", "curve"):
+        assert len({(tmp_path / own / f"{name}.parquet").read_bytes() for own in ("whole", "resumed")}) == 1
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_packed_gradients_are_the_padded_ones(tmp_path, device, family):
     """In half precision on CUDA this goes through the variable-length kernel."""
-    data, compute = small_dataset(tmp_path, "sample_entailment"), devices.prepare(device, precision)
-    spec = make_spec(data, home_made_model(data, tmp_path / "model"))
-    network, gradients = build_network(spec, compute.device).eval(), []
-    sequences = network.encode(data.read("train"), spec.training).batch(np.arange(32))
-    assert network.path == "trimmed"
-    for network.path in ("trimmed", "padded"):
-        with compute.autocast():
+    data = small_dataset(tmp_path, "sample_entailment")
+    spec = make_spec(data, home_made_model(data, tmp_path / "model", family, **FAMILIES[family]))
+    network = build_network(spec, devices.prepare(device).device).eval()
+    sequences, quickest = network.encode(data.read("train"), spec.training).batch(np.arange(32)), network.path
+    assert quickest != "padded"
+
+    def gradient(path, precision):
+        network.path = path
+        with devices.prepare(device, precision).autocast():
             loss = network(sequences).logits.logsumexp(dim=1).sum()
-        gradients.append(torch.cat([own.flatten() for own in torch.autograd.grad(loss, list(network.parameters()))]))
-    assert (gradients[0] - gradients[1]).norm() < tolerance * gradients[1].norm()
+        each = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
+        return torch.cat([own.flatten() for own in each])
+
+    expected = gradient("padded", "fp32")
+    for precision, tolerance in (("fp32", 1e-3), ("bf16", 0.05)):
+        assert (gradient(quickest, precision) - expected).norm() < tolerance * expected.norm()
