@@ -15,6 +15,7 @@ from evalcore.errors import EvalcoreError, without_secrets
 from evalcore.jobs import pretraining
 from evalcore.jobs.checkpoints import resolve
 from evalcore.jobs.plan import make_plan
+from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.spec.checkpoint import TRUST_VARIABLE
 from evalcore.spec.study_file import parse_study
@@ -148,3 +149,16 @@ def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch):
     for name, message in {"wide.xlsx": "cells", "packed.xlsx": "GB", "large.csv": "GB", "pipe": "ordinary"}.items():
         with pytest.raises(EvalcoreError, match=message):
             read_table(tmp_path / name, ())
+
+
+@pytest.mark.parametrize("field", ["attn_implementation", "_attn_implementation", "_attn_implementation_internal"])
+@pytest.mark.parametrize("attention", ["kernels-community/flash-attn2", "flash_attention_2"])
+def test_no_kernel_is_fetched_from_the_hub(shrunken, tmp_path, monkeypatch, field, attention):
+    asked = []
+    monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel_hub", lambda *a, **_: asked.append(a))
+    model = shutil.copytree(shrunken("bert"), tmp_path / "model")
+    config = json.loads((model / "config.json").read_text())
+    (model / "config.json").write_text(json.dumps(config | {field: attention}))
+    inspect_checkpoint(resolve(str(model)))
+    network = build_network(make_spec(small_dataset(tmp_path), model))
+    assert (asked, network.model.use_kernels, network.model.config._attn_implementation) == ([], False, "sdpa")

@@ -22,6 +22,8 @@ transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 # Or it would ask a service on the hub to convert old weights, in the user's name.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+# Or on a GPU it would download kernels from the hub and run them, at no fixed revision, and fail offline.
+os.environ["USE_HUB_KERNELS"] = "0"
 
 transformers.AutoConfig.register(LstmConfig.model_type, LstmConfig)
 transformers.AutoModel.register(LstmConfig, LstmModel)
@@ -58,7 +60,10 @@ def _options(checkpoint: Checkpoint) -> dict[str, Any]:
 
 @lru_cache(maxsize=16)
 def load_config(checkpoint: Checkpoint) -> Any:
-    return transformers.AutoConfig.from_pretrained(checkpoint.location, **_options(checkpoint))
+    config = transformers.AutoConfig.from_pretrained(checkpoint.location, **_options(checkpoint))
+    # A config can name a kernel on the hub as its attention, which that variable does not stop.
+    config._attn_implementation = "eager" if config._attn_implementation == "eager" else None
+    return config
 
 
 def is_causal(config: Any) -> bool:
