@@ -33,6 +33,11 @@ class Case:
     def batch_size(self) -> int:
         return 32 if self.task in GLUE else 8 if self.device == "cpu" else 16
 
+    @property
+    def rehearses(self) -> bool:
+        """A GPU plans its kernels at the first sight of a shape, so it goes through the case once before the clock."""
+        return self.device != "cpu"
+
     def spec(self, **settings: object) -> RunSpec:
         data = sources.load(self.task, Path(self.data_dir), Path(self.scratch))
         fields = {"batch_size": self.batch_size, "max_eval_rows": self.eval_rows, "precision": self.precision}

@@ -1,5 +1,9 @@
 """evalcore on one case, in a process of its own."""
 
+import gc
+from contextlib import closing
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -53,7 +57,14 @@ def main(turns: Turns) -> None:
         "istar": [IStarObjective(_FEW_POINTS)],
         "eigen": [EigenvalueIStar(_FEW_POINTS)],
     }
-    steps = train(network, inputs["train"], spec.training, terms.get(turns.variant, []), compute, SEED)
+    start = partial(train, network, inputs["train"], spec.training, terms.get(turns.variant, []), compute, SEED)
+    if case.rehearses:
+        with closing(start()) as rehearsal:
+            for _ in range(case.steps + 1):
+                next(rehearsal)
+        predict(network, inputs["validation"], rows["validation"], compute)
+        gc.collect()
+    steps = start()
     facts = inspect_checkpoint(spec.model)
     for items in epoch_steps(len(inputs["train"]), case.batch_size, SEED, 0)[: case.steps + 1]:
         next(steps)

@@ -69,9 +69,12 @@ def main(turns: Turns) -> None:
         best_arguments(case.scratch, case.device, case.precision, case.batch_size, max_steps=case.steps + 1),
         data_collator=transformers.DataCollatorWithPadding(tokenizer, **padding),
         train_dataset=as_lists([every[index] for index in order]),
-        callbacks=[Clock()],
     )
     validation = as_lists(features(spec, tokenizer, rows["validation"]))
+    if case.rehearses:
+        trainer.train()
+        trainer.predict(validation)
+    trainer.add_callback(Clock())
     trainer.train()
     trainer.predict(validation)
     turns.end()

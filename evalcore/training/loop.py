@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -76,7 +76,7 @@ def train(
     compute: Compute,
     seed: int,
     state: dict[str, Any] | None = None,
-) -> Iterator[Step]:
+) -> Generator[Step, None, None]:
     """Yields after every optimizer step, so that the caller can report, measure and evaluate in between."""
     step_size = settings.batch_size * settings.gradient_accumulation
     per_epoch = math.ceil(len(inputs) / step_size)
