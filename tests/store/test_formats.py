@@ -1,0 +1,66 @@
+"""What an earlier evalcore stored still opens. Each file in formats/ was written by the code of its day.
+
+It holds a workspace with the study `stored` and the pre-training `decoder`; that study as it was written, as
+`evalcore study-file` gave it and as an archive; and its table as JSON. Never change one: add another.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+import evalcore
+from evalcore.jobs import doctor
+from evalcore.jobs.checkpoints import resolve_in
+from evalcore.jobs.plan import make_plan
+from evalcore.spec.run import RunSpec
+from evalcore.store import archive, database, studies
+from evalcore.store.pins import Pins
+from evalcore.store.workspace import Workspace
+from tests.store.test_housekeeping import cli
+from tests.support import ROOT
+
+FORMATS = sorted(Path(__file__).with_name("formats").iterdir())
+
+
+@pytest.fixture(params=FORMATS, ids=lambda path: path.name)
+def folder(request, workspace, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path, filter="data")
+    return tmp_path
+
+
+def figures(table):
+    return [
+        (row["recipe"], column, own["value"], own["sd"], [mark["kind"] for mark in own["marks"]])
+        for row in json.loads(table)["rows"]
+        for column, own in row["figures"].items()
+    ]
+
+
+def test_the_current_format_has_a_stored_workspace():
+    assert f"{len(database.MIGRATIONS)}.tar.xz" in [path.name for path in FORMATS]
+
+
+def test_its_table_runs_and_pages_are_whole(workspace, folder):
+    assert figures(cli("table", "stored", "--format", "json")) == figures((folder / "table.json").read_text())
+    assert doctor.damaged_runs(workspace) == {}
+    for member in studies.members(workspace, "stored"):
+        assert RunSpec.model_validate(studies.run_details(workspace, member["run"])["spec"]).id == member["run"]
+    assert resolve_in(workspace, "pretrained:decoder").local
+    for name in ("runs", "compare", "seeds", "geometry", "examples", "pretrain", "export", "workspace"):
+        page = AppTest.from_file(str(ROOT / "app.py"), default_timeout=120).switch_page(f"pages/{name}.py")
+        page.query_params["study"] = "stored"
+        shown = "".join(own.proto.body for own in page.run().get("html"))
+        assert (list(page.exception), 'class="ec-alert ec-error' in shown) == ([], False), name
+
+
+def test_its_study_files_need_no_new_run_and_its_archive_imports(workspace, folder):
+    for name in ("written.yaml", "study.yaml"):
+        study = evalcore.load_study(folder / name)
+        moved = study.model_dump(mode="json")["data"]["own"] | {"train": str(folder / "own.tsv")}
+        assert make_plan(workspace, study.changed(data={"own": moved}), Pins()).missing == 0
+    other = Workspace.at(folder / "other")
+    archive.unpack(other, folder / "archive.zip")
+    assert evalcore.scores("stored", workspace=other.root).equals(evalcore.scores("stored"))
