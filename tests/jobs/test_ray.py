@@ -40,7 +40,8 @@ class Cluster:
             "http_proxy": f"http://127.0.0.1:{free_port()}",
             "no_proxy": "127.0.0.0/8,127.0.0.2,127.0.0.3,localhost",
         }
-        self._variables = os.environ | proxy | {name.upper(): value for name, value in proxy.items()}
+        self.proxy = proxy | {name.upper(): value for name, value in proxy.items()}
+        self._variables = os.environ | self.proxy
         self._variables |= {
             "TMPDIR": folder,
             "RAY_health_check_period_ms": "500",
@@ -132,6 +133,16 @@ def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluste
         assert_same_as_a_direct_run(workspace, member["run"], tmp_path / member["run"], has_weights=True)
         assert files.damage(files.folder(workspace, member["run"], member["result"]), member["result"]) == ""
         assert member["result"]["provenance"]["model"] == str(model)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("address", [HEAD + ":{}", "auto"])
+def test_on_one_of_its_nodes_a_cluster_is_reached_directly(workspace, cluster, tmp_path, monkeypatch, address):
+    for name, value in (cluster.proxy | {"RAY_ADDRESS": f"{HEAD}:{cluster.port}"}).items():
+        monkeypatch.setenv(name, value)
+    evalcore.run(study(), ray=address.format(cluster.port))
+    assert not processes(workspace, "worker")
+    assert_same_as_a_direct_run(workspace, studies.members(workspace, "s")[0]["run"], tmp_path / "direct")
 
 
 @pytest.mark.parametrize(("address", "message"), [("local", "not a Ray address"), ("127.0.0.1:{}", "Cannot reach")])
