@@ -102,6 +102,8 @@ def test_devices_are_every_gpu_else_mps_else_the_cpu(monkeypatch, gpus, mps, dev
     monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert set(worker_devices()) == {"cpu"}  # EVALCORE_DEVICE, as every test has it
+    monkeypatch.delenv("EVALCORE_DEVICE")
     assert set(worker_devices()) == devices
 
 
