@@ -21,6 +21,7 @@ from evalcore.tasks.sources import load
 from evalcore.training.batches import epoch_steps
 from evalcore.training.devices import prepare
 from evalcore.training.loop import train
+from evalcore.training.paths import Workload, choose_path
 from evalcore.training.snapshots import DURING, Snapshots
 
 
@@ -35,7 +36,8 @@ def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -
     spec = RunSpec(model=resolve(model), data=data, training=Training().for_task(data.task), seed=1)
     network = build_network(spec, compute.device)
     inputs = network.encode(data.read("train"), spec.training)
-    loop = train(network, inputs, spec.training, [], compute, spec.seed)
+    path = choose_path(Workload(spec.model.revision, network, inputs, spec.training, compute)).path
+    loop = train(network, inputs, spec.training, [], compute, path, spec.seed)
     next(loop)  # warms up
     start = clock()
     for _ in range(steps):

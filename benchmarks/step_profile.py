@@ -14,6 +14,7 @@ from benchmarks.speed.case import SEED, Case
 from evalcore.models.build import build_network
 from evalcore.training.devices import prepare
 from evalcore.training.loop import train
+from evalcore.training.paths import Workload, choose_path
 
 STEPS = 2
 KINDS = {
@@ -26,7 +27,9 @@ def main(model: str, task: str, data_dir: str = "../shared/data") -> None:
     with tempfile.TemporaryDirectory() as scratch:
         spec, compute = Case(model, task, "cpu", "fp32", STEPS, 2, data_dir, scratch).spec(), prepare("cpu")
         network = build_network(spec)
-        steps = train(network, network.encode(spec.data.read("train"), spec.training), spec.training, [], compute, SEED)
+        inputs = network.encode(spec.data.read("train"), spec.training)
+    path = choose_path(Workload(spec.model.revision, network, inputs, spec.training, compute)).path
+    steps = train(network, inputs, spec.training, [], compute, path, SEED)
     for _ in range(2):
         next(steps)
     with torch.profiler.profile() as profile:

@@ -1,6 +1,7 @@
 """The Python API. `workspace` and `data_dir` default to EVALCORE_WORKSPACE and EVALCORE_DATA_DIR."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 from evalcore.analysis.scores import every_metric
 from evalcore.errors import EvalcoreError
 from evalcore.jobs import plan, pretraining, watch
+from evalcore.jobs.probing import Machine
 from evalcore.report.exports.csv import to_frame
 from evalcore.report.sentences import pretrain_sentence
 from evalcore.report.sheet import Sheet
@@ -30,7 +32,9 @@ def launch(
     """Check a study or study file, queue the runs that it lacks, and return at once. `ray` is a cluster's address."""
     checked = study if isinstance(study, Study) else load_study(os.fspath(study))
     place = Workspace.at(workspace)
-    plan.launch(place, plan.make_plan(place, checked, Pins(data_dir=plan.data_folder(data_dir), ray=ray)))
+    planned = plan.make_plan(place, checked, Pins(data_dir=plan.data_folder(data_dir), ray=ray))
+    _warn_about(planned.machine)
+    plan.launch(place, planned)
     return checked
 
 
@@ -53,7 +57,9 @@ def pretrain(settings: Pretraining | str | os.PathLike[str], *, workspace: Where
     """Pre-train a decoder, wait, and return its last checkpoint's folder. Recipes can name it `pretrained:NAME`."""
     checked = settings if isinstance(settings, Pretraining) else load_pretraining(os.fspath(settings))
     place = Workspace.at(workspace)
-    pretraining.launch(place, pretraining.make_plan(place, checked))
+    planned = pretraining.make_plan(place, checked)
+    _warn_about(planned.machine)
+    pretraining.launch(place, planned)
     for stored in pretraining.follow(place, checked.name):
         if stored.status in ("failed", "cancelled"):
             raise EvalcoreError(pretrain_sentence(stored))
@@ -89,6 +95,11 @@ def table(
     """The results table, indexed by recipe. `best` keeps each sweep's best point; `baseline` adds verdicts."""
     reading = _load(study, workspace).read(protocol, best, published)
     return to_frame(Sheet(reading.table, verdicts=reading.verdicts(baseline) if baseline else ())).set_index("recipe")
+
+
+def _warn_about(machine: Machine) -> None:
+    if machine.warning:
+        warnings.warn(machine.warning, stacklevel=3)
 
 
 def _load(study: Studies, workspace: Where) -> Results:

@@ -92,6 +92,7 @@ def status(
         state = look(place, stored_name(place, study))
         terminal.print_runs(state)
         terminal.print_failures(place, state)
+    terminal.Troubles(place).print_new()
 
 
 @app.command()

@@ -9,9 +9,11 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from rich.table import Table
 from rich.text import Text
 
+from evalcore.jobs import card_status
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.watch import State, follow, look
 from evalcore.report import words
+from evalcore.report.card_sentences import trouble_sentence
 from evalcore.store import pretrainings, studies
 from evalcore.store.workspace import Workspace
 
@@ -42,6 +44,20 @@ def _label(run: dict) -> str:
     return f"{run['recipe']} on {run['task']}, seed {run['seed']}"
 
 
+class Troubles:
+    """Says why a card is set aside, once for each cause."""
+
+    def __init__(self, workspace: Workspace, console: Console | None = None) -> None:
+        self._workspace, self._console = workspace, console or Console(stderr=True)
+        self._said: dict[str, str] = {}
+
+    def print_new(self) -> None:
+        for card in card_status.read(self._workspace):
+            if card.trouble and card.trouble != self._said.get(card.device):
+                self._console.print(Text(trouble_sentence(card), "yellow"), soft_wrap=True)
+            self._said[card.device] = card.trouble
+
+
 def wait(workspace: Workspace, name: str) -> State:
     """Progress bars on a terminal, and a line for each run that ends."""
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
@@ -50,7 +66,9 @@ def wait(workspace: Workspace, name: str) -> State:
         whole = bars.add_task(name, total=1, left="")
         shown: dict[str, TaskID] = {}
         waiting: set[str] = set()
+        troubles = Troubles(workspace, console)
         for state in follow(workspace, name):
+            troubles.print_new()
             bars.update(whole, completed=state.fraction, left=f"about {words.duration(state.seconds_left)} left")
             running = {run["run"]: run for run in state.having("running")}
             for run_id in shown.keys() - running.keys():

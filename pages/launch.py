@@ -45,6 +45,8 @@ with st.bottom:
             "Give it another name to keep both.",
             "warning",
         )
+    if plan.machine.warning:
+        show.alert(plan.machine.warning, "warning")
     with st.container(horizontal=True, vertical_alignment="center"):
         show.lead(plan_sentence(plan))
         show.download("Study file", dump_study(study), "study.yaml", "application/yaml")

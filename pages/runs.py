@@ -7,7 +7,7 @@ from evalcore.report.palette import Palette
 from evalcore.report.sentences import progress_sentence
 from evalcore.store.pins import stored
 from evalcore.store.workspace import Workspace
-from evalcore.ui import choices, run_actions, run_views, selection, shell, show
+from evalcore.ui import card_views, choices, run_actions, run_views, selection, shell, show
 
 shell.title("Runs")
 workspace = Workspace.at()
@@ -29,6 +29,8 @@ def progress() -> None:
         st.rerun()
     show.lead(progress_sentence(state) + " This is a reduced study." * study.reduced)
     run_views.bars(state, titles, palette)
+    if state.active:
+        card_views.cards(workspace)
     run_views.failures(workspace, state, titles)
 
 

@@ -10,6 +10,8 @@ os.environ.setdefault("OMP_NUM_THREADS", os.environ["EVALCORE_THREADS"])
 # Workers are compared with runs on the CPU, also on a machine with a GPU. tests/gpu asks for that.
 os.environ["EVALCORE_DEVICE"] = "cpu"
 os.environ.pop("EVALCORE_DATA_DIR", None)
+# No test depends on which path a clock has chosen.
+os.environ["EVALCORE_PATH"] = "packed"
 
 from evalcore.store.workspace import Workspace
 from tests.support import DATA, FAMILIES, stop_processes
@@ -34,6 +36,11 @@ def workspace(tmp_path, monkeypatch, shared_cache):
     monkeypatch.setenv("EVALCORE_WORKSPACE", str(place.root))
     yield place
     stop_processes(place)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _never_the_real_findings(tmp_path_factory):
+    os.environ["EVALCORE_CACHE_DIR"] = str(tmp_path_factory.mktemp("findings"))
 
 
 @pytest.fixture(autouse=True)

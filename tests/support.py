@@ -87,6 +87,31 @@ def make_spec(data, model=TINY, seed=1, **settings):
     return RunSpec(model=checkpoint(str(model)), data=data, training=training.for_task(data.task), seed=seed)
 
 
+def quick_network(spec, device="cpu"):
+    """In the layout that a run would take."""
+    from evalcore.models.build import build_network
+    from evalcore.training.devices import prepare
+    from evalcore.training.paths import Workload, choose_path
+
+    compute = prepare(device)
+    network = build_network(spec, compute.device)
+    network.layout = choose_path(Workload(spec.model.revision, network, None, spec.training, compute)).path.layout
+    return network
+
+
+def forward(network, sequences, **options):
+    return network(network.batch(sequences), **options)
+
+
+def term(objective, network, sequences, shape=None):
+    from evalcore.models.batch import place
+
+    batch = network.collate(sequences, shape)
+    batch.arrays.update(objective.arrays(network, sequences, batch))
+    (batch,) = place([batch], network.device)
+    return objective.term(network, network(batch, with_states=True), batch)
+
+
 def sample_corpus(folder):
     """The sample's sentences as a text file, four to a paragraph."""
     texts = read_folder(find("sample_reviews"), SAMPLE)["train"]["text"].tolist()

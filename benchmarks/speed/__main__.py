@@ -89,7 +89,7 @@ def istar(base: Case, models: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--precision", choices=["fp32", "bf16"], help="default: fp32 on a CPU, bf16 on CUDA")
+    parser.add_argument("--precision", choices=["fp32", "bf16"], help="default: as evalcore's precision: auto")
     parser.add_argument("--steps", type=int, help="timed steps in each case; default: 3 on a CPU, 40 on CUDA")
     parser.add_argument("--data-dir", type=Path, default=os.environ.get("EVALCORE_DATA_DIR") or "../shared/data")
     parser.add_argument("--parts", nargs="+", choices=["steps", "istar", "study"], default=["steps", "istar", "study"])
@@ -97,7 +97,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     options = parser.parse_args()
     on_cpu, data_dir = options.device == "cpu", options.data_dir.absolute()
-    precision = options.precision or ("fp32" if on_cpu else "bf16")
+    precision = options.precision or "auto"
     # One GPU for everyone: Trainer would spread a batch over all that it sees.
     os.environ["CUDA_VISIBLE_DEVICES"] = "" if on_cpu else os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     with tempfile.TemporaryDirectory() as scratch:

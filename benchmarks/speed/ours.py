@@ -1,8 +1,5 @@
 """evalcore on one case, in a process of its own."""
 
-import gc
-from contextlib import closing
-from functools import partial
 
 import numpy as np
 import torch
@@ -11,21 +8,22 @@ from torch import Tensor
 from benchmarks.speed.case import SEED
 from benchmarks.speed.turns import Turns
 from evalcore.geometry.isotropy import covariance
+from evalcore.models.batch import Batch
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.models.inputs import Tokens
-from evalcore.models.network import Output
+from evalcore.models.network import Network, Output
 from evalcore.spec.checkpoint import ModelFacts
 from evalcore.spec.run import RunSpec
 from evalcore.spec.training import IStar
 from evalcore.training.batches import epoch_steps
 from evalcore.training.devices import prepare
 from evalcore.training.evaluation import predict
-from evalcore.training.loop import train
 from evalcore.training.objectives import Objective
 from evalcore.training.objectives.istar import IStarObjective
+from evalcore.training.paths import Workload, choose_path
 from evalcore.training.probe import matmul_rate
 from evalcore.training.rows import select_rows
+from evalcore.training.step import ExecutionPath, Stepper
 
 _FEW_POINTS = IStar(weight=1, reference_points=2000)
 """The reference is taken once an epoch, and is no part of a step."""
@@ -34,7 +32,7 @@ _FEW_POINTS = IStar(weight=1, reference_points=2000)
 class EigenvalueIStar(IStarObjective):
     """The same term, the published way."""
 
-    def term(self, output: Output, sequences: list[Tokens]) -> Tensor:
+    def term(self, network: Network, output: Output, batch: Batch) -> Tensor:
         with torch.autocast(output.logits.device.type, enabled=False):
             share = self.settings.shrinkage
             spectrum = torch.linalg.eigvalsh((1 - share) * covariance(self._points(output)) + share * self.reference)
@@ -57,19 +55,23 @@ def main(turns: Turns) -> None:
         "istar": [IStarObjective(_FEW_POINTS)],
         "eigen": [EigenvalueIStar(_FEW_POINTS)],
     }
-    start = partial(train, network, inputs["train"], spec.training, terms.get(turns.variant, []), compute, SEED)
-    if case.rehearses:
-        with closing(start()) as rehearsal:
-            for _ in range(case.steps + 1):
-                next(rehearsal)
-        predict(network, inputs["validation"], rows["validation"], compute)
-        gc.collect()
-    steps = start()
+    objectives = terms.get(turns.variant, [])
+    path = choose_path(Workload(spec.model.revision, network, inputs["train"], spec.training, compute)).path
+    if objectives:  # eigenvalues make the host wait, so neither is graphed
+        path = ExecutionPath(path.layout)
     facts = inspect_checkpoint(spec.model)
-    for items in epoch_steps(len(inputs["train"]), case.batch_size, SEED, 0)[: case.steps + 1]:
-        next(steps)
-        seconds, operations = turns.seconds(), useful_operations(spec, facts, inputs["train"].lengths[items])
-        turns.end(seconds=seconds, operations=operations, matmul=matmul_rate(case.device, case.precision))
+    steps = epoch_steps(len(inputs["train"]), case.batch_size, SEED, 0)[: case.steps + 1]
+    with Stepper(network, inputs["train"], spec.training, objectives, compute, path) as stepper:
+        for objective in objectives:
+            objective.start_epoch(network, inputs["train"], compute, (SEED, 0))
+        if case.rehearses:
+            for items in steps:
+                stepper(items, 1)
+            predict(network, inputs["validation"], rows["validation"], compute)
+        for items in steps:
+            stepper(items, 1)
+            seconds, operations = turns.seconds(), useful_operations(spec, facts, inputs["train"].lengths[items])
+            turns.end(seconds=seconds, operations=operations, matmul=matmul_rate(case.device, case.precision))
     predict(network, inputs["validation"], rows["validation"], compute)
     turns.end()
 

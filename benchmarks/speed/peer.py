@@ -14,7 +14,7 @@ from evalcore.models.inputs import Examples, Inputs, tokenize_pairs
 from evalcore.models.windows import Windows
 from evalcore.spec.run import RunSpec
 from evalcore.training.batches import epoch_steps
-from evalcore.training.devices import threads_per_worker
+from evalcore.training.discovery import threads_per_worker
 from evalcore.training.rows import select_rows
 
 

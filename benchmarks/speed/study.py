@@ -11,7 +11,7 @@ import huggingface_hub
 import evalcore
 from evalcore.spec.study_file import dump_study
 from evalcore.tasks import sources
-from evalcore.training.devices import threads_per_worker
+from evalcore.training.discovery import threads_per_worker
 from evalcore.training.rows import sample
 
 MODELS = ("google/bert_uncased_L-2_H-128_A-2", "sentence-transformers/all-MiniLM-L6-v2")
@@ -28,7 +28,7 @@ def _seconds(*commands: list[object], **variables: str) -> float:
 
 
 def compare(data_dir: Path, scratch: Path, device: str, precision: str, rows: int | None) -> tuple[float, float]:
-    """Seconds for the loop, and for evalcore in a new workspace. Both find the models downloaded."""
+    """Seconds for the loop, and for evalcore with a new workspace and no path chosen. The models are downloaded."""
     for model in MODELS:
         huggingface_hub.hf_hub_download(model, "model.safetensors")
     for task in TASKS:
@@ -54,5 +54,6 @@ def compare(data_dir: Path, scratch: Path, device: str, precision: str, rows: in
         scratch / "new",
     ]
     threads = {"OMP_NUM_THREADS": str(threads_per_worker())}
-    first_half, own = _seconds(*loop[:15], **threads), _seconds(ours, EVALCORE_IDLE_SECONDS="0.1")
+    first_half = _seconds(*loop[:15], **threads)
+    own = _seconds(ours, EVALCORE_IDLE_SECONDS="0.1", EVALCORE_CACHE_DIR=str(scratch / "findings"))
     return first_half + _seconds(*loop[15:], **threads), own

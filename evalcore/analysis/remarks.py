@@ -10,6 +10,7 @@ _SPLITS = {
     "validation": "the validation split",
     "test": "the test split",
 }
+_FALLBACK = "Some runs fell back from a quicker path to stock transformers, which draws other dropout masks"
 
 
 def remarks(runs: pd.DataFrame, picks: list[Pick]) -> list[str]:
@@ -26,6 +27,8 @@ def remarks(runs: pd.DataFrame, picks: list[Pick]) -> list[str]:
             facts.setdefault(f"The best epoch is picked on {_SPLITS[split]}", set()).add(run.recipe)
         if run.result and (size := run.result.get("micro_batch")):
             facts.setdefault(_micro_batches(size, run.settings), set()).add(run.recipe)
+        if run.result and run.result.get("provenance", {}).get("fallback"):
+            facts.setdefault(_FALLBACK, set()).add(run.recipe)
     recipes = list(runs["recipe"].unique())
     for fact, having in facts.items():
         whose = "" if len(having) == len(recipes) else f" for {', '.join(r for r in recipes if r in having)}"

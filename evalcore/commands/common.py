@@ -60,6 +60,8 @@ def checked_plan(workspace: Workspace, study: "Study", data_dir: Path | None, ra
 
     plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir), ray=ray or ""))
     terminal.say(f"{study.name}: {plan_sentence(plan)}")
+    if plan.machine.warning:
+        terminal.say(plan.machine.warning, "yellow")
     for note in data_notes(plan):
         terminal.say(note, "dim")
     return plan

@@ -99,6 +99,9 @@ def clean(
 def doctor(
     context: typer.Context,
     repair: Annotated[bool, typer.Option("--repair", help="Train the runs whose files are damaged again.")] = False,
+    train: Annotated[
+        bool, typer.Option("--train", help="Train a tiny model on each device, in each precision and path. Offline.")
+    ] = False,
     data_dir: DataDir = None,
     workspace: Where = None,
 ) -> None:
@@ -109,8 +112,9 @@ def doctor(
     place, levels = open_workspace(context, workspace), set()
     if repair:
         terminal.say(f"Found {words.count(doctor.repair(place), 'damaged run')}. See `evalcore status`.")
-        return
-    for finding in doctor.examine(place, data_folder(data_dir)):
+        if not train:
+            return
+    for finding in doctor.examine(place, data_folder(data_dir), train):
         print(f"{finding.level:8}{finding.topic:11}{finding.text}", flush=True)
         levels.add(finding.level)
     raise typer.Exit(int("error" in levels))

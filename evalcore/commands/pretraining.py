@@ -55,6 +55,8 @@ def pretrain(
     plan = pretraining.make_plan(place, settings)
     pretraining.launch(place, plan)
     terminal.say(f"{settings.name}: {pretrain_plan_sentence(plan)}")
+    if plan.machine.warning:
+        terminal.say(plan.machine.warning, "yellow")
     if not detach:
         stored = _wait(place, settings.name)
         folder = stored.folder / checkpoint_folder(stored.steps[-1])
@@ -69,8 +71,9 @@ def _wait(workspace: Workspace, name: str) -> pretrainings.Stored:
     columns = (BarColumn(20), TextColumn("{task.description}", markup=False))
     try:
         with Progress(*columns, console=Console(stderr=True), transient=True) as bars:
-            bar = bars.add_task("", total=1)
+            bar, troubles = bars.add_task("", total=1), terminal.Troubles(workspace, bars.console)
             for stored in follow(workspace, name):
+                troubles.print_new()
                 bars.update(bar, completed=stored.fraction, description=pretrain_sentence(stored))
     except KeyboardInterrupt:
         terminal.say("It goes on in the background. See `evalcore status` and `evalcore cancel`.")

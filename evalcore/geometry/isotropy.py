@@ -4,11 +4,14 @@ import torch
 from torch import Tensor
 
 
-def covariance(points: Tensor) -> Tensor:
-    """[n, d] → [d, d], in at least fp32 whatever autocast says."""
+def covariance(points: Tensor, real: Tensor | None = None) -> Tensor:
+    """[n, d] → [d, d], in at least fp32 whatever autocast says. With the [n] mask `real`, of those points alone."""
     with torch.autocast(points.device.type, enabled=False):
         points = points.to(torch.promote_types(points.dtype, torch.float32))
-        return _Gram.apply(points - points.mean(dim=0)) / max(len(points) - 1, 1)
+        if real is None:
+            return _Gram.apply(points - points.mean(dim=0)) / max(len(points) - 1, 1)
+        count, mask = real.sum(), real[:, None]
+        return _Gram.apply((points - (points * mask).sum(dim=0) / count) * mask) / (count - 1).clamp(min=1)
 
 
 class _Gram(torch.autograd.Function):
@@ -30,15 +33,17 @@ def isoscore(cov: Tensor) -> Tensor:
     return (cov.diagonal().sum().square() / cov.square().sum() - 1) / (len(cov) - 1)
 
 
-def isoscore_star(points: Tensor, reference: Tensor, shrinkage: float) -> Tensor:
+def isoscore_star(points: Tensor, reference: Tensor, shrinkage: float, real: Tensor | None = None) -> Tensor:
     """IsoScore of [n, d] points whose covariance is shrunk towards the [d, d] reference."""
-    return isoscore((1 - shrinkage) * covariance(points) + shrinkage * reference)
+    return isoscore((1 - shrinkage) * covariance(points, real) + shrinkage * reference)
 
 
-def cosine_sum(points: Tensor) -> Tensor:
+def cosine_sum(points: Tensor, real: Tensor | None = None) -> Tensor:
     """[n, d] → the sum of cosines over all ordered pairs of different points, in O(n)."""
     unit = torch.nn.functional.normalize(points.to(torch.promote_types(points.dtype, torch.float32)), dim=1)
-    return unit.sum(dim=0).square().sum() - len(points)
+    if real is None:
+        return unit.sum(dim=0).square().sum() - len(points)
+    return (unit * real[:, None]).sum(dim=0).square().sum() - real.sum()
 
 
 def mean_cosine(points: Tensor) -> Tensor:

@@ -5,16 +5,9 @@ from pathlib import Path
 
 from evalcore.errors import causes
 
-_NO_MEMORY = re.compile(
-    "out of memory|can(no|')t allocate memory|not enough memory|bad_alloc|_ALLOC_FAILED", re.IGNORECASE
-)
 _BROKEN_OFF = re.compile("Consistency check failed|CAS service error|Reqwest|Data processing error")
 _CONNECTION_ERRORS = {"TransportError", "ConnectionError", "TimeoutError"}
 """By name, which covers Python's and those of each HTTP library that the hub's client has used."""
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    return any(isinstance(cause, MemoryError) or _NO_MEMORY.search(str(cause)) for cause in causes(error))
 
 
 def kills_for_memory() -> int:

@@ -103,11 +103,19 @@ class Parent:
         # Libraries print, also from C. The events get the real output to themselves.
         self._output, self._lock = os.fdopen(os.dup(1), "w", buffering=1), threading.Lock()
         os.dup2(2, 1)
+        # On Windows, a library that looks at standard input as it loads hangs while another thread reads from it.
+        # Unbuffered, or a forked library would inherit a lock that is held.
+        self._input, self._leave = os.fdopen(os.dup(0), "rb", buffering=0), leave
+        with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+            os.dup2(nothing.fileno(), 0)
         logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
         logging.getLogger("evalcore").setLevel(logging.INFO)
         die_with_parent()  # a process that hangs would never see its input end
         self.messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        threading.Thread(target=self._receive, args=[leave], daemon=True).start()
+
+    def listen(self) -> None:
+        """Call it once the large libraries are imported."""
+        threading.Thread(target=self._receive, daemon=True).start()
 
     def send(self, kind: str, value: Any, **more: Any) -> None:
         with self._lock:
@@ -117,11 +125,10 @@ class Parent:
         sys.stdout.flush()
         os.write(2, _LOG_MARK + name.encode() + b"\n")
 
-    def _receive(self, leave: Callable[[], None]) -> None:
+    def _receive(self) -> None:
         try:
-            # Unbuffered and on its own descriptor: a forked library would otherwise inherit a held lock on sys.stdin.
-            for line in os.fdopen(os.dup(0), "rb", buffering=0):
+            for line in self._input:
                 self.messages.put(json.loads(line))
-            leave()
+            self._leave()
         finally:
             os._exit(0)

@@ -44,7 +44,7 @@ def resolve(model: str) -> Checkpoint:
     if (allowed(folder) / "config.json").is_file():
         if not any(any(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS):
             raise EvalcoreError("the folder has no model.safetensors or pytorch_model.bin.")
-        return Checkpoint(source=str(folder.resolve()), revision=folder_revision(folder), local=True, trusted=_trusts())
+        return local_checkpoint(folder)
     if folder.exists():
         try:
             if on_hub:
@@ -55,6 +55,10 @@ def resolve(model: str) -> Checkpoint:
     if not on_hub:
         raise EvalcoreError("there is no such folder, and it is not a hub id such as google-bert/bert-base-cased.")
     return _from_hub(*on_hub.groups())
+
+
+def local_checkpoint(folder: Path) -> Checkpoint:
+    return Checkpoint(source=str(folder.resolve()), revision=folder_revision(folder), local=True, trusted=_trusts())
 
 
 def _trusts() -> bool:

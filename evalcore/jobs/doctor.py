@@ -5,21 +5,19 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from evalcore.disk import scratch_name
 from evalcore.errors import EvalcoreError, one_line
+from evalcore.hardware import TYPICAL_GPU_FLOPS
 from evalcore.jobs.daemon import ensure_scheduler
-from evalcore.jobs.probing import Machine
-from evalcore.processes import ask
+from evalcore.jobs.device_check import Checks, Level, check_devices
+from evalcore.jobs.probing import probe_machine_anew
 from evalcore.store import database, files, queue, studies
 from evalcore.store.pins import stored
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.sources import has_task, read_folder
 
-Level = Literal["ok", "warning", "error"]
-_Checks = Iterator[tuple[Level, str]]
 _HUB_FILES = {
     "Models": ("google/bert_uncased_L-2_H-128_A-2", "config.json", "model"),
     "Data sets": ("nyu-mll/glue", "README.md", "dataset"),
@@ -35,13 +33,16 @@ class Finding:
     text: str
 
 
-def examine(workspace: Workspace, data_dir: str | None) -> Iterator[Finding]:
-    topics: dict[str, Callable[[], _Checks]] = {
-        "Devices": _devices,
+def examine(workspace: Workspace, data_dir: str | None, train: bool = False) -> Iterator[Finding]:
+    """With `train` it trains on the devices, and leaves out the hub: that check is made where there is no network."""
+    topics: dict[str, Callable[[], Checks]] = {
+        "Devices": lambda: _devices(workspace, train),
         "Hub": _hub,
         "Data": lambda: _data(data_dir),
         "Workspace": lambda: _workspace(workspace),
     }
+    if train:
+        del topics["Hub"]
     for topic, checks in topics.items():
         try:
             yield from (Finding(topic, *found) for found in checks())
@@ -49,15 +50,23 @@ def examine(workspace: Workspace, data_dir: str | None) -> Iterator[Finding]:
             yield Finding(topic, "error", one_line(error))
 
 
-def _devices() -> _Checks:
-    machine = Machine(**ask("evalcore.training.probe", {"models": [], "machine": True})["machine"])
-    at_once = f"{len(machine.devices)} at a time, or {len(machine.devices) * machine.lanes} small ones"
-    yield "ok", f"Runs go to {machine}: {at_once}. A worker multiplies at {machine.flops['auto'] / 1e9:,.0f} GFLOP/s."
-    if machine.devices[0] == "cpu" and shutil.which("nvidia-smi"):
-        yield "warning", "There is an NVIDIA driver, yet torch sees no GPU. Check its build, and CUDA_VISIBLE_DEVICES."
+def _devices(workspace: Workspace, train: bool) -> Checks:
+    machine = probe_machine_anew(workspace)
+    count, most = len(machine.devices), len(machine.devices) * machine.lanes
+    at_once = f"{count} at a time" + (f", or up to {most}" if machine.cards else f", or {most} small ones") * (
+        most > count
+    )
+    rate = f"A worker multiplies at {machine.flops['auto'] / 1e9:,.0f} GFLOP/s."
+    if machine.flops == TYPICAL_GPU_FLOPS:
+        rate = "The first card is full, busy or broken, and could not be timed."
+    yield "ok", f"Runs go to {machine.describe()}: {at_once}. {rate}"
+    if machine.warning:
+        yield "warning", machine.warning
+    if train:
+        yield from check_devices(machine)
 
 
-def _hub() -> _Checks:
+def _hub() -> Checks:
     import huggingface_hub as hub  # slow to import
 
     for title, (repository, file, kind) in _HUB_FILES.items():
@@ -69,7 +78,7 @@ def _hub() -> _Checks:
     yield "ok", "You are signed in." if hub.get_token() else "For gated or private models, run `hf auth login`."
 
 
-def _data(data_dir: str | None) -> _Checks:
+def _data(data_dir: str | None) -> Checks:
     if not data_dir:
         yield "ok", "No data folder is set, so tasks come from the hub."
         return
@@ -85,7 +94,7 @@ def _data(data_dir: str | None) -> _Checks:
     yield ("ok", f"{data_dir} has {', '.join(readable)}.") if readable else ("warning", f"{data_dir} has no task.")
 
 
-def _workspace(workspace: Workspace) -> _Checks:
+def _workspace(workspace: Workspace) -> Checks:
     free = shutil.disk_usage(workspace.root).free
     yield "ok" if free > _LITTLE_ROOM else "warning", f"{workspace.root} has {free / 1e9:,.1f} GB free."
     tempfile.TemporaryFile(dir=workspace.root).close()

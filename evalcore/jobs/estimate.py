@@ -18,14 +18,20 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     scored = sum(min(rows, settings.max_eval_rows or rows) for split, rows in data.rows.items() if split != "train")
     scored += sum(spec.test_sets.rows.values()) if spec.test_sets else 0
     # In forward passes: a backward pass costs two.
-    passes = trained * (1.1 if settings.freeze_encoder else 3) + (0 if settings.geometry_only else scored)
-    passes += _SNAPSHOT_ROWS * (4 if settings.trains else 1)
+    passes = trained * (1.1 if settings.freeze_encoder else 3)
     if settings.istar:
         reference = settings.istar.reference_points / (1 if settings.istar.layer else facts.layers) / length
         passes += 0.3 * trained + settings.epochs * min(reference, data.rows["train"])
     weights = facts.parameters_per_token + facts.vocabulary * facts.width * bool(settings.aux_lm or settings.zero_shot)
     sequences = len(data.task.labels) if data.task.kind == "choice" else 1 + (facts.causal and data.task.symmetric)
-    seconds = arithmetic_seconds(2 * weights * length * sequences * passes, facts.width, settings.precision, machine)
+    # Scoring is in fp32 unless bf16 is asked for, and geometry always is.
+    work = [
+        (passes, settings.precision),
+        (0 if settings.geometry_only else scored, "fp32" if settings.precision == "auto" else settings.precision),
+        (_SNAPSHOT_ROWS * (4 if settings.trains else 1), "fp32"),
+    ]
+    per_pass = 2 * weights * length * sequences
+    seconds = sum(arithmetic_seconds(per_pass * count, facts.width, precision, machine) for count, precision in work)
     on_cpu = machine.devices[0] == "cpu"
     seconds *= machine.threads if on_cpu and spec.small else 1
     # On a CPU, each step walks over every weight several times. On a GPU, it waits for Python.

@@ -9,9 +9,9 @@ from evalcore.store.queue import Job
 @dataclass(frozen=True)
 class Event:
     run: str
-    kind: Literal["progress", "done", "failed", "lost", "out of memory", "stranded"]
+    kind: Literal["progress", "done", "failed", "lost", "out of memory", "put back", "stranded"]
     """`done` comes once the run's folder is whole. `failed` is the run's own fault, `lost` may go better next time,
-    and a `stranded` run has nowhere to go on."""
+    a run is `put back` for a fault of its device, and a `stranded` run has nowhere to go on."""
     value: Any
     """The progress, the result, or the cause."""
 

@@ -93,7 +93,10 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
             jobs[job.id] = job
 
     to_do = queue.missing(workspace, list(jobs.values()))
-    side_by_side = sum(job.estimate / (machine.lanes if job.spec["small"] else 1) for job in to_do)
+    # What a card gains by being shared is not known before it is tried.
+    side_by_side = sum(
+        job.estimate / (machine.lanes if job.spec["small"] and not machine.cards else 1) for job in to_do
+    )
     seconds = max([side_by_side / len(machine.devices), *(job.estimate for job in to_do)]) * queue.pace(workspace)
     return Plan(study, found, members, list(jobs.values()), imported, len(to_do), seconds, machine)
 
@@ -105,9 +108,11 @@ def _jobs(cell: Cell, pins: Pins, facts: ModelFacts, machine: Machine) -> dict[i
         raise EvalcoreError(f"Cannot use the model '{cell.model}' in '{cell.recipe}': {error}") from error
     jobs, test_sets = {}, pins.test_sets[cell.task] if training.predict_test else None
     model, data = pins.models[cell.model], pins.data[cell.task]
-    small = facts.is_small_run(data.task, training)
+    small, memory = facts.is_small_run(data.task, training), facts.run_memory(data.task, training)
     for seed in cell.seeds:
-        spec = RunSpec(model=model, data=data, training=training, seed=seed, test_sets=test_sets, small=small)
+        spec = RunSpec(
+            model=model, data=data, training=training, seed=seed, test_sets=test_sets, small=small, memory=memory
+        )
         seconds = run_seconds(spec, facts, machine)
         jobs[seed] = queue.Job(spec.id, "task", spec.model_dump(mode="json"), seconds, pins.ray)
     return jobs

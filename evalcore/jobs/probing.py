@@ -1,12 +1,14 @@
 """Facts about models and this machine. Finding them takes torch and another process, so they are kept."""
 
+import contextlib
 import hashlib
 import json
 import os
 import platform
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,8 +20,8 @@ from evalcore.processes import ask
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
 from evalcore.store.workspace import Workspace
 
-_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "EVALCORE_DEVICE", "EVALCORE_WORKERS", "EVALCORE_THREADS")
-_FRESH_SECONDS = 24 * 3600
+_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "EVALCORE_DEVICE", "EVALCORE_WORKERS", "EVALCORE_THREADS", "EVALCORE_PATH")
+_FRESH_SECONDS, _FRESH_SECONDS_WITH_A_WARNING = 24 * 3600, 600
 
 
 @dataclass(frozen=True)
@@ -30,20 +32,36 @@ class Machine:
     """One worker's matrix-multiply rate, by precision."""
     threads: int = 1
     lanes: int = 1
-    """How many small runs take the place of one worker's large run."""
-
+    """How many runs may take the place of one worker's: small ones on the CPU, or any on a GPU."""
+    cards: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By device: each GPU's `name`, `uuid` and default `precision`."""
+    warning: str = ""
+    """About a GPU that torch cannot use."""
     cluster: str = ""
 
-    def __str__(self) -> str:
+    def describe(self, precisions: Iterable[str] = ("auto",)) -> str:
+        """As in "2 × A100, bf16", for runs that ask for these precisions."""
         if self.cluster:
             return f"the Ray cluster at {self.cluster}, {len(self.devices)} at a time"
-        kind = {"cpu": "the CPU", "mps": "the Apple GPU"}.get(self.devices[0])
-        return kind or ("1 GPU" if len(set(self.devices)) == 1 else f"{len(set(self.devices))} GPUs")
+        if not self.cards:
+            return "the Apple GPU" if self.devices[0] == "mps" else "the CPU"
+        names = Counter(card["name"] for card in self.cards.values())
+        used = {card["precision"] if asked == "auto" else asked for card in self.cards.values() for asked in precisions}
+        return f"{' and '.join(f'{count} × {name}' for name, count in names.items())}, {' and '.join(sorted(used))}"
 
 
 def known_machine(workspace: Workspace) -> Machine | None:
     found = _read(_machine_file(workspace))
+    if found and found["warning"]:  # the user may be putting it right just now
+        found = _read(_machine_file(workspace), _FRESH_SECONDS_WITH_A_WARNING)
     return found and Machine(**found)
+
+
+def probe_machine_anew(workspace: Workspace) -> Machine:
+    found = ask("evalcore.training.probe", {"models": [], "machine": True})["machine"]
+    with contextlib.suppress(OSError):
+        write_text(_machine_file(workspace), json.dumps(found))
+    return Machine(**found)
 
 
 def _machine_file(workspace: Workspace) -> Path:
@@ -51,21 +69,21 @@ def _machine_file(workspace: Workspace) -> Path:
 
 
 def probe(workspace: Workspace, models: Mapping[str, Checkpoint]) -> tuple[dict[str, ModelFacts], Machine]:
-    machine = _read(_machine_file(workspace))
+    machine = known_machine(workspace)
     facts = {name: _read(_model_file(workspace, model)) for name, model in models.items()}
     unknown = [name for name, known in facts.items() if known is None]
     if unknown or machine is None:
         question = {"models": [models[name].model_dump() for name in unknown], "machine": machine is None}
         reply = ask("evalcore.training.probe", question)
         if machine is None:
-            machine = reply["machine"]
-            write_text(_machine_file(workspace), json.dumps(machine))
+            machine = Machine(**reply["machine"])
+            write_text(_machine_file(workspace), json.dumps(reply["machine"]))
         for name, found in zip(unknown, reply["models"], strict=True):
             if "error" in found:
                 raise EvalcoreError(f"Cannot use the model '{name}': {found['error']}")
             facts[name] = found["facts"]
             write_text(_model_file(workspace, models[name]), json.dumps(found["facts"]))
-    return {name: ModelFacts(**known) for name, known in facts.items()}, Machine(**machine)
+    return {name: ModelFacts(**known) for name, known in facts.items()}, machine
 
 
 def _model_file(workspace: Workspace, model: Checkpoint) -> Path:
@@ -78,8 +96,8 @@ def _file(workspace: Workspace, *key: str | None) -> Path:
     return workspace.cache / f"{hashlib.sha256(json.dumps(whole).encode()).hexdigest()[:20]}.json"
 
 
-def _read(path: Path) -> Any:
+def _read(path: Path, fresh_seconds: float = _FRESH_SECONDS) -> Any:
     try:
-        return json.loads(path.read_text()) if time.time() - path.stat().st_mtime < _FRESH_SECONDS else None
+        return json.loads(path.read_text()) if time.time() - path.stat().st_mtime < fresh_seconds else None
     except (OSError, ValueError):
         return None

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from evalcore.disk import discard, is_disk_full
 from evalcore.errors import EvalcoreError
+from evalcore.jobs import card_status
 from evalcore.jobs.channel import append_log
 from evalcore.jobs.cluster.executor import RayExecutor
 from evalcore.jobs.executor import Event, Executor
@@ -61,6 +62,8 @@ class Scheduler:
                 self._stop_cancelled()
                 self._start_queued()
                 last_well = time.monotonic()
+                if not self._active() and queue.count(self._workspace, "queued"):  # for a card that is set aside
+                    last_busy = last_well
             except (EvalcoreError, OSError) as error:
                 # The runs train on meanwhile. A full disk is waited out for as long as it takes.
                 last_busy = time.monotonic()
@@ -136,6 +139,7 @@ def _take_over(workspace: Workspace) -> None:
     for job in queue.running(workspace):
         queue.put_back(workspace, job.id)
     discard(workspace.scratch)
+    card_status.publish(workspace, [])
     for folder in workspace.states.glob("*/"):
         if queue.status(workspace, folder.name) in ("done", None):
             discard(folder)
@@ -151,6 +155,8 @@ def _record_ending(workspace: Workspace, event: Event) -> None:
         append_log(workspace, event.run, f"{time.strftime('%Y-%m-%d %H:%M:%S')} {event.value}\n")
         if event.kind == "out of memory":
             queue.record_want_of_memory(workspace, event.run, event.value)
+        elif event.kind == "put back":
+            queue.put_back(workspace, event.run)
         elif event.kind == "lost":
             queue.record_loss(workspace, event.run, event.value, _last_saved(workspace, event.run))
         else:

@@ -1,6 +1,7 @@
 """A worker process: it carries out one job after another on one device."""
 
 import gc
+import importlib
 import json
 import logging
 import sys
@@ -8,33 +9,44 @@ import time
 import uuid
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
 from evalcore.disk import NO_ROOM, discard, publish_folder, when_there_is_room
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.jobs.causes import hub_status, is_broken_download, is_out_of_memory
+from evalcore.hardware.errors import is_out_of_memory
+from evalcore.jobs.causes import hub_status, is_broken_download
 from evalcore.jobs.channel import Parent
+from evalcore.spec.pretraining import PretrainSpec
 from evalcore.spec.run import RESULT_FILE, Progress, RunSpec
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from evalcore.jobs.worker_device import WorkerDevice
 
 _PROGRESS_SECONDS = 0.5
 log = logging.getLogger("evalcore.worker")
 
 
 class Worker:
-    def __init__(self, workspace: Workspace, slot: int) -> None:
-        self._workspace, self._slot, self._parent = workspace, slot, Parent()
-        self._device, self._last, self._last_sent = "", Progress("starting", 0), 0.0
+    def __init__(self, workspace: Workspace, device: str) -> None:
+        """Without a `device` it finds the machine's, and takes the first."""
+        self._workspace, self._device_name, self._parent = workspace, device, Parent()
+        self._device: WorkerDevice | None = None
+        self._last, self._last_sent = Progress("starting", 0), 0.0
 
     def serve(self) -> None:
+        broken_installation = _import_libraries()
+        self._parent.listen()
         while True:
             job = Job(**self._parent.messages.get())
             self._parent.log_as(job.id)
             self._last = Progress("starting", 0)
             try:
+                if broken_installation:
+                    raise broken_installation
                 result = when_there_is_room(lambda: self._carry_out(job), self._wait_for_room)  # noqa: B023
             except Exception as error:
                 log.exception("The run stopped.")
@@ -42,13 +54,12 @@ class Worker:
             else:
                 self._parent.send("done", result)
             if self._device:
-                from evalcore.training.devices import release_memory
-
-                gc.collect()
-                release_memory()
+                self._device.release()
 
     def _explain(self, job: Job, error: Exception) -> None:
-        if is_out_of_memory(error):
+        if self._device and (fault := self._device.fault(error)):
+            self._parent.send(**fault)
+        elif is_out_of_memory(error):
             self._parent.send("out of memory", one_line(error))
         elif is_broken_download(error):
             time.sleep(3**job.attempt)
@@ -61,27 +72,22 @@ class Worker:
             self._parent.send("failed", one_line(error), retire=not isinstance(error, EvalcoreError))
 
     def _report(self, progress: Progress) -> None:
+        assert self._device is not None
         is_new, self._last = progress.phase != self._last.phase, progress
         if is_new or time.monotonic() - self._last_sent >= _PROGRESS_SECONDS:
             self._last_sent = time.monotonic()
-            self._parent.send("progress", asdict(progress) | {"device": self._device})
+            self._parent.send("progress", asdict(progress) | {"device": self._device.name}, memory=self._device.peak())
 
     def _wait_for_room(self) -> None:
         self._report(Progress(NO_ROOM, self._last.fraction, self._last.curve))
 
     def _carry_out(self, job: Job) -> dict[str, Any]:
-        # Imported here, so that a broken installation fails a run with its cause.
-        from evalcore.spec.pretraining import PretrainSpec
-        from evalcore.training.devices import small_runs_per_worker, worker_devices
+        from evalcore.jobs.worker_device import WorkerDevice
         from evalcore.training.pretraining.run import pretrain
-        from evalcore.training.run import run
 
-        workspace, devices = self._workspace, worker_devices()
-        if not self._device:
-            gc.freeze()
-            gc.enable()
-            self._device = devices[self._slot % len(devices)]
-            self._parent.send("devices", {"devices": devices, "lanes": small_runs_per_worker(devices)})
+        self._device = self._device or WorkerDevice(self._device_name, self._parent)
+        self._device.get_ready()
+        workspace, device = self._workspace, self._device.name
         final, resumable = workspace.run_folder(job.id, job.keeps_weights), workspace.resumable(job.id)
         final.parent.mkdir(exist_ok=True)
         if final.exists():
@@ -90,21 +96,41 @@ class Worker:
             resumable.mkdir(parents=True, exist_ok=True)
             # The worker of a killed scheduler may take a moment to go.
             with FileLock(resumable.with_suffix(".lock")):
-                pretrain(PretrainSpec.model_validate(job.spec), resumable, self._report, self._device, job.halvings)
+                pretrain(PretrainSpec.model_validate(job.spec), resumable, self._report, device, job.halvings)
                 publish_folder(resumable, final)
         else:
             scratch = workspace.scratch / f"{job.id}.{uuid.uuid4().hex[:8]}"
-            # The workspace may have been moved since the launch.
-            here = {name: own | {"root": workspace.data} for name, own in job.datasets.items()}
             try:
-                spec = RunSpec.model_validate(job.spec | here)
-                run(spec, scratch, self._report, self._device, workspace.state_file(job.id), job.halvings)
+                self._run(job, scratch, device)
                 when_there_is_room(lambda: publish_folder(scratch, final), self._wait_for_room)
             finally:
                 discard(scratch)
         return json.loads((final / RESULT_FILE).read_text(encoding="utf-8"))
 
+    def _spec(self, job: Job) -> RunSpec:
+        # The workspace may have been moved since the launch.
+        here = {name: data | {"root": self._workspace.data} for name, data in job.datasets.items()}
+        return RunSpec.model_validate(job.spec | here)
+
+    def _run(self, job: Job, folder: Path, device: str) -> None:
+        from evalcore.training.run import run
+
+        run(self._spec(job), folder, self._report, device, self._workspace.state_file(job.id), job.halvings)
+
+
+def _import_libraries() -> Exception | None:
+    """Returns the error of a broken installation, which then fails each run with its cause."""
+    gc.disable()  # until the libraries are frozen: every collection would walk their million objects
+    try:
+        for module in ("evalcore.training.run", "evalcore.training.pretraining.run"):
+            importlib.import_module(module)
+    except Exception as error:
+        return error
+    finally:
+        gc.freeze()
+        gc.enable()
+    return None
+
 
 if __name__ == "__main__":
-    gc.disable()  # until the libraries are imported and frozen: every collection would walk their million objects
-    Worker(Workspace(Path(sys.argv[1])), int(sys.argv[2])).serve()
+    Worker(Workspace(Path(sys.argv[1])), sys.argv[2]).serve()

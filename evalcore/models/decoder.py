@@ -13,11 +13,12 @@ from torch import Tensor, nn
 
 from evalcore.models.cleaning import Cleaning
 from evalcore.models.inputs import Examples, Inputs, Tokens, tokenize_pairs
+from evalcore.models.language_model import at_last_token, causal_states
 from evalcore.models.layouts import Specials, choices, joined, lay_out, plain_tokens
 from evalcore.models.loading import load_config, load_model, load_tokenizer
 from evalcore.models.lstm import LstmConfig
-from evalcore.models.network import Network
 from evalcore.models.starting import name_outputs, starting_model
+from evalcore.models.task_network import TaskNetwork
 from evalcore.models.vocabulary import Vocabulary
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.training import Training
@@ -29,7 +30,7 @@ HEAD_DROPOUT = 0.1
 NEW_WEIGHTS_STD = 0.02
 
 
-class CausalNetwork(Network):
+class CausalNetwork(TaskNetwork):
     """What fine-tuned and zero-shot decoders share."""
 
     pooled_position = -1
@@ -43,18 +44,6 @@ class CausalNetwork(Network):
     def tokenize(self, texts: Sequence[str], before: str = "") -> list[np.ndarray]:
         cleaned = {text: self.cleaning(text) for text in set(texts)}
         return plain_tokens(self.tokenizer, [cleaned[text] and before + cleaned[text] for text in texts])
-
-    def states(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
-        """The last layer's [sequences, length, width] states, and every layer's if asked for."""
-        output = self.model.base_model(
-            input_ids=inputs["input_ids"],
-            attention_mask=inputs["attention_mask"],
-            output_hidden_states=with_states,
-            use_cache=False,
-            return_dict=True,
-        )
-        last = output.last_hidden_state
-        return last, (*output.hidden_states[:-1], last) if with_states else ()
 
 
 class Decoder(CausalNetwork):
@@ -80,9 +69,8 @@ class Decoder(CausalNetwork):
         return Examples([[sequence] for sequence in sequences], self.task, rows, len(cut))
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
-        last, states = self.states(inputs, with_states)
-        ends = inputs["attention_mask"].sum(dim=1) - 1
-        return last[torch.arange(len(last), device=last.device), ends], states
+        last, states = causal_states(self.model, inputs, with_states)
+        return at_last_token(last, inputs["attention_mask"]), states
 
     def finish(self, per_sequence: Tensor) -> Tensor:
         if self.task.kind != "choice":  # both orders of a similarity pair are added before the head

@@ -1,5 +1,7 @@
 """Dropout for the CPU, where torch's own spends a tenth of a step on drawing random numbers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -37,7 +39,13 @@ class _Dropout(nn.Dropout):
         return dropout(states, self.p) if self.training else states
 
 
-def use_quick_dropout(model: nn.Module) -> None:
-    for module in model.modules():
-        if type(module) is nn.Dropout:
-            module.__class__ = _Dropout
+@contextmanager
+def quick_dropout(model: nn.Module) -> Iterator[None]:
+    modules = [module for module in model.modules() if type(module) is nn.Dropout]
+    for module in modules:
+        module.__class__ = _Dropout
+    try:
+        yield
+    finally:
+        for module in modules:
+            module.__class__ = nn.Dropout

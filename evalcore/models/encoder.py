@@ -12,8 +12,8 @@ from torch import Tensor
 from evalcore.models.inputs import Examples, Inputs, tokenize_pairs
 from evalcore.models.layouts import choices, joined, plain_tokens
 from evalcore.models.loading import load_config, load_tokenizer
-from evalcore.models.network import Network
 from evalcore.models.starting import name_outputs, starting_model
+from evalcore.models.task_network import TaskNetwork
 from evalcore.models.windows import PairLayout, Windows
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.training import Training
@@ -28,11 +28,13 @@ AUTO_CLASSES = {
 }
 
 
-class Encoder(Network):
+class Encoder(TaskNetwork):
     def __init__(self, model: Any, tokenizer: Any, task: Task, order: list[int] | None = None) -> None:
         super().__init__(model, tokenizer, task)
         self._order = order
-        self._takes_types = "token_type_ids" in inspect.signature(model.forward).parameters
+        self._input_names = ["input_ids", "attention_mask"]
+        if "token_type_ids" in inspect.signature(model.forward).parameters:
+            self._input_names.append("token_type_ids")
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
         assert settings.max_length is not None
@@ -52,11 +54,13 @@ class Encoder(Network):
         return Examples([[sequence] for sequence in sequences], self.task, rows, len(cut))
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
-        inputs = {name: value for name, value in inputs.items() if self._takes_types or name != "token_type_ids"}
+        inputs = {name: inputs[name] for name in self._input_names if name in inputs}
         output = self.model(**inputs, output_hidden_states=with_states, return_dict=True)
-        is_span = self.task.kind == "span"
-        logits = torch.stack([output.start_logits, output.end_logits], dim=-1) if is_span else output.logits
-        return logits, output.hidden_states if with_states else ()
+        states = output.hidden_states if with_states else ()
+        if self.task.kind != "span":
+            return output.logits, states
+        logits = torch.stack([output.start_logits, output.end_logits], dim=-1)
+        return torch.where(inputs["attention_mask"].bool()[..., None], logits, -torch.inf), states
 
     def finish(self, per_sequence: Tensor) -> Tensor:
         return per_sequence[:, self._order] if self._order else super().finish(per_sequence)

@@ -30,10 +30,15 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.lengths)
 
+    @property
+    def longest(self) -> int:
+        """The most tokens in one sequence."""
+        return int(self.lengths.max())
+
     def item(self, index: int) -> list[Tokens]:
         raise NotImplementedError
 
-    def batch(self, indices: np.ndarray) -> list[Tokens]:
+    def sequences(self, indices: np.ndarray) -> list[Tokens]:
         return [sequence for index in indices for sequence in self.item(index)]
 
 
@@ -45,6 +50,10 @@ class Examples(Inputs):
         self.lengths = np.array([sum(len(sequence.ids) for sequence in item) for item in items])
         self.targets = rows["label"].to_numpy(np.float32 if task.kind == "regression" else np.int64)
         self.truncated = truncated / len(items)
+
+    @property
+    def longest(self) -> int:
+        return max(len(sequence.ids) for item in self._items for sequence in item)
 
     def item(self, index: int) -> list[Tokens]:
         return self._items[index]

@@ -1,52 +1,50 @@
-"""The forward pass, with as little padding as the model allows."""
+"""The forward pass, with as little padding as the layout allows."""
 
-import copy
-import pathlib
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from evalcore.models.attention import length_cuts, placed
-from evalcore.models.dropout import use_quick_dropout
-from evalcore.models.inputs import Inputs, Tokens
+from evalcore.models.batch import Batch, Layout, place
+from evalcore.models.collation import GRIDS, StaticShape, collate
+from evalcore.models.inputs import Tokens
 from evalcore.models.packing import layer_stack, packed
-from evalcore.spec.training import Training
-from evalcore.tasks.task import Task
+from evalcore.models.selection import Selection
 
-Path = Literal["padded", "packed", "trimmed"]
-"""`trimmed` is `packed`, with the last layer finished only for the token that the head reads."""
+_ATTENTION_GROUP_COST = 150
+"""What one more group costs packed attention on a CPU, in padded tokens."""
 
 
 @dataclass(frozen=True)
 class Output:
     logits: Tensor
-    """[items, outputs], or for a span task [items, longest, 2] with −∞ at the padding."""
+    """[items, outputs], or for a span task [items, length, 2] with −∞ at the padding."""
     states: list[Tensor]
-    """When asked for: per layer, embeddings first, the [tokens, width] states of real tokens, in no set order."""
-    starts: np.ndarray
-    """[sequences]: the row of `states` at which each sequence begins."""
+    """When asked for: per layer, embeddings first, the [rows, width] states of real tokens, in no set order."""
+    real: Tensor | None
+    """[rows]: where the states end in filler, which rows are real."""
 
 
 class Network(nn.Module):
-    """A stock model with a head for one task, and the way it lays out that task's text."""
+    """A stock model, and the ways to run it. In every layout, outputs and gradients are those of one padded batch."""
 
+    sequences_per_item = 1
     pooled_position = 0
     """The token of a sequence that the head reads."""
-    unread = 0.0
-    """What the trimmed path leaves in the places that the head is not to read."""
+    loss_reads_states = False
+    unread: float | None = None
+    """For a proof: what the trimmed layout leaves in the places that the head is not to read."""
 
-    def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
+    def __init__(self, model: Any, tokenizer: Any) -> None:
         super().__init__()
-        self.model, self.tokenizer, self.task = model, tokenizer, task
-        self.sequences_per_item = len(task.labels) if task.kind == "choice" else 1
-        self.path: Path = "padded"
+        self.model, self.tokenizer = model, tokenizer
+        self.layout: Layout = "stock"
+        self.attention_kernel = ""
+        """The one that packed training has used."""
         self._stack = [layer_stack(model)]  # in a list, so that it is not registered as a module twice
-        use_quick_dropout(model)
         embeddings = model.get_input_embeddings().weight.numel()
         total = sum(parameter.numel() for parameter in model.parameters())
         # Every extra pass adds a gradient for each weight, embeddings included. This is that cost, in tokens.
@@ -56,62 +54,64 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
-        raise NotImplementedError
-
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
         """A row of output for each sequence, and the [sequences, length, width] states if asked for."""
         raise NotImplementedError
 
     def finish(self, per_sequence: Tensor) -> Tensor:
         """From a row per sequence to the logits of each item."""
-        return per_sequence.view(-1, self.sequences_per_item) if self.task.kind == "choice" else per_sequence
+        return per_sequence
 
-    def save(self, folder: pathlib.Path) -> None:
-        self.model.save_pretrained(folder)
-        tokenizer = copy.deepcopy(self.tokenizer)
-        if hasattr(tokenizer, "backend_tokenizer"):  # it remembers the last call's truncation, and would save it
-            tokenizer.backend_tokenizer.no_truncation()
-        tokenizer.save_pretrained(folder)
+    def loss_arrays(self, sequences: list[Tokens], targets: np.ndarray, batch: Batch) -> dict[str, np.ndarray]:
+        """What `loss` needs in the batch."""
+        return {"targets": targets}
 
-    def forward(self, sequences: list[Tokens], with_states: bool = False) -> Output:
-        """On every path, outputs and gradients are those of one padded batch."""
-        lengths = np.array([len(sequence.ids) for sequence in sequences])
-        order = np.argsort(-lengths, kind="stable")
-        device, packs = self.device, self.path != "padded"
-        on_cpu = device.type == "cpu"  # a GPU gains more from one large pass than from less padding
-        cuts = length_cuts(lengths[order], self._pass_cost) if on_cpu and self.training and not packs else []
-        read = self.pooled_position if self.path == "trimmed" and not with_states else None
-        outputs, states = [], []
-        for group in np.split(order, cuts):
-            inputs = self._pad([sequences[index] for index in group])
-            with packed(self.model, self._stack[0], lengths[group], read, self.unread) if packs else nullcontext():
+    def loss(self, output: Output, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def collate(self, sequences: list[Tokens], shape: StaticShape | None = None) -> Batch:
+        group_cost: float | None = None
+        if self.layout == "grouped":
+            group_cost = self._pass_cost
+        elif self.layout != "stock" and self.device.type == "cpu":  # a GPU gains more from one large kernel
+            group_cost = _ATTENTION_GROUP_COST
+        padding = self.tokenizer.pad_token_id or 0
+        return collate(sequences, self.layout, padding, self.pooled_position, group_cost, shape)
+
+    def batch(self, sequences: list[Tokens], shape: StaticShape | None = None) -> Batch:
+        """Ready for `forward`."""
+        return place([self.collate(sequences, shape)], self.device)[0]
+
+    def forward(self, batch: Batch, with_states: bool = False) -> Output:
+        inputs = {name: batch[name] for name in GRIDS if name in batch.arrays}
+        tokens, packs = Selection(batch, "tokens"), batch.layout in ("packed", "trimmed")
+        if batch.layout == "grouped" and len(batch.groups) > 1:
+            output, states = self._run_groups(batch, inputs, with_states)
+        else:
+            trims = batch.layout == "trimmed" and not with_states
+            with packed(self.model, self._stack[0], batch, trims, self.unread) if packs else nullcontext() as attention:
                 output, hidden = self.run_padded(inputs, with_states)
-            real = inputs["attention_mask"].bool()
-            if self.task.kind == "span":
-                output = output.masked_fill(~real[..., None], -torch.inf)
-                output = nn.functional.pad(output, (0, 0, 0, lengths.max() - real.shape[1]), value=-torch.inf)
-            outputs.append(output)
-            if with_states:
-                rows = placed(np.flatnonzero(np.arange(real.shape[1]) < lengths[group][:, None]), device)
-                flat = [layer.flatten(0, 1) for layer in hidden]
-                states.append([layer if len(layer) == len(rows) else layer.index_select(0, rows) for layer in flat])
-        back = np.argsort(order)
-        return Output(
-            logits=self.finish(torch.cat(outputs)[placed(back, device)]).float(),
-            states=[torch.cat(layer) if cuts else layer[0] for layer in zip(*states, strict=True)],
-            starts=(np.cumsum(lengths[order]) - lengths[order])[back],
-        )
+            if attention and self.training:
+                self.attention_kernel = attention.kernel
+            # Between packed layers the states are rows already.
+            is_packed = [packs and layer.shape[:2] != inputs["input_ids"].shape for layer in hidden]
+            states = [
+                layer.flatten(0, 1) if as_rows else tokens.select(layer.flatten(0, 1))
+                for layer, as_rows in zip(hidden, is_packed, strict=True)
+            ]
+        if "back" in batch.arrays:
+            output = output.index_select(0, batch["back"])
+        return Output(self.finish(output).float(), states, tokens.real)
 
-    def _pad(self, sequences: list[Tokens]) -> dict[str, Tensor]:
-        lengths = np.array([len(sequence.ids) for sequence in sequences])
-        real = np.arange(lengths.max()) < lengths[:, None]
-        arrays = {"input_ids": np.full(real.shape, self.tokenizer.pad_token_id or 0), "attention_mask": real}
-        arrays["input_ids"][real] = np.concatenate([sequence.ids for sequence in sequences])
-        if types := [sequence.types for sequence in sequences if sequence.types is not None]:
-            arrays["token_type_ids"] = np.zeros(real.shape, np.int64)
-            arrays["token_type_ids"][real] = np.concatenate(types)
-        if any(sequence.scored is not None for sequence in sequences):
-            unscored = lengths - [sequence.scored or 0 for sequence in sequences]
-            arrays["scored"] = real & (np.arange(lengths.max()) >= unscored[:, None])
-        return {name: placed(array.astype(np.int64), self.device) for name, array in arrays.items()}
+    def _run_groups(self, batch: Batch, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, list[Tensor]]:
+        outputs, states, first, longest = [], [], 0, batch.groups[0][1]
+        for count, length in batch.groups:
+            group = {name: grid[first : first + count, :length].contiguous() for name, grid in inputs.items()}
+            output, hidden = self.run_padded(group, with_states)
+            if output.ndim == 3:  # an output for each token
+                output = nn.functional.pad(output, (0, 0, 0, longest - length), value=-torch.inf)
+            outputs.append(output)
+            states.append([layer.flatten(0, 1) for layer in hidden])
+            first += count
+        tokens = Selection(batch, "groups")
+        return torch.cat(outputs), [tokens.select(torch.cat(layer)) for layer in zip(*states, strict=True)]

@@ -9,13 +9,13 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface
 from transformers.pytorch_utils import Conv1D
 
-from evalcore.models.attention import PackedAttention, placed
+from evalcore.models.attention import PackedAttention
+from evalcore.models.batch import Batch
+from evalcore.models.selection import Selection
 
 _NAME = "evalcore_packed"
 _current: ContextVar["_Pass"] = ContextVar("pass")
@@ -28,15 +28,22 @@ def layer_stack(model: nn.Module) -> nn.ModuleList:
 
 
 class _Pass:
-    def __init__(self, lengths: np.ndarray, layers: int, read: int | None, unread: float, device: torch.device) -> None:
-        self.attention, self.layers_left = PackedAttention(lengths, device), layers
-        self._shape = (len(lengths), int(lengths[0]))
-        self._real = placed(np.flatnonzero(np.arange(lengths[0]) < lengths[:, None]), device)
-        self._read = None if read is None else placed(lengths.cumsum() - lengths + read % lengths, device)
+    def __init__(self, batch: Batch, layers: int, trims: bool, unread: float | None) -> None:
+        self.attention, self.layers_left = PackedAttention(batch), layers
+        self._shape, self._tokens = batch["input_ids"].shape, Selection(batch, "tokens")
+        self._read = Selection(batch, "read") if trims else None
         self._is_packed, self._unread = False, unread
+        self._rotary: list[tuple[Tensor, Tensor]] = []
 
     def _pack(self, padded: Tensor) -> Tensor:
-        return padded.expand(*self._shape, -1).flatten(0, 1).index_select(0, self._real)[None]
+        return self._tokens.select(padded.expand(*self._shape, -1).flatten(0, 1))[None]
+
+    def _pack_once(self, padded: Tensor) -> Tensor:
+        for known, packed in self._rotary:
+            if known is padded:
+                return packed
+        self._rotary.append((padded, self._pack(padded)))
+        return self._rotary[-1][1]
 
     def before_layer(self, _: nn.Module, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
         if not self._is_packed:
@@ -46,28 +53,27 @@ class _Pass:
             else:
                 kwargs["hidden_states"] = self._pack(kwargs["hidden_states"])
         if rotary := kwargs.get("position_embeddings"):
-            kwargs["position_embeddings"] = tuple(map(self._pack, rotary))
+            kwargs["position_embeddings"] = tuple(map(self._pack_once, rotary))
         return args, kwargs
 
     def after_layer(self, _: nn.Module, args: tuple, output: Any) -> Any:
         if self.layers_left:
             return output
         packed = (output[0] if isinstance(output, tuple) else output).squeeze(0)
-        padded = _spread(packed, self._real, self._shape[0] * self._shape[1]).unflatten(0, self._shape)
+        padded = self._tokens.spread(packed).unflatten(0, self._shape)
         return (padded, *output[1:]) if isinstance(output, tuple) else padded
 
     # After the last attention, tokens no longer affect each other, so only the one that the head reads matters.
     def before_dense(self, _: nn.Module, args: tuple) -> tuple:
-        return args if self.layers_left or self._read is None else (args[0].index_select(1, self._read),)
+        return args if self.layers_left or self._read is None else (self._read.select(args[0].squeeze(0))[None],)
 
     def after_dense(self, _: nn.Module, args: tuple, output: Tensor) -> Tensor:
         if self.layers_left or self._read is None:
             return output
-        return _spread(output.squeeze(0), self._read, len(self._real), self._unread)[None]
-
-
-def _spread(rows: Tensor, places: Tensor, count: int, rest: float = 0) -> Tensor:
-    return rows.new_full((count, rows.shape[1]), rest).index_copy_(0, places, rows)
+        whole = self._read.spread(output.squeeze(0))
+        if self._unread is not None and self._read.chosen is not None:
+            whole = whole.masked_fill(~self._read.chosen[:, None], self._unread)
+        return whole[None]
 
 
 def _attend(
@@ -84,21 +90,20 @@ AttentionInterface.register(_NAME, _attend)
 
 
 @contextmanager
-def packed(model: Any, stack: nn.ModuleList, lengths: np.ndarray, read: int | None, unread: float) -> Iterator[None]:
-    """For one forward pass over falling `lengths`.
-
-    With `read`, the last layer is finished for that position alone, and the others get the value `unread`.
-    """
-    current = _Pass(lengths, model.config.num_hidden_layers, read, unread, model.device)
+def packed(
+    model: Any, stack: nn.ModuleList, batch: Batch, trims: bool, unread: float | None
+) -> Iterator[PackedAttention]:
+    """For one forward pass. If it `trims`, the last layer is finished only for the token that the head reads."""
+    current = _Pass(batch, model.config.num_hidden_layers, trims, unread)
     with ExitStack() as undo:
         for layer in stack:
             undo.enter_context(layer.register_forward_pre_hook(current.before_layer, with_kwargs=True))
             undo.enter_context(layer.register_forward_hook(current.after_layer))
         for module in stack[-1].modules():
-            if isinstance(module, nn.Linear | Conv1D):
+            if trims and isinstance(module, nn.Linear | Conv1D):
                 undo.enter_context(module.register_forward_pre_hook(current.before_dense))
                 undo.enter_context(module.register_forward_hook(current.after_dense))
         undo.callback(_current.reset, _current.set(current))
         undo.callback(setattr, model.config, "_attn_implementation", model.config._attn_implementation)
         model.config._attn_implementation = _NAME
-        yield
+        yield current.attention

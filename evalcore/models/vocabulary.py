@@ -2,11 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from evalcore.errors import EvalcoreError
+from evalcore.hardware import is_gpu
+from evalcore.models.batch import Batch
+from evalcore.models.inputs import Tokens
+from evalcore.models.selection import Selection, selection_arrays
 
 CHUNK_LOGITS = 2**24
 
@@ -16,7 +21,11 @@ class Vocabulary:
 
     def __init__(self, model: Any, size: int) -> None:
         self._model, self.size = model, size
-        self._chunk = max(CHUNK_LOGITS // size, 1)
+
+    @property
+    def _chunk(self) -> int:
+        """Rows at once. Each chunk writes a gradient for the whole layer, which on a GPU outweighs a small one."""
+        return max(CHUNK_LOGITS * (4 if is_gpu(self._model.device) else 1) // self.size, 1)
 
     def _weights(self) -> list[Tensor]:
         head = self._model.get_output_embeddings()
@@ -56,9 +65,21 @@ class Vocabulary:
         with torch.autocast(states.device.type, enabled=False):
             return -torch.cat([self._losses(part, following, self._weights()) for part, following in chunks])
 
-    def loss(self, states: Tensor, targets: Tensor, shares: Tensor) -> Tensor:
-        """The sum of each token's negative log-probability times its share."""
-        return _ChunkedLoss.apply(self, targets, shares, states, *self._weights())
+    def next_tokens(self, sequences: list[Tokens], batch: Batch) -> dict[str, np.ndarray]:
+        """What `loss` needs in the batch. Tokens beyond the vocabulary, which are special ones, are no targets."""
+        targets, shares = np.zeros(batch.rows, np.int64), np.zeros(batch.rows, np.float32)
+        for start, sequence in zip(batch.starts, sequences, strict=True):
+            before_text = np.flatnonzero(sequence.ids[1:] < self.size)
+            targets[start + before_text] = sequence.ids[before_text + 1]
+            shares[start + before_text] = 1 / max(len(before_text), 1) / len(sequences)
+        # A static shape keeps every row, and those without a target have no share.
+        chosen = (shares > 0) | batch.is_static
+        return {"next_tokens": targets[chosen], "shares": shares[chosen], **selection_arrays("predicting", chosen)}
+
+    def loss(self, states: Tensor, batch: Batch) -> Tensor:
+        """Each sequence's mean next-token loss, averaged over the batch, from the last layer's states."""
+        states = Selection(batch, "predicting").select(states)
+        return _ChunkedLoss.apply(self, batch["next_tokens"], batch["shares"], states, *self._weights())
 
 
 class _ChunkedLoss(torch.autograd.Function):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from evalcore.models.decoder import CausalNetwork
 from evalcore.models.inputs import Examples, Inputs, Tokens
+from evalcore.models.language_model import causal_states
 from evalcore.models.layouts import choices, joined
 from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.starting import starting_model
@@ -46,8 +47,8 @@ class ZeroShot(CausalNetwork):
         return choices(rows, self.task, self.tokenize, room, join, keep_end=True)
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
-        last, states = self.states(inputs, with_states)
-        scored = inputs["scored"][:, 1:].bool()
+        last, states = causal_states(self.model, inputs, with_states)
+        scored = inputs["scored"][:, 1:]
         each = torch.zeros(scored.shape, device=last.device)
         each[scored] = self.vocabulary.log_probabilities(last[:, :-1][scored], inputs["input_ids"][:, 1:][scored])
         # A word's probability is the product over its tokens. Options of different lengths compare by their mean.

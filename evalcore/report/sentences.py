@@ -1,5 +1,7 @@
 """The plain sentence with which each page leads."""
 
+from typing import Any
+
 import pandas as pd
 
 from evalcore.analysis.columns import AVERAGE
@@ -18,7 +20,13 @@ def plan_sentence(plan: Plan) -> str:
     if not plan.missing:
         return (f"{count(total, 'run')}, all done already." * bool(total) + imported).strip()
     rest = f", of which {done:,} done already" if done else ""
-    return f"{count(total, 'run')}{rest}. About {duration(plan.seconds)} on {plan.machine}.{imported}"
+    machine = plan.machine.describe({_precision(job.spec["training"]) for job in plan.jobs})
+    return f"{count(total, 'run')}{rest}. About {duration(plan.seconds)} on {machine}.{imported}"
+
+
+def _precision(training: dict[str, Any]) -> str:
+    """A run that only scores takes fp32 unless it asks for another."""
+    return "fp32" if training["precision"] == "auto" and not training["epochs"] else training["precision"]
 
 
 def pretrain_plan_sentence(plan: PretrainPlan) -> str:
@@ -26,7 +34,7 @@ def pretrain_plan_sentence(plan: PretrainPlan) -> str:
     corpus = f"{sum(file.size for file in files) / 1e6:,.1f} MB in {count(len(files), 'file')}"
     return (
         f"{count(settings.sized('steps'), 'step')} of {settings.tokens_per_step:,} tokens, about {plan.epochs:,.2f} "
-        f"times through {corpus}. About {duration(plan.seconds)} on {plan.machine}."
+        f"times through {corpus}. About {duration(plan.seconds)} on {plan.machine.describe([settings.precision])}."
     )
 
 

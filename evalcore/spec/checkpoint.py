@@ -86,13 +86,16 @@ class ModelFacts(Spec):
             head_order(task, self.head_labels, training.head_labels)
         return training
 
-    def is_small_run(self, task: Task, training: Training) -> bool:
-        """Whether its products are too small to fill a device, and it needs no more than about 1.5 GB."""
+    def run_memory(self, task: Task, training: Training) -> int:
+        """About how many bytes a run needs if every sequence is as long as it may be."""
         sequences = len(task.labels) if task.kind == "choice" else 1 + (self.causal and task.symmetric)
         length = training.max_length or self.max_length
         states = training.batch_size * sequences * length * self.layers * self.width
-        memory = 16 * self.parameters + states * (80 + length / 4)
-        return self.parameters_per_token <= 12e6 and memory <= 1.5e9
+        return int(16 * self.parameters + states * (80 + length / 4))
+
+    def is_small_run(self, task: Task, training: Training) -> bool:
+        """Whether its products are too small to keep several cores busy, and it needs no more than about 1.5 GB."""
+        return self.parameters_per_token <= 12e6 and self.run_memory(task, training) <= 1.5e9
 
 
 def model_files(folder: Path) -> list[Path]:

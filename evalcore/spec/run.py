@@ -27,7 +27,9 @@ class RunSpec(Spec):
     test_sets: Dataset | None = None
     """With `predict_test`."""
     small: bool = False
-    """It takes one thread, and shares its device with other small runs."""
+    """It takes one thread, and shares the CPU with other small runs."""
+    memory: int = 0
+    """An estimate of its bytes on a GPU, by which it shares one until it has been measured."""
 
     @property
     def id(self) -> str:

@@ -47,6 +47,11 @@ class Workspace:
         return self.root / "scheduler.lock"
 
     @property
+    def cards(self) -> Path:
+        """The scheduler's notes on the GPUs, for as long as it lives."""
+        return self.root / "cards.json"
+
+    @property
     def scratch(self) -> Path:
         """Where runs write until they are whole."""
         return self.root / "unfinished"

@@ -52,8 +52,9 @@ class EmbeddingRows:
         assert self.whole.grad is None, "The model uses its embeddings as more than a look-up table."
 
     @torch.no_grad()
-    def write_back(self, decay: float) -> None:
-        """After a step in which AdamW shrank every matrix by the share `decay`."""
-        if decay:
+    def write_back(self, optimizer: torch.optim.Optimizer) -> None:
+        """After its step. The other rows shrink as AdamW would have shrunk them."""
+        (group,) = (group for group in optimizer.param_groups if any(p is self.rows for p in group["params"]))
+        if decay := group["lr"] * group["weight_decay"]:
             self.whole.mul_(1 - decay)
         self.whole.index_copy_(0, self._tokens, self.rows)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from evalcore.errors import EvalcoreError
 from evalcore.models.inputs import Inputs
-from evalcore.models.network import Network
+from evalcore.models.task_network import TaskNetwork
 from evalcore.models.windows import Windows
 from evalcore.training.batches import by_length, evaluating
 from evalcore.training.devices import Compute
@@ -15,7 +15,7 @@ from evalcore.training.spans import Answers
 
 
 def predict(
-    network: Network,
+    network: TaskNetwork,
     inputs: Inputs,
     rows: pd.DataFrame,
     compute: Compute,
@@ -41,11 +41,11 @@ def predict(
 
 
 def _logits(
-    network: Network, inputs: Inputs, compute: Compute, advance: Callable[[int], None]
+    network: TaskNetwork, inputs: Inputs, compute: Compute, advance: Callable[[int], None]
 ) -> Iterator[tuple[int, np.ndarray]]:
     for batch in by_length(inputs, compute):
         with evaluating(network), compute.autocast(scoring=True):
-            logits = network(inputs.batch(batch)).logits.cpu().numpy()
+            logits = network(network.batch(inputs.sequences(batch))).logits.cpu().numpy()
         if not np.isfinite(logits[:, 0]).all() or np.isnan(logits).any():
             raise EvalcoreError("The model's outputs are not finite. Try a lower learning rate, or precision fp32.")
         yield from zip(batch.tolist(), logits, strict=True)

@@ -28,6 +28,15 @@ def build_optimizer(
     )
 
 
+def start_moments(optimizer: torch.optim.AdamW) -> None:
+    """Give each parameter that has a gradient the state that its first step would."""
+    for group in optimizer.param_groups:
+        for parameter in group["params"]:
+            if parameter.grad is not None and not optimizer.state[parameter]:
+                moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
+                optimizer.state[parameter] = {"step": parameter.new_zeros(()), **moments}
+
+
 def _depths_below_head(model: nn.Module) -> dict[nn.Parameter, int]:
     """1 for the last layer, up to layers + 1 for the embeddings. What comes after the layers is at 0."""
     stack = layer_stack(model)

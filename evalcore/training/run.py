@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections import OrderedDict
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import pandas as pd
 from evalcore.disk import NO_ROOM, when_there_is_room
 from evalcore.models.build import build_network
 from evalcore.models.inputs import Inputs
-from evalcore.models.network import Network
+from evalcore.models.task_network import TaskNetwork
 from evalcore.models.zero_shot import ZeroShot, best_threshold
 from evalcore.spec.run import RESULT_FILE, SPEC_FILE, WEIGHTS_FOLDER, Progress, Report, RunResult, RunSpec, SplitResult
 from evalcore.spec.training import Training
@@ -23,8 +24,10 @@ from evalcore.tasks.metrics import score
 from evalcore.training.curve import Curve
 from evalcore.training.devices import Compute, prepare
 from evalcore.training.evaluation import predict
+from evalcore.training.fallback import Fallback
 from evalcore.training.loop import train
 from evalcore.training.objectives import build_objectives
+from evalcore.training.paths import Workload
 from evalcore.training.picking import BestEpoch
 from evalcore.training.rows import select_rows, subset_note
 from evalcore.training.saving import SavedState, restore, states_of
@@ -50,14 +53,21 @@ def run(
 
     Each of the `halvings` halves what goes through the model at once. The examples of each step stay the same.
     """
-    started = time.perf_counter()
     settings, task = spec.training, spec.data.task
     compute = prepare(device, settings.precision, spec.small, halvings)
     if not settings.trains:
         compute = replace(compute, precision=compute.scoring_precision)
     log.info("%s on %s, seed %d, %s in %s", spec.model.source, task.title, spec.seed, device, compute.precision)
     log.info("Settings: %s", settings.identity())
+    saved = SavedState(state_file)
+    fallback = Fallback(saved, compute.device)
+    return fallback.guard(lambda: _run(spec, folder, report, compute, saved, fallback))
 
+
+def _run(
+    spec: RunSpec, folder: Path, report: Report, compute: Compute, saved: SavedState, fallback: Fallback
+) -> RunResult:
+    started, settings, task = time.perf_counter(), spec.training, spec.data.task
     report(Progress("loading", 0))
     network = build_network(spec, compute.device)
     rows = select_rows(spec)
@@ -66,13 +76,15 @@ def run(
     scored = [split for split in rows if split != "train"]
     log.info("Rows: %s", {split: len(frame) for split, frame in rows.items()})
 
+    state, snapshots = saved.load(), Snapshots(network, spec, compute)
+    typical = inputs["train"] if settings.trains else snapshots.inputs
+    choice = fallback.choose(Workload(spec.model.revision, network, typical, settings, compute))
     tracker = _Tracker(report, inputs, settings.epochs)
     network.register_forward_hook(lambda *_: tracker.goes_on())
-    snapshots = Snapshots(network, spec, compute)
     objectives, best = build_objectives(settings), BestEpoch(settings.epochs)
-    saved, parts = SavedState(state_file), {"curve": tracker.curve, "snapshots": snapshots, "best": best}
+    parts = {"curve": tracker.curve, "snapshots": snapshots, "best": best}
     # Another device, precision or library would not go on to the same result.
-    if (state := saved.load()) and state["provenance"] == compute.provenance():
+    if state and state["provenance"] == compute.provenance():
         log.info("Resuming after step %d", state["step"])
         restore(parts, state)
         started -= state["seconds"]
@@ -84,20 +96,22 @@ def run(
     if settings.trains:
         if settings.pick_epoch == "best" and settings.epochs > 1:
             picked_on = "holdout" if "holdout" in rows else task.main_split
-        for step in train(network, inputs["train"], settings, objectives, compute, spec.seed, state):
-            tracker.curve.add(step)
-            if step.ends_epoch:
-                log.info("Epoch %d: %s", step.epoch, tracker.curve.points[-1:])
-            if step.ends_epoch and picked_on:
-                predictions = predict(network, inputs[picked_on], rows[picked_on], compute)
-                best.offer(round(step.epoch), score(task, predictions)[task.metrics[0]], network)
-            for share in DURING:
-                if step.number == math.ceil(share * step.total):
-                    snapshots.take("after" if share == 1 and best.epoch == settings.epochs else "during", share)
-            if saved.is_due:
-                about = {"provenance": compute.provenance(), "seconds": time.perf_counter() - started}
-                saved.save(step.state() | states_of(parts) | about)
-            tracker.trained(step.number / step.total)
+        steps = train(network, inputs["train"], settings, objectives, compute, choice.path, spec.seed, state)
+        with closing(steps):
+            for step in steps:
+                tracker.curve.add(step)
+                if step.ends_epoch:
+                    log.info("Epoch %d: %s", step.epoch, tracker.curve.points[-1:])
+                if step.ends_epoch and picked_on:
+                    predictions = predict(network, inputs[picked_on], rows[picked_on], compute)
+                    best.offer(round(step.epoch), score(task, predictions)[task.metrics[0]], network)
+                for share in DURING:
+                    if step.number == math.ceil(share * step.total):
+                        snapshots.take("after" if share == 1 and best.epoch == settings.epochs else "during", share)
+                if saved.is_due:
+                    about = {"provenance": compute.provenance(), "seconds": time.perf_counter() - started}
+                    saved.save(step.state() | states_of(parts) | about)
+                tracker.trained(step.number / step.total)
         if best.epoch != settings.epochs:
             network.load_state_dict(best.weights)
             snapshots.take("after", math.nan)  # off the shared schedule, so not part of the series over training
@@ -131,15 +145,17 @@ def run(
         geometry=snapshots.summary(),
         objectives={objective.name: objective.weight for objective in objectives},
         has_weights=settings.keep_weights,
-        micro_batch=compute.fitting(settings.batch_size) if halvings and settings.trains else None,
+        micro_batch=compute.fitting(settings.batch_size) if compute.halvings and settings.trains else None,
         seconds=time.perf_counter() - started,
-        provenance=_provenance(spec, compute, rows, inputs) | {"path": network.path},
+        provenance=_provenance(spec, compute, rows, inputs) | choice.provenance(network),
     )
     when_there_is_room(lambda: _write(folder, spec, result, tables, network), lambda: tracker.goes_on(NO_ROOM))
     return result
 
 
-def _write(folder: Path, spec: RunSpec, result: RunResult, tables: dict[str, pd.DataFrame], network: Network) -> None:
+def _write(
+    folder: Path, spec: RunSpec, result: RunResult, tables: dict[str, pd.DataFrame], network: TaskNetwork
+) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
         table.to_parquet(folder / f"{name}.parquet", index=False, write_page_checksum=True)
@@ -149,7 +165,7 @@ def _write(folder: Path, spec: RunSpec, result: RunResult, tables: dict[str, pd.
     (folder / RESULT_FILE).write_text(result.model_dump_json(indent=1), encoding="utf-8")
 
 
-def _predict_test_sets(network: Network, test_sets: Dataset, settings: Training, compute: Compute) -> pd.DataFrame:
+def _predict_test_sets(network: TaskNetwork, test_sets: Dataset, settings: Training, compute: Compute) -> pd.DataFrame:
     frames = []
     for name in test_sets.rows:
         rows = test_sets.read(name)
@@ -157,7 +173,7 @@ def _predict_test_sets(network: Network, test_sets: Dataset, settings: Training,
     return pd.concat(frames, ignore_index=True)
 
 
-def _encode(network: Network, spec: RunSpec, rows: pd.DataFrame, rows_fingerprint: str) -> Inputs:
+def _encode(network: TaskNetwork, spec: RunSpec, rows: pd.DataFrame, rows_fingerprint: str) -> Inputs:
     """Tokenize once per worker, not once per seed."""
     settings = spec.training
     use = (settings.trains, settings.zero_shot, settings.max_length, settings.stride)

@@ -21,6 +21,8 @@ class SavedState:
 
     def __init__(self, path: Path | None) -> None:
         self._path, self._last_saved = path, time.perf_counter()
+        self.fallback = ""
+        """Why the job has left its quicker path. It is saved with the state, and so holds for every later start."""
 
     @property
     def is_due(self) -> bool:
@@ -32,7 +34,7 @@ class SavedState:
         new = self._path.with_suffix(".new")
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            torch.save(state, new)
+            torch.save(state | {"fallback": self.fallback}, new)
             flush(new)
             new.replace(self._path)
         except (OSError, RuntimeError) as error:
@@ -43,6 +45,17 @@ class SavedState:
 
     def load(self) -> dict[str, Any]:
         """Empty when there is none."""
+        state = self._read()
+        self.fallback = state.pop("fallback", "") or self.fallback
+        return state
+
+    def note_fallback(self, cause: str) -> None:
+        """It does not touch the device, which may be unusable by now."""
+        self.fallback = cause
+        if self._path:
+            self.save(self._read())
+
+    def _read(self) -> dict[str, Any]:
         try:
             return torch.load(self._path, map_location="cpu", weights_only=True) if self._path else {}
         except FileNotFoundError:

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from evalcore.errors import EvalcoreError
 from evalcore.geometry.measures import SCALARS, measure
+from evalcore.hardware import is_gpu
 from evalcore.models.encoder import Encoder
-from evalcore.models.network import Network
+from evalcore.models.task_network import TaskNetwork
 from evalcore.models.windows import Windows
 from evalcore.spec.run import RunSpec
 from evalcore.training.batches import by_length, evaluating
@@ -28,28 +29,28 @@ _starts: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
 """Snapshots before training, for the later seeds and recipes of this process."""
 
 
-def _shared_start(network: Network, spec: RunSpec, compute: Compute) -> tuple[Any, ...] | None:
+def _shared_start(network: TaskNetwork, spec: RunSpec, compute: Compute) -> tuple[Any, ...] | None:
     """All that decides the states before training, to the last bit. None where the seed has a part in them."""
     settings = spec.training
     if not isinstance(network, Encoder) or settings.from_scratch or settings.transfer_layers is not None:
         return None
     points = (spec.data.fingerprint, spec.data.task.model_dump_json(), settings.max_length, settings.stride)
-    return (spec.model.revision, *points, network.path, compute.device, compute.halvings, torch.get_num_threads())
+    return (spec.model.revision, *points, network.layout, compute.device, compute.halvings, torch.get_num_threads())
 
 
 class Snapshots:
     """The points are tokens of a fixed sample of the whole validation split, whatever the seed and row limits."""
 
-    def __init__(self, network: Network, spec: RunSpec, compute: Compute) -> None:
+    def __init__(self, network: TaskNetwork, spec: RunSpec, compute: Compute) -> None:
         self._network, self._compute, task = network, compute, spec.data.task
         rows = sample(spec.data.read(task.main_split), ROWS // (len(task.labels) if task.kind == "choice" else 1))
-        self._inputs = inputs = network.encode(rows, spec.training)
+        self.inputs = inputs = network.encode(rows, spec.training)
         row_of_item = [window.row for window in inputs.windows] if isinstance(inputs, Windows) else range(len(rows))
         self._rows = rows.index.to_numpy()[list(row_of_item)]
         self._first_token = np.cumsum(inputs.lengths) - inputs.lengths
         self._rank = shuffled(int(inputs.lengths.sum()))
         self._records: list[dict[str, Any]] = []
-        self._start, self._is_frozen = _shared_start(network, spec, compute), spec.training.freeze_encoder
+        self._spec, self._is_frozen = spec, spec.training.freeze_encoder
 
     def take(self, moment: str, progress: float) -> None:
         """`moment` is `before`, `during` or `after` training; `after` is the model whose scores are reported."""
@@ -61,12 +62,13 @@ class Snapshots:
 
     @cached_property
     def _untrained(self) -> list[dict[str, Any]]:
-        if self._start is None:
+        start = _shared_start(self._network, self._spec, self._compute)
+        if start is None:
             return self._measure(project=True)
-        _starts[self._start] = _starts.pop(self._start, []) or self._measure(project=True)
+        _starts[start] = _starts.pop(start, []) or self._measure(project=True)
         while len(_starts) > 64:
             del _starts[next(iter(_starts))]
-        return _starts[self._start]
+        return _starts[start]
 
     def _measure(self, project: bool) -> list[dict[str, Any]]:
         records = []
@@ -104,15 +106,16 @@ class Snapshots:
 
     def _points(self) -> dict[str, list[Tensor]]:
         """Per layer, the sampled tokens in random order, and the pooled token of each item in order."""
-        network, inputs = self._network, self._inputs
+        network, inputs = self._network, self.inputs
         parts: dict[str, list[Tensor]] = {"all": [], "pooled": []}
         order: dict[str, list[np.ndarray]] = {"all": [], "pooled": []}
         for batch in by_length(inputs, self._compute):
             items = [inputs.item(index) for index in batch]
             sequences = [sequence for item in items for sequence in item]
+            collated = network.batch(sequences)
             with evaluating(network):  # in fp32: half precision would blur near neighbours
-                output = network(sequences, with_states=True)
-            places = [start + np.arange(len(s.ids)) for start, s in zip(output.starts, sequences, strict=True)]
+                output = network(collated, with_states=True)
+            places = [start + np.arange(len(s.ids)) for start, s in zip(collated.starts, sequences, strict=True)]
             ranks = np.concatenate([self._rank[self._first_token[i] :][: inputs.lengths[i]] for i in batch])
             first_sequences = np.cumsum([0] + [len(item) for item in items[:-1]])
             chosen = {
@@ -122,8 +125,9 @@ class Snapshots:
             order["all"].append(ranks[ranks < TOKENS])
             order["pooled"].append(batch)
             for tokens, rows in chosen.items():
-                points = torch.stack([layer[torch.from_numpy(rows)] for layer in output.states])
-                parts[tokens].append(points if points.is_cuda else points.cpu())  # MPS has no double precision
+                index = torch.from_numpy(rows).to(network.device)
+                points = torch.stack([layer.index_select(0, index) for layer in output.states])
+                parts[tokens].append(points if is_gpu(points.device) else points.cpu())  # MPS has no double precision
         return {
             tokens: list(torch.cat(parts[tokens], dim=1)[:, torch.from_numpy(np.concatenate(order[tokens]).argsort())])
             for tokens in parts

@@ -88,8 +88,11 @@ def _check_and_launch(workspace: Workspace, settings: Pretraining) -> None:
     if st.session_state.get("pretrain_plan", (None,))[0] != settings:
         with st.spinner("Reading the corpus …"):
             st.session_state["pretrain_plan"] = (settings, pretraining.make_plan(workspace, settings))
+    plan = st.session_state["pretrain_plan"][1]
+    if plan.machine.warning:
+        show.alert(plan.machine.warning, "warning")
     with st.container(horizontal=True, vertical_alignment="center"):
-        show.lead(pretrain_plan_sentence(st.session_state["pretrain_plan"][1]))
+        show.lead(pretrain_plan_sentence(plan))
         clicked = st.button("Start pre-training", type="primary", icon=":material/rocket_launch:")
     if clicked:
         with st.spinner("Queueing …"):

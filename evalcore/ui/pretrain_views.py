@@ -19,7 +19,7 @@ from evalcore.store import files, pretrainings, studies
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
-from evalcore.ui import show
+from evalcore.ui import card_views, show
 from evalcore.ui.draft import Draft, RecipeDraft, Settings
 from evalcore.ui.launch_form import open_draft
 from evalcore.ui.settings_form import settings_form
@@ -32,6 +32,7 @@ def progress(workspace: Workspace, first: pretrainings.Stored, others: list[str]
     show.lead(pretrain_sentence(stored))
     if stored.active:
         show.progress(stored.phase or "waiting", stored.fraction, f"{stored.fraction:.0%}")
+        card_views.cards(workspace)
     known = pretrainings.every(workspace)
     curves = {name: _curve(known[name]) for name in [stored.name, *others]}
     if any(map(len, curves.values())):

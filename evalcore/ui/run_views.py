@@ -77,7 +77,8 @@ def table(state: State, titles: dict[str, str]) -> None:
             "Progress": 100 if run["status"] == "done" else int(100 * run["fraction"]),
             "Seconds": round(run["result"]["seconds"]) if run["result"] else None,
             "Device": run["device"],
-            "Cause": run["error"],
+            "Path": run["result"]["provenance"].get("path") if run["result"] else None,
+            "Cause": run["error"] or (run["result"]["provenance"].get("fallback", "") if run["result"] else ""),
         }
         for run in state.runs
     )

@@ -13,20 +13,17 @@ from evalcore.jobs.watch import look
 from evalcore.spec.run import RunSpec
 from evalcore.store import files, studies
 from evalcore.training.run import run
-from tests.gpu.support import CUDA, home_made_model
+from tests.gpu.support import home_made_model
 from tests.jobs.test_running import finished, is_training, study
+from tests.simulated import cards
 from tests.support import processes, read, small_dataset, until
-
-on_each_device = pytest.mark.parametrize("device", [CUDA, pytest.param("cpu", marks=pytest.mark.slow)])
 
 
 @pytest.fixture
-def model(tmp_path, monkeypatch, device):
-    monkeypatch.setenv("EVALCORE_DEVICE", "cpu" if device == "cpu" else "auto")
+def model(tmp_path):
     return home_made_model(small_dataset(tmp_path), tmp_path / "model", num_attention_heads=8)
 
 
-@on_each_device
 def test_a_killed_worker_resumes_to_the_logits_of_a_direct_run(workspace, monkeypatch, tmp_path, model, device):
     monkeypatch.setenv("EVALCORE_SAVE_SECONDS", "0.2")
     evalcore.launch(study(recipes=[model], training={"epochs": 12}))
@@ -42,8 +39,7 @@ def test_a_killed_worker_resumes_to_the_logits_of_a_direct_run(workspace, monkey
     assert json.loads((folders[1] / "result.json").read_text())["provenance"]["device"] == torch.device(device).type
 
 
-@on_each_device
-def test_cancel_ends_the_process_that_holds_the_device(workspace, model):
+def test_cancel_ends_the_process_that_holds_the_device(workspace, model, device):
     evalcore.launch(study(recipes=[model], training={"epochs": 1000}))
     until(lambda: is_training(workspace))
     (worker,) = processes(workspace, "worker")
@@ -52,15 +48,21 @@ def test_cancel_ends_the_process_that_holds_the_device(workspace, model):
     assert finished(workspace).counts == {"cancelled": 1}
 
 
-@pytest.mark.parametrize("device", [CUDA])
 def test_a_run_that_fills_the_gpu_goes_on_in_micro_batches(workspace, monkeypatch, tmp_path, model, device):
-    share = 400 * 2**20 / torch.cuda.get_device_properties(device).total_memory
-    monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", f"per_process_memory_fraction:{share:.5f}")
-    rows = pd.DataFrame({"text": [f"{n} " + "a " * 600 for n in range(640)], "label": [0, 1] * 320})
+    if device == "sim:0":
+        size = 32
+        cards.write(tmp_path / "cards.json", {"memory": 120 * 2**20})
+        monkeypatch.setenv(cards.VARIABLE, str(tmp_path / "cards.json"))
+    else:
+        size, share = 512, 600 * 2**20 / torch.cuda.get_device_properties(device).total_memory
+        monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", f"per_process_memory_fraction:{share:.5f}")
+    rows = pd.DataFrame(
+        {"text": [f"{n} " + "a " * 600 for n in range(size * 5 // 4)], "label": [0, 1] * (size * 5 // 8)}
+    )
     rows.to_csv(tmp_path / "long.csv", index=False)
-    training = {"epochs": 1, "max_length": 512, "batch_size": 512}
+    training = {"epochs": 1, "max_length": 512, "batch_size": size}
     evalcore.run(study(data={"long": tmp_path / "long.csv"}, tasks=["long"], recipes=[model], training=training))
     (member,) = studies.members(workspace, "s")
     assert "CUDA out of memory" in files.log_tail(workspace, member["run"])
-    assert member["result"]["micro_batch"] < 512
+    assert member["result"]["micro_batch"] < size
     assert read(workspace.run_folder(member["run"], False), "curve")["step"].tolist() == [1]

@@ -181,7 +181,7 @@ class Round:
 
 
 def harness(folder, faults, seed, may_mount):
-    os.environ.update(EVALCORE_SAVE_SECONDS="0.7", EVALCORE_IDLE_SECONDS="1")
+    os.environ.update(EVALCORE_SAVE_SECONDS="0.7", EVALCORE_IDLE_SECONDS="1", EVALCORE_PATH="auto")
     chance, disk, study_file = random.Random(seed), folder / "disk", folder / "study.yaml"
     disk.mkdir()
     mount = ["mount", "-t", "tmpfs", "-o", "size=300m", "tmpfs", disk]

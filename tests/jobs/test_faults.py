@@ -145,8 +145,8 @@ def test_a_child_that_has_ended_is_never_signalled(workspace, monkeypatch):
     assert signalled == []
 
 
-def test_small_runs_share_a_device_and_a_large_one_has_it_alone(workspace, monkeypatch):
-    monkeypatch.setattr(local, "known_machine", lambda _: Machine(["cuda:0", "cuda:1"], {}, lanes=2))
+def test_small_runs_share_the_cpu_and_a_large_one_has_it_alone(workspace, monkeypatch):
+    monkeypatch.setattr(local, "known_machine", lambda _: Machine(["cpu", "cpu"], {}, lanes=2))
     monkeypatch.setattr(local, "Channel", lambda *arguments: Channel(workspace, "this", "", threading.Event()))
     small, large = ([Job(f"{own}{n}", "task", {"small": own}) for n in range(4)] for own in (True, False))
     with closing(local.LocalExecutor(workspace, threading.Event())) as executor:
@@ -155,6 +155,6 @@ def test_small_runs_share_a_device_and_a_large_one_has_it_alone(workspace, monke
             places.append(executor.device_for(job))
             if places[-1]:
                 executor.start(job)
-        assert places == ["cuda:0", "cuda:1", "cuda:1", None, None]
+        assert places == ["cpu", "cpu", "cpu", None, None]
         executor.stop(small[0].id)
-        assert (executor.device_for(large[1]), executor.device_for(small[2])) == (None, "cuda:1")
+        assert (executor.device_for(large[1]), executor.device_for(small[2])) == (None, "cpu")

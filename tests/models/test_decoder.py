@@ -7,18 +7,17 @@ from sklearn.metrics import matthews_corrcoef
 
 from evalcore.errors import EvalcoreError
 from evalcore.models import vocabulary
-from evalcore.models.build import build_network
 from evalcore.models.zero_shot import best_threshold
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.dataset import freeze
 from evalcore.training.objectives import build_objectives
 from tests.models.test_network import without_dropout
-from tests.support import DISTILGPT2, GPT2, TINY, make_spec, small_dataset
+from tests.support import DISTILGPT2, GPT2, TINY, forward, make_spec, quick_network, small_dataset, term
 
 
 def network_and_inputs(tmp_path, model, task, rows=None, **settings):
     spec = make_spec(small_dataset(tmp_path, task), model, **settings)
-    network, data = build_network(spec), spec.data.read("train")
+    network, data = quick_network(spec), spec.data.read("train")
     return network, network.encode(
         data[: len(next(iter(rows.values())))].assign(**rows) if rows else data, spec.training
     )
@@ -76,7 +75,7 @@ def test_the_new_embeddings_are_drawn_from_the_seed_and_learn(shrunken, tmp_path
     table = network.model.get_input_embeddings().weight
     assert table[-3:].std().item() == pytest.approx(0.02, rel=0.25)
     assert not torch.equal(table[-3:], other.model.get_input_embeddings().weight[-3:])
-    network(inputs.batch(np.arange(4))).logits.sum().backward()
+    forward(network, inputs.sequences(np.arange(4))).logits.sum().backward()
     assert table.grad[-3:].abs().sum(dim=1).min() > 0
 
 
@@ -84,24 +83,23 @@ def test_a_similarity_is_the_same_when_the_texts_are_swapped(shrunken, tmp_path)
     long, short = "one two three four five six seven eight nine ten", "a b c d e f g"
     rows = {"text": [long, short, long], "text2": [short, long, "other"]}
     network, inputs = network_and_inputs(tmp_path, shrunken("llama"), "sample_similarity", rows, max_length=14)
-    one, swapped, other = (network.eval()(inputs.item(index)).logits for index in range(3))
+    one, swapped, other = (forward(network.eval(), inputs.item(index)).logits for index in range(3))
     assert one == swapped != other
 
 
 @pytest.mark.parametrize(
-    ("family", "path"), [("gpt2", "trimmed"), ("llama", "trimmed"), ("gemma2", None), ("openai-gpt", "padded")]
+    ("family", "path"), [("gpt2", "trimmed"), ("llama", "trimmed"), ("gemma2", None), ("openai-gpt", "grouped")]
 )
 def test_both_losses_and_their_gradients_equal_stock_one_sequence_at_a_time(
     shrunken, tmp_path, monkeypatch, family, path
 ):
     monkeypatch.setattr(vocabulary, "CHUNK_LOGITS", 50257 * 16)
     spec = make_spec(small_dataset(tmp_path, "sample_entailment"), shrunken(family), aux_lm={})
-    network = without_dropout(build_network(spec))
+    network = without_dropout(quick_network(spec))
     inputs, (objective,) = network.encode(spec.data.read("train"), spec.training), build_objectives(spec.training)
-    assert path in (network.path, None)
-    objective.start_epoch(network, inputs, None, None)
-    sequences = inputs.batch(np.arange(4))
-    ours = [network(sequences).logits.square().sum(), objective.term(network(sequences, with_states=True), sequences)]
+    assert path in (network.layout, None)
+    sequences = inputs.sequences(np.arange(4))
+    ours = [forward(network, sequences).logits.square().sum(), term(objective, network, sequences)]
     stock = [0, 0]
     for sequence in sequences:
         ids = torch.tensor(sequence.ids).long()[None]
@@ -130,7 +128,9 @@ def test_log_probabilities_on_gpt2_agree_with_stock(tmp_path):
             ids = tokenizer(f"{prompt} {option}", return_tensors="pt")["input_ids"]
             labels = ids.index_fill(1, torch.arange(len(tokenizer(prompt)["input_ids"])), -100)
             expected.append(-stock(ids, labels=labels).loss.item())
-    assert network.eval()(inputs.batch(np.arange(2))).logits.flatten().tolist() == pytest.approx(expected, abs=1e-4)
+    assert forward(network.eval(), inputs.sequences(np.arange(2))).logits.flatten().tolist() == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_zero_shot_sentiment_and_acceptability_agree_with_stock(tmp_path):
@@ -143,8 +143,8 @@ def test_zero_shot_sentiment_and_acceptability_agree_with_stock(tmp_path):
         spec = make_spec(
             freeze(find(name).task, {"train": rows}, "test", tmp_path), DISTILGPT2, zero_shot=True, max_length=16
         )
-        network = build_network(spec).eval()
-        found[name] = network(network.encode(rows, spec.training).item(0)).logits[0].tolist()
+        network = quick_network(spec).eval()
+        found[name] = forward(network, network.encode(rows, spec.training).item(0)).logits[0].tolist()
     logits = stock(**tokenizer("<|endoftext|>a lovely film . very", return_tensors="pt")).logits
     words = tokenizer(" negative positive")["input_ids"]
     assert found["sst2"] == pytest.approx(logits[0, -1].log_softmax(0)[words].tolist(), abs=1e-4)

@@ -5,11 +5,14 @@ import transformers
 
 from evalcore.errors import EvalcoreError
 from evalcore.models.attention import PackedAttention
+from evalcore.models.batch import place
 from evalcore.models.build import build_network
+from evalcore.models.collation import StaticShape, collate
 from evalcore.models.dropout import dropout
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.training.loop import task_loss
-from tests.support import FAMILIES, TINY, checkpoint, make_spec, small_dataset
+from evalcore.models.inputs import Tokens
+from evalcore.models.task_network import task_loss
+from tests.support import FAMILIES, TINY, checkpoint, make_spec, quick_network, small_dataset
 
 
 def without_dropout(network):
@@ -20,20 +23,26 @@ def without_dropout(network):
     return network.train()
 
 
-@pytest.mark.parametrize("path", ["padded", "quickest"])
+@pytest.mark.parametrize("layout", ["stock", "grouped", "quickest", "static"])
 @pytest.mark.parametrize("task", ["sample_entailment", "sample_similarity"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_loss_and_gradients_equal_the_stock_padded_models(shrunken, tmp_path, family, task, path):
+def test_loss_and_gradients_equal_the_stock_padded_models(shrunken, tmp_path, family, task, layout):
     spec = make_spec(small_dataset(tmp_path, task), shrunken(family))
-    network, rows = without_dropout(build_network(spec)), spec.data.read("train")
+    network, rows = without_dropout(quick_network(spec)), spec.data.read("train")
     rows.loc[:3, "text"] *= 9  # lengths far enough apart that the batch is split
     # ModernBERT's head reads the mean of all tokens, so its last layer cannot be trimmed.
-    assert network.path == ("packed" if family == "modernbert" else "trimmed")
-    if path == "padded":
-        network.path, network._pass_cost = path, 10
+    assert network.layout == ("packed" if family == "modernbert" else "trimmed")
+    if layout in ("stock", "grouped"):
+        network.layout, network._pass_cost = layout, 10
     inputs = network.encode(rows, spec.training)
     targets = torch.tensor(inputs.targets)
-    ours = task_loss(spec.data.task.kind, network(inputs.batch(np.arange(32))).logits, targets)
+    if layout == "static":  # as for a CUDA graph, with more padding and with filler
+        shape = StaticShape(128, int(inputs.lengths.sum()) + 300)
+        batch = collate(inputs.sequences(np.arange(32)), "packed", network.tokenizer.pad_token_id, 0, shape=shape)
+    else:
+        batch = network.collate(inputs.sequences(np.arange(32)))
+    assert (len(batch.groups) > 1) == (layout in ("grouped", "quickest"))
+    ours = task_loss(spec.data.task.kind, network(*place([batch], network.device)).logits, targets)
     padded = network.tokenizer(
         list(rows["text"]), list(rows["text2"]), padding=True, truncation=True, max_length=128, return_tensors="pt"
     )
@@ -46,25 +55,31 @@ def test_loss_and_gradients_equal_the_stock_padded_models(shrunken, tmp_path, fa
 @pytest.mark.parametrize("family", FAMILIES)
 def test_span_logits_and_states_are_the_same_when_packed(shrunken, tmp_path, family):
     spec = make_spec(small_dataset(tmp_path, "squad_v2"), shrunken(family))
-    network = build_network(spec).eval()
-    sequences = network.encode(spec.data.read("train"), spec.training).batch(np.arange(32))
-    assert network.path == "packed"
-    quick = network(sequences, with_states=True)
-    network.path = "padded"
-    stock = network(sequences, with_states=True)
-    torch.testing.assert_close([quick.logits, *quick.states], [stock.logits, *stock.states])
+    network = quick_network(spec).eval()
+    sequences = network.encode(spec.data.read("train"), spec.training).sequences(np.arange(32))
+    assert network.layout == "packed"
+
+    def outputs(layout):
+        network.layout, network._pass_cost = layout, 10
+        output = network(batch := network.batch(sequences), with_states=True)
+        rows = np.concatenate([start + np.arange(len(s.ids)) for start, s in zip(batch.starts, sequences, strict=True)])
+        return [output.logits, *(layer[rows] for layer in output.states)]
+
+    for layout in ("packed", "grouped"):
+        torch.testing.assert_close(outputs(layout), outputs("stock"))
 
 
-def test_a_model_that_packing_would_change_keeps_the_padded_path(tmp_path):
+def test_a_model_that_packing_would_change_is_not_packed(tmp_path):
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
     transformers.ConvBertModel(transformers.ConvBertConfig(embedding_size=32, **sizes)).save_pretrained(tmp_path / "m")
     transformers.AutoTokenizer.from_pretrained(TINY).save_pretrained(tmp_path / "m")
-    assert build_network(make_spec(small_dataset(tmp_path), tmp_path / "m")).path == "padded"
+    assert quick_network(make_spec(small_dataset(tmp_path), tmp_path / "m")).layout in ("stock", "grouped")
 
 
 def test_attention_with_dropout_has_the_mean_of_attention_without():
     torch.manual_seed(0)
-    attention, states = PackedAttention(np.array([9, 4, 3])), torch.randn(3, 1, 2, 16, 8)
+    batch = collate([Tokens(np.ones(length, int)) for length in (9, 4, 3)], "packed", 0, 0)
+    attention, states = PackedAttention(*place([batch], torch.device("cpu"))), torch.randn(3, 1, 2, 16, 8)
     draws = torch.stack([attention(*states, 0.3, 0.1, False, None) for _ in range(1000)])
     torch.testing.assert_close(draws.mean(dim=0), attention(*states, 0.3, 0, False, None), atol=0.05, rtol=0)
     assert draws.std(dim=0).min() > 0

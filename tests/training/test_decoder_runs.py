@@ -12,6 +12,7 @@ from evalcore.training.devices import prepare
 from evalcore.training.loop import train
 from evalcore.training.objectives import build_objectives
 from evalcore.training.run import run
+from evalcore.training.step import ExecutionPath
 from tests.support import DISTILGPT2, GPT2, TINY, make_spec, read, small_dataset
 
 
@@ -50,7 +51,17 @@ def test_the_vocabulary_projection_is_chunked_or_never_computed(shrunken, tmp_pa
     network = build_network(spec)
     inputs = network.encode(spec.data.read("train"), spec.training)
     with VocabularyRows() as seen:
-        next(train(network, inputs, spec.training, build_objectives(spec.training), prepare("cpu"), 1))
+        next(
+            train(
+                network,
+                inputs,
+                spec.training,
+                build_objectives(spec.training),
+                prepare("cpu"),
+                ExecutionPath("trimmed"),
+                1,
+            )
+        )
     assert inputs.lengths.sum() > 300
     assert seen.most == rows
 

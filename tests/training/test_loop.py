@@ -5,25 +5,28 @@ import pytest
 import torch
 import transformers
 
-from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network
 from evalcore.spec.training import Training
 from evalcore.training.batches import epoch_steps
-from evalcore.training.devices import prepare, worker_devices
+from evalcore.training.devices import prepare
 from evalcore.training.loop import train
 from evalcore.training.optimizer import build_optimizer, rate_factor
+from evalcore.training.step import ExecutionPath
 from tests.models.test_network import without_dropout
 from tests.support import make_spec, small_dataset
 
 
-def trained(spec, halvings=0):
+def trained(spec, halvings=0, layout="trimmed"):
     network = without_dropout(build_network(spec))
     inputs = network.encode(spec.data.read("train"), spec.training)
-    steps = train(network, inputs, spec.training, [], prepare("cpu", halvings=halvings), spec.seed)
-    return network, [float(step.losses["loss"]) for step in steps]
+    steps = train(
+        network, inputs, spec.training, [], prepare("cpu", halvings=halvings), ExecutionPath(layout), spec.seed
+    )
+    return network, [float(step.losses[0]) for step in steps]
 
 
-def test_the_losses_are_those_of_a_stock_transformers_loop(tmp_path):
+@pytest.mark.parametrize("layout", ["stock", "trimmed"])
+def test_the_losses_are_those_of_a_stock_transformers_loop(tmp_path, layout):
     spec = make_spec(small_dataset(tmp_path, train=30), epochs=3, warmup=0.2, weight_decay=0.5, learning_rate=1e-3)
     start, rows = without_dropout(build_network(spec)), spec.data.read("train")
     model = copy.deepcopy(start.model)
@@ -46,7 +49,7 @@ def test_the_losses_are_those_of_a_stock_transformers_loop(tmp_path):
         schedule.step()
         optimizer.zero_grad()
         expected.append(loss.item())
-    network, losses = trained(spec)
+    network, losses = trained(spec, layout=layout)
     assert losses == pytest.approx(expected, abs=1e-4)
     # Also the embeddings of tokens that never occur, which only decay.
     embeddings = [own.get_input_embeddings().weight for own in (network.model, model)]
@@ -92,22 +95,3 @@ def test_a_frozen_encoder_does_not_move(tmp_path):
         "classifier.weight",
         "classifier.bias",
     ]
-
-
-@pytest.mark.parametrize(
-    ("gpus", "mps", "devices"), [(2, True, {"cuda:0", "cuda:1"}), (0, True, {"mps"}), (0, False, {"cpu"})]
-)
-def test_devices_are_every_gpu_else_mps_else_the_cpu(monkeypatch, gpus, mps, devices):
-    monkeypatch.delenv("EVALCORE_WORKERS")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert set(worker_devices()) == {"cpu"}  # EVALCORE_DEVICE, as every test has it
-    monkeypatch.delenv("EVALCORE_DEVICE")
-    assert set(worker_devices()) == devices
-
-
-def test_a_wrong_worker_count_is_named(monkeypatch):
-    monkeypatch.setenv("EVALCORE_WORKERS", "many")
-    with pytest.raises(EvalcoreError, match="EVALCORE_WORKERS must be a whole number"):
-        worker_devices()

@@ -4,10 +4,11 @@ import torch
 
 from evalcore.geometry.isotropy import isoscore_star
 from evalcore.models.build import build_network
+from evalcore.models.collation import StaticShape
 from evalcore.training.devices import prepare
 from evalcore.training.objectives import build_objectives
 from evalcore.training.run import run
-from tests.support import make_spec, read, small_dataset
+from tests.support import make_spec, read, small_dataset, term
 
 
 def by_eigenvalues(points, reference, shrinkage):
@@ -29,10 +30,13 @@ def test_istar_and_its_gradient_agree_with_the_eigenvalue_version(count, shrinka
     torch.testing.assert_close(*(torch.autograd.grad(value, points)[0] for value in (ours, theirs)))
 
 
+@pytest.mark.parametrize("shape", [None, StaticShape(40, 300)], ids=["exact", "with filler"])
+@pytest.mark.parametrize("layout", ["stock", "packed"])
 @pytest.mark.parametrize("layer", [None, 1])
-def test_the_terms_are_taken_on_real_tokens_of_the_right_layers(tmp_path, layer):
+def test_the_terms_are_taken_on_real_tokens_of_the_right_layers(tmp_path, layer, layout, shape):
     spec = make_spec(small_dataset(tmp_path), istar={"weight": 1, "layer": layer}, cosreg={"weight": 1})
     network, rows = build_network(spec).eval(), spec.data.read("train")
+    network.layout = layout
     inputs, (istar, cosreg) = network.encode(rows, spec.training), build_objectives(spec.training)
 
     def stock_states(count):
@@ -45,12 +49,12 @@ def test_the_terms_are_taken_on_real_tokens_of_the_right_layers(tmp_path, layer)
 
     istar.start_epoch(network, inputs, prepare("cpu"), (1, 0))
     assert not istar.reference.requires_grad
-    sequences = inputs.batch(np.arange(8))
-    output, states = network(sequences, with_states=True), stock_states(8)
+    sequences = inputs.sequences(np.arange(8))
+    states = stock_states(8)
     expected = 1 - by_eigenvalues(points(states), torch.cov(points(stock_states(32)).T), 0.2)
-    assert istar.term(output, sequences).item() == pytest.approx(expected.item(), abs=1e-5)
+    assert term(istar, network, sequences, shape).item() == pytest.approx(expected.item(), abs=1e-5)
     cosines = torch.cosine_similarity(states[-1][:, None], states[-1], dim=-1).fill_diagonal_(0)
-    assert cosreg.term(output, sequences).item() == pytest.approx(cosines.mean().item(), abs=1e-5)
+    assert term(cosreg, network, sequences, shape).item() == pytest.approx(cosines.mean().item(), abs=1e-5)
 
 
 def test_weight_zero_is_the_plain_run_exactly(tmp_path):

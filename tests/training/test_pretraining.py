@@ -56,7 +56,7 @@ def test_held_out_text_is_apart_and_shuffling_moves_whole_sentences_of_the_rest(
     assert (same, sorted(tokens(tmp_path / "mixed", "train"))) == (heldout, sorted(tokens(tmp_path / "plain", "train")))
     windows = TokenFile(tmp_path / "plain" / "train.bin", 32)
     epoch = windows.in_random_order(windows.windows, windows.windows, seed=1)
-    assert sorted(epoch.tolist()) == sorted(windows.read(np.arange(windows.windows)).tolist())
+    assert sorted(epoch.tolist()) == list(range(windows.windows)) != epoch.tolist()
 
 
 def test_perplexity_on_gpt2_agrees_with_stock(tmp_path):
@@ -72,7 +72,7 @@ def test_perplexity_on_gpt2_agrees_with_stock(tmp_path):
     assert expected < 200
 
 
-class KilledError(Exception):
+class KilledError(BaseException):
     pass
 
 

@@ -6,12 +6,11 @@ import socket
 import time
 
 from evalcore.errors import EvalcoreError
+from evalcore.hardware import TYPICAL_GPU_FLOPS
 from evalcore.jobs.probing import Machine
 from evalcore.processes import ask
 
 _ADDRESS = re.compile(r"(?:ray://)?([\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", re.ASCII)
-_GPU_FLOPS = {"auto": 1.5e14, "bf16": 1.5e14, "fp32": 1.5e13}
-"""For the first estimate only. Measuring would mean waiting for a free GPU."""
 _seen: dict[tuple[str, int], dict[str, int]] = {}
 
 
@@ -34,5 +33,6 @@ def cluster_machine(address: str, local: Machine) -> Machine:
     if (key := (address, int(time.time() // 120))) not in _seen:  # the Launch page asks after every edit
         _seen[key] = ask("evalcore.jobs.cluster.resources", address, timeout=240)
     runs, on_gpu = _seen[key]["runs"], _seen[key]["gpus"] > 0
-    own = local.flops if local.devices[0] == "cpu" else dict.fromkeys(_GPU_FLOPS, 2e11)
-    return Machine(["cuda" if on_gpu else "cpu"] * runs, _GPU_FLOPS if on_gpu else own, local.threads, cluster=address)
+    own = local.flops if local.devices[0] == "cpu" else dict.fromkeys(TYPICAL_GPU_FLOPS, 2e11)
+    device, flops = ("cuda", TYPICAL_GPU_FLOPS) if on_gpu else ("cpu", own)
+    return Machine([device] * runs, flops, local.threads, cluster=address)

@@ -40,6 +40,7 @@ class Bridge:
         from evalcore.jobs.cluster.pool import Pool
         from evalcore.jobs.cluster.resources import capacity, connect
 
+        self._parent.listen()
         # The nodes run this very code, whichever evalcore they have installed.
         code = {"py_modules": [str(Path(evalcore.__file__).parent)], "excludes": ["__pycache__"]}
         warnings.filterwarnings("ignore", "More than 10MB of messages")  # those are the files

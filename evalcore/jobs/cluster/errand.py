@@ -3,6 +3,7 @@
 import json
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -17,6 +18,7 @@ from evalcore.errors import one_line
 from evalcore.jobs.channel import append_log
 from evalcore.jobs.cluster.pool import Pool
 from evalcore.jobs.cluster.transfer import Arriving, pieces
+from evalcore.jobs.places import RETRY_SECONDS
 from evalcore.spec.checkpoint import Checkpoint, model_files
 from evalcore.spec.run import RESULT_FILE
 from evalcore.store.queue import Job
@@ -53,6 +55,10 @@ class Errand:
             log.exception("The run %s failed.", self._job.id)
             ending = ("failed", one_line(error))
         try:
+            if ending and ending[0] == "put back":  # its GPU is held back, so that the run goes to another
+                self._send(*ending)
+                ending = None
+                time.sleep(4 * RETRY_SECONDS)
             if self._node is not None:
                 self._pool.give_back(self._node, self._job.id)  # first, so that the next run finds it
         finally:
@@ -117,7 +123,9 @@ class Errand:
             news = self._poll()
             for event in news["events"]:
                 if event["kind"] != "progress":
-                    self._poll()  # for the log's last lines
+                    last = self._poll()  # for the log's last lines
+                    if event["kind"] == "lost" and last["saved"] not in (0, saved):  # it may note a failed path
+                        self._fetch_state()
                     return event["kind"], event["value"]
                 self._progress = event["value"] | {"device": f"{event['value']['device']} of {host}"}
                 self._report()

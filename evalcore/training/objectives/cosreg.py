@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from evalcore.geometry.isotropy import cosine_sum
-from evalcore.models.inputs import Tokens
-from evalcore.models.network import Output
+from evalcore.models.batch import Batch
+from evalcore.models.network import Network, Output
 from evalcore.spec.training import CosReg
 from evalcore.training.objectives.base import Objective
 
@@ -15,6 +15,6 @@ class CosRegObjective(Objective):
     def __init__(self, settings: CosReg) -> None:
         self.weight = settings.weight
 
-    def term(self, output: Output, sequences: list[Tokens]) -> Tensor:
-        points = output.states[-1]
-        return cosine_sum(points) / len(points) ** 2
+    def term(self, network: Network, output: Output, batch: Batch) -> Tensor:
+        count = batch.rows if output.real is None else output.real.sum()
+        return cosine_sum(output.states[-1], output.real) / count**2

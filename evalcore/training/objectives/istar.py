@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from evalcore.geometry.isotropy import RunningCovariance, isoscore_star
-from evalcore.models.inputs import Inputs, Tokens
+from evalcore.models.batch import Batch
+from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network, Output
 from evalcore.spec.training import IStar
 from evalcore.training.batches import evaluating
@@ -30,19 +31,23 @@ class IStarObjective(Objective):
         with evaluating(network), compute.autocast():
             for batch in np.split(order, range(_REFERENCE_BATCH, len(order), _REFERENCE_BATCH)):
                 for piece in np.split(batch, range(size, len(batch), size)):
-                    running.add(self._points(network(inputs.batch(piece), with_states=True)))
+                    running.add(self._points(network(network.batch(inputs.sequences(piece)), with_states=True)))
                 if running.count >= self.settings.reference_points:
                     break
-        self.reference = running.value().to(compute.device)
+        if not self.reference.ndim:
+            self.reference = torch.empty_like(running.value(), device=compute.device)
+        self.reference.copy_(running.value())
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"reference": self.reference}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        self.reference = state["reference"].to(self.reference.device)
+        self.reference.copy_(state["reference"])
 
-    def term(self, output: Output, sequences: list[Tokens]) -> Tensor:
-        return 1 - isoscore_star(self._points(output), self.reference, self.settings.shrinkage)
+    def term(self, network: Network, output: Output, batch: Batch) -> Tensor:
+        points = self._points(output)
+        real = None if output.real is None else output.real.repeat(len(points) // batch.rows)
+        return 1 - isoscore_star(points, self.reference, self.settings.shrinkage, real)
 
     def _points(self, output: Output) -> Tensor:
         return output.states[self.settings.layer] if self.settings.layer else torch.cat(output.states[1:])

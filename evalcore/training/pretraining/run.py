@@ -1,5 +1,6 @@
 """A pre-training, top to bottom. Started again on the same folder, it goes on from its last saved state."""
 
+import hashlib
 import logging
 import math
 import shutil
@@ -15,18 +16,21 @@ import transformers
 from torch import Tensor
 
 from evalcore.disk import NO_ROOM, flush, publish_folder, when_there_is_room, write_text
-from evalcore.errors import EvalcoreError
-from evalcore.models.dropout import use_quick_dropout
+from evalcore.models.language_model import LanguageModel
 from evalcore.models.vocabulary import Vocabulary
-from evalcore.spec.pretraining import PretrainResult, PretrainSpec, checkpoint_folder
+from evalcore.spec.pretraining import Pretraining, PretrainResult, PretrainSpec, checkpoint_folder
 from evalcore.spec.run import RESULT_FILE, SPEC_FILE, Progress, Report
 from evalcore.spec.training import Training
 from evalcore.training.batches import evaluating
 from evalcore.training.devices import Compute, prepare
-from evalcore.training.optimizer import build_optimizer, rate_factor
+from evalcore.training.fallback import Fallback
+from evalcore.training.losses import LossReader
+from evalcore.training.optimizer import rate_factor
+from evalcore.training.paths import Workload
 from evalcore.training.pretraining.setup import initial_model, prepare_corpus
 from evalcore.training.pretraining.tokens import TokenFile
 from evalcore.training.saving import SavedState, restore, states_of
+from evalcore.training.step import Stepper
 
 HELDOUT_TOKENS = 32_768
 """Perplexity is measured on evenly spaced held-out windows, up to this many tokens."""
@@ -50,100 +54,78 @@ def pretrain(
 ) -> PretrainResult:
     working = folder / "working"
     if not (folder / RESULT_FILE).exists():
-        result = _train(spec, folder, working, report, prepare(device, spec.settings.precision, halvings=halvings))
+        compute, saved = prepare(device, spec.settings.precision, halvings=halvings), SavedState(working / "state.pt")
+        fallback = Fallback(saved, compute.device)
+        result = fallback.guard(lambda: _train(spec, folder, report, compute, saved, fallback))
         write_text(folder / SPEC_FILE, spec.model_dump_json(indent=1))
         write_text(folder / RESULT_FILE, result.model_dump_json(indent=1))
     shutil.rmtree(working, ignore_errors=True)
     return PretrainResult.model_validate_json((folder / RESULT_FILE).read_text(encoding="utf-8"))
 
 
-def _train(spec: PretrainSpec, folder: Path, working: Path, report: Report, compute: Compute) -> PretrainResult:
+def _train(
+    spec: PretrainSpec, folder: Path, report: Report, compute: Compute, saved: SavedState, fallback: Fallback
+) -> PretrainResult:
     started, settings, steps = time.perf_counter(), spec.settings, spec.settings.sized("steps")
+    working, context = folder / "working", settings.sized("context")
     prepare_corpus(spec, working / "corpus", report)
-    train, heldout = (
-        TokenFile(working / "corpus" / f"{n}.bin", settings.sized("context")) for n in ("train", "heldout")
-    )
+    train, heldout = (TokenFile(working / "corpus" / f"{name}.bin", context) for name in ("train", "heldout"))
     tokenizer = transformers.AutoTokenizer.from_pretrained(working / "corpus")
     model = initial_model(spec, tokenizer).to(compute.device)
-    use_quick_dropout(model)
-    vocabulary = Vocabulary(model, model.get_output_embeddings().out_features)
-    vocabulary.check()
-    rates = Training(
+    network = LanguageModel(model, tokenizer)
+    network.vocabulary.check()
+    training = Training(
         learning_rate=settings.sized("learning_rate"),
+        batch_size=settings.sized("batch_size"),
+        gradient_accumulation=settings.gradient_accumulation,
         warmup=settings.warmup,
         weight_decay=settings.weight_decay,
         schedule="cosine",
-    )
-    optimizer, scaler, record = build_optimizer(model, rates), compute.scaler(), _Record()
-    parts = {"model": model, "optimizer": optimizer, "scaler": scaler}
-    saved = SavedState(working / "state.pt")
-    if state := saved.load():
-        restore(parts, state)
-        record = _Record(**state["record"])
-        del state
+    ).model_copy(update={"max_length": context})
+    state, architecture = saved.load(), hashlib.sha256(model.config.to_json_string().encode()).hexdigest()
+    choice = fallback.choose(Workload(architecture, network, train, training, compute))
+    record = _Record(**state.get("record", {}))
+    if state:
         log.info("Resuming after step %d", record.step)
     started -= record.seconds
 
+    def tell(phase: str = "training") -> None:
+        report(Progress(phase, record.step / steps, record.curve))
+
     def measure_and_keep() -> None:
-        record.curve[-1]["perplexity"] = perplexity(model, vocabulary, heldout, compute)
+        record.curve[-1]["perplexity"] = perplexity(model, network.vocabulary, heldout, compute)
         log.info("%s", record.curve[-1])
         if record.step in kept_steps:
-            when_there_is_room(
-                lambda: _keep(model, tokenizer, folder / checkpoint_folder(record.step), working),
-                lambda: report(Progress(NO_ROOM, record.step / steps, record.curve)),
-            )
+            final = folder / checkpoint_folder(record.step)
+            when_there_is_room(lambda: _keep(model, tokenizer, final, working), lambda: tell(NO_ROOM))
 
     kept_steps = set(settings.checkpoint_steps)
     measured_steps = kept_steps | {steps * index // _MEASUREMENTS for index in range(_MEASUREMENTS)}
     if not record.step:
         record.curve = [{"step": 0}]
         measure_and_keep()
-    model.train()
-    last_point = time.perf_counter()
-    timed_steps, batch_size = 0, settings.sized("batch_size")
-    while record.step < steps:
-        torch.manual_seed(settings.seed * 2**31 + record.step)
-        count = batch_size * settings.gradient_accumulation
-        windows = torch.from_numpy(train.in_random_order(record.step * count, count, settings.seed)).to(compute.device)
-        loss = 0.0
-        for batch in windows.split(compute.fitting(batch_size)):
-            with compute.autocast():
-                states, targets = _states_and_targets(model, batch)
-                share = 1 / windows[:, 1:].numel()
-                part = vocabulary.loss(states, targets, torch.full(targets.shape, share, device=compute.device))
-            scaler.scale(part).backward()
-            loss += part.item()
-            report(Progress("training", record.step / steps, record.curve))
-        if not math.isfinite(loss):
-            raise EvalcoreError(f"The loss is not finite at step {record.step + 1}. Try a lower learning rate.")
-        scaler.unscale_(optimizer)
-        torch.nn.utils.clip_grad_norm_(model.parameters(), rates.clip)
-        for group in optimizer.param_groups:
-            group["lr"] = rates.learning_rate * rate_factor(record.step, steps, rates)
-        scaler.step(optimizer)
-        scaler.update()
-        optimizer.zero_grad()
-
-        record.step, timed_steps = record.step + 1, timed_steps + 1
-        record.losses.append(loss)
-        # The first steps are points too, or a long job would show nothing for hours.
-        if (
-            record.step % math.ceil(steps / _POINTS) == 0
-            or record.step in measured_steps
-            or record.step in (1, 10, 100)
-        ):
-            speed = timed_steps * settings.tokens_per_step / (time.perf_counter() - last_point)
-            record.curve.append(
-                {"step": record.step, "loss": float(np.mean(record.losses)), "tokens_per_second": speed}
-            )
-            record.losses = []
+    network.register_forward_hook(lambda *_: tell())
+    with Stepper(network, train, training, [], compute, choice.path) as stepper:
+        parts = {"model": model, "optimizer": stepper.optimizer, "scaler": stepper.scaler}
+        restore(parts, state)
+        del state
+        points, count = _Points(record, settings, measured_steps), training.batch_size * training.gradient_accumulation
+        while record.step < steps:
+            torch.manual_seed(settings.seed * 2**31 + record.step)
+            windows = train.in_random_order(record.step * count, count, settings.seed)
+            losses = stepper(windows, rate_factor(record.step, steps, training))
+            record.step += 1
+            points.reader.add(record.step, losses)
+            saves = record.step in kept_steps or saved.is_due
+            if saves or record.step in measured_steps or points.reader.is_due:
+                points.read()
             if record.step in measured_steps:
                 measure_and_keep()
-            last_point, timed_steps = time.perf_counter(), 0
-        if record.step in kept_steps or saved.is_due:
-            record.seconds = time.perf_counter() - started
-            saved.save(states_of(parts) | {"record": vars(record)})
-        report(Progress("training", record.step / steps, record.curve))
+                points.restart_clock()
+            if saves:
+                record.seconds = time.perf_counter() - started
+                saved.save(states_of(parts) | {"record": vars(record)})
+            tell()
 
     pd.DataFrame(record.curve).to_parquet(folder / "curve.parquet", index=False)
     flush(folder / "curve.parquet")
@@ -152,8 +134,35 @@ def _train(spec: PretrainSpec, folder: Path, working: Path, report: Report, comp
         tokens={"train": train.tokens, "heldout": heldout.tokens},
         parameters=model.num_parameters(),
         seconds=time.perf_counter() - started,
-        provenance=compute.provenance() | {"micro_batch": compute.fitting(batch_size)},
+        provenance=compute.provenance()
+        | choice.provenance(network)
+        | {"micro_batch": compute.fitting(training.batch_size)},
     )
+
+
+class _Points:
+    """Turns the steps' losses into the record's curve."""
+
+    def __init__(self, record: _Record, settings: Pretraining, measured_steps: set[int]) -> None:
+        self.reader, self._record, self._tokens_per_step = LossReader(), record, settings.tokens_per_step
+        self._every = math.ceil(settings.sized("steps") / _POINTS)
+        # The first steps are points too, or a long job would show nothing for hours.
+        self._also = measured_steps | {1, 10, 100}
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        self._since, self._since_step = time.perf_counter(), self._record.step
+
+    def read(self) -> None:
+        record, losses, points = self._record, self.reader.read(), len(self._record.curve)
+        speed = (record.step - self._since_step) * self._tokens_per_step / (time.perf_counter() - self._since)
+        for step, (loss,) in losses.items():
+            record.losses.append(loss)
+            if step % self._every == 0 or step in self._also:
+                record.curve.append({"step": step, "loss": float(np.mean(record.losses)), "tokens_per_second": speed})
+                record.losses = []
+        if len(record.curve) > points:
+            self.restart_clock()
 
 
 def _states_and_targets(model: Any, windows: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,6 +12,7 @@ import transformers
 
 from evalcore.errors import EvalcoreError
 from evalcore.models.cleaning import Cleaning
+from evalcore.models.inputs import Inputs, Tokens
 from evalcore.tasks.corpus import split_paragraphs
 from evalcore.training.pretraining.permutation import permuted
 
@@ -93,8 +94,8 @@ def shuffle_sentences(folder: Path, seed: int) -> None:
     (folder / "shuffled.bin").replace(folder / "train.bin")
 
 
-class TokenFile:
-    """Windows of `context` tokens that follow each other without overlap."""
+class TokenFile(Inputs):
+    """Windows of `context` tokens that follow each other without overlap. Each is an item."""
 
     def __init__(self, path: Path, context: int) -> None:
         self._path, self.tokens = path, path.stat().st_size // _TOKEN.itemsize
@@ -104,13 +105,18 @@ class TokenFile:
             raise EvalcoreError(
                 f"The corpus is too small: its {part} text has {self.tokens:,} tokens, and a window takes {context}."
             )
+        # Views of one number each, since a corpus may have millions of windows.
+        self.lengths, self.targets = (np.broadcast_to(value, self.windows) for value in (context, 0))
+
+    def sequences(self, indices: np.ndarray) -> list[Tokens]:
+        return [Tokens(window) for window in self.read(indices)]
 
     def read(self, indices: np.ndarray) -> np.ndarray:
         """[windows, context]. Mapped anew each time, so that pages once read do not stay in the process's memory."""
         return np.memmap(self._path, _TOKEN, "r", shape=(self.windows, self._context))[indices].astype(np.int64)
 
     def in_random_order(self, first: int, count: int, seed: int) -> np.ndarray:
-        """The windows from place `first` on, in an endless order that has each window once in every epoch."""
+        """Which windows stand from place `first` on in an endless order that has each once in every epoch."""
         epochs, places = np.divmod(np.arange(first, first + count), self.windows)
         order = [permuted(places[epochs == epoch], self.windows, seed, epoch) for epoch in np.unique(epochs).tolist()]
-        return self.read(np.concatenate(order))
+        return np.concatenate(order)

@@ -1,29 +1,18 @@
 """Training on a GPU."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
 
 from evalcore.models import varlen
-from evalcore.models.build import build_network
+from evalcore.models.collation import StaticShape
 from evalcore.training import devices, saving
 from evalcore.training.pretraining.run import pretrain
 from evalcore.training.run import run
-from tests.gpu.support import CUDA, home_made_model
-from tests.support import make_spec, read, small_dataset, small_pretraining
-
-# The CPU case keeps these tests themselves working on machines without a GPU.
-pytestmark = pytest.mark.parametrize("device", [CUDA, "cpu"])
-FAMILIES = {
-    "bert": {},
-    "distilbert": {"hidden_dim": 128},
-    "roberta": {},
-    "albert": {"embedding_size": 16},
-    "modernbert": {"local_attention": 8, "bos_token_id": 2, "eos_token_id": 3, "cls_token_id": 2, "sep_token_id": 3},
-    "gpt2": {"bos_token_id": 2, "eos_token_id": 3},
-    "llama": {"num_key_value_heads": 1},
-}
+from tests.gpu.support import FAMILIES, NO_DROPOUT, home_made_model, logits, same_files
+from tests.support import make_spec, quick_network, read, small_dataset, small_pretraining
 
 
 @pytest.mark.parametrize("half", ["bf16", "fp16"])
@@ -34,6 +23,7 @@ def test_it_learns_under_mixed_precision(tmp_path, monkeypatch, device, half):
     spec = make_spec(data, home_made_model(data, tmp_path / "model"), epochs=5, batch_size=16, learning_rate=1e-3)
     result = run(spec, tmp_path / "run", device=device)
     assert (result.provenance["device"], result.provenance["precision"]) == (device.removesuffix(":0"), half)
+    assert (result.provenance["path"], result.provenance.get("fallback")) == ("packed+graphed", None)
     assert result.splits["validation"].metrics["accuracy"] > 70
 
 
@@ -42,7 +32,7 @@ def test_a_regularised_run_repeats_exactly(tmp_path, device, task):
     data = small_dataset(tmp_path, task)
     spec = make_spec(data, home_made_model(data, tmp_path / "model"), istar={"weight": 1}, cosreg={"weight": 1})
     one, two = (run(spec, tmp_path / name, device=device) for name in "ab")
-    assert one.provenance["precision"] in (("fp32",) if device == "cpu" else ("bf16", "fp16"))
+    assert one.provenance["precision"] in ("bf16", "fp16")
     assert one.geometry == two.geometry
     assert read(tmp_path / "a", "curve").equals(read(tmp_path / "b", "curve"))
     assert read(tmp_path / "a")["prediction"].equals(read(tmp_path / "b")["prediction"])
@@ -62,13 +52,12 @@ def test_a_decoder_pre_trains_and_then_fine_tunes_with_the_auxiliary_loss(tmp_pa
         epochs=4,
         learning_rate=3e-3,
     )
-    run(spec, tmp_path / "run", device=device)
+    provenance = run(spec, tmp_path / "run", device=device).provenance
+    assert (
+        provenance["path"] == result.provenance["path"] == f"{'stock' if architecture == 'lstm' else 'packed'}+graphed"
+    )
     curve = read(tmp_path / "run", "curve")
     assert (curve[["loss", "aux_lm"]][-4:].mean() < curve[["loss", "aux_lm"]][:4].mean()).all()
-
-
-def logits(folder):
-    return np.stack(read(folder)["logits"])
 
 
 def test_weights_trained_here_score_the_same_on_the_cpu(tmp_path, device):
@@ -81,7 +70,7 @@ def test_weights_trained_here_score_the_same_on_the_cpu(tmp_path, device):
 def test_zero_shot_is_not_rounded_where_the_logits_are_far_from_zero(tmp_path, device):
     """As GPT-2's are. The offset is the same for every token, and so changes no probability."""
     data = small_dataset(tmp_path, "race")
-    folder = home_made_model(data, tmp_path / "model", "gpt2", **FAMILIES["gpt2"])
+    folder = home_made_model(data, tmp_path / "model", "gpt2")
     model = transformers.AutoModel.from_pretrained(folder)
     model.ln_f.weight.data[0], model.ln_f.bias.data[0], model.wte.weight.data[:, 0] = 0, -1000, 0.125
     model.save_pretrained(tmp_path / "offset")
@@ -106,29 +95,71 @@ def test_a_stopped_run_resumes_to_the_very_same_files(tmp_path, monkeypatch, dev
 
     with pytest.raises(KeyboardInterrupt):
         run(spec, tmp_path / "resumed", stop_halfway, device, tmp_path / "state.pt")
-    varlen.is_proven.cache_clear()  # as in a new process
+    varlen.proven_kernel.cache_clear()  # as in a new process
     run(spec, tmp_path / "resumed", seen.append, device, tmp_path / "state.pt")
     assert min(progress.fraction for progress in seen if progress.phase == "training") > 0.5
-    for name in ("predictions", "geometry", "curve"):
-        assert len({(tmp_path / own / f"{name}.parquet").read_bytes() for own in ("whole", "resumed")}) == 1
+    assert same_files(tmp_path / "whole", tmp_path / "resumed")
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_packed_gradients_are_the_padded_ones(tmp_path, device, family):
-    """In half precision on CUDA this goes through the variable-length kernel."""
+def test_packed_gradients_are_the_stock_ones(tmp_path, device, family):
+    """This goes through the variable-length kernels."""
     data = small_dataset(tmp_path, "sample_entailment")
-    spec = make_spec(data, home_made_model(data, tmp_path / "model", family, **FAMILIES[family]))
-    network = build_network(spec, devices.prepare(device).device).eval()
-    sequences, quickest = network.encode(data.read("train"), spec.training).batch(np.arange(32)), network.path
-    assert quickest != "padded"
+    spec = make_spec(data, home_made_model(data, tmp_path / "model", family))
+    network = quick_network(spec, device).eval()
+    sequences = network.encode(data.read("train"), spec.training).sequences(np.arange(32))
+    assert network.layout == "packed"
 
-    def gradient(path, precision):
-        network.path = path
+    def gradient(layout, precision, shape=None):
+        network.layout = layout
         with devices.prepare(device, precision).autocast():
-            loss = network(sequences).logits.logsumexp(dim=1).sum()
+            loss = network(network.batch(sequences, shape)).logits.logsumexp(dim=1).sum()
         each = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
         return torch.cat([own.flatten() for own in each])
 
-    expected = gradient("padded", "fp32")
-    for precision, tolerance in (("fp32", 1e-3), ("bf16", 0.05)):
-        assert (gradient(quickest, precision) - expected).norm() < tolerance * expected.norm()
+    expected = gradient("stock", "fp32")
+    for precision, tolerance in (("fp32", 1e-3), ("auto", 0.05)):
+        for shape in (None, StaticShape(64, 1024)):
+            assert (gradient("packed", precision, shape) - expected).norm() < tolerance * expected.norm()
+
+
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [
+        ("sample_entailment", {"istar": {"weight": 3}, "cosreg": {"weight": 1}}),
+        ("sample_similarity", {"batch_size": 3, "gradient_accumulation": 2, "layer_decay": 0.5, "weight_decay": 0.1}),
+        ("squad_v2", {"warmup": 0.3}),
+        ("race", {"freeze_encoder": True}),
+    ],
+    ids=["classification", "regression", "span", "choice"],
+)
+def test_a_graphed_run_of_every_kind_has_the_losses_of_stock_on_the_cpu(tmp_path, monkeypatch, device, task, settings):
+    data = small_dataset(tmp_path, task, train=30)
+    model = home_made_model(data, tmp_path / "model", initializer_range=0.1, **NO_DROPOUT)
+    spec = make_spec(data, model, epochs=3, learning_rate=1e-3, precision="fp32", **settings)
+    provenance = run(spec, tmp_path / "device", device=device).provenance
+    assert (provenance["path"], provenance.get("fallback")) == ("packed+graphed", None)
+    monkeypatch.setenv("EVALCORE_PATH", "stock")
+    assert run(spec, tmp_path / "cpu").provenance["path"] == "stock"
+    found, expected = (read(tmp_path / own, "curve") for own in ("device", "cpu"))
+    pd.testing.assert_frame_equal(found, expected, rtol=2e-3, atol=1e-4)
+
+
+def test_graphed_pre_training_has_the_losses_of_packed_and_resumes(tmp_path, monkeypatch, device):
+    """With dropout: a replay draws the very numbers that its kernels would."""
+    spec = small_pretraining(tmp_path, clean=False, precision="fp32", gradient_accumulation=2)
+    assert pretrain(spec, tmp_path / "graphed", device=device).provenance["path"] == "packed+graphed"
+
+    def stop(progress):
+        if progress.fraction > 0.6:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        pretrain(spec, tmp_path / "resumed", stop, device)
+    pretrain(spec, tmp_path / "resumed", device=device)
+    weights = {(tmp_path / name / "step-20" / "model.safetensors").read_bytes() for name in ("graphed", "resumed")}
+    assert len(weights) == 1
+    monkeypatch.setenv("EVALCORE_PATH", "packed")
+    pretrain(spec, tmp_path / "packed", device=device)
+    found, expected = (read(tmp_path / own, "curve")[["step", "loss", "perplexity"]] for own in ("graphed", "packed"))
+    pd.testing.assert_frame_equal(found, expected, rtol=2e-3)

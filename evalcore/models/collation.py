@@ -1,0 +1,80 @@
+"""From sequences of tokens to a batch, on the host."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evalcore.models.batch import Batch, Layout
+from evalcore.models.inputs import Tokens
+from evalcore.models.selection import selection_arrays
+
+GRIDS = ("input_ids", "attention_mask", "token_type_ids", "scored")
+"""The [sequences, length] arrays."""
+
+
+@dataclass(frozen=True)
+class StaticShape:
+    length: int
+    tokens: int
+
+
+def static_size(count: int, least_step: int) -> int:
+    """Rounded up to one of four sizes between a power of two and the next, which adds a tenth on average."""
+    step = max(2 ** (count.bit_length() - 3), least_step)
+    return -(-count // step) * step
+
+
+def length_cuts(lengths: np.ndarray, group_cost: float) -> list[int]:
+    """Where to split falling lengths, for as long as a split saves more padding than another group costs."""
+    saved = (lengths[0] - lengths) * np.arange(len(lengths), 0, -1)
+    cut = int(saved.argmax())
+    if saved[cut] <= group_cost:
+        return []
+    later = length_cuts(lengths[cut:], group_cost)
+    return [*length_cuts(lengths[:cut], group_cost), cut, *(cut + index for index in later)]
+
+
+def collate(
+    sequences: list[Tokens],
+    layout: Layout,
+    padding: int,
+    read: int,
+    group_cost: float | None = None,
+    shape: StaticShape | None = None,
+) -> Batch:
+    """`read` is the position that the head reads. With a `group_cost` in tokens, like lengths are grouped."""
+    lengths = np.array([len(sequence.ids) for sequence in sequences])
+    back, cuts = np.arange(len(lengths)), []
+    if group_cost is not None:
+        order = np.argsort(-lengths, kind="stable")
+        sequences, lengths, back = [sequences[index] for index in order], lengths[order], np.argsort(order)
+        cuts = length_cuts(lengths, group_cost)
+    length, tokens = (shape.length, shape.tokens) if shape else (int(lengths.max()), int(lengths.sum()))
+    real, starts = np.arange(length) < lengths[:, None], lengths.cumsum() - lengths
+    arrays = _grids(sequences, real, padding) | selection_arrays("tokens", real.ravel(), tokens if shape else None)
+    groups = [(len(lengths), length)]
+    if group_cost is not None:
+        arrays["back"] = back
+    if cuts:
+        masks = [np.arange(group[0]) < group[:, None] for group in np.split(lengths, cuts)]
+        groups = [mask.shape for mask in masks]
+        arrays |= selection_arrays("groups", np.concatenate([mask.ravel() for mask in masks]))
+    if layout == "trimmed":
+        arrays |= selection_arrays("read", np.isin(np.arange(tokens), starts + read % lengths))
+    if layout in ("packed", "trimmed"):
+        # Filler is cut into sequences of its own, as many whatever the batch. Most of them are empty.
+        filler = np.minimum(lengths.sum() + length * np.arange(1, -(-tokens // length) + 1), tokens) if shape else []
+        arrays["bounds"] = np.r_[0, lengths.cumsum(), filler].astype(np.int32)
+    return Batch(layout, tuple(groups), starts[back], tokens, shape is not None, arrays)
+
+
+def _grids(sequences: list[Tokens], real: np.ndarray, padding: int) -> dict[str, np.ndarray]:
+    grids = {"input_ids": np.full(real.shape, padding, np.int64), "attention_mask": real.astype(np.int64)}
+    grids["input_ids"][real] = np.concatenate([sequence.ids for sequence in sequences])
+    if types := [sequence.types for sequence in sequences if sequence.types is not None]:
+        grids["token_type_ids"] = np.zeros(real.shape, np.int64)
+        grids["token_type_ids"][real] = np.concatenate(types)
+    if any(sequence.scored is not None for sequence in sequences):
+        unscored = real.sum(axis=1) - [sequence.scored or 0 for sequence in sequences]
+        grids["scored"] = real & (np.arange(real.shape[1]) >= unscored[:, None])
+    return grids

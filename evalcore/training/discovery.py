@@ -1,0 +1,122 @@
+"""Finding the devices that runs can go to. It starts nothing on a GPU, so a card that is full or busy is found too."""
+
+import os
+import warnings
+from typing import Any
+
+import psutil
+import torch
+
+from evalcore.errors import EvalcoreError
+from evalcore.hardware import is_gpu, nvidia
+
+MEMORY_PER_CPU_WORKER = 6 * 2**30
+MEMORY_PER_SMALL_RUN = 5 * 2**29
+"""On the host, with its process. A run on a GPU takes about as much there."""
+_MOST_RUNS_ON_A_GPU = 8
+
+
+def _count_from(variable: str, default: int) -> int:
+    value = os.environ.get(variable) or str(default)
+    if not value.isdecimal() or int(value) < 1:
+        raise EvalcoreError(f"{variable} must be a whole number of 1 or more, not '{value}'.")
+    return int(value)
+
+
+def _cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+def threads_per_worker() -> int:
+    """The same for every worker on a machine, because the order of a sum depends on it."""
+    return _count_from("EVALCORE_THREADS", min(_cores(), 4))
+
+
+def _properties(device: str) -> Any:
+    return torch.get_device_module(device).get_device_properties(device)
+
+
+def half_precision(device: str) -> str:
+    """Before compute capability 8, bf16 is only emulated."""
+    return "bf16" if _properties(device).major >= 8 else "fp16"
+
+
+def _has_kernels(device: str) -> bool:
+    """Machine code runs on later cards of its own generation, and PTX on every later card."""
+    card = _properties(device)
+    capability, fits = 10 * card.major + card.minor, []
+    for name in torch.get_device_module(device).get_arch_list():
+        kind, _, number = name.partition("_")
+        if kind in ("sm", "compute"):
+            built = int(number.rstrip("af"))
+            fits.append(built <= capability and (kind == "compute" or built // 10 == card.major))
+    return any(fits) or not fits  # a build for AMD's cards names them otherwise
+
+
+def _wanted() -> str:
+    wanted = os.environ.get("EVALCORE_DEVICE") or "auto"
+    if wanted not in ("auto", "cpu") and not hasattr(getattr(torch, wanted, None), "CUDAGraph"):
+        raise EvalcoreError(f"EVALCORE_DEVICE must be auto, cpu or cuda, not '{wanted}'.")
+    return wanted
+
+
+def _visible_gpus() -> list[str]:
+    if (wanted := _wanted()) == "cpu":
+        return []
+    kind = "cuda" if wanted == "auto" else wanted
+    gpu = torch.get_device_module(kind)
+    return [f"{kind}:{index}" for index in range(gpu.device_count())] if gpu.is_available() else []
+
+
+def _usable_gpus() -> list[str]:
+    with warnings.catch_warnings(action="ignore"):  # `unused_gpu_warning` says it
+        return [device for device in _visible_gpus() if _has_kernels(device)]
+
+
+def unused_gpu_warning() -> str:
+    """If this machine has a GPU that this torch cannot use: why, and what to install."""
+    usable, version = _usable_gpus(), str(torch.__version__)
+    if _wanted() == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return ""
+    if left_out := [device for device in _visible_gpus() if device not in usable]:
+        name, effect = (
+            nvidia.short_name(_properties(left_out[0]).name),
+            "it is left out" if usable else "runs go to the CPU",
+        )
+        return f"torch {version} has no kernels for this machine's {name}, so {effect}. {nvidia.remedy(version)}"
+    return "" if usable else nvidia.why_unused(version, torch.version.cuda)
+
+
+def worker_devices() -> list[str]:
+    """One entry per worker: every GPU, else MPS, else as many as the CPU's cores and memory allow."""
+    devices, wanted = _usable_gpus(), _wanted()
+    if not devices and wanted not in ("auto", "cpu"):
+        raise EvalcoreError(f"EVALCORE_DEVICE is {wanted}, and torch finds no such GPU. {unused_gpu_warning()}".strip())
+    if not devices and wanted == "auto" and torch.backends.mps.is_available():
+        devices = ["mps"]
+    if not devices:
+        fitting = min(_cores() // threads_per_worker(), psutil.virtual_memory().total // MEMORY_PER_CPU_WORKER)
+        devices = ["cpu"] * max(fitting, 1)
+    return [devices[index % len(devices)] for index in range(_count_from("EVALCORE_WORKERS", len(devices)))]
+
+
+def lanes(devices: list[str]) -> int:
+    """How many runs the host can feed in one worker's place: small ones on the CPU, or any on a GPU."""
+    if os.environ.get("EVALCORE_WORKERS") or devices[0] == "mps":
+        return 1
+    fitting = min(_cores(), psutil.virtual_memory().total // MEMORY_PER_SMALL_RUN) // len(devices)
+    return max(min(fitting, _MOST_RUNS_ON_A_GPU) if is_gpu(devices[0]) else fitting, 1)
+
+
+def cards(devices: list[str]) -> dict[str, dict[str, str]]:
+    """Each GPU's `name`, `uuid` and default `precision`."""
+    return {
+        device: {
+            "name": nvidia.short_name(_properties(device).name),
+            "uuid": str(_properties(device).uuid),
+            "precision": half_precision(device),
+        }
+        for device in devices
+        if is_gpu(device)
+    }

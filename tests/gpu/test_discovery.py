@@ -1,0 +1,92 @@
+"""Which devices a launch finds, and what it says of those that torch cannot use."""
+
+import re
+
+import pytest
+import torch
+
+from evalcore.errors import EvalcoreError
+from evalcore.hardware import nvidia
+from evalcore.jobs.probing import Machine
+from evalcore.training import discovery
+from evalcore.training.probe import probe
+
+A100, V100 = {"name": "NVIDIA A100-SXM4-80GB"}, {"name": "Tesla V100-PCIE-32GB", "capability": [7, 0]}
+
+
+def machine():
+    return Machine(**probe({"models": [], "machine": True})["machine"])
+
+
+@pytest.fixture(autouse=True)
+def _every_device(monkeypatch):
+    monkeypatch.delenv("EVALCORE_WORKERS")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+def test_the_launch_names_the_cards_and_the_precision_also_if_they_are_full(simulate):
+    simulate(A100 | {"others": 2**40}, A100)
+    found = machine()
+    assert (found.describe(), found.describe(["fp32"]), found.warning) == ("2 × A100, bf16", "2 × A100, fp32", "")
+    simulate(A100, {"name": "Tesla T4", "capability": [7, 5]})
+    assert machine().describe() == "1 × A100 and 1 × T4, bf16 and fp16"
+
+
+def test_a_card_without_kernels_is_left_out_and_named(simulate):
+    simulate(V100, A100)
+    found = machine()
+    assert found.devices == ["sim:1"]
+    assert "has no kernels for this machine's V100, so it is left out" in found.warning
+    assert found.warning.endswith("+cu126 --index-url https://download.pytorch.org/whl/cu126")
+    simulate(V100)
+    with pytest.raises(EvalcoreError, match=r"EVALCORE_DEVICE is sim, and torch finds no such GPU\. .* no kernels"):
+        machine()
+
+
+@pytest.mark.parametrize(
+    ("built_for", "card", "cause", "remedy"),
+    [
+        (None, A100, "built without CUDA", "Install a torch that fits: .* torch==2.13.0\\+cu130 "),
+        (None, V100, "built without CUDA", "Install a torch that fits: .* torch==2.13.0\\+cu126 "),
+        ("13.0", A100 | {"driver": "535.104.05"}, "535.104.05, is too old", "Install a torch .*\\+cu126 "),
+        ("13.0", A100 | {"driver": "470.82"}, "too old", "Update the driver to 525 or later, and install .*cu126 "),
+        ("13.0", {"driver": "570.1", "capability": [12, 0]}, "too old", "Update the driver to 580 .*cu130 "),
+        ("13.0", A100, "cannot start CUDA", "CUDA_VISIBLE_DEVICES"),
+    ],
+)
+def test_a_gpu_that_torch_does_not_see_is_named_with_its_remedy(simulate, monkeypatch, built_for, card, cause, remedy):
+    simulate(card)
+    monkeypatch.setenv("EVALCORE_DEVICE", "auto")
+    monkeypatch.setattr(torch.version, "cuda", built_for)
+    monkeypatch.setattr(torch, "__version__", "2.13.0+some")
+    warning = discovery.unused_gpu_warning()
+    assert re.search(f"{cause}.*{remedy}", warning), warning
+    assert ("runs go to the CPU" in warning, discovery.worker_devices()[0]) == (True, "cpu")
+    for name, value in (("CUDA_VISIBLE_DEVICES", ""), ("EVALCORE_DEVICE", "cpu")):
+        with monkeypatch.context() as chosen:
+            chosen.setenv(name, value)
+            assert discovery.unused_gpu_warning() == ""
+
+
+@pytest.mark.parametrize(("mps", "device"), [(True, "mps"), (False, "cpu")])
+def test_without_a_gpu_runs_go_to_mps_or_the_cpu(monkeypatch, mps, device):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert set(discovery.worker_devices()) == {"cpu"}  # EVALCORE_DEVICE, as every test has it
+    monkeypatch.delenv("EVALCORE_DEVICE")
+    assert set(discovery.worker_devices()) == {device}
+
+
+@pytest.mark.parametrize("variable", ["EVALCORE_WORKERS", "EVALCORE_DEVICE", "EVALCORE_PATH"])
+def test_a_wrong_setting_is_named_at_the_launch(monkeypatch, variable):
+    monkeypatch.setenv(variable, "many")
+    with pytest.raises(EvalcoreError, match=f"{variable} must be .*, not 'many'"):
+        machine()
+
+
+@pytest.mark.parametrize(
+    ("name", "short"),
+    [("NVIDIA H100 80GB HBM3", "H100"), ("NVIDIA GeForce RTX 4090", "RTX 4090"), ("NVIDIA RTX A6000", "RTX A6000")],
+)
+def test_a_card_goes_by_its_usual_name(name, short):
+    assert nvidia.short_name(name) == short

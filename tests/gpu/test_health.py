@@ -1,0 +1,106 @@
+"""Cards that are full, busy or broken, with real schedulers and workers."""
+
+import subprocess
+import sys
+
+import pytest
+
+import evalcore
+from evalcore.jobs import card_status
+from evalcore.jobs.watch import look
+from evalcore.store import files, studies
+from tests.gpu.support import home_made_model
+from tests.jobs.test_running import finished, study
+from tests.support import processes, small_dataset, until
+
+CLI, GIB = [sys.executable, "-m", "evalcore"], 2**30
+BUSY = {"error": "CUDA error: CUDA-capable device(s) is/are busy or unavailable"}
+
+
+@pytest.fixture
+def model(tmp_path, workspace, monkeypatch):
+    workspace.cache.unlink()  # each test has a machine of its own
+    monkeypatch.delenv("EVALCORE_WORKERS")
+    return home_made_model(small_dataset(tmp_path), tmp_path / "model")
+
+
+def troubles(workspace):
+    return {card.device: card.trouble for card in card_status.read(workspace) if card.trouble}
+
+
+def test_a_full_card_fails_no_run_and_the_other_takes_them_all(simulate, workspace, model):
+    simulate({"others": 16 * GIB}, {})
+    evalcore.launch(study(recipes=[model], seeds=range(10)))
+    assert until(lambda: troubles(workspace)) == {"sim:0": "Other programs hold nearly all of its memory."}
+    assert finished(workspace).counts == {"done": 10}
+    assert {(run["device"], run["result"]["micro_batch"]) for run in studies.members(workspace, "s")} == {
+        ("sim:1", None)
+    }
+
+
+def test_the_only_card_is_waited_for_through_every_trouble(simulate, workspace, model, monkeypatch):
+    monkeypatch.setenv("EVALCORE_IDLE_SECONDS", "0.1")
+    simulate(BUSY)
+    evalcore.launch(study(recipes=[model], seeds=[1, 2], training={"epochs": 1, "batch_size": 256}))
+    until(lambda: "exclusive mode" in troubles(workspace).get("sim:0", ""))
+    printed = subprocess.run([*CLI, "status"], capture_output=True, text=True, check=True).stderr
+    assert "Sim (sim:0) is set aside. It is busy" in printed
+    simulate({"error": "CUDA error: uncorrectable ECC error encountered"})
+    until(lambda: "ECC error" in troubles(workspace).get("sim:0", ""))
+    simulate({"others": 16 * GIB - 5 * 2**20})  # the self-check fits, and the run does not
+    until(lambda: "Other programs hold 97%" in troubles(workspace).get("sim:0", ""))
+    assert look(workspace, "s").counts.keys() <= {"queued", "running"}
+    assert len(processes(workspace, "scheduler")) == 1
+    simulate({})
+    assert finished(workspace).counts == {"done": 2}
+    assert [run["result"]["micro_batch"] for run in studies.members(workspace, "s")] == [None, None]
+    until(lambda: not processes(workspace))
+    assert not workspace.cards.exists()
+
+
+def test_after_a_sticky_error_the_worker_is_replaced_and_the_run_says_that_it_fell_back(
+    simulate, workspace, model, monkeypatch
+):
+    monkeypatch.setenv("EVALCORE_SAVE_SECONDS", "0.001")
+    error = "CUDA error: an illegal memory access was encountered\nCompile with TORCH_USE_CUDA_DSA"
+    simulate({"faulty": {"replay": {"after": 12, "error": error, "sticky": True}}})
+    evalcore.launch(study(recipes=[model], training={"epochs": 1}))
+    (first,) = until(lambda: processes(workspace, "worker"))
+    assert finished(workspace).counts == {"done": 1}
+    assert not first.is_running()
+    (member,) = studies.members(workspace, "s")
+    assert "Resuming after step 8" in files.log_tail(workspace, member["run"])
+    assert member["result"]["provenance"]["path"] == "stock"
+    assert "fell back from a quicker path to stock" in subprocess.check_output([*CLI, "table", "s"], text=True)
+
+
+def test_runs_come_to_share_a_card(simulate, workspace, model):
+    evalcore.launch(study(recipes=[model], seeds=[1, 2, 3], training={"epochs": 1000}))
+    if evalcore.jobs.probing.known_machine(workspace).lanes < 2:
+        pytest.skip("This machine has one core.")
+    until(lambda: sum(run["phase"] == "training" for run in look(workspace, "s").having("running")) == 2)
+    assert [card.runs for card in card_status.read(workspace)] == [2]
+
+
+def test_the_doctor_trains_in_each_precision_and_path_with_no_network(simulate, workspace, model, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    simulate({"name": "Tesla T4", "capability": [7, 5], "faulty": {"capture": {"error": "It has no graphs."}}})
+    done = subprocess.run([*CLI, "doctor", "--train"], capture_output=True, text=True)
+    lines = [line.split(maxsplit=2) for line in done.stdout.splitlines() if "(sim:0)" in line]
+    assert [(level, text.partition(": ")[0].removeprefix("T4 (sim:0), ")) for level, _, text in lines] == [
+        *(
+            ("warning" if path == "graphed" else "ok", f"{precision}, {path}")
+            for precision in ("fp16", "fp32")
+            for path in ("stock", "packed", "graphed")
+        ),
+        ("ok", "fp16, packed"),
+    ], done.stdout
+    assert ("It has no graphs" in lines[2][2], "resumed to the very same files" in lines[-1][2]) == (True, True)
+    assert (done.returncode, "Runs go to 1 × T4, fp16" in done.stdout) == (0, True)
+
+
+@pytest.mark.slow
+def test_the_doctor_fails_a_card_that_is_slightly_wrong(simulate, workspace, model):
+    simulate({"scale": 1.05})
+    done = subprocess.run([*CLI, "doctor", "--train"], capture_output=True, text=True)
+    assert (done.returncode, "Do not train on it" in done.stdout) == (1, True), done.stdout

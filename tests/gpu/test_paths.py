@@ -1,0 +1,152 @@
+"""A quicker path is used only where it passes, is equal and is quicker, and a run outlives its failure."""
+
+import pytest
+import torch
+
+from evalcore.hardware.errors import BrokenCardError, StickyError
+from evalcore.models import varlen
+from evalcore.training import graphs, paths, saving, self_check
+from evalcore.training.devices import prepare
+from evalcore.training.run import run
+from evalcore.training.step import ExecutionPath
+from tests.gpu.support import NO_DROPOUT, home_made_model, logits, same_files
+from tests.simulated import kernels
+from tests.support import make_spec, small_dataset
+
+SIM, FLASH = torch.device("sim:0"), "aten._flash_attention_forward.default"
+GRAPHED = ExecutionPath("packed", graphed=True)
+
+
+@pytest.fixture
+def spec(tmp_path):
+    data = small_dataset(tmp_path)
+    return make_spec(data, home_made_model(data, tmp_path / "model"), epochs=2)
+
+
+def clock(monkeypatch, **seconds):
+    """The trial steps are taken, and these stand in for their times."""
+    timed, real = [], paths._seconds_per_step
+
+    def seconds_per_step(work, path):
+        real(work, path)
+        timed.append(str(path))
+        return seconds["graphed" if path.graphed else path.layout]
+
+    monkeypatch.setenv("EVALCORE_PATH", "auto")
+    monkeypatch.setattr(paths, "_seconds_per_step", seconds_per_step)
+    return timed
+
+
+@pytest.mark.parametrize(("winner", "name"), [("stock", "stock"), ("packed", "packed"), ("graphed", "packed+graphed")])
+def test_the_quickest_is_chosen_once_and_its_trial_leaves_no_trace(simulate, spec, tmp_path, monkeypatch, winner, name):
+    timed = clock(monkeypatch, **{"stock": 2, "packed": 2, "graphed": 2} | {winner: 1})
+    assert run(spec, tmp_path / "first", device="sim:0").provenance["path"] == name
+    assert timed == ["stock", "packed", "packed+graphed"]
+    simulate.start_anew()
+    timed = clock(monkeypatch, **{"stock": 1, "packed": 1, "graphed": 1} | {winner: 2})
+    assert run(spec, tmp_path / "again", device="sim:0").provenance["path"] == name
+    assert timed == []
+    assert same_files(tmp_path / "first", tmp_path / "again")
+
+
+def test_the_choice_is_made_anew_for_another_card(simulate, spec, tmp_path, monkeypatch):
+    timed = clock(monkeypatch, stock=1, packed=2, graphed=2)
+    run(spec, tmp_path / "one", device="sim:0")
+    simulate({"name": "Another"})
+    run(spec, tmp_path / "two", device="sim:0")
+    assert timed.count("stock") == 2
+
+
+def test_stock_can_be_forced_and_then_nothing_else_runs(simulate, spec, tmp_path, monkeypatch):
+    monkeypatch.setenv("EVALCORE_PATH", "stock")
+    never = {"error": "CUDA error: an illegal memory access was encountered", "sticky": True}
+    simulate({"faulty": dict.fromkeys([FLASH, "aten._efficient_attention_forward.default", "capture"], never)})
+    provenance = run(spec, tmp_path / "run", device="sim:0").provenance
+    assert (provenance["path"], provenance.get("fallback")) == ("stock", None)
+
+
+def test_graphs_are_left_out_where_a_step_takes_much_of_the_card(simulate, spec, tmp_path, monkeypatch):
+    timed = clock(monkeypatch, stock=3, packed=2, graphed=1)
+    simulate({"memory": 2**30})
+    assert run(spec, tmp_path / "run", device="sim:0").provenance["path"] == "packed"
+    assert timed == ["stock", "packed"]
+
+
+def test_a_model_that_waits_for_the_device_is_not_graphed_and_the_process_lives_on(simulate, tmp_path):
+    data = small_dataset(tmp_path)
+    spec = make_spec(data, home_made_model(data, tmp_path / "model", "convbert", embedding_size=64))
+    provenance = run(spec, tmp_path / "run", device="sim:0").provenance
+    assert provenance["path"] == "stock"
+    assert "EVALCORE_PATH asks for the graphed path" in provenance["fallback"]
+
+
+@pytest.mark.parametrize("fault", ["its backward pass drops other weights", "it ignores dropout", "it is missing"])
+def test_a_faulty_attention_kernel_gives_way_to_the_next(simulate, monkeypatch, fault):
+    forward, backward = (
+        torch.ops.aten._flash_attention_forward.default,
+        torch.ops.aten._flash_attention_backward.default,
+    )
+    if fault == "it is missing":
+        simulate({"faulty": {FLASH: {"error": "FlashAttention only supports Ampere GPUs or newer."}}})
+    elif fault == "it ignores dropout":
+        monkeypatch.setitem(kernels.KERNELS, forward, lambda *a, **k: kernels.flash_forward(*a[:7], 0.0, *a[8:], **k))
+    else:
+        monkeypatch.setitem(kernels.KERNELS, backward, lambda *a, **k: kernels.flash_backward(*a[:12], 7, a[13], **k))
+    assert varlen.proven_kernel(SIM, torch.bfloat16, 64, False, 0.1) is varlen.efficient
+
+
+@pytest.mark.parametrize("operator", [FLASH, "aten._efficient_attention_forward.default", "capture"])
+def test_want_of_memory_fails_no_trial(simulate, spec, tmp_path, operator):
+    simulate({"faulty": {operator: {"error": "CUDA out of memory."}}})
+    with pytest.raises(RuntimeError, match="out of memory"):
+        run(spec, tmp_path / "run", device="sim:0")
+    simulate({})
+    provenance = run(spec, tmp_path / "run", device="sim:0").provenance
+    assert (provenance["path"], provenance["attention"]) == ("packed+graphed", "flash")
+
+
+def test_what_crashes_on_its_trial_is_not_tried_again(simulate, spec, tmp_path):
+    crash = {"faulty": {"capture": {"error": "CUDA error: an illegal memory access was encountered", "sticky": True}}}
+    simulate(crash)
+    with pytest.raises(StickyError):
+        run(spec, tmp_path / "run", device="sim:0")
+    simulate.start_anew()
+    simulate(crash)
+    provenance = run(spec, tmp_path / "run", device="sim:0").provenance
+    assert (provenance["path"], "It has crashed on this card" in provenance["fallback"]) == ("packed", True)
+
+
+def test_the_self_check_refuses_a_card_that_computes_nonsense(simulate):
+    simulate({"scale": 3})
+    with pytest.raises(BrokenCardError):
+        self_check.check_device(prepare("sim:0"))
+
+
+@pytest.mark.parametrize("stale", ["rates", "input_ids"])
+def test_the_self_check_refuses_a_graph_that_keeps_its_first_inputs(simulate, monkeypatch, stale):
+    first, real = {}, graphs.staged
+
+    def staged(batches, device):
+        batches[0].arrays[stale] = first.setdefault(batches[0].shape, batches[0].arrays[stale])
+        return real(batches, device)
+
+    monkeypatch.setattr(graphs, "staged", staged)
+    assert "failed the self-check" in self_check.failure(prepare("sim:0"), GRAPHED)
+
+
+@pytest.mark.parametrize("sticky", [False, True])
+def test_a_path_that_fails_in_mid_run_gives_way_to_stock(simulate, tmp_path, monkeypatch, sticky):
+    data, seen = small_dataset(tmp_path), []
+    spec = make_spec(data, home_made_model(data, tmp_path / "model", **NO_DROPOUT), epochs=3, precision="fp32")
+    run(spec, tmp_path / "whole", device="sim:0")
+    monkeypatch.setattr(saving, "SAVE_SECONDS", 0)
+    simulate({"faulty": {"replay": {"after": 6, "error": "CUDA error: misaligned address", "sticky": sticky}}})
+    if sticky:
+        with pytest.raises(StickyError):
+            run(spec, tmp_path / "run", seen.append, "sim:0", tmp_path / "state.pt")
+        simulate({})  # a new process
+    provenance = run(spec, tmp_path / "run", seen.append, "sim:0", tmp_path / "state.pt").provenance
+    assert (provenance["path"], "misaligned address" in provenance["fallback"]) == ("stock", True)
+    trained = [progress.fraction for progress in seen if progress.phase == "training"]
+    assert trained == sorted(trained)  # no step is taken twice
+    assert logits(tmp_path / "run") == pytest.approx(logits(tmp_path / "whole"), abs=1e-4)

@@ -1,0 +1,139 @@
+"""How a card is shared, with the clock and the workers' messages made up."""
+
+import threading
+from contextlib import closing
+
+import pytest
+
+from evalcore.jobs import local, places
+from evalcore.jobs.probing import Machine
+from evalcore.jobs.sharing import Sharing
+from evalcore.store.queue import Job
+
+GIB = 2**30
+
+
+def shared(throughput, seconds, most=8):
+    """The number of runs in each second, on a card that gets `throughput[n]` done with n of them."""
+    sharing, work, seen = Sharing(most), 0.0, []
+    for now in range(seconds):
+        seen.append(sharing.limit)
+        work += throughput[sharing.limit]
+        sharing.observe(now, work, sharing.limit, sharing.limit)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("throughput", "best"),
+    [([0, 1, 1.8, 2.4, 2.45, 9], 3), ([0, 1, 1.02, 5], 1), ([0, 1, 0.7], 1), (list(range(9)), 8)],
+    ids=["it levels off", "no gain", "a loss", "it never levels off"],
+)
+def test_runs_are_added_for_as_long_as_throughput_rises(throughput, best):
+    seen = shared(throughput, 500)
+    assert (set(seen[100:]), max(seen)) == ({best}, min(best + 1, 8))
+
+
+def test_one_more_is_tried_again_after_a_while():
+    assert shared([0, 1, 1], 1000)[100:].count(2) in range(8, 12)
+
+
+class Worker:
+    """In a Channel's place."""
+
+    def __init__(self, every):
+        self.inbox, self.closed = [], False
+        every.append(self)
+
+    def send(self, job):
+        self.job = job
+
+    def received(self):
+        messages, self.inbox = self.inbox, []
+        return messages
+
+    def close(self):
+        self.closed = True
+
+
+@pytest.fixture
+def machine(workspace, monkeypatch):
+    card, workers = {"name": "A100", "uuid": "", "precision": "bf16"}, []
+    monkeypatch.setattr(local, "known_machine", lambda _: Machine(["cuda:0"], {}, lanes=8, cards={"cuda:0": card}))
+    monkeypatch.setattr(local, "Channel", lambda *_: Worker(workers))
+    with closing(local.LocalExecutor(workspace, threading.Event())) as executor:
+
+        def hear(worker, kind, value=None, **more):
+            workers[worker].inbox.append({"kind": kind, "value": value, **more})
+            return [event.kind for event in executor.events()]
+
+        executor.start(job(0))
+        hear(0, "ready", 40 * GIB)
+        executor._places[0].sharing.limit = 8
+        yield executor, hear, workers
+
+
+def job(seed, memory=30 * GIB):
+    return Job(f"{seed}", "task", {"seed": seed, "memory": memory}, estimate=10)
+
+
+def fill(executor):
+    started = 0
+    while executor.device_for(next_job := job(len(executor.active()))):
+        executor.start(next_job)
+        started += 1
+    return started
+
+
+def test_a_card_is_shared_by_measured_memory_and_until_then_by_the_estimate(machine):
+    executor, hear, _ = machine
+    assert fill(executor) == 0
+    hear(0, "progress", {"fraction": 0}, memory=GIB)  # it is still loading
+    assert fill(executor) == 0
+    hear(0, "progress", {"fraction": 0.1}, memory=7 * GIB)
+    assert fill(executor) == 3
+    assert executor.device_for(job(9, memory=GIB // 2)) == "cuda:0"
+    assert executor.device_for(Job("text", "pretrain", {})) is None
+
+
+def test_a_run_that_is_out_of_memory_in_company_is_not_halved_but_gets_the_card_alone(machine):
+    executor, hear, workers = machine
+    hear(0, "progress", {"fraction": 0.1}, memory=12 * GIB)
+    assert fill(executor) == 1
+    assert hear(1, "out of memory", "", others=0.9, retire=True) == ["put back"]
+    assert (executor.device_for(job(1)), hear(0, "done", {})) == (None, ["done"])
+    assert fill(executor) == 1
+    assert hear(0, "out of memory", "", others=0.1, retire=True) == ["out of memory"]
+    assert all(worker.closed for worker in workers)
+
+
+def test_a_card_in_exclusive_mode_takes_one_run_and_is_not_set_aside(machine):
+    executor, hear, _ = machine
+    hear(0, "progress", {"fraction": 0.1}, memory=12 * GIB)
+    assert fill(executor) == 1
+    assert hear(1, "card fault", "It is busy.", no_room=True, retire=True) == ["put back"]
+    assert fill(executor) == 0
+    hear(0, "done", {})
+    assert fill(executor) == 1
+
+
+@pytest.mark.parametrize("end", ["dies", "hangs"])
+def test_a_card_whose_self_check_never_ends_costs_no_run_an_attempt(machine, monkeypatch, end):
+    executor, hear, workers = machine
+    hear(0, "checking")
+    if end == "hangs":
+        monkeypatch.setattr(local, "HANG_SECONDS", 0)
+    kinds = hear(0, "ended", -11) if end == "dies" else [event.kind for event in executor.events()]
+    assert (kinds, workers[0].closed, executor.device_for(job(0))) == (["put back"], True, None)
+
+
+def test_a_card_is_tried_ever_less_often_and_by_one_run(monkeypatch):
+    card, now, pauses = places.Card("cuda:0", 8, 8), [0.0], []
+    monkeypatch.setattr(places.time, "time", lambda: now[0])
+    for _ in range(7):
+        card.set_aside("It is busy.")
+        card.set_aside("It is busy.")
+        assert not card.admits(job(0), [])
+        pauses.append(card.retry_at - now[0])
+        now[0] = card.retry_at
+        assert (card.admits(job(0), []), card.admits(job(1), [job(0)])) == (True, False)
+    assert pauses == [15, 30, 60, 120, 240, 300, 300]

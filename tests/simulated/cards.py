@@ -1,0 +1,39 @@
+"""The simulated machine's cards, as a file that a test changes while workers run. This needs no torch."""
+
+import json
+import os
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+VARIABLE = "SIMULATED_CARDS"
+CARD = {
+    "name": "NVIDIA Sim-PCIE-16GB",
+    "capability": [8, 0],
+    "driver": "580.10",
+    "memory": 16 * 2**30,
+    "others": 0,  # bytes that another program holds
+    "use": 0,  # percent
+    "error": "",  # what every operation raises
+    "scale": 1,  # on every matrix product, for a card that computes nonsense
+    "faulty": {},  # by operator: {"after": calls, "error": words, "sticky": bool}
+}
+
+
+def read():
+    path = os.environ.get(VARIABLE)
+    return [CARD | card for card in (json.loads(Path(path).read_text()) if path else [{}])]
+
+
+def write(path, *cards):
+    path.with_suffix(".new").write_text(json.dumps(cards))
+    path.with_suffix(".new").replace(path)
+
+
+def environment(path=None):
+    """Variables with which evalcore and all its processes train on the simulated cards that `path` describes."""
+    paths = [HERE / "plugin", HERE.parents[1], os.environ.get("PYTHONPATH")]
+    return {
+        "EVALCORE_DEVICE": "sim",
+        "PYTHONPATH": os.pathsep.join(str(own) for own in paths if own),
+        "PATH": f"{HERE / 'bin'}{os.pathsep}{os.environ['PATH']}",
+    } | ({VARIABLE: str(path)} if path else {})
