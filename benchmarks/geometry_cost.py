@@ -21,8 +21,9 @@ from evalcore.tasks.sources import load
 from evalcore.training.batches import epoch_steps
 from evalcore.training.devices import prepare
 from evalcore.training.loop import train
-from evalcore.training.paths import Workload, choose_path
+from evalcore.training.paths import choose_path
 from evalcore.training.snapshots import DURING, Snapshots
+from evalcore.training.timing import Workload
 
 
 def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -> str:
@@ -47,7 +48,7 @@ def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -
 
     start = clock()
     snapshots = Snapshots(network, spec, compute)
-    for moment, share in zip(("before", "during", "during", "after"), (0, *DURING), strict=True):
+    for moment, share in zip(("before", "during", "during", "after"), (0, *DURING, 1), strict=True):
         snapshots.take(moment, share)
     snapshots.frame().to_parquet(folder / "geometry.parquet")
     geometry, size = clock() - start, (folder / "geometry.parquet").stat().st_size / 1e6

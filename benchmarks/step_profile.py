@@ -14,7 +14,8 @@ from benchmarks.speed.case import SEED, Case
 from evalcore.models.build import build_network
 from evalcore.training.devices import prepare
 from evalcore.training.loop import train
-from evalcore.training.paths import Workload, choose_path
+from evalcore.training.paths import choose_path
+from evalcore.training.timing import Workload
 
 STEPS = 2
 KINDS = {

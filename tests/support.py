@@ -91,7 +91,8 @@ def quick_network(spec, device="cpu"):
     """In the layout that a run would take."""
     from evalcore.models.build import build_network
     from evalcore.training.devices import prepare
-    from evalcore.training.paths import Workload, choose_path
+    from evalcore.training.paths import choose_path
+    from evalcore.training.timing import Workload
 
     compute = prepare(device)
     network = build_network(spec, compute.device)

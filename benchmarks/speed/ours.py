@@ -1,6 +1,5 @@
 """evalcore on one case, in a process of its own."""
 
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,10 +19,11 @@ from evalcore.training.devices import prepare
 from evalcore.training.evaluation import predict
 from evalcore.training.objectives import Objective
 from evalcore.training.objectives.istar import IStarObjective
-from evalcore.training.paths import Workload, choose_path
+from evalcore.training.paths import choose_path
 from evalcore.training.probe import matmul_rate
 from evalcore.training.rows import select_rows
 from evalcore.training.step import ExecutionPath, Stepper
+from evalcore.training.timing import Workload
 
 _FEW_POINTS = IStar(weight=1, reference_points=2000)
 """The reference is taken once an epoch, and is no part of a step."""

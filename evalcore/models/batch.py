@@ -28,6 +28,8 @@ class Batch:
     rows: int
     """Of the states: the real tokens, and in a batch of a static shape some filler after them."""
     is_static: bool
+    wants_every_state: bool
+    """Otherwise the last layer's states are right only at the positions that were named when it was collated."""
     arrays: dict[str, Any]
     """NumPy's on the host, and tensors once the batch is placed."""
 

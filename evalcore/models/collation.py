@@ -41,8 +41,12 @@ def collate(
     read: int,
     group_cost: float | None = None,
     shape: StaticShape | None = None,
+    also_read: list[np.ndarray] | None = None,
 ) -> Batch:
-    """`read` is the position that the head reads. With a `group_cost` in tokens, like lengths are grouped."""
+    """`read` is the position that the head reads, and `also_read` each sequence's further ones that are needed.
+
+    With a `group_cost` in tokens, like lengths are grouped.
+    """
     lengths = np.array([len(sequence.ids) for sequence in sequences])
     back, cuts = np.arange(len(lengths)), []
     if group_cost is not None:
@@ -60,12 +64,14 @@ def collate(
         groups = [mask.shape for mask in masks]
         arrays |= selection_arrays("groups", np.concatenate([mask.ravel() for mask in masks]))
     if layout == "trimmed":
-        arrays |= selection_arrays("read", np.isin(np.arange(tokens), starts + read % lengths))
+        further = [start + places for start, places in zip(starts[back], also_read or [], strict=False)]
+        needed = np.concatenate([starts + read % lengths, *further])
+        arrays |= selection_arrays("read", np.isin(np.arange(tokens), needed))
     if layout in ("packed", "trimmed"):
         # Filler is cut into sequences of its own, as many whatever the batch. Most of them are empty.
         filler = np.minimum(lengths.sum() + length * np.arange(1, -(-tokens // length) + 1), tokens) if shape else []
         arrays["bounds"] = np.r_[0, lengths.cumsum(), filler].astype(np.int32)
-    return Batch(layout, tuple(groups), starts[back], tokens, shape is not None, arrays)
+    return Batch(layout, tuple(groups), starts[back], tokens, shape is not None, also_read is None, arrays)
 
 
 def _grids(sequences: list[Tokens], real: np.ndarray, padding: int) -> dict[str, np.ndarray]:

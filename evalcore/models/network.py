@@ -69,14 +69,16 @@ class Network(nn.Module):
     def loss(self, output: Output, batch: Batch) -> Tensor:
         raise NotImplementedError
 
-    def collate(self, sequences: list[Tokens], shape: StaticShape | None = None) -> Batch:
+    def collate(
+        self, sequences: list[Tokens], shape: StaticShape | None = None, also_read: list[np.ndarray] | None = None
+    ) -> Batch:
         group_cost: float | None = None
         if self.layout == "grouped":
             group_cost = self._pass_cost
         elif self.layout != "stock" and self.device.type == "cpu":  # a GPU gains more from one large kernel
             group_cost = _ATTENTION_GROUP_COST
         padding = self.tokenizer.pad_token_id or 0
-        return collate(sequences, self.layout, padding, self.pooled_position, group_cost, shape)
+        return collate(sequences, self.layout, padding, self.pooled_position, group_cost, shape, also_read)
 
     def batch(self, sequences: list[Tokens], shape: StaticShape | None = None) -> Batch:
         """Ready for `forward`."""
@@ -88,7 +90,7 @@ class Network(nn.Module):
         if batch.layout == "grouped" and len(batch.groups) > 1:
             output, states = self._run_groups(batch, inputs, with_states)
         else:
-            trims = batch.layout == "trimmed" and not with_states
+            trims = batch.layout == "trimmed" and not (with_states and batch.wants_every_state)
             with packed(self.model, self._stack[0], batch, trims, self.unread) if packs else nullcontext() as attention:
                 output, hidden = self.run_padded(inputs, with_states)
             if attention and self.training:

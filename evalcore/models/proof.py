@@ -33,6 +33,8 @@ def prove(network: Network, layout: Layout, is_static: bool, max_length: int, tr
         with torch.no_grad():
             expected = _forward(network, "stock", False, longest, with_states=True)
             found = _forward(network, layout, is_static, longest, with_states=layout != "trimmed")
+        if layout == "trimmed" and found.logits.isnan().any():
+            raise ArithmeticError("The head reads more than one token.")
         for pair in zip(found.states, expected.states, strict=False):
             require_close("states", *pair, STATES_TOLERANCE)
         require_close("logits", found.logits, expected.logits, LOGITS_TOLERANCE)

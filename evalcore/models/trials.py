@@ -81,6 +81,7 @@ def _attempt(name: str, device: torch.device, trial: Callable[[], object]) -> st
             raise
         if not is_usable(device):
             raise _CrashError from error
-        log.info("%s is not used: %s", name, one_line(error))
-        return one_line(error)
+        cause = str(error) if type(error) is ArithmeticError else one_line(error)
+        log.info("%s is not used. %s", name, cause)
+        return cause
     return ""

@@ -17,10 +17,10 @@ def epoch_steps(count: int, step_size: int, seed: int, epoch: int) -> list[np.nd
     return np.split(order, range(step_size, count, step_size))
 
 
-def by_length(inputs: Inputs, compute: Compute) -> Iterator[np.ndarray]:
+def by_length(inputs: Inputs, compute: Compute, items: np.ndarray) -> Iterator[np.ndarray]:
     """Evaluation batches: longest first, each with about the same number of tokens."""
     tokens = compute.fitting(2048 if compute.device.type == "cpu" else 16_384)
-    order = np.argsort(-inputs.lengths, kind="stable")
+    order = items[np.argsort(-inputs.lengths[items], kind="stable")]
     while len(order):
         size = max(tokens // inputs.lengths[order[0]], 1)
         yield order[:size]

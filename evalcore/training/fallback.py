@@ -12,9 +12,10 @@ from evalcore.errors import EvalcoreError, one_line
 from evalcore.hardware.errors import StickyError, is_device_fault
 from evalcore.models.trials import is_usable
 from evalcore.training.devices import release_memory
-from evalcore.training.paths import Choice, Workload, choose_path
+from evalcore.training.paths import Choice, choose_path
 from evalcore.training.saving import SavedState
 from evalcore.training.step import STOCK
+from evalcore.training.timing import Workload
 
 _Result = TypeVar("_Result")
 log = logging.getLogger(__name__)

@@ -3,39 +3,23 @@
 import logging
 import math
 import os
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-import torch
-
 from evalcore.errors import EvalcoreError
 from evalcore.hardware import is_gpu
-from evalcore.hardware.errors import is_out_of_memory
 from evalcore.hardware.findings import CHOICES, Finding
 from evalcore.models.batch import Layout
-from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
 from evalcore.models.proof import prove
 from evalcore.models.trials import failure_of
-from evalcore.spec.training import Training
-from evalcore.training import self_check
-from evalcore.training.batches import evaluating
-from evalcore.training.devices import Compute, memory_of_others, peak_memory, release_memory
+from evalcore.training import self_check, timing
 from evalcore.training.objectives import build_objectives
-from evalcore.training.rows import shuffled
-from evalcore.training.step import STOCK, ExecutionPath, Stepper
+from evalcore.training.step import STOCK, ExecutionPath
+from evalcore.training.timing import Workload
 
 WISHES = ("auto", "stock", "packed", "graphed")
-_CPU_ITEMS = 4
-"""A CPU's time goes with the arithmetic, so a small batch tells as much as a large one."""
-_TIMED_SECONDS, _MOST_STEPS = 0.15, 20
-_MOST_MEMORY_FOR_GRAPHS = 0.25
-"""Of the card, for a step without them. Graphs keep their memory, and so large a step is not bound by the host."""
 log = logging.getLogger(__name__)
 _failures: dict[tuple[Any, ...], str] = {}
 """Of the proofs that this process has made."""
@@ -58,16 +42,6 @@ class Choice:
         is_packed_on_a_gpu = self.path.layout == "packed" and is_gpu(network.device)
         facts = {"attention": network.attention_kernel if is_packed_on_a_gpu else "", "fallback": self.fallback}
         return {"path": str(self.path)} | {name: fact for name, fact in facts.items() if fact}
-
-
-@dataclass(frozen=True)
-class Workload:
-    model: str
-    """Names the architecture, as a checkpoint's revision does."""
-    network: Network
-    inputs: Inputs
-    settings: Training
-    compute: Compute
 
 
 def choose_path(work: Workload) -> Choice:
@@ -125,90 +99,16 @@ def _proof_failure(work: Workload, path: ExecutionPath) -> str:
 
 def _quickest(work: Workload, paths: list[ExecutionPath]) -> ExecutionPath:
     """Timed once for this kind of device. Paths draw dropout differently, so a seed repeats only on the same one."""
-    settings = work.settings
+    settings, lengths = work.settings, work.inputs.lengths[timing.trial_batch(work)]
     about = _about(work) | work.compute.provenance()
     about |= {"paths": list(map(str, paths)), "frozen": settings.freeze_encoder}
+    about["padding"] = bool(lengths.max() > 1.2 * lengths.mean())
     if is_gpu(work.compute.device):
-        about["batch"] = work.compute.fitting(settings.batch_size) * work.network.sequences_per_item
+        about["batch"] = len(lengths) * work.network.sequences_per_item
         about["objectives"] = [objective.name for objective in build_objectives(settings)]
     finding = Finding(CHOICES, about)
     with finding.locked():
         if not (seconds := finding.read()):
-            finding.write(seconds := _timings(work, paths))
+            finding.write(seconds := timing.time_paths(work, paths))
     log.info("Milliseconds for a trial step: %s", {path: round(1000 * time, 1) for path, time in seconds.items()})
     return min(paths, key=lambda path: seconds.get(str(path), math.inf))
-
-
-def _timings(work: Workload, paths: list[ExecutionPath]) -> dict[str, float]:
-    """Without the paths that fail."""
-    device, seconds = work.compute.device, {}
-
-    def record(path: ExecutionPath) -> None:
-        seconds[str(path)] = _seconds_per_step(work, path)
-
-    for path in paths:
-        if path.graphed and peak_memory(device) > _MOST_MEMORY_FOR_GRAPHS * memory_of_others(device)[1]:
-            continue
-        release_memory(device)
-        try:
-            with _weights_kept(work.network):
-                if path == STOCK:  # what fails here is the run's own fault
-                    record(path)
-                else:
-                    failure_of(f"A step on the {path} path for {work.model[:8]}", device, partial(record, path))
-        except Exception as error:
-            # Padding may be what fills a card. If others fill it, that says nothing about the path.
-            is_padding = path == STOCK and is_gpu(device) and is_out_of_memory(error)
-            if not is_padding or _is_shared(device):
-                raise
-    release_memory(device)
-    return seconds
-
-
-def _is_shared(device: torch.device) -> bool:
-    others, total = memory_of_others(device)
-    return others > total / 10
-
-
-@contextmanager
-def _weights_kept(network: Network) -> Iterator[None]:
-    """A trial has no learning rate, but a path that is broken may still spoil them."""
-    weights = {name: tensor.to("cpu", copy=True) for name, tensor in network.state_dict().items()}
-    layout = network.layout
-    try:
-        yield
-    finally:
-        network.layout = layout
-        network.load_state_dict(weights)
-
-
-def _seconds_per_step(work: Workload, path: ExecutionPath) -> float:
-    """On the run's own rows, whatever its seed."""
-    network, inputs, compute = work.network, work.inputs, work.compute
-    size = compute.fitting(work.settings.batch_size)
-    if not is_gpu(compute.device):
-        size = min(size, _CPU_ITEMS)
-    items = np.resize(shuffled(len(inputs)), size)
-    if not work.settings.trains:
-        network.layout = path.layout
-        with evaluating(network), compute.autocast(scoring=True):
-            return _timed(lambda: network(network.batch(inputs.sequences(items))), compute.device)
-    settings = work.settings.model_copy(update={"batch_size": size, "gradient_accumulation": 1})
-    objectives = build_objectives(settings)
-    with Stepper(network, inputs, settings, objectives, replace(compute, halvings=0), path) as stepper:
-        return _timed(lambda: stepper(items, 0.0), compute.device)
-
-
-def _timed(step: Callable[[], object], device: torch.device) -> float:
-    """The best round after one to warm up. A GPU gets several steps in a round, as the host runs ahead of it."""
-    steps = 3 if is_gpu(device) else 1
-    rounds: list[float] = []
-    step()
-    while not rounds or (sum(rounds) < _TIMED_SECONDS and len(rounds) * steps < _MOST_STEPS):
-        torch.get_device_module(device).synchronize()
-        start = time.perf_counter()
-        for _ in range(steps):
-            step()
-        torch.get_device_module(device).synchronize()
-        rounds.append(time.perf_counter() - start)
-    return min(rounds) / steps

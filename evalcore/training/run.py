@@ -27,12 +27,12 @@ from evalcore.training.evaluation import predict
 from evalcore.training.fallback import Fallback
 from evalcore.training.loop import train
 from evalcore.training.objectives import build_objectives
-from evalcore.training.paths import Workload
 from evalcore.training.picking import BestEpoch
 from evalcore.training.rows import select_rows, subset_note
 from evalcore.training.saving import SavedState, restore, states_of
 from evalcore.training.scoring import split_results
 from evalcore.training.snapshots import DURING, Snapshots
+from evalcore.training.timing import Workload
 
 log = logging.getLogger(__name__)
 
@@ -107,11 +107,12 @@ def _run(
                     best.offer(round(step.epoch), score(task, predictions)[task.metrics[0]], network)
                 for share in DURING:
                     if step.number == math.ceil(share * step.total):
-                        snapshots.take("after" if share == 1 and best.epoch == settings.epochs else "during", share)
+                        snapshots.take("during", share)
                 if saved.is_due:
                     about = {"provenance": compute.provenance(), "seconds": time.perf_counter() - started}
                     saved.save(step.state() | states_of(parts) | about)
                 tracker.trained(step.number / step.total)
+        snapshots.take("after" if best.epoch == settings.epochs else "during", 1.0)
         if best.epoch != settings.epochs:
             network.load_state_dict(best.weights)
             snapshots.take("after", math.nan)  # off the shared schedule, so not part of the series over training
@@ -123,7 +124,8 @@ def _run(
     splits: dict[str, SplitResult] = {}
     frames = []
     for split in scored:
-        predictions = predict(network, inputs[split], rows[split], compute, tracker.evaluated)
+        known = snapshots.logits if split == task.main_split and compute.scoring_precision == "fp32" else {}
+        predictions = predict(network, inputs[split], rows[split], compute, tracker.evaluated, known)
         frames.append(predictions.assign(split=split))
         subset = "" if split == "holdout" else subset_note(spec.data, settings, split, len(predictions))
         splits |= split_results(task, split, predictions, fingerprints[split], subset)

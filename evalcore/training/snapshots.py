@@ -12,6 +12,7 @@ from torch import Tensor
 from evalcore.errors import EvalcoreError
 from evalcore.geometry.measures import SCALARS, measure
 from evalcore.hardware import is_gpu
+from evalcore.models.batch import place
 from evalcore.models.encoder import Encoder
 from evalcore.models.task_network import TaskNetwork
 from evalcore.models.windows import Windows
@@ -22,8 +23,8 @@ from evalcore.training.rows import sample, shuffled
 
 ROWS = 200
 TOKENS = 4000
-DURING = (1 / 3, 2 / 3, 1.0)
-"""The shares of training after which a snapshot is taken."""
+DURING = (1 / 3, 2 / 3)
+"""The shares of training after which a snapshot is taken, besides its start and its end."""
 _PROJECTION = ("rows", "x", "y")
 _starts: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
 """Snapshots before training, for the later seeds and recipes of this process."""
@@ -50,12 +51,16 @@ class Snapshots:
         self._first_token = np.cumsum(inputs.lengths) - inputs.lengths
         self._rank = shuffled(int(inputs.lengths.sum()))
         self._records: list[dict[str, Any]] = []
+        self.logits: dict[int, np.ndarray] = {}
+        """By row of the main split, from the last snapshot that took a pass. Scoring need not repeat it."""
         self._spec, self._is_frozen = spec, spec.training.freeze_encoder
 
     def take(self, moment: str, progress: float) -> None:
         """`moment` is `before`, `during` or `after` training; `after` is the model whose scores are reported."""
         is_during = moment == "during"
         records = self._untrained if moment == "before" or self._is_frozen else self._measure(project=not is_during)
+        if moment == "before" or self._is_frozen:  # it may be another run's, or of another head
+            self.logits = {}
         for record in records:
             kept = {name: value for name, value in record.items() if not (is_during and name in _PROJECTION)}
             self._records.append({"moment": moment, "progress": progress} | kept)
@@ -89,7 +94,8 @@ class Snapshots:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._records = [{k: v.numpy() if isinstance(v, Tensor) else v for k, v in r.items()} for r in state["records"]]
+        records = [record for record in state["records"] if record["progress"] != 1]  # that one comes after the loop
+        self._records = [{k: v.numpy() if isinstance(v, Tensor) else v for k, v in r.items()} for r in records]
 
     def frame(self) -> pd.DataFrame:
         frame = pd.DataFrame(self._records)
@@ -109,18 +115,24 @@ class Snapshots:
         network, inputs = self._network, self.inputs
         parts: dict[str, list[Tensor]] = {"all": [], "pooled": []}
         order: dict[str, list[np.ndarray]] = {"all": [], "pooled": []}
-        for batch in by_length(inputs, self._compute):
+        for batch in by_length(inputs, self._compute, np.arange(len(inputs))):
             items = [inputs.item(index) for index in batch]
             sequences = [sequence for item in items for sequence in item]
-            collated = network.batch(sequences)
+            ranks = np.concatenate([self._rank[self._first_token[i] :][: inputs.lengths[i]] for i in batch])
+            ends = np.cumsum([len(sequence.ids) for sequence in sequences])
+            sampled = [np.flatnonzero(part < TOKENS) for part in np.split(ranks, ends[:-1])]
+            (collated,) = place([network.collate(sequences, also_read=sampled)], network.device)
             with evaluating(network):  # in fp32: half precision would blur near neighbours
                 output = network(collated, with_states=True)
-            places = [start + np.arange(len(s.ids)) for start, s in zip(collated.starts, sequences, strict=True)]
-            ranks = np.concatenate([self._rank[self._first_token[i] :][: inputs.lengths[i]] for i in batch])
-            first_sequences = np.cumsum([0] + [len(item) for item in items[:-1]])
+            if not isinstance(inputs, Windows):
+                self.logits |= zip(self._rows[batch].tolist(), output.logits.cpu().numpy(), strict=True)
+            pooled = [
+                start + network.pooled_position % len(s.ids)
+                for start, s in zip(collated.starts, sequences, strict=True)
+            ]
             chosen = {
-                "all": np.concatenate(places)[ranks < TOKENS],
-                "pooled": np.array([places[index][network.pooled_position] for index in first_sequences]),
+                "all": np.concatenate([start + places for start, places in zip(collated.starts, sampled, strict=True)]),
+                "pooled": np.array(pooled)[np.cumsum([0] + [len(item) for item in items[:-1]])],
             }
             order["all"].append(ranks[ranks < TOKENS])
             order["pooled"].append(batch)

@@ -5,7 +5,7 @@ import torch
 
 from evalcore.hardware.errors import BrokenCardError, StickyError
 from evalcore.models import varlen
-from evalcore.training import graphs, paths, saving, self_check
+from evalcore.training import graphs, saving, self_check, timing
 from evalcore.training.devices import prepare
 from evalcore.training.run import run
 from evalcore.training.step import ExecutionPath
@@ -25,7 +25,7 @@ def spec(tmp_path):
 
 def clock(monkeypatch, **seconds):
     """The trial steps are taken, and these stand in for their times."""
-    timed, real = [], paths._seconds_per_step
+    timed, real = [], timing._seconds_per_step
 
     def seconds_per_step(work, path):
         real(work, path)
@@ -33,7 +33,7 @@ def clock(monkeypatch, **seconds):
         return seconds["graphed" if path.graphed else path.layout]
 
     monkeypatch.setenv("EVALCORE_PATH", "auto")
-    monkeypatch.setattr(paths, "_seconds_per_step", seconds_per_step)
+    monkeypatch.setattr(timing, "_seconds_per_step", seconds_per_step)
     return timed
 
 

@@ -9,6 +9,7 @@ import transformers
 from IsoScore.IsoScore import IsoScore
 
 from evalcore.errors import EvalcoreError
+from evalcore.geometry.measures import SCALARS
 from evalcore.tasks.dataset import freeze
 from evalcore.tasks.sources import load
 from evalcore.training import saving, snapshots
@@ -127,6 +128,31 @@ def test_a_frozen_encoder_is_measured_once_and_ends_as_recorded(shrunken, tmp_pa
     monkeypatch.setattr(snapshots.Snapshots, "_is_frozen", property(lambda _: False, lambda *_: None), raising=False)
     run(spec, tmp_path / "each time")
     pd.testing.assert_frame_equal(read(tmp_path / "once", "geometry"), read(tmp_path / "each time", "geometry"))
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_rows_that_the_last_snapshot_has_scored_and_the_others_have_stocks_logits(
+    shrunken, tmp_path, monkeypatch, frozen
+):
+    monkeypatch.setattr(snapshots, "ROWS", 20)
+    data = small_dataset(tmp_path, "sample_entailment", validation=50)
+    settings = {"epochs": 2, "learning_rate": 0.01, "max_eval_rows": 30, "freeze_encoder": frozen}
+    run(make_spec(data, shrunken("bert"), keep_weights=True, **settings), tmp_path / "run")
+    found = read(tmp_path / "run")
+    expected = stock_logits(tmp_path / "run" / "weights", data.read("validation").loc[found["row"]])
+    np.testing.assert_allclose(np.stack(found["logits"]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("family", "task"), [("bert", "race"), ("llama", "sample_similarity")])
+def test_a_sample_of_the_tokens_has_the_same_geometry_on_the_stock_path(shrunken, tmp_path, monkeypatch, family, task):
+    monkeypatch.setattr(snapshots, "TOKENS", 100)
+    spec, found = make_spec(small_dataset(tmp_path, task), shrunken(family), max_length=48), {}
+    for wish in ("packed", "stock"):
+        monkeypatch.setenv("EVALCORE_PATH", wish)
+        path = run(spec, tmp_path / wish).provenance["path"]
+        found[path] = read(tmp_path / wish, "geometry").query("moment == 'before'")[list(SCALARS)]
+    assert found["stock"]["points"].max() == 100
+    pd.testing.assert_frame_equal(found["trimmed"], found["stock"], rtol=1e-3)
 
 
 def test_a_holdout_is_never_trained_on_and_is_the_same_for_every_seed(tmp_path):

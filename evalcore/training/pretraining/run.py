@@ -26,11 +26,11 @@ from evalcore.training.devices import Compute, prepare
 from evalcore.training.fallback import Fallback
 from evalcore.training.losses import LossReader
 from evalcore.training.optimizer import rate_factor
-from evalcore.training.paths import Workload
 from evalcore.training.pretraining.setup import initial_model, prepare_corpus
 from evalcore.training.pretraining.tokens import TokenFile
 from evalcore.training.saving import SavedState, restore, states_of
 from evalcore.training.step import Stepper
+from evalcore.training.timing import Workload
 
 HELDOUT_TOKENS = 32_768
 """Perplexity is measured on evenly spaced held-out windows, up to this many tokens."""
