@@ -3,7 +3,7 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; d
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench gpu-check gpu-wheels
 
 run: .venv/.installed
 	$(BIN)/evalcore ui $(ARGS)
@@ -14,6 +14,15 @@ test: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# These two install nothing. They take the project's environment if there is one, and else the machine's Python.
+CHECK_PYTHON ?= $(if $(wildcard .venv/.installed-dev),$(BIN)/python,$(PYTHON))
+
+gpu-check:
+	$(CHECK_PYTHON) -m benchmarks.gpu_check $(ARGS)
+
+gpu-wheels:
+	$(CHECK_PYTHON) -m benchmarks.gpu_check.wheels $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

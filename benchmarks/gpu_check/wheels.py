@@ -1,0 +1,72 @@
+"""What the check needs besides torch and transformers, carried as wheels. This imports the standard library alone.
+
+python -m benchmarks.gpu_check.wheels [--python-version 3.12] [PACKAGE ...]
+"""
+
+import argparse
+import importlib.metadata
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).resolve().parents[2] / ".wheels"
+NEEDED = {
+    "accelerate": "accelerate",
+    "ftfy": "ftfy",
+    "openpyxl": "openpyxl",
+    "pandas": "pandas",
+    "plotly": "plotly",
+    "psutil": "psutil",
+    "pyarrow": "pyarrow",
+    "pydantic": "pydantic",
+    "pytest": "pytest",
+    "pytest-xdist": "xdist",
+    "scikit-learn": "sklearn",
+    "scipy": "scipy",
+}
+"""Each package, and what it is imported as."""
+_PLATFORMS = ("manylinux_2_28", "manylinux_2_27", "manylinux_2_17", "manylinux2014")
+_PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+
+
+def download(packages: list[str], python_version: str, machine: str) -> None:
+    options = ["--dest", str(FOLDER), "--only-binary=:all:", "--python-version", python_version]
+    options += [f"--platform={platform}_{machine}" for platform in _PLATFORMS]
+    if others := [package for package in packages if package != "accelerate"]:
+        subprocess.run([*_PIP, "download", *options, *others], check=True)
+    if "accelerate" in packages:  # or it would bring a torch of its own
+        subprocess.run([*_PIP, "download", *options, "--no-deps", "accelerate"], check=True)
+    print(f"{FOLDER} holds {sum(path.stat().st_size for path in FOLDER.glob('*.whl')) / 1e6:.0f} MB.")
+
+
+def install_missing(target: Path, seconds: float) -> str:
+    """Unpacks into `target` the wheels of what this Python lacks, and leaves that Python as it is."""
+    missing = [package for package, module in NEEDED.items() if importlib.util.find_spec(module) is None]
+    if not missing:
+        return "Nothing was missing."
+    wheels = {_name(path.name.partition("-")[0]): str(path) for path in FOLDER.glob("*.whl")}
+    if absent := [package for package in missing if _name(package) not in wheels]:
+        sys.exit(f"{', '.join(absent)} must be carried here. Where there is a network, run: make gpu-wheels")
+    present = {_name(distribution.name) for distribution in importlib.metadata.distributions()}
+    # pydantic may need a later typing_extensions than torch has brought.
+    chosen = [path for name, path in wheels.items() if name not in present - {"typing_extensions"}]
+    options = ["--no-index", "--no-deps", "--no-compile", "--no-warn-conflicts", "--root-user-action=ignore"]
+    try:
+        subprocess.run([*_PIP, "install", *options, "--target", str(target), *chosen], check=True, timeout=seconds)
+    except subprocess.TimeoutExpired:
+        sys.exit(f"The wheels were not unpacked within {seconds:.0f} s. Raise --patience.")
+    return f"Unpacked {', '.join(missing)}."
+
+
+def _name(package: str) -> str:
+    return package.lower().replace("-", "_")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Download the wheels that `make gpu-check` needs on a bare machine.")
+    parser.add_argument("packages", nargs="*", default=list(NEEDED), help="default: all")
+    parser.add_argument("--python-version", default="3.12")
+    parser.add_argument("--machine", default="x86_64")
+    options = parser.parse_args()
+    download(options.packages, options.python_version, options.machine)
