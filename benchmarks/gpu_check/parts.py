@@ -109,16 +109,17 @@ def steps(bench: Bench) -> None:
                 seconds.append(time.perf_counter() - start)
             who = "evalcore" if path == chosen else f"evalcore, {path}"
             say(who=who, task=task, step=seconds[1] / bench.steps, setup=seconds[0] - seconds[1], path=str(path))
-            if (path, task) == (chosen, "mrpc") and bench.device == "cuda":
-                say(profile=_profile(lambda: stepper(np.arange(BATCH), 1)))
         gc.collect()
+    with Stepper(network, encoded["mrpc"], settings, [], compute, chosen) as stepper:
+        say(profile=_profile(lambda: stepper(np.arange(BATCH), 1).tolist()))
 
 
 def _profile(step: Callable[[], object]) -> str:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+    step()
+    with torch.profiler.profile() as profile:
         step()
-        torch.cuda.synchronize()
-    kernels = sorted(profile.key_averages(), key=lambda kernel: -kernel.self_device_time_total)
+    kernels = [event for event in profile.key_averages() if event.device_type != torch.autograd.DeviceType.CPU]
+    kernels.sort(key=lambda kernel: -kernel.self_device_time_total)
     lines = [f"{own.self_device_time_total / 1e3:7.2f} ms {own.count:5} × {own.key[:90]}" for own in kernels[:15]]
     return "\n".join([*lines, f"{sum(own.self_device_time_total for own in kernels) / 1e3:7.2f} ms in all"])
 

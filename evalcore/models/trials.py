@@ -1,6 +1,7 @@
 """Trying code that may not work on this device."""
 
 import logging
+import time
 from collections.abc import Callable
 
 import torch
@@ -15,6 +16,8 @@ from evalcore.hardware.findings import CRASHES, Finding
 
 _MOST_CRASHES = 2
 """A process that goes once may have been cancelled."""
+_SAME_CAUSE_SECONDS = 5
+"""A cancel ends one worker after another, each just as its turn at the trial has come."""
 log = logging.getLogger(__name__)
 
 
@@ -28,7 +31,7 @@ def require_close(what: str, found: Tensor, expected: Tensor, tolerance: float) 
 
 
 def is_usable(device: torch.device) -> bool:
-    """Not after a sticky CUDA error, nor after a capture that broke off and left the random numbers locked."""
+    """Not after a sticky CUDA error, nor after a capture that broke off and left its locks behind."""
     if not is_gpu(device):
         return True
     try:
@@ -36,6 +39,7 @@ def is_usable(device: torch.device) -> bool:
         rng_state = gpu.get_rng_state(device)
         torch.rand(1, device=device).item()
         gpu.set_rng_state(rng_state, device)
+        gpu.empty_cache()
     except RuntimeError:
         return False
     return True
@@ -52,20 +56,20 @@ def failure_of(name: str, device: torch.device, trial: Callable[[], object]) -> 
     card = torch.get_device_module(device).get_device_properties(device).name
     crashes = Finding(CRASHES, {"trial": name, "card": card, "versions": versions})
     with crashes.locked():
-        count = crashes.read() or 0
+        count, last = crashes.read() or (0, 0)
         if count >= _MOST_CRASHES:
             log.info("%s is not used: it has crashed on this card.", name)
-            return "It has crashed on this card."
-        crashes.write(count + 1)
+            return "It has crashed on this card. `evalcore doctor --train` tries it again."
+        crashes.write((count if time.time() - last < _SAME_CAUSE_SECONDS else count + 1, time.time()))
         try:
             failure = _attempt(name, device, trial)
         except _CrashError as error:
-            crashes.write(_MOST_CRASHES)
+            crashes.write((_MOST_CRASHES, 0))
             raise StickyError(f"{name} crashed on its trial, and is not used again.") from error.__cause__
         except BaseException:
-            crashes.write(count)
+            crashes.write((count, last))
             raise
-        crashes.write(0)
+        crashes.write((0, 0))
     return failure
 
 

@@ -105,6 +105,7 @@ def _quickest(work: Workload, paths: list[ExecutionPath]) -> ExecutionPath:
     about["padding"] = bool(lengths.max() > 1.2 * lengths.mean())
     if is_gpu(work.compute.device):
         about["batch"] = len(lengths) * work.network.sequences_per_item
+        about["tokens"] = 2 ** int(lengths.sum()).bit_length()
         about["objectives"] = [objective.name for objective in build_objectives(settings)]
     finding = Finding(CHOICES, about)
     with finding.locked():

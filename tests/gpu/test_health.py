@@ -7,6 +7,7 @@ import pytest
 
 import evalcore
 from evalcore.jobs import card_status
+from evalcore.jobs.probing import known_machine
 from evalcore.jobs.watch import look
 from evalcore.store import files, studies
 from tests.gpu.support import home_made_model
@@ -28,6 +29,7 @@ def troubles(workspace):
     return {card.device: card.trouble for card in card_status.read(workspace) if card.trouble}
 
 
+@pytest.mark.slow
 def test_a_full_card_fails_no_run_and_the_other_takes_them_all(simulate, workspace, model):
     simulate({"others": 16 * GIB}, {})
     evalcore.launch(study(recipes=[model], seeds=range(10)))
@@ -74,9 +76,10 @@ def test_after_a_sticky_error_the_worker_is_replaced_and_the_run_says_that_it_fe
     assert "fell back from a quicker path to stock" in subprocess.check_output([*CLI, "table", "s"], text=True)
 
 
+@pytest.mark.slow
 def test_runs_come_to_share_a_card(simulate, workspace, model):
     evalcore.launch(study(recipes=[model], seeds=[1, 2, 3], training={"epochs": 1000}))
-    if evalcore.jobs.probing.known_machine(workspace).lanes < 2:
+    if known_machine(workspace).lanes < 2:
         pytest.skip("This machine has one core.")
     until(lambda: sum(run["phase"] == "training" for run in look(workspace, "s").having("running")) == 2)
     assert [card.runs for card in card_status.read(workspace)] == [2]

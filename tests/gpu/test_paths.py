@@ -3,8 +3,9 @@
 import pytest
 import torch
 
+from evalcore.hardware import findings
 from evalcore.hardware.errors import BrokenCardError, StickyError
-from evalcore.models import varlen
+from evalcore.models import trials, varlen
 from evalcore.training import graphs, saving, self_check, timing
 from evalcore.training.devices import prepare
 from evalcore.training.run import run
@@ -114,6 +115,22 @@ def test_what_crashes_on_its_trial_is_not_tried_again(simulate, spec, tmp_path):
     simulate(crash)
     provenance = run(spec, tmp_path / "run", device="sim:0").provenance
     assert (provenance["path"], "It has crashed on this card" in provenance["fallback"]) == ("packed", True)
+
+
+@pytest.mark.parametrize(("seconds_apart", "is_left_out"), [(60, True), (1, False)], ids=["crashes", "one cancel"])
+def test_a_trial_in_which_two_processes_died_is_left_out(simulate, monkeypatch, seconds_apart, is_left_out):
+    now, on_disk = [1000.0], {}
+    monkeypatch.setattr(trials.time, "time", lambda: now[0])
+
+    def dies():
+        on_disk.update({path: path.read_bytes() for path in findings.folder().rglob("*.json")})
+
+    for _ in range(2):
+        trials.failure_of("It", SIM, dies)
+        for path, content in on_disk.items():  # as a process that was killed leaves them
+            path.write_bytes(content)
+        now[0] += seconds_apart
+    assert bool(trials.failure_of("It", SIM, lambda: None)) == is_left_out
 
 
 def test_the_self_check_refuses_a_card_that_computes_nonsense(simulate):

@@ -18,6 +18,8 @@ from tests.jobs.test_running import finished, is_training, study
 from tests.simulated import cards
 from tests.support import processes, read, small_dataset, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def model(tmp_path):

@@ -136,6 +136,21 @@ def test_a_broken_download_is_retried_a_refusal_is_not_and_the_token_shows_nowhe
     assert TOKEN not in rest.stdout + rest.stderr
 
 
+def test_a_worker_reads_its_input_only_after_its_imports_and_never_as_standard_input():
+    """On Windows, either would hang the loading of a library."""
+    program = """
+import os, sys, threading
+from evalcore.jobs import channel, worker
+def listen(parent):
+    is_null = os.path.samestat(os.fstat(0), os.stat(os.devnull))
+    parent.send("seen", ["torch" in sys.modules, threading.active_count(), is_null])
+    os._exit(0)
+channel.Parent.listen = listen
+worker.Worker(None, "cpu").serve()"""
+    printed = subprocess.run([sys.executable, "-c", program], input=b"", stdout=subprocess.PIPE, check=True).stdout
+    assert json.loads(printed)["value"] == [True, 1, True]
+
+
 def test_a_child_that_has_ended_is_never_signalled(workspace, monkeypatch):
     """Its id may be another process's by then."""
     ended, signalled = threading.Event(), []
