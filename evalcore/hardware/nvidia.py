@@ -83,8 +83,8 @@ def remedy(torch_version: str) -> str:
     oldest = min(capabilities, default=_OLDEST_CARD)
     if oldest < _OLDEST_CARD:
         return "No build of this torch supports a card that old."
-    needs_13 = oldest >= _FIRST_BEYOND_CUDA_12_6
-    build = "cu130" if needs_13 or (oldest >= _OLDEST_FOR_CUDA_13 and driver >= _CUDA_13_DRIVER) else "cu126"
+    wants_13 = driver >= _CUDA_13_DRIVER or max(capabilities, default=0) >= _FIRST_BEYOND_CUDA_12_6
+    build = "cu130" if wants_13 and oldest >= _OLDEST_FOR_CUDA_13 else "cu126"
     wanted_driver = _CUDA_13_DRIVER if build == "cu130" else _CUDA_12_DRIVER
     first = f"Update the driver to {wanted_driver} or later, and install" if driver < wanted_driver else "Install"
     package = f"torch=={torch_version.partition('+')[0]}+{build}"

@@ -28,10 +28,9 @@ def cards(workspace: Workspace) -> None:
                 use = "" if load.use is None else f", {load.use:.0%} busy"
                 figures = f"{load.used / 2**30:.1f} of {load.total / 2**30:.0f} GiB{use}"
             state = "set aside" if card.trouble else words.count(card.runs, "run")
-            with column:
+            with column, st.container(border=True, gap=None):
                 colour = _SET_ASIDE if card.trouble else _IN_USE
                 show.progress(f"{card.name} ({card.device})", load.used / load.total if load else 0, state, colour)
                 show.notes(figures)
-    for card in every:
-        if card.trouble:
-            show.alert(trouble_sentence(card), "warning")
+    if troubles := [trouble_sentence(card) for card in every if card.trouble]:
+        show.alert("\n".join(troubles), "warning")

@@ -20,6 +20,7 @@ from evalcore.store import files, studies
 from evalcore.tasks.sources import SAMPLE
 from tests.jobs import faults
 from tests.jobs.test_running import assert_same_as_a_direct_run, finished, is_training, study
+from tests.simulated import cards
 from tests.support import free_port, processes, until
 
 HEAD = "127.0.0.2"
@@ -143,6 +144,24 @@ def test_on_one_of_its_nodes_a_cluster_is_reached_directly(workspace, cluster, t
     evalcore.run(study(), ray=address.format(cluster.port))
     assert not processes(workspace, "worker")
     assert_same_as_a_direct_run(workspace, studies.members(workspace, "s")[0]["run"], tmp_path / "direct")
+
+
+@pytest.mark.slow
+def test_a_run_outlasts_a_nodes_full_gpu_and_takes_the_launchs_path(workspace, request, tmp_path_factory, monkeypatch):
+    cards.write(described := tmp_path_factory.mktemp("cards") / "cards.json", {"others": 2**40})
+    with monkeypatch.context() as on_the_nodes:
+        for name, value in cards.environment(described).items():
+            on_the_nodes.setenv(name, value)
+        cluster = request.getfixturevalue("cluster")
+    monkeypatch.setenv("EVALCORE_PATH", "stock")
+    monkeypatch.setenv("EVALCORE_RETRY_SECONDS", "1")
+    evalcore.launch(study(), ray=f"ray://{HEAD}:{cluster.client_port}")
+    run_id = look(workspace, "s").runs[0]["run"]
+    until(lambda: files.log_tail(workspace, run_id).count("Other programs hold") >= 2)
+    cards.write(described, {})
+    assert finished(workspace).counts == {"done": 1}
+    provenance = studies.members(workspace, "s")[0]["result"]["provenance"]
+    assert (provenance["device"], provenance["path"]) == ("sim", "stock")
 
 
 @pytest.mark.parametrize(("address", "message"), [("local", "not a Ray address"), ("127.0.0.1:{}", "Cannot reach")])

@@ -1,6 +1,7 @@
 """The bridge process: Ray's driver for one cluster, with a thread for each run that is under way there."""
 
 import contextlib
+import os
 import queue
 import sys
 import threading
@@ -44,7 +45,8 @@ class Bridge:
         # The nodes run this very code, whichever evalcore they have installed.
         code = {"py_modules": [str(Path(evalcore.__file__).parent)], "excludes": ["__pycache__"]}
         warnings.filterwarnings("ignore", "More than 10MB of messages")  # those are the files
-        connect(self._address, runtime_env=code)
+        variables = {"EVALCORE_PATH": path} if (path := os.environ.get("EVALCORE_PATH")) else {}
+        connect(self._address, runtime_env=code | {"env_vars": variables})
         self._pool, last_look = Pool(), -float(_LOOK_SECONDS)
         while True:
             if time.monotonic() - last_look >= _LOOK_SECONDS:
