@@ -27,7 +27,8 @@ def remarks(runs: pd.DataFrame, picks: list[Pick]) -> list[str]:
             facts.setdefault(f"The best epoch is picked on {_SPLITS[split]}", set()).add(run.recipe)
         if run.result and (size := run.result.get("micro_batch")):
             facts.setdefault(_micro_batches(size, run.settings), set()).add(run.recipe)
-        if run.result and run.result.get("provenance", {}).get("fallback"):
+        provenance = run.result["provenance"] if run.result else {}
+        if provenance.get("fallback") and provenance["path"] == "stock":
             facts.setdefault(_FALLBACK, set()).add(run.recipe)
     recipes = list(runs["recipe"].unique())
     for fact, having in facts.items():

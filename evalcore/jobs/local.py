@@ -96,7 +96,7 @@ class LocalExecutor:
             self._places, self._cards = places_for(value["devices"], value["lanes"]), value["cards"]
             worker.place = self._places[0]
         elif kind == "checking":
-            worker.checking_since = time.monotonic()
+            worker.checking_since = time.monotonic() if isinstance(worker.place, Card) else math.inf
         elif kind == "ready":
             worker.checking_since = math.inf
             if isinstance(worker.place, Card) and not worker.had_company:

@@ -33,16 +33,14 @@ class WorkerDevice:
 
     def get_ready(self) -> None:
         """Before each run. Another precision, and the CPU's paths, are checked when a run first asks for them."""
-        if not is_gpu(self.name):
-            return
-        if not self._is_checked:
+        if not self._is_checked and self.name != "cpu":
             self._parent.send("checking", None)
             self_check.check_device(compute := prepare(self.name))
-            if wished_path() != "stock":
+            if is_gpu(self.name) and wished_path() != "stock":
                 for graphed in (False, True):
                     self_check.failure(compute, ExecutionPath("packed", graphed))
             self._is_checked = True
-        others, total = memory_of_others(self._device)
+        others, total = memory_of_others(self._device) if is_gpu(self.name) else (0, 0)
         self._parent.send("ready", total - others)
 
     def peak(self) -> int:
