@@ -54,6 +54,8 @@ def fill(real: Workspace, workspace: Workspace, runs: int) -> None:
             frame["prediction"] = frame["label"].where(
                 random.random(len(frame)) < 0.6, random.permutation(frame["label"])
             )
+            if member.task == "stsb":  # a model's scores have no ties, which makes them dearer to rank
+                frame["prediction"] += random.normal(0, 0.3, len(frame))
             (folder / "predictions.parquet").unlink()
             frame.to_parquet(folder / "predictions.parquet")
             splits = split_results(plan.pins.tasks[member.task], "validation", frame, "ab" * 10, "")

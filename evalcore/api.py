@@ -12,6 +12,7 @@ from evalcore.analysis.scores import every_metric
 from evalcore.errors import EvalcoreError
 from evalcore.jobs import plan, pretraining, watch
 from evalcore.jobs.probing import Machine
+from evalcore.jobs.series import series_study
 from evalcore.report.exports.csv import to_frame
 from evalcore.report.sentences import pretrain_sentence
 from evalcore.report.sheet import Sheet
@@ -30,27 +31,29 @@ def launch(
     study: Study | str | os.PathLike[str], *, workspace: Where = None, data_dir: Where = None, ray: str = ""
 ) -> Study:
     """Check a study or study file, queue the runs that it lacks, and return at once. `ray` is a cluster's address."""
-    checked = study if isinstance(study, Study) else load_study(os.fspath(study))
     place = Workspace.at(workspace)
-    planned = plan.make_plan(place, checked, Pins(data_dir=plan.data_folder(data_dir), ray=ray))
+    planned = _plan(place, study, data_dir, ray)
     _warn_about(planned.machine)
     plan.launch(place, planned)
-    return checked
+    return planned.study
 
 
 def run(
     study: Study | str | os.PathLike[str], *, workspace: Where = None, data_dir: Where = None, ray: str = ""
 ) -> pd.DataFrame:
     """Launch a study, wait for it and return its `scores`. Raises EvalcoreError if a run failed or was cancelled."""
-    name = launch(study, workspace=workspace, data_dir=data_dir, ray=ray).name
-    for state in watch.follow(Workspace.at(workspace), name):
+    place = Workspace.at(workspace)
+    planned = _plan(place, study, data_dir, ray)
+    _warn_about(planned.machine)
+    key = plan.launch(place, planned)
+    for state in watch.follow(place, key):
         if not state.active and (unfinished := state.having("failed", "cancelled")):
             first = unfinished[0]
             raise EvalcoreError(
                 f"{len(unfinished)} of {len(state.runs)} runs did not finish; evalcore.scores has the others. "
                 f"{first['recipe']} on {first['task']}, seed {first['seed']}: {first['error'] or first['status']}"
             )
-    return scores(name, workspace=workspace)
+    return every_metric(Results.load(place, [key]).runs)
 
 
 def pretrain(settings: Pretraining | str | os.PathLike[str], *, workspace: Where = None) -> Path:
@@ -59,7 +62,8 @@ def pretrain(settings: Pretraining | str | os.PathLike[str], *, workspace: Where
     place = Workspace.at(workspace)
     planned = pretraining.make_plan(place, checked)
     _warn_about(planned.machine)
-    pretraining.launch(place, planned)
+    if notice := pretraining.launch(place, planned):
+        warnings.warn(notice, stacklevel=2)
     for stored in pretraining.follow(place, checked.name):
         if stored.status in ("failed", "cancelled"):
             raise EvalcoreError(pretrain_sentence(stored))
@@ -75,7 +79,7 @@ def series(
     workspace: Where = None,
 ) -> Study:
     """A study of every checkpoint of a pre-training: fine-tuned with `training`, or zero-shot without it."""
-    return pretraining.series_study(Workspace.at(workspace), name, tasks, training, seeds)
+    return series_study(Workspace.at(workspace), name, tasks, training, seeds)
 
 
 def scores(study: Studies, *, workspace: Where = None) -> pd.DataFrame:
@@ -95,6 +99,11 @@ def table(
     """The results table, indexed by recipe. `best` keeps each sweep's best point; `baseline` adds verdicts."""
     reading = _load(study, workspace).read(protocol, best, published)
     return to_frame(Sheet(reading.table, verdicts=reading.verdicts(baseline) if baseline else ())).set_index("recipe")
+
+
+def _plan(workspace: Workspace, study: Study | str | os.PathLike[str], data_dir: Where, ray: str) -> plan.Plan:
+    checked = study if isinstance(study, Study) else load_study(os.fspath(study))
+    return plan.make_plan(workspace, checked, Pins(data_dir=plan.data_folder(data_dir), ray=ray))
 
 
 def _warn_about(machine: Machine) -> None:

@@ -27,6 +27,7 @@ from evalcore.commands.common import (
 )
 from evalcore.errors import EvalcoreError, without_secrets
 from evalcore.jobs.watch import look
+from evalcore.paths import expanded
 from evalcore.report import words
 from evalcore.store import pretrainings, queue, studies
 
@@ -110,7 +111,7 @@ def cancel(
     if study is None and not every and len(active) > 1:
         raise EvalcoreError(f"Several are under way: {words.listed(active)}. Name one, or pass --all.")
     if study in pretraining_now:
-        cancelled = pretrainings.cancel(place, study)
+        cancelled = pretrainings.cancel(place, pretrainings.find(place, study))
     else:
         cancelled = studies.cancel(place, stored_name(place, study)) if study else queue.cancel_all(place)
     terminal.say(f"Cancelled {words.count(cancelled, 'run')}.")
@@ -138,10 +139,10 @@ def geometry(
     from evalcore.spec.study import geometry_study
 
     place, study = open_workspace(context, workspace), geometry_study(model, task)
-    launch(place, checked_plan(place, study, data_dir))
-    if not wait_for(place, study.name):
+    key = launch(place, checked_plan(place, study, data_dir))
+    if not wait_for(place, key):
         raise typer.Exit(1)
-    results = Results.load(place, [study.name])
+    results = Results.load(place, [key])
     snapshots, problems = results.snapshots(results.done, list(MEASURES))
     if problems:
         raise EvalcoreError(problems[0])
@@ -183,7 +184,7 @@ def ui(
 
     trust_models(allow_unsafe_models)
     more = {
-        ALLOWED_VARIABLE: os.pathsep.join(str(own.expanduser().absolute()) for own in allow or ()),
+        ALLOWED_VARIABLE: os.pathsep.join(str(expanded(own).absolute()) for own in allow or ()),
         RAY_VARIABLE: ray,
     }
     serve(open_workspace(context, workspace), data_dir, host, port, browser, {k: v for k, v in more.items() if v})

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from difflib import get_close_matches
 
 _TOKEN = re.compile(
@@ -20,6 +20,15 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if near := get_close_matches(name.lower(), by_lower, n=1, cutoff=0.6):
         return f"Did you mean '{by_lower[near[0]]}'?"
     return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "There is none yet."
+
+
+def free_name(name: str, taken: Container[str], joint: str = " ") -> str:
+    """`name`, or if that is taken the first free one of `name 2`, `name 3` and so on."""
+    found, number = name, 1
+    while found in taken:
+        number += 1
+        found = f"{name[:190]}{joint}{number}"
+    return found
 
 
 def without_secrets(text: str) -> str:

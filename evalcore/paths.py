@@ -12,10 +12,19 @@ _PART = re.compile(r"[^\\/:\0]+")
 _folders: list[Path] | None = None
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With ~ as the home folder. As in a shell, `~books` stays a plain name if there is no such user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser would raise
+
+
 def confine(folders: Iterable[Path] | None) -> None:
     """From now on this process reads users' files only under these folders. None lifts that."""
     global _folders
-    _folders = None if folders is None else [folder.expanduser().resolve() for folder in folders]
+    _folders = None if folders is None else [expanded(folder).resolve() for folder in folders]
+
+
+def is_confined() -> bool:
+    return _folders is not None
 
 
 def is_allowed(path: Path) -> bool:

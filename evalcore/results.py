@@ -1,8 +1,8 @@
 """Stored studies, loaded and read under a protocol. This is where the store meets the analysis."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from evalcore.analysis.examples import confidence, is_right
 from evalcore.analysis.noise import noise
 from evalcore.analysis.remarks import remarks
 from evalcore.analysis.resampling import resample
-from evalcore.analysis.scores import per_run
+from evalcore.analysis.scores import frame_of, per_run
 from evalcore.analysis.sweeps import best_per_task
 from evalcore.analysis.table import Table, build_table
 from evalcore.analysis.verdicts import Verdict, compare
@@ -25,7 +25,8 @@ from evalcore.spec.protocol import Protocol, find_protocol
 from evalcore.spec.study import Study
 from evalcore.spec.sweep import cells
 from evalcore.store import files, studies
-from evalcore.store.pins import Pins, stored
+from evalcore.store.pins import Pins, parsed
+from evalcore.store.studies import Key, Record
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.task import Task
 
@@ -38,6 +39,7 @@ figures."""
 @dataclass(frozen=True)
 class Results:
     workspace: Workspace
+    records: list[Record]
     studies: list[Study]
     pins: dict[str, Pins]
     runs: pd.DataFrame
@@ -45,35 +47,28 @@ class Results:
     """A message for each run whose predictions were asked for and could not be read."""
 
     @classmethod
-    def load(cls, workspace: Workspace, names: Sequence[str]) -> "Results":
+    def load(cls, workspace: Workspace, keys: Sequence[Key]) -> "Results":
         """The runs of these studies. A recipe whose name is in several of them is prefixed with its study's."""
-        loaded = {name: stored(workspace, name) for name in names}
-        uses = Counter(recipe.name for study, _ in loaded.values() for recipe in study.recipes)
-        records = []
+        records = [studies.record(workspace, key) for key in dict.fromkeys(keys)]
+        loaded = [parsed(workspace, record) for record in records]
+        uses = Counter(recipe.name for study, _ in loaded for recipe in study.recipes)
+        runs = []
         tasks: dict[str, Task] = {}
-        for name, (study, own_pins) in loaded.items():
-            for task in own_pins.tasks.values():
+        for record, (study, pins) in zip(records, loaded, strict=True):
+            for task in pins.tasks.values():
                 if tasks.setdefault(task.name, task).kind != task.kind or tasks[task.name].labels != task.labels:
                     raise EvalcoreError(
-                        f"'{task.name}' is different data in '{name}', so the studies cannot share a table."
+                        f"'{task.name}' is different data in '{study.name}', so the studies cannot share a table."
                     )
-            planned = {(cell.recipe, cell.task): cell for cell in cells(study, own_pins.tasks)}
-            for run in studies.members(workspace, name):
+            planned = {(cell.recipe, cell.task): cell for cell in cells(study, pins.tasks)}
+            for run in studies.members(workspace, record.id):
                 if cell := planned.get((run["recipe"], run["task"])):  # absent if it is being launched anew right now
-                    prefix = f"{name}: " if uses[run["sweep"]] > 1 else ""
-                    names_shown = {"recipe": prefix + run["recipe"], "sweep": prefix + run["sweep"]}
-                    records.append(
-                        run
-                        | names_shown
-                        | {
-                            "study": name,
-                            "settings": cell.training,
-                            "planned": len(cell.seeds),
-                            "reduced": study.reduced,
-                        }
-                    )
-        pins = {name: own for name, (_, own) in loaded.items()}
-        return cls(workspace, [study for study, _ in loaded.values()], pins, pd.DataFrame(records))
+                    prefix = f"{study.name}: " if uses[run["sweep"]] > 1 else ""
+                    run |= {"recipe": prefix + run["recipe"], "sweep": prefix + run["sweep"], "study": study.name}
+                    run |= {"settings": cell.training, "planned": len(cell.seeds), "reduced": study.reduced}
+                    runs.append(run | {"metric": pins.data[cell.task].task.metrics[0]})
+        by_name = {study.name: pins for study, pins in loaded}
+        return cls(workspace, records, [study for study, _ in loaded], by_name, frame_of(runs))
 
     @classmethod
     def current(cls, workspace: Workspace, names: Sequence[str], recipes: Sequence[str] = ()) -> "Results":
@@ -94,7 +89,21 @@ class Results:
 
     @property
     def tasks(self) -> dict[str, Task]:
-        return {name: task for pins in self.pins.values() for name, task in pins.tasks.items()}
+        """Each as the first study that has it defines it."""
+        tasks: dict[str, Task] = {}
+        for pins in self.pins.values():
+            for name, task in pins.tasks.items():
+                tasks.setdefault(name, task)
+        return tasks
+
+    def spellings(self, names: Iterable[str]) -> dict[str, str]:
+        """These recipes by the other names that they have when a study is added to the table, or taken out of it."""
+        found: dict[str, str] = {}
+        for name in names:
+            for study in self.studies:
+                prefix = f"{study.name}: "
+                found.setdefault(name.removeprefix(prefix) if name.startswith(prefix) else prefix + name, name)
+        return found
 
     @cached_property
     def measured(self) -> pd.DataFrame:
@@ -121,7 +130,7 @@ class Results:
 
     @cached_property
     def folders(self) -> dict[str, Path]:
-        return {run.run: files.folder(self.workspace, run.run, run.result) for run in self.done.itertuples()}
+        return {run: files.folder(self.workspace, run, result) for run, result in self._results.items()}
 
     @cached_property
     def _results(self) -> dict[str, dict]:
@@ -129,11 +138,15 @@ class Results:
 
     @cached_property
     def editions(self) -> dict[str, _Edition]:
-        return {run.run: (self.folders[run.run], run.finished) for run in self.done.itertuples()}
+        return {run: (self.folders[run], at) for run, at in zip(self.done["run"], self.done["finished"], strict=True)}
 
     def predictions(self, run_id: str, split: str) -> pd.DataFrame:
         with self._naming(run_id):
             return _predictions(self.folders[run_id], split)
+
+    def answers(self, run_id: str, split: str) -> dict[str, np.ndarray]:
+        with self._naming(run_id):
+            return files.read_answers(self.folders[run_id], split)
 
     @contextmanager
     def _naming(self, run_id: str) -> Iterator[None]:
@@ -201,6 +214,7 @@ def _geometry(edition: _Edition, columns: tuple[str, ...]) -> pd.DataFrame:
 
 _draws: OrderedDict[tuple[_Edition, str, str], np.ndarray] = OrderedDict()
 _draws_lock = Lock()
+_PREDICTIONS_AT_ONCE = 5_000_000
 
 
 class Reading:
@@ -217,7 +231,7 @@ class Reading:
     @cached_property
     def table(self) -> Table:
         table = build_table(self.results.name, self.runs, self.scores, self.columns, self.protocol, self._published)
-        return replace(table, remarks=remarks(self.runs, self.picks))
+        return replace(table, remarks=remarks(self.runs, self.picks, self.columns))
 
     def verdicts(self, baseline: str) -> list[Verdict]:
         recipes = [row.name for row in self.table.measured]
@@ -231,15 +245,31 @@ class Reading:
     def noise(self) -> pd.DataFrame:
         return noise(self.scores, self.columns, self.draws)
 
-    def draws(self, column: Column, cell: pd.DataFrame) -> np.ndarray:
-        """[runs, draws]: the scores of one cell's runs under a bootstrap over examples."""
-        keys = {run: (self.results.editions[run], column.split, column.metric) for run in cell["run"]}
+    def draws(self, column: Column, run_ids: list[str]) -> np.ndarray:
+        """[runs, draws]: the scores of these runs under a bootstrap over examples."""
+        keys = [self._key(run, column) for run in run_ids]
         with _draws_lock:
-            if unknown := [run for run, key in keys.items() if key not in _draws]:
-                predictions = [self.results.predictions(run, column.split) for run in unknown]
-                scores = resample(column.task, column.metric, predictions, int(cell["fingerprint"].iloc[0][:8], 16))
-                _draws.update(zip((keys[run] for run in unknown), scores, strict=True))
-            found = np.stack([_draws[keys[run]] for run in cell["run"]])
-            while len(_draws) > 20_000:
+            while len(_draws) > 40_000:
                 _draws.popitem(last=False)
-        return found
+            for run, key in zip(run_ids, keys, strict=True):
+                if key not in _draws:
+                    self.results.answers(run, column.split)  # raises if it is damaged
+                    self._resample(column)
+            return np.stack([_draws[key] for key in keys])
+
+    def _key(self, run_id: str, column: Column) -> tuple[_Edition, str, str]:
+        return self.results.editions[run_id], column.split, column.metric
+
+    def _resample(self, column: Column) -> None:
+        """All of a column's runs, because many at once take a fraction of the time of each cell apart."""
+        scores = self.scores[self.scores["column"] == column.title].drop_duplicates("run")
+        for fingerprint, alike in scores.groupby("fingerprint"):
+            runs = [run for run in alike["run"] if self._key(run, column) not in _draws]
+            for first in range(0, len(runs), step := _PREDICTIONS_AT_ONCE // int(alike["rows"].iloc[0]) + 1):
+                answers = {}
+                for run in runs[first : first + step]:
+                    with suppress(files.DamagedRunError):
+                        answers[self._key(run, column)] = self.results.answers(run, column.split)
+                if answers:
+                    drawn = resample(column.task, column.metric, list(answers.values()), int(fingerprint[:8], 16))
+                    _draws.update(zip(answers, drawn, strict=True))

@@ -58,16 +58,16 @@ class Troubles:
             self._said[card.device] = card.trouble
 
 
-def wait(workspace: Workspace, name: str) -> State:
+def wait(workspace: Workspace, key: studies.Key) -> State:
     """Progress bars on a terminal, and a line for each run that ends."""
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     console = Console(stderr=True)
     with Progress(*columns, TextColumn("{task.fields[left]}"), console=console, transient=True) as bars:
-        whole = bars.add_task(name, total=1, left="")
+        whole = bars.add_task(studies.record(workspace, key).name, total=1, left="")
         shown: dict[str, TaskID] = {}
         waiting: set[str] = set()
         troubles = Troubles(workspace, console)
-        for state in follow(workspace, name):
+        for state in follow(workspace, key):
             troubles.print_new()
             bars.update(whole, completed=state.fraction, left=f"about {words.duration(state.seconds_left)} left")
             running = {run["run"]: run for run in state.having("running")}

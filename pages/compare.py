@@ -4,10 +4,10 @@ import streamlit as st
 
 from evalcore.analysis.scores import metric_summary
 from evalcore.report import html_table
-from evalcore.report.figures import scores
+from evalcore.report.figures import differences, scores
 from evalcore.report.sentences import comparison_sentence
 from evalcore.report.sheet import Sheet
-from evalcore.ui import selection, shell, show
+from evalcore.ui import choices, selection, shell, show
 
 shell.title("Compare")
 chosen = selection.select("This page sets recipes side by side and says which differences are real.")
@@ -15,28 +15,34 @@ answer = st.container()
 with selection.controls():
     reading = selection.read(chosen)
     baseline = selection.baseline(reading)
+    table = selection.folded(reading, baseline)
 selection.need_scores(reading)
-table = reading.table
-verdicts = reading.verdicts(baseline) if baseline else []
-sheet = Sheet(table, verdicts=verdicts)
+sheet = Sheet(table, verdicts=reading.verdicts(baseline) if baseline else [], colours=chosen.palette)
 with answer:
-    show.lead(comparison_sentence(table, verdicts))
-st.html(html_table.results_html(sheet, chosen.palette))
+    show.lead(comparison_sentence(sheet))
+st.html(html_table.results_html(sheet))
 
-if verdicts:
+if sheet.shown_verdicts:
     st.header("Differences from the baseline", anchor=False)
-    st.html(html_table.differences_html(sheet, chosen.palette))
-    show.chart(scores.differences(table, verdicts, chosen.palette), "differences")
-    show.notes(
-        f"Each recipe's mean over seeds, less that of {baseline}, with its own 95% interval. A verdict also corrects "
-        "for the number of comparisons, so an interval can miss zero and still not be settled."
-    )
+    views, usual = {"map": "Heat map", "intervals": "Intervals"}, "map" if len(table.measured) > 2 else "intervals"
+    if choices.one("differences", "View", views, usual, buttons=True, label_visibility="collapsed") == "map":
+        show.chart(differences.heat_map(sheet), "heat-map")
+        show.notes(f"Each recipe's mean over seeds, less that of {baseline}. Only a figure in bold is settled.")
+    else:
+        st.html(html_table.differences_html(sheet))
+        show.chart(differences.intervals(sheet), "differences")
+        show.notes(
+            f"Each recipe's mean over seeds, less that of {baseline}, with its own 95% interval. A verdict also "
+            "corrects for the number of comparisons, so an interval can miss zero and still not be settled."
+        )
 
 st.header("Task by task", anchor=False)
-show.chart(scores.by_task(table, chosen.palette), "by-task")
+show.chart(scores.by_task(sheet), "by-task")
 show.notes(f"A dot is the {table.protocol.centre} over seeds, and a bar one standard deviation to each side.")
 
-if st.toggle(
-    "Every metric", help="On every split. For SQuAD 2.0, also on answerable and unanswerable questions apart."
+if choices.switch(
+    "metrics",
+    "Every metric",
+    help="On every split. For SQuAD 2.0, also on answerable and unanswerable questions apart.",
 ):
     show.frame(metric_summary(reading.runs, table.protocol.centre))

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from evalcore.analysis.arranging import arrange
 from evalcore.report.sheet import Sheet
 from evalcore.ui import choices, example_views, selection, shell, show
 
@@ -16,9 +17,10 @@ columns = {column.title: column for column in reading.columns if column.title in
 with picks:
     column = columns[choices.one("column", "Task", list(columns), width=170)]
     recipes = list(reading.scores.loc[reading.scores["column"] == column.title, "recipe"].unique())
-    names = [choices.one("a", "A", recipes, recipes[-1])]
+    spellings = reading.results.spellings(recipes)
+    names = [choices.one("a", "A", recipes, recipes[-1], spellings=spellings)]
     if others := [name for name in recipes if name not in names]:
-        names.append(choices.one("b", "B", others))
+        names.append(choices.one("b", "B", others, spellings=None if choices.chosen("b") in names else spellings))
         if st.button("", icon=":material/swap_horiz:", help="Swap A and B", key="swap"):
             choices.choose("a", names[1])
             choices.choose("b", names[0])
@@ -33,4 +35,4 @@ def say(sentence: str) -> None:
 titles = {name: title for name, (title, _) in example_views.VIEWS.items()}
 name = choices.one("examples", "View", titles, None if others else "all", buttons=True, label_visibility="collapsed")
 example_views.VIEWS[name][1](example_views.View(reading, column, chosen.palette, names), say)
-show.notes(*Sheet(reading.table).mark_notes)
+show.notes(*Sheet(arrange(reading.table, [], names, [column.title], {})[0]).mark_notes)

@@ -4,6 +4,7 @@ import streamlit as st
 
 from evalcore.report import html_table, words
 from evalcore.report.exports import FORMATS
+from evalcore.report.sheet import TEXT_WIDTH, Sheet
 from evalcore.ui import choices, export_views, selection, shell, show
 
 shell.title("Export")
@@ -11,14 +12,17 @@ chosen = selection.select("This page gives you the results table for your paper.
 answer = st.container()
 with selection.controls():
     reading = selection.read(chosen)
-    decimals = choices.one("decimals", "Decimals", ["0", "1", "2", "3"], "1", buttons=True)
+    places = {"auto": "Auto"} | {own: own for own in "0123"}
+    decimals = choices.one("decimals", "Decimals", places, buttons=True, help="Auto is one decimal, and CSV unrounded.")
     baseline = selection.baseline(reading, optional=True)
 selection.need_scores(reading)
-sheet = export_views.arranged(reading, reading.verdicts(baseline) if baseline else [], int(decimals), chosen.palette)
+table, verdicts = export_views.arranged(reading, reading.verdicts(baseline) if baseline else [])
+text_width = int(width) if (width := choices.chosen("width") or "") in export_views.TEXT_WIDTHS else TEXT_WIDTH
+sheet = Sheet(table, None if decimals == "auto" else int(decimals), verdicts, chosen.palette, text_width)
 with answer:
     size = f"{words.count(len(sheet.table.rows), 'row')} and {words.count(len(sheet.table.headings), 'column')}"
     show.lead(f"The table has {size}. Its marks, verdicts and footnotes go with it into every format.")
-st.html(html_table.results_html(sheet, chosen.palette))
+st.html(html_table.results_html(sheet))
 
 with st.container(horizontal=True):
     export_views.downloads(sheet, reading, ["latex", "md", "csv", "xlsx", "json", "html"], primary=True)
@@ -32,9 +36,11 @@ views = {name: FORMATS[name].title for name in ("latex", "md", "methods")} | {
 }
 view = choices.one("export", "View", views, buttons=True, label_visibility="collapsed")
 if view == "charts":
-    export_views.charts(sheet, reading, chosen.palette)
+    export_views.charts(sheet, reading)
 elif view == "glue":
     export_views.submission(reading)
 else:
+    if view == "latex":
+        choices.one("width", "Width of the page's text", export_views.TEXT_WIDTHS, width=340)
     language = {"latex": "latex", "md": "markdown"}.get(view)
     st.code(FORMATS[view].content(sheet, reading).decode(), language, wrap_lines=view == "methods")

@@ -9,8 +9,8 @@ from evalcore.store.workspace import Workspace
 from evalcore.ui import choices, geometry_views, selection, shell, show
 
 with shell.title("Geometry"):
-    if st.button("Measure a model", icon=":material/straighten:"):
-        geometry_views.measure_a_model(Workspace.at())
+    opens = geometry_views.measure_a_model
+    st.button("Measure a model", icon=":material/straighten:", on_click=opens, args=[Workspace.at()])
 chosen = selection.select("This page shows how fine-tuning reshapes a model's hidden states.")
 results = chosen.results
 if results.measured.empty:

@@ -1,15 +1,15 @@
 """What shall I run?"""
 
+from functools import partial
+
 import streamlit as st
 
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.plan import launch, make_plan
 from evalcore.report.sentences import data_notes, plan_sentence
+from evalcore.report.words import listed
 from evalcore.spec.study_file import dump_study
-from evalcore.store import studies
-from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
-from evalcore.ui import choices, launch_form, shell, show
+from evalcore.ui import actions, labels, launch_form, launching, shell, show
 
 shell.title("Launch")
 workspace = Workspace.at()
@@ -33,28 +33,23 @@ with st.bottom:
         shell.end("Pick at least one task, and a model for each recipe.")
     try:
         study = draft.study()
-        plan = launch_form.check(workspace, study, data_dir, ray)
+        given = launch_form.given(workspace, draft, study, data_dir, ray)
+        plan = launching.check(workspace, study, given)
     except EvalcoreError as error:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            show.alert(str(error))
-            st.button("Check again", on_click=launch_form.forget_checks)
+        launching.refusal(labels.explained(error, draft.recipe_labels, "Study name"))
         shell.end()
-    if study.name in studies.names(workspace) and (dropped := studies.left_out(workspace, study.name, plan.members)):
-        show.alert(
-            f"This replaces the stored study '{study.name}', and takes {dropped:,} of its runs out of its table. "
-            "Give it another name to keep both.",
-            "warning",
-        )
-    if plan.machine.warning:
-        show.alert(plan.machine.warning, "warning")
+    with st.container():
+        if warning := launching.displaced(workspace, plan):
+            show.alert(f"{warning} Give it another name to keep both.", "warning")
+        if plan.machine.warning:
+            show.alert(plan.machine.warning, "warning")
     with st.container(horizontal=True, vertical_alignment="center"):
         show.lead(plan_sentence(plan))
         show.download("Study file", dump_study(study), "study.yaml", "application/yaml")
-        clicked = st.button("Launch", type="primary", icon=":material/rocket_launch:")
-    if clicked:
-        with st.spinner("Queueing …"):
-            launch(workspace, make_plan(workspace, study, Pins(data_dir=data_dir, ray=ray)))
-        choices.choose("study", study.name)
-        st.switch_page("pages/runs.py")
+        launch = partial(launching.launch_or_ask, workspace, study, given)
+        actions.button("Launch", (), launch, type="primary", icon=":material/rocket_launch:")
 with about_data:
     show.notes(*data_notes(plan))
+    if given.data:
+        titles = listed(data.task.title for data in given.data.values())
+        show.notes(f"Some files of {titles} are not on this machine, so the stored study's copy is used.")

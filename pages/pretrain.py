@@ -1,10 +1,12 @@
 """Train a decoder on my own text, then evaluate it like any other model."""
 
+from functools import partial
+
 import streamlit as st
 
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
-from evalcore.ui import choices, pretrain_form, pretrain_views, shell, show
+from evalcore.ui import choices, pretrain_form, pretrain_views, selection, shell, show
 
 workspace = Workspace.at()
 with shell.title("Pre-train"):
@@ -17,18 +19,21 @@ if view == "new":
     shell.end()
 
 with st.sidebar:
-    stored = known[choices.one("pretraining", "Pre-training", list(known))]
-    rest = [name for name in known if name != stored.name]
-    others = choices.several("beside", "Draw beside it", rest, placeholder="Other pre-trainings") if rest else []
-st.fragment(pretrain_views.progress, run_every=2 if stored.active else None)(workspace, stored, others)
-pretrain_views.actions(workspace, stored)
+    name = choices.exactly("pretraining", "Pre-training", list(known), {})
+if name is None:
+    show.alert(selection.why_missing(workspace, choices.chosen("pretraining") or "", "pre-training"), "warning")
+    shell.end()
+stored, rest = known[name], [other for other in known if other != name]
+with st.sidebar:
+    others = choices.several("beside", "Draw beside it", rest, placeholder="Other pre-trainings")
+shell.live(partial(pretrain_views.progress, workspace, stored, others), 2 if stored.active else None)
+pretrain_views.buttons(workspace, stored)
 
 if stored.result:
     st.header("Checkpoints", anchor=False)
     pretrain_views.checkpoints(stored)
     st.header("Score against pre-training steps", anchor=False)
-    pretrain_views.series_form(workspace, stored)
-    waiting = any(
-        own["queued"] + own["running"] for own in pretrain_views.series_studies(workspace, stored.name).values()
-    )
-    st.fragment(pretrain_views.series_chart, run_every=3 if waiting else None)(workspace, stored.name)
+    with st.container():
+        pretrain_views.series_form(workspace, stored)
+    waiting = any(own["queued"] + own["running"] for own in pretrain_views.series_tallies(workspace, name).values())
+    shell.live(partial(pretrain_views.series_chart, workspace, name), 3 if waiting else None)

@@ -13,22 +13,24 @@ chosen = selection.select("This page shows every seed, so that you see how much 
 answer = st.container()
 with selection.controls():
     reading = selection.read(chosen, published=False)
+    baseline = selection.baseline(reading)
+    table = selection.folded(reading, baseline)
 selection.need_scores(reading)
+sheet = Sheet(table, colours=chosen.palette)
 with answer:
     show.lead(seeds_sentence(reading.scores))
-show.chart(figures.seeds(reading.table, reading.scores, chosen.palette), "seeds")
-show.notes(*Sheet(reading.table).notes)
+show.chart(figures.seeds(sheet, sheet.shown(reading.scores)), "seeds")
+show.notes(*sheet.notes)
 
-if len(errors := reading.noise):
+if len(errors := reading.noise[reading.noise["recipe"].isin(sheet.names)]):
     st.header("Where the noise comes from", anchor=False)
     show.lead(noise_sentence(errors))
-    show.chart(figures.noise(reading.table, errors, chosen.palette), "noise")
+    show.chart(figures.noise(sheet, errors), "noise")
     show.notes("More seeds shrink the first bar. Only a larger evaluation set shrinks the second.")
 
-if len(reading.table.measured) > 1:
+if baseline:
     st.header("Open comparisons", anchor=False)
-    if baseline := selection.baseline(reading):
-        run_actions.settle(reading, reading.verdicts(baseline))
+    run_actions.settle(reading, Sheet(table, verdicts=reading.verdicts(baseline)))
 
 st.header("Spread", anchor=False)
 show.frame(spread(reading.scores))

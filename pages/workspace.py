@@ -10,8 +10,11 @@ workspace = Workspace.at()
 usage = workspace_views.space(workspace)
 
 st.header("Studies", anchor=False)
-workspace_views.study_actions(workspace, usage)
+with st.container():
+    workspace_views.study_actions(workspace, usage)
 workspace_views.import_form(workspace)
+with st.container():
+    workspace_views.deleted(workspace)
 
 st.header("Health", anchor=False)
 workspace_views.health(workspace)

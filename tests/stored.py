@@ -6,14 +6,19 @@ import numpy as np
 import pandas as pd
 
 from evalcore import Study
+from evalcore.jobs.plan import make_plan
 from evalcore.results import Results
 from evalcore.spec.run import RunResult, SplitResult
 from evalcore.spec.sweep import cells
 from evalcore.store import queue, studies
+from evalcore.store.pins import Pins
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.dataset import Dataset
 from evalcore.tasks.metrics import collapsed, score
 from evalcore.tasks.sources import load
+
+PROVENANCE = dict.fromkeys(["revision", "fingerprint", "hardware", "device", "precision"], "made up")
+PROVENANCE["versions"] = dict.fromkeys(["evalcore", "torch", "transformers"], "0")
 
 
 def guesses(share, seed=0, rows=400):
@@ -23,14 +28,17 @@ def guesses(share, seed=0, rows=400):
     return pd.DataFrame({"label": labels, "prediction": np.where(right, labels, 1 - labels), "row": np.arange(rows)})
 
 
-def store(workspace, outcome, **fields):
+def store(workspace, outcome, real_ids=False, **fields):
     """Stores a study whose runs ended as `outcome(cell, seed)` says.
 
     That is None for a failed run; or a figure, or predictions, for all splits or in a dict by split. The dict's
-    other keys are fields of the result, or `fingerprint`.
+    other keys are fields of the result, or `fingerprint`. With `real_ids` a later launch finds these runs.
     """
     study = Study(**{"name": "s", "seeds": [1, 2, 3]} | fields)
     planned = [(cell, seed, f"{study.name}{i}-{seed}") for i, cell in enumerate(cells(study)) for seed in cell.seeds]
+    if real_ids:
+        real = make_plan(workspace, study, Pins()).members
+        planned = [(cell, seed, member.run) for (cell, seed, _), member in zip(planned, real, strict=True)]
     data = {
         name: load(name, None, workspace.data)
         if name.startswith("sample")
@@ -41,7 +49,7 @@ def store(workspace, outcome, **fields):
     members = [studies.Member(c.recipe, c.sweep, c.point, c.model, c.task, seed, run) for c, seed, run in planned]
     jobs = [queue.Job(run, "task", {"training": {}}) for *_, run in planned]
     studies.save(workspace, study.model_dump(mode="json"), pins, members, jobs)
-    for cell, seed, run in planned:
+    for run, (cell, seed) in {run: (cell, seed) for cell, seed, run in planned}.items():
         queue.claim(workspace, lambda job: "cpu")
         if (ended := outcome(cell, seed)) is None:
             queue.record_failure(workspace, run, "It went wrong.")
@@ -65,5 +73,5 @@ def _result(folder, cell, ended):
     if frames:
         folder.mkdir(parents=True)
         pd.concat(frames).to_parquet(folder / "predictions.parquet")
-    rest = {"trained": cell.training.trains, "epoch": 1, "geometry": {}, "seconds": 1, "provenance": {}}
+    rest = {"trained": cell.training.trains, "epoch": 1, "geometry": {}, "seconds": 1, "provenance": PROVENANCE}
     return json.loads(RunResult(splits=splits, **rest | ended).model_dump_json())

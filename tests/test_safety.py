@@ -55,6 +55,19 @@ def test_every_path_that_a_page_takes_is_confined(workspace, confined, path, rol
         make_plan(workspace, evalcore.Study(**{"name": "s", "recipes": ["m"]} | fields[role]), Pins(data_dir=path))
 
 
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json", "shard"])
+def test_no_file_of_a_model_lies_outside(workspace, confined, name):
+    (folder := confined / "open" / "model").mkdir()
+    for own in {"config.json", "model.safetensors"} - {name}:
+        (folder / own).write_text("{}")
+    if name == "shard":
+        (folder / "model.safetensors.index.json").write_text('{"weight_map": {"w": "../../open-not/a.txt"}}')
+    else:
+        (folder / name).symlink_to(confined / "open-not" / "a.txt")
+    with pytest.raises(EvalcoreError, match="outside the folders"):
+        make_plan(workspace, evalcore.Study(name="s", tasks=["sample_reviews"], recipes=[folder]), Pins())
+
+
 def test_neither_a_link_in_a_folder_nor_a_hub_name_leads_outside(workspace, confined, monkeypatch):
     monkeypatch.chdir(confined.parent)
     for corpus in (confined / "open", f"hub:{confined}/open-not", f"hub:{confined.name}/open-not", "hub:text"):

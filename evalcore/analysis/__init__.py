@@ -1,6 +1,6 @@
 """Summaries, verdicts and correlations, as pure functions of data frames.
 
-`runs` is a frame with a row per run of a table: `recipe`, `sweep`, `point`, `model`, `task`, `seed`, `run`, `status`,
-`settings` (its Training), `planned` (the number of seeds in its cell), `reduced`, and `result`, which is a RunResult as
-a dict, or None until the run is done.
+`runs` is a frame with a row per run of a table: `study`, `recipe`, `sweep`, `point`, `model`, `task`, `seed`, `run`,
+`status`, `settings` (its Training), `planned` (the number of seeds in its cell), `reduced`, `metric` (its task's first,
+in its own study), and `result`, which is a RunResult as a dict, or None until the run is done.
 """

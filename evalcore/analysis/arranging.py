@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from evalcore.analysis.table import Table
+from evalcore.analysis.table import Row, Table
 from evalcore.analysis.verdicts import Verdict
 from evalcore.errors import EvalcoreError, suggest
+
+_ROWS_AT_A_GLANCE = 6
 
 
 def arrange(
@@ -35,10 +37,33 @@ def arrange(
         headings=[
             replace(by_key[key], title=by_key[key].title.replace(key, shown(key), 1)) for key in columns or by_key
         ],
-        remarks=table.remarks
-        + [f"{shown(n)} is {n}." for n in rows or by_name if shown(n) != n and any(n in r for r in table.remarks)],
     )
-    for name, count in (Counter(map(shown, by_name)) | Counter(h.title for h in arranged.headings)).items():
+    for name, count in (
+        Counter(map(shown, {*(rows or by_name), *(own.baseline for own in verdicts)}))
+        | Counter(h.title for h in arranged.headings)
+    ).items():
         if count > 1:
             raise EvalcoreError(f"Two rows or columns would both be named '{name}'.")
-    return arranged, [replace(own, recipe=shown(own.recipe), baseline=shown(own.baseline)) for own in verdicts]
+    # A row that is left out keeps no name, so that none of its verdicts can pass for another's.
+    kept = {row.recipe: row.name for row in arranged.rows}
+    return arranged, [replace(own, recipe=kept.get(own.recipe, ""), baseline=shown(own.baseline)) for own in verdicts]
+
+
+def fold(table: Table, baseline: str | None = None) -> Table:
+    """Of each sweep in a long table, only the point that is best in the leading column, and the baseline."""
+    if len(table.measured) <= _ROWS_AT_A_GLANCE:
+        return table
+    key = table.leading_key
+    place = {name: index for index, (name, _) in enumerate(table.ranking(key))} if key else {}
+    families: dict[tuple[str, ...], list[Row]] = {}
+    for row in table.rows:
+        families.setdefault(row.sweep or (row.name,), []).append(row)
+    rows = []
+    for family in families.values():
+        ranked = [row for row in family if row.name in place]
+        if not ranked:
+            rows += family
+        else:
+            best = min(ranked, key=lambda row: place[row.name])
+            rows += [replace(best, points=len(family)), *(r for r in family if r.name == baseline and r is not best)]
+    return replace(table, rows=rows)

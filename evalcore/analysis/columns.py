@@ -37,13 +37,17 @@ class Column:
 
 
 def choose_columns(runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Protocol) -> list[Column]:
-    """Each task's leading column comes first among its own."""
+    """Each task's leading column comes first among its own.
+
+    The first study that has a task decides its split, so that another study beside it changes none of its figures.
+    """
     columns = []
     for name, of_task in runs.groupby("task", sort=False):
         task, metrics = tasks[name], protocol.metrics(tasks[name])
         if all(settings.geometry_only for settings in of_task["settings"]):
             continue
-        splits = [result["splits"] for result in of_task["result"] if result and result["splits"]]
+        deciding = of_task[of_task["study"] == of_task["study"].iloc[0]]
+        splits = [result["splits"] for result in deciding["result"] if result and result["splits"]]
         has_test = all("test" in scored for scored in splits) if splits else "test" in task.rows
         split = "test" if protocol.prefers_test and has_test else task.main_split
         if "mismatched" in task.rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -53,14 +54,19 @@ def flips(outcomes: Outcomes) -> np.ndarray:
     return found[np.argsort(distance[found], kind="stable")]
 
 
-def always_wrong(recipes: Sequence[Outcomes]) -> np.ndarray:
-    """The examples that every run gets wrong. Those on which the runs are surest come first."""
+def always_wrong(recipes: Sequence[Outcomes]) -> tuple[np.ndarray, Literal["error", "confidence", "row"]]:
+    """The examples that every run gets wrong, and what they are ordered by: the largest first, or else their rows."""
     found = np.flatnonzero(np.max([own.right for own in recipes], axis=0) == 0)
     runs = [run for own in recipes for run in own.runs]
-    sureness = [run["confidence"].to_numpy() for run in runs if "confidence" in run]
+
+    def by(values: list[np.ndarray]) -> np.ndarray:
+        return found[np.argsort(-np.mean(values, axis=0)[found], kind="stable")]
+
     if runs[0]["prediction"].dtype.kind == "f":
-        sureness = [np.abs(run["prediction"] - run["label"]).to_numpy() for run in runs]
-    return found[np.argsort(-np.mean(sureness, axis=0)[found], kind="stable")] if sureness else found
+        return by([np.abs(run["prediction"] - run["label"]).to_numpy() for run in runs]), "error"
+    if confidences := [run["confidence"].to_numpy() for run in runs if "confidence" in run]:
+        return by(confidences), "confidence"
+    return found, "row"
 
 
 def containing(examples: pd.DataFrame, places: np.ndarray, words: str) -> np.ndarray:

@@ -64,23 +64,27 @@ def score_correlations(dots: pd.DataFrame, measure: str) -> dict[str, Correlatio
 
 def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, objective: str) -> pd.DataFrame:
     """`dots` with a `line` and a `weight`. A line's runs differ in that weight alone, so plain runs are its 0."""
-    known = runs.drop_duplicates("run").set_index("run")
-    dots = dots.drop_duplicates("run")
-    settings = [known.at[run, "settings"] for run in dots["run"]]
+    known = {(run.recipe, run.run): run for run in runs.itertuples()}
+    members = [known[place] for place in zip(dots["recipe"], dots["run"], strict=True)]
+    terms = [getattr(run.settings, objective) for run in members]
     dots = dots.assign(
-        rest=[_rest(known.at[run, "result"], own, objective) for run, own in zip(dots["run"], settings, strict=True)],
-        weight=[known.at[run, "result"]["objectives"].get(objective, 0.0) for run in dots["run"]],
-        options=[
-            repr(getattr(own, objective) and getattr(own, objective).model_dump(exclude={"weight"})) for own in settings
-        ],
+        rest=[_rest(run.result, run.settings, objective) for run in members],
+        weight=[run.result["objectives"].get(objective, 0.0) for run in members],
+        options=[repr(term and term.model_dump(exclude={"weight"})) for term in terms],
+        line=[_without_weight(run.sweep, run.point, objective) for run in members],
     )
-    lines: dict[str, pd.DataFrame] = {}
+    lines = []
     for (rest, _), own in dots[dots["weight"] != 0].groupby(["rest", "options"], sort=False):
-        first = known.loc[own["run"].iloc[0]]
-        others = [f"{path}={show(value)}" for path, value in first["point"].items() if path != f"{objective}.weight"]
-        name = f"{first['sweep']} ({', '.join(others)})" if others else first["sweep"]
-        lines[name] = pd.concat([own, dots[(dots["weight"] == 0) & (dots["rest"] == rest)]]).assign(line=name)
-    return pd.concat(lines.values(), ignore_index=True) if lines else dots.iloc[:0].assign(line="")
+        # It is named after every recipe that adds a run to it, the largest sweep first.
+        own = own.iloc[np.argsort(-own.groupby("line")["run"].transform("size").to_numpy(), kind="stable")]
+        points = pd.concat([own, dots[(dots["weight"] == 0) & (dots["rest"] == rest)]]).drop_duplicates("run")
+        lines.append(points.assign(line=" + ".join(own.drop_duplicates("run")["line"].unique())))
+    return pd.concat(lines, ignore_index=True) if lines else dots.iloc[:0]
+
+
+def _without_weight(sweep: str, point: dict, objective: str) -> str:
+    others = [f"{path}={show(value)}" for path, value in point.items() if path != f"{objective}.weight"]
+    return f"{sweep} ({', '.join(others)})" if others else sweep
 
 
 def _rest(result: dict, settings: Training, objective: str) -> str:

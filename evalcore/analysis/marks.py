@@ -9,6 +9,7 @@ KINDS = {
     "collapsed": ("‡", "Collapsed runs are included (constant, or no better than the commonest answer)"),
     "picked": ("§", "Picked on the reported split, which flatters the score"),
     "untrained": ("¶", "No fine-tuning here, so one run"),
+    "tokens": ("‖", "The labels have unequal numbers of tokens, which favours the shorter whatever the text says"),
     "imported": ("°", "Imported"),
     "unranked": ("≠", "Not ranked with the rest of its column"),
 }
@@ -38,6 +39,8 @@ def run_marks(result: dict[str, Any], split: str) -> tuple[Mark, ...]:
         marks.append(Mark("picked", "the best epoch"))
     if not result["trained"]:
         marks.append(Mark("untrained", "zero-shot" if result.get("zero_shot") else "the checkpoint's own head"))
+    if len(set((tokens := result["provenance"].get("label_tokens", {})).values())) > 1:
+        marks.append(Mark("tokens", ", ".join(f"{label} {count}" for label, count in tokens.items())))
     if result.get("imported"):
         marks.append(Mark("imported", "predictions made by another tool"))
     return tuple(marks)

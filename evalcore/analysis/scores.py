@@ -1,11 +1,20 @@
 """Each run's figures under a protocol."""
 
+from collections import defaultdict
+from typing import Any
+
 import pandas as pd
 
 from evalcore.analysis.columns import Column
 from evalcore.analysis.marks import run_marks
 
 _FIELDS = ["recipe", "column", "task", "seed", "run", "value", "collapsed", "trained", "fingerprint", "rows", "marks"]
+
+
+def frame_of(records: list[Any], columns: list[str] | None = None) -> pd.DataFrame:
+    """With texts as Python's own, which are several times quicker to go through row by row than pandas' own."""
+    frame = pd.DataFrame(records, columns=columns)
+    return frame.astype(dict.fromkeys(frame.select_dtypes("str"), object))
 
 
 def per_run(runs: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
@@ -18,7 +27,15 @@ def per_run(runs: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
                 place = (run.recipe, column.title, run.task, run.seed, run.run)
                 figure = (split["metrics"][column.metric], split["collapsed"], run.result["trained"])
                 records.append((*place, *figure, split["fingerprint"], split["rows"], marks))
-    return pd.DataFrame(records, columns=_FIELDS).astype({"value": float, "collapsed": bool})
+    return frame_of(records, _FIELDS).astype({"value": float, "collapsed": bool})
+
+
+def by_cell(scores: pd.DataFrame) -> dict[tuple[str, str], list[Any]]:
+    """The `per_run` rows, by recipe and column."""
+    cells = defaultdict(list)
+    for score in scores.itertuples():
+        cells[score.recipe, score.column].append(score)
+    return dict(cells)
 
 
 def every_metric(runs: pd.DataFrame) -> pd.DataFrame:

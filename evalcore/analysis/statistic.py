@@ -21,6 +21,10 @@ class Sample:
     """[seeds, draws]: the scores under a bootstrap over examples."""
 
     @cached_property
+    def mean_draws(self) -> np.ndarray:
+        return self.draws.mean(axis=0)
+
+    @cached_property
     def seed_variance(self) -> float:
         """0 for a single run, which is right only for a recipe that no seed changes."""
         return float(self.scores.var(ddof=1)) if len(self.scores) > 1 else 0.0
@@ -28,13 +32,13 @@ class Sample:
     @cached_property
     def flip_variance(self) -> float:
         """The part of the variance over seeds that comes from their being right on different examples."""
-        apart = self.draws - self.draws.mean(axis=0)
+        apart = self.draws - self.mean_draws
         return float(apart.var(axis=1, ddof=1).sum()) / max(len(self.scores) - 1, 1)
 
     @property
     def example_variance(self) -> float:
         """What another draw of examples would do to the mean of endlessly many seeds."""
-        return max(float(self.draws.mean(axis=0).var(ddof=1)) - self.flip_variance / len(self.scores), 0)
+        return max(float(self.mean_draws.var(ddof=1)) - self.flip_variance / len(self.scores), 0)
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ def _difference(a: Sample, b: Sample, examples: int, seeds_a: float, seeds_b: fl
     """As it would be with these numbers of seeds, if the means and variances stayed as they are."""
     # Flips are in the bootstrap's variance and in the seeds' too. They are counted once, with the seeds.
     flips = a.flip_variance / len(a.scores) + b.flip_variance / len(b.scores)
-    variance = max(float((a.draws.mean(axis=0) - b.draws.mean(axis=0)).var(ddof=1)) - flips, 0)
+    variance = max(float((a.mean_draws - b.mean_draws).var(ddof=1)) - flips, 0)
     doubt = variance**2 / (examples - 1)
     for sample, seeds in ((a, seeds_a), (b, seeds_b)):
         # A few seeds can agree by chance. The flips, known from many examples, are a floor under their variance.

@@ -1,7 +1,7 @@
 """The results table: a figure for each recipe and column, and AVG."""
 
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +10,8 @@ import pandas as pd
 from evalcore.analysis.columns import AVERAGE, Column, averaged
 from evalcore.analysis.marks import Mark
 from evalcore.analysis.published import PUBLISHED
+from evalcore.analysis.remarks import Remark
+from evalcore.analysis.scores import by_cell
 from evalcore.spec.protocol import Protocol
 
 
@@ -37,6 +39,10 @@ class Row:
     """Where the row was published, if it was not measured here."""
     reduced: bool = False
     renamed_from: str = ""
+    sweep: tuple[str, ...] = ()
+    """What the points of one sweep share: its name and their model."""
+    points: int = 1
+    """How many points of its sweep it stands for, when that is folded."""
 
     @property
     def recipe(self) -> str:
@@ -58,11 +64,17 @@ class Table:
     headings: list[Heading]
     """The columns, and AVG if there is one, as they are shown."""
     rows: list[Row]
-    remarks: list[str] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
 
     @property
     def measured(self) -> list[Row]:
         return [row for row in self.rows if not row.source]
+
+    @property
+    def leading_key(self) -> str | None:
+        """AVG, or else the first column in which anything is ranked."""
+        keys = sorted((heading.key for heading in self.headings), key=lambda key: key != AVERAGE)
+        return next((key for key in keys if self.ranking(key)), None)
 
     def ranking(self, key: str) -> list[tuple[str, Figure]]:
         """The rows that can be ranked in a column, the best first."""
@@ -81,16 +93,14 @@ def build_table(
     """`scores` is `per_run(runs, columns)`."""
     runs = runs[[not settings.geometry_only for settings in runs["settings"]]]
     expected = dict(zip(zip(runs["recipe"], runs["task"], strict=True), runs["planned"], strict=True))
-    groups: dict[tuple[str, str], list[Any]] = defaultdict(list)
-    for score in scores.itertuples():
-        groups[score.recipe, score.column].append(score)
     reduced = dict(zip(runs["recipe"], runs["reduced"], strict=True))
     figures: dict[str, dict[str, Figure]] = {recipe: {} for recipe in reduced}
-    for (recipe, title), group in groups.items():
+    for (recipe, title), group in by_cell(scores).items():
         figures[recipe][title] = _figure(group, expected[recipe, group[0].task], protocol)
     for column in columns:
         _mark_other_rows(figures, column.title)
-    rows = [Row(recipe, own, reduced=bool(reduced[recipe])) for recipe, own in figures.items()]
+    sweeps = {run.recipe: (run.sweep, run.model) for run in runs.drop_duplicates("recipe").itertuples()}
+    rows = [Row(recipe, own, reduced=bool(reduced[recipe]), sweep=sweeps[recipe]) for recipe, own in figures.items()]
     rows += _published_rows(columns) if published else []
 
     headings = [Heading(column.title, column.title, column.detail) for column in columns]

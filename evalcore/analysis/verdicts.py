@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cache
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from evalcore.analysis.columns import AVERAGE, Column, averaged
+from evalcore.analysis.scores import by_cell
 from evalcore.analysis.statistic import ALPHA, Difference, Sample, difference, holm, seeds_to_settle
 from evalcore.analysis.table import Table
 from evalcore.errors import EvalcoreError
 
-Draws = Callable[[Column, pd.DataFrame], np.ndarray]
-"""A column and the `per_run` rows of one cell → [runs, draws] bootstrap scores."""
+Draws = Callable[[Column, list[str]], np.ndarray]
+"""A column and the ids of some runs → [runs, draws] bootstrap scores."""
 
 
 @dataclass(frozen=True)
@@ -34,27 +36,51 @@ class Verdict:
     """Why there is no verdict."""
 
 
+@dataclass(frozen=True)
+class _Cell:
+    runs: list[str]
+    seeds: tuple[int, ...]
+    values: np.ndarray
+    fingerprint: str
+    examples: int
+    trained: bool
+
+    @classmethod
+    def of(cls, scores: list[Any]) -> "_Cell":
+        """From the `per_run` rows of one recipe and column."""
+        runs, seeds, values = zip(*((own.run, own.seed, own.value) for own in scores), strict=True)
+        return cls(list(runs), seeds, np.array(values), scores[0].fingerprint, scores[0].rows, scores[0].trained)
+
+
+_Side = list[tuple[Column, float, _Cell]]
+
+
 def compare(table: Table, scores: pd.DataFrame, baseline: str, draws: Draws) -> list[Verdict]:
     """All of a table's comparisons are corrected together, with Holm's method."""
-    cells = dict(iter(scores.groupby(["recipe", "column"], sort=False)))
+    cells = {place: _Cell.of(runs) for place, runs in by_cell(scores.sort_values("seed")).items()}
     weights = {column.title: [(column, 1.0)] for column in table.columns}
     tasks, _ = averaged(table.columns, table.protocol)
     weights[AVERAGE] = [(column, 1 / len(own) / len(tasks)) for own in tasks.values() for column in own]
+
+    def side(recipe: str, key: str) -> _Side:
+        return [(column, weight, cells[recipe, column.title]) for column, weight in weights[key]]
+
+    sample_of = cache(lambda recipe, key: _sample(side(recipe, key), draws))
     verdicts, samples = [], {}
     for recipe in (row.name for row in table.measured if row.name != baseline):
         for key in (heading.key for heading in table.headings):
             if not all((name, column.title) in cells for name in (recipe, baseline) for column, _ in weights[key]):
                 continue
-            sides = [[(c, w, cells[name, c.title]) for c, w in weights[key]] for name in (recipe, baseline)]
-            own, other = (sum(weight * cell["value"].mean() for _, weight, cell in side) for side in sides)
+            sides = side(recipe, key), side(baseline, key)
+            own, other = (sum(weight * cell.values.mean() for _, weight, cell in each) for each in sides)
             verdict = Verdict(recipe, baseline, key, float(own - other), "no verdict")
             try:
                 _check_pairing(*sides)
-                a, b = (_sample(side, draws) for side in sides)
+                a, b = sample_of(recipe, key), sample_of(baseline, key)
             except EvalcoreError as error:
                 verdicts.append(replace(verdict, reason=str(error)))
                 continue
-            examples = sum(int(cell["rows"].iloc[0]) for _, _, cell in sides[0])
+            examples = sum(cell.examples for _, _, cell in sides[0])
             samples[len(verdicts)] = (a, b, examples)
             verdicts.append(replace(verdict, difference=difference(a, b, examples), examples=examples))
 
@@ -70,23 +96,20 @@ def compare(table: Table, scores: pd.DataFrame, baseline: str, draws: Draws) -> 
     return verdicts
 
 
-_Side = list[tuple[Column, float, pd.DataFrame]]
-
-
 def _check_pairing(own: _Side, other: _Side) -> None:
     for (_, _, a), (_, _, b) in zip(own, other, strict=True):
-        if a["fingerprint"].iloc[0] != b["fingerprint"].iloc[0]:
+        if a.fingerprint != b.fingerprint:
             raise EvalcoreError("the two were scored on different rows, so their examples cannot be paired")
     for side in (own, other):
-        trained = [cell for _, _, cell in side if cell["trained"].iloc[0]]
-        if any(len(cell) < 2 for cell in trained):
+        trained = [cell for _, _, cell in side if cell.trained]
+        if any(len(cell.seeds) < 2 for cell in trained):
             raise EvalcoreError("one seed says nothing of the luck of seeds")
-        if len({frozenset(cell["seed"]) for cell in trained}) > 1:
+        if len({cell.seeds for cell in trained}) > 1:
             raise EvalcoreError("its tasks do not all have the same finished seeds")
 
 
 def _sample(side: _Side, draws: Draws) -> Sample:
     """Tasks are averaged seed by seed, because a lucky seed may be lucky on all of them."""
-    cells = [(column, weight, cell.sort_values("seed")) for column, weight, cell in side]
-    scores = sum(weight * cell["value"].to_numpy() for _, weight, cell in cells)
-    return Sample(np.asarray(scores), np.asarray(sum(weight * draws(column, cell) for column, weight, cell in cells)))
+    scores = sum(weight * cell.values for _, weight, cell in side)
+    drawn = sum(weight * draws(column, cell.runs) for column, weight, cell in side)
+    return Sample(np.asarray(scores), np.asarray(drawn))

@@ -67,10 +67,10 @@ def checked_plan(workspace: Workspace, study: "Study", data_dir: Path | None, ra
     return plan
 
 
-def wait_for(workspace: Workspace, name: str) -> bool:
+def wait_for(workspace: Workspace, key: studies.Key) -> bool:
     """Whether every run is done."""
     try:
-        state = terminal.wait(workspace, name)
+        state = terminal.wait(workspace, key)
     except KeyboardInterrupt:
         terminal.say("The runs go on in the background. See `evalcore status` and `evalcore cancel`.")
         raise typer.Exit(130) from None
@@ -90,8 +90,8 @@ def train_and_print(
     from evalcore.report.sheet import Sheet
     from evalcore.results import Results
 
-    launch(workspace, checked_plan(workspace, study, data_dir, ray))
+    key = launch(workspace, checked_plan(workspace, study, data_dir, ray))
     if not detach:
-        complete = wait_for(workspace, study.name)
-        terminal.print_sheet(Sheet(Results.load(workspace, [study.name]).read().table))
+        complete = wait_for(workspace, key)
+        terminal.print_sheet(Sheet(Results.load(workspace, [key]).read().table))
         raise typer.Exit(0 if complete else 1)

@@ -85,7 +85,7 @@ def clean(
     weights: Annotated[str | None, typer.Option(metavar="STUDY", help="Also this study's kept weights.")] = None,
     workspace: Where = None,
 ) -> None:
-    """Free the disk space that leftovers take."""
+    """Free the disk space of leftovers, and of what was deleted on the Workspace page."""
     from evalcore.store import housekeeping
 
     place = open_workspace(context, workspace)

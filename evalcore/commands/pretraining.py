@@ -53,7 +53,8 @@ def pretrain(
     settings = Pretraining(**fields | {k: v for k, v in flags.items() if v is not None} | _assigned(assignments))
     place = open_workspace(context, workspace)
     plan = pretraining.make_plan(place, settings)
-    pretraining.launch(place, plan)
+    if notice := pretraining.launch(place, plan):
+        terminal.say(notice, "yellow")
     terminal.say(f"{settings.name}: {pretrain_plan_sentence(plan)}")
     if plan.machine.warning:
         terminal.say(plan.machine.warning, "yellow")
@@ -104,9 +105,9 @@ def series(
     workspace: Where = None,
 ) -> None:
     """Evaluate every checkpoint of a pre-training, as a study."""
-    from evalcore.jobs.pretraining import series_study
+    from evalcore.jobs.series import series_study
     from evalcore.spec.overrides import nest
 
     place, settings = open_workspace(context, workspace), nest(_assigned(assignments))
-    study = series_study(place, name, task, settings if fine_tune else None, list(range(1, seeds + 1)))
-    train_and_print(place, study.changed(training=study.training | settings), data_dir, detach)
+    training = settings if fine_tune else {"zero_shot": True} | settings
+    train_and_print(place, series_study(place, name, task, training, list(range(1, seeds + 1))), data_dir, detach)

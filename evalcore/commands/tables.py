@@ -37,20 +37,24 @@ def table(
     published: Annotated[bool, typer.Option("--published", help="Add published rows.")] = False,
     row: Annotated[Repeated, typer.Option(help="Show only these, in this order.")] = None,
     column: Annotated[Repeated, typer.Option(help="Show only these, in this order.")] = None,
-    decimals: Annotated[int, typer.Option(min=0, max=6)] = 1,
+    decimals: Annotated[int | None, typer.Option(min=0, max=6, help="Default: 1, and CSV unrounded.")] = None,
+    text_width: Annotated[
+        int | None, typer.Option(min=200, max=1000, help="For LaTeX: the page's, in points. Default: 345.")
+    ] = None,
     workspace: Where = None,
 ) -> None:
     """Print a study's results table, or write it in any format."""
     from evalcore.analysis.arranging import arrange
     from evalcore.report.exports import find_format
-    from evalcore.report.sheet import Sheet
+    from evalcore.report.palette import Palette
+    from evalcore.report.sheet import TEXT_WIDTH, Sheet
     from evalcore.results import Results
 
     place = open_workspace(context, workspace)
     reading = Results.load(place, [stored_name(place, name) for name in study]).read(protocol, best, published)
     verdicts = reading.verdicts(baseline) if baseline else []
     arranged, verdicts = arrange(reading.table, verdicts, row or (), column or (), {})
-    sheet = Sheet(arranged, decimals, verdicts)
+    sheet = Sheet(arranged, decimals, verdicts, Palette(reading.results.recipes), text_width or TEXT_WIDTH)
     if name := output_format or (output and output.suffix.lstrip(".")):
         _write(find_format(name).content(sheet, reading, as_file=output is not None), output)
     elif output:

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from evalcore.disk import discard, write_text
+from evalcore.paths import expanded
 
 CHOICES, CRASHES = "paths", "crashes"
 """The topics, each a folder."""
@@ -21,7 +22,7 @@ _unwritten: dict[Path, Any] = {}
 
 def folder() -> Path:
     caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    return Path(os.environ.get("EVALCORE_CACHE_DIR") or caches / "evalcore").expanduser()
+    return expanded(os.environ.get("EVALCORE_CACHE_DIR") or caches / "evalcore")
 
 
 class Finding:

@@ -1,11 +1,13 @@
 """From a model's name, as the user wrote it, to one fixed revision."""
 
+import contextlib
+import json
 import os
 import re
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.paths import HUB_NAME, allowed, is_allowed
+from evalcore.paths import HUB_NAME, allowed, expanded, is_allowed, is_confined
 from evalcore.spec.checkpoint import TRUST_VARIABLE, WEIGHT_PATTERNS, Checkpoint, folder_revision
 from evalcore.spec.pretraining import checkpoint_folder, split_pretrained
 from evalcore.store import pretrainings
@@ -37,11 +39,11 @@ def resolve_in(workspace: Workspace, model: str) -> Checkpoint:
 
 def resolve(model: str) -> Checkpoint:
     """An error's message continues a sentence about the model."""
-    folder = Path(model).expanduser() if model.startswith("~/") else Path(model)
+    folder = expanded(model)
     on_hub = _HUB_ID.fullmatch(model)
     if on_hub and not is_allowed(folder) and not folder.exists():
         return _from_hub(*on_hub.groups())
-    if (allowed(folder) / "config.json").is_file():
+    if (allowed_model(folder) / "config.json").is_file():
         if not any(any(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS):
             raise EvalcoreError("the folder has no model.safetensors or pytorch_model.bin.")
         return local_checkpoint(folder)
@@ -55,6 +57,19 @@ def resolve(model: str) -> Checkpoint:
     if not on_hub:
         raise EvalcoreError("there is no such folder, and it is not a hub id such as google-bert/bert-base-cased.")
     return _from_hub(*on_hub.groups())
+
+
+def allowed_model(folder: Path) -> Path:
+    """A link in the folder, or a shard that its index names, may lead elsewhere."""
+    if not is_confined():
+        return folder
+    for path in [*allowed(folder).glob("*"), *folder.glob("*/*")]:
+        allowed(path)
+        if path.name.endswith(".index.json"):
+            with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):  # loading will refuse it
+                for shard in set(json.loads(path.read_bytes())["weight_map"].values()):
+                    allowed(folder / shard)
+    return folder
 
 
 def local_checkpoint(folder: Path) -> Checkpoint:

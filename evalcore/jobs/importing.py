@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalcore.disk import publish_folder, scratch_name
 from evalcore.errors import EvalcoreError
-from evalcore.paths import allowed
+from evalcore.paths import allowed, expanded
 from evalcore.spec.run import RESULT_FILE, RunResult, SplitResult
 from evalcore.spec.study import IMPORTED
 from evalcore.spec.sweep import Cell
@@ -33,7 +33,7 @@ def path_of(cell: Cell, seed: int, split: str) -> Path:
     pattern = cell.model.removeprefix(IMPORTED)
     for name, value in {"task": cell.task, "seed": seed, "split": split}.items():
         pattern = pattern.replace(f"{{{name}}}", str(value))
-    return allowed(Path(pattern).expanduser())
+    return allowed(expanded(pattern))
 
 
 def read_run(cell: Cell, seed: int, data: Dataset) -> Imported | None:

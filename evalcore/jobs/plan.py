@@ -2,24 +2,23 @@
 
 import json
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evalcore.errors import EvalcoreError
-from evalcore.jobs.checkpoints import resolve_in
+from evalcore.errors import EvalcoreError, free_name
+from evalcore.jobs.checkpoints import allowed_model, resolve_in
 from evalcore.jobs.cluster.address import cluster_machine
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.estimate import run_seconds
 from evalcore.jobs.importing import Imported, path_of, read_run, store_run
 from evalcore.jobs.probing import Machine, probe
-from evalcore.paths import allowed
+from evalcore.paths import expanded
 from evalcore.spec.checkpoint import ModelFacts
 from evalcore.spec.run import RunSpec
 from evalcore.spec.study import IMPORTED, Study
 from evalcore.spec.sweep import Cell, cells
 from evalcore.store import queue, studies
-from evalcore.store.pins import Pins, stored
+from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 from evalcore.tasks import sources
 from evalcore.tasks.submission import load_test_sets
@@ -41,7 +40,7 @@ class Plan:
 
 def data_folder(given: str | os.PathLike[str] | None) -> str | None:
     path = given or os.environ.get("EVALCORE_DATA_DIR")
-    return str(Path(path).expanduser().absolute()) if path else None
+    return str(expanded(path).absolute()) if path else None
 
 
 def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
@@ -64,7 +63,7 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
                 cell.task, folder, workspace.data
             )
     for model in (own for own in found.models.values() if own.local):
-        allowed(Path(model.source))  # a pin may have come in an archive
+        allowed_model(Path(model.source))  # a pin may have come in an archive
     facts, machine = probe(workspace, found.models)
     if pins.ray:
         machine = cluster_machine(pins.ray, machine)
@@ -133,18 +132,20 @@ def _imported_runs(cell: Cell, known: Pins, found: Pins, newly_read: list[Import
     return run_ids
 
 
-def launch(workspace: Workspace, plan: Plan) -> None:
+def launch(workspace: Workspace, plan: Plan) -> int:
+    """Returns the study's id."""
     for run in plan.imported:
         store_run(workspace, run)
-    studies.save(
+    study = studies.save(
         workspace, plan.study.model_dump(mode="json"), plan.pins.model_dump(mode="json"), plan.members, plan.jobs
     )
     ensure_scheduler(workspace)
+    return study
 
 
-def extend(workspace: Workspace, name: str, change: Callable[[Study], Study]) -> Plan:
-    """Add to a stored study. Its models and rows stay the very same, even if their sources have moved on."""
-    study, pins = stored(workspace, name)
-    plan = make_plan(workspace, change(study), pins)
-    launch(workspace, plan)
-    return plan
+def launch_beside(workspace: Workspace, plan: Plan) -> str:
+    """For a study that the user has not named: it gets a number where it would take another's runs out of its table."""
+    alike = [name for name in studies.names(workspace) if name.startswith(plan.study.name[:190])]
+    name = free_name(plan.study.name, [own for own in alike if studies.left_out(workspace, own, plan.members)])
+    launch(workspace, replace(plan, study=plan.study.changed(name=name)))
+    return name

@@ -3,27 +3,27 @@
 import importlib.util
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from evalcore.errors import EvalcoreError
 from evalcore.jobs.checkpoints import resolve_in
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.estimate import arithmetic_seconds
 from evalcore.jobs.probing import Machine, probe
-from evalcore.paths import hub_name
+from evalcore.paths import expanded, hub_name
 from evalcore.processes import ask
 from evalcore.spec.checkpoint import ModelFacts, file_digest
-from evalcore.spec.pretraining import HUB_CORPUS, PRETRAINED, CorpusFile, Pretraining, PretrainSpec
-from evalcore.spec.study import Study
+from evalcore.spec.pretraining import HUB_CORPUS, CorpusFile, Pretraining, PretrainSpec
 from evalcore.store import pretrainings, queue
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.corpus import encoding_of, text_files
 
 _SMALLEST_CORPUS = 2000
 _BYTES_PER_TOKEN = 4
+_ROOMY = 20
+"""With fewer held-out bytes than this for each token of a window, only tokenising shows whether they fill one."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,14 @@ def make_plan(workspace: Workspace, settings: Pretraining) -> PretrainPlan:
     if settings.start_from:
         _check_start(settings, facts[settings.start_from])
     spec = PretrainSpec(settings=settings, files=files, source=sources.get(model or ""))
+    if size * settings.holdout < _ROOMY * settings.sized("context"):
+        ask("evalcore.training.pretraining.trial", spec.model_dump(mode="json"))
     return PretrainPlan(spec, _seconds(settings, size, facts.get(model or ""), machine), machine)
 
 
 def corpus_files(workspace: Workspace, source: str) -> list[Path]:
     if not source.startswith(HUB_CORPUS):
-        return text_files(Path(source).expanduser().absolute())
+        return text_files(expanded(source).absolute())
     try:
         question = {"name": hub_name(source.removeprefix(HUB_CORPUS)), "root": str(workspace.data)}
         return [Path(ask("evalcore.tasks.hub_corpus", question))]
@@ -97,10 +99,12 @@ def _seconds(settings: Pretraining, size: int, facts: ModelFacts | None, machine
     return 5 + size / 3e5 + arithmetic_seconds(operations, width, settings.precision, machine)
 
 
-def launch(workspace: Workspace, plan: PretrainPlan) -> None:
+def launch(workspace: Workspace, plan: PretrainPlan) -> str:
+    """Returns a notice if a stopped pre-training had the name."""
     job = queue.Job(plan.spec.id, "pretrain", plan.spec.model_dump(mode="json"), plan.seconds)
-    pretrainings.save(workspace, plan.spec.settings.model_dump(mode="json"), job)
+    moved_to = pretrainings.save(workspace, plan.spec.settings.model_dump(mode="json"), job)
     ensure_scheduler(workspace)
+    return f"An unfinished pre-training had this name. It is now '{moved_to}', and can be resumed." if moved_to else ""
 
 
 def look(workspace: Workspace, name: str) -> pretrainings.Stored:
@@ -122,26 +126,3 @@ def speed_and_time_left(stored: pretrainings.Stored) -> tuple[float, float] | No
         return None
     settings, speed = Pretraining(**stored.settings), statistics.median(speeds[-9:])
     return speed, (1 - stored.fraction) * settings.sized("steps") * settings.tokens_per_step / speed
-
-
-def series_name(name: str, zero_shot: bool) -> str:
-    return f"{name[:170]}, {'zero-shot' if zero_shot else 'fine-tuned'} by step"
-
-
-def series_study(
-    workspace: Workspace, name: str, tasks: Sequence[str], training: dict[str, Any] | None, seeds: Sequence[int]
-) -> Study:
-    """Each checkpoint as a recipe: fine-tuned with `training`, or zero-shot without it."""
-    stored = pretrainings.find(workspace, name)
-    if not stored.steps:
-        raise EvalcoreError(
-            f"The pre-training '{name}' is {stored.status}. Its checkpoints can be used once it is done."
-        )
-    return Study(
-        name=series_name(name, zero_shot=training is None),
-        protocol="gpt1",
-        tasks=tasks,
-        seeds=seeds,
-        training={"zero_shot": True} if training is None else training,
-        recipes=[{"name": f"step {step}", "model": f"{PRETRAINED}{name}@{step}"} for step in stored.steps],
-    )

@@ -8,6 +8,7 @@ import threading
 import time
 from collections import deque
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -20,6 +21,7 @@ from evalcore.jobs.cluster.executor import RayExecutor
 from evalcore.jobs.executor import Event, Executor
 from evalcore.jobs.local import LocalExecutor
 from evalcore.jobs.watchdog import Watchdog
+from evalcore.spec.pretraining import SAVE_REQUEST, WORKING_FOLDER
 from evalcore.store import queue
 from evalcore.store.database import kept_open
 from evalcore.store.workspace import Workspace
@@ -28,6 +30,7 @@ IDLE_SECONDS = float(os.environ.get("EVALCORE_IDLE_SECONDS") or 20)
 """How long warm workers wait for another launch."""
 _PATIENCE_SECONDS = 600
 """With a database that is locked or out of reach."""
+_SAVE_SECONDS = 300
 log = logging.getLogger("evalcore.scheduler")
 
 
@@ -48,6 +51,8 @@ class Scheduler:
         """By cluster. This machine is ''."""
         self._ended: deque[Event] = deque()
         """Endings wait here until the database has taken them."""
+        self._saving: dict[str, float] = {}
+        """Since when each stopped pre-training has been saving."""
         self._is_new = True
 
     def close(self) -> None:
@@ -109,9 +114,23 @@ class Scheduler:
 
     def _stop_cancelled(self) -> None:
         for cancelled in self._active() - {job.id for job in queue.running(self._workspace)}:
-            log.info("Stopping %s", cancelled)
-            self._stop(cancelled)
-            _clear_up(self._workspace, cancelled)
+            if not self._is_saving(cancelled):
+                log.info("Stopping %s", cancelled)
+                self._stop(cancelled)
+                _clear_up(self._workspace, cancelled)
+        self._saving = {run: since for run, since in self._saving.items() if run in self._active()}
+
+    def _is_saving(self, run_id: str) -> bool:
+        """A pre-training that is stopped gets a moment to save the steps since its last state."""
+        request = self._workspace.resumable(run_id) / WORKING_FOLDER / SAVE_REQUEST
+        if run_id not in self._saving and self._watchdog.phase(run_id) == "training":
+            with suppress(OSError):  # only a pre-training has that folder
+                request.touch()
+                self._saving[run_id] = time.monotonic()
+        return run_id in self._saving and request.exists() and time.monotonic() - self._saving[run_id] < _SAVE_SECONDS
+
+    def _device_for(self, cluster: str, job: queue.Job) -> str | None:
+        return None if job.id in self._saving else self._executors[cluster].device_for(job)
 
     def _start_queued(self) -> None:
         if self._is_new:
@@ -124,7 +143,7 @@ class Scheduler:
                     if cluster
                     else LocalExecutor(self._workspace, self._wake)
                 )
-            while job := queue.claim(self._workspace, self._executors[cluster].device_for, cluster):
+            while job := queue.claim(self._workspace, partial(self._device_for, cluster), cluster):
                 log.info("Starting %s", job.id)
                 self._stop(job.id)  # it may have been cancelled and queued again since the last look
                 self._watchdog.watch(job)

@@ -40,16 +40,17 @@ class State:
         return max((self.ends_in.get(run["run"], 0) for run in self.having("queued", "running")), default=0)
 
 
-def look(workspace: Workspace, name: str, results: bool = False) -> State:
+def look(workspace: Workspace, key: studies.Key, results: bool = False) -> State:
     """Looking also restarts the scheduler if it has gone, as after a reboot."""
-    runs = studies.members(workspace, name, results)
+    runs = studies.members(workspace, key, results)
     ensure_scheduler(workspace, patient=True)
     return State(runs, _endings(queue.backlog(workspace), queue.pace(workspace)))
 
 
-def follow(workspace: Workspace, name: str) -> Iterator[State]:
-    """The study's state, a few times a second, up to and including its end."""
-    while (state := look(workspace, name)).active:
+def follow(workspace: Workspace, key: studies.Key) -> Iterator[State]:
+    """The study's state, a few times a second, up to and including its end. A rename does not disturb it."""
+    key = studies.record(workspace, key).id
+    while (state := look(workspace, key)).active:
         yield state
         time.sleep(0.3)
     yield state

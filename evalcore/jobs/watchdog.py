@@ -35,6 +35,9 @@ class Watchdog:
     def heard(self, run_id: str, phase: str) -> None:
         self._watched[run_id].phase, self._watched[run_id].silence = phase, 0
 
+    def phase(self, run_id: str) -> str:
+        return self._watched[run_id].phase
+
     def hanging(self, active: set[str]) -> dict[str, float]:
         """Each such run's seconds of silence. Time in which the whole machine slept does not count."""
         passed, self._last_look = min(time.monotonic() - self._last_look, _LONGEST_TICK), time.monotonic()

@@ -46,6 +46,13 @@ class ZeroShot(CausalNetwork):
 
         return choices(rows, self.task, self.tokenize, room, join, keep_end=True)
 
+    def provenance(self) -> dict[str, Any]:
+        """Each further token makes a word less likely, so a table marks labels of unequal length."""
+        if self.task.zero_shot != "sentiment":
+            return {}
+        words = self.tokenize(list(self.task.labels), before=" ")
+        return {"label_tokens": dict(zip(self.task.labels, map(len, words), strict=True))}
+
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
         last, states = causal_states(self.model, inputs, with_states)
         scored = inputs["scored"][:, 1:]

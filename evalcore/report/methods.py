@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from evalcore.analysis.columns import AVERAGE, METRIC_TITLES, averaged
+from evalcore.analysis.columns import AVERAGE
 from evalcore.report.sheet import Sheet
 from evalcore.report.words import count, listed
 from evalcore.results import Reading
@@ -34,40 +34,35 @@ def _settings(values: dict[str, Any]) -> str:
 
 def paragraph(reading: Reading, sheet: Sheet) -> str:
     """From what the finished runs recorded, so a default that was cut to fit a model is given as it was used."""
-    protocol, done = reading.protocol, reading.runs[reading.runs["result"].notna()]
-    names = {row.recipe: row.name for row in sheet.table.measured}
-    done = done[done["recipe"].isin(names)].assign(recipe=lambda own: own["recipe"].map(names))
+    protocol, done = reading.protocol, sheet.shown(reading.runs[reading.runs["result"].notna()])
     here = done[[not result.get("imported") for result in done["result"]]]
-    rows = dict(zip(reading.scores["column"], reading.scores["rows"], strict=True))
-    columns = [
-        f"{c.title} ({METRIC_TITLES[c.metric]} on {rows[c.title]:,} {'test' if c.is_test else 'validation'} examples)"
-        for c in reading.columns
-        if c.title in rows
-    ]
+    scores = sheet.shown(reading.scores)
+    columns = []
+    for column in sheet.columns:
+        if sizes := _distinct(f"{rows:,}" for rows in scores.loc[scores["column"] == column.title, "rows"]):
+            metric, _, split = column.detail.partition(", ")
+            columns.append(f"{sheet.titles.get(column.title, column.title)} ({metric} on {sizes} {split} examples)")
     centre = "median" if protocol.centre == "median" else "mean and sample standard deviation"
     seeds = sorted({run.seed for run in done.itertuples() if run.result["trained"]})
     parts = [f"We evaluate on {listed(columns)}, under the reporting rules of {protocol.paper}."]
     parts += [f"We report the {centre} over {count(len(seeds), 'seed')} ({listed(map(str, seeds))})."] * bool(seeds)
-    if any(heading.key == AVERAGE for heading in sheet.table.headings):
-        tasks = [own[0].task.title for own in averaged(reading.columns, protocol)[0].values()]
-        parts.append(f"AVG is the mean of the figures for {listed(tasks)}.")
+    if AVERAGE in sheet.titles:
+        parts.append(f"{sheet.short_title(AVERAGE)} is the mean of the figures for {listed(sheet.averaged)}.")
     if len(here):
-        parts += _training(reading, here)
+        parts += _training(reading, sheet, here)
     if any(verdict.difference for verdict in sheet.verdicts):
         parts.append(
             "Differences between means are tested with a t statistic whose variance counts both the seeds and a paired "
             "bootstrap over evaluation examples, with Satterthwaite's degrees of freedom and Holm's correction at 5%."
         )
-    return " ".join([*parts, *(note.lstrip("†*‡§¶°≠ ") for note in (*sheet.mark_notes, *sheet.table.remarks))]) + "\n"
+    return " ".join([*parts, *(note.partition(" ")[2] for note in sheet.mark_notes), *sheet.remarks]) + "\n"
 
 
-def _training(reading: Reading, runs: Any) -> list[str]:
-    used = {}
+def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
+    used, titles = {}, {column.task.name: sheet.task_title(column) for column in sheet.columns}
     for run in runs.drop_duplicates(["recipe", "task"]).itertuples():
         settings = Training(**studies.run_details(reading.results.workspace, run.run)["spec"]["training"])
-        used[run.recipe, reading.results.tasks[run.task].title] = (
-            flatten(settings.identity()) if settings.trains else {}
-        )
+        used[run.recipe, titles[run.task]] = flatten(settings.identity()) if settings.trains else {}
     trained = [own for own in used.values() if own]
     shared = _common(trained)
     parts = [f"Fine-tuning uses AdamW, with {_settings(shared)}."] * bool(shared)

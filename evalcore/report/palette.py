@@ -1,30 +1,48 @@
 """One colour for each recipe, the same on every page."""
 
-from collections.abc import Iterable
+import colorsys
+from collections.abc import Iterable, Mapping
 
-# Okabe and Ito's colours without their yellow and black, then three of Tol's: all visible on white and on near-black.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#8C6FD8", "#44AA99")
+# Okabe and Ito's colours without their yellow and black, then others that are far from those. All show on white and on
+# near-black.
+COLOURS = (
+    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#8C6FD8", "#FF8A80"),
+    *("#C2185B", "#8D6246", "#6CC24A", "#D4C21A", "#5B7083", "#C837D8", "#44AA99"),
+)
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "star", "hexagram")
+_OF_ONE_SYMBOL = 6
 NEUTRAL = "#8A8F98"
 
 
 class Palette:
-    """Names past the last colour start over with another symbol. A name not seen before takes the next place."""
+    """No two names get one colour, and the symbol changes after every few. A new name takes the next place."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._places = {name: place for place, name in enumerate(dict.fromkeys(names))}
 
     def _place(self, name: str) -> int:
-        return self._places.setdefault(name, len(self._places))
+        if name not in self._places:
+            self._places[name] = max(self._places.values(), default=-1) + 1
+        return self._places[name]
 
     def alias(self, name: str, like: str) -> None:
         self._places.setdefault(name, self._place(like))
 
+    def renamed(self, names: Mapping[str, str]) -> "Palette":
+        """A copy in which each new name has the look of its old one."""
+        copy, moved = Palette(), {new: self._place(old) for old, new in names.items()}
+        copy._places = self._places | moved
+        return copy
+
     def colour(self, name: str) -> str:
-        return COLOURS[self._place(name) % len(COLOURS)]
+        if (place := self._place(name)) < len(COLOURS):
+            return COLOURS[place]
+        # Steps of an irrational share of the circle never come back to a hue.
+        parts = colorsys.hls_to_rgb(place * 0.381966 % 1, 0.38 + place * 0.754878 % 1 / 4, 0.65)
+        return "#" + bytes(round(255 * part) for part in parts).hex().upper()
 
     def symbol(self, name: str) -> str:
-        return SYMBOLS[self._place(name) // len(COLOURS) % len(SYMBOLS)]
+        return SYMBOLS[self._place(name) // _OF_ONE_SYMBOL % len(SYMBOLS)]
 
 
 def translucent(colour: str, opacity: float) -> str:

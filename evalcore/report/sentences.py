@@ -1,17 +1,20 @@
 """The plain sentence with which each page leads."""
 
+from collections import Counter
 from typing import Any
 
 import pandas as pd
 
 from evalcore.analysis.columns import AVERAGE
-from evalcore.analysis.table import Table
 from evalcore.analysis.verdicts import Verdict
 from evalcore.jobs.plan import Plan
 from evalcore.jobs.pretraining import PretrainPlan, speed_and_time_left
 from evalcore.jobs.watch import State
+from evalcore.report.sheet import Sheet
 from evalcore.report.words import count, duration, listed, number, small
 from evalcore.store.pretrainings import Stored
+
+_VERBS = {"better": "beats", "worse": "trails"}
 
 
 def plan_sentence(plan: Plan) -> str:
@@ -74,65 +77,75 @@ def progress_sentence(state: State) -> str:
     return f"{tally['done']:,} of {count(total, 'run')} done{others}.{left}"
 
 
-def leader_sentence(table: Table) -> str:
-    for key in [AVERAGE, *(column.title for column in table.columns)]:
-        if ranking := table.ranking(key):
-            name, figure = ranking[0]
-            if len(ranking) == 1:
-                return f"{name} scores {number(figure.value)} on {key}."
-            second, other = ranking[1]
-            if number(figure.value) == number(other.value):
-                return f"{name} and {second} are level on {key}, at {number(figure.value)}."
-            return (
-                f"{name} has the highest {key} score, {number(figure.value)}, before {second} at {number(other.value)}."
-            )
-    return "No run has a score yet."
-
-
-def comparison_sentence(table: Table, verdicts: list[Verdict]) -> str:
-    """The verdicts of the baseline's strongest rival, where there are any."""
-    judged = dict.fromkeys(verdict.recipe for verdict in verdicts if verdict.difference)
+def comparison_sentence(sheet: Sheet) -> str:
+    """Two sentences at most: who leads, and what is settled. The table and its notes have the rest."""
+    verdicts = sheet.shown_verdicts
+    judged = [verdict for verdict in verdicts if verdict.difference]
     if not judged:
-        return leader_sentence(table) + (f" {verdict_sentence(verdicts[:1])}" if verdicts else "")
-    ranked = (name for key in [AVERAGE, *(c.title for c in table.columns)] for name, _ in table.ranking(key))
-    rival = next((name for name in ranked if name in judged), next(iter(judged)))
-    sentence = verdict_sentence([verdict for verdict in verdicts if verdict.recipe == rival])
-    sentence += " Gaps are between means." * (table.protocol.centre == "median")
-    return sentence if len(judged) == 1 else f"{leader_sentence(table)} {sentence}"
+        return _leader(sheet) + (f" There is no verdict: {verdicts[0].reason}." if verdicts else "")
+    recipes = list(dict.fromkeys(verdict.recipe for verdict in judged))
+    if len(recipes) == 1:
+        return _one_rival(sheet, judged)
+    key, baseline = sheet.table.leading_key or judged[0].key, judged[0].baseline
+    place = {name: index for index, (name, _) in enumerate(sheet.table.ranking(key))}
+    rival = min(judged, key=lambda verdict: (verdict.key != key, place.get(verdict.recipe, len(place))))
+    outcomes = Counter(verdict.outcome for verdict in judged)
+    tally = listed(f"{outcomes[name]:,} {name}" for name in ("better", "worse", "not settled") if outcomes[name])
+    if rival.outcome == "not settled":
+        first = f"The gap between {rival.recipe} and {baseline} on {sheet.short_title(rival.key)} is not settled"
+    else:
+        first = f"{rival.recipe} {_VERBS[rival.outcome]} {baseline} {_by(sheet, rival)}"
+    return f"{_leader(sheet)} {first}; of all {len(judged):,} comparisons shown, {tally}."
 
 
-def verdict_sentence(verdicts: list[Verdict], limit: int = 3) -> str:
-    """One recipe against the baseline: what is settled, the surest first, then what is not."""
+def _leader(sheet: Sheet) -> str:
+    if (key := sheet.table.leading_key) is None:
+        return "No run has a score yet."
+    (name, figure), *others = sheet.table.ranking(key)
+    title, score = sheet.short_title(key), sheet.number(figure.value)
+    if not others:
+        return f"{name} scores {score} on {title}."
+    second, its_score = others[0][0], sheet.number(others[0][1].value)
+    if score == its_score:
+        return f"{name} and {second} are level on {title}, at {score}."
+    return f"{name} has the highest {title} score, {score}, before {second} at {its_score}."
+
+
+def _one_rival(sheet: Sheet, verdicts: list[Verdict]) -> str:
     recipe, baseline = verdicts[0].recipe, verdicts[0].baseline
     ordered = sorted(verdicts, key=lambda v: (v.key != AVERAGE, v.difference.p if v.difference else 1))
-    sentences: list[str] = []
-    for outcome, verb in (("better", "beats"), ("worse", "trails")):
-        if settled := [f"on {v.key} by {small(abs(v.gap))} {_interval(v)}" for v in ordered if v.outcome == outcome]:
-            sentences.append(f"{'It' if sentences else recipe} {verb} {baseline} {listed(settled, limit)}.")
+    claims = []
+    for outcome, verb in _VERBS.items():
+        if settled := [verdict for verdict in ordered if verdict.outcome == outcome]:
+            more = listed((sheet.short_title(verdict.key) for verdict in settled[1:]), 2)
+            claims.append(f"{verb} {baseline} {_by(sheet, settled[0])}" + (f", also on {more}" if more else ""))
+    first = f"No difference between {recipe} and {baseline} is settled."
+    if claims:
+        first = f"{recipe} {', but '.join(claims)}."
     unsettled = [verdict for verdict in ordered if verdict.outcome == "not settled"]
-    if unsettled and not sentences:
-        sentences.append(f"No difference between {recipe} and {baseline} is settled.")
-    sentences += map(open_sentence, unsettled[:limit])
-    if unsettled[limit:]:
-        sentences.append(f"Also not settled: {listed(verdict.key for verdict in unsettled[limit:])}.")
-    for reason in dict.fromkeys(verdict.reason for verdict in verdicts if verdict.reason):
-        sentences.append(f"No verdict on {listed(v.key for v in verdicts if v.reason == reason)}: {reason}.")
-    return " ".join(sentences)
+    if len(unsettled) > 1 and claims:
+        return f"{first} Not settled: {listed((sheet.short_title(verdict.key) for verdict in unsettled), 3)}."
+    return f"{first} {open_sentence(sheet, unsettled[0])}" if unsettled else first
 
 
-def _interval(verdict: Verdict) -> str:
+def _gap(sheet: Sheet, value: float) -> str:
+    return small(value) if sheet.decimals is None else sheet.number(value)
+
+
+def _by(sheet: Sheet, verdict: Verdict) -> str:
     assert verdict.difference is not None
-    low, high = sorted(map(abs, verdict.difference.interval))
-    return f"(95%: {small(low)} to {small(high)})"
+    low, high = (_gap(sheet, end) for end in sorted(map(abs, verdict.difference.interval)))
+    means = "a mean of " if sheet.table.protocol.centre == "median" else ""
+    return f"on {sheet.short_title(verdict.key)} by {means}{_gap(sheet, abs(verdict.gap))} (95%: {low} to {high})"
 
 
-def open_sentence(verdict: Verdict) -> str:
-    gap = small(abs(verdict.gap))
+def open_sentence(sheet: Sheet, verdict: Verdict) -> str:
+    title, gap = sheet.short_title(verdict.key), _gap(sheet, abs(verdict.gap))
     if abs(verdict.gap) < 0.005:
-        return f"{verdict.key} is not settled: the means are the same."
+        return f"{title} is not settled: the means are the same."
     if verdict.seeds_needed:
-        return f"{verdict.key} is not settled: a gap of {gap} would take about {verdict.seeds_needed} seeds each."
-    return f"{verdict.key} is not settled: {verdict.examples:,} examples are too few for a gap of {gap}."
+        return f"{title} is not settled: a gap of {gap} would take about {verdict.seeds_needed} seeds each."
+    return f"{title} is not settled: {verdict.examples:,} examples are too few for a gap of {gap}."
 
 
 def seeds_sentence(scores: pd.DataFrame) -> str:
@@ -152,7 +165,10 @@ def noise_sentence(errors: pd.DataFrame) -> str:
     variances = errors.assign(seeds=errors["seeds"] ** 2, examples=errors["examples"] ** 2)
     totals = variances.groupby("column", sort=False)[["seeds", "examples"]].sum()
     totals = totals[totals.sum(axis=1) > 0]
-    shares = [f"{row.seeds / (row.seeds + row.examples):.0%} on {title}" for title, row in totals.iterrows()]
-    if not shares:
+    if totals.empty:
         return "Neither the seeds nor the examples move these scores."
-    return f"Of the variance of a recipe's mean, seeds make up {listed(shares)}. The rest is the luck of the examples."
+    shares = [
+        f"{share:.0%} on {title}" for title, share in (totals["seeds"] / totals.sum(axis=1)).sort_values().items()
+    ]
+    amount = listed(shares) if len(shares) < 4 else f"from {shares[0]} to {shares[-1]}"
+    return f"Of the variance of a recipe's mean, seeds make up {amount}. The rest is the luck of the examples."

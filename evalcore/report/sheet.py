@@ -1,17 +1,25 @@
 """A table as it is printed: text for every cell, a caption and footnotes. Each format lays out this one thing."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from evalcore.analysis.columns import AVERAGE, averaged
+import pandas as pd
+
+from evalcore.analysis.columns import AVERAGE, Column, averaged
 from evalcore.analysis.marks import KINDS, symbols
 from evalcore.analysis.table import Figure, Row, Table
 from evalcore.analysis.verdicts import Verdict
 from evalcore.report import words
+from evalcore.report.palette import Palette
 
 VERDICT_SYMBOLS = {"better": "▲", "worse": "▼", "not settled": "∼"}
 EMPTY = "–"
+_WHY_VALIDATION = {False: "for want of public test labels", True: "because not every run was scored on the test split"}
+TEXT_WIDTH = 345
+"""In points: that of LaTeX's article class, which is narrower than any usual paper's."""
 
 
 @dataclass(frozen=True)
@@ -25,34 +33,82 @@ class Cell:
 @dataclass(frozen=True)
 class Sheet:
     table: Table
-    decimals: int = 1
+    decimals: int | None = None
+    """Without a choice, figures are printed with one, and CSV is unrounded."""
     verdicts: Sequence[Verdict] = ()
-
-    def verdict(self, row: Row, key: str) -> Verdict | None:
-        return next((v for v in self.verdicts if v.recipe == row.name and v.key == key), None)
+    """Also those of rows and columns that are left out, because Holm's correction counted them."""
+    colours: Palette = field(default_factory=Palette)
+    """By the recipes' own names."""
+    text_width: int = TEXT_WIDTH
 
     @property
+    def places(self) -> int:
+        return 1 if self.decimals is None else self.decimals
+
+    def number(self, value: float, sign: bool = False) -> str:
+        """Every score, spread and gap that is printed anywhere is rounded here."""
+        return words.number(value, self.places, sign)
+
+    @cached_property
+    def palette(self) -> Palette:
+        return self.colours.renamed(self.names)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The shown name of each recipe that has a row."""
+        return {row.recipe: row.name for row in self.table.measured}
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """The shown title of each column that is shown, by its key."""
+        return {heading.key: heading.title for heading in self.table.headings}
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """Those that are shown, and those that enter a shown AVG."""
+        in_average = averaged(self.table.columns, self.table.protocol)[0] if AVERAGE in self.titles else {}
+        return [own for own in self.table.columns if own.title in self.titles or own.task.name in in_average]
+
+    def short_title(self, key: str) -> str:
+        """Without AVG's count of tasks."""
+        return re.sub(r" \(\d+ of \d+\)$", "", self.titles[key]) if key == AVERAGE else self.titles[key]
+
+    def task_title(self, column: Column) -> str:
+        return self.titles.get(column.task.title, column.task.title)
+
+    def shown(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Of a frame of runs or scores: the rows that this table is made from, in its order and under its names."""
+        frame = frame[frame["recipe"].isin(self.names) & frame["task"].isin({own.task.name for own in self.columns})]
+        order = {recipe: place for place, recipe in enumerate(self.names)}
+        frame = frame.sort_values("recipe", key=lambda recipes: recipes.map(order), kind="stable")
+        return frame.assign(recipe=frame["recipe"].map(self.names))
+
+    @cached_property
+    def _verdicts(self) -> dict[tuple[str, str], Verdict]:
+        return {(verdict.recipe, verdict.key): verdict for verdict in self.verdicts}
+
+    def verdict(self, row: Row, key: str) -> Verdict | None:
+        return self._verdicts.get((row.name, key))
+
+    @cached_property
     def shown_verdicts(self) -> list[Verdict]:
-        """`verdicts` also has those of rows and columns that are left out, because Holm's correction counted them."""
-        rows, keys = {row.name for row in self.table.rows}, {heading.key for heading in self.table.headings}
-        return [verdict for verdict in self.verdicts if verdict.recipe in rows and verdict.key in keys]
+        return [own for row in self.table.measured for key in self.titles if (own := self.verdict(row, key))]
 
     def cells(self) -> list[tuple[Row, list[Cell]]]:
-        best = {heading.key: self.table.best(heading.key, self.decimals) for heading in self.table.headings}
-        outcomes = {(verdict.recipe, verdict.key): verdict.outcome for verdict in self.verdicts}
+        best = {key: self.table.best(key, self.places) for key in self.titles}
         return [
-            (row, [self._cell(row.figures.get(k), row.name in best[k], outcomes.get((row.name, k), "")) for k in best])
+            (row, [self._cell(row.figures.get(k), row.name in best[k], self.verdict(row, k)) for k in best])
             for row in self.table.rows
         ]
 
-    def _cell(self, figure: Figure | None, best: bool, outcome: str) -> Cell:
+    def _cell(self, figure: Figure | None, best: bool, verdict: Verdict | None) -> Cell:
         if figure is None:
             return Cell(EMPTY)
         shows_spread = self.table.protocol.centre == "mean" and figure.spread is not None
         return Cell(
-            words.number(figure.value, self.decimals),
-            words.number(figure.spread or 0, self.decimals) if shows_spread else "",
-            symbols(figure.marks) + VERDICT_SYMBOLS.get(outcome, ""),
+            self.number(figure.value),
+            self.number(figure.spread or 0) if shows_spread else "",
+            symbols(figure.marks) + VERDICT_SYMBOLS.get(verdict.outcome if verdict else "", ""),
             best,
         )
 
@@ -73,22 +129,35 @@ class Sheet:
     def notes(self) -> list[str]:
         return [*self.mark_notes, *self.verdict_notes, *self.general_notes]
 
+    def _where(self, cells: Sequence[tuple[str, str]], but: str = "") -> list[str]:
+        """These rows and columns in few words, as in "RTE and CoLA of Ours". Empty for all, or all `but` one row."""
+        rows_in: dict[str, list[str]] = defaultdict(list)
+        for name, key in cells:
+            rows_in[key].append(name)
+        tasks = self.titles.keys() - {AVERAGE}
+        keys_of: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for key, names in rows_in.items():
+            is_everyone = len(names) == sum(key in row.figures for row in self.table.measured if row.name != but)
+            keys_of[() if is_everyone else tuple(names)].append(key)
+        parts = []
+        for rows, keys in keys_of.items():
+            columns = "" if len(tasks) > 1 and tasks <= set(keys) else words.listed(map(self.short_title, keys))
+            parts.append(" of ".join(filter(None, [columns, words.listed(rows)])))
+        return [part for part in parts if part]
+
     @property
     def mark_notes(self) -> list[str]:
-        table, notes = self.table, []
+        """One for each symbol, which gives each of its details once."""
+        places: dict[str, dict[str, list[tuple[str, str]]]] = {kind: defaultdict(list) for kind in KINDS}
+        for key in self.titles:
+            for row in self.table.rows:
+                for mark in row.figures.get(key, Figure(0)).marks:
+                    places[mark.kind][mark.detail].append((row.name, key))
+        notes = []
         for kind, (symbol, meaning) in KINDS.items():
-            places: dict[tuple[str, str], list[str]] = defaultdict(list)
-            for heading in table.headings:
-                for row in table.rows:
-                    for mark in row.figures.get(heading.key, Figure(0)).marks:
-                        if mark.kind == kind:
-                            places[heading.key, mark.detail].append(row.name)
-            parts, titles = [], {heading.key: heading.title for heading in table.headings}
-            for (key, detail), names in places.items():
-                everyone = len(names) == sum(key in row.figures for row in table.measured)
-                if detail != "see its tasks" or all(other == AVERAGE for other, _ in places):
-                    whose = "" if everyone else f" of {words.listed(names)}"
-                    parts.append(f"{key if key == AVERAGE else titles[key]}{whose} ({detail})")
+            if len(places[kind]) > 1:
+                places[kind].pop("see its tasks", None)
+            parts = [f"{', '.join(self._where(own)) or 'all'} ({detail})" for detail, own in places[kind].items()]
             if parts:
                 notes.append(f"{symbol} {meaning}: {'; '.join(parts)}.")
         return notes
@@ -104,10 +173,20 @@ class Sheet:
             + (" Cells show medians; verdicts test means." if self.table.protocol.centre == "median" else "")
         ] * bool(judged)
         for reason in dict.fromkeys(verdict.reason for verdict in self.shown_verdicts if verdict.reason):
-            places = (
-                f"{verdict.key} of {verdict.recipe}" for verdict in self.shown_verdicts if verdict.reason == reason
-            )
-            notes.append(f"No verdict for {words.listed(places, 6)}: {reason}.")
+            cells = [(verdict.recipe, verdict.key) for verdict in self.shown_verdicts if verdict.reason == reason]
+            where = ", ".join(self._where(cells, but=self.verdicts[0].baseline))
+            notes.append(f"No verdict for {where}: {reason}." if where else f"No verdict: {reason}.")
+        return notes
+
+    @property
+    def remarks(self) -> list[str]:
+        notes = []
+        for remark in self.table.remarks:
+            names = [name for recipe, name in self.names.items() if recipe in remark.recipes]
+            if names and remark.follows_name:
+                notes.append(f"{names[0]}, {remark.text}.")
+            elif names:
+                notes.append(remark.text + ("." if len(names) == len(self.names) else f" for {words.listed(names)}."))
         return notes
 
     @property
@@ -117,14 +196,20 @@ class Sheet:
         if reduced := [row.name for row in table.measured if row.reduced]:
             whose = "" if len(reduced) == len(table.measured) else f" ({words.listed(reduced)})"
             notes.append(f"Reduced{whose}: a cut-down protocol, whose figures do not compare with published ones.")
-        shown = {heading.key for heading in table.headings}
-        columns = [column for column in table.columns if column.title in shown]
-        on_validation = dict.fromkeys(column.task.title for column in columns if not column.is_test)
-        if table.protocol.prefers_test and on_validation:
-            notes.append(f"Validation split, for want of public test labels: {words.listed(on_validation)}.")
-        covered = [own[0].task.title for own in averaged(table.columns, table.protocol)[0].values()]
-        if AVERAGE in shown and set(covered) != {column.task.title for column in columns}:
-            notes.append(f"AVG covers {words.listed(covered)}.")
-        notes += table.remarks
+        if any(row.points > 1 for row in table.rows):
+            notes.append("A sweep shows only its best point, picked on these very figures, which flatters it.")
+        columns = [column for column in table.columns if column.title in self.titles]
+        on_validation = [column for column in columns if table.protocol.prefers_test and not column.is_test]
+        for has_labels, cause in _WHY_VALIDATION.items():
+            if tasks := [self.task_title(own) for own in on_validation if ("test" in own.task.rows) == has_labels]:
+                notes.append(f"Validation split, {cause}: {words.listed(dict.fromkeys(tasks))}.")
+        if AVERAGE in self.titles and set(self.averaged) != set(map(self.task_title, columns)):
+            notes.append(f"{self.short_title(AVERAGE)} covers {words.listed(self.averaged)}.")
+        notes += self.remarks
         notes += dict.fromkeys(column.task.caveat for column in columns if column.task.caveat)
         return notes + [f"{row.name} was not measured here. Source: {row.source}." for row in table.rows if row.source]
+
+    @property
+    def averaged(self) -> list[str]:
+        """The titles of the tasks that AVG covers."""
+        return [self.task_title(own[0]) for own in averaged(self.table.columns, self.table.protocol)[0].values()]

@@ -15,6 +15,9 @@ from evalcore.spec.study import Name, Seed
 PRETRAINED = "pretrained:"
 """A recipe's model `pretrained:NAME` is a pre-training's last checkpoint, and `pretrained:NAME@STEP` an earlier one."""
 HUB_CORPUS = "hub:"
+WORKING_FOLDER = "working"
+SAVE_REQUEST = "save-now"
+"""A file in the working folder. The job saves its state after the step that it is in, and then removes it."""
 
 _SIZE_FIELDS = ("layers", "width", "heads", "context", "vocabulary", "batch_size", "learning_rate", "steps")
 SIZES: dict[str, dict[str, Any]] = {

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 import yaml
 
 from evalcore.errors import one_line, suggest
+from evalcore.paths import expanded
 from evalcore.spec.base import SpecError
 from evalcore.spec.pretraining import Pretraining
 from evalcore.spec.study import IMPORTED, Study
@@ -103,7 +104,7 @@ def parse_study(text: str, source: str = "The study file") -> Study:
 
 def load_pretraining(path: str | Path) -> Pretraining:
     """Read a pre-training's settings. A corpus given by a relative path is looked for beside the file first."""
-    path = Path(path).expanduser()
+    path = expanded(path)
     settings = _parse(Pretraining, read_text(path), str(path))
     corpus = [str(path.parent / own) if (path.parent / own).exists() else own for own in settings.corpus]
     return Pretraining(**settings.model_dump() | {"corpus": corpus})
@@ -111,7 +112,7 @@ def load_pretraining(path: str | Path) -> Pretraining:
 
 def load_study(path: str | Path) -> Study:
     """Read a study file. A relative path to a model, data or predictions is looked for beside the file first."""
-    path = Path(path).expanduser()
+    path = expanded(path)
     study = parse_study(read_text(path), str(path))
     home = path.parent.absolute()
 

@@ -51,16 +51,16 @@ class _Manifest(BaseModel):
         return [*self.pins.data.values(), *self.pins.test_sets.values()]
 
 
-def pack(workspace: Workspace, name: str, target: IO[bytes], weights: bool = False) -> None:
+def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: bool = False) -> None:
     """The study with its finished runs, their logs and its rows. Models are named in it, not included."""
-    study, pins = stored(workspace, name)
-    members = studies.members(workspace, name, results=False)
+    study, pins = stored(workspace, key)
+    members = studies.members(workspace, key, results=False)
     with connect(workspace) as connection:
         rows = connection.execute(
             "SELECT id, kind, estimate, spec, result FROM runs WHERE id IN (SELECT value FROM json_each(?))",
             [json.dumps([member["run"] for member in members])],
         ).fetchall()
-    parsed = [{**row, **{key: json.loads(row[key] or "{}") or None for key in ("spec", "result")}} for row in rows]
+    parsed = [{**row, **{part: json.loads(row[part] or "{}") or None for part in ("spec", "result")}} for row in rows]
     kept = [{field.name: member[field.name] for field in fields(studies.Member)} for member in members]
     manifest = _Manifest(format=FORMAT, study=study, pins=pins, members=kept, runs=parsed)
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:

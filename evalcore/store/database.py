@@ -67,6 +67,39 @@ MIGRATIONS = [
     CREATE INDEX runs_cluster ON runs (status, cluster, position);
     CREATE INDEX runs_finished ON runs (status, finished)
     """,
+    # Both tables are made anew, so that no id is used twice and the name of a deleted one is free.
+    """
+    CREATE TABLE new_studies (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        name TEXT NOT NULL,
+        spec TEXT NOT NULL,
+        pins TEXT NOT NULL,
+        launched REAL NOT NULL,
+        deleted REAL
+    );
+    INSERT INTO new_studies SELECT id, name, spec, pins, launched, NULL FROM studies;
+    DROP TABLE studies;
+    ALTER TABLE new_studies RENAME TO studies;
+    CREATE TABLE new_pretrainings (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        name TEXT NOT NULL,
+        settings TEXT NOT NULL,
+        run TEXT NOT NULL REFERENCES runs (id),
+        launched REAL NOT NULL,
+        deleted REAL
+    );
+    INSERT INTO new_pretrainings SELECT NULL, name, settings, run, launched, NULL FROM pretrainings;
+    DROP TABLE pretrainings;
+    ALTER TABLE new_pretrainings RENAME TO pretrainings;
+    CREATE UNIQUE INDEX studies_name ON studies (name) WHERE deleted ISNULL;
+    CREATE UNIQUE INDEX pretrainings_name ON pretrainings (name) WHERE deleted ISNULL;
+    CREATE VIEW live_studies AS SELECT * FROM studies WHERE deleted ISNULL;
+    CREATE VIEW live_pretrainings AS SELECT * FROM pretrainings WHERE deleted ISNULL;
+    CREATE TABLE former_names (
+        name TEXT PRIMARY KEY,
+        study INTEGER NOT NULL REFERENCES studies (id) ON DELETE CASCADE
+    )
+    """,
 ]
 
 
@@ -126,6 +159,8 @@ def _migrate(connection: Connection, workspace: Workspace) -> None:
             f"The workspace {workspace.root} has format {_format(connection)}, and this evalcore reads up to "
             f"format {len(MIGRATIONS)}. Upgrade evalcore. The workspace was not changed."
         )
+    # Foreign keys stay off here, or dropping a table would delete what refers to it.
+    connection.execute("PRAGMA foreign_keys = OFF")
     # SQLite does not wait for other connections when it switches to WAL.
     with FileLock(workspace.root / "migration.lock"):
         # Only when it is new: the machine that serves a network's files sees them as local.

@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
+from pyarrow import compute, parquet
 
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.spec.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult
@@ -21,14 +22,36 @@ def folder(workspace: Workspace, run_id: str, result: dict[str, Any]) -> Path:
     return workspace.run_folder(run_id, bool(result.get("has_weights")))
 
 
-def read_table(run_folder: Path, name: str, columns: list[str] | None = None) -> pd.DataFrame:
-    """`name` is `predictions`, `geometry` or `curve`."""
+def _read(run_folder: Path, name: str, columns: list[str] | None = None) -> pa.Table:
     path = run_folder / f"{name}.parquet"
     try:
-        with parquet.ParquetFile(path, page_checksum_verification=True) as file:
-            return file.read(columns, use_threads=False).to_pandas(use_threads=False)
+        content = pa.BufferReader(path.read_bytes())
+        with parquet.ParquetFile(content, page_checksum_verification=True, pre_buffer=False) as file:
+            return file.read(columns, use_threads=False)
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
         raise DamagedRunError(f"Cannot read {path}: {one_line(error).rstrip('.')}.") from error
+
+
+def read_table(run_folder: Path, name: str, columns: list[str] | None = None) -> pd.DataFrame:
+    """`name` is `predictions`, `geometry` or `curve`."""
+    table = _read(run_folder, name, columns)
+    try:
+        return table.to_pandas(use_threads=False)
+    except (ValueError, KeyError, pa.ArrowException) as error:  # pandas' own notes in the file have no checksum
+        raise DamagedRunError(f"Cannot read {run_folder / name}.parquet: {one_line(error).rstrip('.')}.") from error
+
+
+def read_answers(run_folder: Path, split: str) -> dict[str, np.ndarray]:
+    """What a metric needs of the predictions on `split` or `split:part`. Several times quicker than `read_table`."""
+    table, (split, _, part) = _read(run_folder, "predictions"), split.partition(":")
+    try:
+        chosen = compute.equal(table["split"], pa.scalar(split, pa.string())).to_numpy()
+        if part:
+            chosen = chosen & compute.equal(table["part"], part).to_numpy()
+        names = ("prediction", "answers" if "answers" in table.column_names else "label")
+        return {name: table[name].to_numpy()[chosen] for name in names}
+    except KeyError as error:
+        raise DamagedRunError(f"Cannot read {run_folder / 'predictions.parquet'}: it lacks a column.") from error
 
 
 def damage(run_folder: Path, result: dict[str, Any]) -> str:

@@ -8,58 +8,59 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalcore.disk import discard, publish_folder, scratch_name, size_of
-from evalcore.errors import EvalcoreError
 from evalcore.spec.run import RESULT_FILE, WEIGHTS_FOLDER
-from evalcore.store import pretrainings, queue, studies
+from evalcore.store import queue, studies, trash
 from evalcore.store.database import Connection, connect
-from evalcore.store.pins import stored
+from evalcore.store.pins import parsed
 from evalcore.store.workspace import Workspace
 
 FRESH_SECONDS = 3600
 """A file this young may belong to a launch or an import that has not reached the database yet."""
-_IN_NO_STUDY = "id NOT IN (SELECT run FROM members) AND id NOT IN (SELECT run FROM pretrainings)"
+FORM_SECONDS = 30 * 24 * 3600
+"""How long a form that nobody has touched is kept, with the uploads that it names."""
 
 
-def rename(workspace: Workspace, name: str, new_name: str) -> str:
-    new_name = stored(workspace, name)[0].changed(name=new_name).name
+def rename(workspace: Workspace, key: studies.Key, new_name: str) -> str:
+    seen = studies.record(workspace, key)
+    new_name = parsed(workspace, seen)[0].changed(name=new_name).name
     with connect(workspace, write=True) as connection:
+        studies.need_unchanged(connection, seen)
         studies.need_free_name(connection, new_name)
         connection.execute(
-            "UPDATE studies SET name = :new, spec = json_set(spec, '$.name', :new) WHERE name = :old",
-            {"new": new_name, "old": name},
+            "UPDATE studies SET name = :new, spec = json_set(spec, '$.name', :new) WHERE id = :id",
+            {"new": new_name, "id": seen.id},
         )
+        connection.execute("INSERT OR REPLACE INTO former_names VALUES (?, ?)", [seen.name, seen.id])
     return new_name
 
 
 def delete(workspace: Workspace, name: str) -> int:
-    """Delete a study, or else a pre-training, with the runs that nothing else has. Returns how many those were."""
-    is_study = name in studies.names(workspace) or name not in pretrainings.every(workspace)
-    if is_study:
-        own = [run["run"] for run in studies.members(workspace, name, results=False)]
-    else:
-        own = [pretrainings.find(workspace, name).run]
+    """Delete a study, or else a pre-training, for good, with the runs that nothing else has. Returns their number."""
+    trash.put(workspace, item := trash.find(workspace, name))
+    return purge(workspace, [item])
+
+
+def runs_in_no_study(workspace: Workspace) -> set[str]:
+    """Those that an edit has taken out of every study."""
+    with connect(workspace) as connection:
+        return _unused_runs(connection)
+
+
+def _unused_runs(connection: Connection) -> set[str]:
+    return {
+        row[0] for row in connection.execute(f"SELECT id FROM runs WHERE {trash.IN_NO_STUDY} AND status != 'running'")
+    }
+
+
+def purge(workspace: Workspace, deleted: Iterable[trash.Item], run_ids: Iterable[str] = ()) -> int:
+    """Remove what was deleted for good, and these runs if they are still unused. Returns the number of runs."""
     with connect(workspace, write=True) as connection:
-        connection.execute(f"DELETE FROM {'studies' if is_study else 'pretrainings'} WHERE name = ?", [name])
-        queue.cancel_unwanted(connection, own)
-        unused = {row[0] for row in connection.execute(f"SELECT id FROM runs WHERE {_IN_NO_STUDY}")}
-        gone = sorted(unused.intersection(own))
-        for user in _users_of(connection, gone).values():
-            raise EvalcoreError(f"'{user}' starts from a model that '{name}' trained. Delete that one first.")
-        _forget(connection, gone)
+        unused = {run for item in deleted for run in trash.purge(connection, item)}
+        unused |= _unused_runs(connection).intersection(run_ids)
+        gone = sorted(unused - trash.users_of(connection, unused).keys())
+        connection.execute("DELETE FROM runs WHERE id IN (SELECT value FROM json_each(?))", [json.dumps(gone)])
     _remove_files(workspace, gone)
     return len(gone)
-
-
-def _users_of(connection: Connection, run_ids: Iterable[str]) -> dict[str, str]:
-    """For those of these runs whose folder is some recipe's or pre-training's model, that one's name."""
-    query = """SELECT name, json_extract(pins, '$.models') FROM studies
-        UNION ALL SELECT name, json_extract(spec, '$.source') FROM pretrainings JOIN runs ON runs.id = run"""
-    models = [(name, text) for name, text in connection.execute(query) if text]
-    return {run: name for run in run_ids for name, text in models if run in text}
-
-
-def _forget(connection: Connection, run_ids: list[str]) -> None:
-    connection.execute("DELETE FROM runs WHERE id IN (SELECT value FROM json_each(?))", [json.dumps(run_ids)])
 
 
 def _files_of(workspace: Workspace, run_id: str) -> list[Path]:
@@ -95,29 +96,34 @@ class Usage:
     free: int
 
 
-LEFTOVERS, UNUSED, WEIGHTS = "Leftovers", "Runs in no study", "Kept weights"
+LEFTOVERS, UNUSED, WEIGHTS, DELETED = "Leftovers", "Runs in no study", "Kept weights", "Deleted, until a clean-up"
 
 
 def usage(workspace: Workspace) -> Usage:
     with connect(workspace) as connection:
         runs = connection.execute(
-            f"SELECT id, kind, json_extract(result, '$.has_weights'), {_IN_NO_STUDY} FROM runs"
+            f"""SELECT id, kind, json_extract(result, '$.has_weights'), {trash.IN_NO_STUDY}, {trash.ONLY_IN_THE_TRASH}
+            FROM runs"""
         ).fetchall()
-        members = connection.execute("SELECT DISTINCT name, run FROM studies JOIN members ON study = id").fetchall()
+        members = connection.execute(
+            "SELECT DISTINCT name, run FROM live_studies JOIN members ON study = id"
+        ).fetchall()
         leftovers = _leftovers(workspace, connection)
-    kinds = dict.fromkeys(["Runs", WEIGHTS, "Pre-trained models", UNUSED], 0)
+    kinds = dict.fromkeys(["Runs", WEIGHTS, "Pre-trained models", UNUSED, DELETED], 0)
     sizes = {}
-    for run_id, kind, has_weights, is_unused in runs:
+    for run_id, kind, has_weights, is_unused, is_deleted in runs:
         folder = workspace.run_folder(run_id, bool(has_weights))
         whole, weights = sizes[run_id] = size_of(folder), size_of(folder / WEIGHTS_FOLDER) if has_weights else 0
-        if is_unused or kind == "pretrain":
-            kinds[UNUSED if is_unused else "Pre-trained models"] += whole
+        if is_unused or is_deleted:
+            kinds[UNUSED if is_unused else DELETED] += whole
+        elif kind == "pretrain":
+            kinds["Pre-trained models"] += whole
         else:
             kinds["Runs"] += whole - weights
             kinds[WEIGHTS] += weights
     left = {path: size_of(path) for path in leftovers}
     others = {
-        "Data and uploads": [workspace.data, workspace.uploads],
+        "Data and uploads": [workspace.data, workspace.uploads, workspace.forms],
         "Saved states": [workspace.states, workspace.scratch],
         "Database and logs": [*workspace.root.glob(f"{workspace.database.name}*"), workspace.logs],
     }
@@ -137,8 +143,11 @@ def _leftovers(workspace: Workspace, connection: Connection) -> list[Path]:
     resumable = {row[0] for row in connection.execute(f"SELECT id FROM runs WHERE {queue.MAY_RESUME}")}
     query = """SELECT spec || pins FROM studies
         UNION ALL SELECT spec FROM runs WHERE status IN ('queued', 'running') OR kind = 'pretrain'"""
+    forms = list(workspace.forms.glob("*.json"))
+    found = [path for path in forms if time.time() - path.stat().st_mtime > FORM_SECONDS]
     named = "".join(row[0] for row in connection.execute(query))
-    found = [path for path in workspace.states.glob("*") if path.stem not in resumable]
+    named += "".join(path.read_text(encoding="utf-8") for path in forms if path not in found)
+    found += [path for path in workspace.states.glob("*") if path.stem not in resumable]
     found += [path for path in workspace.scratch.glob("*") if path.name.strip(".").partition(".")[0] not in active]
     found += [path for path in workspace.logs.glob("*") if path.stem not in runs and path.stem != "scheduler"]
     doubtful = [path for folder in (workspace.data, workspace.uploads) for path in folder.glob("*")]
@@ -149,27 +158,33 @@ def _leftovers(workspace: Workspace, connection: Connection) -> list[Path]:
 
 
 def clean(workspace: Workspace, unused_runs: bool = False) -> None:
-    """Remove the leftovers, and perhaps the runs that an edit has taken out of every study."""
-    if unused_runs:
-        with connect(workspace, write=True) as connection:
-            query = f"SELECT id FROM runs WHERE {_IN_NO_STUDY} AND status != 'running'"
-            unused = {row[0] for row in connection.execute(query)}
-            gone = sorted(unused - _users_of(connection, unused).keys())
-            _forget(connection, gone)
-        _remove_files(workspace, gone)
+    """Remove what was deleted, the leftovers, and perhaps the runs that are in no study."""
+    purge(workspace, trash.items(workspace, deleted=True), runs_in_no_study(workspace) if unused_runs else ())
+    remove_leftovers(workspace)
+
+
+def remove_leftovers(workspace: Workspace) -> None:
     with connect(workspace, write=True) as connection:
         aside = [path.rename(scratch_name(path)) for path in _leftovers(workspace, connection)]
     for path in aside:
         _remove(path)
 
 
-def drop_weights(workspace: Workspace, name: str) -> int:
-    """Remove the weights of a study's runs, but not those that another study keeps or starts from."""
-    own = {run["run"] for run in studies.members(workspace, name) if (run["result"] or {}).get("has_weights")}
+def with_weights(workspace: Workspace, key: studies.Key) -> set[str]:
+    """A study's runs whose weights can go: no other study keeps them or starts from them."""
+    study = studies.record(workspace, key).id
+    own = {run["run"] for run in studies.members(workspace, study) if (run["result"] or {}).get("has_weights")}
     with connect(workspace) as connection:
         query = """SELECT run FROM members JOIN studies ON studies.id = study
-            WHERE name != ? AND EXISTS (SELECT 1 FROM json_tree(spec) WHERE key = 'keep_weights' AND value)"""
-        own -= {row[0] for row in connection.execute(query, [name])} | _users_of(connection, own).keys()
+            WHERE study != ? AND EXISTS (SELECT 1 FROM json_tree(spec) WHERE key = 'keep_weights' AND value)"""
+        return own - {row[0] for row in connection.execute(query, [study])} - trash.users_of(connection, own).keys()
+
+
+def drop_weights(workspace: Workspace, key: studies.Key, run_ids: set[str] | None = None) -> int:
+    """Of all the runs that `with_weights` gives, or of these among them."""
+    own = with_weights(workspace, key)
+    if run_ids is not None:
+        own &= run_ids
     for run_id in own:
         heavy, light = (workspace.run_folder(run_id, has_weights) for has_weights in (True, False))
         copy = shutil.copytree(heavy, scratch_name(light), ignore=shutil.ignore_patterns(WEIGHTS_FOLDER))

@@ -27,8 +27,11 @@ class Pins(BaseModel):
         return {name: data.task for name, data in self.data.items()}
 
 
-def stored(workspace: Workspace, name: str) -> tuple[Study, Pins]:
-    record = studies.record(workspace, name)
+def stored(workspace: Workspace, key: studies.Key) -> tuple[Study, Pins]:
+    return parsed(workspace, studies.record(workspace, key))
+
+
+def parsed(workspace: Workspace, record: studies.Record) -> tuple[Study, Pins]:
     # The workspace may have been moved since.
     here = {
         part: {task: dataset | {"root": workspace.data} for task, dataset in record.pins.get(part, {}).items()}

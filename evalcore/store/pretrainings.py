@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evalcore.errors import EvalcoreError, suggest
+from evalcore.errors import EvalcoreError, free_name, suggest
 from evalcore.store import queue
 from evalcore.store.database import connect
 from evalcore.store.workspace import Workspace
@@ -36,21 +36,33 @@ class Stored:
         return sorted(map(int, self.result["perplexity"])) if self.result else []
 
 
-def save(workspace: Workspace, settings: dict[str, Any], job: queue.Job) -> None:
+def save(workspace: Workspace, settings: dict[str, Any], job: queue.Job) -> str:
+    """A stopped or failed one of this name is kept under another, which is returned."""
+    name, moved_to = settings["name"], ""
     with connect(workspace, write=True) as connection:
+        other = connection.execute(
+            "SELECT status FROM live_pretrainings JOIN runs ON runs.id = run WHERE name = ? AND run != ?",
+            [name, job.id],
+        ).fetchone()
         # Studies name their models by it, so a name must not come to mean another model.
-        taken = connection.execute(
-            """SELECT 1 FROM pretrainings JOIN runs ON runs.id = run
-            WHERE name = ? AND run != ? AND status NOT IN ('failed', 'cancelled')""",
-            [settings["name"], job.id],
-        )
-        if taken.fetchone():
-            raise EvalcoreError(f"'{settings['name']}' is the name of a pre-training with other text or settings.")
+        if other and other["status"] not in ("failed", "cancelled"):
+            raise EvalcoreError(f"'{name}' is the name of a pre-training with other text or settings.")
+        if other:
+            taken = [row["name"] for row in connection.execute("SELECT name FROM live_pretrainings")]
+            moved_to = free_name(f"{name[:180]} (earlier)", taken)
+            connection.execute(
+                """UPDATE pretrainings SET name = :new, settings = json_set(settings, '$.name', :new)
+                WHERE name = :old AND deleted ISNULL""",
+                {"new": moved_to, "old": name},
+            )
         queue.enqueue(connection, [job])
         connection.execute(
-            "INSERT OR REPLACE INTO pretrainings VALUES (?, ?, ?, ?)",
-            [settings["name"], json.dumps(settings), job.id, time.time()],
+            """INSERT INTO pretrainings (name, settings, run, launched) VALUES (?, ?, ?, ?)
+            ON CONFLICT (name) WHERE deleted ISNULL
+            DO UPDATE SET settings = excluded.settings, launched = excluded.launched""",
+            [name, json.dumps(settings), job.id, time.time()],
         )
+    return moved_to
 
 
 def every(workspace: Workspace) -> dict[str, Stored]:
@@ -58,7 +70,7 @@ def every(workspace: Workspace) -> dict[str, Stored]:
     with connect(workspace) as connection:
         rows = connection.execute(
             """SELECT name, settings, run, status, phase, fraction, error, result, curve
-            FROM pretrainings JOIN runs ON runs.id = run ORDER BY launched DESC"""
+            FROM live_pretrainings JOIN runs ON runs.id = run ORDER BY launched DESC"""
         ).fetchall()
     return {
         row["name"]: Stored(
@@ -75,18 +87,16 @@ def find(workspace: Workspace, name: str) -> Stored:
     return known[name]
 
 
-def cancel(workspace: Workspace, name: str) -> int:
-    stored = find(workspace, name)
+def cancel(workspace: Workspace, stored: Stored) -> int:
     with connect(workspace, write=True) as connection:
         queue.cancel_unwanted(connection, [stored.run])
     return int(stored.active)
 
 
-def resume(workspace: Workspace, name: str) -> None:
-    run = find(workspace, name).run
+def resume(workspace: Workspace, stored: Stored) -> None:
     with connect(workspace, write=True) as connection:
         connection.execute(
             """UPDATE runs SET status = 'queued', attempts = 0, halvings = 0, error = ''
-            WHERE id = ? AND status IN ('failed', 'cancelled')""",
-            [run],
+            WHERE id = ? AND status IN ('failed', 'cancelled') AND id IN (SELECT run FROM live_pretrainings)""",
+            [stored.run],
         )

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
@@ -10,6 +11,8 @@ from evalcore.store import queue
 from evalcore.store.database import Connection, connect
 from evalcore.store.workspace import Workspace
 
+Key = str | int
+"""A study's name, or its id, which stays the same when it is renamed."""
 STATUSES = ("done", "running", "queued", "failed", "cancelled")
 # A run that two studies share goes on for the one that has not cancelled it.
 _STATUS = """CASE WHEN wanted OR status NOT IN ('queued', 'running') THEN status
@@ -29,23 +32,61 @@ class Member:
 
 @dataclass(frozen=True)
 class Record:
+    id: int
     spec: dict[str, Any]
     pins: dict[str, Any]
     launched: float
+    """Changes with every change of its definition."""
+
+    @property
+    def name(self) -> str:
+        return self.spec["name"]
+
+
+class MissingStudyError(EvalcoreError):
+    """It has been deleted, or never was."""
+
+
+def missing(name: str, known: Iterable[str]) -> MissingStudyError:
+    return MissingStudyError(f"There is no study '{name}' in this workspace. {suggest(name, known)}")
+
+
+def changed_meanwhile(name: str) -> EvalcoreError:
+    return EvalcoreError(f"'{name}' has been changed or deleted since it was shown, so nothing was done. Look again.")
 
 
 def save(
     workspace: Workspace, spec: dict[str, Any], pins: dict[str, Any], members: list[Member], jobs: list[queue.Job]
-) -> None:
-    """Store a study under its name, and queue what it lacks. Finished runs of an earlier version stay stored."""
+) -> int:
+    """Store a study under its name, queue what it lacks, and return its id. An earlier version's runs stay stored."""
     with connect(workspace, write=True) as connection:
         queue.enqueue(connection, jobs)
+        return define(connection, spec, pins, members)
+
+
+def amend(
+    workspace: Workspace,
+    seen: Record,
+    spec: dict[str, Any],
+    pins: dict[str, Any],
+    members: list[Member],
+    jobs: list[queue.Job],
+) -> None:
+    """Change a study that is still as it was `seen`. The runs that it has stay as they are, cancelled or failed too."""
+    with connect(workspace, write=True) as connection:
+        need_unchanged(connection, seen)
+        former = dict(connection.execute("SELECT run, wanted FROM members WHERE study = ?", [seen.id]).fetchall())
+        queue.enqueue(connection, [job for job in jobs if job.id not in former])
         define(connection, spec, pins, members)
+        connection.executemany(
+            "UPDATE members SET wanted = 0 WHERE run = ? AND study = ?",
+            [(run, seen.id) for run, wanted in former.items() if not wanted],
+        )
 
 
-def define(connection: Connection, spec: dict[str, Any], pins: dict[str, Any], members: list[Member]) -> None:
+def define(connection: Connection, spec: dict[str, Any], pins: dict[str, Any], members: list[Member]) -> int:
     connection.execute(
-        """INSERT INTO studies (name, spec, pins, launched) VALUES (?, ?, ?, ?) ON CONFLICT (name)
+        """INSERT INTO studies (name, spec, pins, launched) VALUES (?, ?, ?, ?) ON CONFLICT (name) WHERE deleted ISNULL
         DO UPDATE SET spec = excluded.spec, pins = excluded.pins, launched = excluded.launched""",
         [spec["name"], json.dumps(spec), json.dumps(pins), time.time()],
     )
@@ -57,61 +98,83 @@ def define(connection: Connection, spec: dict[str, Any], pins: dict[str, Any], m
         [(study, i, *astuple(replace(m, point=json.dumps(m.point)))) for i, m in enumerate(members)],
     )
     queue.cancel_unwanted(connection, former, also_running=False)  # hours of training are not lost to an edit
+    return study
 
 
-def _row(connection: Connection, name: str) -> Any:
-    if row := connection.execute("SELECT * FROM studies WHERE name = ?", [name]).fetchone():
+def _row(connection: Connection, key: Key) -> Any:
+    column = "id" if isinstance(key, int) else "name"
+    if row := connection.execute(f"SELECT * FROM live_studies WHERE {column} = ?", [key]).fetchone():
         return row
-    known = [row["name"] for row in connection.execute("SELECT name FROM studies")]
-    raise EvalcoreError(f"There is no study '{name}' in this workspace. {suggest(name, known)}")
+    if isinstance(key, int):
+        raise MissingStudyError("The study has been deleted.")
+    raise missing(key, [row["name"] for row in connection.execute("SELECT name FROM live_studies")])
 
 
 def need_free_name(connection: Connection, name: str) -> None:
-    if connection.execute("SELECT 1 FROM studies WHERE name = ?", [name]).fetchone():
+    if connection.execute("SELECT 1 FROM live_studies WHERE name = ?", [name]).fetchone():
         raise EvalcoreError(f"There is a study '{name}' in this workspace already. Choose another name.")
+
+
+def need_unchanged(connection: Connection, seen: Record) -> None:
+    query = "SELECT 1 FROM live_studies WHERE id = ? AND name = ? AND launched = ?"
+    if not connection.execute(query, [seen.id, seen.name, seen.launched]).fetchone():
+        raise changed_meanwhile(seen.name)
 
 
 def names(workspace: Workspace) -> list[str]:
     """The latest launch first."""
     with connect(workspace) as connection:
-        return [row["name"] for row in connection.execute("SELECT name FROM studies ORDER BY launched DESC")]
+        return [row["name"] for row in connection.execute("SELECT name FROM live_studies ORDER BY launched DESC")]
 
 
-def record(workspace: Workspace, name: str) -> Record:
+def new_names(workspace: Workspace) -> dict[str, str]:
+    """What each study is called now, by every name that it has had."""
     with connect(workspace) as connection:
-        row = _row(connection, name)
-    return Record(json.loads(row["spec"]), json.loads(row["pins"]), row["launched"])
+        query = "SELECT former_names.name, live_studies.name FROM former_names JOIN live_studies ON id = study"
+        return dict(connection.execute(query).fetchall())
 
 
-def members(workspace: Workspace, name: str, results: bool = True) -> list[dict[str, Any]]:
+def specs(workspace: Workspace) -> list[dict[str, Any]]:
+    """Of every study, the oldest first."""
+    with connect(workspace) as connection:
+        return [json.loads(row["spec"]) for row in connection.execute("SELECT spec FROM live_studies ORDER BY id")]
+
+
+def record(workspace: Workspace, key: Key) -> Record:
+    with connect(workspace) as connection:
+        row = _row(connection, key)
+    return Record(row["id"], json.loads(row["spec"]), json.loads(row["pins"]), row["launched"])
+
+
+def members(workspace: Workspace, key: Key, results: bool = True) -> list[dict[str, Any]]:
     """A study's runs in the order of its table, each with its state and, if asked for, its parsed `result`."""
     with connect(workspace) as connection:
         rows = connection.execute(
             f"""SELECT recipe, sweep, point, model, task, seed, run, {_STATUS} AS status, phase, fraction, device,
             started, finished, error, CASE WHEN ? THEN result END AS result
             FROM members JOIN runs ON runs.id = run WHERE study = ? ORDER BY members.position""",
-            [results, _row(connection, name)["id"]],
+            [results, _row(connection, key)["id"]],
         ).fetchall()
     return [{**row, "point": json.loads(row["point"]), "result": json.loads(row["result"] or "null")} for row in rows]
 
 
-def stamp(workspace: Workspace, name: str) -> tuple[Any, ...]:
+def stamp(workspace: Workspace, key: Key) -> tuple[Any, ...]:
     """Changes whenever the study's definition does, or the status or result of one of its runs."""
     with connect(workspace) as connection:
-        study = _row(connection, name)
+        study = _row(connection, key)
         rows = connection.execute(
             f"""SELECT {_STATUS} AS shown, count(*), total(finished), total(members.position)
             FROM members JOIN runs ON runs.id = run WHERE study = ? GROUP BY shown""",
             [study["id"]],
         )
-        return study["launched"], *map(tuple, rows)
+        return study["id"], study["name"], study["launched"], *map(tuple, rows)
 
 
 def counts(workspace: Workspace) -> dict[str, dict[str, int]]:
     """For each study, the latest first, how many of its runs have each status."""
     with connect(workspace) as connection:
         rows = connection.execute(
-            f"""SELECT name, {_STATUS} AS shown, count(*) FROM studies JOIN members ON study = studies.id
+            f"""SELECT name, {_STATUS} AS shown, count(*) FROM live_studies JOIN members ON study = live_studies.id
             JOIN runs ON runs.id = run GROUP BY name, shown ORDER BY launched DESC"""
         ).fetchall()
     tally: dict[str, dict[str, int]] = {}
@@ -124,17 +187,22 @@ def run_details(workspace: Workspace, run_id: str) -> dict[str, Any]:
     """A run's `spec`, its `result` if it has one, and the `curve` that it has reported while under way."""
     with connect(workspace) as connection:
         row = connection.execute("SELECT spec, result, curve FROM runs WHERE id = ?", [run_id]).fetchone()
+    if row is None:
+        raise EvalcoreError("That run has been removed.")
     return {name: json.loads(text or "null") for name, text in dict(row).items()}
 
 
-def cancel(workspace: Workspace, name: str, run_id: str | None = None) -> int:
-    """Stop waiting for a study's unfinished runs, or for one of them. Returns how many they were."""
+_CHOSEN = "study = :study AND (:runs = 'null' OR run IN (SELECT value FROM json_each(:runs)))"
+
+
+def cancel(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> int:
+    """Stop waiting for a study's unfinished runs, or for these among them. Returns how many they were."""
     with connect(workspace, write=True) as connection:
-        study = _row(connection, name)["id"]
+        study = _row(connection, key)["id"]
         rows = connection.execute(
-            """SELECT run FROM members JOIN runs ON runs.id = run
-            WHERE study = ? AND wanted AND status IN ('queued', 'running') AND run = coalesce(?, run)""",
-            [study, run_id],
+            f"""SELECT run FROM members JOIN runs ON runs.id = run
+            WHERE {_CHOSEN} AND wanted AND status IN ('queued', 'running')""",
+            {"study": study, "runs": json.dumps(run_ids)},
         ).fetchall()
         run_ids = [row["run"] for row in rows]
         connection.executemany(
@@ -144,19 +212,18 @@ def cancel(workspace: Workspace, name: str, run_id: str | None = None) -> int:
     return len(run_ids)
 
 
-def retry(workspace: Workspace, name: str, run_id: str | None = None) -> None:
-    """Queue a study's failed and cancelled runs again, or one of them."""
-    chosen = "study = :study AND run = coalesce(:run, run)"
+def retry(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> None:
+    """Queue a study's failed and cancelled runs again, or these among them."""
     with connect(workspace, write=True) as connection:
-        values = {"study": _row(connection, name)["id"], "run": run_id}
-        connection.execute(f"UPDATE members SET wanted = 1 WHERE {chosen}", values)
+        values = {"study": _row(connection, key)["id"], "runs": json.dumps(run_ids)}
+        connection.execute(f"UPDATE members SET wanted = 1 WHERE {_CHOSEN}", values)
         connection.execute(
             f"""UPDATE runs SET status = 'queued', attempts = 0, halvings = 0, error = '', fraction = 0
-            WHERE status IN ('failed', 'cancelled') AND id IN (SELECT run FROM members WHERE {chosen})""",
+            WHERE status IN ('failed', 'cancelled') AND id IN (SELECT run FROM members WHERE {_CHOSEN})""",
             values,
         )
 
 
-def left_out(workspace: Workspace, name: str, kept: list[Member]) -> int:
+def left_out(workspace: Workspace, key: Key, kept: list[Member]) -> int:
     """How many of a stored study's runs are not among these."""
-    return len({run["run"] for run in members(workspace, name, results=False)} - {member.run for member in kept})
+    return len({run["run"] for run in members(workspace, key, results=False)} - {member.run for member in kept})

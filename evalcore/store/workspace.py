@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError
+from evalcore.paths import expanded
 
 DEFAULT = "~/.evalcore"
 
@@ -18,7 +19,7 @@ class Workspace:
         """The workspace at `path`, else at EVALCORE_WORKSPACE, else in the home folder. It is made if missing."""
         if isinstance(path, Workspace):
             return path
-        root = Path(path or os.environ.get("EVALCORE_WORKSPACE") or DEFAULT).expanduser().resolve()
+        root = expanded(path or os.environ.get("EVALCORE_WORKSPACE") or DEFAULT).resolve()
         try:
             root.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -36,6 +37,11 @@ class Workspace:
     @property
     def uploads(self) -> Path:
         return self.root / "uploads"
+
+    @property
+    def forms(self) -> Path:
+        """What has been typed into the dashboard's forms."""
+        return self.root / "forms"
 
     @property
     def cache(self) -> Path:

@@ -137,6 +137,9 @@ def _run(
     if spec.test_sets:
         tracker.goes_on("predicting the test sets")
         tables["submission"] = _predict_test_sets(network, spec.test_sets, settings, compute)
+    provenance = _provenance(spec, compute, rows, inputs) | choice.provenance(network)
+    if isinstance(network, ZeroShot):
+        provenance |= network.provenance()
     result = RunResult(
         splits=splits,
         trained=settings.trains,
@@ -149,7 +152,7 @@ def _run(
         has_weights=settings.keep_weights,
         micro_batch=compute.fitting(settings.batch_size) if compute.halvings and settings.trains else None,
         seconds=time.perf_counter() - started,
-        provenance=_provenance(spec, compute, rows, inputs) | choice.provenance(network),
+        provenance=provenance,
     )
     when_there_is_room(lambda: _write(folder, spec, result, tables, network), lambda: tracker.goes_on(NO_ROOM))
     return result

@@ -6,11 +6,15 @@ import secrets
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import streamlit as st
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import evalcore
 from evalcore import paths
@@ -20,6 +24,7 @@ from evalcore.ui.server import ALLOWED_VARIABLE, PASSWORD_VARIABLE, is_loopback
 
 _PASS = secrets.token_hex(24)
 """The cookie's value. It says nothing of the password, and ends with the server."""
+_FILE_ROUTES = ("/media/", "/_stcore/upload_file/")
 _guessing = threading.Lock()
 
 
@@ -50,18 +55,38 @@ def _try(password: str) -> bool:
     return is_right
 
 
+def _needs_no_password(host: str, cookies: Mapping[str, str]) -> bool:
+    # Under another name than loopback's, a foreign page may have pointed its own address at this machine.
+    is_local = not is_shared() and is_loopback(urlsplit(f"//{host}").hostname)
+    return is_local or _is_same(cookies.get(_cookie()), _PASS)
+
+
 def is_admitted() -> bool:
+    token = st.query_params.pop("token", "")
     if is_shared():
         workspace = Workspace.at()
         named = [*os.environ.get(ALLOWED_VARIABLE, "").split(os.pathsep), os.environ.get("EVALCORE_DATA_DIR", "")]
         own = [workspace.uploads, workspace.data, workspace.runs]
         paths.confine([*own, Path(evalcore.__file__).parent, *map(Path, filter(None, named))])
-    # Under another name than loopback's, a foreign page may have pointed its own address at this machine.
-    elif is_loopback(urlsplit(f"//{st.context.headers.get('Host', 'localhost')}").hostname):
+    if _needs_no_password(st.context.headers.get("Host", "localhost"), st.context.cookies):
         return True
-    if token := st.query_params.pop("token", ""):
-        st.session_state["admitted"] = st.session_state.get("admitted") or _try(token)
-    return bool(st.session_state.get("admitted")) or _is_same(st.context.cookies.get(_cookie()), _PASS)
+    if token and not st.session_state.get("admitted"):
+        st.session_state["admitted"] = _try(token)
+    return bool(st.session_state.get("admitted"))
+
+
+def guard_files(app: ASGIApp) -> ASGIApp:
+    """Downloads and uploads go past the pages, so they are checked apart."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and any(route in scope["path"] for route in _FILE_ROUTES):
+            request = Request(scope)
+            if not _needs_no_password(request.headers.get("Host", ""), request.cookies):
+                await PlainTextResponse("Sign in to the dashboard first.", 403)(scope, receive, send)
+                return
+        await app(scope, receive, send)
+
+    return guarded
 
 
 def remember() -> None:

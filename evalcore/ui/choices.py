@@ -1,24 +1,55 @@
 """Choices that follow the user between pages, and live in the URL."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import streamlit as st
 
-_OF_ONE_STUDY = ("recipe", "baseline", "protocol", "best", "task", "layer", "column", "a", "b", "row", "col", "with")
+from evalcore.report.words import listed
+
+NAME = "name."
+"""Starts the choice that renames a row or a column."""
+_OF_ONE_STUDY = {"recipe", "baseline", "protocol", "best", "task", "layer", "column", "a", "b", "row", "col", "with"}
+_OF_ONE_STUDY |= {"detail", "curves", "run", "submit"}
+_SCRIPT = Path(__file__).with_name("browser.js").read_text(encoding="utf-8")
 
 
 def _choices() -> dict[str, list[str]]:
-    if "choices" not in st.session_state:
-        st.session_state["choices"] = {name: st.query_params.get_all(name) for name in st.query_params}
-    return st.session_state["choices"]
+    return st.session_state.setdefault("choices", {})
+
+
+def _in_url() -> dict[str, list[str]]:
+    return {name: st.query_params.get_all(name) for name in st.query_params}
+
+
+def begin(page: str) -> bool:
+    """Whether the page is another than before.
+
+    A link or Back arrives at a page with choices of its own. Those that it does not have stay as they were.
+    """
+    if is_new_page := st.session_state.get("page") != page:
+        st.session_state.update(page=page, drawn=False)
+        arrived = _in_url()
+        if "study" in arrived:
+            choose("study", *arrived["study"])
+        _choices().update(arrived)
+    st.session_state["unused"] = []
+    return is_new_page
+
+
+def unused() -> list[str]:
+    """A sentence for each choice that this page could not follow."""
+    return st.session_state["unused"]
 
 
 def choose(name: str, *values: str) -> None:
     choices = _choices()
     if name == "study" and list(values) != choices.get(name):
-        for other in _OF_ONE_STUDY:
-            choices.pop(other, None)
+        for other in [own for own in choices if own in _OF_ONE_STUDY or own.startswith(NAME)]:
+            del choices[other]
     choices[name] = list(values)
 
 
@@ -33,8 +64,21 @@ def keep(name: str, value: str) -> None:
 
 def write_url() -> None:
     wanted = {name: values for name, values in _choices().items() if values}
-    if wanted != {name: st.query_params.get_all(name) for name in st.query_params}:
+    script = _SCRIPT
+    if not st.session_state.get("has_script"):  # until it has loaded, Streamlit would add an entry to the history
+        query = f"?{urlencode(wanted, doseq=True)}" if wanted else ""
+        script += f"history.replaceState({{}}, '', location.pathname + {json.dumps(query)});"
+    elif wanted != _in_url():
         st.query_params.from_dict(wanted)
+    st.html(f"<script>{script}</script>", unsafe_allow_javascript=True)
+    st.session_state.update(has_script=True, drawn=True)
+
+
+def set_widget(key: str, value: Any) -> None:
+    """Only if it has another, or is new on the page: setting it wipes what is being typed into it."""
+    state = st.session_state
+    if not state["drawn"] or key not in state or state[key] != value:
+        state[key] = value
 
 
 def _bound(name: str, value: Any, as_texts: Callable[[Any], list[str]]) -> dict[str, Any]:
@@ -43,16 +87,25 @@ def _bound(name: str, value: Any, as_texts: Callable[[Any], list[str]]) -> dict[
     return {"key": key, "on_change": lambda: choose(name, *as_texts(st.session_state[key]))}
 
 
+def _among(name: str, label: str, options: Sequence[str], spellings: Mapping[str, str] | None) -> list[str]:
+    """With `spellings`, the options' other names, a choice that is none of them is reported."""
+    asked = [own if own in options else (spellings or {}).get(own, own) for own in _choices().get(name, [])]
+    if spellings is not None and (unknown := [f"'{own}'" for own in asked if own not in options]):
+        unused().append(f"{label}: {listed(unknown, 3)} cannot be chosen here, and is left out.")
+    return [own for own in dict.fromkeys(asked) if own in options]
+
+
 def one(
     name: str,
     label: str,
     options: Sequence[str] | Mapping[str, str],
     default: str | None = None,
     buttons: bool = False,
+    spellings: Mapping[str, str] | None = None,
     **more: Any,
 ) -> str:
     """`options` may map values to their titles. `buttons` read titles as Markdown, so are not for users' text."""
-    value = next((own for own in _choices().get(name, []) if own in options), default or next(iter(options)))
+    value = next(iter(_among(name, label, list(options), spellings)), default or next(iter(options)))
     more |= _bound(name, value, lambda chosen: [chosen])
     more["format_func"] = options.get if isinstance(options, Mapping) else str
     if buttons:
@@ -62,9 +115,25 @@ def one(
     return value
 
 
-def several(name: str, label: str, options: Sequence[str], **more: Any) -> list[str]:
-    values = [own for own in dict.fromkeys(_choices().get(name, [])) if own in options]
-    st.multiselect(label, options, **more, **_bound(name, values, list))
+def exactly(name: str, label: str, options: Sequence[str], spellings: Mapping[str, str], **more: Any) -> str | None:
+    """For what must never be mistaken for another: None if the choice is gone. It is the first until one is made."""
+    asked = chosen(name) or next(iter(options), None)
+    value = asked if asked in options else spellings.get(asked or "")
+    if value:
+        keep(name, value)
+    if options:
+        st.selectbox(
+            label, options, 0 if value else None, **more, **_bound(name, value, lambda own: [own] if own else [])
+        )
+    return value
+
+
+def several(
+    name: str, label: str, options: Sequence[str], spellings: Mapping[str, str] | None = None, **more: Any
+) -> list[str]:
+    values = _among(name, label, options, spellings)
+    if options:
+        st.multiselect(label, options, **more, **_bound(name, values, list))
     return values
 
 
@@ -72,3 +141,17 @@ def switch(name: str, label: str, **more: Any) -> bool:
     value = _choices().get(name) == ["1"]
     st.toggle(label, **more, **_bound(name, value, lambda on: ["1"] * on))
     return value
+
+
+def text(name: str, label: str, **more: Any) -> str:
+    value = chosen(name) or ""
+    set_widget(key := f"choice.{name}", value)
+    st.text_input(label, **more, key=key, on_change=lambda: choose(name, *filter(None, [st.session_state[key]])))
+    return value
+
+
+def respell(prefix: str, options: Sequence[str], spellings: Mapping[str, str]) -> None:
+    """Move the choices that are named after an option's other name to the one that it has now."""
+    for other, option in spellings.items():
+        if other not in options and prefix + other in _choices():
+            _choices()[prefix + option] = _choices().pop(prefix + other)

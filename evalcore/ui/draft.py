@@ -13,6 +13,7 @@ from evalcore.spec.study import Recipe, Study, short_name
 from evalcore.spec.study_file import parse_yaml
 from evalcore.spec.sweep import show
 from evalcore.tasks.own.source import OwnData
+from evalcore.ui.labels import FIELDS, title
 
 
 def _key() -> str:
@@ -50,11 +51,21 @@ def _text(value: Any) -> str:
 def _value(path: str, text: str) -> Any:
     if path == "head_labels":
         return parse_yaml(text if text.lstrip().startswith("{") else f"{{{text}}}")
-    points = [None if point == "null" else point for point in _items(text)]
+    is_real = path in FIELDS and FIELDS[path].annotation is float
+    points = [None if point == "null" else point for point in _items(title(path), text, is_real)]
     return points[0] if len(points) == 1 else points
 
 
-def _items(text: str) -> list[str]:
+def _items(label: str, text: str, is_real: bool = False) -> list[str]:
+    """A comma may also be meant to group thousands, or as a decimal point. Then only the user can say."""
+    grouped = re.search(r"(?<![\w.-])[1-9]\d{0,2}([,\s])\d{3}(\1\d{3})*(?![\w.])", text)
+    decimal = re.search(r"(?<![\w.,])(?<!e-)-?\d+,\d+(e-?\d+)?(?![\w.]|,\S)", text) if is_real else None
+    if found := grouped or decimal:
+        parts = re.split(r"[,\s]", found[0])
+        raise SpecError(
+            f"{label}: '{found[0]}' can be read two ways. Write {('' if grouped else '.').join(parts)} for one number, "
+            f"or {', '.join(parts)} for several."
+        )
     return re.findall(r"[^\s,;\[\]]+", text.replace("−", "-"))
 
 
@@ -84,6 +95,8 @@ class Draft:
     settings: Settings = field(default_factory=Settings)
     recipes: list[RecipeDraft] = field(default_factory=lambda: [RecipeDraft()])
     data: dict[str, OwnData] = field(default_factory=dict)
+    origin: int | None = None
+    """The id of the stored study that it was started from."""
 
     @classmethod
     def of(cls, study: Study) -> "Draft":
@@ -101,6 +114,8 @@ class Draft:
         )
 
     def add_task(self, name: str, source: OwnData) -> None:
+        if self.data.get(name, source) != source:
+            raise SpecError(f"Task name: this study has other data called '{name}' already. Choose another name.")
         self.data[name] = source
         self.tasks = list(dict.fromkeys([*self.tasks, name]))
         self.settings.key = _key()  # so that the form's widgets start again from the draft
@@ -109,8 +124,17 @@ class Draft:
     def is_begun(self) -> bool:
         return bool(self.tasks and self.recipes and all(recipe.models for recipe in self.recipes))
 
+    @property
+    def recipe_labels(self) -> list[str]:
+        """For each recipe of its study, the part of the form that it comes from."""
+        counts = [1 if recipe.name.strip() else len(recipe.models) for recipe in self.recipes]
+        return [f"Recipe {number}" for number, count in enumerate(counts, start=1) for _ in range(count)]
+
     def study(self) -> Study:
         fields = {"name": self.name, "protocol": self.protocol, "tasks": self.tasks, "reduced": self.reduced}
-        fields |= {"seeds": _items(self.seeds), "recipes": [one for own in self.recipes for one in own.recipes()]}
+        fields |= {
+            "seeds": _items("Seeds", self.seeds),
+            "recipes": [one for own in self.recipes for one in own.recipes()],
+        }
         data = {name: own for name, own in self.data.items() if name in self.tasks}
         return Study(data=data, **fields, **self.settings.fields())

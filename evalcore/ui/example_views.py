@@ -102,10 +102,17 @@ def flips(view: View, say: Callable[[str], None]) -> None:
 
 def always_wrong(view: View, say: Callable[[str], None]) -> None:
     recipes = view.every_recipe()
-    found, runs = analysis.always_wrong(recipes), sum(len(own.runs) for own in recipes)
+    (found, order), runs = analysis.always_wrong(recipes), [run for own in recipes for run in own.runs]
+    sure = sum("confidence" in run for run in runs)
+    whose = "the runs" if sure == len(runs) else f"the {count(sure, 'run')} with probabilities"
     say(
-        f"{len(found):,} of {count(len(view.examples), 'example')} are wrong in every one of {count(runs, 'run')}. "
-        "Wrong labels are likeliest among the first, on which the runs are surest."
+        f"{len(found):,} of {count(len(view.examples), 'example')} are wrong in every one of "
+        f"{count(len(runs), 'run')}. "
+        + {
+            "confidence": f"Wrong labels are likeliest among the first, on which {whose} are surest.",
+            "error": "The first are those on which the runs are furthest off.",
+            "row": "They are in the order of the data, because these runs have no probabilities to rank them by.",
+        }[order]
     )
     view.listing(found)
 

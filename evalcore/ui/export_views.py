@@ -6,39 +6,35 @@ from typing import Any
 import streamlit as st
 
 from evalcore.analysis.arranging import arrange
+from evalcore.analysis.table import Table
 from evalcore.analysis.verdicts import Verdict
-from evalcore.errors import EvalcoreError
-from evalcore.jobs.plan import launch, make_plan
+from evalcore.jobs.plan import launch_beside, make_plan
 from evalcore.report import words
 from evalcore.report.exports import FORMATS, glue, report
 from evalcore.report.methods import pinned_study
-from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
 from evalcore.results import Reading
-from evalcore.ui import choices, show
+from evalcore.ui import actions, choices, show
+from evalcore.ui.actions import Done
+
+TEXT_WIDTHS = {"345": "345 pt: fits any paper", "397": "397 pt: NeurIPS, ICLR", "455": "455 pt: ACL, ICML"}
 
 
-def arranged(reading: Reading, verdicts: list[Verdict], decimals: int, palette: Palette) -> Sheet:
+def arranged(reading: Reading, verdicts: list[Verdict]) -> tuple[Table, list[Verdict]]:
     table = reading.table
     all_rows, all_columns = [row.name for row in table.rows], [heading.key for heading in table.headings]
+    spellings = reading.results.spellings(all_rows)
+    choices.respell(choices.NAME, all_rows, spellings)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        order = {"placeholder": "All. Pick some, in the order that you want", "select_all": False}
-        rows = choices.several("row", "Rows", all_rows, **order)
-        columns = choices.several("col", "Columns", all_columns, **order)
+        order: dict[str, Any] = {"placeholder": "All. Pick some, in the order that you want", "select_all": False}
+        rows = choices.several("row", "Rows", all_rows, spellings, **order)
+        columns = choices.several("col", "Columns", all_columns, {}, **order)
         with st.popover("Rename", icon=":material/edit:"):
             names = {}
             for index, name in enumerate(dict.fromkeys([*(rows or all_rows), *(columns or all_columns)])):
-                field: dict[str, Any] = {
-                    "placeholder": name,
-                    "label_visibility": "collapsed",
-                    "persist_state": "session",
-                    "width": 380,
-                }
-                names[name] = st.text_input(f"Name {index + 1}", key=f"rename.{table.name}.{name}", **field)
-    shown, verdicts = arrange(table, verdicts, rows, columns, names)
-    for row in shown.rows:
-        palette.alias(row.name, row.recipe)
-    return Sheet(shown, decimals, verdicts)
+                field: dict[str, Any] = {"placeholder": name, "label_visibility": "collapsed", "width": 380}
+                names[name] = choices.text(choices.NAME + name, f"Name {index + 1}", **field)
+    return arrange(table, verdicts, rows, columns, names)
 
 
 def downloads(sheet: Sheet, reading: Reading, names: list[str], primary: bool = False) -> None:
@@ -59,12 +55,12 @@ def study_files(reading: Reading) -> None:
         )
 
 
-def charts(sheet: Sheet, reading: Reading, palette: Palette) -> None:
-    figures = report.charts(sheet, reading, palette)
+def charts(sheet: Sheet, reading: Reading) -> None:
+    figures = report.charts(sheet, reading)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         title = choices.one("chart", "Chart", list(figures), width=320)
         choices.one("image", "Save as", {"svg": "SVG", "png": "PNG"}, buttons=True)
-    show.chart(figures[title], words.file_stem(title.lower()), toolbar=True)
+    show.chart(figures[title](), words.file_stem(title.lower()), toolbar=True)
     show.notes("The camera above a chart saves it in this format, here and on every other page.")
 
 
@@ -78,7 +74,9 @@ def submission(reading: Reading) -> None:
         runs = glue.best_runs(reading, recipe)
         if glue.is_ready(runs):
             show.download("GLUE submission", glue.to_glue(reading, recipe), "submission.zip", "application/zip")
-        clicked = not glue.is_ready(runs) and st.button("Predict the test sets", icon=":material/rocket_launch:")
+        else:
+            predict = functools.partial(_predict_test_sets, reading, recipe, runs["study"].iloc[0])
+            actions.button("Predict the test sets", list(runs["run"]), predict, icon=":material/rocket_launch:")
     lacking = glue.lacking(runs)
     show.notes(
         "Each file comes from the seed with the best validation score."
@@ -86,13 +84,9 @@ def submission(reading: Reading) -> None:
         else "These runs have not predicted the test sets. The button repeats the first seed, as a study that does.",
         *[f"The leaderboard also wants {', '.join(lacking)}, whose tasks this recipe has not run."] * bool(lacking),
     )
-    if clicked:
-        try:
-            study, results = glue.submission_study(reading, recipe), reading.results
-            with st.spinner("Checking …"):
-                launch(results.workspace, make_plan(results.workspace, study, results.pins[runs["study"].iloc[0]]))
-        except EvalcoreError as error:
-            show.alert(str(error))
-        else:
-            choices.choose("study", study.name)
-            st.switch_page("pages/runs.py")
+
+
+def _predict_test_sets(reading: Reading, recipe: str, study: str) -> Done:
+    workspace = reading.results.workspace
+    plan = make_plan(workspace, glue.submission_study(reading, recipe), reading.results.pins[study])
+    return Done(page="runs", chosen={"study": launch_beside(workspace, plan)})

@@ -9,8 +9,7 @@ import streamlit as st
 
 from evalcore.analysis import geometry
 from evalcore.analysis.columns import Column, leading
-from evalcore.errors import EvalcoreError
-from evalcore.jobs.plan import data_folder, launch, make_plan
+from evalcore.jobs.plan import data_folder, launch_beside, make_plan
 from evalcore.report import geometry_sentences as sentences
 from evalcore.report.figures import geometry as measure_figures
 from evalcore.report.figures import states as state_figures
@@ -21,10 +20,12 @@ from evalcore.spec.training import OBJECTIVES
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
-from evalcore.ui import choices, shell, show
+from evalcore.ui import actions, choices, shell, show
+from evalcore.ui.actions import Done
+from evalcore.ui.dialogs import dialog
+from evalcore.ui.labels import OBJECTIVE_TITLES
 from evalcore.ui.settings_form import known_models
 
-_OBJECTIVE_TITLES = {"istar": "I-STAR", "cosreg": "CosReg", "aux_lm": "Auxiliary language-model loss"}
 _BANDS = "A line is the mean over seeds, and its band runs from the lowest seed to the highest."
 
 
@@ -96,7 +97,7 @@ def against_weight(view: View) -> None:
         shell.end("No recipe here has a regulariser. Give one a list of I-STAR or CosReg weights.", "launch", "Launch")
     for objective, own in lines.items():
         if len(own):
-            st.subheader(_OBJECTIVE_TITLES.get(objective, objective), anchor=False)
+            st.subheader(OBJECTIVE_TITLES[objective], anchor=False)
             figure = measure_figures.against_weight(own, f"{column.title} ({column.detail})", view.palette)
             show.chart(figure, f"against-{objective}")
     show.notes(_BANDS)
@@ -137,20 +138,16 @@ VIEWS: dict[str, tuple[str, Callable[[View], None]]] = {
 }
 
 
-@st.dialog("Measure a model, with no training")
+@dialog("Measure a model, with no training")
 def measure_a_model(workspace: Workspace) -> None:
     model = st.selectbox(
         "Model", known_models(workspace), accept_new_options=True, help="Pick one, or type any hub id or folder."
     )
     task = st.selectbox("On the text of", list(CATALOGUE)[::-1], format_func=lambda name: CATALOGUE[name].task.title)
     folder = st.text_input("Data folder", data_folder(None) or "", placeholder="None: download from the hub")
-    if st.button("Measure", type="primary"):
-        try:
-            study = geometry_study(model, task)
-            with st.spinner("Checking …"):
-                launch(workspace, make_plan(workspace, study, Pins(data_dir=data_folder(folder.strip()))))
-        except EvalcoreError as error:
-            show.alert(str(error))
-        else:
-            choices.choose("study", study.name)
-            st.rerun()
+
+    def measure() -> Done:
+        plan = make_plan(workspace, geometry_study(model, task), Pins(data_dir=data_folder(folder.strip())))
+        return Done(chosen={"study": launch_beside(workspace, plan)})
+
+    actions.button("Measure", (), measure, type="primary")

@@ -1,23 +1,26 @@
-"""The Launch page's form, and its check of what the form holds."""
+"""The Launch page's form."""
 
 import copy
 import os
-from typing import Any
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.plan import Plan, data_folder, make_plan
+from evalcore.jobs.editing import inherited, is_here
+from evalcore.jobs.plan import data_folder
 from evalcore.spec.overrides import flatten
 from evalcore.spec.protocol import PROTOCOLS
 from evalcore.spec.study import Study
 from evalcore.spec.study_file import PRESET_TITLES, parse_study, preset
 from evalcore.store import studies
-from evalcore.store.pins import Pins, stored
+from evalcore.store.pins import Pins, parsed
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.text import decode
-from evalcore.ui import access, own_data_form, show
+from evalcore.ui import access, actions, forms, own_data_form, show
 from evalcore.ui.draft import Draft, RecipeDraft, Settings
 from evalcore.ui.selection import PROTOCOL_HELP, PROTOCOL_TITLES
 from evalcore.ui.server import RAY_VARIABLE
@@ -27,42 +30,70 @@ _STORED = "stored:"
 
 
 def starting_point(workspace: Workspace) -> Draft:
-    """The draft, which outlives a visit to another page."""
+    """The draft, which outlives a reload and a visit to another page."""
+    kept = forms.current()
     titles = (
         PRESET_TITLES | {"empty": "An empty study"} | {_STORED + n: f"Stored: {n}" for n in studies.names(workspace)}
     )
+    if kept.draft is None:
+        _start_from(workspace, next(iter(titles)))
+    state = st.session_state
+    if asked := state.pop("start_asked", None):
+        _start_from(workspace, asked)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        start = st.selectbox(
-            "Start from", list(titles), format_func=titles.__getitem__, key="start", persist_state="session", width=380
+        state["start"] = kept.start if kept.start in titles else None
+        st.selectbox(
+            "Start from",
+            list(titles),
+            None,
+            format_func=titles.__getitem__,
+            placeholder="The form below",
+            key="start",
+            on_change=lambda: state.update(start_asked=state["start"]),
+            width=380,
         )
         with st.popover("Open a study file", icon=":material/upload_file:"):
             upload = st.file_uploader("A study file", ["yaml", "yml"], max_upload_size=1, label_visibility="collapsed")
-    state = st.session_state
-    if state.get("started_from") != start:
-        state["started_from"] = start
-        if start.startswith(_STORED):
-            study, pins = stored(workspace, start.removeprefix(_STORED))
-            state["draft"], state["data_dir"] = Draft.of(study), pins.data_dir or state.get("data_dir", "")
-        else:
-            state["draft"] = Draft() if start == "empty" else Draft.of(preset(start))
     if upload and state.get("opened") != upload.file_id:
         try:
-            state["draft"] = Draft.of(parse_study(decode(upload.getvalue(), upload.name), upload.name))
+            use(Draft.of(parse_study(decode(upload.getvalue(), upload.name), upload.name)))
             state["opened"] = upload.file_id
+            st.rerun()
         except EvalcoreError as error:
             show.alert(str(error))
-    return state["draft"]
+    assert kept.draft is not None
+    return kept.draft
 
 
-def open_draft(draft: Draft) -> None:
-    """Go to the Launch page with this in its form."""
-    st.session_state.update(draft=draft, start="empty", started_from="empty")
-    st.switch_page("pages/launch.py")
+def _start_from(workspace: Workspace, start: str) -> None:
+    if start.startswith(_STORED):
+        record = studies.record(workspace, start.removeprefix(_STORED))
+        study, pins = parsed(workspace, record)
+        use(replace(Draft.of(study), origin=record.id), start)
+        if pins.data_dir and is_here(pins.data_dir):
+            forms.current().data_dir = pins.data_dir
+    else:
+        use(Draft() if start == "empty" else Draft.of(preset(start)), start)
+
+
+def use(draft: Draft, start: str = "") -> None:
+    """Put this in the Launch form."""
+    kept = forms.current()
+    kept.draft, kept.start = draft, start
+
+
+def given(workspace: Workspace, draft: Draft, study: Study, data_dir: str | None, ray: str) -> Pins:
+    """What a launch need not look up."""
+    pins = Pins()
+    if draft.origin is not None:
+        with suppress(studies.MissingStudyError):  # then the check says which file is missing
+            pins = inherited(workspace, draft.origin, study)
+    return pins.model_copy(update={"data_dir": data_dir, "ray": ray})
 
 
 def study_form(draft: Draft) -> str | None:
     """Returns the data folder."""
-    key, state = draft.settings.key, st.session_state
+    key, kept = draft.settings.key, forms.current()
     name, protocol, seeds = st.columns([2, 1, 1])
     draft.name = name.text_input("Study name", draft.name, key=f"{key}.study")
     draft.protocol = protocol.selectbox(
@@ -83,34 +114,38 @@ def study_form(draft: Draft) -> str | None:
         select_all=False,
         key=f"{key}.tasks",
     )
-    state["data_dir"] = folder.text_input(
+    kept.data_dir = folder.text_input(
         "Data folder",
-        state.get("data_dir") or os.environ.get("EVALCORE_DATA_DIR", ""),
+        kept.data_dir or os.environ.get("EVALCORE_DATA_DIR", ""),
         placeholder="None: download from the hub",
         help="A folder laid out like GLUE's download, as in `RTE/train.tsv`. A task that it lacks comes from the hub.",
         key=f"{key}.data_dir",
     )
-    if st.button("Add your own data", icon=":material/upload:"):
-        own_data_form.add_data(Workspace.at(), draft)
+    st.button(
+        "Add your own data", icon=":material/upload:", on_click=own_data_form.add_data, args=[Workspace.at(), draft]
+    )
     if draft.reduced:
         draft.reduced = st.checkbox("Mark every table as reduced", True, key=f"{key}.reduced")
-    return data_folder(state["data_dir"].strip())
+    return data_folder(kept.data_dir.strip())
 
 
 def cluster_form() -> str:
     """Returns the address of the Ray cluster, or '' for this machine."""
-    given = os.environ.get(RAY_VARIABLE, "")
+    named = os.environ.get(RAY_VARIABLE, "")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         places = ["This machine", "A Ray cluster"]
-        keep: dict[str, Any] = {"persist_state": "session", "label_visibility": "collapsed"}
-        place = st.segmented_control("Run on", places, default=places[bool(given)], required=True, key="run_on", **keep)
+        kept = forms.kept("run_on", places[bool(named)])
+        place = st.segmented_control("Run on", places, required=True, label_visibility="collapsed", **kept)
         if place == places[0]:
             return ""
         # Or any visitor could have the server connect to any address, and send its files there.
         if access.is_shared():
-            show.notes(given or "This server has no cluster. Whoever starts it can name one with --ray.")
-            return given
-        return st.text_input("Ray address", given, placeholder="ray://HOST:10001", key="ray", width=320, **keep).strip()
+            show.notes(named or "This server has no cluster. Whoever starts it can name one with --ray.")
+            return named
+        kept = forms.kept("ray", named) | {"label_visibility": "collapsed", "width": 320}
+        if not (address := st.text_input("Ray address", placeholder="ray://HOST:10001", **kept).strip()):
+            show.notes("Without an address, the runs stay on this machine.")
+        return address
 
 
 def training_form(draft: Draft) -> None:
@@ -118,50 +153,24 @@ def training_form(draft: Draft) -> None:
     settings_form(draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "By task: 128 to 512"}, always)
 
 
+def _remove(draft: Draft, recipe: RecipeDraft) -> None:
+    draft.recipes[:] = [own for own in draft.recipes if own is not recipe]
+
+
 def recipes_form(draft: Draft) -> None:
-    inherited = flatten(PROTOCOLS[draft.protocol].training) | {
+    defaults = flatten(PROTOCOLS[draft.protocol].training) | {
         path: text for path, text in draft.settings.values.items() if text
     }
     for recipe in draft.recipes:
         with st.container(border=True):
             form, remove = st.columns([22, 1])
             with form:
-                recipe_form(recipe, inherited)
-            remove.button(
-                "",
-                icon=":material/close:",
-                type="tertiary",
-                help="Remove this recipe",
-                on_click=draft.recipes.remove,
-                args=[recipe],
-                key=f"{recipe.settings.key}.remove",
-            )
+                recipe_form(recipe, defaults)
+            with remove:  # the second of two clicks would meet the next recipe's button
+                look = {"icon": ":material/close:", "type": "tertiary", "help": "Remove this recipe"}
+                actions.button("", recipe.settings.key, partial(_remove, draft, recipe), **look)
     added = RecipeDraft("", copy.copy(draft.recipes[-1].models) if draft.recipes else [], Settings())
     with st.container(horizontal=True):
-        st.button("Add a recipe", icon=":material/add:", on_click=draft.recipes.append, args=[added])
-        if st.button("Import predictions", icon=":material/upload:"):
-            own_data_form.import_predictions(Workspace.at(), draft)
-
-
-def check(workspace: Workspace, study: Study, data_dir: str | None, ray: str) -> Plan:
-    """For the estimate, models and data that were found once are not looked up again. A launch looks afresh."""
-    known: Pins = st.session_state.get("found", Pins())
-    asked = (study.model_dump_json(exclude={"name"}), data_dir, ray)
-    if (refusal := st.session_state.get("refusal")) and refusal[0] == asked:
-        raise refusal[1]
-    sources = (data_dir, study.data)
-    if st.session_state.get("found_in") != sources:
-        known = Pins(models=known.models, data_dir=data_dir)
-    try:
-        with st.spinner("Checking the models and the data …"):
-            plan = make_plan(workspace, study, known.model_copy(update={"ray": ray}))
-    except EvalcoreError as error:
-        st.session_state["refusal"] = (asked, error)
-        raise
-    st.session_state.update(found=plan.pins, found_in=sources)
-    return plan
-
-
-def forget_checks() -> None:
-    for name in ("found", "found_in", "refusal"):
-        st.session_state.pop(name, None)
+        actions.button("Add a recipe", (), partial(draft.recipes.append, added), icon=":material/add:")
+        opens = partial(own_data_form.import_predictions, Workspace.at(), draft)
+        st.button("Import predictions", icon=":material/upload:", on_click=opens)

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from evalcore.errors import EvalcoreError
+from evalcore.errors import EvalcoreError, free_name
+from evalcore.paths import expanded
 from evalcore.report import words
 from evalcore.spec.study import IMPORTED, Study
 from evalcore.store.workspace import Workspace
@@ -18,7 +19,8 @@ from evalcore.tasks.own.source import HUB, OwnData
 from evalcore.tasks.own.summary import label_counts, readable
 from evalcore.tasks.own.tables import SUFFIXES, RawTable
 from evalcore.tasks.task import Kind
-from evalcore.ui import show, uploads
+from evalcore.ui import actions, show, uploads
+from evalcore.ui.dialogs import dialog
 from evalcore.ui.draft import Draft, RecipeDraft
 
 _ROLES = {
@@ -33,7 +35,7 @@ def _file(workspace: Workspace, label: str, placeholder: str) -> str | None:
     typed = st.text_input(f"{label}, as a path", placeholder=placeholder, label_visibility="collapsed").strip()
     if upload:
         return uploads.keep_one(workspace, upload.name, upload.getvalue())
-    return typed if typed.startswith(HUB) else str(Path(typed).expanduser().absolute()) if typed else None
+    return typed if typed.startswith(HUB) else str(expanded(typed).absolute()) if typed else None
 
 
 def _tables(source: OwnData) -> dict[str, RawTable]:
@@ -44,7 +46,7 @@ def _tables(source: OwnData) -> dict[str, RawTable]:
     return st.session_state["own_tables"][1]
 
 
-@st.dialog("Add your own data", width="large")
+@dialog("Add your own data", width="large")
 def add_data(workspace: Workspace, draft: Draft) -> None:
     first, second = st.columns(2)
     with first:
@@ -54,26 +56,20 @@ def add_data(workspace: Workspace, draft: Draft) -> None:
     if not train:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.text_input("Task name", words.file_stem(Path(train).stem))
+        name = st.text_input("Task name", free_name(words.file_stem(Path(train).stem), draft.data, "-"))
         sheet = st.text_input("Sheet", placeholder="Guessed").strip() if train.lower().endswith(".xlsx") else ""
         share = 20 if validation else st.number_input("Validation share, %", 1, 50, 20, width=170)
         header = st.checkbox("Has a header", True)
-    try:
-        source = OwnData(train=train, validation=validation, sheet=sheet or None, header=header)
-        tables = _tables(source)
-        loaded = load_own(name, _columns(tables["train"], source).changed(validation_share=share / 100), tables)
-        Study(name="check", data={name: loaded.columns}, recipes=["none"])
-    except EvalcoreError as error:
-        show.alert(str(error))
-        return
+    source = OwnData(train=train, validation=validation, sheet=sheet or None, header=header)
+    tables = _tables(source)
+    loaded = load_own(name, _columns(tables["train"], source).changed(validation_share=share / 100), tables)
+    Study(name="check", data={name: loaded.columns}, recipes=["none"])
     _preview(loaded)
-    if st.button("Add to the study", type="primary"):
-        draft.add_task(name.strip(), loaded.columns)
-        st.rerun()
+    actions.button("Add to the study", (), lambda: draft.add_task(name.strip(), loaded.columns), type="primary")
 
 
 def _columns(table: RawTable, source: OwnData) -> OwnData:
-    """Each guess is a widget's default, so a new kind brings new guesses."""
+    """Each guess is a widget's default, so a new kind or label brings new guesses."""
 
     def guessed(given: OwnData) -> OwnData:
         try:
@@ -85,12 +81,24 @@ def _columns(table: RawTable, source: OwnData) -> OwnData:
         return place.selectbox(label, options, options.index(value) if value in options else None)
 
     names, places = list(table.columns), st.columns(4)
-    source = source.changed(kind=pick(places[0], "Kind", list(typing.get_args(Kind)), guessed(source).kind))
+    picked = st.session_state.setdefault("own_labels", {})
+    file, kind = source, guessed(source).kind
+    source = source.changed(label=picked.get(file))
+    if kind not in _ROLES:  # whether it is a class or a score depends on the label
+        kind = guessed(source).kind
+    source = source.changed(kind=pick(places[0], "Kind", list(typing.get_args(Kind)), kind))
     found, titles = guessed(source), _ROLES.get(source.kind or "", ("Text", "Second text", "Label"))
+    st.session_state["own_label"] = found.label
     source = source.changed(
         text=pick(places[1], titles[0], names, found.text),
         text2=pick(places[2], titles[1], [NO_COLUMN, *names], found.text2),
-        label=pick(places[3], titles[2], names, found.label),
+        label=places[3].selectbox(
+            titles[2],
+            names,
+            None,
+            key="own_label",
+            on_change=lambda: picked.update({file: st.session_state["own_label"]}),
+        ),
     )
     if source.kind == "choice":
         return source.changed(options=tuple(st.multiselect("Options", names, found.options, select_all=False)))
@@ -119,16 +127,19 @@ def _preview(loaded: Loaded) -> None:
     counts.dataframe(pd.DataFrame(by_split), height=230)
 
 
-@st.dialog("Import predictions made elsewhere", width="medium")
+@dialog("Import predictions made elsewhere", width="medium")
 def import_predictions(workspace: Workspace, draft: Draft) -> None:
     st.write(
         "One file for each task and seed, named like `rte-1.csv`. It has a column `prediction`, with a row for each "
         "validation example, in order or with an `index` from 0."
     )
-    name = st.text_input("Recipe name", "imported")
-    files = {own.name: own.getvalue() for own in st.file_uploader("Files", SUFFIXES, accept_multiple_files=True)}
+    name = st.text_input("Recipe name", free_name("imported", [own.name for own in draft.recipes]))
+    given = st.file_uploader("Files", SUFFIXES, accept_multiple_files=True)
+    files = {uploads.safe_name(own.name): own.getvalue() for own in given}
+    if len(files) < len(given):
+        raise EvalcoreError("Two of the files have the same name. Remove one of them.")
     tasks = {words.file_stem(task).lower(): task for task in draft.tasks}
-    found = [re.fullmatch(r"(.+)-(\d+)(\.\w+)", uploads.safe_name(file)) for file in files]
+    found = [re.fullmatch(r"(.+)-(\d+)(\.\w+)", file) for file in files]
     for file, parts in zip(files, found, strict=True):
         if not parts or tasks.get(parts[1].lower()) != parts[1] or parts[2] not in re.findall(r"\d+", draft.seeds):
             show.alert(
@@ -137,8 +148,10 @@ def import_predictions(workspace: Workspace, draft: Draft) -> None:
             )
             return
     if len(endings := {parts[3] for parts in found if parts}) > 1:
-        show.alert("The files must all be of one type.")
-    elif st.button("Add as a recipe", type="primary", disabled=not (files and name.strip())):
-        pattern = uploads.keep(workspace, files) / f"{{task}}-{{seed}}{endings.pop()}"
+        raise EvalcoreError("The files must all be of one type.")
+
+    def add() -> None:
+        pattern = uploads.keep(workspace, files) / f"{{task}}-{{seed}}{min(endings)}"
         draft.recipes[:] = [*(own for own in draft.recipes if own.models), RecipeDraft(name, [f"{IMPORTED}{pattern}"])]
-        st.rerun()
+
+    actions.button("Add as a recipe", (), add, type="primary", disabled=not (files and name.strip()))

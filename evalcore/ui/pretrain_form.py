@@ -1,17 +1,22 @@
 """The Pre-train page's form."""
 
+import re
 import typing
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
-from evalcore.errors import EvalcoreError
+from evalcore.errors import EvalcoreError, free_name
 from evalcore.jobs import pretraining
 from evalcore.report.sentences import pretrain_plan_sentence
 from evalcore.spec.pretraining import SIZES, Pretraining
 from evalcore.spec.sweep import show as spell
+from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
-from evalcore.ui import choices, show
+from evalcore.ui import actions, forms, shell, show
+from evalcore.ui.actions import Done
+from evalcore.ui.labels import title
 from evalcore.ui.settings_form import known_models
 from evalcore.ui.uploads import keep_one
 
@@ -26,13 +31,15 @@ _TYPED = ("steps", "batch_size", "learning_rate", "context", "layers", "width", 
 _RARER = ("gradient_accumulation", "warmup", "weight_decay", "holdout", "checkpoints", "seed")
 
 
-def _common(name: str) -> dict[str, Any]:
-    return {"key": f"pretrain.{name}", "persist_state": "session", "help": Pretraining.model_fields[name].description}
+def _common(name: str, default: Any) -> dict[str, Any]:
+    return forms.kept(f"pretrain.{name}", default) | {"help": Pretraining.model_fields[name].description}
 
 
-def _option(name: str, label: str) -> str:
+def _option(name: str) -> str:
     options = typing.get_args(Pretraining.model_fields[name].annotation)
-    return st.selectbox(label, options, format_func=lambda value: _TITLES.get(value, value), **_common(name))
+    return st.selectbox(
+        title(name), options, format_func=lambda own: _TITLES.get(own, own), **_common(name, options[0])
+    )
 
 
 def _typed(names: tuple[str, ...], size: str) -> dict[str, str]:
@@ -40,63 +47,74 @@ def _typed(names: tuple[str, ...], size: str) -> dict[str, str]:
     for start in range(0, len(names), 4):
         for column, name in zip(st.columns(4), names[start : start + 4], strict=False):
             default = spell(SIZES[size].get(name, Pretraining.model_fields[name].default))
-            fields[name] = column.text_input(name.replace("_", " ").capitalize(), placeholder=default, **_common(name))
-    return {name: text for name, text in fields.items() if text.strip()}
+            text = column.text_input(title(name), placeholder=default, **_common(name, "")).strip()
+            # No setting here is a sweep, so these commas can only group thousands.
+            fields[name] = text.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text) else text
+    return {name: text for name, text in fields.items() if text}
+
+
+def _corpus(workspace: Workspace) -> list[str]:
+    """An upload becomes a line like any other, and so outlives a reload."""
+    typed, uploaded = st.columns(2)
+    widgets, turn = forms.current().widgets, st.session_state.get("upload_turn", 0)
+    kinds = ["txt", "md"]
+    if files := uploaded.file_uploader("Or upload text files", kinds, accept_multiple_files=True, key=f"corpus{turn}"):
+        lines = widgets.get("pretrain.corpus", "").splitlines()
+        lines += [keep_one(workspace, own.name, own.getvalue()) for own in files]
+        widgets["pretrain.corpus"] = "\n".join(dict.fromkeys(lines))
+        st.session_state["upload_turn"] = turn + 1  # which empties the uploader
+        st.rerun()
+    example = "~/books\nhub:Salesforce/wikitext:wikitext-2-raw-v1"
+    text = typed.text_area("Corpus, one on each line", placeholder=example, **_common("corpus", ""))
+    return [line for line in text.splitlines() if line.strip()]
 
 
 def form(workspace: Workspace) -> None:
-    typed, uploaded = st.columns(2)
-    paths = typed.text_area(
-        "Corpus, one on each line",
-        placeholder="~/books\nhub:Salesforce/wikitext:wikitext-2-raw-v1",
-        **_common("corpus"),
-    )
-    uploads = uploaded.file_uploader("Or upload text files", ["txt", "md"], accept_multiple_files=True)
+    fields: dict[str, Any] = {"corpus": _corpus(workspace)}
     name, *columns = st.columns(4)
-    fields: dict[str, Any] = {"name": name.text_input("Name", "my-decoder", **_common("name"))}
-    for column, (field, label) in zip(
-        columns, {"architecture": "Architecture", "size": "Size", "order": "Text order"}.items(), strict=True
-    ):
+    fields["name"] = name.text_input(
+        "Name", **_common("name", free_name("my-decoder", pretrainings.every(workspace), "-"))
+    )
+    for column, field in zip(columns, ("architecture", "size", "order"), strict=True):
         with column:
-            fields[field] = _option(field, label)
+            fields[field] = _option(field)
     fields |= _typed(_TYPED, fields["size"])
     with st.expander("Tokenizer, cleaning, a starting point and more"):
-        models, columns = known_models(workspace), list(st.columns(3))
-        pick: dict[str, Any] = {"options": models, "index": None, "accept_new_options": True}
-        fields["tokenizer"] = columns[0].selectbox("Tokenizer", placeholder="Learn one", **pick, **_common("tokenizer"))
-        fields["start_from"] = columns[1].selectbox(
-            "Continue from", placeholder="Scratch", **pick, **_common("start_from")
-        )
+        columns = list(st.columns(3))
+        for column, field, otherwise in zip(
+            columns, ("tokenizer", "start_from"), ("Learn one", "Scratch"), strict=False
+        ):
+            common: dict[str, Any] = _common(field, None) | {"placeholder": otherwise, "accept_new_options": True}
+            models = dict.fromkeys(filter(None, [*known_models(workspace), st.session_state[common["key"]]]))
+            fields[field] = column.selectbox(title(field), list(models), None, **common)
         with columns[2]:
-            fields["precision"] = _option("precision", "Precision")
+            fields["precision"] = _option("precision")
         fields |= _typed(_RARER, fields["size"])
-        fields["clean"] = st.checkbox("Clean with ftfy", True, **_common("clean"))
-        fields["split_words"] = st.checkbox("Split words with spaCy", **_common("split_words"))
-    try:
-        corpus = [line for line in paths.splitlines() if line.strip()] + [
-            keep_one(workspace, own.name, own.getvalue()) for own in uploads
-        ]
-        if not corpus:
-            show.alert("Name or upload some text to train on.", "info")
-            return
-        _check_and_launch(workspace, Pretraining(corpus=corpus, **fields))
-    except EvalcoreError as error:
-        show.alert(str(error))
-
-
-def _check_and_launch(workspace: Workspace, settings: Pretraining) -> None:
-    if st.session_state.get("pretrain_plan", (None,))[0] != settings:
-        with st.spinner("Reading the corpus …"):
-            st.session_state["pretrain_plan"] = (settings, pretraining.make_plan(workspace, settings))
-    plan = st.session_state["pretrain_plan"][1]
+        fields["clean"] = st.checkbox("Clean with ftfy", **_common("clean", True))
+        fields["split_words"] = st.checkbox("Split words with spaCy", **_common("split_words", False))
+    if not fields["corpus"]:
+        shell.end("Name or upload some text to train on.")
+    settings = Pretraining(**fields)
+    plan = _check(workspace, settings)
     if plan.machine.warning:
         show.alert(plan.machine.warning, "warning")
     with st.container(horizontal=True, vertical_alignment="center"):
         show.lead(pretrain_plan_sentence(plan))
-        clicked = st.button("Start pre-training", type="primary", icon=":material/rocket_launch:")
-    if clicked:
-        with st.spinner("Queueing …"):
-            pretraining.launch(workspace, pretraining.make_plan(workspace, settings))
-        choices.choose("pretraining", settings.name)
-        choices.choose("pretrain", "follow")
-        st.rerun()
+        start = partial(_start, workspace, settings)
+        actions.button("Start pre-training", (), start, type="primary", icon=":material/rocket_launch:")
+
+
+def _check(workspace: Workspace, settings: Pretraining) -> pretraining.PretrainPlan:
+    if st.session_state.get("pretrain_plan", (None,))[0] != settings:
+        forms.save()
+        with st.spinner("Reading the corpus …"):
+            st.session_state["pretrain_plan"] = (settings, pretraining.make_plan(workspace, settings))
+    plan = st.session_state["pretrain_plan"][1]
+    if (other := pretrainings.every(workspace).get(settings.name)) and other.run != plan.spec.id:
+        raise EvalcoreError(f"Name: '{settings.name}' is a pre-training with other text or settings. Choose another.")
+    return plan
+
+
+def _start(workspace: Workspace, settings: Pretraining) -> Done:
+    notice = pretraining.launch(workspace, pretraining.make_plan(workspace, settings))
+    return Done(notice, chosen={"pretraining": settings.name, "pretrain": "follow"})

@@ -1,5 +1,7 @@
 """Following a pre-training, and evaluating its checkpoints."""
 
+from functools import partial
+
 import pandas as pd
 import streamlit as st
 
@@ -7,10 +9,11 @@ from evalcore.analysis.series import by_step
 from evalcore.errors import EvalcoreError
 from evalcore.jobs import plan, pretraining
 from evalcore.jobs.daemon import ensure_scheduler
+from evalcore.jobs.series import series_of, series_study
 from evalcore.report import words
 from evalcore.report.figures import pretraining as figures
 from evalcore.report.palette import Palette
-from evalcore.report.sentences import pretrain_sentence
+from evalcore.report.sentences import plan_sentence, pretrain_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.results import Results
 from evalcore.spec.pretraining import PRETRAINED, checkpoint_folder
@@ -19,22 +22,22 @@ from evalcore.store import files, pretrainings, studies
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
-from evalcore.ui import card_views, show
-from evalcore.ui.draft import Draft, RecipeDraft, Settings
-from evalcore.ui.launch_form import open_draft
+from evalcore.ui import actions, card_views, forms, labels, launch_form, launching, shell, show
+from evalcore.ui.actions import Done
+from evalcore.ui.draft import Draft, RecipeDraft
 from evalcore.ui.settings_form import settings_form
 
 
 def progress(workspace: Workspace, first: pretrainings.Stored, others: list[str]) -> None:
     stored = pretraining.look(workspace, first.name)
-    if stored.status != first.status:
+    if (stored.run, stored.status) != (first.run, first.status):
         st.rerun()
     show.lead(pretrain_sentence(stored))
     if stored.active:
         show.progress(stored.phase or "waiting", stored.fraction, f"{stored.fraction:.0%}")
         card_views.cards(workspace)
     known = pretrainings.every(workspace)
-    curves = {name: _curve(known[name]) for name in [stored.name, *others]}
+    curves = {name: _curve(known[name]) for name in [stored.name, *others] if name in known}
     if any(map(len, curves.values())):
         show.chart(figures.progress(curves, Palette(reversed(known))), "pretraining")
         show.notes("Perplexity is per token, so it compares only between models with one tokenizer and one corpus.")
@@ -44,32 +47,38 @@ def _curve(stored: pretrainings.Stored) -> pd.DataFrame:
     return files.read_table(stored.folder, "curve") if stored.result else pd.DataFrame(stored.curve)
 
 
-def _stop(workspace: Workspace, name: str) -> None:
-    pretrainings.cancel(workspace, name)
+def _stop(workspace: Workspace, stored: pretrainings.Stored) -> None:
+    pretrainings.cancel(workspace, stored)
 
 
-def _resume(workspace: Workspace, name: str) -> None:
-    pretrainings.resume(workspace, name)
+def _resume(workspace: Workspace, stored: pretrainings.Stored) -> None:
+    pretrainings.resume(workspace, stored)
     ensure_scheduler(workspace)
 
 
-def actions(workspace: Workspace, stored: pretrainings.Stored) -> None:
+def _fine_tune(name: str) -> Done:
+    draft = Draft(f"{name}-fine-tuned", "gpt1", recipes=[RecipeDraft(models=[PRETRAINED + name])])
+    launch_form.use(draft)
+    return Done(page="launch")
+
+
+def buttons(workspace: Workspace, stored: pretrainings.Stored) -> None:
+    def log() -> None:
+        st.code(files.log_tail(workspace, stored.run) or "It has not started.", None, height=420)
+
     with st.container(horizontal=True):
         if stored.active:
-            st.button(
-                "Stop",
-                icon=":material/stop_circle:",
-                on_click=_stop,
-                args=[workspace, stored.name],
-                help="It can be resumed from its last saved state.",
+            about = "It saves its state, and can be resumed from there."
+            actions.button(
+                "Stop", stored.run, partial(_stop, workspace, stored), icon=":material/stop_circle:", help=about
             )
         elif not stored.result:
-            st.button("Resume", icon=":material/replay:", on_click=_resume, args=[workspace, stored.name])
-        elif st.button("Fine-tune it", type="primary", icon=":material/rocket_launch:"):
-            recipes = [RecipeDraft(models=[PRETRAINED + stored.name])]
-            open_draft(Draft(f"{stored.name}-fine-tuned", "gpt1", recipes=recipes))
+            actions.button("Resume", stored.run, partial(_resume, workspace, stored), icon=":material/replay:")
+        else:
+            go = partial(_fine_tune, stored.name)
+            actions.button("Fine-tune it", stored.run, go, type="primary", icon=":material/rocket_launch:")
         with st.popover("Log"):
-            st.code(files.log_tail(workspace, stored.run) or "It has not started.", None, height=420)
+            shell.live(log, 3 if stored.active else None)
         with st.popover("Settings"):
             st.json({name: value for name, value in stored.settings.items() if value is not None})
 
@@ -90,43 +99,56 @@ def checkpoints(stored: pretrainings.Stored) -> None:
 
 def series_form(workspace: Workspace, stored: pretrainings.Stored) -> None:
     way, chosen, folder = st.columns([1, 2, 2])
-    zero_shot = way.selectbox("Evaluation", ["Zero-shot", "Fine-tuned"]) == "Zero-shot"
+    zero_shot = (
+        way.selectbox("Evaluation", ["Zero-shot", "Fine-tuned"], **forms.kept("way", "Zero-shot")) == "Zero-shot"
+    )
     offered = [n for n, e in CATALOGUE.items() if (e.task.zero_shot if zero_shot else e.task.kind != "span")]
-    tasks = chosen.multiselect("Tasks", offered, format_func=lambda name: CATALOGUE[name].task.title, select_all=False)
-    data_dir = folder.text_input("Data folder", plan.data_folder(None) or "", placeholder="None: download from the hub")
-    settings: Settings = st.session_state.setdefault("series_settings", Settings())
+    kept = forms.kept("zero_shot_tasks" if zero_shot else "fine_tuned_tasks", [])
+    tasks = chosen.multiselect(
+        "Tasks", offered, format_func=lambda n: CATALOGUE[n].task.title, select_all=False, **kept
+    )
+    kept = forms.kept("series_folder", plan.data_folder(None) or "")
+    data_dir = folder.text_input("Data folder", placeholder="None: download from the hub", **kept)
+    settings = forms.current().series
     if not zero_shot:
         always = ("learning_rate", "batch_size", "epochs", "max_train_rows")
         settings_form(settings, PROTOCOLS["gpt1"].training, always)
-    if st.button("Evaluate every checkpoint", disabled=not tasks, icon=":material/show_chart:"):
-        try:
-            fields = {} if zero_shot else settings.fields()
-            study = pretraining.series_study(workspace, stored.name, tasks, fields.get("training"), [1, 2, 3])
-            with st.spinner("Checking …"):
-                pins = Pins(data_dir=plan.data_folder(data_dir.strip()))
-                plan.launch(workspace, plan.make_plan(workspace, study.changed(per_task=fields.get("per_task")), pins))
-        except EvalcoreError as error:
-            show.alert(str(error))
-        else:
-            st.rerun()
+    if not tasks:
+        show.notes("Pick tasks to evaluate every checkpoint on.")
+        return
+    pins = Pins(data_dir=plan.data_folder(data_dir.strip()))
+    try:
+        fields = {"training": None} if zero_shot else settings.fields()
+        study = series_study(workspace, stored.name, tasks, seeds=[1, 2, 3], **fields)
+        planned = launching.check(workspace, study, pins)
+    except EvalcoreError as error:
+        launching.refusal(labels.explained(error))
+        return
+
+    def evaluate() -> Done:
+        return Done(f"Launched '{plan.launch_beside(workspace, plan.make_plan(workspace, study, pins))}'.")
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        show.lead(plan_sentence(planned))
+        actions.button("Evaluate every checkpoint", stored.run, evaluate, icon=":material/show_chart:")
 
 
-def series_studies(workspace: Workspace, name: str) -> dict[str, dict[str, int]]:
-    """The tally of each series of this pre-training."""
-    names = [pretraining.series_name(name, zero_shot) for zero_shot in (True, False)]
-    return {study: tally for study, tally in studies.counts(workspace).items() if study in names}
+def series_tallies(workspace: Workspace, name: str) -> dict[str, dict[str, int]]:
+    counts = studies.counts(workspace)
+    return {study: counts[study] for study in series_of(workspace, name) if study in counts}
 
 
 def series_chart(workspace: Workspace, name: str) -> None:
     frames, notes = [], []
-    for study, tally in sorted(series_studies(workspace, name).items()):
-        reading = Results.load(workspace, [study]).read()
+    for study, tally in series_tallies(workspace, name).items():
+        reading = Results.current(workspace, [study]).read()
         titles = {column.title: f"{column.title} ({column.detail})" for column in reading.columns}
         scores = by_step(reading.runs, reading.scores, name)
-        frames.append(scores.assign(line=study, panel=scores["column"].map(titles)))
+        lines = [f"{study} ({variant})" if variant else study for variant in scores["variant"]]
+        frames.append(scores.assign(line=lines, panel=scores["column"].map(titles)))
         notes += Sheet(reading.table).notes
-        if unfinished := sum(tally.values()) - tally["done"]:
-            show.alert(f"{study}: {words.count(unfinished, 'run')} not done. The Runs page has them.", "info")
+        if unfinished := [f"{count:,} {status}" for status, count in tally.items() if count and status != "done"]:
+            show.alert(f"{study}: {words.listed(unfinished)}. The Runs page has them.", "info")
     if any(map(len, frames)):
         show.chart(figures.series(pd.concat(frames), Palette()), "series")
         show.notes("A line is the mean over seeds, and its band their range.", *dict.fromkeys(notes))

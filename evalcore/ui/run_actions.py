@@ -1,113 +1,157 @@
-"""What the Runs page can do to a study."""
+"""What the Runs and Seeds pages can do to a study."""
 
-import functools
 import math
 from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
 
 import streamlit as st
 
+from evalcore.analysis.columns import AVERAGE
 from evalcore.analysis.verdicts import Verdict
-from evalcore.errors import EvalcoreError
+from evalcore.jobs import editing
 from evalcore.jobs.daemon import ensure_scheduler
-from evalcore.jobs.plan import extend
 from evalcore.jobs.watch import State
 from evalcore.report import words
 from evalcore.report.sentences import open_sentence
+from evalcore.report.sheet import Sheet
 from evalcore.results import Reading
 from evalcore.spec.overrides import merge
 from evalcore.spec.protocol import PROTOCOLS
 from evalcore.spec.study import IMPORTED, Study
-from evalcore.spec.sweep import cells
 from evalcore.store import studies
+from evalcore.store.studies import Record
 from evalcore.store.workspace import Workspace
-from evalcore.ui import show
+from evalcore.ui import actions, show
+from evalcore.ui.actions import Done
+from evalcore.ui.dialogs import dialog
 from evalcore.ui.draft import RecipeDraft
 from evalcore.ui.settings_form import recipe_form
 
 _OPEN_SHOWN = 8
 
 
-def cancel(workspace: Workspace, name: str, run_id: str | None = None) -> None:
-    studies.cancel(workspace, name, run_id)
+def _ids(runs: list[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(run["run"] for run in runs))
 
 
-def retry(workspace: Workspace, name: str, run_id: str | None = None) -> None:
-    studies.retry(workspace, name, run_id)
+def _cancel(workspace: Workspace, seen: Record, run_ids: list[str]) -> None:
+    studies.cancel(workspace, seen.id, run_ids)
+
+
+def _retry(workspace: Workspace, seen: Record, run_ids: list[str]) -> None:
+    studies.retry(workspace, seen.id, run_ids)
     ensure_scheduler(workspace)
 
 
-def add(workspace: Workspace, name: str, change: Callable[[Study], Study]) -> None:
-    try:
-        with st.spinner("Checking …"):
-            extend(workspace, name, change)
-    except EvalcoreError as error:
-        show.alert(str(error))
-    else:
-        st.rerun()
+def _extend(workspace: Workspace, seen: Record, change: Callable[[Study], Study]) -> Done:
+    before = set(_ids(studies.members(workspace, seen.id, results=False)))
+    added = {member.run for member in editing.extend(workspace, seen, change).members} - before
+    return Done(f"Added {words.count(len(added), 'run')}.")
 
 
-def buttons(workspace: Workspace, study: Study, state: State) -> None:
+def buttons(workspace: Workspace, seen: Record, study: Study, state: State) -> None:
+    shown, unfinished = (seen.id, seen.launched), _ids(state.having("failed", "cancelled"))
     with st.container(horizontal=True, vertical_alignment="center"):
-        more_seeds = st.button("Add 2 seeds", icon=":material/casino:")
-        if st.button("Add a recipe", icon=":material/add:"):
-            st.session_state["new_recipe"] = RecipeDraft(models=list(study.recipes[-1].models))
-            _new_recipe(workspace, study)
-        if state.having("failed", "cancelled"):
-            st.button("Retry unfinished runs", icon=":material/replay:", on_click=retry, args=[workspace, study.name])
+        more_seeds = partial(_extend, workspace, seen, partial(Study.with_more_seeds, count=2))
+        actions.button("Add 2 seeds", shown, more_seeds, icon=":material/casino:")
+        draft = RecipeDraft(models=list(study.recipes[-1].models))
+        st.button("Add a recipe", icon=":material/add:", on_click=_new_recipe, args=[workspace, seen, study, draft])
         if state.active:
             with st.popover("Cancel", icon=":material/stop_circle:"):
                 st.write("Finished runs stay. A run that is under way starts over if you retry it.")
-                st.button("Cancel unfinished runs", type="primary", on_click=cancel, args=[workspace, study.name])
+                cancel = partial(_cancel, workspace, seen, _ids(state.runs))
+                actions.button("Cancel unfinished runs", shown, cancel, type="primary")
+        if unfinished:
+            retry = partial(_retry, workspace, seen, unfinished)
+            actions.button("Retry unfinished runs", (shown, unfinished), retry, icon=":material/replay:")
+        if len(study.seeds) > 1 and any(run["seed"] in study.seeds for run in state.having("cancelled")):
+            arguments = [workspace, seen, study, state]
+            st.button("Take out cancelled seeds", icon=":material/remove:", on_click=_remove_seeds, args=arguments)
         st.page_link("pages/compare.py", label="Compare", icon=":material/arrow_forward:")
-    if more_seeds:
-        add(workspace, study.name, lambda stored: stored.with_more_seeds(2))
 
 
-@st.dialog("Add a recipe", width="large")
-def _new_recipe(workspace: Workspace, study: Study) -> None:
-    draft: RecipeDraft = st.session_state["new_recipe"]
+def of_one_run(workspace: Workspace, seen: Record, run: dict[str, Any]) -> None:
+    if run["status"] in ("queued", "running"):
+        actions.button("Cancel this run", (seen.id, run["run"]), partial(_cancel, workspace, seen, [run["run"]]))
+    elif run["status"] != "done":
+        actions.button("Retry this run", (seen.id, run["run"]), partial(_retry, workspace, seen, [run["run"]]))
+
+
+@dialog("Add a recipe", width="large")
+def _new_recipe(workspace: Workspace, seen: Record, study: Study, draft: RecipeDraft) -> None:
+    show.notes(
+        f"To '{seen.name}', on {words.count(len(study.tasks), 'task')} with {words.count(len(study.seeds), 'seed')}."
+    )
     recipe_form(draft, merge(PROTOCOLS[study.protocol].training, study.training))
-    if st.button("Add and launch", type="primary"):
-        add(workspace, study.name, lambda stored: stored.changed(recipes=[*stored.recipes, *draft.recipes()]))
+    add = partial(_extend, workspace, seen, lambda stored: stored.changed(recipes=[*stored.recipes, *draft.recipes()]))
+    actions.button("Add and launch", seen.id, add, type="primary")
 
 
-def settle(reading: Reading, verdicts: list[Verdict]) -> None:
-    """Each comparison that is not settled, and a button for those that more seeds would settle."""
+@dialog("Take out cancelled seeds")
+def _remove_seeds(workspace: Workspace, seen: Record, study: Study, state: State) -> None:
+    """Only those, or seeds could be dropped for their scores."""
+    cancelled = [seed for seed in study.seeds if any(run["seed"] == seed for run in state.having("cancelled"))]
+    seeds = st.multiselect("Seeds", cancelled, [own for own in cancelled if own != study.seeds[0]], select_all=False)
+    runs = [run for run in state.runs if run["seed"] in seeds]
+    done = sum(run["status"] == "done" for run in runs)
+    show.notes(
+        f"This takes {words.count(len(runs), 'run')} out of '{seen.name}', of which {done:,} finished. "
+        "Those stay stored, and come back with their seeds."
+    )
+
+    def remove() -> Done:
+        editing.remove_seeds(workspace, seen, seeds)
+        return Done(f"Took out {'seed' if len(seeds) == 1 else 'seeds'} {words.listed(map(str, seeds))}.")
+
+    actions.button("Take them out", (seen.id, seeds), remove, type="primary", disabled=not seeds)
+
+
+def settle(reading: Reading, sheet: Sheet) -> None:
+    """The comparisons that are nearest to being settled, with a button for those that more seeds would settle."""
+    verdicts, workspace = sheet.shown_verdicts, reading.results.workspace
     still_open = sorted((v for v in verdicts if v.outcome == "not settled"), key=lambda v: v.seeds_needed or math.inf)
     if not still_open:
-        show.lead(
-            "No comparison with this baseline is open."
-            if any(v.difference for v in verdicts)
-            else "None has a verdict yet."
-        )
-    runs = reading.runs
-    runs_per_seed = functools.cache(functools.partial(_runs_per_seed, reading))
-    for index, verdict in enumerate(still_open[:_OPEN_SHOWN]):
-        pair = runs[runs["recipe"].isin([verdict.recipe, verdict.baseline])]
-        needed = verdict.seeds_needed or 0
-        more = {s.name: needed - len(s.seeds) for s in reading.results.studies if s.name in set(pair["study"])}
-        more = {name: count for name, count in more.items() if count > 0}
+        has_verdicts = any(verdict.difference for verdict in verdicts)
+        show.lead("No comparison with this baseline is open." if has_verdicts else "None has a verdict yet.")
+    runs_per_seed = cache(lambda index: editing.runs_per_seed(workspace, reading.results.records[index]))
+    for verdict in still_open[:_OPEN_SHOWN]:
         with st.container(horizontal=True, vertical_alignment="center"):
-            show.alert(f"{verdict.recipe}: {open_sentence(verdict)}", "info")
-            can_add = more and not pair["model"].str.startswith(IMPORTED).any()
-            new_runs = sum(count * runs_per_seed(name) for name, count in more.items())
-            label = f"Queue {words.count(max(more.values(), default=0), 'more seed')}: {words.count(new_runs, 'run')}"
-            clicked = can_add and st.button(label, key=f"settle.{index}")
-        if clicked:
-            with st.spinner("Checking …"):
-                for name, count in more.items():
-                    extend(reading.results.workspace, name, functools.partial(Study.with_more_seeds, count=count))
-            st.switch_page("pages/runs.py")
+            show.alert(f"{verdict.recipe}: {open_sentence(sheet, verdict)}", "info")
+            if lacking := _lacking_seeds(reading, verdict):
+                more = [(reading.results.records[index], count) for index, count in lacking.items()]
+                new_runs = sum(count * runs_per_seed(index) for index, count in lacking.items())
+                label = f"Queue {words.count(max(lacking.values()), 'more seed')}: {words.count(new_runs, 'run')}"
+                shown = (verdict.recipe, verdict.key, [(seen.id, seen.launched, count) for seen, count in more])
+                actions.button(label, shown, partial(_add_seeds, workspace, more))
+    notes = []
     if any(verdict.seeds_needed for verdict in still_open):
-        show.notes(
+        notes.append(
             "These numbers hold if the gap and the spread stay as they are, which is about an even chance. "
             "The seeds are added to every recipe and task of the study."
-            + f" {len(still_open) - _OPEN_SHOWN:,} more comparisons are open."
-            * (len(still_open) > _OPEN_SHOWN)
         )
+    if still_open[_OPEN_SHOWN:]:
+        notes.append(f"Also open: {words.count(len(still_open) - _OPEN_SHOWN, 'more comparison')}.")
+    show.notes(*notes)
 
 
-def _runs_per_seed(reading: Reading, name: str) -> int:
-    study = next(own for own in reading.results.studies if own.name == name)
-    every = cells(study, reading.results.pins[name].tasks)
-    return sum(cell.training.trains and not cell.model.startswith(IMPORTED) for cell in every)
+def _lacking_seeds(reading: Reading, verdict: Verdict) -> dict[int, int]:
+    """By the place of each study among the results'. A seed whose run failed or was cancelled does not count."""
+    runs = reading.runs[reading.runs["recipe"].isin([verdict.recipe, verdict.baseline])]
+    if not verdict.seeds_needed or runs["model"].str.startswith(IMPORTED).any():
+        return {}
+    runs = runs[[settings.trains for settings in runs["settings"]]]
+    if verdict.key != AVERAGE:
+        runs = runs[runs["task"] == next(own.task.name for own in reading.columns if own.title == verdict.key)]
+    lacking = {}
+    for index, study in enumerate(reading.results.studies):
+        own = runs[runs["study"] == study.name]
+        lost = own.loc[own["status"].isin(["failed", "cancelled"]), "seed"].nunique()
+        if len(own) and (count := verdict.seeds_needed - len(study.seeds) + lost) > 0:
+            lacking[index] = count
+    return lacking
+
+
+def _add_seeds(workspace: Workspace, more: list[tuple[Record, int]]) -> Done:
+    said = [_extend(workspace, seen, partial(Study.with_more_seeds, count=count)).message for seen, count in more]
+    return Done(" ".join(said), page="runs")

@@ -17,6 +17,7 @@ from evalcore.ui import show
 
 _FAILURES_SHOWN = 5
 _CURVES_SHOWN = 40
+_NO_LOG = {"queued": "This run has not started.", "running": "This run is starting."}
 
 
 def label(run: dict[str, Any], titles: dict[str, str]) -> str:
@@ -35,7 +36,8 @@ def bars(state: State, titles: dict[str, str], palette: Palette) -> None:
 
 
 def failures(workspace: Workspace, state: State, titles: dict[str, str]) -> None:
-    failed = state.having("failed")
+    """The first to fail stay the first, so that an open log stays where it is."""
+    failed = sorted(state.having("failed"), key=lambda run: run["finished"])
     for index, run in enumerate(failed[:_FAILURES_SHOWN]):
         with st.container(horizontal=True, vertical_alignment="center"):
             show.alert(f"{label(run, titles)} failed. {run['error']}")
@@ -94,7 +96,12 @@ def details(workspace: Workspace, run: dict[str, Any]) -> None:
     ):
         show.alert(f"This run's files are damaged. {cause} The Workspace page can train it again.", "warning")
     log, record = st.tabs(["Log", "Settings and provenance"])
-    log.code(files.log_tail(workspace, run["run"]) or "This run has not started.", None, wrap_lines=True, height=260)
+    log.code(
+        files.log_tail(workspace, run["run"]) or _NO_LOG.get(run["status"], "The log is empty."),
+        None,
+        wrap_lines=True,
+        height=260,
+    )
     result = stored["result"] or {}
     record.json({"id": run["run"], "settings": stored["spec"].get("training"), "result": result}, expanded=2)
     if result.get("has_weights"):

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from evalcore.analysis.arranging import fold
 from evalcore.analysis.sweeps import has_sweeps
+from evalcore.analysis.table import Table
 from evalcore.report import words
 from evalcore.report.palette import Palette
 from evalcore.results import Reading, Results
 from evalcore.spec.protocol import PROTOCOLS
-from evalcore.store import studies
+from evalcore.store import studies, trash
 from evalcore.store.workspace import Workspace
 from evalcore.ui import choices, shell, show
 
@@ -28,47 +30,66 @@ class Selection:
     palette: Palette
 
 
-def study(empty: str) -> str:
-    """The chosen study's name. With none to choose, the page ends with `empty`."""
-    names = studies.names(Workspace.at())
+def why_missing(workspace: Workspace, name: str, noun: str = "study") -> str:
+    if any((item.name, item.noun) == (name, noun) for item in trash.items(workspace, deleted=True)):
+        return f"The {noun} '{name}' has been deleted. The Workspace page can undo that."
+    return f"There is no {noun} '{name}' in this workspace."
+
+
+def study(empty: str) -> studies.Record:
+    """The chosen study, also under a name that it had before. With none to choose, the page ends with `empty`."""
+    workspace = Workspace.at()
+    names = studies.names(workspace)
+    with st.sidebar:
+        name = choices.exactly("study", "Study", names, studies.new_names(workspace))
+    if name is None and (asked := choices.chosen("study")):
+        show.alert(why_missing(workspace, asked) + (" Choose another in the sidebar." if names else ""), "warning")
     if not names:
         shell.end(
             f"{empty} There is no study yet; the Quick start takes about two minutes.", "launch", "Launch a study"
         )
-    with st.sidebar:
-        name = choices.one("study", "Study", names)
-    choices.keep("study", name)
-    return name
+    if name is None:
+        shell.end()
+    return studies.record(workspace, name)
 
 
 def select(empty: str) -> Selection:
     """The chosen recipes of the chosen studies. With no finished run among them, the page ends."""
-    workspace, name = Workspace.at(), study(empty)
+    workspace, name = Workspace.at(), study(empty).name
     with st.sidebar:
         others = [other for other in studies.names(workspace) if other != name]
-        more = choices.several("with", "Compare with", others, placeholder="Other studies") if others else []
-        results = Results.current(workspace, [name, *more])
-        palette = Palette(results.recipes)  # before recipes are left out, so that none changes its colour
-        if recipes := choices.several("recipe", "Recipes", results.recipes, placeholder="All"):
-            results = Results.current(workspace, [name, *more], recipes)
-    waiting = int(results.runs["status"].isin(["queued", "running"]).sum())
-    if results.done.empty:
-        _rerun_when_one_is_done(
-            workspace, [name, *more], sum(studies.counts(workspace)[n]["done"] for n in [name, *more])
+        more = choices.several(
+            "with", "Compare with", others, studies.new_names(workspace), placeholder="Other studies"
         )
-        shell.end(f"{empty} No run has finished yet.", "runs", "See the runs")
+        names = [name, *more]
+        stamps = [studies.stamp(workspace, own) for own in names]
+        results = Results.current(workspace, names)
+        palette = Palette(results.recipes)  # before recipes are left out, so that none changes its colour
+        spellings = results.spellings(results.recipes)
+        if recipes := choices.several("recipe", "Recipes", results.recipes, spellings, placeholder="All"):
+            results = Results.current(workspace, names, recipes)
+    waiting = int(results.runs["status"].isin(["queued", "running"]).sum())
+    failed = results.runs[results.runs["status"] == "failed"]
+    if len(failed):
+        first = failed.iloc[0]
+        whose = f"{first['recipe']} on {results.tasks[first['task']].title}"
+        cause = f"{words.count(len(failed), 'run')} failed. {whose}: {first['error']}"
+        show.alert(cause, "error" if results.done.empty else "warning")
+    if results.done.empty:
+
+        def look_again() -> None:
+            if [studies.stamp(workspace, own) for own in names] != stamps:
+                st.rerun()
+
+        shell.live(look_again, 2)
+        state = "No run has finished yet." if waiting else "No run has finished, and none is waiting."
+        shell.end(f"{empty} {state}", "runs", "See the runs")
     if waiting:
         with st.container(horizontal=True, vertical_alignment="center"):
             show.alert(f"Still to finish: {words.count(waiting, 'run')}. These figures will change.", "info")
             st.button("Refresh", icon=":material/refresh:")
     shell.warn_at_the_end(results.damaged.values())
     return Selection(results, palette)
-
-
-@st.fragment(run_every=2)
-def _rerun_when_one_is_done(workspace: Workspace, names: list[str], done: int) -> None:
-    if sum(tally["done"] for name, tally in studies.counts(workspace).items() if name in names) != done:
-        st.rerun()
 
 
 def read(selection: Selection, sweeps: bool = True, published: bool = True) -> Reading:
@@ -78,8 +99,10 @@ def read(selection: Selection, sweeps: bool = True, published: bool = True) -> R
     protocol = choices.one("protocol", "Protocol", titles, results.studies[0].protocol, True, help=PROTOCOL_HELP)
     best = sweeps and has_sweeps(results.runs) and choices.switch("best", "Best of each sweep")
     reading = results.read(protocol, best, published and choices.switch("published", "Published rows"))
-    for sweep, points in results.runs.groupby("sweep", sort=False):
-        selection.palette.alias(f"{sweep} (best)", points["recipe"].iloc[0])
+    if best:  # a sweep's row looks like its first point
+        firsts = results.runs.drop_duplicates(["sweep", "model"]).set_index(["sweep", "model"])["recipe"]
+        for run in reading.runs.drop_duplicates("recipe").itertuples():
+            selection.palette.alias(run.recipe, firsts[run.sweep, run.model])
     return reading
 
 
@@ -87,7 +110,15 @@ def baseline(reading: Reading, optional: bool = False) -> str | None:
     recipes = [row.name for row in reading.table.measured if row.figures]
     if len(recipes) < 2 or (optional and choices.switch("plain", "No verdicts")):
         return None
-    return choices.one("baseline", "Baseline", recipes, width=280)
+    return choices.one("baseline", "Baseline", recipes, spellings=reading.results.spellings(recipes), width=280)
+
+
+def folded(reading: Reading, baseline: str | None = None) -> Table:
+    """Draws the switch that unfolds the sweeps, if there are any."""
+    table = fold(reading.table, baseline)
+    if len(table.rows) == len(reading.table.rows) or choices.switch("points", "Every point"):
+        return reading.table
+    return table
 
 
 def controls() -> DeltaGenerator:

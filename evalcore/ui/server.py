@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from evalcore.paths import expanded
 from evalcore.processes import child_environment, module_command
 from evalcore.store.workspace import Workspace
 
@@ -37,7 +38,7 @@ def serve(
         environment[PASSWORD_VARIABLE] = token = secrets.token_urlsafe(18)
         print(f"The dashboard's password is {token}\nType it in, or add ?token={token} to the address.", flush=True)
     if data_dir:
-        environment["EVALCORE_DATA_DIR"] = str(data_dir.expanduser().absolute())
+        environment["EVALCORE_DATA_DIR"] = str(expanded(data_dir).absolute())
     options = [f"--server.address={host}", "--browser.gatherUsageStats=false"]
     options += [f"--server.port={port}"] * bool(port) + ["--server.headless=true"] * (not browser)
     command = module_command("streamlit", "run", str(app_file()), *options)

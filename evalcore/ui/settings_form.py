@@ -9,15 +9,12 @@ import streamlit as st
 from evalcore.spec.overrides import flatten
 from evalcore.spec.pretraining import PRETRAINED
 from evalcore.spec.sweep import show
-from evalcore.spec.training import OBJECTIVES, Training
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
 from evalcore.ui.draft import RecipeDraft, Settings
+from evalcore.ui.labels import FIELDS, title
 from evalcore.ui.show import notes
 
-FIELDS = {name: field for name, field in Training.model_fields.items() if name not in OBJECTIVES} | {
-    f"{objective}.{name}": field for objective, spec in OBJECTIVES.items() for name, field in spec.model_fields.items()
-}
 MODELS = (
     "google/bert_uncased_L-2_H-128_A-2",
     "sentence-transformers/all-MiniLM-L6-v2",
@@ -30,28 +27,11 @@ MODELS = (
     "distilbert/distilgpt2",
     "openai-community/gpt2",
 )
-_TITLES = {
-    "istar.weight": "I-STAR λ",
-    "istar.shrinkage": "I-STAR ζ",
-    "istar.layer": "I-STAR layer",
-    "istar.reference_points": "I-STAR reference points",
-    "cosreg.weight": "CosReg λ",
-    "aux_lm.weight": "Auxiliary LM λ",
-    "zero_shot": "Zero-shot",
-    "lstm": "LSTM",
-    "warmup": "Warm-up",
-    "clip": "Clipping",
-    "layer_decay": "Layer-wise decay",
-}
 
 
 def known_models(workspace: Workspace) -> list[str]:
     own = [PRETRAINED + name for name, stored in pretrainings.every(workspace).items() if stored.result]
     return [*own, *MODELS]
-
-
-def _title(path: str) -> str:
-    return _TITLES.get(path) or path.replace("_", " ").capitalize()
 
 
 def settings_form(settings: Settings, inherited: Mapping[str, Any], always: Sequence[str] = ()) -> None:
@@ -62,7 +42,7 @@ def settings_form(settings: Settings, inherited: Mapping[str, Any], always: Sequ
             "Settings to show",
             [path for path in FIELDS if path not in always],
             [path for path in settings.values if path not in always and path in FIELDS],
-            format_func=_title,
+            format_func=title,
             placeholder="I-STAR, CosReg, warm-up, row limits, keeping weights …",
             width=460,
             select_all=False,
@@ -98,8 +78,8 @@ def _field(settings: Settings, path: str, inherited: Any) -> str:
     if field.annotation is bool or typing.get_origin(field.annotation) is typing.Literal:
         options = list(typing.get_args(field.annotation)) or ["true", "false"]
         chosen = [option for option in options if option in text.split(", ")]
-        return ", ".join(st.multiselect(_title(path), options, chosen, select_all=False, **common))
-    return st.text_input(_title(path), text, **common)
+        return ", ".join(st.multiselect(title(path), options, chosen, select_all=False, **common))
+    return st.text_input(title(path), text, **common)
 
 
 def recipe_form(recipe: RecipeDraft, inherited: Mapping[str, Any]) -> None:

@@ -1,8 +1,9 @@
 """The frame around every page."""
 
 import runpy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,10 +14,20 @@ from evalcore.errors import EvalcoreError, one_line
 from evalcore.jobs.daemon import ensure_scheduler, keep_alive
 from evalcore.store.database import network_notice
 from evalcore.store.workspace import Workspace
-from evalcore.ui import access, choices, show
+from evalcore.ui import access, actions, choices, dialogs, forms, labels, show
 from evalcore.ui.server import app_file
 
-_warnings: ContextVar[list[tuple[DeltaGenerator, Iterable[str]]]] = ContextVar("warnings")
+
+@dataclass
+class _Frame:
+    """What is filled in under the title once the page has run."""
+
+    outcome: DeltaGenerator | None = None
+    warnings: DeltaGenerator | None = None
+    lines: list[Iterable[str]] = field(default_factory=list)
+
+
+_frame: ContextVar[_Frame] = ContextVar("frame")
 """Set while a page runs inside the frame, and so past the password."""
 
 
@@ -32,30 +43,65 @@ def run(pages: list[Any]) -> None:
         access.ask_for_password()
         return
     access.remember()
-    warnings: list[tuple[DeltaGenerator, Iterable[str]]] = []
-    framed = _warnings.set(warnings)
-    try:
+    if choices.begin(page.title):
+        dialogs.close()
+    actions.follow_up()
+
+    def draw() -> None:
         if notice := network_notice(Workspace.at()):
             st.sidebar.caption(notice)
         ensure_scheduler(Workspace.at(), patient=True)  # as after a reboot
         keep_alive(Workspace.at())
         page.run()
-    except (EvalcoreError, OSError) as error:
-        show.alert(str(error) if isinstance(error, EvalcoreError) else one_line(error))
-    except _EndOfPage:
-        pass
+
+    framed = _frame.set(frame := _Frame(lines=[choices.unused()]))
+    try:
+        _guarded(draw)
+        dialogs.draw_the_open_one(_dialog)
     finally:
-        _warnings.reset(framed)
-    for place, lines in warnings:
-        for line in list(lines)[:5]:
-            with place:
-                show.alert(line, "warning")
+        _frame.reset(framed)
+    with frame.outcome or st.container():
+        actions.report()
+    with frame.warnings or st.container():
+        for line in (line for lines in frame.lines for line in list(lines)[:5]):
+            show.alert(line, "warning")
+    forms.save()
     choices.write_url()
 
 
+def _guarded(draw: Callable[[], None]) -> None:
+    try:
+        draw()
+    except (EvalcoreError, OSError) as error:
+        show.alert(labels.explained(error) if isinstance(error, EvalcoreError) else one_line(error))
+    except _EndOfPage:
+        pass
+
+
+def _dialog(draw: Callable[[], None]) -> None:
+    _guarded(draw)
+    actions.report()
+
+
+def live(draw: Callable[[], None], seconds: float | None) -> None:
+    """Draws a part of the page, and again every so many seconds. If that fails, the whole page is drawn anew."""
+
+    @st.fragment(run_every=seconds)
+    def part() -> None:
+        if _frame.get(None):
+            _guarded(draw)
+            return
+        try:
+            draw()
+        except (EvalcoreError, OSError):
+            st.rerun()
+
+    part()
+
+
 def warn_at_the_end(lines: Iterable[str]) -> None:
-    """Shows here what `lines` holds once the page has run."""
-    _warnings.get().append((st.container(), lines))
+    """Shows under the title what `lines` holds once the page has run."""
+    _frame.get().lines.append(lines)
 
 
 class _EndOfPage(Exception):
@@ -65,11 +111,13 @@ class _EndOfPage(Exception):
 def title(text: str) -> DeltaGenerator:
     """Begins a page, and returns the title's row, which has room for a button."""
     # A server's very first visit, if it goes straight to a page, gets that file without app.py around it.
-    if _warnings.get(None) is None:
-        runpy.run_path(str(app_file()))
+    if (frame := _frame.get(None)) is None:
+        runpy.run_path(str(app_file()), run_name="__main__")
         st.stop()
     row = st.container(horizontal=True, vertical_alignment="center")
     row.title(text, anchor=False)
+    # Also when they stay empty, or what is open below would move and close.
+    frame.outcome, frame.warnings = st.container(key="outcome"), st.container(key="warnings")
     return row
 
 

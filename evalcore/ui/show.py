@@ -2,18 +2,22 @@
 
 from collections.abc import Callable
 from html import escape
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from evalcore.report import example_cards, html_table
+from evalcore.report import example_cards, html_table, words
 from evalcore.ui import choices
 
 STYLE = """
 [data-testid="stMainBlockContainer"] { max-width: 1280px; padding: 3.9rem 2.5rem 3rem; }
 [data-testid="stBottomBlockContainer"] { max-width: 1280px; padding: 0.9rem 2.5rem; border-top: 1px solid #8884; }
+/* What an action says stays in view, and parts that show nothing leave no gap. */
+div:has(> .st-key-outcome) { position: sticky; top: 3.75rem; z-index: 9; background: light-dark(#FFFFFF, #11151C); }
+div:has(> .st-key-outcome:empty), div:has(> .st-key-warnings:empty) { display: none; }
+.st-key-heat-map .textpoint text { fill: currentColor !important; }
 .ec-lead { font-size: 1.15rem; line-height: 1.5; margin: 0; overflow-wrap: anywhere; }
 .ec-alert { padding: 0.7rem 1rem; border-radius: 0.5rem; white-space: pre-wrap; overflow-wrap: anywhere; }
 .ec-error { background: #D55E0022; border-left: 4px solid #D55E00; }
@@ -67,8 +71,14 @@ def frame(table: pd.DataFrame, decimals: int = 2) -> None:
 
 
 def download(
-    label: str, content: str | bytes | Callable[[], bytes], file_name: str, mime: str, primary: bool = False
+    label: str,
+    content: str | bytes | Callable[[], bytes],
+    file_name: str,
+    mime: str,
+    primary: bool = False,
+    key: object = "",
 ) -> None:
-    """A function is called only when the button is clicked."""
+    """A function is called only when the button is clicked. browser.js finds the button by its key."""
+    options: dict[str, Any] = {"key": f"download-{words.file_stem(label)}{key}", "on_click": "ignore"}
     kind: Literal["primary", "secondary"] = "primary" if primary else "secondary"
-    st.download_button(label, content, file_name, mime, type=kind, icon=":material/download:", on_click="ignore")
+    st.download_button(label, content, file_name, mime, type=kind, icon=":material/download:", **options)

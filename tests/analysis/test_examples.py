@@ -21,7 +21,8 @@ def test_wins_flips_and_examples_that_are_always_wrong():
     a, b = outcomes("111000", "111000", "011000", confidence=[1, 1, 1, 1, 0.6, 0.9]), outcomes("001100", "001100")
     assert (examples.wins(a, b).tolist(), examples.wins(b, a).tolist()) == ([1, 0], [3])
     assert examples.flips(a).tolist() == [0]
-    assert examples.always_wrong([a, b]).tolist() == [5, 4]
+    orders = [examples.always_wrong(recipes) for recipes in ([a, b], [b])]
+    assert [(found.tolist(), by) for found, by in orders] == [([5, 4], "confidence"), ([0, 1, 4, 5], "row")]
 
 
 def test_confusion_calibration_and_length_agree_with_scikit_learn():

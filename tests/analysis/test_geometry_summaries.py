@@ -3,8 +3,10 @@ import pytest
 from scipy import stats
 
 from evalcore.analysis.correlation import correlate
-from evalcore.analysis.geometry import outliers
+from evalcore.analysis.geometry import by_weight, outliers
 from evalcore.report.geometry_sentences import correlation_sentence
+from tests.stored import store
+from tests.support import TINY
 
 
 def test_with_one_seed_each_it_is_scipys_correlation_and_interval():
@@ -43,3 +45,20 @@ def test_outlying_dimensions_are_named_the_largest_first():
     means, variances = np.zeros(128), np.ones(128)
     means[[5, 70]], variances[99] = [6, -9], 40
     assert outliers(means, variances) == ([70, 5], [99])
+
+
+def test_a_line_against_the_weight_is_named_after_the_recipes_on_it(workspace):
+    def outcome(cell, _):
+        return {"validation": 70, "objectives": {"istar": cell.training.istar.weight} if cell.training.istar else {}}
+
+    recipes = {
+        "plain": {},
+        "one": {"istar": {"weight": 1}},  # the same runs as a point of the sweep
+        "sweep": {"istar": {"weight": [-1, 1]}},
+        "longer": {"epochs": 5, "istar": {"weight": -3}},
+        "longer too": {"epochs": 5, "istar": {"weight": 3}},
+    }
+    named = [{"name": name, "model": TINY, **own} for name, own in recipes.items()]
+    reading = store(workspace, outcome, real_ids=True, tasks=["sample_reviews"], seeds=[1], recipes=named).read()
+    lines = by_weight(reading.scores, reading.runs, "istar").groupby("line")["weight"].agg(sorted)
+    assert lines.to_dict() == {"sweep": [-1, 0, 1], "longer + longer too": [-3, 3]}

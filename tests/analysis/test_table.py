@@ -101,7 +101,7 @@ def test_the_best_point_is_picked_innocently_or_marked(workspace, holdout, proto
     table = results.read(protocol, best=True).table
     (row,) = table.rows
     assert (row.name, row.figures["MRPC"].value, symbols(row.figures["MRPC"].marks)) == ("m (best)", value, marks)
-    assert f"MRPC epochs={1 if holdout else 2}" in table.remarks[0]
+    assert f"MRPC epochs={1 if holdout else 2}" in Sheet(table).remarks[0]
 
 
 def test_the_best_point_differs_by_task_and_models_stay_apart(workspace):

@@ -7,7 +7,9 @@ from benchmarks.verdict_calibration import trial
 from evalcore.analysis.noise import noise
 from evalcore.analysis.resampling import draw_weights, resample, weighted_scores
 from evalcore.analysis.statistic import Sample, difference, holm
-from evalcore.report.sentences import verdict_sentence
+from evalcore.report.sentences import comparison_sentence
+from evalcore.report.sheet import Sheet
+from evalcore.results import Results
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.metrics import score
 from tests.stored import guesses, store
@@ -26,6 +28,18 @@ def test_a_weighted_score_is_the_score_of_the_drawn_examples(name):
         ]
         for metric, value in score(task, drawn).items():
             assert weighted_scores(metric, gold, runs, weights)[run, draw] == pytest.approx(value, abs=1e-9)
+
+
+@pytest.mark.parametrize("size", [1999, 3000])  # on either side of what 32 bits hold
+def test_correlations_of_many_examples_are_scipys(size):
+    random = np.random.RandomState(0)
+    gold = random.randint(70, size=size) / 14
+    runs = np.stack([gold, -gold, gold + random.randn(size), 1e6 + (gold + random.randn(size)).round(2)])
+    (weights,) = draw_weights(size, seed=1, draws=2)
+    drawn = np.repeat(range(size), weights[1].astype(int))
+    for metric, correlate in {"spearman": stats.spearmanr, "pearson": stats.pearsonr}.items():
+        expected = [100 * correlate(gold[drawn], run[drawn]).statistic for run in runs]
+        assert weighted_scores(metric, gold, runs, weights)[:, 1] == pytest.approx(expected, abs=1e-8)
 
 
 def test_the_bootstrap_has_the_binomial_spread():
@@ -60,6 +74,10 @@ def verdicts(workspace, outcome, **fields):
     return results.read().verdicts("A")
 
 
+def sentence(workspace, found):
+    return comparison_sentence(Sheet(Results.load(workspace, ["s"]).read().table, verdicts=found))
+
+
 def test_clear_gaps_are_settled_in_both_directions_and_avg_is_their_mean(workspace):
     shares = {("A", "rte"): 0.6, ("B", "rte"): 0.9, ("A", "sst2"): 0.9, ("B", "sst2"): 0.75}
     found = verdicts(workspace, lambda c, seed: guesses(shares[c.recipe, c.task], seed), tasks=["rte", "sst2"])
@@ -68,12 +86,12 @@ def test_clear_gaps_are_settled_in_both_directions_and_avg_is_their_mean(workspa
         ("SST-2", "worse", -15),
         ("AVG", "better", 7.5),
     ]
-    assert "It trails A on SST-2 by 15.0 (95%: " in verdict_sentence(found)
+    assert "but trails A on SST-2 by a mean of 15.0 (95%: " in sentence(workspace, found)
 
 
 def test_seeds_that_agree_do_not_make_a_small_evaluation_set_enough(workspace):
     found = verdicts(workspace, lambda cell, _: guesses(0.71, 1) if cell.recipe == "B" else guesses(0.7, 2))
-    assert verdict_sentence(found).endswith("RTE is not settled: 400 examples are too few for a gap of 1.0.")
+    assert sentence(workspace, found).endswith("RTE is not settled: 400 examples are too few for a gap of 1.0.")
 
 
 def test_noisy_seeds_ask_for_more_and_that_many_settle_it(workspace):

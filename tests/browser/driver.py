@@ -108,21 +108,45 @@ def traces(page, key, drawn=".trace"):
 
 
 def table(page, name="results"):
+    expect(page.locator(".ec-lead, .ec-alert, body > p").first).to_be_visible()  # what draws them is loaded late
     rows = page.locator(f".ec-{name} tbody tr").all()
     return {row.locator("th").text_content(): row.locator("td").all_text_contents() for row in rows}
 
 
 def download(page, label):
+    return downloaded(page, label).path().read_text(encoding="utf-8-sig")
+
+
+def downloaded(page, label):
     with page.expect_download() as started:
         page.get_by_test_id("stDownloadButton").get_by_role("button", name=label).first.click()
-    return started.value.path().read_text(encoding="utf-8-sig")
+    return started.value
+
+
+def double_click(page, name, pause=120):
+    """As a hand does it: twice on one spot, whatever is there by the second time."""
+    box = page.get_by_role("button", name=name).first.bounding_box()
+    for _ in range(2):
+        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        page.wait_for_timeout(pause)
+    settle(page)
+
+
+def reload(page):
+    page.reload()
+    expect(page.locator("h1")).to_be_visible()
+    settle(page)
+
+
+def alerts(page):
+    return "\n".join(page.locator(".ec-alert").all_text_contents())
 
 
 def set_more(page, label, text, owner=0, index=0):
     """Shows one of the further settings and fills it in. Owner 0 is the study, and the recipes follow."""
     page.get_by_role("button", name="More settings").nth(owner).click()
     pick(page, "Settings to show", label, -1)
-    page.locator("h1").click()
+    page.get_by_role("button", name="More settings").nth(owner).click()
     fill(page, label, text, index)
 
 

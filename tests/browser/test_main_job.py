@@ -94,7 +94,7 @@ def test_empty_pages_mistakes_and_a_failed_run_explain_themselves(browser, url, 
     d.pick(page, "Tasks", "Sample reviews")
     d.pick(page, "Model", str(broken))
     d.fill(page, "Epochs", "many")
-    expect(page.locator(".ec-error")).to_contain_text("training.epochs: should be a valid integer")
+    expect(page.locator(".ec-error")).to_contain_text("Epochs: should be a whole number, not 'many'.")
     d.fill(page, "Epochs", "1")
     d.fill(page, "Max length", "999")
     expect(page.locator(".ec-error")).to_contain_text("it takes at most 512 tokens")

@@ -6,10 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 import evalcore
-from evalcore.jobs.watch import look
 from evalcore.store.pins import stored
 from tests.browser import driver as d
-from tests.stored import guesses, store
 from tests.support import HOSTILE, ROOT, TINY
 
 pytestmark = pytest.mark.browser
@@ -105,20 +103,6 @@ def test_own_data_and_imported_predictions_from_upload_to_report(browser, url, w
         report.get_by_role("button", name="PNG", exact=True).first.click()
     assert saved.value.path().read_bytes().startswith(b"\x89PNG")
     assert [event for event in events if not event.startswith(("file:", "data:", "blob:"))] == []
-
-
-def test_one_button_queues_the_seeds_that_would_settle_a_comparison(browser, url, workspace):
-    def outcome(cell, seed):
-        return guesses(0.7 + 0.06 * (cell.recipe == "B") + 0.05 * (seed % 3 - 1), rows=4000)
-
-    recipes = [{"name": "A", "model": TINY}, {"name": "B", "model": TINY, "epochs": 4}]
-    store(workspace, lambda *run: {"validation": outcome(*run)}, tasks=["sample_reviews"], recipes=recipes)
-    page = d.open_page(browser, f"{url}/seeds")
-    assert d.traces(page, "noise")[0]["x"] == pytest.approx([5 / 3**0.5] * 2)
-    expect(page.locator(".ec-info")).to_contain_text("a gap of 6.0 would take about 7 seeds each")
-    d.press(page, "Queue 4 more seeds: 8 runs")
-    expect(page.locator("h1")).to_have_text("Runs")
-    assert {run["seed"] for run in look(workspace, "s").runs} == set(range(1, 8))
 
 
 def test_a_glue_submission(browser, url, workspace, data_dir):

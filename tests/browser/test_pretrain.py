@@ -1,10 +1,13 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 import evalcore
-from evalcore.store import pretrainings
+from evalcore.jobs import pretraining
+from evalcore.store import files, housekeeping, pretrainings, queue, studies
 from tests.browser import driver as d
-from tests.support import sample_corpus
+from tests.support import processes, sample_corpus, small_pretraining, until
 
 pytestmark = pytest.mark.browser
 
@@ -42,3 +45,45 @@ def test_pre_train_a_decoder_fine_tune_it_and_find_it_in_compare(browser, url, w
     d.pick(page, "Compare with", "mine, zero-shot by step")
     assert "¶" in d.table(page)["step 300"][0]
     expect(page.locator(".ec-notes").first).to_contain_text("(zero-shot)")
+
+
+@pytest.mark.slow
+def test_stop_saves_and_another_pre_training_cannot_take_its_name(browser, url, workspace, tmp_path):
+    spec = small_pretraining(tmp_path, name="long", steps=1_000_000)
+    pretraining.launch(workspace, pretraining.make_plan(workspace, spec.settings))
+    page = d.open_page(browser, f"{url}/pretrain")
+    until(lambda: any(point["step"] == 100 for point in pretrainings.find(workspace, "long").curve))
+    d.double_click(page, "Stop")  # the second click must not meet Resume
+    until(lambda: not processes(workspace, "worker"))
+    expect(d.lead(page)).to_have_text("long was stopped.")
+
+    d.press(page, "New")
+    page.locator("input[type=file]").set_input_files(tmp_path / "corpus.txt")
+    d.fill(page, "Name", "long")
+    expect(page.locator(".ec-error")).to_contain_text("'long' is a pre-training with other text or settings")
+    d.press(page, "Stored")
+    d.press(page, "Resume")
+    resumed = until(lambda: re.search(r"Resuming after step (\d+)", files.log_tail(workspace, spec.id)))
+    assert int(resumed[1]) >= 100  # no state was due, and no checkpoint
+
+
+@pytest.mark.slow
+def test_series_stand_side_by_side_with_a_line_for_each_point_whatever_their_names(browser, url, workspace, tmp_path):
+    evalcore.pretrain(small_pretraining(tmp_path, checkpoints=1, vocabulary=300).settings)
+    page = d.open_page(browser, f"{url}/pretrain", height=2000)
+    d.pick(page, "Evaluation", "Fine-tuned")
+    d.pick(page, "Tasks", "Sample reviews")
+    d.fill(page, "Epochs", "1")
+    d.fill(page, "Max train rows", "32")
+    for rates, runs in {"1e-3, 1e-2": 12, "3e-3": 6}.items():
+        d.fill(page, "Learning rate", rates)
+        expect(d.lead(page)).to_contain_text(f"{runs} runs. About")
+        d.double_click(page, "Evaluate every checkpoint")
+    assert studies.names(workspace) == ["small, fine-tuned by step 2", "small, fine-tuned by step"]
+    until(lambda: not queue.count(workspace, "queued", "running"))
+    housekeeping.rename(workspace, "small, fine-tuned by step", "sweep")
+    d.reload(page)
+    lines = {trace["name"]: trace["y"] for trace in d.traces(page, "series") if "fill" not in trace}
+    assert list(lines) == ["sweep (learning_rate=0.001)", "sweep (learning_rate=0.01)", "small, fine-tuned by step 2"]
+    table = evalcore.table("sweep")["Sample reviews"]
+    assert lines["sweep (learning_rate=0.01)"] == pytest.approx(table[table.index.str.endswith("=0.01)")].tolist())

@@ -11,6 +11,7 @@ import evalcore
 from evalcore.store import studies
 from evalcore.ui.server import is_loopback
 from tests.browser import driver as d
+from tests.imported import imported
 from tests.support import HOSTILE, ROOT
 
 pytestmark = pytest.mark.browser
@@ -91,3 +92,14 @@ def test_a_study_is_renamed_archived_deleted_and_imported(browser, url, workspac
 
     # As a foreign page would come, after pointing its own name at this machine.
     expect(d.open_page(browser, url.replace("127.0.0.1", "elsewhere.localhost")).locator("h1")).to_have_text("Sign in")
+
+
+def test_a_download_link_needs_the_password_too(browser, workspace, tmp_path, monkeypatch):
+    imported(tmp_path, rows=40)
+    monkeypatch.setenv("EVALCORE_PASSWORD", "a long password")
+    with d.server() as (url, _):
+        page = d.open_page(browser, f"{url}/workspace?token=a long password")
+        link = d.downloaded(page, "Archive").url
+        assert page.request.get(link).body().startswith(b"PK")
+        stranger = browser.new_context().request
+        assert [stranger.get(own).status for own in (link, link.replace("/media/", "/%6Dedia/"))] == [403, 403]

@@ -5,7 +5,7 @@ from sklearn.metrics import accuracy_score
 import evalcore
 from evalcore import Study
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.plan import extend
+from evalcore.jobs.editing import extend
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.predictions_file import read_predictions
 from evalcore.tasks.sources import SAMPLE, read_folder

@@ -14,7 +14,7 @@ import pytest
 
 import evalcore
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.plan import extend
+from evalcore.jobs.editing import extend
 from evalcore.jobs.watch import look
 from evalcore.store import files, studies
 from evalcore.tasks.sources import SAMPLE

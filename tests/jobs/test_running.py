@@ -9,7 +9,8 @@ import pytest
 import evalcore
 from evalcore import Recipe, Study
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.plan import extend, make_plan
+from evalcore.jobs.editing import extend
+from evalcore.jobs.plan import make_plan
 from evalcore.jobs.watch import follow, look
 from evalcore.spec.run import RunSpec
 from evalcore.store import files, queue, studies

@@ -15,7 +15,6 @@ from evalcore.report import words
 from evalcore.report.exports import FORMATS
 from evalcore.report.exports.report import charts
 from evalcore.report.html_table import results_html
-from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
 from tests.stored import guesses, store
 from tests.support import HOSTILE
@@ -69,21 +68,21 @@ def test_markdown_renders_names_as_text_and_the_best_in_bold(sheet):
 
 
 def test_html_has_no_markup_from_names(sheet):
-    assert "<script>" not in results_html(sheet, Palette())
+    assert "<script>" not in results_html(sheet)
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed.")
 def test_latex_compiles_and_prints_names_as_they_are(sheet, tmp_path):
     table = FORMATS["latex"].write(sheet, None)
     assert table.count(r"\textbf{92.0}") == table.count(r"\textbf") == 3
-    preamble = r"\documentclass{article}\usepackage{booktabs}\usepackage{graphicx}\begin{document}"
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
     (tmp_path / "t.tex").write_text(f"{preamble}\n{table}\\end{{document}}", encoding="utf-8")
     subprocess.run(
         ["pdflatex", "-halt-on-error", "-no-shell-escape", "t.tex"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL
     )
-    printed = subprocess.check_output(["pdftotext", "-layout", "t.pdf", "-"], cwd=tmp_path, text=True)
+    printed = subprocess.check_output(["pdftotext", "-raw", "t.pdf", "-"], cwd=tmp_path, text=True)
     for part in (r"& 50% \input{x} <script>", "=1+1", "U+4E2D", "76.5"):
-        assert part in printed
+        assert part.replace(" ", "") in "".join(printed.split())
 
 
 def test_numbers_and_times_in_words():
@@ -122,12 +121,12 @@ def test_rows_columns_order_and_names_are_the_users_and_the_marks_follow(sheet, 
     for part in (
         "Entailment of Ours (2 of 3 seeds)",
         "against Base",
-        "AVG covers SST-2 and RTE",
+        "Mean covers SST-2 and Entailment",
         "Not the whole official data",
     ):
         assert part in notes
-    assert "No verdict for AVG of Ours: its tasks do not all have the same finished seeds." in notes
-    figure = charts(Sheet(table, 2, verdicts), reading, Palette())["Every seed"]
-    assert [(t.name, t.x) for t in figure.data if t.text] == [("Base", (61, 62, 63)), ("Ours", (76, 77))]
+    assert "No verdict for Mean: its tasks do not all have the same finished seeds." in notes
+    figure = charts(Sheet(table, 2, verdicts), reading)["Every seed"]()
+    assert [(t.name, t.x) for t in figure.data if t.text] == [("Ours", (76, 77)), ("Base", (61, 62, 63))]
     with pytest.raises(EvalcoreError, match="would both be named '=1"):
         arrange(sheet.table, [], [], [], {HOSTILE: "=1+1"})

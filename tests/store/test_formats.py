@@ -16,7 +16,7 @@ from evalcore.jobs import doctor
 from evalcore.jobs.checkpoints import resolve_in
 from evalcore.jobs.plan import make_plan
 from evalcore.spec.run import RunSpec
-from evalcore.store import archive, database, studies
+from evalcore.store import archive, database, studies, trash
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 from tests.store.test_housekeeping import cli
@@ -54,6 +54,14 @@ def test_its_table_runs_and_pages_are_whole(workspace, folder):
         page.query_params["study"] = "stored"
         shown = "".join(own.proto.body for own in page.run().get("html"))
         assert (list(page.exception), 'class="ec-alert ec-error' in shown) == ([], False), name
+
+
+def test_its_database_is_sound_and_its_deleted_studies_can_be_restored(workspace, folder):
+    with database.connect(workspace) as connection:
+        assert connection.execute("PRAGMA foreign_key_check").fetchall() == []
+    trash.put(workspace, trash.find(workspace, "stored"))
+    for item in trash.items(workspace, deleted=True):
+        assert len(evalcore.table(trash.restore(workspace, item))) == 2
 
 
 def test_its_study_files_need_no_new_run_and_its_archive_imports(workspace, folder):

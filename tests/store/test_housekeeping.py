@@ -191,5 +191,7 @@ def test_a_run_that_is_deleted_and_trained_again_gets_its_own_verdicts(workspace
     for share in (0.9, 0.6):  # as on another device, under the same ids
         stored_study(workspace, lambda cell, seed: guesses(share, seed), tasks=["rte"], recipes=["a", "b"])  # noqa: B023
         reading = Results.current(workspace, ["s"]).read()
-        assert reading.draws(reading.columns[0], reading.scores).mean() == pytest.approx(100 * share, abs=1)
+        assert reading.draws(reading.columns[0], list(reading.scores["run"])).mean() == pytest.approx(
+            100 * share, abs=1
+        )
         housekeeping.delete(workspace, "s")

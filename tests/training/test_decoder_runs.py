@@ -1,16 +1,21 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
 import transformers
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from evalcore.analysis.marks import run_marks
 from evalcore.models import vocabulary
 from evalcore.models.build import build_network
+from evalcore.models.cleaning import Cleaning
 from evalcore.tasks.dataset import freeze
 from evalcore.tasks.sources import load
 from evalcore.training.devices import prepare
 from evalcore.training.loop import train
 from evalcore.training.objectives import build_objectives
+from evalcore.training.pretraining.tokens import learn_tokenizer
 from evalcore.training.run import run
 from evalcore.training.step import ExecutionPath
 from tests.support import DISTILGPT2, GPT2, TINY, make_spec, read, small_dataset
@@ -98,3 +103,17 @@ def test_colas_threshold_is_fitted_on_training_rows_alone(shrunken, data_dir, tm
         thresholds.append(read(tmp_path / "run")["logits"][0][0])
     assert thresholds[0] == thresholds[1] < -5
     assert (result.zero_shot, result.trained, result.train_subset) == (True, False, "50 of 8,551 rows")
+
+
+def test_zero_shot_labels_of_unequal_length_are_marked(shrunken, tmp_path):
+    data = small_dataset(tmp_path, validation=4)
+    even = run(make_spec(data, shrunken("llama"), zero_shot=True), tmp_path / "even")
+    assert even.provenance["label_tokens"] == {"negative": 1, "positive": 1}
+
+    folder = shutil.copytree(shrunken("llama"), tmp_path / "model")
+    (tmp_path / "text.txt").write_text("very positive\n\n" * 300)
+    tokenizer = learn_tokenizer([tmp_path / "text.txt"], 0.05, Cleaning(False, False), 300)
+    tokenizer.save_pretrained(folder)
+    uneven = run(make_spec(data, folder, zero_shot=True), tmp_path / "uneven")
+    marks = [[str(mark) for mark in run_marks(own.model_dump(), "validation")] for own in (even, uneven)]
+    assert set(marks[1]) - set(marks[0]) == {f"tokens: negative {len(tokenizer.tokenize(' negative'))}, positive 1"}

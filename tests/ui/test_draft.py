@@ -1,7 +1,9 @@
 import pytest
 
+from evalcore.errors import EvalcoreError
 from evalcore.spec.study_file import PRESET_TITLES, parse_study, preset
 from evalcore.ui.draft import Draft, RecipeDraft, Settings
+from evalcore.ui.labels import explained
 
 AWKWARD = """
 name: s
@@ -26,3 +28,40 @@ def test_typed_lists_are_sweeps_and_unnamed_models_are_recipes():
         (name, {"istar": {"weight": [-1, 1]}}) for name in "xy"
     ]
     assert study.seeds == (4, 5)
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "one_number"),
+    [
+        ("max_train_rows", "1,200", "1200"),
+        ("max_train_rows", "500, 10 000", "10000"),
+        ("warmup", "0,1", "0.1"),
+        ("learning_rate", "2,5e-5", "2.5e-5"),
+        ("istar.weight", "-0,5; 1", "-0.5"),
+    ],
+)
+def test_a_comma_that_may_be_part_of_a_number_is_refused(path, text, one_number):
+    with pytest.raises(EvalcoreError, match=f"Write {one_number} for one number"):
+        Settings({path: text}).fields()
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [("batch_size", "16,32"), ("max_length", "64, 128"), ("learning_rate", "1e-5,3e-5"), ("warmup", "0,0.1")],
+)
+def test_a_comma_that_cannot_be_is_a_sweep(path, text):
+    assert len(Settings({path: text}).fields()["training"][path]) == 2
+
+
+def test_an_error_has_the_forms_labels_and_leaves_the_users_text_alone():
+    recipes = [RecipeDraft(models=["x", "y"]), RecipeDraft("z", ["z"], Settings({"istar.shrinkage": "max_length"}))]
+    draft = Draft(tasks=["rte"], seeds="1.5", recipes=recipes, settings=Settings(per_task="rte: {epochs: -1}"))
+    with pytest.raises(EvalcoreError) as raised:
+        draft.study()
+    assert explained(raised.value, draft.recipe_labels).splitlines() == [
+        "Seeds: should be a whole number, not '1.5'.",
+        "Per task, rte, Epochs: should be at least 0, not '-1'.",
+        "Recipe 2, I-STAR ζ: should be a number, not 'max_length'.",
+    ]
+    message = "/data/max_length/a.csv: max_length is 9. Name it with `text2`."
+    assert explained(EvalcoreError(message)) == "/data/max_length/a.csv: Max length is 9. Name it with Second text."

@@ -35,6 +35,10 @@ class Format:
         )
 
 
+def _to_runs(sheet: Sheet, reading: Reading) -> str:
+    return frame_csv(every_metric(sheet.shown(reading.runs)))
+
+
 _EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 FORMATS = {
     "latex": Format("LaTeX", ".tex", "application/x-tex", lambda sheet, _: to_latex(sheet)),
@@ -43,8 +47,8 @@ FORMATS = {
     "json": Format("JSON", ".json", "application/json", lambda sheet, _: to_json(sheet)),
     "xlsx": Format("Excel", ".xlsx", _EXCEL, to_excel),
     "html": Format("HTML report", ".html", "text/html", to_report),
-    "runs": Format("Every run's metrics", "-runs.csv", "text/csv", lambda _, own: frame_csv(every_metric(own.runs))),
-    "predictions": Format("Every prediction", "-predictions.csv", "text/csv", lambda _, own: to_predictions(own)),
+    "runs": Format("Every run's metrics", "-runs.csv", "text/csv", _to_runs),
+    "predictions": Format("Every prediction", "-predictions.csv", "text/csv", to_predictions),
     "methods": Format("Methods paragraph", "-methods.txt", "text/plain", lambda sheet, own: paragraph(own, sheet)),
 }
 

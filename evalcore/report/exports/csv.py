@@ -1,5 +1,6 @@
 """The table as plain numbers, with its marks in columns of their own."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -38,7 +39,7 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
     return frame.astype({name: "Int64" for name in frame if name.endswith(" seeds")})
 
 
-def frame_csv(frame: pd.DataFrame, float_format: str | None = None) -> str:
+def frame_csv(frame: pd.DataFrame, float_format: Callable[[float], str] | None = None) -> str:
     """Any frame as CSV in which text stays text."""
 
     def safe(value: Any) -> Any:
@@ -51,5 +52,4 @@ def frame_csv(frame: pd.DataFrame, float_format: str | None = None) -> str:
 
 
 def to_csv(sheet: Sheet) -> str:
-    # Four decimals at least: a figure that is rounded twice can come out wrong.
-    return frame_csv(to_frame(sheet), f"%.{max(sheet.decimals, 4)}f")
+    return frame_csv(to_frame(sheet), None if sheet.decimals is None else sheet.number)

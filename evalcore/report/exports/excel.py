@@ -22,17 +22,18 @@ def to_excel(sheet: Sheet, reading: Reading) -> bytes:
     _append(page, ["Recipe", *(f"{heading.title} ({heading.detail})" for heading in sheet.table.headings)])
     for row, cells in sheet.cells():
         figures = [row.figures.get(heading.key) for heading in sheet.table.headings]
-        _append(page, [row.name, *(figure and figure.value for figure in figures)])
+        # Rounded already, because a spreadsheet rounds a half the other way.
+        _append(page, [row.name, *(figure and float(sheet.number(figure.value)) for figure in figures)])
         name, *values = page[page.max_row]
         name.font = Font(italic=bool(row.source))
         for target, cell in zip(values, cells, strict=True):
             # The spread and the marks are in the number's format, so that the cell stays a number.
             suffix = f" ± {cell.spread}" * bool(cell.spread) + cell.symbols
-            target.number_format = f"{0:.{sheet.decimals}f}" + f'"{suffix}"' * bool(suffix)
+            target.number_format = f"{0:.{sheet.places}f}" + f'"{suffix}"' * bool(suffix)
             target.font = Font(bold=cell.best, italic=bool(row.source))
     for note in ("", sheet.caption, *sheet.notes):
         _append(page, [note])
-    for title, frame in {"Numbers": to_frame(sheet), "Runs": every_metric(reading.runs)}.items():
+    for title, frame in {"Numbers": to_frame(sheet), "Runs": every_metric(sheet.shown(reading.runs))}.items():
         other = book.create_sheet(title)
         for values in (frame.columns, *frame.itertuples(index=False)):
             _append(other, values)

@@ -1,4 +1,4 @@
-"""The table for programs, unrounded."""
+"""The table for programs: each figure unrounded, and as it is printed."""
 
 import json
 from dataclasses import asdict
@@ -32,7 +32,7 @@ def to_json(sheet: Sheet) -> str:
 
 def _figure(sheet: Sheet, row: Row, key: str) -> dict[str, Any]:
     figure = row.figures[key]
-    fields = {"value": figure.value, "sd": figure.spread, "seeds": figure.seeds}
+    fields = {"value": figure.value, "printed": sheet.number(figure.value), "sd": figure.spread, "seeds": figure.seeds}
     if verdict := sheet.verdict(row, key):
         kept = ("baseline", "gap", "outcome", "corrected_p", "seeds_needed", "reason")
         interval = verdict.difference and verdict.difference.interval

@@ -1,44 +1,205 @@
-"""The table as LaTeX, with booktabs."""
+"""The table as LaTeX, with booktabs. It is never scaled: a table that is too wide is set in parts, one below another.
 
+Lengths are in points, and are estimates for Computer Modern, which is wider than Times.
+"""
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+from evalcore.analysis.marks import KINDS
+from evalcore.analysis.table import Row
 from evalcore.report.escape import latex
-from evalcore.report.sheet import Cell, Sheet
+from evalcore.report.sheet import EMPTY, Cell, Sheet
+from evalcore.report.words import listed
+
+_COLUMN_WIDTH = 215
+"""Of a paper in two columns. A wider table spans both."""
+_PAGE_HEIGHT = 505
+_WIDEST_NAME, _WIDEST_TITLE = 80, 60
+_EMS = (
+    dict.fromkeys(" .,:;'!|ijl[]", 0.3)
+    | dict.fromkeys("()-frstI", 0.42)
+    | dict.fromkeys("bdhnpu", 0.6)
+    | dict.fromkeys("±∼≠=+−%&<>@#mw", 0.85)
+    | {"M": 0.98, "W": 1.1, "¶": 0.66, "_": 0.42, "°": 0.36}
+)
+
+
+def _width(text: str, size: int) -> float:
+    spelt = "".join(latex(c) if latex(c).startswith("U+") else c for c in text)
+    return size * sum(_EMS.get(character, 0.8 if character.isupper() else 0.54) for character in spelt)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    source: str
+    width: float
+    lines: int = 1
+
+
+@dataclass(frozen=True)
+class _Lines:
+    row: Row
+    lines: list[list[_Entry]]
+
+
+def _text(text: str, size: int, widest: float, style: str) -> _Entry:
+    """Broken into lines if it is wider than `widest`."""
+    if (width := _width(text, size)) <= widest:
+        return _Entry(latex(text), width)
+    source = " ".join(r"\allowbreak{}".join(map(latex, _pieces(word, size, widest))) for word in text.split())
+    return _Entry(rf"\parbox[t]{{{widest}pt}}{{{style} {source}\strut}}", widest, math.ceil(1.2 * width / widest))
+
+
+def _pieces(word: str, size: int, widest: float) -> list[str]:
+    """Where a word may break: only if it has to, and then after a sign, or else anywhere."""
+    if _width(word, size) <= widest:
+        return [word]
+    pieces = re.findall(r"[^_/=-]+[_/=-]*|[_/=-]+", word)
+    return [part for piece in pieces for part in ([piece] if _width(piece, size) <= widest else piece)]
+
+
+def _figure(cell: Cell, size: int, stacked: bool) -> _Entry:
+    value = cell.value.replace("-", "−")
+    source, width = latex(value), _width(value, size)
+    if cell.best:
+        source, width = rf"\textbf{{{source}}}", 1.16 * width
+    if cell.spread and not stacked:
+        source, width = rf"{source}$\pm${cell.spread}", width + _width(f"±{cell.spread}", size)
+    return _Entry(source + latex(cell.symbols), width + _width(cell.symbols, size))
+
+
+def _details(sheet: Sheet) -> str:
+    """What the lines under the headings would say."""
+    titles: dict[str, list[str]] = {}
+    for heading in sheet.table.headings:
+        titles.setdefault(heading.detail, []).append(heading.title)
+    return "; ".join(f"{listed(own)}: {detail}" for detail, own in titles.items()) + "."
+
+
+class _Grid:
+    """Every entry at one font size.
+
+    A `compact` one breaks long names, has its metrics in a note, and the marks that a whole column shares at its head.
+    A `stacked` one has each spread under its figure.
+    """
+
+    def __init__(self, sheet: Sheet, size: int, compact: bool = False, stacked: bool = False) -> None:
+        self.size, self.leading, self.padding = size, size + 2, 2.5 if compact else 4
+        self.notes = [_details(sheet), *sheet.notes] if compact else sheet.notes
+        grid, shared = sheet.cells(), [""] * len(sheet.titles)
+        head = [["Recipe", *sheet.titles.values()]]
+        if compact:
+            columns = zip(*(cells for row, cells in grid if not row.source), strict=True)
+            shared = [_shared_marks([cell for cell in column if cell.value != EMPTY]) for column in columns]
+            head += [["", *shared]] if any(shared) else []
+        else:
+            details = [re.split(r", |(?<=mean of) ", heading.detail) for heading in sheet.table.headings]
+            head += [["", *(own[line] for own in details)] for line in (0, 1)]
+        self.head = [
+            [_text(text, size, _WIDEST_TITLE if compact else math.inf, r"\centering") for text in line] for line in head
+        ]
+        self.body: list[_Lines] = []
+        for row, cells in grid:
+            name = _text(row.name, size, _WIDEST_NAME if compact else math.inf, r"\raggedright")
+            cells = [
+                replace(cell, symbols="".join(own for own in cell.symbols if own not in marks))
+                for cell, marks in zip(cells, shared, strict=True)
+            ]
+            lines = [[name, *(_figure(cell, size, stacked) for cell in cells)]]
+            if stacked and any(cell.spread for cell in cells):
+                lines.append(
+                    [_text(text, size, math.inf, "") for text in ("", *(c.spread and f"±{c.spread}" for c in cells))]
+                )
+                if name.lines == 2:  # its second line stands beside the spreads
+                    lines[0][0] = _Entry(rf"\smash{{{name.source}}}", name.width)
+            self.body.append(_Lines(row, lines))
+        every = [*self.head, *(line for own in self.body for line in own.lines)]
+        self.widths = [max(entry.width for entry in column) + 2 * self.padding for column in zip(*every, strict=True)]
+
+    def width(self, columns: list[int]) -> float:
+        return sum(self.widths[column] for column in [0, *columns]) - 2 * self.padding
+
+    def parts(self, room: float) -> list[list[int]]:
+        """The columns, in as few and as even parts as fit."""
+        columns = list(range(1, len(self.widths)))
+        for count in range(1, len(columns)):
+            cuts = [len(columns) * index // count for index in range(count + 1)]
+            parts = [columns[cuts[index] : cuts[index + 1]] for index in range(count)]
+            if all(self.width(part) <= room for part in parts):
+                return parts
+        return [[column] for column in columns]
+
+    def height(self, rows: list[_Lines]) -> float:
+        lines = [*self.head, *(line for own in rows for line in own.lines)]
+        return 20 + self.leading * sum(max(entry.lines for entry in line) for line in lines)
+
+    def pages(self) -> list[list[_Lines]]:
+        """The rows, in parts that fit on a page."""
+        pages: list[list[_Lines]] = [[]]
+        for row in self.body:
+            if self.height([*pages[-1], row]) > _PAGE_HEIGHT:
+                pages.append([])
+            pages[-1].append(row)
+        return pages
+
+    def tabular(self, rows: list[_Lines], columns: list[int]) -> list[str]:
+        def line(entries: list[_Entry], style: str = "{}") -> str:
+            return " & ".join(style.format(entries[column].source) for column in [0, *columns]) + r" \\"
+
+        source = [rf"\begin{{tabular}}{{@{{}}l{'c' * len(columns)}@{{}}}}", r"\toprule", *map(line, self.head)]
+        for index, own in enumerate(rows):
+            if not index or (own.row.source and not rows[index - 1].row.source):
+                source.append(r"\midrule")
+            source += [line(entries, r"\textit{{{}}}" if own.row.source else "{}") for entries in own.lines]
+        return [*source, r"\bottomrule", r"\end{tabular}\par\medskip"]
+
+
+def _shared_marks(cells: list[Cell]) -> str:
+    return "".join(symbol for symbol, _ in KINDS.values() if cells and all(symbol in cell.symbols for cell in cells))
+
+
+def _roomiest(sheet: Sheet) -> _Grid:
+    """The first that fits in one piece."""
+    compact = _Grid(sheet, 8, compact=True)
+    for grid in (_Grid(sheet, 9), _Grid(sheet, 8), compact, _Grid(sheet, 8, compact=True, stacked=True)):
+        if len(grid.parts(sheet.text_width)) == 1:
+            return grid
+    return compact
 
 
 def to_latex(sheet: Sheet) -> str:
-    headings = sheet.table.headings
-    details = [heading.detail.partition(", ") for heading in headings]
-    body = []
-    for index, (row, cells) in enumerate(sheet.cells()):
-        if row.source and index and not sheet.table.rows[index - 1].source:
-            body.append(r"\midrule")
-        texts = [latex(row.name), *map(_cell, cells)]
-        body.append(_line([rf"\textit{{{text}}}" for text in texts] if row.source else texts))
-    lines = [
-        r"% Needs \usepackage{booktabs} and \usepackage{graphicx}.",
-        r"\begin{table}[t]",
-        r"\centering",
-        rf"\caption{{{latex(sheet.caption)}}}",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{l{'c' * len(headings)}}}",
-        r"\toprule",
-        _line(["Recipe", *(latex(heading.title) for heading in headings)]),
-        *(_line(["", *(rf"{{\scriptsize {latex(parts[line])}}}" for parts in details)]) for line in (0, 2)),
-        r"\midrule",
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}}",
-    ]
-    if sheet.notes:
-        lines += [r"\par\smallskip{\footnotesize\raggedright", *(latex(note) + r"\par" for note in sheet.notes), "}"]
-    return "\n".join([*lines, r"\end{table}"]) + "\n"
+    grid = _roomiest(sheet)
+    parts = grid.parts(sheet.text_width)
+    is_narrow = len(parts) == 1 and grid.width(parts[0]) <= _COLUMN_WIDTH
+    environment, room = ("table", _COLUMN_WIDTH) if is_narrow else ("table*", sheet.text_width)
+    blocks = [(grid.tabular(rows, columns), grid.height(rows)) for rows in grid.pages() for columns in parts]
+    notes = [rf"{{\raggedright {latex(note)}\par}}" for note in grid.notes]
+    heights = [grid.leading * math.ceil(_width(note, grid.size) / room) for note in grid.notes]
+    if blocks[-1][1] + sum(heights) <= _PAGE_HEIGHT:  # they stay with the last part
+        blocks[-1] = (blocks[-1][0] + notes, blocks[-1][1] + sum(heights))
+    else:
+        blocks += [([note], height) for note, height in zip(notes, heights, strict=True)]
 
-
-def _line(texts: list[str]) -> str:
-    return " & ".join(texts) + r" \\"
-
-
-def _cell(cell: Cell) -> str:
-    value = latex(cell.value.replace("-", "−"))
-    value = rf"\textbf{{{value}}}" if cell.best else value
-    spread = rf"{{\scriptsize\,$\pm$\,{cell.spread}}}" if cell.spread else ""
-    return value + spread + (rf"\textsuperscript{{{latex(cell.symbols)}}}" if cell.symbols else "")
+    floats: list[list[str]] = []
+    left = 0.0
+    for lines, height in blocks:
+        if height > left:
+            floats.append([])
+            left = _PAGE_HEIGHT
+        floats[-1] += lines
+        left -= height
+    source = [r"% Needs \usepackage{booktabs}."]
+    for index, lines in enumerate(floats):
+        caption = r"\addtocounter{table}{-1}\caption{Continued.}" if index else rf"\caption{{{latex(sheet.caption)}}}"
+        font = rf"\fontsize{{{grid.size}}}{{{grid.leading}}}\selectfont\setlength{{\tabcolsep}}{{{grid.padding}pt}}"
+        source += [
+            rf"\begin{{{environment}}}[tp]",
+            r"\centering",
+            caption + r"\smallskip",
+            font,
+            *lines,
+            rf"\end{{{environment}}}",
+        ]
+    return "\n".join(source) + "\n"

@@ -5,18 +5,19 @@ import pandas as pd
 from evalcore.analysis.examples import is_right
 from evalcore.analysis.marks import run_marks
 from evalcore.report.exports.csv import frame_csv
+from evalcore.report.sheet import Sheet
 from evalcore.results import Reading
 from evalcore.store.files import DamagedRunError
 
 _ANSWER = ("row", "label", "prediction", "right")
 
 
-def to_predictions(reading: Reading) -> str:
+def to_predictions(sheet: Sheet, reading: Reading) -> str:
     """On the reported splits. `row` counts a split's rows from 0."""
     frames, results = [], reading.results
-    for run in reading.runs[reading.runs["result"].notna()].itertuples():
+    for run in sheet.shown(reading.runs[reading.runs["result"].notna()]).itertuples():
         task = results.tasks[run.task]
-        splits = {column.split.partition(":")[0] for column in reading.columns if column.task.name == run.task}
+        splits = {column.split.partition(":")[0] for column in sheet.columns if column.task.name == run.task}
         for split in sorted(splits & run.result["splits"].keys()):
             place = {"recipe": run.recipe, "task": run.task, "seed": run.seed, "split": split}
             try:

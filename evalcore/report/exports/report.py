@@ -1,16 +1,17 @@
 """One HTML file with the table, the verdicts and live charts. It needs no network."""
 
+from collections.abc import Callable
+from functools import partial
 from html import escape
 
-import pandas as pd
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
+from evalcore.analysis.columns import leading
 from evalcore.analysis.geometry import MEASURES
 from evalcore.report import html_table
-from evalcore.report.figures import geometry, scores
+from evalcore.report.figures import differences, geometry, scores
 from evalcore.report.methods import paragraph
-from evalcore.report.palette import Palette
 from evalcore.report.sentences import comparison_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.results import Reading
@@ -29,44 +30,36 @@ for (const button of document.querySelectorAll("button")) button.onclick = () =>
 """
 
 
-def _as_shown(frame: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
-    """The frame's rows for the sheet's recipes and columns, under the sheet's names."""
-    names, keys = {row.recipe: row.name for row in sheet.table.measured}, [own.key for own in sheet.table.headings]
-    frame = frame[frame["recipe"].isin(names) & (frame["column"].isin(keys) if "column" in frame else True)]
-    return frame.assign(recipe=frame["recipe"].map(names))
-
-
-def charts(sheet: Sheet, reading: Reading, palette: Palette) -> dict[str, go.Figure]:
-    """By title."""
-    table, shown = sheet.table, _as_shown(reading.scores, sheet)
-    found = {"Task by task": scores.by_task(table, palette)}
-    if len(shown):
-        found["Every seed"] = scores.seeds(table, shown, palette)
+def charts(sheet: Sheet, reading: Reading) -> dict[str, Callable[[], go.Figure]]:
+    """By title. Each is drawn when it is called."""
+    found: dict[str, Callable[[], go.Figure]] = {"Task by task": partial(scores.by_task, sheet)}
+    shown = sheet.shown(reading.scores)
+    if shown["column"].isin(sheet.titles).any():
+        found["Every seed"] = partial(scores.seeds, sheet, shown)
     if sheet.shown_verdicts:
-        found["Differences from the baseline"] = scores.differences(table, sheet.shown_verdicts, palette)
-    measured = reading.runs[
-        reading.runs["run"].isin(reading.results.measured["run"]) & reading.runs["task"].isin(shown["task"])
-    ]
-    for task, runs in _as_shown(measured, sheet).groupby("task", sort=False):
-        snapshots, _ = reading.results.snapshots(runs, list(MEASURES))
+        found["Differences from the baseline"] = partial(differences.intervals, sheet)
+        found["Heat map of differences"] = partial(differences.heat_map, sheet)
+    measured = sheet.shown(reading.runs[reading.runs["run"].isin(reading.results.measured["run"])])
+    for column in leading([own for own in sheet.columns if own.title in sheet.titles]).values():
+        snapshots, _ = reading.results.snapshots(measured[measured["task"] == column.task.name], list(MEASURES))
         if len(snapshots):
-            title = f"Geometry on {reading.results.tasks[task].title}"
-            found[title] = geometry.by_layer(snapshots[snapshots["tokens"] == "all"], palette)
+            of_all_tokens = snapshots[snapshots["tokens"] == "all"]
+            found[f"Geometry on {sheet.task_title(column)}"] = partial(geometry.by_layer, of_all_tokens, sheet.palette)
     return found
 
 
 def to_report(sheet: Sheet, reading: Reading) -> str:
-    palette, table = Palette(row.name for row in sheet.table.rows), sheet.table
+    table = sheet.table
     body = [
         f"<h1>{escape(table.name)}</h1>",
-        f"<p>{escape(comparison_sentence(table, sheet.shown_verdicts))}</p>",
-        html_table.results_html(sheet, palette),
-        html_table.differences_html(sheet, palette) if sheet.shown_verdicts else "",
+        f"<p>{escape(comparison_sentence(sheet))}</p>",
+        html_table.results_html(sheet),
+        html_table.differences_html(sheet) if sheet.shown_verdicts else "",
     ]
-    for index, (title, figure) in enumerate(charts(sheet, reading, palette).items(), start=1):
+    for index, (title, draw) in enumerate(charts(sheet, reading).items(), start=1):
         options = {"include_plotlyjs": False, "full_html": False, "config": {"displaylogo": False}}
         chart = (
-            go.Figure(figure.to_dict())
+            go.Figure(draw().to_dict())
             .update_layout(template="plotly_white")
             .to_html(div_id=f"chart-{index}", **options)
         )

@@ -12,6 +12,11 @@ from evalcore.report.escape import chart
 from evalcore.report.palette import NEUTRAL, Palette, translucent
 
 
+def tick(name: str) -> str:
+    """A recipe's name beside an axis."""
+    return chart(name if len(name) < 46 else f"{name[:20]}…{name[-24:]}")
+
+
 class Panels:
     """Names and titles go in as the user wrote them, and are escaped here."""
 
@@ -28,7 +33,8 @@ class Panels:
             vertical_spacing=95 / total,
             **({"horizontal_spacing": 0.075} | options),
         )
-        self.figure.update_annotations(font_size=14, yshift=4)
+        self.axes: dict[str, dict[str, Any]] = {"x": {}, "y": {}}
+        """Settings for every panel's axes."""
         self._palette, self._plot_height = palette, total
         self._in_legend: set[str] = set()
         self._traces: list[dict[str, Any]] = []
@@ -78,35 +84,38 @@ class Panels:
         """Change the layout before this, through `figure`."""
         legend_lines = math.ceil(sum(len(name) + 9 for name in self._in_legend) / 130)
         top = 40 + 24 * legend_lines
-        self.figure.update_layout(
-            height=self._plot_height + top + 55,
-            margin={"l": 10, "r": 10, "t": top, "b": 55},
-            legend={"orientation": "h", "x": 0, "y": 1 + 32 / self._plot_height, "yanchor": "bottom"},
-            showlegend=bool(self._in_legend),
-            hovermode="closest",
-        )
-        self.figure.update_xaxes(title={"standoff": 6, "font_size": 12}, automargin=True)
-        if x_title:
-            self.figure.update_xaxes(title_text=chart(x_title))
-        self.figure.update_yaxes(automargin=True)
-        self.figure.update_yaxes(title={"text": chart(y_title), "font_size": 12}, col=1)
-        # Plotly's check of each trace would take most of a page's time. So no `line_width` for `line.width`.
-        traces = [{"type": "scatter"} | {k: v for k, v in own.items() if v is not None} for own in self._traces]
+        # As plain dicts, because Plotly's checks would take most of a page's time. So no `line_width` for `line.width`.
         whole = self.figure.to_dict()
-        return go.Figure(whole["data"] + traces, whole["layout"], _validate=False)
+        layout = whole["layout"] | {
+            "height": self._plot_height + top + 55,
+            "margin": {"l": 10, "r": 10, "t": top, "b": 55},
+            "legend": {"orientation": "h", "x": 0, "y": 1 + 32 / self._plot_height, "yanchor": "bottom"},
+            "showlegend": bool(self._in_legend),
+            "hovermode": "closest",
+        }
+        for annotation in layout.get("annotations", ()):
+            annotation |= {"font": {"size": 14 if self._across < 4 else 12}, "yshift": 4}
+        for name, axis in layout.items():
+            if name.startswith(("xaxis", "yaxis")):
+                is_x, is_first = name[0] == "x", (int(name[5:] or 1) - 1) % self._across == 0
+                text = x_title if is_x else y_title if is_first else ""
+                title = {"font": {"size": 12}} | ({"standoff": 6} if is_x else {}) | axis.get("title", {})
+                axis |= self.axes[name[0]] | {
+                    "automargin": True,
+                    "title": title | ({"text": chart(text)} if text else {}),
+                }
+        traces = [{"type": "scatter"} | {k: v for k, v in own.items() if v is not None} for own in self._traces]
+        return go.Figure(whole["data"] + traces, layout, _validate=False)
 
 
 class RecipeRows(Panels):
     """Panels in which each recipe is a row, named at the left."""
 
     def __init__(self, titles: Sequence[str], recipes: Sequence[str], palette: Palette) -> None:
-        super().__init__(titles, palette, max(40 + 34 * len(recipes), 130), shared_yaxes=True, horizontal_spacing=0.04)
+        across, line = (4, 27) if len(titles) > 6 else (3, 34)
+        height = max(40 + line * len(recipes), 130)
+        super().__init__(titles, palette, height, across, shared_yaxes=True, horizontal_spacing=0.04)
         self.row = {recipe: index for index, recipe in enumerate(recipes)}
-        self.figure.update_yaxes(
-            tickvals=list(self.row.values()),
-            ticktext=[chart(name if len(name) < 46 else f"{name[:20]}…{name[-24:]}") for name in recipes],
-            range=[len(recipes) - 0.4, -0.6],
-            zeroline=False,
-            fixedrange=True,
-        )
-        self.figure.update_xaxes(showgrid=True, nticks=6)
+        self.axes["x"] = {"showgrid": True, "nticks": 6}
+        self.axes["y"] = {"tickvals": list(self.row.values()), "ticktext": list(map(tick, recipes))}
+        self.axes["y"] |= {"range": [len(recipes) - 0.4, -0.6], "zeroline": False, "fixedrange": True}

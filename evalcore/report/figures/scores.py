@@ -1,7 +1,6 @@
-"""Charts of scores: by task, against a baseline, and seed by seed."""
+"""Charts of scores: by task, and seed by seed."""
 
 import statistics
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -9,21 +8,21 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from evalcore.analysis.marks import symbols
-from evalcore.analysis.table import Table
-from evalcore.analysis.verdicts import Verdict
+from evalcore.analysis.scores import by_cell
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import RecipeRows
-from evalcore.report.palette import NEUTRAL, Palette
+from evalcore.report.palette import NEUTRAL
+from evalcore.report.sheet import Sheet
 
 
-def _titles(table: Table, keys: list[str]) -> list[str]:
-    return [f"{heading.title} ({heading.detail})" for heading in table.headings if heading.key in keys]
+def panel_titles(sheet: Sheet, keys: list[str]) -> list[str]:
+    return [f"{heading.title} ({heading.detail})" for heading in sheet.table.headings if heading.key in keys]
 
 
-def by_task(table: Table, palette: Palette) -> go.Figure:
+def by_task(sheet: Sheet) -> go.Figure:
     """Dots, not bars: the axis need not start at 0."""
-    keys = [heading.key for heading in table.headings]
-    panels = RecipeRows(_titles(table, keys), [row.name for row in table.rows], palette)
+    table, palette, keys = sheet.table, sheet.palette, list(sheet.titles)
+    panels = RecipeRows(panel_titles(sheet, keys), [row.name for row in table.rows], palette)
     for panel, key in enumerate(keys):
         for row in table.rows:
             if figure := row.figures.get(key):
@@ -37,47 +36,23 @@ def by_task(table: Table, palette: Palette) -> go.Figure:
                     y=[panels.row[row.name]],
                     error_x={"array": [figure.spread], "color": colour, "width": 4} if figure.spread else None,
                     mode="markers+text",
-                    text=[f"{figure.value:z.1f}{symbols(figure.marks)}"],
+                    text=[sheet.number(figure.value) + symbols(figure.marks)],
                     textposition="top center",
                     textfont={"size": 11},
                     cliponaxis=False,
                     marker={"size": 10, "color": colour} | ({"symbol": "diamond-open"} if row.source else {}),
-                    hovertemplate=f"{chart(row.name)}: %{{x:.2f}}{notes}<extra></extra>",
+                    hovertemplate=f"{chart(row.name)}: {sheet.number(figure.value)}{notes}<extra></extra>",
                 )
     return panels.finish()
 
 
-def differences(table: Table, verdicts: list[Verdict], palette: Palette) -> go.Figure:
-    keys = [heading.key for heading in table.headings if any(verdict.key == heading.key for verdict in verdicts)]
-    panels = RecipeRows(_titles(table, keys), list(dict.fromkeys(verdict.recipe for verdict in verdicts)), palette)
-    for verdict in verdicts:
-        half = verdict.difference.interval[1] - verdict.gap if verdict.difference else None
-        settled = verdict.outcome in ("better", "worse")
-        panels.add(
-            keys.index(verdict.key),
-            verdict.recipe,
-            legend=False,
-            x=[verdict.gap],
-            y=[panels.row[verdict.recipe]],
-            error_x={"array": [half], "color": palette.colour(verdict.recipe), "width": 4} if half else None,
-            mode="markers",
-            marker={"size": 11, "symbol": "circle" if settled else "circle-open", "line": {"width": 2 * (not settled)}},
-            hovertemplate=f"{chart(verdict.recipe)}: %{{x:+.2f}}, {verdict.outcome}<extra></extra>",
-        )
-    panels.figure.update_xaxes(zeroline=True, zerolinecolor=NEUTRAL, zerolinewidth=1.5, rangemode="tozero")
-    panels.key("settled", mode="markers", marker={"size": 10})
-    panels.key("not settled, or no verdict", mode="markers", marker={"size": 10, "symbol": "circle-open"})
-    return panels.finish()
-
-
-def seeds(table: Table, scores: pd.DataFrame, palette: Palette) -> go.Figure:
-    keys = [heading.key for heading in table.headings if heading.key in set(scores["column"])]
-    panels = RecipeRows(_titles(table, keys), [row.name for row in table.measured], palette)
+def seeds(sheet: Sheet, scores: pd.DataFrame) -> go.Figure:
+    """`scores` are the `per_run` rows as the sheet shows them."""
+    table, scores = sheet.table, scores[scores["column"].isin(sheet.titles)]
+    keys = [key for key in sheet.titles if key in set(scores["column"])]
+    panels = RecipeRows(panel_titles(sheet, keys), [row.name for row in table.measured], sheet.palette)
     figures = {row.name: row.figures for row in table.rows}
-    cells = defaultdict(list)
-    for run in scores.itertuples():
-        cells[run.recipe, run.column].append(run)
-    for (recipe, key), cell in cells.items():
+    for (recipe, key), cell in by_cell(scores).items():
         panel, y, figure = keys.index(key), panels.row[recipe], figures[recipe][key]
         mean, spread = statistics.fmean(run.value for run in cell), figure.spread or 0
         quiet: dict[str, Any] = {"legend": False, "mode": "lines", "hoverinfo": "skip"}
@@ -93,7 +68,8 @@ def seeds(table: Table, scores: pd.DataFrame, palette: Palette) -> go.Figure:
             mode="markers",
             marker={"size": 9, "symbol": ["x" if run.collapsed else "circle" for run in cell]},
             text=[f"seed {run.seed}{', collapsed' * run.collapsed}" for run in cell],
-            hovertemplate=f"{chart(recipe)}, %{{text}}: %{{x:.2f}}{notes}<extra></extra>",
+            hovertemplate=f"{chart(recipe)}, %{{text}}: %{{customdata}}{notes}<extra></extra>",
+            customdata=[sheet.number(run.value) for run in cell],
         )
     panels.key("a seed", mode="markers", marker={"size": 9})
     panels.key("a collapsed run", mode="markers", marker={"size": 9, "symbol": "x"})
@@ -104,9 +80,10 @@ def seeds(table: Table, scores: pd.DataFrame, palette: Palette) -> go.Figure:
     return panels.finish()
 
 
-def noise(table: Table, errors: pd.DataFrame, palette: Palette) -> go.Figure:
-    keys = [heading.key for heading in table.headings if heading.key in set(errors["column"])]
-    panels = RecipeRows(_titles(table, keys), list(errors["recipe"].unique()), palette)
+def noise(sheet: Sheet, errors: pd.DataFrame) -> go.Figure:
+    palette = sheet.palette
+    keys = [key for key in sheet.titles if key in set(errors["column"])]
+    panels = RecipeRows(panel_titles(sheet, keys), list(errors["recipe"].unique()), palette)
     for key, own in errors.groupby("column", sort=False):
         for source, offset, opacity in (("seeds", -0.17, 1), ("examples", 0.17, 0.4)):
             bars = go.Bar(

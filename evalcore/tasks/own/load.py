@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from evalcore.errors import EvalcoreError, suggest
-from evalcore.paths import hub_name
+from evalcore.paths import expanded, hub_name
 from evalcore.processes import ask
 from evalcore.tasks.own.guess import KNOWN_NAMES, guess
 from evalcore.tasks.own.rows import to_rows
@@ -42,9 +42,7 @@ class Loaded:
 def read_tables(source: OwnData) -> dict[str, RawTable]:
     known = [*KNOWN_NAMES, *filter(None, (source.text, source.text2, source.label)), *source.options]
     if not source.train.startswith(HUB):
-        return {
-            s: read_table(Path(f).expanduser(), known, source.sheet, source.header) for s, f in source.files.items()
-        }
+        return {s: read_table(expanded(f), known, source.sheet, source.header) for s, f in source.files.items()}
     if len(source.files) > 1:
         raise EvalcoreError(f"{source.train} brings its own splits, so leave out `validation` and `test`.")
     with tempfile.TemporaryDirectory() as folder:

@@ -18,7 +18,14 @@ from torch import Tensor
 from evalcore.disk import NO_ROOM, flush, publish_folder, when_there_is_room, write_text
 from evalcore.models.language_model import LanguageModel
 from evalcore.models.vocabulary import Vocabulary
-from evalcore.spec.pretraining import Pretraining, PretrainResult, PretrainSpec, checkpoint_folder
+from evalcore.spec.pretraining import (
+    SAVE_REQUEST,
+    WORKING_FOLDER,
+    Pretraining,
+    PretrainResult,
+    PretrainSpec,
+    checkpoint_folder,
+)
 from evalcore.spec.run import RESULT_FILE, SPEC_FILE, Progress, Report
 from evalcore.spec.training import Training
 from evalcore.training.batches import evaluating
@@ -52,7 +59,7 @@ class _Record:
 def pretrain(
     spec: PretrainSpec, folder: Path, report: Report = lambda progress: None, device: str = "cpu", halvings: int = 0
 ) -> PretrainResult:
-    working = folder / "working"
+    working = folder / WORKING_FOLDER
     if not (folder / RESULT_FILE).exists():
         compute, saved = prepare(device, spec.settings.precision, halvings=halvings), SavedState(working / "state.pt")
         fallback = Fallback(saved, compute.device)
@@ -67,7 +74,7 @@ def _train(
     spec: PretrainSpec, folder: Path, report: Report, compute: Compute, saved: SavedState, fallback: Fallback
 ) -> PretrainResult:
     started, settings, steps = time.perf_counter(), spec.settings, spec.settings.sized("steps")
-    working, context = folder / "working", settings.sized("context")
+    working, context = folder / WORKING_FOLDER, settings.sized("context")
     prepare_corpus(spec, working / "corpus", report)
     train, heldout = (TokenFile(working / "corpus" / f"{name}.bin", context) for name in ("train", "heldout"))
     tokenizer = transformers.AutoTokenizer.from_pretrained(working / "corpus")
@@ -116,7 +123,8 @@ def _train(
             losses = stepper(windows, rate_factor(record.step, steps, training))
             record.step += 1
             points.reader.add(record.step, losses)
-            saves = record.step in kept_steps or saved.is_due
+            is_asked = (working / SAVE_REQUEST).exists()
+            saves = record.step in kept_steps or saved.is_due or is_asked
             if saves or record.step in measured_steps or points.reader.is_due:
                 points.read()
             if record.step in measured_steps:
@@ -125,6 +133,8 @@ def _train(
             if saves:
                 record.seconds = time.perf_counter() - started
                 saved.save(states_of(parts) | {"record": vars(record)})
+            if is_asked:
+                (working / SAVE_REQUEST).unlink(missing_ok=True)
             tell()
 
     pd.DataFrame(record.curve).to_parquet(folder / "curve.parquet", index=False)

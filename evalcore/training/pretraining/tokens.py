@@ -103,7 +103,8 @@ class TokenFile(Inputs):
         if not self.windows:
             part = "training" if path.stem == "train" else "held-out"
             raise EvalcoreError(
-                f"The corpus is too small: its {part} text has {self.tokens:,} tokens, and a window takes {context}."
+                f"The corpus is too small: its {part} text has {self.tokens:,} tokens, and a window takes {context}. "
+                "Add text, shorten the context or hold out more."
             )
         # Views of one number each, since a corpus may have millions of windows.
         self.lengths, self.targets = (np.broadcast_to(value, self.windows) for value in (context, 0))

@@ -1,0 +1,87 @@
+"""Changing a stored study, and starting from one."""
+
+import json
+from collections.abc import Callable, Collection
+from dataclasses import fields
+from pathlib import Path
+
+from evalcore.jobs.daemon import ensure_scheduler
+from evalcore.jobs.importing import store_run
+from evalcore.jobs.plan import Plan, make_plan
+from evalcore.paths import expanded, is_allowed
+from evalcore.spec.study import IMPORTED, Study
+from evalcore.spec.sweep import cells
+from evalcore.store import studies
+from evalcore.store.pins import Pins, parsed, stored
+from evalcore.store.workspace import Workspace
+from evalcore.tasks.own.source import HUB
+
+
+def extend(workspace: Workspace, study: studies.Key | studies.Record, change: Callable[[Study], Study]) -> Plan:
+    """Add to a stored study, and queue only what is added. A record must still be the study as it is.
+
+    Its models and rows stay the very same, even if their sources have moved on.
+    """
+    seen = study if isinstance(study, studies.Record) else studies.record(workspace, study)
+    former, pins = parsed(workspace, seen)
+    plan = make_plan(workspace, change(former), pins)
+    for run in plan.imported:
+        store_run(workspace, run)
+    spec, found = plan.study.model_dump(mode="json"), plan.pins.model_dump(mode="json")
+    studies.amend(workspace, seen, spec, found, plan.members, plan.jobs)
+    ensure_scheduler(workspace)
+    return plan
+
+
+def _seeded(workspace: Workspace, seen: studies.Record) -> set[tuple[str, str]]:
+    """The recipes and tasks that have a run for each seed. The others have one run, whatever the seeds are."""
+    study, pins = parsed(workspace, seen)
+    return {(cell.recipe, cell.task) for cell in cells(study, pins.tasks) if cell.training.trains}
+
+
+def runs_per_seed(workspace: Workspace, seen: studies.Record) -> int:
+    """How many runs one more seed trains. A run that two recipes share counts once."""
+    seeded, seed = _seeded(workspace, seen), seen.spec["seeds"][0]
+    runs = [run for run in studies.members(workspace, seen.id, results=False) if run["seed"] == seed]
+    return len({r["run"] for r in runs if (r["recipe"], r["task"]) in seeded and not r["model"].startswith(IMPORTED)})
+
+
+def remove_seeds(workspace: Workspace, seen: studies.Record, seeds: Collection[int]) -> None:
+    """Their finished runs stay stored, and come back if the seeds do."""
+    study, seeded = parsed(workspace, seen)[0], _seeded(workspace, seen)
+    members = [
+        studies.Member(*(run[field.name] for field in fields(studies.Member)))
+        for run in studies.members(workspace, seen.id, results=False)
+        if run["seed"] not in seeds or (run["recipe"], run["task"]) not in seeded
+    ]
+    spec = study.changed(seeds=[seed for seed in study.seeds if seed not in seeds]).model_dump(mode="json")
+    studies.amend(workspace, seen, spec, seen.pins, members, [])
+
+
+def inherited(workspace: Workspace, origin: int, study: Study) -> Pins:
+    """For a study that starts from a stored one: the rows and imported runs of each task whose files are not here.
+
+    That is so after an import from another machine. A task whose files are here is read from them again.
+    """
+    former, pins = stored(workspace, origin)
+    files: dict[str, list[str]] = {task: [] for task in former.tasks}
+    for task in former.tasks:
+        if task in former.data:
+            files[task] += [path for path in former.data[task].files.values() if not path.startswith(HUB)]
+        elif pins.data_dir:
+            files[task].append(pins.data_dir)
+    if pins.imported:
+        for run in studies.members(workspace, origin):
+            if run["model"].startswith(IMPORTED):
+                files[run["task"]] += run["result"]["provenance"]["files"]
+    same = [task for task in study.tasks if task in files and study.data.get(task) == former.data.get(task)]
+    tasks = [task for task in same if not all(map(is_here, files[task]))]
+    return Pins(
+        data={task: pins.data[task] for task in tasks},
+        test_sets={task: pins.test_sets[task] for task in tasks if task in pins.test_sets},
+        imported={key: run for key, run in pins.imported.items() if json.loads(key)[1] in tasks},
+    )
+
+
+def is_here(path: str | Path) -> bool:
+    return is_allowed(expanded(path)) and expanded(path).exists()

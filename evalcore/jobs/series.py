@@ -1,0 +1,58 @@
+"""Series: studies whose recipes are the checkpoints of one pre-training."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evalcore.errors import EvalcoreError, free_name
+from evalcore.spec.pretraining import PRETRAINED, split_pretrained
+from evalcore.spec.study import Study
+from evalcore.store import pretrainings, studies
+from evalcore.store.workspace import Workspace
+
+
+def series_study(
+    workspace: Workspace,
+    name: str,
+    tasks: Sequence[str],
+    training: dict[str, Any] | None,
+    seeds: Sequence[int],
+    per_task: dict[str, Any] | None = None,
+) -> Study:
+    """Each checkpoint as a recipe: fine-tuned with `training`, or zero-shot without it.
+
+    It takes the name of a stored study only if it has all that the other has. Otherwise its name gets a number.
+    """
+    stored = pretrainings.find(workspace, name)
+    if not stored.steps:
+        raise EvalcoreError(
+            f"The pre-training '{name}' is {stored.status}. Its checkpoints can be used once it is done."
+        )
+    training = {"zero_shot": True} if training is None else training
+    study = Study(
+        name=f"{name[:170]}, {'zero-shot' if training.get('zero_shot') else 'fine-tuned'} by step",
+        protocol="gpt1",
+        tasks=tasks,
+        seeds=seeds,
+        training=training,
+        per_task=per_task,
+        recipes=[{"name": f"step {step}", "model": f"{PRETRAINED}{name}@{step}"} for step in stored.steps],
+    )
+    taken = [spec["name"] for spec in studies.specs(workspace) if not _covers(study, spec)]
+    return study.changed(name=free_name(study.name, taken))
+
+
+def _covers(study: Study, stored: dict[str, Any]) -> bool:
+    spec = study.model_dump(mode="json")
+    has_all = all(set(stored[part]) <= set(spec[part]) for part in ("tasks", "seeds"))
+    return has_all and all(stored[part] == spec[part] for part in ("protocol", "training", "per_task", "recipes"))
+
+
+def series_of(workspace: Workspace, name: str) -> list[str]:
+    """The studies that have several checkpoints of this pre-training, whatever they are called."""
+    found = []
+    for spec in studies.specs(workspace):
+        models = [recipe["model"] for recipe in spec["recipes"]]
+        named = [split_pretrained(one) for own in models for one in ([own] if isinstance(own, str) else own)]
+        if len({own[1] for own in named if own and own[0] == name and own[1] is not None}) > 1:
+            found.append(spec["name"])
+    return found

@@ -1,0 +1,94 @@
+"""Charts of each recipe against a baseline."""
+
+from typing import Any
+
+import plotly.graph_objects as go
+
+from evalcore.analysis.verdicts import Verdict
+from evalcore.report.escape import chart
+from evalcore.report.figures.base import RecipeRows, tick
+from evalcore.report.figures.scores import panel_titles
+from evalcore.report.palette import COLOURS, NEUTRAL, translucent
+from evalcore.report.sheet import VERDICT_SYMBOLS, Sheet
+
+_BETTER, _WORSE = COLOURS[0], COLOURS[5]
+
+
+def _layout(sheet: Sheet) -> tuple[list[str], list[str]]:
+    """The recipes and the columns that have a verdict."""
+    recipes, keys = (dict.fromkeys(getattr(own, part) for own in sheet.shown_verdicts) for part in ("recipe", "key"))
+    return list(recipes), [key for key in sheet.titles if key in keys]
+
+
+def _hover(sheet: Sheet, verdict: Verdict) -> str:
+    ends = " to ".join(map(sheet.number, verdict.difference.interval)) if verdict.difference else ""
+    gap = sheet.number(verdict.gap, sign=True) + (f" (95%: {ends})" if ends else "")
+    return chart(f"{verdict.recipe} on {sheet.titles[verdict.key]}: {gap}, {verdict.outcome}")
+
+
+def heat_map(sheet: Sheet) -> go.Figure:
+    recipes, keys = _layout(sheet)
+    by_cell = {(verdict.recipe, verdict.key): verdict for verdict in sheet.shown_verdicts}
+    grid = [[by_cell.get((recipe, key)) for key in keys] for recipe in recipes]
+    # One collapsed cell would leave all the others pale, so the shade is full at the ninth decile.
+    sizes = sorted(abs(verdict.gap) for verdict in by_cell.values())
+    full = sizes[len(sizes) * 9 // 10] or sizes[-1] or 1
+
+    def text(verdict: Verdict) -> str:
+        gap = sheet.number(verdict.gap, sign=True)
+        return f"<b>{gap} {VERDICT_SYMBOLS[verdict.outcome]}</b>" if verdict.outcome in ("better", "worse") else gap
+
+    cells = {
+        "type": "heatmap",
+        "z": [[verdict and verdict.gap for verdict in row] for row in grid],
+        "hovertext": [[_hover(sheet, verdict) if verdict else "" for verdict in row] for row in grid],
+        "hoverinfo": "text",
+        "zmin": -full,
+        "zmax": full,
+        "xgap": 2,
+        "ygap": 2,
+        "colorscale": [
+            [0, translucent(_WORSE, 0.6)],
+            [0.5, translucent(NEUTRAL, 0.06)],
+            [1, translucent(_BETTER, 0.6)],
+        ],
+        "colorbar": {"title": {"text": "points"}, "thickness": 10, "outlinewidth": 0},
+    }
+    # A trace of their own, because a heat map would colour them for an opaque cell.
+    places = [(x, y, verdict) for y, row in enumerate(grid) for x, verdict in enumerate(row) if verdict]
+    labels: dict[str, Any] = {"type": "scatter", "mode": "text", "hoverinfo": "skip", "textfont": {"size": 12}}
+    labels |= {"x": [x for x, _, _ in places], "y": [y for _, y, _ in places], "text": [text(v) for *_, v in places]}
+    axis = {"showgrid": False, "zeroline": False, "fixedrange": True, "automargin": True}
+    across = {"tickvals": list(range(len(keys))), "ticktext": [tick(sheet.titles[key]) for key in keys]}
+    down = {"tickvals": list(range(len(recipes))), "ticktext": list(map(tick, recipes))}
+    layout = {
+        "xaxis": axis | across | {"side": "top", "range": [-0.5, len(keys) - 0.5]},
+        "yaxis": axis | down | {"range": [len(recipes) - 0.5, -0.5]},
+        "height": max(60 + 32 * len(recipes), 170),
+        "margin": {"l": 10, "r": 10, "t": 40, "b": 10},
+        "showlegend": False,
+    }
+    return go.Figure([cells, labels], layout, _validate=False)
+
+
+def intervals(sheet: Sheet) -> go.Figure:
+    recipes, keys = _layout(sheet)
+    panels = RecipeRows(panel_titles(sheet, keys), recipes, sheet.palette)
+    for verdict in sheet.shown_verdicts:
+        half = verdict.difference.interval[1] - verdict.gap if verdict.difference else None
+        settled = verdict.outcome in ("better", "worse")
+        panels.add(
+            keys.index(verdict.key),
+            verdict.recipe,
+            legend=False,
+            x=[verdict.gap],
+            y=[panels.row[verdict.recipe]],
+            error_x={"array": [half], "color": sheet.palette.colour(verdict.recipe), "width": 4} if half else None,
+            mode="markers",
+            marker={"size": 11, "symbol": "circle" if settled else "circle-open", "line": {"width": 2 * (not settled)}},
+            hovertemplate=f"{_hover(sheet, verdict)}<extra></extra>",
+        )
+    panels.axes["x"] |= {"zeroline": True, "zerolinecolor": NEUTRAL, "zerolinewidth": 1.5, "rangemode": "tozero"}
+    panels.key("settled", mode="markers", marker={"size": 10})
+    panels.key("not settled, or no verdict", mode="markers", marker={"size": 10, "symbol": "circle-open"})
+    return panels.finish()

@@ -1,0 +1,113 @@
+"""Deleted studies and pre-trainings. They keep their rows and runs, and can be restored, until they are purged."""
+
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from evalcore.errors import EvalcoreError, free_name
+from evalcore.store import pretrainings, queue, studies
+from evalcore.store.database import Connection, connect
+from evalcore.store.workspace import Workspace
+
+IN_NO_STUDY = "id NOT IN (SELECT run FROM members) AND id NOT IN (SELECT run FROM pretrainings)"
+ONLY_IN_THE_TRASH = """id NOT IN (SELECT run FROM members JOIN live_studies ON live_studies.id = study)
+    AND id NOT IN (SELECT run FROM live_pretrainings)"""
+
+
+@dataclass(frozen=True)
+class Item:
+    """A study or a pre-training, as it was when it was looked up."""
+
+    table: Literal["studies", "pretrainings"]
+    id: int
+    name: str
+    launched: float
+
+    @property
+    def noun(self) -> str:
+        return "study" if self.table == "studies" else "pre-training"
+
+
+def items(workspace: Workspace, deleted: bool = False) -> list[Item]:
+    """The studies, then the pre-trainings, each with the latest first."""
+    with connect(workspace) as connection:
+        rows = connection.execute(
+            """SELECT 'studies' AS own, id, name, launched FROM studies WHERE (deleted NOTNULL) = :deleted
+            UNION ALL SELECT 'pretrainings', id, name, launched FROM pretrainings WHERE (deleted NOTNULL) = :deleted
+            ORDER BY own DESC, launched DESC""",
+            {"deleted": deleted},
+        )
+        return [Item(*row) for row in rows]
+
+
+def find(workspace: Workspace, name: str) -> Item:
+    """A study, or else a pre-training."""
+    for item in items(workspace):
+        if item.name == name:
+            return item
+    raise studies.missing(name, studies.names(workspace) + list(pretrainings.every(workspace)))
+
+
+def _runs_of(connection: Connection, item: Item) -> list[str]:
+    query = "SELECT run FROM members WHERE study = ?"
+    if item.table == "pretrainings":
+        query = "SELECT run FROM pretrainings WHERE id = ?"
+    return [row[0] for row in connection.execute(query, [item.id])]
+
+
+def _among(connection: Connection, run_ids: list[str], condition: str) -> list[str]:
+    query = f"SELECT id FROM runs WHERE id IN (SELECT value FROM json_each(?)) AND {condition}"
+    return [row[0] for row in connection.execute(query, [json.dumps(run_ids)])]
+
+
+def users_of(connection: Connection, run_ids: Iterable[str], live: bool = False) -> dict[str, str]:
+    """For those of these runs whose folder is some recipe's or pre-training's model, that one's name."""
+    prefix = "live_" if live else ""
+    query = f"""SELECT name, json_extract(pins, '$.models') FROM {prefix}studies
+        UNION ALL SELECT name, json_extract(spec, '$.source') FROM {prefix}pretrainings JOIN runs ON runs.id = run"""
+    models = [(name, text) for name, text in connection.execute(query) if text]
+    return {run: name for run in run_ids for name, text in models if run in text}
+
+
+def put(workspace: Workspace, item: Item) -> None:
+    """Its unfinished runs are cancelled. Nothing happens if it is no longer as `item` has it."""
+    with connect(workspace, write=True) as connection:
+        changed = connection.execute(
+            f"UPDATE {item.table} SET deleted = ? WHERE id = ? AND name = ? AND launched = ? AND deleted ISNULL",
+            [time.time(), item.id, item.name, item.launched],
+        )
+        if not changed.rowcount:
+            raise studies.changed_meanwhile(item.name)
+        own = _runs_of(connection, item)
+        if users := users_of(connection, _among(connection, own, ONLY_IN_THE_TRASH), live=True):
+            user = next(iter(users.values()))
+            raise EvalcoreError(f"'{user}' starts from a model that '{item.name}' trained. Delete that one first.")
+        if item.table == "studies":
+            connection.execute("UPDATE members SET wanted = 0 WHERE study = ?", [item.id])
+        queue.cancel_unwanted(
+            connection, own if item.table == "studies" else _among(connection, own, ONLY_IN_THE_TRASH)
+        )
+
+
+def restore(workspace: Workspace, item: Item) -> str:
+    """Returns its name, which gets a number if another has taken it meanwhile. Nothing is queued."""
+    with connect(workspace, write=True) as connection:
+        name = free_name(item.name, [row[0] for row in connection.execute(f"SELECT name FROM live_{item.table}")])
+        spec = "spec" if item.table == "studies" else "settings"
+        changed = connection.execute(
+            f"""UPDATE {item.table} SET deleted = NULL, name = :name, {spec} = json_set({spec}, '$.name', :name)
+            WHERE id = :id AND deleted NOTNULL""",
+            {"name": name, "id": item.id},
+        )
+        if not changed.rowcount:
+            raise EvalcoreError(f"'{item.name}' has been restored already, or a clean-up has removed it.")
+    return name
+
+
+def purge(connection: Connection, item: Item) -> list[str]:
+    """Forget a deleted one, if it still is that. Returns its runs that nothing else has."""
+    own = _runs_of(connection, item)
+    connection.execute(f"DELETE FROM {item.table} WHERE id = ? AND deleted NOTNULL", [item.id])
+    return _among(connection, own, IN_NO_STUDY)

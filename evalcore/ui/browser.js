@@ -1,0 +1,30 @@
+// What Streamlit does not do by itself. It is part of every page, and takes effect once.
+if (!window.evalcore) {
+  window.evalcore = true;
+
+  // One entry in the history for each page, so that Back leaves it. Streamlit makes one for every change of a choice.
+  const pushState = history.pushState.bind(history);
+  history.pushState = (state, title, url) =>
+    new URL(url, location).pathname === location.pathname
+      ? history.replaceState(state, title, url)
+      : pushState(state, title, url);
+
+  // The click on a download may be what commits a typed text. So it waits for the page that has that text.
+  const app = document.querySelector(".stApp");
+  const waiting = new Set();
+  const download = async (event) => {
+    const holder = event.target.closest(".stDownloadButton button")?.closest("[class*='st-key-']");
+    if (!holder || !event.isTrusted) return;
+    event.stopPropagation();
+    const key = [...holder.classList].find((name) => name.startsWith("st-key-"));
+    if (waiting.has(key)) return;
+    waiting.add(key);
+    for (let atRest = 0; atRest < 6; ) {
+      await new Promise((resolve) => setTimeout(resolve, 50));
+      atRest = ["running", "rerunRequested"].includes(app.dataset.testScriptState) ? 0 : atRest + 1;
+    }
+    waiting.delete(key);
+    document.querySelector(`.${key} button`)?.click();
+  };
+  document.addEventListener("click", download, true);
+}

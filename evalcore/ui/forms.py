@@ -1,0 +1,57 @@
+"""What has been typed into the forms. It is kept in the workspace under a name in the URL, and so outlives a reload."""
+
+import re
+import uuid
+from contextlib import suppress
+from typing import Any
+
+import streamlit as st
+from pydantic import BaseModel, Field
+
+from evalcore.disk import write_text
+from evalcore.store.workspace import Workspace
+from evalcore.ui import choices
+from evalcore.ui.draft import Draft, Settings
+
+
+class Forms(BaseModel):
+    draft: Draft | None = None
+    start: str = ""
+    """What the Launch form was started from."""
+    data_dir: str | None = None
+    series: Settings = Field(default_factory=Settings)
+    widgets: dict[str, Any] = {}
+    """The values of those that are `kept`, by key."""
+
+
+def current() -> Forms:
+    if "forms" not in st.session_state:
+        forms = Forms()
+        if name := choices.chosen("form"):
+            try:
+                file = Workspace.at().forms / f"{re.sub('[^0-9a-f]', '', name)[:32]}.json"
+                forms = Forms.model_validate_json(file.read_bytes())
+            except (OSError, ValueError):
+                choices.choose("form")
+                choices.unused().append("The form in this link is no longer stored, so it starts afresh.")
+        st.session_state.update(forms=forms, forms_saved=forms.model_dump_json())
+    return st.session_state["forms"]
+
+
+def kept(key: str, default: Any) -> dict[str, Any]:
+    """The arguments for a widget whose value is kept. It takes no value of its own."""
+    widgets = current().widgets
+    choices.set_widget(key, widgets.get(key, default))
+    return {"key": key, "on_change": lambda: widgets.update({key: st.session_state[key]})}
+
+
+def save() -> None:
+    """Each tab writes under a name of its own, so two that came from one link do not overwrite each other."""
+    state = st.session_state
+    if "forms" in state and (text := state["forms"].model_dump_json()) != state["forms_saved"]:
+        name = state.setdefault("forms_name", uuid.uuid4().hex[:12])
+        with suppress(OSError):  # a full disk must not take the form away as well
+            write_text(Workspace.at().forms / f"{name}.json", text)
+            state["forms_saved"], state["forms_written"] = text, True
+    if state.get("forms_written"):
+        choices.keep("form", state["forms_name"])

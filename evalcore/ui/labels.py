@@ -1,0 +1,86 @@
+"""The forms' labels, and errors in those words. Elsewhere an error names the keys of a study file."""
+
+import re
+
+from evalcore.errors import EvalcoreError
+from evalcore.spec.pretraining import Pretraining
+from evalcore.spec.training import OBJECTIVES, Training
+
+FIELDS = {name: field for name, field in Training.model_fields.items() if name not in OBJECTIVES} | {
+    f"{objective}.{name}": field for objective, spec in OBJECTIVES.items() for name, field in spec.model_fields.items()
+}
+OBJECTIVE_TITLES = {"istar": "I-STAR", "cosreg": "CosReg", "aux_lm": "Auxiliary LM"}
+_TITLES = OBJECTIVE_TITLES | {
+    "istar.weight": "I-STAR λ",
+    "istar.shrinkage": "I-STAR ζ",
+    "istar.layer": "I-STAR layer",
+    "istar.reference_points": "I-STAR reference points",
+    "cosreg.weight": "CosReg λ",
+    "aux_lm.weight": "Auxiliary LM λ",
+    "zero_shot": "Zero-shot",
+    "lstm": "LSTM",
+    "warmup": "Warm-up",
+    "clip": "Clipping",
+    "layer_decay": "Layer-wise decay",
+    "start_from": "Continue from",
+    "order": "Text order",
+    "split_words": "Split words",
+    "text2": "Second text",
+    "data": "Task name",
+}
+_WORDS = {
+    "a valid integer, got a number with a fractional part": "a whole number",
+    "a valid integer": "a whole number",
+    "a valid number": "a number",
+    "a valid boolean": "true or false",
+    "a valid string": "text",
+    "greater than or equal to": "at least",
+    "less than or equal to": "at most",
+    "String should have at least 1 character, not ''": "must not be empty",
+    "String should": "should",
+    "set `header: false`": "untick Has a header",
+    "`validation` and `test`": "the validation file",
+}
+_KEYS = [*FIELDS, *OBJECTIVES, *Pretraining.model_fields, "per_task"]
+_PLACE = re.compile(r"^((?:[a-z_]+(?:\[\d+\])?)(?:\.[^\n:]+)?): ")
+_FIRST_PARTS = {*_KEYS, "recipes", "training", "seeds", "tasks", "data", "protocol"}
+# Only a key that is no ordinary word, and not within quotes or a path, where it is the user's own text.
+_UNUSUAL = sorted((key for key in _KEYS if re.search("[._]", key) or key in ("istar", "cosreg", "lstm")), key=len)[::-1]
+_IN_A_SENTENCE = re.compile(
+    r"(?<!\w)'[^'\n]*'|`(text2?|label|kind|sheet|options)`"
+    rf"|(?<![^\s(])({'|'.join(map(re.escape, _UNUSUAL))})(?![\w/-]|\.\w)"
+)
+
+
+def title(path: str) -> str:
+    return _TITLES.get(path) or path.replace("_", " ").capitalize()
+
+
+def _place(path: str, recipes: list[str], name: str) -> str:
+    """`recipes[1].training.istar.weight` as "Recipe 2, I-STAR λ"."""
+    parts = []
+    if recipe := re.match(r"recipes\[(\d+)\]\.?", path):
+        index, path, name = int(recipe[1]), path[recipe.end() :], "Recipe name"
+        parts.append(recipes[index] if index < len(recipes) else "")
+    path = re.sub(r"\[\d+\]", "", path).removeprefix("training").lstrip(".")
+    if path.startswith("per_task."):
+        task, _, path = path.removeprefix("per_task.").partition(".")
+        parts += ["Per task", task]
+    if path:
+        parts.append(name if path == "name" else title("data" if path.startswith("data.") else path))
+    return ", ".join(filter(None, parts))
+
+
+def explained(error: EvalcoreError, recipes: list[str] | None = None, name: str = "Name") -> str:
+    """`recipes` says what the page calls each of the study's recipes, and `name` is the label of its name."""
+    lines = []
+    for line in str(error).splitlines():
+        places = []
+        while (found := _PLACE.match(line)) and re.split(r"[.\[]", found[1])[0] in _FIRST_PARTS:
+            places.append(_place(found[1], recipes or [], name))
+            line = line[found.end() :]
+        for words, plainer in _WORDS.items():
+            line = line.replace(words, plainer)
+        line = _IN_A_SENTENCE.sub(lambda key: title(key[1] or key[2]) if key[1] or key[2] else key[0], line)
+        lines.append(": ".join(filter(None, [", ".join(filter(None, places)), line])))
+    return "\n".join(dict.fromkeys(lines))

@@ -1,0 +1,103 @@
+"""Every format has the page's figures, and a paper's table reads like one."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import evalcore
+from tests.browser import driver as d
+from tests.imported import PAPER_RECIPES, imported, paper
+from tests.report.printed import READERS
+from tests.stored import guesses, store
+
+pytestmark = pytest.mark.browser
+
+
+def figures(page):
+    return {name: [re.match(r"-?[\d.]+|–", cell)[0] for cell in cells] for name, cells in d.table(page).items()}
+
+
+def test_every_download_has_the_pages_rows_names_and_figures(browser, url, workspace):
+    shares = {"a": 0.8925, "b": 0.7, "left out": 0.6}  # 89.25, which Python and Excel round differently
+    store(workspace, lambda c, seed: guesses(shares[c.recipe], seed), tasks=["rte", "sst2"], recipes=list(shares))
+    page = d.open_page(browser, f"{url}/export?row=b&row=a&col=RTE&col=AVG&name.a=Ours&decimals=1")
+    shown = figures(page)
+    assert shown == {"b": ["70.0", "70.0"], "Ours": ["89.2", "89.2"]}
+    labels = {"latex": "LaTeX", "md": "Markdown", "csv": "CSV", "xlsx": "Excel", "json": "JSON", "html": "HTML report"}
+    files = {name: d.downloaded(page, label).path().read_bytes() for name, label in labels.items()}
+    assert {name: READERS[name](content) for name, content in files.items()} == dict.fromkeys(labels, shown)
+    runs = pd.read_excel(d.downloaded(page, "Excel").path(), "Runs", engine="openpyxl")
+    assert list(runs["recipe"].unique()) == ["b", "Ours"]
+    d.press(page, "Auto")
+    assert READERS["csv"](d.download(page, "CSV").encode())["Ours"] == ["89.25", "89.25"]
+
+
+def test_compare_with_changes_neither_baseline_nor_split_nor_metric(browser, url, workspace, tmp_path):
+    both = {"validation": guesses(0.7), "test": guesses(0.8)}
+    store(workspace, lambda *_: both, name="one", protocol="istar", tasks=["mrpc"], recipes=["a", "b"])
+    store(workspace, lambda *_: {"validation": guesses(0.6)}, name="two", tasks=["mrpc"], recipes=["a", "b"])
+    page = d.open_page(browser, f"{url}/compare?study=one&baseline=b")
+    d.pick(page, "Compare with", "two")
+    expect(d.widget(page, "Baseline")).to_have_value("one: b")
+    assert figures(page) == {"one: a": ["80.0"], "one: b": ["80.0"], "two: a": ["–"], "two: b": ["–"]}
+    notes = page.locator(".ec-notes").first.text_content()
+    assert "MRPC is shown on the test split, which was not scored for two: a and two: b." in notes
+    assert "public test labels" not in notes
+
+    page.goto(f"{url}/compare?study=two&protocol=istar&with=one&baseline=gone")
+    expect(page.locator(".ec-notes").first).to_contain_text("because not every run was scored on the test split: MRPC")
+    expect(page.locator(".ec-warning")).to_contain_text("Baseline: 'gone' cannot be chosen here")
+
+    first = imported(tmp_path, "by accuracy")
+
+    evalcore.launch(first.changed(name="by Matthews", data={"own": first.data["own"].changed(metric="matthews")}))
+    page.goto(f"{url}/compare?study=by accuracy&with=by Matthews")
+    expect(page.locator(".ec-results thead")).to_contain_text("accuracy, validation")
+    expect(page.locator(".ec-notes").first).to_contain_text("own has the first study's metric, in place of Matthews")
+
+    d.go(page, "Examples")
+    d.press(page, "Always wrong")
+    expect(d.lead(page)).to_contain_text("in the order of the data")
+
+
+def test_twelve_recipes_on_nine_tasks(browser, url, workspace, tmp_path):
+    paper(tmp_path)
+    page = d.open_page(browser, f"{url}/compare")
+    lead = d.lead(page).text_content()
+    assert (len(re.findall(r"\.(?: |$)", lead)), len(lead) < 260) == (2, True)
+    notes = page.locator(".ec-notes").first.locator("p").all_text_contents()
+    assert [note for note in notes if "another tool" in note] == ["° Imported: all (predictions made by another tool)."]
+    colours = page.locator(".ec-results .ec-dot").evaluate_all("dots => dots.map(dot => dot.style.background)")
+    assert len(set(colours)) == len(PAPER_RECIPES)
+    scores = np.array(list(figures(page).values()), float)
+    assert np.array(d.traces(page, "heat-map", ".hm")[0]["z"]) == pytest.approx(scores[1:] - scores[0], abs=0.101)
+
+    page.set_viewport_size({"width": 900, "height": 900})
+    scroller = page.locator(".ec-scroll").first
+    assert scroller.evaluate("own => own.scrollWidth > own.clientWidth")
+    for offset in (0, 10_000):
+        scroller.evaluate(f"own => own.scrollLeft = {offset}")
+        row = page.locator(".ec-results tbody tr").first
+        for cell in (row.locator("th"), row.locator("td").last):
+            expect(cell).to_be_in_viewport(ratio=0.95)
+    for title in ("Runs", "Seeds", "Examples", "Export", "Workspace"):
+        d.go(page, title)
+        expect(page.locator(".ec-error")).to_have_count(0)
+
+
+def test_a_sweep_is_folded_under_its_best_point(browser, url, workspace):
+    def outcome(cell, seed):
+        return guesses(0.9 - abs(cell.training.epochs - 5) / 50, seed)
+
+    store(
+        workspace, outcome, tasks=["rte"], recipes=["plain", {"name": "x", "model": "m", "epochs": list(range(1, 8))}]
+    )
+    page = d.open_page(browser, f"{url}/compare")
+    assert list(d.table(page)) == ["plain", "x (epochs=5)"]
+    expect(page.locator("[data-folded]").first).to_have_attribute("data-folded", "best of 7 points")
+    expect(page.locator(".ec-notes").first).to_contain_text("Holm's correction for 7 comparisons")
+    page.get_by_text("Every point").click()
+    expect(page.locator(".ec-results tbody tr")).to_have_count(8)

@@ -1,0 +1,48 @@
+"""A deletion on the page can be undone until the next clean-up."""
+
+import os
+
+import pytest
+
+import evalcore
+from evalcore.errors import EvalcoreError
+from evalcore.store import housekeeping, pretrainings, queue, studies, trash
+from tests.imported import imported
+
+
+def test_a_deleted_study_comes_back_whole_beside_one_that_took_its_name(workspace, tmp_path):
+    imported(tmp_path, rows=40)
+    table = evalcore.table("s", baseline="a").drop(columns="about")
+    trash.put(workspace, item := trash.find(workspace, "s"))
+    assert housekeeping.usage(workspace).kinds[housekeeping.DELETED] > 0
+    imported(tmp_path, rows=60)
+    for path in [*workspace.data.iterdir(), *workspace.runs.iterdir()]:
+        os.utime(path, (0, 0))
+    housekeeping.remove_leftovers(workspace)
+    housekeeping.purge(workspace, [], housekeeping.runs_in_no_study(workspace))
+    with pytest.raises(EvalcoreError, match="changed or deleted since"):
+        trash.put(workspace, item)
+    assert trash.restore(workspace, item) == "s 2"
+    assert evalcore.table("s 2", baseline="a").drop(columns="about").equals(table)
+
+    trash.put(workspace, item := trash.find(workspace, "s 2"))
+    housekeeping.clean(workspace)
+    assert len(list(workspace.runs.iterdir())) == queue.count(workspace, "done") == 6
+    with pytest.raises(EvalcoreError, match="a clean-up has removed it"):
+        trash.restore(workspace, item)
+
+
+def test_an_id_is_never_given_to_another_study(workspace):
+    first = studies.save(workspace, {"name": "a"}, {}, [], [])
+    housekeeping.delete(workspace, "a")
+    assert studies.save(workspace, {"name": "a"}, {}, [], []) != first
+
+
+def test_a_stopped_pre_training_is_kept_when_another_takes_its_name(workspace):
+    assert pretrainings.save(workspace, {"name": "p"}, queue.Job("one", "pretrain", {})) == ""
+    pretrainings.cancel(workspace, pretrainings.find(workspace, "p"))
+    assert pretrainings.save(workspace, {"name": "p"}, queue.Job("two", "pretrain", {})) == "p (earlier)"
+    trash.put(workspace, item := trash.find(workspace, "p"))
+    assert (queue.status(workspace, "two"), list(pretrainings.every(workspace))) == ("cancelled", ["p (earlier)"])
+    trash.restore(workspace, item)
+    assert {name: own.run for name, own in pretrainings.every(workspace).items()} == {"p": "two", "p (earlier)": "one"}
