@@ -103,8 +103,10 @@ def running(workspace: Workspace) -> list[Job]:
         return [_job(row) for row in connection.execute("SELECT * FROM runs WHERE status = 'running'")]
 
 
-MAY_RESUME = "(status IN ('queued', 'running') OR kind = 'pretrain' AND status != 'done')"
-"""The runs whose saved state is still wanted. A pre-training's is until it is done, also after a stop or a failure."""
+MAY_RESUME = """(status IN ('queued', 'running') OR kind = 'pretrain' AND status != 'done' OR status = 'cancelled'
+    AND id IN (SELECT run FROM members JOIN studies ON studies.id = study WHERE deleted NOTNULL))"""
+"""The runs whose saved state is still wanted. A pre-training's is until it is done, also after a stop or a failure,
+and a deleted study's for as long as the deletion can be undone."""
 
 
 def may_resume(workspace: Workspace, run_id: str) -> bool:

@@ -149,6 +149,7 @@ def test_launch_asks_before_it_replaces_a_study(browser, url, workspace, tmp_pat
     assert (studies.names(workspace), look(workspace, "taken").counts) == (["taken"], {"queued": 18})
 
 
+@pytest.mark.slow
 def test_an_upload_keeps_an_earlier_one_of_its_name_and_the_kind_follows_the_label(browser, url, workspace, tmp_path):
     page = d.open_page(browser, url)
     d.pick(page, "Start from", "An empty study")
@@ -178,6 +179,7 @@ def test_an_upload_keeps_an_earlier_one_of_its_name_and_the_kind_follows_the_lab
     expect(page.locator(".ec-notes").first).to_contain_text("as regression")
 
 
+@pytest.mark.slow
 def test_a_link_never_shows_another_study_and_a_rename_disturbs_nothing(browser, url, workspace, tmp_path, held):
     imported(tmp_path, "other")
     (tmp_path / "s.json").write_text(study().model_dump_json())

@@ -60,7 +60,7 @@ def test_a_hub_data_set_and_a_hub_corpus_split_by_spacy(browser, workspace, mode
     assert '"Ġisn"' not in vocabulary  # spaCy makes it "is n't"
 
 
-def test_launch_sends_runs_to_a_ray_cluster(browser, workspace, model, cluster, tmp_path):  # noqa: F811
+def test_the_page_sends_runs_to_a_ray_cluster(browser, workspace, model, cluster, tmp_path):  # noqa: F811
     with d.server() as (url, _):
         page = d.open_page(browser, url)
         d.pick(page, "Start from", "An empty study")

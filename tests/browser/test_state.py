@@ -71,6 +71,7 @@ def test_a_failed_measurement_says_so(browser, url, workspace):
     expect(page.locator(".ec-info")).to_contain_text("none is waiting")
 
 
+@pytest.mark.slow
 def test_an_imported_study_on_own_data_can_be_started_from(browser, url, workspace, tmp_path):
     imported(tmp_path, rows=40)
     scores = evalcore.scores("s")
@@ -93,6 +94,7 @@ def test_an_imported_study_on_own_data_can_be_started_from(browser, url, workspa
     assert set(evalcore.scores("s")["rows"]) == {40}
 
 
+@pytest.mark.slow
 def test_a_forms_errors_name_its_labels(browser, url, workspace, tmp_path):
     page = d.open_page(browser, url)
     for label, text, message in [

@@ -63,6 +63,7 @@ def test_compare_with_changes_neither_baseline_nor_split_nor_metric(browser, url
     expect(d.lead(page)).to_contain_text("in the order of the data")
 
 
+@pytest.mark.slow
 def test_twelve_recipes_on_nine_tasks(browser, url, workspace, tmp_path):
     paper(tmp_path)
     page = d.open_page(browser, f"{url}/compare")

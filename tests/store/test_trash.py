@@ -46,3 +46,15 @@ def test_a_stopped_pre_training_is_kept_when_another_takes_its_name(workspace):
     assert (queue.status(workspace, "two"), list(pretrainings.every(workspace))) == ("cancelled", ["p (earlier)"])
     trash.restore(workspace, item)
     assert {name: own.run for name, own in pretrainings.every(workspace).items()} == {"p": "two", "p (earlier)": "one"}
+
+
+def test_a_run_under_way_keeps_its_state_while_the_deletion_can_be_undone(workspace):
+    member = studies.Member("r", "r", {}, "m", "rte", 1, "one")
+    studies.save(workspace, {"name": "s"}, {}, [member], [queue.Job("one", "task", {})])
+    queue.claim(workspace, lambda job: "cpu")
+    workspace.resumable("one").mkdir(parents=True)
+    trash.put(workspace, trash.find(workspace, "s"))
+    housekeeping.remove_leftovers(workspace)
+    assert (queue.status(workspace, "one"), workspace.resumable("one").exists()) == ("cancelled", True)
+    housekeeping.clean(workspace)
+    assert not workspace.resumable("one").exists()
