@@ -85,11 +85,12 @@ def report(workspace: Workspace) -> None:
 
 def main() -> None:
     os.environ["EVALCORE_IDLE_SECONDS"] = "1"
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         real = Workspace.at(f"{folder}/real")
         evalcore.run(study("real", 1, 1), workspace=real.root, data_dir=[*sys.argv, "../shared/data"][1])
         for runs in (500, 5000):
             fill(real, workspace := Workspace.at(f"{folder}/{runs}"), runs)
+            os.sync()  # or the first page would share the machine with the writing of these files
             print(f"{runs:,} runs")
             report(workspace)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -144,9 +145,9 @@ class Results:
         with self._naming(run_id):
             return _predictions(self.folders[run_id], split)
 
-    def answers(self, run_id: str, split: str) -> dict[str, np.ndarray]:
+    def answers(self, run_id: str, split: str, with_gold: bool = True) -> dict[str, np.ndarray]:
         with self._naming(run_id):
-            return files.read_answers(self.folders[run_id], split)
+            return files.read_answers(self.folders[run_id], split, with_gold)
 
     @contextmanager
     def _naming(self, run_id: str) -> Iterator[None]:
@@ -266,10 +267,10 @@ class Reading:
         for fingerprint, alike in scores.groupby("fingerprint"):
             runs = [run for run in alike["run"] if self._key(run, column) not in _draws]
             for first in range(0, len(runs), step := _PREDICTIONS_AT_ONCE // int(alike["rows"].iloc[0]) + 1):
-                answers = {}
+                answers: dict[Any, dict[str, np.ndarray]] = {}
                 for run in runs[first : first + step]:
                     with suppress(files.DamagedRunError):
-                        answers[self._key(run, column)] = self.results.answers(run, column.split)
+                        answers[self._key(run, column)] = self.results.answers(run, column.split, not answers)
                 if answers:
                     drawn = resample(column.task, column.metric, list(answers.values()), int(fingerprint[:8], 16))
                     _draws.update(zip(answers, drawn, strict=True))

@@ -1,6 +1,7 @@
 """A run's metric under a bootstrap over examples. Runs on the same rows get the same draws."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 import numpy as np
@@ -97,13 +98,15 @@ def _spearman(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> n
     weighted_gold = counts * twice_centred[group].astype(counts.dtype)
 
     # Ties share their mean rank, which is the mean of breaking them one way and the other.
-    forward = np.argsort(predicted, axis=1, kind="stable")
+    forward = np.argsort(predicted, axis=1)
     is_tie = np.diff(np.take_along_axis(predicted, forward, axis=1), axis=1) == 0
     tied = np.flatnonzero(is_tie.any(axis=1))
+    forward[tied] = np.argsort(predicted[tied], axis=1, kind="stable")
     backward = len(gold) - 1 - np.argsort(predicted[tied, ::-1], axis=1, kind="stable")
     orders = np.vstack([forward, backward])
     parts = np.array_split(orders, len(orders) // _ORDERS_AT_ONCE + 1)
-    sums = np.vstack([_rank_products(part, counts, weighted_gold) for part in parts])
+    with ThreadPoolExecutor(2) as pool:
+        sums = np.vstack(list(pool.map(lambda part: _rank_products(part, counts, weighted_gold), parts)))
     sums[tied] = (sums[tied] + sums[len(predicted) :]) / 2
     covariances = (sums[: len(predicted)] - np.multiply(counts, weighted_gold, dtype=float).sum(axis=0) / 2) / 2
 

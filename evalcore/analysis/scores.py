@@ -19,10 +19,12 @@ def frame_of(records: list[Any], columns: list[str] | None = None) -> pd.DataFra
 
 def per_run(runs: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
     """A row per finished run and column of its task."""
-    records = []
+    records, of_task = [], defaultdict(list)
+    for column in columns:
+        of_task[column.task.name].append(column)
     for run in runs.itertuples():
-        for column in columns:
-            if column.task.name == run.task and run.result and (split := run.result["splits"].get(column.split)):
+        for column in of_task[run.task]:
+            if run.result and (split := run.result["splits"].get(column.split)):
                 marks = run_marks(run.result, column.split) + getattr(run, "marks", ())
                 place = (run.recipe, column.title, run.task, run.seed, run.run)
                 figure = (split["metrics"][column.metric], split["collapsed"], run.result["trained"])

@@ -1,6 +1,7 @@
 """Reading the files of a run."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -41,17 +42,26 @@ def read_table(run_folder: Path, name: str, columns: list[str] | None = None) ->
         raise DamagedRunError(f"Cannot read {run_folder / name}.parquet: {one_line(error).rstrip('.')}.") from error
 
 
-def read_answers(run_folder: Path, split: str) -> dict[str, np.ndarray]:
+def read_answers(run_folder: Path, split: str, with_gold: bool) -> dict[str, np.ndarray]:
     """What a metric needs of the predictions on `split` or `split:part`. Several times quicker than `read_table`."""
     table, (split, _, part) = _read(run_folder, "predictions"), split.partition(":")
     try:
-        chosen = compute.equal(table["split"], pa.scalar(split, pa.string())).to_numpy()
+        chosen = compute.equal(table.column("split"), _scalar(split))
         if part:
-            chosen = chosen & compute.equal(table["part"], part).to_numpy()
-        names = ("prediction", "answers" if "answers" in table.column_names else "label")
-        return {name: table[name].to_numpy()[chosen] for name in names}
+            chosen = compute.and_(chosen, compute.equal(table.column("part"), _scalar(part)))
+        names = ["prediction"]
+        if "answers" in table.schema.names:
+            names.append("answers")
+        elif with_gold:
+            names.append("label")
+        return {name: table.column(name).filter(chosen).to_numpy() for name in names}
     except KeyError as error:
         raise DamagedRunError(f"Cannot read {run_folder / 'predictions.parquet'}: it lacks a column.") from error
+
+
+@cache
+def _scalar(text: str) -> pa.Scalar:
+    return pa.scalar(text, pa.large_string())
 
 
 def damage(run_folder: Path, result: dict[str, Any]) -> str:
