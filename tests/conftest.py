@@ -17,6 +17,10 @@ from evalcore.store.workspace import Workspace
 from tests.support import DATA, FAMILIES, stop_processes
 
 
+def pytest_addoption(parser):
+    parser.addoption("--pin", action="store_true", help="Record the cases that tests/pinned lacks.")
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     if not DATA.is_dir():
