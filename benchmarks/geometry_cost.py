@@ -18,12 +18,12 @@ from evalcore.models.build import build_network
 from evalcore.spec.run import RunSpec
 from evalcore.spec.training import Training
 from evalcore.tasks.sources import load
-from evalcore.training.batches import epoch_steps
+from evalcore.training.batches import EpochSampler, epoch_steps
 from evalcore.training.devices import prepare
 from evalcore.training.loop import train
 from evalcore.training.paths import choose_path
 from evalcore.training.snapshots import DURING, Snapshots
-from evalcore.training.timing import Workload
+from evalcore.training.step import Workload
 
 
 def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -> str:
@@ -37,8 +37,8 @@ def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -
     spec = RunSpec(model=resolve(model), data=data, training=Training().for_task(data.task), seed=1)
     network = build_network(spec, compute.device)
     inputs = network.encode(data.read("train"), spec.training)
-    path = choose_path(Workload(spec.model.revision, network, inputs, spec.training, compute)).path
-    loop = train(network, inputs, spec.training, [], compute, path, spec.seed)
+    work = Workload(spec.model.revision, network, inputs, spec.training, compute)
+    loop = train(work, choose_path(work).path, EpochSampler(len(inputs), spec.training, spec.seed))
     next(loop)  # warms up
     start = clock()
     for _ in range(steps):

@@ -23,7 +23,7 @@ from evalcore.models.encoder import Encoder
 from evalcore.spec.training import Training
 from evalcore.tasks.catalogue import find
 from evalcore.training.devices import Compute, prepare
-from evalcore.training.step import ExecutionPath, Stepper
+from evalcore.training.step import ExecutionPath, Stepper, Workload
 from evalcore.training.tiny_model import word_tokenizer
 from tests.simulated import backend
 
@@ -77,7 +77,7 @@ def main() -> None:
         }
         with ExitStack() as stack:
             for path, network in zip(PATHS, networks, strict=True):
-                stepper = Stepper(network, network.encode(rows, settings), settings, [], compute, path)
+                stepper = Stepper(Workload("", network, network.encode(rows, settings), settings, compute), path)
                 contenders[f"{precision}, {path}"] = partial(stack.enter_context(stepper), rate_factor=1)
             compare(contenders)
 

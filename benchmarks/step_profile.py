@@ -12,10 +12,11 @@ import torch
 
 from benchmarks.speed.case import SEED, Case
 from evalcore.models.build import build_network
+from evalcore.training.batches import EpochSampler
 from evalcore.training.devices import prepare
 from evalcore.training.loop import train
 from evalcore.training.paths import choose_path
-from evalcore.training.timing import Workload
+from evalcore.training.step import Workload
 
 STEPS = 2
 KINDS = {
@@ -29,8 +30,8 @@ def main(model: str, task: str, data_dir: str = "../shared/data") -> None:
         spec, compute = Case(model, task, "cpu", "fp32", STEPS, 2, data_dir, scratch).spec(), prepare("cpu")
         network = build_network(spec)
         inputs = network.encode(spec.data.read("train"), spec.training)
-    path = choose_path(Workload(spec.model.revision, network, inputs, spec.training, compute)).path
-    steps = train(network, inputs, spec.training, [], compute, path, SEED)
+    work = Workload(spec.model.revision, network, inputs, spec.training, compute)
+    steps = train(work, choose_path(work).path, EpochSampler(len(inputs), spec.training, SEED))
     for _ in range(2):
         next(steps)
     with torch.profiler.profile() as profile:

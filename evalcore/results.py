@@ -22,6 +22,7 @@ from evalcore.analysis.sweeps import best_per_task
 from evalcore.analysis.table import Table, build_table
 from evalcore.analysis.verdicts import Verdict, compare
 from evalcore.errors import EvalcoreError, suggest
+from evalcore.spec.method_info import MethodInfo, built_in_methods
 from evalcore.spec.protocol import Protocol, find_protocol
 from evalcore.spec.study import Study
 from evalcore.spec.sweep import cells
@@ -96,6 +97,10 @@ class Results:
             for name, task in pins.tasks.items():
                 tasks.setdefault(name, task)
         return tasks
+
+    @property
+    def methods(self) -> dict[str, MethodInfo]:
+        return built_in_methods()
 
     def spellings(self, names: Iterable[str]) -> dict[str, str]:
         """These recipes by the other names that they have when a study is added to the table, or taken out of it."""

@@ -92,7 +92,7 @@ def quick_network(spec, device="cpu"):
     from evalcore.models.build import build_network
     from evalcore.training.devices import prepare
     from evalcore.training.paths import choose_path
-    from evalcore.training.timing import Workload
+    from evalcore.training.step import Workload
 
     compute = prepare(device)
     network = build_network(spec, compute.device)
@@ -104,13 +104,36 @@ def forward(network, sequences, **options):
     return network(network.batch(sequences), **options)
 
 
-def term(objective, network, sequences, shape=None):
+def workload(spec, network=None, compute=None):
+    from evalcore.models.build import build_network
+    from evalcore.training.devices import prepare
+    from evalcore.training.methods import build_methods
+    from evalcore.training.step import Workload
+
+    compute = compute or prepare("cpu")
+    network = network or build_network(spec, compute.device)
+    inputs = network.encode(spec.data.read("train"), spec.training)
+    return Workload(spec.model.revision, network, inputs, spec.training, compute, build_methods(spec.training))
+
+
+def steps_of(work, layout="trimmed", seed=1):
+    from evalcore.training.batches import EpochSampler
+    from evalcore.training.loop import train
+    from evalcore.training.step import ExecutionPath
+
+    return train(work, ExecutionPath(layout), EpochSampler(len(work.inputs), work.settings, seed))
+
+
+def term(method, network, sequences, shape=None):
+    """Before its weight."""
     from evalcore.models.batch import place
+    from evalcore.training.hooks import Step
 
     batch = network.collate(sequences, shape)
-    batch.arrays.update(objective.arrays(network, sequences, batch))
+    if method.needs_language_model:
+        batch.arrays.update(network.vocabulary.next_tokens(sequences, batch))
     (batch,) = place([batch], network.device)
-    return objective.term(network, network(batch, with_states=True), batch)
+    return method.term(Step(network, batch, network(batch, with_states=True))) / method.weight
 
 
 def sample_corpus(folder):

@@ -34,8 +34,7 @@ from evalcore.tasks.catalogue import find
 from evalcore.tasks.dataset import freeze
 from evalcore.training.devices import prepare
 from evalcore.training.paths import choose_path
-from evalcore.training.step import ExecutionPath, Stepper
-from evalcore.training.timing import Workload
+from evalcore.training.step import ExecutionPath, Stepper, Workload
 
 STUDY_TASKS, STUDY_SEEDS, STUDY_RATES = ("rte", "mrpc", "stsb"), range(1, 6), (2e-5, 5e-5)
 BATCH = 32
@@ -98,7 +97,7 @@ def steps(bench: Bench) -> None:
     chosen = choose_path(Workload(specs["mrpc"].model.revision, network, encoded["mrpc"], settings, compute)).path
     others = [path for path in (ExecutionPath("packed"), ExecutionPath()) if path != chosen]
     for path, task in [*((chosen, task) for task in LENGTHS), *((p, t) for t in ("cola", "rte") for p in others)]:
-        with Stepper(network, encoded[task], settings, [], compute, path) as stepper:
+        with Stepper(Workload("", network, encoded[task], settings, compute), path) as stepper:
             seconds = []
             for _ in range(2):
                 gpu.synchronize()
@@ -110,7 +109,7 @@ def steps(bench: Bench) -> None:
             who = "evalcore" if path == chosen else f"evalcore, {path}"
             say(who=who, task=task, step=seconds[1] / bench.steps, setup=seconds[0] - seconds[1], path=str(path))
         gc.collect()
-    with Stepper(network, encoded["mrpc"], settings, [], compute, chosen) as stepper:
+    with Stepper(Workload("", network, encoded["mrpc"], settings, compute), chosen) as stepper:
         say(profile=_profile(lambda: stepper(np.arange(BATCH), 1).tolist()))
 
 

@@ -1,5 +1,7 @@
 """evalcore on one case, in a process of its own."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,35 +9,33 @@ from torch import Tensor
 from benchmarks.speed.case import SEED
 from benchmarks.speed.turns import Turns
 from evalcore.geometry.isotropy import covariance
-from evalcore.models.batch import Batch
+from evalcore.methods.istar import IStar
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.models.network import Network, Output
 from evalcore.spec.checkpoint import ModelFacts
 from evalcore.spec.run import RunSpec
-from evalcore.spec.training import IStar
 from evalcore.training.batches import epoch_steps
 from evalcore.training.devices import prepare
 from evalcore.training.evaluation import predict
-from evalcore.training.objectives import Objective
-from evalcore.training.objectives.istar import IStarObjective
+from evalcore.training.hooks import Epoch, Step
 from evalcore.training.paths import choose_path
 from evalcore.training.probe import matmul_rate
 from evalcore.training.rows import select_rows
-from evalcore.training.step import ExecutionPath, Stepper
-from evalcore.training.timing import Workload
+from evalcore.training.step import ExecutionPath, Stepper, Workload
 
-_FEW_POINTS = IStar(weight=1, reference_points=2000)
+_FEW_POINTS = {"weight": 1, "shrinkage": 0.2, "layer": None, "reference_points": 2000}
 """The reference is taken once an epoch, and is no part of a step."""
 
 
-class EigenvalueIStar(IStarObjective):
+class EigenvalueIStar(IStar):
     """The same term, the published way."""
 
-    def term(self, network: Network, output: Output, batch: Batch) -> Tensor:
-        with torch.autocast(output.logits.device.type, enabled=False):
-            share = self.settings.shrinkage
-            spectrum = torch.linalg.eigvalsh((1 - share) * covariance(self._points(output)) + share * self.reference)
+    def term(self, step: Step) -> Tensor:
+        with torch.autocast(step.logits.device.type, enabled=False):
+            share = self.shrinkage
+            spectrum = torch.linalg.eigvalsh(
+                (1 - share) * covariance(self._points(step.states)) + share * self.reference
+            )
         return 1 - (spectrum.sum().square() / spectrum.square().sum() - 1) / (len(spectrum) - 1)
 
 
@@ -51,19 +51,17 @@ def main(turns: Turns) -> None:
     spec, compute = case.spec(), prepare(case.device, case.precision)
     network, rows = build_network(spec, compute.device), select_rows(spec)
     inputs = {split: network.encode(rows[split], spec.training) for split in ("train", "validation")}
-    terms: dict[str, list[Objective]] = {
-        "istar": [IStarObjective(_FEW_POINTS)],
-        "eigen": [EigenvalueIStar(_FEW_POINTS)],
-    }
-    objectives = terms.get(turns.variant, [])
-    path = choose_path(Workload(spec.model.revision, network, inputs["train"], spec.training, compute)).path
-    if objectives:  # eigenvalues make the host wait, so neither is graphed
+    variants = {"istar": IStar, "eigen": EigenvalueIStar}
+    methods = {name: method.create(_FEW_POINTS) for name, method in variants.items() if name == turns.variant}
+    work = Workload(spec.model.revision, network, inputs["train"], spec.training, compute)
+    path = choose_path(work).path
+    if methods:  # eigenvalues make the host wait, so neither is graphed
         path = ExecutionPath(path.layout)
     facts = inspect_checkpoint(spec.model)
     steps = epoch_steps(len(inputs["train"]), case.batch_size, SEED, 0)[: case.steps + 1]
-    with Stepper(network, inputs["train"], spec.training, objectives, compute, path) as stepper:
-        for objective in objectives:
-            objective.start_epoch(network, inputs["train"], compute, (SEED, 0))
+    with Stepper(replace(work, methods=methods), path) as stepper:
+        for method in methods.values():
+            method.start_epoch(Epoch(0, network, inputs["train"], compute, SEED))
         if case.rehearses:
             for items in steps:
                 stepper(items, 1)

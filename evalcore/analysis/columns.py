@@ -44,7 +44,7 @@ def choose_columns(runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Prot
     columns = []
     for name, of_task in runs.groupby("task", sort=False):
         task, metrics = tasks[name], protocol.metrics(tasks[name])
-        if all(settings.geometry_only for settings in of_task["settings"]):
+        if all(settings.mode == "geometry" for settings in of_task["settings"]):
             continue
         deciding = of_task[of_task["study"] == of_task["study"].iloc[0]]
         splits = [result["splits"] for result in deciding["result"] if result and result["splits"]]

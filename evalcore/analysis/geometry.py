@@ -62,16 +62,16 @@ def score_correlations(dots: pd.DataFrame, measure: str) -> dict[str, Correlatio
     return {method: correlation for method, correlation in found.items() if correlation}
 
 
-def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, objective: str) -> pd.DataFrame:
+def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, method: str) -> pd.DataFrame:
     """`dots` with a `line` and a `weight`. A line's runs differ in that weight alone, so plain runs are its 0."""
     known = {(run.recipe, run.run): run for run in runs.itertuples()}
     members = [known[place] for place in zip(dots["recipe"], dots["run"], strict=True)]
-    terms = [getattr(run.settings, objective) for run in members]
+    terms = [run.settings.methods.get(method, {}) for run in members]
     dots = dots.assign(
-        rest=[_rest(run.result, run.settings, objective) for run in members],
-        weight=[run.result["objectives"].get(objective, 0.0) for run in members],
-        options=[repr(term and term.model_dump(exclude={"weight"})) for term in terms],
-        line=[_without_weight(run.sweep, run.point, objective) for run in members],
+        rest=[_rest(run.result, run.settings, method) for run in members],
+        weight=[run.result["objectives"].get(method, 0.0) for run in members],
+        options=[repr(term | {"weight": None}) for term in terms],
+        line=[_without_weight(run.sweep, run.point, method) for run in members],
     )
     lines = []
     for (rest, _), own in dots[dots["weight"] != 0].groupby(["rest", "options"], sort=False):
@@ -82,13 +82,13 @@ def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, objective: str) -> pd.Data
     return pd.concat(lines, ignore_index=True) if lines else dots.iloc[:0]
 
 
-def _without_weight(sweep: str, point: dict, objective: str) -> str:
-    others = [f"{path}={show(value)}" for path, value in point.items() if path != f"{objective}.weight"]
+def _without_weight(sweep: str, point: dict, method: str) -> str:
+    others = [f"{path}={show(value)}" for path, value in point.items() if path != f"{method}.weight"]
     return f"{sweep} ({', '.join(others)})" if others else sweep
 
 
-def _rest(result: dict, settings: Training, objective: str) -> str:
-    others = {name: value for name, value in settings.identity().items() if name != objective}
+def _rest(result: dict, settings: Training, method: str) -> str:
+    others = {name: value for name, value in settings.identity().items() if name != method}
     return json.dumps([result["provenance"]["revision"], result["provenance"]["fingerprint"], others], sort_keys=True)
 
 

@@ -65,6 +65,7 @@ def _facts(run: Any, column: Column | None) -> Iterator[str]:
 
 
 def _micro_batches(size: int, settings: Training) -> str:
-    per_pass = settings.istar or settings.cosreg or settings.aux_lm
-    effect = "the same examples in each step" + " and each added loss term taken over one micro-batch" * bool(per_pass)
+    effect = "the same examples in each step"
+    if settings.methods:
+        effect += " and each added loss term taken over one micro-batch"
     return f"Runs that ran out of memory took micro-batches of {size}, with {effect}"

@@ -4,6 +4,7 @@ import math
 
 from evalcore.jobs.probing import Machine
 from evalcore.spec.checkpoint import ModelFacts
+from evalcore.spec.method_info import built_in_methods
 from evalcore.spec.run import RunSpec
 
 _CHARACTERS_PER_TOKEN = 4.5
@@ -19,15 +20,13 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     scored += sum(spec.test_sets.rows.values()) if spec.test_sets else 0
     # In forward passes: a backward pass costs two.
     passes = trained * (1.1 if settings.freeze_encoder else 3)
-    if settings.istar:
-        reference = settings.istar.reference_points / (1 if settings.istar.layer else facts.layers) / length
-        passes += 0.3 * trained + settings.epochs * min(reference, data.rows["train"])
-    weights = facts.parameters_per_token + facts.vocabulary * facts.width * bool(settings.aux_lm or settings.zero_shot)
+    passes += trained * sum(built_in_methods()[name].extra_passes for name in settings.methods)
+    weights = facts.parameters_per_token + facts.vocabulary * facts.width * settings.uses_language_model
     sequences = len(data.task.labels) if data.task.kind == "choice" else 1 + (facts.causal and data.task.symmetric)
     # Scoring is in fp32 unless bf16 is asked for, and geometry always is.
     work = [
         (passes, settings.precision),
-        (0 if settings.geometry_only else scored, "fp32" if settings.precision == "auto" else settings.precision),
+        (0 if settings.mode == "geometry" else scored, "fp32" if settings.precision == "auto" else settings.precision),
         (_SNAPSHOT_ROWS * (4 if settings.trains else 1), "fp32"),
     ]
     per_pass = 2 * weights * length * sequences

@@ -100,16 +100,16 @@ def build_decoder(checkpoint: Checkpoint, task: Task, settings: Training, seed: 
     specials = special_ids(tokenizer)
     are_new = specials.start >= len(tokenizer)
     own_labels = [config.id2label[index] for index in range(config.num_labels)]
-    if settings.lstm:
+    if settings.initial_weights == "lstm":
         config = _lstm_like(config)
-    if not settings.scores_own_head:
+    if settings.mode != "own_head":
         name_outputs(config, task)
     model = starting_model(checkpoint, transformers.AutoModelForCausalLM, config, settings, seed)
     embeddings = model.get_input_embeddings()
     with torch.no_grad():
         width = model.eval().base_model(input_ids=torch.zeros(1, 1, dtype=torch.long)).last_hidden_state.shape[-1]
         model.score = nn.Linear(width, config.num_labels, bias=False)
-        if settings.scores_own_head:
+        if settings.mode == "own_head":
             _, weights, _ = load_model(checkpoint, transformers.AutoModelForSequenceClassification, config)
             model.score.weight.copy_(weights["score.weight"])
         else:
@@ -124,9 +124,9 @@ def build_decoder(checkpoint: Checkpoint, task: Task, settings: Training, seed: 
         if model.config.pad_token_id is None:  # stock transformers needs one to find a sequence's last token
             model.config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id
     network = Decoder(model, tokenizer, task, specials if settings.trains or not are_new else None)
-    if settings.scores_own_head:
+    if settings.mode == "own_head":
         network.order = head_order(task, own_labels, settings.head_labels)
-    if settings.aux_lm:
+    if settings.uses_language_model:
         network.vocabulary.check()
     return network
 

@@ -69,7 +69,7 @@ class Encoder(TaskNetwork):
 def build_encoder(checkpoint: Checkpoint, task: Task, settings: Training, seed: int) -> Encoder:
     """With the checkpoint's own head if it is only scored; otherwise with a new head, drawn from the seed."""
     config, order = copy.deepcopy(load_config(checkpoint)), None
-    if settings.scores_own_head:
+    if settings.mode == "own_head":
         order = head_order(task, [config.id2label[i] for i in range(config.num_labels)], settings.head_labels)
     else:
         name_outputs(config, task)

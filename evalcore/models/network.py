@@ -13,6 +13,7 @@ from evalcore.models.collation import GRIDS, StaticShape, collate
 from evalcore.models.inputs import Tokens
 from evalcore.models.packing import layer_stack, packed
 from evalcore.models.selection import Selection
+from evalcore.models.vocabulary import Vocabulary
 
 _ATTENTION_GROUP_COST = 150
 """What one more group costs packed attention on a CPU, in padded tokens."""
@@ -35,6 +36,8 @@ class Network(nn.Module):
     pooled_position = 0
     """The token of a sequence that the head reads."""
     loss_reads_states = False
+    vocabulary: Vocabulary
+    """A decoder's output layer."""
     unread: float | None = None
     """For a proof: what the trimmed layout leaves in the places that the head is not to read."""
 

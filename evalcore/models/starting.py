@@ -25,7 +25,7 @@ def name_outputs(config: Any, task: Task) -> None:
 
 def starting_model(checkpoint: Checkpoint, auto_class: Any, config: Any, settings: Training, seed: int) -> Any:
     kept = {}
-    if settings.from_scratch or settings.lstm:
+    if settings.initial_weights != "checkpoint":
         torch.manual_seed(seed)
         model = auto_class.from_config(config, dtype=torch.float32, trust_remote_code=runs_own_code(checkpoint))
     else:
@@ -49,7 +49,7 @@ def _transferred(
     settings: Training,
 ) -> dict[str, Tensor]:
     prefix, is_causal = f"{model_class.base_model_prefix}.", not model_class.__name__.endswith(_TASK_HEADS)
-    needs_head = (settings.zero_shot or settings.aux_lm) if is_causal else settings.scores_own_head
+    needs_head = settings.uses_language_model if is_causal else settings.mode == "own_head"
     if needs_head and missing:
         raise EvalcoreError(f"{checkpoint.source} has no trained head: it lacks {', '.join(missing[:3])}.")
     if lost := [name for name in missing if name.startswith(prefix) and ".pooler." not in name]:

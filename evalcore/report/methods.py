@@ -1,12 +1,13 @@
 """What a paper needs beside the table: a methods paragraph, and the study file that reproduces it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from evalcore.analysis.columns import AVERAGE
 from evalcore.report.sheet import Sheet
 from evalcore.report.words import count, listed
 from evalcore.results import Reading
+from evalcore.spec.method_info import MethodInfo, built_in_methods
 from evalcore.spec.overrides import flatten
 from evalcore.spec.study import Study
 from evalcore.spec.study_file import dump_study
@@ -15,21 +16,24 @@ from evalcore.spec.training import Training
 from evalcore.store import studies
 from evalcore.store.pins import Pins
 
-_WORDS = {
-    "istar.weight": "I-STAR λ",
-    "istar.shrinkage": "I-STAR ζ",
-    "cosreg.weight": "CosReg λ",
-    "aux_lm.weight": "auxiliary LM λ",
-}
-_WORDS |= {"warmup": "warm-up share", "clip": "gradient clipping", "max_length": "maximum length"}
+_WORDS = {"warmup": "warm-up share", "clip": "gradient clipping", "max_length": "maximum length"}
 
 
 def _distinct(values: Iterable[Any]) -> str:
     return listed(dict.fromkeys(map(str, values)))
 
 
-def _settings(values: dict[str, Any]) -> str:
-    return ", ".join(f"{_WORDS.get(name, name.replace('_', ' '))} {show(value)}" for name, value in values.items())
+def _settings(values: dict[str, Any], methods: Mapping[str, MethodInfo]) -> str:
+    parts = []
+    for path, value in values.items():
+        name, _, setting = path.partition(".")
+        if setting:
+            parts.append(f"{methods[name].settings[setting].title} {show(value)}")
+        elif name in methods:
+            parts.append(methods[name].title)
+        else:
+            parts.append(f"{_WORDS.get(name, name.replace('_', ' '))} {show(value)}")
+    return ", ".join(parts)
 
 
 def paragraph(reading: Reading, sheet: Sheet) -> str:
@@ -60,12 +64,14 @@ def paragraph(reading: Reading, sheet: Sheet) -> str:
 
 def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
     used, titles = {}, {column.task.name: sheet.task_title(column) for column in sheet.columns}
+    methods: dict[str, MethodInfo] = {}
     for run in runs.drop_duplicates(["recipe", "task"]).itertuples():
         settings = Training(**studies.run_details(reading.results.workspace, run.run)["spec"]["training"])
         used[run.recipe, titles[run.task]] = flatten(settings.identity()) if settings.trains else {}
+        methods |= {name: built_in_methods()[name] for name in settings.methods}
     trained = [own for own in used.values() if own]
     shared = _common(trained)
-    parts = [f"Fine-tuning uses AdamW, with {_settings(shared)}."] * bool(shared)
+    parts = [f"Fine-tuning uses AdamW, with {_settings(shared, methods)}."] * bool(shared)
     if trained and not any("pick_epoch" in own for own in trained):
         parts.append("Each run reports its last epoch.")
     for recipe, own_runs in runs.groupby("recipe", sort=False):
@@ -75,15 +81,16 @@ def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
         }
         always = _common(list(by_task.values()))
         special = [
-            f"on {task}, {_settings(rest)}"
+            f"on {task}, {_settings(rest, methods)}"
             for task, own in by_task.items()
             if (rest := {k: v for k, v in own.items() if k not in always})
         ]
-        details = "; ".join(filter(None, [_settings(always), *special]))
+        details = "; ".join(filter(None, [_settings(always, methods), *special]))
         model = own_runs["model"].iloc[0].removesuffix(f"@{record['revision']}")
         parts.append(
             f"{recipe} is {model} at revision {record['revision'][:8]}{f', with {details}' if details else ''}."
         )
+    parts += [f"{info.title}: {info.summary}" for info in methods.values() if info.summary]
     records = [result["provenance"] for result in runs["result"]]
     versions = (
         f"{name} {_distinct(own['versions'][name] for own in records)}"

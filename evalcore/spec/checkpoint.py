@@ -69,8 +69,11 @@ class ModelFacts(Spec):
 
     def fit(self, task: Task, written: Training) -> Training:
         """The settings of a run of this model. One that is certain to fail is refused, in words about the model."""
-        training = written.model_copy(update={} if self.causal else {"aux_lm": None}).for_task(task, self.max_length)
-        if not self.causal and (training.zero_shot or training.lstm):
+        try:
+            training = written.for_task(task, self)
+        except ValueError as error:
+            raise EvalcoreError(str(error)) from error
+        if not self.causal and (training.zero_shot or training.initial_weights == "lstm"):
             raise EvalcoreError(f"zero_shot and lstm are for decoders, and a {self.family} model is an encoder.")
         if (training.transfer_layers or 0) > self.layers:
             raise EvalcoreError(f"it has {self.layers} layers, and transfer_layers is {training.transfer_layers}.")
@@ -78,9 +81,7 @@ class ModelFacts(Spec):
             raise EvalcoreError(f"a {self.family} model cannot be used for {task.title}, a {task.kind} task.")
         if (training.max_length or 0) > self.max_length:
             raise EvalcoreError(f"it takes at most {self.max_length} tokens, and max_length is {training.max_length}.")
-        if training.istar and (training.istar.layer or 0) > self.layers:
-            raise EvalcoreError(f"it has {self.layers} layers, and istar.layer is {training.istar.layer}.")
-        if training.scores_own_head:
+        if training.mode == "own_head":
             if self.head != ("span" if task.kind == "span" else "sequence"):
                 raise EvalcoreError(f"it has no trained head to score on {task.title}. Set epochs to 1 or more.")
             head_order(task, self.head_labels, training.head_labels)

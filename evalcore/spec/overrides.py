@@ -5,16 +5,21 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from evalcore.spec.training import OBJECTIVES, Training
+from evalcore.spec.training import Training
 
 MAX_SWEEP = 1000
 
 
+def is_method(path: str) -> bool:
+    """Whether this stands for a method as a whole, and not for a setting."""
+    return path in Training.valid_names() and path not in Training.model_fields
+
+
 def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """`{istar: {weight: 1}}` as `{"istar.weight": 1}`."""
+    """`{istar: {weight: 1}}` as `{"istar.weight": 1}`. A method without settings stays as it is."""
     flat = {}
     for name, value in settings.items():
-        if name in OBJECTIVES and isinstance(value, Mapping):
+        if is_method(name) and isinstance(value, Mapping) and value:
             flat.update({f"{name}.{inner}": item for inner, item in value.items()})
         else:
             flat[name] = value
@@ -26,7 +31,7 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for path, value in flat.items():
         name, _, inner = path.partition(".")
-        if inner and name in OBJECTIVES:
+        if inner and is_method(name):
             settings[name] = {**(settings.get(name) or {}), inner: value}
         else:
             settings[path] = value
@@ -34,14 +39,16 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Flat settings in which each layer wins over those before it. `istar: null` switches an objective off."""
+    """Flat settings in which each layer wins over those before it.
+
+    `istar: null` switches a method off, and `aux_lm: {}` switches it on with its defaults.
+    """
     flat: dict[str, Any] = {}
     for layer in layers:
         for path, value in flatten(layer).items():
-            if path in OBJECTIVES:
-                flat = {other: item for other, item in flat.items() if not other.startswith(f"{path}.")}
-            else:
-                flat[path] = value
+            if is_method(path):
+                flat = {other: item for other, item in flat.items() if other.partition(".")[0] != path}
+            flat[path] = value
     return flat
 
 
@@ -53,8 +60,13 @@ def check(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings with every value validated and of its proper type."""
     checked = {}
     for path, value in flatten(settings).items():
-        if path in OBJECTIVES and value is not None:
-            raise ValueError(f"{path} takes a mapping, as in {path}: {{weight: [-1, 1]}}.")
+        if is_method(path):
+            if value not in (None, {}):
+                raise ValueError(
+                    f"{path} takes a mapping, as in {path}: {{weight: [-1, 1]}}, or {{}} for its defaults."
+                )
+            checked[path] = value
+            continue
         if not isinstance(value, list | tuple):
             checked[path] = _checked_value(path, value)
             continue

@@ -72,7 +72,7 @@ class RunResult(BaseModel):
     geometry: dict[str, dict[str, float | None]]
     """The last layer's measures at the reported epoch, for `all` tokens and for the `pooled` one."""
     objectives: dict[str, float] = {}
-    """The weight of each regulariser."""
+    """The `weight` of each method that has one."""
     has_weights: bool = False
     micro_batch: int | None = None
     """If it ran out of memory: how many of a batch's examples then went through the model at once."""
@@ -85,7 +85,7 @@ class Progress:
     phase: str
     fraction: float
     curve: list[dict[str, float]] = field(default_factory=list)
-    """The loss curve so far: `step`, `epoch`, `loss` and each objective's term."""
+    """The loss curve so far: `step`, `epoch`, `loss` and each method's term."""
 
 
 Report = Callable[[Progress], None]

@@ -97,7 +97,7 @@ class Recipe(Checked):
 
     @classmethod
     def valid_names(cls) -> list[str]:
-        return [*cls.model_fields, *Training.model_fields, "predictions"]
+        return [*cls.model_fields, *Training.valid_names(), "predictions"]
 
     @model_validator(mode="before")
     @classmethod
@@ -106,12 +106,12 @@ class Recipe(Checked):
             data = {"model": data}
         if not isinstance(data, Mapping):
             return data
-        fields = {name: value for name, value in data.items() if name not in Training.model_fields}
+        fields = {name: value for name, value in data.items() if name not in Training.valid_names()}
         if "predictions" in fields:
             if "model" in fields or not fields.get("name"):
                 raise ValueError("a recipe with `predictions` needs a `name`, and has no `model`.")
             fields["model"] = f"{IMPORTED}{fields.pop('predictions')}"
-        beside = {name: value for name, value in data.items() if name in Training.model_fields}
+        beside = {name: value for name, value in data.items() if name in Training.valid_names()}
         under = or_empty(fields.get("training"))
         if isinstance(under, Mapping):
             _once_each([*beside, *under], "the setting")

@@ -1,40 +1,26 @@
 """How a recipe is trained. Each field's docstring is its help text on the Launch page."""
 
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
+from evalcore import registry
 from evalcore.spec.base import Real, Spec, Whole
+from evalcore.spec.method_info import built_in_method, built_in_methods
 from evalcore.tasks.submission import SUBMITTED_TASKS
 from evalcore.tasks.task import Task
 
+if TYPE_CHECKING:
+    from evalcore.spec.checkpoint import ModelFacts
 
-class IStar(Spec):
-    weight: Real = 0
-    """λ in loss + λ (1 − IsoScore*). Above 0 raises isotropy, below 0 lowers it."""
-    shrinkage: Real = Field(0.2, ge=0, lt=1)
-    """ζ, the reference covariance's share in IsoScore*."""
-    layer: Whole | None = Field(None, ge=1)
-    """The one layer to regularise, counted from 1. Without it, all layers after the embeddings, pooled."""
-    reference_points: Whole = Field(250_000, ge=2)
-    """Token states from which the reference covariance is taken before each epoch."""
-
-
-class CosReg(Spec):
-    weight: Real = 0
-    """λ on the mean cosine between the last layer's token states."""
-
-
-class AuxLM(Spec):
-    weight: Real = Field(0.5, ge=0)
-    """λ on a decoder's language-model loss over the task's own text. Encoders have no such loss, and ignore it."""
-
-
-OBJECTIVES: dict[str, type[Spec]] = {"istar": IStar, "cosreg": CosReg, "aux_lm": AuxLM}
+Mode = Literal["fine_tune", "own_head", "zero_shot", "geometry"]
+InitialWeights = Literal["checkpoint", "scratch", "lstm"]
 DEFAULT_LENGTHS = {"classification": 128, "regression": 128, "span": 384, "choice": 512}
 
-# These always enter a run's identity, so that a change of their defaults cannot pass an old run off as a new one.
+# The first release put these in a run's identity also at their defaults. No other setting ever joins them.
 _ALWAYS = ("learning_rate", "batch_size", "epochs", "max_length", "warmup", "schedule", "weight_decay", "clip")
+_ALWAYS_OF_METHODS = ("istar.shrinkage", "istar.reference_points", "aux_lm.weight")
 _WITHOUT_TRAINING = (
     "epochs",
     "max_length",
@@ -49,6 +35,10 @@ _WITHOUT_TRAINING = (
 
 
 class Training(Spec):
+    """Beside these fields stands each method in use, by name, with its settings."""
+
+    model_config = ConfigDict(extra="allow")
+
     learning_rate: Real = Field(2e-5, gt=0, le=1)
     """AdamW's peak learning rate."""
     batch_size: Whole = Field(32, ge=1)
@@ -99,60 +89,95 @@ class Training(Spec):
     """Take the embeddings and this many layers from the checkpoint, and draw the others anew."""
     lstm: bool = False
     """Train a new one-layer LSTM of a decoder's width and vocabulary, in the decoder's place."""
-    istar: IStar | None = None
-    cosreg: CosReg | None = None
-    aux_lm: AuxLM | None = None
 
-    @property
-    def trains(self) -> bool:
-        return self.epochs > 0 and not (self.geometry_only or self.zero_shot)
+    @classmethod
+    def valid_names(cls) -> list[str]:
+        return [*cls.model_fields, *registry.METHODS]
 
-    @property
-    def scores_own_head(self) -> bool:
-        return self.epochs == 0 and not (self.geometry_only or self.zero_shot)
-
-    def fits_threshold(self, task: Task) -> bool:
-        return self.zero_shot and task.zero_shot == "acceptability"
+    @model_validator(mode="before")
+    @classmethod
+    def _check_methods(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        checked = {
+            name: info.checked(name, data[name])
+            for name, info in built_in_methods().items()
+            if data.get(name) is not None
+        }
+        return {name: value for name, value in data.items() if name not in registry.METHODS} | checked
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name in ("from_scratch", "transfer_layers", "lstm"):
             if not self.trains and getattr(self, name) is not Training.model_fields[name].default:
                 raise ValueError(f"{name} draws new weights, which need training.")
-        for name in ("istar", "cosreg"):
-            if self.freeze_encoder and (term := getattr(self, name)) and term.weight:
-                raise ValueError(f"{name} shapes the encoder's states, so it does nothing with freeze_encoder.")
+        self._idle_methods(None)
         return self
 
-    def for_task(self, task: Task, longest: int | None = None) -> "Training":
+    @property
+    def methods(self) -> dict[str, dict[str, Any]]:
+        return self.model_extra or {}
+
+    @property
+    def mode(self) -> Mode:
+        if self.geometry_only:
+            return "geometry"
+        if self.zero_shot:
+            return "zero_shot"
+        return "fine_tune" if self.epochs else "own_head"
+
+    @property
+    def initial_weights(self) -> InitialWeights:
+        if self.lstm:
+            return "lstm"
+        return "scratch" if self.from_scratch else "checkpoint"
+
+    @property
+    def trains(self) -> bool:
+        return self.mode == "fine_tune"
+
+    @property
+    def uses_language_model(self) -> bool:
+        return self.zero_shot or any(built_in_methods()[name].needs_language_model for name in self.methods)
+
+    def fits_threshold(self, task: Task) -> bool:
+        return self.zero_shot and task.zero_shot == "acceptability"
+
+    def _idle_methods(self, model: "ModelFacts | None") -> set[str]:
+        methods = {name: built_in_method(name).create(values) for name, values in self.methods.items()}
+        return {name for name, method in methods.items() if not method.applies(self, model)}
+
+    def for_task(self, task: Task, model: "ModelFacts | None" = None) -> "Training":
         """These settings with the task's defaults filled in, and whatever has no effect on the run reset."""
-        values = self.model_dump()
-        values["max_length"] = self.max_length or min(DEFAULT_LENGTHS[task.kind], longest or 10**9)
-        values["predict_test"] &= task.name in SUBMITTED_TASKS and not self.geometry_only
-        if self.freeze_encoder:
-            values["aux_lm"] = None
-        if self.lstm or self.from_scratch:
-            values |= {"transfer_layers": None, "from_scratch": not self.lstm}
+        values = self.model_dump(exclude=self._idle_methods(model if self.trains else None))
+        values["max_length"] = self.max_length or min(DEFAULT_LENGTHS[task.kind], model.max_length if model else 10**9)
+        values["predict_test"] &= task.name in SUBMITTED_TASKS and self.mode != "geometry"
+        if self.initial_weights != "checkpoint":
+            values |= {"transfer_layers": None, "from_scratch": self.initial_weights == "scratch"}
         if task.kind != "span":
             del values["stride"]
-        for name in OBJECTIVES:
-            if values[name] and not values[name]["weight"]:
-                del values[name]
-        if not self.scores_own_head or task.kind != "classification":
+        if self.mode != "own_head" or task.kind != "classification":
             del values["head_labels"]
         if not self.trains:
-            kept = _WITHOUT_TRAINING + ("max_train_rows",) * self.fits_threshold(task)
+            kept = [*_WITHOUT_TRAINING, "max_train_rows"] if self.fits_threshold(task) else _WITHOUT_TRAINING
             values = {name: values[name] for name in kept if name in values} | {"epochs": 0}
         return Training(**values)
 
     def identity(self) -> dict[str, Any]:
-        """What decides the result. An option left switched off is absent, so that a new one moves no stored run."""
-        every = self.model_dump()
-        switched_on = self.model_dump(exclude_defaults=True, exclude={"keep_weights"})
-        return {name: _canonical(every[name]) for name in (*_ALWAYS, *switched_on)}
+        """What decides the result. A setting at its default is absent, so that a new one moves no stored run."""
+        found = {name: getattr(self, name) for name in _ALWAYS}
+        found |= self.model_dump(exclude_defaults=True, exclude={"keep_weights"})
+        for method, values in self.methods.items():
+            changed = built_in_methods()[method].changed(values)
+            found[method] = {
+                name: value
+                for name, value in values.items()
+                if name in changed or f"{method}.{name}" in _ALWAYS_OF_METHODS
+            }
+        return {name: _canonical(value) for name, value in found.items()}
 
 
 def _canonical(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _canonical(item) for name, item in value.items() if item is not None}
+        return {name: _canonical(item) for name, item in value.items()}
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,13 +1,17 @@
 """Forming batches, for training and for evaluation."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import nn
 
 from evalcore.models.inputs import Inputs
+from evalcore.spec.training import Training
 from evalcore.training.devices import Compute
 
 
@@ -15,6 +19,26 @@ def epoch_steps(count: int, step_size: int, seed: int, epoch: int) -> list[np.nd
     """The items of each optimizer step. They depend on the seed alone, never on the model or on lengths."""
     order = np.random.RandomState([seed, epoch]).permutation(count)
     return np.split(order, range(step_size, count, step_size))
+
+
+class Sampler(Protocol):
+    seed: int
+    total: int
+    per_epoch: int
+
+    def items(self, step: int) -> np.ndarray:
+        """Of an optimizer step, counted from 0."""
+
+
+class EpochSampler:
+    def __init__(self, count: int, settings: Training, seed: int) -> None:
+        step_size = settings.batch_size * settings.gradient_accumulation
+        self.seed, self.per_epoch = seed, math.ceil(count / step_size)
+        self.total = self.per_epoch * settings.epochs
+        self._epoch = lru_cache(maxsize=1)(partial(epoch_steps, count, step_size, seed))
+
+    def items(self, step: int) -> np.ndarray:
+        return self._epoch(step // self.per_epoch)[step % self.per_epoch]
 
 
 def by_length(inputs: Inputs, compute: Compute, items: np.ndarray) -> Iterator[np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from evalcore.training.loop import Step
+from evalcore.training.loop import FinishedStep
 from evalcore.training.losses import LossReader
 
 POINTS = 120
@@ -15,10 +15,10 @@ class Curve:
     def __init__(self) -> None:
         self.points: list[dict[str, float]] = []
         self._reader = LossReader()
-        self._unread: list[Step] = []
+        self._unread: list[FinishedStep] = []
         self._values: list[list[float]] = []
 
-    def add(self, step: Step) -> None:
+    def add(self, step: FinishedStep) -> None:
         """Each point is the mean over the steps since the last. A loss that is not finite fails the run."""
         self._reader.add(step.number, step.losses)
         self._unread.append(step)

@@ -14,8 +14,7 @@ from evalcore.models.trials import is_usable
 from evalcore.training.devices import release_memory
 from evalcore.training.paths import Choice, choose_path
 from evalcore.training.saving import SavedState
-from evalcore.training.step import STOCK
-from evalcore.training.timing import Workload
+from evalcore.training.step import STOCK, Workload
 
 _Result = TypeVar("_Result")
 log = logging.getLogger(__name__)

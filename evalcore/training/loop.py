@@ -1,6 +1,5 @@
-"""The fine-tuning loop."""
+"""The training loop, for fine-tuning and pre-training."""
 
-import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from functools import partial
@@ -9,27 +8,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from evalcore.models.inputs import Inputs
-from evalcore.models.network import Network
-from evalcore.spec.training import Training
-from evalcore.training.batches import epoch_steps
-from evalcore.training.devices import Compute, release_memory
-from evalcore.training.objectives import Objective
+from evalcore.training.batches import Sampler
+from evalcore.training.devices import release_memory
+from evalcore.training.hooks import Epoch
+from evalcore.training.methods import MethodState
 from evalcore.training.optimizer import rate_factor
 from evalcore.training.rng import RngState
 from evalcore.training.saving import restore, states_of
-from evalcore.training.step import ExecutionPath, Stepper
+from evalcore.training.step import ExecutionPath, Stepper, Workload
 
 
 @dataclass(frozen=True)
-class Step:
+class FinishedStep:
     number: int
     """Counted from 1."""
     per_epoch: int
     total: int
     names: tuple[str, ...]
     losses: Tensor
-    """The task's `loss` and each objective's term, still on the device: reading one makes the host wait."""
+    """The task's `loss` and each method's term, still on the device: reading one makes the host wait."""
     state: Callable[[], dict[str, Any]]
     """What `train` needs to go on after this step. Call it before asking for the next."""
 
@@ -43,45 +40,38 @@ class Step:
 
 
 def train(
-    network: Network,
-    inputs: Inputs,
-    settings: Training,
-    objectives: list[Objective],
-    compute: Compute,
-    path: ExecutionPath,
-    seed: int,
-    state: dict[str, Any] | None = None,
-) -> Generator[Step, None, None]:
+    work: Workload, path: ExecutionPath, sampler: Sampler, state: dict[str, Any] | None = None
+) -> Generator[FinishedStep, None, None]:
     """Yields after every optimizer step, so that the caller can report, measure and evaluate in between."""
-    step_size = settings.batch_size * settings.gradient_accumulation
-    per_epoch = math.ceil(len(inputs) / step_size)
-    total = per_epoch * settings.epochs
-    restore({"network": network}, state or {})
-    skips_embeddings = state.get("skips_embeddings", True) if state else None
-    with Stepper(network, inputs, settings, objectives, compute, path, skips_embeddings) as stepper:
-        torch.manual_seed(seed)
-        parts = {"optimizer": stepper.optimizer, "scaler": stepper.scaler, "chance": RngState(compute.device)}
-        terms = {objective.name: objective for objective in objectives}
-        done = state["step"] if state else 0
-        restore(parts, state or {})
-        # Within an epoch, these go back to what was saved after the objectives have started it a second time.
-        restarted = terms | {"chance": parts["chance"]}
-        as_saved = {name: state[name] for name in restarted} if state and done % per_epoch else {}
-        if state:
-            state.clear()  # it holds a second copy of every weight
+    network, device, state = work.network, work.compute.device, {} if state is None else state
+    restore({"network": network}, state)
+    with Stepper(work, path, state.get("skips_embeddings", True) if state else None) as stepper:
+        torch.manual_seed(sampler.seed)
+        parts = {
+            "network": network,
+            "optimizer": stepper.optimizer,
+            "scaler": stepper.scaler,
+            "chance": RngState(device),
+        }
+        parts |= {name: MethodState(method, device) for name, method in work.methods.items()}
+        restore(parts, state)
+        done = state.get("step", 0)
 
         def state_after(step: int) -> dict[str, Any]:
-            about = {"step": step, "skips_embeddings": stepper.skips_embeddings}
-            return states_of(parts | terms | {"network": network}) | about
+            return states_of(parts) | {"step": step, "skips_embeddings": stepper.skips_embeddings}
 
-        for epoch in range(done // per_epoch, settings.epochs):
-            for objective in objectives:
-                objective.start_epoch(network, inputs, compute, (seed, epoch))
-            restore(restarted, as_saved if epoch == done // per_epoch else {})
-            for step, items in enumerate(epoch_steps(len(inputs), step_size, seed, epoch), start=epoch * per_epoch):
-                if step < done:
-                    continue
-                losses = stepper(items, rate_factor(step, total, settings))
-                if compute.device.type == "cpu" and step % 20 == 19:
-                    release_memory(compute.device)  # batches of ever new sizes leave ever more gaps in the heap
-                yield Step(step + 1, per_epoch, total, ("loss", *terms), losses, partial(state_after, step + 1))
+        for step in range(done, sampler.total):
+            epoch, within_epoch = divmod(step, sampler.per_epoch)
+            if step == done or not within_epoch:
+                for method in work.methods.values():
+                    method.start_epoch(Epoch(epoch, network, work.inputs, work.compute, sampler.seed))
+                if within_epoch:  # the methods have started this epoch a second time
+                    restore(parts, state)
+                state.clear()  # it holds a second copy of every weight
+            losses = stepper(sampler.items(step), rate_factor(step, sampler.total, work.settings))
+            if device.type == "cpu" and step % 20 == 19:
+                release_memory(device)  # batches of ever new sizes leave ever more gaps in the heap
+            names = ("loss", *stepper.terms)
+            yield FinishedStep(
+                step + 1, sampler.per_epoch, sampler.total, names, losses, partial(state_after, step + 1)
+            )

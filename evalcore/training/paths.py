@@ -15,9 +15,7 @@ from evalcore.models.network import Network
 from evalcore.models.proof import prove
 from evalcore.models.trials import failure_of
 from evalcore.training import self_check, timing
-from evalcore.training.objectives import build_objectives
-from evalcore.training.step import STOCK, ExecutionPath
-from evalcore.training.timing import Workload
+from evalcore.training.step import STOCK, ExecutionPath, Workload
 
 WISHES = ("auto", "stock", "packed", "graphed")
 log = logging.getLogger(__name__)
@@ -73,6 +71,7 @@ def _proven_paths(work: Workload, may_graph: bool) -> tuple[list[ExecutionPath],
     for layout in layouts.get(device.type, ["packed"]):
         if admit(ExecutionPath(layout)):
             break
+    may_graph &= all(method.supports_graphs for method in work.methods.values())
     if may_graph and is_gpu(device) and work.settings.trains and not work.compute.halvings:
         admit(replace(paths[-1], graphed=True))
     return paths, failures
@@ -106,7 +105,7 @@ def _quickest(work: Workload, paths: list[ExecutionPath]) -> ExecutionPath:
     if is_gpu(work.compute.device):
         about["batch"] = len(lengths) * work.network.sequences_per_item
         about["tokens"] = 2 ** int(lengths.sum()).bit_length()
-        about["objectives"] = [objective.name for objective in build_objectives(settings)]
+        about["objectives"] = list(work.methods)
     finding = Finding(CHOICES, about)
     with finding.locked():
         if not (seconds := finding.read()):

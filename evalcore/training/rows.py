@@ -24,7 +24,7 @@ def sample(rows: pd.DataFrame, limit: int | None) -> pd.DataFrame:
 def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
     """`train`, `holdout` and the scored splits, as far as the run uses them. The index is the row's number."""
     settings, data = spec.training, spec.data
-    if settings.geometry_only:
+    if settings.mode == "geometry":
         return {}
     splits = {split: sample(data.read(split), settings.max_eval_rows) for split in data.rows if split != "train"}
     if not settings.trains and not settings.fits_threshold(data.task):

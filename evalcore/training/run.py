@@ -21,18 +21,19 @@ from evalcore.spec.run import RESULT_FILE, SPEC_FILE, WEIGHTS_FOLDER, Progress, 
 from evalcore.spec.training import Training
 from evalcore.tasks.dataset import Dataset, fingerprint
 from evalcore.tasks.metrics import score
+from evalcore.training.batches import EpochSampler
 from evalcore.training.curve import Curve
 from evalcore.training.devices import Compute, prepare
 from evalcore.training.evaluation import predict
 from evalcore.training.fallback import Fallback
 from evalcore.training.loop import train
-from evalcore.training.objectives import build_objectives
+from evalcore.training.methods import build_methods
 from evalcore.training.picking import BestEpoch
 from evalcore.training.rows import select_rows, subset_note
 from evalcore.training.saving import SavedState, restore, states_of
 from evalcore.training.scoring import split_results
 from evalcore.training.snapshots import DURING, Snapshots
-from evalcore.training.timing import Workload
+from evalcore.training.step import Workload
 
 log = logging.getLogger(__name__)
 
@@ -78,10 +79,11 @@ def _run(
 
     state, snapshots = saved.load(), Snapshots(network, spec, compute)
     typical = inputs["train"] if settings.trains else snapshots.inputs
-    choice = fallback.choose(Workload(spec.model.revision, network, typical, settings, compute))
+    work = Workload(spec.model.revision, network, typical, settings, compute, build_methods(settings))
+    choice = fallback.choose(work)
     tracker = _Tracker(report, inputs, settings.epochs)
     network.register_forward_hook(lambda *_: tracker.goes_on())
-    objectives, best = build_objectives(settings), BestEpoch(settings.epochs)
+    best = BestEpoch(settings.epochs)
     parts = {"curve": tracker.curve, "snapshots": snapshots, "best": best}
     # Another device, precision or library would not go on to the same result.
     if state and state["provenance"] == compute.provenance():
@@ -96,7 +98,7 @@ def _run(
     if settings.trains:
         if settings.pick_epoch == "best" and settings.epochs > 1:
             picked_on = "holdout" if "holdout" in rows else task.main_split
-        steps = train(network, inputs["train"], settings, objectives, compute, choice.path, spec.seed, state)
+        steps = train(work, choice.path, EpochSampler(len(typical), settings, spec.seed), state)
         with closing(steps):
             for step in steps:
                 tracker.curve.add(step)
@@ -148,7 +150,7 @@ def _run(
         epoch=best.epoch,
         epoch_picked_on=picked_on,
         geometry=snapshots.summary(),
-        objectives={objective.name: objective.weight for objective in objectives},
+        objectives={name: values["weight"] for name, values in settings.methods.items() if "weight" in values},
         has_weights=settings.keep_weights,
         micro_batch=compute.fitting(settings.batch_size) if compute.halvings and settings.trains else None,
         seconds=time.perf_counter() - started,

@@ -19,7 +19,7 @@ from evalcore.models.trials import failure_of, require_close
 from evalcore.spec.training import Training
 from evalcore.tasks.task import Task
 from evalcore.training.devices import Compute
-from evalcore.training.step import STOCK, ExecutionPath, Stepper
+from evalcore.training.step import STOCK, ExecutionPath, Stepper, Workload
 from evalcore.training.tiny_model import SPECIAL_TOKENS, tiny_bert, word_tokenizer
 
 _TASK = Task(name="check", title="Self-check", kind="classification", metrics=("accuracy",), labels=("no", "yes"))
@@ -45,7 +45,7 @@ def _trained(device: torch.device, precision: str, path: ExecutionPath) -> tuple
     start, inputs = _start()
     network = Encoder(copy.deepcopy(start.model), start.tokenizer, _TASK).to(device)
     steps = np.split(np.arange(len(inputs)), np.cumsum([len(lengths) for lengths in _LENGTHS[:-1]]))
-    with Stepper(network, inputs, _SETTINGS, [], Compute(device, precision), path) as stepper:
+    with Stepper(Workload("tiny", network, inputs, _SETTINGS, Compute(device, precision)), path) as stepper:
         losses = [stepper(items, factor) for items, factor in zip(steps, _RATE_FACTORS, strict=True)]
     after, before = (parameters_to_vector(own.parameters()).detach().cpu() for own in (network, start))
     return torch.cat(losses).cpu(), after - before

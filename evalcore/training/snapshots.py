@@ -33,7 +33,11 @@ _starts: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
 def _shared_start(network: TaskNetwork, spec: RunSpec, compute: Compute) -> tuple[Any, ...] | None:
     """All that decides the states before training, to the last bit. None where the seed has a part in them."""
     settings = spec.training
-    if not isinstance(network, Encoder) or settings.from_scratch or settings.transfer_layers is not None:
+    if (
+        not isinstance(network, Encoder)
+        or settings.initial_weights != "checkpoint"
+        or settings.transfer_layers is not None
+    ):
         return None
     points = (spec.data.fingerprint, spec.data.task.model_dump_json(), settings.max_length, settings.stride)
     return (spec.model.revision, *points, network.layout, compute.device, compute.halvings, torch.get_num_threads())

@@ -1,8 +1,8 @@
 """One optimizer step, for fine-tuning and pre-training. The host queues it without ever waiting for the device."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +14,12 @@ from evalcore.models.collation import StaticShape, static_size
 from evalcore.models.dropout import quick_dropout
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
+from evalcore.spec.method import Method
 from evalcore.spec.training import Training
 from evalcore.training.devices import Compute
 from evalcore.training.embedding_rows import EmbeddingRows
 from evalcore.training.graphs import Graphs
-from evalcore.training.objectives import Objective
+from evalcore.training.hooks import Step
 from evalcore.training.optimizer import build_optimizer, start_moments
 
 
@@ -35,25 +36,40 @@ class ExecutionPath:
 STOCK = ExecutionPath()
 
 
+@dataclass(frozen=True)
+class Workload:
+    """What is trained or scored, on what, how and where."""
+
+    model: str
+    """Names the architecture, as a checkpoint's revision does."""
+    network: Network
+    inputs: Inputs
+    settings: Training
+    compute: Compute
+    methods: Mapping[str, Method] = field(default_factory=dict)
+
+
 class Stepper:
     """Use it in a `with` block. On the stock path it changes nothing about the model."""
 
-    def __init__(
-        self,
-        network: Network,
-        inputs: Inputs,
-        settings: Training,
-        objectives: Sequence[Objective],
-        compute: Compute,
-        path: ExecutionPath,
-        skips_embeddings: bool | None = None,
-    ) -> None:
+    def __init__(self, work: Workload, path: ExecutionPath, skips_embeddings: bool | None = None) -> None:
         """`skips_embeddings` is for a run that resumes: its optimizer's state has the shape that it began with."""
-        self._network, self._inputs, self._objectives = network, inputs, objectives
+        network, inputs, settings, compute, methods = (
+            work.network,
+            work.inputs,
+            work.settings,
+            work.compute,
+            work.methods,
+        )
+        self._network, self._inputs = network, inputs
+        self.terms = {name: method for name, method in methods.items() if method.has("term")}
+        self._predicts_tokens = any(method.needs_language_model for method in methods.values())
+        self._with_states = network.loss_reads_states or self._predicts_tokens
+        self._with_states |= any(method.reads_states for method in methods.values())
         self._settings, self._compute, self._path = settings, compute, path
         self.skips_embeddings = path != STOCK if skips_embeddings is None else skips_embeddings
         # A language-model loss gives every token a gradient, through the output layer.
-        may_skip = self.skips_embeddings and not settings.aux_lm and not network.loss_reads_states
+        may_skip = self.skips_embeddings and not self._predicts_tokens and not network.loss_reads_states
         self._embeddings = rows = EmbeddingRows.of(network, inputs) if may_skip else None
         self.optimizer = build_optimizer(network, settings, {rows.whole: rows.rows} if rows else {})
         self.scaler = compute.scaler()
@@ -77,7 +93,7 @@ class Stepper:
         self._undo.close()
 
     def __call__(self, items: np.ndarray, rate_factor: float) -> Tensor:
-        """Trains on these items. Returns the task's loss and each objective's term, still on the device."""
+        """Trains on these items. Returns the task's loss and each method's term, still on the device."""
         rates = [peak * rate_factor for peak in self._peak_rates]
         # An epoch's short last step would need graphs of its own, each for one use.
         if self._graphs and len(items) == self._settings.batch_size * self._settings.gradient_accumulation:
@@ -98,14 +114,14 @@ class Stepper:
             length = static_size(max(map(max, lengths)), 16) if network.layout == "stock" else self._longest
             length = min(length, self._longest)
             grid = length * len(every[0])
-            needs_tokens = network.layout != "stock" or self._objectives
+            needs_tokens = network.layout != "stock" or self.terms
             shape = StaticShape(length, min(static_size(max(map(sum, lengths)), 64), grid) if needs_tokens else grid)
         batches = []
         for part, sequences in zip(parts, every, strict=True):
             batch = network.collate(sequences, shape)
             arrays = batch.arrays | network.loss_arrays(sequences, self._inputs.targets[part], batch)
-            for objective in self._objectives:
-                arrays |= objective.arrays(network, sequences, batch)
+            if self._predicts_tokens:
+                arrays |= network.vocabulary.next_tokens(sequences, batch)
             batches.append(replace(batch, arrays=arrays))
         return batches
 
@@ -115,12 +131,12 @@ class Stepper:
         for batch, size in zip(batches, sizes, strict=True):
             with self._embeddings.in_use() if self._embeddings else nullcontext():
                 with self._compute.autocast():
-                    output = network(batch, with_states=network.loss_reads_states or bool(self._objectives))
-                    losses = [network.loss(output, batch)]
-                    losses += [objective.term(network, output, batch) for objective in self._objectives]
-                total = losses[0]
-                for objective, term in zip(self._objectives, losses[1:], strict=True):
-                    total = total + objective.weight * term
+                    output = network(batch, self._with_states)
+                    losses = [total := network.loss(output, batch)]
+                    for method in self.terms.values():
+                        step = Step(network, batch, output)
+                        total = total + (term := method.term(step))
+                        losses.append(term if step.logged is None else step.logged)
                 mean = torch.stack([loss.detach() for loss in losses])
                 if len(batches) > 1:  # by its examples, so that a short one counts as it would inside one large batch
                     total, mean = total * (size / sum(sizes)), mean * (size / sum(sizes))

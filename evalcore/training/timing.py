@@ -1,9 +1,10 @@
 """Timing the execution paths on a run's own model and rows."""
 
+import copy
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,15 +12,12 @@ import torch
 
 from evalcore.hardware import is_gpu
 from evalcore.hardware.errors import is_out_of_memory
-from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
 from evalcore.models.trials import failure_of
-from evalcore.spec.training import Training
 from evalcore.training.batches import evaluating
-from evalcore.training.devices import Compute, memory_of_others, peak_memory, release_memory
-from evalcore.training.objectives import build_objectives
+from evalcore.training.devices import memory_of_others, peak_memory, release_memory
 from evalcore.training.rows import shuffled
-from evalcore.training.step import STOCK, ExecutionPath, Stepper
+from evalcore.training.step import STOCK, ExecutionPath, Stepper, Workload
 
 _CPU_TOKENS = 384
 """A CPU's time goes with the arithmetic, so a small batch tells as much as a large one."""
@@ -28,16 +26,6 @@ _CLOSE = 1.2
 """Paths nearer to each other than this factor are timed a second time."""
 _MOST_MEMORY_FOR_GRAPHS = 0.25
 """Of the card, for a step without them. Graphs keep their memory, and so large a step is not bound by the host."""
-
-
-@dataclass(frozen=True)
-class Workload:
-    model: str
-    """Names the architecture, as a checkpoint's revision does."""
-    network: Network
-    inputs: Inputs
-    settings: Training
-    compute: Compute
 
 
 def trial_batch(work: Workload) -> np.ndarray:
@@ -109,8 +97,11 @@ def _seconds_per_step(work: Workload, path: ExecutionPath) -> float:
         with evaluating(network), compute.autocast(scoring=True):
             return _timed(lambda: network(network.batch(inputs.sequences(items))), compute.device)
     settings = work.settings.model_copy(update={"batch_size": len(items), "gradient_accumulation": 1})
-    objectives = build_objectives(settings)
-    with Stepper(network, inputs, settings, objectives, replace(compute, halvings=0), path) as stepper:
+    # Only these promise that a step changes nothing of theirs.
+    methods = {name: copy.copy(method) for name, method in work.methods.items() if method.supports_graphs}
+    with Stepper(
+        replace(work, settings=settings, compute=replace(compute, halvings=0), methods=methods), path
+    ) as stepper:
         return _timed(lambda: stepper(items, 0.0), compute.device)
 
 

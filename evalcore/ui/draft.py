@@ -13,7 +13,8 @@ from evalcore.spec.study import Recipe, Study, short_name
 from evalcore.spec.study_file import parse_yaml
 from evalcore.spec.sweep import show
 from evalcore.tasks.own.source import OwnData
-from evalcore.ui.labels import FIELDS, title
+from evalcore.ui.fields import form_fields
+from evalcore.ui.labels import title
 
 
 def _key() -> str:
@@ -36,6 +37,9 @@ class Settings:
 
     def fields(self) -> dict[str, Any]:
         training = {path: _value(path, text) for path, text in self.values.items() if text.strip()}
+        for path in training:
+            if "." in path and training.get(method := path.partition(".")[0], {}) is None:
+                raise SpecError(f"{title(method)} is off, and {title(path)} is set. Remove one of them.")
         try:
             return {"training": nest(training), "per_task": parse_yaml(self.per_task)}
         except SpecError as error:
@@ -49,9 +53,9 @@ def _text(value: Any) -> str:
 
 
 def _value(path: str, text: str) -> Any:
-    if path == "head_labels":
+    if path == "head_labels" or text.lstrip().startswith("{"):
         return parse_yaml(text if text.lstrip().startswith("{") else f"{{{text}}}")
-    is_real = path in FIELDS and FIELDS[path].annotation is float
+    is_real = path not in (known := form_fields({})) or known[path].type == "float"
     points = [None if point == "null" else point for point in _items(title(path), text, is_real)]
     return points[0] if len(points) == 1 else points
 

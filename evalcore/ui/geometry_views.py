@@ -16,14 +16,12 @@ from evalcore.report.figures import states as state_figures
 from evalcore.report.palette import Palette
 from evalcore.results import Reading
 from evalcore.spec.study import geometry_study
-from evalcore.spec.training import OBJECTIVES
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.ui import actions, choices, shell, show
 from evalcore.ui.actions import Done
 from evalcore.ui.dialogs import dialog
-from evalcore.ui.labels import OBJECTIVE_TITLES
 from evalcore.ui.settings_form import known_models
 
 _BANDS = "A line is the mean over seeds, and its band runs from the lowest seed to the highest."
@@ -92,14 +90,15 @@ def against_score(view: View) -> None:
 
 def against_weight(view: View) -> None:
     column, dots = view.scored()
-    lines = {objective: geometry.by_weight(dots, view.runs, objective) for objective in OBJECTIVES}
+    methods = {name: info for name, info in view.reading.results.methods.items() if "weight" in info.settings}
+    lines = {name: geometry.by_weight(dots, view.runs, name) for name in methods}
     if not any(map(len, lines.values())):
-        shell.end("No recipe here has a regulariser. Give one a list of I-STAR or CosReg weights.", "launch", "Launch")
-    for objective, own in lines.items():
+        shell.end("No recipe here has a regulariser. Give one a method with a list of weights.", "launch", "Launch")
+    for name, own in lines.items():
         if len(own):
-            st.subheader(OBJECTIVE_TITLES[objective], anchor=False)
+            st.subheader(show.plain_label(methods[name].title), anchor=False)
             figure = measure_figures.against_weight(own, f"{column.title} ({column.detail})", view.palette)
-            show.chart(figure, f"against-{objective}")
+            show.chart(figure, f"against-{name}")
     show.notes(_BANDS)
 
 

@@ -1,22 +1,24 @@
 """The forms' labels, and errors in those words. Elsewhere an error names the keys of a study file."""
 
 import re
+from collections.abc import Mapping
 
 from evalcore.errors import EvalcoreError
+from evalcore.spec.method_info import MethodInfo, built_in_methods
 from evalcore.spec.pretraining import Pretraining
-from evalcore.spec.training import OBJECTIVES, Training
+from evalcore.spec.training import Training
 
-FIELDS = {name: field for name, field in Training.model_fields.items() if name not in OBJECTIVES} | {
-    f"{objective}.{name}": field for objective, spec in OBJECTIVES.items() for name, field in spec.model_fields.items()
-}
-OBJECTIVE_TITLES = {"istar": "I-STAR", "cosreg": "CosReg", "aux_lm": "Auxiliary LM"}
-_TITLES = OBJECTIVE_TITLES | {
-    "istar.weight": "I-STAR λ",
-    "istar.shrinkage": "I-STAR ζ",
-    "istar.layer": "I-STAR layer",
-    "istar.reference_points": "I-STAR reference points",
-    "cosreg.weight": "CosReg λ",
-    "aux_lm.weight": "Auxiliary LM λ",
+
+def method_titles(methods: Mapping[str, MethodInfo]) -> dict[str, str]:
+    """Of each method and of each of its settings, by path."""
+    titles: dict[str, str] = {}
+    for method, info in methods.items():
+        titles |= {method: info.title} | {f"{method}.{name}": item.title for name, item in info.settings.items()}
+    return titles
+
+
+_METHOD_TITLES = method_titles(built_in_methods())
+_TITLES = _METHOD_TITLES | {
     "zero_shot": "Zero-shot",
     "lstm": "LSTM",
     "warmup": "Warm-up",
@@ -41,11 +43,11 @@ _WORDS = {
     "set `header: false`": "untick Has a header",
     "`validation` and `test`": "the validation file",
 }
-_KEYS = [*FIELDS, *OBJECTIVES, *Pretraining.model_fields, "per_task"]
+_KEYS = [*Training.model_fields, *_METHOD_TITLES, *Pretraining.model_fields, "per_task"]
 _PLACE = re.compile(r"^((?:[a-z_]+(?:\[\d+\])?)(?:\.[^\n:]+)?): ")
 _FIRST_PARTS = {*_KEYS, "recipes", "training", "seeds", "tasks", "data", "protocol"}
 # Only a key that is no ordinary word, and not within quotes or a path, where it is the user's own text.
-_UNUSUAL = sorted((key for key in _KEYS if re.search("[._]", key) or key in ("istar", "cosreg", "lstm")), key=len)[::-1]
+_UNUSUAL = sorted((key for key in _KEYS if re.search("[._]", key) or key in (*_METHOD_TITLES, "lstm")), key=len)[::-1]
 _IN_A_SENTENCE = re.compile(
     r"(?<!\w)'[^'\n]*'|`(text2?|label|kind|sheet|options)`"
     rf"|(?<![^\s(])({'|'.join(map(re.escape, _UNUSUAL))})(?![\w/-]|\.\w)"

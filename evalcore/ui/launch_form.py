@@ -150,7 +150,9 @@ def cluster_form() -> str:
 
 def training_form(draft: Draft) -> None:
     always = ("learning_rate", "batch_size", "epochs", "max_length")
-    settings_form(draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "By task: 128 to 512"}, always)
+    settings_form(
+        draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "By task: 128 to 512"}, {}, always
+    )
 
 
 def _remove(draft: Draft, recipe: RecipeDraft) -> None:
@@ -165,7 +167,7 @@ def recipes_form(draft: Draft) -> None:
         with st.container(border=True):
             form, remove = st.columns([22, 1])
             with form:
-                recipe_form(recipe, defaults)
+                recipe_form(recipe, defaults, {})
             with remove:  # the second of two clicks would meet the next recipe's button
                 look = {"icon": ":material/close:", "type": "tertiary", "help": "Remove this recipe"}
                 actions.button("", recipe.settings.key, partial(_remove, draft, recipe), **look)

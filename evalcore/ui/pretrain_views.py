@@ -112,7 +112,7 @@ def series_form(workspace: Workspace, stored: pretrainings.Stored) -> None:
     settings = forms.current().series
     if not zero_shot:
         always = ("learning_rate", "batch_size", "epochs", "max_train_rows")
-        settings_form(settings, PROTOCOLS["gpt1"].training, always)
+        settings_form(settings, PROTOCOLS["gpt1"].training, {}, always)
     if not tasks:
         show.notes("Pick tasks to evaluate every checkpoint on.")
         return

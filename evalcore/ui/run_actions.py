@@ -83,7 +83,7 @@ def _new_recipe(workspace: Workspace, seen: Record, study: Study, draft: RecipeD
     show.notes(
         f"To '{seen.name}', on {words.count(len(study.tasks), 'task')} with {words.count(len(study.seeds), 'seed')}."
     )
-    recipe_form(draft, merge(PROTOCOLS[study.protocol].training, study.training))
+    recipe_form(draft, merge(PROTOCOLS[study.protocol].training, study.training), {})
     add = partial(_extend, workspace, seen, lambda stored: stored.changed(recipes=[*stored.recipes, *draft.recipes()]))
     actions.button("Add and launch", seen.id, add, type="primary")
 

@@ -10,6 +10,7 @@ from evalcore.jobs.watch import State
 from evalcore.report import words
 from evalcore.report.figures.curves import loss_curves
 from evalcore.report.palette import Palette
+from evalcore.spec.method_info import built_in_methods
 from evalcore.spec.run import WEIGHTS_FOLDER
 from evalcore.store import files, studies
 from evalcore.store.workspace import Workspace
@@ -62,7 +63,7 @@ def curves(workspace: Workspace, runs: list[dict[str, Any]], task: str, palette:
                 curve = pd.DataFrame(studies.run_details(workspace, run["run"])["curve"])
             found += [(run["recipe"], run["seed"], curve)] * bool(len(curve))
     if found:
-        show.chart(loss_curves(found, task, palette), "loss-curves")
+        show.chart(loss_curves(found, task, palette, built_in_methods()), "loss-curves")
         limit = f" {_CURVES_SHOWN} of {len(runs):,} runs are drawn." if len(runs) > _CURVES_SHOWN else ""
         show.notes(f"A line is one run, as the running mean of five points.{limit}")
     else:

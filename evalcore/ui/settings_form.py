@@ -1,19 +1,19 @@
 """The widgets for training settings and recipes. They are drawn from the spec's own fields."""
 
-import typing
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import streamlit as st
 
+from evalcore.spec.method_info import MethodInfo, Setting
 from evalcore.spec.overrides import flatten
 from evalcore.spec.pretraining import PRETRAINED
 from evalcore.spec.sweep import show
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
 from evalcore.ui.draft import RecipeDraft, Settings
-from evalcore.ui.labels import FIELDS, title
-from evalcore.ui.show import notes
+from evalcore.ui.fields import form_fields
+from evalcore.ui.show import notes, plain_label
 
 MODELS = (
     "google/bert_uncased_L-2_H-128_A-2",
@@ -34,16 +34,18 @@ def known_models(workspace: Workspace) -> list[str]:
     return [*own, *MODELS]
 
 
-def settings_form(settings: Settings, inherited: Mapping[str, Any], always: Sequence[str] = ()) -> None:
+def settings_form(
+    settings: Settings, inherited: Mapping[str, Any], own_methods: Mapping[str, MethodInfo], always: Sequence[str] = ()
+) -> None:
     """An empty field inherits, and shows in grey what."""
-    fields = st.container()
+    offered, fields = form_fields(own_methods), st.container()
     with st.container(horizontal=True):
         added = st.popover("More settings", type="tertiary", key=f"{settings.key}.more").multiselect(
             "Settings to show",
-            [path for path in FIELDS if path not in always],
-            [path for path in settings.values if path not in always and path in FIELDS],
-            format_func=title,
-            placeholder="I-STAR, CosReg, warm-up, row limits, keeping weights …",
+            [path for path in offered if path not in always],
+            [path for path in settings.values if path not in always and path in offered],
+            format_func=lambda path: offered[path].title,
+            placeholder="Methods, warm-up, row limits, keeping weights …",
             width=460,
             select_all=False,
             key=f"{settings.key}.added",
@@ -58,31 +60,31 @@ def settings_form(settings: Settings, inherited: Mapping[str, Any], always: Sequ
             )
     if settings.per_task.strip():
         notes("Per task: " + "; ".join(line.strip() for line in settings.per_task.strip().splitlines()))
-    values = {path: text for path, text in settings.values.items() if path not in FIELDS}  # such as istar: null
+    values = {path: text for path, text in settings.values.items() if path not in offered}
     paths = [*always, *added]
     for start in range(0, len(paths), 4):
         for column, path in zip(fields.columns(4), paths[start : start + 4], strict=False):
             with column:
-                values[path] = _field(
-                    settings,
-                    path,
-                    flatten(inherited).get(path, 0 if path.endswith(".weight") else FIELDS[path].default),
-                )
+                default = flatten(inherited).get(path, offered[path].default)
+                values[path] = _field(settings, path, offered[path], default)
     settings.values = values
 
 
-def _field(settings: Settings, path: str, inherited: Any) -> str:
-    field, text = FIELDS[path], settings.values.get(path, "")
-    placeholder = "" if inherited is None else show(inherited)
-    common: dict[str, Any] = {"help": field.description, "key": f"{settings.key}.{path}", "placeholder": placeholder}
-    if field.annotation is bool or typing.get_origin(field.annotation) is typing.Literal:
-        options = list(typing.get_args(field.annotation)) or ["true", "false"]
+def _field(settings: Settings, path: str, field: Setting, inherited: Any) -> str:
+    label, text = plain_label(field.title), settings.values.get(path, "")
+    common: dict[str, Any] = {"help": plain_label(field.help), "key": f"{settings.key}.{path}"}
+    if field.type == "method":
+        switch = {"{}": "On", "null": "Off"}
+        return st.selectbox(label, list(switch), int(text == "null"), switch.__getitem__, **common)
+    common["placeholder"] = "" if inherited is None else show(inherited)
+    if field.type == "bool" or field.choices:
+        options = list(field.choices) or ["true", "false"]
         chosen = [option for option in options if option in text.split(", ")]
-        return ", ".join(st.multiselect(title(path), options, chosen, select_all=False, **common))
-    return st.text_input(title(path), text, **common)
+        return ", ".join(st.multiselect(label, options, chosen, select_all=False, **common))
+    return st.text_input(label, text, **common)
 
 
-def recipe_form(recipe: RecipeDraft, inherited: Mapping[str, Any]) -> None:
+def recipe_form(recipe: RecipeDraft, inherited: Mapping[str, Any], own_methods: Mapping[str, MethodInfo]) -> None:
     key = recipe.settings.key
     model, name = st.columns([2, 1])
     recipe.models = model.multiselect(
@@ -96,4 +98,4 @@ def recipe_form(recipe: RecipeDraft, inherited: Mapping[str, Any]) -> None:
         key=f"{key}.models",
     )
     recipe.name = name.text_input("Recipe name", recipe.name, placeholder="The model's", key=f"{key}.name")
-    settings_form(recipe.settings, inherited)
+    settings_form(recipe.settings, inherited, own_methods)

@@ -1,5 +1,6 @@
 """Putting things on a page. Streamlit reads most strings as Markdown, so users' text goes through these as HTML."""
 
+import re
 from collections.abc import Callable
 from html import escape
 from typing import Any, Literal
@@ -31,6 +32,11 @@ div:has(> .st-key-outcome:empty), div:has(> .st-key-warnings:empty) { display: n
 
 def styles() -> None:
     st.html(f"<style>{STYLE}{html_table.STYLE}{example_cards.STYLE}</style>")
+
+
+def plain_label(text: str) -> str:
+    """For a widget's label or help. A screen reader gets it as it is, so only what Markdown acts on is escaped."""
+    return re.sub(r"[\\`*_\[\]$<>:~#&]", r"\\\g<0>", text)
 
 
 def lead(text: str) -> None:

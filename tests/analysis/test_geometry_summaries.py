@@ -49,7 +49,10 @@ def test_outlying_dimensions_are_named_the_largest_first():
 
 def test_a_line_against_the_weight_is_named_after_the_recipes_on_it(workspace):
     def outcome(cell, _):
-        return {"validation": 70, "objectives": {"istar": cell.training.istar.weight} if cell.training.istar else {}}
+        return {
+            "validation": 70,
+            "objectives": {name: values["weight"] for name, values in cell.training.methods.items()},
+        }
 
     recipes = {
         "plain": {},

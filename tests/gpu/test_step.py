@@ -5,16 +5,15 @@ import pytest
 import torch
 
 from evalcore.models import varlen
-from evalcore.models.build import build_network
 from evalcore.training import losses
 from evalcore.training.devices import Compute, prepare
-from evalcore.training.objectives import build_objectives
+from evalcore.training.hooks import Epoch
 from evalcore.training.pretraining.run import pretrain
 from evalcore.training.run import run
 from evalcore.training.step import STOCK, ExecutionPath, Stepper
 from tests.gpu.support import FAMILIES, counting_waits, home_made_model
 from tests.simulated import backend
-from tests.support import make_spec, small_dataset, small_pretraining
+from tests.support import make_spec, small_dataset, small_pretraining, workload
 
 PACKED, GRAPHED = ExecutionPath("packed"), ExecutionPath("packed", graphed=True)
 STEPS = np.split(np.arange(32), 4)
@@ -23,11 +22,10 @@ STEPS = np.split(np.arange(32), 4)
 def warm_stepper(spec, device, path, precision=None):
     compute = prepare(device)
     compute = Compute(compute.device, precision) if precision else compute
-    network = build_network(spec, compute.device)
-    inputs, objectives = network.encode(spec.data.read("train"), spec.training), build_objectives(spec.training)
-    for objective in objectives:
-        objective.start_epoch(network, inputs, compute, (1, 0))
-    stepper = Stepper(network, inputs, spec.training, objectives, compute, path).__enter__()
+    work = workload(spec, compute=compute)
+    for method in work.methods.values():
+        method.start_epoch(Epoch(0, work.network, work.inputs, compute, 1))
+    stepper = Stepper(work, path).__enter__()
     for items in STEPS:
         stepper(items, 1)
     return stepper

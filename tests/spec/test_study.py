@@ -30,8 +30,8 @@ def test_a_list_is_a_sweep_and_per_task_settings_win():
     assert len(found) == 4 * 3
     assert found["i-star (istar.weight=-3)", "rte"].epochs == 5
     assert found["i-star (istar.weight=-3)", "mrpc"].epochs == 3
-    assert found["i-star (istar.weight=1)", "stsb"].istar.weight == 1
-    assert found["baseline", "rte"].istar is None
+    assert found["i-star (istar.weight=1)", "stsb"].methods["istar"]["weight"] == 1
+    assert found["baseline", "rte"].methods == {}
 
 
 def test_two_lists_give_every_combination():
@@ -95,7 +95,7 @@ def test_the_presets_are_the_papers_studies():
     amos, istar = preset("amos"), preset("istar")
     assert (amos.tasks, len(amos.seeds)) == ((*GLUE, "squad_v2"), 5)
     assert len(istar.tasks) == 9
-    kinds = {(cell.model, bool(cell.training.istar), bool(cell.training.cosreg)) for cell in cells(istar)}
+    kinds = {(cell.model, *cell.training.methods) for cell in cells(istar)}
     assert len(kinds) == 3 * 3
     for name in PRESET_TITLES:
         assert preset(name).reduced == name.endswith("-reduced")
@@ -116,9 +116,13 @@ def test_zero_shot_is_one_run_on_the_tasks_that_have_a_rule():
 
 def test_the_gpt1_preset_has_the_papers_ablations():
     rows = {cell.recipe: cell.training for cell in cells(preset("gpt1")) if cell.task == "rte"}
-    assert (rows["full"].aux_lm.weight, rows["full"].learning_rate, rows["no auxiliary loss"].aux_lm) == (
+    assert (
+        rows["full"].methods["aux_lm"]["weight"],
+        rows["full"].learning_rate,
+        rows["no auxiliary loss"].methods,
+    ) == (
         0.5,
         6.25e-5,
-        None,
+        {},
     )
     assert len({str(training.identity()) for training in rows.values()}) == 7

@@ -8,17 +8,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from evalcore.analysis.marks import run_marks
 from evalcore.models import vocabulary
-from evalcore.models.build import build_network
 from evalcore.models.cleaning import Cleaning
 from evalcore.tasks.dataset import freeze
 from evalcore.tasks.sources import load
-from evalcore.training.devices import prepare
-from evalcore.training.loop import train
-from evalcore.training.objectives import build_objectives
 from evalcore.training.pretraining.tokens import learn_tokenizer
 from evalcore.training.run import run
-from evalcore.training.step import ExecutionPath
-from tests.support import DISTILGPT2, GPT2, TINY, make_spec, read, small_dataset
+from tests.support import DISTILGPT2, GPT2, TINY, make_spec, read, small_dataset, steps_of, workload
 
 
 @pytest.mark.parametrize("model", [GPT2, DISTILGPT2, "llama", "openai-gpt"])
@@ -53,21 +48,10 @@ class VocabularyRows(TorchDispatchMode):
 def test_the_vocabulary_projection_is_chunked_or_never_computed(shrunken, tmp_path, monkeypatch, weight, rows):
     monkeypatch.setattr(vocabulary, "CHUNK_LOGITS", 50257 * 40)
     spec = make_spec(small_dataset(tmp_path), shrunken("gpt2"), aux_lm={"weight": weight}, batch_size=32)
-    network = build_network(spec)
-    inputs = network.encode(spec.data.read("train"), spec.training)
+    work = workload(spec)
     with VocabularyRows() as seen:
-        next(
-            train(
-                network,
-                inputs,
-                spec.training,
-                build_objectives(spec.training),
-                prepare("cpu"),
-                ExecutionPath("trimmed"),
-                1,
-            )
-        )
-    assert inputs.lengths.sum() > 300
+        next(steps_of(work))
+    assert work.inputs.lengths.sum() > 300
     assert seen.most == rows
 
 

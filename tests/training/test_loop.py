@@ -9,19 +9,14 @@ from evalcore.models.build import build_network
 from evalcore.spec.training import Training
 from evalcore.training.batches import epoch_steps
 from evalcore.training.devices import prepare
-from evalcore.training.loop import train
 from evalcore.training.optimizer import build_optimizer, rate_factor
-from evalcore.training.step import ExecutionPath
 from tests.models.test_network import without_dropout
-from tests.support import make_spec, small_dataset
+from tests.support import make_spec, small_dataset, steps_of, workload
 
 
 def trained(spec, halvings=0, layout="trimmed"):
     network = without_dropout(build_network(spec))
-    inputs = network.encode(spec.data.read("train"), spec.training)
-    steps = train(
-        network, inputs, spec.training, [], prepare("cpu", halvings=halvings), ExecutionPath(layout), spec.seed
-    )
+    steps = steps_of(workload(spec, network, prepare("cpu", halvings=halvings)), layout)
     return network, [float(step.losses[0]) for step in steps]
 
 

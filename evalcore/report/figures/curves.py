@@ -1,19 +1,22 @@
 """Loss curves."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 import plotly.graph_objects as go
 
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
 from evalcore.report.palette import Palette
+from evalcore.spec.method_info import MethodInfo
 
-_TERMS = {"istar": "I-STAR term: 1 − IsoScore*", "cosreg": "CosReg term: mean cosine", "aux_lm": "Language-model loss"}
 
-
-def loss_curves(curves: list[tuple[str, int, pd.DataFrame]], task: str, palette: Palette) -> go.Figure:
-    """From each run's recipe, seed and curve. Each objective's term has a panel beside the task's loss."""
+def loss_curves(
+    curves: list[tuple[str, int, pd.DataFrame]], task: str, palette: Palette, methods: Mapping[str, MethodInfo]
+) -> go.Figure:
+    """From each run's recipe, seed and curve. Each method's term has a panel beside the task's loss."""
     terms = list(dict.fromkeys(name for *_, curve in curves for name in curve if name not in ("step", "epoch")))
-    panels = Panels([_TERMS.get(term, f"{task}: {term}") for term in terms], palette)
+    panels = Panels([methods[term].term_title if term in methods else f"{task}: {term}" for term in terms], palette)
     for recipe, seed, curve in curves:
         for term in (term for term in terms if term in curve):
             panels.add(

@@ -5,6 +5,7 @@ import logging
 import math
 import shutil
 import time
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,16 +29,15 @@ from evalcore.spec.pretraining import (
 )
 from evalcore.spec.run import RESULT_FILE, SPEC_FILE, Progress, Report
 from evalcore.spec.training import Training
+from evalcore.training import loop
 from evalcore.training.batches import evaluating
 from evalcore.training.devices import Compute, prepare
 from evalcore.training.fallback import Fallback
 from evalcore.training.losses import LossReader
-from evalcore.training.optimizer import rate_factor
 from evalcore.training.pretraining.setup import initial_model, prepare_corpus
 from evalcore.training.pretraining.tokens import TokenFile
-from evalcore.training.saving import SavedState, restore, states_of
-from evalcore.training.step import Stepper
-from evalcore.training.timing import Workload
+from evalcore.training.saving import SavedState
+from evalcore.training.step import Workload
 
 HELDOUT_TOKENS = 32_768
 """Perplexity is measured on evenly spaced held-out windows, up to this many tokens."""
@@ -47,13 +47,24 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Record:
-    """With the weights and the optimizer, all that a resumed job needs: data order and dropout follow from the step."""
+    """What a resumed job needs besides the loop's state."""
 
     step: int = 0
     seconds: float = 0
     curve: list[dict[str, float]] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
     """Of the steps since the curve's last point."""
+
+
+class _WindowSampler:
+    def __init__(self, text: TokenFile, settings: Pretraining) -> None:
+        self._text, self._count = text, settings.sized("batch_size") * settings.gradient_accumulation
+        self.seed, self.total, self.per_epoch = settings.seed, settings.sized("steps"), settings.sized("steps")
+
+    def items(self, step: int) -> np.ndarray:
+        """Also seeds the step's dropout, so that a job goes on alike from a state of any device."""
+        torch.manual_seed(self.seed * 2**31 + step)
+        return self._text.in_random_order(step * self._count, self._count, self.seed)
 
 
 def pretrain(
@@ -90,10 +101,16 @@ def _train(
         schedule="cosine",
     ).model_copy(update={"max_length": context})
     state, architecture = saved.load(), hashlib.sha256(model.config.to_json_string().encode()).hexdigest()
-    choice = fallback.choose(Workload(architecture, network, train, training, compute))
+    work = Workload(architecture, network, train, training, compute)
+    choice = fallback.choose(work)
     record = _Record(**state.get("record", {}))
     if state:
         log.info("Resuming after step %d", record.step)
+    if "model" in state:  # as the first release saved it
+        state |= {
+            "step": record.step,
+            "network": {f"model.{name}": value for name, value in state.pop("model").items()},
+        }
     started -= record.seconds
 
     def tell(phase: str = "training") -> None:
@@ -112,17 +129,11 @@ def _train(
         record.curve = [{"step": 0}]
         measure_and_keep()
     network.register_forward_hook(lambda *_: tell())
-    with Stepper(network, train, training, [], compute, choice.path) as stepper:
-        parts = {"model": model, "optimizer": stepper.optimizer, "scaler": stepper.scaler}
-        restore(parts, state)
-        del state
-        points, count = _Points(record, settings, measured_steps), training.batch_size * training.gradient_accumulation
-        while record.step < steps:
-            torch.manual_seed(settings.seed * 2**31 + record.step)
-            windows = train.in_random_order(record.step * count, count, settings.seed)
-            losses = stepper(windows, rate_factor(record.step, steps, training))
-            record.step += 1
-            points.reader.add(record.step, losses)
+    points = _Points(record, settings, measured_steps)
+    with closing(loop.train(work, choice.path, _WindowSampler(train, settings), state)) as finished_steps:
+        for step in finished_steps:
+            record.step = step.number
+            points.reader.add(record.step, step.losses)
             is_asked = (working / SAVE_REQUEST).exists()
             saves = record.step in kept_steps or saved.is_due or is_asked
             if saves or record.step in measured_steps or points.reader.is_due:
@@ -132,7 +143,7 @@ def _train(
                 points.restart_clock()
             if saves:
                 record.seconds = time.perf_counter() - started
-                saved.save(states_of(parts) | {"record": vars(record)})
+                saved.save(step.state() | {"record": vars(record)})
             if is_asked:
                 (working / SAVE_REQUEST).unlink(missing_ok=True)
             tell()

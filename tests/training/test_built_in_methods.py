@@ -6,7 +6,8 @@ from evalcore.geometry.isotropy import isoscore_star
 from evalcore.models.build import build_network
 from evalcore.models.collation import StaticShape
 from evalcore.training.devices import prepare
-from evalcore.training.objectives import build_objectives
+from evalcore.training.hooks import Epoch
+from evalcore.training.methods import build_methods
 from evalcore.training.run import run
 from tests.support import make_spec, read, small_dataset, term
 
@@ -37,7 +38,7 @@ def test_the_terms_are_taken_on_real_tokens_of_the_right_layers(tmp_path, layer,
     spec = make_spec(small_dataset(tmp_path), istar={"weight": 1, "layer": layer}, cosreg={"weight": 1})
     network, rows = build_network(spec).eval(), spec.data.read("train")
     network.layout = layout
-    inputs, (istar, cosreg) = network.encode(rows, spec.training), build_objectives(spec.training)
+    inputs, (istar, cosreg) = network.encode(rows, spec.training), build_methods(spec.training).values()
 
     def stock_states(count):
         batch = network.tokenizer(list(rows["text"][:count]), padding=True, return_tensors="pt")
@@ -47,7 +48,7 @@ def test_the_terms_are_taken_on_real_tokens_of_the_right_layers(tmp_path, layer,
     def points(states):
         return states[layer] if layer else torch.cat(states[1:])
 
-    istar.start_epoch(network, inputs, prepare("cpu"), (1, 0))
+    istar.start_epoch(Epoch(0, network, inputs, prepare("cpu"), 1))
     assert not istar.reference.requires_grad
     sequences = inputs.sequences(np.arange(8))
     states = stock_states(8)

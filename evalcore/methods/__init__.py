@@ -1,0 +1,1 @@
+"""The built-in methods. The dashboard reads their settings, so they import torch only inside their hooks."""

@@ -1,0 +1,64 @@
+"""The base class of every method, built in or a user's."""
+
+import inspect
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from evalcore.spec.checkpoint import ModelFacts
+    from evalcore.spec.training import Training
+    from evalcore.training.hooks import Epoch, Step
+
+
+class Method:
+    """A change to how a model is trained. Each annotated field is a setting, and each hook is optional."""
+
+    title: ClassVar[str] = ""
+    """Its name on pages and in the methods paragraph. The class's name by default."""
+    term_title: ClassVar[str] = ""
+    """The heading of its curve."""
+    extra_passes: ClassVar[float] = 0
+    """For the time estimate: what it adds for each example, in forward passes. A backward pass counts as two."""
+    reads_states: ClassVar[bool] = False
+    """Says beforehand that it reads `step.states`."""
+    needs_language_model: ClassVar[bool] = False
+    """It calls `step.language_model_loss()`, which takes a decoder with a trained output layer."""
+    supports_graphs: ClassVar[bool] = False
+    """A promise that a CUDA graph may replay its step without calling it: the step reads no value from the device,
+    draws no random numbers, counts only the rows in `step.real`, and changes with time only through tensors that are
+    written in place."""
+
+    @classmethod
+    def create(cls, settings: Mapping[str, Any]) -> Self:
+        """The settings are attributes before `__init__` runs. One that takes arguments also gets them as those."""
+        method = cls.__new__(cls)
+        vars(method).update(settings)
+        cls.__init__(method, **(settings if inspect.signature(cls).parameters else {}))
+        return method
+
+    @classmethod
+    def has(cls, hook: str) -> bool:
+        return getattr(cls, hook) is not getattr(Method, hook)
+
+    def applies(self, training: "Training", model: "ModelFacts | None") -> bool:
+        """False leaves it out of a run, and a ValueError refuses the launch. `model` is None until it is known."""
+        return True
+
+    def start_epoch(self, epoch: "Epoch") -> None:
+        """A run that resumes within an epoch calls it again, and then restores the weights and `state_dict`."""
+
+    def term(self, step: "Step") -> "Tensor":
+        """One number for a batch, which is added to the loss."""
+        raise NotImplementedError
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a resumed run needs. By default, the attributes that are a number, a text or a tensor."""
+        from torch import Tensor
+
+        return {name: value for name, value in vars(self).items() if type(value) in (bool, int, float, str, Tensor)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Its tensors are on the run's device."""
+        vars(self).update(state)
