@@ -14,8 +14,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from evalcore.analysis.resampling import draw_weights, weighted_scores
+from evalcore.analysis.resampling import draw_weights
 from evalcore.analysis.statistic import ALPHA, Sample, difference
+from evalcore.kinds.classification import Classification
+from evalcore.kinds.regression import Regression
 
 EASE, SUIT, NOISE = 0.85, 0.25, 0.45
 SEED_LUCK = 0.02
@@ -46,7 +48,9 @@ def trial(random: np.random.Generator, metric: str, weights: np.ndarray) -> Iter
     skill = 0.85 + EASE * random.normal(size=examples) + SUIT * random.normal(size=(2, 1, examples))
     skill = skill + SEED_LUCK * random.normal(size=(2, most, 1)) + NOISE * random.normal(size=(2, most, examples))
     runs = predictions(random, metric, gold, np.concatenate([skill[0], skill[1], skill[1] + GAIN]))
-    scores = weighted_scores(metric, gold, np.vstack([runs, np.ones_like(runs[:1])]), weights)
+    scores = 100 * (Classification.metrics | Regression.metrics)[metric].weighted(
+        gold, np.vstack([runs, np.ones_like(runs[:1])]), weights
+    )
     fell = np.tile(random.random((2, most)) < COLLAPSE, (2, 1))[[0, 1, 1], :, None]
     steady = scores[:-1].reshape(3, most, -1)
     for seeds, collapse, gain in itertools.product(SEEDS, (False, True), (False, True)):
@@ -61,8 +65,12 @@ def verdicts(a: Sample, b: Sample, examples: int) -> list[bool]:
 
     def passes(bootstrap: float) -> bool:
         variance = (a.seed_variance + b.seed_variance) / seeds + bootstrap
-        doubt = (a.seed_variance**2 + b.seed_variance**2) / seeds**2 / (seeds - 1) + bootstrap**2 / (examples - 1)
-        return gap > variance**0.5 * special.stdtrit(variance**2 / doubt if doubt else 1, 1 - ALPHA / 2)
+        satterthwaite_denominator = (a.seed_variance**2 + b.seed_variance**2) / seeds**2 / (
+            seeds - 1
+        ) + bootstrap**2 / (examples - 1)
+        return gap > variance**0.5 * special.stdtrit(
+            variance**2 / satterthwaite_denominator if satterthwaite_denominator else 1, 1 - ALPHA / 2
+        )
 
     summed = passes((a.draws.mean(axis=0) - b.draws.mean(axis=0)).var(ddof=1))
     one_seed = abs(a.scores[0] - b.scores[0]) > 1.96 * (a.draws[0] - b.draws[0]).std(ddof=1)

@@ -184,7 +184,7 @@ def ui(
 
     trust_models(allow_unsafe_models)
     more = {
-        ALLOWED_VARIABLE: os.pathsep.join(str(expanded(own).absolute()) for own in allow or ()),
+        ALLOWED_VARIABLE: os.pathsep.join(str(expanded(folder).absolute()) for folder in allow or ()),
         RAY_VARIABLE: ray,
     }
     serve(open_workspace(context, workspace), data_dir, host, port, browser, {k: v for k, v in more.items() if v})

@@ -85,8 +85,8 @@ def network_file_system(path: Path) -> str:
     """The kind of network file system that holds this resolved path, or ''."""
     mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
     if not mounts:
-        return "smb" * path.drive.startswith("\\\\")
-    mount = max(reversed(mounts), key=lambda own: len(own.mountpoint))
+        return "smb" if path.drive.startswith("\\\\") else ""
+    mount = max(reversed(mounts), key=lambda partition: len(partition.mountpoint))
     return mount.fstype * bool(_NETWORK.search(mount.fstype) or "remote" in mount.opts.split(","))
 
 

@@ -3,6 +3,13 @@
 from importlib import import_module
 from typing import Any
 
+KINDS = {
+    "classification": "evalcore.kinds.classification:Classification",
+    "regression": "evalcore.kinds.regression:Regression",
+    "span": "evalcore.kinds.span:Span",
+    "choice": "evalcore.kinds.choice:Choice",
+}
+"""From the most general to the most particular. A file is taken for the last that recognises it."""
 METHODS = {
     "istar": "evalcore.methods.istar:IStar",
     "cosreg": "evalcore.methods.cosreg:CosReg",

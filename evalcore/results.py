@@ -1,6 +1,6 @@
 """Stored studies, loaded and read under a protocol. This is where the store meets the analysis."""
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache
 
 from evalcore.analysis.columns import Column, choose_columns
-from evalcore.analysis.examples import confidence, is_right
+from evalcore.analysis.examples import confidence
 from evalcore.analysis.noise import noise
 from evalcore.analysis.remarks import remarks
 from evalcore.analysis.resampling import resample
@@ -30,12 +31,20 @@ from evalcore.store import files, studies
 from evalcore.store.pins import Pins, parsed
 from evalcore.store.studies import Key, Record
 from evalcore.store.workspace import Workspace
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
 _SCALARS = ("moment", "progress", "tokens", "layer", "points")
-_Edition = tuple[Path, float]
-"""A run's folder, and when it finished. One that is deleted and trained again has the same folder, and perhaps other
-figures."""
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    """Where a finished run is. It is the key of what is cached of it."""
+
+    folder: Path
+    finished: float
+    """One that is deleted and trained again has the same folder, and perhaps other figures."""
+    is_zero_shot: bool
 
 
 @dataclass(frozen=True)
@@ -117,8 +126,8 @@ class Results:
         return self.done[[not result.get("imported") for result in self.done["result"]]]
 
     def only(self, recipes: Sequence[str]) -> "Results":
-        for name in set(recipes) - set(self.recipes):
-            raise EvalcoreError(f"There is no recipe '{name}'. {suggest(name, self.recipes)}")
+        if unknown := sorted(set(recipes) - set(self.recipes)):
+            raise EvalcoreError(f"There is no recipe '{unknown[0]}'. {suggest(unknown[0], self.recipes)}")
         return replace(self, runs=self.runs[self.runs["recipe"].isin(recipes)], damaged={})
 
     def only_task(self, task: str) -> "Results":
@@ -135,24 +144,19 @@ class Results:
         return {}
 
     @cached_property
-    def folders(self) -> dict[str, Path]:
-        return {run: files.folder(self.workspace, run, result) for run, result in self._results.items()}
-
-    @cached_property
-    def _results(self) -> dict[str, dict]:
-        return dict(zip(self.done["run"], self.done["result"], strict=True))
-
-    @cached_property
-    def editions(self) -> dict[str, _Edition]:
-        return {run: (self.folders[run], at) for run, at in zip(self.done["run"], self.done["finished"], strict=True)}
+    def files(self) -> dict[str, RunFiles]:
+        return {
+            run: RunFiles(files.folder(self.workspace, run, result), finished, bool(result.get("zero_shot")))
+            for run, result, finished in zip(self.done["run"], self.done["result"], self.done["finished"], strict=True)
+        }
 
     def predictions(self, run_id: str, split: str) -> pd.DataFrame:
         with self._naming(run_id):
-            return _predictions(self.folders[run_id], split)
+            return _predictions(self.files[run_id].folder, split)
 
-    def answers(self, run_id: str, split: str, with_gold: bool = True) -> dict[str, np.ndarray]:
+    def answers(self, run_id: str, split: str, names: Sequence[str]) -> dict[str, np.ndarray]:
         with self._naming(run_id):
-            return files.read_answers(self.folders[run_id], split, with_gold)
+            return files.read_answers(self.files[run_id].folder, split, names)
 
     @contextmanager
     def _naming(self, run_id: str) -> Iterator[None]:
@@ -172,15 +176,14 @@ class Results:
     def outcomes(self, run_id: str, column: Column) -> pd.DataFrame:
         """A run's predictions, with whether each is `right` and, where it has probabilities, its `confidence`."""
         with self._naming(run_id):
-            task = column.task.model_dump_json()
-            return _outcomes(self.editions[run_id], column.split, task, bool(self._results[run_id].get("zero_shot")))
+            return _outcomes(self.files[run_id], column.split, column.task.model_dump_json())
 
     def snapshots(self, runs: pd.DataFrame, columns: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
         """The geometry of these finished runs, and a message for each whose file cannot be read."""
         frames, problems = [], []
         for run in runs.itertuples():
             try:
-                frames.append((run, _geometry(self.editions[run.run], (*_SCALARS, *columns))))
+                frames.append((run, _geometry(self.files[run.run], (*_SCALARS, *columns))))
             except files.DamagedRunError as error:
                 problems.append(f"{run.recipe}, seed {run.seed}: {error}")
         if not frames:
@@ -205,20 +208,20 @@ def _predictions(folder: Path, split: str) -> pd.DataFrame:
 
 
 @lru_cache(maxsize=200)
-def _outcomes(edition: _Edition, split: str, task: str, zero_shot: bool) -> pd.DataFrame:
-    frame = _predictions(edition[0], split)
-    frame["right"] = is_right(Task.model_validate_json(task), frame)
-    if "logits" in frame and not zero_shot:
+def _outcomes(run: RunFiles, split: str, task: str) -> pd.DataFrame:
+    frame = _predictions(run.folder, split)
+    frame["right"] = kind_of(Task.model_validate_json(task)).is_right(frame)
+    if "logits" in frame and not run.is_zero_shot:
         frame["confidence"] = confidence(np.concatenate(frame["logits"].to_numpy()).reshape(len(frame), -1))
     return frame.drop(columns=["logits", "split"], errors="ignore")
 
 
 @lru_cache(maxsize=4096)
-def _geometry(edition: _Edition, columns: tuple[str, ...]) -> pd.DataFrame:
-    return files.read_table(edition[0], "geometry", list(columns))
+def _geometry(run: RunFiles, columns: tuple[str, ...]) -> pd.DataFrame:
+    return files.read_table(run.folder, "geometry", list(columns))
 
 
-_draws: OrderedDict[tuple[_Edition, str, str], np.ndarray] = OrderedDict()
+_draws: LRUCache[tuple[RunFiles, str, str], np.ndarray] = LRUCache(40_000)
 _draws_lock = Lock()
 _PREDICTIONS_AT_ONCE = 5_000_000
 
@@ -255,16 +258,14 @@ class Reading:
         """[runs, draws]: the scores of these runs under a bootstrap over examples."""
         keys = [self._key(run, column) for run in run_ids]
         with _draws_lock:
-            while len(_draws) > 40_000:
-                _draws.popitem(last=False)
             for run, key in zip(run_ids, keys, strict=True):
                 if key not in _draws:
-                    self.results.answers(run, column.split)  # raises if it is damaged
+                    self.results.answers(run, column.split, ["prediction"])  # raises if it is damaged
                     self._resample(column)
             return np.stack([_draws[key] for key in keys])
 
-    def _key(self, run_id: str, column: Column) -> tuple[_Edition, str, str]:
-        return self.results.editions[run_id], column.split, column.metric
+    def _key(self, run_id: str, column: Column) -> tuple[RunFiles, str, str]:
+        return self.results.files[run_id], column.split, column.metric
 
     def _resample(self, column: Column) -> None:
         """All of a column's runs, because many at once take a fraction of the time of each cell apart."""
@@ -275,7 +276,8 @@ class Reading:
                 answers: dict[Any, dict[str, np.ndarray]] = {}
                 for run in runs[first : first + step]:
                     with suppress(files.DamagedRunError):
-                        answers[self._key(run, column)] = self.results.answers(run, column.split, not answers)
+                        names = ["prediction"] if answers else ["prediction", kind_of(column.task).gold_column]
+                        answers[self._key(run, column)] = self.results.answers(run, column.split, names)
                 if answers:
                     drawn = resample(column.task, column.metric, list(answers.values()), int(fingerprint[:8], 16))
                     _draws.update(zip(answers, drawn, strict=True))

@@ -99,7 +99,7 @@ def print_studies(workspace: Workspace) -> None:
     if stored := pretrainings.every(workspace).values():
         ensure_scheduler(workspace, patient=True)
         states = [
-            (own.name, f"{own.phase} {own.fraction:.0%}" if own.status == "running" else own.status) for own in stored
+            (job.name, f"{job.phase} {job.fraction:.0%}" if job.status == "running" else job.status) for job in stored
         ]
         print_table(["pre-training", "status"], [list(map(Text, state)) for state in states], text_columns=2)
     elif not rows:
@@ -120,7 +120,10 @@ def print_sheet(sheet: "Sheet") -> None:
     rows = [
         [
             Text(row.name, "italic" if row.source else ""),
-            *(Text.assemble((c.value, "bold" * c.best), c.spread and f" ± {c.spread}", c.symbols) for c in cells),
+            *(
+                Text.assemble((c.value, ("bold" if c.best else "")), c.spread and f" ± {c.spread}", c.symbols)
+                for c in cells
+            ),
         ]
         for row, cells in sheet.cells()
     ]

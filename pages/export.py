@@ -12,7 +12,7 @@ chosen = selection.select("This page gives you the results table for your paper.
 answer = st.container()
 with selection.controls():
     reading = selection.read(chosen)
-    places = {"auto": "Auto"} | {own: own for own in "0123"}
+    places = {"auto": "Auto"} | {digit: digit for digit in "0123"}
     decimals = choices.one("decimals", "Decimals", places, buttons=True, help="Auto is one decimal, and CSV unrounded.")
     baseline = selection.baseline(reading, optional=True)
 selection.need_scores(reading)

@@ -35,5 +35,7 @@ if stored.result:
     st.header("Score against pre-training steps", anchor=False)
     with st.container():
         pretrain_views.series_form(workspace, stored)
-    waiting = any(own["queued"] + own["running"] for own in pretrain_views.series_tallies(workspace, name).values())
+    waiting = any(
+        tally["queued"] + tally["running"] for tally in pretrain_views.series_tallies(workspace, name).values()
+    )
     shell.live(partial(pretrain_views.series_chart, workspace, name), 3 if waiting else None)

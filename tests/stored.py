@@ -14,7 +14,7 @@ from evalcore.store import queue, studies
 from evalcore.store.pins import Pins
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.dataset import Dataset
-from evalcore.tasks.metrics import collapsed, score
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.sources import load
 
 PROVENANCE = dict.fromkeys(["revision", "fingerprint", "hardware", "device", "precision"], "made up")
@@ -65,7 +65,11 @@ def _result(folder, cell, ended):
     for name in [name for name in ended if name not in RunResult.model_fields]:
         if isinstance(value := ended.pop(name), pd.DataFrame):
             frames.append(value.assign(split=name))
-            figures = {"metrics": score(task, value), "collapsed": collapsed(task, value), "rows": len(value)}
+            figures = {
+                "metrics": kind_of(task).score(value),
+                "collapsed": kind_of(task).is_collapsed(value),
+                "rows": len(value),
+            }
         else:
             metrics = value if isinstance(value, dict) else dict.fromkeys(task.metrics, value)
             figures = {"metrics": metrics, "collapsed": False, "rows": 100}

@@ -10,15 +10,15 @@ import pandas as pd
 import psutil
 
 from evalcore.jobs.checkpoints import resolve
+from evalcore.kinds.choice.files import choice_frame
+from evalcore.kinds.span.files import span_frame
 from evalcore.spec.checkpoint import file_digest
 from evalcore.spec.pretraining import CorpusFile, Pretraining, PretrainSpec
 from evalcore.spec.run import RunSpec
 from evalcore.spec.training import Training
 from evalcore.tasks.catalogue import find
-from evalcore.tasks.choice_files import choice_frame
 from evalcore.tasks.dataset import freeze
 from evalcore.tasks.sources import SAMPLE, read_folder
-from evalcore.tasks.squad_file import span_frame
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"

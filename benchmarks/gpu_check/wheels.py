@@ -13,6 +13,7 @@ from pathlib import Path
 FOLDER = Path(__file__).resolve().parents[2] / ".wheels"
 NEEDED = {
     "accelerate": "accelerate",
+    "cachetools": "cachetools",
     "ftfy": "ftfy",
     "openpyxl": "openpyxl",
     "pandas": "pandas",

@@ -9,10 +9,10 @@ import transformers
 from benchmarks.speed.case import SEED
 from benchmarks.speed.script import best_arguments
 from benchmarks.speed.turns import Turns
-from evalcore.models.encoder import AUTO_CLASSES
+from evalcore.kinds.span.windows import Windows
 from evalcore.models.inputs import Examples, Inputs, tokenize_pairs
-from evalcore.models.windows import Windows
 from evalcore.spec.run import RunSpec
+from evalcore.tasks.kind import kind_of
 from evalcore.training.batches import epoch_steps
 from evalcore.training.discovery import threads_per_worker
 from evalcore.training.rows import select_rows
@@ -54,8 +54,8 @@ def main(turns: Turns) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(case.model)
     every = features(spec, tokenizer, rows["train"])
     order = np.concatenate(epoch_steps(len(every), case.batch_size, SEED, 0)[: case.steps + 1])
-    outputs = 2 if task.kind == "span" else len(task.labels) or 1
-    model = getattr(transformers, AUTO_CLASSES[task.kind]).from_pretrained(
+    outputs = len(kind_of(task).output_names)
+    model = getattr(transformers, kind_of(task).auto_class).from_pretrained(
         case.model, num_labels=outputs, attn_implementation="sdpa"
     )
 

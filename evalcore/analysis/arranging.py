@@ -22,7 +22,7 @@ def arrange(
         ("column", columns, by_key),
         ("row or column", names, by_name | by_key),
     ):
-        for name in set(asked) - known.keys():
+        if (name := min(set(asked) - known.keys(), default=None)) is not None:
             raise EvalcoreError(f"The table has no {what} '{name}'. {suggest(name, known)}")
 
     def shown(name: str) -> str:
@@ -39,14 +39,16 @@ def arrange(
         ],
     )
     for name, count in (
-        Counter(map(shown, {*(rows or by_name), *(own.baseline for own in verdicts)}))
+        Counter(map(shown, {*(rows or by_name), *(verdict.baseline for verdict in verdicts)}))
         | Counter(h.title for h in arranged.headings)
     ).items():
         if count > 1:
             raise EvalcoreError(f"Two rows or columns would both be named '{name}'.")
     # A row that is left out keeps no name, so that none of its verdicts can pass for another's.
     kept = {row.recipe: row.name for row in arranged.rows}
-    return arranged, [replace(own, recipe=kept.get(own.recipe, ""), baseline=shown(own.baseline)) for own in verdicts]
+    return arranged, [
+        replace(verdict, recipe=kept.get(verdict.recipe, ""), baseline=shown(verdict.baseline)) for verdict in verdicts
+    ]
 
 
 def fold(table: Table, baseline: str | None = None) -> Table:

@@ -6,18 +6,14 @@ from dataclasses import dataclass
 import pandas as pd
 
 from evalcore.spec.protocol import Protocol
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
 AVERAGE = "AVG"
-METRIC_TITLES = {
-    "accuracy": "accuracy",
-    "matthews": "Matthews",
-    "f1": "F1",
-    "macro_f1": "macro F1",
-    "spearman": "Spearman",
-    "pearson": "Pearson",
-    "em": "EM",
-}
+
+
+def metric_title(task: Task, metric: str) -> str:
+    return kind_of(task).metrics[metric].title
 
 
 @dataclass(frozen=True)
@@ -33,7 +29,7 @@ class Column:
 
     @property
     def detail(self) -> str:
-        return f"{METRIC_TITLES[self.metric]}, {'test' if self.is_test else 'validation'}"
+        return f"{metric_title(self.task, self.metric)}, {'test' if self.is_test else 'validation'}"
 
 
 def choose_columns(runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Protocol) -> list[Column]:
@@ -54,7 +50,7 @@ def choose_columns(runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Prot
             columns.append(Column(f"{task.title}-m", task, "validation", metrics[0]))
             columns.append(Column(f"{task.title}-mm", task, "mismatched", metrics[0]))
         elif len(metrics) > 1:
-            columns += [Column(f"{task.title} {METRIC_TITLES[metric]}", task, split, metric) for metric in metrics]
+            columns += [Column(f"{task.title} {metric_title(task, metric)}", task, split, metric) for metric in metrics]
         else:
             columns.append(Column(task.title, task, split, metrics[0]))
             columns += [Column(f"{task.title}-{part[0]}", task, f"{split}:{part}", metrics[0]) for part in task.parts]
@@ -76,7 +72,7 @@ def averaged(columns: list[Column], protocol: Protocol) -> tuple[dict[str, list[
     """
     by_task: dict[str, list[Column]] = {}
     for column in columns:
-        if column.task.kind != "span" and column.task.name != "wnli" and ":" not in column.split:
+        if kind_of(column.task).enters_average and column.task.name != "wnli" and ":" not in column.split:
             by_task.setdefault(column.task.name, []).append(column)
-    official = {name: own for name, own in by_task.items() if name in protocol.average}
+    official = {name: of_task for name, of_task in by_task.items() if name in protocol.average}
     return (official, len(protocol.average)) if official else (by_task, len(by_task))

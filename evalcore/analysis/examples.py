@@ -7,25 +7,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from evalcore.analysis.resampling import scorer
-from evalcore.tasks.span_metrics import answer_scores
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
 CONFIDENCE_BINS = 10
 LENGTH_BINS = 5
-
-
-def tolerance(labels: np.ndarray) -> float:
-    """How far off a predicted score may be and still count as right: half the labels' standard deviation."""
-    return float(labels.std() / 2)
-
-
-def is_right(task: Task, predictions: pd.DataFrame) -> np.ndarray:
-    """[examples]. A span is right when it is an exact match."""
-    if task.kind == "span":
-        return answer_scores(predictions["prediction"], predictions["answers"], task.unanswerable)[:, 0] > 0
-    labels, predicted = predictions["label"].to_numpy(), predictions["prediction"].to_numpy()
-    return np.abs(predicted - labels) <= tolerance(labels) if task.kind == "regression" else predicted == labels
 
 
 @dataclass(frozen=True)
@@ -56,8 +42,8 @@ def flips(outcomes: Outcomes) -> np.ndarray:
 
 def always_wrong(recipes: Sequence[Outcomes]) -> tuple[np.ndarray, Literal["error", "confidence", "row"]]:
     """The examples that every run gets wrong, and what they are ordered by: the largest first, or else their rows."""
-    found = np.flatnonzero(np.max([own.right for own in recipes], axis=0) == 0)
-    runs = [run for own in recipes for run in own.runs]
+    found = np.flatnonzero(np.max([recipe.right for recipe in recipes], axis=0) == 0)
+    runs = [run for recipe in recipes for run in recipe.runs]
 
     def by(values: list[np.ndarray]) -> np.ndarray:
         return found[np.argsort(-np.mean(values, axis=0)[found], kind="stable")]
@@ -102,7 +88,10 @@ def calibration(outcomes: Outcomes) -> tuple[pd.DataFrame, float]:
         )
 
     runs = [run[["confidence", "right"]] for run in outcomes.runs]
-    errors = [np.average((own["confidence"] - own["right"]).abs(), weights=own["examples"]) for own in map(bins, runs)]
+    errors = [
+        np.average((binned["confidence"] - binned["right"]).abs(), weights=binned["examples"])
+        for binned in map(bins, runs)
+    ]
     return bins(pd.concat(runs)), 100 * float(np.mean(errors))
 
 
@@ -112,7 +101,7 @@ def length_groups(examples: pd.DataFrame) -> list[tuple[int, int, np.ndarray]]:
     lengths = np.asarray(words)
     groups = np.searchsorted(np.unique(np.quantile(lengths, np.arange(1, LENGTH_BINS) / LENGTH_BINS)), lengths)
     places = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    return [(int(lengths[own].min()), int(lengths[own].max()), own) for own in places]
+    return [(int(lengths[members].min()), int(lengths[members].max()), members) for members in places]
 
 
 def score_by_length(outcomes: Outcomes, examples: pd.DataFrame, task: Task, metric: str) -> pd.DataFrame:
@@ -121,7 +110,7 @@ def score_by_length(outcomes: Outcomes, examples: pd.DataFrame, task: Task, metr
     weights = np.zeros((len(groups), len(examples)))
     for index, (*_, places) in enumerate(groups):
         weights[index, places] = 1
-    scores = scorer(task, metric, outcomes.runs)(weights)
+    scores = kind_of(task).scorer(metric, outcomes.runs)(weights)
     return pd.DataFrame(
         {"group": index, "words": f"{low}–{high}", "examples": len(places), "value": value}
         for index, (low, high, places) in enumerate(groups)

@@ -74,11 +74,11 @@ def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, method: str) -> pd.DataFra
         line=[_without_weight(run.sweep, run.point, method) for run in members],
     )
     lines = []
-    for (rest, _), own in dots[dots["weight"] != 0].groupby(["rest", "options"], sort=False):
+    for (rest, _), line in dots[dots["weight"] != 0].groupby(["rest", "options"], sort=False):
         # It is named after every recipe that adds a run to it, the largest sweep first.
-        own = own.iloc[np.argsort(-own.groupby("line")["run"].transform("size").to_numpy(), kind="stable")]
-        points = pd.concat([own, dots[(dots["weight"] == 0) & (dots["rest"] == rest)]]).drop_duplicates("run")
-        lines.append(points.assign(line=" + ".join(own.drop_duplicates("run")["line"].unique())))
+        line = line.iloc[np.argsort(-line.groupby("line")["run"].transform("size").to_numpy(), kind="stable")]
+        points = pd.concat([line, dots[(dots["weight"] == 0) & (dots["rest"] == rest)]]).drop_duplicates("run")
+        lines.append(points.assign(line=" + ".join(line.drop_duplicates("run")["line"].unique())))
     return pd.concat(lines, ignore_index=True) if lines else dots.iloc[:0]
 
 

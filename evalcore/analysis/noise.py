@@ -17,7 +17,7 @@ def noise(scores: pd.DataFrame, columns: list[Column], draws: Draws) -> pd.DataF
         if len(cell) > 1:
             try:
                 sample = Sample(
-                    np.array([own.value for own in cell]), draws(by_title[title], [own.run for own in cell])
+                    np.array([score.value for score in cell]), draws(by_title[title], [score.run for score in cell])
                 )
             except EvalcoreError:  # a damaged run, which is reported apart
                 continue

@@ -12,7 +12,11 @@ class Published:
 
 
 def _validation(**figures: dict[str, float]) -> dict[tuple[str, str, str], float]:
-    return {(task, "validation", metric): value for task, own in figures.items() for metric, value in own.items()}
+    return {
+        (task, "validation", metric): value
+        for task, by_metric in figures.items()
+        for metric, value in by_metric.items()
+    }
 
 
 PUBLISHED = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalcore.analysis.columns import METRIC_TITLES, Column, leading
+from evalcore.analysis.columns import Column, leading, metric_title
 from evalcore.analysis.sweeps import Pick
 from evalcore.spec.training import Training
 
@@ -31,8 +31,8 @@ def remarks(runs: pd.DataFrame, picks: list[Pick], columns: list[Column]) -> lis
     found = []
     for recipe in dict.fromkeys(pick.recipe for pick in picks):
         for split, where in _SPLITS.items():
-            if own := [f"{p.task} {p.point}" for p in picks if p.recipe == recipe and p.split == split]:
-                found.append(Remark(f"picked on {where}: {'; '.join(own)}", frozenset([recipe]), follows_name=True))
+            if points := [f"{p.task} {p.point}" for p in picks if p.recipe == recipe and p.split == split]:
+                found.append(Remark(f"picked on {where}: {'; '.join(points)}", frozenset([recipe]), follows_name=True))
     facts: dict[str, set[str]] = {}
     column_of = leading(columns)
     for run in runs.itertuples():
@@ -58,7 +58,7 @@ def _facts(run: Any, column: Column | None) -> Iterator[str]:
     if column.is_test and run.result["splits"] and column.split not in run.result["splits"]:
         yield f"{column.task.title} is shown on the test split, which was not scored"
     if run.metric != column.task.metrics[0]:
-        yield f"{column.task.title} has the first study's metric, in place of {METRIC_TITLES[run.metric]}"
+        yield f"{column.task.title} has the first study's metric, in place of {metric_title(column.task, run.metric)}"
     compares_words = run.result.get("zero_shot") and column.task.zero_shot == "sentiment"
     if compares_words and "label_tokens" not in provenance and Path(provenance.get("model", "")).is_absolute():
         yield "Zero-shot sentiment favours the label with fewer tokens, whose counts were not recorded"

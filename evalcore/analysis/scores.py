@@ -47,7 +47,9 @@ def every_metric(runs: pd.DataFrame) -> pd.DataFrame:
         for name, split in run.result["splits"].items() if run.result else ():
             marks = [str(mark) for mark in run_marks(run.result, name) + getattr(run, "marks", ())]
             for metric, value in split["metrics"].items():
-                extra = ["picked: the no-answer threshold"] * metric.startswith("tuned_") + ["reduced"] * run.reduced
+                extra = (["picked: the no-answer threshold"] if metric.startswith("tuned_") else []) + (
+                    ["reduced"] if run.reduced else []
+                )
                 notes = "; ".join(marks + extra)
                 place = (run.recipe, run.task, run.seed, name, metric)
                 records.append((*place, value, split["rows"], split["collapsed"], notes, run.run))

@@ -70,12 +70,12 @@ def _difference(a: Sample, b: Sample, examples: int, seeds_a: float, seeds_b: fl
     # Flips are in the bootstrap's variance and in the seeds' too. They are counted once, with the seeds.
     flips = a.flip_variance / len(a.scores) + b.flip_variance / len(b.scores)
     variance = max(float((a.mean_draws - b.mean_draws).var(ddof=1)) - flips, 0)
-    doubt = variance**2 / (examples - 1)
+    satterthwaite_denominator = variance**2 / (examples - 1)
     for sample, seeds in ((a, seeds_a), (b, seeds_b)):
         # A few seeds can agree by chance. The flips, known from many examples, are a floor under their variance.
         part = max(sample.seed_variance, sample.flip_variance) / seeds
-        variance, doubt = variance + part, doubt + part**2 / max(seeds - 1, 1)
-    degrees = variance**2 / doubt if variance > 1e-18 else examples - 1  # Satterthwaite
+        variance, satterthwaite_denominator = variance + part, satterthwaite_denominator + part**2 / max(seeds - 1, 1)
+    degrees = variance**2 / satterthwaite_denominator if variance > 1e-18 else examples - 1  # Satterthwaite
     return Difference(float(a.scores.mean() - b.scores.mean()), float(np.sqrt(variance)), degrees)
 
 

@@ -100,7 +100,10 @@ def build_table(
     for column in columns:
         _mark_other_rows(figures, column.title)
     sweeps = {run.recipe: (run.sweep, run.model) for run in runs.drop_duplicates("recipe").itertuples()}
-    rows = [Row(recipe, own, reduced=bool(reduced[recipe]), sweep=sweeps[recipe]) for recipe, own in figures.items()]
+    rows = [
+        Row(recipe, of_recipe, reduced=bool(reduced[recipe]), sweep=sweeps[recipe])
+        for recipe, of_recipe in figures.items()
+    ]
     rows += _published_rows(columns) if published else []
 
     headings = [Heading(column.title, column.title, column.detail) for column in columns]
@@ -131,28 +134,28 @@ def _figure(scores: list[Any], expected: int, protocol: Protocol) -> Figure:
 
 
 def _mark_other_rows(figures: dict[str, dict[str, Figure]], title: str) -> None:
-    having = [own for own in figures.values() if title in own]
-    for usual, _ in Counter(own[title].basis for own in having).most_common(1):
-        for own in having:
-            if own[title].basis != usual:
-                own[title] = replace(own[title], marks=(*own[title].marks, Mark("unranked", "scored on other rows")))
+    having = [row for row in figures.values() if title in row]
+    for usual, _ in Counter(row[title].basis for row in having).most_common(1):
+        for row in having:
+            if row[title].basis != usual:
+                row[title] = replace(row[title], marks=(*row[title].marks, Mark("unranked", "scored on other rows")))
 
 
 def _average(row: Row, tasks: dict[str, list[Column]]) -> Figure | None:
     """The mean of the per-task figures. A task with two columns enters once, as their mean."""
     having = [
-        [row.figures[column.title] for column in own]
-        for own in tasks.values()
-        if all(column.title in row.figures for column in own)
+        [row.figures[column.title] for column in columns]
+        for columns in tasks.values()
+        if all(column.title in row.figures for column in columns)
     ]
     if not having or (row.source and len(having) < len(tasks)):
         return None
-    parts = [figure for own in having for figure in own]
+    parts = [figure for of_task in having for figure in of_task]
     marks = [Mark(kind, "see its tasks") for kind in dict.fromkeys(m.kind for part in parts for m in part.marks)]
     if len(having) < len(tasks):
         marks.append(Mark("unranked", f"over {len(having)} of these {len(tasks)} tasks"))
     return Figure(
-        value=statistics.fmean(statistics.fmean(figure.value for figure in own) for own in having),
+        value=statistics.fmean(statistics.fmean(figure.value for figure in of_task) for of_task in having),
         seeds=min(part.seeds for part in parts),
         marks=tuple(marks),
         basis=tuple(fingerprint for part in parts for fingerprint in part.basis),

@@ -48,7 +48,7 @@ class _Cell:
     @classmethod
     def of(cls, scores: list[Any]) -> "_Cell":
         """From the `per_run` rows of one recipe and column."""
-        runs, seeds, values = zip(*((own.run, own.seed, own.value) for own in scores), strict=True)
+        runs, seeds, values = zip(*((score.run, score.seed, score.value) for score in scores), strict=True)
         return cls(list(runs), seeds, np.array(values), scores[0].fingerprint, scores[0].rows, scores[0].trained)
 
 
@@ -60,7 +60,7 @@ def compare(table: Table, scores: pd.DataFrame, baseline: str, draws: Draws) -> 
     cells = {place: _Cell.of(runs) for place, runs in by_cell(scores.sort_values("seed")).items()}
     weights = {column.title: [(column, 1.0)] for column in table.columns}
     tasks, _ = averaged(table.columns, table.protocol)
-    weights[AVERAGE] = [(column, 1 / len(own) / len(tasks)) for own in tasks.values() for column in own]
+    weights[AVERAGE] = [(column, 1 / len(of_task) / len(tasks)) for of_task in tasks.values() for column in of_task]
 
     def side(recipe: str, key: str) -> _Side:
         return [(column, weight, cells[recipe, column.title]) for column, weight in weights[key]]
@@ -72,8 +72,8 @@ def compare(table: Table, scores: pd.DataFrame, baseline: str, draws: Draws) -> 
             if not all((name, column.title) in cells for name in (recipe, baseline) for column, _ in weights[key]):
                 continue
             sides = side(recipe, key), side(baseline, key)
-            own, other = (sum(weight * cell.values.mean() for _, weight, cell in each) for each in sides)
-            verdict = Verdict(recipe, baseline, key, float(own - other), "no verdict")
+            recipe_mean, other = (sum(weight * cell.values.mean() for _, weight, cell in each) for each in sides)
+            verdict = Verdict(recipe, baseline, key, float(recipe_mean - other), "no verdict")
             try:
                 _check_pairing(*sides)
                 a, b = sample_of(recipe, key), sample_of(baseline, key)
@@ -96,11 +96,11 @@ def compare(table: Table, scores: pd.DataFrame, baseline: str, draws: Draws) -> 
     return verdicts
 
 
-def _check_pairing(own: _Side, other: _Side) -> None:
-    for (_, _, a), (_, _, b) in zip(own, other, strict=True):
+def _check_pairing(one: _Side, other: _Side) -> None:
+    for (_, _, a), (_, _, b) in zip(one, other, strict=True):
         if a.fingerprint != b.fingerprint:
             raise EvalcoreError("the two were scored on different rows, so their examples cannot be paired")
-    for side in (own, other):
+    for side in (one, other):
         trained = [cell for _, _, cell in side if cell.trained]
         if any(len(cell.seeds) < 2 for cell in trained):
             raise EvalcoreError("one seed says nothing of the luck of seeds")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from evalcore import terminal
+from evalcore import registry, terminal
 
 app = typer.Typer(no_args_is_help=True, help="Work with your own data.", rich_markup_mode=None)
 Guessed = Annotated[str | None, typer.Option(help="Default: guessed.")]
@@ -16,7 +16,7 @@ Guessed = Annotated[str | None, typer.Option(help="Default: guessed.")]
 def inspect(
     file: Annotated[str, typer.Argument(help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx or hub:REPOSITORY[:CONFIG].")],
     validation: Annotated[str | None, typer.Option(help="A second file. Default: a split of the first.")] = None,
-    kind: Annotated[str | None, typer.Option(help="classification, regression, span or choice.")] = None,
+    kind: Annotated[str | None, typer.Option(help=f"One of {', '.join(registry.KINDS)}.")] = None,
     text: Guessed = None,
     text2: Guessed = None,
     label: Guessed = None,

@@ -20,9 +20,9 @@ Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VA
 def _assigned(assignments: list[str] | None) -> dict[str, Any]:
     from evalcore.spec.study_file import parse_yaml
 
-    for wrong in (own for own in assignments or () if "=" not in own):
-        raise EvalcoreError(f"--set takes NAME=VALUE, not '{wrong}'.")
-    return {name: parse_yaml(value) for name, value in (own.split("=", 1) for own in assignments or ())}
+    if wrong := [assignment for assignment in assignments or () if "=" not in assignment]:
+        raise EvalcoreError(f"--set takes NAME=VALUE, not '{wrong[0]}'.")
+    return {name: parse_yaml(value) for name, value in (assignment.split("=", 1) for assignment in assignments or ())}
 
 
 def pretrain(

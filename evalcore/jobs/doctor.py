@@ -90,7 +90,7 @@ def _data(data_dir: str | None) -> Checks:
             yield "error", str(error)
         else:
             is_official = all(entry.task.rows.get(split, count) == count for split, count in rows.items())
-            readable.append(entry.task.title + " (not the official rows)" * (not is_official))
+            readable.append(entry.task.title + (" (not the official rows)" if not is_official else ""))
     yield ("ok", f"{data_dir} has {', '.join(readable)}.") if readable else ("warning", f"{data_dir} has no task.")
 
 
@@ -102,7 +102,9 @@ def _workspace(workspace: Workspace) -> Checks:
         yield "warning", notice
     problems = [f"The database is damaged: {line}" for line in database.damage(workspace)[:3]]
     every_data = {
-        own.fingerprint: own for name in studies.names(workspace) for own in stored(workspace, name)[1].data.values()
+        dataset.fingerprint: dataset
+        for name in studies.names(workspace)
+        for dataset in stored(workspace, name)[1].data.values()
     }
     problems += [
         f"The stored rows of {data.task.title} are damaged. Remove {data.root / data.fingerprint}, and launch again."

@@ -6,6 +6,7 @@ from evalcore.jobs.probing import Machine
 from evalcore.spec.checkpoint import ModelFacts
 from evalcore.spec.method_info import built_in_methods
 from evalcore.spec.run import RunSpec
+from evalcore.tasks.kind import kind_of
 
 _CHARACTERS_PER_TOKEN = 4.5
 _SNAPSHOT_ROWS = 200
@@ -14,7 +15,7 @@ _SNAPSHOT_ROWS = 200
 def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     settings, data = spec.training, spec.data
     length = data.mean_characters / _CHARACTERS_PER_TOKEN + 3
-    length = length if data.task.kind == "span" else min(length, settings.max_length or length)
+    length = length if kind_of(data.task).has_windows else min(length, settings.max_length or length)
     trained = settings.epochs * min(data.rows["train"] * (1 - settings.holdout), settings.max_train_rows or math.inf)
     scored = sum(min(rows, settings.max_eval_rows or rows) for split, rows in data.rows.items() if split != "train")
     scored += sum(spec.test_sets.rows.values()) if spec.test_sets else 0
@@ -22,14 +23,13 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     passes = trained * (1.1 if settings.freeze_encoder else 3)
     passes += trained * sum(built_in_methods()[name].extra_passes for name in settings.methods)
     weights = facts.parameters_per_token + facts.vocabulary * facts.width * settings.uses_language_model
-    sequences = len(data.task.labels) if data.task.kind == "choice" else 1 + (facts.causal and data.task.symmetric)
     # Scoring is in fp32 unless bf16 is asked for, and geometry always is.
     work = [
         (passes, settings.precision),
         (0 if settings.mode == "geometry" else scored, "fp32" if settings.precision == "auto" else settings.precision),
         (_SNAPSHOT_ROWS * (4 if settings.trains else 1), "fp32"),
     ]
-    per_pass = 2 * weights * length * sequences
+    per_pass = 2 * weights * length * facts.sequences_per_example(data.task)
     seconds = sum(arithmetic_seconds(per_pass * count, facts.width, precision, machine) for count, precision in work)
     on_cpu = machine.devices[0] == "cpu"
     seconds *= machine.threads if on_cpu and spec.small else 1

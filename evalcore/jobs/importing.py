@@ -42,7 +42,7 @@ def read_run(cell: Cell, seed: int, data: Dataset) -> Imported | None:
         raise EvalcoreError(f"The predictions of '{cell.recipe}' need {{seed}} in their path: one file is one seed.")
     task, frames, files = data.task, [], []
     splits: dict[str, SplitResult] = {}
-    for split in [own for own in data.rows if own != "train"] if "{split}" in cell.model else [task.main_split]:
+    for split in [name for name in data.rows if name != "train"] if "{split}" in cell.model else [task.main_split]:
         if (path := path_of(cell, seed, split)).is_file():
             whole = data.read(split)
             rows = sample(whole, cell.training.max_eval_rows)

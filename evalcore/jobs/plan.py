@@ -62,7 +62,7 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
             found.test_sets[cell.task] = pins.test_sets.get(cell.task) or load_test_sets(
                 cell.task, folder, workspace.data
             )
-    for model in (own for own in found.models.values() if own.local):
+    for model in (checkpoint for checkpoint in found.models.values() if checkpoint.local):
         allowed_model(Path(model.source))  # a pin may have come in an archive
     facts, machine = probe(workspace, found.models)
     if pins.ray:
@@ -74,16 +74,17 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
         if cell.model.startswith(IMPORTED):
             run_ids = _imported_runs(cell, pins, found, imported)
         else:
-            own = _jobs(cell, found, facts[cell.model], machine)
-            run_ids = {seed: job.id for seed, job in own.items()}
+            by_seed = _jobs(cell, found, facts[cell.model], machine)
+            run_ids = {seed: job.id for seed, job in by_seed.items()}
             # Seed by seed, so that the table fills evenly; within a seed by model, so that weights are loaded once.
             place = (list(found.models).index(cell.model), study.tasks.index(cell.task))
-            ranked += [((turn, *place), job) for turn, job in enumerate(own.values())]
+            ranked += [((turn, *place), job) for turn, job in enumerate(by_seed.values())]
         members += [
             studies.Member(cell.recipe, cell.sweep, cell.point, cell.model, cell.task, *run) for run in run_ids.items()
         ]
     having_runs = {member.recipe for member in members}
-    for cell in (cell for cell in all_cells if cell.recipe not in having_runs):
+    if lacking := [cell for cell in all_cells if cell.recipe not in having_runs]:
+        cell = lacking[0]
         example = path_of(cell, cell.seeds[0], found.data[cell.task].task.main_split)
         raise EvalcoreError(f"'{cell.recipe}' has no file of predictions. Looked for {example}, among others.")
     jobs: dict[str, queue.Job] = {}
@@ -146,6 +147,6 @@ def launch(workspace: Workspace, plan: Plan) -> int:
 def launch_beside(workspace: Workspace, plan: Plan) -> str:
     """For a study that the user has not named: it gets a number where it would take another's runs out of its table."""
     alike = [name for name in studies.names(workspace) if name.startswith(plan.study.name[:190])]
-    name = free_name(plan.study.name, [own for own in alike if studies.left_out(workspace, own, plan.members)])
+    name = free_name(plan.study.name, [other for other in alike if studies.left_out(workspace, other, plan.members)])
     launch(workspace, replace(plan, study=plan.study.changed(name=name)))
     return name

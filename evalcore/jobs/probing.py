@@ -87,7 +87,7 @@ def probe(workspace: Workspace, models: Mapping[str, Checkpoint]) -> tuple[dict[
 
 
 def _model_file(workspace: Workspace, model: Checkpoint) -> Path:
-    return _file(workspace, model.revision, "trusted" * model.trusted)
+    return _file(workspace, model.revision, ("trusted" if model.trusted else ""))
 
 
 def _file(workspace: Workspace, *key: str | None) -> Path:

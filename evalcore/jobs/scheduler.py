@@ -173,7 +173,7 @@ def _record_ending(workspace: Workspace, event: Event) -> None:
         log.info("%s %s: %s", event.run, event.kind, event.value)
         append_log(workspace, event.run, f"{time.strftime('%Y-%m-%d %H:%M:%S')} {event.value}\n")
         if event.kind == "out of memory":
-            queue.record_want_of_memory(workspace, event.run, event.value)
+            queue.requeue_after_oom(workspace, event.run, event.value)
         elif event.kind == "put back":
             queue.put_back(workspace, event.run)
         elif event.kind == "lost":

@@ -52,7 +52,7 @@ def series_of(workspace: Workspace, name: str) -> list[str]:
     found = []
     for spec in studies.specs(workspace):
         models = [recipe["model"] for recipe in spec["recipes"]]
-        named = [split_pretrained(one) for own in models for one in ([own] if isinstance(own, str) else own)]
-        if len({own[1] for own in named if own and own[0] == name and own[1] is not None}) > 1:
+        named = [split_pretrained(one) for model in models for one in ([model] if isinstance(model, str) else model)]
+        if len({parts[1] for parts in named if parts and parts[0] == name and parts[1] is not None}) > 1:
             found.append(spec["name"])
     return found

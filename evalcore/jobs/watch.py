@@ -65,8 +65,8 @@ def _endings(backlog: list[dict[str, Any]], pace: float) -> dict[str, float]:
             # The further a run is, the more its own speed says.
             share, expected = run["fraction"], run["estimate"] * pace
             trust = min(share * 10, 1)
-            own = (time.time() - run["started"]) / share if share else expected
-            endings[run["id"]] = (1 - share) * (trust * own + (1 - trust) * expected)
+            run_seconds = (time.time() - run["started"]) / share if share else expected
+            endings[run["id"]] = (1 - share) * (trust * run_seconds + (1 - trust) * expected)
         else:
             endings[run["id"]] = (heapq.heappop(free_in) if free_in else 0) + run["estimate"] * pace
         heapq.heappush(free_in, endings[run["id"]])

@@ -41,7 +41,7 @@ class Watchdog:
     def hanging(self, active: set[str]) -> dict[str, float]:
         """Each such run's seconds of silence. Time in which the whole machine slept does not count."""
         passed, self._last_look = min(time.monotonic() - self._last_look, _LONGEST_TICK), time.monotonic()
-        self._watched = {run: own for run, own in self._watched.items() if run in active}
-        for own in self._watched.values():
-            own.silence += passed
-        return {run: own.silence for run, own in self._watched.items() if own.silence > own.limit}
+        self._watched = {run: watched for run, watched in self._watched.items() if run in active}
+        for watched in self._watched.values():
+            watched.silence += passed
+        return {run: watched.silence for run, watched in self._watched.items() if watched.silence > watched.limit}

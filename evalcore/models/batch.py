@@ -44,7 +44,9 @@ class Batch:
 
 def place(batches: Sequence[Batch], device: torch.device) -> list[Batch]:
     if device.type == "cpu":
-        return [replace(own, arrays={name: torch.from_numpy(a) for name, a in own.arrays.items()}) for own in batches]
+        return [
+            replace(batch, arrays={name: torch.from_numpy(a) for name, a in batch.arrays.items()}) for batch in batches
+        ]
     return views(batches, staged(batches, device).to(device, non_blocking=is_gpu(device)))
 
 

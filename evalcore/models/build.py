@@ -4,7 +4,7 @@ import torch
 
 from evalcore.models.decoder import build_decoder
 from evalcore.models.encoder import build_encoder
-from evalcore.models.loading import forget_weights, is_causal, load_config
+from evalcore.models.loading import is_causal, load_config, load_model
 from evalcore.models.task_network import TaskNetwork
 from evalcore.models.zero_shot import build_zero_shot
 from evalcore.spec.run import RunSpec
@@ -21,5 +21,5 @@ def build_network(spec: RunSpec, device: torch.device | str = "cpu") -> TaskNetw
         build = build_decoder if is_causal(load_config(spec.model)) else build_encoder
         network = build(spec.model, task, settings, spec.seed)
     if network.to(device).device.type == "cpu" and not spec.small:
-        forget_weights()  # reading them again is nothing beside such a run, and their memory is
+        load_model.cache_clear()  # reading them again is nothing beside such a run, and their memory is
     return network

@@ -12,9 +12,9 @@ import transformers
 from torch import Tensor, nn
 
 from evalcore.models.cleaning import Cleaning
-from evalcore.models.inputs import Examples, Inputs, Tokens, tokenize_pairs
+from evalcore.models.inputs import Inputs
 from evalcore.models.language_model import at_last_token, causal_states
-from evalcore.models.layouts import Specials, choices, joined, lay_out, plain_tokens
+from evalcore.models.layouts import Specials, plain_tokens
 from evalcore.models.loading import load_config, load_model, load_tokenizer
 from evalcore.models.lstm import LstmConfig
 from evalcore.models.starting import name_outputs, starting_model
@@ -22,7 +22,7 @@ from evalcore.models.task_network import TaskNetwork
 from evalcore.models.vocabulary import Vocabulary
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.training import Training
-from evalcore.tasks.labels import head_order
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
 SPECIAL_NAMES = ("<|start|>", "<|delimiter|>", "<|extract|>")
@@ -54,26 +54,20 @@ class Decoder(CausalNetwork):
         self.specials = specials
         self.order: list[int] = []
         self.dropout = nn.Dropout(HEAD_DROPOUT)
-        if task.symmetric and specials:
+        self._has_both_orders = bool(task.symmetric and specials)
+        if self._has_both_orders:
             self.sequences_per_item = 2
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
         assert settings.max_length is not None
-        if self.specials:
-            return lay_out(rows, self.task, self.tokenize, self.specials, settings.max_length)
-        if self.task.kind == "choice":
-            return choices(rows, self.task, self.tokenize, settings.max_length, lambda *parts: Tokens(joined(*parts)))
-        # A space stands in for an empty text, which would have no last token.
-        columns = [[self.cleaning(text) or " " for text in rows[name]] for name in ("text", "text2") if name in rows]
-        sequences, cut = tokenize_pairs(self.tokenizer, columns, settings.max_length)
-        return Examples([[sequence] for sequence in sequences], self.task, rows, len(cut))
+        return self.head.encode_for_decoder(self, rows, settings.max_length, settings)
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
         last, states = causal_states(self.model, inputs, with_states)
         return at_last_token(last, inputs["attention_mask"]), states
 
     def finish(self, per_sequence: Tensor) -> Tensor:
-        if self.task.kind != "choice":  # both orders of a similarity pair are added before the head
+        if self._has_both_orders:  # those of a similarity pair are added before the head
             per_sequence = per_sequence.unflatten(0, (-1, self.sequences_per_item)).sum(dim=1)
         logits = super().finish(self.model.score(self.dropout(per_sequence)))
         return logits[:, self.order] if self.order else logits
@@ -125,7 +119,7 @@ def build_decoder(checkpoint: Checkpoint, task: Task, settings: Training, seed: 
             model.config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id
     network = Decoder(model, tokenizer, task, specials if settings.trains or not are_new else None)
     if settings.mode == "own_head":
-        network.order = head_order(task, own_labels, settings.head_labels)
+        network.order = kind_of(task).head_order(own_labels, settings.head_labels)
     if settings.uses_language_model:
         network.vocabulary.check()
     return network

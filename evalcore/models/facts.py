@@ -7,11 +7,12 @@ import torch
 import transformers
 from torch import nn
 
+from evalcore import registry
 from evalcore.errors import EvalcoreError
-from evalcore.models.encoder import AUTO_CLASSES
 from evalcore.models.loading import is_causal, load_config, load_tokenizer, runs_own_code
 from evalcore.models.packing import layer_stack
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
+from evalcore.tasks.kind import Kind, kind_named
 
 
 def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
@@ -25,14 +26,17 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
     if len(tokenizer) > vocabulary:
         raise EvalcoreError(f"its tokenizer has {len(tokenizer):,} tokens, and the model only {vocabulary:,}.")
     causal = is_causal(config)
+    every = {name: kind_named(name) for name in registry.KINDS}
     kinds = tuple(
-        kind for kind, name in AUTO_CLASSES.items() if (kind != "span" if causal else _has_head(name, config, own_code))
+        name
+        for name, kind in every.items()
+        if (kind.suits_decoders if causal else _has_head(kind.auto_class, config, own_code))
     )
-    heads = {"ForSequenceClassification": "sequence", "ForQuestionAnswering": "span"}
+    heads = {kind.auto_class.removeprefix("AutoModel"): kind.head for kind in every.values()}
     architecture = (config.architectures or [""])[0]
     head = next((head for suffix, head in heads.items() if architecture.endswith(suffix)), None)
-    if getattr(config, "has_score_head", False) and _has_head(AUTO_CLASSES["classification"], config, own_code):
-        head = "sequence"
+    if getattr(config, "has_score_head", False) and _has_head(Kind.auto_class, config, own_code):
+        head = Kind.head
     stack = layer_stack(model)
     return ModelFacts(
         family=config.model_type,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
 
@@ -35,6 +36,10 @@ class Inputs:
         """The most tokens in one sequence."""
         return int(self.lengths.max())
 
+    @property
+    def row_of_item(self) -> np.ndarray:
+        return np.arange(len(self))
+
     def item(self, index: int) -> list[Tokens]:
         raise NotImplementedError
 
@@ -48,7 +53,7 @@ class Examples(Inputs):
     def __init__(self, items: list[list[Tokens]], task: Task, rows: pd.DataFrame, truncated: int) -> None:
         self._items = items
         self.lengths = np.array([sum(len(sequence.ids) for sequence in item) for item in items])
-        self.targets = rows["label"].to_numpy(np.float32 if task.kind == "regression" else np.int64)
+        self.targets = rows["label"].to_numpy(np.float32 if kind_of(task).is_continuous else np.int64)
         self.truncated = truncated / len(items)
 
     @property

@@ -1,4 +1,4 @@
-"""Fitting texts into a sequence's room, and the GPT-1 paper's four layouts."""
+"""Fitting texts into a sequence's room, and the layouts of encoders and of the GPT-1 paper."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -19,6 +19,29 @@ class Specials(NamedTuple):
     start: int
     delimiter: int
     extract: int
+
+
+class PairLayout:
+    """Where a tokenizer puts special tokens and segment ids around two texts, read off an example."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        example = tokenizer("a", "b")
+        owners = example.sequence_ids()
+        first, second = ([i for i, owner in enumerate(owners) if owner == text] for text in (0, 1))
+        parts = np.split(np.arange(len(owners)), [first[0], first[-1] + 1, second[0], second[-1] + 1])
+        ids = np.array(example["input_ids"], np.int32)
+        self.before, self.between, self.after = (ids[part] for part in parts[::2])
+        self.special_tokens = len(self.before) + len(self.between) + len(self.after)
+        types = example.get("token_type_ids")
+        self._types = [np.array(types, np.int8)[part] for part in parts] if types else None
+
+    def join(self, first: np.ndarray, second: np.ndarray) -> Tokens:
+        ids = np.concatenate([self.before, first, self.between, second, self.after])
+        if self._types is None:
+            return Tokens(ids)
+        before, one, between, two, after = self._types
+        types = [before, np.full(len(first), one[0]), between, np.full(len(second), two[0]), after]
+        return Tokens(ids, np.concatenate(types))
 
 
 def plain_tokens(tokenizer: Any, texts: Sequence[str]) -> list[np.ndarray]:
@@ -44,12 +67,12 @@ def choices(
     """
     count = len(task.labels)
     # The space makes a text's first word the same token that it is in running text.
-    options = tokenize([option for own in rows["options"] for option in own], before=" ")
+    options = tokenize([option for row in rows["options"] for option in row], before=" ")
     questions = tokenize(rows["text2"], before=" ")
     items, truncated = [], 0
     for index, (context, question) in enumerate(zip(tokenize(rows["text"]), questions, strict=True)):
-        own = options[index * count : (index + 1) * count]
-        left = room - max(map(len, own))
+        row_options = options[index * count : (index + 1) * count]
+        left = room - max(map(len, row_options))
         if left < 0:
             raise EvalcoreError(
                 f"Row {rows.index[index] + 1} of {task.title} has an option that is {-left} tokens too long, and an "
@@ -59,18 +82,12 @@ def choices(
         question = question[max(len(question) - left, 0) :]
         left -= len(question)
         context = context[max(len(context) - left, 0) :] if keep_end else context[:left]
-        items.append([join(context, question, option) for option in own])
+        items.append([join(context, question, option) for option in row_options])
     return Examples(items, task, rows, truncated)
 
 
 def lay_out(rows: pd.DataFrame, task: Task, tokenize: Tokenize, specials: Specials, max_length: int) -> Examples:
     start, delimiter, extract = specials
-    if task.kind == "choice":
-
-        def join(context: np.ndarray, question: np.ndarray, option: np.ndarray) -> Tokens:
-            return Tokens(joined(start, context, question, delimiter, option, extract))
-
-        return choices(rows, task, tokenize, max_length - 3, join)
     firsts = tokenize(rows["text"])
     if "text2" not in rows:
         items = [[Tokens(joined(start, text[: max_length - 2], extract))] for text in firsts]

@@ -4,12 +4,14 @@ import contextlib
 import copy
 import os
 import pickle
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any
 
 import huggingface_hub as hub
 import torch
 import transformers
+from cachetools import LRUCache, cached
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from torch import Tensor
 
@@ -35,9 +37,6 @@ _HOW_TO_TRUST = f"If you trust it, start evalcore ui with --allow-unsafe-models,
 
 _BUILT_IN = frozenset(transformers.CONFIG_MAPPING.keys())
 """Taken now, because a model's own code adds to that mapping."""
-
-Loaded = tuple[type[Any], dict[str, Tensor], list[str]]
-_last_loaded: dict[tuple[Any, ...], Loaded] = {}
 
 
 def _revision(checkpoint: Checkpoint) -> str | None:
@@ -96,39 +95,37 @@ def _download(checkpoint: Checkpoint) -> None:
             hub.hf_hub_download(**place)
 
 
-def forget_weights() -> None:
-    _last_loaded.clear()
+def _weights_key(checkpoint: Checkpoint, auto_class: Any, config: Any) -> Hashable:
+    return checkpoint, auto_class, None if auto_class is transformers.AutoModelForCausalLM else config.num_labels
 
 
-def load_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> Loaded:
+@cached(LRUCache(1), key=_weights_key)
+def load_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> tuple[type[Any], dict[str, Tensor], list[str]]:
     """The model's class, the weights that the checkpoint has for it, and the names of those it lacks.
 
     The weights are shared between runs: clone them before training.
     """
-    key = (checkpoint, auto_class, auto_class is transformers.AutoModelForCausalLM or config.num_labels)
-    if key not in _last_loaded:
-        _last_loaded.clear()
-        _download(checkpoint)
-        try:
-            model, report = auto_class.from_pretrained(
-                checkpoint.location,
-                config=copy.deepcopy(config),
-                dtype=torch.float32,
-                ignore_mismatched_sizes=True,
-                output_loading_info=True,
-                weights_only=not checkpoint.trusted,
-                **_options(checkpoint),
-            )
-        except Exception as error:
-            if not any(isinstance(cause, pickle.UnpicklingError) for cause in causes(error)):
-                raise
-            raise EvalcoreError(
-                f"The weights of {checkpoint.source} are damaged, or are a pickle that holds more than tensors and "
-                f"could run code. {_HOW_TO_TRUST}"
-            ) from error
-        missing = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-        # Cloned, because loaded tensors map the file, which its owner may overwrite.
-        weights = {name: tensor.clone() for name, tensor in model.state_dict().items() if name not in missing}
-        checkpoint.verify()
-        _last_loaded[key] = (type(model), weights, sorted(missing))
-    return _last_loaded[key]
+    load_model.cache_clear()  # first, so that two models are never in memory at once
+    _download(checkpoint)
+    try:
+        model, report = auto_class.from_pretrained(
+            checkpoint.location,
+            config=copy.deepcopy(config),
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+            weights_only=not checkpoint.trusted,
+            **_options(checkpoint),
+        )
+    except Exception as error:
+        if not any(isinstance(cause, pickle.UnpicklingError) for cause in causes(error)):
+            raise
+        raise EvalcoreError(
+            f"The weights of {checkpoint.source} are damaged, or are a pickle that holds more than tensors and "
+            f"could run code. {_HOW_TO_TRUST}"
+        ) from error
+    missing = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+    # Cloned, because loaded tensors map the file, which its owner may overwrite.
+    weights = {name: tensor.clone() for name, tensor in model.state_dict().items() if name not in missing}
+    checkpoint.verify()
+    return type(model), weights, sorted(missing)

@@ -62,11 +62,17 @@ def _forward(network: Network, layout: Layout, is_static: bool, longest: int, wi
 
 
 def _gradient(network: Network, layout: Layout, is_static: bool, longest: int) -> Tensor:
-    parameters = [own for own in network.parameters() if own.requires_grad and own.numel() <= _SMALL_PARAMETER]
+    parameters = [
+        parameter
+        for parameter in network.parameters()
+        if parameter.requires_grad and parameter.numel() <= _SMALL_PARAMETER
+    ]
     if not parameters:
         return torch.zeros(1)
     with torch.enable_grad():
         logits = _forward(network, layout, is_static, longest, with_states=False).logits.cpu()
         weights = torch.from_numpy(np.random.RandomState(1).standard_normal(logits.shape)).float()
         total = (logits * weights)[logits != -torch.inf].sum()
-    return torch.cat([own.flatten() for own in torch.autograd.grad(total, parameters, materialize_grads=True)])
+    return torch.cat(
+        [gradient.flatten() for gradient in torch.autograd.grad(total, parameters, materialize_grads=True)]
+    )

@@ -11,13 +11,14 @@ from evalcore.models.loading import load_model, runs_own_code
 from evalcore.models.packing import layer_stack
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.training import Training
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
 _TASK_HEADS = ("ForSequenceClassification", "ForQuestionAnswering", "ForTokenClassification", "ForMultipleChoice")
 
 
 def name_outputs(config: Any, task: Task) -> None:
-    names = {"span": ("start", "end"), "classification": task.labels}.get(task.kind, ("score",))
+    names = kind_of(task).output_names
     config.id2label = dict(enumerate(names))
     config.label2id = {name: index for index, name in enumerate(names)}
     config.problem_type = None
@@ -56,7 +57,11 @@ def _transferred(
         raise EvalcoreError(f"{checkpoint.source} lacks {len(lost)} of its encoder's weights, such as {lost[0]}.")
     names = list(weights)
     # A head trained on another task is dropped even when its shape happens to fit.
-    if not is_causal and not needs_head and any(own.endswith(_TASK_HEADS) for own in config.architectures or ()):
+    if (
+        not is_causal
+        and not needs_head
+        and any(architecture.endswith(_TASK_HEADS) for architecture in config.architectures or ())
+    ):
         names = [name for name in names if name.startswith(prefix)]
     if settings.transfer_layers is not None:
         names = _below_layer(names, model_class, config, settings.transfer_layers)

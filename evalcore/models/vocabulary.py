@@ -91,7 +91,9 @@ class _ChunkedLoss(torch.autograd.Function):
         total, state_gradients = shares.new_zeros(()), []
         # Enlarged, because the loss scaler comes too late for these gradients, and fp16 would flush small ones to 0.
         context.scale = 1 / shares.max().clamp(min=1e-12) if len(shares) else 1
-        for chunk in zip(*(own.split(vocabulary._chunk) for own in (states.detach(), targets, shares)), strict=True):
+        for chunk in zip(
+            *(tensor.split(vocabulary._chunk) for tensor in (states.detach(), targets, shares)), strict=True
+        ):
             part, following, share = chunk
             with torch.enable_grad():
                 loss = (vocabulary._losses(part.requires_grad_(), following, weights) * share).sum()
@@ -103,4 +105,4 @@ class _ChunkedLoss(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, None, *(own * (gradient / context.scale) for own in context.gradients)
+        return None, None, None, *(saved * (gradient / context.scale) for saved in context.gradients)

@@ -28,7 +28,7 @@ class ZeroShot(CausalNetwork):
         self.threshold = 0.0
         self.sequences_per_item = 1 if task.zero_shot == "acceptability" else len(task.labels)
         # Something must come before the first word for that word to have a probability.
-        marker = next((own for own in (tokenizer.bos_token_id, tokenizer.eos_token_id) if own is not None), None)
+        marker = next((token for token in (tokenizer.bos_token_id, tokenizer.eos_token_id) if token is not None), None)
         self._opening = self.tokenize(["."])[0][-1] if marker is None else marker
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:

@@ -1,6 +1,5 @@
 """Examples as HTML, each with its gold answer and what each recipe said."""
 
-import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from html import escape
@@ -9,6 +8,7 @@ import pandas as pd
 
 from evalcore.analysis.examples import Outcomes
 from evalcore.report.palette import Palette
+from evalcore.tasks.kind import Kind, kind_of
 from evalcore.tasks.task import Task
 
 STYLE = """
@@ -19,60 +19,30 @@ STYLE = """
 .ec-card mark { background: #009E7344; color: inherit; border-radius: 0.2rem; }
 .ec-card u { text-decoration-thickness: 2px; text-underline-offset: 3px; }
 """
-_Span = tuple[int, int, str]
-"""Its first character, its end, and the colour that underlines it; none for the gold answer."""
 
 
 def cards(
     task: Task, examples: pd.DataFrame, places: Sequence[int], recipes: Mapping[str, Outcomes], palette: Palette
 ) -> str:
-    return "".join(_card(task, examples.iloc[place], place, recipes, palette) for place in places)
+    return "".join(_card(kind_of(task), examples.iloc[place], place, recipes, palette) for place in places)
 
 
-def _card(task: Task, example: pd.Series, place: int, recipes: Mapping[str, Outcomes], palette: Palette) -> str:
-    texts = [escape(example[name]) for name in ("text", "text2") if example.get(name)]
-    said, spans = [], []
+def _card(kind: Kind, example: pd.Series, place: int, recipes: Mapping[str, Outcomes], palette: Palette) -> str:
+    summaries, said = [], []
     for recipe, outcomes in recipes.items():
         runs = [run.iloc[place] for run in outcomes.runs]
-        answers = Counter(_answer(task, run["prediction"]) for run in runs)
+        answers = Counter(kind.answer_text(run["prediction"]) for run in runs)
         listed = ", ".join(
-            answer + f" ×{count}" * (count > 1 and len(answers) > 1) for answer, count in answers.most_common(5)
+            f"{answer} ×{count}" if count > 1 and len(answers) > 1 else answer
+            for answer, count in answers.most_common(5)
         )
         right = f"({sum(run['right'] for run in runs)} of {len(runs)} right)"
         dot = f'<span class="ec-dot" style="background: {palette.colour(recipe)}"></span>'
-        said.append(
+        summaries.append(
             f'<span>{dot}{escape(recipe)}: <b>{escape(listed)}</b> <span class="ec-quiet">{right}</span></span>'
         )
-        for run in (run for run in runs if task.kind == "span" and run["prediction"]):
-            start = int(run.get("span_start", example["text2"].find(run["prediction"])))  # imported ones have none
-            spans += [(start, start + len(run["prediction"]), palette.colour(recipe))] * (start >= 0)
-    if task.kind == "span":
-        spans += [(example["label"], example["label"] + len(answer), "") for answer in example["answers"][:1]]
-        texts = [f"<b>{escape(example['text'])}</b>", _marked(example["text2"], spans)]
-        gold = " / ".join(dict.fromkeys(example["answers"])) or _answer(task, "")
-    else:
-        gold = _answer(task, example["label"])
-    texts += [
-        f"{letter}. {escape(option)}" for letter, option in zip(task.labels, example.get("options", ()), strict=False)
-    ]
-    label = f'<span><span class="ec-quiet">Row {example.name} · label:</span> <b>{escape(gold)}</b></span>'
-    body = "".join(f"<p>{text}</p>" for text in texts)
-    return f'<div class="ec-card">{body}<div class="ec-said">{label}{"".join(said)}</div></div>'
-
-
-def _answer(task: Task, value: object) -> str:
-    if task.kind == "span":
-        return str(value) or "(no answer)"
-    return f"{value:.2f}" if task.kind == "regression" else task.labels[int(float(str(value)))]
-
-
-def _marked(context: str, spans: list[_Span]) -> str:
-    """Spans may overlap, so the context is cut at every edge and each piece is marked by itself."""
-    edges, pieces = sorted({0, len(context), *(edge for start, end, _ in spans for edge in (start, end))}), []
-    for start, end in itertools.pairwise(edges):
-        piece = escape(context[start:end])
-        colours = dict.fromkeys(colour for first, last, colour in spans if first <= start and end <= last)
-        for depth, colour in enumerate(filter(None, colours)):
-            piece = f'<u style="text-decoration-color: {colour}; text-underline-offset: {3 + 3 * depth}px">{piece}</u>'
-        pieces.append(f"<mark>{piece}</mark>" if "" in colours else piece)
-    return "".join(pieces)
+        said += [(run, palette.colour(recipe)) for run in runs]
+    gold = escape(kind.gold_text(example))
+    label = f'<span><span class="ec-quiet">Row {example.name} · label:</span> <b>{gold}</b></span>'
+    body = "".join(f"<p>{text}</p>" for text in kind.card_paragraphs(example, said))
+    return f'<div class="ec-card">{body}<div class="ec-said">{label}{"".join(summaries)}</div></div>'

@@ -31,12 +31,12 @@ def correlation_sentence(correlations: dict[str, Correlation], measure: str, rec
     if not correlations:
         return f"There are too few different runs to relate the score to {measure}."
     figures = "; ".join(
-        f"{method.title()} {own.value:z.2f}"
-        + (", 95%: {:z.2f} to {:z.2f}".format(*own.interval) if own.interval else "")
-        for method, own in correlations.items()
+        f"{method.title()} {correlation.value:z.2f}"
+        + (", 95%: {:z.2f} to {:z.2f}".format(*correlation.interval) if correlation.interval else "")
+        for method, correlation in correlations.items()
     )
-    covering = [method.title() for method, own in correlations.items() if own.covers_zero]
-    if any(own.interval is None for own in correlations.values()):
+    covering = [method.title() for method, correlation in correlations.items() if correlation.covers_zero]
+    if any(correlation.interval is None for correlation in correlations.values()):
         return (
             f"Whether the score goes with {measure} cannot be told from {count(recipes, 'recipe')} ({figures}). "
             f"Seeds of one recipe are not independent, so an interval takes at least {MIN_RECIPES} recipes."
@@ -59,7 +59,9 @@ def points_sentence(snapshots: pd.DataFrame, tokens: str) -> str:
 
 
 def outlier_sentence(snapshot: pd.Series) -> str:
-    far, wide = (listed(map(str, own), 8) or "none" for own in outliers(snapshot["means"], snapshot["variances"]))
+    far, wide = (
+        listed(map(str, dimensions), 8) or "none" for dimensions in outliers(snapshot["means"], snapshot["variances"])
+    )
     return (
         f"Dimensions whose mean is over {OUTLIER_DEVIATIONS} standard deviations from the rest: {far}. "
         f"Dimensions with over {OUTLIER_VARIANCE} times the average variance: {wide}."

@@ -49,7 +49,7 @@ def paragraph(reading: Reading, sheet: Sheet) -> str:
     centre = "median" if protocol.centre == "median" else "mean and sample standard deviation"
     seeds = sorted({run.seed for run in done.itertuples() if run.result["trained"]})
     parts = [f"We evaluate on {listed(columns)}, under the reporting rules of {protocol.paper}."]
-    parts += [f"We report the {centre} over {count(len(seeds), 'seed')} ({listed(map(str, seeds))})."] * bool(seeds)
+    parts += [f"We report the {centre} over {count(len(seeds), 'seed')} ({listed(map(str, seeds))})."] if seeds else []
     if AVERAGE in sheet.titles:
         parts.append(f"{sheet.short_title(AVERAGE)} is the mean of the figures for {listed(sheet.averaged)}.")
     if len(here):
@@ -69,21 +69,23 @@ def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
         settings = Training(**studies.run_details(reading.results.workspace, run.run)["spec"]["training"])
         used[run.recipe, titles[run.task]] = flatten(settings.identity()) if settings.trains else {}
         methods |= {name: built_in_methods()[name] for name in settings.methods}
-    trained = [own for own in used.values() if own]
+    trained = [values for values in used.values() if values]
     shared = _common(trained)
-    parts = [f"Fine-tuning uses AdamW, with {_settings(shared, methods)}."] * bool(shared)
-    if trained and not any("pick_epoch" in own for own in trained):
+    parts = [f"Fine-tuning uses AdamW, with {_settings(shared, methods)}."] if shared else []
+    if trained and not any("pick_epoch" in values for values in trained):
         parts.append("Each run reports its last epoch.")
     for recipe, own_runs in runs.groupby("recipe", sort=False):
         record = own_runs["result"].iloc[0]["provenance"]
         by_task = {
-            task: {k: v for k, v in own.items() if k not in shared} for (r, task), own in used.items() if r == recipe
+            task: {k: v for k, v in values.items() if k not in shared}
+            for (r, task), values in used.items()
+            if r == recipe
         }
         always = _common(list(by_task.values()))
         special = [
             f"on {task}, {_settings(rest, methods)}"
-            for task, own in by_task.items()
-            if (rest := {k: v for k, v in own.items() if k not in always})
+            for task, values in by_task.items()
+            if (rest := {k: v for k, v in values.items() if k not in always})
         ]
         details = "; ".join(filter(None, [_settings(always, methods), *special]))
         model = own_runs["model"].iloc[0].removesuffix(f"@{record['revision']}")
@@ -93,16 +95,16 @@ def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
     parts += [f"{info.title}: {info.summary}" for info in methods.values() if info.summary]
     records = [result["provenance"] for result in runs["result"]]
     versions = (
-        f"{name} {_distinct(own['versions'][name] for own in records)}"
+        f"{name} {_distinct(record['versions'][name] for record in records)}"
         for name in ("evalcore", "torch", "transformers")
     )
-    devices = _distinct(f"{own['hardware']} ({own['device']}, {own['precision']})" for own in records)
+    devices = _distinct(f"{record['hardware']} ({record['device']}, {record['precision']})" for record in records)
     return [*parts, f"Runs used {listed(versions)}, on {devices}."]
 
 
 def _common(settings: list[dict[str, Any]]) -> dict[str, Any]:
     first = settings[0] if settings else {}
-    return {name: value for name, value in first.items() if all(own.get(name) == value for own in settings)}
+    return {name: value for name, value in first.items() if all(values.get(name) == value for values in settings)}
 
 
 def pinned_study(study: Study, pins: Pins) -> str:
@@ -113,6 +115,6 @@ def pinned_study(study: Study, pins: Pins) -> str:
         return f"{checkpoint.source}@{checkpoint.revision}" if checkpoint and not checkpoint.local else model
 
     recipes = [recipe.model_dump() | {"model": list(map(pinned, recipe.models))} for recipe in study.recipes]
-    data = "".join(f"#   {name}: {own.fingerprint}\n" for name, own in pins.data.items())
+    data = "".join(f"#   {name}: {dataset.fingerprint}\n" for name, dataset in pins.data.items())
     heading = f"# Run with: evalcore run FILE\n# The fingerprints of its data were:\n{data}"
     return heading + dump_study(study.changed(recipes=recipes))

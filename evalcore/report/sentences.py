@@ -19,9 +19,9 @@ _VERBS = {"better": "beats", "worse": "trails"}
 
 def plan_sentence(plan: Plan) -> str:
     total, done = len(plan.jobs), len(plan.jobs) - plan.missing
-    imported = f" {count(len(plan.pins.imported), 'run')} from imported files." * bool(plan.pins.imported)
+    imported = f" {count(len(plan.pins.imported), 'run')} from imported files." if plan.pins.imported else ""
     if not plan.missing:
-        return (f"{count(total, 'run')}, all done already." * bool(total) + imported).strip()
+        return ((f"{count(total, 'run')}, all done already." if total else "") + imported).strip()
     rest = f", of which {done:,} done already" if done else ""
     machine = plan.machine.describe({_precision(job.spec["training"]) for job in plan.jobs})
     return f"{count(total, 'run')}{rest}. About {duration(plan.seconds)} on {machine}.{imported}"

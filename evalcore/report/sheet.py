@@ -67,7 +67,9 @@ class Sheet:
     def columns(self) -> list[Column]:
         """Those that are shown, and those that enter a shown AVG."""
         in_average = averaged(self.table.columns, self.table.protocol)[0] if AVERAGE in self.titles else {}
-        return [own for own in self.table.columns if own.title in self.titles or own.task.name in in_average]
+        return [
+            column for column in self.table.columns if column.title in self.titles or column.task.name in in_average
+        ]
 
     def short_title(self, key: str) -> str:
         """Without AVG's count of tasks."""
@@ -78,7 +80,9 @@ class Sheet:
 
     def shown(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Of a frame of runs or scores: the rows that this table is made from, in its order and under its names."""
-        frame = frame[frame["recipe"].isin(self.names) & frame["task"].isin({own.task.name for own in self.columns})]
+        frame = frame[
+            frame["recipe"].isin(self.names) & frame["task"].isin({column.task.name for column in self.columns})
+        ]
         order = {recipe: place for place, recipe in enumerate(self.names)}
         frame = frame.sort_values("recipe", key=lambda recipes: recipes.map(order), kind="stable")
         return frame.assign(recipe=frame["recipe"].map(self.names))
@@ -92,7 +96,7 @@ class Sheet:
 
     @cached_property
     def shown_verdicts(self) -> list[Verdict]:
-        return [own for row in self.table.measured for key in self.titles if (own := self.verdict(row, key))]
+        return [verdict for row in self.table.measured for key in self.titles if (verdict := self.verdict(row, key))]
 
     def cells(self) -> list[tuple[Row, list[Cell]]]:
         best = {key: self.table.best(key, self.places) for key in self.titles}
@@ -157,7 +161,7 @@ class Sheet:
         for kind, (symbol, meaning) in KINDS.items():
             if len(places[kind]) > 1:
                 places[kind].pop("see its tasks", None)
-            parts = [f"{', '.join(self._where(own)) or 'all'} ({detail})" for detail, own in places[kind].items()]
+            parts = [f"{', '.join(self._where(marked)) or 'all'} ({detail})" for detail, marked in places[kind].items()]
             if parts:
                 notes.append(f"{symbol} {meaning}: {'; '.join(parts)}.")
         return notes
@@ -167,11 +171,15 @@ class Sheet:
         if not self.verdicts:
             return []
         judged = sum(verdict.difference is not None for verdict in self.verdicts)
-        notes = [
-            f"▲ better than, ▼ worse than, ∼ not settled against {self.verdicts[0].baseline}, counting the luck of "
-            f"seeds and of examples, at 5% with Holm's correction for {words.count(judged, 'comparison')}."
-            + (" Cells show medians; verdicts test means." if self.table.protocol.centre == "median" else "")
-        ] * bool(judged)
+        notes = (
+            [
+                f"▲ better than, ▼ worse than, ∼ not settled against {self.verdicts[0].baseline}, counting the luck of "
+                f"seeds and of examples, at 5% with Holm's correction for {words.count(judged, 'comparison')}."
+                + (" Cells show medians; verdicts test means." if self.table.protocol.centre == "median" else "")
+            ]
+            if judged
+            else []
+        )
         for reason in dict.fromkeys(verdict.reason for verdict in self.shown_verdicts if verdict.reason):
             cells = [(verdict.recipe, verdict.key) for verdict in self.shown_verdicts if verdict.reason == reason]
             where = ", ".join(self._where(cells, but=self.verdicts[0].baseline))
@@ -201,7 +209,9 @@ class Sheet:
         columns = [column for column in table.columns if column.title in self.titles]
         on_validation = [column for column in columns if table.protocol.prefers_test and not column.is_test]
         for has_labels, cause in _WHY_VALIDATION.items():
-            if tasks := [self.task_title(own) for own in on_validation if ("test" in own.task.rows) == has_labels]:
+            if tasks := [
+                self.task_title(column) for column in on_validation if ("test" in column.task.rows) == has_labels
+            ]:
                 notes.append(f"Validation split, {cause}: {words.listed(dict.fromkeys(tasks))}.")
         if AVERAGE in self.titles and set(self.averaged) != set(map(self.task_title, columns)):
             notes.append(f"{self.short_title(AVERAGE)} covers {words.listed(self.averaged)}.")
@@ -212,4 +222,6 @@ class Sheet:
     @property
     def averaged(self) -> list[str]:
         """The titles of the tasks that AVG covers."""
-        return [self.task_title(own[0]) for own in averaged(self.table.columns, self.table.protocol)[0].values()]
+        return [
+            self.task_title(columns[0]) for columns in averaged(self.table.columns, self.table.protocol)[0].values()
+        ]

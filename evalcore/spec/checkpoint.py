@@ -9,7 +9,7 @@ from pydantic import Field
 from evalcore.errors import EvalcoreError
 from evalcore.spec.base import Spec
 from evalcore.spec.training import Training
-from evalcore.tasks.labels import head_order
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
 TRUST_VARIABLE = "EVALCORE_ALLOW_UNSAFE_MODELS"
@@ -57,7 +57,7 @@ class ModelFacts(Spec):
     kinds: tuple[str, ...]
     """The kinds of task for which it can be fine-tuned."""
     head: str | None
-    """`sequence` or `span`, when the checkpoint has such a trained head."""
+    """A kind's `head`, when the checkpoint has such a trained one."""
     head_labels: tuple[str, ...]
     max_length: int
     layers: int
@@ -82,16 +82,18 @@ class ModelFacts(Spec):
         if (training.max_length or 0) > self.max_length:
             raise EvalcoreError(f"it takes at most {self.max_length} tokens, and max_length is {training.max_length}.")
         if training.mode == "own_head":
-            if self.head != ("span" if task.kind == "span" else "sequence"):
+            if self.head != kind_of(task).head:
                 raise EvalcoreError(f"it has no trained head to score on {task.title}. Set epochs to 1 or more.")
-            head_order(task, self.head_labels, training.head_labels)
+            kind_of(task).head_order(self.head_labels, training.head_labels)
         return training
+
+    def sequences_per_example(self, task: Task) -> int:
+        return 2 if self.causal and task.symmetric else kind_of(task).sequences_per_example
 
     def run_memory(self, task: Task, training: Training) -> int:
         """About how many bytes a run needs if every sequence is as long as it may be."""
-        sequences = len(task.labels) if task.kind == "choice" else 1 + (self.causal and task.symmetric)
         length = training.max_length or self.max_length
-        states = training.batch_size * sequences * length * self.layers * self.width
+        states = training.batch_size * self.sequences_per_example(task) * length * self.layers * self.width
         return int(16 * self.parameters + states * (80 + length / 4))
 
     def is_small_run(self, task: Task, training: Training) -> bool:

@@ -88,7 +88,7 @@ class Pretraining(Checked):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         given = [name for name in _OF_THE_MODEL if getattr(self, name) is not None]
-        if self.start_from and (given := given + ["architecture"] * (self.architecture != "transformer")):
+        if self.start_from and (given := given + (["architecture"] if self.architecture != "transformer" else [])):
             raise ValueError(f"{given[0]}: start_from brings its own, so leave it out.")
         if self.tokenizer and self.vocabulary:
             raise ValueError("vocabulary: a borrowed tokenizer brings its own, so leave it out.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from evalcore.errors import EvalcoreError, suggest
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
 GLUE = ("mnli", "qqp", "qnli", "sst2", "cola", "rte", "mrpc", "stsb")
@@ -20,17 +21,17 @@ class Protocol:
     centre: Literal["median", "mean"]
     prefers_test: bool
     """Whether to report the test split where its labels are public."""
-    headline: dict[str, tuple[str, ...]]
-    """The metrics shown for a task, where they are not its own first one (or, for a span task, both)."""
+    preferred_metrics: dict[str, str]
+    """By built-in task, or by `*` for any that has it: the metric shown in place of the task's first."""
     training: dict[str, Any] = field(default_factory=dict)
     seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
 
     def metrics(self, task: Task) -> tuple[str, ...]:
         """The metrics shown for a task, the leading one first."""
-        own = task.metrics if task.kind == "span" else task.metrics[:1]
-        if task.fixed_metric:
-            return own
-        return self.headline.get(task.name) or self.headline.get(task.kind) or own
+        preferred = self.preferred_metrics.get(task.name) or self.preferred_metrics.get("*")
+        if preferred in task.metrics and not task.fixed_metric:
+            return (preferred,)
+        return task.metrics[: kind_of(task).headline_metrics]
 
 
 PROTOCOLS = {
@@ -43,7 +44,7 @@ PROTOCOLS = {
             average=GLUE,
             centre="median",
             prefers_test=False,
-            headline={},
+            preferred_metrics={},
             training={"warmup": 0.06, "weight_decay": 0.01},
         ),
         Protocol(
@@ -53,7 +54,7 @@ PROTOCOLS = {
             average=_ISTAR,
             centre="mean",
             prefers_test=True,
-            headline={"regression": ("pearson",)},
+            preferred_metrics={"*": "pearson"},
         ),
         Protocol(
             name="gpt1",
@@ -62,7 +63,7 @@ PROTOCOLS = {
             average=GLUE,
             centre="mean",
             prefers_test=True,
-            headline={"regression": ("pearson",), "mrpc": ("f1",), "qqp": ("f1",)},
+            preferred_metrics={"*": "pearson", "mrpc": "f1", "qqp": "f1"},
             training={"learning_rate": 6.25e-5, "warmup": 0.002, "weight_decay": 0.01, "aux_lm": {"weight": 0.5}},
         ),
     )

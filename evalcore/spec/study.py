@@ -73,9 +73,9 @@ def _own_data(value: Any) -> Any:
     fields = {"train": value} if isinstance(value, str | os.PathLike) else value
     if not isinstance(fields, Mapping):
         return fields
-    for name in fields.keys() - OwnData.model_fields.keys():
-        raise ValueError(f"unknown field '{name}'. {suggest(str(name), OwnData.model_fields)}")
-    paths = {name: os.fspath(own) for name, own in fields.items() if isinstance(own, os.PathLike)}
+    if unknown := [str(name) for name in fields if name not in OwnData.model_fields]:
+        raise ValueError(f"unknown field '{unknown[0]}'. {suggest(unknown[0], OwnData.model_fields)}")
+    paths = {name: os.fspath(path) for name, path in fields.items() if isinstance(path, os.PathLike)}
     return {**fields, **paths, "options": _as_list(fields.get("options") or ())}
 
 
@@ -173,8 +173,8 @@ class Study(Checked):
             f"recipes[{i}].per_task": r.per_task for i, r in enumerate(self.recipes)
         }
         for place, overrides in places.items():
-            for task in overrides.keys() - set(self.tasks):
-                raise ValueError(f"{place}: '{task}' is not among this study's tasks ({', '.join(self.tasks)}).")
+            if unknown := [task for task in overrides if task not in self.tasks]:
+                raise ValueError(f"{place}: '{unknown[0]}' is not among this study's tasks ({', '.join(self.tasks)}).")
         return self
 
     def changed(self, **fields: Any) -> "Study":

@@ -106,7 +106,7 @@ def load_pretraining(path: str | Path) -> Pretraining:
     """Read a pre-training's settings. A corpus given by a relative path is looked for beside the file first."""
     path = expanded(path)
     settings = _parse(Pretraining, read_text(path), str(path))
-    corpus = [str(path.parent / own) if (path.parent / own).exists() else own for own in settings.corpus]
+    corpus = [str(path.parent / file) if (path.parent / file).exists() else file for file in settings.corpus]
     return Pretraining(**settings.model_dump() | {"corpus": corpus})
 
 
@@ -124,8 +124,10 @@ def load_study(path: str | Path) -> Study:
 
     recipes = [recipe.model_dump() | {"model": list(map(model_beside, recipe.models))} for recipe in study.recipes]
     data = {
-        name: own.changed(**{split: str(home / file) for split, file in own.files.items() if (home / file).is_file()})
-        for name, own in study.data.items()
+        name: source.changed(
+            **{split: str(home / file) for split, file in source.files.items() if (home / file).is_file()}
+        )
+        for name, source in study.data.items()
     }
     return study.changed(recipes=recipes, data=data)
 
@@ -133,7 +135,9 @@ def load_study(path: str | Path) -> Study:
 def dump_study(study: Study) -> str:
     fields = {name: value for name, value in study.model_dump(mode="json").items() if value}
     if study.data:
-        fields["data"] = {name: own.model_dump(mode="json", exclude_defaults=True) for name, own in study.data.items()}
+        fields["data"] = {
+            name: source.model_dump(mode="json", exclude_defaults=True) for name, source in study.data.items()
+        }
     fields["recipes"] = [
         {name: value for name, value in recipe.items() if value and name != "training"} | recipe["training"]
         for recipe in fields["recipes"]

@@ -34,11 +34,11 @@ class Cell:
     """The settings before they were fitted to the task."""
 
 
-def cells(study: Study, own: Mapping[str, Task] | None = None) -> list[Cell]:
+def cells(study: Study, own_tasks: Mapping[str, Task] | None = None) -> list[Cell]:
     """A study with its own data needs those tasks, as they were read, in `own`."""
     if (least := len(study.seeds) * len(study.tasks) * len(study.recipes)) > MAX_RUNS:
         raise SpecError(f"This study has {least:,} runs or more, and the limit is {MAX_RUNS:,}. Split it up.")
-    tasks = {name: (own or {}).get(name) or find(name).task for name in study.tasks}
+    tasks = {name: (own_tasks or {}).get(name) or find(name).task for name in study.tasks}
     settings = {
         (i, task): _settings(study, recipe, task) for i, recipe in enumerate(study.recipes) for task in study.tasks
     }
@@ -62,7 +62,7 @@ def cells(study: Study, own: Mapping[str, Task] | None = None) -> list[Cell]:
             # Without training a seed changes nothing, so there is one run.
             seeds = study.seeds if training.trains else (0,)
             result.append(Cell(_row_name(recipe, point), recipe.name, point, task, model, training, seeds, written))
-    for name in {recipe.name for recipe in study.recipes} - {cell.sweep for cell in result}:
+    if name := min({recipe.name for recipe in study.recipes} - {cell.sweep for cell in result}, default=None):
         raise SpecError(f"recipes: '{name}' is zero-shot, which needs SST-2, CoLA or a choice task among the tasks.")
     if len({(cell.recipe, cell.task) for cell in result}) < len(result):
         raise SpecError("recipes: a recipe has the same name as a point of another's sweep. Rename it.")

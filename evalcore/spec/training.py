@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 from evalcore import registry
 from evalcore.spec.base import Real, Spec, Whole
 from evalcore.spec.method_info import built_in_method, built_in_methods
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.submission import SUBMITTED_TASKS
 from evalcore.tasks.task import Task
 
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 
 Mode = Literal["fine_tune", "own_head", "zero_shot", "geometry"]
 InitialWeights = Literal["checkpoint", "scratch", "lstm"]
-DEFAULT_LENGTHS = {"classification": 128, "regression": 128, "span": 384, "choice": 512}
+KIND_SETTINGS = ("stride", "head_labels")
+"""Those that apply only where a task's kind lists them."""
 
 # The first release put these in a run's identity also at their defaults. No other setting ever joins them.
 _ALWAYS = ("learning_rate", "batch_size", "epochs", "max_length", "warmup", "schedule", "weight_decay", "clip")
@@ -149,15 +151,15 @@ class Training(Spec):
 
     def for_task(self, task: Task, model: "ModelFacts | None" = None) -> "Training":
         """These settings with the task's defaults filled in, and whatever has no effect on the run reset."""
-        values = self.model_dump(exclude=self._idle_methods(model if self.trains else None))
-        values["max_length"] = self.max_length or min(DEFAULT_LENGTHS[task.kind], model.max_length if model else 10**9)
+        kind = kind_of(task)
+        idle = self._idle_methods(model if self.trains else None) | (set(KIND_SETTINGS) - set(kind.settings))
+        values = self.model_dump(exclude=idle)
+        values["max_length"] = self.max_length or min(kind.max_length, model.max_length if model else 10**9)
         values["predict_test"] &= task.name in SUBMITTED_TASKS and self.mode != "geometry"
         if self.initial_weights != "checkpoint":
             values |= {"transfer_layers": None, "from_scratch": self.initial_weights == "scratch"}
-        if task.kind != "span":
-            del values["stride"]
-        if self.mode != "own_head" or task.kind != "classification":
-            del values["head_labels"]
+        if self.mode != "own_head":
+            values["head_labels"] = None
         if not self.trains:
             kept = [*_WITHOUT_TRAINING, "max_train_rows"] if self.fits_threshold(task) else _WITHOUT_TRAINING
             values = {name: values[name] for name in kept if name in values} | {"epochs": 0}

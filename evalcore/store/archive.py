@@ -155,7 +155,7 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
             raise EvalcoreError(f"The archive is damaged: {model.source[:200]!r} is not a hub id.")
     planned = {(cell.recipe, cell.task) for cell in cells(manifest.study, manifest.pins.tasks)}
     run_ids, fingerprints = {run.id for run in manifest.runs}, {data.fingerprint for data in manifest.datasets}
-    fits = all(own.run in run_ids and (own.recipe, own.task) in planned for own in manifest.members)
+    fits = all(member.run in run_ids and (member.recipe, member.task) in planned for member in manifest.members)
     if not (fits and manifest.members and set(manifest.study.tasks) <= manifest.pins.data.keys()):
         raise EvalcoreError("The archive is damaged: its runs are not those of its study.")
     for run in manifest.runs:
@@ -193,7 +193,7 @@ def _adopt(manifest: _Manifest, arriving: Workspace, workspace: Workspace) -> No
     with connect(workspace, write=True) as connection:
         studies.need_free_name(connection, manifest.study.name)
         for run in new:
-            spec, result = (own and own.model_dump_json() for own in (run.spec, run.result))
+            spec, result = (part and part.model_dump_json() for part in (run.spec, run.result))
             connection.execute(
                 """INSERT INTO runs (id, kind, status, position, estimate, finished, result, spec)
                 VALUES (?, ?, ?, 0, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET status = 'done', error = '',
@@ -209,5 +209,5 @@ def _adopt(manifest: _Manifest, arriving: Workspace, workspace: Workspace) -> No
                     spec or "{}",
                 ],
             )
-        study, pins = (own.model_dump(mode="json") for own in (manifest.study, manifest.pins))
+        study, pins = (part.model_dump(mode="json") for part in (manifest.study, manifest.pins))
         studies.define(connection, study, pins, manifest.members)

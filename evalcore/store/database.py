@@ -145,7 +145,9 @@ def network_notice(workspace: Workspace) -> str:
     return (
         f"The workspace is on a network file system ({kind}), where SQLite's WAL mode is not safe. It uses the slower "
         "rollback journal, which relies on the server's file locks. Use it from one machine at a time."
-    ) * bool(kind)
+        if kind
+        else ""
+    )
 
 
 def damage(workspace: Workspace) -> list[str]:

@@ -1,6 +1,7 @@
 """Reading the files of a run."""
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -42,18 +43,13 @@ def read_table(run_folder: Path, name: str, columns: list[str] | None = None) ->
         raise DamagedRunError(f"Cannot read {run_folder / name}.parquet: {one_line(error).rstrip('.')}.") from error
 
 
-def read_answers(run_folder: Path, split: str, with_gold: bool) -> dict[str, np.ndarray]:
-    """What a metric needs of the predictions on `split` or `split:part`. Several times quicker than `read_table`."""
+def read_answers(run_folder: Path, split: str, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """These columns of the predictions on `split` or `split:part`. Several times quicker than `read_table`."""
     table, (split, _, part) = _read(run_folder, "predictions"), split.partition(":")
     try:
         chosen = compute.equal(table.column("split"), _scalar(split))
         if part:
             chosen = compute.and_(chosen, compute.equal(table.column("part"), _scalar(part)))
-        names = ["prediction"]
-        if "answers" in table.schema.names:
-            names.append("answers")
-        elif with_gold:
-            names.append("label")
         return {name: table.column(name).filter(chosen).to_numpy() for name in names}
     except KeyError as error:
         raise DamagedRunError(f"Cannot read {run_folder / 'predictions.parquet'}: it lacks a column.") from error

@@ -173,19 +173,23 @@ def remove_leftovers(workspace: Workspace) -> None:
 def with_weights(workspace: Workspace, key: studies.Key) -> set[str]:
     """A study's runs whose weights can go: no other study keeps them or starts from them."""
     study = studies.record(workspace, key).id
-    own = {run["run"] for run in studies.members(workspace, study) if (run["result"] or {}).get("has_weights")}
+    keeping = {run["run"] for run in studies.members(workspace, study) if (run["result"] or {}).get("has_weights")}
     with connect(workspace) as connection:
         query = """SELECT run FROM members JOIN studies ON studies.id = study
             WHERE study != ? AND EXISTS (SELECT 1 FROM json_tree(spec) WHERE key = 'keep_weights' AND value)"""
-        return own - {row[0] for row in connection.execute(query, [study])} - trash.users_of(connection, own).keys()
+        return (
+            keeping
+            - {row[0] for row in connection.execute(query, [study])}
+            - trash.users_of(connection, keeping).keys()
+        )
 
 
 def drop_weights(workspace: Workspace, key: studies.Key, run_ids: set[str] | None = None) -> int:
     """Of all the runs that `with_weights` gives, or of these among them."""
-    own = with_weights(workspace, key)
+    droppable = with_weights(workspace, key)
     if run_ids is not None:
-        own &= run_ids
-    for run_id in own:
+        droppable &= run_ids
+    for run_id in droppable:
         heavy, light = (workspace.run_folder(run_id, has_weights) for has_weights in (True, False))
         copy = shutil.copytree(heavy, scratch_name(light), ignore=shutil.ignore_patterns(WEIGHTS_FOLDER))
         result = studies.run_details(workspace, run_id)["result"] | {"has_weights": False}
@@ -198,4 +202,4 @@ def drop_weights(workspace: Workspace, key: studies.Key, run_ids: set[str] | Non
                 [json.dumps(result), time.time(), run_id],
             )
         discard(heavy)
-    return len(own)
+    return len(droppable)

@@ -183,7 +183,7 @@ def record_loss(workspace: Workspace, run_id: str, cause: str, last_saved: float
         _fail(connection, run_id, f"{cause} It was started {MAX_ATTEMPTS} times.")
 
 
-def record_want_of_memory(workspace: Workspace, run_id: str, cause: str) -> None:
+def requeue_after_oom(workspace: Workspace, run_id: str, cause: str) -> None:
     """The run is queued again with micro-batches of half the size, while there is anything to halve."""
     with connect(workspace, write=True) as connection:
         connection.execute(

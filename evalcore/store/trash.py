@@ -80,14 +80,14 @@ def put(workspace: Workspace, item: Item) -> None:
         )
         if not changed.rowcount:
             raise studies.changed_meanwhile(item.name)
-        own = _runs_of(connection, item)
-        if users := users_of(connection, _among(connection, own, ONLY_IN_THE_TRASH), live=True):
+        run_ids = _runs_of(connection, item)
+        if users := users_of(connection, _among(connection, run_ids, ONLY_IN_THE_TRASH), live=True):
             user = next(iter(users.values()))
             raise EvalcoreError(f"'{user}' starts from a model that '{item.name}' trained. Delete that one first.")
         if item.table == "studies":
             connection.execute("UPDATE members SET wanted = 0 WHERE study = ?", [item.id])
         queue.cancel_unwanted(
-            connection, own if item.table == "studies" else _among(connection, own, ONLY_IN_THE_TRASH)
+            connection, run_ids if item.table == "studies" else _among(connection, run_ids, ONLY_IN_THE_TRASH)
         )
 
 
@@ -108,6 +108,6 @@ def restore(workspace: Workspace, item: Item) -> str:
 
 def purge(connection: Connection, item: Item) -> list[str]:
     """Forget a deleted one, if it still is that. Returns its runs that nothing else has."""
-    own = _runs_of(connection, item)
+    run_ids = _runs_of(connection, item)
     connection.execute(f"DELETE FROM {item.table} WHERE id = ? AND deleted NOTNULL", [item.id])
-    return _among(connection, own, IN_NO_STUDY)
+    return _among(connection, run_ids, IN_NO_STUDY)

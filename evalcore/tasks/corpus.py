@@ -20,8 +20,8 @@ def text_files(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise EvalcoreError(f"There is no file or folder {path}. For a hub data set, write hub:REPOSITORY.")
-    found = [own for own in path.rglob("*") if own.suffix.lower() in SUFFIXES and own.is_file()]
-    if visible := [own for own in found if not any(part.startswith(".") for part in own.relative_to(path).parts)]:
+    found = [file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file()]
+    if visible := [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]:
         return sorted(map(allowed, visible))
     raise EvalcoreError(f"The folder {path} has no {' or '.join(SUFFIXES)} files.")
 

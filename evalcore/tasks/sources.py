@@ -8,13 +8,11 @@ from evalcore.errors import EvalcoreError
 from evalcore.paths import allowed
 from evalcore.processes import ask
 from evalcore.tasks.catalogue import Entry, find
-from evalcore.tasks.choice_files import read_choices
 from evalcore.tasks.dataset import Dataset, freeze
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.own.load import load_own
 from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.own.summary import used_columns
-from evalcore.tasks.squad_file import read_squad
-from evalcore.tasks.tsv import read_tsv
 
 SAMPLE = Path(__file__).parent / "sample"
 
@@ -68,8 +66,7 @@ def read_folder(entry: Entry, data_dir: Path) -> dict[str, pd.DataFrame]:
         path = _path(data_dir / entry.folder.name, file)
         if split == "test" != entry.task.main_split and not path.exists():
             continue  # tables then fall back to the validation split, and say so
-        reader = {"span": read_squad, "choice": read_choices}.get(entry.task.kind)
-        splits[split] = reader(path, entry.task) if reader else read_tsv(path, entry.task, entry.folder)
+        splits[split] = kind_of(entry.task).read_file(path, entry.folder)
     return splits
 
 

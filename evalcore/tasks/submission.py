@@ -39,23 +39,23 @@ TEST_SETS = {
     "WNLI": TestSet("wnli", "WNLI/test.tsv", 146, ("wnli", "test")),
     "AX": TestSet("mnli", "diagnostic/diagnostic.tsv", 1_104, ("ax", "test"), by_name=True),
 }
-SUBMITTED_TASKS = frozenset(own.task for own in TEST_SETS.values())
+SUBMITTED_TASKS = frozenset(test_set.task for test_set in TEST_SETS.values())
 
 
 def load_test_sets(task: str, data_dir: Path | None, root: Path) -> Dataset:
     """A split for each of the task's files on the leaderboard. The labels are all 0, and mean nothing."""
     entry, splits = find(task), {}
-    for name, own in TEST_SETS.items():
-        if own.task != task:
+    for name, test_set in TEST_SETS.items():
+        if test_set.task != task:
             continue
-        if data_dir and allowed(data_dir / own.file).exists():
-            texts, _ = read_columns(data_dir / own.file, entry.folder.columns[:-1])
+        if data_dir and allowed(data_dir / test_set.file).exists():
+            texts, _ = read_columns(data_dir / test_set.file, entry.folder.columns[:-1])
         else:
             try:
-                texts = ask("evalcore.tasks.hub", {"task": task, "test_set": own.hub})
+                texts = ask("evalcore.tasks.hub", {"task": task, "test_set": test_set.hub})
             except EvalcoreError as error:
                 raise EvalcoreError(
-                    f"No test set for {name}: the data folder has no {own.file}, and the hub's error was: {error}"
+                    f"No test set for {name}: the data folder has no {test_set.file}, and the hub's error was: {error}"
                 ) from error
         splits[name] = pd.DataFrame(dict(zip(("text", "text2"), texts, strict=False))).assign(label=0)
     return freeze(entry.task, splits, "GLUE test sets", root)

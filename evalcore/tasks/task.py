@@ -1,25 +1,25 @@
 """What a task is, apart from where its rows come from."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Kind = Literal["classification", "regression", "span", "choice"]
+from evalcore import registry
+
+if TYPE_CHECKING:
+    KindName = str
+else:
+    KindName = Literal[tuple(registry.KINDS)]
 
 
 class Task(BaseModel):
-    """A task's rows are frames with the columns `text`, `text2` (for a pair) and `label`.
-
-    A span task has the question in `text`, the context in `text2`, the first answer's character offset in `label`
-    (−1 for no answer) and every gold answer in `answers`. A choice task has the context in `text`, the question in
-    `text2`, the `options`, and the right one's index in `label`.
-    """
+    """A task's rows are frames with the columns `text`, `text2` (for a pair) and `label`. A kind may add more."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
     title: str
-    kind: Kind
+    kind: KindName
     metrics: tuple[str, ...]
     """The metrics that papers report. The first judges collapse and picks the best epoch."""
     fixed_metric: bool = False

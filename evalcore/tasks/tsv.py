@@ -2,23 +2,9 @@
 
 from pathlib import Path
 
-import pandas as pd
-
 from evalcore.errors import EvalcoreError
-from evalcore.tasks.catalogue import Folder
-from evalcore.tasks.labels import parse_labels
 from evalcore.tasks.own.delimited import split_at_tabs, unquoted
-from evalcore.tasks.task import Task
 from evalcore.tasks.text import read_text
-
-
-def read_tsv(path: Path, task: Task, layout: Folder) -> pd.DataFrame:
-    (*texts, labels), lines = read_columns(path, layout.columns, layout.header)
-    for name, column in zip(layout.columns, texts, strict=False):
-        if not any(column):  # one empty text is no fault: QQP has some
-            raise EvalcoreError(f"{path}: the column {name} is empty.")
-    frame = pd.DataFrame(dict(zip(("text", "text2"), texts, strict=False)))
-    return frame.assign(label=parse_labels(task, labels, lines, str(path)))
 
 
 def read_columns(

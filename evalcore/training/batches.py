@@ -43,7 +43,7 @@ class EpochSampler:
 
 def by_length(inputs: Inputs, compute: Compute, items: np.ndarray) -> Iterator[np.ndarray]:
     """Evaluation batches: longest first, each with about the same number of tokens."""
-    tokens = compute.fitting(2048 if compute.device.type == "cpu" else 16_384)
+    tokens = compute.micro_batch_size(2048 if compute.device.type == "cpu" else 16_384)
     order = items[np.argsort(-inputs.lengths[items], kind="stable")]
     while len(order):
         size = max(tokens // inputs.lengths[order[0]], 1)

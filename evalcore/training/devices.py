@@ -26,7 +26,7 @@ class Compute:
     scoring_precision: str = "fp32"
     """Half precision would make close options tie, and a checkpoint's score depend on the device."""
 
-    def fitting(self, size: int) -> int:
+    def micro_batch_size(self, size: int) -> int:
         """How much of a batch of this size goes through the model at once."""
         return math.ceil(size / 2**self.halvings)
 

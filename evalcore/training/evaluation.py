@@ -1,6 +1,7 @@
 """Per-example predictions."""
 
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,8 @@ import pandas as pd
 from evalcore.errors import EvalcoreError
 from evalcore.models.inputs import Inputs
 from evalcore.models.task_network import TaskNetwork
-from evalcore.models.windows import Windows
 from evalcore.training.batches import by_length, evaluating
 from evalcore.training.devices import Compute
-from evalcore.training.spans import Answers
 
 
 def predict(
@@ -29,28 +28,18 @@ def predict(
     by_index = {index: known[row] for index, row in enumerate(rows.index) if known and row in known}
     advance(int(inputs.lengths[list(by_index)].sum()))
     items = _logits(network, inputs, compute, advance, np.setdiff1d(np.arange(len(inputs)), list(by_index)))
-    if isinstance(inputs, Windows):
-        answers = Answers(inputs, rows)
-        for index, item_logits in items:
-            answers.add(index, _finite(item_logits[None])[0])
-        frame = answers.frame(network.task.unanswerable)
-    else:
-        by_index |= items
-        logits = _finite(np.stack([by_index[index] for index in range(len(inputs))]))
-        is_score = network.task.kind == "regression"
-        frame = pd.DataFrame(
-            {"prediction": logits[:, 0]} if is_score else {"prediction": logits.argmax(axis=1), "logits": list(logits)}
-        )
+    frame = network.head.decode(_finite(itertools.chain(by_index.items(), items)), inputs, rows)
     return frame.assign(
         row=rows.index.to_numpy(), **{name: rows[name].to_numpy() for name in ("label", "part") if name in rows}
     )
 
 
-def _finite(logits: np.ndarray) -> np.ndarray:
-    """Only a span task's padding may be −∞."""
-    if not np.isfinite(logits[:, 0]).all() or np.isnan(logits).any():
-        raise EvalcoreError("The model's outputs are not finite. Try a lower learning rate, or precision fp32.")
-    return logits
+def _finite(items: Iterable[tuple[int, np.ndarray]]) -> Iterator[tuple[int, np.ndarray]]:
+    """Only padding may be −∞."""
+    for index, logits in items:
+        if not np.isfinite(logits[0]).all() or np.isnan(logits).any():
+            raise EvalcoreError("The model's outputs are not finite. Try a lower learning rate, or precision fp32.")
+        yield index, logits
 
 
 def _logits(

@@ -40,7 +40,7 @@ class Epoch:
 
     def states(self) -> Iterator[list[Tensor]]:
         """Like `Step.states`, for one small batch of the training rows after another, with no dropout or gradient."""
-        network, size = self._network, self._compute.fitting(_BATCH)
+        network, size = self._network, self._compute.micro_batch_size(_BATCH)
         order = np.random.RandomState([self._seed, self.number, 1]).permutation(len(self._inputs))
         for items in np.split(order, range(_BATCH, len(order), _BATCH)):
             parts = [self._inputs.sequences(part) for part in np.split(items, range(size, len(items), size))]

@@ -20,4 +20,4 @@ class MethodState:
         self.state_dict, self._method, self._device = method.state_dict, method, device
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._method.load_state_dict(tree_map_only(Tensor, lambda tensor: tensor.to(self._device), state))
+        self._method.load_state_dict(tree_map_only(Tensor, lambda tensor: tensor.to(self._device, copy=True), state))

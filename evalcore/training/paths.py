@@ -3,9 +3,12 @@
 import logging
 import math
 import os
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+from cachetools import LRUCache, cached
 
 from evalcore.errors import EvalcoreError
 from evalcore.hardware import is_gpu
@@ -19,8 +22,6 @@ from evalcore.training.step import STOCK, ExecutionPath, Workload
 
 WISHES = ("auto", "stock", "packed", "graphed")
 log = logging.getLogger(__name__)
-_failures: dict[tuple[Any, ...], str] = {}
-"""Of the proofs that this process has made."""
 
 
 def wished_path() -> str:
@@ -87,13 +88,14 @@ def _about(work: Workload) -> dict[str, Any]:
     }
 
 
+def _proof_key(work: Workload, path: ExecutionPath) -> Hashable:
+    return (str(_about(work)), work.settings.freeze_encoder, work.network.sequences_per_item, path, work.compute.device)
+
+
+@cached(LRUCache(1024), key=_proof_key)
 def _proof_failure(work: Workload, path: ExecutionPath) -> str:
-    settings, device = work.settings, work.compute.device
-    key = (str(_about(work)), settings.freeze_encoder, work.network.sequences_per_item, path, device)
-    if key not in _failures:
-        trial = partial(prove, work.network, path.layout, path.graphed, settings.max_length or 0, settings.trains)
-        _failures[key] = failure_of(f"The {path} path for {work.model[:8]}", device, trial)
-    return _failures[key]
+    trial = partial(prove, work.network, path.layout, path.graphed, work.settings.max_length or 0, work.settings.trains)
+    return failure_of(f"The {path} path for {work.model[:8]}", work.compute.device, trial)
 
 
 def _quickest(work: Workload, paths: list[ExecutionPath]) -> ExecutionPath:

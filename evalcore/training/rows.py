@@ -7,8 +7,7 @@ from evalcore.errors import EvalcoreError
 from evalcore.spec.run import RunSpec
 from evalcore.spec.training import Training
 from evalcore.tasks.dataset import Dataset
-
-_CONTEXT_COLUMNS = {"span": "text2", "choice": "text"}
+from evalcore.tasks.kind import kind_of
 
 
 def shuffled(count: int) -> np.ndarray:
@@ -31,7 +30,7 @@ def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
         return splits
     train = data.read("train")
     if settings.holdout:
-        held = _holdout(train, settings.holdout, _CONTEXT_COLUMNS.get(data.task.kind))
+        held = _holdout(train, settings.holdout, kind_of(data.task).context_column)
         splits["holdout"], train = sample(train[held], settings.max_eval_rows), train[~held]
     return {"train": sample(train, settings.max_train_rows), **splits}
 

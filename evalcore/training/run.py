@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections import OrderedDict
+from collections.abc import Hashable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 
 from evalcore.disk import NO_ROOM, when_there_is_room
 from evalcore.models.build import build_network
@@ -20,7 +21,7 @@ from evalcore.models.zero_shot import ZeroShot, best_threshold
 from evalcore.spec.run import RESULT_FILE, SPEC_FILE, WEIGHTS_FOLDER, Progress, Report, RunResult, RunSpec, SplitResult
 from evalcore.spec.training import Training
 from evalcore.tasks.dataset import Dataset, fingerprint
-from evalcore.tasks.metrics import score
+from evalcore.tasks.kind import kind_of
 from evalcore.training.batches import EpochSampler
 from evalcore.training.curve import Curve
 from evalcore.training.devices import Compute, prepare
@@ -39,7 +40,6 @@ log = logging.getLogger(__name__)
 
 _TRAINING_COST = 3.5
 """A training token's time, in evaluated tokens."""
-_tokenized: OrderedDict[tuple[Any, ...], Inputs] = OrderedDict()
 
 
 def run(
@@ -82,7 +82,7 @@ def _run(
     work = Workload(spec.model.revision, network, typical, settings, compute, build_methods(settings))
     choice = fallback.choose(work)
     tracker = _Tracker(report, inputs, settings.epochs)
-    network.register_forward_hook(lambda *_: tracker.goes_on())
+    network.register_forward_hook(lambda *_: tracker.heartbeat())
     best = BestEpoch(settings.epochs)
     parts = {"curve": tracker.curve, "snapshots": snapshots, "best": best}
     # Another device, precision or library would not go on to the same result.
@@ -106,7 +106,7 @@ def _run(
                     log.info("Epoch %d: %s", step.epoch, tracker.curve.points[-1:])
                 if step.ends_epoch and picked_on:
                     predictions = predict(network, inputs[picked_on], rows[picked_on], compute)
-                    best.offer(round(step.epoch), score(task, predictions)[task.metrics[0]], network)
+                    best.offer(round(step.epoch), kind_of(task).score(predictions)[task.metrics[0]], network)
                 for share in DURING:
                     if step.number == math.ceil(share * step.total):
                         snapshots.take("during", share)
@@ -137,7 +137,7 @@ def _run(
     if frames:
         tables["predictions"] = pd.concat(frames, ignore_index=True)
     if spec.test_sets:
-        tracker.goes_on("predicting the test sets")
+        tracker.heartbeat("predicting the test sets")
         tables["submission"] = _predict_test_sets(network, spec.test_sets, settings, compute)
     provenance = _provenance(spec, compute, rows, inputs) | choice.provenance(network)
     if isinstance(network, ZeroShot):
@@ -152,11 +152,11 @@ def _run(
         geometry=snapshots.summary(),
         objectives={name: values["weight"] for name, values in settings.methods.items() if "weight" in values},
         has_weights=settings.keep_weights,
-        micro_batch=compute.fitting(settings.batch_size) if compute.halvings and settings.trains else None,
+        micro_batch=compute.micro_batch_size(settings.batch_size) if compute.halvings and settings.trains else None,
         seconds=time.perf_counter() - started,
         provenance=provenance,
     )
-    when_there_is_room(lambda: _write(folder, spec, result, tables, network), lambda: tracker.goes_on(NO_ROOM))
+    when_there_is_room(lambda: _write(folder, spec, result, tables, network), lambda: tracker.heartbeat(NO_ROOM))
     return result
 
 
@@ -180,15 +180,15 @@ def _predict_test_sets(network: TaskNetwork, test_sets: Dataset, settings: Train
     return pd.concat(frames, ignore_index=True)
 
 
+def _encoding_key(network: TaskNetwork, spec: RunSpec, rows: pd.DataFrame, rows_fingerprint: str) -> Hashable:
+    use = (type(network).__name__, spec.training.trains, spec.training.max_length, spec.training.stride)
+    return (spec.model.revision, spec.data.task.model_dump_json(), rows_fingerprint, *use)
+
+
+@cached(LRUCache(24), key=_encoding_key)
 def _encode(network: TaskNetwork, spec: RunSpec, rows: pd.DataFrame, rows_fingerprint: str) -> Inputs:
     """Tokenize once per worker, not once per seed."""
-    settings = spec.training
-    use = (settings.trains, settings.zero_shot, settings.max_length, settings.stride)
-    key = (spec.model.revision, spec.data.task.model_dump_json(), rows_fingerprint, *use)
-    _tokenized[key] = _tokenized.pop(key) if key in _tokenized else network.encode(rows, settings)
-    while len(_tokenized) > 24:
-        _tokenized.popitem(last=False)
-    return _tokenized[key]
+    return network.encode(rows, spec.training)
 
 
 class _Tracker:
@@ -202,19 +202,19 @@ class _Tracker:
         self._evaluated = 0
         self._phase, self._fraction = "measuring", 0.0
 
-    def goes_on(self, phase: str = "") -> None:
+    def heartbeat(self, phase: str = "") -> None:
         """A sign of life. A run that gives none for long is taken to hang."""
         self._phase = phase or self._phase
         self._report(Progress(self._phase, self._fraction, self.curve.points))
 
     def trained(self, share: float) -> None:
         self._fraction = share * self._training / self._total
-        self.goes_on("training")
+        self.heartbeat("training")
 
     def evaluated(self, tokens: int) -> None:
         self._evaluated += tokens
         self._fraction = (self._training + self._evaluated) / self._total
-        self.goes_on("scoring")
+        self.heartbeat("scoring")
 
 
 def _provenance(

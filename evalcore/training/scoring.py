@@ -3,7 +3,7 @@
 import pandas as pd
 
 from evalcore.spec.run import SplitResult
-from evalcore.tasks.metrics import collapsed, score
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
 
@@ -11,14 +11,14 @@ def split_results(
     task: Task, split: str, predictions: pd.DataFrame, fingerprint: str, subset: str
 ) -> dict[str, SplitResult]:
     """The split itself, and each of its parts."""
-    parts = {f"{split}:{part}": own for part, own in predictions.groupby("part")} if task.parts else {}
+    parts = {f"{split}:{part}": rows for part, rows in predictions.groupby("part")} if task.parts else {}
     return {
         name: SplitResult(
-            metrics=score(task, own),
-            collapsed=collapsed(task, own),
-            rows=len(own),
+            metrics=kind_of(task).score(rows),
+            collapsed=kind_of(task).is_collapsed(rows),
+            rows=len(rows),
             fingerprint=fingerprint,
             subset=subset,
         )
-        for name, own in ({split: predictions} | parts).items()
+        for name, rows in ({split: predictions} | parts).items()
     }

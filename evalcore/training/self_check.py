@@ -47,7 +47,7 @@ def _trained(device: torch.device, precision: str, path: ExecutionPath) -> tuple
     steps = np.split(np.arange(len(inputs)), np.cumsum([len(lengths) for lengths in _LENGTHS[:-1]]))
     with Stepper(Workload("tiny", network, inputs, _SETTINGS, Compute(device, precision)), path) as stepper:
         losses = [stepper(items, factor) for items, factor in zip(steps, _RATE_FACTORS, strict=True)]
-    after, before = (parameters_to_vector(own.parameters()).detach().cpu() for own in (network, start))
+    after, before = (parameters_to_vector(model.parameters()).detach().cpu() for model in (network, start))
     return torch.cat(losses).cpu(), after - before
 
 

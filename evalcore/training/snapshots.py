@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from cachetools import LRUCache, cached
 from torch import Tensor
 
 from evalcore.errors import EvalcoreError
@@ -15,8 +16,8 @@ from evalcore.hardware import is_gpu
 from evalcore.models.batch import place
 from evalcore.models.encoder import Encoder
 from evalcore.models.task_network import TaskNetwork
-from evalcore.models.windows import Windows
 from evalcore.spec.run import RunSpec
+from evalcore.tasks.kind import kind_of
 from evalcore.training.batches import by_length, evaluating
 from evalcore.training.devices import Compute
 from evalcore.training.rows import sample, shuffled
@@ -26,8 +27,6 @@ TOKENS = 4000
 DURING = (1 / 3, 2 / 3)
 """The shares of training after which a snapshot is taken, besides its start and its end."""
 _PROJECTION = ("rows", "x", "y")
-_starts: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
-"""Snapshots before training, for the later seeds and recipes of this process."""
 
 
 def _shared_start(network: TaskNetwork, spec: RunSpec, compute: Compute) -> tuple[Any, ...] | None:
@@ -48,10 +47,9 @@ class Snapshots:
 
     def __init__(self, network: TaskNetwork, spec: RunSpec, compute: Compute) -> None:
         self._network, self._compute, task = network, compute, spec.data.task
-        rows = sample(spec.data.read(task.main_split), ROWS // (len(task.labels) if task.kind == "choice" else 1))
+        rows = sample(spec.data.read(task.main_split), ROWS // kind_of(task).sequences_per_example)
         self.inputs = inputs = network.encode(rows, spec.training)
-        row_of_item = [window.row for window in inputs.windows] if isinstance(inputs, Windows) else range(len(rows))
-        self._rows = rows.index.to_numpy()[list(row_of_item)]
+        self._rows = rows.index.to_numpy()[inputs.row_of_item]
         self._first_token = np.cumsum(inputs.lengths) - inputs.lengths
         self._rank = shuffled(int(inputs.lengths.sum()))
         self._records: list[dict[str, Any]] = []
@@ -72,12 +70,12 @@ class Snapshots:
     @cached_property
     def _untrained(self) -> list[dict[str, Any]]:
         start = _shared_start(self._network, self._spec, self._compute)
-        if start is None:
-            return self._measure(project=True)
-        _starts[start] = _starts.pop(start, []) or self._measure(project=True)
-        while len(_starts) > 64:
-            del _starts[next(iter(_starts))]
-        return _starts[start]
+        return self._measure(project=True) if start is None else self._measure_once(start)
+
+    @cached(LRUCache(64), key=lambda self, start: start)
+    def _measure_once(self, start: tuple[Any, ...]) -> list[dict[str, Any]]:
+        """For the later seeds and recipes of this process."""
+        return self._measure(project=True)
 
     def _measure(self, project: bool) -> list[dict[str, Any]]:
         records = []
@@ -128,7 +126,7 @@ class Snapshots:
             (collated,) = place([network.collate(sequences, also_read=sampled)], network.device)
             with evaluating(network):  # in fp32: half precision would blur near neighbours
                 output = network(collated, with_states=True)
-            if not isinstance(inputs, Windows):
+            if not kind_of(network.task).has_windows:
                 self.logits |= zip(self._rows[batch].tolist(), output.logits.cpu().numpy(), strict=True)
             pooled = [
                 start + network.pooled_position % len(s.ids)

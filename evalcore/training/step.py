@@ -105,7 +105,7 @@ class Stepper:
         return losses
 
     def _collate(self, items: np.ndarray, is_static: bool) -> list[Batch]:
-        network, size = self._network, self._compute.fitting(self._settings.batch_size)
+        network, size = self._network, self._compute.micro_batch_size(self._settings.batch_size)
         parts = np.split(items, range(size, len(items), size))
         every, shape = [self._inputs.sequences(part) for part in parts], None
         if is_static:

@@ -30,7 +30,7 @@ _MOST_MEMORY_FOR_GRAPHS = 0.25
 
 def trial_batch(work: Workload) -> np.ndarray:
     """The items of one batch, whatever the run's seed."""
-    return np.resize(shuffled(len(work.inputs)), work.compute.fitting(work.settings.batch_size))
+    return np.resize(shuffled(len(work.inputs)), work.compute.micro_batch_size(work.settings.batch_size))
 
 
 def time_paths(work: Workload, paths: list[ExecutionPath]) -> dict[str, float]:

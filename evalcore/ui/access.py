@@ -66,8 +66,8 @@ def is_admitted() -> bool:
     if is_shared():
         workspace = Workspace.at()
         named = [*os.environ.get(ALLOWED_VARIABLE, "").split(os.pathsep), os.environ.get("EVALCORE_DATA_DIR", "")]
-        own = [workspace.uploads, workspace.data, workspace.runs]
-        paths.confine([*own, Path(evalcore.__file__).parent, *map(Path, filter(None, named))])
+        built_in = [workspace.uploads, workspace.data, workspace.runs]
+        paths.confine([*built_in, Path(evalcore.__file__).parent, *map(Path, filter(None, named))])
     if _needs_no_password(st.context.headers.get("Host", "localhost"), st.context.cookies):
         return True
     if token and not st.session_state.get("admitted"):

@@ -48,7 +48,7 @@ def unused() -> list[str]:
 def choose(name: str, *values: str) -> None:
     choices = _choices()
     if name == "study" and list(values) != choices.get(name):
-        for other in [own for own in choices if own in _OF_ONE_STUDY or own.startswith(NAME)]:
+        for other in [key for key in choices if key in _OF_ONE_STUDY or key.startswith(NAME)]:
             del choices[other]
     choices[name] = list(values)
 
@@ -89,10 +89,10 @@ def _bound(name: str, value: Any, as_texts: Callable[[Any], list[str]]) -> dict[
 
 def _among(name: str, label: str, options: Sequence[str], spellings: Mapping[str, str] | None) -> list[str]:
     """With `spellings`, the options' other names, a choice that is none of them is reported."""
-    asked = [own if own in options else (spellings or {}).get(own, own) for own in _choices().get(name, [])]
-    if spellings is not None and (unknown := [f"'{own}'" for own in asked if own not in options]):
+    asked = [value if value in options else (spellings or {}).get(value, value) for value in _choices().get(name, [])]
+    if spellings is not None and (unknown := [f"'{value}'" for value in asked if value not in options]):
         unused().append(f"{label}: {listed(unknown, 3)} cannot be chosen here, and is left out.")
-    return [own for own in dict.fromkeys(asked) if own in options]
+    return [value for value in dict.fromkeys(asked) if value in options]
 
 
 def one(
@@ -123,7 +123,7 @@ def exactly(name: str, label: str, options: Sequence[str], spellings: Mapping[st
         keep(name, value)
     if options:
         st.selectbox(
-            label, options, 0 if value else None, **more, **_bound(name, value, lambda own: [own] if own else [])
+            label, options, 0 if value else None, **more, **_bound(name, value, lambda value: [value] if value else [])
         )
     return value
 
@@ -139,7 +139,7 @@ def several(
 
 def switch(name: str, label: str, **more: Any) -> bool:
     value = _choices().get(name) == ["1"]
-    st.toggle(label, **more, **_bound(name, value, lambda on: ["1"] * on))
+    st.toggle(label, **more, **_bound(name, value, lambda on: ["1"] if on else []))
     return value
 
 

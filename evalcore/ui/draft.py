@@ -138,7 +138,7 @@ class Draft:
         fields = {"name": self.name, "protocol": self.protocol, "tasks": self.tasks, "reduced": self.reduced}
         fields |= {
             "seeds": _items("Seeds", self.seeds),
-            "recipes": [one for own in self.recipes for one in own.recipes()],
+            "recipes": [one for recipe in self.recipes for one in recipe.recipes()],
         }
-        data = {name: own for name, own in self.data.items() if name in self.tasks}
+        data = {name: source for name, source in self.data.items() if name in self.tasks}
         return Study(data=data, **fields, **self.settings.fields())

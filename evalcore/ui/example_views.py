@@ -17,6 +17,7 @@ from evalcore.report.palette import Palette
 from evalcore.report.words import count, listed
 from evalcore.results import Reading
 from evalcore.store.files import DamagedRunError
+from evalcore.tasks.kind import kind_of
 from evalcore.ui import shell, show
 
 _PAGE = 15
@@ -32,7 +33,9 @@ class View:
 
     def __post_init__(self) -> None:
         scores = self.reading.scores[self.reading.scores["column"] == self.column.title]
-        scores = scores[[own.recipe not in self.names or self._is_readable(own.run) for own in scores.itertuples()]]
+        scores = scores[
+            [score.recipe not in self.names or self._is_readable(score.run) for score in scores.itertuples()]
+        ]
         if not set(self.names) <= set(scores["recipe"]):
             shell.end("No run of this recipe on this task has readable predictions.")
         first = scores[scores["recipe"] == self.names[0]].iloc[0]
@@ -67,13 +70,7 @@ class View:
         shown = places[(page - 1) * _PAGE :][:_PAGE].tolist()
         if shown:
             st.html(cards(self.column.task, self.examples, shown, self.recipes, self.palette))
-        if self.column.task.kind == "regression":
-            margin = analysis.tolerance(self.examples["label"].to_numpy())
-            show.notes(
-                f"A score counts as right within {margin:.2g} of its label: half the labels' standard deviation."
-            )
-        elif self.column.task.kind == "span":
-            show.notes("The gold answer is shaded, and each recipe's answers are underlined. Right is an exact match.")
+        show.notes(*kind_of(self.column.task).card_notes(self.examples))
 
 
 def differences(view: View, say: Callable[[str], None]) -> None:
@@ -102,7 +99,7 @@ def flips(view: View, say: Callable[[str], None]) -> None:
 
 def always_wrong(view: View, say: Callable[[str], None]) -> None:
     recipes = view.every_recipe()
-    (found, order), runs = analysis.always_wrong(recipes), [run for own in recipes for run in own.runs]
+    (found, order), runs = analysis.always_wrong(recipes), [run for recipe in recipes for run in recipe.runs]
     sure = sum("confidence" in run for run in runs)
     whose = "the runs" if sure == len(runs) else f"the {count(sure, 'run')} with probabilities"
     say(
@@ -125,7 +122,7 @@ def everything(view: View, say: Callable[[str], None]) -> None:
 def confusion(view: View, say: Callable[[str], None]) -> None:
     if not (labels := view.column.task.labels):
         shell.end("This task has no classes to confuse.")
-    matrices = {name: analysis.confusion(own, len(labels)) for name, own in view.recipes.items()}
+    matrices = {name: analysis.confusion(outcomes, len(labels)) for name, outcomes in view.recipes.items()}
     errors = matrices[view.names[0]] * (1 - np.eye(len(labels)))
     true, said = np.unravel_index(errors.argmax(), errors.shape)
     worst = f"takes {labels[true]} for {labels[said]} most: {errors.max():,.1f} examples a run"
@@ -135,7 +132,11 @@ def confusion(view: View, say: Callable[[str], None]) -> None:
 
 
 def calibration(view: View, say: Callable[[str], None]) -> None:
-    found = {name: analysis.calibration(own) for name, own in view.recipes.items() if "confidence" in own.runs[0]}
+    found = {
+        name: analysis.calibration(outcomes)
+        for name, outcomes in view.recipes.items()
+        if "confidence" in outcomes.runs[0]
+    }
     if not found:
         shell.end(
             "Calibration needs class probabilities, which scores, spans, zero-shot and imported runs do not have."
@@ -149,7 +150,8 @@ def calibration(view: View, say: Callable[[str], None]) -> None:
 def by_length(view: View, say: Callable[[str], None]) -> None:
     column = view.column
     scores = {
-        n: analysis.score_by_length(own, view.examples, column.task, column.metric) for n, own in view.recipes.items()
+        n: analysis.score_by_length(outcomes, view.examples, column.task, column.metric)
+        for n, outcomes in view.recipes.items()
     }
     means = scores[view.names[0]].groupby("group")["value"].mean()
     say(f"{view.names[0]} scores {means.iloc[0]:.1f} on the shortest inputs and {means.iloc[-1]:.1f} on the longest.")

@@ -82,7 +82,11 @@ def submission(reading: Reading) -> None:
         "Each file comes from the seed with the best validation score."
         if glue.is_ready(runs)
         else "These runs have not predicted the test sets. The button repeats the first seed, as a study that does.",
-        *[f"The leaderboard also wants {', '.join(lacking)}, whose tasks this recipe has not run."] * bool(lacking),
+        *(
+            [f"The leaderboard also wants {', '.join(lacking)}, whose tasks this recipe has not run."]
+            if lacking
+            else []
+        ),
     )
 
 

@@ -94,10 +94,10 @@ def against_weight(view: View) -> None:
     lines = {name: geometry.by_weight(dots, view.runs, name) for name in methods}
     if not any(map(len, lines.values())):
         shell.end("No recipe here has a regulariser. Give one a method with a list of weights.", "launch", "Launch")
-    for name, own in lines.items():
-        if len(own):
+    for name, points in lines.items():
+        if len(points):
             st.subheader(show.plain_label(methods[name].title), anchor=False)
-            figure = measure_figures.against_weight(own, f"{column.title} ({column.detail})", view.palette)
+            figure = measure_figures.against_weight(points, f"{column.title} ({column.detail})", view.palette)
             show.chart(figure, f"against-{name}")
     show.notes(_BANDS)
 

@@ -156,7 +156,7 @@ def training_form(draft: Draft) -> None:
 
 
 def _remove(draft: Draft, recipe: RecipeDraft) -> None:
-    draft.recipes[:] = [own for own in draft.recipes if own is not recipe]
+    draft.recipes[:] = [other for other in draft.recipes if other is not recipe]
 
 
 def recipes_form(draft: Draft) -> None:

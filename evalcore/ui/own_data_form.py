@@ -1,32 +1,28 @@
 """The Launch page's dialogs for the user's own data and for predictions made elsewhere."""
 
 import re
-import typing
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
+from evalcore import registry
 from evalcore.errors import EvalcoreError, free_name
 from evalcore.paths import expanded
 from evalcore.report import words
 from evalcore.spec.study import IMPORTED, Study
 from evalcore.store.workspace import Workspace
-from evalcore.tasks.own.guess import NO_COLUMN, guess
+from evalcore.tasks.kind import Kind, kind_named, kind_of
+from evalcore.tasks.own.columns import NO_COLUMN
+from evalcore.tasks.own.guess import guess
 from evalcore.tasks.own.load import Loaded, load_own, read_tables
 from evalcore.tasks.own.source import HUB, OwnData
-from evalcore.tasks.own.summary import label_counts, readable
 from evalcore.tasks.own.tables import SUFFIXES, RawTable
-from evalcore.tasks.task import Kind
 from evalcore.ui import actions, show, uploads
 from evalcore.ui.dialogs import dialog
 from evalcore.ui.draft import Draft, RecipeDraft
 
-_ROLES = {
-    "span": ("Question", "Context", "Answers"),
-    "choice": ("Context", "Question", "Right option"),
-}
 _PREVIEW_ROWS = 50
 
 
@@ -82,33 +78,33 @@ def _columns(table: RawTable, source: OwnData) -> OwnData:
 
     names, places = list(table.columns), st.columns(4)
     picked = st.session_state.setdefault("own_labels", {})
-    file, kind = source, guessed(source).kind
+    file, name = source, guessed(source).kind
     source = source.changed(label=picked.get(file))
-    if kind not in _ROLES:  # whether it is a class or a score depends on the label
-        kind = guessed(source).kind
-    source = source.changed(kind=pick(places[0], "Kind", list(typing.get_args(Kind)), kind))
-    found, titles = guessed(source), _ROLES.get(source.kind or "", ("Text", "Second text", "Label"))
+    if not (name and kind_named(name).recognises_columns(table, file)):  # then it depends on the label
+        name = guessed(source).kind
+    source = source.changed(kind=pick(places[0], "Kind", list(registry.KINDS), name))
+    found, kind = guessed(source), kind_named(source.kind) if source.kind else Kind
     st.session_state["own_label"] = found.label
     source = source.changed(
-        text=pick(places[1], titles[0], names, found.text),
-        text2=pick(places[2], titles[1], [NO_COLUMN, *names], found.text2),
+        text=pick(places[1], kind.roles["text"], names, found.text),
+        text2=pick(places[2], kind.roles["text2"], [NO_COLUMN, *names], found.text2),
         label=places[3].selectbox(
-            titles[2],
+            kind.roles["label"],
             names,
             None,
             key="own_label",
             on_change=lambda: picked.update({file: st.session_state["own_label"]}),
         ),
     )
-    if source.kind == "choice":
+    if "options" in kind.required_roles:
         return source.changed(options=tuple(st.multiselect("Options", names, found.options, select_all=False)))
-    if source.kind != "span" and source.text2 not in (None, NO_COLUMN):
+    if kind.may_be_symmetric and source.text2 not in (None, NO_COLUMN):
         return source.changed(symmetric=st.checkbox("The two texts can be swapped, as in a similarity"))
     return source
 
 
 def _preview(loaded: Loaded) -> None:
-    task = loaded.task
+    task, kind = loaded.task, kind_of(loaded.task)
     show.lead(
         f"{words.count(len(loaded.whole), 'row')}: "
         + ", ".join(f"{n:,} {split}" for split, n in task.rows.items())
@@ -118,11 +114,11 @@ def _preview(loaded: Loaded) -> None:
     for warning in loaded.warnings:
         show.alert(warning, "warning")
     rows, counts = st.columns([5, 2])
-    first = readable(task, loaded.whole[:_PREVIEW_ROWS])
+    first = kind.readable(loaded.whole[:_PREVIEW_ROWS])
     rows.dataframe(first, hide_index=True, height=230, column_order=[first.columns[-1], *first.columns[:-1]])
     by_split = {
-        split: own["label"].agg(["min", "mean", "max"]) if task.kind == "regression" else label_counts(task, own)
-        for split, own in loaded.splits.items()
+        split: frame["label"].agg(["min", "mean", "max"]) if kind.is_continuous else kind.label_counts(frame)
+        for split, frame in loaded.splits.items()
     }
     counts.dataframe(pd.DataFrame(by_split), height=230)
 
@@ -133,9 +129,9 @@ def import_predictions(workspace: Workspace, draft: Draft) -> None:
         "One file for each task and seed, named like `rte-1.csv`. It has a column `prediction`, with a row for each "
         "validation example, in order or with an `index` from 0."
     )
-    name = st.text_input("Recipe name", free_name("imported", [own.name for own in draft.recipes]))
+    name = st.text_input("Recipe name", free_name("imported", [recipe.name for recipe in draft.recipes]))
     given = st.file_uploader("Files", SUFFIXES, accept_multiple_files=True)
-    files = {uploads.safe_name(own.name): own.getvalue() for own in given}
+    files = {uploads.safe_name(upload.name): upload.getvalue() for upload in given}
     if len(files) < len(given):
         raise EvalcoreError("Two of the files have the same name. Remove one of them.")
     tasks = {words.file_stem(task).lower(): task for task in draft.tasks}
@@ -152,6 +148,9 @@ def import_predictions(workspace: Workspace, draft: Draft) -> None:
 
     def add() -> None:
         pattern = uploads.keep(workspace, files) / f"{{task}}-{{seed}}{min(endings)}"
-        draft.recipes[:] = [*(own for own in draft.recipes if own.models), RecipeDraft(name, [f"{IMPORTED}{pattern}"])]
+        draft.recipes[:] = [
+            *(recipe for recipe in draft.recipes if recipe.models),
+            RecipeDraft(name, [f"{IMPORTED}{pattern}"]),
+        ]
 
     actions.button("Add as a recipe", (), add, type="primary", disabled=not (files and name.strip()))

@@ -38,7 +38,7 @@ def _common(name: str, default: Any) -> dict[str, Any]:
 def _option(name: str) -> str:
     options = typing.get_args(Pretraining.model_fields[name].annotation)
     return st.selectbox(
-        title(name), options, format_func=lambda own: _TITLES.get(own, own), **_common(name, options[0])
+        title(name), options, format_func=lambda option: _TITLES.get(option, option), **_common(name, options[0])
     )
 
 
@@ -60,7 +60,7 @@ def _corpus(workspace: Workspace) -> list[str]:
     kinds = ["txt", "md"]
     if files := uploaded.file_uploader("Or upload text files", kinds, accept_multiple_files=True, key=f"corpus{turn}"):
         lines = widgets.get("pretrain.corpus", "").splitlines()
-        lines += [keep_one(workspace, own.name, own.getvalue()) for own in files]
+        lines += [keep_one(workspace, upload.name, upload.getvalue()) for upload in files]
         widgets["pretrain.corpus"] = "\n".join(dict.fromkeys(lines))
         st.session_state["upload_turn"] = turn + 1  # which empties the uploader
         st.rerun()

@@ -22,6 +22,7 @@ from evalcore.store import files, pretrainings, studies
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
+from evalcore.tasks.kind import kind_of
 from evalcore.ui import actions, card_views, forms, labels, launch_form, launching, shell, show
 from evalcore.ui.actions import Done
 from evalcore.ui.draft import Draft, RecipeDraft
@@ -102,7 +103,7 @@ def series_form(workspace: Workspace, stored: pretrainings.Stored) -> None:
     zero_shot = (
         way.selectbox("Evaluation", ["Zero-shot", "Fine-tuned"], **forms.kept("way", "Zero-shot")) == "Zero-shot"
     )
-    offered = [n for n, e in CATALOGUE.items() if (e.task.zero_shot if zero_shot else e.task.kind != "span")]
+    offered = [n for n, e in CATALOGUE.items() if (e.task.zero_shot if zero_shot else kind_of(e.task).suits_decoders)]
     kept = forms.kept("zero_shot_tasks" if zero_shot else "fine_tuned_tasks", [])
     tasks = chosen.multiselect(
         "Tasks", offered, format_func=lambda n: CATALOGUE[n].task.title, select_all=False, **kept

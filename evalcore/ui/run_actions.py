@@ -92,7 +92,7 @@ def _new_recipe(workspace: Workspace, seen: Record, study: Study, draft: RecipeD
 def _remove_seeds(workspace: Workspace, seen: Record, study: Study, state: State) -> None:
     """Only those, or seeds could be dropped for their scores."""
     cancelled = [seed for seed in study.seeds if any(run["seed"] == seed for run in state.having("cancelled"))]
-    seeds = st.multiselect("Seeds", cancelled, [own for own in cancelled if own != study.seeds[0]], select_all=False)
+    seeds = st.multiselect("Seeds", cancelled, [seed for seed in cancelled if seed != study.seeds[0]], select_all=False)
     runs = [run for run in state.runs if run["seed"] in seeds]
     done = sum(run["status"] == "done" for run in runs)
     show.notes(
@@ -142,12 +142,12 @@ def _lacking_seeds(reading: Reading, verdict: Verdict) -> dict[int, int]:
         return {}
     runs = runs[[settings.trains for settings in runs["settings"]]]
     if verdict.key != AVERAGE:
-        runs = runs[runs["task"] == next(own.task.name for own in reading.columns if own.title == verdict.key)]
+        runs = runs[runs["task"] == next(column.task.name for column in reading.columns if column.title == verdict.key)]
     lacking = {}
     for index, study in enumerate(reading.results.studies):
-        own = runs[runs["study"] == study.name]
-        lost = own.loc[own["status"].isin(["failed", "cancelled"]), "seed"].nunique()
-        if len(own) and (count := verdict.seeds_needed - len(study.seeds) + lost) > 0:
+        of_study = runs[runs["study"] == study.name]
+        lost = of_study.loc[of_study["status"].isin(["failed", "cancelled"]), "seed"].nunique()
+        if len(of_study) and (count := verdict.seeds_needed - len(study.seeds) + lost) > 0:
             lacking[index] = count
     return lacking
 

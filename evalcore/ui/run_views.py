@@ -61,7 +61,7 @@ def curves(workspace: Workspace, runs: list[dict[str, Any]], task: str, palette:
                 curve = files.read_table(files.folder(workspace, run["run"], run["result"]), "curve")
             else:
                 curve = pd.DataFrame(studies.run_details(workspace, run["run"])["curve"])
-            found += [(run["recipe"], run["seed"], curve)] * bool(len(curve))
+            found += [(run["recipe"], run["seed"], curve)] if len(curve) else []
     if found:
         show.chart(loss_curves(found, task, palette, built_in_methods()), "loss-curves")
         limit = f" {_CURVES_SHOWN} of {len(runs):,} runs are drawn." if len(runs) > _CURVES_SHOWN else ""

@@ -62,7 +62,7 @@ def select(empty: str) -> Selection:
             "with", "Compare with", others, studies.new_names(workspace), placeholder="Other studies"
         )
         names = [name, *more]
-        stamps = [studies.stamp(workspace, own) for own in names]
+        stamps = [studies.stamp(workspace, study) for study in names]
         results = Results.current(workspace, names)
         palette = Palette(results.recipes)  # before recipes are left out, so that none changes its colour
         spellings = results.spellings(results.recipes)
@@ -78,7 +78,7 @@ def select(empty: str) -> Selection:
     if results.done.empty:
 
         def look_again() -> None:
-            if [studies.stamp(workspace, own) for own in names] != stamps:
+            if [studies.stamp(workspace, study) for study in names] != stamps:
                 st.rerun()
 
         shell.live(look_again, 2)

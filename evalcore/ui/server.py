@@ -40,7 +40,7 @@ def serve(
     if data_dir:
         environment["EVALCORE_DATA_DIR"] = str(expanded(data_dir).absolute())
     options = [f"--server.address={host}", "--browser.gatherUsageStats=false"]
-    options += [f"--server.port={port}"] * bool(port) + ["--server.headless=true"] * (not browser)
+    options += ([f"--server.port={port}"] if port else []) + (["--server.headless=true"] if not browser else [])
     command = module_command("streamlit", "run", str(app_file()), *options)
     if sys.platform == "win32":
         sys.exit(subprocess.call(command, env=environment))

@@ -30,8 +30,8 @@ MODELS = (
 
 
 def known_models(workspace: Workspace) -> list[str]:
-    own = [PRETRAINED + name for name, stored in pretrainings.every(workspace).items() if stored.result]
-    return [*own, *MODELS]
+    pretrained = [PRETRAINED + name for name, stored in pretrainings.every(workspace).items() if stored.result]
+    return [*pretrained, *MODELS]
 
 
 def settings_form(

@@ -72,7 +72,8 @@ def study_actions(workspace: Workspace, usage: Usage) -> None:
         return
     sizes = {name: usage.studies.get(name, (0, 0)) for name in counts}
     rows = [
-        (name, own["done"], sum(own.values()), *(size / 1e6 for size in sizes[name])) for name, own in counts.items()
+        (name, tally["done"], sum(tally.values()), *(size / 1e6 for size in sizes[name]))
+        for name, tally in counts.items()
     ]
     show.frame(pd.DataFrame(rows, columns=["Study", "Done", "Runs", "MB", "Of that, weights"]), decimals=1)
     with st.container(horizontal=True, vertical_alignment="bottom"):

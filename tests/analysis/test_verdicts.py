@@ -1,18 +1,35 @@
+import warnings
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn import metrics as sk
 
 from benchmarks.verdict_calibration import trial
 from evalcore.analysis.noise import noise
-from evalcore.analysis.resampling import draw_weights, resample, weighted_scores
+from evalcore.analysis.resampling import draw_weights, resample
 from evalcore.analysis.statistic import Sample, difference, holm
 from evalcore.report.sentences import comparison_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.results import Results
 from evalcore.tasks.catalogue import find
-from evalcore.tasks.metrics import score
+from evalcore.tasks.kind import kind_of
 from tests.stored import guesses, store
+
+OUTSIDE = {
+    "accuracy": sk.accuracy_score,
+    "matthews": sk.matthews_corrcoef,
+    "f1": sk.f1_score,
+    "macro_f1": partial(sk.f1_score, average="macro"),
+    "spearman": lambda *pair: stats.spearmanr(*pair).statistic,
+    "pearson": lambda *pair: stats.pearsonr(*pair).statistic,
+}
+
+
+def weighted_scores(task, metric, gold, runs, weights):
+    return kind_of(task).scorer(metric, [{"label": gold, "prediction": run} for run in runs])(weights)
 
 
 @pytest.mark.parametrize("name", ["cola", "sst5", "stsb"])
@@ -23,11 +40,13 @@ def test_a_weighted_score_is_the_score_of_the_drawn_examples(name):
     runs = np.vstack([np.where(random.rand(2, 60) < 0.5, gold, noise), np.ones((1, 60), int)])  # the last is constant
     (weights,) = draw_weights(60, seed=1, draws=4)
     for run, draw in np.ndindex(3, 4):
-        drawn = pd.DataFrame({"label": gold, "prediction": runs[run]}).loc[
-            np.repeat(range(60), weights[draw].astype(int))
-        ]
-        for metric, value in score(task, drawn).items():
-            assert weighted_scores(metric, gold, runs, weights)[run, draw] == pytest.approx(value, abs=1e-9)
+        drawn = np.repeat(range(60), weights[draw].astype(int))
+        for metric in kind_of(task).metric_names:
+            with warnings.catch_warnings(action="ignore"):
+                expected = np.nan_to_num(OUTSIDE[metric](gold[drawn], runs[run][drawn]))
+            assert weighted_scores(task, metric, gold, runs, weights)[run, draw] == pytest.approx(
+                100 * expected, abs=1e-9
+            )
 
 
 @pytest.mark.parametrize("size", [1999, 3000])  # on either side of what 32 bits hold
@@ -39,7 +58,9 @@ def test_correlations_of_many_examples_are_scipys(size):
     drawn = np.repeat(range(size), weights[1].astype(int))
     for metric, correlate in {"spearman": stats.spearmanr, "pearson": stats.pearsonr}.items():
         expected = [100 * correlate(gold[drawn], run[drawn]).statistic for run in runs]
-        assert weighted_scores(metric, gold, runs, weights)[:, 1] == pytest.approx(expected, abs=1e-8)
+        assert weighted_scores(find("stsb").task, metric, gold, runs, weights)[:, 1] == pytest.approx(
+            expected, abs=1e-8
+        )
 
 
 def test_the_bootstrap_has_the_binomial_spread():

@@ -44,7 +44,11 @@ def simulate(tmp_path, monkeypatch):
 
     def start_anew():
         describe({})
-        for forget in (varlen.proven_kernel.cache_clear, self_check._failure.cache_clear, paths._failures.clear):
+        for forget in (
+            varlen.proven_kernel.cache_clear,
+            self_check._failure.cache_clear,
+            paths._proof_failure.cache_clear,
+        ):
             forget()
         self_check._trained.cache_clear()
 

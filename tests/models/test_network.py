@@ -11,7 +11,6 @@ from evalcore.models.collation import StaticShape, collate
 from evalcore.models.dropout import dropout
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.inputs import Tokens
-from evalcore.models.task_network import task_loss
 from tests.support import FAMILIES, TINY, checkpoint, make_spec, quick_network, small_dataset
 
 
@@ -42,7 +41,7 @@ def test_loss_and_gradients_equal_the_stock_padded_models(shrunken, tmp_path, fa
     else:
         batch = network.collate(inputs.sequences(np.arange(32)))
     assert (len(batch.groups) > 1) == (layout in ("grouped", "quickest"))
-    ours = task_loss(spec.data.task.kind, network(*place([batch], network.device)).logits, targets)
+    ours = network.head.loss(network(*place([batch], network.device)).logits, targets)
     padded = network.tokenizer(
         list(rows["text"]), list(rows["text2"]), padding=True, truncation=True, max_length=128, return_tensors="pt"
     )

@@ -97,7 +97,7 @@ def test_space_is_shown_and_freed_without_losing_a_score(filled):
     assert Results.current(filled, ["s"]) is Results.current(filled, ["s"])
     cli("clean", "--weights", "s")
     assert housekeeping.usage(filled).kinds["Kept weights"] == 0
-    assert all(folder.exists() for folder in Results.current(filled, ["s"]).folders.values())
+    assert all(run.folder.exists() for run in Results.current(filled, ["s"]).files.values())
     assert (left.exists(), (filled.data / "just uploaded").exists()) == (False, True)
     assert evalcore.table("s", baseline="a").equals(table)
     assert (doctor.damaged_runs(filled), stored(filled, "s")[1].data["sample_reviews"].is_intact()) == ({}, True)

@@ -100,7 +100,7 @@ def test_micro_batches_are_halved_until_one_example_is_left(workspace):
     halvings = []
     while job := claim(workspace):
         halvings.append(job.halvings)
-        queue.record_want_of_memory(workspace, "x", "CUDA out of memory.")
+        queue.requeue_after_oom(workspace, "x", "CUDA out of memory.")
     assert (halvings, queue.status(workspace, "x")) == ([0, 1, 2, 3, 4, 5], "failed")
 
 

@@ -4,18 +4,17 @@ import pandas as pd
 import pytest
 
 from evalcore.errors import EvalcoreError
+from evalcore.kinds.span.files import read_squad
 from evalcore.tasks.catalogue import find
-from evalcore.tasks.labels import head_order
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.sources import load
-from evalcore.tasks.squad_file import read_squad
-from evalcore.tasks.tsv import read_tsv
 
 CLEAN = 'sentence\tlabel\n"an open quote\t1\ncafé\t0\nNA\t1\nnull\t0\n'
 
 
 def read_sst2(tmp_path, content):
     (tmp_path / "train.tsv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_tsv(tmp_path / "train.tsv", find("sst2").task, find("sst2").folder)
+    return kind_of(find("sst2").task).read_file(tmp_path / "train.tsv", find("sst2").folder)
 
 
 @pytest.mark.parametrize(
@@ -88,8 +87,8 @@ def test_a_misplaced_answer_is_refused(tmp_path):
 
 def test_a_trained_head_is_matched_by_name_or_refused():
     mnli = find("mnli").task
-    assert head_order(mnli, ["CONTRADICTION", "NEUTRAL", "ENTAILMENT"], None) == [2, 1, 0]
+    assert kind_of(mnli).head_order(["CONTRADICTION", "NEUTRAL", "ENTAILMENT"], None) == [2, 1, 0]
     with pytest.raises(EvalcoreError, match="do not say which is which"):
-        head_order(mnli, ["LABEL_0", "LABEL_1", "LABEL_2"], None)
+        kind_of(mnli).head_order(["LABEL_0", "LABEL_1", "LABEL_2"], None)
     named = {"LABEL_0": "neutral", "LABEL_1": "contradiction", "LABEL_2": "entailment"}
-    assert head_order(mnli, list(named), named) == [2, 0, 1]
+    assert kind_of(mnli).head_order(list(named), named) == [2, 0, 1]

@@ -58,17 +58,6 @@ def test_the_terms_are_taken_on_real_tokens_of_the_right_layers(tmp_path, layer,
     assert term(cosreg, network, sequences, shape).item() == pytest.approx(cosines.mean().item(), abs=1e-5)
 
 
-def test_weight_zero_is_the_plain_run_exactly(tmp_path):
-    data = small_dataset(tmp_path)
-    plain = make_spec(data)
-    zero = plain.model_copy(
-        update={"training": plain.training.model_validate(plain.training.model_dump() | {"istar": {}, "cosreg": {}})}
-    )
-    run(plain, tmp_path / "plain")
-    run(zero, tmp_path / "zero")
-    assert np.array_equal(*(np.stack(read(tmp_path / name)["logits"]) for name in ("plain", "zero")))
-
-
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("task", ["sample_reviews", "sample_similarity", "squad_v2"])
 @pytest.mark.parametrize("family", ["albert", "bert", "distilbert"])

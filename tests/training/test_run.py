@@ -113,9 +113,9 @@ def test_a_shared_snapshot_is_the_one_that_the_run_would_have_taken(shrunken, tm
     specs = [make_spec(data, model, **own) for own in changes]
     specs += [make_spec(small_dataset(tmp_path, validation=20), model), make_spec(data, shrunken("roberta"))]
     for spec in specs:
-        snapshots._starts.clear()
+        snapshots.Snapshots._measure_once.cache_clear()
         run(spec, tmp_path / "alone")
-        snapshots._starts.clear()
+        snapshots.Snapshots._measure_once.cache_clear()
         run(make_spec(data, model), tmp_path / "first")
         run(spec, tmp_path / "second")
         assert len({(tmp_path / own / "geometry.parquet").read_bytes() for own in ("alone", "second")}) == 1

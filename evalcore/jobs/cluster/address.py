@@ -33,6 +33,6 @@ def cluster_machine(address: str, local: Machine) -> Machine:
     if (key := (address, int(time.time() // 120))) not in _seen:  # the Launch page asks after every edit
         _seen[key] = ask("evalcore.jobs.cluster.resources", address, timeout=240)
     runs, on_gpu = _seen[key]["runs"], _seen[key]["gpus"] > 0
-    own = local.flops if local.devices[0] == "cpu" else dict.fromkeys(TYPICAL_GPU_FLOPS, 2e11)
-    device, flops = ("cuda", TYPICAL_GPU_FLOPS) if on_gpu else ("cpu", own)
+    rates = local.flops if local.devices[0] == "cpu" else dict.fromkeys(TYPICAL_GPU_FLOPS, 2e11)
+    device, flops = ("cuda", TYPICAL_GPU_FLOPS) if on_gpu else ("cpu", rates)
     return Machine([device] * runs, flops, local.threads, cluster=address)

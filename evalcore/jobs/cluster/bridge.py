@@ -25,7 +25,7 @@ class Bridge:
     def __init__(self, workspace: Workspace, address: str) -> None:
         self._workspace, self._address = workspace, address
         self._pool: Any = None
-        self._errands: dict[str, Any] = {}
+        self._runs: dict[str, Any] = {}
         self._parent = Parent(leave=lambda: self._pool and self._pool.release(0))
 
     def serve(self) -> None:
@@ -37,8 +37,8 @@ class Bridge:
 
     def _serve(self) -> None:
         # Imported here, because the check is quick and Ray is not.
-        from evalcore.jobs.cluster.errand import Errand
         from evalcore.jobs.cluster.pool import Pool
+        from evalcore.jobs.cluster.remote_run import RemoteRun
         from evalcore.jobs.cluster.resources import capacity, connect
 
         self._parent.listen()
@@ -58,10 +58,10 @@ class Bridge:
                 message = self._parent.messages.get(timeout=1)
                 if message["job"]:
                     send = partial(self._parent.send, ticket=message["ticket"])
-                    self._errands[message["ticket"]] = Errand(self._workspace, Job(**message["job"]), self._pool, send)
-                    threading.Thread(target=self._errands[message["ticket"]].run, daemon=True).start()
+                    self._runs[message["ticket"]] = RemoteRun(self._workspace, Job(**message["job"]), self._pool, send)
+                    threading.Thread(target=self._runs[message["ticket"]].run, daemon=True).start()
                 else:
-                    self._errands.pop(message["ticket"]).stopped.set()
+                    self._runs.pop(message["ticket"]).stopped.set()
 
 
 if __name__ == "__main__":

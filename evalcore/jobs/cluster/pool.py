@@ -49,7 +49,7 @@ class Pool:
 
     def release(self, idle_seconds: float = _IDLE_SECONDS) -> None:
         """Others may be waiting for the cluster's GPUs."""
-        for entry in [own for own in self._idle if time.monotonic() - own[1] >= idle_seconds]:
+        for entry in [entry for entry in self._idle if time.monotonic() - entry[1] >= idle_seconds]:
             with contextlib.suppress(ValueError):  # a run has just taken it
                 self._idle.remove(entry)
                 with contextlib.suppress(RayError):

@@ -35,9 +35,9 @@ def capacity() -> dict[str, int]:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     gpus = min(_setting("EVALCORE_RAY_GPUS", int(any(node.get("GPU") for node in nodes))), 1)
     shares = [(int(node.get("CPU", 0)), int(node.get("GPU", 0)) if gpus else None) for node in nodes]
-    shares = [(cpus, own) for cpus, own in shares if cpus and own != 0]
-    threads = max(_setting("EVALCORE_THREADS", min([4, *(cpus // (own or 1) for cpus, own in shares)])), 1)
-    fitting = sum(min(cpus // threads, own or cpus) for cpus, own in shares)
+    shares = [(cpus, gpu_slots) for cpus, gpu_slots in shares if cpus and gpu_slots != 0]
+    threads = max(_setting("EVALCORE_THREADS", min([4, *(cpus // (gpu_slots or 1) for cpus, gpu_slots in shares)])), 1)
+    fitting = sum(min(cpus // threads, gpu_slots or cpus) for cpus, gpu_slots in shares)
     return {"gpus": gpus, "threads": threads, "runs": max(_setting("EVALCORE_RAY_RUNS", fitting), 1)}
 
 

@@ -12,7 +12,7 @@ Piece = tuple[str, bytes]
 
 def pieces(folder: Path, files: Iterable[Path] | None = None) -> Iterator[Piece]:
     """A file that is replaced meanwhile still arrives as it was when it was opened."""
-    for path in sorted(own for own in folder.rglob("*") if own.is_file()) if files is None else files:
+    for path in sorted(file for file in folder.rglob("*") if file.is_file()) if files is None else files:
         with path.open("rb") as file:
             yield path.relative_to(folder).as_posix(), file.read(PIECE_BYTES)
             while content := file.read(PIECE_BYTES):

@@ -49,7 +49,9 @@ FORMATS = {
     "html": Format("HTML report", ".html", "text/html", to_report),
     "runs": Format("Every run's metrics", "-runs.csv", "text/csv", _to_runs),
     "predictions": Format("Every prediction", "-predictions.csv", "text/csv", to_predictions),
-    "methods": Format("Methods paragraph", "-methods.txt", "text/plain", lambda sheet, own: paragraph(own, sheet)),
+    "methods": Format(
+        "Methods paragraph", "-methods.txt", "text/plain", lambda sheet, reading: paragraph(reading, sheet)
+    ),
 }
 
 

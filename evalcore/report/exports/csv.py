@@ -30,7 +30,9 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
             "notes": [("; ".join(map(str, figure.marks)) or None) if figure else None for figure in figures],
         }
         columns[heading.title] = [figure and figure.value for figure in figures]
-        columns |= {f"{heading.title} {name}": own for name, own in beside.items() if any(v is not None for v in own)}
+        columns |= {
+            f"{heading.title} {name}": values for name, values in beside.items() if any(v is not None for v in values)
+        }
     metrics = "; ".join(f"{heading.title}: {heading.detail}" for heading in table.headings)
     about = [sheet.caption, f"{metrics}.", *sheet.verdict_notes[:1], *sheet.general_notes]
     columns["source"] = [f"published: {row.source}" if row.source else "measured" for row in table.rows]

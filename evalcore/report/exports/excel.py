@@ -28,8 +28,8 @@ def to_excel(sheet: Sheet, reading: Reading) -> bytes:
         name.font = Font(italic=bool(row.source))
         for target, cell in zip(values, cells, strict=True):
             # The spread and the marks are in the number's format, so that the cell stays a number.
-            suffix = f" ± {cell.spread}" * bool(cell.spread) + cell.symbols
-            target.number_format = f"{0:.{sheet.places}f}" + f'"{suffix}"' * bool(suffix)
+            suffix = (f" ± {cell.spread}" if cell.spread else "") + cell.symbols
+            target.number_format = f"{0:.{sheet.places}f}" + (f'"{suffix}"' if suffix else "")
             target.font = Font(bold=cell.best, italic=bool(row.source))
     for note in ("", sheet.caption, *sheet.notes):
         _append(page, [note])
@@ -37,11 +37,11 @@ def to_excel(sheet: Sheet, reading: Reading) -> bytes:
         other = book.create_sheet(title)
         for values in (frame.columns, *frame.itertuples(index=False)):
             _append(other, values)
-    for own in book:
-        own.freeze_panes = "B2"
-        for heading in own[1]:
+    for worksheet in book:
+        worksheet.freeze_panes = "B2"
+        for heading in worksheet[1]:
             heading.font = Font(bold=True)
-            own.column_dimensions[heading.column_letter].width = max(
+            worksheet.column_dimensions[heading.column_letter].width = max(
                 len(heading.value) + 2, 34 if heading.column == 1 else 12
             )
     book.save(content := io.BytesIO())

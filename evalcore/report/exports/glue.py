@@ -27,7 +27,7 @@ def is_ready(runs: pd.DataFrame) -> bool:
 
 def lacking(runs: pd.DataFrame) -> list[str]:
     """The leaderboard wants all of its files."""
-    return [f"{name}.tsv" for name, own in TEST_SETS.items() if own.task not in set(runs["task"])]
+    return [f"{name}.tsv" for name, test_set in TEST_SETS.items() if test_set.task not in set(runs["task"])]
 
 
 def to_glue(reading: Reading, recipe: str) -> bytes:
@@ -36,7 +36,7 @@ def to_glue(reading: Reading, recipe: str) -> bytes:
         raise EvalcoreError(f"'{recipe}' has not predicted GLUE's test sets. Launch it with predict_test: true.")
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for run in runs.itertuples():
-            task, folder = reading.results.tasks[run.task], reading.results.folders[run.run]
+            task, folder = reading.results.tasks[run.task], reading.results.files[run.run].folder
             for name, rows in files.read_table(folder, "submission").groupby("file"):
                 if len(rows) != TEST_SETS[name].rows:
                     raise EvalcoreError(

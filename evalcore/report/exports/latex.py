@@ -75,7 +75,7 @@ def _details(sheet: Sheet) -> str:
     titles: dict[str, list[str]] = {}
     for heading in sheet.table.headings:
         titles.setdefault(heading.detail, []).append(heading.title)
-    return "; ".join(f"{listed(own)}: {detail}" for detail, own in titles.items()) + "."
+    return "; ".join(f"{listed(names)}: {detail}" for detail, names in titles.items()) + "."
 
 
 class _Grid:
@@ -96,7 +96,7 @@ class _Grid:
             head += [["", *shared]] if any(shared) else []
         else:
             details = [re.split(r", |(?<=mean of) ", heading.detail) for heading in sheet.table.headings]
-            head += [["", *(own[line] for own in details)] for line in (0, 1)]
+            head += [["", *(detail[line] for detail in details)] for line in (0, 1)]
         self.head = [
             [_text(text, size, _WIDEST_TITLE if compact else math.inf, r"\centering") for text in line] for line in head
         ]
@@ -104,7 +104,7 @@ class _Grid:
         for row, cells in grid:
             name = _text(row.name, size, _WIDEST_NAME if compact else math.inf, r"\raggedright")
             cells = [
-                replace(cell, symbols="".join(own for own in cell.symbols if own not in marks))
+                replace(cell, symbols="".join(symbol for symbol in cell.symbols if symbol not in marks))
                 for cell, marks in zip(cells, shared, strict=True)
             ]
             lines = [[name, *(_figure(cell, size, stacked) for cell in cells)]]
@@ -115,7 +115,7 @@ class _Grid:
                 if name.lines == 2:  # its second line stands beside the spreads
                     lines[0][0] = _Entry(rf"\smash{{{name.source}}}", name.width)
             self.body.append(_Lines(row, lines))
-        every = [*self.head, *(line for own in self.body for line in own.lines)]
+        every = [*self.head, *(line for row in self.body for line in row.lines)]
         self.widths = [max(entry.width for entry in column) + 2 * self.padding for column in zip(*every, strict=True)]
 
     def width(self, columns: list[int]) -> float:
@@ -132,7 +132,7 @@ class _Grid:
         return [[column] for column in columns]
 
     def height(self, rows: list[_Lines]) -> float:
-        lines = [*self.head, *(line for own in rows for line in own.lines)]
+        lines = [*self.head, *(line for row in rows for line in row.lines)]
         return 20 + self.leading * sum(max(entry.lines for entry in line) for line in lines)
 
     def pages(self) -> list[list[_Lines]]:
@@ -149,10 +149,10 @@ class _Grid:
             return " & ".join(style.format(entries[column].source) for column in [0, *columns]) + r" \\"
 
         source = [rf"\begin{{tabular}}{{@{{}}l{'c' * len(columns)}@{{}}}}", r"\toprule", *map(line, self.head)]
-        for index, own in enumerate(rows):
-            if not index or (own.row.source and not rows[index - 1].row.source):
+        for index, row in enumerate(rows):
+            if not index or (row.row.source and not rows[index - 1].row.source):
                 source.append(r"\midrule")
-            source += [line(entries, r"\textit{{{}}}" if own.row.source else "{}") for entries in own.lines]
+            source += [line(entries, r"\textit{{{}}}" if row.row.source else "{}") for entries in row.lines]
         return [*source, r"\bottomrule", r"\end{tabular}\par\medskip"]
 
 

@@ -40,7 +40,7 @@ def charts(sheet: Sheet, reading: Reading) -> dict[str, Callable[[], go.Figure]]
         found["Differences from the baseline"] = partial(differences.intervals, sheet)
         found["Heat map of differences"] = partial(differences.heat_map, sheet)
     measured = sheet.shown(reading.runs[reading.runs["run"].isin(reading.results.measured["run"])])
-    for column in leading([own for own in sheet.columns if own.title in sheet.titles]).values():
+    for column in leading([column for column in sheet.columns if column.title in sheet.titles]).values():
         snapshots, _ = reading.results.snapshots(measured[measured["task"] == column.task.name], list(MEASURES))
         if len(snapshots):
             of_all_tokens = snapshots[snapshots["tokens"] == "all"]

@@ -104,7 +104,7 @@ class Panels:
                     "automargin": True,
                     "title": title | ({"text": chart(text)} if text else {}),
                 }
-        traces = [{"type": "scatter"} | {k: v for k, v in own.items() if v is not None} for own in self._traces]
+        traces = [{"type": "scatter"} | {k: v for k, v in trace.items() if v is not None} for trace in self._traces]
         return go.Figure(whole["data"] + traces, layout, _validate=False)
 
 

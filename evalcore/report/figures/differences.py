@@ -16,7 +16,9 @@ _BETTER, _WORSE = COLOURS[0], COLOURS[5]
 
 def _layout(sheet: Sheet) -> tuple[list[str], list[str]]:
     """The recipes and the columns that have a verdict."""
-    recipes, keys = (dict.fromkeys(getattr(own, part) for own in sheet.shown_verdicts) for part in ("recipe", "key"))
+    recipes, keys = (
+        dict.fromkeys(getattr(verdict, part) for verdict in sheet.shown_verdicts) for part in ("recipe", "key")
+    )
     return list(recipes), [key for key in sheet.titles if key in keys]
 
 

@@ -42,17 +42,17 @@ def confusion(matrices: Mapping[str, np.ndarray], labels: Sequence[str], palette
 
 def calibration(bins: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure:
     panels = Panels([""], palette, height=380)
-    low = min(own["confidence"].min() for own in bins.values()) - 0.05
+    low = min(of_recipe["confidence"].min() for of_recipe in bins.values()) - 0.05
     panels.key("perfectly calibrated", x=[low, 1], y=[low, 1], mode="lines", line={"dash": "dot"}, hoverinfo="skip")
-    for recipe, own in bins.items():
+    for recipe, of_recipe in bins.items():
         panels.add(
             0,
             recipe,
-            x=own["confidence"].tolist(),
-            y=own["right"].tolist(),
-            customdata=own["examples"].tolist(),
+            x=of_recipe["confidence"].tolist(),
+            y=of_recipe["right"].tolist(),
+            customdata=of_recipe["examples"].tolist(),
             mode="lines+markers",
-            marker={"size": (6 + 16 * (own["examples"] / own["examples"].sum()) ** 0.5).tolist()},
+            marker={"size": (6 + 16 * (of_recipe["examples"] / of_recipe["examples"].sum()) ** 0.5).tolist()},
             hovertemplate="confidence %{x:.0%}, right %{y:.0%}, %{customdata:,} predictions<extra></extra>",
         )
     panels.figure.update_xaxes(tickformat=".0%").update_yaxes(tickformat=".0%")
@@ -61,9 +61,9 @@ def calibration(bins: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure
 
 def by_length(scores: Mapping[str, pd.DataFrame], title: str, palette: Palette) -> go.Figure:
     panels = Panels([title], palette, height=340)
-    for recipe, own in scores.items():
-        panels.add_band(0, recipe, band(own, ["group"], "value"), "group")
-        groups = own.drop_duplicates("group")
+    for recipe, of_recipe in scores.items():
+        panels.add_band(0, recipe, band(of_recipe, ["group"], "value"), "group")
+        groups = of_recipe.drop_duplicates("group")
         ticks = [f"{row.words}<br>({row.examples:,})" for row in groups.itertuples()]
         panels.figure.update_xaxes(tickvals=groups["group"].tolist(), ticktext=ticks)
     return panels.finish("words in the input (examples)")

@@ -17,11 +17,11 @@ def by_layer(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
     trained = set(snapshots.loc[snapshots["moment"] == "after", "recipe"])
     for panel, measure in enumerate(MEASURES):
         bands = band(snapshots[snapshots["moment"] != "during"], ["recipe", "moment", "layer"], measure)
-        for (recipe, moment), own in bands.groupby(["recipe", "moment"], sort=False):
+        for (recipe, moment), points in bands.groupby(["recipe", "moment"], sort=False):
             if moment == "before" and recipe in trained:
-                panels.add_band(panel, recipe, own, "layer", legend=False, mode="lines", line={"dash": "dot"})
+                panels.add_band(panel, recipe, points, "layer", legend=False, mode="lines", line={"dash": "dot"})
             else:
-                panels.add_band(panel, recipe, own, "layer")
+                panels.add_band(panel, recipe, points, "layer")
     if trained:
         panels.key("before fine-tuning", mode="lines", line={"dash": "dot"})
     panels.figure.update_xaxes(dtick=max(snapshots["layer"].max() // 6, 1))
@@ -32,8 +32,8 @@ def over_training(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
     """From one layer's snapshots."""
     panels = Panels(list(MEASURES.values()), palette, height=220)
     for panel, measure in enumerate(MEASURES):
-        for recipe, own in band(snapshots, ["recipe", "progress"], measure).groupby("recipe", sort=False):
-            panels.add_band(panel, recipe, own, "progress")
+        for recipe, points in band(snapshots, ["recipe", "progress"], measure).groupby("recipe", sort=False):
+            panels.add_band(panel, recipe, points, "progress")
     panels.figure.update_xaxes(tickformat=".0%", dtick=1 / 3)
     return panels.finish("share of training")
 
@@ -41,15 +41,18 @@ def over_training(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
 def against_score(dots: pd.DataFrame, score: str, palette: Palette) -> go.Figure:
     panels = Panels([""] * len(RELATED), palette, height=320, shared_yaxes=True)
     for panel, measure in enumerate(RELATED):
-        for recipe, own in dots.groupby("recipe", sort=False):
+        for recipe, points in dots.groupby("recipe", sort=False):
             panels.add(
                 panel,
                 recipe,
-                x=own[measure].tolist(),
-                y=own["value"].tolist(),
+                x=points[measure].tolist(),
+                y=points["value"].tolist(),
                 mode="markers",
-                marker={"size": 10, "symbol": ["x" if fell else palette.symbol(recipe) for fell in own["collapsed"]]},
-                text=[f"seed {run.seed}{', collapsed' * run.collapsed}" for run in own.itertuples()],
+                marker={
+                    "size": 10,
+                    "symbol": ["x" if fell else palette.symbol(recipe) for fell in points["collapsed"]],
+                },
+                text=[f"seed {run.seed}{(', collapsed' if run.collapsed else '')}" for run in points.itertuples()],
                 hovertemplate=f"{chart(recipe)}, %{{text}}<br>%{{x:.4g}}, score %{{y:.2f}}<extra></extra>",
             )
     if dots["collapsed"].any():
@@ -63,10 +66,10 @@ def against_weight(lines: pd.DataFrame, score: str, palette: Palette) -> go.Figu
     """Cosine and the mean's norm are there because CosReg moves them, and not IsoScore."""
     measures = {"value": score} | {name: MEASURES[name] for name in (*RELATED, "mean_cosine", "mean_norm")}
     panels = Panels(list(measures.values()), palette, height=220)
-    for name, own in lines.groupby("line", sort=False):
-        palette.alias(name, own["recipe"].iloc[0])
+    for name, points in lines.groupby("line", sort=False):
+        palette.alias(name, points["recipe"].iloc[0])
     for panel, measure in enumerate(measures):
-        for name, own in band(lines, ["line", "weight"], measure).groupby("line", sort=False):
-            panels.add_band(panel, name, own, "weight")
+        for name, points in band(lines, ["line", "weight"], measure).groupby("line", sort=False):
+            panels.add_band(panel, name, points, "weight")
     panels.figure.update_xaxes(tickvals=sorted(lines["weight"].unique().tolist()))
     return panels.finish("λ (0 is the plain run)")

@@ -37,6 +37,8 @@ def series(scores: pd.DataFrame, palette: Palette) -> go.Figure:
     """From rows with a `line`, a `panel`, a `step` and a `value`."""
     titles = list(scores["panel"].unique())
     panels = Panels(titles, palette)
-    for (title, line), own in band(scores, ["panel", "line", "step"], "value").groupby(["panel", "line"], sort=False):
-        panels.add_band(titles.index(title), line, own, "step")
+    for (title, line), points in band(scores, ["panel", "line", "step"], "value").groupby(
+        ["panel", "line"], sort=False
+    ):
+        panels.add_band(titles.index(title), line, points, "step")
     return panels.finish("pre-training steps")

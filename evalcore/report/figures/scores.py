@@ -67,7 +67,7 @@ def seeds(sheet: Sheet, scores: pd.DataFrame) -> go.Figure:
             y=(y + np.linspace(-0.2, 0.2, len(cell)) * (len(cell) > 1)).tolist(),  # so that equal scores stay apart
             mode="markers",
             marker={"size": 9, "symbol": ["x" if run.collapsed else "circle" for run in cell]},
-            text=[f"seed {run.seed}{', collapsed' * run.collapsed}" for run in cell],
+            text=[f"seed {run.seed}{(', collapsed' if run.collapsed else '')}" for run in cell],
             hovertemplate=f"{chart(recipe)}, %{{text}}: %{{customdata}}{notes}<extra></extra>",
             customdata=[sheet.number(run.value) for run in cell],
         )
@@ -84,15 +84,15 @@ def noise(sheet: Sheet, errors: pd.DataFrame) -> go.Figure:
     palette = sheet.palette
     keys = [key for key in sheet.titles if key in set(errors["column"])]
     panels = RecipeRows(panel_titles(sheet, keys), list(errors["recipe"].unique()), palette)
-    for key, own in errors.groupby("column", sort=False):
+    for key, of_column in errors.groupby("column", sort=False):
         for source, offset, opacity in (("seeds", -0.17, 1), ("examples", 0.17, 0.4)):
             bars = go.Bar(
                 name=source,
-                x=own[source].tolist(),
-                y=[panels.row[recipe] + offset for recipe in own["recipe"]],
+                x=of_column[source].tolist(),
+                y=[panels.row[recipe] + offset for recipe in of_column["recipe"]],
                 orientation="h",
                 width=0.32,
-                marker={"color": list(map(palette.colour, own["recipe"])), "opacity": opacity},
+                marker={"color": list(map(palette.colour, of_column["recipe"])), "opacity": opacity},
                 showlegend=False,
                 hovertemplate=f"from {source}: %{{x:.2f}}<extra></extra>",
             )

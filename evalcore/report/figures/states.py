@@ -10,6 +10,7 @@ from evalcore.analysis.geometry import final, outliers
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
 from evalcore.report.palette import NEUTRAL, Palette
+from evalcore.tasks.kind import Kind, kind_of
 from evalcore.tasks.task import Task
 
 _MOMENTS = {"before": "Before fine-tuning", "after": "After fine-tuning"}
@@ -21,8 +22,8 @@ def spectrum(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
     reported = final(snapshots)
     before = snapshots[(snapshots["moment"] == "before") & ~snapshots.index.isin(reported.index)]
     for rows, style in ((before, {"legend": False, "line": {"dash": "dot"}}), (reported, {})):
-        for recipe, own in rows.groupby("recipe", sort=False):
-            values = np.stack(own["spectrum"].tolist())
+        for recipe, of_recipe in rows.groupby("recipe", sort=False):
+            values = np.stack(of_recipe["spectrum"].tolist())
             if not values.sum(axis=1).all():
                 continue
             shares = values / values.sum(axis=1, keepdims=True)
@@ -58,35 +59,29 @@ def dimensions(snapshot: pd.Series, palette: Palette) -> go.Figure:
 
 def projection(snapshots: pd.DataFrame, examples: pd.DataFrame, task: Task) -> go.Figure:
     """One run's pooled tokens on their first two principal components, which each panel finds for itself."""
-    palette = Palette(task.labels)
+    kind, palette = kind_of(task), Palette(task.labels)
     panels = Panels([_MOMENTS[moment] for moment in snapshots["moment"]], palette, height=400)
     for panel, snapshot in enumerate(snapshots.itertuples()):
         points = examples.loc[snapshot.rows].assign(x=snapshot.x, y=snapshot.y)
-        points["hover"] = [_hover(row, task) for _, row in points.iterrows()]
-        for name, own in points.groupby(_groups(points, task), sort=True):
-            scale = {"color": own["label"].tolist(), "coloraxis": "coloraxis"} if task.kind == "regression" else {}
+        points["hover"] = [_hover(row, kind) for _, row in points.iterrows()]
+        for name, group in points.groupby(kind.label_groups(points["label"]), sort=True):
+            scale = {"color": group["label"].tolist(), "coloraxis": "coloraxis"} if kind.is_continuous else {}
             panels.add(
                 panel,
                 name,
                 legend=not scale,
-                x=own["x"].tolist(),
-                y=own["y"].tolist(),
+                x=group["x"].tolist(),
+                y=group["y"].tolist(),
                 mode="markers",
                 marker={"opacity": 0.85, "line": {"width": 0.5, "color": NEUTRAL}} | scale,
-                text=own["hover"].tolist(),
+                text=group["hover"].tolist(),
                 hovertemplate="%{text}<extra></extra>",
             )
     panels.figure.update_layout(coloraxis={"colorscale": "Viridis", "colorbar_title": "label"}, hoverlabel_align="left")
     return panels.finish("first component", "second component")
 
 
-def _groups(points: pd.DataFrame, task: Task) -> np.ndarray:
-    if task.kind == "span":
-        return np.where(points["label"] < 0, "unanswerable", "answerable")
-    return np.array([task.labels[label] if task.labels else "score" for label in points["label"]])
-
-
-def _hover(row: pd.Series, task: Task) -> str:
+def _hover(row: pd.Series, kind: Kind) -> str:
     texts = [row[name] for name in ("text", "text2") if name in row]
     lines = [chart(line) for text in texts for line in textwrap.wrap(text, 70, max_lines=4, placeholder=" …")]
-    return "<br>".join(lines + ([f"label: {row['label']:g}"] if task.kind == "regression" else []))
+    return "<br>".join(lines + ([f"label: {row['label']:g}"] if kind.is_continuous else []))

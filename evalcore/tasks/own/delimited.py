@@ -20,7 +20,7 @@ def split_delimited(text: str, source: str) -> Lines:
     if declared := re.match(r'"?sep=(.)"?[;,\t]*\n', text, re.IGNORECASE):  # Excel's hint
         text, delimiter = "\n" + text[declared.end() :], declared[1]
     else:
-        delimiter = max(_DELIMITERS, key=lambda own: _evenness(text[:200_000], own))
+        delimiter = max(_DELIMITERS, key=lambda candidate: _evenness(text[:200_000], candidate))
     # Most TSV files have no quoting. Read as quoted, a stray " would swallow the rows up to the next one.
     if delimiter == "\t" and _is_even(raw := split_at_tabs(text)):
         return unquoted(raw)
@@ -48,12 +48,12 @@ def split_at_tabs(text: str) -> Lines:
 
 def unquoted(rows: Lines) -> Lines:
     """Without the quotes, if a program that quotes wrote the file. Otherwise every `"` is text."""
-    fields = [field for own in rows.values() for field in own]
+    fields = [field for row in rows.values() for field in row]
     having = [field for field in fields if '"' in field]
     needed = any('""' in field[1:-1] for field in having) or len(having) * 3 > len(fields)
     if not (needed and all(map(_QUOTED.fullmatch, having))):
         return rows
-    return {line: [f[1:-1].replace('""', '"') if '"' in f else f for f in own] for line, own in rows.items()}
+    return {line: [f[1:-1].replace('""', '"') if '"' in f else f for f in row] for line, row in rows.items()}
 
 
 def _holds_a_row(fields: list[str]) -> bool:
@@ -74,5 +74,5 @@ def _evenness(text: str, delimiter: str) -> float:
         if fields
     ]
     raw = [line.count("\t") + 1 for line in text.split("\n")[:300] if line.strip()] if delimiter == "\t" else []
-    shares = [count / len(own) for own in (quoted, raw) for width, count in Counter(own).items() if width > 1]
+    shares = [count / len(widths) for widths in (quoted, raw) for width, count in Counter(widths).items() if width > 1]
     return max(shares, default=0)

@@ -1,10 +1,10 @@
 """How a study names its own data."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from evalcore.tasks.task import Kind
+from evalcore.tasks.task import KindName
 
 HUB = "hub:"
 
@@ -18,7 +18,7 @@ class OwnData(BaseModel):
     """A file, or hub:REPOSITORY[:CONFIG], which brings its own splits."""
     validation: str | None = None
     test: str | None = None
-    kind: Kind | None = None
+    kind: KindName | None = None
     text: str | None = None
     """The column with the text; for a span task the question, and for a choice task the context."""
     text2: str | None = None
@@ -26,7 +26,8 @@ class OwnData(BaseModel):
     label: str | None = None
     options: tuple[str, ...] = ()
     """For a choice task: one column of lists, or a column for each option."""
-    metric: Literal["accuracy", "macro_f1", "f1", "matthews", "spearman", "pearson", "em"] | None = None
+    metric: str | None = None
+    """One of its kind's, to lead the table."""
     symmetric: bool = False
     """Whether the two texts of a pair can be swapped."""
     validation_share: float = Field(0.2, gt=0, le=0.5)

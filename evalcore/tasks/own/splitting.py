@@ -3,27 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from evalcore.tasks.task import Kind
-
-_SCORE_STRATA = 10
+from evalcore.tasks.kind import Kind
 
 
 def held_out(rows: pd.DataFrame, kind: Kind, share: float, seed: int) -> np.ndarray:
-    """[rows]: which go to validation. Each class, or each tenth of the scores, gives its share.
+    """[rows]: which go to validation. Each of the kind's strata gives its share.
 
     Questions on one context stay together, and so do copies of one row.
     """
-    together = {"span": ["text2"], "choice": ["text"]}.get(kind) or [name for name in ("text", "text2") if name in rows]
+    together = kind.context_column or [name for name in ("text", "text2") if name in rows]
     groups = rows.groupby(together, sort=False).ngroup().to_numpy()
-    labels = rows["label"].groupby(groups).first()
-    if kind == "regression":
-        labels = (labels.rank(method="first") - 1) * _SCORE_STRATA // len(labels)
-    strata = pd.factorize(labels < 0 if kind == "span" else labels, sort=True)[0]
+    strata = pd.factorize(kind.strata(rows["label"].groupby(groups).first()), sort=True)[0]
     # Shuffled within strata and then taken at even steps, so that rounding does not add up over many small strata.
     order = np.lexsort((np.random.RandomState(seed).permutation(len(strata)), strata))
     taken = np.diff(np.floor(np.arange(len(order) + 1) * share + 0.5)) > 0
-    if kind == "classification":
-        taken &= np.bincount(strata)[strata[order]] > 1  # a class's only row is needed for training
+    if kind.splits_keep_lone_labels:
+        taken &= np.bincount(strata)[strata[order]] > 1
     return np.isin(groups, order[taken])
 
 

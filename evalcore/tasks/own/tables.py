@@ -35,7 +35,11 @@ class RawTable:
 
     def find(self, name: str) -> str | None:
         """The column of this name, in any case and spacing."""
-        return name if name in self.columns else next((own for own in self.columns if plain(own) == plain(name)), None)
+        return (
+            name
+            if name in self.columns
+            else next((column for column in self.columns if plain(column) == plain(name)), None)
+        )
 
     def need(self, name: str) -> str:
         if (found := self.find(name)) is None:
@@ -110,7 +114,7 @@ def _workbook(path: Path, sheet: str | None, known: set[str]) -> dict[int, list[
     if sheet is not None and sheet not in filled:
         raise EvalcoreError(f"{path} has no filled sheet '{sheet}'. {suggest(sheet, filled)}")
     rows = filled.get(sheet or next(iter(filled), ""), {})
-    for cell in (cell for cells in rows.values() for cell in cells if cell.data_type == "e"):
+    if cell := next((cell for cells in rows.values() for cell in cells if cell.data_type == "e"), None):
         raise EvalcoreError(f"{path}, row {cell.row}: the cell {cell.coordinate} holds the error {cell.value}.")
     return {number: [cell.value for cell in cells] for number, cells in rows.items()}
 
@@ -188,7 +192,7 @@ def _json(text: str, source: str) -> RawTable:
             raise EvalcoreError(f"{source}, line {error.lineno}: not JSON ({error.msg}).") from error
         except (ValueError, RecursionError) as error:
             raise EvalcoreError(f"{source}, from line {line}: {error}.") from error
-        values[f"line {line}" + f" (value {len(values) + 1})" * (f"line {line}" in values)] = value
+        values[f"line {line}" + (f" (value {len(values) + 1})" if f"line {line}" in values else "")] = value
         line += text.count("\n", found.start(), position)
     if len(values) == 1:
         values = {f"record {n + 1}": record for n, record in enumerate(_records(value, source))}
@@ -204,7 +208,11 @@ def _records(document: Any, source: str) -> list[Any]:
     """A list of objects, alone or under one key; SQuAD's articles; or pandas' column by column."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
-    lists = {key: own for key, own in document.items() if isinstance(own, list) and own and isinstance(own[0], dict)}
+    lists = {
+        key: value
+        for key, value in document.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+    }
     if len(lists) > 1:
         raise EvalcoreError(f"{source} has several lists of rows ({', '.join(lists)}). Save each as its own file.")
     for records in lists.values():
@@ -220,9 +228,11 @@ def _records(document: Any, source: str) -> list[Any]:
         except (KeyError, TypeError) as error:
             raise EvalcoreError(f"{source} is not in SQuAD's format: {one_line(error)}.") from error
     columns = list(document.values())
-    if columns and all(isinstance(own, dict) for own in columns):
-        return [{name: own.get(key) for name, own in document.items()} for key in {k: 0 for c in columns for k in c}]
-    if columns and all(isinstance(own, list) and len(own) == len(columns[0]) for own in columns):
+    if columns and all(isinstance(column, dict) for column in columns):
+        return [
+            {name: column.get(key) for name, column in document.items()} for key in {k: 0 for c in columns for k in c}
+        ]
+    if columns and all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
         return [dict(zip(document, values, strict=True)) for values in zip(*columns, strict=True)]
     return [document]
 

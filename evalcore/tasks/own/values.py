@@ -78,7 +78,7 @@ def class_names(table: RawTable, column: str) -> list[str]:
     others = {name for name in names.values() if name not in _MISSING}
     for index, text in enumerate(written):
         if names[text] in _MISSING and (
-            names[text] in ("nan", "#n/a") or all(number(own) is not None for own in others)
+            names[text] in ("nan", "#n/a") or all(number(other) is not None for other in others)
         ):
             raise EvalcoreError(
                 f"{table.where(index)}: the label '{text}' looks missing. Fill it in, or remove the row."

@@ -157,7 +157,7 @@ def _train(
         seconds=time.perf_counter() - started,
         provenance=compute.provenance()
         | choice.provenance(network)
-        | {"micro_batch": compute.fitting(training.batch_size)},
+        | {"micro_batch": compute.micro_batch_size(training.batch_size)},
     )
 
 
@@ -197,7 +197,7 @@ def perplexity(model: Any, vocabulary: Vocabulary, text: TokenFile, compute: Com
     count = min(text.windows, max(HELDOUT_TOKENS // context, 1))
     windows, logs = torch.from_numpy(text.read(np.arange(count) * text.windows // count)), []
     with evaluating(model):  # in fp32, so that it is the checkpoint's own figure
-        for batch in windows.split(compute.fitting(max(2048 // context, 1))):
+        for batch in windows.split(compute.micro_batch_size(max(2048 // context, 1))):
             logs.append(vocabulary.log_probabilities(*_states_and_targets(model, batch.to(compute.device))).cpu())
     return float(torch.cat(logs).double().mean().neg().exp().clamp(max=1e30))
 

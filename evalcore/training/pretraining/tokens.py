@@ -61,7 +61,9 @@ def write_tokens(
             for (split, file, _), text, ids, offsets in zip(
                 batch, texts, encoded["input_ids"], encoded["offset_mapping"], strict=True
             ):
-                opening = [tokenizer.eos_token_id] * (file != last_file[split] and tokenizer.eos_token_id is not None)
+                opening = (
+                    [tokenizer.eos_token_id] if file != last_file[split] and tokenizer.eos_token_id is not None else []
+                )
                 (train if split == "train" else heldout).write(np.array(opening + ids, _TOKEN).tobytes())
                 if split == "train":
                     marks = [found.end() for found in _SENTENCE_END.finditer(text.rstrip())]

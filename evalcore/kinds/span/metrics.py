@@ -35,23 +35,16 @@ def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]], un
     return np.array(scores, dtype=float)
 
 
-def span_metrics(predictions: pd.DataFrame, unanswerable: bool) -> dict[str, float]:
-    """Needs the columns `prediction` and `answers`; for a tuned threshold, also `span` and `null_margin`."""
-    scores = answer_scores(predictions["prediction"], predictions["answers"], unanswerable)
-    parts = {"": scores}
-    if unanswerable:
-        answerable = predictions["answers"].map(len).to_numpy() > 0
-        parts |= {"answerable_": scores[answerable], "unanswerable_": scores[~answerable]}
-    values = {
-        prefix + name: 100 * float(part[:, column].mean())
-        for prefix, part in parts.items()
-        if len(part)
-        for column, name in enumerate(("em", "f1"))
-    }
-    return values | _tuned(predictions) if unanswerable and "null_margin" in predictions else values
+def exact_match(gold: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`scores` is each run's `answer_scores`."""
+    return scores[:, :, 0] @ weights.T / weights.sum(axis=1)
 
 
-def _tuned(predictions: pd.DataFrame) -> dict[str, float]:
+def f1(gold: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return scores[:, :, 1] @ weights.T / weights.sum(axis=1)
+
+
+def tuned(predictions: pd.DataFrame) -> dict[str, float]:
     """The best scores that any no-answer threshold reaches on these very rows, which flatters them."""
     ordered = predictions.sort_values("null_margin")
     silent = answer_scores([""] * len(ordered), ordered["answers"], unanswerable=True)

@@ -31,7 +31,7 @@ class _Stopped(Exception):
     pass
 
 
-class Errand:
+class RemoteRun:
     def __init__(self, workspace: Workspace, job: Job, pool: Pool, send: Callable[[str, Any], None]) -> None:
         self._workspace, self._job, self._pool, self._send = workspace, job, pool, send
         self._final, self._state = workspace.run_folder(job.id, job.keeps_weights), workspace.state_file(job.id)
@@ -90,8 +90,8 @@ class Errand:
 
     def _equip(self, root: str) -> Job:
         """Sends what the node lacks, and returns the job as the node is to see it."""
-        for own in self._job.datasets.values():
-            self._upload(self._workspace.data / own["fingerprint"])
+        for dataset in self._job.datasets.values():
+            self._upload(self._workspace.data / dataset["fingerprint"])
         if self._state.exists():
             self._upload(self._state.parent, files=[self._state])
         model = Checkpoint(**self._job.spec["model"])

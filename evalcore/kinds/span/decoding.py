@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from evalcore.models.windows import Windows
+from evalcore.kinds.span.windows import Windows
 
 CANDIDATES = 20
 MAX_ANSWER_TOKENS = 30

@@ -8,6 +8,7 @@ import pandas as pd
 
 from evalcore.errors import EvalcoreError
 from evalcore.models.inputs import Inputs, Tokens
+from evalcore.models.layouts import PairLayout
 
 MAX_QUESTION_TOKENS = 64
 
@@ -54,6 +55,10 @@ class Windows(Inputs):
         self.targets = np.array(targets, dtype=np.int64)
         self.lengths = np.array([w.position + w.end - w.first + len(self._layout.after) for w in self.windows])
 
+    @property
+    def row_of_item(self) -> np.ndarray:
+        return np.array([window.row for window in self.windows])
+
     def offsets(self, row: int) -> np.ndarray:
         """[tokens, 2]: the characters that each token of a row's context covers."""
         return self._contexts[self._context_of[row]][1]
@@ -62,29 +67,6 @@ class Windows(Inputs):
         window = self.windows[index]
         context = self._contexts[self._context_of[window.row]][0]
         return [self._layout.join(self._questions[window.row], context[window.first : window.end])]
-
-
-class PairLayout:
-    """Where a tokenizer puts special tokens and segment ids around two texts, read off an example."""
-
-    def __init__(self, tokenizer: Any) -> None:
-        example = tokenizer("a", "b")
-        owners = example.sequence_ids()
-        first, second = ([i for i, owner in enumerate(owners) if owner == text] for text in (0, 1))
-        parts = np.split(np.arange(len(owners)), [first[0], first[-1] + 1, second[0], second[-1] + 1])
-        ids = np.array(example["input_ids"], np.int32)
-        self.before, self.between, self.after = (ids[part] for part in parts[::2])
-        self.special_tokens = len(self.before) + len(self.between) + len(self.after)
-        types = example.get("token_type_ids")
-        self._types = [np.array(types, np.int8)[part] for part in parts] if types else None
-
-    def join(self, first: np.ndarray, second: np.ndarray) -> Tokens:
-        ids = np.concatenate([self.before, first, self.between, second, self.after])
-        if self._types is None:
-            return Tokens(ids)
-        before, one, between, two, after = self._types
-        types = [before, np.full(len(first), one[0]), between, np.full(len(second), two[0]), after]
-        return Tokens(ids, np.concatenate(types))
 
 
 def _tokenize(tokenizer: Any, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:

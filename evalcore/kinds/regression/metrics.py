@@ -1,0 +1,71 @@
+"""Correlations with a count for each example."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from scipy import sparse
+
+from evalcore.tasks.kind import ratio
+
+_IN_CACHE, _ORDERS_AT_ONCE = 64_000, 512
+
+
+def pearson(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    values = np.vstack([gold, predicted]).astype(float)
+    values -= np.median(values, axis=1, keepdims=True)  # so that no large mean cancels below
+    total, sums, squares = weights.sum(axis=1), values @ weights.T, values**2 @ weights.T
+    variances = squares - sums**2 / total
+    variances[variances < 1e-12 * squares] = 0  # constant in this draw, but for rounding
+    covariances = (values[1:] * values[0]) @ weights.T - sums[1:] * sums[0] / total
+    return ratio(covariances, np.sqrt(variances[1:] * variances[0]))
+
+
+def spearman(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """In whole numbers, with no draw sorted: an example's rank in a draw is the count of what is drawn before it."""
+    total = weights.sum(axis=1)
+    # Sums may wrap around on the way. Their ends are at most total³ / 6.
+    counts = np.ascontiguousarray(weights.T, np.int32 if total.max() < 2000 else np.int64)
+    _, group, sizes = np.unique(gold, return_inverse=True, return_counts=True)
+    in_group = np.add.reduceat(counts[np.argsort(group)], np.cumsum(sizes) - sizes, dtype=counts.dtype)
+    twice_centred = 2 * np.cumsum(in_group, axis=0) - in_group - total.astype(counts.dtype)
+    weighted_gold = counts * twice_centred[group].astype(counts.dtype)
+
+    # Ties share their mean rank, which is the mean of breaking them one way and the other.
+    forward = np.argsort(predicted, axis=1)
+    is_tie = np.diff(np.take_along_axis(predicted, forward, axis=1), axis=1) == 0
+    tied = np.flatnonzero(is_tie.any(axis=1))
+    forward[tied] = np.argsort(predicted[tied], axis=1, kind="stable")
+    backward = len(gold) - 1 - np.argsort(predicted[tied, ::-1], axis=1, kind="stable")
+    orders = np.vstack([forward, backward])
+    parts = np.array_split(orders, len(orders) // _ORDERS_AT_ONCE + 1)
+    with ThreadPoolExecutor(2) as pool:
+        sums = np.vstack(list(pool.map(lambda part: _rank_products(part, counts, weighted_gold), parts)))
+    sums[tied] = (sums[tied] + sums[len(predicted) :]) / 2
+    covariances = (sums[: len(predicted)] - np.multiply(counts, weighted_gold, dtype=float).sum(axis=0) / 2) / 2
+
+    cubes = np.tile(_cubes(counts), (len(predicted), 1))
+    for run in tied:
+        in_a_tie = np.r_[False, is_tie[run]] | np.r_[is_tie[run], False]
+        members, starts = forward[run, in_a_tie], np.flatnonzero(np.r_[True, ~is_tie[run]][in_a_tie])
+        groups = sparse.csr_array((np.ones_like(members, counts.dtype), members, [*starts, len(members)]))
+        cubes[run] += _cubes(groups @ counts[: groups.shape[1]]) - _cubes(counts[members])
+    return ratio(covariances, np.sqrt((total**3 - cubes) * (total**3 - _cubes(in_group))) / 12)
+
+
+def _cubes(counts: np.ndarray) -> np.ndarray:
+    """[groups, draws] → [draws]. The ranks of n items with ties of sizes t have a sum of squares (n³ − Σt³) / 12."""
+    values = counts.astype(float)
+    return np.einsum("gd,gd,gd->d", values, values, values)
+
+
+def _rank_products(orders: np.ndarray, counts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """[orders, draws]: Σ over the examples of their value × the count up to and including them in that order."""
+    sums = np.empty((len(orders), counts.shape[1]))
+    for first in range(0, counts.shape[1], step := max(_IN_CACHE // len(orders), 1)):
+        own_counts, own_values = (np.ascontiguousarray(array[:, first : first + step]) for array in (counts, values))
+        rank, total, term = np.zeros((3, len(orders), own_counts.shape[1]), counts.dtype)
+        for examples in np.ascontiguousarray(orders.T):
+            rank += own_counts.take(examples, 0, term, "clip")
+            total += np.multiply(own_values.take(examples, 0, term, "clip"), rank, out=term)
+        sums[:, first : first + step] = total
+    return sums
