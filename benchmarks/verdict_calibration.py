@@ -14,10 +14,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from evalcore.analysis.resampling import draw_weights
 from evalcore.analysis.statistic import ALPHA, Sample, difference
 from evalcore.kinds.classification import Classification
 from evalcore.kinds.regression import Regression
+from evalcore.tasks.resampling import draw_weights
 
 EASE, SUIT, NOISE = 0.85, 0.25, 0.45
 SEED_LUCK = 0.02

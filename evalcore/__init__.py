@@ -13,10 +13,14 @@ __version__ = "0.1.0"
 # Imported on first use, so that a worker or `evalcore --help` loads only what it needs.
 _HOMES = {
     "EvalcoreError": "evalcore.errors",
+    "Method": "evalcore.spec.method",
     "Pretraining": "evalcore.spec.pretraining",
     "pretrain": "evalcore.api",
     "series": "evalcore.api",
     "Recipe": "evalcore.spec.study",
+    "Epoch": "evalcore.training.hooks",
+    "Position": "evalcore.training.hooks",
+    "Step": "evalcore.training.hooks",
     "Study": "evalcore.spec.study",
     "load_study": "evalcore.spec.study_file",
     "preset": "evalcore.spec.study_file",
@@ -25,8 +29,10 @@ _HOMES = {
     "scores": "evalcore.api",
     "table": "evalcore.api",
 }
+# Without the three types that hooks are given, so that `from evalcore import *` loads no torch.
 __all__ = [
     "EvalcoreError",
+    "Method",
     "Pretraining",
     "Recipe",
     "Study",
@@ -43,6 +49,7 @@ __all__ = [
 if TYPE_CHECKING:
     from evalcore.api import launch, pretrain, run, scores, series, table
     from evalcore.errors import EvalcoreError
+    from evalcore.spec.method import Method
     from evalcore.spec.pretraining import Pretraining
     from evalcore.spec.study import Recipe, Study
     from evalcore.spec.study_file import load_study, preset

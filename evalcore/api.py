@@ -1,6 +1,7 @@
 """The Python API. `workspace` and `data_dir` default to EVALCORE_WORKSPACE and EVALCORE_DATA_DIR."""
 
 import os
+import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from evalcore.jobs import plan, pretraining, watch
 from evalcore.jobs.probing import Machine
 from evalcore.jobs.series import series_study
 from evalcore.report.exports.csv import to_frame
-from evalcore.report.sentences import pretrain_sentence
+from evalcore.report.sentences import code_notes, pretrain_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.results import Results
 from evalcore.spec.pretraining import Pretraining, checkpoint_folder
@@ -33,7 +34,7 @@ def launch(
     """Check a study or study file, queue the runs that it lacks, and return at once. `ray` is a cluster's address."""
     place = Workspace.at(workspace)
     planned = _plan(place, study, data_dir, ray)
-    _warn_about(planned.machine)
+    _announce(planned)
     plan.launch(place, planned)
     return planned.study
 
@@ -44,7 +45,7 @@ def run(
     """Launch a study, wait for it and return its `scores`. Raises EvalcoreError if a run failed or was cancelled."""
     place = Workspace.at(workspace)
     planned = _plan(place, study, data_dir, ray)
-    _warn_about(planned.machine)
+    _announce(planned)
     key = plan.launch(place, planned)
     for state in watch.follow(place, key):
         if not state.active and (unfinished := state.having("failed", "cancelled")):
@@ -106,9 +107,15 @@ def _plan(workspace: Workspace, study: Study | str | os.PathLike[str], data_dir:
     return plan.make_plan(workspace, checked, Pins(data_dir=plan.data_folder(data_dir), ray=ray))
 
 
-def _warn_about(machine: Machine) -> None:
+def _announce(planned: plan.Plan) -> None:
+    _warn_about(planned.machine, stacklevel=4)
+    for note in code_notes(planned):
+        print(note, file=sys.stderr)
+
+
+def _warn_about(machine: Machine, stacklevel: int = 3) -> None:
     if machine.warning:
-        warnings.warn(machine.warning, stacklevel=3)
+        warnings.warn(machine.warning, stacklevel=stacklevel)
 
 
 def _load(study: Studies, workspace: Where) -> Results:

@@ -66,8 +66,15 @@ def run(
 
 
 @app.command()
-def check(context: typer.Context, study_file: StudyFile, data_dir: DataDir = None, workspace: Where = None) -> None:
-    """Check a study's models and data, and estimate its time. Nothing is queued."""
+def check(
+    context: typer.Context,
+    study_file: StudyFile,
+    allow_unsafe_models: Unsafe = False,
+    data_dir: DataDir = None,
+    workspace: Where = None,
+) -> None:
+    """Check a study's models, data and code, and estimate its time. Nothing is queued."""
+    trust_models(allow_unsafe_models)
     checked_plan(open_workspace(context, workspace), read_study(study_file), data_dir)
 
 

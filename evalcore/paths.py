@@ -10,6 +10,7 @@ from evalcore.errors import EvalcoreError
 HUB_NAME = r"\w[\w.-]*(?:/\w[\w.-]*)?"
 _PART = re.compile(r"[^\\/:\0]+")
 _folders: list[Path] | None = None
+_code_folders: list[Path] = []
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -17,9 +18,13 @@ def expanded(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser would raise
 
 
-def confine(folders: Iterable[Path] | None) -> None:
-    """From now on this process reads users' files only under these folders. None lifts that."""
-    global _folders
+def confine(folders: Iterable[Path] | None, code_folders: Iterable[Path] = ()) -> None:
+    """From now on this process reads users' files only under `folders`, and takes code only from `code_folders`.
+
+    None lifts that.
+    """
+    global _folders, _code_folders
+    _code_folders = [expanded(folder).resolve() for folder in code_folders]
     _folders = None if folders is None else [expanded(folder).resolve() for folder in folders]
 
 
@@ -41,6 +46,12 @@ def allowed(path: Path) -> Path:
             f"{path} is outside the folders that this server may read. Upload it, or ask whoever runs the server to "
             "allow its folder with --allow."
         )
+    return path
+
+
+def allowed_code(path: Path) -> Path:
+    if _folders is not None and not any(map(Path(os.path.realpath(path)).is_relative_to, _code_folders)):
+        raise EvalcoreError(f"this server takes code only from a folder that was given with --allow, and not {path}.")
     return path
 
 

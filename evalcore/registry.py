@@ -14,6 +14,7 @@ METHODS = {
     "istar": "evalcore.methods.istar:IStar",
     "cosreg": "evalcore.methods.cosreg:CosReg",
     "aux_lm": "evalcore.methods.aux_lm:AuxiliaryLM",
+    "lora": "evalcore.methods.lora:LoRA",
 }
 
 

@@ -17,12 +17,13 @@ from evalcore.analysis.columns import Column, choose_columns
 from evalcore.analysis.examples import confidence
 from evalcore.analysis.noise import noise
 from evalcore.analysis.remarks import remarks
-from evalcore.analysis.resampling import resample
 from evalcore.analysis.scores import frame_of, per_run
 from evalcore.analysis.sweeps import best_per_task
 from evalcore.analysis.table import Table, build_table
 from evalcore.analysis.verdicts import Verdict, compare
 from evalcore.errors import EvalcoreError, suggest
+from evalcore.jobs import own_metrics
+from evalcore.spec.code import Code
 from evalcore.spec.method_info import MethodInfo, built_in_methods
 from evalcore.spec.protocol import Protocol, find_protocol
 from evalcore.spec.study import Study
@@ -32,6 +33,7 @@ from evalcore.store.pins import Pins, parsed
 from evalcore.store.studies import Key, Record
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.kind import kind_of
+from evalcore.tasks.resampling import resample, seed_of
 from evalcore.tasks.task import Task
 
 _SCALARS = ("moment", "progress", "tokens", "layer", "points")
@@ -54,6 +56,8 @@ class Results:
     studies: list[Study]
     pins: dict[str, Pins]
     runs: pd.DataFrame
+    own_metrics: dict[str, dict[str, Code]]
+    """By task and name."""
     damaged: dict[str, str] = field(default_factory=dict)
     """A message for each run whose predictions were asked for and could not be read."""
 
@@ -77,9 +81,18 @@ class Results:
                     prefix = f"{study.name}: " if uses[run["sweep"]] > 1 else ""
                     run |= {"recipe": prefix + run["recipe"], "sweep": prefix + run["sweep"], "study": study.name}
                     run |= {"settings": cell.training, "planned": len(cell.seeds), "reduced": study.reduced}
-                    runs.append(run | {"metric": pins.data[cell.task].task.metrics[0]})
+                    runs.append(run | {"metric": pins.data[cell.task].task.metrics[0], "metric_errors": {}})
+        metrics: dict[str, dict[str, Code]] = {task: {} for task in tasks}
+        for study, pins in loaded:
+            for task_name in study.tasks:
+                for name in study.metrics_of(task_name):
+                    if metrics[task_name].setdefault(name, pins.metrics[name]).identity != pins.metrics[name].identity:
+                        raise EvalcoreError(
+                            f"The metric '{name}' is other code in '{study.name}', so the studies cannot share a table."
+                        )
+        _add_own_metrics(workspace, runs, tasks, metrics)
         by_name = {study.name: pins for study, pins in loaded}
-        return cls(workspace, records, [study for study, _ in loaded], by_name, frame_of(runs))
+        return cls(workspace, records, [study for study, _ in loaded], by_name, frame_of(runs), metrics)
 
     @classmethod
     def current(cls, workspace: Workspace, names: Sequence[str], recipes: Sequence[str] = ()) -> "Results":
@@ -109,7 +122,10 @@ class Results:
 
     @property
     def methods(self) -> dict[str, MethodInfo]:
-        return built_in_methods()
+        """Each as the first study that has it defines it."""
+        return {
+            name: info for pins in reversed(self.pins.values()) for name, info in pins.method_infos.items()
+        } | built_in_methods()
 
     def spellings(self, names: Iterable[str]) -> dict[str, str]:
         """These recipes by the other names that they have when a study is added to the table, or taken out of it."""
@@ -195,6 +211,25 @@ class Results:
         return pd.concat([frame for _, frame in frames], ignore_index=True).assign(**labels), problems
 
 
+def _add_own_metrics(
+    workspace: Workspace, runs: list[dict[str, Any]], tasks: dict[str, Task], metrics: dict[str, dict[str, Code]]
+) -> None:
+    """To each run's result, or else the cause to its `metric_errors`."""
+    wanted = [
+        (run, name, code, files.folder(workspace, run["run"], run["result"]))
+        for run in runs
+        for name, code in metrics[run["task"]].items()
+        if run["result"] and run["result"]["splits"]
+    ]
+    own_metrics.add_missing(workspace, [(code, tasks[run["task"]], folder) for run, _, code, folder in wanted])
+    for run, name, code, folder in wanted:
+        try:
+            for split, scores in own_metrics.read(code, folder).items():
+                run["result"]["splits"][split]["metrics"][name] = float(scores[0])
+        except EvalcoreError as error:
+            run["metric_errors"][name] = str(error)
+
+
 @lru_cache(maxsize=6)
 def _kept(workspace: Workspace, names: tuple[str, ...], recipes: tuple[str, ...], stamps: tuple) -> Results:
     return _kept(workspace, names, (), stamps).only(recipes) if recipes else Results.load(workspace, names)
@@ -231,7 +266,7 @@ class Reading:
 
     def __init__(self, results: Results, protocol: Protocol, best: bool, published: bool) -> None:
         self.results, self.protocol = results, protocol
-        self.columns = choose_columns(results.runs, results.tasks, protocol)
+        self.columns = choose_columns(results.runs, results.tasks, protocol, results.own_metrics)
         self.runs, self.picks = best_per_task(results.runs, self.columns, protocol) if best else (results.runs, [])
         self.scores = per_run(self.runs, self.columns)
         self._published = published
@@ -256,6 +291,10 @@ class Reading:
 
     def draws(self, column: Column, run_ids: list[str]) -> np.ndarray:
         """[runs, draws]: the scores of these runs under a bootstrap over examples."""
+        if code := self.results.own_metrics[column.task.name].get(column.metric):
+            return np.stack(
+                [own_metrics.read(code, self.results.files[run].folder)[column.split][1:] for run in run_ids]
+            )
         keys = [self._key(run, column) for run in run_ids]
         with _draws_lock:
             for run, key in zip(run_ids, keys, strict=True):
@@ -279,5 +318,5 @@ class Reading:
                         names = ["prediction"] if answers else ["prediction", kind_of(column.task).gold_column]
                         answers[self._key(run, column)] = self.results.answers(run, column.split, names)
                 if answers:
-                    drawn = resample(column.task, column.metric, list(answers.values()), int(fingerprint[:8], 16))
+                    drawn = resample(column.task, column.metric, list(answers.values()), seed_of(fingerprint))
                     _draws.update(zip(answers, drawn, strict=True))

@@ -5,11 +5,11 @@ from functools import partial
 import streamlit as st
 
 from evalcore.errors import EvalcoreError
-from evalcore.report.sentences import data_notes, plan_sentence
+from evalcore.report.sentences import data_notes, plan_sentence, unused_methods
 from evalcore.report.words import listed
 from evalcore.spec.study_file import dump_study
 from evalcore.store.workspace import Workspace
-from evalcore.ui import actions, labels, launch_form, launching, shell, show
+from evalcore.ui import actions, labels, launch_form, launching, own_code_form, shell, show
 
 shell.title("Launch")
 workspace = Workspace.at()
@@ -17,13 +17,15 @@ show.lead("Pick models, tasks and seeds. The runs go on in the background, also 
 draft = launch_form.starting_point(workspace)
 data_dir = launch_form.study_form(draft)
 about_data = st.container()
+methods = own_code_form.method_infos(workspace, draft)
 
 st.header("Training", anchor=False)
 st.caption("For every recipe, unless it says otherwise. Several values, as in `1e-5, 3e-5`, are a sweep.")
-launch_form.training_form(draft)
+launch_form.training_form(draft, methods)
 
 st.header("Recipes", anchor=False)
-launch_form.recipes_form(draft)
+launch_form.recipes_form(draft, methods)
+about_code = st.container()
 
 st.header("Run on", anchor=False)
 ray = launch_form.cluster_form()
@@ -36,7 +38,7 @@ with st.bottom:
         given = launch_form.given(workspace, draft, study, data_dir, ray)
         plan = launching.check(workspace, study, given)
     except EvalcoreError as error:
-        launching.refusal(labels.explained(error, draft.recipe_labels, "Study name"))
+        launching.refusal(labels.explained(error, draft.recipe_labels, "Study name", methods))
         shell.end()
     with st.container():
         if warning := launching.displaced(workspace, plan):
@@ -48,6 +50,8 @@ with st.bottom:
         show.download("Study file", dump_study(study), "study.yaml", "application/yaml")
         launch = partial(launching.launch_or_ask, workspace, study, given)
         actions.button("Launch", (), launch, type="primary", icon=":material/rocket_launch:")
+with about_code:
+    show.notes(*unused_methods(plan))
 with about_data:
     show.notes(*data_notes(plan))
     if given.data:

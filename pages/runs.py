@@ -51,7 +51,7 @@ def curves_and_table() -> None:
     if shown not in titles:  # the study has been launched anew
         st.rerun()
     with st.container():
-        run_views.curves(workspace, [run for run in state.runs if run["task"] == shown], titles[shown], palette)
+        run_views.curves(workspace, [run for run in state.runs if run["task"] == shown], titles[shown], palette, pins)
     st.header("Every run", anchor=False)
     run_views.table(state, titles)
 

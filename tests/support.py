@@ -10,11 +10,15 @@ import pandas as pd
 import psutil
 
 from evalcore.jobs.checkpoints import resolve
+from evalcore.jobs.code_files import freeze_code
 from evalcore.kinds.choice.files import choice_frame
 from evalcore.kinds.span.files import span_frame
 from evalcore.spec.checkpoint import file_digest
+from evalcore.spec.code import MethodCode, load
+from evalcore.spec.method_check import check_method
 from evalcore.spec.pretraining import CorpusFile, Pretraining, PretrainSpec
 from evalcore.spec.run import RunSpec
+from evalcore.spec.study import Study
 from evalcore.spec.training import Training
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.dataset import freeze
@@ -82,9 +86,20 @@ def small_dataset(root, name="sample_reviews", train=32, validation=16):
     return freeze(entry.task, splits, "test", root / "data")
 
 
-def make_spec(data, model=TINY, seed=1, **settings):
-    training = Training(**{"epochs": 1, "batch_size": 8, "learning_rate": 3e-4} | settings)
-    return RunSpec(model=checkpoint(str(model)), data=data, training=training.for_task(data.task), seed=seed)
+def make_spec(data, model=TINY, seed=1, methods=None, **settings):
+    """`methods` are classes or references, by name. Each is used, with its defaults unless `settings` has it."""
+    codes = {name: method_code(reference, data.root) for name, reference in (methods or {}).items()}
+    own = {name: code.info.checked(name, settings.get(name, {})) for name, code in codes.items()}
+    training = Training(**{"epochs": 1, "batch_size": 8, "learning_rate": 3e-4} | settings | own)
+    return RunSpec(
+        model=checkpoint(str(model)), data=data, training=training.for_task(data.task), seed=seed, methods=codes
+    )
+
+
+def method_code(reference, root):
+    """As a launch pins it, but in this process."""
+    code = freeze_code(Study(name="s", methods={"it": reference}, recipes=["m"]).methods["it"], root)
+    return MethodCode(**code.model_dump(), info=check_method(load(code, root), code, root))
 
 
 def quick_network(spec, device="cpu"):
@@ -107,13 +122,12 @@ def forward(network, sequences, **options):
 def workload(spec, network=None, compute=None):
     from evalcore.models.build import build_network
     from evalcore.training.devices import prepare
-    from evalcore.training.methods import build_methods
-    from evalcore.training.step import Workload
+    from evalcore.training.methods import prepare_work
 
     compute = compute or prepare("cpu")
     network = network or build_network(spec, compute.device)
     inputs = network.encode(spec.data.read("train"), spec.training)
-    return Workload(spec.model.revision, network, inputs, spec.training, compute, build_methods(spec.training))
+    return prepare_work(spec, network, inputs, compute)
 
 
 def steps_of(work, layout="trimmed", seed=1):
@@ -127,13 +141,13 @@ def steps_of(work, layout="trimmed", seed=1):
 def term(method, network, sequences, shape=None):
     """Before its weight."""
     from evalcore.models.batch import place
-    from evalcore.training.hooks import Step
+    from evalcore.training.hooks import Position, Step
 
     batch = network.collate(sequences, shape)
     if method.needs_language_model:
         batch.arrays.update(network.vocabulary.next_tokens(sequences, batch))
     (batch,) = place([batch], network.device)
-    return method.term(Step(network, batch, network(batch, with_states=True))) / method.weight
+    return method.term(Step(network, batch, Position(), with_states=True)) / method.weight
 
 
 def sample_corpus(folder):

@@ -28,6 +28,7 @@ from evalcore.tasks.own.load import load_own
 from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.sources import read_folder
 from evalcore.ui import uploads
+from tests.spec.test_identity import CHANGES
 from tests.stored import store
 
 
@@ -125,10 +126,22 @@ VALUES = st.recursive(
 @given(place=st.sampled_from(["top", "recipe", "training"]), fields=st.dictionaries(KEYS, VALUES, max_size=2))
 def test_any_study_file_is_valid_or_refused_in_words(place, fields):
     inner = {"top": fields, "recipe": {"recipes": [{"model": "m"} | fields]}, "training": {"training": fields}}
-    with contextlib.suppress(EvalcoreError):
+    try:
         study = parse_study(json.dumps({"name": "s", "tasks": ["rte"], "recipes": ["m"]} | inner[place]))
+    except EvalcoreError as error:
+        assert any(name in str(error) for name in fields) or "recipes[0]" in str(error)
+    else:
         assert parse_study(dump_study(study)) == study
-        assert cells(study)
+        with contextlib.suppress(EvalcoreError):  # settings that exclude each other
+            assert cells(study)
+
+
+@seeded(100)
+@given(names=st.sets(st.sampled_from(sorted(CHANGES.keys() - {"geometry_only", "zero_shot"})), max_size=5))
+def test_valid_settings_reach_the_cell_through_a_study_file(names):
+    settings = {name: CHANGES[name] for name in names}
+    study = parse_study(dump_study(Study(name="s", tasks=["rte"], recipes=[{"model": "m"} | settings])))
+    assert cells(study)[0].written.model_dump(include=names) == settings
 
 
 @seeded(100)

@@ -24,7 +24,7 @@ from evalcore.store.pins import Pins
 from evalcore.tasks import text
 from evalcore.tasks.own.tables import read_table
 from evalcore.training.run import run
-from tests.support import ROOT, make_spec, small_dataset
+from tests.support import ROOT, make_spec, read, small_dataset
 
 
 @pytest.fixture
@@ -109,6 +109,33 @@ def test_a_models_own_code_runs_only_when_that_is_allowed(shrunken, tmp_path, mo
     monkeypatch.delenv(TRUST_VARIABLE)
     with pytest.raises(EvalcoreError, match="brings its own code"):  # although this process knows the class by now
         inspect_checkpoint(resolve(str(shutil.copytree(model, tmp_path / "copy"))))
+
+
+def test_a_class_in_place_of_the_stock_one_is_run_or_refused_and_has_other_run_ids(shrunken, tmp_path, monkeypatch):
+    model = shutil.copytree(shrunken("bert"), tmp_path / "model")
+    (model / "mine.py").write_text(
+        "import transformers\nclass Mine(transformers.BertForSequenceClassification):\n"
+        "    def forward(self, *args, **kwargs):\n"
+        "        assert kwargs['token_type_ids'].any()\n"
+        "        output = super().forward(*args, **kwargs)\n"
+        "        output.logits = output.logits + output.logits.new_tensor([100.0, 0.0])\n"
+        "        return output\n"
+    )
+    config = json.loads((model / "config.json").read_text())
+    config["auto_map"] = {"AutoModelForSequenceClassification": "mine.Mine"}
+    (model / "config.json").write_text(json.dumps(config))
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    monkeypatch.setenv("EVALCORE_PATH", "stock")
+    with pytest.raises(EvalcoreError, match=r"own code \(mine.Mine\).*--allow-unsafe-models"):
+        inspect_checkpoint(resolve(str(model)))
+    monkeypatch.setenv(TRUST_VARIABLE, "1")
+    facts, data = inspect_checkpoint(resolve(str(model))), small_dataset(tmp_path, "sample_entailment")
+    assert (facts.replaces_stock_class, "span" in facts.kinds) == (True, False)
+    spec = make_spec(data, model)
+    assert spec.model_copy(update={"replaces_stock_class": True}).id != spec.id
+    for folder, expected in ((model, True), (shrunken("bert"), False)):  # nothing of it stays with the next model
+        run(make_spec(data, folder), tmp_path / "run")
+        assert (read(tmp_path / "run")["logits"][0][0] > 50) == expected
 
 
 def test_a_pickle_that_would_run_code_is_refused(shrunken, tmp_path):

@@ -17,6 +17,7 @@ NEEDED = {
     "ftfy": "ftfy",
     "openpyxl": "openpyxl",
     "pandas": "pandas",
+    "peft": "peft",
     "plotly": "plotly",
     "psutil": "psutil",
     "pyarrow": "pyarrow",
@@ -27,6 +28,7 @@ NEEDED = {
     "scipy": "scipy",
 }
 """Each package, and what it is imported as."""
+_NEED_TORCH = ("accelerate", "peft")
 _PLATFORMS = ("manylinux_2_28", "manylinux_2_27", "manylinux_2_17", "manylinux2014")
 _PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 
@@ -34,10 +36,10 @@ _PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 def download(packages: list[str], python_version: str, machine: str) -> None:
     options = ["--dest", str(FOLDER), "--only-binary=:all:", "--python-version", python_version]
     options += [f"--platform={platform}_{machine}" for platform in _PLATFORMS]
-    if others := [package for package in packages if package != "accelerate"]:
+    if others := [package for package in packages if package not in _NEED_TORCH]:
         subprocess.run([*_PIP, "download", *options, *others], check=True)
-    if "accelerate" in packages:  # or it would bring a torch of its own
-        subprocess.run([*_PIP, "download", *options, "--no-deps", "accelerate"], check=True)
+    if alone := [package for package in packages if package in _NEED_TORCH]:  # or they would bring one of their own
+        subprocess.run([*_PIP, "download", *options, "--no-deps", *alone], check=True)
     print(f"{FOLDER} holds {sum(path.stat().st_size for path in FOLDER.glob('*.whl')) / 1e6:.0f} MB.")
 
 

@@ -1,6 +1,6 @@
 """Which figures a protocol reports for each task."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -13,7 +13,7 @@ AVERAGE = "AVG"
 
 
 def metric_title(task: Task, metric: str) -> str:
-    return kind_of(task).metrics[metric].title
+    return kind_of(task).metrics[metric].title if metric in kind_of(task).metrics else metric
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,17 @@ class Column:
         return self.split.startswith("test")
 
     @property
+    def is_own_metric(self) -> bool:
+        return self.metric not in kind_of(self.task).metrics
+
+    @property
     def detail(self) -> str:
         return f"{metric_title(self.task, self.metric)}, {'test' if self.is_test else 'validation'}"
 
 
-def choose_columns(runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Protocol) -> list[Column]:
+def choose_columns(
+    runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Protocol, own_metrics: Mapping[str, Iterable[str]]
+) -> list[Column]:
     """Each task's leading column comes first among its own.
 
     The first study that has a task decides its split, so that another study beside it changes none of its figures.
@@ -54,6 +60,7 @@ def choose_columns(runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Prot
         else:
             columns.append(Column(task.title, task, split, metrics[0]))
             columns += [Column(f"{task.title}-{part[0]}", task, f"{split}:{part}", metrics[0]) for part in task.parts]
+        columns += [Column(f"{task.title} {metric}", task, split, metric) for metric in own_metrics[name]]
     return columns
 
 
@@ -72,7 +79,8 @@ def averaged(columns: list[Column], protocol: Protocol) -> tuple[dict[str, list[
     """
     by_task: dict[str, list[Column]] = {}
     for column in columns:
-        if kind_of(column.task).enters_average and column.task.name != "wnli" and ":" not in column.split:
+        is_extra = column.is_own_metric or ":" in column.split
+        if kind_of(column.task).enters_average and column.task.name != "wnli" and not is_extra:
             by_task.setdefault(column.task.name, []).append(column)
     official = {name: of_task for name, of_task in by_task.items() if name in protocol.average}
     return (official, len(protocol.average)) if official else (by_task, len(by_task))

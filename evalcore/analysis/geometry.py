@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from evalcore import registry
 from evalcore.analysis.correlation import Correlation, correlate
 from evalcore.spec.sweep import show
 from evalcore.spec.training import Training
@@ -62,14 +64,14 @@ def score_correlations(dots: pd.DataFrame, measure: str) -> dict[str, Correlatio
     return {method: correlation for method, correlation in found.items() if correlation}
 
 
-def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, method: str) -> pd.DataFrame:
+def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, method: str, default: float = 0) -> pd.DataFrame:
     """`dots` with a `line` and a `weight`. A line's runs differ in that weight alone, so plain runs are its 0."""
     known = {(run.recipe, run.run): run for run in runs.itertuples()}
     members = [known[place] for place in zip(dots["recipe"], dots["run"], strict=True)]
     terms = [run.settings.methods.get(method, {}) for run in members]
     dots = dots.assign(
         rest=[_rest(run.result, run.settings, method) for run in members],
-        weight=[run.result["objectives"].get(method, 0.0) for run in members],
+        weight=[_weight(run, method, default) for run in members],
         options=[repr(term | {"weight": None}) for term in terms],
         line=[_without_weight(run.sweep, run.point, method) for run in members],
     )
@@ -80,6 +82,12 @@ def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, method: str) -> pd.DataFra
         points = pd.concat([line, dots[(dots["weight"] == 0) & (dots["rest"] == rest)]]).drop_duplicates("run")
         lines.append(points.assign(line=" + ".join(line.drop_duplicates("run")["line"].unique())))
     return pd.concat(lines, ignore_index=True) if lines else dots.iloc[:0]
+
+
+def _weight(run: Any, method: str, default: float) -> float:
+    if method in registry.METHODS:  # the model may have had no use for it
+        return run.result["objectives"].get(method, 0.0)
+    return run.settings.methods[method].get("weight", default) if method in run.settings.methods else 0.0
 
 
 def _without_weight(sweep: str, point: dict, method: str) -> str:

@@ -46,6 +46,8 @@ def _facts(run: Any, column: Column | None) -> Iterator[str]:
         yield f"{run.settings.holdout:.0%} of the training rows are held out"
     if not run.result:
         return
+    for name, cause in run.metric_errors.items():
+        yield f"The metric {name} is missing for some runs, since {cause.rstrip('.')}"
     if split := run.result["epoch_picked_on"]:
         yield f"The best epoch is picked on {_SPLITS[split]}"
     if size := run.result.get("micro_batch"):

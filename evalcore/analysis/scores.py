@@ -24,7 +24,7 @@ def per_run(runs: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
         of_task[column.task.name].append(column)
     for run in runs.itertuples():
         for column in of_task[run.task]:
-            if run.result and (split := run.result["splits"].get(column.split)):
+            if run.result and (split := run.result["splits"].get(column.split)) and column.metric in split["metrics"]:
                 marks = run_marks(run.result, column.split) + getattr(run, "marks", ())
                 place = (run.recipe, column.title, run.task, run.seed, run.run)
                 figure = (split["metrics"][column.metric], split["collapsed"], run.result["trained"])

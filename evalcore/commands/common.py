@@ -55,13 +55,15 @@ def read_study(name: str) -> "Study":
 
 def checked_plan(workspace: Workspace, study: "Study", data_dir: Path | None, ray: str | None = None) -> "Plan":
     from evalcore.jobs.plan import data_folder, make_plan
-    from evalcore.report.sentences import data_notes, plan_sentence
+    from evalcore.report.sentences import code_notes, data_notes, plan_sentence
     from evalcore.store.pins import Pins
 
     plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir), ray=ray or ""))
     terminal.say(f"{study.name}: {plan_sentence(plan)}")
     if plan.machine.warning:
         terminal.say(plan.machine.warning, "yellow")
+    for note in code_notes(plan):
+        terminal.say(note)
     for note in data_notes(plan):
         terminal.say(note, "dim")
     return plan

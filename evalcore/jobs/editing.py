@@ -1,15 +1,19 @@
 """Changing a stored study, and starting from one."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 
+from evalcore.errors import EvalcoreError
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.importing import store_run
 from evalcore.jobs.plan import Plan, make_plan
 from evalcore.paths import expanded, is_allowed
-from evalcore.spec.study import IMPORTED, Study
+from evalcore.spec.code import Code
+from evalcore.spec.references import Definition
+from evalcore.spec.study import IMPORTED, OwnMetric, Study
 from evalcore.spec.sweep import cells
 from evalcore.store import studies
 from evalcore.store.pins import Pins, parsed, stored
@@ -81,6 +85,42 @@ def inherited(workspace: Workspace, origin: int, study: Study) -> Pins:
         test_sets={task: pins.test_sets[task] for task in tasks if task in pins.test_sets},
         imported={key: run for key, run in pins.imported.items() if json.loads(key)[1] in tasks},
     )
+
+
+def inherited_code(
+    workspace: Workspace, origin: int | None, methods: Mapping[str, str | Definition], metrics: Mapping[str, OwnMetric]
+) -> Pins:
+    """For a form: the stored study's copy of the code whose file is not here. A file that is here is read again.
+
+    An archive's code is always kept, and so refused, or the archive could choose a file here to be run.
+    """
+    found = Pins()
+    if origin is not None:
+        with suppress(studies.MissingStudyError):
+            former, pins = stored(workspace, origin)
+            same_methods = (name for name, reference in former.methods.items() if methods.get(name) == reference)
+            same_metrics = (
+                name
+                for name in former.metrics.keys() & metrics.keys()
+                if metrics[name].function == former.metrics[name].function
+            )
+            found.methods = {
+                name: pins.methods[name] for name in same_methods if not _is_read_again(pins.methods[name])
+            }
+            found.metrics = {
+                name: pins.metrics[name] for name in same_metrics if not _is_read_again(pins.metrics[name])
+            }
+    written_out = [name for name in methods if isinstance(methods[name], Definition) and name not in found.methods]
+    written_out += [
+        name for name in metrics if isinstance(metrics[name].function, Definition) and name not in found.metrics
+    ]
+    if written_out:
+        raise EvalcoreError(f"The code of '{written_out[0]}' is written into the study file. Run that from a terminal.")
+    return found
+
+
+def _is_read_again(code: Code) -> bool:
+    return code.trusted and not code.lines and is_here(code.file)
 
 
 def is_here(path: str | Path) -> bool:

@@ -4,7 +4,6 @@ import math
 
 from evalcore.jobs.probing import Machine
 from evalcore.spec.checkpoint import ModelFacts
-from evalcore.spec.method_info import built_in_methods
 from evalcore.spec.run import RunSpec
 from evalcore.tasks.kind import kind_of
 
@@ -21,8 +20,8 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     scored += sum(spec.test_sets.rows.values()) if spec.test_sets else 0
     # In forward passes: a backward pass costs two.
     passes = trained * (1.1 if settings.freeze_encoder else 3)
-    passes += trained * sum(built_in_methods()[name].extra_passes for name in settings.methods)
-    weights = facts.parameters_per_token + facts.vocabulary * facts.width * settings.uses_language_model
+    passes += trained * sum(info.extra_passes for info in spec.method_infos.values())
+    weights = facts.parameters_per_token + facts.vocabulary * facts.width * spec.uses_language_model
     # Scoring is in fp32 unless bf16 is asked for, and geometry always is.
     work = [
         (passes, settings.precision),

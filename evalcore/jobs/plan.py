@@ -11,6 +11,7 @@ from evalcore.jobs.cluster.address import cluster_machine
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.estimate import run_seconds
 from evalcore.jobs.importing import Imported, path_of, read_run, store_run
+from evalcore.jobs.own_code import pin_methods, pin_metrics, try_code
 from evalcore.jobs.probing import Machine, probe
 from evalcore.paths import expanded
 from evalcore.spec.checkpoint import ModelFacts
@@ -44,9 +45,14 @@ def data_folder(given: str | os.PathLike[str] | None) -> str | None:
 
 
 def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
-    """Models and data that `pins` has are used as they are. The rest is looked up now."""
+    """Models, data and code that `pins` has are used as they are. The rest is looked up now."""
     folder = Path(pins.data_dir) if pins.data_dir else None
     found = Pins(data_dir=pins.data_dir, ray=pins.ray)
+    found.methods, found.metrics = (
+        pin_methods(workspace, study.methods, pins.methods),
+        pin_metrics(workspace, study, pins.metrics),
+    )
+    study = study.checked_against(found.method_infos)
     for task in study.tasks:
         if task in pins.data:
             found.data[task] = pins.data[task]
@@ -68,13 +74,14 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     if pins.ray:
         machine = cluster_machine(pins.ray, machine)
 
-    members, ranked = [], []
+    members, ranked, first_seeds = [], [], []
     imported: list[Imported] = []
     for cell in all_cells:
         if cell.model.startswith(IMPORTED):
             run_ids = _imported_runs(cell, pins, found, imported)
         else:
-            by_seed = _jobs(cell, found, facts[cell.model], machine)
+            first_seeds.append((cell.recipe, spec := _spec(cell, study, found, facts[cell.model])))
+            by_seed = _jobs(spec, cell.seeds, run_seconds(spec, facts[cell.model], machine), pins.ray)
             run_ids = {seed: job.id for seed, job in by_seed.items()}
             # Seed by seed, so that the table fills evenly; within a seed by model, so that weights are loaded once.
             place = (list(found.models).index(cell.model), study.tasks.index(cell.task))
@@ -87,6 +94,7 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
         cell = lacking[0]
         example = path_of(cell, cell.seeds[0], found.data[cell.task].task.main_split)
         raise EvalcoreError(f"'{cell.recipe}' has no file of predictions. Looked for {example}, among others.")
+    try_code(workspace, study, found, first_seeds)
     jobs: dict[str, queue.Job] = {}
     for _, job in sorted(ranked, key=lambda pair: pair[0]):
         if job.id not in jobs or job.keeps_weights:
@@ -101,21 +109,36 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     return Plan(study, found, members, list(jobs.values()), imported, len(to_do), seconds, machine)
 
 
-def _jobs(cell: Cell, pins: Pins, facts: ModelFacts, machine: Machine) -> dict[int, queue.Job]:
+def _spec(cell: Cell, study: Study, pins: Pins, facts: ModelFacts) -> RunSpec:
+    """Of its first seed."""
+    data = pins.data[cell.task]
     try:
-        training = facts.fit(pins.data[cell.task].task, cell.written)
+        training = facts.fit(data.task, cell.written)
     except EvalcoreError as error:
         raise EvalcoreError(f"Cannot use the model '{cell.model}' in '{cell.recipe}': {error}") from error
-    jobs, test_sets = {}, pins.test_sets[cell.task] if training.predict_test else None
-    model, data = pins.models[cell.model], pins.data[cell.task]
-    small, memory = facts.is_small_run(data.task, training), facts.run_memory(data.task, training)
-    for seed in cell.seeds:
-        spec = RunSpec(
-            model=model, data=data, training=training, seed=seed, test_sets=test_sets, small=small, memory=memory
-        )
-        seconds = run_seconds(spec, facts, machine)
-        jobs[seed] = queue.Job(spec.id, "task", spec.model_dump(mode="json"), seconds, pins.ray)
-    return jobs
+    methods = {name: pins.methods[name] for name in training.methods if name in pins.methods}
+    for name, code in methods.items():
+        given = training.methods[name]
+        if lacking := [key for key, setting in code.info.settings.items() if setting.is_required and key not in given]:
+            raise EvalcoreError(f"'{cell.recipe}' needs a value for {name}.{lacking[0]}, which has no default.")
+        training = training.model_copy(update={name: code.info.checked(name, given)})
+    return RunSpec(
+        model=pins.models[cell.model],
+        data=data,
+        training=training,
+        seed=cell.seeds[0],
+        test_sets=pins.test_sets[cell.task] if training.predict_test else None,
+        small=facts.is_small_run(data.task, training),
+        memory=facts.run_memory(data.task, training),
+        methods=methods,
+        metrics={name: pins.metrics[name] for name in study.metrics_of(cell.task)},
+        replaces_stock_class=facts.replaces_stock_class,
+    )
+
+
+def _jobs(first: RunSpec, seeds: tuple[int, ...], seconds: float, cluster: str) -> dict[int, queue.Job]:
+    specs = [first.model_copy(update={"seed": seed}) for seed in seeds]
+    return {spec.seed: queue.Job(spec.id, "task", spec.model_dump(mode="json"), seconds, cluster) for spec in specs}
 
 
 def _imported_runs(cell: Cell, known: Pins, found: Pins, newly_read: list[Imported]) -> dict[int, str]:

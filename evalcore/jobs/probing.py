@@ -18,6 +18,7 @@ from evalcore.disk import write_text
 from evalcore.errors import EvalcoreError
 from evalcore.processes import ask
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
+from evalcore.spec.method_info import MethodInfo
 from evalcore.store.workspace import Workspace
 
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "EVALCORE_DEVICE", "EVALCORE_WORKERS", "EVALCORE_THREADS", "EVALCORE_PATH")
@@ -84,6 +85,16 @@ def probe(workspace: Workspace, models: Mapping[str, Checkpoint]) -> tuple[dict[
             facts[name] = found["facts"]
             write_text(_model_file(workspace, models[name]), json.dumps(found["facts"]))
     return {name: ModelFacts(**known) for name, known in facts.items()}, machine
+
+
+def ask_once(workspace: Workspace, module: str, questions: Mapping[str, Any]) -> dict[str, Any]:
+    """Answers by key. The module gets a list of those that are not known yet, and gives an answer that is not None."""
+    answers = {key: _read(_file(workspace, module, key, *MethodInfo.model_fields)) for key in questions}
+    if unknown := [key for key, known in answers.items() if known is None]:
+        for key, found in zip(unknown, ask(module, [questions[key] for key in unknown]), strict=True):
+            answers[key] = found
+            write_text(_file(workspace, module, key, *MethodInfo.model_fields), json.dumps(found))
+    return answers
 
 
 def _model_file(workspace: Workspace, model: Checkpoint) -> Path:

@@ -18,6 +18,7 @@ from evalcore.errors import EvalcoreError, one_line
 from evalcore.hardware.errors import is_out_of_memory
 from evalcore.jobs.causes import hub_status, is_broken_download
 from evalcore.jobs.channel import Parent
+from evalcore.spec.code import located
 from evalcore.spec.pretraining import PretrainSpec
 from evalcore.spec.run import RESULT_FILE, Progress, RunSpec
 from evalcore.store.queue import Job
@@ -69,7 +70,7 @@ class Worker:
             self._parent.send("failed", f"The hub refused the download. {advice}")
         else:
             # An unforeseen error may leave the device unusable, so the next run gets a new process.
-            self._parent.send("failed", one_line(error), retire=not isinstance(error, EvalcoreError))
+            self._parent.send("failed", located(error), retire=not isinstance(error, EvalcoreError))
 
     def _report(self, progress: Progress) -> None:
         assert self._device is not None

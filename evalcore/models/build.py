@@ -17,9 +17,11 @@ def build_network(spec: RunSpec, device: torch.device | str = "cpu") -> TaskNetw
     network: TaskNetwork
     if settings.zero_shot:
         network = build_zero_shot(spec.model, task, settings)
+    elif is_causal(load_config(spec.model)):
+        network = build_decoder(spec.model, task, settings, spec.seed, spec.uses_language_model)
     else:
-        build = build_decoder if is_causal(load_config(spec.model)) else build_encoder
-        network = build(spec.model, task, settings, spec.seed)
+        network = build_encoder(spec.model, task, settings, spec.seed)
+    network.head.label_smoothing = settings.label_smoothing
     if network.to(device).device.type == "cpu" and not spec.small:
         load_model.cache_clear()  # reading them again is nothing beside such a run, and their memory is
     return network

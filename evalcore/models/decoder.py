@@ -89,7 +89,9 @@ def special_ids(tokenizer: Any) -> Specials:
     return Specials(*range(len(tokenizer), len(tokenizer) + 3))
 
 
-def build_decoder(checkpoint: Checkpoint, task: Task, settings: Training, seed: int) -> Decoder:
+def build_decoder(
+    checkpoint: Checkpoint, task: Task, settings: Training, seed: int, uses_language_model: bool
+) -> Decoder:
     config, tokenizer = copy.deepcopy(load_config(checkpoint)), load_tokenizer(checkpoint)
     specials = special_ids(tokenizer)
     are_new = specials.start >= len(tokenizer)
@@ -98,7 +100,7 @@ def build_decoder(checkpoint: Checkpoint, task: Task, settings: Training, seed: 
         config = _lstm_like(config)
     if settings.mode != "own_head":
         name_outputs(config, task)
-    model = starting_model(checkpoint, transformers.AutoModelForCausalLM, config, settings, seed)
+    model = starting_model(checkpoint, transformers.AutoModelForCausalLM, config, settings, seed, uses_language_model)
     embeddings = model.get_input_embeddings()
     with torch.no_grad():
         width = model.eval().base_model(input_ids=torch.zeros(1, 1, dtype=torch.long)).last_hidden_state.shape[-1]
@@ -118,9 +120,11 @@ def build_decoder(checkpoint: Checkpoint, task: Task, settings: Training, seed: 
         if model.config.pad_token_id is None:  # stock transformers needs one to find a sequence's last token
             model.config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id
     network = Decoder(model, tokenizer, task, specials if settings.trains or not are_new else None)
+    if settings.dropout is not None:
+        network.dropout.p = settings.dropout
     if settings.mode == "own_head":
         network.order = kind_of(task).head_order(own_labels, settings.head_labels)
-    if settings.uses_language_model:
+    if uses_language_model:
         network.vocabulary.check()
     return network
 

@@ -23,7 +23,9 @@ class Encoder(TaskNetwork):
         super().__init__(model, tokenizer, task)
         self._order = order
         self._input_names = ["input_ids", "attention_mask"]
-        if "token_type_ids" in inspect.signature(model.forward).parameters:
+        # A model's own class may hand all its arguments on to the stock one.
+        forwards = [vars(base)["forward"] for base in type(model).__mro__ if "forward" in vars(base)]
+        if any("token_type_ids" in inspect.signature(forward).parameters for forward in forwards):
             self._input_names.append("token_type_ids")
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
@@ -46,5 +48,7 @@ def build_encoder(checkpoint: Checkpoint, task: Task, settings: Training, seed: 
         order = kind_of(task).head_order([config.id2label[i] for i in range(config.num_labels)], settings.head_labels)
     else:
         name_outputs(config, task)
-    model = starting_model(checkpoint, getattr(transformers, kind_of(task).auto_class), config, settings, seed)
+    model = starting_model(
+        checkpoint, getattr(transformers, kind_of(task).auto_class), config, settings, seed, settings.mode == "own_head"
+    )
     return Encoder(model, load_tokenizer(checkpoint), task, order)

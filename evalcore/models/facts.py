@@ -9,7 +9,7 @@ from torch import nn
 
 from evalcore import registry
 from evalcore.errors import EvalcoreError
-from evalcore.models.loading import is_causal, load_config, load_tokenizer, runs_own_code
+from evalcore.models.loading import STOCK_FAMILIES, is_causal, load_config, load_tokenizer, own_classes, runs_own_code
 from evalcore.models.packing import layer_stack
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
 from evalcore.tasks.kind import Kind, kind_named
@@ -32,6 +32,13 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
         for name, kind in every.items()
         if (kind.suits_decoders if causal else _has_head(kind.auto_class, config, own_code))
     )
+    # Where its code has no class for a kind, transformers would quietly take the stock one.
+    if own_models := [name for name in own_classes(checkpoint) if name.startswith("AutoModel")]:
+        kinds = tuple(
+            name for name in kinds if ("AutoModelForCausalLM" if causal else every[name].auto_class) in own_models
+        )
+        if not kinds:
+            raise EvalcoreError(f"its own code is for {', '.join(own_models)}, and none of those has a head to train.")
     heads = {kind.auto_class.removeprefix("AutoModel"): kind.head for kind in every.values()}
     architecture = (config.architectures or [""])[0]
     head = next((head for suffix, head in heads.items() if architecture.endswith(suffix)), None)
@@ -41,6 +48,7 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
     return ModelFacts(
         family=config.model_type,
         causal=causal,
+        replaces_stock_class=own_code and config.model_type in STOCK_FAMILIES,
         kinds=kinds,
         head=head,
         head_labels=tuple(config.id2label[index] for index in range(config.num_labels)),

@@ -22,7 +22,7 @@ class TaskHead:
     """The defaults are for one row of logits for each example."""
 
     def __init__(self, task: Task) -> None:
-        self.task = task
+        self.task, self.label_smoothing = task, 0.0
 
     def encode(self, tokenizer: Any, rows: pd.DataFrame, max_length: int, settings: Training) -> Inputs:
         columns = [rows[name].tolist() for name in ("text", "text2") if name in rows]
@@ -45,7 +45,7 @@ class TaskHead:
     def item_logits(self, per_sequence: Tensor) -> Tensor:
         return per_sequence
 
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
         raise NotImplementedError
 
     def decode(self, logits: Iterable[tuple[int, np.ndarray]], inputs: Inputs, rows: pd.DataFrame) -> pd.DataFrame:

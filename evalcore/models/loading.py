@@ -6,6 +6,7 @@ import os
 import pickle
 from collections.abc import Hashable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
@@ -33,9 +34,11 @@ transformers.AutoModelForCausalLM.register(LstmConfig, LstmForCausalLM)
 LstmConfig.register_for_auto_class()
 LstmForCausalLM.register_for_auto_class("AutoModelForCausalLM")
 
-_HOW_TO_TRUST = f"If you trust it, start evalcore ui with --allow-unsafe-models, or launch with {TRUST_VARIABLE}=1."
+_HOW_TO_TRUST = (
+    f"If you trust it, pass --allow-unsafe-models to evalcore run or evalcore ui, or set {TRUST_VARIABLE}=1."
+)
 
-_BUILT_IN = frozenset(transformers.CONFIG_MAPPING.keys())
+STOCK_FAMILIES = frozenset(transformers.CONFIG_MAPPING.keys())
 """Taken now, because a model's own code adds to that mapping."""
 
 
@@ -44,13 +47,24 @@ def _revision(checkpoint: Checkpoint) -> str | None:
 
 
 @lru_cache(maxsize=16)
-def runs_own_code(checkpoint: Checkpoint) -> bool:
-    """Never where transformers has the architecture itself, so that trust changes no result."""
+def own_classes(checkpoint: Checkpoint) -> dict[str, str]:
+    """By auto class: those that the model brings itself, as `module.Class`."""
     fields, _ = transformers.PreTrainedConfig.get_config_dict(checkpoint.location, revision=_revision(checkpoint))
-    needs_code = "auto_map" in fields and fields.get("model_type") not in _BUILT_IN
-    if needs_code and not checkpoint.trusted:
-        raise EvalcoreError(f"it brings its own code, which would run as you. {_HOW_TO_TRUST}")
-    return needs_code
+    classes = {name: path for name, path in (fields.get("auto_map") or {}).items() if isinstance(path, str)}
+    if fields.get("model_type") in STOCK_FAMILIES:
+        # A family that transformers has taken in since still names its first code, under the same class names.
+        is_taken_in = all(path.rpartition(".")[2] in dir(transformers) for path in classes.values())
+        files = (Path(checkpoint.location, f"{path.rpartition('.')[0]}.py") for path in classes.values())
+        if fields["model_type"] == LstmConfig.model_type or (is_taken_in and not any(map(Path.exists, files))):
+            return {}
+    if classes and not checkpoint.trusted:
+        named = ", ".join(dict.fromkeys(classes.values()))
+        raise EvalcoreError(f"it brings its own code ({named}), which would run as you. {_HOW_TO_TRUST}")
+    return classes
+
+
+def runs_own_code(checkpoint: Checkpoint) -> bool:
+    return bool(own_classes(checkpoint))
 
 
 def _options(checkpoint: Checkpoint) -> dict[str, Any]:

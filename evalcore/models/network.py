@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,11 +48,18 @@ class Network(nn.Module):
         self.layout: Layout = "stock"
         self.attention_kernel = ""
         """The one that packed training has used."""
-        self._stack = [layer_stack(model)]  # in a list, so that it is not registered as a module twice
-        embeddings = model.get_input_embeddings().weight.numel()
-        total = sum(parameter.numel() for parameter in model.parameters())
-        # Every extra pass adds a gradient for each weight, embeddings included. This is that cost, in tokens.
-        self._pass_cost = 40 * total / max(total - embeddings, 1)
+
+    @cached_property
+    def _stack(self) -> nn.ModuleList:
+        """Found on first use, which comes after the methods have edited the model."""
+        return layer_stack(self.model)
+
+    @cached_property
+    def _pass_cost(self) -> float:
+        """Every extra pass adds a gradient for each weight, embeddings included. This is that cost, in tokens."""
+        embeddings = self.model.get_input_embeddings().weight.numel()
+        total = sum(parameter.numel() for parameter in self.model.parameters())
+        return 40 * total / max(total - embeddings, 1)
 
     @property
     def device(self) -> torch.device:
@@ -94,7 +102,7 @@ class Network(nn.Module):
             output, states = self._run_groups(batch, inputs, with_states)
         else:
             trims = batch.layout == "trimmed" and not (with_states and batch.wants_every_state)
-            with packed(self.model, self._stack[0], batch, trims, self.unread) if packs else nullcontext() as attention:
+            with packed(self.model, self._stack, batch, trims, self.unread) if packs else nullcontext() as attention:
                 output, hidden = self.run_padded(inputs, with_states)
             if attention and self.training:
                 self.attention_kernel = attention.kernel

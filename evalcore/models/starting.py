@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor
 
 from evalcore.errors import EvalcoreError
@@ -24,14 +25,22 @@ def name_outputs(config: Any, task: Task) -> None:
     config.problem_type = None
 
 
-def starting_model(checkpoint: Checkpoint, auto_class: Any, config: Any, settings: Training, seed: int) -> Any:
+def starting_model(
+    checkpoint: Checkpoint, auto_class: Any, config: Any, settings: Training, seed: int, needs_head: bool
+) -> Any:
+    """With `needs_head`, the checkpoint must have trained weights for the class's head or output layer."""
     kept = {}
+    if settings.dropout is not None:
+        _set_dropout(config, settings.dropout)
     if settings.initial_weights != "checkpoint":
         torch.manual_seed(seed)
         model = auto_class.from_config(config, dtype=torch.float32, trust_remote_code=runs_own_code(checkpoint))
     else:
         model_class, weights, missing = load_model(checkpoint, auto_class, config)
-        kept = _transferred(checkpoint, model_class, config, weights, missing, settings)
+        if needs_head and missing:
+            raise EvalcoreError(f"{checkpoint.source} has no trained head: it lacks {', '.join(missing[:3])}.")
+        keeps_head = needs_head or auto_class is transformers.AutoModelForCausalLM
+        kept = _transferred(checkpoint, model_class, config, weights, missing, settings, keeps_head)
         torch.manual_seed(seed)
         model = model_class.from_pretrained(None, config=config, state_dict=kept, dtype=torch.float32)
     if settings.freeze_encoder:
@@ -41,6 +50,18 @@ def starting_model(checkpoint: Checkpoint, auto_class: Any, config: Any, setting
     return model
 
 
+def _set_dropout(config: Any, rate: float) -> None:
+    """A rate that is None follows another."""
+    rates = [
+        name
+        for name, value in config.to_dict().items()
+        if re.search("dropout|pdrop", name) and type(value) in (int, float)
+    ]
+    if not rates:
+        raise EvalcoreError(f"A {config.model_type} model has no dropout to set.")
+    config.update(dict.fromkeys(rates, rate))
+
+
 def _transferred(
     checkpoint: Checkpoint,
     model_class: Any,
@@ -48,20 +69,14 @@ def _transferred(
     weights: dict[str, Tensor],
     missing: list[str],
     settings: Training,
+    keeps_head: bool,
 ) -> dict[str, Tensor]:
-    prefix, is_causal = f"{model_class.base_model_prefix}.", not model_class.__name__.endswith(_TASK_HEADS)
-    needs_head = settings.uses_language_model if is_causal else settings.mode == "own_head"
-    if needs_head and missing:
-        raise EvalcoreError(f"{checkpoint.source} has no trained head: it lacks {', '.join(missing[:3])}.")
+    prefix = f"{model_class.base_model_prefix}."
     if lost := [name for name in missing if name.startswith(prefix) and ".pooler." not in name]:
         raise EvalcoreError(f"{checkpoint.source} lacks {len(lost)} of its encoder's weights, such as {lost[0]}.")
     names = list(weights)
     # A head trained on another task is dropped even when its shape happens to fit.
-    if (
-        not is_causal
-        and not needs_head
-        and any(architecture.endswith(_TASK_HEADS) for architecture in config.architectures or ())
-    ):
+    if not keeps_head and any(architecture.endswith(_TASK_HEADS) for architecture in config.architectures or ()):
         names = [name for name in names if name.startswith(prefix)]
     if settings.transfer_layers is not None:
         names = _below_layer(names, model_class, config, settings.transfer_layers)

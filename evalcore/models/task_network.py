@@ -29,7 +29,7 @@ class TaskNetwork(Network):
         return self.head.item_logits(per_sequence)
 
     def loss(self, output: Output, batch: Batch) -> Tensor:
-        return self.head.loss(output.logits, batch["targets"])
+        return self.head.loss(output.logits, batch["targets"], batch.arrays.get("class_weights"))
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

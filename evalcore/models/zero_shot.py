@@ -82,7 +82,7 @@ def best_threshold(values: np.ndarray, labels: np.ndarray) -> float:
 
 def build_zero_shot(checkpoint: Checkpoint, task: Task, settings: Training) -> ZeroShot:
     config = copy.deepcopy(load_config(checkpoint))
-    model = starting_model(checkpoint, transformers.AutoModelForCausalLM, config, settings, seed=0)
+    model = starting_model(checkpoint, transformers.AutoModelForCausalLM, config, settings, seed=0, needs_head=True)
     network = ZeroShot(model, load_tokenizer(checkpoint), task)
     network.vocabulary.check()
     return network

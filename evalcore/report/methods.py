@@ -7,16 +7,17 @@ from evalcore.analysis.columns import AVERAGE
 from evalcore.report.sheet import Sheet
 from evalcore.report.words import count, listed
 from evalcore.results import Reading
-from evalcore.spec.method_info import MethodInfo, built_in_methods
+from evalcore.spec.method_info import MethodInfo
 from evalcore.spec.overrides import flatten
+from evalcore.spec.run import RunSpec
 from evalcore.spec.study import Study
 from evalcore.spec.study_file import dump_study
 from evalcore.spec.sweep import show
-from evalcore.spec.training import Training
 from evalcore.store import studies
 from evalcore.store.pins import Pins
 
 _WORDS = {"warmup": "warm-up share", "clip": "gradient clipping", "max_length": "maximum length"}
+_WORDS |= {"adam_beta1": "β1", "adam_beta2": "β2", "adam_epsilon": "ε"}
 
 
 def _distinct(values: Iterable[Any]) -> str:
@@ -66,12 +67,23 @@ def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
     used, titles = {}, {column.task.name: sheet.task_title(column) for column in sheet.columns}
     methods: dict[str, MethodInfo] = {}
     for run in runs.drop_duplicates(["recipe", "task"]).itertuples():
-        settings = Training(**studies.run_details(reading.results.workspace, run.run)["spec"]["training"])
-        used[run.recipe, titles[run.task]] = flatten(settings.identity()) if settings.trains else {}
-        methods |= {name: built_in_methods()[name] for name in settings.methods}
+        spec = RunSpec(**studies.run_details(reading.results.workspace, run.run)["spec"])
+        values = spec.training.identity()
+        for name, info in spec.method_infos.items():
+            # By its code, since two studies may give one name to different methods.
+            key = spec.methods[name].identity if name in spec.methods else name
+            del values[name]
+            methods[key] = info
+            values[key] = {
+                setting: value for setting, value in spec.training.methods[name].items() if value is not None
+            }
+        used[run.recipe, titles[run.task]] = flatten(values) if spec.training.trains else {}
     trained = [values for values in used.values() if values]
     shared = _common(trained)
-    parts = [f"Fine-tuning uses AdamW, with {_settings(shared, methods)}."] if shared else []
+    optimizer = (
+        "AdamW, unless a method replaces it" if any("optimizer" in info.hooks for info in methods.values()) else "AdamW"
+    )
+    parts = [f"Fine-tuning uses {optimizer}, with {_settings(shared, methods)}."] if shared else []
     if trained and not any("pick_epoch" in values for values in trained):
         parts.append("Each run reports its last epoch.")
     for recipe, own_runs in runs.groupby("recipe", sort=False):
@@ -116,5 +128,6 @@ def pinned_study(study: Study, pins: Pins) -> str:
 
     recipes = [recipe.model_dump() | {"model": list(map(pinned, recipe.models))} for recipe in study.recipes]
     data = "".join(f"#   {name}: {dataset.fingerprint}\n" for name, dataset in pins.data.items())
+    data += "".join(f"#   the code of {code.name}: {code.fingerprint}\n" for code in pins.code)
     heading = f"# Run with: evalcore run FILE\n# The fingerprints of its data were:\n{data}"
     return heading + dump_study(study.changed(recipes=recipes))

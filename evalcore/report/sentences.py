@@ -58,6 +58,17 @@ def pretrain_sentence(stored: Stored) -> str:
     return f"{stored.name} {state.get(stored.status, 'failed')}. {stored.error}".rstrip()
 
 
+def code_notes(plan: Plan) -> list[str]:
+    notes = [f"The method {name} runs {code.name} from {code.file}." for name, code in plan.pins.methods.items()]
+    notes += [f"The metric {name} runs {code.name} from {code.file}." for name, code in plan.pins.metrics.items()]
+    return notes + unused_methods(plan)
+
+
+def unused_methods(plan: Plan) -> list[str]:
+    used = {name for job in plan.jobs for name in job.spec["methods"]}
+    return [f"No recipe trains with the method {name}." for name in plan.pins.methods if name not in used]
+
+
 def data_notes(plan: Plan) -> list[str]:
     notes = []
     for data in plan.pins.data.values():

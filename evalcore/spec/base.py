@@ -16,7 +16,15 @@ _OTHER_NAMES = {
     "lr_scheduler_type": "schedule",
     "lambda": "weight",
     "zeta": "shrinkage",
+    "r": "rank",
+    "lora_alpha": "alpha",
+    "target_modules": "targets",
 }
+
+
+def unknown_field(name: Any, valid: list[str]) -> str:
+    meant = _OTHER_NAMES.get(name)
+    return f"unknown field '{name}'. {suggest(meant if meant in valid else str(name), valid)}"
 
 
 class SpecError(EvalcoreError, ValueError):
@@ -47,17 +55,17 @@ class Spec(BaseModel):
     def valid_names(cls) -> list[str]:
         return list(cls.model_fields)
 
+    @classmethod
+    def takes(cls, name: Any, value: Any) -> bool:
+        return name in cls.valid_names()
+
     @model_validator(mode="before")
     @classmethod
     def _known_fields(cls, data: Any) -> Any:
         if isinstance(data, Mapping):
-            valid = cls.valid_names()
-            for name in data:
-                if name not in valid:
-                    meant = _OTHER_NAMES.get(name)
-                    raise ValueError(
-                        f"unknown field '{name}'. {suggest(meant if meant in valid else str(name), valid)}"
-                    )
+            for name, value in data.items():
+                if not cls.takes(name, value):
+                    raise ValueError(unknown_field(name, cls.valid_names()))
         return data
 
 

@@ -54,6 +54,7 @@ class Checkpoint(Spec):
 class ModelFacts(Spec):
     family: str
     causal: bool = False
+    replaces_stock_class: bool = False
     kinds: tuple[str, ...]
     """The kinds of task for which it can be fine-tuned."""
     head: str | None

@@ -1,15 +1,29 @@
 """The base class of every method, built in or a user's."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, nn, optim
 
     from evalcore.spec.checkpoint import ModelFacts
     from evalcore.spec.training import Training
-    from evalcore.training.hooks import Epoch, Step
+    from evalcore.training.hooks import Epoch, Position, Step
+
+HOOKS = (
+    "applies",
+    "edit",
+    "parameters",
+    "optimizer",
+    "start_epoch",
+    "loss",
+    "term",
+    "after_step",
+    "before_save",
+    "state_dict",
+    "load_state_dict",
+)
 
 
 class Method:
@@ -22,7 +36,9 @@ class Method:
     extra_passes: ClassVar[float] = 0
     """For the time estimate: what it adds for each example, in forward passes. A backward pass counts as two."""
     reads_states: ClassVar[bool] = False
-    """Says beforehand that it reads `step.states`."""
+    """Says beforehand that it reads `step.states`, which saves a pass in the first step."""
+    supports_packing: ClassVar[bool] = False
+    """A promise that the modules and hooks which `edit` puts into the model treat each token by itself."""
     needs_language_model: ClassVar[bool] = False
     """It calls `step.language_model_loss()`, which takes a decoder with a trained output layer."""
     supports_graphs: ClassVar[bool] = False
@@ -46,12 +62,33 @@ class Method:
         """False leaves it out of a run, and a ValueError refuses the launch. `model` is None until it is known."""
         return True
 
+    def edit(self, model: Any) -> None:
+        """Changes the stock transformers model in place, before training. It has its new head, and is on the device."""
+
+    def parameters(self) -> Iterable["nn.Parameter"]:
+        """Weights of its own, made by the end of `edit`. They train like the head's, and are saved with the model's."""
+        return ()
+
+    def optimizer(self, groups: list[dict[str, Any]]) -> "optim.Optimizer":
+        """In AdamW's place. Each group has its `params`, its peak `lr` and its `weight_decay`."""
+        raise NotImplementedError
+
     def start_epoch(self, epoch: "Epoch") -> None:
         """A run that resumes within an epoch calls it again, and then restores the weights and `state_dict`."""
+
+    def loss(self, step: "Step") -> "Tensor":
+        """One number for a batch, in place of the task's loss."""
+        raise NotImplementedError
 
     def term(self, step: "Step") -> "Tensor":
         """One number for a batch, which is added to the loss."""
         raise NotImplementedError
+
+    def after_step(self, step: "Position") -> None:
+        """After each update of the weights."""
+
+    def before_save(self, model: Any) -> None:
+        """With `keep_weights`: turns the edited model into one that stock transformers loads."""
 
     def state_dict(self) -> dict[str, Any]:
         """What a resumed run needs. By default, the attributes that are a number, a text or a tensor."""

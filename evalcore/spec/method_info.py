@@ -10,13 +10,13 @@ from collections.abc import Mapping
 from functools import cache, cached_property
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, BeforeValidator, Field, create_model
 from pydantic.fields import FieldInfo
 
 from evalcore import registry
 from evalcore.errors import EvalcoreError
 from evalcore.spec.base import Real, Spec, Whole
-from evalcore.spec.method import Method
+from evalcore.spec.method import HOOKS, Method
 
 _TYPES: dict[str, Any] = {"float": Real, "int": Whole, "bool": bool, "str": str}
 _BOUNDS = ("gt", "ge", "lt", "le")
@@ -31,6 +31,7 @@ class Setting(BaseModel):
     is_required: bool = False
     is_optional: bool = False
     """Whether it may be None."""
+    is_list: bool = False
     choices: tuple[str, ...] = ()
     bounds: dict[str, Any] = {}
 
@@ -40,26 +41,34 @@ class Setting(BaseModel):
         if typing.get_origin(field.annotation) in (typing.Union, types.UnionType):
             options = list(typing.get_args(field.annotation))
         hint, *others = (option for option in options if option is not types.NoneType)
+        if is_list := typing.get_origin(hint) in (list, tuple):
+            hint = typing.get_args(hint)[0]
         choices = typing.get_args(hint) if typing.get_origin(hint) is Literal else ()
         is_choice = bool(choices) and all(isinstance(choice, str) for choice in choices)
         if others or not (is_choice or hint in (float, int, bool, str)):
             raise EvalcoreError(
                 f"{title} has a type that a setting cannot have. It may be float, int, bool, str or a Literal of "
-                "texts, or one of those or None. Leave out the annotation of what is no setting."
+                "texts, a list of one of those, or any of them or None. Leave out the annotation of what is no setting."
             )
+        default = None if field.is_required() else field.get_default(call_default_factory=True)
         return cls(
             type="str" if is_choice else typing.cast(type, hint).__name__,
             title=title,
             help=field.description or help,
-            default=None if field.is_required() else field.get_default(call_default_factory=True),
+            default=list(default) if isinstance(default, tuple) else default,
             is_required=field.is_required(),
-            is_optional=types.NoneType in options,
+            is_optional=types.NoneType in options or field.default is None,
+            is_list=is_list,
             choices=choices,
             bounds={name: getattr(rule, name) for rule in field.metadata for name in _BOUNDS if hasattr(rule, name)},
         )
 
     def annotation(self) -> Any:
         hint: Any = Literal[self.choices] if self.choices else typing.Annotated[_TYPES[self.type], Field(**self.bounds)]
+        if self.is_list:
+            hint = typing.Annotated[
+                list[hint], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+            ]
         return hint | None if self.is_optional else hint
 
 
@@ -71,6 +80,7 @@ class MethodInfo(BaseModel):
     settings: dict[str, Setting]
     extra_passes: float
     needs_language_model: bool
+    hooks: tuple[str, ...]
 
     @cached_property
     def _model(self) -> type[Spec]:
@@ -80,6 +90,11 @@ class MethodInfo(BaseModel):
     def checked(self, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
         """Every setting, of its proper type. An error's path starts with `name`, by which a study knows the method."""
         return _under(name, self._model).model_validate({name: given}).model_dump(by_alias=True)[name]
+
+    @property
+    def has_weight(self) -> bool:
+        weight = self.settings.get("weight")
+        return bool(weight and weight.type in ("float", "int") and not (weight.is_list or weight.is_optional))
 
     def changed(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in values.items() if value != self.settings[name].default}
@@ -92,7 +107,12 @@ def _under(name: str, model: type[Spec]) -> type[BaseModel]:
 
 def describe(method: type[Method]) -> MethodInfo:
     title, settings = method.title or method.__name__, {}
-    docstrings = {name: text for base in method.__mro__[-3::-1] for name, text in _field_docstrings(base).items()}
+    docstrings = {
+        name: text
+        for base in reversed(method.__mro__)
+        if issubclass(base, Method)
+        for name, text in _field_docstrings(base).items()
+    }
     for name, hint in typing.get_type_hints(method, include_extras=True).items():
         if (
             typing.ClassVar not in (hint, typing.get_origin(hint))
@@ -109,11 +129,15 @@ def describe(method: type[Method]) -> MethodInfo:
         settings=settings,
         extra_passes=method.extra_passes,
         needs_language_model=method.needs_language_model,
+        hooks=filter(method.has, HOOKS),
     )
 
 
 def _field_docstrings(method: type) -> dict[str, str]:
-    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(method))).body
+    try:
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(method))).body
+    except (OSError, TypeError, SyntaxError):  # a class that was made by a call
+        return {}
     found = {}
     for statement, after in itertools.pairwise(typing.cast(ast.ClassDef, definition).body):
         if (

@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
-from evalcore.spec.training import Training
+from evalcore.spec.base import unknown_field
+from evalcore.spec.method_info import MethodInfo, built_in_methods
+from evalcore.spec.training import Training, may_be_a_method
 
 MAX_SWEEP = 1000
 
 
 def is_method(path: str) -> bool:
     """Whether this stands for a method as a whole, and not for a setting."""
-    return path in Training.valid_names() and path not in Training.model_fields
+    return may_be_a_method(path, None) and path not in Training.model_fields
 
 
 def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,30 +54,39 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _checked_value(path: str, value: Any) -> Any:
-    return flatten(Training.model_validate(nest({path: value})).model_dump())[path]
+def _checked_value(path: str, value: Any, methods: Mapping[str, MethodInfo]) -> Any:
+    method, _, setting = path.partition(".")
+    if setting and method in methods:
+        return methods[method].checked(method, {setting: value})[setting]
+    return Training.model_validate({path: value}).model_dump()[path]
 
 
-def check(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings with every value validated and of its proper type."""
-    checked = {}
+def check(settings: Mapping[str, Any], validation: ValidationInfo) -> dict[str, Any]:
+    """The settings with every value validated and of its proper type.
+
+    Those of a user's method stay as they are, unless the context has its `MethodInfo`. The value of a setting that is
+    itself a list comes out inside a sweep, even if it is the only point.
+    """
+    checked, methods = {}, built_in_methods() | (validation.context or {})
     for path, value in flatten(settings).items():
-        if is_method(path):
-            if value not in (None, {}):
-                raise ValueError(
-                    f"{path} takes a mapping, as in {path}: {{weight: [-1, 1]}}, or {{}} for its defaults."
-                )
-            checked[path] = value
+        method, _, setting = path.partition(".")
+        if (is_method(path) and value in (None, {})) or (setting and is_method(method) and method not in methods):
+            checked[path] = list(value) if isinstance(value, tuple) else value
             continue
-        if not isinstance(value, list | tuple):
-            checked[path] = _checked_value(path, value)
-            continue
-        if len(value) > MAX_SWEEP:
-            raise ValueError(f"the sweep over {path} has {len(value):,} values, and the limit is {MAX_SWEEP:,}.")
-        points = [_checked_value(path, item) for item in value]
+        if path not in Training.model_fields and method not in methods:
+            raise ValueError(unknown_field(path, [*Training.model_fields, *methods]))
+        if path in methods:
+            raise ValueError(f"{path} takes a mapping, as in {path}: {{weight: [-1, 1]}}, or {{}} for its defaults.")
+        is_sweep = isinstance(value, list | tuple)
+        if is_sweep and setting and setting in methods[method].settings and methods[method].settings[setting].is_list:
+            is_sweep = any(isinstance(item, list | tuple) for item in value)
+        given = value if is_sweep else [value]
+        if len(given) > MAX_SWEEP:
+            raise ValueError(f"the sweep over {path} has {len(given):,} values, and the limit is {MAX_SWEEP:,}.")
+        points = [_checked_value(path, item, methods) for item in given]
         if not points or any(points.count(point) > 1 for point in points):
             raise ValueError(f"the sweep over {path} needs at least one value, and each value once.")
-        checked[path] = points if len(points) > 1 else points[0]
+        checked[path] = points if len(points) > 1 or isinstance(points[0], list) else points[0]
     return nest(checked)
 
 

@@ -10,6 +10,8 @@ from pydantic import BaseModel
 
 from evalcore.spec.base import Spec
 from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.code import Code, MethodCode
+from evalcore.spec.method_info import MethodInfo, built_in_methods
 from evalcore.spec.training import Training
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.dataset import Dataset
@@ -17,6 +19,7 @@ from evalcore.tasks.dataset import Dataset
 RESULT_FILE = "result.json"
 SPEC_FILE = "spec.json"
 WEIGHTS_FOLDER = "weights"
+METRIC_PREFIX = "metric-"
 
 
 class RunSpec(Spec):
@@ -30,12 +33,27 @@ class RunSpec(Spec):
     """It takes one thread, and shares the CPU with other small runs."""
     memory: int = 0
     """An estimate of its bytes on a GPU, by which it shares one until it has been measured."""
+    methods: dict[str, MethodCode] = {}
+    """The user's own among `training.methods`."""
+    metrics: dict[str, Code] = {}
+    """The user's own. They are taken from the predictions, and so are no part of the id."""
+    replaces_stock_class: bool = False
+    """The model brings a class of its own for a family that transformers has."""
+
+    @property
+    def method_infos(self) -> dict[str, MethodInfo]:
+        known = built_in_methods() | {name: code.info for name, code in self.methods.items()}
+        return {name: known[name] for name in self.training.methods}
+
+    @property
+    def uses_language_model(self) -> bool:
+        return self.training.zero_shot or any(info.needs_language_model for info in self.method_infos.values())
 
     @property
     def id(self) -> str:
         """A hash of what decides the result. Names, paths and the device are not in it."""
         task = self.data.task
-        decisive = {
+        decisive: dict[str, Any] = {
             "model": self.model.revision,
             "data": self.data.fingerprint,
             "kind": task.kind,
@@ -43,6 +61,13 @@ class RunSpec(Spec):
             "training": self.training.identity(),
             "seed": self.seed,
         }
+        if self.methods:
+            settings = decisive["training"]
+            decisive["methods"] = [
+                [code.identity, code.info.changed(settings.pop(name))] for name, code in self.methods.items()
+            ]
+        if self.replaces_stock_class:
+            decisive["replaces_stock_class"] = True
         if self.test_sets:
             decisive["test_sets"] = self.test_sets.fingerprint
         # Own data is never the same run as a built-in task with the same rows, which has official row counts to miss.
@@ -73,6 +98,7 @@ class RunResult(BaseModel):
     """The last layer's measures at the reported epoch, for `all` tokens and for the `pooled` one."""
     objectives: dict[str, float] = {}
     """The `weight` of each method that has one."""
+    trained_parameters: int | None = None
     has_weights: bool = False
     micro_batch: int | None = None
     """If it ran out of memory: how many of a batch's examples then went through the model at once."""

@@ -7,13 +7,23 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from evalcore.errors import EvalcoreError, suggest
-from evalcore.spec.base import Checked, Whole
-from evalcore.spec.overrides import Overrides, or_empty
+from evalcore.spec.base import Checked, Spec, SpecError, Whole, explain, unknown_field
+from evalcore.spec.method_info import MethodInfo
+from evalcore.spec.overrides import Overrides, is_method, or_empty
 from evalcore.spec.protocol import PROTOCOLS, find_protocol
-from evalcore.spec.training import Training
+from evalcore.spec.references import Reference, installed_methods
+from evalcore.spec.training import Training, may_be_a_method
 from evalcore.tasks.catalogue import CATALOGUE, find
 from evalcore.tasks.own.source import OwnData
 
@@ -99,6 +109,10 @@ class Recipe(Checked):
     def valid_names(cls) -> list[str]:
         return [*cls.model_fields, *Training.valid_names(), "predictions"]
 
+    @classmethod
+    def takes(cls, name: Any, value: Any) -> bool:
+        return super().takes(name, value) or may_be_a_method(name, value)
+
     @model_validator(mode="before")
     @classmethod
     def _gather_settings(cls, data: Any) -> Any:
@@ -106,12 +120,13 @@ class Recipe(Checked):
             data = {"model": data}
         if not isinstance(data, Mapping):
             return data
-        fields = {name: value for name, value in data.items() if name not in Training.valid_names()}
+        own_fields = (*cls.model_fields, "predictions")
+        beside = {name: value for name, value in data.items() if name not in own_fields and Training.takes(name, value)}
+        fields = {name: value for name, value in data.items() if name not in beside}
         if "predictions" in fields:
             if "model" in fields or not fields.get("name"):
                 raise ValueError("a recipe with `predictions` needs a `name`, and has no `model`.")
             fields["model"] = f"{IMPORTED}{fields.pop('predictions')}"
-        beside = {name: value for name, value in data.items() if name in Training.valid_names()}
         under = or_empty(fields.get("training"))
         if isinstance(under, Mapping):
             _once_each([*beside, *under], "the setting")
@@ -138,6 +153,33 @@ class Recipe(Checked):
         return (self.model,) if isinstance(self.model, str) else self.model
 
 
+def _method_name(name: str) -> str:
+    if name in Recipe.valid_names():
+        raise ValueError(f"'{name}' is taken by a setting or a built-in method. Give yours another name.")
+    return name
+
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"[^\W\d][\w-]{0,59}", name):
+        raise ValueError("a name starts with a letter, and has up to 60 letters, digits, _ and -.")
+    return name
+
+
+def _own_metric(value: Any) -> Any:
+    return value if isinstance(value, OwnMetric | Mapping) else {"function": value}
+
+
+class OwnMetric(Spec):
+    function: Reference
+    tasks: Annotated[tuple[Annotated[str, AfterValidator(_catalogue_name)], ...], BeforeValidator(_as_list)] = ()
+    """Without any, all of the study's."""
+
+
+PlainName = Annotated[str, AfterValidator(_plain_name)]
+Methods = dict[Annotated[PlainName, AfterValidator(_method_name)], Reference]
+Metrics = dict[PlainName, Annotated[OwnMetric, BeforeValidator(_own_metric)]]
+
+
 class Study(Checked):
     """Recipes × tasks × seeds. Tasks that are left out are those of `data`, or else the protocol's, as seeds are."""
 
@@ -145,6 +187,9 @@ class Study(Checked):
     protocol: ProtocolName = "amos"
     data: Annotated[Data, BeforeValidator(or_empty)] = {}
     """The user's own tasks, by name."""
+    methods: Annotated[Methods, BeforeValidator(or_empty)] = {}
+    """The user's own, by the name that recipes use. An installed package's are added once a recipe uses them."""
+    metrics: Annotated[Metrics, BeforeValidator(or_empty)] = {}
     tasks: Annotated[tuple[TaskName, ...], BeforeValidator(_as_list), Field(min_length=1)] = Field(
         default_factory=lambda fields: tuple(fields.get("data") or PROTOCOLS[fields.get("protocol", "amos")].tasks)
     )
@@ -172,10 +217,34 @@ class Study(Checked):
         places = {"per_task": self.per_task} | {
             f"recipes[{i}].per_task": r.per_task for i, r in enumerate(self.recipes)
         }
-        for place, overrides in places.items():
+        named_tasks = places | {f"metrics.{name}.tasks": metric.tasks for name, metric in self.metrics.items()}
+        for place, overrides in named_tasks.items():
             if unknown := [task for task in overrides if task not in self.tasks]:
                 raise ValueError(f"{place}: '{unknown[0]}' is not among this study's tasks ({', '.join(self.tasks)}).")
+        layers = {"training": self.training} | {f"recipes[{i}]": r.training for i, r in enumerate(self.recipes)}
+        layers |= {f"{place}.{task}": layer for place, by_task in places.items() for task, layer in by_task.items()}
+        for place, layer in layers.items():
+            for name in layer:
+                if is_method(name) and name not in (*Training.valid_names(), *self.methods):
+                    self.methods[name] = self._installed(place, name)
         return self
+
+    def _installed(self, place: str, name: str) -> str:
+        if name not in (installed := installed_methods()):
+            fields = Recipe.valid_names() if place.endswith("]") else Training.valid_names()
+            hint = "A method of your own is first named under `methods`."
+            raise ValueError(f"{place}: {unknown_field(name, [*fields, *self.methods, *installed])} {hint}")
+        return installed[name]
+
+    def metrics_of(self, task: str) -> list[str]:
+        return [name for name, metric in self.metrics.items() if task in (metric.tasks or self.tasks)]
+
+    def checked_against(self, methods: dict[str, MethodInfo]) -> "Study":
+        """A copy in which the settings of the user's own methods are checked, and of their proper types."""
+        try:
+            return Study.model_validate(self.model_dump(), context=methods) if methods else self
+        except ValidationError as error:
+            raise SpecError(explain(error)) from None
 
     def changed(self, **fields: Any) -> "Study":
         """A validated copy with these fields replaced."""

@@ -11,6 +11,7 @@ from evalcore.errors import one_line, suggest
 from evalcore.paths import expanded
 from evalcore.spec.base import SpecError
 from evalcore.spec.pretraining import Pretraining
+from evalcore.spec.references import Definition, module_in
 from evalcore.spec.study import IMPORTED, Study
 from evalcore.tasks.text import read_text
 
@@ -111,7 +112,7 @@ def load_pretraining(path: str | Path) -> Pretraining:
 
 
 def load_study(path: str | Path) -> Study:
-    """Read a study file. A relative path to a model, data or predictions is looked for beside the file first."""
+    """Read a study file. A relative path to a model, data, predictions or code is looked for beside the file first."""
     path = expanded(path)
     study = parse_study(read_text(path), str(path))
     home = path.parent.absolute()
@@ -129,7 +130,20 @@ def load_study(path: str | Path) -> Study:
         )
         for name, source in study.data.items()
     }
-    return study.changed(recipes=recipes, data=data)
+    methods = {name: _code_beside(home, reference) for name, reference in study.methods.items()}
+    metrics = {
+        name: {"function": _code_beside(home, metric.function), "tasks": metric.tasks}
+        for name, metric in study.metrics.items()
+    }
+    return study.changed(recipes=recipes, data=data, methods=methods, metrics=metrics)
+
+
+def _code_beside(home: Path, reference: str | Definition) -> str | Definition:
+    if isinstance(reference, Definition):
+        return reference
+    target, _, name = reference.rpartition(":")
+    file = home / target if target.endswith(".py") else module_in(home, target.split("."))
+    return f"{file}:{name}" if file and file.is_file() else reference
 
 
 def dump_study(study: Study) -> str:

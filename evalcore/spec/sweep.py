@@ -50,10 +50,10 @@ def cells(study: Study, own_tasks: Mapping[str, Task] | None = None) -> list[Cel
         recipe, axes = study.recipes[index], _axes(flat)
         for values in itertools.product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
-            chosen = flat | point
+            chosen = {path: value[0] if isinstance(value, list) else value for path, value in flat.items()} | point
             model = chosen.pop("model")
             try:
-                written = Training(**nest(chosen))
+                written = Training(**_in_order(nest(chosen), study))
             except ValidationError as error:
                 raise SpecError(f"recipes[{index}]: {explain(error)}") from None
             if written.zero_shot and not tasks[task].zero_shot:
@@ -64,6 +64,10 @@ def cells(study: Study, own_tasks: Mapping[str, Task] | None = None) -> list[Cel
             result.append(Cell(_row_name(recipe, point), recipe.name, point, task, model, training, seeds, written))
     if name := min({recipe.name for recipe in study.recipes} - {cell.sweep for cell in result}, default=None):
         raise SpecError(f"recipes: '{name}' is zero-shot, which needs SST-2, CoLA or a choice task among the tasks.")
+    for setting in ("label_smoothing", "class_weights"):
+        asking = {cell.sweep for cell in result if cell.training.trains and getattr(cell.written, setting)}
+        if idle := asking - {cell.sweep for cell in result if getattr(cell.training, setting)}:
+            raise SpecError(f"recipes: '{min(idle)}' has {setting}, and none of its tasks has classes to apply it to.")
     if len({(cell.recipe, cell.task) for cell in result}) < len(result):
         raise SpecError("recipes: a recipe has the same name as a point of another's sweep. Rename it.")
     return result
@@ -84,8 +88,13 @@ def _settings(study: Study, recipe: Recipe, task: str) -> dict[str, Any]:
     return {name: flat[name] for name in ("model", "max_eval_rows") if name in flat} if is_imported else flat
 
 
+def _in_order(settings: dict[str, Any], study: Study) -> dict[str, Any]:
+    """A user's methods act in the order in which the study names them, wherever their settings stand."""
+    return {name: settings[name] for name in study.methods if name in settings} | settings
+
+
 def _axes(flat: dict[str, Any]) -> dict[str, list[Any]]:
-    return {path: value for path, value in flat.items() if isinstance(value, list)}
+    return {path: value for path, value in flat.items() if isinstance(value, list) and len(value) > 1}
 
 
 def _row_name(recipe: Recipe, point: dict[str, Any]) -> str:
@@ -101,6 +110,10 @@ def show(value: Any) -> str:
     """A setting's value as a study file would spell it."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
+    if isinstance(value, list):
+        return f"[{', '.join(map(show, value))}]"
+    if isinstance(value, dict) and any(isinstance(item, float) for item in value.values()):
+        return f"{{{', '.join(f'{name}: {show(item)}' for name, item in value.items())}}}"
     if isinstance(value, float):
         if 0 < abs(value) < 1e-3:
             digits, _, exponent = f"{value:.12e}".partition("e")

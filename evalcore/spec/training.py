@@ -1,9 +1,10 @@
 """How a recipe is trained. Each field's docstring is its help text on the Launch page."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+import numpy as np
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 
 from evalcore import registry
 from evalcore.spec.base import Real, Spec, Whole
@@ -16,8 +17,21 @@ if TYPE_CHECKING:
     from evalcore.spec.checkpoint import ModelFacts
 
 Mode = Literal["fine_tune", "own_head", "zero_shot", "geometry"]
+
+
+def _class_weights(value: Any) -> Any:
+    if value is None or value == "balanced":
+        return value
+    if not isinstance(value, Mapping) or not value:
+        raise ValueError("should be balanced, or weights by class as in {rare: 5}.")
+    return TypeAdapter(dict[str, Annotated[Real, Field(gt=0, allow_inf_nan=False)]]).validate_python(
+        {str(label): weight for label, weight in value.items()}
+    )
+
+
+ClassWeights = Annotated[Any, BeforeValidator(_class_weights)]
 InitialWeights = Literal["checkpoint", "scratch", "lstm"]
-KIND_SETTINGS = ("stride", "head_labels")
+KIND_SETTINGS = ("stride", "head_labels", "label_smoothing", "class_weights")
 """Those that apply only where a task's kind lists them."""
 
 # The first release put these in a run's identity also at their defaults. No other setting ever joins them.
@@ -36,8 +50,15 @@ _WITHOUT_TRAINING = (
 )
 
 
+def may_be_a_method(name: Any, value: Any) -> bool:
+    return isinstance(name, str) and "." not in name and name != "model" and isinstance(value, Mapping | None)
+
+
 class Training(Spec):
-    """Beside these fields stands each method in use, by name, with its settings."""
+    """Beside these fields stands each method in use, by name, with its settings.
+
+    Those of a user's method are taken as they come. A launch checks them, once it has read the code.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -57,6 +78,18 @@ class Training(Spec):
     """How the learning rate falls after the warm-up: linear, cosine or constant."""
     weight_decay: Real = Field(0, ge=0)
     """AdamW's decay, on everything but biases and normalisation."""
+    adam_beta1: Real = Field(0.9, ge=0, lt=1)
+    """How slowly AdamW's mean of the gradient forgets."""
+    adam_beta2: Real = Field(0.999, ge=0, lt=1)
+    """How slowly AdamW's mean of the squared gradient forgets."""
+    adam_epsilon: Real = Field(1e-8, gt=0)
+    """What AdamW adds to the root of that mean."""
+    dropout: Real | None = Field(None, ge=0, lt=1)
+    """Every dropout rate of the model and its head. Without it, the checkpoint's own."""
+    label_smoothing: Real = Field(0, ge=0, lt=1)
+    """Share of the target that is spread over all classes or options."""
+    class_weights: ClassWeights = None
+    """balanced, for weights inverse to how often each class occurs; or weights by class, as in {rare: 5}."""
     clip: Real = Field(1, ge=0)
     """Largest gradient norm. 0 turns clipping off."""
     layer_decay: Real = Field(1, gt=0, le=1)
@@ -96,6 +129,10 @@ class Training(Spec):
     def valid_names(cls) -> list[str]:
         return [*cls.model_fields, *registry.METHODS]
 
+    @classmethod
+    def takes(cls, name: Any, value: Any) -> bool:
+        return name in cls.valid_names() or may_be_a_method(name, value)
+
     @model_validator(mode="before")
     @classmethod
     def _check_methods(cls, data: Any) -> Any:
@@ -106,7 +143,8 @@ class Training(Spec):
             for name, info in built_in_methods().items()
             if data.get(name) is not None
         }
-        return {name: value for name, value in data.items() if name not in registry.METHODS} | checked
+        unset = {name for name, value in data.items() if value is None and name not in cls.model_fields}
+        return {name: value for name, value in data.items() if name not in {*registry.METHODS, *unset}} | checked
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -119,6 +157,10 @@ class Training(Spec):
     @property
     def methods(self) -> dict[str, dict[str, Any]]:
         return self.model_extra or {}
+
+    @property
+    def _built_in(self) -> dict[str, dict[str, Any]]:
+        return {name: values for name, values in self.methods.items() if name in registry.METHODS}
 
     @property
     def mode(self) -> Mode:
@@ -138,15 +180,11 @@ class Training(Spec):
     def trains(self) -> bool:
         return self.mode == "fine_tune"
 
-    @property
-    def uses_language_model(self) -> bool:
-        return self.zero_shot or any(built_in_methods()[name].needs_language_model for name in self.methods)
-
     def fits_threshold(self, task: Task) -> bool:
         return self.zero_shot and task.zero_shot == "acceptability"
 
     def _idle_methods(self, model: "ModelFacts | None") -> set[str]:
-        methods = {name: built_in_method(name).create(values) for name, values in self.methods.items()}
+        methods = {name: built_in_method(name).create(values) for name, values in self._built_in.items()}
         return {name for name, method in methods.items() if not method.applies(self, model)}
 
     def for_task(self, task: Task, model: "ModelFacts | None" = None) -> "Training":
@@ -158,6 +196,8 @@ class Training(Spec):
         values["predict_test"] &= task.name in SUBMITTED_TASKS and self.mode != "geometry"
         if self.initial_weights != "checkpoint":
             values |= {"transfer_layers": None, "from_scratch": self.initial_weights == "scratch"}
+        if self.trains and values.get("class_weights"):
+            kind.class_weights(self.class_weights, np.arange(len(task.labels)))  # refuses a class that it lacks
         if self.mode != "own_head":
             values["head_labels"] = None
         if not self.trains:
@@ -169,7 +209,7 @@ class Training(Spec):
         """What decides the result. A setting at its default is absent, so that a new one moves no stored run."""
         found = {name: getattr(self, name) for name in _ALWAYS}
         found |= self.model_dump(exclude_defaults=True, exclude={"keep_weights"})
-        for method, values in self.methods.items():
+        for method, values in self._built_in.items():
             changed = built_in_methods()[method].changed(values)
             found[method] = {
                 name: value

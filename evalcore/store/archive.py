@@ -15,7 +15,8 @@ from pydantic import BaseModel, Field, ValidationError
 from evalcore.disk import discard, publish_folder, scratch_name
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.paths import HUB_NAME, inside
-from evalcore.spec.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult, RunSpec
+from evalcore.spec.code import files_fingerprint, source_files
+from evalcore.spec.run import METRIC_PREFIX, RESULT_FILE, WEIGHTS_FOLDER, RunResult, RunSpec
 from evalcore.spec.study import Study
 from evalcore.spec.sweep import cells
 from evalcore.store import files, studies
@@ -24,7 +25,7 @@ from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.dataset import Dataset
 
-FORMAT = 1
+FORMAT = 2
 MAX_MANIFEST_BYTES = 2**28
 _MANIFEST = "study.json"
 _ID = "[0-9a-f]{20}"
@@ -52,7 +53,7 @@ class _Manifest(BaseModel):
 
 
 def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: bool = False) -> None:
-    """The study with its finished runs, their logs and its rows. Models are named in it, not included."""
+    """The study with its finished runs, their logs, its rows and its code. Models are named in it, not included."""
     study, pins = stored(workspace, key)
     members = studies.members(workspace, key, results=False)
     with connect(workspace) as connection:
@@ -70,6 +71,9 @@ def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: boo
         for fingerprint in {data.fingerprint for data in manifest.datasets}:
             for path in (workspace.data / fingerprint).iterdir():
                 archive.write(path, f"data/{fingerprint}/{path.name}")
+        for fingerprint in {code.fingerprint for code in pins.code}:
+            for name, content in source_files(workspace.data / fingerprint).items():
+                archive.writestr(f"data/{fingerprint}/{name}", content)
         archive.writestr(_MANIFEST, manifest.model_dump_json())
 
 
@@ -123,12 +127,14 @@ def _read_manifest(archive: zipfile.ZipFile) -> _Manifest:
 
 
 def _distrusted(value: Any) -> Any:
-    """Which models may run code, and which cluster gets the runs, is not for an archive to say."""
+    """Which code may run, and which cluster gets the runs, is not for an archive to say."""
     if isinstance(value, list):
         return list(map(_distrusted, value))
     if not isinstance(value, dict):
         return value
-    dropped = ("trusted", "copy_at") if "revision" in value else ("ray",) if "data_dir" in value else ()
+    dropped = ["ray"] if "data_dir" in value else []
+    if "revision" in value or "fingerprint" in value:
+        dropped += ["trusted", "copy_at"]
     return {key: _distrusted(item) for key, item in value.items() if key not in dropped}
 
 
@@ -150,6 +156,16 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
     for data in manifest.datasets:
         if not (re.fullmatch(_ID, data.fingerprint) and data.model_copy(update={"root": arriving.data}).is_intact()):
             raise EvalcoreError(f"The archive is damaged: its rows of {data.task.title} are not the study's.")
+    for code in manifest.pins.code:
+        folder = arriving.data / code.fingerprint
+        is_all_source = all(path.is_dir() or path.suffix == ".py" for path in folder.rglob("*"))
+        if not is_all_source or files_fingerprint(source_files(folder)) != code.fingerprint:
+            raise EvalcoreError(f"The archive is damaged: its code of {code.name} is not the study's.")
+    if (
+        manifest.study.methods.keys() != manifest.pins.methods.keys()
+        or manifest.study.metrics.keys() != manifest.pins.metrics.keys()
+    ):
+        raise EvalcoreError("The archive is damaged: its code is not that of its study.")
     for model in [*manifest.pins.models.values(), *(run.spec.model for run in manifest.runs if run.spec)]:
         if not (model.local or re.fullmatch(HUB_NAME, model.source, re.ASCII)):
             raise EvalcoreError(f"The archive is damaged: {model.source[:200]!r} is not a hub id.")
@@ -169,18 +185,30 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
             raise EvalcoreError(f"The archive is damaged: the run {run.id} is not whole.")
 
 
+def _same_predictions(*folders: Path) -> bool:
+    return len({(folder / "predictions.parquet").read_bytes() for folder in folders}) == 1
+
+
 def _adopt(manifest: _Manifest, arriving: Workspace, workspace: Workspace) -> None:
     def publish(folder: Path) -> None:
         final = workspace.root / folder.relative_to(arriving.root)
         final.parent.mkdir(exist_ok=True)
         publish_folder(folder, final)
 
-    for fingerprint in {data.fingerprint for data in manifest.datasets}:
+    for fingerprint in {data.fingerprint for data in manifest.datasets} | {
+        code.fingerprint for code in manifest.pins.code
+    }:
         publish(arriving.data / fingerprint)
     with connect(workspace) as connection:
         query = "SELECT id FROM runs WHERE result NOTNULL OR status IN ('queued', 'running')"
         known = {row[0] for row in connection.execute(query)}
     new = [run for run in manifest.runs if run.id not in known]
+    for run in manifest.runs:  # one that was here already may lack the study's own metrics, which are not run here
+        for file in arriving.runs.glob(f"{run.id}*/{METRIC_PREFIX}*.parquet") if run.id in known else ():
+            for folder in workspace.runs.glob(f"{run.id}*"):
+                if _same_predictions(file.parent, folder) and not (folder / file.name).exists():
+                    shutil.copyfile(file, scratch := scratch_name(folder / file.name))
+                    scratch.replace(folder / file.name)
     for run in new:
         if run.result:
             publish(arriving.run_folder(run.id, run.result.has_weights))

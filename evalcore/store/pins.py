@@ -3,6 +3,8 @@
 from pydantic import BaseModel
 
 from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.code import Code, MethodCode
+from evalcore.spec.method_info import MethodInfo
 from evalcore.spec.study import Study
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
@@ -16,11 +18,21 @@ class Pins(BaseModel):
     data: dict[str, Dataset] = {}
     """By task."""
     test_sets: dict[str, Dataset] = {}
+    methods: dict[str, MethodCode] = {}
+    metrics: dict[str, Code] = {}
     imported: dict[str, str] = {}
     """The run that each imported file became."""
     data_dir: str | None = None
     ray: str = ""
     """The address of the Ray cluster that its runs go to, if any."""
+
+    @property
+    def code(self) -> list[Code]:
+        return [*self.methods.values(), *self.metrics.values()]
+
+    @property
+    def method_infos(self) -> dict[str, MethodInfo]:
+        return {name: code.info for name, code in self.methods.items()}
 
     @property
     def tasks(self) -> dict[str, Task]:

@@ -35,6 +35,16 @@ class Job:
         return {name: self.spec[name] for name in ("data", "test_sets") if self.spec.get(name)}
 
     @property
+    def frozen_folders(self) -> set[str]:
+        """The fingerprints of its rows and its code."""
+        parts = [
+            *self.datasets.values(),
+            *self.spec.get("methods", {}).values(),
+            *self.spec.get("metrics", {}).values(),
+        ]
+        return {part["fingerprint"] for part in parts}
+
+    @property
     def keeps_weights(self) -> bool:
         return bool(self.spec.get("training", {}).get("keep_weights"))
 

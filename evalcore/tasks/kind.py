@@ -138,6 +138,10 @@ class Kind:
             )
         return []
 
+    def class_weights(self, given: str | Mapping[str, float], labels: np.ndarray) -> np.ndarray:
+        """For a kind with that setting: each class's weight in the loss, from the labels of the training rows."""
+        raise NotImplementedError
+
     # Scores, on the 0–100 scale
 
     @property
@@ -168,6 +172,9 @@ class Kind:
 
     def commonest_answer(self, predictions: pd.DataFrame) -> Any:
         return predictions["label"].mode()[0]
+
+    def right_answers(self, gold: np.ndarray) -> np.ndarray:
+        return gold.copy()
 
     def is_right(self, predictions: pd.DataFrame) -> np.ndarray:
         return predictions["prediction"].to_numpy() == predictions["label"].to_numpy()

@@ -1,30 +1,99 @@
 """What a method's hooks are given."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from evalcore.errors import EvalcoreError
 from evalcore.models.batch import Batch
 from evalcore.models.inputs import Inputs
-from evalcore.models.network import Network, Output
+from evalcore.models.network import Network
 from evalcore.training.batches import evaluating
 from evalcore.training.devices import Compute
+from evalcore.training.rng import RngState
 
 _BATCH = 16
 
 
-class Step:
-    """One batch on its way through the model."""
+@dataclass(frozen=True)
+class Position:
+    """Where in training an optimizer step is."""
 
-    def __init__(self, network: Network, batch: Batch, output: Output) -> None:
-        self._network, self._batch = network, batch
-        self.logits, self.states, self.real = output.logits, output.states, output.real
+    number: int = 1
+    """Counted from 1."""
+    total: int = 1
+    epoch: int = 0
+    """Counted from 0."""
+
+    @property
+    def progress(self) -> float:
+        return self.number / self.total
+
+
+class Step:
+    """One batch on its way through the model. Making it takes the forward pass."""
+
+    def __init__(
+        self,
+        network: Network,
+        batch: Batch,
+        position: Position,
+        with_states: bool,
+        on_replay: Callable[[], None] | None = None,
+    ) -> None:
+        """With `on_replay`, states that were not asked for can still be had, from the same pass taken again."""
+        self._network, self._batch, self._position, self._on_replay = network, batch, position, on_replay
+        self._rng_state = RngState(network.device).state_dict() if on_replay and not with_states else {}
+        self._output = network(batch, with_states)
+        self.number, self.total, self.epoch = position.number, position.total, position.epoch
+        self.progress, self.logits, self.real = position.progress, self._output.logits, self._output.real
         self.logged: Tensor | None = None
+
+    @property
+    def targets(self) -> Tensor:
+        return self._batch["targets"]
+
+    @cached_property
+    def task_loss(self) -> Tensor:
+        return self._network.loss(self._output, self._batch)
+
+    @cached_property
+    def states(self) -> list[Tensor]:
+        """Per layer, embeddings first: the [tokens, width] states of the batch, without padding, in no set order."""
+        if self._output.states:
+            return self._output.states
+        if not self._on_replay:
+            raise EvalcoreError("A method with supports_graphs that reads step.states must also set reads_states.")
+        self._on_replay()
+        with RngState(self._network.device).forked() as rng:
+            rng.load_state_dict(self._rng_state)
+            return self._network(self._batch, with_states=True).states
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        """The padded [sequences, length] arguments of a stock model, in the order of the examples."""
+        arrays, names = self._batch.arrays, ("input_ids", "attention_mask", "token_type_ids")
+        return {name: arrays[name][arrays.get("back", slice(None))] for name in names if name in arrays}
+
+    @property
+    def pooled(self) -> Tensor:
+        """[sequences, width]: the last layer's state of the token that the head reads."""
+        lengths = self.inputs["attention_mask"].sum(dim=1)
+        starts = torch.from_numpy(self._batch.starts).to(lengths.device)
+        return self.states[-1][starts + self._network.pooled_position % lengths]
+
+    def forward(self) -> "Step":
+        """Another pass over the same batch, with other dropout."""
+        return Step(self._network, self._batch, self._position, bool(self._output.states), self._on_replay)
 
     def language_model_loss(self) -> Tensor:
         """Each sequence's mean next-token loss, averaged over the batch."""
+        if "next_tokens" not in self._batch.arrays:
+            raise EvalcoreError("A method that calls step.language_model_loss() must set needs_language_model.")
         return self._network.vocabulary.loss(self.states[-1], self._batch)
 
     def log(self, value: Tensor) -> Tensor:

@@ -6,12 +6,14 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
+from evalcore import registry
+from evalcore.spec.method import Method
 from evalcore.training.batches import Sampler
 from evalcore.training.devices import release_memory
-from evalcore.training.hooks import Epoch
-from evalcore.training.methods import MethodState
+from evalcore.training.hooks import Epoch, Position
 from evalcore.training.optimizer import rate_factor
 from evalcore.training.rng import RngState
 from evalcore.training.saving import restore, states_of
@@ -39,6 +41,29 @@ class FinishedStep:
         return self.number % self.per_epoch == 0
 
 
+class _MethodState:
+    def __init__(self, method: Method, device: torch.device) -> None:
+        self.state_dict, self._method, self._device = method.state_dict, method, device
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """As a copy, since the same state may be loaded twice."""
+        self._method.load_state_dict(tree_map_only(Tensor, lambda tensor: tensor.to(self._device, copy=True), state))
+
+
+class _Trainable:
+    """A method may freeze and unfreeze weights as it goes."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self._parameters = dict(network.named_parameters())
+
+    def state_dict(self) -> dict[str, bool]:
+        return {name: parameter.requires_grad for name, parameter in self._parameters.items()}
+
+    def load_state_dict(self, state: dict[str, bool]) -> None:
+        for name, parameter in self._parameters.items():
+            parameter.requires_grad_(state[name])
+
+
 def train(
     work: Workload, path: ExecutionPath, sampler: Sampler, state: dict[str, Any] | None = None
 ) -> Generator[FinishedStep, None, None]:
@@ -53,22 +78,36 @@ def train(
             "scaler": stepper.scaler,
             "chance": RngState(device),
         }
-        parts |= {name: MethodState(method, device) for name, method in work.methods.items()}
+        parts |= {"trainable": _Trainable(network)}
+        parts |= {
+            name if name in registry.METHODS else f"method {name}": _MethodState(method, device)
+            for name, method in work.methods.items()
+        }
         restore(parts, state)
         done = state.get("step", 0)
+        stepper.with_states |= state.get("with_states", False)
 
         def state_after(step: int) -> dict[str, Any]:
-            return states_of(parts) | {"step": step, "skips_embeddings": stepper.skips_embeddings}
+            return states_of(parts) | {
+                "step": step,
+                "skips_embeddings": stepper.skips_embeddings,
+                "with_states": stepper.with_states,
+            }
 
         for step in range(done, sampler.total):
             epoch, within_epoch = divmod(step, sampler.per_epoch)
             if step == done or not within_epoch:
-                for method in work.methods.values():
-                    method.start_epoch(Epoch(epoch, network, work.inputs, work.compute, sampler.seed))
+                for name in work.having("start_epoch"):
+                    work.call(
+                        name, "start_epoch", Epoch(epoch, network, work.inputs, work.compute, sampler.seed), epoch
+                    )
                 if within_epoch:  # the methods have started this epoch a second time
                     restore(parts, state)
                 state.clear()  # it holds a second copy of every weight
-            losses = stepper(sampler.items(step), rate_factor(step, sampler.total, work.settings))
+            position = Position(step + 1, sampler.total, epoch)
+            losses = stepper(sampler.items(step), rate_factor(step, sampler.total, work.settings), position)
+            for name in work.having("after_step"):
+                work.call(name, "after_step", position, step)
             if device.type == "cpu" and step % 20 == 19:
                 release_memory(device)  # batches of ever new sizes leave ever more gaps in the heap
             names = ("loss", *stepper.terms)

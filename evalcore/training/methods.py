@@ -1,23 +1,94 @@
-"""The methods of one run."""
+"""Setting up the methods of one run."""
 
+import hashlib
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_map_only
+from torch import nn
 
+from evalcore.errors import EvalcoreError, free_name
+from evalcore.models.facts import inspect_checkpoint
+from evalcore.models.inputs import Inputs
+from evalcore.models.network import Network
+from evalcore.spec.code import load
 from evalcore.spec.method import Method
 from evalcore.spec.method_info import built_in_method
-from evalcore.spec.training import Training
+from evalcore.spec.run import RunSpec
+from evalcore.training.devices import Compute
+from evalcore.training.rng import own_random_numbers
+from evalcore.training.step import Workload
+
+_ADAM = ("adam_beta1", "adam_beta2", "adam_epsilon")
 
 
-def build_methods(settings: Training) -> dict[str, Method]:
-    return {name: built_in_method(name).create(values) for name, values in settings.methods.items()}
+def build_methods(spec: RunSpec) -> dict[str, Method]:
+    """By the name of its curve and its saved state. That of a user's is its class's, which the run's id holds."""
+    methods: dict[str, Method] = {}
+    for name, values in spec.training.methods.items():
+        if code := spec.methods.get(name):
+            with own_random_numbers(torch.device("cpu"), spec.seed, code.name):
+                method = load(code, spec.data.root).create(code.info.checked(name, values))
+            if not method.has("applies") or method.applies(spec.training, inspect_checkpoint(spec.model)):
+                methods[free_name(code.name, [*methods, *spec.training.valid_names(), "step", "epoch", "loss"])] = (
+                    method
+                )
+        else:
+            methods[name] = built_in_method(name).create(values)
+    for hook in ("loss", "optimizer"):
+        if len(having := [name for name, method in methods.items() if method.has(hook)]) > 1:
+            raise EvalcoreError(f"{' and '.join(having)} each bring their own {hook}, and a run has only one.")
+    idle = [name for name in _ADAM if name in spec.training.identity()]
+    if idle and any(method.has("optimizer") for method in methods.values()):
+        raise EvalcoreError(f"{idle[0]} is for AdamW, which a method replaces here.")
+    return methods
 
 
-class MethodState:
-    def __init__(self, method: Method, device: torch.device) -> None:
-        self.state_dict, self._method, self._device = method.state_dict, method, device
+def prepare_work(spec: RunSpec, network: Network, inputs: Inputs, compute: Compute) -> Workload:
+    """Lets the methods edit the model."""
+    methods, may_pack = build_methods(spec), True
+    for name, method in methods.items():
+        if method.needs_language_model and not hasattr(network, "vocabulary"):
+            raise EvalcoreError(f"{name} needs a language model, and this one is an encoder.")
+        before = _modules(network.model)
+        with own_random_numbers(compute.device, spec.seed, name, "edit"):
+            returned = method.edit(network.model)  # type: ignore[func-returns-value]
+            given = list(method.parameters())
+        if returned is not None and returned is not network.model:
+            raise EvalcoreError(f"{name}.edit returns another model. It must change the one that it gets, in place.")
+        if _modules(network.model) != before:
+            may_pack &= method.supports_packing
+            if spec.training.keep_weights and not method.has("before_save"):
+                raise EvalcoreError(f"{name} changes the model's modules, so keep_weights needs its before_save hook.")
+        if not all(isinstance(parameter, nn.Parameter) for parameter in given):
+            raise EvalcoreError(f"{name}.parameters must give instances of nn.Parameter.")
+        known = set(network.parameters())
+        if new := [parameter for parameter in given if parameter not in known]:
+            network.add_module(f"parameters_of_{name}", nn.ParameterList(new))
+    network.to(compute.device)
+    architecture = spec.model.revision
+    if any(method.has("edit") for method in methods.values()):
+        edits = [architecture, spec.training.methods, [code.identity for code in spec.methods.values()]]
+        architecture = hashlib.sha256(repr(edits).encode()).hexdigest()
+    return Workload(architecture, network, inputs, spec.training, compute, methods, spec.seed, may_pack)
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._method.load_state_dict(tree_map_only(Tensor, lambda tensor: tensor.to(self._device, copy=True), state))
+
+def _modules(model: nn.Module) -> dict[str, Any]:
+    """What decides how it computes, apart from its weights."""
+    return {
+        name: (type(module), vars(module).get("forward"), len(module._forward_hooks), len(module._forward_pre_hooks))
+        for name, module in model.named_modules()
+    }
+
+
+def before_saving(work: Workload) -> None:
+    for method in reversed(list(work.methods.values())):
+        method.before_save(work.network.model)
+
+
+def trained_parameters(work: Workload) -> set[nn.Parameter]:
+    """Those that are being trained now."""
+    found = {parameter for parameter in work.network.parameters() if parameter.requires_grad}
+    output_layer = work.network.model.get_output_embeddings()
+    if output_layer is not None and not any(method.needs_language_model for method in work.methods.values()):
+        found -= set(output_layer.parameters()) - set(work.network.model.get_input_embeddings().parameters())
+    return found

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,21 +12,26 @@ from evalcore.models.packing import layer_stack
 from evalcore.spec.training import Training
 
 
-def build_optimizer(
-    model: nn.Module, settings: Training, stand_ins: Mapping[Tensor, nn.Parameter] | None = None
-) -> torch.optim.AdamW:
+def parameter_groups(
+    model: nn.Module,
+    settings: Training,
+    stand_ins: Mapping[Tensor, nn.Parameter] | None = None,
+    also_frozen: bool = False,
+) -> list[dict[str, Any]]:
     """A stand-in is trained in its parameter's place, with that one's rate and decay."""
     depths = _depths_below_head(model) if settings.layer_decay < 1 else {}
     groups = defaultdict(list)
     for parameter in model.parameters():
-        if parameter.requires_grad:
+        if parameter.requires_grad or also_frozen:
             rate = settings.learning_rate * settings.layer_decay ** depths.get(parameter, 0)
             trained = (stand_ins or {}).get(parameter, parameter)
             groups[rate, settings.weight_decay if parameter.ndim > 1 else 0.0].append(trained)
-    return torch.optim.AdamW(
-        [{"params": parameters, "lr": rate, "weight_decay": decay} for (rate, decay), parameters in groups.items()],
-        fused=True,
-    )
+    return [{"params": parameters, "lr": rate, "weight_decay": decay} for (rate, decay), parameters in groups.items()]
+
+
+def adamw(groups: list[dict[str, Any]], settings: Training) -> torch.optim.AdamW:
+    betas = (settings.adam_beta1, settings.adam_beta2)
+    return torch.optim.AdamW(groups, betas=betas, eps=settings.adam_epsilon, fused=True)
 
 
 def start_moments(optimizer: torch.optim.AdamW) -> None:

@@ -46,7 +46,7 @@ class Choice:
 def choose_path(work: Workload) -> Choice:
     """Leaves the network's weights as they are."""
     wish = wished_path()
-    if wish == "stock":
+    if wish == "stock" or not work.may_pack:
         return Choice(STOCK)
     paths, failures = _proven_paths(work, may_graph=wish != "packed")
     if wish == "auto":

@@ -1,5 +1,12 @@
 """The state of the random numbers that dropout draws."""
 
+import random
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,3 +23,23 @@ class RngState:
         torch.set_rng_state(state["cpu"])
         if self._device.type != "cpu" and self._device.type in state:  # a pre-training may go on on another device
             self._module.set_rng_state(state[self._device.type], self._device)
+
+    @contextmanager
+    def forked(self) -> Iterator[Self]:
+        """What is drawn inside is not missing outside."""
+        before = self.state_dict()
+        try:
+            yield self
+        finally:
+            self.load_state_dict(before)
+
+
+@contextmanager
+def own_random_numbers(device: torch.device, *occasion: int | str) -> Iterator[None]:
+    """For a method's hook: they follow from the occasion alone, and the run's dropout stays that of the plain run."""
+    seed = zlib.crc32(repr(occasion).encode())
+    with RngState(device).forked():
+        torch.manual_seed(seed)
+        np.random.seed(seed)
+        random.seed(seed)
+        yield

@@ -28,13 +28,13 @@ from evalcore.training.devices import Compute, prepare
 from evalcore.training.evaluation import predict
 from evalcore.training.fallback import Fallback
 from evalcore.training.loop import train
-from evalcore.training.methods import build_methods
+from evalcore.training.methods import before_saving, prepare_work, trained_parameters
+from evalcore.training.own_metrics import store_metric
 from evalcore.training.picking import BestEpoch
 from evalcore.training.rows import select_rows, subset_note
 from evalcore.training.saving import SavedState, restore, states_of
 from evalcore.training.scoring import split_results
 from evalcore.training.snapshots import DURING, Snapshots
-from evalcore.training.step import Workload
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ def _run(
 
     state, snapshots = saved.load(), Snapshots(network, spec, compute)
     typical = inputs["train"] if settings.trains else snapshots.inputs
-    work = Workload(spec.model.revision, network, typical, settings, compute, build_methods(settings))
+    work = prepare_work(spec, network, typical, compute)
     choice = fallback.choose(work)
     tracker = _Tracker(report, inputs, settings.epochs)
     network.register_forward_hook(lambda *_: tracker.heartbeat())
@@ -94,7 +94,7 @@ def _run(
         state = {}
         snapshots.take("before", 0)
 
-    picked_on = None
+    picked_on, trained = None, trained_parameters(work)
     if settings.trains:
         if settings.pick_epoch == "best" and settings.epochs > 1:
             picked_on = "holdout" if "holdout" in rows else task.main_split
@@ -150,13 +150,27 @@ def _run(
         epoch=best.epoch,
         epoch_picked_on=picked_on,
         geometry=snapshots.summary(),
-        objectives={name: values["weight"] for name, values in settings.methods.items() if "weight" in values},
+        objectives={
+            name: values["weight"] for name, values in settings.methods.items() if spec.method_infos[name].has_weight
+        },
+        trained_parameters=sum(weights.numel() for weights in trained | trained_parameters(work))
+        if settings.trains
+        else 0,
         has_weights=settings.keep_weights,
         micro_batch=compute.micro_batch_size(settings.batch_size) if compute.halvings and settings.trains else None,
         seconds=time.perf_counter() - started,
         provenance=provenance,
     )
-    when_there_is_room(lambda: _write(folder, spec, result, tables, network), lambda: tracker.heartbeat(NO_ROOM))
+    if result.has_weights:
+        before_saving(work)
+
+    def write() -> None:
+        _write(folder, spec, result, tables, network)
+        for code in spec.metrics.values():
+            if splits and code.trusted:
+                store_metric(code, spec.data.root, task, folder, lambda: tracker.heartbeat("scoring"))
+
+    when_there_is_room(write, lambda: tracker.heartbeat(NO_ROOM))
     return result
 
 

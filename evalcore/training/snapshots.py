@@ -29,11 +29,16 @@ DURING = (1 / 3, 2 / 3)
 _PROJECTION = ("rows", "x", "y")
 
 
+def _is_edited(spec: RunSpec) -> bool:
+    return any("edit" in info.hooks for info in spec.method_infos.values())
+
+
 def _shared_start(network: TaskNetwork, spec: RunSpec, compute: Compute) -> tuple[Any, ...] | None:
     """All that decides the states before training, to the last bit. None where the seed has a part in them."""
     settings = spec.training
     if (
         not isinstance(network, Encoder)
+        or _is_edited(spec)
         or settings.initial_weights != "checkpoint"
         or settings.transfer_layers is not None
     ):
@@ -55,7 +60,7 @@ class Snapshots:
         self._records: list[dict[str, Any]] = []
         self.logits: dict[int, np.ndarray] = {}
         """By row of the main split, from the last snapshot that took a pass. Scoring need not repeat it."""
-        self._spec, self._is_frozen = spec, spec.training.freeze_encoder
+        self._spec, self._is_frozen = spec, spec.training.freeze_encoder and not _is_edited(spec)
 
     def take(self, moment: str, progress: float) -> None:
         """`moment` is `before`, `during` or `after` training; `after` is the model whose scores are reported."""

@@ -9,18 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evalcore.errors import EvalcoreError
 from evalcore.models.batch import Batch, Layout, place
 from evalcore.models.collation import StaticShape, static_size
 from evalcore.models.dropout import quick_dropout
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
+from evalcore.models.task_network import TaskNetwork
 from evalcore.spec.method import Method
 from evalcore.spec.training import Training
+from evalcore.tasks.kind import kind_of
 from evalcore.training.devices import Compute
 from evalcore.training.embedding_rows import EmbeddingRows
 from evalcore.training.graphs import Graphs
-from evalcore.training.hooks import Step
-from evalcore.training.optimizer import build_optimizer, start_moments
+from evalcore.training.hooks import Position, Step
+from evalcore.training.optimizer import adamw, parameter_groups, start_moments
+from evalcore.training.rng import own_random_numbers
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,19 @@ class Workload:
     settings: Training
     compute: Compute
     methods: Mapping[str, Method] = field(default_factory=dict)
+    seed: int = 0
+    may_pack: bool = True
+    """False once a method has put code into the model that may depend on the batch's shape."""
+
+    def having(self, hook: str) -> dict[str, Method]:
+        return {name: method for name, method in self.methods.items() if method.has(hook)}
+
+    def call(self, name: str, hook: str, argument: Any, *occasion: int) -> Any:
+        method = self.methods[name]
+        if method.supports_graphs:
+            return getattr(method, hook)(argument)
+        with own_random_numbers(self.compute.device, self.seed, name, hook, *occasion):
+            return getattr(method, hook)(argument)
 
 
 class Stepper:
@@ -61,17 +78,34 @@ class Stepper:
             work.compute,
             work.methods,
         )
-        self._network, self._inputs = network, inputs
-        self.terms = {name: method for name, method in methods.items() if method.has("term")}
+        self._work, self._network, self._inputs, self._position = work, network, inputs, Position()
+        self.terms, self._loss = list(work.having("term")), next(iter(work.having("loss")), None)
+        self._may_replay = not all(method.supports_graphs for method in methods.values())
+        self._class_weights = None
+        if settings.class_weights and isinstance(network, TaskNetwork):
+            self._class_weights = kind_of(network.task).class_weights(settings.class_weights, inputs.targets)
         self._predicts_tokens = any(method.needs_language_model for method in methods.values())
-        self._with_states = network.loss_reads_states or self._predicts_tokens
-        self._with_states |= any(method.reads_states for method in methods.values())
+        self.with_states = network.loss_reads_states or self._predicts_tokens
+        self.with_states |= any(method.reads_states for method in methods.values())
         self._settings, self._compute, self._path = settings, compute, path
         self.skips_embeddings = path != STOCK if skips_embeddings is None else skips_embeddings
-        # A language-model loss gives every token a gradient, through the output layer.
+        # A language-model loss gives every token a gradient, through the output layer. So may whoever has the weights.
         may_skip = self.skips_embeddings and not self._predicts_tokens and not network.loss_reads_states
+        may_skip &= not (work.having("edit") or work.having("optimizer"))
         self._embeddings = rows = EmbeddingRows.of(network, inputs) if may_skip else None
-        self.optimizer = build_optimizer(network, settings, {rows.whole: rows.rows} if rows else {})
+        may_unfreeze = any(
+            method.has("edit") and (method.has("start_epoch") or method.has("after_step"))
+            for method in methods.values()
+        )
+        groups = parameter_groups(network, settings, {rows.whole: rows.rows} if rows else {}, may_unfreeze)
+        if name := next(iter(work.having("optimizer")), None):
+            self.optimizer = work.call(name, "optimizer", groups)
+            if not isinstance(self.optimizer, torch.optim.Optimizer):
+                raise EvalcoreError(
+                    f"{name}.optimizer must return a torch optimizer, not {type(self.optimizer).__name__}."
+                )
+        else:
+            self.optimizer = adamw(groups, settings)
         self.scaler = compute.scaler()
         self._trained = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         self._peak_rates = [group["lr"] for group in self.optimizer.param_groups]
@@ -92,8 +126,9 @@ class Stepper:
     def __exit__(self, *_: Any) -> None:
         self._undo.close()
 
-    def __call__(self, items: np.ndarray, rate_factor: float) -> Tensor:
-        """Trains on these items. Returns the task's loss and each method's term, still on the device."""
+    def __call__(self, items: np.ndarray, rate_factor: float, position: Position | None = None) -> Tensor:
+        """Trains on these items. Returns the loss and each method's term, still on the device."""
+        self._position = position or self._position
         rates = [peak * rate_factor for peak in self._peak_rates]
         # An epoch's short last step would need graphs of its own, each for one use.
         if self._graphs and len(items) == self._settings.batch_size * self._settings.gradient_accumulation:
@@ -114,12 +149,14 @@ class Stepper:
             length = static_size(max(map(max, lengths)), 16) if network.layout == "stock" else self._longest
             length = min(length, self._longest)
             grid = length * len(every[0])
-            needs_tokens = network.layout != "stock" or self.terms
+            needs_tokens = network.layout != "stock" or self.terms or self._loss
             shape = StaticShape(length, min(static_size(max(map(sum, lengths)), 64), grid) if needs_tokens else grid)
         batches = []
         for part, sequences in zip(parts, every, strict=True):
             batch = network.collate(sequences, shape)
             arrays = batch.arrays | network.loss_arrays(sequences, self._inputs.targets[part], batch)
+            if (weights := self._class_weights) is not None:  # so that the whole step's loss is a weighted mean
+                arrays["class_weights"] = (weights / weights[self._inputs.targets[items]].mean()).astype(np.float32)
             if self._predicts_tokens:
                 arrays |= network.vocabulary.next_tokens(sequences, batch)
             batches.append(replace(batch, arrays=arrays))
@@ -127,22 +164,47 @@ class Stepper:
 
     def _backward(self, batches: list[Batch]) -> Tensor:
         """Adds up the batches' gradients, and returns their mean losses."""
-        network, sizes, means = self._network, [len(batch["input_ids"]) for batch in batches], []
-        for batch, size in zip(batches, sizes, strict=True):
+        sizes, means = [len(batch["input_ids"]) for batch in batches], []
+        for index, (batch, size) in enumerate(zip(batches, sizes, strict=True)):
             with self._embeddings.in_use() if self._embeddings else nullcontext():
                 with self._compute.autocast():
-                    output = network(batch, self._with_states)
-                    losses = [total := network.loss(output, batch)]
-                    for method in self.terms.values():
-                        step = Step(network, batch, output)
-                        total = total + (term := method.term(step))
-                        losses.append(term if step.logged is None else step.logged)
+                    total, losses = self._losses(batch, index)
                 mean = torch.stack([loss.detach() for loss in losses])
                 if len(batches) > 1:  # by its examples, so that a short one counts as it would inside one large batch
                     total, mean = total * (size / sum(sizes)), mean * (size / sum(sizes))
                 self.scaler.scale(total).backward()
             means.append(mean)
         return sum(means[1:], means[0])
+
+    def _losses(self, batch: Batch, index: int) -> tuple[Tensor, list[Tensor]]:
+        """What is minimised, and what the curves show."""
+        on_replay = self._want_states if self._may_replay else None
+        step = Step(self._network, batch, self._position, self.with_states, on_replay)
+        total = self._number(self._loss, "loss", step, index) if self._loss else step.task_loss
+        if "task_loss" not in vars(step) and (self._settings.label_smoothing or self._settings.class_weights):
+            raise EvalcoreError(
+                f"label_smoothing and class_weights are in step.task_loss, which {self._loss} does not use."
+            )
+        shown = [total]
+        for name in self.terms:
+            step.logged = None
+            total = total + (term := self._number(name, "term", step, index))
+            shown.append(term if step.logged is None else torch.as_tensor(step.logged, device=term.device).reshape(()))
+        return total, shown
+
+    def _want_states(self) -> None:
+        self.with_states = True
+
+    def _number(self, name: str, hook: str, step: Step, index: int) -> Tensor:
+        value = self._work.call(name, hook, step, self._position.number, index)
+        if isinstance(value, int | float):
+            value = step.logits.new_full((), value)
+        if not isinstance(value, Tensor) or value.numel() != 1:
+            found = f"a tensor of shape {list(value.shape)}" if isinstance(value, Tensor) else repr(value)[:60]
+            raise EvalcoreError(f"{name}.{hook} must return one number, as a tensor, and not {found}.")
+        if not value.requires_grad and (hook == "loss" or value != 0):
+            raise EvalcoreError(f"What {name}.{hook} returns has no gradient, so it would change nothing.")
+        return value.reshape(())
 
     def _update(self, rates: Sequence[float | Tensor]) -> None:
         if self._settings.clip:

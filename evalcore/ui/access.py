@@ -65,9 +65,10 @@ def is_admitted() -> bool:
     token = st.query_params.pop("token", "")
     if is_shared():
         workspace = Workspace.at()
-        named = [*os.environ.get(ALLOWED_VARIABLE, "").split(os.pathsep), os.environ.get("EVALCORE_DATA_DIR", "")]
+        allowed = [Path(folder) for folder in os.environ.get(ALLOWED_VARIABLE, "").split(os.pathsep) if folder]
+        data_dir = [Path(folder)] if (folder := os.environ.get("EVALCORE_DATA_DIR")) else []
         built_in = [workspace.uploads, workspace.data, workspace.runs]
-        paths.confine([*built_in, Path(evalcore.__file__).parent, *map(Path, filter(None, named))])
+        paths.confine([*built_in, Path(evalcore.__file__).parent, *allowed, *data_dir], allowed)
     if _needs_no_password(st.context.headers.get("Host", "localhost"), st.context.cookies):
         return True
     if token and not st.session_state.get("admitted"):

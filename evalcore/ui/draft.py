@@ -7,9 +7,12 @@ from typing import Any
 
 import yaml
 
+from evalcore.errors import free_name
 from evalcore.spec.base import SpecError
+from evalcore.spec.method_info import MethodInfo
 from evalcore.spec.overrides import flatten, nest
-from evalcore.spec.study import Recipe, Study, short_name
+from evalcore.spec.references import Definition
+from evalcore.spec.study import OwnMetric, Recipe, Study, short_name
 from evalcore.spec.study_file import parse_yaml
 from evalcore.spec.sweep import show
 from evalcore.tasks.own.source import OwnData
@@ -49,13 +52,20 @@ class Settings:
 def _text(value: Any) -> str:
     if isinstance(value, dict):
         return yaml.safe_dump(value, default_flow_style=True).strip()
+    if isinstance(value, list) and any(isinstance(point, list) for point in value):  # of a setting that is a list
+        return ", ".join(map(show, value))
     return ", ".join(map(_text, value)) if isinstance(value, list) else show(value)
 
 
 def _value(path: str, text: str) -> Any:
-    if path == "head_labels" or text.lstrip().startswith("{"):
-        return parse_yaml(text if text.lstrip().startswith("{") else f"{{{text}}}")
+    if "{" in text or re.search(r"\]\s*,|,\s*\[", text):  # a mapping, or a sweep over mappings or lists
+        points = parse_yaml(f"[{text}]")
+        return points[0] if len(points) == 1 else points
+    if path == "head_labels" or (path == "class_weights" and ":" in text):
+        return parse_yaml(f"{{{text}}}")
     is_real = path not in (known := form_fields({})) or known[path].type == "float"
+    if path not in known and not re.search(r"[,;\[]", text) and re.search(r"[^\d\s.e+−-]", text):
+        return None if text.strip() == "null" else text.strip()  # a text of a user's method, which may have spaces
     points = [None if point == "null" else point for point in _items(title(path), text, is_real)]
     return points[0] if len(points) == 1 else points
 
@@ -99,6 +109,8 @@ class Draft:
     settings: Settings = field(default_factory=Settings)
     recipes: list[RecipeDraft] = field(default_factory=lambda: [RecipeDraft()])
     data: dict[str, OwnData] = field(default_factory=dict)
+    methods: dict[str, str | Definition] = field(default_factory=dict)
+    metrics: dict[str, OwnMetric] = field(default_factory=dict)
     origin: int | None = None
     """The id of the stored study that it was started from."""
 
@@ -115,6 +127,8 @@ class Draft:
             Settings.of(study),
             recipes,
             dict(study.data),
+            dict(study.methods),
+            dict(study.metrics),
         )
 
     def add_task(self, name: str, source: OwnData) -> None:
@@ -123,6 +137,29 @@ class Draft:
         self.data[name] = source
         self.tasks = list(dict.fromkeys([*self.tasks, name]))
         self.settings.key = _key()  # so that the form's widgets start again from the draft
+
+    def add_method(self, name: str, reference: str | Definition, info: MethodInfo) -> None:
+        """With a recipe that is the last one, and uses the method."""
+        if self.methods.setdefault(name, reference) != reference:
+            raise SpecError(f"Name: this study has another method called '{name}' already.")
+        last = self.recipes[-1] if self.recipes else RecipeDraft()
+        values = {path: text for path, text in last.settings.values.items() if path.partition(".")[0] != name}
+        values |= {name: "{}"} | {f"{name}.{setting}": "" for setting in info.settings}
+        title = free_name(info.title, [recipe.name for recipe in self.recipes])
+        self.recipes.append(RecipeDraft(title, list(last.models), Settings(values, last.settings.per_task)))
+
+    def remove_method(self, name: str) -> None:
+        self.methods.pop(name, None)
+        for settings in (self.settings, *(recipe.settings for recipe in self.recipes)):
+            settings.values = {path: text for path, text in settings.values.items() if path.partition(".")[0] != name}
+            settings.key = _key()
+
+    def add_metric(self, name: str, metric: OwnMetric) -> None:
+        if self.metrics.setdefault(name, metric) != metric:
+            raise SpecError(f"Name: this study has another metric called '{name}' already.")
+
+    def remove_metric(self, name: str) -> None:
+        self.metrics.pop(name, None)
 
     @property
     def is_begun(self) -> bool:
@@ -141,4 +178,4 @@ class Draft:
             "recipes": [one for recipe in self.recipes for one in recipe.recipes()],
         }
         data = {name: source for name, source in self.data.items() if name in self.tasks}
-        return Study(data=data, **fields, **self.settings.fields())
+        return Study(data=data, methods=self.methods, metrics=self.metrics, **fields, **self.settings.fields())

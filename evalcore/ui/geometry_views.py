@@ -90,8 +90,11 @@ def against_score(view: View) -> None:
 
 def against_weight(view: View) -> None:
     column, dots = view.scored()
-    methods = {name: info for name, info in view.reading.results.methods.items() if "weight" in info.settings}
-    lines = {name: geometry.by_weight(dots, view.runs, name) for name in methods}
+    methods = {name: info for name, info in view.reading.results.methods.items() if info.has_weight}
+    lines = {
+        name: geometry.by_weight(dots, view.runs, name, info.settings["weight"].default)
+        for name, info in methods.items()
+    }
     if not any(map(len, lines.values())):
         shell.end("No recipe here has a regulariser. Give one a method with a list of weights.", "launch", "Launch")
     for name, points in lines.items():

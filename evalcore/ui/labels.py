@@ -21,6 +21,9 @@ _METHOD_TITLES = method_titles(built_in_methods())
 _TITLES = _METHOD_TITLES | {
     "zero_shot": "Zero-shot",
     "lstm": "LSTM",
+    "adam_beta1": "Adam β1",
+    "adam_beta2": "Adam β2",
+    "adam_epsilon": "Adam ε",
     "warmup": "Warm-up",
     "clip": "Clipping",
     "layer_decay": "Layer-wise decay",
@@ -45,7 +48,7 @@ _WORDS = {
 }
 _KEYS = [*Training.model_fields, *_METHOD_TITLES, *Pretraining.model_fields, "per_task"]
 _PLACE = re.compile(r"^((?:[a-z_]+(?:\[\d+\])?)(?:\.[^\n:]+)?): ")
-_FIRST_PARTS = {*_KEYS, "recipes", "training", "seeds", "tasks", "data", "protocol"}
+_FIRST_PARTS = {*_KEYS, "recipes", "training", "seeds", "tasks", "data", "protocol", "methods", "metrics"}
 # Only a key that is no ordinary word, and not within quotes or a path, where it is the user's own text.
 _UNUSUAL = sorted((key for key in _KEYS if re.search("[._]", key) or key in (*_METHOD_TITLES, "lstm")), key=len)[::-1]
 _IN_A_SENTENCE = re.compile(
@@ -55,10 +58,10 @@ _IN_A_SENTENCE = re.compile(
 
 
 def title(path: str) -> str:
-    return _TITLES.get(path) or path.replace("_", " ").capitalize()
+    return _TITLES.get(path) or re.sub("[_.]", " ", path).capitalize()
 
 
-def _place(path: str, recipes: list[str], name: str) -> str:
+def _place(path: str, recipes: list[str], name: str, own_titles: Mapping[str, str]) -> str:
     """`recipes[1].training.istar.weight` as "Recipe 2, I-STAR λ"."""
     parts = []
     if recipe := re.match(r"recipes\[(\d+)\]\.?", path):
@@ -69,17 +72,24 @@ def _place(path: str, recipes: list[str], name: str) -> str:
         task, _, path = path.removeprefix("per_task.").partition(".")
         parts += ["Per task", task]
     if path:
-        parts.append(name if path == "name" else title("data" if path.startswith("data.") else path))
+        parts.append(
+            name if path == "name" else own_titles.get(path) or title("data" if path.startswith("data.") else path)
+        )
     return ", ".join(filter(None, parts))
 
 
-def explained(error: EvalcoreError, recipes: list[str] | None = None, name: str = "Name") -> str:
+def explained(
+    error: EvalcoreError,
+    recipes: list[str] | None = None,
+    name: str = "Name",
+    methods: Mapping[str, MethodInfo] | None = None,
+) -> str:
     """`recipes` says what the page calls each of the study's recipes, and `name` is the label of its name."""
     lines = []
     for line in str(error).splitlines():
         places = []
         while (found := _PLACE.match(line)) and re.split(r"[.\[]", found[1])[0] in _FIRST_PARTS:
-            places.append(_place(found[1], recipes or [], name))
+            places.append(_place(found[1], recipes or [], name, method_titles(methods or {})))
             line = line[found.end() :]
         for words, plainer in _WORDS.items():
             line = line.replace(words, plainer)

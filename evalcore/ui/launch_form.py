@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,8 +10,9 @@ from functools import partial
 import streamlit as st
 
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.editing import inherited, is_here
+from evalcore.jobs.editing import inherited, inherited_code, is_here
 from evalcore.jobs.plan import data_folder
+from evalcore.spec.method_info import MethodInfo
 from evalcore.spec.overrides import flatten
 from evalcore.spec.protocol import PROTOCOLS
 from evalcore.spec.study import Study
@@ -20,7 +22,7 @@ from evalcore.store.pins import Pins, parsed
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.text import decode
-from evalcore.ui import access, actions, forms, own_data_form, show
+from evalcore.ui import access, actions, forms, own_code_form, own_data_form, show
 from evalcore.ui.draft import Draft, RecipeDraft, Settings
 from evalcore.ui.selection import PROTOCOL_HELP, PROTOCOL_TITLES
 from evalcore.ui.server import RAY_VARIABLE
@@ -88,7 +90,8 @@ def given(workspace: Workspace, draft: Draft, study: Study, data_dir: str | None
     if draft.origin is not None:
         with suppress(studies.MissingStudyError):  # then the check says which file is missing
             pins = inherited(workspace, draft.origin, study)
-    return pins.model_copy(update={"data_dir": data_dir, "ray": ray})
+    code = inherited_code(workspace, draft.origin, study.methods, study.metrics)
+    return pins.model_copy(update={"data_dir": data_dir, "ray": ray, "methods": code.methods, "metrics": code.metrics})
 
 
 def study_form(draft: Draft) -> str | None:
@@ -148,10 +151,10 @@ def cluster_form() -> str:
         return address
 
 
-def training_form(draft: Draft) -> None:
+def training_form(draft: Draft, methods: Mapping[str, MethodInfo]) -> None:
     always = ("learning_rate", "batch_size", "epochs", "max_length")
     settings_form(
-        draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "By task: 128 to 512"}, {}, always
+        draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "By task: 128 to 512"}, methods, always
     )
 
 
@@ -159,7 +162,7 @@ def _remove(draft: Draft, recipe: RecipeDraft) -> None:
     draft.recipes[:] = [other for other in draft.recipes if other is not recipe]
 
 
-def recipes_form(draft: Draft) -> None:
+def recipes_form(draft: Draft, methods: Mapping[str, MethodInfo]) -> None:
     defaults = flatten(PROTOCOLS[draft.protocol].training) | {
         path: text for path, text in draft.settings.values.items() if text
     }
@@ -167,7 +170,7 @@ def recipes_form(draft: Draft) -> None:
         with st.container(border=True):
             form, remove = st.columns([22, 1])
             with form:
-                recipe_form(recipe, defaults, {})
+                recipe_form(recipe, defaults, methods)
             with remove:  # the second of two clicks would meet the next recipe's button
                 look = {"icon": ":material/close:", "type": "tertiary", "help": "Remove this recipe"}
                 actions.button("", recipe.settings.key, partial(_remove, draft, recipe), **look)
@@ -176,3 +179,8 @@ def recipes_form(draft: Draft) -> None:
         actions.button("Add a recipe", (), partial(draft.recipes.append, added), icon=":material/add:")
         opens = partial(own_data_form.import_predictions, Workspace.at(), draft)
         st.button("Import predictions", icon=":material/upload:", on_click=opens)
+        st.button(
+            "Your own method", icon=":material/code:", on_click=own_code_form.add_method, args=[Workspace.at(), draft]
+        )
+        st.button("Your own metric", icon=":material/function:", on_click=own_code_form.add_metric, args=[draft])
+    own_code_form.listing(draft)

@@ -24,7 +24,7 @@ def check(workspace: Workspace, study: Study, given: Pins) -> Plan:
     asked = (study.model_dump_json(exclude={"name"}), given)
     if (refused := st.session_state.get("refusal")) and refused[0] == asked:
         raise refused[1]
-    sources = (given.data_dir, study.data, given.data)
+    sources = (given.data_dir, study.data, given.data, study.methods, study.metrics)
     if st.session_state.get("found_in") != sources:
         known = given.model_copy(update={"models": known.models})
     try:
@@ -44,7 +44,7 @@ def refusal(message: str) -> None:
 
 
 def _forget_checks() -> None:
-    for name in ("found", "found_in", "refusal"):
+    for name in ("found", "found_in", "refusal", "described"):
         st.session_state.pop(name, None)
 
 

@@ -20,6 +20,7 @@ from evalcore.spec.overrides import merge
 from evalcore.spec.protocol import PROTOCOLS
 from evalcore.spec.study import IMPORTED, Study
 from evalcore.store import studies
+from evalcore.store.pins import parsed
 from evalcore.store.studies import Record
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, show
@@ -83,7 +84,9 @@ def _new_recipe(workspace: Workspace, seen: Record, study: Study, draft: RecipeD
     show.notes(
         f"To '{seen.name}', on {words.count(len(study.tasks), 'task')} with {words.count(len(study.seeds), 'seed')}."
     )
-    recipe_form(draft, merge(PROTOCOLS[study.protocol].training, study.training), {})
+    recipe_form(
+        draft, merge(PROTOCOLS[study.protocol].training, study.training), parsed(workspace, seen)[1].method_infos
+    )
     add = partial(_extend, workspace, seen, lambda stored: stored.changed(recipes=[*stored.recipes, *draft.recipes()]))
     actions.button("Add and launch", seen.id, add, type="primary")
 

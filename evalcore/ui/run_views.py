@@ -13,6 +13,7 @@ from evalcore.report.palette import Palette
 from evalcore.spec.method_info import built_in_methods
 from evalcore.spec.run import WEIGHTS_FOLDER
 from evalcore.store import files, studies
+from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 from evalcore.ui import show
 
@@ -52,7 +53,7 @@ def latest_task(state: State) -> str:
     return max(state.runs, key=lambda run: (run["fraction"] > 0, run["started"] or 0))["task"]
 
 
-def curves(workspace: Workspace, runs: list[dict[str, Any]], task: str, palette: Palette) -> None:
+def curves(workspace: Workspace, runs: list[dict[str, Any]], task: str, palette: Palette, pins: Pins) -> None:
     """Those under way first, then the first seeds."""
     found, runs = [], [run for run in runs if run["started"]]
     for run in sorted(runs, key=lambda run: (run["status"] != "running", run["seed"]))[:_CURVES_SHOWN]:
@@ -63,7 +64,8 @@ def curves(workspace: Workspace, runs: list[dict[str, Any]], task: str, palette:
                 curve = pd.DataFrame(studies.run_details(workspace, run["run"])["curve"])
             found += [(run["recipe"], run["seed"], curve)] if len(curve) else []
     if found:
-        show.chart(loss_curves(found, task, palette, built_in_methods()), "loss-curves")
+        methods = built_in_methods() | {code.name: code.info for code in pins.methods.values()}
+        show.chart(loss_curves(found, task, palette, methods), "loss-curves")
         limit = f" {_CURVES_SHOWN} of {len(runs):,} runs are drawn." if len(runs) > _CURVES_SHOWN else ""
         show.notes(f"A line is one run, as the running mean of five points.{limit}")
     else:

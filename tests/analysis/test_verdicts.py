@@ -9,13 +9,13 @@ from sklearn import metrics as sk
 
 from benchmarks.verdict_calibration import trial
 from evalcore.analysis.noise import noise
-from evalcore.analysis.resampling import draw_weights, resample
 from evalcore.analysis.statistic import Sample, difference, holm
 from evalcore.report.sentences import comparison_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.results import Results
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.kind import kind_of
+from evalcore.tasks.resampling import draw_weights, resample
 from tests.stored import guesses, store
 
 OUTSIDE = {

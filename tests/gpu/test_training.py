@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers
 
+import evalcore
 from evalcore.models import varlen
 from evalcore.models.collation import StaticShape
 from evalcore.training import devices, saving
@@ -80,6 +81,25 @@ def test_zero_shot_is_not_rounded_where_the_logits_are_far_from_zero(tmp_path, d
         spec = make_spec(data, tmp_path / "offset", zero_shot=True, precision=precision)
         assert run(spec, tmp_path / precision, device=device).provenance["precision"] == used
         np.testing.assert_allclose(logits(tmp_path / precision), logits(tmp_path / "cpu"), atol=tolerance)
+
+
+def test_a_users_method_runs_on_the_device_and_is_never_graphed(tmp_path, device):
+    class Anchor(evalcore.Method):
+        def edit(self, model):
+            self.scale = torch.nn.Parameter(torch.ones(()))
+            self.weight, self.start = model.classifier.weight, model.classifier.weight.detach().clone()
+
+        def parameters(self):
+            return [self.scale]
+
+        def term(self, step):
+            step.log(step.progress)
+            return (self.weight - self.start).square().sum() + self.scale * step.forward().pooled.square().mean()
+
+    data = small_dataset(tmp_path)
+    spec = make_spec(data, home_made_model(data, tmp_path / "model"), methods={"anchor": Anchor})
+    assert run(spec, tmp_path / "run", device=device).provenance["path"] == "packed"
+    assert read(tmp_path / "run", "curve")["Anchor"].tolist() == [0.25, 0.5, 0.75, 1]
 
 
 def test_a_stopped_run_resumes_to_the_very_same_files(tmp_path, monkeypatch, device):

@@ -19,9 +19,9 @@ from evalcore.jobs.watch import look
 from evalcore.store import files, studies
 from evalcore.tasks.sources import SAMPLE
 from tests.jobs import faults
-from tests.jobs.test_running import assert_same_as_a_direct_run, finished, is_training, study
+from tests.jobs.test_running import SHORT, assert_same_as_a_direct_run, finished, is_training, study
 from tests.simulated import cards
-from tests.support import free_port, processes, until
+from tests.support import ROOT, free_port, processes, until
 
 HEAD = "127.0.0.2"
 """Ray would replace 127.0.0.1 with the machine's outer address."""
@@ -141,7 +141,9 @@ def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluste
 def test_on_one_of_its_nodes_a_cluster_is_reached_directly(workspace, cluster, tmp_path, monkeypatch, address):
     for name, value in (cluster.proxy | {"RAY_ADDRESS": f"{HEAD}:{cluster.port}"}).items():
         monkeypatch.setenv(name, value)
-    evalcore.run(study(), ray=address.format(cluster.port))
+    file = shutil.copy(ROOT / "examples" / "rdrop.py", tmp_path)
+    own = {"methods": {"rdrop": f"{file}:RDrop"}, "metrics": {"recall": "sklearn.metrics:recall_score"}}
+    evalcore.run(study(training=SHORT | {"rdrop": {}}, **own), ray=address.format(cluster.port))
     assert not processes(workspace, "worker")
     assert_same_as_a_direct_run(workspace, studies.members(workspace, "s")[0]["run"], tmp_path / "direct")
 

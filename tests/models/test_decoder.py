@@ -96,7 +96,7 @@ def test_both_losses_and_their_gradients_equal_stock_one_sequence_at_a_time(
     monkeypatch.setattr(vocabulary, "CHUNK_LOGITS", 50257 * 16)
     spec = make_spec(small_dataset(tmp_path, "sample_entailment"), shrunken(family), aux_lm={})
     network = without_dropout(quick_network(spec))
-    inputs, (objective,) = network.encode(spec.data.read("train"), spec.training), build_methods(spec.training).values()
+    inputs, (objective,) = network.encode(spec.data.read("train"), spec.training), build_methods(spec).values()
     assert path in (network.layout, None)
     sequences = inputs.sequences(np.arange(4))
     ours = [forward(network, sequences).logits.square().sum(), term(objective, network, sequences)]

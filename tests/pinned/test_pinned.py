@@ -37,6 +37,8 @@ SETTINGS = [
     {"geometry_only": True, "zero_shot": True},
     {"zero_shot": True, "max_train_rows": 9, "epochs": 2},
     {"epochs": 0, "head_labels": {"a": "entailment", "b": "not_entailment"}, "learning_rate": 0.1},
+    {"lora": {}},
+    {"lora": {"rank": 4, "targets": ["query", "value"]}, "dropout": 0.2, "adam_beta2": 0.98, "label_smoothing": 0.1},
 ]
 RUNS = {
     "classification": ("bert", "sample_entailment", {}),
@@ -48,6 +50,7 @@ RUNS = {
     "aux_lm": ("gpt2", "sample_reviews", {"aux_lm": {"weight": 0.5}}),
     "decoder regression": ("gpt2", "sample_similarity", {"transfer_layers": 1}),
     "decoder choice": ("gpt2", "story_cloze", {"lstm": True}),
+    "lora": ("bert", "sample_reviews", {"lora": {}}),
     "zero-shot": ("gpt2", "story_cloze", {"zero_shot": True}),
 }
 

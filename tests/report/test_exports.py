@@ -3,6 +3,7 @@ import io
 import json
 import shutil
 import subprocess
+from html.parser import HTMLParser
 
 import openpyxl
 import pandas as pd
@@ -68,7 +69,18 @@ def test_markdown_renders_names_as_text_and_the_best_in_bold(sheet):
 
 
 def test_html_has_no_markup_from_names(sheet):
-    assert "<script>" not in results_html(sheet)
+    class Reader(HTMLParser):
+        texts, tags = [], set()
+
+        def handle_data(self, data):
+            self.texts.append(data)
+
+        def handle_starttag(self, tag, attrs):
+            self.tags.add(tag)
+
+    Reader().feed(results_html(sheet))
+    assert set(NAMES) <= {text.removesuffix(" (reduced)") for text in Reader.texts}
+    assert "script" not in Reader.tags
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed.")

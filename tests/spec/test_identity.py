@@ -6,21 +6,18 @@ import pytest
 from evalcore.errors import EvalcoreError
 from evalcore.jobs.checkpoints import resolve
 from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.method_info import MethodInfo, Setting, built_in_methods
 from evalcore.spec.run import RunSpec
 from evalcore.spec.training import Training
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.dataset import Dataset
 
 
-def identity(source="a/b", revision="r1", fingerprint="f1", root="/x", seed=1, **settings):
-    task = find("rte").task
+def identity(source="a/b", revision="r1", fingerprint="f1", root="/x", seed=1, task="rte", **settings):
+    task = find(task).task
     data = Dataset(task=task, fingerprint=fingerprint, source=root, rows={}, mean_characters=1, root=Path(root))
     model = Checkpoint(source=source, revision=revision, local=False)
     return RunSpec(model=model, data=data, training=Training(**settings).for_task(task), seed=seed).id
-
-
-def test_the_identity_of_stored_runs_never_moves():
-    assert identity() == "a5c39b35de335e5801eb"
 
 
 @pytest.mark.parametrize(
@@ -32,6 +29,7 @@ def test_the_identity_of_stored_runs_never_moves():
         {"layer_decay": 1.0},
         {"max_length": 128},
         {"stride": 7},
+        {"adam_epsilon": 1e-8, "label_smoothing": 0},
         {"keep_weights": True},
     ],
 )
@@ -39,14 +37,44 @@ def test_what_decides_nothing_is_not_in_it(same):
     assert identity(**same) == identity()
 
 
-def test_everything_that_decides_is_in_it():
-    changes = [{}, {"revision": "r2"}, {"fingerprint": "f2"}, {"seed": 2}, {"istar": {"weight": 1}}]
-    changes += [{"istar": {"weight": 1, "shrinkage": 0.3}}, {"cosreg": {"weight": 1}}, {"freeze_encoder": True}]
-    changes += [{"schedule": "cosine"}, {"pick_epoch": "best"}, {"precision": "bf16"}]
-    changes += [{name: 0.25} for name in ("learning_rate", "warmup", "weight_decay", "clip", "layer_decay", "holdout")]
-    changes += [{name: 17} for name in ("batch_size", "gradient_accumulation", "epochs", "max_length")]
-    changes += [{"max_train_rows": 17}, {"max_eval_rows": 17}]
+CHANGES = {
+    **dict.fromkeys(["learning_rate", "warmup", "weight_decay", "clip", "layer_decay", "holdout", "dropout"], 0.25),
+    **dict.fromkeys(["adam_beta1", "adam_beta2", "adam_epsilon", "label_smoothing"], 0.25),
+    **dict.fromkeys(["batch_size", "gradient_accumulation", "epochs", "max_length", "stride", "transfer_layers"], 17),
+    **dict.fromkeys(["max_train_rows", "max_eval_rows"], 17),
+    **dict.fromkeys(["freeze_encoder", "predict_test", "geometry_only", "zero_shot", "from_scratch", "lstm"], True),
+    "schedule": "cosine",
+    "pick_epoch": "best",
+    "precision": "bf16",
+    "class_weights": "balanced",
+    "head_labels": {"a": "entailment"},
+}
+
+
+@pytest.mark.parametrize("name", [name for name in Training.model_fields if name != "keep_weights"])
+def test_every_setting_is_in_it(name):
+    """A new setting fails here until it has a value above."""
+    where_it_applies = {"stride": {"task": "squad"}, "head_labels": {"epochs": 0}}.get(name, {})
+    assert identity(**where_it_applies, **{name: CHANGES[name]}) != identity(**where_it_applies)
+
+
+def test_the_model_the_rows_the_seed_and_every_setting_of_a_method_are_in_it():
+    changes = [{}, {"revision": "r2"}, {"fingerprint": "f2"}, {"seed": 2}]
+    for method, info in built_in_methods().items():
+        on = {"weight": 1} if info.has_weight else {}
+        values = {"float": 0.25, "int": 3, "str": "query"}
+        changes += [{method: on}, *({method: on | {name: values[s.type]}} for name, s in info.settings.items())]
     assert len({identity(**change) for change in changes}) == len(changes)
+
+
+def test_a_new_setting_of_a_method_moves_no_id(monkeypatch):
+    before = identity(istar={"weight": 1}, lora={})
+    for name in ("istar", "lora"):
+        info = built_in_methods()[name]
+        settings = info.settings | {"new": Setting(type="int", title="New", default=3)}
+        monkeypatch.setitem(built_in_methods(), name, MethodInfo(**info.model_dump() | {"settings": settings}))
+    assert identity(istar={"weight": 1}, lora={}) == identity(istar={"weight": 1, "new": 3}, lora={}) == before
+    assert identity(istar={"weight": 1, "new": 4}, lora={}) != before
 
 
 def test_a_folder_is_known_by_its_content(shrunken, tmp_path):

@@ -38,7 +38,7 @@ def test_the_terms_are_taken_on_real_tokens_of_the_right_layers(tmp_path, layer,
     spec = make_spec(small_dataset(tmp_path), istar={"weight": 1, "layer": layer}, cosreg={"weight": 1})
     network, rows = build_network(spec).eval(), spec.data.read("train")
     network.layout = layout
-    inputs, (istar, cosreg) = network.encode(rows, spec.training), build_methods(spec.training).values()
+    inputs, (istar, cosreg) = network.encode(rows, spec.training), build_methods(spec).values()
 
     def stock_states(count):
         batch = network.tokenizer(list(rows["text"][:count]), padding=True, return_tensors="pt")

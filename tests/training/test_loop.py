@@ -9,7 +9,7 @@ from evalcore.models.build import build_network
 from evalcore.spec.training import Training
 from evalcore.training.batches import epoch_steps
 from evalcore.training.devices import prepare
-from evalcore.training.optimizer import build_optimizer, rate_factor
+from evalcore.training.optimizer import parameter_groups, rate_factor
 from tests.models.test_network import without_dropout
 from tests.support import make_spec, small_dataset, steps_of, workload
 
@@ -77,7 +77,7 @@ def test_schedules_agree_with_transformers(schedule):
 def test_layer_decay_falls_from_the_head_to_the_embeddings(tmp_path):
     spec = make_spec(small_dataset(tmp_path), layer_decay=0.5, learning_rate=1)
     network = build_network(spec)
-    rates = {p: group["lr"] for group in build_optimizer(network, spec.training).param_groups for p in group["params"]}
+    rates = {p: group["lr"] for group in parameter_groups(network, spec.training) for p in group["params"]}
     bert = network.model.bert
     parts = [network.model.classifier, bert.pooler, *bert.encoder.layer[::-1], bert.embeddings]
     assert [{rates[p] for p in part.parameters()} for part in parts] == [{1}, {1}, {0.5}, {0.25}, {0.125}]

@@ -123,11 +123,14 @@ def test_a_shared_snapshot_is_the_one_that_the_run_would_have_taken(shrunken, tm
 
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_a_frozen_encoder_is_measured_once_and_ends_as_recorded(shrunken, tmp_path, monkeypatch, family):
-    spec = make_spec(small_dataset(tmp_path), shrunken(family), freeze_encoder=True, weight_decay=0.1)
-    run(spec, tmp_path / "once")
-    monkeypatch.setattr(snapshots.Snapshots, "_is_frozen", property(lambda _: False, lambda *_: None), raising=False)
-    run(spec, tmp_path / "each time")
-    pd.testing.assert_frame_equal(read(tmp_path / "once", "geometry"), read(tmp_path / "each time", "geometry"))
+    data, passes, measure = small_dataset(tmp_path), [], snapshots.Snapshots._measure
+    spec = make_spec(data, shrunken(family), freeze_encoder=True, weight_decay=0.1, keep_weights=True)
+    snapshots.Snapshots._measure_once.cache_clear()
+    monkeypatch.setattr(snapshots.Snapshots, "_measure", lambda *a, **k: passes.append(1) or measure(*a, **k))
+    recorded = run(spec, tmp_path / "run").geometry
+    assert len(passes) == 1
+    measured = run(make_spec(data, tmp_path / "run" / "weights", geometry_only=True), tmp_path / "kept").geometry
+    assert recorded["all"] == pytest.approx(measured["all"], rel=1e-4)
 
 
 @pytest.mark.parametrize("frozen", [False, True])

@@ -90,8 +90,8 @@ class RemoteRun:
 
     def _equip(self, root: str) -> Job:
         """Sends what the node lacks, and returns the job as the node is to see it."""
-        for dataset in self._job.datasets.values():
-            self._upload(self._workspace.data / dataset["fingerprint"])
+        for fingerprint in self._job.frozen_folders:
+            self._upload(self._workspace.data / fingerprint)
         if self._state.exists():
             self._upload(self._state.parent, files=[self._state])
         model = Checkpoint(**self._job.spec["model"])

@@ -29,7 +29,7 @@ class Choice(SingleLabel):
     context_column = "text"
     roles = {"text": "Context", "text2": "Question", "label": "Right option"}
     required_roles = ("text", "label", "options")
-    max_length = 512
+    settings, max_length = ("label_smoothing",), 512
 
     def read_file(self, path: Path, layout: Folder) -> pd.DataFrame:
         return read_choices(path, self.task)

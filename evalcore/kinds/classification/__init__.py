@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evalcore.errors import EvalcoreError, suggest
@@ -25,7 +26,7 @@ class Classification(SingleLabel):
         "f1": Metric("F1", f1),
     }
     may_be_symmetric = splits_keep_lone_labels = True
-    settings = ("head_labels",)
+    settings = ("head_labels", "label_smoothing", "class_weights")
 
     @classmethod
     def recognises_labels(cls, table: RawTable, column: str) -> bool:
@@ -78,6 +79,19 @@ class Classification(SingleLabel):
                 f"({', '.join(labels)}). Match them yourself, in the form head_labels: {{{example}}}"
             )
         return [names.index(plain_label(label)) for label in labels]
+
+    def class_weights(self, given: str | Mapping[str, float], labels: np.ndarray) -> np.ndarray:
+        names = list(map(plain_label, self.task.labels))
+        if isinstance(given, str):
+            return len(labels) / len(names) / np.bincount(labels, minlength=len(names)).clip(min=1)
+        weights = np.ones(len(names))
+        for name, weight in given.items():
+            if (label := plain_label(values.class_name(name))) not in names:
+                raise EvalcoreError(
+                    f"class_weights: {self.task.title} has no class '{name}'. {suggest(name, self.task.labels[:30])}"
+                )
+            weights[names.index(label)] = weight
+        return weights
 
     @property
     def metric_names(self) -> list[str]:

@@ -7,7 +7,7 @@ from evalcore.models.head import TaskHead
 
 
 class Head(TaskHead):
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
         return functional.mse_loss(logits[:, 0], targets)
 
     def predictions(self, logits: np.ndarray) -> pd.DataFrame:

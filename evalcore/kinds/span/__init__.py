@@ -94,6 +94,9 @@ class Span(Kind):
     def commonest_answer(self, predictions: pd.DataFrame) -> str:
         return ""
 
+    def right_answers(self, gold: np.ndarray) -> np.ndarray:
+        return np.array([answers[0] if len(answers) else "" for answers in gold], dtype=object)
+
     def is_right(self, predictions: pd.DataFrame) -> np.ndarray:
         return answer_scores(predictions["prediction"], predictions["answers"], self.task.unanswerable)[:, 0] > 0
 

@@ -24,7 +24,7 @@ class Head(TaskHead):
         logits = torch.stack([output.start_logits, output.end_logits], dim=-1)
         return torch.where(attention_mask.bool()[..., None], logits, -torch.inf)
 
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
         """The mean of the start's loss and the end's."""
         return functional.cross_entropy(logits.transpose(1, 2).flatten(0, 1), targets.flatten())
 

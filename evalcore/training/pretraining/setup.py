@@ -68,10 +68,8 @@ def _verify(spec: PretrainSpec) -> None:
 def initial_model(spec: PretrainSpec, tokenizer: Any) -> Any:
     settings, causal = spec.settings, transformers.AutoModelForCausalLM
     if spec.source and settings.start_from:
-        # zero_shot, because that is the use which insists on a trained output layer
-        model = starting_model(
-            spec.source, causal, copy.deepcopy(load_config(spec.source)), Training(zero_shot=True), 0
-        )
+        config = copy.deepcopy(load_config(spec.source))
+        model = starting_model(spec.source, causal, config, Training(), seed=0, needs_head=True)
         model.config.has_score_head = False
     else:
         shape = {

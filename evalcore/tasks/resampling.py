@@ -20,6 +20,10 @@ def draw_weights(examples: int, seed: int, draws: int = DRAWS) -> Iterator[np.nd
         yield np.bincount(drawn.ravel(), minlength=count * examples).reshape(count, examples).astype(float)
 
 
+def seed_of(fingerprint: str) -> int:
+    return int(fingerprint[:8], 16)
+
+
 def resample(task: Task, metric: str, runs: Sequence[Predictions], seed: int) -> np.ndarray:
     """The predictions of several runs on one split → [runs, DRAWS] scores."""
     return np.hstack(list(map(kind_of(task).scorer(metric, runs), draw_weights(len(runs[0]["prediction"]), seed))))

@@ -1,0 +1,83 @@
+"""Trying a user's code before the launch, on the CPU. Runs as its own process."""
+
+import io
+import pickle
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from evalcore.errors import EvalcoreError
+from evalcore.models.build import build_network
+from evalcore.processes import answer
+from evalcore.spec.code import Code, load, located
+from evalcore.spec.method_check import check_method
+from evalcore.spec.run import RunSpec
+from evalcore.tasks.dataset import Dataset
+from evalcore.training.batches import EpochSampler
+from evalcore.training.devices import prepare
+from evalcore.training.evaluation import predict
+from evalcore.training.loop import train
+from evalcore.training.methods import before_saving, prepare_work
+from evalcore.training.own_metrics import try_metric
+from evalcore.training.rows import sample
+from evalcore.training.step import STOCK
+
+_LARGE_MODELS_BATCH = 4
+
+
+def try_run(spec: RunSpec) -> None:
+    """Two steps, with a stop and a resume between them, and then all else that calls a hook or the edited model."""
+    size = spec.training.batch_size if spec.small else min(spec.training.batch_size, _LARGE_MODELS_BATCH)
+    settings = spec.training.model_copy(update={"batch_size": size, "gradient_accumulation": 1, "epochs": 1})
+    rows, compute = sample(spec.data.read("train"), 2 * size), prepare("cpu")
+    network = build_network(spec)
+    inputs = network.encode(rows, settings)
+    work = replace(prepare_work(spec, network, inputs, compute), settings=settings)
+    state: dict[str, Any] = {}
+    for _ in range(2):
+        for step in train(work, STOCK, EpochSampler(min(len(inputs), 2 * size), settings, spec.seed), state):
+            for name, loss in zip(step.names, step.losses, strict=True):
+                if not loss.isfinite():
+                    raise EvalcoreError(f"{'the loss' if name == 'loss' else f'the term of {name}'} is {loss}.")
+            state = _saved_and_loaded(step.state())
+            break
+    predict(network, network.encode(rows[:2], settings), rows[:2], compute)
+    if settings.keep_weights:
+        before_saving(work)
+        with tempfile.TemporaryDirectory() as folder:
+            network.save(Path(folder))
+
+
+def _saved_and_loaded(state: dict[str, Any]) -> dict[str, Any]:
+    buffer = io.BytesIO()
+    try:
+        torch.save(state, buffer)
+        buffer.seek(0)
+        return torch.load(buffer, weights_only=True)
+    except (pickle.PickleError, AttributeError, TypeError) as error:
+        raise EvalcoreError(
+            "its state could not be saved and read back, so it could not resume. A state_dict may hold only tensors, "
+            "numbers and texts, and lists and dicts of those."
+        ) from error
+
+
+def _answer(question: dict[str, Any]) -> Any:
+    root = Path(question["root"])
+    try:
+        if "describe" in question:
+            code = Code(**question["describe"])
+            return check_method(load(code, root), code, root).model_dump(mode="json")
+        if "metric" in question:
+            try_metric(load(Code(**question["metric"]), root), Dataset(**question["data"]))
+        else:
+            try_run(RunSpec(**question["run"]))
+    except (Exception, SystemExit) as error:
+        raise EvalcoreError(f"{question['failure']}: {located(error)}") from error
+    return True
+
+
+if __name__ == "__main__":
+    answer(lambda questions: list(map(_answer, questions)))
