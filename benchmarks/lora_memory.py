@@ -1,0 +1,38 @@
+"""Peak memory of a few steps with LoRA and with full fine-tuning, each in a process of its own.
+
+python -m benchmarks.lora_memory [MODEL] [TASK] [DATA_DIR]
+"""
+
+import multiprocessing
+import resource
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from evalcore.jobs.checkpoints import resolve
+from evalcore.spec.run import RunSpec
+from evalcore.spec.training import Training
+from evalcore.tasks import sources
+
+
+def measure(model: str, task: str, data_dir: str, methods: dict[str, Any]) -> None:
+    from evalcore.training.run import run
+
+    with tempfile.TemporaryDirectory() as folder:
+        data = sources.load(task, Path(data_dir), Path(folder))
+        training = Training(epochs=1, max_train_rows=96, max_eval_rows=32, **methods).for_task(data.task)
+        result = run(RunSpec(model=resolve(model), data=data, training=training, seed=1), Path(folder) / "run")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(f"{methods or 'full'}: {peak:.2f} GB, {result.trained_parameters:,} weights, {result.provenance['path']}")
+
+
+def main(model: str = "google-bert/bert-base-uncased", task: str = "mrpc", data_dir: str = "../shared/data") -> None:
+    for methods in ({}, {"lora": {}}):
+        process = multiprocessing.get_context("spawn").Process(target=measure, args=(model, task, data_dir, methods))
+        process.start()
+        process.join()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
