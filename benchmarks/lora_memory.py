@@ -28,7 +28,8 @@ def measure(model: str, task: str, data_dir: str, methods: dict[str, Any]) -> No
 
 
 def main(model: str = "google-bert/bert-base-uncased", task: str = "mrpc", data_dir: str = "../shared/data") -> None:
-    for methods in ({}, {"lora": {}}):
+    recipes: list[dict[str, Any]] = [{}, {"lora": {}}]
+    for methods in recipes:
         process = multiprocessing.get_context("spawn").Process(target=measure, args=(model, task, data_dir, methods))
         process.start()
         process.join()

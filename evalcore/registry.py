@@ -8,6 +8,8 @@ KINDS = {
     "regression": "evalcore.kinds.regression:Regression",
     "span": "evalcore.kinds.span:Span",
     "choice": "evalcore.kinds.choice:Choice",
+    "multilabel": "evalcore.kinds.multilabel:MultiLabel",
+    "tagging": "evalcore.kinds.tagging:Tagging",
 }
 """From the most general to the most particular. A file is taken for the last that recognises it."""
 METHODS = {

@@ -3,8 +3,10 @@
 import streamlit as st
 
 from evalcore.analysis.scores import metric_summary
+from evalcore.analysis.series import by_folder_step
 from evalcore.report import html_table
-from evalcore.report.figures import differences, scores
+from evalcore.report.figures import differences, pretraining, scores
+from evalcore.report.palette import Palette
 from evalcore.report.sentences import comparison_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.ui import choices, selection, shell, show
@@ -35,6 +37,13 @@ if sheet.shown_verdicts:
             f"Each recipe's mean over seeds, less that of {baseline}, with its own 95% interval. A verdict also "
             "corrects for the number of comparisons, so an interval can miss zero and still not be settled."
         )
+
+if len(series := by_folder_step(reading.runs, reading.scores)):
+    st.header("By step", anchor=False)
+    titles = {column.title: f"{column.title} ({column.detail})" for column in reading.columns}
+    series = series.assign(line=series["variant"], panel=series["column"].map(titles))
+    show.chart(pretraining.series(series, Palette(), "the checkpoint's step"), "by-step")
+    show.notes("A line is the mean over seeds, and its band their range.")
 
 st.header("Task by task", anchor=False)
 show.chart(scores.by_task(sheet), "by-task")

@@ -5,11 +5,12 @@ from functools import partial
 import streamlit as st
 
 from evalcore.errors import EvalcoreError
-from evalcore.report.sentences import data_notes, plan_sentence, unused_methods
+from evalcore.report.sentences import data_notes, data_warnings, plan_sentence, unused_methods
 from evalcore.report.words import listed
 from evalcore.spec.study_file import dump_study
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, labels, launch_form, launching, own_code_form, shell, show
+from evalcore.ui.labels import in_page_words
 
 shell.title("Launch")
 workspace = Workspace.at()
@@ -53,6 +54,8 @@ with st.bottom:
 with about_code:
     show.notes(*unused_methods(plan))
 with about_data:
+    for warning in data_warnings(plan):
+        show.alert(in_page_words(warning), "warning")
     show.notes(*data_notes(plan))
     if given.data:
         titles = listed(data.task.title for data in given.data.values())

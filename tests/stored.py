@@ -8,7 +8,8 @@ import pandas as pd
 from evalcore import Study
 from evalcore.jobs.plan import make_plan
 from evalcore.results import Results
-from evalcore.spec.run import RunResult, SplitResult
+from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.run import RunResult, RunSpec, SplitResult
 from evalcore.spec.sweep import cells
 from evalcore.store import queue, studies
 from evalcore.store.pins import Pins
@@ -47,7 +48,9 @@ def store(workspace, outcome, real_ids=False, **fields):
     }
     pins = {"data": {name: own.model_dump(mode="json") for name, own in data.items()}}
     members = [studies.Member(c.recipe, c.sweep, c.point, c.model, c.task, seed, run) for c, seed, run in planned]
-    jobs = [queue.Job(run, "task", {"training": {}}) for *_, run in planned]
+    model = Checkpoint(source="m", revision="0", local=False)
+    specs = {run: RunSpec(model=model, data=data[c.task], training=c.training, seed=seed) for c, seed, run in planned}
+    jobs = [queue.Job(run, "task", spec.model_dump(mode="json")) for run, spec in specs.items()]
     studies.save(workspace, study.model_dump(mode="json"), pins, members, jobs)
     for run, (cell, seed) in {run: (cell, seed) for cell, seed, run in planned}.items():
         queue.claim(workspace, lambda job: "cpu")

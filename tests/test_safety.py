@@ -22,7 +22,7 @@ from evalcore.spec.study_file import parse_study
 from evalcore.spec.sweep import cells
 from evalcore.store.pins import Pins
 from evalcore.tasks import text
-from evalcore.tasks.own.tables import read_table
+from evalcore.tasks.own.files import read_table
 from evalcore.training.run import run
 from tests.support import ROOT, make_spec, read, small_dataset
 

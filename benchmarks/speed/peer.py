@@ -10,7 +10,8 @@ from benchmarks.speed.case import SEED
 from benchmarks.speed.script import best_arguments
 from benchmarks.speed.turns import Turns
 from evalcore.kinds.span.windows import Windows
-from evalcore.models.inputs import Examples, Inputs, tokenize_pairs
+from evalcore.models.inputs import Examples, Inputs
+from evalcore.models.tokenizing import tokenize_pairs
 from evalcore.spec.run import RunSpec
 from evalcore.tasks.kind import kind_of
 from evalcore.training.batches import epoch_steps

@@ -53,6 +53,8 @@ def _facts(run: Any, column: Column | None) -> Iterator[str]:
     if size := run.result.get("micro_batch"):
         yield _micro_batches(size, run.settings)
     provenance = run.result["provenance"]
+    if "threshold" in provenance:
+        yield "The threshold for a label is picked on the holdout"
     if provenance.get("fallback") and provenance["path"] == "stock":
         yield _FALLBACK
     if column is None:

@@ -55,7 +55,7 @@ def read_study(name: str) -> "Study":
 
 def checked_plan(workspace: Workspace, study: "Study", data_dir: Path | None, ray: str | None = None) -> "Plan":
     from evalcore.jobs.plan import data_folder, make_plan
-    from evalcore.report.sentences import code_notes, data_notes, plan_sentence
+    from evalcore.report.sentences import code_notes, data_notes, data_warnings, plan_sentence
     from evalcore.store.pins import Pins
 
     plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir), ray=ray or ""))
@@ -66,6 +66,8 @@ def checked_plan(workspace: Workspace, study: "Study", data_dir: Path | None, ra
         terminal.say(note)
     for note in data_notes(plan):
         terminal.say(note, "dim")
+    for warning in data_warnings(plan):
+        terminal.say(warning, "yellow")
     return plan
 
 

@@ -1,6 +1,7 @@
 """The commands that write results out."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -14,14 +15,16 @@ FORMAT_HELP = "csv, md, latex, json, xlsx, html, runs, predictions or methods."
 Repeated = list[str] | None
 
 
-def _write(content: bytes, output: Path | None) -> None:
+def _write(pieces: Iterable[bytes], output: Path | None) -> None:
     if output is None:
-        if b"\0" in content and sys.stdout.isatty():
-            raise EvalcoreError("This format is not text. Name a file with --output.")
-        sys.stdout.buffer.write(content)
+        for piece in pieces:
+            if b"\0" in piece and sys.stdout.isatty():
+                raise EvalcoreError("This format is not text. Name a file with --output.")
+            sys.stdout.buffer.write(piece)
         return
     try:
-        output.write_bytes(content)
+        with output.open("wb") as file:
+            file.writelines(pieces)
     except OSError as error:
         raise EvalcoreError(f"Cannot write {output}: {error.strerror}.") from error
 
@@ -56,7 +59,7 @@ def table(
     arranged, verdicts = arrange(reading.table, verdicts, row or (), column or (), {})
     sheet = Sheet(arranged, decimals, verdicts, Palette(reading.results.recipes), text_width or TEXT_WIDTH)
     if name := output_format or (output and output.suffix.lstrip(".")):
-        _write(find_format(name).content(sheet, reading, as_file=output is not None), output)
+        _write(find_format(name).pieces(sheet, reading, as_file=output is not None), output)
     elif output:
         raise EvalcoreError(f"Say with --format what to write to {output}: {FORMAT_HELP}")
     else:
@@ -70,7 +73,7 @@ def study_file(
     from evalcore.report.methods import pinned_study
     from evalcore.store.pins import stored
 
-    _write(pinned_study(*stored(open_workspace(context, workspace), study)).encode(), None)
+    _write([pinned_study(*stored(open_workspace(context, workspace), study)).encode()], None)
 
 
 def submission(
@@ -87,6 +90,6 @@ def submission(
     place = open_workspace(context, workspace)
     results = Results.load(place, [stored_name(place, study)])
     reading = results.only([recipe := recipe or results.recipes[0]]).read()
-    _write(glue.to_glue(reading, recipe), output)
+    _write([glue.to_glue(reading, recipe)], output)
     if lacking := glue.lacking(glue.best_runs(reading, recipe)):
         terminal.say(f"The leaderboard also wants {', '.join(lacking)}, whose tasks are not in this study.", "yellow")

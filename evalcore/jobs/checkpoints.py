@@ -4,16 +4,27 @@ import contextlib
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.paths import HUB_NAME, allowed, expanded, is_allowed, is_confined
-from evalcore.spec.checkpoint import TRUST_VARIABLE, WEIGHT_PATTERNS, Checkpoint, folder_revision
+from evalcore.spec.checkpoint import (
+    ADAPTER_CONFIG,
+    TRUST_VARIABLE,
+    WEIGHT_PATTERNS,
+    Checkpoint,
+    folder_revision,
+    tokenizer_files,
+)
+from evalcore.spec.model_folders import fitting_folders, is_model_folder, is_pattern
 from evalcore.spec.pretraining import checkpoint_folder, split_pretrained
+from evalcore.spec.study import Study
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
 
 _HUB_ID = re.compile(rf"({HUB_NAME})(?:@(\S+))?", re.ASCII)
+_MOST_ADAPTERS = 4
 _WEIGHT_FILES = (
     "model.safetensors",
     "model.safetensors.index.json",
@@ -37,26 +48,85 @@ def resolve_in(workspace: Workspace, model: str) -> Checkpoint:
         raise EvalcoreError(f"Cannot use the model '{model}': {error}") from error
 
 
-def resolve(model: str) -> Checkpoint:
-    """An error's message continues a sentence about the model."""
+def resolve(model: str, depth: int = 0) -> Checkpoint:
+    """An error's message continues a sentence about the model. `depth` counts the adapters above it."""
     folder = expanded(model)
     on_hub = _HUB_ID.fullmatch(model)
     if on_hub and not is_allowed(folder) and not folder.exists():
-        return _from_hub(*on_hub.groups())
-    if (allowed_model(folder) / "config.json").is_file():
-        if not any(any(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS):
-            raise EvalcoreError("the folder has no model.safetensors or pytorch_model.bin.")
-        return local_checkpoint(folder)
+        return _from_hub(on_hub[1], on_hub[2], depth)
+    if is_model_folder(allowed_model(folder)):
+        return _from_folder(folder, depth)
     if folder.exists():
         try:
             if on_hub:
-                return _from_hub(*on_hub.groups())
+                return _from_hub(on_hub[1], on_hub[2], depth)
         except EvalcoreError:
             pass
-        raise EvalcoreError("there is no config.json in it. Name the folder that save_pretrained wrote.")
+        steps = [path.parent.name for path in folder.glob("checkpoint-*/*config.json")]
+        hint = f" It has checkpoints: name one, such as {min(steps)}, or all as checkpoint-*." if steps else ""
+        raise EvalcoreError(f"there is no config.json in it. Name the folder that save_pretrained wrote.{hint}")
     if not on_hub:
         raise EvalcoreError("there is no such folder, and it is not a hub id such as google-bert/bert-base-cased.")
-    return _from_hub(*on_hub.groups())
+    return _from_hub(on_hub[1], on_hub[2], depth)
+
+
+def _from_folder(folder: Path, depth: int) -> Checkpoint:
+    found, has_adapter = local_checkpoint(folder), (folder / ADAPTER_CONFIG).is_file()
+    base = tokenizer = None
+    if not ((folder / "config.json").is_file() and any(any(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS)):
+        if not has_adapter:
+            raise EvalcoreError("the folder has no model.safetensors or pytorch_model.bin.")
+        base = _base_of(folder / ADAPTER_CONFIG, depth, folder.resolve().parents)
+    if not tokenizer_files(folder):
+        parent = folder.resolve().parent  # Trainer's output folder
+        has_one = is_allowed(parent) and any(path.name.startswith("tokenizer") for path in tokenizer_files(parent))
+        tokenizer = resolve_tokenizer(str(parent)) if has_one else base
+    return found.model_copy(update={"has_adapter": has_adapter, "base": base, "tokenizer": tokenizer})
+
+
+def _base_of(config: Path, depth: int, homes: Iterable[Path] = ()) -> Checkpoint:
+    """A relative path was the training script's, which ran in one of the `homes`."""
+    try:
+        fields = json.loads(config.read_bytes())
+        name, revision = fields["base_model_name_or_path"] + "", fields.get("revision")
+    except (ValueError, KeyError, TypeError) as error:
+        raise EvalcoreError(f"its {ADAPTER_CONFIG} does not name a base model.") from error
+    if depth >= _MOST_ADAPTERS:
+        raise EvalcoreError("its adapters name each other as their base.")
+    beside = (str(home / name) for home in homes if is_allowed(home / name) and is_model_folder(home / name))
+    try:
+        return resolve(next(beside, f"{name}@{revision}" if revision else name), depth + 1)
+    except EvalcoreError as error:
+        raise EvalcoreError(f"it is an adapter for '{name}', and {error}") from error
+
+
+def resolve_tokenizer(name: str) -> Checkpoint:
+    folder, on_hub = expanded(name), _HUB_ID.fullmatch(name)
+    try:
+        if on_hub and not (is_allowed(folder) and folder.is_dir()):
+            commit = _hub_file(on_hub[1], on_hub[2], "tokenizer_config.json", "config.json").parent.name
+            return Checkpoint(source=on_hub[1], revision=commit, local=False, trusted=_trusts(), is_tokenizer=True)
+        if not [allowed(path) for path in tokenizer_files(allowed(folder))]:
+            raise EvalcoreError("it is no hub id, and no folder with a tokenizer's files.")
+        return local_checkpoint(folder, is_tokenizer=True)
+    except (EvalcoreError, OSError) as error:
+        raise EvalcoreError(f"Cannot use the tokenizer '{name}': {error}") from error
+
+
+def with_patterns_expanded(study: Study) -> Study:
+    """`out/checkpoint-*` as the list of the folders that fit, in the order of their steps."""
+    if not any(is_pattern(model) for recipe in study.recipes for model in recipe.models):
+        return study
+    recipes = []
+    for recipe in study.recipes:
+        models = []
+        for model in recipe.models:
+            found = list(map(str, fitting_folders(model))) if is_pattern(model) else [model]
+            if not found:
+                raise EvalcoreError(f"Cannot use the model '{model}': no folder with a config.json fits it.")
+            models += found
+        recipes.append(recipe.model_dump() | {"model": models})
+    return study.changed(recipes=recipes)
 
 
 def allowed_model(folder: Path) -> Path:
@@ -72,31 +142,42 @@ def allowed_model(folder: Path) -> Path:
     return folder
 
 
-def local_checkpoint(folder: Path) -> Checkpoint:
-    return Checkpoint(source=str(folder.resolve()), revision=folder_revision(folder), local=True, trusted=_trusts())
+def local_checkpoint(folder: Path, is_tokenizer: bool = False) -> Checkpoint:
+    source, revision = str(folder.resolve()), folder_revision(folder, is_tokenizer)
+    return Checkpoint(source=source, revision=revision, local=True, trusted=_trusts(), is_tokenizer=is_tokenizer)
 
 
 def _trusts() -> bool:
     return os.environ.get(TRUST_VARIABLE) == "1"
 
 
-def _from_hub(repository: str, revision: str | None) -> Checkpoint:
+def _hub_file(repository: str, revision: str | None, name: str, *others: str) -> Path:
+    """The first of these that it has. The name of the folder is the commit."""
     import huggingface_hub as hub  # slow to import, and a stored study needs none of it
     from huggingface_hub import errors
 
     try:
-        commit = Path(hub.hf_hub_download(repository, "config.json", revision=revision)).parent.name
+        return Path(hub.hf_hub_download(repository, name, revision=revision))
     except errors.GatedRepoError as error:
         raise EvalcoreError("it is gated. Accept its terms on the hub, and sign in with `hf auth login`.") from error
     except errors.RevisionNotFoundError as error:
         raise EvalcoreError(f"the hub has no revision '{revision}' of it.") from error
     except errors.RemoteEntryNotFoundError as error:
+        if others:
+            return _hub_file(repository, revision, *others)
         raise EvalcoreError("it has no config.json, so it is not a transformers model.") from error
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, errors.HFValidationError) as error:
         raise EvalcoreError(
             "it is not a folder, and the hub did not deliver it. Check the spelling and the connection; for a "
             f"private model, sign in with `hf auth login`. ({one_line(error.__cause__ or error)[:160]})"
         ) from error
+
+
+def _from_hub(repository: str, revision: str | None, depth: int) -> Checkpoint:
+    import huggingface_hub as hub
+    from huggingface_hub import errors
+
+    commit = _hub_file(repository, revision, "config.json", ADAPTER_CONFIG).parent.name
 
     def has(file: str) -> bool:
         try:
@@ -106,7 +187,15 @@ def _from_hub(repository: str, revision: str | None) -> Checkpoint:
         except Exception as error:
             raise EvalcoreError(f"its weights are not downloaded, and the hub is out of reach: {error}") from error
 
-    cached = (hub.try_to_load_from_cache(repository, file, revision=commit) for file in _WEIGHT_FILES)
-    if not any(isinstance(path, str) for path in cached) and not any(map(has, _WEIGHT_FILES)):
+    def has_any(*files: str) -> bool:
+        cached = (hub.try_to_load_from_cache(repository, file, revision=commit) for file in files)
+        return any(isinstance(path, str) for path in cached) or any(map(has, files))
+
+    found = Checkpoint(source=repository, revision=commit, local=False, trusted=_trusts())
+    if has_any(*_WEIGHT_FILES):
+        return found
+    if not has_any(ADAPTER_CONFIG):
         raise EvalcoreError("the hub has no PyTorch weights for it (model.safetensors or pytorch_model.bin).")
-    return Checkpoint(source=repository, revision=commit, local=False, trusted=_trusts())
+    base = _base_of(_hub_file(repository, commit, ADAPTER_CONFIG), depth)
+    tokenizer = None if has_any("tokenizer_config.json") else base
+    return found.model_copy(update={"has_adapter": True, "base": base, "tokenizer": tokenizer})

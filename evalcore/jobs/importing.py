@@ -9,7 +9,6 @@ from pathlib import Path
 import pandas as pd
 
 from evalcore.disk import publish_folder, scratch_name
-from evalcore.errors import EvalcoreError
 from evalcore.paths import allowed, expanded
 from evalcore.spec.run import RESULT_FILE, RunResult, SplitResult
 from evalcore.spec.study import IMPORTED
@@ -38,8 +37,6 @@ def path_of(cell: Cell, seed: int, split: str) -> Path:
 
 def read_run(cell: Cell, seed: int, data: Dataset) -> Imported | None:
     """None if this seed has no file. The study's row limit applies, so that it pairs with the runs trained here."""
-    if "{seed}" not in cell.model and len(cell.seeds) > 1:
-        raise EvalcoreError(f"The predictions of '{cell.recipe}' need {{seed}} in their path: one file is one seed.")
     task, frames, files = data.task, [], []
     splits: dict[str, SplitResult] = {}
     for split in [name for name in data.rows if name != "train"] if "{split}" in cell.model else [task.main_split]:
@@ -58,8 +55,10 @@ def read_run(cell: Cell, seed: int, data: Dataset) -> Imported | None:
         splits=splits, trained=True, imported=True, epoch=0, geometry={}, seconds=0, provenance=provenance
     )
     predictions = pd.concat(frames, ignore_index=True)
-    decisive = json.dumps([data.fingerprint, task.name, task.kind, task.metrics[0], fingerprint(predictions), seed])
-    return Imported(hashlib.sha256(decisive.encode()).hexdigest()[:20], result, predictions)
+    decisive = [data.fingerprint, task.name, task.kind, task.metrics[0], fingerprint(predictions), seed]
+    if task.by_characters:
+        decisive.append("by_characters")
+    return Imported(hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:20], result, predictions)
 
 
 def store_run(workspace: Workspace, run: Imported) -> None:

@@ -75,7 +75,7 @@ def try_code(workspace: Workspace, study: Study, pins: Pins, specs: Iterable[tup
     for recipe, spec in specs:
         settings = spec.training
         if any(name in spec.methods or built_in_method(name).has("edit") for name in settings.methods):
-            model, rows = spec.model.revision, spec.data.fingerprint
+            model, rows = spec.model.identity, spec.data.fingerprint
             decisive = settings.model_dump_json(exclude={"learning_rate", "epochs", "warmup", "max_length"})
             aspects = {(*settings.methods, part) for part in (model, rows, decisive)}
             if not aspects <= covered:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError, free_name
-from evalcore.jobs.checkpoints import allowed_model, resolve_in
+from evalcore.jobs.checkpoints import allowed_model, resolve_in, resolve_tokenizer, with_patterns_expanded
 from evalcore.jobs.cluster.address import cluster_machine
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.estimate import run_seconds
 from evalcore.jobs.importing import Imported, path_of, read_run, store_run
 from evalcore.jobs.own_code import pin_methods, pin_metrics, try_code
-from evalcore.jobs.probing import Machine, probe
+from evalcore.jobs.probing import Machine, Use, probe
 from evalcore.paths import expanded
 from evalcore.spec.checkpoint import ModelFacts
 from evalcore.spec.run import RunSpec
@@ -37,6 +37,8 @@ class Plan:
     """How many of the jobs are not done yet."""
     seconds: float
     machine: Machine
+    special_tokens: dict[str, list[str]]
+    """By task: those that its texts spell, and that some model reads as tokens."""
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> str | None:
@@ -52,7 +54,7 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
         pin_methods(workspace, study.methods, pins.methods),
         pin_metrics(workspace, study, pins.metrics),
     )
-    study = study.checked_against(found.method_infos)
+    study = with_patterns_expanded(study).checked_against(found.method_infos)
     for task in study.tasks:
         if task in pins.data:
             found.data[task] = pins.data[task]
@@ -61,18 +63,23 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
         else:
             found.data[task] = sources.load(task, folder, workspace.data)
     all_cells = cells(study, found.tasks)
-    for cell in (cell for cell in all_cells if not cell.model.startswith(IMPORTED)):
+    run_here = [cell for cell in all_cells if not cell.model.startswith(IMPORTED)]
+    for cell in run_here:
         if cell.model not in found.models:
             found.models[cell.model] = pins.models.get(cell.model) or resolve_in(workspace, cell.model)
+        if (name := cell.written.tokenizer) and name not in found.tokenizers:
+            found.tokenizers[name] = pins.tokenizers.get(name) or resolve_tokenizer(name)
         if cell.training.predict_test and cell.task not in found.test_sets:
             found.test_sets[cell.task] = pins.test_sets.get(cell.task) or load_test_sets(
                 cell.task, folder, workspace.data
             )
-    for model in (checkpoint for checkpoint in found.models.values() if checkpoint.local):
-        allowed_model(Path(model.source))  # a pin may have come in an archive
-    facts, machine = probe(workspace, found.models)
-    if pins.ray:
-        machine = cluster_machine(pins.ray, machine)
+    for source in found.sources:
+        if source.local:
+            allowed_model(Path(source.source))  # a pin may have come in an archive
+    uses = [Use(found.checkpoint(cell), found.data[cell.task], cell.written, _refusal(cell)) for cell in run_here]
+    probed = probe(workspace, {found.checkpoint(cell): cell.model for cell in run_here}, uses)
+    machine = cluster_machine(pins.ray, probed.machine) if pins.ray else probed.machine
+    spelt = {(cell.recipe, cell.task): tokens for cell, tokens in zip(run_here, probed.special_tokens, strict=True)}
 
     members, ranked, first_seeds = [], [], []
     imported: list[Imported] = []
@@ -80,8 +87,10 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
         if cell.model.startswith(IMPORTED):
             run_ids = _imported_runs(cell, pins, found, imported)
         else:
-            first_seeds.append((cell.recipe, spec := _spec(cell, study, found, facts[cell.model])))
-            by_seed = _jobs(spec, cell.seeds, run_seconds(spec, facts[cell.model], machine), pins.ray)
+            facts = probed.facts[found.checkpoint(cell)]
+            spec = _spec(cell, study, found, facts, keeps_special_tokens=bool(spelt[cell.recipe, cell.task]))
+            first_seeds.append((cell.recipe, spec))
+            by_seed = _jobs(spec, cell.seeds, run_seconds(spec, facts, machine), pins.ray)
             run_ids = {seed: job.id for seed, job in by_seed.items()}
             # Seed by seed, so that the table fills evenly; within a seed by model, so that weights are loaded once.
             place = (list(found.models).index(cell.model), study.tasks.index(cell.task))
@@ -106,16 +115,21 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
         job.estimate / (machine.lanes if job.spec["small"] and not machine.cards else 1) for job in to_do
     )
     seconds = max([side_by_side / len(machine.devices), *(job.estimate for job in to_do)]) * queue.pace(workspace)
-    return Plan(study, found, members, list(jobs.values()), imported, len(to_do), seconds, machine)
+    special_tokens = {task: tokens for (_, task), tokens in spelt.items() if tokens}
+    return Plan(study, found, members, list(jobs.values()), imported, len(to_do), seconds, machine, special_tokens)
 
 
-def _spec(cell: Cell, study: Study, pins: Pins, facts: ModelFacts) -> RunSpec:
+def _refusal(cell: Cell) -> str:
+    return f"Cannot use the model '{cell.model}' in '{cell.recipe}'"
+
+
+def _spec(cell: Cell, study: Study, pins: Pins, facts: ModelFacts, keeps_special_tokens: bool) -> RunSpec:
     """Of its first seed."""
     data = pins.data[cell.task]
     try:
         training = facts.fit(data.task, cell.written)
     except EvalcoreError as error:
-        raise EvalcoreError(f"Cannot use the model '{cell.model}' in '{cell.recipe}': {error}") from error
+        raise EvalcoreError(f"{_refusal(cell)}: {error}") from error
     methods = {name: pins.methods[name] for name in training.methods if name in pins.methods}
     for name, code in methods.items():
         given = training.methods[name]
@@ -123,7 +137,7 @@ def _spec(cell: Cell, study: Study, pins: Pins, facts: ModelFacts) -> RunSpec:
             raise EvalcoreError(f"'{cell.recipe}' needs a value for {name}.{lacking[0]}, which has no default.")
         training = training.model_copy(update={name: code.info.checked(name, given)})
     return RunSpec(
-        model=pins.models[cell.model],
+        model=pins.checkpoint(cell),
         data=data,
         training=training,
         seed=cell.seeds[0],
@@ -133,6 +147,7 @@ def _spec(cell: Cell, study: Study, pins: Pins, facts: ModelFacts) -> RunSpec:
         methods=methods,
         metrics={name: pins.metrics[name] for name in study.metrics_of(cell.task)},
         replaces_stock_class=facts.replaces_stock_class,
+        keeps_special_tokens=keeps_special_tokens,
     )
 
 

@@ -54,14 +54,15 @@ def make_plan(workspace: Workspace, settings: Pretraining) -> PretrainPlan:
     if (size := sum(file.size for file in files)) < _SMALLEST_CORPUS:
         raise EvalcoreError(f"The corpus has only {size:,} bytes, which is too little to train on.")
     model = settings.start_from or settings.tokenizer
-    sources = {model: resolve_in(workspace, model)} if model else {}
-    facts, machine = probe(workspace, sources)
-    if settings.start_from:
-        _check_start(settings, facts[settings.start_from])
-    spec = PretrainSpec(settings=settings, files=files, source=sources.get(model or ""))
+    source = resolve_in(workspace, model) if model else None
+    probed = probe(workspace, {source: model} if source and model else {})
+    facts, machine = probed.facts[source] if source else None, probed.machine
+    if settings.start_from and facts:
+        _check_start(settings, facts)
+    spec = PretrainSpec(settings=settings, files=files, source=source)
     if size * settings.holdout < _ROOMY * settings.sized("context"):
         ask("evalcore.training.pretraining.trial", spec.model_dump(mode="json"))
-    return PretrainPlan(spec, _seconds(settings, size, facts.get(model or ""), machine), machine)
+    return PretrainPlan(spec, _seconds(settings, size, facts, machine), machine)
 
 
 def corpus_files(workspace: Workspace, source: str) -> list[Path]:

@@ -7,7 +7,7 @@ import os
 import platform
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -18,10 +18,13 @@ from evalcore.disk import write_text
 from evalcore.errors import EvalcoreError
 from evalcore.processes import ask
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
-from evalcore.spec.method_info import MethodInfo
+from evalcore.spec.method_info import MethodInfo, built_in_methods
+from evalcore.spec.training import Training
 from evalcore.store.workspace import Workspace
+from evalcore.tasks.dataset import Dataset
 
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "EVALCORE_DEVICE", "EVALCORE_WORKERS", "EVALCORE_THREADS", "EVALCORE_PATH")
+_DECIDING = ("max_length", "head_labels", "geometry_only", "zero_shot", "from_scratch", "lstm", "freeze_encoder")
 _FRESH_SECONDS, _FRESH_SECONDS_WITH_A_WARNING = 24 * 3600, 600
 
 
@@ -69,22 +72,62 @@ def _machine_file(workspace: Workspace) -> Path:
     return _file(workspace, platform.node(), *map(os.environ.get, _DEVICE_VARIABLES))
 
 
-def probe(workspace: Workspace, models: Mapping[str, Checkpoint]) -> tuple[dict[str, ModelFacts], Machine]:
-    machine = known_machine(workspace)
-    facts = {name: _read(_model_file(workspace, model)) for name, model in models.items()}
-    unknown = [name for name, known in facts.items() if known is None]
-    if unknown or machine is None:
-        question = {"models": [models[name].model_dump() for name in unknown], "machine": machine is None}
-        reply = ask("evalcore.training.probe", question)
+@dataclass(frozen=True)
+class Use:
+    """Of a model on a task, as far as it decides whether the model's inputs and logits are stock transformers'."""
+
+    model: Checkpoint
+    data: Dataset
+    written: Training
+    failure: str
+    """How the message of its refusal starts."""
+
+    @property
+    def question(self) -> dict[str, Any]:
+        language_model = [name for name, info in built_in_methods().items() if info.needs_language_model]
+        settings = self.written.model_dump(include={*_DECIDING, *language_model})
+        settings["epochs"] = min(self.written.epochs, 1)
+        return {"model": self.model.model_dump(), "data": self.data.model_dump(mode="json"), "training": settings}
+
+    def file(self, workspace: Workspace) -> Path:
+        task, settings = self.data.task.model_dump_json(), json.dumps(self.question["training"])
+        return _file(workspace, self.model.identity, str(self.model.trusted), self.data.fingerprint, task, settings)
+
+
+@dataclass(frozen=True)
+class Probed:
+    facts: dict[Checkpoint, ModelFacts]
+    machine: Machine
+    special_tokens: list[list[str]]
+    """For each use: those that the task's texts spell, and that the model reads as tokens."""
+
+
+def probe(workspace: Workspace, models: Mapping[Checkpoint, str], uses: Sequence[Use] = ()) -> Probed:
+    """`models` has each one's name for messages. One process answers all that is not known yet."""
+    machine, files = known_machine(workspace), [use.file(workspace) for use in uses]
+    facts = {model: _read(_model_file(workspace, model)) for model in models}
+    checks = {file: _read(file) for file in dict.fromkeys(files)}
+    unknown = [model for model, known in facts.items() if known is None]
+    untried = [file for file, known in checks.items() if known is None]
+    if unknown or untried or machine is None:
+        asked = [uses[files.index(file)] for file in untried]
+        question = {"models": [model.model_dump() for model in unknown], "checks": [use.question for use in asked]}
+        reply = ask("evalcore.training.probe", question | {"machine": machine is None})
         if machine is None:
             machine = Machine(**reply["machine"])
             write_text(_machine_file(workspace), json.dumps(reply["machine"]))
-        for name, found in zip(unknown, reply["models"], strict=True):
+        for model, found in zip(unknown, reply["models"], strict=True):
             if "error" in found:
-                raise EvalcoreError(f"Cannot use the model '{name}': {found['error']}")
-            facts[name] = found["facts"]
-            write_text(_model_file(workspace, models[name]), json.dumps(found["facts"]))
-    return {name: ModelFacts(**known) for name, known in facts.items()}, machine
+                raise EvalcoreError(f"Cannot use the model '{models[model]}': {found['error']}")
+            facts[model] = found["facts"]
+            write_text(_model_file(workspace, model), json.dumps(found["facts"]))
+        for use, file, found in zip(asked, untried, reply["checks"], strict=False):
+            if "error" in found:
+                raise EvalcoreError(f"{use.failure}: {found['error']}")
+            checks[file] = found
+            write_text(file, json.dumps(found))
+    known_facts = {model: ModelFacts(**known) for model, known in facts.items()}
+    return Probed(known_facts, machine, [checks[file]["special_tokens"] for file in files])
 
 
 def ask_once(workspace: Workspace, module: str, questions: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,7 +141,7 @@ def ask_once(workspace: Workspace, module: str, questions: Mapping[str, Any]) ->
 
 
 def _model_file(workspace: Workspace, model: Checkpoint) -> Path:
-    return _file(workspace, model.revision, ("trusted" if model.trusted else ""))
+    return _file(workspace, model.identity, ("trusted" if model.trusted else ""))
 
 
 def _file(workspace: Workspace, *key: str | None) -> Path:

@@ -10,18 +10,21 @@ from evalcore.models.zero_shot import build_zero_shot
 from evalcore.spec.run import RunSpec
 
 
+def has_stock_head(spec: RunSpec) -> bool:
+    """A decoder has ours, unless it comes with a trained one of transformers' and is only scored."""
+    config = load_config(spec.model)
+    return not is_causal(config) or (spec.training.mode == "own_head" and not getattr(config, "has_score_head", False))
+
+
 def build_network(spec: RunSpec, device: torch.device | str = "cpu") -> TaskNetwork:
     """In the stock layout."""
     spec.model.verify()
-    task, settings = spec.data.task, spec.training
     network: TaskNetwork
-    if settings.zero_shot:
-        network = build_zero_shot(spec.model, task, settings)
-    elif is_causal(load_config(spec.model)):
-        network = build_decoder(spec.model, task, settings, spec.seed, spec.uses_language_model)
+    if spec.training.zero_shot:
+        network = build_zero_shot(spec)
     else:
-        network = build_encoder(spec.model, task, settings, spec.seed)
-    network.head.label_smoothing = settings.label_smoothing
+        network = build_encoder(spec) if has_stock_head(spec) else build_decoder(spec)
+    network.head.label_smoothing = spec.training.label_smoothing
     if network.to(device).device.type == "cpu" and not spec.small:
         load_model.cache_clear()  # reading them again is nothing beside such a run, and their memory is
     return network

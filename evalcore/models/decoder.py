@@ -2,25 +2,26 @@
 
 import copy
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 import transformers
+from tokenizers.processors import TemplateProcessing
 from torch import Tensor, nn
 
 from evalcore.models.cleaning import Cleaning
 from evalcore.models.inputs import Inputs
 from evalcore.models.language_model import at_last_token, causal_states
-from evalcore.models.layouts import Specials, plain_tokens
+from evalcore.models.layouts import Specials
 from evalcore.models.loading import load_config, load_model, load_tokenizer
 from evalcore.models.lstm import LstmConfig
 from evalcore.models.starting import name_outputs, starting_model
 from evalcore.models.task_network import TaskNetwork
+from evalcore.models.tokenizing import plain_tokens
 from evalcore.models.vocabulary import Vocabulary
-from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.run import RunSpec
 from evalcore.spec.training import Training
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
@@ -72,13 +73,27 @@ class Decoder(CausalNetwork):
         logits = super().finish(self.model.score(self.dropout(per_sequence)))
         return logits[:, self.order] if self.order else logits
 
-    def save(self, folder: Path) -> None:
-        """The head is stored as `score`, where transformers' own classes for sequence classification look for it."""
-        super().save(folder)
-        if self.specials:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-            tokenizer.add_tokens(list(SPECIAL_NAMES), special_tokens=True)
-            tokenizer.save_pretrained(folder)
+    def tokenizer_to_keep(self) -> Any:
+        """It lays texts out as training did, so that transformers' classes for sequence classification can be used."""
+        tokenizer = super().tokenizer_to_keep()
+        if not self.specials:
+            return tokenizer
+        if tokenizer.is_fast:  # a family's own class would put its own template back on loading
+            tokenizer = transformers.PreTrainedTokenizerFast(
+                tokenizer_object=tokenizer.backend_tokenizer, **tokenizer.special_tokens_map
+            )
+            start, delimiter, extract = SPECIAL_NAMES
+            tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
+                single=f"{start} $A {extract}",
+                pair=f"{start} $A {delimiter} $B {extract}",
+                special_tokens=list(zip(SPECIAL_NAMES, self.specials, strict=True)),
+            )
+        tokenizer.add_tokens(list(SPECIAL_NAMES), special_tokens=True)
+        tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = False
+        tokenizer.model_input_names = ["input_ids", "attention_mask"]
+        if self.model.config.pad_token_id is not None:
+            tokenizer.pad_token = tokenizer.convert_ids_to_tokens(self.model.config.pad_token_id)
+        return tokenizer
 
 
 def special_ids(tokenizer: Any) -> Specials:
@@ -89,10 +104,15 @@ def special_ids(tokenizer: Any) -> Specials:
     return Specials(*range(len(tokenizer), len(tokenizer) + 3))
 
 
-def build_decoder(
-    checkpoint: Checkpoint, task: Task, settings: Training, seed: int, uses_language_model: bool
-) -> Decoder:
-    config, tokenizer = copy.deepcopy(load_config(checkpoint)), load_tokenizer(checkpoint)
+def build_decoder(spec: RunSpec) -> Decoder:
+    """The head is stored as `score`, where transformers' own classes for sequence classification look for it."""
+    checkpoint, task, settings, uses_language_model = (
+        spec.model,
+        spec.data.task,
+        spec.training,
+        spec.uses_language_model,
+    )
+    config, tokenizer = copy.deepcopy(load_config(checkpoint)), load_tokenizer(checkpoint, spec.keeps_special_tokens)
     specials = special_ids(tokenizer)
     are_new = specials.start >= len(tokenizer)
     own_labels = [config.id2label[index] for index in range(config.num_labels)]
@@ -100,7 +120,9 @@ def build_decoder(
         config = _lstm_like(config)
     if settings.mode != "own_head":
         name_outputs(config, task)
-    model = starting_model(checkpoint, transformers.AutoModelForCausalLM, config, settings, seed, uses_language_model)
+    model = starting_model(
+        checkpoint, transformers.AutoModelForCausalLM, config, settings, spec.seed, uses_language_model
+    )
     embeddings = model.get_input_embeddings()
     with torch.no_grad():
         width = model.eval().base_model(input_ids=torch.zeros(1, 1, dtype=torch.long)).last_hidden_state.shape[-1]
@@ -117,7 +139,9 @@ def build_decoder(
             model.get_input_embeddings().weight[specials.start : specials.extract + 1].normal_(std=NEW_WEIGHTS_STD)
     if settings.trains:
         model.config.has_score_head = True
-        if model.config.pad_token_id is None:  # stock transformers needs one to find a sequence's last token
+        if (
+            getattr(model.config, "pad_token_id", None) is None
+        ):  # stock transformers needs one to find a sequence's last token
             model.config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id
     network = Decoder(model, tokenizer, task, specials if settings.trains or not are_new else None)
     if settings.dropout is not None:

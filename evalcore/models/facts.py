@@ -1,6 +1,8 @@
 """What transformers makes of a checkpoint, short of loading its weights."""
 
 import contextlib
+import copy
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -11,18 +13,18 @@ from evalcore import registry
 from evalcore.errors import EvalcoreError
 from evalcore.models.loading import STOCK_FAMILIES, is_causal, load_config, load_tokenizer, own_classes, runs_own_code
 from evalcore.models.packing import layer_stack
+from evalcore.models.starting import trained_head
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
-from evalcore.tasks.kind import Kind, kind_named
+from evalcore.tasks.kind import kind_named
 
 
+@lru_cache(maxsize=16)
 def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
     config, tokenizer = load_config(checkpoint), load_tokenizer(checkpoint)
-    if getattr(config, "is_encoder_decoder", False):
-        raise EvalcoreError(f"it is an encoder-decoder ({config.model_type}), which evalcore does not fine-tune.")
     own_code = runs_own_code(checkpoint)
     with torch.device("meta"):
-        model = transformers.AutoModel.from_config(config, trust_remote_code=own_code)
-    vocabulary = model.get_input_embeddings().num_embeddings
+        model = transformers.AutoModel.from_config(copy.deepcopy(config), trust_remote_code=own_code)
+    vocabulary, embedding_width = _embeddings_shape(model)
     if len(tokenizer) > vocabulary:
         raise EvalcoreError(f"its tokenizer has {len(tokenizer):,} tokens, and the model only {vocabulary:,}.")
     causal = is_causal(config)
@@ -39,26 +41,32 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
         )
         if not kinds:
             raise EvalcoreError(f"its own code is for {', '.join(own_models)}, and none of those has a head to train.")
-    heads = {kind.auto_class.removeprefix("AutoModel"): kind.head for kind in every.values()}
-    architecture = (config.architectures or [""])[0]
-    head = next((head for suffix, head in heads.items() if architecture.endswith(suffix)), None)
-    if getattr(config, "has_score_head", False) and _has_head(Kind.auto_class, config, own_code):
-        head = Kind.head
-    stack = layer_stack(model)
+    head = trained_head(config)
+    if head and not _has_head(head, config, own_code):
+        head = None
+    stack, text = layer_stack(model), config.get_text_config()
+    layers = getattr(text, "num_hidden_layers", len(stack))
     return ModelFacts(
         family=config.model_type,
         causal=causal,
+        is_encoder_decoder=getattr(config, "is_encoder_decoder", False),
         replaces_stock_class=own_code and config.model_type in STOCK_FAMILIES,
         kinds=kinds,
         head=head,
         head_labels=tuple(config.id2label[index] for index in range(config.num_labels)),
-        max_length=_max_length(model, config),
-        layers=config.num_hidden_layers,
-        width=config.hidden_size,
+        max_length=_max_length(model, text),
+        layers=layers,
+        width=getattr(text, "hidden_size", embedding_width),
         vocabulary=vocabulary,
         parameters=_size(model),
-        parameters_per_token=_size(stack) * config.num_hidden_layers // len(stack),
+        parameters_per_token=_size(stack) * layers // len(stack),
     )
+
+
+def _embeddings_shape(model: Any) -> torch.Size:
+    with contextlib.suppress(NotImplementedError, AttributeError):
+        return model.get_input_embeddings().weight.shape
+    raise EvalcoreError(f"a {model.config.model_type} model has no plain table of token embeddings.")
 
 
 def _size(module: nn.Module) -> int:
@@ -67,7 +75,7 @@ def _size(module: nn.Module) -> int:
 
 def _has_head(auto_class: str, config: Any, own_code: bool) -> bool:
     with contextlib.suppress(ValueError), torch.device("meta"):
-        getattr(transformers, auto_class).from_config(config, trust_remote_code=own_code)
+        getattr(transformers, auto_class).from_config(copy.deepcopy(config), trust_remote_code=own_code)
         return True
     return False
 
@@ -76,4 +84,5 @@ def _max_length(model: Any, config: Any) -> int:
     positions = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     # RoBERTa's positions start after its padding index.
     unused = 0 if getattr(positions, "padding_idx", None) is None else positions.padding_idx + 1  # type: ignore[union-attr]
-    return getattr(config, "max_position_embeddings", 1_000_000) - unused
+    limit = getattr(config, "max_position_embeddings", None) or -1  # XLNet's is −1, for none
+    return limit - unused if limit > 0 else 1_000_000

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from evalcore.models.inputs import Examples, Inputs, tokenize_pairs
+from evalcore.models.inputs import Examples, Inputs
 from evalcore.models.layouts import lay_out
+from evalcore.models.tokenizing import tokenize_pairs
 from evalcore.spec.training import Training
-from evalcore.tasks.kind import kind_named
+from evalcore.tasks.kind import kind_named, kind_of
 from evalcore.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -21,13 +22,21 @@ if TYPE_CHECKING:
 class TaskHead:
     """The defaults are for one row of logits for each example."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.label_smoothing = task, 0.0
+    adds_prefix_space = False
+    """Whether, in training, a text's first word is to be the same tokens as after a space."""
+
+    def __init__(self, task: Task, auto_class: str = "") -> None:
+        self.task, self.auto_class, self.label_smoothing = task, auto_class or kind_of(task).auto_class, 0.0
 
     def encode(self, tokenizer: Any, rows: pd.DataFrame, max_length: int, settings: Training) -> Inputs:
         columns = [rows[name].tolist() for name in ("text", "text2") if name in rows]
         sequences, cut = tokenize_pairs(tokenizer, columns, max_length)
-        return Examples([[sequence] for sequence in sequences], self.task, rows, len(cut))
+        return Examples([[sequence] for sequence in sequences], self.task, rows, cut)
+
+    def stock_encoding(self, tokenizer: Any, row: pd.Series, max_length: int) -> Any:
+        """What the tokenizer itself makes of a row, which `encode` must equal. None where it has no such way."""
+        texts = [[row[name]] for name in ("text", "text2") if name in row]
+        return {name: rows[0] for name, rows in tokenizer(*texts, truncation=True, max_length=max_length).items()}
 
     def encode_for_decoder(self, decoder: "Decoder", rows: pd.DataFrame, max_length: int, settings: Training) -> Inputs:
         if decoder.specials:
@@ -38,12 +47,20 @@ class TaskHead:
         }
         return self.encode(decoder.tokenizer, rows.assign(**texts), max_length, settings)
 
+    def call(self, model: Any, inputs: dict[str, Tensor], **options: Any) -> Any:
+        """The stock model on [sequences, length] inputs."""
+        return model(**inputs, **options, return_dict=True)
+
     def sequence_logits(self, output: Any, attention_mask: Tensor) -> Tensor:
         """From what the stock model returns."""
         return output.logits
 
     def item_logits(self, per_sequence: Tensor) -> Tensor:
         return per_sequence
+
+    def step_weights(self, class_weights: np.ndarray | None, targets: np.ndarray) -> np.ndarray | None:
+        """The `class_weights` of `loss` in a step with these targets, whose batches then add up to its whole mean."""
+        return None if class_weights is None else class_weights / class_weights[targets].mean()
 
     def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
         raise NotImplementedError
@@ -56,6 +73,10 @@ class TaskHead:
     def predictions(self, logits: np.ndarray) -> pd.DataFrame:
         raise NotImplementedError
 
+    def pick_threshold(self, holdout: pd.DataFrame) -> dict[str, Any]:
+        """For a kind with that setting, from its predictions. Returns what a run is to record of it."""
+        raise NotImplementedError
 
-def head_of(task: Task) -> TaskHead:
-    return import_module(f"{kind_named(task.kind).__module__}.head").Head(task)
+
+def head_of(task: Task, auto_class: str = "") -> TaskHead:
+    return import_module(f"{kind_named(task.kind).__module__}.head").Head(task, auto_class)

@@ -1,7 +1,6 @@
 """A task's rows as token sequences."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +23,7 @@ class Inputs:
     lengths: np.ndarray
     """[items]: tokens in each item, over all its sequences."""
     targets: np.ndarray
-    """[items] labels, or [items, 2] first and last answer tokens."""
+    """For each item, what its kind's loss takes."""
     truncated: float
     """The share of examples that lost tokens."""
 
@@ -51,9 +50,11 @@ class Examples(Inputs):
     """One item per row."""
 
     def __init__(self, items: list[list[Tokens]], task: Task, rows: pd.DataFrame, truncated: int) -> None:
-        self._items = items
+        self._items, kind = items, kind_of(task)
         self.lengths = np.array([sum(len(sequence.ids) for sequence in item) for item in items])
-        self.targets = rows["label"].to_numpy(np.float32 if kind_of(task).is_continuous else np.int64)
+        self.targets = kind.as_array(rows["label"])
+        if self.targets.ndim == 1:
+            self.targets = self.targets.astype(np.float32 if kind.is_continuous else np.int64)
         self.truncated = truncated / len(items)
 
     @property
@@ -62,29 +63,3 @@ class Examples(Inputs):
 
     def item(self, index: int) -> list[Tokens]:
         return self._items[index]
-
-
-def tokenize_pairs(tokenizer: Any, columns: list[list[str]], max_length: int) -> tuple[list[Tokens], np.ndarray]:
-    """One or two columns of text in the tokenizer's own layout, and which rows had to be cut."""
-    sequences, cut = [], []
-    for start in range(0, len(columns[0]), 4096):  # the tokenizer's objects are large; arrays are not
-        part = [column[start : start + 4096] for column in columns]
-        # Room for one more token shows which rows are too long, and only those are tokenized again.
-        encoded = _tokenize(tokenizer, part, max_length + 1)
-        too_long = [index for index, tokens in enumerate(encoded) if len(tokens.ids) > max_length]
-        if too_long:
-            shortened = _tokenize(tokenizer, [[column[index] for index in too_long] for column in part], max_length)
-            for index, tokens in zip(too_long, shortened, strict=True):
-                encoded[index] = tokens
-        sequences += encoded
-        cut += [start + index for index in too_long]
-    return sequences, np.array(cut, dtype=int)
-
-
-def _tokenize(tokenizer: Any, columns: list[list[str]], max_length: int) -> list[Tokens]:
-    encoded = tokenizer(*columns, truncation=True, max_length=max_length, return_attention_mask=False)
-    types = encoded.get("token_type_ids")
-    return [
-        Tokens(np.array(ids, np.int32), np.array(types[index], np.int8) if types else None)
-        for index, ids in enumerate(encoded["input_ids"])
-    ]

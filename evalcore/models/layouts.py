@@ -1,7 +1,7 @@
-"""Fitting texts into a sequence's room, and the layouts of encoders and of the GPT-1 paper."""
+"""Fitting texts into a sequence's room, and the layouts of the GPT-1 paper."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,39 +19,6 @@ class Specials(NamedTuple):
     start: int
     delimiter: int
     extract: int
-
-
-class PairLayout:
-    """Where a tokenizer puts special tokens and segment ids around two texts, read off an example."""
-
-    def __init__(self, tokenizer: Any) -> None:
-        example = tokenizer("a", "b")
-        owners = example.sequence_ids()
-        first, second = ([i for i, owner in enumerate(owners) if owner == text] for text in (0, 1))
-        parts = np.split(np.arange(len(owners)), [first[0], first[-1] + 1, second[0], second[-1] + 1])
-        ids = np.array(example["input_ids"], np.int32)
-        self.before, self.between, self.after = (ids[part] for part in parts[::2])
-        self.special_tokens = len(self.before) + len(self.between) + len(self.after)
-        types = example.get("token_type_ids")
-        self._types = [np.array(types, np.int8)[part] for part in parts] if types else None
-
-    def join(self, first: np.ndarray, second: np.ndarray) -> Tokens:
-        ids = np.concatenate([self.before, first, self.between, second, self.after])
-        if self._types is None:
-            return Tokens(ids)
-        before, one, between, two, after = self._types
-        types = [before, np.full(len(first), one[0]), between, np.full(len(second), two[0]), after]
-        return Tokens(ids, np.concatenate(types))
-
-
-def plain_tokens(tokenizer: Any, texts: Sequence[str]) -> list[np.ndarray]:
-    """With no special tokens. A text that comes up many times, as an article does, is tokenised once."""
-    places, distinct = pd.factorize(np.array(texts, dtype=object))
-    tokens = []
-    for start in range(0, len(distinct), 2048):
-        encoded = tokenizer(list(distinct[start : start + 2048]), add_special_tokens=False, verbose=False)
-        tokens += [np.array(ids, np.int32) for ids in encoded["input_ids"]]
-    return [tokens[place] for place in places]
 
 
 def joined(*parts: np.ndarray | int) -> np.ndarray:

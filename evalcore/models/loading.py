@@ -4,6 +4,7 @@ import contextlib
 import copy
 import os
 import pickle
+import tempfile
 from collections.abc import Hashable
 from functools import lru_cache
 from pathlib import Path
@@ -17,8 +18,9 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 from torch import Tensor
 
 from evalcore.errors import EvalcoreError, causes
+from evalcore.models.adapter import Adapter
 from evalcore.models.lstm import LstmConfig, LstmForCausalLM, LstmModel
-from evalcore.spec.checkpoint import TRUST_VARIABLE, Checkpoint
+from evalcore.spec.checkpoint import ADAPTER_CONFIG, TRUST_VARIABLE, Checkpoint, model_files
 
 # Its report of a newly drawn head would head every log. Weights that should not be missing are an error instead.
 transformers.logging.set_verbosity_error()
@@ -38,6 +40,9 @@ _HOW_TO_TRUST = (
     f"If you trust it, pass --allow-unsafe-models to evalcore run or evalcore ui, or set {TRUST_VARIABLE}=1."
 )
 
+_WRAPPERS = {r"^(?:module\.|_orig_mod\.)+": ""}
+"""What DataParallel and torch.compile put before the name of each weight."""
+
 STOCK_FAMILIES = frozenset(transformers.CONFIG_MAPPING.keys())
 """Taken now, because a model's own code adds to that mapping."""
 
@@ -49,6 +54,8 @@ def _revision(checkpoint: Checkpoint) -> str | None:
 @lru_cache(maxsize=16)
 def own_classes(checkpoint: Checkpoint) -> dict[str, str]:
     """By auto class: those that the model brings itself, as `module.Class`."""
+    if checkpoint.base or checkpoint.is_tokenizer:
+        return own_classes(checkpoint.base) if checkpoint.base else {}
     fields, _ = transformers.PreTrainedConfig.get_config_dict(checkpoint.location, revision=_revision(checkpoint))
     classes = {name: path for name, path in (fields.get("auto_map") or {}).items() if isinstance(path, str)}
     if fields.get("model_type") in STOCK_FAMILIES:
@@ -73,7 +80,12 @@ def _options(checkpoint: Checkpoint) -> dict[str, Any]:
 
 @lru_cache(maxsize=16)
 def load_config(checkpoint: Checkpoint) -> Any:
-    config = transformers.AutoConfig.from_pretrained(checkpoint.location, **_options(checkpoint))
+    if checkpoint.base and not Path(checkpoint.location, "config.json").is_file():
+        config = copy.deepcopy(load_config(checkpoint.base))
+    else:
+        config = transformers.AutoConfig.from_pretrained(checkpoint.location, **_options(checkpoint))
+    if checkpoint.has_adapter:
+        Adapter(checkpoint.location, _revision(checkpoint)).describe_head(config)
     # A config can name a kernel on the hub as its attention, which that variable does not stop.
     config._attn_implementation = "eager" if config._attn_implementation == "eager" else None
     return config
@@ -81,20 +93,34 @@ def load_config(checkpoint: Checkpoint) -> Any:
 
 def is_causal(config: Any) -> bool:
     """transformers can also run BERT and its kin as decoders, but a checkpoint is one only if it says so."""
+    if config.model_type == "xlnet" or getattr(config, "is_encoder_decoder", False):
+        return False
     is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
     return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not is_encoder
 
 
 @lru_cache(maxsize=4)
-def load_tokenizer(checkpoint: Checkpoint) -> Any:
-    # split_special_tokens: a user's text that spells [SEP] stays text.
-    tokenizer = transformers.AutoTokenizer.from_pretrained(
-        checkpoint.location, split_special_tokens=True, **_options(checkpoint)
-    )
+def load_tokenizer(checkpoint: Checkpoint, keeps_special_tokens: bool = False, adds_prefix_space: bool = False) -> Any:
+    """Unless it `keeps_special_tokens`, a user's text that spells [SEP] stays text."""
+    source = checkpoint
+    while source.tokenizer:
+        source = source.tokenizer
+    options = _options(source) | {"split_special_tokens": not keeps_special_tokens}
+    if source.local and source.is_tokenizer:  # a copy on a cluster's node has no config
+        options["config"] = load_config(checkpoint)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source.location, **options)
+    if adds_prefix_space and getattr(tokenizer, "add_prefix_space", None) is False and _is_byte_level(tokenizer):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source.location, add_prefix_space=True, **options)
     # Without its files, transformers builds a tokenizer that knows the special tokens and turns all else into [UNK].
     if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
-        raise EvalcoreError("it has no tokenizer files. Save the tokenizer beside the model, with save_pretrained.")
+        raise EvalcoreError(
+            "it has no tokenizer files. Save the tokenizer beside the model, or name it with `tokenizer`."
+        )
     return tokenizer
+
+
+def _is_byte_level(tokenizer: Any) -> bool:
+    return tokenizer.is_fast and "ByteLevel" in str(tokenizer.backend_tokenizer.pre_tokenizer)
 
 
 def _download(checkpoint: Checkpoint) -> None:
@@ -120,16 +146,47 @@ def load_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> tuple[ty
     The weights are shared between runs: clone them before training.
     """
     load_model.cache_clear()  # first, so that two models are never in memory at once
-    _download(checkpoint)
+    model, missing = stock_model(checkpoint, auto_class, config)
+    # Cloned, because loaded tensors map the file, which its owner may overwrite.
+    weights = {name: tensor.clone() for name, tensor in model.state_dict().items() if name not in missing}
+    checkpoint.verify()
+    return type(model), weights, sorted(missing)
+
+
+def stock_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> tuple[Any, set[str]]:
+    """With any adapter merged into it. And the names of the weights that the checkpoint lacks."""
+    if not checkpoint.has_adapter:
+        _download(checkpoint)
+        return _from_pretrained(checkpoint, auto_class, checkpoint.location, config)
+    adapter, own_config = Adapter(checkpoint.location, _revision(checkpoint)), load_config(checkpoint)
+    if checkpoint.base:
+        model, missing = stock_model(checkpoint.base, adapter.model_class(own_config), own_config)
+    else:
+        with tempfile.TemporaryDirectory() as folder:  # without the adapter, which transformers would leave unmerged
+            for path in model_files(Path(checkpoint.location)):
+                if path.name != ADAPTER_CONFIG:
+                    Path(folder, path.name).symlink_to(path)
+            model, missing = _from_pretrained(checkpoint, adapter.model_class(own_config), folder, own_config)
+    weights = adapter.merged_weights(model, missing)
+    with torch.device("meta"):
+        build = getattr(auto_class, "from_config", auto_class)
+        model_class = type(build(copy.deepcopy(config)))
+    return _from_pretrained(checkpoint, model_class, None, config, state_dict=weights)
+
+
+def _from_pretrained(
+    checkpoint: Checkpoint, model_class: Any, location: str | None, config: Any, **options: Any
+) -> tuple[Any, set[str]]:
     try:
-        model, report = auto_class.from_pretrained(
-            checkpoint.location,
+        model, report = model_class.from_pretrained(
+            location,
             config=copy.deepcopy(config),
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
             weights_only=not checkpoint.trusted,
-            **_options(checkpoint),
+            key_mapping=_WRAPPERS,
+            **_options(checkpoint) | options,
         )
     except Exception as error:
         if not any(isinstance(cause, pickle.UnpicklingError) for cause in causes(error)):
@@ -138,8 +195,12 @@ def load_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> tuple[ty
             f"The weights of {checkpoint.source} are damaged, or are a pickle that holds more than tensors and "
             f"could run code. {_HOW_TO_TRUST}"
         ) from error
+    if hasattr(model, "peft_config"):
+        raise EvalcoreError(f"{checkpoint.source} has both a model and an adapter. Download it, and name the folder.")
     missing = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-    # Cloned, because loaded tensors map the file, which its owner may overwrite.
-    weights = {name: tensor.clone() for name, tensor in model.state_dict().items() if name not in missing}
-    checkpoint.verify()
-    return type(model), weights, sorted(missing)
+    # Weights under another prefix, as Lightning saves them.
+    for name in sorted(report["unexpected_keys"]) if len(missing) > len(model.state_dict()) / 2 else ():
+        if fitting := [wanted for wanted in missing if name.endswith(f".{wanted}")]:
+            prefix = name.removesuffix(max(fitting, key=len))
+            raise EvalcoreError(f"The names of the weights in {checkpoint.source} start with '{prefix}'. Remove that.")
+    return model, missing

@@ -37,6 +37,7 @@ class Network(nn.Module):
     pooled_position = 0
     """The token of a sequence that the head reads."""
     loss_reads_states = False
+    may_pack = True
     vocabulary: Vocabulary
     """A decoder's output layer."""
     unread: float | None = None
@@ -45,6 +46,7 @@ class Network(nn.Module):
     def __init__(self, model: Any, tokenizer: Any) -> None:
         super().__init__()
         self.model, self.tokenizer = model, tokenizer
+        self.padding_id: int = tokenizer.pad_token_id or 0
         self.layout: Layout = "stock"
         self.attention_kernel = ""
         """The one that packed training has used."""
@@ -88,8 +90,7 @@ class Network(nn.Module):
             group_cost = self._pass_cost
         elif self.layout != "stock" and self.device.type == "cpu":  # a GPU gains more from one large kernel
             group_cost = _ATTENTION_GROUP_COST
-        padding = self.tokenizer.pad_token_id or 0
-        return collate(sequences, self.layout, padding, self.pooled_position, group_cost, shape, also_read)
+        return collate(sequences, self.layout, self.padding_id, self.pooled_position, group_cost, shape, also_read)
 
     def batch(self, sequences: list[Tokens], shape: StaticShape | None = None) -> Batch:
         """Ready for `forward`."""

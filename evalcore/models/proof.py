@@ -32,12 +32,16 @@ def prove(network: Network, layout: Layout, is_static: bool, max_length: int, tr
         longest = max_length - 1 if is_static else max_length  # a static shape also pads the longest sequence
         with torch.no_grad():
             expected = _forward(network, "stock", False, longest, with_states=True)
-            found = _forward(network, layout, is_static, longest, with_states=layout != "trimmed")
-        if layout == "trimmed" and found.logits.isnan().any():
+            found = _forward(network, layout, is_static, longest, with_states=True)
+            # It does not trim while every state is asked for.
+            logits = (
+                _forward(network, layout, is_static, longest, False).logits if layout == "trimmed" else found.logits
+            )
+        if layout == "trimmed" and logits.isnan().any():
             raise ArithmeticError("The head reads more than one token.")
         for pair in zip(found.states, expected.states, strict=False):
             require_close("states", *pair, STATES_TOLERANCE)
-        require_close("logits", found.logits, expected.logits, LOGITS_TOLERANCE)
+        require_close("logits", logits, expected.logits, LOGITS_TOLERANCE)
         network.unread = None
         if trains:
             length = min(_SHORT, longest)

@@ -15,14 +15,22 @@ from evalcore.spec.training import Training
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
-_TASK_HEADS = ("ForSequenceClassification", "ForQuestionAnswering", "ForTokenClassification", "ForMultipleChoice")
+_TASK_HEADS = re.compile("For(SequenceClassification|QuestionAnswering|TokenClassification|MultipleChoice)")
+
+
+def trained_head(config: Any) -> str | None:
+    """The auto class of the head that a checkpoint was saved with."""
+    if getattr(config, "has_score_head", False):
+        return "AutoModelForSequenceClassification"
+    found = _TASK_HEADS.search(" ".join(config.architectures or ()))
+    return f"AutoModel{found[0]}" if found else None
 
 
 def name_outputs(config: Any, task: Task) -> None:
     names = kind_of(task).output_names
     config.id2label = dict(enumerate(names))
     config.label2id = {name: index for index, name in enumerate(names)}
-    config.problem_type = None
+    config.problem_type = kind_of(task).problem_type
 
 
 def starting_model(
@@ -39,6 +47,9 @@ def starting_model(
         model_class, weights, missing = load_model(checkpoint, auto_class, config)
         if needs_head and missing:
             raise EvalcoreError(f"{checkpoint.source} has no trained head: it lacks {', '.join(missing[:3])}.")
+        if isinstance(text := config.get_text_config(), model_class.config_class) and type(text) is not type(config):
+            text.update({name: getattr(config, name) for name in ("id2label", "label2id", "problem_type")})
+            config = text  # the class leaves out the part for images
         keeps_head = needs_head or auto_class is transformers.AutoModelForCausalLM
         kept = _transferred(checkpoint, model_class, config, weights, missing, settings, keeps_head)
         torch.manual_seed(seed)
@@ -76,7 +87,7 @@ def _transferred(
         raise EvalcoreError(f"{checkpoint.source} lacks {len(lost)} of its encoder's weights, such as {lost[0]}.")
     names = list(weights)
     # A head trained on another task is dropped even when its shape happens to fit.
-    if not keeps_head and any(architecture.endswith(_TASK_HEADS) for architecture in config.architectures or ()):
+    if not keeps_head and trained_head(config):
         names = [name for name in names if name.startswith(prefix)]
     if settings.transfer_layers is not None:
         names = _below_layer(names, model_class, config, settings.transfer_layers)

@@ -17,9 +17,9 @@ from evalcore.tasks.task import Task
 
 
 class TaskNetwork(Network):
-    def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
+    def __init__(self, model: Any, tokenizer: Any, task: Task, auto_class: str = "") -> None:
         super().__init__(model, tokenizer)
-        self.task, self.head = task, head_of(task)
+        self.task, self.head = task, head_of(task, auto_class)
         self.sequences_per_item = kind_of(task).sequences_per_example
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
@@ -31,9 +31,13 @@ class TaskNetwork(Network):
     def loss(self, output: Output, batch: Batch) -> Tensor:
         return self.head.loss(output.logits, batch["targets"], batch.arrays.get("class_weights"))
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, max_length: int | None = None) -> None:
         self.model.save_pretrained(folder)
-        tokenizer = copy.deepcopy(self.tokenizer)
+        tokenizer = self.tokenizer_to_keep()
         if hasattr(tokenizer, "backend_tokenizer"):  # it remembers the last call's truncation, and would save it
             tokenizer.backend_tokenizer.no_truncation()
+        tokenizer.model_max_length = max_length or tokenizer.model_max_length
         tokenizer.save_pretrained(folder)
+
+    def tokenizer_to_keep(self) -> Any:
+        return copy.deepcopy(self.tokenizer)

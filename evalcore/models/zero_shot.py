@@ -15,7 +15,7 @@ from evalcore.models.language_model import causal_states
 from evalcore.models.layouts import choices, joined
 from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.starting import starting_model
-from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.run import RunSpec
 from evalcore.spec.training import Training
 from evalcore.tasks.task import Task
 
@@ -80,9 +80,9 @@ def best_threshold(values: np.ndarray, labels: np.ndarray) -> float:
     return float(values[merit.argmax() :][:2].mean()) if count > 1 else float(values[0])
 
 
-def build_zero_shot(checkpoint: Checkpoint, task: Task, settings: Training) -> ZeroShot:
-    config = copy.deepcopy(load_config(checkpoint))
-    model = starting_model(checkpoint, transformers.AutoModelForCausalLM, config, settings, seed=0, needs_head=True)
-    network = ZeroShot(model, load_tokenizer(checkpoint), task)
+def build_zero_shot(spec: RunSpec) -> ZeroShot:
+    config, causal = copy.deepcopy(load_config(spec.model)), transformers.AutoModelForCausalLM
+    model = starting_model(spec.model, causal, config, spec.training, seed=0, needs_head=True)
+    network = ZeroShot(model, load_tokenizer(spec.model, spec.keeps_special_tokens), spec.data.task)
     network.vocabulary.check()
     return network

@@ -31,7 +31,7 @@ def _card(kind: Kind, example: pd.Series, place: int, recipes: Mapping[str, Outc
     summaries, said = [], []
     for recipe, outcomes in recipes.items():
         runs = [run.iloc[place] for run in outcomes.runs]
-        answers = Counter(kind.answer_text(run["prediction"]) for run in runs)
+        answers = Counter(kind.answer_text(run["prediction"], example) for run in runs)
         listed = ", ".join(
             f"{answer} ×{count}" if count > 1 and len(answers) > 1 else answer
             for answer, count in answers.most_common(5)

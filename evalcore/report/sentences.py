@@ -76,7 +76,15 @@ def data_notes(plan: Plan) -> list[str]:
         rows = ", ".join(f"{rows:,} {split}" for split, rows in data.rows.items())
         warning = "" if official else " These are not the official row counts, so its scores will be marked."
         notes.append(f"{data.task.title}: {rows} rows ({data.source}).{warning} {data.task.caveat}".strip())
+        notes += data.notes
+    for task, tokens in plan.special_tokens.items():
+        title = plan.pins.data[task].task.title
+        notes.append(f"Some texts of {title} spell {listed(tokens[:5])}. Special tokens in them are read as tokens.")
     return notes
+
+
+def data_warnings(plan: Plan) -> list[str]:
+    return [warning for data in plan.pins.data.values() for warning in data.warnings]
 
 
 def progress_sentence(state: State) -> str:

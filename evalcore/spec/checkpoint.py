@@ -14,18 +14,10 @@ from evalcore.tasks.task import Task
 
 TRUST_VARIABLE = "EVALCORE_ALLOW_UNSAFE_MODELS"
 WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
-# What transformers reads. Logs, optimizer state and notes beside them do not make it another model.
-_MODEL_PATTERNS = (
-    *WEIGHT_PATTERNS,
-    "config.json",
-    "*.index.json",
-    "tokenizer*",
-    "vocab*",
-    "merges.txt",
-    "*.model",
-    "*.codes",
-    "*_tokens*.json",
-)
+ADAPTER_CONFIG = "adapter_config.json"
+_TOKENIZER_PATTERNS = ("tokenizer*", "vocab*", "merges.txt", "*.model", "*.codes", "*_tokens*.json")
+# What transformers and peft read. Logs, optimizer state and notes beside them do not make it another model.
+_MODEL_PATTERNS = (*WEIGHT_PATTERNS, "config.json", "*.index.json", ADAPTER_CONFIG, "adapter_model.*")
 
 
 class Checkpoint(Spec):
@@ -38,27 +30,46 @@ class Checkpoint(Spec):
     """Whether its own code may run, and its pickles be loaded unchecked."""
     copy_at: str | None = Field(None, exclude=True)
     """Where a cluster's node has put the folder."""
+    has_adapter: bool = False
+    base: "Checkpoint | None" = None
+    """The model under an adapter that was saved alone."""
+    tokenizer: "Checkpoint | None" = None
+    """Where that is not saved with the model."""
+    is_tokenizer: bool = False
+    """Whether only its tokenizer is used."""
 
     @property
     def location(self) -> str:
         return self.copy_at or self.source
 
+    @property
+    def parts(self) -> list["Checkpoint"]:
+        """Itself, and all that it needs from elsewhere."""
+        return [self, *(part for other in (self.base, self.tokenizer) if other for part in other.parts)]
+
+    @property
+    def identity(self) -> str:
+        revisions = [part.revision for part in self.parts]
+        return hashlib.sha256(" ".join(revisions).encode()).hexdigest()[:40] if revisions[1:] else self.revision
+
     def verify(self) -> None:
-        if self.local and folder_revision(Path(self.location)) != self.revision:
-            raise EvalcoreError(
-                f"The model in {self.source} has changed or moved since the study was launched. "
-                "Put it back, or launch the study again to use the new one."
-            )
+        for part in self.parts:
+            if part.local and folder_revision(Path(part.location), part.is_tokenizer) != part.revision:
+                raise EvalcoreError(
+                    f"The model in {part.source} has changed or moved since the study was launched. "
+                    "Put it back, or launch the study again to use the new one."
+                )
 
 
 class ModelFacts(Spec):
     family: str
     causal: bool = False
+    is_encoder_decoder: bool = False
     replaces_stock_class: bool = False
     kinds: tuple[str, ...]
     """The kinds of task for which it can be fine-tuned."""
     head: str | None
-    """A kind's `head`, when the checkpoint has such a trained one."""
+    """The auto class of its trained head, if it has one."""
     head_labels: tuple[str, ...]
     max_length: int
     layers: int
@@ -78,14 +89,20 @@ class ModelFacts(Spec):
             raise EvalcoreError(f"zero_shot and lstm are for decoders, and a {self.family} model is an encoder.")
         if (training.transfer_layers or 0) > self.layers:
             raise EvalcoreError(f"it has {self.layers} layers, and transfer_layers is {training.transfer_layers}.")
-        if task.kind not in self.kinds:
-            raise EvalcoreError(f"a {self.family} model cannot be used for {task.title}, a {task.kind} task.")
+        if self.is_encoder_decoder and (training.transfer_layers is not None or training.layer_decay < 1):
+            raise EvalcoreError("transfer_layers and layer_decay are for one stack of layers, and it has two.")
+        kind = kind_of(task)
+        has_head = self.head in (kind.auto_class, *kind.also_scores)
+        if task.kind not in self.kinds and not (training.mode == "own_head" and self.head in kind.also_scores):
+            cause = "it is a decoder" if self.causal else "transformers has no such head for it"
+            raise EvalcoreError(f"a {self.family} model cannot be used for {task.title}, a {task.kind} task: {cause}.")
         if (training.max_length or 0) > self.max_length:
             raise EvalcoreError(f"it takes at most {self.max_length} tokens, and max_length is {training.max_length}.")
         if training.mode == "own_head":
-            if self.head != kind_of(task).head:
+            if not has_head:
                 raise EvalcoreError(f"it has no trained head to score on {task.title}. Set epochs to 1 or more.")
-            kind_of(task).head_order(self.head_labels, training.head_labels)
+            if self.head == kind.auto_class:
+                kind.head_order(self.head_labels, training.head_labels)
         return training
 
     def sequences_per_example(self, task: Task) -> int:
@@ -102,16 +119,22 @@ class ModelFacts(Spec):
         return self.parameters_per_token <= 12e6 and self.run_memory(task, training) <= 1.5e9
 
 
-def model_files(folder: Path) -> list[Path]:
+def tokenizer_files(folder: Path) -> set[Path]:
+    return {path for pattern in _TOKENIZER_PATTERNS for path in folder.glob(pattern) if path.is_file()}
+
+
+def model_files(folder: Path, only_tokenizer: bool = False) -> list[Path]:
     config = folder / "config.json"
     has_code = config.is_file() and b'"auto_map"' in config.read_bytes()
-    patterns = (*_MODEL_PATTERNS, "*.py") if has_code else _MODEL_PATTERNS
-    return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
+    patterns = [*(() if only_tokenizer else _MODEL_PATTERNS), *(["*.py"] if has_code else [])]
+    return sorted(
+        {path for pattern in patterns for path in folder.glob(pattern) if path.is_file()} | tokenizer_files(folder)
+    )
 
 
-def folder_revision(folder: Path) -> str:
+def folder_revision(folder: Path, only_tokenizer: bool = False) -> str:
     digest = hashlib.sha256()
-    for path in model_files(folder):
+    for path in model_files(folder, only_tokenizer):
         digest.update(path.name.encode() + file_digest(path))
     return digest.hexdigest()[:40]
 

@@ -92,9 +92,14 @@ class Method:
 
     def state_dict(self) -> dict[str, Any]:
         """What a resumed run needs. By default, the attributes that are a number, a text or a tensor."""
-        from torch import Tensor
+        from torch import Tensor, nn
 
-        return {name: value for name, value in vars(self).items() if type(value) in (bool, int, float, str, Tensor)}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if type(value) in (bool, int, float, str)
+            or (isinstance(value, Tensor) and not isinstance(value, nn.Parameter))
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Its tensors are on the run's device."""

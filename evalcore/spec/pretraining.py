@@ -127,7 +127,7 @@ class PretrainSpec(Spec):
         decisive = settings.model_dump(exclude={"name", "corpus", "size"}, exclude_defaults=True)
         decisive |= {name: settings.sized(name) for name in _SIZE_FIELDS}
         decisive |= {
-            name: self.source.revision for name in ("tokenizer", "start_from") if self.source and name in decisive
+            name: self.source.identity for name in ("tokenizer", "start_from") if self.source and name in decisive
         }
         decisive["corpus"] = [file.digest for file in self.files]
         return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:20]

@@ -39,6 +39,8 @@ class RunSpec(Spec):
     """The user's own. They are taken from the predictions, and so are no part of the id."""
     replaces_stock_class: bool = False
     """The model brings a class of its own for a family that transformers has."""
+    keeps_special_tokens: bool = False
+    """Some rows spell special tokens that are to be read as those tokens, and not as text."""
 
     @property
     def method_infos(self) -> dict[str, MethodInfo]:
@@ -54,7 +56,7 @@ class RunSpec(Spec):
         """A hash of what decides the result. Names, paths and the device are not in it."""
         task = self.data.task
         decisive: dict[str, Any] = {
-            "model": self.model.revision,
+            "model": self.model.identity,
             "data": self.data.fingerprint,
             "kind": task.kind,
             "labels": task.labels,
@@ -68,11 +70,15 @@ class RunSpec(Spec):
             ]
         if self.replaces_stock_class:
             decisive["replaces_stock_class"] = True
+        if self.keeps_special_tokens:
+            decisive["keeps_special_tokens"] = True
         if self.test_sets:
             decisive["test_sets"] = self.test_sets.fingerprint
         # Own data is never the same run as a built-in task with the same rows, which has official row counts to miss.
         if task.name not in CATALOGUE:
             decisive["own"] = {"metric": task.metrics[0], "symmetric": task.symmetric}
+        if task.by_characters:
+            decisive["by_characters"] = True
         return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:20]
 
 

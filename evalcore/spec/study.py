@@ -86,7 +86,9 @@ def _own_data(value: Any) -> Any:
     if unknown := [str(name) for name in fields if name not in OwnData.model_fields]:
         raise ValueError(f"unknown field '{unknown[0]}'. {suggest(unknown[0], OwnData.model_fields)}")
     paths = {name: os.fspath(path) for name, path in fields.items() if isinstance(path, os.PathLike)}
-    return {**fields, **paths, "options": _as_list(fields.get("options") or ())}
+    if isinstance(fields.get("label"), list | tuple) and not fields.get("options"):  # a column for each label
+        fields = {**fields, "label": None, "options": fields["label"]}
+    return {**fields, **paths, **{name: _as_list(fields.get(name) or ()) for name in ("options", "skip_labels")}}
 
 
 TaskName = Annotated[str, AfterValidator(_known_task)]

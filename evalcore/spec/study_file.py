@@ -10,6 +10,7 @@ import yaml
 from evalcore.errors import one_line, suggest
 from evalcore.paths import expanded
 from evalcore.spec.base import SpecError
+from evalcore.spec.model_folders import fitting_folders, is_model_folder, is_pattern
 from evalcore.spec.pretraining import Pretraining
 from evalcore.spec.references import Definition, module_in
 from evalcore.spec.study import IMPORTED, Study
@@ -121,9 +122,20 @@ def load_study(path: str | Path) -> Study:
         if (pattern := model.removeprefix(IMPORTED)) != model:
             has_files = glob.glob(re.sub(r"\{(task|seed|split)\}", "*", glob.escape(str(home / pattern))))  # noqa: PTH207
             return f"{IMPORTED}{home / pattern}" if has_files else model
-        return str(home / model) if (home / model / "config.json").is_file() else model
+        is_there = fitting_folders(str(home / model)) if is_pattern(model) else is_model_folder(home / model)
+        return str(home / model) if is_there else model
 
-    recipes = [recipe.model_dump() | {"model": list(map(model_beside, recipe.models))} for recipe in study.recipes]
+    def tokenizer_beside(settings: dict[str, Any]) -> dict[str, Any]:
+        name = settings.get("tokenizer")
+        return (
+            settings | {"tokenizer": str(home / name)} if isinstance(name, str) and (home / name).is_dir() else settings
+        )
+
+    recipes = [
+        recipe.model_dump()
+        | {"model": list(map(model_beside, recipe.models)), "training": tokenizer_beside(recipe.training)}
+        for recipe in study.recipes
+    ]
     data = {
         name: source.changed(
             **{split: str(home / file) for split, file in source.files.items() if (home / file).is_file()}
@@ -135,7 +147,8 @@ def load_study(path: str | Path) -> Study:
         name: {"function": _code_beside(home, metric.function), "tasks": metric.tasks}
         for name, metric in study.metrics.items()
     }
-    return study.changed(recipes=recipes, data=data, methods=methods, metrics=metrics)
+    training = tokenizer_beside(study.training)
+    return study.changed(recipes=recipes, training=training, data=data, methods=methods, metrics=metrics)
 
 
 def _code_beside(home: Path, reference: str | Definition) -> str | Definition:

@@ -61,13 +61,17 @@ def cells(study: Study, own_tasks: Mapping[str, Task] | None = None) -> list[Cel
             training = written.for_task(tasks[task])
             # Without training a seed changes nothing, so there is one run.
             seeds = study.seeds if training.trains else (0,)
+            if model.startswith(IMPORTED) and "{seed}" not in model:
+                seeds = seeds[:1]
             result.append(Cell(_row_name(recipe, point), recipe.name, point, task, model, training, seeds, written))
     if name := min({recipe.name for recipe in study.recipes} - {cell.sweep for cell in result}, default=None):
         raise SpecError(f"recipes: '{name}' is zero-shot, which needs SST-2, CoLA or a choice task among the tasks.")
-    for setting in ("label_smoothing", "class_weights"):
+    for setting in ("label_smoothing", "class_weights", "pick_threshold"):
         asking = {cell.sweep for cell in result if cell.training.trains and getattr(cell.written, setting)}
         if idle := asking - {cell.sweep for cell in result if getattr(cell.training, setting)}:
-            raise SpecError(f"recipes: '{min(idle)}' has {setting}, and none of its tasks has classes to apply it to.")
+            raise SpecError(
+                f"recipes: '{min(idle)}' has {setting}, and none of its tasks has labels of a kind that takes it."
+            )
     if len({(cell.recipe, cell.task) for cell in result}) < len(result):
         raise SpecError("recipes: a recipe has the same name as a point of another's sweep. Rename it.")
     return result

@@ -31,7 +31,7 @@ def _class_weights(value: Any) -> Any:
 
 ClassWeights = Annotated[Any, BeforeValidator(_class_weights)]
 InitialWeights = Literal["checkpoint", "scratch", "lstm"]
-KIND_SETTINGS = ("stride", "head_labels", "label_smoothing", "class_weights")
+KIND_SETTINGS = ("stride", "head_labels", "label_smoothing", "class_weights", "pick_threshold")
 """Those that apply only where a task's kind lists them."""
 
 # The first release put these in a run's identity also at their defaults. No other setting ever joins them.
@@ -104,6 +104,8 @@ class Training(Spec):
     """Share of the training rows set aside for picking the best epoch or the best point of a sweep."""
     pick_epoch: Literal["last", "best"] = "last"
     """Report the last epoch, or the best: on the holdout if there is one, else on the validation split."""
+    pick_threshold: bool = False
+    """For a multilabel task: pick the probability above which a label applies on the holdout, in the place of 0.5."""
     stride: Whole = Field(128, ge=0)
     """Tokens shared by neighbouring windows of a span task."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
@@ -112,6 +114,8 @@ class Training(Spec):
     """Save the final model, in a folder that stock transformers loads."""
     predict_test: bool = False
     """Also predict GLUE's unlabelled test sets, for a submission to its leaderboard."""
+    tokenizer: str | None = None
+    """A hub id or a folder, for a model that was saved without its tokenizer."""
     head_labels: dict[str, str] | None = None
     """With 0 epochs: the task's label for each of the head's, where their names differ."""
     geometry_only: bool = False
@@ -151,6 +155,8 @@ class Training(Spec):
         for name in ("from_scratch", "transfer_layers", "lstm"):
             if not self.trains and getattr(self, name) is not Training.model_fields[name].default:
                 raise ValueError(f"{name} draws new weights, which need training.")
+        if self.pick_threshold and not self.holdout:
+            raise ValueError("pick_threshold needs a holdout to pick on, such as 0.1.")
         self._idle_methods(None)
         return self
 
@@ -191,7 +197,7 @@ class Training(Spec):
         """These settings with the task's defaults filled in, and whatever has no effect on the run reset."""
         kind = kind_of(task)
         idle = self._idle_methods(model if self.trains else None) | (set(KIND_SETTINGS) - set(kind.settings))
-        values = self.model_dump(exclude=idle)
+        values = self.model_dump(exclude={*idle, "tokenizer"})  # that becomes a part of the checkpoint
         values["max_length"] = self.max_length or min(kind.max_length, model.max_length if model else 10**9)
         values["predict_test"] &= task.name in SUBMITTED_TASKS and self.mode != "geometry"
         if self.initial_weights != "checkpoint":
@@ -208,7 +214,7 @@ class Training(Spec):
     def identity(self) -> dict[str, Any]:
         """What decides the result. A setting at its default is absent, so that a new one moves no stored run."""
         found = {name: getattr(self, name) for name in _ALWAYS}
-        found |= self.model_dump(exclude_defaults=True, exclude={"keep_weights"})
+        found |= self.model_dump(exclude_defaults=True, exclude={"keep_weights", "tokenizer"})
         for method, values in self._built_in.items():
             changed = built_in_methods()[method].changed(values)
             found[method] = {

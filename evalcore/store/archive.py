@@ -166,7 +166,10 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
         or manifest.study.metrics.keys() != manifest.pins.metrics.keys()
     ):
         raise EvalcoreError("The archive is damaged: its code is not that of its study.")
-    for model in [*manifest.pins.models.values(), *(run.spec.model for run in manifest.runs if run.spec)]:
+    for model in [
+        *manifest.pins.sources,
+        *(part for run in manifest.runs if run.spec for part in run.spec.model.parts),
+    ]:
         if not (model.local or re.fullmatch(HUB_NAME, model.source, re.ASCII)):
             raise EvalcoreError(f"The archive is damaged: {model.source[:200]!r} is not a hub id.")
     planned = {(cell.recipe, cell.task) for cell in cells(manifest.study, manifest.pins.tasks)}

@@ -6,6 +6,7 @@ from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.code import Code, MethodCode
 from evalcore.spec.method_info import MethodInfo
 from evalcore.spec.study import Study
+from evalcore.spec.sweep import Cell
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.dataset import Dataset
@@ -15,6 +16,7 @@ from evalcore.tasks.task import Task
 class Pins(BaseModel):
     models: dict[str, Checkpoint] = {}
     """By the name that the recipes use."""
+    tokenizers: dict[str, Checkpoint] = {}
     data: dict[str, Dataset] = {}
     """By task."""
     test_sets: dict[str, Dataset] = {}
@@ -25,6 +27,15 @@ class Pins(BaseModel):
     data_dir: str | None = None
     ray: str = ""
     """The address of the Ray cluster that its runs go to, if any."""
+
+    def checkpoint(self, cell: Cell) -> Checkpoint:
+        model, tokenizer = self.models[cell.model], cell.written.tokenizer
+        return model.model_copy(update={"tokenizer": self.tokenizers[tokenizer]}) if tokenizer else model
+
+    @property
+    def sources(self) -> list[Checkpoint]:
+        """Every folder and hub repository that a run may read."""
+        return [part for model in (*self.models.values(), *self.tokenizers.values()) for part in model.parts]
 
     @property
     def code(self) -> list[Code]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalcore.errors import EvalcoreError
 from evalcore.paths import allowed
-from evalcore.tasks.text import guess_encoding
+from evalcore.tasks.text import detect_encoding
 
 SUFFIXES = (".txt", ".md")
 _PIECE = 2**16
@@ -32,7 +32,7 @@ def encoding_of(path: Path) -> str:
         piece = file.read(_PIECE)
         while piece and piece.isascii() and b"\0" not in piece:  # the first other character decides
             piece = file.read(_PIECE)
-        encoding = guess_encoding(piece + file.read(4))
+        encoding = detect_encoding(piece + file.read(4))
         file.seek(0)
         decoder, line = codecs.getincrementaldecoder(encoding)(), 1
         try:

@@ -27,6 +27,9 @@ class Dataset(BaseModel):
     """Of a training row, for the time estimate."""
     root: Path
     """The folder that holds the frozen copies, each under its fingerprint."""
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """From reading a user's files. Each launch says both."""
 
     def read(self, split: str) -> pd.DataFrame:
         path = inside(self.root, f"{self.fingerprint}/{split}.parquet")

@@ -43,6 +43,17 @@ class Kind:
     roles: ClassVar[dict[str, str]] = {"text": "Text", "text2": "Second text", "label": "Label"}
     """The columns of a user's file, as the form calls them."""
     required_roles: tuple[str, ...] = ("text", "label")
+    options_are_labels = False
+    """Whether `options` may name a column for each label, in the place of `label`."""
+    also_reads: tuple[str, ...] = ()
+    """Columns that it reads by their names."""
+    has_label_names = False
+    has_one_class = False
+    """Whether an example's label is the index of one of the task's."""
+    answers_fit_one_row = False
+    """Whether an answer has the shape of its own example, and so could not be another's."""
+    prediction_columns: tuple[str, ...] = ()
+    """What else the column of imported predictions may be called."""
     splits_keep_lone_labels = False
     """Whether a label's only row stays in training when a validation split is cut."""
     settings: tuple[str, ...] = ()
@@ -50,7 +61,11 @@ class Kind:
     max_length = 128
     has_windows = False
     """Whether a long text is read whole, in several windows, and not cut."""
-    auto_class, head = "AutoModelForSequenceClassification", "sequence"
+    auto_class = "AutoModelForSequenceClassification"
+    also_scores: tuple[str, ...] = ()
+    """Other auto classes whose trained head can be scored."""
+    problem_type: str | None = None
+    """For a kept model's config, by which a pipeline knows what its logits mean."""
     suits_decoders = True
 
     def __init__(self, task: Task) -> None:
@@ -120,6 +135,12 @@ class Kind:
     def read_predictions(self, table: RawTable, column: str) -> list[Any]:
         raise NotImplementedError
 
+    def differing_rows(self, table: RawTable, rows: pd.DataFrame, predicted: list[Any]) -> np.ndarray:
+        """[rows]: where a file of predictions shows that it is about other examples than these, in this order."""
+        if self.gold_column != "label" or not (gold := table.find("label")):
+            return np.zeros(len(rows), bool)
+        return ~np.isclose(self.read_predictions(table, gold), rows["label"], atol=1e-3)
+
     # The model
 
     @property
@@ -164,7 +185,8 @@ class Kind:
 
     def is_collapsed(self, predictions: pd.DataFrame) -> bool:
         """Whether the predictions are constant, or no better by the task's first metric than the commonest answer."""
-        if predictions["prediction"].nunique() == 1:
+        answers = predictions["prediction"]
+        if (answers.map(tuple) if pd.api.types.is_list_like(answers.iloc[0]) else answers).nunique() == 1:
             return True
         runs = [predictions, predictions.assign(prediction=self.commonest_answer(predictions))]
         ours, trivial = self.scorer(self.task.metrics[0], runs)(np.ones((1, len(predictions))))[:, 0]
@@ -172,6 +194,10 @@ class Kind:
 
     def commonest_answer(self, predictions: pd.DataFrame) -> Any:
         return predictions["label"].mode()[0]
+
+    def as_array(self, answers: pd.Series) -> np.ndarray:
+        """Predictions or gold labels, as a user's metric gets them."""
+        return answers.to_numpy()
 
     def right_answers(self, gold: np.ndarray) -> np.ndarray:
         return gold.copy()
@@ -192,11 +218,11 @@ class Kind:
         """Examples or predictions, with `label` and any `prediction` as a person would write them."""
         return rows
 
-    def answer_text(self, answer: Any) -> str:
+    def answer_text(self, answer: Any, example: pd.Series) -> str:
         raise NotImplementedError
 
     def gold_text(self, example: pd.Series) -> str:
-        return self.answer_text(example["label"])
+        return self.answer_text(example["label"], example)
 
     def card_paragraphs(self, example: pd.Series, said: list[tuple[pd.Series, str]]) -> list[str]:
         """As HTML. `said` has each run's prediction for it, with its recipe's colour."""

@@ -8,7 +8,8 @@ import pandas as pd
 from evalcore.errors import EvalcoreError
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.own import values
-from evalcore.tasks.own.tables import read_table
+from evalcore.tasks.own.columns import first_column
+from evalcore.tasks.own.files import read_table
 from evalcore.tasks.task import Task
 
 _PREDICTIONS = ("prediction", "predictions", "pred", "predicted", "predicted_label", "prediction_text")
@@ -18,21 +19,23 @@ _PLACES = ("index", "idx", "row")
 def read_predictions(path: Path, task: Task, rows: pd.DataFrame) -> pd.DataFrame:
     """A `prediction` for each of a split's rows: in their order, or by a column `index` counted from 0."""
     kind, table = kind_of(task), read_table(path, (*_PREDICTIONS, *_PLACES))
-    column = next(filter(None, map(table.find, _PREDICTIONS)), None) or table.need("prediction")
+    column = first_column(table, (*_PREDICTIONS, *kind.prediction_columns)) or table.need("prediction")
     if len(table.places) != len(rows):
-        raise EvalcoreError(f"{path} has {len(table.places):,} predictions, and that split has {len(rows):,} rows.")
+        hint = " For the test split, the path needs {split}." if len(table.places) == task.rows.get("test") else ""
+        raise EvalcoreError(
+            f"{path} has {len(table.places):,} predictions, and that split has {len(rows):,} rows.{hint}"
+        )
     order = np.arange(len(rows))
-    if place := next(filter(None, map(table.find, _PLACES)), None):
+    if place := first_column(table, _PLACES):
         order = np.argsort(places := values.scores(table, place))
         if not np.array_equal(np.array(places)[order], np.arange(len(rows))):
             raise EvalcoreError(f"{path}: '{place}' must have each number from 0 to {len(rows) - 1} once.")
-    frame = pd.DataFrame({"prediction": kind.read_predictions(table, column)}).iloc[order].reset_index(drop=True)
-    # Gold labels in the file are not needed, but they show whether its rows are these rows, in this order.
-    if kind.gold_column == "label" and (gold := table.find("label")):
-        differing = ~np.isclose(np.array(kind.read_predictions(table, gold))[order], rows["label"], atol=1e-3)
-        if differing.any():
-            raise EvalcoreError(
-                f"{table.where(order[differing][0])}: its label is not that of the split's row. Is the order the same?"
-            )
+    predicted = kind.read_predictions(table, column)
+    if (differing := kind.differing_rows(table, rows.iloc[np.argsort(order)], predicted)).any():
+        raise EvalcoreError(
+            f"{table.where(int(differing.argmax()))}: its label or its words are not those of the split's row. "
+            "Is the order the same?"
+        )
+    frame = pd.DataFrame({"prediction": predicted}).iloc[order].reset_index(drop=True)
     kept = {name: rows[name].tolist() for name in ("label", kind.gold_column, "part") if name in rows}
     return frame.assign(row=rows.index, **kept)

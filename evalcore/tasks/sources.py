@@ -10,9 +10,9 @@ from evalcore.processes import ask
 from evalcore.tasks.catalogue import Entry, find
 from evalcore.tasks.dataset import Dataset, freeze
 from evalcore.tasks.kind import kind_of
+from evalcore.tasks.own.columns import used_columns
 from evalcore.tasks.own.load import load_own
 from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.own.summary import used_columns
 
 SAMPLE = Path(__file__).parent / "sample"
 
@@ -55,9 +55,10 @@ def load_own_data(name: str, source: OwnData, root: Path) -> Dataset:
     loaded = load_own(name, source)
     for split, rows in loaded.splits.items():
         if len(rows) < 2:
-            raise EvalcoreError(f"The {split} split of {name} has fewer than 2 rows.")
+            raise EvalcoreError(f"The {split} split of {name} has fewer than 2 rows. Add rows, or a file for it.")
     read = ", ".join(f"{role}: {name}" for role, name in used_columns(loaded.columns).items())
-    return freeze(loaded.task, loaded.splits, f"{source.train}, as {loaded.task.kind}; {read}", root)
+    data = freeze(loaded.task, loaded.splits, f"{source.train}, as {loaded.task.kind}; {read}", root)
+    return data.model_copy(update={"notes": tuple(loaded.notes), "warnings": tuple(loaded.warnings)})
 
 
 def read_folder(entry: Entry, data_dir: Path) -> dict[str, pd.DataFrame]:

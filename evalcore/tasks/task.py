@@ -26,6 +26,8 @@ class Task(BaseModel):
     """Whether the first metric is the user's choice, which no protocol overrules."""
     labels: tuple[str, ...] = ()
     """Class names, in the order of their ids."""
+    spellings: dict[str, str] = {}
+    """How the user writes each class, where that is not its name."""
     score_range: tuple[float, float] | None = None
     rows: dict[str, int] = {}
     """The official row count of each labelled split, by which a subset is noticed."""
@@ -33,6 +35,8 @@ class Task(BaseModel):
     """Whether the two texts of a pair can be swapped."""
     unanswerable: bool = False
     """Whether a question may have no answer."""
+    by_characters: bool = False
+    """Whether answers are compared character by character, since their script has no spaces."""
     caveat: str = ""
     """Said beneath every table that shows the task."""
     parts: tuple[str, ...] = ()

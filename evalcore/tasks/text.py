@@ -1,18 +1,24 @@
 """Turning a user's file into text, however it was saved."""
 
-import codecs
 import stat
 from pathlib import Path
+
+import chardet
 
 from evalcore.errors import EvalcoreError
 from evalcore.paths import allowed
 
-# UTF-32's mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+_ENCODINGS = (
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1250",
+    "cp1251",
+    "cp1252",
+    "cp1253",
 )
 MAX_FILE_BYTES = 2 * 10**9
 """Of a file that is read whole. A corpus is read as a stream, and has no limit."""
@@ -34,35 +40,32 @@ def check_size(source: str, size: int) -> None:
         raise EvalcoreError(f"{source} holds {size / 1e9:,.1f} GB, and the limit is {MAX_FILE_BYTES / 1e9:g} GB.")
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path) -> bytes:
     try:
-        return decode(readable(path).read_bytes(), str(path))
+        return readable(path).read_bytes()
     except OSError as error:
         raise EvalcoreError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def decode(content: bytes, source: str) -> str:
-    """UTF-8, UTF-16 or Windows-1252 as text, with every line ending in a line feed."""
-    encoding = guess_encoding(content)
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), str(path))
+
+
+def detect_encoding(content: bytes) -> str:
+    """chardet, because charset-normalizer takes much English in Windows-1252 for Windows-1250."""
+    return chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"] or "utf-8"
+
+
+def decode(content: bytes, source: str, encoding: str | None = None) -> str:
+    """With every line ending in a line feed."""
     try:
-        text = content.decode(encoding)
+        text = content.decode(encoding or detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise EvalcoreError(f"{source}, line {line}: this is not valid {encoding}. Save the file as UTF-8.") from error
+        raise EvalcoreError(
+            f"{source}, line {line}: this is not valid {encoding or error.encoding}. Save the file as UTF-8."
+        ) from error
     if "\0" in text:
         raise EvalcoreError(f"{source} is not a text file.")
     text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\r\n", "\n").replace("\r\n", "\n")
     return text if "\n" in text else text.replace("\r", "\n")
-
-
-def guess_encoding(content: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return encoding
-    start = content[:200]
-    if start.count(0) * 3 > len(start):
-        return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    # Windows-1252 text almost never forms valid multi-byte UTF-8. A file with both is damaged UTF-8, and is refused.
-    if content.isascii() or not content.decode("utf-8", errors="ignore").isascii():
-        return "utf-8"
-    return "windows-1252"

@@ -37,7 +37,12 @@ class EmbeddingRows:
         is_plain = type(embedding) is nn.Embedding and embedding.max_norm is None and not embedding.scale_grad_by_freq
         if not (is_plain and embedding.weight.requires_grad and network.device.type == "cpu"):
             return None
-        return cls(embedding, inputs, network.tokenizer.pad_token_id or 0)
+        if (
+            sum(getattr(module, "weight", None) is embedding.weight for module in network.model.base_model.modules())
+            > 1
+        ):
+            return None  # an encoder-decoder's stacks each have a module of their own for it
+        return cls(embedding, inputs, network.padding_id)
 
     def _look_up(self, ids: Tensor) -> Tensor:
         return functional.embedding(self._places[ids], self.rows, self._padding)

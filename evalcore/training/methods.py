@@ -45,7 +45,7 @@ def build_methods(spec: RunSpec) -> dict[str, Method]:
 
 def prepare_work(spec: RunSpec, network: Network, inputs: Inputs, compute: Compute) -> Workload:
     """Lets the methods edit the model."""
-    methods, may_pack = build_methods(spec), True
+    methods, may_pack = build_methods(spec), network.may_pack
     for name, method in methods.items():
         if method.needs_language_model and not hasattr(network, "vocabulary"):
             raise EvalcoreError(f"{name} needs a language model, and this one is an encoder.")
@@ -65,7 +65,7 @@ def prepare_work(spec: RunSpec, network: Network, inputs: Inputs, compute: Compu
         if new := [parameter for parameter in given if parameter not in known]:
             network.add_module(f"parameters_of_{name}", nn.ParameterList(new))
     network.to(compute.device)
-    architecture = spec.model.revision
+    architecture = spec.model.identity
     if any(method.has("edit") for method in methods.values()):
         edits = [architecture, spec.training.methods, [code.identity for code in spec.methods.values()]]
         architecture = hashlib.sha256(repr(edits).encode()).hexdigest()

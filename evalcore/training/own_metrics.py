@@ -46,9 +46,11 @@ def _caller(function: Any) -> Callable[[np.ndarray, np.ndarray], float]:
 
 def try_metric(function: Any, data: Dataset) -> None:
     """On predictions of which every second is right, and the others are right for some other row."""
-    labels = data.read(data.task.main_split)[kind_of(data.task).gold_column].to_numpy()
-    predictions = kind_of(data.task).right_answers(labels)
-    predictions[::2] = np.random.RandomState(0).permutation(predictions)[::2]
+    kind = kind_of(data.task)
+    labels = kind.as_array(data.read(data.task.main_split)[kind.gold_column])
+    predictions = kind.right_answers(labels)
+    if not kind.answers_fit_one_row:
+        predictions[::2] = np.random.RandomState(0).permutation(predictions)[::2]
     _caller(function)(predictions, labels.copy())
 
 
@@ -60,12 +62,12 @@ def store_metric(
     every = pd.read_parquet(folder / "predictions.parquet", page_checksum_verification=True)
     table: dict[str, list[Any]] = {}
     try:
-        call = _caller(load(code, root))
+        call, kind = _caller(load(code, root)), kind_of(task)
         for name, scored in result.splits.items():
             split, _, part = name.partition(":")
             rows = every[every["split"] == split]
             rows = rows[rows["part"] == part] if part else rows
-            predictions, labels = (rows[column].to_numpy() for column in ("prediction", kind_of(task).gold_column))
+            predictions, labels = (kind.as_array(rows[column]) for column in ("prediction", kind.gold_column))
             table[name] = [call(predictions.copy(), labels.copy())]
             if not math.isfinite(table[name][0]):
                 raise EvalcoreError(f"it is {table[name][0]} on the {name} split.")

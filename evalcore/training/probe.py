@@ -10,9 +10,15 @@ from evalcore.hardware import TYPICAL_GPU_FLOPS, is_gpu
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.processes import answer
 from evalcore.spec.checkpoint import Checkpoint
-from evalcore.training import discovery
+from evalcore.spec.run import RunSpec
+from evalcore.spec.training import Training
+from evalcore.tasks.dataset import Dataset
+from evalcore.training import conformance, discovery
 from evalcore.training.devices import prepare
 from evalcore.training.paths import wished_path
+
+_MOST_PARAMETERS = 10**9
+"""A larger model is not loaded on the machine that launches."""
 
 
 def matmul_rate(device: str, precision: str = "auto") -> float:
@@ -40,13 +46,38 @@ def _rates(device: str) -> dict[str, float]:
         return TYPICAL_GPU_FLOPS  # a card that is full or busy now is no reason to refuse a launch
 
 
+def check(question: dict[str, Any], tried: set[Any]) -> dict[str, Any]:
+    """Whether a model can be used as asked, and the special tokens that its runs keep.
+
+    Weights are loaded once for each kind and use, which `tried` keeps track of.
+    """
+    model, data = Checkpoint(**question["model"]), Dataset(**question["data"])
+    facts = inspect_checkpoint(model)
+    spec = RunSpec(model=model, data=data, training=facts.fit(data.task, Training(**question["training"])), seed=0)
+    tokens = conformance.spelt_special_tokens(spec)
+    spec = spec.model_copy(update={"keeps_special_tokens": bool(tokens)})
+    conformance.check_inputs(spec)
+    use = (model.identity, data.task.kind, spec.training.mode, spec.training.initial_weights, spec.uses_language_model)
+    if use not in tried and facts.parameters <= _MOST_PARAMETERS:
+        conformance.check_logits(spec)
+        tried.add(use)
+    return {"special_tokens": tokens}
+
+
 def probe(question: dict[str, Any]) -> dict[str, Any]:
-    reply: dict[str, Any] = {"models": []}
+    reply: dict[str, Any] = {"models": [], "checks": []}
     for checkpoint in question["models"]:
         try:
             reply["models"].append({"facts": inspect_checkpoint(Checkpoint(**checkpoint)).model_dump()})
         except Exception as error:
             reply["models"].append({"error": one_line(error)})
+    tried: set[Any] = set()
+    for asked in question.get("checks", ()):
+        try:
+            reply["checks"].append(check(asked, tried))
+        except Exception as error:
+            reply["checks"].append({"error": one_line(error)})
+            break
     if question["machine"]:
         wished_path()
         devices = discovery.worker_devices()

@@ -123,6 +123,11 @@ def _run(
         logits = predict(network, inputs["train"], rows["train"], compute)["logits"]
         network.threshold = best_threshold(np.stack(logits.tolist())[:, 1], inputs["train"].targets)
 
+    threshold = {}
+    if settings.pick_threshold:
+        threshold = network.head.pick_threshold(predict(network, inputs["holdout"], rows["holdout"], compute))
+        network.model.config.update(threshold)
+
     splits: dict[str, SplitResult] = {}
     frames = []
     for split in scored:
@@ -139,7 +144,7 @@ def _run(
     if spec.test_sets:
         tracker.heartbeat("predicting the test sets")
         tables["submission"] = _predict_test_sets(network, spec.test_sets, settings, compute)
-    provenance = _provenance(spec, compute, rows, inputs) | choice.provenance(network)
+    provenance = _provenance(spec, compute, rows, inputs) | choice.provenance(network) | threshold
     if isinstance(network, ZeroShot):
         provenance |= network.provenance()
     result = RunResult(
@@ -181,7 +186,7 @@ def _write(
     for name, table in tables.items():
         table.to_parquet(folder / f"{name}.parquet", index=False, write_page_checksum=True)
     if result.has_weights:
-        network.save(folder / WEIGHTS_FOLDER)
+        network.save(folder / WEIGHTS_FOLDER, spec.training.max_length)
     (folder / SPEC_FILE).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
     (folder / RESULT_FILE).write_text(result.model_dump_json(indent=1), encoding="utf-8")
 
@@ -196,7 +201,7 @@ def _predict_test_sets(network: TaskNetwork, test_sets: Dataset, settings: Train
 
 def _encoding_key(network: TaskNetwork, spec: RunSpec, rows: pd.DataFrame, rows_fingerprint: str) -> Hashable:
     use = (type(network).__name__, spec.training.trains, spec.training.max_length, spec.training.stride)
-    return (spec.model.revision, spec.data.task.model_dump_json(), rows_fingerprint, *use)
+    return (spec.model.identity, spec.keeps_special_tokens, spec.data.task.model_dump_json(), rows_fingerprint, *use)
 
 
 @cached(LRUCache(24), key=_encoding_key)
@@ -237,7 +242,7 @@ def _provenance(
     return compute.provenance() | {
         "scoring_precision": compute.scoring_precision,
         "model": spec.model.source,
-        "revision": spec.model.revision,
+        "revision": spec.model.identity,
         "data": spec.data.source,
         "fingerprint": spec.data.fingerprint,
         "rows": {split: len(frame) for split, frame in rows.items()},

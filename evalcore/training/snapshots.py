@@ -44,7 +44,16 @@ def _shared_start(network: TaskNetwork, spec: RunSpec, compute: Compute) -> tupl
     ):
         return None
     points = (spec.data.fingerprint, spec.data.task.model_dump_json(), settings.max_length, settings.stride)
-    return (spec.model.revision, *points, network.layout, compute.device, compute.halvings, torch.get_num_threads())
+    inputs = (spec.keeps_special_tokens, network.head.auto_class, settings.trains and network.head.adds_prefix_space)
+    return (
+        spec.model.identity,
+        *points,
+        *inputs,
+        network.layout,
+        compute.device,
+        compute.halvings,
+        torch.get_num_threads(),
+    )
 
 
 class Snapshots:

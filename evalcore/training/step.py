@@ -151,12 +151,14 @@ class Stepper:
             grid = length * len(every[0])
             needs_tokens = network.layout != "stock" or self.terms or self._loss
             shape = StaticShape(length, min(static_size(max(map(sum, lengths)), 64), grid) if needs_tokens else grid)
-        batches = []
+        batches, weights = [], None
+        if isinstance(network, TaskNetwork):
+            weights = network.head.step_weights(self._class_weights, self._inputs.targets[items])
         for part, sequences in zip(parts, every, strict=True):
             batch = network.collate(sequences, shape)
             arrays = batch.arrays | network.loss_arrays(sequences, self._inputs.targets[part], batch)
-            if (weights := self._class_weights) is not None:  # so that the whole step's loss is a weighted mean
-                arrays["class_weights"] = (weights / weights[self._inputs.targets[items]].mean()).astype(np.float32)
+            if weights is not None:
+                arrays["class_weights"] = weights.astype(np.float32)
             if self._predicts_tokens:
                 arrays |= network.vocabulary.next_tokens(sequences, batch)
             batches.append(replace(batch, arrays=arrays))

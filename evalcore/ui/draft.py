@@ -58,6 +58,8 @@ def _text(value: Any) -> str:
 
 
 def _value(path: str, text: str) -> Any:
+    if path == "tokenizer" and "," not in text:  # a path, which may have spaces
+        return None if text.strip() == "null" else text.strip()
     if "{" in text or re.search(r"\]\s*,|,\s*\[", text):  # a mapping, or a sweep over mappings or lists
         points = parse_yaml(f"[{text}]")
         return points[0] if len(points) == 1 else points

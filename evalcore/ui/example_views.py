@@ -120,8 +120,9 @@ def everything(view: View, say: Callable[[str], None]) -> None:
 
 
 def confusion(view: View, say: Callable[[str], None]) -> None:
-    if not (labels := view.column.task.labels):
-        shell.end("This task has no classes to confuse.")
+    if not kind_of(view.column.task).has_one_class:
+        shell.end("This view needs a task in which each example has one class.")
+    labels = view.column.task.labels
     matrices = {name: analysis.confusion(outcomes, len(labels)) for name, outcomes in view.recipes.items()}
     errors = matrices[view.names[0]] * (1 - np.eye(len(labels)))
     true, said = np.unravel_index(errors.argmax(), errors.shape)
@@ -138,9 +139,7 @@ def calibration(view: View, say: Callable[[str], None]) -> None:
         if "confidence" in outcomes.runs[0]
     }
     if not found:
-        shell.end(
-            "Calibration needs class probabilities, which scores, spans, zero-shot and imported runs do not have."
-        )
+        shell.end("Calibration needs the probability of one class for each example, which these runs do not have.")
     gaps = (f"{error:.1f} points for {name}" for name, (_, error) in found.items())
     say(f"Confidence misses accuracy by {listed(gaps)} (the expected calibration error).")
     show.chart(figures.calibration({name: bins for name, (bins, _) in found.items()}, view.palette), "calibration")

@@ -52,7 +52,7 @@ _FIRST_PARTS = {*_KEYS, "recipes", "training", "seeds", "tasks", "data", "protoc
 # Only a key that is no ordinary word, and not within quotes or a path, where it is the user's own text.
 _UNUSUAL = sorted((key for key in _KEYS if re.search("[._]", key) or key in (*_METHOD_TITLES, "lstm")), key=len)[::-1]
 _IN_A_SENTENCE = re.compile(
-    r"(?<!\w)'[^'\n]*'|`(text2?|label|kind|sheet|options)`"
+    r"(?<!\w)'[^'\n]*'|`(text2?|label|kind|sheet|options|encoding|label_names|tokenizer)`"
     rf"|(?<![^\s(])({'|'.join(map(re.escape, _UNUSUAL))})(?![\w/-]|\.\w)"
 )
 
@@ -91,8 +91,13 @@ def explained(
         while (found := _PLACE.match(line)) and re.split(r"[.\[]", found[1])[0] in _FIRST_PARTS:
             places.append(_place(found[1], recipes or [], name, method_titles(methods or {})))
             line = line[found.end() :]
-        for words, plainer in _WORDS.items():
-            line = line.replace(words, plainer)
-        line = _IN_A_SENTENCE.sub(lambda key: title(key[1] or key[2]) if key[1] or key[2] else key[0], line)
-        lines.append(": ".join(filter(None, [", ".join(filter(None, places)), line])))
+        lines.append(": ".join(filter(None, [", ".join(filter(None, places)), in_page_words(line)])))
     return "\n".join(dict.fromkeys(lines))
+
+
+def in_page_words(line: str) -> str:
+    for words, plainer in _WORDS.items():
+        line = line.replace(words, plainer)
+    line = re.sub(r"with `skip_labels: .*`", "under Leave out rows labelled", line)
+    line = re.sub(r"`kind: (\w+)`", r"Kind to \1", line)
+    return _IN_A_SENTENCE.sub(lambda key: title(key[1] or key[2]) if key[1] or key[2] else key[0], line)

@@ -14,16 +14,20 @@ from evalcore.report import words
 from evalcore.spec.study import IMPORTED, Study
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.kind import Kind, kind_named, kind_of
-from evalcore.tasks.own.columns import NO_COLUMN
+from evalcore.tasks.own.columns import NO_COLUMN, sample_values
+from evalcore.tasks.own.files import SUFFIXES
 from evalcore.tasks.own.guess import guess
 from evalcore.tasks.own.load import Loaded, load_own, read_tables
 from evalcore.tasks.own.source import HUB, OwnData
-from evalcore.tasks.own.tables import SUFFIXES, RawTable
+from evalcore.tasks.own.tables import RawTable
 from evalcore.ui import actions, show, uploads
 from evalcore.ui.dialogs import dialog
 from evalcore.ui.draft import Draft, RecipeDraft
+from evalcore.ui.labels import in_page_words
 
 _PREVIEW_ROWS = 50
+_ENCODINGS = ("utf-8", "windows-1252", "windows-1250", "windows-1251", "windows-1253", "gbk", "shift_jis")
+_MOST_OFFERED_LABELS = 30
 
 
 def _file(workspace: Workspace, label: str, placeholder: str) -> str | None:
@@ -55,10 +59,15 @@ def add_data(workspace: Workspace, draft: Draft) -> None:
         name = st.text_input("Task name", free_name(words.file_stem(Path(train).stem), draft.data, "-"))
         sheet = st.text_input("Sheet", placeholder="Guessed").strip() if train.lower().endswith(".xlsx") else ""
         share = 20 if validation else st.number_input("Validation share, %", 1, 50, 20, width=170)
+        encoding = st.selectbox("Encoding", _ENCODINGS, None, placeholder="Guessed", accept_new_options=True, width=170)
         header = st.checkbox("Has a header", True)
-    source = OwnData(train=train, validation=validation, sheet=sheet or None, header=header)
+    fields = {"train": train, "validation": validation, "sheet": sheet or None, "header": header, "encoding": encoding}
+    source = Study(name="check", data={"file": fields}, recipes=["none"]).data["file"]
     tables = _tables(source)
-    loaded = load_own(name, _columns(tables["train"], source).changed(validation_share=share / 100), tables)
+    source = _labels(tables["train"], _columns(tables["train"], source))
+    if not validation:
+        source = source.changed(validation_share=share / 100, split_by="hash")
+    loaded = load_own(name, source, tables)
     Study(name="check", data={name: loaded.columns}, recipes=["none"])
     _preview(loaded)
     actions.button("Add to the study", (), lambda: draft.add_task(name.strip(), loaded.columns), type="primary")
@@ -87,7 +96,7 @@ def _columns(table: RawTable, source: OwnData) -> OwnData:
     st.session_state["own_label"] = found.label
     source = source.changed(
         text=pick(places[1], kind.roles["text"], names, found.text),
-        text2=pick(places[2], kind.roles["text2"], [NO_COLUMN, *names], found.text2),
+        text2=pick(places[2], kind.roles["text2"], [NO_COLUMN, *names], found.text2) if "text2" in kind.roles else None,
         label=places[3].selectbox(
             kind.roles["label"],
             names,
@@ -96,10 +105,26 @@ def _columns(table: RawTable, source: OwnData) -> OwnData:
             on_change=lambda: picked.update({file: st.session_state["own_label"]}),
         ),
     )
-    if "options" in kind.required_roles:
-        return source.changed(options=tuple(st.multiselect("Options", names, found.options, select_all=False)))
+    if "options" in kind.roles and not (kind.options_are_labels and source.label):
+        options = st.multiselect(kind.roles["options"], names, found.options, select_all=False)
+        source = source.changed(options=tuple(options))
     if kind.may_be_symmetric and source.text2 not in (None, NO_COLUMN):
         return source.changed(symmetric=st.checkbox("The two texts can be swapped, as in a similarity"))
+    return source
+
+
+def _labels(table: RawTable, source: OwnData) -> OwnData:
+    kind = kind_named(source.kind) if source.kind else Kind
+    if not (kind.has_label_names and source.label):
+        return source
+    written = sorted(set(sample_values(table, source.label)))
+    with st.container(horizontal=True):
+        if not re.search(r"[^\W\d]", "".join(written)):
+            names = st.text_input("Label names", placeholder="Optional: what 0, 1, 2 … stand for, with commas between")
+            source = source.changed(label_names=tuple(filter(None, map(str.strip, names.split(",")))))
+        if kind.has_one_class and 2 < len(written) <= _MOST_OFFERED_LABELS:
+            skipped = st.multiselect("Leave out rows labelled", written, placeholder="None", select_all=False)
+            source = source.changed(skip_labels=tuple(skipped))
     return source
 
 
@@ -110,9 +135,9 @@ def _preview(loaded: Loaded) -> None:
         + ", ".join(f"{n:,} {split}" for split, n in task.rows.items())
         + "."
     )
-    show.notes(*loaded.notes)
+    show.notes(*([f"Read as {loaded.encoding}."] if loaded.encoding else []), *loaded.notes)
     for warning in loaded.warnings:
-        show.alert(warning, "warning")
+        show.alert(in_page_words(warning), "warning")
     rows, counts = st.columns([5, 2])
     first = kind.readable(loaded.whole[:_PREVIEW_ROWS])
     rows.dataframe(first, hide_index=True, height=230, column_order=[first.columns[-1], *first.columns[:-1]])
@@ -127,7 +152,7 @@ def _preview(loaded: Loaded) -> None:
 def import_predictions(workspace: Workspace, draft: Draft) -> None:
     st.write(
         "One file for each task and seed, named like `rte-1.csv`. It has a column `prediction`, with a row for each "
-        "validation example, in order or with an `index` from 0."
+        "validation example, in order or with an `index` from 0. For tagging, a CoNLL file will do."
     )
     name = st.text_input("Recipe name", free_name("imported", [recipe.name for recipe in draft.recipes]))
     given = st.file_uploader("Files", SUFFIXES, accept_multiple_files=True)

@@ -167,7 +167,7 @@ def test_the_ablations_take_what_they_say_from_the_checkpoint(shrunken, tmp_path
             tmp_path, model if model == TINY else shrunken(model), "sample_reviews", **settings
         )
         base = network.model.base_model
-        layers = [next(p for p in layer.parameters() if p.ndim > 1) for layer in network._stack[0]]
+        layers = [next(p for p in layer.parameters() if p.ndim > 1) for layer in network._stack]
         return [base.get_input_embeddings().weight[:1000], *layers]
 
     whole = weights()

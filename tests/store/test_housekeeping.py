@@ -138,7 +138,7 @@ def first(entries, ending):
         (lambda own: own.pop(first(own, "predictions.parquet")), "is not whole"),
         (lambda own: own.update({first(own, "train.parquet"): own[first(own, "validation.parquet")]}), "rows of"),
         (lambda own: own["study.json"]["pins"]["models"][TINY].update(source="/private"), "not a hub id"),
-        (lambda own: own["study.json"].update(format=2), "has format 2"),
+        (lambda own: own["study.json"].update(format=99), "has format 99"),
         (lambda own: own["study.json"]["runs"][0].update(id="../x"), "at runs.0.id"),
         (lambda own: own["study.json"]["runs"][0]["spec"].update(seed=9), "is not whole"),
         (lambda own: own["study.json"]["pins"]["data"]["sample_reviews"].update(fingerprint=".."), "rows of"),

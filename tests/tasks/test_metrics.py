@@ -59,7 +59,7 @@ def test_span_scores_agree_with_torchmetrics_on_real_answers(data_dir):
         [{"id": str(index), "prediction_text": text} for index, text in enumerate(said)],
         [{"id": str(index), "answers": {"text": own}} for index, own in enumerate(rows["answers"])],
     )
-    found = answer_scores(said, rows["answers"], unanswerable=False)
+    found = answer_scores(said, rows["answers"], find("squad").task)
     assert 100 * found.mean(axis=0) == pytest.approx(
         [float(expected[name]) for name in ("exact_match", "f1")], abs=1e-3
     )

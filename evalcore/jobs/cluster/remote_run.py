@@ -95,12 +95,17 @@ class RemoteRun:
         if self._state.exists():
             self._upload(self._state.parent, files=[self._state])
         model = Checkpoint(**self._job.spec["model"])
-        if not model.local:
-            return self._job
         model.verify()
-        self._upload(Path(model.source), f"models/{model.revision}", model_files(Path(model.source)))
-        moved = self._job.spec["model"] | {"copy_at": f"{root}/models/{model.revision}"}
-        return replace(self._job, spec=self._job.spec | {"model": moved})
+        return replace(self._job, spec=self._job.spec | {"model": self._sent(model, root)})
+
+    def _sent(self, model: Checkpoint, root: str) -> dict[str, Any]:
+        fields = model.model_dump()
+        if model.local:
+            folder, name = Path(model.source), f"models/{model.revision}"
+            self._upload(folder, name, model_files(folder, model.is_tokenizer))
+            fields["copy_at"] = f"{root}/{name}"
+        others = {"base": model.base, "tokenizer": model.tokenizer}
+        return fields | {name: self._sent(other, root) for name, other in others.items() if other}
 
     def _name(self, folder: Path) -> str:
         return folder.relative_to(self._workspace.root).as_posix()

@@ -27,9 +27,10 @@ _OPTION = re.compile(r"(option|choice|ending)([a-h]|\d)")
 class Choice(SingleLabel):
     metrics = {"accuracy": Metric("accuracy", accuracy)}
     context_column = "text"
-    roles = {"text": "Context", "text2": "Question", "label": "Right option"}
+    roles = {"text": "Context", "text2": "Question", "label": "Right option", "options": "Options"}
     required_roles = ("text", "label", "options")
     settings, max_length = ("label_smoothing",), 512
+    also_scores = ("AutoModelForMultipleChoice",)
 
     def read_file(self, path: Path, layout: Folder) -> pd.DataFrame:
         return read_choices(path, self.task)
@@ -46,7 +47,7 @@ class Choice(SingleLabel):
     def guess_columns(cls, table: RawTable, given: OwnData) -> OwnData:
         listed = first_column(table, OPTION_LISTS)
         each = sorted((name for name in table.columns if _OPTION.fullmatch(plain(name))), key=plain)
-        text = given.text or first_column(table, (*CONTEXTS, *TEXTS, "question"))
+        text = given.text or first_column(table, (*CONTEXTS, *TEXTS, "premise", "ctx", "startphrase", "question"))
         return given.changed(
             text=text,
             text2=given.text2 or first_column(table, ("question",), (text,)),

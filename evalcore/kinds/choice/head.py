@@ -8,14 +8,29 @@ from torch import Tensor
 
 from evalcore.kinds.classification import head as classification
 from evalcore.models.decoder import Decoder
-from evalcore.models.inputs import Inputs, Tokens
-from evalcore.models.layouts import PairLayout, choices, joined, plain_tokens
+from evalcore.models.inputs import Examples, Inputs, Tokens
+from evalcore.models.layouts import choices, joined
+from evalcore.models.tokenizing import Template, plain_tokens, tokenize_pairs
 from evalcore.spec.training import Training
 
 
+def _pairs(rows: pd.DataFrame) -> list[list[str]]:
+    """As transformers' examples feed a head for multiple choice: the context, and the question with an option."""
+    contexts = [row.text for row in rows.itertuples() for _ in row.options]
+    return [contexts, [f"{row.text2} {option}".strip() for row in rows.itertuples() for option in row.options]]
+
+
 class Head(classification.Head):
+    @property
+    def _is_for_choices(self) -> bool:
+        return self.auto_class == "AutoModelForMultipleChoice"
+
     def encode(self, tokenizer: Any, rows: pd.DataFrame, max_length: int, settings: Training) -> Inputs:
-        layout = PairLayout(tokenizer)
+        if self._is_for_choices:
+            (sequences, cut), count = tokenize_pairs(tokenizer, _pairs(rows), max_length), len(self.task.labels)
+            items = [sequences[start : start + count] for start in range(0, len(sequences), count)]
+            return Examples(items, self.task, rows, -(-cut // count))
+        layout = Template(tokenizer)
         return choices(
             rows,
             self.task,
@@ -23,6 +38,17 @@ class Head(classification.Head):
             max_length - layout.special_tokens,
             lambda context, question, option: layout.join(context, joined(question, option)),
         )
+
+    def stock_encoding(self, tokenizer: Any, row: pd.Series, max_length: int) -> Any:
+        if not self._is_for_choices:
+            return None
+        (text, *_), (text2, *_) = _pairs(pd.DataFrame([row]))
+        return super().stock_encoding(tokenizer, pd.Series({"text": text, "text2": text2}), max_length)
+
+    def call(self, model: Any, inputs: dict[str, Tensor], **options: Any) -> Any:
+        if self._is_for_choices:  # each sequence as a question with one option
+            inputs = {name: grid[:, None] for name, grid in inputs.items()}
+        return super().call(model, inputs, **options)
 
     def encode_for_decoder(self, decoder: Decoder, rows: pd.DataFrame, max_length: int, settings: Training) -> Inputs:
         if not decoder.specials:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evalcore.errors import EvalcoreError, suggest
 from evalcore.kinds.classification.metrics import accuracy, f1, macro_f1, matthews
-from evalcore.kinds.classification.single_label import SingleLabel, plain_label
+from evalcore.kinds.classification.single_label import SingleLabel, match_outputs, plain_label
 from evalcore.tasks.kind import Metric, Splits
 from evalcore.tasks.own import values
 from evalcore.tasks.own.columns import read_texts
@@ -18,6 +18,22 @@ from evalcore.tasks.own.tables import RawTable
 MAX_CLASSES = 1000
 
 
+def placeholder_label(names: pd.Series) -> str:
+    """One that public sets give to rows without a label. On a scale such as −1, 0, 1 it is a class, unless rare."""
+    others = set(names) - {"-1", "-100", "-", "?"}
+    for name, share in names[~names.isin(others)].value_counts().div(len(names)).items():
+        is_on_a_scale = name == "-1" and ("-2" in others or (others <= {"0", "1"} and share >= 0.02))
+        if len(others) > 1 and not is_on_a_scale and "+" not in others:
+            return str(name)
+    return ""
+
+
+def unknown_label(table: RawTable, index: int, label: str, labels: Sequence[str]) -> EvalcoreError:
+    return EvalcoreError(
+        f"{table.where(index)}: the label '{label[:40]}' is in no training row. {suggest(label, labels[:30])}"
+    )
+
+
 class Classification(SingleLabel):
     metrics = {
         "accuracy": Metric("accuracy", accuracy),
@@ -25,7 +41,7 @@ class Classification(SingleLabel):
         "macro_f1": Metric("macro F1", macro_f1),
         "f1": Metric("F1", f1),
     }
-    may_be_symmetric = splits_keep_lone_labels = True
+    may_be_symmetric = has_label_names = splits_keep_lone_labels = True
     settings = ("head_labels", "label_smoothing", "class_weights")
 
     @classmethod
@@ -34,25 +50,38 @@ class Classification(SingleLabel):
 
     @classmethod
     def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
-        return read_texts(table, columns).assign(label=values.class_names(table, table.need(columns.label or "")))
+        names = values.class_names(table, table.need(columns.label or ""))
+        if columns.label_names:
+            names = [values.class_name(*values.named([n], columns.label_names, table, i)) for i, n in enumerate(names)]
+        return read_texts(table, columns).assign(label=names)
 
     @classmethod
     def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
-        labels = values.in_order(set(splits["train"]["label"]))
+        table, names = tables["train"], splits["train"]["label"]
+        labels = values.in_order(set(names))
         if not 2 <= len(labels) <= MAX_CLASSES:
             raise EvalcoreError(
-                f"{tables['train'].source}: '{columns.label}' has {len(labels):,} different values, and a "
+                f"{table.source}: '{columns.label}' has {len(labels):,} different values, and a "
                 f"classification takes 2 to {MAX_CLASSES:,}. Name another column with `label`, or another `kind`."
+            )
+        caveat = ""
+        if placeholder := placeholder_label(names):
+            caveat = f"The label {placeholder}, which often means that a row has no label, is counted as a class."
+            table.warnings.append(
+                f"{table.where(names.tolist().index(placeholder))}, one of {(names == placeholder).sum():,} such rows: "
+                f"{caveat} Leave them out with `skip_labels: ['{placeholder}']`."
             )
         for split, rows in splits.items():
             if len(unknown := rows["label"][~rows["label"].isin(labels)]):
-                raise EvalcoreError(
-                    f"{tables[split].where(unknown.index[0])}: the label '{unknown.iloc[0][:40]}' is in no training "
-                    f"row. {suggest(unknown.iloc[0], labels[:30])}"
-                )
+                raise unknown_label(tables[split], unknown.index[0], unknown.iloc[0], labels)
             rows["label"] = rows["label"].map({label: index for index, label in enumerate(labels)})
         is_sentiment = labels == ("negative", "positive") and "text2" not in splits["train"]
-        return {"labels": labels, "zero_shot": "sentiment" if is_sentiment else None}
+        return {
+            "labels": labels,
+            "spellings": values.spellings(columns.label_names or values.texts(table, table.need(columns.label or ""))),
+            "zero_shot": "sentiment" if is_sentiment else None,
+            "caveat": caveat,
+        }
 
     def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[str]:
         return [
@@ -62,23 +91,11 @@ class Classification(SingleLabel):
 
     @property
     def output_names(self) -> Sequence[str]:
-        return self.task.labels
+        return [self.task.spellings.get(label, label) for label in self.task.labels]
 
     def head_order(self, head: Sequence[str], renamed: Mapping[str, str] | None) -> list[int]:
         super().head_order(head, renamed)
-        labels, renamed = self.task.labels, renamed or {}
-        if unknown := sorted(renamed.keys() - set(head)):
-            raise EvalcoreError(
-                f"head_labels names '{unknown[0]}', which its head does not have. {suggest(unknown[0], head)}"
-            )
-        names = [plain_label(renamed.get(name, name)) for name in head]
-        if sorted(names) != sorted(map(plain_label, labels)):
-            example = ", ".join(f"{output}: {label}" for output, label in zip(head, labels, strict=True))
-            raise EvalcoreError(
-                f"its head's labels ({', '.join(head)}) do not say which is which of {self.task.title}'s "
-                f"({', '.join(labels)}). Match them yourself, in the form head_labels: {{{example}}}"
-            )
-        return [names.index(plain_label(label)) for label in labels]
+        return match_outputs(head, renamed, self.task)
 
     def class_weights(self, given: str | Mapping[str, float], labels: np.ndarray) -> np.ndarray:
         names = list(map(plain_label, self.task.labels))

@@ -1,6 +1,9 @@
 """Metrics of classes, with a count for each example."""
 
+from collections.abc import Iterator
+
 import numpy as np
+from scipy import sparse
 
 from evalcore.tasks.kind import ratio
 
@@ -14,28 +17,35 @@ def accuracy(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np
     return _count(predicted == gold, weights) / weights.sum(axis=1)
 
 
+def _class_counts(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """For each run, three [classes, draws]: how often a class is the label, is predicted, and is both."""
+    by_example = np.ascontiguousarray(weights.T, np.float32)
+    shape, examples = (max(gold.max(), predicted.max()) + 1, len(gold)), np.arange(len(gold) + 1)
+
+    def counts(classes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        return (sparse.csc_array((chosen.astype(np.float32), classes, examples), shape) @ by_example).astype(float)
+
+    true = counts(gold, np.ones(len(gold)))
+    for run in predicted:
+        yield true, counts(run, np.ones(len(gold))), counts(run, run == gold)
+
+
 def matthews(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    total, weights = weights.sum(axis=1), weights.astype(np.float32)
-    true_squares, said_squares, products = np.zeros((3, len(predicted), len(weights)))
-    for label in range(max(gold.max(), predicted.max()) + 1):
-        true, said = _count(gold[None] == label, weights), _count(predicted == label, weights)
-        true_squares += true**2
-        said_squares += said**2
-        products += true * said
-    spread = np.sqrt((total**2 - true_squares) * (total**2 - said_squares))
-    return ratio(_count(predicted == gold, weights) * total - products, spread)
+    total, scores = weights.sum(axis=1), []
+    for true, said, both in _class_counts(gold, predicted, weights):
+        spread = np.sqrt((total**2 - (true**2).sum(axis=0)) * (total**2 - (said**2).sum(axis=0)))
+        scores.append(ratio(both.sum(axis=0) * total - (true * said).sum(axis=0), spread))
+    return np.array(scores)
 
 
-def f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray, label: int = 1) -> np.ndarray:
-    true, said = gold[None] == label, predicted == label
+def f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    true, said = gold[None] == 1, predicted == 1
     return ratio(2 * _count(true & said, weights), _count(true, weights) + _count(said, weights))
 
 
 def macro_f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Over the classes that are some example's label or prediction."""
-    weights = weights.astype(np.float32)
-    total, present = np.zeros((2, len(predicted), len(weights)))
-    for label in range(max(gold.max(), predicted.max()) + 1):
-        total += f1(gold, predicted, weights, label)
-        present += _count((gold == label) | (predicted == label), weights) > 0
-    return ratio(total, present)
+    scores = []
+    for true, said, both in _class_counts(gold, predicted, weights):
+        scores.append(ratio(ratio(2 * both, true + said).sum(axis=0), (true + said > 0).sum(axis=0)))
+    return np.array(scores)

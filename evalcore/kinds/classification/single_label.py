@@ -1,23 +1,45 @@
 """What classification and choice share: an answer is one of the task's labels, stored as its index."""
 
 import re
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evalcore.errors import EvalcoreError
+from evalcore.errors import EvalcoreError, suggest
 from evalcore.tasks.kind import Kind
 from evalcore.tasks.own import values
 from evalcore.tasks.own.tables import RawTable
+from evalcore.tasks.task import Task
 
 
 def plain_label(name: str) -> str:
     return re.sub(r"(?<=.)[\s_-]+", " ", name.strip().lower())
 
 
+def match_outputs(head: Sequence[str], renamed: Mapping[str, str] | None, task: Task) -> list[int]:
+    """For each of the task's labels, the output of a trained head that has its name."""
+    labels, renamed = task.labels, renamed or {}
+    if unknown := sorted(renamed.keys() - set(head)):
+        raise EvalcoreError(
+            f"head_labels names '{unknown[0]}', which its head does not have. {suggest(unknown[0], head)}"
+        )
+    names = [plain_label(values.class_name(renamed.get(name, name))) for name in head]
+    wanted = [plain_label(values.class_name(label)) for label in labels]
+    if sorted(names) != sorted(wanted):
+        example = ", ".join(f"{output}: {label}" for output, label in zip(head, labels, strict=True))
+        raise EvalcoreError(
+            f"its head's labels ({', '.join(head)}) do not say which is which of {task.title}'s "
+            f"({', '.join(labels)}). Match them yourself, in the form head_labels: {{{example}}}"
+        )
+    return [names.index(label) for label in wanted]
+
+
 class SingleLabel(Kind):
+    has_one_class = True
+
     @cached_property
     def _ids(self) -> dict[str, int]:
         """By each spelling of a class: its name, `1` and `1.0`."""
@@ -48,8 +70,8 @@ class SingleLabel(Kind):
 
     def readable(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(
-            **{name: rows[name].map(self.answer_text) for name in ("label", "prediction") if name in rows}
+            **{name: rows[name].map(self.task.labels.__getitem__) for name in ("label", "prediction") if name in rows}
         )
 
-    def answer_text(self, answer: Any) -> str:
+    def answer_text(self, answer: Any, example: pd.Series) -> str:
         return self.task.labels[int(answer)]

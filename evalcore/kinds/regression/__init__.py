@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evalcore.kinds.regression.metrics import pearson, spearman
-from evalcore.tasks.kind import Kind, Metric, Predictions
+from evalcore.tasks.kind import Kind, Metric, Predictions, Splits
 from evalcore.tasks.own import values
 from evalcore.tasks.own.columns import read_texts, sample_values
 from evalcore.tasks.own.source import OwnData
@@ -21,6 +21,7 @@ _STRATA = 10
 class Regression(Kind):
     metrics = {"spearman": Metric("Spearman", spearman), "pearson": Metric("Pearson", pearson)}
     is_continuous = may_be_symmetric = True
+    problem_type = "regression"
 
     def parse_label(self, text: str) -> float:
         low, high = self.task.score_range or (-math.inf, math.inf)
@@ -45,6 +46,17 @@ class Regression(Kind):
     def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
         return read_texts(table, columns).assign(label=values.scores(table, table.need(columns.label or "")))
 
+    @classmethod
+    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
+        table = tables["train"]
+        written = set(sample_values(table, table.need(columns.label or "")))
+        pairs = [text for text in written if "," in text]
+        if pairs and all(part in written for text in pairs for part in text.split(",")):
+            table.warnings.append(
+                f"{table.source}: '{min(pairs)}' is read as one score. If it is two labels, set `kind: multilabel`."
+            )
+        return {}
+
     def strata(self, labels: pd.Series) -> pd.Series:
         return (labels.rank(method="first") - 1) * _STRATA // len(labels)
 
@@ -65,7 +77,7 @@ class Regression(Kind):
     def label_groups(self, labels: pd.Series) -> np.ndarray:
         return np.full(len(labels), "score")
 
-    def answer_text(self, answer: Any) -> str:
+    def answer_text(self, answer: Any, example: pd.Series) -> str:
         return f"{answer:.2f}"
 
     def card_notes(self, examples: pd.DataFrame) -> list[str]:

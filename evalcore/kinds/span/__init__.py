@@ -15,11 +15,12 @@ from evalcore.kinds.span.metrics import answer_scores, exact_match, f1, tuned
 from evalcore.tasks.catalogue import Folder
 from evalcore.tasks.kind import Kind, Metric, Predictions, Splits
 from evalcore.tasks.own import values
-from evalcore.tasks.own.columns import CONTEXTS, TEXTS, first_column, prose_column, read_texts
+from evalcore.tasks.own.columns import CONTEXTS, TEXTS, first_column, prose_column, read_texts, sample_values
 from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.own.tables import RawTable, is_blank
 
 _ANSWERS = ("answers", "answer")
+_CLASSES = {"true", "false", "yes", "no", "maybe", "0", "1"}
 
 
 class Span(Kind):
@@ -28,8 +29,9 @@ class Span(Kind):
     gold_column, context_column = "answers", "text2"
     roles = {"text": "Question", "text2": "Context", "label": "Answers"}
     required_roles = ("text", "label", "text2")
+    also_reads = ("answer_start", "is_impossible")
     settings, max_length, has_windows = ("stride",), 384, True
-    auto_class, head, suits_decoders = "AutoModelForQuestionAnswering", "span", False
+    auto_class, suits_decoders = "AutoModelForQuestionAnswering", False
 
     def read_file(self, path: Path, layout: Folder) -> pd.DataFrame:
         return read_squad(path, self.task)
@@ -41,8 +43,10 @@ class Span(Kind):
 
     @classmethod
     def recognises_columns(cls, table: RawTable, given: OwnData) -> bool:
-        has_all = table.find("question") and first_column(table, CONTEXTS) and first_column(table, _ANSWERS)
-        return bool(has_all) and not (table.find("label") or given.label)
+        answers = table.find("question") and first_column(table, CONTEXTS) and first_column(table, _ANSWERS)
+        if not answers or table.find("label") or given.label:
+            return False
+        return not set(map(values.class_name, sample_values(table, answers))) <= _CLASSES
 
     @classmethod
     def guess_columns(cls, table: RawTable, given: OwnData) -> OwnData:
@@ -54,12 +58,19 @@ class Span(Kind):
     @classmethod
     def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
         rows, column = read_texts(table, columns, strip_second=False), table.need(columns.label or "")
-        starts, answers = zip(*(read_answers(table, column, *row) for row in rows["text2"].items()), strict=True)
+        starts, answers = zip(*read_answers(table, column, rows["text2"]), strict=True)
         return rows.assign(label=starts, answers=answers)
 
     @classmethod
     def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
-        return {"metrics": ("f1", "em"), "unanswerable": any((rows["label"] < 0).any() for rows in splits.values())}
+        first_answers = [answers[0] for answers in splits["train"]["answers"] if answers]
+        by_characters = sum(bool(values.UNSPACED.search(text)) for text in first_answers) > len(first_answers) / 10
+        return {
+            "metrics": ("f1", "em"),
+            "unanswerable": any((rows["label"] < 0).any() for rows in splits.values()),
+            "by_characters": by_characters,
+            "caveat": "Answers in a script without spaces are compared by characters." if by_characters else "",
+        }
 
     def strata(self, labels: pd.Series) -> pd.Series:
         return labels < 0
@@ -76,9 +87,7 @@ class Span(Kind):
 
     def metric_inputs(self, runs: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
         gold = np.asarray(runs[0]["answers"])
-        return gold, np.stack(
-            [answer_scores(list(run["prediction"]), list(gold), self.task.unanswerable) for run in runs]
-        )
+        return gold, np.stack([answer_scores(list(run["prediction"]), list(gold), self.task) for run in runs])
 
     def score(self, predictions: pd.DataFrame) -> dict[str, float]:
         found = super().score(predictions)
@@ -88,7 +97,7 @@ class Span(Kind):
                 if len(part):
                     found |= {f"{name}_{metric}": value for metric, value in super().score(part).items()}
             if "null_margin" in predictions:
-                found |= tuned(predictions)
+                found |= tuned(predictions, self.task)
         return found
 
     def commonest_answer(self, predictions: pd.DataFrame) -> str:
@@ -98,7 +107,7 @@ class Span(Kind):
         return np.array([answers[0] if len(answers) else "" for answers in gold], dtype=object)
 
     def is_right(self, predictions: pd.DataFrame) -> np.ndarray:
-        return answer_scores(predictions["prediction"], predictions["answers"], self.task.unanswerable)[:, 0] > 0
+        return answer_scores(predictions["prediction"], predictions["answers"], self.task)[:, 0] > 0
 
     def label_counts(self, rows: pd.DataFrame) -> dict[str, int]:
         return {"answerable": int((rows["label"] >= 0).sum()), "unanswerable": int((rows["label"] < 0).sum())}
@@ -111,11 +120,11 @@ class Span(Kind):
             rows.assign(label=rows["answers"].map(" | ".join)) if "prediction" in rows else rows.drop(columns="label")
         )
 
-    def answer_text(self, answer: Any) -> str:
+    def answer_text(self, answer: Any, example: pd.Series) -> str:
         return str(answer) or "(no answer)"
 
     def gold_text(self, example: pd.Series) -> str:
-        return self.answer_text(" / ".join(dict.fromkeys(example["answers"])))
+        return self.answer_text(" / ".join(dict.fromkeys(example["answers"])), example)
 
     def card_paragraphs(self, example: pd.Series, said: list[tuple[pd.Series, str]]) -> list[str]:
         spans = [(example["label"], example["label"] + len(answer), "") for answer in example["answers"][:1]]

@@ -1,10 +1,12 @@
 """Questions in SQuAD's JSON format, and answers in a user's table."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evalcore.errors import EvalcoreError
@@ -13,6 +15,7 @@ from evalcore.tasks.own.tables import RawTable, is_blank
 from evalcore.tasks.task import Task
 from evalcore.tasks.text import read_text
 
+_MOST_NAMED = 20
 Question = tuple[str, str, list[str], list[int]]
 """The question, its context, the gold answers and their character offsets."""
 
@@ -35,7 +38,7 @@ def read_squad(path: Path, task: Task) -> pd.DataFrame:
 
 
 def _question(item: dict, context: str) -> Question:
-    answers = item["answers"]
+    answers = [] if item.get("is_impossible") else item["answers"]
     return item["question"], context, [a["text"] for a in answers], [int(a["answer_start"]) for a in answers]
 
 
@@ -56,10 +59,53 @@ def span_frame(questions: Iterable[Question], task: Task, source: str) -> pd.Dat
     return pd.DataFrame(rows, columns=["text", "text2", "label", "answers"])
 
 
-def read_answers(table: RawTable, column: str, index: int, context: str) -> tuple[int, list[str]]:
-    """As SQuAD's files have them, as the hub has them, or as plain text. None means unanswerable."""
+def read_answers(table: RawTable, column: str, contexts: Iterable[str]) -> list[tuple[int, list[str]]]:
+    """For each row, where its first answer starts and all its answers. None means unanswerable."""
+    flags = table.columns[name] if (name := table.find("is_impossible")) else [False] * len(table.places)
+    found: list[tuple[int, list[str]]] = []
+    absent, moved, contradicting = [], [], []
+    for index, context in enumerate(contexts):
+        texts, start = _given_answers(table, column, index)
+        if texts and values.class_name(values.as_text(flags[index])) in ("true", "1", "yes"):
+            contradicting.append(index)
+            texts = []
+        if not texts:
+            found.append((-1, []))
+        elif start >= 0 and context.startswith(texts[0], start):
+            found.append((start, texts))
+        elif places := [match.start() for match in re.finditer(re.escape(texts[0]), context)]:
+            if start >= 0:
+                moved.append(index)
+            found.append((places[np.abs(np.array(places) - start).argmin()], texts))
+        else:
+            absent.append((index, texts[0]))
+    if absent:
+        (index, text), others = absent[0], [index for index, _ in absent[1:]]
+        more = f" Nor are {len(others):,} more: {_named(table, others)}." if others else ""
+        hint = " If the answers are classes, set `kind: classification`." if len(absent) > len(found) else ""
+        raise EvalcoreError(f"{table.where(index)}: the answer '{text[:60]}' is not in its context.{more}{hint}")
+    if moved:
+        table.warnings.append(
+            f"{table.source}: where an answer is not at its answer_start, the nearest occurrence is taken. "
+            f"That is so for {len(moved):,} of the questions: {_named(table, moved)}."
+        )
+    if contradicting:
+        table.warnings.append(
+            f"{table.source}: a question with both is_impossible and an answer counts as unanswerable. "
+            f"That is so for {len(contradicting):,} of the questions: {_named(table, contradicting)}."
+        )
+    return found
+
+
+def _named(table: RawTable, rows: list[int]) -> str:
+    ids = table.find("id")
+    names = [f"id {table.columns[ids][row]}" if ids else table.places[row] for row in rows[:_MOST_NAMED]]
+    return ", ".join(names) + (" and others" if len(rows) > _MOST_NAMED else "")
+
+
+def _given_answers(table: RawTable, column: str, index: int) -> tuple[list[str], int]:
+    """As SQuAD's files have them, as the hub has them, or as plain text. The first one's start is −1 if not given."""
     given: Any = values.nested(table.columns[column][index])
-    texts: list[Any]
     start: Any = table.columns[start_column][index] if (start_column := table.find("answer_start")) else None
     try:
         if isinstance(given, dict):
@@ -71,12 +117,8 @@ def read_answers(table: RawTable, column: str, index: int, context: str) -> tupl
             texts = [answer["text"] if isinstance(answer, dict) else answer for answer in given]
             start = given[0].get("answer_start") if given and isinstance(given[0], dict) else start
         else:
-            texts = [] if is_blank(given) else [given]
-        texts = [values.as_text(text) for text in texts]
-        start = -1 if not texts else context.find(texts[0]) if is_blank(start) else int(float(start))
+            texts = [given]
+        start = -1 if is_blank(start) else int(float(start))
     except (KeyError, ValueError, TypeError, OverflowError) as error:
         raise EvalcoreError(f"{table.where(index)}: an answer needs a `text`, and `answer_start` a number.") from error
-    if texts and (start < 0 or not texts[0].strip() or not context.startswith(texts[0], start)):
-        place = "in" if start < 0 else f"at character {start} of"
-        raise EvalcoreError(f"{table.where(index)}: the answer '{texts[0][:60]}' is not {place} its context.")
-    return start, texts
+    return [values.as_text(text) for text in texts if not is_blank(text)], start

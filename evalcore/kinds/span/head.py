@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from evalcore.kinds.span.decoding import Answers
-from evalcore.kinds.span.windows import Windows
+from evalcore.kinds.span.windows import MAX_QUESTION_TOKENS, Windows
 from evalcore.models.head import TaskHead
 from evalcore.models.inputs import Inputs
 from evalcore.spec.training import Training
@@ -19,6 +19,11 @@ from evalcore.spec.training import Training
 class Head(TaskHead):
     def encode(self, tokenizer: Any, rows: pd.DataFrame, max_length: int, settings: Training) -> Inputs:
         return Windows(tokenizer, rows, max_length, settings.stride)
+
+    def stock_encoding(self, tokenizer: Any, row: pd.Series, max_length: int) -> Any:
+        encoding = tokenizer(row["text"].strip(), row["text2"], verbose=False)
+        is_short = encoding.sequence_ids().count(0) <= min(MAX_QUESTION_TOKENS, max_length // 3)
+        return encoding if is_short and len(encoding["input_ids"]) <= max_length else None
 
     def sequence_logits(self, output: Any, attention_mask: Tensor) -> Tensor:
         logits = torch.stack([output.start_logits, output.end_logits], dim=-1)

@@ -2,17 +2,24 @@
 
 import re
 import string
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from evalcore.tasks.own import values
+from evalcore.tasks.task import Task
+
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 
-def _words(answer: str) -> list[str]:
+def _words(answer: str, task: Task) -> list[str]:
+    if task.by_characters:  # as MLQA scores Chinese
+        kept = (char for char in answer.lower().translate(_NO_PUNCTUATION) if unicodedata.category(char)[0] != "P")
+        return values.words("".join(kept))
     return _ARTICLES.sub(" ", answer.lower().translate(_NO_PUNCTUATION)).split()
 
 
@@ -22,14 +29,14 @@ def _overlap(predicted: list[str], gold: list[str]) -> float:
     return 2 * (Counter(predicted) & Counter(gold)).total() / (len(predicted) + len(gold))
 
 
-def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]], unanswerable: bool) -> np.ndarray:
+def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]], task: Task) -> np.ndarray:
     """[questions, 2]: exact match and F1 from 0 to 1, each against the best gold answer."""
     scores = []
     for prediction, texts in zip(predicted, answers, strict=True):
-        words, golds = _words(prediction), [_words(text) for text in texts]
+        words, golds = _words(prediction, task), [_words(text, task) for text in texts]
         # A few gold answers are only punctuation. 2.0's scorer drops them; 1.1's keeps them and gives them no F1.
         with_words = [gold for gold in golds if gold]
-        if unanswerable:
+        if task.unanswerable:
             golds = with_words = with_words or [[]]
         scores.append((words in golds, max((_overlap(words, gold) for gold in with_words), default=0.0)))
     return np.array(scores, dtype=float)
@@ -44,11 +51,11 @@ def f1(gold: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return scores[:, :, 1] @ weights.T / weights.sum(axis=1)
 
 
-def tuned(predictions: pd.DataFrame) -> dict[str, float]:
+def tuned(predictions: pd.DataFrame, task: Task) -> dict[str, float]:
     """The best scores that any no-answer threshold reaches on these very rows, which flatters them."""
     ordered = predictions.sort_values("null_margin")
-    silent = answer_scores([""] * len(ordered), ordered["answers"], unanswerable=True)
-    gains = np.cumsum(answer_scores(ordered["span"], ordered["answers"], unanswerable=True) - silent, axis=0)
+    silent = answer_scores([""] * len(ordered), ordered["answers"], task)
+    gains = np.cumsum(answer_scores(ordered["span"], ordered["answers"], task) - silent, axis=0)
     reachable = ~ordered["null_margin"].duplicated(keep="last").to_numpy()  # no threshold parts equal margins
     best = 100 * (silent.sum(axis=0) + gains[reachable].max(axis=0).clip(min=0)) / len(ordered)
     return {"tuned_em": float(best[0]), "tuned_f1": float(best[1])}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evalcore.errors import EvalcoreError
 from evalcore.models.inputs import Inputs, Tokens
-from evalcore.models.layouts import PairLayout
+from evalcore.models.tokenizing import Template, plain_tokens, tokens_with_offsets
 
 MAX_QUESTION_TOKENS = 64
 
@@ -27,14 +27,18 @@ class Windows(Inputs):
     """One item per window. Each context's tokens are kept once, and a window is put together when it is asked for."""
 
     def __init__(self, tokenizer: Any, rows: pd.DataFrame, max_length: int, stride: int) -> None:
-        self._layout = PairLayout(tokenizer)
+        if not tokenizer.is_fast:
+            raise EvalcoreError("a span task needs the offsets of a fast tokenizer, and it has none.")
+        self._layout = Template(tokenizer)
         if not len(self._layout.before):
-            raise EvalcoreError("A span task needs a tokenizer that starts each input with a special token.")
+            raise EvalcoreError("a span task needs a tokenizer that starts each input with a special token.")
         self._context_of, contexts = pd.factorize(rows["text2"])
-        self._contexts = _tokenize(tokenizer, list(contexts))
+        self._contexts = tokens_with_offsets(tokenizer, list(contexts))
+        for context, tokens in zip(contexts[:5], self._contexts, strict=False):
+            _check_offsets(tokenizer, context, *tokens)
         budget = max_length - self._layout.special_tokens
         limit = min(MAX_QUESTION_TOKENS, budget // 2)
-        questions = [ids for ids, _ in _tokenize(tokenizer, [text.strip() for text in rows["text"]])]
+        questions = plain_tokens(tokenizer, [text.strip() for text in rows["text"]])
         self.truncated = float(np.mean([len(ids) > limit for ids in questions]))
         self._questions = [ids[:limit] for ids in questions]
 
@@ -69,16 +73,17 @@ class Windows(Inputs):
         return [self._layout.join(self._questions[window.row], context[window.first : window.end])]
 
 
-def _tokenize(tokenizer: Any, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each text's ids and [tokens, 2] character offsets."""
-    result = []
-    for start in range(0, len(texts), 1024):
-        encoded = tokenizer(
-            texts[start : start + 1024], add_special_tokens=False, return_offsets_mapping=True, verbose=False
+def _check_offsets(tokenizer: Any, context: str, ids: np.ndarray, offsets: np.ndarray) -> None:
+    """Answers are cut from a context by its tokens' offsets, so those must point at what the tokens spell."""
+    tokens = [tokenizer.decode([token]).strip().removeprefix("##") for token in ids[:200]]
+    pairs = [(token, context[start:end].strip()) for token, (start, end) in zip(tokens, offsets, strict=False)]
+    plain = [(token, text) for token, text in pairs if token.isalnum() and (token + text).isascii()]
+    wrong = [(token, text) for token, text in plain if token.lower() != text.lower()]
+    if len(wrong) > 1 + len(plain) / 10:
+        raise EvalcoreError(
+            f"its tokenizer's offsets are wrong: those of the token '{wrong[0][0]}' point at '{wrong[0][1]}', so "
+            "answers would be cut wrongly from their contexts."
         )
-        for ids, offsets in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True):
-            result.append((np.array(ids, np.int32), np.array(offsets, np.int32).reshape(-1, 2)))
-    return result
 
 
 def _answer_tokens(offsets: np.ndarray, start: int, answer: str) -> tuple[int, int] | None:

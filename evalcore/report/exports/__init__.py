@@ -1,6 +1,7 @@
 """Export formats. A new one is a file here and a line in FORMATS."""
 
-from collections.abc import Callable
+import codecs
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from evalcore.analysis.scores import every_metric
@@ -23,16 +24,18 @@ class Format:
     ending: str
     """Of the file's name."""
     mime: str
-    write: Callable[[Sheet, Reading], str | bytes]
+    write: Callable[[Sheet, Reading], str | bytes | Iterator[str]]
+
+    def pieces(self, sheet: Sheet, reading: Reading, as_file: bool = True) -> Iterable[bytes]:
+        written = self.write(sheet, reading)
+        if isinstance(written, bytes):
+            return [written]
+        # Excel reads a CSV file as UTF-8 only after a byte order mark.
+        encoding = "utf-8-sig" if as_file and self.mime == "text/csv" else "utf-8"
+        return codecs.iterencode([written] if isinstance(written, str) else written, encoding)
 
     def content(self, sheet: Sheet, reading: Reading, as_file: bool = True) -> bytes:
-        # Excel reads a CSV file as UTF-8 only after a byte order mark.
-        written = self.write(sheet, reading)
-        return (
-            written.encode("utf-8-sig" if as_file and self.mime == "text/csv" else "utf-8")
-            if isinstance(written, str)
-            else written
-        )
+        return b"".join(self.pieces(sheet, reading, as_file))
 
 
 def _to_runs(sheet: Sheet, reading: Reading) -> str:

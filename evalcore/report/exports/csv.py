@@ -41,7 +41,7 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
     return frame.astype({name: "Int64" for name in frame if name.endswith(" seeds")})
 
 
-def frame_csv(frame: pd.DataFrame, float_format: Callable[[float], str] | None = None) -> str:
+def frame_csv(frame: pd.DataFrame, float_format: Callable[[float], str] | None = None, header: bool = True) -> str:
     """Any frame as CSV in which text stays text."""
 
     def safe(value: Any) -> Any:
@@ -49,7 +49,9 @@ def frame_csv(frame: pd.DataFrame, float_format: Callable[[float], str] | None =
 
     texts = {name: frame[name].map(safe) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
     return (
-        frame.assign(**texts).rename(columns=safe).to_csv(index=False, float_format=float_format, lineterminator="\n")
+        frame.assign(**texts)
+        .rename(columns=safe)
+        .to_csv(index=False, header=header, float_format=float_format, lineterminator="\n")
     )
 
 

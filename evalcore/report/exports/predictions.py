@@ -1,5 +1,7 @@
 """What every run said of every example."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from evalcore.analysis.marks import run_marks
@@ -12,9 +14,14 @@ from evalcore.tasks.kind import kind_of
 _ANSWER = ("row", "label", "prediction", "right")
 
 
-def to_predictions(sheet: Sheet, reading: Reading) -> str:
-    """On the reported splits. `row` counts a split's rows from 0."""
-    frames, results = [], reading.results
+def to_predictions(sheet: Sheet, reading: Reading) -> Iterator[str]:
+    """On the reported splits. `row` counts a split's rows from 0. It comes a run at a time."""
+    for index, frame in enumerate(_frames(sheet, reading)):
+        yield frame_csv(frame, header=not index)
+
+
+def _frames(sheet: Sheet, reading: Reading) -> Iterator[pd.DataFrame]:
+    results = reading.results
     for run in sheet.shown(reading.runs[reading.runs["result"].notna()]).itertuples():
         kind = kind_of(results.tasks[run.task])
         splits = {column.split.partition(":")[0] for column in sheet.columns if column.task.name == run.task}
@@ -23,7 +30,7 @@ def to_predictions(sheet: Sheet, reading: Reading) -> str:
             try:
                 predictions = results.predictions(run.run, split)
             except DamagedRunError as error:
-                frames.append(pd.DataFrame([place | dict.fromkeys(_ANSWER) | {"notes": str(error)}]))
+                yield pd.DataFrame([place | dict.fromkeys(_ANSWER) | {"notes": str(error)}])
                 continue
             answers = kind.readable(predictions)[["label", "prediction"]]
             marks = [
@@ -31,9 +38,8 @@ def to_predictions(sheet: Sheet, reading: Reading) -> str:
                 *(["reduced"] if run.reduced else []),
             ]
             notes = "; ".join(marks + (["collapsed"] if run.result["splits"][split]["collapsed"] else []))
-            frames.append(
+            yield (
                 pd.DataFrame(place | {"row": predictions["row"]})
                 .join(answers.astype(object))
                 .assign(right=kind.is_right(predictions), notes=notes)
             )
-    return frame_csv(pd.concat(frames)) if frames else ""

@@ -33,7 +33,7 @@ def progress(curves: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure:
     return panels.finish("step")
 
 
-def series(scores: pd.DataFrame, palette: Palette) -> go.Figure:
+def series(scores: pd.DataFrame, palette: Palette, axis: str = "pre-training steps") -> go.Figure:
     """From rows with a `line`, a `panel`, a `step` and a `value`."""
     titles = list(scores["panel"].unique())
     panels = Panels(titles, palette)
@@ -41,4 +41,4 @@ def series(scores: pd.DataFrame, palette: Palette) -> go.Figure:
         ["panel", "line"], sort=False
     ):
         panels.add_band(titles.index(title), line, points, "step")
-    return panels.finish("pre-training steps")
+    return panels.finish(axis)

@@ -1,6 +1,7 @@
 """Finding the columns of a user's table, by their names and their content."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -35,6 +36,7 @@ TEXTS = ("text", "sentence", "review", "content", "body", "tweet", "comment", "d
 _PAIRS = (
     *((f"{stem}{one}", f"{stem}{two}") for stem in ("sentence", "text", "question") for one, two in ("12", "ab")),
     ("text", "text2"),
+    ("text", "text_pair"),
     ("premise", "hypothesis"),
     ("question", "sentence"),
     ("question", "passage"),
@@ -47,12 +49,28 @@ KNOWN_NAMES = (*LABELS, *TEXTS, *(name for pair in _PAIRS for name in pair), *CO
 _IDS = ("id", "idx", "index", "column1")
 
 
+def used_columns(columns: OwnData) -> dict[str, Any]:
+    named = {role: getattr(columns, role) for role in ("text", "text2", "label", "options")}
+    return {role: name for role, name in named.items() if name and name != NO_COLUMN}
+
+
+def unused_columns(table: RawTable, columns: OwnData) -> list[str]:
+    used = (columns.text, columns.text2, columns.label, *columns.options)
+    return [name for name in table.columns if name not in used and plain(name) not in _IDS]
+
+
 def first_column(table: RawTable, names: Sequence[str], taken: Sequence[str | None] = ()) -> str | None:
     return next((found for name in names if (found := table.find(name)) and found not in taken), None)
 
 
 def sample_values(table: RawTable, column: str) -> list[str]:
     return [as_text(value) for value in table.columns[column][:5000] if not is_blank(value)]
+
+
+def holds_sentences(table: RawTable, column: str) -> bool:
+    """Three words to a value, where a character of a script without spaces counts as a word."""
+    texts = sample_values(table, column)
+    return bool(texts) and sum(len(values.words(text[:200])) for text in texts) >= 3 * len(texts)
 
 
 def prose_column(table: RawTable, taken: Sequence[str | None]) -> str | None:
@@ -84,13 +102,7 @@ def read_texts(table: RawTable, columns: OwnData, strip_second: bool = True) -> 
 
 def _refuse_two_texts(table: RawTable, label: str | None) -> None:
     """A pair under unknown names would otherwise be trained on one of its texts, with nothing to show for it."""
-    sentences = [
-        name
-        for name in table.columns
-        if name != label
-        and (texts := sample_values(table, name))
-        and sum(len(text.split()) for text in texts) >= 3 * len(texts)
-    ]
+    sentences = [name for name in table.columns if name != label and holds_sentences(table, name)]
     if len(sentences) > 1 and not first_column(table, TEXTS):
         raise EvalcoreError(
             f"{table.source}: the columns {', '.join(sentences)} all hold text. Name the one to use with `text`, "

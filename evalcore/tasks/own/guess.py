@@ -24,8 +24,12 @@ def guess(table: RawTable, given: OwnData) -> OwnData:
     text2 = None if alone else found.text2
     taken = (text2, found.label, *found.options)
     text = found.text or first_column(table, TEXTS, taken) or prose_column(table, taken)
-    label = found.label or only_label(table, (text, text2, *found.options))
+    label = found.label
+    if not label and not (kind.options_are_labels and found.options):
+        label = only_label(table, (text, text2, *found.options))
     roles = {"text": text, "label": label, "text2": text2, "options": found.options}
+    if kind.options_are_labels:
+        roles["label"] = label or found.options
     if lacking := next((role for role in kind.required_roles if not roles[role]), None):
         raise EvalcoreError(
             f"{table.source}: cannot tell which column is the {lacking}. Name it with `{lacking}`. "
@@ -36,5 +40,6 @@ def guess(table: RawTable, given: OwnData) -> OwnData:
             f"{table.source}: one column cannot serve twice, as a text and as another text or the label."
         )
     name = name or next(name for name, kind in kinds.items() if kind.recognises_labels(table, label or ""))
-    options = found.options if "options" in kind.required_roles else ()
-    return given.changed(kind=name, text=text, text2=text2 or NO_COLUMN, label=label, options=options)
+    if given.options and "options" not in kind.roles:
+        raise EvalcoreError(f"{table.source}: a {name} task has no `options`.")
+    return given.changed(kind=name, text=text, text2=text2 or NO_COLUMN, label=label, options=found.options)

@@ -20,6 +20,8 @@ def download(question: dict[str, str]) -> dict[str, str]:
             for name, feature in rows.features.items():
                 if isinstance(feature, datasets.ClassLabel):
                     frame[name] = frame[name].map(dict(enumerate(feature.names)))
+                elif isinstance(inner := getattr(feature, "feature", None), datasets.ClassLabel):
+                    frame[name] = [inner.int2str(list(ids)) for ids in frame[name]]
                 if name == "label" or isinstance(feature, datasets.ClassLabel):
                     labelled &= not (frame[name].isna() | (frame[name] == -1)).all()
             if labelled:

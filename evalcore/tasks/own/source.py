@@ -1,8 +1,8 @@
 """How a study names its own data."""
 
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from evalcore.tasks.task import KindName
 
@@ -25,7 +25,11 @@ class OwnData(BaseModel):
     """The second text of a pair; for a span task the context, and for a choice task the question. `none` for none."""
     label: str | None = None
     options: tuple[str, ...] = ()
-    """For a choice task: one column of lists, or a column for each option."""
+    """For a choice task: one column of lists, or a column for each option. For multilabel: a column for each label."""
+    label_names: tuple[str, ...] = ()
+    """What the labels 0, 1, 2 and so on stand for."""
+    skip_labels: tuple[str, ...] = ()
+    """Rows with one of these labels are left out."""
     metric: str | None = None
     """One of its kind's, to lead the table."""
     symmetric: bool = False
@@ -33,9 +37,21 @@ class OwnData(BaseModel):
     validation_share: float = Field(0.2, gt=0, le=0.5)
     """Without a validation file, this share of the rows is cut off."""
     split_seed: int = Field(0, ge=0, lt=2**32)
+    split_by: Literal["strata", "hash"] = "strata"
+    """By a hash of its text, a row stays on its side when others are added. Strata give each class its exact share."""
+    encoding: str | None = None
     sheet: str | None = None
     header: bool = True
     """Without one, the columns are named 1, 2, 3 and so on."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f"there is no encoding '{name}'. Name one such as utf-8, windows-1250 or gbk.") from None
+        return name
 
     @property
     def files(self) -> dict[str, str]:

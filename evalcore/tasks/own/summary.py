@@ -3,16 +3,10 @@
 from typing import Any
 
 from evalcore.tasks.kind import kind_of
-from evalcore.tasks.own.columns import NO_COLUMN
+from evalcore.tasks.own.columns import used_columns
 from evalcore.tasks.own.load import Loaded
-from evalcore.tasks.own.source import OwnData
 
 FIRST_ROWS = 5
-
-
-def used_columns(columns: OwnData) -> dict[str, Any]:
-    named = {role: getattr(columns, role) for role in ("text", "text2", "label", "options")}
-    return {role: name for role, name in named.items() if name and name != NO_COLUMN}
 
 
 def summarise(loaded: Loaded) -> dict[str, Any]:
@@ -20,6 +14,7 @@ def summarise(loaded: Loaded) -> dict[str, Any]:
     kind = kind_of(task)
     summary = {
         "kind": task.kind,
+        "encoding": loaded.encoding,
         "columns": used_columns(columns),
         "rows": len(whole),
         "labels": kind.label_counts(whole),

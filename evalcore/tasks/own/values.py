@@ -4,6 +4,8 @@ import ast
 import math
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -13,6 +15,12 @@ from evalcore.tasks.own.tables import RawTable, is_blank
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,3})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _MISSING = {"na", "n/a", "nan", "null", "none", "#n/a", "-", "?"}
+UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
+"""A character of a script that puts no spaces between words: Thai, Lao, Burmese, Khmer, kana and Han."""
+
+
+def words(text: str) -> list[str]:
+    return UNSPACED.sub(r" \g<0> ", text).split()
 
 
 def as_text(value: Any) -> str:
@@ -84,6 +92,24 @@ def class_names(table: RawTable, column: str) -> list[str]:
                 f"{table.where(index)}: the label '{text}' looks missing. Fill it in, or remove the row."
             )
     return [names[text] for text in written]
+
+
+def named(labels: list[str], names: Sequence[str], table: RawTable, index: int) -> list[str]:
+    """One row's labels, with ids replaced by their `label_names` if there are any."""
+    found = []
+    for label in labels:
+        if (place := class_name(label)).isdecimal() and int(place) < len(names):
+            found.append(names[int(place)])
+        elif not names or place in map(class_name, names):
+            found.append(label)
+        else:
+            raise EvalcoreError(f"{table.where(index)}: the label '{label[:40]}' is not among `label_names`.")
+    return found
+
+
+def spellings(written: Iterable[str]) -> dict[str, str]:
+    """Each class's commonest spelling."""
+    return {class_name(text): text.strip() for text, _ in reversed(Counter(written).most_common())}
 
 
 def in_order(names: set[str]) -> tuple[str, ...]:

@@ -1,0 +1,35 @@
+"""A sigmoid for each label."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+from torch import Tensor
+from torch.nn import functional
+
+from evalcore.models.head import TaskHead
+from evalcore.tasks.kind import kind_of
+
+_THRESHOLDS = sorted((step / 20 for step in range(1, 20)), key=lambda threshold: abs(threshold - 0.5))
+
+
+class Head(TaskHead):
+    threshold = 0.5
+
+    def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(logits, targets.float())
+
+    def predictions(self, logits: np.ndarray) -> pd.DataFrame:
+        labels = np.array(self.task.labels)
+        chosen = [labels[row].tolist() for row in logits > logit(self.threshold)]
+        return pd.DataFrame({"prediction": chosen, "label_logits": list(logits)})
+
+    def pick_threshold(self, holdout: pd.DataFrame) -> dict[str, Any]:
+        """One for all labels, by the task's first metric. Of equals, the nearest to 0.5."""
+        kind, logits = kind_of(self.task), np.stack(holdout["label_logits"].tolist())
+        predicted = np.stack([logits > logit(threshold) for threshold in _THRESHOLDS])
+        metric = kind.metrics[self.task.metrics[0]].weighted
+        scores = metric(kind.as_array(holdout["label"]), predicted, np.ones((1, len(holdout))))
+        self.threshold = _THRESHOLDS[scores.argmax()]
+        return {"threshold": self.threshold}

@@ -1,0 +1,62 @@
+"""An adapter that peft saved. It is merged into its model, which then is like any other."""
+
+from functools import cached_property
+from typing import Any
+
+import transformers
+from torch import Tensor
+
+from evalcore.errors import EvalcoreError
+
+_ENDINGS = {
+    "SEQ_CLS": "ForSequenceClassification",
+    "TOKEN_CLS": "ForTokenClassification",
+    "QUESTION_ANS": "ForQuestionAnswering",
+    "CAUSAL_LM": "ForCausalLM",
+    "SEQ_2_SEQ_LM": "ForSeq2SeqLM",
+    "FEATURE_EXTRACTION": "",
+}
+_PREFIX = "base_model.model."
+_OUTPUT_LAYERS = ("classifier.weight", "score.weight", "classifier.out_proj.weight", "head.out_proj.weight")
+
+
+class Adapter:
+    def __init__(self, location: str, revision: str | None) -> None:
+        import peft  # slow to import
+
+        self._config = peft.PeftConfig.from_pretrained(location, revision=revision)
+        self._weights = peft.load_peft_weights(location, device="cpu", revision=revision)
+        if self._config.is_prompt_learning:
+            raise EvalcoreError(f"its adapter ({self._config.peft_type.value}) cannot be merged into the weights.")
+
+    @cached_property
+    def _ending(self) -> str | None:
+        task_type = getattr(self._config.task_type, "value", self._config.task_type)
+        return _ENDINGS.get(task_type)
+
+    def describe_head(self, config: Any) -> None:
+        """Puts into the base model's config what the adapter was trained as."""
+        if self._ending is not None:
+            config.architectures = [type(config).__name__.removesuffix("Config") + (self._ending or "Model")]
+        elif name := (self._config.auto_mapping or {}).get("base_model_class"):
+            config.architectures = [name]
+        for name, weight in self._weights.items():
+            if name.endswith(_OUTPUT_LAYERS) and len(weight) != config.num_labels:
+                config.num_labels = len(weight)
+
+    def model_class(self, config: Any) -> Any:
+        name = (config.architectures or [""])[0] if self._ending is None else f"AutoModel{self._ending}"
+        return getattr(transformers, name, transformers.AutoModel)
+
+    def merged_weights(self, model: Any, missing: set[str]) -> dict[str, Tensor]:
+        """Without those that are `missing` in the model and that the adapter does not bring."""
+        import peft
+
+        brought = {name.removeprefix(_PREFIX) for name in self._weights}
+        if not any(name.endswith((*_OUTPUT_LAYERS, "qa_outputs.weight")) for name in brought):
+            self._config.task_type = None  # or peft would look for a head in it
+        wrapped = peft.get_peft_model(model, self._config)
+        if unused := peft.set_peft_model_state_dict(wrapped, dict(self._weights)).unexpected_keys:
+            raise EvalcoreError(f"its adapter does not fit the model, which has no place for {unused[0]}.")
+        weights = wrapped.eval().merge_and_unload().state_dict()
+        return {name: weight for name, weight in weights.items() if name not in missing - brought}

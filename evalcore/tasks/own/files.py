@@ -1,0 +1,40 @@
+"""Any supported file as a table."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from evalcore.errors import EvalcoreError
+from evalcore.tasks.own.conll import is_conll, read_conll
+from evalcore.tasks.own.delimited import split_delimited
+from evalcore.tasks.own.header import from_rows
+from evalcore.tasks.own.json_records import read_json
+from evalcore.tasks.own.parquet import read_parquet
+from evalcore.tasks.own.tables import RawTable, plain
+from evalcore.tasks.own.workbook import read_workbook
+from evalcore.tasks.text import decode, detect_encoding, read_bytes
+
+SUFFIXES = ("csv", "tsv", "txt", "json", "jsonl", "parquet", "xlsx", "conll")
+
+
+def read_table(
+    path: Path, known: Collection[str], sheet: str | None = None, header: bool = True, encoding: str | None = None
+) -> RawTable:
+    """`known` has column names by which the header can be told from a title above it."""
+    content, source = read_bytes(path), str(path)
+    if content.startswith(b"PAR1"):
+        return read_parquet(path)
+    if content.startswith(b"PK\3\4"):
+        return from_rows(source, read_workbook(path, sheet, set(map(plain, known))), "row", known, header)
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise EvalcoreError(f"{path} is in Excel's old format, or has a password. Save it as a plain .xlsx file.")
+    encoding = encoding or detect_encoding(content)
+    text = decode(content, source, encoding)
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text):
+        table = read_json(text, source)
+    elif path.suffix.lower() == ".conll" or is_conll(text):
+        table = read_conll(text, source)
+    else:
+        table = from_rows(source, split_delimited(text, source), "line", known, header)
+    return replace(table, encoding=encoding)
