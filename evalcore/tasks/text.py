@@ -9,6 +9,7 @@ from evalcore.errors import EvalcoreError
 from evalcore.paths import allowed
 
 _ENCODINGS = (
+    "ascii",
     "utf-8",
     "utf-8-sig",
     "utf-16",

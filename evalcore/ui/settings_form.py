@@ -94,7 +94,8 @@ def recipe_form(recipe: RecipeDraft, inherited: Mapping[str, Any], own_methods: 
         accept_new_options=True,
         select_all=False,
         placeholder="Pick, or type any hub id or folder",
-        help="Each model is one row of the table. `name@revision` pins a hub revision, and `out/checkpoint-*` takes all that fit.",
+        help="Each model is one row of the table. `name@revision` pins a hub revision, and `out/checkpoint-*` takes "
+        "all that fit.",
         key=f"{key}.models",
     )
     recipe.name = name.text_input("Recipe name", recipe.name, placeholder="The model's", key=f"{key}.name")
