@@ -12,10 +12,9 @@ import pandas as pd
 from evalcore.analysis.scores import every_metric
 from evalcore.errors import EvalcoreError
 from evalcore.jobs import plan, pretraining, watch
-from evalcore.jobs.probing import Machine
 from evalcore.jobs.series import series_study
 from evalcore.report.exports.csv import to_frame
-from evalcore.report.sentences import code_notes, pretrain_sentence
+from evalcore.report.sentences import code_notes, data_warnings, pretrain_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.results import Results
 from evalcore.spec.pretraining import Pretraining, checkpoint_folder
@@ -62,7 +61,7 @@ def pretrain(settings: Pretraining | str | os.PathLike[str], *, workspace: Where
     checked = settings if isinstance(settings, Pretraining) else load_pretraining(os.fspath(settings))
     place = Workspace.at(workspace)
     planned = pretraining.make_plan(place, checked)
-    _warn_about(planned.machine)
+    _warn(planned.warnings)
     if notice := pretraining.launch(place, planned):
         warnings.warn(notice, stacklevel=2)
     for stored in pretraining.follow(place, checked.name):
@@ -108,14 +107,14 @@ def _plan(workspace: Workspace, study: Study | str | os.PathLike[str], data_dir:
 
 
 def _announce(planned: plan.Plan) -> None:
-    _warn_about(planned.machine, stacklevel=4)
+    _warn([planned.machine.warning, *data_warnings(planned)], stacklevel=4)
     for note in code_notes(planned):
         print(note, file=sys.stderr)
 
 
-def _warn_about(machine: Machine, stacklevel: int = 3) -> None:
-    if machine.warning:
-        warnings.warn(machine.warning, stacklevel=stacklevel)
+def _warn(messages: list[str], stacklevel: int = 3) -> None:
+    for message in filter(None, messages):
+        warnings.warn(message, stacklevel=stacklevel)
 
 
 def _load(study: Studies, workspace: Where) -> Results:

@@ -56,8 +56,8 @@ def pretrain(
     if notice := pretraining.launch(place, plan):
         terminal.say(notice, "yellow")
     terminal.say(f"{settings.name}: {pretrain_plan_sentence(plan)}")
-    if plan.machine.warning:
-        terminal.say(plan.machine.warning, "yellow")
+    for warning in plan.warnings:
+        terminal.say(warning, "yellow")
     if not detach:
         stored = _wait(place, settings.name)
         folder = stored.folder / checkpoint_folder(stored.steps[-1])

@@ -19,6 +19,7 @@ from evalcore.spec.pretraining import HUB_CORPUS, CorpusFile, Pretraining, Pretr
 from evalcore.store import pretrainings, queue
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.corpus import encoding_of, text_files
+from evalcore.tasks.text import is_a_guess
 
 _SMALLEST_CORPUS = 2000
 _BYTES_PER_TOKEN = 4
@@ -31,6 +32,7 @@ class PretrainPlan:
     spec: PretrainSpec
     seconds: float
     machine: Machine
+    warnings: list[str]
 
     @property
     def epochs(self) -> float:
@@ -43,7 +45,8 @@ class PretrainPlan:
 def make_plan(workspace: Workspace, settings: Pretraining) -> PretrainPlan:
     if settings.split_words and importlib.util.find_spec("spacy") is None:
         raise EvalcoreError("split_words needs spaCy. Install it with: pip install spacy")
-    files = [_checked(path) for source in settings.corpus for path in corpus_files(workspace, source)]
+    checked = [_checked(path) for source in settings.corpus for path in corpus_files(workspace, source)]
+    files = [file for file, _ in checked]
     first_with: dict[str, CorpusFile] = {}
     for file in (file for file in files if file.size):
         if first_with.setdefault(file.digest, file) is not file:
@@ -62,7 +65,11 @@ def make_plan(workspace: Workspace, settings: Pretraining) -> PretrainPlan:
     spec = PretrainSpec(settings=settings, files=files, source=source)
     if size * settings.holdout < _ROOMY * settings.sized("context"):
         ask("evalcore.training.pretraining.trial", spec.model_dump(mode="json"))
-    return PretrainPlan(spec, _seconds(settings, size, facts, machine), machine)
+    warnings = [machine.warning] if machine.warning else []
+    if guessed := [f"{file.path} as {encoding}" for file, encoding in checked if is_a_guess(encoding)]:
+        more = f", and {len(guessed) - 3:,} more files likewise" if len(guessed) > 3 else ""
+        warnings.append(f"Not UTF-8, so read by a guess: {', '.join(guessed[:3])}{more}. To be sure, save as UTF-8.")
+    return PretrainPlan(spec, _seconds(settings, size, facts, machine), machine, warnings)
 
 
 def corpus_files(workspace: Workspace, source: str) -> list[Path]:
@@ -75,10 +82,10 @@ def corpus_files(workspace: Workspace, source: str) -> list[Path]:
         raise EvalcoreError(f"Cannot use the corpus {source}: {error}") from error
 
 
-def _checked(path: Path) -> CorpusFile:
+def _checked(path: Path) -> tuple[CorpusFile, str]:
+    """With its encoding."""
     try:
-        encoding_of(path)
-        return CorpusFile(path=str(path), digest=file_digest(path).hex(), size=path.stat().st_size)
+        return CorpusFile(path=str(path), digest=file_digest(path).hex(), size=path.stat().st_size), encoding_of(path)
     except OSError as error:
         raise EvalcoreError(f"Cannot read {path}: {error.strerror}.") from error
 

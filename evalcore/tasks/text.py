@@ -57,6 +57,11 @@ def detect_encoding(content: bytes) -> str:
     return chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"] or "utf-8"
 
 
+def is_a_guess(encoding: str) -> bool:
+    """Any bytes are valid in a code page, while ASCII and Unicode prove themselves."""
+    return not encoding.lower().startswith(("ascii", "utf"))
+
+
 def decode(content: bytes, source: str, encoding: str | None = None) -> str:
     """With every line ending in a line feed."""
     try:

@@ -148,31 +148,38 @@ def _preview(loaded: Loaded) -> None:
     counts.dataframe(pd.DataFrame(by_split), height=230)
 
 
+def _file_pattern(files: list[str], draft: Draft) -> str:
+    tasks = {words.file_stem(task).lower(): task for task in draft.tasks}
+    for file in files:
+        parts = re.fullmatch(r"(.+)-(\d+)\.\w+", file)
+        if not parts or tasks.get(parts[1].lower()) != parts[1] or parts[2] not in re.findall(r"\d+", draft.seeds):
+            if len(files) == len(tasks) == 1:
+                return file
+            raise EvalcoreError(
+                f"{file} is not named TASK-SEED, for this study's tasks ({', '.join(draft.tasks)}) "
+                f"and seeds ({draft.seeds})."
+            )
+    if len(endings := {Path(file).suffix for file in files}) > 1:
+        raise EvalcoreError("The files must all be of one type.")
+    return f"{{task}}-{{seed}}{min(endings)}"
+
+
 @dialog("Import predictions made elsewhere", width="medium")
 def import_predictions(workspace: Workspace, draft: Draft) -> None:
     st.write(
-        "One file for each task and seed, named like `rte-1.csv`. It has a column `prediction`, with a row for each "
-        "validation example, in order or with an `index` from 0. For tagging, a CoNLL file will do."
+        "One file for each task and seed, named like `rte-1.csv`. A study of one task also takes one file of any name. "
+        "A file has a column `prediction`, with a row for each validation example, in order or with an `index` from 0. "
+        "For tagging, a CoNLL file will do."
     )
     name = st.text_input("Recipe name", free_name("imported", [recipe.name for recipe in draft.recipes]))
     given = st.file_uploader("Files", SUFFIXES, accept_multiple_files=True)
     files = {uploads.safe_name(upload.name): upload.getvalue() for upload in given}
     if len(files) < len(given):
         raise EvalcoreError("Two of the files have the same name. Remove one of them.")
-    tasks = {words.file_stem(task).lower(): task for task in draft.tasks}
-    found = [re.fullmatch(r"(.+)-(\d+)(\.\w+)", file) for file in files]
-    for file, parts in zip(files, found, strict=True):
-        if not parts or tasks.get(parts[1].lower()) != parts[1] or parts[2] not in re.findall(r"\d+", draft.seeds):
-            show.alert(
-                f"{file} is not named TASK-SEED, for this study's tasks ({', '.join(draft.tasks)}) "
-                f"and seeds ({draft.seeds})."
-            )
-            return
-    if len(endings := {parts[3] for parts in found if parts}) > 1:
-        raise EvalcoreError("The files must all be of one type.")
+    file_pattern = _file_pattern(list(files), draft) if files else ""
 
     def add() -> None:
-        pattern = uploads.keep(workspace, files) / f"{{task}}-{{seed}}{min(endings)}"
+        pattern = uploads.keep(workspace, files) / file_pattern
         draft.recipes[:] = [
             *(recipe for recipe in draft.recipes if recipe.models),
             RecipeDraft(name, [f"{IMPORTED}{pattern}"]),

@@ -96,8 +96,8 @@ def form(workspace: Workspace) -> None:
         shell.end("Name or upload some text to train on.")
     settings = Pretraining(**fields)
     plan = _check(workspace, settings)
-    if plan.machine.warning:
-        show.alert(plan.machine.warning, "warning")
+    for warning in plan.warnings:
+        show.alert(warning, "warning")
     with st.container(horizontal=True, vertical_alignment="center"):
         show.lead(pretrain_plan_sentence(plan))
         start = partial(_start, workspace, settings)

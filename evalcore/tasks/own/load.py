@@ -19,6 +19,7 @@ from evalcore.tasks.own.splitting import held_out, shared_rows
 from evalcore.tasks.own.tables import RawTable, is_blank
 from evalcore.tasks.own.values import as_text, class_name
 from evalcore.tasks.task import Task
+from evalcore.tasks.text import is_a_guess
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,8 @@ def _without_skipped(table: RawTable, columns: OwnData) -> RawTable:
 
 
 def _encoding_warning(table: RawTable) -> str:
-    """Unicode is certain. Any other encoding is a guess, which a person can check on a word that depends on it."""
-    if table.encoding is None or table.encoding.lower().startswith("utf"):
+    """A person can check a guess on a word that depends on it."""
+    if not (table.encoding and is_a_guess(table.encoding)):
         return ""
     texts = (as_text(value) for row in zip(*table.columns.values(), strict=True) for value in row)
     word = next((word for text in texts if not text.isascii() for word in text.split() if not word.isascii()), "")
