@@ -22,7 +22,8 @@ from evalcore.spec.study import Study
 from evalcore.spec.training import Training
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.dataset import freeze
-from evalcore.tasks.sources import SAMPLE, read_folder
+from evalcore.tasks.own.source import OwnData
+from evalcore.tasks.sources import SAMPLE, load_own_data, read_folder
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -36,6 +37,7 @@ FAMILIES = {
 }
 GPT2, DISTILGPT2 = "openai-community/gpt2", "distilbert/distilgpt2"
 HOSTILE = r"a_b & 50% \input{x} <script>alert(1)</script> *[x](y)* $1$ |"
+TOPICS = ("food", "music", "sport")
 
 checkpoint = cache(resolve)
 
@@ -49,6 +51,24 @@ def questions(count, unanswerable=True):
             yield "Who owns the red bicycle?", context, [], []
         else:
             yield f"Where does {name} live?", context, [place], [context.index(place)]
+
+
+def tagged_sentences(count):
+    """Words and tags."""
+    for_people, for_places = ["Ada", "Bo Featherstonhaugh", "Cy"], ["Lima", "New York", "Oslo", "Ouagadougou", "Rome"]
+    sentences = []
+    for index in range(count):
+        person, place, rest = for_people[index % 3].split(), for_places[index % 5].split(), ["again"] * (index % 4)
+        tags = ["O", "O", *["B-person", "I-person"][: len(person)], "O", *["B-place", "I-place"][: len(place)]]
+        sentences.append((["Day", str(index), *person, "visited", *place, *rest], tags + ["O"] * len(rest)))
+    return sentences
+
+
+def topic_rows(count):
+    """Texts that name their own `labels`, which are any of the TOPICS but none."""
+    labels = [[topic for bit, topic in enumerate(TOPICS) if index % 7 + 1 >> bit & 1] for index in range(count)]
+    texts = [f"Note {index} is all about {' and '.join(row)}." for index, row in enumerate(labels)]
+    return pd.DataFrame({"text": texts, "labels": labels})
 
 
 def choice_questions(count, task):
@@ -69,7 +89,16 @@ def choice_questions(count, task):
 
 
 def small_dataset(root, name="sample_reviews", train=32, validation=16):
-    """The first rows of a sample task, or made-up questions for a span or choice task."""
+    """The first rows of a sample task, or made-up ones for a span or choice task, `tagging` or `multilabel`."""
+    if name in ("tagging", "multilabel"):
+        count, path = train + validation, root / f"{name}.json"
+        rows = (
+            topic_rows(count)
+            if name == "multilabel"
+            else pd.DataFrame(tagged_sentences(count), columns=["words", "tags"])
+        )
+        rows.to_json(path)
+        return load_own_data(name, OwnData(train=str(path), validation_share=validation / count), root / "data")
     entry = find(name)
     if entry.task.kind == "span":
         rows = span_frame(questions(train + validation, entry.task.unanswerable), entry.task, "test")

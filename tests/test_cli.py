@@ -57,6 +57,12 @@ def test_run_status_and_table(workspace, data_dir, shrunken, tmp_path, monkeypat
 
     monkeypatch.setenv("EVALCORE_DATA_DIR", str(data_dir))
     file.write_text(STUDY.format(models=f"{TINY}, {{model: broken, per_task: {{}}}}").replace(", stsb", ""))
+    assert "Cannot use the model" in command("run", file, code=2).stderr
+    (tmp_path / "late.py").write_text(
+        "import evalcore\n\nclass Late(evalcore.Method):\n    def after_step(self, step):\n        assert step.number < 3"
+    )
+    late = f"{TINY}, {{name: broken, model: {TINY}, late: {{}}, epochs: 3}}"
+    file.write_text(STUDY.format(models=late).replace(", stsb", "") + "\nmethods: {late: late.py:Late}")
     failed = command("run", file, code=1)
     assert "2 runs, of which 1 done already" in failed.stderr
     assert "broken on rte, seed 1 failed: " in failed.stderr

@@ -55,6 +55,7 @@ class Adapter:
         brought = {name.removeprefix(_PREFIX) for name in self._weights}
         if not any(name.endswith((*_OUTPUT_LAYERS, "qa_outputs.weight")) for name in brought):
             self._config.task_type = None  # or peft would look for a head in it
+        self._config.base_model_name_or_path = None  # or peft would warn that the model is now elsewhere
         wrapped = peft.get_peft_model(model, self._config)
         if unused := peft.set_peft_model_state_dict(wrapped, dict(self._weights)).unexpected_keys:
             raise EvalcoreError(f"its adapter does not fit the model, which has no place for {unused[0]}.")

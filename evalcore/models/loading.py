@@ -101,7 +101,7 @@ def is_causal(config: Any) -> bool:
 
 @lru_cache(maxsize=4)
 def load_tokenizer(checkpoint: Checkpoint, keeps_special_tokens: bool = False, adds_prefix_space: bool = False) -> Any:
-    """Unless it `keeps_special_tokens`, a user's text that spells [SEP] stays text."""
+    """Unless it `keeps_special_tokens`, a user's text that spells [SEP] stays text, if the tokenizer is a fast one."""
     source = checkpoint
     while source.tokenizer:
         source = source.tokenizer
@@ -111,6 +111,8 @@ def load_tokenizer(checkpoint: Checkpoint, keeps_special_tokens: bool = False, a
     tokenizer = transformers.AutoTokenizer.from_pretrained(source.location, **options)
     if adds_prefix_space and getattr(tokenizer, "add_prefix_space", None) is False and _is_byte_level(tokenizer):
         tokenizer = transformers.AutoTokenizer.from_pretrained(source.location, add_prefix_space=True, **options)
+    if not tokenizer.is_fast:  # one in Python would no longer find any added token, special or not
+        tokenizer.split_special_tokens = False
     # Without its files, transformers builds a tokenizer that knows the special tokens and turns all else into [UNK].
     if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
         raise EvalcoreError(

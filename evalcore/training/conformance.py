@@ -58,8 +58,10 @@ def check_inputs(spec: RunSpec) -> None:
     head, tokenizer = head_of(spec.data.task, auto_class_of(spec)), tokenizer_of(spec)
     rows, max_length = _some_rows(spec, _ROWS_FOR_INPUTS), spec.training.max_length or 0
     inputs = head.encode(tokenizer, rows, max_length, spec.training)
+    stock = tokenizer_of(spec.model_copy(update={"keeps_special_tokens": True}))
     for index, (number, row) in zip(np.unique(inputs.row_of_item, return_index=True)[1], rows.iterrows(), strict=True):
-        if (expected := head.stock_encoding(tokenizer, row, max_length)) is None:
+        spells_one = any(token in str(value) for value in row for token in stock.all_special_tokens)
+        if (expected := head.stock_encoding(tokenizer if spells_one else stock, row, max_length)) is None:
             continue
         if others := sorted(expected.keys() - {"input_ids", "attention_mask", "token_type_ids"}):
             raise EvalcoreError(f"its tokenizer also gives {', '.join(others)}, which evalcore does not pass on.")

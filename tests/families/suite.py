@@ -29,6 +29,12 @@ from tests.families.tiny import HEADS, PAIRS, save_tiny
 from tests.support import ROOT, forward, questions, read
 
 MAX_LENGTH = 48
+TITLES = {
+    "works": "Equal to stock transformers, and trains",
+    "scores": "Equal to stock transformers with its own head, and does not train",
+    "refused": "Refused at the launch",
+    "not built": "Not tried, since the suite builds no small model of it",
+}
 
 
 def dataset(kind, root):
@@ -112,13 +118,7 @@ def document(outcomes):
         "head that it has there.",
         "`python -m tests.families.suite` writes this page. Each launch also [checks its models](checkpoints.md).",
     ]
-    titles = {
-        "works": "Equal to stock transformers, and trains",
-        "scores": "Equal to stock transformers with its own head, and does not train",
-        "refused": "Refused at the launch",
-        "not built": "Not tried, since the suite builds no small model of it",
-    }
-    for result, title in titles.items():
+    for result, title in TITLES.items():
         lines += ["", f"## {title}", "", "| kind | families |", "|---|---|"]
         for kind in HEADS:
             if names := [family for (family, of), found in outcomes.items() if of == kind and found == result]:

@@ -150,8 +150,10 @@ def test_packed_gradients_are_the_stock_ones(tmp_path, device, family):
         ("sample_similarity", {"batch_size": 3, "gradient_accumulation": 2, "layer_decay": 0.5, "weight_decay": 0.1}),
         ("squad_v2", {"warmup": 0.3}),
         ("race", {"freeze_encoder": True}),
+        ("tagging", {"batch_size": 3, "gradient_accumulation": 2, "label_smoothing": 0.1}),
+        ("multilabel", {}),
     ],
-    ids=["classification", "regression", "span", "choice"],
+    ids=["classification", "regression", "span", "choice", "tagging", "multilabel"],
 )
 def test_a_graphed_run_of_every_kind_has_the_losses_of_stock_on_the_cpu(tmp_path, monkeypatch, device, task, settings):
     data = small_dataset(tmp_path, task, train=30)

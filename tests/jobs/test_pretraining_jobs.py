@@ -42,6 +42,13 @@ def test_after_everything_is_killed_the_same_command_resumes_to_the_same_result(
     assert evalcore.table(study)["Sample reviews notes"].str.contains("zero-shot").tolist() == [True] * 5
 
 
+def test_a_corpus_in_a_code_page_is_said_to_be_read_by_a_guess(workspace, tmp_path):
+    corpus = sample_corpus(tmp_path)
+    corpus.write_text("Déjà vu at the café.\n\n" + corpus.read_text(), encoding="cp1252")
+    (warning,) = pretraining.make_plan(workspace, small_pretraining(tmp_path, corpus).settings).warnings
+    assert f"{corpus} as Windows-1252" in warning
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

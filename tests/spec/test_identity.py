@@ -14,7 +14,7 @@ from evalcore.tasks.dataset import Dataset
 
 
 def identity(source="a/b", revision="r1", fingerprint="f1", root="/x", seed=1, task="rte", **settings):
-    task = find(task).task
+    task = find(task).task if isinstance(task, str) else task
     data = Dataset(task=task, fingerprint=fingerprint, source=root, rows={}, mean_characters=1, root=Path(root))
     model = Checkpoint(source=source, revision=revision, local=False)
     return RunSpec(model=model, data=data, training=Training(**settings).for_task(task), seed=seed).id
@@ -43,6 +43,7 @@ CHANGES = {
     **dict.fromkeys(["batch_size", "gradient_accumulation", "epochs", "max_length", "stride", "transfer_layers"], 17),
     **dict.fromkeys(["max_train_rows", "max_eval_rows"], 17),
     **dict.fromkeys(["freeze_encoder", "predict_test", "geometry_only", "zero_shot", "from_scratch", "lstm"], True),
+    "pick_threshold": True,
     "schedule": "cosine",
     "pick_epoch": "best",
     "precision": "bf16",
@@ -51,11 +52,20 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in Training.model_fields if name != "keep_weights"])
+@pytest.mark.parametrize("name", [name for name in Training.model_fields if name not in ("keep_weights", "tokenizer")])
 def test_every_setting_is_in_it(name):
     """A new setting fails here until it has a value above."""
-    where_it_applies = {"stride": {"task": "squad"}, "head_labels": {"epochs": 0}}.get(name, {})
+    where_it_applies = {
+        "stride": {"task": "squad"},
+        "head_labels": {"epochs": 0},
+        "pick_threshold": {"task": find("rte").task.model_copy(update={"kind": "multilabel"}), "holdout": 0.1},
+    }.get(name, {})
     assert identity(**where_it_applies, **{name: CHANGES[name]}) != identity(**where_it_applies)
+
+
+def test_a_tokenizer_from_elsewhere_is_in_a_models_identity_by_its_content():
+    tokenizers = [None, *(Checkpoint(source="t", revision=own, local=False, is_tokenizer=True) for own in "xy")]
+    assert len({Checkpoint(source="m", revision="r", local=False, tokenizer=own).identity for own in tokenizers}) == 3
 
 
 def test_the_model_the_rows_the_seed_and_every_setting_of_a_method_are_in_it():

@@ -80,7 +80,7 @@ recipes:
         ("lora: {}, freeze_encoder: true", "leave out freeze_encoder"),
         ("class_weights: {entails: 2}", "RTE has no class 'entails'"),
         ("class_weights: 2", "should be balanced, or weights by class"),
-        ("per_task: {stsb: {label_smoothing: 0.1}}", "none of its tasks has classes"),
+        ("per_task: {stsb: {label_smoothing: 0.1}}", "none of its tasks has labels of a kind that takes it"),
     ],
 )
 def test_a_mistake_in_a_recipe_is_named(mine, tmp_path, recipe, message):

@@ -20,13 +20,9 @@ def test_one_endless_line_is_cut_at_spaces(tmp_path):
     assert " ".join(found).split() == ["word"] * 50_000
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [("é\n".encode() + b"\xff", "line 2: this is not valid utf-8"), (b"PK\x03\x04\x00" + b"x" * 99, "not a text file")],
-)
-def test_what_is_not_text_is_named(tmp_path, content, message):
-    (tmp_path / "a.txt").write_bytes(content)
-    with pytest.raises(EvalcoreError, match=message):
+def test_what_is_not_text_is_named(tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"PK\x03\x04\x00" + b"x" * 99)
+    with pytest.raises(EvalcoreError, match="not a text file"):
         list(paragraphs(tmp_path / "a.txt"))
 
 

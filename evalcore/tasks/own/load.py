@@ -65,7 +65,7 @@ def load_own(name: str, source: OwnData, tables: dict[str, RawTable] | None = No
         warnings += filter(None, map(_encoding_warning, tables.values()))
     if unused := [column for column in unused_columns(tables["train"], columns) if column not in kind.also_reads]:
         texts = [column for column in unused if holds_sentences(tables["train"], column)]
-        if texts and not source.text2:
+        if texts and not source.text2 and "text2" in kind.roles:
             warnings.append(
                 f"{tables['train'].source}: the text in {', '.join(texts)} is not used. Name the columns to use "
                 "with `text` and `text2`, or set `text2: none`."
