@@ -20,6 +20,13 @@ seeds: [1]
 training: {{epochs: 1, max_train_rows: 32, max_eval_rows: 50}}
 recipes: [{models}]
 """
+FAILS_AFTER_THE_TRIAL = """
+import evalcore
+
+class Late(evalcore.Method):
+    def after_step(self, step):
+        assert step.number < 3
+"""
 
 
 def command(*arguments, code=0):
@@ -58,9 +65,7 @@ def test_run_status_and_table(workspace, data_dir, shrunken, tmp_path, monkeypat
     monkeypatch.setenv("EVALCORE_DATA_DIR", str(data_dir))
     file.write_text(STUDY.format(models=f"{TINY}, {{model: broken, per_task: {{}}}}").replace(", stsb", ""))
     assert "Cannot use the model" in command("run", file, code=2).stderr
-    (tmp_path / "late.py").write_text(
-        "import evalcore\n\nclass Late(evalcore.Method):\n    def after_step(self, step):\n        assert step.number < 3"
-    )
+    (tmp_path / "late.py").write_text(FAILS_AFTER_THE_TRIAL)
     late = f"{TINY}, {{name: broken, model: {TINY}, late: {{}}, epochs: 3}}"
     file.write_text(STUDY.format(models=late).replace(", stsb", "") + "\nmethods: {late: late.py:Late}")
     failed = command("run", file, code=1)

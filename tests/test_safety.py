@@ -179,7 +179,8 @@ def test_a_study_past_a_limit_is_refused(yaml, message):
 
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch):
     book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD1000000"] = "x"
+    for row in range(1, 4000):
+        book.active[f"XFD{row}"] = "x"
     book.save(tmp_path / "wide.xlsx")
     with zipfile.ZipFile(tmp_path / "packed.xlsx", "w", zipfile.ZIP_DEFLATED) as packed:
         packed.writestr("xl/workbook.xml", bytes(2_000_000))

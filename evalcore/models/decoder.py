@@ -74,7 +74,7 @@ class Decoder(CausalNetwork):
         return logits[:, self.order] if self.order else logits
 
     def tokenizer_to_keep(self) -> Any:
-        """It lays texts out as training did, so that transformers' classes for sequence classification can be used."""
+        """It lays a pair out as training did. It adds nothing to one text, which its users lay out themselves."""
         tokenizer = super().tokenizer_to_keep()
         if not self.specials:
             return tokenizer
@@ -84,7 +84,7 @@ class Decoder(CausalNetwork):
             )
             start, delimiter, extract = SPECIAL_NAMES
             tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
-                single=f"{start} $A {extract}",
+                single="$A",
                 pair=f"{start} $A {delimiter} $B {extract}",
                 special_tokens=list(zip(SPECIAL_NAMES, self.specials, strict=True)),
             )

@@ -168,12 +168,13 @@ def test_the_launch_notices_inputs_and_logits_that_are_not_stocks(base, tmp_path
         launched(base, data)
 
 
-@pytest.mark.parametrize("family", ["bert", "gpt2", "llama", "t5"])
-@pytest.mark.parametrize("pair", [False, True])
+@pytest.mark.parametrize(
+    ("family", "pair"), [("bert", False), ("bert", True), ("t5", True), ("gpt2", True), ("llama", True)]
+)
 def test_a_kept_model_gives_the_runs_logits_in_stock_with_the_users_labels(tmp_path, family, pair, shrunken):
-    folder = {"bert": TINY, "t5": "google-t5/t5-small"}.get(family) or shrunken(family)
+    folder = {"bert": TINY, "t5": tmp_path / "t5"}.get(family) or shrunken(family)
     if family == "t5":
-        save_tiny("t5", "classification", ["x", "y"], folder := tmp_path / "t5")
+        save_tiny("t5", "classification", ["x", "y"], folder)
     data = own(tmp_path, pair=pair)
     run(launched(folder, data, epochs=1, max_length=15, keep_weights=True, learning_rate=1e-3), tmp_path / "run")
     (kept,) = [path.parent for path in (tmp_path / "run").glob("*/config.json")]

@@ -133,11 +133,7 @@ def test_a_file_that_would_expand_past_a_limit_is_refused_before_it_does(tmp_pat
     texts = pa.DictionaryArray.from_arrays(np.zeros(100_000, np.int32), ["word " * 20_000])
     parquet.write_table(pa.table({"text": texts, "label": np.arange(100_000) % 2}), tmp_path / "a.parquet")
     (tmp_path / "a.jsonl").write_text("\n".join(json.dumps({f"key {index}": 1}) for index in range(10_000)))
-    book = openpyxl.Workbook()
-    for row in range(1, 4000):
-        book.active.cell(row, 16_000, "x")
-    book.save(tmp_path / "a.xlsx")
-    for name in ("a.parquet", "a.jsonl", "a.xlsx"):
+    for name in ("a.parquet", "a.jsonl"):
         with pytest.raises(EvalcoreError, match="limit"):
             load_own("mine", OwnData(train=str(tmp_path / name)))
 

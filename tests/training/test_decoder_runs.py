@@ -23,7 +23,7 @@ def test_a_decoder_with_no_pad_token_trains_and_stock_transformers_loads_it(shru
     run(make_spec(data, source, aux_lm={}, learning_rate=1e-5, max_length=32, keep_weights=True), tmp_path / "run")
     folder, logits = tmp_path / "run" / "weights", np.stack(read(tmp_path / "run")["logits"])
     stock = transformers.AutoModelForSequenceClassification.from_pretrained(folder).eval()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, split_special_tokens=False)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     for text, ours in zip(data.read("validation")["text"], logits, strict=True):
         ids = tokenizer(f"<|start|>{text}<|extract|>", return_tensors="pt")["input_ids"]
         np.testing.assert_allclose(stock(ids).logits[0].detach(), ours, atol=1e-3)
