@@ -221,6 +221,17 @@ def until(condition, seconds=240):
     return value
 
 
+def fails_late(folder):
+    """A method that passes a launch's two trial steps, and fails a run on its third."""
+    (folder / "late.py").write_text(
+        "import evalcore\n\n"
+        "class Late(evalcore.Method):\n"
+        "    def after_step(self, step):\n"
+        "        assert step.number < 3, 'Too late.\\nFar too late.'\n"
+    )
+    return f"{folder / 'late.py'}:Late"
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

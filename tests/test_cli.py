@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import evalcore
 from evalcore.cli import app
 from evalcore.jobs.watch import look
-from tests.support import TINY
+from tests.support import TINY, fails_late
 
 STUDY = """
 name: "[bold]mine"
@@ -19,13 +19,6 @@ tasks: [rte, stsb]
 seeds: [1]
 training: {{epochs: 1, max_train_rows: 32, max_eval_rows: 50}}
 recipes: [{models}]
-"""
-FAILS_AFTER_THE_TRIAL = """
-import evalcore
-
-class Late(evalcore.Method):
-    def after_step(self, step):
-        assert step.number < 3
 """
 
 
@@ -65,9 +58,8 @@ def test_run_status_and_table(workspace, data_dir, shrunken, tmp_path, monkeypat
     monkeypatch.setenv("EVALCORE_DATA_DIR", str(data_dir))
     file.write_text(STUDY.format(models=f"{TINY}, {{model: broken, per_task: {{}}}}").replace(", stsb", ""))
     assert "Cannot use the model" in command("run", file, code=2).stderr
-    (tmp_path / "late.py").write_text(FAILS_AFTER_THE_TRIAL)
     late = f"{TINY}, {{name: broken, model: {TINY}, late: {{}}, epochs: 3}}"
-    file.write_text(STUDY.format(models=late).replace(", stsb", "") + "\nmethods: {late: late.py:Late}")
+    file.write_text(STUDY.format(models=late).replace(", stsb", "") + f"\nmethods: {{late: {fails_late(tmp_path)}}}")
     failed = command("run", file, code=1)
     assert "2 runs, of which 1 done already" in failed.stderr
     assert "broken on rte, seed 1 failed: " in failed.stderr

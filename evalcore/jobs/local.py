@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass
 
 from evalcore.jobs import card_status
 from evalcore.jobs.card_status import CardStatus
-from evalcore.jobs.causes import kills_for_memory
 from evalcore.jobs.channel import Channel, Message, ending
 from evalcore.jobs.executor import Event
 from evalcore.jobs.places import Card, Slot, places_for
@@ -16,6 +15,7 @@ from evalcore.jobs.probing import known_machine
 from evalcore.jobs.watchdog import HANG_SECONDS
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
+from evalcore.transient import kills_for_memory
 
 _FULL = 0.5
 """The share of a card that others must hold for a run's want of memory to be their doing."""

@@ -16,13 +16,13 @@ from filelock import FileLock
 from evalcore.disk import NO_ROOM, discard, publish_folder, when_there_is_room
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.hardware.errors import is_out_of_memory
-from evalcore.jobs.causes import hub_status, is_broken_download
 from evalcore.jobs.channel import Parent
 from evalcore.spec.code import located
 from evalcore.spec.pretraining import PretrainSpec
 from evalcore.spec.run import RESULT_FILE, Progress, RunSpec
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
+from evalcore.transient import hub_status, is_broken_download
 
 if TYPE_CHECKING:
     from evalcore.jobs.worker_device import WorkerDevice

@@ -16,7 +16,9 @@ from evalcore.tasks.dataset import Dataset
 from evalcore.training import conformance, discovery
 from evalcore.training.devices import prepare
 from evalcore.training.paths import wished_path
+from evalcore.transient import hub_status, is_broken_download
 
+_DOWNLOAD_TRIES = 3
 _MOST_PARAMETERS = 10**9
 """A larger model is not loaded on the machine that launches."""
 
@@ -64,6 +66,20 @@ def check(question: dict[str, Any], tried: set[Any]) -> dict[str, Any]:
     return {"special_tokens": tokens}
 
 
+def _check_or_error(question: dict[str, Any], tried: set[Any], attempt: int = 1) -> dict[str, Any]:
+    try:
+        return check(question, tried)
+    except Exception as error:
+        if hub_status(error) in (401, 403):
+            return {"error": "the hub refused its weights. Accept its terms there, and sign in with `hf auth login`."}
+        if not is_broken_download(error):
+            return {"error": one_line(error)}
+        if attempt == _DOWNLOAD_TRIES:
+            return {"error": f"its download broke off. Check the connection. {one_line(error)}"}
+    time.sleep(3**attempt)
+    return _check_or_error(question, tried, attempt + 1)
+
+
 def probe(question: dict[str, Any]) -> dict[str, Any]:
     reply: dict[str, Any] = {"models": [], "checks": []}
     for checkpoint in question["models"]:
@@ -73,10 +89,8 @@ def probe(question: dict[str, Any]) -> dict[str, Any]:
             reply["models"].append({"error": one_line(error)})
     tried: set[Any] = set()
     for asked in question.get("checks", ()):
-        try:
-            reply["checks"].append(check(asked, tried))
-        except Exception as error:
-            reply["checks"].append({"error": one_line(error)})
+        reply["checks"].append(_check_or_error(asked, tried))
+        if "error" in reply["checks"][-1]:
             break
     if question["machine"]:
         wished_path()

@@ -53,6 +53,9 @@ def button(label: str, shown: object, action: Callable[[], Done | None], **optio
     presses, key = _presses(), f"action-{hashlib.sha256(repr((label, shown)).encode()).hexdigest()[:16]}"
     st.button(label, key=key, on_click=_note, args=[presses, key], **options)
     if presses.pressed != key:
+        with presses.lock:
+            if presses.done:  # a second click has drawn only a dialog anew, and the page has yet to follow up
+                st.rerun()
         return
     with st.spinner("Working …"), presses.lock:
         if presses.pressed == key:

@@ -13,7 +13,7 @@ from evalcore.jobs.watch import look
 from evalcore.store import queue, studies
 from tests.browser import driver as d
 from tests.stored import guesses, store
-from tests.support import HOSTILE, TINY, until
+from tests.support import HOSTILE, TINY, fails_late, until
 
 pytestmark = pytest.mark.browser
 
@@ -100,8 +100,11 @@ def test_empty_pages_mistakes_and_a_failed_run_explain_themselves(browser, url, 
     expect(page.locator(".ec-error")).to_contain_text("it takes at most 512 tokens")
     expect(page.get_by_role("button", name="Launch")).to_have_count(0)
     d.fill(page, "Max length", "")
-    d.fill(page, "Seeds", "1")
-    d.launch(page, 1)
+    expect(page.locator(".ec-error")).to_contain_text("header too large")
+    late = {"name": "broken", "model": TINY, "late": {}}
+    methods = {"late": fails_late(tmp_path)}
+    evalcore.launch(evalcore.Study(name="s", tasks=["sample_reviews"], seeds=[1], methods=methods, recipes=[late]))
+    d.go(page, "Runs")
     expect(page.locator(".ec-error")).to_contain_text("broken on Sample reviews, seed 1 failed.")
     d.settle(page)
     d.press(page, "Log")

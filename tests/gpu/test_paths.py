@@ -75,10 +75,10 @@ def test_graphs_are_left_out_where_a_step_takes_much_of_the_card(simulate, spec,
 
 def test_a_model_that_waits_for_the_device_is_not_graphed_and_the_process_lives_on(simulate, tmp_path):
     data = small_dataset(tmp_path)
-    spec = make_spec(data, home_made_model(data, tmp_path / "model", "convbert", embedding_size=64))
+    spec = make_spec(data, home_made_model(data, tmp_path / "model", "mpnet"))
     provenance = run(spec, tmp_path / "run", device="sim:0").provenance
     assert provenance["path"] == "stock"
-    assert "EVALCORE_PATH asks for the graphed path" in provenance["fallback"]
+    assert "called a synchronizing CUDA operation" in provenance["fallback"]
 
 
 @pytest.mark.parametrize("fault", ["its backward pass drops other weights", "it ignores dropout", "it is missing"])

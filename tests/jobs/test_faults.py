@@ -87,7 +87,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
             status, headers = 404, {"X-Error-Code": "RepoNotFound"}
         if is_weights and self.command == "GET":
             self.server.asked.append(name)
-            if name == "gated":
+            if name in self.server.gated:
                 status, headers = 403, {"X-Error-Code": "GatedRepo", "X-Error-Message": self.headers["Authorization"]}
                 content = b"No."
             elif self.server.asked.count(name) == 1:
@@ -113,17 +113,24 @@ class Hub(http.server.BaseHTTPRequestHandler):
 @pytest.mark.slow
 def test_a_broken_download_is_retried_a_refusal_is_not_and_the_token_shows_nowhere(workspace, shrunken, tmp_path):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
-        hub.folder, hub.asked = shrunken("bert"), []
+        hub.folder, hub.asked, hub.gated = shrunken("bert"), [], {"gated"}
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         variables = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         variables |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "hub")}
 
-        def run(*recipes):
+        def run(*recipes, verb="run"):
             (tmp_path / "s.yaml").write_text(json.dumps(study(recipes=recipes).model_dump(mode="json")))
-            command = [*faults.CLI, "run", tmp_path / "s.yaml"]
+            command = [*faults.CLI, verb, tmp_path / "s.yaml"]
             return subprocess.run(command, env=variables | {"HF_TOKEN": TOKEN}, capture_output=True, text=True)
 
-        wrong, rest = run("some/wrong"), run("some/gated", "some/flaky")
+        wrong, refused = run("some/wrong"), run("some/gated")
+        assert (refused.returncode, "hf auth login" in refused.stderr, hub.asked) == (2, True, ["gated"])
+        hub.asked, hub.gated = [], set()
+        assert run("some/gated", "some/flaky", verb="check").returncode == 0
+        assert hub.asked == ["gated", "gated", "flaky", "flaky"]
+        shutil.rmtree(tmp_path / "hub")  # as on another machine: the workers download what the launch has checked
+        hub.asked, hub.gated = [], {"gated"}
+        rest = run("some/gated", "some/flaky")
         hub.shutdown()
     assert (wrong.returncode, "Check the spelling" in wrong.stderr) == (2, True)
     assert rest.returncode == 1, rest.stderr
@@ -133,7 +140,7 @@ def test_a_broken_download_is_retried_a_refusal_is_not_and_the_token_shows_nowhe
     assert "A download broke off" in files.log_tail(workspace, flaky["run"])
     assert "[hidden]" in files.log_tail(workspace, gated["run"])
     assert not [path for path in workspace.root.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
-    assert TOKEN not in rest.stdout + rest.stderr
+    assert TOKEN not in rest.stdout + rest.stderr + refused.stderr
 
 
 def test_a_worker_reads_its_input_only_after_its_imports_and_never_as_standard_input():

@@ -1,6 +1,5 @@
 """Real schedulers and workers, on real training."""
 
-import shutil
 
 import numpy as np
 import psutil
@@ -16,7 +15,7 @@ from evalcore.spec.run import RunSpec
 from evalcore.store import files, queue, studies
 from evalcore.store.pins import Pins
 from evalcore.training.run import run
-from tests.support import TINY, processes, read, until
+from tests.support import TINY, fails_late, processes, read, until
 
 SHORT = {"epochs": 1, "max_train_rows": 64, "max_eval_rows": 40, "learning_rate": 3e-4}
 
@@ -69,14 +68,13 @@ def test_two_workers_give_what_a_direct_run_gives(workspace, monkeypatch, tmp_pa
         assert_same_as_a_direct_run(workspace, member["run"], tmp_path / member["run"])
 
 
-def test_a_failed_run_stops_no_other_and_says_why_in_one_line(workspace, shrunken, tmp_path):
-    model = shutil.copytree(shrunken("bert"), tmp_path / "model")
-    (model / "model.safetensors").write_bytes(b"cut short")
+def test_a_failed_run_stops_no_other_and_says_why_in_one_line(workspace, tmp_path):
+    late = Recipe(name="late", model=TINY, late={}, epochs=2)
     with pytest.raises(EvalcoreError, match="1 of 2 runs did not finish"):
-        evalcore.run(study(recipes=[model, TINY]))
+        evalcore.run(study(methods={"late": fails_late(tmp_path)}, recipes=[late, TINY]))
     failed, done = finished(workspace).runs
     assert (failed["status"], done["status"]) == ("failed", "done")
-    assert "header" in failed["error"]
+    assert "Too late." in failed["error"]
     assert "\n" not in failed["error"]
     assert "Traceback" in files.log_tail(workspace, failed["run"])
     assert not any(workspace.scratch.iterdir())

@@ -97,7 +97,6 @@ def test_predictions_for_other_sentences_are_refused(tmp_path):
         read_predictions(tmp_path / "p.conll", loaded.task, loaded.whole)
 
 
-@pytest.mark.filterwarnings("ignore:.*also training rows")
 def test_two_systems_of_wnut17_get_their_published_scores(workspace, data_dir):
     folder = data_dir / "WNUT17"
     recipes = [{"name": n, "predictions": folder / f"predictions-{n}.conll"} for n in ("drexel-cci", "uh-ritual")]

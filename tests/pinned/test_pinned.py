@@ -72,8 +72,9 @@ def pinned(request):
 def run_ids(study, causal, tasks=None):
     sizes = dict.fromkeys(("layers", "width", "vocabulary", "parameters", "parameters_per_token"), 12)
     kinds = ("classification", "regression", "span", "choice")
+    head = "AutoModelForSequenceClassification"
     facts = ModelFacts(
-        family="any", causal=causal, kinds=kinds, head="sequence", head_labels=("a", "b"), max_length=400, **sizes
+        family="any", causal=causal, kinds=kinds, head=head, head_labels=("a", "b"), max_length=400, **sizes
     )
     for cell in cells(study, tasks):
         task = (tasks or {}).get(cell.task) or find(cell.task).task

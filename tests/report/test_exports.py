@@ -113,7 +113,7 @@ def test_excel_has_numbers_with_their_marks_and_no_formula(sheet, reading):
 
 
 def test_per_example_predictions_give_back_the_table(sheet, reading):
-    rows = pd.read_csv(io.StringIO(FORMATS["predictions"].write(sheet, reading)))
+    rows = pd.read_csv(io.StringIO("".join(FORMATS["predictions"].write(sheet, reading))))
     own = rows[(rows["recipe"] == "'=1+1") & (rows["task"] == "rte")]
     assert (len(own), 100 * own["right"].mean()) == (800, pytest.approx(76.5))
     assert set(own["prediction"]) == {"entailment", "not_entailment"}
