@@ -59,6 +59,8 @@ def cells(study: Study, own_tasks: Mapping[str, Task] | None = None) -> list[Cel
             if written.zero_shot and not tasks[task].zero_shot:
                 continue
             training = written.for_task(tasks[task])
+            if training.pick_threshold and not training.holdout:
+                raise SpecError(f"recipes[{index}]: pick_threshold needs a holdout to pick on, such as 0.1.")
             # Without training a seed changes nothing, so there is one run.
             seeds = study.seeds if training.trains else (0,)
             if model.startswith(IMPORTED) and "{seed}" not in model:

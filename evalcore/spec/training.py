@@ -155,8 +155,6 @@ class Training(Spec):
         for name in ("from_scratch", "transfer_layers", "lstm"):
             if not self.trains and getattr(self, name) is not Training.model_fields[name].default:
                 raise ValueError(f"{name} draws new weights, which need training.")
-        if self.pick_threshold and not self.holdout:
-            raise ValueError("pick_threshold needs a holdout to pick on, such as 0.1.")
         self._idle_methods(None)
         return self
 

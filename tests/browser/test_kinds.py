@@ -74,5 +74,5 @@ def test_a_kind_from_upload_to_export(browser, url, workspace, tmp_path, write):
     d.fill(page, "Search", "<SCRIPT>")
     expect(page.locator(".ec-card p")).to_contain_text(["<script>alert(1)</script>"])
     d.go(page, "Export")
-    exported = pd.read_csv(io.StringIO(d.download(page, "Predictions")))
+    exported = pd.read_csv(io.StringIO(d.download(page, "Every prediction")))
     assert exported.groupby("recipe").size().to_dict() == {TINY.split("/")[1]: 40, "imported": 20}

@@ -119,6 +119,8 @@ def document(outcomes):
         "`python -m tests.families.suite` writes this page. Each launch also [checks its models](checkpoints.md).",
     ]
     for result, title in TITLES.items():
+        if result not in outcomes.values():
+            continue
         lines += ["", f"## {title}", "", "| kind | families |", "|---|---|"]
         for kind in HEADS:
             if names := [family for (family, of), found in outcomes.items() if of == kind and found == result]:

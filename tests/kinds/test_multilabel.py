@@ -8,7 +8,9 @@ import transformers
 from scipy.special import expit
 from sklearn.metrics import accuracy_score, f1_score
 
+from evalcore import Study
 from evalcore.errors import EvalcoreError
+from evalcore.spec.sweep import cells
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.own.load import load_own
 from evalcore.tasks.own.source import OwnData
@@ -109,6 +111,14 @@ def test_a_threshold_is_picked_on_the_holdout_alone(tmp_path):
     assert scores[threshold] == pytest.approx(max(scores.values()))
     for found in rows.values():
         assert np.array_equal(kind.as_array(found["prediction"]), expit(np.stack(found["label_logits"])) > threshold)
+
+
+def test_a_threshold_needs_a_holdout_which_the_study_may_give(tmp_path):
+    tasks, recipe = {"mine": load(tmp_path, ROWS).task}, {"model": "m", "pick_threshold": True}
+    study = Study(name="s", data={"mine": "a.csv"}, recipes=[recipe])
+    assert cells(study.changed(training={"holdout": 0.1}), tasks)[0].training.pick_threshold
+    with pytest.raises(EvalcoreError, match="needs a holdout"):
+        cells(study, tasks)
 
 
 def test_goemotions_is_read_as_it_is_published(data_dir):
