@@ -1,6 +1,5 @@
 """Real schedulers and workers, on real training."""
 
-
 import numpy as np
 import psutil
 import pytest

@@ -58,7 +58,13 @@ def test_every_form_gives_the_same_labels(tmp_path, name, frame, fields):
 
 def test_a_class_with_a_comma_in_its_name_is_one_class(tmp_path):
     loaded = load(tmp_path, ROWS.assign(labels=["Arts, Music", "Sport"] * 7))
-    assert (loaded.task.kind, loaded.task.labels) == ("classification", ("arts, music", "sport"))
+    assert (loaded.task.kind, loaded.task.labels, loaded.warnings) == ("classification", ("arts, music", "sport"), [])
+
+
+def test_values_that_may_be_several_labels_are_not_classes_without_a_word(tmp_path):
+    frame = ROWS.assign(labels=["a|b", "b|c"] * 7)
+    assert "'a|b' is read as one class" in load(tmp_path, frame).warnings[0]
+    assert load(tmp_path, frame, kind="multilabel").task.labels == ("a", "b", "c")
 
 
 def test_a_row_without_labels_is_kept_with_a_word_and_a_wrong_mark_is_refused(tmp_path):

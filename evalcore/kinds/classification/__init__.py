@@ -1,5 +1,7 @@
 """One or two texts belong to one of several classes."""
 
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -26,6 +28,13 @@ def placeholder_label(names: pd.Series) -> str:
         if len(others) > 1 and not is_on_a_scale and "+" not in others:
             return str(name)
     return ""
+
+
+def combined_labels(labels: Sequence[str]) -> list[str]:
+    """Those with a separator in them, and a part that another label has too."""
+    parts = {label: {part.strip() for part in re.split("[,;|]", label)} for label in labels}
+    uses = Counter(part for own in parts.values() for part in own)
+    return [label for label, own in parts.items() if len(own) > 1 and any(uses[part] > 1 for part in own)]
 
 
 def unknown_label(table: RawTable, index: int, label: str, labels: Sequence[str]) -> EvalcoreError:
@@ -84,7 +93,11 @@ class Classification(SingleLabel):
         }
 
     def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[str]:
-        return [
+        combined = [
+            f"{table.source}: '{label[:40]}' is read as one class. If it is several labels, say `kind: multilabel`."
+            for label in combined_labels(self.task.labels)[:1]
+        ]
+        return combined + [
             f"{table.where(index)}: no other row has the label '{self.task.labels[label][:40]}'. Is it a slip?"
             for index, label in rows["label"].drop_duplicates(keep=False)[:1].items()
         ]
