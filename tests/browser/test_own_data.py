@@ -105,6 +105,7 @@ def test_own_data_and_imported_predictions_from_upload_to_report(browser, url, w
     assert [event for event in events if not event.startswith(("file:", "data:", "blob:"))] == []
 
 
+@pytest.mark.slow
 def test_a_glue_submission(browser, url, workspace, data_dir):
     settings = {"epochs": 1, "max_train_rows": 64, "max_eval_rows": 20, "max_length": 24}
     evalcore.run(

@@ -40,6 +40,7 @@ def test_a_full_card_fails_no_run_and_the_other_takes_them_all(simulate, workspa
     }
 
 
+@pytest.mark.slow
 def test_the_only_card_is_waited_for_through_every_trouble(simulate, workspace, model, monkeypatch):
     monkeypatch.setenv("EVALCORE_IDLE_SECONDS", "0.1")
     simulate(BUSY)
