@@ -144,6 +144,7 @@ def test_launch_asks_before_it_replaces_a_study(browser, url, workspace, tmp_pat
     page.get_by_role("button", name="Launch").click()
     expect(page.get_by_role("dialog")).to_contain_text("replaces the stored study 'taken', and takes 6 runs out")
     assert look(workspace, "taken").counts == {"done": 6}
+    d.settle(page)  # a click within half a second of Launch counts as its second, and confirms nothing
     d.double_click(page, "Replace it")
     expect(page.locator("h1")).to_have_text("Runs")
     assert (studies.names(workspace), look(workspace, "taken").counts) == (["taken"], {"queued": 18})
