@@ -9,6 +9,18 @@ if (!window.evalcore) {
       ? history.replaceState(state, title, url)
       : pushState(state, title, url);
 
+  // A dialog can close between the two clicks of a double click, and the second would meet what lies behind it.
+  let deafUntil = 0;
+  const dropSecondClick = (event) => {
+    if (event.timeStamp < deafUntil) {
+      event.preventDefault();
+      event.stopImmediatePropagation();
+    } else if (event.target.closest("[role='dialog'] [class*='st-key-action-'] button")) {
+      deafUntil = event.timeStamp + 500;
+    }
+  };
+  document.addEventListener("click", dropSecondClick, true);
+
   // The click on a download may be what commits a typed text. So it waits for the page that has that text.
   const app = document.querySelector(".stApp");
   const waiting = new Set();

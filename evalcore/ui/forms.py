@@ -38,11 +38,12 @@ def current() -> Forms:
     return st.session_state["forms"]
 
 
-def kept(key: str, default: Any) -> dict[str, Any]:
-    """The arguments for a widget whose value is kept. It takes no value of its own."""
-    widgets = current().widgets
-    choices.set_widget(key, widgets.get(key, default))
-    return {"key": key, "on_change": lambda: widgets.update({key: st.session_state[key]})}
+def kept(name: str, default: Any, turn: int = 0) -> dict[str, Any]:
+    """The arguments for a widget whose value is kept. It takes no value of its own. Another `turn` makes it a new
+    widget, so that a value which the page has set is not undone by an older one still on its way from the browser."""
+    widgets, key = current().widgets, f"{name}.{turn}" if turn else name
+    choices.set_widget(key, widgets.get(name, default))
+    return {"key": key, "on_change": lambda: widgets.update({name: st.session_state[key]})}
 
 
 def save() -> None:

@@ -31,8 +31,8 @@ _TYPED = ("steps", "batch_size", "learning_rate", "context", "layers", "width", 
 _RARER = ("gradient_accumulation", "warmup", "weight_decay", "holdout", "checkpoints", "seed")
 
 
-def _common(name: str, default: Any) -> dict[str, Any]:
-    return forms.kept(f"pretrain.{name}", default) | {"help": Pretraining.model_fields[name].description}
+def _common(name: str, default: Any, turn: int = 0) -> dict[str, Any]:
+    return forms.kept(f"pretrain.{name}", default, turn) | {"help": Pretraining.model_fields[name].description}
 
 
 def _option(name: str) -> str:
@@ -65,7 +65,7 @@ def _corpus(workspace: Workspace) -> list[str]:
         st.session_state["upload_turn"] = turn + 1  # which empties the uploader
         st.rerun()
     example = "~/books\nhub:Salesforce/wikitext:wikitext-2-raw-v1"
-    text = typed.text_area("Corpus, one on each line", placeholder=example, **_common("corpus", ""))
+    text = typed.text_area("Corpus, one on each line", placeholder=example, **_common("corpus", "", turn))
     return [line for line in text.splitlines() if line.strip()]
 
 

@@ -77,8 +77,8 @@ class Classification(SingleLabel):
         if placeholder := placeholder_label(names):
             caveat = f"The label {placeholder}, which often means that a row has no label, is counted as a class."
             table.warnings.append(
-                f"{table.where(names.tolist().index(placeholder))}, one of {(names == placeholder).sum():,} such rows: "
-                f"{caveat} Leave them out with `skip_labels: ['{placeholder}']`."
+                f"{table.where(names.tolist().index(placeholder))}: {caveat} It is on {(names == placeholder).sum():,} "
+                f"of {len(names):,} rows. Leave them out with `skip_labels: ['{placeholder}']`."
             )
         for split, rows in splits.items():
             if len(unknown := rows["label"][~rows["label"].isin(labels)]):
