@@ -85,7 +85,8 @@ def corpus_files(workspace: Workspace, source: str) -> list[Path]:
 def _checked(path: Path) -> tuple[CorpusFile, str]:
     """With its encoding."""
     try:
-        return CorpusFile(path=str(path), digest=file_digest(path).hex(), size=path.stat().st_size), encoding_of(path)
+        encoding = encoding_of(path)  # first, so that what is no text is refused before it is hashed
+        return CorpusFile(path=str(path), digest=file_digest(path).hex(), size=path.stat().st_size), encoding
     except OSError as error:
         raise EvalcoreError(f"Cannot read {path}: {error.strerror}.") from error
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import free_port, until
+from tests.support import TINY, free_port, until
 
 expect.set_options(timeout=120_000)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -98,6 +98,20 @@ def pick(page, label, option, index=0):
 
 def lead(page):
     return page.locator(".ec-lead").last
+
+
+def start_with_own_data(page, train, validation, rate):
+    """Begins a study of two seeds of a tiny model, uploads the files, and gives the dialog that is then open."""
+    pick(page, "Start from", "An empty study")
+    fill(page, "Seeds", "1, 2")
+    fill(page, "Learning rate", rate)
+    pick(page, "Model", TINY)
+    press(page, "Add your own data")
+    dialog = page.get_by_role("dialog")
+    for index, file in enumerate((train, validation)):
+        dialog.locator("input[type=file]").nth(index).set_input_files(file)
+        settle(page)
+    return dialog
 
 
 def traces(page, key, drawn=".trace"):

@@ -40,15 +40,7 @@ def multilabel(folder):
 def test_a_kind_from_upload_to_export(browser, url, workspace, tmp_path, write):
     ending, score = write(tmp_path)
     page = d.open_page(browser, url)
-    d.pick(page, "Start from", "An empty study")
-    d.fill(page, "Seeds", "1, 2")
-    d.fill(page, "Learning rate", "3e-3")
-    d.pick(page, "Model", TINY)
-    d.press(page, "Add your own data")
-    dialog = page.get_by_role("dialog")
-    for index, name in enumerate(("mine", "dev")):
-        dialog.locator("input[type=file]").nth(index).set_input_files(tmp_path / f"{name}.{ending}")
-        d.settle(page)
+    dialog = d.start_with_own_data(page, tmp_path / f"mine.{ending}", tmp_path / f"dev.{ending}", rate="3e-3")
     expect(dialog).to_contain_text("60 rows: 60 train, 20 validation.")
     expect(dialog).to_contain_text("Read as ascii.")
     expect(d.widget(page, "Kind")).to_have_value(write.__name__)

@@ -26,15 +26,7 @@ def test_own_data_and_imported_predictions_from_upload_to_report(browser, url, w
         )
 
     page = d.open_page(browser, url)
-    d.pick(page, "Start from", "An empty study")
-    d.fill(page, "Seeds", "1, 2")
-    d.fill(page, "Learning rate", "3e-4")
-    d.pick(page, "Model", TINY)
-    d.press(page, "Add your own data")
-    dialog = page.get_by_role("dialog")
-    for index, name in enumerate(("mine", "dev")):
-        dialog.locator("input[type=file]").nth(index).set_input_files(tmp_path / f"{name}.csv")
-        d.settle(page)
+    dialog = d.start_with_own_data(page, tmp_path / "mine.csv", tmp_path / "dev.csv", rate="3e-4")
     expect(dialog).to_contain_text("480 rows: 480 train, 200 validation.")
     expect(d.widget(page, "Label")).to_have_value("Class")
     d.pick(page, "Label", "Mood")

@@ -94,7 +94,7 @@ def test_predictions_come_as_names_ids_or_marks(tmp_path):
 def test_a_run_learns_and_its_kept_model_gives_its_predictions_in_stock(tmp_path):
     data = small_dataset(tmp_path, "multilabel", 112, 28)
     result = run(make_spec(data, epochs=5, learning_rate=1e-3, keep_weights=True), tmp_path / "run")
-    (kept,) = [path.parent for path in (tmp_path / "run").glob("*/config.json")]
+    kept = tmp_path / "run" / "weights"
     model, rows = transformers.AutoModelForSequenceClassification.from_pretrained(kept), data.read("validation")
     inputs = transformers.AutoTokenizer.from_pretrained(kept)(rows["text"].tolist(), padding=True, return_tensors="pt")
     with torch.no_grad():

@@ -135,7 +135,7 @@ def test_training_takes_the_steps_of_a_plain_loop_and_learns(tmp_path):
     data, settings = frozen(tmp_path, sentences[:16], sentences[16:]), {"schedule": "constant", "clip": 0, "dropout": 0}
     start = make_spec(data, batch_size=4, gradient_accumulation=4, epochs=1, learning_rate=1e-12, keep_weights=True)
     run(start, tmp_path / "start")
-    (kept,) = [path.parent for path in (tmp_path / "start").glob("*/config.json")]
+    kept = tmp_path / "start" / "weights"
     spec = make_spec(data, batch_size=4, gradient_accumulation=4, epochs=25, learning_rate=1e-3, **settings)
     result = run(spec, tmp_path / "run")
 

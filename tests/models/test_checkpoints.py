@@ -177,7 +177,7 @@ def test_a_kept_model_gives_the_runs_logits_in_stock_with_the_users_labels(tmp_p
         save_tiny("t5", "classification", ["x", "y"], folder)
     data = own(tmp_path, pair=pair)
     run(launched(folder, data, epochs=1, max_length=15, keep_weights=True, learning_rate=1e-3), tmp_path / "run")
-    (kept,) = [path.parent for path in (tmp_path / "run").glob("*/config.json")]
+    kept = tmp_path / "run" / "weights"
     model, tokenizer = Classifier.from_pretrained(kept), transformers.AutoTokenizer.from_pretrained(kept)
     assert (sorted(model.config.id2label.values()), tokenizer.model_max_length) == (sorted(LABELS), 15)
     np.testing.assert_allclose(np.stack(read(tmp_path / "run")["logits"]), stock(model, tokenizer, data), atol=1e-4)

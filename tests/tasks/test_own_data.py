@@ -87,7 +87,7 @@ def test_stray_quotes_in_a_tsv_swallow_no_row(tmp_path):
 def test_numbers_are_classes_in_their_order_or_scores(tmp_path):
     classes = read(tmp_path, "text,label\na,1\nb,1.0\nc,10\nd,2\ne,-1\n")
     assert kind_of(classes.task).label_counts(classes.whole) == {"-1": 1, "1": 2, "2": 1, "10": 1}
-    assert "line 4: no other row has the label '10'" in " ".join(classes.warnings)
+    assert "line 4: no other row has the label '10'" in classes.warnings[1]
     scores = read(tmp_path, "sentence1;sentence2;score\na;b;3,800\nc;d;0,25\ne;f;5\n")
     assert (scores.task.kind, rows(scores)) == (
         "regression",
