@@ -47,7 +47,9 @@ def run(
     _announce(planned)
     key = plan.launch(place, planned)
     for state in watch.follow(place, key):
-        if not state.active and (unfinished := state.having("failed", "cancelled")):
+        if not state.active and state.steering_error:
+            raise EvalcoreError(state.steering_error)
+        if not state.active and (unfinished := state.unfinished):
             first = unfinished[0]
             raise EvalcoreError(
                 f"{len(unfinished)} of {len(state.runs)} runs did not finish; evalcore.scores has the others. "
@@ -96,9 +98,12 @@ def table(
     published: bool = False,
     workspace: Where = None,
 ) -> pd.DataFrame:
-    """The results table, indexed by recipe. `best` keeps each sweep's best point; `baseline` adds verdicts."""
+    """The results table, indexed by recipe. `best` keeps each sweep's best point; `baseline` adds verdicts.
+
+    Without one, it is the baseline that the study names, if it names any.
+    """
     reading = _load(study, workspace).read(protocol, best, published)
-    return to_frame(Sheet(reading.table, verdicts=reading.verdicts(baseline) if baseline else ())).set_index("recipe")
+    return to_frame(Sheet(reading.table, verdicts=reading.verdicts(baseline))).set_index("recipe")
 
 
 def _plan(workspace: Workspace, study: Study | str | os.PathLike[str], data_dir: Where, ray: str) -> plan.Plan:

@@ -29,7 +29,7 @@ from evalcore.errors import EvalcoreError, without_secrets
 from evalcore.jobs.watch import look
 from evalcore.paths import expanded
 from evalcore.report import words
-from evalcore.store import pretrainings, queue, studies
+from evalcore.store import pretrainings, queue, steering, studies
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -113,6 +113,7 @@ def cancel(
     """Stop a pre-training, or a study's unfinished runs. What is finished stays, and a new launch goes on."""
     place = open_workspace(context, workspace)
     active = [name for name, tally in studies.counts(place).items() if tally["queued"] + tally["running"]]
+    active += sorted(steering.under_way(place) - set(active))
     pretraining_now = [name for name, stored in pretrainings.every(place).items() if stored.active]
     active += pretraining_now
     if study is None and not every and len(active) > 1:
@@ -163,6 +164,7 @@ def geometry(
 app.add_typer(data.app, name="data")
 app.command()(pretraining.pretrain)
 app.command()(pretraining.series)
+app.command()(housekeeping.retrain)
 app.command()(housekeeping.rename)
 app.command()(housekeeping.delete)
 app.command()(housekeeping.archive)

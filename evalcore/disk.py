@@ -53,6 +53,16 @@ def publish_folder(scratch: Path, final: Path) -> None:
     flush(final.parent)
 
 
+def replace_folder(scratch: Path, final: Path) -> None:
+    """As `publish_folder`, for one that is to take the place of an older."""
+    for path in scratch.rglob("*"):
+        flush(path)
+    older = final.rename(scratch_name(final)) if final.exists() else None
+    publish_folder(scratch, final)
+    if older:
+        discard(older)
+
+
 def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = scratch_name(path)

@@ -1,42 +1,63 @@
-"""Stored studies, loaded and read under a protocol. This is where the store meets the analysis."""
+"""Stored studies, loaded for reading. This is where the store meets the analysis."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from cachetools import LRUCache
 
-from evalcore.analysis.columns import Column, choose_columns
+from evalcore.analysis.columns import Column
+from evalcore.analysis.environments import mixed_cells
 from evalcore.analysis.examples import confidence
-from evalcore.analysis.noise import noise
-from evalcore.analysis.remarks import remarks
-from evalcore.analysis.scores import frame_of, per_run
-from evalcore.analysis.sweeps import best_per_task
-from evalcore.analysis.table import Table, build_table
-from evalcore.analysis.verdicts import Verdict, compare
+from evalcore.analysis.marks import Mark
+from evalcore.analysis.scores import frame_of
 from evalcore.errors import EvalcoreError, suggest
 from evalcore.jobs import own_metrics
+from evalcore.reading import Reading
 from evalcore.spec.code import Code
 from evalcore.spec.method_info import MethodInfo, built_in_methods
-from evalcore.spec.protocol import Protocol, find_protocol
-from evalcore.spec.study import Study
-from evalcore.spec.sweep import cells
+from evalcore.spec.protocol import find_protocol
+from evalcore.spec.study import IMPORTED, SCORES, Study
 from evalcore.store import files, studies
 from evalcore.store.pins import Pins, parsed
 from evalcore.store.studies import Key, Record
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.kind import kind_of
-from evalcore.tasks.resampling import resample, seed_of
 from evalcore.tasks.task import Task
 
 _SCALARS = ("moment", "progress", "tokens", "layer", "points")
+_OF_EVERY_RUN = [
+    "study",
+    "recipe",
+    "sweep",
+    "point",
+    "model",
+    "task",
+    "seed",
+    "run",
+    "role",
+    "status",
+    "result",
+    "error",
+]
+_OF_EVERY_RUN += [
+    "phase",
+    "fraction",
+    "device",
+    "started",
+    "finished",
+    "cell",
+    "settings",
+    "planned",
+    "reduced",
+    "metric",
+]
+_OF_EVERY_RUN += ["metric_errors", "marks", "looks", "deterministic", "source_title"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +79,10 @@ class Results:
     runs: pd.DataFrame
     own_metrics: dict[str, dict[str, Code]]
     """By task and name."""
+    helpers: pd.DataFrame
+    """The runs that are in no cell: trials, and those that others only start from."""
+    whole: "Results | None" = None
+    """If some recipes are hidden. Picks and verdicts are still those of the whole."""
     damaged: dict[str, str] = field(default_factory=dict)
     """A message for each run whose predictions were asked for and could not be read."""
 
@@ -67,7 +92,8 @@ class Results:
         records = [studies.record(workspace, key) for key in dict.fromkeys(keys)]
         loaded = [parsed(workspace, record) for record in records]
         uses = Counter(recipe.name for study, _ in loaded for recipe in study.recipes)
-        runs = []
+        runs: list[dict[str, Any]] = []
+        helpers: list[dict[str, Any]] = []
         tasks: dict[str, Task] = {}
         for record, (study, pins) in zip(records, loaded, strict=True):
             for task in pins.tasks.values():
@@ -75,13 +101,10 @@ class Results:
                     raise EvalcoreError(
                         f"'{task.name}' is different data in '{study.name}', so the studies cannot share a table."
                     )
-            planned = {(cell.recipe, cell.task): cell for cell in cells(study, pins.tasks)}
-            for run in studies.members(workspace, record.id):
-                if cell := planned.get((run["recipe"], run["task"])):  # absent if it is being launched anew right now
-                    prefix = f"{study.name}: " if uses[run["sweep"]] > 1 else ""
-                    run |= {"recipe": prefix + run["recipe"], "sweep": prefix + run["sweep"], "study": study.name}
-                    run |= {"settings": cell.training, "planned": len(cell.seeds), "reduced": study.reduced}
-                    runs.append(run | {"metric": pins.data[cell.task].task.metrics[0], "metric_errors": {}})
+            for run in _described(studies.members(workspace, record.id), study, pins):
+                prefix = f"{study.name}: " if uses[run["sweep"]] > 1 else ""
+                run |= {"recipe": prefix + run["recipe"], "sweep": prefix + run["sweep"]}
+                (helpers if run["role"] else runs).append(run)
         metrics: dict[str, dict[str, Code]] = {task: {} for task in tasks}
         for study, pins in loaded:
             for task_name in study.tasks:
@@ -92,7 +115,20 @@ class Results:
                         )
         _add_own_metrics(workspace, runs, tasks, metrics)
         by_name = {study.name: pins for study, pins in loaded}
-        return cls(workspace, records, [study for study, _ in loaded], by_name, frame_of(runs), metrics)
+        frame = frame_of(runs, _OF_EVERY_RUN)
+        mixed = {place: (Mark("mixed", detail),) for place, detail in mixed_cells(frame).items()}
+        frame["marks"] = pd.Series(
+            [run["marks"] + mixed.get((run["recipe"], run["task"]), ()) for run in runs], dtype=object
+        )
+        return cls(
+            workspace,
+            records,
+            [study for study, _ in loaded],
+            by_name,
+            frame,
+            metrics,
+            frame_of(helpers, _OF_EVERY_RUN),
+        )
 
     @classmethod
     def current(cls, workspace: Workspace, names: Sequence[str], recipes: Sequence[str] = ()) -> "Results":
@@ -106,6 +142,19 @@ class Results:
     @property
     def recipes(self) -> list[str]:
         return list(self.runs["recipe"].unique())
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """Those of `tune`, each with its `value` on the holdout by the metric that picks."""
+        trials = self.helpers[self.helpers["role"] == "trial"]
+        protocols, tasks = {study.name: find_protocol(study.protocol) for study in self.studies}, self.tasks
+        values = [
+            run.result["splits"]["holdout"]["metrics"][protocols[run.study].metrics(tasks[run.task])[0]]
+            if run.result
+            else np.nan
+            for run in trials.itertuples()
+        ]
+        return trials.assign(value=values)
 
     @cached_property
     def done(self) -> pd.DataFrame:
@@ -139,24 +188,26 @@ class Results:
     @cached_property
     def measured(self) -> pd.DataFrame:
         """The finished runs that were run here, and so have geometry."""
-        return self.done[[not result.get("imported") for result in self.done["result"]]]
+        return self.done.loc[[not result.get("imported") for result in self.done["result"]]]
 
     def only(self, recipes: Sequence[str]) -> "Results":
         if unknown := sorted(set(recipes) - set(self.recipes)):
             raise EvalcoreError(f"There is no recipe '{unknown[0]}'. {suggest(unknown[0], self.recipes)}")
-        return replace(self, runs=self.runs[self.runs["recipe"].isin(recipes)], damaged={})
+        return replace(self, runs=self.runs[self.runs["recipe"].isin(recipes)], whole=self.whole or self, damaged={})
 
     def only_task(self, task: str) -> "Results":
-        return replace(self, runs=self.runs[self.runs["task"] == task])
+        return replace(self, runs=self.runs[self.runs["task"] == task], whole=None)
 
-    def read(self, protocol: str | None = None, best: bool = False, published: bool = False) -> "Reading":
+    def read(self, protocol: str | None = None, best: bool = False, published: bool = False) -> Reading:
         key = (protocol or self.studies[0].protocol, best, published)
         if key not in self._readings:
-            self._readings[key] = Reading(self, find_protocol(key[0]), best, published)
+            rules, split = find_protocol(key[0]), self.studies[0].split
+            rules = replace(rules, prefers_test=split == "test") if split else rules
+            self._readings[key] = Reading(self, rules, best, published)
         return self._readings[key]
 
     @cached_property
-    def _readings(self) -> dict[tuple[str, bool, bool], "Reading"]:
+    def _readings(self) -> dict[tuple[str, bool, bool], Reading]:
         return {}
 
     @cached_property
@@ -211,6 +262,35 @@ class Results:
         return pd.concat([frame for _, frame in frames], ignore_index=True).assign(**labels), problems
 
 
+def _described(members: list[dict[str, Any]], study: Study, pins: Pins) -> Iterator[dict[str, Any]]:
+    """Each with what its study says of it."""
+    cells, tasks = pins.cells(study), pins.tasks
+    planned = {(cell.recipe, cell.task): cell for cell in cells}
+    # Format 3 named the rows of a recipe that mixes imported and real models by other settings.
+    by_model = {(cell.sweep, cell.model, cell.task): cell for cell in cells}
+    deterministic = {recipe.name for recipe in study.recipes if recipe.deterministic}
+    looks, settled = study.settle.looks(len(study.seeds)) if study.settle else (), study.primary_tasks(tasks)
+    for run in members:
+        cell = planned.get((run["recipe"], run["task"])) or by_model.get((run["sweep"], run["model"], run["task"]))
+        if cell is None:  # it is being launched anew right now
+            continue
+        grows = cell.task in settled and cell.training.trains and not cell.model.startswith(IMPORTED)
+        is_deterministic = cell.sweep in deterministic
+        yield run | {
+            "study": study.name,
+            "cell": cell,
+            "settings": cell.training,
+            "planned": 1 if cell.model.startswith(SCORES) else len(cell.seeds),
+            "reduced": study.reduced,
+            "metric": tasks[cell.task].metrics[0],
+            "metric_errors": {},
+            "marks": (Mark("imported", "said not to depend on a seed"),) if is_deterministic else (),
+            "looks": looks if grows else (),
+            "deterministic": is_deterministic,
+            "source_title": cell.source and f"{cell.source[0]} on {tasks[cell.source[1]].title}",
+        }
+
+
 def _add_own_metrics(
     workspace: Workspace, runs: list[dict[str, Any]], tasks: dict[str, Task], metrics: dict[str, dict[str, Code]]
 ) -> None:
@@ -219,7 +299,7 @@ def _add_own_metrics(
         (run, name, code, files.folder(workspace, run["run"], run["result"]))
         for run in runs
         for name, code in metrics[run["task"]].items()
-        if run["result"] and run["result"]["splits"]
+        if run["result"] and run["result"]["splits"] and not run["result"].get("scores_only")
     ]
     own_metrics.add_missing(workspace, [(code, tasks[run["task"]], folder) for run, _, code, folder in wanted])
     for run, name, code, folder in wanted:
@@ -254,69 +334,3 @@ def _outcomes(run: RunFiles, split: str, task: str) -> pd.DataFrame:
 @lru_cache(maxsize=4096)
 def _geometry(run: RunFiles, columns: tuple[str, ...]) -> pd.DataFrame:
     return files.read_table(run.folder, "geometry", list(columns))
-
-
-_draws: LRUCache[tuple[RunFiles, str, str], np.ndarray] = LRUCache(40_000)
-_draws_lock = Lock()
-_PREDICTIONS_AT_ONCE = 5_000_000
-
-
-class Reading:
-    """Results under one protocol. With `best`, each sweep is one row, of its best point on each task."""
-
-    def __init__(self, results: Results, protocol: Protocol, best: bool, published: bool) -> None:
-        self.results, self.protocol = results, protocol
-        self.columns = choose_columns(results.runs, results.tasks, protocol, results.own_metrics)
-        self.runs, self.picks = best_per_task(results.runs, self.columns, protocol) if best else (results.runs, [])
-        self.scores = per_run(self.runs, self.columns)
-        self._published = published
-        self._verdicts: dict[str, list[Verdict]] = {}
-
-    @cached_property
-    def table(self) -> Table:
-        table = build_table(self.results.name, self.runs, self.scores, self.columns, self.protocol, self._published)
-        return replace(table, remarks=remarks(self.runs, self.picks, self.columns))
-
-    def verdicts(self, baseline: str) -> list[Verdict]:
-        recipes = [row.name for row in self.table.measured]
-        if baseline not in recipes:
-            raise EvalcoreError(f"There is no recipe '{baseline}' to compare with. {suggest(baseline, recipes)}")
-        if baseline not in self._verdicts:
-            self._verdicts[baseline] = compare(self.table, self.scores, baseline, self.draws)
-        return self._verdicts[baseline]
-
-    @cached_property
-    def noise(self) -> pd.DataFrame:
-        return noise(self.scores, self.columns, self.draws)
-
-    def draws(self, column: Column, run_ids: list[str]) -> np.ndarray:
-        """[runs, draws]: the scores of these runs under a bootstrap over examples."""
-        if code := self.results.own_metrics[column.task.name].get(column.metric):
-            return np.stack(
-                [own_metrics.read(code, self.results.files[run].folder)[column.split][1:] for run in run_ids]
-            )
-        keys = [self._key(run, column) for run in run_ids]
-        with _draws_lock:
-            for run, key in zip(run_ids, keys, strict=True):
-                if key not in _draws:
-                    self.results.answers(run, column.split, ["prediction"])  # raises if it is damaged
-                    self._resample(column)
-            return np.stack([_draws[key] for key in keys])
-
-    def _key(self, run_id: str, column: Column) -> tuple[RunFiles, str, str]:
-        return self.results.files[run_id], column.split, column.metric
-
-    def _resample(self, column: Column) -> None:
-        """All of a column's runs, because many at once take a fraction of the time of each cell apart."""
-        scores = self.scores[self.scores["column"] == column.title].drop_duplicates("run")
-        for fingerprint, alike in scores.groupby("fingerprint"):
-            runs = [run for run in alike["run"] if self._key(run, column) not in _draws]
-            for first in range(0, len(runs), step := _PREDICTIONS_AT_ONCE // int(alike["rows"].iloc[0]) + 1):
-                answers: dict[Any, dict[str, np.ndarray]] = {}
-                for run in runs[first : first + step]:
-                    with suppress(files.DamagedRunError):
-                        names = ["prediction"] if answers else ["prediction", kind_of(column.task).gold_column]
-                        answers[self._key(run, column)] = self.results.answers(run, column.split, names)
-                if answers:
-                    drawn = resample(column.task, column.metric, list(answers.values()), seed_of(fingerprint))
-                    _draws.update(zip(answers, drawn, strict=True))

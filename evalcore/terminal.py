@@ -14,7 +14,7 @@ from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.watch import State, follow, look
 from evalcore.report import words
 from evalcore.report.card_sentences import trouble_sentence
-from evalcore.store import pretrainings, studies
+from evalcore.store import pretrainings, steering, studies
 from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def print_table(headings: list[str], rows: list[list[Text]], text_columns: int =
 
 
 def _label(run: dict) -> str:
-    return f"{run['recipe']} on {run['task']}, seed {run['seed']}"
+    return words.run_label(run, run["task"])
 
 
 class Troubles:
@@ -87,12 +87,16 @@ def wait(workspace: Workspace, key: studies.Key) -> State:
 def print_failures(workspace: Workspace, state: State) -> None:
     for run in state.having("failed"):
         say(f"{_label(run)} failed: {run['error']}\n  Log: {workspace.log(run['run'])}", "red")
+    if state.steering_error:
+        say(state.steering_error, "red")
 
 
 def print_studies(workspace: Workspace) -> None:
-    rows = []
+    rows, steered = [], steering.under_way(workspace)
     for name, tally in studies.counts(workspace).items():
-        left = words.duration(look(workspace, name).seconds_left) if tally["queued"] + tally["running"] else ""
+        is_active = tally["queued"] + tally["running"] or name in steered
+        left = words.duration(look(workspace, name).seconds_left) if is_active else ""
+        left += " or more" if name in steered else ""
         rows.append([Text(str(value)) for value in (name, *tally.values(), left)])
     if rows:
         print_table(["study", *studies.STATUSES, "time left"], rows)

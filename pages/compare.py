@@ -7,9 +7,9 @@ from evalcore.analysis.series import by_folder_step
 from evalcore.report import html_table
 from evalcore.report.figures import differences, pretraining, scores
 from evalcore.report.palette import Palette
-from evalcore.report.sentences import comparison_sentence
 from evalcore.report.sheet import Sheet
-from evalcore.ui import choices, selection, shell, show
+from evalcore.report.verdict_sentences import comparison_sentence
+from evalcore.ui import choices, run_actions, selection, shell, show
 
 shell.title("Compare")
 chosen = selection.select("This page sets recipes side by side and says which differences are real.")
@@ -23,6 +23,7 @@ sheet = Sheet(table, verdicts=reading.verdicts(baseline) if baseline else [], co
 with answer:
     show.lead(comparison_sentence(sheet))
 st.html(html_table.results_html(sheet))
+run_actions.offer_retraining(chosen.results)
 
 if sheet.shown_verdicts:
     st.header("Differences from the baseline", anchor=False)

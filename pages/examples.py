@@ -13,10 +13,13 @@ with selection.controls():
     picks = st.container(horizontal=True, vertical_alignment="bottom")
     reading = selection.read(chosen, published=False)
 selection.need_scores(reading)
-columns = {column.title: column for column in reading.columns if column.title in set(reading.scores["column"])}
+scores = reading.scores[reading.scores["rows"] > 0]
+if scores.empty:
+    shell.end("Only the scores of these runs were imported, so they have no examples.", "seeds", "See their seeds")
+columns = {column.title: column for column in reading.columns if column.title in set(scores["column"])}
 with picks:
     column = columns[choices.one("column", "Task", list(columns), width=170)]
-    recipes = list(reading.scores.loc[reading.scores["column"] == column.title, "recipe"].unique())
+    recipes = list(scores.loc[scores["column"] == column.title, "recipe"].unique())
     spellings = reading.results.spellings(recipes)
     names = [choices.one("a", "A", recipes, recipes[-1], spellings=spellings)]
     if others := [name for name in recipes if name not in names]:

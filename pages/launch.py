@@ -21,12 +21,15 @@ about_data = st.container()
 methods = own_code_form.method_infos(workspace, draft)
 
 st.header("Training", anchor=False)
-st.caption("For every recipe, unless it says otherwise. Several values, as in `1e-5, 3e-5`, are a sweep.")
+st.caption("For every recipe, unless it says otherwise. Several values, as in `1e-5, 3e-5`, are a sweep, or are tuned.")
 launch_form.training_form(draft, methods)
 
 st.header("Recipes", anchor=False)
 launch_form.recipes_form(draft, methods)
 about_code = st.container()
+
+st.header("The question", anchor=False)
+launch_form.question_form(draft)
 
 st.header("Run on", anchor=False)
 ray = launch_form.cluster_form()

@@ -5,10 +5,11 @@ import streamlit as st
 from evalcore.jobs.watch import State, look
 from evalcore.report.palette import Palette
 from evalcore.report.sentences import progress_sentence
+from evalcore.results import Results
 from evalcore.store import studies
 from evalcore.store.pins import parsed
 from evalcore.store.workspace import Workspace
-from evalcore.ui import card_views, choices, run_actions, run_views, selection, shell, show
+from evalcore.ui import card_views, choices, run_actions, run_views, selection, shell, show, steering_views
 
 shell.title("Runs")
 workspace = Workspace.at()
@@ -28,6 +29,7 @@ def outline(state: State, record: studies.Record) -> tuple[object, ...]:
         record.name,
         record.launched,
         state.active,
+        len(state.runs),
         len(state.having("failed", "cancelled")),
         status.get(detail["run"]),
     )
@@ -58,6 +60,18 @@ def curves_and_table() -> None:
 
 shell.live(progress, 1 if first.active else 5)
 run_actions.buttons(workspace, seen, study, first)
+
+
+def settling_and_tuning() -> None:
+    results = Results.current(workspace, [studies.record(workspace, seen.id).name])
+    if study.settle:
+        steering_views.settling(results, look(workspace, seen.id), palette)
+    if len(results.trials):
+        steering_views.tuning(results, palette)
+
+
+if study.settle or any(run["role"] == "trial" for run in first.runs):
+    shell.live(settling_and_tuning, 3 if first.active else None)
 
 st.header("Loss", anchor=False)
 task = choices.one("curves", "Task", {"latest": "The task that trained last", **titles}, width=280)

@@ -21,6 +21,7 @@ with answer:
     show.lead(seeds_sentence(reading.scores))
 show.chart(figures.seeds(sheet, sheet.shown(reading.scores)), "seeds")
 show.notes(*sheet.notes)
+run_actions.offer_retraining(chosen.results)
 
 if len(errors := reading.noise[reading.noise["recipe"].isin(sheet.names)]):
     st.header("Where the noise comes from", anchor=False)

@@ -57,12 +57,14 @@ def store(workspace, outcome, real_ids=False, **fields):
         if (ended := outcome(cell, seed)) is None:
             queue.record_failure(workspace, run, "It went wrong.")
         else:
-            queue.record_result(workspace, run, _result(workspace.run_folder(run, False), cell, ended))
+            queue.record_result(
+                workspace, run, made_up_result(workspace.run_folder(run, False), cell.task, cell.training, ended)
+            )
     return Results.load(workspace, [study.name])
 
 
-def _result(folder, cell, ended):
-    task = find(cell.task).task
+def made_up_result(folder, name, training, ended):
+    task = find(name).task
     ended = dict(ended) if isinstance(ended, dict) else {split: ended for split in task.rows if split != "train"}
     fingerprint, splits, frames = ended.pop("fingerprint", "ab" * 10), {}, []
     for name in [name for name in ended if name not in RunResult.model_fields]:
@@ -80,5 +82,5 @@ def _result(folder, cell, ended):
     if frames:
         folder.mkdir(parents=True)
         pd.concat(frames).to_parquet(folder / "predictions.parquet")
-    rest = {"trained": cell.training.trains, "epoch": 1, "geometry": {}, "seconds": 1, "provenance": PROVENANCE}
+    rest = {"trained": training.trains, "epoch": 1, "geometry": {}, "seconds": 1, "provenance": PROVENANCE}
     return json.loads(RunResult(splits=splits, **rest | ended).model_dump_json())

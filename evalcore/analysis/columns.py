@@ -1,15 +1,15 @@
 """Which figures a protocol reports for each task."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 
+from evalcore.spec.protocol import AVERAGE as AVERAGE
 from evalcore.spec.protocol import Protocol
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
-
-AVERAGE = "AVG"
 
 
 def metric_title(task: Task, metric: str) -> str:
@@ -29,7 +29,13 @@ class Column:
 
     @property
     def is_own_metric(self) -> bool:
-        return self.metric not in kind_of(self.task).metrics
+        return self.metric not in (*kind_of(self.task).metrics, *self.task.metrics)
+
+    @property
+    def span(self) -> float:
+        """From the metric's lowest score to its highest."""
+        metric = kind_of(self.task).metrics.get(self.metric)
+        return 100 - metric.lowest if metric else math.inf
 
     @property
     def detail(self) -> str:
@@ -51,8 +57,9 @@ def choose_columns(
         deciding = of_task[of_task["study"] == of_task["study"].iloc[0]]
         splits = [result["splits"] for result in deciding["result"] if result and result["splits"]]
         has_test = all("test" in scored for scored in splits) if splits else "test" in task.rows
-        split = "test" if protocol.prefers_test and has_test else task.main_split
-        if "mismatched" in task.rows:
+        has_only_test = bool(splits) and not any(task.main_split in scored for scored in splits)
+        split = "test" if has_test and (protocol.prefers_test or has_only_test) else task.main_split
+        if "mismatched" in task.rows and split != "test":
             columns.append(Column(f"{task.title}-m", task, "validation", metrics[0]))
             columns.append(Column(f"{task.title}-mm", task, "mismatched", metrics[0]))
         elif len(metrics) > 1:
@@ -73,14 +80,11 @@ def leading(columns: list[Column]) -> dict[str, Column]:
 
 
 def averaged(columns: list[Column], protocol: Protocol) -> tuple[dict[str, list[Column]], int]:
-    """The columns of each task that enters AVG, and how many tasks a complete AVG has.
-
-    A table with none of the protocol's tasks averages its own, still without span tasks and WNLI.
-    """
+    """The columns of each task that enters AVG, and how many tasks a complete AVG has."""
     by_task: dict[str, list[Column]] = {}
     for column in columns:
-        is_extra = column.is_own_metric or ":" in column.split
-        if kind_of(column.task).enters_average and column.task.name != "wnli" and not is_extra:
+        if not column.is_own_metric and ":" not in column.split:
             by_task.setdefault(column.task.name, []).append(column)
-    official = {name: of_task for name, of_task in by_task.items() if name in protocol.average}
-    return (official, len(protocol.average)) if official else (by_task, len(by_task))
+    names = protocol.averaged(of_task[0].task for of_task in by_task.values())
+    is_official = any(name in protocol.average for name in names)
+    return {name: by_task[name] for name in names}, len(protocol.average if is_official else names)

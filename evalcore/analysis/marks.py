@@ -11,6 +11,7 @@ KINDS = {
     "untrained": ("¶", "No fine-tuning here, so one run"),
     "tokens": ("‖", "The labels have unequal numbers of tokens, which favours the shorter whatever the text says"),
     "imported": ("°", "Imported"),
+    "mixed": ("◊", "Its seeds were trained with different versions or precisions"),
     "unranked": ("≠", "Not ranked with the rest of its column"),
 }
 
@@ -41,6 +42,8 @@ def run_marks(result: dict[str, Any], split: str) -> tuple[Mark, ...]:
         marks.append(Mark("untrained", "zero-shot" if result.get("zero_shot") else "the checkpoint's own head"))
     if len(set((tokens := result["provenance"].get("label_tokens", {})).values())) > 1:
         marks.append(Mark("tokens", ", ".join(f"{label} {count}" for label, count in tokens.items())))
-    if result.get("imported"):
+    if result.get("scores_only"):
+        marks.append(Mark("imported", "scores from another tool, without predictions"))
+    elif result.get("imported"):
         marks.append(Mark("imported", "predictions made by another tool"))
     return tuple(marks)

@@ -5,8 +5,8 @@ import pandas as pd
 
 from evalcore.analysis.columns import Column
 from evalcore.analysis.scores import by_cell
+from evalcore.analysis.sides import Draws
 from evalcore.analysis.statistic import Sample
-from evalcore.analysis.verdicts import Draws
 from evalcore.errors import EvalcoreError
 
 
@@ -14,7 +14,7 @@ def noise(scores: pd.DataFrame, columns: list[Column], draws: Draws) -> pd.DataF
     """A row per cell with several seeds: the standard error of its mean that is due to `seeds` and to `examples`."""
     by_title, records = {column.title: column for column in columns}, []
     for (recipe, title), cell in by_cell(scores).items():
-        if len(cell) > 1:
+        if len(cell) > 1 and cell[0].rows:
             try:
                 sample = Sample(
                     np.array([score.value for score in cell]), draws(by_title[title], [score.run for score in cell])

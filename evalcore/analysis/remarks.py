@@ -8,7 +8,9 @@ from typing import Any
 import pandas as pd
 
 from evalcore.analysis.columns import Column, leading, metric_title
+from evalcore.analysis.environments import differences
 from evalcore.analysis.sweeps import Pick
+from evalcore.spec.sweep import show_point
 from evalcore.spec.training import Training
 
 _SPLITS = {
@@ -33,12 +35,40 @@ def remarks(runs: pd.DataFrame, picks: list[Pick], columns: list[Column]) -> lis
         for split, where in _SPLITS.items():
             if points := [f"{p.task} {p.point}" for p in picks if p.recipe == recipe and p.split == split]:
                 found.append(Remark(f"picked on {where}: {'; '.join(points)}", frozenset([recipe]), follows_name=True))
-    facts: dict[str, set[str]] = {}
     column_of = leading(columns)
+    found += _of_cells(runs, column_of)
+    provenances = [result["provenance"] for result in runs["result"] if result and not result.get("imported")]
+    if versions := differences(provenances, precision=False):
+        named = " / ".join(name for name, _ in versions)
+        found.append(Remark(f"The runs come from different versions: {named}", frozenset(runs["recipe"])))
+    facts: dict[str, set[str]] = {}
     for run in runs.itertuples():
         for fact in _facts(run, column_of.get(run.task)):
             facts.setdefault(fact, set()).add(run.recipe)
     return found + [Remark(fact, frozenset(recipes)) for fact, recipes in facts.items()]
+
+
+def _of_cells(runs: pd.DataFrame, column_of: dict[str, Column]) -> Iterator[Remark]:
+    """What was tuned, and what started from another run."""
+    firsts = runs[runs["task"].isin(column_of)].drop_duplicates(["recipe", "task"])
+    untuned = set(firsts["recipe"])
+    for recipe, of_recipe in firsts.groupby("recipe", sort=False):
+        tuned: list[str] = []
+        starts: dict[str, list[str]] = {}
+        for run in of_recipe.itertuples():
+            title = column_of[run.task].task.title
+            picked = (point for point in run.cell.candidates if point.written is run.cell.written)
+            tuned += [f"{title} {show_point(point.point)}" for point in picked]
+            if run.cell.source:
+                starts.setdefault(run.source_title, []).append(title)
+        if tuned:
+            untuned.remove(recipe)
+            yield Remark(f"tuned on {_SPLITS['holdout']}: {'; '.join(tuned)}", frozenset([recipe]), follows_name=True)
+        for source, titles in starts.items():
+            text = f"on {', '.join(titles)}, starts from {source}: one run for all seeds, whose luck no verdict counts"
+            yield Remark(text, frozenset([recipe]), follows_name=True)
+    if untuned and untuned != set(firsts["recipe"]):
+        yield Remark("No settings were tuned here", frozenset(untuned))
 
 
 def _facts(run: Any, column: Column | None) -> Iterator[str]:
@@ -59,8 +89,11 @@ def _facts(run: Any, column: Column | None) -> Iterator[str]:
         yield _FALLBACK
     if column is None:
         return
-    if column.is_test and run.result["splits"] and column.split not in run.result["splits"]:
-        yield f"{column.task.title} is shown on the test split, which was not scored"
+    if run.result["splits"] and column.split not in run.result["splits"]:
+        shown = _SPLITS["test" if column.is_test else "validation"]
+        yield f"{column.task.title} is shown on {shown}, which was not scored"
+    elif run.result.get("scores_only") and column.metric not in run.result["splits"][column.split]["metrics"]:
+        yield f"{column.task.title} is shown as {metric_title(column.task, column.metric)}, which was not imported"
     if run.metric != column.task.metrics[0]:
         yield f"{column.task.title} has the first study's metric, in place of {metric_title(column.task, run.metric)}"
     compares_words = run.result.get("zero_shot") and column.task.zero_shot == "sentiment"

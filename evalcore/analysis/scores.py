@@ -8,7 +8,8 @@ import pandas as pd
 from evalcore.analysis.columns import Column
 from evalcore.analysis.marks import run_marks
 
-_FIELDS = ["recipe", "column", "task", "seed", "run", "value", "collapsed", "trained", "fingerprint", "rows", "marks"]
+_FIELDS = ["recipe", "column", "task", "seed", "run", "value", "collapsed", "seeded", "fingerprint", "rows", "marks"]
+_FIELDS += ["seed_origin"]
 
 
 def frame_of(records: list[Any], columns: list[str] | None = None) -> pd.DataFrame:
@@ -18,18 +19,36 @@ def frame_of(records: list[Any], columns: list[str] | None = None) -> pd.DataFra
 
 
 def per_run(runs: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
-    """A row per finished run and column of its task."""
+    """A row per finished run and column of its task. One that is `seeded` would differ under another seed."""
     records, of_task = [], defaultdict(list)
+    whole_splits: dict[str, str] = {}
     for column in columns:
         of_task[column.task.name].append(column)
     for run in runs.itertuples():
         for column in of_task[run.task]:
             if run.result and (split := run.result["splits"].get(column.split)) and column.metric in split["metrics"]:
-                marks = run_marks(run.result, column.split) + getattr(run, "marks", ())
+                marks = run_marks(run.result, column.split) + run.marks
+                if split["rows"] and not split["subset"]:
+                    whole_splits.setdefault(column.title, split["fingerprint"])
                 place = (run.recipe, column.title, run.task, run.seed, run.run)
-                figure = (split["metrics"][column.metric], split["collapsed"], run.result["trained"])
-                records.append((*place, *figure, split["fingerprint"], split["rows"], marks))
-    return frame_of(records, _FIELDS).astype({"value": float, "collapsed": bool})
+                figure = (
+                    split["metrics"][column.metric],
+                    split["collapsed"],
+                    run.result["trained"] and not run.deterministic,
+                )
+                records.append((*place, *figure, split["fingerprint"], split["rows"], marks, _seed_origin(run.result)))
+    scores = frame_of(records, _FIELDS).astype({"value": float, "collapsed": bool})
+    # Scores alone are taken to be of the whole split.
+    alone = scores["rows"] == 0
+    scores.loc[alone, "fingerprint"] = [whole_splits.get(title, "whole") for title in scores.loc[alone, "column"]]
+    return scores
+
+
+def _seed_origin(result: dict[str, Any]) -> str:
+    """Whether the seed was used `here`, is in the `name` of a file or a `column` of one, or is `unknown`."""
+    if result.get("scores_only"):
+        return "column" if result["provenance"]["seed_is_known"] else "unknown"
+    return "name" if result.get("imported") else "here"
 
 
 def by_cell(scores: pd.DataFrame) -> dict[tuple[str, str], list[Any]]:
@@ -45,7 +64,7 @@ def every_metric(runs: pd.DataFrame) -> pd.DataFrame:
     records = []
     for run in runs.itertuples():
         for name, split in run.result["splits"].items() if run.result else ():
-            marks = [str(mark) for mark in run_marks(run.result, name) + getattr(run, "marks", ())]
+            marks = [str(mark) for mark in run_marks(run.result, name) + run.marks]
             for metric, value in split["metrics"].items():
                 extra = (["picked: the no-answer threshold"] if metric.startswith("tuned_") else []) + (
                     ["reduced"] if run.reduced else []

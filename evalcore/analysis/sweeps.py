@@ -8,7 +8,7 @@ from evalcore.analysis.columns import Column, leading
 from evalcore.analysis.marks import Mark
 from evalcore.spec.protocol import Protocol
 from evalcore.spec.study import short_name
-from evalcore.spec.sweep import show
+from evalcore.spec.sweep import show_point
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ def best_per_task(runs: pd.DataFrame, columns: list[Column], protocol: Protocol)
     kept, picks, column_of = [], [], leading(columns)
     for (sweep, model), family in runs.groupby(["sweep", "model"], sort=False):
         if not has_sweeps(family):
-            kept.append(family.assign(marks=[()] * len(family)))
+            kept.append(family)
             continue
         siblings = runs.loc[runs["sweep"] == sweep, "model"].unique()
         label = short_name(model) if len(set(map(short_name, siblings))) == len(siblings) else model
         name = f"{sweep} ({label}, best)" if len(siblings) > 1 else f"{sweep} (best)"
         for task, points in family.groupby("task", sort=False):
-            done = points[[bool(result and result["splits"]) for result in points["result"]]]
+            done = points.loc[[bool(result and result["splits"]) for result in points["result"]]]
             chosen, marks = points["recipe"].iloc[0], []
             if points["recipe"].nunique() > 1 and len(done):
                 column = column_of[task]
@@ -46,10 +46,9 @@ def best_per_task(runs: pd.DataFrame, columns: list[Column], protocol: Protocol)
                 if len(done) < len(points):
                     marks.append(Mark("seeds", f"picked from {len(done)} of the sweep's {len(points)} runs"))
                 point = points.loc[points["recipe"] == chosen, "point"].iloc[0]
-                values_text = ", ".join(f"{path}={show(value)}" for path, value in point.items() if path != "model")
-                picks.append(Pick(name, column.task.title, values_text, split))
+                picks.append(Pick(name, column.task.title, show_point(point), split))
             best = points[points["recipe"] == chosen]
-            kept.append(best.assign(recipe=name, marks=[tuple(marks)] * len(best)))
+            kept.append(best.assign(recipe=name, marks=[(*others, *marks) for others in best["marks"]]))
     return (pd.concat(kept, ignore_index=True) if kept else runs), picks
 
 

@@ -91,7 +91,7 @@ def build_table(
     name: str, runs: pd.DataFrame, scores: pd.DataFrame, columns: list[Column], protocol: Protocol, published: bool
 ) -> Table:
     """`scores` is `per_run(runs, columns)`."""
-    runs = runs[[settings.mode != "geometry" for settings in runs["settings"]]]
+    runs = runs.loc[[settings.mode != "geometry" for settings in runs["settings"]]]
     expected = dict(zip(zip(runs["recipe"], runs["task"], strict=True), runs["planned"], strict=True))
     reduced = dict(zip(runs["recipe"], runs["reduced"], strict=True))
     figures: dict[str, dict[str, Figure]] = {recipe: {} for recipe in reduced}

@@ -1,21 +1,27 @@
 """Each recipe against a baseline, in each column of a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
-from evalcore.analysis.columns import AVERAGE, Column, averaged
-from evalcore.analysis.scores import by_cell
-from evalcore.analysis.statistic import ALPHA, Difference, Sample, difference, holm, seeds_to_settle
-from evalcore.analysis.table import Table
+from evalcore.analysis.columns import Column
+from evalcore.analysis.decisions import Outcome, decide
+from evalcore.analysis.failures import HiddenGap, hidden_gap, win_chance
+from evalcore.analysis.sides import Side, Sides
+from evalcore.analysis.statistic import Difference, Sample, difference, pairing_pays, seeds_to_settle
 from evalcore.errors import EvalcoreError
 
-Draws = Callable[[Column, list[str]], np.ndarray]
-"""A column and the ids of some runs → [runs, draws] bootstrap scores."""
+SamePredictions = Callable[[Column, str, str], bool]
+"""A column and the ids of two runs."""
+
+
+@dataclass(frozen=True)
+class Question:
+    baseline: str
+    primary: str
+    """A column's title, or AVERAGE."""
+    margin: float | None = None
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,8 @@ class Verdict:
     """A column's title, or AVERAGE."""
     gap: float
     """The recipe's mean over seeds, less the baseline's."""
-    outcome: Literal["better", "worse", "not settled", "no verdict"]
+    outcome: Outcome
+    """On new examples, unless it is `over_seeds_only`."""
     difference: Difference | None = None
     corrected_p: float | None = None
     examples: int = 0
@@ -34,82 +41,144 @@ class Verdict:
     """When not settled: the seeds per recipe that would settle a gap of this size, if any number would."""
     reason: str = ""
     """Why there is no verdict."""
+    on_these_examples: Outcome | None = None
+    """The same test with the luck of seeds alone."""
+    over_seeds_only: bool = False
+    is_primary: bool = False
+    margin: float | None = None
+    win_chance: float | None = None
+    """That a run of the recipe beats a run of the baseline."""
+    hidden_gap: HiddenGap | None = None
+    look: int = 0
+    """Under `settle`: how many of the first seeds it rests on."""
+    next_seeds: int | None = None
+    """Under `settle`, while it is open and more seeds may decide it: those of the next look."""
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether Holm's correction counts it."""
+        return self.difference is not None and self.outcome != "identical"
+
+    @property
+    def test(self) -> str | None:
+        """As in "primary, paired, sequential"."""
+        if not (self.difference and self.is_tested):
+            return None
+        parts = ["primary" if self.is_primary else "secondary", "paired" if self.difference.is_paired else "unpaired"]
+        extras = {"sequential": self.look, "over seeds only": self.over_seeds_only}
+        return ", ".join([*parts, *(name for name, applies in extras.items() if applies)])
+
+    @property
+    def only_here(self) -> Outcome | None:
+        """Better or worse, where that is shown for these examples and not for new ones."""
+        is_open = self.over_seeds_only or self.outcome == "not settled"
+        outcome = self.outcome if self.over_seeds_only else self.on_these_examples
+        return outcome if is_open and outcome in ("better", "worse") else None
 
 
-@dataclass(frozen=True)
-class _Cell:
-    runs: list[str]
-    seeds: tuple[int, ...]
-    values: np.ndarray
-    fingerprint: str
-    examples: int
-    trained: bool
-
-    @classmethod
-    def of(cls, scores: list[Any]) -> "_Cell":
-        """From the `per_run` rows of one recipe and column."""
-        runs, seeds, values = zip(*((score.run, score.seed, score.value) for score in scores), strict=True)
-        return cls(list(runs), seeds, np.array(values), scores[0].fingerprint, scores[0].rows, scores[0].trained)
-
-
-_Side = list[tuple[Column, float, _Cell]]
-
-
-def compare(table: Table, scores: pd.DataFrame, baseline: str, draws: Draws) -> list[Verdict]:
-    """All of a table's comparisons are corrected together, with Holm's method."""
-    cells = {place: _Cell.of(runs) for place, runs in by_cell(scores.sort_values("seed")).items()}
-    weights = {column.title: [(column, 1.0)] for column in table.columns}
-    tasks, _ = averaged(table.columns, table.protocol)
-    weights[AVERAGE] = [(column, 1 / len(of_task) / len(tasks)) for of_task in tasks.values() for column in of_task]
-
-    def side(recipe: str, key: str) -> _Side:
-        return [(column, weight, cells[recipe, column.title]) for column, weight in weights[key]]
-
-    sample_of = cache(lambda recipe, key: _sample(side(recipe, key), draws))
-    verdicts, samples = [], {}
-    for recipe in (row.name for row in table.measured if row.name != baseline):
-        for key in (heading.key for heading in table.headings):
-            if not all((name, column.title) in cells for name in (recipe, baseline) for column, _ in weights[key]):
-                continue
-            sides = side(recipe, key), side(baseline, key)
-            recipe_mean, other = (sum(weight * cell.values.mean() for _, weight, cell in each) for each in sides)
-            verdict = Verdict(recipe, baseline, key, float(recipe_mean - other), "no verdict")
-            try:
-                _check_pairing(*sides)
-                a, b = sample_of(recipe, key), sample_of(baseline, key)
-            except EvalcoreError as error:
-                verdicts.append(replace(verdict, reason=str(error)))
-                continue
-            examples = sum(cell.examples for _, _, cell in sides[0])
-            samples[len(verdicts)] = (a, b, examples)
-            verdicts.append(replace(verdict, difference=difference(a, b, examples), examples=examples))
-
-    corrected = holm(np.array([verdict.difference.p for verdict in verdicts if verdict.difference]))
-    still_open = int((corrected > ALPHA).sum())
-    for (index, sample), p in zip(samples.items(), corrected.tolist(), strict=True):
-        verdict = verdicts[index]
-        if p <= ALPHA:
-            verdicts[index] = replace(verdict, corrected_p=p, outcome="better" if verdict.gap > 0 else "worse")
-        else:
-            needed = seeds_to_settle(*sample, ALPHA / still_open)
-            verdicts[index] = replace(verdict, corrected_p=p, outcome="not settled", seeds_needed=needed)
-    return verdicts
+def compare(
+    sides: Sides, recipes: Iterable[str], keys: list[str], question: Question, same: SamePredictions
+) -> list[Verdict]:
+    """The primary comparisons are one family under Holm's correction, and all others a second."""
+    found = [
+        measure(sides, recipe, key, question, same)
+        for recipe in recipes
+        for key in keys
+        if recipe != question.baseline and sides.has(recipe, key) and sides.has(question.baseline, key)
+    ]
+    decided = {
+        (verdict.recipe, verdict.key): verdict
+        for is_primary in (True, False)
+        for verdict in _decided([v for v in found if v.is_tested and v.is_primary == is_primary], question.margin)
+    }
+    return [decided.get((verdict.recipe, verdict.key), verdict) for verdict in found]
 
 
-def _check_pairing(one: _Side, other: _Side) -> None:
-    for (_, _, a), (_, _, b) in zip(one, other, strict=True):
-        if a.fingerprint != b.fingerprint:
-            raise EvalcoreError("the two were scored on different rows, so their examples cannot be paired")
-    for side in (one, other):
-        trained = [cell for _, _, cell in side if cell.trained]
-        if any(len(cell.seeds) < 2 for cell in trained):
+def _decided(family: list[Verdict], margin: float | None) -> Iterable[Verdict]:
+    differences = [verdict.difference for verdict in family if verdict.difference]
+    here = decide([found.on_these_examples for found in differences], margin)
+    for verdict, found, decision, local in zip(family, differences, decide(differences, margin), here, strict=True):
+        is_open = decision.outcome == "not settled"
+        following = next((look for look in found.looks if look > verdict.look), None)
+        yield replace(
+            verdict,
+            outcome=decision.outcome,
+            corrected_p=decision.corrected_p,
+            on_these_examples=local.outcome,
+            seeds_needed=seeds_to_settle(found, decision.level) if is_open else None,
+            hidden_gap=verdict.hidden_gap if is_open else None,
+            next_seeds=following if decision.may_settle and verdict.is_primary else None,
+        )
+
+
+def measure(
+    sides: Sides, recipe: str, key: str, question: Question, same: SamePredictions, until: int | None = None
+) -> Verdict:
+    """All of a verdict that does not depend on its family. `until` takes it back to an earlier look."""
+    names = (recipe, question.baseline)
+    schedules = [sides.looks(name, key) for name in names]
+    reached = [sides.reached(name, key) if looks else 0 for name, looks in zip(names, schedules, strict=True)]
+    if schedules[0] == schedules[1]:  # so that a verdict stays as it was when its recipe was stopped
+        reached = [min(reached)] * 2
+    reached = [min(look, until or look) for look in reached]
+    a, b = (sides.side(name, key, look) for name, look in zip(names, reached, strict=True))
+    verdict = Verdict(
+        recipe,
+        question.baseline,
+        key,
+        a.mean - b.mean,
+        "no verdict",
+        over_seeds_only=not (a.has_predictions and b.has_predictions),
+        is_primary=key == question.primary,
+        margin=question.margin,
+        look=max(reached),
+    )
+    try:
+        return _tested(verdict, a, b, tuple(sorted({*schedules[0], *schedules[1]})), same)
+    except EvalcoreError as error:
+        return replace(verdict, reason=str(error))
+
+
+def _tested(verdict: Verdict, a: Side, b: Side, looks: tuple[int, ...], same: SamePredictions) -> Verdict:
+    if any(x.scores[0].fingerprint != y.scores[0].fingerprint for x, y in zip(a.parts, b.parts, strict=True)):
+        raise EvalcoreError("the two were scored on different rows, so their examples cannot be paired")
+    examples = 0 if verdict.over_seeds_only else sum(part.scores[0].rows for part in a.parts)
+    if examples and _is_identical(a, b, same):
+        nothing = Difference(0.0, (), 0.0, examples)
+        return replace(
+            verdict, outcome="identical", on_these_examples="identical", difference=nothing, examples=examples
+        )
+    for side in (a, b):
+        if any(len(seeds) < 2 for seeds in side.seed_sets):
             raise EvalcoreError("one seed says nothing of the luck of seeds")
-        if len({cell.seeds for cell in trained}) > 1:
+        if len(side.seed_sets) > 1:
             raise EvalcoreError("its tasks do not all have the same finished seeds")
+    if not (examples or a.seed_sets or b.seed_sets):
+        raise EvalcoreError("two single scores have neither seeds nor examples to judge their gap by")
+    one, other = (side.sample if examples else Sample.of_scores(side.scores) for side in (a, b))
+    origins = a.seed_origins | b.seed_origins
+    may_pair = bool(a.seed_sets) and a.seed_sets == b.seed_sets and "unknown" not in origins
+    paired = may_pair and pairing_pays(one, other, share_randomness=origins in ({"here"}, {"column"}))
+    span = sum(part.weight * part.column.span for part in a.parts)
+    found = replace(difference(one, other, examples, paired), looks=looks, span=span)
+    if not examples and found.error < 1e-9:
+        raise EvalcoreError("no seed changes these scores, and there are no examples to judge their gap by")
+    return replace(
+        verdict,
+        difference=found,
+        examples=examples,
+        win_chance=win_chance(a.scores, b.scores),
+        hidden_gap=hidden_gap((one, other), (a.collapsed, b.collapsed), (a.crashed, b.crashed), examples),
+    )
 
 
-def _sample(side: _Side, draws: Draws) -> Sample:
-    """Tasks are averaged seed by seed, because a lucky seed may be lucky on all of them."""
-    scores = sum(weight * cell.values for _, weight, cell in side)
-    drawn = sum(weight * draws(column, cell.runs) for column, weight, cell in side)
-    return Sample(np.asarray(scores), np.asarray(drawn))
+def _is_identical(a: Side, b: Side, same: SamePredictions) -> bool:
+    """Seed for seed, or each seed with the one run of a recipe that no seed changes."""
+    if a.seed_sets and b.seed_sets and a.seed_sets != b.seed_sets:
+        return False
+    for x, y in zip(a.parts, b.parts, strict=True):
+        for first, second in np.broadcast(range(len(x.scores)), range(len(y.scores))):
+            one, other = x.scores[first], y.scores[second]
+            if one.value != other.value or not same(x.column, one.run, other.run):
+                return False
+    return True

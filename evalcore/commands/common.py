@@ -79,7 +79,7 @@ def wait_for(workspace: Workspace, key: studies.Key) -> bool:
         terminal.say("The runs go on in the background. See `evalcore status` and `evalcore cancel`.")
         raise typer.Exit(130) from None
     terminal.print_failures(workspace, state)
-    return state.counts["done"] == len(state.runs)
+    return not state.unfinished and not state.steering_error
 
 
 def stored_name(workspace: Workspace, study: str) -> str:
@@ -97,5 +97,6 @@ def train_and_print(
     key = launch(workspace, checked_plan(workspace, study, data_dir, ray))
     if not detach:
         complete = wait_for(workspace, key)
-        terminal.print_sheet(Sheet(Results.load(workspace, [key]).read().table))
+        reading = Results.load(workspace, [key]).read()
+        terminal.print_sheet(Sheet(reading.table, verdicts=reading.verdicts()))
         raise typer.Exit(0 if complete else 1)

@@ -7,11 +7,28 @@ import typer
 from rich.text import Text
 
 from evalcore import terminal
-from evalcore.commands.common import DataDir, Where, open_workspace
+from evalcore.commands.common import DataDir, Detach, Where, open_workspace, stored_name, wait_for
 from evalcore.disk import scratch_name
 from evalcore.report import words
 
 Stored = Annotated[str, typer.Argument(help="A stored study.")]
+
+
+def retrain(context: typer.Context, study: Stored, detach: Detach = False, workspace: Where = None) -> None:
+    """Where a cell's seeds mix versions or precisions, train the odd ones again."""
+    from evalcore import retraining
+    from evalcore.results import Results
+
+    place = open_workspace(context, workspace)
+    results = Results.load(place, [stored_name(place, study)])
+    retraining.retrain(results, odd := retraining.odd_seeds(results))
+    terminal.say(f"Queued {words.count(len(odd), 'run')}.")
+    if odd and not detach:
+        wait_for(place, results.records[0].id)
+        runs = Results.load(place, [results.records[0].id]).runs
+        if causes := set(runs.loc[runs["run"].isin([run.run for run in odd]), "error"]) - {""}:
+            terminal.say(f"Some keep their old figures. {min(causes)}", "red")
+            raise typer.Exit(1)
 
 
 def rename(context: typer.Context, study: Stored, new_name: str, workspace: Where = None) -> None:

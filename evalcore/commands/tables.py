@@ -35,7 +35,9 @@ def table(
     output_format: Annotated[str | None, typer.Option("--format", "-f", help=FORMAT_HELP)] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Its ending can stand for the format.")] = None,
     protocol: Annotated[str | None, typer.Option(help="Read the runs under another protocol.")] = None,
-    baseline: Annotated[str | None, typer.Option(help="Add verdicts against this recipe.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="Add verdicts against this recipe. Default: the study's.")
+    ] = None,
     best: Annotated[bool, typer.Option("--best", help="Keep each sweep's best point per task.")] = False,
     published: Annotated[bool, typer.Option("--published", help="Add published rows.")] = False,
     row: Annotated[Repeated, typer.Option(help="Show only these, in this order.")] = None,
@@ -55,7 +57,7 @@ def table(
 
     place = open_workspace(context, workspace)
     reading = Results.load(place, [stored_name(place, name) for name in study]).read(protocol, best, published)
-    verdicts = reading.verdicts(baseline) if baseline else []
+    verdicts = reading.verdicts(baseline)
     arranged, verdicts = arrange(reading.table, verdicts, row or (), column or (), {})
     sheet = Sheet(arranged, decimals, verdicts, Palette(reading.results.recipes), text_width or TEXT_WIDTH)
     if name := output_format or (output and output.suffix.lstrip(".")):
@@ -64,6 +66,8 @@ def table(
         raise EvalcoreError(f"Say with --format what to write to {output}: {FORMAT_HELP}")
     else:
         terminal.print_sheet(sheet)
+    if any(mark.kind == "mixed" for marks in reading.runs["marks"] for mark in marks):
+        terminal.say("Some cells mix versions or precisions. `evalcore retrain` trains the odd seeds again.", "yellow")
 
 
 def study_file(

@@ -46,7 +46,7 @@ def ensure_scheduler(workspace: Workspace, patient: bool = False) -> None:
     """Start it if there is work and none is alive. A `patient` caller, which polls, gives the last start its time."""
     if patient and time.monotonic() - _last_start.get(workspace, -_START_SECONDS) < _START_SECONDS:
         return
-    if not queue.count(workspace, "queued", "running") or scheduler_is_alive(workspace):
+    if not queue.has_work(workspace) or scheduler_is_alive(workspace):
         return
     _last_start[workspace] = time.monotonic()
     log = workspace.log("scheduler")

@@ -13,7 +13,7 @@ from evalcore.jobs.plan import Plan, make_plan
 from evalcore.paths import expanded, is_allowed
 from evalcore.spec.code import Code
 from evalcore.spec.references import Definition
-from evalcore.spec.study import IMPORTED, OwnMetric, Study
+from evalcore.spec.study import IMPORTED, SCORES, OwnMetric, Study
 from evalcore.spec.sweep import cells
 from evalcore.store import studies
 from evalcore.store.pins import Pins, parsed, stored
@@ -40,13 +40,19 @@ def extend(workspace: Workspace, study: studies.Key | studies.Record, change: Ca
 def _seeded(workspace: Workspace, seen: studies.Record) -> set[tuple[str, str]]:
     """The recipes and tasks that have a run for each seed. The others have one run, whatever the seeds are."""
     study, pins = parsed(workspace, seen)
-    return {(cell.recipe, cell.task) for cell in cells(study, pins.tasks) if cell.training.trains}
+    return {
+        (cell.recipe, cell.task)
+        for cell in cells(study, pins.tasks)
+        if cell.training.trains and not cell.model.startswith(SCORES)
+    }
 
 
 def runs_per_seed(workspace: Workspace, seen: studies.Record) -> int:
     """How many runs one more seed trains. A run that two recipes share counts once."""
     seeded, seed = _seeded(workspace, seen), seen.spec["seeds"][0]
-    runs = [run for run in studies.members(workspace, seen.id, results=False) if run["seed"] == seed]
+    runs = [
+        run for run in studies.members(workspace, seen.id, results=False) if run["seed"] == seed and not run["role"]
+    ]
     return len({r["run"] for r in runs if (r["recipe"], r["task"]) in seeded and not r["model"].startswith(IMPORTED)})
 
 
@@ -56,7 +62,7 @@ def remove_seeds(workspace: Workspace, seen: studies.Record, seeds: Collection[i
     members = [
         studies.Member(*(run[field.name] for field in fields(studies.Member)))
         for run in studies.members(workspace, seen.id, results=False)
-        if run["seed"] not in seeds or (run["recipe"], run["task"]) not in seeded
+        if run["seed"] not in seeds or run["role"] or (run["recipe"], run["task"]) not in seeded
     ]
     spec = study.changed(seeds=[seed for seed in study.seeds if seed not in seeds]).model_dump(mode="json")
     studies.amend(workspace, seen, spec, seen.pins, members, [])

@@ -63,7 +63,7 @@ def try_code(workspace: Workspace, study: Study, pins: Pins, specs: Iterable[tup
     """
     questions: dict[str, tuple[str, Any]] = {}
     for task, data in pins.data.items():
-        for name in study.metrics_of(task):
+        for name in study.metrics_of(task) if data.rows else ():
             if name in kind_of(data.task).metrics:
                 raise EvalcoreError(
                     f"metrics: {data.task.title} has a metric '{name}' already. Give yours another name."

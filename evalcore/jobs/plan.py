@@ -1,27 +1,29 @@
 """From a study to queued runs. Everything is checked before anything is queued."""
 
-import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError, free_name
+from evalcore.jobs.cell_runs import CellRuns, refusal
 from evalcore.jobs.checkpoints import allowed_model, resolve_in, resolve_tokenizer, with_patterns_expanded
 from evalcore.jobs.cluster.address import cluster_machine
 from evalcore.jobs.daemon import ensure_scheduler
-from evalcore.jobs.estimate import run_seconds
-from evalcore.jobs.importing import Imported, path_of, read_run, store_run
+from evalcore.jobs.importing import Imported, Importer, store_run
 from evalcore.jobs.own_code import pin_methods, pin_metrics, try_code
 from evalcore.jobs.probing import Machine, Use, probe
 from evalcore.paths import expanded
-from evalcore.spec.checkpoint import ModelFacts
-from evalcore.spec.run import RunSpec
-from evalcore.spec.study import IMPORTED, Study
+from evalcore.spec.protocol import GLUE
+from evalcore.spec.study import IMPORTED, SCORES, Study
 from evalcore.spec.sweep import Cell, cells
 from evalcore.store import queue, studies
-from evalcore.store.pins import Pins
+from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
 from evalcore.tasks import sources
+from evalcore.tasks.catalogue import find
+from evalcore.tasks.dataset import Dataset
+from evalcore.tasks.score_names import score_task
 from evalcore.tasks.submission import load_test_sets
 
 
@@ -39,6 +41,10 @@ class Plan:
     machine: Machine
     special_tokens: dict[str, list[str]]
     """By task: those that its texts spell, and that some model reads as tokens."""
+    later: int
+    """How many runs follow once `tune` has picked."""
+    notes: list[str]
+    """On how imported files were read."""
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> str | None:
@@ -48,22 +54,93 @@ def data_folder(given: str | os.PathLike[str] | None) -> str | None:
 
 def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     """Models, data and code that `pins` has are used as they are. The rest is looked up now."""
-    folder = Path(pins.data_dir) if pins.data_dir else None
-    found = Pins(data_dir=pins.data_dir, ray=pins.ray)
+    found = Pins(data_dir=pins.data_dir, ray=pins.ray, lost_trials=pins.lost_trials)
+    found.seed_counts = pins.seed_counts or _seeds_so_far(workspace, study)
     found.methods, found.metrics = (
         pin_methods(workspace, study.methods, pins.methods),
         pin_metrics(workspace, study, pins.metrics),
     )
     study = with_patterns_expanded(study).checked_against(found.method_infos)
-    for task in study.tasks:
-        if task in pins.data:
-            found.data[task] = pins.data[task]
-        elif task in study.data:
-            found.data[task] = sources.load_own_data(task, study.data[task], workspace.data)
-        else:
-            found.data[task] = sources.load(task, folder, workspace.data)
-    all_cells = cells(study, found.tasks)
-    run_here = [cell for cell in all_cells if not cell.model.startswith(IMPORTED)]
+    found.data = {task: _data(workspace, study, task, pins) for task in study.trained_tasks}
+    study = _with_wnli(workspace, study, found, pins)
+    all_cells = found.cells(study)
+    run_here = {(cell.recipe, cell.task): cell for cell in all_cells if not cell.model.startswith(IMPORTED)}
+    _pin_models(workspace, list(run_here.values()), found, pins)
+    uses = [
+        (key, Use(found.checkpoint(cell), found.data[cell.task], point.written, refusal(cell)))
+        for key, cell in run_here.items()
+        for point in cell.candidates or [cell]
+    ]
+    models = {found.checkpoint(cell): cell.model for cell in run_here.values()}
+    probed = probe(workspace, models, [use for _, use in uses])
+    machine = cluster_machine(pins.ray, probed.machine) if pins.ray else probed.machine
+    spelt = {key: tokens for (key, _), tokens in zip(uses, probed.special_tokens, strict=True)}
+
+    trained = CellRuns(workspace, study, found, run_here, probed.facts, spelt, machine)
+    importer, members = Importer(study, pins, found), []
+    for cell in all_cells:
+        key = (cell.recipe, cell.task)
+        members += trained.members(key) if key in run_here else importer.members(cell)
+    importer.check_all_found()
+    try_code(workspace, study, found, trained.specs)
+
+    jobs = trained.jobs
+    to_do = queue.missing(workspace, jobs)
+    seconds = _seconds([*to_do, *trained.later], machine) * queue.pace(workspace)
+    special_tokens = {task: tokens for (_, task), tokens in spelt.items() if tokens}
+    later, notes = len(trained.later), list(dict.fromkeys(importer.notes))
+    return Plan(study, found, members, jobs, importer.runs, len(to_do), seconds, machine, special_tokens, later, notes)
+
+
+def _seeds_so_far(workspace: Workspace, study: Study) -> dict[str, int]:
+    """A study that settles and is launched again goes on from the seeds that it has come to."""
+    if study.settle:
+        with suppress(studies.MissingStudyError):
+            former, pins = stored(workspace, study.name)
+            if all(getattr(former, name) == getattr(study, name) for name in ("settle", "seeds", "tasks", "primary")):
+                return pins.seed_counts
+    return {}
+
+
+def _folder(pins: Pins) -> Path | None:
+    return Path(pins.data_dir) if pins.data_dir else None
+
+
+def _data(workspace: Workspace, study: Study, task: str, pins: Pins) -> Dataset:
+    if task in pins.data and pins.data[task].rows:
+        return pins.data[task]
+    if task in study.data:
+        return sources.load_own_data(task, study.data[task], workspace.data)
+    if task in study.score_tasks:
+        return sources.without_rows(score_task(task, study.score_columns[task]), workspace.data)
+    if all(model.startswith(SCORES) for recipe in study.recipes for model in recipe.models):
+        return sources.without_rows(find(task).task, workspace.data)
+    return sources.load(task, _folder(pins), workspace.data)
+
+
+def _with_wnli(workspace: Workspace, study: Study, found: Pins, pins: Pins) -> Study:
+    """A study that predicts all other test sets of GLUE gets WNLI too, which no protocol has and the leaderboard wants.
+
+    It is trained as RTE is, the nearest in kind and size. Without its data the study stays as it is.
+    """
+    if "wnli" in study.tasks or not set(GLUE) <= set(study.tasks):
+        return study
+    if not set(GLUE) <= {cell.task for cell in cells(study, found.tasks) if cell.training.predict_test}:
+        return study
+    try:
+        data, test_sets = _data(workspace, study, "wnli", pins), load_test_sets("wnli", _folder(pins), workspace.data)
+    except EvalcoreError:
+        return study
+    found.data["wnli"], found.test_sets["wnli"] = data, test_sets
+
+    def as_rte(per_task: dict[str, dict]) -> dict[str, dict]:
+        return {"wnli": per_task["rte"]} | per_task if "rte" in per_task else per_task
+
+    recipes = [recipe.model_dump() | {"per_task": as_rte(recipe.per_task)} for recipe in study.recipes]
+    return study.changed(tasks=[*study.tasks, "wnli"], per_task=as_rte(study.per_task), recipes=recipes)
+
+
+def _pin_models(workspace: Workspace, run_here: list[Cell], found: Pins, pins: Pins) -> None:
     for cell in run_here:
         if cell.model not in found.models:
             found.models[cell.model] = pins.models.get(cell.model) or resolve_in(workspace, cell.model)
@@ -71,104 +148,17 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
             found.tokenizers[name] = pins.tokenizers.get(name) or resolve_tokenizer(name)
         if cell.training.predict_test and cell.task not in found.test_sets:
             found.test_sets[cell.task] = pins.test_sets.get(cell.task) or load_test_sets(
-                cell.task, folder, workspace.data
+                cell.task, _folder(pins), workspace.data
             )
     for source in found.sources:
         if source.local:
             allowed_model(Path(source.source))  # a pin may have come in an archive
-    uses = [Use(found.checkpoint(cell), found.data[cell.task], cell.written, _refusal(cell)) for cell in run_here]
-    probed = probe(workspace, {found.checkpoint(cell): cell.model for cell in run_here}, uses)
-    machine = cluster_machine(pins.ray, probed.machine) if pins.ray else probed.machine
-    spelt = {(cell.recipe, cell.task): tokens for cell, tokens in zip(run_here, probed.special_tokens, strict=True)}
 
-    members, ranked, first_seeds = [], [], []
-    imported: list[Imported] = []
-    for cell in all_cells:
-        if cell.model.startswith(IMPORTED):
-            run_ids = _imported_runs(cell, pins, found, imported)
-        else:
-            facts = probed.facts[found.checkpoint(cell)]
-            spec = _spec(cell, study, found, facts, keeps_special_tokens=bool(spelt[cell.recipe, cell.task]))
-            first_seeds.append((cell.recipe, spec))
-            by_seed = _jobs(spec, cell.seeds, run_seconds(spec, facts, machine), pins.ray)
-            run_ids = {seed: job.id for seed, job in by_seed.items()}
-            # Seed by seed, so that the table fills evenly; within a seed by model, so that weights are loaded once.
-            place = (list(found.models).index(cell.model), study.tasks.index(cell.task))
-            ranked += [((turn, *place), job) for turn, job in enumerate(by_seed.values())]
-        members += [
-            studies.Member(cell.recipe, cell.sweep, cell.point, cell.model, cell.task, *run) for run in run_ids.items()
-        ]
-    having_runs = {member.recipe for member in members}
-    if lacking := [cell for cell in all_cells if cell.recipe not in having_runs]:
-        cell = lacking[0]
-        example = path_of(cell, cell.seeds[0], found.data[cell.task].task.main_split)
-        raise EvalcoreError(f"'{cell.recipe}' has no file of predictions. Looked for {example}, among others.")
-    try_code(workspace, study, found, first_seeds)
-    jobs: dict[str, queue.Job] = {}
-    for _, job in sorted(ranked, key=lambda pair: pair[0]):
-        if job.id not in jobs or job.keeps_weights:
-            jobs[job.id] = job
 
-    to_do = queue.missing(workspace, list(jobs.values()))
+def _seconds(jobs: list[queue.Job], machine: Machine) -> float:
     # What a card gains by being shared is not known before it is tried.
-    side_by_side = sum(
-        job.estimate / (machine.lanes if job.spec["small"] and not machine.cards else 1) for job in to_do
-    )
-    seconds = max([side_by_side / len(machine.devices), *(job.estimate for job in to_do)]) * queue.pace(workspace)
-    special_tokens = {task: tokens for (_, task), tokens in spelt.items() if tokens}
-    return Plan(study, found, members, list(jobs.values()), imported, len(to_do), seconds, machine, special_tokens)
-
-
-def _refusal(cell: Cell) -> str:
-    return f"Cannot use the model '{cell.model}' in '{cell.recipe}'"
-
-
-def _spec(cell: Cell, study: Study, pins: Pins, facts: ModelFacts, keeps_special_tokens: bool) -> RunSpec:
-    """Of its first seed."""
-    data = pins.data[cell.task]
-    try:
-        training = facts.fit(data.task, cell.written)
-    except EvalcoreError as error:
-        raise EvalcoreError(f"{_refusal(cell)}: {error}") from error
-    methods = {name: pins.methods[name] for name in training.methods if name in pins.methods}
-    for name, code in methods.items():
-        given = training.methods[name]
-        if lacking := [key for key, setting in code.info.settings.items() if setting.is_required and key not in given]:
-            raise EvalcoreError(f"'{cell.recipe}' needs a value for {name}.{lacking[0]}, which has no default.")
-        training = training.model_copy(update={name: code.info.checked(name, given)})
-    return RunSpec(
-        model=pins.checkpoint(cell),
-        data=data,
-        training=training,
-        seed=cell.seeds[0],
-        test_sets=pins.test_sets[cell.task] if training.predict_test else None,
-        small=facts.is_small_run(data.task, training),
-        memory=facts.run_memory(data.task, training),
-        methods=methods,
-        metrics={name: pins.metrics[name] for name in study.metrics_of(cell.task)},
-        replaces_stock_class=facts.replaces_stock_class,
-        keeps_special_tokens=keeps_special_tokens,
-    )
-
-
-def _jobs(first: RunSpec, seeds: tuple[int, ...], seconds: float, cluster: str) -> dict[int, queue.Job]:
-    specs = [first.model_copy(update={"seed": seed}) for seed in seeds]
-    return {spec.seed: queue.Job(spec.id, "task", spec.model_dump(mode="json"), seconds, cluster) for spec in specs}
-
-
-def _imported_runs(cell: Cell, known: Pins, found: Pins, newly_read: list[Imported]) -> dict[int, str]:
-    """The run of each seed that has a file. A seed without one shows as missing in the table."""
-    if "{task}" not in cell.model and len(found.data) > 1:
-        raise EvalcoreError(f"The predictions of '{cell.recipe}' need {{task}} in their path: one file is one task.")
-    run_ids = {}
-    for seed in cell.seeds:
-        key = json.dumps([cell.model, cell.task, seed, cell.training.max_eval_rows])
-        if key in known.imported:
-            run_ids[seed] = found.imported[key] = known.imported[key]
-        elif run := read_run(cell, seed, found.data[cell.task]):
-            run_ids[seed] = found.imported[key] = run.id
-            newly_read.append(run)
-    return run_ids
+    side_by_side = sum(job.estimate / (machine.lanes if job.spec["small"] and not machine.cards else 1) for job in jobs)
+    return max([side_by_side / len(machine.devices), *(job.estimate for job in jobs)])
 
 
 def launch(workspace: Workspace, plan: Plan) -> int:

@@ -20,6 +20,7 @@ from evalcore.jobs.channel import append_log
 from evalcore.jobs.cluster.executor import RayExecutor
 from evalcore.jobs.executor import Event, Executor
 from evalcore.jobs.local import LocalExecutor
+from evalcore.jobs.steering_process import SteeringProcess
 from evalcore.jobs.watchdog import Watchdog
 from evalcore.spec.pretraining import SAVE_REQUEST, WORKING_FOLDER
 from evalcore.store import queue
@@ -36,7 +37,7 @@ log = logging.getLogger("evalcore.scheduler")
 
 def serve(workspace: Workspace) -> None:
     # Checked again once the lock is free: a launch that saw it held in the last moment started no other scheduler.
-    while queue.count(workspace, "queued", "running"):
+    while queue.has_work(workspace):
         # Waiting a moment, because whoever asks whether a scheduler is alive holds the lock briefly.
         with FileLock(workspace.scheduler_lock, timeout=2), kept_open(workspace):
             log.info("Started as process %d", os.getpid())
@@ -53,6 +54,7 @@ class Scheduler:
         """Endings wait here until the database has taken them."""
         self._saving: dict[str, float] = {}
         """Since when each stopped pre-training has been saving."""
+        self._steering = SteeringProcess(workspace, self._wake)
         self._is_new = True
 
     def close(self) -> None:
@@ -66,8 +68,9 @@ class Scheduler:
                 self._record(self._collect())
                 self._stop_cancelled()
                 self._start_queued()
+                self._steering.attend()
                 last_well = time.monotonic()
-                if not self._active() and queue.count(self._workspace, "queued"):  # for a card that is set aside
+                if not self._active() and queue.has_work(self._workspace):  # a card is set aside, or a study is steered
                     last_busy = last_well
             except (EvalcoreError, OSError) as error:
                 # The runs train on meanwhile. A full disk is waited out for as long as it takes.
@@ -136,6 +139,7 @@ class Scheduler:
         if self._is_new:
             _take_over(self._workspace)
             self._is_new = False
+        queue.unblock(self._workspace)
         for cluster in queue.waiting_clusters(self._workspace):
             if cluster not in self._executors:
                 self._executors[cluster] = (

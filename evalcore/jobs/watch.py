@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalcore.jobs.daemon import ensure_scheduler
-from evalcore.store import queue, studies
+from evalcore.store import queue, steering, studies
 from evalcore.store.workspace import Workspace
 
 
@@ -18,6 +18,9 @@ class State:
     """The study's members, as `studies.members` gives them."""
     ends_in: dict[str, float]
     """Seconds until each of the workspace's unfinished runs ends."""
+    is_steered: bool = False
+    """Whether `tune` or `settle` may still add runs."""
+    steering_error: str = ""
 
     @property
     def counts(self) -> Counter[str]:
@@ -28,7 +31,14 @@ class State:
 
     @property
     def active(self) -> bool:
-        return bool(self.having("queued", "running"))
+        return self.is_steered or bool(self.having("queued", "running"))
+
+    @property
+    def unfinished(self) -> list[dict[str, Any]]:
+        """The runs that were cancelled or failed. A trial that fails is only a point that lost."""
+        return [
+            run for run in self.having("failed", "cancelled") if (run["role"], run["status"]) != ("trial", "failed")
+        ]
 
     @property
     def fraction(self) -> float:
@@ -42,9 +52,10 @@ class State:
 
 def look(workspace: Workspace, key: studies.Key, results: bool = False) -> State:
     """Looking also restarts the scheduler if it has gone, as after a reboot."""
+    steered = steering.state(workspace, key)  # first: it ends only after the last runs are added
     runs = studies.members(workspace, key, results)
     ensure_scheduler(workspace, patient=True)
-    return State(runs, _endings(queue.backlog(workspace), queue.pace(workspace)))
+    return State(runs, _endings(queue.backlog(workspace), queue.pace(workspace)), *steered)
 
 
 def follow(workspace: Workspace, key: studies.Key) -> Iterator[State]:

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from evalcore.disk import NO_ROOM, discard, publish_folder, when_there_is_room
+from evalcore.code_version import code_version
+from evalcore.disk import NO_ROOM, discard, publish_folder, replace_folder, when_there_is_room
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.hardware.errors import is_out_of_memory
 from evalcore.jobs.channel import Parent
+from evalcore.jobs.source_weights import with_source_weights
 from evalcore.spec.code import located
 from evalcore.spec.pretraining import PretrainSpec
 from evalcore.spec.run import RESULT_FILE, Progress, RunSpec
@@ -39,6 +41,7 @@ class Worker:
         self._last, self._last_sent = Progress("starting", 0), 0.0
 
     def serve(self) -> None:
+        code_version()  # now, since the files may be updated while this process runs the old ones
         broken_installation = _import_libraries()
         self._parent.listen()
         while True:
@@ -91,7 +94,7 @@ class Worker:
         workspace, device = self._workspace, self._device.name
         final, resumable = workspace.run_folder(job.id, job.keeps_weights), workspace.resumable(job.id)
         final.parent.mkdir(exist_ok=True)
-        if final.exists():
+        if final.exists() and not job.again:
             log.info("Its files are whole already: the last scheduler went before it could record them.")
         elif job.kind == "pretrain":
             resumable.mkdir(parents=True, exist_ok=True)
@@ -103,7 +106,8 @@ class Worker:
             scratch = workspace.scratch / f"{job.id}.{uuid.uuid4().hex[:8]}"
             try:
                 self._run(job, scratch, device)
-                when_there_is_room(lambda: publish_folder(scratch, final), self._wait_for_room)
+                publish = replace_folder if job.again else publish_folder
+                when_there_is_room(lambda: publish(scratch, final), self._wait_for_room)
             finally:
                 discard(scratch)
         return json.loads((final / RESULT_FILE).read_text(encoding="utf-8"))
@@ -111,7 +115,7 @@ class Worker:
     def _spec(self, job: Job) -> RunSpec:
         # The workspace may have been moved since the launch.
         here = {name: data | {"root": self._workspace.data} for name, data in job.datasets.items()}
-        return RunSpec.model_validate(job.spec | here)
+        return RunSpec.model_validate(with_source_weights(self._workspace, job).spec | here)
 
     def _run(self, job: Job, folder: Path, device: str) -> None:
         from evalcore.training.run import run

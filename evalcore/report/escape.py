@@ -38,6 +38,11 @@ _LATEX = {
     "▲": r"$\uparrow$",
     "▼": r"$\downarrow$",
     "∼": r"$\sim$",
+    "△": r"$\bigtriangleup$",
+    "▽": r"$\bigtriangledown$",
+    "≈": r"$\approx$",
+    "≡": r"$\equiv$",
+    "◊": r"$\diamond$",
 }
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon"
 _LATEX |= {

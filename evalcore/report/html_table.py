@@ -5,7 +5,7 @@ from html import escape
 from evalcore.analysis.columns import AVERAGE
 from evalcore.analysis.table import Row
 from evalcore.analysis.verdicts import Verdict
-from evalcore.report.sheet import Cell, Sheet
+from evalcore.report.sheet import Cell, Sheet, verdict_words
 
 WIDE_FROM = 7
 """With this many columns a table is set tightly, with each spread under its figure."""
@@ -40,6 +40,7 @@ STYLE = """
   color: color-mix(in srgb, currentColor 70%, #0000); }
 .ec-table .ec-better { box-shadow: inset 0 0 0 99px #0072B233; }
 .ec-table .ec-worse { box-shadow: inset 0 0 0 99px #D55E0033; }
+.ec-table .ec-equivalent, .ec-table .ec-identical { box-shadow: inset 0 0 0 99px #009E7326; }
 .ec-table td small { display: block; font-size: 0.75rem; opacity: 0.8; }
 .ec-dot { display: inline-block; width: 0.7em; height: 0.7em; border-radius: 50%; margin-right: 0.5em; }
 .ec-notes { font-size: 0.82rem; opacity: 0.8; margin-top: 0.5rem; overflow-wrap: anywhere; }
@@ -106,7 +107,7 @@ def _cell(key: str, cell: Cell) -> str:
 def _difference(sheet: Sheet, key: str, verdict: Verdict | None) -> str:
     if verdict is None:
         return f"<td {_classes(key)}>–</td>"
-    lines: list[str] = [verdict.outcome]
+    lines: list[str] = verdict_words(verdict).replace(", ", "; ").split("; ")
     if verdict.difference:
         lines.insert(0, " to ".join(map(sheet.number, verdict.difference.interval)))
     small = "".join(f"<small>{line}</small>" for line in lines)

@@ -1,18 +1,22 @@
 """What a paper needs beside the table: a methods paragraph, and the study file that reproduces it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import pandas as pd
+
 from evalcore.analysis.columns import AVERAGE
+from evalcore.analysis.environments import evalcore_name
+from evalcore.reading import Reading
 from evalcore.report.sheet import Sheet
 from evalcore.report.words import count, listed
-from evalcore.results import Reading
 from evalcore.spec.method_info import MethodInfo
 from evalcore.spec.overrides import flatten
 from evalcore.spec.run import RunSpec
 from evalcore.spec.study import Study
 from evalcore.spec.study_file import dump_study
 from evalcore.spec.sweep import show
+from evalcore.spec.tuning import FIRST_TRIAL_SEED, HOLDOUT
 from evalcore.store import studies
 from evalcore.store.pins import Pins
 
@@ -40,35 +44,97 @@ def _settings(values: dict[str, Any], methods: Mapping[str, MethodInfo]) -> str:
 def paragraph(reading: Reading, sheet: Sheet) -> str:
     """From what the finished runs recorded, so a default that was cut to fit a model is given as it was used."""
     protocol, done = reading.protocol, sheet.shown(reading.runs[reading.runs["result"].notna()])
-    here = done[[not result.get("imported") for result in done["result"]]]
+    here = done.loc[[not result.get("imported") for result in done["result"]]]
     scores = sheet.shown(reading.scores)
     columns = []
     for column in sheet.columns:
-        if sizes := _distinct(f"{rows:,}" for rows in scores.loc[scores["column"] == column.title, "rows"]):
+        if len(counts := scores.loc[scores["column"] == column.title, "rows"]):
             metric, _, split = column.detail.partition(", ")
+            sizes = _distinct(f"{rows:,}" for rows in counts if rows) or "the"
             columns.append(f"{sheet.titles.get(column.title, column.title)} ({metric} on {sizes} {split} examples)")
     centre = "median" if protocol.centre == "median" else "mean and sample standard deviation"
-    seeds = sorted({run.seed for run in done.itertuples() if run.result["trained"]})
     parts = [f"We evaluate on {listed(columns)}, under the reporting rules of {protocol.paper}."]
-    parts += [f"We report the {centre} over {count(len(seeds), 'seed')} ({listed(map(str, seeds))})."] if seeds else []
+    if len(seeded := scores[scores["seeded"].astype(bool)]):
+        parts.append(f"We report the {centre} over {_seeds(seeded)}.")
     if AVERAGE in sheet.titles:
         parts.append(f"{sheet.short_title(AVERAGE)} is the mean of the figures for {listed(sheet.averaged)}.")
     if len(here):
         parts += _training(reading, sheet, here)
-    if any(verdict.difference for verdict in sheet.verdicts):
-        parts.append(
-            "Differences between means are tested with a t statistic whose variance counts both the seeds and a paired "
-            "bootstrap over evaluation examples, with Satterthwaite's degrees of freedom and Holm's correction at 5%."
+    for (recipe, task), run_id in _sources(reading, here).items():
+        training = RunSpec(**studies.run_details(reading.results.workspace, run_id)["spec"]).training
+        settings = ", ".join(
+            f"{_WORDS.get(k, k.replace('_', ' '))} {show(v)}" for k, v in flatten(training.identity()).items()
         )
+        parts.append(f"The run of {recipe} on {task} that others start from has {settings}.")
+    parts += [*_tuning(reading, sheet), *_testing(sheet)]
     return " ".join([*parts, *(note.partition(" ")[2] for note in sheet.mark_notes), *sheet.remarks]) + "\n"
+
+
+def _sources(reading: Reading, runs: pd.DataFrame) -> dict[tuple[str, str], str]:
+    """The id of each run that these start from, by its recipe and its task's title."""
+    workspace, found = reading.results.workspace, {}
+    for run in runs.drop_duplicates(["recipe", "task"]).itertuples():
+        if run.cell.source:
+            recipe, task = run.cell.source
+            found[recipe, reading.results.tasks[task].title] = studies.run_details(workspace, run.run)["spec"][
+                "start_from"
+            ]
+    return found
+
+
+def _seeds(scores: pd.DataFrame) -> str:
+    counts = scores.groupby(["recipe", "column"]).size()
+    seeds = sorted(set(scores.loc[scores["seed_origin"] != "unknown", "seed"]))
+    amount = (f"{counts.min()} to " if counts.min() < counts.max() else "") + count(int(counts.max()), "seed")
+    return amount + (f" ({listed(map(str, seeds))})" if seeds else "")
+
+
+def _tuning(reading: Reading, sheet: Sheet) -> list[str]:
+    sentences: dict[str, list[str]] = {}
+    for (recipe, _), trials in sheet.shown(reading.results.trials).groupby(["recipe", "task"], sort=False):
+        cell, points = trials["cell"].iloc[0], trials.loc[trials["seed"] == FIRST_TRIAL_SEED, "point"].tolist()
+        grid = "; ".join(f"{path} in {_distinct(show(point[path]) for point in points)}" for path in points[0])
+        how = (
+            f"on each task over {count(len(points), 'point')} ({grid}), by successive halving with a budget of "
+            f"{count(cell.budget, 'run')}, on {cell.training.holdout or HOLDOUT:.0%} of the training rows held out"
+        )
+        sentences.setdefault(how, []).append(recipe)
+    found = [f"We tune {_distinct(recipes)} {how}." for how, recipes in sentences.items()]
+    return [*found, "The reported runs are trained anew at the chosen point, with other seeds."] if found else []
+
+
+def _testing(sheet: Sheet) -> Iterator[str]:
+    tested = [verdict for verdict in sheet.verdicts if verdict.is_tested]
+    differences = [verdict.difference for verdict in tested if verdict.difference]
+    if not tested:
+        return
+    counted = "both the seeds and a paired bootstrap over evaluation examples"
+    if all(verdict.over_seeds_only for verdict in tested):
+        counted = "the seeds only"
+    elif any(verdict.over_seeds_only for verdict in tested):
+        counted += " (for imported scores, the seeds only)"
+    yield (
+        f"Differences between means are tested at 5% with a t statistic whose variance counts {counted}, with "
+        f"Satterthwaite's degrees of freedom and {sheet.correction}."
+    )
+    if paired := sum(found.is_paired for found in differences):
+        yield f"Runs are paired by seed in {paired:,} of the {count(len(tested), 'comparison')}."
+    if margin := tested[0].margin:
+        yield f"Equivalence is tested by two one-sided tests with a margin of {margin:g}, corrected in the same way."
+    if looks := max(found.looks for found in differences):
+        yield (
+            f"Seeds were added by a group-sequential test with looks at {listed(map(str, looks))} seeds, whose "
+            "p-values and intervals allow for all looks."
+        )
 
 
 def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
     used, titles = {}, {column.task.name: sheet.task_title(column) for column in sheet.columns}
     methods: dict[str, MethodInfo] = {}
+    revisions: dict[str, str] = {}
     for run in runs.drop_duplicates(["recipe", "task"]).itertuples():
         spec = RunSpec(**studies.run_details(reading.results.workspace, run.run)["spec"])
-        values = spec.training.identity()
+        values, revisions[run.recipe] = spec.training.identity(), spec.model.identity
         for name, info in spec.method_infos.items():
             # By its code, since two studies may give one name to different methods.
             key = spec.methods[name].identity if name in spec.methods else name
@@ -87,7 +153,6 @@ def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
     if trained and not any("pick_epoch" in values for values in trained):
         parts.append("Each run reports its last epoch.")
     for recipe, own_runs in runs.groupby("recipe", sort=False):
-        record = own_runs["result"].iloc[0]["provenance"]
         by_task = {
             task: {k: v for k, v in values.items() if k not in shared}
             for (r, task), values in used.items()
@@ -100,16 +165,14 @@ def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
             if (rest := {k: v for k, v in values.items() if k not in always})
         ]
         details = "; ".join(filter(None, [_settings(always, methods), *special]))
-        model = own_runs["model"].iloc[0].removesuffix(f"@{record['revision']}")
+        model = own_runs["model"].iloc[0].removesuffix(f"@{revisions[recipe]}")
         parts.append(
-            f"{recipe} is {model} at revision {record['revision'][:8]}{f', with {details}' if details else ''}."
+            f"{recipe} is {model} at revision {revisions[recipe][:8]}{f', with {details}' if details else ''}."
         )
     parts += [f"{info.title}: {info.summary}" for info in methods.values() if info.summary]
     records = [result["provenance"] for result in runs["result"]]
-    versions = (
-        f"{name} {_distinct(record['versions'][name] for record in records)}"
-        for name in ("evalcore", "torch", "transformers")
-    )
+    versions = [f"evalcore {_distinct(map(evalcore_name, records))}"]
+    versions += [f"{name} {_distinct(r['versions'][name] for r in records)}" for name in ("torch", "transformers")]
     devices = _distinct(f"{record['hardware']} ({record['device']}, {record['precision']})" for record in records)
     return [*parts, f"Runs used {listed(versions)}, on {devices}."]
 

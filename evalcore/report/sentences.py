@@ -1,30 +1,28 @@
 """The plain sentence with which each page leads."""
 
-from collections import Counter
 from typing import Any
 
 import pandas as pd
 
-from evalcore.analysis.columns import AVERAGE
-from evalcore.analysis.verdicts import Verdict
 from evalcore.jobs.plan import Plan
 from evalcore.jobs.pretraining import PretrainPlan, speed_and_time_left
 from evalcore.jobs.watch import State
-from evalcore.report.sheet import Sheet
 from evalcore.report.words import count, duration, listed, number, small
 from evalcore.store.pretrainings import Stored
 
-_VERBS = {"better": "beats", "worse": "trails"}
-
 
 def plan_sentence(plan: Plan) -> str:
-    total, done = len(plan.jobs), len(plan.jobs) - plan.missing
-    imported = f" {count(len(plan.pins.imported), 'run')} from imported files." if plan.pins.imported else ""
-    if not plan.missing:
-        return ((f"{count(total, 'run')}, all done already." if total else "") + imported).strip()
+    total, done = len(plan.jobs) + plan.later, len(plan.jobs) - plan.missing
+    more = f" {count(len(plan.pins.imported), 'run')} from imported files." if plan.pins.imported else ""
+    if plan.later:
+        more += f" {plan.later:,} of the runs wait for what tuning picks."
+    if settle := plan.study.settle:
+        more += f" Open comparisons then get more seeds, up to {settle.max_seeds}."
+    if not plan.missing and not plan.later:
+        return ((f"{count(total, 'run')}, all done already." if total else "") + more).strip()
     rest = f", of which {done:,} done already" if done else ""
     machine = plan.machine.describe({_precision(job.spec["training"]) for job in plan.jobs})
-    return f"{count(total, 'run')}{rest}. About {duration(plan.seconds)} on {machine}.{imported}"
+    return f"{count(total, 'run')}{rest}. About {duration(plan.seconds)} on {machine}.{more}"
 
 
 def _precision(training: dict[str, Any]) -> str:
@@ -71,7 +69,7 @@ def unused_methods(plan: Plan) -> list[str]:
 
 def data_notes(plan: Plan) -> list[str]:
     notes = []
-    for data in plan.pins.data.values():
+    for data in (data for data in plan.pins.data.values() if data.rows):
         official = all(rows == data.task.rows.get(split, rows) for split, rows in data.rows.items())
         rows = ", ".join(f"{rows:,} {split}" for split, rows in data.rows.items())
         warning = "" if official else " These are not the official row counts, so its scores will be marked."
@@ -80,7 +78,7 @@ def data_notes(plan: Plan) -> list[str]:
     for task, tokens in plan.special_tokens.items():
         title = plan.pins.data[task].task.title
         notes.append(f"Some texts of {title} spell {listed(tokens[:5])}. Special tokens in them are read as tokens.")
-    return notes
+    return notes + plan.notes
 
 
 def data_warnings(plan: Plan) -> list[str]:
@@ -89,82 +87,14 @@ def data_warnings(plan: Plan) -> list[str]:
 
 def progress_sentence(state: State) -> str:
     tally, total = state.counts, len(state.runs)
+    if state.is_steered and not state.having("queued", "running"):
+        return f"{tally['done']:,} of {count(total, 'run')} done. Working out whether more are needed."
     if tally["done"] == total:
         return f"All {total:,} runs are done." if total > 1 else "The run is done."
     others = "".join(f", {tally[status]:,} {status}" for status in ("running", "failed", "cancelled") if tally[status])
     left = f" About {duration(state.seconds_left)} left." if state.active else ""
+    left += " More may follow." if state.is_steered else ""
     return f"{tally['done']:,} of {count(total, 'run')} done{others}.{left}"
-
-
-def comparison_sentence(sheet: Sheet) -> str:
-    """Two sentences at most: who leads, and what is settled. The table and its notes have the rest."""
-    verdicts = sheet.shown_verdicts
-    judged = [verdict for verdict in verdicts if verdict.difference]
-    if not judged:
-        return _leader(sheet) + (f" There is no verdict: {verdicts[0].reason}." if verdicts else "")
-    recipes = list(dict.fromkeys(verdict.recipe for verdict in judged))
-    if len(recipes) == 1:
-        return _one_rival(sheet, judged)
-    key, baseline = sheet.table.leading_key or judged[0].key, judged[0].baseline
-    place = {name: index for index, (name, _) in enumerate(sheet.table.ranking(key))}
-    rival = min(judged, key=lambda verdict: (verdict.key != key, place.get(verdict.recipe, len(place))))
-    outcomes = Counter(verdict.outcome for verdict in judged)
-    tally = listed(f"{outcomes[name]:,} {name}" for name in ("better", "worse", "not settled") if outcomes[name])
-    if rival.outcome == "not settled":
-        first = f"The gap between {rival.recipe} and {baseline} on {sheet.short_title(rival.key)} is not settled"
-    else:
-        first = f"{rival.recipe} {_VERBS[rival.outcome]} {baseline} {_by(sheet, rival)}"
-    return f"{_leader(sheet)} {first}; of all {len(judged):,} comparisons shown, {tally}."
-
-
-def _leader(sheet: Sheet) -> str:
-    if (key := sheet.table.leading_key) is None:
-        return "No run has a score yet."
-    (name, figure), *others = sheet.table.ranking(key)
-    title, score = sheet.short_title(key), sheet.number(figure.value)
-    if not others:
-        return f"{name} scores {score} on {title}."
-    second, its_score = others[0][0], sheet.number(others[0][1].value)
-    if score == its_score:
-        return f"{name} and {second} are level on {title}, at {score}."
-    return f"{name} has the highest {title} score, {score}, before {second} at {its_score}."
-
-
-def _one_rival(sheet: Sheet, verdicts: list[Verdict]) -> str:
-    recipe, baseline = verdicts[0].recipe, verdicts[0].baseline
-    ordered = sorted(verdicts, key=lambda v: (v.key != AVERAGE, v.difference.p if v.difference else 1))
-    claims = []
-    for outcome, verb in _VERBS.items():
-        if settled := [verdict for verdict in ordered if verdict.outcome == outcome]:
-            more = listed((sheet.short_title(verdict.key) for verdict in settled[1:]), 2)
-            claims.append(f"{verb} {baseline} {_by(sheet, settled[0])}" + (f", also on {more}" if more else ""))
-    first = f"No difference between {recipe} and {baseline} is settled."
-    if claims:
-        first = f"{recipe} {', but '.join(claims)}."
-    unsettled = [verdict for verdict in ordered if verdict.outcome == "not settled"]
-    if len(unsettled) > 1 and claims:
-        return f"{first} Not settled: {listed((sheet.short_title(verdict.key) for verdict in unsettled), 3)}."
-    return f"{first} {open_sentence(sheet, unsettled[0])}" if unsettled else first
-
-
-def _gap(sheet: Sheet, value: float) -> str:
-    return small(value) if sheet.decimals is None else sheet.number(value)
-
-
-def _by(sheet: Sheet, verdict: Verdict) -> str:
-    assert verdict.difference is not None
-    low, high = (_gap(sheet, end) for end in sorted(map(abs, verdict.difference.interval)))
-    means = "a mean of " if sheet.table.protocol.centre == "median" else ""
-    return f"on {sheet.short_title(verdict.key)} by {means}{_gap(sheet, abs(verdict.gap))} (95%: {low} to {high})"
-
-
-def open_sentence(sheet: Sheet, verdict: Verdict) -> str:
-    title, gap = sheet.short_title(verdict.key), _gap(sheet, abs(verdict.gap))
-    if abs(verdict.gap) < 0.005:
-        return f"{title} is not settled: the means are the same."
-    if verdict.seeds_needed:
-        return f"{title} is not settled: a gap of {gap} would take about {verdict.seeds_needed} seeds each."
-    return f"{title} is not settled: {verdict.examples:,} examples are too few for a gap of {gap}."
 
 
 def seeds_sentence(scores: pd.DataFrame) -> str:
@@ -176,6 +106,8 @@ def seeds_sentence(scores: pd.DataFrame) -> str:
         low, high, _ = cells.loc[recipe, column]
         lead = f"The seed alone moves a score by up to {small(high - low)}: {recipe} on {column} runs from "
         lead += f"{number(low)} to {number(high)}."
+    if not (scores := scores[scores["rows"] > 0]).size:  # a score alone does not show a collapse
+        return lead
     collapsed, total = scores.loc[scores["collapsed"], "run"].nunique(), scores["run"].nunique()
     return f"{lead} {collapsed:,} of {count(total, 'run')} collapsed." if collapsed else f"{lead} No run collapsed."
 

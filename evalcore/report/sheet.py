@@ -15,11 +15,23 @@ from evalcore.analysis.verdicts import Verdict
 from evalcore.report import words
 from evalcore.report.palette import Palette
 
-VERDICT_SYMBOLS = {"better": "▲", "worse": "▼", "not settled": "∼"}
+VERDICT_SYMBOLS = {"better": "▲", "worse": "▼", "not settled": "∼", "equivalent": "≈", "identical": "≡"}
+_ONLY_HERE = {"better": "△", "worse": "▽"}
+_HIDDEN_GAPS_SHOWN = 4
 EMPTY = "–"
 _WHY_VALIDATION = {False: "for want of public test labels", True: "because not every run was scored on the test split"}
 TEXT_WIDTH = 345
 """In points: that of LaTeX's article class, which is narrower than any usual paper's."""
+
+
+def verdict_symbol(verdict: Verdict) -> str:
+    return _ONLY_HERE[verdict.only_here] if verdict.only_here else VERDICT_SYMBOLS.get(verdict.outcome, "")
+
+
+def verdict_words(verdict: Verdict) -> str:
+    if verdict.over_seeds_only and verdict.difference:
+        return f"{verdict.outcome}, over seeds only"
+    return f"{verdict.outcome}; {verdict.only_here} on these examples" if verdict.only_here else verdict.outcome
 
 
 @dataclass(frozen=True)
@@ -112,7 +124,7 @@ class Sheet:
         return Cell(
             self.number(figure.value),
             self.number(figure.spread or 0) if shows_spread else "",
-            symbols(figure.marks) + VERDICT_SYMBOLS.get(verdict.outcome if verdict else "", ""),
+            symbols(figure.marks) + (verdict_symbol(verdict) if verdict else ""),
             best,
         )
 
@@ -170,21 +182,67 @@ class Sheet:
     def verdict_notes(self) -> list[str]:
         if not self.verdicts:
             return []
-        judged = sum(verdict.difference is not None for verdict in self.verdicts)
-        notes = (
-            [
-                f"▲ better than, ▼ worse than, ∼ not settled against {self.verdicts[0].baseline}, counting the luck of "
-                f"seeds and of examples, at 5% with Holm's correction for {words.count(judged, 'comparison')}."
-                + (" Cells show medians; verdicts test means." if self.table.protocol.centre == "median" else "")
-            ]
-            if judged
-            else []
-        )
+        notes = [self._legend()] if any(verdict.difference for verdict in self.verdicts) else []
+        but = self.verdicts[0].baseline
+        if cells := [(v.recipe, v.key) for v in self.shown_verdicts if v.over_seeds_only and v.difference]:
+            where = ", ".join(self._where(cells, but))
+            notes.append(
+                f"Verdicts{f' for {where}' if where else ''} are over seeds only: without predictions the luck of the "
+                "examples is not counted, so they say nothing of new examples."
+            )
+        hiding = sorted((v for v in self.shown_verdicts if v.hidden_gap), key=lambda v: not v.is_primary)
+        notes += [
+            f"{verdict.recipe} on {self.short_title(verdict.key)}: {self.hidden_gap_text(verdict)}."
+            for verdict in hiding[:_HIDDEN_GAPS_SHOWN]
+        ]
+        if rest := [(verdict.recipe, verdict.key) for verdict in hiding[_HIDDEN_GAPS_SHOWN:]]:
+            notes.append(f"Failed runs also hide a gap in {', '.join(self._where(rest, but))}.")
         for reason in dict.fromkeys(verdict.reason for verdict in self.shown_verdicts if verdict.reason):
             cells = [(verdict.recipe, verdict.key) for verdict in self.shown_verdicts if verdict.reason == reason]
-            where = ", ".join(self._where(cells, but=self.verdicts[0].baseline))
+            where = ", ".join(self._where(cells, but))
             notes.append(f"No verdict for {where}: {reason}." if where else f"No verdict: {reason}.")
         return notes
+
+    def _legend(self) -> str:
+        first, used = self.verdicts[0], set(map(verdict_symbol, self.shown_verdicts))
+        legend = (
+            f"▲ better than, ▼ worse than, ∼ not settled against {first.baseline}, counting the luck of seeds and of "
+            f"examples, at 5% with {self.correction}."
+        )
+        if used & set(_ONLY_HERE.values()):
+            legend += " △ better, ▽ worse on these examples, and not settled for new ones."
+        if first.margin:
+            legend += f" ≈ equivalent: shown to differ by less than {first.margin:g}."
+        if VERDICT_SYMBOLS["identical"] in used:
+            legend += " ≡ identical predictions."
+        if any(verdict.look for verdict in self.verdicts):
+            legend += " Seeds were added until a verdict came. The test allows for that, on the seeds that both have."
+        return legend + (" Cells show medians; verdicts test means." if self.table.protocol.centre == "median" else "")
+
+    @property
+    def correction(self) -> str:
+        primary = [verdict.key for verdict in self.verdicts if verdict.is_tested and verdict.is_primary]
+        others = sum(verdict.is_tested for verdict in self.verdicts) - len(primary)
+        if not (primary and others):
+            return f"Holm's correction for {words.count(len(primary) + others, 'comparison')}"
+        title = self.short_title(primary[0]) if primary[0] in self.titles else primary[0]
+        return (
+            f"Holm's correction in two families: {words.count(len(primary), 'primary comparison')} on {title}, "
+            f"and the {words.count(others, 'other')}"
+        )
+
+    def hidden_gap_text(self, verdict: Verdict) -> str:
+        hidden, names = verdict.hidden_gap, (verdict.recipe, verdict.baseline)
+        assert hidden is not None
+        shares = [
+            f"{n} of {runs} runs of {name}"
+            for n, runs, name in zip(hidden.failed, hidden.runs, names, strict=True)
+            if n
+        ]
+        return (
+            f"{words.listed(shares)} failed, which hides a gap of {self.number(hidden.gap, sign=True)} between the "
+            f"others; a run of {names[0]} beats a run of {names[1]} {verdict.win_chance:.0%} of the time"
+        )
 
     @property
     def remarks(self) -> list[str]:

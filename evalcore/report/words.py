@@ -1,7 +1,8 @@
 """Numbers, times and lists in words."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 
 def number(value: float, decimals: int = 1, sign: bool = False) -> str:
@@ -37,6 +38,17 @@ def size(amount: int) -> str:
     if amount < 10**6:
         return f"{amount / 1e3:,.0f} kB"
     return f"{amount / 1e6:,.1f} MB" if amount < 10**9 else f"{amount / 1e9:,.1f} GB"
+
+
+def run_role(run: Mapping[str, Any]) -> str:
+    """What a study's member is for, if not for its table."""
+    if run["role"] == "trial":
+        return "trial of " + ", ".join(f"{path}={value}" for path, value in run["point"].items())
+    return "for others to start from" if run["role"] else ""
+
+
+def run_label(run: Mapping[str, Any], task: str) -> str:
+    return ", ".join(filter(None, [f"{run['recipe']} on {task}", f"seed {run['seed']}", run_role(run)]))
 
 
 def file_stem(name: str) -> str:

@@ -1,5 +1,6 @@
 """Protocols: the rules for reading runs. Any set of runs can be read under any of them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -7,6 +8,7 @@ from evalcore.errors import EvalcoreError, suggest
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
+AVERAGE = "AVG"
 GLUE = ("mnli", "qqp", "qnli", "sst2", "cola", "rte", "mrpc", "stsb")
 _ISTAR = ("sst2", "qnli", "rte", "mrpc", "qqp", "cola", "stsb", "sst5")
 
@@ -32,6 +34,11 @@ class Protocol:
         if preferred in task.metrics and not task.fixed_metric:
             return (preferred,)
         return task.metrics[: kind_of(task).headline_metrics]
+
+    def averaged(self, tasks: Iterable[Task]) -> list[str]:
+        """Those that enter AVG. Without any of the protocol's it is the others, still without span tasks and WNLI."""
+        names = [task.name for task in tasks if kind_of(task).enters_average and task.name != "wnli"]
+        return [name for name in names if name in self.average] or names
 
 
 PROTOCOLS = {

@@ -41,6 +41,8 @@ class RunSpec(Spec):
     """The model brings a class of its own for a family that transformers has."""
     keeps_special_tokens: bool = False
     """Some rows spell special tokens that are to be read as those tokens, and not as text."""
+    start_from: str | None = None
+    """The id of the run of `model` whose trained weights take the place of the checkpoint's."""
 
     @property
     def method_infos(self) -> dict[str, MethodInfo]:
@@ -72,6 +74,8 @@ class RunSpec(Spec):
             decisive["replaces_stock_class"] = True
         if self.keeps_special_tokens:
             decisive["keeps_special_tokens"] = True
+        if self.start_from:
+            decisive["start_from"] = self.start_from
         if self.test_sets:
             decisive["test_sets"] = self.test_sets.fingerprint
         # Own data is never the same run as a built-in task with the same rows, which has official row counts to miss.
@@ -97,6 +101,8 @@ class RunResult(BaseModel):
     trained: bool
     zero_shot: bool = False
     imported: bool = False
+    scores_only: bool = False
+    """It was imported without predictions, so its splits have no rows and no fingerprint."""
     train_subset: str = ""
     epoch: int
     epoch_picked_on: str | None = None

@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -20,12 +20,15 @@ from pydantic import (
 from evalcore.errors import EvalcoreError, suggest
 from evalcore.spec.base import Checked, Spec, SpecError, Whole, explain, unknown_field
 from evalcore.spec.method_info import MethodInfo
-from evalcore.spec.overrides import Overrides, is_method, or_empty
-from evalcore.spec.protocol import PROTOCOLS, find_protocol
+from evalcore.spec.overrides import Overrides, flatten, is_method, or_empty
+from evalcore.spec.protocol import AVERAGE, PROTOCOLS, find_protocol
 from evalcore.spec.references import Reference, installed_methods
+from evalcore.spec.settle import Margin, Settle, continued
 from evalcore.spec.training import Training, may_be_a_method
+from evalcore.spec.tuning import Tune
 from evalcore.tasks.catalogue import CATALOGUE, find
 from evalcore.tasks.own.source import OwnData
+from evalcore.tasks.task import Task
 
 
 def _as_field_error(lookup: Callable[[str], str]) -> AfterValidator:
@@ -57,6 +60,9 @@ def _once_each(items: Iterable[Hashable], what: str) -> None:
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_one_line)]
 IMPORTED = "imported:"
 """Starts the `model` of a recipe whose predictions were made elsewhere. The path of their files follows."""
+SCORES = f"{IMPORTED}scores:"
+"""The same, where there are only scores."""
+_IMPORTS = {"predictions": IMPORTED, "scores": SCORES}
 
 
 def _catalogue_name(name: str) -> str:
@@ -67,14 +73,14 @@ def _catalogue_name(name: str) -> str:
 
 
 def _known_task(name: str, info: ValidationInfo) -> str:
-    known = [*CATALOGUE, *info.data.get("data", ())]
-    if _catalogue_name(name) not in known and "data" in info.data:  # if not, `data` has a mistake of its own
+    known = [*CATALOGUE, *info.data.get("data", ()), *info.data.get("score_columns", ())]
+    if _catalogue_name(name) not in known and {"data", "score_columns"} <= info.data.keys():  # or they have a mistake
         raise ValueError(f"there is no task '{name}'. {suggest(name, known)}")
     return _catalogue_name(name)
 
 
 def _own_name(name: str) -> str:
-    if _catalogue_name(name) in CATALOGUE or name == "AVG":
+    if _catalogue_name(name) in CATALOGUE or name == AVERAGE:
         raise ValueError(f"'{name}' is taken by a built-in task or column. Give your data another name.")
     return name
 
@@ -95,6 +101,10 @@ TaskName = Annotated[str, AfterValidator(_known_task)]
 Data = dict[Annotated[Name, AfterValidator(_own_name)], Annotated[OwnData, BeforeValidator(_own_data)]]
 ProtocolName = Annotated[str, _as_field_error(lambda name: find_protocol(name).name)]
 PerTask = Annotated[dict[Annotated[str, AfterValidator(_catalogue_name)], Overrides], BeforeValidator(or_empty)]
+ScoreColumns = dict[
+    Annotated[Name, AfterValidator(_catalogue_name)],
+    Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)],
+]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 
 
@@ -106,10 +116,13 @@ class Recipe(Checked):
     """A hub id, optionally followed by @revision, or a folder."""
     training: Overrides = {}
     per_task: PerTask = {}
+    tune: Tune = {}
+    deterministic: bool = False
+    """For imported runs: no seed changes them, so one is enough for a verdict."""
 
     @classmethod
     def valid_names(cls) -> list[str]:
-        return [*cls.model_fields, *Training.valid_names(), "predictions"]
+        return [*cls.model_fields, *Training.valid_names(), *_IMPORTS]
 
     @classmethod
     def takes(cls, name: Any, value: Any) -> bool:
@@ -122,13 +135,14 @@ class Recipe(Checked):
             data = {"model": data}
         if not isinstance(data, Mapping):
             return data
-        own_fields = (*cls.model_fields, "predictions")
+        own_fields = (*cls.model_fields, *_IMPORTS)
         beside = {name: value for name, value in data.items() if name not in own_fields and Training.takes(name, value)}
         fields = {name: value for name, value in data.items() if name not in beside}
-        if "predictions" in fields:
-            if "model" in fields or not fields.get("name"):
-                raise ValueError("a recipe with `predictions` needs a `name`, and has no `model`.")
-            fields["model"] = f"{IMPORTED}{fields.pop('predictions')}"
+        for key, prefix in _IMPORTS.items():
+            if key in fields:
+                if "model" in fields or not fields.get("name"):
+                    raise ValueError(f"a recipe with `{key}` needs a `name`, and has no `model`.")
+                fields["model"] = f"{prefix}{fields.pop(key)}"
         under = or_empty(fields.get("training"))
         if isinstance(under, Mapping):
             _once_each([*beside, *under], "the setting")
@@ -149,6 +163,12 @@ class Recipe(Checked):
             raise ValueError("should be a hub id or a folder, or a list of them.")
         _once_each(models, "the model")
         return tuple(models) if len(models) > 1 else models[0]
+
+    @model_validator(mode="after")
+    def _one_imported_run(self) -> Self:
+        if self.deterministic and not all(m.startswith(IMPORTED) and "{seed}" not in m for m in self.models):
+            raise ValueError("deterministic is for imported predictions or scores, without {seed} in their path.")
+        return self
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -192,17 +212,38 @@ class Study(Checked):
     methods: Annotated[Methods, BeforeValidator(or_empty)] = {}
     """The user's own, by the name that recipes use. An installed package's are added once a recipe uses them."""
     metrics: Annotated[Metrics, BeforeValidator(or_empty)] = {}
+    score_columns: Annotated[ScoreColumns, BeforeValidator(or_empty)] = {}
+    """For imported scores: each task's columns. A name that is no task becomes one, which has only scores."""
     tasks: Annotated[tuple[TaskName, ...], BeforeValidator(_as_list), Field(min_length=1)] = Field(
-        default_factory=lambda fields: tuple(fields.get("data") or PROTOCOLS[fields.get("protocol", "amos")].tasks)
+        default_factory=lambda fields: (
+            tuple(fields.get("data", {}) | fields.get("score_columns", {}))
+            or PROTOCOLS[fields.get("protocol", "amos")].tasks
+        )
     )
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = Field(
         default_factory=lambda fields: PROTOCOLS[fields.get("protocol", "amos")].seeds
     )
     reduced: bool = False
     """Marks every table as coming from a cut-down version of the protocol."""
+    split: Literal["validation", "test"] | None = None
+    """The one to report where a task has both, in place of the protocol's."""
+    baseline: str | None = None
+    primary: Annotated[str, AfterValidator(_catalogue_name)] | None = None
+    """AVG or a task: the comparison that is corrected only over the recipes."""
+    margin: Margin | None = None
+    """A difference that is shown to be smaller than this many points is equivalent."""
+    settle: Settle | None = None
     training: Overrides = {}
+    tune: Tune = {}
+    tune_budget: Annotated[Whole, Field(ge=2)] | None = None
+    """Trials for each tuned recipe on each task. Without it, one for each point of the largest grid."""
     per_task: PerTask = {}
     recipes: Annotated[tuple[Recipe, ...], Field(min_length=1)]
+
+    @field_validator("settle", mode="before")
+    @classmethod
+    def _switch(cls, value: Any) -> Any:
+        return {"true": {}, "false": None}.get(str(value).lower(), value)
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -219,17 +260,81 @@ class Study(Checked):
         places = {"per_task": self.per_task} | {
             f"recipes[{i}].per_task": r.per_task for i, r in enumerate(self.recipes)
         }
-        named_tasks = places | {f"metrics.{name}.tasks": metric.tasks for name, metric in self.metrics.items()}
+        named_tasks: dict[str, Iterable[str]] = {**places, "score_columns": self.score_columns}
+        named_tasks |= {f"metrics.{name}.tasks": metric.tasks for name, metric in self.metrics.items()}
         for place, overrides in named_tasks.items():
-            if unknown := [task for task in overrides if task not in self.tasks]:
+            known = self.trained_tasks if place in places else self.tasks
+            if unknown := [task for task in overrides if task not in known]:
                 raise ValueError(f"{place}: '{unknown[0]}' is not among this study's tasks ({', '.join(self.tasks)}).")
-        layers = {"training": self.training} | {f"recipes[{i}]": r.training for i, r in enumerate(self.recipes)}
-        layers |= {f"{place}.{task}": layer for place, by_task in places.items() for task, layer in by_task.items()}
-        for place, layer in layers.items():
+        self._check_question()
+        for place, layer in self._layers().items():
             for name in layer:
                 if is_method(name) and name not in (*Training.valid_names(), *self.methods):
                     self.methods[name] = self._installed(place, name)
         return self
+
+    def _layers(self) -> dict[str, dict[str, Any]]:
+        """Every set of settings, by where it stands."""
+        layers = {"training": self.training, "tune": self.tune}
+        layers |= {f"per_task.{task}": layer for task, layer in self.per_task.items()}
+        for index, recipe in enumerate(self.recipes):
+            layers |= {f"recipes[{index}]": recipe.training, f"recipes[{index}].tune": recipe.tune}
+            layers |= {f"recipes[{index}].per_task.{task}": layer for task, layer in recipe.per_task.items()}
+        return layers
+
+    def _check_question(self) -> None:
+        if self.primary and self.primary not in (questions := [AVERAGE, *self.tasks]):
+            raise ValueError(f"primary: '{self.primary}' is not a task here. {suggest(self.primary, questions)}")
+        owners: list[Study | Recipe] = [self, *self.recipes]
+        for owner in owners:
+            if both := flatten(owner.tune).keys() & flatten(owner.training).keys():
+                raise ValueError(f"tune: {min(both)} is also set in '{owner.name}'. Remove one of the two.")
+        if self.score_columns and not any(m.startswith(SCORES) for recipe in self.recipes for m in recipe.models):
+            raise ValueError("score_columns: no recipe has `scores` to read them from.")
+        if self.settle:
+            for name in ("baseline", "margin"):
+                if len({getattr(self, name), getattr(self.settle, name)} - {None}) > 1:
+                    raise ValueError(f"settle: its {name} is not the study's. Give it once.")
+            if len(self.seeds) < 2:
+                raise ValueError("settle: it needs at least two seeds to start from, and three are better.")
+            if len(self.seeds) >= self.settle.max_seeds:
+                raise ValueError(
+                    f"settle: max_seeds must be more than the {len(self.seeds)} seeds that it starts with."
+                )
+
+    @property
+    def named_baseline(self) -> str | None:
+        return self.baseline or (self.settle.baseline if self.settle else None)
+
+    @property
+    def equivalence_margin(self) -> float | None:
+        return self.margin or (self.settle.margin if self.settle else None)
+
+    def primary_tasks(self, tasks: Mapping[str, Task]) -> list[str]:
+        """Those of the primary comparison: one, or all that AVG covers."""
+        if self.primary in self.tasks:
+            return [self.primary]
+        return PROTOCOLS[self.protocol].averaged(tasks[name] for name in self.tasks) or [self.tasks[0]]
+
+    @property
+    def score_tasks(self) -> list[str]:
+        return [name for name in self.score_columns if name not in CATALOGUE and name not in self.data]
+
+    def start_of(self, start_from: str) -> tuple[str | None, str | None]:
+        """The recipe and the task that it names. One that it leaves out is that of the run which starts."""
+        recipe, _, task = start_from.rpartition(" on ")
+        if any(start_from == other.name for other in self.recipes) and start_from not in self.tasks:
+            return start_from, None
+        for named in ((None, _catalogue_name(start_from)), (recipe, _catalogue_name(task))):
+            if named[1] in CATALOGUE or named[1] in self.data:
+                return named
+        return start_from, None
+
+    @property
+    def trained_tasks(self) -> list[str]:
+        """Its tasks, and then those that a recipe only starts from."""
+        starts = (start for layer in self._layers().values() for start in _as_list(layer.get("start_from") or ()))
+        return list(dict.fromkeys([*self.tasks, *filter(None, (self.start_of(start)[1] for start in starts if start))]))
 
     def _installed(self, place: str, name: str) -> str:
         if name not in (installed := installed_methods()):
@@ -253,8 +358,7 @@ class Study(Checked):
         return Study(**(self.model_dump() | fields))
 
     def with_more_seeds(self, count: int) -> "Study":
-        start = max(self.seeds) + 1
-        return self.changed(seeds=[*self.seeds, *range(start, start + count)])
+        return self.changed(seeds=continued(self.seeds, len(self.seeds) + count))
 
 
 def short_name(model: str) -> str:

@@ -13,7 +13,7 @@ from evalcore.spec.base import SpecError
 from evalcore.spec.model_folders import fitting_folders, is_model_folder, is_pattern
 from evalcore.spec.pretraining import Pretraining
 from evalcore.spec.references import Definition, module_in
-from evalcore.spec.study import IMPORTED, Study
+from evalcore.spec.study import IMPORTED, SCORES, Study
 from evalcore.tasks.text import read_text
 
 PRESETS = Path(__file__).parent / "presets"
@@ -21,8 +21,10 @@ PRESET_TITLES = {
     "quick-start": "Quick start",
     "amos": "AMOS",
     "amos-reduced": "AMOS (reduced)",
+    "amos-paper": "AMOS, with its authors' settings",
     "istar": "I-STAR",
     "istar-reduced": "I-STAR (reduced)",
+    "istar-paper": "I-STAR, with its authors' settings",
     "gpt1": "GPT-1",
     "gpt1-reduced": "GPT-1 (reduced)",
 }
@@ -119,9 +121,11 @@ def load_study(path: str | Path) -> Study:
     home = path.parent.absolute()
 
     def model_beside(model: str) -> str:
-        if (pattern := model.removeprefix(IMPORTED)) != model:
-            has_files = glob.glob(re.sub(r"\{(task|seed|split)\}", "*", glob.escape(str(home / pattern))))  # noqa: PTH207
-            return f"{IMPORTED}{home / pattern}" if has_files else model
+        if model.startswith(IMPORTED):
+            prefix = SCORES if model.startswith(SCORES) else IMPORTED
+            path = home / model.removeprefix(prefix)
+            has_files = glob.glob(re.sub(r"\{(task|seed|split)\}|\[\*\]", "*", glob.escape(str(path))))  # noqa: PTH207
+            return f"{prefix}{path}" if has_files else model
         is_there = fitting_folders(str(home / model)) if is_pattern(model) else is_model_folder(home / model)
         return str(home / model) if is_there else model
 
@@ -161,6 +165,8 @@ def _code_beside(home: Path, reference: str | Definition) -> str | Definition:
 
 def dump_study(study: Study) -> str:
     fields = {name: value for name, value in study.model_dump(mode="json").items() if value}
+    if study.settle:
+        fields["settle"] = study.settle.model_dump(exclude_none=True)
     if study.data:
         fields["data"] = {
             name: source.model_dump(mode="json", exclude_defaults=True) for name, source in study.data.items()

@@ -2,21 +2,32 @@
 
 import itertools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
 
+from evalcore.errors import suggest
 from evalcore.spec.base import SpecError, explain
 from evalcore.spec.overrides import merge, nest
 from evalcore.spec.protocol import PROTOCOLS
-from evalcore.spec.study import IMPORTED, Recipe, Study, short_name
+from evalcore.spec.study import IMPORTED, SCORES, Recipe, Study, short_name
 from evalcore.spec.training import Training
+from evalcore.spec.tuning import Tuned, tried_points, tuned
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.task import Task
 
 MAX_RUNS = 20_000
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One of the points that `tune` picks between."""
+
+    point: dict[str, Any]
+    training: Training
+    written: Training
 
 
 @dataclass(frozen=True)
@@ -32,66 +43,168 @@ class Cell:
     seeds: tuple[int, ...]
     written: Training
     """The settings before they were fitted to the task."""
+    candidates: tuple[Candidate, ...] = ()
+    """If it is tuned. Until one is picked, the settings above are the first's."""
+    budget: int = 0
+    """Of trials."""
+    source: tuple[str, str] | None = None
+    """The row and task whose trained weights it starts from."""
+    in_table: bool = True
+    """Otherwise it is trained only for others to start from."""
+
+    def at(self, index: int) -> "Cell":
+        return replace(self, training=self.candidates[index].training, written=self.candidates[index].written)
 
 
 def cells(study: Study, own_tasks: Mapping[str, Task] | None = None) -> list[Cell]:
-    """A study with its own data needs those tasks, as they were read, in `own`."""
+    """A study with its own data needs those tasks, as they were read, in `own_tasks`."""
     if (least := len(study.seeds) * len(study.tasks) * len(study.recipes)) > MAX_RUNS:
         raise SpecError(f"This study has {least:,} runs or more, and the limit is {MAX_RUNS:,}. Split it up.")
-    tasks = {name: (own_tasks or {}).get(name) or find(name).task for name in study.tasks}
-    settings = {
-        (i, task): _settings(study, recipe, task) for i, recipe in enumerate(study.recipes) for task in study.tasks
-    }
-    runs = len(study.seeds) * sum(math.prod(map(len, _axes(flat).values())) for flat in settings.values())
-    if runs > MAX_RUNS:
+    tasks = {name: (own_tasks or {}).get(name) or find(name).task for name in study.trained_tasks}
+    settings = {(i, task): _settings(study, recipe, task) for i, recipe in enumerate(study.recipes) for task in tasks}
+    grids = [_size(_tuned_axes(flat)) for flat in settings.values() if _tuned_axes(flat)]
+    budget = study.tune_budget or max(grids, default=0)
+    seeds = study.settle.max_seeds if study.settle else len(study.seeds)
+    runs = sum(_size(_axes(flat)) * (seeds + budget * bool(_tuned_axes(flat))) for flat in settings.values())
+    if (runs := max([runs, *grids])) > MAX_RUNS:
         raise SpecError(f"This study has {runs:,} runs, and the limit is {MAX_RUNS:,}. Sweep over fewer values.")
-    result = []
-    for (index, task), flat in settings.items():
-        recipe, axes = study.recipes[index], _axes(flat)
-        for values in itertools.product(*axes.values()):
-            point = dict(zip(axes, values, strict=True))
-            chosen = {path: value[0] if isinstance(value, list) else value for path, value in flat.items()} | point
-            model = chosen.pop("model")
-            try:
-                written = Training(**_in_order(nest(chosen), study))
-            except ValidationError as error:
-                raise SpecError(f"recipes[{index}]: {explain(error)}") from None
-            if written.zero_shot and not tasks[task].zero_shot:
-                continue
-            training = written.for_task(tasks[task])
-            if training.pick_threshold and not training.holdout:
-                raise SpecError(f"recipes[{index}]: pick_threshold needs a holdout to pick on, such as 0.1.")
-            # Without training a seed changes nothing, so there is one run.
-            seeds = study.seeds if training.trains else (0,)
-            if model.startswith(IMPORTED) and "{seed}" not in model:
-                seeds = seeds[:1]
-            result.append(Cell(_row_name(recipe, point), recipe.name, point, task, model, training, seeds, written))
-    if name := min({recipe.name for recipe in study.recipes} - {cell.sweep for cell in result}, default=None):
-        raise SpecError(f"recipes: '{name}' is zero-shot, which needs SST-2, CoLA or a choice task among the tasks.")
+    found = [
+        cell
+        for (index, task), flat in settings.items()
+        for cell in _points(study, index, tasks[task], flat, budget)
+        if task not in study.score_tasks or cell.model.startswith(SCORES)
+    ]
+    if len({(cell.recipe, cell.task) for cell in found}) < len(found):
+        raise SpecError("recipes: a recipe has the same name as a point of another's sweep. Rename it.")
+    found = _with_sources(study, found)
+    _check_all_is_used(study, found)
+    return found
+
+
+def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: int) -> Iterator[Cell]:
+    recipe, grid, rows = study.recipes[index], list(_product(_tuned_axes(flat))), set()
+
+    def candidate(chosen: dict[str, Any], point: dict[str, Any]) -> Candidate:
+        try:
+            written = Training(**_in_order(nest(chosen | point), study))
+        except ValidationError as error:
+            raise SpecError(f"recipes[{index}]: {explain(error)}") from None
+        training = written.for_task(task)
+        if training.pick_threshold and not training.holdout:
+            raise SpecError(f"recipes[{index}]: pick_threshold needs a holdout to pick on, such as 0.1.")
+        return Candidate(point, training, written)
+
+    for point in _product(_axes(flat)):
+        chosen = {path: value[0] if isinstance(value, list) else value for path, value in flat.items()} | point
+        model = chosen.pop("model")
+        if is_imported := model.startswith(IMPORTED):
+            # How those runs were trained is not known. Only the choice of rows to score applies to them.
+            kept = ("model",) if model.startswith(SCORES) else ("model", "max_eval_rows")
+            chosen, point = ({path: part[path] for path in part if path in kept} for part in (chosen, point))
+        first = candidate(chosen, {})
+        if (name := _row_name(recipe, point)) in rows or (first.written.zero_shot and not task.zero_shot):
+            continue
+        rows.add(name)
+        # Without training a seed changes nothing, so there is one run.
+        seeds = study.seeds if first.training.trains else (0,)
+        if is_imported and "{seed}" not in model:
+            seeds = seeds[:1]
+        cell = Cell(name, recipe.name, point, task.name, model, first.training, seeds, first.written)
+        if len(grid) > 1 and first.training.trains and not is_imported:
+            candidates = tuple(candidate(chosen, grid[place]) for place in tried_points(len(grid), budget))
+            cell = replace(cell, candidates=candidates, budget=budget).at(0)
+        yield cell
+
+
+def _with_sources(study: Study, found: list[Cell]) -> list[Cell]:
+    """The table's cells, each knowing where it starts from, and after them those that only serve as a start."""
+    linked: dict[tuple[str, str], Cell] = {}
+
+    def link(cell: Cell, waiting: tuple[tuple[str, str], ...]) -> None:
+        if (key := (cell.recipe, cell.task)) in waiting:
+            raise SpecError(f"start_from: '{cell.recipe}' on {cell.task} would wait for itself.")
+        if key not in linked:
+            if source := _source(study, cell, found):
+                link(source, (*waiting, key))
+            linked[key] = replace(cell, source=(source.recipe, source.task) if source else None)
+
+    in_table = [cell for cell in found if cell.task in study.tasks]
+    for cell in in_table:
+        link(cell, ())
+    hidden = [cell for cell in linked.values() if cell.task not in study.tasks]
+    return [
+        *(linked[cell.recipe, cell.task] for cell in in_table),
+        *(replace(cell, seeds=cell.seeds[:1], in_table=False) for cell in hidden),
+    ]
+
+
+def _source(study: Study, cell: Cell, found: list[Cell]) -> Cell | None:
+    if not cell.written.start_from:
+        return None
+    recipe, task = study.start_of(cell.written.start_from)
+    recipe, task = recipe or cell.sweep, task or cell.task
+    if task == cell.task and recipe in (cell.recipe, cell.sweep):
+        return None
+    named = [other for other in found if other.task == task and recipe in (other.recipe, other.sweep)]
+    place = f"start_from: '{cell.recipe}' cannot start from '{recipe}' on {task}"
+    if not named:
+        names = dict.fromkeys([*(other.sweep for other in found), *study.trained_tasks])
+        raise SpecError(f"{place}, which is no recipe or task of this study. {suggest(recipe, names)}")
+    if not (fitting := [other for other in named if other.model == cell.model and other.training.trains]):
+        raise SpecError(f"{place}, which does not fine-tune the same model ({cell.model}).")
+    if fitting[1:]:
+        fitting = [other for other in fitting if other.point.items() <= cell.point.items()]
+    if len(fitting) != 1:
+        raise SpecError(f"{place}, which is a sweep. Name one point, as in '{named[0].recipe} on {task}'.")
+    if fitting[0].written.new_weights != cell.written.new_weights and any(cell.written.new_weights):
+        raise SpecError(f"{place}, and also draw new weights.")
+    return fitting[0]
+
+
+def _check_all_is_used(study: Study, found: list[Cell]) -> None:
+    for recipe in study.recipes:
+        if not any(cell.sweep == recipe.name for cell in found):
+            if set(study.tasks) <= set(study.score_tasks):
+                raise SpecError(f"recipes: '{recipe.name}' has no task with data, only columns of imported scores.")
+            raise SpecError(
+                f"recipes: '{recipe.name}' is zero-shot, which needs SST-2, CoLA or a choice task among the tasks."
+            )
     for setting in ("label_smoothing", "class_weights", "pick_threshold"):
-        asking = {cell.sweep for cell in result if cell.training.trains and getattr(cell.written, setting)}
-        if idle := asking - {cell.sweep for cell in result if getattr(cell.training, setting)}:
+        asking = {cell.sweep for cell in found if cell.training.trains and getattr(cell.written, setting)}
+        if idle := asking - {cell.sweep for cell in found if getattr(cell.training, setting)}:
             raise SpecError(
                 f"recipes: '{min(idle)}' has {setting}, and none of its tasks has labels of a kind that takes it."
             )
-    if len({(cell.recipe, cell.task) for cell in result}) < len(result):
-        raise SpecError("recipes: a recipe has the same name as a point of another's sweep. Rename it.")
-    return result
+    picked = {(cell.sweep, path) for cell in found if cell.candidates for path in cell.candidates[0].point}
+    owners: list[Study | Recipe] = [study, *study.recipes]
+    for owner in owners:
+        used = {path for sweep, path in picked if owner is study or sweep == owner.name}
+        if idle := tuned(owner.tune).keys() - used:
+            raise SpecError(f"tune: no run would pick {min(idle)}, since it is set elsewhere or nothing trains.")
+    if study.tune_budget and not picked:
+        raise SpecError("tune_budget: there is no `tune` to spend it on.")
+    rows = dict.fromkeys(cell.recipe for cell in found if cell.in_table)
+    names = rows if study.settle else rows | dict.fromkeys(recipe.name for recipe in study.recipes)
+    if study.named_baseline and study.named_baseline not in names:
+        raise SpecError(f"baseline: there is no row '{study.named_baseline}'. {suggest(study.named_baseline, names)}")
+    if study.settle and len(rows) < 2:
+        raise SpecError("settle: it needs a second recipe, to compare with the baseline.")
+    if study.settle and not any(cell.training.trains and not cell.model.startswith(IMPORTED) for cell in found):
+        raise SpecError("settle: no recipe trains here, so there are no seeds to add.")
 
 
 def _settings(study: Study, recipe: Recipe, task: str) -> dict[str, Any]:
     model = recipe.model if isinstance(recipe.model, str) else list(recipe.model)
-    flat = merge(
+    return merge(
         {"model": model},
         PROTOCOLS[study.protocol].training,
         study.training,
+        tuned(study.tune),
         study.per_task.get(task, {}),
         recipe.training,
+        tuned(recipe.tune),
         recipe.per_task.get(task, {}),
     )
-    # How imported predictions were trained is not known. Only the choice of rows to score applies to them.
-    is_imported = recipe.models[0].startswith(IMPORTED)
-    return {name: flat[name] for name in ("model", "max_eval_rows") if name in flat} if is_imported else flat
 
 
 def _in_order(settings: dict[str, Any], study: Study) -> dict[str, Any]:
@@ -100,7 +213,19 @@ def _in_order(settings: dict[str, Any], study: Study) -> dict[str, Any]:
 
 
 def _axes(flat: dict[str, Any]) -> dict[str, list[Any]]:
-    return {path: value for path, value in flat.items() if isinstance(value, list) and len(value) > 1}
+    return {path: value for path, value in flat.items() if type(value) is list and len(value) > 1}
+
+
+def _tuned_axes(flat: dict[str, Any]) -> dict[str, list[Any]]:
+    return {path: value for path, value in flat.items() if isinstance(value, Tuned)}
+
+
+def _size(axes: dict[str, list[Any]]) -> int:
+    return math.prod(map(len, axes.values()))
+
+
+def _product(axes: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
 
 def _row_name(recipe: Recipe, point: dict[str, Any]) -> str:
@@ -110,6 +235,10 @@ def _row_name(recipe: Recipe, point: dict[str, Any]) -> str:
         for path, value in point.items()
     ]
     return f"{recipe.name} ({', '.join(parts)})" if parts else recipe.name
+
+
+def show_point(point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{path}={show(value)}" for path, value in point.items() if path != "model")
 
 
 def show(value: Any) -> str:

@@ -128,6 +128,8 @@ class Training(Spec):
     """Take the embeddings and this many layers from the checkpoint, and draw the others anew."""
     lstm: bool = False
     """Train a new one-layer LSTM of a decoder's width and vocabulary, in the decoder's place."""
+    start_from: str | None = None
+    """Start from weights that this study trains first: a task such as mnli, a recipe, or `RECIPE on TASK`."""
 
     @classmethod
     def valid_names(cls) -> list[str]:
@@ -155,6 +157,8 @@ class Training(Spec):
         for name in ("from_scratch", "transfer_layers", "lstm"):
             if not self.trains and getattr(self, name) is not Training.model_fields[name].default:
                 raise ValueError(f"{name} draws new weights, which need training.")
+        if self.start_from and not self.trains:
+            raise ValueError("start_from is for a run that trains.")
         self._idle_methods(None)
         return self
 
@@ -181,6 +185,11 @@ class Training(Spec):
         return "scratch" if self.from_scratch else "checkpoint"
 
     @property
+    def new_weights(self) -> tuple[bool, bool, bool]:
+        """In which ways it leaves the checkpoint's weights."""
+        return self.from_scratch, self.lstm, self.transfer_layers is not None
+
+    @property
     def trains(self) -> bool:
         return self.mode == "fine_tune"
 
@@ -195,7 +204,7 @@ class Training(Spec):
         """These settings with the task's defaults filled in, and whatever has no effect on the run reset."""
         kind = kind_of(task)
         idle = self._idle_methods(model if self.trains else None) | (set(KIND_SETTINGS) - set(kind.settings))
-        values = self.model_dump(exclude={*idle, "tokenizer"})  # that becomes a part of the checkpoint
+        values = self.model_dump(exclude={*idle, "tokenizer", "start_from"})  # these become parts of the run's model
         values["max_length"] = self.max_length or min(kind.max_length, model.max_length if model else 10**9)
         values["predict_test"] &= task.name in SUBMITTED_TASKS and self.mode != "geometry"
         if self.initial_weights != "checkpoint":

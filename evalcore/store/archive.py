@@ -25,7 +25,7 @@ from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.dataset import Dataset
 
-FORMAT = 2
+FORMAT = 3
 MAX_MANIFEST_BYTES = 2**28
 _MANIFEST = "study.json"
 _ID = "[0-9a-f]{20}"
@@ -49,7 +49,7 @@ class _Manifest(BaseModel):
 
     @property
     def datasets(self) -> list[Dataset]:
-        return [*self.pins.data.values(), *self.pins.test_sets.values()]
+        return [data for data in (*self.pins.data.values(), *self.pins.test_sets.values()) if data.rows]
 
 
 def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: bool = False) -> None:
@@ -172,14 +172,15 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
     ]:
         if not (model.local or re.fullmatch(HUB_NAME, model.source, re.ASCII)):
             raise EvalcoreError(f"The archive is damaged: {model.source[:200]!r} is not a hub id.")
-    planned = {(cell.recipe, cell.task) for cell in cells(manifest.study, manifest.pins.tasks)}
+    planned = {(cell.sweep, cell.task) for cell in cells(manifest.study, manifest.pins.tasks)}
     run_ids, fingerprints = {run.id for run in manifest.runs}, {data.fingerprint for data in manifest.datasets}
-    fits = all(member.run in run_ids and (member.recipe, member.task) in planned for member in manifest.members)
+    fits = all(member.run in run_ids and (member.sweep, member.task) in planned for member in manifest.members)
     if not (fits and manifest.members and set(manifest.study.tasks) <= manifest.pins.data.keys()):
         raise EvalcoreError("The archive is damaged: its runs are not those of its study.")
     for run in manifest.runs:
         if run.spec:
             fits = run.spec.id == run.id and run.spec.data.fingerprint in fingerprints
+            fits &= run.spec.start_from in (None, *run_ids)
             fits &= not run.spec.test_sets or run.spec.test_sets.fingerprint in fingerprints
         else:
             fits = run.kind == "imported" and bool(run.result and run.result.imported)
@@ -226,8 +227,8 @@ def _adopt(manifest: _Manifest, arriving: Workspace, workspace: Workspace) -> No
         for run in new:
             spec, result = (part and part.model_dump_json() for part in (run.spec, run.result))
             connection.execute(
-                """INSERT INTO runs (id, kind, status, position, estimate, finished, result, spec)
-                VALUES (?, ?, ?, 0, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET status = 'done', error = '',
+                """INSERT INTO runs (id, kind, status, position, estimate, finished, result, spec, needs)
+                VALUES (?, ?, ?, 0, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET status = 'done', error = '',
                 result = excluded.result WHERE status IN ('failed', 'cancelled') AND excluded.result NOTNULL""",
                 # With no estimate, another machine's times do not correct this one's.
                 [
@@ -238,6 +239,7 @@ def _adopt(manifest: _Manifest, arriving: Workspace, workspace: Workspace) -> No
                     time.time(),
                     result,
                     spec or "{}",
+                    run.spec and run.spec.start_from,
                 ],
             )
         study, pins = (part.model_dump(mode="json") for part in (manifest.study, manifest.pins))

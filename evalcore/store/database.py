@@ -100,6 +100,14 @@ MIGRATIONS = [
         study INTEGER NOT NULL REFERENCES studies (id) ON DELETE CASCADE
     )
     """,
+    """
+    ALTER TABLE members ADD COLUMN role TEXT NOT NULL DEFAULT '';
+    ALTER TABLE studies ADD COLUMN steering INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE studies ADD COLUMN steering_error TEXT NOT NULL DEFAULT '';
+    ALTER TABLE runs ADD COLUMN needs TEXT;
+    ALTER TABLE runs ADD COLUMN again INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX runs_needs ON runs (status, needs) WHERE needs NOTNULL
+    """,
 ]
 
 

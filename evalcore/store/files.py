@@ -62,7 +62,9 @@ def _scalar(text: str) -> pa.Scalar:
 
 def damage(run_folder: Path, result: dict[str, Any]) -> str:
     """What is wrong with a finished run's files, if anything."""
-    tables = {path.stem for path in run_folder.glob("*.parquet")} | ({"predictions"} if result["splits"] else set())
+    tables = {path.stem for path in run_folder.glob("*.parquet")}
+    if result["splits"] and not result.get("scores_only"):
+        tables.add("predictions")
     try:
         for name in sorted(tables | (set() if result.get("imported") else {"geometry", "curve"})):
             read_table(run_folder, name)

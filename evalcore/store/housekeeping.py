@@ -176,7 +176,8 @@ def with_weights(workspace: Workspace, key: studies.Key) -> set[str]:
     keeping = {run["run"] for run in studies.members(workspace, study) if (run["result"] or {}).get("has_weights")}
     with connect(workspace) as connection:
         query = """SELECT run FROM members JOIN studies ON studies.id = study
-            WHERE study != ? AND EXISTS (SELECT 1 FROM json_tree(spec) WHERE key = 'keep_weights' AND value)"""
+            WHERE study != ? AND EXISTS (SELECT 1 FROM json_tree(spec) WHERE key = 'keep_weights' AND value)
+            UNION SELECT needs FROM members JOIN runs ON runs.id = run WHERE needs NOTNULL"""
         return (
             keeping
             - {row[0] for row in connection.execute(query, [study])}

@@ -1,16 +1,24 @@
 """What a study's names stood for when it was launched."""
 
+import json
+from dataclasses import replace
+
 from pydantic import BaseModel
 
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.code import Code, MethodCode
 from evalcore.spec.method_info import MethodInfo
+from evalcore.spec.settle import continued
 from evalcore.spec.study import Study
-from evalcore.spec.sweep import Cell
+from evalcore.spec.sweep import Cell, cells
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.dataset import Dataset
 from evalcore.tasks.task import Task
+
+
+def cell_key(recipe: str, task: str) -> str:
+    return json.dumps([recipe, task])
 
 
 class Pins(BaseModel):
@@ -27,6 +35,23 @@ class Pins(BaseModel):
     data_dir: str | None = None
     ray: str = ""
     """The address of the Ray cluster that its runs go to, if any."""
+    picks: dict[str, int] = {}
+    """By `cell_key`: the candidate that `tune` has picked."""
+    lost_trials: list[str] = []
+    """Those that failed or were cancelled, and that `tune` has stopped waiting for."""
+    seed_counts: dict[str, int] = {}
+    """By `cell_key`: how many seeds `settle` has come to."""
+
+    def cells(self, study: Study) -> list[Cell]:
+        """As far as tuning and settling have taken them."""
+        found = []
+        for cell in cells(study, self.tasks):
+            if (key := cell_key(cell.recipe, cell.task)) in self.picks:
+                cell = cell.at(self.picks[key])
+            if key in self.seed_counts and study.settle and len(cell.seeds) > 1:
+                cell = replace(cell, seeds=continued(cell.seeds, min(self.seed_counts[key], study.settle.max_seeds)))
+            found.append(cell)
+        return found
 
     def checkpoint(self, cell: Cell) -> Checkpoint:
         model, tokenizer = self.models[cell.model], cell.written.tokenizer

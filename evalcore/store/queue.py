@@ -15,6 +15,9 @@ MAX_HALVINGS = 7
 
 # A run that is repeated for its weights has a result already, and keeps it whatever becomes of the repeat.
 _ENDED = "status = CASE WHEN result IS NULL THEN ? ELSE 'done' END"
+HALT = "UPDATE studies SET steering = 0, steering_error = 'It was cancelled, and adds no more runs.' WHERE steering"
+_NEEDED = """SELECT id, status, error, json_extract(result, '$.has_weights') AS has_weights FROM runs
+    WHERE id IN (SELECT needs FROM runs INDEXED BY runs_needs WHERE status = 'queued' AND needs NOTNULL)"""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Job:
     halvings: int = 0
     """How often it has run out of memory."""
     attempt: int = 1
+    again: bool = False
+    """Whether it has finished before, and its new files are to replace those."""
 
     @property
     def datasets(self) -> dict[str, dict[str, Any]]:
@@ -73,10 +78,11 @@ def enqueue(connection: Connection, jobs: list[Job]) -> None:
         ).fetchone()
         if active is None:
             connection.execute(
-                """INSERT INTO runs (id, kind, status, position, estimate, spec) VALUES (?, ?, 'queued', ?, ?, ?)
+                """INSERT INTO runs (id, kind, status, position, estimate, spec, needs)
+                VALUES (?, ?, 'queued', ?, ?, ?, ?)
                 ON CONFLICT (id) DO UPDATE SET status = 'queued', position = excluded.position, spec = excluded.spec,
                     estimate = excluded.estimate, attempts = 0, halvings = 0, phase = '', fraction = 0, error = ''""",
-                [job.id, job.kind, position, job.estimate, json.dumps(job.spec)],
+                [job.id, job.kind, position, job.estimate, json.dumps(job.spec), job.spec.get("start_from")],
             )
         elif job.keeps_weights or not active[0]:
             connection.execute("UPDATE runs SET spec = ? WHERE id = ?", [json.dumps(job.spec), job.id])
@@ -90,9 +96,14 @@ def waiting_clusters(workspace: Workspace) -> list[str]:
 
 
 def claim(workspace: Workspace, device_for: Callable[[Job], str | None], cluster: str = "") -> Job | None:
-    """Take the next queued run, if there is a device for it. None overtakes it, or a large run might wait for ever."""
+    """Take the next queued run, if there is a device for it. None overtakes it, or a large run might wait for ever.
+
+    Only one that starts from another's weights is passed over, until those are there.
+    """
     with connect(workspace, write=True) as connection:
-        query = "SELECT * FROM runs WHERE status = 'queued' AND cluster = ? ORDER BY position LIMIT 1"
+        query = f"""SELECT * FROM runs WHERE status = 'queued' AND cluster = ?
+            AND (needs ISNULL OR needs IN (SELECT id FROM ({_NEEDED}) WHERE status = 'done' AND has_weights))
+            ORDER BY position LIMIT 1"""
         row = connection.execute(query, [cluster]).fetchone()
         if row is None or (device := device_for(_job(row))) is None:
             return None
@@ -101,7 +112,27 @@ def claim(workspace: Workspace, device_for: Callable[[Job], str | None], cluster
             phase = 'starting', fraction = 0, curve = '[]' WHERE id = ?""",
             [device, time.time(), row["id"]],
         )
-    return replace(_job(row), attempt=row["attempts"] + 1)
+    return replace(_job(row), attempt=row["attempts"] + 1, again=bool(row["again"]))
+
+
+def unblock(workspace: Workspace) -> None:
+    """For runs that wait for weights which are not on their way: train those again, or fail for the same cause."""
+    query = f"""SELECT * FROM ({_NEEDED})
+        WHERE status IN ('failed', 'cancelled') OR status = 'done' AND NOT has_weights"""
+    with connect(workspace, write=True) as connection:
+        for source in connection.execute(query).fetchall():
+            if source["status"] == "done" and not source["error"]:  # it came in an archive without them
+                connection.execute(
+                    """UPDATE runs SET status = 'queued', attempts = 0,
+                    spec = json_set(spec, '$.training.keep_weights', json('true')) WHERE id = ?""",
+                    [source["id"]],
+                )
+            else:
+                cause = f"The run that it starts from did not finish. {source['error'] or 'It was cancelled.'}"
+                connection.execute(
+                    f"UPDATE runs SET {_ENDED}, error = ?, finished = ? WHERE status = 'queued' AND needs = ?",
+                    ["failed", cause, time.time(), source["id"]],
+                )
 
 
 def _job(row: Any) -> Job:
@@ -136,6 +167,20 @@ def count(workspace: Workspace, *statuses: str) -> int:
         return connection.execute(query, [json.dumps(statuses)]).fetchone()[0]
 
 
+def has_work(workspace: Workspace) -> bool:
+    """Runs to train, or a study that may add some."""
+    query = """SELECT EXISTS (SELECT 1 FROM runs WHERE status IN ('queued', 'running'))
+        OR EXISTS (SELECT 1 FROM live_studies WHERE steering)"""
+    with connect(workspace) as connection:
+        return bool(connection.execute(query).fetchone()[0])
+
+
+def result_of(workspace: Workspace, run_id: str) -> dict[str, Any] | None:
+    with connect(workspace) as connection:
+        row = connection.execute("SELECT result FROM runs WHERE id = ?", [run_id]).fetchone()
+    return row and json.loads(row["result"] or "null")
+
+
 def record_progress(
     workspace: Workspace, run_id: str, phase: str, fraction: float, curve: list[Any], device: str
 ) -> None:
@@ -156,7 +201,7 @@ def record_result(workspace: Workspace, run_id: str, result: dict[str, Any]) -> 
         again = row["status"] != "cancelled" and _job(row).keeps_weights and not result.get("has_weights")
         connection.execute(
             """UPDATE runs SET status = ?, result = ?, finished = ?, phase = '', fraction = 0, error = '',
-            curve = '[]' WHERE id = ?""",
+            curve = '[]', again = 0 WHERE id = ?""",
             ["queued" if again else "done", json.dumps(result), time.time(), run_id],
         )
 
@@ -228,6 +273,7 @@ def cancel_unwanted(connection: Connection, run_ids: list[str], also_running: bo
 
 def cancel_all(workspace: Workspace) -> int:
     with connect(workspace, write=True) as connection:
+        connection.execute(HALT)
         query = f"UPDATE runs SET {_ENDED} WHERE status IN ('queued', 'running')"
         return connection.execute(query, ["cancelled"]).rowcount
 
@@ -261,11 +307,14 @@ def finished(workspace: Workspace) -> dict[str, dict[str, Any]]:
         return {row["id"]: json.loads(row["result"]) for row in rows}
 
 
-def repeat(workspace: Workspace, run_id: str) -> None:
+def repeat(workspace: Workspace, run_id: str, cluster: str = "") -> None:
     """Queue a finished run again. Its scores stand until the new ones are there."""
     with connect(workspace, write=True) as connection:
         connection.execute(
-            """UPDATE runs SET status = 'queued', attempts = 0, error = '', cluster = ''
+            """UPDATE runs SET status = 'queued', attempts = 0, error = '', cluster = ?, again = 1
             WHERE id = ? AND status = 'done' AND kind = 'task'""",
-            [run_id],
+            [cluster, run_id],
+        )
+        connection.execute(
+            "UPDATE members SET wanted = 1 WHERE run = ? AND study IN (SELECT id FROM live_studies)", [run_id]
         )

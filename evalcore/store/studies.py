@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from evalcore.errors import EvalcoreError, suggest
 from evalcore.store import queue
@@ -13,6 +13,7 @@ from evalcore.store.workspace import Workspace
 
 Key = str | int
 """A study's name, or its id, which stays the same when it is renamed."""
+Role = Literal["", "trial", "source"]
 STATUSES = ("done", "running", "queued", "failed", "cancelled")
 # A run that two studies share goes on for the one that has not cancelled it.
 _STATUS = """CASE WHEN wanted OR status NOT IN ('queued', 'running') THEN status
@@ -28,6 +29,8 @@ class Member:
     task: str
     seed: int
     run: str
+    role: Role = ""
+    """If it is not in the table: a trial of `tune`, or a run that others only start from."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,9 @@ def save(
     """Store a study under its name, queue what it lacks, and return its id. An earlier version's runs stay stored."""
     with connect(workspace, write=True) as connection:
         queue.enqueue(connection, jobs)
-        return define(connection, spec, pins, members)
+        study = define(connection, spec, pins, members)
+        _steer_on(connection, study)
+        return study
 
 
 def amend(
@@ -75,13 +80,34 @@ def amend(
     """Change a study that is still as it was `seen`. The runs that it has stay as they are, cancelled or failed too."""
     with connect(workspace, write=True) as connection:
         need_unchanged(connection, seen)
-        former = dict(connection.execute("SELECT run, wanted FROM members WHERE study = ?", [seen.id]).fetchall())
-        queue.enqueue(connection, [job for job in jobs if job.id not in former])
-        define(connection, spec, pins, members)
-        connection.executemany(
-            "UPDATE members SET wanted = 0 WHERE run = ? AND study = ?",
-            [(run, seen.id) for run, wanted in former.items() if not wanted],
-        )
+        redefine(connection, seen.id, spec, pins, members, jobs)
+        _steer_on(connection, seen.id)
+
+
+def redefine(
+    connection: Connection,
+    study: int,
+    spec: dict[str, Any],
+    pins: dict[str, Any],
+    members: list[Member],
+    jobs: list[queue.Job],
+) -> None:
+    former = dict(connection.execute("SELECT run, wanted FROM members WHERE study = ?", [study]).fetchall())
+    queue.enqueue(connection, [job for job in jobs if job.id not in former])
+    define(connection, spec, pins, members)
+    connection.executemany(
+        "UPDATE members SET wanted = 0 WHERE run = ? AND study = ?",
+        [(run, study) for run, wanted in former.items() if not wanted],
+    )
+
+
+def _steer_on(connection: Connection, study: int) -> None:
+    """If it tunes or settles, the scheduler is to ask what comes next once its runs have ended."""
+    connection.execute(
+        """UPDATE studies SET steering_error = '', steering = json_extract(spec, '$.settle') NOTNULL
+        OR EXISTS (SELECT 1 FROM members WHERE study = studies.id AND role = 'trial') WHERE id = ?""",
+        [study],
+    )
 
 
 def define(connection: Connection, spec: dict[str, Any], pins: dict[str, Any], members: list[Member]) -> int:
@@ -90,18 +116,18 @@ def define(connection: Connection, spec: dict[str, Any], pins: dict[str, Any], m
         DO UPDATE SET spec = excluded.spec, pins = excluded.pins, launched = excluded.launched""",
         [spec["name"], json.dumps(spec), json.dumps(pins), time.time()],
     )
-    study = _row(connection, spec["name"])["id"]
+    study = study_row(connection, spec["name"])["id"]
     former = [row["run"] for row in connection.execute("SELECT run FROM members WHERE study = ?", [study])]
     connection.execute("DELETE FROM members WHERE study = ?", [study])
     connection.executemany(
-        "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1)",
+        "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?)",
         [(study, i, *astuple(replace(m, point=json.dumps(m.point)))) for i, m in enumerate(members)],
     )
     queue.cancel_unwanted(connection, former, also_running=False)  # hours of training are not lost to an edit
     return study
 
 
-def _row(connection: Connection, key: Key) -> Any:
+def study_row(connection: Connection, key: Key) -> Any:
     column = "id" if isinstance(key, int) else "name"
     if row := connection.execute(f"SELECT * FROM live_studies WHERE {column} = ?", [key]).fetchone():
         return row
@@ -142,7 +168,7 @@ def specs(workspace: Workspace) -> list[dict[str, Any]]:
 
 def record(workspace: Workspace, key: Key) -> Record:
     with connect(workspace) as connection:
-        row = _row(connection, key)
+        row = study_row(connection, key)
     return Record(row["id"], json.loads(row["spec"]), json.loads(row["pins"]), row["launched"])
 
 
@@ -150,10 +176,10 @@ def members(workspace: Workspace, key: Key, results: bool = True) -> list[dict[s
     """A study's runs in the order of its table, each with its state and, if asked for, its parsed `result`."""
     with connect(workspace) as connection:
         rows = connection.execute(
-            f"""SELECT recipe, sweep, point, model, task, seed, run, {_STATUS} AS status, phase, fraction, device,
-            started, finished, error, CASE WHEN ? THEN result END AS result
+            f"""SELECT recipe, sweep, point, model, task, seed, run, role, {_STATUS} AS status, phase, fraction,
+            device, started, finished, error, CASE WHEN ? THEN result END AS result
             FROM members JOIN runs ON runs.id = run WHERE study = ? ORDER BY members.position""",
-            [results, _row(connection, key)["id"]],
+            [results, study_row(connection, key)["id"]],
         ).fetchall()
     return [{**row, "point": json.loads(row["point"]), "result": json.loads(row["result"] or "null")} for row in rows]
 
@@ -161,13 +187,13 @@ def members(workspace: Workspace, key: Key, results: bool = True) -> list[dict[s
 def stamp(workspace: Workspace, key: Key) -> tuple[Any, ...]:
     """Changes whenever the study's definition does, or the status or result of one of its runs."""
     with connect(workspace) as connection:
-        study = _row(connection, key)
+        study = study_row(connection, key)
         rows = connection.execute(
             f"""SELECT {_STATUS} AS shown, count(*), total(finished), total(members.position)
             FROM members JOIN runs ON runs.id = run WHERE study = ? GROUP BY shown""",
             [study["id"]],
         )
-        return study["id"], study["name"], study["launched"], *map(tuple, rows)
+        return study["id"], study["name"], study["launched"], study["steering"], *map(tuple, rows)
 
 
 def counts(workspace: Workspace) -> dict[str, dict[str, int]]:
@@ -198,12 +224,14 @@ _CHOSEN = "study = :study AND (:runs = 'null' OR run IN (SELECT value FROM json_
 def cancel(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> int:
     """Stop waiting for a study's unfinished runs, or for these among them. Returns how many they were."""
     with connect(workspace, write=True) as connection:
-        study = _row(connection, key)["id"]
+        study = study_row(connection, key)["id"]
         rows = connection.execute(
             f"""SELECT run FROM members JOIN runs ON runs.id = run
             WHERE {_CHOSEN} AND wanted AND status IN ('queued', 'running')""",
             {"study": study, "runs": json.dumps(run_ids)},
         ).fetchall()
+        if run_ids is None:
+            connection.execute(f"{queue.HALT} AND id = ?", [study])
         run_ids = [row["run"] for row in rows]
         connection.executemany(
             "UPDATE members SET wanted = 0 WHERE study = ? AND run = ?", [(study, run) for run in run_ids]
@@ -215,7 +243,12 @@ def cancel(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> 
 def retry(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> None:
     """Queue a study's failed and cancelled runs again, or these among them."""
     with connect(workspace, write=True) as connection:
-        values = {"study": _row(connection, key)["id"], "runs": json.dumps(run_ids)}
+        study = study_row(connection, key)["id"]
+        query = """WITH RECURSIVE chain (run) AS (SELECT value FROM json_each(?)
+            UNION SELECT needs FROM runs JOIN chain ON id = run WHERE needs NOTNULL) SELECT run FROM chain"""
+        with_sources = run_ids and [row[0] for row in connection.execute(query, [json.dumps(run_ids)])]
+        values = {"study": study, "runs": json.dumps(with_sources)}
+        _steer_on(connection, study)
         connection.execute(f"UPDATE members SET wanted = 1 WHERE {_CHOSEN}", values)
         connection.execute(
             f"""UPDATE runs SET status = 'queued', attempts = 0, halvings = 0, error = '', fraction = 0

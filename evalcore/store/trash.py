@@ -86,6 +86,7 @@ def put(workspace: Workspace, item: Item) -> None:
             raise EvalcoreError(f"'{user}' starts from a model that '{item.name}' trained. Delete that one first.")
         if item.table == "studies":
             connection.execute("UPDATE members SET wanted = 0 WHERE study = ?", [item.id])
+            connection.execute(f"{queue.HALT} AND id = ?", [item.id])
         queue.cancel_unwanted(
             connection, run_ids if item.table == "studies" else _among(connection, run_ids, ONLY_IN_THE_TRASH)
         )

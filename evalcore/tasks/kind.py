@@ -27,6 +27,8 @@ class Metric(NamedTuple):
     weighted: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
     """[examples] gold, [runs, examples] predictions and [draws, examples] counts → [runs, draws], where 1 is best.
     A score counts each example once, and the bootstrap as often as it is drawn."""
+    lowest: float = 0
+    """On the 0–100 scale."""
 
 
 class Kind:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evalcore.errors import EvalcoreError
+from evalcore.tasks.dataset import Dataset
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.own import values
 from evalcore.tasks.own.columns import first_column
@@ -16,15 +17,20 @@ _PREDICTIONS = ("prediction", "predictions", "pred", "predicted", "predicted_lab
 _PLACES = ("index", "idx", "row")
 
 
+def split_by_length(path: Path, data: Dataset) -> str:
+    """For a file whose path names no split: the main one, unless only the test split has as many rows."""
+    main = data.task.main_split
+    if data.rows.get("test") in (None, data.rows[main]):
+        return main
+    return "test" if len(read_table(path, (*_PREDICTIONS, *_PLACES)).places) == data.rows["test"] else main
+
+
 def read_predictions(path: Path, task: Task, rows: pd.DataFrame) -> pd.DataFrame:
     """A `prediction` for each of a split's rows: in their order, or by a column `index` counted from 0."""
     kind, table = kind_of(task), read_table(path, (*_PREDICTIONS, *_PLACES))
     column = first_column(table, (*_PREDICTIONS, *kind.prediction_columns)) or table.need("prediction")
     if len(table.places) != len(rows):
-        hint = " For the test split, the path needs {split}." if len(table.places) == task.rows.get("test") else ""
-        raise EvalcoreError(
-            f"{path} has {len(table.places):,} predictions, and that split has {len(rows):,} rows.{hint}"
-        )
+        raise EvalcoreError(f"{path} has {len(table.places):,} predictions, and that split has {len(rows):,} rows.")
     order = np.arange(len(rows))
     if place := first_column(table, _PLACES):
         order = np.argsort(places := values.scores(table, place))

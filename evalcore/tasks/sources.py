@@ -13,6 +13,7 @@ from evalcore.tasks.kind import kind_of
 from evalcore.tasks.own.columns import used_columns
 from evalcore.tasks.own.load import load_own
 from evalcore.tasks.own.source import OwnData
+from evalcore.tasks.task import Task
 
 SAMPLE = Path(__file__).parent / "sample"
 
@@ -43,6 +44,11 @@ def load(name: str, data_dir: Path | None, root: Path) -> Dataset:
             f"Connect to the hub, or name a folder that holds {files} (the Data folder field, --data-dir or "
             f"EVALCORE_DATA_DIR). The Quick start preset needs neither. The hub's error was: {error}"
         ) from error
+
+
+def without_rows(task: Task, root: Path) -> Dataset:
+    """For a task of which only scores are imported."""
+    return Dataset(task=task, fingerprint="", source="imported scores", rows={}, mean_characters=0, root=root)
 
 
 def has_task(entry: Entry, data_dir: Path) -> bool:

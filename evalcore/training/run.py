@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache, cached
 
+from evalcore.code_version import code_version
 from evalcore.disk import NO_ROOM, when_there_is_room
 from evalcore.models.build import build_network
 from evalcore.models.inputs import Inputs
@@ -240,6 +241,7 @@ def _provenance(
     spec: RunSpec, compute: Compute, rows: dict[str, pd.DataFrame], inputs: dict[str, Inputs]
 ) -> dict[str, Any]:
     return compute.provenance() | {
+        **code_version(),
         "scoring_precision": compute.scoring_precision,
         "model": spec.model.source,
         "revision": spec.model.identity,

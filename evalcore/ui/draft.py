@@ -12,6 +12,7 @@ from evalcore.spec.base import SpecError
 from evalcore.spec.method_info import MethodInfo
 from evalcore.spec.overrides import flatten, nest
 from evalcore.spec.references import Definition
+from evalcore.spec.settle import Settle
 from evalcore.spec.study import OwnMetric, Recipe, Study, short_name
 from evalcore.spec.study_file import parse_yaml
 from evalcore.spec.sweep import show
@@ -31,20 +32,23 @@ class Settings:
     per_task: str = ""
     key: str = field(default_factory=_key)
     """Starts the keys of its widgets, so that a newly loaded draft gets new ones."""
+    tuned: list[str] = field(default_factory=list)
+    """The paths whose values are picked between."""
 
     @classmethod
     def of(cls, owner: Study | Recipe) -> "Settings":
-        values = {path: _text(value) for path, value in flatten(owner.training).items()}
+        values = {path: _text(value) for path, value in (flatten(owner.training) | flatten(owner.tune)).items()}
         per_task = yaml.safe_dump(owner.per_task, default_flow_style=None, sort_keys=False) if owner.per_task else ""
-        return cls(values, per_task)
+        return cls(values, per_task, tuned=list(flatten(owner.tune)))
 
     def fields(self) -> dict[str, Any]:
         training = {path: _value(path, text) for path, text in self.values.items() if text.strip()}
         for path in training:
             if "." in path and training.get(method := path.partition(".")[0], {}) is None:
                 raise SpecError(f"{title(method)} is off, and {title(path)} is set. Remove one of them.")
+        tune = {path: training.pop(path) for path in self.tuned if path in training}
         try:
-            return {"training": nest(training), "per_task": parse_yaml(self.per_task)}
+            return {"training": nest(training), "tune": nest(tune), "per_task": parse_yaml(self.per_task)}
         except SpecError as error:
             raise SpecError(f"Per-task settings, {error}") from None
 
@@ -58,7 +62,7 @@ def _text(value: Any) -> str:
 
 
 def _value(path: str, text: str) -> Any:
-    if path == "tokenizer" and "," not in text:  # a path, which may have spaces
+    if path in ("tokenizer", "start_from") and "," not in text:  # which may have spaces
         return None if text.strip() == "null" else text.strip()
     if "{" in text or re.search(r"\]\s*,|,\s*\[", text):  # a mapping, or a sweep over mappings or lists
         points = parse_yaml(f"[{text}]")
@@ -90,15 +94,17 @@ class RecipeDraft:
     name: str = ""
     models: list[str] = field(default_factory=list)
     settings: Settings = field(default_factory=Settings)
+    deterministic: bool = False
 
     def recipes(self) -> list[dict[str, Any]]:
         """Without a name, each model is a recipe named after it."""
         if not self.models:
             raise SpecError("Each recipe needs a model.")
+        fields = self.settings.fields() | {"deterministic": self.deterministic}
         if self.name.strip():
-            return [{"name": self.name, "model": self.models, **self.settings.fields()}]
+            return [{"name": self.name, "model": self.models, **fields}]
         short = len(set(map(short_name, self.models))) == len(self.models)
-        return [{"name": "" if short else model, "model": model, **self.settings.fields()} for model in self.models]
+        return [{"name": "" if short else model, "model": model, **fields} for model in self.models]
 
 
 @dataclass
@@ -115,10 +121,21 @@ class Draft:
     metrics: dict[str, OwnMetric] = field(default_factory=dict)
     origin: int | None = None
     """The id of the stored study that it was started from."""
+    score_columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    split: str | None = None
+    baseline: str | None = None
+    primary: str | None = None
+    margin: str = ""
+    settle: bool = False
+    max_seeds: str = str(Settle().max_seeds)
+    tune_budget: str = ""
 
     @classmethod
     def of(cls, study: Study) -> "Draft":
-        recipes = [RecipeDraft(recipe.name, list(recipe.models), Settings.of(recipe)) for recipe in study.recipes]
+        recipes = [
+            RecipeDraft(recipe.name, list(recipe.models), Settings.of(recipe), recipe.deterministic)
+            for recipe in study.recipes
+        ]
         seeds = ", ".join(map(str, study.seeds))
         return cls(
             study.name,
@@ -131,12 +148,22 @@ class Draft:
             dict(study.data),
             dict(study.methods),
             dict(study.metrics),
+            score_columns=dict(study.score_columns),
+            split=study.split,
+            baseline=study.named_baseline,
+            primary=study.primary,
+            margin=show(study.equivalence_margin or ""),
+            settle=study.settle is not None,
+            max_seeds=str((study.settle or Settle()).max_seeds),
+            tune_budget=str(study.tune_budget or ""),
         )
 
-    def add_task(self, name: str, source: OwnData) -> None:
-        if self.data.get(name, source) != source:
+    def add_imported(self, recipes: list[RecipeDraft]) -> None:
+        self.recipes[:] = [*(recipe for recipe in self.recipes if recipe.models), *recipes]
+
+    def add_task(self, name: str, source: OwnData | None = None) -> None:
+        if source and self.data.setdefault(name, source) != source:
             raise SpecError(f"Task name: this study has other data called '{name}' already. Choose another name.")
-        self.data[name] = source
         self.tasks = list(dict.fromkeys([*self.tasks, name]))
         self.settings.key = _key()  # so that the form's widgets start again from the draft
 
@@ -148,7 +175,11 @@ class Draft:
         values = {path: text for path, text in last.settings.values.items() if path.partition(".")[0] != name}
         values |= {name: "{}"} | {f"{name}.{setting}": "" for setting in info.settings}
         title = free_name(info.title, [recipe.name for recipe in self.recipes])
-        self.recipes.append(RecipeDraft(title, list(last.models), Settings(values, last.settings.per_task)))
+        self.recipes.append(
+            RecipeDraft(
+                title, list(last.models), Settings(values, last.settings.per_task, tuned=list(last.settings.tuned))
+            )
+        )
 
     def remove_method(self, name: str) -> None:
         self.methods.pop(name, None)
@@ -173,11 +204,33 @@ class Draft:
         counts = [1 if recipe.name.strip() else len(recipe.models) for recipe in self.recipes]
         return [f"Recipe {number}" for number, count in enumerate(counts, start=1) for _ in range(count)]
 
+    @property
+    def recipe_names(self) -> list[str]:
+        named = (
+            [recipe.name.strip()] if recipe.name.strip() else map(short_name, recipe.models) for recipe in self.recipes
+        )
+        return [name for names in named for name in names]
+
+    @property
+    def is_tuned(self) -> bool:
+        every = (self.settings, *(recipe.settings for recipe in self.recipes))
+        return any(settings.values.get(path, "").strip() for settings in every for path in settings.tuned)
+
     def study(self) -> Study:
-        fields = {"name": self.name, "protocol": self.protocol, "tasks": self.tasks, "reduced": self.reduced}
+        fields: dict[str, Any] = {
+            "name": self.name,
+            "protocol": self.protocol,
+            "tasks": self.tasks,
+            "reduced": self.reduced,
+        }
         fields |= {
             "seeds": _items("Seeds", self.seeds),
             "recipes": [one for recipe in self.recipes for one in recipe.recipes()],
         }
-        data = {name: source for name, source in self.data.items() if name in self.tasks}
-        return Study(data=data, methods=self.methods, metrics=self.metrics, **fields, **self.settings.fields())
+        fields |= {"split": self.split, "baseline": self.baseline, "primary": self.primary}
+        fields["margin"] = self.margin.strip() or None
+        fields["settle"] = {"max_seeds": self.max_seeds.strip()} if self.settle else None
+        fields["tune_budget"] = (self.is_tuned and self.tune_budget.strip()) or None
+        fields["score_columns"] = {name: columns for name, columns in self.score_columns.items() if name in self.tasks}
+        study = Study(data=self.data, methods=self.methods, metrics=self.metrics, **fields, **self.settings.fields())
+        return study.changed(data={name: source for name, source in self.data.items() if name in study.trained_tasks})

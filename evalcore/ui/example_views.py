@@ -11,11 +11,11 @@ import streamlit as st
 from evalcore.analysis import examples as analysis
 from evalcore.analysis.columns import Column
 from evalcore.analysis.examples import Outcomes
+from evalcore.reading import Reading
 from evalcore.report.example_cards import cards
 from evalcore.report.figures import examples as figures
 from evalcore.report.palette import Palette
 from evalcore.report.words import count, listed
-from evalcore.results import Reading
 from evalcore.store.files import DamagedRunError
 from evalcore.tasks.kind import kind_of
 from evalcore.ui import shell, show
@@ -33,6 +33,7 @@ class View:
 
     def __post_init__(self) -> None:
         scores = self.reading.scores[self.reading.scores["column"] == self.column.title]
+        scores = scores[scores["rows"] > 0]
         scores = scores[
             [score.recipe not in self.names or self._is_readable(score.run) for score in scores.itertuples()]
         ]

@@ -9,11 +9,11 @@ from evalcore.analysis.arranging import arrange
 from evalcore.analysis.table import Table
 from evalcore.analysis.verdicts import Verdict
 from evalcore.jobs.plan import launch_beside, make_plan
+from evalcore.reading import Reading
 from evalcore.report import words
 from evalcore.report.exports import FORMATS, glue, report
 from evalcore.report.methods import pinned_study
 from evalcore.report.sheet import Sheet
-from evalcore.results import Reading
 from evalcore.ui import actions, choices, show
 from evalcore.ui.actions import Done
 

@@ -10,11 +10,11 @@ import streamlit as st
 from evalcore.analysis import geometry
 from evalcore.analysis.columns import Column, leading
 from evalcore.jobs.plan import data_folder, launch_beside, make_plan
+from evalcore.reading import Reading
 from evalcore.report import geometry_sentences as sentences
 from evalcore.report.figures import geometry as measure_figures
 from evalcore.report.figures import states as state_figures
 from evalcore.report.palette import Palette
-from evalcore.results import Reading
 from evalcore.spec.study import geometry_study
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace

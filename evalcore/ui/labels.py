@@ -32,6 +32,11 @@ _TITLES = _METHOD_TITLES | {
     "split_words": "Split words",
     "text2": "Second text",
     "data": "Task name",
+    "primary": "Primary comparison",
+    "settle": "Add seeds until it is settled",
+    "settle.max_seeds": "Most seeds",
+    "max_seeds": "Most seeds",
+    "tune_budget": "Tuning budget",
 }
 _WORDS = {
     "a valid integer, got a number with a fractional part": "a whole number",
@@ -43,12 +48,14 @@ _WORDS = {
     "less than or equal to": "at most",
     "String should have at least 1 character, not ''": "must not be empty",
     "String should": "should",
+    "with `score_columns`": "under Import scores",
     "set `header: false`": "untick Has a header",
     "`validation` and `test`": "the validation file",
 }
-_KEYS = [*Training.model_fields, *_METHOD_TITLES, *Pretraining.model_fields, "per_task"]
+_KEYS = [*Training.model_fields, *_METHOD_TITLES, *Pretraining.model_fields, "per_task", "max_seeds", "tune_budget"]
 _PLACE = re.compile(r"^((?:[a-z_]+(?:\[\d+\])?)(?:\.[^\n:]+)?): ")
 _FIRST_PARTS = {*_KEYS, "recipes", "training", "seeds", "tasks", "data", "protocol", "methods", "metrics"}
+_FIRST_PARTS |= {"baseline", "primary", "margin", "settle", "tune"}
 # Only a key that is no ordinary word, and not within quotes or a path, where it is the user's own text.
 _UNUSUAL = sorted((key for key in _KEYS if re.search("[._]", key) or key in (*_METHOD_TITLES, "lstm")), key=len)[::-1]
 _IN_A_SENTENCE = re.compile(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
@@ -14,7 +15,7 @@ from evalcore.jobs.editing import inherited, inherited_code, is_here
 from evalcore.jobs.plan import data_folder
 from evalcore.spec.method_info import MethodInfo
 from evalcore.spec.overrides import flatten
-from evalcore.spec.protocol import PROTOCOLS
+from evalcore.spec.protocol import AVERAGE, PROTOCOLS
 from evalcore.spec.study import Study
 from evalcore.spec.study_file import PRESET_TITLES, parse_study, preset
 from evalcore.store import studies
@@ -22,7 +23,7 @@ from evalcore.store.pins import Pins, parsed
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.text import decode
-from evalcore.ui import access, actions, forms, own_code_form, own_data_form, show
+from evalcore.ui import access, actions, forms, import_forms, own_code_form, own_data_form, show
 from evalcore.ui.draft import Draft, RecipeDraft, Settings
 from evalcore.ui.selection import PROTOCOL_HELP, PROTOCOL_TITLES
 from evalcore.ui.server import RAY_VARIABLE
@@ -111,9 +112,9 @@ def study_form(draft: Draft) -> str | None:
     tasks, folder = st.columns(2)
     draft.tasks = tasks.multiselect(
         "Tasks",
-        [*draft.data, *CATALOGUE],
+        list(dict.fromkeys([*draft.data, *draft.score_columns, *CATALOGUE])),
         draft.tasks,
-        format_func=lambda task: task if task in draft.data else CATALOGUE[task].task.title,
+        format_func=_task_title,
         select_all=False,
         key=f"{key}.tasks",
     )
@@ -130,6 +131,58 @@ def study_form(draft: Draft) -> str | None:
     if draft.reduced:
         draft.reduced = st.checkbox("Mark every table as reduced", True, key=f"{key}.reduced")
     return data_folder(kept.data_dir.strip())
+
+
+def _task_title(task: str) -> str:
+    return CATALOGUE[task].task.title if task in CATALOGUE else task
+
+
+def question_form(draft: Draft) -> None:
+    key = draft.settings.key
+
+    def pick(place: Any, label: str, options: list[str], value: str | None, **more: Any) -> str | None:
+        options = list(dict.fromkeys([*options, *filter(None, [value])]))  # one that is gone is refused, not dropped
+        return place.selectbox(label, options, options.index(value) if value else None, key=f"{key}.{label}", **more)
+
+    baseline, primary, margin, split = st.columns(4)
+    draft.baseline = pick(
+        baseline, "Baseline", draft.recipe_names, draft.baseline, placeholder="The first", accept_new_options=True
+    )
+    draft.primary = pick(
+        primary,
+        "Primary comparison",
+        [AVERAGE, *draft.tasks],
+        draft.primary,
+        format_func=_task_title,
+        placeholder="AVG, or the one task",
+        help="It is corrected only over the recipes, and so is settled sooner than the other columns.",
+    )
+    draft.margin = margin.text_input(
+        "Margin",
+        draft.margin,
+        placeholder="None",
+        help="In points. A difference that is shown to be smaller is called equivalent.",
+        key=f"{key}.margin",
+    )
+    draft.split = pick(split, "Split to report", ["validation", "test"], draft.split, placeholder="The protocol's")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        draft.settle = st.toggle(
+            "Add seeds until it is settled",
+            draft.settle,
+            help="Only to the recipes that are still open, and with a test that allows for the repeated looking.",
+            key=f"{key}.settle",
+        )
+        if draft.settle:
+            draft.max_seeds = st.text_input("Most seeds", draft.max_seeds, key=f"{key}.max_seeds", width=130)
+        if draft.is_tuned:
+            draft.tune_budget = st.text_input(
+                "Tuning budget",
+                draft.tune_budget,
+                placeholder="A trial for each point",
+                help="Trials for each recipe on each task. More than there are points go to the best of them.",
+                key=f"{key}.tune_budget",
+                width=220,
+            )
 
 
 def cluster_form() -> str:
@@ -177,8 +230,9 @@ def recipes_form(draft: Draft, methods: Mapping[str, MethodInfo]) -> None:
     added = RecipeDraft("", copy.copy(draft.recipes[-1].models) if draft.recipes else [], Settings())
     with st.container(horizontal=True):
         actions.button("Add a recipe", (), partial(draft.recipes.append, added), icon=":material/add:")
-        opens = partial(own_data_form.import_predictions, Workspace.at(), draft)
-        st.button("Import predictions", icon=":material/upload:", on_click=opens)
+        dialogs = {"Import predictions": import_forms.import_predictions, "Import scores": import_forms.import_scores}
+        for label, opens in dialogs.items():
+            st.button(label, icon=":material/upload:", on_click=opens, args=[Workspace.at(), draft])
         st.button(
             "Your own method", icon=":material/code:", on_click=own_code_form.add_method, args=[Workspace.at(), draft]
         )

@@ -8,7 +8,7 @@ import streamlit as st
 from evalcore.errors import EvalcoreError
 from evalcore.jobs.plan import Plan, launch, make_plan
 from evalcore.report import words
-from evalcore.spec.study import Study
+from evalcore.spec.study import SCORES, Study
 from evalcore.store import studies
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
@@ -24,12 +24,16 @@ def check(workspace: Workspace, study: Study, given: Pins) -> Plan:
     asked = (study.model_dump_json(exclude={"name"}), given)
     if (refused := st.session_state.get("refusal")) and refused[0] == asked:
         raise refused[1]
-    sources = (given.data_dir, study.data, given.data, study.methods, study.metrics)
+    sources = (given.data_dir, study.data, given.data, study.methods, study.metrics, study.score_columns)
     if st.session_state.get("found_in") != sources:
         known = given.model_copy(update={"models": known.models})
+    # Scores are quick to read, and are read again for the notes on how.
+    imported = {key: run for key, run in known.imported.items() if SCORES not in key} | given.imported
     try:
         with st.spinner("Checking the models and the data …"):
-            plan = make_plan(workspace, study, known.model_copy(update={"ray": given.ray}))
+            plan = make_plan(
+                workspace, study, known.model_copy(update={"ray": given.ray, "imported": imported, "seed_counts": {}})
+            )
     except EvalcoreError as error:
         st.session_state["refusal"] = (asked, error)
         raise

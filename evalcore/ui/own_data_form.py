@@ -11,7 +11,7 @@ from evalcore import registry
 from evalcore.errors import EvalcoreError, free_name
 from evalcore.paths import expanded
 from evalcore.report import words
-from evalcore.spec.study import IMPORTED, Study
+from evalcore.spec.study import Study
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.kind import Kind, kind_named, kind_of
 from evalcore.tasks.own.columns import NO_COLUMN, sample_values
@@ -22,7 +22,7 @@ from evalcore.tasks.own.source import HUB, OwnData
 from evalcore.tasks.own.tables import RawTable
 from evalcore.ui import actions, show, uploads
 from evalcore.ui.dialogs import dialog
-from evalcore.ui.draft import Draft, RecipeDraft
+from evalcore.ui.draft import Draft
 from evalcore.ui.labels import in_page_words
 
 _PREVIEW_ROWS = 50
@@ -146,43 +146,3 @@ def _preview(loaded: Loaded) -> None:
         for split, frame in loaded.splits.items()
     }
     counts.dataframe(pd.DataFrame(by_split), height=230)
-
-
-def _file_pattern(files: list[str], draft: Draft) -> str:
-    tasks = {words.file_stem(task).lower(): task for task in draft.tasks}
-    for file in files:
-        parts = re.fullmatch(r"(.+)-(\d+)\.\w+", file)
-        if not parts or tasks.get(parts[1].lower()) != parts[1] or parts[2] not in re.findall(r"\d+", draft.seeds):
-            if len(files) == len(tasks) == 1:
-                return file
-            raise EvalcoreError(
-                f"{file} is not named TASK-SEED, for this study's tasks ({', '.join(draft.tasks)}) "
-                f"and seeds ({draft.seeds})."
-            )
-    if len(endings := {Path(file).suffix for file in files}) > 1:
-        raise EvalcoreError("The files must all be of one type.")
-    return f"{{task}}-{{seed}}{min(endings)}"
-
-
-@dialog("Import predictions made elsewhere", width="medium")
-def import_predictions(workspace: Workspace, draft: Draft) -> None:
-    st.write(
-        "One file for each task and seed, named like `rte-1.csv`. A study of one task also takes one file of any name. "
-        "A file has a column `prediction`, with a row for each validation example, in order or with an `index` from 0. "
-        "For tagging, a CoNLL file will do."
-    )
-    name = st.text_input("Recipe name", free_name("imported", [recipe.name for recipe in draft.recipes]))
-    given = st.file_uploader("Files", SUFFIXES, accept_multiple_files=True)
-    files = {uploads.safe_name(upload.name): upload.getvalue() for upload in given}
-    if len(files) < len(given):
-        raise EvalcoreError("Two of the files have the same name. Remove one of them.")
-    file_pattern = _file_pattern(list(files), draft) if files else ""
-
-    def add() -> None:
-        pattern = uploads.keep(workspace, files) / file_pattern
-        draft.recipes[:] = [
-            *(recipe for recipe in draft.recipes if recipe.models),
-            RecipeDraft(name, [f"{IMPORTED}{pattern}"]),
-        ]
-
-    actions.button("Add as a recipe", (), add, type="primary", disabled=not (files and name.strip()))

@@ -7,15 +7,17 @@ from typing import Any
 
 import streamlit as st
 
+from evalcore import retraining
 from evalcore.analysis.columns import AVERAGE
 from evalcore.analysis.verdicts import Verdict
 from evalcore.jobs import editing
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.watch import State
+from evalcore.reading import Reading
 from evalcore.report import words
-from evalcore.report.sentences import open_sentence
 from evalcore.report.sheet import Sheet
-from evalcore.results import Reading
+from evalcore.report.verdict_sentences import open_sentence
+from evalcore.results import Results
 from evalcore.spec.overrides import merge
 from evalcore.spec.protocol import PROTOCOLS
 from evalcore.spec.study import IMPORTED, Study
@@ -36,7 +38,7 @@ def _ids(runs: list[dict[str, Any]]) -> list[str]:
     return list(dict.fromkeys(run["run"] for run in runs))
 
 
-def _cancel(workspace: Workspace, seen: Record, run_ids: list[str]) -> None:
+def _cancel(workspace: Workspace, seen: Record, run_ids: list[str] | None) -> None:
     studies.cancel(workspace, seen.id, run_ids)
 
 
@@ -55,18 +57,25 @@ def buttons(workspace: Workspace, seen: Record, study: Study, state: State) -> N
     shown, unfinished = (seen.id, seen.launched), _ids(state.having("failed", "cancelled"))
     with st.container(horizontal=True, vertical_alignment="center"):
         more_seeds = partial(_extend, workspace, seen, partial(Study.with_more_seeds, count=2))
-        actions.button("Add 2 seeds", shown, more_seeds, icon=":material/casino:")
+        if not study.settle:
+            actions.button("Add 2 seeds", shown, more_seeds, icon=":material/casino:")
         draft = RecipeDraft(models=list(study.recipes[-1].models))
         st.button("Add a recipe", icon=":material/add:", on_click=_new_recipe, args=[workspace, seen, study, draft])
         if state.active:
             with st.popover("Cancel", icon=":material/stop_circle:"):
                 st.write("Finished runs stay. A run that is under way starts over if you retry it.")
-                cancel = partial(_cancel, workspace, seen, _ids(state.runs))
+                cancel = partial(_cancel, workspace, seen, None if state.is_steered else _ids(state.runs))
                 actions.button("Cancel unfinished runs", shown, cancel, type="primary")
-        if unfinished:
+        if unfinished or state.steering_error:
             retry = partial(_retry, workspace, seen, unfinished)
-            actions.button("Retry unfinished runs", (shown, unfinished), retry, icon=":material/replay:")
-        if len(study.seeds) > 1 and any(run["seed"] in study.seeds for run in state.having("cancelled")):
+            actions.button(
+                "Retry unfinished runs" if unfinished else "Go on", (shown, unfinished), retry, icon=":material/replay:"
+            )
+        if (
+            len(study.seeds) > 1
+            and not study.settle
+            and any(run["seed"] in study.seeds for run in state.having("cancelled"))
+        ):
             arguments = [workspace, seen, study, state]
             st.button("Take out cancelled seeds", icon=":material/remove:", on_click=_remove_seeds, args=arguments)
         st.page_link("pages/compare.py", label="Compare", icon=":material/arrow_forward:")
@@ -110,6 +119,22 @@ def _remove_seeds(workspace: Workspace, seen: Record, study: Study, state: State
     actions.button("Take them out", (seen.id, seeds), remove, type="primary", disabled=not seeds)
 
 
+def offer_retraining(results: Results) -> None:
+    """Where the seeds of one cell come from different versions or precisions."""
+    if not any(mark.kind == "mixed" for marks in results.runs["marks"] for mark in marks):
+        return
+    if odd := retraining.odd_seeds(results):
+
+        def retrain() -> Done:
+            retraining.retrain(results, odd)
+            return Done(f"Queued {words.count(len(odd), 'run')}. Their figures stand until the new ones are there.")
+
+        with st.container(horizontal=True, vertical_alignment="center"):
+            show.alert("The cells marked ◊ mix versions or precisions, which can make a false verdict.", "warning")
+            shown = [(run.run, run.finished) for run in odd]
+            actions.button(f"Train {words.count(len(odd), 'run')} again", shown, retrain, icon=":material/replay:")
+
+
 def settle(reading: Reading, sheet: Sheet) -> None:
     """The comparisons that are nearest to being settled, with a button for those that more seeds would settle."""
     verdicts, workspace = sheet.shown_verdicts, reading.results.workspace
@@ -128,7 +153,9 @@ def settle(reading: Reading, sheet: Sheet) -> None:
                 shown = (verdict.recipe, verdict.key, [(seen.id, seen.launched, count) for seen, count in more])
                 actions.button(label, shown, partial(_add_seeds, workspace, more))
     notes = []
-    if any(verdict.seeds_needed for verdict in still_open):
+    if any(study.settle for study in reading.results.studies):
+        notes.append("This study adds seeds by itself. To allow more, launch it again with a higher limit.")
+    elif any(verdict.seeds_needed for verdict in still_open):
         notes.append(
             "These numbers hold if the gap and the spread stay as they are, which is about an even chance. "
             "The seeds are added to every recipe and task of the study."
@@ -140,10 +167,11 @@ def settle(reading: Reading, sheet: Sheet) -> None:
 
 def _lacking_seeds(reading: Reading, verdict: Verdict) -> dict[int, int]:
     """By the place of each study among the results'. A seed whose run failed or was cancelled does not count."""
-    runs = reading.runs[reading.runs["recipe"].isin([verdict.recipe, verdict.baseline])]
-    if not verdict.seeds_needed or runs["model"].str.startswith(IMPORTED).any():
+    runs = reading.whole.runs[reading.whole.runs["recipe"].isin([verdict.recipe, verdict.baseline])]
+    settles = any(study.settle for study in reading.results.studies)
+    if settles or not verdict.seeds_needed or runs["model"].str.startswith(IMPORTED).any():
         return {}
-    runs = runs[[settings.trains for settings in runs["settings"]]]
+    runs = runs.loc[[settings.trains for settings in runs["settings"]]]
     if verdict.key != AVERAGE:
         runs = runs[runs["task"] == next(column.task.name for column in reading.columns if column.title == verdict.key)]
     lacking = {}

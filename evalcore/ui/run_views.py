@@ -23,7 +23,7 @@ _NO_LOG = {"queued": "This run has not started.", "running": "This run is starti
 
 
 def label(run: dict[str, Any], titles: dict[str, str]) -> str:
-    return f"{run['recipe']} on {titles[run['task']]}, seed {run['seed']}"
+    return words.run_label(run, titles[run["task"]])
 
 
 def bars(state: State, titles: dict[str, str], palette: Palette) -> None:
@@ -33,12 +33,14 @@ def bars(state: State, titles: dict[str, str], palette: Palette) -> None:
         left = words.duration(state.ends_in.get(run["run"], 0))
         aside = f"{run['phase']}{' on ' + run['device'] if run['device'] else ''}, about {left} left"
         show.progress(label(run, titles), run["fraction"], aside, palette.colour(run["recipe"]))
-    if state.active and not state.having("running"):
+    if state.having("queued") and not state.having("running"):
         show.notes("Waiting for a free worker.")
 
 
 def failures(workspace: Workspace, state: State, titles: dict[str, str]) -> None:
     """The first to fail stay the first, so that an open log stays where it is."""
+    if state.steering_error:
+        show.alert(state.steering_error, "warning")
     failed = sorted(state.having("failed"), key=lambda run: run["finished"])
     for index, run in enumerate(failed[:_FAILURES_SHOWN]):
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -55,7 +57,7 @@ def latest_task(state: State) -> str:
 
 def curves(workspace: Workspace, runs: list[dict[str, Any]], task: str, palette: Palette, pins: Pins) -> None:
     """Those under way first, then the first seeds."""
-    found, runs = [], [run for run in runs if run["started"]]
+    found, runs = [], [run for run in runs if run["started"] and (run["role"] != "trial" or run["status"] == "running")]
     for run in sorted(runs, key=lambda run: (run["status"] != "running", run["seed"]))[:_CURVES_SHOWN]:
         with contextlib.suppress(files.DamagedRunError):
             if run["status"] == "done":
@@ -78,6 +80,7 @@ def table(state: State, titles: dict[str, str]) -> None:
             "Recipe": run["recipe"],
             "Task": titles[run["task"]],
             "Seed": run["seed"],
+            "For": words.run_role(run),
             "Status": run["status"],
             "Progress": 100 if run["status"] == "done" else int(100 * run["fraction"]),
             "Seconds": round(run["result"]["seconds"]) if run["result"] else None,
@@ -88,7 +91,7 @@ def table(state: State, titles: dict[str, str]) -> None:
         for run in state.runs
     )
     progress = st.column_config.ProgressColumn(min_value=0, max_value=100, format="%d%%")
-    shown = frame if frame["Cause"].any() else frame.drop(columns="Cause")
+    shown = frame.drop(columns=[name for name in ("For", "Cause") if not frame[name].any()])
     st.dataframe(shown, hide_index=True, column_config={"Progress": progress}, placeholder="")
 
 

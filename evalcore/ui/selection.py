@@ -8,11 +8,12 @@ from streamlit.delta_generator import DeltaGenerator
 from evalcore.analysis.arranging import fold
 from evalcore.analysis.sweeps import has_sweeps
 from evalcore.analysis.table import Table
+from evalcore.reading import Reading
 from evalcore.report import words
 from evalcore.report.palette import Palette
-from evalcore.results import Reading, Results
+from evalcore.results import Results
 from evalcore.spec.protocol import PROTOCOLS
-from evalcore.store import studies, trash
+from evalcore.store import steering, studies, trash
 from evalcore.store.workspace import Workspace
 from evalcore.ui import choices, shell, show
 
@@ -68,7 +69,8 @@ def select(empty: str) -> Selection:
         spellings = results.spellings(results.recipes)
         if recipes := choices.several("recipe", "Recipes", results.recipes, spellings, placeholder="All"):
             results = Results.current(workspace, names, recipes)
-    waiting = int(results.runs["status"].isin(["queued", "running"]).sum())
+    waiting = sum(int(runs["status"].isin(["queued", "running"]).sum()) for runs in (results.runs, results.helpers))
+    is_steered = bool(steering.under_way(workspace).intersection(names))
     failed = results.runs[results.runs["status"] == "failed"]
     if len(failed):
         first = failed.iloc[0]
@@ -82,11 +84,12 @@ def select(empty: str) -> Selection:
                 st.rerun()
 
         shell.live(look_again, 2)
-        state = "No run has finished yet." if waiting else "No run has finished, and none is waiting."
+        state = "No run has finished yet." if waiting or is_steered else "No run has finished, and none is waiting."
         shell.end(f"{empty} {state}", "runs", "See the runs")
-    if waiting:
+    if waiting or is_steered:
+        more_runs = ", and those that tuning or settling adds" if is_steered else ""
         with st.container(horizontal=True, vertical_alignment="center"):
-            show.alert(f"Still to finish: {words.count(waiting, 'run')}. These figures will change.", "info")
+            show.alert(f"Still to finish: {words.count(waiting, 'run')}{more_runs}. These figures will change.", "info")
             st.button("Refresh", icon=":material/refresh:")
     shell.warn_at_the_end(results.damaged.values())
     return Selection(results, palette)
@@ -107,10 +110,15 @@ def read(selection: Selection, sweeps: bool = True, published: bool = True) -> R
 
 
 def baseline(reading: Reading, optional: bool = False) -> str | None:
+    """One whose row is hidden can still be the baseline, so that hiding it changes no verdict."""
+    reading = reading.whole
     recipes = [row.name for row in reading.table.measured if row.figures]
     if len(recipes) < 2 or (optional and choices.switch("plain", "No verdicts")):
         return None
-    return choices.one("baseline", "Baseline", recipes, spellings=reading.results.spellings(recipes), width=280)
+    named = reading.named_baseline if reading.named_baseline in recipes else None
+    spellings = reading.results.spellings(recipes)
+    spellings |= {row.sweep[0]: row.name for row in reversed(reading.table.measured) if row.name in recipes}
+    return choices.one("baseline", "Baseline", recipes, named, spellings=spellings, width=280)
 
 
 def folded(reading: Reading, baseline: str | None = None) -> Table:

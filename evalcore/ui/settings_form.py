@@ -8,6 +8,7 @@ import streamlit as st
 from evalcore.spec.method_info import MethodInfo, Setting
 from evalcore.spec.overrides import flatten
 from evalcore.spec.pretraining import PRETRAINED
+from evalcore.spec.study import IMPORTED
 from evalcore.spec.sweep import show
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
@@ -68,6 +69,18 @@ def settings_form(
                 default = flatten(inherited).get(path, offered[path].default)
                 values[path] = _field(settings, path, offered[path], default)
     settings.values = values
+    if several := [path for path in values if path in offered and ("," in values[path] or path in settings.tuned)]:
+        settings.tuned = fields.multiselect(
+            "Tune, in place of a sweep",
+            several,
+            [path for path in settings.tuned if path in several],
+            format_func=lambda path: offered[path].title,
+            placeholder="None: each value is a row",
+            help="The best values are picked on a holdout for each task, and the recipe is one row.",
+            width=460,
+            select_all=False,
+            key=f"{settings.key}.tuned",
+        )
 
 
 def _field(settings: Settings, path: str, field: Setting, inherited: Any) -> str:
@@ -99,4 +112,9 @@ def recipe_form(recipe: RecipeDraft, inherited: Mapping[str, Any], own_methods: 
         key=f"{key}.models",
     )
     recipe.name = name.text_input("Recipe name", recipe.name, placeholder="The model's", key=f"{key}.name")
+    if recipe.models and all(model.startswith(IMPORTED) for model in recipe.models):
+        label = "No seed changes this system, so one run gets a verdict"
+        recipe.deterministic = st.checkbox(label, recipe.deterministic, key=f"{key}.deterministic")
+    else:
+        recipe.deterministic = False
     settings_form(recipe.settings, inherited, own_methods)

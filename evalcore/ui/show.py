@@ -20,6 +20,7 @@ div:has(> .st-key-outcome) { position: sticky; top: 3.75rem; z-index: 9; backgro
 div:has(> .st-key-outcome:empty), div:has(> .st-key-warnings:empty) { display: none; }
 .st-key-heat-map .textpoint text { fill: currentColor !important; }
 .ec-lead { font-size: 1.15rem; line-height: 1.5; margin: 0; overflow-wrap: anywhere; }
+.ec-lines { margin: 0; overflow-wrap: anywhere; }
 .ec-alert { padding: 0.7rem 1rem; border-radius: 0.5rem; white-space: pre-wrap; overflow-wrap: anywhere; }
 .ec-error { background: #D55E0022; border-left: 4px solid #D55E00; }
 .ec-warning { background: #E69F0022; border-left: 4px solid #E69F00; }
@@ -51,6 +52,10 @@ def alert(text: str, kind: Literal["error", "warning", "info"] = "error") -> Non
 def notes(*lines: str) -> None:
     if lines:
         st.html(html_table.notes_html(list(lines)))
+
+
+def lines(*sentences: str) -> None:
+    st.html(f'<ul class="ec-lines">{"".join(f"<li>{escape(sentence)}</li>" for sentence in sentences)}</ul>')
 
 
 def progress(label: str, fraction: float, aside: str, colour: str = "#2B84C4") -> None:

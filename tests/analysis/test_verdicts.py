@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 from sklearn import metrics as sk
 
-from benchmarks.verdict_calibration import trial
+from benchmarks.verdicts.single_test import trial
 from evalcore.analysis.noise import noise
 from evalcore.analysis.statistic import Sample, difference, holm
-from evalcore.report.sentences import comparison_sentence
 from evalcore.report.sheet import Sheet
+from evalcore.report.verdict_sentences import comparison_sentence
 from evalcore.results import Results
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.kind import kind_of
@@ -112,7 +112,7 @@ def test_clear_gaps_are_settled_in_both_directions_and_avg_is_their_mean(workspa
 
 def test_seeds_that_agree_do_not_make_a_small_evaluation_set_enough(workspace):
     found = verdicts(workspace, lambda cell, _: guesses(0.71, 1) if cell.recipe == "B" else guesses(0.7, 2))
-    assert sentence(workspace, found).endswith("RTE is not settled: 400 examples are too few for a gap of 1.0.")
+    assert sentence(workspace, found).endswith("not settled for new ones: 400 examples are too few for a gap of 1.0.")
 
 
 def test_noisy_seeds_ask_for_more_and_that_many_settle_it(workspace):
@@ -147,7 +147,7 @@ def test_noise_is_split_into_seeds_and_examples(workspace):
 
 def test_other_rows_and_one_seed_get_no_verdict_and_say_why(workspace):
     (apart,) = verdicts(workspace, lambda cell, _: {"validation": guesses(0.8), "fingerprint": cell.recipe * 20})
-    (single,) = verdicts(workspace, lambda *_: guesses(0.8), name="single", seeds=[1])
+    (single,) = verdicts(workspace, lambda cell, _: guesses(0.8, ord(cell.recipe)), name="single", seeds=[1])
     assert (apart.outcome, single.outcome) == ("no verdict", "no verdict")
     assert "different rows" in apart.reason
     assert "one seed" in single.reason

@@ -17,8 +17,8 @@ from evalcore.report.exports import FORMATS
 from evalcore.report.exports.report import charts
 from evalcore.report.html_table import results_html
 from evalcore.report.palette import Palette
-from evalcore.report.sentences import comparison_sentence
 from evalcore.report.sheet import Sheet
+from evalcore.report.verdict_sentences import comparison_sentence
 from evalcore.results import Results
 from tests.imported import PAPER_RECIPES, PAPER_TASKS, paper
 from tests.report.printed import READERS, html

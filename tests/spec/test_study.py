@@ -126,3 +126,21 @@ def test_the_gpt1_preset_has_the_papers_ablations():
         {},
     )
     assert len({str(training.identity()) for training in rows.values()}) == 7
+
+
+def test_the_papers_own_presets_have_their_settings():
+    amos = {cell.task: cell.training for cell in cells(preset("amos-paper"))}
+    assert [(amos[task].learning_rate, amos[task].epochs) for task in ("mnli", "cola", "rte", "squad_v2")] == [
+        (1e-5, 3),
+        (2e-5, 10),
+        (4e-5, 5),
+        (2e-5, 3),
+    ]
+    assert (amos["stsb"].batch_size, amos["rte"].warmup, amos["qqp"].warmup) == (16, 0.1, 0.0625)
+    assert {(own.adam_beta2, own.adam_epsilon, own.clip, own.max_length) for own in amos.values()} == {
+        (0.98, 1e-6, 0, 512)
+    }
+    istar = [cell.training for cell in cells(preset("istar-paper"))]
+    assert {(own.learning_rate, own.schedule, own.clip, own.max_length) for own in istar} == {
+        (1e-5, "constant", 0, 256)
+    }

@@ -13,12 +13,13 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
-from evalcore.disk import NO_ROOM, is_disk_full, publish_folder, when_there_is_room
+from evalcore.disk import NO_ROOM, is_disk_full, publish_folder, replace_folder, when_there_is_room
 from evalcore.errors import one_line
 from evalcore.jobs.channel import append_log
 from evalcore.jobs.cluster.pool import Pool
 from evalcore.jobs.cluster.transfer import Arriving, pieces
 from evalcore.jobs.places import RETRY_SECONDS
+from evalcore.jobs.source_weights import with_source_weights
 from evalcore.spec.checkpoint import Checkpoint, model_files
 from evalcore.spec.run import RESULT_FILE
 from evalcore.store.queue import Job
@@ -66,7 +67,7 @@ class RemoteRun:
                 self._send(*ending)
 
     def _carry_out(self) -> tuple[str, Any]:
-        if not self._final.exists():
+        if self._job.again or not self._final.exists():
             self._node = self._pool.take(lambda: self._report("waiting for the cluster"))
             host, root = self._call("place")
             self._call("start", asdict(self._equip(root)))
@@ -94,9 +95,10 @@ class RemoteRun:
             self._upload(self._workspace.data / fingerprint)
         if self._state.exists():
             self._upload(self._state.parent, files=[self._state])
-        model = Checkpoint(**self._job.spec["model"])
+        job = with_source_weights(self._workspace, self._job)
+        model = Checkpoint(**job.spec["model"])
         model.verify()
-        return replace(self._job, spec=self._job.spec | {"model": self._sent(model, root)})
+        return replace(job, spec=job.spec | {"model": self._sent(model, root)})
 
     def _sent(self, model: Checkpoint, root: str) -> dict[str, Any]:
         fields = model.model_dump()
@@ -158,4 +160,5 @@ class RemoteRun:
         with closing(Arriving(self._workspace.scratch / self._job.id)) as arriving:
             self._download(arriving, self._final)
             self._final.parent.mkdir(exist_ok=True)
-            publish_folder(arriving.folder, self._final)
+            publish = replace_folder if self._job.again else publish_folder
+            publish(arriving.folder, self._final)

@@ -46,7 +46,7 @@ def unknown_label(table: RawTable, index: int, label: str, labels: Sequence[str]
 class Classification(SingleLabel):
     metrics = {
         "accuracy": Metric("accuracy", accuracy),
-        "matthews": Metric("Matthews", matthews),
+        "matthews": Metric("Matthews", matthews, -100),
         "macro_f1": Metric("macro F1", macro_f1),
         "f1": Metric("F1", f1),
     }

@@ -19,7 +19,7 @@ _STRATA = 10
 
 
 class Regression(Kind):
-    metrics = {"spearman": Metric("Spearman", spearman), "pearson": Metric("Pearson", pearson)}
+    metrics = {"spearman": Metric("Spearman", spearman, -100), "pearson": Metric("Pearson", pearson, -100)}
     is_continuous = may_be_symmetric = True
     problem_type = "regression"
 

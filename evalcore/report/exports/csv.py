@@ -27,6 +27,9 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
             "gap low": [low for low, _ in intervals],
             "gap high": [high for _, high in intervals],
             "verdict": [v and ": ".join(filter(None, (v.outcome, v.reason))) for v in verdicts],
+            "on these examples": [verdict and verdict.on_these_examples for verdict in verdicts],
+            "test": [verdict and verdict.test for verdict in verdicts],
+            "win chance": [verdict and verdict.win_chance for verdict in verdicts],
             "notes": [("; ".join(map(str, figure.marks)) or None) if figure else None for figure in figures],
         }
         columns[heading.title] = [figure and figure.value for figure in figures]
@@ -34,7 +37,7 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
             f"{heading.title} {name}": values for name, values in beside.items() if any(v is not None for v in values)
         }
     metrics = "; ".join(f"{heading.title}: {heading.detail}" for heading in table.headings)
-    about = [sheet.caption, f"{metrics}.", *sheet.verdict_notes[:1], *sheet.general_notes]
+    about = [sheet.caption, f"{metrics}.", *sheet.verdict_notes, *sheet.general_notes]
     columns["source"] = [f"published: {row.source}" if row.source else "measured" for row in table.rows]
     columns["about"] = [" ".join(about)] * len(table.rows)
     frame = pd.DataFrame(columns)

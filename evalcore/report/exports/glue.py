@@ -2,12 +2,14 @@
 
 import io
 import zipfile
+from typing import Any
 
 import pandas as pd
 
 from evalcore.errors import EvalcoreError
-from evalcore.results import Reading
+from evalcore.reading import Reading
 from evalcore.spec.study import Study
+from evalcore.spec.sweep import Cell
 from evalcore.store import files
 from evalcore.tasks.submission import SUBMITTED_TASKS, TEST_SETS
 
@@ -16,7 +18,7 @@ def best_runs(reading: Reading, recipe: str) -> pd.DataFrame:
     """For each GLUE task, the recipe's finished run with the best validation score. Test scores play no part."""
     runs, tasks = reading.runs, reading.results.tasks
     runs = runs[(runs["recipe"] == recipe) & runs["task"].isin(SUBMITTED_TASKS)]
-    runs = runs[[bool(result and result["splits"] and not result.get("imported")) for result in runs["result"]]]
+    runs = runs.loc[[bool(result and result["splits"] and not result.get("imported")) for result in runs["result"]]]
     merit = [run.result["splits"]["validation"]["metrics"][tasks[run.task].metrics[0]] for run in runs.itertuples()]
     return runs.assign(merit=merit).sort_values("merit", ascending=False, kind="stable").drop_duplicates("task")
 
@@ -52,17 +54,34 @@ def to_glue(reading: Reading, recipe: str) -> bytes:
     return content.getvalue()
 
 
+def _in_full(cell: Cell) -> dict[str, Any]:
+    start = {"start_from": cell.source[1]} if cell.source else {}
+    return cell.training.model_dump() | {"tokenizer": cell.written.tokenizer} | start
+
+
 def submission_study(reading: Reading, recipe: str) -> Study:
     """The same recipe on its GLUE tasks, with the test sets predicted too."""
     runs = best_runs(reading, recipe)
     # Given in full, so that no protocol has anything to add.
     per_task = {
-        run.task: run.settings.model_dump() | {"predict_test": True, "keep_weights": False} for run in runs.itertuples()
+        run.task: _in_full(run.cell) | {"predict_test": True, "keep_weights": False} for run in runs.itertuples()
     }
+    tasks, study = list(per_task), next(s for s in reading.results.studies if s.name == runs["study"].iloc[0])
+    cells = {(cell.recipe, cell.task): cell for cell in reading.results.pins[study.name].cells(study)}
+    for cell in runs["cell"]:
+        while cell.source:
+            cell = cells[cell.source]
+            if cell.task in tasks and _in_full(cell) != _in_full(runs.loc[runs["task"] == cell.task, "cell"].iloc[0]):
+                raise EvalcoreError(
+                    f"'{recipe}' starts from '{cell.recipe}'. Launch the study with predict_test: true."
+                )
+            per_task.setdefault(cell.task, _in_full(cell))
     return Study(
         name=f"{recipe[:170]}, GLUE submission",
-        tasks=list(per_task),
-        seeds=[next(study for study in reading.results.studies if study.name == runs["study"].iloc[0]).seeds[0]],
+        tasks=tasks,
+        data={name: source for name, source in study.data.items() if name in per_task},
+        methods=study.methods,
+        seeds=study.seeds[:1],
         reduced=bool(runs["reduced"].any()),
         recipes=[{"name": recipe[:200], "model": runs["model"].iloc[0], "per_task": per_task}],
     )

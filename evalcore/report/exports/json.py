@@ -35,9 +35,11 @@ def _figure(sheet: Sheet, row: Row, key: str) -> dict[str, Any]:
     fields = {"value": figure.value, "printed": sheet.number(figure.value), "sd": figure.spread, "seeds": figure.seeds}
     if verdict := sheet.verdict(row, key):
         kept = ("baseline", "gap", "outcome", "corrected_p", "seeds_needed", "reason")
+        more = ("on_these_examples", "test", "margin", "win_chance")
         interval = verdict.difference and verdict.difference.interval
         return fields | {
             "marks": [asdict(mark) for mark in figure.marks],
-            "verdict": {name: getattr(verdict, name) for name in kept} | {"interval": interval},
+            "verdict": {name: getattr(verdict, name) for name in (*kept, *more)}
+            | {"interval": interval, "hidden_gap": verdict.hidden_gap and asdict(verdict.hidden_gap)},
         }
     return fields | {"marks": [asdict(mark) for mark in figure.marks]}

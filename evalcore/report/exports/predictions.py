@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from evalcore.analysis.marks import run_marks
+from evalcore.reading import Reading
 from evalcore.report.exports.csv import frame_csv
 from evalcore.report.sheet import Sheet
-from evalcore.results import Reading
 from evalcore.store.files import DamagedRunError
 from evalcore.tasks.kind import kind_of
 
@@ -27,6 +27,9 @@ def _frames(sheet: Sheet, reading: Reading) -> Iterator[pd.DataFrame]:
         splits = {column.split.partition(":")[0] for column in sheet.columns if column.task.name == run.task}
         for split in sorted(splits & run.result["splits"].keys()):
             place = {"recipe": run.recipe, "task": run.task, "seed": run.seed, "split": split}
+            if run.result.get("scores_only"):
+                yield pd.DataFrame([place | dict.fromkeys(_ANSWER) | {"notes": "only its scores were imported"}])
+                continue
             try:
                 predictions = results.predictions(run.run, split)
             except DamagedRunError as error:
@@ -34,7 +37,7 @@ def _frames(sheet: Sheet, reading: Reading) -> Iterator[pd.DataFrame]:
                 continue
             answers = kind.readable(predictions)[["label", "prediction"]]
             marks = [
-                *map(str, run_marks(run.result, split) + getattr(run, "marks", ())),
+                *map(str, run_marks(run.result, split) + run.marks),
                 *(["reduced"] if run.reduced else []),
             ]
             notes = "; ".join(marks + (["collapsed"] if run.result["splits"][split]["collapsed"] else []))

@@ -9,12 +9,13 @@ from plotly.offline import get_plotlyjs
 
 from evalcore.analysis.columns import leading
 from evalcore.analysis.geometry import MEASURES
+from evalcore.analysis.tuning import best_by_budget
+from evalcore.reading import Reading
 from evalcore.report import html_table
-from evalcore.report.figures import differences, geometry, scores
+from evalcore.report.figures import differences, geometry, scores, steering
 from evalcore.report.methods import paragraph
-from evalcore.report.sentences import comparison_sentence
 from evalcore.report.sheet import Sheet
-from evalcore.results import Reading
+from evalcore.report.verdict_sentences import comparison_sentence
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1B2430; max-width: 1100px; margin: 2rem auto; padding: 0 1rem; }
@@ -39,6 +40,9 @@ def charts(sheet: Sheet, reading: Reading) -> dict[str, Callable[[], go.Figure]]
     if sheet.shown_verdicts:
         found["Differences from the baseline"] = partial(differences.intervals, sheet)
         found["Heat map of differences"] = partial(differences.heat_map, sheet)
+    if len(curves := best_by_budget(sheet.shown(reading.results.trials))):
+        titles = {column.task.name: sheet.task_title(column) for column in sheet.columns}
+        found["Best score against the budget"] = partial(steering.tuning_curves, curves, titles, sheet.palette)
     measured = sheet.shown(reading.runs[reading.runs["run"].isin(reading.results.measured["run"])])
     for column in leading([column for column in sheet.columns if column.title in sheet.titles]).values():
         snapshots, _ = reading.results.snapshots(measured[measured["task"] == column.task.name], list(MEASURES))

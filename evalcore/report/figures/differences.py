@@ -9,9 +9,10 @@ from evalcore.report.escape import chart
 from evalcore.report.figures.base import RecipeRows, tick
 from evalcore.report.figures.scores import panel_titles
 from evalcore.report.palette import COLOURS, NEUTRAL, translucent
-from evalcore.report.sheet import VERDICT_SYMBOLS, Sheet
+from evalcore.report.sheet import Sheet, verdict_symbol, verdict_words
 
 _BETTER, _WORSE = COLOURS[0], COLOURS[5]
+_OPEN = ("not settled", "no verdict")
 
 
 def _layout(sheet: Sheet) -> tuple[list[str], list[str]]:
@@ -25,7 +26,7 @@ def _layout(sheet: Sheet) -> tuple[list[str], list[str]]:
 def _hover(sheet: Sheet, verdict: Verdict) -> str:
     ends = " to ".join(map(sheet.number, verdict.difference.interval)) if verdict.difference else ""
     gap = sheet.number(verdict.gap, sign=True) + (f" (95%: {ends})" if ends else "")
-    return chart(f"{verdict.recipe} on {sheet.titles[verdict.key]}: {gap}, {verdict.outcome}")
+    return chart(f"{verdict.recipe} on {sheet.titles[verdict.key]}: {gap}, {verdict_words(verdict)}")
 
 
 def heat_map(sheet: Sheet) -> go.Figure:
@@ -38,7 +39,9 @@ def heat_map(sheet: Sheet) -> go.Figure:
 
     def text(verdict: Verdict) -> str:
         gap = sheet.number(verdict.gap, sign=True)
-        return f"<b>{gap} {VERDICT_SYMBOLS[verdict.outcome]}</b>" if verdict.outcome in ("better", "worse") else gap
+        if verdict.outcome not in _OPEN:
+            return f"<b>{gap} {verdict_symbol(verdict)}</b>"
+        return f"{gap} {verdict_symbol(verdict)}" if verdict.only_here else gap
 
     cells = {
         "type": "heatmap",
@@ -77,15 +80,16 @@ def intervals(sheet: Sheet) -> go.Figure:
     recipes, keys = _layout(sheet)
     panels = RecipeRows(panel_titles(sheet, keys), recipes, sheet.palette)
     for verdict in sheet.shown_verdicts:
-        half = verdict.difference.interval[1] - verdict.gap if verdict.difference else None
-        settled = verdict.outcome in ("better", "worse")
+        low, high = verdict.difference.interval if verdict.difference else (verdict.gap, verdict.gap)
+        bars = {"array": [high - verdict.gap], "arrayminus": [verdict.gap - low], "width": 4}
+        settled = verdict.outcome not in _OPEN
         panels.add(
             keys.index(verdict.key),
             verdict.recipe,
             legend=False,
             x=[verdict.gap],
             y=[panels.row[verdict.recipe]],
-            error_x={"array": [half], "color": sheet.palette.colour(verdict.recipe), "width": 4} if half else None,
+            error_x=bars | {"color": sheet.palette.colour(verdict.recipe)} if high > low else None,
             mode="markers",
             marker={"size": 11, "symbol": "circle" if settled else "circle-open", "line": {"width": 2 * (not settled)}},
             hovertemplate=f"{_hover(sheet, verdict)}<extra></extra>",

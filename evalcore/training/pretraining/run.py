@@ -16,6 +16,7 @@ import torch
 import transformers
 from torch import Tensor
 
+from evalcore.code_version import code_version
 from evalcore.disk import NO_ROOM, flush, publish_folder, when_there_is_room, write_text
 from evalcore.models.language_model import LanguageModel
 from evalcore.models.vocabulary import Vocabulary
@@ -156,6 +157,7 @@ def _train(
         parameters=model.num_parameters(),
         seconds=time.perf_counter() - started,
         provenance=compute.provenance()
+        | code_version()
         | choice.provenance(network)
         | {"micro_batch": compute.micro_batch_size(training.batch_size)},
     )

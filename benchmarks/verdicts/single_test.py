@@ -1,6 +1,6 @@
 """How often a verdict is given when there is no true difference, and how often when there is one.
 
-    python benchmarks/verdict_calibration.py [--trials 1000]
+    python -m benchmarks.verdicts.single_test [--trials 1000]
 
 A run's skill on an example is the sum of four draws: the example's own ease, how well it suits the recipe, the luck
 of the seed, and noise. Both recipes are drawn alike, so that they are equal on the population; for power, one gets

@@ -1,0 +1,1 @@
+"""How often verdicts are false, and how many runs they take."""

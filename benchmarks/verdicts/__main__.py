@@ -1,0 +1,204 @@
+"""False verdicts, and the runs that true ones take, with pairing, `settle` and `tune`.
+
+    evalcore run benchmarks/verdicts/bank.yaml --workspace bank
+    python -m benchmarks.verdicts [--bank bank] [--trials 1000] [false] [runs] [tune]
+
+With --bank it draws from those real runs, and without it simulates.
+"""
+
+import argparse
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.verdicts.procedures import LOOKS, averaged, fixed, measured, one_family, settled
+from benchmarks.verdicts.worlds import Bank, Runs, Simulation
+from evalcore.analysis.statistic import Sample
+from evalcore.spec import tuning
+
+FIXED_SEEDS = (2, 3, 4, 5, 7, 10, 14, 20, 28, 40)
+GAINS = (2.0, 0.0, 4.0, 1.0)
+"""Of the recipes beside the baseline, in turn, in points."""
+MOST_POWER = 0.95
+"""Fixed seeds need reach no more than this, since the last few percent would cost them out of all proportion."""
+Random = np.random.Generator
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    examples: int
+    draw: Callable[[Random, int], Runs]
+    gaps: list[float]
+    """The true ones, of each recipe but the baseline."""
+
+
+def _simulated(world: Simulation, gains: list[float], tasks: int, random: Random, seeds: int) -> Runs:
+    return world.runs(random, [0, *gains], tasks, seeds)
+
+
+def _tuned_in_a_simulation(world: Simulation, random: Random, seeds: int) -> Runs:
+    """Eight points that are no better than the untuned baseline. The second task is the holdout."""
+    baseline, *points = world.runs(random, [0] * 9, 2, seeds + 1)
+    picked = tuning.pick(8, 8, lambda point, _: float(points[point][1].scores[seeds]))
+    return [[baseline[0][:seeds]], [points[picked or 0][0][:seeds]]]
+
+
+def _tuned_on_the_bank(bank: Bank, task: str, random: Random, seeds: int) -> Runs:
+    """Against the best point, and moved by the true gap of the one that is picked."""
+    holdouts, best = bank.holdouts[task], int(np.argmax([sample.scores.mean() for sample in bank.samples[task]]))
+    seed, others = random.integers(holdouts.shape[1]), [point for point in range(len(holdouts)) if point != best]
+    picked = others[tuning.pick(len(others), len(others), lambda place, _: holdouts[others[place], seed]) or 0]
+    return _moved(bank.runs(random, [best, picked], [task], seeds), -bank.gap(picked, best, [task]))
+
+
+def _banked(bank: Bank, points: list[int], tasks: list[str]) -> Case:
+    gaps = [bank.gap(point, points[0], tasks) for point in points[1:]]
+    name = f"{' and '.join(tasks)}, points {' '.join(map(str, points))}"
+    examples = sum(bank.examples[task] for task in tasks)
+    return Case(name, examples, lambda random, seeds: bank.runs(random, points, tasks, seeds), gaps)
+
+
+def pairs(bank: Bank | None) -> Iterator[Case]:
+    """Two recipes have no correction to hide behind."""
+    if bank:
+        for task, points in itertools.product(bank.samples, ([1, 2], [2, 4], [3, 4], [4, 5], [5, 6], [4, 7])):
+            yield _banked(bank, points, [task])
+        for task, examples in bank.examples.items():
+            yield Case(f"{task}, tuned", examples, partial(_tuned_on_the_bank, bank, task), [0])
+        return
+    for examples, shared, collapse in itertools.product((277, 1500, 10_000), (0, 0.35, 0.9), (0, 0.1)):
+        if not collapse or shared == 0.35:
+            draw = partial(_simulated, Simulation(examples, shared, collapse), [0.0], 1)
+            yield Case(f"{examples} examples, {shared} shared, {collapse} collapse", examples, draw, [0])
+    for examples in (277, 1500):
+        draw = partial(_tuned_in_a_simulation, Simulation(examples, 0.35))
+        yield Case(f"{examples} examples, tuned", examples, draw, [0])
+
+
+def tables(bank: Bank | None) -> Iterator[Case]:
+    if bank:
+        task_sets = [*([task] for task in bank.samples), list(bank.samples)]
+        for names, points in itertools.product(task_sets, ([1, 2], [2, 4], [2, 3, 4, 5], [2, 0, 1, 3, 4, 5, 6, 7])):
+            yield _banked(bank, points, names)
+        return
+    for examples, shared, (recipes, tasks) in itertools.product((277, 1500), (0.35, 0.9), ((2, 1), (4, 3), (12, 8))):
+        gains = list(itertools.islice(itertools.cycle(GAINS), recipes - 1))
+        draw = partial(_simulated, Simulation(examples, shared), gains, tasks)
+        yield Case(
+            f"{recipes} recipes, {tasks} tasks, {examples} examples, {shared} shared", examples * tasks, draw, gains
+        )
+
+
+def _moved(runs: Runs, by: float) -> Runs:
+    return [runs[0], [Sample(task.scores + by, task.draws) for task in runs[1]]]
+
+
+def false_rates(case: Case, trials: int) -> dict[str, float]:
+    """In percent. For `equivalent` the true gap is the margin, which is three standard errors at the last look."""
+    random, wrong = np.random.default_rng(0), Counter[str]()
+    pilots = (map(averaged, case.draw(random, LOOKS[-1])) for _ in range(20))
+    margin = 3 * float(np.mean([measured(a, b, LOOKS[-1], case.examples).error for a, b in pilots]))
+    for _ in range(trials):
+        equal = _moved(case.draw(random, LOOKS[-1]), -case.gaps[0])
+        at_margin = _moved(equal, margin)
+        for seeds in (3, 5, 10):
+            wrong[f"{seeds} seeds: {fixed(equal, seeds, case.examples)[0]}"] += 1
+            wrong[f"imported, {seeds} seeds: {fixed(equal, seeds, case.examples, trained_here=False)[0]}"] += 1
+            is_equivalent = fixed(at_margin, seeds, case.examples, margin)[0] == "equivalent"
+            wrong[f"{seeds} seeds: equivalent"] += is_equivalent
+        wrong[f"settle: {settled(equal, case.examples)[0][0]}"] += 1
+        wrong["settle: equivalent"] += settled(at_margin, case.examples, margin)[0][0] == "equivalent"
+    return {name: 100 * count / trials for name, count in sorted(wrong.items()) if "not settled" not in name}
+
+
+def runs_for_power(case: Case, trials: int) -> tuple[float, float, float, float]:
+    """The power and mean runs of `settle`, and the runs at which fixed seeds reach it: paired and primary, and not."""
+    random, truth = np.random.default_rng(0), np.array(["worse", "", "better"])[np.sign(case.gaps).astype(int) + 1]
+    power, runs, curves = 0.0, 0.0, np.zeros((2, len(FIXED_SEEDS)))
+
+    def share(outcomes: list[str]) -> float:
+        return float((outcomes == truth).sum() / (truth != "").sum() / trials)
+
+    for _ in range(trials):
+        drawn = case.draw(random, FIXED_SEEDS[-1])
+        outcomes, _, taken = settled(drawn, case.examples)
+        power, runs = power + share(outcomes), runs + taken / trials
+        curves += [[share(test(drawn, seeds, case.examples)) for seeds in FIXED_SEEDS] for test in (fixed, one_family)]
+    per_seed = len(drawn) * len(drawn[0])
+    paired, unpaired = (per_seed * _seeds_for(min(power, MOST_POWER), curve) for curve in curves)
+    return power, runs, paired, unpaired
+
+
+def _seeds_for(power: float, curve: np.ndarray) -> float:
+    """The first point at which the curve reaches it, or its last."""
+    if not (reached := np.flatnonzero(curve >= power - 1e-9)).size:
+        return FIXED_SEEDS[-1]
+    around = slice(max(reached[0] - 1, 0), reached[0] + 1)
+    return float(np.interp(power, curve[around], FIXED_SEEDS[around]))
+
+
+def tune_against_grid(holdouts: np.ndarray, scores: np.ndarray, trials: int, budget: int) -> tuple[float, float, float]:
+    """[points, seeds] twice → the mean reported score of the grid and of `tune`, and the seeds' spread at the best."""
+    random, reported = np.random.default_rng(0), []
+    for _ in range(trials):
+        seeds = random.permutation(scores.shape[1])
+        of_grid = holdouts[:, seeds[:5]].mean(axis=1).argmax()
+        of_tune = tuning.pick(len(scores), budget, holdouts[:, seeds[5:]].item)
+        reported.append(scores[[of_grid, of_tune or 0]][:, seeds[:5]].mean(axis=1))
+    grid, tuned = np.mean(reported, axis=0)
+    return grid, tuned, scores[scores.mean(axis=1).argmax()].std(ddof=1)
+
+
+def _grids(bank: Bank | None) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    if bank:
+        for task, samples in bank.samples.items():
+            yield task, bank.holdouts[task], np.array([sample.scores for sample in samples])
+        return
+    random, gains = np.random.default_rng(0), [-8, -4, -2, -0.5, 0, -0.5, -2, -8]
+    for examples in (277, 1500):
+        splits = (Simulation(examples, 0.35).runs(random, gains, 1, 40) for _ in range(2))
+        holdouts, scores = (np.array([tasks[0].scores for tasks in runs]) for runs in splits)
+        yield f"{examples} examples", holdouts, scores
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=["false", "runs", "tune"])
+    parser.add_argument("--bank", type=Path)
+    parser.add_argument("--trials", type=int, default=1000)
+    options = parser.parse_args()
+    bank = Bank.load(options.bank) if options.bank else None
+    if "false" in options.parts:
+        worst = Counter[str]()
+        for case in pairs(bank):
+            worst |= Counter(rates := false_rates(case, options.trials))
+            print(f"{case.name}: {', '.join(f'{name} {rate:.1f}' for name, rate in rates.items())}", flush=True)
+        print(f"Worst: {', '.join(f'{name} {rate:.1f}' for name, rate in sorted(worst.items()))}\n")
+    if "runs" in options.parts:
+        print("case | power | runs of settle | of fixed seeds | unpaired in one family | ratio")
+        ratios = []
+        for case in tables(bank):
+            power, runs, paired, before = runs_for_power(case, max(options.trials // len(case.gaps) // 2, 1))
+            ratios.append((runs / before, paired / before))
+            print(
+                f"{case.name} | {power:.0%} | {runs:.0f} | {paired:.0f} | {before:.0f} | {runs / before:.2f}",
+                flush=True,
+            )
+        print("Mean ratio: {:.2f}, and with fixed seeds {:.2f}\n".format(*np.mean(ratios, axis=0)))
+    if "tune" in options.parts:
+        for (name, holdouts, scores), budget in itertools.product(_grids(bank), (8, 14)):
+            grid, tuned, spread = tune_against_grid(holdouts, scores, options.trials, budget)
+            runs = sum(tuning.round_sizes(len(scores), budget)) + 5
+            print(
+                f"{name}: the grid's 40 runs score {grid:.2f}, tune's {runs} {tuned:.2f}; seeds spread by {spread:.2f}"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""Where the runs of a trial come from: a simulation, or a bank of real seeds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import special
+
+from evalcore.analysis.statistic import Sample
+from evalcore.kinds.classification.metrics import accuracy
+from evalcore.results import Results
+from evalcore.store.workspace import Workspace
+from evalcore.tasks.resampling import draw_weights
+
+Runs = list[list[Sample]]
+"""By recipe and task. The first recipe is the baseline, and all have the same seeds."""
+
+DRAWS = 100
+EASE, SUIT, NOISE = 0.85, 0.25, 0.45
+LUCK = 0.04
+"""A standard deviation over seeds of about one point of accuracy, on top of that from the noise."""
+
+
+class Simulation:
+    """A run is right where its skill is above 0: the sum of the example's ease, how well it suits the recipe, the luck
+    of the seed, and noise. Recipes with the same seed have the `shared` part of the last two in common."""
+
+    def __init__(self, examples: int, shared: float, collapse: float = 0) -> None:
+        self.examples, self._shared, self._collapse = examples, shared, collapse
+        self._weights = np.vstack([np.ones(examples), *draw_weights(examples, 0, DRAWS)]).astype(np.float32)
+
+    def runs(self, random: np.random.Generator, gains: list[float], tasks: int, seeds: int) -> Runs:
+        """`gains` are each recipe's, in points of accuracy on the population."""
+        by_task = [self._task(random, gains, seeds) for _ in range(tasks)]
+        return [list(of_recipe) for of_recipe in zip(*by_task, strict=True)]
+
+    def _task(self, random: np.random.Generator, gains: list[float], seeds: int) -> list[Sample]:
+        def normal(*shape: int) -> np.ndarray:
+            return random.standard_normal(shape, np.float32)
+
+        def of_seeds(count: int) -> np.ndarray:
+            return LUCK * normal(count, seeds, 1) + NOISE * normal(count, seeds, self.examples)
+
+        recipes, spread = len(gains), (EASE**2 + SUIT**2 + NOISE**2 + LUCK**2) ** 0.5
+        means = spread * special.ndtri(0.8 + np.array(gains, np.float32) / 100)
+        skill = means[:, None, None] + EASE * normal(self.examples) + SUIT * normal(recipes, 1, self.examples)
+        skill = skill + self._shared**0.5 * of_seeds(1) + (1 - self._shared) ** 0.5 * of_seeds(recipes)
+        right = skill > 0
+        right[random.random((recipes, seeds)) < self._collapse] = random.random(self.examples) < 0.6
+        scores = 100 * accuracy(np.ones(self.examples, bool), right.reshape(-1, self.examples), self._weights)
+        return [Sample(own[:, 0], own[:, 1:]) for own in scores.reshape(recipes, seeds, -1)]
+
+
+@dataclass(frozen=True)
+class Bank:
+    """Its seeds and examples are the population, and a trial draws from both."""
+
+    samples: dict[str, list[Sample]]
+    """By task and point of the sweep."""
+    holdouts: dict[str, np.ndarray]
+    """By task: [points, seeds]."""
+    examples: dict[str, int]
+
+    @classmethod
+    def load(cls, workspace: Path) -> "Bank":
+        reading = Results.load(Workspace.at(workspace), ["seed-bank"]).read()
+        if len(reading.results.done) < len(reading.runs):
+            raise SystemExit("The bank is not finished.")
+        bank = cls({}, {}, {})
+        for column in reading.columns:
+            scores, results = reading.scores[reading.scores["column"] == column.title], reading.runs.set_index("run")
+            points = [cell for _, cell in scores.groupby("recipe", sort=False)]
+            bank.samples[column.title] = [
+                Sample(cell["value"].to_numpy(), reading.draws(column, list(cell["run"]))) for cell in points
+            ]
+            holdouts = results["result"].map(
+                lambda result, c=column: result["splits"]["holdout"]["metrics"].get(c.metric)
+            )
+            bank.holdouts[column.title] = np.array([holdouts[cell["run"]].tolist() for cell in points])
+            bank.examples[column.title] = int(scores["rows"].iloc[0])
+        return bank
+
+    def gap(self, point: int, baseline: int, tasks: list[str]) -> float:
+        return float(np.mean([(self.samples[task][point] - self.samples[task][baseline]).scores for task in tasks]))
+
+    def runs(self, random: np.random.Generator, points: list[int], tasks: list[str], seeds: int) -> Runs:
+        """A bootstrap draw stands for another set of examples, and moves all seeds of a point alike."""
+        first = self.samples[tasks[0]][0]
+        chosen, examples = random.integers(len(first.scores), size=seeds), random.integers(first.draws.shape[1])
+        draws = random.permutation(first.draws.shape[1])[:DRAWS]
+
+        def drawn(sample: Sample) -> Sample:
+            shift = sample.mean_draws[examples] - sample.mean_draws.mean()
+            return Sample(sample.scores[chosen] + shift, sample.draws[np.ix_(chosen, draws)])
+
+        return [[drawn(self.samples[task][point]) for task in tasks] for point in points]

@@ -1,0 +1,51 @@
+"""From a family of differences to what can be said of each, and whether more seeds are worth training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from evalcore.analysis.statistic import ALPHA, Difference, holm
+
+Outcome = Literal["better", "worse", "equivalent", "identical", "not settled", "no verdict"]
+_HOPE = 1.0
+"""How many standard errors of the seeds a gap is allowed to move in its favour, before it is given up."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    outcome: Outcome
+    corrected_p: float
+    level: float
+    """What its own p would have to be to pass, with the others as they are."""
+    may_settle: bool
+    """Whether it is open, and a later look of its sequential test could decide it."""
+
+
+def decide(family: Sequence[Difference], margin: float | None = None) -> list[Decision]:
+    """Holm's correction runs over the family: once for differences, and once for equivalence."""
+    different = holm(np.array([found.p for found in family]))
+    within = holm(np.array([found.equivalence_p(margin) if margin else 1.0 for found in family]))
+    level, level_within = (ALPHA / max(int((corrected > ALPHA).sum()), 1) for corrected in (different, within))
+    decisions = []
+    for found, p, p_within in zip(family, different.tolist(), within.tolist(), strict=True):
+        outcome: Outcome = "not settled"
+        if p_within <= ALPHA:
+            outcome = "equivalent"
+        elif p <= ALPHA:
+            outcome = "better" if found.value > 0 else "worse"
+        may_settle = outcome == "not settled" and _may_settle(found, margin, level, level_within)
+        decisions.append(Decision(outcome, p, level, may_settle))
+    return decisions
+
+
+def _may_settle(found: Difference, margin: float | None, level: float, level_within: float) -> bool:
+    """Giving up can only lower the false rates, so this need not be exact."""
+    if not found.looks:
+        return False
+    last, gap = found.with_seeds(found.looks[-1]), abs(found.value)
+    drift = _HOPE * max(found.error**2 - last.error**2, 0) ** 0.5
+    if replace(last, value=gap + drift).p <= level:
+        return True
+    return margin is not None and replace(last, value=max(gap - drift, 0)).equivalence_p(margin) <= level_within

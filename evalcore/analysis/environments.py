@@ -1,0 +1,74 @@
+"""Seeds that share a cell, and were not trained with the same software or precision."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+
+class Environment(NamedTuple):
+    evalcore: str
+    code: str
+    """A digest of what trains and scores. Commits that change none of that are one environment."""
+    torch: str
+    transformers: str
+    precision: str
+
+    @classmethod
+    def of(cls, provenance: Mapping[str, Any]) -> "Environment":
+        evalcore, torch, transformers = (provenance["versions"][name] for name in ("evalcore", "torch", "transformers"))
+        return cls(evalcore, provenance.get("code", ""), torch, transformers, provenance["precision"])
+
+
+def evalcore_name(provenance: Mapping[str, Any]) -> str:
+    commit, code = provenance.get("commit", "")[:8], provenance.get("code", "")[:8]
+    details = ", ".join(filter(None, [commit and f"commit {commit}", code and f"code {code}"]))
+    return provenance["versions"]["evalcore"] + (f" [{details}]" if details else "")
+
+
+def differences(provenances: Iterable[Mapping[str, Any]], precision: bool = True) -> list[tuple[str, int]]:
+    """If they are not all alike: each environment in the words that tell it from the others, with its count."""
+    by_environment: dict[Environment, list[Mapping[str, Any]]] = defaultdict(list)
+    for provenance in provenances:
+        found = Environment.of(provenance)
+        by_environment[found if precision else found._replace(precision="")].append(provenance)
+    if len(by_environment) < 2:
+        return []
+    differing = {name for name in Environment._fields if len({getattr(found, name) for found in by_environment}) > 1}
+    names: Counter[str] = Counter()
+    for found, having in by_environment.items():
+        parts = [f"evalcore {evalcore_name(having[0])}"] if differing & {"evalcore", "code"} else []
+        parts += [f"{name} {getattr(found, name)}" for name in ("torch", "transformers") if name in differing]
+        parts += [found.precision] if "precision" in differing else []
+        names[", ".join(parts)] = len(having)
+    return names.most_common()
+
+
+def run_here(runs: pd.DataFrame) -> dict[tuple[str, str], list[Any]]:
+    """The finished runs that were not imported, by recipe and task."""
+    cells = defaultdict(list)
+    for run in runs[["recipe", "task", "run", "result", "finished", "settings", "study", "status"]].itertuples():
+        if run.result and not run.result.get("imported"):
+            cells[run.recipe, run.task].append(run)
+    return cells
+
+
+def mixed_cells(runs: pd.DataFrame) -> dict[tuple[str, str], str]:
+    """By recipe and task: which seeds had which environment."""
+    return {
+        place: " / ".join(f"{count} with {name}" for name, count in found)
+        for place, cell in run_here(runs).items()
+        if (found := differences(run.result["provenance"] for run in cell))
+    }
+
+
+def odd_runs(runs: pd.DataFrame, now: Environment) -> list[Any]:
+    """In mixed cells, those that would be trained otherwise now. Without a precision there, it is the latest run's."""
+    odd, cells = [], run_here(runs)
+    for cell in map(cells.__getitem__, mixed_cells(runs)):
+        asked, latest = cell[0].settings.precision, max(cell, key=lambda run: run.finished)
+        precision = (now.precision or latest.result["provenance"]["precision"]) if asked == "auto" else asked
+        wanted = now._replace(precision=precision)
+        odd += [run for run in cell if Environment.of(run.result["provenance"]) != wanted and run.status == "done"]
+    return list({run.run: run for run in odd}.values())

@@ -1,0 +1,118 @@
+"""The runs that stand on each side of a comparison."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalcore.analysis.columns import AVERAGE, Column, averaged
+from evalcore.analysis.scores import by_cell
+from evalcore.analysis.statistic import Sample
+from evalcore.analysis.table import Table
+
+Draws = Callable[[Column, list[str]], np.ndarray]
+"""A column and the ids of some runs → [runs, draws] bootstrap scores."""
+
+
+@dataclass(frozen=True)
+class Part:
+    column: Column
+    weight: float
+    scores: list[Any]
+    """Rows of `per_run`, by seed."""
+
+    @property
+    def runs(self) -> list[str]:
+        return [score.run for score in self.scores]
+
+
+@dataclass(frozen=True)
+class Side:
+    """One recipe in one column, or in all those of AVG."""
+
+    parts: list[Part]
+    crashed: int
+    draws: Draws
+
+    @cached_property
+    def seed_sets(self) -> set[tuple[int, ...]]:
+        """Of its parts that a seed changes."""
+        return {tuple(score.seed for score in part.scores) for part in self.parts if part.scores[0].seeded}
+
+    @cached_property
+    def mean(self) -> float:
+        return sum(part.weight * float(np.mean([score.value for score in part.scores])) for part in self.parts)
+
+    @cached_property
+    def has_predictions(self) -> bool:
+        return all(part.scores[0].rows for part in self.parts)
+
+    @cached_property
+    def seed_origins(self) -> set[str]:
+        return {part.scores[0].seed_origin for part in self.parts}
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """[seeds]. Tasks are averaged seed by seed, because a lucky seed may be lucky on all of them."""
+        return np.asarray(sum(part.weight * np.array([score.value for score in part.scores]) for part in self.parts))
+
+    @cached_property
+    def sample(self) -> Sample:
+        drawn = sum(part.weight * self.draws(part.column, part.runs) for part in self.parts)
+        return Sample(self.scores, np.asarray(drawn))
+
+    @property
+    def collapsed(self) -> np.ndarray:
+        """[seeds]: whether it collapsed on any task on which some other seed did not."""
+        flags = np.zeros(len(self.scores), bool)
+        for part in self.parts:
+            if not (of_part := np.array([score.collapsed for score in part.scores])).all():
+                flags |= of_part
+        return flags
+
+
+class Sides:
+    def __init__(self, table: Table, runs: pd.DataFrame, scores: pd.DataFrame, draws: Draws) -> None:
+        self._cells, self._draws = by_cell(scores.sort_values("seed")), draws
+        self._weights = {column.title: [(column, 1.0)] for column in table.columns}
+        tasks, _ = averaged(table.columns, table.protocol)
+        self._weights[AVERAGE] = [(column, 1 / len(group) / len(tasks)) for group in tasks.values() for column in group]
+        self._runs: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        for run in runs[["recipe", "task", "seed", "status", "looks"]].itertuples():
+            self._runs[run.recipe, run.task].append(run)
+        self._made: dict[tuple[str, str, int], Side] = {}
+
+    def has(self, recipe: str, key: str) -> bool:
+        return all((recipe, column.title) in self._cells for column, _ in self._weights[key])
+
+    def _of_tasks(self, recipe: str, key: str) -> list[list[Any]]:
+        return [self._runs[recipe, column.task.name] for column, _ in self._weights[key]]
+
+    def looks(self, recipe: str, key: str) -> tuple[int, ...]:
+        """Empty unless `settle` adds seeds to it."""
+        return max(runs[0].looks for runs in self._of_tasks(recipe, key))
+
+    def reached(self, recipe: str, key: str) -> int:
+        """Its last look whose runs have all ended, or else the first."""
+        looks, of_tasks = self.looks(recipe, key), [runs for runs in self._of_tasks(recipe, key) if len(runs) > 1]
+        is_over = ([run.status not in ("queued", "running") for run in runs] for runs in of_tasks)
+        ended = min(([*flags, False].index(False) for flags in is_over), default=0)
+        return max((look for look in looks if look <= ended), default=looks[0])
+
+    def side(self, recipe: str, key: str, look: int = 0) -> Side:
+        """At a `look` it has those of that many first seeds that finished on all of its tasks."""
+        if (recipe, key, look) not in self._made:
+            of_tasks = [runs[: look or None] for runs in self._of_tasks(recipe, key)]
+            crashed = {run.seed for runs in of_tasks for run in runs if run.status == "failed"}
+            parts = [Part(column, weight, self._cells[recipe, column.title]) for column, weight in self._weights[key]]
+            if look:
+                done = [{run.seed for run in runs if run.status == "done"} for runs in of_tasks]
+                seeds = set.intersection(*done)
+                kept = [[score for score in part.scores if score.seed in seeds] or part.scores[:1] for part in parts]
+                parts = [Part(part.column, part.weight, scores) for part, scores in zip(parts, kept, strict=True)]
+            self._made[recipe, key, look] = Side(parts, len(crashed), self._draws)
+        return self._made[recipe, key, look]

@@ -1,0 +1,147 @@
+"""The runs of a study's cells, as far as they are known: a tuned cell's follow from its trials."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalcore.errors import EvalcoreError
+from evalcore.jobs.estimate import run_seconds
+from evalcore.jobs.probing import Machine
+from evalcore.spec import tuning
+from evalcore.spec.checkpoint import Checkpoint, ModelFacts
+from evalcore.spec.protocol import PROTOCOLS
+from evalcore.spec.run import RunSpec
+from evalcore.spec.study import Study
+from evalcore.spec.sweep import Cell
+from evalcore.store import queue
+from evalcore.store.pins import Pins, cell_key
+from evalcore.store.studies import Member, Role
+from evalcore.store.workspace import Workspace
+
+Key = tuple[str, str]
+"""A cell's row and task."""
+
+
+def refusal(cell: Cell) -> str:
+    return f"Cannot use the model '{cell.model}' in '{cell.recipe}'"
+
+
+@dataclass
+class CellRuns:
+    workspace: Workspace
+    study: Study
+    pins: Pins
+    """It gets the picks."""
+    cells: Mapping[Key, Cell]
+    facts: Mapping[Checkpoint, ModelFacts]
+    special_tokens: Mapping[Key, list[str]]
+    machine: Machine
+    specs: list[tuple[str, RunSpec]] = field(default_factory=list)
+    """One of each sort, with its recipe."""
+    later: list[queue.Job] = field(default_factory=list)
+    """A stand-in for each run that waits for a pick."""
+    _members: dict[Key, list[Member]] = field(default_factory=dict)
+    _ranked: list[tuple[tuple[int, ...], queue.Job]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._sources = {cell.source for cell in self.cells.values()}
+
+    @property
+    def jobs(self) -> list[queue.Job]:
+        """Each run once, in the order in which they are to start."""
+        jobs: dict[str, queue.Job] = {}
+        for _, job in sorted(self._ranked, key=lambda pair: pair[0]):
+            if job.id not in jobs or job.keeps_weights:
+                jobs[job.id] = job
+        return list(jobs.values())
+
+    def members(self, key: Key) -> list[Member]:
+        if key not in self._members:
+            self._members[key] = []
+            self._plan(self.cells[key])
+        return self._members[key]
+
+    def _plan(self, cell: Cell) -> None:
+        start = None
+        if cell.source:
+            start = next((member.run for member in self.members(cell.source) if member.role != "trial"), None)
+        specs = [self._spec(point, start) for point in map(cell.at, range(len(cell.candidates)))]
+        specs = specs or [self._spec(cell, start)]
+        self.specs += [(cell.recipe, spec) for spec in specs]
+        picked: int | None = 0
+        if cell.source and not start:
+            picked = None
+        elif cell.candidates:
+            picked = self._tune(cell, specs)
+        if picked is None:
+            trials = sum(tuning.round_sizes(len(specs), cell.budget)) - len(self._members[cell.recipe, cell.task])
+            self.later += [self._job(specs[0])] * (trials + len(cell.seeds))
+            return
+        for turn, seed in enumerate(cell.seeds):
+            spec = specs[picked].model_copy(update={"seed": seed})
+            if turn == 0 and (cell.recipe, cell.task) in self._sources:
+                spec, turn = _with_settings(spec, keep_weights=True), -1
+            self._add(cell, cell.point, "" if cell.in_table else "source", spec, turn)
+
+    def _tune(self, cell: Cell, specs: list[RunSpec]) -> int | None:
+        metric = PROTOCOLS[self.study.protocol].metrics(specs[0].data.task)[0]
+
+        def trial(index: int, turn: int) -> float | None:
+            holdout, seed = specs[index].training.holdout or tuning.HOLDOUT, tuning.FIRST_TRIAL_SEED + turn
+            spec = _with_settings(specs[index], holdout=holdout, keep_weights=False, predict_test=False)
+            spec = spec.model_copy(update={"seed": seed, "test_sets": None, "metrics": {}})
+            self._add(cell, cell.candidates[index].point, "trial", spec, -1)
+            if result := queue.result_of(self.workspace, spec.id):
+                return result["splits"]["holdout"]["metrics"][metric]
+            return math.nan if spec.id in self.pins.lost_trials else None
+
+        if (picked := tuning.pick(len(specs), cell.budget, trial)) is not None:
+            self.pins.picks[cell_key(cell.recipe, cell.task)] = picked
+        return picked
+
+    def _add(self, cell: Cell, point: dict[str, Any], role: Role, spec: RunSpec, turn: int) -> None:
+        member = Member(cell.recipe, cell.sweep, point, cell.model, cell.task, spec.seed, spec.id, role)
+        self._members[cell.recipe, cell.task].append(member)
+        # Seed by seed, so that the table fills evenly; within a seed by model, so that weights are loaded once.
+        rank = (turn, list(self.pins.models).index(cell.model), list(self.pins.data).index(cell.task))
+        self._ranked.append((rank, self._job(spec)))
+
+    def _job(self, spec: RunSpec) -> queue.Job:
+        seconds = run_seconds(spec, self.facts[spec.model], self.machine)
+        return queue.Job(spec.id, "task", spec.model_dump(mode="json"), seconds, self.pins.ray)
+
+    def _spec(self, cell: Cell, start: str | None) -> RunSpec:
+        """Of its first seed."""
+        pins, written = self.pins, cell.written
+        data, facts = pins.data[cell.task], self.facts[pins.checkpoint(cell)]
+        if cell.source:  # it was the source that drew those
+            written = written.model_copy(update={"from_scratch": False, "lstm": False, "transfer_layers": None})
+        try:
+            training = facts.fit(data.task, written)
+        except EvalcoreError as error:
+            raise EvalcoreError(f"{refusal(cell)}: {error}") from error
+        methods = {name: pins.methods[name] for name in training.methods if name in pins.methods}
+        for name, code in methods.items():
+            given = training.methods[name]
+            if lacking := [key for key, item in code.info.settings.items() if item.is_required and key not in given]:
+                raise EvalcoreError(f"'{cell.recipe}' needs a value for {name}.{lacking[0]}, which has no default.")
+            training = training.model_copy(update={name: code.info.checked(name, given)})
+        return RunSpec(
+            model=pins.checkpoint(cell),
+            data=data,
+            training=training,
+            seed=cell.seeds[0],
+            test_sets=pins.test_sets[cell.task] if training.predict_test else None,
+            small=facts.is_small_run(data.task, training),
+            memory=facts.run_memory(data.task, training),
+            methods=methods,
+            metrics={name: pins.metrics[name] for name in self.study.metrics_of(cell.task)},
+            replaces_stock_class=facts.replaces_stock_class,
+            keeps_special_tokens=bool(self.special_tokens[cell.recipe, cell.task]),
+            start_from=start,
+        )
+
+
+def _with_settings(spec: RunSpec, **settings: object) -> RunSpec:
+    return spec.model_copy(update={"training": spec.training.model_copy(update=settings)})

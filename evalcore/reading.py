@@ -1,0 +1,151 @@
+"""Results under one protocol: their table and their verdicts."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from cachetools import LRUCache
+
+from evalcore.analysis.columns import AVERAGE, Column, choose_columns, leading
+from evalcore.analysis.noise import noise
+from evalcore.analysis.remarks import remarks
+from evalcore.analysis.scores import per_run
+from evalcore.analysis.sides import Sides
+from evalcore.analysis.sweeps import Pick, best_per_task
+from evalcore.analysis.table import Table, build_table
+from evalcore.analysis.verdicts import Question, Verdict, compare, measure
+from evalcore.errors import EvalcoreError, suggest
+from evalcore.jobs import own_metrics
+from evalcore.spec.protocol import Protocol
+from evalcore.store import files
+from evalcore.tasks.kind import kind_of
+from evalcore.tasks.resampling import resample, seed_of
+
+if TYPE_CHECKING:
+    from evalcore.results import Results, RunFiles
+
+_draws: LRUCache[tuple["RunFiles", str, str], np.ndarray] = LRUCache(40_000)
+_draws_lock = Lock()
+_PREDICTIONS_AT_ONCE = 5_000_000
+
+
+class Reading:
+    """Results under one protocol. With `best`, each sweep is one row, of its best point on each task."""
+
+    def __init__(self, results: "Results", protocol: Protocol, best: bool, published: bool) -> None:
+        self.results, self.protocol = results, protocol
+        self.whole: Reading = results.whole.read(protocol.name, best, published) if results.whole else self
+        """With the rows that are hidden."""
+        self.columns: list[Column]
+        self.picks: list[Pick]
+        self.runs: pd.DataFrame
+        if results.whole:
+            self.columns, self.picks, runs = self.whole.columns, self.whole.picks, self.whole.runs
+            # A sweep's best row is shown for as long as any of its points is.
+            names = ["sweep", "model"] if best else ["recipe"]
+            self.runs = runs.merge(results.runs[names].drop_duplicates(), on=names)
+        else:
+            self.columns = choose_columns(results.runs, results.tasks, protocol, results.own_metrics)
+            self.runs, self.picks = best_per_task(results.runs, self.columns, protocol) if best else (results.runs, [])
+        self.scores = per_run(self.runs, self.columns)
+        self._published = published
+        self._verdicts: dict[str, list[Verdict]] = {}
+
+    @cached_property
+    def table(self) -> Table:
+        table = build_table(self.results.name, self.runs, self.scores, self.columns, self.protocol, self._published)
+        return replace(table, remarks=remarks(self.runs, self.picks, self.columns))
+
+    def rows_of(self, name: str) -> list[str]:
+        """The row of this name, or else those of the recipe that is written so, as `plain (best)` is for `plain`."""
+        rows, prefixed = self.table.measured, f"{self.results.studies[0].name}: {name}"
+        named = [row.name for row in rows if row.name in (name, prefixed)]
+        return named[:1] or [row.name for row in rows if row.sweep[0] in (name, prefixed)]
+
+    @property
+    def named_baseline(self) -> str | None:
+        """The row of the first study's baseline. One that settles and names none has its first recipe."""
+        study = self.results.studies[0]
+        name = study.named_baseline or (study.recipes[0].name if study.settle else "")
+        return next(iter(self.rows_of(name)), None)
+
+    def question(self, baseline: str) -> Question:
+        """The first study's."""
+        study, columns = self.results.studies[0], leading(self.columns)
+        tasks, keys = study.primary_tasks(self.results.tasks), [heading.key for heading in self.table.headings]
+        is_average = len(tasks) > 1 and AVERAGE in keys
+        primary = AVERAGE if is_average else next((columns[task].title for task in tasks if task in columns), "")
+        return Question(baseline, primary, study.equivalence_margin)
+
+    def verdicts(self, baseline: str | None = None) -> list[Verdict]:
+        """Against this recipe, or else the one that the study names. Those of hidden rows are among them."""
+        if self.whole is not self:
+            return self.whole.verdicts(baseline)
+        if not (baseline := baseline or self.named_baseline):
+            return []
+        recipes = [row.name for row in self.table.measured]
+        if len(rows := self.rows_of(baseline)) != 1:
+            advice = f"It is a sweep: name a point, as in '{rows[0]}', or its best with --best." if rows else ""
+            raise EvalcoreError(f"There is no row '{baseline}' to compare with. {advice or suggest(baseline, recipes)}")
+        if rows[0] not in self._verdicts:
+            keys = [heading.key for heading in self.table.headings]
+            self._verdicts[rows[0]] = compare(self._sides, recipes, keys, self.question(rows[0]), self._same)
+        return self._verdicts[rows[0]]
+
+    def earlier_looks(self, verdict: Verdict) -> list[Verdict]:
+        """A comparison of `settle` at each look up to its own, with the difference that it had there."""
+        question, looks = self.question(verdict.baseline), verdict.difference.looks if verdict.difference else ()
+        found = (
+            measure(self._sides, verdict.recipe, verdict.key, question, self._same, look)
+            for look in looks
+            if look <= verdict.look
+        )
+        return [earlier for earlier in found if earlier.is_tested]
+
+    @cached_property
+    def _sides(self) -> Sides:
+        return Sides(self.table, self.runs, self.scores, self.draws)
+
+    def _same(self, column: Column, one: str, other: str) -> bool:
+        a, b = (self.results.answers(run, column.split, ["prediction"])["prediction"] for run in (one, other))
+        return all(map(np.array_equal, a, b)) if a.dtype == object else np.array_equal(a, b)
+
+    @cached_property
+    def noise(self) -> pd.DataFrame:
+        return noise(self.scores, self.columns, self.draws)
+
+    def draws(self, column: Column, run_ids: list[str]) -> np.ndarray:
+        """[runs, draws]: the scores of these runs under a bootstrap over examples."""
+        if code := self.results.own_metrics[column.task.name].get(column.metric):
+            return np.stack(
+                [own_metrics.read(code, self.results.files[run].folder)[column.split][1:] for run in run_ids]
+            )
+        keys = [self._key(run, column) for run in run_ids]
+        with _draws_lock:
+            for run, key in zip(run_ids, keys, strict=True):
+                if key not in _draws:
+                    self.results.answers(run, column.split, ["prediction"])  # raises if it is damaged
+                    self._resample(column)
+            return np.stack([_draws[key] for key in keys])
+
+    def _key(self, run_id: str, column: Column) -> tuple["RunFiles", str, str]:
+        return self.results.files[run_id], column.split, column.metric
+
+    def _resample(self, column: Column) -> None:
+        """All of a column's runs, because many at once take a fraction of the time of each cell apart."""
+        scores = self.scores[(self.scores["column"] == column.title) & (self.scores["rows"] > 0)].drop_duplicates("run")
+        for fingerprint, alike in scores.groupby("fingerprint"):
+            runs = [run for run in alike["run"] if self._key(run, column) not in _draws]
+            for first in range(0, len(runs), step := _PREDICTIONS_AT_ONCE // int(alike["rows"].iloc[0]) + 1):
+                answers: dict[Any, dict[str, np.ndarray]] = {}
+                for run in runs[first : first + step]:
+                    with suppress(files.DamagedRunError):
+                        names = ["prediction"] if answers else ["prediction", kind_of(column.task).gold_column]
+                        answers[self._key(run, column)] = self.results.answers(run, column.split, names)
+                if answers:
+                    drawn = resample(column.task, column.metric, list(answers.values()), seed_of(fingerprint))
+                    _draws.update(zip(answers, drawn, strict=True))

@@ -1,0 +1,122 @@
+"""What a verdict says, in words."""
+
+from collections import Counter
+
+from evalcore.analysis.columns import AVERAGE
+from evalcore.analysis.verdicts import Verdict
+from evalcore.report.sheet import Sheet
+from evalcore.report.words import count, listed, small
+
+_VERBS = {"better": "beats", "worse": "trails"}
+
+
+def comparison_sentence(sheet: Sheet) -> str:
+    """Two sentences at most: who leads, and what is settled. The table and its notes have the rest."""
+    verdicts = sheet.shown_verdicts
+    judged = [verdict for verdict in verdicts if verdict.difference]
+    if not judged:
+        return _leader(sheet) + (f" There is no verdict: {verdicts[0].reason}." if verdicts else "")
+    recipes = list(dict.fromkeys(verdict.recipe for verdict in judged))
+    if len(recipes) == 1:
+        return _one_rival(sheet, judged)
+    key = next((verdict.key for verdict in judged if verdict.is_primary), judged[0].key)
+    place = {name: index for index, (name, _) in enumerate(sheet.table.ranking(key))}
+    rival = min(judged, key=lambda verdict: (verdict.key != key, place.get(verdict.recipe, len(place))))
+    outcomes: Counter[str] = Counter(verdict.outcome for verdict in judged)
+    names = ("better", "worse", "equivalent", "identical", "not settled")
+    tally = listed(f"{outcomes[name]:,} {name}" for name in names if outcomes[name])
+    if claim := _claims(sheet, [rival]):
+        first = f"{rival.recipe} {claim[0]}"
+    else:
+        first = f"The gap between {rival.recipe} and {rival.baseline} on {sheet.short_title(rival.key)} is not settled"
+    return f"{_leader(sheet)} {first}; of all {len(judged):,} comparisons shown, {tally}."
+
+
+def _leader(sheet: Sheet) -> str:
+    primary = (v.key for v in sheet.shown_verdicts if v.is_primary and sheet.table.ranking(v.key))
+    if (key := next(primary, sheet.table.leading_key)) is None:
+        return "No run has a score yet."
+    (name, figure), *others = sheet.table.ranking(key)
+    title, score = sheet.short_title(key), sheet.number(figure.value)
+    if not others:
+        return f"{name} scores {score} on {title}."
+    second, its_score = others[0][0], sheet.number(others[0][1].value)
+    if score == its_score:
+        return f"{name} and {second} are level on {title}, at {score}."
+    return f"{name} has the highest {title} score, {score}, before {second} at {its_score}."
+
+
+def _claims(sheet: Sheet, verdicts: list[Verdict]) -> list[str]:
+    """Of one recipe: one for each outcome that is settled, to follow its name."""
+    claims = []
+    for outcome in ("better", "worse", "equivalent", "identical"):
+        if not (settled := [verdict for verdict in verdicts if verdict.outcome == outcome]):
+            continue
+        first, title = settled[0], sheet.short_title(settled[0].key)
+        if outcome == "identical":
+            claim = f"gives the very predictions of {first.baseline} on {title}"
+        elif outcome == "equivalent":
+            claim = f"is equivalent to {first.baseline} on {title}, within {first.margin:g}"
+        else:
+            claim = f"{_VERBS[outcome]} {first.baseline} {_by(sheet, first)}"
+        more = listed((sheet.short_title(verdict.key) for verdict in settled[1:]), 2)
+        only = ", over seeds only" if first.over_seeds_only else ""
+        claims.append(claim + (f", also on {more}" if more else "") + only)
+    return claims
+
+
+def _one_rival(sheet: Sheet, verdicts: list[Verdict]) -> str:
+    recipe, baseline = verdicts[0].recipe, verdicts[0].baseline
+    ordered = sorted(
+        verdicts, key=lambda v: (not v.is_primary, v.key != AVERAGE, v.difference.p if v.difference else 1)
+    )
+    first = f"No difference between {recipe} and {baseline} is settled."
+    if claims := _claims(sheet, ordered):
+        first = f"{recipe} {', but '.join(claims)}."
+    unsettled = [verdict for verdict in ordered if verdict.outcome == "not settled"]
+    if len(unsettled) > 1 and claims:
+        return f"{first} Not settled: {listed((sheet.short_title(verdict.key) for verdict in unsettled), 3)}."
+    return f"{first} {open_sentence(sheet, unsettled[0])}" if unsettled else first
+
+
+def _gap(sheet: Sheet, value: float) -> str:
+    return small(value) if sheet.decimals is None else sheet.number(value)
+
+
+def _by(sheet: Sheet, verdict: Verdict) -> str:
+    assert verdict.difference is not None
+    low, high = (_gap(sheet, end) for end in sorted(map(abs, verdict.difference.interval)))
+    means = "a mean of " if sheet.table.protocol.centre == "median" else ""
+    return f"on {sheet.short_title(verdict.key)} by {means}{_gap(sheet, abs(verdict.gap))} (95%: {low} to {high})"
+
+
+def open_sentence(sheet: Sheet, verdict: Verdict) -> str:
+    title, gap = sheet.short_title(verdict.key), _gap(sheet, abs(verdict.gap))
+    if verdict.hidden_gap:
+        return f"{title} is not settled: {sheet.hidden_gap_text(verdict)}."
+    if abs(verdict.gap) < 0.005:
+        return f"{title} is not settled: the means are the same."
+    cause = f"{verdict.examples:,} examples are too few for a gap of {gap}"
+    if verdict.seeds_needed:
+        cause = f"a gap of {gap} would take about {verdict.seeds_needed} seeds each"
+    elif verdict.over_seeds_only:
+        cause = f"a gap of {gap} is too small beside the spread of seeds"
+    if verdict.only_here:
+        here = f"{verdict.only_here} on these {verdict.examples:,} examples"
+        return f"On {title} it is {here}, and not settled for new ones: {cause}."
+    return f"{title} is not settled: {cause}."
+
+
+def settling_sentence(sheet: Sheet, verdict: Verdict, is_going_on: bool) -> str:
+    """Where a primary comparison of `settle` stands."""
+    if not verdict.difference:
+        return f"{verdict.recipe} has no verdict: {verdict.reason}."
+    seeds = count(verdict.look, "seed")
+    if claim := _claims(sheet, [verdict]):
+        return f"{verdict.recipe} {claim[0]}, after {seeds}."
+    if verdict.next_seeds:
+        following = f"It goes on to {verdict.next_seeds}." if is_going_on else "Settling was stopped."
+        return f"{verdict.recipe} is still open after {seeds}. {following}"
+    most = max(verdict.difference.looks, default=0)
+    why = "the most that are allowed" if verdict.look >= most else f"since even {most} are unlikely to settle it"
+    return f"{verdict.recipe} stopped at {seeds}, {why}. {open_sentence(sheet, verdict)}"

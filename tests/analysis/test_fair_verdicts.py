@@ -1,0 +1,192 @@
+import itertools
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from benchmarks.verdicts.__main__ import Case, false_rates
+from benchmarks.verdicts.worlds import Simulation
+from evalcore.analysis.statistic import Difference, Sample, difference, pairing_pays
+from evalcore.analysis.tuning import expected_best
+from evalcore.report.exports import FORMATS
+from evalcore.report.sheet import Sheet
+from evalcore.report.verdict_sentences import comparison_sentence
+from evalcore.spec.settle import Settle
+from evalcore.spec.tuning import pick, round_sizes
+from tests.stored import PROVENANCE, guesses, store
+
+A, B = np.array([80.0, 82, 85, 79, 83]), np.array([79.2, 81.5, 83.9, 78.6, 82.1])
+
+
+def sheet_of(results, baseline="A"):
+    reading = results.read()
+    return Sheet(reading.table, verdicts=reading.verdicts(baseline))
+
+
+def test_without_example_noise_the_paired_test_and_the_two_one_sided_ones_are_scipys():
+    found, paired = difference(Sample.of_scores(A), Sample.of_scores(B), 0, paired=True), stats.ttest_rel(A, B)
+    assert (found.p, *found.interval) == pytest.approx((paired.pvalue, *paired.confidence_interval()))
+    sides = stats.ttest_rel(A - 1, B, alternative="less"), stats.ttest_rel(A + 1, B, alternative="greater")
+    assert found.equivalence_p(1) == pytest.approx(max(side.pvalue for side in sides))
+
+
+@pytest.mark.parametrize(("looks", "pocock"), [(2, 2.178), (3, 2.289), (5, 2.413)])
+def test_with_many_seeds_the_sequential_boundary_is_just_above_pococks(looks, pocock):
+    counts = tuple(1000 * look for look in range(1, looks + 1))
+    found = Difference(0, ((counts[-1], counts[-1]),), 0, 0, counts)
+    assert pocock - 0.002 < found.interval[1] / found.error < pocock + 0.03
+
+
+def test_pairing_is_chosen_without_a_look_at_the_scores():
+    random = np.random.default_rng(0)
+    (a,), (b,) = Simulation(500, 0.9).runs(random, [0, 0], 1, 8)
+    (c,), (d,) = Simulation(500, 0).runs(random, [0, 0], 1, 8)
+    assert pairing_pays(a[:5], b[:5], False)
+    assert not pairing_pays(c[:5], d[:5], True)
+    assert pairing_pays(c, d, True)
+    by_rank = [sample[sample.scores.argsort()] for sample in (c, d)]  # files that are numbered from worst to best
+    assert not pairing_pays(*by_rank, False)
+
+
+def test_false_verdicts_stay_at_five_percent_with_pairing_and_repeated_looks():
+    world = Simulation(277, 0.9)
+    rates = false_rates(Case("", 277, lambda random, seeds: world.runs(random, [0, 0], 1, seeds), [0]), 400)
+    assert {"settle: better", "settle: equivalent", "10 seeds: worse"} <= rates.keys()
+    assert max(rates.values()) < 7
+
+
+def test_a_gap_that_seeds_hide_is_found_by_pairing_them(workspace):
+    def outcome(cell, seed):
+        return guesses(0.6 + 0.05 * seed + 0.04 * (cell.recipe == "B"), seed, rows=2000)
+
+    (verdict,) = sheet_of(store(workspace, outcome, tasks=["rte"], seeds=range(1, 6), recipes=["A", "B"])).verdicts
+    assert (verdict.outcome, verdict.test) == ("better", "primary, paired")
+    assert stats.ttest_ind(np.arange(5) * 5 + 4, np.arange(5) * 5).pvalue > 0.4
+
+
+def spread_study(workspace, **fields):
+    def outcome(cell, seed):
+        return guesses(0.7 + 0.02 * "ABCD".index(cell.recipe), seed + 10 * "ABCD".index(cell.recipe))
+
+    return store(workspace, outcome, **{"tasks": ["rte", "sst2", "qnli"], "recipes": list("ABCD")} | fields)
+
+
+@pytest.mark.parametrize(("primary", "key"), [(None, "AVG"), ("SST-2", "SST-2")])
+def test_the_primary_comparison_is_corrected_only_over_the_recipes(workspace, primary, key):
+    sheet = sheet_of(spread_study(workspace, primary=primary, baseline="A"), None)
+    for family, size in (
+        ([v for v in sheet.verdicts if (v.key == key) is own], 3 if own else 9) for own in (True, False)
+    ):
+        least = min(family, key=lambda verdict: verdict.difference.p)
+        assert least.corrected_p == pytest.approx(size * least.difference.p)
+    assert f"two families: 3 primary comparisons on {key}, and the 9 others." in sheet.notes[0]
+
+
+def test_hiding_rows_changes_no_verdict_and_no_pick(workspace):
+    results = spread_study(workspace)
+    whole, hidden = sheet_of(results), sheet_of(results.only(["C", "D"]))
+    assert hidden.shown_verdicts == [verdict for verdict in whole.verdicts if verdict.recipe in "CD"]
+    assert hidden.notes[0] == whole.notes[0]
+
+    recipes = [{"name": name, "model": "m", "clip": [1, 2]} for name in ("plain", "ours")]
+    swept = store(
+        workspace, lambda c, s: guesses(0.6 + c.point["clip"] / 10, s), name="t", tasks=["rte"], recipes=recipes
+    )
+    for shown in (swept, swept.only(["ours (clip=1)"])):
+        reading = shown.read(best=True)
+        assert reading.table.rows[-1].figures["RTE"].value == 80
+        assert [(v.recipe, v.baseline) for v in reading.verdicts("plain")] == [("ours (best)", "plain (best)")]
+
+
+def test_equivalent_identical_and_better_only_here_are_told_apart_in_every_format(workspace):
+    def outcome(cell, seed):
+        frame = guesses(0.7, seed if cell.recipe != "here" else 99, rows=1000)
+        if cell.recipe == "near":
+            frame.loc[seed, "prediction"] = 1 - frame.loc[seed, "prediction"]
+        return guesses(0.725, 99, rows=1000) if cell.recipe == "here" else frame
+
+    fields = {"tasks": ["rte"], "seeds": range(1, 11), "margin": 0.5, "recipes": ["A", "near", "same", "here"]}
+    results = store(workspace, outcome, **fields)
+    sheet = sheet_of(results)
+    assert [(v.outcome, v.only_here) for v in sheet.verdicts] == [
+        ("equivalent", None),
+        ("identical", None),
+        ("not settled", "better"),
+    ]
+    assert [cells[0].symbols for _, cells in sheet.cells()] == ["", "≈", "≡", "△"]
+    assert "Holm's correction for 2 comparisons" in sheet.notes[0]
+    assert "On RTE it is better on these 1,000 examples, and not settled for new ones" in comparison_sentence(
+        sheet_of(results.only(["A", "here"]))
+    )
+    written = {
+        name: FORMATS[name].content(sheet, results.read()).decode() for name in ("latex", "json", "csv", "methods")
+    }
+    assert "U+" not in written["latex"]
+    assert json.loads(written["json"])["rows"][3]["figures"]["RTE"]["verdict"]["on_these_examples"] == "better"
+    assert "RTE on these examples" in written["csv"]
+    assert "margin of 0.5" in written["methods"]
+
+
+def test_equal_scores_from_other_predictions_are_not_identical(workspace):
+    results = store(workspace, lambda c, s: guesses(0.7, s + 9 * (c.recipe == "B")), tasks=["rte"], recipes=["A", "B"])
+    assert sheet_of(results).verdicts[0].outcome == "not settled"
+
+
+def test_an_interval_stays_within_what_the_metric_allows(workspace):
+    def outcome(cell, seed):
+        return guesses(0.55 + 0.4 * (seed == 1 + (cell.recipe == "B")), seed)
+
+    results = store(workspace, outcome, tasks=["rte"], seeds=[1, 2], recipes=["A", "B"])
+    assert sheet_of(results).verdicts[0].difference.interval == (-100, 100)
+
+
+@pytest.mark.parametrize("failure", [0.5, 0.56])  # collapsed, and only far below
+def test_a_failed_run_that_hides_a_gap_is_named_with_the_chance_of_winning(workspace, failure):
+    def outcome(cell, seed):
+        if cell.recipe == "B" and seed >= 5:
+            return guesses(failure) if seed == 5 else None
+        return guesses(0.7 + 0.1 * (cell.recipe == "B") + seed / 400, seed + 9 * (cell.recipe == "B"))
+
+    sheet = sheet_of(store(workspace, outcome, tasks=["rte"], seeds=range(1, 7), recipes=["A", "B"]))
+    (verdict,) = sheet.verdicts
+    wins = stats.mannwhitneyu([80.25, 80.5, 80.75, 81, 100 * failure], 70 + np.arange(1, 7) / 4).statistic
+    assert (verdict.outcome, verdict.win_chance) == ("not settled", pytest.approx(wins / 30))
+    said = "2 of 6 runs of B failed, which hides a gap of +9.8 between the others; a run of B beats a run of A 80%"
+    assert said in comparison_sentence(sheet)
+    assert said in " ".join(sheet.notes)
+
+
+@pytest.mark.parametrize(
+    ("odd", "detail"),
+    [
+        ({"precision": "bf16"}, "2 with made up / 1 with bf16"),
+        ({"versions": PROVENANCE["versions"] | {"torch": "2.9"}}, "2 with torch 0 / 1 with torch 2.9"),
+        ({"commit": "abcdef012345", "code": "99"}, "2 with evalcore 0 / 1 with evalcore 0 [commit abcdef01, code 99]"),
+        ({"commit": "abcdef012345"}, None),
+    ],
+)
+def test_a_cell_that_mixes_environments_is_marked(workspace, odd, detail):
+    def outcome(cell, seed):
+        return {
+            "validation": guesses(0.7, seed),
+            "provenance": PROVENANCE | (odd if (cell.recipe, seed) == ("B", 2) else {}),
+        }
+
+    a, b = store(workspace, outcome, tasks=["rte"], recipes=["A", "B"]).read().table.rows
+    assert a.figures["RTE"].marks == ()
+    assert [(mark.kind, mark.detail) for mark in b.figures["RTE"].marks] == ([("mixed", detail)] if detail else [])
+
+
+def test_looks_and_rounds():
+    assert [Settle(max_seeds=most).looks(3) for most in (4, 20)] == [(3, 4), (3, 5, 8, 12, 20)]
+    assert [round_sizes(*given) for given in [(8, 8), (8, 14), (3, 8), (30, 10)]] == [[8], [8, 4, 2], [3, 2, 2], [10]]
+    scores = [[1, 9], [5, 5], [np.nan, 9], [6, 3]]
+    assert pick(4, 6, lambda point, turn: scores[point][turn]) == 1  # the best two go on, and their mean decides
+    assert pick(4, 6, lambda point, turn: None if turn else 1.0) is None
+
+
+def test_the_expected_best_is_the_mean_over_all_choices():
+    scores = np.array([3.0, 7, 1, 7, 5])
+    means = [np.mean([max(chosen) for chosen in itertools.combinations(scores, k)]) for k in range(1, 6)]
+    assert expected_best(scores) == pytest.approx(means)

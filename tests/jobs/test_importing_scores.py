@@ -1,0 +1,168 @@
+import io
+import json
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+import evalcore
+from evalcore import Study
+from evalcore.errors import EvalcoreError
+from evalcore.jobs import doctor
+from evalcore.jobs.editing import extend
+from evalcore.jobs.plan import make_plan
+from evalcore.report.exports import FORMATS
+from evalcore.report.sheet import Sheet
+from evalcore.results import Results
+from evalcore.spec.sweep import cells
+from evalcore.store import archive
+from evalcore.store.pins import Pins
+from evalcore.store.workspace import Workspace
+from evalcore.tasks.catalogue import find
+from evalcore.tasks.scores_file import Wanted, read_scores
+from tests.imported import imported
+from tests.support import TINY
+
+RTE = Wanted(find("rte").task, "accuracy", ())
+
+
+def test_a_real_file_of_seeds_gives_its_authors_mean_and_deviation(workspace, data_dir):
+    recipes = [{"name": "BERT", "scores": data_dir / "seed-scores/bert-mnli-100-seeds.csv"}]
+    columns = {"HANS": "Overall accuracy", "lexical": "Lexical (nonent)"}
+    study = Study(name="s", protocol="istar", tasks=["mnli", *columns], score_columns=columns, recipes=recipes)
+    assert "not runs: Minimum, Maximum, Mean, Standard deviation" in make_plan(workspace, study, Pins()).notes[0]
+    row = evalcore.table(evalcore.launch(study)).loc["BERT"]
+    figures = row[["MNLI-m", "MNLI-m sd", "MNLI-m seeds", "HANS", "lexical sd"]].tolist()
+    assert figures == pytest.approx([84.3392765, 0.241974, 100, 56.6845333, 12.3642852], abs=1e-5)
+
+
+def test_scores_get_welchs_verdict_marked_as_over_seeds_and_outlive_their_file(workspace, tmp_path):
+    a, b = [70.1, 71.3, 69.8, 70.6], [73.0, 72.1, 74.2]
+    rows = [*(("a", score) for score in a), *(("b", score) for score in b)]
+    pd.DataFrame(rows, columns=["model", "RTE acc"]).to_csv(file := tmp_path / "scores.csv", index=False)
+    recipes = [{"name": name, "scores": file} for name in "ab"]
+    evalcore.run(Study(name="s", tasks=["rte"], baseline="a", recipes=recipes))
+    file.unlink()
+    extend(workspace, "s", lambda study: study.with_more_seeds(1))
+    archive.pack(workspace, "s", packed := io.BytesIO())
+    archive.unpack(other := Workspace.at(tmp_path / "other"), packed)
+    reading = Results.load(other, ["s"]).read()
+    sheet = Sheet(reading.table, verdicts=reading.verdicts())
+    (verdict,) = sheet.verdicts
+    assert verdict.difference.p == pytest.approx(stats.ttest_ind(b, a, equal_var=False).pvalue)
+    assert (verdict.outcome, sheet.cells()[1][1][0].symbols) == ("better", "°△")
+    assert doctor.damaged_runs(other) == {}
+    for name, known in FORMATS.items():
+        content = known.content(sheet, reading)
+        assert name in ("xlsx", "runs", "predictions") or b"seeds only" in content, name
+
+
+def test_our_own_export_of_runs_imports_beside_the_predictions_that_it_came_from(workspace, tmp_path):
+    study = imported(tmp_path)
+    evalcore.scores("s").to_csv(file := tmp_path / "runs.csv", index=False)
+    evalcore.launch(study.changed(name="t", recipes=[study.recipes[0], {"name": "b", "scores": file}]))
+    table = evalcore.table("t", baseline="a")
+    assert table["own"].tolist() == pytest.approx(evalcore.table("s")["own"].tolist())
+    assert table.at["b", "own test"] == "primary, unpaired, over seeds only"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "seed,accuracy\n7,0.61\n8,0.655\n",
+        "Seed;RTE dev acc. (%)\n7;61\n8;65,5\nMean;63,25\nStd. dev.;3,2\n",
+        "task,seed,score,eval_loss\nRTE,7,61%,0.5\nrte,8,65.5 %,0.4\ncola,7,50%,0.3\n",
+        "run,seed,eval/accuracy\nmean-pooling-1,7,0.61\nmean-pooling-2,8,0.655\nBERT mean,,0.63\n",
+        "seed,metric,value\n7,accuracy,61\n7,loss,0.4\n8,accuracy,65.5\n",
+    ],
+)
+def test_files_as_people_keep_them_give_the_same_runs(tmp_path, content):
+    (tmp_path / "s.csv").write_text(content)
+    runs, _ = read_scores(str(tmp_path / "s.csv"), "r", [RTE])
+    assert [(run.seed, run.scores) for run in runs] == [
+        (s, {"validation": {"accuracy": v}}) for s, v in [(7, 61), (8, 65.5)]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("seed,acc\n1,0.6\n1,0.7\n", "line 3: seed 1 is there a second time"),
+        ("seed,acc\n1,0.6\n2,70\n", "line 2: 'acc' is 0.6 here, and above 20 in other rows"),
+        ("seed,acc\n1,160\n", "line 2: 160 is outside the range"),
+        ("seed,acc\n1,0.6\n2,crashed\n", "line 3: the score 'crashed' is not a number"),
+        ("run,acc\nr1,0.6\nr2,0.7\n,0.65\n", "line 4 names no run"),
+        ("seed,acc,RTE\n1,0.6,0.7\n", "'acc' and 'RTE' could both be RTE's accuracy"),
+        ("seed,train_acc\n1,0.6\n", "has no scores for RTE"),
+        ("model,acc\na,0.6\nb,0.7\n", "'r' is not in its column 'model'"),
+    ],
+)
+def test_what_could_mean_two_things_is_refused(tmp_path, content, message):
+    (tmp_path / "s.csv").write_text(content)
+    with pytest.raises(EvalcoreError, match=message):
+        read_scores(str(tmp_path / "s.csv"), "r", [RTE])
+
+
+def test_the_folders_of_a_real_trainer(tmp_path):
+    import torch
+    import transformers
+
+    class Model(torch.nn.Linear):
+        def forward(self, x, labels):
+            return {"loss": torch.nn.functional.cross_entropy(logits := super().forward(x), labels), "logits": logits}
+
+    rows, expected = [{"x": torch.tensor([float(i % 7)]), "labels": i % 2} for i in range(21)], []
+    for seed in (11, 12):
+        torch.manual_seed(seed)
+        options = {"eval_strategy": "epoch", "save_strategy": "epoch", "num_train_epochs": 2, "use_cpu": True}
+        trainer = transformers.Trainer(
+            Model(1, 2),
+            transformers.TrainingArguments(tmp_path / f"rte/seed-{seed}", **options),
+            train_dataset=rows,
+            eval_dataset=rows,
+            compute_metrics=lambda out: {"accuracy": (out.predictions.argmax(1) == out.label_ids).mean()},
+        )
+        trainer.train()
+        expected.append(100 * (metrics := trainer.evaluate())["eval_accuracy"])
+    trainer.save_metrics("eval", metrics)  # the first has only its checkpoints
+    (died := tmp_path / "rte/seed-13/checkpoint-3").mkdir(parents=True)
+    state = {"global_step": 3, "max_steps": 6, "log_history": [{"eval_accuracy": 0.1}]}
+    (died / "trainer_state.json").write_text(json.dumps(state))
+    for pattern, seeds in (("{task}/seed-{seed}", [11, 12]), ("rte", [1, 2]), ("rte/*", [1, 2])):
+        runs, notes = read_scores(str(tmp_path / pattern), "r", [RTE])
+        assert [run.seed for run in runs] == seeds
+        assert [run.scores["validation"]["accuracy"] for run in runs] == pytest.approx(expected)
+        assert "seed-13" in notes[0]
+
+
+def test_test_predictions_alone_of_a_system_that_no_seed_changes_get_a_verdict(workspace, tmp_path):
+    for split, count in (("train", 20), ("validation", 30), ("test", 200)):
+        rows = pd.DataFrame({"text": [f"{split} {row}" for row in range(count)], "label": [0, 1] * (count // 2)})
+        rows.to_csv(tmp_path / f"{split}.csv", index=False)
+    for name, wrong in (("rules", 60), ("LLM", 20)):
+        said = rows["label"].where(rows.index >= wrong, 1 - rows["label"])
+        said.rename("prediction").to_csv(tmp_path / f"{name}-test.csv", index=False)
+    recipes = [
+        {"name": "rules", "predictions": tmp_path / "rules-test.csv", "deterministic": True},
+        {"name": "LLM", "predictions": tmp_path / "LLM-{split}.csv", "deterministic": True},
+    ]
+    data = {"own": {split: tmp_path / f"{split}.csv" for split in ("train", "validation", "test")}}
+    table = evalcore.table(evalcore.launch(Study(name="s", data=data, recipes=recipes)), baseline="rules")
+    assert (table["own"].tolist(), table.at["LLM", "own verdict"]) == ([70, 90], "better")
+    assert "own: accuracy, test" in table.at["LLM", "about"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_real_model_beside_an_imported_one_keeps_its_settings(order):
+    recipe = {
+        "name": "r",
+        "model": ["imported:p-{seed}.csv", TINY][::order],
+        "learning_rate": [1e-4, 2e-4],
+        "epochs": 7,
+    }
+    found = cells(Study(name="s", tasks=["rte"], recipes=[recipe]))
+    assert [(cell.training.learning_rate, cell.training.epochs) for cell in found if cell.model == TINY] == [
+        (1e-4, 7),
+        (2e-4, 7),
+    ]
+    assert [cell.recipe for cell in found if cell.model != TINY] == ["r (imported:p-{seed}.csv)"]
