@@ -28,6 +28,9 @@ _HOMES = {
     "run": "evalcore.api",
     "scores": "evalcore.api",
     "table": "evalcore.api",
+    "figure": "evalcore.api",
+    "figures": "evalcore.api",
+    "to_mlflow": "evalcore.api",
 }
 # Without the three types that hooks are given, so that `from evalcore import *` loads no torch.
 __all__ = [
@@ -36,6 +39,8 @@ __all__ = [
     "Pretraining",
     "Recipe",
     "Study",
+    "figure",
+    "figures",
     "launch",
     "load_study",
     "preset",
@@ -44,10 +49,11 @@ __all__ = [
     "scores",
     "series",
     "table",
+    "to_mlflow",
 ]
 
 if TYPE_CHECKING:
-    from evalcore.api import launch, pretrain, run, scores, series, table
+    from evalcore.api import figure, figures, launch, pretrain, run, scores, series, table, to_mlflow
     from evalcore.errors import EvalcoreError
     from evalcore.spec.method import Method
     from evalcore.spec.pretraining import Pretraining

@@ -3,47 +3,69 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import plotly.graph_objects as go
 
 from evalcore.analysis.scores import every_metric
 from evalcore.errors import EvalcoreError
 from evalcore.jobs import plan, pretraining, watch
 from evalcore.jobs.series import series_study
-from evalcore.report.exports.csv import to_frame
+from evalcore.report import images
+from evalcore.report.charts import OF_A_STUDY, OF_A_TASK, Charts, sheet_of
+from evalcore.report.exports import mlflow
+from evalcore.report.figures.pretraining import progress
+from evalcore.report.notebook import ResultsFrame
+from evalcore.report.palette import Palette
 from evalcore.report.sentences import code_notes, data_warnings, pretrain_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.results import Results
 from evalcore.spec.pretraining import Pretraining, checkpoint_folder
+from evalcore.spec.slurm import Slurm
 from evalcore.spec.study import Study
 from evalcore.spec.study_file import load_pretraining, load_study
+from evalcore.store import pretrainings, studies
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 
+_PRETRAINING = "pre-training"
 Where = str | os.PathLike[str] | None
 Studies = Study | str | Sequence[Study | str]
 
 
 def launch(
-    study: Study | str | os.PathLike[str], *, workspace: Where = None, data_dir: Where = None, ray: str = ""
+    study: Study | str | os.PathLike[str],
+    *,
+    workspace: Where = None,
+    data_dir: Where = None,
+    ray: str = "",
+    slurm: Mapping[str, Any] | None = None,
 ) -> Study:
-    """Check a study or study file, queue the runs that it lacks, and return at once. `ray` is a cluster's address."""
+    """Check a study or study file, queue the runs that it lacks, and return at once.
+
+    `ray` is a cluster's address. `slurm` has the options of `evalcore run --slurm`, as in {"partition": "gpu"}.
+    """
     place = Workspace.at(workspace)
-    planned = _plan(place, study, data_dir, ray)
+    planned = _plan(place, study, data_dir, ray, slurm)
     _announce(planned)
     plan.launch(place, planned)
     return planned.study
 
 
 def run(
-    study: Study | str | os.PathLike[str], *, workspace: Where = None, data_dir: Where = None, ray: str = ""
+    study: Study | str | os.PathLike[str],
+    *,
+    workspace: Where = None,
+    data_dir: Where = None,
+    ray: str = "",
+    slurm: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Launch a study, wait for it and return its `scores`. Raises EvalcoreError if a run failed or was cancelled."""
     place = Workspace.at(workspace)
-    planned = _plan(place, study, data_dir, ray)
+    planned = _plan(place, study, data_dir, ray, slurm)
     _announce(planned)
     key = plan.launch(place, planned)
     for state in watch.follow(place, key):
@@ -103,12 +125,74 @@ def table(
     Without one, it is the baseline that the study names, if it names any.
     """
     reading = _load(study, workspace).read(protocol, best, published)
-    return to_frame(Sheet(reading.table, verdicts=reading.verdicts(baseline))).set_index("recipe")
+    return ResultsFrame.of(Sheet(reading.table, verdicts=reading.verdicts(baseline)))
 
 
-def _plan(workspace: Workspace, study: Study | str | os.PathLike[str], data_dir: Where, ray: str) -> plan.Plan:
+def figure(
+    study: Studies, chart: str, *, width: int | None = None, workspace: Where = None, **options: Any
+) -> go.Figure:
+    """One chart by its name, laid out for `width` points if that is given. The options are those of `figures`."""
+    with images.printed(width):
+        if stored := _pretraining(study, workspace):
+            if chart != _PRETRAINING:
+                raise EvalcoreError(f"A pre-training has one chart, '{_PRETRAINING}'. Its series has 'steps'.")
+            return images.on_white(progress({stored.name: pretraining.curve(stored)}, Palette()))
+        return images.on_white(_charts(study, workspace, **options).draw(chart))
+
+
+def figures(study: Studies, *, workspace: Where = None, **options: Any) -> dict[str, go.Figure]:
+    """Every chart that fits the study, by name.
+
+    The options are `protocol`, `baseline` and `best`, as for `table`; the `rows` and `columns` to show; the `task` of
+    the charts that have one; `by`, a column of your file; and for geometry the `layer`, and `pooled`.
+    """
+    if _pretraining(study, workspace):
+        return {_PRETRAINING: figure(study, _PRETRAINING, workspace=workspace)}
+    charts = _charts(study, workspace, **options)
+    return {name: images.on_white(drawn) for name, drawn in charts.every([*OF_A_STUDY, *OF_A_TASK])}
+
+
+def to_mlflow(
+    study: Studies, tracking_uri: str | None = None, *, experiment: str | None = None, workspace: Where = None
+) -> int:
+    """Write the finished runs, their settings and their curves to MLflow. Returns how many were not there yet."""
+    return mlflow.to_mlflow(_load(study, workspace), tracking_uri, experiment)
+
+
+def _pretraining(study: Studies, workspace: Where) -> pretrainings.Stored | None:
+    place = Workspace.at(workspace)
+    return (
+        pretrainings.every(place).get(study) if isinstance(study, str) and study not in studies.names(place) else None
+    )
+
+
+def _charts(
+    study: Studies,
+    workspace: Where,
+    protocol: str | None = None,
+    baseline: str | None = None,
+    best: bool = False,
+    rows: Sequence[str] = (),
+    columns: Sequence[str] = (),
+    **of_a_task: Any,
+) -> Charts:
+    reading = _load(study, workspace).read(protocol, best)
+    return Charts(sheet_of(reading, baseline, rows, columns), reading, **of_a_task)
+
+
+def _plan(
+    workspace: Workspace,
+    study: Study | str | os.PathLike[str],
+    data_dir: Where,
+    ray: str,
+    slurm: Mapping[str, Any] | None,
+) -> plan.Plan:
     checked = study if isinstance(study, Study) else load_study(os.fspath(study))
-    return plan.make_plan(workspace, checked, Pins(data_dir=plan.data_folder(data_dir), ray=ray))
+    return plan.make_plan(
+        workspace,
+        checked,
+        Pins(data_dir=plan.data_folder(data_dir), ray=ray, slurm=None if slurm is None else Slurm(**slurm)),
+    )
 
 
 def _announce(planned: plan.Plan) -> None:

@@ -9,27 +9,19 @@ import typer
 
 import evalcore
 from evalcore import terminal
-from evalcore.commands import data, housekeeping, pretraining, tables
+from evalcore.commands import data, housekeeping, paper, pretraining, running, shipping, tables
 from evalcore.commands.common import (
     DataDir,
-    Detach,
     Ray,
-    StudyFile,
     Unsafe,
     Where,
     checked_plan,
     open_workspace,
-    read_study,
-    stored_name,
-    train_and_print,
     trust_models,
     wait_for,
 )
 from evalcore.errors import EvalcoreError, without_secrets
-from evalcore.jobs.watch import look
 from evalcore.paths import expanded
-from evalcore.report import words
-from evalcore.store import pretrainings, queue, steering, studies
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -50,32 +42,9 @@ def _root(
     context.obj = workspace
 
 
-@app.command()
-def run(
-    context: typer.Context,
-    study_file: StudyFile,
-    detach: Detach = False,
-    ray: Ray = None,
-    allow_unsafe_models: Unsafe = False,
-    data_dir: DataDir = None,
-    workspace: Where = None,
-) -> None:
-    """Train what a study lacks, wait, and print its table. Exits with 1 if a run failed."""
-    trust_models(allow_unsafe_models)
-    train_and_print(open_workspace(context, workspace), read_study(study_file), data_dir, detach, ray)
-
-
-@app.command()
-def check(
-    context: typer.Context,
-    study_file: StudyFile,
-    allow_unsafe_models: Unsafe = False,
-    data_dir: DataDir = None,
-    workspace: Where = None,
-) -> None:
-    """Check a study's models, data and code, and estimate its time. Nothing is queued."""
-    trust_models(allow_unsafe_models)
-    checked_plan(open_workspace(context, workspace), read_study(study_file), data_dir)
+app.command()(running.run)
+app.command()(running.check)
+app.command()(running.fetch)
 
 
 @app.command()
@@ -86,48 +55,16 @@ def preset(name: Annotated[str, typer.Argument(help="quick-start, amos, istar, a
     print(preset_path(name).read_text(encoding="utf-8"), end="")
 
 
-@app.command()
-def status(
-    context: typer.Context, study: Annotated[str | None, typer.Argument()] = None, workspace: Where = None
-) -> None:
-    """Show every study's progress, or one study's runs."""
-    place = open_workspace(context, workspace)
-    if study is None:
-        terminal.print_studies(place)
-    elif study in pretrainings.every(place) and study not in studies.names(place):
-        pretraining.print_state(place, study)
-    else:
-        state = look(place, stored_name(place, study))
-        terminal.print_runs(state)
-        terminal.print_failures(place, state)
-    terminal.Troubles(place).print_new()
-
-
-@app.command()
-def cancel(
-    context: typer.Context,
-    study: Annotated[str | None, typer.Argument(help="May be left out when only one study is under way.")] = None,
-    every: Annotated[bool, typer.Option("--all", help="Cancel every run in the workspace.")] = False,
-    workspace: Where = None,
-) -> None:
-    """Stop a pre-training, or a study's unfinished runs. What is finished stays, and a new launch goes on."""
-    place = open_workspace(context, workspace)
-    active = [name for name, tally in studies.counts(place).items() if tally["queued"] + tally["running"]]
-    active += sorted(steering.under_way(place) - set(active))
-    pretraining_now = [name for name, stored in pretrainings.every(place).items() if stored.active]
-    active += pretraining_now
-    if study is None and not every and len(active) > 1:
-        raise EvalcoreError(f"Several are under way: {words.listed(active)}. Name one, or pass --all.")
-    if study in pretraining_now:
-        cancelled = pretrainings.cancel(place, pretrainings.find(place, study))
-    else:
-        cancelled = studies.cancel(place, stored_name(place, study)) if study else queue.cancel_all(place)
-    terminal.say(f"Cancelled {words.count(cancelled, 'run')}.")
-
-
+app.command()(running.status)
+app.command()(running.cancel)
 app.command()(tables.table)
 app.command()(tables.study_file)
 app.command()(tables.submission)
+app.command()(paper.figure)
+app.command()(paper.paper)
+app.command()(paper.mlflow)
+app.command()(shipping.export_model)
+app.command()(shipping.predict)
 
 
 @app.command()
@@ -200,6 +137,7 @@ def ui(
 
 
 def main() -> None:
+    terminal.allow_any_encoding()
     try:
         app()
     except (EvalcoreError, OSError) as error:

@@ -33,7 +33,7 @@ def die_with_parent() -> None:
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)
 
 
-def ask(module: str, question: Any, timeout: float | None = None) -> Any:
+def ask(module: str, question: Any, timeout: float | None = None, variables: dict[str, str] | None = None) -> Any:
     """Put a JSON question to a module that calls `answer`. This keeps torch out of the calling process."""
     with tempfile.TemporaryDirectory() as folder:
         reply = Path(folder) / "reply.json"
@@ -42,7 +42,7 @@ def ask(module: str, question: Any, timeout: float | None = None) -> Any:
                 module_command(module, str(reply)),
                 input=json.dumps(question).encode(),
                 capture_output=True,
-                env=child_environment(),
+                env=child_environment() | (variables or {}),
                 timeout=timeout,
                 check=False,
             )

@@ -22,11 +22,12 @@ from evalcore.reading import Reading
 from evalcore.spec.code import Code
 from evalcore.spec.method_info import MethodInfo, built_in_methods
 from evalcore.spec.protocol import find_protocol
-from evalcore.spec.study import IMPORTED, SCORES, Study
+from evalcore.spec.study import SCORES, Study
 from evalcore.store import files, studies
 from evalcore.store.pins import Pins, parsed
 from evalcore.store.studies import Key, Record
 from evalcore.store.workspace import Workspace
+from evalcore.tasks.dataset import Dataset
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
@@ -187,8 +188,8 @@ class Results:
 
     @cached_property
     def measured(self) -> pd.DataFrame:
-        """The finished runs that were run here, and so have geometry."""
-        return self.done.loc[[not result.get("imported") for result in self.done["result"]]]
+        """The finished runs of transformers that were run here, and so have geometry."""
+        return self.done.loc[[not (result.get("imported") or result.get("linear")) for result in self.done["result"]]]
 
     def only(self, recipes: Sequence[str]) -> "Results":
         if unknown := sorted(set(recipes) - set(self.recipes)):
@@ -235,10 +236,13 @@ class Results:
             self.damaged[run_id] = f"T{whose[1:]}. {error} The Workspace page can train that run again."
             raise files.DamagedRunError(whose) from error
 
+    def dataset(self, run_id: str) -> Dataset:
+        run = self.runs[self.runs["run"] == run_id].iloc[0]
+        return self.pins[run["study"]].data[run["task"]]
+
     def examples(self, run_id: str, split: str) -> pd.DataFrame:
         """The rows of a run's task, indexed as the `row` of its predictions."""
-        run = self.runs[self.runs["run"] == run_id].iloc[0]
-        return self.pins[run["study"]].data[run["task"]].read(split.partition(":")[0])
+        return self.dataset(run_id).read(split.partition(":")[0])
 
     def outcomes(self, run_id: str, column: Column) -> pd.DataFrame:
         """A run's predictions, with whether each is `right` and, where it has probabilities, its `confidence`."""
@@ -274,7 +278,7 @@ def _described(members: list[dict[str, Any]], study: Study, pins: Pins) -> Itera
         cell = planned.get((run["recipe"], run["task"])) or by_model.get((run["sweep"], run["model"], run["task"]))
         if cell is None:  # it is being launched anew right now
             continue
-        grows = cell.task in settled and cell.training.trains and not cell.model.startswith(IMPORTED)
+        grows = cell.task in settled and cell.is_fine_tuned
         is_deterministic = cell.sweep in deterministic
         yield run | {
             "study": study.name,

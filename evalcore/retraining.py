@@ -16,7 +16,7 @@ from evalcore.store import queue
 def odd_seeds(results: Results) -> list[Any]:
     """Rows of `results.runs`."""
     machine, precision = known_machine(results.workspace), ""
-    if machine and not any(pins.ray for pins in results.pins.values()):
+    if machine and not any(pins.cluster for pins in results.pins.values()):
         precision = next((card["precision"] for card in machine.cards.values()), "fp32")
     now = Environment(
         evalcore.__version__, code_version()["code"], version("torch"), version("transformers"), precision
@@ -27,5 +27,5 @@ def odd_seeds(results: Results) -> list[Any]:
 def retrain(results: Results, runs: Iterable[Any]) -> None:
     """Their figures stand until the new ones are there."""
     for run in runs:
-        queue.repeat(results.workspace, run.run, results.pins[run.study].ray)
+        queue.repeat(results.workspace, run.run, results.pins[run.study].cluster)
     ensure_scheduler(results.workspace)

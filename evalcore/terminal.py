@@ -1,7 +1,11 @@
 """What the commands print. Users' text goes in as `Text`, which rich never reads as markup."""
 
+import codecs
+import io
 import math
-from typing import TYPE_CHECKING
+import sys
+import time
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -10,7 +14,6 @@ from rich.table import Table
 from rich.text import Text
 
 from evalcore.jobs import card_status
-from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.watch import State, follow, look
 from evalcore.report import words
 from evalcore.report.card_sentences import trouble_sentence
@@ -21,6 +24,22 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from evalcore.report.sheet import Sheet
+
+_ASCII = dict(zip("▲▼△▽∼≈≡†‡§¶‖°◊≠–−×", "^vAV?~=+!$P|o#/--x", strict=True)) | {"±": "+-"}
+
+
+def _in_ascii(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    characters = error.object[error.start : error.end]
+    return "".join(_ASCII.get(c) or c.encode("ascii", "backslashreplace").decode() for c in characters), error.end
+
+
+def allow_any_encoding() -> None:
+    """A terminal that is not UTF-8 gets a stand-in for what it cannot show."""
+    codecs.register_error("evalcore", _in_ascii)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="evalcore")
 
 
 def say(text: str, style: str = "") -> None:
@@ -62,13 +81,19 @@ def wait(workspace: Workspace, key: studies.Key) -> State:
     """Progress bars on a terminal, and a line for each run that ends."""
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     console = Console(stderr=True)
-    with Progress(*columns, TextColumn("{task.fields[left]}"), console=console, transient=True) as bars:
+    with Progress(
+        *columns, TextColumn("{task.fields[left]}"), console=console, transient=True, refresh_per_second=2
+    ) as bars:
         whole = bars.add_task(studies.record(workspace, key).name, total=1, left="")
         shown: dict[str, TaskID] = {}
         waiting: set[str] = set()
+        said: set[tuple[str, str]] = set()
         troubles = Troubles(workspace, console)
         for state in follow(workspace, key):
             troubles.print_new()
+            for line in words.waits({wait: runs for wait, runs in state.waits.items() if wait not in said}):
+                console.print(Text(line, "dim"), soft_wrap=True)
+            said.update(state.waits)
             bars.update(whole, completed=state.fraction, left=f"about {words.duration(state.seconds_left)} left")
             running = {run["run"]: run for run in state.having("running")}
             for run_id in shown.keys() - running.keys():
@@ -95,13 +120,12 @@ def print_studies(workspace: Workspace) -> None:
     rows, steered = [], steering.under_way(workspace)
     for name, tally in studies.counts(workspace).items():
         is_active = tally["queued"] + tally["running"] or name in steered
-        left = words.duration(look(workspace, name).seconds_left) if is_active else ""
+        left = words.duration(look(workspace, name, resume=False).seconds_left) if is_active else ""
         left += " or more" if name in steered else ""
         rows.append([Text(str(value)) for value in (name, *tally.values(), left)])
     if rows:
         print_table(["study", *studies.STATUSES, "time left"], rows)
     if stored := pretrainings.every(workspace).values():
-        ensure_scheduler(workspace, patient=True)
         states = [
             (job.name, f"{job.phase} {job.fraction:.0%}" if job.status == "running" else job.status) for job in stored
         ]
@@ -110,12 +134,22 @@ def print_studies(workspace: Workspace) -> None:
         say(f"No studies in {workspace.root} yet. Try: evalcore run quick-start")
 
 
+def print_note(note: dict[str, Any]) -> None:
+    """What a scheduler on another machine has last said."""
+    say(f"The scheduler runs on {note['host']}. This is what it said {words.duration(time.time() - note['time'])} ago.")
+    rows = [[Text(str(value)) for value in (name, *tally.values())] for name, tally in note["counts"].items()]
+    print_table(["study", *studies.STATUSES], rows)
+
+
 def print_runs(state: State) -> None:
     rows = []
     for run in state.runs:
         progress = f"{run['phase']} {run['fraction']:.0%}" if run["status"] == "running" else run["status"]
+        progress += f" ({run['device']})" if run["phase"] and "Slurm" in run["device"] else ""
         rows.append([Text(str(value)) for value in (run["recipe"], run["task"], progress, run["seed"], run["run"])])
     print_table(["recipe", "task", "status", "seed", "run"], rows, text_columns=3)
+    for line in words.waits(state.waits):
+        say(line)
     if state.active:
         say(f"About {words.duration(state.seconds_left)} left.")
 

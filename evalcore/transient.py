@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
-from evalcore.errors import causes
+from evalcore.errors import causes, one_line
 
+DOWNLOAD_TRIES = 3
+_LONGEST_PAUSE = 600
 _BROKEN_OFF = re.compile("Consistency check failed|CAS service error|Reqwest|Data processing error")
 _CONNECTION_ERRORS = {"TransportError", "ConnectionError", "TimeoutError"}
 """By name, which covers Python's and those of each HTTP library that the hub's client has used."""
@@ -32,3 +34,19 @@ def is_broken_download(error: BaseException) -> bool:
         _CONNECTION_ERRORS.intersection(kind.__name__ for kind in type(cause).__mro__) or _BROKEN_OFF.search(str(cause))
         for cause in causes(error)
     )
+
+
+def pause_after(error: BaseException, attempt: int) -> float:
+    """Seconds until the next try: as many as the hub has asked for, or else more at each."""
+    headers = (getattr(getattr(cause, "response", None), "headers", {}) for cause in causes(error))
+    asked = next(filter(None, (found.get("Retry-After") for found in headers)), "")
+    return min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else 3**attempt
+
+
+def download_trouble(error: BaseException) -> str:
+    """For one that `is_broken_download`."""
+    if (status := hub_status(error)) == 429:
+        return "The hub limits this machine's requests (429). Try again later, or sign in with `hf auth login`."
+    if status:
+        return f"The hub is not answering properly ({status}). Try again later."
+    return f"A download broke off. Check the connection. {one_line(error)}"

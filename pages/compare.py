@@ -3,13 +3,11 @@
 import streamlit as st
 
 from evalcore.analysis.scores import metric_summary
-from evalcore.analysis.series import by_folder_step
 from evalcore.report import html_table
-from evalcore.report.figures import differences, pretraining, scores
-from evalcore.report.palette import Palette
+from evalcore.report.figures import differences, scores
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import comparison_sentence
-from evalcore.ui import choices, run_actions, selection, shell, show
+from evalcore.ui import choices, compare_views, run_actions, selection, shell, show
 
 shell.title("Compare")
 chosen = selection.select("This page sets recipes side by side and says which differences are real.")
@@ -39,16 +37,13 @@ if sheet.shown_verdicts:
             "corrects for the number of comparisons, so an interval can miss zero and still not be settled."
         )
 
-if len(series := by_folder_step(reading.runs, reading.scores)):
-    st.header("By step", anchor=False)
-    titles = {column.title: f"{column.title} ({column.detail})" for column in reading.columns}
-    series = series.assign(line=series["variant"], panel=series["column"].map(titles))
-    show.chart(pretraining.series(series, Palette(), "the checkpoint's step"), "by-step")
-    show.notes("A line is the mean over seeds, and its band their range.")
+compare_views.curves(sheet, reading)
 
 st.header("Task by task", anchor=False)
 show.chart(scores.by_task(sheet), "by-task")
 show.notes(f"A dot is the {table.protocol.centre} over seeds, and a bar one standard deviation to each side.")
+
+compare_views.cost(sheet, reading)
 
 if choices.switch(
     "metrics",

@@ -5,7 +5,7 @@ import streamlit as st
 from evalcore.report import html_table, words
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import TEXT_WIDTH, Sheet
-from evalcore.ui import choices, export_views, selection, shell, show
+from evalcore.ui import choices, export_views, model_views, selection, shell, show
 
 shell.title("Export")
 chosen = selection.select("This page gives you the results table for your paper.")
@@ -27,16 +27,19 @@ st.html(html_table.results_html(sheet))
 with st.container(horizontal=True):
     export_views.downloads(sheet, reading, ["latex", "md", "csv", "xlsx", "json", "html"], primary=True)
 with st.container(horizontal=True):
-    export_views.downloads(sheet, reading, ["runs", "predictions", "methods"])
+    export_views.downloads(sheet, reading, ["runs", "predictions", "cost", "classes", "slices", "methods"])
     export_views.study_files(reading)
 
 views = {name: FORMATS[name].title for name in ("latex", "md", "methods")} | {
     "charts": "Charts",
     "glue": "GLUE submission",
+    "model": "Trained model",
 }
 view = choices.one("export", "View", views, buttons=True, label_visibility="collapsed")
 if view == "charts":
     export_views.charts(sheet, reading)
+elif view == "model":
+    model_views.model(reading)
 elif view == "glue":
     export_views.submission(reading)
 else:

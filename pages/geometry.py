@@ -14,7 +14,7 @@ with shell.title("Geometry"):
 chosen = selection.select("This page shows how fine-tuning reshapes a model's hidden states.")
 results = chosen.results
 if results.measured.empty:
-    shell.end("Imported predictions have no hidden states to measure.")
+    shell.end("Imported runs and linear models have no hidden states to measure.")
 answer = st.container()
 with selection.controls():
     task = choices.one(

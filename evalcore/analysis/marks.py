@@ -38,7 +38,9 @@ def run_marks(result: dict[str, Any], split: str) -> tuple[Mark, ...]:
         marks.append(Mark("subset", ", ".join(f"{verb} {rows}" for verb, rows in subsets.items() if rows)))
     if result["epoch_picked_on"] == split.partition(":")[0]:
         marks.append(Mark("picked", "the best epoch"))
-    if not result["trained"]:
+    if result.get("linear"):
+        marks.append(Mark("untrained", "a linear model on TF-IDF, which no seed changes"))
+    elif not result["trained"]:
         marks.append(Mark("untrained", "zero-shot" if result.get("zero_shot") else "the checkpoint's own head"))
     if len(set((tokens := result["provenance"].get("label_tokens", {})).values())) > 1:
         marks.append(Mark("tokens", ", ".join(f"{label} {count}" for label, count in tokens.items())))

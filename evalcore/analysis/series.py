@@ -1,4 +1,4 @@
-"""Scores along a training: of a pre-training's checkpoints, or of those that Trainer left."""
+"""Scores along a training: of a pre-training's checkpoints, or of those that Trainer left. And along its rows."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,7 @@ import pandas as pd
 
 from evalcore.spec.model_folders import step_of
 from evalcore.spec.pretraining import split_pretrained
+from evalcore.spec.study import short_name
 from evalcore.spec.sweep import show
 
 
@@ -22,10 +23,33 @@ def by_step(runs: pd.DataFrame, scores: pd.DataFrame, pretraining: str) -> pd.Da
     return _placed(runs, scores, place)
 
 
-def by_folder_step(runs: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
-    """As `by_step`, for the sweeps over folders such as `checkpoint-500` that have scores at several steps."""
-    placed = _placed(runs, scores, step_of)
+def by_any_step(runs: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """As `by_step`, for any pre-training or folders such as `checkpoint-500` that have scores at several steps."""
+
+    def place(model: str) -> tuple[str, int] | None:
+        named = split_pretrained(model)
+        return (named[0], named[1]) if named and named[1] is not None else step_of(model)
+
+    placed = _placed(runs, scores, place)
     return placed[placed.groupby("variant")["step"].transform("nunique") > 1]
+
+
+def by_train_rows(runs: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """The `per_run` rows of the sweeps over `max_train_rows`, each with its `variant` and the `train_rows` it had."""
+    swept = [run for run in runs.itertuples() if "max_train_rows" in run.point and run.result]
+    variants, counts = {}, {}
+    for run in swept:
+        others = [
+            short_name(value) if path == "model" else f"{path}={show(value)}"
+            for path, value in run.point.items()
+            if path != "max_train_rows"
+        ]
+        variants[run.recipe] = f"{run.sweep} ({', '.join(others)})" if others else run.sweep
+        counts[run.run] = run.result["provenance"].get("rows", {}).get("train")
+    scores = scores[scores["recipe"].isin(variants)]
+    placed = scores.assign(variant=scores["recipe"].map(variants), train_rows=scores["run"].map(counts))
+    placed = placed.dropna(subset="train_rows")
+    return placed[placed.groupby("variant")["train_rows"].transform("nunique") > 1]
 
 
 def _placed(runs: pd.DataFrame, scores: pd.DataFrame, place: Callable[[str], tuple[str, int] | None]) -> pd.DataFrame:
@@ -33,10 +57,10 @@ def _placed(runs: pd.DataFrame, scores: pd.DataFrame, place: Callable[[str], tup
     recipes = [(run, *found) for run in runs.drop_duplicates("recipe").itertuples() if (found := place(run.model))]
     steps, variants = {}, {}
     for run, folder, step in recipes:
-        parts = [] if run.sweep == f"step {step}" else [run.sweep]
+        parts = [folder] if run.sweep == f"step {step}" else [run.sweep]
         if any(other.sweep == run.sweep and elsewhere != folder for other, elsewhere, _ in recipes):
             parts.append(folder)
         parts += [f"{path}={show(value)}" for path, value in run.point.items() if path != "model"]
-        steps[run.recipe], variants[run.recipe] = step, ", ".join(parts)
+        steps[run.recipe], variants[run.recipe] = step, ", ".join(filter(None, parts))
     scores = scores[scores["recipe"].isin(steps)]
     return scores.assign(step=scores["recipe"].map(steps), variant=scores["recipe"].map(variants))

@@ -13,6 +13,7 @@ from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from evalcore.jobs.plan import Plan
+    from evalcore.spec.slurm import Slurm
     from evalcore.spec.study import Study
 
 Where = Annotated[
@@ -53,12 +54,14 @@ def read_study(name: str) -> "Study":
     return preset(name) if name in PRESET_TITLES and not Path(name).is_file() else load_study(name)
 
 
-def checked_plan(workspace: Workspace, study: "Study", data_dir: Path | None, ray: str | None = None) -> "Plan":
+def checked_plan(
+    workspace: Workspace, study: "Study", data_dir: Path | None, ray: str | None = None, slurm: "Slurm | None" = None
+) -> "Plan":
     from evalcore.jobs.plan import data_folder, make_plan
     from evalcore.report.sentences import code_notes, data_notes, data_warnings, plan_sentence
     from evalcore.store.pins import Pins
 
-    plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir), ray=ray or ""))
+    plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir), ray=ray or "", slurm=slurm))
     terminal.say(f"{study.name}: {plan_sentence(plan)}")
     if plan.machine.warning:
         terminal.say(plan.machine.warning, "yellow")
@@ -88,13 +91,18 @@ def stored_name(workspace: Workspace, study: str) -> str:
 
 
 def train_and_print(
-    workspace: Workspace, study: "Study", data_dir: Path | None, detach: bool, ray: str | None = None
+    workspace: Workspace,
+    study: "Study",
+    data_dir: Path | None,
+    detach: bool,
+    ray: str | None = None,
+    slurm: "Slurm | None" = None,
 ) -> None:
     from evalcore.jobs.plan import launch
     from evalcore.report.sheet import Sheet
     from evalcore.results import Results
 
-    key = launch(workspace, checked_plan(workspace, study, data_dir, ray))
+    key = launch(workspace, checked_plan(workspace, study, data_dir, ray, slurm))
     if not detach:
         complete = wait_for(workspace, key)
         reading = Results.load(workspace, [key]).read()

@@ -87,10 +87,10 @@ def _wait(workspace: Workspace, name: str) -> pretrainings.Stored:
 
 
 def print_state(workspace: Workspace, name: str) -> None:
-    from evalcore.jobs.pretraining import look
     from evalcore.report.sentences import pretrain_sentence
+    from evalcore.store import pretrainings
 
-    print(pretrain_sentence(look(workspace, name)))
+    print(pretrain_sentence(pretrainings.find(workspace, name)))
 
 
 def series(

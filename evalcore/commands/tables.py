@@ -3,15 +3,20 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evalcore import terminal
 from evalcore.commands.common import Where, open_workspace, stored_name
 from evalcore.errors import EvalcoreError
+from evalcore.store import steering
 
-FORMAT_HELP = "csv, md, latex, json, xlsx, html, runs, predictions or methods."
+if TYPE_CHECKING:
+    from evalcore.reading import Reading
+    from evalcore.report.sheet import Sheet
+
+FORMAT_HELP = "csv, md, latex, json, xlsx, html, runs, predictions, cost, classes, slices or methods."
 Repeated = list[str] | None
 
 
@@ -46,6 +51,9 @@ def table(
     text_width: Annotated[
         int | None, typer.Option(min=200, max=1000, help="For LaTeX: the page's, in points. Default: 345.")
     ] = None,
+    fail_if_worse: Annotated[
+        bool, typer.Option("--fail-if-worse", help="Exit with 1 if a recipe is worse than the baseline in any column.")
+    ] = False,
     workspace: Where = None,
 ) -> None:
     """Print a study's results table, or write it in any format."""
@@ -68,6 +76,29 @@ def table(
         terminal.print_sheet(sheet)
     if any(mark.kind == "mixed" for marks in reading.runs["marks"] for mark in marks):
         terminal.say("Some cells mix versions or precisions. `evalcore retrain` trains the odd seeds again.", "yellow")
+    if fail_if_worse:
+        _gate(sheet, reading)
+
+
+def _gate(sheet: "Sheet", reading: "Reading") -> None:
+    """Where nothing can be said it is an error, so that no pipeline passes for want of runs."""
+    verdicts = sheet.shown_verdicts
+    if worse := [f"{v.recipe} on {sheet.short_title(v.key)}" for v in verdicts if v.outcome == "worse"]:
+        terminal.say(f"Worse than {verdicts[0].baseline}: {', '.join(worse)}.", "red")
+        raise typer.Exit(1)
+    if not verdicts:
+        raise EvalcoreError(
+            "--fail-if-worse needs a baseline, and another recipe with scores. Name one with --baseline."
+        )
+    if untested := [verdict for verdict in verdicts if verdict.outcome == "no verdict"]:
+        raise EvalcoreError(f"--fail-if-worse: {untested[0].recipe} has no verdict: {untested[0].reason}.")
+    runs = reading.runs[reading.runs["recipe"].isin([*sheet.names, verdicts[0].baseline])]
+    is_steered = steering.under_way(reading.results.workspace) & set(reading.results.pins)
+    if (
+        is_steered
+        or (runs.loc[runs["task"].isin([column.task.name for column in sheet.columns]), "status"] != "done").any()
+    ):
+        raise EvalcoreError("--fail-if-worse: some runs have not finished, so the verdicts may change.")
 
 
 def study_file(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.estimate import run_seconds
+from evalcore.jobs.estimate import linear_seconds, run_seconds
 from evalcore.jobs.probing import Machine
 from evalcore.spec import tuning
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
@@ -108,13 +108,23 @@ class CellRuns:
         self._ranked.append((rank, self._job(spec)))
 
     def _job(self, spec: RunSpec) -> queue.Job:
-        seconds = run_seconds(spec, self.facts[spec.model], self.machine)
-        return queue.Job(spec.id, "task", spec.model_dump(mode="json"), seconds, self.pins.ray)
+        seconds = (
+            linear_seconds(spec) if spec.model.is_linear else run_seconds(spec, self.facts[spec.model], self.machine)
+        )
+        return queue.Job(spec.id, "task", spec.model_dump(mode="json"), seconds, self.pins.cluster)
 
     def _spec(self, cell: Cell, start: str | None) -> RunSpec:
         """Of its first seed."""
         pins, written = self.pins, cell.written
-        data, facts = pins.data[cell.task], self.facts[pins.checkpoint(cell)]
+        data, model = pins.data[cell.task], pins.checkpoint(cell)
+        metrics = {name: pins.metrics[name] for name in self.study.metrics_of(cell.task)}
+        test_sets = pins.test_sets[cell.task] if cell.training.predict_test else None
+        spec = RunSpec(
+            model=model, data=data, training=cell.training, seed=cell.seeds[0], test_sets=test_sets, metrics=metrics
+        )
+        if model.is_linear:
+            return spec.model_copy(update={"small": True, "memory": 1})
+        facts = self.facts[model]
         if cell.source:  # it was the source that drew those
             written = written.model_copy(update={"from_scratch": False, "lstm": False, "transfer_layers": None})
         try:
@@ -127,19 +137,16 @@ class CellRuns:
             if lacking := [key for key, item in code.info.settings.items() if item.is_required and key not in given]:
                 raise EvalcoreError(f"'{cell.recipe}' needs a value for {name}.{lacking[0]}, which has no default.")
             training = training.model_copy(update={name: code.info.checked(name, given)})
-        return RunSpec(
-            model=pins.checkpoint(cell),
-            data=data,
-            training=training,
-            seed=cell.seeds[0],
-            test_sets=pins.test_sets[cell.task] if training.predict_test else None,
-            small=facts.is_small_run(data.task, training),
-            memory=facts.run_memory(data.task, training),
-            methods=methods,
-            metrics={name: pins.metrics[name] for name in self.study.metrics_of(cell.task)},
-            replaces_stock_class=facts.replaces_stock_class,
-            keeps_special_tokens=bool(self.special_tokens[cell.recipe, cell.task]),
-            start_from=start,
+        return spec.model_copy(
+            update={
+                "training": training,
+                "small": facts.is_small_run(data.task, training),
+                "memory": facts.run_memory(data.task, training),
+                "methods": methods,
+                "replaces_stock_class": facts.replaces_stock_class,
+                "keeps_special_tokens": bool(self.special_tokens[cell.recipe, cell.task]),
+                "start_from": start,
+            }
         )
 
 

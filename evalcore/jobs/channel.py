@@ -41,6 +41,9 @@ class Channel:
         """Returns at once, also if the child hangs."""
         self._outbox.put(message)
 
+    def send_signal(self, number: int) -> None:
+        self._process.send_signal(number)
+
     def received(self) -> list[Message]:
         return [self._inbox.get() for _ in range(self._inbox.qsize())]
 

@@ -11,6 +11,8 @@ from evalcore.errors import EvalcoreError, one_line
 from evalcore.paths import HUB_NAME, allowed, expanded, is_allowed, is_confined
 from evalcore.spec.checkpoint import (
     ADAPTER_CONFIG,
+    LINEAR_MODEL,
+    TFIDF,
     TRUST_VARIABLE,
     WEIGHT_PATTERNS,
     Checkpoint,
@@ -22,19 +24,18 @@ from evalcore.spec.pretraining import checkpoint_folder, split_pretrained
 from evalcore.spec.study import Study
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
+from evalcore.transient import download_trouble, hub_status, is_broken_download
 
 _HUB_ID = re.compile(rf"({HUB_NAME})(?:@(\S+))?", re.ASCII)
 _MOST_ADAPTERS = 4
-_WEIGHT_FILES = (
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "pytorch_model.bin",
-    "pytorch_model.bin.index.json",
-)
+_GATED = "it is gated. Accept its terms on the hub, and sign in with `hf auth login`."
+_NOT_FETCHED = "it is not downloaded, and HF_HUB_OFFLINE is set. Run `evalcore fetch` where there is a network."
 
 
 def resolve_in(workspace: Workspace, model: str) -> Checkpoint:
     """A hub id, a folder, or one of the workspace's own pre-trained models."""
+    if model == TFIDF:
+        return LINEAR_MODEL
     try:
         if named := split_pretrained(model):
             stored, step = pretrainings.find(workspace, named[0]), named[1]
@@ -46,6 +47,12 @@ def resolve_in(workspace: Workspace, model: str) -> Checkpoint:
         return resolve(model)
     except (EvalcoreError, OSError) as error:
         raise EvalcoreError(f"Cannot use the model '{model}': {error}") from error
+
+
+def hub_id(name: str) -> tuple[str, str | None] | None:
+    """Its repository and revision, if it is not a folder here."""
+    on_hub = _HUB_ID.fullmatch(name)
+    return (on_hub[1], on_hub[2]) if on_hub and not expanded(name).is_dir() else None
 
 
 def resolve(model: str, depth: int = 0) -> Checkpoint:
@@ -159,7 +166,7 @@ def _hub_file(repository: str, revision: str | None, name: str, *others: str) ->
     try:
         return Path(hub.hf_hub_download(repository, name, revision=revision))
     except errors.GatedRepoError as error:
-        raise EvalcoreError("it is gated. Accept its terms on the hub, and sign in with `hf auth login`.") from error
+        raise EvalcoreError(_GATED) from error
     except errors.RevisionNotFoundError as error:
         raise EvalcoreError(f"the hub has no revision '{revision}' of it.") from error
     except errors.RemoteEntryNotFoundError as error:
@@ -167,6 +174,12 @@ def _hub_file(repository: str, revision: str | None, name: str, *others: str) ->
             return _hub_file(repository, revision, *others)
         raise EvalcoreError("it has no config.json, so it is not a transformers model.") from error
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, errors.HFValidationError) as error:
+        if hub.is_offline_mode():
+            if others:
+                return _hub_file(repository, revision, *others)
+            raise EvalcoreError(_NOT_FETCHED) from error
+        if hub_status(error) and is_broken_download(error):
+            raise EvalcoreError(f"it did not arrive. {download_trouble(error)}") from error
         raise EvalcoreError(
             "it is not a folder, and the hub did not deliver it. Check the spelling and the connection; for a "
             f"private model, sign in with `hf auth login`. ({one_line(error.__cause__ or error)[:160]})"
@@ -175,27 +188,28 @@ def _hub_file(repository: str, revision: str | None, name: str, *others: str) ->
 
 def _from_hub(repository: str, revision: str | None, depth: int) -> Checkpoint:
     import huggingface_hub as hub
-    from huggingface_hub import errors
+
+    from evalcore.spec import hub_files
 
     commit = _hub_file(repository, revision, "config.json", ADAPTER_CONFIG).parent.name
 
-    def has(file: str) -> bool:
-        try:
-            return hub.file_exists(repository, file, revision=commit)
-        except errors.HfHubHTTPError:
-            return False
-        except Exception as error:
-            raise EvalcoreError(f"its weights are not downloaded, and the hub is out of reach: {error}") from error
-
     def has_any(*files: str) -> bool:
-        cached = (hub.try_to_load_from_cache(repository, file, revision=commit) for file in files)
-        return any(isinstance(path, str) for path in cached) or any(map(has, files))
+        if hub_files.cached(repository, commit, *files):
+            return True
+        try:
+            return not hub.is_offline_mode() and any(hub_files.exists(repository, commit, file) for file in files)
+        except Exception as error:
+            cause = (
+                _GATED if hub_status(error) in (401, 403) else f"its weights did not arrive. {download_trouble(error)}"
+            )
+            raise EvalcoreError(cause) from error
 
     found = Checkpoint(source=repository, revision=commit, local=False, trusted=_trusts())
-    if has_any(*_WEIGHT_FILES):
+    if has_any(*hub_files.WEIGHT_FILES):
         return found
     if not has_any(ADAPTER_CONFIG):
-        raise EvalcoreError("the hub has no PyTorch weights for it (model.safetensors or pytorch_model.bin).")
+        no_weights = "the hub has no PyTorch weights for it (model.safetensors or pytorch_model.bin)."
+        raise EvalcoreError(_NOT_FETCHED if hub.is_offline_mode() else no_weights)
     base = _base_of(_hub_file(repository, commit, ADAPTER_CONFIG), depth)
     tokenizer = None if has_any("tokenizer_config.json") else base
     return found.model_copy(update={"has_adapter": True, "base": base, "tokenizer": tokenizer})

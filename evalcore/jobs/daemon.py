@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from evalcore.errors import EvalcoreError
 from evalcore.processes import child_environment, module_command
-from evalcore.store import queue
+from evalcore.store import hosts, queue
 from evalcore.store.workspace import Workspace
 
 _START_SECONDS = 3
@@ -42,12 +42,23 @@ def keep_alive(workspace: Workspace) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def ensure_scheduler(workspace: Workspace, patient: bool = False) -> None:
-    """Start it if there is work and none is alive. A `patient` caller, which polls, gives the last start its time."""
+def has_work(workspace: Workspace) -> bool:
+    """A Slurm job whose runs were all cancelled has still to be cancelled itself."""
+    return queue.has_work(workspace) or any(workspace.slurm.glob("evalcore-*/runs.json"))
+
+
+def ensure_scheduler(workspace: Workspace, patient: bool = False) -> bool:
+    """Start it if there is work and none is alive, and say whether it did.
+
+    A `patient` caller only looks. It gives the last start its time, and never takes the queue from another machine.
+    """
     if patient and time.monotonic() - _last_start.get(workspace, -_START_SECONDS) < _START_SECONDS:
-        return
-    if not queue.has_work(workspace) or scheduler_is_alive(workspace):
-        return
+        return False
+    if workspace.is_read_only or (patient and hosts.other_scheduler_host(workspace)):
+        return False
+    if not has_work(workspace) or scheduler_is_alive(workspace):
+        return False
+    hosts.leave_note(workspace, {})
     _last_start[workspace] = time.monotonic()
     log = workspace.log("scheduler")
     try:
@@ -70,3 +81,4 @@ def ensure_scheduler(workspace: Workspace, patient: bool = False) -> None:
             creationflags=flags,
         )
     threading.Thread(target=child.wait, daemon=True).start()
+    return True

@@ -11,6 +11,7 @@ from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.importing import store_run
 from evalcore.jobs.plan import Plan, make_plan
 from evalcore.paths import expanded, is_allowed
+from evalcore.spec.checkpoint import TFIDF
 from evalcore.spec.code import Code
 from evalcore.spec.references import Definition
 from evalcore.spec.study import IMPORTED, SCORES, OwnMetric, Study
@@ -43,7 +44,7 @@ def _seeded(workspace: Workspace, seen: studies.Record) -> set[tuple[str, str]]:
     return {
         (cell.recipe, cell.task)
         for cell in cells(study, pins.tasks)
-        if cell.training.trains and not cell.model.startswith(SCORES)
+        if cell.training.trains and cell.model != TFIDF and not cell.model.startswith(SCORES)
     }
 
 

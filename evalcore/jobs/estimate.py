@@ -9,6 +9,7 @@ from evalcore.tasks.kind import kind_of
 
 _CHARACTERS_PER_TOKEN = 4.5
 _SNAPSHOT_ROWS = 200
+_LINEAR_CHARACTERS_PER_SECOND = 100_000
 
 
 def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
@@ -35,6 +36,11 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     # On a CPU, each step walks over every weight several times. On a GPU, it waits for Python.
     step_seconds = facts.parameters * 2e-9 * (not settings.freeze_encoder) if on_cpu else 0.002 * facts.layers
     return 2 + seconds + trained / settings.batch_size * step_seconds
+
+
+def linear_seconds(spec: RunSpec) -> float:
+    rows = min(spec.data.rows["train"], spec.training.max_train_rows or math.inf)
+    return 1 + rows * spec.data.mean_characters / _LINEAR_CHARACTERS_PER_SECOND
 
 
 def arithmetic_seconds(operations: float, width: int, precision: str, machine: Machine) -> float:

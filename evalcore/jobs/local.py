@@ -35,8 +35,8 @@ class _Worker:
 
 
 class LocalExecutor:
-    def __init__(self, workspace: Workspace, wake: threading.Event) -> None:
-        self._workspace, self._wake = workspace, wake
+    def __init__(self, workspace: Workspace, wake: threading.Event, publishes_cards: bool = True) -> None:
+        self._workspace, self._wake, self._publishes_cards = workspace, wake, publishes_cards
         self._workers: list[_Worker] = []
         # Finding the devices takes torch. The launch may have done it, and otherwise the first worker does.
         machine = known_machine(workspace)
@@ -156,9 +156,17 @@ class LocalExecutor:
             statuses.append(
                 CardStatus(card.device, facts["name"], facts["uuid"], len(busy), card.trouble, card.retry_at)
             )
-        if statuses != self._published:
+        self._publish(statuses)
+
+    def _publish(self, statuses: list[CardStatus]) -> None:
+        if self._publishes_cards and statuses != self._published:
             card_status.publish(self._workspace, statuses)
             self._published = statuses
+
+    def ask_to_save(self, run_ids: list[str]) -> None:
+        for worker in self._workers:
+            if worker.job and worker.job.id in run_ids:
+                worker.channel.send_signal(signal.SIGUSR1)
 
     def stop(self, run_id: str) -> None:
         for worker in [worker for worker in self._workers if worker.job and worker.job.id == run_id]:
@@ -167,7 +175,7 @@ class LocalExecutor:
     def close(self) -> None:
         for worker in list(self._workers):
             self._retire(worker)
-        card_status.publish(self._workspace, [])
+        self._publish([])
 
     def _retire(self, worker: _Worker) -> None:
         worker.channel.close()

@@ -13,7 +13,9 @@ from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.importing import Imported, Importer, store_run
 from evalcore.jobs.own_code import pin_methods, pin_metrics, try_code
 from evalcore.jobs.probing import Machine, Use, probe
+from evalcore.jobs.slurm.commands import slurm_machine
 from evalcore.paths import expanded
+from evalcore.spec.checkpoint import TFIDF
 from evalcore.spec.protocol import GLUE
 from evalcore.spec.study import IMPORTED, SCORES, Study
 from evalcore.spec.sweep import Cell, cells
@@ -54,7 +56,10 @@ def data_folder(given: str | os.PathLike[str] | None) -> str | None:
 
 def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     """Models, data and code that `pins` has are used as they are. The rest is looked up now."""
-    found = Pins(data_dir=pins.data_dir, ray=pins.ray, lost_trials=pins.lost_trials)
+    workspace.need_writable()
+    if pins.ray and pins.slurm:
+        raise EvalcoreError("Runs go to Ray or to Slurm, not to both.")
+    found = Pins(data_dir=pins.data_dir, ray=pins.ray, slurm=pins.slurm, lost_trials=pins.lost_trials)
     found.seed_counts = pins.seed_counts or _seeds_so_far(workspace, study)
     found.methods, found.metrics = (
         pin_methods(workspace, study.methods, pins.methods),
@@ -70,10 +75,12 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
         (key, Use(found.checkpoint(cell), found.data[cell.task], point.written, refusal(cell)))
         for key, cell in run_here.items()
         for point in cell.candidates or [cell]
+        if cell.model != TFIDF
     ]
-    models = {found.checkpoint(cell): cell.model for cell in run_here.values()}
+    models = {found.checkpoint(cell): cell.model for cell in run_here.values() if cell.model != TFIDF}
     probed = probe(workspace, models, [use for _, use in uses])
     machine = cluster_machine(pins.ray, probed.machine) if pins.ray else probed.machine
+    machine = slurm_machine(pins.slurm, machine) if pins.slurm else machine
     spelt = {key: tokens for (key, _), tokens in zip(uses, probed.special_tokens, strict=True)}
 
     trained = CellRuns(workspace, study, found, run_here, probed.facts, spelt, machine)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from evalcore.errors import EvalcoreError
 from evalcore.jobs.checkpoints import resolve_in
 from evalcore.jobs.daemon import ensure_scheduler
@@ -17,6 +19,7 @@ from evalcore.processes import ask
 from evalcore.spec.checkpoint import ModelFacts, file_digest
 from evalcore.spec.pretraining import HUB_CORPUS, CorpusFile, Pretraining, PretrainSpec
 from evalcore.store import pretrainings, queue
+from evalcore.store.files import read_table
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.corpus import encoding_of, text_files
 from evalcore.tasks.text import is_a_guess
@@ -126,6 +129,10 @@ def follow(workspace: Workspace, name: str) -> Iterator[pretrainings.Stored]:
         yield stored
         time.sleep(0.5)
     yield stored
+
+
+def curve(stored: pretrainings.Stored) -> pd.DataFrame:
+    return read_table(stored.folder, "curve") if stored.result else pd.DataFrame(stored.curve)
 
 
 def speed_and_time_left(stored: pretrainings.Stored) -> tuple[float, float] | None:

@@ -19,6 +19,7 @@ from evalcore.errors import EvalcoreError
 from evalcore.processes import ask
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
 from evalcore.spec.method_info import MethodInfo, built_in_methods
+from evalcore.spec.slurm import SLURM
 from evalcore.spec.training import Training
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.dataset import Dataset
@@ -45,6 +46,8 @@ class Machine:
 
     def describe(self, precisions: Iterable[str] = ("auto",)) -> str:
         """As in "2 × A100, bf16", for runs that ask for these precisions."""
+        if self.cluster.startswith(SLURM):
+            return f"Slurm, if {len(self.devices)} run at a time and none waits in its queue"
         if self.cluster:
             return f"the Ray cluster at {self.cluster}, {len(self.devices)} at a time"
         if not self.cards:

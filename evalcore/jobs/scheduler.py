@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -18,12 +18,16 @@ from evalcore.errors import EvalcoreError
 from evalcore.jobs import card_status
 from evalcore.jobs.channel import append_log
 from evalcore.jobs.cluster.executor import RayExecutor
+from evalcore.jobs.daemon import has_work
 from evalcore.jobs.executor import Event, Executor
 from evalcore.jobs.local import LocalExecutor
+from evalcore.jobs.slurm.batch import Batch
+from evalcore.jobs.slurm.executor import SlurmExecutor
 from evalcore.jobs.steering_process import SteeringProcess
 from evalcore.jobs.watchdog import Watchdog
 from evalcore.spec.pretraining import SAVE_REQUEST, WORKING_FOLDER
-from evalcore.store import queue
+from evalcore.spec.slurm import SLURM
+from evalcore.store import hosts, queue, studies
 from evalcore.store.database import kept_open
 from evalcore.store.workspace import Workspace
 
@@ -32,17 +36,20 @@ IDLE_SECONDS = float(os.environ.get("EVALCORE_IDLE_SECONDS") or 20)
 _PATIENCE_SECONDS = 600
 """With a database that is locked or out of reach."""
 _SAVE_SECONDS = 300
+_NOTE_SECONDS = 15
 log = logging.getLogger("evalcore.scheduler")
 
 
 def serve(workspace: Workspace) -> None:
     # Checked again once the lock is free: a launch that saw it held in the last moment started no other scheduler.
-    while queue.has_work(workspace):
+    while has_work(workspace):
         # Waiting a moment, because whoever asks whether a scheduler is alive holds the lock briefly.
         with FileLock(workspace.scheduler_lock, timeout=2), kept_open(workspace):
             log.info("Started as process %d", os.getpid())
             with closing(Scheduler(workspace)) as scheduler:
                 scheduler.work_until_idle()
+            if not has_work(workspace):
+                hosts.give_up(workspace)
 
 
 class Scheduler:
@@ -55,7 +62,7 @@ class Scheduler:
         self._saving: dict[str, float] = {}
         """Since when each stopped pre-training has been saving."""
         self._steering = SteeringProcess(workspace, self._wake)
-        self._is_new = True
+        self._is_new, self._next_note = True, 0.0
 
     def close(self) -> None:
         for executor in self._executors.values():
@@ -65,13 +72,16 @@ class Scheduler:
         last_busy = last_well = time.monotonic()
         while True:
             try:
+                self._keep_the_workspace()
                 self._record(self._collect())
                 self._stop_cancelled()
                 self._start_queued()
                 self._steering.attend()
                 last_well = time.monotonic()
-                if not self._active() and queue.has_work(self._workspace):  # a card is set aside, or a study is steered
+                if not self._active() and has_work(self._workspace):  # a card is set aside, or a study is steered
                     last_busy = last_well
+            except hosts.OtherHostError:  # this machine has slept, and another has taken over
+                raise
             except (EvalcoreError, OSError) as error:
                 # The runs train on meanwhile. A full disk is waited out for as long as it takes.
                 last_busy = time.monotonic()
@@ -87,6 +97,12 @@ class Scheduler:
             self._wake.wait(0.25)
             self._wake.clear()
 
+    def _keep_the_workspace(self) -> None:
+        hosts.need_lease(self._workspace, take=True)
+        if time.monotonic() >= self._next_note:
+            hosts.leave_note(self._workspace, studies.counts(self._workspace))
+            self._next_note = time.monotonic() + _NOTE_SECONDS
+
     def _active(self) -> set[str]:
         return {run for executor in self._executors.values() for run in executor.active()}
 
@@ -99,8 +115,8 @@ class Scheduler:
         progress = {}
         for event in [event for executor in self._executors.values() for event in executor.events()]:
             if event.kind == "progress":
-                self._watchdog.heard(event.run, event.value["phase"])
-                progress[event.run] = event
+                measured = self._watchdog.heard(event.run, event.value["phase"], event.value["fraction"])
+                progress[event.run] = Event(event.run, "progress", event.value | {"measured": measured})
             else:
                 self._ended.append(event)
         for run_id, seconds in self._watchdog.hanging(self._active()).items():
@@ -135,18 +151,31 @@ class Scheduler:
     def _device_for(self, cluster: str, job: queue.Job) -> str | None:
         return None if job.id in self._saving else self._executors[cluster].device_for(job)
 
+    def _new_executor(self, cluster: str) -> Executor:
+        if cluster.startswith(SLURM):
+            return SlurmExecutor(self._workspace, cluster, [])
+        return (
+            RayExecutor(self._workspace, cluster, self._wake) if cluster else LocalExecutor(self._workspace, self._wake)
+        )
+
+    def _adopt_slurm_jobs(self) -> None:
+        by_cluster = defaultdict(list)
+        for batch in Batch.every(self._workspace):
+            for job in (jobs := batch.jobs()):
+                self._watchdog.watch(job)
+            by_cluster[jobs[0].cluster].append(batch)
+        for cluster, batches in by_cluster.items():
+            self._executors[cluster] = SlurmExecutor(self._workspace, cluster, batches)
+
     def _start_queued(self) -> None:
         if self._is_new:
-            _take_over(self._workspace)
+            self._adopt_slurm_jobs()
+            _take_over(self._workspace, self._active())
             self._is_new = False
         queue.unblock(self._workspace)
         for cluster in queue.waiting_clusters(self._workspace):
             if cluster not in self._executors:
-                self._executors[cluster] = (
-                    RayExecutor(self._workspace, cluster, self._wake)
-                    if cluster
-                    else LocalExecutor(self._workspace, self._wake)
-                )
+                self._executors[cluster] = self._new_executor(cluster)
             while job := queue.claim(self._workspace, partial(self._device_for, cluster), cluster):
                 log.info("Starting %s", job.id)
                 self._stop(job.id)  # it may have been cancelled and queued again since the last look
@@ -157,11 +186,14 @@ class Scheduler:
                     self._ended.append(Event(job.id, "lost", f"No process could be started: {error.strerror}."))
 
 
-def _take_over(workspace: Workspace) -> None:
-    """From a scheduler that was killed."""
+def _take_over(workspace: Workspace, going_on: set[str]) -> None:
+    """From a scheduler that was killed. Runs in Slurm jobs have been `going_on` without it."""
     for job in queue.running(workspace):
-        queue.put_back(workspace, job.id)
-    discard(workspace.scratch)
+        if job.id not in going_on:
+            queue.put_back(workspace, job.id)
+    for folder in workspace.scratch.glob("*"):
+        if folder.name.strip(".").partition(".")[0] not in going_on:
+            discard(folder)
     card_status.publish(workspace, [])
     for folder in workspace.states.glob("*/"):
         if queue.status(workspace, folder.name) in ("done", None):
@@ -204,5 +236,5 @@ if __name__ == "__main__":
     logging.raiseExceptions = False
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with suppress(Timeout):
+    with suppress(Timeout, hosts.OtherHostError):
         serve(Workspace(Path(sys.argv[1])))

@@ -11,6 +11,9 @@ from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.store import queue, steering, studies
 from evalcore.store.workspace import Workspace
 
+_SHARE_OF_A_CORE = 0.015
+"""What waiting may take."""
+
 
 @dataclass(frozen=True)
 class State:
@@ -41,6 +44,12 @@ class State:
         ]
 
     @property
+    def waits(self) -> Counter[tuple[str, str]]:
+        """How many runs wait on a cluster, by where and why."""
+        runs = (run for run in self.having("queued") if run["phase"].startswith(queue.WAITING))
+        return Counter((run["device"], run["phase"].removeprefix(queue.WAITING)) for run in runs)
+
+    @property
     def fraction(self) -> float:
         ended = len(self.having("done", "failed", "cancelled"))
         return min((ended + sum(run["fraction"] for run in self.having("running"))) / len(self.runs), 1)
@@ -50,20 +59,25 @@ class State:
         return max((self.ends_in.get(run["run"], 0) for run in self.having("queued", "running")), default=0)
 
 
-def look(workspace: Workspace, key: studies.Key, results: bool = False) -> State:
+def look(workspace: Workspace, key: studies.Key, results: bool = False, resume: bool = True) -> State:
     """Looking also restarts the scheduler if it has gone, as after a reboot."""
     steered = steering.state(workspace, key)  # first: it ends only after the last runs are added
     runs = studies.members(workspace, key, results)
-    ensure_scheduler(workspace, patient=True)
+    if resume:
+        ensure_scheduler(workspace, patient=True)
     return State(runs, _endings(queue.backlog(workspace), queue.pace(workspace)), *steered)
 
 
 def follow(workspace: Workspace, key: studies.Key) -> Iterator[State]:
-    """The study's state, a few times a second, up to and including its end. A rename does not disturb it."""
-    key = studies.record(workspace, key).id
+    """The study's state up to and including its end, the less often the larger it is. A rename does not disturb it."""
+    key, began = studies.record(workspace, key).id, time.thread_time()
     while (state := look(workspace, key)).active:
         yield state
+        until = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_A_CORE
         time.sleep(0.3)
+        while time.monotonic() < until and queue.has_work(workspace):
+            time.sleep(0.3)
+        began = time.thread_time()
     yield state
 
 
@@ -72,11 +86,10 @@ def _endings(backlog: list[dict[str, Any]], pace: float) -> dict[str, float]:
     endings: dict[str, float] = {}
     free_in: list[float] = []
     for run in backlog:
-        if run["status"] == "running":
+        if run["shown"] == "running":
             # The further a run is, the more its own speed says.
             share, expected = run["fraction"], run["estimate"] * pace
-            trust = min(share * 10, 1)
-            run_seconds = (time.time() - run["started"]) / share if share else expected
+            trust, run_seconds = min(run["measured_share"] * 10, 1), run["measured_seconds"] or expected
             endings[run["id"]] = (1 - share) * (trust * run_seconds + (1 - trust) * expected)
         else:
             endings[run["id"]] = (heapq.heappop(free_in) if free_in else 0) + run["estimate"] * pace

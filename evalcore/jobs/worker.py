@@ -4,6 +4,7 @@ import gc
 import importlib
 import json
 import logging
+import signal
 import sys
 import time
 import uuid
@@ -22,9 +23,10 @@ from evalcore.jobs.source_weights import with_source_weights
 from evalcore.spec.code import located
 from evalcore.spec.pretraining import PretrainSpec
 from evalcore.spec.run import RESULT_FILE, Progress, RunSpec
+from evalcore.store.moving import relocated
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
-from evalcore.transient import hub_status, is_broken_download
+from evalcore.transient import download_trouble, hub_status, is_broken_download, pause_after
 
 if TYPE_CHECKING:
     from evalcore.jobs.worker_device import WorkerDevice
@@ -43,9 +45,13 @@ class Worker:
     def serve(self) -> None:
         code_version()  # now, since the files may be updated while this process runs the old ones
         broken_installation = _import_libraries()
+        if not broken_installation and hasattr(signal, "SIGUSR1"):
+            from evalcore.training.saving import SAVE_ASKED
+
+            signal.signal(signal.SIGUSR1, lambda *_: SAVE_ASKED.set())
         self._parent.listen()
         while True:
-            job = Job(**self._parent.messages.get())
+            job = Job(**relocated(self._workspace, self._parent.messages.get()))
             self._parent.log_as(job.id)
             self._last = Progress("starting", 0)
             try:
@@ -66,8 +72,8 @@ class Worker:
         elif is_out_of_memory(error):
             self._parent.send("out of memory", one_line(error))
         elif is_broken_download(error):
-            time.sleep(3**job.attempt)
-            self._parent.send("lost", f"A download broke off. Check the connection. {one_line(error)}")
+            time.sleep(pause_after(error, job.attempt))
+            self._parent.send("lost", download_trouble(error))
         elif hub_status(error) in (401, 403):
             advice = "Accept the model's terms on the hub, and sign in with `hf auth login` where the run trains."
             self._parent.send("failed", f"The hub refused the download. {advice}")

@@ -24,6 +24,8 @@ class TaskHead:
 
     adds_prefix_space = False
     """Whether, in training, a text's first word is to be the same tokens as after a space."""
+    threshold = 0.5
+    """For a kind whose labels each apply or not."""
 
     def __init__(self, task: Task, auto_class: str = "") -> None:
         self.task, self.auto_class, self.label_smoothing = task, auto_class or kind_of(task).auto_class, 0.0
@@ -71,6 +73,16 @@ class TaskHead:
         return self.predictions(np.stack([by_index[index] for index in range(len(inputs))]))
 
     def predictions(self, logits: np.ndarray) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def confidence(self, predictions: pd.DataFrame) -> np.ndarray | None:
+        """[examples]: the probability that the model gives its prediction, where it has one."""
+        return None
+
+    def fit_linear(
+        self, features: Any, labels: np.ndarray, class_weights: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For a kind with a linear model: from sparse [examples, features] to [features, outputs] and [outputs]."""
         raise NotImplementedError
 
     def pick_threshold(self, holdout: pd.DataFrame) -> dict[str, Any]:

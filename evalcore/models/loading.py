@@ -1,6 +1,5 @@
 """Reading a checkpoint with stock transformers, once per process."""
 
-import contextlib
 import copy
 import os
 import pickle
@@ -14,13 +13,13 @@ import huggingface_hub as hub
 import torch
 import transformers
 from cachetools import LRUCache, cached
-from huggingface_hub.errors import RemoteEntryNotFoundError
 from torch import Tensor
 
 from evalcore.errors import EvalcoreError, causes
 from evalcore.models.adapter import Adapter
 from evalcore.models.lstm import LstmConfig, LstmForCausalLM, LstmModel
 from evalcore.spec.checkpoint import ADAPTER_CONFIG, TRUST_VARIABLE, Checkpoint, model_files
+from evalcore.spec.hub_files import download_weights
 
 # Its report of a newly drawn head would head every log. Weights that should not be missing are an error instead.
 transformers.logging.set_verbosity_error()
@@ -125,18 +124,6 @@ def _is_byte_level(tokenizer: Any) -> bool:
     return tokenizer.is_fast and "ByteLevel" in str(tokenizer.backend_tokenizer.pre_tokenizer)
 
 
-def _download(checkpoint: Checkpoint) -> None:
-    """transformers would report a refusal or an outage as weights that do not exist."""
-    place: dict[str, Any] = {
-        "repo_id": checkpoint.source,
-        "filename": "model.safetensors",
-        "revision": checkpoint.revision,
-    }
-    if not checkpoint.local and hub.try_to_load_from_cache(**place) is None and not hub.is_offline_mode():
-        with contextlib.suppress(RemoteEntryNotFoundError):
-            hub.hf_hub_download(**place)
-
-
 def _weights_key(checkpoint: Checkpoint, auto_class: Any, config: Any) -> Hashable:
     return checkpoint, auto_class, None if auto_class is transformers.AutoModelForCausalLM else config.num_labels
 
@@ -158,7 +145,8 @@ def load_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> tuple[ty
 def stock_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> tuple[Any, set[str]]:
     """With any adapter merged into it. And the names of the weights that the checkpoint lacks."""
     if not checkpoint.has_adapter:
-        _download(checkpoint)
+        if not checkpoint.local and not hub.is_offline_mode():
+            download_weights(checkpoint.source, checkpoint.revision)
         return _from_pretrained(checkpoint, auto_class, checkpoint.location, config)
     adapter, own_config = Adapter(checkpoint.location, _revision(checkpoint)), load_config(checkpoint)
     if checkpoint.base:

@@ -52,7 +52,7 @@ def results_html(sheet: Sheet) -> str:
     rows, grid = [], sheet.cells()
     for row, cells in grid:
         figures = "".join(_cell(key, cell) for key, cell in zip(sheet.titles, cells, strict=True))
-        rows.append(f'<tr class="{"ec-published" if row.source else ""}">{_name(sheet, row)}{figures}</tr>')
+        rows.append(f'<tr class="{"ec-published" if row.source else ""}">{recipe_name(sheet, row)}{figures}</tr>')
     # The marks get the same room in every cell, so that the figures line up.
     room = 0.42 * max((len(cell.symbols) for _, cells in grid for cell in cells), default=0)
     table = f'<div style="--ec-marks: {room:.2f}rem">{_frame(sheet, rows, "results")}</div>'
@@ -66,7 +66,7 @@ def differences_html(sheet: Sheet) -> str:
         verdicts = {key: sheet.verdict(row, key) for key in sheet.titles}
         if any(verdicts.values()):
             cells = "".join(_difference(sheet, key, verdict) for key, verdict in verdicts.items())
-            rows.append(f"<tr>{_name(sheet, row)}{cells}</tr>")
+            rows.append(f"<tr>{recipe_name(sheet, row)}{cells}</tr>")
     return _frame(sheet, rows, "differences")
 
 
@@ -92,7 +92,7 @@ def _frame(sheet: Sheet, rows: list[str], name: str) -> str:
     )
 
 
-def _name(sheet: Sheet, row: Row) -> str:
+def recipe_name(sheet: Sheet, row: Row) -> str:
     dot = "" if row.source else f'<span class="ec-dot" style="background: {sheet.palette.colour(row.name)}"></span>'
     folded = f' data-folded="best of {row.points:,} points"' if row.points > 1 else ""
     return f'<th scope="row"{folded}>{dot}{escape(row.name)}</th>'

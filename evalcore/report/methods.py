@@ -58,8 +58,15 @@ def paragraph(reading: Reading, sheet: Sheet) -> str:
         parts.append(f"We report the {centre} over {_seeds(seeded)}.")
     if AVERAGE in sheet.titles:
         parts.append(f"{sheet.short_title(AVERAGE)} is the mean of the figures for {listed(sheet.averaged)}.")
-    if len(here):
-        parts += _training(reading, sheet, here)
+    is_linear = here["result"].map(lambda result: bool(result.get("linear"))).astype(bool)
+    if not is_linear.all():
+        parts += _training(reading, sheet, here[~is_linear])
+    if len(linear := here[is_linear]):
+        version = linear["result"].iloc[0]["provenance"]["versions"]["scikit-learn"]
+        parts.append(
+            f"For {_distinct(linear['recipe'])}, scikit-learn {version} fits a logistic regression (C = 10), or for "
+            "scores a ridge regression, to TF-IDF weights of word 1- and 2-grams and character 2- to 5-grams."
+        )
     for (recipe, task), run_id in _sources(reading, here).items():
         training = RunSpec(**studies.run_details(reading.results.workspace, run_id)["spec"]).training
         settings = ", ".join(
@@ -187,7 +194,11 @@ def pinned_study(study: Study, pins: Pins) -> str:
 
     def pinned(model: str) -> str:
         checkpoint = pins.models.get(model)
-        return f"{checkpoint.source}@{checkpoint.revision}" if checkpoint and not checkpoint.local else model
+        return (
+            f"{checkpoint.source}@{checkpoint.revision}"
+            if checkpoint and not (checkpoint.local or checkpoint.is_linear)
+            else model
+        )
 
     recipes = [recipe.model_dump() | {"model": list(map(pinned, recipe.models))} for recipe in study.recipes]
     data = "".join(f"#   {name}: {dataset.fingerprint}\n" for name, dataset in pins.data.items())

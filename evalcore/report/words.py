@@ -51,5 +51,9 @@ def run_label(run: Mapping[str, Any], task: str) -> str:
     return ", ".join(filter(None, [f"{run['recipe']} on {task}", f"seed {run['seed']}", run_role(run)]))
 
 
+def waits(places: Mapping[tuple[str, str], int]) -> list[str]:
+    return [f"{place}, with {count(runs, 'run')} waiting: {why.rstrip('.')}." for (place, why), runs in places.items()]
+
+
 def file_stem(name: str) -> str:
     return re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "results"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from evalcore.errors import EvalcoreError, suggest
@@ -69,12 +70,27 @@ class Spec(BaseModel):
         return data
 
 
+def _in_plain_python(value: Any) -> Any:
+    """NumPy's values are rounded, since `np.logspace` gives 9.999999999999999e-06 where 1e-5 is meant."""
+    if type(value) is dict:
+        return {_in_plain_python(key): _in_plain_python(item) for key, item in value.items()}
+    if isinstance(value, np.floating):
+        return float(f"{float(str(value)):.12g}")
+    if isinstance(value, np.generic):
+        return value.item()
+    if hasattr(value, "to_numpy") and getattr(value, "ndim", 0) == 1:  # a series
+        value = value.to_numpy()
+    if type(value) in (list, tuple, range) or (isinstance(value, np.ndarray) and value.ndim):
+        return [_in_plain_python(item) for item in value]
+    return value
+
+
 class Checked(Spec):
     """Raises SpecError from its constructor, in place of pydantic's own report."""
 
     def __init__(self, /, **fields: Any) -> None:
         try:
-            super().__init__(**fields)
+            super().__init__(**_in_plain_python(fields))
         except ValidationError as error:
             raise SpecError(explain(error)) from None
 

@@ -14,6 +14,8 @@ from evalcore.tasks.task import Task
 
 TRUST_VARIABLE = "EVALCORE_ALLOW_UNSAFE_MODELS"
 WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
+TFIDF = "tfidf"
+"""The `model` of a linear model on TF-IDF features."""
 ADAPTER_CONFIG = "adapter_config.json"
 _TOKENIZER_PATTERNS = ("tokenizer*", "vocab*", "merges.txt", "*.model", "*.codes", "*_tokens*.json")
 # What transformers and peft read. Logs, optimizer state and notes beside them do not make it another model.
@@ -39,6 +41,10 @@ class Checkpoint(Spec):
     """Whether only its tokenizer is used."""
 
     @property
+    def is_linear(self) -> bool:
+        return self == LINEAR_MODEL
+
+    @property
     def location(self) -> str:
         return self.copy_at or self.source
 
@@ -59,6 +65,10 @@ class Checkpoint(Spec):
                     f"The model in {part.source} has changed or moved since the study was launched. "
                     "Put it back, or launch the study again to use the new one."
                 )
+
+
+LINEAR_MODEL = Checkpoint(source=TFIDF, revision="tfidf-1", local=False)
+"""Its revision goes up with any change to its features or its fit."""
 
 
 class ModelFacts(Spec):

@@ -96,6 +96,16 @@ class SplitResult(BaseModel):
     """How these rows differ from the official split, if they do."""
 
 
+class Cost(BaseModel):
+    parameters: int
+    size: int
+    """Of the weights as they are saved, in bytes."""
+    training_seconds: float | None
+    examples_per_second: float
+    device: str
+    """Times compare only where it is the same."""
+
+
 class RunResult(BaseModel):
     splits: dict[str, SplitResult]
     trained: bool
@@ -103,6 +113,8 @@ class RunResult(BaseModel):
     imported: bool = False
     scores_only: bool = False
     """It was imported without predictions, so its splits have no rows and no fingerprint."""
+    linear: bool = False
+    """It is the TF-IDF model, which no seed changes and which has no geometry."""
     train_subset: str = ""
     epoch: int
     epoch_picked_on: str | None = None
@@ -114,6 +126,7 @@ class RunResult(BaseModel):
     has_weights: bool = False
     micro_batch: int | None = None
     """If it ran out of memory: how many of a batch's examples then went through the model at once."""
+    cost: Cost | None = None
     seconds: float
     provenance: dict[str, Any]
 

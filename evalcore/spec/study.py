@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from evalcore.errors import EvalcoreError, suggest
+from evalcore.hardware import findings
 from evalcore.spec.base import Checked, Spec, SpecError, Whole, explain, unknown_field
 from evalcore.spec.method_info import MethodInfo
 from evalcore.spec.overrides import Overrides, flatten, is_method, or_empty
@@ -27,6 +28,7 @@ from evalcore.spec.settle import Margin, Settle, continued
 from evalcore.spec.training import Training, may_be_a_method
 from evalcore.spec.tuning import Tune
 from evalcore.tasks.catalogue import CATALOGUE, find
+from evalcore.tasks.own.frames import is_table, with_files
 from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.task import Task
 
@@ -86,9 +88,10 @@ def _own_name(name: str) -> str:
 
 
 def _own_data(value: Any) -> Any:
-    fields = {"train": value} if isinstance(value, str | os.PathLike) else value
+    fields = {"train": value} if isinstance(value, str | os.PathLike) or is_table(value) else value
     if not isinstance(fields, Mapping):
         return fields
+    fields = with_files(fields, findings.folder() / "frames")
     if unknown := [str(name) for name in fields if name not in OwnData.model_fields]:
         raise ValueError(f"unknown field '{unknown[0]}'. {suggest(unknown[0], OwnData.model_fields)}")
     paths = {name: os.fspath(path) for name, path in fields.items() if isinstance(path, os.PathLike)}
@@ -282,6 +285,10 @@ class Study(Checked):
             layers |= {f"recipes[{index}].per_task.{task}": layer for task, layer in recipe.per_task.items()}
         return layers
 
+    def values_of(self, setting: str) -> list[Any]:
+        """Wherever it is set."""
+        return [value for layer in self._layers().values() for value in _as_list(layer.get(setting) or ()) if value]
+
     def _check_question(self) -> None:
         if self.primary and self.primary not in (questions := [AVERAGE, *self.tasks]):
             raise ValueError(f"primary: '{self.primary}' is not a task here. {suggest(self.primary, questions)}")
@@ -333,8 +340,11 @@ class Study(Checked):
     @property
     def trained_tasks(self) -> list[str]:
         """Its tasks, and then those that a recipe only starts from."""
-        starts = (start for layer in self._layers().values() for start in _as_list(layer.get("start_from") or ()))
-        return list(dict.fromkeys([*self.tasks, *filter(None, (self.start_of(start)[1] for start in starts if start))]))
+        return list(
+            dict.fromkeys(
+                [*self.tasks, *filter(None, (self.start_of(start)[1] for start in self.values_of("start_from")))]
+            )
+        )
 
     def _installed(self, place: str, name: str) -> str:
         if name not in (installed := installed_methods()):

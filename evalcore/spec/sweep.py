@@ -10,15 +10,26 @@ from pydantic import ValidationError
 
 from evalcore.errors import suggest
 from evalcore.spec.base import SpecError, explain
-from evalcore.spec.overrides import merge, nest
+from evalcore.spec.checkpoint import TFIDF
+from evalcore.spec.overrides import flatten, merge, nest
 from evalcore.spec.protocol import PROTOCOLS
 from evalcore.spec.study import IMPORTED, SCORES, Recipe, Study, short_name
 from evalcore.spec.training import Training
 from evalcore.spec.tuning import Tuned, tried_points, tuned
 from evalcore.tasks.catalogue import find
+from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
 MAX_RUNS = 20_000
+_OF_A_LINEAR_MODEL = (
+    "max_train_rows",
+    "max_eval_rows",
+    "holdout",
+    "class_weights",
+    "pick_threshold",
+    "predict_test",
+    "keep_weights",
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,11 @@ class Cell:
     """The row and task whose trained weights it starts from."""
     in_table: bool = True
     """Otherwise it is trained only for others to start from."""
+
+    @property
+    def is_fine_tuned(self) -> bool:
+        """Here, and so anew for each seed."""
+        return self.training.trains and self.model != TFIDF and not self.model.startswith(IMPORTED)
 
     def at(self, index: int) -> "Cell":
         return replace(self, training=self.candidates[index].training, written=self.candidates[index].written)
@@ -97,23 +113,32 @@ def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: 
     for point in _product(_axes(flat)):
         chosen = {path: value[0] if isinstance(value, list) else value for path, value in flat.items()} | point
         model = chosen.pop("model")
-        if is_imported := model.startswith(IMPORTED):
-            # How those runs were trained is not known. Only the choice of rows to score applies to them.
-            kept = ("model",) if model.startswith(SCORES) else ("model", "max_eval_rows")
-            chosen, point = ({path: part[path] for path in part if path in kept} for part in (chosen, point))
+        if model == TFIDF and not kind_of(task).has_linear_model:
+            continue
+        if (kept := _settings_taken(model)) is not None:
+            chosen, point = (
+                {path: part[path] for path in part if path in (*kept, "model")} for part in (chosen, point)
+            )
         first = candidate(chosen, {})
         if (name := _row_name(recipe, point)) in rows or (first.written.zero_shot and not task.zero_shot):
             continue
         rows.add(name)
         # Without training a seed changes nothing, so there is one run.
-        seeds = study.seeds if first.training.trains else (0,)
-        if is_imported and "{seed}" not in model:
+        seeds = study.seeds if first.training.trains and model != TFIDF else (0,)
+        if model.startswith(IMPORTED) and "{seed}" not in model:
             seeds = seeds[:1]
         cell = Cell(name, recipe.name, point, task.name, model, first.training, seeds, first.written)
-        if len(grid) > 1 and first.training.trains and not is_imported:
+        if len(grid) > 1 and cell.is_fine_tuned:
             candidates = tuple(candidate(chosen, grid[place]) for place in tried_points(len(grid), budget))
             cell = replace(cell, candidates=candidates, budget=budget).at(0)
         yield cell
+
+
+def _settings_taken(model: str) -> tuple[str, ...] | None:
+    """None for all. How imported runs were trained is not known, so only the choice of rows to score is theirs."""
+    if model.startswith(IMPORTED):
+        return () if model.startswith(SCORES) else ("max_eval_rows",)
+    return _OF_A_LINEAR_MODEL if model == TFIDF else None
 
 
 def _with_sources(study: Study, found: list[Cell]) -> list[Cell]:
@@ -163,6 +188,12 @@ def _source(study: Study, cell: Cell, found: list[Cell]) -> Cell | None:
 
 def _check_all_is_used(study: Study, found: list[Cell]) -> None:
     for recipe in study.recipes:
+        if recipe.models == (TFIDF,):
+            given = {path for layer in (recipe.training, *recipe.per_task.values()) for path in flatten(layer)}
+            if idle := given - set(_OF_A_LINEAR_MODEL):
+                raise SpecError(f"recipes: '{recipe.name}' is a linear model, which has no {min(idle)}.")
+            if not any(cell.sweep == recipe.name for cell in found):
+                raise SpecError(f"recipes: '{recipe.name}' needs a task with classes, several labels or a score.")
         if not any(cell.sweep == recipe.name for cell in found):
             if set(study.tasks) <= set(study.score_tasks):
                 raise SpecError(f"recipes: '{recipe.name}' has no task with data, only columns of imported scores.")
@@ -189,7 +220,7 @@ def _check_all_is_used(study: Study, found: list[Cell]) -> None:
         raise SpecError(f"baseline: there is no row '{study.named_baseline}'. {suggest(study.named_baseline, names)}")
     if study.settle and len(rows) < 2:
         raise SpecError("settle: it needs a second recipe, to compare with the baseline.")
-    if study.settle and not any(cell.training.trains and not cell.model.startswith(IMPORTED) for cell in found):
+    if study.settle and not any(cell.is_fine_tuned for cell in found):
         raise SpecError("settle: no recipe trains here, so there are no seeds to add.")
 
 

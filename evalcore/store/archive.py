@@ -49,7 +49,8 @@ class _Manifest(BaseModel):
 
     @property
     def datasets(self) -> list[Dataset]:
-        return [data for data in (*self.pins.data.values(), *self.pins.test_sets.values()) if data.rows]
+        tasks = self.pins.data.values()
+        return [data for data in (*tasks, *(data.others for data in tasks), *self.pins.test_sets.values()) if data.rows]
 
 
 def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: bool = False) -> None:
@@ -132,7 +133,7 @@ def _distrusted(value: Any) -> Any:
         return list(map(_distrusted, value))
     if not isinstance(value, dict):
         return value
-    dropped = ["ray"] if "data_dir" in value else []
+    dropped = ["ray", "slurm"] if "data_dir" in value else []
     if "revision" in value or "fingerprint" in value:
         dropped += ["trusted", "copy_at"]
     return {key: _distrusted(item) for key, item in value.items() if key not in dropped}

@@ -3,14 +3,20 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Lock
 
 from filelock import FileLock
 
 from evalcore.disk import is_full, network_file_system
 from evalcore.errors import EvalcoreError
+from evalcore.store import hosts
 from evalcore.store.workspace import Workspace
 
 Connection = sqlite3.Connection
+_copying = Lock()
 
 # Entry n takes a workspace from format n to n + 1. Append to this list; never edit a released entry.
 MIGRATIONS = [
@@ -105,6 +111,8 @@ MIGRATIONS = [
     ALTER TABLE studies ADD COLUMN steering INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE studies ADD COLUMN steering_error TEXT NOT NULL DEFAULT '';
     ALTER TABLE runs ADD COLUMN needs TEXT;
+    ALTER TABLE runs ADD COLUMN measured_seconds REAL;
+    ALTER TABLE runs ADD COLUMN measured_share REAL NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN again INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX runs_needs ON runs (status, needs) WHERE needs NOTNULL
     """,
@@ -114,7 +122,13 @@ MIGRATIONS = [
 @contextmanager
 def connect(workspace: Workspace, write: bool = False) -> Iterator[Connection]:
     """One transaction. With `write` it takes the write lock at once, so that what it reads still holds at commit."""
+    if write:
+        workspace.need_writable()
     try:
+        if workspace.is_read_only:
+            with _copying:
+                workspace, _kept_until_done = _copy_of(workspace, _stamp(workspace))
+        hosts.need_lease(workspace, take=bool(network_file_system(workspace.root)))
         with closing(sqlite3.connect(workspace.database, timeout=60, isolation_level=None)) as connection:
             connection.row_factory = sqlite3.Row
             if _format(connection) != len(MIGRATIONS):
@@ -128,7 +142,26 @@ def connect(workspace: Workspace, write: bool = False) -> Iterator[Connection]:
     except sqlite3.DatabaseError as error:
         # A full disk also shows as an I/O error, or as a file that cannot be opened.
         cause = "the disk is full. Free some space" if is_full(workspace.root) else error
+        if network_file_system(workspace.root) and cause is error:
+            cause = f"{error}. If this file system has no locks, as Lustre without flock, use a --workspace on another"
         raise EvalcoreError(f"Cannot use the database {workspace.database}: {cause}.") from error
+
+
+def _stamp(workspace: Workspace) -> tuple[tuple[str, int], ...]:
+    paths = (workspace.database, workspace.root / f"{workspace.database.name}-wal")
+    return tuple((path.name, path.stat().st_mtime_ns) for path in paths if path.exists())
+
+
+@lru_cache(maxsize=4)
+def _copy_of(workspace: Workspace, stamp: tuple[tuple[str, int], ...]) -> tuple[Workspace, TemporaryDirectory]:
+    """A read-only database is read through a copy, since WAL mode and a migration both have to write."""
+    folder = TemporaryDirectory(prefix="evalcore-")
+    copy = Workspace(Path(folder.name))
+    if stamp:
+        address = f"{workspace.database.as_uri()}?{'mode=ro' if stamp[1:] else 'immutable=1'}"
+        with closing(sqlite3.connect(address, uri=True)) as source, closing(sqlite3.connect(copy.database)) as target:
+            source.backup(target)
+    return copy, folder
 
 
 @contextmanager
@@ -149,10 +182,12 @@ def _journal(connection: Connection) -> str:
 
 
 def network_notice(workspace: Workspace) -> str:
+    if workspace.is_read_only:
+        return "The workspace is read-only. It can be viewed and exported."
     kind = network_file_system(workspace.root)
     return (
         f"The workspace is on a network file system ({kind}), where SQLite's WAL mode is not safe. It uses the slower "
-        "rollback journal, which relies on the server's file locks. Use it from one machine at a time."
+        "rollback journal, and only one machine at a time may open it."
         if kind
         else ""
     )

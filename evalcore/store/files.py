@@ -65,8 +65,10 @@ def damage(run_folder: Path, result: dict[str, Any]) -> str:
     tables = {path.stem for path in run_folder.glob("*.parquet")}
     if result["splits"] and not result.get("scores_only"):
         tables.add("predictions")
+    if not (result.get("imported") or result.get("linear")):
+        tables |= {"geometry", "curve"}
     try:
-        for name in sorted(tables | (set() if result.get("imported") else {"geometry", "curve"})):
+        for name in sorted(tables):
             read_table(run_folder, name)
         if RunResult.model_validate_json((run_folder / RESULT_FILE).read_bytes()) != RunResult(**result):
             return f"{run_folder / RESULT_FILE} is not the result that was recorded."

@@ -48,7 +48,10 @@ def runs_in_no_study(workspace: Workspace) -> set[str]:
 
 def _unused_runs(connection: Connection) -> set[str]:
     return {
-        row[0] for row in connection.execute(f"SELECT id FROM runs WHERE {trash.IN_NO_STUDY} AND status != 'running'")
+        row[0]
+        for row in connection.execute(
+            f"SELECT id FROM runs WHERE {trash.IN_NO_STUDY} AND status NOT IN ('queued', 'running')"
+        )
     }
 
 

@@ -9,9 +9,11 @@ from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.code import Code, MethodCode
 from evalcore.spec.method_info import MethodInfo
 from evalcore.spec.settle import continued
+from evalcore.spec.slurm import Slurm
 from evalcore.spec.study import Study
 from evalcore.spec.sweep import Cell, cells
 from evalcore.store import studies
+from evalcore.store.moving import relocated
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.dataset import Dataset
 from evalcore.tasks.task import Task
@@ -35,12 +37,17 @@ class Pins(BaseModel):
     data_dir: str | None = None
     ray: str = ""
     """The address of the Ray cluster that its runs go to, if any."""
+    slurm: Slurm | None = None
     picks: dict[str, int] = {}
     """By `cell_key`: the candidate that `tune` has picked."""
     lost_trials: list[str] = []
     """Those that failed or were cancelled, and that `tune` has stopped waiting for."""
     seed_counts: dict[str, int] = {}
     """By `cell_key`: how many seeds `settle` has come to."""
+
+    @property
+    def cluster(self) -> str:
+        return self.slurm.cluster if self.slurm else self.ray
 
     def cells(self, study: Study) -> list[Cell]:
         """As far as tuning and settling have taken them."""
@@ -85,4 +92,4 @@ def parsed(workspace: Workspace, record: studies.Record) -> tuple[Study, Pins]:
         part: {task: dataset | {"root": workspace.data} for task, dataset in record.pins.get(part, {}).items()}
         for part in ("data", "test_sets")
     }
-    return Study(**record.spec), Pins.model_validate(record.pins | here)
+    return Study(**record.spec), Pins.model_validate(relocated(workspace, record.pins) | here)

@@ -12,6 +12,9 @@ from evalcore.store.workspace import Workspace
 MAX_ATTEMPTS = 5
 """How often in a row a run is started and lost, without saving any progress, before it counts as failed."""
 MAX_HALVINGS = 7
+WAITING = "waiting: "
+"""Starts the phase of a run that a cluster has taken and not begun. It is shown as queued."""
+SHOWN_STATUS = f"CASE WHEN status = 'running' AND phase LIKE '{WAITING}%' THEN 'queued' ELSE status END"
 
 # A run that is repeated for its weights has a result already, and keeps it whatever becomes of the repeat.
 _ENDED = "status = CASE WHEN result IS NULL THEN ? ELSE 'done' END"
@@ -28,7 +31,7 @@ class Job:
     estimate: float = 0
     """Seconds on one worker, before any correction by finished runs."""
     cluster: str = ""
-    """The address of the Ray cluster that is to run it, if any."""
+    """The address of the Ray cluster that is to run it, or its Slurm options."""
     halvings: int = 0
     """How often it has run out of memory."""
     attempt: int = 1
@@ -90,6 +93,23 @@ def enqueue(connection: Connection, jobs: list[Job]) -> None:
         connection.execute("UPDATE runs SET cluster = ? WHERE id = ?", [job.cluster, job.id])
 
 
+def add(workspace: Workspace, job: Job) -> None:
+    """One that belongs to no study."""
+    with connect(workspace, write=True) as connection:
+        enqueue(connection, [job])
+
+
+def cancel_alone(workspace: Workspace, run_id: str) -> None:
+    with connect(workspace, write=True) as connection:
+        cancel_unwanted(connection, [run_id])
+
+
+def state_of(workspace: Workspace, run_id: str) -> dict[str, Any] | None:
+    with connect(workspace) as connection:
+        row = connection.execute("SELECT status, phase, fraction, error FROM runs WHERE id = ?", [run_id]).fetchone()
+    return row and dict(row)
+
+
 def waiting_clusters(workspace: Workspace) -> list[str]:
     with connect(workspace) as connection:
         return [row[0] for row in connection.execute("SELECT DISTINCT cluster FROM runs WHERE status = 'queued'")]
@@ -109,7 +129,7 @@ def claim(workspace: Workspace, device_for: Callable[[Job], str | None], cluster
             return None
         connection.execute(
             """UPDATE runs SET status = 'running', attempts = attempts + 1, device = ?, started = ?,
-            phase = 'starting', fraction = 0, curve = '[]' WHERE id = ?""",
+            phase = 'starting', fraction = 0, curve = '[]', measured_seconds = NULL, measured_share = 0 WHERE id = ?""",
             [device, time.time(), row["id"]],
         )
     return replace(_job(row), attempt=row["attempts"] + 1, again=bool(row["again"]))
@@ -182,12 +202,20 @@ def result_of(workspace: Workspace, run_id: str) -> dict[str, Any] | None:
 
 
 def record_progress(
-    workspace: Workspace, run_id: str, phase: str, fraction: float, curve: list[Any], device: str
+    workspace: Workspace,
+    run_id: str,
+    phase: str,
+    fraction: float,
+    curve: list[Any],
+    device: str,
+    measured: tuple[float | None, float] = (None, 0),
 ) -> None:
+    """`measured` is how long the whole run would take at the speed seen so far, and over what share that was seen."""
     with connect(workspace, write=True) as connection:
         connection.execute(
-            "UPDATE runs SET phase = ?, fraction = ?, curve = ?, device = ? WHERE id = ? AND status = 'running'",
-            [phase, fraction, json.dumps(curve), device, run_id],
+            """UPDATE runs SET phase = ?, fraction = ?, curve = ?, device = ?, measured_seconds = ?, measured_share = ?
+            WHERE id = ? AND status = 'running'""",
+            [phase, fraction, json.dumps(curve), device, *measured, run_id],
         )
 
 
@@ -282,17 +310,18 @@ def backlog(workspace: Workspace) -> list[dict[str, Any]]:
     """Every run that is under way or waiting, in the order in which they will end."""
     with connect(workspace) as connection:
         rows = connection.execute(
-            """SELECT id, status, estimate, fraction, started FROM runs WHERE status IN ('queued', 'running')
-            ORDER BY status DESC, position"""
+            f"""SELECT id, {SHOWN_STATUS} AS shown, estimate, fraction, measured_seconds, measured_share FROM runs
+            WHERE status IN ('queued', 'running') ORDER BY shown DESC, position"""
         )
         return [dict(row) for row in rows]
 
 
 def pace(workspace: Workspace) -> float:
-    """How many times its estimate a recent run has taken."""
+    """How many times its estimate a recent run has taken. Its own clock may have run on while the machine slept."""
     with connect(workspace) as connection:
         taken, estimated = connection.execute(
-            """SELECT sum(json_extract(result, '$.seconds')), sum(estimate) FROM (SELECT result, estimate
+            """SELECT sum(min(seconds, coalesce(measured_seconds + 60, seconds))), sum(estimate)
+            FROM (SELECT json_extract(result, '$.seconds') AS seconds, measured_seconds, estimate
             FROM runs WHERE status = 'done' AND kind = 'task' AND estimate > 0
             ORDER BY finished DESC LIMIT 20)"""
         ).fetchone()

@@ -16,7 +16,7 @@ Key = str | int
 Role = Literal["", "trial", "source"]
 STATUSES = ("done", "running", "queued", "failed", "cancelled")
 # A run that two studies share goes on for the one that has not cancelled it.
-_STATUS = """CASE WHEN wanted OR status NOT IN ('queued', 'running') THEN status
+_STATUS = f"""CASE WHEN wanted OR status NOT IN ('queued', 'running') THEN {queue.SHOWN_STATUS}
     WHEN result IS NULL THEN 'cancelled' ELSE 'done' END"""
 
 
@@ -176,7 +176,8 @@ def members(workspace: Workspace, key: Key, results: bool = True) -> list[dict[s
     """A study's runs in the order of its table, each with its state and, if asked for, its parsed `result`."""
     with connect(workspace) as connection:
         rows = connection.execute(
-            f"""SELECT recipe, sweep, point, model, task, seed, run, role, {_STATUS} AS status, phase, fraction,
+            f"""SELECT recipe, sweep, point, model, task, seed, run, role, {_STATUS} AS status, fraction,
+            CASE WHEN status = 'running' THEN phase ELSE '' END AS phase,
             device, started, finished, error, CASE WHEN ? THEN result END AS result
             FROM members JOIN runs ON runs.id = run WHERE study = ? ORDER BY members.position""",
             [results, study_row(connection, key)["id"]],

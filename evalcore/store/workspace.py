@@ -53,6 +53,29 @@ class Workspace:
         return self.root / "scheduler.lock"
 
     @property
+    def scheduler_note(self) -> Path:
+        """For other machines, which must not open the database."""
+        return self.root / "scheduler.json"
+
+    @property
+    def lease(self) -> Path:
+        return self.root / "lease.json"
+
+    @property
+    def slurm(self) -> Path:
+        return self.root / "slurm"
+
+    @property
+    def is_read_only(self) -> bool:
+        return any(path.exists() and not os.access(path, os.W_OK) for path in (self.root, self.database))
+
+    def need_writable(self) -> None:
+        if self.is_read_only:
+            raise EvalcoreError(
+                f"The workspace {self.root} is read-only, so it can only be viewed and exported. To change it, copy it."
+            )
+
+    @property
     def cards(self) -> Path:
         """The scheduler's notes on the GPUs, for as long as it lives."""
         return self.root / "cards.json"

@@ -30,6 +30,16 @@ class Dataset(BaseModel):
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     """From reading a user's files. Each launch says both."""
+    columns: dict[str, str | list[str]] = {}
+    """By role: those of a user's file that were read."""
+    other_columns: dict[str, list[str]] = {}
+    """By scored split: those that were not. They decide no result, so they are frozen apart."""
+    others_fingerprint: str = ""
+
+    @property
+    def others(self) -> "Dataset":
+        rows = {split: self.rows.get(split, 0) for split in self.other_columns}
+        return self.model_copy(update={"fingerprint": self.others_fingerprint, "rows": rows})
 
     def read(self, split: str) -> pd.DataFrame:
         path = inside(self.root, f"{self.fingerprint}/{split}.parquet")

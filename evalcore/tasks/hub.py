@@ -11,7 +11,17 @@ from evalcore.tasks.dataset import freeze
 from evalcore.tasks.kind import kind_of
 
 
+def _loads(repository: str, config: str | None) -> bool:
+    try:
+        datasets.load_dataset(repository, config)
+    except (OSError, ValueError):
+        return False
+    return True
+
+
 def download(question: dict[str, Any]) -> Any:
+    if "lacking" in question:  # asked offline, so these are the ones that the cache has not
+        return [name for name in question["lacking"] if not _loads(*name)]
     entry = find(question["task"])
     hub = entry.hub
     assert hub is not None

@@ -11,7 +11,7 @@ import pandas as pd
 from evalcore import registry
 from evalcore.errors import EvalcoreError
 from evalcore.tasks.catalogue import Folder
-from evalcore.tasks.own.columns import guess_texts
+from evalcore.tasks.own.columns import guess_texts, read_texts
 from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.own.tables import RawTable
 from evalcore.tasks.task import Task
@@ -69,6 +69,10 @@ class Kind:
     problem_type: str | None = None
     """For a kept model's config, by which a pipeline knows what its logits mean."""
     suits_decoders = True
+    has_linear_model = False
+    """Whether its head can `fit_linear`."""
+    has_classes = False
+    """Whether it has `class_counts`."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -134,6 +138,14 @@ class Kind:
         """The groups that each give their share to a validation split."""
         return labels
 
+    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        """As `read_rows`, for a file without labels. Any label stands in for each."""
+        return read_texts(table, columns).assign(label=0)
+
+    def written_answers(self, answers: pd.Series) -> list[Any]:
+        """Predictions as the user's file would have them."""
+        return answers.tolist()
+
     def read_predictions(self, table: RawTable, column: str) -> list[Any]:
         raise NotImplementedError
 
@@ -184,6 +196,10 @@ class Kind:
     def score(self, predictions: pd.DataFrame) -> dict[str, float]:
         arrays = (*self.metric_inputs([predictions]), np.ones((1, len(predictions))))
         return {name: 100 * self.metrics[name].weighted(*arrays).item() for name in self.metric_names}
+
+    def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """By class: how often it is `true`, is `said`, and is `both`."""
+        raise NotImplementedError
 
     def is_collapsed(self, predictions: pd.DataFrame) -> bool:
         """Whether the predictions are constant, or no better by the task's first metric than the commonest answer."""

@@ -1,6 +1,7 @@
 """Choosing where a task's rows come from: the package, a folder or the hub."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -64,7 +65,14 @@ def load_own_data(name: str, source: OwnData, root: Path) -> Dataset:
             raise EvalcoreError(f"The {split} split of {name} has fewer than 2 rows. Add rows, or a file for it.")
     read = ", ".join(f"{role}: {name}" for role, name in used_columns(loaded.columns).items())
     data = freeze(loaded.task, loaded.splits, f"{source.train}, as {loaded.task.kind}; {read}", root)
-    return data.model_copy(update={"notes": tuple(loaded.notes), "warnings": tuple(loaded.warnings)})
+    columns = {
+        role: name if isinstance(name, str) else list(name) for role, name in used_columns(loaded.columns).items()
+    }
+    about: dict[str, Any] = {"notes": tuple(loaded.notes), "warnings": tuple(loaded.warnings), "columns": columns}
+    if loaded.others:
+        about["other_columns"] = {split: list(frame) for split, frame in loaded.others.items()}
+        about["others_fingerprint"] = freeze(loaded.task, loaded.others, "", root).fingerprint
+    return data.model_copy(update=about)
 
 
 def read_folder(entry: Entry, data_dir: Path) -> dict[str, pd.DataFrame]:

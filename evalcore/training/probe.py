@@ -16,9 +16,8 @@ from evalcore.tasks.dataset import Dataset
 from evalcore.training import conformance, discovery
 from evalcore.training.devices import prepare
 from evalcore.training.paths import wished_path
-from evalcore.transient import hub_status, is_broken_download
+from evalcore.transient import DOWNLOAD_TRIES, download_trouble, hub_status, is_broken_download, pause_after
 
-_DOWNLOAD_TRIES = 3
 _MOST_PARAMETERS = 10**9
 """A larger model is not loaded on the machine that launches."""
 
@@ -74,9 +73,9 @@ def _check_or_error(question: dict[str, Any], tried: set[Any], attempt: int = 1)
             return {"error": "the hub refused its weights. Accept its terms there, and sign in with `hf auth login`."}
         if not is_broken_download(error):
             return {"error": one_line(error)}
-        if attempt == _DOWNLOAD_TRIES:
-            return {"error": f"its download broke off. Check the connection. {one_line(error)}"}
-    time.sleep(3**attempt)
+        if attempt == DOWNLOAD_TRIES:
+            return {"error": f"its weights did not arrive. {download_trouble(error)}"}
+        time.sleep(pause_after(error, attempt))
     return _check_or_error(question, tried, attempt + 1)
 
 

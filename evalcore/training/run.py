@@ -6,6 +6,7 @@ import time
 from collections.abc import Hashable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +15,26 @@ import pandas as pd
 from cachetools import LRUCache, cached
 
 from evalcore.code_version import code_version
-from evalcore.disk import NO_ROOM, when_there_is_room
 from evalcore.models.build import build_network
 from evalcore.models.inputs import Inputs
 from evalcore.models.task_network import TaskNetwork
 from evalcore.models.zero_shot import ZeroShot, best_threshold
-from evalcore.spec.run import RESULT_FILE, SPEC_FILE, WEIGHTS_FOLDER, Progress, Report, RunResult, RunSpec, SplitResult
+from evalcore.spec.run import Progress, Report, RunResult, RunSpec, SplitResult
 from evalcore.spec.training import Training
 from evalcore.tasks.dataset import Dataset, fingerprint
 from evalcore.tasks.kind import kind_of
 from evalcore.training.batches import EpochSampler
+from evalcore.training.cost import measure_cost
 from evalcore.training.curve import Curve
 from evalcore.training.devices import Compute, prepare
 from evalcore.training.evaluation import predict
 from evalcore.training.fallback import Fallback
+from evalcore.training.linear import run_linear
 from evalcore.training.loop import train
 from evalcore.training.methods import before_saving, prepare_work, trained_parameters
-from evalcore.training.own_metrics import store_metric
 from evalcore.training.picking import BestEpoch
 from evalcore.training.rows import select_rows, subset_note
+from evalcore.training.run_files import write_run
 from evalcore.training.saving import SavedState, restore, states_of
 from evalcore.training.scoring import split_results
 from evalcore.training.snapshots import DURING, Snapshots
@@ -55,6 +57,8 @@ def run(
 
     Each of the `halvings` halves what goes through the model at once. The examples of each step stay the same.
     """
+    if spec.model.is_linear:
+        return run_linear(spec, folder, report)
     settings, task = spec.training, spec.data.task
     compute = prepare(device, settings.precision, spec.small, halvings)
     if not settings.trains:
@@ -95,13 +99,15 @@ def _run(
         state = {}
         snapshots.take("before", 0)
 
-    picked_on, trained = None, trained_parameters(work)
+    picked_on, trained, training_seconds = None, trained_parameters(work), None
     if settings.trains:
         if settings.pick_epoch == "best" and settings.epochs > 1:
             picked_on = "holdout" if "holdout" in rows else task.main_split
         steps = train(work, choice.path, EpochSampler(len(typical), settings, spec.seed), state)
+        training_seconds, step_began = state.get("training_seconds", state.get("seconds", 0)), time.perf_counter()
         with closing(steps):
             for step in steps:
+                training_seconds += time.perf_counter() - step_began
                 tracker.curve.add(step)
                 if step.ends_epoch:
                     log.info("Epoch %d: %s", step.epoch, tracker.curve.points[-1:])
@@ -113,8 +119,9 @@ def _run(
                         snapshots.take("during", share)
                 if saved.is_due:
                     about = {"provenance": compute.provenance(), "seconds": time.perf_counter() - started}
-                    saved.save(step.state() | states_of(parts) | about)
+                    saved.save(step.state() | states_of(parts) | about | {"training_seconds": training_seconds})
                 tracker.trained(step.number / step.total)
+                step_began = time.perf_counter()
         snapshots.take("after" if best.epoch == settings.epochs else "during", 1.0)
         if best.epoch != settings.epochs:
             network.load_state_dict(best.weights)
@@ -164,32 +171,15 @@ def _run(
         else 0,
         has_weights=settings.keep_weights,
         micro_batch=compute.micro_batch_size(settings.batch_size) if compute.halvings and settings.trains else None,
+        cost=measure_cost(network, rows[task.main_split], settings, compute, training_seconds) if splits else None,
         seconds=time.perf_counter() - started,
         provenance=provenance,
     )
     if result.has_weights:
         before_saving(work)
 
-    def write() -> None:
-        _write(folder, spec, result, tables, network)
-        for code in spec.metrics.values():
-            if splits and code.trusted:
-                store_metric(code, spec.data.root, task, folder, lambda: tracker.heartbeat("scoring"))
-
-    when_there_is_room(write, lambda: tracker.heartbeat(NO_ROOM))
+    write_run(folder, spec, result, tables, partial(network.save, max_length=settings.max_length), tracker.heartbeat)
     return result
-
-
-def _write(
-    folder: Path, spec: RunSpec, result: RunResult, tables: dict[str, pd.DataFrame], network: TaskNetwork
-) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, table in tables.items():
-        table.to_parquet(folder / f"{name}.parquet", index=False, write_page_checksum=True)
-    if result.has_weights:
-        network.save(folder / WEIGHTS_FOLDER, spec.training.max_length)
-    (folder / SPEC_FILE).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
-    (folder / RESULT_FILE).write_text(result.model_dump_json(indent=1), encoding="utf-8")
 
 
 def _predict_test_sets(network: TaskNetwork, test_sets: Dataset, settings: Training, compute: Compute) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import pickle
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ import torch
 from evalcore.disk import flush
 
 SAVE_SECONDS = float(os.environ.get("EVALCORE_SAVE_SECONDS") or 180)
+SAVE_ASKED = threading.Event()
+"""Set when this process is about to be stopped."""
 log = logging.getLogger(__name__)
 
 
@@ -26,11 +29,12 @@ class SavedState:
 
     @property
     def is_due(self) -> bool:
-        return self._path is not None and time.perf_counter() - self._last_saved > SAVE_SECONDS
+        return self._path is not None and (SAVE_ASKED.is_set() or time.perf_counter() - self._last_saved > SAVE_SECONDS)
 
     def save(self, state: dict[str, Any]) -> None:
         """A stop or a full disk in the middle of this leaves the state before it."""
         assert self._path is not None
+        SAVE_ASKED.clear()
         new = self._path.with_suffix(".new")
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -158,7 +158,7 @@ class Draft:
             tune_budget=str(study.tune_budget or ""),
         )
 
-    def add_imported(self, recipes: list[RecipeDraft]) -> None:
+    def add_recipes(self, recipes: list[RecipeDraft]) -> None:
         self.recipes[:] = [*(recipe for recipe in self.recipes if recipe.models), *recipes]
 
     def add_task(self, name: str, source: OwnData | None = None) -> None:

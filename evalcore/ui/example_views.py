@@ -9,16 +9,22 @@ import pandas as pd
 import streamlit as st
 
 from evalcore.analysis import examples as analysis
-from evalcore.analysis.columns import Column
+from evalcore.analysis.arranging import arrange
+from evalcore.analysis.breakdown import CLASS_METRICS
+from evalcore.analysis.columns import Column, metric_title
 from evalcore.analysis.examples import Outcomes
 from evalcore.reading import Reading
+from evalcore.report import breakdowns
+from evalcore.report.detail_tables import breakdown_html
 from evalcore.report.example_cards import cards
+from evalcore.report.figures import details
 from evalcore.report.figures import examples as figures
 from evalcore.report.palette import Palette
+from evalcore.report.sheet import Sheet
 from evalcore.report.words import count, listed
 from evalcore.store.files import DamagedRunError
 from evalcore.tasks.kind import kind_of
-from evalcore.ui import shell, show
+from evalcore.ui import choices, shell, show
 
 _PAGE = 15
 
@@ -147,6 +153,44 @@ def calibration(view: View, say: Callable[[str], None]) -> None:
     show.notes("Below the dotted line a recipe is too sure. A dot's size shows how many predictions it has.")
 
 
+def _sheet(view: View) -> Sheet:
+    return Sheet(arrange(view.reading.table, [], view.names, [], {})[0], colours=view.palette)
+
+
+def _range(rows: pd.DataFrame, part: str, figure: str) -> str:
+    worst, best = (rows.sort_values(figure).iloc[end] for end in (0, -1))
+    return f"from {worst[figure]:.1f} on {worst[part]} to {best[figure]:.1f} on {best[part]}"
+
+
+def by_class(view: View, say: Callable[[str], None]) -> None:
+    if not kind_of(view.column.task).has_classes:
+        shell.end("This view needs a task with classes, labels or entities.")
+    found = breakdowns.classes(sheet := _sheet(view), view.reading, view.column)
+    first = found[(found["recipe"] == view.names[0]) & (found["examples"] > 0)]
+    if len(first):
+        say(f"The F1 of {view.names[0]} runs {_range(first, 'class', 'f1')}.")
+    st.html(breakdown_html(sheet, found, "class", "Class", CLASS_METRICS))
+    show.chart(details.breakdown(found, "class", CLASS_METRICS, view.palette), "by-class")
+    show.notes(
+        f"The {view.reading.protocol.centre} over seeds, with a bar of one standard deviation. An undefined score is 0."
+    )
+
+
+def by_column(view: View, say: Callable[[str], None]) -> None:
+    if not (names := breakdowns.column_names(view.reading, view.column)):
+        shell.end("This view needs your own data, launched with a column such as its language or source.")
+    name = choices.one("by", "Column", names, width=280)
+    found = breakdowns.slices(sheet := _sheet(view), view.reading, view.column, name)
+    first = found[found["recipe"] == found["recipe"].iloc[0]]
+    say(f"{first['recipe'].iloc[0]} scores {_range(first, 'group', 'value')}.")
+    metric = {"value": metric_title(view.column.task, breakdowns.slice_metric(view.reading, view.column))}
+    st.html(breakdown_html(sheet, found, "group", name, metric))
+    show.chart(details.breakdown(found, "group", metric, view.palette), "by-column")
+    show.notes(
+        f"The {view.reading.protocol.centre} over seeds. A small group's score is noisy, and none has a verdict."
+    )
+
+
 def by_length(view: View, say: Callable[[str], None]) -> None:
     column = view.column
     scores = {
@@ -164,6 +208,8 @@ VIEWS = {
     "flips": ("Flips between seeds", flips),
     "wrong": ("Always wrong", always_wrong),
     "all": ("All", everything),
+    "class": ("By class", by_class),
+    "column": ("By column", by_column),
     "confusion": ("Confusion", confusion),
     "calibration": ("Calibration", calibration),
     "length": ("By length", by_length),

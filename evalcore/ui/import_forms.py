@@ -39,7 +39,7 @@ def import_scores(workspace: Workspace, draft: Draft) -> None:
     columns = st.multiselect("Other columns, each as a task", found.columns, select_all=False) if found.columns else []
 
     def add() -> None:
-        draft.add_imported([RecipeDraft(name, [f"{SCORES}{path}"]) for name in names])
+        draft.add_recipes([RecipeDraft(name, [f"{SCORES}{path}"]) for name in names])
         draft.score_columns |= {column: (column,) for column in columns}
         for task in (*named, *columns):
             draft.add_task(task)
@@ -79,6 +79,6 @@ def import_predictions(workspace: Workspace, draft: Draft) -> None:
 
     def add() -> None:
         pattern = uploads.keep(workspace, files) / file_pattern
-        draft.add_imported([RecipeDraft(name, [f"{IMPORTED}{pattern}"], deterministic=deterministic)])
+        draft.add_recipes([RecipeDraft(name, [f"{IMPORTED}{pattern}"], deterministic=deterministic)])
 
     actions.button("Add as a recipe", (), add, type="primary", disabled=not (files and name.strip()))

@@ -32,7 +32,11 @@ def check(workspace: Workspace, study: Study, given: Pins) -> Plan:
     try:
         with st.spinner("Checking the models and the data …"):
             plan = make_plan(
-                workspace, study, known.model_copy(update={"ray": given.ray, "imported": imported, "seed_counts": {}})
+                workspace,
+                study,
+                known.model_copy(
+                    update={"ray": given.ray, "slurm": given.slurm, "imported": imported, "seed_counts": {}}
+                ),
             )
     except EvalcoreError as error:
         st.session_state["refusal"] = (asked, error)

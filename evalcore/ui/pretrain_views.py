@@ -9,6 +9,7 @@ from evalcore.analysis.series import by_step
 from evalcore.errors import EvalcoreError
 from evalcore.jobs import plan, pretraining
 from evalcore.jobs.daemon import ensure_scheduler
+from evalcore.jobs.pretraining import curve
 from evalcore.jobs.series import series_of, series_study
 from evalcore.report import words
 from evalcore.report.figures import pretraining as figures
@@ -38,14 +39,10 @@ def progress(workspace: Workspace, first: pretrainings.Stored, others: list[str]
         show.progress(stored.phase or "waiting", stored.fraction, f"{stored.fraction:.0%}")
         card_views.cards(workspace)
     known = pretrainings.every(workspace)
-    curves = {name: _curve(known[name]) for name in [stored.name, *others] if name in known}
+    curves = {name: curve(known[name]) for name in [stored.name, *others] if name in known}
     if any(map(len, curves.values())):
         show.chart(figures.progress(curves, Palette(reversed(known))), "pretraining")
         show.notes("Perplexity is per token, so it compares only between models with one tokenizer and one corpus.")
-
-
-def _curve(stored: pretrainings.Stored) -> pd.DataFrame:
-    return files.read_table(stored.folder, "curve") if stored.result else pd.DataFrame(stored.curve)
 
 
 def _stop(workspace: Workspace, stored: pretrainings.Stored) -> None:

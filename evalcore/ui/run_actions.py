@@ -171,7 +171,7 @@ def _lacking_seeds(reading: Reading, verdict: Verdict) -> dict[int, int]:
     settles = any(study.settle for study in reading.results.studies)
     if settles or not verdict.seeds_needed or runs["model"].str.startswith(IMPORTED).any():
         return {}
-    runs = runs.loc[[settings.trains for settings in runs["settings"]]]
+    runs = runs.loc[[cell.is_fine_tuned for cell in runs["cell"]]]
     if verdict.key != AVERAGE:
         runs = runs[runs["task"] == next(column.task.name for column in reading.columns if column.title == verdict.key)]
     lacking = {}

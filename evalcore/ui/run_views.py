@@ -33,7 +33,9 @@ def bars(state: State, titles: dict[str, str], palette: Palette) -> None:
         left = words.duration(state.ends_in.get(run["run"], 0))
         aside = f"{run['phase']}{' on ' + run['device'] if run['device'] else ''}, about {left} left"
         show.progress(label(run, titles), run["fraction"], aside, palette.colour(run["recipe"]))
-    if state.having("queued") and not state.having("running"):
+    if waits := words.waits(state.waits):
+        show.lines(*waits)
+    elif state.having("queued") and not state.having("running"):
         show.notes("Waiting for a free worker.")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import streamlit as st
 
+from evalcore.spec.checkpoint import TFIDF
 from evalcore.spec.method_info import MethodInfo, Setting
 from evalcore.spec.overrides import flatten
 from evalcore.spec.pretraining import PRETRAINED
@@ -102,7 +103,7 @@ def recipe_form(recipe: RecipeDraft, inherited: Mapping[str, Any], own_methods: 
     model, name = st.columns([2, 1])
     recipe.models = model.multiselect(
         "Model",
-        list(dict.fromkeys([*known_models(Workspace.at()), *recipe.models])),
+        list(dict.fromkeys([*known_models(Workspace.at()), TFIDF, *recipe.models])),
         recipe.models,
         accept_new_options=True,
         select_all=False,

@@ -11,7 +11,8 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.jobs.daemon import ensure_scheduler, keep_alive
+from evalcore.jobs.daemon import ensure_scheduler, has_work, keep_alive
+from evalcore.store import hosts
 from evalcore.store.database import network_notice
 from evalcore.store.workspace import Workspace
 from evalcore.ui import access, actions, choices, dialogs, forms, labels, show
@@ -51,6 +52,10 @@ def run(pages: list[Any]) -> None:
         if notice := network_notice(Workspace.at()):
             st.sidebar.caption(notice)
         ensure_scheduler(Workspace.at(), patient=True)  # as after a reboot
+        if (host := hosts.other_scheduler_host(Workspace.at())) and has_work(Workspace.at()):
+            with st.sidebar:
+                show.notes(f"The queue was last worked on {host}, and waits for that machine.")
+                actions.button("Resume it here", host, _resume)
         keep_alive(Workspace.at())
         page.run()
 
@@ -67,6 +72,10 @@ def run(pages: list[Any]) -> None:
             show.alert(line, "warning")
     forms.save()
     choices.write_url()
+
+
+def _resume() -> None:
+    ensure_scheduler(Workspace.at())
 
 
 def _guarded(draw: Callable[[], None]) -> None:

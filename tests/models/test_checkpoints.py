@@ -11,7 +11,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import evalcore
-from evalcore.analysis.series import by_folder_step
+from evalcore.analysis.series import by_any_step
 from evalcore.errors import EvalcoreError
 from evalcore.jobs.checkpoints import resolve
 from evalcore.models.facts import inspect_checkpoint
@@ -203,7 +203,7 @@ def test_a_trainers_folders_are_a_sweep_by_step_with_the_tokenizer_beside_them_o
     with pytest.warns(UserWarning, match="also training rows"):
         evalcore.run(study)
     reading = Results.load(workspace, ["s"]).read()
-    found = by_folder_step(reading.results.runs, reading.scores)
+    found = by_any_step(reading.results.runs, reading.scores)
     gold = data.read("validation")["label"].to_numpy()
     accuracy = {step: 100 * np.mean(found.argmax(axis=1) == gold) for step, found in expected.items()}
     assert found[["variant", "step", "value"]].to_numpy().tolist() == [

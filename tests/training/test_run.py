@@ -195,7 +195,10 @@ def test_a_stopped_run_resumes_to_the_very_same_files(shrunken, tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         run(spec, tmp_path / "stopped", report, state_file=tmp_path / "state.pt")
     resumed = run(spec, tmp_path / "stopped", report, state_file=tmp_path / "state.pt")
-    assert (len(steps), resumed.model_dump(exclude={"seconds"})) == (12, whole.model_dump(exclude={"seconds"}))
+    assert (len(steps), resumed.model_dump(exclude={"seconds", "cost"})) == (
+        12,
+        whole.model_dump(exclude={"seconds", "cost"}),
+    )
     for name in ("predictions", "geometry", "curve"):
         assert len({(tmp_path / own / f"{name}.parquet").read_bytes() for own in ("whole", "stopped")}) == 1
 

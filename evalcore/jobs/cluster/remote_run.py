@@ -22,6 +22,7 @@ from evalcore.jobs.places import RETRY_SECONDS
 from evalcore.jobs.source_weights import with_source_weights
 from evalcore.spec.checkpoint import Checkpoint, model_files
 from evalcore.spec.run import RESULT_FILE
+from evalcore.store.moving import relocated
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
 
@@ -95,7 +96,7 @@ class RemoteRun:
             self._upload(self._workspace.data / fingerprint)
         if self._state.exists():
             self._upload(self._state.parent, files=[self._state])
-        job = with_source_weights(self._workspace, self._job)
+        job = with_source_weights(self._workspace, replace(self._job, spec=relocated(self._workspace, self._job.spec)))
         model = Checkpoint(**job.spec["model"])
         model.verify()
         return replace(job, spec=job.spec | {"model": self._sent(model, root)})

@@ -69,6 +69,12 @@ class Choice(SingleLabel):
                 raise EvalcoreError(f"{tables[split].source} has other than the training rows' {count} options.")
         return {"labels": tuple(string.ascii_uppercase[:count]), "zero_shot": "choice"}
 
+    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        options = read_options(table, [table.need(name) for name in columns.options])
+        if len(options[0]) != len(self.task.labels):
+            raise EvalcoreError(f"{table.source} has other than the training rows' {len(self.task.labels)} options.")
+        return pd.DataFrame({"text2": ""} | dict(read_texts(table, columns).items())).assign(options=options, label=0)
+
     @property
     def sequences_per_example(self) -> int:
         return len(self.task.labels)

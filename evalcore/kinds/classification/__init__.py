@@ -50,7 +50,7 @@ class Classification(SingleLabel):
         "macro_f1": Metric("macro F1", macro_f1),
         "f1": Metric("F1", f1),
     }
-    may_be_symmetric = has_label_names = splits_keep_lone_labels = True
+    may_be_symmetric = has_label_names = splits_keep_lone_labels = has_linear_model = has_classes = True
     settings = ("head_labels", "label_smoothing", "class_weights")
 
     @classmethod
@@ -122,6 +122,12 @@ class Classification(SingleLabel):
                 )
             weights[names.index(label)] = weight
         return weights
+
+    def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        true, said = predictions["label"].to_numpy(), predictions["prediction"].to_numpy()
+        chosen = {"true": true, "said": said, "both": true[true == said]}
+        counts = {name: np.bincount(labels, minlength=len(self.task.labels)) for name, labels in chosen.items()}
+        return pd.DataFrame(counts, self.task.labels)
 
     @property
     def metric_names(self) -> list[str]:

@@ -62,6 +62,9 @@ class SingleLabel(Kind):
                 )
         return [self._ids[plain_label(name)] for name in names]
 
+    def written_answers(self, answers: pd.Series) -> list[str]:
+        return [self.task.spellings.get(label, label) for label in map(self.task.labels.__getitem__, answers)]
+
     def label_counts(self, rows: pd.DataFrame) -> dict[str, int]:
         return {name: int((rows["label"] == index).sum()) for index, name in enumerate(self.task.labels)}
 

@@ -27,7 +27,7 @@ class MultiLabel(Kind):
         "exact_match": Metric("exact match", exact_match),
     }
     roles = {"text": "Text", "text2": "Second text", "label": "Labels", "options": "Or a column for each label"}
-    options_are_labels = has_label_names = may_be_symmetric = True
+    options_are_labels = has_label_names = may_be_symmetric = has_linear_model = has_classes = True
     settings = ("head_labels", "pick_threshold")
     problem_type = "multi_label_classification"
 
@@ -85,6 +85,17 @@ class MultiLabel(Kind):
         """By a row's rarest label."""
         counts = Counter(name for row in labels for name in row)
         return labels.map(lambda row: min(row, key=counts.__getitem__, default=""))
+
+    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        return read_texts(table, columns).assign(label=[[] for _ in table.places])
+
+    def written_answers(self, answers: pd.Series) -> list[str]:
+        return ["|".join(self.task.spellings.get(label, label) for label in labels) for labels in answers]
+
+    def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        true, said = self.as_array(predictions["label"]), self.as_array(predictions["prediction"])
+        counts = {"true": true.sum(axis=0), "said": said.sum(axis=0), "both": (true & said).sum(axis=0)}
+        return pd.DataFrame(counts, self.task.labels)
 
     def read_predictions(self, table: RawTable, column: str) -> list[list[str]]:
         places = self._places

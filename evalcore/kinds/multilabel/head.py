@@ -4,19 +4,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
+from scipy.special import expit, logit
 from torch import Tensor
 from torch.nn import functional
 
 from evalcore.models.head import TaskHead
+from evalcore.models.tfidf import logistic
 from evalcore.tasks.kind import kind_of
 
 _THRESHOLDS = sorted((step / 20 for step in range(1, 20)), key=lambda threshold: abs(threshold - 0.5))
 
 
 class Head(TaskHead):
-    threshold = 0.5
-
     def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
         return functional.binary_cross_entropy_with_logits(logits, targets.float())
 
@@ -33,3 +32,14 @@ class Head(TaskHead):
         scores = metric(kind.as_array(holdout["label"]), predicted, np.ones((1, len(holdout))))
         self.threshold = _THRESHOLDS[scores.argmax()]
         return {"threshold": self.threshold}
+
+    def confidence(self, predictions: pd.DataFrame) -> np.ndarray:
+        """Of the label that it is least sure about."""
+        probabilities = expit(np.stack(predictions["label_logits"].tolist()))
+        return np.where(probabilities > self.threshold, probabilities, 1 - probabilities).min(axis=1)
+
+    def fit_linear(
+        self, features: Any, labels: np.ndarray, class_weights: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        weights, biases = zip(*(logistic(features, applies.astype(int), 2) for applies in labels.T), strict=True)
+        return np.diff(weights)[..., 0].T, np.diff(biases)[:, 0]

@@ -20,7 +20,7 @@ _STRATA = 10
 
 class Regression(Kind):
     metrics = {"spearman": Metric("Spearman", spearman, -100), "pearson": Metric("Pearson", pearson, -100)}
-    is_continuous = may_be_symmetric = True
+    is_continuous = may_be_symmetric = has_linear_model = True
     problem_type = "regression"
 
     def parse_label(self, text: str) -> float:

@@ -1,5 +1,8 @@
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import Ridge
 from torch import Tensor
 from torch.nn import functional
 
@@ -12,3 +15,9 @@ class Head(TaskHead):
 
     def predictions(self, logits: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"prediction": logits[:, 0]})
+
+    def fit_linear(
+        self, features: Any, labels: np.ndarray, class_weights: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        model = Ridge().fit(features, labels)
+        return model.coef_[:, None], np.array([model.intercept_])

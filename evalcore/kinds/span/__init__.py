@@ -75,6 +75,9 @@ class Span(Kind):
     def strata(self, labels: pd.Series) -> pd.Series:
         return labels < 0
 
+    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        return read_texts(table, columns, strip_second=False).assign(label=-1, answers=[[] for _ in table.places])
+
     def read_predictions(self, table: RawTable, column: str) -> list[str]:
         return ["" if is_blank(text) else values.as_text(text) for text in table.columns[column]]
 

@@ -31,7 +31,7 @@ class Tagging(Kind):
         "recall": Metric("recall", recall),
     }
     roles = {"text": "Words", "label": "Tags"}
-    has_label_names = answers_fit_one_row = has_windows = True
+    has_label_names = answers_fit_one_row = has_windows = has_classes = True
     prediction_columns = _TAGS
     settings = ("head_labels", "label_smoothing")
     auto_class, suits_decoders = "AutoModelForTokenClassification", False
@@ -84,6 +84,27 @@ class Tagging(Kind):
 
     def strata(self, labels: pd.Series) -> pd.Series:
         return labels.map(_first_type)
+
+    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        words = list(map(items, values.filled(table, table.need(columns.text or ""))))
+        tags = [[self.task.labels[0]] * len(sentence) for sentence in words]
+        return pd.DataFrame({"text": map(" ".join, words), "words": words, "label": tags})
+
+    def written_answers(self, answers: pd.Series) -> list[str]:
+        return list(map(" ".join, answers))
+
+    def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """Of whole entities, by their type."""
+        true, said = (
+            {(row, *entity) for row, tags in enumerate(predictions[name]) for entity in entities(tags)}
+            for name in ("label", "prediction")
+        )
+        chosen, types = (
+            {"true": true, "said": said, "both": true & said},
+            sorted({tag[2:] for tag in self.task.labels} - {""}),
+        )
+        counts = {name: Counter(entity[-1] for entity in found) for name, found in chosen.items()}
+        return pd.DataFrame({name: [counted[kind] for kind in types] for name, counted in counts.items()}, types)
 
     def read_predictions(self, table: RawTable, column: str) -> list[list[str]]:
         return read_tags(table, column)

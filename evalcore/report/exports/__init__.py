@@ -8,6 +8,7 @@ from evalcore.analysis.scores import every_metric
 from evalcore.errors import EvalcoreError, suggest
 from evalcore.reading import Reading
 from evalcore.report.exports.csv import frame_csv, to_csv
+from evalcore.report.exports.details import to_classes, to_cost, to_slices
 from evalcore.report.exports.excel import to_excel
 from evalcore.report.exports.json import to_json
 from evalcore.report.exports.latex import to_latex
@@ -52,6 +53,9 @@ FORMATS = {
     "html": Format("HTML report", ".html", "text/html", to_report),
     "runs": Format("Every run's metrics", "-runs.csv", "text/csv", _to_runs),
     "predictions": Format("Every prediction", "-predictions.csv", "text/csv", to_predictions),
+    "cost": Format("Cost", "-cost.csv", "text/csv", to_cost),
+    "classes": Format("Scores by class", "-classes.csv", "text/csv", to_classes),
+    "slices": Format("Scores by column", "-slices.csv", "text/csv", to_slices),
     "methods": Format(
         "Methods paragraph", "-methods.txt", "text/plain", lambda sheet, reading: paragraph(reading, sheet)
     ),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from evalcore.errors import EvalcoreError
 from evalcore.reading import Reading
+from evalcore.spec.checkpoint import TFIDF
 from evalcore.spec.study import Study
 from evalcore.spec.sweep import Cell
 from evalcore.store import files
@@ -55,6 +56,8 @@ def to_glue(reading: Reading, recipe: str) -> bytes:
 
 
 def _in_full(cell: Cell) -> dict[str, Any]:
+    if cell.model == TFIDF:
+        return cell.written.model_dump(exclude_defaults=True)
     start = {"start_from": cell.source[1]} if cell.source else {}
     return cell.training.model_dump() | {"tokenizer": cell.written.tokenizer} | start
 

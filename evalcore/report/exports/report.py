@@ -12,7 +12,9 @@ from evalcore.analysis.geometry import MEASURES
 from evalcore.analysis.tuning import best_by_budget
 from evalcore.reading import Reading
 from evalcore.report import html_table
+from evalcore.report.charts import Charts
 from evalcore.report.figures import differences, geometry, scores, steering
+from evalcore.report.images import on_white
 from evalcore.report.methods import paragraph
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import comparison_sentence
@@ -40,6 +42,8 @@ def charts(sheet: Sheet, reading: Reading) -> dict[str, Callable[[], go.Figure]]
     if sheet.shown_verdicts:
         found["Differences from the baseline"] = partial(differences.intervals, sheet)
         found["Heat map of differences"] = partial(differences.heat_map, sheet)
+    for name, figure in Charts(sheet, reading).every(["learning-curve"]):
+        found[name.replace("-", " ").capitalize()] = partial(go.Figure, figure)
     if len(curves := best_by_budget(sheet.shown(reading.results.trials))):
         titles = {column.task.name: sheet.task_title(column) for column in sheet.columns}
         found["Best score against the budget"] = partial(steering.tuning_curves, curves, titles, sheet.palette)
@@ -62,11 +66,7 @@ def to_report(sheet: Sheet, reading: Reading) -> str:
     ]
     for index, (title, draw) in enumerate(charts(sheet, reading).items(), start=1):
         options = {"include_plotlyjs": False, "full_html": False, "config": {"displaylogo": False}}
-        chart = (
-            go.Figure(draw().to_dict())
-            .update_layout(template="plotly_white")
-            .to_html(div_id=f"chart-{index}", **options)
-        )
+        chart = on_white(draw()).to_html(div_id=f"chart-{index}", **options)
         buttons = '<p><button value="svg">SVG</button> <button value="png">PNG</button></p>'
         body.append(f"<h2>{escape(title)}</h2><figure>{chart}{buttons}</figure>")
     body.append(f"<h2>Methods</h2><p>{escape(paragraph(reading, sheet))}</p>")

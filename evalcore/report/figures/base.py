@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import pandas as pd
@@ -10,6 +11,10 @@ from plotly.subplots import make_subplots
 
 from evalcore.report.escape import chart
 from evalcore.report.palette import NEUTRAL, Palette, translucent
+
+PRINTED_WIDTH: ContextVar[int | None] = ContextVar("printed_width", default=None)
+"""In pixels, while charts are drawn for paper. On a page they take the width that there is."""
+_NARROWEST_PANEL, _CHARACTER = 165, 6.5
 
 
 def tick(name: str) -> str:
@@ -21,17 +26,30 @@ class Panels:
     """Names and titles go in as the user wrote them, and are escaped here."""
 
     def __init__(
-        self, titles: Sequence[str], palette: Palette, height: int = 250, across: int = 3, **options: Any
+        self,
+        titles: Sequence[str],
+        palette: Palette,
+        height: int = 250,
+        across: int = 3,
+        beside: float = 30,
+        **options: Any,
     ) -> None:
+        """`beside` is how many pixels the labels at the left take."""
+        gap, spacing = 95, {"horizontal_spacing": 0.075} | options
+        if width := PRINTED_WIDTH.get():
+            across = max(min(across, int((width - beside) / _NARROWEST_PANEL)), 1)
+            height, gap = round(0.6 * height), 85
+            spacing["horizontal_spacing"] = (18 if options.get("shared_yaxes") else 48) / (width - beside)
+            titles = [title.replace(" (", "\n(") for title in titles]
         self._across = 2 if len(titles) == 4 and across == 3 else min(max(len(titles), 1), across)
         down = max(math.ceil(len(titles) / self._across), 1)
-        total = down * height + (down - 1) * 95
+        total = down * height + (down - 1) * gap
         self.figure = make_subplots(
             down,
             self._across,
-            subplot_titles=[chart(title) for title in titles],
-            vertical_spacing=95 / total,
-            **({"horizontal_spacing": 0.075} | options),
+            subplot_titles=[chart(title).replace("\n", "<br>") for title in titles],
+            vertical_spacing=gap / total,
+            **spacing,
         )
         self.axes: dict[str, dict[str, Any]] = {"x": {}, "y": {}}
         """Settings for every panel's axes."""
@@ -82,7 +100,10 @@ class Panels:
 
     def finish(self, x_title: str = "", y_title: str = "") -> go.Figure:
         """Change the layout before this, through `figure`."""
-        legend_lines = math.ceil(sum(len(name) + 9 for name in self._in_legend) / 130)
+        width, entries = PRINTED_WIDTH.get(), [len(name) + 9 for name in self._in_legend]
+        legend_lines = math.ceil(sum(entries) / 130)
+        if width and entries:  # Plotly gives every entry the room of the longest
+            legend_lines = math.ceil(len(entries) / max(width // (_CHARACTER * max(entries)), 1))
         top = 40 + 24 * legend_lines
         # As plain dicts, because Plotly's checks would take most of a page's time. So no `line_width` for `line.width`.
         whole = self.figure.to_dict()
@@ -93,8 +114,10 @@ class Panels:
             "showlegend": bool(self._in_legend),
             "hovermode": "closest",
         }
+        if width:
+            layout["legend"] |= {"xref": "container", "yref": "container", "y": 1, "yanchor": "top", "tracegroupgap": 0}
         for annotation in layout.get("annotations", ()):
-            annotation |= {"font": {"size": 14 if self._across < 4 else 12}, "yshift": 4}
+            annotation |= {"font": {"size": 14 if self._across < 4 and not width else 12}, "yshift": 4}
         for name, axis in layout.items():
             if name.startswith(("xaxis", "yaxis")):
                 is_x, is_first = name[0] == "x", (int(name[5:] or 1) - 1) % self._across == 0
@@ -114,7 +137,8 @@ class RecipeRows(Panels):
     def __init__(self, titles: Sequence[str], recipes: Sequence[str], palette: Palette) -> None:
         across, line = (4, 27) if len(titles) > 6 else (3, 34)
         height = max(40 + line * len(recipes), 130)
-        super().__init__(titles, palette, height, across, shared_yaxes=True, horizontal_spacing=0.04)
+        beside = 20 + _CHARACTER * max((len(tick(recipe)) for recipe in recipes), default=0)
+        super().__init__(titles, palette, height, across, beside, shared_yaxes=True, horizontal_spacing=0.04)
         self.row = {recipe: index for index, recipe in enumerate(recipes)}
         self.axes["x"] = {"showgrid": True, "nticks": 6}
         self.axes["y"] = {"tickvals": list(self.row.values()), "ticktext": list(map(tick, recipes))}

@@ -21,6 +21,8 @@ from evalcore.tasks.own.values import as_text, class_name
 from evalcore.tasks.task import Task
 from evalcore.tasks.text import is_a_guess
 
+_MOST_OTHERS, _LONGEST_VALUE = 50, 100
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -34,6 +36,8 @@ class Loaded:
     warnings: list[str]
     encoding: str | None
     """The training file's, if it is text."""
+    others: dict[str, pd.DataFrame]
+    """By scored split: the columns that are not used, as text."""
 
 
 def read_tables(source: OwnData) -> dict[str, RawTable]:
@@ -71,8 +75,10 @@ def load_own(name: str, source: OwnData, tables: dict[str, RawTable] | None = No
                 "with `text` and `text2`, or set `text2: none`."
             )
         notes.append(f"Columns that are not used: {', '.join(unused[:20])}.")
+    others = {split: _others(table, columns, kind.also_reads) for split, table in tables.items() if split != "train"}
     if "validation" not in splits:
         held = held_out(whole, kind(task), source)
+        others["validation"] = _others(tables["train"], columns, kind.also_reads)[held].reset_index(drop=True)
         splits |= {"train": whole[~held].reset_index(drop=True), "validation": whole[held].reset_index(drop=True)}
         if held.sum() < 2:
             warnings.append(
@@ -92,7 +98,25 @@ def load_own(name: str, source: OwnData, tables: dict[str, RawTable] | None = No
     task = task.model_copy(
         update={"rows": {split: len(frame) for split, frame in splits.items()}, "caveat": " ".join(caveats)}
     )
-    return Loaded(task, columns, whole, splits, notes, warnings, tables["train"].encoding)
+    return Loaded(
+        task,
+        columns,
+        whole,
+        splits,
+        notes,
+        warnings,
+        tables["train"].encoding,
+        {split: frame for split, frame in others.items() if len(frame.columns)},
+    )
+
+
+def _others(table: RawTable, columns: OwnData, also_read: tuple[str, ...]) -> pd.DataFrame:
+    def text(value: object) -> str:
+        return "" if is_blank(value) else as_text(value).strip()[:_LONGEST_VALUE].encode(errors="replace").decode()
+
+    used = {table.find(name) for name in (columns.text, columns.text2, columns.label, *columns.options) if name}
+    names = [name for name in unused_columns(table, columns) if name not in (*used, *also_read)][:_MOST_OTHERS]
+    return pd.DataFrame({name: list(map(text, table.columns[name])) for name in names}, range(len(table.places)))
 
 
 def _without_skipped(table: RawTable, columns: OwnData) -> RawTable:

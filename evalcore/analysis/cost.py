@@ -1,0 +1,37 @@
+"""What each recipe costs on a task, beside its score."""
+
+import pandas as pd
+
+from evalcore.analysis.columns import Column
+from evalcore.analysis.table import Table
+
+COSTS = {
+    "parameters": "Weights",
+    "size": "Size on disk",
+    "training_seconds": "Training time",
+    "examples_per_second": "Examples per second",
+}
+TIMED = ("training_seconds", "examples_per_second")
+
+
+def costs(table: Table, runs: pd.DataFrame, column: Column) -> pd.DataFrame:
+    """A row for each recipe whose runs have recorded one, with medians over the seeds on its commonest `device`.
+
+    `is_ranked` says whether that is the device that most recipes have, since only times on one device compare.
+    """
+    runs, records = runs[runs["task"] == column.task.name], []
+    for row in (row for row in table.measured if column.title in row.figures):
+        results = runs.loc[runs["recipe"] == row.recipe, "result"]
+        if len(recorded := pd.DataFrame([result["cost"] for result in results if result and result.get("cost")])):
+            device = recorded["device"].mode()[0]
+            medians = recorded.loc[recorded["device"] == device, list(COSTS)].astype(float).median()
+            records.append({"recipe": row.name, "score": row.figures[column.title].value, **medians, "device": device})
+    found = pd.DataFrame(records, columns=["recipe", "score", *COSTS, "device"])
+    return found.assign(is_ranked=found["device"].isin(found["device"].value_counts().index[:1]))
+
+
+def cheapest(found: pd.DataFrame, cost: str) -> set[str]:
+    """A lone recipe is not ranked."""
+    values = (found[found["is_ranked"]] if cost in TIMED else found).set_index("recipe")[cost].dropna()
+    best = values.max() if cost == "examples_per_second" else values.min()
+    return set(values.index[values == best]) if values.nunique() > 1 else set()

@@ -1,0 +1,85 @@
+"""Downloading what a study needs, so that it runs where there is no network."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from evalcore.errors import EvalcoreError, one_line
+from evalcore.jobs.checkpoints import hub_id
+from evalcore.jobs.plan import Plan
+from evalcore.paths import expanded
+from evalcore.processes import ask
+from evalcore.spec import hub_files
+from evalcore.spec.checkpoint import ADAPTER_CONFIG, TFIDF
+from evalcore.spec.study import SCORES, Study
+from evalcore.tasks.catalogue import CATALOGUE
+from evalcore.tasks.own.source import HUB
+from evalcore.tasks.sources import has_task
+from evalcore.tasks.submission import TEST_SETS
+from evalcore.transient import DOWNLOAD_TRIES, download_trouble, is_broken_download, pause_after
+
+
+def fetch(plan: Plan) -> None:
+    """Making the plan has brought its data. Its models may be known from an earlier check, or too large to try."""
+    pins = plan.pins
+    for part in dict.fromkeys(part for part in pins.sources if not (part.local or part.is_tokenizer or part.is_linear)):
+        for attempt in range(1, DOWNLOAD_TRIES + 1):
+            try:
+                hub_files.download_weights(part.source, part.revision)
+                break
+            except Exception as error:
+                if attempt == DOWNLOAD_TRIES or not is_broken_download(error):
+                    cause = download_trouble(error) if is_broken_download(error) else one_line(error)
+                    raise EvalcoreError(f"Cannot fetch the model '{part.source}': {cause}") from error
+                time.sleep(pause_after(error, attempt))
+    cells = (cell for cell in pins.cells(plan.study) if cell.model in pins.models and cell.model != TFIDF)
+    models = list(dict.fromkeys(map(pins.checkpoint, cells)))
+    reply = ask("evalcore.training.probe", {"models": [model.model_dump() for model in models], "machine": False})
+    for model, found in zip(models, reply["models"], strict=True):
+        if "error" in found:
+            raise EvalcoreError(f"Cannot fetch the model '{model.source}': {found['error']}")
+
+
+def still_to_download(study: Study, data_dir: str | None) -> list[str]:
+    """It asks the caches alone, and so works offline too."""
+    models = [model for recipe in study.recipes for model in recipe.models]
+    tokenizers = study.values_of("tokenizer")
+    found = []
+    for name in dict.fromkeys([*models, *map(_base_of, models), *tokenizers]):
+        if name and name != TFIDF and (on_hub := hub_id(name)):
+            unneeded = {"weights"} if name in tokenizers and name not in models else set()
+            unneeded |= {"tokenizer"} if tokenizers and name not in tokenizers else set()
+            if parts := [part for part in hub_files.lacking_parts(*on_hub) if part not in unneeded]:
+                found.append(f"{name} ({', '.join(parts)})")
+    if not all(model.startswith(SCORES) for model in models) and (data_sets := _data_sets(study, data_dir)):
+        offline = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
+        lacking = ask("evalcore.tasks.hub", {"lacking": data_sets}, variables=offline)
+        found += [f"the data set {':'.join(filter(None, name))}" for name in lacking]
+    return found
+
+
+def _base_of(model: str) -> str:
+    """Of an adapter that is in a folder or in the cache. Whatever is wrong with it, the check will say."""
+    with suppress(EvalcoreError, OSError, ValueError, KeyError, TypeError):
+        on_hub = hub_id(model)
+        config = hub_files.cached(*on_hub, ADAPTER_CONFIG) if on_hub else expanded(model) / ADAPTER_CONFIG
+        if config and not (config.parent / "config.json").exists():
+            return str(json.loads(config.read_bytes())["base_model_name_or_path"])
+    return ""
+
+
+def _data_sets(study: Study, data_dir: str | None) -> list[tuple[str, str | None]]:
+    """Each as its repository and config."""
+    found: list[tuple[str, str | None]] = []
+    for task in study.trained_tasks:
+        if task in study.data and study.data[task].train.startswith(HUB):
+            repository, _, config = study.data[task].train.removeprefix(HUB).partition(":")
+            found.append((repository, config or None))
+        elif task in CATALOGUE and (hub := CATALOGUE[task].hub):
+            if not (data_dir and has_task(CATALOGUE[task], Path(data_dir))):
+                found.append((hub.repository, hub.config))
+            for test_set in TEST_SETS.values() if any(study.values_of("predict_test")) else ():
+                if test_set.task == task and not (data_dir and Path(data_dir, test_set.file).exists()):
+                    found.append((hub.repository, test_set.hub[0]))
+    return list(dict.fromkeys(found))

@@ -1,0 +1,80 @@
+"""What a Slurm job runs: a batch's runs, on the workers of one node. It never opens the database."""
+
+import platform
+import signal
+import threading
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from submitit.helpers import DelayedSubmission
+
+from evalcore.jobs.local import LocalExecutor
+from evalcore.jobs.slurm.batch import Batch
+from evalcore.store.workspace import Workspace
+
+_LOOK_SECONDS = 2
+_SAVE_SECONDS = 60
+_FROM_SLURM = (signal.SIGTERM, signal.SIGUSR2)
+
+
+class Agent:
+    def __init__(self, root: str, folder: str) -> None:
+        self._workspace, self._batch = Workspace(Path(root)), Batch(Path(folder))
+        self._executor: LocalExecutor | None = None
+        self._progress: dict[str, Any] = {}
+
+    def __call__(self) -> None:
+        """After a requeue it starts again, and takes up the runs that have not ended."""
+        signal.signal(signal.SIGTERM, lambda *_: self._save())  # it is pre-empted, and Slurm will kill it
+        wake, waiting = threading.Event(), self._batch.jobs()
+        with closing(LocalExecutor(self._workspace, wake, publishes_cards=False)) as executor:
+            self._executor = executor
+            while waiting or executor.active():
+                over = self._batch.closed() | self._batch.ended()
+                waiting = [job for job in waiting if job.id not in over]
+                for run_id in executor.active() & over:
+                    executor.stop(run_id)
+                # Slurm may signal every process of a job. A worker inherits this mask, and so lives to save.
+                signal.pthread_sigmask(signal.SIG_BLOCK, _FROM_SLURM)
+                while waiting and executor.device_for(waiting[0]) is not None:
+                    self._progress[waiting[0].id] = {"phase": "starting", "fraction": 0, "curve": [], "device": ""}
+                    executor.start(waiting.pop(0))
+                self._hear(executor)
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, _FROM_SLURM)
+                time.sleep(_LOOK_SECONDS)
+
+    def _hear(self, executor: LocalExecutor) -> None:
+        for event in executor.events():
+            if event.kind == "progress":
+                device = f"{event.value['device']} of {platform.node()}"
+                self._progress[event.run] = event.value | {"device": device, "heard": time.time()}
+            else:
+                self._batch.end(event)
+        self._progress = {run: self._progress[run] for run in executor.active()}
+        with suppress(OSError):  # the disk is full
+            self._batch.report(self._progress)
+
+    def _saved_at(self, run_id: str) -> int:
+        path = self._workspace.state_file(run_id)
+        return path.stat().st_mtime_ns if path.exists() else 0
+
+    def _save(self) -> None:
+        """Has each run that is training save its state, and waits for that."""
+        if not self._executor:
+            return
+        wanted = self._progress.keys() - self._batch.closed()
+        training = [run for run in wanted if self._progress[run]["phase"] == "training"]
+        before, deadline = {run: self._saved_at(run) for run in training}, time.monotonic() + _SAVE_SECONDS
+        self._executor.ask_to_save(training)
+        while time.monotonic() < deadline and any(
+            self._saved_at(run) == saved_at and not self._workspace.run_folder(run, False).exists()
+            for run, saved_at in before.items()
+        ):
+            time.sleep(0.2)
+
+    def checkpoint(self) -> DelayedSubmission:
+        """submitit calls this shortly before the time limit, and then requeues the job."""
+        self._save()
+        return DelayedSubmission(Agent(str(self._workspace.root), str(self._batch.folder)))

@@ -1,0 +1,93 @@
+"""A linear model on TF-IDF features, from scikit-learn. It is saved without a pickle."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file, save_file
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from evalcore.errors import EvalcoreError
+
+VOCABULARY_FILE = "tfidf.json"
+_NGRAMS = {"word": (1, 2), "char_wb": (2, 5)}
+_MOST_FEATURES = 100_000
+"""Of each of the two."""
+_INVERSE_PENALTY = 10
+_NEVER = -30.0
+"""The logit of a class that no training row has."""
+
+
+def _vectorizer(analyzer: str, **options: Any) -> TfidfVectorizer:
+    return TfidfVectorizer(analyzer=analyzer, ngram_range=_NGRAMS[analyzer], sublinear_tf=True, **options)
+
+
+def fit_vectorizers(rows: pd.DataFrame) -> list[TfidfVectorizer]:
+    texts, fitted = pd.concat([rows[name] for name in ("text", "text2") if name in rows]), []
+    for analyzer in _NGRAMS:
+        try:
+            fitted.append(_vectorizer(analyzer, max_features=_MOST_FEATURES).fit(texts))
+        except ValueError as error:  # texts without any word still have characters
+            if analyzer != "word":
+                raise EvalcoreError(f"TF-IDF finds nothing to count in these texts: {error}") from error
+    return fitted
+
+
+def features(vectorizers: list[TfidfVectorizer], rows: pd.DataFrame) -> sparse.csr_matrix:
+    """For a pair: each text's, what the two share, and their cosines."""
+    parts = [vectorizer.transform(rows["text"]) for vectorizer in vectorizers]
+    if "text2" in rows:
+        seconds = [vectorizer.transform(rows["text2"]) for vectorizer in vectorizers]
+        shared = [first.multiply(second) for first, second in zip(parts, seconds, strict=True)]
+        parts += [*seconds, *shared, *(sparse.csr_matrix(product.sum(axis=1)) for product in shared)]
+    return sparse.hstack(parts, format="csr")
+
+
+def logistic(
+    inputs: sparse.csr_matrix, labels: np.ndarray, classes: int, row_weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """[features, classes] weights and [classes] biases."""
+    weights, biases, seen = np.zeros((inputs.shape[1], classes)), np.full(classes, _NEVER), np.unique(labels)
+    biases[seen] = 0
+    if len(seen) > 1:
+        model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000).fit(inputs, labels, row_weights)
+        fitted = seen[1:] if len(seen) == 2 else seen  # of two classes the first is the reference
+        weights[:, fitted], biases[fitted] = model.coef_.T, model.intercept_
+    return weights, biases
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    vectorizers: list[TfidfVectorizer]
+    weights: np.ndarray
+    biases: np.ndarray
+
+    def logits(self, rows: pd.DataFrame) -> np.ndarray:
+        return (features(self.vectorizers, rows) @ self.weights + self.biases).astype(np.float32)
+
+    @property
+    def vocabularies(self) -> bytes:
+        return json.dumps({v.analyzer: v.get_feature_names_out().tolist() for v in self.vectorizers}).encode()
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"weights": self.weights, "biases": self.biases} | {v.analyzer: v.idf_ for v in self.vectorizers}
+        return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        (folder / VOCABULARY_FILE).write_bytes(self.vocabularies)
+        save_file(self.arrays, folder / "model.safetensors")
+
+    @classmethod
+    def load(cls, folder: Path) -> "LinearModel":
+        arrays, vectorizers = load_file(folder / "model.safetensors"), []
+        for analyzer, vocabulary in json.loads((folder / VOCABULARY_FILE).read_bytes()).items():
+            vectorizers.append(_vectorizer(analyzer, vocabulary=vocabulary))
+            vectorizers[-1].idf_ = arrays[analyzer]
+        return cls(vectorizers, arrays["weights"], arrays["biases"])

@@ -1,0 +1,257 @@
+"""Every chart of a study, by name. One that does not fit the study raises EvalcoreError, and says why."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from evalcore.analysis import examples, geometry
+from evalcore.analysis.arranging import arrange
+from evalcore.analysis.breakdown import CLASS_METRICS
+from evalcore.analysis.columns import Column, leading, metric_title
+from evalcore.analysis.cost import costs
+from evalcore.analysis.series import by_any_step, by_train_rows
+from evalcore.analysis.tuning import best_by_budget
+from evalcore.errors import EvalcoreError, suggest
+from evalcore.reading import Reading
+from evalcore.report import breakdowns
+from evalcore.report.figures import curves, details, differences, pretraining, scores, states, steering
+from evalcore.report.figures import examples as example_figures
+from evalcore.report.figures import geometry as geometry_figures
+from evalcore.report.palette import Palette
+from evalcore.report.sheet import Sheet
+from evalcore.spec.method_info import built_in_methods
+from evalcore.store import files
+from evalcore.tasks.kind import kind_of
+
+
+def _need(condition: object, lacking: str) -> None:
+    if not condition:
+        raise EvalcoreError(f"This chart needs {lacking}.")
+
+
+def sheet_of(reading: Reading, baseline: str | None, rows: Sequence[str] = (), columns: Sequence[str] = ()) -> Sheet:
+    """As on the pages, the baseline is the study's or else the first row."""
+    first = next((row.name for row in reading.table.measured if row.figures), None)
+    table, verdicts = arrange(
+        reading.table, reading.verdicts(baseline or reading.named_baseline or first), rows, columns, {}
+    )
+    return Sheet(table, verdicts=verdicts, colours=Palette(reading.results.recipes))
+
+
+@dataclass(frozen=True)
+class Charts:
+    sheet: Sheet
+    reading: Reading
+    task: str | None = None
+    """For the charts of one task. Without it, the first."""
+    by: str | None = None
+    """A column of the user's file."""
+    layer: int | None = None
+    pooled: bool = False
+
+    def draw(self, name: str) -> go.Figure:
+        if name not in (known := OF_A_STUDY | OF_A_TASK):
+            raise EvalcoreError(f"There is no chart '{name}'. {suggest(name, known)}")
+        return known[name](self)
+
+    def every(self, names: Iterable[str]) -> Iterator[tuple[str, go.Figure]]:
+        """Those of them that fit."""
+        for name in names:
+            with suppress(EvalcoreError):
+                yield name, self.draw(name)
+
+    @cached_property
+    def _task(self) -> str:
+        tasks = {
+            name: task.title
+            for name, task in self.reading.results.tasks.items()
+            if name in set(self.reading.runs["task"])
+        }
+        _need(tasks, "a run")
+        named = (name for name, title in tasks.items() if self.task is None or self.task in (name, title))
+        if (name := next(named, None)) is None:
+            raise EvalcoreError(f"The study has no task '{self.task}'. {suggest(self.task or '', tasks)}")
+        return name
+
+    @cached_property
+    def _column(self) -> Column:
+        _need(self._task in (columns := leading(self.reading.columns)), "scores")
+        return columns[self._task]
+
+    @property
+    def _score(self) -> str:
+        return f"{self._column.title} ({self._column.detail})"
+
+    @cached_property
+    def _measured(self) -> pd.DataFrame:
+        """The task's shown runs that were fine-tuned or measured here."""
+        runs, names = self.reading.runs, self.sheet.names
+        runs = runs[runs["run"].isin(self.reading.results.measured["run"]) & (runs["task"] == self._task)]
+        runs = (
+            runs[runs["recipe"].isin(names)].assign(recipe=lambda shown: shown["recipe"].map(names)) if names else runs
+        )
+        _need(len(runs), "a transformer that was run here")
+        return runs
+
+    def _snapshots(self, columns: list[str], first: bool = False, pooled: bool = False) -> pd.DataFrame:
+        snapshots, _ = self.reading.results.snapshots(self._measured[: 1 if first else None], columns)
+        return snapshots[snapshots["tokens"] == ("pooled" if pooled or self.pooled else "all")]
+
+    def _of_layer(self, columns: list[str], first: bool = False, pooled: bool = False) -> pd.DataFrame:
+        _need(len(found := geometry.at_layer(self._snapshots(columns, first, pooled), self.layer)), "that layer")
+        return found
+
+    def _dots(self) -> pd.DataFrame:
+        shown = self.sheet.shown(self.reading.scores)
+        return geometry.with_scores(
+            self._of_layer(list(geometry.MEASURES)), shown[shown["column"] == self._column.title]
+        )
+
+    def _outcomes(self) -> dict[str, examples.Outcomes]:
+        found = breakdowns.outcomes(self.sheet, self.reading, self._column)
+        return {recipe: examples.Outcomes(list(runs.values())) for recipe, runs in found.items()}
+
+    def _panels(self, points: pd.DataFrame, lacking: str) -> pd.DataFrame:
+        titles = {heading.key: f"{heading.title} ({heading.detail})" for heading in self.sheet.table.headings}
+        _need(len(points := points[points["column"].isin(titles)]), lacking)
+        return points.assign(line=points["variant"], panel=points["column"].map(titles))
+
+    def tasks(self) -> go.Figure:
+        _need(len(self.reading.scores), "scores")
+        return scores.by_task(self.sheet)
+
+    def seeds(self) -> go.Figure:
+        shown = self.sheet.shown(self.reading.scores)
+        _need(shown["column"].isin(self.sheet.titles).any(), "scores")
+        return scores.seeds(self.sheet, shown)
+
+    def noise(self) -> go.Figure:
+        errors, names = self.reading.noise, self.sheet.names
+        errors = errors[errors["recipe"].isin(names) & errors["column"].isin(self.sheet.titles)]
+        _need(len(errors), "several seeds with predictions")
+        return scores.noise(self.sheet, errors.assign(recipe=errors["recipe"].map(names)))
+
+    def differences(self) -> go.Figure:
+        _need(self.sheet.shown_verdicts, "a baseline and another recipe")
+        return differences.intervals(self.sheet)
+
+    def heat_map(self) -> go.Figure:
+        _need(self.sheet.shown_verdicts, "a baseline and another recipe")
+        return differences.heat_map(self.sheet)
+
+    def settling(self) -> go.Figure:
+        primary = (v for v in self.reading.verdicts() if v.is_primary and v.look and v.recipe in self.sheet.names)
+        looks = {self.sheet.names[v.recipe]: found for v in primary if (found := self.reading.whole.earlier_looks(v))}
+        _need(looks, "a study with `settle`")
+        return steering.closing_intervals(looks, self.sheet.palette)
+
+    def tuning(self) -> go.Figure:
+        _need(len(found := best_by_budget(self.sheet.shown(self.reading.results.trials))), "a study with `tune`")
+        titles = {column.task.name: self.sheet.task_title(column) for column in self.sheet.columns}
+        return steering.tuning_curves(found, titles, self.sheet.palette)
+
+    def steps(self) -> go.Figure:
+        points = self._panels(by_any_step(self.reading.runs, self.reading.scores), "checkpoints of several steps")
+        return pretraining.series(points, Palette(), "the checkpoint's step")
+
+    def learning_curve(self) -> go.Figure:
+        points = self._panels(by_train_rows(self.reading.runs, self.reading.scores), "a sweep over max_train_rows")
+        for recipe, line in points[["recipe", "line"]].drop_duplicates("line", keep="last").to_numpy():
+            self.sheet.colours.alias(line, recipe)
+        return details.learning_curves(points, self.sheet.colours)
+
+    def cost(self) -> go.Figure:
+        _need(len(found := costs(self.sheet.table, self.reading.runs, self._column)), "runs that recorded their cost")
+        return details.score_against_cost(found, self._score, self.sheet.palette)
+
+    def classes(self) -> go.Figure:
+        found = breakdowns.classes(self.sheet, self.reading, self._column)
+        return details.breakdown(found, "class", CLASS_METRICS, self.sheet.palette)
+
+    def slices(self) -> go.Figure:
+        name = self.by or next(iter(breakdowns.column_names(self.reading, self._column)), "")
+        _need(name, "own data with other columns")
+        metric = metric_title(self._column.task, breakdowns.slice_metric(self.reading, self._column))
+        found = breakdowns.slices(self.sheet, self.reading, self._column, name)
+        return details.breakdown(found, "group", {"value": f"{metric} by {name}"}, self.sheet.palette)
+
+    def loss(self) -> go.Figure:
+        results = self.reading.results
+        found = [
+            (r.recipe, r.seed, files.read_table(results.files[r.run].folder, "curve"))
+            for r in self._measured.itertuples()
+        ]
+        _need(found := [run for run in found if len(run[2])], "a run that trains")
+        methods = built_in_methods() | {c.name: c.info for pins in results.pins.values() for c in pins.methods.values()}
+        return curves.loss_curves(found, results.tasks[self._task].title, self.sheet.palette, methods)
+
+    def confusion(self) -> go.Figure:
+        _need(kind_of(task := self._column.task).has_one_class, "a task in which each example has one class")
+        matrices = {name: examples.confusion(runs, len(task.labels)) for name, runs in self._outcomes().items()}
+        return example_figures.confusion(matrices, task.labels, self.sheet.palette)
+
+    def calibration(self) -> go.Figure:
+        bins = {
+            name: examples.calibration(runs)[0]
+            for name, runs in self._outcomes().items()
+            if "confidence" in runs.runs[0]
+        }
+        _need(bins, "the probability of one class for each example")
+        return example_figures.calibration(bins, self.sheet.palette)
+
+    def length(self) -> go.Figure:
+        column, found = self._column, {}
+        for recipe, runs in breakdowns.outcomes(self.sheet, self.reading, column).items():
+            outcomes = examples.Outcomes(list(runs.values()))
+            rows = self.reading.results.examples(next(iter(runs)), column.split).loc[outcomes.runs[0]["row"]]
+            found[recipe] = examples.score_by_length(outcomes, rows, column.task, column.metric)
+        _need(len({tuple(frame["words"].unique()) for frame in found.values()}) == 1, "recipes scored on the same rows")
+        return example_figures.by_length(found, self._score, self.sheet.palette)
+
+    def layers(self) -> go.Figure:
+        _need(len(snapshots := self._snapshots(list(geometry.MEASURES))), "readable geometry")
+        return geometry_figures.by_layer(snapshots, self.sheet.palette)
+
+    def over_training(self) -> go.Figure:
+        snapshots = self._of_layer(list(geometry.MEASURES))
+        _need((snapshots["moment"] == "after").any(), "a run that trains")
+        return geometry_figures.over_training(snapshots, self.sheet.palette)
+
+    def against_score(self) -> go.Figure:
+        return geometry_figures.against_score(self._dots(), self._score, self.sheet.palette)
+
+    def against_weight(self) -> go.Figure:
+        methods, dots = {n: info for n, info in self.reading.results.methods.items() if info.has_weight}, self._dots()
+        lines = [
+            geometry.by_weight(dots, self._measured, n, info.settings["weight"].default) for n, info in methods.items()
+        ]
+        _need(any(map(len, lines)), "a method with a weight")
+        return geometry_figures.against_weight(pd.concat(filter(len, lines)), self._score, self.sheet.palette)
+
+    def spectrum(self) -> go.Figure:
+        return states.spectrum(self._of_layer(["spectrum"]), self.sheet.palette)
+
+    def dimensions(self) -> go.Figure:
+        snapshots = geometry.final(self._of_layer(["means", "variances"], first=True))
+        return states.dimensions(snapshots.iloc[0], self.sheet.palette)
+
+    def projection(self) -> go.Figure:
+        snapshots, results = self._of_layer(["rows", "x", "y"], first=True, pooled=True), self.reading.results
+        _need(len(snapshots := snapshots.dropna(subset="x")), "a layer after the embeddings")
+        task = results.tasks[self._task]
+        return states.projection(snapshots, results.examples(snapshots["run"].iloc[0], task.main_split), task)
+
+
+def _named(*charts: Callable[[Charts], go.Figure]) -> dict[str, Callable[[Charts], go.Figure]]:
+    return {chart.__name__.replace("_", "-"): chart for chart in charts}
+
+
+OF_A_STUDY = _named(Charts.tasks, Charts.seeds, Charts.noise, Charts.differences, Charts.heat_map)
+OF_A_STUDY |= _named(Charts.settling, Charts.tuning, Charts.steps, Charts.learning_curve)
+OF_A_TASK = _named(Charts.cost, Charts.classes, Charts.slices, Charts.loss, Charts.confusion, Charts.calibration)
+OF_A_TASK |= _named(Charts.length, Charts.layers, Charts.over_training, Charts.against_score, Charts.against_weight)
+OF_A_TASK |= _named(Charts.spectrum, Charts.dimensions, Charts.projection)

@@ -1,0 +1,65 @@
+"""Cost and breakdowns as HTML tables."""
+
+import math
+from collections.abc import Mapping
+from html import escape
+
+import pandas as pd
+
+from evalcore.analysis.columns import Column
+from evalcore.analysis.cost import COSTS, cheapest
+from evalcore.analysis.marks import symbols
+from evalcore.report import words
+from evalcore.report.html_table import recipe_name
+from evalcore.report.sheet import EMPTY, Sheet
+
+_WRITTEN = {
+    "parameters": lambda count: f"{count / 1e6:,.1f} M" if count >= 1e5 else f"{count:,.0f}",
+    "size": lambda size: words.size(int(size)),
+    "training_seconds": lambda seconds: f"{seconds:.1f} s" if seconds < 90 else words.duration(seconds),
+    "examples_per_second": lambda speed: f"{speed:,.0f}" if speed >= 10 else f"{speed:.1f}",
+}
+
+
+def _table(name: str, head: str, rows: list[str]) -> str:
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    table = f'<table class="ec-table ec-{name}"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    return f'<div class="ec-scroll">{table}</div>'
+
+
+def _figure(text: str, is_best: bool) -> str:
+    return f'<td class="ec-best"><b>{text}</b></td>' if is_best else f"<td>{text}</td>"
+
+
+def cost_html(sheet: Sheet, found: pd.DataFrame, column: Column) -> str:
+    """From `costs`."""
+    rows, by_name = [], {row.name: row for row in sheet.table.rows}
+    best, leaders = {cost: cheapest(found, cost) for cost in COSTS}, sheet.table.best(column.title, sheet.places)
+    for record in found.to_dict("records"):
+        row = by_name[record["recipe"]]
+        score = f"{sheet.number(record['score'])}<sup>{symbols(row.figures[column.title].marks)}</sup>"
+        cells = [recipe_name(sheet, row), _figure(score, row.name in leaders)]
+        for cost, written in _WRITTEN.items():
+            cells.append(_figure(EMPTY if math.isnan(record[cost]) else written(record[cost]), row.name in best[cost]))
+        device = "" if record["is_ranked"] else f"{escape(record['device'])}: times not ranked"
+        rows.append("".join(cells) + ("" if found["is_ranked"].all() else f"<td><small>{device}</small></td>"))
+    titles = ["Recipe", escape(column.title), *COSTS.values(), *([] if found["is_ranked"].all() else ["Other device"])]
+    return _table("cost", f"<tr>{''.join(f'<th>{title}</th>' for title in titles)}</tr>", rows)
+
+
+def breakdown_html(sheet: Sheet, found: pd.DataFrame, part: str, title: str, figures: Mapping[str, str]) -> str:
+    """A row for each value of `part`, and under each recipe its `figures`, which map a column to its title."""
+    recipes, rows = list(found["recipe"].unique()), []
+    for name, of_part in found.groupby(part, sort=False):
+        by_recipe = of_part.set_index("recipe")
+        cells = [f'<th scope="row">{escape(name)}</th>', f"<td>{of_part['examples'].iloc[0]:,}</td>"]
+        for recipe in recipes:
+            for figure in figures:
+                text = sheet.number(by_recipe.at[recipe, figure]) if recipe in by_recipe.index else EMPTY
+                shown = by_recipe[figure].map(sheet.number)
+                cells.append(_figure(text, shown.nunique() > 1 and text == sheet.number(by_recipe[figure].max())))
+        rows.append("".join(cells))
+    names = "".join(f'<th colspan="{len(figures)}" style="text-align: center">{escape(name)}</th>' for name in recipes)
+    titles = "".join(f"<th>{escape(shown)}</th>" for shown in figures.values()) * len(recipes)
+    head = f"<tr><th></th><th></th>{names}</tr><tr><th>{escape(title)}</th><th>Examples</th>{titles}</tr>"
+    return _table("breakdown", head, rows)

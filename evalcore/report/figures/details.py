@@ -1,0 +1,67 @@
+"""Charts of cost, and of scores by class or by a column of the user's file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from evalcore.analysis.cost import COSTS, TIMED
+from evalcore.report.escape import chart
+from evalcore.report.figures.base import Panels, RecipeRows
+from evalcore.report.palette import Palette
+
+_UNITS = {"size": ("MB", 1e6), "parameters": ("millions", 1e6), "training_seconds": ("seconds", 1)}
+_MOST_ROWS = 40
+
+
+def score_against_cost(found: pd.DataFrame, score: str, palette: Palette) -> go.Figure:
+    """From `costs`. Times from another device than the others' are left out."""
+    titles = [f"{title} ({_UNITS[cost][0]})" if cost in _UNITS else title for cost, title in COSTS.items()]
+    panels = Panels(titles, palette, height=260, across=4, shared_yaxes=True, horizontal_spacing=0.03)
+    for panel, cost in enumerate(COSTS):
+        for row in (found[found["is_ranked"]] if cost in TIMED else found).dropna(subset=cost).to_dict("records"):
+            hover = f"{chart(row['recipe'])}<br>%{{x:,.3~f}}, score %{{y:.2f}}<extra></extra>"
+            x = row[cost] / _UNITS.get(cost, ("", 1))[1]
+            dot: dict[str, Any] = {
+                "mode": "markers",
+                "marker": {"size": 11},
+                "hovertemplate": hover,
+                "cliponaxis": False,
+            }
+            panels.add(panel, row["recipe"], x=[x], y=[row["score"]], **dot)
+    panels.axes["x"] = {"rangemode": "tozero", "nticks": 5, "showgrid": True}
+    return panels.finish(y_title=score)
+
+
+def breakdown(found: pd.DataFrame, part: str, figures: Mapping[str, str], palette: Palette) -> go.Figure:
+    """A panel for each of the `figures`, with a row for each of the largest values of `part`."""
+    sizes = found.groupby(part, sort=False)["examples"].first()
+    names = [name for name in sizes.index if name in sizes.nlargest(_MOST_ROWS).index]
+    panels, recipes = RecipeRows(list(figures.values()), names, palette), list(found["recipe"].unique())
+    for panel, figure in enumerate(figures):
+        for recipe, rows in found[found[part].isin(names)].groupby("recipe", sort=False):
+            offset = 0.6 * (recipes.index(recipe) + 0.5) / len(recipes) - 0.3
+            panels.add(
+                panel,
+                recipe,
+                x=rows[figure].tolist(),
+                y=[panels.row[name] + offset for name in rows[part]],
+                error_x={"array": rows[f"{figure} sd"].fillna(0).tolist(), "color": palette.colour(recipe), "width": 0},
+                mode="markers",
+                marker={"size": 9},
+                text=list(map(chart, rows[part])),
+                hovertemplate=f"{chart(recipe)}, %{{text}}: %{{x:.1f}}<extra></extra>",
+            )
+    return panels.finish()
+
+
+def learning_curves(points: pd.DataFrame, palette: Palette) -> go.Figure:
+    """From rows with a `line`, a `panel`, their `train_rows` and a `value`."""
+    titles = list(points["panel"].unique())
+    panels = Panels(titles, palette)
+    bands = points.groupby(["panel", "line", "train_rows"], sort=False)["value"].agg(mean="mean", low="min", high="max")
+    for (title, line), band in bands.reset_index().groupby(["panel", "line"], sort=False):
+        panels.add_band(titles.index(title), line, band, "train_rows")
+    panels.axes["x"] = {"type": "log", "tickvals": sorted(points["train_rows"].unique().tolist()), "tickformat": ","}
+    return panels.finish("training rows")

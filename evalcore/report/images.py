@@ -1,0 +1,62 @@
+"""Charts as PDF, SVG and PNG files, at the size at which a paper prints them."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import plotly.graph_objects as go
+
+from evalcore.errors import EvalcoreError
+from evalcore.report.figures.base import PRINTED_WIDTH
+
+FORMATS = ("pdf", "svg", "png")
+COLUMN_WIDTH = 219
+"""In points: a column of ACL's pages, which is a little narrower than ICML's."""
+_POINTS_PER_PIXEL = 0.6
+"""So that the usual 12-pixel text is 7.2 pt."""
+_SCALES = {"pdf": _POINTS_PER_PIXEL / 0.75, "svg": _POINTS_PER_PIXEL / 0.75, "png": _POINTS_PER_PIXEL * 300 / 72}
+
+
+@contextmanager
+def printed(width: int | None) -> Iterator[None]:
+    """Charts that are drawn within it are laid out for this many points."""
+    if width is not None and not 150 <= width <= 1000:
+        raise EvalcoreError(f"A chart is from 150 to 1000 points wide, not {width}.")
+    token = PRINTED_WIDTH.set(width and round(width / _POINTS_PER_PIXEL))
+    try:
+        yield
+    finally:
+        PRINTED_WIDTH.reset(token)
+
+
+def on_white(figure: go.Figure) -> go.Figure:
+    """The dashboard gives a chart its own theme. This is for everywhere else."""
+    return go.Figure(figure.to_dict()).update_layout(template="plotly_white", width=PRINTED_WIDTH.get())
+
+
+def image_format(path: Path) -> str:
+    if (ending := path.suffix.lower().lstrip(".")) not in FORMATS:
+        raise EvalcoreError(f"{path} should end in .pdf, .svg or .png.")
+    return ending
+
+
+def write_images(figures: Mapping[Path, go.Figure]) -> None:
+    """Of figures that are `on_white` and `printed`. One browser draws them all, and needs no network."""
+    import kaleido
+    from kaleido.errors import BrowserFailedError, ChromeNotFoundError
+
+    async def write() -> None:
+        async with kaleido.Kaleido(mathjax=False) as browser:
+            for path, figure in figures.items():
+                size = {"width": figure.layout.width, "height": figure.layout.height}
+                options = {"format": image_format(path), "scale": _SCALES[image_format(path)]} | size
+                path.write_bytes(await browser.calc_fig(figure.to_dict(), opts=options))
+
+    try:
+        asyncio.run(write())
+    except (ChromeNotFoundError, BrowserFailedError) as error:
+        raise EvalcoreError(
+            "Writing a chart needs Chrome or Chromium, and none could be started. Install one, run plotly_get_chrome, "
+            "or name yours in BROWSER_PATH."
+        ) from error

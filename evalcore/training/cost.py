@@ -1,0 +1,42 @@
+"""What a run's model costs to keep and to use."""
+
+import platform
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+
+from evalcore.models.task_network import TaskNetwork
+from evalcore.spec.run import Cost
+from evalcore.spec.training import Training
+from evalcore.training.devices import Compute
+from evalcore.training.evaluation import predict
+
+TIMED_ROWS = 256
+
+
+def processor(threads: int) -> str:
+    name = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):
+        name = re.findall(r"^model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0]
+    return f"{name}, {threads} thread{'s' if threads > 1 else ''}"
+
+
+def measure_cost(
+    network: TaskNetwork, rows: pd.DataFrame, settings: Training, compute: Compute, training_seconds: float | None
+) -> Cost:
+    """The speed is from text to prediction, on the first scored rows, with a model that is warm."""
+    rows, started = rows[:TIMED_ROWS], time.perf_counter()
+    predict(network, network.encode(rows, settings), rows, compute)
+    speed, about = len(rows) / (time.perf_counter() - started), compute.provenance()
+    device = processor(about["threads"]) if compute.device.type == "cpu" else f"{about['hardware']}, {about['device']}"
+    weights = list(network.model.parameters())
+    return Cost(
+        parameters=sum(tensor.numel() for tensor in weights),
+        size=sum(tensor.nbytes for tensor in weights),
+        training_seconds=training_seconds,
+        examples_per_second=speed,
+        device=device,
+    )
