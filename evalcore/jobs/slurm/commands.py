@@ -84,8 +84,10 @@ def submit(workspace: Workspace, batch: Batch, options: Slurm) -> None:
         additional_parameters={"requeue": True},
         **_resources(options),
     )
+    configuration = {name: value for name, value in os.environ.items() if name.startswith("SLURM_CONF")}
     try:
         with submitit.helpers.clean_env():  # the scheduler may itself be in a job
+            os.environ.update(configuration)
             executor.submit(Agent(str(workspace.root), str(batch.folder)))
     except RuntimeError as error:
         raise EvalcoreError(" ".join(str(error).split())[-300:]) from error
