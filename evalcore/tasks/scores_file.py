@@ -146,6 +146,15 @@ def _of_recipe(table: RawTable, recipe: str, notes: list[str]) -> RawTable:
                 f"{table.source} has the runs of several recipes, and '{recipe}' is not in its column '{column}'. "
                 f"{suggest(recipe, list(dict.fromkeys(names))[:30])}"
             )
+        lookalikes = {
+            name for name in set(names) - {recipe} if values.class_name(name) in (values.class_name(recipe), "")
+        }
+        if lookalikes:
+            index = min(map(names.index, lookalikes))
+            raise EvalcoreError(
+                f"{table.where(index)}: its '{column}' is '{names[index]}', which may mean '{recipe}'. "
+                "Write it the same way, or give it a name of its own."
+            )
         return _rows(table, [index for index, name in enumerate(names) if name == recipe])
     return table
 

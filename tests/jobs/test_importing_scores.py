@@ -94,6 +94,8 @@ def test_files_as_people_keep_them_give_the_same_runs(tmp_path, content):
         ("run,acc\nr1,0.6\nr2,0.7\n,0.65\n", "line 4 names no run"),
         ("seed,acc,RTE\n1,0.6,0.7\n", "'acc' and 'RTE' could both be RTE's accuracy"),
         ("seed,train_acc\n1,0.6\n", "has no scores for RTE"),
+        ("model,acc\nr,0.6\nR.,0.7\n", "line 3: its 'model' is 'R.', which may mean 'r'"),
+        ("model,seed,acc\nr,1,0.6\n,2,0.7\n", "line 3: its 'model' is '', which may mean 'r'"),
         ("model,acc\na,0.6\nb,0.7\n", "'r' is not in its column 'model'"),
     ],
 )
