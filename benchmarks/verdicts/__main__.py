@@ -8,7 +8,7 @@ With --bank it draws from those real runs, and without it simulates.
 
 import argparse
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -36,6 +36,7 @@ class Case:
     draw: Callable[[Random, int], Runs]
     gaps: list[float]
     """The true ones, of each recipe but the baseline."""
+    group: str = "simulation"
 
 
 def _simulated(world: Simulation, gains: list[float], tasks: int, random: Random, seeds: int) -> Runs:
@@ -61,7 +62,8 @@ def _banked(bank: Bank, points: list[int], tasks: list[str]) -> Case:
     gaps = [bank.gap(point, points[0], tasks) for point in points[1:]]
     name = f"{' and '.join(tasks)}, points {' '.join(map(str, points))}"
     examples = sum(bank.examples[task] for task in tasks)
-    return Case(name, examples, lambda random, seeds: bank.runs(random, points, tasks, seeds), gaps)
+    group = bank.group(tasks[0], points)
+    return Case(name, examples, lambda random, seeds: bank.runs(random, points, tasks, seeds), gaps, group)
 
 
 def pairs(bank: Bank | None) -> Iterator[Case]:
@@ -70,7 +72,8 @@ def pairs(bank: Bank | None) -> Iterator[Case]:
         for task, points in itertools.product(bank.samples, ([1, 2], [2, 4], [3, 4], [4, 5], [5, 6], [4, 7])):
             yield _banked(bank, points, [task])
         for task, examples in bank.examples.items():
-            yield Case(f"{task}, tuned", examples, partial(_tuned_on_the_bank, bank, task), [0])
+            group = bank.group(task, range(len(bank.samples[task])))
+            yield Case(f"{task}, tuned", examples, partial(_tuned_on_the_bank, bank, task), [0], group)
         return
     for examples, shared, collapse in itertools.product((277, 1500, 10_000), (0, 0.35, 0.9), (0, 0.1)):
         if not collapse or shared == 0.35:
@@ -110,6 +113,7 @@ def false_rates(case: Case, trials: int) -> dict[str, float]:
         for seeds in (3, 5, 10):
             wrong[f"{seeds} seeds: {fixed(equal, seeds, case.examples)[0]}"] += 1
             wrong[f"imported, {seeds} seeds: {fixed(equal, seeds, case.examples, trained_here=False)[0]}"] += 1
+            wrong[f"unpaired, {seeds} seeds: {one_family(equal, seeds, case.examples)[0]}"] += 1
             is_equivalent = fixed(at_margin, seeds, case.examples, margin)[0] == "equivalent"
             wrong[f"{seeds} seeds: equivalent"] += is_equivalent
         wrong[f"settle: {settled(equal, case.examples)[0][0]}"] += 1
@@ -175,11 +179,12 @@ def main() -> None:
     options = parser.parse_args()
     bank = Bank.load(options.bank) if options.bank else None
     if "false" in options.parts:
-        worst = Counter[str]()
+        worst: dict[str, Counter[str]] = defaultdict(Counter)
         for case in pairs(bank):
-            worst |= Counter(rates := false_rates(case, options.trials))
+            worst[case.group] |= Counter(rates := false_rates(case, options.trials))
             print(f"{case.name}: {', '.join(f'{name} {rate:.1f}' for name, rate in rates.items())}", flush=True)
-        print(f"Worst: {', '.join(f'{name} {rate:.1f}' for name, rate in sorted(worst.items()))}\n")
+        for group, rates in worst.items():
+            print(f"\nWorst of {group}: {', '.join(f'{name} {rate:.1f}' for name, rate in sorted(rates.items()))}")
     if "runs" in options.parts:
         print("case | power | runs of settle | of fixed seeds | unpaired in one family | ratio")
         ratios = []

@@ -1,5 +1,6 @@
 """Where the runs of a trial come from: a simulation, or a bank of real seeds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,6 +83,11 @@ class Bank:
 
     def gap(self, point: int, baseline: int, tasks: list[str]) -> float:
         return float(np.mean([(self.samples[task][point] - self.samples[task][baseline]).scores for task in tasks]))
+
+    def group(self, task: str, points: Iterable[int]) -> str:
+        """Tells apart the cases in which some seed ends more than ten points below the median."""
+        scores = [self.samples[task][point].scores for point in points]
+        return task + (" with failed seeds" if any(own.min() < np.median(own) - 10 for own in scores) else "")
 
     def runs(self, random: np.random.Generator, points: list[int], tasks: list[str], seeds: int) -> Runs:
         """A bootstrap draw stands for another set of examples, and moves all seeds of a point alike."""

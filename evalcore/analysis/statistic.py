@@ -113,8 +113,8 @@ class Difference:
         return min(2 * self._tail(abs(self.value)), 1)
 
     def equivalence_p(self, margin: float) -> float:
-        """Of two one-sided tests that the gap is within the margin."""
-        return self._tail(margin - abs(self.value))
+        """Of two one-sided tests that the gap is within the margin, each at half the level, as the interval is."""
+        return min(2 * self._tail(margin - abs(self.value)), 1)
 
     @cached_property
     def interval(self) -> tuple[float, float]:

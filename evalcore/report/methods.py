@@ -16,7 +16,7 @@ from evalcore.spec.run import RunSpec
 from evalcore.spec.study import Study
 from evalcore.spec.study_file import dump_study
 from evalcore.spec.sweep import show
-from evalcore.spec.tuning import FIRST_TRIAL_SEED, HOLDOUT
+from evalcore.spec.tuning import FIRST_TRIAL_SEED, HOLDOUT, round_sizes
 from evalcore.store import studies
 from evalcore.store.pins import Pins
 
@@ -101,9 +101,12 @@ def _tuning(reading: Reading, sheet: Sheet) -> list[str]:
     for (recipe, _), trials in sheet.shown(reading.results.trials).groupby(["recipe", "task"], sort=False):
         cell, points = trials["cell"].iloc[0], trials.loc[trials["seed"] == FIRST_TRIAL_SEED, "point"].tolist()
         grid = "; ".join(f"{path} in {_distinct(show(point[path]) for point in points)}" for path in points[0])
+        search = "with one run at each"
+        if len(round_sizes(len(points), cell.budget)) > 1:
+            search = f"by successive halving with a budget of {count(cell.budget, 'run')}"
         how = (
-            f"on each task over {count(len(points), 'point')} ({grid}), by successive halving with a budget of "
-            f"{count(cell.budget, 'run')}, on {cell.training.holdout or HOLDOUT:.0%} of the training rows held out"
+            f"on each task over {count(len(points), 'point')} ({grid}), {search}, "
+            f"on {cell.training.holdout or HOLDOUT:.0%} of the training rows held out"
         )
         sentences.setdefault(how, []).append(recipe)
     found = [f"We tune {_distinct(recipes)} {how}." for how, recipes in sentences.items()]
@@ -127,7 +130,7 @@ def _testing(sheet: Sheet) -> Iterator[str]:
     if paired := sum(found.is_paired for found in differences):
         yield f"Runs are paired by seed in {paired:,} of the {count(len(tested), 'comparison')}."
     if margin := tested[0].margin:
-        yield f"Equivalence is tested by two one-sided tests with a margin of {margin:g}, corrected in the same way."
+        yield f"Equivalence is tested by two one-sided tests at 2.5% with a margin of {margin:g}, corrected likewise."
     if looks := max(found.looks for found in differences):
         yield (
             f"Seeds were added by a group-sequential test with looks at {listed(map(str, looks))} seeds, whose "

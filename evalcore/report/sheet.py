@@ -216,7 +216,9 @@ class Sheet:
         if VERDICT_SYMBOLS["identical"] in used:
             legend += " ≡ identical predictions."
         if any(verdict.look for verdict in self.verdicts):
-            legend += " Seeds were added until a verdict came. The test allows for that, on the seeds that both have."
+            legend += (
+                " Seeds were added while a verdict was in reach. The test allows for that, on the seeds that both have."
+            )
         return legend + (" Cells show medians; verdicts test means." if self.table.protocol.centre == "median" else "")
 
     @property

@@ -8,6 +8,10 @@ from evalcore.report.sheet import Sheet
 from evalcore.report.words import count, listed, small
 
 _VERBS = {"better": "beats", "worse": "trails"}
+UNSEEN_FAILURES = (
+    "A verdict cannot count a failure that no seed has shown. Five seeds miss one that strikes 1 run in 20 three times "
+    "in four."
+)
 
 
 def comparison_sentence(sheet: Sheet) -> str:
@@ -119,4 +123,4 @@ def settling_sentence(sheet: Sheet, verdict: Verdict, is_going_on: bool) -> str:
         return f"{verdict.recipe} is still open after {seeds}. {following}"
     most = max(verdict.difference.looks, default=0)
     why = "the most that are allowed" if verdict.look >= most else f"since even {most} are unlikely to settle it"
-    return f"{verdict.recipe} stopped at {seeds}, {why}. {open_sentence(sheet, verdict)}"
+    return f"The test of {verdict.recipe} stopped at {seeds}, {why}. {open_sentence(sheet, verdict)}"

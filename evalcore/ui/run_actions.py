@@ -16,7 +16,7 @@ from evalcore.jobs.watch import State
 from evalcore.reading import Reading
 from evalcore.report import words
 from evalcore.report.sheet import Sheet
-from evalcore.report.verdict_sentences import open_sentence
+from evalcore.report.verdict_sentences import UNSEEN_FAILURES, open_sentence
 from evalcore.results import Results
 from evalcore.spec.overrides import merge
 from evalcore.spec.protocol import PROTOCOLS
@@ -152,7 +152,7 @@ def settle(reading: Reading, sheet: Sheet) -> None:
                 label = f"Queue {words.count(max(lacking.values()), 'more seed')}: {words.count(new_runs, 'run')}"
                 shown = (verdict.recipe, verdict.key, [(seen.id, seen.launched, count) for seen, count in more])
                 actions.button(label, shown, partial(_add_seeds, workspace, more))
-    notes = []
+    notes = [UNSEEN_FAILURES]
     if any(study.settle for study in reading.results.studies):
         notes.append("This study adds seeds by itself. To allow more, launch it again with a higher limit.")
     elif any(verdict.seeds_needed for verdict in still_open):

@@ -94,7 +94,8 @@ def table(state: State, titles: dict[str, str]) -> None:
     )
     progress = st.column_config.ProgressColumn(min_value=0, max_value=100, format="%d%%")
     shown = frame.drop(columns=[name for name in ("For", "Cause") if not frame[name].any()])
-    st.dataframe(shown, hide_index=True, column_config={"Progress": progress}, placeholder="")
+    columns = {"Progress": progress, "For": st.column_config.TextColumn(width="medium")}
+    st.dataframe(shown, hide_index=True, column_config=columns, placeholder="")
 
 
 def details(workspace: Workspace, run: dict[str, Any]) -> None:

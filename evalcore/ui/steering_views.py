@@ -7,7 +7,7 @@ from evalcore.jobs.watch import State
 from evalcore.report.figures import steering as figures
 from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
-from evalcore.report.verdict_sentences import settling_sentence
+from evalcore.report.verdict_sentences import UNSEEN_FAILURES, settling_sentence
 from evalcore.results import Results
 from evalcore.spec.sweep import show_point
 from evalcore.store.pins import cell_key
@@ -30,6 +30,7 @@ def settling(results: Results, state: State, palette: Palette) -> None:
             f"at all looks at once.{shade}"
         )
     show.lines(*(settling_sentence(sheet, verdict, state.is_steered) for verdict in primary))
+    show.notes(UNSEEN_FAILURES)
 
 
 def tuning(results: Results, palette: Palette) -> None:

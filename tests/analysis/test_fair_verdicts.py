@@ -28,7 +28,8 @@ def test_without_example_noise_the_paired_test_and_the_two_one_sided_ones_are_sc
     found, paired = difference(Sample.of_scores(A), Sample.of_scores(B), 0, paired=True), stats.ttest_rel(A, B)
     assert (found.p, *found.interval) == pytest.approx((paired.pvalue, *paired.confidence_interval()))
     sides = stats.ttest_rel(A - 1, B, alternative="less"), stats.ttest_rel(A + 1, B, alternative="greater")
-    assert found.equivalence_p(1) == pytest.approx(max(side.pvalue for side in sides))
+    assert found.equivalence_p(1) == pytest.approx(2 * max(side.pvalue for side in sides))
+    assert found.equivalence_p(found.interval[1]) == pytest.approx(0.05)
 
 
 @pytest.mark.parametrize(("looks", "pocock"), [(2, 2.178), (3, 2.289), (5, 2.413)])

@@ -25,7 +25,7 @@ def by_layer(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
     if trained:
         panels.key("before fine-tuning", mode="lines", line={"dash": "dot"})
     panels.figure.update_xaxes(dtick=max(snapshots["layer"].max() // 6, 1))
-    return panels.finish("layer (0 is the embeddings)")
+    return panels.finish("layer (0: embeddings)")
 
 
 def over_training(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
