@@ -72,6 +72,7 @@ def exported(place, name):
     return pd.read_csv(io.BytesIO(FORMATS[name].content(sheet_of(reading, None), reading)))
 
 
+@pytest.mark.slow
 def test_the_whole_way(trained, tmp_path):
     reading = Results.load(trained, ["s"]).read()
     linear, tiny = "linear (max_train_rows=160)", "tiny (max_train_rows=160)"

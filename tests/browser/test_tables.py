@@ -99,6 +99,6 @@ def test_a_sweep_is_folded_under_its_best_point(browser, url, workspace):
     page = d.open_page(browser, f"{url}/compare")
     assert list(d.table(page)) == ["plain", "x (epochs=5)"]
     expect(page.locator("[data-folded]").first).to_have_attribute("data-folded", "best of 7 points")
-    expect(page.locator(".ec-notes").first).to_contain_text("Holm's correction for 7 comparisons")
+    expect(page.locator(".ec-notes").first).to_contain_text("correction for 5 comparisons")  # two are identical
     page.get_by_text("Every point").click()
     expect(page.locator(".ec-results tbody tr")).to_have_count(8)

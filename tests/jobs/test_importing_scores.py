@@ -52,9 +52,15 @@ def test_scores_get_welchs_verdict_marked_as_over_seeds_and_outlive_their_file(w
     assert verdict.difference.p == pytest.approx(stats.ttest_ind(b, a, equal_var=False).pvalue)
     assert (verdict.outcome, sheet.cells()[1][1][0].symbols) == ("better", "°△")
     assert doctor.damaged_runs(other) == {}
-    for name, known in FORMATS.items():
-        content = known.content(sheet, reading)
-        assert name in ("xlsx", "runs", "predictions") or b"seeds only" in content, name
+    contents = {name: known.content(sheet, reading) for name, known in FORMATS.items()}
+    assert {name for name in contents if b"seeds only" in contents[name]} == {
+        "latex",
+        "md",
+        "csv",
+        "json",
+        "html",
+        "methods",
+    }
 
 
 def test_our_own_export_of_runs_imports_beside_the_predictions_that_it_came_from(workspace, tmp_path):
@@ -105,9 +111,12 @@ def test_what_could_mean_two_things_is_refused(tmp_path, content, message):
         read_scores(str(tmp_path / "s.csv"), "r", [RTE])
 
 
-def test_the_folders_of_a_real_trainer(tmp_path):
+def test_the_folders_of_a_real_trainer(tmp_path, monkeypatch):
     import torch
     import transformers
+
+    # Another test may have left the simulated GPU in this process, and it has no cache to empty.
+    monkeypatch.setattr(torch.accelerator, "empty_cache", lambda: None)
 
     class Model(torch.nn.Linear):
         def forward(self, x, labels):

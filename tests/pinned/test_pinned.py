@@ -69,12 +69,12 @@ def pinned(request):
     return value
 
 
-def run_ids(study, causal, tasks=None):
+def run_ids(study, causal, tasks=None, max_length=400):
     sizes = dict.fromkeys(("layers", "width", "vocabulary", "parameters", "parameters_per_token"), 12)
     kinds = ("classification", "regression", "span", "choice")
     head = "AutoModelForSequenceClassification"
     facts = ModelFacts(
-        family="any", causal=causal, kinds=kinds, head=head, head_labels=("a", "b"), max_length=400, **sizes
+        family="any", causal=causal, kinds=kinds, head=head, head_labels=("a", "b"), max_length=max_length, **sizes
     )
     for cell in cells(study, tasks):
         task = (tasks or {}).get(cell.task) or find(cell.task).task
@@ -98,7 +98,8 @@ def test_run_ids(settings, pinned):
 
 @pytest.mark.parametrize("name", PRESET_TITLES)
 def test_run_ids_of_presets(name, pinned):
-    found = fingerprint(pd.DataFrame({"id": list(run_ids(preset(name), causal=name.startswith("gpt1")))}))
+    ids = run_ids(preset(name), causal=name.startswith("gpt1"), max_length=512 if name == "amos-paper" else 400)
+    found = fingerprint(pd.DataFrame({"id": list(ids)}))
     assert found == pinned("ids.json", name, found)
 
 

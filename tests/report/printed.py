@@ -11,6 +11,7 @@ import openpyxl
 from markdown_it import MarkdownIt
 
 _BESIDE = (" sd", " seeds", " gap", " gap low", " gap high", " verdict", " notes")
+_BESIDE += (" on these examples", " test", " win chance")
 
 
 def _figure(text):

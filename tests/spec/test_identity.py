@@ -13,11 +13,13 @@ from evalcore.tasks.catalogue import find
 from evalcore.tasks.dataset import Dataset
 
 
-def identity(source="a/b", revision="r1", fingerprint="f1", root="/x", seed=1, task="rte", **settings):
+def identity(source="a/b", revision="r1", fingerprint="f1", root="/x", seed=1, task="rte", start_from=None, **settings):
     task = find(task).task if isinstance(task, str) else task
     data = Dataset(task=task, fingerprint=fingerprint, source=root, rows={}, mean_characters=1, root=Path(root))
     model = Checkpoint(source=source, revision=revision, local=False)
-    return RunSpec(model=model, data=data, training=Training(**settings).for_task(task), seed=seed).id
+    return RunSpec(
+        model=model, data=data, training=Training(**settings).for_task(task), seed=seed, start_from=start_from
+    ).id
 
 
 @pytest.mark.parametrize(
@@ -44,6 +46,7 @@ CHANGES = {
     **dict.fromkeys(["max_train_rows", "max_eval_rows"], 17),
     **dict.fromkeys(["freeze_encoder", "predict_test", "geometry_only", "zero_shot", "from_scratch", "lstm"], True),
     "pick_threshold": True,
+    "start_from": "the id of a run",
     "schedule": "cosine",
     "pick_epoch": "best",
     "precision": "bf16",
