@@ -183,8 +183,8 @@ def main() -> None:
         for case in pairs(bank):
             worst[case.group] |= Counter(rates := false_rates(case, options.trials))
             print(f"{case.name}: {', '.join(f'{name} {rate:.1f}' for name, rate in rates.items())}", flush=True)
-        for group, rates in worst.items():
-            print(f"\nWorst of {group}: {', '.join(f'{name} {rate:.1f}' for name, rate in sorted(rates.items()))}")
+        for group, most in worst.items():
+            print(f"\nWorst of {group}: {', '.join(f'{name} {rate:.1f}' for name, rate in sorted(most.items()))}")
     if "runs" in options.parts:
         print("case | power | runs of settle | of fixed seeds | unpaired in one family | ratio")
         ratios = []
