@@ -73,10 +73,10 @@ def check(
     if lacking := still_to_download(study, data_folder(data_dir)):
         terminal.say(f"Still to be downloaded: {words.listed(lacking)}.", "yellow")
     checked_plan(place, study, data_dir)
-    if lacking := lacking and still_to_download(study, data_folder(data_dir)):
-        terminal.say(f"After this check, `evalcore fetch` has yet to bring {words.listed(lacking)}.", "yellow")
+    if left := lacking and still_to_download(study, data_folder(data_dir)):
+        terminal.say(f"After this check, `evalcore fetch` has yet to bring {words.listed(left)}.", "yellow")
     else:
-        terminal.say("Nothing is left to download.")
+        terminal.say(("The check has brought that. " if lacking else "") + "Nothing is left to download.")
 
 
 def fetch(
