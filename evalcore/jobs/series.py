@@ -17,6 +17,7 @@ def series_study(
     training: dict[str, Any] | None,
     seeds: Sequence[int],
     per_task: dict[str, Any] | None = None,
+    tune: dict[str, Any] | None = None,
 ) -> Study:
     """Each checkpoint as a recipe: fine-tuned with `training`, or zero-shot without it.
 
@@ -35,16 +36,22 @@ def series_study(
         seeds=seeds,
         training=training,
         per_task=per_task,
+        tune=tune or {},
         recipes=[{"name": f"step {step}", "model": f"{PRETRAINED}{name}@{step}"} for step in stored.steps],
     )
-    taken = [spec["name"] for spec in studies.specs(workspace) if not _covers(study, spec)]
+    taken = [
+        spec["name"]
+        for spec in studies.specs(workspace)
+        if not (spec["name"].startswith(study.name) and _covers(study, spec))
+    ]
     return study.changed(name=free_name(study.name, taken))
 
 
 def _covers(study: Study, stored: dict[str, Any]) -> bool:
-    spec = study.model_dump(mode="json")
-    has_all = all(set(stored[part]) <= set(spec[part]) for part in ("tasks", "seeds"))
-    return has_all and all(stored[part] == spec[part] for part in ("protocol", "training", "per_task", "recipes"))
+    """The other is parsed first, since one that an earlier version stored lacks the newer fields."""
+    spec, other = study.model_dump(mode="json"), Study(**stored).model_dump(mode="json")
+    has_all = all(set(other.pop(part)) <= set(spec[part]) for part in ("tasks", "seeds"))
+    return has_all and all(other[part] == spec[part] for part in other if part != "name")
 
 
 def series_of(workspace: Workspace, name: str) -> list[str]:

@@ -15,6 +15,7 @@ import evalcore
 from evalcore.jobs import doctor
 from evalcore.jobs.checkpoints import resolve_in
 from evalcore.jobs.plan import make_plan
+from evalcore.jobs.series import series_study
 from evalcore.spec.run import RunSpec
 from evalcore.store import archive, database, studies, trash
 from evalcore.store.pins import Pins
@@ -72,3 +73,13 @@ def test_its_study_files_need_no_new_run_and_its_archive_imports(workspace, fold
     other = Workspace.at(folder / "other")
     archive.unpack(other, folder / "archive.zip")
     assert evalcore.scores("stored", workspace=other.root).equals(evalcore.scores("stored"))
+
+
+def test_a_series_that_was_stored_without_the_newer_fields_keeps_its_name(workspace, folder):
+    study = series_study(workspace, "decoder", ["sample_reviews"], {"epochs": 1}, [1])
+    spec = study.model_dump(mode="json", exclude_defaults=True)
+    with database.connect(workspace, write=True) as connection:
+        studies.define(connection, spec, {}, [])
+    assert series_study(workspace, "decoder", ["sample_reviews"], {"epochs": 1}, [1, 2]).name == study.name
+    tuned = series_study(workspace, "decoder", ["sample_reviews"], {"epochs": 1}, [1], tune={"clip": [1, 2]})
+    assert tuned.name == f"{study.name} 2"
