@@ -136,12 +136,12 @@ def test_any_study_file_is_valid_or_refused_in_words(place, fields):
             assert cells(study)
 
 
+# These depend on other settings, or on another recipe.
+DEPENDENT = {"geometry_only", "zero_shot", "pick_threshold", "start_from"}
+
+
 @seeded(100)
-@given(
-    names=st.sets(
-        st.sampled_from(sorted(CHANGES.keys() - {"geometry_only", "zero_shot", "pick_threshold"})), max_size=5
-    )
-)
+@given(names=st.sets(st.sampled_from(sorted(CHANGES.keys() - DEPENDENT)), max_size=5))
 def test_valid_settings_reach_the_cell_through_a_study_file(names):
     settings = {name: CHANGES[name] for name in names}
     study = parse_study(dump_study(Study(name="s", tasks=["rte"], recipes=[{"model": "m"} | settings])))
