@@ -8,7 +8,7 @@ from evalcore.store import studies
 from tests.browser import driver as d
 from tests.simulated import cards
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 A100, GIB = {"name": "NVIDIA A100-SXM4-40GB", "memory": 40 * 2**30}, 2**30
 
 

@@ -13,6 +13,7 @@ from tests.support import HOSTILE, ROOT, TINY
 pytestmark = pytest.mark.browser
 
 
+@pytest.mark.slow
 def test_own_data_and_imported_predictions_from_upload_to_report(browser, url, workspace, tmp_path):
     sample = ROOT / "evalcore" / "tasks" / "sample" / "reviews"
     train, dev = (pd.read_csv(sample / name, sep="\t") for name in ("train.tsv", "dev.tsv"))

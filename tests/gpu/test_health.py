@@ -86,6 +86,7 @@ def test_runs_come_to_share_a_card(simulate, workspace, model):
     assert [card.runs for card in card_status.read(workspace)] == [2]
 
 
+@pytest.mark.slow
 def test_the_doctor_trains_in_each_precision_and_path_with_no_network(simulate, workspace, model, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     simulate({"name": "Tesla T4", "capability": [7, 5], "faulty": {"capture": {"error": "It has no graphs."}}})

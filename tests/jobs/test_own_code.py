@@ -42,6 +42,7 @@ def errors(predictions, labels):
 """
 
 
+@pytest.mark.slow
 def test_an_edit_changes_no_queued_run_and_an_archive_runs_nothing(workspace, tmp_path, monkeypatch):
     file, mark = tmp_path / "mine.py", tmp_path / "it ran"
     file.write_text(MINE.format(mark=str(mark)))
