@@ -30,6 +30,7 @@ def begin(page: str) -> bool:
 
     A link or Back arrives at a page with choices of its own. Those that it does not have stay as they were.
     """
+    _take_changes()
     if is_new_page := st.session_state.get("page") != page:
         st.session_state.update(page=page, drawn=False)
         arrived = _in_url()
@@ -81,10 +82,26 @@ def set_widget(key: str, value: Any) -> None:
         state[key] = value
 
 
+def watch(key: str, shown: Any, take: Callable[[Any], object]) -> dict[str, Any]:
+    """The arguments for a widget that now holds `shown`. When the user changes that, `take` gets the new value."""
+    st.session_state.setdefault("watched", {})[key] = (shown, take)
+    return {"key": key, "on_change": _take_changes}
+
+
+def _take_changes() -> None:
+    """Every run begins with this too: a second input can stop a run before its callbacks, which are then never made."""
+    state = st.session_state
+    watched = state.get("watched", {})
+    for key, (shown, take) in list(watched.items()):
+        if (value := state.get(key, shown)) != shown:
+            take(value)
+            watched[key] = (value, take)
+
+
 def _bound(name: str, value: Any, as_texts: Callable[[Any], list[str]]) -> dict[str, Any]:
     key = f"choice.{name}"
     st.session_state[key] = value
-    return {"key": key, "on_change": lambda: choose(name, *as_texts(st.session_state[key]))}
+    return watch(key, value, lambda new: choose(name, *as_texts(new)))
 
 
 def _among(name: str, label: str, options: Sequence[str], spellings: Mapping[str, str] | None) -> list[str]:
@@ -146,7 +163,7 @@ def switch(name: str, label: str, **more: Any) -> bool:
 def text(name: str, label: str, **more: Any) -> str:
     value = chosen(name) or ""
     set_widget(key := f"choice.{name}", value)
-    st.text_input(label, **more, key=key, on_change=lambda: choose(name, *filter(None, [st.session_state[key]])))
+    st.text_input(label, **more, **watch(key, value, lambda new: choose(name, *filter(None, [new]))))
     return value
 
 

@@ -42,8 +42,8 @@ def kept(name: str, default: Any, turn: int = 0) -> dict[str, Any]:
     """The arguments for a widget whose value is kept. It takes no value of its own. Another `turn` makes it a new
     widget, so that a value which the page has set is not undone by an older one still on its way from the browser."""
     widgets, key = current().widgets, f"{name}.{turn}" if turn else name
-    choices.set_widget(key, widgets.get(name, default))
-    return {"key": key, "on_change": lambda: widgets.update({name: st.session_state[key]})}
+    choices.set_widget(key, value := widgets.get(name, default))
+    return choices.watch(key, value, lambda new: widgets.update({name: new}))
 
 
 def save() -> None:

@@ -27,7 +27,7 @@ from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.kind import kind_named
 from evalcore.tasks.text import decode
-from evalcore.ui import access, actions, forms, import_forms, own_code_form, own_data_form, show
+from evalcore.ui import access, actions, choices, forms, import_forms, own_code_form, own_data_form, show
 from evalcore.ui.draft import Draft, RecipeDraft, Settings
 from evalcore.ui.selection import PROTOCOL_HELP, PROTOCOL_TITLES
 from evalcore.ui.server import RAY_VARIABLE
@@ -57,9 +57,8 @@ def starting_point(workspace: Workspace) -> Draft:
             None,
             format_func=titles.__getitem__,
             placeholder="The form below",
-            key="start",
-            on_change=lambda: state.update(start_asked=state["start"]),
             width=380,
+            **choices.watch("start", state["start"], lambda new: state.update(start_asked=new)),
         )
         with st.popover("Open a study file", icon=":material/upload_file:"):
             upload = st.file_uploader("A study file", ["yaml", "yml"], max_upload_size=1, label_visibility="collapsed")

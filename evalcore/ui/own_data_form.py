@@ -20,7 +20,7 @@ from evalcore.tasks.own.guess import guess
 from evalcore.tasks.own.load import Loaded, load_own, read_tables
 from evalcore.tasks.own.source import HUB, OwnData
 from evalcore.tasks.own.tables import RawTable
-from evalcore.ui import actions, show, uploads
+from evalcore.ui import actions, choices, show, uploads
 from evalcore.ui.dialogs import dialog
 from evalcore.ui.draft import Draft
 from evalcore.ui.labels import in_page_words
@@ -101,8 +101,7 @@ def _columns(table: RawTable, source: OwnData) -> OwnData:
             kind.roles["label"],
             names,
             None,
-            key="own_label",
-            on_change=lambda: picked.update({file: st.session_state["own_label"]}),
+            **choices.watch("own_label", found.label, lambda new: picked.update({file: new})),
         ),
     )
     if "options" in kind.roles and not (kind.options_are_labels and source.label):
