@@ -3,7 +3,7 @@
 import streamlit as st
 from starlette.middleware import Middleware
 
-from evalcore.ui import access, shell
+from evalcore.ui import shell, signing_in
 
 if __name__ == "__main__":
     shell.run(
@@ -20,4 +20,4 @@ if __name__ == "__main__":
         ]
     )
 else:
-    app = st.App(__file__, middleware=[Middleware(access.guard_files)])
+    app = st.App(__file__, middleware=[Middleware(signing_in.require_token)], lifespan=signing_in.announce_link)

@@ -24,7 +24,7 @@ from evalcore.report.sentences import code_notes, data_warnings, pretrain_senten
 from evalcore.report.sheet import Sheet
 from evalcore.results import Results
 from evalcore.spec.pretraining import Pretraining, checkpoint_folder
-from evalcore.spec.slurm import Slurm
+from evalcore.spec.slurm import Cluster, Slurm
 from evalcore.spec.study import Study
 from evalcore.spec.study_file import load_pretraining, load_study
 from evalcore.store import pretrainings, studies
@@ -80,11 +80,17 @@ def run(
     return every_metric(Results.load(place, [key]).runs)
 
 
-def pretrain(settings: Pretraining | str | os.PathLike[str], *, workspace: Where = None) -> Path:
+def pretrain(
+    settings: Pretraining | str | os.PathLike[str],
+    *,
+    workspace: Where = None,
+    ray: str = "",
+    slurm: Mapping[str, Any] | None = None,
+) -> Path:
     """Pre-train a decoder, wait, and return its last checkpoint's folder. Recipes can name it `pretrained:NAME`."""
     checked = settings if isinstance(settings, Pretraining) else load_pretraining(os.fspath(settings))
     place = Workspace.at(workspace)
-    planned = pretraining.make_plan(place, checked)
+    planned = pretraining.make_plan(place, checked, Cluster.of(ray, slurm))
     _warn(planned.warnings)
     if notice := pretraining.launch(place, planned):
         warnings.warn(notice, stacklevel=2)

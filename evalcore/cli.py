@@ -104,6 +104,7 @@ app.command()(pretraining.series)
 app.command()(housekeeping.retrain)
 app.command()(housekeeping.rename)
 app.command()(housekeeping.delete)
+app.command()(housekeeping.restore)
 app.command()(housekeeping.archive)
 app.command("import")(housekeeping.import_archive)
 app.command()(housekeeping.disk)
@@ -114,11 +115,11 @@ app.command()(housekeeping.doctor)
 @app.command()
 def ui(
     context: typer.Context,
-    host: Annotated[str, typer.Option(help="Off loopback it asks for EVALCORE_PASSWORD, or prints one.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Off loopback the server is shared: see --allow.")] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(help="Default: 8501, or the next free one.")] = None,
     browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
     allow: Annotated[
-        list[Path] | None, typer.Option(help="With a password: a folder that typed paths may be in.")
+        list[Path] | None, typer.Option(help="On a shared server: a folder that typed paths may be in.")
     ] = None,
     allow_unsafe_models: Unsafe = False,
     ray: Ray = None,

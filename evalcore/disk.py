@@ -1,19 +1,20 @@
 """Writing so that a crash leaves a file or folder whole, or absent."""
 
 import contextlib
+import errno
 import os
 import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import psutil
 
-from evalcore.errors import causes
+from evalcore.errors import EvalcoreError, causes
 
 NO_ROOM = "waiting for disk space"
 _FULL = re.compile("No space left|not enough space|quota exceeded|disk is full", re.IGNORECASE)
@@ -23,7 +24,7 @@ _Value = TypeVar("_Value")
 
 def scratch_name(path: Path) -> Path:
     """An unused name beside `path`, from which a rename is atomic."""
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    return path.with_name(f".{path.name[:60]}.{uuid.uuid4().hex[:8]}")
 
 
 def flush(path: Path) -> None:
@@ -63,15 +64,61 @@ def replace_folder(scratch: Path, final: Path) -> None:
         discard(older)
 
 
-def write_text(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+@contextlib.contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Open a new file beside `path`, which takes its place only once it is whole."""
     scratch = scratch_name(path)
     try:
-        scratch.write_text(text, encoding="utf-8")
+        with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
         flush(scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def write_private_text(path: Path, text: str) -> None:
+    """Only its owner can read it."""
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with replacing(path, 0o600) as file:
+        file.write(text.encode())
+
+
+@contextlib.contextmanager
+def output_file(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that a user named, as `replacing` does. An earlier file's links and permissions stay."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe, or /dev/stdout
+            with path.open("wb") as stream:
+                yield stream
+            return
+        if path.exists() and not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        with replacing(path.resolve()) as file:
+            if path.exists():
+                shutil.copymode(path, file.name)
+            yield file
+    except OSError as error:
+        raise EvalcoreError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextlib.contextmanager
+def output_folder(path: Path) -> Iterator[Path]:
+    """An unused name to write a folder under. It is renamed to `path`, which must be missing or empty, once whole."""
+    scratch = scratch_name(path := path.resolve())
+    try:
+        yield scratch
+        if path.exists():
+            path.rmdir()
+        scratch.rename(path)
+    finally:
+        discard(scratch)
 
 
 def discard(folder: Path) -> None:

@@ -14,6 +14,8 @@ from typing import Any
 
 from evalcore.errors import EvalcoreError, one_line, without_secrets
 
+IMPORT_ROOT = str(Path(__file__).resolve().parents[1])
+
 
 def module_command(module: str, *arguments: str) -> list[str]:
     # -P keeps the user's folder off sys.path, where their own datasets.py or tokenizers/ would shadow the library.
@@ -22,9 +24,14 @@ def module_command(module: str, *arguments: str) -> list[str]:
 
 def child_environment() -> dict[str, str]:
     """The environment in which a child imports this same evalcore, installed or not."""
-    paths = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH", "")]
-    # OpenMP's threads spin while they wait, which makes training ten times slower once anything else wants a core.
-    return {"OMP_WAIT_POLICY": "PASSIVE", **os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    return {
+        # OpenMP's threads spin while they wait, which makes training ten times slower once anything else wants a core.
+        "OMP_WAIT_POLICY": "PASSIVE",
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(filter(None, [IMPORT_ROOT, os.environ.get("PYTHONPATH")])),
+        # Under `uv run`, Ray would upload the scheduler's working folder, which is the whole workspace.
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    }
 
 
 def die_with_parent() -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from evalcore.analysis.arranging import arrange
 from evalcore.analysis.columns import Column, leading
-from evalcore.disk import discard, scratch_name
+from evalcore.disk import output_folder
 from evalcore.errors import EvalcoreError, suggest
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.reading import Reading
@@ -106,17 +106,11 @@ class Chosen:
         )
         table, _ = arrange(self.reading.table, [], [self.run.recipe], [self.column.title], {})
         card = model_card(Sheet(table), self.reading, self.column, spec, result, self.sentences())
-        scratch = scratch_name(folder.absolute())
-        try:
+        with output_folder(folder) as scratch:
             shutil.copytree(self.weights, scratch, copy_function=shutil.copyfile)
             scratch.chmod(0o755)
             (scratch / USAGE_FILE).write_text(usage.model_dump_json(indent=1), encoding="utf-8")
             (scratch / "README.md").write_text(card, encoding="utf-8")
-            if folder.exists():
-                folder.rmdir()
-            scratch.rename(folder)
-        finally:
-            discard(scratch)
 
 
 def need_empty(folder: Path) -> None:

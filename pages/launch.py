@@ -7,11 +7,11 @@ import streamlit as st
 from evalcore.errors import EvalcoreError
 from evalcore.report.sentences import data_notes, data_warnings, plan_sentence, unused_methods
 from evalcore.report.words import listed
-from evalcore.spec.slurm import Slurm
+from evalcore.spec.slurm import Cluster
 from evalcore.spec.study_file import dump_study
-from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, labels, launch_form, launching, own_code_form, shell, show
+from evalcore.ui.cluster_form import cluster_form
 from evalcore.ui.labels import in_page_words
 
 shell.title("Launch")
@@ -34,16 +34,14 @@ st.header("The question", anchor=False)
 launch_form.question_form(draft)
 
 st.header("Run on", anchor=False)
-ray, slurm = launch_form.cluster_form()
+ray, slurm = cluster_form()
 
 with st.bottom:
     if not draft.is_begun:
         shell.end("Pick at least one task, and a model for each recipe.")
     try:
         study = draft.study()
-        given = launch_form.given(
-            workspace, draft, study, data_dir, Pins(ray=ray, slurm=None if slurm is None else Slurm(**slurm))
-        )
+        given = launch_form.given(workspace, draft, study, data_dir, Cluster.of(ray, slurm))
         plan = launching.check(workspace, study, given)
     except EvalcoreError as error:
         launching.refusal(labels.explained(error, draft.recipe_labels, "Study name", methods))

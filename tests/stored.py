@@ -11,7 +11,7 @@ from evalcore.results import Results
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.run import RunResult, RunSpec, SplitResult
 from evalcore.spec.sweep import cells
-from evalcore.store import queue, studies
+from evalcore.store import housekeeping, queue, studies, trash
 from evalcore.store.pins import Pins
 from evalcore.tasks.catalogue import find
 from evalcore.tasks.dataset import Dataset
@@ -84,3 +84,8 @@ def made_up_result(folder, name, training, ended):
         pd.concat(frames).to_parquet(folder / "predictions.parquet")
     rest = {"trained": training.trains, "epoch": 1, "geometry": {}, "seconds": 1, "provenance": PROVENANCE}
     return json.loads(RunResult(splits=splits, **rest | ended).model_dump_json())
+
+
+def delete_for_good(workspace, name):
+    trash.put(workspace, item := trash.find(workspace, name))
+    return housekeeping.purge(workspace, [item])

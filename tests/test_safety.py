@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import zipfile
 
 import openpyxl
@@ -21,9 +22,12 @@ from evalcore.spec.checkpoint import TRUST_VARIABLE
 from evalcore.spec.study_file import parse_study
 from evalcore.spec.sweep import cells
 from evalcore.store.pins import Pins
+from evalcore.store.workspace import Workspace
 from evalcore.tasks import text
 from evalcore.tasks.own.files import read_table
 from evalcore.training.run import run
+from tests.imported import imported
+from tests.jobs.faults import CLI
 from tests.support import ROOT, make_spec, read, small_dataset
 
 
@@ -203,3 +207,29 @@ def test_no_kernel_is_fetched_from_the_hub(shrunken, tmp_path, monkeypatch, fiel
     inspect_checkpoint(resolve(str(model)))
     network = build_network(make_spec(small_dataset(tmp_path), model))
     assert (asked, network.model.use_kernels, network.model.config._attn_implementation) == ([], False, "sdpa")
+
+
+@pytest.mark.parametrize("is_there", [False, True])
+def test_a_new_workspace_is_private(tmp_path, is_there):
+    if is_there:
+        (tmp_path / "new").mkdir(0o755)
+    assert Workspace.at(tmp_path / "new").root.stat().st_mode & 0o777 == 0o700
+    (tmp_path / "new" / "evalcore.db").touch()
+    (tmp_path / "new").chmod(0o750)  # its owner lets the group in
+    assert Workspace.at(tmp_path / "new").root.stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.parametrize("command", [["table", "s", "-f", "predictions"], ["archive", "s"]])
+def test_an_export_that_breaks_off_leaves_the_earlier_file(workspace, tmp_path, command):
+    imported(tmp_path, rows=9000)
+    (folder := tmp_path / "out").mkdir()
+    (folder / "real").write_text("earlier")
+    (folder / "real").chmod(0o600)
+    (folder / "link").symlink_to("real")
+    export = [*CLI, *command, "-o", folder / "link"]
+    broken = subprocess.run(["bash", "-c", 'ulimit -f 64; exec "$@"', "-", *export], capture_output=True, text=True)
+    assert (broken.returncode, "File too large" in broken.stderr) == (2, True)
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"real": "earlier", "link": "earlier"}
+    subprocess.run(export, check=True)
+    assert (folder / "link").is_symlink()
+    assert ((folder / "real").stat().st_size > 2**16, (folder / "real").stat().st_mode & 0o777) == (True, 0o600)

@@ -10,6 +10,7 @@ import pandas as pd
 from evalcore.analysis.columns import Column, leading, metric_title
 from evalcore.analysis.environments import differences
 from evalcore.analysis.sweeps import Pick
+from evalcore.hardware.nvidia import short_name
 from evalcore.spec.sweep import show_point
 from evalcore.spec.training import Training
 
@@ -85,6 +86,9 @@ def _facts(run: Any, column: Column | None) -> Iterator[str]:
     provenance = run.result["provenance"]
     if "threshold" in provenance:
         yield "The threshold for a label is picked on the holdout"
+    if earlier := provenance.get("earlier_devices"):
+        devices = (f"{short_name(used['hardware'])} in {used['precision']}" for used in [*earlier, provenance])
+        yield f"Some runs were stopped, and resumed on another kind of device ({', then '.join(devices)})"
     if provenance.get("fallback") and provenance["path"] == "stock":
         yield _FALLBACK
     if column is None:

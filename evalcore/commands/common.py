@@ -13,7 +13,7 @@ from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from evalcore.jobs.plan import Plan
-    from evalcore.spec.slurm import Slurm
+    from evalcore.spec.slurm import Cluster
     from evalcore.spec.study import Study
 
 Where = Annotated[
@@ -55,13 +55,13 @@ def read_study(name: str) -> "Study":
 
 
 def checked_plan(
-    workspace: Workspace, study: "Study", data_dir: Path | None, ray: str | None = None, slurm: "Slurm | None" = None
+    workspace: Workspace, study: "Study", data_dir: Path | None, cluster: "Cluster | None" = None
 ) -> "Plan":
     from evalcore.jobs.plan import data_folder, make_plan
     from evalcore.report.sentences import code_notes, data_notes, data_warnings, plan_sentence
     from evalcore.store.pins import Pins
 
-    plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir), ray=ray or "", slurm=slurm))
+    plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir), **vars(cluster) if cluster else {}))
     terminal.say(f"{study.name}: {plan_sentence(plan)}")
     if plan.machine.warning:
         terminal.say(plan.machine.warning, "yellow")
@@ -95,14 +95,13 @@ def train_and_print(
     study: "Study",
     data_dir: Path | None,
     detach: bool,
-    ray: str | None = None,
-    slurm: "Slurm | None" = None,
+    cluster: "Cluster",
 ) -> None:
     from evalcore.jobs.plan import launch
     from evalcore.report.sheet import Sheet
     from evalcore.results import Results
 
-    key = launch(workspace, checked_plan(workspace, study, data_dir, ray, slurm))
+    key = launch(workspace, checked_plan(workspace, study, data_dir, cluster))
     if not detach:
         complete = wait_for(workspace, key)
         reading = Results.load(workspace, [key]).read()

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from evalcore import terminal
 from evalcore.commands.common import DataDir, Detach, Where, open_workspace, stored_name, wait_for
-from evalcore.disk import scratch_name
+from evalcore.disk import output_file
+from evalcore.errors import EvalcoreError, suggest
 from evalcore.report import words
 
 Stored = Annotated[str, typer.Argument(help="A stored study.")]
@@ -44,13 +45,32 @@ def delete(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     workspace: Where = None,
 ) -> None:
-    """Delete a study and its runs, but not those that another study has too."""
-    from evalcore.store import housekeeping
+    """Move a study to the trash, and cancel its unfinished runs. `restore` undoes that, until `clean`."""
+    from evalcore.store import trash
 
-    if yes or typer.confirm(f"Delete '{name}' for good?", abort=True):
-        terminal.say(
-            f"Deleted, with {words.count(housekeeping.delete(open_workspace(context, workspace), name), 'run')}."
-        )
+    place = open_workspace(context, workspace)
+    item = trash.find(place, name)
+    if yes or typer.confirm(f"Delete the {item.noun} '{name}'?", abort=True):
+        trash.put(place, item)
+        terminal.say(f"Deleted '{name}'. `evalcore restore` brings it back, and `evalcore clean` frees its space.")
+
+
+def restore(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(help="Without it, the trash is listed.")] = None,
+    workspace: Where = None,
+) -> None:
+    """Bring a deleted study or pre-training back from the trash."""
+    from evalcore.store import trash
+
+    place = open_workspace(context, workspace)
+    deleted = trash.items(place, deleted=True)
+    if name is None:
+        terminal.print_table(["in the trash", "kind"], [[Text(item.name), Text(item.noun)] for item in deleted], 2)
+    elif named := [item for item in deleted if item.name == name]:
+        terminal.say(f"Restored '{trash.restore(place, named[0])}'.")
+    else:
+        raise EvalcoreError(f"There is no '{name}' in the trash. {suggest(name, [item.name for item in deleted])}")
 
 
 def archive(
@@ -64,13 +84,9 @@ def archive(
     from evalcore.store.archive import pack
 
     output = output or Path(f"{words.file_stem(study)}.zip")
-    scratch = scratch_name(output)
-    try:
-        with scratch.open("wb") as file:
-            pack(open_workspace(context, workspace), study, file, weights)
-        print(scratch.replace(output))
-    finally:
-        scratch.unlink(missing_ok=True)
+    with output_file(output) as file:
+        pack(open_workspace(context, workspace), study, file, weights)
+    print(output)
 
 
 def import_archive(
@@ -102,7 +118,7 @@ def clean(
     weights: Annotated[str | None, typer.Option(metavar="STUDY", help="Also this study's kept weights.")] = None,
     workspace: Where = None,
 ) -> None:
-    """Free the disk space of leftovers, and of what was deleted on the Workspace page."""
+    """Free the disk space of leftovers, and empty the trash."""
     from evalcore.store import housekeeping
 
     place = open_workspace(context, workspace)

@@ -7,6 +7,7 @@ import typer
 
 from evalcore import terminal
 from evalcore.commands.common import Where, open_workspace, stored_name
+from evalcore.disk import output_file
 from evalcore.errors import EvalcoreError
 from evalcore.report import words
 
@@ -87,9 +88,11 @@ def paper(
         files = {output / "figures" / f"{name}.{image}": images.on_white(drawn) for name, drawn in figures.items()}
     (output / "figures").mkdir(parents=True, exist_ok=True)
     texts = {"table.tex": "latex", "table.md": "md", "table.csv": "csv", "runs.csv": "runs", "methods.txt": "methods"}
-    for name, known in texts.items():
-        (output / name).write_bytes(FORMATS[known].content(charts.sheet, reading))
-    (output / "study.yaml").write_text(pinned_study(results.studies[0], results.pins[results.name]), encoding="utf-8")
+    contents = {name: FORMATS[known].content(charts.sheet, reading) for name, known in texts.items()}
+    contents["study.yaml"] = pinned_study(results.studies[0], results.pins[results.name]).encode()
+    for name, content in contents.items():
+        with output_file(output / name) as file:
+            file.write(content)
     images.write_images(files)
     terminal.say(f"Wrote the table, the methods, the study file and {words.count(len(files), 'figure')} to {output}.")
 

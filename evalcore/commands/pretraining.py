@@ -2,17 +2,22 @@
 
 import shutil
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from evalcore import terminal
+from evalcore.commands.cluster_options import with_cluster_options
 from evalcore.commands.common import DataDir, Detach, Where, open_workspace, train_and_print
+from evalcore.disk import output_folder
 from evalcore.errors import EvalcoreError
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from evalcore.spec.slurm import Cluster
 
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any other setting.")]
 
@@ -25,8 +30,10 @@ def _assigned(assignments: list[str] | None) -> dict[str, Any]:
     return {name: parse_yaml(value) for name, value in (assignment.split("=", 1) for assignment in assignments or ())}
 
 
+@with_cluster_options
 def pretrain(
     context: typer.Context,
+    cluster: "Cluster",
     corpus: Annotated[list[str], typer.Argument(help="Text files, folders or hub:REPOSITORY; or one YAML file.")],
     name: Annotated[str | None, typer.Option(help="Default: that of the first file or folder.")] = None,
     size: Annotated[str | None, typer.Option(help="tiny, small, medium or paper.")] = None,
@@ -52,7 +59,7 @@ def pretrain(
     flags = {"name": name, "size": size, "architecture": architecture, "steps": steps}
     settings = Pretraining(**fields | {k: v for k, v in flags.items() if v is not None} | _assigned(assignments))
     place = open_workspace(context, workspace)
-    plan = pretraining.make_plan(place, settings)
+    plan = pretraining.make_plan(place, settings, cluster)
     if notice := pretraining.launch(place, plan):
         terminal.say(notice, "yellow")
     terminal.say(f"{settings.name}: {pretrain_plan_sentence(plan)}")
@@ -62,7 +69,10 @@ def pretrain(
         stored = _wait(place, settings.name)
         folder = stored.folder / checkpoint_folder(stored.steps[-1])
         terminal.say(f"A recipe can name it as {PRETRAINED}{settings.name}, or by this folder:")
-        print(shutil.copytree(folder, output) if output else folder)
+        if output:
+            with output_folder(output) as scratch:
+                shutil.copytree(folder, scratch)
+        print(output or folder)
 
 
 def _wait(workspace: Workspace, name: str) -> pretrainings.Stored:
@@ -93,8 +103,10 @@ def print_state(workspace: Workspace, name: str) -> None:
     print(pretrain_sentence(pretrainings.find(workspace, name)))
 
 
+@with_cluster_options
 def series(
     context: typer.Context,
+    cluster: "Cluster",
     name: Annotated[str, typer.Argument(help="A finished pre-training.")],
     task: Annotated[list[str], typer.Option(help="May be given several times.")],
     fine_tune: Annotated[bool, typer.Option("--fine-tune", help="Fine-tune each. Without it, zero-shot.")] = False,
@@ -110,4 +122,6 @@ def series(
 
     place, settings = open_workspace(context, workspace), nest(_assigned(assignments))
     training = settings if fine_tune else {"zero_shot": True} | settings
-    train_and_print(place, series_study(place, name, task, training, list(range(1, seeds + 1))), data_dir, detach)
+    train_and_print(
+        place, series_study(place, name, task, training, list(range(1, seeds + 1))), data_dir, detach, cluster
+    )

@@ -1,15 +1,15 @@
 """The commands that start, follow and stop runs."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evalcore import terminal
 from evalcore.commands import pretraining
+from evalcore.commands.cluster_options import with_cluster_options
 from evalcore.commands.common import (
     DataDir,
     Detach,
-    Ray,
     StudyFile,
     Unsafe,
     Where,
@@ -27,38 +27,29 @@ from evalcore.report import words
 from evalcore.store import hosts, pretrainings, queue, steering, studies
 from evalcore.store.workspace import Workspace
 
+if TYPE_CHECKING:
+    from evalcore.spec.slurm import Cluster
 
+
+@with_cluster_options
 def run(
     context: typer.Context,
+    cluster: "Cluster",
     study_file: StudyFile,
     detach: Detach = False,
-    ray: Ray = None,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Submit the runs as Slurm jobs.")] = False,
-    partition: Annotated[str | None, typer.Option(help="For Slurm, as are the next six.")] = None,
-    account: str | None = None,
-    gpus: Annotated[int | None, typer.Option(help="For each job. Default: 1.")] = None,
-    cpus: Annotated[int | None, typer.Option(help="For each job. Default: 4.")] = None,
-    memory: Annotated[int | None, typer.Option(help="GB for each job. Default: the cluster's.")] = None,
-    time: Annotated[str | None, typer.Option(help="Minutes, or as in 4:00:00, which is the default.")] = None,
-    max_jobs: Annotated[int | None, typer.Option(help="Submitted at once. Default: 8.")] = None,
     allow_unsafe_models: Unsafe = False,
     data_dir: DataDir = None,
     workspace: Where = None,
 ) -> None:
     """Train what a study lacks, wait, and print its table. Exits with 1 if a run failed."""
-    from evalcore.spec.slurm import Slurm
-
-    asked = {"partition": partition, "account": account, "gpus": gpus, "cpus": cpus, "memory": memory, "time": time}
-    given = {name: value for name, value in (asked | {"max_jobs": max_jobs}).items() if value is not None}
-    if given and not slurm:
-        raise EvalcoreError(f"--{next(iter(given)).replace('_', '-')} is for Slurm. Add --slurm.")
-    options = Slurm(**given) if slurm else None
     trust_models(allow_unsafe_models)
-    train_and_print(open_workspace(context, workspace), read_study(study_file), data_dir, detach, ray, options)
+    train_and_print(open_workspace(context, workspace), read_study(study_file), data_dir, detach, cluster)
 
 
+@with_cluster_options
 def check(
     context: typer.Context,
+    cluster: "Cluster",
     study_file: StudyFile,
     allow_unsafe_models: Unsafe = False,
     data_dir: DataDir = None,
@@ -72,7 +63,7 @@ def check(
     place, study = open_workspace(context, workspace), read_study(study_file)
     if lacking := still_to_download(study, data_folder(data_dir)):
         terminal.say(f"Still to be downloaded: {words.listed(lacking)}.", "yellow")
-    checked_plan(place, study, data_dir)
+    checked_plan(place, study, data_dir, cluster)
     if left := lacking and still_to_download(study, data_folder(data_dir)):
         terminal.say(f"After this check, `evalcore fetch` has yet to bring {words.listed(left)}.", "yellow")
     else:

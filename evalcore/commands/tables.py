@@ -9,6 +9,7 @@ import typer
 
 from evalcore import terminal
 from evalcore.commands.common import Where, open_workspace, stored_name
+from evalcore.disk import output_file
 from evalcore.errors import EvalcoreError
 from evalcore.store import steering
 
@@ -27,11 +28,8 @@ def _write(pieces: Iterable[bytes], output: Path | None) -> None:
                 raise EvalcoreError("This format is not text. Name a file with --output.")
             sys.stdout.buffer.write(piece)
         return
-    try:
-        with output.open("wb") as file:
-            file.writelines(pieces)
-    except OSError as error:
-        raise EvalcoreError(f"Cannot write {output}: {error.strerror}.") from error
+    with output_file(output) as file:
+        file.writelines(pieces)
 
 
 def table(

@@ -1,5 +1,6 @@
 """What NVIDIA's driver says of its cards, whether or not torch can use them."""
 
+import re
 import shlex
 import shutil
 import subprocess
@@ -10,6 +11,8 @@ _PATIENCE_SECONDS = 5
 _CUDA_12_DRIVER, _CUDA_13_DRIVER = 525, 580
 _OLDEST_CARD, _OLDEST_FOR_CUDA_13, _FIRST_BEYOND_CUDA_12_6 = 5.0, 7.5, 10.0
 """Compute capabilities, as torch's own builds cover them."""
+_NEWEST_WITH_BOTH_BUILDS = (2, 14, 1)
+"""The last torch that was built for CUDA 12.6. It has a build for CUDA 13.0 too."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ def why_unused(torch_version: str, cuda_version: str | None) -> str:
 
 
 def remedy(torch_version: str) -> str:
-    """The build of this torch that suits the driver and the cards."""
+    """A published build of torch that suits the driver and the cards: of this version, if it has one."""
     driver = min((int(version.partition(".")[0]) for (version,) in _query("driver_version")), default=_CUDA_12_DRIVER)
     capabilities = [number for (text,) in _query("compute_cap") if (number := _number(text))]
     oldest = min(capabilities, default=_OLDEST_CARD)
@@ -87,7 +90,8 @@ def remedy(torch_version: str) -> str:
     build = "cu130" if wants_13 and oldest >= _OLDEST_FOR_CUDA_13 else "cu126"
     wanted_driver = _CUDA_13_DRIVER if build == "cu130" else _CUDA_12_DRIVER
     first = f"Update the driver to {wanted_driver} or later, and install" if driver < wanted_driver else "Install"
-    package = f"torch=={torch_version.partition('+')[0]}+{build}"
+    release = min(tuple(map(int, re.findall(r"\d+", torch_version)[:3])), _NEWEST_WITH_BOTH_BUILDS)
+    package = f"torch=={'.'.join(map(str, release))}+{build}"
     return (
         f"{first} a torch that fits: {shlex.quote(sys.executable)} -m pip install {package} "
         f"--index-url https://download.pytorch.org/whl/{build}"

@@ -9,9 +9,10 @@ from evalcore.store.queue import Job
 @dataclass(frozen=True)
 class Event:
     run: str
-    kind: Literal["progress", "done", "failed", "lost", "out of memory", "put back", "stranded"]
+    kind: Literal["progress", "done", "failed", "lost", "out of memory", "crowded out", "put back", "stranded"]
     """`done` comes once the run's folder is whole. `failed` is the run's own fault, `lost` may go better next time,
-    a run is `put back` for a fault of its device, and a `stranded` run has nowhere to go on."""
+    a run is `crowded out` of a GPU whose memory other programs hold, and `put back` for any other fault of its device.
+    A `stranded` run has nowhere to go on."""
     value: Any
     """The progress, the result, or the cause."""
 

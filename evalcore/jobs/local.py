@@ -139,7 +139,7 @@ class LocalExecutor:
             return Event(event.run, "put back", "It ran out of memory beside other runs, and gets a card to itself.")
         elif event.kind == "out of memory" and message.get("others", 0) > _FULL:
             card.set_aside(f"Other programs hold {message['others']:.0%} of its memory.")
-            return Event(event.run, "put back", f"{card.device} is set aside. {card.trouble}")
+            return Event(event.run, "crowded out", f"{card.device} is set aside. {card.trouble}")
         elif event.kind == "lost" and worker.checking_since < math.inf:
             card.set_aside(f"Its self-check broke off. {event.value}")
             return put_back

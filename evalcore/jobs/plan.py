@@ -8,15 +8,15 @@ from pathlib import Path
 from evalcore.errors import EvalcoreError, free_name
 from evalcore.jobs.cell_runs import CellRuns, refusal
 from evalcore.jobs.checkpoints import allowed_model, resolve_in, resolve_tokenizer, with_patterns_expanded
-from evalcore.jobs.cluster.address import cluster_machine
+from evalcore.jobs.clusters import check_cluster
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.importing import Imported, Importer, store_run
 from evalcore.jobs.own_code import pin_methods, pin_metrics, try_code
 from evalcore.jobs.probing import Machine, Use, probe
-from evalcore.jobs.slurm.commands import slurm_machine
 from evalcore.paths import expanded
 from evalcore.spec.checkpoint import TFIDF
 from evalcore.spec.protocol import GLUE
+from evalcore.spec.slurm import Cluster
 from evalcore.spec.study import IMPORTED, SCORES, Study
 from evalcore.spec.sweep import Cell, cells
 from evalcore.store import queue, studies
@@ -57,9 +57,7 @@ def data_folder(given: str | os.PathLike[str] | None) -> str | None:
 def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     """Models, data and code that `pins` has are used as they are. The rest is looked up now."""
     workspace.need_writable()
-    if pins.ray and pins.slurm:
-        raise EvalcoreError("Runs go to Ray or to Slurm, not to both.")
-    found = Pins(data_dir=pins.data_dir, ray=pins.ray, slurm=pins.slurm, lost_trials=pins.lost_trials)
+    found = Pins(data_dir=pins.data_dir, lost_trials=pins.lost_trials)
     found.seed_counts = pins.seed_counts or _seeds_so_far(workspace, study)
     found.methods, found.metrics = (
         pin_methods(workspace, study.methods, pins.methods),
@@ -79,8 +77,8 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     ]
     models = {found.checkpoint(cell): cell.model for cell in run_here.values() if cell.model != TFIDF}
     probed = probe(workspace, models, [use for _, use in uses])
-    machine = cluster_machine(pins.ray, probed.machine) if pins.ray else probed.machine
-    machine = slurm_machine(pins.slurm, machine) if pins.slurm else machine
+    cluster, machine = check_cluster(workspace, Cluster(pins.ray, pins.slurm), probed.machine)
+    found.ray, found.slurm = cluster.ray, cluster.slurm
     spelt = {key: tokens for (key, _), tokens in zip(uses, probed.special_tokens, strict=True)}
 
     trained = CellRuns(workspace, study, found, run_here, probed.facts, spelt, machine)

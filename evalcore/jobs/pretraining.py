@@ -11,6 +11,7 @@ import pandas as pd
 
 from evalcore.errors import EvalcoreError
 from evalcore.jobs.checkpoints import resolve_in
+from evalcore.jobs.clusters import check_cluster
 from evalcore.jobs.daemon import ensure_scheduler
 from evalcore.jobs.estimate import arithmetic_seconds
 from evalcore.jobs.probing import Machine, probe
@@ -18,6 +19,7 @@ from evalcore.paths import expanded, hub_name
 from evalcore.processes import ask
 from evalcore.spec.checkpoint import ModelFacts, file_digest
 from evalcore.spec.pretraining import HUB_CORPUS, CorpusFile, Pretraining, PretrainSpec
+from evalcore.spec.slurm import THIS_MACHINE, Cluster
 from evalcore.store import pretrainings, queue
 from evalcore.store.files import read_table
 from evalcore.store.workspace import Workspace
@@ -45,7 +47,7 @@ class PretrainPlan:
         return settings.sized("steps") * settings.tokens_per_step / tokens
 
 
-def make_plan(workspace: Workspace, settings: Pretraining) -> PretrainPlan:
+def make_plan(workspace: Workspace, settings: Pretraining, cluster: Cluster = THIS_MACHINE) -> PretrainPlan:
     if settings.split_words and importlib.util.find_spec("spacy") is None:
         raise EvalcoreError("split_words needs spaCy. Install it with: pip install spacy")
     checked = [_checked(path) for source in settings.corpus for path in corpus_files(workspace, source)]
@@ -62,7 +64,8 @@ def make_plan(workspace: Workspace, settings: Pretraining) -> PretrainPlan:
     model = settings.start_from or settings.tokenizer
     source = resolve_in(workspace, model) if model else None
     probed = probe(workspace, {source: model} if source and model else {})
-    facts, machine = probed.facts[source] if source else None, probed.machine
+    facts = probed.facts[source] if source else None
+    _, machine = check_cluster(workspace, cluster, probed.machine)
     if settings.start_from and facts:
         _check_start(settings, facts)
     spec = PretrainSpec(settings=settings, files=files, source=source)
@@ -113,7 +116,7 @@ def _seconds(settings: Pretraining, size: int, facts: ModelFacts | None, machine
 
 def launch(workspace: Workspace, plan: PretrainPlan) -> str:
     """Returns a notice if a stopped pre-training had the name."""
-    job = queue.Job(plan.spec.id, "pretrain", plan.spec.model_dump(mode="json"), plan.seconds)
+    job = queue.Job(plan.spec.id, "pretrain", plan.spec.model_dump(mode="json"), plan.seconds, plan.machine.cluster)
     moved_to = pretrainings.save(workspace, plan.spec.settings.model_dump(mode="json"), job)
     ensure_scheduler(workspace)
     return f"An unfinished pre-training had this name. It is now '{moved_to}', and can be resumed." if moved_to else ""

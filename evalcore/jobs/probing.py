@@ -24,7 +24,14 @@ from evalcore.spec.training import Training
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.dataset import Dataset
 
-_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "EVALCORE_DEVICE", "EVALCORE_WORKERS", "EVALCORE_THREADS", "EVALCORE_PATH")
+_DEVICE_VARIABLES = (
+    "CUDA_VISIBLE_DEVICES",
+    "SLURM_JOB_ID",
+    "EVALCORE_DEVICE",
+    "EVALCORE_WORKERS",
+    "EVALCORE_THREADS",
+    "EVALCORE_PATH",
+)
 _DECIDING = ("max_length", "head_labels", "geometry_only", "zero_shot", "from_scratch", "lstm", "freeze_encoder")
 _FRESH_SECONDS, _FRESH_SECONDS_WITH_A_WARNING = 24 * 3600, 600
 

@@ -1,6 +1,7 @@
 """The scheduler: hands queued runs to the executors, records what comes back, and leaves when idle."""
 
 import logging
+import math
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ import threading
 import time
 from collections import defaultdict, deque
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from evalcore.jobs.cluster.executor import RayExecutor
 from evalcore.jobs.daemon import has_work
 from evalcore.jobs.executor import Event, Executor
 from evalcore.jobs.local import LocalExecutor
+from evalcore.jobs.places import RETRY_SECONDS
 from evalcore.jobs.slurm.batch import Batch
 from evalcore.jobs.slurm.executor import SlurmExecutor
 from evalcore.jobs.steering_process import SteeringProcess
@@ -37,6 +40,7 @@ _PATIENCE_SECONDS = 600
 """With a database that is locked or out of reach."""
 _SAVE_SECONDS = 300
 _NOTE_SECONDS = 15
+_CROWDED_SECONDS = 40 * RETRY_SECONDS
 log = logging.getLogger("evalcore.scheduler")
 
 
@@ -62,7 +66,7 @@ class Scheduler:
         self._saving: dict[str, float] = {}
         """Since when each stopped pre-training has been saving."""
         self._steering = SteeringProcess(workspace, self._wake)
-        self._is_new, self._next_note = True, 0.0
+        self._is_new, self._next_note, self._crowded_since = True, 0.0, math.inf
 
     def close(self) -> None:
         for executor in self._executors.values():
@@ -118,11 +122,24 @@ class Scheduler:
                 measured = self._watchdog.heard(event.run, event.value["phase"], event.value["fraction"])
                 progress[event.run] = Event(event.run, "progress", event.value | {"measured": measured})
             else:
-                self._ended.append(event)
+                self._ended.append(self._with_patience(event))
         for run_id, seconds in self._watchdog.hanging(self._active()).items():
             self._stop(run_id)
             self._ended.append(Event(run_id, "lost", f"The worker hung: it gave no sign of life for {seconds:.0f} s."))
         return list(progress.values())
+
+    def _with_patience(self, event: Event) -> Event:
+        """Runs that are crowded out of a GPU wait for a while, and then go on in micro-batches.
+
+        The wait is shared, or each of a hundred runs would spend it anew. A run that fits whole starts it again.
+        """
+        if event.kind == "done" and not event.value.get("micro_batch"):
+            self._crowded_since = math.inf
+        elif event.kind == "crowded out":
+            self._crowded_since = min(self._crowded_since, time.monotonic())
+            if time.monotonic() - self._crowded_since < _CROWDED_SECONDS:
+                return replace(event, kind="put back")
+        return event
 
     def _record(self, progress: list[Event]) -> None:
         for event in progress:
@@ -210,18 +227,15 @@ def _record_ending(workspace: Workspace, event: Event) -> None:
         append_log(workspace, event.run, f"{time.strftime('%Y-%m-%d %H:%M:%S')} {event.value}\n")
         if event.kind == "out of memory":
             queue.requeue_after_oom(workspace, event.run, event.value)
+        elif event.kind == "crowded out":
+            queue.requeue_crowded_out(workspace, event.run)
         elif event.kind == "put back":
             queue.put_back(workspace, event.run)
         elif event.kind == "lost":
-            queue.record_loss(workspace, event.run, event.value, _last_saved(workspace, event.run))
+            queue.record_loss(workspace, event.run, event.value, workspace.last_saved(event.run))
         else:
             queue.record_failure(workspace, event.run, event.value)
     _clear_up(workspace, event.run, keep_state=event.kind not in ("done", "failed"))
-
-
-def _last_saved(workspace: Workspace, run_id: str) -> float:
-    name = workspace.state_file(run_id).name
-    return max((path.stat().st_mtime for path in workspace.resumable(run_id).rglob(name)), default=0)
 
 
 def _clear_up(workspace: Workspace, run_id: str, keep_state: bool = False) -> None:

@@ -41,12 +41,16 @@ class LoRA(Method):
             raise EvalcoreError(
                 f"lora.targets: the model has no layer '{unknown[0]}'. {suggest(unknown[0], _linear_layers(model))}"
             )
+        layers = dict(model.base_model.named_modules())
         config = peft.LoraConfig(
             r=self.rank,
             lora_alpha=self.alpha,
             lora_dropout=self.dropout,
             target_modules="all-linear" if targets == ["all-linear"] else targets,
+            exclude_modules=[name for name, layer in layers.items() if _is_router(layer)] or None,
         )
+        if model.config.model_type == "ibert":
+            _adapt_to_ibert(config, model)
         with warnings.catch_warnings(action="ignore"):  # that it finds GPT-2's layers transposed
             self._tuner = peft.LoraModel(model.base_model, config, "default")
         if (output_layer := model.get_output_embeddings()) is not None:
@@ -58,4 +62,40 @@ class LoRA(Method):
 
 def _linear_layers(model: Any) -> list[str]:
     layers = model.base_model.named_modules()
-    return sorted({name.rpartition(".")[2] for name, layer in layers if type(layer).__name__ in ("Linear", "Conv1D")})
+    return sorted(
+        {
+            name.rpartition(".")[2]
+            for name, layer in layers
+            if type(layer).__name__ in ("Linear", "Conv1D", "QuantLinear")
+        }
+    )
+
+
+def _is_router(layer: Any) -> bool:
+    """A linear layer that returns more than its product, as one that picks experts does. No update can be added."""
+    import torch
+
+    if not isinstance(layer, torch.nn.Linear) or type(layer).forward is torch.nn.Linear.forward:
+        return False
+    with torch.no_grad():
+        return not isinstance(layer.forward(layer.weight.new_zeros(1, layer.in_features)), torch.Tensor)
+
+
+def _adapt_to_ibert(config: Any, model: Any) -> None:
+    """I-BERT's linear layers are of its own class, which peft does not know, and return a scale with their product."""
+    from peft.tuners.lora import Linear
+    from transformers.models.ibert.quant_modules import QuantLinear
+
+    if model.config.quant_mode:
+        raise EvalcoreError("lora cannot train I-BERT in quant_mode, whose layers compute with integers.")
+
+    class LinearWithScale(Linear):
+        def forward(self, states: Any, *scale: Any) -> tuple[Any, Any]:
+            product, scale = self.base_layer(states, *scale)
+            update = self.lora_B["default"](self.lora_A["default"](self.lora_dropout["default"](states)))
+            return product + update * self.scaling["default"], scale
+
+    config._register_custom_module({QuantLinear: LinearWithScale})
+    if config.target_modules == "all-linear":
+        layers = model.base_model.named_modules()
+        config.target_modules = {name for name, layer in layers if type(layer).__name__ in ("Linear", "QuantLinear")}

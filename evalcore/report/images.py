@@ -7,6 +7,7 @@ from pathlib import Path
 
 import plotly.graph_objects as go
 
+from evalcore.disk import output_file
 from evalcore.errors import EvalcoreError
 from evalcore.report.figures.base import PRINTED_WIDTH
 
@@ -51,7 +52,9 @@ def write_images(figures: Mapping[Path, go.Figure]) -> None:
             for path, figure in figures.items():
                 size = {"width": figure.layout.width, "height": figure.layout.height}
                 options = {"format": image_format(path), "scale": _SCALES[image_format(path)]} | size
-                path.write_bytes(await browser.calc_fig(figure.to_dict(), opts=options))
+                image = await browser.calc_fig(figure.to_dict(), opts=options)
+                with output_file(path) as file:
+                    file.write(image)
 
     try:
         asyncio.run(write())

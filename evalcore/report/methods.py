@@ -183,7 +183,8 @@ def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
     records = [result["provenance"] for result in runs["result"]]
     versions = [f"evalcore {_distinct(map(evalcore_name, records))}"]
     versions += [f"{name} {_distinct(r['versions'][name] for r in records)}" for name in ("torch", "transformers")]
-    devices = _distinct(f"{record['hardware']} ({record['device']}, {record['precision']})" for record in records)
+    all_devices = [device for record in records for device in (*record.get("earlier_devices", ()), record)]
+    devices = _distinct(f"{device['hardware']} ({device['device']}, {device['precision']})" for device in all_devices)
     return [*parts, f"Runs used {listed(versions)}, on {devices}."]
 
 

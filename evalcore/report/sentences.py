@@ -9,6 +9,7 @@ from evalcore.jobs.pretraining import PretrainPlan, speed_and_time_left
 from evalcore.jobs.watch import State
 from evalcore.report.words import count, duration, listed, number, small
 from evalcore.store.pretrainings import Stored
+from evalcore.store.queue import WAITING
 
 
 def plan_sentence(plan: Plan) -> str:
@@ -46,6 +47,8 @@ def pretrain_sentence(stored: Stored) -> str:
             f"{stored.name} is done: held-out perplexity went from {first:,.1f} to {last:,.1f} in "
             f"{count(stored.steps[-1], 'step')} and {duration(stored.result['seconds'])}."
         )
+    if stored.status == "running" and stored.phase.startswith(WAITING):
+        return f"{stored.name} is waiting as {stored.device}: {stored.phase.removeprefix(WAITING)}."
     if stored.status == "running" and (pace := speed_and_time_left(stored)):
         latest = {name: value for point in stored.curve for name, value in point.items()}
         return (

@@ -4,12 +4,14 @@ import hashlib
 import json
 import os
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
+from evalcore.errors import EvalcoreError
 from evalcore.spec.base import Checked, Real, Spec, Whole
-from evalcore.spec.checkpoint import Checkpoint
+from evalcore.spec.checkpoint import Checkpoint, file_digest
 from evalcore.spec.study import Name, Seed
 
 PRETRAINED = "pretrained:"
@@ -112,6 +114,10 @@ class CorpusFile(Spec):
     path: str
     digest: str
     size: int
+
+    def verify(self) -> None:
+        if not Path(self.path).is_file() or file_digest(Path(self.path)).hex() != self.digest:
+            raise EvalcoreError(f"{self.path} has changed or moved since the launch. Launch again to use it as it is.")
 
 
 class PretrainSpec(Spec):

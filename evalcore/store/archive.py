@@ -64,6 +64,7 @@ def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: boo
         ).fetchall()
     parsed = [{**row, **{part: json.loads(row[part] or "{}") or None for part in ("spec", "result")}} for row in rows]
     kept = [{field.name: member[field.name] for field in fields(studies.Member)} for member in members]
+    pins.ray, pins.slurm = "", None  # set-up lines may hold secrets
     manifest = _Manifest(format=FORMAT, study=study, pins=pins, members=kept, runs=parsed)
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
         for run in manifest.runs:

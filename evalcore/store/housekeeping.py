@@ -34,12 +34,6 @@ def rename(workspace: Workspace, key: studies.Key, new_name: str) -> str:
     return new_name
 
 
-def delete(workspace: Workspace, name: str) -> int:
-    """Delete a study, or else a pre-training, for good, with the runs that nothing else has. Returns their number."""
-    trash.put(workspace, item := trash.find(workspace, name))
-    return purge(workspace, [item])
-
-
 def runs_in_no_study(workspace: Workspace) -> set[str]:
     """Those that an edit has taken out of every study."""
     with connect(workspace) as connection:

@@ -25,6 +25,7 @@ class Stored:
     curve: list[dict[str, float]]
     """While it is under way."""
     folder: Path
+    device: str
 
     @property
     def active(self) -> bool:
@@ -69,7 +70,7 @@ def every(workspace: Workspace) -> dict[str, Stored]:
     """By name, the latest launch first."""
     with connect(workspace) as connection:
         rows = connection.execute(
-            """SELECT name, settings, run, status, phase, fraction, error, result, curve
+            """SELECT name, settings, run, status, phase, fraction, error, result, curve, device
             FROM live_pretrainings JOIN runs ON runs.id = run ORDER BY launched DESC"""
         ).fetchall()
     return {

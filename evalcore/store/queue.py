@@ -266,14 +266,27 @@ def record_loss(workspace: Workspace, run_id: str, cause: str, last_saved: float
         _fail(connection, run_id, f"{cause} It was started {MAX_ATTEMPTS} times.")
 
 
+_CAN_HALVE = f"""(halvings < {MAX_HALVINGS}
+    AND 1 << halvings < max(coalesce(json_extract(spec, '$.training.batch_size'), 128), 8))"""
+
+
+def requeue_crowded_out(workspace: Workspace, run_id: str) -> None:
+    """Queue a run again with half the micro-batch. If even the smallest did not fit, it starts over with the whole."""
+    with connect(workspace, write=True) as connection:
+        connection.execute(
+            f"""UPDATE runs SET status = 'queued', fraction = 0, attempts = attempts - 1,
+            halvings = CASE WHEN {_CAN_HALVE} THEN halvings + 1 ELSE 0 END WHERE id = ? AND status = 'running'""",
+            [run_id],
+        )
+
+
 def requeue_after_oom(workspace: Workspace, run_id: str, cause: str) -> None:
     """The run is queued again with micro-batches of half the size, while there is anything to halve."""
     with connect(workspace, write=True) as connection:
         connection.execute(
-            """UPDATE runs SET status = 'queued', fraction = 0, attempts = attempts - 1, halvings = halvings + 1
-            WHERE id = ? AND status = 'running' AND halvings < ?
-            AND 1 << halvings < max(coalesce(json_extract(spec, '$.training.batch_size'), 128), 8)""",
-            [run_id, MAX_HALVINGS],
+            f"""UPDATE runs SET status = 'queued', fraction = 0, attempts = attempts - 1, halvings = halvings + 1
+            WHERE id = ? AND status = 'running' AND {_CAN_HALVE}""",
+            [run_id],
         )
         advice = "Lower max_length, or take a smaller model or a larger device."
         _fail(connection, run_id, f"Out of memory, also with the smallest micro-batches. {advice} {cause}")

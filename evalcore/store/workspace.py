@@ -1,6 +1,7 @@
 """The folder that holds a user's studies and runs."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,14 +17,17 @@ class Workspace:
 
     @classmethod
     def at(cls, path: "str | os.PathLike[str] | Workspace | None" = None) -> "Workspace":
-        """The workspace at `path`, else at EVALCORE_WORKSPACE, else in the home folder. It is made if missing."""
+        """The workspace at `path`, else at EVALCORE_WORKSPACE, else in the home folder. A new one is private."""
         if isinstance(path, Workspace):
             return path
         root = expanded(path or os.environ.get("EVALCORE_WORKSPACE") or DEFAULT).resolve()
         try:
-            root.mkdir(parents=True, exist_ok=True)
+            root.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise EvalcoreError(f"Cannot use {root} as a workspace: {error.strerror}.") from error
+        with suppress(OSError):  # it is another user's, or read-only
+            if os.access(root, os.W_OK) and not any(root.iterdir()):
+                root.chmod(0o700)
         return cls(root)
 
     @property
@@ -103,6 +107,11 @@ class Workspace:
 
     def state_file(self, run_id: str) -> Path:
         return self.resumable(run_id) / "state.pt"
+
+    def last_saved(self, run_id: str) -> float:
+        """When a run or a pre-training last saved its state, or 0."""
+        folder, name = self.resumable(run_id), self.state_file(run_id).name
+        return max((path.stat().st_mtime for path in [*folder.glob(name), *folder.glob(f"*/{name}")]), default=0)
 
     def run_folder(self, run_id: str, has_weights: bool) -> Path:
         # A run that is repeated for the sake of its weights has its own folder, so the first is never overwritten.

@@ -4,11 +4,11 @@ import os
 import warnings
 from typing import Any
 
-import psutil
 import torch
 
 from evalcore.errors import EvalcoreError
 from evalcore.hardware import is_gpu, nvidia
+from evalcore.hardware.limits import usable_cores, usable_memory
 
 MEMORY_PER_CPU_WORKER = 6 * 2**30
 MEMORY_PER_SMALL_RUN = 5 * 2**29
@@ -23,14 +23,9 @@ def _count_from(variable: str, default: int) -> int:
     return int(value)
 
 
-def _cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, psutil.cpu_count(logical=False) or allowed)
-
-
 def threads_per_worker() -> int:
     """The same for every worker on a machine, because the order of a sum depends on it."""
-    return _count_from("EVALCORE_THREADS", min(_cores(), 4))
+    return _count_from("EVALCORE_THREADS", min(usable_cores(), 4))
 
 
 def _properties(device: str) -> Any:
@@ -89,23 +84,24 @@ def unused_gpu_warning() -> str:
 
 
 def worker_devices() -> list[str]:
-    """One entry per worker: every GPU, else MPS, else as many as the CPU's cores and memory allow."""
+    """One entry per worker: every GPU, else MPS, else shares of the CPU, as far as cores and memory allow."""
     devices, wanted = _usable_gpus(), _wanted()
     if not devices and wanted not in ("auto", "cpu"):
         raise EvalcoreError(f"EVALCORE_DEVICE is {wanted}, and torch finds no such GPU. {unused_gpu_warning()}".strip())
     if not devices and wanted == "auto" and torch.backends.mps.is_available():
         devices = ["mps"]
     if not devices:
-        fitting = min(_cores() // threads_per_worker(), psutil.virtual_memory().total // MEMORY_PER_CPU_WORKER)
+        fitting = min(usable_cores() // threads_per_worker(), usable_memory() // MEMORY_PER_CPU_WORKER)
         devices = ["cpu"] * max(fitting, 1)
-    return [devices[index % len(devices)] for index in range(_count_from("EVALCORE_WORKERS", len(devices)))]
+    workers = _count_from("EVALCORE_WORKERS", max(min(len(devices), usable_memory() // MEMORY_PER_SMALL_RUN), 1))
+    return [devices[index % len(devices)] for index in range(workers)]
 
 
 def lanes(devices: list[str]) -> int:
     """How many runs the host can feed in one worker's place: small ones on the CPU, or any on a GPU."""
     if os.environ.get("EVALCORE_WORKERS") or devices[0] == "mps":
         return 1
-    fitting = min(_cores(), psutil.virtual_memory().total // MEMORY_PER_SMALL_RUN) // len(devices)
+    fitting = min(usable_cores(), usable_memory() // MEMORY_PER_SMALL_RUN) // len(devices)
     return max(min(fitting, _MOST_RUNS_ON_A_GPU) if is_gpu(devices[0]) else fitting, 1)
 
 

@@ -6,6 +6,7 @@ the clipping and the optimizer gives the same weights, and on a CPU saves up to 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,14 +17,35 @@ from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
 
 
+def _occurring(embedding: nn.Embedding, inputs: Inputs, padding: int) -> np.ndarray:
+    """[vocabulary]: whether a token is in the inputs."""
+    occurs = np.zeros(embedding.num_embeddings, bool)
+    occurs[[padding, embedding.padding_idx or 0]] = True
+    for index in range(len(inputs)):
+        for sequence in inputs.item(index):
+            occurs[sequence.ids] = True
+    return occurs
+
+
+def resize_saved_moments(
+    saved: dict[str, Any], optimizer: torch.optim.Optimizer, network: Network, inputs: Inputs
+) -> None:
+    """Fit AdamW's saved state to a run that resumes on a device or path which trains other rows of the embeddings."""
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    for index, moments in saved["state"].items():
+        shape = parameters[index].shape
+        if type(optimizer) is torch.optim.AdamW and moments["exp_avg"].shape != shape:
+            occurs = torch.from_numpy(_occurring(network.model.get_input_embeddings(), inputs, network.padding_id))
+            for name in ("exp_avg", "exp_avg_sq"):
+                if shape[0] == len(occurs):
+                    moments[name] = moments[name].new_zeros(shape).index_put_((occurs,), moments[name])
+                else:
+                    moments[name] = moments[name][occurs]
+
+
 class EmbeddingRows:
     def __init__(self, embedding: nn.Embedding, inputs: Inputs, padding: int) -> None:
-        self._embedding = embedding
-        occurs = np.zeros(embedding.num_embeddings, bool)
-        occurs[[padding, embedding.padding_idx or 0]] = True
-        for index in range(len(inputs)):
-            for sequence in inputs.item(index):
-                occurs[sequence.ids] = True
+        self._embedding, occurs = embedding, _occurring(embedding, inputs, padding)
         self._tokens = torch.from_numpy(np.flatnonzero(occurs))
         self._places = torch.from_numpy(np.where(occurs, occurs.cumsum() - 1, -1))
         self._padding = None if embedding.padding_idx is None else int(self._places[embedding.padding_idx])

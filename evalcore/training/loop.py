@@ -13,6 +13,7 @@ from evalcore import registry
 from evalcore.spec.method import Method
 from evalcore.training.batches import Sampler
 from evalcore.training.devices import release_memory
+from evalcore.training.embedding_rows import resize_saved_moments
 from evalcore.training.hooks import Epoch, Position
 from evalcore.training.optimizer import rate_factor
 from evalcore.training.rng import RngState
@@ -70,7 +71,7 @@ def train(
     """Yields after every optimizer step, so that the caller can report, measure and evaluate in between."""
     network, device, state = work.network, work.compute.device, {} if state is None else state
     restore({"network": network}, state)
-    with Stepper(work, path, state.get("skips_embeddings", True) if state else None) as stepper:
+    with Stepper(work, path) as stepper:
         torch.manual_seed(sampler.seed)
         parts = {
             "network": network,
@@ -83,16 +84,14 @@ def train(
             name if name in registry.METHODS else f"method {name}": _MethodState(method, device)
             for name, method in work.methods.items()
         }
+        if state:
+            resize_saved_moments(state["optimizer"], stepper.optimizer, network, work.inputs)
         restore(parts, state)
         done = state.get("step", 0)
         stepper.with_states |= state.get("with_states", False)
 
         def state_after(step: int) -> dict[str, Any]:
-            return states_of(parts) | {
-                "step": step,
-                "skips_embeddings": stepper.skips_embeddings,
-                "with_states": stepper.with_states,
-            }
+            return states_of(parts) | {"step": step, "with_states": stepper.with_states}
 
         for step in range(done, sampler.total):
             epoch, within_epoch = divmod(step, sampler.per_epoch)

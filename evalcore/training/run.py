@@ -35,7 +35,7 @@ from evalcore.training.methods import before_saving, prepare_work, trained_param
 from evalcore.training.picking import BestEpoch
 from evalcore.training.rows import select_rows, subset_note
 from evalcore.training.run_files import write_run
-from evalcore.training.saving import SavedState, restore, states_of
+from evalcore.training.saving import SavedState, earlier_devices, restore, states_of
 from evalcore.training.scoring import split_results
 from evalcore.training.snapshots import DURING, Snapshots
 
@@ -90,8 +90,8 @@ def _run(
     network.register_forward_hook(lambda *_: tracker.heartbeat())
     best = BestEpoch(settings.epochs)
     parts = {"curve": tracker.curve, "snapshots": snapshots, "best": best}
-    # Another device, precision or library would not go on to the same result.
-    if state and state["provenance"] == compute.provenance():
+    # Other versions of the libraries may lay the state out otherwise.
+    if state and state["provenance"]["versions"] == compute.provenance()["versions"]:
         log.info("Resuming after step %d", state["step"])
         restore(parts, state)
         started -= state["seconds"]
@@ -99,6 +99,7 @@ def _run(
         state = {}
         snapshots.take("before", 0)
 
+    moves = {"earlier_devices": earlier_devices(state, compute.provenance())}
     picked_on, trained, training_seconds = None, trained_parameters(work), None
     if settings.trains:
         if settings.pick_epoch == "best" and settings.epochs > 1:
@@ -119,7 +120,7 @@ def _run(
                         snapshots.take("during", share)
                 if saved.is_due:
                     about = {"provenance": compute.provenance(), "seconds": time.perf_counter() - started}
-                    saved.save(step.state() | states_of(parts) | about | {"training_seconds": training_seconds})
+                    saved.save(step.state() | states_of(parts) | about | moves | {"training_seconds": training_seconds})
                 tracker.trained(step.number / step.total)
                 step_began = time.perf_counter()
         snapshots.take("after" if best.epoch == settings.epochs else "during", 1.0)
@@ -152,7 +153,7 @@ def _run(
     if spec.test_sets:
         tracker.heartbeat("predicting the test sets")
         tables["submission"] = _predict_test_sets(network, spec.test_sets, settings, compute)
-    provenance = _provenance(spec, compute, rows, inputs) | choice.provenance(network) | threshold
+    provenance = _provenance(spec, compute, rows, inputs) | choice.provenance(network) | threshold | moves
     if isinstance(network, ZeroShot):
         provenance |= network.provenance()
     result = RunResult(

@@ -77,3 +77,15 @@ def restore(parts: dict[str, Any], states: dict[str, Any]) -> None:
     for name, part in parts.items():
         if states.get(name):  # a scaler that is switched off has no state
             part.load_state_dict(states[name])
+
+
+def earlier_devices(state: dict[str, Any], now: dict[str, Any]) -> list[dict[str, Any]]:
+    """The other kinds of device that a job trained on before it resumed from `state`, each with its last step there.
+
+    `now` is the provenance of the present device.
+    """
+    names, before = ("hardware", "device", "precision"), state.get("provenance", now)
+    devices = list(state.get("earlier_devices", []))
+    if any(before[name] != now[name] for name in names):
+        devices.append({name: before[name] for name in names} | {"until_step": state["step"]})
+    return devices

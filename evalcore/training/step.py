@@ -69,8 +69,7 @@ class Workload:
 class Stepper:
     """Use it in a `with` block. On the stock path it changes nothing about the model."""
 
-    def __init__(self, work: Workload, path: ExecutionPath, skips_embeddings: bool | None = None) -> None:
-        """`skips_embeddings` is for a run that resumes: its optimizer's state has the shape that it began with."""
+    def __init__(self, work: Workload, path: ExecutionPath) -> None:
         network, inputs, settings, compute, methods = (
             work.network,
             work.inputs,
@@ -88,9 +87,8 @@ class Stepper:
         self.with_states = network.loss_reads_states or self._predicts_tokens
         self.with_states |= any(method.reads_states for method in methods.values())
         self._settings, self._compute, self._path = settings, compute, path
-        self.skips_embeddings = path != STOCK if skips_embeddings is None else skips_embeddings
         # A language-model loss gives every token a gradient, through the output layer. So may whoever has the weights.
-        may_skip = self.skips_embeddings and not self._predicts_tokens and not network.loss_reads_states
+        may_skip = path != STOCK and not self._predicts_tokens and not network.loss_reads_states
         may_skip &= not (work.having("edit") or work.having("optimizer"))
         self._embeddings = rows = EmbeddingRows.of(network, inputs) if may_skip else None
         may_unfreeze = any(

@@ -18,26 +18,45 @@ def method_titles(methods: Mapping[str, MethodInfo]) -> dict[str, str]:
 
 
 _METHOD_TITLES = method_titles(built_in_methods())
-_TITLES = _METHOD_TITLES | {
-    "zero_shot": "Zero-shot",
-    "lstm": "LSTM",
-    "adam_beta1": "Adam β1",
-    "adam_beta2": "Adam β2",
-    "adam_epsilon": "Adam ε",
-    "warmup": "Warm-up",
-    "clip": "Clipping",
-    "layer_decay": "Layer-wise decay",
-    "start_from": "Continue from",
-    "order": "Text order",
-    "split_words": "Split words",
-    "text2": "Second text",
-    "data": "Task name",
-    "primary": "Primary comparison",
-    "settle": "Add seeds until it is settled",
-    "settle.max_seeds": "Most seeds",
-    "max_seeds": "Most seeds",
-    "tune_budget": "Tuning budget",
+SLURM_LABELS = {
+    "partition": "Partition",
+    "account": "Account",
+    "gpus": "GPUs a job",
+    "gpu_type": "GPU type",
+    "cpus": "CPUs a job",
+    "memory": "GB a job",
+    "time": "Minutes a job",
+    "max_jobs": "Jobs at once",
+    "qos": "QOS",
+    "constraint": "Constraint",
+    "reservation": "Reservation",
+    "setup": "Set-up lines",
+    "sbatch": "Other sbatch options",
 }
+_TITLES = (
+    _METHOD_TITLES
+    | SLURM_LABELS
+    | {
+        "zero_shot": "Zero-shot",
+        "lstm": "LSTM",
+        "adam_beta1": "Adam β1",
+        "adam_beta2": "Adam β2",
+        "adam_epsilon": "Adam ε",
+        "warmup": "Warm-up",
+        "clip": "Clipping",
+        "layer_decay": "Layer-wise decay",
+        "start_from": "Continue from",
+        "order": "Text order",
+        "split_words": "Split words",
+        "text2": "Second text",
+        "data": "Task name",
+        "primary": "Primary comparison",
+        "settle": "Add seeds until it is settled",
+        "settle.max_seeds": "Most seeds",
+        "max_seeds": "Most seeds",
+        "tune_budget": "Tuning budget",
+    }
+)
 _WORDS = {
     "a valid integer, got a number with a fractional part": "a whole number",
     "a valid integer": "a whole number",
@@ -55,7 +74,7 @@ _WORDS = {
 _KEYS = [*Training.model_fields, *_METHOD_TITLES, *Pretraining.model_fields, "per_task", "max_seeds", "tune_budget"]
 _PLACE = re.compile(r"^((?:[a-z_]+(?:\[\d+\])?)(?:\.[^\n:]+)?): ")
 _FIRST_PARTS = {*_KEYS, "recipes", "training", "seeds", "tasks", "data", "protocol", "methods", "metrics"}
-_FIRST_PARTS |= {"baseline", "primary", "margin", "settle", "tune"}
+_FIRST_PARTS |= {"baseline", "primary", "margin", "settle", "tune", *SLURM_LABELS}
 # Only a key that is no ordinary word, and not within quotes or a path, where it is the user's own text.
 _UNUSUAL = sorted((key for key in _KEYS if re.search("[._]", key) or key in (*_METHOD_TITLES, "lstm")), key=len)[::-1]
 _IN_A_SENTENCE = re.compile(

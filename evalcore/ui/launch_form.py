@@ -2,7 +2,6 @@
 
 import copy
 import os
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +17,7 @@ from evalcore.spec.checkpoint import TFIDF
 from evalcore.spec.method_info import MethodInfo
 from evalcore.spec.overrides import flatten
 from evalcore.spec.protocol import AVERAGE, PROTOCOLS
-from evalcore.spec.slurm import Slurm
+from evalcore.spec.slurm import Cluster
 from evalcore.spec.study import Study
 from evalcore.spec.study_file import PRESET_TITLES, parse_study, preset
 from evalcore.store import studies
@@ -27,15 +26,12 @@ from evalcore.store.workspace import Workspace
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.kind import kind_named
 from evalcore.tasks.text import decode
-from evalcore.ui import access, actions, choices, forms, import_forms, own_code_form, own_data_form, show
+from evalcore.ui import actions, choices, forms, import_forms, own_code_form, own_data_form, show
 from evalcore.ui.draft import Draft, RecipeDraft, Settings
 from evalcore.ui.selection import PROTOCOL_HELP, PROTOCOL_TITLES
-from evalcore.ui.server import RAY_VARIABLE
 from evalcore.ui.settings_form import recipe_form, settings_form
 
 _STORED = "stored:"
-_SLURM_LABELS = {"partition": "Partition", "account": "Account", "gpus": "GPUs a job", "cpus": "CPUs a job"}
-_SLURM_LABELS |= {"memory": "GB a job", "time": "Minutes a job", "max_jobs": "Jobs at once"}
 
 
 def starting_point(workspace: Workspace) -> Draft:
@@ -90,7 +86,7 @@ def use(draft: Draft, start: str = "") -> None:
     kept.draft, kept.start = draft, start
 
 
-def given(workspace: Workspace, draft: Draft, study: Study, data_dir: str | None, place: Pins) -> Pins:
+def given(workspace: Workspace, draft: Draft, study: Study, data_dir: str | None, place: Cluster) -> Pins:
     """What a launch need not look up."""
     pins = Pins()
     if draft.origin is not None:
@@ -196,36 +192,6 @@ def question_form(draft: Draft) -> None:
                 key=f"{key}.tune_budget",
                 width=220,
             )
-
-
-def _slurm_form() -> dict[str, str]:
-    typed = {}
-    for name, label in _SLURM_LABELS.items():
-        default = str(Slurm.model_fields[name].default or "The cluster's")
-        typed[name] = st.text_input(label, placeholder=default, width=125, **forms.kept(f"slurm.{name}", "")).strip()
-    return {name: text for name, text in typed.items() if text}
-
-
-def cluster_form() -> tuple[str, dict[str, str] | None]:
-    """Returns the address of the Ray cluster and the options for Slurm. With neither, it is this machine."""
-    named = os.environ.get(RAY_VARIABLE, "")
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        places = ["This machine", "A Ray cluster"]
-        places += ["Slurm"] if shutil.which("sbatch") and not access.is_shared() else []
-        kept = forms.kept("run_on", places[bool(named)])
-        place = st.segmented_control("Run on", places, required=True, label_visibility="collapsed", **kept)
-        if place == places[0]:
-            return "", None
-        if place == "Slurm":
-            return "", _slurm_form()
-        # Or any visitor could have the server connect to any address, and send its files there.
-        if access.is_shared():
-            show.notes(named or "This server has no cluster. Whoever starts it can name one with --ray.")
-            return named, None
-        kept = forms.kept("ray", named) | {"label_visibility": "collapsed", "width": 320}
-        if not (address := st.text_input("Ray address", placeholder="ray://HOST:10001", **kept).strip()):
-            show.notes("Without an address, the runs stay on this machine.")
-        return address, None
 
 
 def training_form(draft: Draft, methods: Mapping[str, MethodInfo]) -> None:

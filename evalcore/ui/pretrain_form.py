@@ -11,11 +11,13 @@ from evalcore.errors import EvalcoreError, free_name
 from evalcore.jobs import pretraining
 from evalcore.report.sentences import pretrain_plan_sentence
 from evalcore.spec.pretraining import SIZES, Pretraining
+from evalcore.spec.slurm import Cluster
 from evalcore.spec.sweep import show as spell
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, forms, shell, show
 from evalcore.ui.actions import Done
+from evalcore.ui.cluster_form import cluster_form
 from evalcore.ui.labels import title
 from evalcore.ui.settings_form import known_models
 from evalcore.ui.uploads import keep_one
@@ -92,29 +94,33 @@ def form(workspace: Workspace) -> None:
         fields |= _typed(_RARER, fields["size"])
         fields["clean"] = st.checkbox("Clean with ftfy", **_common("clean", True))
         fields["split_words"] = st.checkbox("Split words with spaCy", **_common("split_words", False))
+    ray, slurm = cluster_form()
     if not fields["corpus"]:
         shell.end("Name or upload some text to train on.")
-    settings = Pretraining(**fields)
-    plan = _check(workspace, settings)
+    settings, cluster = Pretraining(**fields), Cluster.of(ray, slurm)
+    plan = _check(workspace, settings, cluster)
     for warning in plan.warnings:
         show.alert(warning, "warning")
     with st.container(horizontal=True, vertical_alignment="center"):
         show.lead(pretrain_plan_sentence(plan))
-        start = partial(_start, workspace, settings)
+        start = partial(_start, workspace, settings, cluster)
         actions.button("Start pre-training", (), start, type="primary", icon=":material/rocket_launch:")
 
 
-def _check(workspace: Workspace, settings: Pretraining) -> pretraining.PretrainPlan:
-    if st.session_state.get("pretrain_plan", (None,))[0] != settings:
+def _check(workspace: Workspace, settings: Pretraining, cluster: Cluster) -> pretraining.PretrainPlan:
+    if st.session_state.get("pretrain_plan", (None,))[0] != (settings, cluster):
         forms.save()
         with st.spinner("Reading the corpus …"):
-            st.session_state["pretrain_plan"] = (settings, pretraining.make_plan(workspace, settings))
+            st.session_state["pretrain_plan"] = (
+                (settings, cluster),
+                pretraining.make_plan(workspace, settings, cluster),
+            )
     plan = st.session_state["pretrain_plan"][1]
     if (other := pretrainings.every(workspace).get(settings.name)) and other.run != plan.spec.id:
         raise EvalcoreError(f"Name: '{settings.name}' is a pre-training with other text or settings. Choose another.")
     return plan
 
 
-def _start(workspace: Workspace, settings: Pretraining) -> Done:
-    notice = pretraining.launch(workspace, pretraining.make_plan(workspace, settings))
+def _start(workspace: Workspace, settings: Pretraining, cluster: Cluster) -> Done:
+    notice = pretraining.launch(workspace, pretraining.make_plan(workspace, settings, cluster))
     return Done(notice, chosen={"pretraining": settings.name, "pretrain": "follow"})

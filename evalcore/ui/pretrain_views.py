@@ -19,6 +19,7 @@ from evalcore.report.sheet import Sheet
 from evalcore.results import Results
 from evalcore.spec.pretraining import PRETRAINED, checkpoint_folder
 from evalcore.spec.protocol import PROTOCOLS
+from evalcore.spec.slurm import Cluster
 from evalcore.store import files, pretrainings, studies
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
@@ -26,6 +27,7 @@ from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.kind import kind_of
 from evalcore.ui import actions, card_views, forms, labels, launch_form, launching, shell, show
 from evalcore.ui.actions import Done
+from evalcore.ui.cluster_form import cluster_form
 from evalcore.ui.draft import Draft, RecipeDraft
 from evalcore.ui.settings_form import settings_form
 
@@ -114,8 +116,9 @@ def series_form(workspace: Workspace, stored: pretrainings.Stored) -> None:
     if not tasks:
         show.notes("Pick tasks to evaluate every checkpoint on.")
         return
-    pins = Pins(data_dir=plan.data_folder(data_dir.strip()))
+    ray, slurm = cluster_form()
     try:
+        pins = Pins(data_dir=plan.data_folder(data_dir.strip()), **vars(Cluster.of(ray, slurm)))
         fields = {"training": None} if zero_shot else settings.fields()
         study = series_study(workspace, stored.name, tasks, seeds=[1, 2, 3], **fields)
         planned = launching.check(workspace, study, pins)

@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import secrets
 import subprocess
 import sys
 from pathlib import Path
@@ -34,9 +33,6 @@ def serve(
 ) -> None:
     """Does not return. Streamlit finds the theme in the `.streamlit` folder beside the app."""
     environment = child_environment() | {"EVALCORE_WORKSPACE": str(workspace.root)} | more
-    if not is_loopback(host) and not environment.get(PASSWORD_VARIABLE):
-        environment[PASSWORD_VARIABLE] = token = secrets.token_urlsafe(18)
-        print(f"The dashboard's password is {token}\nType it in, or add ?token={token} to the address.", flush=True)
     if data_dir:
         environment["EVALCORE_DATA_DIR"] = str(expanded(data_dir).absolute())
     options = [f"--server.address={host}", "--browser.gatherUsageStats=false"]

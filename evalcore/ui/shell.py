@@ -15,7 +15,7 @@ from evalcore.jobs.daemon import ensure_scheduler, has_work, keep_alive
 from evalcore.store import hosts
 from evalcore.store.database import network_notice
 from evalcore.store.workspace import Workspace
-from evalcore.ui import access, actions, choices, dialogs, forms, labels, show
+from evalcore.ui import access, actions, choices, dialogs, forms, labels, show, signing_in
 from evalcore.ui.server import app_file
 
 
@@ -29,21 +29,21 @@ class _Frame:
 
 
 _frame: ContextVar[_Frame] = ContextVar("frame")
-"""Set while a page runs inside the frame, and so past the password."""
+"""Set while a page runs inside the frame."""
 
 
 def run(pages: list[Any]) -> None:
     # First of all: a tab that has no icon when the navigation arrives fetches the page's from Google.
     st.set_page_config(page_icon=str(Path(__file__).with_name("icon.svg")), layout="wide")
-    is_admitted = access.is_admitted()
-    page = st.navigation(pages, position="sidebar" if is_admitted else "hidden")
+    # `streamlit run` on one of the pages would serve it without app.py's middleware.
+    if st.context.headers and not signing_in.is_signed_in(st.context.cookies):
+        st.error("Start the dashboard with `evalcore ui`, and open the link that it prints.")
+        return
+    access.confine_if_shared()
+    page = st.navigation(pages)
     st.set_page_config(f"{page.title} · evalcore")
     st.logo(str(Path(__file__).with_name("logo.svg")), size="large")
     show.styles()
-    if not is_admitted:
-        access.ask_for_password()
-        return
-    access.remember()
     if choices.begin(page.title):
         dialogs.close()
     actions.follow_up()

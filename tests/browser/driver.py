@@ -2,10 +2,10 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -13,6 +13,8 @@ from tests.support import TINY, free_port, until
 
 expect.set_options(timeout=120_000)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+TOKENS = {}
+"""By port: the token that each server has printed."""
 
 
 @contextmanager
@@ -29,25 +31,26 @@ def chromium():
 def server(command=(sys.executable, "-m", "evalcore", "ui", "--no-browser", "--port"), **options):
     """Yields the address and the process. The port is added to the command."""
     port = free_port()
-    process = subprocess.Popen([*command, str(port)], **options)
-
-    def answers():
-        assert process.poll() is None, "The server stopped."
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
+    process = subprocess.Popen([*command, str(port)], stdout=subprocess.PIPE, text=True, **options)
     try:
-        until(answers)
+        link = next((line.split()[-1] for line in process.stdout if "Open the dashboard" in line), None)
+        assert link, "The server stopped."
+        TOKENS[port] = link.partition("?token=")[2]
         yield f"http://127.0.0.1:{port}", process
     finally:
         process.kill()
         process.wait()
 
 
+def with_token(url):
+    token = TOKENS[urlsplit(url).port]
+    return f"{url}{'&' if '?' in url else '?'}token={token}" if token else url
+
+
 def open_page(browser, url, scheme="light", height=1400):
     page = browser.new_page(viewport={"width": 1400, "height": height}, color_scheme=scheme, reduced_motion="reduce")
     page.set_default_timeout(60_000)
-    page.goto(url)
+    page.goto(with_token(url))
     expect(page.locator("h1")).to_be_visible()
     settle(page)
     return page

@@ -17,7 +17,7 @@ from tests.browser import driver as d
 from tests.imported import imported
 from tests.jobs.faults import CLI
 from tests.jobs.test_running import study
-from tests.stored import guesses, store
+from tests.stored import delete_for_good, guesses, store
 from tests.support import TINY, until
 
 pytestmark = pytest.mark.browser
@@ -201,6 +201,6 @@ def test_a_link_never_shows_another_study_and_a_rename_disturbs_nothing(browser,
     missing.goto(f"{url}/compare?study=s")
     expect(missing.locator(".ec-notes").first).to_contain_text("renamed.")
 
-    housekeeping.delete(workspace, "renamed")
+    delete_for_good(workspace, "renamed")
     expect(page.locator(".ec-warning")).to_contain_text("There is no study 'renamed'")
     d.settle(page)

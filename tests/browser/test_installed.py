@@ -20,7 +20,7 @@ def assert_serves_the_dashboard(browser, url, process):
     assert listening == {"127.0.0.1"}
     page, requests = browser.new_page(color_scheme="dark"), []
     page.on("request", lambda request: requests.append(request.url))
-    page.goto(f"{url}/seeds")
+    page.goto(d.with_token(f"{url}/seeds"))
     expect(page.get_by_test_id("stApp")).to_have_css("background-color", "rgb(17, 21, 28)")
     expect(page.get_by_test_id("stSidebarNavLink")).to_have_count(len(list((ROOT / "pages").glob("*.py"))))
     d.go(page, "Launch")

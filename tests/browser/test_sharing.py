@@ -1,18 +1,21 @@
 """A server that others can reach, and the Workspace page."""
 
+import os
 import socket
-import subprocess
 import sys
 
 import pytest
 from playwright.sync_api import expect
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 import evalcore
+from evalcore.hardware import findings
 from evalcore.store import studies
 from evalcore.ui.server import is_loopback
 from tests.browser import driver as d
 from tests.imported import imported
-from tests.support import HOSTILE, ROOT
+from tests.support import HOSTILE, ROOT, until
 
 pytestmark = pytest.mark.browser
 UI = [sys.executable, "-m", "evalcore", "ui", "--no-browser"]
@@ -20,7 +23,7 @@ UI = [sys.executable, "-m", "evalcore", "ui", "--no-browser"]
 
 def sign_in(page, password):
     page.get_by_role("textbox", name="Password").fill(password)
-    d.press(page, "Sign in")
+    page.get_by_role("button", name="Sign in").click()
 
 
 def test_only_loopback_counts_as_loopback():
@@ -28,11 +31,49 @@ def test_only_loopback_counts_as_loopback():
     assert [host for host in hosts if is_loopback(host)] == hosts[:3]
 
 
+def test_on_loopback_only_the_printed_link_lets_one_in_also_after_a_restart(browser, workspace, tmp_path):
+    opener = tmp_path / "opener"
+    opener.write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/new; mv {tmp_path}/new {tmp_path}/opened')
+    opener.chmod(0o700)
+    with d.server([*UI[:-1], "--port"], env=os.environ | {"BROWSER": str(opener), "DISPLAY": ":9"}) as (url, _):
+        token = d.with_token(url).partition("token=")[2]
+        stranger = browser.new_context().new_page()
+        for address in (url, f"{url}/runs?token=wrong", url.replace("127.0.0.1", "elsewhere.localhost")):
+            assert stranger.goto(address).status == 403
+            expect(stranger.locator("h1")).to_have_text("Sign in")
+        with pytest.raises(InvalidStatus, match="403"):
+            connect(f"{url.replace('http', 'ws')}/_stcore/stream", origin=url, proxy=None)
+
+        until((tmp_path / "opened").exists)
+        opened = (tmp_path / "opened").read_text().strip()
+        assert token not in opened  # other users can read a browser's command line
+        owner = browser.new_context().new_page()
+        owner.goto(opened)
+        expect(d.lead(owner)).to_contain_text("18 runs")
+        assert token not in owner.url
+        d.pick(owner, "Tasks", "RTE")
+        (tmp_path / "RTE").mkdir()
+        (tmp_path / "RTE" / "train.tsv").touch()
+        d.fill(owner, "Data folder", str(tmp_path))
+        expect(owner.locator(".ec-error")).to_contain_text("train.tsv")  # so the owner may name any folder
+
+    holders = [path for path in findings.folder().rglob("*") if path.is_file() and token.encode() in path.read_bytes()]
+    assert {path.stat().st_mode & 0o777 for path in holders} == {0o600}
+    with d.server() as (url, _):
+        assert d.with_token(url).endswith(token)
+        owner.goto(f"{url}/runs")
+        expect(owner.locator("h1")).to_have_text("Runs")
+    for path in holders:
+        path.chmod(0o644)
+    with d.server() as (url, _):
+        assert token not in d.with_token(url)
+
+
 def test_off_loopback_every_page_asks_for_the_password_and_paths_are_confined(browser, workspace, tmp_path):
     (tmp_path / "open").mkdir()
     command = [*UI, "--host", "0.0.0.0", "--allow", tmp_path / "open", "--port"]
-    with d.server(command, stdout=subprocess.PIPE, text=True) as (url, process):
-        password = process.stdout.readline().split()[-1]
+    with d.server(command) as (url, _):
+        password = d.with_token(url).partition("token=")[2]
         page = browser.new_context().new_page()
         for name in [*(path.stem for path in (ROOT / "pages").glob("*.py") if path.stem != "launch"), "?token=wrong"]:
             page.goto(f"{url}/{name}")
@@ -49,7 +90,7 @@ def test_off_loopback_every_page_asks_for_the_password_and_paths_are_confined(br
         page.goto(f"{url}/runs")  # a new session, let in by its cookie
         expect(page.locator("h1")).to_have_text("Runs")
 
-        other = d.open_page(browser, f"{url}/seeds?token={password}")
+        other = d.open_page(browser, f"{url}/seeds")
         expect(other.locator("h1")).to_have_text("Seeds")
         assert password not in other.url
 
@@ -89,9 +130,6 @@ def test_a_study_is_renamed_archived_deleted_and_imported(browser, url, workspac
         field.fill(f"127.0.0.1:{unused.getsockname()[1]}")
         field.press("Enter")
         expect(page.locator(".ec-error")).to_contain_text("Cannot reach the Ray cluster")
-
-    # As a foreign page would come, after pointing its own name at this machine.
-    expect(d.open_page(browser, url.replace("127.0.0.1", "elsewhere.localhost")).locator("h1")).to_have_text("Sign in")
 
 
 def test_a_download_link_needs_the_password_too(browser, workspace, tmp_path, monkeypatch):

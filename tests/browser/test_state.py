@@ -10,7 +10,7 @@ import evalcore
 from evalcore.store import archive, housekeeping
 from tests.browser import driver as d
 from tests.imported import imported
-from tests.stored import store
+from tests.stored import delete_for_good, store
 from tests.support import TINY
 
 pytestmark = pytest.mark.browser
@@ -76,7 +76,7 @@ def test_an_imported_study_on_own_data_can_be_started_from(browser, url, workspa
     imported(tmp_path, rows=40)
     scores = evalcore.scores("s")
     archive.pack(workspace, "s", packed := io.BytesIO())
-    housekeeping.delete(workspace, "s")
+    delete_for_good(workspace, "s")
     shutil.rmtree(tmp_path / "files-0")
     archive.unpack(workspace, packed)
 

@@ -1,11 +1,15 @@
 import random
 import re
 
+import numpy as np
 import pytest
+import torch
+import transformers
 
-from tests.families.suite import TITLES, outcome
-from tests.families.tiny import PAIRS
-from tests.support import ROOT
+from evalcore.training.run import run
+from tests.families.suite import TITLES, dataset, outcome, stock_logits
+from tests.families.tiny import PAIRS, save_tiny
+from tests.support import ROOT, make_spec, read
 
 NAMED = ["deberta-v2", "electra", "xlm-roberta", "xlnet", "llama", "qwen3", "t5", "bart"]
 SAMPLE = {(family, "classification") for family in [*NAMED, "funnel"]} | set(random.Random(0).sample(PAIRS, 16))
@@ -34,3 +38,24 @@ def test_the_manual_lists_every_family_of_this_transformers_and_most_work():
 def test_a_family_equals_stock_and_trains_or_is_refused_as_the_manual_says(family, kind, tmp_path):
     result, cause = outcome(family, kind, tmp_path)
     assert result == documented()[family, kind], cause
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("family", ["phimoe", "ibert", "falcon"])
+def test_lora_trains_all_linear_layers_of_unusual_families_and_merges_into_stock(family, tmp_path):
+    data = dataset("classification", tmp_path)
+    auto_class = save_tiny(family, "classification", data.task.labels, tmp_path / "model")
+    settings = {"lora": {"targets": "all-linear"}, "keep_weights": True, "max_length": 48, "learning_rate": 0.01}
+    run(make_spec(data, tmp_path / "model", epochs=2, **settings), tmp_path / "run")
+    before, after = (auto_class.from_pretrained(tmp_path / name) for name in ("model", "run/weights"))
+    layers = [name for name, layer in before.base_model.named_modules() if "Linear" in type(layer).__name__]
+    changed = [
+        name
+        for name, layer in before.base_model.named_modules()
+        if hasattr(layer, "in_features") and not layer.weight.equal(after.base_model.get_submodule(name).weight)
+    ]
+    assert changed == layers != []
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "run/weights")
+    with torch.no_grad():
+        stock = [stock_logits(after, tokenizer, "classification", row) for row in data.read("validation").itertuples()]
+    np.testing.assert_allclose(np.stack(read(tmp_path / "run")["logits"]), np.stack(stock), atol=1e-3)

@@ -1,12 +1,14 @@
 """Which devices a launch finds, and what it says of those that torch cannot use."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 import torch
 
+from evalcore.disk import write_text
 from evalcore.errors import EvalcoreError
-from evalcore.hardware import nvidia
+from evalcore.hardware import limits, nvidia
 from evalcore.jobs.probing import Machine
 from evalcore.training import discovery
 from evalcore.training.probe import probe
@@ -90,3 +92,39 @@ def test_a_wrong_setting_is_named_at_the_launch(monkeypatch, variable):
 )
 def test_a_card_goes_by_its_usual_name(name, short):
     assert nvidia.short_name(name) == short
+
+
+@pytest.mark.parametrize(
+    ("version", "card", "package"),
+    [
+        ("2.16.0+cu132", V100, "2.14.1+cu126"),
+        ("2.15.0", A100 | {"driver": "535.1"}, "2.14.1+cu126"),
+        ("2.16.0+cpu", A100, "2.14.1+cu130"),
+        ("2.11.0a0+abc.nv26", V100, "2.11.0+cu126"),
+    ],
+)
+def test_only_a_build_that_exists_is_advised(simulate, version, card, package):
+    simulate(card)
+    assert f" torch=={package} " in nvidia.remedy(version)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "variables"),
+    [
+        ("0::/job/step", {"job/memory.max": 8 * 2**30, "job/step/memory.max": "max"}, {}),
+        ("0::/", {"memory.max": 8 * 2**30}, {}),
+        ("4:memory:/docker/id\n3:cpu,cpuacct:/docker/id", {"memory/memory.limit_in_bytes": 8 * 2**30}, {}),
+        ("", {}, {"SLURM_MEM_PER_NODE": "8192"}),
+        ("", {}, {"SLURM_MEM_PER_CPU": "512", "SLURM_CPUS_ON_NODE": "16"}),
+    ],
+)
+def test_16_cpus_and_8_gb_of_a_large_node_take_three_small_runs(monkeypatch, tmp_path, membership, files, variables):
+    for name, content in (files | {"membership": membership}).items():
+        write_text(tmp_path / name, str(content))
+    monkeypatch.setattr(limits, "CGROUPS", tmp_path)
+    monkeypatch.setattr(limits, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(total=512 * 2**30))
+    monkeypatch.setattr(discovery, "usable_cores", lambda: 16)
+    for name, value in (variables | {"EVALCORE_WORKERS": "", "EVALCORE_THREADS": ""}).items():
+        monkeypatch.setenv(name, value)
+    assert (discovery.worker_devices(), discovery.lanes(["cpu"])) == (["cpu"], 3)

@@ -121,6 +121,28 @@ def test_a_stopped_run_resumes_to_the_very_same_files(tmp_path, monkeypatch, dev
     assert same_files(tmp_path / "whole", tmp_path / "resumed")
 
 
+@pytest.mark.parametrize("to_the_gpu", [True, False])
+def test_a_run_resumes_on_another_device_and_path_and_records_it(tmp_path, monkeypatch, device, to_the_gpu):
+    data = small_dataset(tmp_path)
+    spec = make_spec(data, home_made_model(data, tmp_path / "model", **NO_DROPOUT), epochs=3, precision="fp32")
+    first, second = ("cpu", device) if to_the_gpu else (device, "cpu")
+    run(spec, tmp_path / "whole", device=second)
+    monkeypatch.setattr(saving, "SAVE_SECONDS", 0)
+
+    def stop_halfway(progress):
+        if progress.fraction > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(spec, tmp_path / "moved", stop_halfway, first, tmp_path / "state.pt")
+    provenance = run(spec, tmp_path / "moved", device=second, state_file=tmp_path / "state.pt").provenance
+    assert [(used["device"], used["until_step"]) for used in provenance["earlier_devices"]] == [
+        (first.split(":")[0], 7)
+    ]
+    assert (provenance["path"] == "packed+graphed") == to_the_gpu
+    np.testing.assert_allclose(logits(tmp_path / "moved"), logits(tmp_path / "whole"), atol=1e-4)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_packed_gradients_are_the_stock_ones(tmp_path, device, family):
     """This goes through the variable-length kernels."""

@@ -68,9 +68,7 @@ class Round:
 
     def serve(self):
         if self.server is None or self.server.poll() is not None:
-            self.url, self.server = self.servers.enter_context(
-                d.server(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            )
+            self.url, self.server = self.servers.enter_context(d.server(stderr=subprocess.DEVNULL))
 
     def wait_for_a_moment(self):
         """Any moment, but mostly not one of those in which a new worker imports torch. False once the study is over."""
@@ -113,7 +111,7 @@ class Round:
         tabs = [self.browser.new_page() for _ in range(2)]
         for tab in tabs:
             tab.set_default_timeout(120_000)
-            tab.goto(self.url)
+            tab.goto(d.with_token(self.url))
         for tab in tabs:
             expect(d.lead(tab)).to_contain_text("18 runs")
             d.pick(tab, "Start from", "Stored: s")

@@ -14,14 +14,18 @@ import pytest
 
 import evalcore
 from evalcore.errors import EvalcoreError
+from evalcore.jobs import pretraining
 from evalcore.jobs.editing import extend
 from evalcore.jobs.watch import look
-from evalcore.store import files, studies
+from evalcore.spec.slurm import Cluster as Place
+from evalcore.spec.study_file import dump_study
+from evalcore.store import files, pretrainings, studies
 from evalcore.tasks.sources import SAMPLE
+from evalcore.training.pretraining.run import pretrain
 from tests.jobs import faults
 from tests.jobs.test_running import SHORT, assert_same_as_a_direct_run, finished, is_training, study
 from tests.simulated import cards
-from tests.support import ROOT, free_port, processes, until
+from tests.support import ROOT, free_port, processes, small_pretraining, until
 
 HEAD = "127.0.0.2"
 """Ray would replace 127.0.0.1 with the machine's outer address."""
@@ -164,6 +168,33 @@ def test_a_run_outlasts_a_nodes_full_gpu_and_takes_the_launchs_path(workspace, r
     assert finished(workspace).counts == {"done": 1}
     provenance = studies.members(workspace, "s")[0]["result"]["provenance"]
     assert (provenance["device"], provenance["path"]) == ("sim", "stock")
+
+
+@pytest.mark.slow
+def test_a_pre_training_is_stopped_on_one_node_and_ends_as_a_local_one_on_another(workspace, cluster, tmp_path):
+    spec, place = small_pretraining(tmp_path, steps=1500, checkpoints=6), Place(f"ray://{HEAD}:{cluster.client_port}")
+    pretraining.launch(workspace, pretraining.make_plan(workspace, spec.settings, place))
+    until(lambda: pretraining.look(workspace, "small").fraction > 0.2)
+    assert not processes(workspace, "worker")
+    pretrainings.cancel(workspace, pretrainings.find(workspace, "small"))
+    until(lambda: not cluster.workers(0) and not cluster.workers(1))  # with their workspaces
+    pretrainings.resume(workspace, pretrainings.find(workspace, "small"))
+    *_, stored = pretraining.follow(workspace, "small")
+    assert (stored.status, "Resuming after step" in files.log_tail(workspace, stored.run)) == ("done", True)
+    pretrain(spec, tmp_path / "local")
+    for weights in (f"step-{step}/model.safetensors" for step in range(0, 1501, 250)):
+        assert (stored.folder / weights).read_bytes() == (tmp_path / "local" / weights).read_bytes()
+
+
+@pytest.mark.slow
+def test_under_uv_run_the_workspace_is_not_uploaded(workspace, cluster, tmp_path):
+    uv = shutil.which("uv", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    if not uv:
+        pytest.skip("This needs uv.")
+    (tmp_path / "s.yaml").write_text(dump_study(study()))
+    launch = ["-m", "evalcore", "run", "s.yaml", "--ray", f"ray://{HEAD}:{cluster.client_port}"]
+    subprocess.run([uv, "run", "--no-project", "--offline", "-p", sys.executable, *launch], cwd=tmp_path, check=True)
+    assert look(workspace, "s").counts == {"done": 1}
 
 
 @pytest.mark.parametrize(("address", "message"), [("local", "not a Ray address"), ("127.0.0.1:{}", "Cannot reach")])

@@ -1,85 +1,21 @@
-"""Against a real Slurm of one node, which the test starts: Debian's slurm-wlm and munge."""
-
-import getpass
-import os
-import platform
-import shutil
-import subprocess
-import tempfile
-from contextlib import ExitStack
-from pathlib import Path
+"""Against a real Slurm, which each test starts."""
 
 import psutil
 import pytest
 
 import evalcore
 from evalcore.errors import EvalcoreError
+from evalcore.jobs import pretraining
+from evalcore.jobs.slurm import commands
 from evalcore.jobs.watch import follow, look
-from evalcore.spec.slurm import Slurm
-from evalcore.store import files, studies
+from evalcore.spec.slurm import Cluster, Slurm
+from evalcore.store import files, pretrainings, studies
+from tests.slurm_cluster import jobs, slurm, slurm_says  # noqa: F401
 from tests.store.test_housekeeping import cli
-from tests.support import TINY, free_port, processes, read, until
+from tests.support import TINY, processes, read, small_pretraining, until
 
 OPTIONS = {"partition": "low", "account": "lab", "gpus": 0, "cpus": 1}
 TRAINING = {"epochs": 1, "batch_size": 4, "max_train_rows": 400, "max_eval_rows": 40, "learning_rate": 3e-4}
-
-
-def slurm_says(*command):
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
-
-
-def jobs(fields="%T"):
-    return slurm_says("squeue", "--noheader", f"--format={fields}").splitlines()
-
-
-@pytest.fixture
-def slurm(monkeypatch):
-    if not all(map(shutil.which, ("slurmctld", "slurmd", "munged"))) or os.geteuid():
-        pytest.skip("This needs slurm-wlm and munge, and root to start them.")
-    with ExitStack() as stack:
-        folder, node = Path(stack.enter_context(tempfile.TemporaryDirectory())), platform.node().partition(".")[0]
-        folder.chmod(0o755)
-        (folder / "key").write_bytes(os.urandom(128))
-        (folder / "key").chmod(0o600)
-        (folder / "slurm.conf").write_text(f"""
-            ClusterName=test
-            SlurmctldHost={node}(127.0.0.1)
-            SlurmctldPort={free_port()}
-            SlurmdPort={free_port()}
-            CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-            SlurmUser={getpass.getuser()}
-            AuthInfo=socket={folder}/munge,cred_expire=10
-            StateSaveLocation={folder}/state
-            SlurmdSpoolDir={folder}/spool
-            SlurmctldPidFile={folder}/ctld.pid
-            SlurmdPidFile={folder}/d.pid
-            ProctrackType=proctrack/linuxproc
-            TaskPlugin=task/none
-            MpiDefault=none
-            SelectType=select/cons_tres
-            SelectTypeParameters=CR_CPU
-            SlurmdParameters=config_overrides
-            SchedulerParameters=sched_interval=2,batch_sched_delay=0
-            PreemptType=preempt/partition_prio
-            PreemptMode=REQUEUE
-            KillWait=10
-            ReturnToService=2
-            NodeName={node} NodeAddr=127.0.0.1 CPUs=1
-            PartitionName=low Nodes=ALL Default=YES PriorityTier=1
-            PartitionName=high Nodes=ALL PriorityTier=2
-            """)
-        monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
-        munge = [f"--{name}={folder}/{file}" for name, file in [("socket", "munge"), ("key-file", "key")]]
-        munge += [f"--{name}-file={folder}/munge.{name}" for name in ("pid", "log", "seed")]
-        for command in (["munged", "--foreground", "--force", *munge], ["slurmctld", "-D"], ["slurmd", "-D"]):
-            process = subprocess.Popen(command, cwd=folder)
-            stack.callback(process.wait)
-            stack.callback(process.terminate)
-            until((folder / "munge").exists)
-        until(lambda: slurm_says("sinfo", "--noheader", "--format=%T") == "idle", 60)
-        yield
-        slurm_says("scancel", "--me")
-        until(lambda: not jobs())
 
 
 def slow_study(tmp_path, **fields):
@@ -134,9 +70,18 @@ def test_a_job_is_pre_empted_meets_its_time_limit_and_outlives_its_scheduler(wor
 @pytest.mark.slow
 def test_what_slurm_refuses_is_refused_and_a_cancel_reaches_it_from_either_side(workspace, slurm, tmp_path):
     study = slow_study(tmp_path, seeds=[1])
-    for wrong, message in [({"partition": "nope"}, "invalid partition"), ({"gpus": 1}, "Invalid generic resource")]:
+    for wrong, message in [
+        ({"partition": "nope"}, "invalid partition"),
+        ({"gpus": 1, "gpu_type": "t4"}, "node configuration is not available"),
+        ({"constraint": "h100"}, "Invalid feature"),
+        ({"reservation": "none"}, "reservation is invalid"),
+        ({"sbatch": ["--no-such-option"]}, "unrecognized option"),
+    ]:
         with pytest.raises(EvalcoreError, match=f"Slurm refuses it: .*{message}"):
             evalcore.launch(study, slurm=OPTIONS | wrong)
+    with pytest.raises(EvalcoreError, match=r"will never start job .* \(PartitionTimeLimit\)"):
+        evalcore.run(study, slurm=OPTIONS | {"partition": "gpu", "time": 301})
+    until(lambda: not jobs())
     evalcore.launch(study, slurm=OPTIONS)
     until(lambda: training(workspace))
     slurm_says("scancel", "--me")
@@ -150,6 +95,89 @@ def test_what_slurm_refuses_is_refused_and_a_cancel_reaches_it_from_either_side(
     cli("cancel", "s")
     until(lambda: not jobs() and not processes(workspace, "worker"))
     assert look(workspace, "s").counts == {"cancelled": 1}
+
+
+@pytest.mark.slow
+def test_a_held_job_is_waited_for_and_its_run_resumes_on_another_kind_of_gpu(workspace, slurm, tmp_path, monkeypatch):
+    for name, value in {"SQUEUE_PARTITION": "high", "SQUEUE_NAMES": "other", "SCANCEL_PARTITION": "high"}.items():
+        monkeypatch.setenv(name, value)
+    options = {"partition": "gpu", "cpus": 1, "setup": [slurm], "constraint": "a100|t4"}
+    slurm_says("scontrol", "update", "nodename=b", "state=drain", "reason=test")
+    evalcore.launch(slow_study(tmp_path, seeds=[1]), slurm=options)
+    until(lambda: training(workspace))
+    (job,) = jobs("%i")
+    slurm_says("scontrol", "requeuehold", "state=SpecialExit", job)
+    until(lambda: any("SPECIAL_EXIT" in why for _, why in look(workspace, "s").waits))
+    (tmp_path / "slow").unlink()
+    slurm_says("scontrol", "update", "nodename=a", "state=drain", "reason=test")
+    slurm_says("scontrol", "update", "nodename=b", "state=resume")
+    slurm_says("scontrol", "release", job)
+    list(follow(workspace, "s"))
+    (run,) = studies.members(workspace, "s")
+    assert (run["status"], run["device"].endswith(f"Slurm job {job}")) == ("done", True)
+    provenance = run["result"]["provenance"]
+    (earlier,) = provenance["earlier_devices"]
+    assert (earlier["precision"], provenance["precision"], earlier["until_step"] > 0) == ("bf16", "fp16", True)
+    assert "another kind of device (A100 in bf16, then T4 in fp16)" in cli("table", "s")
+
+
+@pytest.mark.slow
+def test_a_job_has_the_launchs_variables_and_a_lasting_refusal_stops_the_study(workspace, slurm, tmp_path, monkeypatch):
+    study, options = slow_study(tmp_path, seeds=[1]), {"gpus": 0, "cpus": 1}
+    evalcore.launch(study, slurm=options)  # its scheduler lacks the variables
+    until(jobs)
+    for name, value in {"ACCOUNT": "mine", "PARTITION": "nope", "TIMELIMIT": "33", "GRES": "gpu:9"}.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    with pytest.raises(EvalcoreError, match="invalid partition"):
+        evalcore.launch(study.changed(name="second", seeds=[2]), slurm=options)
+    evalcore.launch(study.changed(name="second", seeds=[2]), slurm=options | {"partition": "gpu"})
+    until(lambda: len(jobs()) == 2)
+    assert "mine gpu 33:00 (null)" in jobs("%a %P %l %w")
+    cli("cancel", "--all")
+    until(lambda: not jobs())
+    slurm_says("scontrol", "delete", "partitionname=gpu")
+    studies.retry(workspace, "second")
+    *_, state = follow(workspace, "second")
+    assert state.counts == {"failed": 1}
+    assert "invalid partition specified: gpu" in state.runs[0]["error"]
+
+
+@pytest.mark.slow
+def test_a_pre_training_job_names_a_failed_set_up_line_and_is_stopped_and_resumed(workspace, slurm, tmp_path):
+    settings = small_pretraining(tmp_path, steps=2000).settings
+    with pytest.raises(EvalcoreError, match="This line of the job failed: module load nothing"):
+        evalcore.pretrain(settings, slurm=OPTIONS | {"setup": "true\nmodule load nothing"})
+    pretraining.launch(workspace, pretraining.make_plan(workspace, settings, Cluster.of("", OPTIONS)))
+    until(lambda: pretraining.look(workspace, "small").fraction > 0.02)
+    cli("cancel", "small")
+    until(lambda: not jobs())
+    stored = pretrainings.find(workspace, "small")
+    assert stored.status == "cancelled"
+    pretrainings.resume(workspace, stored)
+    *_, stored = pretraining.follow(workspace, "small")
+    assert (stored.status, "Slurm job" in stored.device) == ("done", True)
+    assert "Resuming after step" in files.log_tail(workspace, stored.run)
+
+
+@pytest.mark.parametrize("state", ["RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDITING", "STAGE_OUT", "OF_A_LATER_SLURM"])
+def test_a_job_in_a_state_that_is_not_final_has_not_ended(state):
+    assert not commands.SlurmJob("1", state, "None").has_ended
+
+
+@pytest.mark.parametrize(
+    ("words", "own_jobs", "passes"),
+    [
+        ("QOSMaxSubmitJobPerUserLimit Job violates accounting/QOS policy (job submit limit, ...)", 1, True),
+        ("AssocMaxSubmitJobLimit Job violates accounting/QOS policy (job submit limit, ...)", 0, False),
+        ("QOSMaxWallDurationPerJobLimit Job violates accounting/QOS policy (job submit limit, ...)", 1, False),
+        ("Unable to contact slurm controller (connect failure)", 0, True),
+        ("Invalid account or account/partition combination specified", 1, False),
+        ("A site's own rule", 1, False),
+    ],
+)
+def test_only_a_refusal_that_can_pass_is_waited_out(monkeypatch, words, own_jobs, passes):
+    monkeypatch.setattr(commands, "list_jobs", lambda _: dict.fromkeys(range(own_jobs)))
+    assert commands.may_pass_later(Slurm(), EvalcoreError(words)) == passes
 
 
 def test_options_are_read_as_sbatch_reads_them_and_stay_text():

@@ -21,7 +21,10 @@ CARD = {
 
 def read():
     path = os.environ.get(VARIABLE)
-    return [CARD | card for card in (json.loads(Path(path).read_text()) if path else [{}])]
+    described = json.loads(Path(path).read_text()) if path else [{}]
+    if "SLURM_JOB_ID" in os.environ:  # a job sees those that Slurm has handed out
+        described = [described[int(index)] for index in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if index]
+    return [CARD | card for card in described]
 
 
 def write(path, *cards):

@@ -21,7 +21,7 @@ from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
 from tests.jobs.faults import CLI
 from tests.jobs.test_running import finished, study
-from tests.stored import guesses
+from tests.stored import delete_for_good, guesses
 from tests.stored import store as stored_study
 from tests.support import ROOT, TINY, stop_processes
 
@@ -69,6 +69,12 @@ def test_a_renamed_study_keeps_its_table_and_a_deleted_one_leaves_shared_runs(fi
     cli("rename", "s", "../../new")
     assert evalcore.table("../../new").drop(columns="about").equals(table.drop(columns="about"))
     cli("delete", "../../new", "--yes")
+    assert (studies.names(filled), "../../new" in cli("restore")) == (["shares"], True)
+    cli("restore", "../../new")
+    assert evalcore.table("../../new").drop(columns="about").equals(table.drop(columns="about"))
+    cli("restore", "../../new", code=2)
+    cli("delete", "../../new", "--yes")
+    cli("clean")
     assert (studies.names(filled), evalcore.scores("shares").equals(shared)) == (["shares"], True)
     assert [path.name for path in (filled.root / "runs").iterdir()] == [shared["run"].iloc[0]]
     assert doctor.damaged_runs(filled) == {}
@@ -80,7 +86,7 @@ def test_weights_that_a_study_starts_from_are_neither_deleted_nor_dropped(filled
     pins = {"models": {"m": {"source": str(weights)}}}
     studies.save(filled, {"name": "later"}, pins, [], [])
     with pytest.raises(EvalcoreError, match="'later' starts from a model that 's' trained"):
-        housekeeping.delete(filled, "s")
+        delete_for_good(filled, "s")
     assert (housekeeping.drop_weights(filled, "s"), weights.exists(), len(studies.members(filled, "s"))) == (1, True, 4)
 
 
@@ -194,4 +200,4 @@ def test_a_run_that_is_deleted_and_trained_again_gets_its_own_verdicts(workspace
         assert reading.draws(reading.columns[0], list(reading.scores["run"])).mean() == pytest.approx(
             100 * share, abs=1
         )
-        housekeeping.delete(workspace, "s")
+        delete_for_good(workspace, "s")

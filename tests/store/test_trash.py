@@ -8,6 +8,7 @@ import evalcore
 from evalcore.errors import EvalcoreError
 from evalcore.store import housekeeping, pretrainings, queue, studies, trash
 from tests.imported import imported
+from tests.stored import delete_for_good
 
 
 def test_a_deleted_study_comes_back_whole_beside_one_that_took_its_name(workspace, tmp_path):
@@ -34,7 +35,7 @@ def test_a_deleted_study_comes_back_whole_beside_one_that_took_its_name(workspac
 
 def test_an_id_is_never_given_to_another_study(workspace):
     first = studies.save(workspace, {"name": "a"}, {}, [], [])
-    housekeeping.delete(workspace, "a")
+    delete_for_good(workspace, "a")
     assert studies.save(workspace, {"name": "a"}, {}, [], []) != first
 
 

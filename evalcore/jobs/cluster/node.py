@@ -15,6 +15,7 @@ import psutil
 from evalcore.disk import discard, publish_folder
 from evalcore.jobs.cluster.transfer import Arriving, Piece, pieces
 from evalcore.jobs.local import LocalExecutor
+from evalcore.spec.pretraining import WORKING_FOLDER
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
 
@@ -66,8 +67,17 @@ class Node:
             file.seek(self._logged)
             news["log"], self._logged = file.read(), file.tell()
         with contextlib.suppress(FileNotFoundError):
-            news["saved"] = self._workspace.state_file(run_id).stat().st_mtime_ns
+            news["saved"] = self._workspace.last_saved(run_id)
         return news
+
+    def ask_to_save(self, run_id: str) -> None:
+        self._executor.ask_to_save([run_id])
+
+    def finished_folders(self, run_id: str) -> list[str]:
+        """A pre-training's checkpoints and token files. They never change once they are there."""
+        folder = self._workspace.resumable(run_id)
+        found = [*folder.glob("step-*"), *folder.glob(f"{WORKING_FOLDER}/corpus")]
+        return [path.relative_to(folder).as_posix() for path in found]
 
     def offer(self, folder: str, only: str | None) -> None:
         path = self._workspace.root / folder

@@ -20,7 +20,9 @@ from evalcore.jobs.cluster.pool import Pool
 from evalcore.jobs.cluster.transfer import Arriving, pieces
 from evalcore.jobs.places import RETRY_SECONDS
 from evalcore.jobs.source_weights import with_source_weights
+from evalcore.paths import inside
 from evalcore.spec.checkpoint import Checkpoint, model_files
+from evalcore.spec.pretraining import SAVE_REQUEST, WORKING_FOLDER, CorpusFile
 from evalcore.spec.run import RESULT_FILE
 from evalcore.store.moving import relocated
 from evalcore.store.queue import Job
@@ -36,7 +38,11 @@ class _Stopped(Exception):
 class RemoteRun:
     def __init__(self, workspace: Workspace, job: Job, pool: Pool, send: Callable[[str, Any], None]) -> None:
         self._workspace, self._job, self._pool, self._send = workspace, job, pool, send
-        self._final, self._state = workspace.run_folder(job.id, job.keeps_weights), workspace.state_file(job.id)
+        self._final, self._resumable = workspace.run_folder(job.id, job.keeps_weights), workspace.resumable(job.id)
+        self._state = workspace.state_file(job.id)
+        if job.kind == "pretrain":
+            self._state = self._resumable / WORKING_FOLDER / self._state.name
+        self._save_request = self._state.with_name(SAVE_REQUEST)
         self._node: Any = None
         self._progress = {"phase": "starting", "fraction": 0, "curve": [], "device": "Ray"}
         self.stopped = threading.Event()
@@ -57,7 +63,10 @@ class RemoteRun:
             log.exception("The run %s failed.", self._job.id)
             ending = ("failed", one_line(error))
         try:
-            if ending and ending[0] == "put back":  # its GPU is held back, so that the run goes to another
+            if ending and ending[0] in (
+                "put back",
+                "crowded out",
+            ):  # its GPU is held back, so that the run goes to another
                 self._send(*ending)
                 ending = None
                 time.sleep(4 * RETRY_SECONDS)
@@ -95,11 +104,24 @@ class RemoteRun:
         for fingerprint in self._job.frozen_folders:
             self._upload(self._workspace.data / fingerprint)
         if self._state.exists():
-            self._upload(self._state.parent, files=[self._state])
+            self._save_request.unlink(missing_ok=True)
+            self._upload(self._resumable)
         job = with_source_weights(self._workspace, replace(self._job, spec=relocated(self._workspace, self._job.spec)))
-        model = Checkpoint(**job.spec["model"])
-        model.verify()
-        return replace(job, spec=job.spec | {"model": self._sent(model, root)})
+        changes: dict[str, Any] = {}
+        model_field = "source" if job.kind == "pretrain" else "model"
+        if job.spec[model_field]:
+            (model := Checkpoint(**job.spec[model_field])).verify()
+            changes[model_field] = self._sent(model, root)
+        if job.kind == "pretrain":
+            self._state.parent.mkdir(parents=True, exist_ok=True)  # the scheduler asks for a save in there
+            changes["files"] = [self._sent_corpus(CorpusFile(**file), root) for file in job.spec["files"]]
+        return replace(job, spec=job.spec | changes)
+
+    def _sent_corpus(self, file: CorpusFile, root: str) -> dict[str, Any]:
+        file.verify()
+        path = Path(file.path)
+        self._upload(path.parent, name := f"corpora/{file.digest}-{path.name}", [path])
+        return file.model_dump() | {"path": f"{root}/{name}/{path.name}"}
 
     def _sent(self, model: Checkpoint, root: str) -> dict[str, Any]:
         fields = model.model_dump()
@@ -126,8 +148,10 @@ class RemoteRun:
         return news
 
     def _follow(self, host: str) -> tuple[str, Any]:
-        saved = None if self._state.exists() else 0
+        saved, has_asked = None if self._state.exists() else 0, False
         while True:
+            if not has_asked and (has_asked := self._save_request.exists()):
+                self._call("ask_to_save", self._job.id)
             news = self._poll()
             for event in news["events"]:
                 if event["kind"] != "progress":
@@ -139,6 +163,8 @@ class RemoteRun:
                 self._report()
             if saved is not None and news["saved"] != saved:
                 self._fetch_state()
+                if has_asked:
+                    self._save_request.unlink(missing_ok=True)
             saved = news["saved"]
 
     def _download(self, arriving: Arriving, folder: Path, only: str | None = None) -> None:
@@ -152,14 +178,20 @@ class RemoteRun:
         try:
             with closing(Arriving(self._workspace.scratch / self._job.id)) as arriving:
                 self._download(arriving, self._state.parent, self._state.name)
+                # A pre-training's state counts on its earlier checkpoints, so it takes its place after them.
+                for name in self._call("finished_folders", self._job.id):
+                    if not (folder := inside(self._resumable, name)).exists():
+                        self._fetch_folder(folder, publish_folder)
                 arriving.move_into(self._state.parent)
         except OSError as error:
             if not is_disk_full(error):
                 raise
 
     def _fetch_result(self) -> None:
+        self._fetch_folder(self._final, replace_folder if self._job.again else publish_folder)
+
+    def _fetch_folder(self, folder: Path, publish: Callable[[Path, Path], None]) -> None:
         with closing(Arriving(self._workspace.scratch / self._job.id)) as arriving:
-            self._download(arriving, self._final)
-            self._final.parent.mkdir(exist_ok=True)
-            publish = replace_folder if self._job.again else publish_folder
-            publish(arriving.folder, self._final)
+            self._download(arriving, folder)
+            folder.parent.mkdir(exist_ok=True)
+            publish(arriving.folder, folder)

@@ -1,14 +1,15 @@
 """What a Slurm job runs: a batch's runs, on the workers of one node. It never opens the database."""
 
+import os
 import platform
 import signal
+import subprocess
+import sys
 import threading
 import time
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
-
-from submitit.helpers import DelayedSubmission
 
 from evalcore.jobs.local import LocalExecutor
 from evalcore.jobs.slurm.batch import Batch
@@ -25,9 +26,10 @@ class Agent:
         self._executor: LocalExecutor | None = None
         self._progress: dict[str, Any] = {}
 
-    def __call__(self) -> None:
+    def serve(self) -> None:
         """After a requeue it starts again, and takes up the runs that have not ended."""
         signal.signal(signal.SIGTERM, lambda *_: self._save())  # it is pre-empted, and Slurm will kill it
+        signal.signal(signal.SIGUSR2, lambda *_: self._requeue())  # its time limit is near
         wake, waiting = threading.Event(), self._batch.jobs()
         with closing(LocalExecutor(self._workspace, wake, publishes_cards=False)) as executor:
             self._executor = executor
@@ -56,25 +58,27 @@ class Agent:
         with suppress(OSError):  # the disk is full
             self._batch.report(self._progress)
 
-    def _saved_at(self, run_id: str) -> int:
-        path = self._workspace.state_file(run_id)
-        return path.stat().st_mtime_ns if path.exists() else 0
-
     def _save(self) -> None:
         """Has each run that is training save its state, and waits for that."""
         if not self._executor:
             return
         wanted = self._progress.keys() - self._batch.closed()
         training = [run for run in wanted if self._progress[run]["phase"] == "training"]
-        before, deadline = {run: self._saved_at(run) for run in training}, time.monotonic() + _SAVE_SECONDS
+        before = {run: self._workspace.last_saved(run) for run in training}
+        deadline = time.monotonic() + _SAVE_SECONDS
         self._executor.ask_to_save(training)
         while time.monotonic() < deadline and any(
-            self._saved_at(run) == saved_at and not self._workspace.run_folder(run, False).exists()
+            self._workspace.last_saved(run) == saved_at and not self._workspace.run_folder(run, False).exists()
             for run, saved_at in before.items()
         ):
             time.sleep(0.2)
 
-    def checkpoint(self) -> DelayedSubmission:
-        """submitit calls this shortly before the time limit, and then requeues the job."""
+    def _requeue(self) -> None:
+        """Where the cluster forbids that, the job just ends, and the scheduler submits its runs in a new one."""
         self._save()
-        return DelayedSubmission(Agent(str(self._workspace.root), str(self._batch.folder)))
+        subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]], timeout=60, check=False)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    Agent(*sys.argv[1:]).serve()

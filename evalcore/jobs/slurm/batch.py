@@ -42,6 +42,14 @@ class Batch:
 
     # Written by the scheduler
 
+    def record_job_id(self, job_id: str) -> None:
+        write_text(self.folder / "job-id", job_id)
+
+    def job_id(self) -> str:
+        """Empty if the scheduler was killed as it submitted."""
+        path = self.folder / "job-id"
+        return path.read_text() if path.exists() else ""
+
     def close(self, run_id: str) -> None:
         """Its ending has been heard, or it is no longer wanted."""
         write_text(self.folder / f"{run_id}.closed", "")

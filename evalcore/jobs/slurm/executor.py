@@ -11,7 +11,7 @@ from evalcore.errors import EvalcoreError
 from evalcore.jobs.executor import Event
 from evalcore.jobs.slurm import commands
 from evalcore.jobs.slurm.batch import Batch
-from evalcore.jobs.slurm.commands import Listed
+from evalcore.jobs.slurm.commands import SlurmJob
 from evalcore.spec.slurm import Slurm
 from evalcore.store.queue import WAITING, Job
 from evalcore.store.workspace import Workspace
@@ -35,7 +35,7 @@ class _Submitted:
     batch: Batch
     runs: set[str]
     """Those that have not ended."""
-    job: Listed | None = None
+    job: SlurmJob | None = None
     is_over: bool = False
     said: dict[str, Any] = field(default_factory=dict)
     heard: list[str] = field(default_factory=list)
@@ -86,7 +86,7 @@ class SlurmExecutor:
         if self._submitted and time.monotonic() >= self._next_squeue:
             self._next_squeue = time.monotonic() + _SQUEUE_SECONDS
             with suppress(EvalcoreError):  # the controller is busy or restarts, and the jobs go on
-                listed = commands.listed()
+                listed = commands.list_jobs(self._options)
         for submitted in self._submitted:
             with suppress(OSError):  # the file server is, and the next look finds the same
                 events += self._follow(submitted, listed)
@@ -101,9 +101,9 @@ class SlurmExecutor:
                     submitted.heard.pop()
                 if not submitted.runs:
                     # One whose runs have all ended leaves by itself, unless it is waiting to start anew.
-                    is_pending = submitted.job is not None and submitted.job.state == "PENDING"
-                    if is_pending or submitted.batch.closed() - submitted.batch.ended():
-                        commands.cancel(submitted.batch)
+                    is_waiting = submitted.job is not None and submitted.job.state not in ("RUNNING", "COMPLETING")
+                    if not submitted.is_over and (is_waiting or submitted.batch.closed() - submitted.batch.ended()):
+                        commands.cancel(submitted.batch, self._options)
                     if not submitted.is_over:
                         continue
                     discard(submitted.batch.folder)
@@ -113,26 +113,40 @@ class SlurmExecutor:
         while self._packed and time.monotonic() >= self._next_try:
             batch = Batch.create(self._workspace, self._packed[0])
             try:
-                commands.submit(self._workspace, batch, self._options)
-            except EvalcoreError as error:  # such as a limit on the jobs of one user
+                job_id = commands.submit(self._workspace, batch, self._options)
+            except EvalcoreError as refusal:
                 discard(batch.folder)
-                self._next_try = time.monotonic() + _RETRY_SECONDS
-                waiting = _waiting("Slurm", f"Slurm has refused its job, and is asked again each minute. {error}")
-                return [Event(job.id, "progress", waiting) for jobs in self._packed for job in jobs]
+                return self._refused(refusal)
             self._submitted.append(_Submitted(batch, {job.id for job in self._packed.pop(0)}))
+            batch.record_job_id(job_id)
             self._next_squeue = -math.inf
         return []
 
-    def _follow(self, submitted: _Submitted, listed: dict[str, Listed] | None) -> list[Event]:
+    def _refused(self, refusal: EvalcoreError) -> list[Event]:
+        run_ids = [job.id for jobs in self._packed for job in jobs]
+        if commands.may_pass_later(self._options, refusal):
+            self._next_try = time.monotonic() + _RETRY_SECONDS
+            waiting = _waiting("Slurm", f"its job is submitted again each minute. {refusal}")
+            return [Event(run_id, "progress", waiting) for run_id in run_ids]
+        self._packed = []
+        return [Event(run_id, "stranded", str(refusal)) for run_id in run_ids]
+
+    def _follow(self, submitted: _Submitted, listed: dict[str, SlurmJob] | None) -> list[Event]:
         batch = submitted.batch
-        # The files are read after squeue, so a job that it no longer has is known to have written its last.
-        events, progress = list(map(batch.ending, batch.ended() & submitted.runs)), batch.progress()
-        under_way = submitted.runs - {event.run for event in events}
         if listed is not None:
-            former, submitted.job = submitted.job, listed.get(batch.name)
-            submitted.is_over = not (submitted.job and submitted.job.is_alive)
-            if submitted.is_over:
-                events += [_gone(run, submitted.job or former, batch, progress) for run in under_way]
+            if batch.name in listed:
+                submitted.job = listed[batch.name]
+                submitted.is_over = submitted.job.has_ended
+            else:
+                submitted.is_over = commands.is_forgotten(self._options, batch.job_id())
+        # The files are read after asking Slurm, so a job that has ended is known to have written its last.
+        events, progress = list(map(batch.ending, batch.ended() & submitted.runs)), batch.progress()
+        unfinished = submitted.runs - {event.run for event in events}
+        if submitted.is_over:
+            events += [_gone(run, submitted.job, batch, progress) for run in unfinished]
+        elif submitted.job and submitted.job.can_never_start:
+            cause = f"Slurm will never start job {submitted.job.id}: {_reason(submitted.job)}."
+            events += [Event(run, "stranded", cause) for run in unfinished]
         for event in events:
             submitted.runs.remove(event.run)
             submitted.heard.append(event.run)
@@ -147,7 +161,11 @@ def _waiting(device: str, why: str) -> dict[str, Any]:
     return {"phase": WAITING + why, "fraction": 0, "curve": [], "device": device}
 
 
-def _progress(job: Listed | None, reported: dict[str, Any] | None) -> dict[str, Any]:
+def _reason(job: SlurmJob) -> str:
+    return f"{_REASONS.get(job.reason, 'it is pending')} ({job.reason})"
+
+
+def _progress(job: SlurmJob | None, reported: dict[str, Any] | None) -> dict[str, Any]:
     assert job is not None
     name = f"Slurm job {job.id}"
     if job.state == "RUNNING" and reported:
@@ -155,11 +173,13 @@ def _progress(job: Listed | None, reported: dict[str, Any] | None) -> dict[str, 
     if job.state == "RUNNING":
         return _waiting(name, "the job has started, and comes to it in turn")
     if job.state == "PENDING" and job.reason != "None":
-        return _waiting(name, f"{_REASONS.get(job.reason, 'pending')} ({job.reason})")
+        return _waiting(name, _reason(job))
+    if job.state in ("RESV_DEL_HOLD", "SPECIAL_EXIT", "REQUEUE_HOLD"):
+        return _waiting(name, f"it is held until `scontrol release {job.id}` ({job.state})")
     return _waiting(name, job.state.lower())
 
 
-def _gone(run: str, job: Listed | None, batch: Batch, progress: dict[str, Any] | None) -> Event:
+def _gone(run: str, job: SlurmJob | None, batch: Batch, progress: dict[str, Any] | None) -> Event:
     """For a run whose job has ended before it."""
     name, state = (f"Slurm job {job.id}", job.state) if job else ("Its Slurm job", "")
     if state == "CANCELLED":

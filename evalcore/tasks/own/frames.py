@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from evalcore.disk import scratch_name
+from evalcore.disk import replacing
 from evalcore.errors import one_line
 
 _SPLITS = {"train": ("train",), "validation": ("validation", "valid", "val", "dev"), "test": ("test",)}
@@ -56,8 +56,8 @@ def with_files(fields: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             raise ValueError(f"its {split} frame needs one type in each column. {one_line(error)}") from error
         path = folder / hashlib.sha256(content).hexdigest()[:16] / f"{split}.parquet"
         if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            (scratch := scratch_name(path)).write_bytes(content)
-            scratch.replace(path)
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with replacing(path) as file:
+                file.write(content)
         found[split] = str(path)
     return found

@@ -37,7 +37,7 @@ from evalcore.training.fallback import Fallback
 from evalcore.training.losses import LossReader
 from evalcore.training.pretraining.setup import initial_model, prepare_corpus
 from evalcore.training.pretraining.tokens import TokenFile
-from evalcore.training.saving import SavedState
+from evalcore.training.saving import SavedState, earlier_devices
 from evalcore.training.step import Workload
 
 HELDOUT_TOKENS = 32_768
@@ -113,6 +113,7 @@ def _train(
             "network": {f"model.{name}": value for name, value in state.pop("model").items()},
         }
     started -= record.seconds
+    moves = {"earlier_devices": earlier_devices(state, compute.provenance())}
 
     def tell(phase: str = "training") -> None:
         report(Progress(phase, record.step / steps, record.curve))
@@ -144,7 +145,7 @@ def _train(
                 points.restart_clock()
             if saves:
                 record.seconds = time.perf_counter() - started
-                saved.save(step.state() | {"record": vars(record)})
+                saved.save(step.state() | {"record": vars(record), "provenance": compute.provenance()} | moves)
             if is_asked:
                 (working / SAVE_REQUEST).unlink(missing_ok=True)
             tell()
@@ -158,6 +159,7 @@ def _train(
         seconds=time.perf_counter() - started,
         provenance=compute.provenance()
         | code_version()
+        | moves
         | choice.provenance(network)
         | {"micro_batch": compute.micro_batch_size(training.batch_size)},
     )

@@ -9,12 +9,10 @@ import torch
 import transformers
 
 from evalcore.disk import publish_folder
-from evalcore.errors import EvalcoreError
 from evalcore.models.cleaning import CONFIG_KEY, Cleaning
 from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.lstm import LstmConfig
 from evalcore.models.starting import starting_model
-from evalcore.spec.checkpoint import file_digest
 from evalcore.spec.pretraining import PretrainSpec
 from evalcore.spec.run import Progress, Report
 from evalcore.spec.training import Training
@@ -59,8 +57,7 @@ def prepare_corpus(spec: PretrainSpec, folder: Path, report: Report) -> None:
 
 def _verify(spec: PretrainSpec) -> None:
     for file in spec.files:
-        if not Path(file.path).is_file() or file_digest(Path(file.path)).hex() != file.digest:
-            raise EvalcoreError(f"{file.path} has changed or moved since the launch. Launch again to use it as it is.")
+        file.verify()
     if spec.source:
         spec.source.verify()
 
