@@ -34,7 +34,7 @@ def test_a_glue_study_and_a_pre_training_run_on_the_gpus_of_two_nodes(
         d.fill(page, "Data folder", str(data_dir))
         for task in ("RTE", "MRPC", "STS-B"):
             d.pick(page, "Tasks", task)
-        for label, text in {"Seeds": "1, 2", "Epochs": "1", "Learning rate": "3e-4"}.items():
+        for label, text in {"Seeds": "1", "Epochs": "1", "Learning rate": "3e-4"}.items():
             d.fill(page, label, text)
         d.pick(page, "Model", TINY)
         d.press(page, "Slurm")
@@ -46,14 +46,16 @@ def test_a_glue_study_and_a_pre_training_run_on_the_gpus_of_two_nodes(
         fill_lines(page, "Set-up lines", slurm)
         fill_lines(page, "Other sbatch options", "--array=1-9")
         expect(page.locator(".ec-error")).to_contain_text("Other sbatch options: evalcore needs --array")
-        fill_lines(page, "Other sbatch options", "#SBATCH --comment='a study'\n--time=60")
-        d.fill(page, "Minutes a job", "2")  # so that the runs are too many for one job
+        fill_lines(page, "Other sbatch options", "#SBATCH --comment='a study'\n--nice=1")
+        d.fill(page, "Minutes a job", "60")
         expect(d.lead(page)).to_contain_text("on Slurm")
         d.reload(page)
-        d.launch(page, 6)
+        d.launch(page, 3)
+        until(lambda: set(jobs("%N")) - {""})
+        d.press(page, "Add 2 seeds")  # which go into a second job
         until(lambda: len(set(jobs("%N")) - {""}) == 2)
         assert set(jobs("%a|%k|%b|%l")) == {"lab|a study|gres:gpu:1|1:00:00"}
-        expect(d.lead(page)).to_have_text("All 6 runs are done.", timeout=900_000)
+        expect(d.lead(page)).to_have_text("All 9 runs are done.", timeout=900_000)
         d.go(page, "Compare")
         assert len(next(iter(d.table(page).values()))) == 4
 

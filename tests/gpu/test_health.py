@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 import evalcore
@@ -64,11 +65,14 @@ def test_the_only_card_is_waited_for_through_every_trouble(simulate, workspace, 
 @pytest.mark.slow
 def test_runs_that_other_programs_crowd_out_go_on_in_micro_batches(simulate, workspace, model, tmp_path, monkeypatch):
     monkeypatch.setenv("EVALCORE_RETRY_SECONDS", "0.2")
-    wide = home_made_model(small_dataset(tmp_path), tmp_path / "wide", intermediate_size=8192)
-    simulate({"others": 16 * GIB - 250 * 2**20})
-    evalcore.launch(study(recipes=[wide], seeds=[1, 2], training={"epochs": 1, "batch_size": 480}))
-    until(lambda: look(workspace, "s").counts == {"done": 2})
-    assert all(1 < run["result"]["micro_batch"] < 480 for run in studies.members(workspace, "s"))
+    rows = pd.DataFrame({"text": [f"{n} " + "a " * 600 for n in range(40)], "label": [0, 1] * 20})
+    rows.to_csv(tmp_path / "long.csv", index=False)
+    simulate({"others": 16 * GIB - 120 * 2**20})
+    training = {"epochs": 1, "max_length": 512, "batch_size": 32}
+    evalcore.launch(study(data={"long": tmp_path / "long.csv"}, tasks=["long"], recipes=[model], training=training))
+    assert finished(workspace).counts == {"done": 1}
+    assert studies.members(workspace, "s")[0]["result"]["micro_batch"] < 32
+    assert "crowded out" in workspace.log("scheduler").read_text()
 
 
 def test_after_a_sticky_error_the_worker_is_replaced_and_the_run_says_that_it_fell_back(

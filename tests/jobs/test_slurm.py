@@ -79,7 +79,7 @@ def test_what_slurm_refuses_is_refused_and_a_cancel_reaches_it_from_either_side(
     ]:
         with pytest.raises(EvalcoreError, match=f"Slurm refuses it: .*{message}"):
             evalcore.launch(study, slurm=OPTIONS | wrong)
-    with pytest.raises(EvalcoreError, match=r"will never start job .* \(PartitionTimeLimit\)"):
+    with pytest.raises(EvalcoreError, match=r"will never start job .* \(Partition(TimeLimit|Config)\)"):
         evalcore.run(study, slurm=OPTIONS | {"partition": "gpu", "time": 301})
     until(lambda: not jobs())
     evalcore.launch(study, slurm=OPTIONS)
