@@ -54,3 +54,10 @@ def one_line(error: BaseException) -> str:
     if isinstance(error, EvalcoreError):
         return text
     return f"{type(error).__name__}: {text[:300]}".removesuffix(": ")
+
+
+def percent(share: float) -> str:
+    """Never 0% for some, or 100% for most."""
+    if 0.01 <= share <= 0.99 or share in (0, 1):
+        return f"{share:.0%}"
+    return "under 1%" if share < 0.01 else "over 99%"

@@ -18,6 +18,7 @@ from evalcore.analysis.marks import Mark
 from evalcore.analysis.scores import frame_of
 from evalcore.errors import EvalcoreError, suggest
 from evalcore.jobs import own_metrics
+from evalcore.outdated import outdated_runs
 from evalcore.reading import Reading
 from evalcore.spec.code import Code
 from evalcore.spec.method_info import MethodInfo, built_in_methods
@@ -58,7 +59,7 @@ _OF_EVERY_RUN += [
     "reduced",
     "metric",
 ]
-_OF_EVERY_RUN += ["metric_errors", "marks", "looks", "deterministic", "source_title"]
+_OF_EVERY_RUN += ["metric_errors", "marks", "looks", "deterministic", "source_title", "outdated"]
 
 
 @dataclass(frozen=True)
@@ -98,11 +99,17 @@ class Results:
         tasks: dict[str, Task] = {}
         for record, (study, pins) in zip(records, loaded, strict=True):
             for task in pins.tasks.values():
-                if tasks.setdefault(task.name, task).kind != task.kind or tasks[task.name].labels != task.labels:
+                first = tasks.setdefault(task.name, task)
+                if (first.kind, first.labels, first.positive == 0) != (task.kind, task.labels, task.positive == 0):
                     raise EvalcoreError(
                         f"'{task.name}' is different data in '{study.name}', so the studies cannot share a table."
                     )
-            for run in _described(studies.members(workspace, record.id), study, pins):
+            described = list(_described(studies.members(workspace, record.id), study, pins))
+            outdated = outdated_runs(workspace, study, pins, described)
+            for run in described:
+                if fault := outdated.get(run["run"]):
+                    run["marks"] += (Mark("outdated", fault.reason),)
+                run["outdated"] = fault
                 prefix = f"{study.name}: " if uses[run["sweep"]] > 1 else ""
                 run |= {"recipe": prefix + run["recipe"], "sweep": prefix + run["sweep"]}
                 (helpers if run["role"] else runs).append(run)
@@ -278,6 +285,9 @@ def _described(members: list[dict[str, Any]], study: Study, pins: Pins) -> Itera
         cell = planned.get((run["recipe"], run["task"])) or by_model.get((run["sweep"], run["model"], run["task"]))
         if cell is None:  # it is being launched anew right now
             continue
+        if run["result"] and tasks[cell.task].positive is None:  # it is kept for when a class is named
+            for split in run["result"]["splits"].values():
+                split["metrics"].pop("f1", None)
         grows = cell.task in settled and cell.is_fine_tuned
         is_deterministic = cell.sweep in deterministic
         yield run | {

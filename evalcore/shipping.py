@@ -76,6 +76,8 @@ class Chosen:
     def sentences(self) -> list[str]:
         seed = f"It is the run of seed {self.run.seed}" + (", whose score is the median." if self.is_median else ".")
         sentences = [seed] if self.run.result["trained"] else []
+        if self.run.outdated:
+            sentences.append(f"It is outdated by a later fix, since {self.run.outdated.reason}.")
         if self.holder != self.run.run:
             differing, total = self.differing()
             outcome = f"all {total:,} of its predictions equal the stored ones."

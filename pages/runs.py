@@ -60,6 +60,8 @@ def curves_and_table() -> None:
 
 shell.live(progress, 1 if first.active else 5)
 run_actions.buttons(workspace, seen, study, first)
+if not pins.planner_version or any(not pins.data[name].reader_version for name in study.data.keys() & pins.data.keys()):
+    run_actions.offer_renewal(Results.current(workspace, [seen.name]))
 
 
 def settling_and_tuning() -> None:

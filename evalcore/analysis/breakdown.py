@@ -20,7 +20,7 @@ def by_class(runs: Sequence[pd.DataFrame], task: Task) -> pd.DataFrame:
         counts = kind_of(task).class_counts(run).astype(float)
         true, said, both = (counts[name].to_numpy() for name in ("true", "said", "both"))
         scores = {"precision": ratio(both, said), "recall": ratio(both, true), "f1": ratio(2 * both, true + said)}
-        named = {"class": [task.spellings.get(label, label) for label in counts.index], "examples": true.astype(int)}
+        named = {"class": list(map(task.spelling, counts.index)), "examples": true.astype(int)}
         frames.append(pd.DataFrame(named | {name: 100 * score for name, score in scores.items()}))
     return pd.concat(frames, ignore_index=True)
 

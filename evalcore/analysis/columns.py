@@ -13,7 +13,7 @@ from evalcore.tasks.task import Task
 
 
 def metric_title(task: Task, metric: str) -> str:
-    return kind_of(task).metrics[metric].title if metric in kind_of(task).metrics else metric
+    return kind_of(task).metric_title(metric)
 
 
 @dataclass(frozen=True)

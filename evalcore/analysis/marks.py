@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 KINDS = {
+    "outdated": ("⊗", "Outdated by a later fix"),
     "subset": ("†", "Not the whole official data"),
     "seeds": ("*", "Seeds are missing"),
     "collapsed": ("‡", "Collapsed runs are included (constant, or no better than the commonest answer)"),

@@ -10,9 +10,11 @@ import pandas as pd
 from evalcore.analysis.columns import Column, leading, metric_title
 from evalcore.analysis.environments import differences
 from evalcore.analysis.sweeps import Pick
+from evalcore.errors import percent
 from evalcore.hardware.nvidia import short_name
 from evalcore.spec.sweep import show_point
 from evalcore.spec.training import Training
+from evalcore.tasks.catalogue import CATALOGUE
 
 _SPLITS = {
     "holdout": "a holdout from the training rows",
@@ -98,6 +100,12 @@ def _facts(run: Any, column: Column | None) -> Iterator[str]:
         yield f"{column.task.title} is shown on {shown}, which was not scored"
     elif run.result.get("scores_only") and column.metric not in run.result["splits"][column.split]["metrics"]:
         yield f"{column.task.title} is shown as {metric_title(column.task, column.metric)}, which was not imported"
+    shares = provenance.get("truncated", {}) if column.task.name not in CATALOGUE else {}
+    if cut := [
+        f"{percent(shares[split])} of the {split} rows" for split in ("train", column.split) if shares.get(split)
+    ]:
+        length = f" at {provenance['max_length']:,} tokens" if "max_length" in provenance else ""
+        yield f"In {column.task.title}, {' and '.join(cut)} are cut{length}"
     if run.metric != column.task.metrics[0]:
         yield f"{column.task.title} has the first study's metric, in place of {metric_title(column.task, run.metric)}"
     compares_words = run.result.get("zero_shot") and column.task.zero_shot == "sentiment"

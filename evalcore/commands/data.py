@@ -21,6 +21,13 @@ def inspect(
     text2: Guessed = None,
     label: Guessed = None,
     option: Annotated[list[str] | None, typer.Option(help="A column of options or labels. Give several.")] = None,
+    label_name: Annotated[list[str] | None, typer.Option(help="What 0, 1, 2 ... stand for. Give several.")] = None,
+    skip_label: Annotated[list[str] | None, typer.Option(help="Leave out the rows with this label.")] = None,
+    keep_label: Annotated[list[str] | None, typer.Option(help="A label such as -1 that is a class here.")] = None,
+    positive: Annotated[str | None, typer.Option(help="Of two classes, the one whose F1 is reported.")] = None,
+    separator: Annotated[str | None, typer.Option(help="What stands between a row's labels.")] = None,
+    group: Annotated[str | None, typer.Option(help="A column whose rows stay on one side of a split.")] = None,
+    sentence: Annotated[str | None, typer.Option(help="With a word on each row: the column of its sentence.")] = None,
     sheet: Annotated[str | None, typer.Option(help="Of a workbook with several.")] = None,
     header: Annotated[bool, typer.Option(help="Without one, the columns are 1, 2, 3, ...")] = True,
     encoding: Guessed = None,
@@ -35,15 +42,17 @@ def inspect(
 
     fields = {"train": file, "validation": validation, "kind": kind, "text": text, "text2": text2, "label": label}
     fields_and_more = fields | {"options": option, "sheet": sheet, "header": header, "encoding": encoding}
+    fields_and_more |= {"label_names": label_name or [], "skip_labels": skip_label, "keep_labels": keep_label}
+    fields_and_more |= {"positive": positive, "separator": separator, "group": group, "sentence": sentence}
     source = Study(name="inspect", data={"file": fields_and_more}, recipes=["none"]).data["file"]
     loaded = load_own("this data", source)
     summary = summarise(loaded)
-    for note in loaded.notes:
+    for note in filter(None, [*loaded.notes, loaded.task.caveat]):
         terminal.say(note)
     if as_json:
         sys.stdout.buffer.write(json.dumps(summary, indent=1, ensure_ascii=False).encode() + b"\n")
         return
-    for name in ("kind", "encoding", "columns", "rows", "labels", "scores", "splits"):
+    for name in ("kind", "encoding", "columns", "rows", "labels", "positive", "scores", "splits"):
         if value := summary.get(name):
             print(f"{name}: {', '.join(f'{k} = {v}' for k, v in value.items()) if isinstance(value, dict) else value}")
     first = pd.DataFrame(summary["first_rows"]).map(lambda value: " ".join(str(value).split())[:48])

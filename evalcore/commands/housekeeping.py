@@ -16,19 +16,22 @@ Stored = Annotated[str, typer.Argument(help="A stored study.")]
 
 
 def retrain(context: typer.Context, study: Stored, detach: Detach = False, workspace: Where = None) -> None:
-    """Where a cell's seeds mix versions or precisions, train the odd ones again."""
+    """Put outdated runs right. Where a cell's seeds mix versions or precisions, train the odd ones again."""
     from evalcore import retraining
     from evalcore.results import Results
 
     place = open_workspace(context, workspace)
     results = Results.load(place, [stored_name(place, study)])
+    renewed = retraining.renew(results)
+    results = Results.load(place, [results.records[0].id])
     retraining.retrain(results, odd := retraining.odd_seeds(results))
-    terminal.say(f"Queued {words.count(len(odd), 'run')}.")
-    if odd and not detach:
+    terminal.say(f"Queued {words.count(renewed + len(odd), 'run')}.")
+    if (odd or renewed) and not detach:
+        queued = {*results.runs.loc[results.runs["status"] != "done", "run"], *(run.run for run in odd)}
         wait_for(place, results.records[0].id)
         runs = Results.load(place, [results.records[0].id]).runs
-        if causes := set(runs.loc[runs["run"].isin([run.run for run in odd]), "error"]) - {""}:
-            terminal.say(f"Some keep their old figures. {min(causes)}", "red")
+        if causes := set(runs.loc[runs["run"].isin(queued), "error"]) - {""}:
+            terminal.say(f"Some keep their old figures, or have none. {min(causes)}", "red")
             raise typer.Exit(1)
 
 

@@ -74,6 +74,8 @@ def table(
         terminal.print_sheet(sheet)
     if any(mark.kind == "mixed" for marks in reading.runs["marks"] for mark in marks):
         terminal.say("Some cells mix versions or precisions. `evalcore retrain` trains the odd seeds again.", "yellow")
+    if reading.runs["outdated"].any():
+        terminal.say("Some runs are outdated. `evalcore retrain` puts them right.", "yellow")
     if fail_if_worse:
         _gate(sheet, reading)
 

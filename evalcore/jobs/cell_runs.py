@@ -6,18 +6,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalcore.errors import EvalcoreError
+from evalcore.jobs import setting_files
 from evalcore.jobs.estimate import linear_seconds, run_seconds
-from evalcore.jobs.probing import Machine
+from evalcore.jobs.probing import Machine, Texts
 from evalcore.spec import tuning
 from evalcore.spec.checkpoint import Checkpoint, ModelFacts
+from evalcore.spec.code import MethodCode
+from evalcore.spec.named_files import NamedFile
 from evalcore.spec.protocol import PROTOCOLS
 from evalcore.spec.run import RunSpec
 from evalcore.spec.study import Study
 from evalcore.spec.sweep import Cell
+from evalcore.spec.training import Training
 from evalcore.store import queue
 from evalcore.store.pins import Pins, cell_key
 from evalcore.store.studies import Member, Role
 from evalcore.store.workspace import Workspace
+from evalcore.training.rows import has_copies
 
 Key = tuple[str, str]
 """A cell's row and task."""
@@ -35,8 +40,10 @@ class CellRuns:
     """It gets the picks."""
     cells: Mapping[Key, Cell]
     facts: Mapping[Checkpoint, ModelFacts]
-    special_tokens: Mapping[Key, list[str]]
+    texts: Mapping[tuple[Key, int | None], Texts]
+    """By cell, and by the `max_length` that it writes."""
     machine: Machine
+    known_files: Mapping[str, NamedFile]
     specs: list[tuple[str, RunSpec]] = field(default_factory=list)
     """One of each sort, with its recipe."""
     later: list[queue.Job] = field(default_factory=list)
@@ -122,9 +129,12 @@ class CellRuns:
         spec = RunSpec(
             model=model, data=data, training=cell.training, seed=cell.seeds[0], test_sets=test_sets, metrics=metrics
         )
+        if written.holdout or cell.candidates:
+            spec = spec.model_copy(update={"has_copies": has_copies(data)})
         if model.is_linear:
             return spec.model_copy(update={"small": True, "memory": 1})
-        facts = self.facts[model]
+        facts, texts = self.facts[model], self.texts[(cell.recipe, cell.task), written.max_length]
+        written = written.model_copy(update={"max_length": texts.max_length})
         if cell.source:  # it was the source that drew those
             written = written.model_copy(update={"from_scratch": False, "lstm": False, "transfer_layers": None})
         try:
@@ -144,10 +154,22 @@ class CellRuns:
                 "memory": facts.run_memory(data.task, training),
                 "methods": methods,
                 "replaces_stock_class": facts.replaces_stock_class,
-                "keeps_special_tokens": bool(self.special_tokens[cell.recipe, cell.task]),
+                "keeps_special_tokens": bool(texts.special_tokens),
+                "files": self._files(methods, training),
                 "start_from": start,
             }
         )
+
+    def _files(self, methods: Mapping[str, MethodCode], training: Training) -> dict[str, NamedFile]:
+        files = {}
+        for name, code in methods.items():
+            for value in setting_files.texts_of(code, training.methods[name]):
+                if known := self.pins.files.get(value) or self.known_files.get(value):
+                    files[value] = known
+                elif path := setting_files.find(value, code):
+                    files[value] = setting_files.freeze_file(path, self.workspace.data)
+        self.pins.files |= files
+        return files
 
 
 def _with_settings(spec: RunSpec, **settings: object) -> RunSpec:

@@ -30,12 +30,16 @@ def extend(workspace: Workspace, study: studies.Key | studies.Record, change: Ca
     seen = study if isinstance(study, studies.Record) else studies.record(workspace, study)
     former, pins = parsed(workspace, seen)
     plan = make_plan(workspace, change(former), pins)
+    apply(workspace, seen, plan)
+    return plan
+
+
+def apply(workspace: Workspace, seen: studies.Record, plan: Plan) -> None:
     for run in plan.imported:
         store_run(workspace, run)
     spec, found = plan.study.model_dump(mode="json"), plan.pins.model_dump(mode="json")
     studies.amend(workspace, seen, spec, found, plan.members, plan.jobs)
     ensure_scheduler(workspace)
-    return plan
 
 
 def _seeded(workspace: Workspace, seen: studies.Record) -> set[tuple[str, str]]:

@@ -22,7 +22,7 @@ from evalcore.store import queue
 from evalcore.store.pins import Pins
 from evalcore.store.studies import Member
 from evalcore.store.workspace import Workspace
-from evalcore.tasks.dataset import Dataset, fingerprint
+from evalcore.tasks.dataset import READER_VERSION, Dataset, fingerprint
 from evalcore.tasks.predictions_file import read_predictions, split_by_length
 from evalcore.tasks.scores_file import ScoredRun, Wanted, read_scores
 from evalcore.training.rows import sample, subset_note
@@ -46,6 +46,7 @@ class Importer:
         self.notes: list[str] = []
         self._having_runs: set[str] = set()
         self._lacking: list[Cell] = []
+        self._sharing: dict[tuple[str, str, frozenset[str]], list[str]] = {}
         self._scores = cache(self._read_scores)
 
     def members(self, cell: Cell) -> list[Member]:
@@ -57,6 +58,12 @@ class Importer:
         return [Member(cell.recipe, cell.sweep, cell.point, cell.model, cell.task, *run) for run in run_ids.items()]
 
     def check_all_found(self) -> None:
+        for (model, _, run_ids), recipes in self._sharing.items():
+            if run_ids and len(recipes) > 1:
+                raise EvalcoreError(
+                    f"'{recipes[0]}' and '{recipes[1]}' would get the same runs of {model.removeprefix(SCORES)}. Give "
+                    "it a column `recipe` with their names."
+                )
         if lacking := [cell for cell in self._lacking if cell.recipe not in self._having_runs]:
             cell = lacking[0]
             example = path_of(cell, cell.seeds[0], self._found.data[cell.task].task.main_split)
@@ -96,6 +103,8 @@ class Importer:
             for scored in runs:
                 self.runs.append(_score_run(scored))
                 run_ids[scored.seed] = self.runs[-1].id
+            if not any(scored.is_named for scored in runs):
+                self._sharing.setdefault((cell.model, cell.task, frozenset(run_ids.values())), []).append(cell.recipe)
         self._found.imported |= {
             json.dumps([cell.model, cell.task, seed, *about]): run for seed, run in run_ids.items()
         }
@@ -118,11 +127,14 @@ def _score_run(scored: ScoredRun) -> Imported:
         for split, metrics in scored.scores.items()
     }
     provenance = {"files": [scored.file], "seed_is_known": scored.seed_is_known}
-    result = _result(splits, provenance).model_copy(update={"scores_only": True})
-    return Imported(_id(["scores", scored.task, scored.scores, scored.seed, scored.seed_is_known]), result, None)
+    picked_on = "validation" if scored.is_best_epoch else None
+    result = _result(splits, provenance).model_copy(update={"scores_only": True, "epoch_picked_on": picked_on})
+    decisive = ["scores", scored.task, scored.scores, scored.seed, scored.seed_is_known]
+    return Imported(_id([*decisive, "best epoch"] if picked_on else decisive), result, None)
 
 
 def _result(splits: dict[str, SplitResult], provenance: dict[str, Any]) -> RunResult:
+    provenance = provenance | {"reader_version": READER_VERSION}
     return RunResult(splits=splits, trained=True, imported=True, epoch=0, geometry={}, seconds=0, provenance=provenance)
 
 
@@ -149,7 +161,8 @@ def read_run(cell: Cell, seed: int, data: Dataset) -> Imported | None:
     for split, path in paths.items():
         whole = data.read(split)
         rows = sample(whole, cell.training.max_eval_rows)
-        predictions = read_predictions(path, task, whole).loc[rows.index]
+        others = data.others.read(split) if split in data.other_columns else None
+        predictions = read_predictions(path, task, whole, others).loc[rows.index]
         subset = subset_note(data, cell.training, split, len(rows))
         splits |= split_results(task, split, predictions, fingerprint(rows), subset)
         frames.append(predictions.assign(split=split))
@@ -158,6 +171,8 @@ def read_run(cell: Cell, seed: int, data: Dataset) -> Imported | None:
     decisive = [data.fingerprint, task.name, task.kind, task.metrics[0], fingerprint(predictions), seed]
     if task.by_characters:
         decisive.append("by_characters")
+    if task.positive == 0:
+        decisive.append("positive")
     return Imported(_id(decisive), _result(splits, provenance), predictions)
 
 

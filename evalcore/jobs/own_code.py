@@ -11,7 +11,7 @@ from evalcore.spec.method_info import built_in_method
 from evalcore.spec.references import Definition
 from evalcore.spec.run import RunSpec
 from evalcore.spec.study import Study
-from evalcore.store.pins import Pins
+from evalcore.store.pins import PLANNER_VERSION, Pins
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.kind import kind_of
 
@@ -80,9 +80,8 @@ def try_code(workspace: Workspace, study: Study, pins: Pins, specs: Iterable[tup
             aspects = {(*settings.methods, part) for part in (model, rows, decisive)}
             if not aspects <= covered:
                 covered |= aspects
-                key = str(
-                    [model, rows, spec.data.task.kind, decisive, [code.identity for code in spec.methods.values()]]
-                )
+                code_and_files = [code.identity for code in spec.methods.values()], list(spec.files.values())
+                key = str([model, rows, spec.data.task.kind, decisive, code_and_files, PLANNER_VERSION])
                 failure = f"'{recipe}' failed on a trial step with {spec.data.task.title}"
                 questions[key] = (failure, {"run": spec.model_dump(mode="json")})
     _ask(workspace, questions)

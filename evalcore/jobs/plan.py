@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evalcore.errors import EvalcoreError, free_name
+from evalcore.errors import EvalcoreError, free_name, percent
 from evalcore.jobs.cell_runs import CellRuns, refusal
 from evalcore.jobs.checkpoints import allowed_model, resolve_in, resolve_tokenizer, with_patterns_expanded
 from evalcore.jobs.clusters import check_cluster
@@ -20,7 +20,7 @@ from evalcore.spec.slurm import Cluster
 from evalcore.spec.study import IMPORTED, SCORES, Study
 from evalcore.spec.sweep import Cell, cells
 from evalcore.store import queue, studies
-from evalcore.store.pins import Pins, stored
+from evalcore.store.pins import PLANNER_VERSION, Pins, stored
 from evalcore.store.workspace import Workspace
 from evalcore.tasks import sources
 from evalcore.tasks.catalogue import find
@@ -46,7 +46,7 @@ class Plan:
     later: int
     """How many runs follow once `tune` has picked."""
     notes: list[str]
-    """On how imported files were read."""
+    """On texts that are cut, and on how imported files were read."""
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> str | None:
@@ -57,7 +57,7 @@ def data_folder(given: str | os.PathLike[str] | None) -> str | None:
 def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     """Models, data and code that `pins` has are used as they are. The rest is looked up now."""
     workspace.need_writable()
-    found = Pins(data_dir=pins.data_dir, lost_trials=pins.lost_trials)
+    found = Pins(data_dir=pins.data_dir, lost_trials=pins.lost_trials, planner_version=PLANNER_VERSION)
     found.seed_counts = pins.seed_counts or _seeds_so_far(workspace, study)
     found.methods, found.metrics = (
         pin_methods(workspace, study.methods, pins.methods),
@@ -79,9 +79,9 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     probed = probe(workspace, models, [use for _, use in uses])
     cluster, machine = check_cluster(workspace, Cluster(pins.ray, pins.slurm), probed.machine)
     found.ray, found.slurm = cluster.ray, cluster.slurm
-    spelt = {key: tokens for (key, _), tokens in zip(uses, probed.special_tokens, strict=True)}
+    texts = {(key, use.written.max_length): one for (key, use), one in zip(uses, probed.texts, strict=True)}
 
-    trained = CellRuns(workspace, study, found, run_here, probed.facts, spelt, machine)
+    trained = CellRuns(workspace, study, found, run_here, probed.facts, texts, machine, pins.files)
     importer, members = Importer(study, pins, found), []
     for cell in all_cells:
         key = (cell.recipe, cell.task)
@@ -92,8 +92,13 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     jobs = trained.jobs
     to_do = queue.missing(workspace, jobs)
     seconds = _seconds([*to_do, *trained.later], machine) * queue.pace(workspace)
-    special_tokens = {task: tokens for (_, task), tokens in spelt.items() if tokens}
-    later, notes = len(trained.later), list(dict.fromkeys(importer.notes))
+    special_tokens = {task: one.special_tokens for ((_, task), _), one in texts.items() if one.special_tokens}
+    cut = [
+        f"{task}: {percent(one.cut_share)} of the rows are longer than {one.max_length:,} tokens, and are cut."
+        for ((_, task), _), one in texts.items()
+        if one.cut_share
+    ]
+    later, notes = len(trained.later), list(dict.fromkeys([*cut, *importer.notes]))
     return Plan(study, found, members, jobs, importer.runs, len(to_do), seconds, machine, special_tokens, later, notes)
 
 

@@ -24,7 +24,7 @@ from evalcore.store import pretrainings, queue
 from evalcore.store.files import read_table
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.corpus import encoding_of, text_files
-from evalcore.tasks.text import is_a_guess
+from evalcore.tasks.text import is_code_page
 
 _SMALLEST_CORPUS = 2000
 _BYTES_PER_TOKEN = 4
@@ -72,7 +72,7 @@ def make_plan(workspace: Workspace, settings: Pretraining, cluster: Cluster = TH
     if size * settings.holdout < _ROOMY * settings.sized("context"):
         ask("evalcore.training.pretraining.trial", spec.model_dump(mode="json"))
     warnings = [machine.warning] if machine.warning else []
-    if guessed := [f"{file.path} as {encoding}" for file, encoding in checked if is_a_guess(encoding)]:
+    if guessed := [f"{file.path} as {encoding}" for file, encoding in checked if is_code_page(encoding)]:
         more = f", and {len(guessed) - 3:,} more files likewise" if len(guessed) > 3 else ""
         warnings.append(f"Not UTF-8, so read by a guess: {', '.join(guessed[:3])}{more}. To be sure, save as UTF-8.")
     return PretrainPlan(spec, _seconds(settings, size, facts, machine), machine, warnings)

@@ -32,7 +32,16 @@ _DEVICE_VARIABLES = (
     "EVALCORE_THREADS",
     "EVALCORE_PATH",
 )
-_DECIDING = ("max_length", "head_labels", "geometry_only", "zero_shot", "from_scratch", "lstm", "freeze_encoder")
+_DECIDING = (
+    "max_length",
+    "pooling",
+    "head_labels",
+    "geometry_only",
+    "zero_shot",
+    "from_scratch",
+    "lstm",
+    "freeze_encoder",
+)
 _FRESH_SECONDS, _FRESH_SECONDS_WITH_A_WARNING = 24 * 3600, 600
 
 
@@ -105,11 +114,22 @@ class Use:
 
 
 @dataclass(frozen=True)
+class Texts:
+    """A task's texts, as a model's tokenizer takes them."""
+
+    special_tokens: list[str]
+    """Those that the texts spell, and that the model reads as tokens."""
+    max_length: int
+    cut_share: float
+    """Of the rows of a user's own task, those that are longer."""
+
+
+@dataclass(frozen=True)
 class Probed:
     facts: dict[Checkpoint, ModelFacts]
     machine: Machine
-    special_tokens: list[list[str]]
-    """For each use: those that the task's texts spell, and that the model reads as tokens."""
+    texts: list[Texts]
+    """For each use."""
 
 
 def probe(workspace: Workspace, models: Mapping[Checkpoint, str], uses: Sequence[Use] = ()) -> Probed:
@@ -137,7 +157,7 @@ def probe(workspace: Workspace, models: Mapping[Checkpoint, str], uses: Sequence
             checks[file] = found
             write_text(file, json.dumps(found))
     known_facts = {model: ModelFacts(**known) for model, known in facts.items()}
-    return Probed(known_facts, machine, [checks[file]["special_tokens"] for file in files])
+    return Probed(known_facts, machine, [Texts(**checks[file]) for file in files])
 
 
 def ask_once(workspace: Workspace, module: str, questions: Mapping[str, Any]) -> dict[str, Any]:
@@ -156,6 +176,7 @@ def _model_file(workspace: Workspace, model: Checkpoint) -> Path:
 
 def _file(workspace: Workspace, *key: str | None) -> Path:
     whole = [*key, evalcore.__version__, *ModelFacts.model_fields, *Machine.__dataclass_fields__]
+    whole += Texts.__dataclass_fields__
     whole += [version("torch"), version("transformers")]
     return workspace.cache / f"{hashlib.sha256(json.dumps(whole).encode()).hexdigest()[:20]}.json"
 

@@ -5,6 +5,7 @@ import torch
 from evalcore.models.decoder import build_decoder
 from evalcore.models.encoder import build_encoder
 from evalcore.models.loading import is_causal, load_config, load_model
+from evalcore.models.starting import SCORE_OFFSET
 from evalcore.models.task_network import TaskNetwork
 from evalcore.models.zero_shot import build_zero_shot
 from evalcore.spec.run import RunSpec
@@ -25,6 +26,10 @@ def build_network(spec: RunSpec, device: torch.device | str = "cpu") -> TaskNetw
     else:
         network = build_encoder(spec) if has_stock_head(spec) else build_decoder(spec)
     network.head.label_smoothing = spec.training.label_smoothing
+    if spec.training.trains:
+        network.head.score_scale = spec.data.task.score_scale or (0, 1)
+    else:
+        network.head.score_scale = (getattr(network.model.config, SCORE_OFFSET, 0), 1)
     if network.to(device).device.type == "cpu" and not spec.small:
         load_model.cache_clear()  # reading them again is nothing beside such a run, and their memory is
     return network

@@ -15,7 +15,7 @@ from evalcore.errors import EvalcoreError
 from evalcore.models.head import head_of
 from evalcore.models.inputs import Inputs, Tokens
 from evalcore.models.loading import is_causal, load_config, load_tokenizer
-from evalcore.models.starting import name_outputs, starting_model, trained_head
+from evalcore.models.starting import POOLING, name_outputs, starting_model, trained_head
 from evalcore.models.task_network import TaskNetwork
 from evalcore.models.tokenizing import tokenize_pairs
 from evalcore.spec.run import RunSpec
@@ -41,11 +41,13 @@ class Encoder(TaskNetwork):
             self.input_names.append("token_type_ids")
         self._is_seq2seq = getattr(config, "is_encoder_decoder", False)
         self._options = {"use_cache": False} if "use_cache" in takes else {}
+        self.head.pooling = getattr(config, POOLING, None)
         # XLNet's head reads the last position, whatever the mask says. A decoder's looks for its padding token.
-        self._pads_left = getattr(config, "summary_type", None) == "last" and not kind_of(task).has_windows
+        reads_every_token = kind_of(task).has_windows or self.head.pooling
+        self._pads_left = getattr(config, "summary_type", None) == "last" and not reads_every_token
         if is_causal(config) and isinstance(padding := getattr(config.get_text_config(), "pad_token_id", None), int):
             self.padding_id = max(padding, 0)
-        if self._pads_left or self._is_seq2seq or is_causal(config):
+        if self._pads_left or self._is_seq2seq or is_causal(config) or self.head.pooling == "last":
             self.pooled_position = -1
         self.padding_matters = False
         """Whether padding changes its outputs. Then it scores each sequence alone, and trains padded as stock does."""
@@ -131,7 +133,8 @@ def build_encoder(spec: RunSpec) -> Encoder:
     config, order, auto_class = copy.deepcopy(load_config(spec.model)), None, auto_class_of(spec)
     if settings.mode != "own_head":
         name_outputs(config, task)
-    elif auto_class == kind.auto_class:
+        config.update({POOLING: settings.pooling} if settings.pooling else {})
+    elif auto_class not in kind.also_scores:
         order = kind.head_order([config.id2label[i] for i in range(config.num_labels)], settings.head_labels)
     model = starting_model(
         spec.model, getattr(transformers, auto_class), config, settings, spec.seed, settings.mode == "own_head"
@@ -143,7 +146,11 @@ def build_encoder(spec: RunSpec) -> Encoder:
 
 def auto_class_of(spec: RunSpec) -> str:
     kind, head = kind_of(spec.data.task), trained_head(load_config(spec.model))
-    return head if head in kind.also_scores and spec.training.mode == "own_head" else kind.auto_class
+    is_scored = spec.training.mode == "own_head"
+    if getattr(load_config(spec.model), POOLING, None) if is_scored else spec.training.pooling:
+        # A linear head on the mean of the states is the mean of that head on each, which stock transformers has.
+        return "AutoModelForTokenClassification"
+    return head if head in kind.also_scores and is_scored else kind.auto_class
 
 
 def tokenizer_of(spec: RunSpec) -> Any:

@@ -13,8 +13,9 @@ from evalcore import registry
 from evalcore.errors import EvalcoreError
 from evalcore.models.loading import STOCK_FAMILIES, is_causal, load_config, load_tokenizer, own_classes, runs_own_code
 from evalcore.models.packing import layer_stack
-from evalcore.models.starting import trained_head
-from evalcore.spec.checkpoint import Checkpoint, ModelFacts
+from evalcore.models.starting import POOLING, trained_head
+from evalcore.spec.checkpoint import UNLIMITED, Checkpoint, ModelFacts
+from evalcore.spec.hub_files import sentence_pooling
 from evalcore.tasks.kind import kind_named
 
 
@@ -54,6 +55,7 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
         kinds=kinds,
         head=head,
         head_labels=tuple(config.id2label[index] for index in range(config.num_labels)),
+        pooling=getattr(config, POOLING, None) or sentence_pooling(checkpoint, download=True),
         max_length=_max_length(model, text),
         layers=layers,
         width=getattr(text, "hidden_size", embedding_width),
@@ -85,4 +87,4 @@ def _max_length(model: Any, config: Any) -> int:
     # RoBERTa's positions start after its padding index.
     unused = 0 if getattr(positions, "padding_idx", None) is None else positions.padding_idx + 1  # type: ignore[union-attr]
     limit = getattr(config, "max_position_embeddings", None) or -1  # XLNet's is −1, for none
-    return limit - unused if limit > 0 else 1_000_000
+    return limit - unused if limit > 0 else UNLIMITED

@@ -9,6 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from evalcore.models.inputs import Examples, Inputs
+from evalcore.models.language_model import at_last_token
 from evalcore.models.layouts import lay_out
 from evalcore.models.tokenizing import tokenize_pairs
 from evalcore.spec.training import Training
@@ -26,6 +27,10 @@ class TaskHead:
     """Whether, in training, a text's first word is to be the same tokens as after a space."""
     threshold = 0.5
     """For a kind whose labels each apply or not."""
+    pooling: str | None = None
+    """If the model gives logits for each token, how they become the sequence's."""
+    score_scale = (0.0, 1.0)
+    """For a score: it is the first plus the second times the network's output."""
 
     def __init__(self, task: Task, auto_class: str = "") -> None:
         self.task, self.auto_class, self.label_smoothing = task, auto_class or kind_of(task).auto_class, 0.0
@@ -55,6 +60,11 @@ class TaskHead:
 
     def sequence_logits(self, output: Any, attention_mask: Tensor) -> Tensor:
         """From what the stock model returns."""
+        if self.pooling == "mean":
+            total = output.logits.float().masked_fill(attention_mask[..., None] == 0, 0).sum(dim=1)
+            return total / attention_mask.sum(dim=1, keepdim=True).clamp(min=1)
+        if self.pooling:
+            return output.logits[:, 0] if self.pooling == "first" else at_last_token(output.logits, attention_mask)
         return output.logits
 
     def item_logits(self, per_sequence: Tensor) -> Tensor:

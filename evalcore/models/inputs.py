@@ -50,11 +50,8 @@ class Examples(Inputs):
     """One item per row."""
 
     def __init__(self, items: list[list[Tokens]], task: Task, rows: pd.DataFrame, truncated: int) -> None:
-        self._items, kind = items, kind_of(task)
+        self._items, self.targets = items, kind_of(task).targets(rows["label"])
         self.lengths = np.array([sum(len(sequence.ids) for sequence in item) for item in items])
-        self.targets = kind.as_array(rows["label"])
-        if self.targets.ndim == 1:
-            self.targets = self.targets.astype(np.float32 if kind.is_continuous else np.int64)
         self.truncated = truncated / len(items)
 
     @property

@@ -15,12 +15,14 @@ from evalcore.spec.training import Training
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
 
+POOLING, SCORE_OFFSET = "logit_pooling", "score_offset"
+"""In a kept model's config: how the logits of its tokens become the text's, and what is to be added to its score."""
 _TASK_HEADS = re.compile("For(SequenceClassification|QuestionAnswering|TokenClassification|MultipleChoice)")
 
 
 def trained_head(config: Any) -> str | None:
     """The auto class of the head that a checkpoint was saved with."""
-    if getattr(config, "has_score_head", False):
+    if getattr(config, "has_score_head", False) or getattr(config, POOLING, None):
         return "AutoModelForSequenceClassification"
     found = _TASK_HEADS.search(" ".join(config.architectures or ()))
     return f"AutoModel{found[0]}" if found else None
@@ -31,6 +33,8 @@ def name_outputs(config: Any, task: Task) -> None:
     config.id2label = dict(enumerate(names))
     config.label2id = {name: index for index, name in enumerate(names)}
     config.problem_type = kind_of(task).problem_type
+    for name in (POOLING, SCORE_OFFSET):  # those of an earlier head
+        vars(config).pop(name, None)
 
 
 def starting_model(

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from torch import Tensor
+from torch import Tensor, nn
 
 from evalcore.models.batch import Batch
 from evalcore.models.head import head_of
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network, Output
+from evalcore.models.starting import SCORE_OFFSET
 from evalcore.spec.training import Training
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.task import Task
@@ -32,12 +33,26 @@ class TaskNetwork(Network):
         return self.head.loss(output.logits, batch["targets"], batch.arrays.get("class_weights"))
 
     def save(self, folder: Path, max_length: int | None = None) -> None:
-        self.model.save_pretrained(folder)
+        self.model.save_pretrained(folder, state_dict=self._weights_in_the_scores_unit())
         tokenizer = self.tokenizer_to_keep()
         if hasattr(tokenizer, "backend_tokenizer"):  # it remembers the last call's truncation, and would save it
             tokenizer.backend_tokenizer.no_truncation()
         tokenizer.model_max_length = max_length or tokenizer.model_max_length
         tokenizer.save_pretrained(folder)
+
+    def _weights_in_the_scores_unit(self) -> dict[str, Tensor] | None:
+        """A decoder's stock head has no bias, so there the mean goes into the config."""
+        mean, deviation = self.head.score_scale
+        if (mean, deviation) == (0, 1):
+            return None
+        weights, modules = self.model.state_dict(), self.model.named_modules()
+        *_, last = (name for name, module in modules if isinstance(module, nn.Linear) and module.out_features == 1)
+        weights[f"{last}.weight"] = weights[f"{last}.weight"] * deviation
+        if f"{last}.bias" in weights:
+            weights[f"{last}.bias"] = weights[f"{last}.bias"] * deviation + mean
+        else:
+            self.model.config.update({SCORE_OFFSET: mean})
+        return weights
 
     def tokenizer_to_keep(self) -> Any:
         return copy.deepcopy(self.tokenizer)

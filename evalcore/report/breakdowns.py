@@ -11,6 +11,8 @@ from evalcore.reading import Reading
 from evalcore.report.sheet import Sheet
 from evalcore.store.files import DamagedRunError
 from evalcore.tasks.kind import kind_of
+from evalcore.tasks.own.columns import IDS
+from evalcore.tasks.own.tables import plain
 
 
 def outcomes(sheet: Sheet, reading: Reading, column: Column) -> dict[str, dict[str, pd.DataFrame]]:
@@ -46,7 +48,8 @@ def classes(sheet: Sheet, reading: Reading, column: Column) -> pd.DataFrame:
 def column_names(reading: Reading, column: Column) -> list[str]:
     """Those that the user's file has beside its texts and labels."""
     datasets = (pins.data[column.task.name] for pins in reading.results.pins.values() if column.task.name in pins.data)
-    return list(dict.fromkeys(name for data in datasets for name in data.other_columns.get(column.split, ())))
+    names = (name for data in datasets for name in data.other_columns.get(column.split, ()))
+    return [name for name in dict.fromkeys(names) if plain(name) not in IDS]
 
 
 def slices(sheet: Sheet, reading: Reading, column: Column, name: str) -> pd.DataFrame:

@@ -192,7 +192,7 @@ class Charts:
     def confusion(self) -> go.Figure:
         _need(kind_of(task := self._column.task).has_one_class, "a task in which each example has one class")
         matrices = {name: examples.confusion(runs, len(task.labels)) for name, runs in self._outcomes().items()}
-        return example_figures.confusion(matrices, task.labels, self.sheet.palette)
+        return example_figures.confusion(matrices, task.spelt_labels, self.sheet.palette)
 
     def calibration(self) -> go.Figure:
         bins = {

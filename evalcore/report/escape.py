@@ -43,6 +43,7 @@ _LATEX = {
     "≈": r"$\approx$",
     "≡": r"$\equiv$",
     "◊": r"$\diamond$",
+    "⊗": r"$\otimes$",
 }
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon"
 _LATEX |= {

@@ -66,8 +66,15 @@ def _use(spec: RunSpec, result: dict[str, Any]) -> str:
         return (
             f"It is not a transformers model: `tfidf.json` has its n-grams, and `model.safetensors` the rest.{picked}"
         )
+    auto_class, pooling, scale = kind_of(spec.data.task).auto_class, spec.training.pooling, spec.data.task.score_scale
+    if pooling:
+        auto_class = "AutoModelForTokenClassification"
+        whose = "the mean of its tokens'" if pooling == "mean" else f"its {pooling} token's"
+        picked += f" A text's logits are {whose}, so the text-classification pipeline does not fit it."
+    if scale:
+        picked += " Its score is in the unit of the training file. If its config has a `score_offset`, add that."
     return (
-        f"Stock transformers loads it with `{kind_of(spec.data.task).auto_class}` and `AutoTokenizer`. Cut inputs to "
+        f"Stock transformers loads it with `{auto_class}` and `AutoTokenizer`. Cut inputs to "
         f"{spec.training.max_length} tokens.{picked} A decoder needs its input between `<|start|>` and "
         "`<|extract|>`, and a task with options or long contexts needs the layout that `evalcore predict` gives it."
     )

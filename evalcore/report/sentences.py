@@ -62,6 +62,7 @@ def pretrain_sentence(stored: Stored) -> str:
 def code_notes(plan: Plan) -> list[str]:
     notes = [f"The method {name} runs {code.name} from {code.file}." for name, code in plan.pins.methods.items()]
     notes += [f"The metric {name} runs {code.name} from {code.file}." for name, code in plan.pins.metrics.items()]
+    notes += [f"Runs read a copy of {path}, as it is now." for path in plan.pins.files]
     return notes + unused_methods(plan)
 
 

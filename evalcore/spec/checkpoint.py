@@ -16,6 +16,8 @@ TRUST_VARIABLE = "EVALCORE_ALLOW_UNSAFE_MODELS"
 WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
 TFIDF = "tfidf"
 """The `model` of a linear model on TF-IDF features."""
+UNLIMITED = 1_000_000
+"""The `max_length` of a model that has none."""
 ADAPTER_CONFIG = "adapter_config.json"
 _TOKENIZER_PATTERNS = ("tokenizer*", "vocab*", "merges.txt", "*.model", "*.codes", "*_tokens*.json")
 # What transformers and peft read. Logs, optimizer state and notes beside them do not make it another model.
@@ -81,6 +83,8 @@ class ModelFacts(Spec):
     head: str | None
     """The auto class of its trained head, if it has one."""
     head_labels: tuple[str, ...]
+    pooling: str | None = None
+    """How it makes one vector of a text, if it is a sentence-transformers model."""
     max_length: int
     layers: int
     width: int
@@ -102,6 +106,8 @@ class ModelFacts(Spec):
         if self.is_encoder_decoder and (training.transfer_layers is not None or training.layer_decay < 1):
             raise EvalcoreError("transfer_layers and layer_decay are for one stack of layers, and it has two.")
         kind = kind_of(task)
+        if training.pooling and self.causal:
+            raise EvalcoreError(f"pooling is for encoders, and a {self.family} model is read at its last token.")
         has_head = self.head in (kind.auto_class, *kind.also_scores)
         if task.kind not in self.kinds and not (training.mode == "own_head" and self.head in kind.also_scores):
             cause = "it is a decoder" if self.causal else "transformers has no such head for it"

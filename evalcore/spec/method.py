@@ -1,6 +1,7 @@
 """The base class of every method, built in or a user's."""
 
 import inspect
+from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -91,16 +92,33 @@ class Method:
         """With `keep_weights`: turns the edited model into one that stock transformers loads."""
 
     def state_dict(self) -> dict[str, Any]:
-        """What a resumed run needs. By default, the attributes that are a number, a text or a tensor."""
-        from torch import Tensor, nn
-
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if type(value) in (bool, int, float, str)
-            or (isinstance(value, Tensor) and not isinstance(value, nn.Parameter))
-        }
+        """What a resumed run needs. By default, every attribute."""
+        return dict(vars(self))
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Its tensors are on the run's device."""
-        vars(self).update(state)
+        """Its tensors are on the run's device. An object that is there is refilled, since a hook may hold it."""
+        for name, saved in state.items():
+            if not _refill(vars(self).get(name), saved):
+                vars(self)[name] = saved
+
+
+def _refill(present: Any, saved: Any) -> bool:
+    from torch import nn
+
+    if present is saved or type(present).__qualname__ != type(saved).__qualname__:
+        return present is saved and saved is not None
+    if isinstance(present, nn.Parameter):
+        present.data = saved.data
+    elif isinstance(present, nn.Module):
+        present.load_state_dict(saved.state_dict())
+    elif isinstance(present, list | deque):
+        present.clear()
+        present.extend(saved)
+    elif isinstance(present, dict | set):
+        present.clear()
+        present.update(saved)
+    elif hasattr(present, "__dict__") and type(present).__new__ is object.__new__:  # it has no other state
+        vars(present).update(vars(saved))
+    else:
+        return inspect.isroutine(present)
+    return True

@@ -12,6 +12,7 @@ from evalcore.spec.base import Spec
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.code import Code, MethodCode
 from evalcore.spec.method_info import MethodInfo, built_in_methods
+from evalcore.spec.named_files import NamedFile, with_files
 from evalcore.spec.training import Training
 from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.dataset import Dataset
@@ -41,6 +42,10 @@ class RunSpec(Spec):
     """The model brings a class of its own for a family that transformers has."""
     keeps_special_tokens: bool = False
     """Some rows spell special tokens that are to be read as those tokens, and not as text."""
+    has_copies: bool = False
+    """Some training rows are copies of others or of one group, which a holdout keeps together."""
+    files: dict[str, NamedFile] = {}
+    """By the value of a setting of the user's methods: the file that it names."""
     start_from: str | None = None
     """The id of the run of `model` whose trained weights take the place of the checkpoint's."""
 
@@ -66,14 +71,19 @@ class RunSpec(Spec):
             "seed": self.seed,
         }
         if self.methods:
-            settings = decisive["training"]
+            settings, contents = decisive["training"], {path: file.content for path, file in self.files.items()}
             decisive["methods"] = [
-                [code.identity, code.info.changed(settings.pop(name))] for name, code in self.methods.items()
+                [code.identity, code.info.changed(with_files(settings.pop(name), contents))]
+                for name, code in self.methods.items()
             ]
         if self.replaces_stock_class:
             decisive["replaces_stock_class"] = True
         if self.keeps_special_tokens:
             decisive["keeps_special_tokens"] = True
+        if self.has_copies and self.training.holdout:
+            decisive["holdout_keeps_copies"] = True
+        if task.score_scale and self.training.trains and not self.model.is_linear:
+            decisive["standardised"] = True
         if self.start_from:
             decisive["start_from"] = self.start_from
         if self.test_sets:
@@ -81,6 +91,8 @@ class RunSpec(Spec):
         # Own data is never the same run as a built-in task with the same rows, which has official row counts to miss.
         if task.name not in CATALOGUE:
             decisive["own"] = {"metric": task.metrics[0], "symmetric": task.symmetric}
+        if task.positive == 0:
+            decisive["positive"] = 0
         if task.by_characters:
             decisive["by_characters"] = True
         return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:20]

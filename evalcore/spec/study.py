@@ -97,7 +97,8 @@ def _own_data(value: Any) -> Any:
     paths = {name: os.fspath(path) for name, path in fields.items() if isinstance(path, os.PathLike)}
     if isinstance(fields.get("label"), list | tuple) and not fields.get("options"):  # a column for each label
         fields = {**fields, "label": None, "options": fields["label"]}
-    return {**fields, **paths, **{name: _as_list(fields.get(name) or ()) for name in ("options", "skip_labels")}}
+    lists = {name: fields.get(name) for name in ("options", "skip_labels", "keep_labels")}
+    return {**fields, **paths, **{name: () if value is None else _as_list(value) for name, value in lists.items()}}
 
 
 TaskName = Annotated[str, AfterValidator(_known_task)]

@@ -1,6 +1,7 @@
 """Studies and pre-trainings as YAML."""
 
 import glob
+import os
 import re
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -13,7 +14,7 @@ from evalcore.spec.base import SpecError
 from evalcore.spec.model_folders import fitting_folders, is_model_folder, is_pattern
 from evalcore.spec.pretraining import Pretraining
 from evalcore.spec.references import Definition, module_in
-from evalcore.spec.study import IMPORTED, SCORES, Study
+from evalcore.spec.study import IMPORTED, SCORES, Recipe, Study
 from evalcore.tasks.text import read_text
 
 PRESETS = Path(__file__).parent / "presets"
@@ -129,15 +130,28 @@ def load_study(path: str | Path) -> Study:
         is_there = fitting_folders(str(home / model)) if is_pattern(model) else is_model_folder(home / model)
         return str(home / model) if is_there else model
 
-    def tokenizer_beside(settings: dict[str, Any]) -> dict[str, Any]:
-        name = settings.get("tokenizer")
-        return (
-            settings | {"tokenizer": str(home / name)} if isinstance(name, str) and (home / name).is_dir() else settings
-        )
+    def file_beside(value: Any) -> Any:
+        """For a setting of the user's method."""
+        if isinstance(value, list | tuple):
+            return list(map(file_beside, value))
+        is_path = isinstance(value, str) and value.strip("./ ") and os.path.exists(home / value)  # noqa: PTH110
+        is_named = is_path and ((home / value).is_file() or "/" in value or is_model_folder(home / value))
+        return str(home / value) if is_named else value
+
+    def beside(settings: dict[str, Any]) -> dict[str, Any]:
+        found = dict(settings)
+        if isinstance(name := settings.get("tokenizer"), str) and (home / name).is_dir():
+            found["tokenizer"] = str(home / name)
+        for method in study.methods.keys() & settings.keys():
+            found[method] = settings[method] and {key: file_beside(value) for key, value in settings[method].items()}
+        return found
+
+    def layers_beside(owner: Study | Recipe) -> dict[str, Any]:
+        per_task = {task: beside(settings) for task, settings in owner.per_task.items()}
+        return {"training": beside(owner.training), "tune": beside(owner.tune), "per_task": per_task}
 
     recipes = [
-        recipe.model_dump()
-        | {"model": list(map(model_beside, recipe.models)), "training": tokenizer_beside(recipe.training)}
+        recipe.model_dump() | {"model": list(map(model_beside, recipe.models))} | layers_beside(recipe)
         for recipe in study.recipes
     ]
     data = {
@@ -151,8 +165,7 @@ def load_study(path: str | Path) -> Study:
         name: {"function": _code_beside(home, metric.function), "tasks": metric.tasks}
         for name, metric in study.metrics.items()
     }
-    training = tokenizer_beside(study.training)
-    return study.changed(recipes=recipes, training=training, data=data, methods=methods, metrics=metrics)
+    return study.changed(recipes=recipes, data=data, methods=methods, metrics=metrics, **layers_beside(study))
 
 
 def _code_beside(home: Path, reference: str | Definition) -> str | Definition:

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_vali
 from evalcore import registry
 from evalcore.spec.base import Real, Spec, Whole
 from evalcore.spec.method_info import built_in_method, built_in_methods
+from evalcore.tasks.catalogue import CATALOGUE
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.submission import SUBMITTED_TASKS
 from evalcore.tasks.task import Task
@@ -71,7 +72,7 @@ class Training(Spec):
     epochs: Whole = Field(3, ge=0, le=1000)
     """Passes over the training rows. 0 scores the checkpoint's own head, with no training."""
     max_length: Whole | None = Field(None, ge=8)
-    """Tokens in one input. Without it, 128; for span tasks 384 and for choice 512; or all that the model takes."""
+    """Tokens in one input. Without it, 128 (span 384, choice 512), or as many more as your own texts need."""
     warmup: Real = Field(0, ge=0, lt=1)
     """Share of the steps over which the learning rate rises from 0."""
     schedule: Literal["linear", "cosine", "constant"] = "linear"
@@ -96,6 +97,8 @@ class Training(Spec):
     """Factor on the learning rate for each layer further from the head. 1 turns it off."""
     freeze_encoder: bool = False
     """Train the head only."""
+    pooling: Literal["head", "mean", "first", "last"] | None = None
+    """What an encoder's head reads. Without it: on your own data a sentence-transformers model's, and else head."""
     max_train_rows: Whole | None = Field(None, ge=1)
     """Train on a random subset of this size, the same for every seed."""
     max_eval_rows: Whole | None = Field(None, ge=2)
@@ -200,6 +203,19 @@ class Training(Spec):
         methods = {name: built_in_method(name).create(values) for name, values in self._built_in.items()}
         return {name for name, method in methods.items() if not method.applies(self, model)}
 
+    def _pooling(self, task: Task, model: "ModelFacts | None") -> str | None:
+        """None for the head that transformers gives the model. Built-in tasks keep that, as their protocols do."""
+        if self.pooling or not model or not model.pooling or task.name in CATALOGUE:
+            return None if self.pooling == "head" else self.pooling
+        if model.causal and model.pooling == "last":
+            return None
+        if model.causal or model.pooling not in ("mean", "first", "last"):
+            raise ValueError(
+                f"its own pooling is {model.pooling}, which evalcore cannot follow. Say what its head is to read, with "
+                f"`pooling: head`{'' if model.causal else ', mean, first or last'}."
+            )
+        return model.pooling
+
     def for_task(self, task: Task, model: "ModelFacts | None" = None) -> "Training":
         """These settings with the task's defaults filled in, and whatever has no effect on the run reset."""
         kind = kind_of(task)
@@ -207,6 +223,7 @@ class Training(Spec):
         values = self.model_dump(exclude={*idle, "tokenizer", "start_from"})  # these become parts of the run's model
         values["max_length"] = self.max_length or min(kind.max_length, model.max_length if model else 10**9)
         values["predict_test"] &= task.name in SUBMITTED_TASKS and self.mode != "geometry"
+        values["pooling"] = self._pooling(task, model) if self.trains and not kind.has_windows else None
         if self.initial_weights != "checkpoint":
             values |= {"transfer_layers": None, "from_scratch": self.initial_weights == "scratch"}
         if self.trains and values.get("class_weights"):

@@ -16,6 +16,7 @@ from evalcore.disk import discard, publish_folder, scratch_name
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.paths import HUB_NAME, inside
 from evalcore.spec.code import files_fingerprint, source_files
+from evalcore.spec.named_files import files_in
 from evalcore.spec.run import METRIC_PREFIX, RESULT_FILE, WEIGHTS_FOLDER, RunResult, RunSpec
 from evalcore.spec.study import Study
 from evalcore.spec.sweep import cells
@@ -76,6 +77,9 @@ def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: boo
         for fingerprint in {code.fingerprint for code in pins.code}:
             for name, content in source_files(workspace.data / fingerprint).items():
                 archive.writestr(f"data/{fingerprint}/{name}", content)
+        for named in set(pins.files.values()):
+            for path in files_in(named.copy_in(workspace.data)):
+                archive.write(path, path.relative_to(workspace.root))
         archive.writestr(_MANIFEST, manifest.model_dump_json())
 
 
@@ -163,6 +167,9 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
         is_all_source = all(path.is_dir() or path.suffix == ".py" for path in folder.rglob("*"))
         if not is_all_source or files_fingerprint(source_files(folder)) != code.fingerprint:
             raise EvalcoreError(f"The archive is damaged: its code of {code.name} is not the study's.")
+    for named in manifest.pins.files.values():
+        if not named.is_intact(arriving.data) or len(list(named.copy_in(arriving.data).parent.iterdir())) > 1:
+            raise EvalcoreError(f"The archive is damaged: its copy of {named.name} is not the study's.")
     if (
         manifest.study.methods.keys() != manifest.pins.methods.keys()
         or manifest.study.metrics.keys() != manifest.pins.metrics.keys()
@@ -201,9 +208,8 @@ def _adopt(manifest: _Manifest, arriving: Workspace, workspace: Workspace) -> No
         final.parent.mkdir(exist_ok=True)
         publish_folder(folder, final)
 
-    for fingerprint in {data.fingerprint for data in manifest.datasets} | {
-        code.fingerprint for code in manifest.pins.code
-    }:
+    frozen: list[Any] = [*manifest.datasets, *manifest.pins.code, *manifest.pins.files.values()]
+    for fingerprint in {part.fingerprint for part in frozen}:
         publish(arriving.data / fingerprint)
     with connect(workspace) as connection:
         query = "SELECT id FROM runs WHERE result NOTNULL OR status IN ('queued', 'running')"

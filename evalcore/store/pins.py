@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.code import Code, MethodCode
 from evalcore.spec.method_info import MethodInfo
+from evalcore.spec.named_files import NamedFile
 from evalcore.spec.settle import continued
 from evalcore.spec.slurm import Slurm
 from evalcore.spec.study import Study
@@ -17,6 +18,9 @@ from evalcore.store.moving import relocated
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.dataset import Dataset
 from evalcore.tasks.task import Task
+
+PLANNER_VERSION = 1
+"""Goes up when a fix gives some runs new ids. `outdated.py` then finds them in the studies that are stored."""
 
 
 def cell_key(recipe: str, task: str) -> str:
@@ -32,6 +36,8 @@ class Pins(BaseModel):
     test_sets: dict[str, Dataset] = {}
     methods: dict[str, MethodCode] = {}
     metrics: dict[str, Code] = {}
+    files: dict[str, NamedFile] = {}
+    """By the value of the setting that names each."""
     imported: dict[str, str] = {}
     """The run that each imported file became."""
     data_dir: str | None = None
@@ -44,6 +50,8 @@ class Pins(BaseModel):
     """Those that failed or were cancelled, and that `tune` has stopped waiting for."""
     seed_counts: dict[str, int] = {}
     """By `cell_key`: how many seeds `settle` has come to."""
+    planner_version: int = 0
+    """The `PLANNER_VERSION` that made its runs."""
 
     @property
     def cluster(self) -> str:

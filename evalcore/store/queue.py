@@ -44,11 +44,12 @@ class Job:
 
     @property
     def frozen_folders(self) -> set[str]:
-        """The fingerprints of its rows and its code."""
+        """The fingerprints of its rows, its code, and the files that its settings name."""
         parts = [
             *self.datasets.values(),
             *self.spec.get("methods", {}).values(),
             *self.spec.get("metrics", {}).values(),
+            *self.spec.get("files", {}).values(),
         ]
         return {part["fingerprint"] for part in parts}
 

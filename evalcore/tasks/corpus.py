@@ -1,13 +1,13 @@
 """Reading a corpus of any size as a stream."""
 
-import codecs
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError
 from evalcore.paths import allowed
-from evalcore.tasks.text import detect_encoding
+from evalcore.tasks.text import decoded, detect_encoding
 
 SUFFIXES = (".txt", ".md")
 _PIECE = 2**16
@@ -29,21 +29,10 @@ def text_files(path: Path) -> list[Path]:
 def encoding_of(path: Path) -> str:
     """Reads the whole file, so that what is wrong with it shows before training starts."""
     with path.open("rb") as file:
-        piece = file.read(_PIECE)
-        while piece and piece.isascii() and b"\0" not in piece:  # the first other character decides
-            piece = file.read(_PIECE)
-        encoding = detect_encoding(piece + file.read(4))
+        encoding = detect_encoding(iter(partial(file.readline, _PIECE), b""))
         file.seek(0)
-        decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-        try:
-            while piece := file.read(_PIECE):
-                if "\0" in decoder.decode(piece):
-                    raise EvalcoreError(f"{path} is not a text file.")
-                line += piece.count(b"\n")
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError as error:
-            line += piece.count(b"\n", 0, error.start)
-            raise EvalcoreError(f"{path}, line {line}: this is not valid {encoding}. Save it as UTF-8.") from error
+        for _ in decoded(iter(partial(file.read, _PIECE), b""), str(path), encoding):
+            pass
     return encoding
 
 

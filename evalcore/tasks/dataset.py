@@ -15,6 +15,9 @@ from evalcore.errors import EvalcoreError, one_line
 from evalcore.paths import inside
 from evalcore.tasks.task import Task
 
+READER_VERSION = 1
+"""Goes up when a fix changes what is read from some files. `outdated.py` then finds the studies that it touches."""
+
 
 class Dataset(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -35,6 +38,8 @@ class Dataset(BaseModel):
     other_columns: dict[str, list[str]] = {}
     """By scored split: those that were not. They decide no result, so they are frozen apart."""
     others_fingerprint: str = ""
+    reader_version: int = 0
+    """For a user's files: the `READER_VERSION` that read them."""
 
     @property
     def others(self) -> "Dataset":

@@ -49,7 +49,8 @@ class Kind:
     """Whether `options` may name a column for each label, in the place of `label`."""
     also_reads: tuple[str, ...] = ()
     """Columns that it reads by their names."""
-    has_label_names = False
+    label_fields: tuple[str, ...] = ()
+    """Which of `label_names`, `positive` and `separator` its data may have."""
     has_one_class = False
     """Whether an example's label is the index of one of the task's."""
     answers_fit_one_row = False
@@ -123,6 +124,11 @@ class Kind:
         return guess_texts(table, given)
 
     @classmethod
+    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
+        """Which of these labels may mark a row as unlabelled, each with whether that is certain."""
+        return {}
+
+    @classmethod
     def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
         raise NotImplementedError
 
@@ -149,6 +155,10 @@ class Kind:
     def read_predictions(self, table: RawTable, column: str) -> list[Any]:
         raise NotImplementedError
 
+    def predictions_column(self, table: RawTable) -> RawTable:
+        """For a kind whose predictions come in more shapes than one column: the table with a column `prediction`."""
+        return table
+
     def differing_rows(self, table: RawTable, rows: pd.DataFrame, predicted: list[Any]) -> np.ndarray:
         """[rows]: where a file of predictions shows that it is about other examples than these, in this order."""
         if self.gold_column != "label" or not (gold := table.find("label")):
@@ -173,6 +183,11 @@ class Kind:
             )
         return []
 
+    def targets(self, labels: pd.Series) -> np.ndarray:
+        """What a network learns to give."""
+        targets = self.as_array(labels)
+        return targets.astype(np.int64) if targets.ndim == 1 else targets
+
     def class_weights(self, given: str | Mapping[str, float], labels: np.ndarray) -> np.ndarray:
         """For a kind with that setting: each class's weight in the loss, from the labels of the training rows."""
         raise NotImplementedError
@@ -183,6 +198,9 @@ class Kind:
     def metric_names(self) -> list[str]:
         """Those that fit this task."""
         return list(self.metrics)
+
+    def metric_title(self, metric: str) -> str:
+        return self.metrics[metric].title if metric in self.metrics else metric
 
     def metric_inputs(self, runs: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
         """The gold is the first run's."""

@@ -1,7 +1,7 @@
 """Scores that another tool has left: a table with a row for each run, or the output folders of Trainer."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -10,18 +10,21 @@ from evalcore.errors import EvalcoreError, suggest
 from evalcore.paths import allowed, expanded
 from evalcore.tasks import score_names
 from evalcore.tasks.catalogue import CATALOGUE
+from evalcore.tasks.harness_samples import are_samples
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.own import values
 from evalcore.tasks.own.columns import first_column
 from evalcore.tasks.own.files import read_table
 from evalcore.tasks.own.tables import RawTable, is_blank, plain
 from evalcore.tasks.task import Task
-from evalcore.tasks.trainer_scores import trainer_table
+from evalcore.tasks.trainer_scores import BEST_EPOCH, trainer_table
 
 MAX_RUNS = 10_000
 _SEEDS = ("seed", "random seed")
 _LABELS = ("run", "name", "run name", "run id", "id", "trial")
-_RECIPES = ("recipe", "method", "system", "model")
+_RECIPES = ("recipe", "method", "system", "model", "model name", "model_name_or_path", "name_or_path")
+_STATES = {"finished", "crashed", "failed", "killed", "running", "pending", "preempted", "preempting", "scheduled"}
+"""Of a run in Weights & Biases or MLflow."""
 _TASKS = ("task", "task name", "dataset")
 _SUMMARIES = {"mean", "average", "avg", "median", "min", "minimum", "max", "maximum", "total", "sum", "count", "range"}
 _SUMMARIES |= {
@@ -40,6 +43,10 @@ _SUMMARIES |= {
 }
 
 
+class NoScoresError(EvalcoreError):
+    """Nothing is where the scores should be."""
+
+
 class Wanted(NamedTuple):
     task: Task
     metric: str
@@ -55,6 +62,9 @@ class ScoredRun:
     seed_is_known: bool
     """Otherwise `seed` only counts the rows."""
     file: str
+    is_best_epoch: bool = False
+    is_named: bool = False
+    """Whether a column of the file says that it is this recipe's."""
     scores: dict[str, dict[str, float]] = field(default_factory=dict)
     """By split and metric, on the 0–100 scale."""
 
@@ -66,9 +76,11 @@ def read_scores(pattern: str, recipe: str, wanted: Sequence[Wanted]) -> tuple[li
     known = [name for one in wanted for name in (one.task.name, one.task.title, *one.columns)]
     for group in [[one] for one in wanted] if "{task}" in pattern else [wanted]:
         if table := _table(pattern.replace("{task}", group[0].task.name), known):
-            runs += _runs(_of_recipe(table, recipe, notes), group, notes)
+            table = _finished_runs(table, notes)
+            found = _runs(_of_recipe(table, recipe, notes), group, notes)
+            runs += [replace(run, is_named=bool(_recipe_column(table))) for run in found]
     if not runs:
-        raise EvalcoreError(f"'{recipe}' has no scores: {pattern} is no file, and fits no output folder of Trainer.")
+        raise NoScoresError(f"'{recipe}' has no scores: {pattern} is no file, and fits no output folder of Trainer.")
     return runs, notes
 
 
@@ -87,7 +99,7 @@ def outline(pattern: str) -> Outline:
         return Outline([], [(t.name, t.title) for t in tasks if _table(pattern.replace("{task}", t.name))], [])
     if not (table := _table(pattern)):
         raise EvalcoreError(f"{pattern} is no file, and fits no output folder of Trainer.")
-    recipe_column, task_column = first_column(table, _RECIPES), first_column(table, _TASKS)
+    recipe_column, task_column = _recipe_column(table), first_column(table, _TASKS)
     recipes = [name for name in dict.fromkeys(_texts(table, recipe_column)) if name] if recipe_column else []
     in_rows, taken = set(map(plain, _texts(table, task_column))) if task_column else set(), {*_SEEDS, *_LABELS}
     named = []
@@ -95,7 +107,7 @@ def outline(pattern: str) -> Outline:
         parsed = {column: score_names.parse(column, task) for column in table.columns}
         taken |= (columns := {column for column, name in parsed.items() if name.names_task and not name.rest})
         named += [(task.name, task.title)] if columns or in_rows & {plain(task.name), plain(task.title)} else []
-    others = [name for name in table.columns if not {name, name.lower()} & taken]
+    others = [name for name in table.columns if name != BEST_EPOCH and not {name, name.lower()} & taken]
     numbers = [name for name in others if any(values.number(text.rstrip("%")) for text in _texts(table, name)[:100])]
     return Outline(recipes if recipes[1:] else [], named, numbers)
 
@@ -104,12 +116,35 @@ def _table(pattern: str, known: Sequence[str] = ()) -> RawTable | None:
     path = expanded(pattern)
     if re.search(r"\*|\{seed\}", pattern) or not allowed(path).is_file():
         return trainer_table(path)
-    return read_table(path, [*_SEEDS, *_LABELS, *_RECIPES, *_TASKS, "accuracy", "f1", "score", "value", *known])
+    table = read_table(path, [*_SEEDS, *_LABELS, *_RECIPES, *_TASKS, "accuracy", "f1", "score", "value", *known])
+    if are_samples(table):
+        raise EvalcoreError(
+            f"{path} has the samples of lm-evaluation-harness, a row for each example. Import it as `predictions`."
+        )
+    return table
 
 
-def _rows(table: RawTable, kept: Sequence[int]) -> RawTable:
-    columns = {name: [column[index] for index in kept] for name, column in table.columns.items()}
-    return replace(table, columns=columns, places=[table.places[index] for index in kept])
+def _recipe_column(table: RawTable) -> str | None:
+    """The first that tells runs apart. A tracker puts a prefix before a setting, as in `params.model`."""
+    for name in _RECIPES:
+        for column in table.columns:
+            is_it = plain(name) in (plain(column), plain(re.split("[./]", column)[-1]))
+            if is_it and len(set(_texts(table, column))) > 1:
+                return column
+    return None
+
+
+def _finished_runs(table: RawTable, notes: list[str]) -> RawTable:
+    """A run that crashed or is under way has the score of some earlier step."""
+    for column in filter(None, map(table.find, ("state", "status"))):
+        states = [text.casefold() for text in _texts(table, column)]
+        if unfinished := Counter(state for state in states if state in _STATES - {"finished"}):
+            said = ", ".join(f"{count} {state}" for state, count in unfinished.items())
+            if unfinished.total() == len(states):
+                raise EvalcoreError(f"{table.source} has no finished run: {said}.")
+            notes.append(f"{table.source}: runs that did not finish are left out: {said}.")
+            table = table.rows([index for index, state in enumerate(states) if state not in unfinished])
+    return table
 
 
 def _texts(table: RawTable, column: str) -> list[str]:
@@ -138,9 +173,13 @@ def _of_recipe(table: RawTable, recipe: str, notes: list[str]) -> RawTable:
     kept = [index for index in range(len(labels)) if index not in summaries]
     if any(any(labels[index]) for index in kept) and (blank := [index for index in kept if not any(labels[index])]):
         raise EvalcoreError(f"{table.where(blank[0])} names no run. Name it, or remove it if it sums up the others.")
-    table = _rows(table, kept)
+    table = table.rows(kept)
     notes += table.notes
-    if (column := first_column(table, _RECIPES)) and len(set(names := _texts(table, column))) > 1:
+    if column := _recipe_column(table):
+        names = _texts(table, column)
+        ending_so = {name for name in names if name.rstrip("/").endswith(f"/{recipe}")}
+        if recipe not in names and len(ending_so) == 1:  # a hub id or a folder
+            recipe = min(ending_so)
         if recipe not in names:
             raise EvalcoreError(
                 f"{table.source} has the runs of several recipes, and '{recipe}' is not in its column '{column}'. "
@@ -155,20 +194,20 @@ def _of_recipe(table: RawTable, recipe: str, notes: list[str]) -> RawTable:
                 f"{table.where(index)}: its '{column}' is '{names[index]}', which may mean '{recipe}'. "
                 "Write it the same way, or give it a name of its own."
             )
-        return _rows(table, [index for index, name in enumerate(names) if name == recipe])
+        return table.rows([index for index, name in enumerate(names) if name == recipe])
     return table
 
 
 def _runs(table: RawTable, wanted: Sequence[Wanted], notes: list[str]) -> list[ScoredRun]:
     task_column, found = first_column(table, _TASKS), []
-    used = {task_column, *(first_column(table, names) for names in (_SEEDS, _LABELS, _RECIPES))}
+    used = {task_column, BEST_EPOCH, *(first_column(table, names) for names in (_SEEDS, _LABELS, _RECIPES))}
     for one in wanted:
         rows = table
         if task_column:
             spellings = {plain(one.task.name), plain(one.task.title)}
             if not (kept := [i for i, name in enumerate(_texts(table, task_column)) if plain(name) in spellings]):
                 continue
-            rows = _rows(table, kept)
+            rows = table.rows(kept)
         rows = _wide(rows)
         columns = _columns(rows, one, is_only_task=bool(task_column) or len(wanted) == 1)
         used |= set(columns.values())
@@ -234,11 +273,15 @@ def _task_runs(table: RawTable, task: Task, columns: dict[tuple[str, str], str],
         raise EvalcoreError(f"{table.source} has {len(table.places):,} runs of a task, and the limit is {MAX_RUNS:,}.")
     seed_column = first_column(table, _SEEDS)
     seeds = list(_seeds(table, seed_column)) if seed_column and columns else range(1, len(table.places) + 1)
-    runs = [ScoredRun(task.name, seed, bool(seed_column), table.source) for seed in seeds]
+    are_best = table.columns.get(BEST_EPOCH, [False] * len(table.places))
+    runs = [
+        ScoredRun(task.name, seed, bool(seed_column), table.source, bool(is_best))
+        for seed, is_best in zip(seeds, are_best, strict=True)
+    ]
     for (split, metric), column in columns.items():
         if not (filled := [index for index, text in enumerate(_texts(table, column)) if text]):
             continue
-        scores, scale = _scores(_rows(table, filled), column, task, metric)
+        scores, scale = _scores(table.rows(filled), column, task, metric)
         for index, score in zip(filled, scores, strict=True):
             runs[index].scores.setdefault(split, {})[metric] = score
         empty = f" {len(runs) - len(filled):,} of its cells are empty." if len(filled) < len(runs) else ""

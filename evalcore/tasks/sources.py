@@ -9,10 +9,10 @@ from evalcore.errors import EvalcoreError
 from evalcore.paths import allowed
 from evalcore.processes import ask
 from evalcore.tasks.catalogue import Entry, find
-from evalcore.tasks.dataset import Dataset, freeze
+from evalcore.tasks.dataset import READER_VERSION, Dataset, freeze
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.own.columns import used_columns
-from evalcore.tasks.own.load import load_own
+from evalcore.tasks.own.load import Loaded, load_own
 from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.task import Task
 
@@ -59,16 +59,20 @@ def has_task(entry: Entry, data_dir: Path) -> bool:
 
 
 def load_own_data(name: str, source: OwnData, root: Path) -> Dataset:
-    loaded = load_own(name, source)
+    return freeze_own(load_own(name, source), source, root)
+
+
+def freeze_own(loaded: Loaded, source: OwnData, root: Path) -> Dataset:
+    name = loaded.task.name
     for split, rows in loaded.splits.items():
         if len(rows) < 2:
             raise EvalcoreError(f"The {split} split of {name} has fewer than 2 rows. Add rows, or a file for it.")
     read = ", ".join(f"{role}: {name}" for role, name in used_columns(loaded.columns).items())
     data = freeze(loaded.task, loaded.splits, f"{source.train}, as {loaded.task.kind}; {read}", root)
-    columns = {
-        role: name if isinstance(name, str) else list(name) for role, name in used_columns(loaded.columns).items()
-    }
+    named = used_columns(loaded.columns.changed(group=None))
+    columns = {role: name if isinstance(name, str) else list(name) for role, name in named.items()}
     about: dict[str, Any] = {"notes": tuple(loaded.notes), "warnings": tuple(loaded.warnings), "columns": columns}
+    about["reader_version"] = READER_VERSION
     if loaded.others:
         about["other_columns"] = {split: list(frame) for split, frame in loaded.others.items()}
         about["others_fingerprint"] = freeze(loaded.task, loaded.others, "", root).fingerprint

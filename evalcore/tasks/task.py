@@ -28,6 +28,16 @@ class Task(BaseModel):
     """Class names, in the order of their ids."""
     spellings: dict[str, str] = {}
     """How the user writes each class, where that is not its name."""
+    source_labels: tuple[str, ...] | None = None
+    """The classes that the source's ids 0, 1, 2 … stand for. Empty if it has no order, and None if it is `labels`."""
+    separator: str | None = None
+    """What stands between a row's labels in the user's files, if they have said."""
+    positive: int | None = 1
+    """Of two classes, the index of the one whose F1 is reported. None if nothing says which."""
+    score_scale: tuple[float, float] | None = None
+    """The mean and standard deviation of a user's training scores. A network learns them standardised."""
+    splits_words: bool = False
+    """Whether evalcore cut the texts into words, since their entities came as character offsets."""
     score_range: tuple[float, float] | None = None
     rows: dict[str, int] = {}
     """The official row count of each labelled split, by which a subset is noticed."""
@@ -48,3 +58,10 @@ class Task(BaseModel):
     def main_split(self) -> str:
         """Validation, unless the task has none."""
         return "test" if self.rows and "validation" not in self.rows else "validation"
+
+    def spelling(self, label: str) -> str:
+        return self.spellings.get(label, label)
+
+    @property
+    def spelt_labels(self) -> tuple[str, ...]:
+        return tuple(map(self.spelling, self.labels))

@@ -1,6 +1,10 @@
 """Turning a user's file into text, however it was saved."""
 
+import codecs
+import io
+import re
 import stat
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import chardet
@@ -9,18 +13,12 @@ from evalcore.errors import EvalcoreError
 from evalcore.paths import allowed
 
 _ENCODINGS = (
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-    "cp1250",
-    "cp1251",
-    "cp1252",
-    "cp1253",
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
+    *("gb18030", "cp932", "cp949", "big5hkscs"),
 )
+"""Unicode, and the code pages in which Excel saves a CSV file."""
+_SAMPLE_BYTES = 200_000
 MAX_FILE_BYTES = 2 * 10**9
 """Of a file that is read whole. A corpus is read as a stream, and has no limit."""
 
@@ -52,26 +50,41 @@ def read_text(path: Path) -> str:
     return decode(read_bytes(path), str(path))
 
 
-def detect_encoding(content: bytes) -> str:
-    """chardet, because charset-normalizer takes much English in Windows-1252 for Windows-1250."""
-    return chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"] or "utf-8"
+def detect_encoding(lines: Iterable[bytes]) -> str:
+    """From the lines that are not ASCII, which are all that differ between encodings."""
+    sample = bytearray()
+    for line in lines:
+        if not line.isascii() or b"\0" in line:
+            sample += line
+        if len(sample) > _SAMPLE_BYTES:
+            break
+    # chardet rules UTF-8 out for one damaged byte. Text in a code page is almost never mostly valid UTF-8.
+    as_utf8 = sample.decode(errors="replace")
+    if as_utf8.count("\ufffd") * 2 <= len(re.sub(r"[\0-\x7f]+", "", as_utf8)) and b"\0" not in sample:
+        return "utf-8"
+    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
-def is_a_guess(encoding: str) -> bool:
-    """Any bytes are valid in a code page, while ASCII and Unicode prove themselves."""
-    return not encoding.lower().startswith(("ascii", "utf"))
+def decoded(pieces: Iterable[bytes], source: str, encoding: str) -> Iterator[str]:
+    """Every file's bytes become text here. What is not valid in the encoding is refused by its line."""
+    line = 1
+    try:
+        for text in codecs.iterdecode(pieces, encoding):
+            if "\0" in text:
+                raise EvalcoreError(f"{source} is not a text file.")
+            line += text.count("\n")
+            yield text
+    except UnicodeDecodeError as error:
+        line += error.object.count(b"\n", 0, error.start)
+        raise EvalcoreError(f"{source}, line {line}: this is not valid {encoding}. Save the file as UTF-8.") from error
 
 
 def decode(content: bytes, source: str, encoding: str | None = None) -> str:
     """With every line ending in a line feed."""
-    try:
-        text = content.decode(encoding or detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise EvalcoreError(
-            f"{source}, line {line}: this is not valid {encoding or error.encoding}. Save the file as UTF-8."
-        ) from error
-    if "\0" in text:
-        raise EvalcoreError(f"{source} is not a text file.")
+    text = "".join(decoded([content], source, encoding or detect_encoding(io.BytesIO(content))))
     text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\r\n", "\n").replace("\r\n", "\n")
     return text if "\n" in text else text.replace("\r", "\n")
+
+
+def is_code_page(encoding: str) -> bool:
+    return not encoding.lower().startswith(("ascii", "utf"))

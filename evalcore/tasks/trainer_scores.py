@@ -2,7 +2,10 @@
 
 import glob
 import json
+import pickletools
 import re
+import zipfile
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,10 @@ from evalcore.tasks.own.tables import RawTable
 from evalcore.tasks.text import read_text
 
 _RESULTS = ("all_results.json", "eval_results.json", "test_results.json", "predict_results.json")
+BEST_EPOCH = "loaded its best checkpoint"
+"""The table's column that says so."""
 _STATE = "trainer_state.json"
+_ARGUMENT_BYTES = 2**22
 _SCORE = re.compile("(eval|test|predict)_(?!.*(loss|runtime|samples|steps|per_second|preparation_time))")
 
 
@@ -54,15 +60,44 @@ def _files(folder: Path) -> list[Path]:
 def _scores(files: list[Path]) -> dict[str, Any]:
     logged: dict[str, Any] = {}
     saved: dict[str, Any] = {}
+    best_step = None
     for path in files:
         try:
             content = json.loads(read_text(allowed(path)))
-            for entry in content.get("log_history", [content]):
-                into = logged if "log_history" in content else saved
-                into.update({name: value for name, value in entry.items() if _SCORE.match(name)})
-            is_cut_short = "log_history" in content and content.get("global_step", 0) < content.get("max_steps", 0)
-            if is_cut_short and path.parent.name.startswith("checkpoint-"):  # a run that is under way, or died
+            if "log_history" not in content:
+                saved |= {name: value for name, value in content.items() if _SCORE.match(name)}
+                continue
+            best_step, has_ended = _best_step(content, path.parent), False
+            for entry in content["log_history"]:
+                has_ended |= "train_runtime" in entry  # what is logged after that is of the final model
+                if has_ended or best_step in (None, entry.get("step")):
+                    logged |= {name: value for name, value in entry.items() if _SCORE.match(name)}
+            if path.parent.name.startswith("checkpoint-") and _is_cut_short(content):
                 logged.clear()
-        except (ValueError, AttributeError, TypeError) as error:
+        except (ValueError, AttributeError, TypeError, KeyError, zipfile.BadZipFile) as error:
             raise EvalcoreError(f"{path} is not as Trainer writes it: {error}") from error
-    return saved or logged
+    scores = saved or logged
+    return scores | {BEST_EPOCH: True} if scores and best_step is not None else scores
+
+
+def _is_cut_short(state: dict[str, Any]) -> bool:
+    """It is under way, or died. One that stopped early by its own rule has ended."""
+    control = state.get("stateful_callbacks", {}).get("TrainerControl", {}).get("args", {})
+    return state.get("global_step", 0) < state.get("max_steps", 0) and not control.get("should_training_stop")
+
+
+def _best_step(state: dict[str, Any], folder: Path) -> int | None:
+    """That of the checkpoint with which the run ended, if it loaded its best one."""
+    found = re.search(r"checkpoint-(\d+)\W*$", state.get("best_model_checkpoint") or "")
+    return int(found[1]) if found and _loads_best_model(folder / "training_args.bin") else None
+
+
+def _loads_best_model(arguments: Path) -> bool:
+    """`metric_for_best_model` alone also names a best checkpoint. The pickle is only looked through, and never run."""
+    if not zipfile.is_zipfile(allowed(arguments)):
+        return True
+    with zipfile.ZipFile(arguments) as archive:
+        pickles = [entry for entry in archive.infolist() if entry.filename.endswith("data.pkl")]
+        content = b"".join(archive.open(entry).read(_ARGUMENT_BYTES) for entry in pickles[:1])
+    operations = [(code.name, value) for code, value, _ in pickletools.genops(content) if "PUT" not in code.name]
+    return ("load_best_model_at_end", "NEWFALSE") not in [(key, code) for (_, key), (code, _) in pairwise(operations)]

@@ -7,14 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 from evalcore import registry
-from evalcore.spec.method import Method
 from evalcore.training.batches import Sampler
 from evalcore.training.devices import release_memory
 from evalcore.training.embedding_rows import resize_saved_moments
 from evalcore.training.hooks import Epoch, Position
+from evalcore.training.method_state import MethodState
 from evalcore.training.optimizer import rate_factor
 from evalcore.training.rng import RngState
 from evalcore.training.saving import restore, states_of
@@ -40,15 +39,6 @@ class FinishedStep:
     @property
     def ends_epoch(self) -> bool:
         return self.number % self.per_epoch == 0
-
-
-class _MethodState:
-    def __init__(self, method: Method, device: torch.device) -> None:
-        self.state_dict, self._method, self._device = method.state_dict, method, device
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """As a copy, since the same state may be loaded twice."""
-        self._method.load_state_dict(tree_map_only(Tensor, lambda tensor: tensor.to(self._device, copy=True), state))
 
 
 class _Trainable:
@@ -80,10 +70,9 @@ def train(
             "chance": RngState(device),
         }
         parts |= {"trainable": _Trainable(network)}
-        parts |= {
-            name if name in registry.METHODS else f"method {name}": _MethodState(method, device)
-            for name, method in work.methods.items()
-        }
+        for name, method in work.methods.items():
+            is_built_in = name in registry.METHODS
+            parts[name if is_built_in else f"method {name}"] = MethodState(method, network, device, is_built_in)
         if state:
             resize_saved_moments(state["optimizer"], stepper.optimizer, network, work.inputs)
         restore(parts, state)

@@ -13,6 +13,7 @@ from evalcore.models.network import Network
 from evalcore.spec.code import load
 from evalcore.spec.method import Method
 from evalcore.spec.method_info import built_in_method
+from evalcore.spec.named_files import CopiedPath, with_files
 from evalcore.spec.run import RunSpec
 from evalcore.training.devices import Compute
 from evalcore.training.rng import own_random_numbers
@@ -24,10 +25,18 @@ _ADAM = ("adam_beta1", "adam_beta2", "adam_epsilon")
 def build_methods(spec: RunSpec) -> dict[str, Method]:
     """By the name of its curve and its saved state. That of a user's is its class's, which the run's id holds."""
     methods: dict[str, Method] = {}
+    root, copies = spec.data.root, {}
+    for path, file in spec.files.items():
+        if not file.is_intact(root):
+            raise EvalcoreError(
+                f"The copy of {path} in {root / file.fingerprint} has changed. A method may only read the files that "
+                "its settings name. Remove that folder, and launch again."
+            )
+        copies[path] = CopiedPath(file.copy_in(root))
     for name, values in spec.training.methods.items():
         if code := spec.methods.get(name):
             with own_random_numbers(torch.device("cpu"), spec.seed, code.name):
-                method = load(code, spec.data.root).create(code.info.checked(name, values))
+                method = load(code, root).create(with_files(code.info.checked(name, values), copies))
             if not method.has("applies") or method.applies(spec.training, inspect_checkpoint(spec.model)):
                 methods[free_name(code.name, [*methods, *spec.training.valid_names(), "step", "epoch", "loss"])] = (
                     method
@@ -65,7 +74,7 @@ def prepare_work(spec: RunSpec, network: Network, inputs: Inputs, compute: Compu
         if new := [parameter for parameter in given if parameter not in known]:
             network.add_module(f"parameters_of_{name}", nn.ParameterList(new))
     network.to(compute.device)
-    architecture = spec.model.identity
+    architecture = spec.model.identity + (spec.training.pooling or "")
     if any(method.has("edit") for method in methods.values()):
         edits = [architecture, spec.training.methods, [code.identity for code in spec.methods.values()]]
         architecture = hashlib.sha256(repr(edits).encode()).hexdigest()

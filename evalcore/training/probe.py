@@ -15,6 +15,7 @@ from evalcore.spec.training import Training
 from evalcore.tasks.dataset import Dataset
 from evalcore.training import conformance, discovery
 from evalcore.training.devices import prepare
+from evalcore.training.lengths import covering_length
 from evalcore.training.paths import wished_path
 from evalcore.transient import DOWNLOAD_TRIES, download_trouble, hub_status, is_broken_download, pause_after
 
@@ -48,21 +49,25 @@ def _rates(device: str) -> dict[str, float]:
 
 
 def check(question: dict[str, Any], tried: set[Any]) -> dict[str, Any]:
-    """Whether a model can be used as asked, and the special tokens that its runs keep.
+    """Whether a model can be used as asked, and the fields of `Texts` for its runs.
 
     Weights are loaded once for each kind and use, which `tried` keeps track of.
     """
     model, data = Checkpoint(**question["model"]), Dataset(**question["data"])
     facts = inspect_checkpoint(model)
-    spec = RunSpec(model=model, data=data, training=facts.fit(data.task, Training(**question["training"])), seed=0)
+    written = Training(**question["training"])
+    spec = RunSpec(model=model, data=data, training=facts.fit(data.task, written), seed=0)
     tokens = conformance.spelt_special_tokens(spec)
     spec = spec.model_copy(update={"keeps_special_tokens": bool(tokens)})
     conformance.check_inputs(spec)
-    use = (model.identity, data.task.kind, spec.training.mode, spec.training.initial_weights, spec.uses_language_model)
+    settings = spec.training
+    use: tuple[Any, ...] = (model.identity, data.task.kind, settings.mode, settings.initial_weights, settings.pooling)
+    use = (*use, spec.uses_language_model)
     if use not in tried and facts.parameters <= _MOST_PARAMETERS:
         conformance.check_logits(spec)
         tried.add(use)
-    return {"special_tokens": tokens}
+    max_length, cut_share = covering_length(spec, facts, is_given=bool(written.max_length))
+    return {"special_tokens": tokens, "max_length": max_length, "cut_share": cut_share}
 
 
 def _check_or_error(question: dict[str, Any], tried: set[Any], attempt: int = 1) -> dict[str, Any]:

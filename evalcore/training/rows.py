@@ -1,13 +1,17 @@
 """Which rows a run trains on and scores. The choice never depends on the seed, so seeds and recipes share rows."""
 
+from threading import Lock
+
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 
 from evalcore.errors import EvalcoreError
 from evalcore.spec.run import RunSpec
 from evalcore.spec.training import Training
 from evalcore.tasks.dataset import Dataset
 from evalcore.tasks.kind import kind_of
+from evalcore.tasks.own.splitting import held_out, joins_rows
 
 
 def shuffled(count: int) -> np.ndarray:
@@ -30,19 +34,19 @@ def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
         return splits
     train = data.read("train")
     if settings.holdout:
-        held = _holdout(train, settings.holdout, kind_of(data.task).context_column)
+        held = held_out(train, kind_of(data.task), settings.holdout, seed=0, by="chance")
+        if min(held.sum(), (~held).sum()) < 2:
+            raise EvalcoreError(
+                f"A holdout of {settings.holdout:g} of {len(train)} training rows leaves fewer than 2 rows on one side."
+            )
         splits["holdout"], train = sample(train[held], settings.max_eval_rows), train[~held]
     return {"train": sample(train, settings.max_train_rows), **splits}
 
 
-def _holdout(rows: pd.DataFrame, share: float, context: str | None) -> np.ndarray:
-    """Questions on one context stay together, or the holdout would ask about passages that were trained on."""
-    groups = pd.factorize(rows[context])[0] if context else np.arange(len(rows))
-    count = groups.max() + 1
-    held = np.isin(groups, shuffled(count)[count - round(count * share) :])
-    if held.sum() < 2:
-        raise EvalcoreError(f"A holdout of {share:g} of {len(rows)} training rows has fewer than 2 rows.")
-    return held
+@cached(LRUCache(256), key=lambda data: (data.fingerprint, data.task.kind, data.task.symmetric), lock=Lock())
+def has_copies(data: Dataset) -> bool:
+    """Whether a holdout has more to keep together than the questions on one context."""
+    return "train" in data.rows and joins_rows(data.read("train"), kind_of(data.task))
 
 
 def subset_note(data: Dataset, settings: Training, split: str, used: int) -> str:

@@ -239,5 +239,6 @@ def _provenance(
         "data": spec.data.source,
         "fingerprint": spec.data.fingerprint,
         "rows": {split: len(frame) for split, frame in rows.items()},
+        "max_length": spec.training.max_length,
         "truncated": {split: items.truncated for split, items in inputs.items()},
     }

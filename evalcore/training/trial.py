@@ -1,7 +1,7 @@
 """Trying a user's code before the launch, on the CPU. Runs as its own process."""
 
+import contextlib
 import io
-import pickle
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -29,39 +29,34 @@ _LARGE_MODELS_BATCH = 4
 
 
 def try_run(spec: RunSpec) -> None:
-    """Two steps, with a stop and a resume between them, and then all else that calls a hook or the edited model."""
+    """Two steps, and the second again after a resume. Then all else that calls a hook or the edited model."""
     size = spec.training.batch_size if spec.small else min(spec.training.batch_size, _LARGE_MODELS_BATCH)
     settings = spec.training.model_copy(update={"batch_size": size, "gradient_accumulation": 1, "epochs": 1})
     rows, compute = sample(spec.data.read("train"), 2 * size), prepare("cpu")
-    network = build_network(spec)
-    inputs = network.encode(rows, settings)
-    work = replace(prepare_work(spec, network, inputs, compute), settings=settings)
-    state: dict[str, Any] = {}
-    for _ in range(2):
+    saved, second_losses = io.BytesIO(), []
+    for resumes in (False, True):
+        network = build_network(spec)
+        inputs = network.encode(rows, settings)
+        work = replace(prepare_work(spec, network, inputs, compute), settings=settings)
+        state = torch.load(io.BytesIO(saved.getvalue()), weights_only=True) if resumes else {}
         for step in train(work, STOCK, EpochSampler(min(len(inputs), 2 * size), settings, spec.seed), state):
             for name, loss in zip(step.names, step.losses, strict=True):
                 if not loss.isfinite():
                     raise EvalcoreError(f"{'the loss' if name == 'loss' else f'the term of {name}'} is {loss}.")
-            state = _saved_and_loaded(step.state())
-            break
+            if step.number == 1:
+                torch.save(step.state(), saved)
+            else:
+                second_losses.append(step.losses.clone())
+    if second_losses and not torch.allclose(second_losses[0], second_losses[1], rtol=1e-4, atol=1e-7):
+        raise EvalcoreError(
+            "after a stop and a resume, its second step gives another loss. Keep its state in attributes of the "
+            "method, and not in a class, a module or a closure. If it has a `state_dict`, put all of it there."
+        )
     predict(network, network.encode(rows[:2], settings), rows[:2], compute)
     if settings.keep_weights:
         before_saving(work)
         with tempfile.TemporaryDirectory() as folder:
             network.save(Path(folder))
-
-
-def _saved_and_loaded(state: dict[str, Any]) -> dict[str, Any]:
-    buffer = io.BytesIO()
-    try:
-        torch.save(state, buffer)
-        buffer.seek(0)
-        return torch.load(buffer, weights_only=True)
-    except (pickle.PickleError, AttributeError, TypeError) as error:
-        raise EvalcoreError(
-            "its state could not be saved and read back, so it could not resume. A state_dict may hold only tensors, "
-            "numbers and texts, and lists and dicts of those."
-        ) from error
 
 
 def _answer(question: dict[str, Any]) -> Any:
@@ -73,7 +68,9 @@ def _answer(question: dict[str, Any]) -> Any:
         if "metric" in question:
             try_metric(load(Code(**question["metric"]), root), Dataset(**question["data"]))
         else:
-            try_run(RunSpec(**question["run"]))
+            # A run does not start in the launch's folder either, so a relative path in the code fails here.
+            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+                try_run(RunSpec(**question["run"]))
     except (Exception, SystemExit) as error:
         raise EvalcoreError(f"{question['failure']}: {located(error)}") from error
     return True

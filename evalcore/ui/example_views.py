@@ -129,7 +129,7 @@ def everything(view: View, say: Callable[[str], None]) -> None:
 def confusion(view: View, say: Callable[[str], None]) -> None:
     if not kind_of(view.column.task).has_one_class:
         shell.end("This view needs a task in which each example has one class.")
-    labels = view.column.task.labels
+    labels = view.column.task.spelt_labels
     matrices = {name: analysis.confusion(outcomes, len(labels)) for name, outcomes in view.recipes.items()}
     errors = matrices[view.names[0]] * (1 - np.eye(len(labels)))
     true, said = np.unravel_index(errors.argmax(), errors.shape)

@@ -69,7 +69,6 @@ _WORDS = {
     "String should": "should",
     "with `score_columns`": "under Import scores",
     "set `header: false`": "untick Has a header",
-    "`validation` and `test`": "the validation file",
 }
 _KEYS = [*Training.model_fields, *_METHOD_TITLES, *Pretraining.model_fields, "per_task", "max_seeds", "tune_budget"]
 _PLACE = re.compile(r"^((?:[a-z_]+(?:\[\d+\])?)(?:\.[^\n:]+)?): ")
@@ -78,7 +77,7 @@ _FIRST_PARTS |= {"baseline", "primary", "margin", "settle", "tune", *SLURM_LABEL
 # Only a key that is no ordinary word, and not within quotes or a path, where it is the user's own text.
 _UNUSUAL = sorted((key for key in _KEYS if re.search("[._]", key) or key in (*_METHOD_TITLES, "lstm")), key=len)[::-1]
 _IN_A_SENTENCE = re.compile(
-    r"(?<!\w)'[^'\n]*'|`(text2?|label|kind|sheet|options|encoding|label_names|tokenizer)`"
+    r"(?<!\w)'[^'\n]*'|`(text2?|label|kind|sheet|options|encoding|group|label_names|tokenizer)`"
     rf"|(?<![^\s(])({'|'.join(map(re.escape, _UNUSUAL))})(?![\w/-]|\.\w)"
 )
 

@@ -197,7 +197,7 @@ def question_form(draft: Draft) -> None:
 def training_form(draft: Draft, methods: Mapping[str, MethodInfo]) -> None:
     always = ("learning_rate", "batch_size", "epochs", "max_length")
     settings_form(
-        draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "By task: 128 to 512"}, methods, always
+        draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "By task and texts"}, methods, always
     )
 
 

@@ -1,6 +1,7 @@
 """The Launch page's dialogs for the user's own data and for predictions made elsewhere."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ from evalcore.report import words
 from evalcore.spec.study import Study
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.kind import Kind, kind_named, kind_of
-from evalcore.tasks.own.columns import NO_COLUMN, sample_values
+from evalcore.tasks.own.annotations import DISPUTED
+from evalcore.tasks.own.columns import NO_COLUMN
 from evalcore.tasks.own.files import SUFFIXES
 from evalcore.tasks.own.guess import guess
 from evalcore.tasks.own.load import Loaded, load_own, read_tables
-from evalcore.tasks.own.source import HUB, OwnData
+from evalcore.tasks.own.source import HUB, AmbiguousDataError, OwnData
 from evalcore.tasks.own.tables import RawTable
+from evalcore.tasks.own.values import class_name, short_text, spellings
 from evalcore.ui import actions, choices, show, uploads
 from evalcore.ui.dialogs import dialog
 from evalcore.ui.draft import Draft
@@ -28,14 +31,22 @@ from evalcore.ui.labels import in_page_words
 _PREVIEW_ROWS = 50
 _ENCODINGS = ("utf-8", "windows-1252", "windows-1250", "windows-1251", "windows-1253", "gbk", "shift_jis")
 _MOST_OFFERED_LABELS = 30
+_FIELDS = {
+    "kind": "Kind",
+    "skip_labels": "Leave out rows labelled",
+    "keep_labels": "Keep as a label",
+    "separator": "Between labels",
+    "positive": "Positive class",
+    "sentence": "Sentence column",
+}
 
 
-def _file(workspace: Workspace, label: str, placeholder: str) -> str | None:
+def _file(workspace: Workspace, label: str, placeholder: str, is_a_split: bool = False) -> str | None:
     upload = st.file_uploader(label, SUFFIXES)
     typed = st.text_input(f"{label}, as a path", placeholder=placeholder, label_visibility="collapsed").strip()
     if upload:
         return uploads.keep_one(workspace, upload.name, upload.getvalue())
-    return typed if typed.startswith(HUB) else str(expanded(typed).absolute()) if typed else None
+    return (typed if is_a_split or typed.startswith(HUB) else typed and str(expanded(typed).absolute())) or None
 
 
 def _tables(source: OwnData) -> dict[str, RawTable]:
@@ -52,7 +63,9 @@ def add_data(workspace: Workspace, draft: Draft) -> None:
     with first:
         train = _file(workspace, "Training file", "Or a path, or hub:REPOSITORY")
     with second:
-        validation = _file(workspace, "Validation file", "Or a path. Without one, a split is cut")
+        is_hub = (train or "").startswith(HUB)
+        placeholder = "The name of one of its splits" if is_hub else "Or a path. Without one, a split is cut"
+        validation = _file(workspace, "Validation file", placeholder, is_hub)
     if not train:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -63,14 +76,33 @@ def add_data(workspace: Workspace, draft: Draft) -> None:
         header = st.checkbox("Has a header", True)
     fields = {"train": train, "validation": validation, "sheet": sheet or None, "header": header, "encoding": encoding}
     source = Study(name="check", data={"file": fields}, recipes=["none"]).data["file"]
-    tables = _tables(source)
-    source = _labels(tables["train"], _columns(tables["train"], source))
     if not validation:
-        source = source.changed(validation_share=share / 100, split_by="hash")
-    loaded = load_own(name, source, tables)
+        source = source.changed(validation_share=share / 100)
+    try:
+        tables = _tables(source)
+    except AmbiguousDataError as error:
+        source = source.changed(sentence=st.text_input(_FIELDS["sentence"]).strip() or None)
+        if not source.sentence:
+            _ask(error, None)
+            return
+        tables = _tables(source)
+    source = _labels(tables, _columns(tables["train"], source))
+    try:
+        loaded = load_own(name, source, tables)
+    except AmbiguousDataError as error:
+        _ask(error, tables["train"])
+        return
     Study(name="check", data={name: loaded.columns}, recipes=["none"])
     _preview(loaded)
     actions.button("Add to the study", (), lambda: draft.add_task(name.strip(), loaded.columns), type="primary")
+
+
+def _ask(error: AmbiguousDataError, table: RawTable | None) -> None:
+    """With the file's first rows, from which to answer."""
+    show.alert(f"{error.problem} Choose under {' or '.join(map(_FIELDS.__getitem__, error.fields))}.", "warning")
+    if table:
+        first = {name: list(map(short_text, column[:_PREVIEW_ROWS])) for name, column in table.columns.items()}
+        st.dataframe(pd.DataFrame(first), hide_index=True, height=230)
 
 
 def _columns(table: RawTable, source: OwnData) -> OwnData:
@@ -79,6 +111,8 @@ def _columns(table: RawTable, source: OwnData) -> OwnData:
     def guessed(given: OwnData) -> OwnData:
         try:
             return guess(table, given)
+        except AmbiguousDataError:  # the kind is open, and the columns are not
+            return guessed(given.changed(kind="classification")).changed(kind=given.kind)
         except EvalcoreError:
             return given
 
@@ -108,23 +142,52 @@ def _columns(table: RawTable, source: OwnData) -> OwnData:
         options = st.multiselect(kind.roles["options"], names, found.options, select_all=False)
         source = source.changed(options=tuple(options))
     if kind.may_be_symmetric and source.text2 not in (None, NO_COLUMN):
-        return source.changed(symmetric=st.checkbox("The two texts can be swapped, as in a similarity"))
+        source = source.changed(symmetric=st.checkbox("The two texts can be swapped, as in a similarity"))
+    if free := [name for name in names if name not in (source.text, source.text2, source.label, *source.options)]:
+        index = free.index(found.group) if found.group in free else None
+        about = "Rows with the same value stay on one side of every split that is cut."
+        group = st.selectbox("Group", free, index, placeholder="None, or a column such as a customer", help=about)
+        source = source.changed(group=group or (found.group and NO_COLUMN))
     return source
 
 
-def _labels(table: RawTable, source: OwnData) -> OwnData:
-    kind = kind_named(source.kind) if source.kind else Kind
-    if not (kind.has_label_names and source.label):
+def _labels(tables: dict[str, RawTable], source: OwnData) -> OwnData:
+    kind, table = kind_named(source.kind) if source.kind else Kind, tables["train"]
+    if not (source.kind and source.label):
         return source
-    written = sorted(set(sample_values(table, source.label)))
+    having = [one for one in tables.values() if one.find(source.label)]
+    written = sorted({short_text(cell) for one in having for cell in one.columns[one.need(source.label)]})
+    marks = kind.unlabelled_marks(Counter(map(class_name, written)), source)
+    offered = written if kind.has_one_class and 2 < len(written) <= _MOST_OFFERED_LABELS else []
+    offered = [*(offered or (text for text in written if not text or class_name(text) in marks))]
+    offered += [DISPUTED] if any(DISPUTED in one.unusable.values() for one in tables.values()) else []
     with st.container(horizontal=True):
-        if not re.search(r"[^\W\d]", "".join(written)):
-            names = st.text_input("Label names", placeholder="Optional: what 0, 1, 2 … stand for, with commas between")
+        is_numbered = not re.search(r"[^\W\d]", "".join(written))
+        if "label_names" in kind.label_fields and source.label not in table.label_names:
+            hint = "what 0, 1, 2 … stand for" if is_numbered else "in the order of their ids"
+            names = st.text_input("Label names", placeholder=f"Optional: {hint}, with commas between")
             source = source.changed(label_names=tuple(filter(None, map(str.strip, names.split(",")))))
-        if kind.has_one_class and 2 < len(written) <= _MOST_OFFERED_LABELS:
-            skipped = st.multiselect("Leave out rows labelled", written, placeholder="None", select_all=False)
-            source = source.changed(skip_labels=tuple(skipped))
+        if "separator" in kind.label_fields:
+            source = source.changed(separator=st.text_input(_FIELDS["separator"], placeholder="Guessed") or None)
+        if offered:
+            source = source.changed(skip_labels=_several("skip_labels", offered))
+        if doubtful := [text for text in offered if class_name(text) in marks and text not in source.skip_labels]:
+            source = source.changed(keep_labels=_several("keep_labels", doubtful))
+        classes = source.label_names or table.label_names.get(source.label or "")
+        left_out = {*map(class_name, source.skip_labels), *(label for label, is_sure in marks.items() if is_sure), ""}
+        classes = classes or tuple(text for name, text in spellings(written).items() if name not in left_out)
+        if "positive" in kind.label_fields and len(classes) == 2:
+            about = "The class whose F1 is reported."
+            positive = st.selectbox(_FIELDS["positive"], sorted(classes), None, placeholder="Guessed", help=about)
+            source = source.changed(positive=positive)
     return source
+
+
+def _several(field: str, labels: list[str]) -> tuple[str, ...]:
+    chosen = st.multiselect(
+        _FIELDS[field], labels, placeholder="None", format_func=lambda label: label or "(empty)", select_all=False
+    )
+    return tuple(chosen)
 
 
 def _preview(loaded: Loaded) -> None:
@@ -134,12 +197,16 @@ def _preview(loaded: Loaded) -> None:
         + ", ".join(f"{n:,} {split}" for split, n in task.rows.items())
         + "."
     )
-    show.notes(*([f"Read as {loaded.encoding}."] if loaded.encoding else []), *loaded.notes)
+    notes = [loaded.encoding and f"Read as {loaded.encoding}.", *loaded.notes, task.caveat]
+    if task.kind == "classification" and len(task.labels) == 2:
+        positive = None if task.positive is None else task.spelt_labels[task.positive]
+        notes.append(f"Its F1 is that of {positive}." if positive else "It has an F1 once you name the positive class.")
+    show.notes(*filter(None, notes))
     for warning in loaded.warnings:
         show.alert(in_page_words(warning), "warning")
     rows, counts = st.columns([5, 2])
     first = kind.readable(loaded.whole[:_PREVIEW_ROWS])
-    rows.dataframe(first, hide_index=True, height=230, column_order=[first.columns[-1], *first.columns[:-1]])
+    rows.dataframe(first, hide_index=True, height=230, column_order=["label", *first.columns.drop("label")])
     by_split = {
         split: frame["label"].agg(["min", "mean", "max"]) if kind.is_continuous else kind.label_counts(frame)
         for split, frame in loaded.splits.items()

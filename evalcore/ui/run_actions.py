@@ -119,6 +119,22 @@ def _remove_seeds(workspace: Workspace, seen: Record, study: Study, state: State
     actions.button("Take them out", (seen.id, seeds), remove, type="primary", disabled=not seeds)
 
 
+def offer_renewal(results: Results) -> None:
+    if not (runs := retraining.outdated(results)):
+        return
+
+    def renew() -> Done:
+        queued = retraining.renew(results)
+        return Done(f"Queued {words.count(queued, 'run')}." if queued else "Nothing is outdated any more.")
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        reasons = "; ".join(dict.fromkeys(f"on {run.task}, {run.outdated.reason}" for run in runs))
+        amount = words.count(len({run.run for run in runs}), "outdated run")
+        show.alert(f"A later fix changes {amount}, marked ⊗: {reasons}.", "warning")
+        shown = [(record.id, record.launched) for record in results.records], [run.finished for run in runs]
+        actions.button("Put them right", shown, renew, icon=":material/replay:", type="primary")
+
+
 def offer_retraining(results: Results) -> None:
     """Where the seeds of one cell come from different versions or precisions."""
     if not any(mark.kind == "mixed" for marks in results.runs["marks"] for mark in marks):

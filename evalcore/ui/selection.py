@@ -15,7 +15,7 @@ from evalcore.results import Results
 from evalcore.spec.protocol import PROTOCOLS
 from evalcore.store import steering, studies, trash
 from evalcore.store.workspace import Workspace
-from evalcore.ui import choices, shell, show
+from evalcore.ui import choices, run_actions, shell, show
 
 PROTOCOL_TITLES = {"amos": "AMOS", "istar": "I-STAR", "gpt1": "GPT-1"}
 PROTOCOL_HELP = (
@@ -69,6 +69,7 @@ def select(empty: str) -> Selection:
         spellings = results.spellings(results.recipes)
         if recipes := choices.several("recipe", "Recipes", results.recipes, spellings, placeholder="All"):
             results = Results.current(workspace, names, recipes)
+    run_actions.offer_renewal(results)
     waiting = sum(int(runs["status"].isin(["queued", "running"]).sum()) for runs in (results.runs, results.helpers))
     is_steered = bool(steering.under_way(workspace).intersection(names))
     failed = results.runs[results.runs["status"] == "failed"]

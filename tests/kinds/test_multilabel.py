@@ -61,9 +61,11 @@ def test_a_class_with_a_comma_in_its_name_is_one_class(tmp_path):
     assert (loaded.task.kind, loaded.task.labels, loaded.warnings) == ("classification", ("arts, music", "sport"), [])
 
 
-def test_values_that_may_be_several_labels_are_not_classes_without_a_word(tmp_path):
+def test_values_that_may_be_several_labels_are_asked_about(tmp_path):
     frame = ROWS.assign(labels=["a|b", "b|c"] * 7)
-    assert "'a|b' is read as one class" in load(tmp_path, frame).warnings[0]
+    with pytest.raises(EvalcoreError, match=r"'a\|b' could be one class or several labels"):
+        load(tmp_path, frame)
+    assert load(tmp_path, frame, kind="classification").task.labels == ("a|b", "b|c")
     assert load(tmp_path, frame, kind="multilabel").task.labels == ("a", "b", "c")
 
 
@@ -85,7 +87,7 @@ def test_metrics_equal_scikit_learns_on_any_resample(tmp_path):
 
 
 def test_predictions_come_as_names_ids_or_marks(tmp_path):
-    loaded, path = load(tmp_path, ROWS), tmp_path / "p.json"
+    loaded, path = load(tmp_path, ROWS, label_names=TOPICS), tmp_path / "p.json"
     for said in (ROWS["labels"].map("|".join), list(map(np.flatnonzero, MATRIX)), MATRIX.astype(int).tolist()):
         pd.DataFrame({"prediction": said}).to_json(path, orient="records")
         assert read_predictions(path, loaded.task, loaded.whole)["prediction"].tolist() == ROWS["labels"].tolist()
@@ -137,5 +139,5 @@ def test_goemotions_is_read_as_it_is_published(data_dir):
         expected = pd.read_csv(folder / name, sep="\t", header=None, keep_default_na=False)
         assert loaded.splits[split]["text"].tolist() == expected[0].str.strip().tolist()
         assert loaded.splits[split]["label"].tolist() == [
-            sorted(names[int(number)] for number in cell.split(",")) for cell in expected[1]
+            [names[number] for number in sorted(map(int, cell.split(",")))] for cell in expected[1]
         ]

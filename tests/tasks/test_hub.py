@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import datasets
 import pandas as pd
 import pytest
 import yaml
@@ -16,6 +17,8 @@ from evalcore.errors import EvalcoreError
 from evalcore.jobs.pretraining import corpus_files
 from evalcore.store import queue, studies
 from evalcore.tasks.catalogue import find
+from evalcore.tasks.own.frames import as_parquet
+from evalcore.tasks.own.hub import choose_splits
 from evalcore.tasks.own.load import load_own
 from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.sources import load
@@ -185,6 +188,28 @@ def test_any_hub_data_set_is_a_task_without_its_unlabelled_split(hub):
         {"train": 2, "validation": 2},
         "sentence2",
     )
+
+
+def test_a_hub_set_keeps_its_class_order_and_both_of_its_validation_splits(hub):
+    def split(*labels):
+        names = datasets.ClassLabel(names=["non_irony", "irony"])
+        rows = datasets.Dataset.from_dict({"text": [f"{labels} {n}" for n in range(len(labels))], "label": labels})
+        return as_parquet(rows.cast_column("label", names))
+
+    splits = {"train": split(0, 1, -1, 1), "validation_matched": split(1, 0, -1), "validation_mismatched": split(1, 1)}
+    hub.repositories = {"some/irony": repository({"all": splits | {"test": split(-1, -1)}})}
+    loaded = load_own("mine", OwnData(train="hub:some/irony:all", metric="f1"))
+    assert (loaded.task.labels, loaded.task.positive) == (("non_irony", "irony"), 1)
+    assert loaded.task.rows == {"train": 3, "validation": 2, "mismatched": 2}
+
+
+def test_splits_that_could_each_be_scored_are_asked_about():
+    names = ["train", "dev_a", "dev_b", "test"]
+    with pytest.raises(EvalcoreError, match="Say which of dev_a, dev_b, test to score, with `validation`"):
+        choose_splits(names, None, None)
+    assert choose_splits(names, "dev_b", None) == {"train": "train", "validation": "dev_b", "test": "test"}
+    assert choose_splits(names, "test", None) == {"train": "train", "validation": "test"}
+    assert choose_splits(["train", "test", "unsupervised"], None, None) == {"train": "train", "test": "test"}
 
 
 def test_test_sets_for_the_leaderboard(hub, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from pyarrow import parquet
 
 from evalcore.errors import EvalcoreError
+from evalcore.tasks.corpus import paragraphs
 from evalcore.tasks.own.load import load_own
 from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.predictions_file import read_predictions
@@ -24,6 +25,11 @@ LEGACY = {
     "cp1251": "Вчера вечером мы долго гуляли по набережной и говорили о книгах",
     "cp1252": "Le café était déjà fermé, mais la crème brûlée d’à côté coûtait 5 €",
     "cp1253": "Χθες το βράδυ περπατήσαμε για ώρα δίπλα στη θάλασσα και μιλήσαμε για βιβλία",
+    "cp1254": "Dün akşam deniz kıyısında uzun süre yürüdük ve çocukluğumuzdan söz ettik",
+    "gbk": "昨天晚上我们在河边散步了很久，还聊了最近读过的几本书",
+    "shift_jis": "昨日の夜は川沿いを長い間散歩して、本の話をしました",
+    "cp949": "어제 저녁에 우리는 강가를 오래 걸으며 책 이야기를 했습니다",
+    "big5": "昨天晚上我們在河邊散步了很久，還聊了最近讀過的幾本書",
 }
 
 
@@ -36,20 +42,34 @@ def load(tmp_path, columns, saved_as="utf-8", name="a.csv", **fields):
 
 
 def squad(tmp_path, changed):
-    paragraphs = []
+    parts = []
     for index, (question, context, (answer,), (start,)) in enumerate(questions(12, unanswerable=False)):
         asked = {"id": f"q{index}", "question": question, "answers": [{"text": answer, "answer_start": start}]}
-        paragraphs.append({"context": context, "qas": [asked | changed(index, answer, start)]})
-    (tmp_path / "a.json").write_text(json.dumps({"data": [{"paragraphs": paragraphs}]}))
+        parts.append({"context": context, "qas": [asked | changed(index, answer, start)]})
+    (tmp_path / "a.json").write_text(json.dumps({"data": [{"paragraphs": parts}]}))
     return load_own("mine", OwnData(train=str(tmp_path / "a.json")))
 
 
+@pytest.mark.parametrize("english", [0, 300])
 @pytest.mark.parametrize("encoding", LEGACY)
-def test_a_windows_code_page_is_read_and_said_to_be_a_guess(tmp_path, encoding):
-    columns = {"text": [f"{LEGACY[encoding]} {index}" for index in range(30)], "label": LABELS}
-    loaded = load(tmp_path, columns, encoding)
-    assert loaded.whole["text"].tolist() == columns["text"]
-    assert loaded.encoding.endswith(encoding[2:]) and "name its `encoding`" in loaded.warnings[0]
+def test_a_code_page_of_excel_is_read_right_as_data_and_as_a_corpus(tmp_path, encoding, english):
+    texts = TEXTS * (english // 30) + [f"{LEGACY[encoding]} {index}" for index in range(2 if english else 30)]
+    loaded = load(tmp_path, {"text": texts, "label": np.resize(["yes", "no"], len(texts))}, encoding)
+    assert loaded.whole["text"].tolist() == texts
+    assert f"is read as {loaded.encoding}, with words such as" in loaded.notes[0]
+    assert LEGACY[encoding] in "".join(paragraphs(tmp_path / "a.csv"))
+
+
+@pytest.mark.parametrize("encoding", LEGACY)
+def test_one_damaged_byte_of_utf8_is_refused_by_its_line(tmp_path, encoding):
+    lines = [b"text,label\n", *(f"{LEGACY[encoding]} {index},{index % 2}\n".encode() for index in range(30))]
+    place = next(place for place, byte in enumerate(lines[20]) if byte > 127)
+    lines[20] = lines[20][:place] + lines[20][place + 1 :]
+    (tmp_path / "a.csv").write_bytes(b"".join(lines))
+    with pytest.raises(EvalcoreError, match="line 21: this is not valid utf-8"):
+        load_own("mine", OwnData(train=str(tmp_path / "a.csv")))
+    with pytest.raises(EvalcoreError, match="line 21: this is not valid utf-8"):
+        list(paragraphs(tmp_path / "a.csv"))
 
 
 def test_a_named_encoding_is_used_or_refused(tmp_path):
@@ -85,7 +105,9 @@ def test_true_or_false_about_a_passage_is_a_classification_of_the_pair(tmp_path)
 def test_minus_one_is_a_class_in_sentiment_and_else_a_missing_label(tmp_path):
     assert load(tmp_path, {"text": TEXTS, "label": [-1, 0, 1] * 10}).warnings == []
     columns = {"text": TEXTS, "label": [-1, -1, 0] + [0, 1, 2] * 9}
-    assert "skip_labels" in load(tmp_path, columns).warnings[0]
+    with pytest.raises(EvalcoreError, match=r"line 2: the label '-1' may mark rows as unlabelled.*skip_labels"):
+        load(tmp_path, columns)
+    assert load(tmp_path, columns, keep_labels=[-1]).task.labels == ("-1", "0", "1", "2")
     skipped = load(tmp_path, columns, skip_labels=[-1])
     assert (skipped.task.labels, len(skipped.whole)) == (("0", "1", "2"), 28)
     assert skipped.task.caveat == "2 rows labelled -1 are left out of the train file of mine."

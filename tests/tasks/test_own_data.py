@@ -85,9 +85,9 @@ def test_stray_quotes_in_a_tsv_swallow_no_row(tmp_path):
 
 
 def test_numbers_are_classes_in_their_order_or_scores(tmp_path):
-    classes = read(tmp_path, "text,label\na,1\nb,1.0\nc,10\nd,2\ne,-1\n")
+    classes = read(tmp_path, "text,label\na,1\nb,1.0\nc,10\nd,2\ne,-1\n", keep_labels=["-1"])
     assert kind_of(classes.task).label_counts(classes.whole) == {"-1": 1, "1": 2, "2": 1, "10": 1}
-    assert "line 4: no other row has the label '10'" in classes.warnings[1]
+    assert "line 4: no other row has the label '10'" in classes.warnings[0]
     scores = read(tmp_path, "sentence1;sentence2;score\na;b;3,800\nc;d;0,25\ne;f;5\n")
     assert (scores.task.kind, rows(scores)) == (
         "regression",
@@ -103,7 +103,7 @@ def test_numbers_are_classes_in_their_order_or_scores(tmp_path):
         ('text\tlabel\n"a\tx\nb\nc"\ty\nd\tx\n', "line 3: 1 fields"),
         ("text,label\na,x\nb,\nc,y\n", "line 3: 'label' is empty"),
         ("text,label\na,x\n ,y\n", "line 3: 'text' is empty"),
-        ("text,label\na,0\nb,NA\nc,1\n", "line 3: the label 'NA' looks missing"),
+        ("text,label\na,0\nb,NA\nc,1\n", "line 3: the label 'na' may mark rows as unlabelled"),
         ("text,score\na,0.5\nb,high\nc,1.5\n", "line 3: the score 'high' is not a number"),
         ("text;score\na;1,250\nb;2,500\n", "line 2: the comma in '1,250' could mark decimals or thousands"),
         ("text,label\na,x\ntext,label\nb,y\n", "line 3: the header is there a second time"),

@@ -3,7 +3,7 @@ in `label`."""
 
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -54,6 +54,11 @@ class Choice(SingleLabel):
             label=given.label or first_column(table, LABELS, (given.text, given.text2)),
             options=given.options or ((listed,) if listed else tuple(each)),
         )
+
+    @classmethod
+    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
+        are_places = all(len(label) == 1 for label in counts.keys() - {"-1", ""})  # and not the options themselves
+        return ({"-1": True} if are_places else {}) | ({"": True} if columns.is_hub else {})
 
     @classmethod
     def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:

@@ -1,40 +1,25 @@
 """One or two texts belong to one of several classes."""
 
-import re
-from collections import Counter
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evalcore.errors import EvalcoreError, suggest
+from evalcore.kinds.classification.labels import joining_sign, placeholders, positive_class
 from evalcore.kinds.classification.metrics import accuracy, f1, macro_f1, matthews
 from evalcore.kinds.classification.single_label import SingleLabel, match_outputs, plain_label
-from evalcore.tasks.kind import Metric, Splits
+from evalcore.tasks.catalogue import CATALOGUE
+from evalcore.tasks.kind import Metric, Predictions, Splits
 from evalcore.tasks.own import values
-from evalcore.tasks.own.columns import read_texts
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.own.tables import RawTable
+from evalcore.tasks.own.columns import read_texts, sample_values
+from evalcore.tasks.own.source import AmbiguousDataError, OwnData
+from evalcore.tasks.own.tables import RawTable, is_blank
 
 MAX_CLASSES = 1000
-
-
-def placeholder_label(names: pd.Series) -> str:
-    """One that public sets give to rows without a label. On a scale such as −1, 0, 1 it is a class, unless rare."""
-    others = set(names) - {"-1", "-100", "-", "?"}
-    for name, share in names[~names.isin(others)].value_counts().div(len(names)).items():
-        is_on_a_scale = name == "-1" and ("-2" in others or (others <= {"0", "1"} and share >= 0.02))
-        if len(others) > 1 and not is_on_a_scale and "+" not in others:
-            return str(name)
-    return ""
-
-
-def combined_labels(labels: Sequence[str]) -> list[str]:
-    """Those with a separator in them, and a part that another label has too."""
-    parts = {label: {part.strip() for part in re.split("[,;|]", label)} for label in labels}
-    uses = Counter(part for own in parts.values() for part in own)
-    return [label for label, own in parts.items() if len(own) > 1 and any(uses[part] > 1 for part in own)]
 
 
 def unknown_label(table: RawTable, index: int, label: str, labels: Sequence[str]) -> EvalcoreError:
@@ -50,61 +35,73 @@ class Classification(SingleLabel):
         "macro_f1": Metric("macro F1", macro_f1),
         "f1": Metric("F1", f1),
     }
-    may_be_symmetric = has_label_names = splits_keep_lone_labels = has_linear_model = has_classes = True
+    label_fields = ("label_names", "positive")
+    may_be_symmetric = splits_keep_lone_labels = has_linear_model = has_classes = True
     settings = ("head_labels", "label_smoothing", "class_weights")
 
     @classmethod
     def recognises_labels(cls, table: RawTable, column: str) -> bool:
+        if column not in table.label_names and (joined := joining_sign(set(sample_values(table, column)))):
+            raise AmbiguousDataError(
+                f"{table.source}: '{joined[1][:40]}' could be one class or several labels.",
+                f"Say `kind: classification`, or `separator: {json.dumps(joined[0])}`.",
+                "kind",
+            )
         return True
 
     @classmethod
+    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
+        return placeholders(counts, columns)
+
+    @classmethod
     def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
-        names = values.class_names(table, table.need(columns.label or ""))
-        if columns.label_names:
-            names = [values.class_name(*values.named([n], columns.label_names, table, i)) for i, n in enumerate(names)]
-        return read_texts(table, columns).assign(label=names)
+        written = _written(table, columns)
+        names = {text: values.class_name(text) for text in set(written)}
+        return read_texts(table, columns).assign(label=[names[text] for text in written])
 
     @classmethod
     def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
-        table, names = tables["train"], splits["train"]["label"]
-        labels = values.in_order(set(names))
-        if not 2 <= len(labels) <= MAX_CLASSES:
+        table, found = tables["train"], set(splits["train"]["label"])
+        source = tuple(map(values.class_name, columns.label_names))
+        skipped = {values.class_name(label) for label in columns.skip_labels}
+        labels = tuple(label for index, label in enumerate(source) if not skipped & {label, str(index)})
+        labels = labels or values.in_order(found)
+        if len(found) < 2 or len(labels) > MAX_CLASSES:
             raise EvalcoreError(
-                f"{table.source}: '{columns.label}' has {len(labels):,} different values, and a "
+                f"{table.source}: '{columns.label}' has {len(found):,} different values, and a "
                 f"classification takes 2 to {MAX_CLASSES:,}. Name another column with `label`, or another `kind`."
-            )
-        caveat = ""
-        if placeholder := placeholder_label(names):
-            caveat = f"The label {placeholder}, which often means that a row has no label, is counted as a class."
-            table.warnings.append(
-                f"{table.where(names.tolist().index(placeholder))}: {caveat} It is on {(names == placeholder).sum():,} "
-                f"of {len(names):,} rows. Leave them out with `skip_labels: ['{placeholder}']`."
             )
         for split, rows in splits.items():
             if len(unknown := rows["label"][~rows["label"].isin(labels)]):
                 raise unknown_label(tables[split], unknown.index[0], unknown.iloc[0], labels)
             rows["label"] = rows["label"].map({label: index for index, label in enumerate(labels)})
-        is_sentiment = labels == ("negative", "positive") and "text2" not in splits["train"]
+        spellings = values.spellings(columns.label_names or _written(table, columns))
+        if (positive := positive_class(labels, columns)) is None and columns.metric == "f1":
+            raise AmbiguousDataError(
+                f"{table.source}: F1 is that of one class, and the names do not say which.",
+                f"Say `positive: {spellings[labels[0]]}` or `positive: {spellings[labels[1]]}`.",
+                "positive",
+            )
+        if not source and len(labels) == 2 and positive == 1 and not any(map(values.number, labels)):
+            source = labels  # sorted, or numbered with 1 for the positive class: both give these ids
+        is_sentiment = set(labels) == {"negative", "positive"} and "text2" not in splits["train"]
         return {
             "labels": labels,
-            "spellings": values.spellings(columns.label_names or values.texts(table, table.need(columns.label or ""))),
+            "source_labels": source,
+            "positive": positive,
+            "spellings": spellings,
             "zero_shot": "sentiment" if is_sentiment else None,
-            "caveat": caveat,
         }
 
     def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[str]:
-        combined = [
-            f"{table.source}: '{label[:40]}' is read as one class. If it is several labels, say `kind: multilabel`."
-            for label in combined_labels(self.task.labels)[:1]
-        ]
-        return combined + [
-            f"{table.where(index)}: no other row has the label '{self.task.labels[label][:40]}'. Is it a slip?"
+        return [
+            f"{table.where(index)}: no other row has the label '{self.task.spelt_labels[label][:40]}'. Is it a slip?"
             for index, label in rows["label"].drop_duplicates(keep=False)[:1].items()
         ]
 
     @property
     def output_names(self) -> Sequence[str]:
-        return [self.task.spellings.get(label, label) for label in self.task.labels]
+        return self.task.spelt_labels
 
     def head_order(self, head: Sequence[str], renamed: Mapping[str, str] | None) -> list[int]:
         super().head_order(head, renamed)
@@ -132,3 +129,36 @@ class Classification(SingleLabel):
     @property
     def metric_names(self) -> list[str]:
         return [name for name in self.metrics if name != "f1" or len(self.task.labels) == 2]
+
+    def metric_title(self, metric: str) -> str:
+        if metric != "f1" or self.task.name in CATALOGUE or self.task.positive is None or len(self.task.labels) != 2:
+            return super().metric_title(metric)
+        return f"F1 of {self.task.spelt_labels[self.task.positive].replace(', ', ' ')}"
+
+    def metric_inputs(self, runs: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
+        """`f1` is that of class 1, and no other metric depends on the order of the classes."""
+        gold, predicted = super().metric_inputs(runs)
+        return (1 - gold, 1 - predicted) if self.task.positive == 0 else (gold, predicted)
+
+
+def _written(table: RawTable, columns: OwnData) -> list[str]:
+    """Each row's class as the user spells it. A list of one is that one."""
+    column = table.need(columns.label or "")
+    cells = list(map(values.nested, table.columns[column]))
+    for index, cell in enumerate(cells):
+        if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) != 1):
+            raise EvalcoreError(
+                f"{table.where(index)}: '{column}' is {values.short_text(cell)[:40]}, where one class is expected. "
+                "For a list of labels say `kind: multilabel`, or name another column with `label`."
+            )
+        if is_blank(cell):
+            raise AmbiguousDataError(
+                f"{table.where(index)}: '{column}' is empty.",
+                "Fill it in, or leave out such rows with `skip_labels: ['']`.",
+                "skip_labels",
+            )
+    single = replace(table, columns={column: [cell[0] if isinstance(cell, list) else cell for cell in cells]})
+    written = values.texts(single, column)
+    if not columns.label_names:
+        return written
+    return [values.named([text], columns.label_names, table, index)[0] for index, text in enumerate(written)]

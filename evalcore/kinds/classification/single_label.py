@@ -11,6 +11,7 @@ import pandas as pd
 from evalcore.errors import EvalcoreError, suggest
 from evalcore.tasks.kind import Kind
 from evalcore.tasks.own import values
+from evalcore.tasks.own.columns import sample_values
 from evalcore.tasks.own.tables import RawTable
 from evalcore.tasks.task import Task
 
@@ -37,6 +38,36 @@ def match_outputs(head: Sequence[str], renamed: Mapping[str, str] | None, task: 
     return [names.index(label) for label in wanted]
 
 
+def label_places(task: Task, found: set[str], table: RawTable) -> dict[str, int]:
+    """The index of the class that each of these predictions stands for, by its name or the source's id."""
+    names = {plain_label(label): index for index, label in enumerate(task.labels)}
+    names |= {values.class_name(label): index for index, label in enumerate(task.labels)}
+    places = {label: names.get(label, names.get(plain_label(label))) for label in found}
+    by_name = {label: place for label, place in places.items() if place is not None}
+    source, has_numbers = task.source_labels, any(map(str.isdecimal, task.labels))
+    # A column of true labels in the same file is checked against the task's, which proves the order.
+    if source is None or (not source and not has_numbers and _has_true_ids(table)):
+        source = task.labels
+    ids = {str(number): task.labels.index(label) for number, label in enumerate(source) if label in task.labels}
+    by_id = {label: ids[label] for label in found if label in ids}
+    if by_name.keys() == by_id.keys() == found and by_name != by_id:
+        raise EvalcoreError(
+            f"{table.source}: its numbers could be the names of {task.title}'s classes or their ids. Give the classes "
+            "names that are no numbers, with `label_names`."
+        )
+    if not (source or has_numbers) and any(map(str.isdecimal, found)):
+        raise EvalcoreError(
+            f"{table.source} has classes as numbers, and the data of {task.title} as names. Say what 0, 1 … stand for, "
+            f"as in `label_names: [{', '.join(task.spelt_labels[:30])}]`."
+        )
+    return by_id if by_id.keys() == found else by_name if has_numbers else by_id | by_name
+
+
+def _has_true_ids(table: RawTable) -> bool:
+    column = table.find("label")
+    return bool(column) and all(values.number(text) is not None for text in sample_values(table, column or ""))
+
+
 class SingleLabel(Kind):
     has_one_class = True
 
@@ -55,26 +86,27 @@ class SingleLabel(Kind):
 
     def read_predictions(self, table: RawTable, column: str) -> list[int]:
         names = values.class_names(table, column)
+        places = label_places(self.task, set(names), table)
         for index, name in enumerate(names):
-            if plain_label(name) not in self._ids:
+            if name not in places:
                 raise EvalcoreError(
-                    f"{table.where(index)}: '{name[:40]}' is not one of {', '.join(self.task.labels[:30])}."
+                    f"{table.where(index)}: '{name[:40]}' is not one of {', '.join(self.task.spelt_labels[:30])}."
                 )
-        return [self._ids[plain_label(name)] for name in names]
+        return [places[name] for name in names]
 
     def written_answers(self, answers: pd.Series) -> list[str]:
-        return [self.task.spellings.get(label, label) for label in map(self.task.labels.__getitem__, answers)]
+        return list(map(self.task.spelt_labels.__getitem__, answers))
 
     def label_counts(self, rows: pd.DataFrame) -> dict[str, int]:
-        return {name: int((rows["label"] == index).sum()) for index, name in enumerate(self.task.labels)}
+        return {name: int((rows["label"] == index).sum()) for index, name in enumerate(self.task.spelt_labels)}
 
     def label_groups(self, labels: pd.Series) -> np.ndarray:
-        return np.array(self.task.labels)[labels]
+        return np.array(self.task.spelt_labels)[labels]
 
     def readable(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(
-            **{name: rows[name].map(self.task.labels.__getitem__) for name in ("label", "prediction") if name in rows}
+            **{name: self.written_answers(rows[name]) for name in ("label", "prediction") if name in rows}
         )
 
     def answer_text(self, answer: Any, example: pd.Series) -> str:
-        return self.task.labels[int(answer)]
+        return self.task.spelling(self.task.labels[int(answer)])

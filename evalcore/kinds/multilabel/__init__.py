@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from evalcore.errors import EvalcoreError
 from evalcore.kinds.classification import MAX_CLASSES, unknown_label
-from evalcore.kinds.classification.single_label import match_outputs
+from evalcore.kinds.classification.single_label import label_places, match_outputs
 from evalcore.kinds.multilabel.columns import holds_several, indicated_labels, is_indicator, listed_labels
 from evalcore.kinds.multilabel.metrics import exact_match, macro_f1, micro_f1
 from evalcore.tasks.kind import Kind, Metric, Predictions, Splits
@@ -27,14 +28,17 @@ class MultiLabel(Kind):
         "exact_match": Metric("exact match", exact_match),
     }
     roles = {"text": "Text", "text2": "Second text", "label": "Labels", "options": "Or a column for each label"}
-    options_are_labels = has_label_names = may_be_symmetric = has_linear_model = has_classes = True
+    label_fields = ("label_names", "separator")
+    options_are_labels = may_be_symmetric = has_linear_model = has_classes = True
     settings = ("head_labels", "pick_threshold")
     problem_type = "multi_label_classification"
 
     @classmethod
     def recognises_columns(cls, table: RawTable, given: OwnData) -> bool:
         columns = _label_columns(table, given)
-        return not given.label and len(columns) > 1 and all(is_indicator(table, name) for name in columns)
+        return (
+            not (given.label or table.label) and len(columns) > 1 and all(is_indicator(table, name) for name in columns)
+        )
 
     @classmethod
     def recognises_labels(cls, table: RawTable, column: str) -> bool:
@@ -50,11 +54,15 @@ class MultiLabel(Kind):
         return found
 
     @classmethod
+    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
+        return dict.fromkeys(("-1", "-100"), True)
+
+    @classmethod
     def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
         if columns.options:
             labels = indicated_labels(table, [table.need(name) for name in columns.options])
         else:
-            labels = listed_labels(table, table.need(columns.label or ""))
+            labels = listed_labels(table, table.need(columns.label or ""), columns.separator)
         labels = [values.named(row, columns.label_names, table, index) for index, row in enumerate(labels)]
         return read_texts(table, columns).assign(label=labels)
 
@@ -62,7 +70,8 @@ class MultiLabel(Kind):
     def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
         written = columns.label_names or columns.options or [name for row in splits["train"]["label"] for name in row]
         spellings = values.spellings(written)
-        labels = values.in_order(set(spellings))
+        source = tuple(map(values.class_name, columns.label_names or columns.options))
+        labels = source or values.in_order(set(spellings))
         if not 2 <= len(labels) <= MAX_CLASSES:
             raise EvalcoreError(
                 f"{tables['train'].source} has {len(labels):,} different labels, and a multilabel task takes 2 to "
@@ -71,7 +80,7 @@ class MultiLabel(Kind):
         places = {label: place for place, label in enumerate(labels)}
         for split, rows in splits.items():
             rows["label"] = _in_order(rows["label"], places, labels, tables[split])
-        return {"labels": labels, "spellings": spellings}
+        return {"labels": labels, "source_labels": source, "spellings": spellings, "separator": columns.separator}
 
     def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[str]:
         empty = np.flatnonzero(rows["label"].map(len) == 0)
@@ -90,7 +99,7 @@ class MultiLabel(Kind):
         return read_texts(table, columns).assign(label=[[] for _ in table.places])
 
     def written_answers(self, answers: pd.Series) -> list[str]:
-        return ["|".join(self.task.spellings.get(label, label) for label in labels) for labels in answers]
+        return [(self.task.separator or "|").join(map(self.task.spelling, labels)) for labels in answers]
 
     def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
         true, said = self.as_array(predictions["label"]), self.as_array(predictions["prediction"])
@@ -98,10 +107,17 @@ class MultiLabel(Kind):
         return pd.DataFrame(counts, self.task.labels)
 
     def read_predictions(self, table: RawTable, column: str) -> list[list[str]]:
-        places = self._places
-        if not any(map(str.isdecimal, places)):  # then a number is an id
-            places = places | {str(place): place for place in places.values()}
-        return _in_order(listed_labels(table, column), places, self.task.labels, table)
+        rows = listed_labels(table, column, self.task.separator)
+        places = label_places(self.task, {values.class_name(name) for row in rows for name in row}, table)
+        return _in_order(rows, places, self.task.labels, table)
+
+    def predictions_column(self, table: RawTable) -> RawTable:
+        """From a column of 0 and 1 for each label."""
+        columns = {values.class_name(name): name for name in table.columns}
+        if not set(self.task.labels) <= columns.keys():
+            return table
+        labels = indicated_labels(table, [columns[label] for label in self.task.labels])
+        return replace(table, columns=table.columns | {"prediction": labels})
 
     def differing_rows(self, table: RawTable, rows: pd.DataFrame, predicted: list[Any]) -> np.ndarray:
         if not (column := first_column(table, ("label", "labels"))):
@@ -110,7 +126,7 @@ class MultiLabel(Kind):
 
     @property
     def output_names(self) -> Sequence[str]:
-        return [self.task.spellings.get(label, label) for label in self.task.labels]
+        return self.task.spelt_labels
 
     def head_order(self, head: Sequence[str], renamed: Mapping[str, str] | None) -> list[int]:
         super().head_order(head, renamed)
@@ -137,16 +153,21 @@ class MultiLabel(Kind):
         return (self.as_array(predictions["prediction"]) == self.as_array(predictions["label"])).all(axis=1)
 
     def label_counts(self, rows: pd.DataFrame) -> dict[str, int]:
-        return dict(zip(self.task.labels, self.as_array(rows["label"]).sum(axis=0).tolist(), strict=True))
+        return dict(zip(self.task.spelt_labels, self.as_array(rows["label"]).sum(axis=0).tolist(), strict=True))
 
     def label_groups(self, labels: pd.Series) -> np.ndarray:
-        return np.array(["(several)" if len(row) > 1 else "".join(row) or "(none)" for row in labels])
+        return np.array(
+            ["(several)" if len(row) > 1 else self.task.spelling("".join(row)) or "(none)" for row in labels]
+        )
 
     def readable(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return rows.assign(**{name: rows[name].map(" | ".join) for name in ("label", "prediction") if name in rows})
+        def joined(labels: Sequence[str]) -> str:
+            return " | ".join(map(self.task.spelling, labels))
+
+        return rows.assign(**{name: rows[name].map(joined) for name in ("label", "prediction") if name in rows})
 
     def answer_text(self, answer: Any, example: pd.Series) -> str:
-        return " + ".join(answer) or "(none)"
+        return " + ".join(map(self.task.spelling, answer)) or "(none)"
 
     def card_notes(self, examples: pd.DataFrame) -> list[str]:
         return ["Right is all of an example's labels, and no other."]

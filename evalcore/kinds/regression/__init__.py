@@ -1,17 +1,17 @@
 """One or two texts have a score."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evalcore.kinds.regression.metrics import pearson, spearman
-from evalcore.tasks.kind import Kind, Metric, Predictions, Splits
+from evalcore.tasks.kind import Kind, Metric, Predictions
 from evalcore.tasks.own import values
 from evalcore.tasks.own.columns import read_texts, sample_values
-from evalcore.tasks.own.source import OwnData
+from evalcore.tasks.own.source import AmbiguousDataError, OwnData
 from evalcore.tasks.own.tables import RawTable, plain
 
 _MOST_NUMBERED_CLASSES = 20
@@ -34,10 +34,17 @@ class Regression(Kind):
         """Mostly numbers is enough: a stray word among scores is then an error, where as a class it would pass."""
         labels = sample_values(table, column)
         numbers = [value for value in map(values.number, labels) if value is not None]
-        if len(numbers) * 2 <= len(labels):
+        if len(numbers) * 2 <= len(labels) or column in table.label_names:
             return False
+        pairs = [text for text in labels if "," in text]
+        if pairs and {part for text in pairs for part in text.split(",")} <= set(labels):
+            raise AmbiguousDataError(
+                f"{table.source}: '{min(pairs)}' could be one score or two labels.",
+                "Say `kind: regression` or `kind: multilabel`.",
+                "kind",
+            )
         # Many classes are numbered from 0 or 1 with no gap. Whole scores rarely are.
-        distinct = set(numbers)
+        distinct = set(numbers) - {-1, -100} or set(numbers)  # those may mark unlabelled rows
         is_numbering = min(distinct) in (0, 1) and len(distinct) == max(distinct) - min(distinct) + 1
         many = len(distinct) > _MOST_NUMBERED_CLASSES and (not is_numbering or plain(column) in ("score", "rating"))
         return many or any(value != value.to_integral_value() for value in distinct)
@@ -47,15 +54,15 @@ class Regression(Kind):
         return read_texts(table, columns).assign(label=values.scores(table, table.need(columns.label or "")))
 
     @classmethod
-    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
-        table = tables["train"]
-        written = set(sample_values(table, table.need(columns.label or "")))
-        pairs = [text for text in written if "," in text]
-        if pairs and all(part in written for text in pairs for part in text.split(",")):
-            table.warnings.append(
-                f"{table.source}: '{min(pairs)}' is read as one score. If it is two labels, set `kind: multilabel`."
-            )
-        return {}
+    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
+        """-1 or -100, where no other score is negative."""
+        marks = {label: False for label in ("-1", "-100") if label in counts}
+        are_alone = not any(label.startswith("-") for label in counts.keys() - marks.keys())
+        return (marks if are_alone else {}) | ({"": True} if columns.is_hub else {})
+
+    def targets(self, labels: pd.Series) -> np.ndarray:
+        mean, deviation = self.task.score_scale or (0, 1)
+        return ((labels.to_numpy(float) - mean) / deviation).astype(np.float32)
 
     def strata(self, labels: pd.Series) -> pd.Series:
         return (labels.rank(method="first") - 1) * _STRATA // len(labels)

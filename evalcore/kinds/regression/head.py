@@ -14,7 +14,10 @@ class Head(TaskHead):
         return functional.mse_loss(logits[:, 0], targets)
 
     def predictions(self, logits: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame({"prediction": logits[:, 0]})
+        if self.score_scale == (0, 1):
+            return pd.DataFrame({"prediction": logits[:, 0]})
+        mean, deviation = self.score_scale
+        return pd.DataFrame({"prediction": mean + deviation * logits[:, 0].astype(float)})
 
     def fit_linear(
         self, features: Any, labels: np.ndarray, class_weights: np.ndarray | None

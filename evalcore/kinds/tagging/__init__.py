@@ -12,16 +12,19 @@ from evalcore.errors import EvalcoreError
 from evalcore.kinds.classification import MAX_CLASSES
 from evalcore.kinds.classification.single_label import match_outputs
 from evalcore.kinds.tagging.columns import is_tags, items, read_tags
-from evalcore.kinds.tagging.entities import entities, entity_counts, f1, precision, recall
+from evalcore.kinds.tagging.entities import entity_counts, f1, precision, recall
+from evalcore.kinds.tagging.offsets import holds_spans, read_spans, split_words
 from evalcore.tasks.kind import Kind, Metric, Predictions, Splits
 from evalcore.tasks.own import values
+from evalcore.tasks.own.annotations import DISPUTED
 from evalcore.tasks.own.columns import NO_COLUMN, TEXTS, first_column
+from evalcore.tasks.own.conll import LAST_TAGS
 from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.own.tables import RawTable
+from evalcore.tasks.own.tags import TAG_COLUMNS, WORD_COLUMNS, entities, standard_tags
 
 _NONE = "(no entity)"
-_WORDS = ("tokens", "words")
-_TAGS = ("ner_tags", "tags", "ner", "labels", "label")
+_SPANS = ("label", "labels", "entities", "spans", "ents")
 
 
 class Tagging(Kind):
@@ -31,17 +34,20 @@ class Tagging(Kind):
         "recall": Metric("recall", recall),
     }
     roles = {"text": "Words", "label": "Tags"}
-    has_label_names = answers_fit_one_row = has_windows = has_classes = True
-    prediction_columns = _TAGS
+    label_fields = ("label_names",)
+    answers_fit_one_row = has_windows = has_classes = True
+    prediction_columns = (*TAG_COLUMNS, LAST_TAGS, *_SPANS)
     settings = ("head_labels", "label_smoothing")
     auto_class, suits_decoders = "AutoModelForTokenClassification", False
 
     @classmethod
     def recognises_columns(cls, table: RawTable, given: OwnData) -> bool:
         found = cls.guess_columns(table, given)
-        if not (found.text and found.label):
+        if found.label and holds_spans(table, found.label):
+            return True
+        if not (found.text and (label := found.label or table.find(LAST_TAGS))):
             return False
-        pairs = list(zip(table.columns[found.text][:50], table.columns[found.label], strict=False))
+        pairs = list(zip(table.columns[found.text][:50], table.columns[label], strict=False))
         # Classes too may be called B-grade and O, but they do not come as one for each word.
         fitting = [tags for words, tags in pairs if len(items(words)) == len(items(tags)) > 1]
         is_listed = isinstance(values.nested(pairs[0][0]), list)
@@ -49,15 +55,20 @@ class Tagging(Kind):
 
     @classmethod
     def guess_columns(cls, table: RawTable, given: OwnData) -> OwnData:
-        text = given.text or first_column(table, (*_WORDS, *TEXTS))
-        return given.changed(text=text, label=given.label or first_column(table, _TAGS))
+        spans = (column for name in _SPANS if (column := table.find(name)) and holds_spans(table, column))
+        label = given.label or table.label or next(spans, None) or first_column(table, TAG_COLUMNS)
+        texts = (*TEXTS, "data") if label and holds_spans(table, label) else (*WORD_COLUMNS, *TEXTS)
+        return given.changed(text=given.text or first_column(table, texts), label=label)
 
     @classmethod
     def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
         if columns.text2 != NO_COLUMN:
             raise EvalcoreError(f"{table.source}: a tagging task has no `text2`.")
-        words = list(map(items, values.filled(table, table.need(columns.text or ""))))
-        tags = read_tags(table, table.need(columns.label or ""), columns.label_names)
+        text, label = table.need(columns.text or ""), table.need(columns.label or "")
+        if holds_spans(table, label):
+            words, tags = read_spans(table, text, label, columns.skip_labels)
+        else:
+            words, tags = list(map(items, values.filled(table, text))), read_tags(table, label, columns.label_names)
         for index, (sentence, its_tags) in enumerate(zip(words, tags, strict=True)):
             if len(sentence) != len(its_tags) or not sentence:
                 raise EvalcoreError(f"{table.where(index)}: {len(sentence)} words and {len(its_tags)} tags.")
@@ -80,13 +91,22 @@ class Tagging(Kind):
                 f"{tables['train'].source} has {len(tags['train']):,} tags beside O, and a tagging task takes 1 to "
                 f"{MAX_CLASSES:,}."
             )
-        return {"labels": labels}
+        has_spans = holds_spans(tables["train"], tables["train"].need(columns.label or ""))
+        source = () if has_spans else tuple(standard_tags([columns.label_names])[0])
+        skipped = " and ".join(label for label in columns.skip_labels if has_spans and label != DISPUTED)
+        return {
+            "labels": source or labels,
+            "source_labels": source,
+            "splits_words": has_spans,
+            "caveat": skipped and f"Entities of the type {skipped} are left out.",
+        }
 
     def strata(self, labels: pd.Series) -> pd.Series:
         return labels.map(_first_type)
 
     def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
-        words = list(map(items, values.filled(table, table.need(columns.text or ""))))
+        cells = values.filled(table, table.need(columns.text or ""))
+        words = [split_words(c) if self.task.splits_words and isinstance(c, str) else items(c) for c in cells]
         tags = [[self.task.labels[0]] * len(sentence) for sentence in words]
         return pd.DataFrame({"text": map(" ".join, words), "words": words, "label": tags})
 
@@ -107,11 +127,13 @@ class Tagging(Kind):
         return pd.DataFrame({name: [counted[kind] for kind in types] for name, counted in counts.items()}, types)
 
     def read_predictions(self, table: RawTable, column: str) -> list[list[str]]:
-        return read_tags(table, column)
+        if holds_spans(table, column):
+            return read_spans(table, first_column(table, (*TEXTS, "data")) or table.need("text"), column)[1]
+        return read_tags(table, column, self.task.source_labels or ())
 
     def differing_rows(self, table: RawTable, rows: pd.DataFrame, predicted: list[Any]) -> np.ndarray:
         """Tools change a word's quotes or encoding, so most of a sentence's words are enough."""
-        column = first_column(table, _WORDS)
+        column = first_column(table, WORD_COLUMNS)
         given = map(items, table.columns[column]) if column else rows["words"]
         return np.array(
             [

@@ -7,8 +7,7 @@ from typing import Any
 from evalcore.errors import EvalcoreError
 from evalcore.tasks.own import values
 from evalcore.tasks.own.tables import RawTable
-
-_TAG = re.compile(r"O|[BIESLU]-\S.*")
+from evalcore.tasks.own.tags import TAG, are_tags, standard_tags
 
 
 def items(cell: Any) -> list[str]:
@@ -23,14 +22,14 @@ def items(cell: Any) -> list[str]:
 
 
 def is_tags(cell: Any) -> bool:
-    return all(map(_TAG.fullmatch, found := items(cell))) and bool(found)
+    return bool(found := items(cell)) and (are_tags(found) or all(map(TAG.fullmatch, found)))
 
 
 def read_tags(table: RawTable, column: str, names: Sequence[str] = ()) -> list[list[str]]:
     rows = [values.named(items(cell), names, table, index) for index, cell in enumerate(values.filled(table, column))]
-    rows = [[tag.strip() for tag in row] for row in rows]
+    rows = standard_tags(rows)
     for index, row in enumerate(rows):
-        if wrong := [(place, tag) for place, tag in enumerate(row, start=1) if not _TAG.fullmatch(tag)]:
+        if wrong := [(place, tag) for place, tag in enumerate(row, start=1) if not TAG.fullmatch(tag)]:
             place, tag = wrong[0]
             hint = " Say what the numbers stand for with `label_names`." if tag.isdecimal() else ""
             raise EvalcoreError(

@@ -1,26 +1,11 @@
-"""Entities, and their metrics as conlleval and seqeval count them."""
+"""The metrics of entities, as conlleval and seqeval count them."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from evalcore.tasks.kind import ratio
-
-Entity = tuple[int, int, str]
-"""Its first word, the word after its last, and its type."""
-
-
-def entities(tags: Sequence[str]) -> list[Entity]:
-    """An I- tag that continues nothing starts an entity."""
-    found: list[Entity] = []
-    open_type = None
-    for index, tag in enumerate(tags):
-        if tag[0] in "IEL" and tag[2:] == open_type:
-            found[-1] = (found[-1][0], index + 1, tag[2:])
-        elif tag != "O":
-            found.append((index, index + 1, tag[2:]))
-        open_type = tag[2:] if tag[0] in "BI" else None
-    return found
+from evalcore.tasks.own.tags import Entity, entities
 
 
 def entity_counts(predicted: Iterable[Sequence[str]], gold: Sequence[set[Entity]]) -> np.ndarray:

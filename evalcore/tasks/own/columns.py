@@ -1,5 +1,6 @@
 """Finding the columns of a user's table, by their names and their content."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,17 +47,22 @@ _PAIRS = (
 CONTEXTS = ("context", "article", "passage", "story")
 OPTION_LISTS = ("options", "choices", "endings")
 KNOWN_NAMES = (*LABELS, *TEXTS, *(name for pair in _PAIRS for name in pair), *CONTEXTS, *OPTION_LISTS, "id")
-_IDS = ("id", "idx", "index", "column1")
+IDS = ("id", "idx", "index", "column1")
+
+
+def is_id(column: str) -> bool:
+    """Such as `id`, `ticket_id`, `ticketId` or `uuid`."""
+    return bool(re.search(r"(?i:(^|[\W_])(id|idx|index|uid|uuid|guid|key))$|[a-z]I[dD]$", column.strip()))
 
 
 def used_columns(columns: OwnData) -> dict[str, Any]:
-    named = {role: getattr(columns, role) for role in ("text", "text2", "label", "options")}
+    named = {role: getattr(columns, role) for role in ("text", "text2", "label", "options", "group")}
     return {role: name for role, name in named.items() if name and name != NO_COLUMN}
 
 
 def unused_columns(table: RawTable, columns: OwnData) -> list[str]:
-    used = (columns.text, columns.text2, columns.label, *columns.options)
-    return [name for name in table.columns if name not in used and plain(name) not in _IDS]
+    used = (columns.text, columns.text2, columns.label, columns.group, *columns.options)
+    return [name for name in table.columns if name not in used and plain(name) not in IDS]
 
 
 def first_column(table: RawTable, names: Sequence[str], taken: Sequence[str | None] = ()) -> str | None:
@@ -77,14 +83,14 @@ def prose_column(table: RawTable, taken: Sequence[str | None]) -> str | None:
     """The column with the most words. Numbers and ids are no text."""
     texts = {name: [text for text in sample_values(table, name) if number(text) is None] for name in table.columns}
     words = {name: sum(len(text.split()) + len(text) / 100 for text in column) for name, column in texts.items()}
-    fitting = (name for name in words if words[name] and name not in taken and plain(name) not in _IDS)
+    fitting = (name for name in words if words[name] and name not in taken and plain(name) not in IDS)
     return max(fitting, key=words.__getitem__, default=None)
 
 
 def guess_texts(table: RawTable, given: OwnData) -> OwnData:
     """The label and a pair of texts, as far as the columns' names tell."""
     text, text2 = given.text, given.text2
-    label = given.label or first_column(table, LABELS, (text, text2))
+    label = given.label or table.label or first_column(table, LABELS, (text, text2))
     for one, two in ((table.find(a), table.find(b)) for a, b in _PAIRS):
         if not text2 and one and two and text in (None, one) and label not in (one, two):
             text, text2 = one, two
@@ -112,6 +118,6 @@ def _refuse_two_texts(table: RawTable, label: str | None) -> None:
 
 def only_label(table: RawTable, taken: Sequence[str | None]) -> str | None:
     """The one column that is left, or the one that repeats a few values. Between two, only the user can choose."""
-    left = [name for name in table.columns if name not in taken and plain(name) not in _IDS]
+    left = [name for name in table.columns if name not in taken and plain(name) not in IDS]
     few = [name for name in left if 1 < len(set(map(class_name, sample_values(table, name)))) <= len(table.places) / 2]
     return left[0] if len(left) == 1 else few[0] if len(few) == 1 else None

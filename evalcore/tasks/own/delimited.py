@@ -4,9 +4,11 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Collection
 from itertools import islice
 
 from evalcore.errors import EvalcoreError
+from evalcore.tasks.own.tables import plain
 
 Lines = dict[int, list[str]]
 """Each row's fields, by the line on which it starts. Empty rows are absent."""
@@ -16,7 +18,10 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 csv.field_size_limit(2**31 - 1)
 
 
-def split_delimited(text: str, source: str) -> Lines:
+def split_delimited(text: str, source: str, known: Collection[str] = ()) -> Lines:
+    """`known` has column names, by which a file of one column is told from one with a title."""
+    if _has_one_column(text, set(map(plain, known))):
+        return _one_column(text)
     if declared := re.match(r'"?sep=(.)"?[;,\t]*\n', text, re.IGNORECASE):  # Excel's hint
         text, delimiter = "\n" + text[declared.end() :], declared[1]
     else:
@@ -39,6 +44,18 @@ def split_delimited(text: str, source: str) -> Lines:
     if delimiter == "\t" and any(_holds_a_row(fields) for fields in rows.values()):
         return split_at_tabs(text)
     return rows
+
+
+def _has_one_column(text: str, known: set[str]) -> bool:
+    first, *rest = text.lstrip("\n").split("\n", 12)[:12]
+    is_a_title = any(known.intersection(map(plain, re.split("[\t;,|]", line))) for line in rest[:3] if line)
+    return plain(first) in known and not re.search("[\t;,|]", first) and not is_a_title
+
+
+def _one_column(text: str) -> Lines:
+    """No sign in a value is a delimiter. A value of `""` is an empty one, and an empty line is none."""
+    reader = csv.reader(io.StringIO(text.replace("\r", " ")), delimiter="\0")
+    return dict((reader.line_num, fields) for fields in reader if fields and not fields[0].isspace())  # noqa: C402
 
 
 def split_at_tabs(text: str) -> Lines:

@@ -1,11 +1,14 @@
 """Any supported file as a table."""
 
+import io
 import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from evalcore.errors import EvalcoreError
+from evalcore.processes import ask
+from evalcore.tasks.own.annotations import with_classes
 from evalcore.tasks.own.conll import is_conll, read_conll
 from evalcore.tasks.own.delimited import split_delimited
 from evalcore.tasks.own.header import from_rows
@@ -15,7 +18,8 @@ from evalcore.tasks.own.tables import RawTable, plain
 from evalcore.tasks.own.workbook import read_workbook
 from evalcore.tasks.text import decode, detect_encoding, read_bytes
 
-SUFFIXES = ("csv", "tsv", "txt", "json", "jsonl", "parquet", "xlsx", "conll")
+SUFFIXES = ("csv", "tsv", "txt", "json", "jsonl", "parquet", "xlsx", "conll", "spacy")
+_FASTTEXT = "__label__"
 
 
 def read_table(
@@ -29,12 +33,24 @@ def read_table(
         return from_rows(source, read_workbook(path, sheet, set(map(plain, known))), "row", known, header)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise EvalcoreError(f"{path} is in Excel's old format, or has a password. Save it as a plain .xlsx file.")
-    encoding = encoding or detect_encoding(content)
+    if path.suffix.lower() == ".spacy":
+        return read_json(ask("evalcore.tasks.own.spacy_docs", str(path)), source)
+    encoding = encoding or detect_encoding(io.BytesIO(content))
     text = decode(content, source, encoding)
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text):
         table = read_json(text, source)
+    elif text.startswith(_FASTTEXT):
+        table = _read_fasttext(text, source)
     elif path.suffix.lower() == ".conll" or is_conll(text):
         table = read_conll(text, source)
     else:
-        table = from_rows(source, split_delimited(text, source), "line", known, header)
+        table = from_rows(source, split_delimited(text, source, known), "line", known, header)
     return replace(table, encoding=encoding)
+
+
+def _read_fasttext(text: str, source: str) -> RawTable:
+    """Each line has its labels and then its text."""
+    lines = {f"line {number}": line for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
+    labels = [re.findall(rf"{_FASTTEXT}(\S+)", line) for line in lines.values()]
+    texts = [re.sub(rf"{_FASTTEXT}\S+\s*", "", line) for line in lines.values()]
+    return with_classes(RawTable(source, {"text": texts, "label": labels}, list(lines)), "label")

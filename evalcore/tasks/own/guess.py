@@ -1,11 +1,14 @@
 """Guessing a table's kind and columns. The user sees each guess and can overrule it."""
 
+from collections import Counter
+
 from evalcore import registry
 from evalcore.errors import EvalcoreError
 from evalcore.tasks.kind import Kind, kind_named
 from evalcore.tasks.own.columns import NO_COLUMN, TEXTS, first_column, only_label, prose_column
 from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.own.tables import RawTable
+from evalcore.tasks.own.values import class_name
 
 
 def guess(table: RawTable, given: OwnData) -> OwnData:
@@ -39,7 +42,34 @@ def guess(table: RawTable, given: OwnData) -> OwnData:
         raise EvalcoreError(
             f"{table.source}: one column cannot serve twice, as a text and as another text or the label."
         )
+    if not name and given.separator:
+        name = "multilabel"
     name = name or next(name for name, kind in kinds.items() if kind.recognises_labels(table, label or ""))
     if given.options and "options" not in kind.roles:
         raise EvalcoreError(f"{table.source}: a {name} task has no `options`.")
-    return given.changed(kind=name, text=text, text2=text2 or NO_COLUMN, label=label, options=found.options)
+    group = given.group or first_column(table, ("group", "group id"), used)
+    has_names = "label_names" in kinds[name].label_fields
+    return given.changed(
+        kind=name,
+        text=text,
+        text2=text2 or NO_COLUMN,
+        label=label,
+        options=found.options,
+        group=group if group in (None, NO_COLUMN) else table.need(group or ""),
+        label_names=_label_names(table, label, given) if has_names else given.label_names,
+    )
+
+
+def _label_names(table: RawTable, label: str | None, given: OwnData) -> tuple[str, ...]:
+    """The user's, or else the file's own."""
+    own = table.label_names.get(label or "", ())
+    names = given.label_names or own
+    classes, own_classes = list(map(class_name, names)), list(map(class_name, own))
+    if twice := [name for name, count in Counter(classes).items() if count > 1]:
+        raise EvalcoreError(f"{table.source}: `label_names` has '{twice[0]}' twice, apart from case and spacing.")
+    if classes != own_classes and set(classes) == set(own_classes):
+        raise EvalcoreError(
+            f"{table.source} has its classes in the order {', '.join(own[:30])}, and `label_names` in another. "
+            "Leave that out."
+        )
+    return names

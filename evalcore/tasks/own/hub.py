@@ -1,23 +1,53 @@
 """Any hub data set as Parquet files. Runs as its own process, because `datasets` imports torch."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import datasets
 
-from evalcore.errors import EvalcoreError
+from evalcore.errors import EvalcoreError, suggest
 from evalcore.processes import answer
-from evalcore.tasks.own.frames import labelled_splits
+from evalcore.tasks.own.frames import SPLIT_NAMES, as_parquet
 
 
-def download(question: dict[str, str]) -> dict[str, str]:
+def choose_splits(names: list[str], validation: str | None, test: str | None) -> dict[str, str]:
+    """Which of the hub's splits is which of ours. Where that is open, the user says."""
+    if "train" not in names:
+        raise EvalcoreError(f"It has no split named train, among {', '.join(names)}.")
+    used = {"train": "train"}
+    for split, given in {"validation": validation, "test": test}.items():
+        if given and given not in (*names, "none"):
+            raise EvalcoreError(f"`{split}` names one of its splits, and it has no '{given}'. {suggest(given, names)}")
+        free = [name for name in names if name not in (*used.values(), validation, test)]
+        fitting = [name for name in free if name in SPLIT_NAMES[split]]
+        fitting = fitting or [name for name in free if re.split("[_.-]", name)[0] in SPLIT_NAMES[split]]
+        if given:
+            used |= {} if given == "none" else {split: given}
+        elif len(fitting) == 1:
+            used[split] = fitting[0]
+        elif split == "validation" and set(fitting) == {"validation_matched", "validation_mismatched"}:
+            used |= {"validation": "validation_matched", "mismatched": "validation_mismatched"}
+        elif split == "validation" and any(not name.startswith(("test", "unsupervised", "unlabel")) for name in free):
+            raise EvalcoreError(
+                f"Say which of {', '.join(free)} to score, with `validation`. With `validation: none`, a split is cut "
+                "from its training rows."
+            )
+    if len(set(used.values())) < len(used):
+        raise EvalcoreError("One split cannot serve twice.")
+    return used
+
+
+def download(question: dict[str, Any]) -> dict[str, Any]:
     repository, _, config = question["name"].partition(":")
-    loaded, files = datasets.load_dataset(repository, config or None), {}
-    for split, frame in labelled_splits(loaded).items():
-        files[split] = str(Path(question["folder"]) / f"{split}.parquet")
-        frame.to_parquet(files[split])
-    if "train" not in files:
-        raise EvalcoreError(f"It has no labelled split named train, among {', '.join(loaded)}.")
-    return files
+    loaded = datasets.load_dataset(repository, config or None)
+    used = choose_splits(list(loaded), question["validation"], question["test"])
+    for split, name in used.items():
+        Path(question["folder"], split).write_bytes(as_parquet(loaded[name]))
+    notes = [f"The hub's split {name} is the {split} split." for split, name in used.items() if name != split]
+    if unused := [name for name in loaded if name not in used.values()]:
+        notes.append(f"Splits that are not used: {', '.join(unused)}.")
+    return {"used": used, "notes": notes}
 
 
 if __name__ == "__main__":

@@ -32,21 +32,28 @@ def read_json(text: str, source: str) -> RawTable:
     if len(values) == 1:
         values = {f"record {n + 1}": record for n, record in enumerate(_records(value, source))}
     for place, record in values.items():
-        if not isinstance(record, dict):
+        if _is_annotated_text(record):
+            values[place] = {"text": record[0]} | record[1]
+        elif not isinstance(record, dict):
             raise EvalcoreError(f"{source}, {place}: expected an object with a key for each column.")
     names = dict.fromkeys(name for record in values.values() for name in record)
     check_cells(source, len(names) * len(values))
     return RawTable(source, {n: [record.get(n) for record in values.values()] for n in names}, list(values))
 
 
+def _is_annotated_text(record: Any) -> bool:
+    """spaCy's training examples are pairs, as in ["In Oslo", {"entities": [[3, 7, "LOC"]]}]."""
+    return isinstance(record, list) and list(map(type, record)) == [str, dict]
+
+
 def _records(document: Any, source: str) -> list[Any]:
     """A list of objects, alone or under one key; SQuAD's articles; or pandas' column by column."""
     if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
+        return document if isinstance(document, list) and not _is_annotated_text(document) else [document]
     lists = {
         key: value
         for key, value in document.items()
-        if isinstance(value, list) and value and isinstance(value[0], dict)
+        if isinstance(value, list) and value and (isinstance(value[0], dict) or _is_annotated_text(value[0]))
     }
     if len(lists) > 1:
         raise EvalcoreError(f"{source} has several lists of rows ({', '.join(lists)}). Save each as its own file.")

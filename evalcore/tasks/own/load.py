@@ -10,18 +10,20 @@ from evalcore.errors import EvalcoreError, suggest
 from evalcore.paths import expanded, hub_name
 from evalcore.processes import ask
 from evalcore.tasks.kind import kind_named
-from evalcore.tasks.own.columns import KNOWN_NAMES, holds_sentences, unused_columns
+from evalcore.tasks.own.columns import KNOWN_NAMES, NO_COLUMN, holds_sentences, unused_columns
+from evalcore.tasks.own.examples import as_examples
 from evalcore.tasks.own.files import read_table
 from evalcore.tasks.own.guess import guess
 from evalcore.tasks.own.parquet import read_parquet
+from evalcore.tasks.own.skipping import labelled_tables
 from evalcore.tasks.own.source import HUB, OwnData
 from evalcore.tasks.own.splitting import held_out, shared_rows
-from evalcore.tasks.own.tables import RawTable, is_blank
-from evalcore.tasks.own.values import as_text, class_name
+from evalcore.tasks.own.tables import RawTable
+from evalcore.tasks.own.values import as_text, short_text, texts
 from evalcore.tasks.task import Task
-from evalcore.tasks.text import is_a_guess
+from evalcore.tasks.text import is_code_page
 
-_MOST_OTHERS, _LONGEST_VALUE = 50, 100
+_MOST_OTHERS = 50
 
 
 @dataclass(frozen=True)
@@ -41,65 +43,80 @@ class Loaded:
 
 
 def read_tables(source: OwnData) -> dict[str, RawTable]:
-    known = [*KNOWN_NAMES, *filter(None, (source.text, source.text2, source.label)), *source.options]
-    if not source.train.startswith(HUB):
-        options = (known, source.sheet, source.header, source.encoding)
-        return {split: read_table(expanded(file), *options) for split, file in source.files.items()}
-    if len(source.files) > 1:
-        raise EvalcoreError(f"{source.train} brings its own splits, so leave out `validation` and `test`.")
+    if source.is_hub:
+        return _hub_tables(source)
+    named = (source.text, source.text2, source.label, source.group, source.sentence, *source.options)
+    options = ([*KNOWN_NAMES, *filter(None, named)], source.sheet, source.header, source.encoding)
+    return {
+        split: as_examples(read_table(expanded(file), *options), source.label, source.sentence)
+        for split, file in source.files.items()
+    }
+
+
+def _hub_tables(source: OwnData) -> dict[str, RawTable]:
     with tempfile.TemporaryDirectory() as folder:
+        question = {"name": hub_name(source.train.removeprefix(HUB)), "folder": folder}
         try:
-            files = ask("evalcore.tasks.own.hub", {"name": hub_name(source.train.removeprefix(HUB)), "folder": folder})
+            reply = ask("evalcore.tasks.own.hub", question | {"validation": source.validation, "test": source.test})
         except EvalcoreError as error:
             raise EvalcoreError(f"Cannot use {source.train}: {error}") from error
-        return {s: replace(read_parquet(Path(f)), source=f"{source.train} ({s})") for s, f in files.items()}
+        tables = {
+            split: replace(read_parquet(Path(folder, split)), source=f"{source.train} ({name})")
+            for split, name in reply["used"].items()
+        }
+    tables["train"].notes.extend(reply["notes"])
+    return tables
 
 
 def load_own(name: str, source: OwnData, tables: dict[str, RawTable] | None = None) -> Loaded:
     given = tables or read_tables(source)
     columns = guess(given["train"], source)
     kind = kind_named(columns.kind or "")
-    tables = {split: _without_skipped(table, columns) for split, table in given.items()}
-    splits = {split: kind.read_rows(table, columns) for split, table in tables.items()}
+    tables, caveats = labelled_tables(name, given, columns, kind)
+    splits = {split: _with_group(kind.read_rows(table, columns), table, columns) for split, table in tables.items()}
     task = _task(name, columns, splits, tables)
     whole, notes = splits["train"], [note for table in tables.values() for note in table.notes]
     warnings = [warning for table in tables.values() for warning in table.warnings]
     warnings += kind(task).warnings(whole, tables["train"])
     if not source.encoding:
-        warnings += filter(None, map(_encoding_warning, tables.values()))
+        notes += filter(None, map(_encoding_note, tables.values()))
     if unused := [column for column in unused_columns(tables["train"], columns) if column not in kind.also_reads]:
-        texts = [column for column in unused if holds_sentences(tables["train"], column)]
-        if texts and not source.text2 and "text2" in kind.roles:
+        prose = [column for column in unused if holds_sentences(tables["train"], column)]
+        if prose and not source.text2 and "text2" in kind.roles:
             warnings.append(
-                f"{tables['train'].source}: the text in {', '.join(texts)} is not used. Name the columns to use "
+                f"{tables['train'].source}: the text in {', '.join(prose)} is not used. Name the columns to use "
                 "with `text` and `text2`, or set `text2: none`."
             )
         notes.append(f"Columns that are not used: {', '.join(unused[:20])}.")
     others = {split: _others(table, columns, kind.also_reads) for split, table in tables.items() if split != "train"}
     if "validation" not in splits:
-        held = held_out(whole, kind(task), source)
+        held = held_out(whole, kind(task), source.validation_share, source.split_seed, source.split_by)
         others["validation"] = _others(tables["train"], columns, kind.also_reads)[held].reset_index(drop=True)
         splits |= {"train": whole[~held].reset_index(drop=True), "validation": whole[held].reset_index(drop=True)}
+        if "group" in whole and min(held.sum(), (~held).sum()) < 2:
+            raise EvalcoreError(
+                f"{tables['train'].source}: '{columns.group}' has too few groups to cut a validation split. Give a "
+                "validation file, or set `group: none`."
+            )
         if held.sum() < 2:
             warnings.append(
                 f"The validation split of {name} has fewer than 2 rows, since there are too few different "
                 f"{'contexts' if kind.context_column else 'texts'} to cut one. Give it a validation file."
             )
-    caveats = [task.caveat] if task.caveat else []
-    for split, table in tables.items():
-        if skipped := len(given[split].places) - len(table.places):
-            labels = " or ".join(source.skip_labels)
-            caveats.append(f"{skipped:,} rows labelled {labels} are left out of the {split} file of {name}.")
-        if split != "train" and len(shared := shared_rows(splits["train"], splits[split])):
-            caveats.append(
-                f"{len(shared):,} of the {len(splits[split]):,} {split} rows of {name} are also training rows."
-            )
-            warnings.append(f"{caveats[-1]} That flatters the score. The first is {table.where(shared[0])}.")
-    task = task.model_copy(
-        update={"rows": {split: len(frame) for split, frame in splits.items()}, "caveat": " ".join(caveats)}
-    )
+    for split in list(tables)[1:]:
+        rows, train = splits[split], splits["train"]
+        if len(shared := shared_rows(train, rows, kind(task))):
+            caveats.append(f"{len(shared):,} of the {len(rows):,} {split} rows of {name} are also training rows.")
+            warnings.append(f"{caveats[-1]} That flatters the score. The first is {tables[split].where(shared[0])}.")
+        if "group" in rows and (count := rows["group"].isin(set(train["group"])).sum()):
+            caveats.append(f"{count:,} of the {len(rows):,} {split} rows of {name} share a group with training rows.")
+    about = {
+        "rows": {split: len(frame) for split, frame in splits.items()},
+        "caveat": " ".join(filter(None, [task.caveat, *caveats])),
+        "score_scale": score_scale(splits["train"]) if kind.is_continuous else None,
+    }
     return Loaded(
-        task,
+        task.model_copy(update=about),
         columns,
         whole,
         splits,
@@ -110,42 +127,41 @@ def load_own(name: str, source: OwnData, tables: dict[str, RawTable] | None = No
     )
 
 
+def score_scale(train: pd.DataFrame) -> tuple[float, float]:
+    scores = train["label"].to_numpy(float)
+    return float(scores.mean()), float(scores.std()) or 1.0
+
+
+def _with_group(rows: pd.DataFrame, table: RawTable, columns: OwnData) -> pd.DataFrame:
+    if columns.group in (None, NO_COLUMN):
+        return rows
+    return rows.assign(group=texts(table, table.need(columns.group or "")))
+
+
 def _others(table: RawTable, columns: OwnData, also_read: tuple[str, ...]) -> pd.DataFrame:
-    def text(value: object) -> str:
-        return "" if is_blank(value) else as_text(value).strip()[:_LONGEST_VALUE].encode(errors="replace").decode()
-
+    """The columns that no model sees. Scores are sliced by them, and imported predictions matched."""
     used = {table.find(name) for name in (columns.text, columns.text2, columns.label, *columns.options) if name}
-    names = [name for name in unused_columns(table, columns) if name not in (*used, *also_read)][:_MOST_OTHERS]
-    return pd.DataFrame({name: list(map(text, table.columns[name])) for name in names}, range(len(table.places)))
+    found = {}
+    for name in [name for name in table.columns if name not in (*used, *also_read)][:_MOST_OTHERS]:
+        names = {str(index): label for index, label in enumerate(table.label_names.get(name, ()))}
+        found[name] = [names.get(text, text) for text in map(short_text, table.columns[name])]
+    return pd.DataFrame(found, range(len(table.places)))
 
 
-def _without_skipped(table: RawTable, columns: OwnData) -> RawTable:
-    """A copy, which has no warnings yet."""
-    if not columns.skip_labels:
-        return replace(table, warnings=[])
-    skipped = set(map(class_name, columns.skip_labels))
-    labels = ("" if is_blank(label) else as_text(label) for label in table.columns[table.need(columns.label or "")])
-    kept = [index for index, label in enumerate(labels) if class_name(label) not in skipped]
-    values = {name: [column[index] for index in kept] for name, column in table.columns.items()}
-    return replace(table, columns=values, places=[table.places[index] for index in kept], warnings=[])
-
-
-def _encoding_warning(table: RawTable) -> str:
-    """A person can check a guess on a word that depends on it."""
-    if not (table.encoding and is_a_guess(table.encoding)):
+def _encoding_note(table: RawTable) -> str:
+    """With a word that depends on the code page, by which a person can check it."""
+    if not (table.encoding and is_code_page(table.encoding)):
         return ""
-    texts = (as_text(value) for row in zip(*table.columns.values(), strict=True) for value in row)
-    word = next((word for text in texts if not text.isascii() for word in text.split() if not word.isascii()), "")
-    return word and (
-        f"{table.source} is read as {table.encoding}, with words such as '{word[:30]}'. "
-        "If that is garbled, name its `encoding`."
-    )
+    cells = (as_text(value) for row in zip(*table.columns.values(), strict=True) for value in row)
+    word = next((word for text in cells if not text.isascii() for word in text.split() if not word.isascii()), "")
+    return word and f"{table.source} is read as {table.encoding}, with words such as '{word[:30]}'."
 
 
 def _task(name: str, columns: OwnData, splits: dict[str, pd.DataFrame], tables: dict[str, RawTable]) -> Task:
     kind = kind_named(columns.kind or "")
-    if columns.label_names and not kind.has_label_names:
-        raise EvalcoreError(f"{name}: a {columns.kind} task has no `label_names`.")
+    for field in ("label_names", "positive", "separator"):
+        if getattr(columns, field) and field not in kind.label_fields:
+            raise EvalcoreError(f"{name}: a {columns.kind} task has no `{field}`.")
     symmetric = columns.symmetric and "text2" in splits["train"] and kind.may_be_symmetric
     fields = {"metrics": (), "symmetric": symmetric} | kind.define(splits, tables, columns)
     task = Task(name=name, title=name, kind=columns.kind, fixed_metric=columns.metric is not None, **fields)

@@ -1,5 +1,6 @@
 """Parquet files. A small one can stand for gigabytes, so it is measured before it is expanded."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,27 @@ def read_parquet(path: Path) -> RawTable:
     try:
         _check_expanded(path)
         columns = (table := parquet.read_table(path)).to_pydict()
-    except (OSError, ValueError, pa.ArrowException) as error:
+        label_names = _class_labels(table.schema) | _ordered_categories(table)
+    except (OSError, ValueError, AttributeError, pa.ArrowException) as error:
         raise EvalcoreError(f"Cannot read {path}: {one_line(error)}") from error
-    return RawTable(str(path), columns, [f"row {n + 1}" for n in range(table.num_rows)])
+    return RawTable(str(path), columns, [f"row {n + 1}" for n in range(table.num_rows)], label_names=label_names)
+
+
+def _class_labels(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
+    """The names of each `ClassLabel`, or list of them, which `datasets` saves with the schema."""
+    about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    found = {}
+    for column, feature in about.get("info", {}).get("features", {}).items():
+        inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        if inner.get("_type") == "ClassLabel" and inner.get("names"):
+            found[column] = tuple(map(str, inner["names"]))
+    return found
+
+
+def _ordered_categories(table: pa.Table) -> dict[str, tuple[str, ...]]:
+    ordered = [field.name for field in table.schema if pa.types.is_dictionary(field.type) and field.type.ordered]
+    names = {name: tuple(map(str, table[name].combine_chunks().dictionary.to_pylist())) for name in ordered}
+    return {name: labels for name, labels in names.items() if not any(map(str.isdecimal, labels))}
 
 
 def _check_expanded(path: Path) -> None:

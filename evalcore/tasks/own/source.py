@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from evalcore.errors import EvalcoreError
 from evalcore.tasks.task import KindName
 
 HUB = "hub:"
@@ -17,6 +18,7 @@ class OwnData(BaseModel):
     train: str = Field(min_length=1)
     """A file, or hub:REPOSITORY[:CONFIG], which brings its own splits."""
     validation: str | None = None
+    """A file, or the name of one of the hub's splits. `none` has one cut from the hub's training split."""
     test: str | None = None
     kind: KindName | None = None
     text: str | None = None
@@ -30,6 +32,16 @@ class OwnData(BaseModel):
     """What the labels 0, 1, 2 and so on stand for."""
     skip_labels: tuple[str, ...] = ()
     """Rows with one of these labels are left out."""
+    keep_labels: tuple[str, ...] = ()
+    """Labels such as -1 that are classes here, and do not mark a row as unlabelled."""
+    positive: str | None = None
+    """Of two classes, the one whose F1 is reported."""
+    separator: str | None = Field(None, min_length=1)
+    """What stands between a row's labels."""
+    group: str | None = None
+    """A column, such as a customer, whose rows stay on one side of every split that is cut. `none` for none."""
+    sentence: str | None = None
+    """In a table with a word on each row, the column that says which sentence it is in."""
     metric: str | None = None
     """One of its kind's, to lead the table."""
     symmetric: bool = False
@@ -55,7 +67,20 @@ class OwnData(BaseModel):
 
     @property
     def files(self) -> dict[str, str]:
-        return {split: path for split in ("train", "validation", "test") if (path := getattr(self, split))}
+        splits = ("train",) if self.is_hub else ("train", "validation", "test")
+        return {split: path for split in splits if (path := getattr(self, split))}
+
+    @property
+    def is_hub(self) -> bool:
+        return self.train.startswith(HUB)
 
     def changed(self, **fields: Any) -> "OwnData":
         return self.model_copy(update=fields)
+
+
+class AmbiguousDataError(EvalcoreError):
+    """A wrong guess would change a number. Any of `fields` settles it: `advice` says how, and a page offers them."""
+
+    def __init__(self, problem: str, advice: str, *fields: str) -> None:
+        super().__init__(f"{problem} {advice}")
+        self.problem, self.fields = problem, fields

@@ -19,6 +19,8 @@ def summarise(loaded: Loaded) -> dict[str, Any]:
         "rows": len(whole),
         "labels": kind.label_counts(whole),
     }
+    if task.kind == "classification" and len(task.labels) == 2 and task.positive is not None:
+        summary["positive"] = task.spelt_labels[task.positive]
     if kind.is_continuous:
         summary["scores"] = whole["label"].agg(["min", "mean", "max"]).round(9).to_dict()
     first_rows = kind.readable(whole[:FIRST_ROWS]).to_dict("records")

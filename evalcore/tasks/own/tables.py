@@ -1,7 +1,8 @@
 """A user's file as columns of values, each row knowing where it stands."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalcore.errors import EvalcoreError, suggest
@@ -20,6 +21,12 @@ class RawTable:
     warnings: list[str] = field(default_factory=list)
     """Whoever reads its values adds what they had to put right."""
     encoding: str | None = None
+    label_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By column: its classes in the order that the file gives them."""
+    label: str | None = None
+    """The column with the labels, where the format says which it is."""
+    unusable: dict[str, str] = field(default_factory=dict)
+    """By place: why a labelling tool's row has no label to use, such as `rejected`."""
 
     def __post_init__(self) -> None:
         if not self.places or not self.columns:
@@ -30,6 +37,10 @@ class RawTable:
 
     def where(self, index: int) -> str:
         return f"{self.source}, {self.places[index]}"
+
+    def rows(self, kept: Sequence[int]) -> "RawTable":
+        columns = {name: [column[index] for index in kept] for name, column in self.columns.items()}
+        return replace(self, columns=columns, places=[self.places[index] for index in kept])
 
     def find(self, name: str) -> str | None:
         """The column of this name, in any case and spacing."""

@@ -14,7 +14,6 @@ from evalcore.tasks.own.tables import RawTable, is_blank
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,3})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_MISSING = {"na", "n/a", "nan", "null", "none", "#n/a", "-", "?"}
 UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
 """A character of a script that puts no spaces between words: Thai, Lao, Burmese, Khmer, kana and Han."""
 
@@ -27,6 +26,10 @@ def as_text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def short_text(value: Any) -> str:
+    return "" if is_blank(value) else as_text(value).strip()[:100].encode(errors="replace").decode()
 
 
 def filled(table: RawTable, column: str) -> list[Any]:
@@ -83,14 +86,6 @@ def class_name(text: str) -> str:
 def class_names(table: RawTable, column: str) -> list[str]:
     written = _single(table, column)
     names = {text: class_name(text) for text in set(written)}
-    others = {name for name in names.values() if name not in _MISSING}
-    for index, text in enumerate(written):
-        if names[text] in _MISSING and (
-            names[text] in ("nan", "#n/a") or all(number(other) is not None for other in others)
-        ):
-            raise EvalcoreError(
-                f"{table.where(index)}: the label '{text}' looks missing. Fill it in, or remove the row."
-            )
     return [names[text] for text in written]
 
 
@@ -108,8 +103,10 @@ def named(labels: list[str], names: Sequence[str], table: RawTable, index: int) 
 
 
 def spellings(written: Iterable[str]) -> dict[str, str]:
-    """Each class's commonest spelling."""
-    return {class_name(text): text.strip() for text, _ in reversed(Counter(written).most_common())}
+    """Each class's commonest spelling. Of equally common ones, its name, or else the first."""
+    counts = Counter(text.strip() for text in written)
+    by_use = sorted(counts, key=lambda text: (-counts[text], text != class_name(text)))
+    return {class_name(text): text for text in reversed(by_use)}
 
 
 def in_order(names: set[str]) -> tuple[str, ...]:

@@ -1,0 +1,57 @@
+"""The usual schemes of tags, and the entities that they mark."""
+
+import re
+from collections.abc import Sequence
+
+WORD_COLUMNS = ("tokens", "words", "token", "word", "form")
+TAG_COLUMNS = ("ner_tags", "tags", "ner", "labels", "label", "ner_tag", "tag")
+TAG = re.compile(r"O|[BIESLU]-\S.*")
+_PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)|([BIES])", re.IGNORECASE)
+_SUFFIXED = re.compile(r"(\S+)[-_]([BIESLUM])")
+_TYPE = re.compile(r"[^\W\d][\w./-]*")
+
+Entity = tuple[int, int, str]
+"""Its first word, the word after its last, and its type."""
+
+
+def entities(tags: Sequence[str]) -> list[Entity]:
+    """An I- tag that continues nothing starts an entity."""
+    found: list[Entity] = []
+    open_type = None
+    for index, tag in enumerate(tags):
+        if tag[:1] in "IEL" and tag[2:] == open_type:
+            found[-1] = (found[-1][0], index + 1, tag[2:])
+        elif tag != "O":
+            found.append((index, index + 1, tag[2:]))
+        open_type = tag[2:] if tag[:1] in "BI" else None
+    return found
+
+
+def standard_tags(rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    """As O, or a letter, a hyphen and a type. What is in no scheme stays as it is, for the caller to refuse."""
+    spellings = _standard_spellings({tag for row in rows for tag in row}, bare=True)
+    return [[spellings[tag] for tag in row] for row in rows]
+
+
+def are_tags(values: Sequence[str], share: float = 1, bare: bool = True) -> bool:
+    """Bare types, as in the IO scheme, count only where most values are O. Classes would look the same."""
+    outside = sum(value.strip() in ("O", "o") for value in values)
+    spellings = _standard_spellings(set(values), bare and outside > len(values) / 2)
+    return outside > 0 and sum(bool(TAG.fullmatch(spellings[value])) for value in values) >= share * len(values)
+
+
+def _standard_spellings(tags: set[str], bare: bool) -> dict[str, str]:
+    found = {}
+    for tag in tags:
+        if prefixed := _PREFIXED.fullmatch(tag.strip()):
+            letter, name = (prefixed[1] or prefixed[3]).upper(), prefixed[2] or "ENTITY"
+        elif suffixed := _SUFFIXED.fullmatch(tag.strip()):
+            name, letter = suffixed.groups()
+        else:
+            found[tag] = "O" if tag.strip() == "o" else tag.strip()
+            continue
+        found[tag] = f"{letter.replace('M', 'I')}-{name}"
+    has_prefixes = any(spelling != "O" and TAG.fullmatch(spelling) for spelling in found.values())
+    if bare and "O" in found.values() and not has_prefixes:
+        return {tag: f"I-{name}" if name != "O" and _TYPE.fullmatch(name) else name for tag, name in found.items()}
+    return found
