@@ -45,7 +45,7 @@ def outdated_runs(workspace: Workspace, study: Study, pins: Pins, runs: list[Run
     of_cells: dict[tuple[str, str], Outdated | None] = {}
     for run in runs:
         # Rows or files that are damaged or gone are reported by whatever needs them.
-        with suppress(EvalcoreError, OSError, ValueError):
+        with suppress(EvalcoreError, OSError, ValueError, KeyError):
             if (key := (run["recipe"], run["task"])) not in of_cells:
                 of_cells[key] = None
                 of_cells[key] = next(_of_cell(workspace, study, pins, run), None)
@@ -114,6 +114,11 @@ def _of_result(workspace: Workspace, study: Study, pins: Pins, run: Run) -> Iter
     is_half = provenance.get("precision", "fp32") != "fp32" and cell.training.precision == "auto"
     if is_half and "scoring_precision" not in provenance:
         yield Outdated("it was scored in half precision", "repeat")
+    if cell.training.mode == "zero_shot" and pins.data[cell.task].task.zero_shot == "sentiment":
+        counts = provenance.get("label_tokens")  # the first releases did not record them
+        may_be_uneven = len(set(counts.values())) > 1 if counts else pins.checkpoint(cell).local
+        if may_be_uneven and not pins.planner_version:
+            yield Outdated("it favoured the label with fewer tokens", "plan")
     own_methods = cell.training.methods.keys() & pins.methods.keys()
     lost_lists = "max_length" not in provenance  # both came with the same release
     if lost_lists and any("state_dict" not in pins.methods[name].info.hooks for name in own_methods):

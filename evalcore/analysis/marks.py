@@ -10,7 +10,6 @@ KINDS = {
     "collapsed": ("‡", "Collapsed runs are included (constant, or no better than the commonest answer)"),
     "picked": ("§", "Picked on the reported split, which flatters the score"),
     "untrained": ("¶", "No fine-tuning here, so one run"),
-    "tokens": ("‖", "The labels have unequal numbers of tokens, which favours the shorter whatever the text says"),
     "imported": ("°", "Imported"),
     "mixed": ("◊", "Its seeds were trained with different versions or precisions"),
     "unranked": ("≠", "Not ranked with the rest of its column"),
@@ -43,8 +42,6 @@ def run_marks(result: dict[str, Any], split: str) -> tuple[Mark, ...]:
         marks.append(Mark("untrained", "a linear model on TF-IDF, which no seed changes"))
     elif not result["trained"]:
         marks.append(Mark("untrained", "zero-shot" if result.get("zero_shot") else "the checkpoint's own head"))
-    if len(set((tokens := result["provenance"].get("label_tokens", {})).values())) > 1:
-        marks.append(Mark("tokens", ", ".join(f"{label} {count}" for label, count in tokens.items())))
     if result.get("scores_only"):
         marks.append(Mark("imported", "scores from another tool, without predictions"))
     elif result.get("imported"):

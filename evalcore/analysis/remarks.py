@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -108,9 +107,8 @@ def _facts(run: Any, column: Column | None) -> Iterator[str]:
         yield f"In {column.task.title}, {' and '.join(cut)} are cut{length}"
     if run.metric != column.task.metrics[0]:
         yield f"{column.task.title} has the first study's metric, in place of {metric_title(column.task, run.metric)}"
-    compares_words = run.result.get("zero_shot") and column.task.zero_shot == "sentiment"
-    if compares_words and "label_tokens" not in provenance and Path(provenance.get("model", "")).is_absolute():
-        yield "Zero-shot sentiment favours the label with fewer tokens, whose counts were not recorded"
+    if provenance.get("calibrated"):
+        yield "Zero-shot labels of unequal token counts are compared by what the text adds to their log-probability"
 
 
 def _micro_batches(size: int, settings: Training) -> str:

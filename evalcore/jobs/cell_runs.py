@@ -155,6 +155,7 @@ class CellRuns:
                 "methods": methods,
                 "replaces_stock_class": facts.replaces_stock_class,
                 "keeps_special_tokens": bool(texts.special_tokens),
+                "calibrates_labels": texts.has_uneven_labels,
                 "files": self._files(methods, training),
                 "start_from": start,
             }

@@ -122,6 +122,7 @@ class Texts:
     max_length: int
     cut_share: float
     """Of the rows of a user's own task, those that are longer."""
+    has_uneven_labels: bool
 
 
 @dataclass(frozen=True)

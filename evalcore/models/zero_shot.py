@@ -9,12 +9,14 @@ import torch
 import transformers
 from torch import Tensor
 
+from evalcore.models.cleaning import Cleaning
 from evalcore.models.decoder import CausalNetwork
 from evalcore.models.inputs import Examples, Inputs, Tokens
 from evalcore.models.language_model import causal_states
 from evalcore.models.layouts import choices, joined
 from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.starting import starting_model
+from evalcore.models.tokenizing import plain_tokens
 from evalcore.spec.run import RunSpec
 from evalcore.spec.training import Training
 from evalcore.tasks.task import Task
@@ -25,7 +27,8 @@ class ZeroShot(CausalNetwork):
 
     def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
         super().__init__(model, tokenizer, task)
-        self.threshold = 0.0
+        self.threshold, self.is_calibrated = 0.0, False
+        self.register_buffer("without_a_text", torch.zeros(()), persistent=False)
         self.sequences_per_item = 1 if task.zero_shot == "acceptability" else len(task.labels)
         # Something must come before the first word for that word to have a probability.
         marker = next((token for token in (tokenizer.bos_token_id, tokenizer.eos_token_id) if token is not None), None)
@@ -46,12 +49,18 @@ class ZeroShot(CausalNetwork):
 
         return choices(rows, self.task, self.tokenize, room, join, keep_end=True)
 
+    def calibrate(self, settings: Training) -> None:
+        """Each further token makes a word less likely, whatever the text says. So take what the text adds."""
+        items = self.encode(pd.DataFrame({"text": [""], "label": [0]}), settings).item(0)
+        with torch.no_grad():
+            self.without_a_text, self.is_calibrated = self.eval()(self.batch(items)).logits[0], True
+
     def provenance(self) -> dict[str, Any]:
-        """Each further token makes a word less likely, so a table marks labels of unequal length."""
         if self.task.zero_shot != "sentiment":
             return {}
         words = self.tokenize(list(self.task.labels), before=" ")
-        return {"label_tokens": dict(zip(self.task.labels, map(len, words), strict=True))}
+        counts = dict(zip(self.task.labels, map(len, words), strict=True))
+        return {"label_tokens": counts, "calibrated": self.is_calibrated}
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
         last, states = causal_states(self.model, inputs, with_states)
@@ -66,7 +75,7 @@ class ZeroShot(CausalNetwork):
     def finish(self, per_sequence: Tensor) -> Tensor:
         if self.task.zero_shot == "acceptability":
             return torch.cat([torch.full_like(per_sequence, self.threshold), per_sequence], dim=1)
-        return per_sequence.view(-1, self.sequences_per_item)
+        return per_sequence.view(-1, self.sequences_per_item) - self.without_a_text
 
 
 def best_threshold(values: np.ndarray, labels: np.ndarray) -> float:
@@ -85,4 +94,15 @@ def build_zero_shot(spec: RunSpec) -> ZeroShot:
     model = starting_model(spec.model, causal, config, spec.training, seed=0, needs_head=True)
     network = ZeroShot(model, load_tokenizer(spec.model, spec.keeps_special_tokens), spec.data.task)
     network.vocabulary.check()
+    if spec.calibrates_labels:
+        network.calibrate(spec.training)
     return network
+
+
+def has_uneven_labels(spec: RunSpec) -> bool:
+    """Whether the words that zero-shot sentiment compares have unequal numbers of tokens."""
+    if not (spec.training.mode == "zero_shot" and spec.data.task.zero_shot == "sentiment"):
+        return False
+    cleaning = Cleaning.of(load_config(spec.model))
+    words = plain_tokens(load_tokenizer(spec.model), [f" {cleaning(label)}" for label in spec.data.task.labels])
+    return len(set(map(len, words))) > 1

@@ -42,6 +42,8 @@ class RunSpec(Spec):
     """The model brings a class of its own for a family that transformers has."""
     keeps_special_tokens: bool = False
     """Some rows spell special tokens that are to be read as those tokens, and not as text."""
+    calibrates_labels: bool = False
+    """In zero-shot sentiment, the labels have unequal numbers of tokens."""
     has_copies: bool = False
     """Some training rows are copies of others or of one group, which a holdout keeps together."""
     files: dict[str, NamedFile] = {}
@@ -80,6 +82,8 @@ class RunSpec(Spec):
             decisive["replaces_stock_class"] = True
         if self.keeps_special_tokens:
             decisive["keeps_special_tokens"] = True
+        if self.calibrates_labels:
+            decisive["calibrates_labels"] = True
         if self.has_copies and self.training.holdout:
             decisive["holdout_keeps_copies"] = True
         if task.score_scale and self.training.trains and not self.model.is_linear:

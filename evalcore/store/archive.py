@@ -26,7 +26,7 @@ from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.dataset import Dataset
 
-FORMAT = 3
+FORMAT = 4
 MAX_MANIFEST_BYTES = 2**28
 _MANIFEST = "study.json"
 _ID = "[0-9a-f]{20}"

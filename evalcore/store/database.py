@@ -116,6 +116,7 @@ MIGRATIONS = [
     ALTER TABLE runs ADD COLUMN again INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX runs_needs ON runs (status, needs) WHERE needs NOTNULL
     """,
+    "SELECT 'The tables stay. Studies and runs have fields that an earlier evalcore cannot read.'",
 ]
 
 

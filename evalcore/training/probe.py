@@ -8,6 +8,7 @@ import torch
 from evalcore.errors import one_line
 from evalcore.hardware import TYPICAL_GPU_FLOPS, is_gpu
 from evalcore.models.facts import inspect_checkpoint
+from evalcore.models.zero_shot import has_uneven_labels
 from evalcore.processes import answer
 from evalcore.spec.checkpoint import Checkpoint
 from evalcore.spec.run import RunSpec
@@ -67,7 +68,8 @@ def check(question: dict[str, Any], tried: set[Any]) -> dict[str, Any]:
         conformance.check_logits(spec)
         tried.add(use)
     max_length, cut_share = covering_length(spec, facts, is_given=bool(written.max_length))
-    return {"special_tokens": tokens, "max_length": max_length, "cut_share": cut_share}
+    found = {"special_tokens": tokens, "max_length": max_length, "cut_share": cut_share}
+    return found | {"has_uneven_labels": has_uneven_labels(spec)}
 
 
 def _check_or_error(question: dict[str, Any], tried: set[Any], attempt: int = 1) -> dict[str, Any]:

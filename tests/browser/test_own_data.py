@@ -7,7 +7,10 @@ from playwright.sync_api import expect
 
 import evalcore
 from evalcore.store.pins import stored
+from evalcore.tasks.own.source import OwnData
+from evalcore.tasks.sources import load_own_data
 from tests.browser import driver as d
+from tests.store.test_outdated import unpack
 from tests.support import HOSTILE, ROOT, TINY
 
 pytestmark = pytest.mark.browser
@@ -122,3 +125,43 @@ def test_a_glue_submission(browser, url, workspace, data_dir):
     assert set(files["RTE.tsv"]["prediction"]) <= {"entailment", "not_entailment"}
     assert set(files["CoLA.tsv"]["prediction"]) <= {0, 1}
     assert files["STS-B.tsv"]["prediction"].between(0, 5).all()
+
+
+def test_what_is_open_in_a_file_is_chosen_beside_a_preview(browser, url, workspace, tmp_path):
+    texts = [f"Message {index} of the file" for index in range(60)]
+    rows = {"text": texts, "customer": [index % 20 for index in range(60)], "label": ["a/b", "a", "b"] * 20}
+    pd.DataFrame(rows | {"flag": ["odd", "even", "N/A"] * 20}).to_csv(tmp_path / "mine.csv", index=False)
+    page = d.open_page(browser, url)
+    d.pick(page, "Start from", "An empty study")
+    d.press(page, "Add your own data")
+    dialog = page.get_by_role("dialog")
+    d.fill(page, "Training file, as a path", str(tmp_path / "mine.csv"))
+    expect(dialog).to_contain_text("'a/b' could be one class or several labels. Choose under Kind.")
+    expect(dialog.get_by_test_id("stDataFrame")).to_have_count(1)
+    d.pick(page, "Kind", "multilabel")
+    d.fill(page, "Between labels", "/")
+    expect(dialog).to_contain_text("60 rows: 48 train, 12 validation.")
+    d.pick(page, "Labels", "flag")
+    d.pick(page, "Kind", "classification")
+    expect(dialog).to_contain_text("the label 'n/a' may mark rows as unlabelled")
+    d.pick(page, "Leave out rows labelled", "N/A")
+    d.pick(page, "Positive class", "even")
+    d.pick(page, "Group", "customer")
+    expect(dialog).to_contain_text("Its F1 is that of even.")
+    d.press(page, "Add to the study")
+    d.pick(page, "Model", "tfidf")
+    d.launch(page, 1)
+    study, pins = stored(workspace, "my-study")
+    written = OwnData(train=str(tmp_path / "mine.csv"), label="flag", skip_labels=["N/A"], group="customer")
+    assert study.data["mine"].positive == "even"
+    assert pins.data["mine"].fingerprint == load_own_data("mine", written, tmp_path / "data").fingerprint
+
+
+def test_outdated_runs_are_put_right_by_one_click_also_from_a_second_tab(browser, url, workspace, tmp_path):
+    unpack(workspace, tmp_path)
+    page, second = (d.open_page(browser, f"{url}/{name}?study=shuffled") for name in ("compare", "runs"))
+    assert "⊗" in d.table(page)["theirs"][0]
+    d.double_click(page, "Put them right")
+    expect(page.locator(".ec-results")).to_contain_text("85.0")
+    assert "⊗" not in d.table(page)["theirs"][0]
+    expect(second.get_by_role("button", name="Put them right")).to_have_count(0)

@@ -177,3 +177,51 @@ def test_a_real_model_beside_an_imported_one_keeps_its_settings(order):
         (2e-4, 7),
     ]
     assert [cell.recipe for cell in found if cell.model != TINY] == ["r (imported:p-{seed}.csv)"]
+
+
+def test_an_export_of_weights_and_biases_gives_each_model_its_own_finished_runs(workspace, tmp_path):
+    rows = {
+        "Name": ["a-1", "a-2", "a-3", "b-1", "b-2", "b-3"],
+        "State": ["finished", "finished", "crashed", "finished", "running", "finished"],
+        "model_name_or_path": ["google-bert/bert-base-cased"] * 3 + ["roberta-base"] * 3,
+        "eval/accuracy": [0.6, 0.62, 0.1, 0.7, 0.2, 0.74],
+    }
+    pd.DataFrame(rows).to_csv(file := tmp_path / "export.csv", index=False)
+    recipes = [{"name": name, "scores": file} for name in ("bert-base-cased", "roberta-base")]
+    study = Study(name="s", tasks=["rte"], recipes=recipes)
+    assert "left out: 1 crashed, 1 running" in make_plan(workspace, study, Pins()).notes[0]
+    assert evalcore.table(evalcore.launch(study))["RTE"].tolist() == pytest.approx([61, 72])
+    pd.DataFrame(rows).drop(columns="model_name_or_path").to_csv(file, index=False)
+    with pytest.raises(EvalcoreError, match="'bert-base-cased' and 'roberta-base' would get the same runs"):
+        make_plan(workspace, study, Pins())
+
+
+def test_samples_of_the_evaluation_harness_are_no_seeds(tmp_path):
+    samples = [{"doc_id": number, "filtered_resps": [["-1", "False"]], "acc": number % 2} for number in range(9)]
+    (file := tmp_path / "samples.jsonl").write_text("\n".join(map(json.dumps, samples)))
+    with pytest.raises(EvalcoreError, match="Import it as `predictions`"):
+        read_scores(str(file), "r", [RTE])
+
+
+@pytest.mark.parametrize("loads_best", [True, False])
+def test_a_real_trainer_that_loads_its_best_model_is_read_at_that_evaluation(tmp_path, monkeypatch, loads_best):
+    import torch
+    import transformers
+
+    monkeypatch.setattr(torch.accelerator, "empty_cache", lambda: None)
+    arguments = transformers.TrainingArguments(
+        tmp_path / "run",
+        use_cpu=True,
+        report_to=[],
+        eval_strategy="epoch",
+        save_strategy="epoch",
+        metric_for_best_model="accuracy",
+        load_best_model_at_end=loads_best,
+    )
+    config = transformers.BertConfig(vocab_size=9, hidden_size=4, num_hidden_layers=1, num_attention_heads=1)
+    rows, scores = [{"input_ids": torch.tensor([1, 2]), "labels": 0}] * 4, iter([0.6, 0.8, 0.7])
+    model = transformers.BertForSequenceClassification(config)
+    options = {"train_dataset": rows, "eval_dataset": rows, "compute_metrics": lambda _: {"accuracy": next(scores)}}
+    transformers.Trainer(model, arguments, **options).train()
+    ((run,), _) = read_scores(str(tmp_path / "run"), "r", [RTE])
+    assert (run.scores, run.is_best_epoch) == ({"validation": {"accuracy": 80 if loads_best else 70}}, loads_best)

@@ -1,6 +1,7 @@
 """A user's methods and metrics, from the launch to the table and into an archive."""
 
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -131,3 +132,43 @@ evalcore.run(study)
     done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
     assert (done.returncode, f"runs Shrink from {tmp_path / 'script.py'}" in done.stderr) == (0, True), done.stderr
     assert len(evalcore.table("s")) == 2
+
+
+READS_A_FILE = """import evalcore
+
+class Push(evalcore.Method):
+    path: str = "default.txt"
+
+    def term(self, step):
+        return float(open(self.path).read()) * step.logits.square().mean()
+"""
+
+
+@pytest.mark.slow
+def test_a_file_that_a_setting_names_is_in_the_id_and_is_kept_with_the_code(workspace, tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    (home / "code").mkdir()
+    (home / "code/mine.py").write_text(READS_A_FILE)
+    for name, weight in {"code/default.txt": 1, "same.txt": 1, "other.txt": 2}.items():
+        (home / name).write_text(str(weight))
+    recipes = [{"name": "a", "push": {}}, {"name": "b", "push": {"path": ["same.txt", "other.txt"]}}]
+    fields = study(seeds=[1], recipes=[TINY]).model_dump(mode="json", exclude_defaults=True)
+    fields |= {"methods": {"push": "code/mine.py:Push"}, "recipes": [one | {"model": TINY} for one in recipes]}
+    (home / "study.yaml").write_text(json.dumps(fields))
+
+    def ids():
+        return [member.run for member in make_plan(workspace, evalcore.load_study(home / "study.yaml"), Pins()).members]
+
+    default, same, other = ids()
+    assert default == same != other
+    (home / "same.txt").write_text("2")
+    assert ids() == [default, other, other]
+    evalcore.launch(home / "study.yaml")
+    shutil.rmtree(home)
+    assert finished(workspace).counts == {"done": 3}
+    monkeypatch.setattr(housekeeping, "FRESH_SECONDS", 0)
+    housekeeping.clean(workspace)
+    assert extend(workspace, "s", lambda stored: stored).missing == 0
+    archive.pack(workspace, "s", packed := io.BytesIO())
+    archive.unpack(elsewhere := Workspace.at(tmp_path / "elsewhere"), packed)
+    assert sorted(path.read_text() for path in elsewhere.data.glob("*/*.txt")) == ["1", "2", "2"]

@@ -46,6 +46,7 @@ CHANGES = {
     **dict.fromkeys(["max_train_rows", "max_eval_rows"], 17),
     **dict.fromkeys(["freeze_encoder", "predict_test", "geometry_only", "zero_shot", "from_scratch", "lstm"], True),
     "pick_threshold": True,
+    "pooling": "mean",
     "start_from": "the id of a run",
     "schedule": "cosine",
     "pick_epoch": "best",

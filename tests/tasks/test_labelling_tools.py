@@ -1,6 +1,7 @@
 """The exports of labelling tools, and the usual files of tagged words, give the rows that were labelled."""
 
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -202,12 +203,7 @@ def conll(line, tags=TAGS, before=""):
         "word,tag\n" + conll('"{word}",{tag}'),
         "sentence_id,word,pos,tag\n" + conll('{s},"{word}",NN,{tag}').replace("\n\n", "\n"),
         "sentence_id\twords\tlabels\n" + conll("{s}\t{word}\t{tag}").replace("\n\n", "\n"),
-        "Sentence #,Word,Tag\n"
-        + conll(',"{word}",{tag}')
-        .replace("\n\n", "\n")
-        .replace(',"Zoë', 'S,"Zoë')
-        .replace("S,", "{},")
-        .format(*range(12)),
+        "Sentence #,Word,Tag\n" + re.sub(r'(?m)^\d+,(?!"Zoë)', ",", conll('{s},"{word}",{tag}').replace("\n\n", "\n")),
         conll("{word} {tag}", ["PER-B", "O", "O", "LOC-B", "LOC-I", *"OOOOO"]),
         conll("{word} {tag}", ["B_PER", "o", "o", "b-LOC", "M-LOC", *"OOOOO"]),
     ],
@@ -232,6 +228,6 @@ def test_what_is_open_in_a_file_of_words_is_asked(tmp_path):
         load(tmp_path, conll("{word} {tag} {tag}"), "a.txt")
     assert is_tagged(load(tmp_path, conll("{word} {tag} {tag}"), "a.txt", label="column 2"))
     content = "turn,word,tag\n" + conll('{s},"{word}",{tag}').replace("\n\n", "\n")
-    with pytest.raises(EvalcoreError, match="has a word on each row.*`sentence`"):
+    with pytest.raises(EvalcoreError, match=r"has a word on each row.*`sentence`"):
         load(tmp_path, content, "a.csv")
     assert is_tagged(load(tmp_path, content, "a.csv", sentence="turn"))

@@ -160,7 +160,7 @@ def test_a_test_split_without_labels_is_not_scored(mark):
         (["a/b", "a", "b"], 'could be one class or several labels.*separator: "/"'),
         (["a and b", "a", "b"], 'separator: " and "'),
         (["1,2", "1", "2"], "could be one score or two labels"),
-        ([json.dumps({"a": 1, "b": 0}), json.dumps({"a": 0, "b": 1})], "where one class is expected.*`label`"),
+        ([json.dumps({"a": 1, "b": 0}), json.dumps({"a": 0, "b": 1})], "is not a class, a list of labels.*`label`"),
         ([[0.2, 0.8], [0.9, 0.1]], "is not a class, a list of labels or a list of entities.*`label`"),
         ([["a", "a", "b"], ["b", "b", "b"]], "is not a class, a list of labels"),
         ([[{"value": "a"}], [{"value": "b"}]], "is not a class, a list of labels"),

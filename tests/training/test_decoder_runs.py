@@ -6,9 +6,9 @@ import torch
 import transformers
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from evalcore.analysis.marks import run_marks
 from evalcore.models import vocabulary
 from evalcore.models.cleaning import Cleaning
+from evalcore.models.zero_shot import has_uneven_labels
 from evalcore.tasks.dataset import freeze
 from evalcore.tasks.sources import load
 from evalcore.training.pretraining.tokens import learn_tokenizer
@@ -89,7 +89,7 @@ def test_colas_threshold_is_fitted_on_training_rows_alone(shrunken, data_dir, tm
     assert (result.zero_shot, result.trained, result.train_subset) == (True, False, "50 of 8,551 rows")
 
 
-def test_zero_shot_labels_of_unequal_length_are_marked(shrunken, tmp_path):
+def test_zero_shot_labels_of_unequal_length_are_compared_by_what_the_text_adds(shrunken, tmp_path):
     data = small_dataset(tmp_path, validation=4)
     even = run(make_spec(data, shrunken("llama"), zero_shot=True), tmp_path / "even")
     assert even.provenance["label_tokens"] == {"negative": 1, "positive": 1}
@@ -98,6 +98,22 @@ def test_zero_shot_labels_of_unequal_length_are_marked(shrunken, tmp_path):
     (tmp_path / "text.txt").write_text("very positive\n\n" * 300)
     tokenizer = learn_tokenizer([tmp_path / "text.txt"], 0.05, Cleaning(False, False), 300)
     tokenizer.save_pretrained(folder)
-    uneven = run(make_spec(data, folder, zero_shot=True), tmp_path / "uneven")
-    marks = [[str(mark) for mark in run_marks(own.model_dump(), "validation")] for own in (even, uneven)]
-    assert set(marks[1]) - set(marks[0]) == {f"tokens: negative {len(tokenizer.tokenize(' negative'))}, positive 1"}
+    spec = make_spec(data, folder, zero_shot=True)
+    assert (has_uneven_labels(spec), has_uneven_labels(make_spec(data, shrunken("llama"), zero_shot=True))) == (
+        True,
+        False,
+    )
+    run(spec.model_copy(update={"calibrates_labels": True}), tmp_path / "uneven")
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+
+    def log_probability(text, label):
+        opening = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        first, very, word = tokenizer([text, " very", f" {label}"], add_special_tokens=False)["input_ids"]
+        before = first + very
+        logits = model(torch.tensor([[opening, *before, *word]])).logits[0, len(before) : -1, : len(tokenizer)]
+        return logits.log_softmax(dim=1)[range(len(word)), word].sum().item()
+
+    text = data.read("validation")["text"][0]
+    expected = [log_probability(text, label) - log_probability("", label) for label in data.task.labels]
+    assert read(tmp_path / "uneven")["logits"][0].tolist() == pytest.approx(expected, abs=1e-3)

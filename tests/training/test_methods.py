@@ -1,5 +1,6 @@
 """Users' methods, LoRA and the settings of the loss and the optimizer, against plain loops over stock models."""
 
+import collections
 import copy
 import random
 
@@ -15,6 +16,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import evalcore
 from evalcore.errors import EvalcoreError
+from evalcore.methods.lora import LoRA
 from evalcore.models.build import build_network
 from evalcore.training import saving
 from evalcore.training.batches import epoch_steps
@@ -235,13 +237,58 @@ class Everything(evalcore.Method):
         self.steps += 1
 
 
+class Remembers(evalcore.Method):
+    """Keeps its state in containers, an array, a generator, a copy of the model, and an object that a hook holds."""
+
+    class Meter:
+        total = 0.0
+
+        def __call__(self, module, inputs, output):
+            self.total += float(output.detach().abs().mean()) * module.training
+
+    def edit(self, model):
+        self.model, self.teacher = model, copy.deepcopy(model).requires_grad_(False)
+        self.losses, self.counts, self.recent = [], collections.defaultdict(lambda: 0), collections.deque(maxlen=3)
+        self.mean, self.chance, self.meter = np.zeros(2), np.random.default_rng(0), self.Meter()
+        self.handles = [model.classifier.register_forward_hook(self.meter)]
+
+    def term(self, step):
+        self.losses.append(float(step.task_loss.detach()))
+        self.counts[int(step.targets[0])] += 1
+        self.recent.append(step.logits.detach().mean())
+        self.mean = self.mean + self.chance.random(2)
+        weight = sum(self.losses) + self.counts[1] + sum(self.recent) + self.mean.sum() + self.meter.total
+        return 0.01 * (weight + self.teacher.classifier.weight.sum()) * step.logits.square().mean()
+
+    def after_step(self, step):
+        self.teacher.classifier.weight.lerp_(self.model.classifier.weight.detach(), 0.5)
+        assert self.handles[0].id in self.model.classifier._forward_hooks
+
+
+class CountedLora(LoRA):
+    def term(self, step):
+        self.seen = [*getattr(self, "seen", []), 1]
+        return len(self.seen) * step.task_loss
+
+
+@pytest.mark.parametrize("method", [Remembers, CountedLora])
+def test_a_methods_state_is_saved_whatever_it_is_made_of(shrunken, tmp_path, monkeypatch, method):
+    spec = make_spec(small_dataset(tmp_path), shrunken("bert"), methods={"mine": method}, epochs=2)
+    try_run(spec)
+    assert_it_resumes(spec, tmp_path, monkeypatch, stop=6)
+
+
 @pytest.mark.parametrize("stop", [4, 10], ids=["between epochs", "within an epoch"])
 def test_methods_combine_and_resume_to_the_very_same_files(shrunken, tmp_path, monkeypatch, stop):
     methods = {"all": Everything, "rdrop": EXAMPLES["rdrop"], "sgd": EXAMPLES["sgd"]}
     spec = make_spec(small_dataset(tmp_path), shrunken("bert"), methods=methods, cosreg={"weight": 1}, epochs=3)
-    whole, steps = run(spec, tmp_path / "whole"), set()
+    whole = assert_it_resumes(spec, tmp_path, monkeypatch, stop)
     assert read(tmp_path / "whole", "curve")["Everything"].is_unique  # its own weights train
     assert whole.trained_parameters == build_network(spec).model.num_parameters() + 33
+
+
+def assert_it_resumes(spec, tmp_path, monkeypatch, stop):
+    whole, steps = run(spec, tmp_path / "whole"), set()
     monkeypatch.setattr(saving, "SAVE_SECONDS", 0)
 
     def report(progress):
@@ -254,6 +301,7 @@ def test_methods_combine_and_resume_to_the_very_same_files(shrunken, tmp_path, m
     run(spec, tmp_path / "stopped", state_file=tmp_path / "state.pt")
     for name in ("predictions", "geometry", "curve"):
         assert len({(tmp_path / folder / f"{name}.parquet").read_bytes() for folder in ("whole", "stopped")}) == 1
+    return whole
 
 
 def test_code_that_is_put_into_the_model_runs_on_padded_batches(shrunken, tmp_path):
@@ -277,7 +325,12 @@ def test_code_that_is_put_into_the_model_runs_on_padded_batches(shrunken, tmp_pa
         ("def edit(self, model): model.dropout = torch.nn.Identity()", {"keep_weights": True}, "before_save"),
         ("def optimizer(self, groups): return torch.optim.SGD", {}, "must return a torch optimizer"),
         ("def optimizer(self, groups): return torch.optim.SGD(groups)", {"adam_beta1": 0.5}, "is for AdamW"),
-        ("def state_dict(self): return {'self': self}", {}, "could not resume"),
+        ("def edit(self, model): self.rows = (n for n in range(3))", {}, "Mine.rows cannot be saved"),
+        (
+            "seen = []\n    def term(self, step): self.seen.append(1); return len(self.seen) * step.task_loss",
+            {},
+            "after a stop and a resume, its second step gives another loss",
+        ),
         ("def term(self, step): return step.language_model_loss()", {}, "must set needs_language_model"),
         ("def trem(self, step): return 0", {}, r"mine.py, line 3: trem is not a hook.*Did you mean 'term'"),
         ("def on_step_end(self, step): pass", {}, "on_step_end is not a hook"),
