@@ -147,7 +147,8 @@ def _reads_differently(study: Study, pins: Pins, cell: Cell, seed: int, run_id: 
         return False
     # An earlier evalcore did not keep a column named `id`, so there is nothing here to match it with.
     has_id = cell.task in study.data and not data.reader_version
-    return now.id != run_id or (has_id and any(read_file(Path(f)).find("id") for f in now.result.provenance["files"]))
+    tables = (read_file(Path(file), data.task) for file in now.result.provenance["files"])
+    return now.id != run_id or (has_id and any(table.find("id") for table in tables))
 
 
 def _scores_key(study: Study, pins: Pins, cell: Cell) -> tuple[Any, ...]:

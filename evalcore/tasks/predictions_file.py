@@ -13,6 +13,7 @@ from evalcore.tasks.own import values
 from evalcore.tasks.own.columns import TEXTS, first_column, is_id
 from evalcore.tasks.own.examples import as_sentences
 from evalcore.tasks.own.files import read_table
+from evalcore.tasks.own.source import OwnData
 from evalcore.tasks.own.tables import RawTable
 from evalcore.tasks.task import Task
 
@@ -20,9 +21,10 @@ _PREDICTIONS = ("prediction", "predictions", "pred", "predicted", "predicted_lab
 _PLACES = ("index", "idx", "row")
 
 
-def read_file(path: Path) -> RawTable:
+def read_file(path: Path, task: Task) -> RawTable:
     table = read_table(path, (*_PREDICTIONS, *_PLACES))
-    return as_sentences(table, first_column(table, _PREDICTIONS), None) or table
+    columns = OwnData(train=str(path), kind=task.kind, label=first_column(table, _PREDICTIONS))
+    return as_sentences(table, columns) or table
 
 
 def split_by_length(path: Path, data: Dataset) -> str:
@@ -30,12 +32,12 @@ def split_by_length(path: Path, data: Dataset) -> str:
     main = data.task.main_split
     if data.rows.get("test") in (None, data.rows[main]):
         return main
-    return "test" if len(read_file(path).places) == data.rows["test"] else main
+    return "test" if len(read_file(path, data.task).places) == data.rows["test"] else main
 
 
 def read_predictions(path: Path, task: Task, rows: pd.DataFrame, others: pd.DataFrame | None = None) -> pd.DataFrame:
     """A `prediction` for each of a split's rows. `others` has the columns of the split's file that no model sees."""
-    kind, table = kind_of(task), read_file(path)
+    kind, table = kind_of(task), read_file(path, task)
     if harness_samples.are_samples(table):
         predicted = harness_samples.read_predictions(table, kind, rows)
     else:

@@ -16,8 +16,9 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("gb18030", "cp932", "cp949", "big5hkscs"),
+    *("koi8-r", "euc-jp"),
 )
-"""Unicode, and the code pages in which Excel saves a CSV file."""
+"""Unicode, the code pages in which Excel saves a CSV file, and those of older Unix systems."""
 _SAMPLE_BYTES = 200_000
 MAX_FILE_BYTES = 2 * 10**9
 """Of a file that is read whole. A corpus is read as a stream, and has no limit."""

@@ -16,8 +16,8 @@ from evalcore.spec.study import Study
 from evalcore.store.workspace import Workspace
 from evalcore.tasks.kind import Kind, kind_named, kind_of
 from evalcore.tasks.own.annotations import DISPUTED
-from evalcore.tasks.own.columns import NO_COLUMN
-from evalcore.tasks.own.files import SUFFIXES
+from evalcore.tasks.own.columns import KNOWN_NAMES, NO_COLUMN
+from evalcore.tasks.own.files import SUFFIXES, read_table
 from evalcore.tasks.own.guess import guess
 from evalcore.tasks.own.load import Loaded, load_own, read_tables
 from evalcore.tasks.own.source import HUB, AmbiguousDataError, OwnData
@@ -81,11 +81,9 @@ def add_data(workspace: Workspace, draft: Draft) -> None:
     try:
         tables = _tables(source)
     except AmbiguousDataError as error:
-        source = source.changed(sentence=st.text_input(_FIELDS["sentence"]).strip() or None)
-        if not source.sentence:
-            _ask(error, None)
+        if not (answered := _about_the_rows(error, source)):
             return
-        tables = _tables(source)
+        source, tables = answered, _tables(answered)
     source = _labels(tables, _columns(tables["train"], source))
     try:
         loaded = load_own(name, source, tables)
@@ -97,12 +95,33 @@ def add_data(workspace: Workspace, draft: Draft) -> None:
     actions.button("Add to the study", (), lambda: draft.add_task(name.strip(), loaded.columns), type="primary")
 
 
-def _ask(error: AmbiguousDataError, table: RawTable | None) -> None:
-    """With the file's first rows, from which to answer."""
+def _about_the_rows(error: AmbiguousDataError, source: OwnData) -> OwnData | None:
+    """What a row of the file is must be known before its columns can be offered."""
+    table = read_table(Path(source.train), KNOWN_NAMES, source.sheet, source.header, source.encoding)
+    titles = {"kind": "Each row is", "text": "Word column", "sentence": _FIELDS["sentence"]}
+    kinds = {"tagging": "an entity", "classification": "a text with a class"}
+    with st.container(horizontal=True):
+        answers = {
+            field: st.selectbox(titles[field], list(kinds), None, format_func=kinds.__getitem__)
+            if field == "kind"
+            else st.selectbox(titles[field], list(table.columns), None)
+            for field in error.fields
+        }
+    if all(answers.values()):
+        return source.changed(**answers)
+    show.alert(error.problem, "warning")
+    _first_rows(table)
+    return None
+
+
+def _ask(error: AmbiguousDataError, table: RawTable) -> None:
     show.alert(f"{error.problem} Choose under {' or '.join(map(_FIELDS.__getitem__, error.fields))}.", "warning")
-    if table:
-        first = {name: list(map(short_text, column[:_PREVIEW_ROWS])) for name, column in table.columns.items()}
-        st.dataframe(pd.DataFrame(first), hide_index=True, height=230)
+    _first_rows(table)
+
+
+def _first_rows(table: RawTable) -> None:
+    first = {name: list(map(short_text, column[:_PREVIEW_ROWS])) for name, column in table.columns.items()}
+    st.dataframe(pd.DataFrame(first), hide_index=True, height=230)
 
 
 def _columns(table: RawTable, source: OwnData) -> OwnData:

@@ -104,6 +104,10 @@ ENTITIES = {
         for text in TEXTS
     ],
     "spaCy pairs": [[text, {"entities": SPANS}] for text in TEXTS],
+    "spaCy 2": [
+        {"paragraphs": [{"sentences": [{"tokens": [{"orth": w, "ner": t} for w, t in zip(row, TAGS, strict=True)]}]}]}
+        for row in WORDS
+    ],
     "spaCy to_json": [
         {"text": text, "ents": keyed("start", "end", "label"), "tokens": [{"id": 0, "start": 0}]} for text in TEXTS
     ],
@@ -197,6 +201,8 @@ def conll(line, tags=TAGS, before=""):
         conll("{word} NN {chunk} {tag}"),
         conll("{word} -X- _ {tag}"),
         conll("{n}\t{word}\t{tag}"),
+        conll("{s}-{n}\t{word}\t{tag}"),
+        "doc_id,sent_id,word,entity\n" + conll('{s},0,"{word}",{tag}').replace("\n\n", "\n"),
         conll("{n}\t{word}\t{tag}\t{nested}", before="#\tsource\t[2020]\n"),
         conll("{n}\t{word}\t{tag}\t-\t-", before="# text = Zoë\n"),
         "word\ttag\n" + conll("{word}\t{tag}"),
@@ -231,3 +237,7 @@ def test_what_is_open_in_a_file_of_words_is_asked(tmp_path):
     with pytest.raises(EvalcoreError, match=r"has a word on each row.*`sentence`"):
         load(tmp_path, content, "a.csv")
     assert is_tagged(load(tmp_path, content, "a.csv", sentence="turn"))
+    rows = pd.DataFrame([(text, *span) for text in TEXTS for span in SPANS], columns=["text", "start", "end", "label"])
+    with pytest.raises(EvalcoreError, match="each row could be an entity from 'start' to 'end', or a text"):
+        load(tmp_path, rows)
+    assert is_tagged(load(tmp_path, rows, kind="tagging"))

@@ -140,7 +140,9 @@ def test_a_mark_for_no_label_is_no_class(rows, fields):
     assert (len(loaded.task.labels), len(loaded.whole), loaded.task.caveat[:7]) == (2, 20, "10 rows")
 
 
-@pytest.mark.parametrize("labels", [[0, 1] * 7 + [-1], [0, 1] + [-1] * 8, [0.5, 3.5, -1], ["a", "b", "N/A"]])
+@pytest.mark.parametrize(
+    "labels", [[0, 1] * 7 + [-1], [0, 1] + [-1] * 8, [0.5, 3.5, -1], [0, 1, -99], ["a", "b", "N/A"]]
+)
 def test_a_doubtful_mark_is_asked_about(labels):
     with pytest.raises(EvalcoreError, match="may mark rows as unlabelled"):
         load(labelled(labels))
@@ -159,6 +161,9 @@ def test_a_test_split_without_labels_is_not_scored(mark):
     [
         (["a/b", "a", "b"], 'could be one class or several labels.*separator: "/"'),
         (["a and b", "a", "b"], 'separator: " and "'),
+        (["a+b", "a+c", "b+c"], r'separator: "\+"'),
+        (["a::b", "a", "b"], 'separator: "::"'),
+        (["a/b", "a", "b", "a,b"], 'could be several labels.*separator: "/"'),
         (["1,2", "1", "2"], "could be one score or two labels"),
         ([json.dumps({"a": 1, "b": 0}), json.dumps({"a": 0, "b": 1})], "is not a class, a list of labels.*`label`"),
         ([[0.2, 0.8], [0.9, 0.1]], "is not a class, a list of labels or a list of entities.*`label`"),
@@ -175,6 +180,9 @@ def test_a_separator_settles_joined_labels(tmp_path):
     loaded = load(labelled(["a/b", "a", "c, d"]), separator="/")
     assert (loaded.task.kind, loaded.task.labels) == ("multilabel", ("a", "b", "c, d"))
     assert imported(tmp_path, loaded, {"prediction": ["a/b", "", "c, d"] * 10}) == [["a", "b"], [], ["c, d"]] * 10
+    assert load(labelled(["1", "1.0", "0", "0.0"])).task.labels == ("0", "1")
+    for classes in (["sport/tennis", "sport/golf", "art/film"], ["card_arrival", "lost_card", "card"]):
+        assert load(labelled(classes)).task.labels == tuple(sorted(classes))
     assert load(labelled(["C#", "F#", "C"])).task.labels == ("c", "c#", "f#")
 
 

@@ -22,7 +22,7 @@ _OPPOSITES = {
 _UNLABELLED = {"-100", "unlabeled", "unlabelled"}
 _PERHAPS_UNLABELLED = {"na", "n/a", "#n/a", "nan", "null"}
 _SEPARATORS = ",;|#"
-_OTHER_SIGNS = ("/", "+", "&", "\n", " and ")
+_WITHIN_NAMES = "_-. '"
 
 
 def positive_class(labels: Sequence[str], columns: OwnData) -> int | None:
@@ -57,7 +57,8 @@ def placeholders(counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]
     if columns.is_hub:  # in a user's file, an empty label is more likely a slip
         marks[""] = True
     if are_numbers:
-        marks["none"] = False
+        codes = [code for code in (-9, -99, -999, 99, 999) if not {str(code - 1), str(code + 1)} & classes.keys()]
+        marks |= dict.fromkeys(["none", *map(str, codes)], False)
     if len(classes) > 1 and "+" not in classes:
         marks |= {"-": True, "?": are_numbers}
     if names or not are_numbers:
@@ -75,16 +76,21 @@ def _is_on_a_scale(count: int, classes: Mapping[str, int]) -> bool:
 
 
 def joining_sign(labels: Collection[str]) -> tuple[str, str] | None:
-    """A sign that may join several labels into one value, with such a value.
-
-    A usual separator counts if two values share a part. Any other sign counts only if the parts also stand alone.
-    """
+    """A sign that may join several labels into one value, with such a value."""
     alone = set(map(class_name, labels))
-    for sign in (*_SEPARATORS, *_OTHER_SIGNS):
-        parts = {label: {class_name(part) for part in label.split(sign)} for label in sorted(labels)}
-        uses = Counter(part for own in parts.values() for part in own)
-        for label, own in parts.items():
-            is_joined = any(uses[part] > 1 for part in own) if sign in _SEPARATORS else own <= alone
-            if len(own) > 1 and "" not in own and is_joined:
+    labels = [label for label in labels if number(label) is None and class_name(label) not in _PERHAPS_UNLABELLED]
+    signs = Counter(sign.strip(" ") or sign for label in labels for sign in re.findall(r" and |[\W_]+", label))
+    for sign in (f" {sign} " if sign == "and" else sign for sign, _ in signs.most_common(10)):
+        split = {label: list(map(class_name, label.split(sign))) for label in sorted(labels)}
+        joined = {label: parts for label, parts in split.items() if len(parts) > 1 and all(parts)}
+        of_whole_labels = [label for label, parts in joined.items() if alone.issuperset(parts)]
+        if len(of_whole_labels) * 2 >= len(joined) > 0:
+            return sign, of_whole_labels[0]
+        # In a hierarchy such as sport/tennis, a name keeps its level. A usual separator is doubtful even so.
+        uses = Counter(part for parts in split.values() for part in set(parts))
+        firsts = {parts[0] for parts in split.values()}
+        for label, parts in joined.items():
+            is_shared = sign in _SEPARATORS and any(uses[part] > 1 for part in parts)
+            if is_shared or (sign not in _WITHIN_NAMES and firsts.intersection(parts[1:]) - {parts[0]}):
                 return sign, label
     return None

@@ -12,6 +12,7 @@ from evalcore.tasks.own.source import AmbiguousDataError
 from evalcore.tasks.own.tables import RawTable, is_blank
 
 _YES, _NO = {"1", "true", "yes"}, {"0", "false", "no"}
+_MOST_LABELS = 5000
 _BRACKETED = re.compile(r"\s*[\[({](.*)[\])}]\s*", re.DOTALL)
 
 
@@ -71,7 +72,8 @@ def listed_labels(table: RawTable, column: str, separator: str | None = None) ->
         is_votes = len(set(row)) < len(row) and len(row) == len(rows[0]) == len(rows[-1])
         if is_votes or any(re.fullmatch(r"0\.\d*[1-9]\d*", item) for item in row):
             raise _unreadable(table, column, index)
-    if not separator and (joined := joining_sign(names.keys() & texts)) and max(map(len, rows)) < 2:
+    separated = {item for cell, row in zip(cells, rows, strict=True) if isinstance(cell, str) for item in row}
+    if not separator and len(separated) <= _MOST_LABELS and (joined := joining_sign(separated)):
         raise AmbiguousDataError(
             f"{table.source}: '{joined[1][:40]}' could be several labels.",
             f"Say what stands between them, as in `separator: {json.dumps(joined[0])}`.",

@@ -73,10 +73,11 @@ def from_spacy(table: RawTable) -> RawTable | None:
 def from_prodigy(table: RawTable) -> RawTable | None:
     """Each row is a question, whose `answer` says whether the annotator accepted it."""
     answers, given = list(map(str, table.columns.get("answer", [None]))), table.columns
-    is_prodigy = given.keys() & {"_input_hash", "_task_hash", "label", "spans", "accept"}
+    is_prodigy = given.keys() & {"_input_hash", "_task_hash", "label", "spans", "accept", "cats"}
     if not (is_prodigy and "text" in given and set(answers) <= _PRODIGY_ANSWERS.keys()):
         return None
-    if "ner" in given.get("_view_id", ()):
+    spans = (span for row in given.get("spans", ()) for span in row or () if isinstance(span, dict))
+    if "ner" in given.get("_view_id", ()) or any(span.get("answer", "accept") != "accept" for span in spans):
         raise EvalcoreError(
             f"{table.source} has Prodigy's answers on single entities, which leave the rest of each text unlabelled. "
             "Export whole texts, as ner.manual and ner.correct give them."
@@ -97,7 +98,7 @@ def from_prodigy(table: RawTable) -> RawTable | None:
     elif "spans" in given:
         labels = [[_span(span) for span in row or ()] for row in given["spans"]]
     else:
-        return None
+        return from_spacy(replace(table, unusable=unusable)) or replace(table, unusable=unusable)
     columns = {name: column for name, column in given.items() if name not in _PRODIGY_FIELDS and name[:1] != "_"}
     table = replace(table, columns=columns | {"label": labels}, label="label", unusable=unusable)
     table = agreed(table, list(map(str, given["text"])), ["label"])

@@ -80,7 +80,7 @@ def _names(columns: list[Column]) -> list[str]:
 
 def _is_numbering(column: Column) -> bool:
     """Of the words, or of the sentences."""
-    return all(word.isdecimal() for words in column for word in words)
+    return all(re.fullmatch(r"\d+([.:-]\d+)?", word) for words in column for word in words)
 
 
 def _entities(column: Column) -> set[tuple[int, int, int, str]]:

@@ -41,7 +41,7 @@ def read_table(
         table = read_json(text, source)
     elif text.startswith(_FASTTEXT):
         table = _read_fasttext(text, source)
-    elif path.suffix.lower() == ".conll" or is_conll(text):
+    elif path.suffix.lower() in (".conll", ".conllu") or is_conll(text):
         table = read_conll(text, source)
     else:
         table = from_rows(source, split_delimited(text, source, known), "line", known, header)

@@ -31,6 +31,8 @@ def read_json(text: str, source: str) -> RawTable:
         line += text.count("\n", found.start(), position)
     if len(values) == 1:
         values = {f"record {n + 1}": record for n, record in enumerate(_records(value, source))}
+    if all(isinstance(record, dict) and "paragraphs" in record for record in values.values()):
+        values = _spacy_sentences(values) or values
     for place, record in values.items():
         if _is_annotated_text(record):
             values[place] = {"text": record[0]} | record[1]
@@ -39,6 +41,21 @@ def read_json(text: str, source: str) -> RawTable:
     names = dict.fromkeys(name for record in values.values() for name in record)
     check_cells(source, len(names) * len(values))
     return RawTable(source, {n: [record.get(n) for record in values.values()] for n in names}, list(values))
+
+
+def _spacy_sentences(documents: dict[str, Any]) -> dict[str, Any]:
+    """The training files of spaCy 2 have documents of paragraphs of sentences of tokens."""
+    try:
+        return {
+            f"{place}, sentence {number}": {
+                "tokens": [token["orth"] for token in sentence["tokens"]],
+                "tags": [token["ner"] for token in sentence["tokens"]],
+            }
+            for place, document in documents.items()
+            for number, sentence in enumerate((s for p in document["paragraphs"] for s in p["sentences"]), start=1)
+        }
+    except (KeyError, TypeError):
+        return {}
 
 
 def _is_annotated_text(record: Any) -> bool:

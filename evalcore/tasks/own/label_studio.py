@@ -14,8 +14,9 @@ _BOOKKEEPING = ("annotation_id", "annotator", "created_at", "updated_at", "lead_
 
 def read(table: RawTable) -> RawTable | None:
     try:
-        if {"data", "annotations"} <= table.columns.keys() and isinstance(table.columns["data"][0], dict):
-            return _from_tasks(table)
+        annotations = table.columns.get("annotations") or table.columns.get("completions")  # its name before 1.0
+        if annotations and isinstance(table.columns.get("data", [None])[0], dict):
+            return _from_tasks(table, annotations)
         if {"annotation_id", "annotator", "id"} <= table.columns.keys():
             return _from_annotations(table)
     except (KeyError, TypeError, AttributeError) as error:
@@ -23,11 +24,11 @@ def read(table: RawTable) -> RawTable | None:
     return None
 
 
-def _from_tasks(table: RawTable) -> RawTable:
+def _from_tasks(table: RawTable, by_task: list[Any]) -> RawTable:
     """A model's `predictions` are no labels, and neither is an annotation that was skipped."""
     records, places, keys, unusable, controls = [], [], [], {}, {}
     for index, place in enumerate(table.places):
-        annotations = [one for one in table.columns["annotations"][index] or () if not one.get("was_cancelled")]
+        annotations = [one for one in by_task[index] or () if not one.get("was_cancelled")]
         annotations = [one for one in annotations if one.get("ground_truth")] or annotations
         task = ({"id": table.columns["id"][index]} if "id" in table.columns else {}) | table.columns["data"][index]
         if not annotations:

@@ -47,10 +47,7 @@ def read_tables(source: OwnData) -> dict[str, RawTable]:
         return _hub_tables(source)
     named = (source.text, source.text2, source.label, source.group, source.sentence, *source.options)
     options = ([*KNOWN_NAMES, *filter(None, named)], source.sheet, source.header, source.encoding)
-    return {
-        split: as_examples(read_table(expanded(file), *options), source.label, source.sentence)
-        for split, file in source.files.items()
-    }
+    return {split: as_examples(read_table(expanded(file), *options), source) for split, file in source.files.items()}
 
 
 def _hub_tables(source: OwnData) -> dict[str, RawTable]:

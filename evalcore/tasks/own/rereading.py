@@ -61,6 +61,8 @@ def _lost_in_reading(data: Dataset, source: OwnData, splits: dict[str, pd.DataFr
         yield "training rows were scored, where the hub may have a validation split"
     if set(others.get("answer", ())) & {"reject", "ignore"} or {"annotation_id", "_input_hash"} & set(others):
         yield "a labelling tool's export was read as a plain table"
+    if "Comments" in others and task.kind == "multilabel" and not source.kind and train["label"].map(len).max() < 2:
+        yield "doccano's classes were read as several labels"
     if {"group", "groupid"} & set(map(plain, others)):
         yield "its groups were not kept together"
     if any(label[0] in "[{" for label in task.labels):
