@@ -111,7 +111,7 @@ def _of_result(workspace: Workspace, study: Study, pins: Pins, run: Run) -> Iter
     is_cut = any(provenance.get("truncated", {}).values())
     if is_cut and not pins.planner_version and cell.task in study.data and not cell.written.max_length:
         yield Outdated("its texts were cut at a default length", "plan")
-    is_half = provenance.get("precision", "fp32") != "fp32" and cell.training.precision == "auto"
+    is_half = provenance.get("precision") in ("bf16", "fp16") and cell.training.precision == "auto"
     if is_half and "scoring_precision" not in provenance:
         yield Outdated("it was scored in half precision", "repeat")
     if cell.training.mode == "zero_shot" and pins.data[cell.task].task.zero_shot == "sentiment":

@@ -23,7 +23,7 @@ from evalcore.jobs import own_metrics
 from evalcore.spec.protocol import Protocol
 from evalcore.store import files
 from evalcore.tasks.kind import kind_of
-from evalcore.tasks.resampling import resample, seed_of
+from evalcore.tasks.resampling import groups_of, resample, seed_of
 
 if TYPE_CHECKING:
     from evalcore.results import Results, RunFiles
@@ -54,6 +54,7 @@ class Reading:
         self.scores = per_run(self.runs, self.columns)
         self._published = published
         self._verdicts: dict[str, list[Verdict]] = {}
+        self._groups: dict[tuple[str, str], np.ndarray | None] = {}
 
     @cached_property
     def table(self) -> Table:
@@ -108,7 +109,7 @@ class Reading:
 
     @cached_property
     def _sides(self) -> Sides:
-        return Sides(self.table, self.runs, self.scores, self.draws)
+        return Sides(self.table, self.runs, self.scores, self.draws, self.groups)
 
     def _same(self, column: Column, one: str, other: str) -> bool:
         a, b = (self.results.answers(run, column.split, ["prediction"])["prediction"] for run in (one, other))
@@ -132,6 +133,16 @@ class Reading:
                     self._resample(column)
             return np.stack([_draws[key] for key in keys])
 
+    def groups(self, column: Column, run_id: str) -> np.ndarray | None:
+        """Of the rows that this run scored, where they come in groups."""
+        if not (column.task.has_groups or kind_of(column.task).context_column):
+            return None
+        scored = self.scores[(self.scores["run"] == run_id) & (self.scores["column"] == column.title)]
+        if (key := (column.title, scored["fingerprint"].iloc[0])) not in self._groups:
+            rows = self.results.answers(run_id, column.split, ["row"])["row"]
+            self._groups[key] = groups_of(self.results.examples(run_id, column.split).loc[rows], column.task)
+        return self._groups[key]
+
     def _key(self, run_id: str, column: Column) -> tuple["RunFiles", str, str]:
         return self.results.files[run_id], column.split, column.metric
 
@@ -146,6 +157,8 @@ class Reading:
                     with suppress(files.DamagedRunError):
                         names = ["prediction"] if answers else ["prediction", kind_of(column.task).gold_column]
                         answers[self._key(run, column)] = self.results.answers(run, column.split, names)
+                        readable = run
                 if answers:
-                    drawn = resample(column.task, column.metric, list(answers.values()), seed_of(fingerprint))
+                    groups = self.groups(column, readable)
+                    drawn = resample(column.task, column.metric, list(answers.values()), seed_of(fingerprint), groups)
                     _draws.update(zip(answers, drawn, strict=True))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from evalcore.report.sheet import Sheet
 
-_ASCII = dict(zip("▲▼△▽∼≈≡†‡§¶‖°◊⊗≠–−×", "^vAV?~=+!$P|o#X/--x", strict=True)) | {"±": "+-"}
+_ASCII = dict(zip("⇓▲▼△▽∼≈≡†‡§¶‖°◊⊗≠–−×", "U^vAV?~=+!$P|o#X/--x", strict=True)) | {"±": "+-"}
 
 
 def _in_ascii(error: UnicodeError) -> tuple[str, int]:

@@ -18,7 +18,9 @@ from evalcore.tasks.dataset import Dataset
 from evalcore.tasks.kind import kind_of
 from evalcore.tasks.sources import load
 
-PROVENANCE = dict.fromkeys(["revision", "fingerprint", "hardware", "device", "precision"], "made up")
+PROVENANCE = dict.fromkeys(
+    ["revision", "fingerprint", "hardware", "device", "precision", "scoring_precision"], "made up"
+)
 PROVENANCE["versions"] = dict.fromkeys(["evalcore", "torch", "transformers"], "0")
 
 

@@ -89,7 +89,7 @@ def test_a_spoilt_file_is_read_or_refused_in_words(tmp_path, ending, cuts):
     try:
         assert load_own("own", OwnData(train=str(path))).whole["text"].map(type).eq(str).all()
     except EvalcoreError as error:
-        assert "own" in str(error) or "split" in str(error)
+        assert str(path) in str(error)
 
 
 QUESTION = {"id": "1", "question": "Who?", "answers": [{"text": "Ada", "answer_start": 0}]}

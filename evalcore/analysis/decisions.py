@@ -8,7 +8,7 @@ import numpy as np
 
 from evalcore.analysis.statistic import ALPHA, Difference, holm
 
-Outcome = Literal["better", "worse", "equivalent", "identical", "not settled", "no verdict"]
+Outcome = Literal["better", "worse", "less stable", "equivalent", "identical", "not settled", "no verdict"]
 _HOPE = 1.0
 """How many standard errors of the seeds a gap is allowed to move in its favour, before it is given up."""
 

@@ -1,13 +1,54 @@
-"""A run that went wrong can hide a gap from a test of means."""
+"""Which runs failed, how often a recipe may fail, and the gap that a failed run hides from a test of means."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from scipy import special
 
-from evalcore.analysis.statistic import ALPHA, Sample, difference
+from evalcore.analysis.statistic import ALPHA, Sample, difference, holm
 
 _FAR = 5
 """How many standard deviations below the other seeds a run is taken to have failed."""
+_ENOUGH = 4
+"""How many other seeds it takes to show a spread."""
+_FEWEST_THAT_TELL = 3
+"""With fewer failed runs on both sides together, no test can tell two recipes apart."""
+
+
+@dataclass(frozen=True)
+class Failures:
+    failed: int
+    runs: int
+
+    @property
+    def bound(self) -> float:
+        """Clopper and Pearson's: the true rate is below it, with 95% confidence."""
+        if self.failed == self.runs:
+            return 1
+        return float(special.betaincinv(self.failed + 1, self.runs - self.failed, 1 - ALPHA))
+
+
+def less_stable(family: Sequence[tuple[Failures, Failures] | None]) -> list[bool]:
+    """For each recipe and baseline: whether the recipe fails clearly more often.
+
+    Holm's correction counts only the comparisons with enough failures to pass, as Tarone's does.
+    """
+    tested = {i: pair for i, pair in enumerate(family) if pair and pair[0].failed + pair[1].failed >= _FEWEST_THAT_TELL}
+    corrected = dict(zip(tested, holm(np.array([_fails_more_p(*pair) for pair in tested.values()])), strict=True))
+    return [bool(corrected.get(index, 1) <= ALPHA) for index in range(len(family))]
+
+
+@cache
+def _fails_more_p(recipe: Failures, baseline: Failures) -> float:
+    """By Boschloo's exact test, one-sided. Fisher's would not tell 3 of 5 from 0 of 5."""
+    if recipe.failed * baseline.runs <= baseline.failed * recipe.runs:
+        return 1
+    from scipy import stats  # slow to import, and most tables have no failed run
+
+    table = [[recipe.failed, baseline.failed], [recipe.runs - recipe.failed, baseline.runs - baseline.failed]]
+    return float(stats.boschloo_exact(table, alternative="greater").pvalue)
 
 
 @dataclass(frozen=True)
@@ -24,12 +65,15 @@ def win_chance(a: np.ndarray, b: np.ndarray) -> float:
     return float((np.sign(a[:, None] - b).mean() + 1) / 2)
 
 
-def _has_failed(sample: Sample, collapsed: np.ndarray) -> np.ndarray:
-    """[seeds]: those that collapsed, and the worst if it is far below the rest."""
-    failed, worst = collapsed.copy(), int(sample.scores.argmin())
-    if len(others := np.delete(sample.scores, worst)) > 1:
-        spread = max(others.std(ddof=1), sample.flip_variance**0.5, 0.5)
-        failed[worst] |= sample.scores[worst] < np.median(others) - _FAR * spread
+def has_failed(sample: Sample, collapsed: np.ndarray) -> np.ndarray:
+    """[seeds]: those that collapsed, and those far below the seeds above them, if these are enough to show a spread."""
+    failed, order = collapsed.copy(), np.flatnonzero(~collapsed)
+    order = order[np.argsort(sample.scores[order])]
+    for count in range(1, min(len(order) - _ENOUGH, len(order) // 2) + 1):
+        others = sample[order[count:]]
+        spread = max(others.seed_variance**0.5, others.flip_variance**0.5, 0.5)
+        if sample.scores[order[count - 1]] < np.median(others.scores) - _FAR * spread:
+            failed[order[:count]] = True
     return failed
 
 
@@ -37,7 +81,7 @@ def hidden_gap(
     samples: tuple[Sample, Sample], collapsed: tuple[np.ndarray, np.ndarray], crashed: tuple[int, int], examples: int
 ) -> HiddenGap | None:
     """For a comparison that is not settled. Runs that `crashed` have no score, and count only as failures."""
-    failed = [_has_failed(sample, flags) for sample, flags in zip(samples, collapsed, strict=True)]
+    failed = [has_failed(sample, flags) for sample, flags in zip(samples, collapsed, strict=True)]
     if not any(map(np.any, failed)) or any(flags.any() and (~flags).sum() < 2 for flags in failed):
         return None
     found = difference(samples[0][~failed[0]], samples[1][~failed[1]], examples)

@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 
 from evalcore.analysis.columns import AVERAGE, Column, averaged
+from evalcore.analysis.failures import Failures, has_failed
 from evalcore.analysis.scores import by_cell
 from evalcore.analysis.statistic import Sample
 from evalcore.analysis.table import Table
 
 Draws = Callable[[Column, list[str]], np.ndarray]
 """A column and the ids of some runs → [runs, draws] bootstrap scores."""
+Groups = Callable[[Column, str], np.ndarray | None]
+"""A column and the id of a run → each example's group, where the bootstrap draws whole groups."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,23 @@ class Side:
     parts: list[Part]
     crashed: int
     draws: Draws
+    groups: Groups
+
+    @property
+    def independent_examples(self) -> int:
+        """Its examples, or its groups of them."""
+        found = ((part, self.groups(part.column, part.runs[0])) for part in self.parts)
+        return sum(part.scores[0].rows if groups is None else int(groups.max()) + 1 for part, groups in found)
+
+    @property
+    def is_picked(self) -> bool:
+        """Whether its point or its epoch is the best on the very rows that are scored."""
+        return any(mark.kind == "picked" for part in self.parts for score in part.scores for mark in score.marks)
+
+    def failures(self, sample: Sample) -> Failures:
+        """In one column every collapse counts. AVG passes over a task on which all seeds collapse."""
+        collapsed = self.collapsed if self.parts[1:] else np.array([s.collapsed for s in self.parts[0].scores])
+        return Failures(int(has_failed(sample, collapsed).sum()) + self.crashed, len(collapsed) + self.crashed)
 
     @cached_property
     def seed_sets(self) -> set[tuple[int, ...]]:
@@ -76,8 +96,8 @@ class Side:
 
 
 class Sides:
-    def __init__(self, table: Table, runs: pd.DataFrame, scores: pd.DataFrame, draws: Draws) -> None:
-        self._cells, self._draws = by_cell(scores.sort_values("seed")), draws
+    def __init__(self, table: Table, runs: pd.DataFrame, scores: pd.DataFrame, draws: Draws, groups: Groups) -> None:
+        self._cells, self._draws, self._groups = by_cell(scores.sort_values("seed")), draws, groups
         self._weights = {column.title: [(column, 1.0)] for column in table.columns}
         tasks, _ = averaged(table.columns, table.protocol)
         self._weights[AVERAGE] = [(column, 1 / len(group) / len(tasks)) for group in tasks.values() for column in group]
@@ -114,5 +134,5 @@ class Sides:
                 seeds = set.intersection(*done)
                 kept = [[score for score in part.scores if score.seed in seeds] or part.scores[:1] for part in parts]
                 parts = [Part(part.column, part.weight, scores) for part, scores in zip(parts, kept, strict=True)]
-            self._made[recipe, key, look] = Side(parts, len(crashed), self._draws)
+            self._made[recipe, key, look] = Side(parts, len(crashed), self._draws, self._groups)
         return self._made[recipe, key, look]

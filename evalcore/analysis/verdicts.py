@@ -7,7 +7,7 @@ import numpy as np
 
 from evalcore.analysis.columns import Column
 from evalcore.analysis.decisions import Outcome, decide
-from evalcore.analysis.failures import HiddenGap, hidden_gap, win_chance
+from evalcore.analysis.failures import Failures, HiddenGap, hidden_gap, less_stable, win_chance
 from evalcore.analysis.sides import Side, Sides
 from evalcore.analysis.statistic import Difference, Sample, difference, pairing_pays, seeds_to_settle
 from evalcore.errors import EvalcoreError
@@ -49,6 +49,8 @@ class Verdict:
     win_chance: float | None = None
     """That a run of the recipe beats a run of the baseline."""
     hidden_gap: HiddenGap | None = None
+    failures: tuple[Failures, Failures] | None = None
+    """Of the recipe and of the baseline, if a seed changes the recipe's runs."""
     look: int = 0
     """Under `settle`: how many of the first seeds it rests on."""
     next_seeds: int | None = None
@@ -58,6 +60,11 @@ class Verdict:
     def is_tested(self) -> bool:
         """Whether Holm's correction counts it."""
         return self.difference is not None and self.outcome != "identical"
+
+    @property
+    def is_within_margin(self) -> bool:
+        """Whether it is shown to be no worse than the margin, if there is one."""
+        return not (self.margin and self.difference) or self.difference.interval[0] >= -self.margin
 
     @property
     def test(self) -> str | None:
@@ -97,17 +104,22 @@ def compare(
 def _decided(family: list[Verdict], margin: float | None) -> Iterable[Verdict]:
     differences = [verdict.difference for verdict in family if verdict.difference]
     here = decide([found.on_these_examples for found in differences], margin)
-    for verdict, found, decision, local in zip(family, differences, decide(differences, margin), here, strict=True):
-        is_open = decision.outcome == "not settled"
+    unstable = less_stable([verdict.failures for verdict in family])
+    for verdict, found, decision, local, fails_more in zip(
+        family, differences, decide(differences, margin), here, unstable, strict=True
+    ):
+        outcome = "less stable" if fails_more and decision.outcome != "worse" else decision.outcome
+        is_open = outcome == "not settled"
         following = next((look for look in found.looks if look > verdict.look), None)
         yield replace(
             verdict,
-            outcome=decision.outcome,
+            outcome=outcome,
             corrected_p=decision.corrected_p,
-            on_these_examples=local.outcome,
+            # What holds for new examples holds for these, though the test of these has fewer degrees of freedom.
+            on_these_examples=decision.outcome if local.outcome == "not settled" else local.outcome,
             seeds_needed=seeds_to_settle(found, decision.level) if is_open else None,
             hidden_gap=verdict.hidden_gap if is_open else None,
-            next_seeds=following if decision.may_settle and verdict.is_primary else None,
+            next_seeds=following if is_open and decision.may_settle and verdict.is_primary else None,
         )
 
 
@@ -149,6 +161,10 @@ def _tested(verdict: Verdict, a: Side, b: Side, looks: tuple[int, ...], same: Sa
             verdict, outcome="identical", on_these_examples="identical", difference=nothing, examples=examples
         )
     for side in (a, b):
+        if side.is_picked:
+            raise EvalcoreError(
+                "a point or an epoch was picked on these very examples, which flatters it. Pick on a holdout"
+            )
         if any(len(seeds) < 2 for seeds in side.seed_sets):
             raise EvalcoreError("one seed says nothing of the luck of seeds")
         if len(side.seed_sets) > 1:
@@ -160,7 +176,10 @@ def _tested(verdict: Verdict, a: Side, b: Side, looks: tuple[int, ...], same: Sa
     may_pair = bool(a.seed_sets) and a.seed_sets == b.seed_sets and "unknown" not in origins
     paired = may_pair and pairing_pays(one, other, share_randomness=origins in ({"here"}, {"column"}))
     span = sum(part.weight * part.column.span for part in a.parts)
-    found = replace(difference(one, other, examples, paired), looks=looks, span=span)
+    independent = a.independent_examples if examples else 0
+    if independent == 1:
+        raise EvalcoreError("its examples are all of one group")
+    found = replace(difference(one, other, independent, paired), looks=looks, span=span)
     if not examples and found.error < 1e-9:
         raise EvalcoreError("no seed changes these scores, and there are no examples to judge their gap by")
     return replace(
@@ -168,6 +187,7 @@ def _tested(verdict: Verdict, a: Side, b: Side, looks: tuple[int, ...], same: Sa
         difference=found,
         examples=examples,
         win_chance=win_chance(a.scores, b.scores),
+        failures=(a.failures(one), b.failures(other)) if a.seed_sets else None,
         hidden_gap=hidden_gap((one, other), (a.collapsed, b.collapsed), (a.crashed, b.crashed), examples),
     )
 

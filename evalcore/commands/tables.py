@@ -50,7 +50,7 @@ def table(
         int | None, typer.Option(min=200, max=1000, help="For LaTeX: the page's, in points. Default: 345.")
     ] = None,
     fail_if_worse: Annotated[
-        bool, typer.Option("--fail-if-worse", help="Exit with 1 if a recipe is worse than the baseline in any column.")
+        bool, typer.Option("--fail-if-worse", help="Exit with 1 if a recipe is worse or less stable than the baseline.")
     ] = False,
     workspace: Where = None,
 ) -> None:
@@ -83,9 +83,10 @@ def table(
 def _gate(sheet: "Sheet", reading: "Reading") -> None:
     """Where nothing can be said it is an error, so that no pipeline passes for want of runs."""
     verdicts = sheet.shown_verdicts
-    if worse := [f"{v.recipe} on {sheet.short_title(v.key)}" for v in verdicts if v.outcome == "worse"]:
-        terminal.say(f"Worse than {verdicts[0].baseline}: {', '.join(worse)}.", "red")
-        raise typer.Exit(1)
+    for outcome in ("worse", "less stable"):
+        if cells := [f"{v.recipe} on {sheet.short_title(v.key)}" for v in verdicts if v.outcome == outcome]:
+            terminal.say(f"{outcome.capitalize()} than {verdicts[0].baseline}: {', '.join(cells)}.", "red")
+            raise typer.Exit(1)
     if not verdicts:
         raise EvalcoreError(
             "--fail-if-worse needs a baseline, and another recipe with scores. Name one with --baseline."
@@ -99,6 +100,10 @@ def _gate(sheet: "Sheet", reading: "Reading") -> None:
         or (runs.loc[runs["task"].isin([column.task.name for column in sheet.columns]), "status"] != "done").any()
     ):
         raise EvalcoreError("--fail-if-worse: some runs have not finished, so the verdicts may change.")
+    if doubtful := [verdict for verdict in verdicts if not verdict.is_within_margin]:
+        cells = [f"{verdict.recipe} on {sheet.short_title(verdict.key)}" for verdict in doubtful]
+        terminal.say(f"Not shown to be at most {doubtful[0].margin:g} worse: {', '.join(cells)}.", "red")
+        raise typer.Exit(1)
 
 
 def study_file(

@@ -37,6 +37,7 @@ _LATEX = {
     "≥": r"$\geq$",
     "▲": r"$\uparrow$",
     "▼": r"$\downarrow$",
+    "⇓": r"$\Downarrow$",
     "∼": r"$\sim$",
     "△": r"$\bigtriangleup$",
     "▽": r"$\bigtriangledown$",

@@ -39,7 +39,7 @@ STYLE = """
 .ec-table .ec-published > * { font-style: italic; font-weight: 400;
   color: color-mix(in srgb, currentColor 70%, #0000); }
 .ec-table .ec-better { box-shadow: inset 0 0 0 99px #0072B233; }
-.ec-table .ec-worse { box-shadow: inset 0 0 0 99px #D55E0033; }
+.ec-table .ec-worse, .ec-table .ec-less { box-shadow: inset 0 0 0 99px #D55E0033; }
 .ec-table .ec-equivalent, .ec-table .ec-identical { box-shadow: inset 0 0 0 99px #009E7326; }
 .ec-table td small { display: block; font-size: 0.75rem; opacity: 0.8; }
 .ec-dot { display: inline-block; width: 0.7em; height: 0.7em; border-radius: 50%; margin-right: 0.5em; }

@@ -9,13 +9,21 @@ from functools import cached_property
 import pandas as pd
 
 from evalcore.analysis.columns import AVERAGE, Column, averaged
+from evalcore.analysis.failures import Failures
 from evalcore.analysis.marks import KINDS, symbols
 from evalcore.analysis.table import Figure, Row, Table
 from evalcore.analysis.verdicts import Verdict
 from evalcore.report import words
 from evalcore.report.palette import Palette
 
-VERDICT_SYMBOLS = {"better": "▲", "worse": "▼", "not settled": "∼", "equivalent": "≈", "identical": "≡"}
+VERDICT_SYMBOLS = {
+    "better": "▲",
+    "worse": "▼",
+    "less stable": "⇓",
+    "not settled": "∼",
+    "equivalent": "≈",
+    "identical": "≡",
+}
 _ONLY_HERE = {"better": "△", "worse": "▽"}
 _HIDDEN_GAPS_SHOWN = 4
 EMPTY = "–"
@@ -32,6 +40,11 @@ def verdict_words(verdict: Verdict) -> str:
     if verdict.over_seeds_only and verdict.difference:
         return f"{verdict.outcome}, over seeds only"
     return f"{verdict.outcome}; {verdict.only_here} on these examples" if verdict.only_here else verdict.outcome
+
+
+def failure_words(failures: Failures) -> str:
+    bound = f", so the rate is below {failures.bound:.0%}" if failures.bound < 0.995 else ""
+    return f"{failures.failed} of {failures.runs} failed{bound}"
 
 
 @dataclass(frozen=True)
@@ -190,6 +203,7 @@ class Sheet:
                 f"Verdicts{f' for {where}' if where else ''} are over seeds only: without predictions the luck of the "
                 "examples is not counted, so they say nothing of new examples."
             )
+        notes += self._failure_notes()
         hiding = sorted((v for v in self.shown_verdicts if v.hidden_gap), key=lambda v: not v.is_primary)
         notes += [
             f"{verdict.recipe} on {self.short_title(verdict.key)}: {self.hidden_gap_text(verdict)}."
@@ -203,6 +217,20 @@ class Sheet:
             notes.append(f"No verdict for {where}: {reason}." if where else f"No verdict: {reason}.")
         return notes
 
+    def _failure_notes(self) -> list[str]:
+        """The commonest count stands for all the cells that are not named."""
+        cells: dict[Failures, list[tuple[str, str]]] = defaultdict(list)
+        for verdict in (verdict for verdict in self.shown_verdicts if verdict.failures):
+            for name, failures in zip((verdict.recipe, verdict.baseline), verdict.failures or (), strict=True):
+                if failures.runs > 1 and (name, verdict.key) not in cells[failures]:
+                    cells[failures].append((name, verdict.key))
+        if not cells:
+            return []
+        *odd, usual = sorted(cells, key=lambda failures: (len(cells[failures]), -failures.failed))
+        parts = [f"{', '.join(self._where(cells[failures]))}: {failure_words(failures)}" for failures in odd]
+        parts.append(f"{'elsewhere' if odd else 'in each comparison'}: {failure_words(usual)}")
+        return [f"Failed runs {'in ' if odd else ''}{'; '.join(parts)}."]
+
     def _legend(self) -> str:
         first, used = self.verdicts[0], set(map(verdict_symbol, self.shown_verdicts))
         legend = (
@@ -211,6 +239,8 @@ class Sheet:
         )
         if used & set(_ONLY_HERE.values()):
             legend += " △ better, ▽ worse on these examples, and not settled for new ones."
+        if VERDICT_SYMBOLS["less stable"] in used:
+            legend += " ⇓ less stable: it fails clearly more often."
         if first.margin:
             legend += f" ≈ equivalent: shown to differ by less than {first.margin:g}."
         if VERDICT_SYMBOLS["identical"] in used:

@@ -27,7 +27,7 @@ def comparison_sentence(sheet: Sheet) -> str:
     place = {name: index for index, (name, _) in enumerate(sheet.table.ranking(key))}
     rival = min(judged, key=lambda verdict: (verdict.key != key, place.get(verdict.recipe, len(place))))
     outcomes: Counter[str] = Counter(verdict.outcome for verdict in judged)
-    names = ("better", "worse", "equivalent", "identical", "not settled")
+    names = ("better", "worse", "less stable", "equivalent", "identical", "not settled")
     tally = listed(f"{outcomes[name]:,} {name}" for name in names if outcomes[name])
     if claim := _claims(sheet, [rival]):
         first = f"{rival.recipe} {claim[0]}"
@@ -53,12 +53,15 @@ def _leader(sheet: Sheet) -> str:
 def _claims(sheet: Sheet, verdicts: list[Verdict]) -> list[str]:
     """Of one recipe: one for each outcome that is settled, to follow its name."""
     claims = []
-    for outcome in ("better", "worse", "equivalent", "identical"):
+    for outcome in ("better", "worse", "less stable", "equivalent", "identical"):
         if not (settled := [verdict for verdict in verdicts if verdict.outcome == outcome]):
             continue
         first, title = settled[0], sheet.short_title(settled[0].key)
         if outcome == "identical":
             claim = f"gives the very predictions of {first.baseline} on {title}"
+        elif outcome == "less stable":
+            counts = " against ".join(f"{one.failed} of {one.runs}" for one in first.failures or ())
+            claim = f"is less stable than {first.baseline} on {title} ({counts} runs failed)"
         elif outcome == "equivalent":
             claim = f"is equivalent to {first.baseline} on {title}, within {first.margin:g}"
         else:

@@ -1,29 +1,45 @@
-"""A run's metric under a bootstrap over examples. Runs on the same rows get the same draws."""
+"""A run's metric under a bootstrap over examples, or groups of them. Runs on the same rows get the same draws."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from evalcore.tasks.kind import Predictions, kind_of
+from evalcore.tasks.own.splitting import row_groups
 from evalcore.tasks.task import Task
 
 DRAWS = 1000
 _CELLS = 4_000_000
 
 
-def draw_weights(examples: int, seed: int, draws: int = DRAWS) -> Iterator[np.ndarray]:
-    """Parts of a [draws, examples] matrix of how often each example is drawn."""
-    random = np.random.RandomState(seed)
+def groups_of(rows: pd.DataFrame, task: Task) -> np.ndarray | None:
+    """[rows]: numbers from 0 for the rows that share a `group` or a context. None if each row stands alone."""
+    kind = kind_of(task)
+    return row_groups(rows, kind) if "group" in rows or kind.context_column else None
+
+
+def draw_weights(
+    examples: int, seed: int, draws: int = DRAWS, groups: np.ndarray | None = None
+) -> Iterator[np.ndarray]:
+    """Parts of a [draws, examples] matrix of how often each example is drawn. A group is drawn whole."""
+    random, units = np.random.RandomState(seed), examples if groups is None else int(groups.max()) + 1
+    # Drawing all n would give (n − 1) / n of the variance, which matters for a few groups.
+    picks = units if groups is None else max(units - 1, 1)
     for done in range(0, draws, size := max(_CELLS // examples, 1)):
         count = min(size, draws - done)
-        drawn = random.randint(examples, size=(count, examples)) + examples * np.arange(count)[:, None]
-        yield np.bincount(drawn.ravel(), minlength=count * examples).reshape(count, examples).astype(float)
+        drawn = random.randint(units, size=(count, picks)) + units * np.arange(count)[:, None]
+        weights = np.bincount(drawn.ravel(), minlength=count * units).reshape(count, units).astype(float)
+        yield weights if groups is None else weights[:, groups]
 
 
 def seed_of(fingerprint: str) -> int:
     return int(fingerprint[:8], 16)
 
 
-def resample(task: Task, metric: str, runs: Sequence[Predictions], seed: int) -> np.ndarray:
+def resample(
+    task: Task, metric: str, runs: Sequence[Predictions], seed: int, groups: np.ndarray | None = None
+) -> np.ndarray:
     """The predictions of several runs on one split → [runs, DRAWS] scores."""
-    return np.hstack(list(map(kind_of(task).scorer(metric, runs), draw_weights(len(runs[0]["prediction"]), seed))))
+    weights = draw_weights(len(runs[0]["prediction"]), seed, groups=groups)
+    return np.hstack(list(map(kind_of(task).scorer(metric, runs), weights)))

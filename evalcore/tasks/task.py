@@ -36,6 +36,8 @@ class Task(BaseModel):
     """Of two classes, the index of the one whose F1 is reported. None if nothing says which."""
     score_scale: tuple[float, float] | None = None
     """The mean and standard deviation of a user's training scores. A network learns them standardised."""
+    has_groups: bool = False
+    """Whether its rows have a `group`."""
     splits_words: bool = False
     """Whether evalcore cut the texts into words, since their entities came as character offsets."""
     score_range: tuple[float, float] | None = None

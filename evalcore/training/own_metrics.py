@@ -14,12 +14,13 @@ import pandas as pd
 
 from evalcore.disk import flush, scratch_name
 from evalcore.errors import EvalcoreError
+from evalcore.paths import inside
 from evalcore.processes import answer
 from evalcore.spec.code import Code, load, located
 from evalcore.spec.run import METRIC_PREFIX, RESULT_FILE, RunResult
 from evalcore.tasks.dataset import Dataset
 from evalcore.tasks.kind import kind_of
-from evalcore.tasks.resampling import draw_weights, seed_of
+from evalcore.tasks.resampling import draw_weights, groups_of, seed_of
 from evalcore.tasks.task import Task
 
 _NAMES_OF_LABELS = ("labels", "label", "y_true", "gold", "references", "targets")
@@ -71,7 +72,12 @@ def store_metric(
             table[name] = [call(predictions.copy(), labels.copy())]
             if not math.isfinite(table[name][0]):
                 raise EvalcoreError(f"it is {table[name][0]} on the {name} split.")
-            for weights in draw_weights(len(rows), seed_of(scored.fingerprint)):
+            groups = None
+            if task.has_groups or kind.context_column:
+                frozen = "train" if split == "holdout" else split
+                file = inside(root, f"{result.provenance['fingerprint']}/{frozen}.parquet")
+                groups = groups_of(pd.read_parquet(file).loc[rows["row"]], task)
+            for weights in draw_weights(len(rows), seed_of(scored.fingerprint), groups=groups):
                 for counts in weights:
                     heartbeat()
                     drawn = np.repeat(np.arange(len(rows)), counts.astype(int))

@@ -158,6 +158,8 @@ def test_the_launch_notices_inputs_and_logits_that_are_not_stocks(base, tmp_path
         patch.setattr("evalcore.models.tokenizing._longest_first", lambda _, lengths, room: [1, room - 1])
         with pytest.raises(EvalcoreError, match="makes other tokens of row"):
             launched(base, data, max_length=16)
+    # Otherwise a model that ignores its mask is noticed, and each sequence is rightly scored alone.
+    monkeypatch.setattr("evalcore.models.encoder._padding_matters", lambda *_: False)
     forward = transformers.BertModel.forward
     monkeypatch.setattr(
         transformers.BertModel,

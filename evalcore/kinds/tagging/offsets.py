@@ -41,6 +41,7 @@ def read_spans(
 ) -> tuple[list[list[str]], list[list[str]]]:
     """Each row's words and tags. A word is also cut where an entity starts or ends inside it."""
     every_words, every_tags, skipped = [], [], set(map(values.class_name, skipped))
+    inside_words = []
     for index, text in enumerate(values.texts(table, text_column, strip=False)):
         spans = _spans(table.columns[column][index], text, table.where(index))
         spans = [span for span in spans if values.class_name(span[2]) not in skipped]
@@ -57,8 +58,15 @@ def read_spans(
         for start, end, label in spans:
             first, last = bisect_left(starts, start), bisect_left(starts, end)
             tags[first:last] = [f"B-{label}", *[f"I-{label}"] * (last - first - 1)]
+        if len(words) > len(split_words(text)):
+            inside_words.append(index)
         every_words.append([word[0] for word in words])
         every_tags.append(tags)
+    if inside_words:
+        table.warnings.append(
+            f"{table.where(inside_words[0])}, one of {len(inside_words):,}: an entity starts or ends inside a word. "
+            "Check that the text has not changed since it was labelled."
+        )
     return every_words, every_tags
 
 

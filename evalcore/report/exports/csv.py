@@ -30,6 +30,8 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
             "on these examples": [verdict and verdict.on_these_examples for verdict in verdicts],
             "test": [verdict and verdict.test for verdict in verdicts],
             "win chance": [verdict and verdict.win_chance for verdict in verdicts],
+            "failed runs": [v and v.failures and v.failures[0].failed for v in verdicts],
+            "failure bound": [v and v.failures and v.failures[0].bound for v in verdicts],
             "notes": [("; ".join(map(str, figure.marks)) or None) if figure else None for figure in figures],
         }
         columns[heading.title] = [figure and figure.value for figure in figures]
@@ -41,7 +43,7 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
     columns["source"] = [f"published: {row.source}" if row.source else "measured" for row in table.rows]
     columns["about"] = [" ".join(about)] * len(table.rows)
     frame = pd.DataFrame(columns)
-    return frame.astype({name: "Int64" for name in frame if name.endswith(" seeds")})
+    return frame.astype({name: "Int64" for name in frame if name.endswith((" seeds", " failed runs"))})
 
 
 def frame_csv(frame: pd.DataFrame, float_format: Callable[[float], str] | None = None, header: bool = True) -> str:

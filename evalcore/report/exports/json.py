@@ -40,6 +40,7 @@ def _figure(sheet: Sheet, row: Row, key: str) -> dict[str, Any]:
         return fields | {
             "marks": [asdict(mark) for mark in figure.marks],
             "verdict": {name: getattr(verdict, name) for name in (*kept, *more)}
-            | {"interval": interval, "hidden_gap": verdict.hidden_gap and asdict(verdict.hidden_gap)},
+            | {"interval": interval, "hidden_gap": verdict.hidden_gap and asdict(verdict.hidden_gap)}
+            | {"failures": verdict.failures and [asdict(one) | {"bound": one.bound} for one in verdict.failures]},
         }
     return fields | {"marks": [asdict(mark) for mark in figure.marks]}

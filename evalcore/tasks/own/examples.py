@@ -56,7 +56,7 @@ def as_sentences(table: RawTable, source: OwnData) -> RawTable | None:
     def first_values(name: str) -> list[str]:
         return list(map(values.short_text, table.columns[name][:5000]))
 
-    single = [name for name, column in table.columns.items() if all(map(_is_one_word, column[:5000]))]
+    single = [name for name, column in table.columns.items() if _has_single_words(column[:5000])]
     tagged = [name for name in single if are_tags(first_values(name), share=0.9, bare=False)]
     tags = table.find(source.label) if source.label else first_column(table, (*TAG_COLUMNS, *tagged))
     words = table.find(source.text) if source.text else first_column(table, (*WORD_COLUMNS, *TEXTS), [tags])
@@ -76,8 +76,7 @@ def as_sentences(table: RawTable, source: OwnData) -> RawTable | None:
             "text",
             "sentence",
         )
-    values.filled(table, words)
-    values.filled(table, tags)
+    table = replace(table, columns=table.columns | {name: values.texts(table, name) for name in (words, tags)})
     bounds, columns = list(pairwise([*starts, len(table.places)])), {}
     for name, of_words in table.columns.items():
         is_of_sentence = name not in (words, tags) and _is_constant(of_words, bounds)
@@ -86,8 +85,10 @@ def as_sentences(table: RawTable, source: OwnData) -> RawTable | None:
     return replace(table, columns=columns, places=places, label=tags)
 
 
-def _is_one_word(cell: Any) -> bool:
-    return not isinstance(cell, list | dict) and len(str(cell).split()) < 2
+def _has_single_words(cells: list[Any]) -> bool:
+    """A tokenizer may leave a space in some, as in New York."""
+    is_flat = not any(isinstance(cell, list | dict) for cell in cells)
+    return is_flat and sum(len(str(cell).split()) < 2 for cell in cells) > 0.6 * len(cells)
 
 
 def _sentence_starts(table: RawTable, keys: list[str]) -> list[int]:

@@ -110,6 +110,7 @@ def load_own(name: str, source: OwnData, tables: dict[str, RawTable] | None = No
     about = {
         "rows": {split: len(frame) for split, frame in splits.items()},
         "caveat": " ".join(filter(None, [task.caveat, *caveats])),
+        "has_groups": "group" in whole,
         "score_scale": score_scale(splits["train"]) if kind.is_continuous else None,
     }
     return Loaded(
