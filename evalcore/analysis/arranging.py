@@ -14,7 +14,7 @@ _ROWS_AT_A_GLANCE = 6
 def arrange(
     table: Table, verdicts: Sequence[Verdict], rows: Sequence[str], columns: Sequence[str], names: Mapping[str, str]
 ) -> tuple[Table, list[Verdict]]:
-    """Empty `rows` or `columns` keep all. AVG and Holm's correction stay those of the whole table."""
+    """Empty `rows` or `columns` keep all. AVG and the correction stay those of the whole table."""
     by_name, by_key = {row.name: row for row in table.rows}, {heading.key: heading for heading in table.headings}
     known: Mapping[str, object]
     for what, asked, known in (

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from evalcore.analysis.statistic import ALPHA, Difference, holm
+from evalcore.analysis.statistic import ALPHA, Difference, benjamini_hochberg, holm
 
 Outcome = Literal["better", "worse", "less stable", "equivalent", "identical", "not settled", "no verdict"]
 _HOPE = 1.0
@@ -23,11 +23,16 @@ class Decision:
     """Whether it is open, and a later look of its sequential test could decide it."""
 
 
-def decide(family: Sequence[Difference], margin: float | None = None) -> list[Decision]:
-    """Holm's correction runs over the family: once for differences, and once for equivalence."""
-    different = holm(np.array([found.p for found in family]))
-    within = holm(np.array([found.equivalence_p(margin) if margin else 1.0 for found in family]))
-    level, level_within = (ALPHA / max(int((corrected > ALPHA).sum()), 1) for corrected in (different, within))
+def decide(family: Sequence[Difference], margin: float | None = None, is_primary: bool = True) -> list[Decision]:
+    """The correction runs over the family: once for differences, and once for equivalence.
+
+    Holm's bounds the chance of any false verdict among the primary comparisons. The others are many, and there
+    Benjamini and Hochberg's bounds the share of false verdicts.
+    """
+    correct = holm if is_primary else benjamini_hochberg
+    different = correct(np.array([found.p for found in family]))
+    within = correct(np.array([found.equivalence_p(margin) if margin else 1.0 for found in family]))
+    level, level_within = (_level(corrected, is_primary) for corrected in (different, within))
     decisions = []
     for found, p, p_within in zip(family, different.tolist(), within.tolist(), strict=True):
         outcome: Outcome = "not settled"
@@ -38,6 +43,11 @@ def decide(family: Sequence[Difference], margin: float | None = None) -> list[De
         may_settle = outcome == "not settled" and _may_settle(found, margin, level, level_within)
         decisions.append(Decision(outcome, p, level, may_settle))
     return decisions
+
+
+def _level(corrected: np.ndarray, is_primary: bool) -> float:
+    passed, count = int((corrected <= ALPHA).sum()), len(corrected)
+    return ALPHA / max(count - passed, 1) if is_primary else ALPHA * min((passed + 1) / max(count, 1), 1)
 
 
 def _may_settle(found: Difference, margin: float | None, level: float, level_within: float) -> bool:

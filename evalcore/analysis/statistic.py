@@ -171,3 +171,11 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     corrected = np.empty(len(order))
     corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return corrected.clip(max=1)
+
+
+def benjamini_hochberg(p_values: np.ndarray) -> np.ndarray:
+    """[comparisons] → the least false discovery rate at which each passes."""
+    order = np.argsort(p_values)[::-1]
+    corrected = np.empty(len(order))
+    corrected[order] = np.minimum.accumulate(p_values[order] * len(order) / np.arange(len(order), 0, -1))
+    return corrected

@@ -58,7 +58,7 @@ class Verdict:
 
     @property
     def is_tested(self) -> bool:
-        """Whether Holm's correction counts it."""
+        """Whether the correction counts it."""
         return self.difference is not None and self.outcome != "identical"
 
     @property
@@ -86,7 +86,7 @@ class Verdict:
 def compare(
     sides: Sides, recipes: Iterable[str], keys: list[str], question: Question, same: SamePredictions
 ) -> list[Verdict]:
-    """The primary comparisons are one family under Holm's correction, and all others a second."""
+    """The primary comparisons are one family, and all others a second."""
     found = [
         measure(sides, recipe, key, question, same)
         for recipe in recipes
@@ -103,10 +103,11 @@ def compare(
 
 def _decided(family: list[Verdict], margin: float | None) -> Iterable[Verdict]:
     differences = [verdict.difference for verdict in family if verdict.difference]
-    here = decide([found.on_these_examples for found in differences], margin)
+    is_primary = any(verdict.is_primary for verdict in family)
+    here = decide([found.on_these_examples for found in differences], margin, is_primary)
     unstable = less_stable([verdict.failures for verdict in family])
     for verdict, found, decision, local, fails_more in zip(
-        family, differences, decide(differences, margin), here, unstable, strict=True
+        family, differences, decide(differences, margin, is_primary), here, unstable, strict=True
     ):
         outcome = "less stable" if fails_more and decision.outcome != "worse" else decision.outcome
         is_open = outcome == "not settled"

@@ -61,7 +61,7 @@ class Sheet:
     decimals: int | None = None
     """Without a choice, figures are printed with one, and CSV is unrounded."""
     verdicts: Sequence[Verdict] = ()
-    """Also those of rows and columns that are left out, because Holm's correction counted them."""
+    """Also those of rows and columns that are left out, because the correction counted them."""
     colours: Palette = field(default_factory=Palette)
     """By the recipes' own names."""
     text_width: int = TEXT_WIDTH
@@ -255,12 +255,14 @@ class Sheet:
     def correction(self) -> str:
         primary = [verdict.key for verdict in self.verdicts if verdict.is_tested and verdict.is_primary]
         others = sum(verdict.is_tested for verdict in self.verdicts) - len(primary)
-        if not (primary and others):
-            return f"Holm's correction for {words.count(len(primary) + others, 'comparison')}"
+        if not others:
+            return f"Holm's correction for {words.count(len(primary), 'comparison')}"
+        if not primary:
+            return f"Benjamini and Hochberg's false discovery rate over {words.count(others, 'comparison')}"
         title = self.short_title(primary[0]) if primary[0] in self.titles else primary[0]
         return (
-            f"Holm's correction in two families: {words.count(len(primary), 'primary comparison')} on {title}, "
-            f"and the {words.count(others, 'other')}"
+            f"Holm's correction for {words.count(len(primary), 'primary comparison')} on {title}, "
+            f"and Benjamini and Hochberg's false discovery rate over the {words.count(others, 'other')}"
         )
 
     def hidden_gap_text(self, verdict: Verdict) -> str:

@@ -121,8 +121,8 @@ def explained(
 
 
 def in_page_words(line: str) -> str:
-    for words, plainer in _WORDS.items():
-        line = line.replace(words, plainer)
+    quoted_or_ours = "|".join([*map(re.escape, _WORDS), r"(?<!\w)'[^'\n]*'"])  # what is quoted is the user's text
+    line = re.sub(quoted_or_ours, lambda found: _WORDS.get(found[0], found[0]), line)
     line = re.sub(r"with `skip_labels: .*`", "under Leave out rows labelled", line)
     line = re.sub(r"`kind: (\w+)`", r"Kind to \1", line)
     return _IN_A_SENTENCE.sub(lambda key: title(key[1] or key[2]) if key[1] or key[2] else key[0], line)

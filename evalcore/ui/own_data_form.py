@@ -163,10 +163,10 @@ def _columns(table: RawTable, source: OwnData) -> OwnData:
     if kind.may_be_symmetric and source.text2 not in (None, NO_COLUMN):
         source = source.changed(symmetric=st.checkbox("The two texts can be swapped, as in a similarity"))
     if free := [name for name in names if name not in (source.text, source.text2, source.label, *source.options)]:
-        index = free.index(found.group) if found.group in free else None
-        about = "Rows with the same value stay on one side of every split that is cut."
-        group = st.selectbox("Group", free, index, placeholder="None, or a column such as a customer", help=about)
-        source = source.changed(group=group or (found.group and NO_COLUMN))
+        index = free.index(found.group) + 1 if found.group in free else 0
+        about = "A column, such as a customer, whose rows stay on one side of every split that is cut."
+        group = st.selectbox("Group", [NO_COLUMN, *free], index, help=about, width=280)
+        source = source.changed(group=group if index or group != NO_COLUMN else None)
     return source
 
 

@@ -76,12 +76,12 @@ def spread_study(workspace, **fields):
 @pytest.mark.parametrize(("primary", "key"), [(None, "AVG"), ("SST-2", "SST-2")])
 def test_the_primary_comparison_is_corrected_only_over_the_recipes(workspace, primary, key):
     sheet = sheet_of(spread_study(workspace, primary=primary, baseline="A"), None)
-    for family, size in (
-        ([v for v in sheet.verdicts if (v.key == key) is own], 3 if own else 9) for own in (True, False)
-    ):
-        least = min(family, key=lambda verdict: verdict.difference.p)
-        assert least.corrected_p == pytest.approx(size * least.difference.p)
-    assert f"two families: 3 primary comparisons on {key}, and the 9 others." in sheet.notes[0]
+    primary, others = ([v for v in sheet.verdicts if (v.key == key) is own] for own in (True, False))
+    least = min(primary, key=lambda verdict: verdict.difference.p)
+    assert least.corrected_p == pytest.approx(3 * least.difference.p)
+    expected = stats.false_discovery_control([verdict.difference.p for verdict in others])
+    assert [verdict.corrected_p for verdict in others] == pytest.approx(expected)
+    assert f"3 primary comparisons on {key}, and Benjamini" in sheet.notes[0]
 
 
 def test_hiding_rows_changes_no_verdict_and_no_pick(workspace):

@@ -2,6 +2,7 @@
 
 from streamlit.testing.v1 import AppTest
 
+from evalcore.ui.labels import in_page_words
 from evalcore.ui.server import app_file
 
 
@@ -34,3 +35,8 @@ def test_a_choice_whose_callback_never_ran_is_kept_and_yields_to_a_later_one():
     assert page.run().text[0].value == "b"
     assert page.button[0].click().run().text[0].value == "a"
     assert page.run().text[0].value == "a"
+
+
+def test_a_users_text_in_a_message_is_not_reworded():
+    line = "the label 'less than or equal to 5' should be less than or equal to 5"
+    assert in_page_words(line) == "the label 'less than or equal to 5' should be at most 5"

@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from evalcore.errors import EvalcoreError
@@ -75,6 +76,7 @@ def scores(table: RawTable, column: str) -> list[float]:
     return found
 
 
+@lru_cache(maxsize=4096)
 def class_name(text: str) -> str:
     """`Positive`, `positive ` and `positive.` are one class, and so are `1`, `1.0` and `1,0`."""
     text = " ".join(unicodedata.normalize("NFKC", text).replace("\u200b", "").lower().split())
