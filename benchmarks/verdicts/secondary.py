@@ -10,7 +10,11 @@ from benchmarks.verdicts.worlds import Simulation
 from evalcore.analysis.decisions import decide
 
 TASKS, EXAMPLES, TRIALS = 9, 1500, 200
-GAINS = {"no true gap": [0.0] * 11, "three of 11 better": [0.0] * 8 + [4.0] * 3, "gaps of 0 to 10": list(range(11))}
+GAINS: dict[str, list[float]] = {
+    "no true gap": [0.0] * 11,
+    "three of 11 better": [0.0] * 8 + [4.0] * 3,
+    "gaps of 0 to 10": list(range(11)),
+}
 
 
 def main() -> None:
@@ -20,8 +24,8 @@ def main() -> None:
             is_better, rates = np.repeat(np.array(gains) > 0, TASKS), np.zeros(3)
             for _ in range(TRIALS):
                 baseline, *others = world.runs(random, [0, *gains], TASKS, seeds)
-                pairs = (pair for other in others for pair in zip(other, baseline, strict=True))
-                family = [measured(a, b, seeds, EXAMPLES) for a, b in pairs]
+                cells = [(own[task], baseline[task]) for own in others for task in range(TASKS)]
+                family = [measured(a, b, seeds, EXAMPLES) for a, b in cells]
                 now, by_holm = (np.array([d.outcome for d in decide(family, None, holm)]) for holm in (False, True))
                 settled, true = (now != "not settled").sum(), (now[is_better] == "better").sum()
                 power = np.array([true, (by_holm[is_better] == "better").sum()]) / max(is_better.sum(), 1)

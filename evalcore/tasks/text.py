@@ -62,7 +62,7 @@ def detect_encoding(lines: Iterable[bytes]) -> str:
     # chardet rules UTF-8 out for one damaged byte. Text in a code page is almost never mostly valid UTF-8.
     as_utf8 = sample.decode(errors="replace")
     if as_utf8.count("\ufffd") * 2 <= len(re.sub(r"[\0-\x7f]+", "", as_utf8)) and b"\0" not in sample:
-        return "utf-8"
+        return "utf-8" if sample else "ascii"
     return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 

@@ -175,8 +175,8 @@ def test_an_upload_keeps_an_earlier_one_of_its_name_and_the_kind_follows_the_lab
             d.fill(page, "Task name", "other")
         d.press(page, "Add to the study")
     d.pick(page, "Model", TINY)
-    expect(page.locator(".ec-notes").first).to_contain_text("mine: 42 train, 8 validation rows")  # cut by hash
-    expect(page.locator(".ec-notes").first).to_contain_text("other: 81 train, 19 validation rows")
+    expect(page.locator(".ec-notes").first).to_contain_text("mine: 40 train, 10 validation rows")
+    expect(page.locator(".ec-notes").first).to_contain_text("other: 80 train, 20 validation rows")
     expect(page.locator(".ec-notes").first).to_contain_text("as regression")
 
 

@@ -11,7 +11,7 @@ import openpyxl
 from markdown_it import MarkdownIt
 
 _BESIDE = (" sd", " seeds", " gap", " gap low", " gap high", " verdict", " notes")
-_BESIDE += (" on these examples", " test", " win chance")
+_BESIDE += (" on these examples", " test", " win chance", " failed runs", " failure bound %")
 
 
 def _figure(text):

@@ -4,7 +4,6 @@ outdated.tar.xz was written by the release of workspace format 4. It has a works
 the studies' files, which then lay in the folder `ORIGIN`.
 """
 
-import json
 import shutil
 import sqlite3
 from pathlib import Path
@@ -16,6 +15,7 @@ from evalcore.errors import EvalcoreError
 from evalcore.results import Results
 from evalcore.retraining import renew
 from evalcore.store import studies
+from evalcore.store.workspace import Workspace
 from tests.store.test_housekeeping import cli
 
 ORIGIN = "/tmp/ORIGIN"
@@ -43,9 +43,9 @@ def unpack(workspace, folder, with_files=True):
 
 
 def reasons(name):
-    rows = json.loads(cli("table", name, "--format", "json"))["rows"]
-    marks = ((row["recipe"], mark) for row in rows for figure in row["figures"].values() for mark in figure["marks"])
-    return {recipe: mark["detail"] for recipe, mark in marks if mark["kind"] == "outdated"}
+    rows = Results.load(Workspace.at(), [name]).read().table.rows
+    marks = ((row.name, mark) for row in rows for figure in row.figures.values() for mark in figure.marks)
+    return {recipe: mark.detail for recipe, mark in marks if mark.kind == "outdated"}
 
 
 def ids(workspace, name):

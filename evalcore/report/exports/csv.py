@@ -31,7 +31,7 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
             "test": [verdict and verdict.test for verdict in verdicts],
             "win chance": [verdict and verdict.win_chance for verdict in verdicts],
             "failed runs": [v and v.failures and v.failures[0].failed for v in verdicts],
-            "failure bound": [v and v.failures and v.failures[0].bound for v in verdicts],
+            "failure bound %": [v and v.failures and 100 * v.failures[0].bound for v in verdicts],
             "notes": [("; ".join(map(str, figure.marks)) or None) if figure else None for figure in figures],
         }
         columns[heading.title] = [figure and figure.value for figure in figures]
