@@ -3,7 +3,8 @@
 import streamlit as st
 from starlette.middleware import Middleware
 
-from evalcore.ui import shell, signing_in
+from evalcore.ui import shell
+from evalcore.ui.server import signing_in
 
 if __name__ == "__main__":
     shell.run(

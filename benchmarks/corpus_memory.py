@@ -13,13 +13,13 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from evalcore.spec.checkpoint import file_digest
-from evalcore.spec.pretraining import CorpusFile, Pretraining, PretrainSpec
-from evalcore.tasks.corpus import paragraphs, text_files
+from evalcore.config.checkpoint import file_digest
+from evalcore.pretraining.config import CorpusFile, Pretraining, PretrainSpec
+from evalcore.pretraining.corpus import paragraphs, text_files
 
 
 def measure(source: Path, copies: int) -> str:
-    from evalcore.training.pretraining.run import pretrain
+    from evalcore.pretraining.training.run import pretrain
 
     with tempfile.TemporaryDirectory() as folder:
         corpus = Path(folder) / "corpus.txt"

@@ -15,8 +15,8 @@ import pandas as pd
 from streamlit.testing.v1 import AppTest
 
 import evalcore
-from evalcore.ui.example_views import VIEWS
 from evalcore.ui.server import app_file
+from evalcore.ui.views.example_views import VIEWS
 
 EXAMPLES = 40_000
 

@@ -13,15 +13,15 @@ from pathlib import Path
 
 import torch
 
-from evalcore.jobs.checkpoints import resolve
+from evalcore.config.run import RunSpec
+from evalcore.config.training import Training
+from evalcore.data.sources import load
 from evalcore.models.build import build_network
-from evalcore.spec.run import RunSpec
-from evalcore.spec.training import Training
-from evalcore.tasks.sources import load
+from evalcore.planning.checkpoints import resolve
+from evalcore.training.acceleration.paths import choose_path
 from evalcore.training.batches import EpochSampler, epoch_steps
 from evalcore.training.devices import prepare
 from evalcore.training.loop import train
-from evalcore.training.paths import choose_path
 from evalcore.training.snapshots import DURING, Snapshots
 from evalcore.training.step import Workload
 

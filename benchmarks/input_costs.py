@@ -25,17 +25,18 @@ import pyarrow as pa
 from pyarrow import parquet
 
 import evalcore
+from evalcore.config.run import RunSpec
+from evalcore.config.training import Training
+from evalcore.data.sources import load_own_data
+from evalcore.data.user.config import OwnData
+from evalcore.data.user.load import load_own
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.checkpoints import resolve
+from evalcore.planning.checkpoints import resolve
 from evalcore.report.exports.predictions import to_predictions
 from evalcore.report.sheet import Sheet
-from evalcore.results import Results
-from evalcore.spec.run import RunSpec
-from evalcore.spec.training import Training
+from evalcore.results.loading import Results
+from evalcore.runners.scoring import execute_run
 from evalcore.store.workspace import Workspace
-from evalcore.tasks.own.load import load_own
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.sources import load_own_data
 
 MOST_BYTES, MOST_SECONDS = 4e9, 600
 RANDOM = np.random.default_rng(0)
@@ -107,11 +108,10 @@ def many_predictions(folder: Path, times: int) -> None:
 
 
 def train(folder: Path) -> str:
-    from evalcore.training.run import run
 
     data = load_own_data("own", OwnData(train=str(folder / "input"), validation=str(folder / "input")), folder)
     model, training = resolve("google/bert_uncased_L-2_H-128_A-2"), Training(epochs=1).for_task(data.task)
-    run(RunSpec(model=model, data=data, training=training, seed=1), folder / "run")
+    execute_run(RunSpec(model=model, data=data, training=training, seed=1), folder / "run")
     return "trained"
 
 

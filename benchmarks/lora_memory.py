@@ -10,21 +10,21 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from evalcore.jobs.checkpoints import resolve
-from evalcore.spec.run import RunSpec
-from evalcore.spec.training import Training
-from evalcore.tasks import sources
+from evalcore.config.run import RunSpec
+from evalcore.config.training import Training
+from evalcore.data import sources
+from evalcore.planning.checkpoints import resolve
+from evalcore.runners.scoring import execute_run
 
 
 def measure(model: str, task: str, data_dir: str, methods: dict[str, Any]) -> None:
-    from evalcore.training.run import run
 
     with tempfile.TemporaryDirectory() as folder:
         data = sources.load(task, Path(data_dir), Path(folder))
         training = Training(epochs=1, max_train_rows=96, max_eval_rows=32, **methods).for_task(data.task)
-        result = run(RunSpec(model=resolve(model), data=data, training=training, seed=1), Path(folder) / "run")
+        result = execute_run(RunSpec(model=resolve(model), data=data, training=training, seed=1), Path(folder) / "run")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"{methods or 'full'}: {peak:.2f} GB, {result.trained_parameters:,} weights, {result.provenance['path']}")
+    print(f"{methods or 'full'}: {peak:.2f} GB, {result.trained_parameters:,} weights, {result.provenance.path}")
 
 
 def main(model: str = "google-bert/bert-base-uncased", task: str = "mrpc", data_dir: str = "../shared/data") -> None:

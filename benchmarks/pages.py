@@ -20,13 +20,13 @@ import pandas as pd
 from streamlit.testing.v1 import AppTest
 
 import evalcore
-from evalcore.jobs.plan import make_plan
-from evalcore.spec.study import Study
+from evalcore.config.study import Study
+from evalcore.planning.plan import make_plan
+from evalcore.runners.scoring import split_results
 from evalcore.store import queue, studies
 from evalcore.store.database import kept_open
 from evalcore.store.pins import stored
 from evalcore.store.workspace import Workspace
-from evalcore.training.scoring import split_results
 from evalcore.ui.server import app_file
 
 TASKS = ("cola", "mrpc", "rte", "sst2", "stsb")
@@ -45,11 +45,11 @@ def fill(real: Workspace, workspace: Workspace, runs: int) -> None:
     studies.save(
         workspace, plan.study.model_dump(mode="json"), plan.pins.model_dump(mode="json"), plan.members, plan.jobs
     )
-    sources, random = {run["task"]: run for run in studies.members(real, "real")}, np.random.default_rng(0)
+    sources, random = {run.task: run for run in studies.members(real, "real")}, np.random.default_rng(0)
     with kept_open(workspace):
         for member in plan.members:
             source, folder = sources[member.task], workspace.run_folder(member.run, False)
-            shutil.copytree(real.run_folder(source["run"], False), folder, copy_function=os.link)
+            shutil.copytree(real.run_folder(source.run, False), folder, copy_function=os.link)
             frame = pd.read_parquet(folder / "predictions.parquet").query("split == 'validation'")
             frame["prediction"] = frame["label"].where(
                 random.random(len(frame)) < 0.6, random.permutation(frame["label"])
@@ -59,7 +59,7 @@ def fill(real: Workspace, workspace: Workspace, runs: int) -> None:
             (folder / "predictions.parquet").unlink()
             frame.to_parquet(folder / "predictions.parquet")
             splits = split_results(plan.pins.tasks[member.task], "validation", frame, "ab" * 10, "")
-            result = source["result"] | {"splits": {name: own.model_dump() for name, own in splits.items()}}
+            result = source.final_result.model_copy(update={"splits": splits})
             queue.record_result(workspace, member.run, result)
 
 

@@ -19,12 +19,12 @@ import torch
 import transformers
 
 from benchmarks.gpu_check.inputs import random_rows
+from evalcore.config.training import Training
+from evalcore.data.catalogue import find
 from evalcore.models.encoder import Encoder
-from evalcore.spec.training import Training
-from evalcore.tasks.catalogue import find
+from evalcore.training.checks.tiny_model import word_tokenizer
 from evalcore.training.devices import Compute, prepare
 from evalcore.training.step import ExecutionPath, Stepper, Workload
-from evalcore.training.tiny_model import word_tokenizer
 from tests.simulated import backend
 
 STEPS = np.split(np.arange(32 * 8), 8)

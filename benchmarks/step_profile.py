@@ -12,10 +12,10 @@ import torch
 
 from benchmarks.speed.case import SEED, Case
 from evalcore.models.build import build_network
+from evalcore.training.acceleration.paths import choose_path
 from evalcore.training.batches import EpochSampler
 from evalcore.training.devices import prepare
 from evalcore.training.loop import train
-from evalcore.training.paths import choose_path
 from evalcore.training.step import Workload
 
 STEPS = 2

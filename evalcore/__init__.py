@@ -13,17 +13,17 @@ __version__ = "0.1.0"
 # Imported on first use, so that a worker or `evalcore --help` loads only what it needs.
 _HOMES = {
     "EvalcoreError": "evalcore.errors",
-    "Method": "evalcore.spec.method",
-    "Pretraining": "evalcore.spec.pretraining",
+    "Method": "evalcore.config.method",
+    "Pretraining": "evalcore.pretraining.config",
     "pretrain": "evalcore.api",
     "series": "evalcore.api",
-    "Recipe": "evalcore.spec.study",
+    "Recipe": "evalcore.config.study",
     "Epoch": "evalcore.training.hooks",
     "Position": "evalcore.training.hooks",
     "Step": "evalcore.training.hooks",
-    "Study": "evalcore.spec.study",
-    "load_study": "evalcore.spec.study_file",
-    "preset": "evalcore.spec.study_file",
+    "Study": "evalcore.config.study",
+    "load_study": "evalcore.config.study_file",
+    "preset": "evalcore.config.study_file",
     "launch": "evalcore.api",
     "run": "evalcore.api",
     "scores": "evalcore.api",
@@ -54,11 +54,11 @@ __all__ = [
 
 if TYPE_CHECKING:
     from evalcore.api import figure, figures, launch, pretrain, run, scores, series, table, to_mlflow
+    from evalcore.config.method import Method
+    from evalcore.config.study import Recipe, Study
+    from evalcore.config.study_file import load_study, preset
     from evalcore.errors import EvalcoreError
-    from evalcore.spec.method import Method
-    from evalcore.spec.pretraining import Pretraining
-    from evalcore.spec.study import Recipe, Study
-    from evalcore.spec.study_file import load_study, preset
+    from evalcore.pretraining.config import Pretraining
 
 
 def __getattr__(name: str) -> Any:

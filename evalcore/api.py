@@ -11,22 +11,25 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from evalcore.analysis.scores import every_metric
+from evalcore.config.cluster import Cluster, Slurm
+from evalcore.config.study import Study
+from evalcore.config.study_file import load_study
 from evalcore.errors import EvalcoreError
-from evalcore.jobs import plan, pretraining, watch
-from evalcore.jobs.series import series_study
+from evalcore.planning import plan
+from evalcore.pretraining import launching as pretraining
+from evalcore.pretraining.config import Pretraining, checkpoint_folder, load_pretraining
+from evalcore.pretraining.report import pretrain_sentence, progress
+from evalcore.pretraining.series import series_study
 from evalcore.report import images
 from evalcore.report.charts import OF_A_STUDY, OF_A_TASK, Charts, sheet_of
 from evalcore.report.exports import mlflow
-from evalcore.report.figures.pretraining import progress
 from evalcore.report.notebook import ResultsFrame
 from evalcore.report.palette import Palette
-from evalcore.report.sentences import code_notes, data_warnings, pretrain_sentence
+from evalcore.report.sentences import code_notes, data_warnings
 from evalcore.report.sheet import Sheet
-from evalcore.results import Results
-from evalcore.spec.pretraining import Pretraining, checkpoint_folder
-from evalcore.spec.slurm import Cluster, Slurm
-from evalcore.spec.study import Study
-from evalcore.spec.study_file import load_pretraining, load_study
+from evalcore.results.loading import Results
+from evalcore.scheduler import launching
+from evalcore.scheduler import progress as watch
 from evalcore.store import pretrainings, studies
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
@@ -51,7 +54,7 @@ def launch(
     place = Workspace.at(workspace)
     planned = _plan(place, study, data_dir, ray, slurm)
     _announce(planned)
-    plan.launch(place, planned)
+    launching.launch(place, planned)
     return planned.study
 
 
@@ -67,7 +70,7 @@ def run(
     place = Workspace.at(workspace)
     planned = _plan(place, study, data_dir, ray, slurm)
     _announce(planned)
-    key = plan.launch(place, planned)
+    key = launching.launch(place, planned)
     for state in watch.follow(place, key):
         if not state.active and state.steering_error:
             raise EvalcoreError(state.steering_error)
@@ -75,7 +78,7 @@ def run(
             first = unfinished[0]
             raise EvalcoreError(
                 f"{len(unfinished)} of {len(state.runs)} runs did not finish; evalcore.scores has the others. "
-                f"{first['recipe']} on {first['task']}, seed {first['seed']}: {first['error'] or first['status']}"
+                f"{first.recipe} on {first.task}, seed {first.seed}: {first.error or first.status}"
             )
     return every_metric(Results.load(place, [key]).runs)
 

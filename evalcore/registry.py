@@ -18,6 +18,16 @@ METHODS = {
     "aux_lm": "evalcore.methods.aux_lm:AuxiliaryLM",
     "lora": "evalcore.methods.lora:LoRA",
 }
+RUN_TYPES = (
+    "evalcore.runners.imported:ImportedScores",
+    "evalcore.runners.imported:ImportedPredictions",
+    "evalcore.runners.linear:Linear",
+    "evalcore.runners.zero_shot:ZeroShot",
+    "evalcore.runners.evaluate_only:TrainedHead",
+    "evalcore.runners.evaluate_only:GeometryOnly",
+    "evalcore.runners.fine_tune:FineTune",
+)
+"""A recipe or a result has the first type that matches it."""
 
 
 def built_in(reference: str) -> Any:

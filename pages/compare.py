@@ -7,7 +7,8 @@ from evalcore.report import html_table
 from evalcore.report.figures import differences, scores
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import comparison_sentence
-from evalcore.ui import choices, compare_views, run_actions, selection, shell, show
+from evalcore.ui import choices, selection, shell, show
+from evalcore.ui.views import compare_views, run_actions
 
 shell.title("Compare")
 chosen = selection.select("This page sets recipes side by side and says which differences are real.")

@@ -4,7 +4,8 @@ import streamlit as st
 
 from evalcore.analysis.arranging import arrange
 from evalcore.report.sheet import Sheet
-from evalcore.ui import choices, example_views, selection, shell, show
+from evalcore.ui import choices, selection, shell, show
+from evalcore.ui.views import example_views
 
 shell.title("Examples")
 chosen = selection.select("This page shows the examples on which recipes and seeds differ.")
@@ -13,13 +14,13 @@ with selection.controls():
     picks = st.container(horizontal=True, vertical_alignment="bottom")
     reading = selection.read(chosen, published=False)
 selection.need_scores(reading)
-scores = reading.scores[reading.scores["rows"] > 0]
-if scores.empty:
+scores = [score for score in reading.scores if score.rows]
+if not scores:
     shell.end("Only the scores of these runs were imported, so they have no examples.", "seeds", "See their seeds")
-columns = {column.title: column for column in reading.columns if column.title in set(scores["column"])}
+columns = {column.title: column for column in reading.columns if column.title in {score.column for score in scores}}
 with picks:
     column = columns[choices.one("column", "Task", list(columns), width=170)]
-    recipes = list(scores.loc[scores["column"] == column.title, "recipe"].unique())
+    recipes = list(dict.fromkeys(score.recipe for score in scores if score.column == column.title))
     spellings = reading.results.spellings(recipes)
     names = [choices.one("a", "A", recipes, recipes[-1], spellings=spellings)]
     if others := [name for name in recipes if name not in names]:

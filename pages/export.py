@@ -5,7 +5,8 @@ import streamlit as st
 from evalcore.report import html_table, words
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import TEXT_WIDTH, Sheet
-from evalcore.ui import choices, export_views, model_views, selection, shell, show
+from evalcore.ui import choices, selection, shell, show
+from evalcore.ui.views import export_views, model_views
 
 shell.title("Export")
 chosen = selection.select("This page gives you the results table for your paper.")

@@ -6,20 +6,19 @@ from evalcore.analysis.geometry import MEASURES
 from evalcore.report.geometry_sentences import geometry_sentence, points_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.store.workspace import Workspace
-from evalcore.ui import choices, geometry_views, selection, shell, show
+from evalcore.ui import choices, selection, shell, show
+from evalcore.ui.views import geometry_views
 
 with shell.title("Geometry"):
     opens = geometry_views.measure_a_model
     st.button("Measure a model", icon=":material/straighten:", on_click=opens, args=[Workspace.at()])
 chosen = selection.select("This page shows how fine-tuning reshapes a model's hidden states.")
 results = chosen.results
-if results.measured.empty:
+if not results.measured:
     shell.end("Imported runs and linear models have no hidden states to measure.")
 answer = st.container()
 with selection.controls():
-    task = choices.one(
-        "task", "Task", {name: results.tasks[name].title for name in results.measured["task"]}, width=220
-    )
+    task = choices.one("task", "Task", {run.task: results.tasks[run.task].title for run in results.measured}, width=220)
     layer_choice = st.container(width=160)
     tokens = choices.one("tokens", "Points", {"all": "All tokens", "pooled": "Pooled token"}, buttons=True)
     view = geometry_views.View(selection.read(chosen, sweeps=False, published=False), chosen.palette, task, tokens)

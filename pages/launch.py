@@ -4,34 +4,34 @@ from functools import partial
 
 import streamlit as st
 
+from evalcore.config.cluster import Cluster
+from evalcore.config.study_file import dump_study
 from evalcore.errors import EvalcoreError
 from evalcore.report.sentences import data_notes, data_warnings, plan_sentence, unused_methods
 from evalcore.report.words import listed
-from evalcore.spec.slurm import Cluster
-from evalcore.spec.study_file import dump_study
 from evalcore.store.workspace import Workspace
-from evalcore.ui import actions, labels, launch_form, launching, own_code_form, shell, show
-from evalcore.ui.cluster_form import cluster_form
-from evalcore.ui.labels import in_page_words
+from evalcore.ui import actions, labels, shell, show
+from evalcore.ui.launch import launching, study_form, user_code_form
+from evalcore.ui.launch.cluster_form import cluster_form
 
 shell.title("Launch")
 workspace = Workspace.at()
 show.lead("Pick models, tasks and seeds. The runs go on in the background, also after you close this tab.")
-draft = launch_form.starting_point(workspace)
-data_dir = launch_form.study_form(draft)
+draft = study_form.starting_point(workspace)
+data_dir = study_form.study_form(draft)
 about_data = st.container()
-methods = own_code_form.method_infos(workspace, draft)
+methods = user_code_form.method_infos(workspace, draft)
 
 st.header("Training", anchor=False)
 st.caption("For every recipe, unless it says otherwise. Several values, as in `1e-5, 3e-5`, are a sweep, or are tuned.")
-launch_form.training_form(draft, methods)
+study_form.training_form(draft, methods)
 
 st.header("Recipes", anchor=False)
-launch_form.recipes_form(draft, methods)
+study_form.recipes_form(draft, methods)
 about_code = st.container()
 
 st.header("The question", anchor=False)
-launch_form.question_form(draft)
+study_form.question_form(draft)
 
 st.header("Run on", anchor=False)
 ray, slurm = cluster_form()
@@ -41,10 +41,10 @@ with st.bottom:
         shell.end("Pick at least one task, and a model for each recipe.")
     try:
         study = draft.study()
-        given = launch_form.given(workspace, draft, study, data_dir, Cluster.of(ray, slurm))
+        given = study_form.given(workspace, draft, study, data_dir, Cluster.of(ray, slurm))
         plan = launching.check(workspace, study, given)
     except EvalcoreError as error:
-        launching.refusal(labels.explained(error, draft.recipe_labels, "Study name", methods))
+        launching.refusal(labels.error_text(error, draft.recipe_labels, "Study name", methods))
         shell.end()
     with st.container():
         if warning := launching.displaced(workspace, plan):
@@ -60,7 +60,7 @@ with about_code:
     show.notes(*unused_methods(plan))
 with about_data:
     for warning in data_warnings(plan):
-        show.alert(in_page_words(warning), "warning")
+        show.alert(warning, "warning")
     show.notes(*data_notes(plan))
     if given.data:
         titles = listed(data.task.title for data in given.data.values())

@@ -6,7 +6,8 @@ import streamlit as st
 
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
-from evalcore.ui import choices, pretrain_form, pretrain_views, selection, shell, show
+from evalcore.ui import choices, selection, shell, show
+from evalcore.ui.views import pretrain_form, pretrain_views
 
 workspace = Workspace.at()
 with shell.title("Pre-train"):

@@ -2,14 +2,15 @@
 
 import streamlit as st
 
-from evalcore.jobs.watch import State, look
 from evalcore.report.palette import Palette
 from evalcore.report.sentences import progress_sentence
-from evalcore.results import Results
+from evalcore.results.loading import Results
+from evalcore.scheduler.progress import State, look
 from evalcore.store import studies
 from evalcore.store.pins import parsed
 from evalcore.store.workspace import Workspace
-from evalcore.ui import card_views, choices, run_actions, run_views, selection, shell, show, steering_views
+from evalcore.ui import choices, selection, shell, show
+from evalcore.ui.views import gpu_views, run_actions, run_views, search_views
 
 shell.title("Runs")
 workspace = Workspace.at()
@@ -17,21 +18,21 @@ seen = selection.study("This page follows a study while it trains.")
 study, pins = parsed(workspace, seen)
 titles = {task: data.task.title for task, data in pins.data.items()}
 first = look(workspace, seen.id)
-palette = Palette(run["recipe"] for run in first.runs)
+palette = Palette(run.recipe for run in first.runs)
 by_label = {run_views.label(run, titles): run for run in first.runs}
 detail = by_label.get(choices.chosen("detail") or "", first.runs[0])
 
 
 def outline(state: State, record: studies.Record) -> tuple[object, ...]:
     """What the rest of the page shows, and its buttons stand for."""
-    status = {run["run"]: run["status"] for run in state.runs}
+    status = {run.run: run.status for run in state.runs}
     return (
         record.name,
         record.launched,
         state.active,
         len(state.runs),
         len(state.having("failed", "cancelled")),
-        status.get(detail["run"]),
+        status.get(detail.run),
     )
 
 
@@ -43,7 +44,7 @@ def progress() -> None:
     with st.container():  # however many there are, an open log below stays in its place
         run_views.bars(state, titles, palette)
         if state.active:
-            card_views.cards(workspace)
+            gpu_views.show_gpus(workspace)
     run_views.failures(workspace, state, titles)
 
 
@@ -53,7 +54,7 @@ def curves_and_table() -> None:
     if shown not in titles:  # the study has been launched anew
         st.rerun()
     with st.container():
-        run_views.curves(workspace, [run for run in state.runs if run["task"] == shown], titles[shown], palette, pins)
+        run_views.curves(workspace, [run for run in state.runs if run.task == shown], titles[shown], palette, pins)
     st.header("Every run", anchor=False)
     run_views.table(state, titles)
 
@@ -67,12 +68,12 @@ if not pins.planner_version or any(not pins.data[name].reader_version for name i
 def settling_and_tuning() -> None:
     results = Results.current(workspace, [studies.record(workspace, seen.id).name])
     if study.settle:
-        steering_views.settling(results, look(workspace, seen.id), palette)
+        search_views.settling(results, look(workspace, seen.id), palette)
     if len(results.trials):
-        steering_views.tuning(results, palette)
+        search_views.tuning(results, palette)
 
 
-if study.settle or any(run["role"] == "trial" for run in first.runs):
+if study.settle or any(run.role == "trial" for run in first.runs):
     shell.live(settling_and_tuning, 3 if first.active else None)
 
 st.header("Loss", anchor=False)
@@ -83,4 +84,4 @@ st.header("One run", anchor=False)
 with selection.controls():
     choices.one("detail", "Run", list(by_label), label_visibility="collapsed")
     run_actions.of_one_run(workspace, seen, detail)
-shell.live(lambda: run_views.details(workspace, detail), 2 if detail["status"] == "running" else None)
+shell.live(lambda: run_views.details(workspace, detail), 2 if detail.status == "running" else None)

@@ -6,7 +6,8 @@ from evalcore.analysis.scores import spread
 from evalcore.report.figures import scores as figures
 from evalcore.report.sentences import noise_sentence, seeds_sentence
 from evalcore.report.sheet import Sheet
-from evalcore.ui import run_actions, selection, shell, show
+from evalcore.ui import selection, shell, show
+from evalcore.ui.views import run_actions
 
 shell.title("Seeds")
 chosen = selection.select("This page shows every seed, so that you see how much of a score is luck.")

@@ -3,7 +3,8 @@
 import streamlit as st
 
 from evalcore.store.workspace import Workspace
-from evalcore.ui import shell, workspace_views
+from evalcore.ui import shell
+from evalcore.ui.views import workspace_views
 
 shell.title("Workspace")
 workspace = Workspace.at()

@@ -1,22 +1,20 @@
 """Finished studies from made-up predictions, for testing everything that reads a workspace."""
 
-import json
-
 import numpy as np
 import pandas as pd
 
 from evalcore import Study
-from evalcore.jobs.plan import make_plan
-from evalcore.results import Results
-from evalcore.spec.checkpoint import Checkpoint
-from evalcore.spec.run import RunResult, RunSpec, SplitResult
-from evalcore.spec.sweep import cells
+from evalcore.config.checkpoint import Checkpoint
+from evalcore.config.run import RunResult, RunSpec, SplitResult
+from evalcore.config.sweep import cells
+from evalcore.data.catalogue import find
+from evalcore.data.dataset import Dataset
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.data.sources import load
+from evalcore.planning.plan import make_plan
+from evalcore.results.loading import Results
 from evalcore.store import housekeeping, queue, studies, trash
 from evalcore.store.pins import Pins
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.dataset import Dataset
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.sources import load
 
 PROVENANCE = dict.fromkeys(
     ["revision", "fingerprint", "hardware", "device", "precision", "scoring_precision"], "made up"
@@ -52,7 +50,7 @@ def store(workspace, outcome, real_ids=False, **fields):
     members = [studies.Member(c.recipe, c.sweep, c.point, c.model, c.task, seed, run) for c, seed, run in planned]
     model = Checkpoint(source="m", revision="0", local=False)
     specs = {run: RunSpec(model=model, data=data[c.task], training=c.training, seed=seed) for c, seed, run in planned}
-    jobs = [queue.Job(run, "task", spec.model_dump(mode="json")) for run, spec in specs.items()]
+    jobs = [queue.Job(run, spec) for run, spec in specs.items()]
     studies.save(workspace, study.model_dump(mode="json"), pins, members, jobs)
     for run, (cell, seed) in {run: (cell, seed) for cell, seed, run in planned}.items():
         queue.claim(workspace, lambda job: "cpu")
@@ -73,8 +71,8 @@ def made_up_result(folder, name, training, ended):
         if isinstance(value := ended.pop(name), pd.DataFrame):
             frames.append(value.assign(split=name))
             figures = {
-                "metrics": kind_of(task).score(value),
-                "collapsed": kind_of(task).is_collapsed(value),
+                "metrics": scorer_of(task).score(value),
+                "collapsed": scorer_of(task).is_collapsed(value),
                 "rows": len(value),
             }
         else:
@@ -85,7 +83,7 @@ def made_up_result(folder, name, training, ended):
         folder.mkdir(parents=True)
         pd.concat(frames).to_parquet(folder / "predictions.parquet")
     rest = {"trained": training.trains, "epoch": 1, "geometry": {}, "seconds": 1, "provenance": PROVENANCE}
-    return json.loads(RunResult(splits=splits, **rest | ended).model_dump_json())
+    return RunResult(splits=splits, **rest | ended)
 
 
 def delete_for_good(workspace, name):

@@ -9,21 +9,24 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from evalcore.jobs.checkpoints import resolve
-from evalcore.jobs.code_files import freeze_code
+from evalcore.config.checkpoint import Checkpoint, file_digest
+from evalcore.config.code import MethodCode
+from evalcore.config.run import RunContext, RunResult, RunSpec
+from evalcore.config.study import Study
+from evalcore.config.training import Training
+from evalcore.data.catalogue import find
+from evalcore.data.dataset import Dataset, freeze
+from evalcore.data.sources import SAMPLE, load_own_data, read_folder
+from evalcore.data.user.config import OwnData
 from evalcore.kinds.choice.files import choice_frame
 from evalcore.kinds.span.files import span_frame
-from evalcore.spec.checkpoint import file_digest
-from evalcore.spec.code import MethodCode, load
-from evalcore.spec.method_check import check_method
-from evalcore.spec.pretraining import CorpusFile, Pretraining, PretrainSpec
-from evalcore.spec.run import RunSpec
-from evalcore.spec.study import Study
-from evalcore.spec.training import Training
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.dataset import freeze
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.sources import SAMPLE, load_own_data, read_folder
+from evalcore.planning.checkpoints import resolve
+from evalcore.plugins.code_files import freeze_code
+from evalcore.plugins.loading import load
+from evalcore.plugins.validation import check_method
+from evalcore.pretraining.config import CorpusFile, Pretraining, PretrainSpec
+from evalcore.runners.scoring import execute_run
+from evalcore.store.queue import Job
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -134,8 +137,8 @@ def method_code(reference, root):
 def quick_network(spec, device="cpu"):
     """In the layout that a run would take."""
     from evalcore.models.build import build_network
+    from evalcore.training.acceleration.paths import choose_path
     from evalcore.training.devices import prepare
-    from evalcore.training.paths import choose_path
     from evalcore.training.step import Workload
 
     compute = prepare(device)
@@ -238,13 +241,14 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def processes(workspace, module=""):
-    """The scheduler and workers that serve this workspace."""
+def processes(workspace, role=""):
+    """The processes that serve this workspace: all, or its `scheduler`, `worker` or `bridge`."""
     found = []
     for process in psutil.process_iter(["cmdline", "status"]):
         words = process.info["cmdline"] or []
-        ours = str(workspace.root) in words and any(word.startswith(f"evalcore.jobs.{module}") for word in words)
-        found += [process] * (ours and process.info["status"] != psutil.STATUS_ZOMBIE)
+        names = [word for word in words if word.startswith(("evalcore.scheduler.", "evalcore.executors."))]
+        if str(workspace.root) in words and any(role in name for name in names):
+            found += [process] if process.info["status"] != psutil.STATUS_ZOMBIE else []
     return found
 
 
@@ -252,3 +256,23 @@ def stop_processes(workspace):
     for process in processes(workspace):
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
+
+
+def run(spec, folder, *context, **named):
+    """The further arguments are those of `RunContext`."""
+    return execute_run(spec, folder, RunContext(*context, **named))
+
+
+def made_up_job(run_id, estimate=0, training=None, **fields):
+    """For tests of the queue and the executors, in which nothing trains."""
+    data = Dataset(task=find("rte").task, fingerprint="0", source="", rows={}, mean_characters=1, root=Path())
+    model = Checkpoint(source="m", revision="0", local=False)
+    return Job(run_id, RunSpec(model=model, data=data, training=training or {}, **{"seed": 1} | fields), estimate)
+
+
+def made_up_pretraining(run_id, name="p"):
+    return Job(run_id, PretrainSpec(settings=Pretraining(name=name, corpus="text"), files=[]))
+
+
+def empty_result(**fields):
+    return RunResult(splits={}, trained=True, provenance={}, **fields)

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import evalcore
 from evalcore.cli import app
-from evalcore.jobs.watch import look
+from evalcore.scheduler.progress import look
 from tests.support import TINY, fails_late
 
 STUDY = """

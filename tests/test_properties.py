@@ -15,19 +15,19 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from evalcore import EvalcoreError, Study
-from evalcore.paths import inside
+from evalcore.config.study_file import dump_study, parse_study
+from evalcore.config.sweep import cells
+from evalcore.config.training import Training
+from evalcore.data.catalogue import find
+from evalcore.data.sources import read_folder
+from evalcore.data.user.config import OwnData
+from evalcore.data.user.load import load_own
 from evalcore.report import escape
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import Sheet
-from evalcore.spec.study_file import dump_study, parse_study
-from evalcore.spec.sweep import cells
-from evalcore.spec.training import Training
 from evalcore.store.workspace import Workspace
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.own.load import load_own
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.sources import read_folder
-from evalcore.ui import uploads
+from evalcore.system.paths import inside
+from evalcore.ui.launch import uploads
 from tests.spec.test_identity import CHANGES
 from tests.stored import store
 

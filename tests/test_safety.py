@@ -11,24 +11,23 @@ import pytest
 import torch
 
 import evalcore
-from evalcore import paths
+from evalcore.config.checkpoint import TRUST_VARIABLE
+from evalcore.config.study_file import parse_study
+from evalcore.config.sweep import cells
+from evalcore.data.readers import text
+from evalcore.data.readers.files import read_table
 from evalcore.errors import EvalcoreError, without_secrets
-from evalcore.jobs import pretraining
-from evalcore.jobs.checkpoints import resolve
-from evalcore.jobs.plan import make_plan
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.spec.checkpoint import TRUST_VARIABLE
-from evalcore.spec.study_file import parse_study
-from evalcore.spec.sweep import cells
+from evalcore.planning.checkpoints import resolve
+from evalcore.planning.plan import make_plan
+from evalcore.pretraining import launching
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
-from evalcore.tasks import text
-from evalcore.tasks.own.files import read_table
-from evalcore.training.run import run
+from evalcore.system import paths
 from tests.imported import imported
 from tests.jobs.faults import CLI
-from tests.support import ROOT, make_spec, read, small_dataset
+from tests.support import ROOT, make_spec, read, run, small_dataset
 
 
 @pytest.fixture
@@ -55,7 +54,7 @@ def test_every_path_that_a_page_takes_is_confined(workspace, confined, path, rol
     }
     with pytest.raises(EvalcoreError, match="outside the folders that this server may read"):
         if role == "corpus":
-            pretraining.make_plan(workspace, evalcore.Pretraining(name="p", corpus=[path]))
+            launching.make_plan(workspace, evalcore.Pretraining(name="p", corpus=[path]))
         make_plan(workspace, evalcore.Study(**{"name": "s", "recipes": ["m"]} | fields[role]), Pins(data_dir=path))
 
 
@@ -76,7 +75,7 @@ def test_neither_a_link_in_a_folder_nor_a_hub_name_leads_outside(workspace, conf
     monkeypatch.chdir(confined.parent)
     for corpus in (confined / "open", f"hub:{confined}/open-not", f"hub:{confined.name}/open-not", "hub:text"):
         with pytest.raises(EvalcoreError, match=r"outside the folders|not the name of a hub|no local folder"):
-            pretraining.make_plan(workspace, evalcore.Pretraining(name="p", corpus=[corpus]))
+            launching.make_plan(workspace, evalcore.Pretraining(name="p", corpus=[corpus]))
 
 
 OWN_CODE = """

@@ -17,31 +17,32 @@ from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 from sklearn.pipeline import make_pipeline, make_union
 
 import evalcore
-from evalcore import shipping
 from evalcore.analysis import breakdown
 from evalcore.analysis.cost import cheapest, costs
+from evalcore.analysis.scores import scores_frame
+from evalcore.config.checkpoint import LINEAR_MODEL
+from evalcore.config.run import RunSpec
+from evalcore.config.sweep import cells
+from evalcore.config.training import Training
+from evalcore.config.usage import USAGE_FILE, Usage
+from evalcore.data.catalogue import find
+from evalcore.data.kind_display import display_of
+from evalcore.data.sources import SAMPLE, read_folder
+from evalcore.data.user.config import OwnData
+from evalcore.data.user.load import load_own
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.checkpoints import local_checkpoint
+from evalcore.planning.checkpoints import local_checkpoint
+from evalcore.report import model_export
 from evalcore.report.charts import sheet_of
 from evalcore.report.exports import FORMATS
-from evalcore.results import Results
-from evalcore.spec.checkpoint import LINEAR_MODEL
-from evalcore.spec.run import RunSpec
-from evalcore.spec.sweep import cells
-from evalcore.spec.training import Training
-from evalcore.spec.usage import USAGE_FILE, Usage
+from evalcore.results.loading import Results
+from evalcore.runners.predicting import predict_file
 from evalcore.store import archive
 from evalcore.store.workspace import Workspace
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.own.load import load_own
-from evalcore.tasks.sources import SAMPLE, read_folder
-from evalcore.training.predicting import predict_file
-from evalcore.training.run import run
 from tests.imported import imported
 from tests.store.test_housekeeping import cli
 from tests.stored import guesses, store
-from tests.support import TINY, make_spec, read, small_dataset, stop_processes
+from tests.support import TINY, make_spec, read, run, small_dataset, stop_processes
 
 REVIEWS = read_folder(find("sample_reviews"), SAMPLE)
 TRAIN, DEV = (
@@ -108,7 +109,7 @@ def test_the_whole_way(trained, tmp_path):
     assert len(evalcore.figures("s", workspace=trained.root)) == 19
 
     assert "equal the stored ones" in export(trained, tiny, tmp_path / "tiny")
-    scores = reading.scores[reading.scores["recipe"] == tiny].sort_values(["value", "seed"])
+    scores = scores_frame(score for score in reading.scores if score.recipe == tiny).sort_values(["value", "seed"])
     stored = reading.results.predictions(scores["run"].iloc[1], "validation")["prediction"].map({0: "Bad", 1: "Good"})
     answers = pd.DataFrame(
         transformers.pipeline("text-classification", tmp_path / "tiny", device="cpu")(list(DEV["review"]))
@@ -127,15 +128,13 @@ def test_the_whole_way(trained, tmp_path):
     assert cost.at[tiny, "size"] == pytest.approx((tmp_path / "tiny/model.safetensors").stat().st_size, rel=1e-3)
 
     export(trained, linear, tmp_path / "linear")
-    found = predict_file(
-        {"model": local_checkpoint(tmp_path / "linear").model_dump(), "file": {"train": str(tmp_path / "new.csv")}}
-    )
-    assert found["confidence"] == pytest.approx(stock.predict_proba(DEV["review"]).max(axis=1), abs=1e-3)
+    found, _ = predict_file(local_checkpoint(tmp_path / "linear"), OwnData(train=str(tmp_path / "new.csv")))
+    assert found["confidence"].tolist() == pytest.approx(stock.predict_proba(DEV["review"]).max(axis=1), abs=1e-3)
     for arguments, message in [((None, None, None), "Name one row"), ((tiny, None, 9), r"have: \[1, 2, 3\]")]:
         with pytest.raises(EvalcoreError, match=message):
-            shipping.choose(reading, *arguments)
+            model_export.choose(reading, *arguments)
     with pytest.raises(EvalcoreError, match="is not an empty folder"):
-        shipping.choose(reading, tiny, None, None).write(tmp_path / "tiny")
+        model_export.choose(reading, tiny, None, None).write(tmp_path / "tiny")
 
     changed = read(folder := reading.results.files[scores["run"].iloc[1]].folder)
     changed.assign(prediction=changed["prediction"].where(changed.index > 2, 1 - changed["prediction"])).to_parquet(
@@ -184,17 +183,17 @@ def test_predict_gives_a_run_s_own_predictions_for_every_kind(tmp_path, shrunken
     inputs = rows[[column for column in ("words", "text", "text2", "options") if column in rows]]
     inputs.to_json(tmp_path / "new.jsonl", orient="records", lines=True)
     named = {role: role for role in ("text", "text2") if role in rows and "words" not in rows}
-    question = {"model": local_checkpoint(folder).model_dump(), "file": {"train": str(tmp_path / "new.jsonl"), **named}}
+    arguments = local_checkpoint(folder), OwnData(train=str(tmp_path / "new.jsonl"), **named)
     stored = read(tmp_path / "run").query("split == 'validation'")["prediction"]
-    expected = kind_of(data.task).written_answers(stored)
-    assert predict_file(question)["prediction"] == (
+    expected = display_of(data.task).written_answers(stored)
+    assert predict_file(*arguments)[0]["prediction"].tolist() == (
         pytest.approx(expected, abs=1e-4) if stored.dtype.kind == "f" else expected
     )
     if name == "multilabel" and model == "tfidf":
         assert result.splits["validation"].metrics["macro_f1"] == 100
     if model == TINY and name != "race":  # a stock folder says enough by itself
         (folder / USAGE_FILE).unlink()
-        assert len(predict_file(question)["prediction"]) == len(rows)
+        assert len(predict_file(*arguments)[0]["prediction"].tolist()) == len(rows)
 
 
 def test_entities_by_type_are_seqevals(tmp_path):

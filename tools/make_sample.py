@@ -1,4 +1,4 @@
-"""Write the sample tasks in evalcore/tasks/sample/.
+"""Write the sample tasks in evalcore/data/sample/.
 
 A language model wrote the phrases below and gave each its label. This script only combines them, so the sample is
 synthetic and model-labelled. No validation row occurs among the training rows.
@@ -8,7 +8,7 @@ import random
 from collections.abc import Callable
 from pathlib import Path
 
-SAMPLE = Path(__file__).resolve().parents[1] / "evalcore" / "tasks" / "sample"
+SAMPLE = Path(__file__).resolve().parents[1] / "evalcore" / "data" / "sample"
 TRAIN, VALIDATION = 480, 200
 
 

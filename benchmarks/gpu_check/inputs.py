@@ -7,8 +7,8 @@ import pandas as pd
 import torch
 import transformers
 
-from evalcore.tasks.catalogue import find
-from evalcore.training.tiny_model import SPECIAL_TOKENS, word_tokenizer
+from evalcore.data.catalogue import find
+from evalcore.training.checks.tiny_model import SPECIAL_TOKENS, word_tokenizer
 
 _PERCENTILES = (0, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99, 100)
 LENGTHS = {

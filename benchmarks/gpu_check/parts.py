@@ -23,17 +23,17 @@ from benchmarks.gpu_check.inputs import LENGTHS, random_rows, save_model
 from benchmarks.gpu_check.running import wait_for
 from benchmarks.speed import script
 from benchmarks.speed.peer import InOrder, as_lists, features
-from evalcore.jobs.checkpoints import local_checkpoint
+from evalcore.config.run import RunSpec
+from evalcore.config.study_file import dump_study
+from evalcore.config.training import Training
+from evalcore.data.catalogue import find
+from evalcore.data.dataset import freeze
 from evalcore.models.build import build_network
-from evalcore.spec.run import RunSpec
-from evalcore.spec.study_file import dump_study
-from evalcore.spec.training import Training
+from evalcore.planning.checkpoints import local_checkpoint
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.dataset import freeze
+from evalcore.training.acceleration.paths import choose_path
 from evalcore.training.devices import prepare
-from evalcore.training.paths import choose_path
 from evalcore.training.step import ExecutionPath, Stepper, Workload
 
 STUDY_TASKS, STUDY_SEEDS, STUDY_RATES = ("rte", "mrpc", "stsb"), range(1, 6), (2e-5, 5e-5)
@@ -164,10 +164,10 @@ def study(bench: Bench) -> None:
     process, most = subprocess.Popen(command, env=os.environ | variables, stdout=sys.stderr), 0
     while True:
         code, runs = process.poll(), studies.members(workspace, "check") if studies.names(workspace) else []
-        most = max(most, sum(run["status"] == "running" for run in runs))
-        done = [run["result"] for run in runs if run["status"] == "done"]
+        most = max(most, sum(run.status == "running" for run in runs))
+        done = [run.final_result for run in runs if run.status == "done"]
         if len(done) > said or code is not None:
-            said, paths = len(done), sorted({result["provenance"]["path"] for result in done})
+            said, paths = len(done), sorted({result.provenance.path for result in done})
             say(done=len(done), of=len(runs), seconds=time.perf_counter() - start, at_once=most, paths=paths)
         if code is not None:
             sys.exit(code)

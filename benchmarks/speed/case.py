@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
-from evalcore.jobs.checkpoints import resolve
-from evalcore.spec.run import RunSpec
-from evalcore.spec.training import Training
-from evalcore.tasks import sources
+from evalcore.config.run import RunSpec
+from evalcore.config.training import Training
+from evalcore.data import sources
+from evalcore.planning.checkpoints import resolve
 
 GLUE = ("cola", "mrpc", "rte", "stsb")
 SEED = 1

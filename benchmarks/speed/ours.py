@@ -8,19 +8,19 @@ from torch import Tensor
 
 from benchmarks.speed.case import SEED
 from benchmarks.speed.turns import Turns
+from evalcore.config.checkpoint import ModelFacts
+from evalcore.config.run import RunSpec
 from evalcore.geometry.isotropy import covariance
 from evalcore.methods.istar import IStar
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.spec.checkpoint import ModelFacts
-from evalcore.spec.run import RunSpec
+from evalcore.runners.scoring import select_rows
+from evalcore.training.acceleration.paths import choose_path
 from evalcore.training.batches import epoch_steps
+from evalcore.training.checks.probe import matmul_rate
 from evalcore.training.devices import prepare
 from evalcore.training.evaluation import predict
 from evalcore.training.hooks import Epoch, Step
-from evalcore.training.paths import choose_path
-from evalcore.training.probe import matmul_rate
-from evalcore.training.rows import select_rows
 from evalcore.training.step import ExecutionPath, Stepper, Workload
 
 _FEW_POINTS = {"weight": 1, "shrinkage": 0.2, "layer": None, "reference_points": 2000}

@@ -9,10 +9,10 @@ from pathlib import Path
 import huggingface_hub
 
 import evalcore
-from evalcore.spec.study_file import dump_study
-from evalcore.tasks import sources
+from evalcore.config.study_file import dump_study
+from evalcore.data import sources
+from evalcore.data.sampling import sample
 from evalcore.training.discovery import threads_per_worker
-from evalcore.training.rows import sample
 
 MODELS = ("google/bert_uncased_L-2_H-128_A-2", "sentence-transformers/all-MiniLM-L6-v2")
 TASKS, SEEDS = ("rte", "mrpc", "stsb"), range(1, 6)

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from benchmarks.speed.case import Case
-from evalcore.processes import child_environment, module_command
+from evalcore.system.processes import child_environment, module_command
 
 
 class Contender:

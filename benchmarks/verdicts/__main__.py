@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.verdicts.procedures import LOOKS, averaged, fixed, measured, one_family, settled
 from benchmarks.verdicts.worlds import Bank, Runs, Simulation
 from evalcore.analysis.statistic import Sample
-from evalcore.spec import tuning
+from evalcore.search import halving
 
 FIXED_SEEDS = (2, 3, 4, 5, 7, 10, 14, 20, 28, 40)
 GAINS = (2.0, 0.0, 4.0, 1.0)
@@ -46,7 +46,7 @@ def _simulated(world: Simulation, gains: list[float], tasks: int, random: Random
 def _tuned_in_a_simulation(world: Simulation, random: Random, seeds: int) -> Runs:
     """Eight points that are no better than the untuned baseline. The second task is the holdout."""
     baseline, *points = world.runs(random, [0] * 9, 2, seeds + 1)
-    picked = tuning.pick(8, 8, lambda point, _: float(points[point][1].scores[seeds]))
+    picked = halving.pick(8, 8, lambda point, _: float(points[point][1].scores[seeds]))
     return [[baseline[0][:seeds]], [points[picked or 0][0][:seeds]]]
 
 
@@ -54,7 +54,7 @@ def _tuned_on_the_bank(bank: Bank, task: str, random: Random, seeds: int) -> Run
     """Against the best point, and moved by the true gap of the one that is picked."""
     holdouts, best = bank.holdouts[task], int(np.argmax([sample.scores.mean() for sample in bank.samples[task]]))
     seed, others = random.integers(holdouts.shape[1]), [point for point in range(len(holdouts)) if point != best]
-    picked = others[tuning.pick(len(others), len(others), lambda place, _: holdouts[others[place], seed]) or 0]
+    picked = others[halving.pick(len(others), len(others), lambda place, _: holdouts[others[place], seed]) or 0]
     return _moved(bank.runs(random, [best, picked], [task], seeds), -bank.gap(picked, best, [task]))
 
 
@@ -153,7 +153,7 @@ def tune_against_grid(holdouts: np.ndarray, scores: np.ndarray, trials: int, bud
     for _ in range(trials):
         seeds = random.permutation(scores.shape[1])
         of_grid = holdouts[:, seeds[:5]].mean(axis=1).argmax()
-        of_tune = tuning.pick(len(scores), budget, holdouts[:, seeds[5:]].item)
+        of_tune = halving.pick(len(scores), budget, holdouts[:, seeds[5:]].item)
         reported.append(scores[[of_grid, of_tune or 0]][:, seeds[:5]].mean(axis=1))
     grid, tuned = np.mean(reported, axis=0)
     return grid, tuned, scores[scores.mean(axis=1).argmax()].std(ddof=1)
@@ -199,7 +199,7 @@ def main() -> None:
     if "tune" in options.parts:
         for (name, holdouts, scores), budget in itertools.product(_grids(bank), (8, 14)):
             grid, tuned, spread = tune_against_grid(holdouts, scores, options.trials, budget)
-            runs = sum(tuning.round_sizes(len(scores), budget)) + 5
+            runs = sum(halving.round_sizes(len(scores), budget)) + 5
             print(
                 f"{name}: the grid's 40 runs score {grid:.2f}, tune's {runs} {tuned:.2f}; seeds spread by {spread:.2f}"
             )

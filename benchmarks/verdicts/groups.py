@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.verdicts.worlds import DRAWS, EASE, LUCK, NOISE
 from evalcore.analysis.statistic import ALPHA, Sample, difference
+from evalcore.data.resampling import draw_weights
 from evalcore.kinds.classification.metrics import accuracy
-from evalcore.tasks.resampling import draw_weights
 
 SUIT = 0.3
 

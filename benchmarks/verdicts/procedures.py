@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.verdicts.worlds import Runs
 from evalcore.analysis.decisions import decide
 from evalcore.analysis.statistic import Difference, Sample, difference, pairing_pays
-from evalcore.spec.settle import Settle
+from evalcore.config.search import Settle
 
 LOOKS = Settle(max_seeds=20).looks(3)
 

@@ -15,9 +15,8 @@ import numpy as np
 from scipy import special
 
 from evalcore.analysis.statistic import ALPHA, Sample, difference
-from evalcore.kinds.classification import Classification
-from evalcore.kinds.regression import Regression
-from evalcore.tasks.resampling import draw_weights
+from evalcore.data.kind_scorer import scorer_named
+from evalcore.data.resampling import draw_weights
 
 EASE, SUIT, NOISE = 0.85, 0.25, 0.45
 SEED_LUCK = 0.02
@@ -48,7 +47,7 @@ def trial(random: np.random.Generator, metric: str, weights: np.ndarray) -> Iter
     skill = 0.85 + EASE * random.normal(size=examples) + SUIT * random.normal(size=(2, 1, examples))
     skill = skill + SEED_LUCK * random.normal(size=(2, most, 1)) + NOISE * random.normal(size=(2, most, examples))
     runs = predictions(random, metric, gold, np.concatenate([skill[0], skill[1], skill[1] + GAIN]))
-    scores = 100 * (Classification.metrics | Regression.metrics)[metric].weighted(
+    scores = 100 * (scorer_named("classification").metrics | scorer_named("regression").metrics)[metric].weighted(
         gold, np.vstack([runs, np.ones_like(runs[:1])]), weights
     )
     fell = np.tile(random.random((2, most)) < COLLAPSE, (2, 1))[[0, 1, 1], :, None]

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
+from evalcore.analysis.scores import scores_by_cell
 from evalcore.analysis.statistic import Sample
+from evalcore.data.resampling import draw_weights
 from evalcore.kinds.classification.metrics import accuracy
-from evalcore.results import Results
+from evalcore.results.loading import Results
 from evalcore.store.workspace import Workspace
-from evalcore.tasks.resampling import draw_weights
 
 Runs = list[list[Sample]]
 """By recipe and task. The first recipe is the baseline, and all have the same seeds."""
@@ -69,16 +70,14 @@ class Bank:
             raise SystemExit("The bank is not finished.")
         bank = cls({}, {}, {})
         for column in reading.columns:
-            scores, results = reading.scores[reading.scores["column"] == column.title], reading.runs.set_index("run")
-            points = [cell for _, cell in scores.groupby("recipe", sort=False)]
+            points = list(scores_by_cell(reading.scores_in(column)).values())
             bank.samples[column.title] = [
-                Sample(cell["value"].to_numpy(), reading.draws(column, list(cell["run"]))) for cell in points
+                Sample(np.array([score.value for score in cell]), reading.draws(column, [score.run for score in cell]))
+                for cell in points
             ]
-            holdouts = results["result"].map(
-                lambda result, c=column: result["splits"]["holdout"]["metrics"].get(c.metric)
-            )
-            bank.holdouts[column.title] = np.array([holdouts[cell["run"]].tolist() for cell in points])
-            bank.examples[column.title] = int(scores["rows"].iloc[0])
+            holdouts = {run.run: run.final_result.splits["holdout"].metrics.get(column.metric) for run in reading.runs}
+            bank.holdouts[column.title] = np.array([[holdouts[score.run] for score in cell] for cell in points])
+            bank.examples[column.title] = points[0][0].rows
         return bank
 
     def gap(self, point: int, baseline: int, tasks: list[str]) -> float:

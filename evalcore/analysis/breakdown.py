@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from evalcore.tasks.kind import kind_of, ratio
-from evalcore.tasks.task import Task
+from evalcore.data.kind_scorer import ratio, scorer_of
+from evalcore.data.task import Task
 
 CLASS_METRICS = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
 _MOST_GROUPS = 20
@@ -17,7 +17,7 @@ def by_class(runs: Sequence[pd.DataFrame], task: Task) -> pd.DataFrame:
     """A row for each `class` and run, with its `examples`, `precision`, `recall` and `f1`. An undefined one is 0."""
     frames = []
     for run in runs:
-        counts = kind_of(task).class_counts(run).astype(float)
+        counts = scorer_of(task).class_counts(run).astype(float)
         true, said, both = (counts[name].to_numpy() for name in ("true", "said", "both"))
         scores = {"precision": ratio(both, said), "recall": ratio(both, true), "f1": ratio(2 * both, true + said)}
         named = {"class": list(map(task.spelling, counts.index)), "examples": true.astype(int)}
@@ -44,7 +44,7 @@ def by_column(runs: Sequence[pd.DataFrame], values: pd.Series, task: Task, metri
     """A row for each `group` and run, with its `examples` and `value`. `values` are indexed as the runs' `row`."""
     groups = groups_of(values.loc[runs[0]["row"]].reset_index(drop=True))
     weights = (groups.codes == np.arange(len(groups.categories))[:, None]).astype(float)
-    scores = kind_of(task).scorer(metric, runs)(weights)
+    scores = scorer_of(task).scorer(metric, runs)(weights)
     return pd.DataFrame(
         {"group": name, "examples": int(weights[index].sum()), "value": value}
         for index, name in enumerate(groups.categories)

@@ -1,19 +1,18 @@
 """Which figures a protocol reports for each task."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
-from evalcore.spec.protocol import AVERAGE as AVERAGE
-from evalcore.spec.protocol import Protocol
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.task import Task
+from evalcore.analysis.runs import StudyRun, group_by
+from evalcore.config.protocol import AVERAGE as AVERAGE
+from evalcore.config.protocol import Protocol
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.data.task import Task
 
 
 def metric_title(task: Task, metric: str) -> str:
-    return kind_of(task).metric_title(metric)
+    return scorer_of(task).metric_title(metric)
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,12 @@ class Column:
 
     @property
     def is_own_metric(self) -> bool:
-        return self.metric not in (*kind_of(self.task).metrics, *self.task.metrics)
+        return self.metric not in (*scorer_of(self.task).metrics, *self.task.metrics)
 
     @property
     def span(self) -> float:
         """From the metric's lowest score to its highest."""
-        metric = kind_of(self.task).metrics.get(self.metric)
+        metric = scorer_of(self.task).metrics.get(self.metric)
         return 100 - metric.lowest if metric else math.inf
 
     @property
@@ -43,19 +42,20 @@ class Column:
 
 
 def choose_columns(
-    runs: pd.DataFrame, tasks: Mapping[str, Task], protocol: Protocol, own_metrics: Mapping[str, Iterable[str]]
+    runs: Sequence[StudyRun], tasks: Mapping[str, Task], protocol: Protocol, own_metrics: Mapping[str, Iterable[str]]
 ) -> list[Column]:
     """Each task's leading column comes first among its own.
 
     The first study that has a task decides its split, so that another study beside it changes none of its figures.
     """
     columns = []
-    for name, of_task in runs.groupby("task", sort=False):
+    for name, of_task in group_by(runs, lambda run: run.task).items():
         task, metrics = tasks[name], protocol.metrics(tasks[name])
-        if all(settings.mode == "geometry" for settings in of_task["settings"]):
+        if not any(run.run_type.has_scores for run in of_task):
             continue
-        deciding = of_task[of_task["study"] == of_task["study"].iloc[0]]
-        splits = [result["splits"] for result in deciding["result"] if result and result["splits"]]
+        splits = [
+            run.result.splits for run in of_task if run.study == of_task[0].study and run.result and run.result.splits
+        ]
         has_test = all("test" in scored for scored in splits) if splits else "test" in task.rows
         has_only_test = bool(splits) and not any(task.main_split in scored for scored in splits)
         split = "test" if has_test and (protocol.prefers_test or has_only_test) else task.main_split

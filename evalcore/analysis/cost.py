@@ -1,8 +1,11 @@
 """What each recipe costs on a task, beside its score."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from evalcore.analysis.columns import Column
+from evalcore.analysis.runs import StudyRun, by_cell
 from evalcore.analysis.table import Table
 
 COSTS = {
@@ -14,15 +17,17 @@ COSTS = {
 TIMED = ("training_seconds", "examples_per_second")
 
 
-def costs(table: Table, runs: pd.DataFrame, column: Column) -> pd.DataFrame:
+def costs(table: Table, runs: Sequence[StudyRun], column: Column) -> pd.DataFrame:
     """A row for each recipe whose runs have recorded one, with medians over the seeds on its commonest `device`.
 
     `is_ranked` says whether that is the device that most recipes have, since only times on one device compare.
     """
-    runs, records = runs[runs["task"] == column.task.name], []
+    cells, records = by_cell(runs), []
     for row in (row for row in table.measured if column.title in row.figures):
-        results = runs.loc[runs["recipe"] == row.recipe, "result"]
-        if len(recorded := pd.DataFrame([result["cost"] for result in results if result and result.get("cost")])):
+        cell = cells[row.recipe, column.task.name]
+        if len(
+            recorded := pd.DataFrame([run.result.cost.model_dump() for run in cell if run.result and run.result.cost])
+        ):
             device = recorded["device"].mode()[0]
             medians = recorded.loc[recorded["device"] == device, list(COSTS)].astype(float).median()
             records.append({"recipe": row.name, "score": row.figures[column.title].value, **medians, "device": device})

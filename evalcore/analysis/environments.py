@@ -1,10 +1,11 @@
 """Seeds that share a cell, and were not trained with the same software or precision."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-import pandas as pd
+from evalcore.analysis.runs import StudyRun, by_cell
+from evalcore.config.run import Provenance
 
 
 class Environment(NamedTuple):
@@ -16,20 +17,20 @@ class Environment(NamedTuple):
     precision: str
 
     @classmethod
-    def of(cls, provenance: Mapping[str, Any]) -> "Environment":
-        evalcore, torch, transformers = (provenance["versions"][name] for name in ("evalcore", "torch", "transformers"))
-        return cls(evalcore, provenance.get("code", ""), torch, transformers, provenance["precision"])
+    def of(cls, provenance: Provenance) -> "Environment":
+        evalcore, torch, transformers = (provenance.versions[name] for name in ("evalcore", "torch", "transformers"))
+        return cls(evalcore, provenance.code, torch, transformers, provenance.precision)
 
 
-def evalcore_name(provenance: Mapping[str, Any]) -> str:
-    commit, code = provenance.get("commit", "")[:8], provenance.get("code", "")[:8]
+def evalcore_name(provenance: Provenance) -> str:
+    commit, code = provenance.commit[:8], provenance.code[:8]
     details = ", ".join(filter(None, [commit and f"commit {commit}", code and f"code {code}"]))
-    return provenance["versions"]["evalcore"] + (f" [{details}]" if details else "")
+    return provenance.versions["evalcore"] + (f" [{details}]" if details else "")
 
 
-def differences(provenances: Iterable[Mapping[str, Any]], precision: bool = True) -> list[tuple[str, int]]:
+def differences(provenances: Iterable[Provenance], precision: bool = True) -> list[tuple[str, int]]:
     """If they are not all alike: each environment in the words that tell it from the others, with its count."""
-    by_environment: dict[Environment, list[Mapping[str, Any]]] = defaultdict(list)
+    by_environment: dict[Environment, list[Provenance]] = defaultdict(list)
     for provenance in provenances:
         found = Environment.of(provenance)
         by_environment[found if precision else found._replace(precision="")].append(provenance)
@@ -45,30 +46,26 @@ def differences(provenances: Iterable[Mapping[str, Any]], precision: bool = True
     return names.most_common()
 
 
-def run_here(runs: pd.DataFrame) -> dict[tuple[str, str], list[Any]]:
-    """The finished runs that were not imported, by recipe and task."""
-    cells = defaultdict(list)
-    for run in runs[["recipe", "task", "run", "result", "finished", "settings", "study", "status"]].itertuples():
-        if run.result and not run.result.get("imported"):
-            cells[run.recipe, run.task].append(run)
-    return cells
+def run_here(runs: Sequence[StudyRun]) -> dict[tuple[str, str], list[StudyRun]]:
+    """Group the finished runs that were not imported by recipe and task."""
+    return by_cell(run for run in runs if run.result and not run.run_type.is_imported)
 
 
-def mixed_cells(runs: pd.DataFrame) -> dict[tuple[str, str], str]:
+def mixed_cells(runs: Sequence[StudyRun]) -> dict[tuple[str, str], str]:
     """By recipe and task: which seeds had which environment."""
     return {
         place: " / ".join(f"{count} with {name}" for name, count in found)
         for place, cell in run_here(runs).items()
-        if (found := differences(run.result["provenance"] for run in cell))
+        if (found := differences(run.final_result.provenance for run in cell))
     }
 
 
-def odd_runs(runs: pd.DataFrame, now: Environment) -> list[Any]:
+def odd_runs(runs: Sequence[StudyRun], now: Environment) -> list[StudyRun]:
     """In mixed cells, those that would be trained otherwise now. Without a precision there, it is the latest run's."""
     odd, cells = [], run_here(runs)
     for cell in map(cells.__getitem__, mixed_cells(runs)):
-        asked, latest = cell[0].settings.precision, max(cell, key=lambda run: run.finished)
-        precision = (now.precision or latest.result["provenance"]["precision"]) if asked == "auto" else asked
+        asked, latest = cell[0].settings.precision, max(cell, key=lambda run: run.finished or 0)
+        precision = (now.precision or latest.final_result.provenance.precision) if asked == "auto" else asked
         wanted = now._replace(precision=precision)
-        odd += [run for run in cell if Environment.of(run.result["provenance"]) != wanted and run.status == "done"]
+        odd += [run for run in cell if Environment.of(run.final_result.provenance) != wanted and run.status == "done"]
     return list({run.run: run for run in odd}.values())

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.task import Task
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.data.task import Task
 
 CONFIDENCE_BINS = 10
 LENGTH_BINS = 5
@@ -110,7 +110,7 @@ def score_by_length(outcomes: Outcomes, examples: pd.DataFrame, task: Task, metr
     weights = np.zeros((len(groups), len(examples)))
     for index, (*_, places) in enumerate(groups):
         weights[index, places] = 1
-    scores = kind_of(task).scorer(metric, outcomes.runs)(weights)
+    scores = scorer_of(task).scorer(metric, outcomes.runs)(weights)
     return pd.DataFrame(
         {"group": index, "words": f"{low}–{high}", "examples": len(places), "value": value}
         for index, (low, high, places) in enumerate(groups)

@@ -1,16 +1,18 @@
 """Summaries of the geometry that runs record."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from evalcore import registry
 from evalcore.analysis.correlation import Correlation, correlate
-from evalcore.spec.sweep import show
-from evalcore.spec.training import Training
+from evalcore.analysis.runs import StudyRun
+from evalcore.analysis.scores import RunScore, scores_frame
+from evalcore.config.run import RunResult
+from evalcore.config.sweep import show
+from evalcore.config.training import Training
 
 MEASURES = {
     "isoscore": "IsoScore",
@@ -50,10 +52,10 @@ def before_and_after(snapshots: pd.DataFrame) -> pd.DataFrame:
     return ends[list(MEASURES)].mean().assign(points=ends["points"].min()).reset_index().rename(columns=MEASURES)
 
 
-def with_scores(snapshots: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+def with_scores(snapshots: pd.DataFrame, scores: Iterable[RunScore]) -> pd.DataFrame:
     """A row per run, from one layer's snapshots and one column's `per_run` rows."""
     measures = final(snapshots)[["run", *MEASURES]].drop_duplicates("run")
-    return scores.merge(measures, on="run")
+    return scores_frame(scores).merge(measures, on="run")
 
 
 def score_correlations(dots: pd.DataFrame, measure: str) -> dict[str, Correlation]:
@@ -64,13 +66,13 @@ def score_correlations(dots: pd.DataFrame, measure: str) -> dict[str, Correlatio
     return {method: correlation for method, correlation in found.items() if correlation}
 
 
-def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, method: str, default: float = 0) -> pd.DataFrame:
+def by_weight(dots: pd.DataFrame, runs: Sequence[StudyRun], method: str, default: float = 0) -> pd.DataFrame:
     """`dots` with a `line` and a `weight`. A line's runs differ in that weight alone, so plain runs are its 0."""
-    known = {(run.recipe, run.run): run for run in runs.itertuples()}
+    known = {(run.recipe, run.run): run for run in runs}
     members = [known[place] for place in zip(dots["recipe"], dots["run"], strict=True)]
     terms = [run.settings.methods.get(method, {}) for run in members]
     dots = dots.assign(
-        rest=[_rest(run.result, run.settings, method) for run in members],
+        rest=[_rest(run.final_result, run.settings, method) for run in members],
         weight=[_weight(run, method, default) for run in members],
         options=[repr(term | {"weight": None}) for term in terms],
         line=[_without_weight(run.sweep, run.point, method) for run in members],
@@ -84,9 +86,9 @@ def by_weight(dots: pd.DataFrame, runs: pd.DataFrame, method: str, default: floa
     return pd.concat(lines, ignore_index=True) if lines else dots.iloc[:0]
 
 
-def _weight(run: Any, method: str, default: float) -> float:
+def _weight(run: StudyRun, method: str, default: float) -> float:
     if method in registry.METHODS:  # the model may have had no use for it
-        return run.result["objectives"].get(method, 0.0)
+        return run.final_result.objectives.get(method, 0.0)
     return run.settings.methods[method].get("weight", default) if method in run.settings.methods else 0.0
 
 
@@ -95,9 +97,9 @@ def _without_weight(sweep: str, point: dict, method: str) -> str:
     return f"{sweep} ({', '.join(others)})" if others else sweep
 
 
-def _rest(result: dict, settings: Training, method: str) -> str:
+def _rest(result: RunResult, settings: Training, method: str) -> str:
     others = {name: value for name, value in settings.identity().items() if name != method}
-    return json.dumps([result["provenance"]["revision"], result["provenance"]["fingerprint"], others], sort_keys=True)
+    return json.dumps([result.provenance.revision, result.provenance.fingerprint, others], sort_keys=True)
 
 
 def outliers(means: np.ndarray, variances: np.ndarray) -> tuple[list[int], list[int]]:

@@ -1,7 +1,8 @@
 """What a reader must know before trusting a figure. A mark goes wherever its figure goes."""
 
 from dataclasses import dataclass
-from typing import Any
+
+from evalcore.config.run import RunResult
 
 KINDS = {
     "outdated": ("⊗", "Outdated by a later fix"),
@@ -30,20 +31,14 @@ def symbols(marks: tuple[Mark, ...]) -> str:
     return "".join(symbol for kind, (symbol, _) in KINDS.items() if kind in kinds)
 
 
-def run_marks(result: dict[str, Any], split: str) -> tuple[Mark, ...]:
+def run_marks(result: RunResult, split: str) -> tuple[Mark, ...]:
     """The marks that follow from one run, apart from its collapse."""
     marks = []
-    subsets = {"trained on": result["train_subset"], "scored on": result["splits"][split]["subset"]}
+    subsets = {"trained on": result.train_subset, "scored on": result.splits[split].subset}
     if any(subsets.values()):
         marks.append(Mark("subset", ", ".join(f"{verb} {rows}" for verb, rows in subsets.items() if rows)))
-    if result["epoch_picked_on"] == split.partition(":")[0]:
+    if result.epoch_picked_on == split.partition(":")[0]:
         marks.append(Mark("picked", "the best epoch"))
-    if result.get("linear"):
-        marks.append(Mark("untrained", "a linear model on TF-IDF, which no seed changes"))
-    elif not result["trained"]:
-        marks.append(Mark("untrained", "zero-shot" if result.get("zero_shot") else "the checkpoint's own head"))
-    if result.get("scores_only"):
-        marks.append(Mark("imported", "scores from another tool, without predictions"))
-    elif result.get("imported"):
-        marks.append(Mark("imported", "predictions made by another tool"))
+    if mark := result.run_type.mark:
+        marks.append(Mark(*mark))
     return tuple(marks)

@@ -1,19 +1,18 @@
 """What a table's reader should know of how its rows came about, short of a mark on a figure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import pandas as pd
 
 from evalcore.analysis.columns import Column, leading, metric_title
 from evalcore.analysis.environments import differences
+from evalcore.analysis.runs import StudyRun, first_of_each_cell, group_by
 from evalcore.analysis.sweeps import Pick
+from evalcore.config.run import EarlierDevice, Provenance
+from evalcore.config.sweep import show_point
+from evalcore.config.training import Training
+from evalcore.data.catalogue import CATALOGUE
 from evalcore.errors import percent
-from evalcore.hardware.nvidia import short_name
-from evalcore.spec.sweep import show_point
-from evalcore.spec.training import Training
-from evalcore.tasks.catalogue import CATALOGUE
+from evalcore.system.nvidia import short_name
 
 _SPLITS = {
     "holdout": "a holdout from the training rows",
@@ -31,7 +30,7 @@ class Remark:
     """It goes on from its recipe's name. Otherwise it is a sentence, which ends by saying whom it is for."""
 
 
-def remarks(runs: pd.DataFrame, picks: list[Pick], columns: list[Column]) -> list[Remark]:
+def remarks(runs: Sequence[StudyRun], picks: list[Pick], columns: list[Column]) -> list[Remark]:
     found = []
     for recipe in dict.fromkeys(pick.recipe for pick in picks):
         for split, where in _SPLITS.items():
@@ -39,25 +38,25 @@ def remarks(runs: pd.DataFrame, picks: list[Pick], columns: list[Column]) -> lis
                 found.append(Remark(f"picked on {where}: {'; '.join(points)}", frozenset([recipe]), follows_name=True))
     column_of = leading(columns)
     found += _of_cells(runs, column_of)
-    provenances = [result["provenance"] for result in runs["result"] if result and not result.get("imported")]
+    provenances = [run.result.provenance for run in runs if run.result and not run.run_type.is_imported]
     if versions := differences(provenances, precision=False):
         named = " / ".join(name for name, _ in versions)
-        found.append(Remark(f"The runs come from different versions: {named}", frozenset(runs["recipe"])))
+        found.append(Remark(f"The runs come from different versions: {named}", frozenset(run.recipe for run in runs)))
     facts: dict[str, set[str]] = {}
-    for run in runs.itertuples():
+    for run in runs:
         for fact in _facts(run, column_of.get(run.task)):
             facts.setdefault(fact, set()).add(run.recipe)
     return found + [Remark(fact, frozenset(recipes)) for fact, recipes in facts.items()]
 
 
-def _of_cells(runs: pd.DataFrame, column_of: dict[str, Column]) -> Iterator[Remark]:
+def _of_cells(runs: Sequence[StudyRun], column_of: dict[str, Column]) -> Iterator[Remark]:
     """What was tuned, and what started from another run."""
-    firsts = runs[runs["task"].isin(column_of)].drop_duplicates(["recipe", "task"])
-    untuned = set(firsts["recipe"])
-    for recipe, of_recipe in firsts.groupby("recipe", sort=False):
+    recipes = group_by(first_of_each_cell(run for run in runs if run.task in column_of), lambda run: run.recipe)
+    untuned = set(recipes)
+    for recipe, of_recipe in recipes.items():
         tuned: list[str] = []
         starts: dict[str, list[str]] = {}
-        for run in of_recipe.itertuples():
+        for run in of_recipe:
             title = column_of[run.task].task.title
             picked = (point for point in run.cell.candidates if point.written is run.cell.written)
             tuned += [f"{title} {show_point(point.point)}" for point in picked]
@@ -69,45 +68,46 @@ def _of_cells(runs: pd.DataFrame, column_of: dict[str, Column]) -> Iterator[Rema
         for source, titles in starts.items():
             text = f"on {', '.join(titles)}, starts from {source}: one run for all seeds, whose luck no verdict counts"
             yield Remark(text, frozenset([recipe]), follows_name=True)
-    if untuned and untuned != set(firsts["recipe"]):
+    if untuned and untuned != set(recipes):
         yield Remark("No settings were tuned here", frozenset(untuned))
 
 
-def _facts(run: Any, column: Column | None) -> Iterator[str]:
+def _facts(run: StudyRun, column: Column | None) -> Iterator[str]:
     if run.settings.holdout:
         yield f"{run.settings.holdout:.0%} of the training rows are held out"
     if not run.result:
         return
     for name, cause in run.metric_errors.items():
         yield f"The metric {name} is missing for some runs, since {cause.rstrip('.')}"
-    if split := run.result["epoch_picked_on"]:
+    if split := run.result.epoch_picked_on:
         yield f"The best epoch is picked on {_SPLITS[split]}"
-    if size := run.result.get("micro_batch"):
+    if size := run.result.micro_batch:
         yield _micro_batches(size, run.settings)
-    provenance = run.result["provenance"]
-    if "threshold" in provenance:
+    provenance = run.result.provenance
+    if provenance.threshold is not None:
         yield "The threshold for a label is picked on the holdout"
-    if earlier := provenance.get("earlier_devices"):
-        devices = (f"{short_name(used['hardware'])} in {used['precision']}" for used in [*earlier, provenance])
+    if earlier := provenance.earlier_devices:
+        used: list[EarlierDevice | Provenance] = [*earlier, provenance]
+        devices = (f"{short_name(device.hardware)} in {device.precision}" for device in used)
         yield f"Some runs were stopped, and resumed on another kind of device ({', then '.join(devices)})"
-    if provenance.get("fallback") and provenance["path"] == "stock":
+    if provenance.fallback and provenance.path == "stock":
         yield _FALLBACK
     if column is None:
         return
-    if run.result["splits"] and column.split not in run.result["splits"]:
+    if run.result.splits and column.split not in run.result.splits:
         shown = _SPLITS["test" if column.is_test else "validation"]
         yield f"{column.task.title} is shown on {shown}, which was not scored"
-    elif run.result.get("scores_only") and column.metric not in run.result["splits"][column.split]["metrics"]:
+    elif not run.run_type.has_predictions and column.metric not in run.result.splits[column.split].metrics:
         yield f"{column.task.title} is shown as {metric_title(column.task, column.metric)}, which was not imported"
-    shares = provenance.get("truncated", {}) if column.task.name not in CATALOGUE else {}
+    shares = provenance.truncated if column.task.name not in CATALOGUE else {}
     if cut := [
         f"{percent(shares[split])} of the {split} rows" for split in ("train", column.split) if shares.get(split)
     ]:
-        length = f" at {provenance['max_length']:,} tokens" if "max_length" in provenance else ""
+        length = f" at {provenance.max_length:,} tokens" if provenance.max_length else ""
         yield f"In {column.task.title}, {' and '.join(cut)} are cut{length}"
     if run.metric != column.task.metrics[0]:
         yield f"{column.task.title} has the first study's metric, in place of {metric_title(column.task, run.metric)}"
-    if provenance.get("calibrated"):
+    if provenance.calibrated:
         yield "Zero-shot labels of unequal token counts are compared by what the text adds to their log-probability"
 
 

@@ -1,89 +1,102 @@
 """Each run's figures under a protocol."""
 
-from collections import defaultdict
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 
 import pandas as pd
 
 from evalcore.analysis.columns import Column
-from evalcore.analysis.marks import run_marks
-
-_FIELDS = ["recipe", "column", "task", "seed", "run", "value", "collapsed", "seeded", "fingerprint", "rows", "marks"]
-_FIELDS += ["seed_origin"]
-
-
-def frame_of(records: list[Any], columns: list[str] | None = None) -> pd.DataFrame:
-    """With texts as Python's own, which are several times quicker to go through row by row than pandas' own."""
-    frame = pd.DataFrame(records, columns=columns)
-    return frame.astype(dict.fromkeys(frame.select_dtypes("str"), object))
+from evalcore.analysis.marks import Mark
+from evalcore.analysis.runs import StudyRun, group_by
+from evalcore.config.run_type import SeedOrigin
 
 
-def per_run(runs: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
-    """A row per finished run and column of its task. One that is `seeded` would differ under another seed."""
-    records, of_task = [], defaultdict(list)
+@dataclass(frozen=True)
+class RunScore:
+    """One run's score in one column of a table."""
+
+    recipe: str
+    column: str
+    task: str
+    seed: int
+    run: str
+    value: float
+    collapsed: bool
+    seeded: bool
+    """Whether another seed would give another score."""
+    fingerprint: str
+    """Identifies the rows that were scored."""
+    rows: int
+    """0 if the score was imported without predictions."""
+    marks: tuple[Mark, ...]
+    seed_origin: SeedOrigin
+
+
+def run_scores(runs: Sequence[StudyRun], columns: list[Column]) -> list[RunScore]:
+    """Return a score for each finished run and each column of its task."""
+    scores, columns_of = [], group_by(columns, lambda column: column.task.name)
     whole_splits: dict[str, str] = {}
-    for column in columns:
-        of_task[column.task.name].append(column)
-    for run in runs.itertuples():
-        for column in of_task[run.task]:
-            if run.result and (split := run.result["splits"].get(column.split)) and column.metric in split["metrics"]:
-                marks = run_marks(run.result, column.split) + run.marks
-                if split["rows"] and not split["subset"]:
-                    whole_splits.setdefault(column.title, split["fingerprint"])
-                place = (run.recipe, column.title, run.task, run.seed, run.run)
-                figure = (
-                    split["metrics"][column.metric],
-                    split["collapsed"],
-                    run.result["trained"] and not run.deterministic,
+    for run in runs:
+        for column in columns_of.get(run.task, ()):
+            if run.result and (split := run.result.splits.get(column.split)) and column.metric in split.metrics:
+                if split.rows and not split.subset:
+                    whole_splits.setdefault(column.title, split.fingerprint)
+                scores.append(
+                    RunScore(
+                        recipe=run.recipe,
+                        column=column.title,
+                        task=run.task,
+                        seed=run.seed,
+                        run=run.run,
+                        value=split.metrics[column.metric],
+                        collapsed=split.collapsed,
+                        seeded=run.result.trained and not run.deterministic,
+                        fingerprint=split.fingerprint,
+                        rows=split.rows,
+                        marks=run.marks_on(column.split),
+                        seed_origin=run.run_type.seed_origin(run.result),
+                    )
                 )
-                records.append((*place, *figure, split["fingerprint"], split["rows"], marks, _seed_origin(run.result)))
-    scores = frame_of(records, _FIELDS).astype({"value": float, "collapsed": bool})
-    # Scores alone are taken to be of the whole split.
-    alone = scores["rows"] == 0
-    scores.loc[alone, "fingerprint"] = [whole_splits.get(title, "whole") for title in scores.loc[alone, "column"]]
-    return scores
+    # A score without predictions is taken to be of the whole split.
+    return [
+        score if score.rows else replace(score, fingerprint=whole_splits.get(score.column, "whole")) for score in scores
+    ]
 
 
-def _seed_origin(result: dict[str, Any]) -> str:
-    """Whether the seed was used `here`, is in the `name` of a file or a `column` of one, or is `unknown`."""
-    if result.get("scores_only"):
-        return "column" if result["provenance"]["seed_is_known"] else "unknown"
-    return "name" if result.get("imported") else "here"
+def scores_by_cell(scores: Iterable[RunScore]) -> dict[tuple[str, str], list[RunScore]]:
+    """Group scores by recipe and column."""
+    return group_by(scores, lambda score: (score.recipe, score.column))
 
 
-def by_cell(scores: pd.DataFrame) -> dict[tuple[str, str], list[Any]]:
-    """The `per_run` rows, by recipe and column."""
-    cells = defaultdict(list)
-    for score in scores.itertuples():
-        cells[score.recipe, score.column].append(score)
-    return dict(cells)
+def scores_frame(scores: Iterable[RunScore]) -> pd.DataFrame:
+    """Put scores into a data frame, for a chart or a summary."""
+    frame = pd.DataFrame(map(vars, scores), columns=[field.name for field in fields(RunScore)])
+    return frame.astype({"value": float, "collapsed": bool})
 
 
-def every_metric(runs: pd.DataFrame) -> pd.DataFrame:
-    """A row per finished run, split and metric, whatever the protocol."""
+def every_metric(runs: Iterable[StudyRun]) -> pd.DataFrame:
+    """Return a row for each finished run, split and metric, whatever the protocol."""
     records = []
-    for run in runs.itertuples():
-        for name, split in run.result["splits"].items() if run.result else ():
-            marks = [str(mark) for mark in run_marks(run.result, name) + run.marks]
-            for metric, value in split["metrics"].items():
-                extra = (["picked: the no-answer threshold"] if metric.startswith("tuned_") else []) + (
-                    ["reduced"] if run.reduced else []
-                )
-                notes = "; ".join(marks + extra)
+    for run in runs:
+        for name, split in run.result.splits.items() if run.result else ():
+            marks = [str(mark) for mark in run.marks_on(name)]
+            for metric, value in split.metrics.items():
+                picked = ["picked: the no-answer threshold"] if metric.startswith("tuned_") else []
+                notes = "; ".join(marks + picked + (["reduced"] if run.reduced else []))
                 place = (run.recipe, run.task, run.seed, name, metric)
-                records.append((*place, value, split["rows"], split["collapsed"], notes, run.run))
-    fields = ["recipe", "task", "seed", "split", "metric", "value", "rows", "collapsed", "notes", "run"]
-    return pd.DataFrame(records, columns=fields)
+                records.append((*place, value, split.rows, split.collapsed, notes, run.run))
+    columns = ["recipe", "task", "seed", "split", "metric", "value", "rows", "collapsed", "notes", "run"]
+    return pd.DataFrame(records, columns=columns)
 
 
-def spread(scores: pd.DataFrame) -> pd.DataFrame:
+def spread(scores: Iterable[RunScore]) -> pd.DataFrame:
     """From `per_run`: a row per recipe and column, with how its seeds scatter."""
-    cells = scores.groupby(["recipe", "column"], sort=False)
+    cells = scores_frame(scores).groupby(["recipe", "column"], sort=False)
     figures = cells["value"].agg(seeds="count", mean="mean", sd="std", median="median", lowest="min", highest="max")
     return figures.assign(collapsed=cells["collapsed"].sum()).reset_index().rename(columns={"column": "task"})
 
 
-def metric_summary(runs: pd.DataFrame, centre: str) -> pd.DataFrame:
+def metric_summary(runs: Iterable[StudyRun], centre: str) -> pd.DataFrame:
     """Every metric that the runs kept, as the `centre` over seeds."""
     cells = every_metric(runs).groupby(["task", "split", "metric", "recipe"], sort=False)
     return cells.agg(

@@ -1,16 +1,18 @@
 """Scores along a training: of a pre-training's checkpoints, or of those that Trainer left. And along its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from evalcore.spec.model_folders import step_of
-from evalcore.spec.pretraining import split_pretrained
-from evalcore.spec.study import short_name
-from evalcore.spec.sweep import show
+from evalcore.analysis.runs import StudyRun, first_of_each_recipe
+from evalcore.analysis.scores import RunScore, scores_frame
+from evalcore.config.model_folders import step_of
+from evalcore.config.study import short_name
+from evalcore.config.sweep import show
+from evalcore.pretraining.config import split_pretrained
 
 
-def by_step(runs: pd.DataFrame, scores: pd.DataFrame, pretraining: str) -> pd.DataFrame:
+def by_step(runs: Sequence[StudyRun], scores: Sequence[RunScore], pretraining: str) -> pd.DataFrame:
     """The `per_run` rows whose model is one of a pre-training's checkpoints, each with its `step` and `variant`.
 
     The variant is what else tells recipes apart, such as the point of a sweep. Only seeds share both.
@@ -23,7 +25,7 @@ def by_step(runs: pd.DataFrame, scores: pd.DataFrame, pretraining: str) -> pd.Da
     return _placed(runs, scores, place)
 
 
-def by_any_step(runs: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+def by_any_step(runs: Sequence[StudyRun], scores: Sequence[RunScore]) -> pd.DataFrame:
     """As `by_step`, for any pre-training or folders such as `checkpoint-500` that have scores at several steps."""
 
     def place(model: str) -> tuple[str, int] | None:
@@ -34,9 +36,9 @@ def by_any_step(runs: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     return placed[placed.groupby("variant")["step"].transform("nunique") > 1]
 
 
-def by_train_rows(runs: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+def by_train_rows(runs: Sequence[StudyRun], scores: Sequence[RunScore]) -> pd.DataFrame:
     """The `per_run` rows of the sweeps over `max_train_rows`, each with its `variant` and the `train_rows` it had."""
-    swept = [run for run in runs.itertuples() if "max_train_rows" in run.point and run.result]
+    swept = [run for run in runs if "max_train_rows" in run.point and run.result]
     variants, counts = {}, {}
     for run in swept:
         others = [
@@ -45,16 +47,18 @@ def by_train_rows(runs: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
             if path != "max_train_rows"
         ]
         variants[run.recipe] = f"{run.sweep} ({', '.join(others)})" if others else run.sweep
-        counts[run.run] = run.result["provenance"].get("rows", {}).get("train")
-    scores = scores[scores["recipe"].isin(variants)]
-    placed = scores.assign(variant=scores["recipe"].map(variants), train_rows=scores["run"].map(counts))
+        counts[run.run] = run.final_result.provenance.rows.get("train")
+    frame = scores_frame(score for score in scores if score.recipe in variants)
+    placed = frame.assign(variant=frame["recipe"].map(variants), train_rows=frame["run"].map(counts))
     placed = placed.dropna(subset="train_rows")
     return placed[placed.groupby("variant")["train_rows"].transform("nunique") > 1]
 
 
-def _placed(runs: pd.DataFrame, scores: pd.DataFrame, place: Callable[[str], tuple[str, int] | None]) -> pd.DataFrame:
+def _placed(
+    runs: Sequence[StudyRun], scores: Sequence[RunScore], place: Callable[[str], tuple[str, int] | None]
+) -> pd.DataFrame:
     """`place` gives a model's folder and step."""
-    recipes = [(run, *found) for run in runs.drop_duplicates("recipe").itertuples() if (found := place(run.model))]
+    recipes = [(run, *found) for run in first_of_each_recipe(runs) if (found := place(run.model))]
     steps, variants = {}, {}
     for run, folder, step in recipes:
         parts = [folder] if run.sweep == f"step {step}" else [run.sweep]
@@ -62,5 +66,5 @@ def _placed(runs: pd.DataFrame, scores: pd.DataFrame, place: Callable[[str], tup
             parts.append(folder)
         parts += [f"{path}={show(value)}" for path, value in run.point.items() if path != "model"]
         steps[run.recipe], variants[run.recipe] = step, ", ".join(filter(None, parts))
-    scores = scores[scores["recipe"].isin(steps)]
-    return scores.assign(step=scores["recipe"].map(steps), variant=scores["recipe"].map(variants))
+    frame = scores_frame(score for score in scores if score.recipe in steps)
+    return frame.assign(step=frame["recipe"].map(steps), variant=frame["recipe"].map(variants))

@@ -1,19 +1,20 @@
 """The runs that stand on each side of a comparison."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evalcore.analysis.columns import AVERAGE, Column, averaged
+from evalcore.analysis.columns import Column, averaged
 from evalcore.analysis.failures import Failures, has_failed
-from evalcore.analysis.scores import by_cell
+from evalcore.analysis.runs import StudyRun, by_cell
+from evalcore.analysis.scores import RunScore, scores_by_cell
 from evalcore.analysis.statistic import Sample
 from evalcore.analysis.table import Table
+from evalcore.config.protocol import AVERAGE
+from evalcore.errors import EvalcoreError
 
 Draws = Callable[[Column, list[str]], np.ndarray]
 """A column and the ids of some runs → [runs, draws] bootstrap scores."""
@@ -25,8 +26,8 @@ Groups = Callable[[Column, str], np.ndarray | None]
 class Part:
     column: Column
     weight: float
-    scores: list[Any]
-    """Rows of `per_run`, by seed."""
+    scores: list[RunScore]
+    """By seed."""
 
     @property
     def runs(self) -> list[str]:
@@ -96,20 +97,24 @@ class Side:
 
 
 class Sides:
-    def __init__(self, table: Table, runs: pd.DataFrame, scores: pd.DataFrame, draws: Draws, groups: Groups) -> None:
-        self._cells, self._draws, self._groups = by_cell(scores.sort_values("seed")), draws, groups
+    def __init__(
+        self, table: Table, runs: Sequence[StudyRun], scores: Sequence[RunScore], draws: Draws, groups: Groups
+    ) -> None:
+        self._cells, self._draws, self._groups = (
+            scores_by_cell(sorted(scores, key=lambda score: score.seed)),
+            draws,
+            groups,
+        )
         self._weights = {column.title: [(column, 1.0)] for column in table.columns}
         tasks, _ = averaged(table.columns, table.protocol)
         self._weights[AVERAGE] = [(column, 1 / len(group) / len(tasks)) for group in tasks.values() for column in group]
-        self._runs: dict[tuple[str, str], list[Any]] = defaultdict(list)
-        for run in runs[["recipe", "task", "seed", "status", "looks"]].itertuples():
-            self._runs[run.recipe, run.task].append(run)
+        self._runs = by_cell(runs)
         self._made: dict[tuple[str, str, int], Side] = {}
 
     def has(self, recipe: str, key: str) -> bool:
         return all((recipe, column.title) in self._cells for column, _ in self._weights[key])
 
-    def _of_tasks(self, recipe: str, key: str) -> list[list[Any]]:
+    def _of_tasks(self, recipe: str, key: str) -> list[list[StudyRun]]:
         return [self._runs[recipe, column.task.name] for column, _ in self._weights[key]]
 
     def looks(self, recipe: str, key: str) -> tuple[int, ...]:
@@ -136,3 +141,18 @@ class Sides:
                 parts = [Part(part.column, part.weight, scores) for part, scores in zip(parts, kept, strict=True)]
             self._made[recipe, key, look] = Side(parts, len(crashed), self._draws, self._groups)
         return self._made[recipe, key, look]
+
+
+def noise(scores: Sequence[RunScore], columns: list[Column], draws: Draws) -> pd.DataFrame:
+    """A row per cell with several seeds: the standard error of its mean that is due to `seeds` and to `examples`."""
+    by_title, records = {column.title: column for column in columns}, []
+    for (recipe, title), cell in scores_by_cell(scores).items():
+        if len(cell) > 1 and cell[0].rows:
+            try:
+                sample = Sample(
+                    np.array([score.value for score in cell]), draws(by_title[title], [score.run for score in cell])
+                )
+            except EvalcoreError:  # a damaged run, which is reported apart
+                continue
+            records.append((recipe, title, (sample.seed_variance / len(cell)) ** 0.5, sample.example_variance**0.5))
+    return pd.DataFrame(records, columns=["recipe", "column", "seeds", "examples"])

@@ -1,14 +1,15 @@
 """Keeping only the best point of each sweep, task by task."""
 
-from dataclasses import dataclass
-
-import pandas as pd
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from evalcore.analysis.columns import Column, leading
 from evalcore.analysis.marks import Mark
-from evalcore.spec.protocol import Protocol
-from evalcore.spec.study import short_name
-from evalcore.spec.sweep import show_point
+from evalcore.analysis.runs import StudyRun, group_by
+from evalcore.config.protocol import Protocol
+from evalcore.config.study import short_name
+from evalcore.config.sweep import show_point
 
 
 @dataclass(frozen=True)
@@ -19,40 +20,50 @@ class Pick:
     split: str
 
 
-def has_sweeps(runs: pd.DataFrame) -> bool:
-    return any(point.keys() - {"model"} for point in runs["point"])
+def has_sweeps(runs: Sequence[StudyRun]) -> bool:
+    return any(run.point.keys() - {"model"} for run in runs)
 
 
-def best_per_task(runs: pd.DataFrame, columns: list[Column], protocol: Protocol) -> tuple[pd.DataFrame, list[Pick]]:
-    """One row for each sweep and model. Models are what a table compares, so they are never picked between."""
+def best_per_task(
+    runs: Sequence[StudyRun], columns: list[Column], protocol: Protocol
+) -> tuple[list[StudyRun], list[Pick]]:
+    """Keep one row for each sweep and model. Models are what a table compares, so they are never picked between."""
     kept, picks, column_of = [], [], leading(columns)
-    for (sweep, model), family in runs.groupby(["sweep", "model"], sort=False):
+    families = group_by(runs, lambda run: (run.sweep, run.model))
+    for (sweep, model), family in families.items():
         if not has_sweeps(family):
-            kept.append(family)
+            kept += family
             continue
-        siblings = runs.loc[runs["sweep"] == sweep, "model"].unique()
-        label = short_name(model) if len(set(map(short_name, siblings))) == len(siblings) else model
-        name = f"{sweep} ({label}, best)" if len(siblings) > 1 else f"{sweep} (best)"
-        for task, points in family.groupby("task", sort=False):
-            done = points.loc[[bool(result and result["splits"]) for result in points["result"]]]
-            chosen, marks = points["recipe"].iloc[0], []
-            if points["recipe"].nunique() > 1 and len(done):
+        models = [other for other_sweep, other in families if other_sweep == sweep]
+        label = short_name(model) if len(set(map(short_name, models))) == len(models) else model
+        name = f"{sweep} ({label}, best)" if len(models) > 1 else f"{sweep} (best)"
+        for task, of_task in group_by(family, lambda run: run.task).items():
+            points = group_by(of_task, lambda run: run.recipe)
+            done = [run for run in of_task if run.result and run.result.splits]
+            best, marks = of_task[0].recipe, []
+            if len(points) > 1 and done:
                 column = column_of[task]
                 split = _picking_split(done, column)
-                values = done["result"].map(lambda result, s=split, c=column: result["splits"][s]["metrics"][c.metric])
-                chosen = values.groupby(done["recipe"], sort=False).agg(protocol.centre).idxmax()
+                best = _best_point(done, split, column.metric, protocol)
                 if split == column.split:
-                    marks.append(Mark("picked", f"the best of {points['recipe'].nunique()} points"))
-                if len(done) < len(points):
-                    marks.append(Mark("seeds", f"picked from {len(done)} of the sweep's {len(points)} runs"))
-                point = points.loc[points["recipe"] == chosen, "point"].iloc[0]
-                picks.append(Pick(name, column.task.title, show_point(point), split))
-            best = points[points["recipe"] == chosen]
-            kept.append(best.assign(recipe=name, marks=[(*others, *marks) for others in best["marks"]]))
-    return (pd.concat(kept, ignore_index=True) if kept else runs), picks
+                    marks.append(Mark("picked", f"the best of {len(points)} points"))
+                if len(done) < len(of_task):
+                    marks.append(Mark("seeds", f"picked from {len(done)} of the sweep's {len(of_task)} runs"))
+                picks.append(Pick(name, column.task.title, show_point(points[best][0].point), split))
+            kept += [replace(run, recipe=name, marks=(*run.marks, *marks)) for run in points[best]]
+    return kept, picks
 
 
-def _picking_split(done: pd.DataFrame, column: Column) -> str:
-    """The holdout if every point has the same one. Otherwise validation, which is innocent when test is reported."""
-    holdouts = {result["splits"].get("holdout", {}).get("fingerprint") for result in done["result"]}
-    return "holdout" if len(holdouts) == 1 and None not in holdouts else column.task.main_split
+def _best_point(done: list[StudyRun], split: str, metric: str, protocol: Protocol) -> str:
+    centre = statistics.median if protocol.centre == "median" else statistics.fmean
+    points = group_by(done, lambda run: run.recipe)
+    return max(
+        points, key=lambda name: centre([run.final_result.splits[split].metrics[metric] for run in points[name]])
+    )
+
+
+def _picking_split(done: list[StudyRun], column: Column) -> str:
+    """Pick on the holdout if every point has the same one. Otherwise pick on validation."""
+    holdouts = [run.final_result.splits.get("holdout") for run in done]
+    is_shared = all(holdouts) and len({holdout.fingerprint for holdout in holdouts if holdout}) == 1
+    return "holdout" if is_shared else column.task.main_split

@@ -2,17 +2,16 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-import pandas as pd
-
-from evalcore.analysis.columns import AVERAGE, Column, averaged
+from evalcore.analysis.columns import Column, averaged
 from evalcore.analysis.marks import Mark
 from evalcore.analysis.published import PUBLISHED
 from evalcore.analysis.remarks import Remark
-from evalcore.analysis.scores import by_cell
-from evalcore.spec.protocol import Protocol
+from evalcore.analysis.runs import StudyRun, first_of_each_recipe
+from evalcore.analysis.scores import RunScore, scores_by_cell
+from evalcore.config.protocol import AVERAGE, Protocol
 
 
 @dataclass(frozen=True)
@@ -88,18 +87,22 @@ class Table:
 
 
 def build_table(
-    name: str, runs: pd.DataFrame, scores: pd.DataFrame, columns: list[Column], protocol: Protocol, published: bool
+    name: str,
+    runs: Sequence[StudyRun],
+    scores: Sequence[RunScore],
+    columns: list[Column],
+    protocol: Protocol,
+    published: bool,
 ) -> Table:
-    """`scores` is `per_run(runs, columns)`."""
-    runs = runs.loc[[settings.mode != "geometry" for settings in runs["settings"]]]
-    expected = dict(zip(zip(runs["recipe"], runs["task"], strict=True), runs["planned"], strict=True))
-    reduced = dict(zip(runs["recipe"], runs["reduced"], strict=True))
+    runs = [run for run in runs if run.run_type.has_scores]
+    expected = {(run.recipe, run.task): run.planned_seeds for run in runs}
+    reduced = {run.recipe: run.reduced for run in runs}
     figures: dict[str, dict[str, Figure]] = {recipe: {} for recipe in reduced}
-    for (recipe, title), group in by_cell(scores).items():
+    for (recipe, title), group in scores_by_cell(scores).items():
         figures[recipe][title] = _figure(group, expected[recipe, group[0].task], protocol)
     for column in columns:
         _mark_other_rows(figures, column.title)
-    sweeps = {run.recipe: (run.sweep, run.model) for run in runs.drop_duplicates("recipe").itertuples()}
+    sweeps = {run.recipe: (run.sweep, run.model) for run in first_of_each_recipe(runs)}
     rows = [
         Row(recipe, of_recipe, reduced=bool(reduced[recipe]), sweep=sweeps[recipe])
         for recipe, of_recipe in figures.items()
@@ -117,7 +120,7 @@ def build_table(
     return Table(name, protocol, columns, headings, rows)
 
 
-def _figure(scores: list[Any], expected: int, protocol: Protocol) -> Figure:
+def _figure(scores: list[RunScore], expected: int, protocol: Protocol) -> Figure:
     values = [score.value for score in scores]
     marks = list(dict.fromkeys(mark for score in scores for mark in score.marks))
     if len(values) < expected:

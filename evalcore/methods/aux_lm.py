@@ -2,9 +2,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from evalcore.spec.checkpoint import ModelFacts
-from evalcore.spec.method import Method
-from evalcore.spec.training import Training
+from evalcore.config.checkpoint import ModelFacts
+from evalcore.config.method import Method
+from evalcore.config.training import Training
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -2,9 +2,10 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from evalcore.spec.checkpoint import ModelFacts
-from evalcore.spec.method import Method
-from evalcore.spec.training import Training
+from evalcore.config.checkpoint import ModelFacts
+from evalcore.config.method import Method
+from evalcore.config.training import Training
+from evalcore.errors import Message, SpecError
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,7 +24,7 @@ class CosReg(Method):
 
     def applies(self, training: Training, model: ModelFacts | None) -> bool:
         if self.weight and training.freeze_encoder:
-            raise ValueError("cosreg shapes the encoder's states, so it does nothing with freeze_encoder.")
+            raise SpecError(Message("{cosreg} shapes the encoder's states, so it does nothing with {freeze_encoder}."))
         return self.weight != 0
 
     def term(self, step: "Step") -> "Tensor":

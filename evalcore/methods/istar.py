@@ -2,9 +2,10 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from evalcore.spec.checkpoint import ModelFacts
-from evalcore.spec.method import Method
-from evalcore.spec.training import Training
+from evalcore.config.checkpoint import ModelFacts
+from evalcore.config.method import Method
+from evalcore.config.training import Training
+from evalcore.errors import Message, SpecError
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,9 +34,9 @@ class IStar(Method):
 
     def applies(self, training: Training, model: ModelFacts | None) -> bool:
         if self.weight and training.freeze_encoder:
-            raise ValueError("istar shapes the encoder's states, so it does nothing with freeze_encoder.")
+            raise SpecError(Message("{istar} shapes the encoder's states, so it does nothing with {freeze_encoder}."))
         if self.weight and model and (self.layer or 0) > model.layers:
-            raise ValueError(f"it has {model.layers} layers, and istar.layer is {self.layer}.")
+            raise SpecError(Message("it has {} layers, and {istar.layer} is {}.", model.layers, self.layer))
         return self.weight != 0
 
     def start_epoch(self, epoch: "Epoch") -> None:

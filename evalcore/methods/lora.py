@@ -3,10 +3,10 @@ from typing import Any
 
 from pydantic import Field
 
-from evalcore.errors import EvalcoreError, suggest
-from evalcore.spec.checkpoint import ModelFacts
-from evalcore.spec.method import Method
-from evalcore.spec.training import Training
+from evalcore.config.checkpoint import ModelFacts
+from evalcore.config.method import Method
+from evalcore.config.training import Training
+from evalcore.errors import EvalcoreError, Message, SpecError, suggest
 
 
 class LoRA(Method):
@@ -26,7 +26,9 @@ class LoRA(Method):
 
     def applies(self, training: Training, model: ModelFacts | None) -> bool:
         if training.freeze_encoder:
-            raise ValueError("lora freezes the model itself and trains updates of it, so leave out freeze_encoder.")
+            raise SpecError(
+                Message("{lora} freezes the model itself and trains updates of it, so leave out {freeze_encoder}.")
+            )
         return True
 
     def edit(self, model: Any) -> None:
@@ -39,7 +41,11 @@ class LoRA(Method):
         unknown = [end for end in self.targets or () if not any(name.endswith(f".{end}") for name in names)]
         if unknown and targets != ["all-linear"]:
             raise EvalcoreError(
-                f"lora.targets: the model has no layer '{unknown[0]}'. {suggest(unknown[0], _linear_layers(model))}"
+                Message(
+                    "{lora.targets}: the model has no layer '{}'. {}",
+                    unknown[0],
+                    suggest(unknown[0], _linear_layers(model)),
+                )
             )
         layers = dict(model.base_model.named_modules())
         config = peft.LoraConfig(
@@ -87,7 +93,7 @@ def _adapt_to_ibert(config: Any, model: Any) -> None:
     from transformers.models.ibert.quant_modules import QuantLinear
 
     if model.config.quant_mode:
-        raise EvalcoreError("lora cannot train I-BERT in quant_mode, whose layers compute with integers.")
+        raise EvalcoreError(Message("{lora} cannot train I-BERT in quant_mode, whose layers compute with integers."))
 
     class LinearWithScale(Linear):
         def forward(self, states: Any, *scale: Any) -> tuple[Any, Any]:

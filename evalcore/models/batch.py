@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evalcore.hardware import is_gpu
+from evalcore.system.devices import is_gpu
 
 Layout = Literal["stock", "grouped", "packed", "trimmed"]
 """`stock` is one padded batch, and `grouped` a pass for each group of like lengths. `packed` runs the layers on real

@@ -2,13 +2,13 @@
 
 import torch
 
+from evalcore.config.run import RunSpec
 from evalcore.models.decoder import build_decoder
 from evalcore.models.encoder import build_encoder
 from evalcore.models.loading import is_causal, load_config, load_model
 from evalcore.models.starting import SCORE_OFFSET
 from evalcore.models.task_network import TaskNetwork
 from evalcore.models.zero_shot import build_zero_shot
-from evalcore.spec.run import RunSpec
 
 
 def has_stock_head(spec: RunSpec) -> bool:

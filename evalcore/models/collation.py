@@ -6,7 +6,7 @@ import numpy as np
 
 from evalcore.models.batch import Batch, Layout
 from evalcore.models.inputs import Tokens
-from evalcore.models.selection import selection_arrays
+from evalcore.models.packed.selection import selection_arrays
 
 GRIDS = ("input_ids", "attention_mask", "token_type_ids", "scored")
 """The [sequences, length] arrays."""

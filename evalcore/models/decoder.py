@@ -1,30 +1,28 @@
 """Causal language models, fine-tuned as in Radford et al. 2018."""
 
 import copy
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 import transformers
 from tokenizers.processors import TemplateProcessing
 from torch import Tensor, nn
 
+from evalcore.config.run import RunSpec
+from evalcore.config.training import Training
+from evalcore.data.kind import kind_of
+from evalcore.data.task import Task
 from evalcore.models.cleaning import Cleaning
 from evalcore.models.inputs import Inputs
 from evalcore.models.language_model import at_last_token, causal_states
-from evalcore.models.layouts import Specials
+from evalcore.models.layouts import DecoderText, Specials
 from evalcore.models.loading import load_config, load_model, load_tokenizer
 from evalcore.models.lstm import LstmConfig
 from evalcore.models.starting import name_outputs, starting_model
 from evalcore.models.task_network import TaskNetwork
-from evalcore.models.tokenizing import plain_tokens
 from evalcore.models.vocabulary import Vocabulary
-from evalcore.spec.run import RunSpec
-from evalcore.spec.training import Training
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.task import Task
 
 SPECIAL_NAMES = ("<|start|>", "<|delimiter|>", "<|extract|>")
 HEAD_DROPOUT = 0.1
@@ -38,13 +36,9 @@ class CausalNetwork(TaskNetwork):
 
     def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
         super().__init__(model, tokenizer, task)
-        self.cleaning = Cleaning.of(model.config)
+        self.text = DecoderText(tokenizer, Cleaning.of(model.config))
         # Without the three new tokens: drawn near 0, their logits would drown those of a trained vocabulary.
         self.vocabulary = Vocabulary(model, min(special_ids(tokenizer)))
-
-    def tokenize(self, texts: Sequence[str], before: str = "") -> list[np.ndarray]:
-        cleaned = {text: self.cleaning(text) for text in set(texts)}
-        return plain_tokens(self.tokenizer, [cleaned[text] and before + cleaned[text] for text in texts])
 
 
 class Decoder(CausalNetwork):
@@ -52,7 +46,7 @@ class Decoder(CausalNetwork):
 
     def __init__(self, model: Any, tokenizer: Any, task: Task, specials: Specials | None) -> None:
         super().__init__(model, tokenizer, task)
-        self.specials = specials
+        self.specials, self.text = specials, replace(self.text, specials=specials)
         self.order: list[int] = []
         self.dropout = nn.Dropout(HEAD_DROPOUT)
         self._has_both_orders = bool(task.symmetric and specials)
@@ -61,7 +55,7 @@ class Decoder(CausalNetwork):
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
         assert settings.max_length is not None
-        return self.head.encode_for_decoder(self, rows, settings.max_length, settings)
+        return self.head.encode_for_decoder(self.text, rows, settings.max_length, settings)
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
         last, states = causal_states(self.model, inputs, with_states)

@@ -10,13 +10,13 @@ import transformers
 from torch import nn
 
 from evalcore import registry
+from evalcore.config.checkpoint import UNLIMITED, Checkpoint, ModelFacts
+from evalcore.config.hub_files import sentence_pooling
+from evalcore.data.kind import kind_named
 from evalcore.errors import EvalcoreError
 from evalcore.models.loading import STOCK_FAMILIES, is_causal, load_config, load_tokenizer, own_classes, runs_own_code
-from evalcore.models.packing import layer_stack
+from evalcore.models.packed.packing import layer_stack
 from evalcore.models.starting import POOLING, trained_head
-from evalcore.spec.checkpoint import UNLIMITED, Checkpoint, ModelFacts
-from evalcore.spec.hub_files import sentence_pooling
-from evalcore.tasks.kind import kind_named
 
 
 @lru_cache(maxsize=16)

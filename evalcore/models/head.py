@@ -1,23 +1,19 @@
 """The part of a kind that needs torch: encoding rows, the model's outputs, the loss and decoding."""
 
 from collections.abc import Iterable
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from evalcore.config.training import Training
+from evalcore.data.kind import kind_module, kind_of
+from evalcore.data.task import Task
 from evalcore.models.inputs import Examples, Inputs
 from evalcore.models.language_model import at_last_token
-from evalcore.models.layouts import lay_out
+from evalcore.models.layouts import DecoderText, lay_out
 from evalcore.models.tokenizing import tokenize_pairs
-from evalcore.spec.training import Training
-from evalcore.tasks.kind import kind_named, kind_of
-from evalcore.tasks.task import Task
-
-if TYPE_CHECKING:
-    from evalcore.models.decoder import Decoder
 
 
 class TaskHead:
@@ -45,7 +41,9 @@ class TaskHead:
         texts = [[row[name]] for name in ("text", "text2") if name in row]
         return {name: rows[0] for name, rows in tokenizer(*texts, truncation=True, max_length=max_length).items()}
 
-    def encode_for_decoder(self, decoder: "Decoder", rows: pd.DataFrame, max_length: int, settings: Training) -> Inputs:
+    def encode_for_decoder(
+        self, decoder: DecoderText, rows: pd.DataFrame, max_length: int, settings: Training
+    ) -> Inputs:
         if decoder.specials:
             return lay_out(rows, self.task, decoder.tokenize, decoder.specials, max_length)
         # A space stands in for an empty text, which would have no last token.
@@ -101,4 +99,4 @@ class TaskHead:
 
 
 def head_of(task: Task, auto_class: str = "") -> TaskHead:
-    return import_module(f"{kind_named(task.kind).__module__}.head").Head(task, auto_class)
+    return kind_module(task.kind, "head").Head(task, auto_class)

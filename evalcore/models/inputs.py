@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.task import Task
+from evalcore.data.kind import kind_of
+from evalcore.data.task import Task
 
 
 @dataclass(frozen=True)

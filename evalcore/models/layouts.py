@@ -1,14 +1,17 @@
 """Fitting texts into a sequence's room, and the layouts of the GPT-1 paper."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from evalcore.errors import EvalcoreError
+from evalcore.data.task import Task
+from evalcore.errors import EvalcoreError, Message
+from evalcore.models.cleaning import Cleaning
 from evalcore.models.inputs import Examples, Tokens
-from evalcore.tasks.task import Task
+from evalcore.models.tokenizing import plain_tokens
 
 Tokenize = Callable[..., list[np.ndarray]]
 """Takes texts and, optionally, what is to stand `before` each."""
@@ -42,8 +45,13 @@ def choices(
         left = room - max(map(len, row_options))
         if left < 0:
             raise EvalcoreError(
-                f"Row {rows.index[index] + 1} of {task.title} has an option that is {-left} tokens too long, and an "
-                "option is never cut. Raise max_length."
+                Message(
+                    "Row {} of {} has an option that is {} tokens too long, and an option is never "
+                    "cut. Raise {max_length}.",
+                    rows.index[index] + 1,
+                    task.title,
+                    -left,
+                )
             )
         truncated += len(context) + len(question) > left
         question = question[max(len(question) - left, 0) :]
@@ -68,3 +76,16 @@ def lay_out(rows: pd.DataFrame, task: Task, tokenize: Tokenize, specials: Specia
         orders = sorted([pair, pair[::-1]], key=lambda order: order[0].tolist()) if task.symmetric else [pair]
         items.append([Tokens(joined(start, first, delimiter, second, extract)) for first, second in orders])
     return Examples(items, task, rows, truncated)
+
+
+@dataclass(frozen=True)
+class DecoderText:
+    """How a decoder turns text into tokens. Without `specials`, it adds none of its own."""
+
+    tokenizer: Any
+    cleaning: Cleaning
+    specials: Specials | None = None
+
+    def tokenize(self, texts: Sequence[str], before: str = "") -> list[np.ndarray]:
+        cleaned = {text: self.cleaning(text) for text in set(texts)}
+        return plain_tokens(self.tokenizer, [cleaned[text] and before + cleaned[text] for text in texts])

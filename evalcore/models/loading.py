@@ -15,11 +15,11 @@ import transformers
 from cachetools import LRUCache, cached
 from torch import Tensor
 
-from evalcore.errors import EvalcoreError, causes
+from evalcore.config.checkpoint import ADAPTER_CONFIG, TRUST_VARIABLE, Checkpoint, model_files
+from evalcore.config.hub_files import download_weights
+from evalcore.errors import EvalcoreError, Message, causes
 from evalcore.models.adapter import Adapter
 from evalcore.models.lstm import LstmConfig, LstmForCausalLM, LstmModel
-from evalcore.spec.checkpoint import ADAPTER_CONFIG, TRUST_VARIABLE, Checkpoint, model_files
-from evalcore.spec.hub_files import download_weights
 
 # Its report of a newly drawn head would head every log. Weights that should not be missing are an error instead.
 transformers.logging.set_verbosity_error()
@@ -115,7 +115,7 @@ def load_tokenizer(checkpoint: Checkpoint, keeps_special_tokens: bool = False, a
     # Without its files, transformers builds a tokenizer that knows the special tokens and turns all else into [UNK].
     if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
         raise EvalcoreError(
-            "it has no tokenizer files. Save the tokenizer beside the model, or name it with `tokenizer`."
+            Message("it has no tokenizer files. Save the tokenizer beside the model, or name it with `{tokenizer}`.")
         )
     return tokenizer
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from evalcore.models.batch import Batch, Layout, place
 from evalcore.models.collation import GRIDS, StaticShape, collate
 from evalcore.models.inputs import Tokens
-from evalcore.models.packing import layer_stack, packed
-from evalcore.models.selection import Selection
+from evalcore.models.packed.packing import layer_stack, packed
+from evalcore.models.packed.selection import Selection
 from evalcore.models.vocabulary import Vocabulary
 
 _ATTENTION_GROUP_COST = 150

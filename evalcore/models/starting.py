@@ -7,13 +7,13 @@ import torch
 import transformers
 from torch import Tensor
 
-from evalcore.errors import EvalcoreError
+from evalcore.config.checkpoint import Checkpoint
+from evalcore.config.training import Training
+from evalcore.data.kind import kind_of
+from evalcore.data.task import Task
+from evalcore.errors import EvalcoreError, Message
 from evalcore.models.loading import load_model, runs_own_code
-from evalcore.models.packing import layer_stack
-from evalcore.spec.checkpoint import Checkpoint
-from evalcore.spec.training import Training
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.task import Task
+from evalcore.models.packed.packing import layer_stack
 
 POOLING, SCORE_OFFSET = "logit_pooling", "score_offset"
 """In a kept model's config: how the logits of its tokens become the text's, and what is to be added to its score."""
@@ -104,7 +104,9 @@ def _below_layer(names: list[str], model_class: Any, config: Any, count: int) ->
         model = model_class(config)
     stack = layer_stack(model)
     if len(stack) != config.num_hidden_layers:
-        raise EvalcoreError(f"A {config.model_type} model shares its layers, so transfer_layers cannot part them.")
+        raise EvalcoreError(
+            Message("A {} model shares its layers, so {transfer_layers} cannot part them.", config.model_type)
+        )
     if count >= len(stack):
         return names
     path = next(name for name, module in model.named_modules() if module is stack)

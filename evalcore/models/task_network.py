@@ -4,17 +4,18 @@ import copy
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from torch import Tensor, nn
 
+from evalcore.config.training import Training
+from evalcore.data.kind import kind_of
+from evalcore.data.task import Task
 from evalcore.models.batch import Batch
 from evalcore.models.head import head_of
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network, Output
 from evalcore.models.starting import SCORE_OFFSET
-from evalcore.spec.training import Training
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.task import Task
 
 
 class TaskNetwork(Network):
@@ -31,6 +32,14 @@ class TaskNetwork(Network):
 
     def loss(self, output: Output, batch: Batch) -> Tensor:
         return self.head.loss(output.logits, batch["targets"], batch.arrays.get("class_weights"))
+
+    def fit_threshold(self, logits: np.ndarray, labels: np.ndarray) -> None:
+        """For a network that does not train: fit its decision threshold to the training rows."""
+        raise NotImplementedError
+
+    def provenance(self) -> dict[str, Any]:
+        """Return what a run should record about this network."""
+        return {}
 
     def save(self, folder: Path, max_length: int | None = None) -> None:
         self.model.save_pretrained(folder, state_dict=self._weights_in_the_scores_unit())

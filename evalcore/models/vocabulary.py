@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from evalcore.errors import EvalcoreError
-from evalcore.hardware import is_gpu
+from evalcore.errors import EvalcoreError, Message
 from evalcore.models.batch import Batch
 from evalcore.models.inputs import Tokens
-from evalcore.models.selection import Selection, selection_arrays
+from evalcore.models.packed.selection import Selection, selection_arrays
+from evalcore.system.devices import is_gpu
 
 CHUNK_LOGITS = 2**24
 
@@ -51,8 +51,11 @@ class Vocabulary:
             fits = states.shape[1] == self._weights()[0].shape[1]
             if not fits or (self._logits(states, self._weights()) - expected).norm() > 1e-3 * expected.norm():
                 raise EvalcoreError(
-                    f"A {self._model.config.model_type} model's output layer is more than a projection, so it can be "
-                    "fine-tuned only with aux_lm: {weight: 0}."
+                    Message(
+                        "A {} model's output layer is more than a projection, so it can be "
+                        "fine-tuned only with {aux_lm}: {{weight: 0}}.",
+                        self._model.config.model_type,
+                    )
                 )
 
     @torch.no_grad()

@@ -9,6 +9,9 @@ import torch
 import transformers
 from torch import Tensor
 
+from evalcore.config.run import RunSpec
+from evalcore.config.training import Training
+from evalcore.data.task import Task
 from evalcore.models.cleaning import Cleaning
 from evalcore.models.decoder import CausalNetwork
 from evalcore.models.inputs import Examples, Inputs, Tokens
@@ -17,12 +20,9 @@ from evalcore.models.layouts import choices, joined
 from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.starting import starting_model
 from evalcore.models.tokenizing import plain_tokens
-from evalcore.spec.run import RunSpec
-from evalcore.spec.training import Training
-from evalcore.tasks.task import Task
 
 
-class ZeroShot(CausalNetwork):
+class ZeroShotNetwork(CausalNetwork):
     """A sequence's output is the log-probability of its last `scored` tokens."""
 
     def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
@@ -32,13 +32,13 @@ class ZeroShot(CausalNetwork):
         self.sequences_per_item = 1 if task.zero_shot == "acceptability" else len(task.labels)
         # Something must come before the first word for that word to have a probability.
         marker = next((token for token in (tokenizer.bos_token_id, tokenizer.eos_token_id) if token is not None), None)
-        self._opening = self.tokenize(["."])[0][-1] if marker is None else marker
+        self._opening = self.text.tokenize(["."])[0][-1] if marker is None else marker
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
         assert settings.max_length is not None
         room, rows = settings.max_length - 1, rows.assign(text=rows["text"].str.strip())
         if self.task.zero_shot == "acceptability":
-            texts = self.tokenize(rows["text"])
+            texts = self.text.tokenize(rows["text"])
             items = [[Tokens(joined(self._opening, text[:room]), scored=len(text[:room]))] for text in texts]
             return Examples(items, self.task, rows, sum(len(text) > room for text in texts))
         if self.task.zero_shot == "sentiment":
@@ -47,7 +47,7 @@ class ZeroShot(CausalNetwork):
         def join(context: np.ndarray, question: np.ndarray, option: np.ndarray) -> Tokens:
             return Tokens(joined(self._opening, context, question, option), scored=len(option))
 
-        return choices(rows, self.task, self.tokenize, room, join, keep_end=True)
+        return choices(rows, self.task, self.text.tokenize, room, join, keep_end=True)
 
     def calibrate(self, settings: Training) -> None:
         """Each further token makes a word less likely, whatever the text says. So take what the text adds."""
@@ -55,10 +55,13 @@ class ZeroShot(CausalNetwork):
         with torch.no_grad():
             self.without_a_text, self.is_calibrated = self.eval()(self.batch(items)).logits[0], True
 
+    def fit_threshold(self, logits: np.ndarray, labels: np.ndarray) -> None:
+        self.threshold = best_threshold(logits[:, 1], labels)
+
     def provenance(self) -> dict[str, Any]:
         if self.task.zero_shot != "sentiment":
             return {}
-        words = self.tokenize(list(self.task.labels), before=" ")
+        words = self.text.tokenize(list(self.task.labels), before=" ")
         counts = dict(zip(self.task.labels, map(len, words), strict=True))
         return {"label_tokens": counts, "calibrated": self.is_calibrated}
 
@@ -89,10 +92,10 @@ def best_threshold(values: np.ndarray, labels: np.ndarray) -> float:
     return float(values[merit.argmax() :][:2].mean()) if count > 1 else float(values[0])
 
 
-def build_zero_shot(spec: RunSpec) -> ZeroShot:
+def build_zero_shot(spec: RunSpec) -> ZeroShotNetwork:
     config, causal = copy.deepcopy(load_config(spec.model)), transformers.AutoModelForCausalLM
     model = starting_model(spec.model, causal, config, spec.training, seed=0, needs_head=True)
-    network = ZeroShot(model, load_tokenizer(spec.model, spec.keeps_special_tokens), spec.data.task)
+    network = ZeroShotNetwork(model, load_tokenizer(spec.model, spec.keeps_special_tokens), spec.data.task)
     network.vocabulary.check()
     if spec.calibrates_labels:
         network.calibrate(spec.training)

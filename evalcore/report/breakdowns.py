@@ -6,19 +6,19 @@ import pandas as pd
 
 from evalcore.analysis import breakdown
 from evalcore.analysis.columns import Column
+from evalcore.data.kind import kind_of
+from evalcore.data.readers.tables import plain
+from evalcore.data.user.columns import IDS
 from evalcore.errors import EvalcoreError, suggest
-from evalcore.reading import Reading
 from evalcore.report.sheet import Sheet
+from evalcore.results.protocol_results import Reading
 from evalcore.store.files import DamagedRunError
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.own.columns import IDS
-from evalcore.tasks.own.tables import plain
 
 
 def outcomes(sheet: Sheet, reading: Reading, column: Column) -> dict[str, dict[str, pd.DataFrame]]:
     """Each shown recipe's predictions, by run. A damaged one is left out, and the results say so."""
-    scores, found = sheet.shown(reading.scores), dict[str, dict[str, pd.DataFrame]]()
-    for score in scores[(scores["column"] == column.title) & (scores["rows"] > 0)].itertuples():
+    found: dict[str, dict[str, pd.DataFrame]] = {}
+    for score in sheet.shown(score for score in reading.scores_in(column) if score.rows):
         with suppress(DamagedRunError):
             predictions = reading.results.outcomes(score.run, column)
             found.setdefault(score.recipe, {})[score.run] = predictions

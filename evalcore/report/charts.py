@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
@@ -13,19 +13,20 @@ from evalcore.analysis.arranging import arrange
 from evalcore.analysis.breakdown import CLASS_METRICS
 from evalcore.analysis.columns import Column, leading, metric_title
 from evalcore.analysis.cost import costs
+from evalcore.analysis.runs import StudyRun
 from evalcore.analysis.series import by_any_step, by_train_rows
-from evalcore.analysis.tuning import best_by_budget
+from evalcore.config.method_info import built_in_methods
+from evalcore.data.kind import kind_of
 from evalcore.errors import EvalcoreError, suggest
-from evalcore.reading import Reading
 from evalcore.report import breakdowns
-from evalcore.report.figures import curves, details, differences, pretraining, scores, states, steering
+from evalcore.report.figures import curves, details, differences, scores, search, states
 from evalcore.report.figures import examples as example_figures
 from evalcore.report.figures import geometry as geometry_figures
 from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
-from evalcore.spec.method_info import built_in_methods
+from evalcore.results.protocol_results import Reading
+from evalcore.search.trials import best_by_budget
 from evalcore.store import files
-from evalcore.tasks.kind import kind_of
 
 
 def _need(condition: object, lacking: str) -> None:
@@ -69,7 +70,7 @@ class Charts:
         tasks = {
             name: task.title
             for name, task in self.reading.results.tasks.items()
-            if name in set(self.reading.runs["task"])
+            if any(run.task == name for run in self.reading.runs)
         }
         _need(tasks, "a run")
         named = (name for name, title in tasks.items() if self.task is None or self.task in (name, title))
@@ -87,14 +88,14 @@ class Charts:
         return f"{self._column.title} ({self._column.detail})"
 
     @cached_property
-    def _measured(self) -> pd.DataFrame:
-        """The task's shown runs that were fine-tuned or measured here."""
-        runs, names = self.reading.runs, self.sheet.names
-        runs = runs[runs["run"].isin(self.reading.results.measured["run"]) & (runs["task"] == self._task)]
-        runs = (
-            runs[runs["recipe"].isin(names)].assign(recipe=lambda shown: shown["recipe"].map(names)) if names else runs
-        )
-        _need(len(runs), "a transformer that was run here")
+    def _measured(self) -> list[StudyRun]:
+        """The task's shown runs that have geometry."""
+        runs = [
+            run for run in self.reading.runs if run.task == self._task and run.result and run.run_type.uses_transformer
+        ]
+        if names := self.sheet.names:
+            runs = [replace(run, recipe=names[run.recipe]) for run in runs if run.recipe in names]
+        _need(runs, "a transformer that was run here")
         return runs
 
     def _snapshots(self, columns: list[str], first: bool = False, pooled: bool = False) -> pd.DataFrame:
@@ -106,10 +107,8 @@ class Charts:
         return found
 
     def _dots(self) -> pd.DataFrame:
-        shown = self.sheet.shown(self.reading.scores)
-        return geometry.with_scores(
-            self._of_layer(list(geometry.MEASURES)), shown[shown["column"] == self._column.title]
-        )
+        shown = self.sheet.shown(self.reading.scores_in(self._column))
+        return geometry.with_scores(self._of_layer(list(geometry.MEASURES)), shown)
 
     def _outcomes(self) -> dict[str, examples.Outcomes]:
         found = breakdowns.outcomes(self.sheet, self.reading, self._column)
@@ -126,7 +125,7 @@ class Charts:
 
     def seeds(self) -> go.Figure:
         shown = self.sheet.shown(self.reading.scores)
-        _need(shown["column"].isin(self.sheet.titles).any(), "scores")
+        _need(any(score.column in self.sheet.titles for score in shown), "scores")
         return scores.seeds(self.sheet, shown)
 
     def noise(self) -> go.Figure:
@@ -147,16 +146,16 @@ class Charts:
         primary = (v for v in self.reading.verdicts() if v.is_primary and v.look and v.recipe in self.sheet.names)
         looks = {self.sheet.names[v.recipe]: found for v in primary if (found := self.reading.whole.earlier_looks(v))}
         _need(looks, "a study with `settle`")
-        return steering.closing_intervals(looks, self.sheet.palette)
+        return search.closing_intervals(looks, self.sheet.palette)
 
     def tuning(self) -> go.Figure:
         _need(len(found := best_by_budget(self.sheet.shown(self.reading.results.trials))), "a study with `tune`")
         titles = {column.task.name: self.sheet.task_title(column) for column in self.sheet.columns}
-        return steering.tuning_curves(found, titles, self.sheet.palette)
+        return search.tuning_curves(found, titles, self.sheet.palette)
 
     def steps(self) -> go.Figure:
         points = self._panels(by_any_step(self.reading.runs, self.reading.scores), "checkpoints of several steps")
-        return pretraining.series(points, Palette(), "the checkpoint's step")
+        return details.by_step(points, Palette(), "the checkpoint's step")
 
     def learning_curve(self) -> go.Figure:
         points = self._panels(by_train_rows(self.reading.runs, self.reading.scores), "a sweep over max_train_rows")
@@ -181,10 +180,7 @@ class Charts:
 
     def loss(self) -> go.Figure:
         results = self.reading.results
-        found = [
-            (r.recipe, r.seed, files.read_table(results.files[r.run].folder, "curve"))
-            for r in self._measured.itertuples()
-        ]
+        found = [(r.recipe, r.seed, files.read_table(results.files[r.run].folder, "curve")) for r in self._measured]
         _need(found := [run for run in found if len(run[2])], "a run that trains")
         methods = built_in_methods() | {c.name: c.info for pins in results.pins.values() for c in pins.methods.values()}
         return curves.loss_curves(found, results.tasks[self._task].title, self.sheet.palette, methods)

@@ -7,9 +7,9 @@ from html import escape
 import pandas as pd
 
 from evalcore.analysis.examples import Outcomes
+from evalcore.data.kind_display import KindDisplay, display_of
+from evalcore.data.task import Task
 from evalcore.report.palette import Palette
-from evalcore.tasks.kind import Kind, kind_of
-from evalcore.tasks.task import Task
 
 STYLE = """
 .ec-card { border: 1px solid #8884; border-radius: 0.5rem; padding: 0.7rem 1rem; margin-bottom: 0.6rem; }
@@ -24,14 +24,16 @@ STYLE = """
 def cards(
     task: Task, examples: pd.DataFrame, places: Sequence[int], recipes: Mapping[str, Outcomes], palette: Palette
 ) -> str:
-    return "".join(_card(kind_of(task), examples.iloc[place], place, recipes, palette) for place in places)
+    return "".join(_card(display_of(task), examples.iloc[place], place, recipes, palette) for place in places)
 
 
-def _card(kind: Kind, example: pd.Series, place: int, recipes: Mapping[str, Outcomes], palette: Palette) -> str:
+def _card(
+    display: KindDisplay, example: pd.Series, place: int, recipes: Mapping[str, Outcomes], palette: Palette
+) -> str:
     summaries, said = [], []
     for recipe, outcomes in recipes.items():
         runs = [run.iloc[place] for run in outcomes.runs]
-        answers = Counter(kind.answer_text(run["prediction"], example) for run in runs)
+        answers = Counter(display.answer_text(run["prediction"], example) for run in runs)
         listed = ", ".join(
             f"{answer} ×{count}" if count > 1 and len(answers) > 1 else answer
             for answer, count in answers.most_common(5)
@@ -42,7 +44,7 @@ def _card(kind: Kind, example: pd.Series, place: int, recipes: Mapping[str, Outc
             f'<span>{dot}{escape(recipe)}: <b>{escape(listed)}</b> <span class="ec-quiet">{right}</span></span>'
         )
         said += [(run, palette.colour(recipe)) for run in runs]
-    gold = escape(kind.gold_text(example))
+    gold = escape(display.gold_text(example))
     label = f'<span><span class="ec-quiet">Row {example.name} · label:</span> <b>{gold}</b></span>'
-    body = "".join(f"<p>{text}</p>" for text in kind.card_paragraphs(example, said))
+    body = "".join(f"<p>{text}</p>" for text in display.card_paragraphs(example, said))
     return f'<div class="ec-card">{body}<div class="ec-said">{label}{"".join(summaries)}</div></div>'

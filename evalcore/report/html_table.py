@@ -2,9 +2,9 @@
 
 from html import escape
 
-from evalcore.analysis.columns import AVERAGE
 from evalcore.analysis.table import Row
 from evalcore.analysis.verdicts import Verdict
+from evalcore.config.protocol import AVERAGE
 from evalcore.report.sheet import Cell, Sheet, verdict_words
 
 WIDE_FROM = 7

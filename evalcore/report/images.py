@@ -7,9 +7,9 @@ from pathlib import Path
 
 import plotly.graph_objects as go
 
-from evalcore.disk import output_file
 from evalcore.errors import EvalcoreError
 from evalcore.report.figures.base import PRINTED_WIDTH
+from evalcore.system.disk import output_file
 
 FORMATS = ("pdf", "svg", "png")
 COLUMN_WIDTH = 219

@@ -3,21 +3,21 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import pandas as pd
-
-from evalcore.analysis.columns import AVERAGE
 from evalcore.analysis.environments import evalcore_name
-from evalcore.reading import Reading
+from evalcore.analysis.runs import StudyRun, by_cell, first_of_each_cell, group_by
+from evalcore.analysis.scores import RunScore, scores_by_cell
+from evalcore.config.method_info import MethodInfo
+from evalcore.config.overrides import flatten
+from evalcore.config.protocol import AVERAGE
+from evalcore.config.run import EarlierDevice, Provenance
+from evalcore.config.study import Study
+from evalcore.config.study_file import dump_study
+from evalcore.config.sweep import show
 from evalcore.report.sheet import Sheet
 from evalcore.report.words import count, listed
-from evalcore.spec.method_info import MethodInfo
-from evalcore.spec.overrides import flatten
-from evalcore.spec.run import RunSpec
-from evalcore.spec.study import Study
-from evalcore.spec.study_file import dump_study
-from evalcore.spec.sweep import show
-from evalcore.spec.tuning import FIRST_TRIAL_SEED, HOLDOUT, round_sizes
-from evalcore.store import studies
+from evalcore.results.protocol_results import Reading
+from evalcore.search.halving import FIRST_TRIAL_SEED, HOLDOUT, round_sizes
+from evalcore.store import queue
 from evalcore.store.pins import Pins
 
 _WORDS = {"warmup": "warm-up share", "clip": "gradient clipping", "max_length": "maximum length"}
@@ -43,32 +43,28 @@ def _settings(values: dict[str, Any], methods: Mapping[str, MethodInfo]) -> str:
 
 def paragraph(reading: Reading, sheet: Sheet) -> str:
     """From what the finished runs recorded, so a default that was cut to fit a model is given as it was used."""
-    protocol, done = reading.protocol, sheet.shown(reading.runs[reading.runs["result"].notna()])
-    here = done.loc[[not result.get("imported") for result in done["result"]]]
+    protocol, done = reading.protocol, sheet.shown(run for run in reading.runs if run.result)
+    here = [run for run in done if not run.run_type.is_imported]
     scores = sheet.shown(reading.scores)
     columns = []
     for column in sheet.columns:
-        if len(counts := scores.loc[scores["column"] == column.title, "rows"]):
+        if counts := [score.rows for score in scores if score.column == column.title]:
             metric, _, split = column.detail.partition(", ")
             sizes = _distinct(f"{rows:,}" for rows in counts if rows) or "the"
             columns.append(f"{sheet.titles.get(column.title, column.title)} ({metric} on {sizes} {split} examples)")
     centre = "median" if protocol.centre == "median" else "mean and sample standard deviation"
     parts = [f"We evaluate on {listed(columns)}, under the reporting rules of {protocol.paper}."]
-    if len(seeded := scores[scores["seeded"].astype(bool)]):
+    if seeded := [score for score in scores if score.seeded]:
         parts.append(f"We report the {centre} over {_seeds(seeded)}.")
     if AVERAGE in sheet.titles:
         parts.append(f"{sheet.short_title(AVERAGE)} is the mean of the figures for {listed(sheet.averaged)}.")
-    is_linear = here["result"].map(lambda result: bool(result.get("linear"))).astype(bool)
-    if not is_linear.all():
-        parts += _training(reading, sheet, here[~is_linear])
-    if len(linear := here[is_linear]):
-        version = linear["result"].iloc[0]["provenance"]["versions"]["scikit-learn"]
-        parts.append(
-            f"For {_distinct(linear['recipe'])}, scikit-learn {version} fits a logistic regression (C = 10), or for "
-            "scores a ridge regression, to TF-IDF weights of word 1- and 2-grams and character 2- to 5-grams."
-        )
+    if transformers := [run for run in here if run.run_type.uses_transformer]:
+        parts += _training(reading, sheet, transformers)
+    for run_type, runs in group_by(here, lambda run: run.run_type).items():
+        if sentence := run_type.methods_sentence(_distinct(run.recipe for run in runs), runs[0].final_result):
+            parts.append(sentence)
     for (recipe, task), run_id in _sources(reading, here).items():
-        training = RunSpec(**studies.run_details(reading.results.workspace, run_id)["spec"]).training
+        training = queue.spec_of(reading.results.workspace, run_id).training
         settings = ", ".join(
             f"{_WORDS.get(k, k.replace('_', ' '))} {show(v)}" for k, v in flatten(training.identity()).items()
         )
@@ -77,29 +73,27 @@ def paragraph(reading: Reading, sheet: Sheet) -> str:
     return " ".join([*parts, *(note.partition(" ")[2] for note in sheet.mark_notes), *sheet.remarks]) + "\n"
 
 
-def _sources(reading: Reading, runs: pd.DataFrame) -> dict[tuple[str, str], str]:
-    """The id of each run that these start from, by its recipe and its task's title."""
-    workspace, found = reading.results.workspace, {}
-    for run in runs.drop_duplicates(["recipe", "task"]).itertuples():
-        if run.cell.source:
+def _sources(reading: Reading, runs: list[StudyRun]) -> dict[tuple[str, str], str]:
+    """Return the id of each run that these runs start from, by its recipe and its task's title."""
+    found = {}
+    for run in first_of_each_cell(runs):
+        if run.cell.source and (source := queue.spec_of(reading.results.workspace, run.run).start_from):
             recipe, task = run.cell.source
-            found[recipe, reading.results.tasks[task].title] = studies.run_details(workspace, run.run)["spec"][
-                "start_from"
-            ]
+            found[recipe, reading.results.tasks[task].title] = source
     return found
 
 
-def _seeds(scores: pd.DataFrame) -> str:
-    counts = scores.groupby(["recipe", "column"]).size()
-    seeds = sorted(set(scores.loc[scores["seed_origin"] != "unknown", "seed"]))
-    amount = (f"{counts.min()} to " if counts.min() < counts.max() else "") + count(int(counts.max()), "seed")
+def _seeds(scores: list[RunScore]) -> str:
+    counts = list(map(len, scores_by_cell(scores).values()))
+    seeds = sorted({score.seed for score in scores if score.seed_origin != "unknown"})
+    amount = (f"{min(counts)} to " if min(counts) < max(counts) else "") + count(max(counts), "seed")
     return amount + (f" ({listed(map(str, seeds))})" if seeds else "")
 
 
 def _tuning(reading: Reading, sheet: Sheet) -> list[str]:
     sentences: dict[str, list[str]] = {}
-    for (recipe, _), trials in sheet.shown(reading.results.trials).groupby(["recipe", "task"], sort=False):
-        cell, points = trials["cell"].iloc[0], trials.loc[trials["seed"] == FIRST_TRIAL_SEED, "point"].tolist()
+    for (recipe, _), trials in by_cell(sheet.shown(reading.results.trials)).items():
+        cell, points = trials[0].cell, [trial.point for trial in trials if trial.seed == FIRST_TRIAL_SEED]
         grid = "; ".join(f"{path} in {_distinct(show(point[path]) for point in points)}" for path in points[0])
         search = "with one run at each"
         if len(round_sizes(len(points), cell.budget)) > 1:
@@ -138,12 +132,12 @@ def _testing(sheet: Sheet) -> Iterator[str]:
         )
 
 
-def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
+def _training(reading: Reading, sheet: Sheet, runs: list[StudyRun]) -> list[str]:
     used, titles = {}, {column.task.name: sheet.task_title(column) for column in sheet.columns}
     methods: dict[str, MethodInfo] = {}
     revisions: dict[str, str] = {}
-    for run in runs.drop_duplicates(["recipe", "task"]).itertuples():
-        spec = RunSpec(**studies.run_details(reading.results.workspace, run.run)["spec"])
+    for run in first_of_each_cell(runs):
+        spec = queue.spec_of(reading.results.workspace, run.run)
         values, revisions[run.recipe] = spec.training.identity(), spec.model.identity
         for name, info in spec.method_infos.items():
             # By its code, since two studies may give one name to different methods.
@@ -162,7 +156,7 @@ def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
     parts = [f"Fine-tuning uses {optimizer}, with {_settings(shared, methods)}."] if shared else []
     if trained and not any("pick_epoch" in values for values in trained):
         parts.append("Each run reports its last epoch.")
-    for recipe, own_runs in runs.groupby("recipe", sort=False):
+    for recipe, own_runs in group_by(runs, lambda run: run.recipe).items():
         by_task = {
             task: {k: v for k, v in values.items() if k not in shared}
             for (r, task), values in used.items()
@@ -175,16 +169,18 @@ def _training(reading: Reading, sheet: Sheet, runs: Any) -> list[str]:
             if (rest := {k: v for k, v in values.items() if k not in always})
         ]
         details = "; ".join(filter(None, [_settings(always, methods), *special]))
-        model = own_runs["model"].iloc[0].removesuffix(f"@{revisions[recipe]}")
+        model = own_runs[0].model.removesuffix(f"@{revisions[recipe]}")
         parts.append(
             f"{recipe} is {model} at revision {revisions[recipe][:8]}{f', with {details}' if details else ''}."
         )
     parts += [f"{info.title}: {info.summary}" for info in methods.values() if info.summary]
-    records = [result["provenance"] for result in runs["result"]]
+    records = [run.final_result.provenance for run in runs]
     versions = [f"evalcore {_distinct(map(evalcore_name, records))}"]
-    versions += [f"{name} {_distinct(r['versions'][name] for r in records)}" for name in ("torch", "transformers")]
-    all_devices = [device for record in records for device in (*record.get("earlier_devices", ()), record)]
-    devices = _distinct(f"{device['hardware']} ({device['device']}, {device['precision']})" for device in all_devices)
+    versions += [f"{name} {_distinct(r.versions[name] for r in records)}" for name in ("torch", "transformers")]
+    all_devices: list[EarlierDevice | Provenance] = []
+    for record in records:
+        all_devices += [*record.earlier_devices, record]
+    devices = _distinct(f"{device.hardware} ({device.device}, {device.precision})" for device in all_devices)
     return [*parts, f"Runs used {listed(versions)}, on {devices}."]
 
 
@@ -198,11 +194,7 @@ def pinned_study(study: Study, pins: Pins) -> str:
 
     def pinned(model: str) -> str:
         checkpoint = pins.models.get(model)
-        return (
-            f"{checkpoint.source}@{checkpoint.revision}"
-            if checkpoint and not (checkpoint.local or checkpoint.is_linear)
-            else model
-        )
+        return f"{checkpoint.source}@{checkpoint.revision}" if checkpoint and checkpoint.is_on_hub else model
 
     recipes = [recipe.model_dump() | {"model": list(map(pinned, recipe.models))} for recipe in study.recipes]
     data = "".join(f"#   {name}: {dataset.fingerprint}\n" for name, dataset in pins.data.items())

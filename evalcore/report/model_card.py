@@ -6,27 +6,29 @@ import yaml
 
 from evalcore.analysis.columns import Column, metric_title
 from evalcore.analysis.marks import run_marks
-from evalcore.reading import Reading
+from evalcore.config.run import RunResult, RunSpec
+from evalcore.data.kind import kind_of
 from evalcore.report.escape import markdown
 from evalcore.report.methods import paragraph
 from evalcore.report.sheet import Sheet
 from evalcore.report.words import count, number
-from evalcore.spec.run import RunSpec
-from evalcore.tasks.kind import kind_of
+from evalcore.results.protocol_results import Reading
 
 
 def model_card(
-    sheet: Sheet, reading: Reading, column: Column, spec: RunSpec, result: dict[str, Any], sentences: list[str]
+    sheet: Sheet, reading: Reading, column: Column, spec: RunSpec, result: RunResult, sentences: list[str]
 ) -> str:
     """`sheet` has the recipe's row in that column. `result` is that of the very weights beside the card."""
     task, (row,) = column.task, sheet.table.rows
-    about: dict[str, Any] = {"tags": ["evalcore"]} | ({} if spec.model.is_linear else {"library_name": "transformers"})
-    if not (spec.model.local or spec.model.is_linear):
+    about: dict[str, Any] = {"tags": ["evalcore"]} | (
+        {"library_name": "transformers"} if spec.run_type.uses_transformer else {}
+    )
+    if spec.model.is_on_hub:
         about["base_model"] = spec.model.source
     scores = [
-        f"| {split} | {scored['rows']:,} | {markdown(metric_title(task, metric))} | {number(value, 2)} |"
-        for split, scored in result["splits"].items()
-        for metric, value in scored["metrics"].items()
+        f"| {split} | {scored.rows:,} | {markdown(metric_title(task, metric))} | {number(value, 2)} |"
+        for split, scored in result.splits.items()
+        for metric, value in scored.metrics.items()
     ]
     figure = row.figures[column.title]
     if figure.spread is not None:
@@ -39,7 +41,7 @@ def model_card(
     limits = [str(mark) for mark in run_marks(result, column.split)] + list(filter(None, [task.caveat]))
     limits += (
         ["This run collapsed: it is no better than one constant answer."]
-        if result["splits"][column.split]["collapsed"]
+        if result.splits[column.split].collapsed
         else []
     )
     labels = f" Its labels are {', '.join(kind_of(task).output_names)}." if task.labels else ""
@@ -59,10 +61,10 @@ def model_card(
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _use(spec: RunSpec, result: dict[str, Any]) -> str:
-    threshold = result["provenance"].get("threshold")
+def _use(spec: RunSpec, result: RunResult) -> str:
+    threshold = result.provenance.threshold
     picked = f" A label applies above a probability of {threshold}." if threshold else ""
-    if spec.model.is_linear:
+    if not spec.run_type.uses_transformer:
         return (
             f"It is not a transformers model: `tfidf.json` has its n-grams, and `model.safetensors` the rest.{picked}"
         )

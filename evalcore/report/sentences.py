@@ -1,15 +1,14 @@
 """The plain sentence with which each page leads."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 
-from evalcore.jobs.plan import Plan
-from evalcore.jobs.pretraining import PretrainPlan, speed_and_time_left
-from evalcore.jobs.watch import State
+from evalcore.analysis.scores import RunScore, scores_frame
+from evalcore.config.training import Training
+from evalcore.planning.plan import Plan
 from evalcore.report.words import count, duration, listed, number, small
-from evalcore.store.pretrainings import Stored
-from evalcore.store.queue import WAITING
+from evalcore.scheduler.progress import State
 
 
 def plan_sentence(plan: Plan) -> str:
@@ -22,41 +21,13 @@ def plan_sentence(plan: Plan) -> str:
     if not plan.missing and not plan.later:
         return ((f"{count(total, 'run')}, all done already." if total else "") + more).strip()
     rest = f", of which {done:,} done already" if done else ""
-    machine = plan.machine.describe({_precision(job.spec["training"]) for job in plan.jobs})
+    machine = plan.machine.describe({_precision(spec.training) for spec in plan.specs})
     return f"{count(total, 'run')}{rest}. About {duration(plan.seconds)} on {machine}.{more}"
 
 
-def _precision(training: dict[str, Any]) -> str:
+def _precision(training: Training) -> str:
     """A run that only scores takes fp32 unless it asks for another."""
-    return "fp32" if training["precision"] == "auto" and not training["epochs"] else training["precision"]
-
-
-def pretrain_plan_sentence(plan: PretrainPlan) -> str:
-    settings, files = plan.spec.settings, plan.spec.files
-    corpus = f"{sum(file.size for file in files) / 1e6:,.1f} MB in {count(len(files), 'file')}"
-    return (
-        f"{count(settings.sized('steps'), 'step')} of {settings.tokens_per_step:,} tokens, about {plan.epochs:,.2f} "
-        f"times through {corpus}. About {duration(plan.seconds)} on {plan.machine.describe([settings.precision])}."
-    )
-
-
-def pretrain_sentence(stored: Stored) -> str:
-    if stored.result:
-        first, last = (stored.result["perplexity"][str(step)] for step in (stored.steps[0], stored.steps[-1]))
-        return (
-            f"{stored.name} is done: held-out perplexity went from {first:,.1f} to {last:,.1f} in "
-            f"{count(stored.steps[-1], 'step')} and {duration(stored.result['seconds'])}."
-        )
-    if stored.status == "running" and stored.phase.startswith(WAITING):
-        return f"{stored.name} is waiting as {stored.device}: {stored.phase.removeprefix(WAITING)}."
-    if stored.status == "running" and (pace := speed_and_time_left(stored)):
-        latest = {name: value for point in stored.curve for name, value in point.items()}
-        return (
-            f"Step {latest['step']:,}: loss {latest['loss']:.2f}, held-out perplexity {latest['perplexity']:,.1f}, "
-            f"{pace[0]:,.0f} tokens per second. About {duration(pace[1])} left."
-        )
-    state = {"queued": "is waiting for a free worker", "running": "is starting", "cancelled": "was stopped"}
-    return f"{stored.name} {state.get(stored.status, 'failed')}. {stored.error}".rstrip()
+    return "fp32" if training.precision == "auto" and not training.epochs else training.precision
 
 
 def code_notes(plan: Plan) -> list[str]:
@@ -67,7 +38,7 @@ def code_notes(plan: Plan) -> list[str]:
 
 
 def unused_methods(plan: Plan) -> list[str]:
-    used = {name for job in plan.jobs for name in job.spec["methods"]}
+    used = {name for spec in plan.specs for name in spec.methods}
     return [f"No recipe trains with the method {name}." for name in plan.pins.methods if name not in used]
 
 
@@ -101,7 +72,8 @@ def progress_sentence(state: State) -> str:
     return f"{tally['done']:,} of {count(total, 'run')} done{others}.{left}"
 
 
-def seeds_sentence(scores: pd.DataFrame) -> str:
+def seeds_sentence(run_scores: Sequence[RunScore]) -> str:
+    scores = scores_frame(run_scores)
     cells = scores.groupby(["recipe", "column"], sort=False)["value"].agg(["min", "max", "count"])
     if cells["count"].max() < 2:
         lead = "With one run in each cell, nothing can be said of luck yet."

@@ -2,20 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
-import pandas as pd
-
-from evalcore.analysis.columns import AVERAGE, Column, averaged
+from evalcore.analysis.columns import Column, averaged
 from evalcore.analysis.failures import Failures
 from evalcore.analysis.marks import KINDS, symbols
+from evalcore.analysis.runs import StudyRun
+from evalcore.analysis.scores import RunScore
 from evalcore.analysis.table import Figure, Row, Table
 from evalcore.analysis.verdicts import Verdict
+from evalcore.config.protocol import AVERAGE
 from evalcore.report import words
 from evalcore.report.palette import Palette
 
+_Item = TypeVar("_Item", StudyRun, RunScore)
 VERDICT_SYMBOLS = {
     "better": "▲",
     "worse": "▼",
@@ -103,14 +106,16 @@ class Sheet:
     def task_title(self, column: Column) -> str:
         return self.titles.get(column.task.title, column.task.title)
 
-    def shown(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Of a frame of runs or scores: the rows that this table is made from, in its order and under its names."""
-        frame = frame[
-            frame["recipe"].isin(self.names) & frame["task"].isin({column.task.name for column in self.columns})
+    def shown(self, items: Iterable[_Item]) -> list[_Item]:
+        """Keep the runs or scores that this table is made from, in its order and under its names."""
+        tasks, order = {column.task.name for column in self.columns}, {name: i for i, name in enumerate(self.names)}
+        kept = sorted(
+            (item for item in items if item.recipe in order and item.task in tasks), key=lambda item: order[item.recipe]
+        )
+        return [
+            item if self.names[item.recipe] == item.recipe else replace(item, recipe=self.names[item.recipe])
+            for item in kept
         ]
-        order = {recipe: place for place, recipe in enumerate(self.names)}
-        frame = frame.sort_values("recipe", key=lambda recipes: recipes.map(order), kind="stable")
-        return frame.assign(recipe=frame["recipe"].map(self.names))
 
     @cached_property
     def _verdicts(self) -> dict[tuple[str, str], Verdict]:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from evalcore.analysis.columns import AVERAGE
 from evalcore.analysis.verdicts import Verdict
+from evalcore.config.protocol import AVERAGE
 from evalcore.report.sheet import Sheet
 from evalcore.report.words import count, listed, small
 

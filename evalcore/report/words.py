@@ -1,8 +1,11 @@
 """Numbers, times and lists in words."""
 
 import re
+import time
 from collections.abc import Iterable, Mapping
-from typing import Any
+
+from evalcore.executors.local.gpu_status import GpuStatus
+from evalcore.store.studies import Member
 
 
 def number(value: float, decimals: int = 1, sign: bool = False) -> str:
@@ -40,15 +43,15 @@ def size(amount: int) -> str:
     return f"{amount / 1e6:,.1f} MB" if amount < 10**9 else f"{amount / 1e9:,.1f} GB"
 
 
-def run_role(run: Mapping[str, Any]) -> str:
+def run_role(run: Member) -> str:
     """What a study's member is for, if not for its table."""
-    if run["role"] == "trial":
-        return "trial of " + ", ".join(f"{path}={value}" for path, value in run["point"].items())
-    return "for others to start from" if run["role"] else ""
+    if run.role == "trial":
+        return "trial of " + ", ".join(f"{path}={value}" for path, value in run.point.items())
+    return "for others to start from" if run.role else ""
 
 
-def run_label(run: Mapping[str, Any], task: str) -> str:
-    return ", ".join(filter(None, [f"{run['recipe']} on {task}", f"seed {run['seed']}", run_role(run)]))
+def run_label(run: Member, task: str) -> str:
+    return ", ".join(filter(None, [f"{run.recipe} on {task}", f"seed {run.seed}", run_role(run)]))
 
 
 def waits(places: Mapping[tuple[str, str], int]) -> list[str]:
@@ -57,3 +60,12 @@ def waits(places: Mapping[tuple[str, str], int]) -> list[str]:
 
 def file_stem(name: str) -> str:
     return re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "results"
+
+
+def trouble_sentence(card: GpuStatus) -> str:
+    wait = card.retry_at - time.time()
+    if card.runs and wait <= 0:
+        outlook = "It is being tried again."
+    else:
+        outlook = f"It is tried again in {duration(wait)}." if wait >= 1 else "The next run tries it again."
+    return f"{card.name} ({card.device}) is set aside. {card.trouble} {outlook}"

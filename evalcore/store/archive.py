@@ -6,25 +6,24 @@ import shutil
 import time
 import zipfile
 import zlib
-from dataclasses import fields
 from pathlib import Path
 from typing import IO, Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from evalcore.disk import discard, publish_folder, scratch_name
+from evalcore.config.code import files_in
+from evalcore.config.run import METRIC_PREFIX, RESULT_FILE, WEIGHTS_FOLDER, RunResult, RunSpec
+from evalcore.config.study import Study
+from evalcore.config.sweep import cells
+from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.paths import HUB_NAME, inside
-from evalcore.spec.code import files_fingerprint, source_files
-from evalcore.spec.named_files import files_in
-from evalcore.spec.run import METRIC_PREFIX, RESULT_FILE, WEIGHTS_FOLDER, RunResult, RunSpec
-from evalcore.spec.study import Study
-from evalcore.spec.sweep import cells
+from evalcore.plugins.loading import files_fingerprint, source_files
 from evalcore.store import files, studies
 from evalcore.store.database import connect
 from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
-from evalcore.tasks.dataset import Dataset
+from evalcore.system.disk import discard, publish_folder, scratch_name
+from evalcore.system.paths import HUB_NAME, inside
 
 FORMAT = 4
 MAX_MANIFEST_BYTES = 2**28
@@ -61,10 +60,10 @@ def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: boo
     with connect(workspace) as connection:
         rows = connection.execute(
             "SELECT id, kind, estimate, spec, result FROM runs WHERE id IN (SELECT value FROM json_each(?))",
-            [json.dumps([member["run"] for member in members])],
+            [json.dumps([member.run for member in members])],
         ).fetchall()
     parsed = [{**row, **{part: json.loads(row[part] or "{}") or None for part in ("spec", "result")}} for row in rows]
-    kept = [{field.name: member[field.name] for field in fields(studies.Member)} for member in members]
+    kept = [member.member for member in members]
     pins.ray, pins.slurm = "", None  # set-up lines may hold secrets
     manifest = _Manifest(format=FORMAT, study=study, pins=pins, members=kept, runs=parsed)
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
@@ -86,7 +85,7 @@ def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: boo
 def _pack_run(workspace: Workspace, archive: zipfile.ZipFile, run: _Run, weights: bool) -> None:
     assert run.result is not None
     source = workspace.run_folder(run.id, run.result.has_weights)
-    if damage := files.damage(source, run.result.model_dump()):
+    if damage := files.damage(source, run.result):
         raise EvalcoreError(f"{damage} `evalcore doctor --repair` trains that run again.")
     run.result.has_weights &= weights
     folder = workspace.run_folder(run.id, run.result.has_weights).relative_to(workspace.root)
@@ -192,9 +191,9 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
             fits &= run.spec.start_from in (None, *run_ids)
             fits &= not run.spec.test_sets or run.spec.test_sets.fingerprint in fingerprints
         else:
-            fits = run.kind == "imported" and bool(run.result and run.result.imported)
+            fits = run.kind == "imported" and bool(run.result and run.result.run_type.is_imported)
         folder = arriving.run_folder(run.id, bool(run.result and run.result.has_weights))
-        if not fits or (run.result and files.damage(folder, run.result.model_dump())):
+        if not fits or (run.result and files.damage(folder, run.result)):
             raise EvalcoreError(f"The archive is damaged: the run {run.id} is not whole.")
 
 

@@ -10,10 +10,10 @@ from threading import Lock
 
 from filelock import FileLock
 
-from evalcore.disk import is_full, network_file_system
 from evalcore.errors import EvalcoreError
 from evalcore.store import hosts
 from evalcore.store.workspace import Workspace
+from evalcore.system.disk import DiskFullError, is_full, network_file_system
 
 Connection = sqlite3.Connection
 _copying = Lock()
@@ -142,10 +142,11 @@ def connect(workspace: Workspace, write: bool = False) -> Iterator[Connection]:
             connection.execute("COMMIT")
     except sqlite3.DatabaseError as error:
         # A full disk also shows as an I/O error, or as a file that cannot be opened.
-        cause = "the disk is full. Free some space" if is_full(workspace.root) else error
-        if network_file_system(workspace.root) and cause is error:
-            cause = f"{error}. If this file system has no locks, as Lustre without flock, use a --workspace on another"
-        raise EvalcoreError(f"Cannot use the database {workspace.database}: {cause}.") from error
+        failure = f"Cannot use the database {workspace.database}"
+        if is_full(workspace.root) or getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            raise DiskFullError(f"{failure}: the disk is full. Free some space.") from error
+        advice = " If this file system has no locks, as Lustre without flock, use a --workspace on another."
+        raise EvalcoreError(f"{failure}: {error}.{advice if network_file_system(workspace.root) else ''}") from error
 
 
 def _stamp(workspace: Workspace) -> tuple[tuple[str, int], ...]:

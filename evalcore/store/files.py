@@ -4,15 +4,14 @@ import os
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, parquet
 
+from evalcore.config.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.spec.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult
 from evalcore.store.workspace import Workspace
 
 
@@ -20,8 +19,8 @@ class DamagedRunError(EvalcoreError):
     """A finished run's file is missing or unreadable."""
 
 
-def folder(workspace: Workspace, run_id: str, result: dict[str, Any]) -> Path:
-    return workspace.run_folder(run_id, bool(result.get("has_weights")))
+def folder(workspace: Workspace, run_id: str, result: RunResult) -> Path:
+    return workspace.run_folder(run_id, result.has_weights)
 
 
 def _read(run_folder: Path, name: str, columns: list[str] | None = None) -> pa.Table:
@@ -60,23 +59,23 @@ def _scalar(text: str) -> pa.Scalar:
     return pa.scalar(text, pa.large_string())
 
 
-def damage(run_folder: Path, result: dict[str, Any]) -> str:
+def damage(run_folder: Path, result: RunResult) -> str:
     """What is wrong with a finished run's files, if anything."""
     tables = {path.stem for path in run_folder.glob("*.parquet")}
-    if result["splits"] and not result.get("scores_only"):
+    if result.splits and result.run_type.has_predictions:
         tables.add("predictions")
-    if not (result.get("imported") or result.get("linear")):
+    if result.run_type.uses_transformer:
         tables |= {"geometry", "curve"}
     try:
         for name in sorted(tables):
             read_table(run_folder, name)
-        if RunResult.model_validate_json((run_folder / RESULT_FILE).read_bytes()) != RunResult(**result):
+        if RunResult.model_validate_json((run_folder / RESULT_FILE).read_bytes()) != result:
             return f"{run_folder / RESULT_FILE} is not the result that was recorded."
     except DamagedRunError as error:
         return str(error)
     except (OSError, ValueError) as error:
         return f"Cannot read {run_folder / RESULT_FILE}: {type(error).__name__}."
-    if result.get("has_weights") and not any((run_folder / WEIGHTS_FOLDER).glob("*.safetensors")):
+    if result.has_weights and not any((run_folder / WEIGHTS_FOLDER).glob("*.safetensors")):
         return f"The weights in {run_folder} are gone."
     return ""
 

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from evalcore.disk import write_text
 from evalcore.errors import EvalcoreError
 from evalcore.store.workspace import Workspace
+from evalcore.system.disk import write_text
 
 LEASE_SECONDS = 120
 _RENEW_SECONDS = 10

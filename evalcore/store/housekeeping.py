@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalcore.disk import discard, publish_folder, scratch_name, size_of
-from evalcore.spec.run import RESULT_FILE, WEIGHTS_FOLDER
+from evalcore.config.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult
 from evalcore.store import queue, studies, trash
 from evalcore.store.database import Connection, connect
 from evalcore.store.pins import parsed
 from evalcore.store.workspace import Workspace
+from evalcore.system.disk import discard, publish_folder, scratch_name, size_of
 
 FRESH_SECONDS = 3600
 """A file this young may belong to a launch or an import that has not reached the database yet."""
@@ -170,7 +170,7 @@ def remove_leftovers(workspace: Workspace) -> None:
 def with_weights(workspace: Workspace, key: studies.Key) -> set[str]:
     """A study's runs whose weights can go: no other study keeps them or starts from them."""
     study = studies.record(workspace, key).id
-    keeping = {run["run"] for run in studies.members(workspace, study) if (run["result"] or {}).get("has_weights")}
+    keeping = {run.run for run in studies.members(workspace, study) if run.result and run.result.has_weights}
     with connect(workspace) as connection:
         query = """SELECT run FROM members JOIN studies ON studies.id = study
             WHERE study != ? AND EXISTS (SELECT 1 FROM json_tree(spec) WHERE key = 'keep_weights' AND value)
@@ -190,14 +190,15 @@ def drop_weights(workspace: Workspace, key: studies.Key, run_ids: set[str] | Non
     for run_id in droppable:
         heavy, light = (workspace.run_folder(run_id, has_weights) for has_weights in (True, False))
         copy = shutil.copytree(heavy, scratch_name(light), ignore=shutil.ignore_patterns(WEIGHTS_FOLDER))
-        result = studies.run_details(workspace, run_id)["result"] | {"has_weights": False}
-        (copy / RESULT_FILE).write_text(json.dumps(result, indent=1), encoding="utf-8")
+        result = RunResult.model_validate_json((heavy / RESULT_FILE).read_bytes())
+        result.has_weights = False
+        (copy / RESULT_FILE).write_text(result.model_dump_json(indent=1), encoding="utf-8")
         publish_folder(copy, light)
         with connect(workspace, write=True) as connection:
             connection.execute(
                 """UPDATE runs SET result = ?, finished = ?,
                 spec = json_set(spec, '$.training.keep_weights', json('false')) WHERE id = ?""",
-                [json.dumps(result), time.time(), run_id],
+                [result.model_dump_json(), time.time(), run_id],
             )
         discard(heavy)
     return len(droppable)

@@ -5,19 +5,17 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from evalcore.spec.checkpoint import Checkpoint
-from evalcore.spec.code import Code, MethodCode
-from evalcore.spec.method_info import MethodInfo
-from evalcore.spec.named_files import NamedFile
-from evalcore.spec.settle import continued
-from evalcore.spec.slurm import Slurm
-from evalcore.spec.study import Study
-from evalcore.spec.sweep import Cell, cells
+from evalcore.config.checkpoint import Checkpoint
+from evalcore.config.cluster import Slurm
+from evalcore.config.code import Code, MethodCode, NamedFile
+from evalcore.config.method_info import MethodInfo
+from evalcore.config.search import continued
+from evalcore.config.study import Study
+from evalcore.config.sweep import Cell, cells
+from evalcore.data.dataset import Dataset
+from evalcore.data.task import Task
 from evalcore.store import studies
-from evalcore.store.moving import relocated
-from evalcore.store.workspace import Workspace
-from evalcore.tasks.dataset import Dataset
-from evalcore.tasks.task import Task
+from evalcore.store.workspace import Workspace, relocated
 
 PLANNER_VERSION = 1
 """Goes up when a fix gives some runs new ids. `outdated.py` then finds them in the studies that are stored."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evalcore.errors import EvalcoreError, free_name, suggest
+from evalcore.pretraining.config import Pretraining, PretrainResult
 from evalcore.store import queue
 from evalcore.store.database import connect
 from evalcore.store.workspace import Workspace
@@ -15,13 +16,13 @@ from evalcore.store.workspace import Workspace
 @dataclass(frozen=True)
 class Stored:
     name: str
-    settings: dict[str, Any]
+    settings: Pretraining
     run: str
     status: str
     phase: str
     fraction: float
     error: str
-    result: dict[str, Any] | None
+    result: PretrainResult | None
     curve: list[dict[str, float]]
     """While it is under way."""
     folder: Path
@@ -34,12 +35,12 @@ class Stored:
     @property
     def steps(self) -> list[int]:
         """Of its checkpoints, once it is done."""
-        return sorted(map(int, self.result["perplexity"])) if self.result else []
+        return sorted(self.result.perplexity) if self.result else []
 
 
-def save(workspace: Workspace, settings: dict[str, Any], job: queue.Job) -> str:
+def save(workspace: Workspace, settings: Pretraining, job: queue.Job) -> str:
     """A stopped or failed one of this name is kept under another, which is returned."""
-    name, moved_to = settings["name"], ""
+    name, moved_to = settings.name, ""
     with connect(workspace, write=True) as connection:
         other = connection.execute(
             "SELECT status FROM live_pretrainings JOIN runs ON runs.id = run WHERE name = ? AND run != ?",
@@ -61,7 +62,7 @@ def save(workspace: Workspace, settings: dict[str, Any], job: queue.Job) -> str:
             """INSERT INTO pretrainings (name, settings, run, launched) VALUES (?, ?, ?, ?)
             ON CONFLICT (name) WHERE deleted ISNULL
             DO UPDATE SET settings = excluded.settings, launched = excluded.launched""",
-            [name, json.dumps(settings), job.id, time.time()],
+            [name, settings.model_dump_json(), job.id, time.time()],
         )
     return moved_to
 
@@ -73,13 +74,13 @@ def every(workspace: Workspace) -> dict[str, Stored]:
             """SELECT name, settings, run, status, phase, fraction, error, result, curve, device
             FROM live_pretrainings JOIN runs ON runs.id = run ORDER BY launched DESC"""
         ).fetchall()
-    return {
-        row["name"]: Stored(
-            **dict(row) | {name: json.loads(row[name] or "null") for name in ("settings", "result", "curve")},
-            folder=workspace.run_folder(row["run"], has_weights=False),
-        )
-        for row in rows
-    }
+    found = {}
+    for row in rows:
+        fields: dict[str, Any] = dict(row, curve=json.loads(row["curve"]))
+        fields["settings"] = Pretraining.model_validate_json(row["settings"])
+        fields["result"] = row["result"] and PretrainResult.model_validate_json(row["result"])
+        found[row["name"]] = Stored(**fields, folder=workspace.run_folder(row["run"], has_weights=False))
+    return found
 
 
 def find(workspace: Workspace, name: str) -> Stored:

@@ -3,12 +3,17 @@
 import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
 
+from evalcore.config.run import RESULT_FILE, Progress, RunResult, RunSpec
+from evalcore.errors import EvalcoreError, one_line
+from evalcore.pretraining.config import PretrainResult, PretrainSpec
 from evalcore.store.database import Connection, connect
-from evalcore.store.workspace import Workspace
+from evalcore.store.workspace import Workspace, relocated
 
+Status = Literal["done", "running", "queued", "failed", "cancelled"]
 MAX_ATTEMPTS = 5
 """How often in a row a run is started and lost, without saving any progress, before it counts as failed."""
 MAX_HALVINGS = 7
@@ -25,37 +30,55 @@ _NEEDED = """SELECT id, status, error, json_extract(result, '$.has_weights') AS 
 
 @dataclass(frozen=True)
 class Job:
+    """A run or a pre-training, as the queue hands it to an executor."""
+
     id: str
-    kind: str
-    spec: dict[str, Any]
+    spec: RunSpec | PretrainSpec
     estimate: float = 0
     """Seconds on one worker, before any correction by finished runs."""
     cluster: str = ""
-    """The address of the Ray cluster that is to run it, or its Slurm options."""
+    """The address of a Ray cluster, or Slurm's options. Empty for this machine."""
     halvings: int = 0
     """How often it has run out of memory."""
     attempt: int = 1
     again: bool = False
-    """Whether it has finished before, and its new files are to replace those."""
-
-    @property
-    def datasets(self) -> dict[str, dict[str, Any]]:
-        return {name: self.spec[name] for name in ("data", "test_sets") if self.spec.get(name)}
-
-    @property
-    def frozen_folders(self) -> set[str]:
-        """The fingerprints of its rows, its code, and the files that its settings name."""
-        parts = [
-            *self.datasets.values(),
-            *self.spec.get("methods", {}).values(),
-            *self.spec.get("metrics", {}).values(),
-            *self.spec.get("files", {}).values(),
-        ]
-        return {part["fingerprint"] for part in parts}
+    """Whether it has finished before, so that its new files must replace the old ones."""
 
     @property
     def keeps_weights(self) -> bool:
-        return bool(self.spec.get("training", {}).get("keep_weights"))
+        return isinstance(self.spec, RunSpec) and self.spec.training.keep_weights
+
+    @property
+    def is_small(self) -> bool:
+        return isinstance(self.spec, RunSpec) and self.spec.small
+
+    def read_result(self, folder: Path) -> RunResult | PretrainResult:
+        result_type = RunResult if isinstance(self.spec, RunSpec) else PretrainResult
+        return result_type.model_validate_json((folder / RESULT_FILE).read_bytes())
+
+
+@dataclass(frozen=True)
+class JobState:
+    status: Status
+    phase: str
+    fraction: float
+    error: str
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ("queued", "running")
+
+
+@dataclass(frozen=True)
+class UnfinishedJob:
+    """What is known of how long a queued or running job still takes."""
+
+    id: str
+    status: Status
+    estimate: float
+    fraction: float
+    measured_seconds: float | None
+    measured_share: float
 
 
 def is_missing(connection: Connection, job: Job) -> bool:
@@ -80,16 +103,18 @@ def enqueue(connection: Connection, jobs: list[Job]) -> None:
             WHERE id = ? AND status IN ('queued', 'running')""",
             [job.id],
         ).fetchone()
+        spec = job.spec.model_dump_json()
         if active is None:
+            kind, needs = ("task", job.spec.start_from) if isinstance(job.spec, RunSpec) else ("pretrain", None)
             connection.execute(
                 """INSERT INTO runs (id, kind, status, position, estimate, spec, needs)
                 VALUES (?, ?, 'queued', ?, ?, ?, ?)
                 ON CONFLICT (id) DO UPDATE SET status = 'queued', position = excluded.position, spec = excluded.spec,
                     estimate = excluded.estimate, attempts = 0, halvings = 0, phase = '', fraction = 0, error = ''""",
-                [job.id, job.kind, position, job.estimate, json.dumps(job.spec), job.spec.get("start_from")],
+                [job.id, kind, position, job.estimate, spec, needs],
             )
         elif job.keeps_weights or not active[0]:
-            connection.execute("UPDATE runs SET spec = ? WHERE id = ?", [json.dumps(job.spec), job.id])
+            connection.execute("UPDATE runs SET spec = ? WHERE id = ?", [spec, job.id])
         # The latest launch says where a run is to start. One that is under way stays where it is.
         connection.execute("UPDATE runs SET cluster = ? WHERE id = ?", [job.cluster, job.id])
 
@@ -105,10 +130,10 @@ def cancel_alone(workspace: Workspace, run_id: str) -> None:
         cancel_unwanted(connection, [run_id])
 
 
-def state_of(workspace: Workspace, run_id: str) -> dict[str, Any] | None:
+def state_of(workspace: Workspace, run_id: str) -> JobState | None:
     with connect(workspace) as connection:
         row = connection.execute("SELECT status, phase, fraction, error FROM runs WHERE id = ?", [run_id]).fetchone()
-    return row and dict(row)
+    return row and JobState(*row)
 
 
 def waiting_clusters(workspace: Workspace) -> list[str]:
@@ -126,14 +151,22 @@ def claim(workspace: Workspace, device_for: Callable[[Job], str | None], cluster
             AND (needs ISNULL OR needs IN (SELECT id FROM ({_NEEDED}) WHERE status = 'done' AND has_weights))
             ORDER BY position LIMIT 1"""
         row = connection.execute(query, [cluster]).fetchone()
-        if row is None or (device := device_for(_job(row))) is None:
+        if row is None:
+            return None
+        try:
+            job = _job(workspace, row)
+        except ValueError as error:
+            cause = f"Its stored settings are damaged. Launch it again. {one_line(error)}"
+            connection.execute(f"UPDATE runs SET {_ENDED}, error = ? WHERE id = ?", ["failed", cause, row["id"]])
+            return None
+        if (device := device_for(job)) is None:
             return None
         connection.execute(
             """UPDATE runs SET status = 'running', attempts = attempts + 1, device = ?, started = ?,
             phase = 'starting', fraction = 0, curve = '[]', measured_seconds = NULL, measured_share = 0 WHERE id = ?""",
             [device, time.time(), row["id"]],
         )
-    return replace(_job(row), attempt=row["attempts"] + 1, again=bool(row["again"]))
+    return job
 
 
 def unblock(workspace: Workspace) -> None:
@@ -156,13 +189,17 @@ def unblock(workspace: Workspace) -> None:
                 )
 
 
-def _job(row: Any) -> Job:
-    return Job(row["id"], row["kind"], json.loads(row["spec"]), row["estimate"], row["cluster"], row["halvings"])
+def _job(workspace: Workspace, row: Any) -> Job:
+    spec_type = PretrainSpec if row["kind"] == "pretrain" else RunSpec
+    spec = spec_type.model_validate(relocated(workspace, json.loads(row["spec"])))
+    return Job(
+        row["id"], spec, row["estimate"], row["cluster"], row["halvings"], row["attempts"] + 1, bool(row["again"])
+    )
 
 
-def running(workspace: Workspace) -> list[Job]:
+def running_ids(workspace: Workspace) -> set[str]:
     with connect(workspace) as connection:
-        return [_job(row) for row in connection.execute("SELECT * FROM runs WHERE status = 'running'")]
+        return {row["id"] for row in connection.execute("SELECT id FROM runs WHERE status = 'running'")}
 
 
 MAY_RESUME = """(status IN ('queued', 'running') OR kind = 'pretrain' AND status != 'done' OR status = 'cancelled'
@@ -174,12 +211,6 @@ and a deleted study's for as long as the deletion can be undone."""
 def may_resume(workspace: Workspace, run_id: str) -> bool:
     with connect(workspace) as connection:
         return bool(connection.execute(f"SELECT 1 FROM runs WHERE id = ? AND {MAY_RESUME}", [run_id]).fetchone())
-
-
-def status(workspace: Workspace, run_id: str) -> str | None:
-    with connect(workspace) as connection:
-        row = connection.execute("SELECT status FROM runs WHERE id = ?", [run_id]).fetchone()
-    return row and row["status"]
 
 
 def count(workspace: Workspace, *statuses: str) -> int:
@@ -196,18 +227,34 @@ def has_work(workspace: Workspace) -> bool:
         return bool(connection.execute(query).fetchone()[0])
 
 
-def result_of(workspace: Workspace, run_id: str) -> dict[str, Any] | None:
+def result_of(workspace: Workspace, run_id: str) -> RunResult | None:
     with connect(workspace) as connection:
         row = connection.execute("SELECT result FROM runs WHERE id = ?", [run_id]).fetchone()
-    return row and json.loads(row["result"] or "null")
+    return RunResult.model_validate_json(row["result"]) if row and row["result"] else None
+
+
+def spec_of(workspace: Workspace, run_id: str) -> RunSpec:
+    """Return the spec of a run that is not imported."""
+    return RunSpec.model_validate_json(_column(workspace, run_id, "spec"))
+
+
+def live_curve(workspace: Workspace, run_id: str) -> list[dict[str, float]]:
+    """Return the loss curve that a running run has reported so far."""
+    return json.loads(_column(workspace, run_id, "curve"))
+
+
+def _column(workspace: Workspace, run_id: str, name: Literal["spec", "curve"]) -> str:
+    with connect(workspace) as connection:
+        row = connection.execute(f"SELECT {name} FROM runs WHERE id = ?", [run_id]).fetchone()
+    if row is None:
+        raise EvalcoreError("That run has been removed.")
+    return row[0]
 
 
 def record_progress(
     workspace: Workspace,
     run_id: str,
-    phase: str,
-    fraction: float,
-    curve: list[Any],
+    progress: Progress,
     device: str,
     measured: tuple[float | None, float] = (None, 0),
 ) -> None:
@@ -216,31 +263,33 @@ def record_progress(
         connection.execute(
             """UPDATE runs SET phase = ?, fraction = ?, curve = ?, device = ?, measured_seconds = ?, measured_share = ?
             WHERE id = ? AND status = 'running'""",
-            [phase, fraction, json.dumps(curve), device, *measured, run_id],
+            [progress.phase, progress.fraction, json.dumps(progress.curve), device, *measured, run_id],
         )
 
 
-def record_result(workspace: Workspace, run_id: str, result: dict[str, Any]) -> None:
+def record_result(workspace: Workspace, run_id: str, result: RunResult | PretrainResult) -> None:
     """Call this once the run's files are whole on the disk. It also counts after a cancel that came too late."""
     with connect(workspace, write=True) as connection:
-        row = connection.execute("SELECT * FROM runs WHERE id = ?", [run_id]).fetchone()
+        query = "SELECT status, json_extract(spec, '$.training.keep_weights') AS keeps_weights FROM runs WHERE id = ?"
+        row = connection.execute(query, [run_id]).fetchone()
         if row is None:  # its study was deleted in the last moment
             return
         # Another study may have asked for the weights while the run was under way.
-        again = row["status"] != "cancelled" and _job(row).keeps_weights and not result.get("has_weights")
+        lacks_weights = isinstance(result, RunResult) and row["keeps_weights"] and not result.has_weights
+        again = lacks_weights and row["status"] != "cancelled"
         connection.execute(
             """UPDATE runs SET status = ?, result = ?, finished = ?, phase = '', fraction = 0, error = '',
             curve = '[]', again = 0 WHERE id = ?""",
-            ["queued" if again else "done", json.dumps(result), time.time(), run_id],
+            ["queued" if again else "done", result.model_dump_json(), time.time(), run_id],
         )
 
 
-def record_imported(workspace: Workspace, run_id: str, result: dict[str, Any]) -> None:
+def record_imported(workspace: Workspace, run_id: str, result: RunResult) -> None:
     with connect(workspace, write=True) as connection:
         connection.execute(
             """INSERT OR IGNORE INTO runs (id, kind, status, position, estimate, finished, result, spec)
             VALUES (?, 'imported', 'done', 0, 0, ?, ?, '{}')""",
-            [run_id, time.time(), json.dumps(result)],
+            [run_id, time.time(), result.model_dump_json()],
         )
 
 
@@ -320,14 +369,14 @@ def cancel_all(workspace: Workspace) -> int:
         return connection.execute(query, ["cancelled"]).rowcount
 
 
-def backlog(workspace: Workspace) -> list[dict[str, Any]]:
+def backlog(workspace: Workspace) -> list[UnfinishedJob]:
     """Every run that is under way or waiting, in the order in which they will end."""
     with connect(workspace) as connection:
         rows = connection.execute(
             f"""SELECT id, {SHOWN_STATUS} AS shown, estimate, fraction, measured_seconds, measured_share FROM runs
             WHERE status IN ('queued', 'running') ORDER BY shown DESC, position"""
         )
-        return [dict(row) for row in rows]
+        return [UnfinishedJob(*row) for row in rows]
 
 
 def pace(workspace: Workspace) -> float:
@@ -343,11 +392,11 @@ def pace(workspace: Workspace) -> float:
     return ((taken or 0) + 30) / ((estimated or 0) + 30)
 
 
-def finished(workspace: Workspace) -> dict[str, dict[str, Any]]:
+def finished(workspace: Workspace) -> dict[str, RunResult]:
     """The result of every run on a task that has one."""
     with connect(workspace) as connection:
         rows = connection.execute("SELECT id, result FROM runs WHERE kind != 'pretrain' AND result NOTNULL")
-        return {row["id"]: json.loads(row["result"]) for row in rows}
+        return {row["id"]: RunResult.model_validate_json(row["result"]) for row in rows}
 
 
 def repeat(workspace: Workspace, run_id: str, cluster: str = "") -> None:

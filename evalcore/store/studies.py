@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import astuple, dataclass, replace
 from typing import Any, Literal
 
+from evalcore.config.run import RunResult
 from evalcore.errors import EvalcoreError, suggest
 from evalcore.store import queue
 from evalcore.store.database import Connection, connect
@@ -31,6 +32,31 @@ class Member:
     run: str
     role: Role = ""
     """If it is not in the table: a trial of `tune`, or a run that others only start from."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemberState(Member):
+    """A study's run, with how far it has come."""
+
+    status: queue.Status
+    fraction: float
+    phase: str
+    device: str
+    started: float | None
+    finished: float | None
+    error: str
+    result: RunResult | None
+    """None until the run has finished, and when results were not asked for."""
+
+    @property
+    def member(self) -> Member:
+        return Member(self.recipe, self.sweep, self.point, self.model, self.task, self.seed, self.run, self.role)
+
+    @property
+    def final_result(self) -> RunResult:
+        """The result of a run that is known to have finished."""
+        assert self.result is not None
+        return self.result
 
 
 @dataclass(frozen=True)
@@ -172,7 +198,7 @@ def record(workspace: Workspace, key: Key) -> Record:
     return Record(row["id"], json.loads(row["spec"]), json.loads(row["pins"]), row["launched"])
 
 
-def members(workspace: Workspace, key: Key, results: bool = True) -> list[dict[str, Any]]:
+def members(workspace: Workspace, key: Key, results: bool = True) -> list[MemberState]:
     """A study's runs in the order of its table, each with its state and, if asked for, its parsed `result`."""
     with connect(workspace) as connection:
         rows = connection.execute(
@@ -182,7 +208,20 @@ def members(workspace: Workspace, key: Key, results: bool = True) -> list[dict[s
             FROM members JOIN runs ON runs.id = run WHERE study = ? ORDER BY members.position""",
             [results, study_row(connection, key)["id"]],
         ).fetchall()
-    return [{**row, "point": json.loads(row["point"]), "result": json.loads(row["result"] or "null")} for row in rows]
+    found = []
+    for row in rows:
+        result = row["result"] and RunResult.model_validate_json(row["result"])
+        fields: dict[str, Any] = dict(row, point=json.loads(row["point"]), result=result)
+        found.append(MemberState(**fields))
+    return found
+
+
+def with_user_metrics(workspace: Workspace, run_id: str) -> list[int]:
+    """Return the studies that have this run, and a metric of the user's own."""
+    query = """SELECT DISTINCT id FROM live_studies JOIN members ON study = id
+        WHERE run = ? AND json_extract(pins, '$.metrics') != '{}'"""
+    with connect(workspace) as connection:
+        return [row["id"] for row in connection.execute(query, [run_id])]
 
 
 def stamp(workspace: Workspace, key: Key) -> tuple[Any, ...]:
@@ -208,15 +247,6 @@ def counts(workspace: Workspace) -> dict[str, dict[str, int]]:
     for name, status, number in rows:
         tally.setdefault(name, dict.fromkeys(STATUSES, 0))[status] = number
     return tally
-
-
-def run_details(workspace: Workspace, run_id: str) -> dict[str, Any]:
-    """A run's `spec`, its `result` if it has one, and the `curve` that it has reported while under way."""
-    with connect(workspace) as connection:
-        row = connection.execute("SELECT spec, result, curve FROM runs WHERE id = ?", [run_id]).fetchone()
-    if row is None:
-        raise EvalcoreError("That run has been removed.")
-    return {name: json.loads(text or "null") for name, text in dict(row).items()}
 
 
 _CHOSEN = "study = :study AND (:runs = 'null' OR run IN (SELECT value FROM json_each(:runs)))"
@@ -260,4 +290,4 @@ def retry(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> N
 
 def left_out(workspace: Workspace, key: Key, kept: list[Member]) -> int:
     """How many of a stored study's runs are not among these."""
-    return len({run["run"] for run in members(workspace, key, results=False)} - {member.run for member in kept})
+    return len({run.run for run in members(workspace, key, results=False)} - {member.run for member in kept})

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from evalcore.config.training import Training
 from evalcore.models.inputs import Inputs
-from evalcore.spec.training import Training
 from evalcore.training.devices import Compute
 
 

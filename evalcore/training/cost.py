@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from evalcore.config.run import Cost
+from evalcore.config.training import Training
 from evalcore.models.task_network import TaskNetwork
-from evalcore.spec.run import Cost
-from evalcore.spec.training import Training
 from evalcore.training.devices import Compute
 from evalcore.training.evaluation import predict
 

@@ -13,7 +13,7 @@ import torch
 import transformers
 
 import evalcore
-from evalcore.hardware import CONTEXT_BYTES, is_gpu
+from evalcore.system.devices import CONTEXT_BYTES, is_gpu
 from evalcore.training.discovery import half_precision, threads_per_worker
 
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 
+from evalcore.config.machine import GpuInfo
 from evalcore.errors import EvalcoreError
-from evalcore.hardware import is_gpu, nvidia
-from evalcore.hardware.limits import usable_cores, usable_memory
+from evalcore.system import nvidia
+from evalcore.system.devices import is_gpu
+from evalcore.system.limits import usable_cores, usable_memory
 
 MEMORY_PER_CPU_WORKER = 6 * 2**30
 MEMORY_PER_SMALL_RUN = 5 * 2**29
@@ -105,14 +107,11 @@ def lanes(devices: list[str]) -> int:
     return max(min(fitting, _MOST_RUNS_ON_A_GPU) if is_gpu(devices[0]) else fitting, 1)
 
 
-def cards(devices: list[str]) -> dict[str, dict[str, str]]:
-    """Each GPU's `name`, `uuid` and default `precision`."""
+def describe_gpus(devices: list[str]) -> dict[str, GpuInfo]:
     return {
-        device: {
-            "name": nvidia.short_name(_properties(device).name),
-            "uuid": str(_properties(device).uuid),
-            "precision": half_precision(device),
-        }
+        device: GpuInfo(
+            nvidia.short_name(_properties(device).name), str(_properties(device).uuid), half_precision(device)
+        )
         for device in devices
         if is_gpu(device)
     }

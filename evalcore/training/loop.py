@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from evalcore import registry
+from evalcore.training.acceleration.embedding_rows import resize_saved_moments
 from evalcore.training.batches import Sampler
 from evalcore.training.devices import release_memory
-from evalcore.training.embedding_rows import resize_saved_moments
 from evalcore.training.hooks import Epoch, Position
 from evalcore.training.method_state import MethodState
 from evalcore.training.optimizer import rate_factor

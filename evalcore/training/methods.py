@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import nn
 
-from evalcore.errors import EvalcoreError, free_name
+from evalcore.config.code import CopiedPath, with_files
+from evalcore.config.method import Method
+from evalcore.config.method_info import built_in_method
+from evalcore.config.run import RunSpec
+from evalcore.errors import EvalcoreError, Message, free_name
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
-from evalcore.spec.code import load
-from evalcore.spec.method import Method
-from evalcore.spec.method_info import built_in_method
-from evalcore.spec.named_files import CopiedPath, with_files
-from evalcore.spec.run import RunSpec
+from evalcore.plugins.loading import load
 from evalcore.training.devices import Compute
 from evalcore.training.rng import own_random_numbers
 from evalcore.training.step import Workload
@@ -67,7 +67,9 @@ def prepare_work(spec: RunSpec, network: Network, inputs: Inputs, compute: Compu
         if _modules(network.model) != before:
             may_pack &= method.supports_packing
             if spec.training.keep_weights and not method.has("before_save"):
-                raise EvalcoreError(f"{name} changes the model's modules, so keep_weights needs its before_save hook.")
+                raise EvalcoreError(
+                    Message("{} changes the model's modules, so {keep_weights} needs its before_save hook.", name)
+                )
         if not all(isinstance(parameter, nn.Parameter) for parameter in given):
             raise EvalcoreError(f"{name}.parameters must give instances of nn.Parameter.")
         known = set(network.parameters())

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from evalcore.models.packing import layer_stack
-from evalcore.spec.training import Training
+from evalcore.config.training import Training
+from evalcore.models.packed.packing import layer_stack
 
 
 def parameter_groups(

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from evalcore.disk import flush
+from evalcore.system.disk import flush
 
 SAVE_SECONDS = float(os.environ.get("EVALCORE_SAVE_SECONDS") or 180)
 SAVE_ASKED = threading.Event()

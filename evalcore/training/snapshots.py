@@ -10,17 +10,17 @@ import torch
 from cachetools import LRUCache, cached
 from torch import Tensor
 
+from evalcore.config.run import RunSpec
+from evalcore.data.kind import kind_of
+from evalcore.data.sampling import sample, shuffled
 from evalcore.errors import EvalcoreError
 from evalcore.geometry.measures import SCALARS, measure
-from evalcore.hardware import is_gpu
 from evalcore.models.batch import place
 from evalcore.models.encoder import Encoder
 from evalcore.models.task_network import TaskNetwork
-from evalcore.spec.run import RunSpec
-from evalcore.tasks.kind import kind_of
+from evalcore.system.devices import is_gpu
 from evalcore.training.batches import by_length, evaluating
 from evalcore.training.devices import Compute
-from evalcore.training.rows import sample, shuffled
 
 ROWS = 200
 TOKENS = 4000

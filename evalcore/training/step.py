@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evalcore.errors import EvalcoreError
+from evalcore.config.method import Method
+from evalcore.config.training import Training
+from evalcore.data.kind import kind_of
+from evalcore.errors import EvalcoreError, Message
 from evalcore.models.batch import Batch, Layout, place
 from evalcore.models.collation import StaticShape, static_size
-from evalcore.models.dropout import quick_dropout
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
+from evalcore.models.packed.dropout import quick_dropout
 from evalcore.models.task_network import TaskNetwork
-from evalcore.spec.method import Method
-from evalcore.spec.training import Training
-from evalcore.tasks.kind import kind_of
+from evalcore.training.acceleration.embedding_rows import EmbeddingRows
+from evalcore.training.acceleration.graphs import Graphs
 from evalcore.training.devices import Compute
-from evalcore.training.embedding_rows import EmbeddingRows
-from evalcore.training.graphs import Graphs
 from evalcore.training.hooks import Position, Step
 from evalcore.training.optimizer import adamw, parameter_groups, start_moments
 from evalcore.training.rng import own_random_numbers
@@ -183,7 +183,9 @@ class Stepper:
         total = self._number(self._loss, "loss", step, index) if self._loss else step.task_loss
         if "task_loss" not in vars(step) and (self._settings.label_smoothing or self._settings.class_weights):
             raise EvalcoreError(
-                f"label_smoothing and class_weights are in step.task_loss, which {self._loss} does not use."
+                Message(
+                    "{label_smoothing} and {class_weights} are in step.task_loss, which {} does not use.", self._loss
+                )
             )
         shown = [total]
         for name in self.terms:

@@ -9,7 +9,7 @@ from typing import Any
 
 import streamlit as st
 
-from evalcore.errors import EvalcoreError, one_line
+from evalcore.errors import EvalcoreError
 from evalcore.ui import choices, dialogs, labels, show
 
 _DOUBLE_CLICK_SECONDS = 0.5
@@ -63,7 +63,7 @@ def button(label: str, shown: object, action: Callable[[], Done | None], **optio
             try:
                 presses.done = action() or Done()
             except (EvalcoreError, OSError) as error:
-                presses.error = labels.explained(error) if isinstance(error, EvalcoreError) else one_line(error)
+                presses.error = labels.error_text(error)
             presses.deaf_until = time.monotonic() + _DOUBLE_CLICK_SECONDS
     st.rerun()
 

@@ -8,10 +8,10 @@ from typing import Any
 import streamlit as st
 from pydantic import BaseModel, Field
 
-from evalcore.disk import write_text
 from evalcore.store.workspace import Workspace
+from evalcore.system.disk import write_text
 from evalcore.ui import choices
-from evalcore.ui.draft import Draft, Settings
+from evalcore.ui.launch.draft import Draft, Settings
 
 
 class Forms(BaseModel):

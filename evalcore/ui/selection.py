@@ -6,16 +6,18 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from evalcore.analysis.arranging import fold
+from evalcore.analysis.runs import first_of_each_recipe
 from evalcore.analysis.sweeps import has_sweeps
 from evalcore.analysis.table import Table
-from evalcore.reading import Reading
+from evalcore.config.protocol import PROTOCOLS
 from evalcore.report import words
 from evalcore.report.palette import Palette
-from evalcore.results import Results
-from evalcore.spec.protocol import PROTOCOLS
-from evalcore.store import steering, studies, trash
+from evalcore.results.loading import Results
+from evalcore.results.protocol_results import Reading
+from evalcore.store import search, studies, trash
 from evalcore.store.workspace import Workspace
-from evalcore.ui import choices, run_actions, shell, show
+from evalcore.ui import choices, shell, show
+from evalcore.ui.views import run_actions
 
 PROTOCOL_TITLES = {"amos": "AMOS", "istar": "I-STAR", "gpt1": "GPT-1"}
 PROTOCOL_HELP = (
@@ -70,15 +72,13 @@ def select(empty: str) -> Selection:
         if recipes := choices.several("recipe", "Recipes", results.recipes, spellings, placeholder="All"):
             results = Results.current(workspace, names, recipes)
     run_actions.offer_renewal(results)
-    waiting = sum(int(runs["status"].isin(["queued", "running"]).sum()) for runs in (results.runs, results.helpers))
-    is_steered = bool(steering.under_way(workspace).intersection(names))
-    failed = results.runs[results.runs["status"] == "failed"]
-    if len(failed):
-        first = failed.iloc[0]
-        whose = f"{first['recipe']} on {results.tasks[first['task']].title}"
-        cause = f"{words.count(len(failed), 'run')} failed. {whose}: {first['error']}"
-        show.alert(cause, "error" if results.done.empty else "warning")
-    if results.done.empty:
+    waiting = sum(run.status in ("queued", "running") for run in (*results.runs, *results.helpers))
+    is_steered = bool(search.under_way(workspace).intersection(names))
+    if failed := [run for run in results.runs if run.status == "failed"]:
+        whose = f"{failed[0].recipe} on {results.tasks[failed[0].task].title}"
+        cause = f"{words.count(len(failed), 'run')} failed. {whose}: {failed[0].error}"
+        show.alert(cause, "warning" if results.done else "error")
+    if not results.done:
 
         def look_again() -> None:
             if [studies.stamp(workspace, study) for study in names] != stamps:
@@ -104,8 +104,8 @@ def read(selection: Selection, sweeps: bool = True, published: bool = True) -> R
     best = sweeps and has_sweeps(results.runs) and choices.switch("best", "Best of each sweep")
     reading = results.read(protocol, best, published and choices.switch("published", "Published rows"))
     if best:  # a sweep's row looks like its first point
-        firsts = results.runs.drop_duplicates(["sweep", "model"]).set_index(["sweep", "model"])["recipe"]
-        for run in reading.runs.drop_duplicates("recipe").itertuples():
+        firsts = {(run.sweep, run.model): run.recipe for run in reversed(results.runs)}
+        for run in first_of_each_recipe(reading.runs):
             selection.palette.alias(run.recipe, firsts[run.sweep, run.model])
     return reading
 
@@ -135,5 +135,5 @@ def controls() -> DeltaGenerator:
 
 
 def need_scores(reading: Reading) -> None:
-    if reading.scores.empty:
+    if not reading.scores:
         shell.end("These runs measure geometry only, and have no scores.", "geometry", "See their geometry")

@@ -10,13 +10,13 @@ from typing import Any, NoReturn
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from evalcore.errors import EvalcoreError, one_line
-from evalcore.jobs.daemon import ensure_scheduler, has_work, keep_alive
+from evalcore.errors import EvalcoreError
+from evalcore.scheduler.daemon import ensure_scheduler, has_work, keep_alive
 from evalcore.store import hosts
 from evalcore.store.database import network_notice
 from evalcore.store.workspace import Workspace
-from evalcore.ui import access, actions, choices, dialogs, forms, labels, show, signing_in
-from evalcore.ui.server import app_file
+from evalcore.ui import actions, choices, dialogs, forms, labels, show
+from evalcore.ui.server import access, app_file, signing_in
 
 
 @dataclass
@@ -82,7 +82,7 @@ def _guarded(draw: Callable[[], None]) -> None:
     try:
         draw()
     except (EvalcoreError, OSError) as error:
-        show.alert(labels.explained(error) if isinstance(error, EvalcoreError) else one_line(error))
+        show.alert(labels.error_text(error))
     except _EndOfPage:
         pass
 

@@ -8,10 +8,10 @@ from sklearn import calibration, metrics
 
 from evalcore.analysis import examples
 from evalcore.analysis.examples import Outcomes
+from evalcore.data.catalogue import find
+from evalcore.data.kind_scorer import scorer_of
 from evalcore.report.example_cards import cards
 from evalcore.report.palette import Palette
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.kind import kind_of
 
 
 def outcomes(*seeds, **more):
@@ -33,7 +33,7 @@ def test_confusion_calibration_and_length_agree_with_scikit_learn():
     run = pd.DataFrame(
         {"label": labels, "prediction": logits.argmax(axis=1), "confidence": examples.confidence(logits)}
     )
-    run["right"] = kind_of(task).is_right(run)
+    run["right"] = scorer_of(task).is_right(run)
     both = Outcomes([run, run])
     assert (examples.confusion(both, 3) == metrics.confusion_matrix(labels, run["prediction"])).all()
 

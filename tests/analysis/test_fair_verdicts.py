@@ -8,12 +8,12 @@ from scipy import stats
 from benchmarks.verdicts.__main__ import Case, false_rates
 from benchmarks.verdicts.worlds import Simulation
 from evalcore.analysis.statistic import Difference, Sample, difference, pairing_pays
-from evalcore.analysis.tuning import expected_best
+from evalcore.config.search import Settle
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import comparison_sentence
-from evalcore.spec.settle import Settle
-from evalcore.spec.tuning import pick, round_sizes
+from evalcore.search.halving import pick, round_sizes
+from evalcore.search.trials import expected_best
 from tests.stored import PROVENANCE, guesses, store
 
 A, B = np.array([80.0, 82, 85, 79, 83]), np.array([79.2, 81.5, 83.9, 78.6, 82.1])

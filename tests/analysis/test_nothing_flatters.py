@@ -10,7 +10,7 @@ from benchmarks.verdicts.groups import false_rates
 from evalcore.analysis.failures import Failures, has_failed, less_stable
 from evalcore.analysis.statistic import Sample
 from evalcore.report.verdict_sentences import comparison_sentence
-from evalcore.results import Results
+from evalcore.results.loading import Results
 from tests.analysis.test_fair_verdicts import sheet_of
 from tests.store.test_housekeeping import cli
 from tests.stored import guesses, store

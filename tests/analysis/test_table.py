@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from evalcore.analysis.marks import symbols
+from evalcore.config.protocol import GLUE
 from evalcore.report.sheet import Sheet
-from evalcore.results import Results
-from evalcore.spec.protocol import GLUE
+from evalcore.results.loading import Results
 from tests.stored import guesses, store
 
 AMOS = {"qqp": 92.4, "qnli": 94.4, "sst2": 95.5, "cola": 71.8, "rte": 86.6, "mrpc": 91.7, "stsb": 92.0}

@@ -8,14 +8,14 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from benchmarks.verdicts.single_test import trial
-from evalcore.analysis.noise import noise
+from evalcore.analysis.sides import noise
 from evalcore.analysis.statistic import Sample, difference, holm
+from evalcore.data.catalogue import find
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.data.resampling import draw_weights, resample
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import comparison_sentence
-from evalcore.results import Results
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.resampling import draw_weights, resample
+from evalcore.results.loading import Results
 from tests.stored import guesses, store
 
 OUTSIDE = {
@@ -29,7 +29,7 @@ OUTSIDE = {
 
 
 def weighted_scores(task, metric, gold, runs, weights):
-    return kind_of(task).scorer(metric, [{"label": gold, "prediction": run} for run in runs])(weights)
+    return scorer_of(task).scorer(metric, [{"label": gold, "prediction": run} for run in runs])(weights)
 
 
 @pytest.mark.parametrize("name", ["cola", "sst5", "stsb"])
@@ -41,7 +41,7 @@ def test_a_weighted_score_is_the_score_of_the_drawn_examples(name):
     (weights,) = draw_weights(60, seed=1, draws=4)
     for run, draw in np.ndindex(3, 4):
         drawn = np.repeat(range(60), weights[draw].astype(int))
-        for metric in kind_of(task).metric_names:
+        for metric in scorer_of(task).metric_names:
             with warnings.catch_warnings(action="ignore"):
                 expected = np.nan_to_num(OUTSIDE[metric](gold[drawn], runs[run][drawn]))
             assert weighted_scores(task, metric, gold, runs, weights)[run, draw] == pytest.approx(

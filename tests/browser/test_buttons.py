@@ -8,8 +8,8 @@ from filelock import FileLock
 from playwright.sync_api import expect
 
 import evalcore
-from evalcore.jobs.editing import extend
-from evalcore.jobs.watch import look
+from evalcore.scheduler.editing import extend
+from evalcore.scheduler.progress import look
 from evalcore.store import archive, housekeeping, queue, studies, trash
 from evalcore.store.pins import stored
 from evalcore.store.workspace import Workspace
@@ -67,7 +67,7 @@ def test_seeds_and_recipes_are_added_once_and_leave_other_runs_alone(browser, ur
     d.press(stale, "Add a recipe")
     d.fill(stale, "Recipe name", "stale")
     d.double_click(page, "Add 2 seeds")
-    assert [(run["seed"], run["status"]) for run in look(workspace, "s").runs] == [
+    assert [(run.seed, run.status) for run in look(workspace, "s").runs] == [
         (1, "failed"),
         (2, "cancelled"),
         (3, "queued"),
@@ -118,7 +118,7 @@ def test_more_seeds_train_nothing_again_after_dropped_weights_or_an_import(brows
     evalcore.run(study(recipes=[{"model": TINY, "keep_weights": True}]))
     with (tmp_path / "s.zip").open("wb") as file:
         archive.pack(workspace, "s", file)
-    finished = look(workspace, "s").runs[0]["finished"]
+    finished = look(workspace, "s").runs[0].finished
     page = d.open_page(browser, f"{url}/workspace")
     d.press(page, "Drop weights")
     expect(page.get_by_role("dialog")).to_contain_text("Drop the weights of 1 run of 's'")
@@ -127,8 +127,8 @@ def test_more_seeds_train_nothing_again_after_dropped_weights_or_an_import(brows
     d.press(page, "Add 2 seeds")
     expect(d.lead(page)).to_have_text("All 3 runs are done.")
     runs = look(workspace, "s", results=True).runs
-    assert [run["result"]["has_weights"] for run in runs] == [False, True, True]
-    assert runs[0]["started"] < finished
+    assert [run.result.has_weights for run in runs] == [False, True, True]
+    assert runs[0].started < finished
 
     other = Workspace.at(tmp_path / "other")
     archive.unpack(other, tmp_path / "s.zip")

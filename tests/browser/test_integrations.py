@@ -78,5 +78,5 @@ def test_the_page_sends_runs_to_a_ray_cluster(browser, workspace, model, cluster
         d.launch(page, 2)
         expect(d.lead(page)).to_have_text("All 2 runs are done.")
     assert not processes(workspace, "worker")
-    assert {run["device"] for run in studies.members(workspace, "my-study")} == {f"cpu of {platform.node()}"}
+    assert {run.device for run in studies.members(workspace, "my-study")} == {f"cpu of {platform.node()}"}
     assert set(evalcore.scores("my-study")["seed"]) == {1, 2}

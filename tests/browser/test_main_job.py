@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import evalcore
-from evalcore.jobs.watch import look
+from evalcore.scheduler.progress import look
 from evalcore.store import queue, studies
 from tests.browser import driver as d
 from tests.stored import guesses, store
@@ -55,7 +55,7 @@ def test_launch_wait_compare_and_download(browser, workspace):
 
         d.go(page, "Geometry")
         lines = [t for t in d.traces(page, "by-layer") if t["name"] == "full fine-tuning" and "fill" not in t]
-        results = [run["result"] for run in studies.members(workspace, "quick-start")[4:6]]
+        results = [run.result for run in studies.members(workspace, "quick-start")[4:6]]
         assert [line["x"] for line in lines[:2]] == [[0, 1, 2]] * 2  # before, and after
         assert lines[1]["y"][-1] == pytest.approx(np.mean([own["geometry"]["all"]["isoscore"] for own in results]))
 

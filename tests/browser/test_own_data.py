@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 import evalcore
+from evalcore.data.sources import load_own_data
+from evalcore.data.user.config import OwnData
 from evalcore.store.pins import stored
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.sources import load_own_data
 from tests.browser import driver as d
 from tests.store.test_outdated import unpack
 from tests.support import HOSTILE, ROOT, TINY
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.browser
 
 @pytest.mark.slow
 def test_own_data_and_imported_predictions_from_upload_to_report(browser, url, workspace, tmp_path):
-    sample = ROOT / "evalcore" / "tasks" / "sample" / "reviews"
+    sample = ROOT / "evalcore" / "data" / "sample" / "reviews"
     train, dev = (pd.read_csv(sample / name, sep="\t") for name in ("train.tsv", "dev.tsv"))
     dev.loc[0, "sentence"] = HOSTILE
     for name, rows in {"mine": train, "dev": dev}.items():

@@ -40,9 +40,9 @@ def test_a_reduced_istar_sweep(browser, url, workspace, data_dir):
     assert d.traces(page, "against-cosreg")[1]["x"] == [0, 1]
 
     d.press(page, "Against score")
-    results = [run["result"] for run in studies.members(workspace, "istar-reduced")]
+    results = [run.result for run in studies.members(workspace, "istar-reduced")]
     drawn = [x for trace in d.traces(page, "against-score")[:4] for x in trace["x"]]
-    assert drawn == pytest.approx([result["geometry"]["all"]["isoscore"] for result in results])
+    assert drawn == pytest.approx([result.geometry["all"]["isoscore"] for result in results])
     expect(page.locator(".ec-info").first).to_contain_text("Pearson")
     expect(page.locator(".ec-info").first).to_contain_text("95%")
 

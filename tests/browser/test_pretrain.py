@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import evalcore
-from evalcore.jobs import pretraining
+from evalcore.pretraining import launching
 from evalcore.store import files, housekeeping, pretrainings, queue, studies
 from tests.browser import driver as d
 from tests.support import processes, sample_corpus, small_pretraining, until
@@ -24,7 +24,7 @@ def test_pre_train_a_decoder_fine_tune_it_and_find_it_in_compare(browser, url, w
     expect(d.lead(page)).to_contain_text("mine is done")
     d.settle(page)
     perplexity = d.traces(page, "pretraining")[1]["y"]
-    assert perplexity[0] / 20 > perplexity[-1] == pretrainings.find(workspace, "mine").result["perplexity"]["300"]
+    assert perplexity[0] / 20 > perplexity[-1] == pretrainings.find(workspace, "mine").result.perplexity[300]
 
     d.pick(page, "Tasks", "Sample reviews")
     d.press(page, "Evaluate every checkpoint")
@@ -51,7 +51,7 @@ def test_pre_train_a_decoder_fine_tune_it_and_find_it_in_compare(browser, url, w
 @pytest.mark.slow
 def test_stop_saves_and_another_pre_training_cannot_take_its_name(browser, url, workspace, tmp_path):
     spec = small_pretraining(tmp_path, name="long", steps=1_000_000)
-    pretraining.launch(workspace, pretraining.make_plan(workspace, spec.settings))
+    launching.launch(workspace, launching.make_plan(workspace, spec.settings))
     page = d.open_page(browser, f"{url}/pretrain")
     until(lambda: any(point["step"] == 100 for point in pretrainings.find(workspace, "long").curve))
     d.double_click(page, "Stop")  # the second click must not meet Resume

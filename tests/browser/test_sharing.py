@@ -10,8 +10,8 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 import evalcore
-from evalcore.hardware import findings
 from evalcore.store import studies
+from evalcore.system import device_cache
 from evalcore.ui.server import is_loopback
 from tests.browser import driver as d
 from tests.imported import imported
@@ -57,7 +57,9 @@ def test_on_loopback_only_the_printed_link_lets_one_in_also_after_a_restart(brow
         d.fill(owner, "Data folder", str(tmp_path))
         expect(owner.locator(".ec-error")).to_contain_text("train.tsv")  # so the owner may name any folder
 
-    holders = [path for path in findings.folder().rglob("*") if path.is_file() and token.encode() in path.read_bytes()]
+    holders = [
+        path for path in device_cache.folder().rglob("*") if path.is_file() and token.encode() in path.read_bytes()
+    ]
     assert {path.stat().st_mode & 0o777 for path in holders} == {0o600}
     with d.server() as (url, _):
         assert d.with_token(url).endswith(token)

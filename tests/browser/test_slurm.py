@@ -67,12 +67,12 @@ def test_a_glue_study_and_a_pre_training_run_on_the_gpus_of_two_nodes(
         d.press(page, "Start pre-training")
         expect(d.lead(page)).to_contain_text("my-decoder is done")
 
-    used = [run["result"]["provenance"] for run in studies.members(workspace, "my-study")]
-    assert {(one["hardware"], one["precision"], one["path"]) for one in used} == {
+    used = [run.result.provenance for run in studies.members(workspace, "my-study")]
+    assert {(one.hardware, one.precision, one.path) for one in used} == {
         ("NVIDIA A100-SXM4-40GB", "bf16", "packed+graphed"),
         ("Tesla T4", "fp16", "packed+graphed"),
     }
     assert evalcore.scores("my-study").query("metric == 'spearman'")["value"].min() > 50
     pretraining = pretrainings.find(workspace, "my-decoder")
-    assert ("Slurm job" in pretraining.device, pretraining.result["provenance"]["device"]) == (True, "sim")
+    assert ("Slurm job" in pretraining.device, pretraining.result.provenance.device) == (True, "sim")
     until(lambda: not jobs() and not processes(workspace, "worker"))

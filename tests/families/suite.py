@@ -14,19 +14,18 @@ import numpy as np
 import torch
 import transformers
 
+from evalcore.config.run import RunSpec
+from evalcore.config.training import Training
+from evalcore.data.kind import kind_of
+from evalcore.data.sources import load_own_data
+from evalcore.data.user.config import OwnData
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.jobs.checkpoints import resolve
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.spec.run import RunSpec
-from evalcore.spec.training import Training
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.sources import load_own_data
-from evalcore.training.probe import check
-from evalcore.training.run import run
+from evalcore.planning.checkpoints import resolve
+from evalcore.training.checks.probe import check_model_on_task
 from tests.families.tiny import HEADS, PAIRS, save_tiny
-from tests.support import ROOT, forward, questions, read
+from tests.support import ROOT, forward, questions, read, run
 
 MAX_LENGTH = 48
 TITLES = {
@@ -81,9 +80,8 @@ def outcome(family, kind, root):
     model, refusals, specs = resolve(str(folder)), {}, {}
     for epochs in (0, 1):
         training = Training(epochs=epochs, max_length=MAX_LENGTH, batch_size=8, learning_rate=1e-3)
-        question = {"model": model.model_dump(), "data": data.model_dump(), "training": training.model_dump()}
         try:
-            check(question, set())
+            check_model_on_task(model, data, training, set())
         except EvalcoreError as error:
             refusals[epochs] = str(error)
         else:

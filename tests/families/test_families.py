@@ -6,10 +6,9 @@ import pytest
 import torch
 import transformers
 
-from evalcore.training.run import run
 from tests.families.suite import TITLES, dataset, outcome, stock_logits
 from tests.families.tiny import PAIRS, save_tiny
-from tests.support import ROOT, make_spec, read
+from tests.support import ROOT, make_spec, read, run
 
 NAMED = ["deberta-v2", "electra", "xlm-roberta", "xlnet", "llama", "qwen3", "t5", "bart"]
 SAMPLE = {(family, "classification") for family in [*NAMED, "funnel"]} | set(random.Random(0).sample(PAIRS, 16))

@@ -28,8 +28,9 @@ def device(request, monkeypatch):
 @pytest.fixture
 def simulate(tmp_path, monkeypatch):
     """Call it with the machine's cards, and again to change them. This process starts with no findings."""
-    from evalcore.models import varlen
-    from evalcore.training import paths, self_check
+    from evalcore.models.packed import varlen
+    from evalcore.training.acceleration import paths
+    from evalcore.training.checks import self_check
 
     if HAS_CUDA:
         pytest.skip("A process has one kind of GPU.")

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import transformers
 
-from evalcore.training.tiny_model import word_tokenizer
+from evalcore.training.checks.tiny_model import word_tokenizer
 from tests.simulated import backend
 from tests.support import read
 

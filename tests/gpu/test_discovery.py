@@ -6,18 +6,17 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from evalcore.disk import write_text
 from evalcore.errors import EvalcoreError
-from evalcore.hardware import limits, nvidia
-from evalcore.jobs.probing import Machine
+from evalcore.system import limits, nvidia
+from evalcore.system.disk import write_text
 from evalcore.training import discovery
-from evalcore.training.probe import probe
+from evalcore.training.checks.probe import measure_machine
 
 A100, V100 = {"name": "NVIDIA A100-SXM4-80GB"}, {"name": "Tesla V100-PCIE-32GB", "capability": [7, 0]}
 
 
 def machine():
-    return Machine(**probe({"models": [], "machine": True})["machine"])
+    return measure_machine()
 
 
 @pytest.fixture(autouse=True)

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import evalcore
-from evalcore.jobs import card_status
-from evalcore.jobs.probing import known_machine
-from evalcore.jobs.watch import look
+from evalcore.executors.local import gpu_status
+from evalcore.scheduler.progress import look
 from evalcore.store import files, studies
+from evalcore.store.cache import known_machine
 from tests.gpu.support import home_made_model
 from tests.jobs.test_running import finished, study
 from tests.support import processes, small_dataset, until
@@ -27,7 +27,7 @@ def model(tmp_path, workspace, monkeypatch):
 
 
 def troubles(workspace):
-    return {card.device: card.trouble for card in card_status.read(workspace) if card.trouble}
+    return {card.device: card.trouble for card in gpu_status.read(workspace) if card.trouble}
 
 
 @pytest.mark.slow
@@ -36,9 +36,7 @@ def test_a_full_card_fails_no_run_and_the_other_takes_them_all(simulate, workspa
     evalcore.launch(study(recipes=[model], seeds=range(10)))
     assert until(lambda: troubles(workspace)) == {"sim:0": "Other programs hold nearly all of its memory."}
     assert finished(workspace).counts == {"done": 10}
-    assert {(run["device"], run["result"]["micro_batch"]) for run in studies.members(workspace, "s")} == {
-        ("sim:1", None)
-    }
+    assert {(run.device, run.result.micro_batch) for run in studies.members(workspace, "s")} == {("sim:1", None)}
 
 
 @pytest.mark.slow
@@ -57,7 +55,7 @@ def test_the_only_card_is_waited_for_through_every_trouble(simulate, workspace, 
     assert len(processes(workspace, "scheduler")) == 1
     simulate({})
     assert finished(workspace).counts == {"done": 2}
-    assert [run["result"]["micro_batch"] for run in studies.members(workspace, "s")] == [None, None]
+    assert [run.result.micro_batch for run in studies.members(workspace, "s")] == [None, None]
     until(lambda: not processes(workspace))
     assert not workspace.cards.exists()
 
@@ -71,7 +69,7 @@ def test_runs_that_other_programs_crowd_out_go_on_in_micro_batches(simulate, wor
     training = {"epochs": 1, "max_length": 512, "batch_size": 32}
     evalcore.launch(study(data={"long": tmp_path / "long.csv"}, tasks=["long"], recipes=[model], training=training))
     assert finished(workspace).counts == {"done": 1}
-    assert studies.members(workspace, "s")[0]["result"]["micro_batch"] < 32
+    assert studies.members(workspace, "s")[0].result.micro_batch < 32
     assert "crowded out" in workspace.log("scheduler").read_text()
 
 
@@ -86,8 +84,8 @@ def test_after_a_sticky_error_the_worker_is_replaced_and_the_run_says_that_it_fe
     assert finished(workspace).counts == {"done": 1}
     assert not first.is_running()
     (member,) = studies.members(workspace, "s")
-    assert "Resuming after step 8" in files.log_tail(workspace, member["run"])
-    assert member["result"]["provenance"]["path"] == "stock"
+    assert "Resuming after step 8" in files.log_tail(workspace, member.run)
+    assert member.result.provenance["path"] == "stock"
     assert "fell back from a quicker path to stock" in subprocess.check_output([*CLI, "table", "s"], text=True)
 
 
@@ -96,8 +94,8 @@ def test_runs_come_to_share_a_card(simulate, workspace, model):
     evalcore.launch(study(recipes=[model], seeds=[1, 2, 3], training={"epochs": 1000}))
     if known_machine(workspace).lanes < 2:
         pytest.skip("This machine has one core.")
-    until(lambda: sum(run["phase"] == "training" for run in look(workspace, "s").having("running")) == 2)
-    assert [card.runs for card in card_status.read(workspace)] == [2]
+    until(lambda: sum(run.phase == "training" for run in look(workspace, "s").having("running")) == 2)
+    assert [card.runs for card in gpu_status.read(workspace)] == [2]
 
 
 @pytest.mark.slow

@@ -3,16 +3,18 @@
 import pytest
 import torch
 
-from evalcore.hardware import findings
-from evalcore.hardware.errors import BrokenCardError, StickyError
-from evalcore.models import trials, varlen
-from evalcore.training import graphs, saving, self_check, timing
+from evalcore.models import device_trials
+from evalcore.models.packed import varlen
+from evalcore.system import device_cache
+from evalcore.system.device_errors import BrokenGpuError, StickyError
+from evalcore.training import saving
+from evalcore.training.acceleration import graphs, timing
+from evalcore.training.checks import self_check
 from evalcore.training.devices import prepare
-from evalcore.training.run import run
 from evalcore.training.step import ExecutionPath
 from tests.gpu.support import NO_DROPOUT, home_made_model, logits, same_files
 from tests.simulated import kernels
-from tests.support import make_spec, small_dataset
+from tests.support import make_spec, run, small_dataset
 
 SIM, FLASH = torch.device("sim:0"), "aten._flash_attention_forward.default"
 GRAPHED = ExecutionPath("packed", graphed=True)
@@ -63,7 +65,7 @@ def test_stock_can_be_forced_and_then_nothing_else_runs(simulate, spec, tmp_path
     never = {"error": "CUDA error: an illegal memory access was encountered", "sticky": True}
     simulate({"faulty": dict.fromkeys([FLASH, "aten._efficient_attention_forward.default", "capture"], never)})
     provenance = run(spec, tmp_path / "run", device="sim:0").provenance
-    assert (provenance["path"], provenance.get("fallback")) == ("stock", None)
+    assert (provenance.path, provenance.fallback) == ("stock", None)
 
 
 def test_graphs_are_left_out_where_a_step_takes_much_of_the_card(simulate, spec, tmp_path, monkeypatch):
@@ -78,7 +80,7 @@ def test_a_model_that_waits_for_the_device_is_not_graphed_and_the_process_lives_
     spec = make_spec(data, home_made_model(data, tmp_path / "model", "mpnet"))
     provenance = run(spec, tmp_path / "run", device="sim:0").provenance
     assert provenance["path"] == "stock"
-    assert "called a synchronizing CUDA operation" in provenance["fallback"]
+    assert "called a synchronizing CUDA operation" in provenance.fallback
 
 
 @pytest.mark.parametrize("fault", ["its backward pass drops other weights", "it ignores dropout", "it is missing"])
@@ -103,7 +105,7 @@ def test_want_of_memory_fails_no_trial(simulate, spec, tmp_path, operator):
         run(spec, tmp_path / "run", device="sim:0")
     simulate({})
     provenance = run(spec, tmp_path / "run", device="sim:0").provenance
-    assert (provenance["path"], provenance["attention"]) == ("packed+graphed", "flash")
+    assert (provenance.path, provenance.attention) == ("packed+graphed", "flash")
 
 
 def test_what_crashes_on_its_trial_is_not_tried_again(simulate, spec, tmp_path):
@@ -114,28 +116,28 @@ def test_what_crashes_on_its_trial_is_not_tried_again(simulate, spec, tmp_path):
     simulate.start_anew()
     simulate(crash)
     provenance = run(spec, tmp_path / "run", device="sim:0").provenance
-    assert (provenance["path"], "It has crashed on this card" in provenance["fallback"]) == ("packed", True)
+    assert (provenance.path, "It has crashed on this card" in provenance.fallback) == ("packed", True)
 
 
 @pytest.mark.parametrize(("seconds_apart", "is_left_out"), [(60, True), (1, False)], ids=["crashes", "one cancel"])
 def test_a_trial_in_which_two_processes_died_is_left_out(simulate, monkeypatch, seconds_apart, is_left_out):
     now, on_disk = [1000.0], {}
-    monkeypatch.setattr(trials.time, "time", lambda: now[0])
+    monkeypatch.setattr(device_trials.time, "time", lambda: now[0])
 
     def dies():
-        on_disk.update({path: path.read_bytes() for path in findings.folder().rglob("*.json")})
+        on_disk.update({path: path.read_bytes() for path in device_cache.folder().rglob("*.json")})
 
     for _ in range(2):
-        trials.failure_of("It", SIM, dies)
+        device_trials.failure_of("It", SIM, dies)
         for path, content in on_disk.items():  # as a process that was killed leaves them
             path.write_bytes(content)
         now[0] += seconds_apart
-    assert bool(trials.failure_of("It", SIM, lambda: None)) == is_left_out
+    assert bool(device_trials.failure_of("It", SIM, lambda: None)) == is_left_out
 
 
 def test_the_self_check_refuses_a_card_that_computes_nonsense(simulate):
     simulate({"scale": 3})
-    with pytest.raises(BrokenCardError):
+    with pytest.raises(BrokenGpuError):
         self_check.check_device(prepare("sim:0"))
 
 
@@ -163,7 +165,7 @@ def test_a_path_that_fails_in_mid_run_gives_way_to_stock(simulate, tmp_path, mon
             run(spec, tmp_path / "run", seen.append, "sim:0", tmp_path / "state.pt")
         simulate({})  # a new process
     provenance = run(spec, tmp_path / "run", seen.append, "sim:0", tmp_path / "state.pt").provenance
-    assert (provenance["path"], "misaligned address" in provenance["fallback"]) == ("stock", True)
+    assert (provenance.path, "misaligned address" in provenance.fallback) == ("stock", True)
     trained = [progress.fraction for progress in seen if progress.phase == "training"]
     assert trained == sorted(trained)  # no step is taken twice
     assert logits(tmp_path / "run") == pytest.approx(logits(tmp_path / "whole"), abs=1e-4)

@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from evalcore.models import varlen
-from evalcore.training import losses
+from evalcore.models.packed import varlen
+from evalcore.pretraining.training.run import pretrain
+from evalcore.training import curve
 from evalcore.training.devices import Compute, prepare
 from evalcore.training.hooks import Epoch
-from evalcore.training.pretraining.run import pretrain
-from evalcore.training.run import run
 from evalcore.training.step import STOCK, ExecutionPath, Stepper
 from tests.gpu.support import FAMILIES, counting_waits, home_made_model
 from tests.simulated import backend
-from tests.support import make_spec, small_dataset, small_pretraining, workload
+from tests.support import make_spec, run, small_dataset, small_pretraining, workload
 
 PACKED, GRAPHED = ExecutionPath("packed"), ExecutionPath("packed", graphed=True)
 STEPS = np.split(np.arange(32), 4)
@@ -59,7 +58,7 @@ def test_a_step_never_waits_for_the_device(tmp_path, device, path, family, task,
 @pytest.mark.parametrize("job", ["fine-tuning", "pre-training"])
 def test_a_job_waits_in_few_of_its_steps(tmp_path, monkeypatch, device, job):
     """Only to read losses, at an epoch's end, and to measure."""
-    monkeypatch.setattr(losses, "READ_SECONDS", 1000)
+    monkeypatch.setattr(curve, "READ_SECONDS", 1000)
     monkeypatch.setenv("EVALCORE_PATH", "packed")
     seen = {}
     with counting_waits(device) as waits:

@@ -7,24 +7,23 @@ import torch
 import transformers
 
 import evalcore
-from evalcore.models import varlen
 from evalcore.models.collation import StaticShape
+from evalcore.models.packed import varlen
+from evalcore.pretraining.training.run import pretrain
 from evalcore.training import devices, saving
-from evalcore.training.pretraining.run import pretrain
-from evalcore.training.run import run
 from tests.gpu.support import FAMILIES, NO_DROPOUT, home_made_model, logits, same_files
-from tests.support import make_spec, quick_network, read, small_dataset, small_pretraining
+from tests.support import make_spec, quick_network, read, run, small_dataset, small_pretraining
 
 
 @pytest.mark.parametrize("half", ["bf16", "fp16"])
 def test_it_learns_under_mixed_precision(tmp_path, monkeypatch, device, half):
     data = small_dataset(tmp_path, train=480, validation=100)
     chosen = devices.Compute(devices.prepare(device).device, half)
-    monkeypatch.setattr("evalcore.training.run.prepare", lambda *_: chosen)
+    monkeypatch.setattr("evalcore.runners.transformer.prepare", lambda *_: chosen)
     spec = make_spec(data, home_made_model(data, tmp_path / "model"), epochs=5, batch_size=16, learning_rate=1e-3)
     result = run(spec, tmp_path / "run", device=device)
-    assert (result.provenance["device"], result.provenance["precision"]) == (device.removesuffix(":0"), half)
-    assert (result.provenance["path"], result.provenance.get("fallback")) == ("packed+graphed", None)
+    assert (result.provenance.device, result.provenance.precision) == (device.removesuffix(":0"), half)
+    assert (result.provenance.path, result.provenance.fallback) == ("packed+graphed", None)
     assert result.splits["validation"].metrics["accuracy"] > 70
 
 
@@ -33,7 +32,7 @@ def test_a_regularised_run_repeats_exactly(tmp_path, device, task):
     data = small_dataset(tmp_path, task)
     spec = make_spec(data, home_made_model(data, tmp_path / "model"), istar={"weight": 1}, cosreg={"weight": 1})
     one, two = (run(spec, tmp_path / name, device=device) for name in "ab")
-    assert one.provenance["precision"] in ("bf16", "fp16")
+    assert one.provenance.precision in ("bf16", "fp16")
     assert one.geometry == two.geometry
     assert read(tmp_path / "a", "curve").equals(read(tmp_path / "b", "curve"))
     assert read(tmp_path / "a")["prediction"].equals(read(tmp_path / "b")["prediction"])
@@ -136,9 +135,7 @@ def test_a_run_resumes_on_another_device_and_path_and_records_it(tmp_path, monke
     with pytest.raises(KeyboardInterrupt):
         run(spec, tmp_path / "moved", stop_halfway, first, tmp_path / "state.pt")
     provenance = run(spec, tmp_path / "moved", device=second, state_file=tmp_path / "state.pt").provenance
-    assert [(used["device"], used["until_step"]) for used in provenance["earlier_devices"]] == [
-        (first.split(":")[0], 7)
-    ]
+    assert [(used["device"], used["until_step"]) for used in provenance.earlier_devices] == [(first.split(":")[0], 7)]
     assert (provenance["path"] == "packed+graphed") == to_the_gpu
     np.testing.assert_allclose(logits(tmp_path / "moved"), logits(tmp_path / "whole"), atol=1e-4)
 
@@ -182,7 +179,7 @@ def test_a_graphed_run_of_every_kind_has_the_losses_of_stock_on_the_cpu(tmp_path
     model = home_made_model(data, tmp_path / "model", initializer_range=0.1, **NO_DROPOUT)
     spec = make_spec(data, model, epochs=3, learning_rate=1e-3, precision="fp32", **settings)
     provenance = run(spec, tmp_path / "device", device=device).provenance
-    assert (provenance["path"], provenance.get("fallback")) == ("packed+graphed", None)
+    assert (provenance.path, provenance.fallback) == ("packed+graphed", None)
     monkeypatch.setenv("EVALCORE_PATH", "stock")
     assert run(spec, tmp_path / "cpu").provenance["path"] == "stock"
     found, expected = (read(tmp_path / own, "curve") for own in ("device", "cpu"))

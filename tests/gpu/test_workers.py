@@ -9,14 +9,12 @@ import pytest
 import torch
 
 import evalcore
-from evalcore.jobs.watch import look
-from evalcore.spec.run import RunSpec
-from evalcore.store import files, studies
-from evalcore.training.run import run
+from evalcore.scheduler.progress import look
+from evalcore.store import files, queue, studies
 from tests.gpu.support import home_made_model
 from tests.jobs.test_running import finished, is_training, study
 from tests.simulated import cards
-from tests.support import processes, read, small_dataset, until
+from tests.support import processes, read, run, small_dataset, until
 
 pytestmark = pytest.mark.slow
 
@@ -29,13 +27,13 @@ def model(tmp_path):
 def test_a_killed_worker_resumes_to_the_logits_of_a_direct_run(workspace, monkeypatch, tmp_path, model, device):
     monkeypatch.setenv("EVALCORE_SAVE_SECONDS", "0.2")
     evalcore.launch(study(recipes=[model], training={"epochs": 12}))
-    run_id = look(workspace, "s").runs[0]["run"]
+    run_id = look(workspace, "s").runs[0].run
     until(lambda: workspace.state_file(run_id).exists())
     (worker,) = processes(workspace, "worker")
     worker.kill()
     assert finished(workspace).counts == {"done": 1}
     assert "Resuming after step" in files.log_tail(workspace, run_id)
-    run(RunSpec.model_validate(studies.run_details(workspace, run_id)["spec"]), tmp_path / "direct", device=device)
+    run(queue.spec_of(workspace, run_id), tmp_path / "direct", device=device)
     folders = tmp_path / "direct", workspace.run_folder(run_id, False)
     assert np.array_equal(*(np.stack(read(folder)["logits"]) for folder in folders))
     assert json.loads((folders[1] / "result.json").read_text())["provenance"]["device"] == torch.device(device).type
@@ -65,6 +63,6 @@ def test_a_run_that_fills_the_gpu_goes_on_in_micro_batches(workspace, monkeypatc
     training = {"epochs": 1, "max_length": 512, "batch_size": size}
     evalcore.run(study(data={"long": tmp_path / "long.csv"}, tasks=["long"], recipes=[model], training=training))
     (member,) = studies.members(workspace, "s")
-    assert "CUDA out of memory" in files.log_tail(workspace, member["run"])
-    assert member["result"]["micro_batch"] < size
-    assert read(workspace.run_folder(member["run"], False), "curve")["step"].tolist() == [1]
+    assert "CUDA out of memory" in files.log_tail(workspace, member.run)
+    assert member.result.micro_batch < size
+    assert read(workspace.run_folder(member.run, False), "curve")["step"].tolist() == [1]

@@ -21,9 +21,9 @@ import psutil
 from playwright.sync_api import expect
 
 import evalcore
+from evalcore.config.study_file import dump_study
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.watch import look
-from evalcore.spec.study_file import dump_study
+from evalcore.scheduler.progress import look
 from evalcore.store import database, files, queue, studies
 from evalcore.store.workspace import Workspace
 from tests.browser import driver as d
@@ -75,7 +75,7 @@ class Round:
 
         def is_past_the_imports():
             state = look(self.workspace, "s")
-            return not state.active or any(run["phase"] != "starting" for run in state.having("running"))
+            return not state.active or any(run.phase != "starting" for run in state.having("running"))
 
         until(lambda: processes(self.workspace, "worker") or not look(self.workspace, "s").active)
         if self.chance.random() < 0.8:
@@ -121,7 +121,7 @@ class Round:
 
     def launch_from(self, tabs):
         # It imports first and then waits, so that all three reach the database together.
-        script = "import evalcore.cli, evalcore.jobs.plan; print(flush=True); input(); evalcore.cli.main()"
+        script = "import evalcore.cli, evalcore.planning.plan; print(flush=True); input(); evalcore.cli.main()"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         cli = subprocess.Popen([sys.executable, "-c", script, "run", self.study_file, "--detach"], **pipes)
         cli.stdout.readline()
@@ -148,12 +148,12 @@ class Round:
 
     def check(self, expected):
         runs = studies.members(self.workspace, "s")
-        assert sorted(run["run"] for run in runs) == sorted(expected), "a run is lost or doubled"
-        assert not [run for run in runs if run["status"] in ("failed", "cancelled")], runs
+        assert sorted(run.run for run in runs) == sorted(expected), "a run is lost or doubled"
+        assert not [run for run in runs if run.status in ("failed", "cancelled")], runs
         done = {
-            run["run"]: (run["finished"], self.workspace.run_folder(run["run"], False).stat().st_ino)
+            run.run: (run.finished, self.workspace.run_folder(run.run, False).stat().st_ino)
             for run in runs
-            if run["status"] == "done"
+            if run.status == "done"
         }
         assert self.finished.items() <= done.items(), "a finished run was lost or trained again"
         self.finished = done
@@ -161,7 +161,7 @@ class Round:
             assert digest(self.workspace, folder.name) == expected[folder.name], f"{folder} differs"
         for worker in processes(self.workspace, "worker"):
             with contextlib.suppress(psutil.NoSuchProcess):
-                assert "evalcore.jobs.scheduler" in worker.parent().cmdline(), "a worker is orphaned"
+                assert "evalcore.scheduler.service" in worker.parent().cmdline(), "a worker is orphaned"
 
     def end(self, expected, table):
         until(lambda: not look(self.workspace, "s").active, 600)

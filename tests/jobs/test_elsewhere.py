@@ -14,9 +14,10 @@ import pytest
 import transformers
 
 import evalcore
-from evalcore.jobs import watchdog
-from evalcore.jobs.editing import extend
-from evalcore.jobs.watch import follow, look
+from evalcore.config.run import Progress
+from evalcore.scheduler import watchdog
+from evalcore.scheduler.editing import extend
+from evalcore.scheduler.progress import follow, look
 from evalcore.store import database, hosts, queue, studies
 from evalcore.store.workspace import Workspace
 from tests.imported import imported
@@ -123,7 +124,7 @@ def test_time_left_counts_neither_a_sleep_nor_what_was_done_before_a_resume(work
         clock[0] += seconds
         dog.hanging({job.id})
         measured = dog.heard(job.id, "training", fraction := 0.5 + step * 0.05)
-    queue.record_progress(workspace, job.id, "training", fraction, [], "cpu", measured)
+    queue.record_progress(workspace, job.id, Progress("training", fraction), "cpu", measured)
     assert look(workspace, "s", resume=False).seconds_left == pytest.approx(30)
 
 
@@ -137,7 +138,7 @@ def test_a_moved_workspace_keeps_its_pre_trained_models(workspace, tmp_path):
     extend(moved, "s", lambda stored: stored.with_more_seeds(1))
     *_, state = follow(moved, "s")
     stop_processes(moved)
-    assert [(run["status"], run["error"]) for run in state.runs] == [("done", "")] * 2
+    assert [(run.status, run.error) for run in state.runs] == [("done", "")] * 2
     assert evalcore.figure("decoder", "pre-training", workspace=moved.root).data
 
 

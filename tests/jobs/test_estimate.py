@@ -1,16 +1,25 @@
 import pytest
+from torch.utils.flop_counter import FlopCounterMode
 
-from evalcore.jobs.estimate import run_seconds
-from evalcore.jobs.probing import Machine
+from evalcore.config.machine import Machine
 from evalcore.models.facts import inspect_checkpoint
-from tests.support import make_spec, small_dataset
+from evalcore.planning.estimate import run_seconds
+from tests.support import make_spec, run, small_dataset
 
 
-@pytest.mark.parametrize(("precision", "rate"), [("auto", "fp32"), ("bf16", "bf16")])
-def test_scoring_on_a_gpu_is_priced_in_the_precision_that_it_takes(tmp_path, precision, rate):
-    flops, data = {"auto": 1e10, "bf16": 1e10, "fp32": 1e9}, small_dataset(tmp_path, validation=200)
-    specs = [make_spec(data, precision=precision, max_eval_rows=rows) for rows in (100, 200)]
-    facts = inspect_checkpoint(specs[0].model)
-    fewer, more = (run_seconds(spec, facts, Machine(["cuda:0"], flops)) for spec in specs)
-    operations = 100 * 2 * facts.parameters_per_token * (data.mean_characters / 4.5 + 3)
-    assert more - fewer == pytest.approx(operations / (0.25 * flops[rate]))
+@pytest.mark.parametrize("settings", [{"epochs": 2}, {"epochs": 4, "freeze_encoder": True}, {"epochs": 4}])
+def test_the_estimate_counts_the_arithmetic_that_torch_counts_in_a_real_run(tmp_path, monkeypatch, settings):
+    monkeypatch.setenv("EVALCORE_PATH", "stock")
+    data = small_dataset(tmp_path, train=96, validation=16)
+    specs = [make_spec(data, batch_size=1, max_train_rows=rows, **settings) for rows in (4, 12)]
+    run(specs[0], tmp_path / "warm")  # A worker's first run also checks the model, and measures its geometry.
+    counted = []
+    for index, spec in enumerate(specs):
+        with FlopCounterMode(display=False) as counter:
+            run(spec, tmp_path / str(index))
+        counted.append(counter.get_total_flops())
+
+    # At this rate, a second of the estimate is one operation.
+    machine = Machine(["cuda:0"], dict.fromkeys(["auto", "fp32"], 4))
+    fewer, more = (run_seconds(spec, inspect_checkpoint(spec.model), machine) for spec in specs)
+    assert more - fewer == pytest.approx(counted[1] - counted[0], rel=0.25)

@@ -1,9 +1,11 @@
 """What goes wrong in a night, with real schedulers and workers."""
 
+import base64
 import hashlib
 import http.server
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -15,15 +17,14 @@ import psutil
 import pytest
 
 import evalcore
-from evalcore.jobs import local
-from evalcore.jobs.channel import Channel
-from evalcore.jobs.probing import Machine
-from evalcore.jobs.watch import look
+from evalcore.config.machine import Machine
+from evalcore.executors.channel import Channel, ChildExited
+from evalcore.executors.local import executor as local
+from evalcore.scheduler.progress import look
 from evalcore.store import files, studies
-from evalcore.store.queue import Job
 from tests.jobs import faults
 from tests.jobs.test_running import assert_same_as_a_direct_run, finished, is_training, study
-from tests.support import ROOT, processes, read, until
+from tests.support import ROOT, made_up_job, processes, read, until
 
 TOKEN = "hf_" + "Ab1" * 12
 
@@ -39,7 +40,7 @@ def test_a_worker_that_hangs_is_replaced_and_its_run_resumes(workspace, monkeypa
     monkeypatch.setenv("EVALCORE_HANG_SECONDS", "4")
     monkeypatch.setenv("EVALCORE_SAVE_SECONDS", "0.2")
     evalcore.launch(study(training={"epochs": 8}))
-    run_id = look(workspace, "s").runs[0]["run"]
+    run_id = look(workspace, "s").runs[0].run
     until(lambda: workspace.state_file(run_id).exists() and is_training(workspace))
     (worker,) = processes(workspace, "worker")
     worker.suspend()
@@ -66,10 +67,10 @@ def test_a_run_that_is_out_of_memory_takes_micro_batches_and_says_so(workspace, 
     training = {"epochs": 1, "max_length": 512}
     evalcore.run(study(data={"long": tmp_path / "long.csv"}, tasks=["long"], recipes=[model], training=training))
     (member,) = studies.members(workspace, "s")
-    assert member["result"]["micro_batch"] in (1, 2, 4, 8, 16)
-    assert read(workspace.run_folder(member["run"], False), "curve")["step"].tolist() == [1]  # 32 rows, one step
+    assert member.result.micro_batch in (1, 2, 4, 8, 16)
+    assert read(workspace.run_folder(member.run, False), "curve")["step"].tolist() == [1]  # 32 rows, one step
     printed = subprocess.check_output([*faults.CLI, "table", "s", "--format", "md"], text=True)
-    assert f"ran out of memory took micro-batches of {member['result']['micro_batch']}" in printed
+    assert f"ran out of memory took micro-batches of {member.result.micro_batch}" in printed
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
@@ -135,10 +136,10 @@ def test_a_broken_download_is_retried_a_refusal_is_not_and_the_token_shows_nowhe
     assert (wrong.returncode, "Check the spelling" in wrong.stderr) == (2, True)
     assert rest.returncode == 1, rest.stderr
     gated, flaky = studies.members(workspace, "s")
-    assert (gated["status"], flaky["status"], hub.asked) == ("failed", "done", ["gated", "flaky", "flaky"]), rest.stderr
-    assert "hf auth login" in gated["error"]
-    assert "A download broke off" in files.log_tail(workspace, flaky["run"])
-    assert "[hidden]" in files.log_tail(workspace, gated["run"])
+    assert (gated.status, flaky.status, hub.asked) == ("failed", "done", ["gated", "flaky", "flaky"]), rest.stderr
+    assert "hf auth login" in gated.error
+    assert "A download broke off" in files.log_tail(workspace, flaky.run)
+    assert "[hidden]" in files.log_tail(workspace, gated.run)
     assert not [path for path in workspace.root.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
     assert TOKEN not in rest.stdout + rest.stderr + refused.stderr
 
@@ -147,30 +148,30 @@ def test_a_worker_reads_its_input_only_after_its_imports_and_never_as_standard_i
     """On Windows, either would hang the loading of a library."""
     program = """
 import os, sys, threading
-from evalcore.jobs import channel, worker
+from evalcore.executors import channel, worker
 def listen(parent):
     is_null = os.path.samestat(os.fstat(0), os.stat(os.devnull))
-    parent.send("seen", ["torch" in sys.modules, threading.active_count(), is_null])
+    parent.send(["torch" in sys.modules, threading.active_count(), is_null])
     os._exit(0)
 channel.Parent.listen = listen
-worker.Worker(None, "cpu").serve()"""
+worker.serve(None, "cpu", channel.Parent())"""
     printed = subprocess.run([sys.executable, "-c", program], input=b"", stdout=subprocess.PIPE, check=True).stdout
-    assert json.loads(printed)["value"] == [True, 1, True]
+    assert pickle.loads(base64.b64decode(printed)) == [True, 1, True]
 
 
 def test_a_child_that_has_ended_is_never_signalled(workspace, monkeypatch):
     """Its id may be another process's by then."""
     ended, signalled = threading.Event(), []
-    with closing(Channel(workspace, "this", "", ended)) as channel:
-        until(lambda: any(message["kind"] == "ended" for message in channel.received()))
+    with closing(Channel(workspace, os.abort, "", ended)) as channel:
+        until(lambda: any(isinstance(message, ChildExited) for message in channel.received()))
         monkeypatch.setattr(os, "kill", lambda *arguments: signalled.append(arguments))
     assert signalled == []
 
 
 def test_small_runs_share_the_cpu_and_a_large_one_has_it_alone(workspace, monkeypatch):
     monkeypatch.setattr(local, "known_machine", lambda _: Machine(["cpu", "cpu"], {}, lanes=2))
-    monkeypatch.setattr(local, "Channel", lambda *arguments: Channel(workspace, "this", "", threading.Event()))
-    small, large = ([Job(f"{own}{n}", "task", {"small": own}) for n in range(4)] for own in (True, False))
+    monkeypatch.setattr(local, "Channel", lambda *arguments: Channel(workspace, os.abort, "", threading.Event()))
+    small, large = ([made_up_job(f"{own}{n}", small=own) for n in range(4)] for own in (True, False))
     with closing(local.LocalExecutor(workspace, threading.Event())) as executor:
         places = []
         for job in (large[0], *small[:3], large[1]):

@@ -4,11 +4,11 @@ from sklearn.metrics import accuracy_score
 
 import evalcore
 from evalcore import Study
+from evalcore.data.catalogue import find
+from evalcore.data.imported.predictions_file import read_predictions
+from evalcore.data.sources import SAMPLE, read_folder
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.editing import extend
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.predictions_file import read_predictions
-from evalcore.tasks.sources import SAMPLE, read_folder
+from evalcore.scheduler.editing import extend
 
 GOLD = read_folder(find("sample_reviews"), SAMPLE)["validation"]
 

@@ -7,19 +7,19 @@ from scipy import stats
 
 import evalcore
 from evalcore import Study
+from evalcore.config.sweep import cells
+from evalcore.data.catalogue import find
+from evalcore.data.imported.scores_file import Wanted, read_scores
 from evalcore.errors import EvalcoreError
-from evalcore.jobs import doctor
-from evalcore.jobs.editing import extend
-from evalcore.jobs.plan import make_plan
+from evalcore.planning.plan import make_plan
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import Sheet
-from evalcore.results import Results
-from evalcore.spec.sweep import cells
+from evalcore.results.loading import Results
+from evalcore.scheduler.doctor import findings
+from evalcore.scheduler.editing import extend
 from evalcore.store import archive
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.scores_file import Wanted, read_scores
 from tests.imported import imported
 from tests.support import TINY
 
@@ -51,7 +51,7 @@ def test_scores_get_welchs_verdict_marked_as_over_seeds_and_outlive_their_file(w
     (verdict,) = sheet.verdicts
     assert verdict.difference.p == pytest.approx(stats.ttest_ind(b, a, equal_var=False).pvalue)
     assert (verdict.outcome, sheet.cells()[1][1][0].symbols) == ("better", "°△")
-    assert doctor.damaged_runs(other) == {}
+    assert findings.damaged_runs(other) == {}
     contents = {name: known.content(sheet, reading) for name, known in FORMATS.items()}
     assert {name for name in contents if b"seeds only" in contents[name]} == {
         "latex",

@@ -13,11 +13,11 @@ from sklearn import metrics as sk
 
 import evalcore
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.editing import extend, inherited_code
-from evalcore.jobs.plan import make_plan
+from evalcore.planning.plan import make_plan
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import Sheet
-from evalcore.results import Results
+from evalcore.results.loading import Results
+from evalcore.scheduler.editing import extend, inherited_code
 from evalcore.store import archive, housekeeping, studies
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
@@ -54,7 +54,7 @@ def test_an_edit_changes_no_queued_run_and_an_archive_runs_nothing(workspace, tm
     evalcore.launch(planned)
     file.write_text(file.read_text().replace("logits.square()", "logits.sqare()"))
     assert finished(workspace).counts == {"done": 4}
-    assert_same_as_a_direct_run(workspace, studies.members(workspace, "s")[-1]["run"], tmp_path / "direct")
+    assert_same_as_a_direct_run(workspace, studies.members(workspace, "s")[-1].run, tmp_path / "direct")
     with pytest.raises(EvalcoreError, match=f"'shrunk' failed on a trial step.*{file}, line 11: AttributeError"):
         make_plan(workspace, planned, Pins())
     assert extend(workspace, "s", lambda stored: stored).missing == 0
@@ -101,7 +101,7 @@ def test_own_metrics_have_the_scores_and_verdicts_of_built_in_ones_and_need_no_n
     assert "two recall" not in after
     verdicts = {verdict.key: verdict.difference for verdict in reading.verdicts("a")}
     assert verdicts["one right"].interval == pytest.approx(verdicts["one"].interval, abs=1e-9)
-    for score in reading.scores.query("column == 'one recall'").itertuples():
+    for score in (score for score in reading.scores if score.column == "one recall"):
         said = results.predictions(score.run, "validation")
         assert score.value == 100 * sk.recall_score(said["label"], said["prediction"])
     assert any("fails is missing" in note and "ValueError: too good" in note for note in Sheet(reading.table).notes)

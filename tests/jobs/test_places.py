@@ -5,10 +5,15 @@ from contextlib import closing
 
 import pytest
 
-from evalcore.jobs import local, places
-from evalcore.jobs.probing import Machine
-from evalcore.jobs.sharing import Sharing
-from evalcore.store.queue import Job
+from evalcore.config.machine import GpuInfo, Machine
+from evalcore.config.run import Progress
+from evalcore.executors.base import RunFinished, RunProgress
+from evalcore.executors.channel import ChildExited
+from evalcore.executors.local import executor as local
+from evalcore.executors.local import slots
+from evalcore.executors.local.sharing import Sharing
+from evalcore.executors.worker_messages import DeviceReady, GpuFault, SelfCheckStarted
+from tests.support import empty_result, made_up_job, made_up_pretraining
 
 GIB = 2**30
 
@@ -57,23 +62,23 @@ class Worker:
 
 @pytest.fixture
 def machine(workspace, monkeypatch):
-    card, workers = {"name": "A100", "uuid": "", "precision": "bf16"}, []
-    monkeypatch.setattr(local, "known_machine", lambda _: Machine(["cuda:0"], {}, lanes=8, cards={"cuda:0": card}))
+    card, workers = GpuInfo("A100", "", "bf16"), []
+    monkeypatch.setattr(local, "known_machine", lambda _: Machine(["cuda:0"], {}, lanes=8, gpus={"cuda:0": card}))
     monkeypatch.setattr(local, "Channel", lambda *_: Worker(workers))
     with closing(local.LocalExecutor(workspace, threading.Event())) as executor:
 
-        def hear(worker, kind, value=None, **more):
-            workers[worker].inbox.append({"kind": kind, "value": value, **more})
-            return [event.kind for event in executor.events()]
+        def hear(worker, *messages):
+            workers[worker].inbox += messages
+            return [getattr(event, "reason", type(event)) for event in executor.events()]
 
         executor.start(job(0))
-        hear(0, "ready", 40 * GIB)
-        executor._places[0].sharing.limit = 8
+        hear(0, DeviceReady(40 * GIB))
+        executor._slots[0].sharing.limit = 8
         yield executor, hear, workers
 
 
 def job(seed, memory=30 * GIB):
-    return Job(f"{seed}", "task", {"seed": seed, "memory": memory}, estimate=10)
+    return made_up_job(f"{seed}", 10, seed=seed, memory=memory)
 
 
 def fill(executor):
@@ -87,48 +92,48 @@ def fill(executor):
 def test_a_card_is_shared_by_measured_memory_and_until_then_by_the_estimate(machine):
     executor, hear, _ = machine
     assert fill(executor) == 0
-    hear(0, "progress", {"fraction": 0}, memory=GIB)  # it is still loading
+    hear(0, RunProgress("0", Progress("training", 0), "cuda:0", GIB))  # it is still loading
     assert fill(executor) == 0
-    hear(0, "progress", {"fraction": 0.1}, memory=7 * GIB)
+    hear(0, RunProgress("0", Progress("training", 0.1), "cuda:0", 7 * GIB))
     assert fill(executor) == 3
     assert executor.device_for(job(9, memory=GIB // 2)) == "cuda:0"
-    assert executor.device_for(Job("text", "pretrain", {})) is None
+    assert executor.device_for(made_up_pretraining("text")) is None
 
 
 def test_a_run_that_is_out_of_memory_in_company_is_not_halved_but_gets_the_card_alone(machine):
     executor, hear, workers = machine
-    hear(0, "progress", {"fraction": 0.1}, memory=12 * GIB)
+    hear(0, RunProgress("0", Progress("training", 0.1), "cuda:0", 12 * GIB))
     assert fill(executor) == 1
-    assert hear(1, "out of memory", "", others=0.9, retire=True) == ["put back"]
-    assert (executor.device_for(job(1)), hear(0, "done", {})) == (None, ["done"])
+    assert hear(1, GpuFault("out of memory", "", 0.9)) == ["requeue"]
+    assert (executor.device_for(job(1)), hear(0, RunFinished("0", empty_result()))) == (None, [RunFinished])
     assert fill(executor) == 1
-    assert hear(0, "out of memory", "", others=0.1, retire=True) == ["out of memory"]
+    assert hear(0, GpuFault("out of memory", "", 0.1)) == ["out of memory"]
     assert all(worker.closed for worker in workers)
 
 
 def test_a_card_in_exclusive_mode_takes_one_run_and_is_not_set_aside(machine):
     executor, hear, _ = machine
-    hear(0, "progress", {"fraction": 0.1}, memory=12 * GIB)
+    hear(0, RunProgress("0", Progress("training", 0.1), "cuda:0", 12 * GIB))
     assert fill(executor) == 1
-    assert hear(1, "card fault", "It is busy.", no_room=True, retire=True) == ["put back"]
+    assert hear(1, GpuFault("no room", "It is busy.")) == ["requeue"]
     assert fill(executor) == 0
-    hear(0, "done", {})
+    hear(0, RunFinished("0", empty_result()))
     assert fill(executor) == 1
 
 
 @pytest.mark.parametrize("end", ["dies", "hangs"])
 def test_a_card_whose_self_check_never_ends_costs_no_run_an_attempt(machine, monkeypatch, end):
     executor, hear, workers = machine
-    hear(0, "checking")
+    hear(0, SelfCheckStarted())
     if end == "hangs":
         monkeypatch.setattr(local, "HANG_SECONDS", 0)
-    kinds = hear(0, "ended", -11) if end == "dies" else [event.kind for event in executor.events()]
-    assert (kinds, workers[0].closed, executor.device_for(job(0))) == (["put back"], True, None)
+    kinds = hear(0, ChildExited(-11)) if end == "dies" else hear(0)
+    assert (kinds, workers[0].closed, executor.device_for(job(0))) == (["requeue"], True, None)
 
 
 def test_a_card_is_tried_ever_less_often_and_by_one_run(monkeypatch):
-    card, now, pauses = places.Card("cuda:0", 8, 8), [0.0], []
-    monkeypatch.setattr(places.time, "time", lambda: now[0])
+    card, now, pauses = slots.GpuSlot("cuda:0", 8, 8), [0.0], []
+    monkeypatch.setattr(slots.time, "time", lambda: now[0])
     for _ in range(7):
         card.set_aside("It is busy.")
         card.set_aside("It is busy.")

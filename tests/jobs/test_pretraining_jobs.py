@@ -5,9 +5,9 @@ import pytest
 
 import evalcore
 from evalcore.errors import EvalcoreError
-from evalcore.jobs import pretraining
+from evalcore.pretraining import launching
+from evalcore.pretraining.training.run import pretrain
 from evalcore.store import files, pretrainings
-from evalcore.training.pretraining.run import pretrain
 from tests.support import SMALL, TINY, processes, sample_corpus, small_pretraining, stop_processes, until
 
 
@@ -45,7 +45,7 @@ def test_after_everything_is_killed_the_same_command_resumes_to_the_same_result(
 def test_a_corpus_in_a_code_page_is_said_to_be_read_by_a_guess(workspace, tmp_path):
     corpus = sample_corpus(tmp_path)
     corpus.write_text("Déjà vu at the café.\n\n" + corpus.read_text(), encoding="cp1252")
-    (warning,) = pretraining.make_plan(workspace, small_pretraining(tmp_path, corpus).settings).warnings
+    (warning,) = launching.make_plan(workspace, small_pretraining(tmp_path, corpus).settings).warnings
     assert f"{corpus} as Windows-1252" in warning
 
 
@@ -67,4 +67,4 @@ def test_a_mistake_is_refused_before_anything_is_queued(workspace, tmp_path, cha
 
 def test_the_same_text_twice_is_refused(workspace, tmp_path):
     with pytest.raises(EvalcoreError, match="has the same text as"):
-        pretraining.make_plan(workspace, evalcore.Pretraining(name="p", corpus=[sample_corpus(tmp_path)] * 2))
+        launching.make_plan(workspace, evalcore.Pretraining(name="p", corpus=[sample_corpus(tmp_path)] * 2))

@@ -13,15 +13,15 @@ import psutil
 import pytest
 
 import evalcore
+from evalcore.config.cluster import Cluster as Place
+from evalcore.config.study_file import dump_study
+from evalcore.data.sources import SAMPLE
 from evalcore.errors import EvalcoreError
-from evalcore.jobs import pretraining
-from evalcore.jobs.editing import extend
-from evalcore.jobs.watch import look
-from evalcore.spec.slurm import Cluster as Place
-from evalcore.spec.study_file import dump_study
+from evalcore.pretraining import launching
+from evalcore.pretraining.training.run import pretrain
+from evalcore.scheduler.editing import extend
+from evalcore.scheduler.progress import look
 from evalcore.store import files, pretrainings, studies
-from evalcore.tasks.sources import SAMPLE
-from evalcore.training.pretraining.run import pretrain
 from tests.jobs import faults
 from tests.jobs.test_running import SHORT, assert_same_as_a_direct_run, finished, is_training, study
 from tests.simulated import cards
@@ -79,7 +79,7 @@ class Cluster:
         found = []
         for process in self.family(index):
             with contextlib.suppress(psutil.Error):
-                found += [process] * ("evalcore.jobs.worker" in process.cmdline())
+                found += [process] * ("evalcore.executors.worker" in process.cmdline())
         return found
 
     def close(self):
@@ -132,12 +132,12 @@ def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluste
     until(lambda: is_training(workspace))
     cluster.close()
     state = finished(workspace)
-    assert all("Cannot reach the Ray cluster" in run["error"] for run in state.runs), state.runs
+    assert all("Cannot reach the Ray cluster" in run.error for run in state.runs), state.runs
 
     for member in members:
-        assert_same_as_a_direct_run(workspace, member["run"], tmp_path / member["run"], has_weights=True)
-        assert files.damage(files.folder(workspace, member["run"], member["result"]), member["result"]) == ""
-        assert member["result"]["provenance"]["model"] == str(model)
+        assert_same_as_a_direct_run(workspace, member.run, tmp_path / member.run, has_weights=True)
+        assert files.damage(files.folder(workspace, member.run, member.result), member.result) == ""
+        assert member.result.provenance["model"] == str(model)
 
 
 @pytest.mark.slow
@@ -149,7 +149,7 @@ def test_on_one_of_its_nodes_a_cluster_is_reached_directly(workspace, cluster, t
     own = {"methods": {"rdrop": f"{file}:RDrop"}, "metrics": {"recall": "sklearn.metrics:recall_score"}}
     evalcore.run(study(training=SHORT | {"rdrop": {}}, **own), ray=address.format(cluster.port))
     assert not processes(workspace, "worker")
-    assert_same_as_a_direct_run(workspace, studies.members(workspace, "s")[0]["run"], tmp_path / "direct")
+    assert_same_as_a_direct_run(workspace, studies.members(workspace, "s")[0].run, tmp_path / "direct")
 
 
 @pytest.mark.slow
@@ -162,24 +162,24 @@ def test_a_run_outlasts_a_nodes_full_gpu_and_takes_the_launchs_path(workspace, r
     monkeypatch.setenv("EVALCORE_PATH", "stock")
     monkeypatch.setenv("EVALCORE_RETRY_SECONDS", "1")
     evalcore.launch(study(), ray=f"ray://{HEAD}:{cluster.client_port}")
-    run_id = look(workspace, "s").runs[0]["run"]
+    run_id = look(workspace, "s").runs[0].run
     until(lambda: files.log_tail(workspace, run_id).count("Other programs hold") >= 2)
     cards.write(described, {})
     assert finished(workspace).counts == {"done": 1}
-    provenance = studies.members(workspace, "s")[0]["result"]["provenance"]
-    assert (provenance["device"], provenance["path"]) == ("sim", "stock")
+    provenance = studies.members(workspace, "s")[0].result.provenance
+    assert (provenance.device, provenance.path) == ("sim", "stock")
 
 
 @pytest.mark.slow
 def test_a_pre_training_is_stopped_on_one_node_and_ends_as_a_local_one_on_another(workspace, cluster, tmp_path):
     spec, place = small_pretraining(tmp_path, steps=1500, checkpoints=6), Place(f"ray://{HEAD}:{cluster.client_port}")
-    pretraining.launch(workspace, pretraining.make_plan(workspace, spec.settings, place))
-    until(lambda: pretraining.look(workspace, "small").fraction > 0.2)
+    launching.launch(workspace, launching.make_plan(workspace, spec.settings, place))
+    until(lambda: launching.look(workspace, "small").fraction > 0.2)
     assert not processes(workspace, "worker")
     pretrainings.cancel(workspace, pretrainings.find(workspace, "small"))
     until(lambda: not cluster.workers(0) and not cluster.workers(1))  # with their workspaces
     pretrainings.resume(workspace, pretrainings.find(workspace, "small"))
-    *_, stored = pretraining.follow(workspace, "small")
+    *_, stored = launching.follow(workspace, "small")
     assert (stored.status, "Resuming after step" in files.log_tail(workspace, stored.run)) == ("done", True)
     pretrain(spec, tmp_path / "local")
     for weights in (f"step-{step}/model.safetensors" for step in range(0, 1501, 250)):

@@ -7,14 +7,12 @@ import pytest
 import evalcore
 from evalcore import Recipe, Study
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.editing import extend
-from evalcore.jobs.plan import make_plan
-from evalcore.jobs.watch import follow, look
-from evalcore.spec.run import RunSpec
+from evalcore.planning.plan import make_plan
+from evalcore.scheduler.editing import extend
+from evalcore.scheduler.progress import follow, look
 from evalcore.store import files, queue, studies
 from evalcore.store.pins import Pins
-from evalcore.training.run import run
-from tests.support import TINY, fails_late, processes, read, until
+from tests.support import TINY, fails_late, processes, read, run, until
 
 SHORT = {"epochs": 1, "max_train_rows": 64, "max_eval_rows": 40, "learning_rate": 3e-4}
 
@@ -31,11 +29,11 @@ def finished(workspace, name="s"):
 
 
 def is_training(workspace):
-    return any(run["phase"] == "training" for run in look(workspace, "s").having("running"))
+    return any(run.phase == "training" for run in look(workspace, "s").having("running"))
 
 
 def assert_same_as_a_direct_run(workspace, run_id, folder, has_weights=False):
-    run(RunSpec.model_validate(studies.run_details(workspace, run_id)["spec"]), folder)
+    run(queue.spec_of(workspace, run_id), folder)
     logits = [np.stack(read(place)["logits"]) for place in (folder, workspace.run_folder(run_id, has_weights))]
     assert np.array_equal(*logits)
 
@@ -54,7 +52,7 @@ def test_only_what_is_missing_is_trained_and_by_the_same_warm_worker(workspace, 
     assert make_plan(workspace, shared, Pins()).missing == 0
     evalcore.run(shared.changed(seeds=[1], training=SHORT | {"keep_weights": True}))
     (kept,) = studies.members(workspace, "another")
-    assert (files.folder(workspace, kept["run"], kept["result"]) / "weights" / "model.safetensors").exists()
+    assert (files.folder(workspace, kept.run, kept.result) / "weights" / "model.safetensors").exists()
     assert evalcore.scores("s").query("seed < 3").equals(scores)
     until(lambda: not processes(workspace))  # the scheduler leaves when idle, and takes its workers along
 
@@ -64,7 +62,7 @@ def test_two_workers_give_what_a_direct_run_gives(workspace, monkeypatch, tmp_pa
     evalcore.run(study(seeds=[1, 2, 3]))
     assert len(processes(workspace, "worker")) == 2
     for member in finished(workspace).runs:
-        assert_same_as_a_direct_run(workspace, member["run"], tmp_path / member["run"])
+        assert_same_as_a_direct_run(workspace, member.run, tmp_path / member.run)
 
 
 def test_a_failed_run_stops_no_other_and_says_why_in_one_line(workspace, tmp_path):
@@ -72,10 +70,10 @@ def test_a_failed_run_stops_no_other_and_says_why_in_one_line(workspace, tmp_pat
     with pytest.raises(EvalcoreError, match="1 of 2 runs did not finish"):
         evalcore.run(study(methods={"late": fails_late(tmp_path)}, recipes=[late, TINY]))
     failed, done = finished(workspace).runs
-    assert (failed["status"], done["status"]) == ("failed", "done")
-    assert "Too late." in failed["error"]
-    assert "\n" not in failed["error"]
-    assert "Traceback" in files.log_tail(workspace, failed["run"])
+    assert (failed.status, done.status) == ("failed", "done")
+    assert "Too late." in failed.error
+    assert "\n" not in failed.error
+    assert "Traceback" in files.log_tail(workspace, failed.run)
     assert not any(workspace.scratch.iterdir())
 
 
@@ -108,4 +106,4 @@ def test_a_run_that_would_fail_is_refused_before_anything_is_queued(workspace, r
 
 def test_the_first_seed_of_every_cell_comes_first(workspace):
     plan = make_plan(workspace, study(seeds=[7, 3], tasks=["sample_reviews", "sample_similarity"]), Pins())
-    assert [job.spec["seed"] for job in plan.jobs] == [7, 7, 3, 3]
+    assert [job.spec.seed for job in plan.jobs] == [7, 7, 3, 3]

@@ -4,11 +4,11 @@ import psutil
 import pytest
 
 import evalcore
+from evalcore.config.cluster import Cluster, Slurm
 from evalcore.errors import EvalcoreError
-from evalcore.jobs import pretraining
-from evalcore.jobs.slurm import commands
-from evalcore.jobs.watch import follow, look
-from evalcore.spec.slurm import Cluster, Slurm
+from evalcore.executors.slurm import commands
+from evalcore.pretraining import launching
+from evalcore.scheduler.progress import follow, look
 from evalcore.store import files, pretrainings, studies
 from tests.slurm_cluster import jobs, slurm, slurm_says  # noqa: F401
 from tests.store.test_housekeeping import cli
@@ -30,7 +30,7 @@ def slow_study(tmp_path, **fields):
 
 
 def training(workspace):
-    return [run for run in look(workspace, "s").runs if run["phase"] == "training"]
+    return [run for run in look(workspace, "s").runs if run.phase == "training"]
 
 
 @pytest.mark.slow
@@ -40,7 +40,7 @@ def test_a_job_is_pre_empted_meets_its_time_limit_and_outlives_its_scheduler(wor
     (run,) = until(lambda: training(workspace))
     assert jobs("%P %a %l") == ["low lab 2:00"]  # one for both runs
     (job,) = jobs("%i")
-    assert run["device"].endswith(f"Slurm job {job}")
+    assert run.device.endswith(f"Slurm job {job}")
     in_the_job = [
         process for process in psutil.process_iter(["environ"]) if "SLURM_JOB_ID" in (process.info["environ"] or {})
     ]
@@ -48,7 +48,7 @@ def test_a_job_is_pre_empted_meets_its_time_limit_and_outlives_its_scheduler(wor
     assert not [file for process in in_the_job for file in process.open_files() if "evalcore.db" in file.path]
 
     def resumes():
-        return files.log_tail(workspace, run["run"]).count("Resuming after step")
+        return files.log_tail(workspace, run.run).count("Resuming after step")
 
     slurm_says("sbatch", "--partition=high", "--output=/dev/null", "--wrap=sleep 15")
     until(lambda: any(f"Slurm job {job}" == place and "(" in why for place, why in look(workspace, "s").waits))
@@ -59,12 +59,12 @@ def test_a_job_is_pre_empted_meets_its_time_limit_and_outlives_its_scheduler(wor
     until(lambda: resumes() == 2)  # the time limit
     (tmp_path / "slow").unlink()
     *_, state = follow(workspace, "s")
-    assert [(run["status"], f"job {job}" in run["device"]) for run in state.runs] == [("done", True)] * 2
+    assert [(run.status, f"job {job}" in run.device) for run in state.runs] == [("done", True)] * 2
     until(lambda: not jobs() and not list(workspace.slurm.glob("*/runs.json")))
 
     evalcore.run(study.changed(seeds=[1]), workspace=tmp_path / "local")
-    here = read(tmp_path / "local/runs" / run["run"])
-    assert read(workspace.run_folder(run["run"], False))["logits"].map(tuple).equals(here["logits"].map(tuple))
+    here = read(tmp_path / "local/runs" / run.run)
+    assert read(workspace.run_folder(run.run, False))["logits"].map(tuple).equals(here["logits"].map(tuple))
 
 
 @pytest.mark.slow
@@ -86,7 +86,7 @@ def test_what_slurm_refuses_is_refused_and_a_cancel_reaches_it_from_either_side(
     until(lambda: training(workspace))
     slurm_says("scancel", "--me")
     *_, state = follow(workspace, "s")
-    assert "was cancelled from outside evalcore" in state.runs[0]["error"]
+    assert "was cancelled from outside evalcore" in state.runs[0].error
 
     studies.retry(workspace, "s")
     until(lambda: training(workspace))
@@ -114,10 +114,10 @@ def test_a_held_job_is_waited_for_and_its_run_resumes_on_another_kind_of_gpu(wor
     slurm_says("scontrol", "release", job)
     list(follow(workspace, "s"))
     (run,) = studies.members(workspace, "s")
-    assert (run["status"], run["device"].endswith(f"Slurm job {job}")) == ("done", True)
-    provenance = run["result"]["provenance"]
-    (earlier,) = provenance["earlier_devices"]
-    assert (earlier["precision"], provenance["precision"], earlier["until_step"] > 0) == ("bf16", "fp16", True)
+    assert (run.status, run.device.endswith(f"Slurm job {job}")) == ("done", True)
+    provenance = run.result.provenance
+    (earlier,) = provenance.earlier_devices
+    assert (earlier.precision, provenance.precision, earlier.until_step > 0) == ("bf16", "fp16", True)
     assert "another kind of device (A100 in bf16, then T4 in fp16)" in cli("table", "s")
 
 
@@ -139,7 +139,7 @@ def test_a_job_has_the_launchs_variables_and_a_lasting_refusal_stops_the_study(w
     studies.retry(workspace, "second")
     *_, state = follow(workspace, "second")
     assert state.counts == {"failed": 1}
-    assert "invalid partition specified: gpu" in state.runs[0]["error"]
+    assert "invalid partition specified: gpu" in state.runs[0].error
 
 
 @pytest.mark.slow
@@ -147,14 +147,14 @@ def test_a_pre_training_job_names_a_failed_set_up_line_and_is_stopped_and_resume
     settings = small_pretraining(tmp_path, steps=2000).settings
     with pytest.raises(EvalcoreError, match="This line of the job failed: module load nothing"):
         evalcore.pretrain(settings, slurm=OPTIONS | {"setup": "true\nmodule load nothing"})
-    pretraining.launch(workspace, pretraining.make_plan(workspace, settings, Cluster.of("", OPTIONS)))
-    until(lambda: pretraining.look(workspace, "small").fraction > 0.02)
+    launching.launch(workspace, launching.make_plan(workspace, settings, Cluster.of("", OPTIONS)))
+    until(lambda: launching.look(workspace, "small").fraction > 0.02)
     cli("cancel", "small")
     until(lambda: not jobs())
     stored = pretrainings.find(workspace, "small")
     assert stored.status == "cancelled"
     pretrainings.resume(workspace, stored)
-    *_, stored = pretraining.follow(workspace, "small")
+    *_, stored = launching.follow(workspace, "small")
     assert (stored.status, "Slurm job" in stored.device) == ("done", True)
     assert "Resuming after step" in files.log_tail(workspace, stored.run)
 

@@ -8,22 +8,23 @@ import torch
 from safetensors.torch import load_file
 
 import evalcore
-from evalcore import Study, retraining
+from evalcore import Study
+from evalcore.config.run import RunSpec
+from evalcore.config.study_file import dump_study, parse_study
+from evalcore.config.sweep import cells
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.plan import make_plan
-from evalcore.jobs.watch import follow
+from evalcore.planning.plan import make_plan
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import Sheet
-from evalcore.results import Results
-from evalcore.spec.run import RunSpec
-from evalcore.spec.study_file import dump_study, parse_study
-from evalcore.spec.sweep import cells
-from evalcore.spec.tuning import FIRST_TRIAL_SEED
-from evalcore.steering import steer
-from evalcore.store import archive, database, housekeeping, queue, steering, studies
+from evalcore.results.loading import Results
+from evalcore.scheduler import retraining
+from evalcore.scheduler.progress import follow
+from evalcore.search.halving import FIRST_TRIAL_SEED
+from evalcore.search.next_runs import steer
+from evalcore.store import archive, database, housekeeping, queue, search, studies
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
-from evalcore.ui.draft import Draft
+from evalcore.ui.launch.draft import Draft
 from tests.stored import guesses, made_up_result
 from tests.support import TINY, processes, until
 
@@ -109,12 +110,12 @@ def test_a_cancel_between_rounds_stops_it_and_a_retry_goes_on(workspace):
     key = queue_only(workspace, study_of({"a": {}, "b": {"clip": 2}}, settle={"max_seeds": 5}))
     studies.cancel(workspace, key)
     assert not queue.has_work(workspace)
-    assert "cancelled" in steering.state(workspace, key)[1]
+    assert "cancelled" in search.state(workspace, key)[1]
     studies.retry(workspace, key)
     rounds = play(
         workspace, key, lambda spec: guesses(0.6 + (1 + spec.seed % 3) / 10 * (spec.training.clip - 1), spec.seed)
     )
-    assert ([len(specs) for specs in rounds], steering.state(workspace, key)) == ([6, 4], (False, ""))
+    assert ([len(specs) for specs in rounds], search.state(workspace, key)) == ([6, 4], (False, ""))
 
 
 def test_tune_gives_each_recipe_the_same_budget_and_reports_other_seeds(workspace):
@@ -148,7 +149,7 @@ def test_tune_gives_each_recipe_the_same_budget_and_reports_other_seeds(workspac
 def test_a_recipe_whose_trials_all_fail_says_so(workspace):
     key = queue_only(workspace, study_of({"a": {}}, tune={"clip": [1, 2]}))
     play(workspace, key, lambda spec: None)
-    assert steering.state(workspace, key) == (False, f"No trial of a on {REVIEWS} finished. The loss is not finite.")
+    assert search.state(workspace, key) == (False, f"No trial of a on {REVIEWS} finished. The loss is not finite.")
     assert len(evalcore.table("s")) == 0
 
 
@@ -161,8 +162,8 @@ def test_runs_wait_for_their_source_and_share_its_fate(workspace):
     queue.record_failure(workspace, source.id, "No luck.")
     queue.unblock(workspace)
     runs = studies.members(workspace, key)
-    assert [run["error"] for run in runs] == ["The run that it starts from did not finish. No luck."] * 6 + ["No luck."]
-    studies.retry(workspace, key, [runs[0]["run"]])
+    assert [run.error for run in runs] == ["The run that it starts from did not finish. No luck."] * 6 + ["No luck."]
+    studies.retry(workspace, key, [runs[0].run])
     ((first, second),) = play(workspace, key, lambda spec: guesses(0.8))
     assert (first.id, second.start_from) == (source.id, source.id)
     assert housekeeping.with_weights(workspace, key) == set()
@@ -216,7 +217,7 @@ def test_real_runs_tune_start_from_another_and_settle_across_a_killed_scheduler(
     results = Results.load(workspace, ["s"])
     assert results.runs.groupby("recipe").size().tolist() == [3, 3]
     picked = results.trials.sort_values("value", ascending=False, kind="stable")["point"].iloc[0]["learning_rate"]
-    assert studies.run_details(workspace, results.runs["run"][0])["spec"]["training"]["learning_rate"] == picked
+    assert queue.spec_of(workspace, results.runs[0].run).training.learning_rate == picked
 
     (source,) = results.helpers.loc[results.helpers["role"] == "source", "run"]
     weights = [
@@ -234,7 +235,7 @@ def test_real_runs_tune_start_from_another_and_settle_across_a_killed_scheduler(
 
     odd = results.runs.iloc[1]
     result = odd["result"] | {"provenance": odd["result"]["provenance"] | {"precision": "bf16"}}
-    result["splits"]["validation"]["metrics"]["accuracy"] = 1
+    result.splits["validation"].metrics["accuracy"] = 1
     with database.connect(workspace, write=True) as connection:
         connection.execute("UPDATE runs SET result = ? WHERE id = ?", [json.dumps(result), odd["run"]])
     mixed = Results.load(workspace, ["s"])

@@ -4,11 +4,11 @@ import zipfile
 import pytest
 
 import evalcore
+from evalcore.config.protocol import GLUE
+from evalcore.data.catalogue import find
+from evalcore.data.submission import TEST_SETS
 from evalcore.report.exports import glue
-from evalcore.results import Results
-from evalcore.spec.protocol import GLUE
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.submission import TEST_SETS
+from evalcore.results.loading import Results
 from tests.support import TINY
 
 

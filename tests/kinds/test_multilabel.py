@@ -9,14 +9,14 @@ from scipy.special import expit
 from sklearn.metrics import accuracy_score, f1_score
 
 from evalcore import Study
+from evalcore.config.sweep import cells
+from evalcore.data.imported.predictions_file import read_predictions
+from evalcore.data.kind import kind_of
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.data.user.config import OwnData
+from evalcore.data.user.load import load_own
 from evalcore.errors import EvalcoreError
-from evalcore.spec.sweep import cells
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.own.load import load_own
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.predictions_file import read_predictions
-from evalcore.training.run import run
-from tests.support import TOPICS, make_spec, read, small_dataset, topic_rows
+from tests.support import TOPICS, make_spec, read, run, small_dataset, topic_rows
 
 ROWS = topic_rows(14)
 MATRIX = np.array([[topic in row for topic in TOPICS] for row in ROWS["labels"]])
@@ -83,7 +83,7 @@ def test_metrics_equal_scikit_learns_on_any_resample(tmp_path):
     weights = np.stack([np.ones(60), np.bincount(random.integers(60, size=60), minlength=60)])
     for name, score in SKLEARN.items():
         expected = [[score(gold, said, sample_weight=draw) for draw in weights] for said in runs]
-        np.testing.assert_allclose(kind.metrics[name].weighted(gold, runs, weights), expected)
+        np.testing.assert_allclose(scorer_of(kind.task).metrics[name].weighted(gold, runs, weights), expected)
 
 
 def test_predictions_come_as_names_ids_or_marks(tmp_path):
@@ -112,7 +112,7 @@ def test_a_run_learns_and_its_kept_model_gives_its_predictions_in_stock(tmp_path
 def test_a_threshold_is_picked_on_the_holdout_alone(tmp_path):
     data = small_dataset(tmp_path, "multilabel", 112, 28)
     result = run(make_spec(data, epochs=2, holdout=0.3, pick_threshold=True), tmp_path / "run")
-    threshold, kind = result.provenance["threshold"], kind_of(data.task)
+    threshold, kind = result.provenance.threshold, kind_of(data.task)
     rows = dict(list(read(tmp_path / "run").groupby("split")))
     gold, chances = kind.as_array(rows["holdout"]["label"]), expit(np.stack(rows["holdout"]["label_logits"]))
     scores = {step / 20: SKLEARN["macro_f1"](gold, chances > step / 20) for step in range(1, 20)}

@@ -8,14 +8,14 @@ import transformers
 from seqeval import metrics as seqeval
 
 import evalcore
+from evalcore.data.imported.predictions_file import read_predictions
+from evalcore.data.kind import kind_of
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.data.sources import load_own_data
+from evalcore.data.user.config import OwnData
+from evalcore.data.user.load import load_own
 from evalcore.errors import EvalcoreError
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.own.load import load_own
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.predictions_file import read_predictions
-from evalcore.tasks.sources import load_own_data
-from evalcore.training.run import run
-from tests.support import TINY, make_spec, read, tagged_sentences
+from tests.support import TINY, make_spec, read, run, tagged_sentences
 
 SENTENCES = tagged_sentences(8)
 EXPECTED = [{"words": words, "label": tags} for words, tags in SENTENCES]
@@ -83,8 +83,8 @@ def test_metrics_equal_seqevals_on_any_tags_and_any_resample(tmp_path, prefixes)
     said = [[tag if random.random() < 0.7 else str(random.choice(tags)) for tag in row] for row in gold]
     draw = random.integers(200, size=200)
     weights = np.stack([np.ones(200), np.bincount(draw, minlength=200)])
-    inputs = kind.metric_inputs([pd.DataFrame({"label": gold, "prediction": said})])
-    for name, metric in kind.metrics.items():
+    inputs = scorer_of(kind.task).metric_inputs([pd.DataFrame({"label": gold, "prediction": said})])
+    for name, metric in scorer_of(kind.task).metrics.items():
         score = getattr(seqeval, f"{name}_score")
         expected = [score(gold, said), score([gold[row] for row in draw], [said[row] for row in draw])]
         assert metric.weighted(*inputs, weights)[0] == pytest.approx(expected)

@@ -12,19 +12,18 @@ from safetensors.torch import load_file, save_file
 
 import evalcore
 from evalcore.analysis.series import by_any_step
+from evalcore.config.run import RunSpec
+from evalcore.config.training import Training
+from evalcore.data.sources import load_own_data
+from evalcore.data.user.config import OwnData
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.checkpoints import resolve
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.results import Results
-from evalcore.spec.run import RunSpec
-from evalcore.spec.training import Training
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.sources import load_own_data
-from evalcore.training.probe import check
-from evalcore.training.run import run
+from evalcore.planning.checkpoints import resolve
+from evalcore.results.loading import Results
+from evalcore.training.checks.probe import check_model_on_task
 from tests.families.suite import dataset
 from tests.families.tiny import save_tiny, tokenizer_for
-from tests.support import TINY, questions, read
+from tests.support import TINY, questions, read, run
 
 Classifier = transformers.AutoModelForSequenceClassification
 LABELS = ["Good News", "bad_news", "Other"]
@@ -40,11 +39,9 @@ def own(root, text="{}", pair=True):
 def launched(folder, data, **settings):
     """Checked as at a launch, but in this process."""
     model, training = resolve(str(folder)), Training(**{"epochs": 0, "max_length": 32} | settings)
-    reply = check({"model": model.model_dump(), "data": data.model_dump(), "training": training.model_dump()}, set())
+    texts = check_model_on_task(model, data, training, set())
     training = inspect_checkpoint(model).fit(data.task, training)
-    return RunSpec(
-        model=model, data=data, training=training, seed=1, keeps_special_tokens=bool(reply["special_tokens"])
-    )
+    return RunSpec(model=model, data=data, training=training, seed=1, keeps_special_tokens=bool(texts.special_tokens))
 
 
 def logits(folder, data, **settings):

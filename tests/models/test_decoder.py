@@ -5,11 +5,11 @@ import torch
 import transformers
 from sklearn.metrics import matthews_corrcoef
 
+from evalcore.data.catalogue import find
+from evalcore.data.dataset import freeze
 from evalcore.errors import EvalcoreError
 from evalcore.models import vocabulary
 from evalcore.models.zero_shot import best_threshold
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.dataset import freeze
 from evalcore.training.methods import build_methods
 from tests.models.test_network import without_dropout
 from tests.support import DISTILGPT2, GPT2, TINY, forward, make_spec, quick_network, small_dataset, term

@@ -4,13 +4,13 @@ import torch
 import transformers
 
 from evalcore.errors import EvalcoreError
-from evalcore.models.attention import PackedAttention
 from evalcore.models.batch import place
 from evalcore.models.build import build_network
 from evalcore.models.collation import StaticShape, collate
-from evalcore.models.dropout import dropout
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.inputs import Tokens
+from evalcore.models.packed.attention import PackedAttention
+from evalcore.models.packed.dropout import dropout
 from tests.support import FAMILIES, TINY, checkpoint, make_spec, quick_network, small_dataset
 
 

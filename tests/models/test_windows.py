@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from evalcore.data.catalogue import find
 from evalcore.kinds.span.decoding import Answers, best_span
 from evalcore.kinds.span.files import read_squad, span_frame
 from evalcore.kinds.span.windows import Windows
 from evalcore.models.loading import load_tokenizer
-from evalcore.tasks.catalogue import find
 from tests.support import FAMILIES, checkpoint
 
 TASK = find("squad_v2").task

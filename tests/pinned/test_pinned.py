@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalcore.spec.checkpoint import Checkpoint, ModelFacts
-from evalcore.spec.run import RunSpec
-from evalcore.spec.study import Study
-from evalcore.spec.study_file import PRESET_TITLES, preset
-from evalcore.spec.sweep import cells
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.dataset import Dataset, fingerprint
-from evalcore.training.pretraining.run import pretrain
-from evalcore.training.run import run
-from tests.support import make_spec, read, small_dataset, small_pretraining
+from evalcore.config.checkpoint import Checkpoint, ModelFacts
+from evalcore.config.run import RunSpec
+from evalcore.config.study import Study
+from evalcore.config.study_file import PRESET_TITLES, preset
+from evalcore.config.sweep import cells
+from evalcore.data.catalogue import find
+from evalcore.data.dataset import Dataset, fingerprint
+from evalcore.pretraining.training.run import pretrain
+from tests.support import make_spec, read, run, small_dataset, small_pretraining
 
 SETTINGS = [
     {},

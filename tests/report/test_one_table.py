@@ -19,7 +19,7 @@ from evalcore.report.html_table import results_html
 from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import comparison_sentence
-from evalcore.results import Results
+from evalcore.results.loading import Results
 from tests.imported import PAPER_RECIPES, PAPER_TASKS, paper
 from tests.report.printed import READERS, html
 from tests.stored import guesses, store

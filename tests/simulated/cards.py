@@ -38,5 +38,4 @@ def environment(path=None):
     return {
         "EVALCORE_DEVICE": "sim",
         "PYTHONPATH": os.pathsep.join(str(own) for own in paths if own),
-        "PATH": f"{HERE / 'bin'}{os.pathsep}{os.environ['PATH']}",
     } | ({VARIABLE: str(path)} if path else {})

@@ -75,17 +75,35 @@ def wait():
     State.counts.waits[_caller()] += 1
 
 
+_CUDA_CODES = {
+    "out of memory": 2,
+    "busy or unavailable": 46,
+    "ECC error": 214,
+    "illegal memory": 700,
+    "misaligned": 716,
+}
+
+
+def cuda_error(text):
+    """As torch raises it: a failed CUDA call has a class of its own, with CUDA's code."""
+    if not text.startswith("CUDA error"):
+        return RuntimeError(text)
+    error = torch.AcceleratorError(text)
+    error.error_code = next(code for words, code in _CUDA_CODES.items() if words in text)
+    return error
+
+
 def check_card(operator=None):
     card = State.card()
     if (fault := card["faulty"].get(str(operator))) is not None:
         State.calls[operator] += 1
         if State.calls[operator] > fault.get("after", 0):
             State.sticky = fault["error"] if fault.get("sticky") else ""
-            raise RuntimeError(fault["error"])
+            raise cuda_error(fault["error"])
     if error := State.sticky or card["error"]:
-        raise RuntimeError(error)
+        raise cuda_error(error)
     if card["others"] >= card["memory"]:
-        raise RuntimeError("CUDA error: out of memory")
+        raise cuda_error("CUDA error: out of memory")
 
 
 def _free(size):

@@ -3,14 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from evalcore.config.checkpoint import Checkpoint
+from evalcore.config.method_info import MethodInfo, Setting, built_in_methods
+from evalcore.config.run import RunSpec
+from evalcore.config.training import Training
+from evalcore.data.catalogue import find
+from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.checkpoints import resolve
-from evalcore.spec.checkpoint import Checkpoint
-from evalcore.spec.method_info import MethodInfo, Setting, built_in_methods
-from evalcore.spec.run import RunSpec
-from evalcore.spec.training import Training
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.dataset import Dataset
+from evalcore.planning.checkpoints import resolve
 
 
 def identity(source="a/b", revision="r1", fingerprint="f1", root="/x", seed=1, task="rte", start_from=None, **settings):

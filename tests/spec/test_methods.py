@@ -6,13 +6,14 @@ import sys
 import pytest
 
 import evalcore
-from evalcore import Recipe, Study, paths
+from evalcore import Recipe, Study
+from evalcore.config.study_file import dump_study, load_study, parse_study
+from evalcore.config.sweep import cells
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.code_files import freeze_code
-from evalcore.spec.code import load, located
-from evalcore.spec.study_file import dump_study, load_study, parse_study
-from evalcore.spec.sweep import cells
-from evalcore.ui.draft import Draft
+from evalcore.plugins.code_files import freeze_code
+from evalcore.plugins.loading import load, located
+from evalcore.system import paths
+from evalcore.ui.launch.draft import Draft
 from tests.support import ROOT, make_spec, method_code, small_dataset
 
 MINE = """
@@ -180,9 +181,9 @@ NOTEBOOK = """
 import sys
 from pathlib import Path
 from IPython.core.interactiveshell import InteractiveShell
-from evalcore.jobs.code_files import freeze_code
-from evalcore.spec.code import load, located
-from evalcore.spec.study_file import dump_study, parse_study
+from evalcore.plugins.code_files import freeze_code
+from evalcore.config.code import load, located
+from evalcore.config.study_file import dump_study, parse_study
 
 shell, root, codes = InteractiveShell.instance(), Path(sys.argv[1]), []
 cells = [
@@ -221,7 +222,7 @@ def test_kinds_and_built_in_methods_are_read_without_torch():
 import sys, evalcore
 from evalcore import *
 from evalcore import registry
-from evalcore.spec.method_info import built_in_methods
+from evalcore.config.method_info import built_in_methods
 list(map(registry.built_in, registry.KINDS.values())), built_in_methods()
 sys.exit("torch" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0

@@ -3,10 +3,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalcore import Recipe, Study
+from evalcore.config.protocol import GLUE
+from evalcore.config.study_file import PRESET_TITLES, dump_study, load_study, parse_study, preset
+from evalcore.config.sweep import cells
 from evalcore.errors import EvalcoreError
-from evalcore.spec.protocol import GLUE
-from evalcore.spec.study_file import PRESET_TITLES, dump_study, load_pretraining, load_study, parse_study, preset
-from evalcore.spec.sweep import cells
+from evalcore.pretraining.config import load_pretraining
 from tests.support import ROOT
 
 DESIGN = """

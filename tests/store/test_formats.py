@@ -12,11 +12,11 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 import evalcore
-from evalcore.jobs import doctor
-from evalcore.jobs.checkpoints import resolve_in
-from evalcore.jobs.plan import make_plan
-from evalcore.jobs.series import series_study
-from evalcore.spec.run import RunSpec
+from evalcore.config.run import RunSpec
+from evalcore.planning.checkpoints import resolve_in
+from evalcore.planning.plan import make_plan
+from evalcore.pretraining.series import series_study
+from evalcore.scheduler.doctor import findings
 from evalcore.store import archive, database, studies, trash
 from evalcore.store.pins import Pins
 from evalcore.store.workspace import Workspace
@@ -46,9 +46,9 @@ def test_the_current_format_has_a_stored_workspace():
 
 def test_its_table_runs_and_pages_are_whole(workspace, folder):
     assert figures(cli("table", "stored", "--format", "json")) == figures((folder / "table.json").read_text())
-    assert doctor.damaged_runs(workspace) == {}
+    assert findings.damaged_runs(workspace) == {}
     for member in studies.members(workspace, "stored"):
-        assert RunSpec.model_validate(studies.run_details(workspace, member["run"])["spec"]).id == member["run"]
+        assert RunSpec.model_validate(studies.run_details(workspace, member.run)["spec"]).id == member.run
     assert resolve_in(workspace, "pretrained:decoder").local
     for name in ("runs", "compare", "seeds", "geometry", "examples", "pretrain", "export", "workspace"):
         page = AppTest.from_file(str(ROOT / "app.py"), default_timeout=120).switch_page(f"pages/{name}.py")

@@ -13,9 +13,9 @@ from streamlit.testing.v1 import AppTest
 
 import evalcore
 from evalcore.errors import EvalcoreError
-from evalcore.jobs import doctor
-from evalcore.jobs.plan import make_plan
-from evalcore.results import Results
+from evalcore.planning.plan import make_plan
+from evalcore.results.loading import Results
+from evalcore.scheduler.doctor import findings
 from evalcore.store import archive, files, housekeeping, queue, studies
 from evalcore.store.pins import Pins, stored
 from evalcore.store.workspace import Workspace
@@ -77,12 +77,12 @@ def test_a_renamed_study_keeps_its_table_and_a_deleted_one_leaves_shared_runs(fi
     cli("clean")
     assert (studies.names(filled), evalcore.scores("shares").equals(shared)) == (["shares"], True)
     assert [path.name for path in (filled.root / "runs").iterdir()] == [shared["run"].iloc[0]]
-    assert doctor.damaged_runs(filled) == {}
+    assert findings.damaged_runs(filled) == {}
 
 
 def test_weights_that_a_study_starts_from_are_neither_deleted_nor_dropped(filled):
     run = studies.members(filled, "s")[-1]
-    weights = files.folder(filled, run["run"], run["result"]) / "weights"
+    weights = files.folder(filled, run.run, run.result) / "weights"
     pins = {"models": {"m": {"source": str(weights)}}}
     studies.save(filled, {"name": "later"}, pins, [], [])
     with pytest.raises(EvalcoreError, match="'later' starts from a model that 's' trained"):
@@ -106,7 +106,7 @@ def test_space_is_shown_and_freed_without_losing_a_score(filled):
     assert all(run.folder.exists() for run in Results.current(filled, ["s"]).files.values())
     assert (left.exists(), (filled.data / "just uploaded").exists()) == (False, True)
     assert evalcore.table("s", baseline="a").equals(table)
-    assert (doctor.damaged_runs(filled), stored(filled, "s")[1].data["sample_reviews"].is_intact()) == ({}, True)
+    assert (findings.damaged_runs(filled), stored(filled, "s")[1].data["sample_reviews"].is_intact()) == ({}, True)
 
     evalcore.launch(study(recipes=RECIPES[:1]))
     assert housekeeping.usage(filled).kinds["Runs in no study"] > 0
@@ -122,7 +122,7 @@ def test_an_archive_gives_another_workspace_the_same_table_and_runs(filled, tmp_
     cli("import", tmp_path / "s.zip", "-w", other.root)
     assert evalcore.table("s", baseline="a", workspace=other.root).equals(evalcore.table("s", baseline="a"))
     assert make_plan(other, study(seeds=[1, 2], recipes=RECIPES), Pins()).missing == (0 if weights else 2)
-    assert doctor.damaged_runs(other) == {}
+    assert findings.damaged_runs(other) == {}
     with pytest.raises(EvalcoreError, match="already"):
         archive.unpack(other, tmp_path / "s.zip")
     assert archive.unpack(other, tmp_path / "s.zip", "again") == "again"
@@ -168,7 +168,7 @@ def test_an_archive_cannot_grant_trust_or_name_a_cluster(filled):
 
 
 def test_a_damaged_run_is_named_the_pages_open_and_the_doctor_mends_it(filled, monkeypatch):
-    expected, folder = evalcore.scores("s"), filled.run_folder(studies.members(filled, "s")[0]["run"], False)
+    expected, folder = evalcore.scores("s"), filled.run_folder(studies.members(filled, "s")[0].run, False)
     whole = (folder / "predictions.parquet").read_bytes()
     at = parquet.read_metadata(folder / "predictions.parquet").row_group(0).column(1).data_page_offset - 9
     (folder / "predictions.parquet").write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])  # one bit
@@ -190,7 +190,7 @@ def test_a_damaged_run_is_named_the_pages_open_and_the_doctor_mends_it(filled, m
         assert part in report
     cli("doctor", "--repair")
     assert finished(filled).counts == {"done": 4}
-    assert ((folder / "predictions.parquet").read_bytes(), doctor.damaged_runs(filled)) == (whole, {})
+    assert ((folder / "predictions.parquet").read_bytes(), findings.damaged_runs(filled)) == (whole, {})
 
 
 def test_a_run_that_is_deleted_and_trained_again_gets_its_own_verdicts(workspace):

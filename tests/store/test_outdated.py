@@ -12,8 +12,8 @@ import pytest
 
 import evalcore
 from evalcore.errors import EvalcoreError
-from evalcore.results import Results
-from evalcore.retraining import renew
+from evalcore.results.loading import Results
+from evalcore.scheduler.retraining import renew
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
 from tests.store.test_housekeeping import cli
@@ -49,7 +49,7 @@ def reasons(name):
 
 
 def ids(workspace, name):
-    return {(member["recipe"], member["run"]) for member in studies.members(workspace, name)}
+    return {(member.recipe, member.run) for member in studies.members(workspace, name)}
 
 
 def test_the_runs_that_a_fix_changes_say_so_and_no_others(workspace, tmp_path):
@@ -92,7 +92,7 @@ def test_without_their_files_the_frozen_rows_serve_where_they_can(workspace, tmp
 
 def test_runs_that_earlier_fixes_changed_say_so_too(workspace, tmp_path):
     unpack(workspace, tmp_path)
-    plain, pushed = (member["run"] for member in studies.members(workspace, "method"))
+    plain, pushed = (member.run for member in studies.members(workspace, "method"))
     with sqlite3.connect(workspace.database) as connection:
         connection.execute(
             """UPDATE runs SET result = json_remove(json_set(result, '$.provenance.precision', 'bf16'),

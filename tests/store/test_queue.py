@@ -7,14 +7,15 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from evalcore import disk
 from evalcore.errors import EvalcoreError
 from evalcore.store import database, queue, studies
+from evalcore.system import disk
+from tests.support import made_up_job
 
 
 def save(workspace, name, *runs, weights=False):
     members = [studies.Member("r", "r", {}, "m", "rte", seed, run) for seed, run in enumerate(runs)]
-    jobs = [queue.Job(run, "task", {"training": {"keep_weights": weights}}) for run in runs]
+    jobs = [made_up_job(run, training={"keep_weights": weights}) for run in runs]
     studies.save(workspace, {"name": name}, {}, members, jobs)
 
 
@@ -23,7 +24,7 @@ def claim(workspace):
 
 
 def statuses(workspace, name):
-    return [run["status"] for run in studies.members(workspace, name)]
+    return [run.status for run in studies.members(workspace, name)]
 
 
 def test_launches_and_claims_at_once_hand_out_each_run_once(workspace):
@@ -59,7 +60,7 @@ def test_a_run_is_repeated_for_its_weights_and_keeps_its_result_meanwhile(worksp
     assert claim(workspace).keeps_weights
     queue.record_failure(workspace, "x", "The disk is full.")
     (run,) = studies.members(workspace, "a")
-    assert (run["status"], run["result"], run["error"]) == ("done", {"has_weights": False}, "The disk is full.")
+    assert (run.status, run.result, run.error) == ("done", {"has_weights": False}, "The disk is full.")
 
 
 def test_a_run_that_keeps_losing_its_process_fails_in_the_end(workspace):
@@ -96,12 +97,12 @@ def test_saved_progress_gives_a_lost_run_its_attempts_back(workspace):
 
 
 def test_micro_batches_are_halved_until_one_example_is_left(workspace):
-    studies.save(workspace, {"name": "a"}, {}, [], [queue.Job("x", "task", {"training": {"batch_size": 24}})])
+    studies.save(workspace, {"name": "a"}, {}, [], [made_up_job("x", training={"batch_size": 24})])
     halvings = []
     while job := claim(workspace):
         halvings.append(job.halvings)
         queue.requeue_after_oom(workspace, "x", "CUDA out of memory.")
-    assert (halvings, queue.status(workspace, "x")) == ([0, 1, 2, 3, 4, 5], "failed")
+    assert (halvings, queue.state_of(workspace, "x").status) == ([0, 1, 2, 3, 4, 5], "failed")
 
 
 def test_a_workspace_of_each_earlier_format_is_migrated_whole(workspace):
@@ -111,7 +112,7 @@ def test_a_workspace_of_each_earlier_format_is_migrated_whole(workspace):
             INSERT INTO runs (id, status, position, estimate, result, spec)
             VALUES ('x', 'done', 1, 1, '{{"seconds": 3}}', '{{}}'), ('y', 'queued', 2, 1, NULL, '{{}}');
             INSERT INTO members VALUES (1, 0, 'r', 'r', '{{}}', 'm', 'rte', 1, 'x', 1)""")
-    assert [run["result"] for run in studies.members(workspace, "a")] == [{"seconds": 3}]
+    assert [run.result for run in studies.members(workspace, "a")] == [{"seconds": 3}]
     assert claim(workspace) == queue.Job("y", "task", {}, 1)
 
 

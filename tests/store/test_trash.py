@@ -6,9 +6,11 @@ import pytest
 
 import evalcore
 from evalcore.errors import EvalcoreError
+from evalcore.pretraining.config import Pretraining
 from evalcore.store import housekeeping, pretrainings, queue, studies, trash
 from tests.imported import imported
 from tests.stored import delete_for_good
+from tests.support import made_up_job, made_up_pretraining
 
 
 def test_a_deleted_study_comes_back_whole_beside_one_that_took_its_name(workspace, tmp_path):
@@ -40,22 +42,27 @@ def test_an_id_is_never_given_to_another_study(workspace):
 
 
 def test_a_stopped_pre_training_is_kept_when_another_takes_its_name(workspace):
-    assert pretrainings.save(workspace, {"name": "p"}, queue.Job("one", "pretrain", {})) == ""
+    assert pretrainings.save(workspace, Pretraining(name="p", corpus="text"), made_up_pretraining("one")) == ""
     pretrainings.cancel(workspace, pretrainings.find(workspace, "p"))
-    assert pretrainings.save(workspace, {"name": "p"}, queue.Job("two", "pretrain", {})) == "p (earlier)"
+    assert (
+        pretrainings.save(workspace, Pretraining(name="p", corpus="text"), made_up_pretraining("two")) == "p (earlier)"
+    )
     trash.put(workspace, item := trash.find(workspace, "p"))
-    assert (queue.status(workspace, "two"), list(pretrainings.every(workspace))) == ("cancelled", ["p (earlier)"])
+    assert (queue.state_of(workspace, "two").status, list(pretrainings.every(workspace))) == (
+        "cancelled",
+        ["p (earlier)"],
+    )
     trash.restore(workspace, item)
     assert {name: own.run for name, own in pretrainings.every(workspace).items()} == {"p": "two", "p (earlier)": "one"}
 
 
 def test_a_run_under_way_keeps_its_state_while_the_deletion_can_be_undone(workspace):
     member = studies.Member("r", "r", {}, "m", "rte", 1, "one")
-    studies.save(workspace, {"name": "s"}, {}, [member], [queue.Job("one", "task", {})])
+    studies.save(workspace, {"name": "s"}, {}, [member], [made_up_job("one")])
     queue.claim(workspace, lambda job: "cpu")
     workspace.resumable("one").mkdir(parents=True)
     trash.put(workspace, trash.find(workspace, "s"))
     housekeeping.remove_leftovers(workspace)
-    assert (queue.status(workspace, "one"), workspace.resumable("one").exists()) == ("cancelled", True)
+    assert (queue.state_of(workspace, "one").status, workspace.resumable("one").exists()) == ("cancelled", True)
     housekeeping.clean(workspace)
     assert not workspace.resumable("one").exists()

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from evalcore.data.sources import load
 from evalcore.errors import EvalcoreError
-from evalcore.tasks.sources import load
 
 HEADER = (
     "InputStoryid,InputSentence1,InputSentence2,InputSentence3,InputSentence4,"

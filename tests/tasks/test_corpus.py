@@ -1,7 +1,7 @@
 import pytest
 
 from evalcore.errors import EvalcoreError
-from evalcore.tasks.corpus import paragraphs, split_paragraphs, text_files
+from evalcore.pretraining.corpus import paragraphs, split_paragraphs, text_files
 
 TEXT = "plain words\n" * 7000 + "\nA café.\nIts end.\n"  # the first accent comes late
 

@@ -3,18 +3,19 @@ import json
 import pandas as pd
 import pytest
 
+from evalcore.data.catalogue import find
+from evalcore.data.kind import kind_of
+from evalcore.data.kind_reader import reader_of
+from evalcore.data.sources import load
 from evalcore.errors import EvalcoreError
 from evalcore.kinds.span.files import read_squad
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.sources import load
 
 CLEAN = 'sentence\tlabel\n"an open quote\t1\ncafé\t0\nNA\t1\nnull\t0\n'
 
 
 def read_sst2(tmp_path, content):
     (tmp_path / "train.tsv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return kind_of(find("sst2").task).read_file(tmp_path / "train.tsv", find("sst2").folder)
+    return reader_of(find("sst2").task).read_file(tmp_path / "train.tsv", find("sst2").folder)
 
 
 @pytest.mark.parametrize(

@@ -13,16 +13,16 @@ import pytest
 import yaml
 
 from evalcore import Study, launch
+from evalcore.data.catalogue import find
+from evalcore.data.readers.frames import as_parquet
+from evalcore.data.readers.hub import choose_splits
+from evalcore.data.sources import load
+from evalcore.data.submission import load_test_sets
+from evalcore.data.user.config import OwnData
+from evalcore.data.user.load import load_own
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.pretraining import corpus_files
+from evalcore.pretraining.launching import corpus_files
 from evalcore.store import queue, studies
-from evalcore.tasks.catalogue import find
-from evalcore.tasks.own.frames import as_parquet
-from evalcore.tasks.own.hub import choose_splits
-from evalcore.tasks.own.load import load_own
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.sources import load
-from evalcore.tasks.submission import load_test_sets
 from tests.support import TINY, choice_questions, questions
 
 COMMIT = "c" * 40

@@ -6,12 +6,14 @@ import re
 import pandas as pd
 import pytest
 
+from evalcore.data.imported.predictions_file import read_predictions
+from evalcore.data.kind_display import display_of
+from evalcore.data.kind_reader import reader_of
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.data.readers.tables import RawTable
+from evalcore.data.user.config import OwnData
+from evalcore.data.user.load import load_own
 from evalcore.errors import EvalcoreError
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.own.load import load_own
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.own.tables import RawTable
-from evalcore.tasks.predictions_file import read_predictions
 
 TEXTS = [f"Zoë 😀 saw New York, on day {day}." for day in range(12)]
 CLASSES = [["Billing"], ["Shipping"], ["Account"]] * 4
@@ -76,7 +78,7 @@ def exports_of_labels(labels):
 def test_classes_and_several_labels(tmp_path, tool, labels, kind):
     loaded = load(tmp_path, exports_of_labels(labels)[tool], "a.txt" if tool == "fastText" else "a.jsonl")
     assert loaded.task.kind == kind
-    assert kind_of(loaded.task).readable(loaded.whole).to_dict("list") == {
+    assert display_of(loaded.task).readable(loaded.whole).to_dict("list") == {
         "text": TEXTS,
         "label": list(map(" | ".join, labels)),
     }
@@ -138,7 +140,7 @@ def test_a_docbin_that_spacy_wrote(tmp_path):
 def test_new_texts_and_imported_entities_are_cut_into_the_same_words(tmp_path):
     loaded = load(tmp_path, ENTITIES["doccano"])
     table = RawTable("new", {"text": [*TEXTS[:1], "北京 हिन्दी"]}, ["line 1", "line 2"])
-    words = kind_of(loaded.task).read_inputs(table, loaded.columns)["words"]
+    words = reader_of(loaded.task).read_inputs(table, loaded.columns)["words"]
     assert words.tolist() == [WORDS[0], ["北", "京", "हिन्दी"]]
     assert read_predictions(tmp_path / "a.jsonl", loaded.task, loaded.whole)["prediction"].tolist() == [TAGS] * 12
 
@@ -168,8 +170,8 @@ def test_what_an_annotator_skipped_rejected_or_never_saw_is_no_label(tmp_path):
     assert (len(loaded.whole), loaded.task.caveat[:27]) == (10, "2 rows marked as unlabelled")
     answers = ["accept", "reject", "ignore"] * 4
     loaded = load(tmp_path, [{"text": t, "label": "DOCS", "answer": a} for t, a in zip(TEXTS, answers, strict=True)])
-    assert kind_of(loaded.task).label_counts(loaded.whole) == {"DOCS": 4, "not DOCS": 4}
-    assert kind_of(loaded.task).metric_title("f1") == "F1 of DOCS"
+    assert display_of(loaded.task).label_counts(loaded.whole) == {"DOCS": 4, "not DOCS": 4}
+    assert scorer_of(loaded.task).metric_title("f1") == "F1 of DOCS"
 
 
 def test_annotators_who_agree_give_one_row_and_those_who_do_not_are_asked_about(tmp_path):
@@ -226,7 +228,7 @@ def test_tagged_words_in_the_usual_layouts(tmp_path, content):
 def test_other_schemes_mark_the_same_entities(tmp_path, tags):
     loaded = load(tmp_path, conll("{word} {tag}", [*tags, *"OOOOO"]), "a.txt")
     first = loaded.whole.iloc[0]
-    assert kind_of(loaded.task).gold_text(first) == "Zoë (PER) + New York (LOC)"
+    assert display_of(loaded.task).gold_text(first) == "Zoë (PER) + New York (LOC)"
 
 
 def test_what_is_open_in_a_file_of_words_is_asked(tmp_path):

@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
+from evalcore.config.study import Study
+from evalcore.data.imported.predictions_file import read_predictions
+from evalcore.data.kind import kind_of
+from evalcore.data.kind_display import display_of
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.data.user.load import load_own
 from evalcore.errors import EvalcoreError
-from evalcore.spec.study import Study
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.own.load import load_own
-from evalcore.tasks.predictions_file import read_predictions
 
 TEXTS = [f"This is sentence number {index}." for index in range(30)]
 
@@ -49,9 +51,9 @@ def test_classes_keep_the_order_and_spelling_of_each_sort_of_source(tmp_path):
         load(ordered),
     ):
         kind = kind_of(loaded.task)
-        assert list(kind.output_names) == list(kind.label_counts(loaded.whole)) == names
+        assert list(kind.output_names) == list(display_of(kind.task).label_counts(loaded.whole)) == names
         assert imported(tmp_path, loaded, {"prediction": [0, 1, 2] * 10}) == [0, 1, 2] * 10
-        assert kind.written_answers(pd.Series([0, 2])) == ["Shipping", "Account"]
+        assert display_of(kind.task).written_answers(pd.Series([0, 2])) == ["Shipping", "Account"]
     with pytest.raises(EvalcoreError, match="in the order Shipping, Billing, Account, and `label_names` in another"):
         load(with_class_label([0, 1, 2], names), label_names=sorted(names))
 
@@ -107,11 +109,11 @@ def test_ids_for_classes_without_an_order_are_asked_about_unless_the_file_proves
 def test_f1_is_that_of_the_positive_class_and_names_it(labels, fields, positive):
     loaded = load(labelled(labels), metric="f1", **fields)
     kind, said = kind_of(loaded.task), loaded.whole.assign(prediction=np.random.RandomState(0).randint(2, size=30))
-    named = kind.readable(said)
-    assert kind.score(said)["f1"] == pytest.approx(
+    named = display_of(kind.task).readable(said)
+    assert scorer_of(kind.task).score(said)["f1"] == pytest.approx(
         100 * f1_score(named["label"], named["prediction"], pos_label=positive)
     )
-    assert kind.metric_title("f1") == f"F1 of {positive}"
+    assert scorer_of(kind.task).metric_title("f1") == f"F1 of {positive}"
 
 
 @pytest.mark.parametrize("labels", [["genuine", "fraud"], [1, 2]])
@@ -224,6 +226,6 @@ def test_samples_of_the_evaluation_harness_are_predictions_whatever_the_order_of
     samples = [harness_sample(*row, choices) for row in zip(range(30), targets, chosen, strict=True)]
     (path := tmp_path / "samples.jsonl").write_text("\n".join(map(json.dumps, samples[::-1])))
     said = read_predictions(path, loaded.task, loaded.whole)["prediction"]
-    assert kind_of(loaded.task).written_answers(said) == [choices[place] for place in chosen]
+    assert display_of(loaded.task).written_answers(said) == [choices[place] for place in chosen]
     with pytest.raises(EvalcoreError, match="its target is not the label of the split's row"):
         read_predictions(path, loaded.task, loaded.whole[::-1])

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from evalcore.data.imported.predictions_file import read_predictions
+from evalcore.data.user.config import OwnData
+from evalcore.data.user.load import load_own
 from evalcore.errors import EvalcoreError
-from evalcore.tasks.corpus import paragraphs
-from evalcore.tasks.own.load import load_own
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.predictions_file import read_predictions
-from evalcore.training.scoring import split_results
+from evalcore.pretraining.corpus import paragraphs
+from evalcore.runners.scoring import split_results
 from tests.support import questions
 
 TEXTS = [f"This is sentence number {index} of the file." for index in range(30)]

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from evalcore.config.study_file import load_study
+from evalcore.data.kind_display import display_of
+from evalcore.data.sources import load
+from evalcore.data.user.config import OwnData
+from evalcore.data.user.load import load_own
 from evalcore.errors import EvalcoreError
-from evalcore.spec.study_file import load_study
-from evalcore.tasks.kind import kind_of
-from evalcore.tasks.own.load import load_own
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.sources import load
 
 ROWS = pd.DataFrame(
     {
@@ -30,7 +30,7 @@ def read(tmp_path, content, name="a.csv", **fields):
 
 
 def rows(loaded):
-    return kind_of(loaded.task).readable(loaded.whole).to_dict("list")
+    return display_of(loaded.task).readable(loaded.whole).to_dict("list")
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_stray_quotes_in_a_tsv_swallow_no_row(tmp_path):
 
 def test_numbers_are_classes_in_their_order_or_scores(tmp_path):
     classes = read(tmp_path, "text,label\na,1\nb,1.0\nc,10\nd,2\ne,-1\n", keep_labels=["-1"])
-    assert kind_of(classes.task).label_counts(classes.whole) == {"-1": 1, "1": 2, "2": 1, "10": 1}
+    assert display_of(classes.task).label_counts(classes.whole) == {"-1": 1, "1": 2, "2": 1, "10": 1}
     assert "line 4: no other row has the label '10'" in classes.warnings[0]
     scores = read(tmp_path, "sentence1;sentence2;score\na;b;3,800\nc;d;0,25\ne;f;5\n")
     assert (scores.task.kind, rows(scores)) == (
@@ -162,7 +162,7 @@ def test_the_split_is_seeded_stratified_and_loses_nothing(tmp_path):
         {"text": [f"row {n}" for n in range(500)], "label": np.repeat(list("abc"), [400, 80, 20])}
     ).to_csv()
     one, again, other = (read(tmp_path, content, split_seed=seed) for seed in (0, 0, 1))
-    assert kind_of(one.task).label_counts(one.splits["validation"]) == {"a": 80, "b": 16, "c": 4}
+    assert display_of(one.task).label_counts(one.splits["validation"]) == {"a": 80, "b": 16, "c": 4}
     assert sorted(pd.concat(one.splits.values())["text"]) == sorted(one.whole["text"])
     assert one.splits["validation"].equals(again.splits["validation"])
     assert not one.splits["validation"].equals(other.splits["validation"])

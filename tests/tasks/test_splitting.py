@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from evalcore.data.sampling import has_copies
+from evalcore.data.sources import load_own_data
+from evalcore.data.user.config import OwnData
 from evalcore.errors import EvalcoreError
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.sources import load_own_data
-from evalcore.training.rows import has_copies, select_rows
+from evalcore.runners.scoring import select_rows
 from tests.support import make_spec
 
 VARIANTS = [

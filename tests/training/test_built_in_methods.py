@@ -8,8 +8,7 @@ from evalcore.models.collation import StaticShape
 from evalcore.training.devices import prepare
 from evalcore.training.hooks import Epoch
 from evalcore.training.methods import build_methods
-from evalcore.training.run import run
-from tests.support import make_spec, read, small_dataset, term
+from tests.support import make_spec, read, run, small_dataset, term
 
 
 def by_eigenvalues(points, reference, shrinkage):

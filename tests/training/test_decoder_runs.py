@@ -6,14 +6,13 @@ import torch
 import transformers
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from evalcore.data.dataset import freeze
+from evalcore.data.sources import load
 from evalcore.models import vocabulary
 from evalcore.models.cleaning import Cleaning
 from evalcore.models.zero_shot import has_uneven_labels
-from evalcore.tasks.dataset import freeze
-from evalcore.tasks.sources import load
-from evalcore.training.pretraining.tokens import learn_tokenizer
-from evalcore.training.run import run
-from tests.support import DISTILGPT2, GPT2, TINY, make_spec, read, small_dataset, steps_of, workload
+from evalcore.pretraining.training.tokens import learn_tokenizer
+from tests.support import DISTILGPT2, GPT2, TINY, make_spec, read, run, small_dataset, steps_of, workload
 
 
 @pytest.mark.parametrize("model", [GPT2, DISTILGPT2, "llama", "openai-gpt"])

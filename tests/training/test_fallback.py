@@ -2,12 +2,12 @@
 
 import pytest
 
-from evalcore.models.attention import PackedAttention
-from evalcore.training import saving, timing
-from evalcore.training.pretraining.run import pretrain
-from evalcore.training.run import run
+from evalcore.models.packed.attention import PackedAttention
+from evalcore.pretraining.training.run import pretrain
+from evalcore.training import saving
+from evalcore.training.acceleration import timing
 from tests.gpu.support import NO_DROPOUT, home_made_model, logits, same_files
-from tests.support import make_spec, small_dataset, small_pretraining
+from tests.support import make_spec, run, small_dataset, small_pretraining
 
 
 def break_packing_after(monkeypatch, fraction):
@@ -28,13 +28,13 @@ def test_a_run_whose_path_fails_ends_on_stock_with_the_same_logits(tmp_path, mon
     assert run(spec, tmp_path / "whole").provenance["path"] == "trimmed"
     monkeypatch.setattr(saving, "SAVE_SECONDS", 0 if saves else 1000)
     result = run(spec, tmp_path / "run", break_packing_after(monkeypatch, 0.5), state_file=tmp_path / "state.pt")
-    assert (result.provenance["path"], "nobody foresaw" in result.provenance["fallback"]) == ("stock", True)
+    assert (result.provenance.path, "nobody foresaw" in result.provenance.fallback) == ("stock", True)
     assert logits(tmp_path / "run") == pytest.approx(logits(tmp_path / "whole"), abs=1e-4)
 
 
 def test_a_pre_training_whose_path_fails_ends_on_stock(tmp_path, monkeypatch):
     result = pretrain(small_pretraining(tmp_path), tmp_path / "run", break_packing_after(monkeypatch, 0.6))
-    assert (result.provenance["path"], "nobody foresaw" in result.provenance["fallback"]) == ("stock", True)
+    assert (result.provenance.path, "nobody foresaw" in result.provenance.fallback) == ("stock", True)
     assert result.perplexity[20] < result.perplexity[10] < result.perplexity[0]
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 import transformers
 
+from evalcore.config.training import Training
 from evalcore.models.build import build_network
-from evalcore.spec.training import Training
 from evalcore.training.batches import epoch_steps
 from evalcore.training.devices import prepare
 from evalcore.training.optimizer import parameter_groups, rate_factor

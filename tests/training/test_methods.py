@@ -20,10 +20,9 @@ from evalcore.methods.lora import LoRA
 from evalcore.models.build import build_network
 from evalcore.training import saving
 from evalcore.training.batches import epoch_steps
+from evalcore.training.checks.user_code import try_run
 from evalcore.training.rng import own_random_numbers
-from evalcore.training.run import run
-from evalcore.training.trial import try_run
-from tests.support import ROOT, make_spec, quick_network, read, small_dataset, steps_of, workload
+from tests.support import ROOT, make_spec, quick_network, read, run, small_dataset, steps_of, workload
 from tests.training.test_run import stock_logits
 
 EXAMPLES = {name.lower(): f"{ROOT}/examples/{name.lower()}.py:{name}" for name in ("RDrop", "Redraw", "SGD")}
@@ -152,7 +151,7 @@ def test_lora_counts_its_weights_and_keeps_a_model_that_stock_loads(shrunken, tm
     result = run(spec, tmp_path / "run")
     if family != "modernbert":  # two layers, two targets in each, and the head
         assert result.trained_parameters == {"bert": 4 * 2 * 64 + 66, "llama": 2 * 2 * (64 + 48) + 64}[family]
-    assert result.provenance["path"] in ("trimmed", "packed")
+    assert result.provenance.path in ("trimmed", "packed")
     expected = logits(make_spec(data, tmp_path / "run" / "weights", epochs=0), tmp_path / "kept")
     np.testing.assert_allclose(np.stack(read(tmp_path / "run")["logits"]), expected, atol=1e-4)
     if family == "bert":

@@ -9,17 +9,16 @@ import pytest
 import torch
 import transformers
 
+from evalcore.config.training import Training
+from evalcore.data.sources import load_own_data
+from evalcore.data.user.config import OwnData
 from evalcore.errors import EvalcoreError
-from evalcore.jobs.checkpoints import local_checkpoint
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.spec.training import Training
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.sources import load_own_data
-from evalcore.training.predicting import predict_file
-from evalcore.training.probe import check
-from evalcore.training.run import run
-from tests.support import TINY, make_spec, read, small_dataset
+from evalcore.planning.checkpoints import local_checkpoint
+from evalcore.runners.predicting import predict_file
+from evalcore.training.checks.probe import check_model_on_task
+from tests.support import TINY, make_spec, read, run, small_dataset
 
 ROOMS = np.arange(40) % 7
 
@@ -32,8 +31,7 @@ def own(tmp_path, labels, texts=None):
 
 def predicted(folder, data, tmp_path):
     data.read("validation")[["text"]].to_csv(tmp_path / "new.csv", index=False)
-    question = {"model": local_checkpoint(folder).model_dump(), "file": {"train": str(tmp_path / "new.csv")}}
-    return predict_file(question)["prediction"]
+    return predict_file(local_checkpoint(folder), OwnData(train=str(tmp_path / "new.csv")))[0]["prediction"].tolist()
 
 
 def stock_inputs(folder, data):
@@ -63,9 +61,8 @@ def test_a_regression_is_the_same_in_any_unit_and_answers_in_the_users(tmp_path,
 def test_max_length_covers_the_texts_as_far_as_the_model_takes_them(tmp_path, words, given, expected):
     texts = [f"{'so ' * (words - 1 if index < 4 else 3)}{index}" for index in range(40)]
     spec = make_spec(own(tmp_path, ROOMS % 2, texts), TINY)
-    question = {"model": spec.model.model_dump(), "data": spec.data.model_dump(), "training": {"max_length": given}}
-    found = check(question, set())
-    assert (found["max_length"], found["cut_share"]) == expected
+    found = check_model_on_task(spec.model, spec.data, Training(max_length=given), set())
+    assert (found.max_length, found.cut_share) == expected
 
 
 def sentence_model(tmp_path, source, mode):
@@ -88,7 +85,7 @@ def test_a_sentence_transformers_model_is_read_through_its_own_pooling(tmp_path,
     assert facts.fit(small_dataset(tmp_path).task, spec.training).pooling is None
     assert facts.fit(data.task, Training(pooling="head")).pooling is None
     spec = spec.model_copy(update={"training": facts.fit(data.task, spec.training)})
-    assert run(spec, tmp_path / "run").provenance["path"] != "stock"
+    assert run(spec, tmp_path / "run").provenance.path != "stock"
     kept = transformers.AutoModelForTokenClassification.from_pretrained(folder := tmp_path / "run/weights")
     inputs = stock_inputs(folder, data)
     states, mask = kept.base_model(**inputs).last_hidden_state, inputs["attention_mask"]

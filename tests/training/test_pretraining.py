@@ -12,12 +12,11 @@ from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network
 from evalcore.models.cleaning import Cleaning
 from evalcore.models.vocabulary import Vocabulary
+from evalcore.pretraining.training.run import perplexity, pretrain
+from evalcore.pretraining.training.setup import prepare_corpus
+from evalcore.pretraining.training.tokens import TokenFile, permuted
 from evalcore.training import saving
 from evalcore.training.devices import prepare
-from evalcore.training.pretraining.permutation import permuted
-from evalcore.training.pretraining.run import perplexity, pretrain
-from evalcore.training.pretraining.setup import prepare_corpus
-from evalcore.training.pretraining.tokens import TokenFile
 from tests.support import GPT2, TINY, make_spec, read, small_dataset, small_pretraining
 
 

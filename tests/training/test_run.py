@@ -8,14 +8,13 @@ import torch
 import transformers
 from IsoScore.IsoScore import IsoScore
 
+from evalcore.data.dataset import freeze
+from evalcore.data.sources import load
 from evalcore.errors import EvalcoreError
 from evalcore.geometry.measures import SCALARS
-from evalcore.tasks.dataset import freeze
-from evalcore.tasks.sources import load
+from evalcore.runners.scoring import select_rows
 from evalcore.training import saving, snapshots
-from evalcore.training.rows import select_rows
-from evalcore.training.run import run
-from tests.support import FAMILIES, ROOT, TINY, make_spec, read, small_dataset
+from tests.support import FAMILIES, ROOT, TINY, make_spec, read, run, small_dataset
 
 
 def stock_logits(source, rows):
@@ -152,7 +151,7 @@ def test_a_sample_of_the_tokens_has_the_same_geometry_on_the_stock_path(shrunken
     spec, found = make_spec(small_dataset(tmp_path, task), shrunken(family), max_length=48), {}
     for wish in ("packed", "stock"):
         monkeypatch.setenv("EVALCORE_PATH", wish)
-        path = run(spec, tmp_path / wish).provenance["path"]
+        path = run(spec, tmp_path / wish).provenance.path
         found[path] = read(tmp_path / wish, "geometry").query("moment == 'before'")[list(SCALARS)]
     assert found["stock"]["points"].max() == 100
     pd.testing.assert_frame_equal(found["trimmed"], found["stock"], rtol=1e-3)
@@ -237,7 +236,7 @@ def test_a_run_works_without_streamlit_and_datasets(tmp_path):
     program = """
 import sys; from pathlib import Path
 sys.modules.update(streamlit=None, datasets=None)
-from evalcore.training.run import run
+from evalcore.runners.transformer import run
 from tests.support import make_spec, small_dataset
 folder = Path(sys.argv[1]); run(make_spec(small_dataset(folder)), folder / "run")"""
     subprocess.run([sys.executable, "-c", program, tmp_path], cwd=ROOT, check=True)

@@ -1,9 +1,9 @@
 import pytest
 
+from evalcore.config.study_file import PRESET_TITLES, parse_study, preset
 from evalcore.errors import EvalcoreError
-from evalcore.spec.study_file import PRESET_TITLES, parse_study, preset
-from evalcore.ui.draft import Draft, RecipeDraft, Settings
-from evalcore.ui.labels import explained
+from evalcore.ui.labels import error_text
+from evalcore.ui.launch.draft import Draft, RecipeDraft, Settings
 
 AWKWARD = """
 name: s
@@ -58,10 +58,10 @@ def test_an_error_has_the_forms_labels_and_leaves_the_users_text_alone():
     draft = Draft(tasks=["rte"], seeds="1.5", recipes=recipes, settings=Settings(per_task="rte: {epochs: -1}"))
     with pytest.raises(EvalcoreError) as raised:
         draft.study()
-    assert explained(raised.value, draft.recipe_labels).splitlines() == [
+    assert error_text(raised.value, draft.recipe_labels).splitlines() == [
         "Seeds: should be a whole number, not '1.5'.",
         "Per task, rte, Epochs: should be at least 0, not '-1'.",
         "Recipe 2, I-STAR ζ: should be a number, not 'max_length'.",
     ]
     message = "/data/max_length/a.csv: max_length is 9. Name it with `text2`."
-    assert explained(EvalcoreError(message)) == "/data/max_length/a.csv: Max length is 9. Name it with Second text."
+    assert error_text(EvalcoreError(message)) == "/data/max_length/a.csv: Max length is 9. Name it with Second text."

@@ -1,8 +1,11 @@
 """An input counts also when the next one stopped its run before any callback."""
 
+import pytest
 from streamlit.testing.v1 import AppTest
 
-from evalcore.ui.labels import in_page_words
+from evalcore.config.study import Study
+from evalcore.errors import EvalcoreError, Message
+from evalcore.ui.labels import error_text
 from evalcore.ui.server import app_file
 
 
@@ -38,5 +41,10 @@ def test_a_choice_whose_callback_never_ran_is_kept_and_yields_to_a_later_one():
 
 
 def test_a_users_text_in_a_message_is_not_reworded():
-    line = "the label 'less than or equal to 5' should be less than or equal to 5"
-    assert in_page_words(line) == "the label 'less than or equal to 5' should be at most 5"
+    with pytest.raises(EvalcoreError) as refusal:
+        Study(name="s", recipes=[{"model": "m", "max_length": 2, "schedule": "max_length less than or equal to 5"}])
+    assert error_text(refusal.value, ["Recipe 1"]) == "Recipe 1, Max length: should be at least 8, not 2."
+    message = Message("the label '{}' needs `{skip_labels}`.", "max_length less than or equal to 5 {text}")
+    assert error_text(EvalcoreError(message)) == (
+        "the label 'max_length less than or equal to 5 {text}' needs Leave out rows labelled."
+    )

@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from evalcore.data.readers.text import read_text
+from evalcore.data.readers.values import class_name
+from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError
-from evalcore.tasks.own.values import class_name
-from evalcore.tasks.task import Task
-from evalcore.tasks.text import read_text
 
 Placed = tuple[str, Any]
 """Where a question stands, for messages, and its `article`, `question`, `options`, `answer` and `example_id`."""

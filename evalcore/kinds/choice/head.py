@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from evalcore.config.training import Training
 from evalcore.kinds.classification import head as classification
-from evalcore.models.decoder import Decoder
 from evalcore.models.inputs import Examples, Inputs, Tokens
-from evalcore.models.layouts import choices, joined
+from evalcore.models.layouts import DecoderText, choices, joined
 from evalcore.models.tokenizing import Template, plain_tokens, tokenize_pairs
-from evalcore.spec.training import Training
 
 
 def _pairs(rows: pd.DataFrame) -> list[list[str]]:
@@ -50,7 +49,9 @@ class Head(classification.Head):
             inputs = {name: grid[:, None] for name, grid in inputs.items()}
         return super().call(model, inputs, **options)
 
-    def encode_for_decoder(self, decoder: Decoder, rows: pd.DataFrame, max_length: int, settings: Training) -> Inputs:
+    def encode_for_decoder(
+        self, decoder: DecoderText, rows: pd.DataFrame, max_length: int, settings: Training
+    ) -> Inputs:
         if not decoder.specials:
             return choices(rows, self.task, decoder.tokenize, max_length, lambda *parts: Tokens(joined(*parts)))
         start, delimiter, extract = decoder.specials

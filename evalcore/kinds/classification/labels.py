@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
-from evalcore.errors import EvalcoreError, suggest
-from evalcore.tasks.own.source import OwnData
-from evalcore.tasks.own.values import class_name, number
+from evalcore.data.readers.values import class_name, number
+from evalcore.data.user.config import OwnData
+from evalcore.errors import EvalcoreError, Message, suggest
 
 _OPPOSITES = {
     ("0", "1"),
@@ -32,9 +32,13 @@ def positive_class(labels: Sequence[str], columns: OwnData) -> int | None:
         label = class_name(columns.positive)
         label = names[int(label)] if label not in labels and label.isdecimal() and int(label) < len(names) else label
         if len(labels) != 2:
-            raise EvalcoreError(f"`positive` is for two classes, and '{columns.label}' has {len(labels):,}.")
+            raise EvalcoreError(
+                Message("`{positive}` is for two classes, and '{}' has {:,}.", columns.label, len(labels))
+            )
         if label not in labels:
-            raise EvalcoreError(f"`positive`: there is no class '{columns.positive}'. {suggest(label, labels)}")
+            raise EvalcoreError(
+                Message("`{positive}`: there is no class '{}'. {}", columns.positive, suggest(label, labels))
+            )
         return labels.index(label)
     if len(labels) != 2 or len(names) == 2:
         return 1

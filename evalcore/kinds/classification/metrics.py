@@ -1,11 +1,13 @@
 """Metrics of classes, with a count for each example."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from evalcore.tasks.kind import ratio
+from evalcore.data.catalogue import CATALOGUE
+from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, ratio
 
 
 def _count(chosen: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -49,3 +51,32 @@ def macro_f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np
     for true, said, both in _class_counts(gold, predicted, weights):
         scores.append(ratio(ratio(2 * both, true + said).sum(axis=0), (true + said > 0).sum(axis=0)))
     return np.array(scores)
+
+
+class Scorer(KindScorer):
+    metrics = {
+        "accuracy": Metric("accuracy", accuracy),
+        "matthews": Metric("Matthews", matthews, -100),
+        "macro_f1": Metric("macro F1", macro_f1),
+        "f1": Metric("F1", f1),
+    }
+
+    @property
+    def metric_names(self) -> list[str]:
+        return [name for name in self.metrics if name != "f1" or len(self.task.labels) == 2]
+
+    def metric_title(self, metric: str) -> str:
+        if metric != "f1" or self.task.name in CATALOGUE or self.task.positive is None or len(self.task.labels) != 2:
+            return super().metric_title(metric)
+        return f"F1 of {self.task.spelt_labels[self.task.positive].replace(', ', ' ')}"
+
+    def metric_inputs(self, runs: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
+        """`f1` is that of class 1, and no other metric depends on the order of the classes."""
+        gold, predicted = super().metric_inputs(runs)
+        return (1 - gold, 1 - predicted) if self.task.positive == 0 else (gold, predicted)
+
+    def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        true, said = predictions["label"].to_numpy(), predictions["prediction"].to_numpy()
+        chosen = {"true": true, "said": said, "both": true[true == said]}
+        counts = {name: np.bincount(labels, minlength=len(self.task.labels)) for name, labels in chosen.items()}
+        return pd.DataFrame(counts, self.task.labels)

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalcore.errors import EvalcoreError, suggest
-from evalcore.tasks.kind import Kind
-from evalcore.tasks.own import values
-from evalcore.tasks.own.columns import sample_values
-from evalcore.tasks.own.tables import RawTable
-from evalcore.tasks.task import Task
+from evalcore.data.kind import Kind
+from evalcore.data.kind_display import KindDisplay
+from evalcore.data.kind_reader import KindReader
+from evalcore.data.readers import values
+from evalcore.data.readers.tables import RawTable
+from evalcore.data.task import Task
+from evalcore.data.user.columns import sample_values
+from evalcore.errors import EvalcoreError, Message, suggest
 
 
 def plain_label(name: str) -> str:
@@ -25,15 +27,21 @@ def match_outputs(head: Sequence[str], renamed: Mapping[str, str] | None, task: 
     labels, renamed = task.labels, renamed or {}
     if unknown := sorted(renamed.keys() - set(head)):
         raise EvalcoreError(
-            f"head_labels names '{unknown[0]}', which its head does not have. {suggest(unknown[0], head)}"
+            Message("{head_labels} names '{}', which its head does not have. {}", unknown[0], suggest(unknown[0], head))
         )
     names = [plain_label(values.class_name(renamed.get(name, name))) for name in head]
     wanted = [plain_label(values.class_name(label)) for label in labels]
     if sorted(names) != sorted(wanted):
         example = ", ".join(f"{output}: {label}" for output, label in zip(head, labels, strict=True))
         raise EvalcoreError(
-            f"its head's labels ({', '.join(head)}) do not say which is which of {task.title}'s "
-            f"({', '.join(labels)}). Match them yourself, in the form head_labels: {{{example}}}"
+            Message(
+                "its head's labels ({}) do not say which is which of {}'s ({}). Match them yourself, "
+                "in the form {head_labels}: {{{}}}",
+                ", ".join(head),
+                task.title,
+                ", ".join(labels),
+                example,
+            )
         )
     return [names.index(label) for label in wanted]
 
@@ -52,13 +60,22 @@ def label_places(task: Task, found: set[str], table: RawTable) -> dict[str, int]
     by_id = {label: ids[label] for label in found if label in ids}
     if by_name.keys() == by_id.keys() == found and by_name != by_id:
         raise EvalcoreError(
-            f"{table.source}: its numbers could be the names of {task.title}'s classes or their ids. Give the classes "
-            "names that are no numbers, with `label_names`."
+            Message(
+                "{}: its numbers could be the names of {}'s classes or their ids. Give the classes "
+                "names that are no numbers, with `{label_names}`.",
+                table.source,
+                task.title,
+            )
         )
     if not (source or has_numbers) and any(map(str.isdecimal, found)):
         raise EvalcoreError(
-            f"{table.source} has classes as numbers, and the data of {task.title} as names. Say what 0, 1 … stand for, "
-            f"as in `label_names: [{', '.join(task.spelt_labels[:30])}]`."
+            Message(
+                "{} has classes as numbers, and the data of {} as names. Say what 0, 1 … stand for, "
+                "as in `{label_names}: [{}]`.",
+                table.source,
+                task.title,
+                ", ".join(task.spelt_labels[:30]),
+            )
         )
     return by_id if by_id.keys() == found else by_name if has_numbers else by_id | by_name
 
@@ -71,14 +88,8 @@ def _has_true_ids(table: RawTable) -> bool:
 class SingleLabel(Kind):
     has_one_class = True
 
-    @cached_property
-    def _ids(self) -> dict[str, int]:
-        """By each spelling of a class: its name, `1` and `1.0`."""
-        numbers = {f"{index}{end}": index for index in range(len(self.task.labels)) for end in ("", ".0", ",0")}
-        names = {plain_label(name): index for index, name in enumerate(self.task.labels)}
-        # Where classes are named by numbers, an id would be mistaken for a name.
-        return names if any(name.isdecimal() for name in names) else numbers | names
 
+class SingleLabelReader(KindReader):
     def parse_label(self, text: str) -> int:
         if (label := self._ids.get(plain_label(text))) is None:
             raise ValueError("one of " + ", ".join(f"{name} ({index})" for index, name in enumerate(self.task.labels)))
@@ -94,6 +105,16 @@ class SingleLabel(Kind):
                 )
         return [places[name] for name in names]
 
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        """By each spelling of a class: its name, `1` and `1.0`."""
+        numbers = {f"{index}{end}": index for index in range(len(self.task.labels)) for end in ("", ".0", ",0")}
+        names = {plain_label(name): index for index, name in enumerate(self.task.labels)}
+        # Where classes are named by numbers, an id would be mistaken for a name.
+        return names if any(name.isdecimal() for name in names) else numbers | names
+
+
+class SingleLabelDisplay(KindDisplay):
     def written_answers(self, answers: pd.Series) -> list[str]:
         return list(map(self.task.spelt_labels.__getitem__, answers))
 

@@ -8,9 +8,10 @@ from scipy.special import expit, logit
 from torch import Tensor
 from torch.nn import functional
 
+from evalcore.data.kind import kind_of
+from evalcore.data.kind_scorer import scorer_of
 from evalcore.models.head import TaskHead
 from evalcore.models.tfidf import logistic
-from evalcore.tasks.kind import kind_of
 
 _THRESHOLDS = sorted((step / 20 for step in range(1, 20)), key=lambda threshold: abs(threshold - 0.5))
 
@@ -28,7 +29,7 @@ class Head(TaskHead):
         """One for all labels, by the task's first metric. Of equals, the nearest to 0.5."""
         kind, logits = kind_of(self.task), np.stack(holdout["label_logits"].tolist())
         predicted = np.stack([logits > logit(threshold) for threshold in _THRESHOLDS])
-        metric = kind.metrics[self.task.metrics[0]].weighted
+        metric = scorer_of(self.task).metrics[self.task.metrics[0]].weighted
         scores = metric(kind.as_array(holdout["label"]), predicted, np.ones((1, len(holdout))))
         self.threshold = _THRESHOLDS[scores.argmax()]
         return {"threshold": self.threshold}

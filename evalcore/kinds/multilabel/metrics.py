@@ -1,11 +1,13 @@
 """Metrics of [examples, labels] indicators, as scikit-learn has them with zero_division=0."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from evalcore.tasks.kind import ratio
+from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, ratio
 
 
 def _label_counts(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
@@ -31,3 +33,25 @@ def micro_f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np
 
 def exact_match(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return (predicted == gold).all(axis=2) @ weights.T / weights.sum(axis=1)
+
+
+class Scorer(KindScorer):
+    metrics = {
+        "macro_f1": Metric("macro F1", macro_f1),
+        "micro_f1": Metric("micro F1", micro_f1),
+        "exact_match": Metric("exact match", exact_match),
+    }
+
+    def metric_inputs(self, runs: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
+        return self.kind.as_array(runs[0]["label"]), np.stack([self.kind.as_array(run["prediction"]) for run in runs])
+
+    def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        true, said = self.kind.as_array(predictions["label"]), self.kind.as_array(predictions["prediction"])
+        counts = {"true": true.sum(axis=0), "said": said.sum(axis=0), "both": (true & said).sum(axis=0)}
+        return pd.DataFrame(counts, self.task.labels)
+
+    def commonest_answer(self, predictions: pd.DataFrame) -> Any:
+        return [list(predictions["label"].map(tuple).mode()[0])] * len(predictions)
+
+    def is_right(self, predictions: pd.DataFrame) -> np.ndarray:
+        return (self.kind.as_array(predictions["prediction"]) == self.kind.as_array(predictions["label"])).all(axis=1)

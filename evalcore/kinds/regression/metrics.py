@@ -1,11 +1,13 @@
 """Correlations with a count for each example."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from evalcore.tasks.kind import ratio
+from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, ratio
 
 _IN_CACHE, _ORDERS_AT_ONCE = 64_000, 512
 
@@ -69,3 +71,27 @@ def _rank_products(orders: np.ndarray, counts: np.ndarray, values: np.ndarray) -
             total += np.multiply(own_values.take(examples, 0, term, "clip"), rank, out=term)
         sums[:, first : first + step] = total
     return sums
+
+
+class Scorer(KindScorer):
+    metrics = {"spearman": Metric("Spearman", spearman, -100), "pearson": Metric("Pearson", pearson, -100)}
+
+    def metric_inputs(self, runs: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
+        gold, predicted = super().metric_inputs(runs)
+        predicted[_is_constant(predicted)] = 0
+        return np.zeros_like(gold) if _is_constant(gold) else gold, predicted
+
+    def is_collapsed(self, predictions: pd.DataFrame) -> bool:
+        return any(_is_constant(predictions[name].to_numpy()) for name in ("prediction", "label"))
+
+    def is_right(self, predictions: pd.DataFrame) -> np.ndarray:
+        return (predictions["prediction"] - predictions["label"]).abs().to_numpy() <= right_within(predictions)
+
+
+def _is_constant(scores: np.ndarray) -> np.ndarray:
+    """Along the last axis. A collapsed regressor's outputs still differ by float32 rounding."""
+    return np.ptp(scores, axis=-1) <= 1e-6 * np.abs(scores).max(axis=-1)
+
+
+def right_within(rows: pd.DataFrame) -> float:
+    return float(rows["label"].to_numpy().std() / 2)

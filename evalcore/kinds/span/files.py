@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalcore.errors import EvalcoreError
-from evalcore.tasks.own import values
-from evalcore.tasks.own.tables import RawTable, is_blank
-from evalcore.tasks.task import Task
-from evalcore.tasks.text import read_text
+from evalcore.data.readers import values
+from evalcore.data.readers.tables import RawTable, is_blank
+from evalcore.data.readers.text import read_text
+from evalcore.data.task import Task
+from evalcore.errors import EvalcoreError, Message
 
 _MOST_NAMED = 20
 Question = tuple[str, str, list[str], list[int]]
@@ -82,8 +82,10 @@ def read_answers(table: RawTable, column: str, contexts: Iterable[str]) -> list[
     if absent:
         (index, text), others = absent[0], [index for index, _ in absent[1:]]
         more = f" Nor are {len(others):,} more: {_named(table, others)}." if others else ""
-        hint = " If the answers are classes, set `kind: classification`." if len(absent) > len(found) else ""
-        raise EvalcoreError(f"{table.where(index)}: the answer '{text[:60]}' is not in its context.{more}{hint}")
+        hint = Message(" If the answers are classes, set `{kind}: classification`.") if len(absent) > len(found) else ""
+        raise EvalcoreError(
+            Message("{}: the answer '{}' is not in its context.{}{}", table.where(index), text[:60], more, hint)
+        )
     if moved:
         table.warnings.append(
             f"{table.source}: where an answer is not at its answer_start, the nearest occurrence is taken. "

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from evalcore.config.training import Training
 from evalcore.kinds.span.decoding import Answers
 from evalcore.kinds.span.windows import MAX_QUESTION_TOKENS, Windows
 from evalcore.models.head import TaskHead
 from evalcore.models.inputs import Inputs
-from evalcore.spec.training import Training
 
 
 class Head(TaskHead):

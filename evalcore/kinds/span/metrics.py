@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from evalcore.tasks.own import values
-from evalcore.tasks.task import Task
+from evalcore.data.kind_scorer import KindScorer, Metric, Predictions
+from evalcore.data.readers import values
+from evalcore.data.task import Task
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
@@ -59,3 +60,31 @@ def tuned(predictions: pd.DataFrame, task: Task) -> dict[str, float]:
     reachable = ~ordered["null_margin"].duplicated(keep="last").to_numpy()  # no threshold parts equal margins
     best = 100 * (silent.sum(axis=0) + gains[reachable].max(axis=0).clip(min=0)) / len(ordered)
     return {"tuned_em": float(best[0]), "tuned_f1": float(best[1])}
+
+
+class Scorer(KindScorer):
+    metrics = {"em": Metric("EM", exact_match), "f1": Metric("F1", f1)}
+
+    def metric_inputs(self, runs: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
+        gold = np.asarray(runs[0]["answers"])
+        return gold, np.stack([answer_scores(list(run["prediction"]), list(gold), self.task) for run in runs])
+
+    def score(self, predictions: pd.DataFrame) -> dict[str, float]:
+        found = super().score(predictions)
+        if self.task.unanswerable:
+            answerable = predictions["answers"].map(len) > 0
+            for name, part in {"answerable": predictions[answerable], "unanswerable": predictions[~answerable]}.items():
+                if len(part):
+                    found |= {f"{name}_{metric}": value for metric, value in super().score(part).items()}
+            if "null_margin" in predictions:
+                found |= tuned(predictions, self.task)
+        return found
+
+    def commonest_answer(self, predictions: pd.DataFrame) -> str:
+        return ""
+
+    def right_answers(self, gold: np.ndarray) -> np.ndarray:
+        return np.array([answers[0] if len(answers) else "" for answers in gold], dtype=object)
+
+    def is_right(self, predictions: pd.DataFrame) -> np.ndarray:
+        return answer_scores(predictions["prediction"], predictions["answers"], self.task)[:, 0] > 0

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from evalcore.config.training import Training
+from evalcore.data.task import Task
 from evalcore.models.head import TaskHead
 from evalcore.models.inputs import Inputs, Tokens
 from evalcore.models.tokenizing import Template, plain_tokens
-from evalcore.spec.training import Training
-from evalcore.tasks.task import Task
 
 _NO_TARGET = -100
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import regex
 
-from evalcore.errors import EvalcoreError
-from evalcore.tasks.own import values
-from evalcore.tasks.own.tables import RawTable, is_blank
+from evalcore.data.readers import values
+from evalcore.data.readers.tables import RawTable, is_blank
+from evalcore.errors import EvalcoreError, Message
 
 _WORD = regex.compile(rf"{values.UNSPACED.pattern}\p{{M}}*|(?:(?!{values.UNSPACED.pattern})\w)+|\S")
 _KEYS = (("start", "start_offset", "start_char"), ("end", "end_offset", "end_char"), ("label", "labels", "type"))
@@ -48,9 +48,15 @@ def read_spans(
         for one, other in pairwise(spans):
             if other[0] < one[1]:
                 raise EvalcoreError(
-                    f"{table.where(index)}: the entities '{text[one[0] : one[1]][:40]}' ({one[2]}) and "
-                    f"'{text[other[0] : other[1]][:40]}' ({other[2]}) overlap, and a word has one tag. Remove one, or "
-                    "leave out a type with `skip_labels`."
+                    Message(
+                        "{}: the entities '{}' ({}) and '{}' ({}) overlap, and a word has one tag. "
+                        "Remove one, or leave out a type with `{skip_labels}`.",
+                        table.where(index),
+                        text[one[0] : one[1]][:40],
+                        one[2],
+                        text[other[0] : other[1]][:40],
+                        other[2],
+                    )
                 )
         cuts = [0, *(offset for span in spans for offset in span[:2]), len(text)]
         words = [word for start, end in pairwise(cuts) for word in _WORD.finditer(text, start, end)]

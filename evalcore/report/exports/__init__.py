@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from evalcore.analysis.scores import every_metric
 from evalcore.errors import EvalcoreError, suggest
-from evalcore.reading import Reading
 from evalcore.report.exports.csv import frame_csv, to_csv
 from evalcore.report.exports.details import to_classes, to_cost, to_slices
 from evalcore.report.exports.excel import to_excel
@@ -17,6 +16,7 @@ from evalcore.report.exports.predictions import to_predictions
 from evalcore.report.exports.report import to_report
 from evalcore.report.methods import paragraph
 from evalcore.report.sheet import Sheet
+from evalcore.results.protocol_results import Reading
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalcore.analysis.columns import AVERAGE
+from evalcore.config.protocol import AVERAGE
 from evalcore.report import escape
 from evalcore.report.sheet import Sheet
 

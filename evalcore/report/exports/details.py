@@ -6,15 +6,15 @@ import pandas as pd
 
 from evalcore.analysis.columns import Column, leading
 from evalcore.analysis.cost import costs
-from evalcore.reading import Reading
+from evalcore.data.kind import kind_of
 from evalcore.report import breakdowns
 from evalcore.report.exports.csv import frame_csv
 from evalcore.report.sheet import Sheet
-from evalcore.tasks.kind import kind_of
+from evalcore.results.protocol_results import Reading
 
 
 def _csv(sheet: Sheet, reading: Reading, frames: Callable[[Column], Iterable[pd.DataFrame]], header: str) -> str:
-    predicted, found = set(sheet.shown(reading.scores).query("rows > 0")["column"]), []
+    predicted, found = {score.column for score in sheet.shown(reading.scores) if score.rows}, []
     for column in leading([column for column in sheet.columns if column.title in predicted]).values():
         for frame in frames(column):
             marks = {

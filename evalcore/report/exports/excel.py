@@ -10,9 +10,9 @@ from openpyxl.cell import Cell
 from openpyxl.styles import Font
 
 from evalcore.analysis.scores import every_metric
-from evalcore.reading import Reading
 from evalcore.report.exports.csv import to_frame
 from evalcore.report.sheet import Sheet
+from evalcore.results.protocol_results import Reading
 
 
 def to_excel(sheet: Sheet, reading: Reading) -> bytes:

@@ -4,33 +4,36 @@ import io
 import zipfile
 from typing import Any
 
-import pandas as pd
-
+from evalcore.analysis.runs import StudyRun, first_of_each_cell
+from evalcore.config.study import Study
+from evalcore.config.sweep import Cell
+from evalcore.data.submission import SUBMITTED_TASKS, TEST_SETS
 from evalcore.errors import EvalcoreError
-from evalcore.reading import Reading
-from evalcore.spec.checkpoint import TFIDF
-from evalcore.spec.study import Study
-from evalcore.spec.sweep import Cell
+from evalcore.results.protocol_results import Reading
 from evalcore.store import files
-from evalcore.tasks.submission import SUBMITTED_TASKS, TEST_SETS
 
 
-def best_runs(reading: Reading, recipe: str) -> pd.DataFrame:
-    """For each GLUE task, the recipe's finished run with the best validation score. Test scores play no part."""
-    runs, tasks = reading.runs, reading.results.tasks
-    runs = runs[(runs["recipe"] == recipe) & runs["task"].isin(SUBMITTED_TASKS)]
-    runs = runs.loc[[bool(result and result["splits"] and not result.get("imported")) for result in runs["result"]]]
-    merit = [run.result["splits"]["validation"]["metrics"][tasks[run.task].metrics[0]] for run in runs.itertuples()]
-    return runs.assign(merit=merit).sort_values("merit", ascending=False, kind="stable").drop_duplicates("task")
+def best_runs(reading: Reading, recipe: str) -> list[StudyRun]:
+    """Return the recipe's run with the best validation score on each GLUE task. Test scores play no part."""
+    tasks = reading.results.tasks
+    runs = [
+        run
+        for run in reading.runs
+        if run.recipe == recipe and run.task in SUBMITTED_TASKS
+        if run.result and run.result.splits and not run.run_type.is_imported
+    ]
+    runs.sort(key=lambda run: -run.final_result.splits["validation"].metrics[tasks[run.task].metrics[0]])
+    return first_of_each_cell(runs)
 
 
-def is_ready(runs: pd.DataFrame) -> bool:
-    return len(runs) > 0 and all(settings.predict_test for settings in runs["settings"])
+def is_ready(runs: list[StudyRun]) -> bool:
+    return bool(runs) and all(run.settings.predict_test for run in runs)
 
 
-def lacking(runs: pd.DataFrame) -> list[str]:
-    """The leaderboard wants all of its files."""
-    return [f"{name}.tsv" for name, test_set in TEST_SETS.items() if test_set.task not in set(runs["task"])]
+def lacking(runs: list[StudyRun]) -> list[str]:
+    """Return the files that the leaderboard wants and these runs do not give."""
+    tasks = {run.task for run in runs}
+    return [f"{name}.tsv" for name, test_set in TEST_SETS.items() if test_set.task not in tasks]
 
 
 def to_glue(reading: Reading, recipe: str) -> bytes:
@@ -38,7 +41,7 @@ def to_glue(reading: Reading, recipe: str) -> bytes:
     if not is_ready(runs):
         raise EvalcoreError(f"'{recipe}' has not predicted GLUE's test sets. Launch it with predict_test: true.")
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for run in runs.itertuples():
+        for run in runs:
             task, folder = reading.results.tasks[run.task], reading.results.files[run.run].folder
             for name, rows in files.read_table(folder, "submission").groupby("file"):
                 if len(rows) != TEST_SETS[name].rows:
@@ -56,7 +59,7 @@ def to_glue(reading: Reading, recipe: str) -> bytes:
 
 
 def _in_full(cell: Cell) -> dict[str, Any]:
-    if cell.model == TFIDF:
+    if not cell.run_type.uses_transformer:
         return cell.written.model_dump(exclude_defaults=True)
     start = {"start_from": cell.source[1]} if cell.source else {}
     return cell.training.model_dump() | {"tokenizer": cell.written.tokenizer} | start
@@ -66,15 +69,14 @@ def submission_study(reading: Reading, recipe: str) -> Study:
     """The same recipe on its GLUE tasks, with the test sets predicted too."""
     runs = best_runs(reading, recipe)
     # Given in full, so that no protocol has anything to add.
-    per_task = {
-        run.task: _in_full(run.cell) | {"predict_test": True, "keep_weights": False} for run in runs.itertuples()
-    }
-    tasks, study = list(per_task), next(s for s in reading.results.studies if s.name == runs["study"].iloc[0])
+    per_task = {run.task: _in_full(run.cell) | {"predict_test": True, "keep_weights": False} for run in runs}
+    tasks, study = list(per_task), next(s for s in reading.results.studies if s.name == runs[0].study)
     cells = {(cell.recipe, cell.task): cell for cell in reading.results.pins[study.name].cells(study)}
-    for cell in runs["cell"]:
+    submitted = {run.task: run.cell for run in runs}
+    for cell in submitted.values():
         while cell.source:
             cell = cells[cell.source]
-            if cell.task in tasks and _in_full(cell) != _in_full(runs.loc[runs["task"] == cell.task, "cell"].iloc[0]):
+            if cell.task in tasks and _in_full(cell) != _in_full(submitted[cell.task]):
                 raise EvalcoreError(
                     f"'{recipe}' starts from '{cell.recipe}'. Launch the study with predict_test: true."
                 )
@@ -85,6 +87,6 @@ def submission_study(reading: Reading, recipe: str) -> Study:
         data={name: source for name, source in study.data.items() if name in per_task},
         methods=study.methods,
         seeds=study.seeds[:1],
-        reduced=bool(runs["reduced"].any()),
-        recipes=[{"name": recipe[:200], "model": runs["model"].iloc[0], "per_task": per_task}],
+        reduced=any(run.reduced for run in runs),
+        recipes=[{"name": recipe[:200], "model": runs[0].model, "per_task": per_task}],
     )

@@ -1,17 +1,18 @@
 """A study's runs, settings and curves in MLflow."""
 
 import json
+import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from evalcore.analysis.marks import run_marks
+from evalcore.analysis.runs import StudyRun
+from evalcore.config.overrides import flatten
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.results import Results
-from evalcore.spec.overrides import flatten
-from evalcore.store import files, studies
+from evalcore.results.loading import Results
+from evalcore.store import files, queue
 
 _KEY = "evalcore.run"
 
@@ -21,13 +22,23 @@ def _name(text: str) -> str:
     return re.sub(r"[^\w/.-]", "_", text)[:250]
 
 
-def _metrics(results: Results, run: Any) -> Iterator[tuple[str, float, int]]:
-    for split, scored in run.result["splits"].items():
-        yield from ((f"{split}/{metric}", value, 0) for metric, value in scored["metrics"].items())
-    yield from ((f"cost/{n}", v, 0) for n, v in (run.result.get("cost") or {}).items() if isinstance(v, int | float))
-    if not run.result.get("imported"):
+def _metrics(results: Results, run: StudyRun) -> Iterator[tuple[str, float, int]]:
+    result = run.final_result
+    for split, scored in result.splits.items():
+        yield from ((f"{split}/{metric}", value, 0) for metric, value in scored.metrics.items())
+    yield from ((f"cost/{name}", value, 0) for name, value in result.cost or () if isinstance(value, int | float))
+    if not run.run_type.is_imported:
         for point in files.read_table(results.files[run.run].folder, "curve").to_dict("records"):
-            yield from ((f"train/{n}", v, int(point["step"])) for n, v in point.items() if n != "step" and v == v)
+            step = int(point.pop("step"))
+            yield from ((f"train/{name}", value, step) for name, value in point.items() if not math.isnan(value))
+
+
+def _training_settings(results: Results, run: StudyRun) -> dict[str, Any]:
+    if run.run_type.is_imported:
+        return {}
+    if run.run_type.uses_transformer:
+        return queue.spec_of(results.workspace, run.run).training.model_dump(mode="json")
+    return run.settings.model_dump(exclude_defaults=True)
 
 
 def to_mlflow(results: Results, tracking_uri: str | None = None, experiment: str | None = None) -> int:
@@ -56,29 +67,27 @@ def _write(client: Any, results: Results, name: str) -> int:
             earlier[stored.data.tags.get(_KEY)].append(stored)
         token = page.token or None
     written = 0
-    for run in results.done.itertuples():
-        key, edition = json.dumps([run.recipe, run.run]), repr(run.result["seconds"])
+    for run in results.done:
+        result = run.final_result
+        key, edition = json.dumps([run.recipe, run.run]), repr(result.seconds)
         if any(r.info.status == "FINISHED" and r.data.tags.get("evalcore.edition") == edition for r in earlier[key]):
             continue
         metrics = list(_metrics(results, run))
         for outdated in earlier[key]:  # written in part, or trained again since
             client.delete_run(outdated.info.run_id)
-        marks = {str(mark) for split in run.result["splits"] for mark in run_marks(run.result, split) + run.marks}
-        marks |= {"collapsed" for scored in run.result["splits"].values() if scored["collapsed"]}
+        marks = {str(mark) for split in result.splits for mark in run.marks_on(split)}
+        marks |= {"collapsed" for scored in result.splits.values() if scored.collapsed}
         tags = {
             _KEY: key,
             "evalcore.edition": edition,
             "evalcore.study": run.study,
             "evalcore.marks": "; ".join(sorted(marks)),
         }
-        training = studies.run_details(results.workspace, run.run)["spec"].get("training", {})
         settings = {"recipe": run.recipe, "task": run.task, "seed": run.seed, "model": run.model, "run": run.run}
-        settings |= flatten(
-            training if not run.result.get("linear") else run.settings.model_dump(exclude_defaults=True)
-        )
-        settings |= {f"version.{n}": version for n, version in run.result["provenance"].get("versions", {}).items()}
-        ended = int(1000 * run.finished)
-        began = ended - int(1000 * run.result["seconds"])
+        settings |= flatten(_training_settings(results, run))
+        settings |= {f"version.{n}": version for n, version in result.provenance.versions.items()}
+        ended = int(1000 * (run.finished or 0))
+        began = ended - int(1000 * result.seconds)
         created = client.create_run(experiment, began, tags, f"{run.recipe} on {run.task}, seed {run.seed}"[-250:])
         client.log_batch(
             created.info.run_id,

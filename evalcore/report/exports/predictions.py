@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from evalcore.analysis.marks import run_marks
-from evalcore.reading import Reading
+from evalcore.data.kind_display import display_of
+from evalcore.data.kind_scorer import scorer_of
 from evalcore.report.exports.csv import frame_csv
 from evalcore.report.sheet import Sheet
+from evalcore.results.protocol_results import Reading
 from evalcore.store.files import DamagedRunError
-from evalcore.tasks.kind import kind_of
 
 _ANSWER = ("row", "label", "prediction", "right")
 
@@ -22,12 +22,12 @@ def to_predictions(sheet: Sheet, reading: Reading) -> Iterator[str]:
 
 def _frames(sheet: Sheet, reading: Reading) -> Iterator[pd.DataFrame]:
     results = reading.results
-    for run in sheet.shown(reading.runs[reading.runs["result"].notna()]).itertuples():
-        kind = kind_of(results.tasks[run.task])
+    for run in sheet.shown(run for run in reading.runs if run.result):
+        task = results.tasks[run.task]
         splits = {column.split.partition(":")[0] for column in sheet.columns if column.task.name == run.task}
-        for split in sorted(splits & run.result["splits"].keys()):
+        for split in sorted(splits & run.final_result.splits.keys()):
             place = {"recipe": run.recipe, "task": run.task, "seed": run.seed, "split": split}
-            if run.result.get("scores_only"):
+            if not run.run_type.has_predictions:
                 yield pd.DataFrame([place | dict.fromkeys(_ANSWER) | {"notes": "only its scores were imported"}])
                 continue
             try:
@@ -35,14 +35,14 @@ def _frames(sheet: Sheet, reading: Reading) -> Iterator[pd.DataFrame]:
             except DamagedRunError as error:
                 yield pd.DataFrame([place | dict.fromkeys(_ANSWER) | {"notes": str(error)}])
                 continue
-            answers = kind.readable(predictions)[["label", "prediction"]]
+            answers = display_of(task).readable(predictions)[["label", "prediction"]]
             marks = [
-                *map(str, run_marks(run.result, split) + run.marks),
+                *map(str, run.marks_on(split)),
                 *(["reduced"] if run.reduced else []),
             ]
-            notes = "; ".join(marks + (["collapsed"] if run.result["splits"][split]["collapsed"] else []))
+            notes = "; ".join(marks + (["collapsed"] if run.final_result.splits[split].collapsed else []))
             yield (
                 pd.DataFrame(place | {"row": predictions["row"]})
                 .join(answers.astype(object))
-                .assign(right=kind.is_right(predictions), notes=notes)
+                .assign(right=scorer_of(task).is_right(predictions), notes=notes)
             )

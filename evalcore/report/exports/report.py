@@ -9,15 +9,15 @@ from plotly.offline import get_plotlyjs
 
 from evalcore.analysis.columns import leading
 from evalcore.analysis.geometry import MEASURES
-from evalcore.analysis.tuning import best_by_budget
-from evalcore.reading import Reading
 from evalcore.report import html_table
 from evalcore.report.charts import Charts
-from evalcore.report.figures import differences, geometry, scores, steering
+from evalcore.report.figures import differences, geometry, scores, search
 from evalcore.report.images import on_white
 from evalcore.report.methods import paragraph
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import comparison_sentence
+from evalcore.results.protocol_results import Reading
+from evalcore.search.trials import best_by_budget
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1B2430; max-width: 1100px; margin: 2rem auto; padding: 0 1rem; }
@@ -37,7 +37,7 @@ def charts(sheet: Sheet, reading: Reading) -> dict[str, Callable[[], go.Figure]]
     """By title. Each is drawn when it is called."""
     found: dict[str, Callable[[], go.Figure]] = {"Task by task": partial(scores.by_task, sheet)}
     shown = sheet.shown(reading.scores)
-    if shown["column"].isin(sheet.titles).any():
+    if any(score.column in sheet.titles for score in shown):
         found["Every seed"] = partial(scores.seeds, sheet, shown)
     if sheet.shown_verdicts:
         found["Differences from the baseline"] = partial(differences.intervals, sheet)
@@ -46,10 +46,12 @@ def charts(sheet: Sheet, reading: Reading) -> dict[str, Callable[[], go.Figure]]
         found[name.replace("-", " ").capitalize()] = partial(go.Figure, figure)
     if len(curves := best_by_budget(sheet.shown(reading.results.trials))):
         titles = {column.task.name: sheet.task_title(column) for column in sheet.columns}
-        found["Best score against the budget"] = partial(steering.tuning_curves, curves, titles, sheet.palette)
-    measured = sheet.shown(reading.runs[reading.runs["run"].isin(reading.results.measured["run"])])
+        found["Best score against the budget"] = partial(search.tuning_curves, curves, titles, sheet.palette)
+    measured = sheet.shown(run for run in reading.runs if run.result and run.run_type.uses_transformer)
     for column in leading([column for column in sheet.columns if column.title in sheet.titles]).values():
-        snapshots, _ = reading.results.snapshots(measured[measured["task"] == column.task.name], list(MEASURES))
+        snapshots, _ = reading.results.snapshots(
+            [run for run in measured if run.task == column.task.name], list(MEASURES)
+        )
         if len(snapshots):
             of_all_tokens = snapshots[snapshots["tokens"] == "all"]
             found[f"Geometry on {sheet.task_title(column)}"] = partial(geometry.by_layer, of_all_tokens, sheet.palette)

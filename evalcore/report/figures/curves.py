@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import pandas as pd
 import plotly.graph_objects as go
 
+from evalcore.config.method_info import MethodInfo
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
 from evalcore.report.palette import Palette
-from evalcore.spec.method_info import MethodInfo
 
 
 def loss_curves(

@@ -7,6 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from evalcore.analysis.cost import COSTS, TIMED
+from evalcore.analysis.geometry import band
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels, RecipeRows
 from evalcore.report.palette import Palette
@@ -61,7 +62,18 @@ def learning_curves(points: pd.DataFrame, palette: Palette) -> go.Figure:
     titles = list(points["panel"].unique())
     panels = Panels(titles, palette)
     bands = points.groupby(["panel", "line", "train_rows"], sort=False)["value"].agg(mean="mean", low="min", high="max")
-    for (title, line), band in bands.reset_index().groupby(["panel", "line"], sort=False):
-        panels.add_band(titles.index(title), line, band, "train_rows")
+    for (title, line), of_line in bands.reset_index().groupby(["panel", "line"], sort=False):
+        panels.add_band(titles.index(title), line, of_line, "train_rows")
     panels.axes["x"] = {"type": "log", "tickvals": sorted(points["train_rows"].unique().tolist()), "tickformat": ","}
     return panels.finish("training rows")
+
+
+def by_step(scores: pd.DataFrame, palette: Palette, axis: str = "pre-training steps") -> go.Figure:
+    """From rows with a `line`, a `panel`, a `step` and a `value`."""
+    titles = list(scores["panel"].unique())
+    panels = Panels(titles, palette)
+    for (title, line), points in band(scores, ["panel", "line", "step"], "value").groupby(
+        ["panel", "line"], sort=False
+    ):
+        panels.add_band(titles.index(title), line, points, "step")
+    return panels.finish(axis)

@@ -1,6 +1,7 @@
 """Charts of scores: by task, and seed by seed."""
 
 import statistics
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from evalcore.analysis.marks import symbols
-from evalcore.analysis.scores import by_cell
+from evalcore.analysis.scores import RunScore, scores_by_cell
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import RecipeRows
 from evalcore.report.palette import NEUTRAL
@@ -46,13 +47,13 @@ def by_task(sheet: Sheet) -> go.Figure:
     return panels.finish()
 
 
-def seeds(sheet: Sheet, scores: pd.DataFrame) -> go.Figure:
+def seeds(sheet: Sheet, scores: Sequence[RunScore]) -> go.Figure:
     """`scores` are the `per_run` rows as the sheet shows them."""
-    table, scores = sheet.table, scores[scores["column"].isin(sheet.titles)]
-    keys = [key for key in sheet.titles if key in set(scores["column"])]
+    table, scores = sheet.table, [score for score in scores if score.column in sheet.titles]
+    keys = [key for key in sheet.titles if key in {score.column for score in scores}]
     panels = RecipeRows(panel_titles(sheet, keys), [row.name for row in table.measured], sheet.palette)
     figures = {row.name: row.figures for row in table.rows}
-    for (recipe, key), cell in by_cell(scores).items():
+    for (recipe, key), cell in scores_by_cell(scores).items():
         panel, y, figure = keys.index(key), panels.row[recipe], figures[recipe][key]
         mean, spread = statistics.fmean(run.value for run in cell), figure.spread or 0
         quiet: dict[str, Any] = {"legend": False, "mode": "lines", "hoverinfo": "skip"}

@@ -7,11 +7,12 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from evalcore.analysis.geometry import final, outliers
+from evalcore.data.kind import Kind, kind_of
+from evalcore.data.kind_display import display_of
+from evalcore.data.task import Task
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
 from evalcore.report.palette import NEUTRAL, Palette
-from evalcore.tasks.kind import Kind, kind_of
-from evalcore.tasks.task import Task
 
 _MOMENTS = {"before": "Before fine-tuning", "after": "After fine-tuning"}
 _NAMED = 5
@@ -64,7 +65,7 @@ def projection(snapshots: pd.DataFrame, examples: pd.DataFrame, task: Task) -> g
     for panel, snapshot in enumerate(snapshots.itertuples()):
         points = examples.loc[snapshot.rows].assign(x=snapshot.x, y=snapshot.y)
         points["hover"] = [_hover(row, kind) for _, row in points.iterrows()]
-        for name, group in points.groupby(kind.label_groups(points["label"]), sort=True):
+        for name, group in points.groupby(display_of(task).label_groups(points["label"]), sort=True):
             scale = {"color": group["label"].tolist(), "coloraxis": "coloraxis"} if kind.is_continuous else {}
             panels.add(
                 panel,

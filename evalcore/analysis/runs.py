@@ -1,0 +1,81 @@
+"""A run as the analysis sees it: its state and result, with what its study says about it."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+from evalcore.analysis.marks import Mark, run_marks
+from evalcore.config.run_type import RunType
+from evalcore.config.sweep import Cell
+from evalcore.config.training import Training
+from evalcore.store.studies import MemberState
+
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Outdated:
+    """Why a later fix changes a stored run's result."""
+
+    reason: str
+    remedy: Literal["read the data", "read the import", "plan", "repeat"]
+    """After a repeat the run keeps its id. The other remedies give it a new one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyRun(MemberState):
+    study: str
+    cell: Cell
+    reduced: bool
+    metric: str
+    """Its task's first metric, as its own study defines the task."""
+    tuning_metric: str
+    """The metric by which `tune` picks, under its study's protocol."""
+    looks: tuple[int, ...]
+    """If `settle` adds seeds to it: the numbers of seeds at which the test is taken."""
+    deterministic: bool
+    source_title: str
+    """For `start_from`: the recipe and the task that it starts from."""
+    marks: tuple[Mark, ...] = ()
+    """The marks that do not follow from its own result."""
+    metric_errors: dict[str, str] = field(default_factory=dict)
+    """For each of the user's metrics that it lacks: the cause."""
+    outdated: Outdated | None = None
+
+    @property
+    def settings(self) -> Training:
+        return self.cell.training
+
+    @property
+    def run_type(self) -> RunType:
+        return self.cell.run_type
+
+    @property
+    def planned_seeds(self) -> int:
+        """How many runs its cell should have. A file of scores may have any number."""
+        return len(self.cell.seeds) if self.run_type.has_predictions else 1
+
+    def marks_on(self, split: str) -> tuple[Mark, ...]:
+        return run_marks(self.final_result, split) + self.marks
+
+
+def group_by(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    """Group items by a key, in the order in which the keys first appear."""
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def by_cell(runs: Iterable[StudyRun]) -> dict[tuple[str, str], list[StudyRun]]:
+    """Group runs by recipe and task."""
+    return group_by(runs, lambda run: (run.recipe, run.task))
+
+
+def first_of_each_cell(runs: Iterable[StudyRun]) -> list[StudyRun]:
+    return [cell[0] for cell in by_cell(runs).values()]
+
+
+def first_of_each_recipe(runs: Iterable[StudyRun]) -> list[StudyRun]:
+    return [of_recipe[0] for of_recipe in group_by(runs, lambda run: run.recipe).values()]

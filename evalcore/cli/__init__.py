@@ -1,0 +1,136 @@
+"""The `evalcore` command. Each command imports what it needs, so that the light ones start quickly."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import evalcore
+from evalcore.cli import data, housekeeping, models, paper, pretraining, running, tables, terminal
+from evalcore.cli.common import DataDir, Ray, Unsafe, Where, checked_plan, open_workspace, trust_models, wait_for
+from evalcore.errors import EvalcoreError, without_secrets
+from evalcore.system.paths import expanded
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(evalcore.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    context: typer.Context,
+    workspace: Where = None,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Fine-tune language models over tasks and seeds, and see which is really better, and why."""
+    context.obj = workspace
+
+
+app.command()(running.run)
+app.command()(running.check)
+app.command()(running.fetch)
+
+
+@app.command()
+def preset(name: Annotated[str, typer.Argument(help="quick-start, amos, istar, amos-reduced, ...")]) -> None:
+    """Print a preset as a study file, to start your own from."""
+    from evalcore.config.study_file import preset_path
+
+    print(preset_path(name).read_text(encoding="utf-8"), end="")
+
+
+app.command()(running.status)
+app.command()(running.cancel)
+app.command()(tables.table)
+app.command()(tables.study_file)
+app.command()(tables.submission)
+app.command()(paper.figure)
+app.command()(paper.paper)
+app.command()(paper.mlflow)
+app.command()(models.export_model)
+app.command()(models.predict)
+
+
+@app.command()
+def geometry(
+    context: typer.Context,
+    model: Annotated[str, typer.Argument(help="A hub id or a folder.")],
+    task: Annotated[str, typer.Option(help="The task whose validation text the model reads.")],
+    pooled: Annotated[bool, typer.Option("--pooled", help="Measure the pooled token, not all tokens.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    data_dir: DataDir = None,
+    workspace: Where = None,
+) -> None:
+    """Measure a model's geometry by layer, with no training."""
+    from evalcore.analysis.geometry import MEASURES
+    from evalcore.config.study import geometry_study
+    from evalcore.results.loading import Results
+    from evalcore.scheduler.launching import launch
+
+    place, study = open_workspace(context, workspace), geometry_study(model, task)
+    key = launch(place, checked_plan(place, study, data_dir))
+    if not wait_for(place, key):
+        raise typer.Exit(1)
+    results = Results.load(place, [key])
+    snapshots, problems = results.snapshots(results.done, list(MEASURES))
+    if problems:
+        raise EvalcoreError(problems[0])
+    frame = snapshots.loc[snapshots["tokens"] == ("pooled" if pooled else "all"), ["layer", *MEASURES, "points"]]
+    if as_csv:
+        print(frame.to_csv(index=False), end="")
+    else:
+        terminal.print_frame(frame)
+
+
+app.add_typer(data.app, name="data")
+app.command()(pretraining.pretrain)
+app.command()(pretraining.series)
+app.command()(housekeeping.retrain)
+app.command()(housekeeping.rename)
+app.command()(housekeeping.delete)
+app.command()(housekeeping.restore)
+app.command()(housekeeping.archive)
+app.command("import")(housekeeping.import_archive)
+app.command()(housekeeping.disk)
+app.command()(housekeeping.clean)
+app.command()(housekeeping.doctor)
+
+
+@app.command()
+def ui(
+    context: typer.Context,
+    host: Annotated[str, typer.Option(help="Off loopback the server is shared: see --allow.")] = "127.0.0.1",
+    port: Annotated[int | None, typer.Option(help="Default: 8501, or the next free one.")] = None,
+    browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
+    allow: Annotated[
+        list[Path] | None, typer.Option(help="On a shared server: a folder that typed paths may be in.")
+    ] = None,
+    allow_unsafe_models: Unsafe = False,
+    ray: Ray = None,
+    data_dir: DataDir = None,
+    workspace: Where = None,
+) -> None:
+    """Serve the dashboard."""
+    from evalcore.ui.server import ALLOWED_VARIABLE, RAY_VARIABLE, serve
+
+    trust_models(allow_unsafe_models)
+    more = {
+        ALLOWED_VARIABLE: os.pathsep.join(str(expanded(folder).absolute()) for folder in allow or ()),
+        RAY_VARIABLE: ray,
+    }
+    serve(open_workspace(context, workspace), data_dir, host, port, browser, {k: v for k, v in more.items() if v})
+
+
+def main() -> None:
+    terminal.allow_any_encoding()
+    try:
+        app()
+    except (EvalcoreError, OSError) as error:
+        terminal.say(without_secrets(str(error)), "red")
+        sys.exit(2)

@@ -1,0 +1,109 @@
+"""Options and steps that several commands share."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evalcore.cli import terminal
+from evalcore.store import studies
+from evalcore.store.database import network_notice
+from evalcore.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from evalcore.config.cluster import Cluster
+    from evalcore.config.study import Study
+    from evalcore.planning.plan import Plan
+
+Where = Annotated[
+    Path | None, typer.Option("--workspace", "-w", help="The workspace. Default: EVALCORE_WORKSPACE, or ~/.evalcore.")
+]
+DataDir = Annotated[
+    Path | None, typer.Option(help="A folder in GLUE's layout. Default: EVALCORE_DATA_DIR, or the hub.")
+]
+StudyFile = Annotated[str, typer.Argument(metavar="STUDY.yaml", help="A study file, or a preset's name.")]
+
+
+Detach = Annotated[bool, typer.Option("--detach", help="Queue the work and return.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send runs to this Ray cluster.")]
+Unsafe = Annotated[
+    bool,
+    typer.Option("--allow-unsafe-models", help="Let a model run its own code, and unpickle its weights unchecked."),
+]
+
+
+def trust_models(asked: bool) -> None:
+    if asked:
+        from evalcore.config.checkpoint import TRUST_VARIABLE
+
+        os.environ[TRUST_VARIABLE] = "1"
+
+
+def open_workspace(context: typer.Context, given: Path | None) -> Workspace:
+    """--workspace may stand before the command or after it."""
+    workspace = Workspace.at(given or context.obj)
+    if notice := network_notice(workspace):
+        terminal.say(notice, "yellow")
+    return workspace
+
+
+def read_study(name: str) -> "Study":
+    from evalcore.config.study_file import PRESET_TITLES, load_study, preset
+
+    return preset(name) if name in PRESET_TITLES and not Path(name).is_file() else load_study(name)
+
+
+def checked_plan(
+    workspace: Workspace, study: "Study", data_dir: Path | None, cluster: "Cluster | None" = None
+) -> "Plan":
+    from evalcore.planning.plan import data_folder, make_plan
+    from evalcore.report.sentences import code_notes, data_notes, data_warnings, plan_sentence
+    from evalcore.store.pins import Pins
+
+    plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir), **vars(cluster) if cluster else {}))
+    terminal.say(f"{study.name}: {plan_sentence(plan)}")
+    if plan.machine.warning:
+        terminal.say(plan.machine.warning, "yellow")
+    for note in code_notes(plan):
+        terminal.say(note)
+    for note in data_notes(plan):
+        terminal.say(note, "dim")
+    for warning in data_warnings(plan):
+        terminal.say(warning, "yellow")
+    return plan
+
+
+def wait_for(workspace: Workspace, key: studies.Key) -> bool:
+    """Whether every run is done."""
+    try:
+        state = terminal.wait(workspace, key)
+    except KeyboardInterrupt:
+        terminal.say("The runs go on in the background. See `evalcore status` and `evalcore cancel`.")
+        raise typer.Exit(130) from None
+    terminal.print_failures(workspace, state)
+    return not state.unfinished and not state.steering_error
+
+
+def stored_name(workspace: Workspace, study: str) -> str:
+    """A stored study may also be named by its file."""
+    return read_study(study).name if study not in studies.names(workspace) and Path(study).is_file() else study
+
+
+def train_and_print(
+    workspace: Workspace,
+    study: "Study",
+    data_dir: Path | None,
+    detach: bool,
+    cluster: "Cluster",
+) -> None:
+    from evalcore.report.sheet import Sheet
+    from evalcore.results.loading import Results
+    from evalcore.scheduler.launching import launch
+
+    key = launch(workspace, checked_plan(workspace, study, data_dir, cluster))
+    if not detach:
+        complete = wait_for(workspace, key)
+        reading = Results.load(workspace, [key]).read()
+        terminal.print_sheet(Sheet(reading.table, verdicts=reading.verdicts()))
+        raise typer.Exit(0 if complete else 1)

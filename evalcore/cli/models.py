@@ -1,0 +1,92 @@
+"""The commands for the day after the table: a model to ship, and its predictions."""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evalcore.cli import terminal
+from evalcore.cli.common import Unsafe, Where, open_workspace, stored_name, trust_models
+from evalcore.errors import EvalcoreError
+from evalcore.system.paths import expanded
+from evalcore.system.processes import in_subprocess
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evalcore.config.checkpoint import Checkpoint
+    from evalcore.data.user.config import OwnData
+
+Guessed = Annotated[str | None, typer.Option(help="A column. Default: the training file's, or a guess.")]
+
+
+def export_model(
+    context: typer.Context,
+    study: Annotated[str, typer.Argument(help="A stored study.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder.")],
+    recipe: Annotated[str | None, typer.Option(help="Where there are several.")] = None,
+    task: Annotated[str | None, typer.Option(help="Where there are several.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Default: the one with the median score.")] = None,
+    best: Annotated[bool, typer.Option("--best", help="Of a sweep, its best point.")] = False,
+    workspace: Where = None,
+) -> None:
+    """Write a run's model with a model card. Exits with 1 if it was trained again and gave other predictions."""
+    from evalcore.report import model_export
+    from evalcore.results.loading import Results
+    from evalcore.scheduler.daemon import ensure_scheduler
+
+    place, output = open_workspace(context, workspace), expanded(output)
+    chosen = model_export.choose(Results.load(place, [stored_name(place, study)]).read(best=best), recipe, task, seed)
+    model_export.need_empty(output)
+    if not chosen.is_ready:
+        terminal.say("Its weights were not kept, so the run is trained again. Ctrl-C stops only the waiting.")
+        chosen.train_again()
+        while (state := chosen.state()) and state.is_active:
+            ensure_scheduler(place, patient=True)
+            time.sleep(0.5)
+        if not chosen.is_ready:
+            terminal.say(f"It did not finish. {(state and state.error) or 'It was cancelled.'}", "red")
+            raise typer.Exit(1)
+    output.absolute().parent.mkdir(parents=True, exist_ok=True)
+    chosen.write(output)
+    differs = chosen.differing()[0] > 0
+    terminal.say(" ".join([f"Wrote {output}.", *chosen.sentences()]), "yellow" if differs else "")
+    raise typer.Exit(int(differs))
+
+
+def predict(
+    model: Annotated[str, typer.Argument(help="A folder, as export-model writes, or a hub id.")],
+    file: Annotated[str, typer.Argument(help="In any format that own data may have. It needs no labels.")],
+    text: Guessed = None,
+    text2: Guessed = None,
+    option: Annotated[list[str] | None, typer.Option(help="A column of options. Give several.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="Of a workbook with several.")] = None,
+    header: Annotated[bool, typer.Option(help="Without one, the columns are 1, 2, 3, ...")] = True,
+    encoding: Annotated[str | None, typer.Option(help="Default: guessed.")] = None,
+    allow_unsafe_models: Unsafe = False,
+) -> None:
+    """Print a file as CSV, with each row's prediction and confidence."""
+    from evalcore.config.study import Study
+    from evalcore.config.usage import USAGE_FILE
+    from evalcore.planning.checkpoints import local_checkpoint, resolve
+    from evalcore.report.exports.csv import frame_csv
+
+    trust_models(allow_unsafe_models)
+    fields = {"train": file, "text": text, "text2": text2, "options": option, "sheet": sheet, "header": header}
+    source = Study(name="predict", data={"file": fields | {"encoding": encoding}}, recipes=["none"]).data["file"]
+    try:
+        checkpoint = local_checkpoint(expanded(model)) if (expanded(model) / USAGE_FILE).is_file() else resolve(model)
+    except EvalcoreError as error:
+        raise EvalcoreError(f"Cannot use the model '{model}': {error}") from error
+    frame, notes = in_subprocess(_predict_file)(checkpoint, source)
+    for note in notes:
+        terminal.say(note, "dim")
+    sys.stdout.buffer.write(frame_csv(frame, "{:.6g}".format).encode(errors="replace"))
+
+
+def _predict_file(model: "Checkpoint", source: "OwnData") -> tuple["pd.DataFrame", list[str]]:
+    from evalcore.runners.predicting import predict_file
+
+    return predict_file(model, source)

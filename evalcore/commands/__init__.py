@@ -1,1 +1,0 @@
-"""The parts of the `evalcore` command that have outgrown `cli.py`."""

@@ -1,0 +1,188 @@
+"""A model pinned to one revision, and what is known about it before its weights are loaded."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from pydantic import Field
+
+from evalcore.config.base import Spec
+from evalcore.config.training import Training
+from evalcore.data.kind import kind_of
+from evalcore.data.task import Task
+from evalcore.errors import EvalcoreError, Message
+
+TRUST_VARIABLE = "EVALCORE_ALLOW_UNSAFE_MODELS"
+WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
+TFIDF = "tfidf"
+"""The `model` of a linear model on TF-IDF features."""
+IMPORTED = "imported:"
+"""The start of a `model` whose predictions were made elsewhere. The path of the files follows it."""
+SCORES = f"{IMPORTED}scores:"
+"""Like `IMPORTED`, for scores without predictions."""
+UNLIMITED = 1_000_000
+"""The `max_length` of a model that has none."""
+ADAPTER_CONFIG = "adapter_config.json"
+_TOKENIZER_PATTERNS = ("tokenizer*", "vocab*", "merges.txt", "*.model", "*.codes", "*_tokens*.json")
+# What transformers and peft read. Logs, optimizer state and notes beside them do not make it another model.
+_MODEL_PATTERNS = (*WEIGHT_PATTERNS, "config.json", "*.index.json", ADAPTER_CONFIG, "adapter_model.*")
+
+
+class Checkpoint(Spec):
+    source: str
+    """A hub id, or an absolute path."""
+    revision: str
+    """The hub's commit, or a hash of the folder's content."""
+    local: bool
+    trusted: bool = False
+    """Whether its own code may run, and its pickles be loaded unchecked."""
+    copy_at: str | None = Field(None, exclude=True)
+    """Where a cluster's node has put the folder."""
+    has_adapter: bool = False
+    base: "Checkpoint | None" = None
+    """The model under an adapter that was saved alone."""
+    tokenizer: "Checkpoint | None" = None
+    """Where that is not saved with the model."""
+    is_tokenizer: bool = False
+    """Whether only its tokenizer is used."""
+
+    @property
+    def is_on_hub(self) -> bool:
+        return not self.local and self != LINEAR_MODEL
+
+    @property
+    def location(self) -> str:
+        return self.copy_at or self.source
+
+    @property
+    def parts(self) -> list["Checkpoint"]:
+        """Itself, and all that it needs from elsewhere."""
+        return [self, *(part for other in (self.base, self.tokenizer) if other for part in other.parts)]
+
+    @property
+    def identity(self) -> str:
+        revisions = [part.revision for part in self.parts]
+        return hashlib.sha256(" ".join(revisions).encode()).hexdigest()[:40] if revisions[1:] else self.revision
+
+    def verify(self) -> None:
+        for part in self.parts:
+            if part.local and folder_revision(Path(part.location), part.is_tokenizer) != part.revision:
+                raise EvalcoreError(
+                    f"The model in {part.source} has changed or moved since the study was launched. "
+                    "Put it back, or launch the study again to use the new one."
+                )
+
+
+LINEAR_MODEL = Checkpoint(source=TFIDF, revision="tfidf-1", local=False)
+"""Its revision goes up with any change to its features or its fit."""
+
+
+class ModelFacts(Spec):
+    family: str
+    causal: bool = False
+    is_encoder_decoder: bool = False
+    replaces_stock_class: bool = False
+    kinds: tuple[str, ...]
+    """The kinds of task for which it can be fine-tuned."""
+    head: str | None
+    """The auto class of its trained head, if it has one."""
+    head_labels: tuple[str, ...]
+    pooling: str | None = None
+    """How it makes one vector of a text, if it is a sentence-transformers model."""
+    max_length: int
+    layers: int
+    width: int
+    vocabulary: int
+    parameters: int
+    parameters_per_token: int
+    """Weights that each token is multiplied by: no embeddings, and a shared layer once per use."""
+
+    def fit(self, task: Task, written: Training) -> Training:
+        """The settings of a run of this model. One that is certain to fail is refused, in words about the model."""
+        training = written.for_task(task, self)
+        if not self.causal and (training.zero_shot or training.initial_weights == "lstm"):
+            raise EvalcoreError(
+                Message("{zero_shot} and {lstm} are for decoders, and a {} model is an encoder.", self.family)
+            )
+        if (training.transfer_layers or 0) > self.layers:
+            raise EvalcoreError(
+                Message("it has {} layers, and {transfer_layers} is {}.", self.layers, training.transfer_layers)
+            )
+        if self.is_encoder_decoder and (training.transfer_layers is not None or training.layer_decay < 1):
+            raise EvalcoreError(
+                Message("{transfer_layers} and {layer_decay} are for one stack of layers, and it has two.")
+            )
+        kind = kind_of(task)
+        if training.pooling and self.causal:
+            raise EvalcoreError(f"pooling is for encoders, and a {self.family} model is read at its last token.")
+        has_head = self.head in (kind.auto_class, *kind.also_scores)
+        if task.kind not in self.kinds and not (training.mode == "own_head" and self.head in kind.also_scores):
+            cause = "it is a decoder" if self.causal else "transformers has no such head for it"
+            raise EvalcoreError(f"a {self.family} model cannot be used for {task.title}, a {task.kind} task: {cause}.")
+        if (training.max_length or 0) > self.max_length:
+            raise EvalcoreError(
+                Message("it takes at most {} tokens, and {max_length} is {}.", self.max_length, training.max_length)
+            )
+        if training.mode == "own_head":
+            if not has_head:
+                raise EvalcoreError(f"it has no trained head to score on {task.title}. Set epochs to 1 or more.")
+            if self.head == kind.auto_class:
+                kind.head_order(self.head_labels, training.head_labels)
+        return training
+
+    def sequences_per_example(self, task: Task) -> int:
+        return 2 if self.causal and task.symmetric else kind_of(task).sequences_per_example
+
+    def run_memory(self, task: Task, training: Training) -> int:
+        """About how many bytes a run needs if every sequence is as long as it may be."""
+        length = training.max_length or self.max_length
+        states = training.batch_size * self.sequences_per_example(task) * length * self.layers * self.width
+        return int(16 * self.parameters + states * (80 + length / 4))
+
+    def is_small_run(self, task: Task, training: Training) -> bool:
+        """Whether its products are too small to keep several cores busy, and it needs no more than about 1.5 GB."""
+        return self.parameters_per_token <= 12e6 and self.run_memory(task, training) <= 1.5e9
+
+
+def tokenizer_files(folder: Path) -> set[Path]:
+    return {path for pattern in _TOKENIZER_PATTERNS for path in folder.glob(pattern) if path.is_file()}
+
+
+def model_files(folder: Path, only_tokenizer: bool = False) -> list[Path]:
+    config = folder / "config.json"
+    has_code = config.is_file() and b'"auto_map"' in config.read_bytes()
+    patterns = [*(() if only_tokenizer else _MODEL_PATTERNS), *(["*.py"] if has_code else [])]
+    return sorted(
+        {path for pattern in patterns for path in folder.glob(pattern) if path.is_file()} | tokenizer_files(folder)
+    )
+
+
+def folder_revision(folder: Path, only_tokenizer: bool = False) -> str:
+    digest = hashlib.sha256()
+    for path in model_files(folder, only_tokenizer):
+        digest.update(path.name.encode() + file_digest(path))
+    return digest.hexdigest()[:40]
+
+
+def file_digest(path: Path) -> bytes:
+    stat = path.stat()
+    return _file_digest(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+@lru_cache(maxsize=256)
+def _file_digest(path: Path, *_stamp: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+@dataclass(frozen=True)
+class TextFacts:
+    """A task's texts, as a model's tokenizer takes them."""
+
+    special_tokens: list[str]
+    """Those that the texts spell, and that the model reads as tokens."""
+    max_length: int
+    cut_share: float
+    """Of the rows of a user's own task, those that are longer."""
+    has_uneven_labels: bool

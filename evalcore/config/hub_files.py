@@ -1,0 +1,94 @@
+"""A hub model's files: which it has, and which are in this machine's cache."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub import errors
+
+from evalcore.config.checkpoint import ADAPTER_CONFIG, Checkpoint, tokenizer_files
+from evalcore.system.paths import inside
+
+WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+_ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
+_POOLINGS = {"mean_tokens": "mean", "cls_token": "first", "cls": "first", "lasttoken": "last"}
+_NOT_CACHED = "in a file that is not on this machine"
+
+
+def cached(repository: str, revision: str | None, *names: str) -> Path | None:
+    """The first of these that is there."""
+    paths = (hub.try_to_load_from_cache(repository, name, revision=revision) for name in names)
+    return next((Path(path) for path in paths if isinstance(path, str)), None)
+
+
+def exists(repository: str, commit: str, name: str) -> bool:
+    """It waits as a busy hub asks. Any answer but a plain no is raised."""
+    try:
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=commit), retry_on_errors=True)
+    except errors.RemoteEntryNotFoundError:
+        return False
+    return True
+
+
+def _shards(weights: Path) -> list[str]:
+    if not weights.name.endswith(".index.json"):
+        return []
+    return sorted(set(json.loads(weights.read_bytes())["weight_map"].values()))
+
+
+def download_weights(repository: str, commit: str) -> None:
+    """Those that transformers would load. Left to that, a refusal or an outage reads as weights that do not exist."""
+    weights = cached(repository, commit, *WEIGHT_FILES, *_ADAPTER_FILES)
+    for name in (*WEIGHT_FILES, *_ADAPTER_FILES):
+        with suppress(errors.RemoteEntryNotFoundError):
+            weights = weights or Path(hub.hf_hub_download(repository, name, revision=commit))
+    for shard in _shards(weights) if weights else ():
+        hub.hf_hub_download(repository, shard, revision=commit)
+
+
+def lacking_parts(repository: str, revision: str | None) -> list[str]:
+    """Of `config`, `tokenizer` and `weights`, by the cache alone."""
+    config = cached(repository, revision, "config.json", ADAPTER_CONFIG, "tokenizer_config.json")
+    weights = cached(repository, revision, *WEIGHT_FILES, *_ADAPTER_FILES)
+    is_there = {
+        "config": config,
+        "tokenizer": config and (config.name == ADAPTER_CONFIG or tokenizer_files(config.parent)),
+        "weights": weights and all(cached(repository, revision, shard) for shard in _shards(weights)),
+    }
+    return [part for part, found in is_there.items() if not found]
+
+
+def model_json(checkpoint: Checkpoint, name: str, download: bool = False) -> Any:
+    """One of a model's small files. None if it has none, or if that is not in the cache and is not to be fetched."""
+    if checkpoint.local:
+        path = inside(Path(checkpoint.location), name) if "/" in name else Path(checkpoint.location, name)
+        return json.loads(path.read_bytes()) if path.is_file() else None
+    known = hub.try_to_load_from_cache(checkpoint.source, name, revision=checkpoint.revision)
+    if known is None and download:
+        with suppress(errors.EntryNotFoundError):  # also raised offline
+            known = hub.hf_hub_download(checkpoint.source, name, revision=checkpoint.revision)
+    return json.loads(Path(known).read_bytes()) if isinstance(known, str) else None
+
+
+def sentence_pooling(checkpoint: Checkpoint, download: bool = False) -> str | None:
+    """That of a sentence-transformers model: mean, first, last, or its own name for another. None for other models."""
+    for module in model_json(checkpoint, "modules.json", download) or ():
+        if module["type"].endswith(".Pooling"):
+            config = model_json(checkpoint, f"{module['path']}/config.json", download) or {}
+            modes = config.get("pooling_mode") or [
+                name.removeprefix("pooling_mode_")
+                for name in config
+                if name.startswith("pooling_mode_") and config[name]
+            ]
+            mode = modes if isinstance(modes, str) else " and ".join(modes)
+            return _POOLINGS.get(mode, mode or _NOT_CACHED)
+    if checkpoint.base:
+        return sentence_pooling(checkpoint.base, download)
+    return _NOT_CACHED if checkpoint.source.startswith("sentence-transformers/") else None

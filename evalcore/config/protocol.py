@@ -1,0 +1,83 @@
+"""Protocols: the rules for reading runs. Any set of runs can be read under any of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from evalcore.data.kind import kind_of
+from evalcore.data.task import Task
+from evalcore.errors import EvalcoreError, suggest
+
+AVERAGE = "AVG"
+GLUE = ("mnli", "qqp", "qnli", "sst2", "cola", "rte", "mrpc", "stsb")
+_ISTAR = ("sst2", "qnli", "rte", "mrpc", "qqp", "cola", "stsb", "sst5")
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    paper: str
+    tasks: tuple[str, ...]
+    average: tuple[str, ...]
+    """The tasks that AVG covers."""
+    centre: Literal["median", "mean"]
+    prefers_test: bool
+    """Whether to report the test split where its labels are public."""
+    preferred_metrics: dict[str, str]
+    """By built-in task, or by `*` for any that has it: the metric shown in place of the task's first."""
+    training: dict[str, Any] = field(default_factory=dict)
+    seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
+
+    def metrics(self, task: Task) -> tuple[str, ...]:
+        """The metrics shown for a task, the leading one first."""
+        preferred = self.preferred_metrics.get(task.name) or self.preferred_metrics.get("*")
+        if preferred in task.metrics and not task.fixed_metric:
+            return (preferred,)
+        return task.metrics[: kind_of(task).headline_metrics]
+
+    def averaged(self, tasks: Iterable[Task]) -> list[str]:
+        """Those that enter AVG. Without any of the protocol's it is the others, still without span tasks and WNLI."""
+        names = [task.name for task in tasks if kind_of(task).enters_average and task.name != "wnli"]
+        return [name for name in names if name in self.average] or names
+
+
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (
+        Protocol(
+            name="amos",
+            paper="Meng et al. 2022",
+            tasks=(*GLUE, "squad_v2"),
+            average=GLUE,
+            centre="median",
+            prefers_test=False,
+            preferred_metrics={},
+            training={"warmup": 0.06, "weight_decay": 0.01},
+        ),
+        Protocol(
+            name="istar",
+            paper="Rudman et al. 2023",
+            tasks=(*_ISTAR, "squad"),
+            average=_ISTAR,
+            centre="mean",
+            prefers_test=True,
+            preferred_metrics={"*": "pearson"},
+        ),
+        Protocol(
+            name="gpt1",
+            paper="Radford et al. 2018",
+            tasks=(*GLUE, "race", "story_cloze"),
+            average=GLUE,
+            centre="mean",
+            prefers_test=True,
+            preferred_metrics={"*": "pearson", "mrpc": "f1", "qqp": "f1"},
+            training={"learning_rate": 6.25e-5, "warmup": 0.002, "weight_decay": 0.01, "aux_lm": {"weight": 0.5}},
+        ),
+    )
+}
+
+
+def find_protocol(name: str) -> Protocol:
+    if name.lower() not in PROTOCOLS:
+        raise EvalcoreError(f"there is no protocol '{name}'. {suggest(name, PROTOCOLS)}")
+    return PROTOCOLS[name.lower()]

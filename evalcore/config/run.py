@@ -1,0 +1,263 @@
+"""One run: what goes in, its identity, and what comes out."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
+
+from evalcore.config.base import Spec
+from evalcore.config.checkpoint import Checkpoint
+from evalcore.config.code import Code, MethodCode, NamedFile, with_files
+from evalcore.config.method_info import MethodInfo, built_in_methods
+from evalcore.config.run_type import RunType, run_type_of, run_types
+from evalcore.config.training import Training
+from evalcore.data.catalogue import CATALOGUE
+from evalcore.data.dataset import Dataset
+
+RESULT_FILE = "result.json"
+SPEC_FILE = "spec.json"
+WEIGHTS_FOLDER = "weights"
+METRIC_PREFIX = "metric-"
+
+
+class RunSpec(Spec):
+    model: Checkpoint
+    data: Dataset
+    training: Training
+    seed: int
+    test_sets: Dataset | None = None
+    """With `predict_test`."""
+    small: bool = False
+    """It takes one thread, and shares the CPU with other small runs."""
+    memory: int = 0
+    """An estimate of its bytes on a GPU, by which it shares one until it has been measured."""
+    methods: dict[str, MethodCode] = {}
+    """The user's own among `training.methods`."""
+    metrics: dict[str, Code] = {}
+    """The user's own. They are taken from the predictions, and so are no part of the id."""
+    replaces_stock_class: bool = False
+    """The model brings a class of its own for a family that transformers has."""
+    keeps_special_tokens: bool = False
+    """Some rows spell special tokens that are to be read as those tokens, and not as text."""
+    calibrates_labels: bool = False
+    """In zero-shot sentiment, the labels have unequal numbers of tokens."""
+    has_copies: bool = False
+    """Some training rows are copies of others or of one group, which a holdout keeps together."""
+    files: dict[str, NamedFile] = {}
+    """By the value of a setting of the user's methods: the file that it names."""
+    start_from: str | None = None
+    """The id of the run of `model` whose trained weights take the place of the checkpoint's."""
+
+    @property
+    def run_type(self) -> RunType:
+        return run_type_of(self.model.source, self.training)
+
+    @property
+    def frozen_folders(self) -> set[str]:
+        """The fingerprints of its rows, its code, and the files that its settings name."""
+        parts = (self.data, self.test_sets, *self.methods.values(), *self.metrics.values(), *self.files.values())
+        return {part.fingerprint for part in parts if part}
+
+    @property
+    def method_infos(self) -> dict[str, MethodInfo]:
+        known = built_in_methods() | {name: code.info for name, code in self.methods.items()}
+        return {name: known[name] for name in self.training.methods}
+
+    @property
+    def uses_language_model(self) -> bool:
+        return self.training.zero_shot or any(info.needs_language_model for info in self.method_infos.values())
+
+    @property
+    def id(self) -> str:
+        """A hash of what decides the result. Names, paths and the device are not in it."""
+        task = self.data.task
+        decisive: dict[str, Any] = {
+            "model": self.model.identity,
+            "data": self.data.fingerprint,
+            "kind": task.kind,
+            "labels": task.labels,
+            "training": self.training.identity(),
+            "seed": self.seed,
+        }
+        if self.methods:
+            settings, contents = decisive["training"], {path: file.content for path, file in self.files.items()}
+            decisive["methods"] = [
+                [code.identity, code.info.changed(with_files(settings.pop(name), contents))]
+                for name, code in self.methods.items()
+            ]
+        if self.replaces_stock_class:
+            decisive["replaces_stock_class"] = True
+        if self.keeps_special_tokens:
+            decisive["keeps_special_tokens"] = True
+        if self.calibrates_labels:
+            decisive["calibrates_labels"] = True
+        if self.has_copies and self.training.holdout:
+            decisive["holdout_keeps_copies"] = True
+        if task.score_scale and self.run_type.is_fine_tuned:
+            decisive["standardised"] = True
+        if self.start_from:
+            decisive["start_from"] = self.start_from
+        if self.test_sets:
+            decisive["test_sets"] = self.test_sets.fingerprint
+        # Own data is never the same run as a built-in task with the same rows, which has official row counts to miss.
+        if task.name not in CATALOGUE:
+            decisive["own"] = {"metric": task.metrics[0], "symmetric": task.symmetric}
+        if task.positive == 0:
+            decisive["positive"] = 0
+        if task.by_characters:
+            decisive["by_characters"] = True
+        return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:20]
+
+
+class SplitResult(BaseModel):
+    metrics: dict[str, float]
+    collapsed: bool
+    rows: int
+    fingerprint: str
+    """Of the rows that were scored. Two runs compare only when it is the same."""
+    subset: str = ""
+    """How these rows differ from the official split, if they do."""
+
+
+class Cost(BaseModel):
+    parameters: int
+    size: int
+    """Of the weights as they are saved, in bytes."""
+    training_seconds: float | None
+    examples_per_second: float
+    device: str
+    """Times compare only where it is the same."""
+
+
+class EarlierDevice(BaseModel):
+    """A kind of device that a job trained on before it resumed on another."""
+
+    hardware: str
+    device: str
+    precision: str
+    until_step: int
+
+
+class Provenance(BaseModel):
+    """How a result came about. A field is stored only if it was recorded, so older results lack the newer ones."""
+
+    model_config = ConfigDict(extra="allow")
+
+    versions: dict[str, str] = {}
+    """By library."""
+    commit: str = ""
+    code: str = ""
+    """A digest of the source that trains and scores."""
+    device: str = ""
+    hardware: str = ""
+    threads: int = 0
+    precision: str = ""
+    scoring_precision: str = ""
+    earlier_devices: list[EarlierDevice] = []
+    model: str = ""
+    revision: str = ""
+    data: str = ""
+    fingerprint: str = ""
+    """The fingerprint of the task's rows."""
+    rows: dict[str, int] = {}
+    """The number of rows used, by split."""
+    max_length: int | None = None
+    truncated: dict[str, float] = {}
+    """The share of rows that were cut to `max_length`, by split."""
+    path: str = ""
+    """The execution path, such as `packed+graphed`."""
+    attention: str = ""
+    fallback: str = ""
+    """Why the run left the path that it was asked for or began on."""
+    threshold: float | None = None
+    """The probability above which a label applies, if it was picked on the holdout."""
+    label_tokens: dict[str, int] = {}
+    """For zero-shot sentiment: the number of tokens in each label."""
+    calibrated: bool = False
+    files: list[str] = []
+    """The files that an imported run was read from."""
+    seed_is_known: bool = False
+    reader_version: int = 0
+
+    @model_serializer(mode="wrap")
+    def _recorded_fields(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in serialize(self).items() if name in self.model_fields_set}
+
+
+class RunResult(BaseModel):
+    splits: dict[str, SplitResult]
+    trained: bool
+    zero_shot: bool = False
+    imported: bool = False
+    scores_only: bool = False
+    """It was imported without predictions, so its splits have no rows and no fingerprint."""
+    linear: bool = False
+    """It is the TF-IDF model, which no seed changes and which has no geometry."""
+    train_subset: str = ""
+    epoch: int = 0
+    epoch_picked_on: str | None = None
+    geometry: dict[str, dict[str, float | None]] = {}
+    """The last layer's measures at the reported epoch, for `all` tokens and for the `pooled` one."""
+    objectives: dict[str, float] = {}
+    """The `weight` of each method that has one."""
+    trained_parameters: int | None = None
+    has_weights: bool = False
+    micro_batch: int | None = None
+    """If it ran out of memory: how many of a batch's examples then went through the model at once."""
+    cost: Cost | None = None
+    seconds: float = 0
+    provenance: Provenance
+
+    @property
+    def run_type(self) -> RunType:
+        return next(
+            run_type
+            for run_type in run_types()
+            if all(getattr(self, flag) == value for flag, value in run_type.result_flags.items())
+        )
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: str
+    fraction: float
+    curve: list[dict[str, float]] = field(default_factory=list)
+    """The loss curve so far: `step`, `epoch`, `loss` and each method's term."""
+
+
+Report = Callable[[Progress], None]
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """Where and how a runner works. None of it changes the run's id."""
+
+    report: Report = lambda progress: None
+    device: str = "cpu"
+    state_file: Path | None = None
+    """A long run saves its state here now and then, and resumes from what it finds here."""
+    halvings: int = 0
+    """How often the run has run out of memory. Each time halves the micro-batch, and keeps the examples of a step."""
+
+
+@dataclass(frozen=True)
+class RunOutput:
+    """What a runner hands to the scoring stage."""
+
+    rows: dict[str, pd.DataFrame]
+    """The rows that the run used, by split."""
+    predictions: dict[str, pd.DataFrame]
+    """By split, with one row for each example."""
+    provenance: Provenance
+    details: dict[str, Any] = field(default_factory=dict)
+    """The fields of `RunResult` that only this type of run has."""
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """Further tables to store, such as `curve` and `geometry`."""
+    save_weights: Callable[[Path], None] | None = None
+    heartbeat: Callable[[str], None] = lambda phase: None
+    """Reports that the run is alive, and what it is doing."""

@@ -1,0 +1,92 @@
+"""The base class of every type of run, such as fine-tuning, zero-shot scoring or importing predictions.
+
+A study file and a stored result spell the type through a prefix of `model` or through a flag. Only `run_type_of` and
+`RunResult.run_type` read those spellings. All other code asks the `RunType`.
+
+To add a type, write one module in `runners/` and list it in `registry.RUN_TYPES`. The dashboard imports these modules,
+so they import torch only inside their methods.
+"""
+
+from functools import cache
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from evalcore import registry
+from evalcore.config.training import Training
+from evalcore.data.task import Task
+
+if TYPE_CHECKING:
+    from evalcore.config.run import RunContext, RunOutput, RunResult, RunSpec
+
+SeedOrigin = Literal["here", "name", "column", "unknown"]
+"""Where a run's seed comes from: evalcore used it, it is in a file's name or column, or nothing says."""
+
+
+class RunType:
+    """What the rest of evalcore needs to know about a type of run. The defaults suit a transformer that only scores."""
+
+    result_flags: ClassVar[dict[str, bool]] = {"trained": False}
+    """The fields by which a stored result shows this type."""
+    is_fine_tuned = False
+    uses_transformer = True
+    """Whether it loads a transformer, and so has a tokenizer, a loss curve and geometry."""
+    is_imported = False
+    """Whether its runs are read from files at the launch, instead of being queued."""
+    has_scores = True
+    has_predictions = True
+    has_class_probabilities = True
+    """Whether the softmax of its logits is a probability for each class."""
+    has_run_per_seed = False
+    """Whether each of the study's seeds gets a run."""
+    model_prefix = ""
+    """For an imported type: what comes before the path in `model`."""
+    settings: ClassVar[tuple[str, ...] | None] = None
+    """The training settings that it takes. None means all of them."""
+    description = ""
+    """How an error names a recipe of this type, after "is"."""
+    task_requirement = ""
+    """How an error names the tasks that `suits` accepts."""
+    mark: ClassVar[tuple[str, str] | None] = None
+    """The kind and the detail of the mark that its scores get in a table."""
+
+    def matches(self, model: str, training: Training) -> bool:
+        """Return whether a recipe with this model and these settings is of this type."""
+        raise NotImplementedError
+
+    def suits(self, task: Task) -> bool:
+        """Return whether it can run on a task. A study skips the tasks that a recipe does not suit."""
+        return True
+
+    def seeds(self, model: str, study_seeds: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the seeds to run. If no seed changes the result, there is one run, with seed 0."""
+        return study_seeds if self.has_run_per_seed else (0,)
+
+    def seed_origin(self, result: "RunResult") -> SeedOrigin:
+        return "here"
+
+    def run(self, spec: "RunSpec", context: "RunContext") -> "RunOutput":
+        """Turn a spec into predictions. An imported type has no such step."""
+        raise NotImplementedError
+
+    def estimate_seconds(self, spec: "RunSpec") -> float:
+        """Estimate the time of a run that uses no transformer."""
+        raise NotImplementedError
+
+    def methods_sentence(self, recipes: str, result: "RunResult") -> str:
+        """Describe runs that use no transformer, for a paper's methods paragraph."""
+        return ""
+
+
+@cache
+def run_types() -> tuple[RunType, ...]:
+    return tuple(registry.built_in(reference)() for reference in registry.RUN_TYPES)
+
+
+def run_type_of(model: str, training: Training | None = None) -> RunType:
+    """Return the type of a recipe's runs. Without `training`, any transformer counts as fine-tuned."""
+    training = training or _default_training()
+    return next(run_type for run_type in run_types() if run_type.matches(model, training))
+
+
+@cache
+def _default_training() -> Training:
+    return Training()

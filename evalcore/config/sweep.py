@@ -1,0 +1,292 @@
+"""From a study to its cells: one set of plain settings for each point of each recipe, on each task."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from pydantic import ValidationError
+
+from evalcore.config.base import explain
+from evalcore.config.overrides import flatten, merge, nest
+from evalcore.config.protocol import PROTOCOLS
+from evalcore.config.run_type import RunType, run_type_of
+from evalcore.config.search import Tuned, tried_points, tuned
+from evalcore.config.study import Recipe, Study, short_name
+from evalcore.config.training import Training
+from evalcore.data.catalogue import find
+from evalcore.data.task import Task
+from evalcore.errors import Message, SpecError, field_path, suggest
+
+MAX_RUNS = 20_000
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One of the points that `tune` picks between."""
+
+    point: dict[str, Any]
+    training: Training
+    written: Training
+
+
+@dataclass(frozen=True)
+class Cell:
+    recipe: str
+    """The row's name. For a point of a sweep it ends in the swept values."""
+    sweep: str
+    """The name of the recipe as written, which the points of a sweep share."""
+    point: dict[str, Any]
+    task: str
+    model: str
+    training: Training
+    seeds: tuple[int, ...]
+    written: Training
+    """The settings before they were fitted to the task."""
+    candidates: tuple[Candidate, ...] = ()
+    """If it is tuned. Until one is picked, the settings above are the first's."""
+    budget: int = 0
+    """Of trials."""
+    source: tuple[str, str] | None = None
+    """The row and task whose trained weights it starts from."""
+    in_table: bool = True
+    """Otherwise it is trained only for others to start from."""
+
+    @cached_property
+    def run_type(self) -> RunType:
+        return run_type_of(self.model, self.training)
+
+    def at(self, index: int) -> "Cell":
+        return replace(self, training=self.candidates[index].training, written=self.candidates[index].written)
+
+
+def cells(study: Study, own_tasks: Mapping[str, Task] | None = None) -> list[Cell]:
+    """A study with its own data needs those tasks, as they were read, in `own_tasks`."""
+    if (least := len(study.seeds) * len(study.tasks) * len(study.recipes)) > MAX_RUNS:
+        raise SpecError(f"This study has {least:,} runs or more, and the limit is {MAX_RUNS:,}. Split it up.")
+    tasks = {name: (own_tasks or {}).get(name) or find(name).task for name in study.trained_tasks}
+    settings = {(i, task): _settings(study, recipe, task) for i, recipe in enumerate(study.recipes) for task in tasks}
+    grids = [_size(_tuned_axes(flat)) for flat in settings.values() if _tuned_axes(flat)]
+    budget = study.tune_budget or max(grids, default=0)
+    seeds = study.settle.max_seeds if study.settle else len(study.seeds)
+    runs = sum(_size(_axes(flat)) * (seeds + budget * bool(_tuned_axes(flat))) for flat in settings.values())
+    if (runs := max([runs, *grids])) > MAX_RUNS:
+        raise SpecError(f"This study has {runs:,} runs, and the limit is {MAX_RUNS:,}. Sweep over fewer values.")
+    found = [
+        cell
+        for (index, task), flat in settings.items()
+        for cell in _points(study, index, tasks[task], flat, budget)
+        if task not in study.score_tasks or not cell.run_type.has_predictions
+    ]
+    if len({(cell.recipe, cell.task) for cell in found}) < len(found):
+        raise SpecError(Message("{recipes}: a recipe has the same name as a point of another's sweep. Rename it."))
+    found = _with_sources(study, found)
+    _check_all_is_used(study, found)
+    return found
+
+
+def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: int) -> Iterator[Cell]:
+    recipe, grid, rows = study.recipes[index], list(_product(_tuned_axes(flat))), set()
+
+    def candidate(chosen: dict[str, Any], point: dict[str, Any]) -> Candidate:
+        try:
+            written = Training(**_in_order(nest(chosen | point), study))
+        except ValidationError as error:
+            raise SpecError(Message("{}: {}", field_path("recipes", index), explain(error))) from None
+        training = written.for_task(task)
+        if training.pick_threshold and not training.holdout:
+            raise SpecError(
+                Message("{}: {pick_threshold} needs a holdout to pick on, such as 0.1.", field_path("recipes", index))
+            )
+        return Candidate(point, training, written)
+
+    for point in _product(_axes(flat)):
+        chosen = {path: value[0] if isinstance(value, list) else value for path, value in flat.items()} | point
+        model = chosen.pop("model")
+        if not run_type_of(model).suits(task):
+            continue
+        if (taken := run_type_of(model).settings) is not None:
+            chosen = {path: value for path, value in chosen.items() if path in taken}
+            point = {path: value for path, value in point.items() if path in (*taken, "model")}
+        first, name = candidate(chosen, {}), _row_name(recipe, point)
+        run_type = run_type_of(model, first.training)
+        if name in rows or not run_type.suits(task):
+            continue
+        rows.add(name)
+        seeds = run_type.seeds(model, study.seeds)
+        cell = Cell(name, recipe.name, point, task.name, model, first.training, seeds, first.written)
+        if len(grid) > 1 and cell.run_type.is_fine_tuned:
+            candidates = tuple(candidate(chosen, grid[place]) for place in tried_points(len(grid), budget))
+            cell = replace(cell, candidates=candidates, budget=budget).at(0)
+        yield cell
+
+
+def _with_sources(study: Study, found: list[Cell]) -> list[Cell]:
+    """The table's cells, each knowing where it starts from, and after them those that only serve as a start."""
+    linked: dict[tuple[str, str], Cell] = {}
+
+    def link(cell: Cell, waiting: tuple[tuple[str, str], ...]) -> None:
+        if (key := (cell.recipe, cell.task)) in waiting:
+            raise SpecError(Message("{start_from}: '{}' on {} would wait for itself.", cell.recipe, cell.task))
+        if key not in linked:
+            if source := _source(study, cell, found):
+                link(source, (*waiting, key))
+            linked[key] = replace(cell, source=(source.recipe, source.task) if source else None)
+
+    in_table = [cell for cell in found if cell.task in study.tasks]
+    for cell in in_table:
+        link(cell, ())
+    hidden = [cell for cell in linked.values() if cell.task not in study.tasks]
+    return [
+        *(linked[cell.recipe, cell.task] for cell in in_table),
+        *(replace(cell, seeds=cell.seeds[:1], in_table=False) for cell in hidden),
+    ]
+
+
+def _source(study: Study, cell: Cell, found: list[Cell]) -> Cell | None:
+    if not cell.written.start_from:
+        return None
+    recipe, task = study.start_of(cell.written.start_from)
+    recipe, task = recipe or cell.sweep, task or cell.task
+    if task == cell.task and recipe in (cell.recipe, cell.sweep):
+        return None
+    named = [other for other in found if other.task == task and recipe in (other.recipe, other.sweep)]
+    place = Message("{start_from}: '{}' cannot start from '{}' on {}", cell.recipe, recipe, task)
+    if not named:
+        names = dict.fromkeys([*(other.sweep for other in found), *study.trained_tasks])
+        raise SpecError(Message("{}, which is no recipe or task of this study. {}", place, suggest(recipe, names)))
+    if not (fitting := [other for other in named if other.model == cell.model and other.training.trains]):
+        raise SpecError(Message("{}, which does not fine-tune the same model ({}).", place, cell.model))
+    if fitting[1:]:
+        fitting = [other for other in fitting if other.point.items() <= cell.point.items()]
+    if len(fitting) != 1:
+        raise SpecError(
+            Message("{}, which is a sweep. Name one point, as in '{} on {}'.", place, named[0].recipe, task)
+        )
+    if fitting[0].written.new_weights != cell.written.new_weights and any(cell.written.new_weights):
+        raise SpecError(Message("{} and also draw new weights.", place))
+    return fitting[0]
+
+
+def _check_recipe_is_used(study: Study, recipe: Recipe, cells: list[Cell]) -> None:
+    """Refuse a recipe that has no run, or a setting that its type of run would ignore."""
+    run_type = run_type_of(recipe.models[0])
+    if len(recipe.models) == 1 and run_type.settings and not run_type.is_imported:
+        given = {path for layer in (recipe.training, *recipe.per_task.values()) for path in flatten(layer)}
+        if unused := given - set(run_type.settings):
+            setting = field_path(min(unused))
+            raise SpecError(
+                Message("{recipes}: '{}' is {}, which has no {}.", recipe.name, run_type.description, setting)
+            )
+    if cells:
+        return
+    if set(study.tasks) <= set(study.score_tasks):
+        raise SpecError(Message("{recipes}: '{}' has no task with data, only columns of imported scores.", recipe.name))
+    if not run_type.task_requirement:  # Then it is the settings that rule the tasks out.
+        run_type = run_type_of(recipe.models[0], Training(zero_shot=True))
+    raise SpecError(
+        Message("{recipes}: '{}' is {}, which needs {}.", recipe.name, run_type.description, run_type.task_requirement)
+    )
+
+
+def _check_all_is_used(study: Study, found: list[Cell]) -> None:
+    for recipe in study.recipes:
+        _check_recipe_is_used(study, recipe, [cell for cell in found if cell.sweep == recipe.name])
+    for setting in ("label_smoothing", "class_weights", "pick_threshold"):
+        asking = {cell.sweep for cell in found if cell.training.trains and getattr(cell.written, setting)}
+        if idle := asking - {cell.sweep for cell in found if getattr(cell.training, setting)}:
+            raise SpecError(
+                Message(
+                    "{recipes}: '{}' has {}, and none of its tasks has labels of a kind that takes it.",
+                    min(idle),
+                    field_path(setting),
+                )
+            )
+    picked = {(cell.sweep, path) for cell in found if cell.candidates for path in cell.candidates[0].point}
+    owners: list[Study | Recipe] = [study, *study.recipes]
+    for owner in owners:
+        used = {path for sweep, path in picked if owner is study or sweep == owner.name}
+        if idle := tuned(owner.tune).keys() - used:
+            raise SpecError(
+                Message(
+                    "{tune}: no run would pick {}, since it is set elsewhere or nothing trains.", field_path(min(idle))
+                )
+            )
+    if study.tune_budget and not picked:
+        raise SpecError(Message("{tune_budget}: there is no `{tune}` to spend it on."))
+    rows = dict.fromkeys(cell.recipe for cell in found if cell.in_table)
+    names = rows if study.settle else rows | dict.fromkeys(recipe.name for recipe in study.recipes)
+    if study.named_baseline and study.named_baseline not in names:
+        raise SpecError(
+            Message("{baseline}: there is no row '{}'. {}", study.named_baseline, suggest(study.named_baseline, names))
+        )
+    if study.settle and len(rows) < 2:
+        raise SpecError(Message("{settle}: it needs a second recipe, to compare with the baseline."))
+    if study.settle and not any(cell.run_type.is_fine_tuned for cell in found):
+        raise SpecError(Message("{settle}: no recipe trains here, so there are no seeds to add."))
+
+
+def _settings(study: Study, recipe: Recipe, task: str) -> dict[str, Any]:
+    model = recipe.model if isinstance(recipe.model, str) else list(recipe.model)
+    return merge(
+        {"model": model},
+        PROTOCOLS[study.protocol].training,
+        study.training,
+        tuned(study.tune),
+        study.per_task.get(task, {}),
+        recipe.training,
+        tuned(recipe.tune),
+        recipe.per_task.get(task, {}),
+    )
+
+
+def _in_order(settings: dict[str, Any], study: Study) -> dict[str, Any]:
+    """A user's methods act in the order in which the study names them, wherever their settings stand."""
+    return {name: settings[name] for name in study.methods if name in settings} | settings
+
+
+def _axes(flat: dict[str, Any]) -> dict[str, list[Any]]:
+    return {path: value for path, value in flat.items() if type(value) is list and len(value) > 1}
+
+
+def _tuned_axes(flat: dict[str, Any]) -> dict[str, list[Any]]:
+    return {path: value for path, value in flat.items() if isinstance(value, Tuned)}
+
+
+def _size(axes: dict[str, list[Any]]) -> int:
+    return math.prod(map(len, axes.values()))
+
+
+def _product(axes: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
+
+
+def _row_name(recipe: Recipe, point: dict[str, Any]) -> str:
+    short_is_enough = len(set(map(short_name, recipe.models))) == len(recipe.models)
+    parts = [
+        (short_name(value) if short_is_enough else value) if path == "model" else f"{path}={show(value)}"
+        for path, value in point.items()
+    ]
+    return f"{recipe.name} ({', '.join(parts)})" if parts else recipe.name
+
+
+def show_point(point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{path}={show(value)}" for path, value in point.items() if path != "model")
+
+
+def show(value: Any) -> str:
+    """A setting's value as a study file would spell it."""
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    if isinstance(value, list):
+        return f"[{', '.join(map(show, value))}]"
+    if isinstance(value, dict) and any(isinstance(item, float) for item in value.values()):
+        return f"{{{', '.join(f'{name}: {show(item)}' for name, item in value.items())}}}"
+    if isinstance(value, float):
+        if 0 < abs(value) < 1e-3:
+            digits, _, exponent = f"{value:.12e}".partition("e")
+            return f"{digits.rstrip('0').rstrip('.')}e{int(exponent)}"
+        return repr(value).removesuffix(".0")
+    return str(value)

@@ -1,0 +1,260 @@
+"""How a recipe is trained. Each field's docstring is its help text on the Launch page."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
+
+from evalcore import registry
+from evalcore.config.base import Real, Spec, Whole
+from evalcore.config.method_info import built_in_method, built_in_methods
+from evalcore.data.catalogue import CATALOGUE
+from evalcore.data.kind import kind_of
+from evalcore.data.submission import SUBMITTED_TASKS
+from evalcore.data.task import Task
+from evalcore.errors import Message, SpecError
+
+if TYPE_CHECKING:
+    from evalcore.config.checkpoint import ModelFacts
+
+Mode = Literal["fine_tune", "own_head", "zero_shot", "geometry"]
+
+
+def _class_weights(value: Any) -> Any:
+    if value is None or value == "balanced":
+        return value
+    if not isinstance(value, Mapping) or not value:
+        raise ValueError("should be balanced, or weights by class as in {rare: 5}.")
+    return TypeAdapter(dict[str, Annotated[Real, Field(gt=0, allow_inf_nan=False)]]).validate_python(
+        {str(label): weight for label, weight in value.items()}
+    )
+
+
+ClassWeights = Annotated[Any, BeforeValidator(_class_weights)]
+InitialWeights = Literal["checkpoint", "scratch", "lstm"]
+KIND_SETTINGS = ("stride", "head_labels", "label_smoothing", "class_weights", "pick_threshold")
+"""Those that apply only where a task's kind lists them."""
+
+# The first release put these in a run's identity also at their defaults. No other setting ever joins them.
+_ALWAYS = ("learning_rate", "batch_size", "epochs", "max_length", "warmup", "schedule", "weight_decay", "clip")
+_ALWAYS_OF_METHODS = ("istar.shrinkage", "istar.reference_points", "aux_lm.weight")
+_WITHOUT_TRAINING = (
+    "epochs",
+    "max_length",
+    "stride",
+    "max_eval_rows",
+    "head_labels",
+    "geometry_only",
+    "zero_shot",
+    "predict_test",
+    "precision",
+)
+
+
+def may_be_a_method(name: Any, value: Any) -> bool:
+    return isinstance(name, str) and "." not in name and name != "model" and isinstance(value, Mapping | None)
+
+
+class Training(Spec):
+    """Beside these fields stands each method in use, by name, with its settings.
+
+    Those of a user's method are taken as they come. A launch checks them, once it has read the code.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    learning_rate: Real = Field(2e-5, gt=0, le=1)
+    """AdamW's peak learning rate."""
+    batch_size: Whole = Field(32, ge=1)
+    """Examples in one forward pass."""
+    gradient_accumulation: Whole = Field(1, ge=1)
+    """Batches in one optimizer step."""
+    epochs: Whole = Field(3, ge=0, le=1000)
+    """Passes over the training rows. 0 scores the checkpoint's own head, with no training."""
+    max_length: Whole | None = Field(None, ge=8)
+    """Tokens in one input. Without it, 128 (span 384, choice 512), or as many more as your own texts need."""
+    warmup: Real = Field(0, ge=0, lt=1)
+    """Share of the steps over which the learning rate rises from 0."""
+    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    """How the learning rate falls after the warm-up: linear, cosine or constant."""
+    weight_decay: Real = Field(0, ge=0)
+    """AdamW's decay, on everything but biases and normalisation."""
+    adam_beta1: Real = Field(0.9, ge=0, lt=1)
+    """How slowly AdamW's mean of the gradient forgets."""
+    adam_beta2: Real = Field(0.999, ge=0, lt=1)
+    """How slowly AdamW's mean of the squared gradient forgets."""
+    adam_epsilon: Real = Field(1e-8, gt=0)
+    """What AdamW adds to the root of that mean."""
+    dropout: Real | None = Field(None, ge=0, lt=1)
+    """Every dropout rate of the model and its head. Without it, the checkpoint's own."""
+    label_smoothing: Real = Field(0, ge=0, lt=1)
+    """Share of the target that is spread over all classes or options."""
+    class_weights: ClassWeights = None
+    """balanced, for weights inverse to how often each class occurs; or weights by class, as in {rare: 5}."""
+    clip: Real = Field(1, ge=0)
+    """Largest gradient norm. 0 turns clipping off."""
+    layer_decay: Real = Field(1, gt=0, le=1)
+    """Factor on the learning rate for each layer further from the head. 1 turns it off."""
+    freeze_encoder: bool = False
+    """Train the head only."""
+    pooling: Literal["head", "mean", "first", "last"] | None = None
+    """What an encoder's head reads. Without it: on your own data a sentence-transformers model's, and else head."""
+    max_train_rows: Whole | None = Field(None, ge=1)
+    """Train on a random subset of this size, the same for every seed."""
+    max_eval_rows: Whole | None = Field(None, ge=2)
+    """Score a random subset of this size, the same for every seed."""
+    holdout: Real = Field(0, ge=0, le=0.5)
+    """Share of the training rows set aside for picking the best epoch or the best point of a sweep."""
+    pick_epoch: Literal["last", "best"] = "last"
+    """Report the last epoch, or the best: on the holdout if there is one, else on the validation split."""
+    pick_threshold: bool = False
+    """For a multilabel task: pick the probability above which a label applies on the holdout, in the place of 0.5."""
+    stride: Whole = Field(128, ge=0)
+    """Tokens shared by neighbouring windows of a span task."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """auto trains in mixed precision on a CUDA GPU, and does all else in fp32; fp32 and bf16 force one throughout."""
+    keep_weights: bool = False
+    """Save the final model, in a folder that stock transformers loads."""
+    predict_test: bool = False
+    """Also predict GLUE's unlabelled test sets, for a submission to its leaderboard."""
+    tokenizer: str | None = None
+    """A hub id or a folder, for a model that was saved without its tokenizer."""
+    head_labels: dict[str, str] | None = None
+    """With 0 epochs: the task's label for each of the head's, where their names differ."""
+    geometry_only: bool = False
+    """Measure the model's geometry, with no training and no score."""
+    zero_shot: bool = False
+    """Score a decoder by its language model alone, with no training. Tasks that have no such rule are left out."""
+    from_scratch: bool = False
+    """Take the model's architecture and tokenizer, and none of its weights."""
+    transfer_layers: Whole | None = Field(None, ge=0)
+    """Take the embeddings and this many layers from the checkpoint, and draw the others anew."""
+    lstm: bool = False
+    """Train a new one-layer LSTM of a decoder's width and vocabulary, in the decoder's place."""
+    start_from: str | None = None
+    """Start from weights that this study trains first: a task such as mnli, a recipe, or `RECIPE on TASK`."""
+
+    @classmethod
+    def valid_names(cls) -> list[str]:
+        return [*cls.model_fields, *registry.METHODS]
+
+    @classmethod
+    def takes(cls, name: Any, value: Any) -> bool:
+        return name in cls.valid_names() or may_be_a_method(name, value)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_methods(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        checked = {
+            name: info.checked(name, data[name])
+            for name, info in built_in_methods().items()
+            if data.get(name) is not None
+        }
+        unset = {name for name, value in data.items() if value is None and name not in cls.model_fields}
+        return {name: value for name, value in data.items() if name not in {*registry.METHODS, *unset}} | checked
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name in ("from_scratch", "transfer_layers", "lstm"):
+            if not self.trains and getattr(self, name) is not Training.model_fields[name].default:
+                raise ValueError(f"{name} draws new weights, which need training.")
+        if self.start_from and not self.trains:
+            raise SpecError(Message("{start_from} is for a run that trains."))
+        self._idle_methods(None)
+        return self
+
+    @property
+    def methods(self) -> dict[str, dict[str, Any]]:
+        return self.model_extra or {}
+
+    @property
+    def _built_in(self) -> dict[str, dict[str, Any]]:
+        return {name: values for name, values in self.methods.items() if name in registry.METHODS}
+
+    @property
+    def mode(self) -> Mode:
+        if self.geometry_only:
+            return "geometry"
+        if self.zero_shot:
+            return "zero_shot"
+        return "fine_tune" if self.epochs else "own_head"
+
+    @property
+    def initial_weights(self) -> InitialWeights:
+        if self.lstm:
+            return "lstm"
+        return "scratch" if self.from_scratch else "checkpoint"
+
+    @property
+    def new_weights(self) -> tuple[bool, bool, bool]:
+        """In which ways it leaves the checkpoint's weights."""
+        return self.from_scratch, self.lstm, self.transfer_layers is not None
+
+    @property
+    def trains(self) -> bool:
+        return self.mode == "fine_tune"
+
+    def fits_threshold(self, task: Task) -> bool:
+        return self.zero_shot and task.zero_shot == "acceptability"
+
+    def _idle_methods(self, model: "ModelFacts | None") -> set[str]:
+        methods = {name: built_in_method(name).create(values) for name, values in self._built_in.items()}
+        return {name for name, method in methods.items() if not method.applies(self, model)}
+
+    def _pooling(self, task: Task, model: "ModelFacts | None") -> str | None:
+        """None for the head that transformers gives the model. Built-in tasks keep that, as their protocols do."""
+        if self.pooling or not model or not model.pooling or task.name in CATALOGUE:
+            return None if self.pooling == "head" else self.pooling
+        if model.causal and model.pooling == "last":
+            return None
+        if model.causal or model.pooling not in ("mean", "first", "last"):
+            raise SpecError(
+                Message(
+                    "its own pooling is {}, which evalcore cannot follow. Say what its head is to "
+                    "read, with `{pooling}: head`{}.",
+                    model.pooling,
+                    "" if model.causal else ", mean, first or last",
+                )
+            )
+        return model.pooling
+
+    def for_task(self, task: Task, model: "ModelFacts | None" = None) -> "Training":
+        """These settings with the task's defaults filled in, and whatever has no effect on the run reset."""
+        kind = kind_of(task)
+        idle = self._idle_methods(model if self.trains else None) | (set(KIND_SETTINGS) - set(kind.settings))
+        values = self.model_dump(exclude={*idle, "tokenizer", "start_from"})  # these become parts of the run's model
+        values["max_length"] = self.max_length or min(kind.max_length, model.max_length if model else 10**9)
+        values["predict_test"] &= task.name in SUBMITTED_TASKS and self.mode != "geometry"
+        values["pooling"] = self._pooling(task, model) if self.trains and not kind.has_windows else None
+        if self.initial_weights != "checkpoint":
+            values |= {"transfer_layers": None, "from_scratch": self.initial_weights == "scratch"}
+        if self.trains and values.get("class_weights"):
+            kind.class_weights(self.class_weights, np.arange(len(task.labels)))  # refuses a class that it lacks
+        if self.mode != "own_head":
+            values["head_labels"] = None
+        if not self.trains:
+            kept = [*_WITHOUT_TRAINING, "max_train_rows"] if self.fits_threshold(task) else _WITHOUT_TRAINING
+            values = {name: values[name] for name in kept if name in values} | {"epochs": 0}
+        return Training(**values)
+
+    def identity(self) -> dict[str, Any]:
+        """What decides the result. A setting at its default is absent, so that a new one moves no stored run."""
+        found = {name: getattr(self, name) for name in _ALWAYS}
+        found |= self.model_dump(exclude_defaults=True, exclude={"keep_weights", "tokenizer"})
+        for method, values in self._built_in.items():
+            changed = built_in_methods()[method].changed(values)
+            found[method] = {
+                name: value
+                for name, value in values.items()
+                if name in changed or f"{method}.{name}" in _ALWAYS_OF_METHODS
+            }
+        return {name: _canonical(value) for name, value in found.items()}
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _canonical(item) for name, item in value.items()}
+    return int(value) if isinstance(value, float) and value.is_integer() else value

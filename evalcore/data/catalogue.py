@@ -1,0 +1,207 @@
+"""The built-in tasks. A new task is one entry here."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalcore.data.task import Task
+from evalcore.errors import EvalcoreError, suggest
+
+GLUE_HUB = "nyu-mll/glue"
+GLUE_FILES = {"train": "train.tsv", "validation": "dev.tsv"}
+ENTAILMENT = ("entailment", "not_entailment")
+SAMPLE_CAVEAT = "The sample tasks are synthetic and model-labelled. Their scores say nothing about a model's quality."
+
+
+@dataclass(frozen=True)
+class Hub:
+    repository: str
+    config: str | None
+    columns: tuple[str, ...]
+    """The one or two text columns, then the label."""
+    splits: dict[str, str] = field(default_factory=dict)
+    """The hub's name for a split, where it differs from ours."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    name: str
+    columns: tuple[str, ...] = ()
+    """The one or two text columns, then the label."""
+    files: dict[str, str] = field(default_factory=GLUE_FILES.copy)
+    header: tuple[str, ...] = ()
+    """Column names, for files that have no header line."""
+    origin: str = ""
+    """Where to get the files, for a task that is not on the hub."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A task and its sources. One with neither a hub source nor an origin ships inside the package."""
+
+    task: Task
+    folder: Folder
+    hub: Hub | None = None
+
+
+def _classes(name: str, title: str, labels: tuple[str, ...], rows: dict[str, int], **more: Any) -> Task:
+    more.setdefault("metrics", ("accuracy",))
+    return Task(name=name, title=title, kind="classification", labels=labels, rows=rows, **more)
+
+
+def _similarity(name: str, title: str, **more: Any) -> Task:
+    metrics = ("spearman", "pearson")
+    return Task(name=name, title=title, kind="regression", metrics=metrics, score_range=(0, 5), symmetric=True, **more)
+
+
+def _squad(name: str, version: str, rows: dict[str, int], unanswerable: bool) -> Entry:
+    task = Task(
+        name=name, title=f"SQuAD {version}", kind="span", metrics=("f1", "em"), rows=rows, unanswerable=unanswerable
+    )
+    files = {"train": f"train-v{version}.json", "validation": f"dev-v{version}.json"}
+    return Entry(task, Folder("SQuAD", files=files), Hub(f"rajpurkar/{name}", None, ("question", "context", "answers")))
+
+
+def _choice(name: str, title: str, options: int, rows: dict[str, int], **more: Any) -> Task:
+    labels, metrics = tuple("ABCD"[:options]), ("accuracy",)
+    return Task(
+        name=name, title=title, kind="choice", labels=labels, metrics=metrics, rows=rows, zero_shot="choice", **more
+    )
+
+
+def _race(part: str, rows: dict[str, int]) -> Entry:
+    task = (
+        _choice(f"race_{part}", f"RACE {part}", 4, rows)
+        if part
+        else _choice("race", "RACE", 4, rows, parts=("middle", "high"))
+    )
+    folders = {"train": "train", "validation": "dev", "test": "test"}
+    files = {split: f"{folder}/{part}".rstrip("/") for split, folder in folders.items()}
+    return Entry(task, Folder("RACE", files=files), Hub("ehovy/race", part or "all", ()))
+
+
+def _rows(train: int, validation: int, **more: int) -> dict[str, int]:
+    return {"train": train, "validation": validation, **more}
+
+
+_ONE = ("sentence", "label")
+_TWO = ("sentence1", "sentence2", "label")
+_PARAPHRASE = {"metrics": ("accuracy", "f1"), "symmetric": True}
+
+_ENTRIES = (
+    Entry(
+        _classes("mnli", "MNLI", ("entailment", "neutral", "contradiction"), _rows(392_702, 9_815, mismatched=9_832)),
+        Folder(
+            "MNLI",
+            ("sentence1", "sentence2", "gold_label"),
+            {"train": "train.tsv", "validation": "dev_matched.tsv", "mismatched": "dev_mismatched.tsv"},
+        ),
+        Hub(
+            GLUE_HUB,
+            "mnli",
+            ("premise", "hypothesis", "label"),
+            {"validation": "validation_matched", "mismatched": "validation_mismatched"},
+        ),
+    ),
+    Entry(
+        _classes("qqp", "QQP", ("not_duplicate", "duplicate"), _rows(363_846, 40_430), **_PARAPHRASE),
+        Folder("QQP", ("question1", "question2", "is_duplicate")),
+        Hub(GLUE_HUB, "qqp", ("question1", "question2", "label")),
+    ),
+    Entry(
+        _classes("qnli", "QNLI", ENTAILMENT, _rows(104_743, 5_463)),
+        Folder("QNLI", ("question", "sentence", "label")),
+        Hub(GLUE_HUB, "qnli", ("question", "sentence", "label")),
+    ),
+    Entry(
+        _classes("sst2", "SST-2", ("negative", "positive"), _rows(67_349, 872), zero_shot="sentiment"),
+        Folder("SST-2", _ONE),
+        Hub(GLUE_HUB, "sst2", _ONE),
+    ),
+    Entry(
+        _classes(
+            "cola",
+            "CoLA",
+            ("unacceptable", "acceptable"),
+            _rows(8_551, 1_043),
+            metrics=("matthews", "accuracy"),
+            zero_shot="acceptability",
+        ),
+        Folder("CoLA", _ONE, header=("source", "label", "mark", "sentence")),
+        Hub(GLUE_HUB, "cola", _ONE),
+    ),
+    Entry(_classes("rte", "RTE", ENTAILMENT, _rows(2_490, 277)), Folder("RTE", _TWO), Hub(GLUE_HUB, "rte", _TWO)),
+    Entry(
+        _classes("mrpc", "MRPC", ("not_equivalent", "equivalent"), _rows(3_668, 408, test=1_725), **_PARAPHRASE),
+        Folder("MRPC", ("#1 String", "#2 String", "Quality"), {**GLUE_FILES, "test": "msr_paraphrase_test.txt"}),
+        Hub(GLUE_HUB, "mrpc", _TWO),
+    ),
+    Entry(
+        _similarity("stsb", "STS-B", rows=_rows(5_749, 1_500)),
+        Folder("STS-B", ("sentence1", "sentence2", "score")),
+        Hub(GLUE_HUB, "stsb", _TWO),
+    ),
+    Entry(
+        _classes("wnli", "WNLI", ("not_entailment", "entailment"), _rows(635, 71)),
+        Folder("WNLI", _TWO),
+        Hub(GLUE_HUB, "wnli", _TWO),
+    ),
+    Entry(
+        _classes(
+            "sst5",
+            "SST-5",
+            ("very negative", "negative", "neutral", "positive", "very positive"),
+            _rows(8_544, 1_101, test=2_210),
+        ),
+        Folder("SST-5", _ONE, {**GLUE_FILES, "test": "test.tsv"}),
+        Hub("SetFit/sst5", None, ("text", "label")),
+    ),
+    _squad("squad", "1.1", _rows(87_599, 10_570), unanswerable=False),
+    _squad("squad_v2", "2.0", _rows(130_319, 11_873), unanswerable=True),
+    _race("", _rows(87_866, 4_887, test=4_934)),
+    _race("middle", _rows(25_421, 1_436, test=1_436)),
+    _race("high", _rows(62_445, 3_451, test=3_498)),
+    Entry(
+        _choice("story_cloze", "Story Cloze", 2, {"train": 1_871, "test": 1_871}),
+        Folder(
+            "StoryCloze",
+            files={"train": "*val*2016*.csv", "test": "*_test__*2016*.csv"},
+            origin="Request the spring 2016 validation and test CSV files from its authors, at "
+            "https://cs.rochester.edu/nlp/rocstories/",
+        ),
+    ),
+    Entry(
+        _choice("dream", "DREAM", 3, _rows(6_116, 2_040)),
+        Folder(
+            "DREAM",
+            files={"train": "train.jsonl", "validation": "dev.jsonl"},
+            origin="It is at https://dataset.org/dream/. Write a line of JSON for each question, with the keys "
+            "article, question, options and answer (A, B or C)",
+        ),
+    ),
+    Entry(
+        _classes(
+            "sample_reviews",
+            "Sample reviews",
+            ("negative", "positive"),
+            {},
+            caveat=SAMPLE_CAVEAT,
+            zero_shot="sentiment",
+        ),
+        Folder("reviews", _ONE),
+    ),
+    Entry(
+        _classes("sample_entailment", "Sample entailment", ENTAILMENT, {}, caveat=SAMPLE_CAVEAT),
+        Folder("entailment", _TWO),
+    ),
+    Entry(_similarity("sample_similarity", "Sample similarity", caveat=SAMPLE_CAVEAT), Folder("similarity", _TWO)),
+)
+
+CATALOGUE = {entry.task.name: entry for entry in _ENTRIES}
+
+
+def find(name: str) -> Entry:
+    """The entry for a task's name (`stsb`) or title (`STS-B`), in any case."""
+    for entry in _ENTRIES:
+        if name.strip().lower() in (entry.task.name, entry.task.title.lower()):
+            return entry
+    raise EvalcoreError(f"there is no task '{name}'. {suggest(name, CATALOGUE)}")

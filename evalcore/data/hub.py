@@ -1,0 +1,44 @@
+"""Rows from the Hugging Face hub. Runs as its own process, because `datasets` imports torch."""
+
+from pathlib import Path
+
+from evalcore.data.catalogue import Hub
+from evalcore.data.dataset import Dataset, freeze
+from evalcore.data.kind_reader import reader_of
+from evalcore.data.task import Task
+
+
+def missing_from_cache(names: list[tuple[str, str | None]]) -> list[tuple[str, str | None]]:
+    """Return the data sets, each a repository and a config, that do not load. Call it in offline mode."""
+    import datasets
+
+    missing = []
+    for name in names:
+        try:
+            datasets.load_dataset(*name)
+        except (OSError, ValueError):
+            missing.append(name)
+    return missing
+
+
+def download_test_texts(hub: Hub, config: str, split: str) -> list[list[str]]:
+    """Return the text columns of one of GLUE's unlabelled test sets."""
+    import datasets
+
+    rows = datasets.load_dataset(hub.repository, config, split=split).sort("idx").to_dict()
+    return [rows[name] for name in hub.columns[:-1]]
+
+
+def download_task(task: Task, hub: Hub, root: Path) -> Dataset:
+    """Download a built-in task's labelled splits, and store a copy under `root`."""
+    import datasets
+
+    loaded = datasets.load_dataset(hub.repository, hub.config)
+    # GLUE's test splits are left out, because all their labels are −1.
+    splits = {
+        split: reader_of(task).read_hub(
+            loaded[hub.splits.get(split, split)], hub.columns, f"{hub.repository} ({split})"
+        )
+        for split in task.rows
+    }
+    return freeze(task, splits, f"hub: {hub.repository}", root)

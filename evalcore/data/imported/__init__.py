@@ -1,0 +1,1 @@
+"""Readers for predictions and scores that other tools wrote."""

@@ -1,0 +1,108 @@
+"""How a kind of task is read: from a built-in task's files, a user's files, or a file of predictions."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from evalcore.data.catalogue import Folder
+from evalcore.data.kind import KindPart, kind_module
+from evalcore.data.readers.tables import RawTable
+from evalcore.data.readers.tsv import read_columns
+from evalcore.data.task import Task
+from evalcore.data.user.columns import guess_texts, read_texts
+from evalcore.data.user.config import OwnData
+from evalcore.errors import EvalcoreError
+
+Splits: TypeAlias = dict[str, pd.DataFrame]
+
+
+class KindReader(KindPart):
+    def read_file(self, path: Path, layout: Folder) -> pd.DataFrame:
+        (*texts, labels), lines = read_columns(path, layout.columns, layout.header)
+        for name, column in zip(layout.columns, texts, strict=False):
+            if not any(column):  # one empty text is no fault: QQP has some
+                raise EvalcoreError(f"{path}: the column {name} is empty.")
+        return self._frame(texts, labels, lines, str(path))
+
+    def read_hub(self, rows: Any, columns: Sequence[str], source: str) -> pd.DataFrame:
+        *texts, labels = map(rows.to_dict().__getitem__, columns)
+        if any(text is None for column in texts for text in column):
+            raise EvalcoreError(f"{source} has a row without text.")
+        # The hub stores scores as float32. Six decimals give back the published figure, as read from a folder.
+        labels = [f"{label:.6f}" if self.kind.is_continuous else str(label) for label in labels]
+        return self._frame(texts, labels, range(1, len(labels) + 1), source)
+
+    def _frame(self, texts: list[list[str]], labels: list[str], lines: Sequence[int], source: str) -> pd.DataFrame:
+        parsed = []
+        for label, line in zip(labels, lines, strict=True):
+            try:
+                parsed.append(self.parse_label(label))
+            except ValueError as error:
+                raise EvalcoreError(f"{source}, line {line}: the label '{label[:40]}' is not {error}.") from None
+        return pd.DataFrame(dict(zip(("text", "text2"), texts, strict=False))).assign(label=parsed)
+
+    def parse_label(self, text: str) -> float:
+        """Raises a ValueError that says what a label should be."""
+        raise NotImplementedError
+
+    @classmethod
+    def recognises_columns(cls, table: RawTable, given: OwnData) -> bool:
+        return False
+
+    @classmethod
+    def recognises_labels(cls, table: RawTable, column: str) -> bool:
+        """Asked where no kind has recognised the columns."""
+        return False
+
+    @classmethod
+    def guess_columns(cls, table: RawTable, given: OwnData) -> OwnData:
+        return guess_texts(table, given)
+
+    @classmethod
+    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
+        """Which of these labels may mark a row as unlabelled, each with whether that is certain."""
+        return {}
+
+    @classmethod
+    def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        raise NotImplementedError
+
+    @classmethod
+    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
+        """The fields of the task that follow from its rows. It may number the labels in `splits`."""
+        return {}
+
+    def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[str]:
+        return []
+
+    def strata(self, labels: pd.Series) -> pd.Series:
+        """The groups that each give their share to a validation split."""
+        return labels
+
+    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        """As `read_rows`, for a file without labels. Any label stands in for each."""
+        return read_texts(table, columns).assign(label=0)
+
+    def read_predictions(self, table: RawTable, column: str) -> list[Any]:
+        raise NotImplementedError
+
+    def predictions_column(self, table: RawTable) -> RawTable:
+        """For a kind whose predictions come in more shapes than one column: the table with a column `prediction`."""
+        return table
+
+    def differing_rows(self, table: RawTable, rows: pd.DataFrame, predicted: list[Any]) -> np.ndarray:
+        """[rows]: where a file of predictions shows that it is about other examples than these, in this order."""
+        if self.kind.gold_column != "label" or not (gold := table.find("label")):
+            return np.zeros(len(rows), bool)
+        return ~np.isclose(self.read_predictions(table, gold), rows["label"], atol=1e-3)
+
+
+def reader_named(kind: str) -> type[KindReader]:
+    return kind_module(kind, "reader").Reader
+
+
+def reader_of(task: Task) -> KindReader:
+    return reader_named(task.kind)(task)

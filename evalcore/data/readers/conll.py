@@ -1,0 +1,94 @@
+"""CoNLL columns: a word on each line with its tags, and an empty line after each sentence."""
+
+import re
+
+from evalcore.data.readers.tables import RawTable, plain
+from evalcore.data.readers.tags import TAG_COLUMNS, WORD_COLUMNS, are_tags, entities, standard_tags
+from evalcore.errors import EvalcoreError
+
+LAST_TAGS = "last tags"
+"""The second of two columns of tags that could each be the labels. conlleval has the predictions there."""
+_CHUNKS = {"NP", "VP", "PP"}
+Column = list[list[str]]
+
+
+def is_conll(text: str) -> bool:
+    lines = text[:20_000].strip("\n").split("\n")[:-1]
+    rows = [_fields(line) for line in lines if line.strip() and not line.startswith(("#", "-DOCSTART-"))][1:]
+    rows = [row for row in rows if len(row) == len(rows[len(rows) // 2])] if rows else []
+    has_tags = any(are_tags(column, share=0.9) for column in list(zip(*rows, strict=True))[1:])
+    is_one_block = len(lines) > 200 and all(map(str.strip, lines))
+    return has_tags and len(rows) > 0.5 * sum(map(bool, lines)) and not is_one_block and not _has_sentence_column(lines)
+
+
+def _has_sentence_column(lines: list[str]) -> bool:
+    """Without empty lines, a header tells a table with a word on each row from one long sentence."""
+    return all(map(str.strip, lines)) and _is_header(_fields(lines[0]))
+
+
+def _is_header(fields: list[str]) -> bool:
+    names = set(map(plain, fields))
+    return bool(names & set(map(plain, WORD_COLUMNS)) and names & set(map(plain, TAG_COLUMNS)))
+
+
+def _fields(line: str) -> list[str]:
+    line = line.rstrip()
+    return line.split("\t") if "\t" in line else re.split(" +", line.lstrip(" "))
+
+
+def read_conll(text: str, source: str) -> RawTable:
+    """The columns are `tokens`, `tags`, and `column 2` and so on. Each holds a list for each sentence."""
+    sentences: dict[int, list[list[str]]] = {}
+    sentence: list[list[str]] = []
+    width = markers = 0
+    for number, line in enumerate(text.split("\n"), start=1):
+        fields = _fields(line)
+        is_comment = line.startswith("#") and not sentence and not are_tags([fields[-1], "O", "B-X"], bare=False)
+        if not line.strip():
+            sentence = []
+        elif line.startswith("-DOCSTART-") or is_comment or (not width and _is_header(fields)):
+            markers += 1
+        else:
+            width = width or max(len(fields), 2)
+            if len(fields) != width:
+                raise EvalcoreError(f"{source}, line {number}: {len(fields)} fields where {width} are expected.")
+            if not sentence:
+                sentences[number] = sentence
+            sentence.append(fields)
+    columns = [[[word[index] for word in words] for words in sentences.values()] for index in range(width)]
+    notes = [f"{markers:,} comments, headers and -DOCSTART- lines of {source} are not words."] if markers else []
+    places = [f"the sentence from line {number}" for number in sentences]
+    return RawTable(source, dict(zip(_names(columns), columns, strict=True)), places, notes)
+
+
+def _names(columns: list[Column]) -> list[str]:
+    """Where several columns could be the tags, none is named so, and the user is asked."""
+    names = [f"column {index + 1}" for index in range(len(columns))]
+    if not columns:
+        return names
+    first = next((index for index, column in enumerate(columns[:-1]) if not _is_numbering(column)), 0)
+    names[first] = "tokens"
+    tagged = [i for i in range(first + 1, len(columns)) if are_tags([tag for tags in columns[i] for tag in tags])]
+    found = {index: _entities(columns[index]) for index in tagged}
+    tagged = [index for index in tagged if not {name for *_, name in found[index]} & _CHUNKS] or tagged
+    if len(tagged) < 2 or all(_is_nested(found[index], found[tagged[0]]) for index in tagged[1:]):
+        names[tagged[0] if tagged else -1] = "tags"
+    elif len(tagged) == 2:
+        names[tagged[1]] = LAST_TAGS
+    return names
+
+
+def _is_numbering(column: Column) -> bool:
+    """Of the words, or of the sentences."""
+    return all(re.fullmatch(r"\d+([.:-]\d+)?", word) for words in column for word in words)
+
+
+def _entities(column: Column) -> set[tuple[int, int, int, str]]:
+    return {(row, *entity) for row, tags in enumerate(standard_tags(column)) for entity in entities(tags)}
+
+
+def _is_nested(inner: set[tuple[int, int, int, str]], outer: set[tuple[int, int, int, str]]) -> bool:
+    """A system's predictions also lie inside the true entities, but most of them are those very entities."""
+    covered = {(row, word) for row, first, end, _ in outer for word in range(first, end)}
+    inside = [entity for entity in inner - outer if entity[:2] in covered]
+    return len(inside) >= 0.8 * len(inner)

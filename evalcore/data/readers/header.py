@@ -1,0 +1,73 @@
+"""From a grid of values to named columns."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from evalcore.data.readers.tables import RawTable, is_blank, plain
+from evalcore.errors import EvalcoreError, Message
+
+TITLE_ROWS = 12
+
+
+def from_rows(source: str, rows: Mapping[int, list[Any]], unit: str, known: Collection[str], header: bool) -> RawTable:
+    if not rows:
+        raise EvalcoreError(f"{source} has no rows.")
+    numbers, notes = list(rows), []
+    if header:
+        above = _header_place([rows[number] for number in numbers], set(map(plain, known)))
+        written = ["" if is_blank(value) else str(value).strip() for value in rows[numbers[above]]]
+        if above:
+            notes.append(f"The header is {unit} {numbers[above]}. What stands above it is taken for a title.")
+        numbers = numbers[above + 1 :]
+    else:
+        written = [str(index + 1) for index in range(len(rows[numbers[0]]))]
+    width = len(written)
+    while written and not written[-1]:
+        written.pop()
+    for number in numbers:
+        values = rows[number]
+        if unnamed := [index for index in range(len(written), min(width, len(values))) if not is_blank(values[index])]:
+            raise EvalcoreError(
+                f"{source}, {unit} {number}: there is text under column {unnamed[0] + 1}, which has no name: "
+                f"'{str(values[unnamed[0]])[:40]}'. If it is the rest of a text, move it there. Else name the column."
+            )
+        if len(values) < len(written) or not all(map(is_blank, values[len(written) :])):
+            raise EvalcoreError(
+                f"{source}, {unit} {number}: {len(values)} fields where the header has {len(written)}. "
+                "Look for a missing field, or for a delimiter or line break in a text that is not quoted."
+            )
+        if header and [str(value).strip() for value in values[: len(written)]] == written:
+            raise EvalcoreError(f"{source}, {unit} {number}: the header is there a second time. Remove it.")
+    names = [name or f"column {index + 1}" for index, name in enumerate(written)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise EvalcoreError(f"{source} has {count} columns named '{name}'. Rename all but one.")
+    columns = {name: [rows[number][index] for number in numbers] for index, name in enumerate(names)}
+    if header and not set(map(plain, known)) & set(map(plain, names)):
+        _refuse_data_as_header(source, columns)
+    return RawTable(source, columns, [f"{unit} {number}" for number in numbers], notes)
+
+
+def _header_place(rows: list[list[Any]], known: set[str]) -> int:
+    filled = [[plain(str(value)) for value in row if not is_blank(value)] for row in rows[:200]]
+    usual = Counter(map(len, filled)).most_common(1)[0][0]
+    full = [index for index, names in enumerate(filled[:TITLE_ROWS]) if len(names) >= max(usual - 1, min(usual, 2))]
+    if not full:
+        return 0
+    # A title that fills a row is passed over only for a row that is unmistakably a header, or data would be lost.
+    named = [index for index in full if len(known.intersection(filled[index])) >= 2]
+    return full[0] if known.intersection(filled[full[0]]) or not named else named[0]
+
+
+def _refuse_data_as_header(source: str, columns: dict[str, list[Any]]) -> None:
+    for name, values in columns.items():
+        if re.fullmatch(r"-?\d+([.,]\d+)?", name) or name.casefold() in {str(v).strip().casefold() for v in values}:
+            raise EvalcoreError(
+                Message(
+                    "{} seems to have no header: its first row has the value '{}'. Add one, or set `{header}: false`.",
+                    source,
+                    name[:40],
+                )
+            )

@@ -1,0 +1,54 @@
+"""Any hub data set as Parquet files. Runs as its own process, because `datasets` imports torch."""
+
+import re
+from pathlib import Path
+
+from evalcore.data.readers.frames import SPLIT_NAMES, as_parquet
+from evalcore.errors import EvalcoreError, Message, suggest
+
+
+def choose_splits(names: list[str], validation: str | None, test: str | None) -> dict[str, str]:
+    """Which of the hub's splits is which of ours. Where that is open, the user says."""
+    if "train" not in names:
+        raise EvalcoreError(f"It has no split named train, among {', '.join(names)}.")
+    used = {"train": "train"}
+    for split, given in {"validation": validation, "test": test}.items():
+        if given and given not in (*names, "none"):
+            raise EvalcoreError(f"`{split}` names one of its splits, and it has no '{given}'. {suggest(given, names)}")
+        free = [name for name in names if name not in (*used.values(), validation, test)]
+        fitting = [name for name in free if name in SPLIT_NAMES[split]]
+        fitting = fitting or [name for name in free if re.split("[_.-]", name)[0] in SPLIT_NAMES[split]]
+        if given:
+            used |= {} if given == "none" else {split: given}
+        elif len(fitting) == 1:
+            used[split] = fitting[0]
+        elif split == "validation" and set(fitting) == {"validation_matched", "validation_mismatched"}:
+            used |= {"validation": "validation_matched", "mismatched": "validation_mismatched"}
+        elif split == "validation" and any(not name.startswith(("test", "unsupervised", "unlabel")) for name in free):
+            raise EvalcoreError(
+                Message(
+                    "Say which of {} to score, with `{validation}`. With `{validation}: none`, a "
+                    "split is cut from its training rows.",
+                    ", ".join(free),
+                )
+            )
+    if len(set(used.values())) < len(used):
+        raise EvalcoreError("One split cannot serve twice.")
+    return used
+
+
+def download_splits(
+    name: str, validation: str | None, test: str | None, folder: Path
+) -> tuple[dict[str, str], list[str]]:
+    """Write a hub data set's splits into `folder`. Return the hub's name for each, and notes for the user."""
+    import datasets
+
+    repository, _, config = name.partition(":")
+    loaded = datasets.load_dataset(repository, config or None)
+    used = choose_splits(list(loaded), validation, test)
+    for split, hub_split in used.items():
+        (folder / split).write_bytes(as_parquet(loaded[hub_split]))
+    notes = [f"The hub's split {theirs} is the {ours} split." for ours, theirs in used.items() if theirs != ours]
+    if unused := [split for split in loaded if split not in used.values()]:
+        notes.append(f"Splits that are not used: {', '.join(unused)}.")
+    return used, notes

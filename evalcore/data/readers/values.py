@@ -1,0 +1,129 @@
+"""A column's values as texts, scores, class names or options. A value that could mean two things is an error."""
+
+import ast
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from evalcore.data.readers.tables import RawTable, is_blank
+from evalcore.errors import EvalcoreError, Message
+
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,3})?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
+"""A character of a script that puts no spaces between words: Thai, Lao, Burmese, Khmer, kana and Han."""
+
+
+def words(text: str) -> list[str]:
+    return UNSPACED.sub(r" \g<0> ", text).split()
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def short_text(value: Any) -> str:
+    return "" if is_blank(value) else as_text(value).strip()[:100].encode(errors="replace").decode()
+
+
+def filled(table: RawTable, column: str) -> list[Any]:
+    for index, value in enumerate(table.columns[column]):
+        if is_blank(value):
+            raise EvalcoreError(f"{table.where(index)}: '{column}' is empty. Fill it in, or remove the row.")
+    return table.columns[column]
+
+
+def _single(table: RawTable, column: str) -> list[str]:
+    for index, value in enumerate(values := filled(table, column)):
+        if isinstance(value, list | dict):
+            raise EvalcoreError(f"{table.where(index)}: '{column}' holds several values, where one is expected.")
+    # JSON can spell half of a surrogate pair, which no tokenizer takes.
+    return [as_text(value).encode(errors="replace").decode() for value in values]
+
+
+def texts(table: RawTable, column: str, strip: bool = True) -> list[str]:
+    return [text.strip() if strip else text for text in _single(table, column)]
+
+
+def number(text: str) -> Decimal | None:
+    text = text.strip().replace("−", "-").removeprefix("'")
+    return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def scores(table: RawTable, column: str) -> list[float]:
+    values = [text.strip() for text in _single(table, column)]
+    # 1,250 is one and a quarter only if some other value's comma cannot be one of thousands.
+    comma_is_decimal = any("," in text and not _THOUSANDS.fullmatch(text) for text in values)
+    found = []
+    for index, text in enumerate(values):
+        if (value := number(text)) is None or not math.isfinite(value):
+            raise EvalcoreError(f"{table.where(index)}: the score '{text[:40]}' is not a number.")
+        if _THOUSANDS.fullmatch(text) and not comma_is_decimal:
+            raise EvalcoreError(
+                f"{table.where(index)}: the comma in '{text}' could mark decimals or thousands. "
+                "Write decimals with a point, and nothing between thousands."
+            )
+        if comma_is_decimal and _THOUSANDS.fullmatch(text.replace(".", ",")) and "." in text:
+            raise EvalcoreError(f"{table.where(index)}: '{text}' has a point, where other scores have a decimal comma.")
+        found.append(float(value))
+    return found
+
+
+@lru_cache(maxsize=4096)
+def class_name(text: str) -> str:
+    """`Positive`, `positive ` and `positive.` are one class, and so are `1`, `1.0` and `1,0`."""
+    text = " ".join(unicodedata.normalize("NFKC", text).replace("\u200b", "").lower().split())
+    if (value := number(text)) is not None:
+        return f"{value.normalize() + 0:f}"
+    return text.removesuffix(".") or text
+
+
+def class_names(table: RawTable, column: str) -> list[str]:
+    written = _single(table, column)
+    names = {text: class_name(text) for text in set(written)}
+    return [names[text] for text in written]
+
+
+def named(labels: list[str], names: Sequence[str], table: RawTable, index: int) -> list[str]:
+    """One row's labels, with ids replaced by their `label_names` if there are any."""
+    found = []
+    for label in labels:
+        if (place := class_name(label)).isdecimal() and int(place) < len(names):
+            found.append(names[int(place)])
+        elif not names or place in map(class_name, names):
+            found.append(label)
+        else:
+            raise EvalcoreError(
+                Message("{}: the label '{}' is not among `{label_names}`.", table.where(index), label[:40])
+            )
+    return found
+
+
+def spellings(written: Iterable[str]) -> dict[str, str]:
+    """Each class's commonest spelling. Of equally common ones, its name, or else the first."""
+    counts = Counter(text.strip() for text in written)
+    by_use = sorted(counts, key=lambda text: (-counts[text], text != class_name(text)))
+    return {class_name(text): text for text in reversed(by_use)}
+
+
+def in_order(names: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(names, key=lambda name: (number(name) is None, number(name) or 0, name)))
+
+
+def nested(value: Any) -> Any:
+    """A list or mapping that a CSV file holds as text, in JSON's spelling or Python's."""
+    if not isinstance(value, str) or value.lstrip()[:1] not in ("[", "{"):
+        return value
+    if re.search(r"""['"]\s+['"]""", value):  # as NumPy prints an array; Python would join the items into one
+        return value
+    try:
+        return ast.literal_eval(value.strip())
+    except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+        return value

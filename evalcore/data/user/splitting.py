@@ -1,0 +1,86 @@
+"""Cutting a split that leaks nothing, and finding rows that are in two splits."""
+
+import hashlib
+import re
+import unicodedata
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from evalcore.data.kind import Kind
+from evalcore.data.kind_reader import reader_of
+
+_SPACING = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]+")
+
+
+def held_out(
+    rows: pd.DataFrame, kind: Kind, share: float, seed: int, by: Literal["strata", "hash", "chance"]
+) -> np.ndarray:
+    """[rows]: which are set aside, for a validation split or a holdout. A group of `row_groups` is never cut."""
+    groups = row_groups(rows, kind)
+    count = groups.max() + 1
+    # RandomState's stream is frozen across NumPy releases; Generator's is not.
+    shuffled = np.random.RandomState(seed).permutation(count)
+    if by == "chance":
+        return np.isin(groups, shuffled[count - round(count * share) :])
+    if by == "hash":
+        texts = _joined(rows, ["group"] if "group" in rows else _deciding_columns(rows, kind))
+        names = texts.map(lambda text: " ".join(text.casefold().split())).groupby(groups).min()
+        digests = (hashlib.sha256(f"{seed} {name}".encode()).digest() for name in names)
+        return np.array([int.from_bytes(digest[:8]) < share * 2**64 for digest in digests])[groups]
+    strata = pd.factorize(reader_of(kind.task).strata(rows["label"].groupby(groups).first()), sort=True)[0]
+    # Shuffled within strata and then taken at even steps, so that rounding does not add up over many small strata.
+    order = np.lexsort((shuffled, strata))
+    taken = np.diff(np.floor(np.arange(count + 1) * share + 0.5)) > 0
+    if kind.splits_keep_lone_labels and "group" not in rows:
+        taken &= np.bincount(strata)[strata[order]] > 1
+    return np.isin(groups, order[taken])
+
+
+def row_groups(rows: pd.DataFrame, kind: Kind) -> np.ndarray:
+    """[rows]: a number for each, in the order of first appearance.
+
+    Copies share it, and so do questions on one context and the rows of one `group`.
+    """
+    groups = pd.factorize(copy_keys(rows, kind))[0]
+    if "group" not in rows:
+        return groups
+    # Two customers who sent the same text are one group.
+    named, size = pd.factorize(rows["group"])[0] + len(rows), 2 * len(rows)
+    links = sparse.coo_array((np.ones(len(rows)), (groups, named)), (size, size))
+    return pd.factorize(connected_components(links, directed=False)[1][groups])[0]
+
+
+def joins_rows(rows: pd.DataFrame, kind: Kind) -> bool:
+    """Whether `row_groups` keeps more together than the questions on the very same context."""
+    apart = rows[kind.context_column].nunique() if kind.context_column else len(rows)
+    return bool(row_groups(rows, kind).max() + 1 < apart)
+
+
+def copy_keys(rows: pd.DataFrame, kind: Kind) -> pd.Series:
+    return _keys(rows, _deciding_columns(rows, kind), kind.task.symmetric)
+
+
+def shared_rows(train: pd.DataFrame, scored: pd.DataFrame, kind: Kind) -> np.ndarray:
+    """The places in `scored` of copies of rows in `train`."""
+    columns = [name for name in ("text", "text2", "options") if name in train]
+    seen, keys = (_keys(rows, columns, kind.task.symmetric) for rows in (train, scored))
+    return np.flatnonzero(keys.isin(set(seen)))
+
+
+def _deciding_columns(rows: pd.DataFrame, kind: Kind) -> list[str]:
+    return [kind.context_column] if kind.context_column else [name for name in ("text", "text2") if name in rows]
+
+
+def _keys(rows: pd.DataFrame, columns: list[str], in_any_order: bool) -> pd.Series:
+    """Equal for rows that differ only in case, spacing or Unicode form."""
+    keys = [_SPACING.sub("", unicodedata.normalize("NFKC", text).casefold()) for text in _joined(rows, columns)]
+    return pd.Series(["\0".join(sorted(key.split("\0"))) for key in keys] if in_any_order else keys, dtype=object)
+
+
+def _joined(rows: pd.DataFrame, columns: list[str]) -> pd.Series:
+    texts = [list(map("\0".join, rows[name])) if name == "options" else rows[name].tolist() for name in columns]
+    return pd.Series(list(map("\0".join, zip(*texts, strict=True))), dtype=object)

@@ -1,0 +1,1 @@
+"""Where runs execute: local worker processes, a Ray cluster or Slurm jobs."""

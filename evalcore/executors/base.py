@@ -1,0 +1,95 @@
+"""What the scheduler asks of whatever carries runs out."""
+
+import os
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from evalcore.config.checkpoint import Checkpoint, folder_revision
+from evalcore.config.run import WEIGHTS_FOLDER, Progress, RunResult, RunSpec
+from evalcore.errors import EvalcoreError
+from evalcore.pretraining.config import PretrainResult
+from evalcore.store.queue import Job
+from evalcore.store.workspace import Workspace
+
+StopReason = Literal["failed", "lost", "out of memory", "gpu full", "requeue", "cannot run"]
+"""Why a run stopped before its end. The scheduler decides from this what happens to it.
+
+- `failed`: the run itself is at fault, so it is not retried.
+- `lost`: its worker or node died or hung. It is retried a few times.
+- `out of memory`: it is retried with smaller micro-batches.
+- `gpu full`: other programs hold the GPU's memory. It waits, and later goes on in micro-batches.
+- `requeue`: its device is at fault. It is queued again, and the attempt does not count.
+- `cannot run`: its cluster is gone or refuses it. It fails, but keeps its saved state.
+"""
+
+
+@dataclass(frozen=True)
+class RunProgress:
+    run: str
+    progress: Progress
+    device: str
+    gpu_memory: int = 0
+    """The worker's peak bytes on its GPU."""
+    sent_at: float = 0
+    """Set by a Slurm job, so that an unchanged report still shows that the run is alive."""
+
+
+@dataclass(frozen=True)
+class RunFinished:
+    """Sent once the run's folder is complete."""
+
+    run: str
+    result: RunResult | PretrainResult
+
+
+@dataclass(frozen=True)
+class RunStopped:
+    run: str
+    reason: StopReason
+    message: str
+    restart_worker: bool = False
+
+
+RunEnded = RunFinished | RunStopped
+Event = RunProgress | RunEnded
+
+
+class Executor(Protocol):
+    def device_for(self, job: Job) -> str | None:
+        """Where this job would start, if there is room for it."""
+
+    def start(self, job: Job) -> None: ...
+
+    def active(self) -> set[str]:
+        """The runs that are under way."""
+
+    def events(self) -> list[Event]:
+        """What has happened since the last call."""
+
+    def stop(self, run_id: str) -> None:
+        """End a run, with no event for it."""
+
+    def close(self) -> None: ...
+
+
+def with_source_weights(workspace: Workspace, spec: RunSpec) -> RunSpec:
+    """For a run with `start_from`: make the source run's weights its model. They do not exist yet at the launch."""
+    if not spec.start_from:
+        return spec
+    folder = workspace.run_folder(spec.start_from, has_weights=True) / WEIGHTS_FOLDER
+    if not folder.is_dir():
+        raise EvalcoreError(f"The weights that it starts from are gone from {folder}. Run `evalcore doctor --repair`.")
+    model = Checkpoint(source=str(folder), revision=folder_revision(folder), local=True, trusted=spec.model.trusted)
+    return spec.model_copy(update={"model": model, "start_from": None})
+
+
+HANG_SECONDS = float(os.environ.get("EVALCORE_HANG_SECONDS") or 900)
+
+
+@dataclass(frozen=True)
+class ClusterCapacity:
+    gpus: int
+    """For each run, as are the threads."""
+    threads: int
+    runs: int
+    """How many fit at once."""

@@ -1,0 +1,1 @@
+"""Runs on the CPU and the GPUs of this machine."""

@@ -1,0 +1,212 @@
+"""The local executor: long-lived worker processes, each pinned to a device."""
+
+import math
+import signal
+import threading
+import time
+from dataclasses import dataclass, replace
+
+from evalcore.executors import worker as worker_process
+from evalcore.executors.base import HANG_SECONDS, Event, RunFinished, RunProgress, RunStopped
+from evalcore.executors.channel import Channel, ChildExited
+from evalcore.executors.local import gpu_status
+from evalcore.executors.local.gpu_status import GpuStatus
+from evalcore.executors.local.slots import GpuSlot, Slot, slots_for
+from evalcore.executors.worker_messages import DeviceReady, DevicesFound, GpuFault, SelfCheckStarted, WorkerMessage
+from evalcore.store.cache import known_machine
+from evalcore.store.queue import Job
+from evalcore.store.workspace import Workspace
+from evalcore.system.limits import kills_for_memory
+
+_FULL_GPU = 0.5
+"""If other programs hold more than this share of a GPU, they are blamed when a run is out of memory."""
+
+
+@dataclass(eq=False)
+class _Worker:
+    channel: Channel[Job, WorkerMessage]
+    slot: Slot
+    job: Job | None = None
+    oom_kills_before: int = 0
+    self_check_started: float = math.inf
+    fraction: float | None = None
+    """How far its run is. None while the run is loading."""
+    shared_gpu: bool = False
+    """Whether another worker was on its GPU at any time during its run."""
+    is_retrying_gpu: bool = False
+    """Whether its run is the trial of a GPU that was set aside."""
+
+
+class LocalExecutor:
+    def __init__(self, workspace: Workspace, wake: threading.Event, publishes_status: bool = True) -> None:
+        self._workspace, self._wake, self._publishes_status = workspace, wake, publishes_status
+        self._workers: list[_Worker] = []
+        # Finding the devices takes torch. If the launch has not done it, the first worker does.
+        machine = known_machine(workspace)
+        self._slots = slots_for(machine.devices, machine.lanes) if machine else [Slot("", 1)]
+        self._gpus = machine.gpus if machine else {}
+        self._published: list[GpuStatus] | None = None
+
+    def _workers_in(self, slot: Slot) -> list[_Worker]:
+        return [worker for worker in self._workers if worker.slot is slot]
+
+    def _jobs_in(self, slot: Slot) -> list[Job]:
+        return [worker.job for worker in self._workers_in(slot) if worker.job]
+
+    def _slot_for(self, job: Job) -> Slot | None:
+        having_room = [slot for slot in self._slots if slot.admits(job, self._jobs_in(slot))]
+        return min(having_room, key=lambda slot: len(self._jobs_in(slot)), default=None)
+
+    def device_for(self, job: Job) -> str | None:
+        slot = self._slot_for(job)
+        return slot.device if slot else None
+
+    def start(self, job: Job) -> None:
+        slot = self._slot_for(job) or self._slots[0]  # A Ray node starts its job without asking for room.
+        idle = [worker for worker in self._workers_in(slot) if not worker.job]
+        if not idle:
+            idle = [_Worker(Channel(self._workspace, worker_process.serve, slot.device, self._wake), slot)]
+            self._workers += idle
+        if job.halvings or (isinstance(slot, GpuSlot) and slot.wants_it_alone(job)):
+            for spare in idle[1:]:  # Even an idle worker holds memory that this run may need.
+                self._close_worker(spare)
+        worker = idle[0]
+        worker.job, worker.oom_kills_before, worker.fraction, worker.shared_gpu = job, kills_for_memory(), None, False
+        worker.is_retrying_gpu = isinstance(slot, GpuSlot) and bool(slot.trouble)
+        if len(self._workers_in(slot)) > 1:
+            for other in self._workers_in(slot):
+                other.shared_gpu = True
+        worker.channel.send(job)
+
+    def active(self) -> set[str]:
+        return {worker.job.id for worker in self._workers if worker.job}
+
+    def events(self) -> list[Event]:
+        events = []
+        for worker in list(self._workers):
+            messages = worker.channel.received()
+            if not messages and time.monotonic() - worker.self_check_started > HANG_SECONDS:
+                messages = [GpuFault("broken", "It hangs in the self-check.")]
+            for message in messages:
+                if worker in self._workers and (event := self._handle(worker, message)):
+                    events.append(event)
+        self._observe_gpus()
+        return events
+
+    def _handle(self, worker: _Worker, message: WorkerMessage | ChildExited) -> Event | None:
+        event = None
+        if isinstance(message, DevicesFound):
+            self._slots, self._gpus = slots_for(message.devices, message.lanes), message.gpus
+            worker.slot = self._slots[0]
+        elif isinstance(message, SelfCheckStarted):
+            worker.self_check_started = time.monotonic() if isinstance(worker.slot, GpuSlot) else math.inf
+        elif isinstance(message, DeviceReady):
+            worker.self_check_started = math.inf
+            if isinstance(worker.slot, GpuSlot) and not worker.shared_gpu:
+                worker.slot.room = message.free_bytes
+        elif worker.job:
+            event = self._run_event(worker, worker.job, message)
+            if not isinstance(event, RunProgress):
+                worker.job = None
+
+        if isinstance(message, ChildExited | GpuFault) or (isinstance(message, RunStopped) and message.restart_worker):
+            self._close_worker(worker)
+        if isinstance(worker.slot, GpuSlot) and worker.slot.trouble:
+            for idle in [other for other in self._workers_in(worker.slot) if not other.job]:
+                self._close_worker(idle)
+        return event
+
+    def _run_event(self, worker: _Worker, job: Job, message: Event | GpuFault | ChildExited) -> Event:
+        if isinstance(message, RunProgress | RunFinished):
+            if isinstance(worker.slot, GpuSlot):
+                _record_work(worker, worker.slot, job, message)
+            return message
+        if isinstance(message, ChildExited):
+            stopped = _after_exit(worker, job, message)
+        elif isinstance(message, GpuFault):
+            stopped = RunStopped(
+                job.id, "out of memory" if message.kind == "out of memory" else "lost", message.message
+            )
+        else:
+            stopped = message
+        if not isinstance(worker.slot, GpuSlot):
+            return stopped
+        return self._blame_gpu(worker, worker.slot, job, stopped, message if isinstance(message, GpuFault) else None)
+
+    def _blame_gpu(
+        self, worker: _Worker, gpu: GpuSlot, job: Job, stopped: RunStopped, fault: GpuFault | None
+    ) -> RunStopped:
+        """Update the GPU's health after a run has stopped on it. If the GPU is at fault, the run loses no attempt."""
+        other_workers = len(self._workers_in(gpu)) - 1
+        if fault and fault.kind == "no room" and other_workers:
+            gpu.take_at_most(other_workers)  # It is in exclusive mode, or has no memory for one more process.
+            return replace(stopped, reason="requeue")
+        if fault and fault.kind in ("no room", "broken"):
+            gpu.set_aside(fault.message)
+            return replace(stopped, reason="requeue")
+        if stopped.reason == "out of memory" and worker.shared_gpu:
+            gpu.measured(job, math.inf)
+            return RunStopped(job.id, "requeue", "It ran out of memory beside other runs, and gets a GPU to itself.")
+        if fault and fault.share_of_others > _FULL_GPU:
+            gpu.set_aside(f"Other programs hold {fault.share_of_others:.0%} of its memory.")
+            return RunStopped(job.id, "gpu full", f"{gpu.device} is set aside. {gpu.trouble}")
+        if stopped.reason == "lost" and worker.self_check_started < math.inf:
+            gpu.set_aside(f"Its self-check broke off. {stopped.message}")
+            return replace(stopped, reason="requeue")
+        if fault and fault.kind == "sticky error":
+            gpu.set_aside(fault.message)
+        return stopped
+
+    def _observe_gpus(self) -> None:
+        statuses = []
+        for slot in (slot for slot in self._slots if isinstance(slot, GpuSlot)):
+            busy, gpu = [worker for worker in self._workers_in(slot) if worker.job], self._gpus[slot.device]
+            past_loading = sum(worker.fraction is not None for worker in busy)
+            slot.sharing.observe(time.monotonic(), slot.work, len(busy), past_loading)
+            statuses.append(GpuStatus(slot.device, gpu.name, gpu.uuid, len(busy), slot.trouble, slot.retry_at))
+        self._publish(statuses)
+
+    def _publish(self, statuses: list[GpuStatus]) -> None:
+        if self._publishes_status and statuses != self._published:
+            gpu_status.publish(self._workspace, statuses)
+            self._published = statuses
+
+    def ask_to_save(self, run_ids: list[str]) -> None:
+        for worker in self._workers:
+            if worker.job and worker.job.id in run_ids:
+                worker.channel.send_signal(signal.SIGUSR1)
+
+    def stop(self, run_id: str) -> None:
+        for worker in [worker for worker in self._workers if worker.job and worker.job.id == run_id]:
+            self._close_worker(worker)
+
+    def close(self) -> None:
+        for worker in list(self._workers):
+            self._close_worker(worker)
+        self._publish([])
+
+    def _close_worker(self, worker: _Worker) -> None:
+        worker.channel.close()
+        self._workers = [other for other in self._workers if other is not worker]
+
+
+def _record_work(worker: _Worker, gpu: GpuSlot, job: Job, event: RunProgress | RunFinished) -> None:
+    """Count a run's progress towards its GPU's throughput. Progress also shows that the GPU works."""
+    fraction = event.progress.fraction if isinstance(event, RunProgress) else 1
+    if not fraction:
+        return
+    if worker.fraction is not None:  # The first report of a resumed run includes work from before.
+        gpu.work += (fraction - worker.fraction) * job.estimate
+    worker.fraction = fraction
+    if worker.is_retrying_gpu:
+        worker.is_retrying_gpu, gpu.trouble = False, ""
+    if isinstance(event, RunProgress):
+        gpu.measured(job, event.gpu_memory)
+    else:
+        gpu.finished_a_run()
+
+
+def _after_exit(worker: _Worker, job: Job, exited: ChildExited) -> RunStopped:
+    if -exited.code == getattr(signal, "SIGKILL", None) and kills_for_memory() > worker.oom_kills_before:
+        return RunStopped(job.id, "out of memory", "The worker ran out of memory and was killed.")
+    return RunStopped(job.id, "lost", f"The worker {exited.description}.")

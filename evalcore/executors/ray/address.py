@@ -1,0 +1,49 @@
+"""Checking a cluster's address before anything is queued for it."""
+
+import importlib.util
+import re
+import socket
+
+from cachetools.func import ttl_cache
+
+from evalcore.config.machine import Machine
+from evalcore.errors import EvalcoreError
+from evalcore.executors.base import ClusterCapacity
+from evalcore.system.devices import TYPICAL_GPU_FLOPS
+from evalcore.system.processes import in_subprocess
+
+_ADDRESS = re.compile(r"(?:ray://)?([\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", re.ASCII)
+
+
+def check(address: str) -> None:
+    """Ray itself tries a wrong address for minutes."""
+    if importlib.util.find_spec("ray") is None:
+        raise EvalcoreError("A cluster needs Ray, in the cluster's version. Install it with: pip install 'ray[client]'")
+    if address == "auto":
+        return
+    if not (found := _ADDRESS.fullmatch(address)) or int(found[2]) > 65535:
+        raise EvalcoreError(f"'{address}' is not a Ray address. Write ray://HOST:10001, or HOST:6379 on a node.")
+    try:
+        socket.create_connection((found[1].strip("[]"), int(found[2])), timeout=10).close()
+    except (OSError, UnicodeError) as error:
+        raise EvalcoreError(f"Cannot reach the Ray cluster at {address}: {error}.") from error
+
+
+def _ask_capacity(address: str) -> ClusterCapacity:
+    from evalcore.executors.ray.resources import capacity, connect
+
+    connect(address)
+    return capacity()
+
+
+@ttl_cache(ttl=120)  # The Launch page asks after every edit.
+def _cached_capacity(address: str) -> ClusterCapacity:
+    return in_subprocess(_ask_capacity, timeout=240)(address)
+
+
+def cluster_machine(address: str, local: Machine) -> Machine:
+    check(address)
+    runs, on_gpu = _cached_capacity(address).runs, _cached_capacity(address).gpus > 0
+    rates = local.flops if local.devices[0] == "cpu" else dict.fromkeys(TYPICAL_GPU_FLOPS, 2e11)
+    device, flops = ("cuda", TYPICAL_GPU_FLOPS) if on_gpu else ("cpu", rates)
+    return Machine([device] * runs, flops, local.threads, cluster=address)

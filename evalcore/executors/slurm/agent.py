@@ -1,0 +1,86 @@
+"""What a Slurm job runs: a batch's runs, on the workers of one node. It never opens the database."""
+
+import os
+import platform
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from evalcore.config.run import Progress
+from evalcore.executors.base import RunProgress
+from evalcore.executors.local.executor import LocalExecutor
+from evalcore.executors.slurm.batch import Batch
+from evalcore.store.workspace import Workspace
+
+_LOOK_SECONDS = 2
+_SAVE_SECONDS = 60
+_FROM_SLURM = (signal.SIGTERM, signal.SIGUSR2)
+
+
+class Agent:
+    def __init__(self, root: str, folder: str) -> None:
+        self._workspace, self._batch = Workspace(Path(root)), Batch(Path(folder))
+        self._executor: LocalExecutor | None = None
+        self._progress: dict[str, RunProgress] = {}
+
+    def serve(self) -> None:
+        """After a requeue it starts again, and takes up the runs that have not ended."""
+        signal.signal(signal.SIGTERM, lambda *_: self._save())  # it is pre-empted, and Slurm will kill it
+        signal.signal(signal.SIGUSR2, lambda *_: self._requeue())  # its time limit is near
+        wake, waiting = threading.Event(), self._batch.jobs()
+        with closing(LocalExecutor(self._workspace, wake, publishes_status=False)) as executor:
+            self._executor = executor
+            while waiting or executor.active():
+                over = self._batch.closed() | self._batch.ended()
+                waiting = [job for job in waiting if job.id not in over]
+                for run_id in executor.active() & over:
+                    executor.stop(run_id)
+                # Slurm may signal every process of a job. A worker inherits this mask, and so lives to save.
+                signal.pthread_sigmask(signal.SIG_BLOCK, _FROM_SLURM)
+                while waiting and executor.device_for(waiting[0]) is not None:
+                    self._progress[waiting[0].id] = RunProgress(waiting[0].id, Progress("starting", 0), "")
+                    executor.start(waiting.pop(0))
+                self._hear(executor)
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, _FROM_SLURM)
+                time.sleep(_LOOK_SECONDS)
+
+    def _hear(self, executor: LocalExecutor) -> None:
+        for event in executor.events():
+            if isinstance(event, RunProgress):
+                device = f"{event.device} of {platform.node()}"
+                self._progress[event.run] = replace(event, device=device, sent_at=time.time())
+            else:
+                self._batch.end(event)
+        self._progress = {run: self._progress[run] for run in executor.active()}
+        with suppress(OSError):  # the disk is full
+            self._batch.report(self._progress)
+
+    def _save(self) -> None:
+        """Has each run that is training save its state, and waits for that."""
+        if not self._executor:
+            return
+        wanted = self._progress.keys() - self._batch.closed()
+        training = [run for run in wanted if self._progress[run].progress.phase == "training"]
+        before = {run: self._workspace.last_saved(run) for run in training}
+        deadline = time.monotonic() + _SAVE_SECONDS
+        self._executor.ask_to_save(training)
+        while time.monotonic() < deadline and any(
+            self._workspace.last_saved(run) == saved_at and not self._workspace.run_folder(run, False).exists()
+            for run, saved_at in before.items()
+        ):
+            time.sleep(0.2)
+
+    def _requeue(self) -> None:
+        """Where the cluster forbids that, the job just ends, and the scheduler submits its runs in a new one."""
+        self._save()
+        subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]], timeout=60, check=False)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    Agent(*sys.argv[1:]).serve()

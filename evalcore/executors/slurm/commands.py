@@ -1,0 +1,152 @@
+"""Calling sbatch, squeue, scontrol and scancel."""
+
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalcore.config.cluster import Slurm
+from evalcore.config.machine import Machine
+from evalcore.errors import EvalcoreError, one_line
+from evalcore.executors.slurm.batch import Batch
+from evalcore.executors.slurm.submission import job_script, plain_environment, sbatch_command, with_launch_variables
+from evalcore.store.workspace import Workspace
+from evalcore.system.devices import TYPICAL_GPU_FLOPS
+
+_FINAL_STATES = {
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "TIMEOUT",
+}
+"""Any other state, also one that a later Slurm adds, is that of a job which may still run."""
+
+# Slurm's commands exit with 1 for every error, so only their words tell one from another.
+_NO_ANSWER = re.compile("does not answer|Unable to contact|Socket timed out|Zero Bytes|standby mode|Rate limit")
+_BUSY = re.compile("temporarily|queue full|nodes are busy|Required node not available|MaxJobCount|Submit")
+_LASTING_REASON = re.compile(
+    r"Partition(TimeLimit|NodeLimit|Config)|(QOS|Account)NotAllowed|DependencyNeverSatisfied"
+    r"|(QOS|Assoc)Max\w*Per(Job|Node)(Limit)?|QOSMin\w*"
+)
+_OWN_JOB_LIMIT = re.compile("QOSMaxSubmitJobPerUserLimit|AssocMaxSubmitJobLimit")
+
+
+@dataclass(frozen=True)
+class SlurmJob:
+    id: str
+    state: str
+    reason: str
+    partitions: str = ""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in _FINAL_STATES
+
+    @property
+    def can_never_start(self) -> bool:
+        """By default Slurm accepts a job that is over a limit, and lets it wait for ever.
+
+        The reason of a job with several partitions may be that of only one of them.
+        """
+        return self.state == "PENDING" and "," not in self.partitions and bool(_LASTING_REASON.fullmatch(self.reason))
+
+
+def _run(options: Slurm, command: list[str], script: str = "") -> str:
+    variables = (options.variables or {}) if command[0] == "sbatch" else {}
+    try:
+        done = subprocess.run(
+            command,
+            input=script,
+            env=plain_environment() | variables,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=60,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise EvalcoreError(f"Slurm does not answer: {one_line(error)}") from error
+    if done.returncode:
+        raise EvalcoreError(f"Slurm refuses it: {' '.join(done.stderr.split())}")
+    return done.stdout
+
+
+def _sbatch(workspace: Workspace, options: Slurm, folder: Path, *more: str) -> str:
+    return _run(options, [*sbatch_command(options, folder), *more], job_script(options, workspace.root, folder))
+
+
+def _is_busy(options: Slurm, refusal: EvalcoreError) -> bool:
+    if _OWN_JOB_LIMIT.search(str(refusal)):  # for a user with no job, it is a limit of 0
+        try:
+            return bool(list_jobs(options))
+        except EvalcoreError:
+            return True
+    return bool(_BUSY.search(str(refusal)))
+
+
+def may_pass_later(options: Slurm, refusal: EvalcoreError) -> bool:
+    return bool(_NO_ANSWER.search(str(refusal))) or _is_busy(options, refusal)
+
+
+def checked_options(workspace: Workspace, options: Slurm) -> Slurm:
+    """Refuse what Slurm would, before anything is queued. A stored study's options were checked at its launch."""
+    if not shutil.which("sbatch"):
+        raise EvalcoreError("This machine has no sbatch. Launch from one of the cluster's login nodes.")
+    if options.variables is None:
+        options = with_launch_variables(options)
+        try:
+            _sbatch(workspace, options, workspace.slurm / "evalcore-check", "--test-only")
+        except EvalcoreError as refusal:
+            if not _is_busy(options, refusal):
+                raise
+    return options
+
+
+def slurm_machine(options: Slurm, local: Machine) -> Machine:
+    devices = (["cuda"] * options.gpus or ["cpu"]) * options.max_jobs
+    rates = local.flops if local.devices[0] == "cpu" else dict.fromkeys(TYPICAL_GPU_FLOPS, 2e11)
+    return Machine(devices, TYPICAL_GPU_FLOPS if options.gpus else rates, local.threads, cluster=options.cluster)
+
+
+def submit(workspace: Workspace, batch: Batch, options: Slurm) -> str:
+    """Returns the job's id, or '' if a site's wrapper of sbatch does not print it."""
+    printed = re.search(r"^(\d+)(;.*)?$", _sbatch(workspace, options, batch.folder), re.MULTILINE)
+    return printed[1] if printed else ""
+
+
+def _clusters(options: Slurm) -> list[str]:
+    """The option that points Slurm's other commands at the cluster that sbatch chose."""
+    variables = options.variables or {}
+    named = [f"--clusters={variables[name]}" for name in ("SLURM_CLUSTERS", "SBATCH_CLUSTERS") if name in variables]
+    return [*named, *(flag for flag in options.sbatch if flag.startswith("--clusters="))][-1:]
+
+
+def list_jobs(options: Slurm) -> dict[str, SlurmJob]:
+    """The user's jobs by name, with those that have just ended."""
+    squeue = ["squeue", *_clusters(options), "--me", "--all", "--noheader", "--states=all", "--format=%i|%T|%r|%P|%j"]
+    rows = [line.split("|", 4) for line in _run(options, squeue).splitlines() if line.count("|") > 3]
+    return {name: SlurmJob(*fields) for *fields, name in rows if fields[1] != "REVOKED"}
+
+
+def is_forgotten(options: Slurm, job_id: str) -> bool:
+    """Whether the controller itself says that it has no such job, as it does some minutes after one has ended.
+
+    That squeue leaves a job out is no proof: some sites answer it from a cache.
+    """
+    if not job_id or "," in "".join(_clusters(options)):  # scontrol needs an id, and asks only one cluster
+        return True
+    try:
+        _run(options, ["scontrol", *_clusters(options), "show", "job", job_id])
+    except EvalcoreError as error:
+        return "Invalid job id" in str(error)
+    return False
+
+
+def cancel(batch: Batch, options: Slurm) -> None:
+    _run(options, ["scancel", *_clusters(options), f"--name={batch.name}"])

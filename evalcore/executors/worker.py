@@ -1,0 +1,145 @@
+"""A worker process: it carries out one job after another on one device."""
+
+import gc
+import importlib
+import logging
+import signal
+import time
+import uuid
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from evalcore.config.run import Progress, RunContext, RunSpec
+from evalcore.errors import EvalcoreError, one_line
+from evalcore.executors.base import RunFinished, RunProgress, RunStopped, with_source_weights
+from evalcore.executors.channel import Parent
+from evalcore.executors.worker_messages import GpuFault, WorkerMessage
+from evalcore.plugins.loading import located
+from evalcore.pretraining.config import PretrainSpec
+from evalcore.runners.scoring import execute_run
+from evalcore.store.queue import Job
+from evalcore.store.workspace import Workspace
+from evalcore.system.code_version import code_version
+from evalcore.system.device_errors import is_out_of_memory
+from evalcore.system.disk import NO_ROOM, discard, publish_folder, replace_folder, retry_on_disk_full
+from evalcore.system.hub_errors import download_trouble, hub_status, is_broken_download, pause_after
+
+if TYPE_CHECKING:
+    from evalcore.executors.worker_device import WorkerDevice
+
+_PROGRESS_SECONDS = 0.5
+log = logging.getLogger("evalcore.worker")
+
+
+class Worker:
+    def __init__(self, workspace: Workspace, device: str, parent: Parent[Job, WorkerMessage]) -> None:
+        """Without a `device` it finds the machine's, and takes the first."""
+        self._workspace, self._device_name, self._parent = workspace, device, parent
+        self._device: WorkerDevice | None = None
+        self._run_id, self._last, self._last_sent = "", Progress("starting", 0), 0.0
+
+    def serve(self) -> None:
+        code_version()  # now, since the files may be updated while this process runs the old ones
+        broken_installation = _import_libraries()
+        if not broken_installation and hasattr(signal, "SIGUSR1"):
+            from evalcore.training.saving import SAVE_ASKED
+
+            signal.signal(signal.SIGUSR1, lambda *_: SAVE_ASKED.set())
+        self._parent.listen()
+        while True:
+            job = self._parent.messages.get()
+            self._parent.log_as(job.id)
+            self._run_id, self._last = job.id, Progress("starting", 0)
+            try:
+                if broken_installation:
+                    raise broken_installation
+                finished = retry_on_disk_full(partial(self._run_job, job), self._wait_for_room)
+            except Exception as error:
+                log.exception("The run stopped.")
+                self._parent.send(self._explain(job, error))
+            else:
+                self._parent.send(finished)
+            if self._device:
+                self._device.release()
+
+    def _explain(self, job: Job, error: Exception) -> GpuFault | RunStopped:
+        if self._device and (fault := self._device.fault(error)):
+            return fault
+        if is_out_of_memory(error):
+            return RunStopped(job.id, "out of memory", one_line(error))
+        if is_broken_download(error):
+            time.sleep(pause_after(error, job.attempt))
+            return RunStopped(job.id, "lost", download_trouble(error))
+        if hub_status(error) in (401, 403):
+            advice = "Accept the model's terms on the hub, and sign in with `hf auth login` where the run trains."
+            return RunStopped(job.id, "failed", f"The hub refused the download. {advice}")
+        # An unforeseen error may leave the device unusable, so the next run gets a new process.
+        return RunStopped(job.id, "failed", located(error), restart_worker=not isinstance(error, EvalcoreError))
+
+    def _report(self, progress: Progress) -> None:
+        assert self._device is not None
+        is_new, self._last = progress.phase != self._last.phase, progress
+        if is_new or time.monotonic() - self._last_sent >= _PROGRESS_SECONDS:
+            self._last_sent = time.monotonic()
+            self._parent.send(RunProgress(self._run_id, progress, self._device.name, self._device.peak()))
+
+    def _wait_for_room(self) -> None:
+        self._report(Progress(NO_ROOM, self._last.fraction, self._last.curve))
+
+    def _run_job(self, job: Job) -> RunFinished:
+        from evalcore.executors.worker_device import WorkerDevice
+        from evalcore.pretraining.training.run import pretrain
+
+        self._device = self._device or WorkerDevice(self._device_name, self._parent)
+        self._device.get_ready()
+        workspace, device = self._workspace, self._device.name
+        final, resumable = workspace.run_folder(job.id, job.keeps_weights), workspace.resumable(job.id)
+        final.parent.mkdir(exist_ok=True)
+        if final.exists() and not job.again:
+            log.info("Its files are whole already: the last scheduler went before it could record them.")
+        elif isinstance(job.spec, PretrainSpec):
+            resumable.mkdir(parents=True, exist_ok=True)
+            # The worker of a killed scheduler may take a moment to go.
+            with FileLock(resumable.with_suffix(".lock")):
+                pretrain(job.spec, resumable, self._report, device, job.halvings)
+                publish_folder(resumable, final)
+        else:
+            scratch = workspace.scratch / f"{job.id}.{uuid.uuid4().hex[:8]}"
+            try:
+                context = RunContext(self._report, device, workspace.state_file(job.id), job.halvings)
+                self._execute(self._localise(job.spec), scratch, context)
+                publish = replace_folder if job.again else publish_folder
+                retry_on_disk_full(lambda: publish(scratch, final), self._wait_for_room)
+            finally:
+                discard(scratch)
+        return RunFinished(job.id, job.read_result(final))
+
+    def _localise(self, spec: RunSpec) -> RunSpec:
+        """Point a spec at this workspace, which may have moved since the launch or be a Ray node's."""
+        datasets = {"data": spec.data, "test_sets": spec.test_sets}
+        here = {name: data.model_copy(update={"root": self._workspace.data}) for name, data in datasets.items() if data}
+        return with_source_weights(self._workspace, spec).model_copy(update=here)
+
+    def _execute(self, spec: RunSpec, folder: Path, context: RunContext) -> None:
+        execute_run(spec, folder, context)
+
+
+def _import_libraries() -> Exception | None:
+    """Returns the error of a broken installation, which then fails each run with its cause."""
+    gc.disable()  # until the libraries are frozen: every collection would walk their million objects
+    try:
+        for module in ("evalcore.runners.transformer", "evalcore.pretraining.training.run"):
+            importlib.import_module(module)
+    except Exception as error:
+        return error
+    finally:
+        gc.freeze()
+        gc.enable()
+    return None
+
+
+def serve(workspace: Workspace, device: str, parent: Parent[Job, WorkerMessage]) -> None:
+    Worker(workspace, device, parent).serve()

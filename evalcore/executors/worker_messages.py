@@ -1,0 +1,41 @@
+"""What a worker process tells its executor, beside the events of its run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from evalcore.config.machine import GpuInfo
+from evalcore.executors.base import Event
+
+
+@dataclass(frozen=True)
+class DevicesFound:
+    """Sent by a worker that was started before anything knew this machine's devices."""
+
+    devices: list[str]
+    lanes: int
+    gpus: dict[str, GpuInfo]
+
+
+@dataclass(frozen=True)
+class SelfCheckStarted:
+    pass
+
+
+@dataclass(frozen=True)
+class DeviceReady:
+    free_bytes: int
+    """The GPU memory that other programs leave."""
+
+
+@dataclass(frozen=True)
+class GpuFault:
+    """An error that the GPU caused, or may have caused. The worker is replaced after it."""
+
+    kind: Literal["broken", "no room", "out of memory", "sticky error"]
+    """`no room` means that the process could not even start CUDA."""
+    message: str
+    share_of_others: float = 0
+    """How much of the GPU's memory other processes held."""
+
+
+WorkerMessage = DevicesFound | SelfCheckStarted | DeviceReady | GpuFault | Event

@@ -1,0 +1,112 @@
+"""The options of a user's table, and which of them is right."""
+
+import re
+import string
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evalcore.data.catalogue import Folder
+from evalcore.data.kind_reader import Splits
+from evalcore.data.readers import values
+from evalcore.data.readers.tables import RawTable, plain
+from evalcore.data.user.columns import CONTEXTS, LABELS, OPTION_LISTS, TEXTS, first_column, read_texts
+from evalcore.data.user.config import OwnData
+from evalcore.errors import EvalcoreError
+from evalcore.kinds.choice.files import choice_frame, read_choices
+from evalcore.kinds.classification.single_label import SingleLabelReader
+
+_OPTION = re.compile(r"(option|choice|ending)([a-h]|\d)")
+
+
+def read_options(table: RawTable, columns: list[str]) -> list[list[str]]:
+    if len(columns) > 1:
+        return [list(row) for row in zip(*(values.texts(table, name) for name in columns), strict=True)]
+    options: list[list[str]] = []
+    for index, given in enumerate(map(values.nested, values.filled(table, columns[0]))):
+        given = given.get("text") if isinstance(given, dict) else given
+        if not isinstance(given, list) or not 2 <= len(given) <= 26:
+            raise EvalcoreError(f'{table.where(index)}: the options must be a list of 2 to 26, as in ["a", "b"].')
+        if options and len(given) != len(options[0]):
+            raise EvalcoreError(
+                f"{table.where(index)}: {len(given)} options, where the first row has {len(options[0])}."
+            )
+        options.append([values.as_text(option).strip() for option in given])
+    return options
+
+
+def right_options(table: RawTable, column: str, options: list[list[str]]) -> list[int]:
+    """A label is a letter, a number counted from 0 or from 1, or the option itself, alike in every row."""
+    names, count = [values.class_name(text) for text in values.texts(table, column)], len(options[0])
+    spellings = {
+        "letters": [list(string.ascii_lowercase[:count])] * len(names),
+        "numbers from 0": [list(map(str, range(count)))] * len(names),
+        "numbers from 1": [list(map(str, range(1, count + 1)))] * len(names),
+        "the options' texts": [list(map(values.class_name, row)) for row in options],
+    }
+    readings = {
+        way: [row.index(name) if name in row else -1 for name, row in zip(names, spelt, strict=True)]
+        for way, spelt in spellings.items()
+    }
+    whole = {way: reading for way, reading in readings.items() if -1 not in reading}
+    if len(set(map(tuple, whole.values()))) > 1:
+        raise EvalcoreError(
+            f"{table.source}: '{column}' could hold {' or '.join(whole)}. Write the letters A, B, … in it."
+        )
+    way, reading = min(readings.items(), key=lambda pair: pair[1].count(-1))
+    if -1 in reading:
+        index = reading.index(-1)
+        raise EvalcoreError(f"{table.where(index)}: '{names[index][:40]}' names no option, where other rows use {way}.")
+    return reading
+
+
+class Reader(SingleLabelReader):
+    def read_file(self, path: Path, layout: Folder) -> pd.DataFrame:
+        return read_choices(path, self.task)
+
+    def read_hub(self, rows: Any, columns: Sequence[str], source: str) -> pd.DataFrame:
+        placed = ((f"{source}, row {number}", row) for number, row in enumerate(rows.to_list(), start=1))
+        return choice_frame(placed, self.task, source)
+
+    @classmethod
+    def recognises_columns(cls, table: RawTable, given: OwnData) -> bool:
+        return bool(cls.guess_columns(table, given).options)
+
+    @classmethod
+    def guess_columns(cls, table: RawTable, given: OwnData) -> OwnData:
+        listed = first_column(table, OPTION_LISTS)
+        each = sorted((name for name in table.columns if _OPTION.fullmatch(plain(name))), key=plain)
+        text = given.text or first_column(table, (*CONTEXTS, *TEXTS, "premise", "ctx", "startphrase", "question"))
+        return given.changed(
+            text=text,
+            text2=given.text2 or first_column(table, ("question",), (text,)),
+            label=given.label or first_column(table, LABELS, (given.text, given.text2)),
+            options=given.options or ((listed,) if listed else tuple(each)),
+        )
+
+    @classmethod
+    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
+        are_places = all(len(label) == 1 for label in counts.keys() - {"-1", ""})  # and not the options themselves
+        return ({"-1": True} if are_places else {}) | ({"": True} if columns.is_hub else {})
+
+    @classmethod
+    def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        rows = pd.DataFrame({"text2": ""} | dict(read_texts(table, columns).items()))
+        options = read_options(table, [table.need(name) for name in columns.options])
+        return rows.assign(options=options, label=right_options(table, table.need(columns.label or ""), options))
+
+    @classmethod
+    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
+        count = len(splits["train"]["options"][0])
+        for split, rows in splits.items():
+            if len(rows["options"][0]) != count:
+                raise EvalcoreError(f"{tables[split].source} has other than the training rows' {count} options.")
+        return {"labels": tuple(string.ascii_uppercase[:count]), "zero_shot": "choice"}
+
+    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        options = read_options(table, [table.need(name) for name in columns.options])
+        if len(options[0]) != len(self.task.labels):
+            raise EvalcoreError(f"{table.source} has other than the training rows' {len(self.task.labels)} options.")
+        return pd.DataFrame({"text2": ""} | dict(read_texts(table, columns).items())).assign(options=options, label=0)

@@ -1,0 +1,5 @@
+"""Showing classification examples."""
+
+from evalcore.kinds.classification.single_label import SingleLabelDisplay
+
+Display = SingleLabelDisplay

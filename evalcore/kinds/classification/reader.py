@@ -1,0 +1,121 @@
+"""Reading classification data."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from evalcore.data.kind_reader import Splits
+from evalcore.data.readers import values
+from evalcore.data.readers.tables import RawTable, is_blank
+from evalcore.data.user.columns import read_texts, sample_values
+from evalcore.data.user.config import AmbiguousDataError, OwnData
+from evalcore.errors import EvalcoreError, Message, suggest
+from evalcore.kinds.classification.labels import joining_sign, placeholders, positive_class
+from evalcore.kinds.classification.single_label import SingleLabelReader
+
+MAX_CLASSES = 1000
+
+
+class Reader(SingleLabelReader):
+    @classmethod
+    def recognises_labels(cls, table: RawTable, column: str) -> bool:
+        if column not in table.label_names and (joined := joining_sign(set(sample_values(table, column)))):
+            raise AmbiguousDataError(
+                f"{table.source}: '{joined[1][:40]}' could be one class or several labels.",
+                Message("Say `{kind}: classification`, or `{separator}: {}`.", json.dumps(joined[0])),
+                "kind",
+            )
+        return True
+
+    @classmethod
+    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
+        return placeholders(counts, columns)
+
+    @classmethod
+    def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        written = _written(table, columns)
+        names = {text: values.class_name(text) for text in set(written)}
+        return read_texts(table, columns).assign(label=[names[text] for text in written])
+
+    @classmethod
+    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
+        table, found = tables["train"], set(splits["train"]["label"])
+        source = tuple(map(values.class_name, columns.label_names))
+        skipped = {values.class_name(label) for label in columns.skip_labels}
+        labels = tuple(label for index, label in enumerate(source) if not skipped & {label, str(index)})
+        labels = labels or values.in_order(found)
+        if len(found) < 2 or len(labels) > MAX_CLASSES:
+            raise EvalcoreError(
+                Message(
+                    "{}: '{}' has {:,} different values, and a classification takes 2 to {:,}. Name "
+                    "another column with `{label}`, or another `{kind}`.",
+                    table.source,
+                    columns.label,
+                    len(found),
+                    MAX_CLASSES,
+                )
+            )
+        for split, rows in splits.items():
+            if len(unknown := rows["label"][~rows["label"].isin(labels)]):
+                raise unknown_label(tables[split], unknown.index[0], unknown.iloc[0], labels)
+            rows["label"] = rows["label"].map({label: index for index, label in enumerate(labels)})
+        spellings = values.spellings(columns.label_names or _written(table, columns))
+        if (positive := positive_class(labels, columns)) is None and columns.metric == "f1":
+            raise AmbiguousDataError(
+                f"{table.source}: F1 is that of one class, and the names do not say which.",
+                Message("Say `{positive}: {}` or `{positive}: {}`.", spellings[labels[0]], spellings[labels[1]]),
+                "positive",
+            )
+        if not source and len(labels) == 2 and positive == 1 and not any(map(values.number, labels)):
+            source = labels  # sorted, or numbered with 1 for the positive class: both give these ids
+        is_sentiment = set(labels) == {"negative", "positive"} and "text2" not in splits["train"]
+        return {
+            "labels": labels,
+            "source_labels": source,
+            "positive": positive,
+            "spellings": spellings,
+            "zero_shot": "sentiment" if is_sentiment else None,
+        }
+
+    def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[str]:
+        return [
+            f"{table.where(index)}: no other row has the label '{self.task.spelt_labels[label][:40]}'. Is it a slip?"
+            for index, label in rows["label"].drop_duplicates(keep=False)[:1].items()
+        ]
+
+
+def unknown_label(table: RawTable, index: int, label: str, labels: Sequence[str]) -> EvalcoreError:
+    return EvalcoreError(
+        f"{table.where(index)}: the label '{label[:40]}' is in no training row. {suggest(label, labels[:30])}"
+    )
+
+
+def _written(table: RawTable, columns: OwnData) -> list[str]:
+    """Each row's class as the user spells it. A list of one is that one."""
+    column = table.need(columns.label or "")
+    cells = list(map(values.nested, table.columns[column]))
+    for index, cell in enumerate(cells):
+        if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) != 1):
+            raise EvalcoreError(
+                Message(
+                    "{}: '{}' is {}, where one class is expected. For a list of labels say `{kind}: "
+                    "multilabel`, or name another column with `{label}`.",
+                    table.where(index),
+                    column,
+                    values.short_text(cell)[:40],
+                )
+            )
+        if is_blank(cell):
+            raise AmbiguousDataError(
+                f"{table.where(index)}: '{column}' is empty.",
+                Message("Fill it in, or leave out such rows with `{skip_labels}: ['']`."),
+                "skip_labels",
+            )
+    single = replace(table, columns={column: [cell[0] if isinstance(cell, list) else cell for cell in cells]})
+    written = values.texts(single, column)
+    if not columns.label_names:
+        return written
+    return [values.named([text], columns.label_names, table, index)[0] for index, text in enumerate(written)]

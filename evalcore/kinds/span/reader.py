@@ -1,0 +1,68 @@
+"""Reading span data."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evalcore.data.catalogue import Folder
+from evalcore.data.kind_reader import KindReader, Splits
+from evalcore.data.readers import values
+from evalcore.data.readers.tables import RawTable, is_blank
+from evalcore.data.user.columns import CONTEXTS, TEXTS, first_column, prose_column, read_texts, sample_values
+from evalcore.data.user.config import OwnData
+from evalcore.kinds.span.files import read_answers, read_squad, span_frame
+
+_ANSWERS = ("answers", "answer")
+_CLASSES = {"true", "false", "yes", "no", "maybe", "0", "1"}
+
+
+class Reader(KindReader):
+    def read_file(self, path: Path, layout: Folder) -> pd.DataFrame:
+        return read_squad(path, self.task)
+
+    def read_hub(self, rows: Any, columns: Sequence[str], source: str) -> pd.DataFrame:
+        *texts, answers = map(rows.to_dict().__getitem__, columns)
+        questions = zip(*texts, (a["text"] for a in answers), (a["answer_start"] for a in answers), strict=True)
+        return span_frame(questions, self.task, source)
+
+    @classmethod
+    def recognises_columns(cls, table: RawTable, given: OwnData) -> bool:
+        answers = table.find("question") and first_column(table, CONTEXTS) and first_column(table, _ANSWERS)
+        if not answers or table.find("label") or given.label:
+            return False
+        return not set(map(values.class_name, sample_values(table, answers))) <= _CLASSES
+
+    @classmethod
+    def guess_columns(cls, table: RawTable, given: OwnData) -> OwnData:
+        label = given.label or first_column(table, _ANSWERS, (given.text, given.text2))
+        text = given.text or first_column(table, ("question", "query"))
+        text2 = given.text2 or first_column(table, (*CONTEXTS, *TEXTS)) or prose_column(table, (text, label))
+        return given.changed(text=text, text2=text2, label=label)
+
+    @classmethod
+    def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        rows, column = read_texts(table, columns, strip_second=False), table.need(columns.label or "")
+        starts, answers = zip(*read_answers(table, column, rows["text2"]), strict=True)
+        return rows.assign(label=starts, answers=answers)
+
+    @classmethod
+    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
+        first_answers = [answers[0] for answers in splits["train"]["answers"] if answers]
+        by_characters = sum(bool(values.UNSPACED.search(text)) for text in first_answers) > len(first_answers) / 10
+        return {
+            "metrics": ("f1", "em"),
+            "unanswerable": any((rows["label"] < 0).any() for rows in splits.values()),
+            "by_characters": by_characters,
+            "caveat": "Answers in a script without spaces are compared by characters." if by_characters else "",
+        }
+
+    def strata(self, labels: pd.Series) -> pd.Series:
+        return labels < 0
+
+    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
+        return read_texts(table, columns, strip_second=False).assign(label=-1, answers=[[] for _ in table.places])
+
+    def read_predictions(self, table: RawTable, column: str) -> list[str]:
+        return ["" if is_blank(text) else values.as_text(text) for text in table.columns[column]]

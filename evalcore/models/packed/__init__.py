@@ -1,0 +1,1 @@
+"""Running a stock model's layers without padding."""

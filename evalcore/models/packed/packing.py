@@ -1,0 +1,109 @@
+"""Running a stock model's layers on the real tokens only.
+
+The model gets its usual padded batch, so its embeddings and its head are untouched. Hooks pack the tokens into one
+sequence before the first layer and spread them out after the last. In between only attention knows the boundaries.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from torch import Tensor, nn
+from transformers import AttentionInterface
+from transformers.pytorch_utils import Conv1D
+
+from evalcore.models.batch import Batch
+from evalcore.models.packed.attention import PackedAttention
+from evalcore.models.packed.selection import Selection
+
+_NAME = "evalcore_packed"
+_current: ContextVar["_Pass"] = ContextVar("pass")
+
+
+def layer_stack(model: nn.Module) -> nn.ModuleList:
+    """The list of a model's layers, whatever its family calls it."""
+    stacks = [module for module in model.modules() if isinstance(module, nn.ModuleList)]
+    return max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()), default=nn.ModuleList([model]))
+
+
+class _Pass:
+    def __init__(self, batch: Batch, layers: int, trims: bool, unread: float | None) -> None:
+        self.attention, self.layers_left = PackedAttention(batch), layers
+        self._shape, self._tokens = batch["input_ids"].shape, Selection(batch, "tokens")
+        self._read = Selection(batch, "read") if trims else None
+        self._is_packed, self._unread = False, unread
+        self._rotary: list[tuple[Tensor, Tensor]] = []
+
+    def _pack(self, padded: Tensor) -> Tensor:
+        return self._tokens.select(padded.expand(*self._shape, -1).flatten(0, 1))[None]
+
+    def _pack_once(self, padded: Tensor) -> Tensor:
+        for known, packed in self._rotary:
+            if known is padded:
+                return packed
+        self._rotary.append((padded, self._pack(padded)))
+        return self._rotary[-1][1]
+
+    def before_layer(self, _: nn.Module, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+        if not self._is_packed:
+            self._is_packed = True
+            if args:
+                args = (self._pack(args[0]), *args[1:])
+            else:
+                kwargs["hidden_states"] = self._pack(kwargs["hidden_states"])
+        if rotary := kwargs.get("position_embeddings"):
+            kwargs["position_embeddings"] = tuple(map(self._pack_once, rotary))
+        return args, kwargs
+
+    def after_layer(self, _: nn.Module, args: tuple, output: Any) -> Any:
+        if self.layers_left:
+            return output
+        packed = (output[0] if isinstance(output, tuple) else output).squeeze(0)
+        padded = self._tokens.spread(packed).unflatten(0, self._shape)
+        return (padded, *output[1:]) if isinstance(output, tuple) else padded
+
+    # After the last attention, tokens no longer affect each other, so only the one that the head reads matters.
+    def before_dense(self, _: nn.Module, args: tuple) -> tuple:
+        return args if self.layers_left or self._read is None else (self._read.select(args[0].squeeze(0))[None],)
+
+    def after_dense(self, _: nn.Module, args: tuple, output: Tensor) -> Tensor:
+        if self.layers_left or self._read is None:
+            return output
+        whole = self._read.spread(output.squeeze(0))
+        if self._unread is not None and self._read.chosen is not None:
+            whole = whole.masked_fill(~self._read.chosen[:, None], self._unread)
+        return whole[None]
+
+
+def _attend(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: None = None, **options: Any
+) -> tuple[Tensor, None]:
+    current = _current.get()
+    current.layers_left -= 1
+    scale, causal = options.get("scaling") or query.shape[-1] ** -0.5, getattr(module, "is_causal", False)
+    drop, window = options.get("dropout", 0.0), options.get("sliding_window")
+    return current.attention(query, key, value, scale, drop, causal, window), None
+
+
+AttentionInterface.register(_NAME, _attend)
+
+
+@contextmanager
+def packed(
+    model: Any, stack: nn.ModuleList, batch: Batch, trims: bool, unread: float | None
+) -> Iterator[PackedAttention]:
+    """For one forward pass. If it `trims`, the last layer is finished only for the token that the head reads."""
+    current = _Pass(batch, model.config.num_hidden_layers, trims, unread)
+    with ExitStack() as undo:
+        for layer in stack:
+            undo.enter_context(layer.register_forward_pre_hook(current.before_layer, with_kwargs=True))
+            undo.enter_context(layer.register_forward_hook(current.after_layer))
+        for module in stack[-1].modules():
+            if trims and isinstance(module, nn.Linear | Conv1D):
+                undo.enter_context(module.register_forward_pre_hook(current.before_dense))
+                undo.enter_context(module.register_forward_hook(current.after_dense))
+        undo.callback(_current.reset, _current.set(current))
+        undo.callback(setattr, model.config, "_attn_implementation", model.config._attn_implementation)
+        model.config._attn_implementation = _NAME
+        yield current.attention

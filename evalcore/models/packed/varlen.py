@@ -1,0 +1,82 @@
+"""torch's two variable-length attention kernels: FlashAttention for half precision, the memory-efficient one for any.
+
+They are called as operators, because the public `varlen_attn` has neither dropout nor fp32. Those are not a stable
+interface, so each is used only after it has given plain attention's results in this very process.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evalcore.models.device_trials import failure_of, require_close
+from evalcore.system.devices import is_gpu
+
+Kernel = Callable[[list[Tensor], Tensor, int, float, float, bool], Tensor]
+"""Query, key and value as [tokens, heads, size] → [tokens, heads, size]. Then come the int32 bounds of the sequences,
+the longest's length, the scale, the dropout, and whether attention is causal."""
+
+_LENGTHS = (150, 33, 0, 4, 0)
+"""Longer than a kernel's block, and with empty sequences, as a batch of a static shape has."""
+_HEADS, _SCALE = 2, 0.1
+
+
+def flash(states: list[Tensor], bounds: Tensor, longest: int, scale: float, drop: float, causal: bool) -> Tensor:
+    query, key, value = (part.contiguous() for part in states)
+    return torch.ops.aten._flash_attention_forward(
+        query, key, value, bounds, bounds, longest, longest, drop, causal, False, scale=scale
+    )[0]
+
+
+def efficient(states: list[Tensor], bounds: Tensor, longest: int, scale: float, drop: float, causal: bool) -> Tensor:
+    query, key, value = (part.contiguous()[None] for part in states)
+    for_backward = any(part.requires_grad for part in states)
+    return torch.ops.aten._efficient_attention_forward(
+        query, key, value, None, bounds, bounds, longest, longest, drop, int(causal), for_backward, scale=scale
+    )[0].squeeze(0)
+
+
+@cache
+def proven_kernel(device: torch.device, dtype: torch.dtype, size: int, causal: bool, drop: float) -> Kernel | None:
+    if not is_gpu(device):
+        return None
+    for kernel in [efficient] if dtype == torch.float32 else [flash, efficient]:
+        name = f"The {kernel.__name__} attention kernel ({dtype}, head size {size}, dropout {drop}, causal {causal})"
+        if not failure_of(name, device, partial(_prove, kernel, device, dtype, size, causal, drop)):
+            return kernel
+    return None
+
+
+def _prove(kernel: Kernel, device: torch.device, dtype: torch.dtype, size: int, causal: bool, drop: float) -> None:
+    """Outputs and gradients against plain attention on the CPU, with the very weights dropped that the kernel drops."""
+    gpu, tokens = torch.get_device_module(device), sum(_LENGTHS)
+    bounds, rng_state = torch.tensor(np.cumsum([0, *_LENGTHS])).int().to(device), gpu.get_rng_state(device)
+
+    def attend(states: Tensor) -> Tensor:
+        try:
+            return kernel(list(states.to(device, dtype)), bounds, max(_LENGTHS), _SCALE, drop, causal).float().cpu()
+        finally:
+            gpu.set_rng_state(rng_state, device)  # every call drops the same weights, and the run's numbers stay
+
+    sequence = torch.arange(len(_LENGTHS)).repeat_interleave(torch.tensor(_LENGTHS))
+    allowed = sequence[:, None] == sequence
+    allowed = allowed.tril() if causal else allowed
+    drawn = torch.from_numpy(np.random.RandomState(0).standard_normal((4, tokens, _HEADS, size))).to(dtype).float()
+    with torch.enable_grad(), torch.autocast(device.type, enabled=False):
+        # Values that are columns of the identity matrix make the kernel show its attention weights.
+        identity = torch.eye(tokens, tokens + -tokens % size)[:, None].expand(-1, _HEADS, -1)
+        shown = [attend(torch.stack([0 * part, 0 * part, part])) for part in identity.split(size, dim=2)]
+        kept = torch.cat(shown, dim=2)[..., :tokens].transpose(0, 1) > 0
+        if abs((dropped := 1 - float(kept[:, allowed].float().mean())) - drop) > 0.02:
+            raise ArithmeticError(f"It drops {dropped:.1%} of the weights, not {drop:.1%}.")
+        states = drawn[:3].clone().requires_grad_()
+        query, key, value = states.transpose(1, 2)
+        weights = (query @ key.mT * _SCALE).masked_fill(~allowed, -torch.inf).softmax(dim=-1)
+        found, expected = attend(states), ((weights * kept / (1 - drop)) @ value).transpose(0, 1)
+        gradients = [torch.autograd.grad(output, states, drawn[3])[0] for output in (found, expected)]
+    tolerance = 1e-4 if dtype == torch.float32 else 0.02
+    require_close("outputs", found.detach(), expected.detach(), tolerance)
+    for found, expected in zip(*gradients, strict=True):
+        require_close("gradients", found, expected, tolerance)

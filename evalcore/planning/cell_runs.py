@@ -1,0 +1,177 @@
+"""The runs of a study's cells, as far as they are known: a tuned cell's follow from its trials."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalcore.config.checkpoint import Checkpoint, ModelFacts, TextFacts
+from evalcore.config.code import MethodCode, NamedFile
+from evalcore.config.machine import Machine
+from evalcore.config.protocol import PROTOCOLS
+from evalcore.config.run import RunSpec
+from evalcore.config.study import Study
+from evalcore.config.sweep import Cell
+from evalcore.config.training import Training
+from evalcore.data.sampling import has_copies
+from evalcore.errors import EvalcoreError, Message
+from evalcore.planning.estimate import run_seconds
+from evalcore.plugins import setting_files
+from evalcore.search import halving
+from evalcore.store import queue
+from evalcore.store.pins import Pins, cell_key
+from evalcore.store.studies import Member, Role
+from evalcore.store.workspace import Workspace
+
+Key = tuple[str, str]
+"""A cell's row and task."""
+
+
+def refusal(cell: Cell) -> str:
+    return f"Cannot use the model '{cell.model}' in '{cell.recipe}'"
+
+
+@dataclass
+class CellRuns:
+    workspace: Workspace
+    study: Study
+    pins: Pins
+    """It gets the picks."""
+    cells: Mapping[Key, Cell]
+    facts: Mapping[Checkpoint, ModelFacts]
+    texts: Mapping[tuple[Key, int | None], TextFacts]
+    """By cell, and by the `max_length` that it writes."""
+    machine: Machine
+    known_files: Mapping[str, NamedFile]
+    specs: list[tuple[str, RunSpec]] = field(default_factory=list)
+    """One of each sort, with its recipe."""
+    later: list[queue.Job] = field(default_factory=list)
+    """A stand-in for each run that waits for a pick."""
+    _members: dict[Key, list[Member]] = field(default_factory=dict)
+    _ranked: list[tuple[tuple[int, ...], queue.Job]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._sources = {cell.source for cell in self.cells.values()}
+
+    @property
+    def jobs(self) -> list[queue.Job]:
+        """Each run once, in the order in which they are to start."""
+        jobs: dict[str, queue.Job] = {}
+        for _, job in sorted(self._ranked, key=lambda pair: pair[0]):
+            if job.id not in jobs or job.keeps_weights:
+                jobs[job.id] = job
+        return list(jobs.values())
+
+    def members(self, key: Key) -> list[Member]:
+        if key not in self._members:
+            self._members[key] = []
+            self._plan(self.cells[key])
+        return self._members[key]
+
+    def _plan(self, cell: Cell) -> None:
+        start = None
+        if cell.source:
+            start = next((member.run for member in self.members(cell.source) if member.role != "trial"), None)
+        specs = [self._spec(point, start) for point in map(cell.at, range(len(cell.candidates)))]
+        specs = specs or [self._spec(cell, start)]
+        self.specs += [(cell.recipe, spec) for spec in specs]
+        picked: int | None = 0
+        if cell.source and not start:
+            picked = None
+        elif cell.candidates:
+            picked = self._tune(cell, specs)
+        if picked is None:
+            trials = sum(halving.round_sizes(len(specs), cell.budget)) - len(self._members[cell.recipe, cell.task])
+            self.later += [self._job(specs[0])] * (trials + len(cell.seeds))
+            return
+        for turn, seed in enumerate(cell.seeds):
+            spec = specs[picked].model_copy(update={"seed": seed})
+            if turn == 0 and (cell.recipe, cell.task) in self._sources:
+                spec, turn = _with_settings(spec, keep_weights=True), -1
+            self._add(cell, cell.point, "" if cell.in_table else "source", spec, turn)
+
+    def _tune(self, cell: Cell, specs: list[RunSpec]) -> int | None:
+        metric = PROTOCOLS[self.study.protocol].metrics(specs[0].data.task)[0]
+
+        def trial(index: int, turn: int) -> float | None:
+            holdout, seed = specs[index].training.holdout or halving.HOLDOUT, halving.FIRST_TRIAL_SEED + turn
+            spec = _with_settings(specs[index], holdout=holdout, keep_weights=False, predict_test=False)
+            spec = spec.model_copy(update={"seed": seed, "test_sets": None, "metrics": {}})
+            self._add(cell, cell.candidates[index].point, "trial", spec, -1)
+            if result := queue.result_of(self.workspace, spec.id):
+                return result.splits["holdout"].metrics[metric]
+            return math.nan if spec.id in self.pins.lost_trials else None
+
+        if (picked := halving.pick(len(specs), cell.budget, trial)) is not None:
+            self.pins.picks[cell_key(cell.recipe, cell.task)] = picked
+        return picked
+
+    def _add(self, cell: Cell, point: dict[str, Any], role: Role, spec: RunSpec, turn: int) -> None:
+        member = Member(cell.recipe, cell.sweep, point, cell.model, cell.task, spec.seed, spec.id, role)
+        self._members[cell.recipe, cell.task].append(member)
+        # Seed by seed, so that the table fills evenly; within a seed by model, so that weights are loaded once.
+        rank = (turn, list(self.pins.models).index(cell.model), list(self.pins.data).index(cell.task))
+        self._ranked.append((rank, self._job(spec)))
+
+    def _job(self, spec: RunSpec) -> queue.Job:
+        if spec.run_type.uses_transformer:
+            seconds = run_seconds(spec, self.facts[spec.model], self.machine)
+        else:
+            seconds = spec.run_type.estimate_seconds(spec)
+        return queue.Job(spec.id, spec, seconds, self.pins.cluster)
+
+    def _spec(self, cell: Cell, start: str | None) -> RunSpec:
+        """Of its first seed."""
+        pins, written = self.pins, cell.written
+        data, model = pins.data[cell.task], pins.checkpoint(cell)
+        metrics = {name: pins.metrics[name] for name in self.study.metrics_of(cell.task)}
+        test_sets = pins.test_sets[cell.task] if cell.training.predict_test else None
+        spec = RunSpec(
+            model=model, data=data, training=cell.training, seed=cell.seeds[0], test_sets=test_sets, metrics=metrics
+        )
+        if written.holdout or cell.candidates:
+            spec = spec.model_copy(update={"has_copies": has_copies(data)})
+        if not cell.run_type.uses_transformer:
+            return spec.model_copy(update={"small": True, "memory": 1})
+        facts, texts = self.facts[model], self.texts[(cell.recipe, cell.task), written.max_length]
+        written = written.model_copy(update={"max_length": texts.max_length})
+        if cell.source:  # it was the source that drew those
+            written = written.model_copy(update={"from_scratch": False, "lstm": False, "transfer_layers": None})
+        try:
+            training = facts.fit(data.task, written)
+        except EvalcoreError as error:
+            raise EvalcoreError(Message("{}: {}", refusal(cell), error)) from error
+        methods = {name: pins.methods[name] for name in training.methods if name in pins.methods}
+        for name, code in methods.items():
+            given = training.methods[name]
+            if lacking := [key for key, item in code.info.settings.items() if item.is_required and key not in given]:
+                raise EvalcoreError(f"'{cell.recipe}' needs a value for {name}.{lacking[0]}, which has no default.")
+            training = training.model_copy(update={name: code.info.checked(name, given)})
+        return spec.model_copy(
+            update={
+                "training": training,
+                "small": facts.is_small_run(data.task, training),
+                "memory": facts.run_memory(data.task, training),
+                "methods": methods,
+                "replaces_stock_class": facts.replaces_stock_class,
+                "keeps_special_tokens": bool(texts.special_tokens),
+                "calibrates_labels": texts.has_uneven_labels,
+                "files": self._files(methods, training),
+                "start_from": start,
+            }
+        )
+
+    def _files(self, methods: Mapping[str, MethodCode], training: Training) -> dict[str, NamedFile]:
+        files = {}
+        for name, code in methods.items():
+            for value in setting_files.texts_of(code, training.methods[name]):
+                if known := self.pins.files.get(value) or self.known_files.get(value):
+                    files[value] = known
+                elif path := setting_files.find(value, code):
+                    files[value] = setting_files.freeze_file(path, self.workspace.data)
+        self.pins.files |= files
+        return files
+
+
+def _with_settings(spec: RunSpec, **settings: object) -> RunSpec:
+    return spec.model_copy(update={"training": spec.training.model_copy(update=settings)})

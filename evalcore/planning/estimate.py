@@ -1,0 +1,44 @@
+"""How long a run takes, from its arithmetic. The queue corrects this by how long recent runs took."""
+
+import math
+
+from evalcore.config.checkpoint import ModelFacts
+from evalcore.config.machine import Machine
+from evalcore.config.run import RunSpec
+from evalcore.data.kind import kind_of
+
+_CHARACTERS_PER_TOKEN = 4.5
+_SNAPSHOT_ROWS = 200
+
+
+def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
+    settings, data = spec.training, spec.data
+    length = data.mean_characters / _CHARACTERS_PER_TOKEN + 3
+    length = length if kind_of(data.task).has_windows else min(length, settings.max_length or length)
+    trained = settings.epochs * min(data.rows["train"] * (1 - settings.holdout), settings.max_train_rows or math.inf)
+    scored = sum(min(rows, settings.max_eval_rows or rows) for split, rows in data.rows.items() if split != "train")
+    scored += sum(spec.test_sets.rows.values()) if spec.test_sets else 0
+    # In forward passes: a backward pass costs two.
+    passes = trained * (1.1 if settings.freeze_encoder else 3)
+    passes += trained * sum(info.extra_passes for info in spec.method_infos.values())
+    weights = facts.parameters_per_token + facts.vocabulary * facts.width * spec.uses_language_model
+    # Scoring is in fp32 unless bf16 is asked for, and geometry always is.
+    work = [
+        (passes, settings.precision),
+        (scored if spec.run_type.has_scores else 0, "fp32" if settings.precision == "auto" else settings.precision),
+        (_SNAPSHOT_ROWS * (4 if settings.trains else 1), "fp32"),
+    ]
+    per_pass = 2 * weights * length * facts.sequences_per_example(data.task)
+    seconds = sum(arithmetic_seconds(per_pass * count, facts.width, precision, machine) for count, precision in work)
+    on_cpu = machine.devices[0] == "cpu"
+    seconds *= machine.threads if on_cpu and spec.small else 1
+    # On a CPU, each step walks over every weight several times. On a GPU, it waits for Python.
+    step_seconds = facts.parameters * 2e-9 * (not settings.freeze_encoder) if on_cpu else 0.002 * facts.layers
+    return 2 + seconds + trained / settings.batch_size * step_seconds
+
+
+def arithmetic_seconds(operations: float, width: int, precision: str, machine: Machine) -> float:
+    if machine.devices[0] != "cpu":
+        return operations / (0.25 * machine.flops[precision])
+    # What is not a matrix product grows with the width, not its square, and gains nothing from half precision.
+    return operations * (0.9 / machine.flops[precision] + 130 / width / machine.flops["fp32"])

@@ -1,0 +1,80 @@
+"""Downloading what a study needs, so that it runs where there is no network."""
+
+import json
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from evalcore.config import hub_files
+from evalcore.config.checkpoint import ADAPTER_CONFIG
+from evalcore.config.run_type import run_type_of
+from evalcore.config.study import Study
+from evalcore.data.catalogue import CATALOGUE
+from evalcore.data.hub import missing_from_cache
+from evalcore.data.sources import has_task
+from evalcore.data.submission import TEST_SETS
+from evalcore.data.user.config import HUB
+from evalcore.errors import EvalcoreError, one_line
+from evalcore.planning.checkpoints import hub_id
+from evalcore.planning.plan import Plan
+from evalcore.planning.probing import download_model_files
+from evalcore.system.hub_errors import download_trouble, is_broken_download, retry_download
+from evalcore.system.paths import expanded
+from evalcore.system.processes import in_subprocess
+
+
+def fetch(plan: Plan) -> None:
+    """Making the plan has brought its data. Its models may be known from an earlier check, or too large to try."""
+    pins = plan.pins
+    for part in dict.fromkeys(part for part in pins.sources if part.is_on_hub and not part.is_tokenizer):
+        try:
+            retry_download(partial(hub_files.download_weights, part.source, part.revision))
+        except Exception as error:
+            cause = download_trouble(error) if is_broken_download(error) else one_line(error)
+            raise EvalcoreError(f"Cannot fetch the model '{part.source}': {cause}") from error
+    models = {pins.checkpoint(cell): cell.model for cell in pins.cells(plan.study) if cell.run_type.uses_transformer}
+    download_model_files(models, plan.machine)
+
+
+def still_to_download(study: Study, data_dir: str | None) -> list[str]:
+    """It asks the caches alone, and so works offline too."""
+    models = study.models
+    tokenizers = study.values_of("tokenizer")
+    found = []
+    for name in dict.fromkeys([*models, *map(_base_of, models), *tokenizers]):
+        if name and run_type_of(name).uses_transformer and (on_hub := hub_id(name)):
+            unneeded = {"weights"} if name in tokenizers and name not in models else set()
+            unneeded |= {"tokenizer"} if tokenizers and name not in tokenizers else set()
+            if parts := [part for part in hub_files.lacking_parts(*on_hub) if part not in unneeded]:
+                found.append(f"{name} ({', '.join(parts)})")
+    if any(run_type_of(model).has_predictions for model in models) and (data_sets := _data_sets(study, data_dir)):
+        offline = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
+        lacking = in_subprocess(missing_from_cache, variables=offline)(data_sets)
+        found += [f"the data set {':'.join(filter(None, name))}" for name in lacking]
+    return found
+
+
+def _base_of(model: str) -> str:
+    """Of an adapter that is in a folder or in the cache. Whatever is wrong with it, the check will say."""
+    with suppress(EvalcoreError, OSError, ValueError, KeyError, TypeError):
+        on_hub = hub_id(model)
+        config = hub_files.cached(*on_hub, ADAPTER_CONFIG) if on_hub else expanded(model) / ADAPTER_CONFIG
+        if config and not (config.parent / "config.json").exists():
+            return str(json.loads(config.read_bytes())["base_model_name_or_path"])
+    return ""
+
+
+def _data_sets(study: Study, data_dir: str | None) -> list[tuple[str, str | None]]:
+    """Each as its repository and config."""
+    found: list[tuple[str, str | None]] = []
+    for task in study.trained_tasks:
+        if task in study.data and study.data[task].train.startswith(HUB):
+            repository, _, config = study.data[task].train.removeprefix(HUB).partition(":")
+            found.append((repository, config or None))
+        elif task in CATALOGUE and (hub := CATALOGUE[task].hub):
+            if not (data_dir and has_task(CATALOGUE[task], Path(data_dir))):
+                found.append((hub.repository, hub.config))
+            for test_set in TEST_SETS.values() if any(study.values_of("predict_test")) else ():
+                if test_set.task == task and not (data_dir and Path(data_dir, test_set.file).exists()):
+                    found.append((hub.repository, test_set.hub[0]))
+    return list(dict.fromkeys(found))

@@ -1,0 +1,116 @@
+"""Predictions and scores made elsewhere, as finished runs."""
+
+import json
+import shutil
+from contextlib import suppress
+from functools import cache
+
+from evalcore.config.checkpoint import SCORES
+from evalcore.config.protocol import PROTOCOLS
+from evalcore.config.study import Study
+from evalcore.config.sweep import Cell
+from evalcore.data.imported.scores_file import ScoredRun, Wanted, read_scores
+from evalcore.errors import EvalcoreError
+from evalcore.runners.imported import ImportedRun, import_predictions, import_scores, predictions_path
+from evalcore.runners.scoring import write_result
+from evalcore.store import queue
+from evalcore.store.pins import Pins
+from evalcore.store.studies import Member
+from evalcore.store.workspace import Workspace
+from evalcore.system.disk import publish_folder, scratch_name
+
+
+class Importer:
+    """Finds the runs of a study's imported cells. Those that the `known` pins have are not read again."""
+
+    def __init__(self, study: Study, known: Pins, found: Pins) -> None:
+        self._study, self._known, self._found = study, known, found
+        self.runs: list[ImportedRun] = []
+        """Newly read."""
+        self.notes: list[str] = []
+        self._having_runs: set[str] = set()
+        self._lacking: list[Cell] = []
+        self._sharing: dict[tuple[str, str, frozenset[str]], list[str]] = {}
+        self._scores = cache(self._read_scores)
+
+    def members(self, cell: Cell) -> list[Member]:
+        run_ids = self._prediction_runs(cell) if cell.run_type.has_predictions else self._score_runs(cell)
+        if run_ids:
+            self._having_runs.add(cell.recipe)
+        else:
+            self._lacking.append(cell)
+        return [Member(cell.recipe, cell.sweep, cell.point, cell.model, cell.task, *run) for run in run_ids.items()]
+
+    def check_all_found(self) -> None:
+        for (model, _, run_ids), recipes in self._sharing.items():
+            if run_ids and len(recipes) > 1:
+                raise EvalcoreError(
+                    f"'{recipes[0]}' and '{recipes[1]}' would get the same runs of {model.removeprefix(SCORES)}. Give "
+                    "it a column `recipe` with their names."
+                )
+        if lacking := [cell for cell in self._lacking if cell.recipe not in self._having_runs]:
+            cell = lacking[0]
+            example = predictions_path(cell, cell.seeds[0], self._found.data[cell.task].task.main_split)
+            raise EvalcoreError(f"'{cell.recipe}' has no file of predictions. Looked for {example}, among others.")
+
+    def _prediction_runs(self, cell: Cell) -> dict[int, str]:
+        """The run of each seed that has a file. A seed without one shows as missing in the table."""
+        if "{task}" not in cell.model and len(self._study.tasks) - len(self._study.score_tasks) > 1:
+            raise EvalcoreError(
+                f"The predictions of '{cell.recipe}' need {{task}} in their path: one file is one task."
+            )
+        run_ids, data = {}, self._found.data[cell.task]
+        for seed in cell.seeds:
+            key = json.dumps([cell.model, cell.task, seed, cell.training.max_eval_rows])
+            if key in self._known.imported:
+                run_ids[seed] = self._found.imported[key] = self._known.imported[key]
+            elif run := import_predictions(cell, seed, data):
+                run_ids[seed] = self._found.imported[key] = run.id
+                self.runs.append(run)
+                if data.task.main_split not in run.result.splits:
+                    self.notes.append(f"'{cell.recipe}' has only test predictions for {data.task.title}.")
+        return run_ids
+
+    def _score_runs(self, cell: Cell) -> dict[int, str]:
+        """Every run that its file has, whatever the study's seeds."""
+        about = [cell.sweep, list(self._study.score_columns.get(cell.task, ()))]
+        known = [(json.loads(key), run) for key, run in self._known.imported.items()]
+        of_recipe = [(key, run) for key, run in known if (key[0], key[3:4]) == (cell.model, about[:1])]
+        run_ids = {key[2]: run for key, run in of_recipe if key[1] == cell.task and key[3:] == about}
+        if not run_ids:
+            runs = []
+            # A file that is gone leaves the other tasks of a stored study as empty as they were.
+            with suppress(*[EvalcoreError] if of_recipe else []):
+                runs = [scored for scored in self._scores(cell.model, cell.sweep) if scored.task == cell.task]
+            if runs[1:] and any(recipe.deterministic for recipe in self._study.recipes if recipe.name == cell.sweep):
+                raise EvalcoreError(f"'{cell.recipe}' is deterministic, and has {len(runs)} runs on {cell.task}.")
+            for scored in runs:
+                self.runs.append(import_scores(scored))
+                run_ids[scored.seed] = self.runs[-1].id
+            if not any(scored.is_named for scored in runs):
+                self._sharing.setdefault((cell.model, cell.task, frozenset(run_ids.values())), []).append(cell.recipe)
+        self._found.imported |= {
+            json.dumps([cell.model, cell.task, seed, *about]): run for seed, run in run_ids.items()
+        }
+        return run_ids
+
+    def _read_scores(self, model: str, recipe: str) -> list[ScoredRun]:
+        study, tasks = self._study, self._found.tasks
+        wanted = [
+            Wanted(tasks[name], PROTOCOLS[study.protocol].metrics(tasks[name])[0], study.score_columns.get(name, ()))
+            for name in study.tasks
+        ]
+        runs, notes = read_scores(model.removeprefix(SCORES), recipe, wanted)
+        self.notes += notes
+        return runs
+
+
+def store_run(workspace: Workspace, run: ImportedRun) -> None:
+    if not (folder := workspace.run_folder(run.id, has_weights=False)).exists():
+        scratch = scratch_name(folder)
+        try:
+            write_result(scratch, run.result, run.output)
+            publish_folder(scratch, folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    queue.record_imported(workspace, run.id, run.result)

@@ -1,0 +1,128 @@
+"""Facts about models and this machine. Finding them takes torch, so it happens in another process and is cached."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from evalcore.config.checkpoint import Checkpoint, ModelFacts, TextFacts
+from evalcore.config.machine import Machine
+from evalcore.config.method_info import built_in_methods
+from evalcore.config.training import Training
+from evalcore.data.dataset import Dataset
+from evalcore.errors import EvalcoreError, Message, message_of
+from evalcore.store.cache import CacheEntry, known_machine, machine_entry
+from evalcore.store.workspace import Workspace
+from evalcore.system.hub_errors import download_trouble, hub_status, is_broken_download, retry_download
+from evalcore.system.processes import in_subprocess
+
+_SETTINGS_THAT_CHANGE_INPUTS = (
+    "max_length",
+    "pooling",
+    "head_labels",
+    "geometry_only",
+    "zero_shot",
+    "from_scratch",
+    "lstm",
+    "freeze_encoder",
+)
+
+
+@dataclass(frozen=True)
+class ModelUse:
+    """A model on a task. A launch checks that its inputs and logits equal those of stock transformers."""
+
+    model: Checkpoint
+    data: Dataset
+    written: Training
+    error_prefix: str
+
+    @property
+    def relevant_settings(self) -> dict[str, Any]:
+        """The settings that decide the check. Leaving out the others lets a whole sweep share one check."""
+        language_model = [name for name, info in built_in_methods().items() if info.needs_language_model]
+        settings = self.written.model_dump(include={*_SETTINGS_THAT_CHANGE_INPUTS, *language_model})
+        return settings | {"epochs": min(self.written.epochs, 1)}
+
+    def cache_entry(self, workspace: Workspace) -> CacheEntry[TextFacts]:
+        model, data = (
+            [self.model.identity, self.model.trusted],
+            [self.data.fingerprint, self.data.task.model_dump_json()],
+        )
+        return CacheEntry(workspace, TextFacts, model, data, self.relevant_settings)
+
+
+@dataclass(frozen=True)
+class Probed:
+    facts: dict[Checkpoint, ModelFacts]
+    machine: Machine
+    texts: list[TextFacts]
+    """One for each use."""
+
+
+def probe(workspace: Workspace, models: Mapping[Checkpoint, str], uses: Sequence[ModelUse] = ()) -> Probed:
+    """Look up the models, the uses and the machine. One subprocess finds everything that is not cached.
+
+    `models` maps each checkpoint to its name in error messages.
+    """
+    model_entries = {model: CacheEntry(workspace, ModelFacts, model.identity, model.trusted) for model in models}
+    use_entries = [use.cache_entry(workspace) for use in uses]
+    distinct_uses = {entry.path: (entry, use) for entry, use in zip(use_entries, uses, strict=True)}
+    facts = {model: known for model, entry in model_entries.items() if (known := entry.read())}
+    texts = {path: cached for path, (entry, _) in distinct_uses.items() if (cached := entry.read())}
+    machine = known_machine(workspace)
+
+    new_models = {model: name for model, name in models.items() if model not in facts}
+    new_uses = [pair for path, pair in distinct_uses.items() if path not in texts]
+    if new_models or new_uses or machine is None:
+        found = in_subprocess(_probe)(new_models, [use for _, use in new_uses], machine)
+        for model, new_facts in found.facts.items():
+            facts[model] = new_facts
+            model_entries[model].write(new_facts)
+        for (entry, _), new_texts in zip(new_uses, found.texts, strict=True):
+            texts[entry.path] = new_texts
+            entry.write(new_texts)
+        if machine is None:
+            machine_entry(workspace).write(machine := found.machine)
+    return Probed(facts, machine, [texts[entry.path] for entry in use_entries])
+
+
+def probe_machine_anew(workspace: Workspace) -> Machine:
+    machine = in_subprocess(_probe)({}, [], None).machine
+    with suppress(OSError):
+        machine_entry(workspace).write(machine)
+    return machine
+
+
+def download_model_files(models: dict[Checkpoint, str], machine: Machine) -> None:
+    """Inspect the models without the cache, which downloads their configs and tokenizers."""
+    in_subprocess(_probe)(models, [], machine)
+
+
+def _probe(models: dict[Checkpoint, str], uses: list[ModelUse], machine: Machine | None) -> Probed:
+    from evalcore.models.facts import inspect_checkpoint
+    from evalcore.training.checks.probe import check_model_on_task, measure_machine
+
+    machine, facts, texts = machine or measure_machine(), {}, []
+    for model, name in models.items():
+        try:
+            facts[model] = inspect_checkpoint(model)
+        except Exception as error:
+            raise EvalcoreError(Message("Cannot use the model '{}': {}", name, message_of(error))) from error
+    checked_logits: set[Hashable] = set()
+    for use in uses:
+        try:
+            written = Training(**use.relevant_settings)
+            texts.append(retry_download(partial(check_model_on_task, use.model, use.data, written, checked_logits)))
+        except Exception as error:
+            raise EvalcoreError(Message("{}: {}", use.error_prefix, _cause(error))) from error
+    return Probed(facts, machine, texts)
+
+
+def _cause(error: Exception) -> str | Message:
+    if hub_status(error) in (401, 403):
+        return "the hub refused its weights. Accept its terms there, and sign in with `hf auth login`."
+    if is_broken_download(error):
+        return f"its weights did not arrive. {download_trouble(error)}"
+    return message_of(error)

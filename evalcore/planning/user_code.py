@@ -1,0 +1,168 @@
+"""Checking a study's own methods and metrics before anything is queued. Their code runs in another process."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from evalcore.config.code import Code, MethodCode
+from evalcore.config.method_info import MethodInfo, built_in_method
+from evalcore.config.references import Definition
+from evalcore.config.run import RunResult, RunSpec
+from evalcore.config.study import Study
+from evalcore.data.dataset import Dataset
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.errors import EvalcoreError, Message
+from evalcore.plugins.code_files import freeze_code
+from evalcore.plugins.loading import load, located
+from evalcore.plugins.metrics import store_metrics, table_name, try_metric
+from evalcore.plugins.validation import check_method
+from evalcore.store import files, studies
+from evalcore.store.cache import CacheEntry
+from evalcore.store.pins import PLANNER_VERSION, Pins, parsed
+from evalcore.store.workspace import Workspace
+from evalcore.system.processes import in_subprocess
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class _Trial(Generic[_Result]):
+    """A call that runs a user's code."""
+
+    error_prefix: str
+    call: Callable[[], _Result]
+
+
+def _frozen(workspace: Workspace, place: str, reference: str | Definition, known: Code | None) -> Code:
+    try:
+        code = known or freeze_code(reference, workspace.data)
+        code.require_trust(workspace.data)
+    except (EvalcoreError, OSError) as error:
+        raise EvalcoreError(Message("Cannot use {}: {}", place, error)) from error
+    # An upload is a visitor's file, also where the workspace lies in a folder that is allowed.
+    if not known and code.file.startswith(str(workspace.uploads)):
+        raise EvalcoreError(f"Cannot use {place}: code is not taken from uploads.")
+    return code
+
+
+def pin_methods(
+    workspace: Workspace, references: Mapping[str, str | Definition], known: Mapping[str, MethodCode]
+) -> dict[str, MethodCode]:
+    """Those that are `known` are used as they are."""
+    codes = {
+        name: _frozen(workspace, f"the method '{name}'", reference, known.get(name))
+        for name, reference in references.items()
+    }
+    trials = {
+        code.identity: _Trial(f"Cannot use the method '{name}'", partial(_describe_method, code, workspace.data))
+        for name, code in codes.items()
+    }
+    infos = _run_once(workspace, MethodInfo, trials)
+    return {name: MethodCode(**code.model_dump() | {"info": infos[code.identity]}) for name, code in codes.items()}
+
+
+def pin_metrics(workspace: Workspace, study: Study, known: Mapping[str, Code]) -> dict[str, Code]:
+    return {
+        name: _frozen(workspace, f"the metric '{name}'", metric.function, known.get(name))
+        for name, metric in study.metrics.items()
+    }
+
+
+def try_code(workspace: Workspace, study: Study, pins: Pins, specs: Iterable[tuple[str, RunSpec]]) -> None:
+    """Takes each metric of made-up predictions, and trial steps of the recipes whose methods could fail.
+
+    Each model, task and point of a sweep is in some trial, but not each of their combinations.
+    """
+    trials: dict[str, _Trial[bool]] = {}
+    for task, data in pins.data.items():
+        for name in study.metrics_of(task) if data.rows else ():
+            if name in scorer_of(data.task).metrics:
+                raise EvalcoreError(
+                    Message("{metrics}: {} has a metric '{}' already. Give yours another name.", data.task.title, name)
+                )
+            code, failure = pins.metrics[name], f"The metric '{name}' failed on a trial with {data.task.title}"
+            key = f"{code.identity} {data.fingerprint} {data.task.kind}"
+            trials[key] = _Trial(failure, partial(_try_metric, code, data))
+    covered: set[tuple[Any, ...]] = set()
+    for recipe, spec in specs:
+        settings = spec.training
+        if any(name in spec.methods or built_in_method(name).has("edit") for name in settings.methods):
+            model, rows = spec.model.identity, spec.data.fingerprint
+            decisive = settings.model_dump_json(exclude={"learning_rate", "epochs", "warmup", "max_length"})
+            aspects = {(*settings.methods, part) for part in (model, rows, decisive)}
+            if not aspects <= covered:
+                covered |= aspects
+                code_and_files = [code.identity for code in spec.methods.values()], list(spec.files.values())
+                key = str([model, rows, spec.data.task.kind, decisive, code_and_files, PLANNER_VERSION])
+                failure = f"'{recipe}' failed on a trial step with {spec.data.task.title}"
+                trials[key] = _Trial(failure, partial(_try_run, spec))
+    _run_once(workspace, bool, trials)
+
+
+def _run_once(
+    workspace: Workspace, result_type: type[_Result], trials: dict[str, _Trial[_Result]]
+) -> dict[str, _Result]:
+    """Return each trial's result by its key. Those that are not cached run together in one subprocess."""
+    entries = {key: CacheEntry(workspace, result_type, "trial", key) for key in trials}
+    results = {key: known for key, entry in entries.items() if (known := entry.read())}
+    if missing := [key for key in trials if key not in results]:
+        for key, result in zip(missing, in_subprocess(_run_trials)([trials[key] for key in missing]), strict=True):
+            entries[key].write(result)
+            results[key] = result
+    return results
+
+
+def _run_trials(trials: list[_Trial[Any]]) -> list[Any]:
+    results = []
+    for trial in trials:
+        try:
+            results.append(trial.call())
+        except (Exception, SystemExit) as error:
+            cause = error.message if isinstance(error, EvalcoreError) else located(error)
+            raise EvalcoreError(Message("{}: {}", trial.error_prefix, cause)) from error
+    return results
+
+
+def _describe_method(code: Code, root: Path) -> MethodInfo:
+    return check_method(load(code, root), code, root)
+
+
+def _try_metric(code: Code, data: Dataset) -> bool:
+    try_metric(load(code, data.root), data)
+    return True
+
+
+def _try_run(spec: RunSpec) -> bool:
+    from evalcore.training.checks.user_code import try_run
+
+    # A real run does not start in the launch's folder either, so a relative path in the code must fail here too.
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        try_run(spec)
+    return True
+
+
+def add_missing_metrics(workspace: Workspace, key: studies.Key, results: Mapping[str, RunResult] | None = None) -> None:
+    """Compute a study's own metrics for its finished runs that lack them, or for those in `results`, by run id.
+
+    A worker computes the metrics in its run's spec. That leaves imported predictions, and runs that were queued or
+    finished before the metric was named. Code that came in an archive is never run.
+    """
+    record = studies.record(workspace, key)
+    if not record.pins.get("metrics"):
+        return
+    study, pins = parsed(workspace, record)
+    wanted = {}
+    for run in studies.members(workspace, key, results=results is None):
+        result = run.result if results is None else results.get(run.run)
+        if result and result.splits and result.run_type.has_predictions and not run.role:
+            folder = files.folder(workspace, run.run, result)
+            for code in (pins.metrics[name] for name in study.metrics_of(run.task)):
+                if code.trusted and not (folder / f"{table_name(code)}.parquet").exists():
+                    wanted[code.identity, folder] = (code, pins.tasks[run.task], folder)
+    if wanted:
+        with contextlib.suppress(EvalcoreError):  # The table then says that the metric is missing.
+            in_subprocess(store_metrics)(workspace.data, list(wanted.values()))

@@ -1,0 +1,1 @@
+"""A user's methods and metrics: copying, loading and checking their code."""

@@ -1,0 +1,127 @@
+"""From a reference to a user's code to a frozen copy of it, with the modules that it imports from beside it."""
+
+import ast
+import codecs
+import importlib.util
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+
+import evalcore
+from evalcore.config.code import MAIN, Code
+from evalcore.config.references import Definition, installed_methods, module_in
+from evalcore.errors import EvalcoreError
+from evalcore.plugins.loading import files_fingerprint
+from evalcore.system.disk import publish_folder, scratch_name
+from evalcore.system.paths import allowed_code, expanded, is_confined
+
+_MOST_FILES_OF_A_PLUGIN = 100
+
+
+def freeze_code(reference: str | Definition, root: Path) -> Code:
+    if isinstance(reference, Definition):
+        if is_confined():
+            raise EvalcoreError("this server takes code only from files, in a folder that was given with --allow.")
+        name, folder, lines = reference.name, Path(reference.folder), reference.lines
+        file = lines[-1][1] if lines else "the study file"
+        lines = lines or ((1, file, 1),)
+        files = _with_imports(reference.source.encode(), folder, is_plugin=False)
+    else:
+        target, _, name = reference.rpartition(":")
+        is_plugin = is_confined() and reference in installed_methods().values()
+        path = expanded(target).absolute() if target.endswith(".py") else _module_file(target)
+        if not (path if is_plugin else allowed_code(path)).is_file():
+            raise EvalcoreError(f"there is no file {path}.")
+        file, lines, folder = str(path), (), path.parent
+        while (folder / "__init__.py").is_file() and folder != folder.parent:
+            folder = folder.parent
+        files = _files_of(path, name, folder, is_plugin)
+    fingerprint = files_fingerprint(files)
+    _store(files, root / fingerprint)
+    return Code(name=name, fingerprint=fingerprint, file=file, folder=str(folder), lines=lines, trusted=True)
+
+
+def _module_file(module: str) -> Path:
+    """Without importing anything."""
+    top, *rest = module.split(".")
+    found = importlib.util.find_spec(top)
+    if found and found.origin and not rest:
+        return Path(found.origin)
+    for folder in (found and found.submodule_search_locations) or ():
+        if file := module_in(Path(folder), rest):
+            return file
+    raise EvalcoreError(f"there is no module '{module}', installed or beside the study file.")
+
+
+def _files_of(path: Path, name: str, folder: Path, is_plugin: bool) -> dict[str, bytes]:
+    if path.parent == folder:
+        return _with_imports(_read(path), folder, is_plugin)
+    parts = [part for part in path.relative_to(folder).with_suffix("").parts if part != "__init__"]
+    main = f"from {'.'.join(parts)} import {name}\n"
+    if parts[0] == "evalcore":
+        return {f"{MAIN}.py": f"# evalcore {evalcore.__version__}\n{main}".encode()}
+    if _is_installed(folder) and _is_library(folder / parts[0]):
+        versions = sorted(f"{package} {version(package)}" for package in packages_distributions().get(parts[0], ()))
+        return {f"{MAIN}.py": f"# {', '.join(versions)}\n{main}".encode()}
+    return _with_imports(main.encode(), folder, is_plugin, parts[0])
+
+
+def _is_installed(folder: Path) -> bool:
+    return folder.name in ("site-packages", "dist-packages")
+
+
+def _is_library(package: Path) -> bool:
+    """One that is large or compiled is used as it is installed, and its version stands for its content."""
+    suffixes = [file.suffix for file in package.rglob("*")]
+    return suffixes.count(".py") > _MOST_FILES_OF_A_PLUGIN or ".so" in suffixes or ".pyd" in suffixes
+
+
+def _read(path: Path) -> bytes:
+    """How an editor ends lines is no part of the code."""
+    return path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+
+
+def _with_imports(main: bytes, folder: Path, is_plugin: bool, package: str = "") -> dict[str, bytes]:
+    files, waiting = {f"{MAIN}.py": main}, [f"{MAIN}.py"]
+    while waiting:
+        importer = waiting.pop()
+        for parts in _imports(files[importer], importer.split("/")[:-1]):
+            is_other_package = _is_installed(folder) and parts[0] != package
+            if is_other_package or parts[0] == "evalcore" or parts[0] in sys.stdlib_module_names:
+                continue
+            for file in filter(None, (module_in(folder, parts[:depth]) for depth in range(1, len(parts) + 1))):
+                if (name := file.relative_to(folder).as_posix()) not in files:
+                    files[name] = _read(file if is_plugin else allowed_code(file))
+                    waiting.append(name)
+    return files
+
+
+def _imports(source: bytes, package: list[str]) -> Iterator[list[str]]:
+    """Each dotted name that may be a module, wherever in the file it is imported."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):  # importing it will say where
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            above = package[: len(package) - node.level + 1] if node.level else []
+            yield from ([*above, *filter(None, (node.module or "").split(".")), alias.name] for alias in node.names)
+
+
+def _store(files: dict[str, bytes], folder: Path) -> None:
+    if folder.exists():
+        os.utime(folder)  # so that it is not cleaned away as a leftover before the study is stored
+        return
+    scratch = scratch_name(folder)
+    try:
+        for name, content in files.items():
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / name).write_bytes(content)
+        publish_folder(scratch, folder)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,99 @@
+"""A user's metric of a run's predictions. Its value and its bootstrap are stored beside them, so that showing a study
+runs no code. This needs no torch. As a process, it adds them to runs that finished without them."""
+
+import contextlib
+import hashlib
+import inspect
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalcore.config.code import Code
+from evalcore.config.run import METRIC_PREFIX, RESULT_FILE, RunResult
+from evalcore.data.dataset import Dataset
+from evalcore.data.kind import kind_of
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.data.resampling import draw_weights, groups_of, seed_of
+from evalcore.data.task import Task
+from evalcore.errors import EvalcoreError
+from evalcore.plugins.loading import load, located
+from evalcore.system.disk import flush, scratch_name
+from evalcore.system.paths import inside
+
+_NAMES_OF_LABELS = ("labels", "label", "y_true", "gold", "references", "targets")
+
+
+def table_name(code: Code) -> str:
+    """The table has a column for each split: the score, and then each draw's. Or else it has the `error`."""
+    return METRIC_PREFIX + hashlib.sha256(code.identity.encode()).hexdigest()[:20]
+
+
+def _caller(function: Any) -> Callable[[np.ndarray, np.ndarray], float]:
+    """One whose first argument is named as labels are, as in scikit-learn, gets those first."""
+    labels_first = next(iter(inspect.signature(function).parameters), "") in _NAMES_OF_LABELS
+
+    def call(predictions: np.ndarray, labels: np.ndarray) -> float:
+        value = function(labels, predictions) if labels_first else function(predictions, labels)
+        try:
+            return 100 * float(value)
+        except (TypeError, ValueError):
+            raise EvalcoreError(f"it must return one number, and not {repr(value)[:60]}.") from None
+
+    return call
+
+
+def try_metric(function: Any, data: Dataset) -> None:
+    """On predictions of which every second is right, and the others are right for some other row."""
+    kind = kind_of(data.task)
+    labels = kind.as_array(data.read(data.task.main_split)[kind.gold_column])
+    predictions = scorer_of(data.task).right_answers(labels)
+    if not kind.answers_fit_one_row:
+        predictions[::2] = np.random.RandomState(0).permutation(predictions)[::2]
+    _caller(function)(predictions, labels.copy())
+
+
+def store_metric(
+    code: Code, root: Path, task: Task, folder: Path, heartbeat: Callable[[], None] = lambda: None
+) -> None:
+    """A failure of the user's code is stored in the scores' place, since the run itself is whole."""
+    result = RunResult.model_validate_json((folder / RESULT_FILE).read_bytes())
+    every = pd.read_parquet(folder / "predictions.parquet", page_checksum_verification=True)
+    table: dict[str, list[Any]] = {}
+    try:
+        call, kind = _caller(load(code, root)), kind_of(task)
+        for name, scored in result.splits.items():
+            split, _, part = name.partition(":")
+            rows = every[every["split"] == split]
+            rows = rows[rows["part"] == part] if part else rows
+            predictions, labels = (kind.as_array(rows[column]) for column in ("prediction", kind.gold_column))
+            table[name] = [call(predictions.copy(), labels.copy())]
+            if not math.isfinite(table[name][0]):
+                raise EvalcoreError(f"it is {table[name][0]} on the {name} split.")
+            groups = None
+            if task.has_groups or kind.context_column:
+                frozen = "train" if split == "holdout" else split
+                file = inside(root, f"{result.provenance.fingerprint}/{frozen}.parquet")
+                groups = groups_of(pd.read_parquet(file).loc[rows["row"]], task)
+            for weights in draw_weights(len(rows), seed_of(scored.fingerprint), groups=groups):
+                for counts in weights:
+                    heartbeat()
+                    drawn = np.repeat(np.arange(len(rows)), counts.astype(int))
+                    value = call(predictions[drawn], labels[drawn])
+                    table[name].append(value if math.isfinite(value) else 0.0)
+    except (Exception, SystemExit) as error:
+        table = {"error": [located(error)]}
+    scratch = scratch_name(final := folder / f"{table_name(code)}.parquet")
+    pd.DataFrame(table).to_parquet(scratch, index=False, write_page_checksum=True)
+    flush(scratch)
+    scratch.replace(final)
+
+
+def store_metrics(root: Path, wanted: list[tuple[Code, Task, Path]]) -> None:
+    """Add metrics to the folders of finished runs. A damaged run is skipped, because it is reported elsewhere."""
+    for code, task, folder in wanted:
+        with contextlib.suppress(OSError, ValueError):
+            store_metric(code, root, task, folder)

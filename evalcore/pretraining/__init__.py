@@ -1,0 +1,1 @@
+"""Pre-training a decoder, from its settings to its checkpoints."""

@@ -1,0 +1,173 @@
+"""Pre-training a decoder: what the user asks for, the job that comes of it, and its result."""
+
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+
+from evalcore.config.base import Checked, Real, Spec, Whole
+from evalcore.config.checkpoint import Checkpoint, file_digest
+from evalcore.config.run import Provenance
+from evalcore.config.study import Name, Seed
+from evalcore.config.study_file import parse_spec
+from evalcore.data.readers.text import read_text
+from evalcore.errors import EvalcoreError, Message, SpecError, field_path
+from evalcore.system.paths import expanded
+
+PRETRAINED = "pretrained:"
+"""A recipe's model `pretrained:NAME` is a pre-training's last checkpoint, and `pretrained:NAME@STEP` an earlier one."""
+HUB_CORPUS = "hub:"
+WORKING_FOLDER = "working"
+SAVE_REQUEST = "save-now"
+"""A file in the working folder. The job saves its state after the step that it is in, and then removes it."""
+
+_SIZE_FIELDS = ("layers", "width", "heads", "context", "vocabulary", "batch_size", "learning_rate", "steps")
+SIZES: dict[str, dict[str, Any]] = {
+    name: dict(zip(_SIZE_FIELDS, values, strict=True))
+    for name, values in {
+        "tiny": (2, 128, 2, 128, 4096, 16, 1e-3, 600),
+        "small": (4, 256, 4, 256, 8192, 32, 8e-4, 5000),
+        "medium": (8, 512, 8, 512, 16_384, 32, 6e-4, 50_000),
+        "paper": (12, 768, 12, 512, 40_000, 64, 2.5e-4, 1_000_000),
+    }.items()
+}
+_OF_THE_MODEL = ("layers", "width", "heads", "vocabulary", "tokenizer")
+
+
+def _texts(value: Any) -> Any:
+    listed = value if isinstance(value, list | tuple) else [value]
+    return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in listed]
+
+
+class Pretraining(Checked):
+    """Settings that are left out come from `size`."""
+
+    name: Name
+    corpus: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_texts), Field(min_length=1)]
+    """Text files, folders of .txt and .md files, or hub:REPOSITORY[:CONFIG[:COLUMN]]."""
+    architecture: Literal["transformer", "lstm"] = "transformer"
+    size: Literal["tiny", "small", "medium", "paper"] = "tiny"
+    layers: Whole | None = Field(None, ge=1, le=128)
+    width: Whole | None = Field(None, ge=8, le=16_384)
+    heads: Whole | None = Field(None, ge=1)
+    context: Whole | None = Field(None, ge=8, le=131_072)
+    """Tokens in one window."""
+    vocabulary: Whole | None = Field(None, ge=300, le=500_000)
+    """Tokens of the byte-level BPE that is learnt from the corpus."""
+    tokenizer: str | None = None
+    """A model whose tokenizer to borrow, in place of learning one."""
+    start_from: str | None = None
+    """A decoder to continue from. It brings its own architecture and tokenizer."""
+    clean: bool = True
+    """Mend the text with ftfy, and make each run of white space one space."""
+    split_words: bool = False
+    """Split words with spaCy before BPE, as the paper does."""
+    order: Literal["contiguous", "shuffled"] = "contiguous"
+    """Shuffling the sentences is the paper's ablation. Held-out text stays contiguous."""
+    steps: Whole | None = Field(None, ge=1)
+    batch_size: Whole | None = Field(None, ge=1)
+    """Windows in one forward pass."""
+    gradient_accumulation: Whole = Field(1, ge=1)
+    """Batches in one optimizer step."""
+    learning_rate: Real | None = Field(None, gt=0, le=1)
+    warmup: Real = Field(0.05, ge=0, lt=1)
+    """Share of the steps over which the learning rate rises. It then falls along a cosine."""
+    weight_decay: Real = Field(0.01, ge=0)
+    holdout: Real = Field(0.05, gt=0, le=0.5)
+    """Share of the text that is never trained on, for the perplexity."""
+    checkpoints: Whole = Field(4, ge=1, le=100)
+    """How many are kept, evenly spaced, besides the one before the first step."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    seed: Seed = 1
+
+    @field_validator("name")
+    @classmethod
+    def _no_step_in_it(cls, name: str) -> str:
+        if "@" in name:
+            raise ValueError("must not hold '@', which marks a checkpoint's step.")
+        return name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        given = [name for name in _OF_THE_MODEL if getattr(self, name) is not None]
+        if self.start_from and (given := given + (["architecture"] if self.architecture != "transformer" else [])):
+            raise SpecError(Message("{}: {start_from} brings its own, so leave it out.", field_path(given[0])))
+        if self.tokenizer and self.vocabulary:
+            raise SpecError(Message("{vocabulary}: a borrowed tokenizer brings its own, so leave it out."))
+        if self.architecture == "transformer" and self.sized("width") % self.sized("heads"):
+            raise SpecError(
+                Message("{width}: {} is not a multiple of the {} heads.", self.sized("width"), self.sized("heads"))
+            )
+        return self
+
+    def sized(self, name: str) -> Any:
+        return getattr(self, name) or SIZES[self.size][name]
+
+    @property
+    def checkpoint_steps(self) -> list[int]:
+        return sorted({self.sized("steps") * index // self.checkpoints for index in range(self.checkpoints + 1)})
+
+    @property
+    def tokens_per_step(self) -> int:
+        return self.sized("context") * self.sized("batch_size") * self.gradient_accumulation
+
+
+class CorpusFile(Spec):
+    path: str
+    digest: str
+    size: int
+
+    def verify(self) -> None:
+        if not Path(self.path).is_file() or file_digest(Path(self.path)).hex() != self.digest:
+            raise EvalcoreError(f"{self.path} has changed or moved since the launch. Launch again to use it as it is.")
+
+
+class PretrainSpec(Spec):
+    settings: Pretraining
+    files: tuple[CorpusFile, ...]
+    source: Checkpoint | None = None
+    """The model of `start_from`, or of `tokenizer`."""
+
+    @property
+    def id(self) -> str:
+        """As with a run: content and settings, and neither names nor paths."""
+        settings = self.settings
+        decisive = settings.model_dump(exclude={"name", "corpus", "size"}, exclude_defaults=True)
+        decisive |= {name: settings.sized(name) for name in _SIZE_FIELDS}
+        decisive |= {
+            name: self.source.identity for name in ("tokenizer", "start_from") if self.source and name in decisive
+        }
+        decisive["corpus"] = [file.digest for file in self.files]
+        return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:20]
+
+
+class PretrainResult(BaseModel):
+    perplexity: dict[int, float]
+    """On held-out text, for the step of each checkpoint."""
+    tokens: dict[str, int]
+    """Of the `train` and the `heldout` text."""
+    parameters: int
+    seconds: float
+    provenance: Provenance
+
+
+def checkpoint_folder(step: int) -> str:
+    return f"step-{step}"
+
+
+def split_pretrained(model: str) -> tuple[str, int | None] | None:
+    """`pretrained:NAME@STEP` as its name and step. None for any other model."""
+    found = re.fullmatch(rf"{PRETRAINED}(.+?)(?:@([0-9]+))?", model)
+    return (found[1], int(found[2]) if found[2] else None) if found else None
+
+
+def load_pretraining(path: str | Path) -> Pretraining:
+    """Read a pre-training's settings. A corpus given by a relative path is looked for beside the file first."""
+    path = expanded(path)
+    settings = parse_spec(Pretraining, read_text(path), str(path))
+    corpus = [str(path.parent / file) if (path.parent / file).exists() else file for file in settings.corpus]
+    return Pretraining(**settings.model_dump() | {"corpus": corpus})

@@ -1,0 +1,98 @@
+"""Reading a corpus of any size as a stream."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from evalcore.data.readers.text import decoded, detect_encoding
+from evalcore.errors import EvalcoreError, suggest
+from evalcore.system.disk import flush, scratch_name
+from evalcore.system.paths import allowed
+
+SUFFIXES = (".txt", ".md")
+_PIECE = 2**16
+_LONGEST_PARAGRAPH = 8000
+_LONGEST_BLOCK = 16_000
+
+
+def text_files(path: Path) -> list[Path]:
+    if allowed(path).is_file():
+        return [path]
+    if not path.is_dir():
+        raise EvalcoreError(f"There is no file or folder {path}. For a hub data set, write hub:REPOSITORY.")
+    found = [file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file()]
+    if visible := [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]:
+        return sorted(map(allowed, visible))
+    raise EvalcoreError(f"The folder {path} has no {' or '.join(SUFFIXES)} files.")
+
+
+def encoding_of(path: Path) -> str:
+    """Reads the whole file, so that what is wrong with it shows before training starts."""
+    with path.open("rb") as file:
+        encoding = detect_encoding(iter(partial(file.readline, _PIECE), b""))
+        file.seek(0)
+        for _ in decoded(iter(partial(file.read, _PIECE), b""), str(path), encoding):
+            pass
+    return encoding
+
+
+def paragraphs(path: Path, longest: int = _LONGEST_PARAGRAPH) -> Iterator[str]:
+    """Text between empty lines. One that runs past `longest` characters ends at its next space or line end."""
+    with path.open(encoding=encoding_of(path)) as file:
+        text = ""
+        while line := file.readline(longest):
+            text += line.replace("\ufeff", "")
+            if line.isspace() and text.endswith("\n"):
+                end = len(text)
+            elif len(text) >= longest:
+                end = max(text.rfind("\n"), text.rfind(" ")) + 1 or len(text)
+            else:
+                continue
+            if paragraph := text[:end].strip():
+                yield paragraph
+            text = text[end:]
+        if text.strip():
+            yield text.strip()
+
+
+def split_paragraphs(paths: Sequence[Path], holdout: float) -> Iterator[tuple[str, int, str]]:
+    """Each paragraph with its split, `train` or `heldout`, and its file's index.
+
+    Blocks of whole paragraphs are held out at even intervals. A file's end would be unlike the rest: a book ends in a
+    licence that all its neighbours repeat.
+    """
+    block = max(min(_LONGEST_BLOCK, int(sum(path.stat().st_size for path in paths) * holdout / 8)), 200)
+    number = filled = 0
+    for index, path in enumerate(paths):
+        for paragraph in paragraphs(path, min(block, _LONGEST_PARAGRAPH)):
+            is_held = math.floor((number + 1) * holdout + 0.5) > math.floor(number * holdout + 0.5)
+            yield "heldout" if is_held else "train", index, paragraph
+            if (filled := filled + len(paragraph)) >= block:
+                number, filled = number + 1, 0
+
+
+def download_corpus(name: str, root: Path) -> Path:
+    """Write the text of `REPOSITORY[:CONFIG[:COLUMN]]` into one file under `root`, and return that file."""
+    import datasets
+
+    repository, config, column = [*name.split(":", 2), "", ""][:3]
+    rows, column = datasets.load_dataset(repository, config or None, split="train"), column or "text"
+    if column not in rows.column_names:
+        raise EvalcoreError(f"It has no column '{column}'. {suggest(column, rows.column_names)}")
+    digest = hashlib.sha256()
+    root.mkdir(exist_ok=True)
+    scratch = scratch_name(root / "corpus")
+    try:
+        with scratch.open("wb") as file:
+            for batch in rows.select_columns(column).iter(1000):
+                if not all(text is None or isinstance(text, str) for text in batch[column]):
+                    raise EvalcoreError(f"Its column '{column}' is not text.")
+                content = "".join(f"{text}\n\n" for text in batch[column] if text).replace("\0", " ").encode()
+                digest.update(content)
+                file.write(content)
+        flush(scratch)
+        return scratch.replace(root / f"{digest.hexdigest()[:20]}.txt")
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,64 @@
+"""Charts of pre-training."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from evalcore.pretraining.launching import PretrainPlan, speed_and_time_left
+from evalcore.report.escape import chart
+from evalcore.report.figures.base import Panels
+from evalcore.report.palette import Palette
+from evalcore.report.words import count, duration
+from evalcore.store.pretrainings import Stored
+from evalcore.store.queue import WAITING
+
+_PANELS = {"loss": "Training loss", "perplexity": "Held-out perplexity", "tokens_per_second": "Tokens per second"}
+
+
+def progress(curves: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure:
+    panels = Panels(list(_PANELS.values()), palette)
+    for name, curve in curves.items():
+        for panel, measure in enumerate(_PANELS):
+            points = curve.reindex(columns=["step", measure]).dropna()
+            panels.add(
+                panel,
+                name,
+                x=points["step"].tolist(),
+                y=points[measure].tolist(),
+                mode="lines+markers" if measure == "perplexity" else "lines",
+                hovertemplate=f"{chart(name)}<br>step %{{x}}: %{{y:,.2f}}<extra></extra>",
+            )
+    panels.figure.update_yaxes(type="log", dtick="D2", minorloglabels="complete", col=2).update_yaxes(
+        rangemode="tozero", col=3
+    )
+    panels.figure.update_layout(uirevision="pretraining")
+    return panels.finish("step")
+
+
+def pretrain_plan_sentence(plan: PretrainPlan) -> str:
+    settings, files = plan.spec.settings, plan.spec.files
+    corpus = f"{sum(file.size for file in files) / 1e6:,.1f} MB in {count(len(files), 'file')}"
+    return (
+        f"{count(settings.sized('steps'), 'step')} of {settings.tokens_per_step:,} tokens, about {plan.epochs:,.2f} "
+        f"times through {corpus}. About {duration(plan.seconds)} on {plan.machine.describe([settings.precision])}."
+    )
+
+
+def pretrain_sentence(stored: Stored) -> str:
+    if stored.result:
+        first, last = (stored.result.perplexity[step] for step in (stored.steps[0], stored.steps[-1]))
+        return (
+            f"{stored.name} is done: held-out perplexity went from {first:,.1f} to {last:,.1f} in "
+            f"{count(stored.steps[-1], 'step')} and {duration(stored.result.seconds)}."
+        )
+    if stored.status == "running" and stored.phase.startswith(WAITING):
+        return f"{stored.name} is waiting as {stored.device}: {stored.phase.removeprefix(WAITING)}."
+    if stored.status == "running" and (pace := speed_and_time_left(stored)):
+        latest = {name: value for point in stored.curve for name, value in point.items()}
+        return (
+            f"Step {latest['step']:,}: loss {latest['loss']:.2f}, held-out perplexity {latest['perplexity']:,.1f}, "
+            f"{pace[0]:,.0f} tokens per second. About {duration(pace[1])} left."
+        )
+    state = {"queued": "is waiting for a free worker", "running": "is starting", "cancelled": "was stopped"}
+    return f"{stored.name} {state.get(stored.status, 'failed')}. {stored.error}".rstrip()

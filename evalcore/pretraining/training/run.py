@@ -1,0 +1,216 @@
+"""A pre-training, top to bottom. Started again on the same folder, it goes on from its last saved state."""
+
+import hashlib
+import logging
+import math
+import shutil
+import time
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import transformers
+from torch import Tensor
+
+from evalcore.config.run import RESULT_FILE, SPEC_FILE, Progress, Provenance, Report
+from evalcore.config.training import Training
+from evalcore.models.language_model import LanguageModel
+from evalcore.models.vocabulary import Vocabulary
+from evalcore.pretraining.config import (
+    SAVE_REQUEST,
+    WORKING_FOLDER,
+    Pretraining,
+    PretrainResult,
+    PretrainSpec,
+    checkpoint_folder,
+)
+from evalcore.pretraining.training.setup import initial_model, prepare_corpus
+from evalcore.pretraining.training.tokens import TokenFile
+from evalcore.system.code_version import code_version
+from evalcore.system.disk import NO_ROOM, flush, publish_folder, retry_on_disk_full, write_text
+from evalcore.training import loop
+from evalcore.training.acceleration.fallback import Fallback
+from evalcore.training.batches import evaluating
+from evalcore.training.curve import LossReader
+from evalcore.training.devices import Compute, prepare
+from evalcore.training.saving import SavedState, earlier_devices
+from evalcore.training.step import Workload
+
+HELDOUT_TOKENS = 32_768
+"""Perplexity is measured on evenly spaced held-out windows, up to this many tokens."""
+_POINTS, _MEASUREMENTS = 200, 10
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Record:
+    """What a resumed job needs besides the loop's state."""
+
+    step: int = 0
+    seconds: float = 0
+    curve: list[dict[str, float]] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    """Of the steps since the curve's last point."""
+
+
+class _WindowSampler:
+    def __init__(self, text: TokenFile, settings: Pretraining) -> None:
+        self._text, self._count = text, settings.sized("batch_size") * settings.gradient_accumulation
+        self.seed, self.total, self.per_epoch = settings.seed, settings.sized("steps"), settings.sized("steps")
+
+    def items(self, step: int) -> np.ndarray:
+        """Also seeds the step's dropout, so that a job goes on alike from a state of any device."""
+        torch.manual_seed(self.seed * 2**31 + step)
+        return self._text.in_random_order(step * self._count, self._count, self.seed)
+
+
+def pretrain(
+    spec: PretrainSpec, folder: Path, report: Report = lambda progress: None, device: str = "cpu", halvings: int = 0
+) -> PretrainResult:
+    working = folder / WORKING_FOLDER
+    if not (folder / RESULT_FILE).exists():
+        compute, saved = prepare(device, spec.settings.precision, halvings=halvings), SavedState(working / "state.pt")
+        fallback = Fallback(saved, compute.device)
+        result = fallback.guard(lambda: _train(spec, folder, report, compute, saved, fallback))
+        write_text(folder / SPEC_FILE, spec.model_dump_json(indent=1))
+        write_text(folder / RESULT_FILE, result.model_dump_json(indent=1))
+    shutil.rmtree(working, ignore_errors=True)
+    return PretrainResult.model_validate_json((folder / RESULT_FILE).read_text(encoding="utf-8"))
+
+
+def _train(
+    spec: PretrainSpec, folder: Path, report: Report, compute: Compute, saved: SavedState, fallback: Fallback
+) -> PretrainResult:
+    started, settings, steps = time.perf_counter(), spec.settings, spec.settings.sized("steps")
+    working, context = folder / WORKING_FOLDER, settings.sized("context")
+    prepare_corpus(spec, working / "corpus", report)
+    train, heldout = (TokenFile(working / "corpus" / f"{name}.bin", context) for name in ("train", "heldout"))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(working / "corpus")
+    model = initial_model(spec, tokenizer).to(compute.device)
+    network = LanguageModel(model, tokenizer)
+    network.vocabulary.check()
+    training = Training(
+        learning_rate=settings.sized("learning_rate"),
+        batch_size=settings.sized("batch_size"),
+        gradient_accumulation=settings.gradient_accumulation,
+        warmup=settings.warmup,
+        weight_decay=settings.weight_decay,
+        schedule="cosine",
+    ).model_copy(update={"max_length": context})
+    state, architecture = saved.load(), hashlib.sha256(model.config.to_json_string().encode()).hexdigest()
+    work = Workload(architecture, network, train, training, compute)
+    choice = fallback.choose(work)
+    record = _Record(**state.get("record", {}))
+    if state:
+        log.info("Resuming after step %d", record.step)
+    if "model" in state:  # as the first release saved it
+        state |= {
+            "step": record.step,
+            "network": {f"model.{name}": value for name, value in state.pop("model").items()},
+        }
+    started -= record.seconds
+    moves = {"earlier_devices": earlier_devices(state, compute.provenance())}
+
+    def tell(phase: str = "training") -> None:
+        report(Progress(phase, record.step / steps, record.curve))
+
+    def measure_and_keep() -> None:
+        record.curve[-1]["perplexity"] = perplexity(model, network.vocabulary, heldout, compute)
+        log.info("%s", record.curve[-1])
+        if record.step in kept_steps:
+            final = folder / checkpoint_folder(record.step)
+            retry_on_disk_full(lambda: _keep(model, tokenizer, final, working), lambda: tell(NO_ROOM))
+
+    kept_steps = set(settings.checkpoint_steps)
+    measured_steps = kept_steps | {steps * index // _MEASUREMENTS for index in range(_MEASUREMENTS)}
+    if not record.step:
+        record.curve = [{"step": 0}]
+        measure_and_keep()
+    network.register_forward_hook(lambda *_: tell())
+    points = _Points(record, settings, measured_steps)
+    with closing(loop.train(work, choice.path, _WindowSampler(train, settings), state)) as finished_steps:
+        for step in finished_steps:
+            record.step = step.number
+            points.reader.add(record.step, step.losses)
+            is_asked = (working / SAVE_REQUEST).exists()
+            saves = record.step in kept_steps or saved.is_due or is_asked
+            if saves or record.step in measured_steps or points.reader.is_due:
+                points.read()
+            if record.step in measured_steps:
+                measure_and_keep()
+                points.restart_clock()
+            if saves:
+                record.seconds = time.perf_counter() - started
+                saved.save(step.state() | {"record": vars(record), "provenance": compute.provenance()} | moves)
+            if is_asked:
+                (working / SAVE_REQUEST).unlink(missing_ok=True)
+            tell()
+
+    pd.DataFrame(record.curve).to_parquet(folder / "curve.parquet", index=False)
+    flush(folder / "curve.parquet")
+    return PretrainResult(
+        perplexity={int(point["step"]): point["perplexity"] for point in record.curve if point["step"] in kept_steps},
+        tokens={"train": train.tokens, "heldout": heldout.tokens},
+        parameters=model.num_parameters(),
+        seconds=time.perf_counter() - started,
+        provenance=Provenance(
+            **compute.provenance(),
+            **code_version(),
+            **moves,
+            **choice.provenance(network),
+            micro_batch=compute.micro_batch_size(training.batch_size),
+        ),
+    )
+
+
+class _Points:
+    """Turns the steps' losses into the record's curve."""
+
+    def __init__(self, record: _Record, settings: Pretraining, measured_steps: set[int]) -> None:
+        self.reader, self._record, self._tokens_per_step = LossReader(), record, settings.tokens_per_step
+        self._every = math.ceil(settings.sized("steps") / _POINTS)
+        # The first steps are points too, or a long job would show nothing for hours.
+        self._also = measured_steps | {1, 10, 100}
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        self._since, self._since_step = time.perf_counter(), self._record.step
+
+    def read(self) -> None:
+        record, losses, points = self._record, self.reader.read(), len(self._record.curve)
+        speed = (record.step - self._since_step) * self._tokens_per_step / (time.perf_counter() - self._since)
+        for step, (loss,) in losses.items():
+            record.losses.append(loss)
+            if step % self._every == 0 or step in self._also:
+                record.curve.append({"step": step, "loss": float(np.mean(record.losses)), "tokens_per_second": speed})
+                record.losses = []
+        if len(record.curve) > points:
+            self.restart_clock()
+
+
+def _states_and_targets(model: Any, windows: Tensor) -> tuple[Tensor, Tensor]:
+    states = model.base_model(input_ids=windows, use_cache=False).last_hidden_state
+    return states[:, :-1].flatten(0, 1), windows[:, 1:].flatten()
+
+
+def perplexity(model: Any, vocabulary: Vocabulary, text: TokenFile, compute: Compute) -> float:
+    """Per token. A window's first token has nothing before it, and is not scored."""
+    context = text.read(np.zeros(1, int)).shape[1]
+    count = min(text.windows, max(HELDOUT_TOKENS // context, 1))
+    windows, logs = torch.from_numpy(text.read(np.arange(count) * text.windows // count)), []
+    with evaluating(model):  # in fp32, so that it is the checkpoint's own figure
+        for batch in windows.split(compute.micro_batch_size(max(2048 // context, 1))):
+            logs.append(vocabulary.log_probabilities(*_states_and_targets(model, batch.to(compute.device))).cpu())
+    return float(torch.cat(logs).double().mean().neg().exp().clamp(max=1e30))
+
+
+def _keep(model: Any, tokenizer: Any, final: Path, working: Path) -> None:
+    if not final.exists():  # it does if the job was stopped between this and saving its state
+        shutil.rmtree(working / "checkpoint", ignore_errors=True)
+        model.save_pretrained(working / "checkpoint")
+        tokenizer.save_pretrained(working / "checkpoint")
+        publish_folder(working / "checkpoint", final)

@@ -1,0 +1,101 @@
+"""Everything before the first step: the tokenizer, the token files and the untrained model."""
+
+import copy
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from evalcore.config.run import Progress, Report
+from evalcore.config.training import Training
+from evalcore.models.cleaning import CONFIG_KEY, Cleaning
+from evalcore.models.loading import load_config, load_tokenizer
+from evalcore.models.lstm import LstmConfig
+from evalcore.models.starting import starting_model
+from evalcore.pretraining.config import PretrainSpec
+from evalcore.pretraining.training.tokens import TokenFile, learn_tokenizer, shuffle_sentences, write_tokens
+from evalcore.system.disk import publish_folder
+
+
+def cleaning_for(spec: PretrainSpec) -> Cleaning:
+    """A model that continues keeps the cleaning that it has had so far."""
+    if spec.source and spec.settings.start_from and hasattr(config := load_config(spec.source), CONFIG_KEY):
+        return Cleaning.of(config)
+    return Cleaning(spec.settings.clean, spec.settings.split_words)
+
+
+def prepare_corpus(spec: PretrainSpec, folder: Path, report: Report) -> None:
+    """Fills `folder` with the tokenizer and the token files, unless an earlier attempt has."""
+    if folder.exists():
+        return
+    settings, paths, cleaning = spec.settings, [Path(file.path) for file in spec.files], cleaning_for(spec)
+    scratch = folder.with_suffix(".partial")
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    _verify(spec)
+    report(Progress("learning the tokenizer", 0))
+    if spec.source:
+        tokenizer = load_tokenizer(spec.source)
+    else:
+        tokenizer = learn_tokenizer(paths, settings.holdout, cleaning, settings.sized("vocabulary"))
+    read, total = 0, sum(file.size for file in spec.files)
+
+    def advance(characters: int) -> None:
+        nonlocal read
+        read += characters
+        report(Progress(f"tokenising the corpus ({read / total:.0%})", 0))
+
+    write_tokens(paths, settings.holdout, cleaning, tokenizer, scratch, advance)
+    if settings.order == "shuffled":
+        shuffle_sentences(scratch, settings.seed)
+    _verify(spec)
+    tokenizer.save_pretrained(scratch)
+    publish_folder(scratch, folder)
+
+
+def _verify(spec: PretrainSpec) -> None:
+    for file in spec.files:
+        file.verify()
+    if spec.source:
+        spec.source.verify()
+
+
+def initial_model(spec: PretrainSpec, tokenizer: Any) -> Any:
+    settings, causal = spec.settings, transformers.AutoModelForCausalLM
+    if spec.source and settings.start_from:
+        config = copy.deepcopy(load_config(spec.source))
+        model = starting_model(spec.source, causal, config, Training(), seed=0, needs_head=True)
+        model.config.has_score_head = False
+    else:
+        shape = {
+            "vocab_size": len(tokenizer),
+            "hidden_size": settings.sized("width"),
+            "num_hidden_layers": settings.sized("layers"),
+            "max_position_embeddings": settings.sized("context"),
+            "bos_token_id": tokenizer.bos_token_id,
+            "eos_token_id": tokenizer.eos_token_id,
+        }
+        is_lstm = settings.architecture == "lstm"
+        # GPT-2's blocks are GPT-1's with the norm moved to the front, which trains at higher rates without diverging.
+        config = (
+            LstmConfig(**shape)
+            if is_lstm
+            else transformers.GPT2Config(
+                n_head=settings.sized("heads"), activation_function="gelu_pytorch_tanh", **shape
+            )
+        )
+        torch.manual_seed(settings.seed)
+        model = causal.from_config(config, dtype=torch.float32, trust_remote_code=False)
+    cleaning_for(spec).record(model.config)
+    return model
+
+
+def try_corpus(spec: PretrainSpec) -> None:
+    """Raise if the corpus is too small to train on. Only tokenising it as the job would can tell."""
+    with tempfile.TemporaryDirectory() as scratch:
+        prepare_corpus(spec, folder := Path(scratch) / "corpus", lambda progress: None)
+        for name in ("train", "heldout"):
+            TokenFile(folder / f"{name}.bin", spec.settings.sized("context"))

@@ -1,0 +1,1 @@
+"""Loading stored studies as typed runs, and reading them under a protocol."""

@@ -1,0 +1,172 @@
+"""Results under one protocol: their table and their verdicts."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from operator import attrgetter
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from cachetools import LRUCache
+
+from evalcore.analysis.columns import Column, choose_columns, leading
+from evalcore.analysis.remarks import remarks
+from evalcore.analysis.runs import StudyRun, group_by
+from evalcore.analysis.scores import RunScore, run_scores
+from evalcore.analysis.sides import Sides, noise
+from evalcore.analysis.sweeps import Pick, best_per_task
+from evalcore.analysis.table import Table, build_table
+from evalcore.analysis.verdicts import Question, Verdict, compare, measure
+from evalcore.config.protocol import AVERAGE, Protocol
+from evalcore.data.kind import kind_of
+from evalcore.data.resampling import groups_of, resample, seed_of
+from evalcore.errors import EvalcoreError, suggest
+from evalcore.results import user_metrics
+from evalcore.results.stored_runs import RunFiles, StoredRuns
+from evalcore.store import files
+
+_draws: LRUCache[tuple[RunFiles, str, str], np.ndarray] = LRUCache(40_000)
+_draws_lock = Lock()
+_PREDICTIONS_AT_ONCE = 5_000_000
+
+
+class Reading:
+    """Results under one protocol. With `best`, each sweep is one row, of its best point on each task."""
+
+    def __init__(
+        self, results: StoredRuns, protocol: Protocol, best: bool, published: bool, whole: "Reading | None"
+    ) -> None:
+        self.results, self.protocol = results, protocol
+        self.whole: Reading = whole or self
+        """The same, including the rows that are hidden."""
+        self.columns: list[Column]
+        self.picks: list[Pick]
+        self.runs: list[StudyRun]
+        if whole:
+            self.columns, self.picks = whole.columns, whole.picks
+            # A sweep's best row is shown for as long as any of its points is.
+            row_of = attrgetter("sweep", "model") if best else attrgetter("recipe")
+            shown = set(map(row_of, results.runs))
+            self.runs = [run for run in whole.runs if row_of(run) in shown]
+        else:
+            self.columns = choose_columns(results.runs, results.tasks, protocol, results.own_metrics)
+            self.runs, self.picks = best_per_task(results.runs, self.columns, protocol) if best else (results.runs, [])
+        self.scores = run_scores(self.runs, self.columns)
+        self._published = published
+        self._verdicts: dict[str, list[Verdict]] = {}
+        self._groups: dict[tuple[str, str], np.ndarray | None] = {}
+
+    @cached_property
+    def table(self) -> Table:
+        table = build_table(self.results.name, self.runs, self.scores, self.columns, self.protocol, self._published)
+        return replace(table, remarks=remarks(self.runs, self.picks, self.columns))
+
+    def scores_in(self, column: Column) -> list[RunScore]:
+        return [score for score in self.scores if score.column == column.title]
+
+    def rows_of(self, name: str) -> list[str]:
+        """The row of this name, or else those of the recipe that is written so, as `plain (best)` is for `plain`."""
+        rows, prefixed = self.table.measured, f"{self.results.studies[0].name}: {name}"
+        named = [row.name for row in rows if row.name in (name, prefixed)]
+        return named[:1] or [row.name for row in rows if row.sweep[0] in (name, prefixed)]
+
+    @property
+    def named_baseline(self) -> str | None:
+        """The row of the first study's baseline. One that settles and names none has its first recipe."""
+        study = self.results.studies[0]
+        name = study.named_baseline or (study.recipes[0].name if study.settle else "")
+        return next(iter(self.rows_of(name)), None)
+
+    def question(self, baseline: str) -> Question:
+        """The first study's."""
+        study, columns = self.results.studies[0], leading(self.columns)
+        tasks, keys = study.primary_tasks(self.results.tasks), [heading.key for heading in self.table.headings]
+        is_average = len(tasks) > 1 and AVERAGE in keys
+        primary = AVERAGE if is_average else next((columns[task].title for task in tasks if task in columns), "")
+        return Question(baseline, primary, study.equivalence_margin)
+
+    def verdicts(self, baseline: str | None = None) -> list[Verdict]:
+        """Against this recipe, or else the one that the study names. Those of hidden rows are among them."""
+        if self.whole is not self:
+            return self.whole.verdicts(baseline)
+        if not (baseline := baseline or self.named_baseline):
+            return []
+        recipes = [row.name for row in self.table.measured]
+        if len(rows := self.rows_of(baseline)) != 1:
+            advice = f"It is a sweep: name a point, as in '{rows[0]}', or its best with --best." if rows else ""
+            raise EvalcoreError(f"There is no row '{baseline}' to compare with. {advice or suggest(baseline, recipes)}")
+        if rows[0] not in self._verdicts:
+            keys = [heading.key for heading in self.table.headings]
+            self._verdicts[rows[0]] = compare(self._sides, recipes, keys, self.question(rows[0]), self._same)
+        return self._verdicts[rows[0]]
+
+    def earlier_looks(self, verdict: Verdict) -> list[Verdict]:
+        """A comparison of `settle` at each look up to its own, with the difference that it had there."""
+        question, looks = self.question(verdict.baseline), verdict.difference.looks if verdict.difference else ()
+        found = (
+            measure(self._sides, verdict.recipe, verdict.key, question, self._same, look)
+            for look in looks
+            if look <= verdict.look
+        )
+        return [earlier for earlier in found if earlier.is_tested]
+
+    @cached_property
+    def _sides(self) -> Sides:
+        return Sides(self.table, self.runs, self.scores, self.draws, self.groups)
+
+    def _same(self, column: Column, one: str, other: str) -> bool:
+        a, b = (self.results.answers(run, column.split, ["prediction"])["prediction"] for run in (one, other))
+        return all(map(np.array_equal, a, b)) if a.dtype == object else np.array_equal(a, b)
+
+    @cached_property
+    def noise(self) -> pd.DataFrame:
+        return noise(self.scores, self.columns, self.draws)
+
+    def draws(self, column: Column, run_ids: list[str]) -> np.ndarray:
+        """[runs, draws]: the scores of these runs under a bootstrap over examples."""
+        if code := self.results.own_metrics[column.task.name].get(column.metric):
+            return np.stack(
+                [user_metrics.read(code, self.results.files[run].folder)[column.split][1:] for run in run_ids]
+            )
+        keys = [self._key(run, column) for run in run_ids]
+        with _draws_lock:
+            for run, key in zip(run_ids, keys, strict=True):
+                if key not in _draws:
+                    self.results.answers(run, column.split, ["prediction"])  # raises if it is damaged
+                    self._resample(column)
+            return np.stack([_draws[key] for key in keys])
+
+    def groups(self, column: Column, run_id: str) -> np.ndarray | None:
+        """Of the rows that this run scored, where they come in groups."""
+        if not (column.task.has_groups or kind_of(column.task).context_column):
+            return None
+        if (key := (column.title, self._fingerprints[column.title, run_id])) not in self._groups:
+            rows = self.results.answers(run_id, column.split, ["row"])["row"]
+            self._groups[key] = groups_of(self.results.examples(run_id, column.split).loc[rows], column.task)
+        return self._groups[key]
+
+    @cached_property
+    def _fingerprints(self) -> dict[tuple[str, str], str]:
+        return {(score.column, score.run): score.fingerprint for score in self.scores}
+
+    def _key(self, run_id: str, column: Column) -> tuple[RunFiles, str, str]:
+        return self.results.files[run_id], column.split, column.metric
+
+    def _resample(self, column: Column) -> None:
+        """All of a column's runs, because many at once take a fraction of the time of each cell apart."""
+        predicted = {score.run: score for score in self.scores_in(column) if score.rows}
+        for fingerprint, alike in group_by(predicted.values(), lambda score: score.fingerprint).items():
+            runs = [score.run for score in alike if self._key(score.run, column) not in _draws]
+            for first in range(0, len(runs), step := _PREDICTIONS_AT_ONCE // alike[0].rows + 1):
+                answers: dict[Any, dict[str, np.ndarray]] = {}
+                for run in runs[first : first + step]:
+                    with suppress(files.DamagedRunError):
+                        names = ["prediction"] if answers else ["prediction", kind_of(column.task).gold_column]
+                        answers[self._key(run, column)] = self.results.answers(run, column.split, names)
+                        readable = run
+                if answers:
+                    groups = self.groups(column, readable)
+                    drawn = resample(column.task, column.metric, list(answers.values()), seed_of(fingerprint), groups)
+                    _draws.update(zip(answers, drawn, strict=True))

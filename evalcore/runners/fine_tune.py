@@ -1,0 +1,12 @@
+"""Fine-tuning a transformer."""
+
+from evalcore.config.training import Training
+from evalcore.runners import TransformerRunType
+
+
+class FineTune(TransformerRunType):
+    result_flags = {"trained": True}
+    is_fine_tuned = has_run_per_seed = True
+
+    def matches(self, model: str, training: Training) -> bool:
+        return training.trains

@@ -1,0 +1,111 @@
+"""Predictions and scores that another tool made. They are read at the launch, and stored as finished runs."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from evalcore.config.checkpoint import IMPORTED, SCORES
+from evalcore.config.run import Provenance, RunOutput, RunResult, SplitResult
+from evalcore.config.run_type import RunType, SeedOrigin
+from evalcore.config.sweep import Cell
+from evalcore.config.training import Training
+from evalcore.data.dataset import READER_VERSION, Dataset, fingerprint
+from evalcore.data.imported.predictions_file import read_predictions, split_by_length
+from evalcore.data.imported.scores_file import ScoredRun
+from evalcore.data.sampling import sample
+from evalcore.runners.scoring import predictions_table, score_output
+from evalcore.system.paths import allowed, expanded
+
+
+class ImportedPredictions(RunType):
+    result_flags = {"trained": True, "imported": True}
+    is_imported = has_run_per_seed = True
+    uses_transformer = False
+    model_prefix = IMPORTED
+    # How the runs were trained is not known, so only the choice of rows to score applies to them.
+    settings: ClassVar[tuple[str, ...]] = ("max_eval_rows",)
+    mark = ("imported", "predictions made by another tool")
+
+    def matches(self, model: str, training: Training) -> bool:
+        return model.startswith(self.model_prefix)
+
+    def seeds(self, model: str, study_seeds: tuple[int, ...]) -> tuple[int, ...]:
+        return study_seeds if "{seed}" in model else study_seeds[:1]
+
+    def seed_origin(self, result: RunResult) -> SeedOrigin:
+        return "name"
+
+
+class ImportedScores(ImportedPredictions):
+    result_flags = ImportedPredictions.result_flags | {"scores_only": True}
+    has_predictions = has_run_per_seed = False
+    model_prefix = SCORES
+    settings = ()
+    mark = ("imported", "scores from another tool, without predictions")
+
+    def seed_origin(self, result: RunResult) -> SeedOrigin:
+        return "column" if result.provenance.seed_is_known else "unknown"
+
+
+@dataclass(frozen=True)
+class ImportedRun:
+    id: str
+    result: RunResult
+    output: RunOutput
+
+
+def predictions_path(cell: Cell, seed: int, split: str) -> Path:
+    pattern = cell.model.removeprefix(IMPORTED)
+    for name, value in {"task": cell.task, "seed": seed, "split": split}.items():
+        pattern = pattern.replace(f"{{{name}}}", str(value))
+    return allowed(expanded(pattern))
+
+
+def import_predictions(cell: Cell, seed: int, data: Dataset) -> ImportedRun | None:
+    """Read and score one seed's files. Return None if it has none."""
+    task = data.task
+    candidates = {split: predictions_path(cell, seed, split) for split in data.rows if split != "train"}
+    paths = {split: path for split, path in candidates.items() if path.is_file()}
+    if paths and "{split}" not in cell.model:
+        paths = {split_by_length(paths[task.main_split], data): paths[task.main_split]}
+    if not paths.keys() & {task.main_split, "test"}:
+        return None
+
+    rows, predictions = {}, {}
+    for split, path in paths.items():
+        all_rows = data.read(split)
+        # The study's row limit applies, so that this run can be paired with runs that are trained here.
+        rows[split] = sample(all_rows, cell.training.max_eval_rows)
+        other_columns = data.others.read(split) if split in data.other_columns else None
+        predictions[split] = read_predictions(path, task, all_rows, other_columns).loc[rows[split].index]
+    files = list(map(str, paths.values()))
+    provenance = Provenance(files=files, data=data.source, fingerprint=data.fingerprint, reader_version=READER_VERSION)
+    output = RunOutput(rows, predictions, provenance)
+
+    identity = [data.fingerprint, task.name, task.kind, task.metrics[0], fingerprint(predictions_table(output)), seed]
+    if task.by_characters:
+        identity.append("by_characters")
+    if task.positive == 0:
+        identity.append("positive")
+    return ImportedRun(_run_id(identity), score_output(cell.run_type, data, cell.training, output), output)
+
+
+def import_scores(scored: ScoredRun) -> ImportedRun:
+    """Turn one run of a file of scores into a finished run. Its splits have no rows and no fingerprint."""
+    splits = {
+        split: SplitResult(metrics=metrics, collapsed=False, rows=0, fingerprint="")
+        for split, metrics in scored.scores.items()
+    }
+    provenance = Provenance(files=[scored.file], seed_is_known=scored.seed_is_known, reader_version=READER_VERSION)
+    picked_on = "validation" if scored.is_best_epoch else None
+    result = RunResult(splits=splits, epoch_picked_on=picked_on, provenance=provenance, **ImportedScores.result_flags)
+    identity = ["scores", scored.task, scored.scores, scored.seed, scored.seed_is_known]
+    if picked_on:
+        identity.append("best epoch")
+    return ImportedRun(_run_id(identity), result, RunOutput({}, {}, provenance))
+
+
+def _run_id(identity: list[object]) -> str:
+    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:20]

@@ -1,0 +1,144 @@
+"""The stages that all types of run share: choosing rows, scoring predictions and writing the result."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evalcore.config.run import (
+    RESULT_FILE,
+    SPEC_FILE,
+    WEIGHTS_FOLDER,
+    RunContext,
+    RunOutput,
+    RunResult,
+    RunSpec,
+    SplitResult,
+)
+from evalcore.config.run_type import RunType
+from evalcore.config.training import Training
+from evalcore.data.dataset import Dataset, fingerprint
+from evalcore.data.kind import kind_of
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.data.sampling import sample
+from evalcore.data.task import Task
+from evalcore.data.user.splitting import held_out
+from evalcore.errors import EvalcoreError
+from evalcore.plugins.metrics import store_metric
+from evalcore.system.code_version import code_version
+from evalcore.system.disk import NO_ROOM, retry_on_disk_full
+
+log = logging.getLogger(__name__)
+
+
+def execute_run(spec: RunSpec, folder: Path, context: RunContext | None = None) -> RunResult:
+    """Carry out one run: let its runner predict, score the predictions, and write all files into `folder`."""
+    output = spec.run_type.run(spec, context or RunContext())
+    result = score_output(spec.run_type, spec.data, spec.training, output)
+
+    def write() -> None:
+        write_result(folder, result, output)
+        (folder / SPEC_FILE).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
+        for code in spec.metrics.values():
+            if result.splits and code.trusted:
+                store_metric(code, spec.data.root, spec.data.task, folder, lambda: output.heartbeat("scoring"))
+
+    retry_on_disk_full(write, lambda: output.heartbeat(NO_ROOM))
+    return result
+
+
+def score_output(run_type: RunType, data: Dataset, settings: Training, output: RunOutput) -> RunResult:
+    """Score a runner's predictions. Every type of run is scored here, including imported predictions."""
+    splits: dict[str, SplitResult] = {}
+    for split, predictions in output.predictions.items():
+        subset = "" if split == "holdout" else subset_note(data, settings, split, len(predictions))
+        splits |= split_results(data.task, split, predictions, fingerprint(output.rows[split]), subset)
+        log.info("%s: %s", split, splits[split].metrics)
+    return RunResult(
+        splits=splits,
+        train_subset=subset_note(data, settings, "train", len(output.rows["train"])) if "train" in output.rows else "",
+        has_weights=output.save_weights is not None,
+        provenance=output.provenance,
+        **run_type.result_flags,
+        **output.details,
+    )
+
+
+def predictions_table(output: RunOutput) -> pd.DataFrame:
+    return pd.concat([frame.assign(split=split) for split, frame in output.predictions.items()], ignore_index=True)
+
+
+def write_result(folder: Path, result: RunResult, output: RunOutput) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    tables = output.tables | ({"predictions": predictions_table(output)} if output.predictions else {})
+    for name, table in tables.items():
+        table.to_parquet(folder / f"{name}.parquet", index=False, write_page_checksum=True)
+    if output.save_weights:
+        output.save_weights(folder / WEIGHTS_FOLDER)
+    (folder / RESULT_FILE).write_text(result.model_dump_json(indent=1), encoding="utf-8")
+
+
+def predict_test_sets(spec: RunSpec, predict: Callable[[pd.DataFrame], pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Return the table `submission`, if the run predicts GLUE's unlabelled test sets."""
+    if not spec.test_sets:
+        return {}
+    frames = [predict(spec.test_sets.read(name))[["prediction"]].assign(file=name) for name in spec.test_sets.rows]
+    return {"submission": pd.concat(frames, ignore_index=True)}
+
+
+def common_provenance(spec: RunSpec, rows: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    return code_version() | {
+        "model": spec.model.source,
+        "revision": spec.model.identity,
+        "data": spec.data.source,
+        "fingerprint": spec.data.fingerprint,
+        "rows": {split: len(frame) for split, frame in rows.items()},
+    }
+
+
+def split_results(
+    task: Task, split: str, predictions: pd.DataFrame, fingerprint: str, subset: str
+) -> dict[str, SplitResult]:
+    """The split itself, and each of its parts."""
+    parts = {f"{split}:{part}": rows for part, rows in predictions.groupby("part")} if task.parts else {}
+    return {
+        name: SplitResult(
+            metrics=scorer_of(task).score(rows),
+            collapsed=scorer_of(task).is_collapsed(rows),
+            rows=len(rows),
+            fingerprint=fingerprint,
+            subset=subset,
+        )
+        for name, rows in ({split: predictions} | parts).items()
+    }
+
+
+def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
+    """`train`, `holdout` and the scored splits, as far as the run uses them. The index is the row's number."""
+    settings, data = spec.training, spec.data
+    if settings.mode == "geometry":
+        return {}
+    splits = {split: sample(data.read(split), settings.max_eval_rows) for split in data.rows if split != "train"}
+    if not settings.trains and not settings.fits_threshold(data.task):
+        return splits
+    train = data.read("train")
+    if settings.holdout:
+        held = held_out(train, kind_of(data.task), settings.holdout, seed=0, by="chance")
+        if min(held.sum(), (~held).sum()) < 2:
+            raise EvalcoreError(
+                f"A holdout of {settings.holdout:g} of {len(train)} training rows leaves fewer than 2 rows on one side."
+            )
+        splits["holdout"], train = sample(train[held], settings.max_eval_rows), train[~held]
+    return {"train": sample(train, settings.max_train_rows), **splits}
+
+
+def subset_note(data: Dataset, settings: Training, split: str, used: int) -> str:
+    """Says how the rows used differ from the official split, apart from a holdout; empty if they do not."""
+    available = data.rows[split]
+    official = data.task.rows.get(split, available)
+    limit = settings.max_train_rows if split == "train" else settings.max_eval_rows
+    if available == official and (used != limit or used == available):
+        return ""
+    return f"{used:,} of {official:,} rows" if used < official else f"{used:,} rows, not the official {official:,}"

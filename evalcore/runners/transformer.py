@@ -1,0 +1,257 @@
+"""The runner for every type of run that loads a transformer: load, train if asked, measure geometry and predict."""
+
+import logging
+import math
+import time
+from collections.abc import Hashable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from cachetools import LRUCache, cached
+from torch import nn
+
+from evalcore.config.run import Progress, Provenance, Report, RunContext, RunOutput, RunSpec
+from evalcore.data.dataset import fingerprint
+from evalcore.data.kind_scorer import scorer_of
+from evalcore.models.build import build_network
+from evalcore.models.inputs import Inputs
+from evalcore.models.task_network import TaskNetwork
+from evalcore.runners.scoring import common_provenance, predict_test_sets, select_rows
+from evalcore.training.acceleration.fallback import Fallback
+from evalcore.training.batches import EpochSampler
+from evalcore.training.cost import measure_cost
+from evalcore.training.curve import Curve
+from evalcore.training.devices import Compute, prepare
+from evalcore.training.evaluation import predict
+from evalcore.training.loop import FinishedStep, train
+from evalcore.training.methods import before_saving, prepare_work, trained_parameters
+from evalcore.training.saving import SavedState, earlier_devices, restore, states_of
+from evalcore.training.snapshots import DURING, Snapshots
+
+log = logging.getLogger(__name__)
+
+_TRAINING_COST = 3.5
+"""A training token's time, in evaluated tokens."""
+
+
+def run_transformer(spec: RunSpec, context: RunContext) -> RunOutput:
+    settings = spec.training
+    compute = prepare(context.device, settings.precision, spec.small, context.halvings)
+    if not settings.trains:
+        compute = replace(compute, precision=compute.scoring_precision)
+    title = spec.data.task.title
+    log.info("%s on %s, seed %d, %s in %s", spec.model.source, title, spec.seed, context.device, compute.precision)
+    log.info("Settings: %s", settings.identity())
+    saved = SavedState(context.state_file)
+    fallback = Fallback(saved, compute.device)
+    return fallback.guard(lambda: _Attempt(spec, context.report, compute, saved, fallback).run())
+
+
+class _Attempt:
+    """One attempt at a run. If a faster execution path fails, a second attempt takes the stock path."""
+
+    def __init__(self, spec: RunSpec, report: Report, compute: Compute, saved: SavedState, fallback: Fallback) -> None:
+        self.spec, self.settings, self.compute, self.saved = spec, spec.training, compute, saved
+        self.started = time.perf_counter()
+        report(Progress("loading", 0))
+        self.network = network = build_network(spec, compute.device)
+        self.rows = select_rows(spec)
+        self.inputs = {split: _encode(network, spec, rows, fingerprint(rows)) for split, rows in self.rows.items()}
+        log.info("Rows: %s", {split: len(rows) for split, rows in self.rows.items()})
+
+        # The saved state is loaded before the path is chosen, because it records an earlier path's failure.
+        self.state = saved.load()
+        self.snapshots = Snapshots(network, spec, compute)
+        typical_inputs = self.inputs["train"] if self.settings.trains else self.snapshots.inputs
+        self.work = prepare_work(spec, network, typical_inputs, compute)
+        self.choice = fallback.choose(self.work)
+
+        self.tracker = tracker = _Tracker(report, self.inputs, self.settings.epochs)
+        network.register_forward_hook(lambda *_: tracker.heartbeat())
+        self.best = BestEpoch(self.settings.epochs)
+        self.resumable = {"curve": tracker.curve, "snapshots": self.snapshots, "best": self.best}
+
+    def run(self) -> RunOutput:
+        self._resume_or_start()
+        devices = earlier_devices(self.state, self.compute.provenance())
+        # A method may freeze or unfreeze weights as it goes, so both ends count.
+        trained = trained_parameters(self.work)
+        training_seconds = self._train(devices) if self.settings.trains else None
+        trained = trained | trained_parameters(self.work) if self.settings.trains else set()
+
+        threshold = self._fit_thresholds()
+        predictions = {split: self._predict_scored_split(split) for split in self.rows if split != "train"}
+        tables = {"geometry": self.snapshots.frame(), "curve": pd.DataFrame(self.tracker.curve.points)}
+        if self.spec.test_sets:
+            self.tracker.heartbeat("predicting the test sets")
+            tables |= predict_test_sets(self.spec, self._predict_new_rows)
+
+        provenance = Provenance(
+            **self.compute.provenance(),
+            **common_provenance(self.spec, self.rows),
+            **self.choice.provenance(self.network),
+            **self.network.provenance(),
+            **threshold,
+            scoring_precision=self.compute.scoring_precision,
+            max_length=self.settings.max_length,
+            truncated={split: inputs.truncated for split, inputs in self.inputs.items()},
+            earlier_devices=devices,
+        )
+        details = self._details(training_seconds) | {"trained_parameters": sum(weights.numel() for weights in trained)}
+        save_weights = None
+        if self.settings.keep_weights:
+            before_saving(self.work)
+            save_weights = partial(self.network.save, max_length=self.settings.max_length)
+        return RunOutput(self.rows, predictions, provenance, details, tables, save_weights, self.tracker.heartbeat)
+
+    @property
+    def _picking_split(self) -> str | None:
+        """The split on which the best epoch is picked. None if the last epoch is reported."""
+        if self.settings.pick_epoch == "last" or self.settings.epochs < 2:
+            return None
+        return "holdout" if "holdout" in self.rows else self.spec.data.task.main_split
+
+    def _resume_or_start(self) -> None:
+        # A state that other library versions saved may have another layout, so the run starts over.
+        if self.state and self.state["provenance"]["versions"] == self.compute.provenance()["versions"]:
+            log.info("Resuming after step %d", self.state["step"])
+            restore(self.resumable, self.state)
+            self.started -= self.state["seconds"]
+        else:
+            self.state = {}
+            self.snapshots.take("before", 0)
+
+    def _train(self, devices: list[dict[str, Any]]) -> float:
+        """Train, and leave the network at the epoch to report. Return the seconds spent in training steps."""
+        sampler = EpochSampler(len(self.work.inputs), self.settings, self.spec.seed)
+        seconds, step_started = self.state.get("training_seconds", self.state.get("seconds", 0)), time.perf_counter()
+        with closing(train(self.work, self.choice.path, sampler, self.state)) as steps:
+            for step in steps:
+                seconds += time.perf_counter() - step_started
+                self._measure_after(step)
+                if self.saved.is_due:
+                    about = {"provenance": self.compute.provenance(), "earlier_devices": devices}
+                    times = {"seconds": time.perf_counter() - self.started, "training_seconds": seconds}
+                    self.saved.save(step.state() | states_of(self.resumable) | about | times)
+                self.tracker.trained(step.number / step.total)
+                step_started = time.perf_counter()
+
+        is_last_best = self.best.epoch == self.settings.epochs
+        self.snapshots.take("after" if is_last_best else "during", 1.0)
+        if not is_last_best:
+            self.network.load_state_dict(self.best.weights)
+            self.snapshots.take("after", math.nan)  # NaN keeps it out of the chart over training.
+        return seconds
+
+    def _measure_after(self, step: FinishedStep) -> None:
+        self.tracker.curve.add(step)
+        if step.ends_epoch:
+            log.info("Epoch %d: %s", step.epoch, self.tracker.curve.points[-1:])
+        if step.ends_epoch and self._picking_split:
+            task = self.spec.data.task
+            score = scorer_of(task).score(self._predict(self._picking_split))[task.metrics[0]]
+            self.best.offer(round(step.epoch), score, self.network)
+        for share in DURING:
+            if step.number == math.ceil(share * step.total):
+                self.snapshots.take("during", share)
+
+    def _fit_thresholds(self) -> dict[str, Any]:
+        """Fit any decision threshold on rows that are not reported. Return what the run should record."""
+        if "train" in self.rows and not self.settings.trains:
+            self.network.fit_threshold(
+                np.stack(self._predict("train")["logits"].tolist()), self.inputs["train"].targets
+            )
+        if not self.settings.pick_threshold:
+            return {}
+        threshold = self.network.head.pick_threshold(self._predict("holdout"))
+        self.network.model.config.update(threshold)
+        return threshold
+
+    def _predict(self, split: str) -> pd.DataFrame:
+        return predict(self.network, self.inputs[split], self.rows[split], self.compute)
+
+    def _predict_scored_split(self, split: str) -> pd.DataFrame:
+        # The last geometry snapshot has already run some of these rows, in fp32.
+        can_reuse = split == self.spec.data.task.main_split and self.compute.scoring_precision == "fp32"
+        known = self.snapshots.logits if can_reuse else {}
+        return predict(self.network, self.inputs[split], self.rows[split], self.compute, self.tracker.evaluated, known)
+
+    def _predict_new_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return predict(self.network, self.network.encode(rows, self.settings), rows, self.compute)
+
+    def _details(self, training_seconds: float | None) -> dict[str, Any]:
+        settings, compute, methods = self.settings, self.compute, self.spec.method_infos
+        main_rows = self.rows.get(self.spec.data.task.main_split)
+        return {
+            "epoch": self.best.epoch,
+            "epoch_picked_on": self._picking_split,
+            "geometry": self.snapshots.summary(),
+            "objectives": {
+                name: values["weight"] for name, values in settings.methods.items() if methods[name].has_weight
+            },
+            "micro_batch": compute.micro_batch_size(settings.batch_size)
+            if compute.halvings and settings.trains
+            else None,
+            "cost": None
+            if main_rows is None
+            else measure_cost(self.network, main_rows, settings, compute, training_seconds),
+            "seconds": time.perf_counter() - self.started,
+        }
+
+
+def _encoding_key(network: TaskNetwork, spec: RunSpec, rows: pd.DataFrame, rows_fingerprint: str) -> Hashable:
+    use = (type(network).__name__, spec.training.trains, spec.training.max_length, spec.training.stride)
+    return (spec.model.identity, spec.keeps_special_tokens, spec.data.task.model_dump_json(), rows_fingerprint, *use)
+
+
+@cached(LRUCache(24), key=_encoding_key)
+def _encode(network: TaskNetwork, spec: RunSpec, rows: pd.DataFrame, rows_fingerprint: str) -> Inputs:
+    """Tokenize once per worker, not once per seed."""
+    return network.encode(rows, spec.training)
+
+
+class _Tracker:
+    """Turns steps and evaluated tokens into one share of the run's work."""
+
+    def __init__(self, report: Report, inputs: dict[str, Inputs], epochs: int) -> None:
+        self.curve, self._report = Curve(), report
+        tokens = {split: float(items.lengths.sum()) for split, items in inputs.items()}
+        self._training = tokens.pop("train", 0) * epochs * _TRAINING_COST
+        self._total = self._training + sum(tokens.values())
+        self._evaluated = 0
+        self._phase, self._fraction = "measuring", 0.0
+
+    def heartbeat(self, phase: str = "") -> None:
+        """A sign of life. A run that gives none for long is taken to hang."""
+        self._phase = phase or self._phase
+        self._report(Progress(self._phase, self._fraction, self.curve.points))
+
+    def trained(self, share: float) -> None:
+        self._fraction = share * self._training / self._total
+        self.heartbeat("training")
+
+    def evaluated(self, tokens: int) -> None:
+        self._evaluated += tokens
+        self._fraction = (self._training + self._evaluated) / self._total
+        self.heartbeat("scoring")
+
+
+class BestEpoch:
+    def __init__(self, last: int) -> None:
+        self.epoch, self.score = last, -math.inf
+        self.weights: dict[str, Any] = {}
+
+    def offer(self, epoch: int, score: float, network: nn.Module) -> None:
+        if score > self.score:
+            self.epoch, self.score = epoch, score
+            self.weights = {name: tensor.cpu().clone() for name, tensor in network.state_dict().items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return vars(self)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)

@@ -1,0 +1,84 @@
+"""Starting the workspace's one scheduler, detached from whoever asks for it."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from evalcore.errors import EvalcoreError
+from evalcore.store import hosts, queue
+from evalcore.store.workspace import Workspace
+from evalcore.system.processes import child_environment, module_command
+
+_START_SECONDS = 3
+_WATCH_SECONDS = 30
+_last_start: dict[Workspace, float] = {}
+
+
+def scheduler_is_alive(workspace: Workspace) -> bool:
+    try:
+        with FileLock(workspace.scheduler_lock, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+@cache
+def keep_alive(workspace: Workspace) -> None:
+    """For as long as this process lives, a scheduler that is killed is replaced, also when nobody looks."""
+
+    def watch() -> None:
+        while workspace.root.exists():
+            time.sleep(_WATCH_SECONDS)
+            with suppress(EvalcoreError, OSError):
+                ensure_scheduler(workspace, patient=True)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def has_work(workspace: Workspace) -> bool:
+    """A Slurm job whose runs were all cancelled has still to be cancelled itself."""
+    return queue.has_work(workspace) or any(workspace.slurm.glob("evalcore-*/runs.json"))
+
+
+def ensure_scheduler(workspace: Workspace, patient: bool = False) -> bool:
+    """Start it if there is work and none is alive, and say whether it did.
+
+    A `patient` caller only looks. It gives the last start its time, and never takes the queue from another machine.
+    """
+    if patient and time.monotonic() - _last_start.get(workspace, -_START_SECONDS) < _START_SECONDS:
+        return False
+    if workspace.is_read_only or (patient and hosts.other_scheduler_host(workspace)):
+        return False
+    if not has_work(workspace) or scheduler_is_alive(workspace):
+        return False
+    hosts.leave_note(workspace, {})
+    _last_start[workspace] = time.monotonic()
+    log = workspace.log("scheduler")
+    try:
+        log.parent.mkdir(exist_ok=True)
+        log.touch()
+    except OSError:
+        log = Path(os.devnull)
+    flags = 0
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    with log.open("ab") as output:
+        child = subprocess.Popen(
+            module_command("evalcore.scheduler.service", str(workspace.root)),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=child_environment(),
+            cwd=workspace.root,
+            start_new_session=True,  # Ctrl-C and a closed terminal do not reach it
+            creationflags=flags,
+        )
+    threading.Thread(target=child.wait, daemon=True).start()
+    return True

@@ -1,0 +1,1 @@
+"""`evalcore doctor`: checks of the devices, the hub, the data and the workspace."""

@@ -1,0 +1,59 @@
+"""Noticing a run that has stopped giving signs of life, and how quickly the others go."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from evalcore.executors.base import HANG_SECONDS
+from evalcore.store.queue import WAITING, Job
+
+_REPORTING = ("training", "scoring")
+"""In these phases every batch is a sign. Others, such as a download, may be silent for long."""
+_LONGEST_TICK = 5
+
+
+@dataclass
+class _Watched:
+    attempt: int
+    phase: str = "starting"
+    silence: float = 0
+    awake: float = 0
+    """Seconds since its `first` progress. A run that resumes has done the share before that at another time."""
+    first: float = 0
+
+    @property
+    def limit(self) -> float:
+        if self.phase.startswith(WAITING):
+            return math.inf
+        # Doubled at each attempt, so that a run whose single steps really are this slow gets through.
+        return HANG_SECONDS * 2 ** (self.attempt - 1) * (1 if self.phase in _REPORTING else 8)
+
+
+class Watchdog:
+    def __init__(self) -> None:
+        self._watched: dict[str, _Watched] = {}
+        self._last_look = time.monotonic()
+
+    def watch(self, job: Job) -> None:
+        self._watched[job.id] = _Watched(job.attempt)
+
+    def heard(self, run_id: str, phase: str, fraction: float) -> tuple[float | None, float]:
+        """Returns the seconds that the whole run takes at its speed, and the share of it over which that was seen."""
+        watched = self._watched[run_id]
+        watched.phase, watched.silence = phase, 0
+        if not watched.first or fraction < watched.first:
+            watched.first, watched.awake = fraction, 0
+        share = fraction - watched.first
+        return watched.awake / share if share else None, share
+
+    def phase(self, run_id: str) -> str:
+        return self._watched[run_id].phase
+
+    def hanging(self, active: set[str]) -> dict[str, float]:
+        """Each such run's seconds of silence. Time in which the whole machine slept does not count."""
+        passed, self._last_look = min(time.monotonic() - self._last_look, _LONGEST_TICK), time.monotonic()
+        self._watched = {run: watched for run, watched in self._watched.items() if run in active}
+        for watched in self._watched.values():
+            watched.silence += passed
+            watched.awake += passed
+        return {run: watched.silence for run, watched in self._watched.items() if watched.silence > watched.limit}

@@ -1,0 +1,1 @@
+"""`tune` and `settle`: deciding which runs a study adds next."""

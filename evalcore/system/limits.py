@@ -1,0 +1,51 @@
+"""How much of the machine this process may use. A Slurm job or a container gets less than the node has."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import joblib
+import psutil
+
+CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+def _slurm_number(name: str) -> int:
+    value = os.environ.get(name, "")
+    return int(value) if value.isdecimal() else 0
+
+
+def usable_cores() -> int:
+    """joblib counts the affinity mask and a container's quota. Not every cluster enforces a job's share by those."""
+    return min(filter(None, [joblib.cpu_count(), psutil.cpu_count(logical=False), _slurm_number("SLURM_CPUS_ON_NODE")]))
+
+
+def usable_memory() -> int:
+    """In bytes."""
+    per_cpu = _slurm_number("SLURM_MEM_PER_CPU") * _slurm_number("SLURM_CPUS_ON_NODE")
+    per_gpu = _slurm_number("SLURM_MEM_PER_GPU") * _slurm_number("SLURM_GPUS_ON_NODE")
+    of_the_job = 2**20 * (_slurm_number("SLURM_MEM_PER_NODE") or per_cpu or per_gpu)
+    return min(filter(None, [psutil.virtual_memory().total, of_the_job, *_cgroup_memory_limits()]))
+
+
+def _cgroup_memory_limits() -> Iterator[int]:
+    """Of this process's control group and each one above it: Slurm limits the job's, and we are in a step's."""
+    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        root, name = (CGROUPS / "memory", "memory.limit_in_bytes") if controllers else (CGROUPS, "memory.max")
+        for folder in (Path(group), *Path(group).parents):
+            with suppress(OSError, ValueError):  # without a limit the file is missing, or says "max"
+                yield int((root / folder.relative_to("/") / name).read_text())
+
+
+def kills_for_memory() -> int:
+    """How many processes Linux has killed for want of memory since it started."""
+    try:
+        found = re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE)
+    except OSError:
+        return 0
+    return int(found[1]) if found else 0

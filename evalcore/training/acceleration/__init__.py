@@ -1,0 +1,1 @@
+"""Faster ways to run a training step, and the choice between them."""

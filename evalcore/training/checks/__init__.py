@@ -1,0 +1,1 @@
+"""Checks that a model, a device or a method gives the right numbers, made before training starts."""

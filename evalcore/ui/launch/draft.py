@@ -1,0 +1,256 @@
+"""A study as the Launch form holds it: every setting as the text that was typed."""
+
+import re
+import typing
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from evalcore.config.method_info import MethodInfo, Setting, built_in_methods
+from evalcore.config.overrides import flatten, nest
+from evalcore.config.references import Definition
+from evalcore.config.search import Settle
+from evalcore.config.study import OwnMetric, Recipe, Study, short_name
+from evalcore.config.study_file import parse_yaml
+from evalcore.config.sweep import show
+from evalcore.config.training import Training
+from evalcore.data.user.config import OwnData
+from evalcore.errors import SpecError, free_name
+from evalcore.ui.labels import title
+
+
+def _key() -> str:
+    return uuid.uuid4().hex[:8]
+
+
+@dataclass
+class Settings:
+    values: dict[str, str] = field(default_factory=dict)
+    """By path, such as `istar.weight`. Values with commas between them are a sweep."""
+    per_task: str = ""
+    key: str = field(default_factory=_key)
+    """Starts the keys of its widgets, so that a newly loaded draft gets new ones."""
+    tuned: list[str] = field(default_factory=list)
+    """The paths whose values are picked between."""
+
+    @classmethod
+    def of(cls, owner: Study | Recipe) -> "Settings":
+        values = {path: _text(value) for path, value in (flatten(owner.training) | flatten(owner.tune)).items()}
+        per_task = yaml.safe_dump(owner.per_task, default_flow_style=None, sort_keys=False) if owner.per_task else ""
+        return cls(values, per_task, tuned=list(flatten(owner.tune)))
+
+    def fields(self) -> dict[str, Any]:
+        training = {path: _value(path, text) for path, text in self.values.items() if text.strip()}
+        for path in training:
+            if "." in path and training.get(method := path.partition(".")[0], {}) is None:
+                raise SpecError(f"{title(method)} is off, and {title(path)} is set. Remove one of them.")
+        tune = {path: training.pop(path) for path in self.tuned if path in training}
+        try:
+            return {"training": nest(training), "tune": nest(tune), "per_task": parse_yaml(self.per_task)}
+        except SpecError as error:
+            raise SpecError(f"Per-task settings, {error}") from None
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return yaml.safe_dump(value, default_flow_style=True).strip()
+    if isinstance(value, list) and any(isinstance(point, list) for point in value):  # of a setting that is a list
+        return ", ".join(map(show, value))
+    return ", ".join(map(_text, value)) if isinstance(value, list) else show(value)
+
+
+def _value(path: str, text: str) -> Any:
+    if path in ("tokenizer", "start_from") and "," not in text:  # which may have spaces
+        return None if text.strip() == "null" else text.strip()
+    if "{" in text or re.search(r"\]\s*,|,\s*\[", text):  # a mapping, or a sweep over mappings or lists
+        points = parse_yaml(f"[{text}]")
+        return points[0] if len(points) == 1 else points
+    if path == "head_labels" or (path == "class_weights" and ":" in text):
+        return parse_yaml(f"{{{text}}}")
+    is_real = path not in (known := form_fields({})) or known[path].type == "float"
+    if path not in known and not re.search(r"[,;\[]", text) and re.search(r"[^\d\s.e+−-]", text):
+        return None if text.strip() == "null" else text.strip()  # a text of a user's method, which may have spaces
+    points = [None if point == "null" else point for point in _items(title(path), text, is_real)]
+    return points[0] if len(points) == 1 else points
+
+
+def _items(label: str, text: str, is_real: bool = False) -> list[str]:
+    """A comma may also be meant to group thousands, or as a decimal point. Then only the user can say."""
+    grouped = re.search(r"(?<![\w.-])[1-9]\d{0,2}([,\s])\d{3}(\1\d{3})*(?![\w.])", text)
+    decimal = re.search(r"(?<![\w.,])(?<!e-)-?\d+,\d+(e-?\d+)?(?![\w.]|,\S)", text) if is_real else None
+    if found := grouped or decimal:
+        parts = re.split(r"[,\s]", found[0])
+        raise SpecError(
+            f"{label}: '{found[0]}' can be read two ways. Write {('' if grouped else '.').join(parts)} for one number, "
+            f"or {', '.join(parts)} for several."
+        )
+    return re.findall(r"[^\s,;\[\]]+", text.replace("−", "-"))
+
+
+@dataclass
+class RecipeDraft:
+    name: str = ""
+    models: list[str] = field(default_factory=list)
+    settings: Settings = field(default_factory=Settings)
+    deterministic: bool = False
+
+    def recipes(self) -> list[dict[str, Any]]:
+        """Without a name, each model is a recipe named after it."""
+        if not self.models:
+            raise SpecError("Each recipe needs a model.")
+        fields = self.settings.fields() | {"deterministic": self.deterministic}
+        if self.name.strip():
+            return [{"name": self.name, "model": self.models, **fields}]
+        short = len(set(map(short_name, self.models))) == len(self.models)
+        return [{"name": "" if short else model, "model": model, **fields} for model in self.models]
+
+
+@dataclass
+class Draft:
+    name: str = "my-study"
+    protocol: str = "amos"
+    tasks: list[str] = field(default_factory=list)
+    seeds: str = "1, 2, 3"
+    reduced: bool = False
+    settings: Settings = field(default_factory=Settings)
+    recipes: list[RecipeDraft] = field(default_factory=lambda: [RecipeDraft()])
+    data: dict[str, OwnData] = field(default_factory=dict)
+    methods: dict[str, str | Definition] = field(default_factory=dict)
+    metrics: dict[str, OwnMetric] = field(default_factory=dict)
+    origin: int | None = None
+    """The id of the stored study that it was started from."""
+    score_columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    split: str | None = None
+    baseline: str | None = None
+    primary: str | None = None
+    margin: str = ""
+    settle: bool = False
+    max_seeds: str = str(Settle().max_seeds)
+    tune_budget: str = ""
+
+    @classmethod
+    def of(cls, study: Study) -> "Draft":
+        recipes = [
+            RecipeDraft(recipe.name, list(recipe.models), Settings.of(recipe), recipe.deterministic)
+            for recipe in study.recipes
+        ]
+        seeds = ", ".join(map(str, study.seeds))
+        return cls(
+            study.name,
+            study.protocol,
+            list(study.tasks),
+            seeds,
+            study.reduced,
+            Settings.of(study),
+            recipes,
+            dict(study.data),
+            dict(study.methods),
+            dict(study.metrics),
+            score_columns=dict(study.score_columns),
+            split=study.split,
+            baseline=study.named_baseline,
+            primary=study.primary,
+            margin=show(study.equivalence_margin or ""),
+            settle=study.settle is not None,
+            max_seeds=str((study.settle or Settle()).max_seeds),
+            tune_budget=str(study.tune_budget or ""),
+        )
+
+    def add_recipes(self, recipes: list[RecipeDraft]) -> None:
+        self.recipes[:] = [*(recipe for recipe in self.recipes if recipe.models), *recipes]
+
+    def add_task(self, name: str, source: OwnData | None = None) -> None:
+        if source and self.data.setdefault(name, source) != source:
+            raise SpecError(f"Task name: this study has other data called '{name}' already. Choose another name.")
+        self.tasks = list(dict.fromkeys([*self.tasks, name]))
+        self.settings.key = _key()  # so that the form's widgets start again from the draft
+
+    def add_method(self, name: str, reference: str | Definition, info: MethodInfo) -> None:
+        """With a recipe that is the last one, and uses the method."""
+        if self.methods.setdefault(name, reference) != reference:
+            raise SpecError(f"Name: this study has another method called '{name}' already.")
+        last = self.recipes[-1] if self.recipes else RecipeDraft()
+        values = {path: text for path, text in last.settings.values.items() if path.partition(".")[0] != name}
+        values |= {name: "{}"} | {f"{name}.{setting}": "" for setting in info.settings}
+        title = free_name(info.title, [recipe.name for recipe in self.recipes])
+        self.recipes.append(
+            RecipeDraft(
+                title, list(last.models), Settings(values, last.settings.per_task, tuned=list(last.settings.tuned))
+            )
+        )
+
+    def remove_method(self, name: str) -> None:
+        self.methods.pop(name, None)
+        for settings in (self.settings, *(recipe.settings for recipe in self.recipes)):
+            settings.values = {path: text for path, text in settings.values.items() if path.partition(".")[0] != name}
+            settings.key = _key()
+
+    def add_metric(self, name: str, metric: OwnMetric) -> None:
+        if self.metrics.setdefault(name, metric) != metric:
+            raise SpecError(f"Name: this study has another metric called '{name}' already.")
+
+    def remove_metric(self, name: str) -> None:
+        self.metrics.pop(name, None)
+
+    @property
+    def is_begun(self) -> bool:
+        return bool(self.tasks and self.recipes and all(recipe.models for recipe in self.recipes))
+
+    @property
+    def recipe_labels(self) -> list[str]:
+        """For each recipe of its study, the part of the form that it comes from."""
+        counts = [1 if recipe.name.strip() else len(recipe.models) for recipe in self.recipes]
+        return [f"Recipe {number}" for number, count in enumerate(counts, start=1) for _ in range(count)]
+
+    @property
+    def recipe_names(self) -> list[str]:
+        named = (
+            [recipe.name.strip()] if recipe.name.strip() else map(short_name, recipe.models) for recipe in self.recipes
+        )
+        return [name for names in named for name in names]
+
+    @property
+    def is_tuned(self) -> bool:
+        every = (self.settings, *(recipe.settings for recipe in self.recipes))
+        return any(settings.values.get(path, "").strip() for settings in every for path in settings.tuned)
+
+    def study(self) -> Study:
+        fields: dict[str, Any] = {
+            "name": self.name,
+            "protocol": self.protocol,
+            "tasks": self.tasks,
+            "reduced": self.reduced,
+        }
+        fields |= {
+            "seeds": _items("Seeds", self.seeds),
+            "recipes": [one for recipe in self.recipes for one in recipe.recipes()],
+        }
+        fields |= {"split": self.split, "baseline": self.baseline, "primary": self.primary}
+        fields["margin"] = self.margin.strip() or None
+        fields["settle"] = {"max_seeds": self.max_seeds.strip()} if self.settle else None
+        fields["tune_budget"] = (self.is_tuned and self.tune_budget.strip()) or None
+        fields["score_columns"] = {name: columns for name, columns in self.score_columns.items() if name in self.tasks}
+        study = Study(data=self.data, methods=self.methods, metrics=self.metrics, **fields, **self.settings.fields())
+        return study.changed(data={name: source for name, source in self.data.items() if name in study.trained_tasks})
+
+
+def form_fields(own_methods: Mapping[str, MethodInfo]) -> dict[str, Setting]:
+    """By path. A method's own path is a switch, for using it with its defaults or leaving out an inherited one."""
+    found = {}
+    for name, info in Training.model_fields.items():
+        is_choice = typing.get_origin(info.annotation) is typing.Literal
+        hints = typing.get_args(info.annotation) or [info.annotation]
+        found[name] = Setting(
+            type=next((hint.__name__ for hint in (bool, float) if hint in hints), "str"),
+            title=title(name),
+            help=info.description or "",
+            default=info.default,
+            choices=hints if is_choice else (),
+        )
+    for method, about in {**built_in_methods(), **own_methods}.items():
+        found[method] = Setting(type="method", title=about.title, help=about.summary)
+        found |= {f"{method}.{name}": setting for name, setting in about.settings.items()}
+    return found

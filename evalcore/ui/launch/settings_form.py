@@ -1,0 +1,120 @@
+"""The widgets for training settings and recipes. They are drawn from the spec's own fields."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import streamlit as st
+
+from evalcore.config.checkpoint import TFIDF
+from evalcore.config.method_info import MethodInfo, Setting
+from evalcore.config.overrides import flatten
+from evalcore.config.run_type import run_type_of
+from evalcore.config.sweep import show
+from evalcore.pretraining.config import PRETRAINED
+from evalcore.store import pretrainings
+from evalcore.store.workspace import Workspace
+from evalcore.ui.launch.draft import RecipeDraft, Settings, form_fields
+from evalcore.ui.show import notes, plain_label
+
+MODELS = (
+    "google/bert_uncased_L-2_H-128_A-2",
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "distilbert/distilbert-base-uncased",
+    "albert/albert-base-v2",
+    "google-bert/bert-base-uncased",
+    "google-bert/bert-base-cased",
+    "FacebookAI/roberta-base",
+    "answerdotai/ModernBERT-base",
+    "distilbert/distilgpt2",
+    "openai-community/gpt2",
+)
+
+
+def known_models(workspace: Workspace) -> list[str]:
+    pretrained = [PRETRAINED + name for name, stored in pretrainings.every(workspace).items() if stored.result]
+    return [*pretrained, *MODELS]
+
+
+def settings_form(
+    settings: Settings, inherited: Mapping[str, Any], own_methods: Mapping[str, MethodInfo], always: Sequence[str] = ()
+) -> None:
+    """An empty field inherits, and shows in grey what."""
+    offered, fields = form_fields(own_methods), st.container()
+    with st.container(horizontal=True):
+        added = st.popover("More settings", type="tertiary", key=f"{settings.key}.more").multiselect(
+            "Settings to show",
+            [path for path in offered if path not in always],
+            [path for path in settings.values if path not in always and path in offered],
+            format_func=lambda path: offered[path].title,
+            placeholder="Methods, warm-up, row limits, keeping weights …",
+            width=460,
+            select_all=False,
+            key=f"{settings.key}.added",
+        )
+        with st.popover("Per task", type="tertiary", key=f"{settings.key}.popover"):
+            settings.per_task = st.text_area(
+                "Settings for single tasks, as YAML",
+                settings.per_task,
+                placeholder="rte: {epochs: 5}\nstsb: {learning_rate: [1e-5, 3e-5]}",
+                width=420,
+                key=f"{settings.key}.per_task",
+            )
+    if settings.per_task.strip():
+        notes("Per task: " + "; ".join(line.strip() for line in settings.per_task.strip().splitlines()))
+    values = {path: text for path, text in settings.values.items() if path not in offered}
+    paths = [*always, *added]
+    for start in range(0, len(paths), 4):
+        for column, path in zip(fields.columns(4), paths[start : start + 4], strict=False):
+            with column:
+                default = flatten(inherited).get(path, offered[path].default)
+                values[path] = _field(settings, path, offered[path], default)
+    settings.values = values
+    if several := [path for path in values if path in offered and ("," in values[path] or path in settings.tuned)]:
+        settings.tuned = fields.multiselect(
+            "Tune, in place of a sweep",
+            several,
+            [path for path in settings.tuned if path in several],
+            format_func=lambda path: offered[path].title,
+            placeholder="None: each value is a row",
+            help="The best values are picked on a holdout for each task, and the recipe is one row.",
+            width=460,
+            select_all=False,
+            key=f"{settings.key}.tuned",
+        )
+
+
+def _field(settings: Settings, path: str, field: Setting, inherited: Any) -> str:
+    label, text = plain_label(field.title), settings.values.get(path, "")
+    common: dict[str, Any] = {"help": plain_label(field.help), "key": f"{settings.key}.{path}"}
+    if field.type == "method":
+        switch = {"{}": "On", "null": "Off"}
+        return st.selectbox(label, list(switch), int(text == "null"), switch.__getitem__, **common)
+    common["placeholder"] = "" if inherited is None else show(inherited)
+    if field.type == "bool" or field.choices:
+        options = list(field.choices) or ["true", "false"]
+        chosen = [option for option in options if option in text.split(", ")]
+        return ", ".join(st.multiselect(label, options, chosen, select_all=False, **common))
+    return st.text_input(label, text, **common)
+
+
+def recipe_form(recipe: RecipeDraft, inherited: Mapping[str, Any], own_methods: Mapping[str, MethodInfo]) -> None:
+    key = recipe.settings.key
+    model, name = st.columns([2, 1])
+    recipe.models = model.multiselect(
+        "Model",
+        list(dict.fromkeys([*known_models(Workspace.at()), TFIDF, *recipe.models])),
+        recipe.models,
+        accept_new_options=True,
+        select_all=False,
+        placeholder="Pick, or type any hub id or folder",
+        help="Each model is one row of the table. `name@revision` pins a hub revision, and `out/checkpoint-*` takes "
+        "all that fit.",
+        key=f"{key}.models",
+    )
+    recipe.name = name.text_input("Recipe name", recipe.name, placeholder="The model's", key=f"{key}.name")
+    if recipe.models and all(run_type_of(model).is_imported for model in recipe.models):
+        label = "No seed changes this system, so one run gets a verdict"
+        recipe.deterministic = st.checkbox(label, recipe.deterministic, key=f"{key}.deterministic")
+    else:
+        recipe.deterministic = False
+    settings_form(recipe.settings, inherited, own_methods)

@@ -1,0 +1,81 @@
+"""The Launch page's part for the user's own methods and metrics."""
+
+from functools import partial
+
+import streamlit as st
+
+from evalcore.config.method_info import MethodInfo
+from evalcore.config.references import Definition, installed_methods
+from evalcore.config.study import OwnMetric, Study
+from evalcore.errors import EvalcoreError, free_name
+from evalcore.planning.user_code import pin_methods
+from evalcore.scheduler.editing import inherited_code
+from evalcore.store.workspace import Workspace
+from evalcore.ui import actions, show
+from evalcore.ui.dialogs import dialog
+from evalcore.ui.launch.draft import Draft
+
+
+def method_infos(workspace: Workspace, draft: Draft) -> dict[str, MethodInfo]:
+    """Read once, until Check again. If one cannot be read, the check at the foot of the page says why."""
+    if st.session_state.get("described", (None,))[0] != draft.methods:
+        try:
+            known = inherited_code(workspace, draft.origin, draft.methods, draft.metrics)
+            with st.spinner("Reading the methods …"):
+                infos = {name: code.info for name, code in pin_methods(workspace, draft.methods, known.methods).items()}
+        except EvalcoreError:
+            infos = {}
+        st.session_state["described"] = (dict(draft.methods), infos)
+    return st.session_state["described"][1]
+
+
+def listing(draft: Draft) -> None:
+    references = [("Method", *pair) for pair in draft.methods.items()]
+    references += [("Metric", name, metric.function) for name, metric in draft.metrics.items()]
+    for what, name, reference in references:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            where = f"{reference.name}, from a script or notebook" if isinstance(reference, Definition) else reference
+            show.notes(f"{what} {name}: {where}")
+            remove = draft.remove_method if what == "Method" else draft.remove_metric
+            look = {"icon": ":material/close:", "type": "tertiary", "help": f"Remove this {what.lower()}"}
+            actions.button("", (what, name), partial(remove, name), **look)
+
+
+@dialog("Add your own method", width="medium")
+def add_method(workspace: Workspace, draft: Draft) -> None:
+    installed = installed_methods()
+    reference = st.selectbox(
+        "Class",
+        installed.values(),
+        None,
+        placeholder="Type /path/to/mine.py:RDrop, or package.module:Class",
+        accept_new_options=True,
+        help="A subclass of `evalcore.Method`. Its file is run, as a script would be.",
+    )
+    if not (reference := (reference or "").strip()):
+        return
+    usual = next((name for name in installed if installed[name] == reference), reference.rpartition(":")[2].lower())
+    name = st.text_input("Name", free_name(usual, draft.methods, "_")).strip()
+    Study(name="check", methods={name: reference}, recipes=["none"])
+    with st.spinner("Reading the method …"):
+        info = pin_methods(workspace, {name: reference}, {})[name].info
+    show.lead(f"{info.title}: {info.summary}" if info.summary else info.title)
+    show.notes(*(f"{setting.title}. {setting.help}" for setting in info.settings.values()))
+    actions.button("Add as a recipe", (), partial(draft.add_method, name, reference, info), type="primary")
+
+
+@dialog("Add your own metric", width="medium")
+def add_metric(draft: Draft) -> None:
+    reference = st.text_input(
+        "Function",
+        placeholder="/path/to/mine.py:my_metric, or sklearn.metrics:balanced_accuracy_score",
+        help="It gets the predictions and the labels, and returns a number. Higher is better, and 1 shows as 100.",
+    ).strip()
+    name = st.text_input("Name", free_name(reference.rpartition(":")[2], draft.metrics, "_")).strip()
+    tasks = st.multiselect("Only for the tasks", draft.tasks, placeholder="All", select_all=False)
+
+    def add() -> None:
+        metric: OwnMetric = Study(name="check", metrics={name: reference}, recipes=["none"]).metrics[name]
+        draft.add_metric(name, metric.model_copy(update={"tasks": tuple(tasks)}))
+
+    actions.button("Add to the study", (), add, type="primary", disabled=not reference)

@@ -1,0 +1,230 @@
+"""The Launch page's dialogs for the user's own data and for predictions made elsewhere."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from evalcore import registry
+from evalcore.config.study import Study
+from evalcore.data.kind import Kind, kind_named, kind_of
+from evalcore.data.kind_display import display_of
+from evalcore.data.kind_reader import reader_named
+from evalcore.data.readers.annotations import DISPUTED
+from evalcore.data.readers.files import SUFFIXES, read_table
+from evalcore.data.readers.tables import RawTable
+from evalcore.data.readers.values import class_name, short_text, spellings
+from evalcore.data.user.columns import KNOWN_NAMES, NO_COLUMN
+from evalcore.data.user.config import HUB, AmbiguousDataError, OwnData
+from evalcore.data.user.guess import guess
+from evalcore.data.user.load import Loaded, load_own, read_tables
+from evalcore.errors import EvalcoreError, free_name
+from evalcore.report import words
+from evalcore.store.workspace import Workspace
+from evalcore.system.paths import expanded
+from evalcore.ui import actions, choices, show
+from evalcore.ui.dialogs import dialog
+from evalcore.ui.labels import title
+from evalcore.ui.launch import uploads
+from evalcore.ui.launch.draft import Draft
+
+_PREVIEW_ROWS = 50
+_ENCODINGS = ("utf-8", "windows-1252", "windows-1250", "windows-1251", "windows-1253", "gbk", "shift_jis")
+_MOST_OFFERED_LABELS = 30
+
+
+def _file(workspace: Workspace, label: str, placeholder: str, is_a_split: bool = False) -> str | None:
+    upload = st.file_uploader(label, SUFFIXES)
+    typed = st.text_input(f"{label}, as a path", placeholder=placeholder, label_visibility="collapsed").strip()
+    if upload:
+        return uploads.keep_one(workspace, upload.name, upload.getvalue())
+    return (typed if is_a_split or typed.startswith(HUB) else typed and str(expanded(typed).absolute())) or None
+
+
+def _tables(source: OwnData) -> dict[str, RawTable]:
+    stamps = [Path(file).stat().st_mtime_ns for file in source.files.values() if Path(file).is_file()]
+    if st.session_state.get("own_tables", (None,))[0] != (source, stamps):
+        with st.spinner("Reading …"):
+            st.session_state["own_tables"] = ((source, stamps), read_tables(source))
+    return st.session_state["own_tables"][1]
+
+
+@dialog("Add your own data", width="large")
+def add_data(workspace: Workspace, draft: Draft) -> None:
+    first, second = st.columns(2)
+    with first:
+        train = _file(workspace, "Training file", "Or a path, or hub:REPOSITORY")
+    with second:
+        is_hub = (train or "").startswith(HUB)
+        placeholder = "The name of one of its splits" if is_hub else "Or a path. Without one, a split is cut"
+        validation = _file(workspace, "Validation file", placeholder, is_hub)
+    if not train:
+        return
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = st.text_input("Task name", free_name(words.file_stem(Path(train).stem), draft.data, "-"))
+        sheet = st.text_input("Sheet", placeholder="Guessed").strip() if train.lower().endswith(".xlsx") else ""
+        share = 20 if validation else st.number_input("Validation share, %", 1, 50, 20, width=170)
+        encoding = st.selectbox("Encoding", _ENCODINGS, None, placeholder="Guessed", accept_new_options=True, width=170)
+        header = st.checkbox("Has a header", True)
+    fields = {"train": train, "validation": validation, "sheet": sheet or None, "header": header, "encoding": encoding}
+    source = Study(name="check", data={"file": fields}, recipes=["none"]).data["file"]
+    if not validation:
+        source = source.changed(validation_share=share / 100)
+    try:
+        tables = _tables(source)
+    except AmbiguousDataError as error:
+        if not (answered := _about_the_rows(error, source)):
+            return
+        source, tables = answered, _tables(answered)
+    source = _labels(tables, _columns(tables["train"], source))
+    try:
+        loaded = load_own(name, source, tables)
+    except AmbiguousDataError as error:
+        _ask(error, tables["train"])
+        return
+    Study(name="check", data={name: loaded.columns}, recipes=["none"])
+    _preview(loaded)
+    actions.button("Add to the study", (), lambda: draft.add_task(name.strip(), loaded.columns), type="primary")
+
+
+def _about_the_rows(error: AmbiguousDataError, source: OwnData) -> OwnData | None:
+    """What a row of the file is must be known before its columns can be offered."""
+    table = read_table(Path(source.train), KNOWN_NAMES, source.sheet, source.header, source.encoding)
+    titles = {"kind": "Each row is", "text": "Word column", "sentence": title("sentence")}
+    kinds = {"tagging": "an entity", "classification": "a text with a class"}
+    with st.container(horizontal=True):
+        answers = {
+            field: st.selectbox(titles[field], list(kinds), None, format_func=kinds.__getitem__)
+            if field == "kind"
+            else st.selectbox(titles[field], list(table.columns), None)
+            for field in error.fields
+        }
+    if all(answers.values()):
+        return source.changed(**answers)
+    show.alert(error.problem, "warning")
+    _first_rows(table)
+    return None
+
+
+def _ask(error: AmbiguousDataError, table: RawTable) -> None:
+    show.alert(f"{error.problem} Choose under {' or '.join(map(title, error.fields))}.", "warning")
+    _first_rows(table)
+
+
+def _first_rows(table: RawTable) -> None:
+    first = {name: list(map(short_text, column[:_PREVIEW_ROWS])) for name, column in table.columns.items()}
+    st.dataframe(pd.DataFrame(first), hide_index=True, height=230)
+
+
+def _columns(table: RawTable, source: OwnData) -> OwnData:
+    """Each guess is a widget's default, so a new kind or label brings new guesses."""
+
+    def guessed(given: OwnData) -> OwnData:
+        try:
+            return guess(table, given)
+        except AmbiguousDataError:  # the kind is open, and the columns are not
+            return guessed(given.changed(kind="classification")).changed(kind=given.kind)
+        except EvalcoreError:
+            return given
+
+    def pick(place: Any, label: str, options: list[str], value: str | None) -> Any:
+        return place.selectbox(label, options, options.index(value) if value in options else None)
+
+    names, places = list(table.columns), st.columns(4)
+    picked = st.session_state.setdefault("own_labels", {})
+    file, name = source, guessed(source).kind
+    source = source.changed(label=picked.get(file))
+    if not (name and reader_named(name).recognises_columns(table, file)):  # then it depends on the label
+        name = guessed(source).kind
+    source = source.changed(kind=pick(places[0], "Kind", list(registry.KINDS), name))
+    found, kind = guessed(source), kind_named(source.kind) if source.kind else Kind
+    st.session_state["own_label"] = found.label
+    source = source.changed(
+        text=pick(places[1], kind.roles["text"], names, found.text),
+        text2=pick(places[2], kind.roles["text2"], [NO_COLUMN, *names], found.text2) if "text2" in kind.roles else None,
+        label=places[3].selectbox(
+            kind.roles["label"],
+            names,
+            None,
+            **choices.watch("own_label", found.label, lambda new: picked.update({file: new})),
+        ),
+    )
+    if "options" in kind.roles and not (kind.options_are_labels and source.label):
+        options = st.multiselect(kind.roles["options"], names, found.options, select_all=False)
+        source = source.changed(options=tuple(options))
+    if kind.may_be_symmetric and source.text2 not in (None, NO_COLUMN):
+        source = source.changed(symmetric=st.checkbox("The two texts can be swapped, as in a similarity"))
+    if free := [name for name in names if name not in (source.text, source.text2, source.label, *source.options)]:
+        index = free.index(found.group) + 1 if found.group in free else 0
+        about = "A column, such as a customer, whose rows stay on one side of every split that is cut."
+        group = st.selectbox("Group", [NO_COLUMN, *free], index, help=about, width=280)
+        source = source.changed(group=group if index or group != NO_COLUMN else None)
+    return source
+
+
+def _labels(tables: dict[str, RawTable], source: OwnData) -> OwnData:
+    kind, table = kind_named(source.kind) if source.kind else Kind, tables["train"]
+    if not (source.kind and source.label):
+        return source
+    having = [one for one in tables.values() if one.find(source.label)]
+    written = sorted({short_text(cell) for one in having for cell in one.columns[one.need(source.label)]})
+    marks = reader_named(source.kind).unlabelled_marks(Counter(map(class_name, written)), source)
+    offered = written if kind.has_one_class and 2 < len(written) <= _MOST_OFFERED_LABELS else []
+    offered = [*(offered or (text for text in written if not text or class_name(text) in marks))]
+    offered += [DISPUTED] if any(DISPUTED in one.unusable.values() for one in tables.values()) else []
+    with st.container(horizontal=True):
+        is_numbered = not re.search(r"[^\W\d]", "".join(written))
+        if "label_names" in kind.label_fields and source.label not in table.label_names:
+            hint = "what 0, 1, 2 … stand for" if is_numbered else "in the order of their ids"
+            names = st.text_input("Label names", placeholder=f"Optional: {hint}, with commas between")
+            source = source.changed(label_names=tuple(filter(None, map(str.strip, names.split(",")))))
+        if "separator" in kind.label_fields:
+            source = source.changed(separator=st.text_input(title("separator"), placeholder="Guessed") or None)
+        if offered:
+            source = source.changed(skip_labels=_several("skip_labels", offered))
+        if doubtful := [text for text in offered if class_name(text) in marks and text not in source.skip_labels]:
+            source = source.changed(keep_labels=_several("keep_labels", doubtful))
+        classes = source.label_names or table.label_names.get(source.label or "")
+        left_out = {*map(class_name, source.skip_labels), *(label for label, is_sure in marks.items() if is_sure), ""}
+        classes = classes or tuple(text for name, text in spellings(written).items() if name not in left_out)
+        if "positive" in kind.label_fields and len(classes) == 2:
+            about = "The class whose F1 is reported."
+            positive = st.selectbox(title("positive"), sorted(classes), None, placeholder="Guessed", help=about)
+            source = source.changed(positive=positive)
+    return source
+
+
+def _several(field: str, labels: list[str]) -> tuple[str, ...]:
+    chosen = st.multiselect(
+        title(field), labels, placeholder="None", format_func=lambda label: label or "(empty)", select_all=False
+    )
+    return tuple(chosen)
+
+
+def _preview(loaded: Loaded) -> None:
+    task, kind = loaded.task, kind_of(loaded.task)
+    show.lead(
+        f"{words.count(len(loaded.whole), 'row')}: "
+        + ", ".join(f"{n:,} {split}" for split, n in task.rows.items())
+        + "."
+    )
+    notes = [loaded.encoding and f"Read as {loaded.encoding}.", *loaded.notes, task.caveat]
+    if task.kind == "classification" and len(task.labels) == 2:
+        positive = None if task.positive is None else task.spelt_labels[task.positive]
+        notes.append(f"Its F1 is that of {positive}." if positive else "It has an F1 once you name the positive class.")
+    show.notes(*filter(None, notes))
+    for warning in loaded.warnings:
+        show.alert(warning, "warning")
+    rows, counts = st.columns([5, 2])
+    first = display_of(task).readable(loaded.whole[:_PREVIEW_ROWS])
+    rows.dataframe(first, hide_index=True, height=230, column_order=["label", *first.columns.drop("label")])
+    by_split = {
+        split: frame["label"].agg(["min", "mean", "max"])
+        if kind.is_continuous
+        else display_of(task).label_counts(frame)
+        for split, frame in loaded.splits.items()
+    }
+    counts.dataframe(pd.DataFrame(by_split), height=230)

@@ -1,0 +1,141 @@
+"""The dashboard's token, and the middleware that asks every request for it."""
+
+import asyncio
+import hashlib
+import hmac
+import html
+import os
+import secrets
+import threading
+import webbrowser
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from pathlib import Path
+from string import Template
+
+import streamlit as st
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from evalcore.store.workspace import Workspace
+from evalcore.system import device_cache
+from evalcore.system.disk import write_private_text
+from evalcore.ui.server import PASSWORD_VARIABLE
+from evalcore.ui.server.access import is_shared
+
+_HEALTH_ROUTE = "/_stcore/health"
+_guessing = asyncio.Lock()
+
+
+def token_file() -> Path:
+    """Outside the workspace, because people copy workspaces for each other.
+
+    A shared server has its own file, so that its visitors never learn the token of the owner's private server.
+    """
+    key = hashlib.sha256(repr((str(Workspace.at().root), str(Path.home()), is_shared())).encode()).hexdigest()
+    return device_cache.folder() / "tokens" / key[:20]
+
+
+def _is_private(path: Path) -> bool:
+    status = path.stat()
+    return os.name == "nt" or (status.st_uid == os.getuid() and not status.st_mode & 0o077)
+
+
+@cache
+def _token() -> str:
+    """A token that others could read or write is replaced. One that cannot be stored lasts until the server stops."""
+    with suppress(OSError):
+        if _is_private(token_file()) and (stored := token_file().read_text().strip()):
+            return stored
+    token = secrets.token_hex(24)
+    with suppress(OSError):
+        write_private_text(token_file(), token)
+    return token
+
+
+def _password() -> str:
+    return os.environ.get(PASSWORD_VARIABLE) or _token()
+
+
+def _cookie() -> tuple[str, str]:
+    """Its name and value. Browsers share cookies between the ports of a host, so each token has its own name."""
+    name, value = (
+        hmac.new(_token().encode(), text.encode(errors="replace"), "sha256").hexdigest()
+        for text in ("name", f"value {_password()}")
+    )
+    return f"evalcore-{name[:12]}", value
+
+
+def _is_same(given: object, expected: str) -> bool:
+    return hmac.compare_digest(str(given).encode(errors="replace"), expected.encode(errors="replace"))
+
+
+def is_signed_in(cookies: Mapping[str, str]) -> bool:
+    name, value = _cookie()
+    return _is_same(cookies.get(name), value)
+
+
+def require_token(app: ASGIApp) -> ASGIApp:
+    """Guards the pages, their web socket, downloads and uploads."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        handler = app
+        if scope["type"] == "websocket" and not is_signed_in(HTTPConnection(scope).cookies):
+            handler = WebSocketClose(1008)
+        elif scope["type"] == "http" and scope["path"] != _HEALTH_ROUTE:
+            request = Request(scope, receive)
+            if "token" in request.query_params or not is_signed_in(request.cookies):
+                handler = await _sign_in(request)
+        await handler(scope, receive, send)
+
+    return guarded
+
+
+async def _sign_in(request: Request) -> Response:
+    """Sets the cookie and takes the token out of the address, or else shows the form."""
+    given = request.query_params.get("token", "")
+    if request.method == "POST":
+        async with request.form(max_files=0, max_fields=1) as form:
+            given = str(form.get("password", ""))
+    if not is_signed_in(request.cookies) and not (given and await _is_the_password(given)):
+        page = Template(Path(__file__).with_name("sign_in.html").read_text(encoding="utf-8"))
+        return HTMLResponse(page.substitute(error="That is not the password." if given else ""), 403)
+    # Only the query, since a proxy may serve the dashboard under another host or path.
+    response = RedirectResponse(f"?{request.url.remove_query_params('token').query}", 303)
+    response.set_cookie(*_cookie(), httponly=True, samesite="lax")
+    return response
+
+
+async def _is_the_password(given: str) -> bool:
+    async with _guessing:  # one wrong guess a second, over all visitors
+        if not (is_right := _is_same(given, _password())):
+            await asyncio.sleep(1)
+    return is_right
+
+
+@asynccontextmanager
+async def announce_link(_app: object) -> AsyncIterator[None]:
+    """Prints the link and opens it, once the server has its port. A password that the user chose is not printed."""
+    host = st.get_option("server.address") or "localhost"
+    host = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    scheme = "https" if st.get_option("server.sslCertFile") else "http"
+    link = f"{scheme}://{host}:{st.get_option('server.port')}/{st.get_option('server.baseUrlPath').strip('/')}"
+    if not os.environ.get(PASSWORD_VARIABLE):
+        link += f"?token={_token()}"
+        if is_shared():
+            print(f"The dashboard's password is {_token()}")
+    print(f"Open the dashboard at {link}", flush=True)
+    if not st.get_option("server.headless"):
+        threading.Thread(target=_open_in_browser, args=[link], daemon=True).start()
+    yield
+
+
+def _open_in_browser(link: str) -> None:
+    """Through a private file that redirects, because other users can read a browser's command line."""
+    page = token_file().with_suffix(".html")
+    with suppress(OSError, webbrowser.Error):
+        write_private_text(page, f'<!doctype html><meta http-equiv="refresh" content="0; url={html.escape(link)}">')
+        webbrowser.open(page.absolute().as_uri())

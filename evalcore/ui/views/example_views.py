@@ -1,0 +1,214 @@
+"""The views of the Examples page."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from evalcore.analysis import examples as analysis
+from evalcore.analysis.arranging import arrange
+from evalcore.analysis.breakdown import CLASS_METRICS
+from evalcore.analysis.columns import Column, metric_title
+from evalcore.analysis.examples import Outcomes
+from evalcore.data.kind import kind_of
+from evalcore.data.kind_display import display_of
+from evalcore.report import breakdowns
+from evalcore.report.detail_tables import breakdown_html
+from evalcore.report.example_cards import cards
+from evalcore.report.figures import details
+from evalcore.report.figures import examples as figures
+from evalcore.report.palette import Palette
+from evalcore.report.sheet import Sheet
+from evalcore.report.words import count, listed
+from evalcore.results.protocol_results import Reading
+from evalcore.store.files import DamagedRunError
+from evalcore.ui import choices, shell, show
+
+_PAGE = 15
+
+
+@dataclass
+class View:
+    reading: Reading
+    column: Column
+    palette: Palette
+    names: list[str]
+    """One recipe, or two."""
+
+    def __post_init__(self) -> None:
+        scores = [score for score in self.reading.scores_in(self.column) if score.rows]
+        scores = [score for score in scores if score.recipe not in self.names or self._is_readable(score.run)]
+        if not set(self.names) <= {score.recipe for score in scores}:
+            shell.end("No run of this recipe on this task has readable predictions.")
+        first = next(score for score in scores if score.recipe == self.names[0])
+        self._alike = [score for score in scores if score.fingerprint == first.fingerprint]
+        if not set(self.names) <= {score.recipe for score in self._alike}:
+            shell.end("These two recipes were scored on different rows, so their examples cannot be paired.")
+        self.recipes = {name: self._outcomes(name) for name in self.names}
+        rows = self.reading.results.examples(first.run, self.column.split)
+        self.examples: pd.DataFrame = rows.loc[self.recipes[self.names[0]].runs[0]["row"]]
+
+    def _is_readable(self, run_id: str) -> bool:
+        with contextlib.suppress(DamagedRunError):
+            self.reading.results.outcomes(run_id, self.column)
+        return run_id not in self.reading.results.damaged
+
+    def _outcomes(self, recipe: str) -> Outcomes:
+        runs = [score.run for score in self._alike if score.recipe == recipe]
+        return Outcomes([self.reading.results.outcomes(run, self.column) for run in runs])
+
+    def every_recipe(self) -> list[Outcomes]:
+        self._alike = [score for score in self._alike if self._is_readable(score.run)]
+        return [self._outcomes(name) for name in dict.fromkeys(score.recipe for score in self._alike)]
+
+    def listing(self, places: np.ndarray) -> None:
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            words = st.text_input("Search", placeholder="Words in the text", icon=":material/search:")
+            places = analysis.containing(self.examples, places, words) if words else places
+            pages = max(-(-len(places) // _PAGE), 1)
+            page = st.number_input(f"Page, of {pages:,}", 1, pages, width=170)
+        if words:
+            show.notes(f"{count(len(places), 'example')} with these words.")
+        shown = places[(page - 1) * _PAGE :][:_PAGE].tolist()
+        if shown:
+            st.html(cards(self.column.task, self.examples, shown, self.recipes, self.palette))
+        show.notes(*display_of(self.column.task).card_notes(self.examples))
+
+
+def differences(view: View, say: Callable[[str], None]) -> None:
+    if len(view.names) < 2:
+        shell.end("This view compares two recipes, and this task has finished runs of only one.")
+    (a, one), (b, other) = view.recipes.items()
+    wins, losses = analysis.wins(one, other), analysis.wins(other, one)
+    say(
+        f"Of {count(len(view.examples), 'example')}, {a} gets {len(wins):,} right that {b} gets wrong, and "
+        f"{len(losses):,} go the other way, by most seeds of each."
+    )
+    view.listing(wins)
+
+
+def flips(view: View, say: Callable[[str], None]) -> None:
+    name, outcomes = next(iter(view.recipes.items()))
+    if len(outcomes.runs) < 2:
+        shell.end(f"{name} has one run here, so nothing can flip.")
+    found = analysis.flips(outcomes)
+    say(
+        f"{len(found):,} of {count(len(view.examples), 'example')} are right under some seeds of {name} "
+        "and wrong under others."
+    )
+    view.listing(found)
+
+
+def always_wrong(view: View, say: Callable[[str], None]) -> None:
+    recipes = view.every_recipe()
+    (found, order), runs = analysis.always_wrong(recipes), [run for recipe in recipes for run in recipe.runs]
+    sure = sum("confidence" in run for run in runs)
+    whose = "the runs" if sure == len(runs) else f"the {count(sure, 'run')} with probabilities"
+    say(
+        f"{len(found):,} of {count(len(view.examples), 'example')} are wrong in every one of "
+        f"{count(len(runs), 'run')}. "
+        + {
+            "confidence": f"Wrong labels are likeliest among the first, on which {whose} are surest.",
+            "error": "The first are those on which the runs are furthest off.",
+            "row": "They are in the order of the data, because these runs have no probabilities to rank them by.",
+        }[order]
+    )
+    view.listing(found)
+
+
+def everything(view: View, say: Callable[[str], None]) -> None:
+    say(f"All {count(len(view.examples), 'example')} of {view.column.title}.")
+    view.listing(np.arange(len(view.examples)))
+
+
+def confusion(view: View, say: Callable[[str], None]) -> None:
+    if not kind_of(view.column.task).has_one_class:
+        shell.end("This view needs a task in which each example has one class.")
+    labels = view.column.task.spelt_labels
+    matrices = {name: analysis.confusion(outcomes, len(labels)) for name, outcomes in view.recipes.items()}
+    errors = matrices[view.names[0]] * (1 - np.eye(len(labels)))
+    true, said = np.unravel_index(errors.argmax(), errors.shape)
+    worst = f"takes {labels[true]} for {labels[said]} most: {errors.max():,.1f} examples a run"
+    say(f"{view.names[0]} {worst if errors.any() else 'makes no error'}.")
+    show.chart(figures.confusion(matrices, labels, view.palette), "confusion")
+    show.notes("Examples, as the mean over seeds. The shade is a cell's share of its row.")
+
+
+def calibration(view: View, say: Callable[[str], None]) -> None:
+    found = {
+        name: analysis.calibration(outcomes)
+        for name, outcomes in view.recipes.items()
+        if "confidence" in outcomes.runs[0]
+    }
+    if not found:
+        shell.end("Calibration needs the probability of one class for each example, which these runs do not have.")
+    gaps = (f"{error:.1f} points for {name}" for name, (_, error) in found.items())
+    say(f"Confidence misses accuracy by {listed(gaps)} (the expected calibration error).")
+    show.chart(figures.calibration({name: bins for name, (bins, _) in found.items()}, view.palette), "calibration")
+    show.notes("Below the dotted line a recipe is too sure. A dot's size shows how many predictions it has.")
+
+
+def _sheet(view: View) -> Sheet:
+    return Sheet(arrange(view.reading.table, [], view.names, [], {})[0], colours=view.palette)
+
+
+def _range(rows: pd.DataFrame, part: str, figure: str) -> str:
+    worst, best = (rows.sort_values(figure).iloc[end] for end in (0, -1))
+    return f"from {worst[figure]:.1f} on {worst[part]} to {best[figure]:.1f} on {best[part]}"
+
+
+def by_class(view: View, say: Callable[[str], None]) -> None:
+    if not kind_of(view.column.task).has_classes:
+        shell.end("This view needs a task with classes, labels or entities.")
+    found = breakdowns.classes(sheet := _sheet(view), view.reading, view.column)
+    first = found[(found["recipe"] == view.names[0]) & (found["examples"] > 0)]
+    if len(first):
+        say(f"The F1 of {view.names[0]} runs {_range(first, 'class', 'f1')}.")
+    st.html(breakdown_html(sheet, found, "class", "Class", CLASS_METRICS))
+    show.chart(details.breakdown(found, "class", CLASS_METRICS, view.palette), "by-class")
+    show.notes(
+        f"The {view.reading.protocol.centre} over seeds, with a bar of one standard deviation. An undefined score is 0."
+    )
+
+
+def by_column(view: View, say: Callable[[str], None]) -> None:
+    if not (names := breakdowns.column_names(view.reading, view.column)):
+        shell.end("This view needs your own data, launched with a column such as its language or source.")
+    name = choices.one("by", "Column", names, width=280)
+    found = breakdowns.slices(sheet := _sheet(view), view.reading, view.column, name)
+    first = found[found["recipe"] == found["recipe"].iloc[0]]
+    say(f"{first['recipe'].iloc[0]} scores {_range(first, 'group', 'value')}.")
+    metric = {"value": metric_title(view.column.task, breakdowns.slice_metric(view.reading, view.column))}
+    st.html(breakdown_html(sheet, found, "group", name, metric))
+    show.chart(details.breakdown(found, "group", metric, view.palette), "by-column")
+    show.notes(
+        f"The {view.reading.protocol.centre} over seeds. A small group's score is noisy, and none has a verdict."
+    )
+
+
+def by_length(view: View, say: Callable[[str], None]) -> None:
+    column = view.column
+    scores = {
+        n: analysis.score_by_length(outcomes, view.examples, column.task, column.metric)
+        for n, outcomes in view.recipes.items()
+    }
+    means = scores[view.names[0]].groupby("group")["value"].mean()
+    say(f"{view.names[0]} scores {means.iloc[0]:.1f} on the shortest inputs and {means.iloc[-1]:.1f} on the longest.")
+    show.chart(figures.by_length(scores, f"{column.title} ({column.detail})", view.palette), "by-length")
+    show.notes("A line is the mean over seeds, and its band their range. A small group's score is noisy.")
+
+
+VIEWS = {
+    "differences": ("A right, B wrong", differences),
+    "flips": ("Flips between seeds", flips),
+    "wrong": ("Always wrong", always_wrong),
+    "all": ("All", everything),
+    "class": ("By class", by_class),
+    "column": ("By column", by_column),
+    "confusion": ("Confusion", confusion),
+    "calibration": ("Calibration", calibration),
+    "length": ("By length", by_length),
+}

@@ -1,0 +1,161 @@
+"""Following a pre-training, and evaluating its checkpoints."""
+
+from functools import partial
+
+import pandas as pd
+import streamlit as st
+
+from evalcore.analysis.series import by_step
+from evalcore.config.cluster import Cluster
+from evalcore.config.protocol import PROTOCOLS
+from evalcore.data.catalogue import CATALOGUE
+from evalcore.data.kind import kind_of
+from evalcore.errors import EvalcoreError
+from evalcore.planning import plan
+from evalcore.pretraining import launching as pretraining
+from evalcore.pretraining import report as figures
+from evalcore.pretraining.config import PRETRAINED, checkpoint_folder
+from evalcore.pretraining.launching import curve
+from evalcore.pretraining.report import pretrain_sentence
+from evalcore.pretraining.series import series_of, series_study
+from evalcore.report import words
+from evalcore.report.figures import details
+from evalcore.report.palette import Palette
+from evalcore.report.sentences import plan_sentence
+from evalcore.report.sheet import Sheet
+from evalcore.results.loading import Results
+from evalcore.scheduler.daemon import ensure_scheduler
+from evalcore.scheduler.launching import launch_beside
+from evalcore.store import files, pretrainings, studies
+from evalcore.store.pins import Pins
+from evalcore.store.workspace import Workspace
+from evalcore.ui import actions, forms, labels, shell, show
+from evalcore.ui.actions import Done
+from evalcore.ui.launch import launching, study_form
+from evalcore.ui.launch.cluster_form import cluster_form
+from evalcore.ui.launch.draft import Draft, RecipeDraft
+from evalcore.ui.launch.settings_form import settings_form
+from evalcore.ui.views import gpu_views
+
+
+def progress(workspace: Workspace, first: pretrainings.Stored, others: list[str]) -> None:
+    stored = pretraining.look(workspace, first.name)
+    if (stored.run, stored.status) != (first.run, first.status):
+        st.rerun()
+    show.lead(pretrain_sentence(stored))
+    if stored.active:
+        show.progress(stored.phase or "waiting", stored.fraction, f"{stored.fraction:.0%}")
+        gpu_views.show_gpus(workspace)
+    known = pretrainings.every(workspace)
+    curves = {name: curve(known[name]) for name in [stored.name, *others] if name in known}
+    if any(map(len, curves.values())):
+        show.chart(figures.progress(curves, Palette(reversed(known))), "pretraining")
+        show.notes("Perplexity is per token, so it compares only between models with one tokenizer and one corpus.")
+
+
+def _stop(workspace: Workspace, stored: pretrainings.Stored) -> None:
+    pretrainings.cancel(workspace, stored)
+
+
+def _resume(workspace: Workspace, stored: pretrainings.Stored) -> None:
+    pretrainings.resume(workspace, stored)
+    ensure_scheduler(workspace)
+
+
+def _fine_tune(name: str) -> Done:
+    draft = Draft(f"{name}-fine-tuned", "gpt1", recipes=[RecipeDraft(models=[PRETRAINED + name])])
+    study_form.use(draft)
+    return Done(page="launch")
+
+
+def buttons(workspace: Workspace, stored: pretrainings.Stored) -> None:
+    def log() -> None:
+        st.code(files.log_tail(workspace, stored.run) or "It has not started.", None, height=420)
+
+    with st.container(horizontal=True):
+        if stored.active:
+            about = "It saves its state, and can be resumed from there."
+            actions.button(
+                "Stop", stored.run, partial(_stop, workspace, stored), icon=":material/stop_circle:", help=about
+            )
+        elif not stored.result:
+            actions.button("Resume", stored.run, partial(_resume, workspace, stored), icon=":material/replay:")
+        else:
+            go = partial(_fine_tune, stored.name)
+            actions.button("Fine-tune it", stored.run, go, type="primary", icon=":material/rocket_launch:")
+        with st.popover("Log"):
+            shell.live(log, 3 if stored.active else None)
+        with st.popover("Settings"):
+            st.json(stored.settings.model_dump(mode="json", exclude_none=True))
+
+
+def checkpoints(stored: pretrainings.Stored) -> None:
+    assert stored.result is not None
+    rows = [
+        {
+            "step": step,
+            "perplexity": stored.result.perplexity[step],
+            "name as a model": f"{PRETRAINED}{stored.name}@{step}",
+            "folder": str(stored.folder / checkpoint_folder(step)),
+        }
+        for step in stored.steps
+    ]
+    show.frame(pd.DataFrame(rows), decimals=1)
+
+
+def series_form(workspace: Workspace, stored: pretrainings.Stored) -> None:
+    way, chosen, folder = st.columns([1, 2, 2])
+    zero_shot = (
+        way.selectbox("Evaluation", ["Zero-shot", "Fine-tuned"], **forms.kept("way", "Zero-shot")) == "Zero-shot"
+    )
+    offered = [n for n, e in CATALOGUE.items() if (e.task.zero_shot if zero_shot else kind_of(e.task).suits_decoders)]
+    kept = forms.kept("zero_shot_tasks" if zero_shot else "fine_tuned_tasks", [])
+    tasks = chosen.multiselect(
+        "Tasks", offered, format_func=lambda n: CATALOGUE[n].task.title, select_all=False, **kept
+    )
+    kept = forms.kept("series_folder", plan.data_folder(None) or "")
+    data_dir = folder.text_input("Data folder", placeholder="None: download from the hub", **kept)
+    settings = forms.current().series
+    if not zero_shot:
+        always = ("learning_rate", "batch_size", "epochs", "max_train_rows")
+        settings_form(settings, PROTOCOLS["gpt1"].training, {}, always)
+    if not tasks:
+        show.notes("Pick tasks to evaluate every checkpoint on.")
+        return
+    ray, slurm = cluster_form()
+    try:
+        pins = Pins(data_dir=plan.data_folder(data_dir.strip()), **vars(Cluster.of(ray, slurm)))
+        fields = {"training": None} if zero_shot else settings.fields()
+        study = series_study(workspace, stored.name, tasks, seeds=[1, 2, 3], **fields)
+        planned = launching.check(workspace, study, pins)
+    except EvalcoreError as error:
+        launching.refusal(labels.error_text(error))
+        return
+
+    def evaluate() -> Done:
+        return Done(f"Launched '{launch_beside(workspace, plan.make_plan(workspace, study, pins))}'.")
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        show.lead(plan_sentence(planned))
+        actions.button("Evaluate every checkpoint", stored.run, evaluate, icon=":material/show_chart:")
+
+
+def series_tallies(workspace: Workspace, name: str) -> dict[str, dict[str, int]]:
+    counts = studies.counts(workspace)
+    return {study: counts[study] for study in series_of(workspace, name) if study in counts}
+
+
+def series_chart(workspace: Workspace, name: str) -> None:
+    frames, notes = [], []
+    for study, tally in series_tallies(workspace, name).items():
+        reading = Results.current(workspace, [study]).read()
+        titles = {column.title: f"{column.title} ({column.detail})" for column in reading.columns}
+        scores = by_step(reading.runs, reading.scores, name)
+        lines = [f"{study} ({variant})" if variant else study for variant in scores["variant"]]
+        frames.append(scores.assign(line=lines, panel=scores["column"].map(titles)))
+        notes += Sheet(reading.table).notes
+        if unfinished := [f"{count:,} {status}" for status, count in tally.items() if count and status != "done"]:
+            show.alert(f"{study}: {words.listed(unfinished)}. The Runs page has them.", "info")
+    if any(map(len, frames)):
+        show.chart(details.by_step(pd.concat(frames), Palette()), "series")
+        show.notes("A line is the mean over seeds, and its band their range.", *dict.fromkeys(notes))
