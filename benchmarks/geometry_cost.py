@@ -15,26 +15,26 @@ import torch
 
 from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
-from evalcore.data.sources import load
+from evalcore.data.sources import load_built_in_task
 from evalcore.models.build import build_network
-from evalcore.planning.checkpoints import resolve
+from evalcore.planning.checkpoints import resolve_checkpoint
 from evalcore.training.acceleration.paths import choose_path
 from evalcore.training.batches import EpochSampler, epoch_steps
-from evalcore.training.devices import prepare
+from evalcore.training.devices import prepare_device
 from evalcore.training.loop import train
 from evalcore.training.snapshots import DURING, Snapshots
 from evalcore.training.step import Workload
 
 
 def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -> str:
-    data, compute = load("rte", data_dir, folder), prepare(device)
+    data, compute = load_built_in_task("rte", data_dir, folder), prepare_device(device)
 
     def clock() -> float:
         if compute.device.type == "cuda":
             torch.cuda.synchronize()
         return time.perf_counter()
 
-    spec = RunSpec(model=resolve(model), data=data, training=Training().for_task(data.task), seed=1)
+    spec = RunSpec(model=resolve_checkpoint(model), data=data, training=Training().for_task(data.task), seed=1)
     network = build_network(spec, compute.device)
     inputs = network.encode(data.read("train"), spec.training)
     work = Workload(spec.model.revision, network, inputs, spec.training, compute)

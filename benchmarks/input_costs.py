@@ -27,11 +27,11 @@ from pyarrow import parquet
 import evalcore
 from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
-from evalcore.data.sources import load_own_data
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.load import load_own
+from evalcore.data.sources import load_and_store_user_data
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
-from evalcore.planning.checkpoints import resolve
+from evalcore.planning.checkpoints import resolve_checkpoint
 from evalcore.report.exports.predictions import to_predictions
 from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
@@ -109,15 +109,17 @@ def many_predictions(folder: Path, times: int) -> None:
 
 def train(folder: Path) -> str:
 
-    data = load_own_data("own", OwnData(train=str(folder / "input"), validation=str(folder / "input")), folder)
-    model, training = resolve("google/bert_uncased_L-2_H-128_A-2"), Training(epochs=1).for_task(data.task)
+    data = load_and_store_user_data(
+        "own", DatasetConfig(train=str(folder / "input"), validation=str(folder / "input")), folder
+    )
+    model, training = resolve_checkpoint("google/bert_uncased_L-2_H-128_A-2"), Training(epochs=1).for_task(data.task)
     execute_run(RunSpec(model=model, data=data, training=training, seed=1), folder / "run")
     return "trained"
 
 
 def read(folder: Path) -> str:
     try:
-        return f"{len(load_own('own', OwnData(train=str(folder / 'input'))).whole):,} rows"
+        return f"{len(load_user_data('own', DatasetConfig(train=str(folder / 'input'))).whole):,} rows"
     except EvalcoreError as error:
         return f"refused: {error}".replace(f"{folder}{os.sep}", "")
 
@@ -127,8 +129,8 @@ def judge(folder: Path) -> str:
 
 
 def export(folder: Path) -> str:
-    reading = Results.load(Workspace.at(folder / "workspace"), ["s"]).read()
-    return f"{sum(map(len, to_predictions(Sheet(reading.table), reading))) / 1e6:,.0f} MB exported"
+    protocol_results = Results.load(Workspace.at(folder / "workspace"), ["s"]).read()
+    return f"{sum(map(len, to_predictions(Sheet(protocol_results.table), protocol_results))) / 1e6:,.0f} MB exported"
 
 
 CASES: dict[Callable[[Path, int], None], Callable[[Path], str]] = {

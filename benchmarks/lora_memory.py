@@ -13,16 +13,18 @@ from typing import Any
 from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data import sources
-from evalcore.planning.checkpoints import resolve
+from evalcore.planning.checkpoints import resolve_checkpoint
 from evalcore.runners.scoring import execute_run
 
 
 def measure(model: str, task: str, data_dir: str, methods: dict[str, Any]) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
-        data = sources.load(task, Path(data_dir), Path(folder))
+        data = sources.load_built_in_task(task, Path(data_dir), Path(folder))
         training = Training(epochs=1, max_train_rows=96, max_eval_rows=32, **methods).for_task(data.task)
-        result = execute_run(RunSpec(model=resolve(model), data=data, training=training, seed=1), Path(folder) / "run")
+        result = execute_run(
+            RunSpec(model=resolve_checkpoint(model), data=data, training=training, seed=1), Path(folder) / "run"
+        )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"{methods or 'full'}: {peak:.2f} GB, {result.trained_parameters:,} weights, {result.provenance.path}")
 

@@ -25,7 +25,7 @@ from evalcore.planning.plan import make_plan
 from evalcore.runners.scoring import split_results
 from evalcore.store import queue, studies
 from evalcore.store.database import kept_open
-from evalcore.store.pins import stored
+from evalcore.store.resolved_inputs import load_stored_study
 from evalcore.store.workspace import Workspace
 from evalcore.ui.server import app_file
 
@@ -41,9 +41,9 @@ def study(name: str, points: int, seeds: int) -> Study:
 def fill(real: Workspace, workspace: Workspace, runs: int) -> None:
     shutil.copytree(real.data, workspace.data)
     shutil.copytree(real.cache, workspace.cache)
-    plan = make_plan(workspace, study("large", runs // 50, 10), stored(real, "real")[1])
+    plan = make_plan(workspace, study("large", runs // 50, 10), load_stored_study(real, "real")[1])
     studies.save(
-        workspace, plan.study.model_dump(mode="json"), plan.pins.model_dump(mode="json"), plan.members, plan.jobs
+        workspace, plan.study.model_dump(mode="json"), plan.resolved.model_dump(mode="json"), plan.members, plan.jobs
     )
     sources, random = {run.task: run for run in studies.members(real, "real")}, np.random.default_rng(0)
     with kept_open(workspace):
@@ -58,7 +58,7 @@ def fill(real: Workspace, workspace: Workspace, runs: int) -> None:
                 frame["prediction"] += random.normal(0, 0.3, len(frame))
             (folder / "predictions.parquet").unlink()
             frame.to_parquet(folder / "predictions.parquet")
-            splits = split_results(plan.pins.tasks[member.task], "validation", frame, "ab" * 10, "")
+            splits = split_results(plan.resolved.tasks[member.task], "validation", frame, "ab" * 10, "")
             result = source.final_result.model_copy(update={"splits": splits})
             queue.record_result(workspace, member.run, result)
 

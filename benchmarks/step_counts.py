@@ -20,10 +20,10 @@ import transformers
 
 from benchmarks.gpu_check.inputs import random_rows
 from evalcore.config.training import Training
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.models.encoder import Encoder
 from evalcore.training.checks.tiny_model import word_tokenizer
-from evalcore.training.devices import Compute, prepare
+from evalcore.training.devices import DeviceSetup, prepare_device
 from evalcore.training.step import ExecutionPath, Stepper, Workload
 from tests.simulated import backend
 
@@ -31,7 +31,9 @@ STEPS = np.split(np.arange(32 * 8), 8)
 PATHS = (ExecutionPath(), ExecutionPath("packed"), ExecutionPath("packed", graphed=True))
 
 
-def plain_step(network: Encoder, optimizer: torch.optim.AdamW, rows: list, compute: Compute, items: np.ndarray) -> None:
+def plain_step(
+    network: Encoder, optimizer: torch.optim.AdamW, rows: list, compute: DeviceSetup, items: np.ndarray
+) -> None:
     batch = network.tokenizer.pad([rows[index] for index in items], return_tensors="pt").to(compute.device)
     with compute.autocast():
         loss = network.model(**batch).loss
@@ -58,7 +60,7 @@ def compare(contenders: dict[str, Callable[[np.ndarray], object]]) -> None:
 
 def main() -> None:
     backend.install()
-    task, rows = find("mrpc").task, random_rows("mrpc", 32 * len(STEPS))
+    task, rows = find_task("mrpc").task, random_rows("mrpc", 32 * len(STEPS))
     tokenizer, settings = word_tokenizer(rows["text"]), Training().for_task(task)
     config = transformers.BertConfig(
         vocab_size=len(tokenizer), hidden_size=16, num_attention_heads=2, intermediate_size=32
@@ -66,7 +68,7 @@ def main() -> None:
     tokenized = [{**tokenizer(text), "labels": label} for text, label in zip(rows["text"], rows["label"], strict=True)]
     print("| | launches | copies | waits | ms on the host |\n|---|--:|--:|--:|--:|")
     for precision in ("bf16", "fp32"):
-        compute = prepare("sim:0", precision, small=True)
+        compute = prepare_device("sim:0", precision, small=True)
         plain, *networks = (
             Encoder(transformers.BertForSequenceClassification(config), tokenizer, task).to(compute.device)
             for _ in range(1 + len(PATHS))

@@ -14,7 +14,7 @@ from benchmarks.speed.case import SEED, Case
 from evalcore.models.build import build_network
 from evalcore.training.acceleration.paths import choose_path
 from evalcore.training.batches import EpochSampler
-from evalcore.training.devices import prepare
+from evalcore.training.devices import prepare_device
 from evalcore.training.loop import train
 from evalcore.training.step import Workload
 
@@ -27,7 +27,7 @@ KINDS = {
 
 def main(model: str, task: str, data_dir: str = "../shared/data") -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        spec, compute = Case(model, task, "cpu", "fp32", STEPS, 2, data_dir, scratch).spec(), prepare("cpu")
+        spec, compute = Case(model, task, "cpu", "fp32", STEPS, 2, data_dir, scratch).spec(), prepare_device("cpu")
         network = build_network(spec)
         inputs = network.encode(spec.data.read("train"), spec.training)
     work = Workload(spec.model.revision, network, inputs, spec.training, compute)

@@ -1,8 +1,12 @@
 """Fine-tune language models over tasks and seeds, and see which is really better, and why.
 
->>> import evalcore
->>> study = evalcore.Study(name="mine", tasks=["rte"], recipes=["distilbert/distilbert-base-uncased"])
->>> scores = evalcore.run(study)
+Example:
+    ```python
+    import evalcore
+
+    study = evalcore.Study(name="mine", tasks=["rte"], recipes=["distilbert/distilbert-base-uncased"])
+    scores = evalcore.run(study)
+    ```
 """
 
 from importlib import import_module
@@ -10,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-# Imported on first use, so that a worker or `evalcore --help` loads only what it needs.
+# Each name is imported on first use, so that a worker or `evalcore --help` loads only what it needs.
 _HOMES = {
     "EvalcoreError": "evalcore.errors",
     "Method": "evalcore.config.method",
@@ -32,7 +36,7 @@ _HOMES = {
     "figures": "evalcore.api",
     "to_mlflow": "evalcore.api",
 }
-# Without the three types that hooks are given, so that `from evalcore import *` loads no torch.
+# `Step`, `Epoch` and `Position` are left out, so that `from evalcore import *` does not load torch.
 __all__ = [
     "EvalcoreError",
     "Method",

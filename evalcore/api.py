@@ -18,10 +18,10 @@ from evalcore.errors import EvalcoreError
 from evalcore.planning import plan
 from evalcore.pretraining import launching as pretraining
 from evalcore.pretraining.config import Pretraining, checkpoint_folder, load_pretraining
-from evalcore.pretraining.report import pretrain_sentence, progress
+from evalcore.pretraining.report import pretrain_sentence, pretraining_chart
 from evalcore.pretraining.series import series_study
 from evalcore.report import images
-from evalcore.report.charts import OF_A_STUDY, OF_A_TASK, Charts, sheet_of
+from evalcore.report.charts import STUDY_CHARTS, TASK_CHARTS, Charts, sheet_of
 from evalcore.report.exports import mlflow
 from evalcore.report.notebook import ResultsFrame
 from evalcore.report.palette import Palette
@@ -31,73 +31,120 @@ from evalcore.results.loading import Results
 from evalcore.scheduler import launching
 from evalcore.scheduler import progress as watch
 from evalcore.store import pretrainings, studies
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 
 _PRETRAINING = "pre-training"
-Where = str | os.PathLike[str] | None
+OptionalPath = str | os.PathLike[str] | None
 Studies = Study | str | Sequence[Study | str]
 
 
 def launch(
     study: Study | str | os.PathLike[str],
     *,
-    workspace: Where = None,
-    data_dir: Where = None,
+    workspace: OptionalPath = None,
+    data_dir: OptionalPath = None,
     ray: str = "",
     slurm: Mapping[str, Any] | None = None,
 ) -> Study:
-    """Check a study or study file, queue the runs that it lacks, and return at once.
+    """Check a study, queue the runs that it still needs, and return at once.
 
-    `ray` is a cluster's address. `slurm` has the options of `evalcore run --slurm`, as in {"partition": "gpu"}.
+    Args:
+        study: A study, or the path of a study file.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+        data_dir: A folder with the files of built-in tasks. Defaults to `EVALCORE_DATA_DIR`, and then to the hub.
+        ray: The address of a Ray cluster to train on.
+        slurm: Options for Slurm, named like those of `evalcore run --slurm`.
+
+    Returns:
+        The study as it was stored.
+
+    Example:
+        ```python
+        evalcore.launch("study.yaml", slurm={"partition": "gpu", "time": 120})
+        ```
     """
-    place = Workspace.at(workspace)
-    planned = _plan(place, study, data_dir, ray, slurm)
+    opened = Workspace.at(workspace)
+    planned = _plan(opened, study, data_dir, ray, slurm)
     _announce(planned)
-    launching.launch(place, planned)
+    launching.launch(opened, planned)
     return planned.study
 
 
 def run(
     study: Study | str | os.PathLike[str],
     *,
-    workspace: Where = None,
-    data_dir: Where = None,
+    workspace: OptionalPath = None,
+    data_dir: OptionalPath = None,
     ray: str = "",
     slurm: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """Launch a study, wait for it and return its `scores`. Raises EvalcoreError if a run failed or was cancelled."""
-    place = Workspace.at(workspace)
-    planned = _plan(place, study, data_dir, ray, slurm)
+    """Launch a study and wait for it to finish. Interrupting the wait does not stop the training.
+
+    Args:
+        study: A study, or the path of a study file.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+        data_dir: A folder with the files of built-in tasks. Defaults to `EVALCORE_DATA_DIR`, and then to the hub.
+        ray: The address of a Ray cluster to train on.
+        slurm: Options for Slurm, named like those of `evalcore run --slurm`.
+
+    Returns:
+        The same data frame as `scores`.
+
+    Raises:
+        EvalcoreError: If a run failed or was cancelled. `scores` still returns the other runs.
+
+    Example:
+        ```python
+        scores = evalcore.run(evalcore.preset("quick-start"))
+        ```
+    """
+    opened = Workspace.at(workspace)
+    planned = _plan(opened, study, data_dir, ray, slurm)
     _announce(planned)
-    key = launching.launch(place, planned)
-    for state in watch.follow(place, key):
-        if not state.active and state.steering_error:
-            raise EvalcoreError(state.steering_error)
+    key = launching.launch(opened, planned)
+    for state in watch.follow_study(opened, key):
+        if not state.active and state.search_error:
+            raise EvalcoreError(state.search_error)
         if not state.active and (unfinished := state.unfinished):
             first = unfinished[0]
             raise EvalcoreError(
                 f"{len(unfinished)} of {len(state.runs)} runs did not finish; evalcore.scores has the others. "
                 f"{first.recipe} on {first.task}, seed {first.seed}: {first.error or first.status}"
             )
-    return every_metric(Results.load(place, [key]).runs)
+    return every_metric(Results.load(opened, [key]).runs)
 
 
 def pretrain(
     settings: Pretraining | str | os.PathLike[str],
     *,
-    workspace: Where = None,
+    workspace: OptionalPath = None,
     ray: str = "",
     slurm: Mapping[str, Any] | None = None,
 ) -> Path:
-    """Pre-train a decoder, wait, and return its last checkpoint's folder. Recipes can name it `pretrained:NAME`."""
+    """Pre-train a decoder and wait for it to finish. Recipes can then name it as `pretrained:NAME`.
+
+    Args:
+        settings: The settings, or the path of a file that has them.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+        ray: The address of a Ray cluster to train on.
+        slurm: Options for Slurm, named like those of `evalcore run --slurm`.
+
+    Returns:
+        The folder of the last checkpoint.
+
+    Example:
+        ```python
+        folder = evalcore.pretrain("pretrain-books.yaml")
+        ```
+    """
     checked = settings if isinstance(settings, Pretraining) else load_pretraining(os.fspath(settings))
-    place = Workspace.at(workspace)
-    planned = pretraining.make_plan(place, checked, Cluster.of(ray, slurm))
+    opened = Workspace.at(workspace)
+    planned = pretraining.make_plan(opened, checked, Cluster.of(ray, slurm))
     _warn(planned.warnings)
-    if notice := pretraining.launch(place, planned):
+    if notice := pretraining.launch(opened, planned):
         warnings.warn(notice, stacklevel=2)
-    for stored in pretraining.follow(place, checked.name):
+    for stored in pretraining.follow(opened, checked.name):
         if stored.status in ("failed", "cancelled"):
             raise EvalcoreError(pretrain_sentence(stored))
     return stored.folder / checkpoint_folder(stored.steps[-1])
@@ -109,14 +156,43 @@ def series(
     *,
     training: dict[str, Any] | None = None,
     seeds: Sequence[int] = (1, 2, 3),
-    workspace: Where = None,
+    workspace: OptionalPath = None,
 ) -> Study:
-    """A study of every checkpoint of a pre-training: fine-tuned with `training`, or zero-shot without it."""
+    """Build a study that scores every checkpoint of a pre-training.
+
+    Args:
+        name: The name of the pre-training.
+        tasks: The tasks to score on.
+        training: Settings for fine-tuning each checkpoint. Without them, the checkpoints are scored zero-shot.
+        seeds: The seeds for fine-tuning.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+
+    Returns:
+        A study with one recipe for each checkpoint. It has not been launched.
+
+    Example:
+        ```python
+        evalcore.run(evalcore.series("books", ["sst2"], training={"epochs": 3}))
+        ```
+    """
     return series_study(Workspace.at(workspace), name, tasks, training, seeds)
 
 
-def scores(study: Studies, *, workspace: Where = None) -> pd.DataFrame:
-    """A row per finished run, split and metric, for one stored study or several."""
+def scores(study: Studies, *, workspace: OptionalPath = None) -> pd.DataFrame:
+    """Load the scores of every finished run.
+
+    Args:
+        study: A stored study or its name, or a list of them.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+
+    Returns:
+        A data frame with one row for each run, split and metric.
+
+    Example:
+        ```python
+        evalcore.scores("mine").query("metric == 'accuracy'")
+        ```
+    """
     return every_metric(_load(study, workspace).runs)
 
 
@@ -127,57 +203,118 @@ def table(
     baseline: str | None = None,
     best: bool = False,
     published: bool = False,
-    workspace: Where = None,
+    workspace: OptionalPath = None,
 ) -> pd.DataFrame:
-    """The results table, indexed by recipe. `best` keeps each sweep's best point; `baseline` adds verdicts.
+    """Build the results table.
 
-    Without one, it is the baseline that the study names, if it names any.
+    Args:
+        study: A stored study or its name, or a list of them.
+        protocol: The protocol to read the runs under. Defaults to the study's.
+        baseline: The row that verdicts compare with. Defaults to the study's baseline, if it has one.
+        best: Keep only the best point of each sweep.
+        published: Add the scores that the protocol's paper reports.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+
+    Returns:
+        A data frame of unrounded scores, indexed by recipe. Jupyter shows it as the dashboard does, until you change
+        it.
+
+    Example:
+        ```python
+        evalcore.table("mine", baseline="bert-base-uncased")
+        ```
     """
-    reading = _load(study, workspace).read(protocol, best, published)
-    return ResultsFrame.of(Sheet(reading.table, verdicts=reading.verdicts(baseline)))
+    protocol_results = _load(study, workspace).read(protocol, best, published)
+    return ResultsFrame.of(Sheet(protocol_results.table, verdicts=protocol_results.verdicts(baseline)))
 
 
 def figure(
-    study: Studies, chart: str, *, width: int | None = None, workspace: Where = None, **options: Any
+    study: Studies, chart: str, *, width: int | None = None, workspace: OptionalPath = None, **options: Any
 ) -> go.Figure:
-    """One chart by its name, laid out for `width` points if that is given. The options are those of `figures`."""
+    """Draw one chart.
+
+    Args:
+        study: A stored study or its name, a list of them, or the name of a pre-training.
+        chart: The chart's name, such as `seeds`. `evalcore figure STUDY` lists them.
+        width: Lay the chart out for a page this many points wide.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+        **options: The options of `figures`.
+
+    Returns:
+        A Plotly figure.
+
+    Example:
+        ```python
+        evalcore.figure("mine", "confusion", task="rte").show()
+        ```
+    """
     with images.printed(width):
         if stored := _pretraining(study, workspace):
             if chart != _PRETRAINING:
                 raise EvalcoreError(f"A pre-training has one chart, '{_PRETRAINING}'. Its series has 'steps'.")
-            return images.on_white(progress({stored.name: pretraining.curve(stored)}, Palette()))
+            return images.on_white(pretraining_chart({stored.name: pretraining.loss_curve(stored)}, Palette()))
         return images.on_white(_charts(study, workspace, **options).draw(chart))
 
 
-def figures(study: Studies, *, workspace: Where = None, **options: Any) -> dict[str, go.Figure]:
-    """Every chart that fits the study, by name.
+def figures(study: Studies, *, workspace: OptionalPath = None, **options: Any) -> dict[str, go.Figure]:
+    """Draw every chart that fits a study.
 
-    The options are `protocol`, `baseline` and `best`, as for `table`; the `rows` and `columns` to show; the `task` of
-    the charts that have one; `by`, a column of your file; and for geometry the `layer`, and `pooled`.
+    Args:
+        study: A stored study or its name, a list of them, or the name of a pre-training.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+        **options: `protocol`, `baseline` and `best` work as in `table`. `rows` and `columns` choose what to show.
+            `task` chooses the task of a chart that shows one. `by` names a column of your file to slice by. `layer` and
+            `pooled` choose the hidden states of a geometry chart.
+
+    Returns:
+        Plotly figures, by chart name.
+
+    Example:
+        ```python
+        for name, chart in evalcore.figures("mine").items():
+            chart.write_html(f"{name}.html")
+        ```
     """
     if _pretraining(study, workspace):
         return {_PRETRAINING: figure(study, _PRETRAINING, workspace=workspace)}
     charts = _charts(study, workspace, **options)
-    return {name: images.on_white(drawn) for name, drawn in charts.every([*OF_A_STUDY, *OF_A_TASK])}
+    return {name: images.on_white(drawn) for name, drawn in charts.every([*STUDY_CHARTS, *TASK_CHARTS])}
 
 
 def to_mlflow(
-    study: Studies, tracking_uri: str | None = None, *, experiment: str | None = None, workspace: Where = None
+    study: Studies, tracking_uri: str | None = None, *, experiment: str | None = None, workspace: OptionalPath = None
 ) -> int:
-    """Write the finished runs, their settings and their curves to MLflow. Returns how many were not there yet."""
+    """Copy the finished runs, their settings and their loss curves to MLflow.
+
+    Args:
+        study: A stored study or its name, or a list of them.
+        tracking_uri: MLflow's tracking address. Defaults to MLflow's own setting.
+        experiment: The MLflow experiment. Defaults to the study's name.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+
+    Returns:
+        The number of runs that were added. Runs that MLflow already has are skipped.
+
+    Example:
+        ```python
+        evalcore.to_mlflow("mine", "sqlite:///mlflow.db")
+        ```
+    """
     return mlflow.to_mlflow(_load(study, workspace), tracking_uri, experiment)
 
 
-def _pretraining(study: Studies, workspace: Where) -> pretrainings.Stored | None:
-    place = Workspace.at(workspace)
+def _pretraining(study: Studies, workspace: OptionalPath) -> pretrainings.StoredPretraining | None:
+    opened = Workspace.at(workspace)
     return (
-        pretrainings.every(place).get(study) if isinstance(study, str) and study not in studies.names(place) else None
+        pretrainings.load_all(opened).get(study)
+        if isinstance(study, str) and study not in studies.names(opened)
+        else None
     )
 
 
 def _charts(
     study: Studies,
-    workspace: Where,
+    workspace: OptionalPath,
     protocol: str | None = None,
     baseline: str | None = None,
     best: bool = False,
@@ -185,14 +322,14 @@ def _charts(
     columns: Sequence[str] = (),
     **of_a_task: Any,
 ) -> Charts:
-    reading = _load(study, workspace).read(protocol, best)
-    return Charts(sheet_of(reading, baseline, rows, columns), reading, **of_a_task)
+    protocol_results = _load(study, workspace).read(protocol, best)
+    return Charts(sheet_of(protocol_results, baseline, rows, columns), protocol_results, **of_a_task)
 
 
 def _plan(
     workspace: Workspace,
     study: Study | str | os.PathLike[str],
-    data_dir: Where,
+    data_dir: OptionalPath,
     ray: str,
     slurm: Mapping[str, Any] | None,
 ) -> plan.Plan:
@@ -200,7 +337,7 @@ def _plan(
     return plan.make_plan(
         workspace,
         checked,
-        Pins(data_dir=plan.data_folder(data_dir), ray=ray, slurm=None if slurm is None else Slurm(**slurm)),
+        ResolvedInputs(data_dir=plan.data_folder(data_dir), ray=ray, slurm=None if slurm is None else Slurm(**slurm)),
     )
 
 
@@ -215,6 +352,6 @@ def _warn(messages: list[str], stacklevel: int = 3) -> None:
         warnings.warn(message, stacklevel=stacklevel)
 
 
-def _load(study: Studies, workspace: Where) -> Results:
+def _load(study: Studies, workspace: OptionalPath) -> Results:
     several = [study] if isinstance(study, Study | str) else study
     return Results.load(Workspace.at(workspace), [one if isinstance(one, str) else one.name for one in several])

@@ -1,4 +1,4 @@
-"""The error that evalcore raises for anything a user can put right."""
+"""The errors that a user can fix, and helpers for wording them."""
 
 import os
 import re
@@ -98,7 +98,7 @@ def message_of(error: BaseException) -> Message:
     return error.message if isinstance(error, EvalcoreError) else Message("{}", one_line(error))
 
 
-def suggest(name: str, valid: Iterable[str]) -> str:
+def suggest_name(name: str, valid: Iterable[str]) -> str:
     """Point from a wrong name to the nearest valid one, or list them all when none is near."""
     by_lower = {choice.lower(): choice for choice in valid}
     if near := get_close_matches(name.lower(), by_lower, n=1, cutoff=0.6):
@@ -106,8 +106,8 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "There is none yet."
 
 
-def free_name(name: str, taken: Container[str], joint: str = " ") -> str:
-    """`name`, or if that is taken the first free one of `name 2`, `name 3` and so on."""
+def unused_name(name: str, taken: Container[str], joint: str = " ") -> str:
+    """Return `name`, or if that is taken, the first free one of `name 2`, `name 3` and so on."""
     found, number = name, 1
     while found in taken:
         number += 1
@@ -116,15 +116,15 @@ def free_name(name: str, taken: Container[str], joint: str = " ") -> str:
 
 
 def without_secrets(text: str) -> str:
-    """Hub tokens, and passwords in an address."""
+    """Hide hub tokens, and passwords in URLs."""
     for variable in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "EVALCORE_PASSWORD", "RAY_AUTH_TOKEN"):
         if len(token := os.environ.get(variable, "").strip()) >= 8:
             text = text.replace(token, "[hidden]")
     return _TOKEN.sub("[hidden]", text)
 
 
-def causes(error: BaseException | None) -> list[BaseException]:
-    """An error and those that led to it."""
+def cause_chain(error: BaseException | None) -> list[BaseException]:
+    """Return an error and the chain of errors that caused it."""
     chain: list[BaseException] = []
     while error is not None and error not in chain:
         chain.append(error)
@@ -133,15 +133,15 @@ def causes(error: BaseException | None) -> list[BaseException]:
 
 
 def one_line(error: BaseException) -> str:
-    """An error's cause in a single line."""
+    """Describe an error in one line, with secrets hidden."""
     text = without_secrets(" ".join(str(error).split()))
     if isinstance(error, EvalcoreError):
         return text
     return f"{type(error).__name__}: {text[:300]}".removesuffix(": ")
 
 
-def percent(share: float) -> str:
-    """Never 0% for some, or 100% for most."""
+def format_percent(share: float) -> str:
+    """Format a share as a percentage, without rounding it to 0% or 100%."""
     if 0.01 <= share <= 0.99 or share in (0, 1):
         return f"{share:.0%}"
     return "under 1%" if share < 0.01 else "over 99%"

@@ -1,4 +1,4 @@
-"""From a name to a component. A built-in kind or method is registered by its line here."""
+"""The built-in kinds, methods and types of run. Adding one takes a line here."""
 
 from importlib import import_module
 from typing import Any
@@ -11,7 +11,7 @@ KINDS = {
     "multilabel": "evalcore.kinds.multilabel:MultiLabel",
     "tagging": "evalcore.kinds.tagging:Tagging",
 }
-"""From the most general to the most particular. A file is taken for the last that recognises it."""
+"""Ordered from general to specific. If several kinds recognise a file, the last one wins."""
 METHODS = {
     "istar": "evalcore.methods.istar:IStar",
     "cosreg": "evalcore.methods.cosreg:CosReg",
@@ -23,6 +23,7 @@ RUN_TYPES = (
     "evalcore.runners.imported:ImportedPredictions",
     "evalcore.runners.linear:Linear",
     "evalcore.runners.zero_shot:ZeroShot",
+    "evalcore.runners.zero_shot:ZeroShotGeometry",
     "evalcore.runners.evaluate_only:TrainedHead",
     "evalcore.runners.evaluate_only:GeometryOnly",
     "evalcore.runners.fine_tune:FineTune",
@@ -30,6 +31,6 @@ RUN_TYPES = (
 """A recipe or a result has the first type that matches it."""
 
 
-def built_in(reference: str) -> Any:
+def import_component(reference: str) -> Any:
     module, _, name = reference.partition(":")
     return getattr(import_module(module), name)

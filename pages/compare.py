@@ -11,44 +11,44 @@ from evalcore.ui import choices, selection, shell, show
 from evalcore.ui.views import compare_views, run_actions
 
 shell.title("Compare")
-chosen = selection.select("This page sets recipes side by side and says which differences are real.")
+chosen = selection.select_results("This page sets recipes side by side and says which differences are real.")
 answer = st.container()
 with selection.controls():
-    reading = selection.read(chosen)
-    baseline = selection.baseline(reading)
-    table = selection.folded(reading, baseline)
-selection.need_scores(reading)
-sheet = Sheet(table, verdicts=reading.verdicts(baseline) if baseline else [], colours=chosen.palette)
+    protocol_results = selection.select_protocol(chosen)
+    baseline = selection.select_baseline(protocol_results)
+    table = selection.folded_table(protocol_results, baseline)
+selection.require_scores(protocol_results)
+sheet = Sheet(table, verdicts=protocol_results.verdicts(baseline) if baseline else [], colours=chosen.palette)
 with answer:
     show.lead(comparison_sentence(sheet))
 st.html(html_table.results_html(sheet))
-run_actions.offer_retraining(chosen.results)
+run_actions.offer_to_retrain_mixed(chosen.results)
 
 if sheet.shown_verdicts:
     st.header("Differences from the baseline", anchor=False)
     views, usual = {"map": "Heat map", "intervals": "Intervals"}, "map" if len(table.measured) > 2 else "intervals"
-    if choices.one("differences", "View", views, usual, buttons=True, label_visibility="collapsed") == "map":
+    if choices.select_one("differences", "View", views, usual, buttons=True, label_visibility="collapsed") == "map":
         show.chart(differences.heat_map(sheet), "heat-map")
-        show.notes(f"Each recipe's mean over seeds, less that of {baseline}. Only a figure in bold is settled.")
+        show.notes(f"Each recipe's mean over seeds, minus that of {baseline}. Only a gap in bold is settled.")
     else:
         st.html(html_table.differences_html(sheet))
         show.chart(differences.intervals(sheet), "differences")
         show.notes(
-            f"Each recipe's mean over seeds, less that of {baseline}, with its own 95% interval. A verdict also "
+            f"Each recipe's mean over seeds, minus that of {baseline}, with its own 95% interval. A verdict also "
             "corrects for the number of comparisons, so an interval can miss zero and still not be settled."
         )
 
-compare_views.curves(sheet, reading)
+compare_views.curves(sheet, protocol_results)
 
 st.header("Task by task", anchor=False)
 show.chart(scores.by_task(sheet), "by-task")
 show.notes(f"A dot is the {table.protocol.centre} over seeds, and a bar one standard deviation to each side.")
 
-compare_views.cost(sheet, reading)
+compare_views.cost(sheet, protocol_results)
 
-if choices.switch(
+if choices.toggle(
     "metrics",
     "Every metric",
     help="On every split. For SQuAD 2.0, also on answerable and unanswerable questions apart.",
 ):
-    show.frame(metric_summary(reading.runs, table.protocol.centre))
+    show.frame(metric_summary(protocol_results.runs, table.protocol.centre))

@@ -2,29 +2,33 @@
 
 import streamlit as st
 
-from evalcore.analysis.arranging import arrange
+from evalcore.analysis.arranging import arrange_table
 from evalcore.report.sheet import Sheet
 from evalcore.ui import choices, selection, shell, show
 from evalcore.ui.views import example_views
 
 shell.title("Examples")
-chosen = selection.select("This page shows the examples on which recipes and seeds differ.")
+chosen = selection.select_results("This page shows the examples on which recipes and seeds differ.")
 answer = st.container()
 with selection.controls():
     picks = st.container(horizontal=True, vertical_alignment="bottom")
-    reading = selection.read(chosen, published=False)
-selection.need_scores(reading)
-scores = [score for score in reading.scores if score.rows]
+    protocol_results = selection.select_protocol(chosen, published=False)
+selection.require_scores(protocol_results)
+scores = [score for score in protocol_results.scores if score.rows]
 if not scores:
     shell.end("Only the scores of these runs were imported, so they have no examples.", "seeds", "See their seeds")
-columns = {column.title: column for column in reading.columns if column.title in {score.column for score in scores}}
+columns = {
+    column.title: column for column in protocol_results.columns if column.title in {score.column for score in scores}
+}
 with picks:
-    column = columns[choices.one("column", "Task", list(columns), width=170)]
+    column = columns[choices.select_one("column", "Task", list(columns), width=170)]
     recipes = list(dict.fromkeys(score.recipe for score in scores if score.column == column.title))
-    spellings = reading.results.spellings(recipes)
-    names = [choices.one("a", "A", recipes, recipes[-1], spellings=spellings)]
+    spellings = protocol_results.results.spellings(recipes)
+    names = [choices.select_one("a", "A", recipes, recipes[-1], spellings=spellings)]
     if others := [name for name in recipes if name not in names]:
-        names.append(choices.one("b", "B", others, spellings=None if choices.chosen("b") in names else spellings))
+        names.append(
+            choices.select_one("b", "B", others, spellings=None if choices.chosen("b") in names else spellings)
+        )
         if st.button("", icon=":material/swap_horiz:", help="Swap A and B", key="swap"):
             choices.choose("a", names[1])
             choices.choose("b", names[0])
@@ -37,6 +41,8 @@ def say(sentence: str) -> None:
 
 
 titles = {name: title for name, (title, _) in example_views.VIEWS.items()}
-name = choices.one("examples", "View", titles, None if others else "all", buttons=True, label_visibility="collapsed")
-example_views.VIEWS[name][1](example_views.View(reading, column, chosen.palette, names), say)
-show.notes(*Sheet(arrange(reading.table, [], names, [column.title], {})[0]).mark_notes)
+name = choices.select_one(
+    "examples", "View", titles, None if others else "all", buttons=True, label_visibility="collapsed"
+)
+example_views.VIEWS[name][1](example_views.View(protocol_results, column, chosen.palette, names), say)
+show.notes(*Sheet(arrange_table(protocol_results.table, [], names, [column.title], {})[0]).mark_notes)

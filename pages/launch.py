@@ -8,7 +8,7 @@ from evalcore.config.cluster import Cluster
 from evalcore.config.study_file import dump_study
 from evalcore.errors import EvalcoreError
 from evalcore.report.sentences import data_notes, data_warnings, plan_sentence, unused_methods
-from evalcore.report.words import listed
+from evalcore.report.words import join_words
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, labels, shell, show
 from evalcore.ui.launch import launching, study_form, user_code_form
@@ -16,7 +16,7 @@ from evalcore.ui.launch.cluster_form import cluster_form
 
 shell.title("Launch")
 workspace = Workspace.at()
-show.lead("Pick models, tasks and seeds. The runs go on in the background, also after you close this tab.")
+show.lead("Pick models, tasks and seeds. The runs continue in the background, even after you close this tab.")
 draft = study_form.starting_point(workspace)
 data_dir = study_form.study_form(draft)
 about_data = st.container()
@@ -41,13 +41,13 @@ with st.bottom:
         shell.end("Pick at least one task, and a model for each recipe.")
     try:
         study = draft.study()
-        given = study_form.given(workspace, draft, study, data_dir, Cluster.of(ray, slurm))
+        given = study_form.known_inputs(workspace, draft, study, data_dir, Cluster.of(ray, slurm))
         plan = launching.check(workspace, study, given)
     except EvalcoreError as error:
-        launching.refusal(labels.error_text(error, draft.recipe_labels, "Study name", methods))
+        launching.show_refusal(labels.error_text(error, draft.recipe_labels, "Study name", methods))
         shell.end()
     with st.container():
-        if warning := launching.displaced(workspace, plan):
+        if warning := launching.replacement_warning(workspace, plan):
             show.alert(f"{warning} Give it another name to keep both.", "warning")
         if plan.machine.warning:
             show.alert(plan.machine.warning, "warning")
@@ -63,5 +63,5 @@ with about_data:
         show.alert(warning, "warning")
     show.notes(*data_notes(plan))
     if given.data:
-        titles = listed(data.task.title for data in given.data.values())
+        titles = join_words(data.task.title for data in given.data.values())
         show.notes(f"Some files of {titles} are not on this machine, so the stored study's copy is used.")

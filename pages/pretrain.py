@@ -11,22 +11,22 @@ from evalcore.ui.views import pretrain_form, pretrain_views
 
 workspace = Workspace.at()
 with shell.title("Pre-train"):
-    known = pretrainings.every(workspace)
+    known = pretrainings.load_all(workspace)
     views = {"follow": "Stored", "new": "New"}
-    view = choices.one("pretrain", "View", views, buttons=True, label_visibility="collapsed") if known else "new"
+    view = choices.select_one("pretrain", "View", views, buttons=True, label_visibility="collapsed") if known else "new"
 if view == "new":
     show.lead("Train a language model on your own text. It then appears among the models on the Launch page.")
     pretrain_form.form(workspace)
     shell.end()
 
 with st.sidebar:
-    name = choices.exactly("pretraining", "Pre-training", list(known), {})
+    name = choices.select_exact("pretraining", "Pre-training", list(known), {})
 if name is None:
     show.alert(selection.why_missing(workspace, choices.chosen("pretraining") or "", "pre-training"), "warning")
     shell.end()
 stored, rest = known[name], [other for other in known if other != name]
 with st.sidebar:
-    others = choices.several("beside", "Draw beside it", rest, placeholder="Other pre-trainings")
+    others = choices.select_many("beside", "Draw beside it", rest, placeholder="Other pre-trainings")
 shell.live(partial(pretrain_views.progress, workspace, stored, others), 2 if stored.active else None)
 pretrain_views.buttons(workspace, stored)
 

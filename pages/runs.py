@@ -5,43 +5,43 @@ import streamlit as st
 from evalcore.report.palette import Palette
 from evalcore.report.sentences import progress_sentence
 from evalcore.results.loading import Results
-from evalcore.scheduler.progress import State, look
+from evalcore.scheduler.progress import StudyState, study_state
 from evalcore.store import studies
-from evalcore.store.pins import parsed
+from evalcore.store.resolved_inputs import parse_record
 from evalcore.store.workspace import Workspace
 from evalcore.ui import choices, selection, shell, show
 from evalcore.ui.views import gpu_views, run_actions, run_views, search_views
 
 shell.title("Runs")
 workspace = Workspace.at()
-seen = selection.study("This page follows a study while it trains.")
-study, pins = parsed(workspace, seen)
-titles = {task: data.task.title for task, data in pins.data.items()}
-first = look(workspace, seen.id)
+seen = selection.select_study("This page follows a study while it trains.")
+study, resolved = parse_record(workspace, seen)
+titles = {task: data.task.title for task, data in resolved.data.items()}
+first = study_state(workspace, seen.id)
 palette = Palette(run.recipe for run in first.runs)
 by_label = {run_views.label(run, titles): run for run in first.runs}
 detail = by_label.get(choices.chosen("detail") or "", first.runs[0])
 
 
-def outline(state: State, record: studies.Record) -> tuple[object, ...]:
-    """What the rest of the page shows, and its buttons stand for."""
+def outline(state: StudyState, record: studies.StudyRecord) -> tuple[object, ...]:
+    """Summarise what the rest of the page and its buttons depend on."""
     status = {run.run: run.status for run in state.runs}
     return (
         record.name,
         record.launched,
         state.active,
         len(state.runs),
-        len(state.having("failed", "cancelled")),
+        len(state.with_status("failed", "cancelled")),
         status.get(detail.run),
     )
 
 
 def progress() -> None:
-    state = look(workspace, seen.id)
-    if outline(state, studies.record(workspace, seen.id)) != outline(first, seen):
+    state = study_state(workspace, seen.id)
+    if outline(state, studies.load_record(workspace, seen.id)) != outline(first, seen):
         st.rerun()
     show.lead(progress_sentence(state) + (" This is a reduced study." if study.reduced else ""))
-    with st.container():  # however many there are, an open log below stays in its place
+    with st.container():  # One container, so that an open log below stays in place as bars come and go.
         run_views.bars(state, titles, palette)
         if state.active:
             gpu_views.show_gpus(workspace)
@@ -49,26 +49,28 @@ def progress() -> None:
 
 
 def curves_and_table() -> None:
-    state = look(workspace, seen.id, results=True)
+    state = study_state(workspace, seen.id, results=True)
     shown = run_views.latest_task(state) if task == "latest" else task
-    if shown not in titles:  # the study has been launched anew
+    if shown not in titles:  # The study has been launched again.
         st.rerun()
     with st.container():
-        run_views.curves(workspace, [run for run in state.runs if run.task == shown], titles[shown], palette, pins)
+        run_views.curves(workspace, [run for run in state.runs if run.task == shown], titles[shown], palette, resolved)
     st.header("Every run", anchor=False)
     run_views.table(state, titles)
 
 
 shell.live(progress, 1 if first.active else 5)
 run_actions.buttons(workspace, seen, study, first)
-if not pins.planner_version or any(not pins.data[name].reader_version for name in study.data.keys() & pins.data.keys()):
-    run_actions.offer_renewal(Results.current(workspace, [seen.name]))
+if not resolved.planner_version or any(
+    not resolved.data[name].reader_version for name in study.data.keys() & resolved.data.keys()
+):
+    run_actions.offer_to_retrain_outdated(Results.current(workspace, [seen.name]))
 
 
 def settling_and_tuning() -> None:
-    results = Results.current(workspace, [studies.record(workspace, seen.id).name])
+    results = Results.current(workspace, [studies.load_record(workspace, seen.id).name])
     if study.settle:
-        search_views.settling(results, look(workspace, seen.id), palette)
+        search_views.settling(results, study_state(workspace, seen.id), palette)
     if len(results.trials):
         search_views.tuning(results, palette)
 
@@ -77,11 +79,11 @@ if study.settle or any(run.role == "trial" for run in first.runs):
     shell.live(settling_and_tuning, 3 if first.active else None)
 
 st.header("Loss", anchor=False)
-task = choices.one("curves", "Task", {"latest": "The task that trained last", **titles}, width=280)
+task = choices.select_one("curves", "Task", {"latest": "The task that trained last", **titles}, width=280)
 shell.live(curves_and_table, 3 if first.active else None)
 
 st.header("One run", anchor=False)
 with selection.controls():
-    choices.one("detail", "Run", list(by_label), label_visibility="collapsed")
+    choices.select_one("detail", "Run", list(by_label), label_visibility="collapsed")
     run_actions.of_one_run(workspace, seen, detail)
 shell.live(lambda: run_views.details(workspace, detail), 2 if detail.status == "running" else None)

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from evalcore.analysis.scores import spread
+from evalcore.analysis.scores import seed_spread
 from evalcore.report.figures import scores as figures
 from evalcore.report.sentences import noise_sentence, seeds_sentence
 from evalcore.report.sheet import Sheet
@@ -10,21 +10,21 @@ from evalcore.ui import selection, shell, show
 from evalcore.ui.views import run_actions
 
 shell.title("Seeds")
-chosen = selection.select("This page shows every seed, so that you see how much of a score is luck.")
+chosen = selection.select_results("This page shows every seed, so that you see how much of a score is luck.")
 answer = st.container()
 with selection.controls():
-    reading = selection.read(chosen, published=False)
-    baseline = selection.baseline(reading)
-    table = selection.folded(reading, baseline)
-selection.need_scores(reading)
+    protocol_results = selection.select_protocol(chosen, published=False)
+    baseline = selection.select_baseline(protocol_results)
+    table = selection.folded_table(protocol_results, baseline)
+selection.require_scores(protocol_results)
 sheet = Sheet(table, colours=chosen.palette)
 with answer:
-    show.lead(seeds_sentence(reading.scores))
-show.chart(figures.seeds(sheet, sheet.shown(reading.scores)), "seeds")
+    show.lead(seeds_sentence(protocol_results.scores))
+show.chart(figures.seeds(sheet, sheet.shown(protocol_results.scores)), "seeds")
 show.notes(*sheet.notes)
-run_actions.offer_retraining(chosen.results)
+run_actions.offer_to_retrain_mixed(chosen.results)
 
-if len(errors := reading.noise[reading.noise["recipe"].isin(sheet.names)]):
+if len(errors := protocol_results.noise[protocol_results.noise["recipe"].isin(sheet.names)]):
     st.header("Where the noise comes from", anchor=False)
     show.lead(noise_sentence(errors))
     show.chart(figures.noise(sheet, errors), "noise")
@@ -32,7 +32,7 @@ if len(errors := reading.noise[reading.noise["recipe"].isin(sheet.names)]):
 
 if baseline:
     st.header("Open comparisons", anchor=False)
-    run_actions.settle(reading, Sheet(table, verdicts=reading.verdicts(baseline)))
+    run_actions.settle(protocol_results, Sheet(table, verdicts=protocol_results.verdicts(baseline)))
 
 st.header("Spread", anchor=False)
-show.frame(spread(reading.scores))
+show.frame(seed_spread(protocol_results.scores))

@@ -1,4 +1,4 @@
-"""What takes the space, and is everything whole?"""
+"""What takes up disk space, and is everything intact?"""
 
 import streamlit as st
 

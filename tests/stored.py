@@ -6,15 +6,15 @@ import pandas as pd
 from evalcore import Study
 from evalcore.config.checkpoint import Checkpoint
 from evalcore.config.run import RunResult, RunSpec, SplitResult
-from evalcore.config.sweep import cells
-from evalcore.data.catalogue import find
+from evalcore.config.sweep import expand_study
+from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind_scorer import scorer_of
-from evalcore.data.sources import load
+from evalcore.data.sources import load_built_in_task
 from evalcore.planning.plan import make_plan
 from evalcore.results.loading import Results
 from evalcore.store import housekeeping, queue, studies, trash
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 
 PROVENANCE = dict.fromkeys(
     ["revision", "fingerprint", "hardware", "device", "precision", "scoring_precision"], "made up"
@@ -36,24 +36,28 @@ def store(workspace, outcome, real_ids=False, **fields):
     other keys are fields of the result, or `fingerprint`. With `real_ids` a later launch finds these runs.
     """
     study = Study(**{"name": "s", "seeds": [1, 2, 3]} | fields)
-    planned = [(cell, seed, f"{study.name}{i}-{seed}") for i, cell in enumerate(cells(study)) for seed in cell.seeds]
+    planned = [
+        (cell, seed, f"{study.name}{i}-{seed}") for i, cell in enumerate(expand_study(study)) for seed in cell.seeds
+    ]
     if real_ids:
-        real = make_plan(workspace, study, Pins()).members
+        real = make_plan(workspace, study, ResolvedInputs()).members
         planned = [(cell, seed, member.run) for (cell, seed, _), member in zip(planned, real, strict=True)]
     data = {
-        name: load(name, None, workspace.data)
+        name: load_built_in_task(name, None, workspace.data)
         if name.startswith("sample")
-        else Dataset(task=find(name).task, fingerprint="0", source="", rows={}, mean_characters=1, root=workspace.data)
+        else Dataset(
+            task=find_task(name).task, fingerprint="0", source="", rows={}, mean_characters=1, root=workspace.data
+        )
         for name in study.tasks
     }
-    pins = {"data": {name: own.model_dump(mode="json") for name, own in data.items()}}
+    resolved = {"data": {name: own.model_dump(mode="json") for name, own in data.items()}}
     members = [studies.Member(c.recipe, c.sweep, c.point, c.model, c.task, seed, run) for c, seed, run in planned]
     model = Checkpoint(source="m", revision="0", local=False)
     specs = {run: RunSpec(model=model, data=data[c.task], training=c.training, seed=seed) for c, seed, run in planned}
     jobs = [queue.Job(run, spec) for run, spec in specs.items()]
-    studies.save(workspace, study.model_dump(mode="json"), pins, members, jobs)
+    studies.save(workspace, study.model_dump(mode="json"), resolved, members, jobs)
     for run, (cell, seed) in {run: (cell, seed) for cell, seed, run in planned}.items():
-        queue.claim(workspace, lambda job: "cpu")
+        queue.claim_next(workspace, lambda job: "cpu")
         if (ended := outcome(cell, seed)) is None:
             queue.record_failure(workspace, run, "It went wrong.")
         else:
@@ -64,7 +68,7 @@ def store(workspace, outcome, real_ids=False, **fields):
 
 
 def made_up_result(folder, name, training, ended):
-    task = find(name).task
+    task = find_task(name).task
     ended = dict(ended) if isinstance(ended, dict) else {split: ended for split in task.rows if split != "train"}
     fingerprint, splits, frames = ended.pop("fingerprint", "ab" * 10), {}, []
     for name in [name for name in ended if name not in RunResult.model_fields]:
@@ -87,5 +91,5 @@ def made_up_result(folder, name, training, ended):
 
 
 def delete_for_good(workspace, name):
-    trash.put(workspace, item := trash.find(workspace, name))
+    trash.move_to_trash(workspace, item := trash.find(workspace, name))
     return housekeeping.purge(workspace, [item])

@@ -14,15 +14,15 @@ from evalcore.config.code import MethodCode
 from evalcore.config.run import RunContext, RunResult, RunSpec
 from evalcore.config.study import Study
 from evalcore.config.training import Training
-from evalcore.data.catalogue import find
-from evalcore.data.dataset import Dataset, freeze
-from evalcore.data.sources import SAMPLE, load_own_data, read_folder
-from evalcore.data.user.config import OwnData
+from evalcore.data.catalogue import find_task
+from evalcore.data.dataset import Dataset, store_dataset
+from evalcore.data.sources import SAMPLE, load_and_store_user_data, read_folder
+from evalcore.data.user.config import DatasetConfig
 from evalcore.kinds.choice.files import choice_frame
 from evalcore.kinds.span.files import span_frame
-from evalcore.planning.checkpoints import resolve
-from evalcore.plugins.code_files import freeze_code
-from evalcore.plugins.loading import load
+from evalcore.planning.checkpoints import resolve_checkpoint
+from evalcore.plugins.code_files import copy_code
+from evalcore.plugins.loading import load_user_code
 from evalcore.plugins.validation import check_method
 from evalcore.pretraining.config import CorpusFile, Pretraining, PretrainSpec
 from evalcore.runners.scoring import execute_run
@@ -42,7 +42,7 @@ GPT2, DISTILGPT2 = "openai-community/gpt2", "distilbert/distilgpt2"
 HOSTILE = r"a_b & 50% \input{x} <script>alert(1)</script> *[x](y)* $1$ |"
 TOPICS = ("food", "music", "sport")
 
-checkpoint = cache(resolve)
+checkpoint = cache(resolve_checkpoint)
 
 
 def questions(count, unanswerable=True):
@@ -101,8 +101,10 @@ def small_dataset(root, name="sample_reviews", train=32, validation=16):
             else pd.DataFrame(tagged_sentences(count), columns=["words", "tags"])
         )
         rows.to_json(path)
-        return load_own_data(name, OwnData(train=str(path), validation_share=validation / count), root / "data")
-    entry = find(name)
+        return load_and_store_user_data(
+            name, DatasetConfig(train=str(path), validation_share=validation / count), root / "data"
+        )
+    entry = find_task(name)
     if entry.task.kind == "span":
         rows = span_frame(questions(train + validation, entry.task.unanswerable), entry.task, "test")
         splits = {"train": rows[:train], "validation": rows[train:].reset_index(drop=True)}
@@ -115,7 +117,7 @@ def small_dataset(root, name="sample_reviews", train=32, validation=16):
     else:
         whole = read_folder(entry, SAMPLE)
         splits = {"train": whole["train"][:train], "validation": whole["validation"][:validation]}
-    return freeze(entry.task, splits, "test", root / "data")
+    return store_dataset(entry.task, splits, "test", root / "data")
 
 
 def make_spec(data, model=TINY, seed=1, methods=None, **settings):
@@ -130,18 +132,18 @@ def make_spec(data, model=TINY, seed=1, methods=None, **settings):
 
 def method_code(reference, root):
     """As a launch pins it, but in this process."""
-    code = freeze_code(Study(name="s", methods={"it": reference}, recipes=["m"]).methods["it"], root)
-    return MethodCode(**code.model_dump(), info=check_method(load(code, root), code, root))
+    code = copy_code(Study(name="s", methods={"it": reference}, recipes=["m"]).methods["it"], root)
+    return MethodCode(**code.model_dump(), info=check_method(load_user_code(code, root), code, root))
 
 
 def quick_network(spec, device="cpu"):
     """In the layout that a run would take."""
     from evalcore.models.build import build_network
     from evalcore.training.acceleration.paths import choose_path
-    from evalcore.training.devices import prepare
+    from evalcore.training.devices import prepare_device
     from evalcore.training.step import Workload
 
-    compute = prepare(device)
+    compute = prepare_device(device)
     network = build_network(spec, compute.device)
     network.layout = choose_path(Workload(spec.model.revision, network, None, spec.training, compute)).path.layout
     return network
@@ -153,10 +155,10 @@ def forward(network, sequences, **options):
 
 def workload(spec, network=None, compute=None):
     from evalcore.models.build import build_network
-    from evalcore.training.devices import prepare
+    from evalcore.training.devices import prepare_device
     from evalcore.training.methods import prepare_work
 
-    compute = compute or prepare("cpu")
+    compute = compute or prepare_device("cpu")
     network = network or build_network(spec, compute.device)
     inputs = network.encode(spec.data.read("train"), spec.training)
     return prepare_work(spec, network, inputs, compute)
@@ -172,19 +174,19 @@ def steps_of(work, layout="trimmed", seed=1):
 
 def term(method, network, sequences, shape=None):
     """Before its weight."""
-    from evalcore.models.batch import place
+    from evalcore.models.batch import to_device
     from evalcore.training.hooks import Position, Step
 
     batch = network.collate(sequences, shape)
     if method.needs_language_model:
         batch.arrays.update(network.vocabulary.next_tokens(sequences, batch))
-    (batch,) = place([batch], network.device)
+    (batch,) = to_device([batch], network.device)
     return method.term(Step(network, batch, Position(), with_states=True)) / method.weight
 
 
 def sample_corpus(folder):
     """The sample's sentences as a text file, four to a paragraph."""
-    texts = read_folder(find("sample_reviews"), SAMPLE)["train"]["text"].tolist()
+    texts = read_folder(find_task("sample_reviews"), SAMPLE)["train"]["text"].tolist()
     path = folder / "corpus.txt"
     path.write_text("\n\n".join(" ".join(texts[start : start + 4]) for start in range(0, len(texts), 4)))
     return path
@@ -265,7 +267,7 @@ def run(spec, folder, *context, **named):
 
 def made_up_job(run_id, estimate=0, training=None, **fields):
     """For tests of the queue and the executors, in which nothing trains."""
-    data = Dataset(task=find("rte").task, fingerprint="0", source="", rows={}, mean_characters=1, root=Path())
+    data = Dataset(task=find_task("rte").task, fingerprint="0", source="", rows={}, mean_characters=1, root=Path())
     model = Checkpoint(source="m", revision="0", local=False)
     return Job(run_id, RunSpec(model=model, data=data, training=training or {}, **{"seed": 1} | fields), estimate)
 

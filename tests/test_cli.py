@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import evalcore
 from evalcore.cli import app
-from evalcore.scheduler.progress import look
+from evalcore.scheduler.progress import study_state
 from tests.support import TINY, fails_late
 
 STUDY = """
@@ -67,9 +67,9 @@ def test_run_status_and_table(workspace, data_dir, shrunken, tmp_path, monkeypat
 
 def test_detach_and_cancel(workspace):
     command("run", "quick-start", "--detach")
-    assert look(workspace, "quick-start").active
+    assert study_state(workspace, "quick-start").active
     assert "Cancelled" in command("cancel", "quick-start").stderr
-    assert not look(workspace, "quick-start").active
+    assert not study_state(workspace, "quick-start").active
 
 
 def test_geometry_measures_a_model_with_no_training(workspace):

@@ -16,17 +16,17 @@ from markdown_it import MarkdownIt
 
 from evalcore import EvalcoreError, Study
 from evalcore.config.study_file import dump_study, parse_study
-from evalcore.config.sweep import cells
+from evalcore.config.sweep import expand_study
 from evalcore.config.training import Training
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.data.sources import read_folder
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.load import load_own
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.load import load_user_data
 from evalcore.report import escape
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import Sheet
 from evalcore.store.workspace import Workspace
-from evalcore.system.paths import inside
+from evalcore.system.paths import safe_join
 from evalcore.ui.launch import uploads
 from tests.spec.test_identity import CHANGES
 from tests.stored import store
@@ -64,7 +64,7 @@ def written(folder, ending, texts):
 @seeded(25)
 @given(texts=st.lists(TEXTS, min_size=10, max_size=14))
 def test_any_text_is_read_as_it_was_written(tmp_path, ending, texts):
-    rows = load_own("own", OwnData(train=str(written(tmp_path, ending, texts)))).whole
+    rows = load_user_data("own", DatasetConfig(train=str(written(tmp_path, ending, texts)))).whole
     assert (rows["text"].tolist(), rows["label"].tolist()) == (texts, [n % 2 for n in range(len(texts))])
 
 
@@ -87,7 +87,7 @@ def spoil(path, cuts):
 def test_a_spoilt_file_is_read_or_refused_in_words(tmp_path, ending, cuts):
     spoil(path := written(tmp_path, ending, [f"text {n}" for n in range(12)]), cuts)
     try:
-        assert load_own("own", OwnData(train=str(path))).whole["text"].map(type).eq(str).all()
+        assert load_user_data("own", DatasetConfig(train=str(path))).whole["text"].map(type).eq(str).all()
     except EvalcoreError as error:
         assert str(path) in str(error)
 
@@ -103,7 +103,7 @@ FOLDERS = {
 @seeded(60)
 @given(cuts=CUTS)
 def test_a_spoilt_data_folder_is_read_or_refused_in_words(tmp_path, task, cuts):
-    entry = find(task)
+    entry = find_task(task)
     (tmp_path / entry.folder.name).mkdir(exist_ok=True)
     for file in entry.folder.files.values():
         (path := tmp_path / entry.folder.name / file).write_text(FOLDERS[task])
@@ -133,7 +133,7 @@ def test_any_study_file_is_valid_or_refused_in_words(place, fields):
     else:
         assert parse_study(dump_study(study)) == study
         with contextlib.suppress(EvalcoreError):  # settings that exclude each other
-            assert cells(study)
+            assert expand_study(study)
 
 
 # These depend on other settings, or on another recipe.
@@ -145,7 +145,7 @@ DEPENDENT = {"geometry_only", "zero_shot", "pick_threshold", "start_from"}
 def test_valid_settings_reach_the_cell_through_a_study_file(names):
     settings = {name: CHANGES[name] for name in names}
     study = parse_study(dump_study(Study(name="s", tasks=["rte"], recipes=[{"model": "m"} | settings])))
-    assert cells(study)[0].written.model_dump(include=names) == settings
+    assert expand_study(study)[0].written.model_dump(include=names) == settings
 
 
 @seeded(100)
@@ -159,18 +159,18 @@ def test_a_study_survives_its_file(name, rates, seeds):
         name=name, tasks=["rte"], seeds=sorted(seeds), recipes=[{"name": name, "model": "m", "learning_rate": rates}]
     )
     assert parse_study(dump_study(study)) == study
-    assert [cell.training.learning_rate for cell in cells(study)] == rates
+    assert [cell.training.learning_rate for cell in expand_study(study)] == rates
 
 
 @seeded(30)
 @given(name=NAMES, score=st.floats(0, 100))
 def test_every_export_keeps_a_name_as_text_and_a_figure_as_it_is(tmp_path, name, score):
     workspace = Workspace.at(tmp_path / uuid.uuid4().hex)
-    reading = store(
+    protocol_results = store(
         workspace, lambda *_: score, tasks=["rte"], seeds=[1], recipes=[{"name": name, "model": "m"}]
     ).read()
     made = {
-        key: FORMATS[key].content(Sheet(reading.table), reading, as_file=False)
+        key: FORMATS[key].content(Sheet(protocol_results.table), protocol_results, as_file=False)
         for key in ("csv", "md", "latex", "xlsx", "json")
     }
     (row,) = csv.DictReader(io.StringIO(made["csv"].decode()))
@@ -191,6 +191,6 @@ def test_every_export_keeps_a_name_as_text_and_a_figure_as_it_is(tmp_path, name,
 @given(name=st.lists(AWKWARD | st.sampled_from(["../", "\\", "C:", "\0", "."]), max_size=6).map("".join))
 def test_no_name_leads_out_of_the_workspace(tmp_path, name):
     workspace = Workspace.at(tmp_path / "workspace")
-    assert tmp_path.joinpath(uploads.keep_one(workspace, name, b"x")).resolve().parent.parent == workspace.uploads
+    assert tmp_path.joinpath(uploads.store_upload(workspace, name, b"x")).resolve().parent.parent == workspace.uploads
     with contextlib.suppress(EvalcoreError):
-        assert workspace.root in inside(workspace.root, name).resolve().parents
+        assert workspace.root in safe_join(workspace.root, name).resolve().parents

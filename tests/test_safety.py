@@ -13,16 +13,16 @@ import torch
 import evalcore
 from evalcore.config.checkpoint import TRUST_VARIABLE
 from evalcore.config.study_file import parse_study
-from evalcore.config.sweep import cells
+from evalcore.config.sweep import expand_study
 from evalcore.data.readers import text
 from evalcore.data.readers.files import read_table
 from evalcore.errors import EvalcoreError, without_secrets
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.planning.checkpoints import resolve
+from evalcore.planning.checkpoints import resolve_checkpoint
 from evalcore.planning.plan import make_plan
 from evalcore.pretraining import launching
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 from evalcore.system import paths
 from tests.imported import imported
@@ -36,9 +36,9 @@ def confined(tmp_path):
         (tmp_path / name).mkdir()
         (tmp_path / name / "a.txt").write_text("text,label\n" + "".join(f"word{n},{n % 2}\n" for n in range(400)))
     (tmp_path / "open" / "link.txt").symlink_to(tmp_path / "open-not" / "a.txt")
-    paths.confine([tmp_path / "open", ROOT / "evalcore"])
+    paths.restrict_to_folders([tmp_path / "open", ROOT / "evalcore"])
     yield tmp_path
-    paths.confine(None)
+    paths.restrict_to_folders(None)
 
 
 @pytest.mark.parametrize("path", ["open-not/a.txt", "open-not/none", "open/../open-not/a.txt", "open/link.txt"])
@@ -55,7 +55,9 @@ def test_every_path_that_a_page_takes_is_confined(workspace, confined, path, rol
     with pytest.raises(EvalcoreError, match="outside the folders that this server may read"):
         if role == "corpus":
             launching.make_plan(workspace, evalcore.Pretraining(name="p", corpus=[path]))
-        make_plan(workspace, evalcore.Study(**{"name": "s", "recipes": ["m"]} | fields[role]), Pins(data_dir=path))
+        make_plan(
+            workspace, evalcore.Study(**{"name": "s", "recipes": ["m"]} | fields[role]), ResolvedInputs(data_dir=path)
+        )
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json", "shard"])
@@ -68,7 +70,7 @@ def test_no_file_of_a_model_lies_outside(workspace, confined, name):
     else:
         (folder / name).symlink_to(confined / "open-not" / "a.txt")
     with pytest.raises(EvalcoreError, match="outside the folders"):
-        make_plan(workspace, evalcore.Study(name="s", tasks=["sample_reviews"], recipes=[folder]), Pins())
+        make_plan(workspace, evalcore.Study(name="s", tasks=["sample_reviews"], recipes=[folder]), ResolvedInputs())
 
 
 def test_neither_a_link_in_a_folder_nor_a_hub_name_leads_outside(workspace, confined, monkeypatch):
@@ -103,15 +105,15 @@ def test_a_models_own_code_runs_only_when_that_is_allowed(shrunken, tmp_path, mo
     (model / "config.json").write_text(json.dumps(config))
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     with pytest.raises(EvalcoreError, match=r"brings its own code.*--allow-unsafe-models"):
-        inspect_checkpoint(resolve(str(model)))
+        inspect_checkpoint(resolve_checkpoint(str(model)))
     assert not mark.exists()
     monkeypatch.setenv(TRUST_VARIABLE, "1")
-    assert "classification" in inspect_checkpoint(resolve(str(model))).kinds
+    assert "classification" in inspect_checkpoint(resolve_checkpoint(str(model))).kinds
     assert run(make_spec(small_dataset(tmp_path), model), tmp_path / "run").splits["validation"].rows == 16
     assert mark.exists()
     monkeypatch.delenv(TRUST_VARIABLE)
     with pytest.raises(EvalcoreError, match="brings its own code"):  # although this process knows the class by now
-        inspect_checkpoint(resolve(str(shutil.copytree(model, tmp_path / "copy"))))
+        inspect_checkpoint(resolve_checkpoint(str(shutil.copytree(model, tmp_path / "copy"))))
 
 
 def test_a_class_in_place_of_the_stock_one_is_run_or_refused_and_has_other_run_ids(shrunken, tmp_path, monkeypatch):
@@ -130,9 +132,9 @@ def test_a_class_in_place_of_the_stock_one_is_run_or_refused_and_has_other_run_i
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     monkeypatch.setenv("EVALCORE_PATH", "stock")
     with pytest.raises(EvalcoreError, match=r"own code \(mine.Mine\).*--allow-unsafe-models"):
-        inspect_checkpoint(resolve(str(model)))
+        inspect_checkpoint(resolve_checkpoint(str(model)))
     monkeypatch.setenv(TRUST_VARIABLE, "1")
-    facts, data = inspect_checkpoint(resolve(str(model))), small_dataset(tmp_path, "sample_entailment")
+    facts, data = inspect_checkpoint(resolve_checkpoint(str(model))), small_dataset(tmp_path, "sample_entailment")
     assert (facts.replaces_stock_class, "span" in facts.kinds) == (True, False)
     spec = make_spec(data, model)
     assert spec.model_copy(update={"replaces_stock_class": True}).id != spec.id
@@ -177,7 +179,7 @@ ALIASES = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [
 )
 def test_a_study_past_a_limit_is_refused(yaml, message):
     with pytest.raises(EvalcoreError, match=message):
-        cells(parse_study(f"name: s\nrecipes: [m]\n{yaml}"))
+        expand_study(parse_study(f"name: s\nrecipes: [m]\n{yaml}"))
 
 
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch):
@@ -203,7 +205,7 @@ def test_no_kernel_is_fetched_from_the_hub(shrunken, tmp_path, monkeypatch, fiel
     model = shutil.copytree(shrunken("bert"), tmp_path / "model")
     config = json.loads((model / "config.json").read_text())
     (model / "config.json").write_text(json.dumps(config | {field: attention}))
-    inspect_checkpoint(resolve(str(model)))
+    inspect_checkpoint(resolve_checkpoint(str(model)))
     network = build_network(make_spec(small_dataset(tmp_path), model))
     assert (asked, network.model.use_kernels, network.model.config._attn_implementation) == ([], False, "sdpa")
 

@@ -18,18 +18,18 @@ from sklearn.pipeline import make_pipeline, make_union
 
 import evalcore
 from evalcore.analysis import breakdown
-from evalcore.analysis.cost import cheapest, costs
+from evalcore.analysis.cost import cheapest, recipe_costs
 from evalcore.analysis.scores import scores_frame
 from evalcore.config.checkpoint import LINEAR_MODEL
+from evalcore.config.input_format import INPUT_FORMAT_FILE, InputFormat
 from evalcore.config.run import RunSpec
-from evalcore.config.sweep import cells
+from evalcore.config.sweep import expand_study
 from evalcore.config.training import Training
-from evalcore.config.usage import USAGE_FILE, Usage
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.data.kind_display import display_of
 from evalcore.data.sources import SAMPLE, read_folder
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.load import load_own
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
 from evalcore.planning.checkpoints import local_checkpoint
 from evalcore.report import model_export
@@ -44,7 +44,7 @@ from tests.store.test_housekeeping import cli
 from tests.stored import guesses, store
 from tests.support import TINY, make_spec, read, run, small_dataset, stop_processes
 
-REVIEWS = read_folder(find("sample_reviews"), SAMPLE)
+REVIEWS = read_folder(find_task("sample_reviews"), SAMPLE)
 TRAIN, DEV = (
     pd.DataFrame({"review": rows["text"], "label": rows["label"].map({0: "Bad", 1: "Good"})}).assign(
         source=np.where(rows.index % 3, "web", "=app")
@@ -69,13 +69,13 @@ def trained(tmp_path_factory, shared_cache):
 
 
 def exported(place, name):
-    reading = Results.load(place, ["s"]).read()
-    return pd.read_csv(io.BytesIO(FORMATS[name].content(sheet_of(reading, None), reading)))
+    protocol_results = Results.load(place, ["s"]).read()
+    return pd.read_csv(io.BytesIO(FORMATS[name].content(sheet_of(protocol_results, None), protocol_results)))
 
 
 @pytest.mark.slow
 def test_the_whole_way(trained, tmp_path):
-    reading = Results.load(trained, ["s"]).read()
+    protocol_results = Results.load(trained, ["s"]).read()
     linear, tiny = "linear (max_train_rows=160)", "tiny (max_train_rows=160)"
     rows = TRAIN.iloc[np.sort(np.random.RandomState(0).permutation(len(TRAIN))[:160])]
     features = (
@@ -95,8 +95,8 @@ def test_the_whole_way(trained, tmp_path):
     classes = exported(trained, "classes").query("recipe == @linear")
     expected = np.array(precision_recall_fscore_support(DEV["label"], said)) * [[100], [100], [100], [1]]
     assert pytest.approx(expected) == classes[["precision", "recall", "f1", "examples"]].to_numpy().T
-    archive.pack(trained, "s", packed := io.BytesIO())
-    archive.unpack(other := Workspace.at(tmp_path / "other"), packed)
+    archive.write_archive(trained, "s", packed := io.BytesIO())
+    archive.import_archive(other := Workspace.at(tmp_path / "other"), packed)
     slices = exported(other, "slices").query("recipe == @linear").set_index("group")["value"]
     right = (DEV["label"] == said).groupby(DEV["source"]).mean() * 100
     assert slices.to_dict() == pytest.approx({"web": right["web"], "'=app": right["=app"]})
@@ -109,8 +109,12 @@ def test_the_whole_way(trained, tmp_path):
     assert len(evalcore.figures("s", workspace=trained.root)) == 19
 
     assert "equal the stored ones" in export(trained, tiny, tmp_path / "tiny")
-    scores = scores_frame(score for score in reading.scores if score.recipe == tiny).sort_values(["value", "seed"])
-    stored = reading.results.predictions(scores["run"].iloc[1], "validation")["prediction"].map({0: "Bad", 1: "Good"})
+    scores = scores_frame(score for score in protocol_results.scores if score.recipe == tiny).sort_values(
+        ["value", "seed"]
+    )
+    stored = protocol_results.results.predictions(scores["run"].iloc[1], "validation")["prediction"].map(
+        {0: "Bad", 1: "Good"}
+    )
     answers = pd.DataFrame(
         transformers.pipeline("text-classification", tmp_path / "tiny", device="cpu")(list(DEV["review"]))
     )
@@ -128,15 +132,15 @@ def test_the_whole_way(trained, tmp_path):
     assert cost.at[tiny, "size"] == pytest.approx((tmp_path / "tiny/model.safetensors").stat().st_size, rel=1e-3)
 
     export(trained, linear, tmp_path / "linear")
-    found, _ = predict_file(local_checkpoint(tmp_path / "linear"), OwnData(train=str(tmp_path / "new.csv")))
+    found, _ = predict_file(local_checkpoint(tmp_path / "linear"), DatasetConfig(train=str(tmp_path / "new.csv")))
     assert found["confidence"].tolist() == pytest.approx(stock.predict_proba(DEV["review"]).max(axis=1), abs=1e-3)
     for arguments, message in [((None, None, None), "Name one row"), ((tiny, None, 9), r"have: \[1, 2, 3\]")]:
         with pytest.raises(EvalcoreError, match=message):
-            model_export.choose(reading, *arguments)
+            model_export.choose_run(protocol_results, *arguments)
     with pytest.raises(EvalcoreError, match="is not an empty folder"):
-        model_export.choose(reading, tiny, None, None).write(tmp_path / "tiny")
+        model_export.choose_run(protocol_results, tiny, None, None).write(tmp_path / "tiny")
 
-    changed = read(folder := reading.results.files[scores["run"].iloc[1]].folder)
+    changed = read(folder := protocol_results.results.files[scores["run"].iloc[1]].folder)
     changed.assign(prediction=changed["prediction"].where(changed.index > 2, 1 - changed["prediction"])).to_parquet(
         folder / "predictions.parquet"
     )
@@ -154,7 +158,7 @@ def test_the_whole_way(trained, tmp_path):
         scores["value"].iloc[0],
         "0.001",
     )
-    losses = read(reading.results.files[scores["run"].iloc[0]].folder, "curve")["loss"].tolist()
+    losses = read(protocol_results.results.files[scores["run"].iloc[0]].folder, "curve")["loss"].tolist()
     assert [point.value for point in client.get_metric_history(logged.info.run_id, "train/loss")] == pytest.approx(
         losses
     )
@@ -178,12 +182,12 @@ def test_predict_gives_a_run_s_own_predictions_for_every_kind(tmp_path, shrunken
         spec = make_spec(data, shrunken(model) if model == "gpt2" else model, keep_weights=True)
     result = run(spec, tmp_path / "run")
     rows, folder = data.read("validation"), tmp_path / "run/weights"
-    usage = Usage(task=data.task, is_pair="text2" in rows, max_length=spec.training.max_length)
-    (folder / USAGE_FILE).write_text(usage.model_dump_json())
+    usage = InputFormat(task=data.task, is_pair="text2" in rows, max_length=spec.training.max_length)
+    (folder / INPUT_FORMAT_FILE).write_text(usage.model_dump_json())
     inputs = rows[[column for column in ("words", "text", "text2", "options") if column in rows]]
     inputs.to_json(tmp_path / "new.jsonl", orient="records", lines=True)
     named = {role: role for role in ("text", "text2") if role in rows and "words" not in rows}
-    arguments = local_checkpoint(folder), OwnData(train=str(tmp_path / "new.jsonl"), **named)
+    arguments = local_checkpoint(folder), DatasetConfig(train=str(tmp_path / "new.jsonl"), **named)
     stored = read(tmp_path / "run").query("split == 'validation'")["prediction"]
     expected = display_of(data.task).written_answers(stored)
     assert predict_file(*arguments)[0]["prediction"].tolist() == (
@@ -192,7 +196,7 @@ def test_predict_gives_a_run_s_own_predictions_for_every_kind(tmp_path, shrunken
     if name == "multilabel" and model == "tfidf":
         assert result.splits["validation"].metrics["macro_f1"] == 100
     if model == TINY and name != "race":  # a stock folder says enough by itself
-        (folder / USAGE_FILE).unlink()
+        (folder / INPUT_FORMAT_FILE).unlink()
         assert len(predict_file(*arguments)[0]["prediction"].tolist()) == len(rows)
 
 
@@ -226,8 +230,8 @@ def test_times_are_ranked_only_on_like_devices(workspace):
         }
         return {"validation": guesses(0.8), "cost": cost}
 
-    reading = store(workspace, outcome, tasks=["rte"], recipes=list("abc")).read()
-    found = costs(reading.table, reading.runs, reading.columns[0])
+    protocol_results = store(workspace, outcome, tasks=["rte"], recipes=list("abc")).read()
+    found = recipe_costs(protocol_results.table, protocol_results.runs, protocol_results.columns[0])
     assert found["training_seconds"].tolist() == [11, 7, 3]
     assert [cheapest(found, cost) for cost in ("training_seconds", "parameters", "size")] == [{"b"}, {"c"}, set()]
 
@@ -238,14 +242,14 @@ def test_a_linear_model_refuses_settings_and_tasks_that_it_has_no_use_for():
         ({}, ["squad"], "needs a task with classes"),
     ]:
         with pytest.raises(EvalcoreError, match=message):
-            cells(evalcore.Study(name="s", tasks=tasks, recipes=[{"model": "tfidf"} | recipe]))
+            expand_study(evalcore.Study(name="s", tasks=tasks, recipes=[{"model": "tfidf"} | recipe]))
 
 
 def test_datasets_objects_and_numpy_values_give_the_study_of_plain_ones():
     splits = {"train": datasets.Dataset.from_pandas(TRAIN), "dev": datasets.Dataset.from_pandas(DEV)}
     objects = datasets.DatasetDict(splits).class_encode_column("label")
     for given in (objects, {"train": TRAIN.astype({"label": "category"}), "validation": DEV}):
-        loaded = load_own("own", evalcore.Study(name="s", data={"own": given}, recipes=["m"]).data["own"])
+        loaded = load_user_data("own", evalcore.Study(name="s", data={"own": given}, recipes=["m"]).data["own"])
         assert (loaded.task.spellings, loaded.splits["validation"].equals(REVIEWS["validation"])) == (
             {"bad": "Bad", "good": "Good"},
             True,

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 import transformers
 
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.training.checks.tiny_model import SPECIAL_TOKENS, word_tokenizer
 
 _PERCENTILES = (0, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99, 100)
@@ -37,5 +37,5 @@ def random_rows(task: str, count: int, seed: int = 0) -> pd.DataFrame:
     random = np.random.RandomState(seed)
     lengths = np.interp(100 * random.rand(count), _PERCENTILES, LENGTHS[task]).round().astype(int)
     texts = [" ".join(_WORDS[index] for index in random.randint(len(_WORDS), size=length - 2)) for length in lengths]
-    is_score = find(task).task.kind == "regression"
+    is_score = find_task(task).task.kind == "regression"
     return pd.DataFrame({"text": texts, "label": 5 * random.rand(count) if is_score else random.randint(2, size=count)})

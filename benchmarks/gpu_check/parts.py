@@ -26,14 +26,14 @@ from benchmarks.speed.peer import InOrder, as_lists, features
 from evalcore.config.run import RunSpec
 from evalcore.config.study_file import dump_study
 from evalcore.config.training import Training
-from evalcore.data.catalogue import find
-from evalcore.data.dataset import freeze
+from evalcore.data.catalogue import find_task
+from evalcore.data.dataset import store_dataset
 from evalcore.models.build import build_network
 from evalcore.planning.checkpoints import local_checkpoint
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
 from evalcore.training.acceleration.paths import choose_path
-from evalcore.training.devices import prepare
+from evalcore.training.devices import prepare_device
 from evalcore.training.step import ExecutionPath, Stepper, Workload
 
 STUDY_TASKS, STUDY_SEEDS, STUDY_RATES = ("rte", "mrpc", "stsb"), range(1, 6), (2e-5, 5e-5)
@@ -67,7 +67,7 @@ class Bench:
     def spec(self, task: str) -> RunSpec:
         """Every task has a head of two classes here, so that one model, and one compilation, serves them all."""
         rows = random_rows(task, BATCH * self.steps).assign(label=np.arange(BATCH * self.steps) % 2)
-        data = freeze(find("rte").task, {"train": rows, "validation": rows}, "random", self.folder / "data")
+        data = store_dataset(find_task("rte").task, {"train": rows, "validation": rows}, "random", self.folder / "data")
         training = Training(batch_size=BATCH).for_task(data.task)
         return RunSpec(model=local_checkpoint(self.model), data=data, training=training, seed=1)
 
@@ -81,7 +81,7 @@ def inputs(bench: Bench) -> None:
     for task in STUDY_TASKS:
         (bench.folder / task).mkdir()
         for seed, split in enumerate(("train", "validation")):
-            rows = random_rows(task, 2 * BATCH if bench.small else find(task).task.rows[split], seed)
+            rows = random_rows(task, 2 * BATCH if bench.small else find_task(task).task.rows[split], seed)
             rows.to_parquet(bench.folder / task / f"{split}.parquet")
     name = torch.get_device_module(bench.device).get_device_properties(f"{bench.device}:0").name
     say(card=name, python=sys.version.split()[0], torch=torch.__version__, transformers=transformers.__version__)
@@ -89,7 +89,7 @@ def inputs(bench: Bench) -> None:
 
 def steps(bench: Bench) -> None:
     """The path that a run would choose on every task, and then the others."""
-    compute = prepare(bench.device)
+    compute = prepare_device(bench.device)
     specs = {task: bench.spec(task) for task in LENGTHS}
     network, gpu = build_network(specs["mrpc"], compute.device), torch.get_device_module(compute.device)
     encoded = {task: network.encode(spec.data.read("train"), spec.training) for task, spec in specs.items()}

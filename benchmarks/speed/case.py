@@ -11,7 +11,7 @@ import torch
 from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data import sources
-from evalcore.planning.checkpoints import resolve
+from evalcore.planning.checkpoints import resolve_checkpoint
 
 GLUE = ("cola", "mrpc", "rte", "stsb")
 SEED = 1
@@ -39,10 +39,10 @@ class Case:
         return self.device != "cpu"
 
     def spec(self, **settings: object) -> RunSpec:
-        data = sources.load(self.task, Path(self.data_dir), Path(self.scratch))
+        data = sources.load_built_in_task(self.task, Path(self.data_dir), Path(self.scratch))
         fields = {"batch_size": self.batch_size, "max_eval_rows": self.eval_rows, "precision": self.precision}
         training = Training.model_validate(fields | settings).for_task(data.task)
-        return RunSpec(model=resolve(self.model), data=data, training=training, seed=SEED)
+        return RunSpec(model=resolve_checkpoint(self.model), data=data, training=training, seed=SEED)
 
     def now(self) -> float:
         if self.device != "cpu":

@@ -18,7 +18,7 @@ from evalcore.runners.scoring import select_rows
 from evalcore.training.acceleration.paths import choose_path
 from evalcore.training.batches import epoch_steps
 from evalcore.training.checks.probe import matmul_rate
-from evalcore.training.devices import prepare
+from evalcore.training.devices import prepare_device
 from evalcore.training.evaluation import predict
 from evalcore.training.hooks import Epoch, Step
 from evalcore.training.step import ExecutionPath, Stepper, Workload
@@ -48,7 +48,7 @@ def useful_operations(spec: RunSpec, facts: ModelFacts, lengths: np.ndarray) -> 
 
 def main(turns: Turns) -> None:
     case = turns.case
-    spec, compute = case.spec(), prepare(case.device, case.precision)
+    spec, compute = case.spec(), prepare_device(case.device, case.precision)
     network, rows = build_network(spec, compute.device), select_rows(spec)
     inputs = {split: network.encode(rows[split], spec.training) for split in ("train", "validation")}
     variants = {"istar": IStar, "eigen": EigenvalueIStar}

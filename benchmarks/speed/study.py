@@ -11,7 +11,7 @@ import huggingface_hub
 import evalcore
 from evalcore.config.study_file import dump_study
 from evalcore.data import sources
-from evalcore.data.sampling import sample
+from evalcore.data.sampling import sample_rows
 from evalcore.training.discovery import threads_per_worker
 
 MODELS = ("google/bert_uncased_L-2_H-128_A-2", "sentence-transformers/all-MiniLM-L6-v2")
@@ -32,10 +32,10 @@ def compare(data_dir: Path, scratch: Path, device: str, precision: str, rows: in
     for model in MODELS:
         huggingface_hub.hf_hub_download(model, "model.safetensors")
     for task in TASKS:
-        data = sources.load(task, data_dir, scratch)
+        data = sources.load_built_in_task(task, data_dir, scratch)
         (scratch / task).mkdir()
-        sample(data.read("train"), rows).to_parquet(scratch / task / "train.parquet")
-        sample(data.read("validation"), rows).to_parquet(scratch / task / "validation.parquet")
+        sample_rows(data.read("train"), rows).to_parquet(scratch / task / "train.parquet")
+        sample_rows(data.read("validation"), rows).to_parquet(scratch / task / "validation.parquet")
     script = Path(__file__).with_name("script.py")
     loop: list[list[object]] = [
         [script, model, scratch / task, seed, device, precision] for seed in SEEDS for model in MODELS for task in TASKS

@@ -46,7 +46,7 @@ def _simulated(world: Simulation, gains: list[float], tasks: int, random: Random
 def _tuned_in_a_simulation(world: Simulation, random: Random, seeds: int) -> Runs:
     """Eight points that are no better than the untuned baseline. The second task is the holdout."""
     baseline, *points = world.runs(random, [0] * 9, 2, seeds + 1)
-    picked = halving.pick(8, 8, lambda point, _: float(points[point][1].scores[seeds]))
+    picked = halving.pick_best_point(8, 8, lambda point, _: float(points[point][1].scores[seeds]))
     return [[baseline[0][:seeds]], [points[picked or 0][0][:seeds]]]
 
 
@@ -54,7 +54,9 @@ def _tuned_on_the_bank(bank: Bank, task: str, random: Random, seeds: int) -> Run
     """Against the best point, and moved by the true gap of the one that is picked."""
     holdouts, best = bank.holdouts[task], int(np.argmax([sample.scores.mean() for sample in bank.samples[task]]))
     seed, others = random.integers(holdouts.shape[1]), [point for point in range(len(holdouts)) if point != best]
-    picked = others[halving.pick(len(others), len(others), lambda place, _: holdouts[others[place], seed]) or 0]
+    picked = others[
+        halving.pick_best_point(len(others), len(others), lambda place, _: holdouts[others[place], seed]) or 0
+    ]
     return _moved(bank.runs(random, [best, picked], [task], seeds), -bank.gap(picked, best, [task]))
 
 
@@ -153,7 +155,7 @@ def tune_against_grid(holdouts: np.ndarray, scores: np.ndarray, trials: int, bud
     for _ in range(trials):
         seeds = random.permutation(scores.shape[1])
         of_grid = holdouts[:, seeds[:5]].mean(axis=1).argmax()
-        of_tune = halving.pick(len(scores), budget, holdouts[:, seeds[5:]].item)
+        of_tune = halving.pick_best_point(len(scores), budget, holdouts[:, seeds[5:]].item)
         reported.append(scores[[of_grid, of_tune or 0]][:, seeds[:5]].mean(axis=1))
     grid, tuned = np.mean(reported, axis=0)
     return grid, tuned, scores[scores.mean(axis=1).argmax()].std(ddof=1)

@@ -41,10 +41,10 @@ def settled(runs: Runs, examples: int, margin: float | None = None) -> tuple[lis
     looks, family = [0] * len(others), [replace(measured(a, baseline, LOOKS[0], examples), looks=LOOKS) for a in others]
     while True:
         decisions = decide(family, margin)
-        going_on = [i for i, decision in enumerate(decisions) if decision.may_settle and looks[i] + 1 < len(LOOKS)]
-        if not going_on:
+        still_running = [i for i, decision in enumerate(decisions) if decision.may_settle and looks[i] + 1 < len(LOOKS)]
+        if not still_running:
             seeds = LOOKS[max(looks)] + sum(LOOKS[look] for look in looks)
             return [decision.outcome for decision in decisions], family, seeds * len(runs[0])
-        for index in going_on:
+        for index in still_running:
             looks[index] += 1
             family[index] = replace(measured(others[index], baseline, LOOKS[looks[index]], examples), looks=LOOKS)

@@ -65,17 +65,22 @@ class Bank:
 
     @classmethod
     def load(cls, workspace: Path) -> "Bank":
-        reading = Results.load(Workspace.at(workspace), ["seed-bank"]).read()
-        if len(reading.results.done) < len(reading.runs):
+        protocol_results = Results.load(Workspace.at(workspace), ["seed-bank"]).read()
+        if len(protocol_results.results.done) < len(protocol_results.runs):
             raise SystemExit("The bank is not finished.")
         bank = cls({}, {}, {})
-        for column in reading.columns:
-            points = list(scores_by_cell(reading.scores_in(column)).values())
+        for column in protocol_results.columns:
+            points = list(scores_by_cell(protocol_results.scores_in(column)).values())
             bank.samples[column.title] = [
-                Sample(np.array([score.value for score in cell]), reading.draws(column, [score.run for score in cell]))
+                Sample(
+                    np.array([score.value for score in cell]),
+                    protocol_results.draws(column, [score.run for score in cell]),
+                )
                 for cell in points
             ]
-            holdouts = {run.run: run.final_result.splits["holdout"].metrics.get(column.metric) for run in reading.runs}
+            holdouts = {
+                run.run: run.final_result.splits["holdout"].metrics.get(column.metric) for run in protocol_results.runs
+            }
             bank.holdouts[column.title] = np.array([[holdouts[score.run] for score in cell] for cell in points])
             bank.examples[column.title] = points[0][0].rows
         return bank

@@ -1,4 +1,4 @@
-"""The user's own choice of a table's rows, columns, order and names."""
+"""Apply the user's choice of a table's rows, columns, order and names."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,15 +6,17 @@ from dataclasses import replace
 
 from evalcore.analysis.table import Row, Table
 from evalcore.analysis.verdicts import Verdict
-from evalcore.errors import EvalcoreError, suggest
+from evalcore.errors import EvalcoreError, suggest_name
 
 _ROWS_AT_A_GLANCE = 6
 
 
-def arrange(
+def arrange_table(
     table: Table, verdicts: Sequence[Verdict], rows: Sequence[str], columns: Sequence[str], names: Mapping[str, str]
 ) -> tuple[Table, list[Verdict]]:
-    """Empty `rows` or `columns` keep all. AVG and the correction stay those of the whole table."""
+    """Select, order and rename. Empty `rows` or `columns` keep all. AVG and the corrections still cover the whole
+    table.
+    """
     by_name, by_key = {row.name: row for row in table.rows}, {heading.key: heading for heading in table.headings}
     known: Mapping[str, object]
     for what, asked, known in (
@@ -23,7 +25,7 @@ def arrange(
         ("row or column", names, by_name | by_key),
     ):
         if (name := min(set(asked) - known.keys(), default=None)) is not None:
-            raise EvalcoreError(f"The table has no {what} '{name}'. {suggest(name, known)}")
+            raise EvalcoreError(f"The table has no {what} '{name}'. {suggest_name(name, known)}")
 
     def shown(name: str) -> str:
         new = " ".join(names.get(name, "").split()) or name
@@ -33,7 +35,7 @@ def arrange(
     arranged = replace(
         table,
         rows=[replace(by_name[name], name=shown(name), renamed_from=name) for name in rows or by_name],
-        # An AVG over fewer tasks goes on saying so.
+        # An AVG over fewer tasks keeps saying so.
         headings=[
             replace(by_key[key], title=by_key[key].title.replace(key, shown(key), 1)) for key in columns or by_key
         ],
@@ -44,15 +46,15 @@ def arrange(
     ).items():
         if count > 1:
             raise EvalcoreError(f"Two rows or columns would both be named '{name}'.")
-    # A row that is left out keeps no name, so that none of its verdicts can pass for another's.
+    # A hidden row loses its name, so that its verdicts cannot be mistaken for those of a renamed row.
     kept = {row.recipe: row.name for row in arranged.rows}
     return arranged, [
         replace(verdict, recipe=kept.get(verdict.recipe, ""), baseline=shown(verdict.baseline)) for verdict in verdicts
     ]
 
 
-def fold(table: Table, baseline: str | None = None) -> Table:
-    """Of each sweep in a long table, only the point that is best in the leading column, and the baseline."""
+def fold_sweeps(table: Table, baseline: str | None = None) -> Table:
+    """Shorten a long table to the baseline and each sweep's best point in the leading column."""
     if len(table.measured) <= _ROWS_AT_A_GLANCE:
         return table
     key = table.leading_key

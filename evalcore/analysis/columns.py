@@ -1,4 +1,4 @@
-"""Which figures a protocol reports for each task."""
+"""The columns that a protocol reports for each task."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,12 +27,12 @@ class Column:
         return self.split.startswith("test")
 
     @property
-    def is_own_metric(self) -> bool:
+    def is_user_metric(self) -> bool:
         return self.metric not in (*scorer_of(self.task).metrics, *self.task.metrics)
 
     @property
     def span(self) -> float:
-        """From the metric's lowest score to its highest."""
+        """Return the distance from the metric's lowest score to its highest."""
         metric = scorer_of(self.task).metrics.get(self.metric)
         return 100 - metric.lowest if metric else math.inf
 
@@ -42,11 +42,14 @@ class Column:
 
 
 def choose_columns(
-    runs: Sequence[StudyRun], tasks: Mapping[str, Task], protocol: Protocol, own_metrics: Mapping[str, Iterable[str]]
+    runs: Sequence[StudyRun],
+    tasks: Mapping[str, Task],
+    protocol: Protocol,
+    user_metrics_by_task: Mapping[str, Iterable[str]],
 ) -> list[Column]:
-    """Each task's leading column comes first among its own.
+    """Choose the table's columns. Each task's leading column comes first among its own.
 
-    The first study that has a task decides its split, so that another study beside it changes none of its figures.
+    The first study that has a task decides its split, so adding a second study changes none of its scores.
     """
     columns = []
     for name, of_task in group_by(runs, lambda run: run.task).items():
@@ -67,23 +70,23 @@ def choose_columns(
         else:
             columns.append(Column(task.title, task, split, metrics[0]))
             columns += [Column(f"{task.title}-{part[0]}", task, f"{split}:{part}", metrics[0]) for part in task.parts]
-        columns += [Column(f"{task.title} {metric}", task, split, metric) for metric in own_metrics[name]]
+        columns += [Column(f"{task.title} {metric}", task, split, metric) for metric in user_metrics_by_task[name]]
     return columns
 
 
-def leading(columns: list[Column]) -> dict[str, Column]:
-    """One column for each task."""
+def leading_columns(columns: list[Column]) -> dict[str, Column]:
+    """Return the leading column of each task."""
     first: dict[str, Column] = {}
     for column in columns:
         first.setdefault(column.task.name, column)
     return first
 
 
-def averaged(columns: list[Column], protocol: Protocol) -> tuple[dict[str, list[Column]], int]:
-    """The columns of each task that enters AVG, and how many tasks a complete AVG has."""
+def averaged_columns(columns: list[Column], protocol: Protocol) -> tuple[dict[str, list[Column]], int]:
+    """Return the columns of each task in AVG, and the number of tasks in a complete AVG."""
     by_task: dict[str, list[Column]] = {}
     for column in columns:
-        if not column.is_own_metric and ":" not in column.split:
+        if not column.is_user_metric and ":" not in column.split:
             by_task.setdefault(column.task.name, []).append(column)
     names = protocol.averaged(of_task[0].task for of_task in by_task.values())
     is_official = any(name in protocol.average for name in names)

@@ -1,4 +1,4 @@
-"""Whether a score goes with a measure of geometry."""
+"""Correlate a score with a measure of geometry."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _Z = 1.959964
 class Correlation:
     value: float
     interval: tuple[float, float] | None
-    """95%. None with fewer than MIN_RECIPES recipes."""
+    """The 95% interval. None with fewer than MIN_RECIPES recipes."""
 
     @property
     def covers_zero(self) -> bool:
@@ -22,10 +22,10 @@ class Correlation:
 
 
 def correlate(x: np.ndarray, y: np.ndarray, recipes: int, method: str) -> Correlation | None:
-    """[runs] and [runs] → `pearson` or `spearman` over the runs; None where that is undefined.
+    """Return the `pearson` or `spearman` correlation of two [runs] arrays, or None if it is undefined.
 
-    Seeds of one recipe are near copies of each other, so Fisher's interval takes the number of recipes as the sample
-    size. That holds when seeds are exact copies, and errs on the wide side when they are not.
+    Seeds of one recipe are near copies, so Fisher's interval uses the number of recipes as the sample size. That is
+    exact when seeds are identical, and too wide otherwise.
     """
     if len(x) < 3 or np.ptp(x) == 0 or np.ptp(y) == 0:
         return None
@@ -36,7 +36,7 @@ def correlate(x: np.ndarray, y: np.ndarray, recipes: int, method: str) -> Correl
         return Correlation(value, None)
     inflation = 1 + value**2 / 2 if method == "spearman" else 1  # Bonett and Wright 2000
     half = _Z * math.sqrt(inflation / (recipes - 3))
-    # A perfect order of a few recipes happens by chance, so it must not give an interval of no width.
+    # A few recipes can be in perfect order by chance, so that must not give an interval of zero width.
     limit = 1 - 6 / (recipes**3 - recipes) if method == "spearman" else 1 - 1e-9
     z = math.atanh(min(max(value, -limit), limit))
     return Correlation(value, (min(math.tanh(z - half), value), max(math.tanh(z + half), value)))

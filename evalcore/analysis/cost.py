@@ -17,26 +17,26 @@ COSTS = {
 TIMED = ("training_seconds", "examples_per_second")
 
 
-def costs(table: Table, runs: Sequence[StudyRun], column: Column) -> pd.DataFrame:
-    """A row for each recipe whose runs have recorded one, with medians over the seeds on its commonest `device`.
+def recipe_costs(table: Table, runs: Sequence[StudyRun], column: Column) -> pd.DataFrame:
+    """Return each recipe's median costs, over the seeds on its most common `device`.
 
-    `is_ranked` says whether that is the device that most recipes have, since only times on one device compare.
+    `is_ranked` says whether that is the device that most recipes used. Only times on the same device are comparable.
     """
     cells, records = by_cell(runs), []
-    for row in (row for row in table.measured if column.title in row.figures):
+    for row in (row for row in table.measured if column.title in row.cells):
         cell = cells[row.recipe, column.task.name]
         if len(
             recorded := pd.DataFrame([run.result.cost.model_dump() for run in cell if run.result and run.result.cost])
         ):
             device = recorded["device"].mode()[0]
             medians = recorded.loc[recorded["device"] == device, list(COSTS)].astype(float).median()
-            records.append({"recipe": row.name, "score": row.figures[column.title].value, **medians, "device": device})
+            records.append({"recipe": row.name, "score": row.cells[column.title].value, **medians, "device": device})
     found = pd.DataFrame(records, columns=["recipe", "score", *COSTS, "device"])
     return found.assign(is_ranked=found["device"].isin(found["device"].value_counts().index[:1]))
 
 
 def cheapest(found: pd.DataFrame, cost: str) -> set[str]:
-    """A lone recipe is not ranked."""
+    """Return the recipes with the lowest cost. A single recipe is not ranked."""
     values = (found[found["is_ranked"]] if cost in TIMED else found).set_index("recipe")[cost].dropna()
     best = values.max() if cost == "examples_per_second" else values.min()
     return set(values.index[values == best]) if values.nunique() > 1 else set()

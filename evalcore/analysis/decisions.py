@@ -1,4 +1,4 @@
-"""From a family of differences to what can be said of each, and whether more seeds are worth training."""
+"""Turn a family of differences into outcomes, and decide whether more seeds are worth training."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ import numpy as np
 from evalcore.analysis.statistic import ALPHA, Difference, benjamini_hochberg, holm
 
 Outcome = Literal["better", "worse", "less stable", "equivalent", "identical", "not settled", "no verdict"]
-_HOPE = 1.0
-"""How many standard errors of the seeds a gap is allowed to move in its favour, before it is given up."""
+_FUTILITY_ERRORS = 1.0
+"""`settle` gives up on a gap that would not pass even after moving this many standard errors in its favour."""
 
 
 @dataclass(frozen=True)
@@ -18,16 +18,16 @@ class Decision:
     outcome: Outcome
     corrected_p: float
     level: float
-    """What its own p would have to be to pass, with the others as they are."""
+    """The uncorrected p that it would need to pass, with the other comparisons as they are."""
     may_settle: bool
-    """Whether it is open, and a later look of its sequential test could decide it."""
+    """Whether it is undecided, and a later look of its sequential test could decide it."""
 
 
 def decide(family: Sequence[Difference], margin: float | None = None, is_primary: bool = True) -> list[Decision]:
-    """The correction runs over the family: once for differences, and once for equivalence.
+    """Decide each difference, correcting over the family once for differences and once for equivalence.
 
-    Holm's bounds the chance of any false verdict among the primary comparisons. The others are many, and there
-    Benjamini and Hochberg's bounds the share of false verdicts.
+    For primary comparisons, Holm's correction bounds the chance of any false verdict. The others are many, so there the
+    Benjamini–Hochberg procedure bounds the share of false verdicts.
     """
     correct = holm if is_primary else benjamini_hochberg
     different = correct(np.array([found.p for found in family]))
@@ -51,11 +51,14 @@ def _level(corrected: np.ndarray, is_primary: bool) -> float:
 
 
 def _may_settle(found: Difference, margin: float | None, level: float, level_within: float) -> bool:
-    """Giving up can only lower the false rates, so this need not be exact."""
+    """Guess whether the last look could decide it.
+
+    Giving up can only lower the false rates, so this need not be exact.
+    """
     if not found.looks:
         return False
     last, gap = found.with_seeds(found.looks[-1]), abs(found.value)
-    drift = _HOPE * max(found.error**2 - last.error**2, 0) ** 0.5
+    drift = _FUTILITY_ERRORS * max(found.error**2 - last.error**2, 0) ** 0.5
     if replace(last, value=gap + drift).p <= level:
         return True
     return margin is not None and replace(last, value=max(gap - drift, 0)).equivalence_p(margin) <= level_within

@@ -1,4 +1,4 @@
-"""Seeds that share a cell, and were not trained with the same software or precision."""
+"""Find cells whose seeds were trained with different software or precision."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from evalcore.config.run import Provenance
 class Environment(NamedTuple):
     evalcore: str
     code: str
-    """A digest of what trains and scores. Commits that change none of that are one environment."""
+    """A hash of the code that trains and scores. Commits that do not change it count as one environment."""
     torch: str
     transformers: str
     precision: str
@@ -28,8 +28,8 @@ def evalcore_name(provenance: Provenance) -> str:
     return provenance.versions["evalcore"] + (f" [{details}]" if details else "")
 
 
-def differences(provenances: Iterable[Provenance], precision: bool = True) -> list[tuple[str, int]]:
-    """If they are not all alike: each environment in the words that tell it from the others, with its count."""
+def describe_environments(provenances: Iterable[Provenance], precision: bool = True) -> list[tuple[str, int]]:
+    """If the environments differ, describe each by what sets it apart, with its number of runs."""
     by_environment: dict[Environment, list[Provenance]] = defaultdict(list)
     for provenance in provenances:
         found = Environment.of(provenance)
@@ -52,16 +52,18 @@ def run_here(runs: Sequence[StudyRun]) -> dict[tuple[str, str], list[StudyRun]]:
 
 
 def mixed_cells(runs: Sequence[StudyRun]) -> dict[tuple[str, str], str]:
-    """By recipe and task: which seeds had which environment."""
+    """Describe the environments of each cell that has more than one, by recipe and task."""
     return {
         place: " / ".join(f"{count} with {name}" for name, count in found)
         for place, cell in run_here(runs).items()
-        if (found := differences(run.final_result.provenance for run in cell))
+        if (found := describe_environments(run.final_result.provenance for run in cell))
     }
 
 
-def odd_runs(runs: Sequence[StudyRun], now: Environment) -> list[StudyRun]:
-    """In mixed cells, those that would be trained otherwise now. Without a precision there, it is the latest run's."""
+def mismatched_runs(runs: Sequence[StudyRun], now: Environment) -> list[StudyRun]:
+    """Return the runs of mixed cells that differ from the current environment. Its precision defaults to the latest
+    run's.
+    """
     odd, cells = [], run_here(runs)
     for cell in map(cells.__getitem__, mixed_cells(runs)):
         asked, latest = cell[0].settings.precision, max(cell, key=lambda run: run.finished or 0)

@@ -23,25 +23,25 @@ class Outcomes:
 
     @property
     def right(self) -> np.ndarray:
-        """[examples]: the share of seeds that get each one right."""
+        """Return the [examples] share of seeds that get each example right."""
         return np.mean([run["right"].to_numpy() for run in self.runs], axis=0)
 
 
 def wins(one: Outcomes, other: Outcomes) -> np.ndarray:
-    """The examples that most seeds of `one` get right and most of `other` get wrong, the clearest first."""
+    """Return the examples that most seeds of `one` get right and most of `other` get wrong, the clearest first."""
     found = np.flatnonzero((one.right > 0.5) & (other.right < 0.5))
     return found[np.argsort((other.right - one.right)[found], kind="stable")]
 
 
 def flips(outcomes: Outcomes) -> np.ndarray:
-    """The examples that some seeds get right and others wrong, the most evenly divided first."""
+    """Return the examples that some seeds get right and others wrong, the most evenly divided first."""
     distance = np.abs(outcomes.right - 0.5)
     found = np.flatnonzero(distance < 0.5)
     return found[np.argsort(distance[found], kind="stable")]
 
 
 def always_wrong(recipes: Sequence[Outcomes]) -> tuple[np.ndarray, Literal["error", "confidence", "row"]]:
-    """The examples that every run gets wrong, and what they are ordered by: the largest first, or else their rows."""
+    """Return the examples that every run gets wrong, and what they are sorted by: error, confidence or row."""
     found = np.flatnonzero(np.max([recipe.right for recipe in recipes], axis=0) == 0)
     runs = [run for recipe in recipes for run in recipe.runs]
 
@@ -56,7 +56,7 @@ def always_wrong(recipes: Sequence[Outcomes]) -> tuple[np.ndarray, Literal["erro
 
 
 def containing(examples: pd.DataFrame, places: np.ndarray, words: str) -> np.ndarray:
-    """Those of the places whose text has these very words, in any case."""
+    """Keep the `places` whose text contains these words, ignoring case."""
     rows, found = examples.iloc[places], np.zeros(len(places), bool)
     for name in (name for name in ("text", "text2", "options") if name in rows):
         texts = rows[name].map("\n".join).astype(str) if name == "options" else rows[name]
@@ -65,20 +65,20 @@ def containing(examples: pd.DataFrame, places: np.ndarray, words: str) -> np.nda
 
 
 def confidence(logits: np.ndarray) -> np.ndarray:
-    """[examples, classes] → [examples]: the probability of the class that is predicted."""
+    """Return the probability of the predicted class, from [examples, classes] logits."""
     return 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)
 
 
 def confusion(outcomes: Outcomes, classes: int) -> np.ndarray:
-    """[true class, predicted class]: examples, as the mean over seeds."""
+    """Return the [true class, predicted class] counts, averaged over seeds."""
     cells = np.concatenate([(run["label"] * classes + run["prediction"]).to_numpy() for run in outcomes.runs])
     return np.bincount(cells, minlength=classes**2).reshape(classes, classes) / len(outcomes.runs)
 
 
 def calibration(outcomes: Outcomes) -> tuple[pd.DataFrame, float]:
-    """Mean `confidence`, share `right` and `examples` in each tenth of confidence, over all seeds; and the ECE.
+    """Return the mean `confidence`, share `right` and `examples` in each tenth of confidence, and the ECE.
 
-    The expected calibration error is each run's mean gap between the two, averaged over runs.
+    The expected calibration error is each run's mean gap between confidence and accuracy, averaged over runs.
     """
 
     def bins(rows: pd.DataFrame) -> pd.DataFrame:
@@ -96,7 +96,9 @@ def calibration(outcomes: Outcomes) -> tuple[pd.DataFrame, float]:
 
 
 def length_groups(examples: pd.DataFrame) -> list[tuple[int, int, np.ndarray]]:
-    """Up to LENGTH_BINS groups of about one size: the fewest and most words in each, and its places."""
+    """Split examples into up to LENGTH_BINS groups of similar size. Return each one's fewest words, most words and
+    rows.
+    """
     words = sum(examples[name].str.count(r"\S+").to_numpy() for name in ("text", "text2") if name in examples)
     lengths = np.asarray(words)
     groups = np.searchsorted(np.unique(np.quantile(lengths, np.arange(1, LENGTH_BINS) / LENGTH_BINS)), lengths)
@@ -105,7 +107,7 @@ def length_groups(examples: pd.DataFrame) -> list[tuple[int, int, np.ndarray]]:
 
 
 def score_by_length(outcomes: Outcomes, examples: pd.DataFrame, task: Task, metric: str) -> pd.DataFrame:
-    """A row per group and seed: its `words`, `examples` and `value`."""
+    """Return a row for each length group and seed, with `words`, `examples` and `value`."""
     groups = length_groups(examples)
     weights = np.zeros((len(groups), len(examples)))
     for index, (*_, places) in enumerate(groups):

@@ -11,7 +11,7 @@ from evalcore.analysis.correlation import Correlation, correlate
 from evalcore.analysis.runs import StudyRun
 from evalcore.analysis.scores import RunScore, scores_frame
 from evalcore.config.run import RunResult
-from evalcore.config.sweep import show
+from evalcore.config.sweep import format_setting
 from evalcore.config.training import Training
 
 MEASURES = {
@@ -25,8 +25,8 @@ OUTLIER_DEVIATIONS = 3
 OUTLIER_VARIANCE = 5
 
 
-def band(frame: pd.DataFrame, keys: Sequence[str], measure: str) -> pd.DataFrame:
-    """The `mean`, `low` and `high` of a measure over the seeds that share `keys`."""
+def seed_band(frame: pd.DataFrame, keys: Sequence[str], measure: str) -> pd.DataFrame:
+    """Return the `mean`, `low` and `high` of a measure over the seeds that share `keys`."""
     grouped = frame.groupby(list(keys), sort=False)[measure]
     return grouped.agg(mean="mean", low="min", high="max").reset_index().dropna()
 
@@ -36,30 +36,30 @@ def last_layer(snapshots: pd.DataFrame) -> pd.DataFrame:
 
 
 def at_layer(snapshots: pd.DataFrame, layer: int | None) -> pd.DataFrame:
-    """None is each model's own last layer."""
+    """Keep one layer's snapshots. None means each model's last layer."""
     return last_layer(snapshots) if layer is None else snapshots[snapshots["layer"] == layer]
 
 
-def final(snapshots: pd.DataFrame) -> pd.DataFrame:
-    """The model that is reported: after training, or as it came for a run that does not train."""
+def final_snapshots(snapshots: pd.DataFrame) -> pd.DataFrame:
+    """Keep the snapshots of the reported model: after training, or the only one for a run that does not train."""
     trained = snapshots["run"].isin(snapshots.loc[snapshots["moment"] == "after", "run"])
     return snapshots[(snapshots["moment"] == "after") | ~trained]
 
 
 def before_and_after(snapshots: pd.DataFrame) -> pd.DataFrame:
-    """From one layer's snapshots: each recipe's mean over seeds."""
+    """Return each recipe's mean over seeds before and after training, from one layer's snapshots."""
     ends = snapshots[snapshots["moment"] != "during"].groupby(["recipe", "moment"], sort=False)
     return ends[list(MEASURES)].mean().assign(points=ends["points"].min()).reset_index().rename(columns=MEASURES)
 
 
 def with_scores(snapshots: pd.DataFrame, scores: Iterable[RunScore]) -> pd.DataFrame:
-    """A row per run, from one layer's snapshots and one column's `per_run` rows."""
-    measures = final(snapshots)[["run", *MEASURES]].drop_duplicates("run")
+    """Join one layer's snapshots with one column's scores, in a row for each run."""
+    measures = final_snapshots(snapshots)[["run", *MEASURES]].drop_duplicates("run")
     return scores_frame(scores).merge(measures, on="run")
 
 
 def score_correlations(dots: pd.DataFrame, measure: str) -> dict[str, Correlation]:
-    """A run that two recipes share counts once."""
+    """Correlate a measure with the score. A run that two recipes share counts once."""
     dots = dots.dropna(subset=[measure]).drop_duplicates("run")
     x, y, recipes = dots[measure].to_numpy(), dots["value"].to_numpy(), dots["recipe"].nunique()
     found = {method: correlate(x, y, recipes, method) for method in ("pearson", "spearman")}
@@ -67,7 +67,10 @@ def score_correlations(dots: pd.DataFrame, measure: str) -> dict[str, Correlatio
 
 
 def by_weight(dots: pd.DataFrame, runs: Sequence[StudyRun], method: str, default: float = 0) -> pd.DataFrame:
-    """`dots` with a `line` and a `weight`. A line's runs differ in that weight alone, so plain runs are its 0."""
+    """Add a `line` and a `weight` to each run.
+
+    A line's runs differ only in the method's weight, with plain runs at 0.
+    """
     known = {(run.recipe, run.run): run for run in runs}
     members = [known[place] for place in zip(dots["recipe"], dots["run"], strict=True)]
     terms = [run.settings.methods.get(method, {}) for run in members]
@@ -79,7 +82,7 @@ def by_weight(dots: pd.DataFrame, runs: Sequence[StudyRun], method: str, default
     )
     lines = []
     for (rest, _), line in dots[dots["weight"] != 0].groupby(["rest", "options"], sort=False):
-        # It is named after every recipe that adds a run to it, the largest sweep first.
+        # Name the line after every recipe that adds a run to it, the largest sweep first.
         line = line.iloc[np.argsort(-line.groupby("line")["run"].transform("size").to_numpy(), kind="stable")]
         points = pd.concat([line, dots[(dots["weight"] == 0) & (dots["rest"] == rest)]]).drop_duplicates("run")
         lines.append(points.assign(line=" + ".join(line.drop_duplicates("run")["line"].unique())))
@@ -87,13 +90,13 @@ def by_weight(dots: pd.DataFrame, runs: Sequence[StudyRun], method: str, default
 
 
 def _weight(run: StudyRun, method: str, default: float) -> float:
-    if method in registry.METHODS:  # the model may have had no use for it
+    if method in registry.METHODS:  # The method may not have applied to this model.
         return run.final_result.objectives.get(method, 0.0)
     return run.settings.methods[method].get("weight", default) if method in run.settings.methods else 0.0
 
 
 def _without_weight(sweep: str, point: dict, method: str) -> str:
-    others = [f"{path}={show(value)}" for path, value in point.items() if path != f"{method}.weight"]
+    others = [f"{path}={format_setting(value)}" for path, value in point.items() if path != f"{method}.weight"]
     return f"{sweep} ({', '.join(others)})" if others else sweep
 
 
@@ -102,8 +105,8 @@ def _rest(result: RunResult, settings: Training, method: str) -> str:
     return json.dumps([result.provenance.revision, result.provenance.fingerprint, others], sort_keys=True)
 
 
-def outliers(means: np.ndarray, variances: np.ndarray) -> tuple[list[int], list[int]]:
-    """[d] and [d] → the dimensions with an outlying mean, and those with an outlying variance, the largest first."""
+def outlier_dimensions(means: np.ndarray, variances: np.ndarray) -> tuple[list[int], list[int]]:
+    """Return the dimensions with an outlying mean, and those with an outlying variance, the largest first."""
     deviations = np.abs(means - means.mean())
     far = np.flatnonzero(deviations > OUTLIER_DEVIATIONS * means.std())
     wide = np.flatnonzero(variances > OUTLIER_VARIANCE * variances.mean())

@@ -1,14 +1,14 @@
-"""What a reader must know before trusting a figure. A mark goes wherever its figure goes."""
+"""Marks say what a reader must know before trusting a score. They are shown wherever the score is."""
 
 from dataclasses import dataclass
 
 from evalcore.config.run import RunResult
 
-KINDS = {
+MARK_KINDS = {
     "outdated": ("⊗", "Outdated by a later fix"),
     "subset": ("†", "Not the whole official data"),
     "seeds": ("*", "Seeds are missing"),
-    "collapsed": ("‡", "Collapsed runs are included (constant, or no better than the commonest answer)"),
+    "collapsed": ("‡", "Collapsed runs are included (constant, or no better than the most common answer)"),
     "picked": ("§", "Picked on the reported split, which flatters the score"),
     "untrained": ("¶", "No fine-tuning here, so one run"),
     "imported": ("°", "Imported"),
@@ -26,13 +26,13 @@ class Mark:
         return f"{self.kind}: {self.detail}"
 
 
-def symbols(marks: tuple[Mark, ...]) -> str:
+def mark_symbols(marks: tuple[Mark, ...]) -> str:
     kinds = {mark.kind for mark in marks}
-    return "".join(symbol for kind, (symbol, _) in KINDS.items() if kind in kinds)
+    return "".join(symbol for kind, (symbol, _) in MARK_KINDS.items() if kind in kinds)
 
 
 def run_marks(result: RunResult, split: str) -> tuple[Mark, ...]:
-    """The marks that follow from one run, apart from its collapse."""
+    """Return the marks that follow from one run, apart from its collapse."""
     marks = []
     subsets = {"trained on": result.train_subset, "scored on": result.splits[split].subset}
     if any(subsets.values()):

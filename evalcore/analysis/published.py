@@ -1,4 +1,4 @@
-"""Figures from elsewhere, for showing beside measured ones."""
+"""Published scores, for showing beside measured ones."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,13 @@ from dataclasses import dataclass
 class Published:
     name: str
     source: str
-    figures: dict[tuple[str, str, str], float]
-    """By task, split and metric. A figure shows only under a column with the same three."""
+    scores: dict[tuple[str, str, str], float]
+    """By task, split and metric. A score is shown only under a column that matches all three."""
 
 
-def _validation(**figures: dict[str, float]) -> dict[tuple[str, str, str], float]:
+def _validation(**scores: dict[str, float]) -> dict[tuple[str, str, str], float]:
     return {
-        (task, "validation", metric): value
-        for task, by_metric in figures.items()
-        for metric, value in by_metric.items()
+        (task, "validation", metric): value for task, by_metric in scores.items() for metric, value in by_metric.items()
     }
 
 

@@ -1,25 +1,25 @@
-"""What a table's reader should know of how its rows came about, short of a mark on a figure."""
+"""Notes on how a table's rows came about, for what does not need a mark on a score."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from evalcore.analysis.columns import Column, leading, metric_title
-from evalcore.analysis.environments import differences
+from evalcore.analysis.columns import Column, leading_columns, metric_title
+from evalcore.analysis.environments import describe_environments
 from evalcore.analysis.runs import StudyRun, first_of_each_cell, group_by
 from evalcore.analysis.sweeps import Pick
 from evalcore.config.run import EarlierDevice, Provenance
-from evalcore.config.sweep import show_point
+from evalcore.config.sweep import format_point
 from evalcore.config.training import Training
 from evalcore.data.catalogue import CATALOGUE
-from evalcore.errors import percent
-from evalcore.system.nvidia import short_name
+from evalcore.errors import format_percent
+from evalcore.system.nvidia import short_gpu_name
 
 _SPLITS = {
     "holdout": "a holdout from the training rows",
     "validation": "the validation split",
     "test": "the test split",
 }
-_FALLBACK = "Some runs fell back from a quicker path to stock transformers, which draws other dropout masks"
+_FALLBACK = "Some runs fell back from a faster path to stock transformers, which draws different dropout masks"
 
 
 @dataclass(frozen=True)
@@ -27,19 +27,19 @@ class Remark:
     text: str
     recipes: frozenset[str]
     follows_name: bool = False
-    """It goes on from its recipe's name. Otherwise it is a sentence, which ends by saying whom it is for."""
+    """Whether the text continues from its recipe's name. Otherwise it is a sentence that ends by naming its recipes."""
 
 
-def remarks(runs: Sequence[StudyRun], picks: list[Pick], columns: list[Column]) -> list[Remark]:
+def table_remarks(runs: Sequence[StudyRun], picks: list[Pick], columns: list[Column]) -> list[Remark]:
     found = []
     for recipe in dict.fromkeys(pick.recipe for pick in picks):
         for split, where in _SPLITS.items():
             if points := [f"{p.task} {p.point}" for p in picks if p.recipe == recipe and p.split == split]:
                 found.append(Remark(f"picked on {where}: {'; '.join(points)}", frozenset([recipe]), follows_name=True))
-    column_of = leading(columns)
+    column_of = leading_columns(columns)
     found += _of_cells(runs, column_of)
     provenances = [run.result.provenance for run in runs if run.result and not run.run_type.is_imported]
-    if versions := differences(provenances, precision=False):
+    if versions := describe_environments(provenances, precision=False):
         named = " / ".join(name for name, _ in versions)
         found.append(Remark(f"The runs come from different versions: {named}", frozenset(run.recipe for run in runs)))
     facts: dict[str, set[str]] = {}
@@ -50,7 +50,7 @@ def remarks(runs: Sequence[StudyRun], picks: list[Pick], columns: list[Column]) 
 
 
 def _of_cells(runs: Sequence[StudyRun], column_of: dict[str, Column]) -> Iterator[Remark]:
-    """What was tuned, and what started from another run."""
+    """Yield remarks on what was tuned, and on what started from another run."""
     recipes = group_by(first_of_each_cell(run for run in runs if run.task in column_of), lambda run: run.recipe)
     untuned = set(recipes)
     for recipe, of_recipe in recipes.items():
@@ -59,7 +59,7 @@ def _of_cells(runs: Sequence[StudyRun], column_of: dict[str, Column]) -> Iterato
         for run in of_recipe:
             title = column_of[run.task].task.title
             picked = (point for point in run.cell.candidates if point.written is run.cell.written)
-            tuned += [f"{title} {show_point(point.point)}" for point in picked]
+            tuned += [f"{title} {format_point(point.point)}" for point in picked]
             if run.cell.source:
                 starts.setdefault(run.source_title, []).append(title)
         if tuned:
@@ -88,7 +88,7 @@ def _facts(run: StudyRun, column: Column | None) -> Iterator[str]:
         yield "The threshold for a label is picked on the holdout"
     if earlier := provenance.earlier_devices:
         used: list[EarlierDevice | Provenance] = [*earlier, provenance]
-        devices = (f"{short_name(device.hardware)} in {device.precision}" for device in used)
+        devices = (f"{short_gpu_name(device.hardware)} in {device.precision}" for device in used)
         yield f"Some runs were stopped, and resumed on another kind of device ({', then '.join(devices)})"
     if provenance.fallback and provenance.path == "stock":
         yield _FALLBACK
@@ -101,7 +101,7 @@ def _facts(run: StudyRun, column: Column | None) -> Iterator[str]:
         yield f"{column.task.title} is shown as {metric_title(column.task, column.metric)}, which was not imported"
     shares = provenance.truncated if column.task.name not in CATALOGUE else {}
     if cut := [
-        f"{percent(shares[split])} of the {split} rows" for split in ("train", column.split) if shares.get(split)
+        f"{format_percent(shares[split])} of the {split} rows" for split in ("train", column.split) if shares.get(split)
     ]:
         length = f" at {provenance.max_length:,} tokens" if provenance.max_length else ""
         yield f"In {column.task.title}, {' and '.join(cut)} are cut{length}"

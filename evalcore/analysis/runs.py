@@ -53,7 +53,7 @@ class StudyRun(MemberState):
 
     @property
     def planned_seeds(self) -> int:
-        """How many runs its cell should have. A file of scores may have any number."""
+        """Return how many runs its cell should have. A file of scores may have any number."""
         return len(self.cell.seeds) if self.run_type.has_predictions else 1
 
     def marks_on(self, split: str) -> tuple[Mark, ...]:

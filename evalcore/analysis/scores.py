@@ -1,4 +1,4 @@
-"""Each run's figures under a protocol."""
+"""Each run's scores under a protocol."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -57,7 +57,7 @@ def run_scores(runs: Sequence[StudyRun], columns: list[Column]) -> list[RunScore
                         seed_origin=run.run_type.seed_origin(run.result),
                     )
                 )
-    # A score without predictions is taken to be of the whole split.
+    # A score without predictions is assumed to cover the whole split.
     return [
         score if score.rows else replace(score, fingerprint=whole_splits.get(score.column, "whole")) for score in scores
     ]
@@ -89,15 +89,15 @@ def every_metric(runs: Iterable[StudyRun]) -> pd.DataFrame:
     return pd.DataFrame(records, columns=columns)
 
 
-def spread(scores: Iterable[RunScore]) -> pd.DataFrame:
-    """From `per_run`: a row per recipe and column, with how its seeds scatter."""
+def seed_spread(scores: Iterable[RunScore]) -> pd.DataFrame:
+    """Return a row for each recipe and column, with the spread of its seeds."""
     cells = scores_frame(scores).groupby(["recipe", "column"], sort=False)
     figures = cells["value"].agg(seeds="count", mean="mean", sd="std", median="median", lowest="min", highest="max")
     return figures.assign(collapsed=cells["collapsed"].sum()).reset_index().rename(columns={"column": "task"})
 
 
 def metric_summary(runs: Iterable[StudyRun], centre: str) -> pd.DataFrame:
-    """Every metric that the runs kept, as the `centre` over seeds."""
+    """Return every stored metric as the `centre` over seeds."""
     cells = every_metric(runs).groupby(["task", "split", "metric", "recipe"], sort=False)
     return cells.agg(
         **{centre: ("value", centre)},

@@ -1,4 +1,4 @@
-"""Scores along a training: of a pre-training's checkpoints, or of those that Trainer left. And along its rows."""
+"""Scores along the steps of a training, or along the number of training rows."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,16 +6,16 @@ import pandas as pd
 
 from evalcore.analysis.runs import StudyRun, first_of_each_recipe
 from evalcore.analysis.scores import RunScore, scores_frame
-from evalcore.config.model_folders import step_of
-from evalcore.config.study import short_name
-from evalcore.config.sweep import show
+from evalcore.config.model_folders import parse_checkpoint_step
+from evalcore.config.study import short_model_name
+from evalcore.config.sweep import format_setting
 from evalcore.pretraining.config import split_pretrained
 
 
 def by_step(runs: Sequence[StudyRun], scores: Sequence[RunScore], pretraining: str) -> pd.DataFrame:
-    """The `per_run` rows whose model is one of a pre-training's checkpoints, each with its `step` and `variant`.
+    """Return the scores of a pre-training's checkpoints, each with its `step` and `variant`.
 
-    The variant is what else tells recipes apart, such as the point of a sweep. Only seeds share both.
+    The variant is whatever else tells recipes apart, such as the point of a sweep. Only seeds share both.
     """
 
     def place(model: str) -> tuple[str, int] | None:
@@ -26,23 +26,23 @@ def by_step(runs: Sequence[StudyRun], scores: Sequence[RunScore], pretraining: s
 
 
 def by_any_step(runs: Sequence[StudyRun], scores: Sequence[RunScore]) -> pd.DataFrame:
-    """As `by_step`, for any pre-training or folders such as `checkpoint-500` that have scores at several steps."""
+    """Like `by_step`, for any pre-training or `checkpoint-500` folders that have scores at several steps."""
 
     def place(model: str) -> tuple[str, int] | None:
         named = split_pretrained(model)
-        return (named[0], named[1]) if named and named[1] is not None else step_of(model)
+        return (named[0], named[1]) if named and named[1] is not None else parse_checkpoint_step(model)
 
     placed = _placed(runs, scores, place)
     return placed[placed.groupby("variant")["step"].transform("nunique") > 1]
 
 
 def by_train_rows(runs: Sequence[StudyRun], scores: Sequence[RunScore]) -> pd.DataFrame:
-    """The `per_run` rows of the sweeps over `max_train_rows`, each with its `variant` and the `train_rows` it had."""
+    """Return the scores of sweeps over `max_train_rows`, each with its `variant` and its `train_rows`."""
     swept = [run for run in runs if "max_train_rows" in run.point and run.result]
     variants, counts = {}, {}
     for run in swept:
         others = [
-            short_name(value) if path == "model" else f"{path}={show(value)}"
+            short_model_name(value) if path == "model" else f"{path}={format_setting(value)}"
             for path, value in run.point.items()
             if path != "max_train_rows"
         ]
@@ -57,14 +57,14 @@ def by_train_rows(runs: Sequence[StudyRun], scores: Sequence[RunScore]) -> pd.Da
 def _placed(
     runs: Sequence[StudyRun], scores: Sequence[RunScore], place: Callable[[str], tuple[str, int] | None]
 ) -> pd.DataFrame:
-    """`place` gives a model's folder and step."""
+    """Attach a step and a variant to each score. `place` returns a model's folder and step."""
     recipes = [(run, *found) for run in first_of_each_recipe(runs) if (found := place(run.model))]
     steps, variants = {}, {}
     for run, folder, step in recipes:
         parts = [folder] if run.sweep == f"step {step}" else [run.sweep]
         if any(other.sweep == run.sweep and elsewhere != folder for other, elsewhere, _ in recipes):
             parts.append(folder)
-        parts += [f"{path}={show(value)}" for path, value in run.point.items() if path != "model"]
+        parts += [f"{path}={format_setting(value)}" for path, value in run.point.items() if path != "model"]
         steps[run.recipe], variants[run.recipe] = step, ", ".join(filter(None, parts))
     frame = scores_frame(score for score in scores if score.recipe in steps)
     return frame.assign(step=frame["recipe"].map(steps), variant=frame["recipe"].map(variants))

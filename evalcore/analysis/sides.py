@@ -1,4 +1,4 @@
-"""The runs that stand on each side of a comparison."""
+"""The runs on each side of a comparison."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from evalcore.analysis.columns import Column, averaged
+from evalcore.analysis.columns import Column, averaged_columns
 from evalcore.analysis.failures import Failures, has_failed
 from evalcore.analysis.runs import StudyRun, by_cell
 from evalcore.analysis.scores import RunScore, scores_by_cell
@@ -17,9 +17,9 @@ from evalcore.config.protocol import AVERAGE
 from evalcore.errors import EvalcoreError
 
 Draws = Callable[[Column, list[str]], np.ndarray]
-"""A column and the ids of some runs → [runs, draws] bootstrap scores."""
+"""Maps a column and some run ids to [runs, draws] bootstrap scores."""
 Groups = Callable[[Column, str], np.ndarray | None]
-"""A column and the id of a run → each example's group, where the bootstrap draws whole groups."""
+"""Maps a column and a run id to each example's group, if the bootstrap draws whole groups."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Part:
     column: Column
     weight: float
     scores: list[RunScore]
-    """By seed."""
+    """In the order of their seeds."""
 
     @property
     def runs(self) -> list[str]:
@@ -36,7 +36,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Side:
-    """One recipe in one column, or in all those of AVG."""
+    """One recipe in one column, or in all the columns of AVG."""
 
     parts: list[Part]
     crashed: int
@@ -45,23 +45,26 @@ class Side:
 
     @property
     def independent_examples(self) -> int:
-        """Its examples, or its groups of them."""
+        """Count its examples, or its groups of examples."""
         found = ((part, self.groups(part.column, part.runs[0])) for part in self.parts)
         return sum(part.scores[0].rows if groups is None else int(groups.max()) + 1 for part, groups in found)
 
     @property
     def is_picked(self) -> bool:
-        """Whether its point or its epoch is the best on the very rows that are scored."""
+        """Return whether its point or its epoch was picked on the rows that are scored."""
         return any(mark.kind == "picked" for part in self.parts for score in part.scores for mark in score.marks)
 
     def failures(self, sample: Sample) -> Failures:
-        """In one column every collapse counts. AVG passes over a task on which all seeds collapse."""
+        """Count its failed runs.
+
+        In one column every collapse counts. AVG ignores a task on which all seeds collapse.
+        """
         collapsed = self.collapsed if self.parts[1:] else np.array([s.collapsed for s in self.parts[0].scores])
         return Failures(int(has_failed(sample, collapsed).sum()) + self.crashed, len(collapsed) + self.crashed)
 
     @cached_property
     def seed_sets(self) -> set[tuple[int, ...]]:
-        """Of its parts that a seed changes."""
+        """Return the distinct sets of seeds among the parts that depend on a seed."""
         return {tuple(score.seed for score in part.scores) for part in self.parts if part.scores[0].seeded}
 
     @cached_property
@@ -78,7 +81,7 @@ class Side:
 
     @cached_property
     def scores(self) -> np.ndarray:
-        """[seeds]. Tasks are averaged seed by seed, because a lucky seed may be lucky on all of them."""
+        """Return [seeds] scores. Tasks are averaged seed by seed, because a lucky seed may be lucky on all of them."""
         return np.asarray(sum(part.weight * np.array([score.value for score in part.scores]) for part in self.parts))
 
     @cached_property
@@ -88,7 +91,7 @@ class Side:
 
     @property
     def collapsed(self) -> np.ndarray:
-        """[seeds]: whether it collapsed on any task on which some other seed did not."""
+        """Return a [seeds] mask of the runs that collapsed on a task on which some other seed did not."""
         flags = np.zeros(len(self.scores), bool)
         for part in self.parts:
             if not (of_part := np.array([score.collapsed for score in part.scores])).all():
@@ -106,7 +109,7 @@ class Sides:
             groups,
         )
         self._weights = {column.title: [(column, 1.0)] for column in table.columns}
-        tasks, _ = averaged(table.columns, table.protocol)
+        tasks, _ = averaged_columns(table.columns, table.protocol)
         self._weights[AVERAGE] = [(column, 1 / len(group) / len(tasks)) for group in tasks.values() for column in group]
         self._runs = by_cell(runs)
         self._made: dict[tuple[str, str, int], Side] = {}
@@ -118,18 +121,18 @@ class Sides:
         return [self._runs[recipe, column.task.name] for column, _ in self._weights[key]]
 
     def looks(self, recipe: str, key: str) -> tuple[int, ...]:
-        """Empty unless `settle` adds seeds to it."""
+        """Return the seed counts at which `settle` tests it. Empty if `settle` does not apply."""
         return max(runs[0].looks for runs in self._of_tasks(recipe, key))
 
     def reached(self, recipe: str, key: str) -> int:
-        """Its last look whose runs have all ended, or else the first."""
+        """Return the last look whose runs have all ended, or else the first."""
         looks, of_tasks = self.looks(recipe, key), [runs for runs in self._of_tasks(recipe, key) if len(runs) > 1]
         is_over = ([run.status not in ("queued", "running") for run in runs] for runs in of_tasks)
         ended = min(([*flags, False].index(False) for flags in is_over), default=0)
         return max((look for look in looks if look <= ended), default=looks[0])
 
     def side(self, recipe: str, key: str, look: int = 0) -> Side:
-        """At a `look` it has those of that many first seeds that finished on all of its tasks."""
+        """Return one side. At a `look`, it has those of the first `look` seeds that finished on all its tasks."""
         if (recipe, key, look) not in self._made:
             of_tasks = [runs[: look or None] for runs in self._of_tasks(recipe, key)]
             crashed = {run.seed for runs in of_tasks for run in runs if run.status == "failed"}
@@ -143,8 +146,8 @@ class Sides:
         return self._made[recipe, key, look]
 
 
-def noise(scores: Sequence[RunScore], columns: list[Column], draws: Draws) -> pd.DataFrame:
-    """A row per cell with several seeds: the standard error of its mean that is due to `seeds` and to `examples`."""
+def noise_by_source(scores: Sequence[RunScore], columns: list[Column], draws: Draws) -> pd.DataFrame:
+    """Return a row for each cell with several seeds, with the standard error due to `seeds` and to `examples`."""
     by_title, records = {column.title: column for column in columns}, []
     for (recipe, title), cell in scores_by_cell(scores).items():
         if len(cell) > 1 and cell[0].rows:
@@ -152,7 +155,7 @@ def noise(scores: Sequence[RunScore], columns: list[Column], draws: Draws) -> pd
                 sample = Sample(
                     np.array([score.value for score in cell]), draws(by_title[title], [score.run for score in cell])
                 )
-            except EvalcoreError:  # a damaged run, which is reported apart
+            except EvalcoreError:  # A damaged run is reported elsewhere.
                 continue
             records.append((recipe, title, (sample.seed_variance / len(cell)) ** 0.5, sample.example_variance**0.5))
     return pd.DataFrame(records, columns=["recipe", "column", "seeds", "examples"])

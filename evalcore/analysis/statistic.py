@@ -1,4 +1,19 @@
-"""Whether a difference is more than the luck of seeds and of examples."""
+"""Test whether a difference is more than the luck of seeds and of examples.
+
+A score has two sources of noise: other seeds would train other models, and other examples would score them differently.
+Each recipe has a matrix of [seeds, draws] scores, where a draw is one bootstrap sample of the examples. Both recipes
+use the same draws. The test is a t-test whose variance adds both sources:
+1. Seed variance is the variance of the scores over seeds, divided by the number of seeds.
+2. Example variance is the variance over draws of the gap between the two recipes' means.
+3. These overlap. Seeds disagree on single examples ("flips"), and that noise is in both. It is estimated from the
+   matrix, and subtracted from the example variance so that it counts once.
+4. A few seeds can agree by chance. Flips are known precisely, so they are a floor under the seed variance.
+5. The degrees of freedom are Satterthwaite's. When `settle` tests at several seed counts ("looks"), the p-value also
+   includes the chance of passing at any of them.
+
+More seeds shrink only the first part. That is why some gaps cannot be settled without more examples.
+`docs/explanation/verdicts.md` has the measured false rates.
+"""
 
 import bisect
 import math
@@ -11,8 +26,8 @@ from scipy import optimize, special
 ALPHA = 0.05
 MAX_SEEDS = 1000
 _ASSUMED_CORRELATION = 0.2
-"""Between runs that are known to share a seed. With it, pairing pays from 8 seeds on."""
-_LEAST_CORRELATION = 0.1
+"""The correlation assumed between runs that are known to share a seed. With it, pairing pays off from 8 seeds."""
+_MIN_CORRELATION = 0.1
 
 
 @dataclass(frozen=True)
@@ -20,13 +35,13 @@ class Sample:
     """One recipe's runs on one set of examples."""
 
     scores: np.ndarray
-    """[seeds]"""
+    """The [seeds] scores."""
     draws: np.ndarray
-    """[seeds, draws]: the scores under a bootstrap over examples."""
+    """The [seeds, draws] scores under a bootstrap over examples."""
 
     @classmethod
     def of_scores(cls, scores: np.ndarray) -> "Sample":
-        """For runs without predictions, whose examples cannot be drawn."""
+        """Build a sample for runs without predictions, whose examples cannot be resampled."""
         return cls(scores, np.repeat(scores[:, None], 2, axis=1))
 
     def __getitem__(self, seeds: np.ndarray | slice) -> "Sample":
@@ -41,26 +56,31 @@ class Sample:
 
     @cached_property
     def seed_variance(self) -> float:
-        """0 for a single run, which is right only for a recipe that no seed changes."""
+        """Return the variance over seeds.
+
+        It is 0 for a single run, which is right only if no seed changes the recipe.
+        """
         return float(self.scores.var(ddof=1)) if len(self.scores) > 1 else 0.0
 
     @cached_property
     def flip_variance(self) -> float:
-        """The part of the variance over seeds that comes from their being right on different examples."""
+        """Return the part of the seed variance that comes from seeds being right on different examples."""
         apart = self.draws - self.mean_draws
         return float(apart.var(axis=1, ddof=1).sum()) / max(len(self.scores) - 1, 1)
 
     @property
     def example_variance(self) -> float:
-        """What another draw of examples would do to the mean of endlessly many seeds."""
+        """Return the variance over example sets of the mean of infinitely many seeds."""
         return max(float(self.mean_draws.var(ddof=1)) - self.flip_variance / len(self.scores), 0)
 
 
 @dataclass(frozen=True)
 class Difference:
+    """The gap between two recipes' means, with the parts of its variance."""
+
     value: float
     seed_parts: tuple[tuple[float, int], ...]
-    """The variance of one seed and the number of seeds: of each side, or once if they are paired."""
+    """The variance of one seed and the number of seeds, for each side. If the sides are paired, there is one entry."""
     example_variance: float
     examples: int
     looks: tuple[int, ...] = ()
@@ -77,34 +97,36 @@ class Difference:
         return replace(self, example_variance=0)
 
     def with_seeds(self, count: int) -> "Difference":
-        """As it would be with this many seeds or more, if the gap and the variances stayed as they are."""
+        """Project the difference to this many seeds, if the gap and the variances stayed the same."""
         return replace(self, seed_parts=tuple((variance, max(seeds, count)) for variance, seeds in self.seed_parts))
 
     @cached_property
     def error(self) -> float:
-        """Its standard error."""
+        """Return the standard error."""
         return math.sqrt(self.example_variance + sum(variance / seeds for variance, seeds in self.seed_parts))
 
     @cached_property
     def degrees(self) -> float:
-        """Satterthwaite's."""
+        """Return Satterthwaite's degrees of freedom."""
         denominator = self.example_variance**2 / max(self.examples - 1, 1)
         denominator += sum((variance / seeds) ** 2 / max(seeds - 1, 1) for variance, seeds in self.seed_parts)
         return self.error**4 / denominator if self.error > 1e-9 else math.inf
 
     @cached_property
     def _slopes(self) -> np.ndarray:
-        """√((1 − ρ) / (1 + ρ)), for the correlation ρ of each look's estimate with the one before."""
+        """Return √((1 − ρ) / (1 + ρ)), where ρ is the correlation of each look's estimate with the previous one."""
         variances = self.example_variance + sum(variance for variance, _ in self.seed_parts) / np.array(self.looks)
         correlations = np.sqrt(variances[1:] / variances[:-1])
         return np.sqrt((1 - correlations) / (1 + correlations))
 
     def _tail(self, distance: float) -> float:
-        """The chance of an estimate this far above the truth, at any of the looks."""
+        """Return the chance of an estimate this far above the truth, at any of the looks."""
         if self.error <= 1e-9:
             return float(distance <= 1e-9)
         p = float(special.stdtr(self.degrees, -distance / self.error))
-        if self.looks:  # Hunter's bound: each look adds the chance that it passes where the one before did not
+        # Hunter's bound: each look adds the chance that it passes when the previous one did not. For two correlated
+        # normal estimates, that chance is twice Owen's T.
+        if self.looks:
             p += 2 * float(special.owens_t(max(-special.ndtri(p), 0), self._slopes).sum())
         return min(p, 1)
 
@@ -113,12 +135,14 @@ class Difference:
         return min(2 * self._tail(abs(self.value)), 1)
 
     def equivalence_p(self, margin: float) -> float:
-        """Of two one-sided tests that the gap is within the margin, each at half the level, as the interval is."""
+        """Return the p of two one-sided tests that the gap is within the margin. Each has half the level, like the
+        interval.
+        """
         return min(2 * self._tail(margin - abs(self.value)), 1)
 
     @cached_property
     def interval(self) -> tuple[float, float]:
-        """It holds at all looks at once."""
+        """Return the 95% interval. It holds at all looks at once."""
         half = float(special.stdtrit(self.degrees, 1 - ALPHA / 2)) * self.error
         if self.looks[1:] and self._tail(half) > ALPHA / 2 + 1e-9:
             widest = float(special.stdtrit(self.degrees, 1 - ALPHA / 4 / len(self.looks))) * self.error
@@ -127,34 +151,34 @@ class Difference:
 
 
 def difference(a: Sample, b: Sample, examples: int, paired: bool = False) -> Difference:
-    """The mean of `a` less the mean of `b`. If `paired`, they have the same seeds in the same order."""
+    """Estimate the mean of `a` minus the mean of `b`. If `paired`, they have the same seeds in the same order."""
     sides = [a - b] if paired else [a, b]
-    # Flips are in the bootstrap's variance and in the seeds' too. They are counted once, with the seeds.
+    # Flips are in both the bootstrap's variance and the seeds'. Count them once, with the seeds.
     flips = sum(side.flip_variance / len(side.scores) for side in sides)
     example_variance = max(float((a.mean_draws - b.mean_draws).var(ddof=1)) - flips, 0)
-    # A few seeds can agree by chance. The flips, known from many examples, are a floor under their variance.
+    # A few seeds can agree by chance. The flips are known from many examples, and are a floor under their variance.
     seed_parts = tuple((max(side.seed_variance, side.flip_variance), len(side.scores)) for side in sides)
     return Difference(float(a.scores.mean() - b.scores.mean()), seed_parts, example_variance, examples)
 
 
 def pairing_pays(a: Sample, b: Sample, share_randomness: bool) -> bool:
-    """Whether pairing runs of the same seeds gains more in variance than it loses in degrees of freedom.
+    """Return whether pairing runs by seed gains more in variance than it loses in degrees of freedom.
 
-    The scores have no say, since taking whichever test looks better would raise the false rate. The correlation is
-    read from whether the two runs of a seed flip on the same examples.
+    The scores are not used, because picking the test that looks better would raise the false rate. The correlation
+    comes from whether the two runs of a seed flip on the same examples.
     """
     seeds, apart = len(a.scores), a.flip_variance + b.flip_variance
     correlation = 1 - (a - b).flip_variance / apart if apart > 1e-12 else 0
     if share_randomness:
         correlation = max(correlation, _ASSUMED_CORRELATION)
-    if seeds < 2 or correlation < _LEAST_CORRELATION:
+    if seeds < 2 or correlation < _MIN_CORRELATION:
         return False
     paired, unpaired = special.stdtrit([seeds - 1, 2 * seeds - 2], 1 - ALPHA / 2)
     return bool((1 - correlation) * paired**2 < unpaired**2)
 
 
 def seeds_to_settle(found: Difference, alpha: float) -> int | None:
-    """The seeds per recipe at which a difference of this size would pass, or None if the examples are too few."""
+    """Return the seeds per recipe at which a gap of this size would pass, or None if there are too few examples."""
     counts = range(max(min(seeds for _, seeds in found.seed_parts), 2) + 1, MAX_SEEDS + 1)
 
     def passes(seeds: int) -> bool:
@@ -166,7 +190,7 @@ def seeds_to_settle(found: Difference, alpha: float) -> int | None:
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    """[comparisons] → the same, corrected for their number."""
+    """Apply Holm's correction to [comparisons] p-values."""
     order = np.argsort(p_values)
     corrected = np.empty(len(order))
     corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
@@ -174,7 +198,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def benjamini_hochberg(p_values: np.ndarray) -> np.ndarray:
-    """[comparisons] → the least false discovery rate at which each passes."""
+    """Return the lowest false discovery rate at which each of [comparisons] p-values passes."""
     order = np.argsort(p_values)[::-1]
     corrected = np.empty(len(order))
     corrected[order] = np.minimum.accumulate(p_values[order] * len(order) / np.arange(len(order), 0, -1))

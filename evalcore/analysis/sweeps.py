@@ -1,15 +1,15 @@
-"""Keeping only the best point of each sweep, task by task."""
+"""Keep only the best point of each sweep, task by task."""
 
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from evalcore.analysis.columns import Column, leading
+from evalcore.analysis.columns import Column, leading_columns
 from evalcore.analysis.marks import Mark
 from evalcore.analysis.runs import StudyRun, group_by
 from evalcore.config.protocol import Protocol
-from evalcore.config.study import short_name
-from evalcore.config.sweep import show_point
+from evalcore.config.study import short_model_name
+from evalcore.config.sweep import format_point
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,14 @@ def best_per_task(
     runs: Sequence[StudyRun], columns: list[Column], protocol: Protocol
 ) -> tuple[list[StudyRun], list[Pick]]:
     """Keep one row for each sweep and model. Models are what a table compares, so they are never picked between."""
-    kept, picks, column_of = [], [], leading(columns)
+    kept, picks, column_of = [], [], leading_columns(columns)
     families = group_by(runs, lambda run: (run.sweep, run.model))
     for (sweep, model), family in families.items():
         if not has_sweeps(family):
             kept += family
             continue
         models = [other for other_sweep, other in families if other_sweep == sweep]
-        label = short_name(model) if len(set(map(short_name, models))) == len(models) else model
+        label = short_model_name(model) if len(set(map(short_model_name, models))) == len(models) else model
         name = f"{sweep} ({label}, best)" if len(models) > 1 else f"{sweep} (best)"
         for task, of_task in group_by(family, lambda run: run.task).items():
             points = group_by(of_task, lambda run: run.recipe)
@@ -49,7 +49,7 @@ def best_per_task(
                     marks.append(Mark("picked", f"the best of {len(points)} points"))
                 if len(done) < len(of_task):
                     marks.append(Mark("seeds", f"picked from {len(done)} of the sweep's {len(of_task)} runs"))
-                picks.append(Pick(name, column.task.title, show_point(points[best][0].point), split))
+                picks.append(Pick(name, column.task.title, format_point(points[best][0].point), split))
             kept += [replace(run, recipe=name, marks=(*run.marks, *marks)) for run in points[best]]
     return kept, picks
 

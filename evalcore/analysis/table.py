@@ -1,11 +1,11 @@
-"""The results table: a figure for each recipe and column, and AVG."""
+"""The results table: a score for each recipe and column, and AVG."""
 
 import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from evalcore.analysis.columns import Column, averaged
+from evalcore.analysis.columns import Column, averaged_columns
 from evalcore.analysis.marks import Mark
 from evalcore.analysis.published import PUBLISHED
 from evalcore.analysis.remarks import Remark
@@ -15,14 +15,14 @@ from evalcore.config.protocol import AVERAGE, Protocol
 
 
 @dataclass(frozen=True)
-class Figure:
+class CellScore:
     value: float
     spread: float | None = None
     """The sample standard deviation over seeds."""
     seeds: int = 0
     marks: tuple[Mark, ...] = ()
     basis: tuple[str, ...] = ()
-    """The fingerprints of the rows that were scored. Figures are ranked together only on the same basis."""
+    """The fingerprints of the rows that were scored. Scores are ranked together only if these are equal."""
 
     @property
     def ranked(self) -> bool:
@@ -32,8 +32,8 @@ class Figure:
 @dataclass(frozen=True)
 class Row:
     name: str
-    figures: dict[str, Figure]
-    """By column title, or AVERAGE. A cell with no finished run is absent."""
+    cells: dict[str, CellScore]
+    """By column title, or AVERAGE. A cell with no finished run is left out."""
     source: str = ""
     """Where the row was published, if it was not measured here."""
     reduced: bool = False
@@ -41,7 +41,7 @@ class Row:
     sweep: tuple[str, ...] = ()
     """What the points of one sweep share: its name and their model."""
     points: int = 1
-    """How many points of its sweep it stands for, when that is folded."""
+    """How many points of its sweep it stands for, if the sweep is folded."""
 
     @property
     def recipe(self) -> str:
@@ -71,18 +71,18 @@ class Table:
 
     @property
     def leading_key(self) -> str | None:
-        """AVG, or else the first column in which anything is ranked."""
+        """Return AVG, or else the first column in which anything is ranked."""
         keys = sorted((heading.key for heading in self.headings), key=lambda key: key != AVERAGE)
         return next((key for key in keys if self.ranking(key)), None)
 
-    def ranking(self, key: str) -> list[tuple[str, Figure]]:
-        """The rows that can be ranked in a column, the best first."""
-        figures = [(row.name, row.figures[key]) for row in self.rows if key in row.figures]
-        return sorted((pair for pair in figures if pair[1].ranked), key=lambda pair: -pair[1].value)
+    def ranking(self, key: str) -> list[tuple[str, CellScore]]:
+        """Return the rows that can be ranked in a column, the best first."""
+        cells = [(row.name, row.cells[key]) for row in self.rows if key in row.cells]
+        return sorted((pair for pair in cells if pair[1].ranked), key=lambda pair: -pair[1].value)
 
     def best(self, key: str, decimals: int = 1) -> set[str]:
-        """The rows that lead a column as it is printed. A lone row leads nothing."""
-        shown = {name: f"{figure.value:.{decimals}f}" for name, figure in self.ranking(key)}
+        """Return the rows that lead a column at the printed precision. A single row leads nothing."""
+        shown = {name: f"{cell.value:.{decimals}f}" for name, cell in self.ranking(key)}
         return {name for name, text in shown.items() if len(shown) > 1 and text == next(iter(shown.values()))}
 
 
@@ -97,37 +97,37 @@ def build_table(
     runs = [run for run in runs if run.run_type.has_scores]
     expected = {(run.recipe, run.task): run.planned_seeds for run in runs}
     reduced = {run.recipe: run.reduced for run in runs}
-    figures: dict[str, dict[str, Figure]] = {recipe: {} for recipe in reduced}
+    cells: dict[str, dict[str, CellScore]] = {recipe: {} for recipe in reduced}
     for (recipe, title), group in scores_by_cell(scores).items():
-        figures[recipe][title] = _figure(group, expected[recipe, group[0].task], protocol)
+        cells[recipe][title] = _cell_score(group, expected[recipe, group[0].task], protocol)
     for column in columns:
-        _mark_other_rows(figures, column.title)
+        _mark_other_rows(cells, column.title)
     sweeps = {run.recipe: (run.sweep, run.model) for run in first_of_each_recipe(runs)}
     rows = [
         Row(recipe, of_recipe, reduced=bool(reduced[recipe]), sweep=sweeps[recipe])
-        for recipe, of_recipe in figures.items()
+        for recipe, of_recipe in cells.items()
     ]
     rows += _published_rows(columns) if published else []
 
     headings = [Heading(column.title, column.title, column.detail) for column in columns]
-    tasks, complete = averaged(columns, protocol)
+    tasks, complete = averaged_columns(columns, protocol)
     if len(tasks) > 1:
         for row in rows:
             if average := _average(row, tasks):
-                row.figures[AVERAGE] = average
+                row.cells[AVERAGE] = average
         title = AVERAGE if len(tasks) == complete else f"{AVERAGE} ({len(tasks)} of {complete})"
         headings.append(Heading(AVERAGE, title, f"mean of {len(tasks)} tasks"))
     return Table(name, protocol, columns, headings, rows)
 
 
-def _figure(scores: list[RunScore], expected: int, protocol: Protocol) -> Figure:
+def _cell_score(scores: list[RunScore], expected: int, protocol: Protocol) -> CellScore:
     values = [score.value for score in scores]
     marks = list(dict.fromkeys(mark for score in scores for mark in score.marks))
     if len(values) < expected:
         marks.append(Mark("seeds", f"{len(values)} of {expected} seeds"))
     if collapsed := sum(score.collapsed for score in scores):
         marks.append(Mark("collapsed", f"{collapsed} of {len(values)} runs" if len(values) > 1 else "its one run"))
-    return Figure(
+    return CellScore(
         value=statistics.median(values) if protocol.centre == "median" else statistics.fmean(values),
         spread=statistics.stdev(values) if len(values) > 1 else None,
         seeds=len(values),
@@ -136,29 +136,29 @@ def _figure(scores: list[RunScore], expected: int, protocol: Protocol) -> Figure
     )
 
 
-def _mark_other_rows(figures: dict[str, dict[str, Figure]], title: str) -> None:
-    having = [row for row in figures.values() if title in row]
+def _mark_other_rows(cells: dict[str, dict[str, CellScore]], title: str) -> None:
+    having = [row for row in cells.values() if title in row]
     for usual, _ in Counter(row[title].basis for row in having).most_common(1):
         for row in having:
             if row[title].basis != usual:
                 row[title] = replace(row[title], marks=(*row[title].marks, Mark("unranked", "scored on other rows")))
 
 
-def _average(row: Row, tasks: dict[str, list[Column]]) -> Figure | None:
-    """The mean of the per-task figures. A task with two columns enters once, as their mean."""
+def _average(row: Row, tasks: dict[str, list[Column]]) -> CellScore | None:
+    """Average the scores of the tasks. A task with two columns counts once, as their mean."""
     having = [
-        [row.figures[column.title] for column in columns]
+        [row.cells[column.title] for column in columns]
         for columns in tasks.values()
-        if all(column.title in row.figures for column in columns)
+        if all(column.title in row.cells for column in columns)
     ]
     if not having or (row.source and len(having) < len(tasks)):
         return None
-    parts = [figure for of_task in having for figure in of_task]
+    parts = [cell for of_task in having for cell in of_task]
     marks = [Mark(kind, "see its tasks") for kind in dict.fromkeys(m.kind for part in parts for m in part.marks)]
     if len(having) < len(tasks):
         marks.append(Mark("unranked", f"over {len(having)} of these {len(tasks)} tasks"))
-    return Figure(
-        value=statistics.fmean(statistics.fmean(figure.value for figure in of_task) for of_task in having),
+    return CellScore(
+        value=statistics.fmean(statistics.fmean(cell.value for cell in of_task) for of_task in having),
         seeds=min(part.seeds for part in parts),
         marks=tuple(marks),
         basis=tuple(fingerprint for part in parts for fingerprint in part.basis),
@@ -169,6 +169,6 @@ def _published_rows(columns: list[Column]) -> list[Row]:
     rows = []
     for entry in PUBLISHED:
         places = {column.title: (column.task.name, column.split, column.metric) for column in columns}
-        if figures := {title: Figure(entry.figures[key]) for title, key in places.items() if key in entry.figures}:
-            rows.append(Row(f"{entry.name} (published)", figures, source=entry.source))
+        if cells := {title: CellScore(entry.scores[key]) for title, key in places.items() if key in entry.scores}:
+            rows.append(Row(f"{entry.name} (published)", cells, source=entry.source))
     return rows

@@ -1,4 +1,4 @@
-"""Each recipe against a baseline, in each column of a table."""
+"""Compare each recipe with a baseline, in each column of a table."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -13,11 +13,11 @@ from evalcore.analysis.statistic import Difference, Sample, difference, pairing_
 from evalcore.errors import EvalcoreError
 
 SamePredictions = Callable[[Column, str, str], bool]
-"""A column and the ids of two runs."""
+"""Takes a column and two run ids, and returns whether their predictions are equal."""
 
 
 @dataclass(frozen=True)
-class Question:
+class Comparison:
     baseline: str
     primary: str
     """A column's title, or AVERAGE."""
@@ -31,44 +31,44 @@ class Verdict:
     key: str
     """A column's title, or AVERAGE."""
     gap: float
-    """The recipe's mean over seeds, less the baseline's."""
+    """The recipe's mean over seeds, minus the baseline's."""
     outcome: Outcome
-    """On new examples, unless it is `over_seeds_only`."""
+    """What holds on new examples, unless `over_seeds_only` is set."""
     difference: Difference | None = None
     corrected_p: float | None = None
     examples: int = 0
     seeds_needed: int | None = None
-    """When not settled: the seeds per recipe that would settle a gap of this size, if any number would."""
+    """If it is not settled: the seeds per recipe that would settle a gap of this size, if any number would."""
     reason: str = ""
     """Why there is no verdict."""
     on_these_examples: Outcome | None = None
-    """The same test with the luck of seeds alone."""
+    """The outcome of the same test with seed noise alone."""
     over_seeds_only: bool = False
     is_primary: bool = False
     margin: float | None = None
     win_chance: float | None = None
-    """That a run of the recipe beats a run of the baseline."""
+    """The chance that a run of the recipe beats a run of the baseline."""
     hidden_gap: HiddenGap | None = None
     failures: tuple[Failures, Failures] | None = None
-    """Of the recipe and of the baseline, if a seed changes the recipe's runs."""
+    """The failures of the recipe and of the baseline, if the recipe's runs depend on a seed."""
     look: int = 0
-    """Under `settle`: how many of the first seeds it rests on."""
+    """Under `settle`: how many of the first seeds it is based on."""
     next_seeds: int | None = None
-    """Under `settle`, while it is open and more seeds may decide it: those of the next look."""
+    """Under `settle`: the seeds of the next look, if more seeds may still decide it."""
 
     @property
     def is_tested(self) -> bool:
-        """Whether the correction counts it."""
+        """Return whether the correction counts this comparison."""
         return self.difference is not None and self.outcome != "identical"
 
     @property
     def is_within_margin(self) -> bool:
-        """Whether it is shown to be no worse than the margin, if there is one."""
+        """Return whether it is shown to be no worse than the margin, if there is one."""
         return not (self.margin and self.difference) or self.difference.interval[0] >= -self.margin
 
     @property
     def test(self) -> str | None:
-        """As in "primary, paired, sequential"."""
+        """Describe the test, such as "primary, paired, sequential"."""
         if not (self.difference and self.is_tested):
             return None
         parts = ["primary" if self.is_primary else "secondary", "paired" if self.difference.is_paired else "unpaired"]
@@ -77,18 +77,18 @@ class Verdict:
 
     @property
     def only_here(self) -> Outcome | None:
-        """Better or worse, where that is shown for these examples and not for new ones."""
+        """Return better or worse, if that is shown for these examples but not for new ones."""
         is_open = self.over_seeds_only or self.outcome == "not settled"
         outcome = self.outcome if self.over_seeds_only else self.on_these_examples
         return outcome if is_open and outcome in ("better", "worse") else None
 
 
-def compare(
-    sides: Sides, recipes: Iterable[str], keys: list[str], question: Question, same: SamePredictions
+def compare_recipes(
+    sides: Sides, recipes: Iterable[str], keys: list[str], question: Comparison, same: SamePredictions
 ) -> list[Verdict]:
-    """The primary comparisons are one family, and all others a second."""
+    """Return all verdicts. The primary comparisons are corrected as one family, and all others as a second."""
     found = [
-        measure(sides, recipe, key, question, same)
+        uncorrected_verdict(sides, recipe, key, question, same)
         for recipe in recipes
         for key in keys
         if recipe != question.baseline and sides.has(recipe, key) and sides.has(question.baseline, key)
@@ -116,7 +116,7 @@ def _decided(family: list[Verdict], margin: float | None) -> Iterable[Verdict]:
             verdict,
             outcome=outcome,
             corrected_p=decision.corrected_p,
-            # What holds for new examples holds for these, though the test of these has fewer degrees of freedom.
+            # What holds for new examples also holds for these, although their test has fewer degrees of freedom.
             on_these_examples=decision.outcome if local.outcome == "not settled" else local.outcome,
             seeds_needed=seeds_to_settle(found, decision.level) if is_open else None,
             hidden_gap=verdict.hidden_gap if is_open else None,
@@ -124,14 +124,14 @@ def _decided(family: list[Verdict], margin: float | None) -> Iterable[Verdict]:
         )
 
 
-def measure(
-    sides: Sides, recipe: str, key: str, question: Question, same: SamePredictions, until: int | None = None
+def uncorrected_verdict(
+    sides: Sides, recipe: str, key: str, question: Comparison, same: SamePredictions, until: int | None = None
 ) -> Verdict:
-    """All of a verdict that does not depend on its family. `until` takes it back to an earlier look."""
+    """Compute the parts of a verdict that do not depend on its family. `until` limits it to an earlier look."""
     names = (recipe, question.baseline)
     schedules = [sides.looks(name, key) for name in names]
     reached = [sides.reached(name, key) if looks else 0 for name, looks in zip(names, schedules, strict=True)]
-    if schedules[0] == schedules[1]:  # so that a verdict stays as it was when its recipe was stopped
+    if schedules[0] == schedules[1]:  # This keeps a verdict as it was when its recipe stopped getting seeds.
         reached = [min(reached)] * 2
     reached = [min(look, until or look) for look in reached]
     a, b = (sides.side(name, key, look) for name, look in zip(names, reached, strict=True))
@@ -194,7 +194,7 @@ def _tested(verdict: Verdict, a: Side, b: Side, looks: tuple[int, ...], same: Sa
 
 
 def _is_identical(a: Side, b: Side, same: SamePredictions) -> bool:
-    """Seed for seed, or each seed with the one run of a recipe that no seed changes."""
+    """Compare predictions seed by seed, or each seed with the single run of a recipe that has no seeds."""
     if a.seed_sets and b.seed_sets and a.seed_sets != b.seed_sets:
         return False
     for x, y in zip(a.parts, b.parts, strict=True):

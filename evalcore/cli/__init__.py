@@ -9,9 +9,18 @@ import typer
 
 import evalcore
 from evalcore.cli import data, housekeeping, models, paper, pretraining, running, tables, terminal
-from evalcore.cli.common import DataDir, Ray, Unsafe, Where, checked_plan, open_workspace, trust_models, wait_for
+from evalcore.cli.common import (
+    DataDir,
+    Ray,
+    Unsafe,
+    WorkspaceOption,
+    checked_plan,
+    open_workspace,
+    trust_models,
+    wait_for,
+)
 from evalcore.errors import EvalcoreError, without_secrets
-from evalcore.system.paths import expanded
+from evalcore.system.paths import expand_home
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -25,7 +34,7 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _root(
     context: typer.Context,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     """Fine-tune language models over tasks and seeds, and see which is really better, and why."""
@@ -65,7 +74,7 @@ def geometry(
     pooled: Annotated[bool, typer.Option("--pooled", help="Measure the pooled token, not all tokens.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     data_dir: DataDir = None,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Measure a model's geometry by layer, with no training."""
     from evalcore.analysis.geometry import MEASURES
@@ -105,7 +114,9 @@ app.command()(housekeeping.doctor)
 @app.command()
 def ui(
     context: typer.Context,
-    host: Annotated[str, typer.Option(help="Off loopback the server is shared: see --allow.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but loopback makes the server shared: see --allow.")
+    ] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(help="Default: 8501, or the next free one.")] = None,
     browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
     allow: Annotated[
@@ -114,14 +125,14 @@ def ui(
     allow_unsafe_models: Unsafe = False,
     ray: Ray = None,
     data_dir: DataDir = None,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Serve the dashboard."""
     from evalcore.ui.server import ALLOWED_VARIABLE, RAY_VARIABLE, serve
 
     trust_models(allow_unsafe_models)
     more = {
-        ALLOWED_VARIABLE: os.pathsep.join(str(expanded(folder).absolute()) for folder in allow or ()),
+        ALLOWED_VARIABLE: os.pathsep.join(str(expand_home(folder).absolute()) for folder in allow or ()),
         RAY_VARIABLE: ray,
     }
     serve(open_workspace(context, workspace), data_dir, host, port, browser, {k: v for k, v in more.items() if v})

@@ -23,17 +23,21 @@ def _options(
     constraint: str | None = None,
     reservation: str | None = None,
     gpus: Annotated[int | None, typer.Option(help="For each job. Default: 1.")] = None,
-    gpu_type: Annotated[str | None, typer.Option(help="As the cluster names it, such as a100.")] = None,
+    gpu_type: Annotated[
+        str | None, typer.Option(help="The type of GPU, as the cluster names it, such as a100.")
+    ] = None,
     cpus: Annotated[int | None, typer.Option(help="For each job. Default: 4.")] = None,
     memory: Annotated[int | None, typer.Option(help="GB for each job. Default: the cluster's.")] = None,
-    time: Annotated[str | None, typer.Option(help="Minutes, or as in 4:00:00, which is the default.")] = None,
+    time: Annotated[
+        str | None, typer.Option(help="The time limit: minutes, or as in 4:00:00, which is the default.")
+    ] = None,
     max_jobs: Annotated[int | None, typer.Option(help="Submitted at once. Default: 8.")] = None,
     setup: Annotated[list[str] | None, typer.Option(help="A shell line that each job runs first. Repeatable.")] = None,
     sbatch: Annotated[
-        list[str] | None, typer.Option(help="Any other, as in --sbatch=--exclude=n1. Repeatable.")
+        list[str] | None, typer.Option(help="Any other option, as in --sbatch=--exclude=n1. Repeatable.")
     ] = None,
 ) -> None:
-    """Only its signature is used."""
+    """Declare the options. Only this signature is used."""
 
 
 def _cluster(ray: str | None, slurm: bool, **options: Any) -> "Cluster":
@@ -46,7 +50,7 @@ def _cluster(ray: str | None, slurm: bool, **options: Any) -> "Cluster":
 
 
 def with_cluster_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command these options in place of its `cluster` parameter, which gets their result."""
+    """Add these options to a command. Their result is passed as its `cluster` parameter."""
     added = inspect.signature(_options).parameters
     kept = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "cluster"]
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from evalcore.config.study import Study
     from evalcore.planning.plan import Plan
 
-Where = Annotated[
+WorkspaceOption = Annotated[
     Path | None, typer.Option("--workspace", "-w", help="The workspace. Default: EVALCORE_WORKSPACE, or ~/.evalcore.")
 ]
 DataDir = Annotated[
@@ -41,7 +41,7 @@ def trust_models(asked: bool) -> None:
 
 
 def open_workspace(context: typer.Context, given: Path | None) -> Workspace:
-    """--workspace may stand before the command or after it."""
+    """Open the workspace. --workspace may come before or after the command."""
     workspace = Workspace.at(given or context.obj)
     if notice := network_notice(workspace):
         terminal.say(notice, "yellow")
@@ -59,9 +59,11 @@ def checked_plan(
 ) -> "Plan":
     from evalcore.planning.plan import data_folder, make_plan
     from evalcore.report.sentences import code_notes, data_notes, data_warnings, plan_sentence
-    from evalcore.store.pins import Pins
+    from evalcore.store.resolved_inputs import ResolvedInputs
 
-    plan = make_plan(workspace, study, Pins(data_dir=data_folder(data_dir), **vars(cluster) if cluster else {}))
+    plan = make_plan(
+        workspace, study, ResolvedInputs(data_dir=data_folder(data_dir), **vars(cluster) if cluster else {})
+    )
     terminal.say(f"{study.name}: {plan_sentence(plan)}")
     if plan.machine.warning:
         terminal.say(plan.machine.warning, "yellow")
@@ -74,19 +76,19 @@ def checked_plan(
     return plan
 
 
-def wait_for(workspace: Workspace, key: studies.Key) -> bool:
-    """Whether every run is done."""
+def wait_for(workspace: Workspace, key: studies.StudyKey) -> bool:
+    """Wait for a study, and return whether every run is done."""
     try:
         state = terminal.wait(workspace, key)
     except KeyboardInterrupt:
-        terminal.say("The runs go on in the background. See `evalcore status` and `evalcore cancel`.")
+        terminal.say("The runs continue in the background. See `evalcore status` and `evalcore cancel`.")
         raise typer.Exit(130) from None
     terminal.print_failures(workspace, state)
-    return not state.unfinished and not state.steering_error
+    return not state.unfinished and not state.search_error
 
 
 def stored_name(workspace: Workspace, study: str) -> str:
-    """A stored study may also be named by its file."""
+    """Return a stored study's name, given that name or the study's file."""
     return read_study(study).name if study not in studies.names(workspace) and Path(study).is_file() else study
 
 
@@ -104,6 +106,6 @@ def train_and_print(
     key = launch(workspace, checked_plan(workspace, study, data_dir, cluster))
     if not detach:
         complete = wait_for(workspace, key)
-        reading = Results.load(workspace, [key]).read()
-        terminal.print_sheet(Sheet(reading.table, verdicts=reading.verdicts()))
+        protocol_results = Results.load(workspace, [key]).read()
+        terminal.print_sheet(Sheet(protocol_results.table, verdicts=protocol_results.verdicts()))
         raise typer.Exit(0 if complete else 1)

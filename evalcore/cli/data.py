@@ -11,7 +11,7 @@ from evalcore.cli import terminal
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_display import display_of
 from evalcore.data.user.columns import used_columns
-from evalcore.data.user.load import Loaded
+from evalcore.data.user.load import LoadedData
 
 app = typer.Typer(no_args_is_help=True, help="Work with your own data.", rich_markup_mode=None)
 Guessed = Annotated[str | None, typer.Option(help="Default: guessed.")]
@@ -25,16 +25,18 @@ def inspect(
     text: Guessed = None,
     text2: Guessed = None,
     label: Guessed = None,
-    option: Annotated[list[str] | None, typer.Option(help="A column of options or labels. Give several.")] = None,
-    label_name: Annotated[list[str] | None, typer.Option(help="What 0, 1, 2 ... stand for. Give several.")] = None,
+    option: Annotated[list[str] | None, typer.Option(help="A column of options or labels. Repeatable.")] = None,
+    label_name: Annotated[list[str] | None, typer.Option(help="What 0, 1, 2 ... stand for. Repeatable.")] = None,
     skip_label: Annotated[list[str] | None, typer.Option(help="Leave out the rows with this label.")] = None,
     keep_label: Annotated[list[str] | None, typer.Option(help="A label such as -1 that is a class here.")] = None,
-    positive: Annotated[str | None, typer.Option(help="Of two classes, the one whose F1 is reported.")] = None,
-    separator: Annotated[str | None, typer.Option(help="What stands between a row's labels.")] = None,
+    positive: Annotated[str | None, typer.Option(help="For two classes: the one whose F1 is reported.")] = None,
+    separator: Annotated[str | None, typer.Option(help="The separator between a row's labels.")] = None,
     group: Annotated[str | None, typer.Option(help="A column whose rows stay on one side of a split.")] = None,
-    sentence: Annotated[str | None, typer.Option(help="With a word on each row: the column of its sentence.")] = None,
+    sentence: Annotated[
+        str | None, typer.Option(help="For a table with a word on each row: the sentence column.")
+    ] = None,
     sheet: Annotated[str | None, typer.Option(help="Of a workbook with several.")] = None,
-    header: Annotated[bool, typer.Option(help="Without one, the columns are 1, 2, 3, ...")] = True,
+    header: Annotated[bool, typer.Option(help="Without a header, the columns are named 1, 2, 3, ...")] = True,
     encoding: Guessed = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
@@ -42,14 +44,14 @@ def inspect(
     import pandas as pd
 
     from evalcore.config.study import Study
-    from evalcore.data.user.load import load_own
+    from evalcore.data.user.load import load_user_data
 
     fields = {"train": file, "validation": validation, "kind": kind, "text": text, "text2": text2, "label": label}
     fields_and_more = fields | {"options": option, "sheet": sheet, "header": header, "encoding": encoding}
     fields_and_more |= {"label_names": label_name or [], "skip_labels": skip_label, "keep_labels": keep_label}
     fields_and_more |= {"positive": positive, "separator": separator, "group": group, "sentence": sentence}
     source = Study(name="inspect", data={"file": fields_and_more}, recipes=["none"]).data["file"]
-    loaded = load_own("this data", source)
+    loaded = load_user_data("this data", source)
     summary = summarise(loaded)
     for note in filter(None, [*loaded.notes, loaded.task.caveat]):
         terminal.say(note)
@@ -68,7 +70,7 @@ def inspect(
 FIRST_ROWS = 5
 
 
-def summarise(loaded: Loaded) -> dict[str, Any]:
+def summarise(loaded: LoadedData) -> dict[str, Any]:
     task, columns, whole = loaded.task, loaded.columns, loaded.whole
     kind = kind_of(task)
     summary = {

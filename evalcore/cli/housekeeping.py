@@ -7,46 +7,46 @@ import typer
 from rich.text import Text
 
 from evalcore.cli import terminal
-from evalcore.cli.common import DataDir, Detach, Where, open_workspace, stored_name, wait_for
-from evalcore.errors import EvalcoreError, suggest
+from evalcore.cli.common import DataDir, Detach, WorkspaceOption, open_workspace, stored_name, wait_for
+from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.report import words
 from evalcore.system.disk import output_file
 
 Stored = Annotated[str, typer.Argument(help="A stored study.")]
 
 
-def retrain(context: typer.Context, study: Stored, detach: Detach = False, workspace: Where = None) -> None:
-    """Put outdated runs right. Where a cell's seeds mix versions or precisions, train the odd ones again."""
+def retrain(context: typer.Context, study: Stored, detach: Detach = False, workspace: WorkspaceOption = None) -> None:
+    """Retrain outdated runs, and seeds that differ from the rest of their cell in version or precision."""
     from evalcore.results.loading import Results
     from evalcore.scheduler import retraining
 
     place = open_workspace(context, workspace)
     results = Results.load(place, [stored_name(place, study)])
-    renewed = retraining.renew(results)
+    renewed = retraining.retrain_outdated(results)
     results = Results.load(place, [results.records[0].id])
-    retraining.retrain(results, odd := retraining.odd_seeds(results))
-    terminal.say(f"Queued {words.count(renewed + len(odd), 'run')}.")
+    retraining.retrain_runs(results, odd := retraining.mismatched_seeds(results))
+    terminal.say(f"Queued {words.pluralise(renewed + len(odd), 'run')}.")
     if (odd or renewed) and not detach:
         queued = {run.run for run in results.runs if run.status != "done"} | {run.run for run in odd}
         wait_for(place, results.records[0].id)
         runs = Results.load(place, [results.records[0].id]).runs
         if causes := {run.error for run in runs if run.run in queued and run.error}:
-            terminal.say(f"Some keep their old figures, or have none. {min(causes)}", "red")
+            terminal.say(f"Some runs keep their old scores, or have none. {min(causes)}", "red")
             raise typer.Exit(1)
 
 
-def rename(context: typer.Context, study: Stored, new_name: str, workspace: Where = None) -> None:
+def rename(context: typer.Context, study: Stored, new_name: str, workspace: WorkspaceOption = None) -> None:
     """Give a study another name."""
     from evalcore.store import housekeeping
 
-    terminal.say(f"It is now '{housekeeping.rename(open_workspace(context, workspace), study, new_name)}'.")
+    terminal.say(f"It is now '{housekeeping.rename_study(open_workspace(context, workspace), study, new_name)}'.")
 
 
 def delete(
     context: typer.Context,
     name: Annotated[str, typer.Argument(help="A study or a pre-training.")],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Move a study to the trash, and cancel its unfinished runs. `restore` undoes that, until `clean`."""
     from evalcore.store import trash
@@ -54,14 +54,14 @@ def delete(
     place = open_workspace(context, workspace)
     item = trash.find(place, name)
     if yes or typer.confirm(f"Delete the {item.noun} '{name}'?", abort=True):
-        trash.put(place, item)
+        trash.move_to_trash(place, item)
         terminal.say(f"Deleted '{name}'. `evalcore restore` brings it back, and `evalcore clean` frees its space.")
 
 
 def restore(
     context: typer.Context,
     name: Annotated[str | None, typer.Argument(help="Without it, the trash is listed.")] = None,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Bring a deleted study or pre-training back from the trash."""
     from evalcore.store import trash
@@ -73,7 +73,7 @@ def restore(
     elif named := [item for item in deleted if item.name == name]:
         terminal.say(f"Restored '{trash.restore(place, named[0])}'.")
     else:
-        raise EvalcoreError(f"There is no '{name}' in the trash. {suggest(name, [item.name for item in deleted])}")
+        raise EvalcoreError(f"There is no '{name}' in the trash. {suggest_name(name, [item.name for item in deleted])}")
 
 
 def archive(
@@ -81,14 +81,14 @@ def archive(
     study: Stored,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: the study's name, with .zip.")] = None,
     weights: Annotated[bool, typer.Option("--weights", help="Include kept weights.")] = False,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Pack a study, with its runs and rows, into one file."""
-    from evalcore.store.archive import pack
+    from evalcore.store.archive import write_archive
 
     output = output or Path(f"{words.file_stem(study)}.zip")
     with output_file(output) as file:
-        pack(open_workspace(context, workspace), study, file, weights)
+        write_archive(open_workspace(context, workspace), study, file, weights)
     print(output)
 
 
@@ -96,40 +96,46 @@ def import_archive(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(help="What `evalcore archive` wrote.")],
     name: Annotated[str | None, typer.Option(help="Default: the name that it had.")] = None,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Add an archived study to the workspace."""
-    from evalcore.store.archive import unpack
+    from evalcore.store import archive as archives
 
-    terminal.say(f"Imported '{unpack(open_workspace(context, workspace), file, name)}'.")
+    terminal.say(f"Imported '{archives.import_archive(open_workspace(context, workspace), file, name)}'.")
 
 
-def disk(context: typer.Context, workspace: Where = None) -> None:
+def disk(context: typer.Context, workspace: WorkspaceOption = None) -> None:
     """Show what takes disk space."""
     from evalcore.store import housekeeping
 
-    used = housekeeping.usage(open_workspace(context, workspace))
-    terminal.print_table(["what", "size"], [[Text(kind), Text(words.size(size))] for kind, size in used.kinds.items()])
-    if rows := [[Text(name), *(Text(words.size(size)) for size in sizes)] for name, sizes in used.studies.items()]:
+    used = housekeeping.disk_usage(open_workspace(context, workspace))
+    terminal.print_table(
+        ["what", "size"], [[Text(kind), Text(words.format_size(size))] for kind, size in used.kinds.items()]
+    )
+    if rows := [
+        [Text(name), *(Text(words.format_size(size)) for size in sizes)] for name, sizes in used.studies.items()
+    ]:
         terminal.print_table(["study", "size", "of that, weights"], rows)
-    terminal.say(f"{words.size(used.free)} is free. See `evalcore clean` and `evalcore delete`.")
+    terminal.say(f"{words.format_size(used.free)} is free. See `evalcore clean` and `evalcore delete`.")
 
 
 def clean(
     context: typer.Context,
-    unused_runs: Annotated[bool, typer.Option("--unused-runs", help="Also the runs that are in no study.")] = False,
-    weights: Annotated[str | None, typer.Option(metavar="STUDY", help="Also this study's kept weights.")] = None,
-    workspace: Where = None,
+    unused_runs: Annotated[
+        bool, typer.Option("--unused-runs", help="Also remove the runs that are in no study.")
+    ] = False,
+    weights: Annotated[str | None, typer.Option(metavar="STUDY", help="Also remove this study's kept weights.")] = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Free the disk space of leftovers, and empty the trash."""
     from evalcore.store import housekeeping
 
     place = open_workspace(context, workspace)
-    before = sum(housekeeping.usage(place).kinds.values())
+    before = sum(housekeeping.disk_usage(place).kinds.values())
     if weights:
         housekeeping.drop_weights(place, weights)
-    housekeeping.clean(place, unused_runs)
-    terminal.say(f"Freed {words.size(max(before - sum(housekeeping.usage(place).kinds.values()), 0))}.")
+    housekeeping.clean_workspace(place, unused_runs)
+    terminal.say(f"Freed {words.format_size(max(before - sum(housekeeping.disk_usage(place).kinds.values()), 0))}.")
 
 
 def doctor(
@@ -139,18 +145,18 @@ def doctor(
         bool, typer.Option("--train", help="Train a tiny model on each device, in each precision and path. Offline.")
     ] = False,
     data_dir: DataDir = None,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Check the devices, the hub, the data and the workspace. Exits with 1 on an error."""
     from evalcore.planning.plan import data_folder
-    from evalcore.scheduler.doctor import findings
+    from evalcore.scheduler.doctor import checks
 
     place, levels = open_workspace(context, workspace), set()
     if repair:
-        terminal.say(f"Found {words.count(findings.repair(place), 'damaged run')}. See `evalcore status`.")
+        terminal.say(f"Found {words.pluralise(checks.repair_runs(place), 'damaged run')}. See `evalcore status`.")
         if not train:
             return
-    for finding in findings.examine(place, data_folder(data_dir), train):
+    for finding in checks.run_checks(place, data_folder(data_dir), train):
         print(f"{finding.level:8}{finding.topic:11}{finding.text}", flush=True)
         levels.add(finding.level)
     raise typer.Exit(int("error" in levels))

@@ -1,4 +1,4 @@
-"""The commands for the day after the table: a model to ship, and its predictions."""
+"""The commands that export a model and predict with it."""
 
 import sys
 import time
@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalcore.cli import terminal
-from evalcore.cli.common import Unsafe, Where, open_workspace, stored_name, trust_models
+from evalcore.cli.common import Unsafe, WorkspaceOption, open_workspace, stored_name, trust_models
 from evalcore.errors import EvalcoreError
-from evalcore.system.paths import expanded
+from evalcore.system.paths import expand_home
 from evalcore.system.processes import in_subprocess
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from evalcore.config.checkpoint import Checkpoint
-    from evalcore.data.user.config import OwnData
+    from evalcore.data.user.config import DatasetConfig
 
 Guessed = Annotated[str | None, typer.Option(help="A column. Default: the training file's, or a guess.")]
 
@@ -26,20 +26,22 @@ def export_model(
     context: typer.Context,
     study: Annotated[str, typer.Argument(help="A stored study.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A new folder.")],
-    recipe: Annotated[str | None, typer.Option(help="Where there are several.")] = None,
-    task: Annotated[str | None, typer.Option(help="Where there are several.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="The row, if the study has several.")] = None,
+    task: Annotated[str | None, typer.Option(help="The task, if the study has several.")] = None,
     seed: Annotated[int | None, typer.Option(help="Default: the one with the median score.")] = None,
     best: Annotated[bool, typer.Option("--best", help="Of a sweep, its best point.")] = False,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Write a run's model with a model card. Exits with 1 if it was trained again and gave other predictions."""
     from evalcore.report import model_export
     from evalcore.results.loading import Results
     from evalcore.scheduler.daemon import ensure_scheduler
 
-    place, output = open_workspace(context, workspace), expanded(output)
-    chosen = model_export.choose(Results.load(place, [stored_name(place, study)]).read(best=best), recipe, task, seed)
-    model_export.need_empty(output)
+    place, output = open_workspace(context, workspace), expand_home(output)
+    chosen = model_export.choose_run(
+        Results.load(place, [stored_name(place, study)]).read(best=best), recipe, task, seed
+    )
+    model_export.require_empty_folder(output)
     if not chosen.is_ready:
         terminal.say("Its weights were not kept, so the run is trained again. Ctrl-C stops only the waiting.")
         chosen.train_again()
@@ -58,26 +60,30 @@ def export_model(
 
 def predict(
     model: Annotated[str, typer.Argument(help="A folder, as export-model writes, or a hub id.")],
-    file: Annotated[str, typer.Argument(help="In any format that own data may have. It needs no labels.")],
+    file: Annotated[str, typer.Argument(help="A file in any supported format. It needs no labels.")],
     text: Guessed = None,
     text2: Guessed = None,
-    option: Annotated[list[str] | None, typer.Option(help="A column of options. Give several.")] = None,
+    option: Annotated[list[str] | None, typer.Option(help="A column of options. Repeatable.")] = None,
     sheet: Annotated[str | None, typer.Option(help="Of a workbook with several.")] = None,
-    header: Annotated[bool, typer.Option(help="Without one, the columns are 1, 2, 3, ...")] = True,
+    header: Annotated[bool, typer.Option(help="Without a header, the columns are named 1, 2, 3, ...")] = True,
     encoding: Annotated[str | None, typer.Option(help="Default: guessed.")] = None,
     allow_unsafe_models: Unsafe = False,
 ) -> None:
     """Print a file as CSV, with each row's prediction and confidence."""
+    from evalcore.config.input_format import INPUT_FORMAT_FILE
     from evalcore.config.study import Study
-    from evalcore.config.usage import USAGE_FILE
-    from evalcore.planning.checkpoints import local_checkpoint, resolve
+    from evalcore.planning.checkpoints import local_checkpoint, resolve_checkpoint
     from evalcore.report.exports.csv import frame_csv
 
     trust_models(allow_unsafe_models)
     fields = {"train": file, "text": text, "text2": text2, "options": option, "sheet": sheet, "header": header}
     source = Study(name="predict", data={"file": fields | {"encoding": encoding}}, recipes=["none"]).data["file"]
     try:
-        checkpoint = local_checkpoint(expanded(model)) if (expanded(model) / USAGE_FILE).is_file() else resolve(model)
+        checkpoint = (
+            local_checkpoint(expand_home(model))
+            if (expand_home(model) / INPUT_FORMAT_FILE).is_file()
+            else resolve_checkpoint(model)
+        )
     except EvalcoreError as error:
         raise EvalcoreError(f"Cannot use the model '{model}': {error}") from error
     frame, notes = in_subprocess(_predict_file)(checkpoint, source)
@@ -86,7 +92,7 @@ def predict(
     sys.stdout.buffer.write(frame_csv(frame, "{:.6g}".format).encode(errors="replace"))
 
 
-def _predict_file(model: "Checkpoint", source: "OwnData") -> tuple["pd.DataFrame", list[str]]:
+def _predict_file(model: "Checkpoint", source: "DatasetConfig") -> tuple["pd.DataFrame", list[str]]:
     from evalcore.runners.predicting import predict_file
 
     return predict_file(model, source)

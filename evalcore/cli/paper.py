@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from evalcore.cli import terminal
-from evalcore.cli.common import Where, open_workspace, stored_name
+from evalcore.cli.common import WorkspaceOption, open_workspace, stored_name
 from evalcore.errors import EvalcoreError
 from evalcore.report import words
 from evalcore.system.disk import output_file
@@ -21,7 +21,9 @@ Width = Annotated[int | None, typer.Option(help="In points. Default: 219, a colu
 def figure(
     context: typer.Context,
     study: Annotated[str, typer.Argument(help="A stored study, or a pre-training.")],
-    chart: Annotated[str | None, typer.Argument(help="Without it, those that the study has are listed.")] = None,
+    chart: Annotated[
+        str | None, typer.Argument(help="The chart's name. Without it, the study's charts are listed.")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help=".pdf, .svg or .png. Default: CHART.pdf")
     ] = None,
@@ -35,7 +37,7 @@ def figure(
     baseline: Baseline = None,
     protocol: Protocol = None,
     best: Best = False,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Write one chart, sized for a paper."""
     from evalcore import api
@@ -57,18 +59,18 @@ def paper(
     context: typer.Context,
     study: Stored,
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder. Files of the same names are replaced.")],
-    image: Annotated[str, typer.Option("--format", "-f", help="Of the figures: pdf, svg or png.")] = "pdf",
+    image: Annotated[str, typer.Option("--format", "-f", help="The format of the figures: pdf, svg or png.")] = "pdf",
     width: Width = None,
     baseline: Baseline = None,
     protocol: Protocol = None,
     best: Best = False,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Write a study's table, figures, methods paragraph and study file into a folder."""
     from dataclasses import replace
 
     from evalcore.report import images
-    from evalcore.report.charts import OF_A_STUDY, Charts, sheet_of
+    from evalcore.report.charts import STUDY_CHARTS, Charts, sheet_of
     from evalcore.report.exports import FORMATS
     from evalcore.report.methods import pinned_study
     from evalcore.results.loading import Results
@@ -77,10 +79,10 @@ def paper(
     results = Results.load(place, [stored_name(place, study)])
     if not results.done:
         raise EvalcoreError(f"'{results.name}' has no finished run yet.")
-    charts = Charts(sheet_of(reading := results.read(protocol, best), baseline), reading)
+    charts = Charts(sheet_of(protocol_results := results.read(protocol, best), baseline), protocol_results)
     images.image_format(Path(f"figure.{image}"))
     with images.printed(width or images.COLUMN_WIDTH):
-        figures = dict(charts.every(OF_A_STUDY))
+        figures = dict(charts.every(STUDY_CHARTS))
         for number, task in enumerate(dict.fromkeys(run.task for run in results.runs), start=1):
             stem = words.file_stem(task) if words.file_stem(task) == task else f"{number}-{words.file_stem(task)}"
             of_task = replace(charts, task=task).every(["cost", "classes", "loss", "layers"])
@@ -88,13 +90,15 @@ def paper(
         files = {output / "figures" / f"{name}.{image}": images.on_white(drawn) for name, drawn in figures.items()}
     (output / "figures").mkdir(parents=True, exist_ok=True)
     texts = {"table.tex": "latex", "table.md": "md", "table.csv": "csv", "runs.csv": "runs", "methods.txt": "methods"}
-    contents = {name: FORMATS[known].content(charts.sheet, reading) for name, known in texts.items()}
-    contents["study.yaml"] = pinned_study(results.studies[0], results.pins[results.name]).encode()
+    contents = {name: FORMATS[known].content(charts.sheet, protocol_results) for name, known in texts.items()}
+    contents["study.yaml"] = pinned_study(results.studies[0], results.resolved[results.name]).encode()
     for name, content in contents.items():
         with output_file(output / name) as file:
             file.write(content)
     images.write_images(files)
-    terminal.say(f"Wrote the table, the methods, the study file and {words.count(len(files), 'figure')} to {output}.")
+    terminal.say(
+        f"Wrote the table, the methods, the study file and {words.pluralise(len(files), 'figure')} to {output}."
+    )
 
 
 def mlflow(
@@ -102,11 +106,11 @@ def mlflow(
     study: Stored,
     tracking_uri: Annotated[str | None, typer.Option(help="Default: MLFLOW_TRACKING_URI, or MLflow's own.")] = None,
     experiment: Annotated[str | None, typer.Option(help="Default: the study's name.")] = None,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
-    """Write a study's finished runs, settings and curves to MLflow. A second time adds only what is new."""
+    """Write a study's finished runs, settings and curves to MLflow. Runs that it already has are skipped."""
     from evalcore import api
 
     place = open_workspace(context, workspace)
     written = api.to_mlflow(stored_name(place, study), tracking_uri, experiment=experiment, workspace=place.root)
-    terminal.say(f"Wrote {words.count(written, 'run')} to MLflow.")
+    terminal.say(f"Wrote {words.pluralise(written, 'run')} to MLflow.")

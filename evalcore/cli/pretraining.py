@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from evalcore.cli import terminal
 from evalcore.cli.cluster_options import with_cluster_options
-from evalcore.cli.common import DataDir, Detach, Where, open_workspace, train_and_print
+from evalcore.cli.common import DataDir, Detach, WorkspaceOption, open_workspace, train_and_print
 from evalcore.errors import EvalcoreError
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
@@ -35,14 +35,14 @@ def pretrain(
     context: typer.Context,
     cluster: "Cluster",
     corpus: Annotated[list[str], typer.Argument(help="Text files, folders or hub:REPOSITORY; or one YAML file.")],
-    name: Annotated[str | None, typer.Option(help="Default: that of the first file or folder.")] = None,
+    name: Annotated[str | None, typer.Option(help="Default: the name of the first file or folder.")] = None,
     size: Annotated[str | None, typer.Option(help="tiny, small, medium or paper.")] = None,
     architecture: Annotated[str | None, typer.Option(help="transformer or lstm.")] = None,
     steps: Annotated[int | None, typer.Option()] = None,
     assignments: Assignments = None,
     output: Annotated[Path | None, typer.Option(help="Also copy the last checkpoint to this new folder.")] = None,
     detach: Detach = False,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Pre-train a decoder and print its folder. The same command again resumes it."""
     from evalcore.pretraining import launching
@@ -74,19 +74,19 @@ def pretrain(
         print(output or folder)
 
 
-def _wait(workspace: Workspace, name: str) -> pretrainings.Stored:
+def _wait(workspace: Workspace, name: str) -> pretrainings.StoredPretraining:
     from evalcore.pretraining.launching import follow
     from evalcore.pretraining.report import pretrain_sentence
 
     columns = (BarColumn(20), TextColumn("{task.description}", markup=False))
     try:
         with Progress(*columns, console=Console(stderr=True), transient=True) as bars:
-            bar, troubles = bars.add_task("", total=1), terminal.Troubles(workspace, bars.console)
+            bar, troubles = bars.add_task("", total=1), terminal.GpuProblemPrinter(workspace, bars.console)
             for stored in follow(workspace, name):
                 troubles.print_new()
                 bars.update(bar, completed=stored.fraction, description=pretrain_sentence(stored))
     except KeyboardInterrupt:
-        terminal.say("It goes on in the background. See `evalcore status` and `evalcore cancel`.")
+        terminal.say("It continues in the background. See `evalcore status` and `evalcore cancel`.")
         raise typer.Exit(130) from None
     terminal.say(pretrain_sentence(stored))
     if not stored.result:
@@ -107,19 +107,19 @@ def series(
     context: typer.Context,
     cluster: "Cluster",
     name: Annotated[str, typer.Argument(help="A finished pre-training.")],
-    task: Annotated[list[str], typer.Option(help="May be given several times.")],
+    task: Annotated[list[str], typer.Option(help="A task to evaluate on. Repeatable.")],
     fine_tune: Annotated[bool, typer.Option("--fine-tune", help="Fine-tune each. Without it, zero-shot.")] = False,
     seeds: Annotated[int, typer.Option(min=1, help="How many, for fine-tuning.")] = 3,
     assignments: Assignments = None,
     detach: Detach = False,
     data_dir: DataDir = None,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Evaluate every checkpoint of a pre-training, as a study."""
-    from evalcore.config.overrides import nest
+    from evalcore.config.overrides import nest_settings
     from evalcore.pretraining.series import series_study
 
-    place, settings = open_workspace(context, workspace), nest(_assigned(assignments))
+    place, settings = open_workspace(context, workspace), nest_settings(_assigned(assignments))
     training = settings if fine_tune else {"zero_shot": True} | settings
     train_and_print(
         place, series_study(place, name, task, training, list(range(1, seeds + 1))), data_dir, detach, cluster

@@ -11,7 +11,7 @@ from evalcore.cli.common import (
     Detach,
     StudyFile,
     Unsafe,
-    Where,
+    WorkspaceOption,
     checked_plan,
     open_workspace,
     read_study,
@@ -22,7 +22,7 @@ from evalcore.cli.common import (
 from evalcore.errors import EvalcoreError
 from evalcore.report import words
 from evalcore.scheduler.daemon import ensure_scheduler, has_work, scheduler_is_alive
-from evalcore.scheduler.progress import look
+from evalcore.scheduler.progress import study_state
 from evalcore.store import hosts, pretrainings, queue, search, studies
 from evalcore.store.workspace import Workspace
 
@@ -38,9 +38,9 @@ def run(
     detach: Detach = False,
     allow_unsafe_models: Unsafe = False,
     data_dir: DataDir = None,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
-    """Train what a study lacks, wait, and print its table. Exits with 1 if a run failed."""
+    """Train a study's missing runs, wait, and print its table. Exits with 1 if a run failed."""
     trust_models(allow_unsafe_models)
     train_and_print(open_workspace(context, workspace), read_study(study_file), data_dir, detach, cluster)
 
@@ -52,7 +52,7 @@ def check(
     study_file: StudyFile,
     allow_unsafe_models: Unsafe = False,
     data_dir: DataDir = None,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Check a study's models, data and code, and estimate its time. Nothing is queued."""
     from evalcore.planning.fetching import still_to_download
@@ -61,12 +61,12 @@ def check(
     trust_models(allow_unsafe_models)
     place, study = open_workspace(context, workspace), read_study(study_file)
     if lacking := still_to_download(study, data_folder(data_dir)):
-        terminal.say(f"Still to be downloaded: {words.listed(lacking)}.", "yellow")
+        terminal.say(f"Still to be downloaded: {words.join_words(lacking)}.", "yellow")
     checked_plan(place, study, data_dir, cluster)
     if left := lacking and still_to_download(study, data_folder(data_dir)):
-        terminal.say(f"After this check, `evalcore fetch` has yet to bring {words.listed(left)}.", "yellow")
+        terminal.say(f"Still missing after this check: {words.join_words(left)}. Run `evalcore fetch`.", "yellow")
     else:
-        terminal.say(("The check has brought that. " if lacking else "") + "Nothing is left to download.")
+        terminal.say(("Downloaded the missing files. " if lacking else "") + "Nothing is left to download.")
 
 
 def fetch(
@@ -74,17 +74,19 @@ def fetch(
     study_file: StudyFile,
     allow_unsafe_models: Unsafe = False,
     data_dir: DataDir = None,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Download every model, tokenizer and data set of a study, so that it runs with HF_HUB_OFFLINE=1."""
     from evalcore.planning import fetching
-    from evalcore.store.pins import stored
+    from evalcore.store.resolved_inputs import load_stored_study
 
     trust_models(allow_unsafe_models)
     place = open_workspace(context, workspace)
-    study = stored(place, study_file)[0] if study_file in studies.names(place) else read_study(study_file)
+    study = load_stored_study(place, study_file)[0] if study_file in studies.names(place) else read_study(study_file)
     fetching.fetch(checked_plan(place, study, data_dir))
-    terminal.say("All is downloaded. It now runs with HF_HUB_OFFLINE=1, wherever this cache is seen.")
+    terminal.say(
+        "Everything is downloaded. The study now runs with HF_HUB_OFFLINE=1 on any machine that shares this cache."
+    )
 
 
 def status(
@@ -93,10 +95,10 @@ def status(
     resume: Annotated[
         bool | None,
         typer.Option(
-            help="Start a scheduler if runs wait and none is alive. Default: on the machine that had the last."
+            help="Start a scheduler if runs wait and none is alive. Default: only on the machine that ran the last one."
         ),
     ] = None,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Show every study's progress, or one study's runs."""
     place = open_workspace(context, workspace)
@@ -105,17 +107,17 @@ def status(
     except hosts.OtherHostError:
         if resume or not hosts.other_scheduler_host(place):
             raise
-        terminal.print_note(hosts.scheduler_note(place))
+        terminal.print_note(hosts.read_scheduler_note(place))
         return
     if study is None:
         terminal.print_studies(place)
-    elif study in pretrainings.every(place) and study not in studies.names(place):
+    elif study in pretrainings.load_all(place) and study not in studies.names(place):
         pretraining.print_state(place, study)
     else:
-        state = look(place, stored_name(place, study), resume=False)
+        state = study_state(place, stored_name(place, study), resume=False)
         terminal.print_runs(state)
         terminal.print_failures(place, state)
-    terminal.Troubles(place).print_new()
+    terminal.GpuProblemPrinter(place).print_new()
 
 
 def _resume(workspace: Workspace, resume: bool | None) -> None:
@@ -131,22 +133,22 @@ def _resume(workspace: Workspace, resume: bool | None) -> None:
 
 def cancel(
     context: typer.Context,
-    study: Annotated[str | None, typer.Argument(help="May be left out when only one study is under way.")] = None,
+    study: Annotated[str | None, typer.Argument(help="May be left out if only one study is running.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Cancel every run in the workspace.")] = False,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
-    """Stop a pre-training, or a study's unfinished runs. What is finished stays, and a new launch goes on."""
+    """Stop a pre-training, or a study's unfinished runs. Finished runs stay, and a new launch continues."""
     place = open_workspace(context, workspace)
-    active = [name for name, tally in studies.counts(place).items() if tally["queued"] + tally["running"]]
-    active += sorted(search.under_way(place) - set(active))
-    pretraining_now = [name for name, stored in pretrainings.every(place).items() if stored.active]
+    active = [name for name, tally in studies.status_counts(place).items() if tally["queued"] + tally["running"]]
+    active += sorted(search.searching_studies(place) - set(active))
+    pretraining_now = [name for name, stored in pretrainings.load_all(place).items() if stored.active]
     active += pretraining_now
     if study is None and not every and len(active) > 1:
-        raise EvalcoreError(f"Several are under way: {words.listed(active)}. Name one, or pass --all.")
+        raise EvalcoreError(f"Several are running: {words.join_words(active)}. Name one, or pass --all.")
     if study in pretraining_now:
         cancelled = pretrainings.cancel(place, pretrainings.find(place, study))
     else:
         cancelled = studies.cancel(place, stored_name(place, study)) if study else queue.cancel_all(place)
-    if any(place.slurm.glob("evalcore-*")):  # it is the scheduler that cancels their jobs
+    if any(place.slurm.glob("evalcore-*")):  # Only a scheduler can cancel their Slurm jobs.
         ensure_scheduler(place)
-    terminal.say(f"Cancelled {words.count(cancelled, 'run')}.")
+    terminal.say(f"Cancelled {words.pluralise(cancelled, 'run')}.")

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalcore.cli import terminal
-from evalcore.cli.common import Where, open_workspace, stored_name
+from evalcore.cli.common import WorkspaceOption, open_workspace, stored_name
 from evalcore.errors import EvalcoreError
 from evalcore.store import search
 from evalcore.system.disk import output_file
 
 if TYPE_CHECKING:
     from evalcore.report.sheet import Sheet
-    from evalcore.results.protocol_results import Reading
+    from evalcore.results.protocol_results import ProtocolResults
 
 FORMAT_HELP = "csv, md, latex, json, xlsx, html, runs, predictions, cost, classes, slices or methods."
 Repeated = list[str] | None
@@ -36,7 +36,9 @@ def table(
     context: typer.Context,
     study: Annotated[list[str], typer.Argument(help="One stored study or several, by name or file.")],
     output_format: Annotated[str | None, typer.Option("--format", "-f", help=FORMAT_HELP)] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Its ending can stand for the format.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The file to write. Its ending can stand for the format.")
+    ] = None,
     protocol: Annotated[str | None, typer.Option(help="Read the runs under another protocol.")] = None,
     baseline: Annotated[
         str | None, typer.Option(help="Add verdicts against this recipe. Default: the study's.")
@@ -47,41 +49,44 @@ def table(
     column: Annotated[Repeated, typer.Option(help="Show only these, in this order.")] = None,
     decimals: Annotated[int | None, typer.Option(min=0, max=6, help="Default: 1, and CSV unrounded.")] = None,
     text_width: Annotated[
-        int | None, typer.Option(min=200, max=1000, help="For LaTeX: the page's, in points. Default: 345.")
+        int | None,
+        typer.Option(min=200, max=1000, help="For LaTeX: the width of the page's text, in points. Default: 345."),
     ] = None,
     fail_if_worse: Annotated[
         bool, typer.Option("--fail-if-worse", help="Exit with 1 if a recipe is worse or less stable than the baseline.")
     ] = False,
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Print a study's results table, or write it in any format."""
-    from evalcore.analysis.arranging import arrange
+    from evalcore.analysis.arranging import arrange_table
     from evalcore.report.exports import find_format
     from evalcore.report.palette import Palette
     from evalcore.report.sheet import TEXT_WIDTH, Sheet
     from evalcore.results.loading import Results
 
     place = open_workspace(context, workspace)
-    reading = Results.load(place, [stored_name(place, name) for name in study]).read(protocol, best, published)
-    verdicts = reading.verdicts(baseline)
-    arranged, verdicts = arrange(reading.table, verdicts, row or (), column or (), {})
-    sheet = Sheet(arranged, decimals, verdicts, Palette(reading.results.recipes), text_width or TEXT_WIDTH)
+    protocol_results = Results.load(place, [stored_name(place, name) for name in study]).read(protocol, best, published)
+    verdicts = protocol_results.verdicts(baseline)
+    arranged, verdicts = arrange_table(protocol_results.table, verdicts, row or (), column or (), {})
+    sheet = Sheet(arranged, decimals, verdicts, Palette(protocol_results.results.recipes), text_width or TEXT_WIDTH)
     if name := output_format or (output and output.suffix.lstrip(".")):
-        _write(find_format(name).pieces(sheet, reading, as_file=output is not None), output)
+        _write(find_format(name).pieces(sheet, protocol_results, as_file=output is not None), output)
     elif output:
         raise EvalcoreError(f"Say with --format what to write to {output}: {FORMAT_HELP}")
     else:
         terminal.print_sheet(sheet)
-    if any(mark.kind == "mixed" for run in reading.runs for mark in run.marks):
-        terminal.say("Some cells mix versions or precisions. `evalcore retrain` trains the odd seeds again.", "yellow")
-    if any(run.outdated for run in reading.runs):
-        terminal.say("Some runs are outdated. `evalcore retrain` puts them right.", "yellow")
+    if any(mark.kind == "mixed" for run in protocol_results.runs for mark in run.marks):
+        terminal.say(
+            "Some cells mix versions or precisions. `evalcore retrain` trains the mismatched seeds again.", "yellow"
+        )
+    if any(run.outdated for run in protocol_results.runs):
+        terminal.say("Some runs are outdated. `evalcore retrain` replaces them.", "yellow")
     if fail_if_worse:
-        _gate(sheet, reading)
+        _gate(sheet, protocol_results)
 
 
-def _gate(sheet: "Sheet", reading: "Reading") -> None:
-    """Where nothing can be said it is an error, so that no pipeline passes for want of runs."""
+def _gate(sheet: "Sheet", protocol_results: "ProtocolResults") -> None:
+    """Exit with 1 if a recipe is worse. A missing verdict is an error, so that no pipeline passes for lack of runs."""
     verdicts = sheet.shown_verdicts
     for outcome in ("worse", "less stable"):
         if cells := [f"{v.recipe} on {sheet.short_title(v.key)}" for v in verdicts if v.outcome == outcome]:
@@ -94,8 +99,10 @@ def _gate(sheet: "Sheet", reading: "Reading") -> None:
     if untested := [verdict for verdict in verdicts if verdict.outcome == "no verdict"]:
         raise EvalcoreError(f"--fail-if-worse: {untested[0].recipe} has no verdict: {untested[0].reason}.")
     recipes, tasks = {*sheet.names, verdicts[0].baseline}, {column.task.name for column in sheet.columns}
-    is_steered = search.under_way(reading.results.workspace) & set(reading.results.pins)
-    if is_steered or any(run.status != "done" for run in reading.runs if run.recipe in recipes and run.task in tasks):
+    is_searching = search.searching_studies(protocol_results.results.workspace) & set(protocol_results.results.resolved)
+    if is_searching or any(
+        run.status != "done" for run in protocol_results.runs if run.recipe in recipes and run.task in tasks
+    ):
         raise EvalcoreError("--fail-if-worse: some runs have not finished, so the verdicts may change.")
     if doubtful := [verdict for verdict in verdicts if not verdict.is_within_margin]:
         cells = [f"{verdict.recipe} on {sheet.short_title(verdict.key)}" for verdict in doubtful]
@@ -104,13 +111,15 @@ def _gate(sheet: "Sheet", reading: "Reading") -> None:
 
 
 def study_file(
-    context: typer.Context, study: Annotated[str, typer.Argument(help="A stored study.")], workspace: Where = None
+    context: typer.Context,
+    study: Annotated[str, typer.Argument(help="A stored study.")],
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Print the study file that reproduces a stored study, with its models' revisions fixed."""
     from evalcore.report.methods import pinned_study
-    from evalcore.store.pins import stored
+    from evalcore.store.resolved_inputs import load_stored_study
 
-    _write([pinned_study(*stored(open_workspace(context, workspace), study)).encode()], None)
+    _write([pinned_study(*load_stored_study(open_workspace(context, workspace), study)).encode()], None)
 
 
 def submission(
@@ -118,7 +127,7 @@ def submission(
     study: Annotated[str, typer.Argument(help="A stored study that ran with predict_test.")],
     recipe: Annotated[str | None, typer.Option(help="Default: the first.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o")] = Path("submission.zip"),
-    workspace: Where = None,
+    workspace: WorkspaceOption = None,
 ) -> None:
     """Write a zip for the GLUE leaderboard."""
     from evalcore.report.exports import glue
@@ -126,7 +135,7 @@ def submission(
 
     place = open_workspace(context, workspace)
     results = Results.load(place, [stored_name(place, study)])
-    reading = results.only([recipe := recipe or results.recipes[0]]).read()
-    _write([glue.to_glue(reading, recipe)], output)
-    if lacking := glue.lacking(glue.best_runs(reading, recipe)):
+    protocol_results = results.only([recipe := recipe or results.recipes[0]]).read()
+    _write([glue.to_glue(protocol_results, recipe)], output)
+    if lacking := glue.lacking(glue.best_runs(protocol_results, recipe)):
         terminal.say(f"The leaderboard also wants {', '.join(lacking)}, whose tasks are not in this study.", "yellow")

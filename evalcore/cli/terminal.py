@@ -15,8 +15,8 @@ from rich.text import Text
 
 from evalcore.executors.local import gpu_status
 from evalcore.report import words
-from evalcore.report.words import trouble_sentence
-from evalcore.scheduler.progress import State, follow, look
+from evalcore.report.words import gpu_problem_sentence
+from evalcore.scheduler.progress import StudyState, follow_study, study_state
 from evalcore.store import pretrainings, search, studies
 from evalcore.store.studies import Member
 from evalcore.store.workspace import Workspace
@@ -36,7 +36,7 @@ def _in_ascii(error: UnicodeError) -> tuple[str, int]:
 
 
 def allow_any_encoding() -> None:
-    """A terminal that is not UTF-8 gets a stand-in for what it cannot show."""
+    """Replace the symbols that a terminal which is not UTF-8 cannot show."""
     codecs.register_error("evalcore", _in_ascii)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -44,7 +44,7 @@ def allow_any_encoding() -> None:
 
 
 def say(text: str, style: str = "") -> None:
-    """Progress and errors go to standard error, so that standard output holds results alone."""
+    """Print to standard error, so that standard output holds only results."""
     Console(stderr=True).print(Text(text, style), soft_wrap=True)
 
 
@@ -55,7 +55,7 @@ def print_table(headings: list[str], rows: list[list[Text]], text_columns: int =
     for row in rows:
         table.add_row(*row)
     console = Console()
-    # Too wide for the terminal is better than a number folded over two lines.
+    # A table that is too wide for the terminal is better than a number split over two lines.
     console.width = max(console.width, console.measure(table, options=console.options.update_width(10_000)).maximum)
     console.print(table)
 
@@ -64,69 +64,69 @@ def _label(run: Member) -> str:
     return words.run_label(run, run.task)
 
 
-class Troubles:
-    """Says why a card is set aside, once for each cause."""
+class GpuProblemPrinter:
+    """Prints why a GPU is set aside, once for each cause."""
 
     def __init__(self, workspace: Workspace, console: Console | None = None) -> None:
         self._workspace, self._console = workspace, console or Console(stderr=True)
         self._said: dict[str, str] = {}
 
     def print_new(self) -> None:
-        for card in gpu_status.read(self._workspace):
-            if card.trouble and card.trouble != self._said.get(card.device):
-                self._console.print(Text(trouble_sentence(card), "yellow"), soft_wrap=True)
-            self._said[card.device] = card.trouble
+        for gpu in gpu_status.read(self._workspace):
+            if gpu.problem and gpu.problem != self._said.get(gpu.device):
+                self._console.print(Text(gpu_problem_sentence(gpu), "yellow"), soft_wrap=True)
+            self._said[gpu.device] = gpu.problem
 
 
-def wait(workspace: Workspace, key: studies.Key) -> State:
-    """Progress bars on a terminal, and a line for each run that ends."""
+def wait(workspace: Workspace, key: studies.StudyKey) -> StudyState:
+    """Wait for a study, with progress bars and a line for each run that ends."""
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     console = Console(stderr=True)
     with Progress(
         *columns, TextColumn("{task.fields[left]}"), console=console, transient=True, refresh_per_second=2
     ) as bars:
-        whole = bars.add_task(studies.record(workspace, key).name, total=1, left="")
+        whole = bars.add_task(studies.load_record(workspace, key).name, total=1, left="")
         shown: dict[str, TaskID] = {}
         waiting: set[str] = set()
         said: set[tuple[str, str]] = set()
-        troubles = Troubles(workspace, console)
-        for state in follow(workspace, key):
+        troubles = GpuProblemPrinter(workspace, console)
+        for state in follow_study(workspace, key):
             troubles.print_new()
-            for line in words.waits({wait: runs for wait, runs in state.waits.items() if wait not in said}):
+            for line in words.waiting_sentences({wait: runs for wait, runs in state.waits.items() if wait not in said}):
                 console.print(Text(line, "dim"), soft_wrap=True)
             said.update(state.waits)
-            bars.update(whole, completed=state.fraction, left=f"about {words.duration(state.seconds_left)} left")
-            running = {run.run: run for run in state.having("running")}
+            bars.update(whole, completed=state.fraction, left=f"about {words.format_duration(state.seconds_left)} left")
+            running = {run.run: run for run in state.with_status("running")}
             for run_id in shown.keys() - running.keys():
                 bars.remove_task(shown.pop(run_id))
             for run_id, run in running.items():
                 if run_id not in shown:
                     shown[run_id] = bars.add_task(f"  {_label(run)}", total=1, left="")
                 bars.update(shown[run_id], completed=run.fraction, left=run.phase)
-            for run in state.having("done", "failed", "cancelled"):
+            for run in state.with_status("done", "failed", "cancelled"):
                 if run.run in waiting:
                     console.print(Text(f"{run.status}: {_label(run)}"), soft_wrap=True)
-            waiting = {run.run for run in state.having("queued", "running")}
+            waiting = {run.run for run in state.with_status("queued", "running")}
     return state
 
 
-def print_failures(workspace: Workspace, state: State) -> None:
-    for run in state.having("failed"):
+def print_failures(workspace: Workspace, state: StudyState) -> None:
+    for run in state.with_status("failed"):
         say(f"{_label(run)} failed: {run.error}\n  Log: {workspace.log(run.run)}", "red")
-    if state.steering_error:
-        say(state.steering_error, "red")
+    if state.search_error:
+        say(state.search_error, "red")
 
 
 def print_studies(workspace: Workspace) -> None:
-    rows, steered = [], search.under_way(workspace)
-    for name, tally in studies.counts(workspace).items():
+    rows, steered = [], search.searching_studies(workspace)
+    for name, tally in studies.status_counts(workspace).items():
         is_active = tally["queued"] + tally["running"] or name in steered
-        left = words.duration(look(workspace, name, resume=False).seconds_left) if is_active else ""
+        left = words.format_duration(study_state(workspace, name, resume=False).seconds_left) if is_active else ""
         left += " or more" if name in steered else ""
         rows.append([Text(str(value)) for value in (name, *tally.values(), left)])
     if rows:
         print_table(["study", *studies.STATUSES, "time left"], rows)
-    if stored := pretrainings.every(workspace).values():
+    if stored := pretrainings.load_all(workspace).values():
         states = [
             (job.name, f"{job.phase} {job.fraction:.0%}" if job.status == "running" else job.status) for job in stored
         ]
@@ -136,23 +136,26 @@ def print_studies(workspace: Workspace) -> None:
 
 
 def print_note(note: dict[str, Any]) -> None:
-    """What a scheduler on another machine has last said."""
-    say(f"The scheduler runs on {note['host']}. This is what it said {words.duration(time.time() - note['time'])} ago.")
+    """Print the last status of a scheduler on another machine."""
+    say(
+        f"The scheduler runs on {note['host']}. This is its status from "
+        f"{words.format_duration(time.time() - note['time'])} ago."
+    )
     rows = [[Text(str(value)) for value in (name, *tally.values())] for name, tally in note["counts"].items()]
     print_table(["study", *studies.STATUSES], rows)
 
 
-def print_runs(state: State) -> None:
+def print_runs(state: StudyState) -> None:
     rows = []
     for run in state.runs:
         progress = f"{run.phase} {run.fraction:.0%}" if run.status == "running" else run.status
         progress += f" ({run.device})" if run.phase and "Slurm" in run.device else ""
         rows.append([Text(str(value)) for value in (run.recipe, run.task, progress, run.seed, run.run)])
     print_table(["recipe", "task", "status", "seed", "run"], rows, text_columns=3)
-    for line in words.waits(state.waits):
+    for line in words.waiting_sentences(state.waits):
         say(line)
     if state.active:
-        say(f"About {words.duration(state.seconds_left)} left.")
+        say(f"About {words.format_duration(state.seconds_left)} left.")
 
 
 def print_sheet(sheet: "Sheet") -> None:

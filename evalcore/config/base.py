@@ -1,4 +1,4 @@
-"""The base of every spec, and its error messages."""
+"""The base classes of all settings, and their error messages."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from evalcore.errors import FieldPath, Message, SpecError, suggest
+from evalcore.errors import FieldPath, Message, SpecError, suggest_name
 
 _OTHER_NAMES = {
     "lr": "learning_rate",
@@ -38,9 +38,9 @@ _EXPECTED = {
 """What a value should have been, by pydantic's type of error."""
 
 
-def unknown_field(name: Any, valid: list[str]) -> str:
+def describe_unknown_field(name: Any, valid: list[str]) -> str:
     meant = _OTHER_NAMES.get(name)
-    return f"unknown field '{name}'. {suggest(meant if meant in valid else str(name), valid)}"
+    return f"unknown field '{name}'. {suggest_name(meant if meant in valid else str(name), valid)}"
 
 
 def _not_boolean(value: Any) -> Any:
@@ -49,8 +49,8 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
-Whole = Annotated[int, BeforeValidator(_not_boolean)]
-Real = Annotated[float, BeforeValidator(_not_boolean)]
+Integer = Annotated[int, BeforeValidator(_not_boolean)]
+Number = Annotated[float, BeforeValidator(_not_boolean)]
 
 
 class Spec(BaseModel):
@@ -77,12 +77,15 @@ class Spec(BaseModel):
         if isinstance(data, Mapping):
             for name, value in data.items():
                 if not cls.takes(name, value):
-                    raise ValueError(unknown_field(name, cls.valid_names()))
+                    raise ValueError(describe_unknown_field(name, cls.valid_names()))
         return data
 
 
 def _in_plain_python(value: Any) -> Any:
-    """NumPy's values are rounded, since `np.logspace` gives 9.999999999999999e-06 where 1e-5 is meant."""
+    """Convert NumPy and pandas values.
+
+    Floats are rounded, because `np.logspace` gives 9.999999999999999e-06 for 1e-5.
+    """
     if type(value) is dict:
         return {_in_plain_python(key): _in_plain_python(item) for key, item in value.items()}
     if isinstance(value, np.floating):
@@ -96,20 +99,20 @@ def _in_plain_python(value: Any) -> Any:
     return value
 
 
-class Checked(Spec):
-    """Raises SpecError from its constructor, in place of pydantic's own report."""
+class PublicSpec(Spec):
+    """A spec that users construct. It raises SpecError instead of pydantic's ValidationError."""
 
     def __init__(self, /, **fields: Any) -> None:
         try:
             super().__init__(**_in_plain_python(fields))
         except ValidationError as error:
-            raise SpecError(explain(error)) from None
+            raise SpecError(explain_validation_error(error)) from None
 
     # Without this flag pydantic would call __init__ for a nested recipe too, and lose the field's path.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
 
-def explain(error: ValidationError) -> Message:
+def explain_validation_error(error: ValidationError) -> Message:
     """Turn pydantic's report into one line for each mistake, with the field and the cause."""
     lines = {}
     for detail in error.errors():
@@ -130,7 +133,7 @@ def _cause(detail: ErrorDetails) -> str | Message:
             return "is required."
         case "literal_error":
             choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-            return f"'{given}' is not valid. {suggest(str(given), choices)}"
+            return f"'{given}' is not valid. {suggest_name(str(given), choices)}"
         case "too_short":
             return "needs at least one entry."
         case "string_too_short":

@@ -22,10 +22,10 @@ IMPORTED = "imported:"
 SCORES = f"{IMPORTED}scores:"
 """Like `IMPORTED`, for scores without predictions."""
 UNLIMITED = 1_000_000
-"""The `max_length` of a model that has none."""
+"""The `max_length` of a model that has no limit."""
 ADAPTER_CONFIG = "adapter_config.json"
 _TOKENIZER_PATTERNS = ("tokenizer*", "vocab*", "merges.txt", "*.model", "*.codes", "*_tokens*.json")
-# What transformers and peft read. Logs, optimizer state and notes beside them do not make it another model.
+# The files that transformers and peft read. Logs and optimizer state do not change a model's identity.
 _MODEL_PATTERNS = (*WEIGHT_PATTERNS, "config.json", "*.index.json", ADAPTER_CONFIG, "adapter_model.*")
 
 
@@ -36,14 +36,14 @@ class Checkpoint(Spec):
     """The hub's commit, or a hash of the folder's content."""
     local: bool
     trusted: bool = False
-    """Whether its own code may run, and its pickles be loaded unchecked."""
+    """Whether its own code may run, and whether its pickles may be loaded unchecked."""
     copy_at: str | None = Field(None, exclude=True)
-    """Where a cluster's node has put the folder."""
+    """Where a cluster's node has copied the folder."""
     has_adapter: bool = False
     base: "Checkpoint | None" = None
-    """The model under an adapter that was saved alone."""
+    """The base model of an adapter that was saved alone."""
     tokenizer: "Checkpoint | None" = None
-    """Where that is not saved with the model."""
+    """The tokenizer's source, if it is not saved with the model."""
     is_tokenizer: bool = False
     """Whether only its tokenizer is used."""
 
@@ -57,7 +57,7 @@ class Checkpoint(Spec):
 
     @property
     def parts(self) -> list["Checkpoint"]:
-        """Itself, and all that it needs from elsewhere."""
+        """Return this checkpoint, its base model and its tokenizer."""
         return [self, *(part for other in (self.base, self.tokenizer) if other for part in other.parts)]
 
     @property
@@ -75,7 +75,7 @@ class Checkpoint(Spec):
 
 
 LINEAR_MODEL = Checkpoint(source=TFIDF, revision="tfidf-1", local=False)
-"""Its revision goes up with any change to its features or its fit."""
+"""Raise its revision with any change to its features or its fitting."""
 
 
 class ModelFacts(Spec):
@@ -89,17 +89,17 @@ class ModelFacts(Spec):
     """The auto class of its trained head, if it has one."""
     head_labels: tuple[str, ...]
     pooling: str | None = None
-    """How it makes one vector of a text, if it is a sentence-transformers model."""
+    """For a sentence-transformers model: how it pools a text into one vector."""
     max_length: int
     layers: int
     width: int
     vocabulary: int
     parameters: int
     parameters_per_token: int
-    """Weights that each token is multiplied by: no embeddings, and a shared layer once per use."""
+    """The weights that each token is multiplied by. Embeddings are left out, and a shared layer counts once per use."""
 
     def fit(self, task: Task, written: Training) -> Training:
-        """The settings of a run of this model. One that is certain to fail is refused, in words about the model."""
+        """Return the settings for a run of this model on a task. Refuse settings that are certain to fail."""
         training = written.for_task(task, self)
         if not self.causal and (training.zero_shot or training.initial_weights == "lstm"):
             raise EvalcoreError(
@@ -135,13 +135,13 @@ class ModelFacts(Spec):
         return 2 if self.causal and task.symmetric else kind_of(task).sequences_per_example
 
     def run_memory(self, task: Task, training: Training) -> int:
-        """About how many bytes a run needs if every sequence is as long as it may be."""
+        """Estimate the bytes that a run needs if every sequence has the maximum length."""
         length = training.max_length or self.max_length
         states = training.batch_size * self.sequences_per_example(task) * length * self.layers * self.width
         return int(16 * self.parameters + states * (80 + length / 4))
 
     def is_small_run(self, task: Task, training: Training) -> bool:
-        """Whether its products are too small to keep several cores busy, and it needs no more than about 1.5 GB."""
+        """Return whether a run is too small to keep several cores busy, and needs at most about 1.5 GB."""
         return self.parameters_per_token <= 12e6 and self.run_memory(task, training) <= 1.5e9
 
 
@@ -178,11 +178,11 @@ def _file_digest(path: Path, *_stamp: int) -> bytes:
 
 @dataclass(frozen=True)
 class TextFacts:
-    """A task's texts, as a model's tokenizer takes them."""
+    """Facts about a task's texts under one model's tokenizer."""
 
     special_tokens: list[str]
-    """Those that the texts spell, and that the model reads as tokens."""
+    """The special tokens that appear in the texts, and that the model reads as tokens."""
     max_length: int
     cut_share: float
-    """Of the rows of a user's own task, those that are longer."""
+    """For a user's task: the share of rows that are longer than `max_length`."""
     has_uneven_labels: bool

@@ -8,42 +8,44 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from evalcore.config.base import Checked, Whole
+from evalcore.config.base import Integer, PublicSpec
 from evalcore.errors import EvalcoreError, Message, SpecError
 
 SLURM = "slurm:"
-"""Starts the `cluster` of a run that goes there. The options follow."""
+"""The prefix of a job's `cluster` if it goes to Slurm. The options follow, as JSON."""
 _Word = Annotated[str, Field(pattern=r"^[\w.,+-]{1,200}$")]
 _SET_BY_EVALCORE = "job-name output error open-mode signal nodes ntasks ntasks-per-node array wrap wait test-only quiet"
 
 
-class Slurm(Checked):
+class Slurm(PublicSpec):
+    """What to ask of Slurm for each job."""
+
     partition: _Word | None = None
     account: _Word | None = None
     qos: _Word | None = None
     constraint: Annotated[str, Field(pattern=r"^[^\s]{1,500}$")] | None = None
     reservation: _Word | None = None
-    gpus: Whole = Field(1, ge=0, le=64)
-    """For each job, as are the CPUs, the memory and the time."""
+    gpus: Integer = Field(1, ge=0, le=64)
+    """GPUs for each job."""
     gpu_type: _Word | None = None
-    cpus: Whole = Field(4, ge=1, le=1024)
-    memory: Annotated[Whole, Field(ge=1)] | None = None
-    """In GB."""
-    time: Whole = Field(240, ge=2)
-    """In minutes."""
-    max_jobs: Whole = Field(8, ge=1, le=1000)
-    """How many may be submitted at once."""
+    cpus: Integer = Field(4, ge=1, le=1024)
+    memory: Annotated[Integer, Field(ge=1)] | None = None
+    """Memory for each job, in GB."""
+    time: Integer = Field(240, ge=2)
+    """Time limit for each job, in minutes."""
+    max_jobs: Integer = Field(8, ge=1, le=1000)
+    """How many jobs may be submitted at once."""
     setup: tuple[str, ...] = ()
     """Shell lines that each job runs first, such as `module load cuda`."""
     sbatch: tuple[str, ...] = ()
     """Any other options of sbatch, such as `--exclude=node07`."""
     variables: dict[str, str] | None = None
-    """The SBATCH_* and hub variables of the launch. None until it has checked these options."""
+    """The SBATCH_* and hub variables at the launch. None until the launch has checked these options."""
 
     @field_validator("time", mode="before")
     @classmethod
     def _minutes(cls, value: Any) -> Any:
-        """As sbatch reads it, to which 4:30 is four and a half minutes."""
+        """Parse a time limit. MM:SS is refused, because sbatch reads 4:30 as four and a half minutes."""
         if not isinstance(value, str) or value.strip().isdecimal():
             return value
         if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", value.strip())):
@@ -59,13 +61,13 @@ class Slurm(Checked):
     @field_validator("sbatch", mode="before")
     @classmethod
     def _long_options(cls, value: Any) -> Any:
-        """A text is split as a shell would, and may be pasted from a job script."""
+        """Split text into options as a shell would. It may be pasted from a job script."""
         flags = shlex.split(value.replace("#SBATCH", ""), comments=True) if isinstance(value, str) else value
         for flag in flags:
             if not (found := re.fullmatch(r"--([a-z][a-z-]*)(=.*)?", str(flag))):
                 raise ValueError(f"write each option as --name or --name=value, not '{flag}'.")
             if found[1] in _SET_BY_EVALCORE.split():
-                raise ValueError(f"evalcore needs --{found[1]} its own way to follow its jobs. Leave it out.")
+                raise ValueError(f"evalcore sets --{found[1]} itself, to follow its jobs. Leave it out.")
         return flags
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""A user's method or metric, frozen. Runs import this copy, so editing the source later cannot change them."""
+"""A copy of a user's method or metric. Runs import the copy, so later edits to the source do not change them."""
 
 import hashlib
 import json
@@ -13,23 +13,23 @@ from evalcore.config.checkpoint import file_digest
 from evalcore.config.method_info import MethodInfo
 from evalcore.errors import EvalcoreError
 
-MAIN = "_evalcore_main"
-"""The copy's module that has the class or function, whatever the user's file is called."""
+MAIN_MODULE = "_evalcore_main"
+"""The name of the copied module that has the class or function."""
 
 
-class Code(Spec):
+class CopiedCode(Spec):
     name: str
-    """Of the class or function."""
+    """The name of the class or function."""
     fingerprint: str = Field(pattern="^[0-9a-f]{20}$")
-    """Of the copy's files. They are in a folder of this name, beside the frozen rows of tasks."""
+    """A hash of the copied files, and the name of their folder."""
     file: str
-    """Where it came from."""
+    """The file that it was copied from."""
     folder: str
-    """Where the modules that it imports came from."""
+    """The folder that its imports were copied from."""
     lines: tuple[tuple[int, str, int], ...] = ()
     """For code from a script or notebook: each piece's first line in the copy, its file, and its first line there."""
     trusted: bool = False
-    """False once it has come in an archive."""
+    """False if it came in an archive."""
 
     @property
     def identity(self) -> str:
@@ -43,26 +43,26 @@ class Code(Spec):
             )
 
     def place(self, path: Path, line: int) -> str:
-        """A line of the copy, as the user knows it. `path` is within the copy."""
-        if path.stem != MAIN:
+        """Translate a line of the copy into the user's own file and line. `path` is relative to the copy."""
+        if path.stem != MAIN_MODULE:
             return f"{Path(self.folder) / path}, line {line}"
         start, file, first = max((piece for piece in self.lines if piece[0] <= line), default=(1, self.file, 1))
         return f"{file}, line {line - start + first}"
 
 
-class MethodCode(Code):
+class MethodCode(CopiedCode):
     info: MethodInfo
 
 
-class NamedFile(Spec):
+class SettingFile(Spec):
     fingerprint: str = Field(pattern="^[0-9a-f]{20}$")
-    """Of its name and content. The copy is in a folder of this name."""
+    """A hash of its name and content, and the name of the folder that holds the copy."""
     name: str = Field(pattern=r"^[^/\\]*[^/\\.][^/\\]*$")
     content: str
-    """A hash of its content alone, which is what decides a run."""
+    """A hash of its content alone. This is what enters a run's id."""
 
     @classmethod
-    def of(cls, path: Path) -> "NamedFile":
+    def of(cls, path: Path) -> "SettingFile":
         digests = {file.relative_to(path).as_posix(): file_digest(file).hex() for file in files_in(path)}
         content = hashlib.sha256(json.dumps(digests, sort_keys=True).encode()).hexdigest()
         fingerprint = hashlib.sha256(f"named file {path.name} {content}".encode()).hexdigest()[:20]
@@ -72,19 +72,19 @@ class NamedFile(Spec):
         return root / self.fingerprint / self.name
 
     def is_intact(self, root: Path) -> bool:
-        return self.copy_in(root).exists() and NamedFile.of(self.copy_in(root)) == self
+        return self.copy_in(root).exists() and SettingFile.of(self.copy_in(root)) == self
 
 
 class CopiedPath(str):
-    """What a method gets in the place of the path that the user wrote. It differs from one machine to the next."""
+    """The path of a setting's copied file, which a method gets instead of the original. It differs between machines."""
 
 
 def files_in(path: Path) -> list[Path]:
     return [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
 
 
-def with_files(settings: Mapping[str, Any], replacements: Mapping[str, str]) -> dict[str, Any]:
-    """These settings, with each path replaced."""
+def replace_paths(settings: Mapping[str, Any], replacements: Mapping[str, str]) -> dict[str, Any]:
+    """Return the settings with each path replaced."""
 
     def replaced(value: Any) -> Any:
         if isinstance(value, list):

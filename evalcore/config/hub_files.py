@@ -1,4 +1,4 @@
-"""A hub model's files: which it has, and which are in this machine's cache."""
+"""Find and download the files of a model on the hub."""
 
 import json
 from contextlib import suppress
@@ -9,7 +9,7 @@ import huggingface_hub as hub
 from huggingface_hub import errors
 
 from evalcore.config.checkpoint import ADAPTER_CONFIG, Checkpoint, tokenizer_files
-from evalcore.system.paths import inside
+from evalcore.system.paths import safe_join
 
 WEIGHT_FILES = (
     "model.safetensors",
@@ -22,14 +22,14 @@ _POOLINGS = {"mean_tokens": "mean", "cls_token": "first", "cls": "first", "lastt
 _NOT_CACHED = "in a file that is not on this machine"
 
 
-def cached(repository: str, revision: str | None, *names: str) -> Path | None:
-    """The first of these that is there."""
+def find_cached_file(repository: str, revision: str | None, *names: str) -> Path | None:
+    """Return the first of these files that is in the cache."""
     paths = (hub.try_to_load_from_cache(repository, name, revision=revision) for name in names)
     return next((Path(path) for path in paths if isinstance(path, str)), None)
 
 
-def exists(repository: str, commit: str, name: str) -> bool:
-    """It waits as a busy hub asks. Any answer but a plain no is raised."""
+def hub_has_file(repository: str, commit: str, name: str) -> bool:
+    """Return whether the hub has a file. Wait if it is busy, and raise any error other than "not found"."""
     try:
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=commit), retry_on_errors=True)
     except errors.RemoteEntryNotFoundError:
@@ -44,8 +44,8 @@ def _shards(weights: Path) -> list[str]:
 
 
 def download_weights(repository: str, commit: str) -> None:
-    """Those that transformers would load. Left to that, a refusal or an outage reads as weights that do not exist."""
-    weights = cached(repository, commit, *WEIGHT_FILES, *_ADAPTER_FILES)
+    """Download the weights that transformers would load. transformers would report an outage as missing weights."""
+    weights = find_cached_file(repository, commit, *WEIGHT_FILES, *_ADAPTER_FILES)
     for name in (*WEIGHT_FILES, *_ADAPTER_FILES):
         with suppress(errors.RemoteEntryNotFoundError):
             weights = weights or Path(hub.hf_hub_download(repository, name, revision=commit))
@@ -53,22 +53,25 @@ def download_weights(repository: str, commit: str) -> None:
         hub.hf_hub_download(repository, shard, revision=commit)
 
 
-def lacking_parts(repository: str, revision: str | None) -> list[str]:
-    """Of `config`, `tokenizer` and `weights`, by the cache alone."""
-    config = cached(repository, revision, "config.json", ADAPTER_CONFIG, "tokenizer_config.json")
-    weights = cached(repository, revision, *WEIGHT_FILES, *_ADAPTER_FILES)
+def missing_from_cache(repository: str, revision: str | None) -> list[str]:
+    """Return which of `config`, `tokenizer` and `weights` are missing from the cache."""
+    config = find_cached_file(repository, revision, "config.json", ADAPTER_CONFIG, "tokenizer_config.json")
+    weights = find_cached_file(repository, revision, *WEIGHT_FILES, *_ADAPTER_FILES)
     is_there = {
         "config": config,
         "tokenizer": config and (config.name == ADAPTER_CONFIG or tokenizer_files(config.parent)),
-        "weights": weights and all(cached(repository, revision, shard) for shard in _shards(weights)),
+        "weights": weights and all(find_cached_file(repository, revision, shard) for shard in _shards(weights)),
     }
     return [part for part, found in is_there.items() if not found]
 
 
 def model_json(checkpoint: Checkpoint, name: str, download: bool = False) -> Any:
-    """One of a model's small files. None if it has none, or if that is not in the cache and is not to be fetched."""
+    """Read one of a model's JSON files.
+
+    Return None if it is missing, or if it is not cached and `download` is false.
+    """
     if checkpoint.local:
-        path = inside(Path(checkpoint.location), name) if "/" in name else Path(checkpoint.location, name)
+        path = safe_join(Path(checkpoint.location), name) if "/" in name else Path(checkpoint.location, name)
         return json.loads(path.read_bytes()) if path.is_file() else None
     known = hub.try_to_load_from_cache(checkpoint.source, name, revision=checkpoint.revision)
     if known is None and download:
@@ -78,7 +81,7 @@ def model_json(checkpoint: Checkpoint, name: str, download: bool = False) -> Any
 
 
 def sentence_pooling(checkpoint: Checkpoint, download: bool = False) -> str | None:
-    """That of a sentence-transformers model: mean, first, last, or its own name for another. None for other models."""
+    """Return a sentence-transformers model's pooling, such as mean, first or last. Return None for other models."""
     for module in model_json(checkpoint, "modules.json", download) or ():
         if module["type"].endswith(".Pooling"):
             config = model_json(checkpoint, f"{module['path']}/config.json", download) or {}

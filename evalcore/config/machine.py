@@ -18,20 +18,20 @@ class GpuInfo:
 @dataclass(frozen=True)
 class Machine:
     devices: list[str]
-    """One per worker."""
+    """The device of each worker."""
     flops: dict[str, float]
     """One worker's matrix-multiply rate, by precision."""
     threads: int = 1
-    lanes: int = 1
-    """How many runs may take the place of one worker's: small ones on the CPU, or any on a GPU."""
+    runs_per_device: int = 1
+    """How many runs may share one worker's place: small runs on the CPU, or any runs on a GPU."""
     gpus: dict[str, GpuInfo] = field(default_factory=dict)
     """By device."""
     warning: str = ""
-    """About a GPU that torch cannot use."""
+    """Why torch cannot use a GPU that the machine has."""
     cluster: str = ""
 
     def describe(self, precisions: Iterable[str] = ("auto",)) -> str:
-        """As in "2 × A100, bf16", for runs that ask for these precisions."""
+        """Describe the devices, such as "2 × A100, bf16", for runs that ask for these precisions."""
         if self.cluster.startswith(SLURM):
             return f"Slurm, if {len(self.devices)} run at a time and none waits in its queue"
         if self.cluster:

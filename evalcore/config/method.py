@@ -28,28 +28,50 @@ HOOKS = (
 
 
 class Method:
-    """A change to how a model is trained. Each annotated field is a setting, and each hook is optional."""
+    """A change to how a model is trained: a loss term, an edit of the model, or an optimizer.
+
+    Each annotated field is a setting that a study can set or sweep over. Every hook is optional.
+
+    Example:
+        ```python
+        class Confidence(evalcore.Method):
+            weight: float = 0.01
+
+            def term(self, step):
+                return self.weight * step.logits.square().mean()
+
+        study = evalcore.Study(
+            name="mine",
+            tasks=["rte"],
+            methods={"confidence": Confidence},
+            recipes=[{"model": "distilbert/distilbert-base-uncased", "confidence": {"weight": [0, 0.01]}}],
+        )
+        ```
+    """
 
     title: ClassVar[str] = ""
-    """Its name on pages and in the methods paragraph. The class's name by default."""
+    """Its name on pages and in the methods paragraph. Defaults to the class's name."""
     term_title: ClassVar[str] = ""
-    """The heading of its curve."""
+    """The title of the curve of its loss term."""
     extra_passes: ClassVar[float] = 0
-    """For the time estimate: what it adds for each example, in forward passes. A backward pass counts as two."""
+    """For the time estimate: the forward passes that it adds for each example. A backward pass counts as two."""
     reads_states: ClassVar[bool] = False
-    """Says beforehand that it reads `step.states`, which saves a pass in the first step."""
+    """Set this if it reads `step.states`. That saves a forward pass in the first step."""
     supports_packing: ClassVar[bool] = False
-    """A promise that the modules and hooks which `edit` puts into the model treat each token by itself."""
+    """Set this if the modules and hooks that `edit` adds treat each token by itself. Padding can then be removed."""
     needs_language_model: ClassVar[bool] = False
-    """It calls `step.language_model_loss()`, which takes a decoder with a trained output layer."""
+    """Set this if it calls `step.language_model_loss()`, which needs a decoder with a trained output layer."""
     supports_graphs: ClassVar[bool] = False
-    """A promise that a CUDA graph may replay its step without calling it: the step reads no value from the device,
-    draws no random numbers, counts only the rows in `step.real`, and changes with time only through tensors that are
-    written in place."""
+    """Set this if a CUDA graph may replay its step without calling it. The step must read no value from the device,
+    draw no random numbers, count only the rows in `step.real`, and change only through tensors written in place.
+    """
 
     @classmethod
     def create(cls, settings: Mapping[str, Any]) -> Self:
-        """The settings are attributes before `__init__` runs. One that takes arguments also gets them as those."""
+        """Build the method.
+
+        The settings become attributes before `__init__` runs, and its arguments if it takes any.
+        """
         method = cls.__new__(cls)
         vars(method).update(settings)
         cls.__init__(method, **(settings if inspect.signature(cls).parameters else {}))
@@ -60,43 +82,62 @@ class Method:
         return getattr(cls, hook) is not getattr(Method, hook)
 
     def applies(self, training: "Training", model: "ModelFacts | None") -> bool:
-        """False leaves it out of a run, and a ValueError refuses the launch. `model` is None until it is known."""
+        """Return False to leave the method out of a run, or raise ValueError to refuse the launch.
+
+        Args:
+            training: The run's settings.
+            model: Facts about the model, or None if it has not been looked up yet.
+        """
         return True
 
     def edit(self, model: Any) -> None:
-        """Changes the stock transformers model in place, before training. It has its new head, and is on the device."""
+        """Change the model in place, before training.
+
+        Args:
+            model: The stock transformers model. It has its new head, and is on the device.
+        """
 
     def parameters(self) -> Iterable["nn.Parameter"]:
-        """Weights of its own, made by the end of `edit`. They train like the head's, and are saved with the model's."""
+        """Return the method's own weights, once `edit` has run.
+
+        They train like the head, and are saved with the model.
+        """
         return ()
 
     def optimizer(self, groups: list[dict[str, Any]]) -> "optim.Optimizer":
-        """In AdamW's place. Each group has its `params`, its peak `lr` and its `weight_decay`."""
+        """Return an optimizer to use instead of AdamW.
+
+        Args:
+            groups: The parameter groups. Each has its `params`, its peak `lr` and its `weight_decay`.
+        """
         raise NotImplementedError
 
     def start_epoch(self, epoch: "Epoch") -> None:
-        """A run that resumes within an epoch calls it again, and then restores the weights and `state_dict`."""
+        """Prepare for an epoch. A run that resumes within an epoch calls this again, before it restores its state."""
 
     def loss(self, step: "Step") -> "Tensor":
-        """One number for a batch, in place of the task's loss."""
+        """Return a scalar that replaces the task's loss for a batch."""
         raise NotImplementedError
 
     def term(self, step: "Step") -> "Tensor":
-        """One number for a batch, which is added to the loss."""
+        """Return a scalar that is added to the loss for a batch."""
         raise NotImplementedError
 
     def after_step(self, step: "Position") -> None:
-        """After each update of the weights."""
+        """Act after each update of the weights."""
 
     def before_save(self, model: Any) -> None:
-        """With `keep_weights`: turns the edited model into one that stock transformers loads."""
+        """Turn the edited model into one that stock transformers can load. Called only with `keep_weights`."""
 
     def state_dict(self) -> dict[str, Any]:
-        """What a resumed run needs. By default, every attribute."""
+        """Return what a resumed run needs. The default is every attribute."""
         return dict(vars(self))
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Its tensors are on the run's device. An object that is there is refilled, since a hook may hold it."""
+        """Restore the state, whose tensors are on the run's device.
+
+        Existing objects are updated in place, because a hook in the model may refer to them.
+        """
         for name, saved in state.items():
             if not _refill(vars(self).get(name), saved):
                 vars(self)[name] = saved

@@ -1,4 +1,4 @@
-"""A method's settings and docstrings as plain data, from which forms, checks and sentences are made without torch."""
+"""A method's settings and docstrings as plain data, so that forms and checks need neither torch nor its code."""
 
 import ast
 import inspect
@@ -16,11 +16,11 @@ from pydantic import BaseModel, BeforeValidator, Field, create_model
 from pydantic.fields import FieldInfo
 
 from evalcore import registry
-from evalcore.config.base import Real, Spec, Whole
+from evalcore.config.base import Integer, Number, Spec
 from evalcore.config.method import HOOKS, Method
 from evalcore.errors import EvalcoreError
 
-_TYPES: dict[str, Any] = {"float": Real, "int": Whole, "bool": bool, "str": str}
+_TYPES: dict[str, Any] = {"float": Number, "int": Integer, "bool": bool, "str": str}
 _BOUNDS = ("gt", "ge", "lt", "le")
 
 
@@ -50,7 +50,8 @@ class Setting(BaseModel):
         if others or not (is_choice or hint in (float, int, bool, str)):
             raise EvalcoreError(
                 f"{title} has a type that a setting cannot have. It may be float, int, bool, str or a Literal of "
-                "texts, a list of one of those, or any of them or None. Leave out the annotation of what is no setting."
+                "strings, a list of one of those, or any of them or None. If it is not a setting, remove its "
+                "annotation."
             )
         default = None if field.is_required() else field.get_default(call_default_factory=True)
         return cls(
@@ -85,7 +86,7 @@ class MethodInfo(BaseModel):
     hooks: tuple[str, ...]
 
     def checked(self, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Every setting, of its proper type. An error's path starts with `name`, by which a study knows the method."""
+        """Validate the settings and fill in the defaults. `name` is what the study calls the method."""
         return _validator(self, name).model_validate({name: given}).model_dump(by_alias=True)[name]
 
     @property
@@ -104,7 +105,7 @@ def _validator(info: MethodInfo, name: str) -> type[BaseModel]:
     return create_model("Use", settings=(create_model("Settings", __base__=Spec, **fields), Field(alias=name)))
 
 
-def describe(method: type[Method]) -> MethodInfo:
+def describe_method(method: type[Method]) -> MethodInfo:
     title, settings = method.title or method.__name__, {}
     docstrings = {
         name: text
@@ -149,9 +150,9 @@ def _field_docstrings(method: type) -> dict[str, str]:
 
 
 def built_in_method(name: str) -> type[Method]:
-    return registry.built_in(registry.METHODS[name])
+    return registry.import_component(registry.METHODS[name])
 
 
 @cache
 def built_in_methods() -> dict[str, MethodInfo]:
-    return {name: describe(built_in_method(name)) for name in registry.METHODS}
+    return {name: describe_method(built_in_method(name)) for name in registry.METHODS}

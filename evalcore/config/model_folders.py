@@ -1,11 +1,11 @@
-"""Folders as Trainer and peft leave them."""
+"""Recognise the folders that Trainer and peft save."""
 
 import re
 from pathlib import Path
 
 from evalcore.config.checkpoint import ADAPTER_CONFIG
 from evalcore.config.run_type import run_type_of
-from evalcore.system.paths import allowed, expanded
+from evalcore.system.paths import expand_home, require_allowed
 
 
 def is_model_folder(folder: Path) -> bool:
@@ -16,14 +16,14 @@ def is_pattern(model: str) -> bool:
     return "*" in model and not run_type_of(model).is_imported
 
 
-def step_of(model: str) -> tuple[str, int] | None:
-    """`out/checkpoint-500` → `out` and 500."""
+def parse_checkpoint_step(model: str) -> tuple[str, int] | None:
+    """Split a checkpoint's path: `out/checkpoint-500` → `out` and 500."""
     found = re.fullmatch(r"(?:(.*)[/\\])?(?:checkpoint|ckpt|global_step|step)[-_]?(\d+)[/\\]?", model)
     return (found[1] or "", int(found[2])) if found else None
 
 
-def fitting_folders(pattern: str) -> list[Path]:
-    parts = expanded(pattern).absolute().parts
+def matching_folders(pattern: str) -> list[Path]:
+    parts = expand_home(pattern).absolute().parts
     fixed = next(index for index, part in enumerate(parts) if "*" in part)
-    found = filter(is_model_folder, allowed(Path(*parts[:fixed])).glob("/".join(parts[fixed:])))
-    return sorted(found, key=lambda folder: step_of(str(folder)) or (str(folder), 0))
+    found = filter(is_model_folder, require_allowed(Path(*parts[:fixed])).glob("/".join(parts[fixed:])))
+    return sorted(found, key=lambda folder: parse_checkpoint_step(str(folder)) or (str(folder), 0))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
-from evalcore.config.base import unknown_field
+from evalcore.config.base import describe_unknown_field
 from evalcore.config.method_info import MethodInfo, built_in_methods
 from evalcore.config.training import Training, may_be_a_method
 
@@ -13,12 +13,12 @@ MAX_SWEEP = 1000
 
 
 def is_method(path: str) -> bool:
-    """Whether this stands for a method as a whole, and not for a setting."""
+    """Return whether a key names a whole method, rather than a setting."""
     return may_be_a_method(path, None) and path not in Training.model_fields
 
 
-def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """`{istar: {weight: 1}}` as `{"istar.weight": 1}`. A method without settings stays as it is."""
+def flatten_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn `{istar: {weight: 1}}` into `{"istar.weight": 1}`. A method without settings is left as it is."""
     flat = {}
     for name, value in settings.items():
         if is_method(name) and isinstance(value, Mapping) and value:
@@ -28,8 +28,8 @@ def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """The reverse of `flatten`."""
+def nest_settings(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Undo `flatten_settings`."""
     settings: dict[str, Any] = {}
     for path, value in flat.items():
         name, _, inner = path.partition(".")
@@ -40,14 +40,14 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Flat settings in which each layer wins over those before it.
+def merge_settings(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge groups of settings into one flat group. Later groups win.
 
     `istar: null` switches a method off, and `aux_lm: {}` switches it on with its defaults.
     """
     flat: dict[str, Any] = {}
     for layer in layers:
-        for path, value in flatten(layer).items():
+        for path, value in flatten_settings(layer).items():
             if is_method(path):
                 flat = {other: item for other, item in flat.items() if other.partition(".")[0] != path}
             flat[path] = value
@@ -61,20 +61,20 @@ def _checked_value(path: str, value: Any, methods: Mapping[str, MethodInfo]) -> 
     return Training.model_validate({path: value}).model_dump()[path]
 
 
-def check(settings: Mapping[str, Any], validation: ValidationInfo) -> dict[str, Any]:
-    """The settings with every value validated and of its proper type.
+def validate_settings(settings: Mapping[str, Any], validation: ValidationInfo) -> dict[str, Any]:
+    """Validate every value and convert it to its setting's type.
 
-    Those of a user's method stay as they are, unless the context has its `MethodInfo`. The value of a setting that is
-    itself a list comes out inside a sweep, even if it is the only point.
+    The settings of a user's method are left unchecked, unless the context has its `MethodInfo`. A setting whose value
+    is itself a list is returned as a sweep, even if the sweep has one point.
     """
     checked, methods = {}, built_in_methods() | (validation.context or {})
-    for path, value in flatten(settings).items():
+    for path, value in flatten_settings(settings).items():
         method, _, setting = path.partition(".")
         if (is_method(path) and value in (None, {})) or (setting and is_method(method) and method not in methods):
             checked[path] = list(value) if isinstance(value, tuple) else value
             continue
         if path not in Training.model_fields and method not in methods:
-            raise ValueError(unknown_field(path, [*Training.model_fields, *methods]))
+            raise ValueError(describe_unknown_field(path, [*Training.model_fields, *methods]))
         if path in methods:
             raise ValueError(f"{path} takes a mapping, as in {path}: {{weight: [-1, 1]}}, or {{}} for its defaults.")
         is_sweep = isinstance(value, list | tuple)
@@ -87,11 +87,11 @@ def check(settings: Mapping[str, Any], validation: ValidationInfo) -> dict[str, 
         if not points or any(points.count(point) > 1 for point in points):
             raise ValueError(f"the sweep over {path} needs at least one value, and each value once.")
         checked[path] = points if len(points) > 1 or isinstance(points[0], list) else points[0]
-    return nest(checked)
+    return nest_settings(checked)
 
 
 def or_empty(value: Any) -> Any:
     return {} if value is None else value
 
 
-Overrides = Annotated[dict[str, Any], BeforeValidator(or_empty), AfterValidator(check)]
+Overrides = Annotated[dict[str, Any], BeforeValidator(or_empty), AfterValidator(validate_settings)]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
-from evalcore.errors import EvalcoreError, suggest
+from evalcore.errors import EvalcoreError, suggest_name
 
 AVERAGE = "AVG"
 GLUE = ("mnli", "qqp", "qnli", "sst2", "cola", "rte", "mrpc", "stsb")
@@ -24,19 +24,22 @@ class Protocol:
     prefers_test: bool
     """Whether to report the test split where its labels are public."""
     preferred_metrics: dict[str, str]
-    """By built-in task, or by `*` for any that has it: the metric shown in place of the task's first."""
+    """The metric to show instead of a task's first, by built-in task. `*` stands for every task that has the metric."""
     training: dict[str, Any] = field(default_factory=dict)
     seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
 
     def metrics(self, task: Task) -> tuple[str, ...]:
-        """The metrics shown for a task, the leading one first."""
+        """Return the metrics to show for a task, the headline metric first."""
         preferred = self.preferred_metrics.get(task.name) or self.preferred_metrics.get("*")
         if preferred in task.metrics and not task.fixed_metric:
             return (preferred,)
         return task.metrics[: kind_of(task).headline_metrics]
 
     def averaged(self, tasks: Iterable[Task]) -> list[str]:
-        """Those that enter AVG. Without any of the protocol's it is the others, still without span tasks and WNLI."""
+        """Return the tasks that AVG covers.
+
+        If the study has none of the protocol's tasks, AVG covers all of its own, except span tasks and WNLI.
+        """
         names = [task.name for task in tasks if kind_of(task).enters_average and task.name != "wnli"]
         return [name for name in names if name in self.average] or names
 
@@ -79,5 +82,5 @@ PROTOCOLS = {
 
 def find_protocol(name: str) -> Protocol:
     if name.lower() not in PROTOCOLS:
-        raise EvalcoreError(f"there is no protocol '{name}'. {suggest(name, PROTOCOLS)}")
+        raise EvalcoreError(f"there is no protocol '{name}'. {suggest_name(name, PROTOCOLS)}")
     return PROTOCOLS[name.lower()]

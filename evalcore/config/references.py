@@ -1,4 +1,4 @@
-"""How a study names a user's code. Nothing here runs any."""
+"""How a study refers to a user's code. Nothing here runs that code."""
 
 import ast
 import contextlib
@@ -22,15 +22,18 @@ from evalcore.config.base import Spec
 ENTRY_POINTS = "evalcore.methods"
 
 
-class Definition(Spec):
-    """A class or function of a script or a notebook, with what it uses there. The script itself is not run again."""
+class ExtractedSource(Spec):
+    """The source of a class or function from a script or notebook, with the names that it uses.
+
+    A worker imports this source, so the rest of the script does not run again.
+    """
 
     name: str
     source: str
     folder: str = ""
-    """Where the modules that it imports are looked for."""
+    """The folder in which to look for the modules that it imports."""
     lines: tuple[tuple[int, str, int], ...] = ()
-    """As in `Code`."""
+    """See `CopiedCode.lines`."""
 
 
 def installed_methods() -> dict[str, str]:
@@ -42,20 +45,20 @@ def module_in(folder: Path, parts: list[str]) -> Path | None:
     return next((file for file in (place / "__init__.py", place.with_name(f"{place.name}.py")) if file.is_file()), None)
 
 
-def _reference(value: Any) -> str | Definition:
-    if isinstance(value, dict | Definition):
-        return Definition.model_validate(value)
+def _reference(value: Any) -> str | ExtractedSource:
+    if isinstance(value, dict | ExtractedSource):
+        return ExtractedSource.model_validate(value)
     if inspect.isclass(value) or inspect.isfunction(value):
         if value.__name__ == "<lambda>":
             raise ValueError("is a lambda. Define it with def.")
-        return _importable_as(value) or _Extraction().definition(value)
+        return _importable_as(value) or _SourceCollector().definition(value)
     if not isinstance(value, str) or not re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+", value.strip()):
         raise ValueError(f"should be written as mine.py:Name or package.module:Name, not {str(value)[:60]!r}.")
     return value.strip()
 
 
-Reference = Annotated[
-    str | Definition,
+CodeReference = Annotated[
+    str | ExtractedSource,
     PlainValidator(_reference),
     PlainSerializer(lambda value: value if isinstance(value, str) else value.model_dump(mode="json")),
 ]
@@ -69,14 +72,14 @@ def _importable_as(value: Any) -> str | None:
     return None
 
 
-class _Extraction:
-    """Gathers the source of a definition, after that of each name that it uses."""
+class _SourceCollector:
+    """Collects the source of a definition, preceded by the source of each name that it uses."""
 
     def __init__(self) -> None:
         self._pieces: list[tuple[str, str, int]] = [("from __future__ import annotations", "its imports", 1)]
         self._seen: set[str] = set()
 
-    def definition(self, value: Any) -> Definition:
+    def definition(self, value: Any) -> ExtractedSource:
         self._add(value.__name__, value)
         lines, start = [], 1
         for text, file, line in self._pieces:
@@ -85,7 +88,7 @@ class _Extraction:
         script = Path(self._pieces[-1][1])
         folder = script.parent if script.is_file() else Path()
         source = "\n".join(text for text, *_ in self._pieces)
-        return Definition(name=value.__name__, source=source, folder=os.fspath(folder.absolute()), lines=lines)
+        return ExtractedSource(name=value.__name__, source=source, folder=os.fspath(folder.absolute()), lines=lines)
 
     def _add(self, name: str, value: Any) -> None:
         if name in self._seen:
@@ -123,7 +126,7 @@ class _Extraction:
 
 
 def _source(name: str, file: str, line: int) -> tuple[str, str, int] | None:
-    """The text, file and first line of the definition of this name that holds this line, also in a notebook."""
+    """Find the definition of `name` around a line of a file or notebook cell. Return its text, file and first line."""
     lines = linecache.getlines(file)
     for node in ast.walk(ast.parse("".join(lines))):
         if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name:

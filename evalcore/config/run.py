@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model
 
 from evalcore.config.base import Spec
 from evalcore.config.checkpoint import Checkpoint
-from evalcore.config.code import Code, MethodCode, NamedFile, with_files
+from evalcore.config.code import CopiedCode, MethodCode, SettingFile, replace_paths
 from evalcore.config.method_info import MethodInfo, built_in_methods
 from evalcore.config.run_type import RunType, run_type_of, run_types
 from evalcore.config.training import Training
@@ -31,35 +31,35 @@ class RunSpec(Spec):
     training: Training
     seed: int
     test_sets: Dataset | None = None
-    """With `predict_test`."""
+    """The unlabelled test sets, if `predict_test` is set."""
     small: bool = False
-    """It takes one thread, and shares the CPU with other small runs."""
+    """Whether it uses one thread, and shares the CPU with other small runs."""
     memory: int = 0
-    """An estimate of its bytes on a GPU, by which it shares one until it has been measured."""
+    """Its estimated GPU memory in bytes. This decides whether it may share a GPU, until its use has been measured."""
     methods: dict[str, MethodCode] = {}
-    """The user's own among `training.methods`."""
-    metrics: dict[str, Code] = {}
-    """The user's own. They are taken from the predictions, and so are no part of the id."""
+    """The code of the user's methods among `training.methods`."""
+    metrics: dict[str, CopiedCode] = {}
+    """The code of the user's metrics. They are computed from the predictions, so they are not part of the id."""
     replaces_stock_class: bool = False
-    """The model brings a class of its own for a family that transformers has."""
+    """Whether the model brings its own class for a family that transformers also has."""
     keeps_special_tokens: bool = False
-    """Some rows spell special tokens that are to be read as those tokens, and not as text."""
+    """Whether some rows contain special tokens that must be read as tokens, not as text."""
     calibrates_labels: bool = False
-    """In zero-shot sentiment, the labels have unequal numbers of tokens."""
+    """Whether zero-shot sentiment is calibrated, because its labels have unequal numbers of tokens."""
     has_copies: bool = False
-    """Some training rows are copies of others or of one group, which a holdout keeps together."""
-    files: dict[str, NamedFile] = {}
-    """By the value of a setting of the user's methods: the file that it names."""
+    """Whether some training rows are duplicates or share a group. A holdout keeps those together."""
+    files: dict[str, SettingFile] = {}
+    """The files that the settings of the user's methods name, by the path as it was written."""
     start_from: str | None = None
-    """The id of the run of `model` whose trained weights take the place of the checkpoint's."""
+    """The id of the run whose trained weights replace the checkpoint's."""
 
     @property
     def run_type(self) -> RunType:
         return run_type_of(self.model.source, self.training)
 
     @property
-    def frozen_folders(self) -> set[str]:
-        """The fingerprints of its rows, its code, and the files that its settings name."""
+    def copied_folders(self) -> set[str]:
+        """Return the folders of its copied rows, code and setting files."""
         parts = (self.data, self.test_sets, *self.methods.values(), *self.metrics.values(), *self.files.values())
         return {part.fingerprint for part in parts if part}
 
@@ -74,7 +74,7 @@ class RunSpec(Spec):
 
     @property
     def id(self) -> str:
-        """A hash of what decides the result. Names, paths and the device are not in it."""
+        """Return a hash of everything that decides the result. Names, paths and the device are left out."""
         task = self.data.task
         decisive: dict[str, Any] = {
             "model": self.model.identity,
@@ -87,7 +87,7 @@ class RunSpec(Spec):
         if self.methods:
             settings, contents = decisive["training"], {path: file.content for path, file in self.files.items()}
             decisive["methods"] = [
-                [code.identity, code.info.changed(with_files(settings.pop(name), contents))]
+                [code.identity, code.info.changed(replace_paths(settings.pop(name), contents))]
                 for name, code in self.methods.items()
             ]
         if self.replaces_stock_class:
@@ -104,7 +104,8 @@ class RunSpec(Spec):
             decisive["start_from"] = self.start_from
         if self.test_sets:
             decisive["test_sets"] = self.test_sets.fingerprint
-        # Own data is never the same run as a built-in task with the same rows, which has official row counts to miss.
+        # A user's task never shares a run with a built-in task, because only that is checked against official row
+        # counts.
         if task.name not in CATALOGUE:
             decisive["own"] = {"metric": task.metrics[0], "symmetric": task.symmetric}
         if task.positive == 0:
@@ -119,7 +120,7 @@ class SplitResult(BaseModel):
     collapsed: bool
     rows: int
     fingerprint: str
-    """Of the rows that were scored. Two runs compare only when it is the same."""
+    """A hash of the rows that were scored. Two runs are comparable only if it is the same."""
     subset: str = ""
     """How these rows differ from the official split, if they do."""
 
@@ -127,11 +128,11 @@ class SplitResult(BaseModel):
 class Cost(BaseModel):
     parameters: int
     size: int
-    """Of the weights as they are saved, in bytes."""
+    """The size of the saved weights, in bytes."""
     training_seconds: float | None
     examples_per_second: float
     device: str
-    """Times compare only where it is the same."""
+    """Times are comparable only on the same device."""
 
 
 class EarlierDevice(BaseModel):
@@ -195,9 +196,9 @@ class RunResult(BaseModel):
     zero_shot: bool = False
     imported: bool = False
     scores_only: bool = False
-    """It was imported without predictions, so its splits have no rows and no fingerprint."""
+    """Whether it was imported without predictions. Its splits then have no rows and no fingerprint."""
     linear: bool = False
-    """It is the TF-IDF model, which no seed changes and which has no geometry."""
+    """Whether it is the TF-IDF model."""
     train_subset: str = ""
     epoch: int = 0
     epoch_picked_on: str | None = None
@@ -208,7 +209,7 @@ class RunResult(BaseModel):
     trained_parameters: int | None = None
     has_weights: bool = False
     micro_batch: int | None = None
-    """If it ran out of memory: how many of a batch's examples then went through the model at once."""
+    """The examples in one forward pass, if the run ran out of memory and had to split its batches."""
     cost: Cost | None = None
     seconds: float = 0
     provenance: Provenance
@@ -242,7 +243,7 @@ class RunContext:
     state_file: Path | None = None
     """A long run saves its state here now and then, and resumes from what it finds here."""
     halvings: int = 0
-    """How often the run has run out of memory. Each time halves the micro-batch, and keeps the examples of a step."""
+    """How often the run has run out of memory. Each time halves the micro-batch. A step keeps the same examples."""
 
 
 @dataclass(frozen=True)

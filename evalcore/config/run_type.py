@@ -78,7 +78,7 @@ class RunType:
 
 @cache
 def run_types() -> tuple[RunType, ...]:
-    return tuple(registry.built_in(reference)() for reference in registry.RUN_TYPES)
+    return tuple(registry.import_component(reference)() for reference in registry.RUN_TYPES)
 
 
 def run_type_of(model: str, training: Training | None = None) -> RunType:

@@ -1,4 +1,4 @@
-"""Adding seeds until a comparison is decided."""
+"""The settings of `settle`, which adds seeds, and `tune`, which picks hyperparameters."""
 
 import math
 from collections.abc import Sequence
@@ -7,20 +7,22 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from evalcore.config.base import Real, Spec, Whole
-from evalcore.config.overrides import Overrides, flatten
+from evalcore.config.base import Integer, Number, Spec
+from evalcore.config.overrides import Overrides, flatten_settings
 
-Margin = Annotated[Real, Field(gt=0, le=100)]
+Margin = Annotated[Number, Field(gt=0, le=100)]
 _GROWTH = 1.5
 
 
 class Settle(Spec):
+    """Add seeds until the primary comparison is decided."""
+
     baseline: str | None = None
-    max_seeds: Whole = Field(20, ge=3, le=1000)
+    max_seeds: Integer = Field(20, ge=3, le=1000)
     margin: Margin | None = None
 
     def looks(self, first: int) -> tuple[int, ...]:
-        """The numbers of seeds at which the test is taken. Every look costs some power, so they are few."""
+        """Return the seed counts at which to test. Each test costs some power, so there are few."""
         counts = [first]
         while counts[-1] < self.max_seeds:
             following = math.ceil(_GROWTH * counts[-1])
@@ -28,8 +30,8 @@ class Settle(Spec):
         return tuple(counts)
 
 
-def continued(seeds: Sequence[int], count: int) -> tuple[int, ...]:
-    """These seeds, and as many of those that follow the highest as make `count`."""
+def extend_seeds(seeds: Sequence[int], count: int) -> tuple[int, ...]:
+    """Extend `seeds` to `count` seeds, counting up from the highest."""
     return (*seeds, *range(max(seeds) + 1, max(seeds) + 1 + count - len(seeds)))
 
 
@@ -37,11 +39,11 @@ _NOT_TUNABLE = ("holdout", "max_eval_rows", "keep_weights", "predict_test", "tok
 
 
 class Tuned(list[Any]):
-    """Values to pick between, where a plain list is a sweep."""
+    """Values for `tune` to pick between. A plain list is a sweep."""
 
 
 def _check(settings: dict[str, Any]) -> dict[str, Any]:
-    for path, values in flatten(settings).items():
+    for path, values in flatten_settings(settings).items():
         if path in (*_NOT_TUNABLE, "zero_shot", "geometry_only"):
             raise ValueError(f"{path} cannot be tuned. Set it, or sweep over it.")
         if not isinstance(values, list) or len(values) < 2:
@@ -54,10 +56,10 @@ def _check(settings: dict[str, Any]) -> dict[str, Any]:
 Tune = Annotated[Overrides, AfterValidator(_check)]
 
 
-def tuned(settings: dict[str, Any]) -> dict[str, Tuned]:
-    return {path: Tuned(values) for path, values in flatten(settings).items()}
+def as_tuned_values(settings: dict[str, Any]) -> dict[str, Tuned]:
+    return {path: Tuned(values) for path, values in flatten_settings(settings).items()}
 
 
-def tried_points(points: int, budget: int) -> list[int]:
-    """All of a grid's points, or as many random ones as the budget allows."""
+def points_to_try(points: int, budget: int) -> list[int]:
+    """Return the points of a grid to try: all of them, or as many random ones as the budget allows."""
     return sorted(np.random.RandomState(0).permutation(points)[:budget].tolist())

@@ -17,20 +17,20 @@ from pydantic import (
     model_validator,
 )
 
-from evalcore.config.base import Checked, Spec, Whole, explain, unknown_field
+from evalcore.config.base import Integer, PublicSpec, Spec, describe_unknown_field, explain_validation_error
 from evalcore.config.checkpoint import IMPORTED, SCORES
 from evalcore.config.method_info import MethodInfo
-from evalcore.config.overrides import Overrides, flatten, is_method, or_empty
+from evalcore.config.overrides import Overrides, flatten_settings, is_method, or_empty
 from evalcore.config.protocol import AVERAGE, PROTOCOLS, find_protocol
-from evalcore.config.references import Reference, installed_methods
+from evalcore.config.references import CodeReference, installed_methods
 from evalcore.config.run_type import run_type_of
-from evalcore.config.search import Margin, Settle, Tune, continued
+from evalcore.config.search import Margin, Settle, Tune, extend_seeds
 from evalcore.config.training import Training, may_be_a_method
-from evalcore.data.catalogue import CATALOGUE, find
-from evalcore.data.readers.frames import is_table, with_files
+from evalcore.data.catalogue import CATALOGUE, find_task
+from evalcore.data.readers.frames import is_table, write_frames_to_files
 from evalcore.data.task import Task
-from evalcore.data.user.config import OwnData
-from evalcore.errors import EvalcoreError, FieldPath, Message, SpecError, field_path, suggest
+from evalcore.data.user.config import DatasetConfig
+from evalcore.errors import EvalcoreError, FieldPath, Message, SpecError, field_path, suggest_name
 from evalcore.system import device_cache
 
 
@@ -54,7 +54,7 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
-def _once_each(items: Iterable[Hashable], what: str | Message) -> None:
+def _refuse_duplicates(items: Iterable[Hashable], what: str | Message) -> None:
     for item, count in Counter(items).items():
         if count > 1:
             raise SpecError(Message("{} '{}' is there {} times.", what, item, count))
@@ -65,32 +65,33 @@ _IMPORTS = {"predictions": IMPORTED, "scores": SCORES}
 
 
 def _catalogue_name(name: str) -> str:
-    """A built-in task's name from any spelling of it. Other names stay as they are."""
+    """Return a built-in task's name for any spelling of it. Other names are returned unchanged."""
     with contextlib.suppress(EvalcoreError):
-        return find(name).task.name
+        return find_task(name).task.name
     return name
 
 
 def _known_task(name: str, info: ValidationInfo) -> str:
     known = [*CATALOGUE, *info.data.get("data", ()), *info.data.get("score_columns", ())]
-    if _catalogue_name(name) not in known and {"data", "score_columns"} <= info.data.keys():  # or they have a mistake
-        raise ValueError(f"there is no task '{name}'. {suggest(name, known)}")
+    # If `data` or `score_columns` has a mistake, that is reported instead.
+    if _catalogue_name(name) not in known and {"data", "score_columns"} <= info.data.keys():
+        raise ValueError(f"there is no task '{name}'. {suggest_name(name, known)}")
     return _catalogue_name(name)
 
 
-def _own_name(name: str) -> str:
+def _user_task_name(name: str) -> str:
     if _catalogue_name(name) in CATALOGUE or name == AVERAGE:
         raise ValueError(f"'{name}' is taken by a built-in task or column. Give your data another name.")
     return name
 
 
-def _own_data(value: Any) -> Any:
+def _dataset_config(value: Any) -> Any:
     fields = {"train": value} if isinstance(value, str | os.PathLike) or is_table(value) else value
     if not isinstance(fields, Mapping):
         return fields
-    fields = with_files(fields, device_cache.folder() / "frames")
-    if unknown := [str(name) for name in fields if name not in OwnData.model_fields]:
-        raise ValueError(f"unknown field '{unknown[0]}'. {suggest(unknown[0], OwnData.model_fields)}")
+    fields = write_frames_to_files(fields, device_cache.cache_folder() / "frames")
+    if unknown := [str(name) for name in fields if name not in DatasetConfig.model_fields]:
+        raise ValueError(f"unknown field '{unknown[0]}'. {suggest_name(unknown[0], DatasetConfig.model_fields)}")
     paths = {name: os.fspath(path) for name, path in fields.items() if isinstance(path, os.PathLike)}
     if isinstance(fields.get("label"), list | tuple) and not fields.get("options"):  # a column for each label
         fields = {**fields, "label": None, "options": fields["label"]}
@@ -99,27 +100,37 @@ def _own_data(value: Any) -> Any:
 
 
 TaskName = Annotated[str, AfterValidator(_known_task)]
-Data = dict[Annotated[Name, AfterValidator(_own_name)], Annotated[OwnData, BeforeValidator(_own_data)]]
+Data = dict[
+    Annotated[Name, AfterValidator(_user_task_name)], Annotated[DatasetConfig, BeforeValidator(_dataset_config)]
+]
 ProtocolName = Annotated[str, _as_field_error(lambda name: find_protocol(name).name)]
 PerTask = Annotated[dict[Annotated[str, AfterValidator(_catalogue_name)], Overrides], BeforeValidator(or_empty)]
 ScoreColumns = dict[
     Annotated[Name, AfterValidator(_catalogue_name)],
     Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)],
 ]
-Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
+Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
 
 
-class Recipe(Checked):
-    """A model and how it is trained. Settings may stand beside `model`, or under `training`."""
+class Recipe(PublicSpec):
+    """A model and how it is trained. It is one row of the results table, or several if it has a sweep.
+
+    Training settings and methods may be given beside `model`, or under `training`. A list of values is a sweep.
+
+    Example:
+        ```python
+        evalcore.Recipe(name="LoRA", model="FacebookAI/roberta-base", learning_rate=[1e-4, 3e-4], lora={"rank": 8})
+        ```
+    """
 
     name: Name
     model: str | tuple[str, ...]
-    """A hub id, optionally followed by @revision, or a folder."""
+    """A hub id with an optional @revision, a folder, or a list of them."""
     training: Overrides = {}
     per_task: PerTask = {}
     tune: Tune = {}
     deterministic: bool = False
-    """For imported runs: no seed changes them, so one is enough for a verdict."""
+    """For imported runs: no seed changes the result, so one run is enough for a verdict."""
 
     @classmethod
     def valid_names(cls) -> list[str]:
@@ -146,11 +157,11 @@ class Recipe(Checked):
                 fields["model"] = f"{prefix}{fields.pop(key)}"
         under = or_empty(fields.get("training"))
         if isinstance(under, Mapping):
-            _once_each([*beside, *under], "the setting")
+            _refuse_duplicates([*beside, *under], "the setting")
             fields["training"] = {**under, **beside}
         if not fields.get("name"):
             fields["name"] = (
-                short_name(str(fields["model"])) if isinstance(fields.get("model"), str | os.PathLike) else ""
+                short_model_name(str(fields["model"])) if isinstance(fields.get("model"), str | os.PathLike) else ""
             )
             fields["name"] = fields["name"] or "recipe"
         return fields
@@ -162,7 +173,7 @@ class Recipe(Checked):
         models = [os.fspath(model).strip() if isinstance(model, str | os.PathLike) else "" for model in listed]
         if not models or not all(models):
             raise ValueError("should be a hub id or a folder, or a list of them.")
-        _once_each(models, "the model")
+        _refuse_duplicates(models, "the model")
         return tuple(models) if len(models) > 1 else models[0]
 
     @model_validator(mode="after")
@@ -188,33 +199,47 @@ def _plain_name(name: str) -> str:
     return name
 
 
-def _own_metric(value: Any) -> Any:
-    return value if isinstance(value, OwnMetric | Mapping) else {"function": value}
+def _user_metric(value: Any) -> Any:
+    return value if isinstance(value, UserMetric | Mapping) else {"function": value}
 
 
-class OwnMetric(Spec):
-    function: Reference
+class UserMetric(Spec):
+    function: CodeReference
     tasks: Annotated[tuple[Annotated[str, AfterValidator(_catalogue_name)], ...], BeforeValidator(_as_list)] = ()
-    """Without any, all of the study's."""
+    """The tasks to compute it on. Defaults to all of the study's."""
 
 
 PlainName = Annotated[str, AfterValidator(_plain_name)]
-Methods = dict[Annotated[PlainName, AfterValidator(_method_name)], Reference]
-Metrics = dict[PlainName, Annotated[OwnMetric, BeforeValidator(_own_metric)]]
+Methods = dict[Annotated[PlainName, AfterValidator(_method_name)], CodeReference]
+Metrics = dict[PlainName, Annotated[UserMetric, BeforeValidator(_user_metric)]]
 
 
-class Study(Checked):
-    """Recipes × tasks × seeds. Tasks that are left out are those of `data`, or else the protocol's, as seeds are."""
+class Study(PublicSpec):
+    """A named set of recipes × tasks × seeds, read under one protocol. It takes the fields of a study file.
+
+    Raises:
+        EvalcoreError: If a field is unknown or has a wrong value.
+
+    Example:
+        ```python
+        study = evalcore.Study(
+            name="mine",
+            data={"reviews": "reviews.csv"},
+            recipes=["tfidf", "distilbert/distilbert-base-uncased"],
+            seeds=[1, 2, 3],
+        )
+        ```
+    """
 
     name: Name
     protocol: ProtocolName = "amos"
     data: Annotated[Data, BeforeValidator(or_empty)] = {}
-    """The user's own tasks, by name."""
+    """Your own tasks, by name. Each is a file, a data frame, or a mapping of data settings."""
     methods: Annotated[Methods, BeforeValidator(or_empty)] = {}
-    """The user's own, by the name that recipes use. An installed package's are added once a recipe uses them."""
+    """Your own methods, by the name that recipes use: `file.py:Class` or `package.module:Class`."""
     metrics: Annotated[Metrics, BeforeValidator(or_empty)] = {}
     score_columns: Annotated[ScoreColumns, BeforeValidator(or_empty)] = {}
-    """For imported scores: each task's columns. A name that is no task becomes one, which has only scores."""
+    """For imported scores: the columns of each task. A name that is not a task becomes one, with scores only."""
     tasks: Annotated[tuple[TaskName, ...], BeforeValidator(_as_list), Field(min_length=1)] = Field(
         default_factory=lambda fields: (
             tuple(fields.get("data", {}) | fields.get("score_columns", {}))
@@ -225,19 +250,19 @@ class Study(Checked):
         default_factory=lambda fields: PROTOCOLS[fields.get("protocol", "amos")].seeds
     )
     reduced: bool = False
-    """Marks every table as coming from a cut-down version of the protocol."""
+    """Mark every table as coming from a reduced version of the protocol."""
     split: Literal["validation", "test"] | None = None
-    """The one to report where a task has both, in place of the protocol's."""
+    """The split to report where a task has both. Defaults to the protocol's."""
     baseline: str | None = None
     primary: Annotated[str, AfterValidator(_catalogue_name)] | None = None
-    """AVG or a task: the comparison that is corrected only over the recipes."""
+    """The primary comparison: AVG or a task. It is corrected only for the number of recipes."""
     margin: Margin | None = None
-    """A difference that is shown to be smaller than this many points is equivalent."""
+    """Call two recipes equivalent if their difference is shown to be smaller than this many points."""
     settle: Settle | None = None
     training: Overrides = {}
     tune: Tune = {}
-    tune_budget: Annotated[Whole, Field(ge=2)] | None = None
-    """Trials for each tuned recipe on each task. Without it, one for each point of the largest grid."""
+    tune_budget: Annotated[Integer, Field(ge=2)] | None = None
+    """Trials for each tuned recipe on each task. Defaults to the size of the largest grid."""
     per_task: PerTask = {}
     recipes: Annotated[tuple[Recipe, ...], Field(min_length=1)]
 
@@ -249,15 +274,15 @@ class Study(Checked):
     @field_validator("seeds", mode="before")
     @classmethod
     def _seed_list(cls, value: Any) -> Any:
-        if isinstance(value, str | int):  # one seed, or a count of seeds?
+        if isinstance(value, str | int):  # A single number could be a seed or a count of seeds.
             raise ValueError(f"should list the seeds themselves, as in [1, 2, 3], not '{value}'.")
         return value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _once_each(self.tasks, Message("{tasks}: the task"))
-        _once_each(self.seeds, Message("{seeds}: the seed"))
-        _once_each((recipe.name for recipe in self.recipes), Message("{recipes}: the name"))
+        _refuse_duplicates(self.tasks, Message("{tasks}: the task"))
+        _refuse_duplicates(self.seeds, Message("{seeds}: the seed"))
+        _refuse_duplicates((recipe.name for recipe in self.recipes), Message("{recipes}: the name"))
         places: dict[tuple[str | int, ...], Iterable[str]] = {("per_task",): self.per_task}
         places |= {("recipes", index, "per_task"): recipe.per_task for index, recipe in enumerate(self.recipes)}
         named_tasks = places | {("score_columns",): self.score_columns}
@@ -267,7 +292,7 @@ class Study(Checked):
             if unknown := [task for task in overrides if task not in known]:
                 cause = f"'{unknown[0]}' is not among this study's tasks ({', '.join(self.tasks)})."
                 raise SpecError(Message("{}: {}", FieldPath(place), cause))
-        self._check_question()
+        self._check_comparison()
         for place, layer in self._layers().items():
             for name in layer:
                 if is_method(name) and name not in (*Training.valid_names(), *self.methods):
@@ -284,17 +309,17 @@ class Study(Checked):
         return layers
 
     def values_of(self, setting: str) -> list[Any]:
-        """Wherever it is set."""
+        """Return every value that a setting is given anywhere in the study."""
         return [value for layer in self._layers().values() for value in _as_list(layer.get(setting) or ()) if value]
 
-    def _check_question(self) -> None:
+    def _check_comparison(self) -> None:
         if self.primary and self.primary not in (questions := [AVERAGE, *self.tasks]):
             raise SpecError(
-                Message("{primary}: '{}' is not a task here. {}", self.primary, suggest(self.primary, questions))
+                Message("{primary}: '{}' is not a task here. {}", self.primary, suggest_name(self.primary, questions))
             )
         owners: list[Study | Recipe] = [self, *self.recipes]
         for owner in owners:
-            if both := flatten(owner.tune).keys() & flatten(owner.training).keys():
+            if both := flatten_settings(owner.tune).keys() & flatten_settings(owner.training).keys():
                 raise SpecError(
                     Message("{tune}: {} is also set in '{}'. Remove one of the two.", min(both), owner.name)
                 )
@@ -326,7 +351,7 @@ class Study(Checked):
         return self.margin or (self.settle.margin if self.settle else None)
 
     def primary_tasks(self, tasks: Mapping[str, Task]) -> list[str]:
-        """Those of the primary comparison: one, or all that AVG covers."""
+        """Return the tasks of the primary comparison: one task, or all that AVG covers."""
         if self.primary in self.tasks:
             return [self.primary]
         return PROTOCOLS[self.protocol].averaged(tasks[name] for name in self.tasks) or [self.tasks[0]]
@@ -335,8 +360,8 @@ class Study(Checked):
     def score_tasks(self) -> list[str]:
         return [name for name in self.score_columns if name not in CATALOGUE and name not in self.data]
 
-    def start_of(self, start_from: str) -> tuple[str | None, str | None]:
-        """The recipe and the task that it names. One that it leaves out is that of the run which starts."""
+    def parse_start_from(self, start_from: str) -> tuple[str | None, str | None]:
+        """Parse `start_from` into a recipe and a task. None means the same as that of the run which has the setting."""
         recipe, _, task = start_from.rpartition(" on ")
         if any(start_from == other.name for other in self.recipes) and start_from not in self.tasks:
             return start_from, None
@@ -347,10 +372,13 @@ class Study(Checked):
 
     @property
     def trained_tasks(self) -> list[str]:
-        """Its tasks, and then those that a recipe only starts from."""
+        """Return its tasks, followed by those that are trained only as a starting point."""
         return list(
             dict.fromkeys(
-                [*self.tasks, *filter(None, (self.start_of(start)[1] for start in self.values_of("start_from")))]
+                [
+                    *self.tasks,
+                    *filter(None, (self.parse_start_from(start)[1] for start in self.values_of("start_from"))),
+                ]
             )
         )
 
@@ -358,7 +386,7 @@ class Study(Checked):
         if name not in (installed := installed_methods()):
             fields = Recipe.valid_names() if isinstance(place[-1], int) else Training.valid_names()
             hint = "A method of your own is first named under `methods`."
-            cause = unknown_field(name, [*fields, *self.methods, *installed])
+            cause = describe_unknown_field(name, [*fields, *self.methods, *installed])
             raise SpecError(Message("{}: {} {}", place, cause, hint))
         return installed[name]
 
@@ -366,28 +394,28 @@ class Study(Checked):
         return [name for name, metric in self.metrics.items() if task in (metric.tasks or self.tasks)]
 
     def checked_against(self, methods: dict[str, MethodInfo]) -> "Study":
-        """A copy in which the settings of the user's own methods are checked, and of their proper types."""
+        """Return a copy in which the settings of the user's methods have been validated."""
         try:
             return Study.model_validate(self.model_dump(), context=methods) if methods else self
         except ValidationError as error:
-            raise SpecError(explain(error)) from None
+            raise SpecError(explain_validation_error(error)) from None
 
     def changed(self, **fields: Any) -> "Study":
-        """A validated copy with these fields replaced."""
+        """Return a validated copy with these fields replaced."""
         return Study(**(self.model_dump() | fields))
 
     def with_more_seeds(self, count: int) -> "Study":
-        return self.changed(seeds=continued(self.seeds, len(self.seeds) + count))
+        return self.changed(seeds=extend_seeds(self.seeds, len(self.seeds) + count))
 
 
-def short_name(model: str) -> str:
-    """The last part of a hub id or path."""
+def short_model_name(model: str) -> str:
+    """Return the last part of a hub id or path."""
     model = re.sub("@[0-9a-f]{40}$", "", model)
     return re.split(r"[/\\]", model.strip().rstrip("/\\"))[-1].removeprefix("pretrained:")
 
 
 def geometry_study(model: str, task: str) -> Study:
-    """A study that measures one model on one task's text, with no training."""
+    """Build a study that measures one model's geometry on one task's text, with no training."""
     recipe = Recipe.model_validate({"model": model, "geometry_only": True})
-    title = find(task).task.title
+    title = find_task(task).task.title
     return Study(name=f"Geometry of {model.strip()[-150:]} on {title}", tasks=[task], recipes=[recipe])

@@ -1,4 +1,4 @@
-"""Studies and pre-trainings as YAML."""
+"""Read and write studies and pre-trainings as YAML."""
 
 import glob
 import os
@@ -8,14 +8,14 @@ from typing import Any, ClassVar, TypeVar
 
 import yaml
 
-from evalcore.config.base import Checked
-from evalcore.config.model_folders import fitting_folders, is_model_folder, is_pattern
-from evalcore.config.references import Definition, module_in
+from evalcore.config.base import PublicSpec
+from evalcore.config.model_folders import is_model_folder, is_pattern, matching_folders
+from evalcore.config.references import ExtractedSource, module_in
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study import Recipe, Study
 from evalcore.data.readers.text import read_text
-from evalcore.errors import SpecError, one_line, suggest
-from evalcore.system.paths import expanded
+from evalcore.errors import SpecError, one_line, suggest_name
+from evalcore.system.paths import expand_home
 
 PRESETS = Path(__file__).parent / "presets"
 PRESET_TITLES = {
@@ -32,11 +32,14 @@ PRESET_TITLES = {
 MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
-_Spec = TypeVar("_Spec", bound=Checked)
+_Spec = TypeVar("_Spec", bound=PublicSpec)
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text for each field to convert. YAML's own guesses make `no` false, `010` 8 and `2e-5` text."""
+    """Leaves scalars as text, for each field to convert.
+
+    YAML would read `no` as false, `010` as 8 and `2e-5` as text.
+    """
 
     yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
 
@@ -57,14 +60,14 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["
 
 
 def _check_shape(text: str) -> None:
-    """Before anything is built, because a few lines of aliases can stand for billions of values."""
+    """Check the depth and size before building anything. A few lines of aliases can expand to billions of values."""
     values, sizes = 0, {}
     opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, Loader=_Loader):
         anchor = getattr(event, "anchor", None)
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((anchor, values))
-            sizes[anchor] = MAX_VALUES  # an alias inside its own anchor never ends
+            sizes[anchor] = MAX_VALUES  # An alias inside its own anchor would never end.
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = opened.pop()
             sizes[anchor] = values - before
@@ -108,8 +111,23 @@ def parse_study(text: str, source: str = "The study file") -> Study:
 
 
 def load_study(path: str | Path) -> Study:
-    """Read a study file. A relative path to a model, data, predictions or code is looked for beside the file first."""
-    path = expanded(path)
+    """Read a study file.
+
+    A relative path to a model, data, predictions or code is looked for beside the file first, and then in the working
+    folder.
+
+    Args:
+        path: The YAML file.
+
+    Returns:
+        The validated study.
+
+    Example:
+        ```python
+        study = evalcore.load_study("study.yaml")
+        ```
+    """
+    path = expand_home(path)
     study = parse_study(read_text(path), str(path))
     home = path.parent.absolute()
 
@@ -118,11 +136,11 @@ def load_study(path: str | Path) -> Study:
             path = home / model.removeprefix(prefix)
             has_files = glob.glob(re.sub(r"\{(task|seed|split)\}|\[\*\]", "*", glob.escape(str(path))))  # noqa: PTH207
             return f"{prefix}{path}" if has_files else model
-        is_there = fitting_folders(str(home / model)) if is_pattern(model) else is_model_folder(home / model)
+        is_there = matching_folders(str(home / model)) if is_pattern(model) else is_model_folder(home / model)
         return str(home / model) if is_there else model
 
     def file_beside(value: Any) -> Any:
-        """For a setting of the user's method."""
+        """Resolve a path in a setting of the user's method."""
         if isinstance(value, list | tuple):
             return list(map(file_beside, value))
         is_path = isinstance(value, str) and value.strip("./ ") and os.path.exists(home / value)  # noqa: PTH110
@@ -159,8 +177,8 @@ def load_study(path: str | Path) -> Study:
     return study.changed(recipes=recipes, data=data, methods=methods, metrics=metrics, **layers_beside(study))
 
 
-def _code_beside(home: Path, reference: str | Definition) -> str | Definition:
-    if isinstance(reference, Definition):
+def _code_beside(home: Path, reference: str | ExtractedSource) -> str | ExtractedSource:
+    if isinstance(reference, ExtractedSource):
         return reference
     target, _, name = reference.rpartition(":")
     file = home / target if target.endswith(".py") else module_in(home, target.split("."))
@@ -184,9 +202,22 @@ def dump_study(study: Study) -> str:
 
 def preset_path(name: str) -> Path:
     if name not in PRESET_TITLES:
-        raise SpecError(f"There is no preset '{name}'. {suggest(name, PRESET_TITLES)}")
+        raise SpecError(f"There is no preset '{name}'. {suggest_name(name, PRESET_TITLES)}")
     return PRESETS / f"{name}.yaml"
 
 
 def preset(name: str) -> Study:
+    """Load a study that ships with evalcore.
+
+    Args:
+        name: The preset's name, such as `quick-start`.
+
+    Returns:
+        The study.
+
+    Example:
+        ```python
+        study = evalcore.preset("amos").changed(seeds=[1, 2, 3])
+        ```
+    """
     return parse_study(read_text(preset_path(name)))

@@ -1,4 +1,4 @@
-"""From a study to its cells: one set of plain settings for each point of each recipe, on each task."""
+"""Expand a study into cells. A cell has the settings of one point of one recipe's sweep, on one task."""
 
 import itertools
 import math
@@ -9,16 +9,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evalcore.config.base import explain
-from evalcore.config.overrides import flatten, merge, nest
+from evalcore.config.base import explain_validation_error
+from evalcore.config.overrides import flatten_settings, merge_settings, nest_settings
 from evalcore.config.protocol import PROTOCOLS
 from evalcore.config.run_type import RunType, run_type_of
-from evalcore.config.search import Tuned, tried_points, tuned
-from evalcore.config.study import Recipe, Study, short_name
+from evalcore.config.search import Tuned, as_tuned_values, points_to_try
+from evalcore.config.study import Recipe, Study, short_model_name
 from evalcore.config.training import Training
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.data.task import Task
-from evalcore.errors import Message, SpecError, field_path, suggest
+from evalcore.errors import Message, SpecError, field_path, suggest_name
 
 MAX_RUNS = 20_000
 
@@ -35,7 +35,7 @@ class Candidate:
 @dataclass(frozen=True)
 class Cell:
     recipe: str
-    """The row's name. For a point of a sweep it ends in the swept values."""
+    """The row's name. For a point of a sweep, it ends in the swept values."""
     sweep: str
     """The name of the recipe as written, which the points of a sweep share."""
     point: dict[str, Any]
@@ -44,15 +44,15 @@ class Cell:
     training: Training
     seeds: tuple[int, ...]
     written: Training
-    """The settings before they were fitted to the task."""
+    """The settings before the task's defaults were filled in."""
     candidates: tuple[Candidate, ...] = ()
-    """If it is tuned. Until one is picked, the settings above are the first's."""
+    """The points that `tune` picks between. Until it has picked, `training` is that of the first."""
     budget: int = 0
-    """Of trials."""
+    """The number of tuning trials."""
     source: tuple[str, str] | None = None
     """The row and task whose trained weights it starts from."""
     in_table: bool = True
-    """Otherwise it is trained only for others to start from."""
+    """False if it is trained only as a starting point for other cells."""
 
     @cached_property
     def run_type(self) -> RunType:
@@ -62,11 +62,11 @@ class Cell:
         return replace(self, training=self.candidates[index].training, written=self.candidates[index].written)
 
 
-def cells(study: Study, own_tasks: Mapping[str, Task] | None = None) -> list[Cell]:
-    """A study with its own data needs those tasks, as they were read, in `own_tasks`."""
+def expand_study(study: Study, user_tasks: Mapping[str, Task] | None = None) -> list[Cell]:
+    """Expand a study into its cells. `user_tasks` has the tasks that were read from the study's `data`."""
     if (least := len(study.seeds) * len(study.tasks) * len(study.recipes)) > MAX_RUNS:
         raise SpecError(f"This study has {least:,} runs or more, and the limit is {MAX_RUNS:,}. Split it up.")
-    tasks = {name: (own_tasks or {}).get(name) or find(name).task for name in study.trained_tasks}
+    tasks = {name: (user_tasks or {}).get(name) or find_task(name).task for name in study.trained_tasks}
     settings = {(i, task): _settings(study, recipe, task) for i, recipe in enumerate(study.recipes) for task in tasks}
     grids = [_size(_tuned_axes(flat)) for flat in settings.values() if _tuned_axes(flat)]
     budget = study.tune_budget or max(grids, default=0)
@@ -92,9 +92,9 @@ def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: 
 
     def candidate(chosen: dict[str, Any], point: dict[str, Any]) -> Candidate:
         try:
-            written = Training(**_in_order(nest(chosen | point), study))
+            written = Training(**_in_order(nest_settings(chosen | point), study))
         except ValidationError as error:
-            raise SpecError(Message("{}: {}", field_path("recipes", index), explain(error))) from None
+            raise SpecError(Message("{}: {}", field_path("recipes", index), explain_validation_error(error))) from None
         training = written.for_task(task)
         if training.pick_threshold and not training.holdout:
             raise SpecError(
@@ -118,13 +118,13 @@ def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: 
         seeds = run_type.seeds(model, study.seeds)
         cell = Cell(name, recipe.name, point, task.name, model, first.training, seeds, first.written)
         if len(grid) > 1 and cell.run_type.is_fine_tuned:
-            candidates = tuple(candidate(chosen, grid[place]) for place in tried_points(len(grid), budget))
+            candidates = tuple(candidate(chosen, grid[place]) for place in points_to_try(len(grid), budget))
             cell = replace(cell, candidates=candidates, budget=budget).at(0)
         yield cell
 
 
 def _with_sources(study: Study, found: list[Cell]) -> list[Cell]:
-    """The table's cells, each knowing where it starts from, and after them those that only serve as a start."""
+    """Link each cell to the cell that it starts from. Cells that are only a starting point come last."""
     linked: dict[tuple[str, str], Cell] = {}
 
     def link(cell: Cell, waiting: tuple[tuple[str, str], ...]) -> None:
@@ -148,7 +148,7 @@ def _with_sources(study: Study, found: list[Cell]) -> list[Cell]:
 def _source(study: Study, cell: Cell, found: list[Cell]) -> Cell | None:
     if not cell.written.start_from:
         return None
-    recipe, task = study.start_of(cell.written.start_from)
+    recipe, task = study.parse_start_from(cell.written.start_from)
     recipe, task = recipe or cell.sweep, task or cell.task
     if task == cell.task and recipe in (cell.recipe, cell.sweep):
         return None
@@ -156,7 +156,7 @@ def _source(study: Study, cell: Cell, found: list[Cell]) -> Cell | None:
     place = Message("{start_from}: '{}' cannot start from '{}' on {}", cell.recipe, recipe, task)
     if not named:
         names = dict.fromkeys([*(other.sweep for other in found), *study.trained_tasks])
-        raise SpecError(Message("{}, which is no recipe or task of this study. {}", place, suggest(recipe, names)))
+        raise SpecError(Message("{}, which is no recipe or task of this study. {}", place, suggest_name(recipe, names)))
     if not (fitting := [other for other in named if other.model == cell.model and other.training.trains]):
         raise SpecError(Message("{}, which does not fine-tune the same model ({}).", place, cell.model))
     if fitting[1:]:
@@ -174,7 +174,7 @@ def _check_recipe_is_used(study: Study, recipe: Recipe, cells: list[Cell]) -> No
     """Refuse a recipe that has no run, or a setting that its type of run would ignore."""
     run_type = run_type_of(recipe.models[0])
     if len(recipe.models) == 1 and run_type.settings and not run_type.is_imported:
-        given = {path for layer in (recipe.training, *recipe.per_task.values()) for path in flatten(layer)}
+        given = {path for layer in (recipe.training, *recipe.per_task.values()) for path in flatten_settings(layer)}
         if unused := given - set(run_type.settings):
             setting = field_path(min(unused))
             raise SpecError(
@@ -184,7 +184,7 @@ def _check_recipe_is_used(study: Study, recipe: Recipe, cells: list[Cell]) -> No
         return
     if set(study.tasks) <= set(study.score_tasks):
         raise SpecError(Message("{recipes}: '{}' has no task with data, only columns of imported scores.", recipe.name))
-    if not run_type.task_requirement:  # Then it is the settings that rule the tasks out.
+    if not run_type.task_requirement:  # The model suits every task, so `zero_shot` must have ruled them out.
         run_type = run_type_of(recipe.models[0], Training(zero_shot=True))
     raise SpecError(
         Message("{recipes}: '{}' is {}, which needs {}.", recipe.name, run_type.description, run_type.task_requirement)
@@ -208,7 +208,7 @@ def _check_all_is_used(study: Study, found: list[Cell]) -> None:
     owners: list[Study | Recipe] = [study, *study.recipes]
     for owner in owners:
         used = {path for sweep, path in picked if owner is study or sweep == owner.name}
-        if idle := tuned(owner.tune).keys() - used:
+        if idle := as_tuned_values(owner.tune).keys() - used:
             raise SpecError(
                 Message(
                     "{tune}: no run would pick {}, since it is set elsewhere or nothing trains.", field_path(min(idle))
@@ -220,7 +220,9 @@ def _check_all_is_used(study: Study, found: list[Cell]) -> None:
     names = rows if study.settle else rows | dict.fromkeys(recipe.name for recipe in study.recipes)
     if study.named_baseline and study.named_baseline not in names:
         raise SpecError(
-            Message("{baseline}: there is no row '{}'. {}", study.named_baseline, suggest(study.named_baseline, names))
+            Message(
+                "{baseline}: there is no row '{}'. {}", study.named_baseline, suggest_name(study.named_baseline, names)
+            )
         )
     if study.settle and len(rows) < 2:
         raise SpecError(Message("{settle}: it needs a second recipe, to compare with the baseline."))
@@ -230,20 +232,20 @@ def _check_all_is_used(study: Study, found: list[Cell]) -> None:
 
 def _settings(study: Study, recipe: Recipe, task: str) -> dict[str, Any]:
     model = recipe.model if isinstance(recipe.model, str) else list(recipe.model)
-    return merge(
+    return merge_settings(
         {"model": model},
         PROTOCOLS[study.protocol].training,
         study.training,
-        tuned(study.tune),
+        as_tuned_values(study.tune),
         study.per_task.get(task, {}),
         recipe.training,
-        tuned(recipe.tune),
+        as_tuned_values(recipe.tune),
         recipe.per_task.get(task, {}),
     )
 
 
 def _in_order(settings: dict[str, Any], study: Study) -> dict[str, Any]:
-    """A user's methods act in the order in which the study names them, wherever their settings stand."""
+    """Order a user's methods as the study lists them, which is the order in which they act."""
     return {name: settings[name] for name in study.methods if name in settings} | settings
 
 
@@ -264,26 +266,28 @@ def _product(axes: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
 
 
 def _row_name(recipe: Recipe, point: dict[str, Any]) -> str:
-    short_is_enough = len(set(map(short_name, recipe.models))) == len(recipe.models)
+    short_is_enough = len(set(map(short_model_name, recipe.models))) == len(recipe.models)
     parts = [
-        (short_name(value) if short_is_enough else value) if path == "model" else f"{path}={show(value)}"
+        (short_model_name(value) if short_is_enough else value)
+        if path == "model"
+        else f"{path}={format_setting(value)}"
         for path, value in point.items()
     ]
     return f"{recipe.name} ({', '.join(parts)})" if parts else recipe.name
 
 
-def show_point(point: Mapping[str, Any]) -> str:
-    return ", ".join(f"{path}={show(value)}" for path, value in point.items() if path != "model")
+def format_point(point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{path}={format_setting(value)}" for path, value in point.items() if path != "model")
 
 
-def show(value: Any) -> str:
-    """A setting's value as a study file would spell it."""
+def format_setting(value: Any) -> str:
+    """Format a setting's value as a study file would spell it."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     if isinstance(value, list):
-        return f"[{', '.join(map(show, value))}]"
+        return f"[{', '.join(map(format_setting, value))}]"
     if isinstance(value, dict) and any(isinstance(item, float) for item in value.values()):
-        return f"{{{', '.join(f'{name}: {show(item)}' for name, item in value.items())}}}"
+        return f"{{{', '.join(f'{name}: {format_setting(item)}' for name, item in value.items())}}}"
     if isinstance(value, float):
         if 0 < abs(value) < 1e-3:
             digits, _, exponent = f"{value:.12e}".partition("e")

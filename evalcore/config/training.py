@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 
 from evalcore import registry
-from evalcore.config.base import Real, Spec, Whole
+from evalcore.config.base import Integer, Number, Spec
 from evalcore.config.method_info import built_in_method, built_in_methods
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.kind import kind_of
@@ -26,7 +26,7 @@ def _class_weights(value: Any) -> Any:
         return value
     if not isinstance(value, Mapping) or not value:
         raise ValueError("should be balanced, or weights by class as in {rare: 5}.")
-    return TypeAdapter(dict[str, Annotated[Real, Field(gt=0, allow_inf_nan=False)]]).validate_python(
+    return TypeAdapter(dict[str, Annotated[Number, Field(gt=0, allow_inf_nan=False)]]).validate_python(
         {str(label): weight for label, weight in value.items()}
     )
 
@@ -34,9 +34,9 @@ def _class_weights(value: Any) -> Any:
 ClassWeights = Annotated[Any, BeforeValidator(_class_weights)]
 InitialWeights = Literal["checkpoint", "scratch", "lstm"]
 KIND_SETTINGS = ("stride", "head_labels", "label_smoothing", "class_weights", "pick_threshold")
-"""Those that apply only where a task's kind lists them."""
+"""The settings that apply only to the kinds of task that list them."""
 
-# The first release put these in a run's identity also at their defaults. No other setting ever joins them.
+# The first release put these in a run's id even at their defaults. Adding to them would change stored ids.
 _ALWAYS = ("learning_rate", "batch_size", "epochs", "max_length", "warmup", "schedule", "weight_decay", "clip")
 _ALWAYS_OF_METHODS = ("istar.shrinkage", "istar.reference_points", "aux_lm.weight")
 _WITHOUT_TRAINING = (
@@ -57,63 +57,64 @@ def may_be_a_method(name: Any, value: Any) -> bool:
 
 
 class Training(Spec):
-    """Beside these fields stands each method in use, by name, with its settings.
+    """The training settings. Each method in use is an extra field, which holds that method's settings.
 
-    Those of a user's method are taken as they come. A launch checks them, once it has read the code.
+    The settings of a user's method are not validated here. A launch does that, once it has read the method's code.
     """
 
     model_config = ConfigDict(extra="allow")
 
-    learning_rate: Real = Field(2e-5, gt=0, le=1)
+    learning_rate: Number = Field(2e-5, gt=0, le=1)
     """AdamW's peak learning rate."""
-    batch_size: Whole = Field(32, ge=1)
+    batch_size: Integer = Field(32, ge=1)
     """Examples in one forward pass."""
-    gradient_accumulation: Whole = Field(1, ge=1)
+    gradient_accumulation: Integer = Field(1, ge=1)
     """Batches in one optimizer step."""
-    epochs: Whole = Field(3, ge=0, le=1000)
+    epochs: Integer = Field(3, ge=0, le=1000)
     """Passes over the training rows. 0 scores the checkpoint's own head, with no training."""
-    max_length: Whole | None = Field(None, ge=8)
-    """Tokens in one input. Without it, 128 (span 384, choice 512), or as many more as your own texts need."""
-    warmup: Real = Field(0, ge=0, lt=1)
+    max_length: Integer | None = Field(None, ge=8)
+    """Tokens in one input. Defaults to 128 (span 384, choice 512), or more if your own texts need it."""
+    warmup: Number = Field(0, ge=0, lt=1)
     """Share of the steps over which the learning rate rises from 0."""
     schedule: Literal["linear", "cosine", "constant"] = "linear"
     """How the learning rate falls after the warm-up: linear, cosine or constant."""
-    weight_decay: Real = Field(0, ge=0)
+    weight_decay: Number = Field(0, ge=0)
     """AdamW's decay, on everything but biases and normalisation."""
-    adam_beta1: Real = Field(0.9, ge=0, lt=1)
-    """How slowly AdamW's mean of the gradient forgets."""
-    adam_beta2: Real = Field(0.999, ge=0, lt=1)
-    """How slowly AdamW's mean of the squared gradient forgets."""
-    adam_epsilon: Real = Field(1e-8, gt=0)
-    """What AdamW adds to the root of that mean."""
-    dropout: Real | None = Field(None, ge=0, lt=1)
-    """Every dropout rate of the model and its head. Without it, the checkpoint's own."""
-    label_smoothing: Real = Field(0, ge=0, lt=1)
+    adam_beta1: Number = Field(0.9, ge=0, lt=1)
+    """AdamW's decay rate for the mean of the gradient."""
+    adam_beta2: Number = Field(0.999, ge=0, lt=1)
+    """AdamW's decay rate for the mean of the squared gradient."""
+    adam_epsilon: Number = Field(1e-8, gt=0)
+    """The term that AdamW adds to its denominator."""
+    dropout: Number | None = Field(None, ge=0, lt=1)
+    """Every dropout rate of the model and its head. Defaults to the checkpoint's."""
+    label_smoothing: Number = Field(0, ge=0, lt=1)
     """Share of the target that is spread over all classes or options."""
     class_weights: ClassWeights = None
     """balanced, for weights inverse to how often each class occurs; or weights by class, as in {rare: 5}."""
-    clip: Real = Field(1, ge=0)
+    clip: Number = Field(1, ge=0)
     """Largest gradient norm. 0 turns clipping off."""
-    layer_decay: Real = Field(1, gt=0, le=1)
+    layer_decay: Number = Field(1, gt=0, le=1)
     """Factor on the learning rate for each layer further from the head. 1 turns it off."""
     freeze_encoder: bool = False
     """Train the head only."""
     pooling: Literal["head", "mean", "first", "last"] | None = None
-    """What an encoder's head reads. Without it: on your own data a sentence-transformers model's, and else head."""
-    max_train_rows: Whole | None = Field(None, ge=1)
+    """What an encoder's head reads. Defaults to head, or on your own data to a sentence-transformers model's pooling.
+    """
+    max_train_rows: Integer | None = Field(None, ge=1)
     """Train on a random subset of this size, the same for every seed."""
-    max_eval_rows: Whole | None = Field(None, ge=2)
+    max_eval_rows: Integer | None = Field(None, ge=2)
     """Score a random subset of this size, the same for every seed."""
-    holdout: Real = Field(0, ge=0, le=0.5)
+    holdout: Number = Field(0, ge=0, le=0.5)
     """Share of the training rows set aside for picking the best epoch or the best point of a sweep."""
     pick_epoch: Literal["last", "best"] = "last"
     """Report the last epoch, or the best: on the holdout if there is one, else on the validation split."""
     pick_threshold: bool = False
-    """For a multilabel task: pick the probability above which a label applies on the holdout, in the place of 0.5."""
-    stride: Whole = Field(128, ge=0)
+    """For a multilabel task: pick the probability threshold on the holdout, instead of using 0.5."""
+    stride: Integer = Field(128, ge=0)
     """Tokens shared by neighbouring windows of a span task."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """auto trains in mixed precision on a CUDA GPU, and does all else in fp32; fp32 and bf16 force one throughout."""
+    """auto trains in mixed precision on a CUDA GPU, and does all else in fp32. fp32 and bf16 force one throughout."""
     keep_weights: bool = False
     """Save the final model, in a folder that stock transformers loads."""
     predict_test: bool = False
@@ -125,13 +126,13 @@ class Training(Spec):
     geometry_only: bool = False
     """Measure the model's geometry, with no training and no score."""
     zero_shot: bool = False
-    """Score a decoder by its language model alone, with no training. Tasks that have no such rule are left out."""
+    """Score a decoder by its language model, with no training. Tasks without a zero-shot rule are left out."""
     from_scratch: bool = False
     """Take the model's architecture and tokenizer, and none of its weights."""
-    transfer_layers: Whole | None = Field(None, ge=0)
-    """Take the embeddings and this many layers from the checkpoint, and draw the others anew."""
+    transfer_layers: Integer | None = Field(None, ge=0)
+    """Keep the embeddings and this many layers of the checkpoint, and initialise the other layers at random."""
     lstm: bool = False
-    """Train a new one-layer LSTM of a decoder's width and vocabulary, in the decoder's place."""
+    """Replace a decoder by a new one-layer LSTM of the same width and vocabulary."""
     start_from: str | None = None
     """Start from weights that this study trains first: a task such as mnli, a recipe, or `RECIPE on TASK`."""
 
@@ -190,7 +191,7 @@ class Training(Spec):
 
     @property
     def new_weights(self) -> tuple[bool, bool, bool]:
-        """In which ways it leaves the checkpoint's weights."""
+        """Return which of the settings that discard pretrained weights are in use."""
         return self.from_scratch, self.lstm, self.transfer_layers is not None
 
     @property
@@ -205,7 +206,7 @@ class Training(Spec):
         return {name for name, method in methods.items() if not method.applies(self, model)}
 
     def _pooling(self, task: Task, model: "ModelFacts | None") -> str | None:
-        """None for the head that transformers gives the model. Built-in tasks keep that, as their protocols do."""
+        """Return the pooling to use, or None for the stock head. Built-in tasks default to that, as their papers do."""
         if self.pooling or not model or not model.pooling or task.name in CATALOGUE:
             return None if self.pooling == "head" else self.pooling
         if model.causal and model.pooling == "last":
@@ -222,17 +223,18 @@ class Training(Spec):
         return model.pooling
 
     def for_task(self, task: Task, model: "ModelFacts | None" = None) -> "Training":
-        """These settings with the task's defaults filled in, and whatever has no effect on the run reset."""
+        """Return these settings with the task's defaults filled in, and with those that have no effect reset."""
         kind = kind_of(task)
         idle = self._idle_methods(model if self.trains else None) | (set(KIND_SETTINGS) - set(kind.settings))
-        values = self.model_dump(exclude={*idle, "tokenizer", "start_from"})  # these become parts of the run's model
+        values = self.model_dump(exclude={*idle, "tokenizer", "start_from"})  # These two belong to the run's model.
         values["max_length"] = self.max_length or min(kind.max_length, model.max_length if model else 10**9)
         values["predict_test"] &= task.name in SUBMITTED_TASKS and self.mode != "geometry"
         values["pooling"] = self._pooling(task, model) if self.trains and not kind.has_windows else None
         if self.initial_weights != "checkpoint":
             values |= {"transfer_layers": None, "from_scratch": self.initial_weights == "scratch"}
         if self.trains and values.get("class_weights"):
-            kind.class_weights(self.class_weights, np.arange(len(task.labels)))  # refuses a class that it lacks
+            # This refuses a class that the task does not have.
+            kind.class_weights(self.class_weights, np.arange(len(task.labels)))
         if self.mode != "own_head":
             values["head_labels"] = None
         if not self.trains:
@@ -241,7 +243,9 @@ class Training(Spec):
         return Training(**values)
 
     def identity(self) -> dict[str, Any]:
-        """What decides the result. A setting at its default is absent, so that a new one moves no stored run."""
+        """Return the settings that decide the result. Defaults are left out, so that a new setting changes no stored
+        id.
+        """
         found = {name: getattr(self, name) for name in _ALWAYS}
         found |= self.model_dump(exclude_defaults=True, exclude={"keep_weights", "tokenizer"})
         for method, values in self._built_in.items():

@@ -1,1 +1,1 @@
-"""Tasks: the catalogue, where their rows come from, and their metrics."""
+"""Tasks and their rows: the catalogue of built-in tasks, readers for users' files, splits and samples."""

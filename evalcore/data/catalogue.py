@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalcore.data.task import Task
-from evalcore.errors import EvalcoreError, suggest
+from evalcore.errors import EvalcoreError, suggest_name
 
 GLUE_HUB = "nyu-mll/glue"
 GLUE_FILES = {"train": "train.tsv", "validation": "dev.tsv"}
@@ -13,7 +13,7 @@ SAMPLE_CAVEAT = "The sample tasks are synthetic and model-labelled. Their scores
 
 
 @dataclass(frozen=True)
-class Hub:
+class HubSource:
     repository: str
     config: str | None
     columns: tuple[str, ...]
@@ -23,7 +23,7 @@ class Hub:
 
 
 @dataclass(frozen=True)
-class Folder:
+class FolderSource:
     name: str
     columns: tuple[str, ...] = ()
     """The one or two text columns, then the label."""
@@ -35,12 +35,12 @@ class Folder:
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A task and its sources. One with neither a hub source nor an origin ships inside the package."""
+class CatalogueEntry:
+    """A built-in task and its sources. A task with neither a hub source nor an origin ships in the package."""
 
     task: Task
-    folder: Folder
-    hub: Hub | None = None
+    folder: FolderSource
+    hub: HubSource | None = None
 
 
 def _classes(name: str, title: str, labels: tuple[str, ...], rows: dict[str, int], **more: Any) -> Task:
@@ -53,12 +53,16 @@ def _similarity(name: str, title: str, **more: Any) -> Task:
     return Task(name=name, title=title, kind="regression", metrics=metrics, score_range=(0, 5), symmetric=True, **more)
 
 
-def _squad(name: str, version: str, rows: dict[str, int], unanswerable: bool) -> Entry:
+def _squad(name: str, version: str, rows: dict[str, int], unanswerable: bool) -> CatalogueEntry:
     task = Task(
         name=name, title=f"SQuAD {version}", kind="span", metrics=("f1", "em"), rows=rows, unanswerable=unanswerable
     )
     files = {"train": f"train-v{version}.json", "validation": f"dev-v{version}.json"}
-    return Entry(task, Folder("SQuAD", files=files), Hub(f"rajpurkar/{name}", None, ("question", "context", "answers")))
+    return CatalogueEntry(
+        task,
+        FolderSource("SQuAD", files=files),
+        HubSource(f"rajpurkar/{name}", None, ("question", "context", "answers")),
+    )
 
 
 def _choice(name: str, title: str, options: int, rows: dict[str, int], **more: Any) -> Task:
@@ -68,7 +72,7 @@ def _choice(name: str, title: str, options: int, rows: dict[str, int], **more: A
     )
 
 
-def _race(part: str, rows: dict[str, int]) -> Entry:
+def _race(part: str, rows: dict[str, int]) -> CatalogueEntry:
     task = (
         _choice(f"race_{part}", f"RACE {part}", 4, rows)
         if part
@@ -76,7 +80,7 @@ def _race(part: str, rows: dict[str, int]) -> Entry:
     )
     folders = {"train": "train", "validation": "dev", "test": "test"}
     files = {split: f"{folder}/{part}".rstrip("/") for split, folder in folders.items()}
-    return Entry(task, Folder("RACE", files=files), Hub("ehovy/race", part or "all", ()))
+    return CatalogueEntry(task, FolderSource("RACE", files=files), HubSource("ehovy/race", part or "all", ()))
 
 
 def _rows(train: int, validation: int, **more: int) -> dict[str, int]:
@@ -88,36 +92,36 @@ _TWO = ("sentence1", "sentence2", "label")
 _PARAPHRASE = {"metrics": ("accuracy", "f1"), "symmetric": True}
 
 _ENTRIES = (
-    Entry(
+    CatalogueEntry(
         _classes("mnli", "MNLI", ("entailment", "neutral", "contradiction"), _rows(392_702, 9_815, mismatched=9_832)),
-        Folder(
+        FolderSource(
             "MNLI",
             ("sentence1", "sentence2", "gold_label"),
             {"train": "train.tsv", "validation": "dev_matched.tsv", "mismatched": "dev_mismatched.tsv"},
         ),
-        Hub(
+        HubSource(
             GLUE_HUB,
             "mnli",
             ("premise", "hypothesis", "label"),
             {"validation": "validation_matched", "mismatched": "validation_mismatched"},
         ),
     ),
-    Entry(
+    CatalogueEntry(
         _classes("qqp", "QQP", ("not_duplicate", "duplicate"), _rows(363_846, 40_430), **_PARAPHRASE),
-        Folder("QQP", ("question1", "question2", "is_duplicate")),
-        Hub(GLUE_HUB, "qqp", ("question1", "question2", "label")),
+        FolderSource("QQP", ("question1", "question2", "is_duplicate")),
+        HubSource(GLUE_HUB, "qqp", ("question1", "question2", "label")),
     ),
-    Entry(
+    CatalogueEntry(
         _classes("qnli", "QNLI", ENTAILMENT, _rows(104_743, 5_463)),
-        Folder("QNLI", ("question", "sentence", "label")),
-        Hub(GLUE_HUB, "qnli", ("question", "sentence", "label")),
+        FolderSource("QNLI", ("question", "sentence", "label")),
+        HubSource(GLUE_HUB, "qnli", ("question", "sentence", "label")),
     ),
-    Entry(
+    CatalogueEntry(
         _classes("sst2", "SST-2", ("negative", "positive"), _rows(67_349, 872), zero_shot="sentiment"),
-        Folder("SST-2", _ONE),
-        Hub(GLUE_HUB, "sst2", _ONE),
+        FolderSource("SST-2", _ONE),
+        HubSource(GLUE_HUB, "sst2", _ONE),
     ),
-    Entry(
+    CatalogueEntry(
         _classes(
             "cola",
             "CoLA",
@@ -126,59 +130,63 @@ _ENTRIES = (
             metrics=("matthews", "accuracy"),
             zero_shot="acceptability",
         ),
-        Folder("CoLA", _ONE, header=("source", "label", "mark", "sentence")),
-        Hub(GLUE_HUB, "cola", _ONE),
+        FolderSource("CoLA", _ONE, header=("source", "label", "mark", "sentence")),
+        HubSource(GLUE_HUB, "cola", _ONE),
     ),
-    Entry(_classes("rte", "RTE", ENTAILMENT, _rows(2_490, 277)), Folder("RTE", _TWO), Hub(GLUE_HUB, "rte", _TWO)),
-    Entry(
+    CatalogueEntry(
+        _classes("rte", "RTE", ENTAILMENT, _rows(2_490, 277)),
+        FolderSource("RTE", _TWO),
+        HubSource(GLUE_HUB, "rte", _TWO),
+    ),
+    CatalogueEntry(
         _classes("mrpc", "MRPC", ("not_equivalent", "equivalent"), _rows(3_668, 408, test=1_725), **_PARAPHRASE),
-        Folder("MRPC", ("#1 String", "#2 String", "Quality"), {**GLUE_FILES, "test": "msr_paraphrase_test.txt"}),
-        Hub(GLUE_HUB, "mrpc", _TWO),
+        FolderSource("MRPC", ("#1 String", "#2 String", "Quality"), {**GLUE_FILES, "test": "msr_paraphrase_test.txt"}),
+        HubSource(GLUE_HUB, "mrpc", _TWO),
     ),
-    Entry(
+    CatalogueEntry(
         _similarity("stsb", "STS-B", rows=_rows(5_749, 1_500)),
-        Folder("STS-B", ("sentence1", "sentence2", "score")),
-        Hub(GLUE_HUB, "stsb", _TWO),
+        FolderSource("STS-B", ("sentence1", "sentence2", "score")),
+        HubSource(GLUE_HUB, "stsb", _TWO),
     ),
-    Entry(
+    CatalogueEntry(
         _classes("wnli", "WNLI", ("not_entailment", "entailment"), _rows(635, 71)),
-        Folder("WNLI", _TWO),
-        Hub(GLUE_HUB, "wnli", _TWO),
+        FolderSource("WNLI", _TWO),
+        HubSource(GLUE_HUB, "wnli", _TWO),
     ),
-    Entry(
+    CatalogueEntry(
         _classes(
             "sst5",
             "SST-5",
             ("very negative", "negative", "neutral", "positive", "very positive"),
             _rows(8_544, 1_101, test=2_210),
         ),
-        Folder("SST-5", _ONE, {**GLUE_FILES, "test": "test.tsv"}),
-        Hub("SetFit/sst5", None, ("text", "label")),
+        FolderSource("SST-5", _ONE, {**GLUE_FILES, "test": "test.tsv"}),
+        HubSource("SetFit/sst5", None, ("text", "label")),
     ),
     _squad("squad", "1.1", _rows(87_599, 10_570), unanswerable=False),
     _squad("squad_v2", "2.0", _rows(130_319, 11_873), unanswerable=True),
     _race("", _rows(87_866, 4_887, test=4_934)),
     _race("middle", _rows(25_421, 1_436, test=1_436)),
     _race("high", _rows(62_445, 3_451, test=3_498)),
-    Entry(
+    CatalogueEntry(
         _choice("story_cloze", "Story Cloze", 2, {"train": 1_871, "test": 1_871}),
-        Folder(
+        FolderSource(
             "StoryCloze",
             files={"train": "*val*2016*.csv", "test": "*_test__*2016*.csv"},
             origin="Request the spring 2016 validation and test CSV files from its authors, at "
             "https://cs.rochester.edu/nlp/rocstories/",
         ),
     ),
-    Entry(
+    CatalogueEntry(
         _choice("dream", "DREAM", 3, _rows(6_116, 2_040)),
-        Folder(
+        FolderSource(
             "DREAM",
             files={"train": "train.jsonl", "validation": "dev.jsonl"},
             origin="It is at https://dataset.org/dream/. Write a line of JSON for each question, with the keys "
             "article, question, options and answer (A, B or C)",
         ),
     ),
-    Entry(
+    CatalogueEntry(
         _classes(
             "sample_reviews",
             "Sample reviews",
@@ -187,21 +195,23 @@ _ENTRIES = (
             caveat=SAMPLE_CAVEAT,
             zero_shot="sentiment",
         ),
-        Folder("reviews", _ONE),
+        FolderSource("reviews", _ONE),
     ),
-    Entry(
+    CatalogueEntry(
         _classes("sample_entailment", "Sample entailment", ENTAILMENT, {}, caveat=SAMPLE_CAVEAT),
-        Folder("entailment", _TWO),
+        FolderSource("entailment", _TWO),
     ),
-    Entry(_similarity("sample_similarity", "Sample similarity", caveat=SAMPLE_CAVEAT), Folder("similarity", _TWO)),
+    CatalogueEntry(
+        _similarity("sample_similarity", "Sample similarity", caveat=SAMPLE_CAVEAT), FolderSource("similarity", _TWO)
+    ),
 )
 
 CATALOGUE = {entry.task.name: entry for entry in _ENTRIES}
 
 
-def find(name: str) -> Entry:
-    """The entry for a task's name (`stsb`) or title (`STS-B`), in any case."""
+def find_task(name: str) -> CatalogueEntry:
+    """Look up a built-in task by its name (`stsb`) or title (`STS-B`), ignoring case."""
     for entry in _ENTRIES:
         if name.strip().lower() in (entry.task.name, entry.task.title.lower()):
             return entry
-    raise EvalcoreError(f"there is no task '{name}'. {suggest(name, CATALOGUE)}")
+    raise EvalcoreError(f"there is no task '{name}'. {suggest_name(name, CATALOGUE)}")

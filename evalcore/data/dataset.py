@@ -1,4 +1,4 @@
-"""A frozen copy of a task's rows. Runs read this copy, so editing the source later cannot change them."""
+"""A stored copy of a task's rows. Runs read the copy, so later edits to the source do not change them."""
 
 import hashlib
 import json
@@ -12,11 +12,11 @@ from pydantic import BaseModel, ConfigDict
 
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.system.disk import publish_folder, scratch_name
-from evalcore.system.paths import inside
+from evalcore.system.disk import publish_folder, temporary_name
+from evalcore.system.paths import safe_join
 
 READER_VERSION = 1
-"""Goes up when a fix changes what is read from some files. `outdated.py` then finds the studies that it touches."""
+"""Raise this when a fix changes what is read from some files. `results/outdated.py` then finds the affected studies."""
 
 
 class Dataset(BaseModel):
@@ -27,16 +27,16 @@ class Dataset(BaseModel):
     source: str
     rows: dict[str, int]
     mean_characters: float
-    """Of a training row, for the time estimate."""
+    """The mean length of a training row, for the time estimate."""
     root: Path
-    """The folder that holds the frozen copies, each under its fingerprint."""
+    """The folder that holds the copies, each under its fingerprint."""
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    """From reading a user's files. Each launch says both."""
+    """Notes and warnings come from reading a user's files. Every launch shows them."""
     columns: dict[str, str | list[str]] = {}
-    """By role: those of a user's file that were read."""
+    """The columns that were read from a user's file, by role."""
     other_columns: dict[str, list[str]] = {}
-    """By scored split: those that were not. They decide no result, so they are frozen apart."""
+    """The remaining columns, by scored split. They do not affect a result, so they are stored separately."""
     others_fingerprint: str = ""
     reader_version: int = 0
     """For a user's files: the `READER_VERSION` that read them."""
@@ -47,7 +47,7 @@ class Dataset(BaseModel):
         return self.model_copy(update={"fingerprint": self.others_fingerprint, "rows": rows})
 
     def read(self, split: str) -> pd.DataFrame:
-        path = inside(self.root, f"{self.fingerprint}/{split}.parquet")
+        path = safe_join(self.root, f"{self.fingerprint}/{split}.parquet")
         try:
             return pd.read_parquet(path, page_checksum_verification=True)
         except (OSError, ValueError) as error:
@@ -63,8 +63,8 @@ class Dataset(BaseModel):
             return False
 
 
-def fingerprint(frame: pd.DataFrame) -> str:
-    """A hash of the rows' content and order, which does not depend on any library's file format."""
+def fingerprint_rows(frame: pd.DataFrame) -> str:
+    """Hash the content and order of the rows. The hash does not depend on any library's file format."""
     digest = hashlib.sha256()
     for name in sorted(frame.columns):
         digest.update(json.dumps([name, frame[name].tolist()], default=list).encode())
@@ -72,16 +72,16 @@ def fingerprint(frame: pd.DataFrame) -> str:
 
 
 def joint_fingerprint(splits: Mapping[str, pd.DataFrame]) -> str:
-    parts = json.dumps({split: fingerprint(frame) for split, frame in splits.items()}, sort_keys=True)
+    parts = json.dumps({split: fingerprint_rows(frame) for split, frame in splits.items()}, sort_keys=True)
     return hashlib.sha256(parts.encode()).hexdigest()[:20]
 
 
-def freeze(task: Task, splits: Mapping[str, pd.DataFrame], source: str, root: Path) -> Dataset:
+def store_dataset(task: Task, splits: Mapping[str, pd.DataFrame], source: str, root: Path) -> Dataset:
     folder = root / joint_fingerprint(splits)
     if folder.exists():
-        os.utime(folder)  # so that it is not cleaned away as a leftover before the study is stored
+        os.utime(folder)  # Otherwise a clean-up could remove it before the study is stored.
     else:
-        scratch = scratch_name(folder)
+        scratch = temporary_name(folder)
         scratch.mkdir(parents=True)
         try:
             for split, frame in splits.items():

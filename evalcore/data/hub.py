@@ -1,9 +1,9 @@
-"""Rows from the Hugging Face hub. Runs as its own process, because `datasets` imports torch."""
+"""Download rows from the Hugging Face hub. Call these in a subprocess, because `datasets` imports torch."""
 
 from pathlib import Path
 
-from evalcore.data.catalogue import Hub
-from evalcore.data.dataset import Dataset, freeze
+from evalcore.data.catalogue import HubSource
+from evalcore.data.dataset import Dataset, store_dataset
 from evalcore.data.kind_reader import reader_of
 from evalcore.data.task import Task
 
@@ -21,7 +21,7 @@ def missing_from_cache(names: list[tuple[str, str | None]]) -> list[tuple[str, s
     return missing
 
 
-def download_test_texts(hub: Hub, config: str, split: str) -> list[list[str]]:
+def download_test_texts(hub: HubSource, config: str, split: str) -> list[list[str]]:
     """Return the text columns of one of GLUE's unlabelled test sets."""
     import datasets
 
@@ -29,7 +29,7 @@ def download_test_texts(hub: Hub, config: str, split: str) -> list[list[str]]:
     return [rows[name] for name in hub.columns[:-1]]
 
 
-def download_task(task: Task, hub: Hub, root: Path) -> Dataset:
+def download_task(task: Task, hub: HubSource, root: Path) -> Dataset:
     """Download a built-in task's labelled splits, and store a copy under `root`."""
     import datasets
 
@@ -41,4 +41,4 @@ def download_task(task: Task, hub: Hub, root: Path) -> Dataset:
         )
         for split in task.rows
     }
-    return freeze(task, splits, f"hub: {hub.repository}", root)
+    return store_dataset(task, splits, f"hub: {hub.repository}", root)

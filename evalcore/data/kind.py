@@ -1,4 +1,8 @@
-"""What the rest of evalcore asks of a kind of task. The defaults are for one or two texts with one label."""
+"""The base class of every kind of task. The defaults suit one or two texts with one label.
+
+`Kind` has the facts that every caller needs. The rest of a kind is split by who calls it: its reader, its scorer, its
+display and its head.
+"""
 
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -21,40 +25,40 @@ class Kind:
     context_column: str | None = None
     """Rows that share it stay on one side of a split."""
     is_continuous = False
-    """Whether a label is a score."""
+    """Whether a label is a number on a scale."""
     may_be_symmetric = False
     roles: ClassVar[dict[str, str]] = {"text": "Text", "text2": "Second text", "label": "Label"}
-    """The columns of a user's file, as the form calls them."""
+    """The roles of the columns in a user's file, each with its label in the form."""
     required_roles: tuple[str, ...] = ("text", "label")
     options_are_labels = False
-    """Whether `options` may name a column for each label, in the place of `label`."""
+    """Whether `options` may name one column for each label, instead of `label`."""
     also_reads: tuple[str, ...] = ()
-    """Columns that it reads by their names."""
+    """Further columns that its reader finds by name."""
     label_fields: tuple[str, ...] = ()
     """Which of `label_names`, `positive` and `separator` its data may have."""
     has_one_class = False
-    """Whether an example's label is the index of one of the task's."""
+    """Whether an example's label is an index into the task's labels."""
     answers_fit_one_row = False
-    """Whether an answer has the shape of its own example, and so could not be another's."""
+    """Whether an answer is tied to its own example, as a span is, and so could not be given for another."""
     prediction_columns: tuple[str, ...] = ()
-    """What else the column of imported predictions may be called."""
+    """Other names for the column of imported predictions."""
     splits_keep_lone_labels = False
     """Whether a label's only row stays in training when a validation split is cut."""
     settings: tuple[str, ...] = ()
-    """The training settings that only some kinds have, and that this one has."""
+    """Which of `KIND_SETTINGS` apply to this kind."""
     max_length = 128
     has_windows = False
-    """Whether a long text is read whole, in several windows, and not cut."""
+    """Whether a long text is read in several windows instead of being truncated."""
     auto_class = "AutoModelForSequenceClassification"
     also_scores: tuple[str, ...] = ()
     """Other auto classes whose trained head can be scored."""
     problem_type: str | None = None
-    """For a kept model's config, by which a pipeline knows what its logits mean."""
+    """Written to a saved model's config, so that a pipeline knows what its logits mean."""
     suits_decoders = True
     has_linear_model = False
-    """Whether its head can `fit_linear`."""
+    """Whether its head implements `fit_linear`."""
     has_classes = False
-    """Whether it has `class_counts`."""
+    """Whether its scorer implements `class_counts`."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -68,7 +72,10 @@ class Kind:
         return ("score",)
 
     def head_order(self, head: Sequence[str], renamed: Mapping[str, str] | None) -> list[int]:
-        """For each output, that of a trained head which stands for it. Empty where there is nothing to match."""
+        """For each of the task's outputs, return the matching output of a trained head.
+
+        Empty if order does not matter.
+        """
         if len(head) != len(self.output_names):
             raise EvalcoreError(
                 f"its head has {len(head)} outputs, and {self.task.title} needs {len(self.output_names)}."
@@ -76,21 +83,21 @@ class Kind:
         return []
 
     def targets(self, labels: pd.Series) -> np.ndarray:
-        """What a network learns to give."""
+        """Convert labels to the array that the network trains on."""
         targets = self.as_array(labels)
         return targets.astype(np.int64) if targets.ndim == 1 else targets
 
     def class_weights(self, given: str | Mapping[str, float], labels: np.ndarray) -> np.ndarray:
-        """For a kind with that setting: each class's weight in the loss, from the labels of the training rows."""
+        """Return each class's weight in the loss, given the labels of the training rows."""
         raise NotImplementedError
 
     def as_array(self, answers: pd.Series) -> np.ndarray:
-        """Predictions or gold labels, as a user's metric gets them."""
+        """Convert predictions or gold labels to the array that a user's metric receives."""
         return answers.to_numpy()
 
 
 def kind_named(name: str) -> type[Kind]:
-    return registry.built_in(registry.KINDS[name])
+    return registry.import_component(registry.KINDS[name])
 
 
 def kind_of(task: Task) -> Kind:

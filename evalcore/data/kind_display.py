@@ -12,18 +12,18 @@ from evalcore.data.task import Task
 
 class KindDisplay(KindPart):
     def written_answers(self, answers: pd.Series) -> list[Any]:
-        """Predictions as the user's file would have them."""
+        """Spell predictions as the user's file would."""
         return answers.tolist()
 
     def label_counts(self, rows: pd.DataFrame) -> dict[str, int]:
         return {}
 
     def label_groups(self, labels: pd.Series) -> np.ndarray:
-        """The legend's entry for each example in a chart."""
+        """Return each example's entry in a chart's legend."""
         raise NotImplementedError
 
     def readable(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Examples or predictions, with `label` and any `prediction` as a person would write them."""
+        """Return the rows with `label` and `prediction` in a form that a person can read."""
         return rows
 
     def answer_text(self, answer: Any, example: pd.Series) -> str:
@@ -33,7 +33,7 @@ class KindDisplay(KindPart):
         return self.answer_text(example["label"], example)
 
     def card_paragraphs(self, example: pd.Series, said: list[tuple[pd.Series, str]]) -> list[str]:
-        """As HTML. `said` has each run's prediction for it, with its recipe's colour."""
+        """Render an example as HTML paragraphs. `said` has each run's prediction, with its recipe's colour."""
         return [escape(example[name]) for name in ("text", "text2") if example.get(name)]
 
     def card_notes(self, examples: pd.DataFrame) -> list[str]:

@@ -7,23 +7,23 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from evalcore.data.catalogue import Folder
+from evalcore.data.catalogue import FolderSource
 from evalcore.data.kind import KindPart, kind_module
 from evalcore.data.readers.tables import RawTable
 from evalcore.data.readers.tsv import read_columns
 from evalcore.data.task import Task
 from evalcore.data.user.columns import guess_texts, read_texts
-from evalcore.data.user.config import OwnData
+from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
 
 Splits: TypeAlias = dict[str, pd.DataFrame]
 
 
 class KindReader(KindPart):
-    def read_file(self, path: Path, layout: Folder) -> pd.DataFrame:
+    def read_file(self, path: Path, layout: FolderSource) -> pd.DataFrame:
         (*texts, labels), lines = read_columns(path, layout.columns, layout.header)
         for name, column in zip(layout.columns, texts, strict=False):
-            if not any(column):  # one empty text is no fault: QQP has some
+            if not any(column):  # A single empty text is allowed. QQP has some.
                 raise EvalcoreError(f"{path}: the column {name} is empty.")
         return self._frame(texts, labels, lines, str(path))
 
@@ -45,56 +45,56 @@ class KindReader(KindPart):
         return pd.DataFrame(dict(zip(("text", "text2"), texts, strict=False))).assign(label=parsed)
 
     def parse_label(self, text: str) -> float:
-        """Raises a ValueError that says what a label should be."""
+        """Parse one label of a built-in task. Raise a ValueError that says what it should have been."""
         raise NotImplementedError
 
     @classmethod
-    def recognises_columns(cls, table: RawTable, given: OwnData) -> bool:
+    def recognises_columns(cls, table: RawTable, given: DatasetConfig) -> bool:
         return False
 
     @classmethod
     def recognises_labels(cls, table: RawTable, column: str) -> bool:
-        """Asked where no kind has recognised the columns."""
+        """Return whether the labels look like this kind's. Called only if no kind recognised the columns."""
         return False
 
     @classmethod
-    def guess_columns(cls, table: RawTable, given: OwnData) -> OwnData:
+    def guess_columns(cls, table: RawTable, given: DatasetConfig) -> DatasetConfig:
         return guess_texts(table, given)
 
     @classmethod
-    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
-        """Which of these labels may mark a row as unlabelled, each with whether that is certain."""
+    def placeholder_labels(cls, counts: Mapping[str, int], columns: DatasetConfig) -> dict[str, bool]:
+        """Return the labels that may mean "unlabelled", each with whether that is certain."""
         return {}
 
     @classmethod
-    def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
+    def read_rows(cls, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
         raise NotImplementedError
 
     @classmethod
-    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
-        """The fields of the task that follow from its rows. It may number the labels in `splits`."""
+    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:
+        """Return the fields of the task that follow from its rows. This may replace labels by ids in `splits`."""
         return {}
 
     def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[str]:
         return []
 
     def strata(self, labels: pd.Series) -> pd.Series:
-        """The groups that each give their share to a validation split."""
+        """Return the stratum of each row, for cutting a stratified validation split."""
         return labels
 
-    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
-        """As `read_rows`, for a file without labels. Any label stands in for each."""
+    def read_inputs(self, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
+        """Like `read_rows`, for a file without labels. Every row gets a placeholder label."""
         return read_texts(table, columns).assign(label=0)
 
     def read_predictions(self, table: RawTable, column: str) -> list[Any]:
         raise NotImplementedError
 
     def predictions_column(self, table: RawTable) -> RawTable:
-        """For a kind whose predictions come in more shapes than one column: the table with a column `prediction`."""
+        """Return the table with one `prediction` column, for a kind whose predictions may come in several columns."""
         return table
 
     def differing_rows(self, table: RawTable, rows: pd.DataFrame, predicted: list[Any]) -> np.ndarray:
-        """[rows]: where a file of predictions shows that it is about other examples than these, in this order."""
+        """Return a [rows] mask of where a predictions file is about another example than the split's."""
         if self.kind.gold_column != "label" or not (gold := table.find("label")):
             return np.zeros(len(rows), bool)
         return ~np.isclose(self.read_predictions(table, gold), rows["label"], atol=1e-3)

@@ -16,14 +16,16 @@ Predictions: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
 class Metric(NamedTuple):
     title: str
     weighted: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-    """[examples] gold, [runs, examples] predictions and [draws, examples] counts → [runs, draws], where 1 is best.
-    A score counts each example once, and the bootstrap as often as it is drawn."""
+    """Maps [examples] gold, [runs, examples] predictions and [draws, examples] counts to [runs, draws] scores.
+
+    The best score is 1. A plain score counts each example once, and the bootstrap as often as it was drawn.
+    """
     lowest: float = 0
-    """On the 0–100 scale."""
+    """The lowest possible score, on the 0–100 scale."""
 
 
-def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """An undefined score counts as 0."""
+def divide_or_zero(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Divide, and give 0 where the denominator is 0."""
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
 
 
@@ -32,18 +34,18 @@ class KindScorer(KindPart):
 
     @property
     def metric_names(self) -> list[str]:
-        """Those that fit this task."""
+        """Return the metrics that apply to this task."""
         return list(self.metrics)
 
     def metric_title(self, metric: str) -> str:
         return self.metrics[metric].title if metric in self.metrics else metric
 
     def metric_inputs(self, runs: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
-        """The gold is the first run's."""
+        """Return the gold labels of the first run, and the stacked predictions of all runs."""
         return np.asarray(runs[0][self.kind.gold_column]), np.stack([np.asarray(run["prediction"]) for run in runs])
 
     def scorer(self, metric: str, runs: Sequence[Predictions]) -> Callable[[np.ndarray], np.ndarray]:
-        """A function from [draws, examples] counts to the [runs, draws] scores of these predictions."""
+        """Return a function from [draws, examples] counts to the [runs, draws] scores of these predictions."""
         gold, predicted = self.metric_inputs(runs)
         return lambda weights: 100 * self.metrics[metric].weighted(gold, predicted, weights)
 
@@ -52,19 +54,19 @@ class KindScorer(KindPart):
         return {name: 100 * self.metrics[name].weighted(*arrays).item() for name in self.metric_names}
 
     def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
-        """By class: how often it is `true`, is `said`, and is `both`."""
+        """Count for each class how often it is the label (`true`), is predicted (`said`), and is `both`."""
         raise NotImplementedError
 
     def is_collapsed(self, predictions: pd.DataFrame) -> bool:
-        """Whether the predictions are constant, or no better by the task's first metric than the commonest answer."""
+        """Return whether the predictions are constant, or score no better than always giving the most common answer."""
         answers = predictions["prediction"]
         if (answers.map(tuple) if pd.api.types.is_list_like(answers.iloc[0]) else answers).nunique() == 1:
             return True
-        runs = [predictions, predictions.assign(prediction=self.commonest_answer(predictions))]
+        runs = [predictions, predictions.assign(prediction=self.most_common_answer(predictions))]
         ours, trivial = self.scorer(self.task.metrics[0], runs)(np.ones((1, len(predictions))))[:, 0]
         return bool(ours <= trivial)
 
-    def commonest_answer(self, predictions: pd.DataFrame) -> Any:
+    def most_common_answer(self, predictions: pd.DataFrame) -> Any:
         return predictions["label"].mode()[0]
 
     def right_answers(self, gold: np.ndarray) -> np.ndarray:

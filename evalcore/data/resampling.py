@@ -1,4 +1,4 @@
-"""A run's metric under a bootstrap over examples, or groups of them. Runs on the same rows get the same draws."""
+"""Bootstrap a run's metric over examples, or over groups of them. Runs on the same rows get the same draws."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,7 @@ _CELLS = 4_000_000
 
 
 def groups_of(rows: pd.DataFrame, task: Task) -> np.ndarray | None:
-    """[rows]: numbers from 0 for the rows that share a `group` or a context. None if each row stands alone."""
+    """Number the rows that share a `group` or a context, from 0. Return None if all rows are independent."""
     kind = kind_of(task)
     return row_groups(rows, kind) if "group" in rows or kind.context_column else None
 
@@ -23,9 +23,12 @@ def groups_of(rows: pd.DataFrame, task: Task) -> np.ndarray | None:
 def draw_weights(
     examples: int, seed: int, draws: int = DRAWS, groups: np.ndarray | None = None
 ) -> Iterator[np.ndarray]:
-    """Parts of a [draws, examples] matrix of how often each example is drawn. A group is drawn whole."""
+    """Yield chunks of a [draws, examples] matrix that counts how often each example is drawn.
+
+    A group is drawn whole.
+    """
     random, units = np.random.RandomState(seed), examples if groups is None else int(groups.max()) + 1
-    # Drawing all n would give (n − 1) / n of the variance, which matters for a few groups.
+    # Drawing all n groups would give only (n − 1) / n of the variance, which matters when there are few.
     picks = units if groups is None else max(units - 1, 1)
     for done in range(0, draws, size := max(_CELLS // examples, 1)):
         count = min(size, draws - done)
@@ -38,9 +41,9 @@ def seed_of(fingerprint: str) -> int:
     return int(fingerprint[:8], 16)
 
 
-def resample(
+def bootstrap_scores(
     task: Task, metric: str, runs: Sequence[Predictions], seed: int, groups: np.ndarray | None = None
 ) -> np.ndarray:
-    """The predictions of several runs on one split → [runs, DRAWS] scores."""
+    """Return [runs, DRAWS] bootstrap scores for the predictions of several runs on one split."""
     weights = draw_weights(len(runs[0]["prediction"]), seed, groups=groups)
     return np.hstack(list(map(scorer_of(task).scorer(metric, runs), weights)))

@@ -1,20 +1,20 @@
-"""Choosing where a task's rows come from: the package, a folder or the hub."""
+"""Load a task's rows from the package, a data folder or the hub."""
 
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from evalcore.data.catalogue import Entry, find
-from evalcore.data.dataset import READER_VERSION, Dataset, freeze
+from evalcore.data.catalogue import CatalogueEntry, find_task
+from evalcore.data.dataset import READER_VERSION, Dataset, store_dataset
 from evalcore.data.hub import download_task
 from evalcore.data.kind_reader import reader_of
 from evalcore.data.task import Task
 from evalcore.data.user.columns import used_columns
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.load import Loaded, load_own
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.load import LoadedData, load_user_data
 from evalcore.errors import EvalcoreError
-from evalcore.system.paths import allowed
+from evalcore.system.paths import require_allowed
 from evalcore.system.processes import in_subprocess
 
 SAMPLE = Path(__file__).parent / "sample"
@@ -24,13 +24,13 @@ class HubUnavailableError(EvalcoreError):
     """A task has no folder, and the hub did not deliver it."""
 
 
-def load(name: str, data_dir: Path | None, root: Path) -> Dataset:
-    """Read a task and freeze its rows under `root`. A data folder that has the task wins over the hub."""
-    entry = find(name)
+def load_built_in_task(name: str, data_dir: Path | None, root: Path) -> Dataset:
+    """Read a built-in task and store its rows under `root`. A data folder that has the task wins over the hub."""
+    entry = find_task(name)
     if entry.hub is None and not entry.folder.origin:
-        return freeze(entry.task, read_folder(entry, SAMPLE), "built-in sample", root)
+        return store_dataset(entry.task, read_folder(entry, SAMPLE), "built-in sample", root)
     if data_dir is not None and has_task(entry, data_dir):
-        return freeze(entry.task, read_folder(entry, data_dir), f"folder: {data_dir / entry.folder.name}", root)
+        return store_dataset(entry.task, read_folder(entry, data_dir), f"folder: {data_dir / entry.folder.name}", root)
     files = " and ".join(f"{entry.folder.name}/{file}" for file in list(entry.folder.files.values())[:2])
     if entry.hub is None:
         raise EvalcoreError(
@@ -48,51 +48,51 @@ def load(name: str, data_dir: Path | None, root: Path) -> Dataset:
         ) from error
 
 
-def without_rows(task: Task, root: Path) -> Dataset:
-    """For a task of which only scores are imported."""
+def empty_dataset(task: Task, root: Path) -> Dataset:
+    """Return an empty data set, for a task that has only imported scores."""
     return Dataset(task=task, fingerprint="", source="imported scores", rows={}, mean_characters=0, root=root)
 
 
-def has_task(entry: Entry, data_dir: Path) -> bool:
-    if not allowed(data_dir).is_dir():
+def has_task(entry: CatalogueEntry, data_dir: Path) -> bool:
+    if not require_allowed(data_dir).is_dir():
         raise EvalcoreError(f"The data folder {data_dir} does not exist.")
     return any(_path(data_dir / entry.folder.name, file).exists() for file in entry.folder.files.values())
 
 
-def load_own_data(name: str, source: OwnData, root: Path) -> Dataset:
-    return freeze_own(load_own(name, source), source, root)
+def load_and_store_user_data(name: str, source: DatasetConfig, root: Path) -> Dataset:
+    return store_user_data(load_user_data(name, source), source, root)
 
 
-def freeze_own(loaded: Loaded, source: OwnData, root: Path) -> Dataset:
+def store_user_data(loaded: LoadedData, source: DatasetConfig, root: Path) -> Dataset:
     name = loaded.task.name
     for split, rows in loaded.splits.items():
         if len(rows) < 2:
             raise EvalcoreError(f"The {split} split of {name} has fewer than 2 rows. Add rows, or a file for it.")
     read = ", ".join(f"{role}: {name}" for role, name in used_columns(loaded.columns).items())
-    data = freeze(loaded.task, loaded.splits, f"{source.train}, as {loaded.task.kind}; {read}", root)
+    data = store_dataset(loaded.task, loaded.splits, f"{source.train}, as {loaded.task.kind}; {read}", root)
     named = used_columns(loaded.columns.changed(group=None))
     columns = {role: name if isinstance(name, str) else list(name) for role, name in named.items()}
     about: dict[str, Any] = {"notes": tuple(loaded.notes), "warnings": tuple(loaded.warnings), "columns": columns}
     about["reader_version"] = READER_VERSION
     if loaded.others:
         about["other_columns"] = {split: list(frame) for split, frame in loaded.others.items()}
-        about["others_fingerprint"] = freeze(loaded.task, loaded.others, "", root).fingerprint
+        about["others_fingerprint"] = store_dataset(loaded.task, loaded.others, "", root).fingerprint
     return data.model_copy(update=about)
 
 
-def read_folder(entry: Entry, data_dir: Path) -> dict[str, pd.DataFrame]:
+def read_folder(entry: CatalogueEntry, data_dir: Path) -> dict[str, pd.DataFrame]:
     splits = {}
     for split, file in entry.folder.files.items():
         path = _path(data_dir / entry.folder.name, file)
         if split == "test" != entry.task.main_split and not path.exists():
-            continue  # tables then fall back to the validation split, and say so
+            continue  # Tables then fall back to the validation split, and say so.
         splits[split] = reader_of(entry.task).read_file(path, entry.folder)
     return splits
 
 
 def _path(folder: Path, pattern: str) -> Path:
-    """The one file that fits, or else the pattern as a path that does not exist."""
+    """Return the one file that matches. If none does, return the pattern as a path that does not exist."""
     found = sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
     if len(found) > 1:
-        raise EvalcoreError(f"{folder} has {len(found)} files that fit {pattern}. Keep one of them there.")
+        raise EvalcoreError(f"{folder} has {len(found)} files that match {pattern}. Keep one of them there.")
     return found[0] if found else folder / pattern

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalcore.data.catalogue import find
-from evalcore.data.dataset import Dataset, freeze
+from evalcore.data.catalogue import find_task
+from evalcore.data.dataset import Dataset, store_dataset
 from evalcore.data.hub import download_test_texts
 from evalcore.data.readers.tsv import read_columns
 from evalcore.errors import EvalcoreError, Message
-from evalcore.system.paths import allowed
+from evalcore.system.paths import require_allowed
 from evalcore.system.processes import in_subprocess
 
 
@@ -18,10 +18,10 @@ from evalcore.system.processes import in_subprocess
 class TestSet:
     task: str
     file: str
-    """In a data folder."""
+    """Its path within a data folder."""
     rows: int
     hub: tuple[str, str]
-    """Its config and split."""
+    """Its config and split on the hub."""
     by_name: bool = False
     """Whether the leaderboard wants class names, not ids."""
 
@@ -44,12 +44,12 @@ SUBMITTED_TASKS = frozenset(test_set.task for test_set in TEST_SETS.values())
 
 
 def load_test_sets(task: str, data_dir: Path | None, root: Path) -> Dataset:
-    """A split for each of the task's files on the leaderboard. The labels are all 0, and mean nothing."""
-    entry, splits = find(task), {}
+    """Load one split for each of the task's files on the leaderboard. The labels are placeholders."""
+    entry, splits = find_task(task), {}
     for name, test_set in TEST_SETS.items():
         if test_set.task != task:
             continue
-        if data_dir and allowed(data_dir / test_set.file).exists():
+        if data_dir and require_allowed(data_dir / test_set.file).exists():
             texts, _ = read_columns(data_dir / test_set.file, entry.folder.columns[:-1])
         else:
             try:
@@ -65,4 +65,4 @@ def load_test_sets(task: str, data_dir: Path | None, root: Path) -> Dataset:
                     )
                 ) from error
         splits[name] = pd.DataFrame(dict(zip(("text", "text2"), texts, strict=False))).assign(label=0)
-    return freeze(entry.task, splits, "GLUE test sets", root)
+    return store_dataset(entry.task, splits, "GLUE test sets", root)

@@ -1,4 +1,4 @@
-"""What a task is, apart from where its rows come from."""
+"""A task's schema: what its columns and labels mean, apart from where its rows come from."""
 
 from typing import TYPE_CHECKING, Literal
 
@@ -13,7 +13,7 @@ else:
 
 
 class Task(BaseModel):
-    """A task's rows are frames with the columns `text`, `text2` (for a pair) and `label`. A kind may add more."""
+    """A task's schema. Its rows are frames with `text`, `text2` for a pair, and `label`. A kind may add columns."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -21,44 +21,44 @@ class Task(BaseModel):
     title: str
     kind: KindName
     metrics: tuple[str, ...]
-    """The metrics that papers report. The first judges collapse and picks the best epoch."""
+    """The metrics that papers report. The first also detects collapse and picks the best epoch."""
     fixed_metric: bool = False
-    """Whether the first metric is the user's choice, which no protocol overrules."""
+    """Whether the user chose the first metric. No protocol then overrides it."""
     labels: tuple[str, ...] = ()
     """Class names, in the order of their ids."""
     spellings: dict[str, str] = {}
-    """How the user writes each class, where that is not its name."""
+    """How the user spells each class, if that differs from its normalised name."""
     source_labels: tuple[str, ...] | None = None
-    """The classes that the source's ids 0, 1, 2 … stand for. Empty if it has no order, and None if it is `labels`."""
+    """The classes that the source's ids 0, 1, 2 … stand for. Empty if it has no order. None if the same as `labels`."""
     separator: str | None = None
-    """What stands between a row's labels in the user's files, if they have said."""
+    """The separator between a row's labels in the user's files, if they named one."""
     positive: int | None = 1
-    """Of two classes, the index of the one whose F1 is reported. None if nothing says which."""
+    """For two classes: the index of the one whose F1 is reported. None if nothing says which."""
     score_scale: tuple[float, float] | None = None
-    """The mean and standard deviation of a user's training scores. A network learns them standardised."""
+    """The mean and standard deviation of a user's training scores. The network learns standardised scores."""
     has_groups: bool = False
     """Whether its rows have a `group`."""
     splits_words: bool = False
-    """Whether evalcore cut the texts into words, since their entities came as character offsets."""
+    """Whether evalcore split the texts into words, because their entities came as character offsets."""
     score_range: tuple[float, float] | None = None
     rows: dict[str, int] = {}
-    """The official row count of each labelled split, by which a subset is noticed."""
+    """The official row count of each labelled split. Fewer rows are marked as a subset."""
     symmetric: bool = False
     """Whether the two texts of a pair can be swapped."""
     unanswerable: bool = False
     """Whether a question may have no answer."""
     by_characters: bool = False
-    """Whether answers are compared character by character, since their script has no spaces."""
+    """Whether answers are compared by character, because their script has no spaces."""
     caveat: str = ""
-    """Said beneath every table that shows the task."""
+    """A note shown beneath every table that has the task."""
     parts: tuple[str, ...] = ()
-    """Values of the rows' column `part`. Each is also scored by itself, as the split `test:middle` is."""
+    """The values of the rows' `part` column. Each is also scored as a split of its own, such as `test:middle`."""
     zero_shot: Literal["choice", "sentiment", "acceptability"] | None = None
-    """The rule by which a language model can answer with no fine-tuning."""
+    """The rule by which a language model answers without fine-tuning."""
 
     @property
     def main_split(self) -> str:
-        """Validation, unless the task has none."""
+        """Return `validation`, or `test` if the task has no validation split."""
         return "test" if self.rows and "validation" not in self.rows else "validation"
 
     def spelling(self, label: str) -> str:

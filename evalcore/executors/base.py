@@ -1,4 +1,4 @@
-"""What the scheduler asks of whatever carries runs out."""
+"""The interface between the scheduler and an executor."""
 
 import os
 from dataclasses import dataclass
@@ -12,12 +12,13 @@ from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
 
 StopReason = Literal["failed", "lost", "out of memory", "gpu full", "requeue", "cannot run"]
-"""Why a run stopped before its end. The scheduler decides from this what happens to it.
+"""Why a run stopped early. The scheduler decides from this what happens to it.
 
+The reasons are:
 - `failed`: the run itself is at fault, so it is not retried.
 - `lost`: its worker or node died or hung. It is retried a few times.
 - `out of memory`: it is retried with smaller micro-batches.
-- `gpu full`: other programs hold the GPU's memory. It waits, and later goes on in micro-batches.
+- `gpu full`: other programs hold the GPU's memory. It waits, and later continues in micro-batches.
 - `requeue`: its device is at fault. It is queued again, and the attempt does not count.
 - `cannot run`: its cluster is gone or refuses it. It fails, but keeps its saved state.
 """
@@ -56,18 +57,18 @@ Event = RunProgress | RunEnded
 
 class Executor(Protocol):
     def device_for(self, job: Job) -> str | None:
-        """Where this job would start, if there is room for it."""
+        """Return the device on which this job would start, or None if there is no room for it."""
 
     def start(self, job: Job) -> None: ...
 
     def active(self) -> set[str]:
-        """The runs that are under way."""
+        """Return the ids of the runs in progress."""
 
     def events(self) -> list[Event]:
-        """What has happened since the last call."""
+        """Return what has happened since the last call."""
 
     def stop(self, run_id: str) -> None:
-        """End a run, with no event for it."""
+        """Stop a run, without sending an event for it."""
 
     def close(self) -> None: ...
 
@@ -89,7 +90,7 @@ HANG_SECONDS = float(os.environ.get("EVALCORE_HANG_SECONDS") or 900)
 @dataclass(frozen=True)
 class ClusterCapacity:
     gpus: int
-    """For each run, as are the threads."""
+    """GPUs and threads are per run."""
     threads: int
     runs: int
-    """How many fit at once."""
+    """How many runs fit at once."""

@@ -1,4 +1,4 @@
-"""A child process that takes messages and sends events as lines of JSON. Both ends of that are here."""
+"""Both ends of a typed message channel to a long-lived child process."""
 
 import base64
 import contextlib
@@ -39,7 +39,7 @@ class ChildExited:
 
 
 def _encode(message: object) -> bytes:
-    """One line for each message, so that a message that a kill has cut short is easy to recognise."""
+    """Encode a message as one line, so that one which a kill has cut short is easy to recognise."""
     return base64.b64encode(pickle.dumps(message)) + b"\n"
 
 
@@ -48,7 +48,10 @@ def _decode(lines: Iterable[bytes]) -> Iterator[Any]:
 
 
 class Channel(Generic[_Request, _Reply]):
-    """The parent's end. The child's last event is `ended`, and all that it prints goes to the logs."""
+    """The parent's end.
+
+    It starts `serve` in a child process, and copies everything that the child prints to the logs.
+    """
 
     def __init__(
         self,
@@ -67,11 +70,11 @@ class Channel(Generic[_Request, _Reply]):
             env=child_environment(),
         )
         self._outbox: queue.SimpleQueue[_Request | None] = queue.SimpleQueue()
-        for duty in (self._speak, self._listen, self._copy_log):
+        for duty in (self._write_messages, self._read_messages, self._copy_log):
             threading.Thread(target=duty, daemon=True).start()
 
     def send(self, message: _Request) -> None:
-        """Returns at once, also if the child hangs."""
+        """Send a message. This never blocks, even if the child hangs."""
         self._outbox.put(message)
 
     def send_signal(self, number: int) -> None:
@@ -81,23 +84,23 @@ class Channel(Generic[_Request, _Reply]):
         return [self._inbox.get() for _ in range(self._inbox.qsize())]
 
     def close(self, patience: float = 0) -> None:
-        """Ends the child's input, and kills it unless it has left within `patience` seconds."""
+        """Close the child's input, and kill it unless it exits within `patience` seconds."""
         self._outbox.put(None)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
-        # Popen signals only a child that it has not yet waited for, so never a stranger that got the same id.
+        # Popen signals only a child that it has not yet reaped, so it never kills another process with the same id.
         self._process.kill()
-        with contextlib.suppress(subprocess.TimeoutExpired):  # stuck in a driver, it takes no signal
+        with contextlib.suppress(subprocess.TimeoutExpired):  # A process that is stuck in a driver ignores signals.
             self._process.wait(10)
 
-    def _speak(self) -> None:
+    def _write_messages(self) -> None:
         assert self._process.stdin is not None
-        with contextlib.suppress(OSError), self._process.stdin as pipe:  # if it has died, `_listen` says so
+        with contextlib.suppress(OSError), self._process.stdin as pipe:  # If the child has died, `_listen` reports it.
             while (message := self._outbox.get()) is not None:
                 pipe.write(_encode(message))
                 pipe.flush()
 
-    def _listen(self) -> None:
+    def _read_messages(self) -> None:
         assert self._process.stdout is not None
         with self._process.stdout as pipe:
             for message in _decode(pipe):
@@ -117,7 +120,7 @@ class Channel(Generic[_Request, _Reply]):
 
 
 def append_log(workspace: Workspace, name: str, text: str) -> None:
-    """A log that cannot be written stops nothing."""
+    """Append to a log, with secrets hidden. A log that cannot be written is ignored."""
     if text:
         with contextlib.suppress(OSError):
             workspace.log(name).parent.mkdir(exist_ok=True)
@@ -126,24 +129,24 @@ def append_log(workspace: Workspace, name: str, text: str) -> None:
 
 
 class Parent(Generic[_Request, _Reply]):
-    """The child's end. When the parent closes the channel or dies, `leave` is called and the child exits."""
+    """The child's end. The child exits when the parent closes the channel or dies."""
 
     def __init__(self) -> None:
-        # Libraries print, also from C. The events get the real output to themselves.
+        # Libraries print, even from C. Send that to stderr, and keep the real stdout for messages.
         self._output, self._lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
         os.dup2(2, 1)
-        # On Windows, a library that looks at standard input as it loads hangs while another thread reads from it.
-        # Unbuffered, or a forked library would inherit a lock that is held.
+        # Move stdin aside too. On Windows, a library that checks it on import hangs while another thread reads from it.
+        # It is unbuffered, because a forked library would otherwise inherit a held lock.
         self._input = os.fdopen(os.dup(0), "rb", buffering=0)
         with open(os.devnull, "rb") as nothing:  # noqa: PTH123
             os.dup2(nothing.fileno(), 0)
         logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
         logging.getLogger("evalcore").setLevel(logging.INFO)
-        die_with_parent()  # a process that hangs would never see its input end
+        die_with_parent()  # A hung process would never notice that its input has closed.
         self.messages: queue.SimpleQueue[_Request] = queue.SimpleQueue()
 
     def listen(self, on_close: Callable[[], None] = lambda: None) -> None:
-        """Call it once the large libraries are imported."""
+        """Start receiving messages. Call this after the large libraries are imported."""
         threading.Thread(target=self._receive, args=[on_close], daemon=True).start()
 
     def send(self, message: _Reply) -> None:

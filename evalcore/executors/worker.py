@@ -1,4 +1,4 @@
-"""A worker process: it carries out one job after another on one device."""
+"""A worker process. It runs one job after another on one device."""
 
 import gc
 import importlib
@@ -17,15 +17,21 @@ from evalcore.errors import EvalcoreError, one_line
 from evalcore.executors.base import RunFinished, RunProgress, RunStopped, with_source_weights
 from evalcore.executors.channel import Parent
 from evalcore.executors.worker_messages import GpuFault, WorkerMessage
-from evalcore.plugins.loading import located
+from evalcore.plugins.loading import describe_with_location
 from evalcore.pretraining.config import PretrainSpec
 from evalcore.runners.scoring import execute_run
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.code_version import code_version
 from evalcore.system.device_errors import is_out_of_memory
-from evalcore.system.disk import NO_ROOM, discard, publish_folder, replace_folder, retry_on_disk_full
-from evalcore.system.hub_errors import download_trouble, hub_status, is_broken_download, pause_after
+from evalcore.system.disk import (
+    WAITING_FOR_DISK_SPACE,
+    publish_folder,
+    remove_folder,
+    replace_folder,
+    retry_on_disk_full,
+)
+from evalcore.system.hub_errors import describe_download_error, hub_status, is_broken_download, retry_delay
 
 if TYPE_CHECKING:
     from evalcore.executors.worker_device import WorkerDevice
@@ -36,18 +42,18 @@ log = logging.getLogger("evalcore.worker")
 
 class Worker:
     def __init__(self, workspace: Workspace, device: str, parent: Parent[Job, WorkerMessage]) -> None:
-        """Without a `device` it finds the machine's, and takes the first."""
+        """Without a `device`, the worker finds the machine's devices and takes the first."""
         self._workspace, self._device_name, self._parent = workspace, device, parent
         self._device: WorkerDevice | None = None
         self._run_id, self._last, self._last_sent = "", Progress("starting", 0), 0.0
 
     def serve(self) -> None:
-        code_version()  # now, since the files may be updated while this process runs the old ones
+        code_version()  # Compute it now, because the files may be updated while this process runs the old code.
         broken_installation = _import_libraries()
         if not broken_installation and hasattr(signal, "SIGUSR1"):
-            from evalcore.training.saving import SAVE_ASKED
+            from evalcore.training.saving import SAVE_REQUESTED
 
-            signal.signal(signal.SIGUSR1, lambda *_: SAVE_ASKED.set())
+            signal.signal(signal.SIGUSR1, lambda *_: SAVE_REQUESTED.set())
         self._parent.listen()
         while True:
             job = self._parent.messages.get()
@@ -71,13 +77,15 @@ class Worker:
         if is_out_of_memory(error):
             return RunStopped(job.id, "out of memory", one_line(error))
         if is_broken_download(error):
-            time.sleep(pause_after(error, job.attempt))
-            return RunStopped(job.id, "lost", download_trouble(error))
+            time.sleep(retry_delay(error, job.attempt))
+            return RunStopped(job.id, "lost", describe_download_error(error))
         if hub_status(error) in (401, 403):
             advice = "Accept the model's terms on the hub, and sign in with `hf auth login` where the run trains."
             return RunStopped(job.id, "failed", f"The hub refused the download. {advice}")
         # An unforeseen error may leave the device unusable, so the next run gets a new process.
-        return RunStopped(job.id, "failed", located(error), restart_worker=not isinstance(error, EvalcoreError))
+        return RunStopped(
+            job.id, "failed", describe_with_location(error), restart_worker=not isinstance(error, EvalcoreError)
+        )
 
     def _report(self, progress: Progress) -> None:
         assert self._device is not None
@@ -87,7 +95,7 @@ class Worker:
             self._parent.send(RunProgress(self._run_id, progress, self._device.name, self._device.peak()))
 
     def _wait_for_room(self) -> None:
-        self._report(Progress(NO_ROOM, self._last.fraction, self._last.curve))
+        self._report(Progress(WAITING_FOR_DISK_SPACE, self._last.fraction, self._last.curve))
 
     def _run_job(self, job: Job) -> RunFinished:
         from evalcore.executors.worker_device import WorkerDevice
@@ -99,10 +107,10 @@ class Worker:
         final, resumable = workspace.run_folder(job.id, job.keeps_weights), workspace.resumable(job.id)
         final.parent.mkdir(exist_ok=True)
         if final.exists() and not job.again:
-            log.info("Its files are whole already: the last scheduler went before it could record them.")
+            log.info("Its files are already complete. The last scheduler stopped before it could record them.")
         elif isinstance(job.spec, PretrainSpec):
             resumable.mkdir(parents=True, exist_ok=True)
-            # The worker of a killed scheduler may take a moment to go.
+            # The worker of a killed scheduler may take a moment to exit.
             with FileLock(resumable.with_suffix(".lock")):
                 pretrain(job.spec, resumable, self._report, device, job.halvings)
                 publish_folder(resumable, final)
@@ -114,7 +122,7 @@ class Worker:
                 publish = replace_folder if job.again else publish_folder
                 retry_on_disk_full(lambda: publish(scratch, final), self._wait_for_room)
             finally:
-                discard(scratch)
+                remove_folder(scratch)
         return RunFinished(job.id, job.read_result(final))
 
     def _localise(self, spec: RunSpec) -> RunSpec:
@@ -128,8 +136,8 @@ class Worker:
 
 
 def _import_libraries() -> Exception | None:
-    """Returns the error of a broken installation, which then fails each run with its cause."""
-    gc.disable()  # until the libraries are frozen: every collection would walk their million objects
+    """Import the training code. Return the error if the installation is broken, so that each run fails with it."""
+    gc.disable()  # Every collection would walk the libraries' million objects.
     try:
         for module in ("evalcore.runners.transformer", "evalcore.pretraining.training.run"):
             importlib.import_module(module)

@@ -1,4 +1,4 @@
-"""What a worker process tells its executor, beside the events of its run."""
+"""The messages that a worker sends to its executor, besides the events of its run."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,7 +12,7 @@ class DevicesFound:
     """Sent by a worker that was started before anything knew this machine's devices."""
 
     devices: list[str]
-    lanes: int
+    runs_per_device: int
     gpus: dict[str, GpuInfo]
 
 
@@ -24,7 +24,7 @@ class SelfCheckStarted:
 @dataclass(frozen=True)
 class DeviceReady:
     free_bytes: int
-    """The GPU memory that other programs leave."""
+    """The GPU memory that other programs leave free."""
 
 
 @dataclass(frozen=True)

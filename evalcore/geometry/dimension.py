@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 DISCARDED = 0.1
-"""The share of largest ratios left out of the fit, as in the paper."""
+"""The share of largest ratios that is left out of the fit, as in the paper."""
 SAME_POINT = 1e-5
-"""One input's state differs by about this share of its length between batches, through rounding alone."""
+"""Rounding alone moves one input's state by about this share of its length, from batch to batch."""
 
 
 def twonn(points: Tensor) -> float:
-    """[n, d] → the dimension, or NaN with fewer than 10 distinct points."""
+    """Estimate the dimension of [n, d] points. Return NaN if fewer than 10 are distinct."""
     points = points.double()
     tolerance = SAME_POINT**2 * points.square().sum(dim=1).mean()
     centred = points - points.mean(dim=0)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def covariance(points: Tensor, real: Tensor | None = None) -> Tensor:
-    """[n, d] → [d, d], in at least fp32 whatever autocast says. With the [n] mask `real`, of those points alone."""
+    """Return the [d, d] covariance of [n, d] points, in at least fp32. An [n] mask `real` selects the points to use."""
     with torch.autocast(points.device.type, enabled=False):
         points = points.to(torch.promote_types(points.dtype, torch.float32))
         if real is None:
@@ -15,7 +15,7 @@ def covariance(points: Tensor, real: Tensor | None = None) -> Tensor:
 
 
 class _Gram(torch.autograd.Function):
-    """XᵀX. Its gradient takes one product here, and two under autograd."""
+    """XᵀX, with a gradient that takes one matrix product instead of autograd's two."""
 
     @staticmethod
     def forward(context: torch.autograd.function.FunctionCtx, points: Tensor) -> Tensor:
@@ -29,17 +29,19 @@ class _Gram(torch.autograd.Function):
 
 
 def isoscore(cov: Tensor) -> Tensor:
-    """[d, d] → scalar: 1 for equal variance in all directions, (k − 1)/(d − 1) for k equal directions."""
+    """Return the IsoScore of a [d, d] covariance. It is (k − 1)/(d − 1) if k directions have equal variance and the
+    rest none.
+    """
     return (cov.diagonal().sum().square() / cov.square().sum() - 1) / (len(cov) - 1)
 
 
 def isoscore_star(points: Tensor, reference: Tensor, shrinkage: float, real: Tensor | None = None) -> Tensor:
-    """IsoScore of [n, d] points whose covariance is shrunk towards the [d, d] reference."""
+    """Return the IsoScore of [n, d] points, with their covariance shrunk towards a [d, d] reference."""
     return isoscore((1 - shrinkage) * covariance(points, real) + shrinkage * reference)
 
 
 def cosine_sum(points: Tensor, real: Tensor | None = None) -> Tensor:
-    """[n, d] → the sum of cosines over all ordered pairs of different points, in O(n)."""
+    """Sum the cosines over all ordered pairs of different [n, d] points, in O(n)."""
     unit = torch.nn.functional.normalize(points.to(torch.promote_types(points.dtype, torch.float32)), dim=1)
     if real is None:
         return unit.sum(dim=0).square().sum() - len(points)
@@ -51,7 +53,7 @@ def mean_cosine(points: Tensor) -> Tensor:
 
 
 def effective_rank(spectrum: Tensor) -> Tensor:
-    """The exponential of the entropy of a covariance's [d] eigenvalues, taken as shares of their sum."""
+    """Return the exponential of the entropy of a covariance's [d] normalised eigenvalues."""
     return torch.special.entr(spectrum / spectrum.sum()).sum().exp()
 
 

@@ -14,10 +14,10 @@ SCALARS = ("isoscore", "dimension", "mean_cosine", "mean_norm", "effective_rank"
 TWONN_POINTS = 1500
 
 
-def measure(points: Tensor, project: bool = False) -> dict[str, Any]:
-    """[n, d] points in random order → SCALARS, and the [d] arrays `spectrum`, `means` and `variances`.
+def measure_geometry(points: Tensor, project: bool = False) -> dict[str, Any]:
+    """Measure [n, d] points, given in random order. Return SCALARS and the [d] arrays `spectrum`, `means`, `variances`.
 
-    With `project`, also each point's `x` and `y` on the first two principal components.
+    With `project`, also return each point's `x` and `y` on the first two principal components.
     """
     count, width = points.shape
     mean = points.mean(dim=0)

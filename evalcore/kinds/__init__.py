@@ -1,1 +1,1 @@
-"""A folder for each kind of task. Its `head.py` is the part that needs torch."""
+"""One folder for each kind of task, with its reader, metrics, display and head. Only the head imports torch."""

@@ -19,7 +19,8 @@ class AuxiliaryLM(Method):
     needs_language_model = supports_graphs = True
 
     weight: float = Field(0.5, ge=0, title="λ")
-    """λ on a decoder's language-model loss over the task's own text. Encoders have no such loss, and ignore it."""
+    """The weight of a decoder's language-model loss on the task's own text. Encoders have no such loss, and ignore it.
+    """
 
     def applies(self, training: Training, model: ModelFacts | None) -> bool:
         return self.weight != 0 and not training.freeze_encoder and (model is None or model.causal)

@@ -20,7 +20,7 @@ class CosReg(Method):
     reads_states = supports_graphs = True
 
     weight: float = Field(0, title="λ")
-    """λ on the mean cosine between the last layer's token states."""
+    """The weight of the mean cosine between the last layer's token states."""
 
     def applies(self, training: Training, model: ModelFacts | None) -> bool:
         if self.weight and training.freeze_encoder:

@@ -23,11 +23,11 @@ class IStar(Method):
     weight: float = Field(0, title="λ")
     """λ in loss + λ (1 − IsoScore*). Above 0 raises isotropy, below 0 lowers it."""
     shrinkage: float = Field(0.2, ge=0, lt=1, title="ζ")
-    """ζ, the reference covariance's share in IsoScore*."""
+    """ζ, the share of the reference covariance in IsoScore*."""
     layer: int | None = Field(None, ge=1)
-    """The one layer to regularise, counted from 1. Without it, all layers after the embeddings, pooled."""
+    """The one layer to regularise, counted from 1. By default, all layers after the embeddings are pooled."""
     reference_points: int = Field(250_000, ge=2)
-    """Token states from which the reference covariance is taken before each epoch."""
+    """How many token states the reference covariance is estimated from, before each epoch."""
 
     def __init__(self) -> None:
         self.reference: Any = 0.0
@@ -50,7 +50,7 @@ class IStar(Method):
             if running.count >= self.reference_points:
                 break
         found = running.value().to(epoch.device)
-        # In place, since a CUDA graph goes on reading the tensor that it was captured with.
+        # Update in place, because a CUDA graph keeps reading the tensor that it was captured with.
         self.reference = found if isinstance(self.reference, float) else self.reference.copy_(found)
 
     def term(self, step: "Step") -> "Tensor":

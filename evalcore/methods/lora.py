@@ -6,23 +6,23 @@ from pydantic import Field
 from evalcore.config.checkpoint import ModelFacts
 from evalcore.config.method import Method
 from evalcore.config.training import Training
-from evalcore.errors import EvalcoreError, Message, SpecError, suggest
+from evalcore.errors import EvalcoreError, Message, SpecError, suggest_name
 
 
 class LoRA(Method):
-    """Freezes the model, and trains its head and a low-rank update of some linear layers (Hu et al. 2021), by peft."""
+    """Freezes the model, and trains its head and a low-rank update of some linear layers with peft (Hu et al. 2021)."""
 
     supports_packing = supports_graphs = True
     extra_passes = -0.8
 
     rank: int = Field(8, ge=1)
-    """Of each update."""
+    """The rank of each update."""
     alpha: float = Field(8, gt=0, title="α")
     """An update is scaled by α / rank."""
     dropout: float = Field(0, ge=0, lt=1)
-    """On the input of each update."""
+    """Dropout on the input of each update."""
     targets: list[str] | None = None
-    """The ends of the layers' names, or all-linear. Without it, peft's choice for the family, or else all-linear."""
+    """Suffixes of the layers' names, or all-linear. Defaults to peft's choice for the family, or else all-linear."""
 
     def applies(self, training: Training, model: ModelFacts | None) -> bool:
         if training.freeze_encoder:
@@ -37,14 +37,14 @@ class LoRA(Method):
 
         targets = self.targets or USUAL_TARGETS.get(model.config.model_type, ["all-linear"])
         names = [f".{name}" for name, _ in model.base_model.named_modules()]
-        # peft is content if any of them matches.
+        # peft accepts the list as long as any one of them matches.
         unknown = [end for end in self.targets or () if not any(name.endswith(f".{end}") for name in names)]
         if unknown and targets != ["all-linear"]:
             raise EvalcoreError(
                 Message(
                     "{lora.targets}: the model has no layer '{}'. {}",
                     unknown[0],
-                    suggest(unknown[0], _linear_layers(model)),
+                    suggest_name(unknown[0], _linear_layers(model)),
                 )
             )
         layers = dict(model.base_model.named_modules())
@@ -57,7 +57,7 @@ class LoRA(Method):
         )
         if model.config.model_type == "ibert":
             _adapt_to_ibert(config, model)
-        with warnings.catch_warnings(action="ignore"):  # that it finds GPT-2's layers transposed
+        with warnings.catch_warnings(action="ignore"):  # peft warns that GPT-2's layers are transposed.
             self._tuner = peft.LoraModel(model.base_model, config, "default")
         if (output_layer := model.get_output_embeddings()) is not None:
             output_layer.requires_grad_(False)
@@ -78,7 +78,7 @@ def _linear_layers(model: Any) -> list[str]:
 
 
 def _is_router(layer: Any) -> bool:
-    """A linear layer that returns more than its product, as one that picks experts does. No update can be added."""
+    """Recognise a linear layer that returns more than a tensor, such as an expert router. LoRA cannot wrap it."""
     import torch
 
     if not isinstance(layer, torch.nn.Linear) or type(layer).forward is torch.nn.Linear.forward:
@@ -88,7 +88,7 @@ def _is_router(layer: Any) -> bool:
 
 
 def _adapt_to_ibert(config: Any, model: Any) -> None:
-    """I-BERT's linear layers are of its own class, which peft does not know, and return a scale with their product."""
+    """Teach peft about I-BERT's linear layers, which have their own class and return a scale with their output."""
     from peft.tuners.lora import Linear
     from transformers.models.ibert.quant_modules import QuantLinear
 

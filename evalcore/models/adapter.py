@@ -1,4 +1,4 @@
-"""An adapter that peft saved. It is merged into its model, which then is like any other."""
+"""Load an adapter that peft saved, and merge it into its base model."""
 
 from functools import cached_property
 from typing import Any
@@ -35,7 +35,7 @@ class Adapter:
         return _ENDINGS.get(task_type)
 
     def describe_head(self, config: Any) -> None:
-        """Puts into the base model's config what the adapter was trained as."""
+        """Record in the base model's config which head the adapter was trained with."""
         if self._ending is not None:
             config.architectures = [type(config).__name__.removesuffix("Config") + (self._ending or "Model")]
         elif name := (self._config.auto_mapping or {}).get("base_model_class"):
@@ -49,15 +49,15 @@ class Adapter:
         return getattr(transformers, name, transformers.AutoModel)
 
     def merged_weights(self, model: Any, missing: set[str]) -> dict[str, Tensor]:
-        """Without those that are `missing` in the model and that the adapter does not bring."""
+        """Return the merged weights, without those that are `missing` from both the model and the adapter."""
         import peft
 
         brought = {name.removeprefix(_PREFIX) for name in self._weights}
         if not any(name.endswith((*_OUTPUT_LAYERS, "qa_outputs.weight")) for name in brought):
-            self._config.task_type = None  # or peft would look for a head in it
-        self._config.base_model_name_or_path = None  # or peft would warn that the model is now elsewhere
+            self._config.task_type = None  # Otherwise peft would look for a head in it.
+        self._config.base_model_name_or_path = None  # Otherwise peft would warn that the model has moved.
         wrapped = peft.get_peft_model(model, self._config)
         if unused := peft.set_peft_model_state_dict(wrapped, dict(self._weights)).unexpected_keys:
-            raise EvalcoreError(f"its adapter does not fit the model, which has no place for {unused[0]}.")
+            raise EvalcoreError(f"its adapter does not fit the model, which has no weight {unused[0]}.")
         weights = wrapped.eval().merge_and_unload().state_dict()
         return {name: weight for name, weight in weights.items() if name not in missing - brought}

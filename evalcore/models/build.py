@@ -1,4 +1,4 @@
-"""From a run's spec to its network."""
+"""Build the network for a run."""
 
 import torch
 
@@ -12,13 +12,16 @@ from evalcore.models.zero_shot import build_zero_shot
 
 
 def has_stock_head(spec: RunSpec) -> bool:
-    """A decoder has ours, unless it comes with a trained one of transformers' and is only scored."""
+    """Return whether the head is transformers' own.
+
+    A decoder gets ours, unless its trained stock head is being scored.
+    """
     config = load_config(spec.model)
     return not is_causal(config) or (spec.training.mode == "own_head" and not getattr(config, "has_score_head", False))
 
 
 def build_network(spec: RunSpec, device: torch.device | str = "cpu") -> TaskNetwork:
-    """In the stock layout."""
+    """Build a run's network, in the stock layout."""
     spec.model.verify()
     network: TaskNetwork
     if spec.training.zero_shot:
@@ -31,5 +34,6 @@ def build_network(spec: RunSpec, device: torch.device | str = "cpu") -> TaskNetw
     else:
         network.head.score_scale = (getattr(network.model.config, SCORE_OFFSET, 0), 1)
     if network.to(device).device.type == "cpu" and not spec.small:
-        load_model.cache_clear()  # reading them again is nothing beside such a run, and their memory is
+        # A run this large needs the memory, and reading the weights again costs little beside it.
+        load_model.cache_clear()
     return network

@@ -1,4 +1,4 @@
-"""What is done to text before it is tokenised. A pre-trained model's config records it, and fine-tuning repeats it."""
+"""Text cleaning before tokenising. A pre-trained model's config records it, so that fine-tuning repeats it."""
 
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -21,7 +21,7 @@ def _word_splitter() -> Any:
 @dataclass(frozen=True)
 class Cleaning:
     clean: bool = False
-    """Mend broken Unicode and curly quotes with ftfy, and make each run of white space one space."""
+    """Repair broken Unicode and curly quotes with ftfy, and collapse white space."""
     split_words: bool = False
     """Put a space between spaCy's words, so that "don't." becomes "do n't ."."""
 
@@ -34,7 +34,7 @@ class Cleaning:
 
     def __call__(self, text: str) -> str:
         if self.clean:
-            import ftfy  # only models that were pre-trained with it need it
+            import ftfy  # Only models that were pre-trained with cleaning need it.
 
             text = " ".join(ftfy.fix_text(text).split())
         if self.split_words:

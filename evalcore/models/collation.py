@@ -1,4 +1,4 @@
-"""From sequences of tokens to a batch, on the host."""
+"""Collate token sequences into a batch, on the host."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from evalcore.models.inputs import Tokens
 from evalcore.models.packed.selection import selection_arrays
 
 GRIDS = ("input_ids", "attention_mask", "token_type_ids", "scored")
-"""The [sequences, length] arrays."""
+"""The names of the [sequences, length] arrays."""
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,13 @@ class StaticShape:
 
 
 def static_size(count: int, least_step: int) -> int:
-    """Rounded up to one of four sizes between a power of two and the next, which adds a tenth on average."""
+    """Round up to one of four sizes between a power of two and the next. That adds a tenth on average."""
     step = max(2 ** (count.bit_length() - 3), least_step)
     return -(-count // step) * step
 
 
 def length_cuts(lengths: np.ndarray, group_cost: float) -> list[int]:
-    """Where to split falling lengths, for as long as a split saves more padding than another group costs."""
+    """Choose where to split descending lengths into groups. A split must save more padding than a group costs."""
     saved = (lengths[0] - lengths) * np.arange(len(lengths), 0, -1)
     cut = int(saved.argmax())
     if saved[cut] <= group_cost:
@@ -43,9 +43,16 @@ def collate(
     shape: StaticShape | None = None,
     also_read: list[np.ndarray] | None = None,
 ) -> Batch:
-    """`read` is the position that the head reads, and `also_read` each sequence's further ones that are needed.
+    """Build the arrays of one batch.
 
-    With a `group_cost` in tokens, like lengths are grouped.
+    Args:
+        sequences: The token sequences.
+        layout: How the batch will go through the model.
+        padding: The id of the padding token.
+        read: The position in each sequence that the head reads.
+        group_cost: The cost of one more group, in tokens. If given, sequences of similar length are grouped.
+        shape: A static shape to pad to, for a CUDA graph.
+        also_read: For each sequence, further positions whose last-layer states are needed.
     """
     lengths = np.array([len(sequence.ids) for sequence in sequences])
     back, cuts = np.arange(len(lengths)), []
@@ -68,7 +75,8 @@ def collate(
         needed = np.concatenate([starts + read % lengths, *further])
         arrays |= selection_arrays("read", np.isin(np.arange(tokens), needed))
     if layout in ("packed", "trimmed"):
-        # Filler is cut into sequences of its own, as many whatever the batch. Most of them are empty.
+        # `bounds` marks where each packed sequence ends. For a static shape, the filler becomes extra sequences. Their
+        # number depends only on the shape, so most of them are empty.
         filler = np.minimum(lengths.sum() + length * np.arange(1, -(-tokens // length) + 1), tokens) if shape else []
         arrays["bounds"] = np.r_[0, lengths.cumsum(), filler].astype(np.int32)
     return Batch(layout, tuple(groups), starts[back], tokens, shape is not None, also_read is None, arrays)

@@ -17,7 +17,7 @@ from evalcore.data.task import Task
 from evalcore.models.cleaning import Cleaning
 from evalcore.models.inputs import Inputs
 from evalcore.models.language_model import at_last_token, causal_states
-from evalcore.models.layouts import DecoderText, Specials
+from evalcore.models.layouts import DecoderText, SpecialTokens
 from evalcore.models.loading import load_config, load_model, load_tokenizer
 from evalcore.models.lstm import LstmConfig
 from evalcore.models.starting import name_outputs, starting_model
@@ -37,14 +37,18 @@ class CausalNetwork(TaskNetwork):
     def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
         super().__init__(model, tokenizer, task)
         self.text = DecoderText(tokenizer, Cleaning.of(model.config))
-        # Without the three new tokens: drawn near 0, their logits would drown those of a trained vocabulary.
+        # Leave out the three new tokens. They start near 0, so their logits would drown those of the trained
+        # vocabulary.
         self.vocabulary = Vocabulary(model, min(special_ids(tokenizer)))
 
 
 class Decoder(CausalNetwork):
-    """A linear head on the last token. Without `specials`, text goes in as it is, as stock transformers feeds it."""
+    """A decoder with a linear head on the last token.
 
-    def __init__(self, model: Any, tokenizer: Any, task: Task, specials: Specials | None) -> None:
+    Without `specials`, text is fed as stock transformers feeds it.
+    """
+
+    def __init__(self, model: Any, tokenizer: Any, task: Task, specials: SpecialTokens | None) -> None:
         super().__init__(model, tokenizer, task)
         self.specials, self.text = specials, replace(self.text, specials=specials)
         self.order: list[int] = []
@@ -62,17 +66,20 @@ class Decoder(CausalNetwork):
         return at_last_token(last, inputs["attention_mask"]), states
 
     def finish(self, per_sequence: Tensor) -> Tensor:
-        if self._has_both_orders:  # those of a similarity pair are added before the head
+        if self._has_both_orders:  # The two orders of a symmetric pair are added before the head.
             per_sequence = per_sequence.unflatten(0, (-1, self.sequences_per_item)).sum(dim=1)
         logits = super().finish(self.model.score(self.dropout(per_sequence)))
         return logits[:, self.order] if self.order else logits
 
-    def tokenizer_to_keep(self) -> Any:
-        """It lays a pair out as training did. It adds nothing to one text, which its users lay out themselves."""
-        tokenizer = super().tokenizer_to_keep()
+    def tokenizer_to_save(self) -> Any:
+        """Return a tokenizer that lays out a pair as training did.
+
+        For a single text, its user adds the special tokens.
+        """
+        tokenizer = super().tokenizer_to_save()
         if not self.specials:
             return tokenizer
-        if tokenizer.is_fast:  # a family's own class would put its own template back on loading
+        if tokenizer.is_fast:  # A family's own tokenizer class would restore its own template on loading.
             tokenizer = transformers.PreTrainedTokenizerFast(
                 tokenizer_object=tokenizer.backend_tokenizer, **tokenizer.special_tokens_map
             )
@@ -90,16 +97,16 @@ class Decoder(CausalNetwork):
         return tokenizer
 
 
-def special_ids(tokenizer: Any) -> Specials:
-    """Those that an earlier fine-tuning left in the tokenizer, or else the next three."""
+def special_ids(tokenizer: Any) -> SpecialTokens:
+    """Return the special tokens that an earlier fine-tuning added, or else the next three free ids."""
     known = tokenizer.get_added_vocab()
     if all(name in known for name in SPECIAL_NAMES):
-        return Specials(*(known[name] for name in SPECIAL_NAMES))
-    return Specials(*range(len(tokenizer), len(tokenizer) + 3))
+        return SpecialTokens(*(known[name] for name in SPECIAL_NAMES))
+    return SpecialTokens(*range(len(tokenizer), len(tokenizer) + 3))
 
 
 def build_decoder(spec: RunSpec) -> Decoder:
-    """The head is stored as `score`, where transformers' own classes for sequence classification look for it."""
+    """Build a decoder. Its head is stored as `score`, where transformers' classification classes look for it."""
     checkpoint, task, settings, uses_language_model = (
         spec.model,
         spec.data.task,
@@ -135,7 +142,7 @@ def build_decoder(spec: RunSpec) -> Decoder:
         model.config.has_score_head = True
         if (
             getattr(model.config, "pad_token_id", None) is None
-        ):  # stock transformers needs one to find a sequence's last token
+        ):  # Stock transformers needs a padding token to find a sequence's last token.
             model.config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id
     network = Decoder(model, tokenizer, task, specials if settings.trains or not are_new else None)
     if settings.dropout is not None:
@@ -148,7 +155,7 @@ def build_decoder(spec: RunSpec) -> Decoder:
 
 
 def _lstm_like(config: Any) -> LstmConfig:
-    """One layer, as in the paper's ablation, with the model's vocabulary and width."""
+    """Configure a one-layer LSTM with the model's vocabulary and width, as in the paper's ablation."""
     lstm = LstmConfig(
         vocab_size=config.vocab_size,
         hidden_size=config.hidden_size,

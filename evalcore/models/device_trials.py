@@ -1,4 +1,4 @@
-"""Trying code that may not work on this device."""
+"""Try code that may not work on this device, and remember if it crashed the process."""
 
 import logging
 import time
@@ -10,19 +10,22 @@ from torch import Tensor
 
 import evalcore
 from evalcore.errors import one_line
-from evalcore.system.device_cache import CRASHES, Finding
+from evalcore.system.device_cache import CRASHES, DeviceCacheEntry
 from evalcore.system.device_errors import StickyError, is_device_fault
 from evalcore.system.devices import is_gpu
 
-_MOST_CRASHES = 2
-"""A process that goes once may have been cancelled."""
+_MAX_CRASHES = 2
+"""A process that died once may just have been cancelled."""
 _SAME_CAUSE_SECONDS = 5
-"""A cancel ends one worker after another, each just as its turn at the trial has come."""
+"""Deaths this close together count as one. A cancel kills workers in turn, each just as it gets the trial's lock."""
 log = logging.getLogger(__name__)
 
 
 def require_close(what: str, found: Tensor, expected: Tensor, tolerance: float) -> None:
-    """By the norm of the difference as a share of the expected one's, over all that is expected to be finite."""
+    """Raise unless the norm of the difference is within `tolerance` of the expected norm.
+
+    Infinite values are skipped.
+    """
     found, expected = found.cpu(), expected.cpu()
     finite = expected.isfinite()
     error, size = (found[finite] - expected[finite]).norm(), expected[finite].norm()
@@ -31,7 +34,7 @@ def require_close(what: str, found: Tensor, expected: Tensor, tolerance: float) 
 
 
 def is_usable(device: torch.device) -> bool:
-    """Not after a sticky CUDA error, nor after a capture that broke off and left its locks behind."""
+    """Return whether the process can still use the device. A sticky CUDA error or an aborted capture breaks it."""
     if not is_gpu(device):
         return True
     try:
@@ -45,26 +48,27 @@ def is_usable(device: torch.device) -> bool:
     return True
 
 
-def failure_of(name: str, device: torch.device, trial: Callable[[], object]) -> str:
-    """Why the trial failed, or ''. A full or broken device fails no trial: its error is raised.
+def run_trial(name: str, device: torch.device, trial: Callable[[], object]) -> str:
+    """Run a trial, and return why it failed, or ''. Errors of a full or broken device are raised instead.
 
-    A trial that takes a GPU's process down is on record as that, and later processes leave it out.
+    On a GPU, a crash is recorded before the trial starts and erased after it. So a trial that kills the process stays
+    on record, and later processes skip it.
     """
     if not is_gpu(device):
         return _attempt(name, device, trial)
     versions = [library.__version__ for library in (evalcore, torch, transformers)]
-    card = torch.get_device_module(device).get_device_properties(device).name
-    crashes = Finding(CRASHES, {"trial": name, "card": card, "versions": versions})
+    gpu_name = torch.get_device_module(device).get_device_properties(device).name
+    crashes = DeviceCacheEntry(CRASHES, {"trial": name, "gpu": gpu_name, "versions": versions})
     with crashes.locked():
         count, last = crashes.read() or (0, 0)
-        if count >= _MOST_CRASHES:
-            log.info("%s is not used: it has crashed on this card.", name)
-            return "It has crashed on this card. `evalcore doctor --train` tries it again."
+        if count >= _MAX_CRASHES:
+            log.info("%s is not used: it has crashed on this GPU.", name)
+            return "It has crashed on this GPU. `evalcore doctor --train` tries it again."
         crashes.write((count if time.time() - last < _SAME_CAUSE_SECONDS else count + 1, time.time()))
         try:
             failure = _attempt(name, device, trial)
         except _CrashError as error:
-            crashes.write((_MOST_CRASHES, 0))
+            crashes.write((_MAX_CRASHES, 0))
             raise StickyError(f"{name} crashed on its trial, and is not used again.") from error.__cause__
         except BaseException:
             crashes.write((count, last))

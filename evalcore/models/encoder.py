@@ -1,4 +1,4 @@
-"""A model with the head that transformers gives its family: any encoder, and a decoder that is only scored."""
+"""A model with its family's stock head: any encoder, or a decoder that is only scored."""
 
 import copy
 import inspect
@@ -33,7 +33,7 @@ class Encoder(TaskNetwork):
     ) -> None:
         super().__init__(model, tokenizer, task, auto_class)
         self.order, config = order, model.config
-        # A model's own class may hand all its arguments on to the stock one.
+        # A model's own class may pass all its arguments on to the stock class.
         forwards = [vars(base)["forward"] for base in type(model).__mro__ if "forward" in vars(base)]
         takes = {name for forward in forwards for name in inspect.signature(forward).parameters}
         self.input_names = ["input_ids", "attention_mask"]
@@ -50,7 +50,8 @@ class Encoder(TaskNetwork):
         if self._pads_left or self._is_seq2seq or is_causal(config) or self.head.pooling == "last":
             self.pooled_position = -1
         self.padding_matters = False
-        """Whether padding changes its outputs. Then it scores each sequence alone, and trains padded as stock does."""
+        """Whether padding changes its outputs. If so, it scores each sequence alone, and trains padded as stock does.
+        """
 
     @property
     def may_pack(self) -> bool:  # type: ignore[override]
@@ -90,7 +91,7 @@ class Encoder(TaskNetwork):
                 f"a {self.model.config.model_type} model's layers do not give a state for each token, so its geometry "
                 "cannot be measured."
             )
-        return logits, tuple(layer[:, :length] for layer in states)  # some pad further, to whole blocks
+        return logits, tuple(layer[:, :length] for layer in states)  # Some models pad further, to whole blocks.
 
     def _run_each(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
         logits, states = [], []
@@ -109,7 +110,10 @@ class Encoder(TaskNetwork):
     LRUCache(64), key=lambda network, spec: (spec.model.identity, type(network.model), spec.training.initial_weights)
 )
 def _padding_matters(network: Encoder, spec: RunSpec) -> bool:
-    """A convolution or a Fourier transform sees the padding, whatever the mask says."""
+    """Test whether padding changes the outputs.
+
+    A convolution or a Fourier transform sees it, whatever the mask says.
+    """
     config = network.model.config
     if is_causal(config) and getattr(config.get_text_config(), "pad_token_id", None) is None:
         return True
@@ -128,7 +132,7 @@ def _padding_matters(network: Encoder, spec: RunSpec) -> bool:
 
 
 def build_encoder(spec: RunSpec) -> Encoder:
-    """With the checkpoint's own head if it is only scored; otherwise with a new head, drawn from the seed."""
+    """Build an encoder with a new head drawn from the seed, or with the checkpoint's head if it is only scored."""
     task, settings, kind = spec.data.task, spec.training, kind_of(spec.data.task)
     config, order, auto_class = copy.deepcopy(load_config(spec.model)), None, auto_class_of(spec)
     if settings.mode != "own_head":
@@ -148,7 +152,8 @@ def auto_class_of(spec: RunSpec) -> str:
     kind, head = kind_of(spec.data.task), trained_head(load_config(spec.model))
     is_scored = spec.training.mode == "own_head"
     if getattr(load_config(spec.model), POOLING, None) if is_scored else spec.training.pooling:
-        # A linear head on the mean of the states is the mean of that head on each, which stock transformers has.
+        # A linear head on the mean of the states equals the mean of that head on each state, which transformers
+        # provides.
         return "AutoModelForTokenClassification"
     return head if head in kind.also_scores and is_scored else kind.auto_class
 

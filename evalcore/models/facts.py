@@ -1,4 +1,4 @@
-"""What transformers makes of a checkpoint, short of loading its weights."""
+"""Inspect a checkpoint with transformers, without loading its weights."""
 
 import contextlib
 import copy
@@ -14,7 +14,14 @@ from evalcore.config.checkpoint import UNLIMITED, Checkpoint, ModelFacts
 from evalcore.config.hub_files import sentence_pooling
 from evalcore.data.kind import kind_named
 from evalcore.errors import EvalcoreError
-from evalcore.models.loading import STOCK_FAMILIES, is_causal, load_config, load_tokenizer, own_classes, runs_own_code
+from evalcore.models.loading import (
+    STOCK_FAMILIES,
+    custom_code_classes,
+    has_custom_code,
+    is_causal,
+    load_config,
+    load_tokenizer,
+)
 from evalcore.models.packed.packing import layer_stack
 from evalcore.models.starting import POOLING, trained_head
 
@@ -22,7 +29,7 @@ from evalcore.models.starting import POOLING, trained_head
 @lru_cache(maxsize=16)
 def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
     config, tokenizer = load_config(checkpoint), load_tokenizer(checkpoint)
-    own_code = runs_own_code(checkpoint)
+    own_code = has_custom_code(checkpoint)
     with torch.device("meta"):
         model = transformers.AutoModel.from_config(copy.deepcopy(config), trust_remote_code=own_code)
     vocabulary, embedding_width = _embeddings_shape(model)
@@ -35,8 +42,8 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
         for name, kind in every.items()
         if (kind.suits_decoders if causal else _has_head(kind.auto_class, config, own_code))
     )
-    # Where its code has no class for a kind, transformers would quietly take the stock one.
-    if own_models := [name for name in own_classes(checkpoint) if name.startswith("AutoModel")]:
+    # If the model's code has no class for a kind, transformers would silently use the stock class.
+    if own_models := [name for name in custom_code_classes(checkpoint) if name.startswith("AutoModel")]:
         kinds = tuple(
             name for name in kinds if ("AutoModelForCausalLM" if causal else every[name].auto_class) in own_models
         )
@@ -86,5 +93,5 @@ def _max_length(model: Any, config: Any) -> int:
     positions = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     # RoBERTa's positions start after its padding index.
     unused = 0 if getattr(positions, "padding_idx", None) is None else positions.padding_idx + 1  # type: ignore[union-attr]
-    limit = getattr(config, "max_position_embeddings", None) or -1  # XLNet's is −1, for none
+    limit = getattr(config, "max_position_embeddings", None) or -1  # XLNet has −1, for no limit.
     return limit - unused if limit > 0 else UNLIMITED

@@ -12,21 +12,21 @@ from evalcore.data.kind import kind_module, kind_of
 from evalcore.data.task import Task
 from evalcore.models.inputs import Examples, Inputs
 from evalcore.models.language_model import at_last_token
-from evalcore.models.layouts import DecoderText, lay_out
+from evalcore.models.layouts import DecoderText, encode_with_specials
 from evalcore.models.tokenizing import tokenize_pairs
 
 
 class TaskHead:
-    """The defaults are for one row of logits for each example."""
+    """A kind's head. The defaults suit one row of logits for each example."""
 
     adds_prefix_space = False
-    """Whether, in training, a text's first word is to be the same tokens as after a space."""
+    """Whether training tokenises a text's first word as if a space came before it."""
     threshold = 0.5
-    """For a kind whose labels each apply or not."""
+    """The probability above which a label applies, for a multilabel task."""
     pooling: str | None = None
-    """If the model gives logits for each token, how they become the sequence's."""
+    """How the logits of the tokens are pooled into those of the sequence, if the model gives logits per token."""
     score_scale = (0.0, 1.0)
-    """For a score: it is the first plus the second times the network's output."""
+    """The mean and standard deviation that turn the network's output into a score."""
 
     def __init__(self, task: Task, auto_class: str = "") -> None:
         self.task, self.auto_class, self.label_smoothing = task, auto_class or kind_of(task).auto_class, 0.0
@@ -37,7 +37,7 @@ class TaskHead:
         return Examples([[sequence] for sequence in sequences], self.task, rows, cut)
 
     def stock_encoding(self, tokenizer: Any, row: pd.Series, max_length: int) -> Any:
-        """What the tokenizer itself makes of a row, which `encode` must equal. None where it has no such way."""
+        """Return the tokenizer's own encoding of a row, which `encode` must match. None if it has no equivalent."""
         texts = [[row[name]] for name in ("text", "text2") if name in row]
         return {name: rows[0] for name, rows in tokenizer(*texts, truncation=True, max_length=max_length).items()}
 
@@ -45,7 +45,7 @@ class TaskHead:
         self, decoder: DecoderText, rows: pd.DataFrame, max_length: int, settings: Training
     ) -> Inputs:
         if decoder.specials:
-            return lay_out(rows, self.task, decoder.tokenize, decoder.specials, max_length)
+            return encode_with_specials(rows, self.task, decoder.tokenize, decoder.specials, max_length)
         # A space stands in for an empty text, which would have no last token.
         texts = {
             name: [decoder.cleaning(text) or " " for text in rows[name]] for name in ("text", "text2") if name in rows
@@ -53,11 +53,11 @@ class TaskHead:
         return self.encode(decoder.tokenizer, rows.assign(**texts), max_length, settings)
 
     def call(self, model: Any, inputs: dict[str, Tensor], **options: Any) -> Any:
-        """The stock model on [sequences, length] inputs."""
+        """Call the stock model on [sequences, length] inputs."""
         return model(**inputs, **options, return_dict=True)
 
     def sequence_logits(self, output: Any, attention_mask: Tensor) -> Tensor:
-        """From what the stock model returns."""
+        """Take each sequence's logits from the stock model's output."""
         if self.pooling == "mean":
             total = output.logits.float().masked_fill(attention_mask[..., None] == 0, 0).sum(dim=1)
             return total / attention_mask.sum(dim=1, keepdim=True).clamp(min=1)
@@ -69,14 +69,16 @@ class TaskHead:
         return per_sequence
 
     def step_weights(self, class_weights: np.ndarray | None, targets: np.ndarray) -> np.ndarray | None:
-        """The `class_weights` of `loss` in a step with these targets, whose batches then add up to its whole mean."""
+        """Scale the class weights for one step, so that the losses of its micro-batches add up to the step's weighted
+        mean.
+        """
         return None if class_weights is None else class_weights / class_weights[targets].mean()
 
     def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
         raise NotImplementedError
 
     def decode(self, logits: Iterable[tuple[int, np.ndarray]], inputs: Inputs, rows: pd.DataFrame) -> pd.DataFrame:
-        """From each item's index and logits, in any order, to a row for each example with its `prediction`."""
+        """Turn (item index, logits) pairs, in any order, into one row with a `prediction` for each example."""
         by_index = dict(logits)
         return self.predictions(np.stack([by_index[index] for index in range(len(inputs))]))
 
@@ -84,17 +86,20 @@ class TaskHead:
         raise NotImplementedError
 
     def confidence(self, predictions: pd.DataFrame) -> np.ndarray | None:
-        """[examples]: the probability that the model gives its prediction, where it has one."""
+        """Return the probability of each prediction, or None if the kind has none."""
         return None
 
     def fit_linear(
         self, features: Any, labels: np.ndarray, class_weights: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For a kind with a linear model: from sparse [examples, features] to [features, outputs] and [outputs]."""
+        """Fit a linear model on sparse [examples, features].
+
+        Return [features, outputs] weights and [outputs] biases.
+        """
         raise NotImplementedError
 
     def pick_threshold(self, holdout: pd.DataFrame) -> dict[str, Any]:
-        """For a kind with that setting, from its predictions. Returns what a run is to record of it."""
+        """Pick the threshold from the holdout's predictions. Return what the run should record about it."""
         raise NotImplementedError
 
 

@@ -14,25 +14,25 @@ class Tokens:
     ids: np.ndarray
     types: np.ndarray | None = None
     scored: int | None = None
-    """In zero-shot scoring, how many of the last tokens count."""
+    """For zero-shot scoring: how many of the last tokens count."""
 
 
 class Inputs:
     """The items that batches are made of. An item is an example or a window, and has one or more sequences."""
 
     lengths: np.ndarray
-    """[items]: tokens in each item, over all its sequences."""
+    """[items]: the number of tokens in each item, over all its sequences."""
     targets: np.ndarray
-    """For each item, what its kind's loss takes."""
+    """The target of each item, in the form that its kind's loss takes."""
     truncated: float
-    """The share of examples that lost tokens."""
+    """The share of examples that were truncated."""
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     @property
     def longest(self) -> int:
-        """The most tokens in one sequence."""
+        """Return the length of the longest sequence."""
         return int(self.lengths.max())
 
     @property

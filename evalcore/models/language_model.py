@@ -1,4 +1,4 @@
-"""A decoder that learns to predict the next token, and what every use of a decoder shares with it."""
+"""A decoder for pre-training, and the helpers that all decoders share."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from evalcore.models.vocabulary import Vocabulary
 
 
 def causal_states(model: Any, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
-    """The last layer's [sequences, length, width] states, and every layer's if asked for."""
+    """Return the last layer's [sequences, length, width] states, and every layer's if `with_states` is set."""
     output = model.base_model(
         input_ids=inputs["input_ids"],
         attention_mask=inputs["attention_mask"],
@@ -26,7 +26,9 @@ def causal_states(model: Any, inputs: dict[str, Tensor], with_states: bool) -> t
 
 
 def at_last_token(states: Tensor, mask: Tensor) -> Tensor:
-    """[sequences, length, width] → [sequences, width]. The gradient of an index would have a GPU sort."""
+    """Take [sequences, length, width] to [sequences, width]. It uses a mask, because indexing makes a GPU sort in
+    backward.
+    """
     is_last = torch.arange(1, mask.shape[1] + 1, device=mask.device) == mask.sum(dim=1, keepdim=True)
     return torch.where(is_last[..., None], states, 0).sum(dim=1)
 
@@ -40,7 +42,10 @@ class LanguageModel(Network):
         self.vocabulary = Vocabulary(model, model.get_output_embeddings().out_features)
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
-        """It has no head, so the last token's state stands for the output. Only the last layer's states are kept."""
+        """Return the last token's state as the output, since there is no head.
+
+        Only the last layer's states are kept.
+        """
         last, _ = causal_states(self.model, inputs, with_states=False)
         return at_last_token(last, inputs["attention_mask"]), (last,) if with_states else ()
 

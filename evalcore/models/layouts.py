@@ -1,4 +1,4 @@
-"""Fitting texts into a sequence's room, and the layouts of the GPT-1 paper."""
+"""Fit texts into `max_length`, in the input layouts of the GPT-1 paper."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,26 +14,26 @@ from evalcore.models.inputs import Examples, Tokens
 from evalcore.models.tokenizing import plain_tokens
 
 Tokenize = Callable[..., list[np.ndarray]]
-"""Takes texts and, optionally, what is to stand `before` each."""
+"""Takes texts, and optionally a string to put `before` each."""
 Join = Callable[[np.ndarray, np.ndarray, np.ndarray], Tokens]
 
 
-class Specials(NamedTuple):
+class SpecialTokens(NamedTuple):
     start: int
     delimiter: int
     extract: int
 
 
-def joined(*parts: np.ndarray | int) -> np.ndarray:
+def join_tokens(*parts: np.ndarray | int) -> np.ndarray:
     return np.concatenate([np.atleast_1d(part) for part in parts]).astype(np.int32)
 
 
-def choices(
+def encode_choices(
     rows: pd.DataFrame, task: Task, tokenize: Tokenize, room: int, join: Join, keep_end: bool = False
 ) -> Examples:
-    """A sequence for each option. The context gives way first, then the question, and alike for all options.
+    """Build one sequence for each option. The context is truncated first, then the question, equally for all options.
 
-    `join` gets the context, the question and one option, which together fit `room`.
+    `join` receives the context, the question and one option, which together fit in `room`.
     """
     count = len(task.labels)
     # The space makes a text's first word the same token that it is in running text.
@@ -61,20 +61,22 @@ def choices(
     return Examples(items, task, rows, truncated)
 
 
-def lay_out(rows: pd.DataFrame, task: Task, tokenize: Tokenize, specials: Specials, max_length: int) -> Examples:
+def encode_with_specials(
+    rows: pd.DataFrame, task: Task, tokenize: Tokenize, specials: SpecialTokens, max_length: int
+) -> Examples:
     start, delimiter, extract = specials
     firsts = tokenize(rows["text"])
     if "text2" not in rows:
-        items = [[Tokens(joined(start, text[: max_length - 2], extract))] for text in firsts]
+        items = [[Tokens(join_tokens(start, text[: max_length - 2], extract))] for text in firsts]
         return Examples(items, task, rows, sum(len(text) > max_length - 2 for text in firsts))
     items, truncated, room = [], 0, max_length - 3
     for one, two in zip(firsts, tokenize(rows["text2"]), strict=True):
         truncated += len(one) + len(two) > room
-        # Each text has half the room, and whatever the other leaves of its half.
+        # Each text gets half the room, plus whatever the other leaves unused.
         pair = [one[: max(room // 2, room - len(two))], two[: max(room // 2, room - len(one))]]
-        # Sorted, so that swapped texts give the very same item and not just the same up to rounding.
+        # Sort the two orders, so that swapping the texts gives bit-identical results.
         orders = sorted([pair, pair[::-1]], key=lambda order: order[0].tolist()) if task.symmetric else [pair]
-        items.append([Tokens(joined(start, first, delimiter, second, extract)) for first, second in orders])
+        items.append([Tokens(join_tokens(start, first, delimiter, second, extract)) for first, second in orders])
     return Examples(items, task, rows, truncated)
 
 
@@ -84,7 +86,7 @@ class DecoderText:
 
     tokenizer: Any
     cleaning: Cleaning
-    specials: Specials | None = None
+    specials: SpecialTokens | None = None
 
     def tokenize(self, texts: Sequence[str], before: str = "") -> list[np.ndarray]:
         cleaned = {text: self.cleaning(text) for text in set(texts)}

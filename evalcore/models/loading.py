@@ -1,4 +1,4 @@
-"""Reading a checkpoint with stock transformers, once per process."""
+"""Load a checkpoint with stock transformers, once per process."""
 
 import copy
 import os
@@ -17,16 +17,16 @@ from torch import Tensor
 
 from evalcore.config.checkpoint import ADAPTER_CONFIG, TRUST_VARIABLE, Checkpoint, model_files
 from evalcore.config.hub_files import download_weights
-from evalcore.errors import EvalcoreError, Message, causes
+from evalcore.errors import EvalcoreError, Message, cause_chain
 from evalcore.models.adapter import Adapter
 from evalcore.models.lstm import LstmConfig, LstmForCausalLM, LstmModel
 
-# Its report of a newly drawn head would head every log. Weights that should not be missing are an error instead.
+# transformers would start every log with a report on the new head. Unexpectedly missing weights are an error here.
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
-# Or it would ask a service on the hub to convert old weights, in the user's name.
+# Otherwise it would ask a service on the hub to convert old weights, in the user's name.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
-# Or on a GPU it would download kernels from the hub and run them, at no fixed revision, and fail offline.
+# Otherwise, on a GPU, it would download and run kernels from the hub at no fixed revision, and fail offline.
 os.environ["USE_HUB_KERNELS"] = "0"
 
 transformers.AutoConfig.register(LstmConfig.model_type, LstmConfig)
@@ -40,10 +40,10 @@ _HOW_TO_TRUST = (
 )
 
 _WRAPPERS = {r"^(?:module\.|_orig_mod\.)+": ""}
-"""What DataParallel and torch.compile put before the name of each weight."""
+"""The prefixes that DataParallel and torch.compile add to the name of each weight."""
 
 STOCK_FAMILIES = frozenset(transformers.CONFIG_MAPPING.keys())
-"""Taken now, because a model's own code adds to that mapping."""
+"""Copied at import, because a model's own code adds to the mapping."""
 
 
 def _revision(checkpoint: Checkpoint) -> str | None:
@@ -51,14 +51,14 @@ def _revision(checkpoint: Checkpoint) -> str | None:
 
 
 @lru_cache(maxsize=16)
-def own_classes(checkpoint: Checkpoint) -> dict[str, str]:
-    """By auto class: those that the model brings itself, as `module.Class`."""
+def custom_code_classes(checkpoint: Checkpoint) -> dict[str, str]:
+    """Return the classes that a model brings in its own code, as `module.Class`, by auto class."""
     if checkpoint.base or checkpoint.is_tokenizer:
-        return own_classes(checkpoint.base) if checkpoint.base else {}
+        return custom_code_classes(checkpoint.base) if checkpoint.base else {}
     fields, _ = transformers.PreTrainedConfig.get_config_dict(checkpoint.location, revision=_revision(checkpoint))
     classes = {name: path for name, path in (fields.get("auto_map") or {}).items() if isinstance(path, str)}
     if fields.get("model_type") in STOCK_FAMILIES:
-        # A family that transformers has taken in since still names its first code, under the same class names.
+        # A family that transformers has since adopted still lists its original code, under the same class names.
         is_taken_in = all(path.rpartition(".")[2] in dir(transformers) for path in classes.values())
         files = (Path(checkpoint.location, f"{path.rpartition('.')[0]}.py") for path in classes.values())
         if fields["model_type"] == LstmConfig.model_type or (is_taken_in and not any(map(Path.exists, files))):
@@ -69,12 +69,12 @@ def own_classes(checkpoint: Checkpoint) -> dict[str, str]:
     return classes
 
 
-def runs_own_code(checkpoint: Checkpoint) -> bool:
-    return bool(own_classes(checkpoint))
+def has_custom_code(checkpoint: Checkpoint) -> bool:
+    return bool(custom_code_classes(checkpoint))
 
 
 def _options(checkpoint: Checkpoint) -> dict[str, Any]:
-    return {"trust_remote_code": runs_own_code(checkpoint), "revision": _revision(checkpoint)}
+    return {"trust_remote_code": has_custom_code(checkpoint), "revision": _revision(checkpoint)}
 
 
 @lru_cache(maxsize=16)
@@ -85,13 +85,13 @@ def load_config(checkpoint: Checkpoint) -> Any:
         config = transformers.AutoConfig.from_pretrained(checkpoint.location, **_options(checkpoint))
     if checkpoint.has_adapter:
         Adapter(checkpoint.location, _revision(checkpoint)).describe_head(config)
-    # A config can name a kernel on the hub as its attention, which that variable does not stop.
+    # A config can name a hub kernel as its attention, which USE_HUB_KERNELS does not prevent.
     config._attn_implementation = "eager" if config._attn_implementation == "eager" else None
     return config
 
 
 def is_causal(config: Any) -> bool:
-    """transformers can also run BERT and its kin as decoders, but a checkpoint is one only if it says so."""
+    """Return whether a model is a decoder. BERT can be run as one, but counts only if its config says so."""
     if config.model_type == "xlnet" or getattr(config, "is_encoder_decoder", False):
         return False
     is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
@@ -100,17 +100,20 @@ def is_causal(config: Any) -> bool:
 
 @lru_cache(maxsize=4)
 def load_tokenizer(checkpoint: Checkpoint, keeps_special_tokens: bool = False, adds_prefix_space: bool = False) -> Any:
-    """Unless it `keeps_special_tokens`, a user's text that spells [SEP] stays text, if the tokenizer is a fast one."""
+    """Load the tokenizer.
+
+    Unless `keeps_special_tokens` is set, a fast tokenizer treats [SEP] in a text as plain text.
+    """
     source = checkpoint
     while source.tokenizer:
         source = source.tokenizer
     options = _options(source) | {"split_special_tokens": not keeps_special_tokens}
-    if source.local and source.is_tokenizer:  # a copy on a cluster's node has no config
+    if source.local and source.is_tokenizer:  # A copy on a cluster's node has no config.
         options["config"] = load_config(checkpoint)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source.location, **options)
     if adds_prefix_space and getattr(tokenizer, "add_prefix_space", None) is False and _is_byte_level(tokenizer):
         tokenizer = transformers.AutoTokenizer.from_pretrained(source.location, add_prefix_space=True, **options)
-    if not tokenizer.is_fast:  # one in Python would no longer find any added token, special or not
+    if not tokenizer.is_fast:  # A Python tokenizer would otherwise stop matching any added token, special or not.
         tokenizer.split_special_tokens = False
     # Without its files, transformers builds a tokenizer that knows the special tokens and turns all else into [UNK].
     if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
@@ -130,20 +133,20 @@ def _weights_key(checkpoint: Checkpoint, auto_class: Any, config: Any) -> Hashab
 
 @cached(LRUCache(1), key=_weights_key)
 def load_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> tuple[type[Any], dict[str, Tensor], list[str]]:
-    """The model's class, the weights that the checkpoint has for it, and the names of those it lacks.
+    """Return the model's class, the checkpoint's weights for it, and the names of the missing weights.
 
-    The weights are shared between runs: clone them before training.
+    The weights are shared between runs, so clone them before training.
     """
-    load_model.cache_clear()  # first, so that two models are never in memory at once
+    load_model.cache_clear()  # Clear first, so that two models are never in memory at once.
     model, missing = stock_model(checkpoint, auto_class, config)
-    # Cloned, because loaded tensors map the file, which its owner may overwrite.
+    # Clone the tensors, because they map the file, which its owner may overwrite.
     weights = {name: tensor.clone() for name, tensor in model.state_dict().items() if name not in missing}
     checkpoint.verify()
     return type(model), weights, sorted(missing)
 
 
 def stock_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> tuple[Any, set[str]]:
-    """With any adapter merged into it. And the names of the weights that the checkpoint lacks."""
+    """Load the model with any adapter merged in. Also return the names of the missing weights."""
     if not checkpoint.has_adapter:
         if not checkpoint.local and not hub.is_offline_mode():
             download_weights(checkpoint.source, checkpoint.revision)
@@ -152,7 +155,8 @@ def stock_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> tuple[A
     if checkpoint.base:
         model, missing = stock_model(checkpoint.base, adapter.model_class(own_config), own_config)
     else:
-        with tempfile.TemporaryDirectory() as folder:  # without the adapter, which transformers would leave unmerged
+        # Link everything but the adapter, which transformers would load without merging.
+        with tempfile.TemporaryDirectory() as folder:
             for path in model_files(Path(checkpoint.location)):
                 if path.name != ADAPTER_CONFIG:
                     Path(folder, path.name).symlink_to(path)
@@ -179,7 +183,7 @@ def _from_pretrained(
             **_options(checkpoint) | options,
         )
     except Exception as error:
-        if not any(isinstance(cause, pickle.UnpicklingError) for cause in causes(error)):
+        if not any(isinstance(cause, pickle.UnpicklingError) for cause in cause_chain(error)):
             raise
         raise EvalcoreError(
             f"The weights of {checkpoint.source} are damaged, or are a pickle that holds more than tensors and "
@@ -188,7 +192,7 @@ def _from_pretrained(
     if hasattr(model, "peft_config"):
         raise EvalcoreError(f"{checkpoint.source} has both a model and an adapter. Download it, and name the folder.")
     missing = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-    # Weights under another prefix, as Lightning saves them.
+    # Detect weights under another prefix, as Lightning saves them.
     for name in sorted(report["unexpected_keys"]) if len(missing) > len(model.state_dict()) / 2 else ():
         if fitting := [wanted for wanted in missing if name.endswith(f".{wanted}")]:
             prefix = name.removesuffix(max(fitting, key=len))

@@ -35,7 +35,7 @@ class LstmModel(_Base):
         super().__init__(config)
         width = config.hidden_size
         self.embed_tokens = nn.Embedding(config.vocab_size, width)
-        # The embeddings double as the output layer, and are too small as they are to drive an LSTM or be driven by it.
+        # The embeddings are also the output layer. Without these norms they are too small to train with an LSTM.
         self.first_norm = nn.LayerNorm(width)
         self.layers = nn.ModuleList(nn.LSTM(width, width, batch_first=True) for _ in range(config.num_hidden_layers))
         self.last_norm = nn.LayerNorm(width)
@@ -43,7 +43,7 @@ class LstmModel(_Base):
         self.post_init()
 
     def forward(self, input_ids: Tensor, output_hidden_states: bool = False, **_: Any) -> BaseModelOutput:
-        """Padding must be on the right, where no real token sees it."""
+        """Run the LSTM. Padding must be on the right, where no real token sees it."""
         states = [self.first_norm(self.embed_tokens(input_ids))]
         for layer in self.layers:
             states.append(layer(self.dropout(states[-1]))[0])

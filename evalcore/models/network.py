@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from evalcore.models.batch import Batch, Layout, place
+from evalcore.models.batch import Batch, Layout, to_device
 from evalcore.models.collation import GRIDS, StaticShape, collate
 from evalcore.models.inputs import Tokens
-from evalcore.models.packed.packing import layer_stack, packed
+from evalcore.models.packed.packing import layer_stack, packed_forward
 from evalcore.models.packed.selection import Selection
 from evalcore.models.vocabulary import Vocabulary
 
 _ATTENTION_GROUP_COST = 150
-"""What one more group costs packed attention on a CPU, in padded tokens."""
+"""The cost of one more group in packed attention on a CPU, in padded tokens."""
 
 
 @dataclass(frozen=True)
@@ -25,23 +25,24 @@ class Output:
     logits: Tensor
     """[items, outputs], or for a span task [items, length, 2] with −∞ at the padding."""
     states: list[Tensor]
-    """When asked for: per layer, embeddings first, the [rows, width] states of real tokens, in no set order."""
+    """If requested: each layer's [rows, width] states of real tokens, embeddings first. The rows are in no fixed order.
+    """
     real: Tensor | None
-    """[rows]: where the states end in filler, which rows are real."""
+    """A [rows] mask of the real rows, if the states end in filler."""
 
 
 class Network(nn.Module):
-    """A stock model, and the ways to run it. In every layout, outputs and gradients are those of one padded batch."""
+    """A stock model and the ways to run it. Every layout gives the outputs and gradients of one padded batch."""
 
     sequences_per_item = 1
     pooled_position = 0
-    """The token of a sequence that the head reads."""
+    """The position of the token that the head reads."""
     loss_reads_states = False
     may_pack = True
     vocabulary: Vocabulary
     """A decoder's output layer."""
     unread: float | None = None
-    """For a proof: what the trimmed layout leaves in the places that the head is not to read."""
+    """For `check_equivalence`: the value that the trimmed layout writes wherever the head should not read."""
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         super().__init__()
@@ -49,16 +50,18 @@ class Network(nn.Module):
         self.padding_id: int = tokenizer.pad_token_id or 0
         self.layout: Layout = "stock"
         self.attention_kernel = ""
-        """The one that packed training has used."""
+        """The name of the kernel that packed training used."""
 
     @cached_property
     def _stack(self) -> nn.ModuleList:
-        """Found on first use, which comes after the methods have edited the model."""
+        """Find the layers on first use, which is after the methods have edited the model."""
         return layer_stack(self.model)
 
     @cached_property
     def _pass_cost(self) -> float:
-        """Every extra pass adds a gradient for each weight, embeddings included. This is that cost, in tokens."""
+        """Estimate the cost of one more pass, in tokens. Each pass adds a gradient for every weight, embeddings
+        included.
+        """
         embeddings = self.model.get_input_embeddings().weight.numel()
         total = sum(parameter.numel() for parameter in self.model.parameters())
         return 40 * total / max(total - embeddings, 1)
@@ -68,15 +71,15 @@ class Network(nn.Module):
         return next(self.parameters()).device
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
-        """A row of output for each sequence, and the [sequences, length, width] states if asked for."""
+        """Return one row of output for each sequence, and the [sequences, length, width] states if requested."""
         raise NotImplementedError
 
     def finish(self, per_sequence: Tensor) -> Tensor:
-        """From a row per sequence to the logits of each item."""
+        """Turn one row per sequence into the logits of each item."""
         return per_sequence
 
     def loss_arrays(self, sequences: list[Tokens], targets: np.ndarray, batch: Batch) -> dict[str, np.ndarray]:
-        """What `loss` needs in the batch."""
+        """Return the arrays that `loss` needs in the batch."""
         return {"targets": targets}
 
     def loss(self, output: Output, batch: Batch) -> Tensor:
@@ -88,13 +91,13 @@ class Network(nn.Module):
         group_cost: float | None = None
         if self.layout == "grouped":
             group_cost = self._pass_cost
-        elif self.layout != "stock" and self.device.type == "cpu":  # a GPU gains more from one large kernel
+        elif self.layout != "stock" and self.device.type == "cpu":  # A GPU gains more from one large kernel.
             group_cost = _ATTENTION_GROUP_COST
         return collate(sequences, self.layout, self.padding_id, self.pooled_position, group_cost, shape, also_read)
 
     def batch(self, sequences: list[Tokens], shape: StaticShape | None = None) -> Batch:
-        """Ready for `forward`."""
-        return place([self.collate(sequences, shape)], self.device)[0]
+        """Collate sequences and move them to the device."""
+        return to_device([self.collate(sequences, shape)], self.device)[0]
 
     def forward(self, batch: Batch, with_states: bool = False) -> Output:
         inputs = {name: batch[name] for name in GRIDS if name in batch.arrays}
@@ -103,11 +106,15 @@ class Network(nn.Module):
             output, states = self._run_groups(batch, inputs, with_states)
         else:
             trims = batch.layout == "trimmed" and not (with_states and batch.wants_every_state)
-            with packed(self.model, self._stack, batch, trims, self.unread) if packs else nullcontext() as attention:
+            with (
+                packed_forward(self.model, self._stack, batch, trims, self.unread)
+                if packs
+                else nullcontext() as attention
+            ):
                 output, hidden = self.run_padded(inputs, with_states)
             if attention and self.training:
                 self.attention_kernel = attention.kernel
-            # Between packed layers the states are rows already.
+            # States from between packed layers are already rows of real tokens.
             is_packed = [packs and layer.shape[:2] != inputs["input_ids"].shape for layer in hidden]
             states = [
                 layer.flatten(0, 1) if as_rows else tokens.select(layer.flatten(0, 1))
@@ -122,7 +129,7 @@ class Network(nn.Module):
         for count, length in batch.groups:
             group = {name: grid[first : first + count, :length].contiguous() for name, grid in inputs.items()}
             output, hidden = self.run_padded(group, with_states)
-            if output.ndim == 3:  # an output for each token
+            if output.ndim == 3:  # one output for each token
                 output = nn.functional.pad(output, (0, 0, 0, longest - length), value=-torch.inf)
             outputs.append(output)
             states.append([layer.flatten(0, 1) for layer in hidden])

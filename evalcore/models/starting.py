@@ -1,4 +1,4 @@
-"""The weights with which a run starts: which come from the checkpoint, and which are drawn from the seed."""
+"""Initialise a run's model: some weights come from the checkpoint, and the rest are drawn from the seed."""
 
 import re
 from typing import Any
@@ -12,16 +12,16 @@ from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, Message
-from evalcore.models.loading import load_model, runs_own_code
+from evalcore.models.loading import has_custom_code, load_model
 from evalcore.models.packed.packing import layer_stack
 
 POOLING, SCORE_OFFSET = "logit_pooling", "score_offset"
-"""In a kept model's config: how the logits of its tokens become the text's, and what is to be added to its score."""
+"""Keys in a saved model's config: how its token logits are pooled, and an offset to add to its score."""
 _TASK_HEADS = re.compile("For(SequenceClassification|QuestionAnswering|TokenClassification|MultipleChoice)")
 
 
 def trained_head(config: Any) -> str | None:
-    """The auto class of the head that a checkpoint was saved with."""
+    """Return the auto class of the head that a checkpoint was saved with."""
     if getattr(config, "has_score_head", False) or getattr(config, POOLING, None):
         return "AutoModelForSequenceClassification"
     found = _TASK_HEADS.search(" ".join(config.architectures or ()))
@@ -33,27 +33,29 @@ def name_outputs(config: Any, task: Task) -> None:
     config.id2label = dict(enumerate(names))
     config.label2id = {name: index for index, name in enumerate(names)}
     config.problem_type = kind_of(task).problem_type
-    for name in (POOLING, SCORE_OFFSET):  # those of an earlier head
+    for name in (POOLING, SCORE_OFFSET):  # These belonged to an earlier head.
         vars(config).pop(name, None)
 
 
 def starting_model(
     checkpoint: Checkpoint, auto_class: Any, config: Any, settings: Training, seed: int, needs_head: bool
 ) -> Any:
-    """With `needs_head`, the checkpoint must have trained weights for the class's head or output layer."""
+    """Build the model that a run starts from. With `needs_head`, the checkpoint must have a trained head or output
+    layer.
+    """
     kept = {}
     if settings.dropout is not None:
         _set_dropout(config, settings.dropout)
     if settings.initial_weights != "checkpoint":
         torch.manual_seed(seed)
-        model = auto_class.from_config(config, dtype=torch.float32, trust_remote_code=runs_own_code(checkpoint))
+        model = auto_class.from_config(config, dtype=torch.float32, trust_remote_code=has_custom_code(checkpoint))
     else:
         model_class, weights, missing = load_model(checkpoint, auto_class, config)
         if needs_head and missing:
             raise EvalcoreError(f"{checkpoint.source} has no trained head: it lacks {', '.join(missing[:3])}.")
         if isinstance(text := config.get_text_config(), model_class.config_class) and type(text) is not type(config):
             text.update({name: getattr(config, name) for name in ("id2label", "label2id", "problem_type")})
-            config = text  # the class leaves out the part for images
+            config = text  # This class leaves out the model's vision part.
         keeps_head = needs_head or auto_class is transformers.AutoModelForCausalLM
         kept = _transferred(checkpoint, model_class, config, weights, missing, settings, keeps_head)
         torch.manual_seed(seed)
@@ -66,7 +68,7 @@ def starting_model(
 
 
 def _set_dropout(config: Any, rate: float) -> None:
-    """A rate that is None follows another."""
+    """Set every dropout rate in a config. A rate that is None follows another, and is left alone."""
     rates = [
         name
         for name, value in config.to_dict().items()
@@ -99,13 +101,13 @@ def _transferred(
 
 
 def _below_layer(names: list[str], model_class: Any, config: Any, count: int) -> list[str]:
-    """The embeddings, also as an output layer, and the first `count` layers."""
+    """Keep the names of the embeddings, the output layer and the first `count` layers."""
     with torch.device("meta"):
         model = model_class(config)
     stack = layer_stack(model)
     if len(stack) != config.num_hidden_layers:
         raise EvalcoreError(
-            Message("A {} model shares its layers, so {transfer_layers} cannot part them.", config.model_type)
+            Message("A {} model shares its layers, so {transfer_layers} cannot separate them.", config.model_type)
         )
     if count >= len(stack):
         return names

@@ -34,7 +34,7 @@ class TaskNetwork(Network):
         return self.head.loss(output.logits, batch["targets"], batch.arrays.get("class_weights"))
 
     def fit_threshold(self, logits: np.ndarray, labels: np.ndarray) -> None:
-        """For a network that does not train: fit its decision threshold to the training rows."""
+        """Fit the decision threshold of a zero-shot network to the training rows."""
         raise NotImplementedError
 
     def provenance(self) -> dict[str, Any]:
@@ -42,15 +42,17 @@ class TaskNetwork(Network):
         return {}
 
     def save(self, folder: Path, max_length: int | None = None) -> None:
-        self.model.save_pretrained(folder, state_dict=self._weights_in_the_scores_unit())
-        tokenizer = self.tokenizer_to_keep()
-        if hasattr(tokenizer, "backend_tokenizer"):  # it remembers the last call's truncation, and would save it
+        self.model.save_pretrained(folder, state_dict=self._weights_in_score_units())
+        tokenizer = self.tokenizer_to_save()
+        if hasattr(tokenizer, "backend_tokenizer"):  # It remembers the last call's truncation, and would save it.
             tokenizer.backend_tokenizer.no_truncation()
         tokenizer.model_max_length = max_length or tokenizer.model_max_length
         tokenizer.save_pretrained(folder)
 
-    def _weights_in_the_scores_unit(self) -> dict[str, Tensor] | None:
-        """A decoder's stock head has no bias, so there the mean goes into the config."""
+    def _weights_in_score_units(self) -> dict[str, Tensor] | None:
+        """Fold the score's scale into the last layer. A decoder's stock head has no bias, so its mean goes into the
+        config.
+        """
         mean, deviation = self.head.score_scale
         if (mean, deviation) == (0, 1):
             return None
@@ -63,5 +65,5 @@ class TaskNetwork(Network):
             self.model.config.update({SCORE_OFFSET: mean})
         return weights
 
-    def tokenizer_to_keep(self) -> Any:
+    def tokenizer_to_save(self) -> Any:
         return copy.deepcopy(self.tokenizer)

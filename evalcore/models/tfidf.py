@@ -16,8 +16,8 @@ from evalcore.errors import EvalcoreError
 
 VOCABULARY_FILE = "tfidf.json"
 _NGRAMS = {"word": (1, 2), "char_wb": (2, 5)}
-_MOST_FEATURES = 100_000
-"""Of each of the two."""
+_MAX_FEATURES = 100_000
+"""The limit for word features, and again for character features."""
 _INVERSE_PENALTY = 10
 _NEVER = -30.0
 """The logit of a class that no training row has."""
@@ -31,15 +31,15 @@ def fit_vectorizers(rows: pd.DataFrame) -> list[TfidfVectorizer]:
     texts, fitted = pd.concat([rows[name] for name in ("text", "text2") if name in rows]), []
     for analyzer in _NGRAMS:
         try:
-            fitted.append(_vectorizer(analyzer, max_features=_MOST_FEATURES).fit(texts))
-        except ValueError as error:  # texts without any word still have characters
+            fitted.append(_vectorizer(analyzer, max_features=_MAX_FEATURES).fit(texts))
+        except ValueError as error:  # Texts without any word still have characters.
             if analyzer != "word":
                 raise EvalcoreError(f"TF-IDF finds nothing to count in these texts: {error}") from error
     return fitted
 
 
-def features(vectorizers: list[TfidfVectorizer], rows: pd.DataFrame) -> sparse.csr_matrix:
-    """For a pair: each text's, what the two share, and their cosines."""
+def tfidf_features(vectorizers: list[TfidfVectorizer], rows: pd.DataFrame) -> sparse.csr_matrix:
+    """Return the features. For a pair, they are those of each text, their product, and their cosines."""
     parts = [vectorizer.transform(rows["text"]) for vectorizer in vectorizers]
     if "text2" in rows:
         seconds = [vectorizer.transform(rows["text2"]) for vectorizer in vectorizers]
@@ -48,15 +48,15 @@ def features(vectorizers: list[TfidfVectorizer], rows: pd.DataFrame) -> sparse.c
     return sparse.hstack(parts, format="csr")
 
 
-def logistic(
+def fit_logistic(
     inputs: sparse.csr_matrix, labels: np.ndarray, classes: int, row_weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """[features, classes] weights and [classes] biases."""
+    """Fit a logistic regression. Return [features, classes] weights and [classes] biases."""
     weights, biases, seen = np.zeros((inputs.shape[1], classes)), np.full(classes, _NEVER), np.unique(labels)
     biases[seen] = 0
     if len(seen) > 1:
         model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000).fit(inputs, labels, row_weights)
-        fitted = seen[1:] if len(seen) == 2 else seen  # of two classes the first is the reference
+        fitted = seen[1:] if len(seen) == 2 else seen  # With two classes, the first is the reference.
         weights[:, fitted], biases[fitted] = model.coef_.T, model.intercept_
     return weights, biases
 
@@ -68,7 +68,7 @@ class LinearModel:
     biases: np.ndarray
 
     def logits(self, rows: pd.DataFrame) -> np.ndarray:
-        return (features(self.vectorizers, rows) @ self.weights + self.biases).astype(np.float32)
+        return (tfidf_features(self.vectorizers, rows) @ self.weights + self.biases).astype(np.float32)
 
     @property
     def vocabularies(self) -> bytes:

@@ -1,7 +1,7 @@
-"""From texts to tokens, in memory that does not grow with a text's length beyond its ids.
+"""Tokenise texts of any length in bounded memory.
 
-A tokenizer that truncates keeps all that overflows, and for a pair every combination of that. So texts are tokenized
-apart, and cut and joined here. Each launch compares the result with the tokenizer's own.
+A tokenizer that truncates keeps everything that overflows, and for a pair every combination of it. So texts are
+tokenised separately, then cut and joined here. Each launch compares the result with the tokenizer's own.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _BATCH_CHARACTERS = 300_000
 
 
 class Template:
-    """Where a tokenizer puts special tokens and segment ids around one text or two, read off an example."""
+    """Where a tokenizer puts special tokens and segment ids around one or two texts. It is read from an example."""
 
     def __init__(self, tokenizer: Any, texts: int = 2) -> None:
         example = tokenizer(*"ab"[:texts], return_special_tokens_mask=True)
@@ -27,7 +27,7 @@ class Template:
         if not all(lengths) or sum(lengths) != len(of_text):
             raise EvalcoreError("its tokenizer does not say which of its tokens are special, and which are the text's.")
         edges = [edge for places in np.split(of_text, lengths[:-1]) for edge in (places[0], places[-1] + 1)]
-        # Special tokens, a text, special tokens, and so on.
+        # The parts alternate: special tokens, a text, special tokens, and so on.
         self._ids = np.split(np.array(example["input_ids"], np.int32), edges)
         self._types = np.split(np.array(types, np.int8), edges) if (types := example.get("token_type_ids")) else None
         self.before, self.between, self.after = self._ids[0], self._ids[2], self._ids[-1]
@@ -44,7 +44,7 @@ class Template:
 
 
 def _batches(texts: Sequence[str]) -> Iterator[list[tuple[int, int, str]]]:
-    """Of pieces: a text's index, a piece's first character, and the piece. A long text is cut before spaces."""
+    """Yield batches of (text index, start offset, piece). A long text is cut into pieces before spaces."""
     batch, size = [], 0
     for index, text in enumerate(texts):
         start = 0
@@ -62,7 +62,7 @@ def _batches(texts: Sequence[str]) -> Iterator[list[tuple[int, int, str]]]:
 
 
 def plain_tokens(tokenizer: Any, texts: Sequence[str]) -> list[np.ndarray]:
-    """With no special tokens. A text that comes up many times, as an article does, is tokenised once."""
+    """Tokenise without special tokens. A text that occurs many times, as an article does, is tokenised once."""
     places, distinct = pd.factorize(np.array(texts, dtype=object))
     parts: list[list[np.ndarray]] = [[] for _ in distinct]
     for batch in _batches(distinct):
@@ -74,7 +74,7 @@ def plain_tokens(tokenizer: Any, texts: Sequence[str]) -> list[np.ndarray]:
 
 
 def tokens_with_offsets(tokenizer: Any, texts: Sequence[str]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each text's ids and [tokens, 2] character offsets."""
+    """Return each text's ids and its [tokens, 2] character offsets."""
     ids: list[list[np.ndarray]] = [[] for _ in texts]
     offsets: list[list[np.ndarray]] = [[] for _ in texts]
     for batch in _batches(texts):
@@ -87,7 +87,7 @@ def tokens_with_offsets(tokenizer: Any, texts: Sequence[str]) -> list[tuple[np.n
 
 
 def tokenize_pairs(tokenizer: Any, columns: list[list[str]], max_length: int) -> tuple[list[Tokens], int]:
-    """One or two columns of text as the tokenizer gives them with truncation, and how many rows had to be cut."""
+    """Tokenise one or two columns as the tokenizer would with truncation. Also return how many rows were truncated."""
     template, sequences, cut = Template(tokenizer, len(columns)), [], 0
     room = max_length - template.special_tokens
     for texts in zip(*(plain_tokens(tokenizer, column) for column in columns), strict=True):
@@ -101,7 +101,9 @@ def tokenize_pairs(tokenizer: Any, columns: list[list[str]], max_length: int) ->
 
 
 def _longest_first(tokenizer: Any, lengths: list[int], room: int) -> list[int]:
-    """How many tokens each text keeps. An odd one goes to the longer text, or in a tokenizer in Python to the first."""
+    """Return how many tokens each text keeps. A spare token goes to the longer text, or in a Python tokenizer to the
+    first.
+    """
     if len(lengths) == 1:
         return [room]
     first, second = lengths

@@ -1,4 +1,4 @@
-"""Log-probabilities of next tokens, in chunks, so that no [tokens, vocabulary] matrix is ever whole in memory."""
+"""Next-token log-probabilities, computed in chunks so that no whole [tokens, vocabulary] matrix is in memory."""
 
 from typing import Any
 
@@ -24,7 +24,10 @@ class Vocabulary:
 
     @property
     def _chunk(self) -> int:
-        """Rows at once. Each chunk writes a gradient for the whole layer, which on a GPU outweighs a small one."""
+        """Return the rows per chunk.
+
+        A GPU takes larger chunks, since each one writes a gradient for the whole layer.
+        """
         return max(CHUNK_LOGITS * (4 if is_gpu(self._model.device) else 1) // self.size, 1)
 
     def _weights(self) -> list[Tensor]:
@@ -43,7 +46,7 @@ class Vocabulary:
         return functional.cross_entropy(self._logits(states, weights), targets, reduction="none")
 
     def check(self) -> None:
-        """Refuse a model that makes its logits in some other way."""
+        """Refuse a model whose logits are not a plain projection of its states."""
         ids = torch.arange(self.size // 2, self.size // 2 + 3, device=self._model.device)[None]
         with torch.no_grad():
             expected = self._model.eval()(input_ids=ids).logits[0, :, : self.size]
@@ -60,39 +63,39 @@ class Vocabulary:
 
     @torch.no_grad()
     def log_probabilities(self, states: Tensor, targets: Tensor) -> Tensor:
-        """[tokens, width] states and the [tokens] that follow them → [tokens].
+        """Return the log-probability of each of the [tokens] targets, given [tokens, width] states.
 
-        Always in fp32: GPT-2's logits lie near −100, where bf16 counts in steps of a half.
+        It always uses fp32. GPT-2's logits are near −100, where bf16 has a resolution of 0.5.
         """
         chunks = zip(states.float().split(self._chunk), targets.split(self._chunk), strict=True)
         with torch.autocast(states.device.type, enabled=False):
             return -torch.cat([self._losses(part, following, self._weights()) for part, following in chunks])
 
     def next_tokens(self, sequences: list[Tokens], batch: Batch) -> dict[str, np.ndarray]:
-        """What `loss` needs in the batch. Tokens beyond the vocabulary, which are special ones, are no targets."""
+        """Return the arrays that `loss` needs. Special tokens beyond the vocabulary are not predicted."""
         targets, shares = np.zeros(batch.rows, np.int64), np.zeros(batch.rows, np.float32)
         for start, sequence in zip(batch.starts, sequences, strict=True):
             before_text = np.flatnonzero(sequence.ids[1:] < self.size)
             targets[start + before_text] = sequence.ids[before_text + 1]
             shares[start + before_text] = 1 / max(len(before_text), 1) / len(sequences)
-        # A static shape keeps every row, and those without a target have no share.
+        # A static shape keeps every row. Rows without a target get a weight of 0.
         chosen = (shares > 0) | batch.is_static
         return {"next_tokens": targets[chosen], "shares": shares[chosen], **selection_arrays("predicting", chosen)}
 
     def loss(self, states: Tensor, batch: Batch) -> Tensor:
-        """Each sequence's mean next-token loss, averaged over the batch, from the last layer's states."""
+        """Return each sequence's mean next-token loss, averaged over the batch."""
         states = Selection(batch, "predicting").select(states)
         return _ChunkedLoss.apply(self, batch["next_tokens"], batch["shares"], states, *self._weights())
 
 
 class _ChunkedLoss(torch.autograd.Function):
-    """Takes each chunk's gradient at once, so that its logits can go and need not be computed again."""
+    """Computes each chunk's gradient in the forward pass, so that its logits can be freed and never recomputed."""
 
     @staticmethod
     def forward(context: Any, vocabulary: Vocabulary, targets: Tensor, shares: Tensor, *inputs: Tensor) -> Tensor:
         states, *weights = (tensor.detach().requires_grad_() for tensor in inputs)
         total, state_gradients = shares.new_zeros(()), []
-        # Enlarged, because the loss scaler comes too late for these gradients, and fp16 would flush small ones to 0.
+        # Scale up, because the loss scaler comes too late for these gradients, and fp16 would flush small ones to 0.
         context.scale = 1 / shares.max().clamp(min=1e-12) if len(shares) else 1
         for chunk in zip(
             *(tensor.split(vocabulary._chunk) for tensor in (states.detach(), targets, shares)), strict=True

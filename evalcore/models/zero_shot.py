@@ -1,4 +1,4 @@
-"""Scoring a language model on a task with no fine-tuning, by the GPT-1 paper's rules."""
+"""Score a language model on a task without fine-tuning, by the GPT-1 paper's rules."""
 
 import copy
 from typing import Any
@@ -16,7 +16,7 @@ from evalcore.models.cleaning import Cleaning
 from evalcore.models.decoder import CausalNetwork
 from evalcore.models.inputs import Examples, Inputs, Tokens
 from evalcore.models.language_model import causal_states
-from evalcore.models.layouts import choices, joined
+from evalcore.models.layouts import encode_choices, join_tokens
 from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.starting import starting_model
 from evalcore.models.tokenizing import plain_tokens
@@ -39,18 +39,21 @@ class ZeroShotNetwork(CausalNetwork):
         room, rows = settings.max_length - 1, rows.assign(text=rows["text"].str.strip())
         if self.task.zero_shot == "acceptability":
             texts = self.text.tokenize(rows["text"])
-            items = [[Tokens(joined(self._opening, text[:room]), scored=len(text[:room]))] for text in texts]
+            items = [[Tokens(join_tokens(self._opening, text[:room]), scored=len(text[:room]))] for text in texts]
             return Examples(items, self.task, rows, sum(len(text) > room for text in texts))
         if self.task.zero_shot == "sentiment":
             rows = rows.assign(text2="very", options=[list(self.task.labels)] * len(rows))
 
         def join(context: np.ndarray, question: np.ndarray, option: np.ndarray) -> Tokens:
-            return Tokens(joined(self._opening, context, question, option), scored=len(option))
+            return Tokens(join_tokens(self._opening, context, question, option), scored=len(option))
 
-        return choices(rows, self.task, self.text.tokenize, room, join, keep_end=True)
+        return encode_choices(rows, self.task, self.text.tokenize, room, join, keep_end=True)
 
     def calibrate(self, settings: Training) -> None:
-        """Each further token makes a word less likely, whatever the text says. So take what the text adds."""
+        """Subtract each label's score on an empty text.
+
+        Otherwise a label with more tokens would always be less likely.
+        """
         items = self.encode(pd.DataFrame({"text": [""], "label": [0]}), settings).item(0)
         with torch.no_grad():
             self.without_a_text, self.is_calibrated = self.eval()(self.batch(items)).logits[0], True
@@ -73,7 +76,7 @@ class ZeroShotNetwork(CausalNetwork):
         # A word's probability is the product over its tokens. Options of different lengths compare by their mean.
         counts = scored.sum(dim=1)
         values = each.sum(dim=1) / (1 if self.task.zero_shot == "sentiment" else counts.clamp(min=1))
-        return values.masked_fill(counts == 0, -1e4)[:, None], states  # an empty option is never the likeliest
+        return values.masked_fill(counts == 0, -1e4)[:, None], states  # An empty option must never be the most likely.
 
     def finish(self, per_sequence: Tensor) -> Tensor:
         if self.task.zero_shot == "acceptability":
@@ -82,12 +85,13 @@ class ZeroShotNetwork(CausalNetwork):
 
 
 def best_threshold(values: np.ndarray, labels: np.ndarray) -> float:
-    """The cut with the highest Matthews correlation, when a value above it means label 1."""
+    """Return the threshold with the highest Matthews correlation, where a value above it means label 1."""
     order = np.argsort(values, kind="stable")
     values, labels = values[order].astype(float), labels[order].astype(float)
     below, ones_below = np.arange(1.0, len(values)), labels.cumsum()[:-1]
     count, ones = len(values), labels.sum()
-    merit = (below * ones - count * ones_below) / np.sqrt(below * (count - below))  # Matthews, but for a constant
+    # Matthews' correlation, up to a constant factor
+    merit = (below * ones - count * ones_below) / np.sqrt(below * (count - below))
     merit[values[1:] == values[:-1]] = -np.inf
     return float(values[merit.argmax() :][:2].mean()) if count > 1 else float(values[0])
 
@@ -103,7 +107,7 @@ def build_zero_shot(spec: RunSpec) -> ZeroShotNetwork:
 
 
 def has_uneven_labels(spec: RunSpec) -> bool:
-    """Whether the words that zero-shot sentiment compares have unequal numbers of tokens."""
+    """Return whether the labels that zero-shot sentiment compares have unequal numbers of tokens."""
     if not (spec.training.mode == "zero_shot" and spec.data.task.zero_shot == "sentiment"):
         return False
     cleaning = Cleaning.of(load_config(spec.model))

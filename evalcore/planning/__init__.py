@@ -1,1 +1,1 @@
-"""Turning a study into a checked list of runs. Nothing here queues a run."""
+"""Turn a study into a checked list of runs. Nothing here queues a run."""

@@ -1,4 +1,4 @@
-"""The runs of a study's cells, as far as they are known: a tuned cell's follow from its trials."""
+"""Plan the runs of a study's cells, as far as they are known. A tuned cell's runs depend on its trials."""
 
 import math
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalcore.config.checkpoint import Checkpoint, ModelFacts, TextFacts
-from evalcore.config.code import MethodCode, NamedFile
+from evalcore.config.code import MethodCode, SettingFile
 from evalcore.config.machine import Machine
 from evalcore.config.protocol import PROTOCOLS
 from evalcore.config.run import RunSpec
@@ -19,15 +19,15 @@ from evalcore.planning.estimate import run_seconds
 from evalcore.plugins import setting_files
 from evalcore.search import halving
 from evalcore.store import queue
-from evalcore.store.pins import Pins, cell_key
+from evalcore.store.resolved_inputs import ResolvedInputs, cell_key
 from evalcore.store.studies import Member, Role
 from evalcore.store.workspace import Workspace
 
-Key = tuple[str, str]
+CellKey = tuple[str, str]
 """A cell's row and task."""
 
 
-def refusal(cell: Cell) -> str:
+def refusal_prefix(cell: Cell) -> str:
     return f"Cannot use the model '{cell.model}' in '{cell.recipe}'"
 
 
@@ -35,19 +35,19 @@ def refusal(cell: Cell) -> str:
 class CellRuns:
     workspace: Workspace
     study: Study
-    pins: Pins
-    """It gets the picks."""
-    cells: Mapping[Key, Cell]
+    resolved: ResolvedInputs
+    """The picks of `tune` are written into it."""
+    cells: Mapping[CellKey, Cell]
     facts: Mapping[Checkpoint, ModelFacts]
-    texts: Mapping[tuple[Key, int | None], TextFacts]
-    """By cell, and by the `max_length` that it writes."""
+    texts: Mapping[tuple[CellKey, int | None], TextFacts]
+    """By cell, and by the `max_length` that the cell sets."""
     machine: Machine
-    known_files: Mapping[str, NamedFile]
+    known_files: Mapping[str, SettingFile]
     specs: list[tuple[str, RunSpec]] = field(default_factory=list)
-    """One of each sort, with its recipe."""
+    """One spec for each distinct setting, with its recipe."""
     later: list[queue.Job] = field(default_factory=list)
-    """A stand-in for each run that waits for a pick."""
-    _members: dict[Key, list[Member]] = field(default_factory=dict)
+    """A placeholder for each run that waits for a pick."""
+    _members: dict[CellKey, list[Member]] = field(default_factory=dict)
     _ranked: list[tuple[tuple[int, ...], queue.Job]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -55,14 +55,14 @@ class CellRuns:
 
     @property
     def jobs(self) -> list[queue.Job]:
-        """Each run once, in the order in which they are to start."""
+        """Return each run once, in the order in which they should start."""
         jobs: dict[str, queue.Job] = {}
         for _, job in sorted(self._ranked, key=lambda pair: pair[0]):
             if job.id not in jobs or job.keeps_weights:
                 jobs[job.id] = job
         return list(jobs.values())
 
-    def members(self, key: Key) -> list[Member]:
+    def members(self, key: CellKey) -> list[Member]:
         if key not in self._members:
             self._members[key] = []
             self._plan(self.cells[key])
@@ -100,17 +100,17 @@ class CellRuns:
             self._add(cell, cell.candidates[index].point, "trial", spec, -1)
             if result := queue.result_of(self.workspace, spec.id):
                 return result.splits["holdout"].metrics[metric]
-            return math.nan if spec.id in self.pins.lost_trials else None
+            return math.nan if spec.id in self.resolved.lost_trials else None
 
-        if (picked := halving.pick(len(specs), cell.budget, trial)) is not None:
-            self.pins.picks[cell_key(cell.recipe, cell.task)] = picked
+        if (picked := halving.pick_best_point(len(specs), cell.budget, trial)) is not None:
+            self.resolved.picks[cell_key(cell.recipe, cell.task)] = picked
         return picked
 
     def _add(self, cell: Cell, point: dict[str, Any], role: Role, spec: RunSpec, turn: int) -> None:
         member = Member(cell.recipe, cell.sweep, point, cell.model, cell.task, spec.seed, spec.id, role)
         self._members[cell.recipe, cell.task].append(member)
-        # Seed by seed, so that the table fills evenly; within a seed by model, so that weights are loaded once.
-        rank = (turn, list(self.pins.models).index(cell.model), list(self.pins.data).index(cell.task))
+        # Order by seed, so that the table fills evenly. Within a seed, order by model, so that weights are loaded once.
+        rank = (turn, list(self.resolved.models).index(cell.model), list(self.resolved.data).index(cell.task))
         self._ranked.append((rank, self._job(spec)))
 
     def _job(self, spec: RunSpec) -> queue.Job:
@@ -118,14 +118,14 @@ class CellRuns:
             seconds = run_seconds(spec, self.facts[spec.model], self.machine)
         else:
             seconds = spec.run_type.estimate_seconds(spec)
-        return queue.Job(spec.id, spec, seconds, self.pins.cluster)
+        return queue.Job(spec.id, spec, seconds, self.resolved.cluster)
 
     def _spec(self, cell: Cell, start: str | None) -> RunSpec:
-        """Of its first seed."""
-        pins, written = self.pins, cell.written
-        data, model = pins.data[cell.task], pins.checkpoint(cell)
-        metrics = {name: pins.metrics[name] for name in self.study.metrics_of(cell.task)}
-        test_sets = pins.test_sets[cell.task] if cell.training.predict_test else None
+        """Return the spec of a cell's first seed."""
+        resolved, written = self.resolved, cell.written
+        data, model = resolved.data[cell.task], resolved.checkpoint(cell)
+        metrics = {name: resolved.metrics[name] for name in self.study.metrics_of(cell.task)}
+        test_sets = resolved.test_sets[cell.task] if cell.training.predict_test else None
         spec = RunSpec(
             model=model, data=data, training=cell.training, seed=cell.seeds[0], test_sets=test_sets, metrics=metrics
         )
@@ -135,13 +135,13 @@ class CellRuns:
             return spec.model_copy(update={"small": True, "memory": 1})
         facts, texts = self.facts[model], self.texts[(cell.recipe, cell.task), written.max_length]
         written = written.model_copy(update={"max_length": texts.max_length})
-        if cell.source:  # it was the source that drew those
+        if cell.source:  # The source run has already drawn the new weights.
             written = written.model_copy(update={"from_scratch": False, "lstm": False, "transfer_layers": None})
         try:
             training = facts.fit(data.task, written)
         except EvalcoreError as error:
-            raise EvalcoreError(Message("{}: {}", refusal(cell), error)) from error
-        methods = {name: pins.methods[name] for name in training.methods if name in pins.methods}
+            raise EvalcoreError(Message("{}: {}", refusal_prefix(cell), error)) from error
+        methods = {name: resolved.methods[name] for name in training.methods if name in resolved.methods}
         for name, code in methods.items():
             given = training.methods[name]
             if lacking := [key for key, item in code.info.settings.items() if item.is_required and key not in given]:
@@ -161,15 +161,15 @@ class CellRuns:
             }
         )
 
-    def _files(self, methods: Mapping[str, MethodCode], training: Training) -> dict[str, NamedFile]:
+    def _files(self, methods: Mapping[str, MethodCode], training: Training) -> dict[str, SettingFile]:
         files = {}
         for name, code in methods.items():
-            for value in setting_files.texts_of(code, training.methods[name]):
-                if known := self.pins.files.get(value) or self.known_files.get(value):
+            for value in setting_files.possible_paths(code, training.methods[name]):
+                if known := self.resolved.files.get(value) or self.known_files.get(value):
                     files[value] = known
-                elif path := setting_files.find(value, code):
-                    files[value] = setting_files.freeze_file(path, self.workspace.data)
-        self.pins.files |= files
+                elif path := setting_files.find_setting_file(value, code):
+                    files[value] = setting_files.copy_setting_file(path, self.workspace.data)
+        self.resolved.files |= files
         return files
 
 

@@ -1,4 +1,4 @@
-"""From a model's name, as the user wrote it, to one fixed revision."""
+"""Resolve a model's name, as the user wrote it, to one fixed revision."""
 
 import contextlib
 import json
@@ -17,23 +17,23 @@ from evalcore.config.checkpoint import (
     folder_revision,
     tokenizer_files,
 )
-from evalcore.config.model_folders import fitting_folders, is_model_folder, is_pattern
+from evalcore.config.model_folders import is_model_folder, is_pattern, matching_folders
 from evalcore.config.study import Study
 from evalcore.errors import EvalcoreError, Message, one_line
 from evalcore.pretraining.config import checkpoint_folder, split_pretrained
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
-from evalcore.system.hub_errors import download_trouble, hub_status, is_broken_download
-from evalcore.system.paths import HUB_NAME, allowed, expanded, is_allowed, is_confined
+from evalcore.system.hub_errors import describe_download_error, hub_status, is_broken_download
+from evalcore.system.paths import HUB_NAME, expand_home, is_allowed, is_restricted, require_allowed
 
 _HUB_ID = re.compile(rf"({HUB_NAME})(?:@(\S+))?", re.ASCII)
-_MOST_ADAPTERS = 4
+_MAX_ADAPTER_DEPTH = 4
 _GATED = "it is gated. Accept its terms on the hub, and sign in with `hf auth login`."
 _NOT_FETCHED = "it is not downloaded, and HF_HUB_OFFLINE is set. Run `evalcore fetch` where there is a network."
 
 
-def resolve_in(workspace: Workspace, model: str) -> Checkpoint:
-    """A hub id, a folder, or one of the workspace's own pre-trained models."""
+def resolve_model(workspace: Workspace, model: str) -> Checkpoint:
+    """Resolve a hub id, a folder, or one of the workspace's pre-trained models."""
     if model == TFIDF:
         return LINEAR_MODEL
     try:
@@ -43,25 +43,30 @@ def resolve_in(workspace: Workspace, model: str) -> Checkpoint:
                 raise EvalcoreError(f"its pre-training is {stored.status}, not done.")
             if step not in (None, *stored.steps):
                 raise EvalcoreError(f"it has checkpoints at the steps {', '.join(map(str, stored.steps))}.")
-            return resolve(str(stored.folder / checkpoint_folder(stored.steps[-1] if step is None else step)))
-        return resolve(model)
+            return resolve_checkpoint(
+                str(stored.folder / checkpoint_folder(stored.steps[-1] if step is None else step))
+            )
+        return resolve_checkpoint(model)
     except (EvalcoreError, OSError) as error:
         raise EvalcoreError(Message("Cannot use the model '{}': {}", model, error)) from error
 
 
-def hub_id(name: str) -> tuple[str, str | None] | None:
-    """Its repository and revision, if it is not a folder here."""
+def parse_hub_id(name: str) -> tuple[str, str | None] | None:
+    """Return a hub id's repository and revision. None if it is not a hub id, or is also a local folder."""
     on_hub = _HUB_ID.fullmatch(name)
-    return (on_hub[1], on_hub[2]) if on_hub and not expanded(name).is_dir() else None
+    return (on_hub[1], on_hub[2]) if on_hub and not expand_home(name).is_dir() else None
 
 
-def resolve(model: str, depth: int = 0) -> Checkpoint:
-    """An error's message continues a sentence about the model. `depth` counts the adapters above it."""
-    folder = expanded(model)
+def resolve_checkpoint(model: str, depth: int = 0) -> Checkpoint:
+    """Resolve a hub id or a folder.
+
+    `depth` counts the adapters above it. Errors continue a sentence about the model.
+    """
+    folder = expand_home(model)
     on_hub = _HUB_ID.fullmatch(model)
     if on_hub and not is_allowed(folder) and not folder.exists():
         return _from_hub(on_hub[1], on_hub[2], depth)
-    if is_model_folder(allowed_model(folder)):
+    if is_model_folder(require_allowed_model(folder)):
         return _from_folder(folder, depth)
     if folder.exists():
         try:
@@ -92,60 +97,63 @@ def _from_folder(folder: Path, depth: int) -> Checkpoint:
 
 
 def _base_of(config: Path, depth: int, homes: Iterable[Path] = ()) -> Checkpoint:
-    """A relative path was the training script's, which ran in one of the `homes`."""
+    """Resolve an adapter's base model. A relative path is looked for in `homes`, where the training script may have
+    run.
+    """
     try:
         fields = json.loads(config.read_bytes())
         name, revision = fields["base_model_name_or_path"] + "", fields.get("revision")
     except (ValueError, KeyError, TypeError) as error:
         raise EvalcoreError(f"its {ADAPTER_CONFIG} does not name a base model.") from error
-    if depth >= _MOST_ADAPTERS:
+    if depth >= _MAX_ADAPTER_DEPTH:
         raise EvalcoreError("its adapters name each other as their base.")
     beside = (str(home / name) for home in homes if is_allowed(home / name) and is_model_folder(home / name))
     try:
-        return resolve(next(beside, f"{name}@{revision}" if revision else name), depth + 1)
+        return resolve_checkpoint(next(beside, f"{name}@{revision}" if revision else name), depth + 1)
     except EvalcoreError as error:
         raise EvalcoreError(Message("it is an adapter for '{}', and {}", name, error)) from error
 
 
 def resolve_tokenizer(name: str) -> Checkpoint:
-    folder, on_hub = expanded(name), _HUB_ID.fullmatch(name)
+    folder, on_hub = expand_home(name), _HUB_ID.fullmatch(name)
     try:
         if on_hub and not (is_allowed(folder) and folder.is_dir()):
             commit = _hub_file(on_hub[1], on_hub[2], "tokenizer_config.json", "config.json").parent.name
             return Checkpoint(source=on_hub[1], revision=commit, local=False, trusted=_trusts(), is_tokenizer=True)
-        if not [allowed(path) for path in tokenizer_files(allowed(folder))]:
-            raise EvalcoreError("it is no hub id, and no folder with a tokenizer's files.")
+        if not [require_allowed(path) for path in tokenizer_files(require_allowed(folder))]:
+            raise EvalcoreError("it is neither a hub id nor a folder with a tokenizer's files.")
         return local_checkpoint(folder, is_tokenizer=True)
     except (EvalcoreError, OSError) as error:
         raise EvalcoreError(Message("Cannot use the tokenizer '{}': {}", name, error)) from error
 
 
 def with_patterns_expanded(study: Study) -> Study:
-    """`out/checkpoint-*` as the list of the folders that fit, in the order of their steps."""
+    """Replace a model such as `out/checkpoint-*` by the matching folders, in the order of their steps."""
     if not any(is_pattern(model) for recipe in study.recipes for model in recipe.models):
         return study
     recipes = []
     for recipe in study.recipes:
         models = []
         for model in recipe.models:
-            found = list(map(str, fitting_folders(model))) if is_pattern(model) else [model]
+            found = list(map(str, matching_folders(model))) if is_pattern(model) else [model]
             if not found:
-                raise EvalcoreError(f"Cannot use the model '{model}': no folder with a config.json fits it.")
+                raise EvalcoreError(f"Cannot use the model '{model}': no folder with a config.json matches it.")
             models += found
         recipes.append(recipe.model_dump() | {"model": models})
     return study.changed(recipes=recipes)
 
 
-def allowed_model(folder: Path) -> Path:
-    """A link in the folder, or a shard that its index names, may lead elsewhere."""
-    if not is_confined():
+def require_allowed_model(folder: Path) -> Path:
+    """Check every file of a model folder. A link in it, or a shard that its index names, may point elsewhere."""
+    if not is_restricted():
         return folder
-    for path in [*allowed(folder).glob("*"), *folder.glob("*/*")]:
-        allowed(path)
+    for path in [*require_allowed(folder).glob("*"), *folder.glob("*/*")]:
+        require_allowed(path)
         if path.name.endswith(".index.json"):
-            with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):  # loading will refuse it
+            # Loading will refuse a damaged index.
+            with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
                 for shard in set(json.loads(path.read_bytes())["weight_map"].values()):
-                    allowed(folder / shard)
+                    require_allowed(folder / shard)
     return folder
 
 
@@ -159,8 +167,8 @@ def _trusts() -> bool:
 
 
 def _hub_file(repository: str, revision: str | None, name: str, *others: str) -> Path:
-    """The first of these that it has. The name of the folder is the commit."""
-    import huggingface_hub as hub  # slow to import, and a stored study needs none of it
+    """Download the first of these files that exists. The name of its folder is the commit."""
+    import huggingface_hub as hub  # It is slow to import, and a stored study does not need it.
     from huggingface_hub import errors
 
     try:
@@ -179,7 +187,7 @@ def _hub_file(repository: str, revision: str | None, name: str, *others: str) ->
                 return _hub_file(repository, revision, *others)
             raise EvalcoreError(_NOT_FETCHED) from error
         if hub_status(error) and is_broken_download(error):
-            raise EvalcoreError(f"it did not arrive. {download_trouble(error)}") from error
+            raise EvalcoreError(f"its download failed. {describe_download_error(error)}") from error
         raise EvalcoreError(
             "it is not a folder, and the hub did not deliver it. Check the spelling and the connection; for a "
             f"private model, sign in with `hf auth login`. ({one_line(error.__cause__ or error)[:160]})"
@@ -194,13 +202,15 @@ def _from_hub(repository: str, revision: str | None, depth: int) -> Checkpoint:
     commit = _hub_file(repository, revision, "config.json", ADAPTER_CONFIG).parent.name
 
     def has_any(*files: str) -> bool:
-        if hub_files.cached(repository, commit, *files):
+        if hub_files.find_cached_file(repository, commit, *files):
             return True
         try:
-            return not hub.is_offline_mode() and any(hub_files.exists(repository, commit, file) for file in files)
+            return not hub.is_offline_mode() and any(hub_files.hub_has_file(repository, commit, file) for file in files)
         except Exception as error:
             cause = (
-                _GATED if hub_status(error) in (401, 403) else f"its weights did not arrive. {download_trouble(error)}"
+                _GATED
+                if hub_status(error) in (401, 403)
+                else f"the download of its weights failed. {describe_download_error(error)}"
             )
             raise EvalcoreError(cause) from error
 

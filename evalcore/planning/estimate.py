@@ -1,4 +1,4 @@
-"""How long a run takes, from its arithmetic. The queue corrects this by how long recent runs took."""
+"""Estimate a run's time from its arithmetic. The queue corrects this by how long recent runs took."""
 
 import math
 
@@ -18,7 +18,7 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     trained = settings.epochs * min(data.rows["train"] * (1 - settings.holdout), settings.max_train_rows or math.inf)
     scored = sum(min(rows, settings.max_eval_rows or rows) for split, rows in data.rows.items() if split != "train")
     scored += sum(spec.test_sets.rows.values()) if spec.test_sets else 0
-    # In forward passes: a backward pass costs two.
+    # Count in forward passes. A backward pass costs two.
     passes = trained * (1.1 if settings.freeze_encoder else 3)
     passes += trained * sum(info.extra_passes for info in spec.method_infos.values())
     weights = facts.parameters_per_token + facts.vocabulary * facts.width * spec.uses_language_model
@@ -32,7 +32,7 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     seconds = sum(arithmetic_seconds(per_pass * count, facts.width, precision, machine) for count, precision in work)
     on_cpu = machine.devices[0] == "cpu"
     seconds *= machine.threads if on_cpu and spec.small else 1
-    # On a CPU, each step walks over every weight several times. On a GPU, it waits for Python.
+    # On a CPU, each step goes over every weight several times. On a GPU, each step waits for Python.
     step_seconds = facts.parameters * 2e-9 * (not settings.freeze_encoder) if on_cpu else 0.002 * facts.layers
     return 2 + seconds + trained / settings.batch_size * step_seconds
 
@@ -40,5 +40,5 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
 def arithmetic_seconds(operations: float, width: int, precision: str, machine: Machine) -> float:
     if machine.devices[0] != "cpu":
         return operations / (0.25 * machine.flops[precision])
-    # What is not a matrix product grows with the width, not its square, and gains nothing from half precision.
+    # The work outside matrix products grows linearly with the width, and gains nothing from half precision.
     return operations * (0.9 / machine.flops[precision] + 130 / width / machine.flops["fp32"])

@@ -1,4 +1,4 @@
-"""Downloading what a study needs, so that it runs where there is no network."""
+"""Download what a study needs, so that it can run without a network."""
 
 import json
 from contextlib import suppress
@@ -15,37 +15,42 @@ from evalcore.data.sources import has_task
 from evalcore.data.submission import TEST_SETS
 from evalcore.data.user.config import HUB
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.planning.checkpoints import hub_id
+from evalcore.planning.checkpoints import parse_hub_id
 from evalcore.planning.plan import Plan
 from evalcore.planning.probing import download_model_files
-from evalcore.system.hub_errors import download_trouble, is_broken_download, retry_download
-from evalcore.system.paths import expanded
+from evalcore.system.hub_errors import describe_download_error, is_broken_download, retry_download
+from evalcore.system.paths import expand_home
 from evalcore.system.processes import in_subprocess
 
 
 def fetch(plan: Plan) -> None:
-    """Making the plan has brought its data. Its models may be known from an earlier check, or too large to try."""
-    pins = plan.pins
-    for part in dict.fromkeys(part for part in pins.sources if part.is_on_hub and not part.is_tokenizer):
+    """Download a plan's models.
+
+    Planning has already downloaded its data, but may have skipped cached or large models.
+    """
+    resolved = plan.resolved
+    for part in dict.fromkeys(part for part in resolved.sources if part.is_on_hub and not part.is_tokenizer):
         try:
             retry_download(partial(hub_files.download_weights, part.source, part.revision))
         except Exception as error:
-            cause = download_trouble(error) if is_broken_download(error) else one_line(error)
+            cause = describe_download_error(error) if is_broken_download(error) else one_line(error)
             raise EvalcoreError(f"Cannot fetch the model '{part.source}': {cause}") from error
-    models = {pins.checkpoint(cell): cell.model for cell in pins.cells(plan.study) if cell.run_type.uses_transformer}
+    models = {
+        resolved.checkpoint(cell): cell.model for cell in resolved.cells(plan.study) if cell.run_type.uses_transformer
+    }
     download_model_files(models, plan.machine)
 
 
 def still_to_download(study: Study, data_dir: str | None) -> list[str]:
-    """It asks the caches alone, and so works offline too."""
+    """List what is missing from the caches. This works offline."""
     models = study.models
     tokenizers = study.values_of("tokenizer")
     found = []
     for name in dict.fromkeys([*models, *map(_base_of, models), *tokenizers]):
-        if name and run_type_of(name).uses_transformer and (on_hub := hub_id(name)):
+        if name and run_type_of(name).uses_transformer and (on_hub := parse_hub_id(name)):
             unneeded = {"weights"} if name in tokenizers and name not in models else set()
             unneeded |= {"tokenizer"} if tokenizers and name not in tokenizers else set()
-            if parts := [part for part in hub_files.lacking_parts(*on_hub) if part not in unneeded]:
+            if parts := [part for part in hub_files.missing_from_cache(*on_hub) if part not in unneeded]:
                 found.append(f"{name} ({', '.join(parts)})")
     if any(run_type_of(model).has_predictions for model in models) and (data_sets := _data_sets(study, data_dir)):
         offline = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
@@ -55,17 +60,17 @@ def still_to_download(study: Study, data_dir: str | None) -> list[str]:
 
 
 def _base_of(model: str) -> str:
-    """Of an adapter that is in a folder or in the cache. Whatever is wrong with it, the check will say."""
+    """Return the base model of a local or cached adapter. Any fault in it is left for the launch check to report."""
     with suppress(EvalcoreError, OSError, ValueError, KeyError, TypeError):
-        on_hub = hub_id(model)
-        config = hub_files.cached(*on_hub, ADAPTER_CONFIG) if on_hub else expanded(model) / ADAPTER_CONFIG
+        on_hub = parse_hub_id(model)
+        config = hub_files.find_cached_file(*on_hub, ADAPTER_CONFIG) if on_hub else expand_home(model) / ADAPTER_CONFIG
         if config and not (config.parent / "config.json").exists():
             return str(json.loads(config.read_bytes())["base_model_name_or_path"])
     return ""
 
 
 def _data_sets(study: Study, data_dir: str | None) -> list[tuple[str, str | None]]:
-    """Each as its repository and config."""
+    """Return the repository and config of each hub data set that the study needs."""
     found: list[tuple[str, str | None]] = []
     for task in study.trained_tasks:
         if task in study.data and study.data[task].train.startswith(HUB):

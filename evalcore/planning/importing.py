@@ -1,4 +1,4 @@
-"""Predictions and scores made elsewhere, as finished runs."""
+"""Import predictions and scores from other tools as finished runs."""
 
 import json
 import shutil
@@ -9,24 +9,24 @@ from evalcore.config.checkpoint import SCORES
 from evalcore.config.protocol import PROTOCOLS
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell
-from evalcore.data.imported.scores_file import ScoredRun, Wanted, read_scores
+from evalcore.data.imported.scores_file import ScoredRun, WantedTask, read_scores
 from evalcore.errors import EvalcoreError
 from evalcore.runners.imported import ImportedRun, import_predictions, import_scores, predictions_path
 from evalcore.runners.scoring import write_result
 from evalcore.store import queue
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.studies import Member
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import publish_folder, scratch_name
+from evalcore.system.disk import publish_folder, temporary_name
 
 
 class Importer:
-    """Finds the runs of a study's imported cells. Those that the `known` pins have are not read again."""
+    """Finds the runs of a study's imported cells. Runs that are already in `known` are not read again."""
 
-    def __init__(self, study: Study, known: Pins, found: Pins) -> None:
+    def __init__(self, study: Study, known: ResolvedInputs, found: ResolvedInputs) -> None:
         self._study, self._known, self._found = study, known, found
         self.runs: list[ImportedRun] = []
-        """Newly read."""
+        """The runs that were newly read."""
         self.notes: list[str] = []
         self._having_runs: set[str] = set()
         self._lacking: list[Cell] = []
@@ -54,7 +54,7 @@ class Importer:
             raise EvalcoreError(f"'{cell.recipe}' has no file of predictions. Looked for {example}, among others.")
 
     def _prediction_runs(self, cell: Cell) -> dict[int, str]:
-        """The run of each seed that has a file. A seed without one shows as missing in the table."""
+        """Return the run of each seed that has a file. A seed without one shows as missing in the table."""
         if "{task}" not in cell.model and len(self._study.tasks) - len(self._study.score_tasks) > 1:
             raise EvalcoreError(
                 f"The predictions of '{cell.recipe}' need {{task}} in their path: one file is one task."
@@ -72,14 +72,14 @@ class Importer:
         return run_ids
 
     def _score_runs(self, cell: Cell) -> dict[int, str]:
-        """Every run that its file has, whatever the study's seeds."""
+        """Return every run that the file has, whatever the study's seeds are."""
         about = [cell.sweep, list(self._study.score_columns.get(cell.task, ()))]
         known = [(json.loads(key), run) for key, run in self._known.imported.items()]
         of_recipe = [(key, run) for key, run in known if (key[0], key[3:4]) == (cell.model, about[:1])]
         run_ids = {key[2]: run for key, run in of_recipe if key[1] == cell.task and key[3:] == about}
         if not run_ids:
             runs = []
-            # A file that is gone leaves the other tasks of a stored study as empty as they were.
+            # If the file of a stored study is gone, its tasks without runs just stay empty.
             with suppress(*[EvalcoreError] if of_recipe else []):
                 runs = [scored for scored in self._scores(cell.model, cell.sweep) if scored.task == cell.task]
             if runs[1:] and any(recipe.deterministic for recipe in self._study.recipes if recipe.name == cell.sweep):
@@ -97,7 +97,9 @@ class Importer:
     def _read_scores(self, model: str, recipe: str) -> list[ScoredRun]:
         study, tasks = self._study, self._found.tasks
         wanted = [
-            Wanted(tasks[name], PROTOCOLS[study.protocol].metrics(tasks[name])[0], study.score_columns.get(name, ()))
+            WantedTask(
+                tasks[name], PROTOCOLS[study.protocol].metrics(tasks[name])[0], study.score_columns.get(name, ())
+            )
             for name in study.tasks
         ]
         runs, notes = read_scores(model.removeprefix(SCORES), recipe, wanted)
@@ -107,7 +109,7 @@ class Importer:
 
 def store_run(workspace: Workspace, run: ImportedRun) -> None:
     if not (folder := workspace.run_folder(run.id, has_weights=False)).exists():
-        scratch = scratch_name(folder)
+        scratch = temporary_name(folder)
         try:
             write_result(scratch, run.result, run.output)
             publish_folder(scratch, folder)

@@ -1,4 +1,4 @@
-"""From a study to queued runs. Everything is checked before anything is queued."""
+"""Plan a study. Everything is checked before anything is queued."""
 
 import os
 from contextlib import suppress
@@ -11,45 +11,50 @@ from evalcore.config.protocol import GLUE
 from evalcore.config.run import RunSpec
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study import Study
-from evalcore.config.sweep import Cell, cells
+from evalcore.config.sweep import Cell, expand_study
 from evalcore.data import sources
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import Dataset
 from evalcore.data.imported.score_names import score_task
 from evalcore.data.submission import load_test_sets
-from evalcore.errors import EvalcoreError, percent
+from evalcore.errors import EvalcoreError, format_percent
 from evalcore.executors.ray.address import cluster_machine
 from evalcore.executors.slurm.commands import checked_options, slurm_machine
-from evalcore.planning.cell_runs import CellRuns, refusal
-from evalcore.planning.checkpoints import allowed_model, resolve_in, resolve_tokenizer, with_patterns_expanded
+from evalcore.planning.cell_runs import CellRuns, refusal_prefix
+from evalcore.planning.checkpoints import (
+    require_allowed_model,
+    resolve_model,
+    resolve_tokenizer,
+    with_patterns_expanded,
+)
 from evalcore.planning.importing import Importer
 from evalcore.planning.probing import ModelUse, probe
-from evalcore.planning.user_code import pin_methods, pin_metrics, try_code
+from evalcore.planning.user_code import resolve_methods, resolve_metrics, try_code
 from evalcore.runners.imported import ImportedRun
 from evalcore.store import queue, studies
-from evalcore.store.pins import PLANNER_VERSION, Pins, stored
+from evalcore.store.resolved_inputs import PLANNER_VERSION, ResolvedInputs, load_stored_study
 from evalcore.store.workspace import Workspace
-from evalcore.system.paths import expanded
+from evalcore.system.paths import expand_home
 
 
 @dataclass(frozen=True)
 class Plan:
     study: Study
-    pins: Pins
+    resolved: ResolvedInputs
     members: list[studies.Member]
     jobs: list[queue.Job]
-    """Each run once, in the order in which they are to start."""
+    """Each run once, in the order in which they should start."""
     imported: list[ImportedRun]
     missing: int
     """How many of the jobs are not done yet."""
     seconds: float
     machine: Machine
     special_tokens: dict[str, list[str]]
-    """By task: those that its texts spell, and that some model reads as tokens."""
+    """The special tokens in each task's texts that some model reads as tokens."""
     later: int
-    """How many runs follow once `tune` has picked."""
+    """How many more runs will follow once `tune` has picked."""
     notes: list[str]
-    """On texts that are cut, and on how imported files were read."""
+    """Notes on truncated texts, and on how imported files were read."""
 
     @property
     def specs(self) -> list[RunSpec]:
@@ -58,38 +63,40 @@ class Plan:
 
 def data_folder(given: str | os.PathLike[str] | None) -> str | None:
     path = given or os.environ.get("EVALCORE_DATA_DIR")
-    return str(expanded(path).absolute()) if path else None
+    return str(expand_home(path).absolute()) if path else None
 
 
-def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
-    """Models, data and code that `pins` has are used as they are. The rest is looked up now."""
-    workspace.need_writable()
-    found = Pins(data_dir=pins.data_dir, lost_trials=pins.lost_trials, planner_version=PLANNER_VERSION)
-    found.seed_counts = pins.seed_counts or _seeds_so_far(workspace, study)
+def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> Plan:
+    """Check a study and list its runs. Models, data and code that are already resolved are reused."""
+    workspace.require_writable()
+    found = ResolvedInputs(
+        data_dir=resolved.data_dir, lost_trials=resolved.lost_trials, planner_version=PLANNER_VERSION
+    )
+    found.seed_counts = resolved.seed_counts or _seeds_so_far(workspace, study)
     found.methods, found.metrics = (
-        pin_methods(workspace, study.methods, pins.methods),
-        pin_metrics(workspace, study, pins.metrics),
+        resolve_methods(workspace, study.methods, resolved.methods),
+        resolve_metrics(workspace, study, resolved.metrics),
     )
     study = with_patterns_expanded(study).checked_against(found.method_infos)
-    found.data = {task: _data(workspace, study, task, pins) for task in study.trained_tasks}
-    study = _with_wnli(workspace, study, found, pins)
+    found.data = {task: _data(workspace, study, task, resolved) for task in study.trained_tasks}
+    study = _with_wnli(workspace, study, found, resolved)
     all_cells = found.cells(study)
     run_here = {(cell.recipe, cell.task): cell for cell in all_cells if not cell.run_type.is_imported}
-    _pin_models(workspace, list(run_here.values()), found, pins)
+    _resolve_models(workspace, list(run_here.values()), found, resolved)
     uses = [
-        (key, ModelUse(found.checkpoint(cell), found.data[cell.task], point.written, refusal(cell)))
+        (key, ModelUse(found.checkpoint(cell), found.data[cell.task], point.written, refusal_prefix(cell)))
         for key, cell in run_here.items()
         for point in cell.candidates or [cell]
         if cell.run_type.uses_transformer
     ]
     models = {found.checkpoint(cell): cell.model for cell in run_here.values() if cell.run_type.uses_transformer}
     probed = probe(workspace, models, [use for _, use in uses])
-    cluster, machine = check_cluster(workspace, Cluster(pins.ray, pins.slurm), probed.machine)
+    cluster, machine = check_cluster(workspace, Cluster(resolved.ray, resolved.slurm), probed.machine)
     found.ray, found.slurm = cluster.ray, cluster.slurm
     texts = {(key, use.written.max_length): one for (key, use), one in zip(uses, probed.texts, strict=True)}
 
-    trained = CellRuns(workspace, study, found, run_here, probed.facts, texts, machine, pins.files)
-    importer, members = Importer(study, pins, found), []
+    trained = CellRuns(workspace, study, found, run_here, probed.facts, texts, machine, resolved.files)
+    importer, members = Importer(study, resolved, found), []
     for cell in all_cells:
         key = (cell.recipe, cell.task)
         members += trained.members(key) if key in run_here else importer.members(cell)
@@ -97,11 +104,11 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
     try_code(workspace, study, found, trained.specs)
 
     jobs = trained.jobs
-    to_do = queue.missing(workspace, jobs)
-    seconds = _seconds([*to_do, *trained.later], machine) * queue.pace(workspace)
+    to_do = queue.unfinished_jobs(workspace, jobs)
+    seconds = _seconds([*to_do, *trained.later], machine) * queue.estimate_correction(workspace)
     special_tokens = {task: one.special_tokens for ((_, task), _), one in texts.items() if one.special_tokens}
     cut = [
-        f"{task}: {percent(one.cut_share)} of the rows are longer than {one.max_length:,} tokens, and are cut."
+        f"{task}: {format_percent(one.cut_share)} of the rows are longer than {one.max_length:,} tokens, and are cut."
         for ((_, task), _), one in texts.items()
         if one.cut_share
     ]
@@ -110,42 +117,45 @@ def make_plan(workspace: Workspace, study: Study, pins: Pins) -> Plan:
 
 
 def _seeds_so_far(workspace: Workspace, study: Study) -> dict[str, int]:
-    """A study that settles and is launched again goes on from the seeds that it has come to."""
+    """Return the seed counts that a settling study has reached, so that a relaunch continues from them."""
     if study.settle:
         with suppress(studies.MissingStudyError):
-            former, pins = stored(workspace, study.name)
+            former, resolved = load_stored_study(workspace, study.name)
             if all(getattr(former, name) == getattr(study, name) for name in ("settle", "seeds", "tasks", "primary")):
-                return pins.seed_counts
+                return resolved.seed_counts
     return {}
 
 
-def _folder(pins: Pins) -> Path | None:
-    return Path(pins.data_dir) if pins.data_dir else None
+def _folder(resolved: ResolvedInputs) -> Path | None:
+    return Path(resolved.data_dir) if resolved.data_dir else None
 
 
-def _data(workspace: Workspace, study: Study, task: str, pins: Pins) -> Dataset:
-    if task in pins.data and pins.data[task].rows:
-        return pins.data[task]
+def _data(workspace: Workspace, study: Study, task: str, resolved: ResolvedInputs) -> Dataset:
+    if task in resolved.data and resolved.data[task].rows:
+        return resolved.data[task]
     if task in study.data:
-        return sources.load_own_data(task, study.data[task], workspace.data)
+        return sources.load_and_store_user_data(task, study.data[task], workspace.data)
     if task in study.score_tasks:
-        return sources.without_rows(score_task(task, study.score_columns[task]), workspace.data)
+        return sources.empty_dataset(score_task(task, study.score_columns[task]), workspace.data)
     if not any(run_type_of(model).has_predictions for model in study.models):
-        return sources.without_rows(find(task).task, workspace.data)
-    return sources.load(task, _folder(pins), workspace.data)
+        return sources.empty_dataset(find_task(task).task, workspace.data)
+    return sources.load_built_in_task(task, _folder(resolved), workspace.data)
 
 
-def _with_wnli(workspace: Workspace, study: Study, found: Pins, pins: Pins) -> Study:
-    """A study that predicts all other test sets of GLUE gets WNLI too, which no protocol has and the leaderboard wants.
+def _with_wnli(workspace: Workspace, study: Study, found: ResolvedInputs, resolved: ResolvedInputs) -> Study:
+    """Add WNLI to a study that predicts all other GLUE test sets. No protocol has it, but the leaderboard requires it.
 
-    It is trained as RTE is, the nearest in kind and size. Without its data the study stays as it is.
+    It is trained like RTE, the nearest task in kind and size. Without its data, the study is left unchanged.
     """
     if "wnli" in study.tasks or not set(GLUE) <= set(study.tasks):
         return study
-    if not set(GLUE) <= {cell.task for cell in cells(study, found.tasks) if cell.training.predict_test}:
+    if not set(GLUE) <= {cell.task for cell in expand_study(study, found.tasks) if cell.training.predict_test}:
         return study
     try:
-        data, test_sets = _data(workspace, study, "wnli", pins), load_test_sets("wnli", _folder(pins), workspace.data)
+        data, test_sets = (
+            _data(workspace, study, "wnli", resolved),
+            load_test_sets("wnli", _folder(resolved), workspace.data),
+        )
     except EvalcoreError:
         return study
     found.data["wnli"], found.test_sets["wnli"] = data, test_sets
@@ -157,29 +167,33 @@ def _with_wnli(workspace: Workspace, study: Study, found: Pins, pins: Pins) -> S
     return study.changed(tasks=[*study.tasks, "wnli"], per_task=as_rte(study.per_task), recipes=recipes)
 
 
-def _pin_models(workspace: Workspace, run_here: list[Cell], found: Pins, pins: Pins) -> None:
+def _resolve_models(
+    workspace: Workspace, run_here: list[Cell], found: ResolvedInputs, resolved: ResolvedInputs
+) -> None:
     for cell in run_here:
         if cell.model not in found.models:
-            found.models[cell.model] = pins.models.get(cell.model) or resolve_in(workspace, cell.model)
+            found.models[cell.model] = resolved.models.get(cell.model) or resolve_model(workspace, cell.model)
         if (name := cell.written.tokenizer) and name not in found.tokenizers:
-            found.tokenizers[name] = pins.tokenizers.get(name) or resolve_tokenizer(name)
+            found.tokenizers[name] = resolved.tokenizers.get(name) or resolve_tokenizer(name)
         if cell.training.predict_test and cell.task not in found.test_sets:
-            found.test_sets[cell.task] = pins.test_sets.get(cell.task) or load_test_sets(
-                cell.task, _folder(pins), workspace.data
+            found.test_sets[cell.task] = resolved.test_sets.get(cell.task) or load_test_sets(
+                cell.task, _folder(resolved), workspace.data
             )
     for source in found.sources:
         if source.local:
-            allowed_model(Path(source.source))  # a pin may have come in an archive
+            require_allowed_model(Path(source.source))  # The path may have come in an archive.
 
 
 def _seconds(jobs: list[queue.Job], machine: Machine) -> float:
-    # What a card gains by being shared is not known before it is tried.
-    side_by_side = sum(job.estimate / (machine.lanes if job.is_small and not machine.gpus else 1) for job in jobs)
+    # The gain from sharing a GPU is not known until it is tried.
+    side_by_side = sum(
+        job.estimate / (machine.runs_per_device if job.is_small and not machine.gpus else 1) for job in jobs
+    )
     return max([side_by_side / len(machine.devices), *(job.estimate for job in jobs)])
 
 
 def check_cluster(workspace: Workspace, cluster: Cluster, local: Machine) -> tuple[Cluster, Machine]:
-    """The cluster as it is to be stored, and its devices for the time estimate."""
+    """Check a cluster. Return it as it should be stored, and its devices for the time estimate."""
     if cluster.slurm:
         options = checked_options(workspace, cluster.slurm)
         return Cluster(slurm=options), slurm_machine(options, local)

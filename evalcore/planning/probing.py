@@ -1,4 +1,4 @@
-"""Facts about models and this machine. Finding them takes torch, so it happens in another process and is cached."""
+"""Facts about models and this machine. Finding them needs torch, so it happens in a subprocess and is cached."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +14,7 @@ from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError, Message, message_of
 from evalcore.store.cache import CacheEntry, known_machine, machine_entry
 from evalcore.store.workspace import Workspace
-from evalcore.system.hub_errors import download_trouble, hub_status, is_broken_download, retry_download
+from evalcore.system.hub_errors import describe_download_error, hub_status, is_broken_download, retry_download
 from evalcore.system.processes import in_subprocess
 
 _SETTINGS_THAT_CHANGE_INPUTS = (
@@ -88,7 +88,7 @@ def probe(workspace: Workspace, models: Mapping[Checkpoint, str], uses: Sequence
     return Probed(facts, machine, [texts[entry.path] for entry in use_entries])
 
 
-def probe_machine_anew(workspace: Workspace) -> Machine:
+def probe_machine_uncached(workspace: Workspace) -> Machine:
     machine = in_subprocess(_probe)({}, [], None).machine
     with suppress(OSError):
         machine_entry(workspace).write(machine)
@@ -124,5 +124,5 @@ def _cause(error: Exception) -> str | Message:
     if hub_status(error) in (401, 403):
         return "the hub refused its weights. Accept its terms there, and sign in with `hf auth login`."
     if is_broken_download(error):
-        return f"its weights did not arrive. {download_trouble(error)}"
+        return f"the download of its weights failed. {describe_download_error(error)}"
     return message_of(error)

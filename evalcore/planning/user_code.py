@@ -1,4 +1,4 @@
-"""Checking a study's own methods and metrics before anything is queued. Their code runs in another process."""
+"""Check a study's user methods and metrics before anything is queued. Their code runs in a subprocess."""
 
 import contextlib
 import tempfile
@@ -8,21 +8,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from evalcore.config.code import Code, MethodCode
+from evalcore.config.code import CopiedCode, MethodCode
 from evalcore.config.method_info import MethodInfo, built_in_method
-from evalcore.config.references import Definition
+from evalcore.config.references import ExtractedSource
 from evalcore.config.run import RunResult, RunSpec
 from evalcore.config.study import Study
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.errors import EvalcoreError, Message
-from evalcore.plugins.code_files import freeze_code
-from evalcore.plugins.loading import load, located
+from evalcore.plugins.code_files import copy_code
+from evalcore.plugins.loading import describe_with_location, load_user_code
 from evalcore.plugins.metrics import store_metrics, table_name, try_metric
 from evalcore.plugins.validation import check_method
 from evalcore.store import files, studies
 from evalcore.store.cache import CacheEntry
-from evalcore.store.pins import PLANNER_VERSION, Pins, parsed
+from evalcore.store.resolved_inputs import PLANNER_VERSION, ResolvedInputs, parse_record
 from evalcore.store.workspace import Workspace
 from evalcore.system.processes import in_subprocess
 
@@ -37,24 +37,26 @@ class _Trial(Generic[_Result]):
     call: Callable[[], _Result]
 
 
-def _frozen(workspace: Workspace, place: str, reference: str | Definition, known: Code | None) -> Code:
+def _copied_code(
+    workspace: Workspace, place: str, reference: str | ExtractedSource, known: CopiedCode | None
+) -> CopiedCode:
     try:
-        code = known or freeze_code(reference, workspace.data)
+        code = known or copy_code(reference, workspace.data)
         code.require_trust(workspace.data)
     except (EvalcoreError, OSError) as error:
         raise EvalcoreError(Message("Cannot use {}: {}", place, error)) from error
-    # An upload is a visitor's file, also where the workspace lies in a folder that is allowed.
+    # An upload is a visitor's file, even if the workspace is inside an allowed folder.
     if not known and code.file.startswith(str(workspace.uploads)):
         raise EvalcoreError(f"Cannot use {place}: code is not taken from uploads.")
     return code
 
 
-def pin_methods(
-    workspace: Workspace, references: Mapping[str, str | Definition], known: Mapping[str, MethodCode]
+def resolve_methods(
+    workspace: Workspace, references: Mapping[str, str | ExtractedSource], known: Mapping[str, MethodCode]
 ) -> dict[str, MethodCode]:
-    """Those that are `known` are used as they are."""
+    """Copy and describe a study's methods. Those in `known` are reused."""
     codes = {
-        name: _frozen(workspace, f"the method '{name}'", reference, known.get(name))
+        name: _copied_code(workspace, f"the method '{name}'", reference, known.get(name))
         for name, reference in references.items()
     }
     trials = {
@@ -65,26 +67,28 @@ def pin_methods(
     return {name: MethodCode(**code.model_dump() | {"info": infos[code.identity]}) for name, code in codes.items()}
 
 
-def pin_metrics(workspace: Workspace, study: Study, known: Mapping[str, Code]) -> dict[str, Code]:
+def resolve_metrics(workspace: Workspace, study: Study, known: Mapping[str, CopiedCode]) -> dict[str, CopiedCode]:
     return {
-        name: _frozen(workspace, f"the metric '{name}'", metric.function, known.get(name))
+        name: _copied_code(workspace, f"the metric '{name}'", metric.function, known.get(name))
         for name, metric in study.metrics.items()
     }
 
 
-def try_code(workspace: Workspace, study: Study, pins: Pins, specs: Iterable[tuple[str, RunSpec]]) -> None:
-    """Takes each metric of made-up predictions, and trial steps of the recipes whose methods could fail.
+def try_code(
+    workspace: Workspace, study: Study, resolved: ResolvedInputs, specs: Iterable[tuple[str, RunSpec]]
+) -> None:
+    """Try each metric on made-up predictions, and train trial steps of the recipes whose methods could fail.
 
-    Each model, task and point of a sweep is in some trial, but not each of their combinations.
+    Every model, task and sweep point is in some trial, but not every combination of them.
     """
     trials: dict[str, _Trial[bool]] = {}
-    for task, data in pins.data.items():
+    for task, data in resolved.data.items():
         for name in study.metrics_of(task) if data.rows else ():
             if name in scorer_of(data.task).metrics:
                 raise EvalcoreError(
                     Message("{metrics}: {} has a metric '{}' already. Give yours another name.", data.task.title, name)
                 )
-            code, failure = pins.metrics[name], f"The metric '{name}' failed on a trial with {data.task.title}"
+            code, failure = resolved.metrics[name], f"The metric '{name}' failed on a trial with {data.task.title}"
             key = f"{code.identity} {data.fingerprint} {data.task.kind}"
             trials[key] = _Trial(failure, partial(_try_metric, code, data))
     covered: set[tuple[Any, ...]] = set()
@@ -122,17 +126,17 @@ def _run_trials(trials: list[_Trial[Any]]) -> list[Any]:
         try:
             results.append(trial.call())
         except (Exception, SystemExit) as error:
-            cause = error.message if isinstance(error, EvalcoreError) else located(error)
+            cause = error.message if isinstance(error, EvalcoreError) else describe_with_location(error)
             raise EvalcoreError(Message("{}: {}", trial.error_prefix, cause)) from error
     return results
 
 
-def _describe_method(code: Code, root: Path) -> MethodInfo:
-    return check_method(load(code, root), code, root)
+def _describe_method(code: CopiedCode, root: Path) -> MethodInfo:
+    return check_method(load_user_code(code, root), code, root)
 
 
-def _try_metric(code: Code, data: Dataset) -> bool:
-    try_metric(load(code, data.root), data)
+def _try_metric(code: CopiedCode, data: Dataset) -> bool:
+    try_metric(load_user_code(code, data.root), data)
     return True
 
 
@@ -145,24 +149,26 @@ def _try_run(spec: RunSpec) -> bool:
     return True
 
 
-def add_missing_metrics(workspace: Workspace, key: studies.Key, results: Mapping[str, RunResult] | None = None) -> None:
+def add_missing_metrics(
+    workspace: Workspace, key: studies.StudyKey, results: Mapping[str, RunResult] | None = None
+) -> None:
     """Compute a study's own metrics for its finished runs that lack them, or for those in `results`, by run id.
 
     A worker computes the metrics in its run's spec. That leaves imported predictions, and runs that were queued or
     finished before the metric was named. Code that came in an archive is never run.
     """
-    record = studies.record(workspace, key)
-    if not record.pins.get("metrics"):
+    record = studies.load_record(workspace, key)
+    if not record.resolved.get("metrics"):
         return
-    study, pins = parsed(workspace, record)
+    study, resolved = parse_record(workspace, record)
     wanted = {}
     for run in studies.members(workspace, key, results=results is None):
         result = run.result if results is None else results.get(run.run)
         if result and result.splits and result.run_type.has_predictions and not run.role:
-            folder = files.folder(workspace, run.run, result)
-            for code in (pins.metrics[name] for name in study.metrics_of(run.task)):
+            folder = files.run_folder_of(workspace, run.run, result)
+            for code in (resolved.metrics[name] for name in study.metrics_of(run.task)):
                 if code.trusted and not (folder / f"{table_name(code)}.parquet").exists():
-                    wanted[code.identity, folder] = (code, pins.tasks[run.task], folder)
+                    wanted[code.identity, folder] = (code, resolved.tasks[run.task], folder)
     if wanted:
         with contextlib.suppress(EvalcoreError):  # The table then says that the metric is missing.
             in_subprocess(store_metrics)(workspace.data, list(wanted.values()))

@@ -1,4 +1,4 @@
-"""From a reference to a user's code to a frozen copy of it, with the modules that it imports from beside it."""
+"""Copy a user's code into the workspace, with the local modules that it imports."""
 
 import ast
 import codecs
@@ -11,19 +11,19 @@ from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
 import evalcore
-from evalcore.config.code import MAIN, Code
-from evalcore.config.references import Definition, installed_methods, module_in
+from evalcore.config.code import MAIN_MODULE, CopiedCode
+from evalcore.config.references import ExtractedSource, installed_methods, module_in
 from evalcore.errors import EvalcoreError
 from evalcore.plugins.loading import files_fingerprint
-from evalcore.system.disk import publish_folder, scratch_name
-from evalcore.system.paths import allowed_code, expanded, is_confined
+from evalcore.system.disk import publish_folder, temporary_name
+from evalcore.system.paths import expand_home, is_restricted, require_allowed_code
 
-_MOST_FILES_OF_A_PLUGIN = 100
+_MAX_PLUGIN_FILES = 100
 
 
-def freeze_code(reference: str | Definition, root: Path) -> Code:
-    if isinstance(reference, Definition):
-        if is_confined():
+def copy_code(reference: str | ExtractedSource, root: Path) -> CopiedCode:
+    if isinstance(reference, ExtractedSource):
+        if is_restricted():
             raise EvalcoreError("this server takes code only from files, in a folder that was given with --allow.")
         name, folder, lines = reference.name, Path(reference.folder), reference.lines
         file = lines[-1][1] if lines else "the study file"
@@ -31,9 +31,9 @@ def freeze_code(reference: str | Definition, root: Path) -> Code:
         files = _with_imports(reference.source.encode(), folder, is_plugin=False)
     else:
         target, _, name = reference.rpartition(":")
-        is_plugin = is_confined() and reference in installed_methods().values()
-        path = expanded(target).absolute() if target.endswith(".py") else _module_file(target)
-        if not (path if is_plugin else allowed_code(path)).is_file():
+        is_plugin = is_restricted() and reference in installed_methods().values()
+        path = expand_home(target).absolute() if target.endswith(".py") else _module_file(target)
+        if not (path if is_plugin else require_allowed_code(path)).is_file():
             raise EvalcoreError(f"there is no file {path}.")
         file, lines, folder = str(path), (), path.parent
         while (folder / "__init__.py").is_file() and folder != folder.parent:
@@ -41,11 +41,11 @@ def freeze_code(reference: str | Definition, root: Path) -> Code:
         files = _files_of(path, name, folder, is_plugin)
     fingerprint = files_fingerprint(files)
     _store(files, root / fingerprint)
-    return Code(name=name, fingerprint=fingerprint, file=file, folder=str(folder), lines=lines, trusted=True)
+    return CopiedCode(name=name, fingerprint=fingerprint, file=file, folder=str(folder), lines=lines, trusted=True)
 
 
 def _module_file(module: str) -> Path:
-    """Without importing anything."""
+    """Find a module's file without importing anything."""
     top, *rest = module.split(".")
     found = importlib.util.find_spec(top)
     if found and found.origin and not rest:
@@ -62,10 +62,10 @@ def _files_of(path: Path, name: str, folder: Path, is_plugin: bool) -> dict[str,
     parts = [part for part in path.relative_to(folder).with_suffix("").parts if part != "__init__"]
     main = f"from {'.'.join(parts)} import {name}\n"
     if parts[0] == "evalcore":
-        return {f"{MAIN}.py": f"# evalcore {evalcore.__version__}\n{main}".encode()}
+        return {f"{MAIN_MODULE}.py": f"# evalcore {evalcore.__version__}\n{main}".encode()}
     if _is_installed(folder) and _is_library(folder / parts[0]):
         versions = sorted(f"{package} {version(package)}" for package in packages_distributions().get(parts[0], ()))
-        return {f"{MAIN}.py": f"# {', '.join(versions)}\n{main}".encode()}
+        return {f"{MAIN_MODULE}.py": f"# {', '.join(versions)}\n{main}".encode()}
     return _with_imports(main.encode(), folder, is_plugin, parts[0])
 
 
@@ -74,18 +74,18 @@ def _is_installed(folder: Path) -> bool:
 
 
 def _is_library(package: Path) -> bool:
-    """One that is large or compiled is used as it is installed, and its version stands for its content."""
+    """Return whether a package is large or compiled. It is then used as installed, and identified by its version."""
     suffixes = [file.suffix for file in package.rglob("*")]
-    return suffixes.count(".py") > _MOST_FILES_OF_A_PLUGIN or ".so" in suffixes or ".pyd" in suffixes
+    return suffixes.count(".py") > _MAX_PLUGIN_FILES or ".so" in suffixes or ".pyd" in suffixes
 
 
 def _read(path: Path) -> bytes:
-    """How an editor ends lines is no part of the code."""
+    """Read a file with normalised line endings, so that an editor's choice does not change a run's id."""
     return path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
 
 
 def _with_imports(main: bytes, folder: Path, is_plugin: bool, package: str = "") -> dict[str, bytes]:
-    files, waiting = {f"{MAIN}.py": main}, [f"{MAIN}.py"]
+    files, waiting = {f"{MAIN_MODULE}.py": main}, [f"{MAIN_MODULE}.py"]
     while waiting:
         importer = waiting.pop()
         for parts in _imports(files[importer], importer.split("/")[:-1]):
@@ -94,16 +94,16 @@ def _with_imports(main: bytes, folder: Path, is_plugin: bool, package: str = "")
                 continue
             for file in filter(None, (module_in(folder, parts[:depth]) for depth in range(1, len(parts) + 1))):
                 if (name := file.relative_to(folder).as_posix()) not in files:
-                    files[name] = _read(file if is_plugin else allowed_code(file))
+                    files[name] = _read(file if is_plugin else require_allowed_code(file))
                     waiting.append(name)
     return files
 
 
 def _imports(source: bytes, package: list[str]) -> Iterator[list[str]]:
-    """Each dotted name that may be a module, wherever in the file it is imported."""
+    """Yield each dotted name that a file imports, anywhere in it."""
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError):  # importing it will say where
+    except (SyntaxError, ValueError):  # Importing it will report the error with its line.
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -115,9 +115,9 @@ def _imports(source: bytes, package: list[str]) -> Iterator[list[str]]:
 
 def _store(files: dict[str, bytes], folder: Path) -> None:
     if folder.exists():
-        os.utime(folder)  # so that it is not cleaned away as a leftover before the study is stored
+        os.utime(folder)  # Otherwise a clean-up could remove it before the study is stored.
         return
-    scratch = scratch_name(folder)
+    scratch = temporary_name(folder)
     try:
         for name, content in files.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)

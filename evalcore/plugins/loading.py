@@ -1,4 +1,4 @@
-"""Importing the frozen copy of a user's code. This is the only way in which that code runs."""
+"""Import the copy of a user's code. This is the only place where that code is loaded."""
 
 import hashlib
 import importlib.util
@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evalcore.config.code import MAIN, Code
-from evalcore.errors import EvalcoreError, causes, one_line, without_secrets
+from evalcore.config.code import MAIN_MODULE, CopiedCode
+from evalcore.errors import EvalcoreError, cause_chain, one_line, without_secrets
 
-_loaded: dict[Path, Code] = {}
+_loaded: dict[Path, CopiedCode] = {}
 
 
 def files_fingerprint(files: Mapping[str, bytes]) -> str:
@@ -24,8 +24,8 @@ def source_files(folder: Path) -> dict[str, bytes]:
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.py")}
 
 
-def load(code: Code, root: Path) -> Any:
-    """Imports it anew, so that nothing is left of another version or of an earlier run."""
+def load_user_code(code: CopiedCode, root: Path) -> Any:
+    """Import the code afresh, so that nothing is left from another version or an earlier run."""
     code.require_trust(root)
     folder = root / code.fingerprint
     if files_fingerprint(source_files(folder)) != code.fingerprint:
@@ -38,19 +38,19 @@ def load(code: Code, root: Path) -> Any:
     _loaded[folder] = code
     importlib.invalidate_caches()
     try:
-        module = importlib.import_module(MAIN)
+        module = importlib.import_module(MAIN_MODULE)
     except (Exception, SystemExit) as error:
-        raise EvalcoreError(located(error)) from error
+        raise EvalcoreError(describe_with_location(error)) from error
     if not hasattr(module, code.name):
         raise EvalcoreError(f"{code.file} has no '{code.name}'.")
     return getattr(module, code.name)
 
 
-def located(error: BaseException) -> str:
-    """An error in one line, after the last line of a user's code that it came through, if there is one."""
+def describe_with_location(error: BaseException) -> str:
+    """Describe an error in one line, starting with the last line of a user's code that it passed through."""
     if isinstance(error, EvalcoreError):
         return one_line(error)
-    frames = [frame for cause in causes(error)[::-1] for frame in traceback.extract_tb(cause.__traceback__)]
+    frames = [frame for cause in cause_chain(error)[::-1] for frame in traceback.extract_tb(cause.__traceback__)]
     places, message = [(frame.filename, frame.lineno) for frame in frames], one_line(error)
     if isinstance(error, SyntaxError):
         places, message = [*places, (error.filename or "", error.lineno)], f"SyntaxError: {error.msg}"

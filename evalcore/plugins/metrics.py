@@ -1,5 +1,7 @@
-"""A user's metric of a run's predictions. Its value and its bootstrap are stored beside them, so that showing a study
-runs no code. This needs no torch. As a process, it adds them to runs that finished without them."""
+"""Compute a user's metric on a run's predictions.
+
+The score and its bootstrap are stored beside the predictions, so that showing a study never runs a user's code.
+"""
 
 import contextlib
 import hashlib
@@ -12,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalcore.config.code import Code
+from evalcore.config.code import CopiedCode
 from evalcore.config.run import METRIC_PREFIX, RESULT_FILE, RunResult
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind import kind_of
@@ -20,20 +22,20 @@ from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.resampling import draw_weights, groups_of, seed_of
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError
-from evalcore.plugins.loading import load, located
-from evalcore.system.disk import flush, scratch_name
-from evalcore.system.paths import inside
+from evalcore.plugins.loading import describe_with_location, load_user_code
+from evalcore.system.disk import flush_to_disk, temporary_name
+from evalcore.system.paths import safe_join
 
 _NAMES_OF_LABELS = ("labels", "label", "y_true", "gold", "references", "targets")
 
 
-def table_name(code: Code) -> str:
-    """The table has a column for each split: the score, and then each draw's. Or else it has the `error`."""
+def table_name(code: CopiedCode) -> str:
+    """Name the metric's file. It has a column for each split, with the score and then each draw, or else an `error`."""
     return METRIC_PREFIX + hashlib.sha256(code.identity.encode()).hexdigest()[:20]
 
 
 def _caller(function: Any) -> Callable[[np.ndarray, np.ndarray], float]:
-    """One whose first argument is named as labels are, as in scikit-learn, gets those first."""
+    """Wrap a metric. If its first argument has a name like `y_true`, as in scikit-learn, the labels go first."""
     labels_first = next(iter(inspect.signature(function).parameters), "") in _NAMES_OF_LABELS
 
     def call(predictions: np.ndarray, labels: np.ndarray) -> float:
@@ -47,7 +49,7 @@ def _caller(function: Any) -> Callable[[np.ndarray, np.ndarray], float]:
 
 
 def try_metric(function: Any, data: Dataset) -> None:
-    """On predictions of which every second is right, and the others are right for some other row."""
+    """Call a metric on made-up predictions, of which half are right."""
     kind = kind_of(data.task)
     labels = kind.as_array(data.read(data.task.main_split)[kind.gold_column])
     predictions = scorer_of(data.task).right_answers(labels)
@@ -57,14 +59,14 @@ def try_metric(function: Any, data: Dataset) -> None:
 
 
 def store_metric(
-    code: Code, root: Path, task: Task, folder: Path, heartbeat: Callable[[], None] = lambda: None
+    code: CopiedCode, root: Path, task: Task, folder: Path, heartbeat: Callable[[], None] = lambda: None
 ) -> None:
-    """A failure of the user's code is stored in the scores' place, since the run itself is whole."""
+    """Compute and store a metric. If the user's code fails, store the error instead, because the run itself is fine."""
     result = RunResult.model_validate_json((folder / RESULT_FILE).read_bytes())
     every = pd.read_parquet(folder / "predictions.parquet", page_checksum_verification=True)
     table: dict[str, list[Any]] = {}
     try:
-        call, kind = _caller(load(code, root)), kind_of(task)
+        call, kind = _caller(load_user_code(code, root)), kind_of(task)
         for name, scored in result.splits.items():
             split, _, part = name.partition(":")
             rows = every[every["split"] == split]
@@ -76,7 +78,7 @@ def store_metric(
             groups = None
             if task.has_groups or kind.context_column:
                 frozen = "train" if split == "holdout" else split
-                file = inside(root, f"{result.provenance.fingerprint}/{frozen}.parquet")
+                file = safe_join(root, f"{result.provenance.fingerprint}/{frozen}.parquet")
                 groups = groups_of(pd.read_parquet(file).loc[rows["row"]], task)
             for weights in draw_weights(len(rows), seed_of(scored.fingerprint), groups=groups):
                 for counts in weights:
@@ -85,14 +87,14 @@ def store_metric(
                     value = call(predictions[drawn], labels[drawn])
                     table[name].append(value if math.isfinite(value) else 0.0)
     except (Exception, SystemExit) as error:
-        table = {"error": [located(error)]}
-    scratch = scratch_name(final := folder / f"{table_name(code)}.parquet")
+        table = {"error": [describe_with_location(error)]}
+    scratch = temporary_name(final := folder / f"{table_name(code)}.parquet")
     pd.DataFrame(table).to_parquet(scratch, index=False, write_page_checksum=True)
-    flush(scratch)
+    flush_to_disk(scratch)
     scratch.replace(final)
 
 
-def store_metrics(root: Path, wanted: list[tuple[Code, Task, Path]]) -> None:
+def store_metrics(root: Path, wanted: list[tuple[CopiedCode, Task, Path]]) -> None:
     """Add metrics to the folders of finished runs. A damaged run is skipped, because it is reported elsewhere."""
     for code, task, folder in wanted:
         with contextlib.suppress(OSError, ValueError):

@@ -1,4 +1,4 @@
-"""Finding and freezing the files that the settings of a user's method name."""
+"""Find and copy the files that the settings of a user's method name."""
 
 import os
 import shutil
@@ -7,23 +7,26 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from evalcore.config.code import MethodCode, NamedFile, files_in
+from evalcore.config.code import MethodCode, SettingFile, files_in
 from evalcore.errors import EvalcoreError
-from evalcore.system.disk import publish_folder, scratch_name
-from evalcore.system.paths import allowed
+from evalcore.system.disk import publish_folder, temporary_name
+from evalcore.system.paths import require_allowed
 
 MAX_FILES, MAX_BYTES = 10_000, 20 * 10**9
 
 
-def texts_of(code: MethodCode, settings: Mapping[str, Any]) -> list[str]:
-    """The values that could be paths."""
+def possible_paths(code: MethodCode, settings: Mapping[str, Any]) -> list[str]:
+    """Return the setting values that could be paths."""
     free = (value for name, value in settings.items() if not code.info.settings[name].choices)
     values = (item for value in free for item in (value if isinstance(value, list) else [value]))
     return [value for value in values if isinstance(value, str) and value.strip("./\\~ ")]
 
 
-def find(value: str, code: MethodCode) -> Path | None:
-    """A relative path is looked for here, and then beside the method. A bare word names no folder but a model's."""
+def find_setting_file(value: str, code: MethodCode) -> Path | None:
+    """Look for a path in the working folder, then beside the method.
+
+    A bare word matches only a file or a model folder.
+    """
     for folder in (Path.cwd(), Path(code.file).parent):
         path = folder / os.path.expanduser(value)  # noqa: PTH111 - it leaves an unknown ~name as it is
         is_folder = os.path.isdir(path) and ("/" in value or (path / "config.json").exists())  # noqa: PTH112
@@ -32,18 +35,22 @@ def find(value: str, code: MethodCode) -> Path | None:
     return None
 
 
-def freeze_file(path: Path, root: Path) -> NamedFile:
-    too_many = path.is_dir() and next(islice(allowed(path).rglob("*"), MAX_FILES, None), None)
-    if too_many or root.is_relative_to(path) or sum(allowed(f).stat().st_size for f in files_in(path)) > MAX_BYTES:
+def copy_setting_file(path: Path, root: Path) -> SettingFile:
+    too_many = path.is_dir() and next(islice(require_allowed(path).rglob("*"), MAX_FILES, None), None)
+    if (
+        too_many
+        or root.is_relative_to(path)
+        or sum(require_allowed(f).stat().st_size for f in files_in(path)) > MAX_BYTES
+    ):
         raise EvalcoreError(
-            f"A setting names {path}, which would be kept with the runs. It may hold {MAX_FILES:,} files and "
-            f"{MAX_BYTES / 1e9:g} GB, and not the workspace."
+            f"A setting names {path}, which would be copied to the workspace. It may hold at most {MAX_FILES:,} "
+            f"files and {MAX_BYTES / 1e9:g} GB, and may not contain the workspace."
         )
-    named = NamedFile.of(path)
+    named = SettingFile.of(path)
     if (folder := root / named.fingerprint).exists():
-        os.utime(folder)  # so that it is not cleaned away as a leftover before the study is stored
+        os.utime(folder)  # Otherwise a clean-up could remove it before the study is stored.
         return named
-    scratch = scratch_name(folder)
+    scratch = temporary_name(folder)
     try:
         (scratch / path.name if path.is_dir() else scratch).mkdir(parents=True)
         for file in files_in(path):

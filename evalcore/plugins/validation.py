@@ -1,4 +1,4 @@
-"""Finding the mistakes in a user's method that would otherwise do nothing, and show nowhere."""
+"""Catch mistakes in a user's method that would otherwise silently do nothing."""
 
 import inspect
 import re
@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evalcore.config.base import explain
-from evalcore.config.code import Code
+from evalcore.config.base import explain_validation_error
+from evalcore.config.code import CopiedCode
 from evalcore.config.method import HOOKS, Method
-from evalcore.config.method_info import MethodInfo, describe
-from evalcore.errors import EvalcoreError, Message, suggest
+from evalcore.config.method_info import MethodInfo, describe_method
+from evalcore.errors import EvalcoreError, Message, suggest_name
 from evalcore.plugins.loading import source_files
 
 
-def check_method(method: Any, code: Code, root: Path) -> MethodInfo:
+def check_method(method: Any, code: CopiedCode, root: Path) -> MethodInfo:
     if not (inspect.isclass(method) and issubclass(method, Method)):
         raise EvalcoreError(f"{code.name} in {code.file} is not a subclass of evalcore.Method.")
     folder = root / code.fingerprint
@@ -31,15 +31,17 @@ def check_method(method: Any, code: Code, root: Path) -> MethodInfo:
             _check_arguments(name, function, place(function))
         elif not name.startswith("_") and place(function) != code.file and not re.search(rf"\.{name}\b", source):
             raise EvalcoreError(
-                f"{place(function)}: {name} is not a hook, and nothing calls it. {suggest(name, HOOKS)}"
+                f"{place(function)}: {name} is not a hook, and nothing calls it. {suggest_name(name, HOOKS)}"
             )
     if not any(map(method.has, HOOKS)):
-        raise EvalcoreError(f"{code.name} in {code.file} has no hook, so it would change nothing. {suggest('', HOOKS)}")
+        raise EvalcoreError(
+            f"{code.name} in {code.file} has no hook, so it would change nothing. {suggest_name('', HOOKS)}"
+        )
     try:
-        info = describe(method)
+        info = describe_method(method)
         info.checked(code.name, {name: item.default for name, item in info.settings.items() if not item.is_required})
     except (ValidationError, EvalcoreError) as error:
-        cause = explain(error) if isinstance(error, ValidationError) else error
+        cause = explain_validation_error(error) if isinstance(error, ValidationError) else error
         raise EvalcoreError(Message("{}: {}", code.file, cause)) from error
     return info
 

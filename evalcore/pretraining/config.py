@@ -1,4 +1,4 @@
-"""Pre-training a decoder: what the user asks for, the job that comes of it, and its result."""
+"""The settings, the job and the result of a pre-training."""
 
 import hashlib
 import json
@@ -9,21 +9,21 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
-from evalcore.config.base import Checked, Real, Spec, Whole
+from evalcore.config.base import Integer, Number, PublicSpec, Spec
 from evalcore.config.checkpoint import Checkpoint, file_digest
 from evalcore.config.run import Provenance
 from evalcore.config.study import Name, Seed
 from evalcore.config.study_file import parse_spec
 from evalcore.data.readers.text import read_text
 from evalcore.errors import EvalcoreError, Message, SpecError, field_path
-from evalcore.system.paths import expanded
+from evalcore.system.paths import expand_home
 
 PRETRAINED = "pretrained:"
-"""A recipe's model `pretrained:NAME` is a pre-training's last checkpoint, and `pretrained:NAME@STEP` an earlier one."""
+"""`pretrained:NAME` is a pre-training's last checkpoint, and `pretrained:NAME@STEP` an earlier one."""
 HUB_CORPUS = "hub:"
 WORKING_FOLDER = "working"
 SAVE_REQUEST = "save-now"
-"""A file in the working folder. The job saves its state after the step that it is in, and then removes it."""
+"""A file in the working folder. The job saves its state after its current step, and then removes the file."""
 
 _SIZE_FIELDS = ("layers", "width", "heads", "context", "vocabulary", "batch_size", "learning_rate", "steps")
 SIZES: dict[str, dict[str, Any]] = {
@@ -43,44 +43,50 @@ def _texts(value: Any) -> Any:
     return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in listed]
 
 
-class Pretraining(Checked):
-    """Settings that are left out come from `size`."""
+class Pretraining(PublicSpec):
+    """The settings for pre-training a decoder. Those that are left out come from `size`.
+
+    Example:
+        ```python
+        evalcore.pretrain(evalcore.Pretraining(name="books", corpus=["books/"], size="small"))
+        ```
+    """
 
     name: Name
     corpus: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_texts), Field(min_length=1)]
     """Text files, folders of .txt and .md files, or hub:REPOSITORY[:CONFIG[:COLUMN]]."""
     architecture: Literal["transformer", "lstm"] = "transformer"
     size: Literal["tiny", "small", "medium", "paper"] = "tiny"
-    layers: Whole | None = Field(None, ge=1, le=128)
-    width: Whole | None = Field(None, ge=8, le=16_384)
-    heads: Whole | None = Field(None, ge=1)
-    context: Whole | None = Field(None, ge=8, le=131_072)
+    layers: Integer | None = Field(None, ge=1, le=128)
+    width: Integer | None = Field(None, ge=8, le=16_384)
+    heads: Integer | None = Field(None, ge=1)
+    context: Integer | None = Field(None, ge=8, le=131_072)
     """Tokens in one window."""
-    vocabulary: Whole | None = Field(None, ge=300, le=500_000)
+    vocabulary: Integer | None = Field(None, ge=300, le=500_000)
     """Tokens of the byte-level BPE that is learnt from the corpus."""
     tokenizer: str | None = None
-    """A model whose tokenizer to borrow, in place of learning one."""
+    """A model whose tokenizer to use, instead of learning one."""
     start_from: str | None = None
     """A decoder to continue from. It brings its own architecture and tokenizer."""
     clean: bool = True
-    """Mend the text with ftfy, and make each run of white space one space."""
+    """Repair the text with ftfy, and collapse white space."""
     split_words: bool = False
     """Split words with spaCy before BPE, as the paper does."""
     order: Literal["contiguous", "shuffled"] = "contiguous"
-    """Shuffling the sentences is the paper's ablation. Held-out text stays contiguous."""
-    steps: Whole | None = Field(None, ge=1)
-    batch_size: Whole | None = Field(None, ge=1)
+    """`shuffled` shuffles the sentences, as in the paper's ablation. Held-out text stays contiguous."""
+    steps: Integer | None = Field(None, ge=1)
+    batch_size: Integer | None = Field(None, ge=1)
     """Windows in one forward pass."""
-    gradient_accumulation: Whole = Field(1, ge=1)
+    gradient_accumulation: Integer = Field(1, ge=1)
     """Batches in one optimizer step."""
-    learning_rate: Real | None = Field(None, gt=0, le=1)
-    warmup: Real = Field(0.05, ge=0, lt=1)
+    learning_rate: Number | None = Field(None, gt=0, le=1)
+    warmup: Number = Field(0.05, ge=0, lt=1)
     """Share of the steps over which the learning rate rises. It then falls along a cosine."""
-    weight_decay: Real = Field(0.01, ge=0)
-    holdout: Real = Field(0.05, gt=0, le=0.5)
+    weight_decay: Number = Field(0.01, ge=0)
+    holdout: Number = Field(0.05, gt=0, le=0.5)
     """Share of the text that is never trained on, for the perplexity."""
-    checkpoints: Whole = Field(4, ge=1, le=100)
-    """How many are kept, evenly spaced, besides the one before the first step."""
+    checkpoints: Integer = Field(4, ge=1, le=100)
+    """How many evenly spaced checkpoints to keep, besides the one before the first step."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     seed: Seed = 1
 
@@ -88,7 +94,7 @@ class Pretraining(Checked):
     @classmethod
     def _no_step_in_it(cls, name: str) -> str:
         if "@" in name:
-            raise ValueError("must not hold '@', which marks a checkpoint's step.")
+            raise ValueError("must not contain '@', which marks a checkpoint's step.")
         return name
 
     @model_validator(mode="after")
@@ -98,22 +104,26 @@ class Pretraining(Checked):
             raise SpecError(Message("{}: {start_from} brings its own, so leave it out.", field_path(given[0])))
         if self.tokenizer and self.vocabulary:
             raise SpecError(Message("{vocabulary}: a borrowed tokenizer brings its own, so leave it out."))
-        if self.architecture == "transformer" and self.sized("width") % self.sized("heads"):
+        if self.architecture == "transformer" and self.size_setting("width") % self.size_setting("heads"):
             raise SpecError(
-                Message("{width}: {} is not a multiple of the {} heads.", self.sized("width"), self.sized("heads"))
+                Message(
+                    "{width}: {} is not a multiple of the {} heads.",
+                    self.size_setting("width"),
+                    self.size_setting("heads"),
+                )
             )
         return self
 
-    def sized(self, name: str) -> Any:
+    def size_setting(self, name: str) -> Any:
         return getattr(self, name) or SIZES[self.size][name]
 
     @property
     def checkpoint_steps(self) -> list[int]:
-        return sorted({self.sized("steps") * index // self.checkpoints for index in range(self.checkpoints + 1)})
+        return sorted({self.size_setting("steps") * index // self.checkpoints for index in range(self.checkpoints + 1)})
 
     @property
     def tokens_per_step(self) -> int:
-        return self.sized("context") * self.sized("batch_size") * self.gradient_accumulation
+        return self.size_setting("context") * self.size_setting("batch_size") * self.gradient_accumulation
 
 
 class CorpusFile(Spec):
@@ -134,10 +144,10 @@ class PretrainSpec(Spec):
 
     @property
     def id(self) -> str:
-        """As with a run: content and settings, and neither names nor paths."""
+        """Return a hash of the content and the settings. As with a run, names and paths are left out."""
         settings = self.settings
         decisive = settings.model_dump(exclude={"name", "corpus", "size"}, exclude_defaults=True)
-        decisive |= {name: settings.sized(name) for name in _SIZE_FIELDS}
+        decisive |= {name: settings.size_setting(name) for name in _SIZE_FIELDS}
         decisive |= {
             name: self.source.identity for name in ("tokenizer", "start_from") if self.source and name in decisive
         }
@@ -147,9 +157,9 @@ class PretrainSpec(Spec):
 
 class PretrainResult(BaseModel):
     perplexity: dict[int, float]
-    """On held-out text, for the step of each checkpoint."""
+    """The held-out perplexity at each checkpoint's step."""
     tokens: dict[str, int]
-    """Of the `train` and the `heldout` text."""
+    """The number of `train` and `heldout` tokens."""
     parameters: int
     seconds: float
     provenance: Provenance
@@ -160,14 +170,14 @@ def checkpoint_folder(step: int) -> str:
 
 
 def split_pretrained(model: str) -> tuple[str, int | None] | None:
-    """`pretrained:NAME@STEP` as its name and step. None for any other model."""
+    """Parse `pretrained:NAME@STEP` into its name and step. Return None for any other model."""
     found = re.fullmatch(rf"{PRETRAINED}(.+?)(?:@([0-9]+))?", model)
     return (found[1], int(found[2]) if found[2] else None) if found else None
 
 
 def load_pretraining(path: str | Path) -> Pretraining:
     """Read a pre-training's settings. A corpus given by a relative path is looked for beside the file first."""
-    path = expanded(path)
+    path = expand_home(path)
     settings = parse_spec(Pretraining, read_text(path), str(path))
     corpus = [str(path.parent / file) if (path.parent / file).exists() else file for file in settings.corpus]
     return Pretraining(**settings.model_dump() | {"corpus": corpus})

@@ -1,4 +1,4 @@
-"""Reading a corpus of any size as a stream."""
+"""Read a corpus of any size as a stream."""
 
 import hashlib
 import math
@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from evalcore.data.readers.text import decoded, detect_encoding
-from evalcore.errors import EvalcoreError, suggest
-from evalcore.system.disk import flush, scratch_name
-from evalcore.system.paths import allowed
+from evalcore.data.readers.text import decode_stream, detect_encoding
+from evalcore.errors import EvalcoreError, suggest_name
+from evalcore.system.disk import flush_to_disk, temporary_name
+from evalcore.system.paths import require_allowed
 
 SUFFIXES = (".txt", ".md")
 _PIECE = 2**16
@@ -18,28 +18,28 @@ _LONGEST_BLOCK = 16_000
 
 
 def text_files(path: Path) -> list[Path]:
-    if allowed(path).is_file():
+    if require_allowed(path).is_file():
         return [path]
     if not path.is_dir():
         raise EvalcoreError(f"There is no file or folder {path}. For a hub data set, write hub:REPOSITORY.")
     found = [file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file()]
     if visible := [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]:
-        return sorted(map(allowed, visible))
+        return sorted(map(require_allowed, visible))
     raise EvalcoreError(f"The folder {path} has no {' or '.join(SUFFIXES)} files.")
 
 
 def encoding_of(path: Path) -> str:
-    """Reads the whole file, so that what is wrong with it shows before training starts."""
+    """Detect a file's encoding and decode all of it, so that any fault shows before training starts."""
     with path.open("rb") as file:
         encoding = detect_encoding(iter(partial(file.readline, _PIECE), b""))
         file.seek(0)
-        for _ in decoded(iter(partial(file.read, _PIECE), b""), str(path), encoding):
+        for _ in decode_stream(iter(partial(file.read, _PIECE), b""), str(path), encoding):
             pass
     return encoding
 
 
 def paragraphs(path: Path, longest: int = _LONGEST_PARAGRAPH) -> Iterator[str]:
-    """Text between empty lines. One that runs past `longest` characters ends at its next space or line end."""
+    """Yield the text between empty lines. A paragraph over `longest` characters is split at a space or line end."""
     with path.open(encoding=encoding_of(path)) as file:
         text = ""
         while line := file.readline(longest):
@@ -58,10 +58,10 @@ def paragraphs(path: Path, longest: int = _LONGEST_PARAGRAPH) -> Iterator[str]:
 
 
 def split_paragraphs(paths: Sequence[Path], holdout: float) -> Iterator[tuple[str, int, str]]:
-    """Each paragraph with its split, `train` or `heldout`, and its file's index.
+    """Yield each paragraph with its split, `train` or `heldout`, and its file's index.
 
-    Blocks of whole paragraphs are held out at even intervals. A file's end would be unlike the rest: a book ends in a
-    licence that all its neighbours repeat.
+    Blocks of whole paragraphs are held out at even intervals. The end of a file would not be typical: a book often ends
+    in a licence that the other books repeat.
     """
     block = max(min(_LONGEST_BLOCK, int(sum(path.stat().st_size for path in paths) * holdout / 8)), 200)
     number = filled = 0
@@ -80,10 +80,10 @@ def download_corpus(name: str, root: Path) -> Path:
     repository, config, column = [*name.split(":", 2), "", ""][:3]
     rows, column = datasets.load_dataset(repository, config or None, split="train"), column or "text"
     if column not in rows.column_names:
-        raise EvalcoreError(f"It has no column '{column}'. {suggest(column, rows.column_names)}")
+        raise EvalcoreError(f"It has no column '{column}'. {suggest_name(column, rows.column_names)}")
     digest = hashlib.sha256()
     root.mkdir(exist_ok=True)
-    scratch = scratch_name(root / "corpus")
+    scratch = temporary_name(root / "corpus")
     try:
         with scratch.open("wb") as file:
             for batch in rows.select_columns(column).iter(1000):
@@ -92,7 +92,7 @@ def download_corpus(name: str, root: Path) -> Path:
                 content = "".join(f"{text}\n\n" for text in batch[column] if text).replace("\0", " ").encode()
                 digest.update(content)
                 file.write(content)
-        flush(scratch)
+        flush_to_disk(scratch)
         return scratch.replace(root / f"{digest.hexdigest()[:20]}.txt")
     finally:
         scratch.unlink(missing_ok=True)

@@ -9,14 +9,14 @@ from evalcore.pretraining.launching import PretrainPlan, speed_and_time_left
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
 from evalcore.report.palette import Palette
-from evalcore.report.words import count, duration
-from evalcore.store.pretrainings import Stored
+from evalcore.report.words import format_duration, pluralise
+from evalcore.store.pretrainings import StoredPretraining
 from evalcore.store.queue import WAITING
 
 _PANELS = {"loss": "Training loss", "perplexity": "Held-out perplexity", "tokens_per_second": "Tokens per second"}
 
 
-def progress(curves: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure:
+def pretraining_chart(curves: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure:
     panels = Panels(list(_PANELS.values()), palette)
     for name, curve in curves.items():
         for panel, measure in enumerate(_PANELS):
@@ -38,19 +38,21 @@ def progress(curves: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure:
 
 def pretrain_plan_sentence(plan: PretrainPlan) -> str:
     settings, files = plan.spec.settings, plan.spec.files
-    corpus = f"{sum(file.size for file in files) / 1e6:,.1f} MB in {count(len(files), 'file')}"
+    corpus = f"{sum(file.size for file in files) / 1e6:,.1f} MB in {pluralise(len(files), 'file')}"
     return (
-        f"{count(settings.sized('steps'), 'step')} of {settings.tokens_per_step:,} tokens, about {plan.epochs:,.2f} "
-        f"times through {corpus}. About {duration(plan.seconds)} on {plan.machine.describe([settings.precision])}."
+        f"{pluralise(settings.size_setting('steps'), 'step')} of {settings.tokens_per_step:,} tokens, about "
+        f"{plan.epochs:,.2f} "
+        f"times through {corpus}. About {format_duration(plan.seconds)} on "
+        f"{plan.machine.describe([settings.precision])}."
     )
 
 
-def pretrain_sentence(stored: Stored) -> str:
+def pretrain_sentence(stored: StoredPretraining) -> str:
     if stored.result:
         first, last = (stored.result.perplexity[step] for step in (stored.steps[0], stored.steps[-1]))
         return (
             f"{stored.name} is done: held-out perplexity went from {first:,.1f} to {last:,.1f} in "
-            f"{count(stored.steps[-1], 'step')} and {duration(stored.result.seconds)}."
+            f"{pluralise(stored.steps[-1], 'step')} and {format_duration(stored.result.seconds)}."
         )
     if stored.status == "running" and stored.phase.startswith(WAITING):
         return f"{stored.name} is waiting as {stored.device}: {stored.phase.removeprefix(WAITING)}."
@@ -58,7 +60,7 @@ def pretrain_sentence(stored: Stored) -> str:
         latest = {name: value for point in stored.curve for name, value in point.items()}
         return (
             f"Step {latest['step']:,}: loss {latest['loss']:.2f}, held-out perplexity {latest['perplexity']:,.1f}, "
-            f"{pace[0]:,.0f} tokens per second. About {duration(pace[1])} left."
+            f"{pace[0]:,.0f} tokens per second. About {format_duration(pace[1])} left."
         )
     state = {"queued": "is waiting for a free worker", "running": "is starting", "cancelled": "was stopped"}
     return f"{stored.name} {state.get(stored.status, 'failed')}. {stored.error}".rstrip()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from evalcore.config.study import Study
-from evalcore.errors import EvalcoreError, free_name
+from evalcore.errors import EvalcoreError, unused_name
 from evalcore.pretraining.config import PRETRAINED, split_pretrained
 from evalcore.store import pretrainings, studies
 from evalcore.store.workspace import Workspace
@@ -19,9 +19,9 @@ def series_study(
     per_task: dict[str, Any] | None = None,
     tune: dict[str, Any] | None = None,
 ) -> Study:
-    """Each checkpoint as a recipe: fine-tuned with `training`, or zero-shot without it.
+    """Build a study with each checkpoint as a recipe: fine-tuned with `training`, or zero-shot without it.
 
-    It takes the name of a stored study only if it has all that the other has. Otherwise its name gets a number.
+    It replaces a stored study of the same name only if it includes all of that study. Otherwise its name gets a number.
     """
     stored = pretrainings.find(workspace, name)
     if not stored.steps:
@@ -44,18 +44,18 @@ def series_study(
         for spec in studies.specs(workspace)
         if not (spec["name"].startswith(study.name) and _covers(study, spec))
     ]
-    return study.changed(name=free_name(study.name, taken))
+    return study.changed(name=unused_name(study.name, taken))
 
 
 def _covers(study: Study, stored: dict[str, Any]) -> bool:
-    """The other is parsed first, since one that an earlier version stored lacks the newer fields."""
+    """Return whether a study includes a stored one. That is parsed first, because an old one lacks the newer fields."""
     spec, other = study.model_dump(mode="json"), Study(**stored).model_dump(mode="json")
     has_all = all(set(other.pop(part)) <= set(spec[part]) for part in ("tasks", "seeds"))
     return has_all and all(other[part] == spec[part] for part in other if part != "name")
 
 
 def series_of(workspace: Workspace, name: str) -> list[str]:
-    """The studies that have several checkpoints of this pre-training, whatever they are called."""
+    """Return the names of the studies that have several checkpoints of this pre-training."""
     found = []
     for spec in studies.specs(workspace):
         models = [recipe["model"] for recipe in spec["recipes"]]

@@ -1,1 +1,1 @@
-"""Figures, sentences and exports."""
+"""Charts, sentences and exports."""

@@ -1,4 +1,4 @@
-"""Every chart of a study, by name. One that does not fit the study raises EvalcoreError, and says why."""
+"""Every chart of a study, by name. A chart that does not fit the study raises an error that says why."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -9,22 +9,22 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from evalcore.analysis import examples, geometry
-from evalcore.analysis.arranging import arrange
+from evalcore.analysis.arranging import arrange_table
 from evalcore.analysis.breakdown import CLASS_METRICS
-from evalcore.analysis.columns import Column, leading, metric_title
-from evalcore.analysis.cost import costs
+from evalcore.analysis.columns import Column, leading_columns, metric_title
+from evalcore.analysis.cost import recipe_costs
 from evalcore.analysis.runs import StudyRun
 from evalcore.analysis.series import by_any_step, by_train_rows
 from evalcore.config.method_info import built_in_methods
 from evalcore.data.kind import kind_of
-from evalcore.errors import EvalcoreError, suggest
+from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.report import breakdowns
 from evalcore.report.figures import curves, details, differences, scores, search, states
 from evalcore.report.figures import examples as example_figures
 from evalcore.report.figures import geometry as geometry_figures
 from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
-from evalcore.results.protocol_results import Reading
+from evalcore.results.protocol_results import ProtocolResults
 from evalcore.search.trials import best_by_budget
 from evalcore.store import files
 
@@ -34,33 +34,39 @@ def _need(condition: object, lacking: str) -> None:
         raise EvalcoreError(f"This chart needs {lacking}.")
 
 
-def sheet_of(reading: Reading, baseline: str | None, rows: Sequence[str] = (), columns: Sequence[str] = ()) -> Sheet:
-    """As on the pages, the baseline is the study's or else the first row."""
-    first = next((row.name for row in reading.table.measured if row.figures), None)
-    table, verdicts = arrange(
-        reading.table, reading.verdicts(baseline or reading.named_baseline or first), rows, columns, {}
+def sheet_of(
+    protocol_results: ProtocolResults, baseline: str | None, rows: Sequence[str] = (), columns: Sequence[str] = ()
+) -> Sheet:
+    """Build the sheet for charts. As on the pages, the baseline defaults to the study's, and then to the first row."""
+    first = next((row.name for row in protocol_results.table.measured if row.cells), None)
+    table, verdicts = arrange_table(
+        protocol_results.table,
+        protocol_results.verdicts(baseline or protocol_results.named_baseline or first),
+        rows,
+        columns,
+        {},
     )
-    return Sheet(table, verdicts=verdicts, colours=Palette(reading.results.recipes))
+    return Sheet(table, verdicts=verdicts, colours=Palette(protocol_results.results.recipes))
 
 
 @dataclass(frozen=True)
 class Charts:
     sheet: Sheet
-    reading: Reading
+    protocol_results: ProtocolResults
     task: str | None = None
-    """For the charts of one task. Without it, the first."""
+    """The task of the charts that show one. Defaults to the first."""
     by: str | None = None
     """A column of the user's file."""
     layer: int | None = None
     pooled: bool = False
 
     def draw(self, name: str) -> go.Figure:
-        if name not in (known := OF_A_STUDY | OF_A_TASK):
-            raise EvalcoreError(f"There is no chart '{name}'. {suggest(name, known)}")
+        if name not in (known := STUDY_CHARTS | TASK_CHARTS):
+            raise EvalcoreError(f"There is no chart '{name}'. {suggest_name(name, known)}")
         return known[name](self)
 
     def every(self, names: Iterable[str]) -> Iterator[tuple[str, go.Figure]]:
-        """Those of them that fit."""
+        """Yield those of the named charts that fit the study."""
         for name in names:
             with suppress(EvalcoreError):
                 yield name, self.draw(name)
@@ -69,18 +75,18 @@ class Charts:
     def _task(self) -> str:
         tasks = {
             name: task.title
-            for name, task in self.reading.results.tasks.items()
-            if any(run.task == name for run in self.reading.runs)
+            for name, task in self.protocol_results.results.tasks.items()
+            if any(run.task == name for run in self.protocol_results.runs)
         }
         _need(tasks, "a run")
         named = (name for name, title in tasks.items() if self.task is None or self.task in (name, title))
         if (name := next(named, None)) is None:
-            raise EvalcoreError(f"The study has no task '{self.task}'. {suggest(self.task or '', tasks)}")
+            raise EvalcoreError(f"The study has no task '{self.task}'. {suggest_name(self.task or '', tasks)}")
         return name
 
     @cached_property
     def _column(self) -> Column:
-        _need(self._task in (columns := leading(self.reading.columns)), "scores")
+        _need(self._task in (columns := leading_columns(self.protocol_results.columns)), "scores")
         return columns[self._task]
 
     @property
@@ -89,9 +95,11 @@ class Charts:
 
     @cached_property
     def _measured(self) -> list[StudyRun]:
-        """The task's shown runs that have geometry."""
+        """Return the task's shown runs that have geometry."""
         runs = [
-            run for run in self.reading.runs if run.task == self._task and run.result and run.run_type.uses_transformer
+            run
+            for run in self.protocol_results.runs
+            if run.task == self._task and run.result and run.run_type.uses_transformer
         ]
         if names := self.sheet.names:
             runs = [replace(run, recipe=names[run.recipe]) for run in runs if run.recipe in names]
@@ -99,7 +107,7 @@ class Charts:
         return runs
 
     def _snapshots(self, columns: list[str], first: bool = False, pooled: bool = False) -> pd.DataFrame:
-        snapshots, _ = self.reading.results.snapshots(self._measured[: 1 if first else None], columns)
+        snapshots, _ = self.protocol_results.results.snapshots(self._measured[: 1 if first else None], columns)
         return snapshots[snapshots["tokens"] == ("pooled" if pooled or self.pooled else "all")]
 
     def _of_layer(self, columns: list[str], first: bool = False, pooled: bool = False) -> pd.DataFrame:
@@ -107,11 +115,11 @@ class Charts:
         return found
 
     def _dots(self) -> pd.DataFrame:
-        shown = self.sheet.shown(self.reading.scores_in(self._column))
+        shown = self.sheet.shown(self.protocol_results.scores_in(self._column))
         return geometry.with_scores(self._of_layer(list(geometry.MEASURES)), shown)
 
     def _outcomes(self) -> dict[str, examples.Outcomes]:
-        found = breakdowns.outcomes(self.sheet, self.reading, self._column)
+        found = breakdowns.outcomes(self.sheet, self.protocol_results, self._column)
         return {recipe: examples.Outcomes(list(runs.values())) for recipe, runs in found.items()}
 
     def _panels(self, points: pd.DataFrame, lacking: str) -> pd.DataFrame:
@@ -120,16 +128,16 @@ class Charts:
         return points.assign(line=points["variant"], panel=points["column"].map(titles))
 
     def tasks(self) -> go.Figure:
-        _need(len(self.reading.scores), "scores")
+        _need(len(self.protocol_results.scores), "scores")
         return scores.by_task(self.sheet)
 
     def seeds(self) -> go.Figure:
-        shown = self.sheet.shown(self.reading.scores)
+        shown = self.sheet.shown(self.protocol_results.scores)
         _need(any(score.column in self.sheet.titles for score in shown), "scores")
         return scores.seeds(self.sheet, shown)
 
     def noise(self) -> go.Figure:
-        errors, names = self.reading.noise, self.sheet.names
+        errors, names = self.protocol_results.noise, self.sheet.names
         errors = errors[errors["recipe"].isin(names) & errors["column"].isin(self.sheet.titles)]
         _need(len(errors), "several seeds with predictions")
         return scores.noise(self.sheet, errors.assign(recipe=errors["recipe"].map(names)))
@@ -143,46 +151,63 @@ class Charts:
         return differences.heat_map(self.sheet)
 
     def settling(self) -> go.Figure:
-        primary = (v for v in self.reading.verdicts() if v.is_primary and v.look and v.recipe in self.sheet.names)
-        looks = {self.sheet.names[v.recipe]: found for v in primary if (found := self.reading.whole.earlier_looks(v))}
+        primary = (
+            v for v in self.protocol_results.verdicts() if v.is_primary and v.look and v.recipe in self.sheet.names
+        )
+        looks = {
+            self.sheet.names[v.recipe]: found
+            for v in primary
+            if (found := self.protocol_results.whole.earlier_looks(v))
+        }
         _need(looks, "a study with `settle`")
         return search.closing_intervals(looks, self.sheet.palette)
 
     def tuning(self) -> go.Figure:
-        _need(len(found := best_by_budget(self.sheet.shown(self.reading.results.trials))), "a study with `tune`")
+        _need(
+            len(found := best_by_budget(self.sheet.shown(self.protocol_results.results.trials))), "a study with `tune`"
+        )
         titles = {column.task.name: self.sheet.task_title(column) for column in self.sheet.columns}
         return search.tuning_curves(found, titles, self.sheet.palette)
 
     def steps(self) -> go.Figure:
-        points = self._panels(by_any_step(self.reading.runs, self.reading.scores), "checkpoints of several steps")
+        points = self._panels(
+            by_any_step(self.protocol_results.runs, self.protocol_results.scores), "checkpoints of several steps"
+        )
         return details.by_step(points, Palette(), "the checkpoint's step")
 
     def learning_curve(self) -> go.Figure:
-        points = self._panels(by_train_rows(self.reading.runs, self.reading.scores), "a sweep over max_train_rows")
+        points = self._panels(
+            by_train_rows(self.protocol_results.runs, self.protocol_results.scores), "a sweep over max_train_rows"
+        )
         for recipe, line in points[["recipe", "line"]].drop_duplicates("line", keep="last").to_numpy():
             self.sheet.colours.alias(line, recipe)
         return details.learning_curves(points, self.sheet.colours)
 
     def cost(self) -> go.Figure:
-        _need(len(found := costs(self.sheet.table, self.reading.runs, self._column)), "runs that recorded their cost")
+        _need(
+            len(found := recipe_costs(self.sheet.table, self.protocol_results.runs, self._column)),
+            "runs that recorded their cost",
+        )
         return details.score_against_cost(found, self._score, self.sheet.palette)
 
     def classes(self) -> go.Figure:
-        found = breakdowns.classes(self.sheet, self.reading, self._column)
+        found = breakdowns.classes(self.sheet, self.protocol_results, self._column)
         return details.breakdown(found, "class", CLASS_METRICS, self.sheet.palette)
 
     def slices(self) -> go.Figure:
-        name = self.by or next(iter(breakdowns.column_names(self.reading, self._column)), "")
+        name = self.by or next(iter(breakdowns.column_names(self.protocol_results, self._column)), "")
         _need(name, "own data with other columns")
-        metric = metric_title(self._column.task, breakdowns.slice_metric(self.reading, self._column))
-        found = breakdowns.slices(self.sheet, self.reading, self._column, name)
+        metric = metric_title(self._column.task, breakdowns.slice_metric(self.protocol_results, self._column))
+        found = breakdowns.slices(self.sheet, self.protocol_results, self._column, name)
         return details.breakdown(found, "group", {"value": f"{metric} by {name}"}, self.sheet.palette)
 
     def loss(self) -> go.Figure:
-        results = self.reading.results
-        found = [(r.recipe, r.seed, files.read_table(results.files[r.run].folder, "curve")) for r in self._measured]
+        results = self.protocol_results.results
+        found = [(r.recipe, r.seed, files.read_run_table(results.files[r.run].folder, "curve")) for r in self._measured]
         _need(found := [run for run in found if len(run[2])], "a run that trains")
-        methods = built_in_methods() | {c.name: c.info for pins in results.pins.values() for c in pins.methods.values()}
+        methods = built_in_methods() | {
+            c.name: c.info for resolved in results.resolved.values() for c in resolved.methods.values()
+        }
         return curves.loss_curves(found, results.tasks[self._task].title, self.sheet.palette, methods)
 
     def confusion(self) -> go.Figure:
@@ -201,9 +226,9 @@ class Charts:
 
     def length(self) -> go.Figure:
         column, found = self._column, {}
-        for recipe, runs in breakdowns.outcomes(self.sheet, self.reading, column).items():
+        for recipe, runs in breakdowns.outcomes(self.sheet, self.protocol_results, column).items():
             outcomes = examples.Outcomes(list(runs.values()))
-            rows = self.reading.results.examples(next(iter(runs)), column.split).loc[outcomes.runs[0]["row"]]
+            rows = self.protocol_results.results.examples(next(iter(runs)), column.split).loc[outcomes.runs[0]["row"]]
             found[recipe] = examples.score_by_length(outcomes, rows, column.task, column.metric)
         _need(len({tuple(frame["words"].unique()) for frame in found.values()}) == 1, "recipes scored on the same rows")
         return example_figures.by_length(found, self._score, self.sheet.palette)
@@ -221,7 +246,10 @@ class Charts:
         return geometry_figures.against_score(self._dots(), self._score, self.sheet.palette)
 
     def against_weight(self) -> go.Figure:
-        methods, dots = {n: info for n, info in self.reading.results.methods.items() if info.has_weight}, self._dots()
+        methods, dots = (
+            {n: info for n, info in self.protocol_results.results.methods.items() if info.has_weight},
+            self._dots(),
+        )
         lines = [
             geometry.by_weight(dots, self._measured, n, info.settings["weight"].default) for n, info in methods.items()
         ]
@@ -232,11 +260,11 @@ class Charts:
         return states.spectrum(self._of_layer(["spectrum"]), self.sheet.palette)
 
     def dimensions(self) -> go.Figure:
-        snapshots = geometry.final(self._of_layer(["means", "variances"], first=True))
+        snapshots = geometry.final_snapshots(self._of_layer(["means", "variances"], first=True))
         return states.dimensions(snapshots.iloc[0], self.sheet.palette)
 
     def projection(self) -> go.Figure:
-        snapshots, results = self._of_layer(["rows", "x", "y"], first=True, pooled=True), self.reading.results
+        snapshots, results = self._of_layer(["rows", "x", "y"], first=True, pooled=True), self.protocol_results.results
         _need(len(snapshots := snapshots.dropna(subset="x")), "a layer after the embeddings")
         task = results.tasks[self._task]
         return states.projection(snapshots, results.examples(snapshots["run"].iloc[0], task.main_split), task)
@@ -246,8 +274,8 @@ def _named(*charts: Callable[[Charts], go.Figure]) -> dict[str, Callable[[Charts
     return {chart.__name__.replace("_", "-"): chart for chart in charts}
 
 
-OF_A_STUDY = _named(Charts.tasks, Charts.seeds, Charts.noise, Charts.differences, Charts.heat_map)
-OF_A_STUDY |= _named(Charts.settling, Charts.tuning, Charts.steps, Charts.learning_curve)
-OF_A_TASK = _named(Charts.cost, Charts.classes, Charts.slices, Charts.loss, Charts.confusion, Charts.calibration)
-OF_A_TASK |= _named(Charts.length, Charts.layers, Charts.over_training, Charts.against_score, Charts.against_weight)
-OF_A_TASK |= _named(Charts.spectrum, Charts.dimensions, Charts.projection)
+STUDY_CHARTS = _named(Charts.tasks, Charts.seeds, Charts.noise, Charts.differences, Charts.heat_map)
+STUDY_CHARTS |= _named(Charts.settling, Charts.tuning, Charts.steps, Charts.learning_curve)
+TASK_CHARTS = _named(Charts.cost, Charts.classes, Charts.slices, Charts.loss, Charts.confusion, Charts.calibration)
+TASK_CHARTS |= _named(Charts.length, Charts.layers, Charts.over_training, Charts.against_score, Charts.against_weight)
+TASK_CHARTS |= _named(Charts.spectrum, Charts.dimensions, Charts.projection)

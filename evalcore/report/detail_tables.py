@@ -8,15 +8,15 @@ import pandas as pd
 
 from evalcore.analysis.columns import Column
 from evalcore.analysis.cost import COSTS, cheapest
-from evalcore.analysis.marks import symbols
+from evalcore.analysis.marks import mark_symbols
 from evalcore.report import words
 from evalcore.report.html_table import recipe_name
 from evalcore.report.sheet import EMPTY, Sheet
 
 _WRITTEN = {
     "parameters": lambda count: f"{count / 1e6:,.1f} M" if count >= 1e5 else f"{count:,.0f}",
-    "size": lambda size: words.size(int(size)),
-    "training_seconds": lambda seconds: f"{seconds:.1f} s" if seconds < 90 else words.duration(seconds),
+    "size": lambda size: words.format_size(int(size)),
+    "training_seconds": lambda seconds: f"{seconds:.1f} s" if seconds < 90 else words.format_duration(seconds),
     "examples_per_second": lambda speed: f"{speed:,.0f}" if speed >= 10 else f"{speed:.1f}",
 }
 
@@ -32,12 +32,12 @@ def _figure(text: str, is_best: bool) -> str:
 
 
 def cost_html(sheet: Sheet, found: pd.DataFrame, column: Column) -> str:
-    """From `costs`."""
+    """Render the result of `recipe_costs`."""
     rows, by_name = [], {row.name: row for row in sheet.table.rows}
     best, leaders = {cost: cheapest(found, cost) for cost in COSTS}, sheet.table.best(column.title, sheet.places)
     for record in found.to_dict("records"):
         row = by_name[record["recipe"]]
-        score = f"{sheet.number(record['score'])}<sup>{symbols(row.figures[column.title].marks)}</sup>"
+        score = f"{sheet.number(record['score'])}<sup>{mark_symbols(row.cells[column.title].marks)}</sup>"
         cells = [recipe_name(sheet, row), _figure(score, row.name in leaders)]
         for cost, written in _WRITTEN.items():
             cells.append(_figure(EMPTY if math.isnan(record[cost]) else written(record[cost]), row.name in best[cost]))
@@ -48,7 +48,7 @@ def cost_html(sheet: Sheet, found: pd.DataFrame, column: Column) -> str:
 
 
 def breakdown_html(sheet: Sheet, found: pd.DataFrame, part: str, title: str, figures: Mapping[str, str]) -> str:
-    """A row for each value of `part`, and under each recipe its `figures`, which map a column to its title."""
+    """Render a row for each value of `part`. `figures` maps each column under a recipe to its title."""
     recipes, rows = list(found["recipe"].unique()), []
     for name, of_part in found.groupby(part, sort=False):
         by_recipe = of_part.set_index("recipe")

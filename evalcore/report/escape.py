@@ -1,4 +1,4 @@
-"""Keeping a user's text as text, in each place where it could be taken for something else."""
+"""Escape a user's text for each place where it could be mistaken for markup."""
 
 import re
 import string
@@ -63,17 +63,17 @@ def latex(text: str) -> str:
 
 
 def markdown(text: str) -> str:
-    """For a Markdown file: the characters that CommonMark and its tables give a meaning."""
+    """Escape the characters that have a meaning in CommonMark or its tables."""
     return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", text)
 
 
 def spreadsheet(text: str) -> str:
-    """A spreadsheet takes a CSV field that starts like a formula for one. After an apostrophe it does not."""
+    """Put an apostrophe before a CSV field that a spreadsheet would take for a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
 def chart(text: str) -> str:
-    """Plotly reads some HTML in every label, %{…} in templates and $…$ as mathematics."""
+    """Escape text for Plotly, which reads some HTML in every label, %{…} in templates and $…$ as mathematics."""
     for character, entity in (("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("%", "&#37;"), ("$", "&#36;")):
         text = text.replace(character, entity)
     return text

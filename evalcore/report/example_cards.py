@@ -1,4 +1,4 @@
-"""Examples as HTML, each with its gold answer and what each recipe said."""
+"""Examples as HTML, each with its gold answer and each recipe's prediction."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

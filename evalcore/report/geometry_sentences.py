@@ -1,14 +1,14 @@
-"""What the Geometry page says in words."""
+"""The sentences of the Geometry page."""
 
 import pandas as pd
 
 from evalcore.analysis.correlation import MIN_RECIPES, Correlation
-from evalcore.analysis.geometry import OUTLIER_DEVIATIONS, OUTLIER_VARIANCE, final, outliers
-from evalcore.report.words import count, listed
+from evalcore.analysis.geometry import OUTLIER_DEVIATIONS, OUTLIER_VARIANCE, final_snapshots, outlier_dimensions
+from evalcore.report.words import join_words, pluralise
 
 
 def geometry_sentence(snapshots: pd.DataFrame, layer: str) -> str:
-    """From one layer's snapshots on one task."""
+    """Summarise one layer's snapshots on one task."""
     before = snapshots[snapshots["moment"] == "before"].groupby("recipe", sort=False)["isoscore"].mean()
     after = snapshots[snapshots["moment"] == "after"].groupby("recipe", sort=False)["isoscore"].mean().dropna()
     if len(after):
@@ -19,12 +19,16 @@ def geometry_sentence(snapshots: pd.DataFrame, layer: str) -> str:
             for recipe, (start, end) in figures.items()
         ]
         extremes = f" Those are the highest and lowest of {len(after)} recipes." if len(after) > 2 else ""
-        return f"In {layer}, IsoScore {listed(moves)}.{extremes}"
-    means = final(snapshots).groupby("recipe", sort=False)[["isoscore", "dimension"]].mean().dropna()
+        return f"In {layer}, IsoScore {join_words(moves)}.{extremes}"
+    means = final_snapshots(snapshots).groupby("recipe", sort=False)[["isoscore", "dimension"]].mean().dropna()
     parts = [
         f"{name} has IsoScore {row.isoscore:.3f} and dimension {row.dimension:.1f}" for name, row in means.iterrows()
     ]
-    return f"In {layer}, {listed(parts, 3)}." if parts else f"In {layer} these points are all alike, and have no shape."
+    return (
+        f"In {layer}, {join_words(parts, 3)}."
+        if parts
+        else f"In {layer} these points are all alike, and have no shape."
+    )
 
 
 def correlation_sentence(correlations: dict[str, Correlation], measure: str, recipes: int) -> str:
@@ -38,7 +42,7 @@ def correlation_sentence(correlations: dict[str, Correlation], measure: str, rec
     covering = [method.title() for method, correlation in correlations.items() if correlation.covers_zero]
     if any(correlation.interval is None for correlation in correlations.values()):
         return (
-            f"Whether the score goes with {measure} cannot be told from {count(recipes, 'recipe')} ({figures}). "
+            f"Whether the score goes with {measure} cannot be told from {pluralise(recipes, 'recipe')} ({figures}). "
             f"Seeds of one recipe are not independent, so an interval takes at least {MIN_RECIPES} recipes."
         )
     if covering:
@@ -60,7 +64,8 @@ def points_sentence(snapshots: pd.DataFrame, tokens: str) -> str:
 
 def outlier_sentence(snapshot: pd.Series) -> str:
     far, wide = (
-        listed(map(str, dimensions), 8) or "none" for dimensions in outliers(snapshot["means"], snapshot["variances"])
+        join_words(map(str, dimensions), 8) or "none"
+        for dimensions in outlier_dimensions(snapshot["means"], snapshot["variances"])
     )
     return (
         f"Dimensions whose mean is over {OUTLIER_DEVIATIONS} standard deviations from the rest: {far}. "

@@ -5,13 +5,13 @@ from html import escape
 from evalcore.analysis.table import Row
 from evalcore.analysis.verdicts import Verdict
 from evalcore.config.protocol import AVERAGE
-from evalcore.report.sheet import Cell, Sheet, verdict_words
+from evalcore.report.sheet import PrintedCell, Sheet, verdict_words
 
 WIDE_FROM = 7
-"""With this many columns a table is set tightly, with each spread under its figure."""
+"""From this many columns, a table is set tightly, with each spread under its score."""
 
-# Greys are translucent and text inherits its colour, so that one sheet suits the light and the dark theme. Only the
-# pinned cells need the page's own background.
+# Greys are translucent and text inherits its colour, so that one style suits the light and the dark theme. Only the
+# sticky cells need the page's own background.
 STYLE = """
 .ec-scroll { overflow-x: auto; --ec-page: light-dark(#FFFFFF, #11151C); }
 .ec-table { border-collapse: separate; border-spacing: 0; width: 100%; font-variant-numeric: tabular-nums;
@@ -53,14 +53,14 @@ def results_html(sheet: Sheet) -> str:
     for row, cells in grid:
         figures = "".join(_cell(key, cell) for key, cell in zip(sheet.titles, cells, strict=True))
         rows.append(f'<tr class="{"ec-published" if row.source else ""}">{recipe_name(sheet, row)}{figures}</tr>')
-    # The marks get the same room in every cell, so that the figures line up.
+    # The marks get the same width in every cell, so that the scores line up.
     room = 0.42 * max((len(cell.symbols) for _, cells in grid for cell in cells), default=0)
     table = f'<div style="--ec-marks: {room:.2f}rem">{_frame(sheet, rows, "results")}</div>'
     return table + notes_html([sheet.caption, *sheet.notes])
 
 
 def differences_html(sheet: Sheet) -> str:
-    """Each recipe's gap to the baseline, with its interval and verdict."""
+    """Render each recipe's gap to the baseline, with its interval and verdict."""
     rows = []
     for row in sheet.table.measured:
         verdicts = {key: sheet.verdict(row, key) for key in sheet.titles}
@@ -98,7 +98,7 @@ def recipe_name(sheet: Sheet, row: Row) -> str:
     return f'<th scope="row"{folded}>{dot}{escape(row.name)}</th>'
 
 
-def _cell(key: str, cell: Cell) -> str:
+def _cell(key: str, cell: PrintedCell) -> str:
     value = f"<b>{cell.value}</b>" if cell.best else cell.value
     spread = f'<span class="ec-spread"> ± {cell.spread}</span>' if cell.spread else ""
     return f"<td {_classes(key, 'best' if cell.best else 'figure')}>{value}{spread}<sup>{cell.symbols}</sup></td>"

@@ -1,4 +1,4 @@
-"""Charts as PDF, SVG and PNG files, at the size at which a paper prints them."""
+"""Write charts as PDF, SVG and PNG files, at the size at which a paper prints them."""
 
 import asyncio
 from collections.abc import Iterator, Mapping
@@ -13,15 +13,15 @@ from evalcore.system.disk import output_file
 
 FORMATS = ("pdf", "svg", "png")
 COLUMN_WIDTH = 219
-"""In points: a column of ACL's pages, which is a little narrower than ICML's."""
+"""The width of a column of ACL's pages, in points. ICML's is a little wider."""
 _POINTS_PER_PIXEL = 0.6
-"""So that the usual 12-pixel text is 7.2 pt."""
+"""This makes the usual 12-pixel text 7.2 pt."""
 _SCALES = {"pdf": _POINTS_PER_PIXEL / 0.75, "svg": _POINTS_PER_PIXEL / 0.75, "png": _POINTS_PER_PIXEL * 300 / 72}
 
 
 @contextmanager
 def printed(width: int | None) -> Iterator[None]:
-    """Charts that are drawn within it are laid out for this many points."""
+    """Lay out the charts that are drawn inside this block for a page this many points wide."""
     if width is not None and not 150 <= width <= 1000:
         raise EvalcoreError(f"A chart is from 150 to 1000 points wide, not {width}.")
     token = PRINTED_WIDTH.set(width and round(width / _POINTS_PER_PIXEL))
@@ -32,7 +32,7 @@ def printed(width: int | None) -> Iterator[None]:
 
 
 def on_white(figure: go.Figure) -> go.Figure:
-    """The dashboard gives a chart its own theme. This is for everywhere else."""
+    """Give a chart a white theme, for use outside the dashboard."""
     return go.Figure(figure.to_dict()).update_layout(template="plotly_white", width=PRINTED_WIDTH.get())
 
 
@@ -43,7 +43,7 @@ def image_format(path: Path) -> str:
 
 
 def write_images(figures: Mapping[Path, go.Figure]) -> None:
-    """Of figures that are `on_white` and `printed`. One browser draws them all, and needs no network."""
+    """Write charts that were drawn with `printed` and `on_white`. One browser draws them all, and needs no network."""
     import kaleido
     from kaleido.errors import BrowserFailedError, ChromeNotFoundError
 

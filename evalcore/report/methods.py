@@ -7,25 +7,25 @@ from evalcore.analysis.environments import evalcore_name
 from evalcore.analysis.runs import StudyRun, by_cell, first_of_each_cell, group_by
 from evalcore.analysis.scores import RunScore, scores_by_cell
 from evalcore.config.method_info import MethodInfo
-from evalcore.config.overrides import flatten
+from evalcore.config.overrides import flatten_settings
 from evalcore.config.protocol import AVERAGE
 from evalcore.config.run import EarlierDevice, Provenance
 from evalcore.config.study import Study
 from evalcore.config.study_file import dump_study
-from evalcore.config.sweep import show
+from evalcore.config.sweep import format_setting
 from evalcore.report.sheet import Sheet
-from evalcore.report.words import count, listed
-from evalcore.results.protocol_results import Reading
+from evalcore.report.words import join_words, pluralise
+from evalcore.results.protocol_results import ProtocolResults
 from evalcore.search.halving import FIRST_TRIAL_SEED, HOLDOUT, round_sizes
 from evalcore.store import queue
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 
 _WORDS = {"warmup": "warm-up share", "clip": "gradient clipping", "max_length": "maximum length"}
 _WORDS |= {"adam_beta1": "β1", "adam_beta2": "β2", "adam_epsilon": "ε"}
 
 
 def _distinct(values: Iterable[Any]) -> str:
-    return listed(dict.fromkeys(map(str, values)))
+    return join_words(dict.fromkeys(map(str, values)))
 
 
 def _settings(values: dict[str, Any], methods: Mapping[str, MethodInfo]) -> str:
@@ -33,19 +33,21 @@ def _settings(values: dict[str, Any], methods: Mapping[str, MethodInfo]) -> str:
     for path, value in values.items():
         name, _, setting = path.partition(".")
         if setting:
-            parts.append(f"{methods[name].settings[setting].title} {show(value)}")
+            parts.append(f"{methods[name].settings[setting].title} {format_setting(value)}")
         elif name in methods:
             parts.append(methods[name].title)
         else:
-            parts.append(f"{_WORDS.get(name, name.replace('_', ' '))} {show(value)}")
+            parts.append(f"{_WORDS.get(name, name.replace('_', ' '))} {format_setting(value)}")
     return ", ".join(parts)
 
 
-def paragraph(reading: Reading, sheet: Sheet) -> str:
-    """From what the finished runs recorded, so a default that was cut to fit a model is given as it was used."""
-    protocol, done = reading.protocol, sheet.shown(run for run in reading.runs if run.result)
+def methods_paragraph(protocol_results: ProtocolResults, sheet: Sheet) -> str:
+    """Write the methods paragraph from what the finished runs recorded, so it gives each setting as it
+    was really used.
+    """
+    protocol, done = protocol_results.protocol, sheet.shown(run for run in protocol_results.runs if run.result)
     here = [run for run in done if not run.run_type.is_imported]
-    scores = sheet.shown(reading.scores)
+    scores = sheet.shown(protocol_results.scores)
     columns = []
     for column in sheet.columns:
         if counts := [score.rows for score in scores if score.column == column.title]:
@@ -53,58 +55,61 @@ def paragraph(reading: Reading, sheet: Sheet) -> str:
             sizes = _distinct(f"{rows:,}" for rows in counts if rows) or "the"
             columns.append(f"{sheet.titles.get(column.title, column.title)} ({metric} on {sizes} {split} examples)")
     centre = "median" if protocol.centre == "median" else "mean and sample standard deviation"
-    parts = [f"We evaluate on {listed(columns)}, under the reporting rules of {protocol.paper}."]
+    parts = [f"We evaluate on {join_words(columns)}, under the reporting rules of {protocol.paper}."]
     if seeded := [score for score in scores if score.seeded]:
         parts.append(f"We report the {centre} over {_seeds(seeded)}.")
     if AVERAGE in sheet.titles:
-        parts.append(f"{sheet.short_title(AVERAGE)} is the mean of the figures for {listed(sheet.averaged)}.")
+        parts.append(f"{sheet.short_title(AVERAGE)} is the mean of the scores for {join_words(sheet.averaged)}.")
     if transformers := [run for run in here if run.run_type.uses_transformer]:
-        parts += _training(reading, sheet, transformers)
+        parts += _training(protocol_results, sheet, transformers)
     for run_type, runs in group_by(here, lambda run: run.run_type).items():
         if sentence := run_type.methods_sentence(_distinct(run.recipe for run in runs), runs[0].final_result):
             parts.append(sentence)
-    for (recipe, task), run_id in _sources(reading, here).items():
-        training = queue.spec_of(reading.results.workspace, run_id).training
+    for (recipe, task), run_id in _sources(protocol_results, here).items():
+        training = queue.spec_of(protocol_results.results.workspace, run_id).training
         settings = ", ".join(
-            f"{_WORDS.get(k, k.replace('_', ' '))} {show(v)}" for k, v in flatten(training.identity()).items()
+            f"{_WORDS.get(k, k.replace('_', ' '))} {format_setting(v)}"
+            for k, v in flatten_settings(training.identity()).items()
         )
         parts.append(f"The run of {recipe} on {task} that others start from has {settings}.")
-    parts += [*_tuning(reading, sheet), *_testing(sheet)]
+    parts += [*_tuning(protocol_results, sheet), *_testing(sheet)]
     return " ".join([*parts, *(note.partition(" ")[2] for note in sheet.mark_notes), *sheet.remarks]) + "\n"
 
 
-def _sources(reading: Reading, runs: list[StudyRun]) -> dict[tuple[str, str], str]:
+def _sources(protocol_results: ProtocolResults, runs: list[StudyRun]) -> dict[tuple[str, str], str]:
     """Return the id of each run that these runs start from, by its recipe and its task's title."""
     found = {}
     for run in first_of_each_cell(runs):
-        if run.cell.source and (source := queue.spec_of(reading.results.workspace, run.run).start_from):
+        if run.cell.source and (source := queue.spec_of(protocol_results.results.workspace, run.run).start_from):
             recipe, task = run.cell.source
-            found[recipe, reading.results.tasks[task].title] = source
+            found[recipe, protocol_results.results.tasks[task].title] = source
     return found
 
 
 def _seeds(scores: list[RunScore]) -> str:
     counts = list(map(len, scores_by_cell(scores).values()))
     seeds = sorted({score.seed for score in scores if score.seed_origin != "unknown"})
-    amount = (f"{min(counts)} to " if min(counts) < max(counts) else "") + count(max(counts), "seed")
-    return amount + (f" ({listed(map(str, seeds))})" if seeds else "")
+    amount = (f"{min(counts)} to " if min(counts) < max(counts) else "") + pluralise(max(counts), "seed")
+    return amount + (f" ({join_words(map(str, seeds))})" if seeds else "")
 
 
-def _tuning(reading: Reading, sheet: Sheet) -> list[str]:
+def _tuning(protocol_results: ProtocolResults, sheet: Sheet) -> list[str]:
     sentences: dict[str, list[str]] = {}
-    for (recipe, _), trials in by_cell(sheet.shown(reading.results.trials)).items():
+    for (recipe, _), trials in by_cell(sheet.shown(protocol_results.results.trials)).items():
         cell, points = trials[0].cell, [trial.point for trial in trials if trial.seed == FIRST_TRIAL_SEED]
-        grid = "; ".join(f"{path} in {_distinct(show(point[path]) for point in points)}" for path in points[0])
+        grid = "; ".join(
+            f"{path} in {_distinct(format_setting(point[path]) for point in points)}" for path in points[0]
+        )
         search = "with one run at each"
         if len(round_sizes(len(points), cell.budget)) > 1:
-            search = f"by successive halving with a budget of {count(cell.budget, 'run')}"
+            search = f"by successive halving with a budget of {pluralise(cell.budget, 'run')}"
         how = (
-            f"on each task over {count(len(points), 'point')} ({grid}), {search}, "
+            f"on each task over {pluralise(len(points), 'point')} ({grid}), {search}, "
             f"on {cell.training.holdout or HOLDOUT:.0%} of the training rows held out"
         )
         sentences.setdefault(how, []).append(recipe)
     found = [f"We tune {_distinct(recipes)} {how}." for how, recipes in sentences.items()]
-    return [*found, "The reported runs are trained anew at the chosen point, with other seeds."] if found else []
+    return [*found, "The reported runs are retrained at the chosen point, with different seeds."] if found else []
 
 
 def _testing(sheet: Sheet) -> Iterator[str]:
@@ -122,32 +127,32 @@ def _testing(sheet: Sheet) -> Iterator[str]:
         f"Satterthwaite's degrees of freedom and {sheet.correction}."
     )
     if paired := sum(found.is_paired for found in differences):
-        yield f"Runs are paired by seed in {paired:,} of the {count(len(tested), 'comparison')}."
+        yield f"Runs are paired by seed in {paired:,} of the {pluralise(len(tested), 'comparison')}."
     if margin := tested[0].margin:
         yield f"Equivalence is tested by two one-sided tests at 2.5% with a margin of {margin:g}, corrected likewise."
     if looks := max(found.looks for found in differences):
         yield (
-            f"Seeds were added by a group-sequential test with looks at {listed(map(str, looks))} seeds, whose "
+            f"Seeds were added by a group-sequential test with looks at {join_words(map(str, looks))} seeds, whose "
             "p-values and intervals allow for all looks."
         )
 
 
-def _training(reading: Reading, sheet: Sheet, runs: list[StudyRun]) -> list[str]:
+def _training(protocol_results: ProtocolResults, sheet: Sheet, runs: list[StudyRun]) -> list[str]:
     used, titles = {}, {column.task.name: sheet.task_title(column) for column in sheet.columns}
     methods: dict[str, MethodInfo] = {}
     revisions: dict[str, str] = {}
     for run in first_of_each_cell(runs):
-        spec = queue.spec_of(reading.results.workspace, run.run)
+        spec = queue.spec_of(protocol_results.results.workspace, run.run)
         values, revisions[run.recipe] = spec.training.identity(), spec.model.identity
         for name, info in spec.method_infos.items():
-            # By its code, since two studies may give one name to different methods.
+            # Key by the code, because two studies may give one name to different methods.
             key = spec.methods[name].identity if name in spec.methods else name
             del values[name]
             methods[key] = info
             values[key] = {
                 setting: value for setting, value in spec.training.methods[name].items() if value is not None
             }
-        used[run.recipe, titles[run.task]] = flatten(values) if spec.training.trains else {}
+        used[run.recipe, titles[run.task]] = flatten_settings(values) if spec.training.trains else {}
     trained = [values for values in used.values() if values]
     shared = _common(trained)
     optimizer = (
@@ -181,7 +186,7 @@ def _training(reading: Reading, sheet: Sheet, runs: list[StudyRun]) -> list[str]
     for record in records:
         all_devices += [*record.earlier_devices, record]
     devices = _distinct(f"{device.hardware} ({device.device}, {device.precision})" for device in all_devices)
-    return [*parts, f"Runs used {listed(versions)}, on {devices}."]
+    return [*parts, f"Runs used {join_words(versions)}, on {devices}."]
 
 
 def _common(settings: list[dict[str, Any]]) -> dict[str, Any]:
@@ -189,15 +194,15 @@ def _common(settings: list[dict[str, Any]]) -> dict[str, Any]:
     return {name: value for name, value in first.items() if all(values.get(name) == value for values in settings)}
 
 
-def pinned_study(study: Study, pins: Pins) -> str:
-    """With each hub model fixed at the revision that was run."""
+def pinned_study(study: Study, resolved: ResolvedInputs) -> str:
+    """Return the study file, with each hub model pinned to the revision that was run."""
 
     def pinned(model: str) -> str:
-        checkpoint = pins.models.get(model)
+        checkpoint = resolved.models.get(model)
         return f"{checkpoint.source}@{checkpoint.revision}" if checkpoint and checkpoint.is_on_hub else model
 
     recipes = [recipe.model_dump() | {"model": list(map(pinned, recipe.models))} for recipe in study.recipes]
-    data = "".join(f"#   {name}: {dataset.fingerprint}\n" for name, dataset in pins.data.items())
-    data += "".join(f"#   the code of {code.name}: {code.fingerprint}\n" for code in pins.code)
+    data = "".join(f"#   {name}: {dataset.fingerprint}\n" for name, dataset in resolved.data.items())
+    data += "".join(f"#   the code of {code.name}: {code.fingerprint}\n" for code in resolved.code)
     heading = f"# Run with: evalcore run FILE\n# The fingerprints of its data were:\n{data}"
     return heading + dump_study(study.changed(recipes=recipes))

@@ -9,16 +9,21 @@ from evalcore.analysis.marks import run_marks
 from evalcore.config.run import RunResult, RunSpec
 from evalcore.data.kind import kind_of
 from evalcore.report.escape import markdown
-from evalcore.report.methods import paragraph
+from evalcore.report.methods import methods_paragraph
 from evalcore.report.sheet import Sheet
-from evalcore.report.words import count, number
-from evalcore.results.protocol_results import Reading
+from evalcore.report.words import format_number, pluralise
+from evalcore.results.protocol_results import ProtocolResults
 
 
 def model_card(
-    sheet: Sheet, reading: Reading, column: Column, spec: RunSpec, result: RunResult, sentences: list[str]
+    sheet: Sheet,
+    protocol_results: ProtocolResults,
+    column: Column,
+    spec: RunSpec,
+    result: RunResult,
+    sentences: list[str],
 ) -> str:
-    """`sheet` has the recipe's row in that column. `result` is that of the very weights beside the card."""
+    """Write the model card. `sheet` has the recipe's row in `column`, and `result` belongs to the exported weights."""
     task, (row,) = column.task, sheet.table.rows
     about: dict[str, Any] = {"tags": ["evalcore"]} | (
         {"library_name": "transformers"} if spec.run_type.uses_transformer else {}
@@ -26,16 +31,17 @@ def model_card(
     if spec.model.is_on_hub:
         about["base_model"] = spec.model.source
     scores = [
-        f"| {split} | {scored.rows:,} | {markdown(metric_title(task, metric))} | {number(value, 2)} |"
+        f"| {split} | {scored.rows:,} | {markdown(metric_title(task, metric))} | {format_number(value, 2)} |"
         for split, scored in result.splits.items()
         for metric, value in scored.metrics.items()
     ]
-    figure = row.figures[column.title]
-    if figure.spread is not None:
-        spread = f"with a standard deviation of {number(figure.spread, 2)}"
+    score = row.cells[column.title]
+    if score.spread is not None:
+        spread = f"with a standard deviation of {format_number(score.spread, 2)}"
         sentences = [
             *sentences,
-            f"Over {count(figure.seeds, 'seed')}, the recipe's {reading.protocol.centre} is {number(figure.value, 2)} "
+            f"Over {pluralise(score.seeds, 'seed')}, the recipe's {protocol_results.protocol.centre} is "
+            f"{format_number(score.value, 2)} "
             f"({column.detail}), {spread}.",
         ]
     limits = [str(mark) for mark in run_marks(result, column.split)] + list(filter(None, [task.caveat]))
@@ -48,7 +54,7 @@ def model_card(
     parts = [
         f"---\n{yaml.safe_dump(about)}---",
         f"# {markdown(row.name)} on {markdown(task.title)}",
-        markdown(f"A {task.kind} model from the study {reading.results.name}.{labels} {' '.join(sentences)}"),
+        markdown(f"A {task.kind} model from the study {protocol_results.results.name}.{labels} {' '.join(sentences)}"),
         "## Scores of these weights",
         "\n".join(["| split | examples | metric | score |", "|---|--:|---|--:|", *scores]),
         "\n".join(f"- {markdown(limit)}" for limit in limits),
@@ -56,7 +62,7 @@ def model_card(
         "```sh\nevalcore predict THIS_FOLDER file.csv\n```",
         _use(spec, result),
         "## Training",
-        markdown(paragraph(reading, sheet).strip()),
+        markdown(methods_paragraph(protocol_results, sheet).strip()),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 

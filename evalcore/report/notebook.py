@@ -8,7 +8,7 @@ from evalcore.report.sheet import Sheet
 
 
 class ResultsFrame(pd.DataFrame):
-    """A data frame that Jupyter shows as the dashboard's table. Changed or derived, it is an ordinary one."""
+    """A data frame that Jupyter shows as the dashboard's table. Once changed, it shows as an ordinary frame."""
 
     _internal_names = [*pd.DataFrame._internal_names, "_shown"]
     _internal_names_set = set(_internal_names)

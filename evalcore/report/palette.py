@@ -3,7 +3,7 @@
 import colorsys
 from collections.abc import Iterable, Mapping
 
-# Okabe and Ito's colours without their yellow and black, then others that are far from those. All show on white and on
+# Okabe and Ito's colours without their yellow and black, then others far from those. All show on white and on
 # near-black.
 COLOURS = (
     *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#8C6FD8", "#FF8A80"),
@@ -15,7 +15,7 @@ NEUTRAL = "#8A8F98"
 
 
 class Palette:
-    """No two names get one colour, and the symbol changes after every few. A new name takes the next place."""
+    """Gives each name its own colour, in order of first use. The symbol changes after every few names."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._places = {name: place for place, name in enumerate(dict.fromkeys(names))}
@@ -29,7 +29,7 @@ class Palette:
         self._places.setdefault(name, self._place(like))
 
     def renamed(self, names: Mapping[str, str]) -> "Palette":
-        """A copy in which each new name has the look of its old one."""
+        """Return a copy in which each new name has the look of its old one."""
         copy, moved = Palette(), {new: self._place(old) for old, new in names.items()}
         copy._places = self._places | moved
         return copy
@@ -37,7 +37,7 @@ class Palette:
     def colour(self, name: str) -> str:
         if (place := self._place(name)) < len(COLOURS):
             return COLOURS[place]
-        # Steps of an irrational share of the circle never come back to a hue.
+        # Steps of an irrational share of the circle never repeat a hue.
         parts = colorsys.hls_to_rgb(place * 0.381966 % 1, 0.38 + place * 0.754878 % 1 / 4, 0.65)
         return "#" + bytes(round(255 * part) for part in parts).hex().upper()
 

@@ -1,4 +1,7 @@
-"""A table as it is printed: text for every cell, a caption and footnotes. Each format lays out this one thing."""
+"""A table as it is printed: text for every cell, a caption and footnotes.
+
+Every export format lays out this one object.
+"""
 
 import re
 from collections import defaultdict
@@ -7,12 +10,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from evalcore.analysis.columns import Column, averaged
+from evalcore.analysis.columns import Column, averaged_columns
 from evalcore.analysis.failures import Failures
-from evalcore.analysis.marks import KINDS, symbols
+from evalcore.analysis.marks import MARK_KINDS, mark_symbols
 from evalcore.analysis.runs import StudyRun
 from evalcore.analysis.scores import RunScore
-from evalcore.analysis.table import Figure, Row, Table
+from evalcore.analysis.table import CellScore, Row, Table
 from evalcore.analysis.verdicts import Verdict
 from evalcore.config.protocol import AVERAGE
 from evalcore.report import words
@@ -30,9 +33,12 @@ VERDICT_SYMBOLS = {
 _ONLY_HERE = {"better": "△", "worse": "▽"}
 _HIDDEN_GAPS_SHOWN = 4
 EMPTY = "–"
-_WHY_VALIDATION = {False: "for want of public test labels", True: "because not every run was scored on the test split"}
+_WHY_VALIDATION = {
+    False: "since the test labels are not public",
+    True: "because not every run was scored on the test split",
+}
 TEXT_WIDTH = 345
-"""In points: that of LaTeX's article class, which is narrower than any usual paper's."""
+"""The text width of LaTeX's article class, in points. It is narrower than that of any usual paper."""
 
 
 def verdict_symbol(verdict: Verdict) -> str:
@@ -51,7 +57,7 @@ def failure_words(failures: Failures) -> str:
 
 
 @dataclass(frozen=True)
-class Cell:
+class PrintedCell:
     value: str
     spread: str = ""
     symbols: str = ""
@@ -62,11 +68,11 @@ class Cell:
 class Sheet:
     table: Table
     decimals: int | None = None
-    """Without a choice, figures are printed with one, and CSV is unrounded."""
+    """By default, scores are printed with one decimal, and CSV is unrounded."""
     verdicts: Sequence[Verdict] = ()
-    """Also those of rows and columns that are left out, because the correction counted them."""
+    """This includes the verdicts of hidden rows and columns, because the correction counted them."""
     colours: Palette = field(default_factory=Palette)
-    """By the recipes' own names."""
+    """By the recipes' original names."""
     text_width: int = TEXT_WIDTH
 
     @property
@@ -74,8 +80,8 @@ class Sheet:
         return 1 if self.decimals is None else self.decimals
 
     def number(self, value: float, sign: bool = False) -> str:
-        """Every score, spread and gap that is printed anywhere is rounded here."""
-        return words.number(value, self.places, sign)
+        """Format a number. Every score, spread and gap that is printed anywhere is rounded here."""
+        return words.format_number(value, self.places, sign)
 
     @cached_property
     def palette(self) -> Palette:
@@ -83,24 +89,24 @@ class Sheet:
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """The shown name of each recipe that has a row."""
+        """Return the displayed name of each recipe that has a row."""
         return {row.recipe: row.name for row in self.table.measured}
 
     @cached_property
     def titles(self) -> dict[str, str]:
-        """The shown title of each column that is shown, by its key."""
+        """Return the displayed title of each column, by its key."""
         return {heading.key: heading.title for heading in self.table.headings}
 
     @cached_property
     def columns(self) -> list[Column]:
-        """Those that are shown, and those that enter a shown AVG."""
-        in_average = averaged(self.table.columns, self.table.protocol)[0] if AVERAGE in self.titles else {}
+        """Return the columns that are shown, or that enter a shown AVG."""
+        in_average = averaged_columns(self.table.columns, self.table.protocol)[0] if AVERAGE in self.titles else {}
         return [
             column for column in self.table.columns if column.title in self.titles or column.task.name in in_average
         ]
 
     def short_title(self, key: str) -> str:
-        """Without AVG's count of tasks."""
+        """Return a column's title without AVG's count of tasks."""
         return re.sub(r" \(\d+ of \d+\)$", "", self.titles[key]) if key == AVERAGE else self.titles[key]
 
     def task_title(self, column: Column) -> str:
@@ -128,35 +134,35 @@ class Sheet:
     def shown_verdicts(self) -> list[Verdict]:
         return [verdict for row in self.table.measured for key in self.titles if (verdict := self.verdict(row, key))]
 
-    def cells(self) -> list[tuple[Row, list[Cell]]]:
+    def cells(self) -> list[tuple[Row, list[PrintedCell]]]:
         best = {key: self.table.best(key, self.places) for key in self.titles}
         return [
-            (row, [self._cell(row.figures.get(k), row.name in best[k], self.verdict(row, k)) for k in best])
+            (row, [self._cell(row.cells.get(k), row.name in best[k], self.verdict(row, k)) for k in best])
             for row in self.table.rows
         ]
 
-    def _cell(self, figure: Figure | None, best: bool, verdict: Verdict | None) -> Cell:
-        if figure is None:
-            return Cell(EMPTY)
-        shows_spread = self.table.protocol.centre == "mean" and figure.spread is not None
-        return Cell(
-            self.number(figure.value),
-            self.number(figure.spread or 0) if shows_spread else "",
-            symbols(figure.marks) + (verdict_symbol(verdict) if verdict else ""),
+    def _cell(self, score: CellScore | None, best: bool, verdict: Verdict | None) -> PrintedCell:
+        if score is None:
+            return PrintedCell(EMPTY)
+        shows_spread = self.table.protocol.centre == "mean" and score.spread is not None
+        return PrintedCell(
+            self.number(score.value),
+            self.number(score.spread or 0) if shows_spread else "",
+            mark_symbols(score.marks) + (verdict_symbol(verdict) if verdict else ""),
             best,
         )
 
     @property
     def caption(self) -> str:
         table = self.table
-        cells = [figure for row in table.measured for key, figure in row.figures.items() if key != AVERAGE]
-        trained = [figure for figure in cells if all(mark.kind != "untrained" for mark in figure.marks)]
-        counts = sorted({figure.seeds for figure in trained or cells})
-        seeds = words.count(counts[-1], "seed") if counts else "seeds"
+        cells = [score for row in table.measured for key, score in row.cells.items() if key != AVERAGE]
+        trained = [score for score in cells if all(mark.kind != "untrained" for mark in score.marks)]
+        counts = sorted({score.seeds for score in trained or cells})
+        seeds = words.pluralise(counts[-1], "seed") if counts else "seeds"
         seeds = f"{counts[0]} to {seeds}" if len(counts) > 1 else seeds
         centre = "Median" if table.protocol.centre == "median" else "Mean ± sample standard deviation"
         reduced = " (reduced)" if any(row.reduced for row in table.rows) else ""
-        figures = "One run for each figure" if counts == [1] else f"{centre} over {seeds}"
+        figures = "One run for each score" if counts == [1] else f"{centre} over {seeds}"
         return f"{table.name}{reduced}. {figures}, under the {table.protocol.name} protocol."
 
     @property
@@ -164,31 +170,33 @@ class Sheet:
         return [*self.mark_notes, *self.verdict_notes, *self.general_notes]
 
     def _where(self, cells: Sequence[tuple[str, str]], but: str = "") -> list[str]:
-        """These rows and columns in few words, as in "RTE and CoLA of Ours". Empty for all, or all `but` one row."""
+        """Name these cells briefly, such as "RTE and CoLA of Ours". Empty if they are all the cells, apart from the row
+        `but`.
+        """
         rows_in: dict[str, list[str]] = defaultdict(list)
         for name, key in cells:
             rows_in[key].append(name)
         tasks = self.titles.keys() - {AVERAGE}
         keys_of: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for key, names in rows_in.items():
-            is_everyone = len(names) == sum(key in row.figures for row in self.table.measured if row.name != but)
+            is_everyone = len(names) == sum(key in row.cells for row in self.table.measured if row.name != but)
             keys_of[() if is_everyone else tuple(names)].append(key)
         parts = []
         for rows, keys in keys_of.items():
-            columns = "" if len(tasks) > 1 and tasks <= set(keys) else words.listed(map(self.short_title, keys))
-            parts.append(" of ".join(filter(None, [columns, words.listed(rows)])))
+            columns = "" if len(tasks) > 1 and tasks <= set(keys) else words.join_words(map(self.short_title, keys))
+            parts.append(" of ".join(filter(None, [columns, words.join_words(rows)])))
         return [part for part in parts if part]
 
     @property
     def mark_notes(self) -> list[str]:
-        """One for each symbol, which gives each of its details once."""
-        places: dict[str, dict[str, list[tuple[str, str]]]] = {kind: defaultdict(list) for kind in KINDS}
+        """Return one note for each symbol, with each of its details once."""
+        places: dict[str, dict[str, list[tuple[str, str]]]] = {kind: defaultdict(list) for kind in MARK_KINDS}
         for key in self.titles:
             for row in self.table.rows:
-                for mark in row.figures.get(key, Figure(0)).marks:
+                for mark in row.cells.get(key, CellScore(0)).marks:
                     places[mark.kind][mark.detail].append((row.name, key))
         notes = []
-        for kind, (symbol, meaning) in KINDS.items():
+        for kind, (symbol, meaning) in MARK_KINDS.items():
             if len(places[kind]) > 1:
                 places[kind].pop("see its tasks", None)
             parts = [f"{', '.join(self._where(marked)) or 'all'} ({detail})" for detail, marked in places[kind].items()]
@@ -223,7 +231,7 @@ class Sheet:
         return notes
 
     def _failure_notes(self) -> list[str]:
-        """The commonest count stands for all the cells that are not named."""
+        """Return the note on failed runs. The most common count stands for all the cells that are not named."""
         cells: dict[Failures, list[tuple[str, str]]] = defaultdict(list)
         for verdict in (verdict for verdict in self.shown_verdicts if verdict.failures):
             for name, failures in zip((verdict.recipe, verdict.baseline), verdict.failures or (), strict=True):
@@ -261,13 +269,13 @@ class Sheet:
         primary = [verdict.key for verdict in self.verdicts if verdict.is_tested and verdict.is_primary]
         others = sum(verdict.is_tested for verdict in self.verdicts) - len(primary)
         if not others:
-            return f"Holm's correction for {words.count(len(primary), 'comparison')}"
+            return f"Holm's correction for {words.pluralise(len(primary), 'comparison')}"
         if not primary:
-            return f"Benjamini and Hochberg's false discovery rate over {words.count(others, 'comparison')}"
+            return f"Benjamini and Hochberg's false discovery rate over {words.pluralise(others, 'comparison')}"
         title = self.short_title(primary[0]) if primary[0] in self.titles else primary[0]
         return (
-            f"Holm's correction for {words.count(len(primary), 'primary comparison')} on {title}, "
-            f"and Benjamini and Hochberg's false discovery rate over the {words.count(others, 'other')}"
+            f"Holm's correction for {words.pluralise(len(primary), 'primary comparison')} on {title}, "
+            f"and Benjamini and Hochberg's false discovery rate over the {words.pluralise(others, 'other')}"
         )
 
     def hidden_gap_text(self, verdict: Verdict) -> str:
@@ -279,7 +287,7 @@ class Sheet:
             if n
         ]
         return (
-            f"{words.listed(shares)} failed, which hides a gap of {self.number(hidden.gap, sign=True)} between the "
+            f"{words.join_words(shares)} failed, which hides a gap of {self.number(hidden.gap, sign=True)} between the "
             f"others; a run of {names[0]} beats a run of {names[1]} {verdict.win_chance:.0%} of the time"
         )
 
@@ -291,34 +299,37 @@ class Sheet:
             if names and remark.follows_name:
                 notes.append(f"{names[0]}, {remark.text}.")
             elif names:
-                notes.append(remark.text + ("." if len(names) == len(self.names) else f" for {words.listed(names)}."))
+                notes.append(
+                    remark.text + ("." if len(names) == len(self.names) else f" for {words.join_words(names)}.")
+                )
         return notes
 
     @property
     def general_notes(self) -> list[str]:
-        """The notes that belong to no one figure."""
+        """Return the notes that belong to no single score."""
         table, notes = self.table, []
         if reduced := [row.name for row in table.measured if row.reduced]:
-            whose = "" if len(reduced) == len(table.measured) else f" ({words.listed(reduced)})"
-            notes.append(f"Reduced{whose}: a cut-down protocol, whose figures do not compare with published ones.")
+            whose = "" if len(reduced) == len(table.measured) else f" ({words.join_words(reduced)})"
+            notes.append(f"Reduced{whose}: a cut-down protocol, whose scores cannot be compared with published ones.")
         if any(row.points > 1 for row in table.rows):
-            notes.append("A sweep shows only its best point, picked on these very figures, which flatters it.")
+            notes.append("A sweep shows only its best point, picked on these same scores, which flatters it.")
         columns = [column for column in table.columns if column.title in self.titles]
         on_validation = [column for column in columns if table.protocol.prefers_test and not column.is_test]
         for has_labels, cause in _WHY_VALIDATION.items():
             if tasks := [
                 self.task_title(column) for column in on_validation if ("test" in column.task.rows) == has_labels
             ]:
-                notes.append(f"Validation split, {cause}: {words.listed(dict.fromkeys(tasks))}.")
+                notes.append(f"Validation split, {cause}: {words.join_words(dict.fromkeys(tasks))}.")
         if AVERAGE in self.titles and set(self.averaged) != set(map(self.task_title, columns)):
-            notes.append(f"{self.short_title(AVERAGE)} covers {words.listed(self.averaged)}.")
+            notes.append(f"{self.short_title(AVERAGE)} covers {words.join_words(self.averaged)}.")
         notes += self.remarks
         notes += dict.fromkeys(column.task.caveat for column in columns if column.task.caveat)
         return notes + [f"{row.name} was not measured here. Source: {row.source}." for row in table.rows if row.source]
 
     @property
     def averaged(self) -> list[str]:
-        """The titles of the tasks that AVG covers."""
+        """Return the titles of the tasks that AVG covers."""
         return [
-            self.task_title(columns[0]) for columns in averaged(self.table.columns, self.table.protocol)[0].values()
+            self.task_title(columns[0])
+            for columns in averaged_columns(self.table.columns, self.table.protocol)[0].values()
         ]

@@ -1,11 +1,11 @@
-"""What a verdict says, in words."""
+"""Verdicts in words."""
 
 from collections import Counter
 
 from evalcore.analysis.verdicts import Verdict
 from evalcore.config.protocol import AVERAGE
 from evalcore.report.sheet import Sheet
-from evalcore.report.words import count, listed, small
+from evalcore.report.words import format_gap, join_words, pluralise
 
 _VERBS = {"better": "beats", "worse": "trails"}
 UNSEEN_FAILURES = (
@@ -15,7 +15,7 @@ UNSEEN_FAILURES = (
 
 
 def comparison_sentence(sheet: Sheet) -> str:
-    """Two sentences at most: who leads, and what is settled. The table and its notes have the rest."""
+    """Say in at most two sentences who leads and what is settled. The table and its notes have the rest."""
     verdicts = sheet.shown_verdicts
     judged = [verdict for verdict in verdicts if verdict.difference]
     if not judged:
@@ -28,7 +28,7 @@ def comparison_sentence(sheet: Sheet) -> str:
     rival = min(judged, key=lambda verdict: (verdict.key != key, place.get(verdict.recipe, len(place))))
     outcomes: Counter[str] = Counter(verdict.outcome for verdict in judged)
     names = ("better", "worse", "less stable", "equivalent", "identical", "not settled")
-    tally = listed(f"{outcomes[name]:,} {name}" for name in names if outcomes[name])
+    tally = join_words(f"{outcomes[name]:,} {name}" for name in names if outcomes[name])
     if claim := _claims(sheet, [rival]):
         first = f"{rival.recipe} {claim[0]}"
     else:
@@ -51,14 +51,14 @@ def _leader(sheet: Sheet) -> str:
 
 
 def _claims(sheet: Sheet, verdicts: list[Verdict]) -> list[str]:
-    """Of one recipe: one for each outcome that is settled, to follow its name."""
+    """Return one phrase for each settled outcome of a recipe, to follow its name."""
     claims = []
     for outcome in ("better", "worse", "less stable", "equivalent", "identical"):
         if not (settled := [verdict for verdict in verdicts if verdict.outcome == outcome]):
             continue
         first, title = settled[0], sheet.short_title(settled[0].key)
         if outcome == "identical":
-            claim = f"gives the very predictions of {first.baseline} on {title}"
+            claim = f"gives the same predictions as {first.baseline} on {title}"
         elif outcome == "less stable":
             counts = " against ".join(f"{one.failed} of {one.runs}" for one in first.failures or ())
             claim = f"is less stable than {first.baseline} on {title} ({counts} runs failed)"
@@ -66,7 +66,7 @@ def _claims(sheet: Sheet, verdicts: list[Verdict]) -> list[str]:
             claim = f"is equivalent to {first.baseline} on {title}, within {first.margin:g}"
         else:
             claim = f"{_VERBS[outcome]} {first.baseline} {_by(sheet, first)}"
-        more = listed((sheet.short_title(verdict.key) for verdict in settled[1:]), 2)
+        more = join_words((sheet.short_title(verdict.key) for verdict in settled[1:]), 2)
         only = ", over seeds only" if first.over_seeds_only else ""
         claims.append(claim + (f", also on {more}" if more else "") + only)
     return claims
@@ -82,12 +82,12 @@ def _one_rival(sheet: Sheet, verdicts: list[Verdict]) -> str:
         first = f"{recipe} {', but '.join(claims)}."
     unsettled = [verdict for verdict in ordered if verdict.outcome == "not settled"]
     if len(unsettled) > 1 and claims:
-        return f"{first} Not settled: {listed((sheet.short_title(verdict.key) for verdict in unsettled), 3)}."
+        return f"{first} Not settled: {join_words((sheet.short_title(verdict.key) for verdict in unsettled), 3)}."
     return f"{first} {open_sentence(sheet, unsettled[0])}" if unsettled else first
 
 
 def _gap(sheet: Sheet, value: float) -> str:
-    return small(value) if sheet.decimals is None else sheet.number(value)
+    return format_gap(value) if sheet.decimals is None else sheet.number(value)
 
 
 def _by(sheet: Sheet, verdict: Verdict) -> str:
@@ -115,10 +115,10 @@ def open_sentence(sheet: Sheet, verdict: Verdict) -> str:
 
 
 def settling_sentence(sheet: Sheet, verdict: Verdict, is_going_on: bool) -> str:
-    """Where a primary comparison of `settle` stands."""
+    """Say where a primary comparison of `settle` stands."""
     if not verdict.difference:
         return f"{verdict.recipe} has no verdict: {verdict.reason}."
-    seeds = count(verdict.look, "seed")
+    seeds = pluralise(verdict.look, "seed")
     if claim := _claims(sheet, [verdict]):
         return f"{verdict.recipe} {claim[0]}, after {seeds}."
     if verdict.next_seeds:

@@ -8,27 +8,27 @@ from evalcore.executors.local.gpu_status import GpuStatus
 from evalcore.store.studies import Member
 
 
-def number(value: float, decimals: int = 1, sign: bool = False) -> str:
+def format_number(value: float, decimals: int = 1, sign: bool = False) -> str:
     return f"{value:{'+' if sign else ''}z.{decimals}f}"
 
 
-def small(value: float) -> str:
-    """A gap, with a second decimal where one would show it as 0."""
-    return number(value, 2 if 0 < abs(value) < 0.095 else 1)
+def format_gap(value: float) -> str:
+    """Format a gap, with a second decimal if one would show it as 0."""
+    return format_number(value, 2 if 0 < abs(value) < 0.095 else 1)
 
 
-def count(amount: int, noun: str) -> str:
+def pluralise(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
-def listed(items: Iterable[str], limit: int | None = None) -> str:
+def join_words(items: Iterable[str], limit: int | None = None) -> str:
     items = list(items)
     if limit and len(items) > limit + 1:
         items = [*items[:limit], f"{len(items) - limit} more"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 57.5:
         return f"{max(round(seconds / 5) * 5, 5) if seconds > 10 else max(round(seconds), 1)} s"
     minutes = round(seconds / 60)
@@ -37,14 +37,14 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.1f} days"
 
 
-def size(amount: int) -> str:
+def format_size(amount: int) -> str:
     if amount < 10**6:
         return f"{amount / 1e3:,.0f} kB"
     return f"{amount / 1e6:,.1f} MB" if amount < 10**9 else f"{amount / 1e9:,.1f} GB"
 
 
 def run_role(run: Member) -> str:
-    """What a study's member is for, if not for its table."""
+    """Say what a run is for, if it is not in its study's table."""
     if run.role == "trial":
         return "trial of " + ", ".join(f"{path}={value}" for path, value in run.point.items())
     return "for others to start from" if run.role else ""
@@ -54,18 +54,20 @@ def run_label(run: Member, task: str) -> str:
     return ", ".join(filter(None, [f"{run.recipe} on {task}", f"seed {run.seed}", run_role(run)]))
 
 
-def waits(places: Mapping[tuple[str, str], int]) -> list[str]:
-    return [f"{place}, with {count(runs, 'run')} waiting: {why.rstrip('.')}." for (place, why), runs in places.items()]
+def waiting_sentences(places: Mapping[tuple[str, str], int]) -> list[str]:
+    return [
+        f"{place}, with {pluralise(runs, 'run')} waiting: {why.rstrip('.')}." for (place, why), runs in places.items()
+    ]
 
 
 def file_stem(name: str) -> str:
     return re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "results"
 
 
-def trouble_sentence(card: GpuStatus) -> str:
-    wait = card.retry_at - time.time()
-    if card.runs and wait <= 0:
+def gpu_problem_sentence(gpu: GpuStatus) -> str:
+    wait = gpu.retry_at - time.time()
+    if gpu.runs and wait <= 0:
         outlook = "It is being tried again."
     else:
-        outlook = f"It is tried again in {duration(wait)}." if wait >= 1 else "The next run tries it again."
-    return f"{card.name} ({card.device}) is set aside. {card.trouble} {outlook}"
+        outlook = f"It is tried again in {format_duration(wait)}." if wait >= 1 else "The next run tries it again."
+    return f"{gpu.name} ({gpu.device}) is set aside. {gpu.problem} {outlook}"

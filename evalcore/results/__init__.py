@@ -1,1 +1,1 @@
-"""Loading stored studies as typed runs, and reading them under a protocol."""
+"""Load stored studies as typed runs, and read them under a protocol."""

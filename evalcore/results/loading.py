@@ -1,4 +1,4 @@
-"""Loading stored studies. It reads the workspace and nothing else: it asks no hub, and runs no user's code."""
+"""Load stored studies. This reads only the workspace: it contacts no hub, and runs no user's code."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,17 +8,17 @@ from functools import cached_property, lru_cache
 from evalcore.analysis.environments import mixed_cells
 from evalcore.analysis.marks import Mark
 from evalcore.analysis.runs import StudyRun
-from evalcore.config.code import Code
+from evalcore.config.code import CopiedCode
 from evalcore.config.protocol import find_protocol
 from evalcore.config.study import Study
 from evalcore.data.task import Task
-from evalcore.errors import EvalcoreError, suggest
+from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.results import user_metrics
 from evalcore.results.outdated import outdated_runs
-from evalcore.results.protocol_results import Reading
+from evalcore.results.protocol_results import ProtocolResults
 from evalcore.results.stored_runs import StoredRuns
 from evalcore.store import files, studies
-from evalcore.store.pins import Pins, parsed
+from evalcore.store.resolved_inputs import ResolvedInputs, parse_record
 from evalcore.store.workspace import Workspace
 
 
@@ -27,19 +27,19 @@ class Results(StoredRuns):
     """Stored runs that can be read under any protocol."""
 
     unfiltered: "Results | None" = None
-    """If some recipes are hidden: all of them. Picks and verdicts never depend on what is hidden."""
+    """The same results with every recipe, if some are hidden. Picks and verdicts never depend on what is hidden."""
 
     @classmethod
-    def load(cls, workspace: Workspace, keys: Sequence[studies.Key]) -> "Results":
+    def load(cls, workspace: Workspace, keys: Sequence[studies.StudyKey]) -> "Results":
         """Load these studies. A recipe whose name is in several of them gets its study's name in front."""
-        records = [studies.record(workspace, key) for key in dict.fromkeys(keys)]
-        loaded = [parsed(workspace, record) for record in records]
+        records = [studies.load_record(workspace, key) for key in dict.fromkeys(keys)]
+        loaded = [parse_record(workspace, record) for record in records]
         _check_same_tasks(loaded)
         metrics = _user_metrics(loaded)
         name_counts = Counter(recipe.name for study, _ in loaded for recipe in study.recipes)
         runs = []
-        for record, (study, pins) in zip(records, loaded, strict=True):
-            for run in _study_runs(workspace, record.id, study, pins):
+        for record, (study, resolved) in zip(records, loaded, strict=True):
+            for run in _study_runs(workspace, record.id, study, resolved):
                 prefix = f"{study.name}: " if name_counts[run.sweep] > 1 else ""
                 runs.append(replace(run, recipe=prefix + run.recipe, sweep=prefix + run.sweep) if prefix else run)
 
@@ -54,39 +54,39 @@ class Results(StoredRuns):
             workspace=workspace,
             records=records,
             studies=[study for study, _ in loaded],
-            pins={study.name: pins for study, pins in loaded},
+            resolved={study.name: resolved for study, resolved in loaded},
             runs=in_table,
-            own_metrics=metrics,
+            user_metrics_by_task=metrics,
             helpers=[run for run in runs if run.role],
         )
 
     @classmethod
     def current(cls, workspace: Workspace, names: Sequence[str], recipes: Sequence[str] = ()) -> "Results":
         """Like `load` and `only`, but cached until one of the studies changes."""
-        stamps = tuple(studies.stamp(workspace, name) for name in names)
+        stamps = tuple(studies.change_stamp(workspace, name) for name in names)
         return _cached_results(workspace, tuple(names), tuple(recipes), stamps)
 
     def only(self, recipes: Sequence[str]) -> "Results":
         if unknown := sorted(set(recipes) - set(self.recipes)):
-            raise EvalcoreError(f"There is no recipe '{unknown[0]}'. {suggest(unknown[0], self.recipes)}")
+            raise EvalcoreError(f"There is no recipe '{unknown[0]}'. {suggest_name(unknown[0], self.recipes)}")
         runs = [run for run in self.runs if run.recipe in recipes]
         return replace(self, runs=runs, unfiltered=self.unfiltered or self, damaged={})
 
     def only_task(self, task: str) -> "Results":
         return replace(self, runs=[run for run in self.runs if run.task == task], unfiltered=None)
 
-    def read(self, protocol: str | None = None, best: bool = False, published: bool = False) -> Reading:
+    def read(self, protocol: str | None = None, best: bool = False, published: bool = False) -> ProtocolResults:
         """Read the runs under a protocol, by default the first study's."""
         key = (protocol or self.studies[0].protocol, best, published)
         if key not in self._by_protocol:
             rules, split = find_protocol(key[0]), self.studies[0].split
             rules = replace(rules, prefers_test=split == "test") if split else rules
             unfiltered = self.unfiltered.read(*key) if self.unfiltered else None
-            self._by_protocol[key] = Reading(self, rules, best, published, unfiltered)
+            self._by_protocol[key] = ProtocolResults(self, rules, best, published, unfiltered)
         return self._by_protocol[key]
 
     @cached_property
-    def _by_protocol(self) -> dict[tuple[str, bool, bool], Reading]:
+    def _by_protocol(self) -> dict[tuple[str, bool, bool], ProtocolResults]:
         return {}
 
 
@@ -95,10 +95,10 @@ def _cached_results(workspace: Workspace, names: tuple[str, ...], recipes: tuple
     return _cached_results(workspace, names, (), stamps).only(recipes) if recipes else Results.load(workspace, names)
 
 
-def _check_same_tasks(loaded: list[tuple[Study, Pins]]) -> None:
+def _check_same_tasks(loaded: list[tuple[Study, ResolvedInputs]]) -> None:
     tasks: dict[str, Task] = {}
-    for study, pins in loaded:
-        for task in pins.tasks.values():
+    for study, resolved in loaded:
+        for task in resolved.tasks.values():
             first = tasks.setdefault(task.name, task)
             if (first.kind, first.labels, first.positive == 0) != (task.kind, task.labels, task.positive == 0):
                 raise EvalcoreError(
@@ -106,21 +106,22 @@ def _check_same_tasks(loaded: list[tuple[Study, Pins]]) -> None:
                 )
 
 
-def _user_metrics(loaded: list[tuple[Study, Pins]]) -> dict[str, dict[str, Code]]:
+def _user_metrics(loaded: list[tuple[Study, ResolvedInputs]]) -> dict[str, dict[str, CopiedCode]]:
     """Return the user's metrics of all these studies, by task and name."""
-    metrics: dict[str, dict[str, Code]] = {task: {} for _, pins in loaded for task in pins.tasks}
-    for study, pins in loaded:
+    metrics: dict[str, dict[str, CopiedCode]] = {task: {} for _, resolved in loaded for task in resolved.tasks}
+    for study, resolved in loaded:
         for task in study.tasks:
             for name in study.metrics_of(task):
-                if metrics[task].setdefault(name, pins.metrics[name]).identity != pins.metrics[name].identity:
+                if metrics[task].setdefault(name, resolved.metrics[name]).identity != resolved.metrics[name].identity:
                     raise EvalcoreError(
-                        f"The metric '{name}' has other code in '{study.name}', so the studies cannot share a table."
+                        f"The metric '{name}' has different code in '{study.name}', so the studies cannot share a "
+                        "table."
                     )
     return metrics
 
 
-def _study_runs(workspace: Workspace, key: int, study: Study, pins: Pins) -> list[StudyRun]:
-    cells, tasks, protocol = pins.cells(study), pins.tasks, find_protocol(study.protocol)
+def _study_runs(workspace: Workspace, key: int, study: Study, resolved: ResolvedInputs) -> list[StudyRun]:
+    cells, tasks, protocol = resolved.cells(study), resolved.tasks, find_protocol(study.protocol)
     by_recipe = {(cell.recipe, cell.task): cell for cell in cells}
     # Workspace format 3 gave other names to the rows of a recipe that mixes imported and real models.
     by_model = {(cell.sweep, cell.model, cell.task): cell for cell in cells}
@@ -149,20 +150,20 @@ def _study_runs(workspace: Workspace, key: int, study: Study, pins: Pins) -> lis
                 marks=(Mark("imported", "said not to depend on a seed"),) if cell.sweep in deterministic else (),
             )
         )
-    outdated = outdated_runs(workspace, study, pins, runs)
+    outdated = outdated_runs(workspace, study, resolved, runs)
     for index, run in enumerate(runs):
         if fault := outdated.get(run.run):
             runs[index] = replace(run, outdated=fault, marks=(*run.marks, Mark("outdated", fault.reason)))
     return runs
 
 
-def _read_user_metrics(workspace: Workspace, run: StudyRun, metrics: dict[str, Code]) -> None:
+def _read_user_metrics(workspace: Workspace, run: StudyRun, metrics: dict[str, CopiedCode]) -> None:
     """Add each metric's stored value to the run's result. If there is none, add the cause to `metric_errors`."""
     if not (metrics and run.result and run.result.splits and run.run_type.has_predictions):
         return
     for name, code in metrics.items():
         try:
-            for split, scores in user_metrics.read(code, files.folder(workspace, run.run, run.result)).items():
+            for split, scores in user_metrics.read(code, files.run_folder_of(workspace, run.run, run.result)).items():
                 run.result.splits[split].metrics[name] = float(scores[0])
         except EvalcoreError as error:
             run.metric_errors[name] = str(error)

@@ -1,4 +1,4 @@
-"""Finding the stored runs whose result a later fix changes. It asks no hub, and runs no user's code."""
+"""Find the stored runs whose result a later fix changes. This contacts no hub, and runs no user's code."""
 
 import json
 import re
@@ -20,28 +20,30 @@ from evalcore.data.imported.predictions_file import read_file
 from evalcore.data.imported.scores_file import NoScoresError
 from evalcore.data.kind import kind_of
 from evalcore.data.sampling import has_copies
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.rereading import Misreading, misreading
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.rereading import Misreading, find_misreading
 from evalcore.errors import EvalcoreError
 from evalcore.planning import importing
 from evalcore.plugins import setting_files
 from evalcore.runners.imported import import_predictions
 from evalcore.store import queue
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 
 
-def outdated_runs(workspace: Workspace, study: Study, pins: Pins, runs: list[StudyRun]) -> dict[str, Outdated]:
-    """By run id."""
+def outdated_runs(
+    workspace: Workspace, study: Study, resolved: ResolvedInputs, runs: list[StudyRun]
+) -> dict[str, Outdated]:
+    """Return why each outdated run is outdated, by run id."""
     found: dict[str, Outdated] = {}
     of_cells: dict[tuple[str, str], Outdated | None] = {}
     for run in runs:
-        # Rows or files that are damaged or gone are reported by whatever needs them.
+        # Damaged or missing rows and files are reported by whatever needs them.
         with suppress(EvalcoreError, OSError, ValueError, KeyError):
             if (key := (run.recipe, run.task)) not in of_cells:
                 of_cells[key] = None
-                of_cells[key] = next(_of_cell(workspace, study, pins, run), None)
-            if fault := of_cells[key] or (run.result and next(_of_result(workspace, study, pins, run), None)):
+                of_cells[key] = next(_of_cell(workspace, study, resolved, run), None)
+            if fault := of_cells[key] or (run.result and next(_of_result(workspace, study, resolved, run), None)):
                 found[run.run] = fault
     faulty_cells = {(run.recipe, run.task) for run in runs if run.run in found}
     while waiting := [run for run in runs if run.cell.source in faulty_cells and run.run not in found]:
@@ -51,34 +53,34 @@ def outdated_runs(workspace: Workspace, study: Study, pins: Pins, runs: list[Stu
 
 
 @cached(LRUCache(256), key=lambda data, source: (data.model_dump_json(), source), lock=Lock())
-def data_fault(data: Dataset, source: OwnData) -> Misreading | None:
-    return None if data.reader_version else misreading(data, source)
+def data_fault(data: Dataset, source: DatasetConfig) -> Misreading | None:
+    return None if data.reader_version else find_misreading(data, source)
 
 
-def _of_cell(workspace: Workspace, study: Study, pins: Pins, run: StudyRun) -> Iterator[Outdated]:
+def _of_cell(workspace: Workspace, study: Study, resolved: ResolvedInputs, run: StudyRun) -> Iterator[Outdated]:
     cell = run.cell
-    data, is_own = pins.data[cell.task], cell.task in study.data
+    data, is_own = resolved.data[cell.task], cell.task in study.data
     if is_own and cell.run_type.has_predictions and (fault := data_fault(data, study.data[cell.task])):
         yield Outdated(fault.reason, "read the data")
     if is_own and cell.run_type.is_fine_tuned and kind_of(data.task).is_continuous and not data.task.score_scale:
         yield Outdated("its result depended on the unit of the scores", "read the data")
-    if pins.planner_version or cell.run_type.is_imported:
+    if resolved.planner_version or cell.run_type.is_imported:
         return
     if (cell.training.holdout or cell.candidates) and has_copies(data):
         yield Outdated("its holdout did not keep copies together", "plan")
     if not cell.run_type.uses_transformer:
         return
-    model, spec = pins.checkpoint(cell), queue.spec_of(workspace, run.run)
+    model, spec = resolved.checkpoint(cell), queue.spec_of(workspace, run.run)
     is_pooled = is_own and cell.training.trains and not kind_of(data.task).has_windows
     if is_pooled and sentence_pooling(model) not in (None, "last"):
         yield Outdated("the model was not read through its own pooling", "plan")
-    for name in cell.training.methods.keys() & pins.methods.keys():
-        texts = setting_files.texts_of(pins.methods[name], spec.training.methods.get(name, {}))
-        if any(text.startswith("/") or setting_files.find(text, pins.methods[name]) for text in texts):
+    for name in cell.training.methods.keys() & resolved.methods.keys():
+        texts = setting_files.possible_paths(resolved.methods[name], spec.training.methods.get(name, {}))
+        if any(text.startswith("/") or setting_files.find_setting_file(text, resolved.methods[name]) for text in texts):
             yield Outdated("a file that its method names may have changed since", "plan")
     if (
         "keeps_special_tokens" not in spec.model_fields_set
-    ):  # from before a launch checked a checkpoint against stock transformers
+    ):  # The run predates the launch check against stock transformers.
         if model.trusted and (model_json(model, "config.json") or {}).get("auto_map"):
             yield Outdated("a stock class may have taken the place of the model's own", "plan")
         if _spells_added_tokens(model, data):
@@ -96,42 +98,42 @@ def _spells_added_tokens(model: Checkpoint, data: Dataset) -> bool:
     return texts is not None and bool(texts.str.contains("|".join(map(re.escape, tokens))).any())
 
 
-def _of_result(workspace: Workspace, study: Study, pins: Pins, run: StudyRun) -> Iterator[Outdated]:
+def _of_result(workspace: Workspace, study: Study, resolved: ResolvedInputs, run: StudyRun) -> Iterator[Outdated]:
     cell, provenance = run.cell, run.final_result.provenance
     if cell.run_type.is_imported:
-        if not provenance.reader_version and _reads_differently(study, pins, cell, run.seed, run.run):
+        if not provenance.reader_version and _reads_differently(study, resolved, cell, run.seed, run.run):
             yield Outdated("its file reads differently now", "read the import")
         return
     is_cut = any(provenance.truncated.values())
-    if is_cut and not pins.planner_version and cell.task in study.data and not cell.written.max_length:
+    if is_cut and not resolved.planner_version and cell.task in study.data and not cell.written.max_length:
         yield Outdated("its texts were cut at a default length", "plan")
     is_half = provenance.precision in ("bf16", "fp16") and cell.training.precision == "auto"
     if is_half and not provenance.scoring_precision:
         yield Outdated("it was scored in half precision", "repeat")
-    if cell.training.mode == "zero_shot" and pins.data[cell.task].task.zero_shot == "sentiment":
-        counts = provenance.label_tokens  # the first releases did not record them
-        may_be_uneven = len(set(counts.values())) > 1 if counts else pins.checkpoint(cell).local
-        if may_be_uneven and not pins.planner_version:
+    if cell.training.mode == "zero_shot" and resolved.data[cell.task].task.zero_shot == "sentiment":
+        counts = provenance.label_tokens  # The first releases did not record them.
+        may_be_uneven = len(set(counts.values())) > 1 if counts else resolved.checkpoint(cell).local
+        if may_be_uneven and not resolved.planner_version:
             yield Outdated("it favoured the label with fewer tokens", "plan")
-    own_methods = cell.training.methods.keys() & pins.methods.keys()
-    lost_lists = not provenance.max_length  # both came with the same release
-    if lost_lists and any("state_dict" not in pins.methods[name].info.hooks for name in own_methods):
+    own_methods = cell.training.methods.keys() & resolved.methods.keys()
+    lost_lists = not provenance.max_length  # The release that fixed this also began to record `max_length`.
+    if lost_lists and any("state_dict" not in resolved.methods[name].info.hooks for name in own_methods):
         with workspace.log(run.run).open("rb") as log:
             if any(b"Resuming after step" in line for line in log):
                 yield Outdated("it resumed without some of its method's state", "repeat")
 
 
-def _import_key(study: Study, pins: Pins, cell: Cell, seed: int, run_id: str) -> tuple[Any, ...]:
-    return run_id, cell.model, cell.sweep, pins.data[cell.task].reader_version
+def _import_key(study: Study, resolved: ResolvedInputs, cell: Cell, seed: int, run_id: str) -> tuple[Any, ...]:
+    return run_id, cell.model, cell.sweep, resolved.data[cell.task].reader_version
 
 
 @cached(LRUCache(20_000), key=_import_key, lock=Lock())
-def _reads_differently(study: Study, pins: Pins, cell: Cell, seed: int, run_id: str) -> bool:
-    """A file that is gone cannot be judged."""
-    data = pins.data[cell.task]
+def _reads_differently(study: Study, resolved: ResolvedInputs, cell: Cell, seed: int, run_id: str) -> bool:
+    """Return whether an imported file would give another run today. A missing file counts as unchanged."""
+    data = resolved.data[cell.task]
     try:
         if not cell.run_type.has_predictions:
-            return run_id not in _score_runs_now(study, pins, cell)
+            return run_id not in _score_runs_now(study, resolved, cell)
         now = import_predictions(cell, seed, data)
     except NoScoresError:
         return False
@@ -139,17 +141,20 @@ def _reads_differently(study: Study, pins: Pins, cell: Cell, seed: int, run_id: 
         return True
     if not now:
         return False
-    # An earlier evalcore did not keep a column named `id`, so there is nothing here to match it with.
+    # Earlier releases did not keep a column named `id`, so there is nothing to match the predictions with.
     has_id = cell.task in study.data and not data.reader_version
     tables = (read_file(Path(file), data.task) for file in now.result.provenance.files)
     return now.id != run_id or (has_id and any(table.find("id") for table in tables))
 
 
-def _scores_key(study: Study, pins: Pins, cell: Cell) -> tuple[Any, ...]:
+def _scores_key(study: Study, resolved: ResolvedInputs, cell: Cell) -> tuple[Any, ...]:
     return study.model_dump_json(), cell.model, cell.sweep, cell.task
 
 
 @cached(TTLCache(64, ttl=10), key=_scores_key, lock=Lock())
-def _score_runs_now(study: Study, pins: Pins, cell: Cell) -> set[str]:
-    """Read once for all the runs of a cell."""
-    return {member.run for member in importing.Importer(study, Pins(), Pins(data=pins.data)).members(cell)}
+def _score_runs_now(study: Study, resolved: ResolvedInputs, cell: Cell) -> set[str]:
+    """Read a cell's file of scores once, for all of its runs."""
+    return {
+        member.run
+        for member in importing.Importer(study, ResolvedInputs(), ResolvedInputs(data=resolved.data)).members(cell)
+    }

@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache
 
-from evalcore.analysis.columns import Column, choose_columns, leading
-from evalcore.analysis.remarks import remarks
+from evalcore.analysis.columns import Column, choose_columns, leading_columns
+from evalcore.analysis.remarks import table_remarks
 from evalcore.analysis.runs import StudyRun, group_by
 from evalcore.analysis.scores import RunScore, run_scores
-from evalcore.analysis.sides import Sides, noise
+from evalcore.analysis.sides import Sides, noise_by_source
 from evalcore.analysis.sweeps import Pick, best_per_task
 from evalcore.analysis.table import Table, build_table
-from evalcore.analysis.verdicts import Question, Verdict, compare, measure
+from evalcore.analysis.verdicts import Comparison, Verdict, compare_recipes, uncorrected_verdict
 from evalcore.config.protocol import AVERAGE, Protocol
 from evalcore.data.kind import kind_of
-from evalcore.data.resampling import groups_of, resample, seed_of
-from evalcore.errors import EvalcoreError, suggest
+from evalcore.data.resampling import bootstrap_scores, groups_of, seed_of
+from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.results import user_metrics
 from evalcore.results.stored_runs import RunFiles, StoredRuns
 from evalcore.store import files
@@ -32,15 +32,15 @@ _draws_lock = Lock()
 _PREDICTIONS_AT_ONCE = 5_000_000
 
 
-class Reading:
-    """Results under one protocol. With `best`, each sweep is one row, of its best point on each task."""
+class ProtocolResults:
+    """Results under one protocol. With `best`, each sweep is one row, made of its best point on each task."""
 
     def __init__(
-        self, results: StoredRuns, protocol: Protocol, best: bool, published: bool, whole: "Reading | None"
+        self, results: StoredRuns, protocol: Protocol, best: bool, published: bool, whole: "ProtocolResults | None"
     ) -> None:
         self.results, self.protocol = results, protocol
-        self.whole: Reading = whole or self
-        """The same, including the rows that are hidden."""
+        self.whole: ProtocolResults = whole or self
+        """The same results, including the hidden rows."""
         self.columns: list[Column]
         self.picks: list[Pick]
         self.runs: list[StudyRun]
@@ -51,7 +51,7 @@ class Reading:
             shown = set(map(row_of, results.runs))
             self.runs = [run for run in whole.runs if row_of(run) in shown]
         else:
-            self.columns = choose_columns(results.runs, results.tasks, protocol, results.own_metrics)
+            self.columns = choose_columns(results.runs, results.tasks, protocol, results.user_metrics_by_task)
             self.runs, self.picks = best_per_task(results.runs, self.columns, protocol) if best else (results.runs, [])
         self.scores = run_scores(self.runs, self.columns)
         self._published = published
@@ -61,34 +61,36 @@ class Reading:
     @cached_property
     def table(self) -> Table:
         table = build_table(self.results.name, self.runs, self.scores, self.columns, self.protocol, self._published)
-        return replace(table, remarks=remarks(self.runs, self.picks, self.columns))
+        return replace(table, remarks=table_remarks(self.runs, self.picks, self.columns))
 
     def scores_in(self, column: Column) -> list[RunScore]:
         return [score for score in self.scores if score.column == column.title]
 
     def rows_of(self, name: str) -> list[str]:
-        """The row of this name, or else those of the recipe that is written so, as `plain (best)` is for `plain`."""
+        """Return the row of this name, or else the rows of the recipe of this name, such as `plain
+        (best)` for `plain`.
+        """
         rows, prefixed = self.table.measured, f"{self.results.studies[0].name}: {name}"
         named = [row.name for row in rows if row.name in (name, prefixed)]
         return named[:1] or [row.name for row in rows if row.sweep[0] in (name, prefixed)]
 
     @property
     def named_baseline(self) -> str | None:
-        """The row of the first study's baseline. One that settles and names none has its first recipe."""
+        """Return the row of the first study's baseline. A settling study that names none uses its first recipe."""
         study = self.results.studies[0]
         name = study.named_baseline or (study.recipes[0].name if study.settle else "")
         return next(iter(self.rows_of(name)), None)
 
-    def question(self, baseline: str) -> Question:
-        """The first study's."""
-        study, columns = self.results.studies[0], leading(self.columns)
+    def question(self, baseline: str) -> Comparison:
+        """Return the first study's primary comparison and margin."""
+        study, columns = self.results.studies[0], leading_columns(self.columns)
         tasks, keys = study.primary_tasks(self.results.tasks), [heading.key for heading in self.table.headings]
         is_average = len(tasks) > 1 and AVERAGE in keys
         primary = AVERAGE if is_average else next((columns[task].title for task in tasks if task in columns), "")
-        return Question(baseline, primary, study.equivalence_margin)
+        return Comparison(baseline, primary, study.equivalence_margin)
 
     def verdicts(self, baseline: str | None = None) -> list[Verdict]:
-        """Against this recipe, or else the one that the study names. Those of hidden rows are among them."""
+        """Return the verdicts against this baseline, or else the study's. Hidden rows are included."""
         if self.whole is not self:
             return self.whole.verdicts(baseline)
         if not (baseline := baseline or self.named_baseline):
@@ -96,17 +98,19 @@ class Reading:
         recipes = [row.name for row in self.table.measured]
         if len(rows := self.rows_of(baseline)) != 1:
             advice = f"It is a sweep: name a point, as in '{rows[0]}', or its best with --best." if rows else ""
-            raise EvalcoreError(f"There is no row '{baseline}' to compare with. {advice or suggest(baseline, recipes)}")
+            raise EvalcoreError(
+                f"There is no row '{baseline}' to compare with. {advice or suggest_name(baseline, recipes)}"
+            )
         if rows[0] not in self._verdicts:
             keys = [heading.key for heading in self.table.headings]
-            self._verdicts[rows[0]] = compare(self._sides, recipes, keys, self.question(rows[0]), self._same)
+            self._verdicts[rows[0]] = compare_recipes(self._sides, recipes, keys, self.question(rows[0]), self._same)
         return self._verdicts[rows[0]]
 
     def earlier_looks(self, verdict: Verdict) -> list[Verdict]:
-        """A comparison of `settle` at each look up to its own, with the difference that it had there."""
+        """Return a `settle` comparison as it stood at each look so far."""
         question, looks = self.question(verdict.baseline), verdict.difference.looks if verdict.difference else ()
         found = (
-            measure(self._sides, verdict.recipe, verdict.key, question, self._same, look)
+            uncorrected_verdict(self._sides, verdict.recipe, verdict.key, question, self._same, look)
             for look in looks
             if look <= verdict.look
         )
@@ -122,11 +126,11 @@ class Reading:
 
     @cached_property
     def noise(self) -> pd.DataFrame:
-        return noise(self.scores, self.columns, self.draws)
+        return noise_by_source(self.scores, self.columns, self.draws)
 
     def draws(self, column: Column, run_ids: list[str]) -> np.ndarray:
-        """[runs, draws]: the scores of these runs under a bootstrap over examples."""
-        if code := self.results.own_metrics[column.task.name].get(column.metric):
+        """Return the [runs, draws] scores of these runs under a bootstrap over examples."""
+        if code := self.results.user_metrics_by_task[column.task.name].get(column.metric):
             return np.stack(
                 [user_metrics.read(code, self.results.files[run].folder)[column.split][1:] for run in run_ids]
             )
@@ -134,12 +138,12 @@ class Reading:
         with _draws_lock:
             for run, key in zip(run_ids, keys, strict=True):
                 if key not in _draws:
-                    self.results.answers(run, column.split, ["prediction"])  # raises if it is damaged
+                    self.results.answers(run, column.split, ["prediction"])  # This raises if the run is damaged.
                     self._resample(column)
             return np.stack([_draws[key] for key in keys])
 
     def groups(self, column: Column, run_id: str) -> np.ndarray | None:
-        """Of the rows that this run scored, where they come in groups."""
+        """Return the group of each row that a run scored, if the task has groups."""
         if not (column.task.has_groups or kind_of(column.task).context_column):
             return None
         if (key := (column.title, self._fingerprints[column.title, run_id])) not in self._groups:
@@ -155,7 +159,7 @@ class Reading:
         return self.results.files[run_id], column.split, column.metric
 
     def _resample(self, column: Column) -> None:
-        """All of a column's runs, because many at once take a fraction of the time of each cell apart."""
+        """Bootstrap all of a column's runs together, which is several times faster than cell by cell."""
         predicted = {score.run: score for score in self.scores_in(column) if score.rows}
         for fingerprint, alike in group_by(predicted.values(), lambda score: score.fingerprint).items():
             runs = [score.run for score in alike if self._key(score.run, column) not in _draws]
@@ -168,5 +172,7 @@ class Reading:
                         readable = run
                 if answers:
                     groups = self.groups(column, readable)
-                    drawn = resample(column.task, column.metric, list(answers.values()), seed_of(fingerprint), groups)
+                    drawn = bootstrap_scores(
+                        column.task, column.metric, list(answers.values()), seed_of(fingerprint), groups
+                    )
                     _draws.update(zip(answers, drawn, strict=True))

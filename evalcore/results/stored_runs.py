@@ -12,15 +12,15 @@ import pandas as pd
 from evalcore.analysis.columns import Column
 from evalcore.analysis.examples import confidence
 from evalcore.analysis.runs import StudyRun
-from evalcore.config.code import Code
+from evalcore.config.code import CopiedCode
 from evalcore.config.method_info import MethodInfo, built_in_methods
 from evalcore.config.study import Study
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.task import Task
 from evalcore.store import files
-from evalcore.store.pins import Pins
-from evalcore.store.studies import Record
+from evalcore.store.resolved_inputs import ResolvedInputs
+from evalcore.store.studies import StudyRecord
 from evalcore.store.workspace import Workspace
 
 _SCALARS = ("moment", "progress", "tokens", "layer", "points")
@@ -28,27 +28,27 @@ _SCALARS = ("moment", "progress", "tokens", "layer", "points")
 
 @dataclass(frozen=True)
 class RunFiles:
-    """Where a finished run is. It is the key of what is cached of it."""
+    """Where a finished run's files are. It is also the key of the caches of that run."""
 
     folder: Path
     finished: float | None
-    """One that is deleted and trained again has the same folder, and perhaps other figures."""
+    """A run that is trained again has the same folder, but may have other scores."""
     has_class_probabilities: bool
 
 
 @dataclass(frozen=True)
 class StoredRuns:
     workspace: Workspace
-    records: list[Record]
+    records: list[StudyRecord]
     studies: list[Study]
-    pins: dict[str, Pins]
+    resolved: dict[str, ResolvedInputs]
     runs: list[StudyRun]
-    own_metrics: dict[str, dict[str, Code]]
+    user_metrics_by_task: dict[str, dict[str, CopiedCode]]
     """By task and name."""
     helpers: list[StudyRun]
-    """The runs that are in no cell: trials, and those that others only start from."""
+    """The runs that are in no cell: trials, and the sources that others start from."""
     damaged: dict[str, str] = field(default_factory=dict)
-    """A message for each run whose predictions were asked for and could not be read."""
+    """A message for each run whose predictions were requested and could not be read."""
 
     @property
     def name(self) -> str:
@@ -68,22 +68,22 @@ class StoredRuns:
 
     @property
     def tasks(self) -> dict[str, Task]:
-        """Each as the first study that has it defines it."""
+        """Return each task as the first study that has it defines it."""
         tasks: dict[str, Task] = {}
-        for pins in self.pins.values():
-            for name, task in pins.tasks.items():
+        for resolved in self.resolved.values():
+            for name, task in resolved.tasks.items():
                 tasks.setdefault(name, task)
         return tasks
 
     @property
     def methods(self) -> dict[str, MethodInfo]:
-        """Each as the first study that has it defines it."""
+        """Return each method as the first study that has it defines it."""
         return {
-            name: info for pins in reversed(self.pins.values()) for name, info in pins.method_infos.items()
+            name: info for resolved in reversed(self.resolved.values()) for name, info in resolved.method_infos.items()
         } | built_in_methods()
 
     def spellings(self, names: Iterable[str]) -> dict[str, str]:
-        """These recipes by the other names that they have when a study is added to the table, or taken out of it."""
+        """Map these recipes' alternative names, with or without their study's prefix, to the names given."""
         found: dict[str, str] = {}
         for name in names:
             for study in self.studies:
@@ -93,14 +93,14 @@ class StoredRuns:
 
     @cached_property
     def measured(self) -> list[StudyRun]:
-        """The finished runs that have geometry."""
+        """Return the finished runs that have geometry."""
         return [run for run in self.done if run.run_type.uses_transformer]
 
     @cached_property
     def files(self) -> dict[str, RunFiles]:
         return {
             run.run: RunFiles(
-                files.folder(self.workspace, run.run, run.final_result),
+                files.run_folder_of(self.workspace, run.run, run.final_result),
                 run.finished,
                 run.run_type.has_class_probabilities,
             )
@@ -130,19 +130,19 @@ class StoredRuns:
 
     def dataset(self, run_id: str) -> Dataset:
         run = self._find(run_id)
-        return self.pins[run.study].data[run.task]
+        return self.resolved[run.study].data[run.task]
 
     def examples(self, run_id: str, split: str) -> pd.DataFrame:
-        """The rows of a run's task, indexed as the `row` of its predictions."""
+        """Return the rows of a run's task, indexed by the `row` of its predictions."""
         return self.dataset(run_id).read(split.partition(":")[0])
 
     def outcomes(self, run_id: str, column: Column) -> pd.DataFrame:
-        """A run's predictions, with whether each is `right` and, where it has probabilities, its `confidence`."""
+        """Return a run's predictions, with whether each is `right` and, if it has probabilities, its `confidence`."""
         with self._naming(run_id):
             return _outcomes(self.files[run_id], column.split, column.task.model_dump_json())
 
     def snapshots(self, runs: Iterable[StudyRun], columns: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
-        """The geometry of these finished runs, and a message for each whose file cannot be read."""
+        """Return the geometry of these finished runs, and a message for each file that cannot be read."""
         frames, problems = [], []
         for run in runs:
             try:
@@ -159,7 +159,7 @@ class StoredRuns:
 
 
 def _predictions(folder: Path, split: str) -> pd.DataFrame:
-    frame = files.read_table(folder, "predictions")
+    frame = files.read_run_table(folder, "predictions")
     split, _, part = split.partition(":")
     frame = frame[frame["split"] == split]
     return (frame[frame["part"] == part] if part else frame).reset_index(drop=True)
@@ -176,4 +176,4 @@ def _outcomes(run: RunFiles, split: str, task: str) -> pd.DataFrame:
 
 @lru_cache(maxsize=4096)
 def _geometry(run: RunFiles, columns: tuple[str, ...]) -> pd.DataFrame:
-    return files.read_table(run.folder, "geometry", list(columns))
+    return files.read_run_table(run.folder, "geometry", list(columns))

@@ -1,4 +1,4 @@
-"""Measuring a transformer as it is, without training."""
+"""Measure a transformer as it is, without training."""
 
 from evalcore.config.training import Training
 from evalcore.runners import TransformerRunType

@@ -1,4 +1,4 @@
-"""Fine-tuning a transformer."""
+"""Fine-tune a transformer."""
 
 from evalcore.config.training import Training
 from evalcore.runners import TransformerRunType

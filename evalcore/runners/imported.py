@@ -11,12 +11,12 @@ from evalcore.config.run import Provenance, RunOutput, RunResult, SplitResult
 from evalcore.config.run_type import RunType, SeedOrigin
 from evalcore.config.sweep import Cell
 from evalcore.config.training import Training
-from evalcore.data.dataset import READER_VERSION, Dataset, fingerprint
+from evalcore.data.dataset import READER_VERSION, Dataset, fingerprint_rows
 from evalcore.data.imported.predictions_file import read_predictions, split_by_length
 from evalcore.data.imported.scores_file import ScoredRun
-from evalcore.data.sampling import sample
+from evalcore.data.sampling import sample_rows
 from evalcore.runners.scoring import predictions_table, score_output
-from evalcore.system.paths import allowed, expanded
+from evalcore.system.paths import expand_home, require_allowed
 
 
 class ImportedPredictions(RunType):
@@ -60,7 +60,7 @@ def predictions_path(cell: Cell, seed: int, split: str) -> Path:
     pattern = cell.model.removeprefix(IMPORTED)
     for name, value in {"task": cell.task, "seed": seed, "split": split}.items():
         pattern = pattern.replace(f"{{{name}}}", str(value))
-    return allowed(expanded(pattern))
+    return require_allowed(expand_home(pattern))
 
 
 def import_predictions(cell: Cell, seed: int, data: Dataset) -> ImportedRun | None:
@@ -77,14 +77,21 @@ def import_predictions(cell: Cell, seed: int, data: Dataset) -> ImportedRun | No
     for split, path in paths.items():
         all_rows = data.read(split)
         # The study's row limit applies, so that this run can be paired with runs that are trained here.
-        rows[split] = sample(all_rows, cell.training.max_eval_rows)
+        rows[split] = sample_rows(all_rows, cell.training.max_eval_rows)
         other_columns = data.others.read(split) if split in data.other_columns else None
         predictions[split] = read_predictions(path, task, all_rows, other_columns).loc[rows[split].index]
     files = list(map(str, paths.values()))
     provenance = Provenance(files=files, data=data.source, fingerprint=data.fingerprint, reader_version=READER_VERSION)
     output = RunOutput(rows, predictions, provenance)
 
-    identity = [data.fingerprint, task.name, task.kind, task.metrics[0], fingerprint(predictions_table(output)), seed]
+    identity = [
+        data.fingerprint,
+        task.name,
+        task.kind,
+        task.metrics[0],
+        fingerprint_rows(predictions_table(output)),
+        seed,
+    ]
     if task.by_characters:
         identity.append("by_characters")
     if task.positive == 0:

@@ -58,18 +58,20 @@ class Linear(RunType):
 
     def run(self, spec: RunSpec, context: RunContext) -> RunOutput:
         from evalcore.models.head import head_of
-        from evalcore.models.tfidf import LinearModel, features, fit_vectorizers
-        from evalcore.training.cost import TIMED_ROWS, processor
-        from evalcore.training.devices import prepare
+        from evalcore.models.tfidf import LinearModel, fit_vectorizers, tfidf_features
+        from evalcore.training.cost import TIMED_ROWS, describe_cpu
+        from evalcore.training.devices import prepare_device
 
         started, settings, kind = time.perf_counter(), spec.training, kind_of(spec.data.task)
-        compute, head, rows = prepare("cpu", small=True), head_of(kind.task), select_rows(spec)
+        compute, head, rows = prepare_device("cpu", small=True), head_of(kind.task), select_rows(spec)
         context.report(Progress("fitting", 0))
 
         fitting_started, labels = time.perf_counter(), kind.as_array(rows["train"]["label"])
         class_weights = kind.class_weights(settings.class_weights, labels) if settings.class_weights else None
         vectorizers = fit_vectorizers(rows["train"])
-        model = LinearModel(vectorizers, *head.fit_linear(features(vectorizers, rows["train"]), labels, class_weights))
+        model = LinearModel(
+            vectorizers, *head.fit_linear(tfidf_features(vectorizers, rows["train"]), labels, class_weights)
+        )
         training_seconds = time.perf_counter() - fitting_started
 
         predict = partial(predict_linear, model, head)
@@ -83,7 +85,7 @@ class Linear(RunType):
             parameters=model.weights.size + model.biases.size,
             size=len(model.vocabularies) + sum(array.nbytes for array in model.arrays.values()),
             training_seconds=training_seconds,
-            device=processor(1),
+            device=describe_cpu(1),
         )
         provenance = Provenance(**compute.provenance(), **common_provenance(spec, rows), **threshold)
         provenance.versions["scikit-learn"] = version("scikit-learn")

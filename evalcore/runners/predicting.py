@@ -1,4 +1,4 @@
-"""A trained model's predictions for a user's file. Runs as its own process."""
+"""Predict a user's file with a trained model. Call this in a subprocess."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,31 +7,31 @@ import pandas as pd
 
 from evalcore import registry
 from evalcore.config.checkpoint import Checkpoint
+from evalcore.config.input_format import INPUT_FORMAT_FILE, InputFormat
 from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
-from evalcore.config.usage import USAGE_FILE, Usage
 from evalcore.data.kind import kind_named, kind_of
 from evalcore.data.kind_display import display_of
-from evalcore.data.sources import without_rows
+from evalcore.data.sources import empty_dataset
 from evalcore.data.task import Task
-from evalcore.data.user.config import OwnData
+from evalcore.data.user.config import DatasetConfig
 from evalcore.data.user.unlabelled import read_unlabelled
-from evalcore.errors import EvalcoreError, Message, free_name
+from evalcore.errors import EvalcoreError, Message, unused_name
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.head import TaskHead, head_of
 from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.tfidf import VOCABULARY_FILE, LinearModel
 from evalcore.runners.linear import predict_linear
-from evalcore.training.devices import prepare
+from evalcore.training.devices import prepare_device
 from evalcore.training.discovery import worker_devices
 from evalcore.training.evaluation import predict
 
 _ROWS_AT_ONCE = 10_000
 
 
-def _usage_by_config(model: Checkpoint) -> Usage:
-    """For a model that evalcore has not exported."""
+def _input_format_from_config(model: Checkpoint) -> InputFormat:
+    """Infer the input format of a model that evalcore did not export."""
     facts, config = inspect_checkpoint(model), load_config(model)
     problem = config.problem_type if config.problem_type != "single_label_classification" else None
     problem = "regression" if config.num_labels == 1 else problem
@@ -41,26 +41,28 @@ def _usage_by_config(model: Checkpoint) -> Usage:
         raise EvalcoreError("it has no trained head to predict with. `evalcore export-model` writes one that has.")
     task = Task(name="file", title="the file", kind=kind, metrics=(), labels=facts.head_labels)
     length = min(load_tokenizer(model).model_max_length, facts.max_length, 8192)
-    return Usage(task=task, max_length=length, threshold=getattr(config, "threshold", None))
+    return InputFormat(task=task, max_length=length, threshold=getattr(config, "threshold", None))
 
 
-def _predictor(model: Checkpoint, usage: Usage) -> tuple[TaskHead, Callable[[pd.DataFrame], pd.DataFrame]]:
+def _predictor(model: Checkpoint, usage: InputFormat) -> tuple[TaskHead, Callable[[pd.DataFrame], pd.DataFrame]]:
     if model.local and Path(model.source, VOCABULARY_FILE).is_file():
         linear, head = LinearModel.load(Path(model.source)), head_of(usage.task)
         return head, lambda rows: predict_linear(linear, head, rows)
     settings = Training(epochs=0, max_length=usage.max_length, stride=usage.stride)
-    data, compute = without_rows(usage.task, Path()), prepare(worker_devices()[0], "fp32")
+    data, compute = empty_dataset(usage.task, Path()), prepare_device(worker_devices()[0], "fp32")
     spec = RunSpec(model=model, data=data, training=settings, seed=0, keeps_special_tokens=usage.keeps_special_tokens)
     network = build_network(spec, compute.device)
     return network.head, lambda rows: predict(network, network.encode(rows, settings), rows, compute)
 
 
-def predict_file(model: Checkpoint, source: OwnData) -> tuple[pd.DataFrame, list[str]]:
+def predict_file(model: Checkpoint, source: DatasetConfig) -> tuple[pd.DataFrame, list[str]]:
     """Return the file's columns with a prediction and a confidence for each row, and notes for the user."""
-    file = Path(model.source, USAGE_FILE)
+    file = Path(model.source, INPUT_FORMAT_FILE)
     try:
         usage = (
-            Usage.model_validate_json(file.read_bytes()) if model.local and file.is_file() else _usage_by_config(model)
+            InputFormat.model_validate_json(file.read_bytes())
+            if model.local and file.is_file()
+            else _input_format_from_config(model)
         )
     except EvalcoreError as error:
         raise EvalcoreError(Message("Cannot use the model '{}': {}", model.source, error)) from error
@@ -72,7 +74,7 @@ def predict_file(model: Checkpoint, source: OwnData) -> tuple[pd.DataFrame, list
     parts = (rows[first : first + _ROWS_AT_ONCE].reset_index(drop=True) for first in range(0, len(rows), _ROWS_AT_ONCE))
     said = pd.concat(map(predict_rows, parts), ignore_index=True)
     frame = pd.DataFrame(table)
-    frame[free_name("prediction", frame, "_")] = display_of(usage.task).written_answers(said["prediction"])
+    frame[unused_name("prediction", frame, "_")] = display_of(usage.task).written_answers(said["prediction"])
     confidence = head.confidence(said)
-    frame[free_name("confidence", frame, "_")] = None if confidence is None else confidence.tolist()
+    frame[unused_name("confidence", frame, "_")] = None if confidence is None else confidence.tolist()
     return frame, notes

@@ -19,22 +19,22 @@ from evalcore.config.run import (
 )
 from evalcore.config.run_type import RunType
 from evalcore.config.training import Training
-from evalcore.data.dataset import Dataset, fingerprint
+from evalcore.data.dataset import Dataset, fingerprint_rows
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
-from evalcore.data.sampling import sample
+from evalcore.data.sampling import sample_rows
 from evalcore.data.task import Task
-from evalcore.data.user.splitting import held_out
+from evalcore.data.user.splitting import holdout_mask
 from evalcore.errors import EvalcoreError
 from evalcore.plugins.metrics import store_metric
 from evalcore.system.code_version import code_version
-from evalcore.system.disk import NO_ROOM, retry_on_disk_full
+from evalcore.system.disk import WAITING_FOR_DISK_SPACE, retry_on_disk_full
 
 log = logging.getLogger(__name__)
 
 
 def execute_run(spec: RunSpec, folder: Path, context: RunContext | None = None) -> RunResult:
-    """Carry out one run: let its runner predict, score the predictions, and write all files into `folder`."""
+    """Run one spec: let its runner predict, score the predictions, and write all files into `folder`."""
     output = spec.run_type.run(spec, context or RunContext())
     result = score_output(spec.run_type, spec.data, spec.training, output)
 
@@ -45,7 +45,7 @@ def execute_run(spec: RunSpec, folder: Path, context: RunContext | None = None) 
             if result.splits and code.trusted:
                 store_metric(code, spec.data.root, spec.data.task, folder, lambda: output.heartbeat("scoring"))
 
-    retry_on_disk_full(write, lambda: output.heartbeat(NO_ROOM))
+    retry_on_disk_full(write, lambda: output.heartbeat(WAITING_FOR_DISK_SPACE))
     return result
 
 
@@ -54,7 +54,7 @@ def score_output(run_type: RunType, data: Dataset, settings: Training, output: R
     splits: dict[str, SplitResult] = {}
     for split, predictions in output.predictions.items():
         subset = "" if split == "holdout" else subset_note(data, settings, split, len(predictions))
-        splits |= split_results(data.task, split, predictions, fingerprint(output.rows[split]), subset)
+        splits |= split_results(data.task, split, predictions, fingerprint_rows(output.rows[split]), subset)
         log.info("%s: %s", split, splits[split].metrics)
     return RunResult(
         splits=splits,
@@ -101,7 +101,7 @@ def common_provenance(spec: RunSpec, rows: dict[str, pd.DataFrame]) -> dict[str,
 def split_results(
     task: Task, split: str, predictions: pd.DataFrame, fingerprint: str, subset: str
 ) -> dict[str, SplitResult]:
-    """The split itself, and each of its parts."""
+    """Score a split, and each of its parts."""
     parts = {f"{split}:{part}": rows for part, rows in predictions.groupby("part")} if task.parts else {}
     return {
         name: SplitResult(
@@ -116,26 +116,26 @@ def split_results(
 
 
 def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
-    """`train`, `holdout` and the scored splits, as far as the run uses them. The index is the row's number."""
+    """Return the `train`, `holdout` and scored rows that a run uses, indexed by row number."""
     settings, data = spec.training, spec.data
     if settings.mode == "geometry":
         return {}
-    splits = {split: sample(data.read(split), settings.max_eval_rows) for split in data.rows if split != "train"}
+    splits = {split: sample_rows(data.read(split), settings.max_eval_rows) for split in data.rows if split != "train"}
     if not settings.trains and not settings.fits_threshold(data.task):
         return splits
     train = data.read("train")
     if settings.holdout:
-        held = held_out(train, kind_of(data.task), settings.holdout, seed=0, by="chance")
+        held = holdout_mask(train, kind_of(data.task), settings.holdout, seed=0, by="chance")
         if min(held.sum(), (~held).sum()) < 2:
             raise EvalcoreError(
                 f"A holdout of {settings.holdout:g} of {len(train)} training rows leaves fewer than 2 rows on one side."
             )
-        splits["holdout"], train = sample(train[held], settings.max_eval_rows), train[~held]
-    return {"train": sample(train, settings.max_train_rows), **splits}
+        splits["holdout"], train = sample_rows(train[held], settings.max_eval_rows), train[~held]
+    return {"train": sample_rows(train, settings.max_train_rows), **splits}
 
 
 def subset_note(data: Dataset, settings: Training, split: str, used: int) -> str:
-    """Says how the rows used differ from the official split, apart from a holdout; empty if they do not."""
+    """Say how the rows used differ from the official split, apart from a holdout. Return '' if they do not."""
     available = data.rows[split]
     official = data.task.rows.get(split, available)
     limit = settings.max_train_rows if split == "train" else settings.max_eval_rows

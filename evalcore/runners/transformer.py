@@ -15,7 +15,7 @@ from cachetools import LRUCache, cached
 from torch import nn
 
 from evalcore.config.run import Progress, Provenance, Report, RunContext, RunOutput, RunSpec
-from evalcore.data.dataset import fingerprint
+from evalcore.data.dataset import fingerprint_rows
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.models.build import build_network
 from evalcore.models.inputs import Inputs
@@ -25,22 +25,22 @@ from evalcore.training.acceleration.fallback import Fallback
 from evalcore.training.batches import EpochSampler
 from evalcore.training.cost import measure_cost
 from evalcore.training.curve import Curve
-from evalcore.training.devices import Compute, prepare
+from evalcore.training.devices import DeviceSetup, prepare_device
 from evalcore.training.evaluation import predict
 from evalcore.training.loop import FinishedStep, train
 from evalcore.training.methods import before_saving, prepare_work, trained_parameters
-from evalcore.training.saving import SavedState, earlier_devices, restore, states_of
+from evalcore.training.saving import SavedState, collect_states, earlier_devices, restore_states
 from evalcore.training.snapshots import DURING, Snapshots
 
 log = logging.getLogger(__name__)
 
 _TRAINING_COST = 3.5
-"""A training token's time, in evaluated tokens."""
+"""The time to train on a token, relative to evaluating it."""
 
 
 def run_transformer(spec: RunSpec, context: RunContext) -> RunOutput:
     settings = spec.training
-    compute = prepare(context.device, settings.precision, spec.small, context.halvings)
+    compute = prepare_device(context.device, settings.precision, spec.small, context.halvings)
     if not settings.trains:
         compute = replace(compute, precision=compute.scoring_precision)
     title = spec.data.task.title
@@ -54,13 +54,15 @@ def run_transformer(spec: RunSpec, context: RunContext) -> RunOutput:
 class _Attempt:
     """One attempt at a run. If a faster execution path fails, a second attempt takes the stock path."""
 
-    def __init__(self, spec: RunSpec, report: Report, compute: Compute, saved: SavedState, fallback: Fallback) -> None:
+    def __init__(
+        self, spec: RunSpec, report: Report, compute: DeviceSetup, saved: SavedState, fallback: Fallback
+    ) -> None:
         self.spec, self.settings, self.compute, self.saved = spec, spec.training, compute, saved
         self.started = time.perf_counter()
         report(Progress("loading", 0))
         self.network = network = build_network(spec, compute.device)
         self.rows = select_rows(spec)
-        self.inputs = {split: _encode(network, spec, rows, fingerprint(rows)) for split, rows in self.rows.items()}
+        self.inputs = {split: _encode(network, spec, rows, fingerprint_rows(rows)) for split, rows in self.rows.items()}
         log.info("Rows: %s", {split: len(rows) for split, rows in self.rows.items()})
 
         # The saved state is loaded before the path is chosen, because it records an earlier path's failure.
@@ -119,7 +121,7 @@ class _Attempt:
         # A state that other library versions saved may have another layout, so the run starts over.
         if self.state and self.state["provenance"]["versions"] == self.compute.provenance()["versions"]:
             log.info("Resuming after step %d", self.state["step"])
-            restore(self.resumable, self.state)
+            restore_states(self.resumable, self.state)
             self.started -= self.state["seconds"]
         else:
             self.state = {}
@@ -136,7 +138,7 @@ class _Attempt:
                 if self.saved.is_due:
                     about = {"provenance": self.compute.provenance(), "earlier_devices": devices}
                     times = {"seconds": time.perf_counter() - self.started, "training_seconds": seconds}
-                    self.saved.save(step.state() | states_of(self.resumable) | about | times)
+                    self.saved.save(step.state() | collect_states(self.resumable) | about | times)
                 self.tracker.trained(step.number / step.total)
                 step_started = time.perf_counter()
 
@@ -226,7 +228,7 @@ class _Tracker:
         self._phase, self._fraction = "measuring", 0.0
 
     def heartbeat(self, phase: str = "") -> None:
-        """A sign of life. A run that gives none for long is taken to hang."""
+        """Report that the run is alive. A run that stays silent for long is treated as hung."""
         self._phase = phase or self._phase
         self._report(Progress(self._phase, self._fraction, self.curve.points))
 

@@ -1,4 +1,4 @@
-"""Scoring a decoder by its language model alone. `models/zero_shot.py` has the network."""
+"""Score a decoder by its language model alone. `models/zero_shot.py` has the network."""
 
 from evalcore.config.training import Training
 from evalcore.data.task import Task
@@ -17,3 +17,12 @@ class ZeroShot(TransformerRunType):
 
     def suits(self, task: Task) -> bool:
         return task.zero_shot is not None
+
+
+class ZeroShotGeometry(ZeroShot):
+    """Measures the hidden states on the inputs of zero-shot scoring, and scores nothing."""
+
+    has_scores = False
+
+    def matches(self, model: str, training: Training) -> bool:
+        return training.zero_shot and training.geometry_only

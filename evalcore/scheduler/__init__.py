@@ -1,1 +1,1 @@
-"""From a study to finished runs: checks, the scheduler and its workers."""
+"""The scheduler, and the actions on its queue: launching, editing, retraining and following progress."""

@@ -1,4 +1,4 @@
-"""Starting the workspace's one scheduler, detached from whoever asks for it."""
+"""Start the workspace's scheduler, detached from whoever asks for it."""
 
 import os
 import subprocess
@@ -31,7 +31,7 @@ def scheduler_is_alive(workspace: Workspace) -> bool:
 
 @cache
 def keep_alive(workspace: Workspace) -> None:
-    """For as long as this process lives, a scheduler that is killed is replaced, also when nobody looks."""
+    """Restart the scheduler if it is killed, for as long as this process lives, even if nobody opens a page."""
 
     def watch() -> None:
         while workspace.root.exists():
@@ -43,14 +43,18 @@ def keep_alive(workspace: Workspace) -> None:
 
 
 def has_work(workspace: Workspace) -> bool:
-    """A Slurm job whose runs were all cancelled has still to be cancelled itself."""
+    """Return whether a scheduler is needed.
+
+    A Slurm job whose runs were all cancelled must still be cancelled itself.
+    """
     return queue.has_work(workspace) or any(workspace.slurm.glob("evalcore-*/runs.json"))
 
 
 def ensure_scheduler(workspace: Workspace, patient: bool = False) -> bool:
-    """Start it if there is work and none is alive, and say whether it did.
+    """Start the scheduler if there is work and none is alive. Return whether it was started.
 
-    A `patient` caller only looks. It gives the last start its time, and never takes the queue from another machine.
+    `patient` is for callers that only watch. It gives the last start time to come up, and never takes over the queue
+    from another machine.
     """
     if patient and time.monotonic() - _last_start.get(workspace, -_START_SECONDS) < _START_SECONDS:
         return False
@@ -58,7 +62,7 @@ def ensure_scheduler(workspace: Workspace, patient: bool = False) -> bool:
         return False
     if not has_work(workspace) or scheduler_is_alive(workspace):
         return False
-    hosts.leave_note(workspace, {})
+    hosts.write_scheduler_note(workspace, {})
     _last_start[workspace] = time.monotonic()
     log = workspace.log("scheduler")
     try:
@@ -77,7 +81,7 @@ def ensure_scheduler(workspace: Workspace, patient: bool = False) -> bool:
             stderr=output,
             env=child_environment(),
             cwd=workspace.root,
-            start_new_session=True,  # Ctrl-C and a closed terminal do not reach it
+            start_new_session=True,  # Ctrl-C and a closed terminal must not reach it.
             creationflags=flags,
         )
     threading.Thread(target=child.wait, daemon=True).start()

@@ -1,15 +1,15 @@
-"""Changing a stored study, and starting from one."""
+"""Change a stored study, or start a new one from it."""
 
 import json
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from evalcore.config.code import Code
-from evalcore.config.references import Definition
+from evalcore.config.code import CopiedCode
+from evalcore.config.references import ExtractedSource
 from evalcore.config.run_type import run_type_of
-from evalcore.config.study import OwnMetric, Study
-from evalcore.config.sweep import cells
+from evalcore.config.study import Study, UserMetric
+from evalcore.config.sweep import expand_study
 from evalcore.data.user.config import HUB
 from evalcore.errors import EvalcoreError
 from evalcore.planning.importing import store_run
@@ -17,93 +17,100 @@ from evalcore.planning.plan import Plan, make_plan
 from evalcore.planning.user_code import add_missing_metrics
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.store import studies
-from evalcore.store.pins import Pins, parsed, stored
+from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study, parse_record
 from evalcore.store.workspace import Workspace
-from evalcore.system.paths import expanded, is_allowed
+from evalcore.system.paths import expand_home, is_allowed
 
 
-def extend(workspace: Workspace, study: studies.Key | studies.Record, change: Callable[[Study], Study]) -> Plan:
-    """Add to a stored study, and queue only what is added. A record must still be the study as it is.
+def extend_study(
+    workspace: Workspace, study: studies.StudyKey | studies.StudyRecord, change: Callable[[Study], Study]
+) -> Plan:
+    """Add to a stored study, and queue only the new runs. If `study` is a record, it must still be current.
 
-    Its models and rows stay the very same, even if their sources have moved on.
+    Its models and rows stay the same, even if their sources have changed since.
     """
-    seen = study if isinstance(study, studies.Record) else studies.record(workspace, study)
-    former, pins = parsed(workspace, seen)
-    plan = make_plan(workspace, change(former), pins)
-    apply(workspace, seen, plan)
+    seen = study if isinstance(study, studies.StudyRecord) else studies.load_record(workspace, study)
+    former, resolved = parse_record(workspace, seen)
+    plan = make_plan(workspace, change(former), resolved)
+    apply_plan(workspace, seen, plan)
     return plan
 
 
-def apply(workspace: Workspace, seen: studies.Record, plan: Plan) -> None:
+def apply_plan(workspace: Workspace, seen: studies.StudyRecord, plan: Plan) -> None:
     for run in plan.imported:
         store_run(workspace, run)
-    spec, found = plan.study.model_dump(mode="json"), plan.pins.model_dump(mode="json")
+    spec, found = plan.study.model_dump(mode="json"), plan.resolved.model_dump(mode="json")
     studies.amend(workspace, seen, spec, found, plan.members, plan.jobs)
     add_missing_metrics(workspace, seen.id)
     ensure_scheduler(workspace)
 
 
-def _seeded(workspace: Workspace, seen: studies.Record) -> set[tuple[str, str]]:
-    """The recipes and tasks that have a run for each seed. The others have one run, whatever the seeds are."""
-    study, pins = parsed(workspace, seen)
-    return {(cell.recipe, cell.task) for cell in cells(study, pins.tasks) if cell.run_type.has_run_per_seed}
+def _seeded(workspace: Workspace, seen: studies.StudyRecord) -> set[tuple[str, str]]:
+    """Return the recipes and tasks that have one run for each seed. The others have a single run."""
+    study, resolved = parse_record(workspace, seen)
+    return {(cell.recipe, cell.task) for cell in expand_study(study, resolved.tasks) if cell.run_type.has_run_per_seed}
 
 
-def runs_per_seed(workspace: Workspace, seen: studies.Record) -> int:
-    """How many runs one more seed trains. A run that two recipes share counts once."""
+def runs_per_seed(workspace: Workspace, seen: studies.StudyRecord) -> int:
+    """Count the runs that one more seed would train. A run that two recipes share counts once."""
     seeded, seed = _seeded(workspace, seen), seen.spec["seeds"][0]
     runs = [run for run in studies.members(workspace, seen.id, results=False) if run.seed == seed and not run.role]
     return len({r.run for r in runs if (r.recipe, r.task) in seeded and not run_type_of(r.model).is_imported})
 
 
-def remove_seeds(workspace: Workspace, seen: studies.Record, seeds: Collection[int]) -> None:
-    """Their finished runs stay stored, and come back if the seeds do."""
-    study, seeded = parsed(workspace, seen)[0], _seeded(workspace, seen)
+def remove_seeds(workspace: Workspace, seen: studies.StudyRecord, seeds: Collection[int]) -> None:
+    """Remove seeds from a study. Their finished runs stay stored, and come back if the seeds do."""
+    study, seeded = parse_record(workspace, seen)[0], _seeded(workspace, seen)
     members = [
         run.member
         for run in studies.members(workspace, seen.id, results=False)
         if run.seed not in seeds or run.role or (run.recipe, run.task) not in seeded
     ]
     spec = study.changed(seeds=[seed for seed in study.seeds if seed not in seeds]).model_dump(mode="json")
-    studies.amend(workspace, seen, spec, seen.pins, members, [])
+    studies.amend(workspace, seen, spec, seen.resolved, members, [])
 
 
-def inherited(workspace: Workspace, origin: int, study: Study) -> Pins:
-    """For a study that starts from a stored one: the rows and imported runs of each task whose files are not here.
+def inherited_inputs(workspace: Workspace, origin: int, study: Study) -> ResolvedInputs:
+    """Return the stored rows and imported runs that a new study reuses, for each task whose files are not on this
+    machine.
 
-    That is so after an import from another machine. A task whose files are here is read from them again.
+    That happens after an import from another machine. A task whose files are here is read again.
     """
-    former, pins = stored(workspace, origin)
+    former, resolved = load_stored_study(workspace, origin)
     files: dict[str, list[str]] = {task: [] for task in former.tasks}
     for task in former.tasks:
         if task in former.data:
             files[task] += [path for path in former.data[task].files.values() if not path.startswith(HUB)]
-        elif pins.data_dir:
-            files[task].append(pins.data_dir)
-    if pins.imported:
+        elif resolved.data_dir:
+            files[task].append(resolved.data_dir)
+    if resolved.imported:
         for run in studies.members(workspace, origin):
             if run.result and run.result.run_type.is_imported:
                 files[run.task] += run.result.provenance.files
     same = [task for task in study.tasks if task in files and study.data.get(task) == former.data.get(task)]
-    tasks = [task for task in same if not all(map(is_here, files[task]))]
-    return Pins(
-        data={task: pins.data[task] for task in tasks},
-        test_sets={task: pins.test_sets[task] for task in tasks if task in pins.test_sets},
-        imported={key: run for key, run in pins.imported.items() if json.loads(key)[1] in tasks},
+    tasks = [task for task in same if not all(map(is_available, files[task]))]
+    return ResolvedInputs(
+        data={task: resolved.data[task] for task in tasks},
+        test_sets={task: resolved.test_sets[task] for task in tasks if task in resolved.test_sets},
+        imported={key: run for key, run in resolved.imported.items() if json.loads(key)[1] in tasks},
     )
 
 
 def inherited_code(
-    workspace: Workspace, origin: int | None, methods: Mapping[str, str | Definition], metrics: Mapping[str, OwnMetric]
-) -> Pins:
-    """For a form: the stored study's copy of the code whose file is not here. A file that is here is read again.
+    workspace: Workspace,
+    origin: int | None,
+    methods: Mapping[str, str | ExtractedSource],
+    metrics: Mapping[str, UserMetric],
+) -> ResolvedInputs:
+    """Return the stored copies of code that a form reuses because its file is not here. A file that is here is read
+    again.
 
-    An archive's code is always kept, and so refused, or the archive could choose a file here to be run.
+    An archive's code is always reused, and so refused. Otherwise an archive could choose a local file to be run.
     """
-    found = Pins()
+    found = ResolvedInputs()
     if origin is not None:
         with suppress(studies.MissingStudyError):
-            former, pins = stored(workspace, origin)
+            former, resolved = load_stored_study(workspace, origin)
             same_methods = (name for name, reference in former.methods.items() if methods.get(name) == reference)
             same_metrics = (
                 name
@@ -111,23 +118,23 @@ def inherited_code(
                 if metrics[name].function == former.metrics[name].function
             )
             found.methods = {
-                name: pins.methods[name] for name in same_methods if not _is_read_again(pins.methods[name])
+                name: resolved.methods[name] for name in same_methods if not _is_read_again(resolved.methods[name])
             }
             found.metrics = {
-                name: pins.metrics[name] for name in same_metrics if not _is_read_again(pins.metrics[name])
+                name: resolved.metrics[name] for name in same_metrics if not _is_read_again(resolved.metrics[name])
             }
-    written_out = [name for name in methods if isinstance(methods[name], Definition) and name not in found.methods]
+    written_out = [name for name in methods if isinstance(methods[name], ExtractedSource) and name not in found.methods]
     written_out += [
-        name for name in metrics if isinstance(metrics[name].function, Definition) and name not in found.metrics
+        name for name in metrics if isinstance(metrics[name].function, ExtractedSource) and name not in found.metrics
     ]
     if written_out:
         raise EvalcoreError(f"The code of '{written_out[0]}' is written into the study file. Run that from a terminal.")
     return found
 
 
-def _is_read_again(code: Code) -> bool:
-    return code.trusted and not code.lines and is_here(code.file)
+def _is_read_again(code: CopiedCode) -> bool:
+    return code.trusted and not code.lines and is_available(code.file)
 
 
-def is_here(path: str | Path) -> bool:
-    return is_allowed(expanded(path)) and expanded(path).exists()
+def is_available(path: str | Path) -> bool:
+    return is_allowed(expand_home(path)) and expand_home(path).exists()

@@ -1,8 +1,8 @@
-"""Storing a planned study, and queueing its runs."""
+"""Store a planned study, and queue its runs."""
 
 from dataclasses import replace
 
-from evalcore.errors import free_name
+from evalcore.errors import unused_name
 from evalcore.planning.importing import store_run
 from evalcore.planning.plan import Plan
 from evalcore.planning.user_code import add_missing_metrics
@@ -12,20 +12,25 @@ from evalcore.store.workspace import Workspace
 
 
 def launch(workspace: Workspace, plan: Plan) -> int:
-    """Returns the study's id."""
+    """Launch a plan, and return the study's id."""
     for run in plan.imported:
         store_run(workspace, run)
     study = studies.save(
-        workspace, plan.study.model_dump(mode="json"), plan.pins.model_dump(mode="json"), plan.members, plan.jobs
+        workspace, plan.study.model_dump(mode="json"), plan.resolved.model_dump(mode="json"), plan.members, plan.jobs
     )
     add_missing_metrics(workspace, study)
     ensure_scheduler(workspace)
     return study
 
 
-def launch_beside(workspace: Workspace, plan: Plan) -> str:
-    """For a study that the user has not named: it gets a number where it would take another's runs out of its table."""
+def launch_with_free_name(workspace: Workspace, plan: Plan) -> str:
+    """Launch a study that the user has not named.
+
+    It gets a number if it would otherwise replace another study's runs.
+    """
     alike = [name for name in studies.names(workspace) if name.startswith(plan.study.name[:190])]
-    name = free_name(plan.study.name, [other for other in alike if studies.left_out(workspace, other, plan.members)])
+    name = unused_name(
+        plan.study.name, [other for other in alike if studies.count_removed_runs(workspace, other, plan.members)]
+    )
     launch(workspace, replace(plan, study=plan.study.changed(name=name)))
     return name

@@ -1,4 +1,4 @@
-"""How far a study is, and how long it still needs."""
+"""A study's progress, and its remaining time."""
 
 import heapq
 import time
@@ -12,64 +12,68 @@ from evalcore.store.studies import MemberState
 from evalcore.store.workspace import Workspace
 
 _SHARE_OF_A_CORE = 0.015
-"""What waiting may take."""
+"""The share of a core that polling may use."""
 
 
 @dataclass(frozen=True)
-class State:
+class StudyState:
     runs: list[MemberState]
-    """The study's members, as `studies.members` gives them."""
+    """The study's runs, as `studies.members` returns them."""
     ends_in: dict[str, float]
     """Seconds until each of the workspace's unfinished runs ends."""
-    is_steered: bool = False
+    is_searching: bool = False
     """Whether `tune` or `settle` may still add runs."""
-    steering_error: str = ""
+    search_error: str = ""
 
     @property
     def counts(self) -> Counter[str]:
         return Counter(run.status for run in self.runs)
 
-    def having(self, *statuses: str) -> list[MemberState]:
+    def with_status(self, *statuses: str) -> list[MemberState]:
         return [run for run in self.runs if run.status in statuses]
 
     @property
     def active(self) -> bool:
-        return self.is_steered or bool(self.having("queued", "running"))
+        return self.is_searching or bool(self.with_status("queued", "running"))
 
     @property
     def unfinished(self) -> list[MemberState]:
-        """The runs that were cancelled or failed. A trial that fails is only a point that lost."""
-        return [run for run in self.having("failed", "cancelled") if (run.role, run.status) != ("trial", "failed")]
+        """Return the runs that were cancelled or failed. A failed trial does not count, because it is just a losing
+        point.
+        """
+        return [run for run in self.with_status("failed", "cancelled") if (run.role, run.status) != ("trial", "failed")]
 
     @property
     def waits(self) -> Counter[tuple[str, str]]:
-        """How many runs wait on a cluster, by where and why."""
-        runs = (run for run in self.having("queued") if run.phase.startswith(queue.WAITING))
+        """Count the runs that wait on a cluster, by where and why."""
+        runs = (run for run in self.with_status("queued") if run.phase.startswith(queue.WAITING))
         return Counter((run.device, run.phase.removeprefix(queue.WAITING)) for run in runs)
 
     @property
     def fraction(self) -> float:
-        ended = len(self.having("done", "failed", "cancelled"))
-        return min((ended + sum(run.fraction for run in self.having("running"))) / len(self.runs), 1)
+        ended = len(self.with_status("done", "failed", "cancelled"))
+        return min((ended + sum(run.fraction for run in self.with_status("running"))) / len(self.runs), 1)
 
     @property
     def seconds_left(self) -> float:
-        return max((self.ends_in.get(run.run, 0) for run in self.having("queued", "running")), default=0)
+        return max((self.ends_in.get(run.run, 0) for run in self.with_status("queued", "running")), default=0)
 
 
-def look(workspace: Workspace, key: studies.Key, results: bool = False, resume: bool = True) -> State:
-    """Looking also restarts the scheduler if it has gone, as after a reboot."""
-    steered = search.state(workspace, key)  # first: it ends only after the last runs are added
+def study_state(workspace: Workspace, key: studies.StudyKey, results: bool = False, resume: bool = True) -> StudyState:
+    """Return a study's state. This also restarts the scheduler if it has gone, as after a reboot."""
+    steered = search.search_state(
+        workspace, key
+    )  # Read this first, because a search ends only after its last runs are added.
     runs = studies.members(workspace, key, results)
     if resume:
         ensure_scheduler(workspace, patient=True)
-    return State(runs, _endings(queue.backlog(workspace), queue.pace(workspace)), *steered)
+    return StudyState(runs, _endings(queue.backlog(workspace), queue.estimate_correction(workspace)), *steered)
 
 
-def follow(workspace: Workspace, key: studies.Key) -> Iterator[State]:
-    """The study's state up to and including its end, the less often the larger it is. A rename does not disturb it."""
-    key, began = studies.record(workspace, key).id, time.thread_time()
-    while (state := look(workspace, key)).active:
+def follow_study(workspace: Workspace, key: studies.StudyKey) -> Iterator[StudyState]:
+    """Yield a study's state until it ends, less often for a larger study. A rename does not interrupt it."""
+    key, began = studies.load_record(workspace, key).id, time.thread_time()
+    while (state := study_state(workspace, key)).active:
         yield state
         until = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_A_CORE
         time.sleep(0.3)
@@ -80,12 +84,12 @@ def follow(workspace: Workspace, key: studies.Key) -> Iterator[State]:
 
 
 def _endings(backlog: list[queue.UnfinishedJob], pace: float) -> dict[str, float]:
-    """Plays the queue forward, each waiting run going to the worker that is free first."""
+    """Simulate the queue, giving each waiting run to the worker that is free first."""
     endings: dict[str, float] = {}
     free_in: list[float] = []
     for run in backlog:
         if run.status == "running":
-            # The further a run is, the more its own speed says.
+            # The further a run is, the more its own speed counts.
             share, expected = run.fraction, run.estimate * pace
             trust, run_seconds = min(run.measured_share * 10, 1), run.measured_seconds or expected
             endings[run.id] = (1 - share) * (trust * run_seconds + (1 - trust) * expected)

@@ -1,4 +1,4 @@
-"""Training again the runs that are outdated, and the seeds that came from other versions or another precision."""
+"""Retrain outdated runs, and seeds that came from other versions or another precision."""
 
 import json
 import re
@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from importlib.metadata import version
 
 import evalcore
-from evalcore.analysis.environments import Environment, odd_runs
+from evalcore.analysis.environments import Environment, mismatched_runs
 from evalcore.analysis.runs import StudyRun
 from evalcore.config.study import Study
 from evalcore.data import sources
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind import kind_of
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.rereading import reread
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.rereading import reread_stored_rows
 from evalcore.errors import EvalcoreError
 from evalcore.planning.plan import make_plan
 from evalcore.results.loading import Results
@@ -22,76 +22,76 @@ from evalcore.scheduler import editing
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.store import queue
 from evalcore.store.cache import known_machine
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.system.code_version import code_version
 
 
-def odd_seeds(results: Results) -> list[StudyRun]:
-    """Rows of `results.runs`."""
+def mismatched_seeds(results: Results) -> list[StudyRun]:
+    """Return the runs of mixed cells that would be trained differently now."""
     machine, precision = known_machine(results.workspace), ""
-    if machine and not any(pins.cluster for pins in results.pins.values()):
+    if machine and not any(resolved.cluster for resolved in results.resolved.values()):
         precision = next((gpu.precision for gpu in machine.gpus.values()), "fp32")
     now = Environment(
         evalcore.__version__, code_version()["code"], version("torch"), version("transformers"), precision
     )
-    return odd_runs(results.runs, now)
+    return mismatched_runs(results.runs, now)
 
 
-def retrain(results: Results, runs: Iterable[StudyRun]) -> None:
-    """Their figures stand until the new ones are there."""
+def retrain_runs(results: Results, runs: Iterable[StudyRun]) -> None:
+    """Queue runs again. Their old scores stay until the new ones arrive."""
     for run in runs:
-        queue.repeat(results.workspace, run.run, results.pins[run.study].cluster)
+        queue.repeat_run(results.workspace, run.run, results.resolved[run.study].cluster)
     ensure_scheduler(results.workspace)
 
 
-def outdated(results: Results) -> list[StudyRun]:
-    """Rows of `results.runs` and `results.helpers`."""
+def outdated_of(results: Results) -> list[StudyRun]:
+    """Return the outdated runs, including trials and sources."""
     whole = results.unfiltered or results
     return [run for run in (*whole.runs, *whole.helpers) if run.outdated]
 
 
-def renew(results: Results) -> int:
-    """Read and plan each study with outdated runs as a launch would today. Returns how many runs are queued.
+def retrain_outdated(results: Results) -> int:
+    """Read and plan each study with outdated runs as a launch would today. Return how many runs are queued.
 
-    All that no fix touches stays pinned, and the old runs stay stored. No study changes unless all can.
+    Inputs that no fix affects are reused, and the old runs stay stored. If one study fails, none is changed.
     """
-    workspace, runs, plans = results.workspace, outdated(results), []
+    workspace, runs, plans = results.workspace, outdated_of(results), []
     for record, study in zip(results.records, results.studies, strict=True):
         if to_plan := [
             run for run in runs if run.study == study.name and run.outdated and run.outdated.remedy != "repeat"
         ]:
             plans.append((record, make_plan(workspace, study, _without_outdated(results, study, to_plan))))
     for record, plan in plans:
-        editing.apply(workspace, record, plan)
+        editing.apply_plan(workspace, record, plan)
     repeated = {run.run: run for run in runs if run.outdated and run.outdated.remedy == "repeat"}
-    retrain(results, repeated.values())
+    retrain_runs(results, repeated.values())
     return len(repeated) + sum(plan.missing + plan.later for _, plan in plans)
 
 
-def _without_outdated(results: Results, study: Study, runs: list[StudyRun]) -> Pins:
-    pins = results.pins[study.name].model_copy(deep=True)
+def _without_outdated(results: Results, study: Study, runs: list[StudyRun]) -> ResolvedInputs:
+    resolved = results.resolved[study.name].model_copy(deep=True)
     for task in {run.task for run in runs if run.outdated and run.outdated.remedy != "plan"} & study.data.keys():
-        if not pins.data[task].reader_version and (data := _read_again(pins.data[task], study.data[task])):
-            pins.data[task] = data
+        if not resolved.data[task].reader_version and (data := _read_again(resolved.data[task], study.data[task])):
+            resolved.data[task] = data
     imports = [run for run in runs if run.run_type.is_imported]
     for run in (run for run in imports if run.run_type.has_predictions):
-        if gone := [file for file in run.final_result.provenance.files if not editing.is_here(file)]:
+        if gone := [file for file in run.final_result.provenance.files if not editing.is_available(file)]:
             raise EvalcoreError(f"The predictions of '{run.recipe}' must be read again, and {gone[0]} is gone.")
     cells = {(run.model, run.task) for run in imports}
-    pins.imported = {key: run for key, run in pins.imported.items() if tuple(json.loads(key)[:2]) not in cells}
-    return pins
+    resolved.imported = {key: run for key, run in resolved.imported.items() if tuple(json.loads(key)[:2]) not in cells}
+    return resolved
 
 
-def _read_again(data: Dataset, source: OwnData) -> Dataset | None:
-    """From its files if they are here, and else from its frozen rows."""
-    gone = [file for file in source.files.values() if not (source.is_hub or editing.is_here(file))]
+def _read_again(data: Dataset, source: DatasetConfig) -> Dataset | None:
+    """Read a task again from its files if they are here, and otherwise from its stored rows."""
+    gone = [file for file in source.files.values() if not (source.is_hub or editing.is_available(file))]
     if not gone:
-        return sources.load_own_data(data.task.name, source, data.root)
+        return sources.load_and_store_user_data(data.task.name, source, data.root)
     if (fault := data_fault(data, source)) and fault.needs_files:
         raise EvalcoreError(f"{data.task.title} must be read again, since {fault.reason}. Put {gone[0]} back first.")
     if not (fault or kind_of(data.task).is_continuous):
         return None
-    again = sources.freeze_own(reread(data, source), source, data.root)
+    again = sources.store_user_data(reread_stored_rows(data, source), source, data.root)
     kept = ["source", "columns", "notes"]
     if again.read("validation")["text"].equals(data.read("validation")["text"]):
         kept += ["other_columns", "others_fingerprint"]

@@ -1,4 +1,4 @@
-"""The scheduler: hands queued runs to the executors, records what comes back, and leaves when idle."""
+"""The scheduler. It hands queued runs to the executors, records what comes back, and exits when idle."""
 
 import logging
 import math
@@ -30,32 +30,32 @@ from evalcore.planning.user_code import add_missing_metrics
 from evalcore.pretraining.config import SAVE_REQUEST, WORKING_FOLDER
 from evalcore.scheduler.daemon import has_work
 from evalcore.scheduler.watchdog import Watchdog
-from evalcore.search.background import SteeringProcess
+from evalcore.search.background import BackgroundSearch
 from evalcore.store import hosts, queue, studies
 from evalcore.store.database import kept_open
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import discard, is_disk_full
+from evalcore.system.disk import is_disk_full, remove_folder
 
 IDLE_SECONDS = float(os.environ.get("EVALCORE_IDLE_SECONDS") or 20)
 """How long warm workers wait for another launch."""
 _PATIENCE_SECONDS = 600
-"""With a database that is locked or out of reach."""
+"""How long to keep trying while the database is locked or unreachable."""
 _SAVE_SECONDS = 300
 _NOTE_SECONDS = 15
-_CROWDED_SECONDS = 40 * RETRY_SECONDS
+_FULL_GPU_WAIT_SECONDS = 40 * RETRY_SECONDS
 log = logging.getLogger("evalcore.scheduler")
 
 
 def serve(workspace: Workspace) -> None:
-    # Checked again once the lock is free: a launch that saw it held in the last moment started no other scheduler.
+    # Check again after releasing the lock. A launch that saw it held at the last moment started no other scheduler.
     while has_work(workspace):
-        # Waiting a moment, because whoever asks whether a scheduler is alive holds the lock briefly.
+        # Wait a moment, because a check for a living scheduler holds the lock briefly.
         with FileLock(workspace.scheduler_lock, timeout=2), kept_open(workspace):
             log.info("Started as process %d", os.getpid())
             with closing(Scheduler(workspace)) as scheduler:
                 scheduler.work_until_idle()
             if not has_work(workspace):
-                hosts.give_up(workspace)
+                hosts.release_lease(workspace)
 
 
 class Scheduler:
@@ -64,36 +64,37 @@ class Scheduler:
         self._executors: dict[str, Executor] = {}
         """By cluster. This machine is ''."""
         self._ended: deque[RunEnded] = deque()
-        """Endings wait here until the database has taken them."""
+        """Endings wait here until they are written to the database."""
         self._saving: dict[str, float] = {}
-        """Since when each stopped pre-training has been saving."""
-        self._steering = SteeringProcess(workspace, self._wake)
-        self._is_new, self._next_note, self._crowded_since = True, 0.0, math.inf
+        """When each stopped pre-training began to save its state."""
+        self._search = BackgroundSearch(workspace, self._wake)
+        self._is_new, self._next_note, self._gpu_full_since = True, 0.0, math.inf
 
     def close(self) -> None:
         for executor in self._executors.values():
             executor.close()
 
     def work_until_idle(self) -> None:
-        last_busy = last_well = time.monotonic()
+        last_busy = last_healthy = time.monotonic()
         while True:
             try:
-                self._keep_the_workspace()
+                self._renew_lease()
                 self._record(self._collect())
                 self._stop_cancelled()
                 self._start_queued()
-                self._steering.attend()
-                last_well = time.monotonic()
-                if not self._active() and has_work(self._workspace):  # a card is set aside, or a study is steered
-                    last_busy = last_well
-            except hosts.OtherHostError:  # this machine has slept, and another has taken over
+                self._search.poll()
+                last_healthy = time.monotonic()
+                # A GPU is set aside, or a study is planning its next runs.
+                if not self._active() and has_work(self._workspace):
+                    last_busy = last_healthy
+            except hosts.OtherHostError:  # This machine was suspended, and another has taken over.
                 raise
             except (EvalcoreError, OSError) as error:
-                # The runs train on meanwhile. A full disk is waited out for as long as it takes.
+                # The runs keep training meanwhile. A full disk is waited out for as long as it takes.
                 last_busy = time.monotonic()
                 if is_disk_full(error):
-                    last_well = last_busy
-                elif last_busy - last_well > _PATIENCE_SECONDS or not self._workspace.database.exists():
+                    last_healthy = last_busy
+                elif last_busy - last_healthy > _PATIENCE_SECONDS or not self._workspace.database.exists():
                     raise
                 time.sleep(0.5)
             if self._active():
@@ -103,10 +104,10 @@ class Scheduler:
             self._wake.wait(0.25)
             self._wake.clear()
 
-    def _keep_the_workspace(self) -> None:
-        hosts.need_lease(self._workspace, take=True)
+    def _renew_lease(self) -> None:
+        hosts.require_lease(self._workspace, take=True)
         if time.monotonic() >= self._next_note:
-            hosts.leave_note(self._workspace, studies.counts(self._workspace))
+            hosts.write_scheduler_note(self._workspace, studies.status_counts(self._workspace))
             self._next_note = time.monotonic() + _NOTE_SECONDS
 
     def _active(self) -> set[str]:
@@ -129,9 +130,7 @@ class Scheduler:
                 self._ended.append(self._wait_for_full_gpu(event))
         for run_id, seconds in self._watchdog.hanging(self._active()).items():
             self._stop(run_id)
-            self._ended.append(
-                RunStopped(run_id, "lost", f"The worker hung: it gave no sign of life for {seconds:.0f} s.")
-            )
+            self._ended.append(RunStopped(run_id, "lost", f"The worker hung: it reported nothing for {seconds:.0f} s."))
         return list(latest.values())
 
     def _wait_for_full_gpu(self, event: RunEnded) -> RunEnded:
@@ -141,10 +140,10 @@ class Scheduler:
         """
         if isinstance(event, RunFinished):
             if not (isinstance(event.result, RunResult) and event.result.micro_batch):
-                self._crowded_since = math.inf
+                self._gpu_full_since = math.inf
         elif event.reason == "gpu full":
-            self._crowded_since = min(self._crowded_since, time.monotonic())
-            if time.monotonic() - self._crowded_since < _CROWDED_SECONDS:
+            self._gpu_full_since = min(self._gpu_full_since, time.monotonic())
+            if time.monotonic() - self._gpu_full_since < _FULL_GPU_WAIT_SECONDS:
                 return replace(event, reason="requeue")
         return event
 
@@ -160,14 +159,17 @@ class Scheduler:
             if not self._is_saving(cancelled):
                 log.info("Stopping %s", cancelled)
                 self._stop(cancelled)
-                _clear_up(self._workspace, cancelled)
+                _remove_temporary_files(self._workspace, cancelled)
         self._saving = {run: since for run, since in self._saving.items() if run in self._active()}
 
     def _is_saving(self, run_id: str) -> bool:
-        """A pre-training that is stopped gets a moment to save the steps since its last state."""
+        """Give a stopped pre-training time to save its steps since the last state.
+
+        Return whether it is still saving.
+        """
         request = self._workspace.resumable(run_id) / WORKING_FOLDER / SAVE_REQUEST
         if run_id not in self._saving and self._watchdog.phase(run_id) == "training":
-            with suppress(OSError):  # only a pre-training has that folder
+            with suppress(OSError):  # Only a pre-training has that folder.
                 request.touch()
                 self._saving[run_id] = time.monotonic()
         return run_id in self._saving and request.exists() and time.monotonic() - self._saving[run_id] < _SAVE_SECONDS
@@ -196,13 +198,13 @@ class Scheduler:
             self._adopt_slurm_jobs()
             _take_over(self._workspace, self._active())
             self._is_new = False
-        queue.unblock(self._workspace)
+        queue.resolve_blocked_runs(self._workspace)
         for cluster in queue.waiting_clusters(self._workspace):
             if cluster not in self._executors:
                 self._executors[cluster] = self._new_executor(cluster)
-            while job := queue.claim(self._workspace, partial(self._device_for, cluster), cluster):
+            while job := queue.claim_next(self._workspace, partial(self._device_for, cluster), cluster):
                 log.info("Starting %s", job.id)
-                self._stop(job.id)  # it may have been cancelled and queued again since the last look
+                self._stop(job.id)  # It may have been cancelled and queued again since the last poll.
                 self._watchdog.watch(job)
                 try:
                     self._executors[cluster].start(job)
@@ -210,17 +212,17 @@ class Scheduler:
                     self._ended.append(RunStopped(job.id, "lost", f"No process could be started: {error.strerror}."))
 
 
-def _take_over(workspace: Workspace, going_on: set[str]) -> None:
-    """From a scheduler that was killed. Runs in Slurm jobs have been `going_on` without it."""
-    for run_id in queue.running_ids(workspace) - going_on:
-        queue.put_back(workspace, run_id)
+def _take_over(workspace: Workspace, still_running: set[str]) -> None:
+    """Take over from a scheduler that was killed. `going_on` has the runs that have continued in Slurm jobs."""
+    for run_id in queue.running_ids(workspace) - still_running:
+        queue.requeue(workspace, run_id)
     for folder in workspace.scratch.glob("*"):
-        if folder.name.strip(".").partition(".")[0] not in going_on:
-            discard(folder)
+        if folder.name.strip(".").partition(".")[0] not in still_running:
+            remove_folder(folder)
     gpu_status.publish(workspace, [])
     for folder in workspace.states.glob("*/"):
         if (state := queue.state_of(workspace, folder.name)) is None or state.status == "done":
-            discard(folder)
+            remove_folder(folder)
 
 
 def _record_ending(workspace: Workspace, event: RunEnded) -> None:
@@ -231,29 +233,29 @@ def _record_ending(workspace: Workspace, event: RunEnded) -> None:
                 add_missing_metrics(workspace, study, {event.run: event.result})
         queue.record_result(workspace, event.run, event.result)
         if isinstance(event.result, RunResult) and event.result.has_weights:
-            discard(workspace.run_folder(event.run, has_weights=False))
-        _clear_up(workspace, event.run)
+            remove_folder(workspace.run_folder(event.run, has_weights=False))
+        _remove_temporary_files(workspace, event.run)
         return
     log.info("%s %s: %s", event.run, event.reason, event.message)
     append_log(workspace, event.run, f"{time.strftime('%Y-%m-%d %H:%M:%S')} {event.message}\n")
     if event.reason == "out of memory":
         queue.requeue_after_oom(workspace, event.run, event.message)
     elif event.reason == "gpu full":
-        queue.requeue_crowded_out(workspace, event.run)
+        queue.requeue_after_gpu_full(workspace, event.run)
     elif event.reason == "requeue":
-        queue.put_back(workspace, event.run)
+        queue.requeue(workspace, event.run)
     elif event.reason == "lost":
         queue.record_loss(workspace, event.run, event.message, workspace.last_saved(event.run))
     else:
         queue.record_failure(workspace, event.run, event.message)
-    _clear_up(workspace, event.run, keep_state=event.reason != "failed")
+    _remove_temporary_files(workspace, event.run, keep_state=event.reason != "failed")
 
 
-def _clear_up(workspace: Workspace, run_id: str, keep_state: bool = False) -> None:
+def _remove_temporary_files(workspace: Workspace, run_id: str, keep_state: bool = False) -> None:
     for folder in workspace.scratch.glob(f"{run_id}.*"):
-        discard(folder)
+        remove_folder(folder)
     if not keep_state and not queue.may_resume(workspace, run_id):
-        discard(workspace.resumable(run_id))
+        remove_folder(workspace.resumable(run_id))
 
 
 if __name__ == "__main__":

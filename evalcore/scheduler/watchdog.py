@@ -1,4 +1,4 @@
-"""Noticing a run that has stopped giving signs of life, and how quickly the others go."""
+"""Detect runs that have stopped reporting, and measure the speed of the others."""
 
 import math
 import time
@@ -8,7 +8,7 @@ from evalcore.executors.base import HANG_SECONDS
 from evalcore.store.queue import WAITING, Job
 
 _REPORTING = ("training", "scoring")
-"""In these phases every batch is a sign. Others, such as a download, may be silent for long."""
+"""In these phases every batch reports. Others, such as a download, may be silent for a long time."""
 _LONGEST_TICK = 5
 
 
@@ -18,14 +18,14 @@ class _Watched:
     phase: str = "starting"
     silence: float = 0
     awake: float = 0
-    """Seconds since its `first` progress. A run that resumes has done the share before that at another time."""
+    """Seconds since its `first` progress. A resumed run did the share before that in an earlier attempt."""
     first: float = 0
 
     @property
     def limit(self) -> float:
         if self.phase.startswith(WAITING):
             return math.inf
-        # Doubled at each attempt, so that a run whose single steps really are this slow gets through.
+        # Each retry doubles the limit, so that a run whose steps really are this slow gets through.
         return HANG_SECONDS * 2 ** (self.attempt - 1) * (1 if self.phase in _REPORTING else 8)
 
 
@@ -38,7 +38,7 @@ class Watchdog:
         self._watched[job.id] = _Watched(job.attempt)
 
     def heard(self, run_id: str, phase: str, fraction: float) -> tuple[float | None, float]:
-        """Returns the seconds that the whole run takes at its speed, and the share of it over which that was seen."""
+        """Record a report. Return the run's projected total seconds, and the share of the run that this is based on."""
         watched = self._watched[run_id]
         watched.phase, watched.silence = phase, 0
         if not watched.first or fraction < watched.first:
@@ -50,7 +50,7 @@ class Watchdog:
         return self._watched[run_id].phase
 
     def hanging(self, active: set[str]) -> dict[str, float]:
-        """Each such run's seconds of silence. Time in which the whole machine slept does not count."""
+        """Return the seconds of silence of each hung run. Time in which the machine was suspended does not count."""
         passed, self._last_look = min(time.monotonic() - self._last_look, _LONGEST_TICK), time.monotonic()
         self._watched = {run: watched for run, watched in self._watched.items() if run in active}
         for watched in self._watched.values():

@@ -1,1 +1,1 @@
-"""`tune` and `settle`: deciding which runs a study adds next."""
+"""`tune` and `settle`: decide which runs a study adds next."""

@@ -1,4 +1,4 @@
-"""The scheduler's side of `tune` and `settle`. The statistics run in a process of their own, so no run waits."""
+"""The scheduler's side of `tune` and `settle`. The statistics run in a subprocess, so that no run waits for them."""
 
 import logging
 import threading
@@ -15,19 +15,19 @@ _TRIES = 3
 log = logging.getLogger("evalcore.scheduler")
 
 
-class SteeringProcess:
+class BackgroundSearch:
     def __init__(self, workspace: Workspace, wake: threading.Event) -> None:
         self._workspace, self._wake = workspace, wake
         self._thread = threading.Thread()
 
-    def attend(self) -> None:
-        if not self._thread.is_alive() and (due := search.due(self._workspace)):
-            self._thread = threading.Thread(target=self._steer, args=due[:1], daemon=True)
+    def poll(self) -> None:
+        if not self._thread.is_alive() and (due := search.studies_due(self._workspace)):
+            self._thread = threading.Thread(target=self._advance_study, args=due[:1], daemon=True)
             self._thread.start()
 
-    def _steer(self, study: int) -> None:
-        with suppress(EvalcoreError):  # the study is gone, or the disk is full and it stays due
-            seen = studies.record(self._workspace, study)
+    def _advance_study(self, study: int) -> None:
+        with suppress(EvalcoreError):  # The study is gone, or the disk is full and it stays due.
+            seen = studies.load_record(self._workspace, study)
             retrying = Retrying(
                 stop=stop_after_attempt(_TRIES),
                 wait=wait_exponential(),
@@ -42,6 +42,6 @@ class SteeringProcess:
 
 
 def _add_next_runs(workspace: Workspace, study: int) -> None:
-    from evalcore.search.next_runs import steer  # Importing the statistics would slow the scheduler's start.
+    from evalcore.search.next_runs import add_next_runs  # Importing the statistics would slow the scheduler's start.
 
-    steer(workspace, study)
+    add_next_runs(workspace, study)

@@ -7,11 +7,11 @@ HOLDOUT = 0.1
 
 
 FIRST_TRIAL_SEED = 1_000_001
-"""Trials have seeds of their own, or the luck that made a point win would be in its reported score."""
+"""Trials have their own seeds. Otherwise the luck that made a point win would be in its reported score."""
 
 
 def round_sizes(points: int, budget: int) -> list[int]:
-    """How many points each round tries. Each has half of the last, but never fewer than two."""
+    """Return how many points each round tries: half of the previous round, but at least two."""
     sizes = [min(points, budget)]
     while (left := budget - sum(sizes)) >= 2:
         size = min(max(math.ceil(sizes[-1] / 2), 2), left)
@@ -19,10 +19,10 @@ def round_sizes(points: int, budget: int) -> list[int]:
     return sizes
 
 
-def pick(points: int, budget: int, trial: Callable[[int, int], float | None]) -> int | None:
-    """The point with the best mean score, once that is known.
+def pick_best_point(points: int, budget: int, trial: Callable[[int, int], float | None]) -> int | None:
+    """Return the point with the best mean score, or None until that is known.
 
-    `trial(point, round)` gives a score, NaN for a run that failed, or None for one that is still to finish.
+    `trial(point, round)` returns a score, NaN for a run that failed, or None for one that has not finished.
     """
     totals = dict.fromkeys(range(points), 0.0)
     for turn, size in enumerate(round_sizes(points, budget)):

@@ -1,4 +1,4 @@
-"""A study as one zip file, which another workspace can import."""
+"""Pack a study into one zip file, and import it into another workspace."""
 
 import json
 import re
@@ -14,16 +14,16 @@ from pydantic import BaseModel, Field, ValidationError
 from evalcore.config.code import files_in
 from evalcore.config.run import METRIC_PREFIX, RESULT_FILE, WEIGHTS_FOLDER, RunResult, RunSpec
 from evalcore.config.study import Study
-from evalcore.config.sweep import cells
+from evalcore.config.sweep import expand_study
 from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.plugins.loading import files_fingerprint, source_files
 from evalcore.store import files, studies
 from evalcore.store.database import connect
-from evalcore.store.pins import Pins, stored
+from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import discard, publish_folder, scratch_name
-from evalcore.system.paths import HUB_NAME, inside
+from evalcore.system.disk import publish_folder, remove_folder, temporary_name
+from evalcore.system.paths import HUB_NAME, safe_join
 
 FORMAT = 4
 MAX_MANIFEST_BYTES = 2**28
@@ -43,7 +43,7 @@ class _Run(BaseModel):
 class _Manifest(BaseModel):
     format: int
     study: Study
-    pins: Pins
+    pins: ResolvedInputs
     members: list[studies.Member]
     runs: list[_Run]
 
@@ -53,9 +53,9 @@ class _Manifest(BaseModel):
         return [data for data in (*tasks, *(data.others for data in tasks), *self.pins.test_sets.values()) if data.rows]
 
 
-def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: bool = False) -> None:
-    """The study with its finished runs, their logs, its rows and its code. Models are named in it, not included."""
-    study, pins = stored(workspace, key)
+def write_archive(workspace: Workspace, key: studies.StudyKey, target: IO[bytes], weights: bool = False) -> None:
+    """Write the study with its finished runs, logs, rows and code. Models are named, but not included."""
+    study, pins = load_stored_study(workspace, key)
     members = studies.members(workspace, key, results=False)
     with connect(workspace) as connection:
         rows = connection.execute(
@@ -64,7 +64,7 @@ def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: boo
         ).fetchall()
     parsed = [{**row, **{part: json.loads(row[part] or "{}") or None for part in ("spec", "result")}} for row in rows]
     kept = [member.member for member in members]
-    pins.ray, pins.slurm = "", None  # set-up lines may hold secrets
+    pins.ray, pins.slurm = "", None  # Slurm's setup lines may hold secrets.
     manifest = _Manifest(format=FORMAT, study=study, pins=pins, members=kept, runs=parsed)
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
         for run in manifest.runs:
@@ -85,7 +85,7 @@ def pack(workspace: Workspace, key: studies.Key, target: IO[bytes], weights: boo
 def _pack_run(workspace: Workspace, archive: zipfile.ZipFile, run: _Run, weights: bool) -> None:
     assert run.result is not None
     source = workspace.run_folder(run.id, run.result.has_weights)
-    if damage := files.damage(source, run.result):
+    if damage := files.describe_damage(source, run.result):
         raise EvalcoreError(f"{damage} `evalcore doctor --repair` trains that run again.")
     run.result.has_weights &= weights
     folder = workspace.run_folder(run.id, run.result.has_weights).relative_to(workspace.root)
@@ -97,24 +97,27 @@ def _pack_run(workspace: Workspace, archive: zipfile.ZipFile, run: _Run, weights
         archive.write(workspace.log(run.id), f"logs/{run.id}.log")
 
 
-def unpack(workspace: Workspace, source: Path | IO[bytes], name: str | None = None) -> str:
-    """Returns the study's name. A run that this workspace has finished stays as it is, and nothing is queued."""
-    arriving = Workspace(scratch_name(workspace.data / "archive"))
+def import_archive(workspace: Workspace, source: Path | IO[bytes], name: str | None = None) -> str:
+    """Import an archive and return the study's name.
+
+    Runs that the workspace already has are kept. Nothing is queued.
+    """
+    arriving = Workspace(temporary_name(workspace.data / "archive"))
     try:
         with zipfile.ZipFile(source) as archive:
             manifest = _read_manifest(archive)
             manifest.study = manifest.study.changed(name=name or manifest.study.name)
             with connect(workspace) as connection:
-                studies.need_free_name(connection, manifest.study.name)
+                studies.require_free_name(connection, manifest.study.name)
             _extract(archive, arriving.root, shutil.disk_usage(workspace.root).free)
         _check(manifest, arriving)
-        _adopt(manifest, arriving, workspace)
+        _move_into_workspace(manifest, arriving, workspace)
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError, ValueError) as error:
         if isinstance(error, EvalcoreError):
             raise
         raise EvalcoreError(f"Cannot import the archive: {one_line(error)}") from error
     finally:
-        discard(arriving.root)
+        remove_folder(arriving.root)
     return manifest.study.name
 
 
@@ -125,22 +128,22 @@ def _read_manifest(archive: zipfile.ZipFile) -> _Manifest:
     if isinstance(document, dict) and isinstance(version := document.get("format"), int) and version > FORMAT:
         raise EvalcoreError(f"The archive has format {version}, and this evalcore reads up to {FORMAT}. Upgrade it.")
     try:
-        return _Manifest.model_validate(_distrusted(document))
+        return _Manifest.model_validate(_without_trusted_fields(document))
     except ValidationError as error:
         first = error.errors()[0]
         raise EvalcoreError(f"The archive is damaged, at {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
 
 
-def _distrusted(value: Any) -> Any:
-    """Which code may run, and which cluster gets the runs, is not for an archive to say."""
+def _without_trusted_fields(value: Any) -> Any:
+    """Remove the fields that an archive must not control: which code may run, and which cluster gets the runs."""
     if isinstance(value, list):
-        return list(map(_distrusted, value))
+        return list(map(_without_trusted_fields, value))
     if not isinstance(value, dict):
         return value
     dropped = ["ray", "slurm"] if "data_dir" in value else []
     if "revision" in value or "fingerprint" in value:
         dropped += ["trusted", "copy_at"]
-    return {key: _distrusted(item) for key, item in value.items() if key not in dropped}
+    return {key: _without_trusted_fields(item) for key, item in value.items() if key not in dropped}
 
 
 def _extract(archive: zipfile.ZipFile, folder: Path, free: int) -> None:
@@ -148,16 +151,16 @@ def _extract(archive: zipfile.ZipFile, folder: Path, free: int) -> None:
     if (size := sum(entry.file_size for entry in entries)) > free - 2**26:
         raise EvalcoreError(f"The archive unpacks to {size / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free.")
     for entry in entries:
-        path = inside(folder, entry.filename)
+        path = safe_join(folder, entry.filename)
         if not _ENTRY.fullmatch(entry.filename):
-            raise EvalcoreError(f"The archive holds {entry.filename[:200]!r}, which is no part of a study.")
+            raise EvalcoreError(f"The archive holds {entry.filename[:200]!r}, which is not part of a study.")
         path.parent.mkdir(parents=True, exist_ok=True)
         with archive.open(entry) as content, path.open("wb") as file:
             shutil.copyfileobj(content, file)
 
 
 def _check(manifest: _Manifest, arriving: Workspace) -> None:
-    """Other studies here will share what it brings, so each part must be what its name stands for."""
+    """Check that each part matches its hash or id. Other studies in this workspace will share what is imported."""
     for data in manifest.datasets:
         if not (re.fullmatch(_ID, data.fingerprint) and data.model_copy(update={"root": arriving.data}).is_intact()):
             raise EvalcoreError(f"The archive is damaged: its rows of {data.task.title} are not the study's.")
@@ -180,7 +183,7 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
     ]:
         if not (model.local or re.fullmatch(HUB_NAME, model.source, re.ASCII)):
             raise EvalcoreError(f"The archive is damaged: {model.source[:200]!r} is not a hub id.")
-    planned = {(cell.sweep, cell.task) for cell in cells(manifest.study, manifest.pins.tasks)}
+    planned = {(cell.sweep, cell.task) for cell in expand_study(manifest.study, manifest.pins.tasks)}
     run_ids, fingerprints = {run.id for run in manifest.runs}, {data.fingerprint for data in manifest.datasets}
     fits = all(member.run in run_ids and (member.sweep, member.task) in planned for member in manifest.members)
     if not (fits and manifest.members and set(manifest.study.tasks) <= manifest.pins.data.keys()):
@@ -193,15 +196,15 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
         else:
             fits = run.kind == "imported" and bool(run.result and run.result.run_type.is_imported)
         folder = arriving.run_folder(run.id, bool(run.result and run.result.has_weights))
-        if not fits or (run.result and files.damage(folder, run.result)):
-            raise EvalcoreError(f"The archive is damaged: the run {run.id} is not whole.")
+        if not fits or (run.result and files.describe_damage(folder, run.result)):
+            raise EvalcoreError(f"The archive is damaged: the run {run.id} is incomplete.")
 
 
 def _same_predictions(*folders: Path) -> bool:
     return len({(folder / "predictions.parquet").read_bytes() for folder in folders}) == 1
 
 
-def _adopt(manifest: _Manifest, arriving: Workspace, workspace: Workspace) -> None:
+def _move_into_workspace(manifest: _Manifest, arriving: Workspace, workspace: Workspace) -> None:
     def publish(folder: Path) -> None:
         final = workspace.root / folder.relative_to(arriving.root)
         final.parent.mkdir(exist_ok=True)
@@ -214,30 +217,31 @@ def _adopt(manifest: _Manifest, arriving: Workspace, workspace: Workspace) -> No
         query = "SELECT id FROM runs WHERE result NOTNULL OR status IN ('queued', 'running')"
         known = {row[0] for row in connection.execute(query)}
     new = [run for run in manifest.runs if run.id not in known]
-    for run in manifest.runs:  # one that was here already may lack the study's own metrics, which are not run here
+    # A run that is already here may lack the study's user metrics. Copy them, since an archive's code is never run.
+    for run in manifest.runs:
         for file in arriving.runs.glob(f"{run.id}*/{METRIC_PREFIX}*.parquet") if run.id in known else ():
             for folder in workspace.runs.glob(f"{run.id}*"):
                 if _same_predictions(file.parent, folder) and not (folder / file.name).exists():
-                    shutil.copyfile(file, scratch := scratch_name(folder / file.name))
+                    shutil.copyfile(file, scratch := temporary_name(folder / file.name))
                     scratch.replace(folder / file.name)
     for run in new:
         if run.result:
             publish(arriving.run_folder(run.id, run.result.has_weights))
-            # Files that were here already have stayed, and the result must be theirs.
+            # If the folder was already here it was kept, so read the result from it.
             final = workspace.run_folder(run.id, run.result.has_weights)
             run.result = RunResult.model_validate_json((final / RESULT_FILE).read_bytes())
             if arriving.log(run.id).is_file():
                 workspace.log(run.id).parent.mkdir(exist_ok=True)
                 arriving.log(run.id).replace(workspace.log(run.id))
     with connect(workspace, write=True) as connection:
-        studies.need_free_name(connection, manifest.study.name)
+        studies.require_free_name(connection, manifest.study.name)
         for run in new:
             spec, result = (part and part.model_dump_json() for part in (run.spec, run.result))
             connection.execute(
                 """INSERT INTO runs (id, kind, status, position, estimate, finished, result, spec, needs)
                 VALUES (?, ?, ?, 0, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET status = 'done', error = '',
                 result = excluded.result WHERE status IN ('failed', 'cancelled') AND excluded.result NOTNULL""",
-                # With no estimate, another machine's times do not correct this one's.
+                # An estimate of 0 keeps another machine's times from correcting this machine's estimates.
                 [
                     run.id,
                     run.kind,

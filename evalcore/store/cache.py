@@ -1,4 +1,4 @@
-"""Facts that take another process to find out, kept in the workspace's cache folder."""
+"""A cache for facts that take a subprocess to find out."""
 
 import hashlib
 import json

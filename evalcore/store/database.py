@@ -13,7 +13,7 @@ from filelock import FileLock
 from evalcore.errors import EvalcoreError
 from evalcore.store import hosts
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import DiskFullError, is_full, network_file_system
+from evalcore.system.disk import DiskFullError, has_no_free_space, network_file_system
 
 Connection = sqlite3.Connection
 _copying = Lock()
@@ -73,7 +73,7 @@ MIGRATIONS = [
     CREATE INDEX runs_cluster ON runs (status, cluster, position);
     CREATE INDEX runs_finished ON runs (status, finished)
     """,
-    # Both tables are made anew, so that no id is used twice and the name of a deleted one is free.
+    # Both tables are rebuilt, so that no id is reused and the name of a deleted entry is free.
     """
     CREATE TABLE new_studies (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -122,19 +122,23 @@ MIGRATIONS = [
 
 @contextmanager
 def connect(workspace: Workspace, write: bool = False) -> Iterator[Connection]:
-    """One transaction. With `write` it takes the write lock at once, so that what it reads still holds at commit."""
+    """Open one transaction.
+
+    With `write` it takes the write lock at once, so that what it reads still holds at commit.
+    """
     if write:
-        workspace.need_writable()
+        workspace.require_writable()
     try:
         if workspace.is_read_only:
             with _copying:
                 workspace, _kept_until_done = _copy_of(workspace, _stamp(workspace))
-        hosts.need_lease(workspace, take=bool(network_file_system(workspace.root)))
+        hosts.require_lease(workspace, take=bool(network_file_system(workspace.root)))
         with closing(sqlite3.connect(workspace.database, timeout=60, isolation_level=None)) as connection:
             connection.row_factory = sqlite3.Row
             if _format(connection) != len(MIGRATIONS):
                 _migrate(connection, workspace)
-            if network_file_system(workspace.root) and _journal(connection) == "wal":  # it was moved there
+            # The workspace was moved to the network.
+            if network_file_system(workspace.root) and _journal(connection) == "wal":
                 connection.execute("PRAGMA journal_mode = DELETE")
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -143,7 +147,7 @@ def connect(workspace: Workspace, write: bool = False) -> Iterator[Connection]:
     except sqlite3.DatabaseError as error:
         # A full disk also shows as an I/O error, or as a file that cannot be opened.
         failure = f"Cannot use the database {workspace.database}"
-        if is_full(workspace.root) or getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+        if has_no_free_space(workspace.root) or getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
             raise DiskFullError(f"{failure}: the disk is full. Free some space.") from error
         advice = " If this file system has no locks, as Lustre without flock, use a --workspace on another."
         raise EvalcoreError(f"{failure}: {error}.{advice if network_file_system(workspace.root) else ''}") from error
@@ -156,7 +160,7 @@ def _stamp(workspace: Workspace) -> tuple[tuple[str, int], ...]:
 
 @lru_cache(maxsize=4)
 def _copy_of(workspace: Workspace, stamp: tuple[tuple[str, int], ...]) -> tuple[Workspace, TemporaryDirectory]:
-    """A read-only database is read through a copy, since WAL mode and a migration both have to write."""
+    """Copy a read-only database, because WAL mode and migrations both need to write."""
     folder = TemporaryDirectory(prefix="evalcore-")
     copy = Workspace(Path(folder.name))
     if stamp:
@@ -168,7 +172,7 @@ def _copy_of(workspace: Workspace, stamp: tuple[tuple[str, int], ...]) -> tuple[
 
 @contextmanager
 def kept_open(workspace: Workspace) -> Iterator[None]:
-    """The last connection to close writes the whole log back to the database. This spares frequent callers that."""
+    """Hold a connection open. Otherwise each short connection would be the last, and would checkpoint the whole WAL."""
     with closing(sqlite3.connect(workspace.database, timeout=60)) as connection:
         with suppress(sqlite3.OperationalError):  # the disk is full
             _format(connection)
@@ -195,7 +199,7 @@ def network_notice(workspace: Workspace) -> str:
     )
 
 
-def damage(workspace: Workspace) -> list[str]:
+def integrity_errors(workspace: Workspace) -> list[str]:
     with connect(workspace) as connection:
         return [row[0] for row in connection.execute("PRAGMA integrity_check") if row[0] != "ok"]
 
@@ -206,11 +210,11 @@ def _migrate(connection: Connection, workspace: Workspace) -> None:
             f"The workspace {workspace.root} has format {_format(connection)}, and this evalcore reads up to "
             f"format {len(MIGRATIONS)}. Upgrade evalcore. The workspace was not changed."
         )
-    # Foreign keys stay off here, or dropping a table would delete what refers to it.
+    # Foreign keys stay off here. Otherwise dropping a table would delete the rows that refer to it.
     connection.execute("PRAGMA foreign_keys = OFF")
     # SQLite does not wait for other connections when it switches to WAL.
     with FileLock(workspace.root / "migration.lock"):
-        # Only when it is new: the machine that serves a network's files sees them as local.
+        # Only for a new database. The machine that serves a network's files sees them as local.
         if not _format(connection) and not network_file_system(workspace.root):
             connection.execute("PRAGMA journal_mode = WAL")
         for version in range(_format(connection), len(MIGRATIONS)):

@@ -1,4 +1,4 @@
-"""Reading the files of a run."""
+"""Read the files of a run."""
 
 import os
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class DamagedRunError(EvalcoreError):
     """A finished run's file is missing or unreadable."""
 
 
-def folder(workspace: Workspace, run_id: str, result: RunResult) -> Path:
+def run_folder_of(workspace: Workspace, run_id: str, result: RunResult) -> Path:
     return workspace.run_folder(run_id, result.has_weights)
 
 
@@ -33,17 +33,20 @@ def _read(run_folder: Path, name: str, columns: list[str] | None = None) -> pa.T
         raise DamagedRunError(f"Cannot read {path}: {one_line(error).rstrip('.')}.") from error
 
 
-def read_table(run_folder: Path, name: str, columns: list[str] | None = None) -> pd.DataFrame:
-    """`name` is `predictions`, `geometry` or `curve`."""
+def read_run_table(run_folder: Path, name: str, columns: list[str] | None = None) -> pd.DataFrame:
+    """Read a run's `predictions`, `geometry` or `curve`."""
     table = _read(run_folder, name, columns)
     try:
         return table.to_pandas(use_threads=False)
-    except (ValueError, KeyError, pa.ArrowException) as error:  # pandas' own notes in the file have no checksum
+    except (ValueError, KeyError, pa.ArrowException) as error:  # pandas' own metadata in the file has no checksum.
         raise DamagedRunError(f"Cannot read {run_folder / name}.parquet: {one_line(error).rstrip('.')}.") from error
 
 
 def read_answers(run_folder: Path, split: str, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """These columns of the predictions on `split` or `split:part`. Several times quicker than `read_table`."""
+    """Read some columns of the predictions on `split` or `split:part`.
+
+    This is several times faster than `read_table`.
+    """
     table, (split, _, part) = _read(run_folder, "predictions"), split.partition(":")
     try:
         chosen = compute.equal(table.column("split"), _scalar(split))
@@ -59,8 +62,8 @@ def _scalar(text: str) -> pa.Scalar:
     return pa.scalar(text, pa.large_string())
 
 
-def damage(run_folder: Path, result: RunResult) -> str:
-    """What is wrong with a finished run's files, if anything."""
+def describe_damage(run_folder: Path, result: RunResult) -> str:
+    """Describe what is wrong with a finished run's files. Return '' if they are intact."""
     tables = {path.stem for path in run_folder.glob("*.parquet")}
     if result.splits and result.run_type.has_predictions:
         tables.add("predictions")
@@ -68,7 +71,7 @@ def damage(run_folder: Path, result: RunResult) -> str:
         tables |= {"geometry", "curve"}
     try:
         for name in sorted(tables):
-            read_table(run_folder, name)
+            read_run_table(run_folder, name)
         if RunResult.model_validate_json((run_folder / RESULT_FILE).read_bytes()) != result:
             return f"{run_folder / RESULT_FILE} is not the result that was recorded."
     except DamagedRunError as error:

@@ -1,7 +1,14 @@
-"""Which machine has a workspace that several can see.
+"""The lease that lets only one machine at a time open a workspace on a shared file system.
 
-SQLite's locks cannot be trusted between machines, so only one at a time opens the database. It holds a lease, which
-it renews as it works and which runs out by itself.
+SQLite's locks cannot be trusted between machines, and two writers would corrupt the database. So every connection first
+reads `lease.json`, which has a host and a time:
+1. If another host renewed it in the last two minutes, the connection is refused, and the error names that host.
+2. Otherwise this host writes its own name. It renews the lease at most every ten seconds while it keeps working.
+3. When it takes over from another host, it waits a second and reads the file again. If two hosts took over at once, the
+   last writer wins and the other is refused.
+
+Nobody has to release a lease. If a machine dies, its lease just expires. A scheduler also leaves a note with its
+progress, so that `evalcore status` works on the other machines without opening the database.
 """
 
 import json
@@ -20,7 +27,7 @@ _RENEW_SECONDS = 10
 
 
 class OtherHostError(EvalcoreError):
-    """Another machine has the database."""
+    """Another machine holds the lease on the database."""
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -34,8 +41,8 @@ def _note(**more: Any) -> str:
     return json.dumps({"host": platform.node(), "time": time.time(), **more})
 
 
-def need_lease(workspace: Workspace, take: bool) -> None:
-    """Refuses while another machine has it. With `take`, this one has it from now."""
+def require_lease(workspace: Workspace, take: bool) -> None:
+    """Raise if another machine holds the lease. With `take`, take or renew it for this machine."""
     lease = _read(workspace.lease)
     age, is_ours = time.time() - lease.get("time", 0), lease.get("host") == platform.node()
     if not is_ours and age < LEASE_SECONDS:
@@ -44,30 +51,32 @@ def need_lease(workspace: Workspace, take: bool) -> None:
             f"Work there (ssh {lease['host']}), or here once nothing has used it for {LEASE_SECONDS // 60} minutes."
         )
     if take and not (is_ours and age < _RENEW_SECONDS):
-        with suppress(OSError):  # the disk is full, and the database will say so
+        with suppress(OSError):  # The disk is full, and the database will report that.
             write_text(workspace.lease, _note())
-        if lease and not is_ours:  # a third machine may be taking it too, and the last to write has it
+        if lease and not is_ours:  # A third machine may be taking it too. The last to write wins.
             time.sleep(1)
-        need_lease(workspace, take=False)
+        require_lease(workspace, take=False)
 
 
-def scheduler_note(workspace: Workspace) -> dict[str, Any]:
-    """Of a scheduler that is at work or was killed: its `host`, a `time`, and the `counts` of each study by then."""
+def read_scheduler_note(workspace: Workspace) -> dict[str, Any]:
+    """Return the note of a running or killed scheduler: its `host`, a `time`, and each study's `counts`
+    at that time.
+    """
     return _read(workspace.scheduler_note)
 
 
 def other_scheduler_host(workspace: Workspace) -> str:
-    host = scheduler_note(workspace).get("host", "")
+    host = read_scheduler_note(workspace).get("host", "")
     return "" if host == platform.node() else host
 
 
-def leave_note(workspace: Workspace, counts: dict[str, dict[str, int]]) -> None:
+def write_scheduler_note(workspace: Workspace, counts: dict[str, dict[str, int]]) -> None:
     with suppress(OSError):
         write_text(workspace.scheduler_note, _note(counts=counts))
 
 
-def give_up(workspace: Workspace) -> None:
-    """For a scheduler that has nothing left to do."""
+def release_lease(workspace: Workspace) -> None:
+    """Release the lease and remove the note, when a scheduler has nothing left to do."""
     for path in (workspace.scheduler_note, workspace.lease):
         if _read(path).get("host") == platform.node():
             path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Renaming and deleting, and what takes disk space."""
+"""Rename studies, report disk usage, and free disk space."""
 
 import json
 import shutil
@@ -10,22 +10,22 @@ from pathlib import Path
 from evalcore.config.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult
 from evalcore.store import queue, studies, trash
 from evalcore.store.database import Connection, connect
-from evalcore.store.pins import parsed
+from evalcore.store.resolved_inputs import parse_record
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import discard, publish_folder, scratch_name, size_of
+from evalcore.system.disk import publish_folder, remove_folder, size_in_bytes, temporary_name
 
 FRESH_SECONDS = 3600
-"""A file this young may belong to a launch or an import that has not reached the database yet."""
+"""A file younger than this may belong to a launch or an import that has not reached the database yet."""
 FORM_SECONDS = 30 * 24 * 3600
-"""How long a form that nobody has touched is kept, with the uploads that it names."""
+"""How long an untouched form is kept, with the uploads that it names."""
 
 
-def rename(workspace: Workspace, key: studies.Key, new_name: str) -> str:
-    seen = studies.record(workspace, key)
-    new_name = parsed(workspace, seen)[0].changed(name=new_name).name
+def rename_study(workspace: Workspace, key: studies.StudyKey, new_name: str) -> str:
+    seen = studies.load_record(workspace, key)
+    new_name = parse_record(workspace, seen)[0].changed(name=new_name).name
     with connect(workspace, write=True) as connection:
-        studies.need_unchanged(connection, seen)
-        studies.need_free_name(connection, new_name)
+        studies.require_unchanged(connection, seen)
+        studies.require_free_name(connection, new_name)
         connection.execute(
             "UPDATE studies SET name = :new, spec = json_set(spec, '$.name', :new) WHERE id = :id",
             {"new": new_name, "id": seen.id},
@@ -35,7 +35,7 @@ def rename(workspace: Workspace, key: studies.Key, new_name: str) -> str:
 
 
 def runs_in_no_study(workspace: Workspace) -> set[str]:
-    """Those that an edit has taken out of every study."""
+    """Return the runs that edits have removed from every study."""
     with connect(workspace) as connection:
         return _unused_runs(connection)
 
@@ -49,8 +49,8 @@ def _unused_runs(connection: Connection) -> set[str]:
     }
 
 
-def purge(workspace: Workspace, deleted: Iterable[trash.Item], run_ids: Iterable[str] = ()) -> int:
-    """Remove what was deleted for good, and these runs if they are still unused. Returns the number of runs."""
+def purge(workspace: Workspace, deleted: Iterable[trash.TrashItem], run_ids: Iterable[str] = ()) -> int:
+    """Permanently remove deleted items, and these runs if they are still unused. Return the number of runs removed."""
     with connect(workspace, write=True) as connection:
         unused = {run for item in deleted for run in trash.purge(connection, item)}
         unused |= _unused_runs(connection).intersection(run_ids)
@@ -66,37 +66,39 @@ def _files_of(workspace: Workspace, run_id: str) -> list[Path]:
 
 
 def _remove_files(workspace: Workspace, run_ids: list[str]) -> None:
-    # Moved aside under the write lock: a launch that queues one of them again must not find a folder about to go.
+    # Rename the folders under the write lock, so that a launch which queues one of them again cannot find it half
+    # removed.
     aside = []
     with connect(workspace, write=True) as connection:
         known = {row[0] for row in connection.execute("SELECT id FROM runs")}
         for path in (path for run in set(run_ids) - known for path in _files_of(workspace, run) if path.exists()):
-            aside.append(path.rename(scratch_name(path)))
+            aside.append(path.rename(temporary_name(path)))
     for path in aside:
         _remove(path)
 
 
 def _remove(path: Path) -> None:
     if path.is_dir():
-        discard(path)
+        remove_folder(path)
     else:
         path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
-class Usage:
-    """In bytes."""
+class DiskUsage:
+    """Disk usage in bytes."""
 
     kinds: dict[str, int]
     studies: dict[str, tuple[int, int]]
-    """Each study's runs, and the kept weights among that. A shared run counts for each of its studies."""
+    """The size of each study's runs, and of the kept weights among them. A shared run counts for each of its studies.
+    """
     free: int
 
 
 LEFTOVERS, UNUSED, WEIGHTS, DELETED = "Leftovers", "Runs in no study", "Kept weights", "Deleted, until a clean-up"
 
 
-def usage(workspace: Workspace) -> Usage:
+def disk_usage(workspace: Workspace) -> DiskUsage:
     with connect(workspace) as connection:
         runs = connection.execute(
             f"""SELECT id, kind, json_extract(result, '$.has_weights'), {trash.IN_NO_STUDY}, {trash.ONLY_IN_THE_TRASH}
@@ -110,7 +112,10 @@ def usage(workspace: Workspace) -> Usage:
     sizes = {}
     for run_id, kind, has_weights, is_unused, is_deleted in runs:
         folder = workspace.run_folder(run_id, bool(has_weights))
-        whole, weights = sizes[run_id] = size_of(folder), size_of(folder / WEIGHTS_FOLDER) if has_weights else 0
+        whole, weights = sizes[run_id] = (
+            size_in_bytes(folder),
+            size_in_bytes(folder / WEIGHTS_FOLDER) if has_weights else 0,
+        )
         if is_unused or is_deleted:
             kinds[UNUSED if is_unused else DELETED] += whole
         elif kind == "pretrain":
@@ -118,23 +123,25 @@ def usage(workspace: Workspace) -> Usage:
         else:
             kinds["Runs"] += whole - weights
             kinds[WEIGHTS] += weights
-    left = {path: size_of(path) for path in leftovers}
+    left = {path: size_in_bytes(path) for path in leftovers}
     others = {
         "Data and uploads": [workspace.data, workspace.uploads, workspace.forms],
         "Saved states": [workspace.states, workspace.scratch],
         "Database and logs": [*workspace.root.glob(f"{workspace.database.name}*"), workspace.logs],
     }
     for kind, places in others.items():
-        kinds[kind] = sum(map(size_of, places)) - sum(size for path, size in left.items() if path.parent in places)
+        kinds[kind] = sum(map(size_in_bytes, places)) - sum(
+            size for path, size in left.items() if path.parent in places
+        )
     by_study: dict[str, tuple[int, int]] = {}
     for name, run_id in members:
         whole, weights = by_study.get(name, (0, 0))
         by_study[name] = (whole + sizes[run_id][0], weights + sizes[run_id][1])
-    return Usage(kinds | {LEFTOVERS: sum(left.values())}, by_study, shutil.disk_usage(workspace.root).free)
+    return DiskUsage(kinds | {LEFTOVERS: sum(left.values())}, by_study, shutil.disk_usage(workspace.root).free)
 
 
 def _leftovers(workspace: Workspace, connection: Connection) -> list[Path]:
-    """What no study, run or pre-training has any use for."""
+    """Find the files that no study, run or pre-training needs."""
     runs = dict(connection.execute("SELECT id, status FROM runs").fetchall())
     active = {run for run, status in runs.items() if status in ("queued", "running")}
     resumable = {row[0] for row in connection.execute(f"SELECT id FROM runs WHERE {queue.MAY_RESUME}")}
@@ -154,22 +161,22 @@ def _leftovers(workspace: Workspace, connection: Connection) -> list[Path]:
     return found + [path for path in doubtful if time.time() - path.stat().st_mtime > FRESH_SECONDS]
 
 
-def clean(workspace: Workspace, unused_runs: bool = False) -> None:
-    """Remove what was deleted, the leftovers, and perhaps the runs that are in no study."""
+def clean_workspace(workspace: Workspace, unused_runs: bool = False) -> None:
+    """Empty the trash and remove leftovers. With `unused_runs`, also remove the runs that are in no study."""
     purge(workspace, trash.items(workspace, deleted=True), runs_in_no_study(workspace) if unused_runs else ())
     remove_leftovers(workspace)
 
 
 def remove_leftovers(workspace: Workspace) -> None:
     with connect(workspace, write=True) as connection:
-        aside = [path.rename(scratch_name(path)) for path in _leftovers(workspace, connection)]
+        aside = [path.rename(temporary_name(path)) for path in _leftovers(workspace, connection)]
     for path in aside:
         _remove(path)
 
 
-def with_weights(workspace: Workspace, key: studies.Key) -> set[str]:
-    """A study's runs whose weights can go: no other study keeps them or starts from them."""
-    study = studies.record(workspace, key).id
+def runs_with_removable_weights(workspace: Workspace, key: studies.StudyKey) -> set[str]:
+    """Return a study's runs whose weights may be removed, because no other study keeps them or starts from them."""
+    study = studies.load_record(workspace, key).id
     keeping = {run.run for run in studies.members(workspace, study) if run.result and run.result.has_weights}
     with connect(workspace) as connection:
         query = """SELECT run FROM members JOIN studies ON studies.id = study
@@ -182,14 +189,14 @@ def with_weights(workspace: Workspace, key: studies.Key) -> set[str]:
         )
 
 
-def drop_weights(workspace: Workspace, key: studies.Key, run_ids: set[str] | None = None) -> int:
-    """Of all the runs that `with_weights` gives, or of these among them."""
-    droppable = with_weights(workspace, key)
+def drop_weights(workspace: Workspace, key: studies.StudyKey, run_ids: set[str] | None = None) -> int:
+    """Remove the weights of the runs that `runs_with_removable_weights` returns, or of these among them."""
+    droppable = runs_with_removable_weights(workspace, key)
     if run_ids is not None:
         droppable &= run_ids
     for run_id in droppable:
         heavy, light = (workspace.run_folder(run_id, has_weights) for has_weights in (True, False))
-        copy = shutil.copytree(heavy, scratch_name(light), ignore=shutil.ignore_patterns(WEIGHTS_FOLDER))
+        copy = shutil.copytree(heavy, temporary_name(light), ignore=shutil.ignore_patterns(WEIGHTS_FOLDER))
         result = RunResult.model_validate_json((heavy / RESULT_FILE).read_bytes())
         result.has_weights = False
         (copy / RESULT_FILE).write_text(result.model_dump_json(indent=1), encoding="utf-8")
@@ -200,5 +207,5 @@ def drop_weights(workspace: Workspace, key: studies.Key, run_ids: set[str] | Non
                 spec = json_set(spec, '$.training.keep_weights', json('false')) WHERE id = ?""",
                 [result.model_dump_json(), time.time(), run_id],
             )
-        discard(heavy)
+        remove_folder(heavy)
     return len(droppable)

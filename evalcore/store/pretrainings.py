@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evalcore.errors import EvalcoreError, free_name, suggest
+from evalcore.errors import EvalcoreError, suggest_name, unused_name
 from evalcore.pretraining.config import Pretraining, PretrainResult
 from evalcore.store import queue
 from evalcore.store.database import connect
@@ -14,7 +14,7 @@ from evalcore.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredPretraining:
     name: str
     settings: Pretraining
     run: str
@@ -24,7 +24,7 @@ class Stored:
     error: str
     result: PretrainResult | None
     curve: list[dict[str, float]]
-    """While it is under way."""
+    """The loss curve so far, while it is running."""
     folder: Path
     device: str
 
@@ -34,24 +34,27 @@ class Stored:
 
     @property
     def steps(self) -> list[int]:
-        """Of its checkpoints, once it is done."""
+        """Return the steps of its checkpoints, once it is done."""
         return sorted(self.result.perplexity) if self.result else []
 
 
 def save(workspace: Workspace, settings: Pretraining, job: queue.Job) -> str:
-    """A stopped or failed one of this name is kept under another, which is returned."""
+    """Store and queue a pre-training.
+
+    A stopped or failed one of the same name is renamed, and its new name returned.
+    """
     name, moved_to = settings.name, ""
     with connect(workspace, write=True) as connection:
         other = connection.execute(
             "SELECT status FROM live_pretrainings JOIN runs ON runs.id = run WHERE name = ? AND run != ?",
             [name, job.id],
         ).fetchone()
-        # Studies name their models by it, so a name must not come to mean another model.
+        # Studies refer to the model by this name, so it must never come to mean another model.
         if other and other["status"] not in ("failed", "cancelled"):
             raise EvalcoreError(f"'{name}' is the name of a pre-training with other text or settings.")
         if other:
             taken = [row["name"] for row in connection.execute("SELECT name FROM live_pretrainings")]
-            moved_to = free_name(f"{name[:180]} (earlier)", taken)
+            moved_to = unused_name(f"{name[:180]} (earlier)", taken)
             connection.execute(
                 """UPDATE pretrainings SET name = :new, settings = json_set(settings, '$.name', :new)
                 WHERE name = :old AND deleted ISNULL""",
@@ -67,8 +70,8 @@ def save(workspace: Workspace, settings: Pretraining, job: queue.Job) -> str:
     return moved_to
 
 
-def every(workspace: Workspace) -> dict[str, Stored]:
-    """By name, the latest launch first."""
+def load_all(workspace: Workspace) -> dict[str, StoredPretraining]:
+    """Return all pre-trainings by name, the latest launch first."""
     with connect(workspace) as connection:
         rows = connection.execute(
             """SELECT name, settings, run, status, phase, fraction, error, result, curve, device
@@ -79,23 +82,23 @@ def every(workspace: Workspace) -> dict[str, Stored]:
         fields: dict[str, Any] = dict(row, curve=json.loads(row["curve"]))
         fields["settings"] = Pretraining.model_validate_json(row["settings"])
         fields["result"] = row["result"] and PretrainResult.model_validate_json(row["result"])
-        found[row["name"]] = Stored(**fields, folder=workspace.run_folder(row["run"], has_weights=False))
+        found[row["name"]] = StoredPretraining(**fields, folder=workspace.run_folder(row["run"], has_weights=False))
     return found
 
 
-def find(workspace: Workspace, name: str) -> Stored:
-    if name not in (known := every(workspace)):
-        raise EvalcoreError(f"There is no pre-training '{name}' in this workspace. {suggest(name, known)}")
+def find(workspace: Workspace, name: str) -> StoredPretraining:
+    if name not in (known := load_all(workspace)):
+        raise EvalcoreError(f"There is no pre-training '{name}' in this workspace. {suggest_name(name, known)}")
     return known[name]
 
 
-def cancel(workspace: Workspace, stored: Stored) -> int:
+def cancel(workspace: Workspace, stored: StoredPretraining) -> int:
     with connect(workspace, write=True) as connection:
         queue.cancel_unwanted(connection, [stored.run])
     return int(stored.active)
 
 
-def resume(workspace: Workspace, stored: Stored) -> None:
+def resume(workspace: Workspace, stored: StoredPretraining) -> None:
     with connect(workspace, write=True) as connection:
         connection.execute(
             """UPDATE runs SET status = 'queued', attempts = 0, halvings = 0, error = ''

@@ -1,4 +1,17 @@
-"""The runs table as a queue."""
+"""The runs table, used as a queue.
+
+One scheduler per workspace, which holds `scheduler.lock`, moves each run through these states:
+1. `enqueue` adds it as queued, at the end. A run that is done or in progress is not added again.
+2. `claim` marks it as running and counts an attempt, in one write transaction. That is the run's lease. It has no
+   timer: it lasts as long as an executor of the living scheduler reports the run as active.
+3. `record_result` marks it as done, after its files are complete on the disk.
+
+A run can also lose its lease. If its worker dies or hangs, or a new scheduler finds it running with no executor,
+`record_loss` queues it again, and it resumes from its saved state. Saving progress resets its attempts, so only a run
+that dies five times without progress fails. If the device is at fault, `requeue` also refunds the attempt.
+
+Most updates apply only while the status is still running. So a late event cannot undo a cancel.
+"""
 
 import json
 import time
@@ -11,19 +24,21 @@ from evalcore.config.run import RESULT_FILE, Progress, RunResult, RunSpec
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.pretraining.config import PretrainResult, PretrainSpec
 from evalcore.store.database import Connection, connect
-from evalcore.store.workspace import Workspace, relocated
+from evalcore.store.workspace import Workspace, relocate_paths
 
 Status = Literal["done", "running", "queued", "failed", "cancelled"]
 MAX_ATTEMPTS = 5
-"""How often in a row a run is started and lost, without saving any progress, before it counts as failed."""
+"""How many times in a row a run may be lost without saving any progress before it fails."""
 MAX_HALVINGS = 7
 WAITING = "waiting: "
-"""Starts the phase of a run that a cluster has taken and not begun. It is shown as queued."""
+"""The prefix of the phase of a run that a cluster has accepted but not started. It is shown as queued."""
 SHOWN_STATUS = f"CASE WHEN status = 'running' AND phase LIKE '{WAITING}%' THEN 'queued' ELSE status END"
 
-# A run that is repeated for its weights has a result already, and keeps it whatever becomes of the repeat.
+# A run that is repeated for its weights already has a result. It stays done, whatever happens to the repeat.
 _ENDED = "status = CASE WHEN result IS NULL THEN ? ELSE 'done' END"
-HALT = "UPDATE studies SET steering = 0, steering_error = 'It was cancelled, and adds no more runs.' WHERE steering"
+STOP_SEARCH = (
+    "UPDATE studies SET steering = 0, steering_error = 'It was cancelled, and adds no more runs.' WHERE steering"
+)
 _NEEDED = """SELECT id, status, error, json_extract(result, '$.has_weights') AS has_weights FROM runs
     WHERE id IN (SELECT needs FROM runs INDEXED BY runs_needs WHERE status = 'queued' AND needs NOTNULL)"""
 
@@ -71,7 +86,7 @@ class JobState:
 
 @dataclass(frozen=True)
 class UnfinishedJob:
-    """What is known of how long a queued or running job still takes."""
+    """What is known about how long a queued or running job still needs."""
 
     id: str
     status: Status
@@ -81,22 +96,22 @@ class UnfinishedJob:
     measured_share: float
 
 
-def is_missing(connection: Connection, job: Job) -> bool:
+def needs_training(connection: Connection, job: Job) -> bool:
     query = "SELECT json_extract(result, '$.has_weights') FROM runs WHERE id = ? AND result NOTNULL"
     stored = connection.execute(query, [job.id]).fetchone()
     return stored is None or (job.keeps_weights and not stored[0])
 
 
-def missing(workspace: Workspace, jobs: list[Job]) -> list[Job]:
+def unfinished_jobs(workspace: Workspace, jobs: list[Job]) -> list[Job]:
     with connect(workspace) as connection:
-        return [job for job in jobs if is_missing(connection, job)]
+        return [job for job in jobs if needs_training(connection, job)]
 
 
 def enqueue(connection: Connection, jobs: list[Job]) -> None:
-    """Queue, in this order, the jobs that are neither done nor under way."""
+    """Queue the jobs that are neither done nor in progress, in this order."""
     last = connection.execute("SELECT coalesce(max(position), 0) FROM runs").fetchone()[0]
     for position, job in enumerate(jobs, start=last + 1):
-        if not is_missing(connection, job):
+        if not needs_training(connection, job):
             continue
         active = connection.execute(
             """SELECT json_extract(spec, '$.training.keep_weights') FROM runs
@@ -115,17 +130,17 @@ def enqueue(connection: Connection, jobs: list[Job]) -> None:
             )
         elif job.keeps_weights or not active[0]:
             connection.execute("UPDATE runs SET spec = ? WHERE id = ?", [spec, job.id])
-        # The latest launch says where a run is to start. One that is under way stays where it is.
+        # The latest launch decides where a run starts. One that is already running stays where it is.
         connection.execute("UPDATE runs SET cluster = ? WHERE id = ?", [job.cluster, job.id])
 
 
-def add(workspace: Workspace, job: Job) -> None:
-    """One that belongs to no study."""
+def enqueue_standalone(workspace: Workspace, job: Job) -> None:
+    """Queue a job outside any study."""
     with connect(workspace, write=True) as connection:
         enqueue(connection, [job])
 
 
-def cancel_alone(workspace: Workspace, run_id: str) -> None:
+def cancel_standalone(workspace: Workspace, run_id: str) -> None:
     with connect(workspace, write=True) as connection:
         cancel_unwanted(connection, [run_id])
 
@@ -141,10 +156,11 @@ def waiting_clusters(workspace: Workspace) -> list[str]:
         return [row[0] for row in connection.execute("SELECT DISTINCT cluster FROM runs WHERE status = 'queued'")]
 
 
-def claim(workspace: Workspace, device_for: Callable[[Job], str | None], cluster: str = "") -> Job | None:
-    """Take the next queued run, if there is a device for it. None overtakes it, or a large run might wait for ever.
+def claim_next(workspace: Workspace, device_for: Callable[[Job], str | None], cluster: str = "") -> Job | None:
+    """Take the next queued run, if there is a device for it.
 
-    Only one that starts from another's weights is passed over, until those are there.
+    Later runs never overtake it, because a large run might then wait for ever. The only exception is a run that starts
+    from another run's weights, which is skipped until they exist.
     """
     with connect(workspace, write=True) as connection:
         query = f"""SELECT * FROM runs WHERE status = 'queued' AND cluster = ?
@@ -169,13 +185,13 @@ def claim(workspace: Workspace, device_for: Callable[[Job], str | None], cluster
     return job
 
 
-def unblock(workspace: Workspace) -> None:
-    """For runs that wait for weights which are not on their way: train those again, or fail for the same cause."""
+def resolve_blocked_runs(workspace: Workspace) -> None:
+    """Handle runs that wait for weights that are not coming. Train the source again, or fail them with its cause."""
     query = f"""SELECT * FROM ({_NEEDED})
         WHERE status IN ('failed', 'cancelled') OR status = 'done' AND NOT has_weights"""
     with connect(workspace, write=True) as connection:
         for source in connection.execute(query).fetchall():
-            if source["status"] == "done" and not source["error"]:  # it came in an archive without them
+            if source["status"] == "done" and not source["error"]:  # It came in an archive without its weights.
                 connection.execute(
                     """UPDATE runs SET status = 'queued', attempts = 0,
                     spec = json_set(spec, '$.training.keep_weights', json('true')) WHERE id = ?""",
@@ -191,7 +207,7 @@ def unblock(workspace: Workspace) -> None:
 
 def _job(workspace: Workspace, row: Any) -> Job:
     spec_type = PretrainSpec if row["kind"] == "pretrain" else RunSpec
-    spec = spec_type.model_validate(relocated(workspace, json.loads(row["spec"])))
+    spec = spec_type.model_validate(relocate_paths(workspace, json.loads(row["spec"])))
     return Job(
         row["id"], spec, row["estimate"], row["cluster"], row["halvings"], row["attempts"] + 1, bool(row["again"])
     )
@@ -204,8 +220,10 @@ def running_ids(workspace: Workspace) -> set[str]:
 
 MAY_RESUME = """(status IN ('queued', 'running') OR kind = 'pretrain' AND status != 'done' OR status = 'cancelled'
     AND id IN (SELECT run FROM members JOIN studies ON studies.id = study WHERE deleted NOTNULL))"""
-"""The runs whose saved state is still wanted. A pre-training's is until it is done, also after a stop or a failure,
-and a deleted study's for as long as the deletion can be undone."""
+"""The runs whose saved state must be kept.
+
+A pre-training keeps it until it is done, even after a stop or a failure. A deleted study keeps it while in the trash.
+"""
 
 
 def may_resume(workspace: Workspace, run_id: str) -> bool:
@@ -213,14 +231,14 @@ def may_resume(workspace: Workspace, run_id: str) -> bool:
         return bool(connection.execute(f"SELECT 1 FROM runs WHERE id = ? AND {MAY_RESUME}", [run_id]).fetchone())
 
 
-def count(workspace: Workspace, *statuses: str) -> int:
+def count_runs(workspace: Workspace, *statuses: str) -> int:
     with connect(workspace) as connection:
         query = "SELECT count(*) FROM runs WHERE status IN (SELECT value FROM json_each(?))"
         return connection.execute(query, [json.dumps(statuses)]).fetchone()[0]
 
 
 def has_work(workspace: Workspace) -> bool:
-    """Runs to train, or a study that may add some."""
+    """Return whether there are runs to train, or a study that may add some."""
     query = """SELECT EXISTS (SELECT 1 FROM runs WHERE status IN ('queued', 'running'))
         OR EXISTS (SELECT 1 FROM live_studies WHERE steering)"""
     with connect(workspace) as connection:
@@ -258,7 +276,9 @@ def record_progress(
     device: str,
     measured: tuple[float | None, float] = (None, 0),
 ) -> None:
-    """`measured` is how long the whole run would take at the speed seen so far, and over what share that was seen."""
+    """Store a run's progress. `measured` is its projected total seconds, and the share of the run that this is based
+    on.
+    """
     with connect(workspace, write=True) as connection:
         connection.execute(
             """UPDATE runs SET phase = ?, fraction = ?, curve = ?, device = ?, measured_seconds = ?, measured_share = ?
@@ -268,13 +288,13 @@ def record_progress(
 
 
 def record_result(workspace: Workspace, run_id: str, result: RunResult | PretrainResult) -> None:
-    """Call this once the run's files are whole on the disk. It also counts after a cancel that came too late."""
+    """Mark a run as done, once its files are complete on the disk. This also applies if a cancel came too late."""
     with connect(workspace, write=True) as connection:
         query = "SELECT status, json_extract(spec, '$.training.keep_weights') AS keeps_weights FROM runs WHERE id = ?"
         row = connection.execute(query, [run_id]).fetchone()
-        if row is None:  # its study was deleted in the last moment
+        if row is None:  # Its study was purged at the last moment.
             return
-        # Another study may have asked for the weights while the run was under way.
+        # Another study may have asked for the weights while the run was in progress.
         lacks_weights = isinstance(result, RunResult) and row["keeps_weights"] and not result.has_weights
         again = lacks_weights and row["status"] != "cancelled"
         connection.execute(
@@ -306,7 +326,7 @@ def _fail(connection: Connection, run_id: str, cause: str) -> None:
 
 
 def record_loss(workspace: Workspace, run_id: str, cause: str, last_saved: float = 0) -> None:
-    """The run goes back to its place in the queue, unless it has used up its attempts."""
+    """Put a lost run back at its place in the queue. Fail it if it has used up its attempts."""
     with connect(workspace, write=True) as connection:
         connection.execute("UPDATE runs SET attempts = 0 WHERE id = ? AND started < ?", [run_id, last_saved])
         connection.execute(
@@ -320,8 +340,8 @@ _CAN_HALVE = f"""(halvings < {MAX_HALVINGS}
     AND 1 << halvings < max(coalesce(json_extract(spec, '$.training.batch_size'), 128), 8))"""
 
 
-def requeue_crowded_out(workspace: Workspace, run_id: str) -> None:
-    """Queue a run again with half the micro-batch. If even the smallest did not fit, it starts over with the whole."""
+def requeue_after_gpu_full(workspace: Workspace, run_id: str) -> None:
+    """Queue a run again with half the micro-batch. If even the smallest did not fit, go back to the full batch."""
     with connect(workspace, write=True) as connection:
         connection.execute(
             f"""UPDATE runs SET status = 'queued', fraction = 0, attempts = attempts - 1,
@@ -331,7 +351,7 @@ def requeue_crowded_out(workspace: Workspace, run_id: str) -> None:
 
 
 def requeue_after_oom(workspace: Workspace, run_id: str, cause: str) -> None:
-    """The run is queued again with micro-batches of half the size, while there is anything to halve."""
+    """Queue a run again with half the micro-batch. Fail it if that cannot be halved any further."""
     with connect(workspace, write=True) as connection:
         connection.execute(
             f"""UPDATE runs SET status = 'queued', fraction = 0, attempts = attempts - 1, halvings = halvings + 1
@@ -339,11 +359,11 @@ def requeue_after_oom(workspace: Workspace, run_id: str, cause: str) -> None:
             [run_id],
         )
         advice = "Lower max_length, or take a smaller model or a larger device."
-        _fail(connection, run_id, f"Out of memory, also with the smallest micro-batches. {advice} {cause}")
+        _fail(connection, run_id, f"Out of memory, even with the smallest micro-batches. {advice} {cause}")
 
 
-def put_back(workspace: Workspace, run_id: str) -> None:
-    """Queue a run that was interrupted through no fault of its own."""
+def requeue(workspace: Workspace, run_id: str) -> None:
+    """Queue a run again that was interrupted through no fault of its own. The attempt does not count."""
     with connect(workspace, write=True) as connection:
         connection.execute(
             """UPDATE runs SET status = 'queued', fraction = 0, attempts = attempts - 1
@@ -364,13 +384,13 @@ def cancel_unwanted(connection: Connection, run_ids: list[str], also_running: bo
 
 def cancel_all(workspace: Workspace) -> int:
     with connect(workspace, write=True) as connection:
-        connection.execute(HALT)
+        connection.execute(STOP_SEARCH)
         query = f"UPDATE runs SET {_ENDED} WHERE status IN ('queued', 'running')"
         return connection.execute(query, ["cancelled"]).rowcount
 
 
 def backlog(workspace: Workspace) -> list[UnfinishedJob]:
-    """Every run that is under way or waiting, in the order in which they will end."""
+    """Return every running or queued run, in the order in which they will end."""
     with connect(workspace) as connection:
         rows = connection.execute(
             f"""SELECT id, {SHOWN_STATUS} AS shown, estimate, fraction, measured_seconds, measured_share FROM runs
@@ -379,8 +399,8 @@ def backlog(workspace: Workspace) -> list[UnfinishedJob]:
         return [UnfinishedJob(*row) for row in rows]
 
 
-def pace(workspace: Workspace) -> float:
-    """How many times its estimate a recent run has taken. Its own clock may have run on while the machine slept."""
+def estimate_correction(workspace: Workspace) -> float:
+    """Return the ratio of real to estimated time for recent runs. A run's own clock may include a suspended machine."""
     with connect(workspace) as connection:
         taken, estimated = connection.execute(
             """SELECT sum(min(seconds, coalesce(measured_seconds + 60, seconds))), sum(estimate)
@@ -388,19 +408,19 @@ def pace(workspace: Workspace) -> float:
             FROM runs WHERE status = 'done' AND kind = 'task' AND estimate > 0
             ORDER BY finished DESC LIMIT 20)"""
         ).fetchone()
-    # Half a minute of agreement is assumed, so that a few very short runs do not rescale a long one.
+    # Add 30 seconds to both, so that a few very short runs do not rescale a long one.
     return ((taken or 0) + 30) / ((estimated or 0) + 30)
 
 
-def finished(workspace: Workspace) -> dict[str, RunResult]:
-    """The result of every run on a task that has one."""
+def finished_results(workspace: Workspace) -> dict[str, RunResult]:
+    """Return the result of every finished run, apart from pre-trainings."""
     with connect(workspace) as connection:
         rows = connection.execute("SELECT id, result FROM runs WHERE kind != 'pretrain' AND result NOTNULL")
         return {row["id"]: RunResult.model_validate_json(row["result"]) for row in rows}
 
 
-def repeat(workspace: Workspace, run_id: str, cluster: str = "") -> None:
-    """Queue a finished run again. Its scores stand until the new ones are there."""
+def repeat_run(workspace: Workspace, run_id: str, cluster: str = "") -> None:
+    """Queue a finished run again. Its old scores stay until the new ones arrive."""
     with connect(workspace, write=True) as connection:
         connection.execute(
             """UPDATE runs SET status = 'queued', attempts = 0, error = '', cluster = ?, again = 1

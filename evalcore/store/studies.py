@@ -7,16 +7,16 @@ from dataclasses import astuple, dataclass, replace
 from typing import Any, Literal
 
 from evalcore.config.run import RunResult
-from evalcore.errors import EvalcoreError, suggest
+from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.store import queue
 from evalcore.store.database import Connection, connect
 from evalcore.store.workspace import Workspace
 
-Key = str | int
-"""A study's name, or its id, which stays the same when it is renamed."""
+StudyKey = str | int
+"""A study's name, or its id, which survives a rename."""
 Role = Literal["", "trial", "source"]
 STATUSES = ("done", "running", "queued", "failed", "cancelled")
-# A run that two studies share goes on for the one that has not cancelled it.
+# A run that two studies share continues for the one that has not cancelled it.
 _STATUS = f"""CASE WHEN wanted OR status NOT IN ('queued', 'running') THEN {queue.SHOWN_STATUS}
     WHEN result IS NULL THEN 'cancelled' ELSE 'done' END"""
 
@@ -31,12 +31,12 @@ class Member:
     seed: int
     run: str
     role: Role = ""
-    """If it is not in the table: a trial of `tune`, or a run that others only start from."""
+    """Set if the run is not in the table: a trial of `tune`, or a source that other runs start from."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MemberState(Member):
-    """A study's run, with how far it has come."""
+    """A study's run, with its progress."""
 
     status: queue.Status
     fraction: float
@@ -54,18 +54,18 @@ class MemberState(Member):
 
     @property
     def final_result(self) -> RunResult:
-        """The result of a run that is known to have finished."""
+        """Return the result of a run that is known to have finished."""
         assert self.result is not None
         return self.result
 
 
 @dataclass(frozen=True)
-class Record:
+class StudyRecord:
     id: int
     spec: dict[str, Any]
-    pins: dict[str, Any]
+    resolved: dict[str, Any]
     launched: float
-    """Changes with every change of its definition."""
+    """Changes whenever its definition does."""
 
     @property
     def name(self) -> str:
@@ -73,62 +73,68 @@ class Record:
 
 
 class MissingStudyError(EvalcoreError):
-    """It has been deleted, or never was."""
+    """The study does not exist, or has been deleted."""
 
 
-def missing(name: str, known: Iterable[str]) -> MissingStudyError:
-    return MissingStudyError(f"There is no study '{name}' in this workspace. {suggest(name, known)}")
+def missing_study_error(name: str, known: Iterable[str]) -> MissingStudyError:
+    return MissingStudyError(f"There is no study '{name}' in this workspace. {suggest_name(name, known)}")
 
 
-def changed_meanwhile(name: str) -> EvalcoreError:
+def study_changed_error(name: str) -> EvalcoreError:
     return EvalcoreError(f"'{name}' has been changed or deleted since it was shown, so nothing was done. Look again.")
 
 
 def save(
-    workspace: Workspace, spec: dict[str, Any], pins: dict[str, Any], members: list[Member], jobs: list[queue.Job]
+    workspace: Workspace, spec: dict[str, Any], resolved: dict[str, Any], members: list[Member], jobs: list[queue.Job]
 ) -> int:
-    """Store a study under its name, queue what it lacks, and return its id. An earlier version's runs stay stored."""
+    """Store a study under its name, queue its missing runs, and return its id.
+
+    An earlier version's runs stay stored.
+    """
     with connect(workspace, write=True) as connection:
         queue.enqueue(connection, jobs)
-        study = define(connection, spec, pins, members)
-        _steer_on(connection, study)
+        study = define(connection, spec, resolved, members)
+        _start_search(connection, study)
         return study
 
 
 def amend(
     workspace: Workspace,
-    seen: Record,
+    seen: StudyRecord,
     spec: dict[str, Any],
-    pins: dict[str, Any],
+    resolved: dict[str, Any],
     members: list[Member],
     jobs: list[queue.Job],
 ) -> None:
-    """Change a study that is still as it was `seen`. The runs that it has stay as they are, cancelled or failed too."""
+    """Change a study, if it is still as it was `seen`.
+
+    Its existing runs keep their status, even cancelled or failed.
+    """
     with connect(workspace, write=True) as connection:
-        need_unchanged(connection, seen)
-        redefine(connection, seen.id, spec, pins, members, jobs)
-        _steer_on(connection, seen.id)
+        require_unchanged(connection, seen)
+        redefine(connection, seen.id, spec, resolved, members, jobs)
+        _start_search(connection, seen.id)
 
 
 def redefine(
     connection: Connection,
     study: int,
     spec: dict[str, Any],
-    pins: dict[str, Any],
+    resolved: dict[str, Any],
     members: list[Member],
     jobs: list[queue.Job],
 ) -> None:
     former = dict(connection.execute("SELECT run, wanted FROM members WHERE study = ?", [study]).fetchall())
     queue.enqueue(connection, [job for job in jobs if job.id not in former])
-    define(connection, spec, pins, members)
+    define(connection, spec, resolved, members)
     connection.executemany(
         "UPDATE members SET wanted = 0 WHERE run = ? AND study = ?",
         [(run, study) for run, wanted in former.items() if not wanted],
     )
 
 
-def _steer_on(connection: Connection, study: int) -> None:
-    """If it tunes or settles, the scheduler is to ask what comes next once its runs have ended."""
+def _start_search(connection: Connection, study: int) -> None:
+    """If a study tunes or settles, mark it so that the scheduler plans its next runs when these have ended."""
     connection.execute(
         """UPDATE studies SET steering_error = '', steering = json_extract(spec, '$.settle') NOTNULL
         OR EXISTS (SELECT 1 FROM members WHERE study = studies.id AND role = 'trial') WHERE id = ?""",
@@ -136,11 +142,11 @@ def _steer_on(connection: Connection, study: int) -> None:
     )
 
 
-def define(connection: Connection, spec: dict[str, Any], pins: dict[str, Any], members: list[Member]) -> int:
+def define(connection: Connection, spec: dict[str, Any], resolved: dict[str, Any], members: list[Member]) -> int:
     connection.execute(
         """INSERT INTO studies (name, spec, pins, launched) VALUES (?, ?, ?, ?) ON CONFLICT (name) WHERE deleted ISNULL
         DO UPDATE SET spec = excluded.spec, pins = excluded.pins, launched = excluded.launched""",
-        [spec["name"], json.dumps(spec), json.dumps(pins), time.time()],
+        [spec["name"], json.dumps(spec), json.dumps(resolved), time.time()],
     )
     study = study_row(connection, spec["name"])["id"]
     former = [row["run"] for row in connection.execute("SELECT run FROM members WHERE study = ?", [study])]
@@ -149,57 +155,58 @@ def define(connection: Connection, spec: dict[str, Any], pins: dict[str, Any], m
         "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?)",
         [(study, i, *astuple(replace(m, point=json.dumps(m.point)))) for i, m in enumerate(members)],
     )
-    queue.cancel_unwanted(connection, former, also_running=False)  # hours of training are not lost to an edit
+    # Running runs continue, so that an edit does not lose hours of training.
+    queue.cancel_unwanted(connection, former, also_running=False)
     return study
 
 
-def study_row(connection: Connection, key: Key) -> Any:
+def study_row(connection: Connection, key: StudyKey) -> Any:
     column = "id" if isinstance(key, int) else "name"
     if row := connection.execute(f"SELECT * FROM live_studies WHERE {column} = ?", [key]).fetchone():
         return row
     if isinstance(key, int):
         raise MissingStudyError("The study has been deleted.")
-    raise missing(key, [row["name"] for row in connection.execute("SELECT name FROM live_studies")])
+    raise missing_study_error(key, [row["name"] for row in connection.execute("SELECT name FROM live_studies")])
 
 
-def need_free_name(connection: Connection, name: str) -> None:
+def require_free_name(connection: Connection, name: str) -> None:
     if connection.execute("SELECT 1 FROM live_studies WHERE name = ?", [name]).fetchone():
         raise EvalcoreError(f"There is a study '{name}' in this workspace already. Choose another name.")
 
 
-def need_unchanged(connection: Connection, seen: Record) -> None:
+def require_unchanged(connection: Connection, seen: StudyRecord) -> None:
     query = "SELECT 1 FROM live_studies WHERE id = ? AND name = ? AND launched = ?"
     if not connection.execute(query, [seen.id, seen.name, seen.launched]).fetchone():
-        raise changed_meanwhile(seen.name)
+        raise study_changed_error(seen.name)
 
 
 def names(workspace: Workspace) -> list[str]:
-    """The latest launch first."""
+    """Return the names of all studies, the latest launch first."""
     with connect(workspace) as connection:
         return [row["name"] for row in connection.execute("SELECT name FROM live_studies ORDER BY launched DESC")]
 
 
-def new_names(workspace: Workspace) -> dict[str, str]:
-    """What each study is called now, by every name that it has had."""
+def current_names(workspace: Workspace) -> dict[str, str]:
+    """Map each former name of a study to its current name."""
     with connect(workspace) as connection:
         query = "SELECT former_names.name, live_studies.name FROM former_names JOIN live_studies ON id = study"
         return dict(connection.execute(query).fetchall())
 
 
 def specs(workspace: Workspace) -> list[dict[str, Any]]:
-    """Of every study, the oldest first."""
+    """Return the definition of every study, the oldest first."""
     with connect(workspace) as connection:
         return [json.loads(row["spec"]) for row in connection.execute("SELECT spec FROM live_studies ORDER BY id")]
 
 
-def record(workspace: Workspace, key: Key) -> Record:
+def load_record(workspace: Workspace, key: StudyKey) -> StudyRecord:
     with connect(workspace) as connection:
         row = study_row(connection, key)
-    return Record(row["id"], json.loads(row["spec"]), json.loads(row["pins"]), row["launched"])
+    return StudyRecord(row["id"], json.loads(row["spec"]), json.loads(row["pins"]), row["launched"])
 
 
-def members(workspace: Workspace, key: Key, results: bool = True) -> list[MemberState]:
-    """A study's runs in the order of its table, each with its state and, if asked for, its parsed `result`."""
+def members(workspace: Workspace, key: StudyKey, results: bool = True) -> list[MemberState]:
+    """Return a study's runs in the order of its table, with their state. `results` also parses their results."""
     with connect(workspace) as connection:
         rows = connection.execute(
             f"""SELECT recipe, sweep, point, model, task, seed, run, role, {_STATUS} AS status, fraction,
@@ -224,8 +231,8 @@ def with_user_metrics(workspace: Workspace, run_id: str) -> list[int]:
         return [row["id"] for row in connection.execute(query, [run_id])]
 
 
-def stamp(workspace: Workspace, key: Key) -> tuple[Any, ...]:
-    """Changes whenever the study's definition does, or the status or result of one of its runs."""
+def change_stamp(workspace: Workspace, key: StudyKey) -> tuple[Any, ...]:
+    """Return a value that changes whenever the study's definition, or the status or result of one of its runs, does."""
     with connect(workspace) as connection:
         study = study_row(connection, key)
         rows = connection.execute(
@@ -236,8 +243,8 @@ def stamp(workspace: Workspace, key: Key) -> tuple[Any, ...]:
         return study["id"], study["name"], study["launched"], study["steering"], *map(tuple, rows)
 
 
-def counts(workspace: Workspace) -> dict[str, dict[str, int]]:
-    """For each study, the latest first, how many of its runs have each status."""
+def status_counts(workspace: Workspace) -> dict[str, dict[str, int]]:
+    """Count each study's runs by status, the latest study first."""
     with connect(workspace) as connection:
         rows = connection.execute(
             f"""SELECT name, {_STATUS} AS shown, count(*) FROM live_studies JOIN members ON study = live_studies.id
@@ -252,8 +259,8 @@ def counts(workspace: Workspace) -> dict[str, dict[str, int]]:
 _CHOSEN = "study = :study AND (:runs = 'null' OR run IN (SELECT value FROM json_each(:runs)))"
 
 
-def cancel(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> int:
-    """Stop waiting for a study's unfinished runs, or for these among them. Returns how many they were."""
+def cancel(workspace: Workspace, key: StudyKey, run_ids: list[str] | None = None) -> int:
+    """Cancel a study's unfinished runs, or these among them. Return how many there were."""
     with connect(workspace, write=True) as connection:
         study = study_row(connection, key)["id"]
         rows = connection.execute(
@@ -262,7 +269,7 @@ def cancel(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> 
             {"study": study, "runs": json.dumps(run_ids)},
         ).fetchall()
         if run_ids is None:
-            connection.execute(f"{queue.HALT} AND id = ?", [study])
+            connection.execute(f"{queue.STOP_SEARCH} AND id = ?", [study])
         run_ids = [row["run"] for row in rows]
         connection.executemany(
             "UPDATE members SET wanted = 0 WHERE study = ? AND run = ?", [(study, run) for run in run_ids]
@@ -271,7 +278,7 @@ def cancel(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> 
     return len(run_ids)
 
 
-def retry(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> None:
+def retry(workspace: Workspace, key: StudyKey, run_ids: list[str] | None = None) -> None:
     """Queue a study's failed and cancelled runs again, or these among them."""
     with connect(workspace, write=True) as connection:
         study = study_row(connection, key)["id"]
@@ -279,7 +286,7 @@ def retry(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> N
             UNION SELECT needs FROM runs JOIN chain ON id = run WHERE needs NOTNULL) SELECT run FROM chain"""
         with_sources = run_ids and [row[0] for row in connection.execute(query, [json.dumps(run_ids)])]
         values = {"study": study, "runs": json.dumps(with_sources)}
-        _steer_on(connection, study)
+        _start_search(connection, study)
         connection.execute(f"UPDATE members SET wanted = 1 WHERE {_CHOSEN}", values)
         connection.execute(
             f"""UPDATE runs SET status = 'queued', attempts = 0, halvings = 0, error = '', fraction = 0
@@ -288,6 +295,6 @@ def retry(workspace: Workspace, key: Key, run_ids: list[str] | None = None) -> N
         )
 
 
-def left_out(workspace: Workspace, key: Key, kept: list[Member]) -> int:
-    """How many of a stored study's runs are not among these."""
+def count_removed_runs(workspace: Workspace, key: StudyKey, kept: list[Member]) -> int:
+    """Count the runs of a stored study that are not among `kept`."""
     return len({run.run for run in members(workspace, key, results=False)} - {member.run for member in kept})

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from evalcore.errors import EvalcoreError, free_name
+from evalcore.errors import EvalcoreError, unused_name
 from evalcore.store import pretrainings, queue, studies
 from evalcore.store.database import Connection, connect
 from evalcore.store.workspace import Workspace
@@ -17,7 +17,7 @@ ONLY_IN_THE_TRASH = """id NOT IN (SELECT run FROM members JOIN live_studies ON l
 
 
 @dataclass(frozen=True)
-class Item:
+class TrashItem:
     """A study or a pre-training, as it was when it was looked up."""
 
     table: Literal["studies", "pretrainings"]
@@ -30,8 +30,8 @@ class Item:
         return "study" if self.table == "studies" else "pre-training"
 
 
-def items(workspace: Workspace, deleted: bool = False) -> list[Item]:
-    """The studies, then the pre-trainings, each with the latest first."""
+def items(workspace: Workspace, deleted: bool = False) -> list[TrashItem]:
+    """Return the studies and then the pre-trainings, each with the latest first."""
     with connect(workspace) as connection:
         rows = connection.execute(
             """SELECT 'studies' AS own, id, name, launched FROM studies WHERE (deleted NOTNULL) = :deleted
@@ -39,18 +39,18 @@ def items(workspace: Workspace, deleted: bool = False) -> list[Item]:
             ORDER BY own DESC, launched DESC""",
             {"deleted": deleted},
         )
-        return [Item(*row) for row in rows]
+        return [TrashItem(*row) for row in rows]
 
 
-def find(workspace: Workspace, name: str) -> Item:
-    """A study, or else a pre-training."""
+def find(workspace: Workspace, name: str) -> TrashItem:
+    """Find a study by name, or else a pre-training."""
     for item in items(workspace):
         if item.name == name:
             return item
-    raise studies.missing(name, studies.names(workspace) + list(pretrainings.every(workspace)))
+    raise studies.missing_study_error(name, studies.names(workspace) + list(pretrainings.load_all(workspace)))
 
 
-def _runs_of(connection: Connection, item: Item) -> list[str]:
+def _runs_of(connection: Connection, item: TrashItem) -> list[str]:
     query = "SELECT run FROM members WHERE study = ?"
     if item.table == "pretrainings":
         query = "SELECT run FROM pretrainings WHERE id = ?"
@@ -63,7 +63,7 @@ def _among(connection: Connection, run_ids: list[str], condition: str) -> list[s
 
 
 def users_of(connection: Connection, run_ids: Iterable[str], live: bool = False) -> dict[str, str]:
-    """For those of these runs whose folder is some recipe's or pre-training's model, that one's name."""
+    """For each of these runs that a study or pre-training uses as its model, return that user's name."""
     prefix = "live_" if live else ""
     query = f"""SELECT name, json_extract(pins, '$.models') FROM {prefix}studies
         UNION ALL SELECT name, json_extract(spec, '$.source') FROM {prefix}pretrainings JOIN runs ON runs.id = run"""
@@ -71,31 +71,31 @@ def users_of(connection: Connection, run_ids: Iterable[str], live: bool = False)
     return {run: name for run in run_ids for name, text in models if run in text}
 
 
-def put(workspace: Workspace, item: Item) -> None:
-    """Its unfinished runs are cancelled. Nothing happens if it is no longer as `item` has it."""
+def move_to_trash(workspace: Workspace, item: TrashItem) -> None:
+    """Move an item to the trash and cancel its unfinished runs. Raise if it has changed since it was looked up."""
     with connect(workspace, write=True) as connection:
         changed = connection.execute(
             f"UPDATE {item.table} SET deleted = ? WHERE id = ? AND name = ? AND launched = ? AND deleted ISNULL",
             [time.time(), item.id, item.name, item.launched],
         )
         if not changed.rowcount:
-            raise studies.changed_meanwhile(item.name)
+            raise studies.study_changed_error(item.name)
         run_ids = _runs_of(connection, item)
         if users := users_of(connection, _among(connection, run_ids, ONLY_IN_THE_TRASH), live=True):
             user = next(iter(users.values()))
             raise EvalcoreError(f"'{user}' starts from a model that '{item.name}' trained. Delete that one first.")
         if item.table == "studies":
             connection.execute("UPDATE members SET wanted = 0 WHERE study = ?", [item.id])
-            connection.execute(f"{queue.HALT} AND id = ?", [item.id])
+            connection.execute(f"{queue.STOP_SEARCH} AND id = ?", [item.id])
         queue.cancel_unwanted(
             connection, run_ids if item.table == "studies" else _among(connection, run_ids, ONLY_IN_THE_TRASH)
         )
 
 
-def restore(workspace: Workspace, item: Item) -> str:
-    """Returns its name, which gets a number if another has taken it meanwhile. Nothing is queued."""
+def restore(workspace: Workspace, item: TrashItem) -> str:
+    """Restore an item and return its name, which gets a number if it has since been taken. Nothing is queued."""
     with connect(workspace, write=True) as connection:
-        name = free_name(item.name, [row[0] for row in connection.execute(f"SELECT name FROM live_{item.table}")])
+        name = unused_name(item.name, [row[0] for row in connection.execute(f"SELECT name FROM live_{item.table}")])
         spec = "spec" if item.table == "studies" else "settings"
         changed = connection.execute(
             f"""UPDATE {item.table} SET deleted = NULL, name = :name, {spec} = json_set({spec}, '$.name', :name)
@@ -107,8 +107,8 @@ def restore(workspace: Workspace, item: Item) -> str:
     return name
 
 
-def purge(connection: Connection, item: Item) -> list[str]:
-    """Forget a deleted one, if it still is that. Returns its runs that nothing else has."""
+def purge(connection: Connection, item: TrashItem) -> list[str]:
+    """Forget an item if it is still in the trash. Return its runs that nothing else uses."""
     run_ids = _runs_of(connection, item)
     connection.execute(f"DELETE FROM {item.table} WHERE id = ? AND deleted NOTNULL", [item.id])
     return _among(connection, run_ids, IN_NO_STUDY)

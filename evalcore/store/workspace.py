@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evalcore.errors import EvalcoreError
-from evalcore.system.paths import expanded
+from evalcore.system.paths import expand_home
 
 DEFAULT = "~/.evalcore"
 
@@ -19,15 +19,15 @@ class Workspace:
 
     @classmethod
     def at(cls, path: "str | os.PathLike[str] | Workspace | None" = None) -> "Workspace":
-        """The workspace at `path`, else at EVALCORE_WORKSPACE, else in the home folder. A new one is private."""
+        """Open the workspace at `path`, else at EVALCORE_WORKSPACE, else in the home folder. A new one is private."""
         if isinstance(path, Workspace):
             return path
-        root = expanded(path or os.environ.get("EVALCORE_WORKSPACE") or DEFAULT).resolve()
+        root = expand_home(path or os.environ.get("EVALCORE_WORKSPACE") or DEFAULT).resolve()
         try:
             root.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise EvalcoreError(f"Cannot use {root} as a workspace: {error.strerror}.") from error
-        with suppress(OSError):  # it is another user's, or read-only
+        with suppress(OSError):  # It belongs to another user, or is read-only.
             if os.access(root, os.W_OK) and not any(root.iterdir()):
                 root.chmod(0o700)
         return cls(root)
@@ -51,7 +51,7 @@ class Workspace:
 
     @property
     def cache(self) -> Path:
-        """Holds nothing that cannot be worked out again."""
+        """Everything here can be computed again."""
         return self.root / "cache"
 
     @property
@@ -60,7 +60,7 @@ class Workspace:
 
     @property
     def scheduler_note(self) -> Path:
-        """For other machines, which must not open the database."""
+        """The scheduler's progress, for other machines, which must not open the database."""
         return self.root / "scheduler.json"
 
     @property
@@ -75,20 +75,20 @@ class Workspace:
     def is_read_only(self) -> bool:
         return any(path.exists() and not os.access(path, os.W_OK) for path in (self.root, self.database))
 
-    def need_writable(self) -> None:
+    def require_writable(self) -> None:
         if self.is_read_only:
             raise EvalcoreError(
                 f"The workspace {self.root} is read-only, so it can only be viewed and exported. To change it, copy it."
             )
 
     @property
-    def cards(self) -> Path:
-        """The scheduler's notes on the GPUs, for as long as it lives."""
-        return self.root / "cards.json"
+    def gpu_status_file(self) -> Path:
+        """The status of the GPUs, while a scheduler is running."""
+        return self.root / "gpus.json"
 
     @property
     def scratch(self) -> Path:
-        """Where runs write until they are whole."""
+        """Where runs write until they are complete."""
         return self.root / "unfinished"
 
     @property
@@ -104,19 +104,19 @@ class Workspace:
         return self.root / "resumable"
 
     def resumable(self, run_id: str) -> Path:
-        """Where a job keeps what it needs to go on after a stop. Unlike `scratch`, it outlives a scheduler."""
+        """Return the folder where a job keeps what it needs to resume. Unlike `scratch`, it outlives a scheduler."""
         return self.states / run_id
 
     def state_file(self, run_id: str) -> Path:
         return self.resumable(run_id) / "state.pt"
 
     def last_saved(self, run_id: str) -> float:
-        """When a run or a pre-training last saved its state, or 0."""
+        """Return when a run or a pre-training last saved its state, or 0."""
         folder, name = self.resumable(run_id), self.state_file(run_id).name
         return max((path.stat().st_mtime for path in [*folder.glob(name), *folder.glob(f"*/{name}")]), default=0)
 
     def run_folder(self, run_id: str, has_weights: bool) -> Path:
-        # A run that is repeated for the sake of its weights has its own folder, so the first is never overwritten.
+        # A run that is repeated for its weights gets a second folder, so that the first is never overwritten.
         return self.runs / (f"{run_id}-weights" if has_weights else run_id)
 
     def log(self, name: str) -> Path:
@@ -126,13 +126,13 @@ class Workspace:
 _OWN_FILE = re.compile(r".*[/\\]((?:runs[/\\][0-9a-f]{20}(?:-weights)?|uploads[/\\][0-9a-f]{12})[/\\].+)")
 
 
-def relocated(workspace: Workspace, stored: Any) -> Any:
-    """Pins or a job's spec, with each model and corpus that lies in a workspace found in this one, if it is here."""
+def relocate_paths(workspace: Workspace, stored: Any) -> Any:
+    """Rewrite stored paths that point into a workspace so that they point into this one, where the file exists here."""
     if isinstance(stored, list):
-        return [relocated(workspace, item) for item in stored]
+        return [relocate_paths(workspace, item) for item in stored]
     if not isinstance(stored, dict):
         return stored
-    found = {key: relocated(workspace, item) for key, item in stored.items()}
+    found = {key: relocate_paths(workspace, item) for key, item in stored.items()}
     key = "source" if stored.get("local") is True else "path" if "digest" in stored else ""
     if key and (named := _OWN_FILE.fullmatch(str(stored.get(key)))):
         here = workspace.root / named[1].replace("\\", "/")

@@ -1,4 +1,4 @@
-"""Which evalcore this is, more exactly than its version number says."""
+"""Identify evalcore's own code more exactly than its version number does."""
 
 import hashlib
 import json
@@ -9,20 +9,22 @@ from importlib import metadata
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_DECIDING = ("kinds", "methods", "models", "runners", "training")
+_PACKAGES_THAT_DECIDE_RESULTS = ("kinds", "methods", "models", "runners", "training")
 
 
 @cache
 def code_version() -> dict[str, str]:
-    """Its `commit`, where that is known, and a digest of the `code` that trains and scores a run."""
+    """Return the git `commit`, if it is known, and a hash of the `code` that trains and scores a run."""
     digest = hashlib.sha256()
-    for name in sorted(path.relative_to(_PACKAGE) for part in _DECIDING for path in (_PACKAGE / part).rglob("*.py")):
+    for name in sorted(
+        path.relative_to(_PACKAGE) for part in _PACKAGES_THAT_DECIDE_RESULTS for path in (_PACKAGE / part).rglob("*.py")
+    ):
         digest.update(f"{name.as_posix()}\0{(_PACKAGE / name).read_text(encoding='utf-8')}".encode())
     return {"commit": _commit(), "code": digest.hexdigest()[:12]}
 
 
 def _commit() -> str:
-    """Of a checkout, or of what pip installed from git."""
+    """Return the commit of a checkout, or of a package that pip installed from git."""
     with suppress(OSError, subprocess.SubprocessError, metadata.PackageNotFoundError, KeyError):
         if (_PACKAGE.parent / ".git").exists():
             return subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=_PACKAGE, text=True, timeout=10).strip()

@@ -1,4 +1,4 @@
-"""What trials on a device have found, kept for all of a user's workspaces, so that a seed repeats in any of them."""
+"""A cache of what was measured on each device. All of a user's workspaces share it, so that a seed repeats in each."""
 
 import contextlib
 import hashlib
@@ -11,30 +11,30 @@ from typing import Any
 
 from filelock import FileLock
 
-from evalcore.system.disk import discard, write_text
-from evalcore.system.paths import expanded
+from evalcore.system.disk import remove_folder, write_text
+from evalcore.system.paths import expand_home
 
 CHOICES, CRASHES = "paths", "crashes"
-"""The topics, each a folder."""
+"""The cache's folders: the fastest execution path for a model, and the paths that crashed a worker."""
 log = logging.getLogger(__name__)
 _unwritten: dict[Path, Any] = {}
 
 
-def folder() -> Path:
+def cache_folder() -> Path:
     caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    return expanded(os.environ.get("EVALCORE_CACHE_DIR") or caches / "evalcore")
+    return expand_home(os.environ.get("EVALCORE_CACHE_DIR") or caches / "evalcore")
 
 
-class Finding:
-    """A folder that cannot be written stops no run: the finding then lasts as long as this process."""
+class DeviceCacheEntry:
+    """One cached value. If the cache cannot be written, the value is kept in memory and the run goes on."""
 
     def __init__(self, topic: str, about: dict[str, Any]) -> None:
         digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode()).hexdigest()[:20]
-        self._path, self._about = folder() / topic / f"{digest}.json", about
+        self._path, self._about = cache_folder() / topic / f"{digest}.json", about
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """One worker makes the trial, and the others take its result."""
+        """Hold the entry's lock, so that one worker measures and the others reuse its result."""
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(OSError, NotImplementedError):
                 stack.enter_context(FileLock(self._path.with_suffix(".lock")))
@@ -53,9 +53,9 @@ class Finding:
             write_text(self._path, json.dumps({"about": self._about, "found": found}, indent=1))
             _unwritten.pop(self._path, None)
         except OSError as error:
-            log.warning("A finding about the device could not be kept. Set EVALCORE_CACHE_DIR. %s", error)
+            log.warning("The device cache could not be written. Set EVALCORE_CACHE_DIR. %s", error)
             _unwritten[self._path] = found
 
 
-def forget(topic: str) -> None:
-    discard(folder() / topic)
+def clear_topic(topic: str) -> None:
+    remove_folder(cache_folder() / topic)

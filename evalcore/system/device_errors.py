@@ -1,4 +1,4 @@
-"""Telling a device's faults from a run's own errors.
+"""Tell a device's faults from a run's own errors.
 
 A failed CUDA call raises `torch.AcceleratorError`, which carries CUDA's error code. Some failures have neither a class
 nor a code: those of torch's CPU allocator, of cuBLAS and cuDNN, and of starting CUDA. Only those are matched by text.
@@ -7,7 +7,7 @@ nor a code: those of torch's CPU allocator, of cuBLAS and cuDNN, and of starting
 import errno
 import sys
 
-from evalcore.errors import causes
+from evalcore.errors import cause_chain
 
 # The values of `cudaError_t`, from the CUDA runtime API.
 _CUDA_OUT_OF_MEMORY = 2
@@ -38,18 +38,20 @@ class StickyError(Exception):
 
 
 def _cuda_codes(error: BaseException) -> set[int | None]:
-    return {getattr(cause, "error_code", None) for cause in causes(error) if isinstance(cause, RuntimeError)} - {None}
+    return {getattr(cause, "error_code", None) for cause in cause_chain(error) if isinstance(cause, RuntimeError)} - {
+        None
+    }
 
 
 def _torch_says(error: BaseException, phrases: tuple[str, ...]) -> bool:
-    texts = [str(cause) for cause in causes(error) if isinstance(cause, RuntimeError)]
+    texts = [str(cause) for cause in cause_chain(error) if isinstance(cause, RuntimeError)]
     return any(phrase in text for text in texts for phrase in phrases)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     # Without torch in this process, none of its errors can occur.
     classes = (MemoryError, getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError))
-    for cause in causes(error):
+    for cause in cause_chain(error):
         if isinstance(cause, classes) or (isinstance(cause, OSError) and cause.errno == errno.ENOMEM):
             return True
     return _CUDA_OUT_OF_MEMORY in _cuda_codes(error) or _torch_says(error, _ALLOCATION_FAILURES)

@@ -1,11 +1,11 @@
-"""What can be known about devices without torch."""
+"""Facts about devices that need no torch."""
 
 CONTEXT_BYTES = 2**29
-"""About what a process holds on a card besides its tensors."""
+"""Roughly the GPU memory that a process uses besides its tensors."""
 TYPICAL_GPU_FLOPS = {"auto": 1.5e14, "bf16": 1.5e14, "fp32": 1.5e13}
-"""By precision, for a first estimate where measuring would mean waiting for a free card."""
+"""By precision. Used for a time estimate when no GPU is free to measure on."""
 
 
 def is_gpu(device: object) -> bool:
-    """Whether it has CUDA's interface, as every device but the CPU and MPS is taken to."""
+    """Return whether a device has CUDA's interface. Every device except the CPU and MPS is assumed to."""
     return str(device).partition(":")[0] not in ("", "cpu", "mps")

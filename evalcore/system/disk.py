@@ -1,4 +1,4 @@
-"""Writing so that a crash leaves a file or folder whole, or absent."""
+"""Atomic writes: after a crash, a file or folder is either complete or absent."""
 
 import contextlib
 import errno
@@ -15,9 +15,9 @@ from typing import BinaryIO, TypeVar
 import psutil
 from tenacity import Retrying, retry_if_exception, wait_exponential
 
-from evalcore.errors import EvalcoreError, causes
+from evalcore.errors import EvalcoreError, cause_chain
 
-NO_ROOM = "waiting for disk space"
+WAITING_FOR_DISK_SPACE = "waiting for disk space"
 _FULL_DISK_ERRNOS = (errno.ENOSPC, errno.EDQUOT)
 _NETWORK = re.compile("nfs|smb|cifs|afp|afs|lustre|gpfs|beegfs|ceph|gluster|weka|sshfs|gcsfuse|s3fs|dav|9p|virtiofs")
 _Value = TypeVar("_Value")
@@ -27,12 +27,12 @@ class DiskFullError(EvalcoreError):
     """The disk is full, and a library reported that without an errno."""
 
 
-def scratch_name(path: Path) -> Path:
-    """An unused name beside `path`, from which a rename is atomic."""
+def temporary_name(path: Path) -> Path:
+    """Return an unused name in the same folder as `path`, so that renaming it to `path` is atomic."""
     return path.with_name(f".{path.name[:60]}.{uuid.uuid4().hex[:8]}")
 
 
-def flush(path: Path) -> None:
+def flush_to_disk(path: Path) -> None:
     """Force a file's content, or a folder's list of names, to the disk."""
     if os.name == "nt" and path.is_dir():
         return
@@ -44,39 +44,39 @@ def flush(path: Path) -> None:
 
 
 def publish_folder(scratch: Path, final: Path) -> None:
-    """Give a finished folder its final name, once everything in it is on the disk.
+    """Flush a finished folder to the disk, then give it its final name.
 
-    A name stands for its content, so if another process has got there first, that folder stays.
+    A folder is named after its content. So if another process has published it first, that copy is kept.
     """
     for path in [*scratch.rglob("*"), scratch]:
-        flush(path)
+        flush_to_disk(path)
     try:
         scratch.rename(final)
     except OSError:
         if not final.is_dir():
             raise
-        discard(scratch)
-    flush(final.parent)
+        remove_folder(scratch)
+    flush_to_disk(final.parent)
 
 
 def replace_folder(scratch: Path, final: Path) -> None:
-    """As `publish_folder`, for one that is to take the place of an older."""
+    """Like `publish_folder`, but replace the folder that is there."""
     for path in scratch.rglob("*"):
-        flush(path)
-    older = final.rename(scratch_name(final)) if final.exists() else None
+        flush_to_disk(path)
+    older = final.rename(temporary_name(final)) if final.exists() else None
     publish_folder(scratch, final)
     if older:
-        discard(older)
+        remove_folder(older)
 
 
 @contextlib.contextmanager
-def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """Open a new file beside `path`, which takes its place only once it is whole."""
-    scratch = scratch_name(path)
+def atomic_file(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Open a temporary file that replaces `path` once it is complete."""
+    scratch = temporary_name(path)
     try:
         with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
-        flush(scratch)
+        flush_to_disk(scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -84,20 +84,20 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
+    with atomic_file(path) as file:
         file.write(text.encode())
 
 
 def write_private_text(path: Path, text: str) -> None:
-    """Only its owner can read it."""
+    """Write a file that only its owner can read."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with replacing(path, 0o600) as file:
+    with atomic_file(path, 0o600) as file:
         file.write(text.encode())
 
 
 @contextlib.contextmanager
 def output_file(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that a user named, as `replacing` does. An earlier file's links and permissions stay."""
+    """Write a file that the user named, atomically. An existing file keeps its symbolic links and permissions."""
     try:
         if path.exists() and not path.is_file():  # a pipe, or /dev/stdout
             with path.open("wb") as stream:
@@ -105,7 +105,7 @@ def output_file(path: Path) -> Iterator[BinaryIO]:
             return
         if path.exists() and not os.access(path, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        with replacing(path.resolve()) as file:
+        with atomic_file(path.resolve()) as file:
             if path.exists():
                 shutil.copymode(path, file.name)
             yield file
@@ -115,26 +115,26 @@ def output_file(path: Path) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def output_folder(path: Path) -> Iterator[Path]:
-    """An unused name to write a folder under. It is renamed to `path`, which must be missing or empty, once whole."""
-    scratch = scratch_name(path := path.resolve())
+    """Yield a temporary folder name, and rename it to `path` once it is complete. `path` must be missing or empty."""
+    scratch = temporary_name(path := path.resolve())
     try:
         yield scratch
         if path.exists():
             path.rmdir()
         scratch.rename(path)
     finally:
-        discard(scratch)
+        remove_folder(scratch)
 
 
-def discard(folder: Path) -> None:
-    """Remove a folder so that it is never seen, or published, in part."""
+def remove_folder(folder: Path) -> None:
+    """Remove a folder. It is renamed first, so that nobody sees it half removed."""
     with contextlib.suppress(OSError):
-        folder = folder.rename(scratch_name(folder))
+        folder = folder.rename(temporary_name(folder))
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def size_of(path: Path) -> int:
-    """Bytes in a file or under a folder."""
+def size_in_bytes(path: Path) -> int:
+    """Return the bytes in a file or under a folder."""
     total = 0
     for file in [path, *(Path(folder, name) for folder, _, names in os.walk(path) for name in names)]:
         with contextlib.suppress(OSError):
@@ -144,7 +144,7 @@ def size_of(path: Path) -> int:
 
 @cache
 def network_file_system(path: Path) -> str:
-    """The kind of network file system that holds this resolved path, or ''."""
+    """Return the type of the network file system that holds a resolved path, or '' if it is local."""
     mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
     if not mounts:
         return "smb" if path.drive.startswith("\\\\") else ""
@@ -152,7 +152,7 @@ def network_file_system(path: Path) -> str:
     return mount.fstype * bool(_NETWORK.search(mount.fstype) or "remote" in mount.opts.split(","))
 
 
-def is_full(path: Path) -> bool:
+def has_no_free_space(path: Path) -> bool:
     try:
         return shutil.disk_usage(path).free < 2**20
     except OSError:
@@ -161,7 +161,7 @@ def is_full(path: Path) -> bool:
 
 def is_disk_full(error: BaseException) -> bool:
     """Return whether an error comes from a full disk or an exceeded quota."""
-    for cause in causes(error):
+    for cause in cause_chain(error):
         if isinstance(cause, DiskFullError) or (isinstance(cause, OSError) and cause.errno in _FULL_DISK_ERRNOS):
             return True
         # safetensors and tokenizers are written in Rust, and give the errno only at the end of their text.

@@ -1,11 +1,11 @@
-"""Telling the errors that another try can mend from those that it cannot."""
+"""Tell which hub errors are worth a retry, and retry them."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
-from evalcore.errors import causes, one_line
+from evalcore.errors import cause_chain, one_line
 
 _DOWNLOAD_TRIES = 3
 _LONGEST_PAUSE = 600
@@ -13,7 +13,7 @@ _Value = TypeVar("_Value")
 
 
 def hub_status(error: BaseException) -> int | None:
-    statuses = (getattr(getattr(cause, "response", None), "status_code", None) for cause in causes(error))
+    statuses = (getattr(getattr(cause, "response", None), "status_code", None) for cause in cause_chain(error))
     return next(filter(None, statuses), None)
 
 
@@ -28,7 +28,7 @@ def is_broken_download(error: BaseException) -> bool:
         isinstance(cause, ConnectionError | TimeoutError | TransportError | XetDownloadError)
         # For a file that arrives too short, the hub's client raises a plain OSError.
         or str(cause).startswith("Consistency check failed")
-        for cause in causes(error)
+        for cause in cause_chain(error)
     )
 
 
@@ -38,21 +38,21 @@ def retry_download(download: Callable[[], _Value]) -> _Value:
     def pause(state: RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
         assert error is not None
-        return pause_after(error, state.attempt_number)
+        return retry_delay(error, state.attempt_number)
 
     stop, retry = stop_after_attempt(_DOWNLOAD_TRIES), retry_if_exception(is_broken_download)
     return Retrying(stop=stop, retry=retry, wait=pause, reraise=True)(download)
 
 
-def pause_after(error: BaseException, attempt: int) -> float:
-    """Seconds until the next try: as many as the hub has asked for, or else more at each."""
-    headers = (getattr(getattr(cause, "response", None), "headers", {}) for cause in causes(error))
+def retry_delay(error: BaseException, attempt: int) -> float:
+    """Return the seconds to wait before a retry: the hub's Retry-After, or else an exponential backoff."""
+    headers = (getattr(getattr(cause, "response", None), "headers", {}) for cause in cause_chain(error))
     asked = next(filter(None, (found.get("Retry-After") for found in headers)), "")
     return min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else 3**attempt
 
 
-def download_trouble(error: BaseException) -> str:
-    """For one that `is_broken_download`."""
+def describe_download_error(error: BaseException) -> str:
+    """Describe an error for which `is_broken_download` is true."""
     if (status := hub_status(error)) == 429:
         return "The hub limits this machine's requests (429). Try again later, or sign in with `hf auth login`."
     if status:

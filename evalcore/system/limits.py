@@ -18,12 +18,16 @@ def _slurm_number(name: str) -> int:
 
 
 def usable_cores() -> int:
-    """joblib counts the affinity mask and a container's quota. Not every cluster enforces a job's share by those."""
+    """Count the cores that this process may use.
+
+    joblib counts the affinity mask and a container's quota. Some clusters enforce neither, so Slurm's variable counts
+    too.
+    """
     return min(filter(None, [joblib.cpu_count(), psutil.cpu_count(logical=False), _slurm_number("SLURM_CPUS_ON_NODE")]))
 
 
 def usable_memory() -> int:
-    """In bytes."""
+    """Return the bytes of memory that this process may use."""
     per_cpu = _slurm_number("SLURM_MEM_PER_CPU") * _slurm_number("SLURM_CPUS_ON_NODE")
     per_gpu = _slurm_number("SLURM_MEM_PER_GPU") * _slurm_number("SLURM_GPUS_ON_NODE")
     of_the_job = 2**20 * (_slurm_number("SLURM_MEM_PER_NODE") or per_cpu or per_gpu)
@@ -31,7 +35,10 @@ def usable_memory() -> int:
 
 
 def _cgroup_memory_limits() -> Iterator[int]:
-    """Of this process's control group and each one above it: Slurm limits the job's, and we are in a step's."""
+    """Yield the limits of this process's cgroup and its parents.
+
+    Slurm sets the limit on the job, a parent of the step.
+    """
     for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
         _, controllers, group = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
@@ -42,8 +49,8 @@ def _cgroup_memory_limits() -> Iterator[int]:
                 yield int((root / folder.relative_to("/") / name).read_text())
 
 
-def kills_for_memory() -> int:
-    """How many processes Linux has killed for want of memory since it started."""
+def oom_kill_count() -> int:
+    """Return how many processes Linux's out-of-memory killer has killed since boot."""
     try:
         found = re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE)
     except OSError:

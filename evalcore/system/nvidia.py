@@ -1,4 +1,4 @@
-"""What NVIDIA's driver says of its cards, whether or not torch can use them."""
+"""What NVIDIA's driver reports about the GPUs, whether or not torch can use them."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ from evalcore.system.processes import in_subprocess
 _TIMEOUT_SECONDS = 10
 _CUDA_12_DRIVER, _CUDA_13_DRIVER = 525, 580
 _OLDEST_CARD, _OLDEST_FOR_CUDA_13, _FIRST_BEYOND_CUDA_12_6 = 5.0, 7.5, 10.0
-"""Compute capabilities, as torch's own builds cover them."""
+"""The compute capabilities at which torch's published builds start and end."""
 _NEWEST_WITH_BOTH_BUILDS = (2, 14, 1)
 """The last torch that was built for CUDA 12.6. It has a build for CUDA 13.0 too."""
 
@@ -72,14 +72,14 @@ def _ask_driver() -> list[DriverGpu] | None:
     return gpus
 
 
-def short_name(name: str) -> str:
-    """'NVIDIA A100-SXM4-80GB' → 'A100'."""
+def short_gpu_name(name: str) -> str:
+    """Shorten a GPU's name: 'NVIDIA A100-SXM4-80GB' → 'A100'."""
     words = [word for word in name.split("-")[0].split() if word not in ("NVIDIA", "Tesla", "GeForce")]
     return " ".join(word for word in words if not word.endswith("GB") and not word.startswith("HBM")) or name
 
 
-def why_unused(torch_version: str, cuda_version: str | None) -> str:
-    """For a machine on which torch sees no GPU: why not and what to do, or '' if it has none."""
+def explain_unused_gpu(torch_version: str, cuda_version: str | None) -> str:
+    """Explain why torch sees no GPU, and what to do. Return '' if the machine has none."""
     gpus = list_gpus()
     if gpus is None:
         return ""
@@ -92,20 +92,23 @@ def why_unused(torch_version: str, cuda_version: str | None) -> str:
         cause = f"its driver, {driver}, is too old for torch's CUDA {cuda_version}"
     else:
         return (
-            f"torch {torch_version} cannot start CUDA on this machine's {short_name(name)}, so runs go to the CPU. "
+            f"torch {torch_version} cannot start CUDA on this machine's {short_gpu_name(name)}, so runs go to the CPU. "
             "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
         )
-    return f"This machine's {short_name(name)} cannot be used, so runs go to the CPU: {cause}. {remedy(torch_version)}"
+    return (
+        f"This machine's {short_gpu_name(name)} cannot be used, so runs go to the CPU: {cause}. "
+        f"{suggest_torch_build(torch_version)}"
+    )
 
 
-def remedy(torch_version: str) -> str:
-    """A published build of torch that suits the driver and the cards: of this version, if it has one."""
+def suggest_torch_build(torch_version: str) -> str:
+    """Suggest a published build of torch that suits the driver and the GPUs, of the same version if possible."""
     gpus = list_gpus() or []
     driver = min((gpu.driver_major for gpu in gpus), default=_CUDA_12_DRIVER)
     capabilities = [gpu.compute_capability for gpu in gpus]
     oldest = min(capabilities, default=_OLDEST_CARD)
     if oldest < _OLDEST_CARD:
-        return "No build of this torch supports a card that old."
+        return "No build of this torch supports a GPU that old."
     wants_13 = driver >= _CUDA_13_DRIVER or max(capabilities, default=0) >= _FIRST_BEYOND_CUDA_12_6
     build = "cu130" if wants_13 and oldest >= _OLDEST_FOR_CUDA_13 else "cu126"
     wanted_driver = _CUDA_13_DRIVER if build == "cu130" else _CUDA_12_DRIVER

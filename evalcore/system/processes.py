@@ -1,4 +1,4 @@
-"""Starting evalcore's own modules in another process."""
+"""Run evalcore's own functions and modules in another process."""
 
 import ctypes
 import gc
@@ -26,7 +26,7 @@ def module_command(module: str, *arguments: str) -> list[str]:
 
 
 def child_environment() -> dict[str, str]:
-    """The environment in which a child imports this same evalcore, installed or not."""
+    """Return the environment in which a child process imports this same evalcore, installed or not."""
     return {
         # OpenMP's threads spin while they wait, which makes training ten times slower once anything else wants a core.
         "OMP_WAIT_POLICY": "PASSIVE",
@@ -38,7 +38,7 @@ def child_environment() -> dict[str, str]:
 
 
 def die_with_parent() -> None:
-    """On Linux, by PR_SET_PDEATHSIG. The parent is the thread that started this process."""
+    """On Linux, have the kernel kill this process when the thread that started it ends."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)
 

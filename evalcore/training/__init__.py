@@ -1,1 +1,1 @@
-"""One run, from a RunSpec to its result and files."""
+"""The training loop and what it needs: devices, optimizers, methods, saved state and evaluation."""

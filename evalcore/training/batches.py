@@ -1,4 +1,4 @@
-"""Forming batches, for training and for evaluation."""
+"""Form batches for training and for evaluation."""
 
 import math
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ from torch import nn
 
 from evalcore.config.training import Training
 from evalcore.models.inputs import Inputs
-from evalcore.training.devices import Compute
+from evalcore.training.devices import DeviceSetup
 
 
 def epoch_steps(count: int, step_size: int, seed: int, epoch: int) -> list[np.ndarray]:
-    """The items of each optimizer step. They depend on the seed alone, never on the model or on lengths."""
+    """Return the items of each optimizer step. They depend only on the seed, never on the model or on lengths."""
     order = np.random.RandomState([seed, epoch]).permutation(count)
     return np.split(order, range(step_size, count, step_size))
 
@@ -27,7 +27,7 @@ class Sampler(Protocol):
     per_epoch: int
 
     def items(self, step: int) -> np.ndarray:
-        """Of an optimizer step, counted from 0."""
+        """Return the items of an optimizer step, counted from 0."""
 
 
 class EpochSampler:
@@ -41,8 +41,8 @@ class EpochSampler:
         return self._epoch(step // self.per_epoch)[step % self.per_epoch]
 
 
-def by_length(inputs: Inputs, compute: Compute, items: np.ndarray) -> Iterator[np.ndarray]:
-    """Evaluation batches: longest first, each with about the same number of tokens."""
+def batches_by_length(inputs: Inputs, compute: DeviceSetup, items: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield evaluation batches, longest first, each with about the same number of tokens."""
     tokens = compute.micro_batch_size(2048 if compute.device.type == "cpu" else 16_384)
     order = items[np.argsort(-inputs.lengths[items], kind="stable")]
     while len(order):

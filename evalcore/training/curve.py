@@ -1,4 +1,4 @@
-"""A run's loss curve, thinned to a size that can be sent while it grows."""
+"""A run's loss curve, downsampled so that it can be sent while it grows."""
 
 import math
 import time
@@ -21,7 +21,9 @@ class Curve:
         self._values: list[list[float]] = []
 
     def add(self, step: FinishedStep) -> None:
-        """Each point is the mean over the steps since the last. A loss that is not finite fails the run."""
+        """Add a step. Each point is the mean over the steps since the last one. A loss that is not finite fails the
+        run.
+        """
         self._reader.add(step.number, step.losses)
         self._unread.append(step)
         if step.ends_epoch or self._reader.is_due:
@@ -60,7 +62,7 @@ class LossReader:
         return self._is_free or len(self._unread) >= READ_STEPS or time.perf_counter() - self._last_read > READ_SECONDS
 
     def read(self) -> dict[int, list[float]]:
-        """By step. A loss that is not finite is an error."""
+        """Copy the pending losses to the host, and return them by step. Raise if one is not finite."""
         unread, self._unread = self._unread, {}
         found = dict(zip(unread, torch.stack(list(unread.values())).tolist(), strict=True)) if unread else {}
         self._last_read = time.perf_counter()

@@ -1,4 +1,4 @@
-"""A process's device: its precision, its memory, and making its arithmetic repeatable."""
+"""Set up a process's device: its precision, its memory, and deterministic arithmetic."""
 
 import contextlib
 import ctypes
@@ -18,16 +18,16 @@ from evalcore.training.discovery import half_precision, threads_per_worker
 
 
 @dataclass(frozen=True)
-class Compute:
+class DeviceSetup:
     device: torch.device
     precision: str
     halvings: int = 0
-    """How often the job has run out of memory."""
+    """How often the job has run out of memory. Each time halves the micro-batch."""
     scoring_precision: str = "fp32"
-    """Half precision would make close options tie, and a checkpoint's score depend on the device."""
+    """In half precision, close options would tie, and a checkpoint's score would depend on the device."""
 
     def micro_batch_size(self, size: int) -> int:
-        """How much of a batch of this size goes through the model at once."""
+        """Return how many examples of a batch go through the model at once."""
         return math.ceil(size / 2**self.halvings)
 
     def autocast(self, scoring: bool = False) -> torch.autocast:
@@ -54,7 +54,7 @@ class Compute:
         }
 
 
-def prepare(device: str, precision: str = "auto", small: bool = False, halvings: int = 0) -> Compute:
+def prepare_device(device: str, precision: str = "auto", small: bool = False, halvings: int = 0) -> DeviceSetup:
     """Set this process up to give the same numbers every time on `device`."""
     chosen, asked_for = torch.device(device), "fp32" if precision == "auto" else precision
     torch.set_num_threads(1 if small else threads_per_worker())
@@ -63,17 +63,17 @@ def prepare(device: str, precision: str = "auto", small: bool = False, halvings:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         chosen = torch.device(chosen.type, chosen.index or 0)
         torch.get_device_module(chosen).set_device(chosen.index)
-        torch.backends.cudnn.allow_tf32 = False  # or an LSTM in fp32 would keep only ten bits of each number
+        torch.backends.cudnn.allow_tf32 = False  # Otherwise an LSTM in fp32 would keep only ten bits of each mantissa.
         if precision == "auto":
             precision = half_precision(str(chosen))
-    # MPS has no repeatable version of some kernels, and would refuse to run.
+    # MPS has no deterministic version of some kernels, and would refuse to run.
     torch.use_deterministic_algorithms(chosen.type != "mps")
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-    return Compute(chosen, "fp32" if precision == "auto" else precision, halvings, asked_for)
+    return DeviceSetup(chosen, "fp32" if precision == "auto" else precision, halvings, asked_for)
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, which then has to clear their pages again at every step."""
+    """Stop glibc from returning large blocks to the system, which would then zero their pages again at every step."""
     with contextlib.suppress(OSError, AttributeError):
         mallopt, trim_threshold, mmap_threshold = ctypes.CDLL("libc.so.6").mallopt, -1, -3
         mallopt(trim_threshold, 2**31 - 1)
@@ -81,7 +81,7 @@ def _keep_freed_memory() -> None:
 
 
 def release_memory(device: torch.device) -> None:
-    """Hand back what is no longer in use, and measure the peak anew."""
+    """Release unused memory, and reset the peak."""
     if is_gpu(device):
         torch.get_device_module(device).empty_cache()
         torch.get_device_module(device).reset_peak_memory_stats(device)
@@ -90,12 +90,12 @@ def release_memory(device: torch.device) -> None:
 
 
 def peak_memory(device: torch.device) -> int:
-    """This process's bytes on a card. It asks the allocator alone, which is allowed at any moment."""
+    """Return this process's peak bytes on a GPU. It only asks the allocator, which is safe at any time."""
     return torch.get_device_module(device).max_memory_reserved(device) + CONTEXT_BYTES
 
 
 def memory_of_others(device: torch.device) -> tuple[int, int]:
-    """The bytes of a card that other processes hold, and its size."""
+    """Return the bytes of a GPU that other processes hold, and its total."""
     gpu = torch.get_device_module(device)
     free, total = gpu.mem_get_info(device)
     return max(total - free - gpu.memory_reserved(device) - CONTEXT_BYTES, 0), total

@@ -1,4 +1,4 @@
-"""Finding the devices that runs can go to. It starts nothing on a GPU, so a card that is full or busy is found too."""
+"""Find the devices that runs can use. Nothing is started on a GPU, so a full or busy one is found too."""
 
 import os
 import warnings
@@ -14,8 +14,8 @@ from evalcore.system.limits import usable_cores, usable_memory
 
 MEMORY_PER_CPU_WORKER = 6 * 2**30
 MEMORY_PER_SMALL_RUN = 5 * 2**29
-"""On the host, with its process. A run on a GPU takes about as much there."""
-_MOST_RUNS_ON_A_GPU = 8
+"""Host memory, including the process itself. A run on a GPU needs about as much."""
+_MAX_RUNS_PER_GPU = 8
 
 
 def _count_from(variable: str, default: int) -> int:
@@ -26,7 +26,7 @@ def _count_from(variable: str, default: int) -> int:
 
 
 def threads_per_worker() -> int:
-    """The same for every worker on a machine, because the order of a sum depends on it."""
+    """Return the thread count. It is the same for every worker on a machine, because it decides the order of sums."""
     return _count_from("EVALCORE_THREADS", min(usable_cores(), 4))
 
 
@@ -35,23 +35,25 @@ def _properties(device: str) -> Any:
 
 
 def half_precision(device: str) -> str:
-    """Before compute capability 8, bf16 is only emulated."""
+    """Return bf16, or fp16 before compute capability 8, where bf16 is only emulated."""
     return "bf16" if _properties(device).major >= 8 else "fp16"
 
 
 def _has_kernels(device: str) -> bool:
-    """Machine code runs on later cards of its own generation, and PTX on every later card."""
-    card = _properties(device)
-    capability, fits = 10 * card.major + card.minor, []
+    """Return whether torch has kernels for a GPU. Machine code runs within its own generation, and PTX on any later
+    one.
+    """
+    properties = _properties(device)
+    capability, fits = 10 * properties.major + properties.minor, []
     for name in torch.get_device_module(device).get_arch_list():
         kind, _, number = name.partition("_")
         if kind in ("sm", "compute"):
             built = int(number.rstrip("af"))
-            fits.append(built <= capability and (kind == "compute" or built // 10 == card.major))
-    return any(fits) or not fits  # a build for AMD's cards names them otherwise
+            fits.append(built <= capability and (kind == "compute" or built // 10 == properties.major))
+    return any(fits) or not fits  # A build for AMD GPUs names its architectures differently.
 
 
-def _wanted() -> str:
+def _requested_device() -> str:
     wanted = os.environ.get("EVALCORE_DEVICE") or "auto"
     if wanted not in ("auto", "cpu") and not hasattr(getattr(torch, wanted, None), "CUDAGraph"):
         raise EvalcoreError(f"EVALCORE_DEVICE must be auto, cpu or cuda, not '{wanted}'.")
@@ -59,7 +61,7 @@ def _wanted() -> str:
 
 
 def _visible_gpus() -> list[str]:
-    if (wanted := _wanted()) == "cpu":
+    if (wanted := _requested_device()) == "cpu":
         return []
     kind = "cuda" if wanted == "auto" else wanted
     gpu = torch.get_device_module(kind)
@@ -67,27 +69,30 @@ def _visible_gpus() -> list[str]:
 
 
 def _usable_gpus() -> list[str]:
-    with warnings.catch_warnings(action="ignore"):  # `unused_gpu_warning` says it
+    with warnings.catch_warnings(action="ignore"):  # `unused_gpu_warning` reports this.
         return [device for device in _visible_gpus() if _has_kernels(device)]
 
 
 def unused_gpu_warning() -> str:
-    """If this machine has a GPU that this torch cannot use: why, and what to install."""
+    """If the machine has a GPU that this torch cannot use, say why and what to install."""
     usable, version = _usable_gpus(), str(torch.__version__)
-    if _wanted() == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+    if _requested_device() == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return ""
     if left_out := [device for device in _visible_gpus() if device not in usable]:
         name, effect = (
-            nvidia.short_name(_properties(left_out[0]).name),
+            nvidia.short_gpu_name(_properties(left_out[0]).name),
             "it is left out" if usable else "runs go to the CPU",
         )
-        return f"torch {version} has no kernels for this machine's {name}, so {effect}. {nvidia.remedy(version)}"
-    return "" if usable else nvidia.why_unused(version, torch.version.cuda)
+        return (
+            f"torch {version} has no kernels for this machine's {name}, so {effect}. "
+            f"{nvidia.suggest_torch_build(version)}"
+        )
+    return "" if usable else nvidia.explain_unused_gpu(version, torch.version.cuda)
 
 
 def worker_devices() -> list[str]:
-    """One entry per worker: every GPU, else MPS, else shares of the CPU, as far as cores and memory allow."""
-    devices, wanted = _usable_gpus(), _wanted()
+    """Return each worker's device: every GPU, else MPS, else as many shares of the CPU as cores and memory allow."""
+    devices, wanted = _usable_gpus(), _requested_device()
     if not devices and wanted not in ("auto", "cpu"):
         raise EvalcoreError(f"EVALCORE_DEVICE is {wanted}, and torch finds no such GPU. {unused_gpu_warning()}".strip())
     if not devices and wanted == "auto" and torch.backends.mps.is_available():
@@ -99,18 +104,18 @@ def worker_devices() -> list[str]:
     return [devices[index % len(devices)] for index in range(workers)]
 
 
-def lanes(devices: list[str]) -> int:
-    """How many runs the host can feed in one worker's place: small ones on the CPU, or any on a GPU."""
+def runs_per_device(devices: list[str]) -> int:
+    """Return how many runs may share one worker's place: small runs on the CPU, or any runs on a GPU."""
     if os.environ.get("EVALCORE_WORKERS") or devices[0] == "mps":
         return 1
     fitting = min(usable_cores(), usable_memory() // MEMORY_PER_SMALL_RUN) // len(devices)
-    return max(min(fitting, _MOST_RUNS_ON_A_GPU) if is_gpu(devices[0]) else fitting, 1)
+    return max(min(fitting, _MAX_RUNS_PER_GPU) if is_gpu(devices[0]) else fitting, 1)
 
 
 def describe_gpus(devices: list[str]) -> dict[str, GpuInfo]:
     return {
         device: GpuInfo(
-            nvidia.short_name(_properties(device).name), str(_properties(device).uuid), half_precision(device)
+            nvidia.short_gpu_name(_properties(device).name), str(_properties(device).uuid), half_precision(device)
         )
         for device in devices
         if is_gpu(device)

@@ -9,21 +9,21 @@ import pandas as pd
 from evalcore.errors import EvalcoreError
 from evalcore.models.inputs import Inputs
 from evalcore.models.task_network import TaskNetwork
-from evalcore.training.batches import by_length, evaluating
-from evalcore.training.devices import Compute
+from evalcore.training.batches import batches_by_length, evaluating
+from evalcore.training.devices import DeviceSetup
 
 
 def predict(
     network: TaskNetwork,
     inputs: Inputs,
     rows: pd.DataFrame,
-    compute: Compute,
+    compute: DeviceSetup,
     advance: Callable[[int], None] = lambda tokens: None,
     known: Mapping[int, np.ndarray] | None = None,
 ) -> pd.DataFrame:
-    """A row per example, in order: `row`, `label`, `prediction`, and what else its kind keeps.
+    """Return one row per example, in order, with `row`, `label`, `prediction` and whatever else its kind stores.
 
-    The rows whose logits are `known`, by their number, do not go through the model again.
+    `known` has logits that were already computed, by row. Those rows do not go through the model again.
     """
     by_index = {index: known[row] for index, row in enumerate(rows.index) if known and row in known}
     advance(int(inputs.lengths[list(by_index)].sum()))
@@ -35,7 +35,7 @@ def predict(
 
 
 def _finite(items: Iterable[tuple[int, np.ndarray]]) -> Iterator[tuple[int, np.ndarray]]:
-    """Only padding may be −∞."""
+    """Refuse logits that are not finite. Only padding may be −∞."""
     for index, logits in items:
         if not np.isfinite(logits[0]).all() or np.isnan(logits).any():
             raise EvalcoreError("The model's outputs are not finite. Try a lower learning rate, or precision fp32.")
@@ -43,9 +43,9 @@ def _finite(items: Iterable[tuple[int, np.ndarray]]) -> Iterator[tuple[int, np.n
 
 
 def _logits(
-    network: TaskNetwork, inputs: Inputs, compute: Compute, advance: Callable[[int], None], items: np.ndarray
+    network: TaskNetwork, inputs: Inputs, compute: DeviceSetup, advance: Callable[[int], None], items: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray]]:
-    for batch in by_length(inputs, compute, items):
+    for batch in batches_by_length(inputs, compute, items):
         with evaluating(network), compute.autocast(scoring=True):
             logits = network(network.batch(inputs.sequences(batch))).logits.cpu().numpy()
         yield from zip(batch.tolist(), logits, strict=True)

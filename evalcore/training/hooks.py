@@ -1,4 +1,4 @@
-"""What a method's hooks are given."""
+"""The arguments that a method's hooks receive."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from evalcore.models.batch import Batch
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
 from evalcore.training.batches import evaluating
-from evalcore.training.devices import Compute
+from evalcore.training.devices import DeviceSetup
 from evalcore.training.rng import RngState
 
 _BATCH = 16
@@ -21,21 +21,37 @@ _BATCH = 16
 
 @dataclass(frozen=True)
 class Position:
-    """Where in training an optimizer step is."""
+    """The position of an optimizer step in training. `after_step` receives it."""
 
     number: int = 1
-    """Counted from 1."""
+    """The step's number, counted from 1."""
     total: int = 1
     epoch: int = 0
-    """Counted from 0."""
+    """The epoch, counted from 0."""
 
     @property
     def progress(self) -> float:
+        """The share of training that is done, from 0 to 1."""
         return self.number / self.total
 
 
 class Step:
-    """One batch on its way through the model. Making it takes the forward pass."""
+    """One batch after its forward pass. `loss` and `term` receive it.
+
+    Attributes:
+        logits: The model's outputs, one row for each example.
+        real: A mask of the rows of `states` that are real tokens, or None if all are.
+        number: The optimizer step, counted from 1.
+        total: The number of optimizer steps in the run.
+        epoch: The epoch, counted from 0.
+        progress: The share of training that is done, from 0 to 1.
+
+    Example:
+        ```python
+        def term(self, step):
+            return self.weight * step.log(step.pooled.norm(dim=1).mean())
+        ```
+    """
 
     def __init__(
         self,
@@ -45,7 +61,7 @@ class Step:
         with_states: bool,
         on_replay: Callable[[], None] | None = None,
     ) -> None:
-        """With `on_replay`, states that were not asked for can still be had, from the same pass taken again."""
+
         self._network, self._batch, self._position, self._on_replay = network, batch, position, on_replay
         self._rng_state = RngState(network.device).state_dict() if on_replay and not with_states else {}
         self._output = network(batch, with_states)
@@ -55,15 +71,17 @@ class Step:
 
     @property
     def targets(self) -> Tensor:
+        """The labels of the batch, in the form that the task's loss takes."""
         return self._batch["targets"]
 
     @cached_property
     def task_loss(self) -> Tensor:
+        """The task's own loss on this batch."""
         return self._network.loss(self._output, self._batch)
 
     @cached_property
     def states(self) -> list[Tensor]:
-        """Per layer, embeddings first: the [tokens, width] states of the batch, without padding, in no set order."""
+        """Each layer's [tokens, width] states, embeddings first. They have no padding, and are in no fixed order."""
         if self._output.states:
             return self._output.states
         if not self._on_replay:
@@ -81,34 +99,41 @@ class Step:
 
     @property
     def pooled(self) -> Tensor:
-        """[sequences, width]: the last layer's state of the token that the head reads."""
+        """The last layer's [sequences, width] state of the token that the head reads."""
         lengths = self.inputs["attention_mask"].sum(dim=1)
         starts = torch.from_numpy(self._batch.starts).to(lengths.device)
         return self.states[-1][starts + self._network.pooled_position % lengths]
 
     def forward(self) -> "Step":
-        """Another pass over the same batch, with other dropout."""
+        """Run the same batch again with different dropout, and return that step."""
         return Step(self._network, self._batch, self._position, bool(self._output.states), self._on_replay)
 
     def language_model_loss(self) -> Tensor:
-        """Each sequence's mean next-token loss, averaged over the batch."""
+        """Return each sequence's mean next-token loss, averaged over the batch."""
         if "next_tokens" not in self._batch.arrays:
             raise EvalcoreError("A method that calls step.language_model_loss() must set needs_language_model.")
         return self._network.vocabulary.loss(self.states[-1], self._batch)
 
     def log(self, value: Tensor) -> Tensor:
-        """Draws this on the method's curve, in place of what `term` returns. Returns it."""
+        """Plot `value` on the method's curve instead of what `term` returns. Return `value`."""
         self.logged = value
         return value
 
 
 class Epoch:
-    def __init__(self, number: int, network: Network, inputs: Inputs, compute: Compute, seed: int) -> None:
+    """The epoch that is about to start. `start_epoch` receives it.
+
+    Attributes:
+        number: The epoch, counted from 0.
+        device: The device that the run trains on.
+    """
+
+    def __init__(self, number: int, network: Network, inputs: Inputs, compute: DeviceSetup, seed: int) -> None:
         self.number, self.device = number, compute.device
         self._network, self._inputs, self._compute, self._seed = network, inputs, compute, seed
 
     def states(self) -> Iterator[list[Tensor]]:
-        """Like `Step.states`, for one small batch of the training rows after another, with no dropout or gradient."""
+        """Yield states like `Step.states` for small batches of the training rows, with no dropout or gradient."""
         network, size = self._network, self._compute.micro_batch_size(_BATCH)
         order = np.random.RandomState([self._seed, self.number, 1]).permutation(len(self._inputs))
         for items in np.split(order, range(_BATCH, len(order), _BATCH)):

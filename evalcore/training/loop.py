@@ -16,7 +16,7 @@ from evalcore.training.hooks import Epoch, Position
 from evalcore.training.method_state import MethodState
 from evalcore.training.optimizer import rate_factor
 from evalcore.training.rng import RngState
-from evalcore.training.saving import restore, states_of
+from evalcore.training.saving import collect_states, restore_states
 from evalcore.training.step import ExecutionPath, Stepper, Workload
 
 
@@ -28,9 +28,9 @@ class FinishedStep:
     total: int
     names: tuple[str, ...]
     losses: Tensor
-    """The task's `loss` and each method's term, still on the device: reading one makes the host wait."""
+    """The task's loss and each method's term. They are still on the device, because reading them would synchronise."""
     state: Callable[[], dict[str, Any]]
-    """What `train` needs to go on after this step. Call it before asking for the next."""
+    """Returns the state that `train` needs to resume after this step. Call it before the next step."""
 
     @property
     def epoch(self) -> float:
@@ -42,7 +42,7 @@ class FinishedStep:
 
 
 class _Trainable:
-    """A method may freeze and unfreeze weights as it goes."""
+    """Saves which weights are trainable, because a method may freeze and unfreeze them during training."""
 
     def __init__(self, network: nn.Module) -> None:
         self._parameters = dict(network.named_parameters())
@@ -58,9 +58,9 @@ class _Trainable:
 def train(
     work: Workload, path: ExecutionPath, sampler: Sampler, state: dict[str, Any] | None = None
 ) -> Generator[FinishedStep, None, None]:
-    """Yields after every optimizer step, so that the caller can report, measure and evaluate in between."""
+    """Train, and yield after every optimizer step so that the caller can report, measure and evaluate."""
     network, device, state = work.network, work.compute.device, {} if state is None else state
-    restore({"network": network}, state)
+    restore_states({"network": network}, state)
     with Stepper(work, path) as stepper:
         torch.manual_seed(sampler.seed)
         parts = {
@@ -75,29 +75,29 @@ def train(
             parts[name if is_built_in else f"method {name}"] = MethodState(method, network, device, is_built_in)
         if state:
             resize_saved_moments(state["optimizer"], stepper.optimizer, network, work.inputs)
-        restore(parts, state)
+        restore_states(parts, state)
         done = state.get("step", 0)
         stepper.with_states |= state.get("with_states", False)
 
         def state_after(step: int) -> dict[str, Any]:
-            return states_of(parts) | {"step": step, "with_states": stepper.with_states}
+            return collect_states(parts) | {"step": step, "with_states": stepper.with_states}
 
         for step in range(done, sampler.total):
             epoch, within_epoch = divmod(step, sampler.per_epoch)
             if step == done or not within_epoch:
-                for name in work.having("start_epoch"):
+                for name in work.methods_with("start_epoch"):
                     work.call(
                         name, "start_epoch", Epoch(epoch, network, work.inputs, work.compute, sampler.seed), epoch
                     )
-                if within_epoch:  # the methods have started this epoch a second time
-                    restore(parts, state)
-                state.clear()  # it holds a second copy of every weight
+                if within_epoch:  # `start_epoch` has just run a second time for this epoch, so undo its effects.
+                    restore_states(parts, state)
+                state.clear()  # It holds a second copy of every weight.
             position = Position(step + 1, sampler.total, epoch)
             losses = stepper(sampler.items(step), rate_factor(step, sampler.total, work.settings), position)
-            for name in work.having("after_step"):
+            for name in work.methods_with("after_step"):
                 work.call(name, "after_step", position, step)
             if device.type == "cpu" and step % 20 == 19:
-                release_memory(device)  # batches of ever new sizes leave ever more gaps in the heap
+                release_memory(device)  # Batches of varying sizes fragment the heap.
             names = ("loss", *stepper.terms)
             yield FinishedStep(
                 step + 1, sampler.per_epoch, sampler.total, names, losses, partial(state_after, step + 1)

@@ -1,4 +1,4 @@
-"""Saving a method's state with a run's, whatever objects it is made of."""
+"""Save a method's state with a run's, whatever objects it contains."""
 
 import io
 import pickle
@@ -19,7 +19,10 @@ _PICKLES, _TENSORS = "pickled attributes", "their tensors"
 
 
 class MethodState:
-    """Tensors are saved beside the pickles, so that they load on any device. A part of the network is saved by name."""
+    """Pickles a method's attributes.
+
+    Tensors are saved beside the pickles, so that they load on any device. Parts of the network are saved by name.
+    """
 
     def __init__(self, method: Method, network: nn.Module, device: torch.device, is_built_in: bool) -> None:
         self._method, self._network, self._device, self._is_built_in = method, network, device, is_built_in
@@ -31,7 +34,7 @@ class MethodState:
 
     def state_dict(self) -> dict[str, Any]:
         state = self._method.state_dict()
-        if self._is_built_in:  # whose other attributes `edit` makes again
+        if self._is_built_in:  # `edit` rebuilds a built-in method's other attributes.
             return {name: value for name, value in state.items() if isinstance(value, int | float | str | Tensor)}
         names = {id(part): name for name, part in self._shared().items()}
         pickles: dict[str, bytes] = {}
@@ -50,7 +53,7 @@ class MethodState:
         return {_PICKLES: pickles, _TENSORS: tensors}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """As a copy, since the same state may be loaded twice."""
+        """Restore a copy of the state, because the same state may be loaded twice."""
         state = tree_map_only(Tensor, lambda tensor: tensor.to(self._device, copy=True), state)
         if _PICKLES in state and not self._is_built_in:
             parts = self._shared() | dict(enumerate(state[_TENSORS]))
@@ -63,7 +66,7 @@ class _Pickler(cloudpickle.Pickler):
         super().__init__(file)
         self._names, self._tensors = names, tensors
         self.is_of_this_process = False
-        """Whether it met a hook's handle or a copied file's path, which the resumed run has made anew."""
+        """Whether it met a hook's handle or a copied file's path. A resumed run creates those afresh."""
 
     def persistent_id(self, value: Any) -> str | int | None:
         if isinstance(value, RemovableHandle | CopiedPath):

@@ -1,4 +1,4 @@
-"""Setting up the methods of one run."""
+"""Set up the methods of one run."""
 
 import hashlib
 from typing import Any
@@ -6,24 +6,26 @@ from typing import Any
 import torch
 from torch import nn
 
-from evalcore.config.code import CopiedPath, with_files
+from evalcore.config.code import CopiedPath, replace_paths
 from evalcore.config.method import Method
 from evalcore.config.method_info import built_in_method
 from evalcore.config.run import RunSpec
-from evalcore.errors import EvalcoreError, Message, free_name
+from evalcore.errors import EvalcoreError, Message, unused_name
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
-from evalcore.plugins.loading import load
-from evalcore.training.devices import Compute
-from evalcore.training.rng import own_random_numbers
+from evalcore.plugins.loading import load_user_code
+from evalcore.training.devices import DeviceSetup
+from evalcore.training.rng import isolated_rng
 from evalcore.training.step import Workload
 
 _ADAM = ("adam_beta1", "adam_beta2", "adam_epsilon")
 
 
 def build_methods(spec: RunSpec) -> dict[str, Method]:
-    """By the name of its curve and its saved state. That of a user's is its class's, which the run's id holds."""
+    """Build the methods, keyed by the name of their curve and saved state. A user's method is keyed by its class's
+    name.
+    """
     methods: dict[str, Method] = {}
     root, copies = spec.data.root, {}
     for path, file in spec.files.items():
@@ -35,10 +37,10 @@ def build_methods(spec: RunSpec) -> dict[str, Method]:
         copies[path] = CopiedPath(file.copy_in(root))
     for name, values in spec.training.methods.items():
         if code := spec.methods.get(name):
-            with own_random_numbers(torch.device("cpu"), spec.seed, code.name):
-                method = load(code, root).create(with_files(code.info.checked(name, values), copies))
+            with isolated_rng(torch.device("cpu"), spec.seed, code.name):
+                method = load_user_code(code, root).create(replace_paths(code.info.checked(name, values), copies))
             if not method.has("applies") or method.applies(spec.training, inspect_checkpoint(spec.model)):
-                methods[free_name(code.name, [*methods, *spec.training.valid_names(), "step", "epoch", "loss"])] = (
+                methods[unused_name(code.name, [*methods, *spec.training.valid_names(), "step", "epoch", "loss"])] = (
                     method
                 )
         else:
@@ -52,14 +54,14 @@ def build_methods(spec: RunSpec) -> dict[str, Method]:
     return methods
 
 
-def prepare_work(spec: RunSpec, network: Network, inputs: Inputs, compute: Compute) -> Workload:
-    """Lets the methods edit the model."""
+def prepare_work(spec: RunSpec, network: Network, inputs: Inputs, compute: DeviceSetup) -> Workload:
+    """Let the methods edit the model, and return everything that training needs."""
     methods, may_pack = build_methods(spec), network.may_pack
     for name, method in methods.items():
         if method.needs_language_model and not hasattr(network, "vocabulary"):
             raise EvalcoreError(f"{name} needs a language model, and this one is an encoder.")
         before = _modules(network.model)
-        with own_random_numbers(compute.device, spec.seed, name, "edit"):
+        with isolated_rng(compute.device, spec.seed, name, "edit"):
             returned = method.edit(network.model)  # type: ignore[func-returns-value]
             given = list(method.parameters())
         if returned is not None and returned is not network.model:
@@ -84,7 +86,7 @@ def prepare_work(spec: RunSpec, network: Network, inputs: Inputs, compute: Compu
 
 
 def _modules(model: nn.Module) -> dict[str, Any]:
-    """What decides how it computes, apart from its weights."""
+    """Summarise a model's modules and hooks, to detect whether a method changed them."""
     return {
         name: (type(module), vars(module).get("forward"), len(module._forward_hooks), len(module._forward_pre_hooks))
         for name, module in model.named_modules()
@@ -97,7 +99,7 @@ def before_saving(work: Workload) -> None:
 
 
 def trained_parameters(work: Workload) -> set[nn.Parameter]:
-    """Those that are being trained now."""
+    """Return the parameters that are currently being trained."""
     found = {parameter for parameter in work.network.parameters() if parameter.requires_grad}
     output_layer = work.network.model.get_output_embeddings()
     if output_layer is not None and not any(method.needs_language_model for method in work.methods.values()):

@@ -18,7 +18,10 @@ def parameter_groups(
     stand_ins: Mapping[Tensor, nn.Parameter] | None = None,
     also_frozen: bool = False,
 ) -> list[dict[str, Any]]:
-    """A stand-in is trained in its parameter's place, with that one's rate and decay."""
+    """Group the parameters by rate and decay.
+
+    A stand-in is trained instead of its parameter, with the same settings.
+    """
     depths = _depths_below_head(model) if settings.layer_decay < 1 else {}
     groups = defaultdict(list)
     for parameter in model.parameters():
@@ -34,8 +37,8 @@ def adamw(groups: list[dict[str, Any]], settings: Training) -> torch.optim.AdamW
     return torch.optim.AdamW(groups, betas=betas, eps=settings.adam_epsilon, fused=True)
 
 
-def start_moments(optimizer: torch.optim.AdamW) -> None:
-    """Give each parameter that has a gradient the state that its first step would."""
+def initialise_moments(optimizer: torch.optim.AdamW) -> None:
+    """Create AdamW's state for each parameter that has a gradient, as its first step would."""
     for group in optimizer.param_groups:
         for parameter in group["params"]:
             if parameter.grad is not None and not optimizer.state[parameter]:
@@ -44,7 +47,7 @@ def start_moments(optimizer: torch.optim.AdamW) -> None:
 
 
 def _depths_below_head(model: nn.Module) -> dict[nn.Parameter, int]:
-    """1 for the last layer, up to layers + 1 for the embeddings. What comes after the layers is at 0."""
+    """Return each parameter's depth: 0 after the layers, 1 for the last layer, and layers + 1 for the embeddings."""
     stack = layer_stack(model)
     depths = {parameter: len(stack) - i for i, layer in enumerate(stack) for parameter in layer.parameters()}
     for parameter in model.parameters():
@@ -55,7 +58,7 @@ def _depths_below_head(model: nn.Module) -> dict[nn.Parameter, int]:
 
 
 def rate_factor(step: int, steps: int, settings: Training) -> float:
-    """The share of the peak rate at a step counted from 0, as in transformers' schedules."""
+    """Return the share of the peak rate at a step counted from 0, as in transformers' schedules."""
     warmup = math.ceil(settings.warmup * steps)
     if step < warmup:
         return step / warmup

@@ -21,12 +21,13 @@ class RngState:
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         torch.set_rng_state(state["cpu"])
-        if self._device.type != "cpu" and self._device.type in state:  # a pre-training may go on on another device
+        # A pre-training may resume on another kind of device.
+        if self._device.type != "cpu" and self._device.type in state:
             self._module.set_rng_state(state[self._device.type], self._device)
 
     @contextmanager
     def forked(self) -> Iterator[Self]:
-        """What is drawn inside is not missing outside."""
+        """Restore the state afterwards, so that draws inside do not affect draws outside."""
         before = self.state_dict()
         try:
             yield self
@@ -35,8 +36,10 @@ class RngState:
 
 
 @contextmanager
-def own_random_numbers(device: torch.device, *occasion: int | str) -> Iterator[None]:
-    """For a method's hook: they follow from the occasion alone, and the run's dropout stays that of the plain run."""
+def isolated_rng(device: torch.device, *occasion: int | str) -> Iterator[None]:
+    """Seed a hook's random numbers from `occasion` alone. The run's dropout then stays that of a run without the
+    method.
+    """
     seed = zlib.crc32(repr(occasion).encode())
     with RngState(device).forked():
         torch.manual_seed(seed)

@@ -1,4 +1,4 @@
-"""The state from which a job goes on after it was stopped."""
+"""The saved state from which a job resumes after it was stopped."""
 
 import contextlib
 import logging
@@ -11,50 +11,52 @@ from typing import Any
 
 import torch
 
-from evalcore.system.disk import flush
+from evalcore.system.disk import flush_to_disk
 
 SAVE_SECONDS = float(os.environ.get("EVALCORE_SAVE_SECONDS") or 180)
-SAVE_ASKED = threading.Event()
+SAVE_REQUESTED = threading.Event()
 """Set when this process is about to be stopped."""
 log = logging.getLogger(__name__)
 
 
 class SavedState:
-    """Without a path, nothing is ever due and nothing is found."""
+    """A job's state file. Without a path, nothing is saved or loaded."""
 
     def __init__(self, path: Path | None) -> None:
         self._path, self._last_saved = path, time.perf_counter()
         self.fallback = ""
-        """Why the job has left its quicker path. It is saved with the state, and so holds for every later start."""
+        """Why the job left its fast path. It is saved with the state, so every later start also uses the stock path."""
 
     @property
     def is_due(self) -> bool:
-        return self._path is not None and (SAVE_ASKED.is_set() or time.perf_counter() - self._last_saved > SAVE_SECONDS)
+        return self._path is not None and (
+            SAVE_REQUESTED.is_set() or time.perf_counter() - self._last_saved > SAVE_SECONDS
+        )
 
     def save(self, state: dict[str, Any]) -> None:
-        """A stop or a full disk in the middle of this leaves the state before it."""
+        """Save atomically. A kill or a full disk during the write leaves the previous state in place."""
         assert self._path is not None
-        SAVE_ASKED.clear()
+        SAVE_REQUESTED.clear()
         new = self._path.with_suffix(".new")
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             torch.save(state | {"fallback": self.fallback}, new)
-            flush(new)
+            flush_to_disk(new)
             new.replace(self._path)
         except (OSError, RuntimeError) as error:
-            log.warning("The state could not be saved, and training goes on: %s", error)
+            log.warning("The state could not be saved. Training continues: %s", error)
             with contextlib.suppress(OSError):
                 new.unlink()
         self._last_saved = time.perf_counter()
 
     def load(self) -> dict[str, Any]:
-        """Empty when there is none."""
+        """Return the saved state, or an empty one."""
         state = self._read()
         self.fallback = state.pop("fallback", "") or self.fallback
         return state
 
     def note_fallback(self, cause: str) -> None:
-        """It does not touch the device, which may be unusable by now."""
+        """Record a fallback in the state file. This does not touch the device, which may be unusable by now."""
         self.fallback = cause
         if self._path:
             self.save(self._read())
@@ -69,20 +71,20 @@ class SavedState:
             return {}
 
 
-def states_of(parts: dict[str, Any]) -> dict[str, Any]:
+def collect_states(parts: dict[str, Any]) -> dict[str, Any]:
     return {name: part.state_dict() for name, part in parts.items()}
 
 
-def restore(parts: dict[str, Any], states: dict[str, Any]) -> None:
+def restore_states(parts: dict[str, Any], states: dict[str, Any]) -> None:
     for name, part in parts.items():
-        if states.get(name):  # a scaler that is switched off has no state
+        if states.get(name):  # A disabled scaler has no state.
             part.load_state_dict(states[name])
 
 
 def earlier_devices(state: dict[str, Any], now: dict[str, Any]) -> list[dict[str, Any]]:
-    """The other kinds of device that a job trained on before it resumed from `state`, each with its last step there.
+    """Return the other kinds of device that a job trained on before this resume, each with its last step there.
 
-    `now` is the provenance of the present device.
+    `now` is the provenance of the current device.
     """
     names, before = ("hardware", "device", "precision"), state.get("provenance", now)
     devices = list(state.get("earlier_devices", []))

@@ -1,4 +1,4 @@
-"""Recording a network's geometry, always on the same points."""
+"""Record a network's geometry during training, always on the same tokens."""
 
 import math
 from functools import cached_property
@@ -12,20 +12,20 @@ from torch import Tensor
 
 from evalcore.config.run import RunSpec
 from evalcore.data.kind import kind_of
-from evalcore.data.sampling import sample, shuffled
+from evalcore.data.sampling import fixed_permutation, sample_rows
 from evalcore.errors import EvalcoreError
-from evalcore.geometry.measures import SCALARS, measure
-from evalcore.models.batch import place
+from evalcore.geometry.measures import SCALARS, measure_geometry
+from evalcore.models.batch import to_device
 from evalcore.models.encoder import Encoder
 from evalcore.models.task_network import TaskNetwork
 from evalcore.system.devices import is_gpu
-from evalcore.training.batches import by_length, evaluating
-from evalcore.training.devices import Compute
+from evalcore.training.batches import batches_by_length, evaluating
+from evalcore.training.devices import DeviceSetup
 
 ROWS = 200
 TOKENS = 4000
 DURING = (1 / 3, 2 / 3)
-"""The shares of training after which a snapshot is taken, besides its start and its end."""
+"""The shares of training at which a snapshot is taken, besides the start and the end."""
 _PROJECTION = ("rows", "x", "y")
 
 
@@ -33,8 +33,8 @@ def _is_edited(spec: RunSpec) -> bool:
     return any("edit" in info.hooks for info in spec.method_infos.values())
 
 
-def _shared_start(network: TaskNetwork, spec: RunSpec, compute: Compute) -> tuple[Any, ...] | None:
-    """All that decides the states before training, to the last bit. None where the seed has a part in them."""
+def _shared_start(network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> tuple[Any, ...] | None:
+    """Return a key for everything that decides the states before training. None if the seed affects them."""
     settings = spec.training
     if (
         not isinstance(network, Encoder)
@@ -57,25 +57,27 @@ def _shared_start(network: TaskNetwork, spec: RunSpec, compute: Compute) -> tupl
 
 
 class Snapshots:
-    """The points are tokens of a fixed sample of the whole validation split, whatever the seed and row limits."""
+    """The geometry snapshots of one run. They use a fixed sample of the validation split, whatever the seed and row
+    limits.
+    """
 
-    def __init__(self, network: TaskNetwork, spec: RunSpec, compute: Compute) -> None:
+    def __init__(self, network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> None:
         self._network, self._compute, task = network, compute, spec.data.task
-        rows = sample(spec.data.read(task.main_split), ROWS // kind_of(task).sequences_per_example)
+        rows = sample_rows(spec.data.read(task.main_split), ROWS // kind_of(task).sequences_per_example)
         self.inputs = inputs = network.encode(rows, spec.training)
         self._rows = rows.index.to_numpy()[inputs.row_of_item]
         self._first_token = np.cumsum(inputs.lengths) - inputs.lengths
-        self._rank = shuffled(int(inputs.lengths.sum()))
+        self._rank = fixed_permutation(int(inputs.lengths.sum()))
         self._records: list[dict[str, Any]] = []
         self.logits: dict[int, np.ndarray] = {}
-        """By row of the main split, from the last snapshot that took a pass. Scoring need not repeat it."""
+        """The logits of the last snapshot, by row of the main split. Scoring reuses them."""
         self._spec, self._is_frozen = spec, spec.training.freeze_encoder and not _is_edited(spec)
 
     def take(self, moment: str, progress: float) -> None:
-        """`moment` is `before`, `during` or `after` training; `after` is the model whose scores are reported."""
+        """Take a snapshot `before`, `during` or `after` training. `after` is the model whose scores are reported."""
         is_during = moment == "during"
         records = self._untrained if moment == "before" or self._is_frozen else self._measure(project=not is_during)
-        if moment == "before" or self._is_frozen:  # it may be another run's, or of another head
+        if moment == "before" or self._is_frozen:  # The measures may be cached from another run, whose head differs.
             self.logits = {}
         for record in records:
             kept = {name: value for name, value in record.items() if not (is_during and name in _PROJECTION)}
@@ -88,7 +90,7 @@ class Snapshots:
 
     @cached(LRUCache(64), key=lambda self, start: start)
     def _measure_once(self, start: tuple[Any, ...]) -> list[dict[str, Any]]:
-        """For the later seeds and recipes of this process."""
+        """Measure once for all the later seeds and recipes in this process."""
         return self._measure(project=True)
 
     def _measure(self, project: bool) -> list[dict[str, Any]]:
@@ -98,11 +100,11 @@ class Snapshots:
                 if not points.isfinite().all():
                     raise EvalcoreError(f"Layer {layer}'s states are not finite. Try a lower learning rate.")
                 rows = {"rows": self._rows} if project and tokens == "pooled" else {}
-                records.append({"tokens": tokens, "layer": layer} | measure(points, bool(rows)) | rows)
+                records.append({"tokens": tokens, "layer": layer} | measure_geometry(points, bool(rows)) | rows)
         return records
 
     def state_dict(self) -> dict[str, Any]:
-        """Arrays as tensors, because torch will not load NumPy's safely."""
+        """Store arrays as tensors, because torch's safe loader refuses NumPy arrays."""
         return {
             "records": [
                 {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in r.items()} for r in self._records
@@ -110,7 +112,8 @@ class Snapshots:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        records = [record for record in state["records"] if record["progress"] != 1]  # that one comes after the loop
+        # The final snapshot is taken again after the loop.
+        records = [record for record in state["records"] if record["progress"] != 1]
         self._records = [{k: v.numpy() if isinstance(v, Tensor) else v for k, v in r.items()} for r in records]
 
     def frame(self) -> pd.DataFrame:
@@ -120,25 +123,25 @@ class Snapshots:
         return frame
 
     def summary(self) -> dict[str, dict[str, float | None]]:
-        """The last layer's measures in the last snapshot."""
+        """Return the last layer's measures in the last snapshot."""
         return {
             record["tokens"]: {name: None if math.isnan(record[name]) else record[name] for name in SCALARS}
             for record in self._records
         }
 
     def _points(self) -> dict[str, list[Tensor]]:
-        """Per layer, the sampled tokens in random order, and the pooled token of each item in order."""
+        """Return each layer's sampled tokens in random order, and each item's pooled token in order."""
         network, inputs = self._network, self.inputs
         parts: dict[str, list[Tensor]] = {"all": [], "pooled": []}
         order: dict[str, list[np.ndarray]] = {"all": [], "pooled": []}
-        for batch in by_length(inputs, self._compute, np.arange(len(inputs))):
+        for batch in batches_by_length(inputs, self._compute, np.arange(len(inputs))):
             items = [inputs.item(index) for index in batch]
             sequences = [sequence for item in items for sequence in item]
             ranks = np.concatenate([self._rank[self._first_token[i] :][: inputs.lengths[i]] for i in batch])
             ends = np.cumsum([len(sequence.ids) for sequence in sequences])
             sampled = [np.flatnonzero(part < TOKENS) for part in np.split(ranks, ends[:-1])]
-            (collated,) = place([network.collate(sequences, also_read=sampled)], network.device)
-            with evaluating(network):  # in fp32: half precision would blur near neighbours
+            (collated,) = to_device([network.collate(sequences, also_read=sampled)], network.device)
+            with evaluating(network):  # In fp32, because half precision would blur near neighbours.
                 output = network(collated, with_states=True)
             if not kind_of(network.task).has_windows:
                 self.logits |= zip(self._rows[batch].tolist(), output.logits.cpu().numpy(), strict=True)
@@ -155,7 +158,7 @@ class Snapshots:
             for tokens, rows in chosen.items():
                 index = torch.from_numpy(rows).to(network.device)
                 points = torch.stack([layer.index_select(0, index) for layer in output.states])
-                parts[tokens].append(points if is_gpu(points.device) else points.cpu())  # MPS has no double precision
+                parts[tokens].append(points if is_gpu(points.device) else points.cpu())  # MPS has no double precision.
         return {
             tokens: list(torch.cat(parts[tokens], dim=1)[:, torch.from_numpy(np.concatenate(order[tokens]).argsort())])
             for tokens in parts

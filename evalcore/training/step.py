@@ -1,4 +1,4 @@
-"""One optimizer step, for fine-tuning and pre-training. The host queues it without ever waiting for the device."""
+"""One optimizer step, for fine-tuning and pre-training. The host queues it without waiting for the device."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext
@@ -13,18 +13,18 @@ from evalcore.config.method import Method
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.errors import EvalcoreError, Message
-from evalcore.models.batch import Batch, Layout, place
+from evalcore.models.batch import Batch, Layout, to_device
 from evalcore.models.collation import StaticShape, static_size
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
-from evalcore.models.packed.dropout import quick_dropout
+from evalcore.models.packed.dropout import fast_cpu_dropout
 from evalcore.models.task_network import TaskNetwork
 from evalcore.training.acceleration.embedding_rows import EmbeddingRows
-from evalcore.training.acceleration.graphs import Graphs
-from evalcore.training.devices import Compute
+from evalcore.training.acceleration.graphs import StepGraphs
+from evalcore.training.devices import DeviceSetup
 from evalcore.training.hooks import Position, Step
-from evalcore.training.optimizer import adamw, parameter_groups, start_moments
-from evalcore.training.rng import own_random_numbers
+from evalcore.training.optimizer import adamw, initialise_moments, parameter_groups
+from evalcore.training.rng import isolated_rng
 
 
 @dataclass(frozen=True)
@@ -42,32 +42,32 @@ STOCK = ExecutionPath()
 
 @dataclass(frozen=True)
 class Workload:
-    """What is trained or scored, on what, how and where."""
+    """Everything that a training step needs: the network, its inputs, the settings and the device."""
 
     model: str
-    """Names the architecture, as a checkpoint's revision does."""
+    """Identifies the architecture, as a checkpoint's revision does."""
     network: Network
     inputs: Inputs
     settings: Training
-    compute: Compute
+    compute: DeviceSetup
     methods: Mapping[str, Method] = field(default_factory=dict)
     seed: int = 0
     may_pack: bool = True
-    """False once a method has put code into the model that may depend on the batch's shape."""
+    """False if a method has added code to the model that may depend on the batch's shape."""
 
-    def having(self, hook: str) -> dict[str, Method]:
+    def methods_with(self, hook: str) -> dict[str, Method]:
         return {name: method for name, method in self.methods.items() if method.has(hook)}
 
     def call(self, name: str, hook: str, argument: Any, *occasion: int) -> Any:
         method = self.methods[name]
         if method.supports_graphs:
             return getattr(method, hook)(argument)
-        with own_random_numbers(self.compute.device, self.seed, name, hook, *occasion):
+        with isolated_rng(self.compute.device, self.seed, name, hook, *occasion):
             return getattr(method, hook)(argument)
 
 
 class Stepper:
-    """Use it in a `with` block. On the stock path it changes nothing about the model."""
+    """Runs optimizer steps. Use it in a `with` block. On the stock path it does not modify the model's code."""
 
     def __init__(self, work: Workload, path: ExecutionPath) -> None:
         network, inputs, settings, compute, methods = (
@@ -78,7 +78,7 @@ class Stepper:
             work.methods,
         )
         self._work, self._network, self._inputs, self._position = work, network, inputs, Position()
-        self.terms, self._loss = list(work.having("term")), next(iter(work.having("loss")), None)
+        self.terms, self._loss = list(work.methods_with("term")), next(iter(work.methods_with("loss")), None)
         self._may_replay = not all(method.supports_graphs for method in methods.values())
         self._class_weights = None
         if settings.class_weights and isinstance(network, TaskNetwork):
@@ -87,16 +87,17 @@ class Stepper:
         self.with_states = network.loss_reads_states or self._predicts_tokens
         self.with_states |= any(method.reads_states for method in methods.values())
         self._settings, self._compute, self._path = settings, compute, path
-        # A language-model loss gives every token a gradient, through the output layer. So may whoever has the weights.
+        # Unused embedding rows can be skipped only if nothing else gives them a gradient. A language-model loss does,
+        # through the output layer, and a method that edits the model or owns the optimizer may.
         may_skip = path != STOCK and not self._predicts_tokens and not network.loss_reads_states
-        may_skip &= not (work.having("edit") or work.having("optimizer"))
+        may_skip &= not (work.methods_with("edit") or work.methods_with("optimizer"))
         self._embeddings = rows = EmbeddingRows.of(network, inputs) if may_skip else None
         may_unfreeze = any(
             method.has("edit") and (method.has("start_epoch") or method.has("after_step"))
             for method in methods.values()
         )
         groups = parameter_groups(network, settings, {rows.whole: rows.rows} if rows else {}, may_unfreeze)
-        if name := next(iter(work.having("optimizer")), None):
+        if name := next(iter(work.methods_with("optimizer")), None):
             self.optimizer = work.call(name, "optimizer", groups)
             if not isinstance(self.optimizer, torch.optim.Optimizer):
                 raise EvalcoreError(
@@ -107,7 +108,7 @@ class Stepper:
         self.scaler = compute.scaler()
         self._trained = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         self._peak_rates = [group["lr"] for group in self.optimizer.param_groups]
-        self._graphs = Graphs(compute.device, self._rehearse, self._capturable_step) if path.graphed else None
+        self._graphs = StepGraphs(compute.device, self._rehearse, self._capturable_step) if path.graphed else None
         self._longest = inputs.longest if path.graphed else 0
         self._undo = ExitStack()
 
@@ -115,7 +116,7 @@ class Stepper:
         self._network.layout = self._path.layout
         self._network.train()
         if self._path != STOCK and self._compute.device.type == "cpu":
-            self._undo.enter_context(quick_dropout(self._network))
+            self._undo.enter_context(fast_cpu_dropout(self._network))
         if self._graphs:
             self._undo.callback(self._graphs.close)
         self._undo.callback(self.optimizer.zero_grad)
@@ -125,15 +126,15 @@ class Stepper:
         self._undo.close()
 
     def __call__(self, items: np.ndarray, rate_factor: float, position: Position | None = None) -> Tensor:
-        """Trains on these items. Returns the loss and each method's term, still on the device."""
+        """Train on these items. Return the loss and each method's term, still on the device."""
         self._position = position or self._position
         rates = [peak * rate_factor for peak in self._peak_rates]
-        # An epoch's short last step would need graphs of its own, each for one use.
+        # An epoch's short last step runs without a graph. It would need one of its own, for a single use.
         if self._graphs and len(items) == self._settings.batch_size * self._settings.gradient_accumulation:
             batches = self._collate(items, is_static=True)
             batches[0].arrays["rates"] = np.array(rates, np.float32)
             return self._graphs.replay(batches)
-        losses = self._backward(place(self._collate(items, is_static=False), self._compute.device))
+        losses = self._backward(to_device(self._collate(items, is_static=False), self._compute.device))
         self._update(rates)
         return losses
 
@@ -143,7 +144,7 @@ class Stepper:
         every, shape = [self._inputs.sequences(part) for part in parts], None
         if is_static:
             lengths = [[len(sequence.ids) for sequence in sequences] for sequences in every]
-            # Packed layers never see the padded length, so one serves the whole run.
+            # Packed layers never see the padded length, so one length serves the whole run.
             length = static_size(max(map(max, lengths)), 16) if network.layout == "stock" else self._longest
             length = min(length, self._longest)
             grid = length * len(every[0])
@@ -163,21 +164,22 @@ class Stepper:
         return batches
 
     def _backward(self, batches: list[Batch]) -> Tensor:
-        """Adds up the batches' gradients, and returns their mean losses."""
+        """Accumulate the gradients of the micro-batches, and return their mean losses."""
         sizes, means = [len(batch["input_ids"]) for batch in batches], []
         for index, (batch, size) in enumerate(zip(batches, sizes, strict=True)):
             with self._embeddings.in_use() if self._embeddings else nullcontext():
                 with self._compute.autocast():
                     total, losses = self._losses(batch, index)
                 mean = torch.stack([loss.detach() for loss in losses])
-                if len(batches) > 1:  # by its examples, so that a short one counts as it would inside one large batch
+                # Weight by examples, so that a short micro-batch counts as it would within one large batch.
+                if len(batches) > 1:
                     total, mean = total * (size / sum(sizes)), mean * (size / sum(sizes))
                 self.scaler.scale(total).backward()
             means.append(mean)
         return sum(means[1:], means[0])
 
     def _losses(self, batch: Batch, index: int) -> tuple[Tensor, list[Tensor]]:
-        """What is minimised, and what the curves show."""
+        """Return the loss to minimise, and the values for the curves."""
         on_replay = self._want_states if self._may_replay else None
         step = Step(self._network, batch, self._position, self.with_states, on_replay)
         total = self._number(self._loss, "loss", step, index) if self._loss else step.task_loss
@@ -222,14 +224,17 @@ class Stepper:
             self._embeddings.write_back(self.optimizer)
 
     def _rehearse(self, batches: list[Batch]) -> Tensor:
-        """A step without its update. It makes what is made on first use, which a graph would make at each replay."""
+        """Run a step without its update.
+
+        This triggers lazy initialisation, which a graph would repeat at every replay.
+        """
         losses = self._backward(batches)
-        start_moments(self.optimizer)
+        initialise_moments(self.optimizer)
         self.optimizer.zero_grad()
         return losses
 
     def _capturable_step(self, batches: list[Batch]) -> Tensor:
-        """The rates come with the batch: a graph would keep a number as it was at the capture."""
+        """Run a step for capture. The learning rates come in the batch, because a graph would freeze Python numbers."""
         groups = self.optimizer.param_groups
         for group in groups:
             group["capturable"] = True

@@ -13,12 +13,12 @@ from evalcore.errors import EvalcoreError
 from evalcore.ui import choices, dialogs, labels, show
 
 _DOUBLE_CLICK_SECONDS = 0.5
-_STALE = "What that button showed has changed meanwhile, so nothing was done. This is the page as it is now."
+_STALE = "What that button referred to has changed, so nothing was done. This is the page as it is now."
 
 
 @dataclass(frozen=True)
-class Done:
-    """What follows an action."""
+class ActionResult:
+    """What happens after an action: a message, a page to go to, choices to set, and a function to call."""
 
     message: str = ""
     page: str = ""
@@ -28,13 +28,16 @@ class Done:
 
 @dataclass
 class _Presses:
-    """A second click starts the script anew in another thread, and cuts the first off from the page and the session
-    while its action goes on. So the two meet here."""
+    """The state of a session's buttons, shared between threads.
+
+    A second click restarts the script in another thread. That cuts the first thread off from the page and the session
+    while its action continues, so the two coordinate through this object.
+    """
 
     lock: threading.Lock = field(default_factory=threading.Lock)
     pressed: str = ""
-    deaf_until: float = 0
-    done: Done | None = None
+    ignore_clicks_until: float = 0
+    done: ActionResult | None = None
     message: str = ""
     error: str = ""
 
@@ -44,32 +47,34 @@ def _presses() -> _Presses:
 
 
 def _note(presses: _Presses, key: str) -> None:
-    if not presses.lock.locked() and time.monotonic() > presses.deaf_until:
+    if not presses.lock.locked() and time.monotonic() > presses.ignore_clicks_until:
         presses.pressed = key
 
 
-def button(label: str, shown: object, action: Callable[[], Done | None], **options: Any) -> None:
-    """`shown` is what it stands for. If that is another by the time a click arrives, the click does nothing."""
+def button(label: str, shown: object, action: Callable[[], ActionResult | None], **options: Any) -> None:
+    """Draw a button. `shown` identifies what it acts on. If that has changed when a click arrives, the click does
+    nothing.
+    """
     presses, key = _presses(), f"action-{hashlib.sha256(repr((label, shown)).encode()).hexdigest()[:16]}"
     st.button(label, key=key, on_click=_note, args=[presses, key], **options)
     if presses.pressed != key:
         with presses.lock:
-            if presses.done:  # a second click has drawn only a dialog anew, and the page has yet to follow up
+            if presses.done:  # A second click has redrawn only a dialog, and the page has not followed up yet.
                 st.rerun()
         return
     with st.spinner("Working …"), presses.lock:
         if presses.pressed == key:
             presses.pressed = presses.message = presses.error = ""
             try:
-                presses.done = action() or Done()
+                presses.done = action() or ActionResult()
             except (EvalcoreError, OSError) as error:
                 presses.error = labels.error_text(error)
-            presses.deaf_until = time.monotonic() + _DOUBLE_CLICK_SECONDS
+            presses.ignore_clicks_until = time.monotonic() + _DOUBLE_CLICK_SECONDS
     st.rerun()
 
 
 def follow_up() -> None:
-    """Before a page is drawn."""
+    """Apply the outcome of the last action. Call this before drawing a page."""
     with (presses := _presses()).lock:
         done = presses.done
     if done is None:
@@ -85,7 +90,7 @@ def follow_up() -> None:
 
 
 def report() -> None:
-    """After the buttons are drawn: what the last action said, or that a click has found its button gone."""
+    """Show the last action's message, or say that a clicked button is gone. Call this after drawing the buttons."""
     presses = _presses()
     if presses.pressed:
         presses.pressed, presses.error = "", _STALE

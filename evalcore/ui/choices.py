@@ -8,10 +8,10 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from evalcore.report.words import listed
+from evalcore.report.words import join_words
 
 NAME = "name."
-"""Starts the choice that renames a row or a column."""
+"""The prefix of a choice that renames a row or a column."""
 _OF_ONE_STUDY = {"recipe", "baseline", "protocol", "best", "task", "layer", "column", "a", "b", "row", "col", "with"}
 _OF_ONE_STUDY |= {"detail", "curves", "run", "submit", "model", "seed", "by"}
 _SCRIPT = Path(__file__).with_name("browser.js").read_text(encoding="utf-8")
@@ -26,9 +26,9 @@ def _in_url() -> dict[str, list[str]]:
 
 
 def begin(page: str) -> bool:
-    """Whether the page is another than before.
+    """Start a page, and return whether it differs from the previous one.
 
-    A link or Back arrives at a page with choices of its own. Those that it does not have stay as they were.
+    A link or Back arrives with its own choices in the URL. Choices that the URL lacks keep their values.
     """
     _take_changes()
     if is_new_page := st.session_state.get("page") != page:
@@ -41,8 +41,8 @@ def begin(page: str) -> bool:
     return is_new_page
 
 
-def unused() -> list[str]:
-    """A sentence for each choice that this page could not follow."""
+def ignored_choices() -> list[str]:
+    """Return a sentence for each choice that this page could not follow."""
     return st.session_state["unused"]
 
 
@@ -59,14 +59,15 @@ def chosen(name: str) -> str | None:
 
 
 def keep(name: str, value: str) -> None:
-    """Put a default in the URL too, for one that a later visit would not arrive at by itself."""
+    """Put a default into the URL, if a later visit might otherwise get a different one."""
     _choices()[name] = [value]
 
 
 def write_url() -> None:
     wanted = {name: values for name, values in _choices().items() if values}
     script = _SCRIPT
-    if not st.session_state.get("has_script"):  # until it has loaded, Streamlit would add an entry to the history
+    # Until the script has loaded, Streamlit would add an entry to the history.
+    if not st.session_state.get("has_script"):
         query = f"?{urlencode(wanted, doseq=True)}" if wanted else ""
         script += f"history.replaceState({{}}, '', location.pathname + {json.dumps(query)});"
     elif wanted != _in_url():
@@ -76,20 +77,22 @@ def write_url() -> None:
 
 
 def set_widget(key: str, value: Any) -> None:
-    """Only if it has another, or is new on the page: setting it wipes what is being typed into it."""
+    """Set a widget's value, but only if it differs or the widget is new. Setting it wipes what is being typed."""
     state = st.session_state
     if not state["drawn"] or key not in state or state[key] != value:
         state[key] = value
 
 
 def watch(key: str, shown: Any, take: Callable[[Any], object]) -> dict[str, Any]:
-    """The arguments for a widget that now holds `shown`. When the user changes that, `take` gets the new value."""
+    """Return the arguments for a widget that now holds `shown`. When the user changes it, `take` gets the new value."""
     st.session_state.setdefault("watched", {})[key] = (shown, take)
     return {"key": key, "on_change": _take_changes}
 
 
 def _take_changes() -> None:
-    """Every run begins with this too: a second input can stop a run before its callbacks, which are then never made."""
+    """Apply the widgets' changes. Every rerun also calls this, because a second input can stop a rerun before its
+    callbacks.
+    """
     state = st.session_state
     watched = state.get("watched", {})
     for key, (shown, take) in list(watched.items()):
@@ -105,14 +108,16 @@ def _bound(name: str, value: Any, as_texts: Callable[[Any], list[str]]) -> dict[
 
 
 def _among(name: str, label: str, options: Sequence[str], spellings: Mapping[str, str] | None) -> list[str]:
-    """With `spellings`, the options' other names, a choice that is none of them is reported."""
+    """Return the chosen values that are among the options. With `spellings`, their aliases, unknown values are
+    reported.
+    """
     asked = [value if value in options else (spellings or {}).get(value, value) for value in _choices().get(name, [])]
     if spellings is not None and (unknown := [f"'{value}'" for value in asked if value not in options]):
-        unused().append(f"{label}: {listed(unknown, 3)} cannot be chosen here, and is left out.")
+        ignored_choices().append(f"{label}: {join_words(unknown, 3)} cannot be chosen here, and is left out.")
     return [value for value in dict.fromkeys(asked) if value in options]
 
 
-def one(
+def select_one(
     name: str,
     label: str,
     options: Sequence[str] | Mapping[str, str],
@@ -121,7 +126,9 @@ def one(
     spellings: Mapping[str, str] | None = None,
     **more: Any,
 ) -> str:
-    """`options` may map values to their titles. `buttons` read titles as Markdown, so are not for users' text."""
+    """Choose one option. `options` may map values to titles. `buttons` read titles as Markdown, so are not for users'
+    text.
+    """
     value = next(iter(_among(name, label, list(options), spellings)), default or next(iter(options)))
     more |= _bound(name, value, lambda chosen: [chosen])
     more["format_func"] = options.get if isinstance(options, Mapping) else str
@@ -132,8 +139,10 @@ def one(
     return value
 
 
-def exactly(name: str, label: str, options: Sequence[str], spellings: Mapping[str, str], **more: Any) -> str | None:
-    """For what must never be mistaken for another: None if the choice is gone. It is the first until one is made."""
+def select_exact(
+    name: str, label: str, options: Sequence[str], spellings: Mapping[str, str], **more: Any
+) -> str | None:
+    """Choose one option that must never be mistaken for another. Return None if the chosen one is gone."""
     asked = chosen(name) or next(iter(options), None)
     value = asked if asked in options else spellings.get(asked or "")
     if value:
@@ -145,7 +154,7 @@ def exactly(name: str, label: str, options: Sequence[str], spellings: Mapping[st
     return value
 
 
-def several(
+def select_many(
     name: str, label: str, options: Sequence[str], spellings: Mapping[str, str] | None = None, **more: Any
 ) -> list[str]:
     values = _among(name, label, options, spellings)
@@ -154,21 +163,21 @@ def several(
     return values
 
 
-def switch(name: str, label: str, **more: Any) -> bool:
+def toggle(name: str, label: str, **more: Any) -> bool:
     value = _choices().get(name) == ["1"]
     st.toggle(label, **more, **_bound(name, value, lambda on: ["1"] if on else []))
     return value
 
 
-def text(name: str, label: str, **more: Any) -> str:
+def text_input(name: str, label: str, **more: Any) -> str:
     value = chosen(name) or ""
     set_widget(key := f"choice.{name}", value)
     st.text_input(label, **more, **watch(key, value, lambda new: choose(name, *filter(None, [new]))))
     return value
 
 
-def respell(prefix: str, options: Sequence[str], spellings: Mapping[str, str]) -> None:
-    """Move the choices that are named after an option's other name to the one that it has now."""
+def rename_aliases(prefix: str, options: Sequence[str], spellings: Mapping[str, str]) -> None:
+    """Move the choices that are stored under an option's alias to its current name."""
     for other, option in spellings.items():
         if other not in options and prefix + other in _choices():
             _choices()[prefix + option] = _choices().pop(prefix + other)

@@ -1,4 +1,4 @@
-"""Dialogs that stay open while the page behind them is drawn anew, and keep what they were opened for."""
+"""Dialogs that stay open while the page behind them is redrawn, and that keep their arguments."""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +12,7 @@ _Arguments = ParamSpec("_Arguments")
 def dialog(
     title: str, width: Literal["small", "medium", "large"] = "small"
 ) -> Callable[[Callable[_Arguments, None]], Callable[_Arguments, None]]:
-    """Calling the function then opens it. As a button's `on_click`, it gets the arguments that the button showed."""
+    """Make a function open as a dialog. As a button's `on_click`, it gets the arguments that the button showed."""
 
     def decorate(draw: Callable[_Arguments, None]) -> Callable[_Arguments, None]:
         def open_it(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
@@ -31,7 +31,7 @@ def is_open() -> bool:
     return "dialog" in st.session_state
 
 
-def draw_the_open_one(frame: Callable[[Callable[[], None]], None]) -> None:
+def draw_open_dialog(frame: Callable[[Callable[[], None]], None]) -> None:
     if is_open():
         title, width, draw = st.session_state["dialog"]
         st.dialog(title, width=width, on_dismiss=close)(frame)(draw)

@@ -1,4 +1,7 @@
-"""What has been typed into the forms. It is kept in the workspace under a name in the URL, and so outlives a reload."""
+"""What has been typed into the forms.
+
+It is stored in the workspace under a name in the URL, so it survives a reload.
+"""
 
 import re
 import uuid
@@ -21,7 +24,7 @@ class Forms(BaseModel):
     data_dir: str | None = None
     series: Settings = Field(default_factory=Settings)
     widgets: dict[str, Any] = {}
-    """The values of those that are `kept`, by key."""
+    """The values of the `persistent` widgets, by key."""
 
 
 def current() -> Forms:
@@ -33,25 +36,28 @@ def current() -> Forms:
                 forms = Forms.model_validate_json(file.read_bytes())
             except (OSError, ValueError):
                 choices.choose("form")
-                choices.unused().append("The form in this link is no longer stored, so it starts afresh.")
+                choices.ignored_choices().append("The form in this link is no longer stored, so it starts afresh.")
         st.session_state.update(forms=forms, forms_saved=forms.model_dump_json())
     return st.session_state["forms"]
 
 
-def kept(name: str, default: Any, turn: int = 0) -> dict[str, Any]:
-    """The arguments for a widget whose value is kept. It takes no value of its own. Another `turn` makes it a new
-    widget, so that a value which the page has set is not undone by an older one still on its way from the browser."""
+def persistent(name: str, default: Any, turn: int = 0) -> dict[str, Any]:
+    """Return the arguments for a widget whose value is stored.
+
+    A new `turn` makes it a new widget. A value that the page has set is then not undone by an older one that is still
+    on its way from the browser.
+    """
     widgets, key = current().widgets, f"{name}.{turn}" if turn else name
     choices.set_widget(key, value := widgets.get(name, default))
     return choices.watch(key, value, lambda new: widgets.update({name: new}))
 
 
 def save() -> None:
-    """Each tab writes under a name of its own, so two that came from one link do not overwrite each other."""
+    """Store the forms. Each tab writes under its own name, so two tabs from one link do not overwrite each other."""
     state = st.session_state
     if "forms" in state and (text := state["forms"].model_dump_json()) != state["forms_saved"]:
         name = state.setdefault("forms_name", uuid.uuid4().hex[:12])
-        with suppress(OSError):  # a full disk must not take the form away as well
+        with suppress(OSError):  # A full disk must not also take the form away.
             write_text(Workspace.at().forms / f"{name}.json", text)
             state["forms_saved"], state["forms_written"] = text, True
     if state.get("forms_written"):

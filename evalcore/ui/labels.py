@@ -8,7 +8,7 @@ from evalcore.errors import FieldPath, message_of
 
 
 def method_titles(methods: Mapping[str, MethodInfo]) -> dict[str, str]:
-    """Of each method and of each of its settings, by path."""
+    """Return the title of each method and of each of its settings, by path."""
     titles: dict[str, str] = {}
     for method, info in methods.items():
         titles |= {method: info.title} | {f"{method}.{name}": item.title for name, item in info.settings.items()}

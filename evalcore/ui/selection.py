@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from evalcore.analysis.arranging import fold
+from evalcore.analysis.arranging import fold_sweeps
 from evalcore.analysis.runs import first_of_each_recipe
 from evalcore.analysis.sweeps import has_sweeps
 from evalcore.analysis.table import Table
@@ -13,7 +13,7 @@ from evalcore.config.protocol import PROTOCOLS
 from evalcore.report import words
 from evalcore.report.palette import Palette
 from evalcore.results.loading import Results
-from evalcore.results.protocol_results import Reading
+from evalcore.results.protocol_results import ProtocolResults
 from evalcore.store import search, studies, trash
 from evalcore.store.workspace import Workspace
 from evalcore.ui import choices, shell, show
@@ -39,12 +39,12 @@ def why_missing(workspace: Workspace, name: str, noun: str = "study") -> str:
     return f"There is no {noun} '{name}' in this workspace."
 
 
-def study(empty: str) -> studies.Record:
-    """The chosen study, also under a name that it had before. With none to choose, the page ends with `empty`."""
+def select_study(empty: str) -> studies.StudyRecord:
+    """Return the chosen study, even if the URL has a former name. If there is none, end the page with `empty`."""
     workspace = Workspace.at()
     names = studies.names(workspace)
     with st.sidebar:
-        name = choices.exactly("study", "Study", names, studies.new_names(workspace))
+        name = choices.select_exact("study", "Study", names, studies.current_names(workspace))
     if name is None and (asked := choices.chosen("study")):
         show.alert(why_missing(workspace, asked) + (" Choose another in the sidebar." if names else ""), "warning")
     if not names:
@@ -53,80 +53,82 @@ def study(empty: str) -> studies.Record:
         )
     if name is None:
         shell.end()
-    return studies.record(workspace, name)
+    return studies.load_record(workspace, name)
 
 
-def select(empty: str) -> Selection:
-    """The chosen recipes of the chosen studies. With no finished run among them, the page ends."""
-    workspace, name = Workspace.at(), study(empty).name
+def select_results(empty: str) -> Selection:
+    """Load the chosen recipes of the chosen studies. If none has a finished run, end the page."""
+    workspace, name = Workspace.at(), select_study(empty).name
     with st.sidebar:
         others = [other for other in studies.names(workspace) if other != name]
-        more = choices.several(
-            "with", "Compare with", others, studies.new_names(workspace), placeholder="Other studies"
+        more = choices.select_many(
+            "with", "Compare with", others, studies.current_names(workspace), placeholder="Other studies"
         )
         names = [name, *more]
-        stamps = [studies.stamp(workspace, study) for study in names]
+        stamps = [studies.change_stamp(workspace, study) for study in names]
         results = Results.current(workspace, names)
-        palette = Palette(results.recipes)  # before recipes are left out, so that none changes its colour
+        palette = Palette(results.recipes)  # Build it before hiding recipes, so that none changes its colour.
         spellings = results.spellings(results.recipes)
-        if recipes := choices.several("recipe", "Recipes", results.recipes, spellings, placeholder="All"):
+        if recipes := choices.select_many("recipe", "Recipes", results.recipes, spellings, placeholder="All"):
             results = Results.current(workspace, names, recipes)
-    run_actions.offer_renewal(results)
+    run_actions.offer_to_retrain_outdated(results)
     waiting = sum(run.status in ("queued", "running") for run in (*results.runs, *results.helpers))
-    is_steered = bool(search.under_way(workspace).intersection(names))
+    is_searching = bool(search.searching_studies(workspace).intersection(names))
     if failed := [run for run in results.runs if run.status == "failed"]:
         whose = f"{failed[0].recipe} on {results.tasks[failed[0].task].title}"
-        cause = f"{words.count(len(failed), 'run')} failed. {whose}: {failed[0].error}"
+        cause = f"{words.pluralise(len(failed), 'run')} failed. {whose}: {failed[0].error}"
         show.alert(cause, "warning" if results.done else "error")
     if not results.done:
 
         def look_again() -> None:
-            if [studies.stamp(workspace, study) for study in names] != stamps:
+            if [studies.change_stamp(workspace, study) for study in names] != stamps:
                 st.rerun()
 
         shell.live(look_again, 2)
-        state = "No run has finished yet." if waiting or is_steered else "No run has finished, and none is waiting."
+        state = "No run has finished yet." if waiting or is_searching else "No run has finished, and none is waiting."
         shell.end(f"{empty} {state}", "runs", "See the runs")
-    if waiting or is_steered:
-        more_runs = ", and those that tuning or settling adds" if is_steered else ""
+    if waiting or is_searching:
+        more_runs = ", and those that tuning or settling adds" if is_searching else ""
         with st.container(horizontal=True, vertical_alignment="center"):
-            show.alert(f"Still to finish: {words.count(waiting, 'run')}{more_runs}. These figures will change.", "info")
+            show.alert(
+                f"Still to finish: {words.pluralise(waiting, 'run')}{more_runs}. These scores will change.", "info"
+            )
             st.button("Refresh", icon=":material/refresh:")
     shell.warn_at_the_end(results.damaged.values())
     return Selection(results, palette)
 
 
-def read(selection: Selection, sweeps: bool = True, published: bool = True) -> Reading:
-    """Draws its controls into the current container."""
+def select_protocol(selection: Selection, sweeps: bool = True, published: bool = True) -> ProtocolResults:
+    """Draw the protocol controls, and return the results under them."""
     results = selection.results
     titles = {name: PROTOCOL_TITLES[name] for name in PROTOCOLS}
-    protocol = choices.one("protocol", "Protocol", titles, results.studies[0].protocol, True, help=PROTOCOL_HELP)
-    best = sweeps and has_sweeps(results.runs) and choices.switch("best", "Best of each sweep")
-    reading = results.read(protocol, best, published and choices.switch("published", "Published rows"))
-    if best:  # a sweep's row looks like its first point
+    protocol = choices.select_one("protocol", "Protocol", titles, results.studies[0].protocol, True, help=PROTOCOL_HELP)
+    best = sweeps and has_sweeps(results.runs) and choices.toggle("best", "Best of each sweep")
+    protocol_results = results.read(protocol, best, published and choices.toggle("published", "Published rows"))
+    if best:  # A sweep's row gets the look of its first point.
         firsts = {(run.sweep, run.model): run.recipe for run in reversed(results.runs)}
-        for run in first_of_each_recipe(reading.runs):
+        for run in first_of_each_recipe(protocol_results.runs):
             selection.palette.alias(run.recipe, firsts[run.sweep, run.model])
-    return reading
+    return protocol_results
 
 
-def baseline(reading: Reading, optional: bool = False) -> str | None:
-    """One whose row is hidden can still be the baseline, so that hiding it changes no verdict."""
-    reading = reading.whole
-    recipes = [row.name for row in reading.table.measured if row.figures]
-    if len(recipes) < 2 or (optional and choices.switch("plain", "No verdicts")):
+def select_baseline(protocol_results: ProtocolResults, optional: bool = False) -> str | None:
+    """Draw the choice of a baseline. A hidden row can still be the baseline, so that hiding it changes no verdict."""
+    protocol_results = protocol_results.whole
+    recipes = [row.name for row in protocol_results.table.measured if row.cells]
+    if len(recipes) < 2 or (optional and choices.toggle("plain", "No verdicts")):
         return None
-    named = reading.named_baseline if reading.named_baseline in recipes else None
-    spellings = reading.results.spellings(recipes)
-    spellings |= {row.sweep[0]: row.name for row in reversed(reading.table.measured) if row.name in recipes}
-    return choices.one("baseline", "Baseline", recipes, named, spellings=spellings, width=280)
+    named = protocol_results.named_baseline if protocol_results.named_baseline in recipes else None
+    spellings = protocol_results.results.spellings(recipes)
+    spellings |= {row.sweep[0]: row.name for row in reversed(protocol_results.table.measured) if row.name in recipes}
+    return choices.select_one("baseline", "Baseline", recipes, named, spellings=spellings, width=280)
 
 
-def folded(reading: Reading, baseline: str | None = None) -> Table:
-    """Draws the switch that unfolds the sweeps, if there are any."""
-    table = fold(reading.table, baseline)
-    if len(table.rows) == len(reading.table.rows) or choices.switch("points", "Every point"):
-        return reading.table
+def folded_table(protocol_results: ProtocolResults, baseline: str | None = None) -> Table:
+    """Return the table with its sweeps folded, and draw the switch that unfolds them."""
+    table = fold_sweeps(protocol_results.table, baseline)
+    if len(table.rows) == len(protocol_results.table.rows) or choices.toggle("points", "Every point"):
+        return protocol_results.table
     return table
 
 
@@ -134,6 +136,6 @@ def controls() -> DeltaGenerator:
     return st.container(horizontal=True, vertical_alignment="bottom", gap="medium")
 
 
-def need_scores(reading: Reading) -> None:
-    if not reading.scores:
+def require_scores(protocol_results: ProtocolResults) -> None:
+    if not protocol_results.scores:
         shell.end("These runs measure geometry only, and have no scores.", "geometry", "See their geometry")

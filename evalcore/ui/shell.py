@@ -21,7 +21,7 @@ from evalcore.ui.server import access, app_file, signing_in
 
 @dataclass
 class _Frame:
-    """What is filled in under the title once the page has run."""
+    """The containers under the title, which are filled once the page has run."""
 
     outcome: DeltaGenerator | None = None
     warnings: DeltaGenerator | None = None
@@ -33,7 +33,7 @@ _frame: ContextVar[_Frame] = ContextVar("frame")
 
 
 def run(pages: list[Any]) -> None:
-    # First of all: a tab that has no icon when the navigation arrives fetches the page's from Google.
+    # This must come first. A tab that has no icon when the navigation arrives fetches the page's icon from Google.
     st.set_page_config(page_icon=str(Path(__file__).with_name("icon.svg")), layout="wide")
     # `streamlit run` on one of the pages would serve it without app.py's middleware.
     if st.context.headers and not signing_in.is_signed_in(st.context.cookies):
@@ -51,7 +51,7 @@ def run(pages: list[Any]) -> None:
     def draw() -> None:
         if notice := network_notice(Workspace.at()):
             st.sidebar.caption(notice)
-        ensure_scheduler(Workspace.at(), patient=True)  # as after a reboot
+        ensure_scheduler(Workspace.at(), patient=True)  # for example after a reboot
         if (host := hosts.other_scheduler_host(Workspace.at())) and has_work(Workspace.at()):
             with st.sidebar:
                 show.notes(f"The queue was last worked on {host}, and waits for that machine.")
@@ -59,10 +59,10 @@ def run(pages: list[Any]) -> None:
         keep_alive(Workspace.at())
         page.run()
 
-    framed = _frame.set(frame := _Frame(lines=[choices.unused()]))
+    framed = _frame.set(frame := _Frame(lines=[choices.ignored_choices()]))
     try:
         _guarded(draw)
-        dialogs.draw_the_open_one(_dialog)
+        dialogs.draw_open_dialog(_dialog)
     finally:
         _frame.reset(framed)
     with frame.outcome or st.container():
@@ -93,7 +93,7 @@ def _dialog(draw: Callable[[], None]) -> None:
 
 
 def live(draw: Callable[[], None], seconds: float | None) -> None:
-    """Draws a part of the page, and again every so many seconds. If that fails, the whole page is drawn anew."""
+    """Draw a part of the page, and redraw it every `seconds`. If a redraw fails, the whole page is rerun."""
 
     @st.fragment(run_every=seconds)
     def part() -> None:
@@ -109,29 +109,29 @@ def live(draw: Callable[[], None], seconds: float | None) -> None:
 
 
 def warn_at_the_end(lines: Iterable[str]) -> None:
-    """Shows under the title what `lines` holds once the page has run."""
+    """Show `lines` under the title, as they are once the page has run."""
     _frame.get().lines.append(lines)
 
 
 class _EndOfPage(Exception):
-    """Unlike st.stop, this lets the frame go on to write the URL."""
+    """Ends a page early. Unlike st.stop, it lets the frame still write the URL."""
 
 
 def title(text: str) -> DeltaGenerator:
-    """Begins a page, and returns the title's row, which has room for a button."""
-    # A server's very first visit, if it goes straight to a page, gets that file without app.py around it.
+    """Begin a page, and return the title's row, which has room for a button."""
+    # If a server's very first visit goes straight to a page, Streamlit runs that file without app.py.
     if (frame := _frame.get(None)) is None:
         runpy.run_path(str(app_file()), run_name="__main__")
         st.stop()
     row = st.container(horizontal=True, vertical_alignment="center")
     row.title(text, anchor=False)
-    # Also when they stay empty, or what is open below would move and close.
+    # Create these even if they stay empty. Otherwise anything open below them would move and close.
     frame.outcome, frame.warnings = st.container(key="outcome"), st.container(key="warnings")
     return row
 
 
 def end(message: str = "", page: str = "", link: str = "") -> NoReturn:
-    """Ends a page that has nothing more to show, and says where to go."""
+    """End a page that has nothing more to show, and say where to go next."""
     if message:
         show.alert(message, "info")
     if page:

@@ -1,4 +1,4 @@
-"""Putting things on a page. Streamlit reads most strings as Markdown, so users' text goes through these as HTML."""
+"""Show things on a page. Streamlit reads most strings as Markdown, so users' text goes through these as HTML."""
 
 import re
 from collections.abc import Callable
@@ -36,7 +36,7 @@ def styles() -> None:
 
 
 def plain_label(text: str) -> str:
-    """For a widget's label or help. A screen reader gets it as it is, so only what Markdown acts on is escaped."""
+    """Escape a widget's label or help. Screen readers get the raw text, so only Markdown's characters are escaped."""
     return re.sub(r"[\\`*_\[\]$<>:~#&]", r"\\\g<0>", text)
 
 
@@ -89,7 +89,7 @@ def download(
     primary: bool = False,
     key: object = "",
 ) -> None:
-    """A function is called only when the button is clicked. browser.js finds the button by its key."""
+    """Draw a download button. A callable `content` runs only on a click. browser.js finds the button by its key."""
     options: dict[str, Any] = {"key": f"download-{words.file_stem(label)}{key}", "on_click": "ignore"}
     kind: Literal["primary", "secondary"] = "primary" if primary else "secondary"
     st.download_button(label, content, file_name, mime, type=kind, icon=":material/download:", **options)

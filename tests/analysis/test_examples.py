@@ -8,7 +8,7 @@ from sklearn import calibration, metrics
 
 from evalcore.analysis import examples
 from evalcore.analysis.examples import Outcomes
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.report.example_cards import cards
 from evalcore.report.palette import Palette
@@ -27,7 +27,7 @@ def test_wins_flips_and_examples_that_are_always_wrong():
 
 
 def test_confusion_calibration_and_length_agree_with_scikit_learn():
-    random, task = np.random.RandomState(0), find("mnli").task
+    random, task = np.random.RandomState(0), find_task("mnli").task
     labels = random.randint(3, size=900)
     logits = 2 * random.randn(900, 3) + 2 * np.eye(3)[labels]
     run = pd.DataFrame(
@@ -60,6 +60,6 @@ def test_spans_show_inside_their_context_which_stays_text():
         {"text": ["Who?"], "text2": ["<b>Ada</b> met Ada Byron."], "label": [15], "answers": [["Ada Byron"]]}
     )
     run = pd.DataFrame({"prediction": ["met Ada"], "span_start": [11], "right": [False]})
-    html = cards(find("squad").task, rows, [0], {"A": Outcomes([run])}, Palette())
+    html = cards(find_task("squad").task, rows, [0], {"A": Outcomes([run])}, Palette())
     context = re.sub(r' style="[^"]*"', "", html)
     assert "&lt;b&gt;Ada&lt;/b&gt; <u>met </u><mark><u>Ada</u></mark><mark> Byron</mark>." in context

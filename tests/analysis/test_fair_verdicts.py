@@ -12,7 +12,7 @@ from evalcore.config.search import Settle
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import comparison_sentence
-from evalcore.search.halving import pick, round_sizes
+from evalcore.search.halving import pick_best_point, round_sizes
 from evalcore.search.trials import expected_best
 from tests.stored import PROVENANCE, guesses, store
 
@@ -20,8 +20,8 @@ A, B = np.array([80.0, 82, 85, 79, 83]), np.array([79.2, 81.5, 83.9, 78.6, 82.1]
 
 
 def sheet_of(results, baseline="A"):
-    reading = results.read()
-    return Sheet(reading.table, verdicts=reading.verdicts(baseline))
+    protocol_results = results.read()
+    return Sheet(protocol_results.table, verdicts=protocol_results.verdicts(baseline))
 
 
 def test_without_example_noise_the_paired_test_and_the_two_one_sided_ones_are_scipys():
@@ -95,9 +95,9 @@ def test_hiding_rows_changes_no_verdict_and_no_pick(workspace):
         workspace, lambda c, s: guesses(0.6 + c.point["clip"] / 10, s), name="t", tasks=["rte"], recipes=recipes
     )
     for shown in (swept, swept.only(["ours (clip=1)"])):
-        reading = shown.read(best=True)
-        assert reading.table.rows[-1].figures["RTE"].value == 80
-        assert [(v.recipe, v.baseline) for v in reading.verdicts("plain")] == [("ours (best)", "plain (best)")]
+        protocol_results = shown.read(best=True)
+        assert protocol_results.table.rows[-1].cells["RTE"].value == 80
+        assert [(v.recipe, v.baseline) for v in protocol_results.verdicts("plain")] == [("ours (best)", "plain (best)")]
 
 
 def test_equivalent_identical_and_better_only_here_are_told_apart_in_every_format(workspace):
@@ -175,16 +175,18 @@ def test_a_cell_that_mixes_environments_is_marked(workspace, odd, detail):
         }
 
     a, b = store(workspace, outcome, tasks=["rte"], recipes=["A", "B"]).read().table.rows
-    assert a.figures["RTE"].marks == ()
-    assert [(mark.kind, mark.detail) for mark in b.figures["RTE"].marks] == ([("mixed", detail)] if detail else [])
+    assert a.cells["RTE"].marks == ()
+    assert [(mark.kind, mark.detail) for mark in b.cells["RTE"].marks] == ([("mixed", detail)] if detail else [])
 
 
 def test_looks_and_rounds():
     assert [Settle(max_seeds=most).looks(3) for most in (4, 20)] == [(3, 4), (3, 5, 8, 12, 20)]
     assert [round_sizes(*given) for given in [(8, 8), (8, 14), (3, 8), (30, 10)]] == [[8], [8, 4, 2], [3, 2, 2], [10]]
     scores = [[1, 9], [5, 5], [np.nan, 9], [6, 3]]
-    assert pick(4, 6, lambda point, turn: scores[point][turn]) == 1  # the best two go on, and their mean decides
-    assert pick(4, 6, lambda point, turn: None if turn else 1.0) is None
+    assert (
+        pick_best_point(4, 6, lambda point, turn: scores[point][turn]) == 1
+    )  # the best two go on, and their mean decides
+    assert pick_best_point(4, 6, lambda point, turn: None if turn else 1.0) is None
 
 
 def test_the_expected_best_is_the_mean_over_all_choices():

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from evalcore.analysis.correlation import correlate
-from evalcore.analysis.geometry import by_weight, outliers
+from evalcore.analysis.geometry import by_weight, outlier_dimensions
+from evalcore.analysis.scores import scores_frame
 from evalcore.report.geometry_sentences import correlation_sentence
 from tests.stored import store
 from tests.support import TINY
@@ -44,7 +45,7 @@ def test_the_sentence_says_when_the_interval_covers_zero():
 def test_outlying_dimensions_are_named_the_largest_first():
     means, variances = np.zeros(128), np.ones(128)
     means[[5, 70]], variances[99] = [6, -9], 40
-    assert outliers(means, variances) == ([70, 5], [99])
+    assert outlier_dimensions(means, variances) == ([70, 5], [99])
 
 
 def test_a_line_against_the_weight_is_named_after_the_recipes_on_it(workspace):
@@ -62,6 +63,12 @@ def test_a_line_against_the_weight_is_named_after_the_recipes_on_it(workspace):
         "longer too": {"epochs": 5, "istar": {"weight": 3}},
     }
     named = [{"name": name, "model": TINY, **own} for name, own in recipes.items()]
-    reading = store(workspace, outcome, real_ids=True, tasks=["sample_reviews"], seeds=[1], recipes=named).read()
-    lines = by_weight(reading.scores, reading.runs, "istar").groupby("line")["weight"].agg(sorted)
+    protocol_results = store(
+        workspace, outcome, real_ids=True, tasks=["sample_reviews"], seeds=[1], recipes=named
+    ).read()
+    lines = (
+        by_weight(scores_frame(protocol_results.scores), protocol_results.runs, "istar")
+        .groupby("line")["weight"]
+        .agg(sorted)
+    )
     assert lines.to_dict() == {"sweep": [-1, 0, 1], "longer + longer too": [-3, 3]}

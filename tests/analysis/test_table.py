@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from evalcore.analysis.marks import symbols
+from evalcore.analysis.marks import mark_symbols
 from evalcore.config.protocol import GLUE
 from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
@@ -11,7 +11,7 @@ AMOS = {"qqp": 92.4, "qnli": 94.4, "sst2": 95.5, "cola": 71.8, "rte": 86.6, "mrp
 
 
 def values(table, row=0):
-    return {key: figure.value for key, figure in table.rows[row].figures.items()}
+    return {key: figure.value for key, figure in table.rows[row].cells.items()}
 
 
 def test_avg_is_the_published_one_with_mnli_once_and_without_squad_or_wnli(workspace):
@@ -43,8 +43,8 @@ def test_one_set_of_runs_reads_under_every_protocol(workspace):
         found = values(results.read(protocol).table)
         assert (found["STS-B"], found["MRPC"]) == pytest.approx(expected)
     table = results.read("istar").table
-    assert table.rows[0].figures["STS-B"].spread == pytest.approx(np.std([71, 74, 79], ddof=1))
-    assert "Validation split, for want of public test labels: STS-B." in Sheet(table).notes
+    assert table.rows[0].cells["STS-B"].spread == pytest.approx(np.std([71, 74, 79], ddof=1))
+    assert "Validation split, since the test labels are not public: STS-B." in Sheet(table).notes
 
 
 def test_nothing_is_hidden_and_every_mark_reaches_avg(workspace):
@@ -54,8 +54,8 @@ def test_nothing_is_hidden_and_every_mark_reaches_avg(workspace):
         return [guesses(0.9), guesses(0.5), None][seed - 1]
 
     table = store(workspace, outcome, tasks=["sst2", "rte"], recipes=["m"]).read().table
-    figures = table.rows[0].figures
-    assert {key: symbols(figure.marks) for key, figure in figures.items()} == {
+    figures = table.rows[0].cells
+    assert {key: mark_symbols(figure.marks) for key, figure in figures.items()} == {
         "SST-2": "†§",
         "RTE": "*‡",
         "AVG": "†*‡§",
@@ -100,7 +100,7 @@ def test_the_best_point_is_picked_innocently_or_marked(workspace, holdout, proto
     assert len(results.read().table.rows) == 2
     table = results.read(protocol, best=True).table
     (row,) = table.rows
-    assert (row.name, row.figures["MRPC"].value, symbols(row.figures["MRPC"].marks)) == ("m (best)", value, marks)
+    assert (row.name, row.cells["MRPC"].value, mark_symbols(row.cells["MRPC"].marks)) == ("m (best)", value, marks)
     assert f"MRPC epochs={1 if holdout else 2}" in Sheet(table).remarks[0]
 
 
@@ -118,13 +118,13 @@ def test_recipes_of_two_studies_stand_side_by_side(workspace):
     store(workspace, lambda *_: 60, name="one", tasks=["rte"], recipes=["base", "mine"])
     store(workspace, lambda *_: 70, name="two", tasks=["rte"], recipes=["base"], reduced=True)
     table = Results.load(workspace, ["one", "two"]).read().table
-    assert {row.name: row.figures["RTE"].value for row in table.rows} == {"one: base": 60, "mine": 60, "two: base": 70}
+    assert {row.name: row.cells["RTE"].value for row in table.rows} == {"one: base": 60, "mine": 60, "two: base": 70}
     assert Sheet(table).notes[0].startswith("Reduced (two: base)")
 
 
 def test_a_published_figure_shows_only_under_its_own_metric_and_split(workspace):
     results = store(workspace, lambda *_: 60, tasks=["mrpc", "stsb"], recipes=["m"])
-    published = {row.name: row.figures for row in results.read("istar", published=True).table.rows if row.source}
+    published = {row.name: row.cells for row in results.read("istar", published=True).table.rows if row.source}
     assert {name: {key: own.value for key, own in figures.items()} for name, figures in published.items()} == {
         "bert-base-cased (published)": {"STS-B": 88.64}
     }

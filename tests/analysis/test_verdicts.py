@@ -8,11 +8,11 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from benchmarks.verdicts.single_test import trial
-from evalcore.analysis.sides import noise
+from evalcore.analysis.sides import noise_by_source
 from evalcore.analysis.statistic import Sample, difference, holm
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.data.kind_scorer import scorer_of
-from evalcore.data.resampling import draw_weights, resample
+from evalcore.data.resampling import bootstrap_scores, draw_weights
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import comparison_sentence
 from evalcore.results.loading import Results
@@ -34,7 +34,7 @@ def weighted_scores(task, metric, gold, runs, weights):
 
 @pytest.mark.parametrize("name", ["cola", "sst5", "stsb"])
 def test_a_weighted_score_is_the_score_of_the_drawn_examples(name):
-    task, random = find(name).task, np.random.RandomState(0)
+    task, random = find_task(name).task, np.random.RandomState(0)
     gold = random.randint(len(task.labels) or 9, size=60)
     noise = random.randint(len(task.labels), size=(2, 60)) if task.labels else random.randn(2, 60).round(1)
     runs = np.vstack([np.where(random.rand(2, 60) < 0.5, gold, noise), np.ones((1, 60), int)])  # the last is constant
@@ -58,16 +58,16 @@ def test_correlations_of_many_examples_are_scipys(size):
     drawn = np.repeat(range(size), weights[1].astype(int))
     for metric, correlate in {"spearman": stats.spearmanr, "pearson": stats.pearsonr}.items():
         expected = [100 * correlate(gold[drawn], run[drawn]).statistic for run in runs]
-        assert weighted_scores(find("stsb").task, metric, gold, runs, weights)[:, 1] == pytest.approx(
+        assert weighted_scores(find_task("stsb").task, metric, gold, runs, weights)[:, 1] == pytest.approx(
             expected, abs=1e-8
         )
 
 
 def test_the_bootstrap_has_the_binomial_spread():
-    draws = resample(find("rte").task, "accuracy", [guesses(0.8)], seed=0)
+    draws = bootstrap_scores(find_task("rte").task, "accuracy", [guesses(0.8)], seed=0)
     assert draws.std() == pytest.approx(100 * (0.8 * 0.2 / 400) ** 0.5, rel=0.07)
     answers = pd.DataFrame({"prediction": ["x"] * 400, "answers": [["x"]] * 320 + [["y"]] * 80})
-    assert resample(find("squad").task, "em", [answers], seed=0).std() == pytest.approx(2, rel=0.07)
+    assert bootstrap_scores(find_task("squad").task, "em", [answers], seed=0).std() == pytest.approx(2, rel=0.07)
 
 
 def test_without_example_noise_it_is_welchs_test():
@@ -80,7 +80,7 @@ def test_without_example_noise_it_is_welchs_test():
 
 def test_without_seed_noise_it_is_a_paired_test_over_examples():
     a, b = guesses(0.8, 1), guesses(0.75, 2)
-    draws = resample(find("rte").task, "accuracy", [a, b], seed=0)
+    draws = bootstrap_scores(find_task("rte").task, "accuracy", [a, b], seed=0)
     found = difference(Sample(np.array([80.0]), draws[:1]), Sample(np.array([75.0]), draws[1:]), examples=400)
     paired = stats.ttest_rel(*(100.0 * (own["label"] == own["prediction"]) for own in (a, b)))
     assert found.interval == pytest.approx(tuple(paired.confidence_interval()), abs=0.4)
@@ -138,8 +138,10 @@ def test_noise_is_split_into_seeds_and_examples(workspace):
             guesses(0.8, seed if cell.recipe == "flips" else 0) if cell.recipe != "lucky" else guesses(0.7 + seed / 20)
         )
 
-    reading = store(workspace, outcome, tasks=["rte"], recipes=["steady", "lucky", "flips"]).read()
-    found = noise(reading.scores, reading.columns, reading.draws).set_index("recipe")
+    protocol_results = store(workspace, outcome, tasks=["rte"], recipes=["steady", "lucky", "flips"]).read()
+    found = noise_by_source(protocol_results.scores, protocol_results.columns, protocol_results.draws).set_index(
+        "recipe"
+    )
     assert found["seeds"].tolist() == pytest.approx([0, 5 / 3**0.5, 0])
     assert found.at["steady", "examples"] == pytest.approx(2, rel=0.07)  # binomial
     assert found.at["flips", "examples"] < 0.7  # errors that no two seeds share average out

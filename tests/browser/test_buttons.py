@@ -8,10 +8,10 @@ from filelock import FileLock
 from playwright.sync_api import expect
 
 import evalcore
-from evalcore.scheduler.editing import extend
-from evalcore.scheduler.progress import look
+from evalcore.scheduler.editing import extend_study
+from evalcore.scheduler.progress import study_state
 from evalcore.store import archive, housekeeping, queue, studies, trash
-from evalcore.store.pins import stored
+from evalcore.store.resolved_inputs import load_stored_study
 from evalcore.store.workspace import Workspace
 from tests.browser import driver as d
 from tests.imported import imported
@@ -61,13 +61,13 @@ def test_delete_removes_the_study_that_it_names_and_can_be_undone(browser, url, 
 
 def test_seeds_and_recipes_are_added_once_and_leave_other_runs_alone(browser, url, workspace, held):
     evalcore.launch(study(seeds=[1, 2]))
-    queue.record_failure(workspace, queue.claim(workspace, lambda job: "cpu").id, "It went wrong.")
+    queue.record_failure(workspace, queue.claim_next(workspace, lambda job: "cpu").id, "It went wrong.")
     studies.cancel(workspace, "s")
     page, stale = (d.open_page(browser, f"{url}/runs") for _ in range(2))
     d.press(stale, "Add a recipe")
     d.fill(stale, "Recipe name", "stale")
     d.double_click(page, "Add 2 seeds")
-    assert [(run.seed, run.status) for run in look(workspace, "s").runs] == [
+    assert [(run.seed, run.status) for run in study_state(workspace, "s").runs] == [
         (1, "failed"),
         (2, "cancelled"),
         (3, "queued"),
@@ -82,8 +82,8 @@ def test_seeds_and_recipes_are_added_once_and_leave_other_runs_alone(browser, ur
     d.set_more(page, "Epochs", "7")
     d.widget(page, "Recipe name").fill("longer")
     d.double_click(page, "Add and launch")
-    assert look(workspace, "s").counts == {"failed": 1, "cancelled": 1, "queued": 6}
-    assert [recipe.name for recipe in stored(workspace, "s")[0].recipes][1:] == ["longer"]
+    assert study_state(workspace, "s").counts == {"failed": 1, "cancelled": 1, "queued": 6}
+    assert [recipe.name for recipe in load_stored_study(workspace, "s")[0].recipes][1:] == ["longer"]
 
     d.press(page, "Cancel")
     d.press(page, "Cancel unfinished runs")
@@ -91,7 +91,10 @@ def test_seeds_and_recipes_are_added_once_and_leave_other_runs_alone(browser, ur
     page.get_by_role("button", name="Remove 2").click()
     expect(page.get_by_role("dialog")).to_contain_text("This takes 4 runs out of 's', of which 0 finished.")
     d.press(page, "Take them out")
-    assert (stored(workspace, "s")[0].seeds, look(workspace, "s").counts) == ((1, 2), {"failed": 1, "cancelled": 3})
+    assert (load_stored_study(workspace, "s")[0].seeds, study_state(workspace, "s").counts) == (
+        (1, 2),
+        {"failed": 1, "cancelled": 3},
+    )
 
 
 def test_the_seeds_button_queues_as_many_runs_as_it_says(browser, url, workspace, held):
@@ -107,18 +110,18 @@ def test_the_seeds_button_queues_as_many_runs_as_it_says(browser, url, workspace
     stale = d.open_page(browser, f"{url}/seeds", height=2000)
     d.double_click(page, "Queue 4 more seeds: 8 runs")
     expect(page.locator("h1")).to_have_text("Runs")
-    assert look(workspace, "s").counts == {"done": 6, "failed": 2, "queued": 8}
+    assert study_state(workspace, "s").counts == {"done": 6, "failed": 2, "queued": 8}
     d.press(stale, "Queue 4 more seeds: 8 runs")
     assert "nothing was done" in d.alerts(stale)
-    assert look(workspace, "s").counts["queued"] == 8
+    assert study_state(workspace, "s").counts["queued"] == 8
 
 
 @pytest.mark.slow
 def test_more_seeds_train_nothing_again_after_dropped_weights_or_an_import(browser, url, workspace, tmp_path):
     evalcore.run(study(recipes=[{"model": TINY, "keep_weights": True}]))
     with (tmp_path / "s.zip").open("wb") as file:
-        archive.pack(workspace, "s", file)
-    finished = look(workspace, "s").runs[0].finished
+        archive.write_archive(workspace, "s", file)
+    finished = study_state(workspace, "s").runs[0].finished
     page = d.open_page(browser, f"{url}/workspace")
     d.press(page, "Drop weights")
     expect(page.get_by_role("dialog")).to_contain_text("Drop the weights of 1 run of 's'")
@@ -126,14 +129,14 @@ def test_more_seeds_train_nothing_again_after_dropped_weights_or_an_import(brows
     d.go(page, "Runs")
     d.press(page, "Add 2 seeds")
     expect(d.lead(page)).to_have_text("All 3 runs are done.")
-    runs = look(workspace, "s", results=True).runs
+    runs = study_state(workspace, "s", results=True).runs
     assert [run.result.has_weights for run in runs] == [False, True, True]
     assert runs[0].started < finished
 
     other = Workspace.at(tmp_path / "other")
-    archive.unpack(other, tmp_path / "s.zip")
-    extend(other, "s", lambda own: own.with_more_seeds(0))
-    assert queue.count(other, "queued", "running") == 0
+    archive.import_archive(other, tmp_path / "s.zip")
+    extend_study(other, "s", lambda own: own.with_more_seeds(0))
+    assert queue.count_runs(other, "queued", "running") == 0
 
 
 def test_launch_asks_before_it_replaces_a_study(browser, url, workspace, tmp_path, held):
@@ -143,11 +146,11 @@ def test_launch_asks_before_it_replaces_a_study(browser, url, workspace, tmp_pat
     d.widget(page, "Study name").fill("taken")
     page.get_by_role("button", name="Launch").click()
     expect(page.get_by_role("dialog")).to_contain_text("replaces the stored study 'taken', and takes 6 runs out")
-    assert look(workspace, "taken").counts == {"done": 6}
+    assert study_state(workspace, "taken").counts == {"done": 6}
     d.settle(page)  # a click within half a second of Launch counts as its second, and confirms nothing
     d.double_click(page, "Replace it")
     expect(page.locator("h1")).to_have_text("Runs")
-    assert (studies.names(workspace), look(workspace, "taken").counts) == (["taken"], {"queued": 18})
+    assert (studies.names(workspace), study_state(workspace, "taken").counts) == (["taken"], {"queued": 18})
 
 
 @pytest.mark.slow
@@ -191,7 +194,7 @@ def test_a_link_never_shows_another_study_and_a_rename_disturbs_nothing(browser,
 
     page = d.open_page(browser, f"{url}/runs?study=s")
     expect(page.get_by_text("This run has not started.")).to_be_visible()
-    housekeeping.rename(workspace, "s", "renamed")
+    housekeeping.rename_study(workspace, "s", "renamed")
     expect(d.widget(page, "Study")).to_have_value("renamed")
     held.release()
     expect(page.get_by_test_id("stCode")).to_contain_text("Settings:")  # with no click

@@ -1,5 +1,7 @@
 """The main job on the simulated GPU."""
 
+from operator import attrgetter
+
 import pytest
 from playwright.sync_api import expect
 
@@ -43,7 +45,7 @@ def test_the_quick_start_runs_on_a_gpu_beside_one_that_is_full_and_one_too_old(
         page = d.open_page(browser, f"{url}/compare")
         expect(d.lead(page)).to_contain_text("full fine-tuning beats head only")
     runs = studies.members(workspace, "quick-start")
-    used = {(run.device, *map(run.result.provenance.get, ("precision", "path", "attention"))) for run in runs}
+    used = {(run.device, *attrgetter("precision", "path", "attention")(run.result.provenance)) for run in runs}
     assert (len(runs), used) == (18, {("sim:1", "bf16", "packed+graphed", "flash")})
     scores = evalcore.scores("quick-start").query("recipe == 'full fine-tuning' and task == 'sample_reviews'")
     assert scores.query("metric == 'accuracy'")["value"].min() > 85

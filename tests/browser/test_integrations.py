@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 import evalcore
 from evalcore.store import pretrainings, studies
-from evalcore.store.pins import stored
+from evalcore.store.resolved_inputs import load_stored_study
 from tests.browser import driver as d
 from tests.jobs.test_ray import HEAD, cluster  # noqa: F401
 from tests.support import processes, sample_corpus
@@ -41,7 +41,7 @@ def test_a_hub_data_set_and_a_hub_corpus_split_by_spacy(browser, workspace, mode
         d.fill(page, "Seeds", "1")
         d.launch(page, 2)
         expect(d.lead(page)).to_have_text("All 2 runs are done.")
-        data = stored(workspace, "my-study")[1].data
+        data = load_stored_study(workspace, "my-study")[1].data
         assert (data["scores"].read("validation")["label"].tolist(), data["sst5"].source) == (
             pytest.approx([4.75, 1.333]),
             "hub: SetFit/sst5",

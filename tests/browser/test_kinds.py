@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import evalcore
-from evalcore.store.pins import stored
+from evalcore.store.resolved_inputs import load_stored_study
 from tests.browser import driver as d
 from tests.support import HOSTILE, TINY, TOPICS, tagged_sentences, topic_rows
 
@@ -51,7 +51,7 @@ def test_a_kind_from_upload_to_export(browser, url, workspace, tmp_path, write):
     d.press(page, "Add as a recipe")
     d.launch(page, 2)
     expect(d.lead(page)).to_have_text("All 3 runs are done.")
-    assert stored(workspace, "my-study")[0].data["mine"].kind == write.__name__
+    assert load_stored_study(workspace, "my-study")[0].data["mine"].kind == write.__name__
     assert evalcore.table("my-study").at["imported", "mine"] == pytest.approx(100 * score)
 
     d.go(page, "Compare")

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import evalcore
-from evalcore.scheduler.progress import look
+from evalcore.scheduler.progress import study_state
 from evalcore.store import queue, studies
 from tests.browser import driver as d
 from tests.stored import guesses, store
@@ -29,8 +29,8 @@ def test_launch_wait_compare_and_download(browser, workspace):
         assert len(d.traces(page, "loss-curves")[0]["y"]) > 0
         assert not any("libtorch" in region.path for region in psutil.Process(process.pid).memory_maps())
         page.close()
-    done = queue.count(workspace, "done")
-    until(lambda: queue.count(workspace, "done") > done)  # with the tab closed and the server killed
+    done = queue.count_runs(workspace, "done")
+    until(lambda: queue.count_runs(workspace, "done") > done)  # with the tab closed and the server killed
 
     with d.server() as (url, process):
         page = d.open_page(browser, f"{url}/runs")
@@ -77,7 +77,7 @@ def test_launch_wait_compare_and_download(browser, workspace):
         d.press(page, "Cancel")
         d.press(page, "Cancel unfinished runs")
         expect(d.lead(page)).to_contain_text("cancelled")
-        assert not look(workspace, "quick-start").active
+        assert not study_state(workspace, "quick-start").active
 
 
 @pytest.mark.slow

@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 import evalcore
-from evalcore.data.sources import load_own_data
-from evalcore.data.user.config import OwnData
-from evalcore.store.pins import stored
+from evalcore.data.sources import load_and_store_user_data
+from evalcore.data.user.config import DatasetConfig
+from evalcore.store.resolved_inputs import load_stored_study
 from tests.browser import driver as d
 from tests.store.test_outdated import unpack
 from tests.support import HOSTILE, ROOT, TINY
@@ -42,7 +42,7 @@ def test_own_data_and_imported_predictions_from_upload_to_report(browser, url, w
     expect(d.lead(page)).to_contain_text("2 runs from imported files")
     d.launch(page, 2)
     expect(d.lead(page)).to_have_text("All 4 runs are done.")
-    assert stored(workspace, "my-study")[0].data["mine"].label == "Mood"
+    assert load_stored_study(workspace, "my-study")[0].data["mine"].label == "Mood"
 
     d.go(page, "Compare")
     assert d.table(page)[HOSTILE][0].endswith("▼")
@@ -151,10 +151,10 @@ def test_what_is_open_in_a_file_is_chosen_beside_a_preview(browser, url, workspa
     d.press(page, "Add to the study")
     d.pick(page, "Model", "tfidf")
     d.launch(page, 1)
-    study, pins = stored(workspace, "my-study")
-    written = OwnData(train=str(tmp_path / "mine.csv"), label="flag", skip_labels=["N/A"], group="customer")
+    study, resolved = load_stored_study(workspace, "my-study")
+    written = DatasetConfig(train=str(tmp_path / "mine.csv"), label="flag", skip_labels=["N/A"], group="customer")
     assert study.data["mine"].positive == "even"
-    assert pins.data["mine"].fingerprint == load_own_data("mine", written, tmp_path / "data").fingerprint
+    assert resolved.data["mine"].fingerprint == load_and_store_user_data("mine", written, tmp_path / "data").fingerprint
 
 
 def test_outdated_runs_are_put_right_by_one_click_also_from_a_second_tab(browser, url, workspace, tmp_path):

@@ -81,8 +81,8 @@ def test_series_stand_side_by_side_with_a_line_for_each_point_whatever_their_nam
         expect(d.lead(page)).to_contain_text(f"{runs} runs. About")
         d.double_click(page, "Evaluate every checkpoint")
     assert studies.names(workspace) == ["small, fine-tuned by step 2", "small, fine-tuned by step"]
-    until(lambda: not queue.count(workspace, "queued", "running"))
-    housekeeping.rename(workspace, "small, fine-tuned by step", "sweep")
+    until(lambda: not queue.count_runs(workspace, "queued", "running"))
+    housekeeping.rename_study(workspace, "small, fine-tuned by step", "sweep")
     d.reload(page)
     lines = {trace["name"]: trace["y"] for trace in d.traces(page, "series") if "fill" not in trace}
     assert list(lines) == ["sweep (learning_rate=0.001)", "sweep (learning_rate=0.01)", "small, fine-tuned by step 2"]

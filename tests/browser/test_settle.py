@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from evalcore.store.pins import stored
+from evalcore.store.resolved_inputs import load_stored_study
 from tests.browser import driver as d
 from tests.support import TINY
 
@@ -31,7 +31,7 @@ def test_tuning_and_settling_from_the_form_to_the_table(workspace, browser, url)
     d.reload(page)
     expect(d.lead(page)).to_contain_text("6 of the runs wait for what tuning picks. Open comparisons then get more")
     d.launch(page, 10)
-    study = stored(workspace, "my-study")[0]
+    study = load_stored_study(workspace, "my-study")[0]
     assert (study.tune, study.baseline, study.margin) == ({"learning_rate": [1e-6, 1e-3]}, "plain", 2)
     expect(page.locator(".ec-lead").first).to_contain_text("runs are done", timeout=300_000)
     d.settle(page)

@@ -58,7 +58,9 @@ def test_on_loopback_only_the_printed_link_lets_one_in_also_after_a_restart(brow
         expect(owner.locator(".ec-error")).to_contain_text("train.tsv")  # so the owner may name any folder
 
     holders = [
-        path for path in device_cache.folder().rglob("*") if path.is_file() and token.encode() in path.read_bytes()
+        path
+        for path in device_cache.cache_folder().rglob("*")
+        if path.is_file() and token.encode() in path.read_bytes()
     ]
     assert {path.stat().st_mode & 0o777 for path in holders} == {0o600}
     with d.server() as (url, _):

@@ -75,15 +75,15 @@ def test_a_failed_measurement_says_so(browser, url, workspace):
 def test_an_imported_study_on_own_data_can_be_started_from(browser, url, workspace, tmp_path):
     imported(tmp_path, rows=40)
     scores = evalcore.scores("s")
-    archive.pack(workspace, "s", packed := io.BytesIO())
+    archive.write_archive(workspace, "s", packed := io.BytesIO())
     delete_for_good(workspace, "s")
     shutil.rmtree(tmp_path / "files-0")
-    archive.unpack(workspace, packed)
+    archive.import_archive(workspace, packed)
 
     page = d.open_page(browser, url, height=1800)
     d.pick(page, "Start from", "Stored: s")
     expect(page.get_by_text("the stored study's copy is used")).to_be_visible()
-    housekeeping.rename(workspace, "s", "renamed")
+    housekeeping.rename_study(workspace, "s", "renamed")
     d.fill(page, "Seeds", "1")
     d.press(page, "Add a recipe")
     page.get_by_role("button", name="Remove imported:").last.click()

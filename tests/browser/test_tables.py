@@ -45,7 +45,7 @@ def test_compare_with_changes_neither_baseline_nor_split_nor_metric(browser, url
     assert figures(page) == {"one: a": ["80.0"], "one: b": ["80.0"], "two: a": ["–"], "two: b": ["–"]}
     notes = page.locator(".ec-notes").first.text_content()
     assert "MRPC is shown on the test split, which was not scored for two: a and two: b." in notes
-    assert "public test labels" not in notes
+    assert "test labels are not public" not in notes
 
     page.goto(f"{url}/compare?study=two&protocol=istar&with=one&baseline=gone")
     expect(page.locator(".ec-notes").first).to_contain_text("because not every run was scored on the test split: MRPC")

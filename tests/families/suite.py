@@ -17,12 +17,12 @@ import transformers
 from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
-from evalcore.data.sources import load_own_data
-from evalcore.data.user.config import OwnData
+from evalcore.data.sources import load_and_store_user_data
+from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.planning.checkpoints import resolve
+from evalcore.planning.checkpoints import resolve_checkpoint
 from evalcore.training.checks.probe import check_model_on_task
 from tests.families.tiny import HEADS, PAIRS, save_tiny
 from tests.support import ROOT, forward, questions, read, run
@@ -50,7 +50,9 @@ def dataset(kind, root):
     files = {"train": root / f"{kind}-train.jsonl", "validation": root / f"{kind}-dev.jsonl"}
     files["train"].write_text("\n".join(rows[:8]))
     files["validation"].write_text("\n".join(rows[8:]))
-    return load_own_data(kind, OwnData(kind=kind, **{split: str(file) for split, file in files.items()}), root)
+    return load_and_store_user_data(
+        kind, DatasetConfig(kind=kind, **{split: str(file) for split, file in files.items()}), root
+    )
 
 
 def stock_logits(model, tokenizer, kind, row):
@@ -77,7 +79,7 @@ def outcome(family, kind, root):
             expected = [stock_logits(stock, tokenizer, kind, row) for row in rows.itertuples()]
     except Exception as error:
         return "not built", one_line(error)
-    model, refusals, specs = resolve(str(folder)), {}, {}
+    model, refusals, specs = resolve_checkpoint(str(folder)), {}, {}
     for epochs in (0, 1):
         training = Training(epochs=epochs, max_length=MAX_LENGTH, batch_size=8, learning_rate=1e-3)
         try:
@@ -97,7 +99,7 @@ def outcome(family, kind, root):
         if "logits" in (predictions := read(folder / "scored")):
             np.testing.assert_allclose(np.stack(predictions["logits"]), np.stack(expected), atol=2e-4, rtol=1e-3)
     if 1 in specs:
-        fallback = run(specs[1], folder / "trained").provenance.get("fallback", "")
+        fallback = run(specs[1], folder / "trained").provenance.fallback
         assert not fallback or fallback.startswith("EVALCORE_PATH"), fallback
         geometry = read(folder / "trained", "geometry").query("tokens == 'all'")
         before, after = (geometry[geometry["moment"] == moment]["means"].iloc[-1] for moment in ("before", "after"))

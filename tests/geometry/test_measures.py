@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from evalcore.geometry.dimension import twonn
 from evalcore.geometry.isotropy import RunningCovariance, covariance, isoscore
-from evalcore.geometry.measures import measure
+from evalcore.geometry.measures import measure_geometry
 
 
 def cloud(count=600, rank=7, width=24, seed=0):
@@ -22,7 +22,7 @@ def cloud(count=600, rank=7, width=24, seed=0):
 @pytest.mark.parametrize(("count", "rank"), [(600, 3), (600, 24), (15, 24)])
 def test_every_measure_agrees_with_its_reference(count, rank):
     points = cloud(count, rank)
-    found, exact = measure(torch.from_numpy(points), project=True), points.astype(float)
+    found, exact = measure_geometry(torch.from_numpy(points), project=True), points.astype(float)
     components = PCA(svd_solver="full").fit(exact)
     shares = components.explained_variance_ratio_[: count - 1]
     assert found["isoscore"] == pytest.approx(float(IsoScore(exact)), abs=1e-5)
@@ -47,7 +47,7 @@ def test_twonn_removes_duplicates_also_those_apart_by_rounding():
 
 
 def test_one_repeated_point_has_no_shape():
-    found = measure(torch.ones(50, 8))
+    found = measure_geometry(torch.ones(50, 8))
     assert all(math.isnan(found[name]) for name in ("isoscore", "dimension", "effective_rank"))
     assert found["mean_cosine"] == pytest.approx(1)
 

@@ -46,9 +46,9 @@ def simulate(tmp_path, monkeypatch):
     def start_anew():
         describe({})
         for forget in (
-            varlen.proven_kernel.cache_clear,
+            varlen.checked_kernel.cache_clear,
             self_check._failure.cache_clear,
-            paths._proof_failure.cache_clear,
+            paths._equivalence_failure.cache_clear,
         ):
             forget()
         self_check._trained.cache_clear()

@@ -90,7 +90,7 @@ def test_a_wrong_setting_is_named_at_the_launch(monkeypatch, variable):
     [("NVIDIA H100 80GB HBM3", "H100"), ("NVIDIA GeForce RTX 4090", "RTX 4090"), ("NVIDIA RTX A6000", "RTX A6000")],
 )
 def test_a_card_goes_by_its_usual_name(name, short):
-    assert nvidia.short_name(name) == short
+    assert nvidia.short_gpu_name(name) == short
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_card_goes_by_its_usual_name(name, short):
 )
 def test_only_a_build_that_exists_is_advised(simulate, version, card, package):
     simulate(card)
-    assert f" torch=={package} " in nvidia.remedy(version)
+    assert f" torch=={package} " in nvidia.suggest_torch_build(version)
 
 
 @pytest.mark.parametrize(
@@ -126,4 +126,4 @@ def test_16_cpus_and_8_gb_of_a_large_node_take_three_small_runs(monkeypatch, tmp
     monkeypatch.setattr(discovery, "usable_cores", lambda: 16)
     for name, value in (variables | {"EVALCORE_WORKERS": "", "EVALCORE_THREADS": ""}).items():
         monkeypatch.setenv(name, value)
-    assert (discovery.worker_devices(), discovery.lanes(["cpu"])) == (["cpu"], 3)
+    assert (discovery.worker_devices(), discovery.runs_per_device(["cpu"])) == (["cpu"], 3)

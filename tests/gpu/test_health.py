@@ -8,7 +8,7 @@ import pytest
 
 import evalcore
 from evalcore.executors.local import gpu_status
-from evalcore.scheduler.progress import look
+from evalcore.scheduler.progress import study_state
 from evalcore.store import files, studies
 from evalcore.store.cache import known_machine
 from tests.gpu.support import home_made_model
@@ -27,7 +27,7 @@ def model(tmp_path, workspace, monkeypatch):
 
 
 def troubles(workspace):
-    return {card.device: card.trouble for card in gpu_status.read(workspace) if card.trouble}
+    return {card.device: card.problem for card in gpu_status.read(workspace) if card.problem}
 
 
 @pytest.mark.slow
@@ -51,13 +51,13 @@ def test_the_only_card_is_waited_for_through_every_trouble(simulate, workspace, 
     until(lambda: "ECC error" in troubles(workspace).get("sim:0", ""))
     simulate({"others": 16 * GIB - 5 * 2**20})  # the self-check fits, and the run does not
     until(lambda: "Other programs hold 97%" in troubles(workspace).get("sim:0", ""))
-    assert look(workspace, "s").counts.keys() <= {"queued", "running"}
+    assert study_state(workspace, "s").counts.keys() <= {"queued", "running"}
     assert len(processes(workspace, "scheduler")) == 1
     simulate({})
     assert finished(workspace).counts == {"done": 2}
     assert [run.result.micro_batch for run in studies.members(workspace, "s")] == [None, None]
     until(lambda: not processes(workspace))
-    assert not workspace.cards.exists()
+    assert not workspace.gpu_status_file.exists()
 
 
 @pytest.mark.slow
@@ -85,16 +85,16 @@ def test_after_a_sticky_error_the_worker_is_replaced_and_the_run_says_that_it_fe
     assert not first.is_running()
     (member,) = studies.members(workspace, "s")
     assert "Resuming after step 8" in files.log_tail(workspace, member.run)
-    assert member.result.provenance["path"] == "stock"
-    assert "fell back from a quicker path to stock" in subprocess.check_output([*CLI, "table", "s"], text=True)
+    assert member.result.provenance.path == "stock"
+    assert "fell back from a faster path to stock" in subprocess.check_output([*CLI, "table", "s"], text=True)
 
 
 @pytest.mark.slow
 def test_runs_come_to_share_a_card(simulate, workspace, model):
     evalcore.launch(study(recipes=[model], seeds=[1, 2, 3], training={"epochs": 1000}))
-    if known_machine(workspace).lanes < 2:
+    if known_machine(workspace).runs_per_device < 2:
         pytest.skip("This machine has one core.")
-    until(lambda: sum(run.phase == "training" for run in look(workspace, "s").having("running")) == 2)
+    until(lambda: sum(run.phase == "training" for run in study_state(workspace, "s").having("running")) == 2)
     assert [card.runs for card in gpu_status.read(workspace)] == [2]
 
 
@@ -112,7 +112,7 @@ def test_the_doctor_trains_in_each_precision_and_path_with_no_network(simulate, 
         ),
         ("ok", "fp16, packed"),
     ], done.stdout
-    assert ("It has no graphs" in lines[2][2], "resumed to the very same files" in lines[-1][2]) == (True, True)
+    assert ("It has no graphs" in lines[2][2], "resumed to identical files" in lines[-1][2]) == (True, True)
     assert (done.returncode, "Runs go to 1 × T4, fp16" in done.stdout) == (0, True)
 
 

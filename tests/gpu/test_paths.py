@@ -10,7 +10,7 @@ from evalcore.system.device_errors import BrokenGpuError, StickyError
 from evalcore.training import saving
 from evalcore.training.acceleration import graphs, timing
 from evalcore.training.checks import self_check
-from evalcore.training.devices import prepare
+from evalcore.training.devices import prepare_device
 from evalcore.training.step import ExecutionPath
 from tests.gpu.support import NO_DROPOUT, home_made_model, logits, same_files
 from tests.simulated import kernels
@@ -43,11 +43,11 @@ def clock(monkeypatch, **seconds):
 @pytest.mark.parametrize(("winner", "name"), [("stock", "stock"), ("packed", "packed"), ("graphed", "packed+graphed")])
 def test_the_quickest_is_chosen_once_and_its_trial_leaves_no_trace(simulate, spec, tmp_path, monkeypatch, winner, name):
     timed = clock(monkeypatch, **{"stock": 2, "packed": 2, "graphed": 2} | {winner: 1})
-    assert run(spec, tmp_path / "first", device="sim:0").provenance["path"] == name
+    assert run(spec, tmp_path / "first", device="sim:0").provenance.path == name
     assert timed == ["stock", "packed", "packed+graphed"]
     simulate.start_anew()
     timed = clock(monkeypatch, **{"stock": 1, "packed": 1, "graphed": 1} | {winner: 2})
-    assert run(spec, tmp_path / "again", device="sim:0").provenance["path"] == name
+    assert run(spec, tmp_path / "again", device="sim:0").provenance.path == name
     assert timed == []
     assert same_files(tmp_path / "first", tmp_path / "again")
 
@@ -65,13 +65,13 @@ def test_stock_can_be_forced_and_then_nothing_else_runs(simulate, spec, tmp_path
     never = {"error": "CUDA error: an illegal memory access was encountered", "sticky": True}
     simulate({"faulty": dict.fromkeys([FLASH, "aten._efficient_attention_forward.default", "capture"], never)})
     provenance = run(spec, tmp_path / "run", device="sim:0").provenance
-    assert (provenance.path, provenance.fallback) == ("stock", None)
+    assert (provenance.path, provenance.fallback) == ("stock", "")
 
 
 def test_graphs_are_left_out_where_a_step_takes_much_of_the_card(simulate, spec, tmp_path, monkeypatch):
     timed = clock(monkeypatch, stock=3, packed=2, graphed=1)
     simulate({"memory": 2**30})
-    assert run(spec, tmp_path / "run", device="sim:0").provenance["path"] == "packed"
+    assert run(spec, tmp_path / "run", device="sim:0").provenance.path == "packed"
     assert timed == ["stock", "packed"]
 
 
@@ -79,7 +79,7 @@ def test_a_model_that_waits_for_the_device_is_not_graphed_and_the_process_lives_
     data = small_dataset(tmp_path)
     spec = make_spec(data, home_made_model(data, tmp_path / "model", "mpnet"))
     provenance = run(spec, tmp_path / "run", device="sim:0").provenance
-    assert provenance["path"] == "stock"
+    assert provenance.path == "stock"
     assert "called a synchronizing CUDA operation" in provenance.fallback
 
 
@@ -95,7 +95,7 @@ def test_a_faulty_attention_kernel_gives_way_to_the_next(simulate, monkeypatch, 
         monkeypatch.setitem(kernels.KERNELS, forward, lambda *a, **k: kernels.flash_forward(*a[:7], 0.0, *a[8:], **k))
     else:
         monkeypatch.setitem(kernels.KERNELS, backward, lambda *a, **k: kernels.flash_backward(*a[:12], 7, a[13], **k))
-    assert varlen.proven_kernel(SIM, torch.bfloat16, 64, False, 0.1) is varlen.efficient
+    assert varlen.checked_kernel(SIM, torch.bfloat16, 64, False, 0.1) is varlen.efficient
 
 
 @pytest.mark.parametrize("operator", [FLASH, "aten._efficient_attention_forward.default", "capture"])
@@ -116,7 +116,7 @@ def test_what_crashes_on_its_trial_is_not_tried_again(simulate, spec, tmp_path):
     simulate.start_anew()
     simulate(crash)
     provenance = run(spec, tmp_path / "run", device="sim:0").provenance
-    assert (provenance.path, "It has crashed on this card" in provenance.fallback) == ("packed", True)
+    assert (provenance.path, "It has crashed on this GPU" in provenance.fallback) == ("packed", True)
 
 
 @pytest.mark.parametrize(("seconds_apart", "is_left_out"), [(60, True), (1, False)], ids=["crashes", "one cancel"])
@@ -125,20 +125,20 @@ def test_a_trial_in_which_two_processes_died_is_left_out(simulate, monkeypatch, 
     monkeypatch.setattr(device_trials.time, "time", lambda: now[0])
 
     def dies():
-        on_disk.update({path: path.read_bytes() for path in device_cache.folder().rglob("*.json")})
+        on_disk.update({path: path.read_bytes() for path in device_cache.cache_folder().rglob("*.json")})
 
     for _ in range(2):
-        device_trials.failure_of("It", SIM, dies)
+        device_trials.run_trial("It", SIM, dies)
         for path, content in on_disk.items():  # as a process that was killed leaves them
             path.write_bytes(content)
         now[0] += seconds_apart
-    assert bool(device_trials.failure_of("It", SIM, lambda: None)) == is_left_out
+    assert bool(device_trials.run_trial("It", SIM, lambda: None)) == is_left_out
 
 
 def test_the_self_check_refuses_a_card_that_computes_nonsense(simulate):
     simulate({"scale": 3})
     with pytest.raises(BrokenGpuError):
-        self_check.check_device(prepare("sim:0"))
+        self_check.check_device(prepare_device("sim:0"))
 
 
 @pytest.mark.parametrize("stale", ["rates", "input_ids"])
@@ -149,8 +149,8 @@ def test_the_self_check_refuses_a_graph_that_keeps_its_first_inputs(simulate, mo
         batches[0].arrays[stale] = first.setdefault(batches[0].shape, batches[0].arrays[stale])
         return real(batches, device)
 
-    monkeypatch.setattr(graphs, "staged", staged)
-    assert "failed the self-check" in self_check.failure(prepare("sim:0"), GRAPHED)
+    monkeypatch.setattr(graphs, "to_buffer", staged)
+    assert "failed the self-check" in self_check.path_failure(prepare_device("sim:0"), GRAPHED)
 
 
 @pytest.mark.parametrize("sticky", [False, True])

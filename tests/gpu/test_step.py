@@ -7,7 +7,7 @@ import torch
 from evalcore.models.packed import varlen
 from evalcore.pretraining.training.run import pretrain
 from evalcore.training import curve
-from evalcore.training.devices import Compute, prepare
+from evalcore.training.devices import DeviceSetup, prepare_device
 from evalcore.training.hooks import Epoch
 from evalcore.training.step import STOCK, ExecutionPath, Stepper
 from tests.gpu.support import FAMILIES, counting_waits, home_made_model
@@ -19,8 +19,8 @@ STEPS = np.split(np.arange(32), 4)
 
 
 def warm_stepper(spec, device, path, precision=None):
-    compute = prepare(device)
-    compute = Compute(compute.device, precision) if precision else compute
+    compute = prepare_device(device)
+    compute = DeviceSetup(compute.device, precision) if precision else compute
     work = workload(spec, compute=compute)
     for method in work.methods.values():
         method.start_epoch(Epoch(0, work.network, work.inputs, compute, 1))
@@ -110,7 +110,7 @@ def test_a_run_needs_few_graphs(simulate, tmp_path):
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize(("precision", "drop"), [("auto", 0.1), ("fp32", 0.0)], ids=["training", "scoring"])
 def test_both_defaults_have_a_variable_length_kernel(device, precision, drop, causal):
-    compute = prepare(device, precision)
+    compute = prepare_device(device, precision)
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}[compute.precision]
     expected = varlen.flash if compute.precision == "bf16" else varlen.efficient
-    assert varlen.proven_kernel(compute.device, dtype, 64, causal, drop) in (expected, varlen.flash)
+    assert varlen.checked_kernel(compute.device, dtype, 64, causal, drop) in (expected, varlen.flash)

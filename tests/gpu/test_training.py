@@ -18,12 +18,12 @@ from tests.support import make_spec, quick_network, read, run, small_dataset, sm
 @pytest.mark.parametrize("half", ["bf16", "fp16"])
 def test_it_learns_under_mixed_precision(tmp_path, monkeypatch, device, half):
     data = small_dataset(tmp_path, train=480, validation=100)
-    chosen = devices.Compute(devices.prepare(device).device, half)
-    monkeypatch.setattr("evalcore.runners.transformer.prepare", lambda *_: chosen)
+    chosen = devices.DeviceSetup(devices.prepare_device(device).device, half)
+    monkeypatch.setattr("evalcore.runners.transformer.prepare_device", lambda *_: chosen)
     spec = make_spec(data, home_made_model(data, tmp_path / "model"), epochs=5, batch_size=16, learning_rate=1e-3)
     result = run(spec, tmp_path / "run", device=device)
     assert (result.provenance.device, result.provenance.precision) == (device.removesuffix(":0"), half)
-    assert (result.provenance.path, result.provenance.fallback) == ("packed+graphed", None)
+    assert (result.provenance.path, result.provenance.fallback) == ("packed+graphed", "")
     assert result.splits["validation"].metrics["accuracy"] > 70
 
 
@@ -53,9 +53,7 @@ def test_a_decoder_pre_trains_and_then_fine_tunes_with_the_auxiliary_loss(tmp_pa
         learning_rate=3e-3,
     )
     provenance = run(spec, tmp_path / "run", device=device).provenance
-    assert (
-        provenance["path"] == result.provenance["path"] == f"{'stock' if architecture == 'lstm' else 'packed'}+graphed"
-    )
+    assert provenance.path == result.provenance.path == f"{'stock' if architecture == 'lstm' else 'packed'}+graphed"
     curve = read(tmp_path / "run", "curve")
     assert (curve[["loss", "aux_lm"]][-4:].mean() < curve[["loss", "aux_lm"]][:4].mean()).all()
 
@@ -78,7 +76,7 @@ def test_zero_shot_is_not_rounded_where_the_logits_are_far_from_zero(tmp_path, d
     run(make_spec(data, tmp_path / "offset", zero_shot=True), tmp_path / "cpu")
     for precision, used, tolerance in (("auto", "fp32", 1e-4), ("bf16", "bf16", 0.01)):
         spec = make_spec(data, tmp_path / "offset", zero_shot=True, precision=precision)
-        assert run(spec, tmp_path / precision, device=device).provenance["precision"] == used
+        assert run(spec, tmp_path / precision, device=device).provenance.precision == used
         np.testing.assert_allclose(logits(tmp_path / precision), logits(tmp_path / "cpu"), atol=tolerance)
 
 
@@ -97,7 +95,7 @@ def test_a_users_method_runs_on_the_device_and_is_never_graphed(tmp_path, device
 
     data = small_dataset(tmp_path)
     spec = make_spec(data, home_made_model(data, tmp_path / "model"), methods={"anchor": Anchor})
-    assert run(spec, tmp_path / "run", device=device).provenance["path"] == "packed"
+    assert run(spec, tmp_path / "run", device=device).provenance.path == "packed"
     assert read(tmp_path / "run", "curve")["Anchor"].tolist() == [0.25, 0.5, 0.75, 1]
 
 
@@ -114,7 +112,7 @@ def test_a_stopped_run_resumes_to_the_very_same_files(tmp_path, monkeypatch, dev
 
     with pytest.raises(KeyboardInterrupt):
         run(spec, tmp_path / "resumed", stop_halfway, device, tmp_path / "state.pt")
-    varlen.proven_kernel.cache_clear()  # as in a new process
+    varlen.checked_kernel.cache_clear()  # as in a new process
     run(spec, tmp_path / "resumed", seen.append, device, tmp_path / "state.pt")
     assert min(progress.fraction for progress in seen if progress.phase == "training") > 0.5
     assert same_files(tmp_path / "whole", tmp_path / "resumed")
@@ -135,8 +133,8 @@ def test_a_run_resumes_on_another_device_and_path_and_records_it(tmp_path, monke
     with pytest.raises(KeyboardInterrupt):
         run(spec, tmp_path / "moved", stop_halfway, first, tmp_path / "state.pt")
     provenance = run(spec, tmp_path / "moved", device=second, state_file=tmp_path / "state.pt").provenance
-    assert [(used["device"], used["until_step"]) for used in provenance.earlier_devices] == [(first.split(":")[0], 7)]
-    assert (provenance["path"] == "packed+graphed") == to_the_gpu
+    assert [(used.device, used.until_step) for used in provenance.earlier_devices] == [(first.split(":")[0], 7)]
+    assert (provenance.path == "packed+graphed") == to_the_gpu
     np.testing.assert_allclose(logits(tmp_path / "moved"), logits(tmp_path / "whole"), atol=1e-4)
 
 
@@ -151,7 +149,7 @@ def test_packed_gradients_are_the_stock_ones(tmp_path, device, family):
 
     def gradient(layout, precision, shape=None):
         network.layout = layout
-        with devices.prepare(device, precision).autocast():
+        with devices.prepare_device(device, precision).autocast():
             loss = network(network.batch(sequences, shape)).logits.logsumexp(dim=1).sum()
         each = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
         return torch.cat([own.flatten() for own in each])
@@ -179,9 +177,9 @@ def test_a_graphed_run_of_every_kind_has_the_losses_of_stock_on_the_cpu(tmp_path
     model = home_made_model(data, tmp_path / "model", initializer_range=0.1, **NO_DROPOUT)
     spec = make_spec(data, model, epochs=3, learning_rate=1e-3, precision="fp32", **settings)
     provenance = run(spec, tmp_path / "device", device=device).provenance
-    assert (provenance.path, provenance.fallback) == ("packed+graphed", None)
+    assert (provenance.path, provenance.fallback) == ("packed+graphed", "")
     monkeypatch.setenv("EVALCORE_PATH", "stock")
-    assert run(spec, tmp_path / "cpu").provenance["path"] == "stock"
+    assert run(spec, tmp_path / "cpu").provenance.path == "stock"
     found, expected = (read(tmp_path / own, "curve") for own in ("device", "cpu"))
     pd.testing.assert_frame_equal(found, expected, rtol=2e-3, atol=1e-4)
 
@@ -189,7 +187,7 @@ def test_a_graphed_run_of_every_kind_has_the_losses_of_stock_on_the_cpu(tmp_path
 def test_graphed_pre_training_has_the_losses_of_packed_and_resumes(tmp_path, monkeypatch, device):
     """With dropout: a replay draws the very numbers that its kernels would."""
     spec = small_pretraining(tmp_path, clean=False, precision="fp32", gradient_accumulation=2)
-    assert pretrain(spec, tmp_path / "graphed", device=device).provenance["path"] == "packed+graphed"
+    assert pretrain(spec, tmp_path / "graphed", device=device).provenance.path == "packed+graphed"
 
     def stop(progress):
         if progress.fraction > 0.6:

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import evalcore
-from evalcore.scheduler.progress import look
+from evalcore.scheduler.progress import study_state
 from evalcore.store import files, queue, studies
 from tests.gpu.support import home_made_model
 from tests.jobs.test_running import finished, is_training, study
@@ -27,7 +27,7 @@ def model(tmp_path):
 def test_a_killed_worker_resumes_to_the_logits_of_a_direct_run(workspace, monkeypatch, tmp_path, model, device):
     monkeypatch.setenv("EVALCORE_SAVE_SECONDS", "0.2")
     evalcore.launch(study(recipes=[model], training={"epochs": 12}))
-    run_id = look(workspace, "s").runs[0].run
+    run_id = study_state(workspace, "s").runs[0].run
     until(lambda: workspace.state_file(run_id).exists())
     (worker,) = processes(workspace, "worker")
     worker.kill()

@@ -23,7 +23,7 @@ from playwright.sync_api import expect
 import evalcore
 from evalcore.config.study_file import dump_study
 from evalcore.errors import EvalcoreError
-from evalcore.scheduler.progress import look
+from evalcore.scheduler.progress import study_state
 from evalcore.store import database, files, queue, studies
 from evalcore.store.workspace import Workspace
 from tests.browser import driver as d
@@ -74,14 +74,14 @@ class Round:
         """Any moment, but mostly not one of those in which a new worker imports torch. False once the study is over."""
 
         def is_past_the_imports():
-            state = look(self.workspace, "s")
-            return not state.active or any(run.phase != "starting" for run in state.having("running"))
+            state = study_state(self.workspace, "s")
+            return not state.active or any(run.phase != "starting" for run in state.with_status("running"))
 
-        until(lambda: processes(self.workspace, "worker") or not look(self.workspace, "s").active)
+        until(lambda: processes(self.workspace, "worker") or not study_state(self.workspace, "s").active)
         if self.chance.random() < 0.8:
             until(is_past_the_imports)
         time.sleep(self.chance.uniform(0, 2))
-        return look(self.workspace, "s").active
+        return study_state(self.workspace, "s").active
 
     def strike(self, kind):
         """Whether it struck, which it does not once the study is over."""
@@ -141,7 +141,7 @@ class Round:
                         file.write(bytes(2**20))
                 time.sleep(0.1)
             try:
-                look(self.workspace, "s")
+                study_state(self.workspace, "s")
             except EvalcoreError as error:
                 assert "the disk is full" in str(error), error
         ballast.unlink()
@@ -164,15 +164,15 @@ class Round:
                 assert "evalcore.scheduler.service" in worker.parent().cmdline(), "a worker is orphaned"
 
     def end(self, expected, table):
-        until(lambda: not look(self.workspace, "s").active, 600)
+        until(lambda: not study_state(self.workspace, "s").active, 600)
         self.servers.close()
         self.check(expected)
         assert evalcore.table("s", baseline="plain").equals(table)
-        assert queue.count(self.workspace, *studies.STATUSES) == len(self.finished) == len(expected)
+        assert queue.count_runs(self.workspace, *studies.STATUSES) == len(self.finished) == len(expected)
         until(lambda: not processes(self.workspace), 60)
-        for run_id, result in queue.finished(self.workspace).items():
-            assert files.damage(self.workspace.run_folder(run_id, False), result) == ""
-        assert database.damage(self.workspace) == []
+        for run_id, result in queue.finished_results(self.workspace).items():
+            assert files.describe_damage(self.workspace.run_folder(run_id, False), result) == ""
+        assert database.integrity_errors(self.workspace) == []
         assert not [*self.workspace.scratch.glob("*"), *self.workspace.states.glob("*")]
         logs = [files.log_tail(self.workspace, run_id) for run_id in expected]
         return sum(log.count("Resuming after step") for log in logs)

@@ -16,8 +16,8 @@ import transformers
 import evalcore
 from evalcore.config.run import Progress
 from evalcore.scheduler import watchdog
-from evalcore.scheduler.editing import extend
-from evalcore.scheduler.progress import follow, look
+from evalcore.scheduler.editing import extend_study
+from evalcore.scheduler.progress import follow_study, study_state
 from evalcore.store import database, hosts, queue, studies
 from evalcore.store.workspace import Workspace
 from tests.imported import imported
@@ -97,10 +97,10 @@ def test_status_starts_a_scheduler_only_on_its_own_machine_and_says_so(workspace
     assert workspace.database.stat().st_mtime_ns == opened
     leave(workspace.lease, "login2", hosts.LEASE_SECONDS + 1)
     assert "The queue waits for login2" in command("status", "s")
-    assert look(workspace, "s").active
+    assert study_state(workspace, "s").active
     assert not processes(workspace)
     assert "the queue has been resumed" in command("status", "--resume")
-    assert hosts.scheduler_note(workspace)["host"] == platform.node()
+    assert hosts.read_scheduler_note(workspace)["host"] == platform.node()
 
 
 def test_on_a_network_file_system_one_machine_has_the_database_at_a_time(workspace, monkeypatch):
@@ -118,14 +118,14 @@ def test_time_left_counts_neither_a_sleep_nor_what_was_done_before_a_resume(work
     queue_only(workspace, study_of({"a": {}}, seeds=[1]))
     clock = [0]
     monkeypatch.setattr(watchdog.time, "monotonic", lambda: clock[0])
-    dog, job = watchdog.Watchdog(), queue.claim(workspace, lambda job: "cpu")
+    dog, job = watchdog.Watchdog(), queue.claim_next(workspace, lambda job: "cpu")
     dog.watch(job)
     for step, seconds in enumerate([5, 5, 8 * 3600, 5, 5]):
         clock[0] += seconds
         dog.hanging({job.id})
         measured = dog.heard(job.id, "training", fraction := 0.5 + step * 0.05)
     queue.record_progress(workspace, job.id, Progress("training", fraction), "cpu", measured)
-    assert look(workspace, "s", resume=False).seconds_left == pytest.approx(30)
+    assert study_state(workspace, "s", resume=False).seconds_left == pytest.approx(30)
 
 
 @pytest.mark.slow
@@ -135,8 +135,8 @@ def test_a_moved_workspace_keeps_its_pre_trained_models(workspace, tmp_path):
     study = study_of({"a": {"model": "pretrained:decoder", "epochs": 1, "max_train_rows": 16}}, seeds=[1])
     queue_only(first, study)
     moved = Workspace.at(first.root.rename(tmp_path / "moved"))
-    extend(moved, "s", lambda stored: stored.with_more_seeds(1))
-    *_, state = follow(moved, "s")
+    extend_study(moved, "s", lambda stored: stored.with_more_seeds(1))
+    *_, state = follow_study(moved, "s")
     stop_processes(moved)
     assert [(run.status, run.error) for run in state.runs] == [("done", "")] * 2
     assert evalcore.figure("decoder", "pre-training", workspace=moved.root).data

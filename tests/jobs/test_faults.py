@@ -20,7 +20,7 @@ import evalcore
 from evalcore.config.machine import Machine
 from evalcore.executors.channel import Channel, ChildExited
 from evalcore.executors.local import executor as local
-from evalcore.scheduler.progress import look
+from evalcore.scheduler.progress import study_state
 from evalcore.store import files, studies
 from tests.jobs import faults
 from tests.jobs.test_running import assert_same_as_a_direct_run, finished, is_training, study
@@ -40,7 +40,7 @@ def test_a_worker_that_hangs_is_replaced_and_its_run_resumes(workspace, monkeypa
     monkeypatch.setenv("EVALCORE_HANG_SECONDS", "4")
     monkeypatch.setenv("EVALCORE_SAVE_SECONDS", "0.2")
     evalcore.launch(study(training={"epochs": 8}))
-    run_id = look(workspace, "s").runs[0].run
+    run_id = study_state(workspace, "s").runs[0].run
     until(lambda: workspace.state_file(run_id).exists() and is_training(workspace))
     (worker,) = processes(workspace, "worker")
     worker.suspend()
@@ -169,7 +169,7 @@ def test_a_child_that_has_ended_is_never_signalled(workspace, monkeypatch):
 
 
 def test_small_runs_share_the_cpu_and_a_large_one_has_it_alone(workspace, monkeypatch):
-    monkeypatch.setattr(local, "known_machine", lambda _: Machine(["cpu", "cpu"], {}, lanes=2))
+    monkeypatch.setattr(local, "known_machine", lambda _: Machine(["cpu", "cpu"], {}, runs_per_device=2))
     monkeypatch.setattr(local, "Channel", lambda *arguments: Channel(workspace, os.abort, "", threading.Event()))
     small, large = ([made_up_job(f"{own}{n}", small=own) for n in range(4)] for own in (True, False))
     with closing(local.LocalExecutor(workspace, threading.Event())) as executor:

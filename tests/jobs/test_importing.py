@@ -4,13 +4,13 @@ from sklearn.metrics import accuracy_score
 
 import evalcore
 from evalcore import Study
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.data.imported.predictions_file import read_predictions
 from evalcore.data.sources import SAMPLE, read_folder
 from evalcore.errors import EvalcoreError
-from evalcore.scheduler.editing import extend
+from evalcore.scheduler.editing import extend_study
 
-GOLD = read_folder(find("sample_reviews"), SAMPLE)["validation"]
+GOLD = read_folder(find_task("sample_reviews"), SAMPLE)["validation"]
 
 
 def said(wrong):
@@ -39,7 +39,7 @@ def test_imported_runs_get_tables_verdicts_and_marks_and_outlive_their_files(wor
 
     for file in tmp_path.glob("weak-*"):
         file.unlink()
-    extend(workspace, "s", lambda study: study.with_more_seeds(1))
+    extend_study(workspace, "s", lambda study: study.with_more_seeds(1))
     assert evalcore.table("s")["Sample reviews"].equals(table["Sample reviews"])
     with pytest.raises(EvalcoreError, match=r"'x' has no file of predictions\. Looked for nowhere-1\.csv"):
         evalcore.launch(
@@ -59,4 +59,4 @@ def test_imported_runs_get_tables_verdicts_and_marks_and_outlive_their_files(wor
 def test_predictions_that_do_not_fit_their_rows_are_refused(tmp_path, content, message):
     (tmp_path / "p.csv").write_text(content)
     with pytest.raises(EvalcoreError, match=message):
-        read_predictions(tmp_path / "p.csv", find("sst2").task, pd.DataFrame({"label": [0, 1, 0]}))
+        read_predictions(tmp_path / "p.csv", find_task("sst2").task, pd.DataFrame({"label": [0, 1, 0]}))

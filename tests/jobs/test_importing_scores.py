@@ -7,30 +7,32 @@ from scipy import stats
 
 import evalcore
 from evalcore import Study
-from evalcore.config.sweep import cells
-from evalcore.data.catalogue import find
-from evalcore.data.imported.scores_file import Wanted, read_scores
+from evalcore.config.sweep import expand_study
+from evalcore.data.catalogue import find_task
+from evalcore.data.imported.scores_file import WantedTask, read_scores
 from evalcore.errors import EvalcoreError
 from evalcore.planning.plan import make_plan
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
-from evalcore.scheduler.doctor import findings
-from evalcore.scheduler.editing import extend
+from evalcore.scheduler.doctor import checks
+from evalcore.scheduler.editing import extend_study
 from evalcore.store import archive
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 from tests.imported import imported
 from tests.support import TINY
 
-RTE = Wanted(find("rte").task, "accuracy", ())
+RTE = WantedTask(find_task("rte").task, "accuracy", ())
 
 
 def test_a_real_file_of_seeds_gives_its_authors_mean_and_deviation(workspace, data_dir):
     recipes = [{"name": "BERT", "scores": data_dir / "seed-scores/bert-mnli-100-seeds.csv"}]
     columns = {"HANS": "Overall accuracy", "lexical": "Lexical (nonent)"}
     study = Study(name="s", protocol="istar", tasks=["mnli", *columns], score_columns=columns, recipes=recipes)
-    assert "not runs: Minimum, Maximum, Mean, Standard deviation" in make_plan(workspace, study, Pins()).notes[0]
+    assert (
+        "not runs: Minimum, Maximum, Mean, Standard deviation" in make_plan(workspace, study, ResolvedInputs()).notes[0]
+    )
     row = evalcore.table(evalcore.launch(study)).loc["BERT"]
     figures = row[["MNLI-m", "MNLI-m sd", "MNLI-m seeds", "HANS", "lexical sd"]].tolist()
     assert figures == pytest.approx([84.3392765, 0.241974, 100, 56.6845333, 12.3642852], abs=1e-5)
@@ -43,16 +45,16 @@ def test_scores_get_welchs_verdict_marked_as_over_seeds_and_outlive_their_file(w
     recipes = [{"name": name, "scores": file} for name in "ab"]
     evalcore.run(Study(name="s", tasks=["rte"], baseline="a", recipes=recipes))
     file.unlink()
-    extend(workspace, "s", lambda study: study.with_more_seeds(1))
-    archive.pack(workspace, "s", packed := io.BytesIO())
-    archive.unpack(other := Workspace.at(tmp_path / "other"), packed)
-    reading = Results.load(other, ["s"]).read()
-    sheet = Sheet(reading.table, verdicts=reading.verdicts())
+    extend_study(workspace, "s", lambda study: study.with_more_seeds(1))
+    archive.write_archive(workspace, "s", packed := io.BytesIO())
+    archive.import_archive(other := Workspace.at(tmp_path / "other"), packed)
+    protocol_results = Results.load(other, ["s"]).read()
+    sheet = Sheet(protocol_results.table, verdicts=protocol_results.verdicts())
     (verdict,) = sheet.verdicts
     assert verdict.difference.p == pytest.approx(stats.ttest_ind(b, a, equal_var=False).pvalue)
     assert (verdict.outcome, sheet.cells()[1][1][0].symbols) == ("better", "°△")
-    assert findings.damaged_runs(other) == {}
-    contents = {name: known.content(sheet, reading) for name, known in FORMATS.items()}
+    assert checks.damaged_runs(other) == {}
+    contents = {name: known.content(sheet, protocol_results) for name, known in FORMATS.items()}
     assert {name for name in contents if b"seeds only" in contents[name]} == {
         "latex",
         "md",
@@ -171,7 +173,7 @@ def test_a_real_model_beside_an_imported_one_keeps_its_settings(order):
         "learning_rate": [1e-4, 2e-4],
         "epochs": 7,
     }
-    found = cells(Study(name="s", tasks=["rte"], recipes=[recipe]))
+    found = expand_study(Study(name="s", tasks=["rte"], recipes=[recipe]))
     assert [(cell.training.learning_rate, cell.training.epochs) for cell in found if cell.model == TINY] == [
         (1e-4, 7),
         (2e-4, 7),
@@ -189,11 +191,11 @@ def test_an_export_of_weights_and_biases_gives_each_model_its_own_finished_runs(
     pd.DataFrame(rows).to_csv(file := tmp_path / "export.csv", index=False)
     recipes = [{"name": name, "scores": file} for name in ("bert-base-cased", "roberta-base")]
     study = Study(name="s", tasks=["rte"], recipes=recipes)
-    assert "left out: 1 crashed, 1 running" in make_plan(workspace, study, Pins()).notes[0]
+    assert "left out: 1 crashed, 1 running" in make_plan(workspace, study, ResolvedInputs()).notes[0]
     assert evalcore.table(evalcore.launch(study))["RTE"].tolist() == pytest.approx([61, 72])
     pd.DataFrame(rows).drop(columns="model_name_or_path").to_csv(file, index=False)
     with pytest.raises(EvalcoreError, match="'bert-base-cased' and 'roberta-base' would get the same runs"):
-        make_plan(workspace, study, Pins())
+        make_plan(workspace, study, ResolvedInputs())
 
 
 def test_samples_of_the_evaluation_harness_are_no_seeds(tmp_path):

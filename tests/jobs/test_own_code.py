@@ -17,9 +17,9 @@ from evalcore.planning.plan import make_plan
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
-from evalcore.scheduler.editing import extend, inherited_code
+from evalcore.scheduler.editing import extend_study, inherited_code
 from evalcore.store import archive, housekeeping, studies
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 from tests.imported import imported_study
 from tests.jobs.test_running import assert_same_as_a_direct_run, finished, study
@@ -56,23 +56,23 @@ def test_an_edit_changes_no_queued_run_and_an_archive_runs_nothing(workspace, tm
     assert finished(workspace).counts == {"done": 4}
     assert_same_as_a_direct_run(workspace, studies.members(workspace, "s")[-1].run, tmp_path / "direct")
     with pytest.raises(EvalcoreError, match=f"'shrunk' failed on a trial step.*{file}, line 11: AttributeError"):
-        make_plan(workspace, planned, Pins())
-    assert extend(workspace, "s", lambda stored: stored).missing == 0
+        make_plan(workspace, planned, ResolvedInputs())
+    assert extend_study(workspace, "s", lambda stored: stored).missing == 0
 
     monkeypatch.setattr(housekeeping, "FRESH_SECONDS", 0)
-    housekeeping.clean(workspace)
+    housekeeping.clean_workspace(workspace)
     mark.unlink()
-    archive.pack(workspace, "s", packed := io.BytesIO())
-    archive.unpack(other := Workspace.at(tmp_path / "other"), packed)
+    archive.write_archive(workspace, "s", packed := io.BytesIO())
+    archive.import_archive(other := Workspace.at(tmp_path / "other"), packed)
     table = evalcore.table("s", baseline="plain", workspace=other.root)
     pd.testing.assert_frame_equal(table, evalcore.table("s", baseline="plain"))
     assert table["Sample reviews errors"].tolist() == pytest.approx(table["Sample reviews"] - 100)
-    reading = Results.load(other, ["s"]).read()
-    paragraph = FORMATS["methods"].write(Sheet(reading.table), reading)
+    protocol_results = Results.load(other, ["s"]).read()
+    paragraph = FORMATS["methods"].write(Sheet(protocol_results.table), protocol_results)
     assert ("with Shrink weight 3." in paragraph, "Shrink: Keeps the logits small." in paragraph) == (True, True)
     with pytest.raises(EvalcoreError, match="came in an archive"):
-        extend(other, "s", lambda stored: stored.with_more_seeds(1))
-    kept = inherited_code(other, studies.record(other, "s").id, planned.methods, planned.metrics)
+        extend_study(other, "s", lambda stored: stored.with_more_seeds(1))
+    kept = inherited_code(other, studies.load_record(other, "s").id, planned.methods, planned.metrics)
     with pytest.raises(EvalcoreError, match="came in an archive"):
         make_plan(other, planned, kept)
     assert not mark.exists()
@@ -96,15 +96,17 @@ def test_own_metrics_have_the_scores_and_verdicts_of_built_in_ones_and_need_no_n
     }
     evalcore.launch(plain.changed(metrics=metrics))
     results = Results.load(workspace, ["s"])
-    reading, after = results.read(), evalcore.table("s")
+    protocol_results, after = results.read(), evalcore.table("s")
     assert after.filter(like="AVG").equals(before.filter(like="AVG"))
     assert "two recall" not in after
-    verdicts = {verdict.key: verdict.difference for verdict in reading.verdicts("a")}
+    verdicts = {verdict.key: verdict.difference for verdict in protocol_results.verdicts("a")}
     assert verdicts["one right"].interval == pytest.approx(verdicts["one"].interval, abs=1e-9)
-    for score in (score for score in reading.scores if score.column == "one recall"):
+    for score in (score for score in protocol_results.scores if score.column == "one recall"):
         said = results.predictions(score.run, "validation")
         assert score.value == 100 * sk.recall_score(said["label"], said["prediction"])
-    assert any("fails is missing" in note and "ValueError: too good" in note for note in Sheet(reading.table).notes)
+    assert any(
+        "fails is missing" in note and "ValueError: too good" in note for note in Sheet(protocol_results.table).notes
+    )
 
 
 @pytest.mark.slow
@@ -157,7 +159,10 @@ def test_a_file_that_a_setting_names_is_in_the_id_and_is_kept_with_the_code(work
     (home / "study.yaml").write_text(json.dumps(fields))
 
     def ids():
-        return [member.run for member in make_plan(workspace, evalcore.load_study(home / "study.yaml"), Pins()).members]
+        return [
+            member.run
+            for member in make_plan(workspace, evalcore.load_study(home / "study.yaml"), ResolvedInputs()).members
+        ]
 
     default, same, other = ids()
     assert default == same != other
@@ -167,8 +172,8 @@ def test_a_file_that_a_setting_names_is_in_the_id_and_is_kept_with_the_code(work
     shutil.rmtree(home)
     assert finished(workspace).counts == {"done": 3}
     monkeypatch.setattr(housekeeping, "FRESH_SECONDS", 0)
-    housekeeping.clean(workspace)
-    assert extend(workspace, "s", lambda stored: stored).missing == 0
-    archive.pack(workspace, "s", packed := io.BytesIO())
-    archive.unpack(elsewhere := Workspace.at(tmp_path / "elsewhere"), packed)
+    housekeeping.clean_workspace(workspace)
+    assert extend_study(workspace, "s", lambda stored: stored).missing == 0
+    archive.write_archive(workspace, "s", packed := io.BytesIO())
+    archive.import_archive(elsewhere := Workspace.at(tmp_path / "elsewhere"), packed)
     assert sorted(path.read_text() for path in elsewhere.data.glob("*/*.txt")) == ["1", "2", "2"]

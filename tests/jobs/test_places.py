@@ -11,7 +11,7 @@ from evalcore.executors.base import RunFinished, RunProgress
 from evalcore.executors.channel import ChildExited
 from evalcore.executors.local import executor as local
 from evalcore.executors.local import slots
-from evalcore.executors.local.sharing import Sharing
+from evalcore.executors.local.sharing import GpuSharing
 from evalcore.executors.worker_messages import DeviceReady, GpuFault, SelfCheckStarted
 from tests.support import empty_result, made_up_job, made_up_pretraining
 
@@ -20,7 +20,7 @@ GIB = 2**30
 
 def shared(throughput, seconds, most=8):
     """The number of runs in each second, on a card that gets `throughput[n]` done with n of them."""
-    sharing, work, seen = Sharing(most), 0.0, []
+    sharing, work, seen = GpuSharing(most), 0.0, []
     for now in range(seconds):
         seen.append(sharing.limit)
         work += throughput[sharing.limit]
@@ -63,7 +63,9 @@ class Worker:
 @pytest.fixture
 def machine(workspace, monkeypatch):
     card, workers = GpuInfo("A100", "", "bf16"), []
-    monkeypatch.setattr(local, "known_machine", lambda _: Machine(["cuda:0"], {}, lanes=8, gpus={"cuda:0": card}))
+    monkeypatch.setattr(
+        local, "known_machine", lambda _: Machine(["cuda:0"], {}, runs_per_device=8, gpus={"cuda:0": card})
+    )
     monkeypatch.setattr(local, "Channel", lambda *_: Worker(workers))
     with closing(local.LocalExecutor(workspace, threading.Event())) as executor:
 

@@ -62,7 +62,7 @@ def test_a_corpus_in_a_code_page_is_said_to_be_read_by_a_guess(workspace, tmp_pa
 def test_a_mistake_is_refused_before_anything_is_queued(workspace, tmp_path, change, message):
     with pytest.raises(EvalcoreError, match=message):
         evalcore.pretrain(evalcore.Pretraining(**SMALL | {"corpus": sample_corpus(tmp_path)} | change))
-    assert pretrainings.every(workspace) == {}
+    assert pretrainings.load_all(workspace) == {}
 
 
 def test_the_same_text_twice_is_refused(workspace, tmp_path):

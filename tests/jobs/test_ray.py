@@ -19,8 +19,8 @@ from evalcore.data.sources import SAMPLE
 from evalcore.errors import EvalcoreError
 from evalcore.pretraining import launching
 from evalcore.pretraining.training.run import pretrain
-from evalcore.scheduler.editing import extend
-from evalcore.scheduler.progress import look
+from evalcore.scheduler.editing import extend_study
+from evalcore.scheduler.progress import study_state
 from evalcore.store import files, pretrainings, studies
 from tests.jobs import faults
 from tests.jobs.test_running import SHORT, assert_same_as_a_direct_run, finished, is_training, study
@@ -110,7 +110,7 @@ def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluste
     planned = study(data={"own": own}, tasks=["own"], recipes=[model], seeds=[1, 2], training=training)
     evalcore.launch(planned, ray=f"ray://{HEAD}:{cluster.client_port}")
 
-    until(lambda: cluster.workers(1) and not look(workspace, "s").having("queued"))
+    until(lambda: cluster.workers(1) and not study_state(workspace, "s").having("queued"))
     assert b"CUDA_VISIBLE_DEVICES=0\0" in Path(f"/proc/{cluster.workers(1)[0].pid}/environ").read_bytes()
     run_id = until(lambda: next(Path(cluster.workers(1)[0].cmdline()[-2]).glob("logs/" + "?" * 20 + ".log"), None)).stem
     until(lambda: workspace.state_file(run_id).exists() and is_training(workspace))
@@ -122,7 +122,7 @@ def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluste
     assert ("The node went away" in log, "Resuming after step" in log) == (True, True), log
     members = studies.members(workspace, "s")
 
-    extend(workspace, "s", lambda stored: stored.changed(training={"epochs": 1000}))  # it remembers its cluster
+    extend_study(workspace, "s", lambda stored: stored.changed(training={"epochs": 1000}))  # it remembers its cluster
     until(lambda: is_training(workspace))
     held = cluster.workers(0)
     studies.cancel(workspace, "s")
@@ -136,8 +136,8 @@ def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluste
 
     for member in members:
         assert_same_as_a_direct_run(workspace, member.run, tmp_path / member.run, has_weights=True)
-        assert files.damage(files.folder(workspace, member.run, member.result), member.result) == ""
-        assert member.result.provenance["model"] == str(model)
+        assert files.describe_damage(files.run_folder_of(workspace, member.run, member.result), member.result) == ""
+        assert member.result.provenance.model == str(model)
 
 
 @pytest.mark.slow
@@ -162,7 +162,7 @@ def test_a_run_outlasts_a_nodes_full_gpu_and_takes_the_launchs_path(workspace, r
     monkeypatch.setenv("EVALCORE_PATH", "stock")
     monkeypatch.setenv("EVALCORE_RETRY_SECONDS", "1")
     evalcore.launch(study(), ray=f"ray://{HEAD}:{cluster.client_port}")
-    run_id = look(workspace, "s").runs[0].run
+    run_id = study_state(workspace, "s").runs[0].run
     until(lambda: files.log_tail(workspace, run_id).count("Other programs hold") >= 2)
     cards.write(described, {})
     assert finished(workspace).counts == {"done": 1}
@@ -174,7 +174,7 @@ def test_a_run_outlasts_a_nodes_full_gpu_and_takes_the_launchs_path(workspace, r
 def test_a_pre_training_is_stopped_on_one_node_and_ends_as_a_local_one_on_another(workspace, cluster, tmp_path):
     spec, place = small_pretraining(tmp_path, steps=1500, checkpoints=6), Place(f"ray://{HEAD}:{cluster.client_port}")
     launching.launch(workspace, launching.make_plan(workspace, spec.settings, place))
-    until(lambda: launching.look(workspace, "small").fraction > 0.2)
+    until(lambda: launching.current_state(workspace, "small").fraction > 0.2)
     assert not processes(workspace, "worker")
     pretrainings.cancel(workspace, pretrainings.find(workspace, "small"))
     until(lambda: not cluster.workers(0) and not cluster.workers(1))  # with their workspaces
@@ -194,7 +194,7 @@ def test_under_uv_run_the_workspace_is_not_uploaded(workspace, cluster, tmp_path
     (tmp_path / "s.yaml").write_text(dump_study(study()))
     launch = ["-m", "evalcore", "run", "s.yaml", "--ray", f"ray://{HEAD}:{cluster.client_port}"]
     subprocess.run([uv, "run", "--no-project", "--offline", "-p", sys.executable, *launch], cwd=tmp_path, check=True)
-    assert look(workspace, "s").counts == {"done": 1}
+    assert study_state(workspace, "s").counts == {"done": 1}
 
 
 @pytest.mark.parametrize(("address", "message"), [("local", "not a Ray address"), ("127.0.0.1:{}", "Cannot reach")])

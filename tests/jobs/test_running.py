@@ -8,10 +8,10 @@ import evalcore
 from evalcore import Recipe, Study
 from evalcore.errors import EvalcoreError
 from evalcore.planning.plan import make_plan
-from evalcore.scheduler.editing import extend
-from evalcore.scheduler.progress import follow, look
+from evalcore.scheduler.editing import extend_study
+from evalcore.scheduler.progress import follow_study, study_state
 from evalcore.store import files, queue, studies
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 from tests.support import TINY, fails_late, processes, read, run, until
 
 SHORT = {"epochs": 1, "max_train_rows": 64, "max_eval_rows": 40, "learning_rate": 3e-4}
@@ -24,12 +24,12 @@ def study(**fields):
 
 
 def finished(workspace, name="s"):
-    *_, state = follow(workspace, name)
+    *_, state = follow_study(workspace, name)
     return state
 
 
 def is_training(workspace):
-    return any(run.phase == "training" for run in look(workspace, "s").having("running"))
+    return any(run.phase == "training" for run in study_state(workspace, "s").having("running"))
 
 
 def assert_same_as_a_direct_run(workspace, run_id, folder, has_weights=False):
@@ -44,15 +44,15 @@ def test_only_what_is_missing_is_trained_and_by_the_same_warm_worker(workspace, 
     assert scores.query("metric == 'accuracy'")[["seed", "rows"]].to_numpy().tolist() == [[1, 40], [2, 40]]
     first, workers = finished(workspace).runs, processes(workspace, "worker")
 
-    assert extend(workspace, "s", lambda stored: stored.with_more_seeds(1)).missing == 1
+    assert extend_study(workspace, "s", lambda stored: stored.with_more_seeds(1)).missing == 1
     assert finished(workspace).runs[:2] == first
     assert processes(workspace, "worker") == workers
 
     shared = study(name="another", seeds=[3, 1], recipes=[Recipe(name="renamed", model=TINY)])
-    assert make_plan(workspace, shared, Pins()).missing == 0
+    assert make_plan(workspace, shared, ResolvedInputs()).missing == 0
     evalcore.run(shared.changed(seeds=[1], training=SHORT | {"keep_weights": True}))
     (kept,) = studies.members(workspace, "another")
-    assert (files.folder(workspace, kept.run, kept.result) / "weights" / "model.safetensors").exists()
+    assert (files.run_folder_of(workspace, kept.run, kept.result) / "weights" / "model.safetensors").exists()
     assert evalcore.scores("s").query("seed < 3").equals(scores)
     until(lambda: not processes(workspace))  # the scheduler leaves when idle, and takes its workers along
 
@@ -81,7 +81,7 @@ def test_cancel_ends_the_worker_and_the_queue_goes_on(workspace):
     evalcore.launch(study(training={"epochs": 1000}, seeds=[1, 2]))
     evalcore.launch(study(name="next"))
     until(lambda: is_training(workspace))
-    assert look(workspace, "next").seconds_left > look(workspace, "s").seconds_left > 0
+    assert study_state(workspace, "next").seconds_left > study_state(workspace, "s").seconds_left > 0
     (worker,) = processes(workspace, "worker")
     studies.cancel(workspace, "s")
     assert finished(workspace, "next").counts == {"done": 1}
@@ -105,5 +105,5 @@ def test_a_run_that_would_fail_is_refused_before_anything_is_queued(workspace, r
 
 
 def test_the_first_seed_of_every_cell_comes_first(workspace):
-    plan = make_plan(workspace, study(seeds=[7, 3], tasks=["sample_reviews", "sample_similarity"]), Pins())
+    plan = make_plan(workspace, study(seeds=[7, 3], tasks=["sample_reviews", "sample_similarity"]), ResolvedInputs())
     assert [job.spec.seed for job in plan.jobs] == [7, 7, 3, 3]

@@ -8,7 +8,7 @@ from evalcore.config.cluster import Cluster, Slurm
 from evalcore.errors import EvalcoreError
 from evalcore.executors.slurm import commands
 from evalcore.pretraining import launching
-from evalcore.scheduler.progress import follow, look
+from evalcore.scheduler.progress import follow_study, study_state
 from evalcore.store import files, pretrainings, studies
 from tests.slurm_cluster import jobs, slurm, slurm_says  # noqa: F401
 from tests.store.test_housekeeping import cli
@@ -30,7 +30,7 @@ def slow_study(tmp_path, **fields):
 
 
 def training(workspace):
-    return [run for run in look(workspace, "s").runs if run.phase == "training"]
+    return [run for run in study_state(workspace, "s").runs if run.phase == "training"]
 
 
 @pytest.mark.slow
@@ -51,14 +51,14 @@ def test_a_job_is_pre_empted_meets_its_time_limit_and_outlives_its_scheduler(wor
         return files.log_tail(workspace, run.run).count("Resuming after step")
 
     slurm_says("sbatch", "--partition=high", "--output=/dev/null", "--wrap=sleep 15")
-    until(lambda: any(f"Slurm job {job}" == place and "(" in why for place, why in look(workspace, "s").waits))
+    until(lambda: any(f"Slurm job {job}" == place and "(" in why for place, why in study_state(workspace, "s").waits))
     assert f"Slurm job {job}" in cli("status", "s")
     until(lambda: resumes() == 1)
     for scheduler in processes(workspace, "scheduler"):
         scheduler.kill()
     until(lambda: resumes() == 2)  # the time limit
     (tmp_path / "slow").unlink()
-    *_, state = follow(workspace, "s")
+    *_, state = follow_study(workspace, "s")
     assert [(run.status, f"job {job}" in run.device) for run in state.runs] == [("done", True)] * 2
     until(lambda: not jobs() and not list(workspace.slurm.glob("*/runs.json")))
 
@@ -85,7 +85,7 @@ def test_what_slurm_refuses_is_refused_and_a_cancel_reaches_it_from_either_side(
     evalcore.launch(study, slurm=OPTIONS)
     until(lambda: training(workspace))
     slurm_says("scancel", "--me")
-    *_, state = follow(workspace, "s")
+    *_, state = follow_study(workspace, "s")
     assert "was cancelled from outside evalcore" in state.runs[0].error
 
     studies.retry(workspace, "s")
@@ -94,7 +94,7 @@ def test_what_slurm_refuses_is_refused_and_a_cancel_reaches_it_from_either_side(
         scheduler.kill()
     cli("cancel", "s")
     until(lambda: not jobs() and not processes(workspace, "worker"))
-    assert look(workspace, "s").counts == {"cancelled": 1}
+    assert study_state(workspace, "s").counts == {"cancelled": 1}
 
 
 @pytest.mark.slow
@@ -107,12 +107,12 @@ def test_a_held_job_is_waited_for_and_its_run_resumes_on_another_kind_of_gpu(wor
     until(lambda: training(workspace))
     (job,) = jobs("%i")
     slurm_says("scontrol", "requeuehold", "state=SpecialExit", job)
-    until(lambda: any("SPECIAL_EXIT" in why for _, why in look(workspace, "s").waits))
+    until(lambda: any("SPECIAL_EXIT" in why for _, why in study_state(workspace, "s").waits))
     (tmp_path / "slow").unlink()
     slurm_says("scontrol", "update", "nodename=a", "state=drain", "reason=test")
     slurm_says("scontrol", "update", "nodename=b", "state=resume")
     slurm_says("scontrol", "release", job)
-    list(follow(workspace, "s"))
+    list(follow_study(workspace, "s"))
     (run,) = studies.members(workspace, "s")
     assert (run.status, run.device.endswith(f"Slurm job {job}")) == ("done", True)
     provenance = run.result.provenance
@@ -137,7 +137,7 @@ def test_a_job_has_the_launchs_variables_and_a_lasting_refusal_stops_the_study(w
     until(lambda: not jobs())
     slurm_says("scontrol", "delete", "partitionname=gpu")
     studies.retry(workspace, "second")
-    *_, state = follow(workspace, "second")
+    *_, state = follow_study(workspace, "second")
     assert state.counts == {"failed": 1}
     assert "invalid partition specified: gpu" in state.runs[0].error
 
@@ -148,7 +148,7 @@ def test_a_pre_training_job_names_a_failed_set_up_line_and_is_stopped_and_resume
     with pytest.raises(EvalcoreError, match="This line of the job failed: module load nothing"):
         evalcore.pretrain(settings, slurm=OPTIONS | {"setup": "true\nmodule load nothing"})
     launching.launch(workspace, launching.make_plan(workspace, settings, Cluster.of("", OPTIONS)))
-    until(lambda: launching.look(workspace, "small").fraction > 0.02)
+    until(lambda: launching.current_state(workspace, "small").fraction > 0.02)
     cli("cancel", "small")
     until(lambda: not jobs())
     stored = pretrainings.find(workspace, "small")

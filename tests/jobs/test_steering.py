@@ -1,7 +1,6 @@
 """`settle`, `tune` and `start_from`: first with made-up runs, and then with real processes."""
 
 import io
-import json
 
 import pytest
 import torch
@@ -9,20 +8,20 @@ from safetensors.torch import load_file
 
 import evalcore
 from evalcore import Study
-from evalcore.config.run import RunSpec
+from evalcore.analysis.runs import by_cell
 from evalcore.config.study_file import dump_study, parse_study
-from evalcore.config.sweep import cells
+from evalcore.config.sweep import expand_study
 from evalcore.errors import EvalcoreError
 from evalcore.planning.plan import make_plan
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
 from evalcore.scheduler import retraining
-from evalcore.scheduler.progress import follow
+from evalcore.scheduler.progress import follow_study
 from evalcore.search.halving import FIRST_TRIAL_SEED
-from evalcore.search.next_runs import steer
+from evalcore.search.next_runs import add_next_runs
 from evalcore.store import archive, database, housekeeping, queue, search, studies
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 from evalcore.ui.launch.draft import Draft
 from tests.stored import guesses, made_up_result
@@ -37,8 +36,8 @@ def study_of(recipes, **fields):
 
 
 def queue_only(workspace, study):
-    plan = make_plan(workspace, study, Pins())
-    dumped = (part.model_dump(mode="json") for part in (plan.study, plan.pins))
+    plan = make_plan(workspace, study, ResolvedInputs())
+    dumped = (part.model_dump(mode="json") for part in (plan.study, plan.resolved))
     return studies.save(workspace, *dumped, plan.members, plan.jobs)
 
 
@@ -47,8 +46,8 @@ def play(workspace, key, outcome):
     rounds = []
     while queue.has_work(workspace):
         rounds.append([])
-        while job := queue.claim(workspace, lambda job: "cpu"):
-            rounds[-1].append(spec := RunSpec(**job.spec))
+        while job := queue.claim_next(workspace, lambda job: "cpu"):
+            rounds[-1].append(spec := job.spec)
             if (ended := outcome(spec)) is None:
                 queue.record_failure(workspace, job.id, "The loss is not finite.")
             else:
@@ -57,14 +56,14 @@ def play(workspace, key, outcome):
                 queue.record_result(
                     workspace, job.id, made_up_result(folder, spec.data.task.name, spec.training, ended)
                 )
-        queue.unblock(workspace)
-        steer(workspace, key)
+        queue.resolve_blocked_runs(workspace)
+        add_next_runs(workspace, key)
     return [specs for specs in rounds if specs]
 
 
 def sheet_of(workspace):
-    reading = Results.load(workspace, ["s"]).read()
-    return reading, Sheet(reading.table, verdicts=reading.verdicts())
+    protocol_results = Results.load(workspace, ["s"]).read()
+    return protocol_results, Sheet(protocol_results.table, verdicts=protocol_results.verdicts())
 
 
 def test_settle_adds_seeds_only_where_they_are_of_use(workspace):
@@ -90,32 +89,32 @@ def test_settle_adds_seeds_only_where_they_are_of_use(workspace):
         (1, REVIEWS),
         (5, REVIEWS),
     }
-    reading, sheet = sheet_of(workspace)
+    protocol_results, sheet = sheet_of(workspace)
     assert [(v.recipe, v.outcome, v.look) for v in sheet.verdicts if v.is_primary] == [
         ("clear", "better", 3),
         ("same", "equivalent", 3),
         ("few examples", "not settled", 3),
         ("noisy", "better", 12),
     ]
-    looks = reading.earlier_looks(next(v for v in sheet.verdicts if v.is_primary and v.recipe == "noisy"))
+    looks = protocol_results.earlier_looks(next(v for v in sheet.verdicts if v.is_primary and v.recipe == "noisy"))
     assert [earlier.look for earlier in looks] == [3, 5, 8, 12]
     assert looks[-1].difference.interval[0] > 0 > looks[-2].difference.interval[0]
-    assert "looks at 3, 5, 8, 12 and 20 seeds" in FORMATS["methods"].content(sheet, reading).decode()
+    assert "looks at 3, 5, 8, 12 and 20 seeds" in FORMATS["methods"].content(sheet, protocol_results).decode()
 
-    again = make_plan(workspace, study, Pins())
-    assert (again.missing, studies.left_out(workspace, key, again.members)) == (1, 0)  # the run that failed
+    again = make_plan(workspace, study, ResolvedInputs())
+    assert (again.missing, studies.count_removed_runs(workspace, key, again.members)) == (1, 0)  # the run that failed
 
 
 def test_a_cancel_between_rounds_stops_it_and_a_retry_goes_on(workspace):
     key = queue_only(workspace, study_of({"a": {}, "b": {"clip": 2}}, settle={"max_seeds": 5}))
     studies.cancel(workspace, key)
     assert not queue.has_work(workspace)
-    assert "cancelled" in search.state(workspace, key)[1]
+    assert "cancelled" in search.search_state(workspace, key)[1]
     studies.retry(workspace, key)
     rounds = play(
         workspace, key, lambda spec: guesses(0.6 + (1 + spec.seed % 3) / 10 * (spec.training.clip - 1), spec.seed)
     )
-    assert ([len(specs) for specs in rounds], search.state(workspace, key)) == ([6, 4], (False, ""))
+    assert ([len(specs) for specs in rounds], search.search_state(workspace, key)) == ([6, 4], (False, ""))
 
 
 def test_tune_gives_each_recipe_the_same_budget_and_reports_other_seeds(workspace):
@@ -126,12 +125,12 @@ def test_tune_gives_each_recipe_the_same_budget_and_reports_other_seeds(workspac
 
     recipes = {"plain": {}, "ours": {"tune": {"clip": [3, 2]}}, "fixed": {"learning_rate": 3e-5}}
     study = study_of(recipes, tasks=[REVIEWS, ENTAILMENT], tune={"learning_rate": [1e-5, 2e-5, 9e-5]})
-    plan, key = make_plan(workspace, study, Pins()), queue_only(workspace, study)
+    plan, key = make_plan(workspace, study, ResolvedInputs()), queue_only(workspace, study)
     assert (len(plan.jobs), plan.later) == (24, 18)
     rounds = play(workspace, key, outcome)
-    reading, sheet = sheet_of(workspace)
-    assert reading.results.trials.groupby(["recipe", "task"]).size().tolist() == [6, 6, 5, 5]
-    assert [(row.name, [f.value for f in row.figures.values()][:2]) for row in reading.table.rows] == [
+    protocol_results, sheet = sheet_of(workspace)
+    assert sorted(map(len, by_cell(protocol_results.results.trials).values())) == [5, 5, 6, 6]
+    assert [(row.name, [f.value for f in row.cells.values()][:2]) for row in protocol_results.table.rows] == [
         ("plain", [79, 79]),
         ("ours", [78, 78]),
         ("fixed", [77, 75]),
@@ -142,31 +141,34 @@ def test_tune_gives_each_recipe_the_same_budget_and_reports_other_seeds(workspac
     assert "No settings were tuned here for fixed." in sheet.notes
     assert (
         "We tune plain on each task over 3 points (learning_rate in 1e-5, 2e-5 and 9e-5), by successive halving "
-        in (FORMATS["methods"].content(sheet, reading).decode())
+        in (FORMATS["methods"].content(sheet, protocol_results).decode())
     )
 
 
 def test_a_recipe_whose_trials_all_fail_says_so(workspace):
     key = queue_only(workspace, study_of({"a": {}}, tune={"clip": [1, 2]}))
     play(workspace, key, lambda spec: None)
-    assert search.state(workspace, key) == (False, f"No trial of a on {REVIEWS} finished. The loss is not finite.")
+    assert search.search_state(workspace, key) == (
+        False,
+        f"No trial of a on {REVIEWS} finished. The loss is not finite.",
+    )
     assert len(evalcore.table("s")) == 0
 
 
 def test_runs_wait_for_their_source_and_share_its_fate(workspace):
     recipes = {"a": {"start_from": ENTAILMENT}, "b": {"start_from": f"a on {ENTAILMENT}", "clip": 2}}
     key = queue_only(workspace, study_of(recipes, per_task={ENTAILMENT: {"epochs": 1}}))
-    source = queue.claim(workspace, lambda job: "cpu")
-    assert (source.keeps_weights, source.spec["training"]["epochs"]) == (True, 1)
-    assert queue.claim(workspace, lambda job: "cpu") is None
+    source = queue.claim_next(workspace, lambda job: "cpu")
+    assert (source.keeps_weights, source.spec.training.epochs) == (True, 1)
+    assert queue.claim_next(workspace, lambda job: "cpu") is None
     queue.record_failure(workspace, source.id, "No luck.")
-    queue.unblock(workspace)
+    queue.resolve_blocked_runs(workspace)
     runs = studies.members(workspace, key)
     assert [run.error for run in runs] == ["The run that it starts from did not finish. No luck."] * 6 + ["No luck."]
     studies.retry(workspace, key, [runs[0].run])
     ((first, second),) = play(workspace, key, lambda spec: guesses(0.8))
     assert (first.id, second.start_from) == (source.id, source.id)
-    assert housekeeping.with_weights(workspace, key) == set()
+    assert housekeeping.runs_with_removable_weights(workspace, key) == set()
 
 
 @pytest.mark.parametrize(
@@ -191,7 +193,7 @@ def test_runs_wait_for_their_source_and_share_its_fate(workspace):
 )
 def test_what_cannot_work_is_refused(recipes, fields, message):
     with pytest.raises(EvalcoreError, match=message):
-        cells(study_of(recipes, **fields))
+        expand_study(study_of(recipes, **fields))
 
 
 def test_the_new_fields_survive_a_study_file_and_the_form():
@@ -209,40 +211,43 @@ def test_real_runs_tune_start_from_another_and_settle_across_a_killed_scheduler(
         "from NLI": {"start_from": ENTAILMENT, "per_task": {REVIEWS: {"freeze_encoder": True, "keep_weights": True}}},
     }
     evalcore.launch(study_of(recipes, seeds=[1, 2], training=small, settle={"max_seeds": 3, "margin": 35}))
-    until(lambda: queue.count(workspace, "done") >= 3)
+    until(lambda: queue.count_runs(workspace, "done") >= 3)
     for process in processes(workspace, "scheduler"):
         process.kill()
-    *_, state = follow(workspace, "s")
-    assert (state.unfinished, state.steering_error) == ([], "")
+    *_, state = follow_study(workspace, "s")
+    assert (state.unfinished, state.search_error) == ([], "")
     results = Results.load(workspace, ["s"])
-    assert results.runs.groupby("recipe").size().tolist() == [3, 3]
-    picked = results.trials.sort_values("value", ascending=False, kind="stable")["point"].iloc[0]["learning_rate"]
+    assert list(map(len, by_cell(results.runs).values())) == [3, 3]
+    picked = max(results.trials, key=lambda trial: trial.result.splits["holdout"].metrics["accuracy"]).point[
+        "learning_rate"
+    ]
     assert queue.spec_of(workspace, results.runs[0].run).training.learning_rate == picked
 
-    (source,) = results.helpers.loc[results.helpers["role"] == "source", "run"]
+    (source,) = (run.run for run in results.helpers if run.role == "source")
     weights = [
         load_file(workspace.run_folder(run, True) / "weights/model.safetensors")
-        for run in (source, results.runs["run"][5])
+        for run in (source, results.runs[5].run)
     ]
     assert all(torch.equal(tensor, weights[1][name]) for name, tensor in weights[0].items() if name.startswith("bert."))
-    reading, sheet = sheet_of(workspace)
+    protocol_results, sheet = sheet_of(workspace)
     assert "starts from from NLI on Sample entailment: one run for all seeds" in " ".join(sheet.notes)
-    assert "[commit " in FORMATS["methods"].content(sheet, reading).decode()
+    assert "[commit " in FORMATS["methods"].content(sheet, protocol_results).decode()
 
-    archive.pack(workspace, "s", packed := io.BytesIO())
-    archive.unpack(other := Workspace.at(tmp_path / "other"), packed)
+    archive.write_archive(workspace, "s", packed := io.BytesIO())
+    archive.import_archive(other := Workspace.at(tmp_path / "other"), packed)
     assert evalcore.table("s", workspace=other.root).equals(table := evalcore.table("s"))
 
-    odd = results.runs.iloc[1]
-    result = odd["result"] | {"provenance": odd["result"]["provenance"] | {"precision": "bf16"}}
+    odd = results.runs[1]
+    result = odd.result.model_copy(deep=True)
+    result.provenance.precision = "bf16"
     result.splits["validation"].metrics["accuracy"] = 1
     with database.connect(workspace, write=True) as connection:
-        connection.execute("UPDATE runs SET result = ? WHERE id = ?", [json.dumps(result), odd["run"]])
+        connection.execute("UPDATE runs SET result = ? WHERE id = ?", [result.model_dump_json(), odd.run])
     mixed = Results.load(workspace, ["s"])
-    assert [run.run for run in retraining.odd_seeds(mixed)] == [odd["run"]]
-    file = mixed.files[odd["run"]].folder / "result.json"
+    assert [run.run for run in retraining.mismatched_seeds(mixed)] == [odd.run]
+    file = mixed.files[odd.run].folder / "result.json"
     before = file.read_text()
-    retraining.retrain(mixed, retraining.odd_seeds(mixed))
-    list(follow(workspace, "s"))
+    retraining.retrain_runs(mixed, retraining.mismatched_seeds(mixed))
+    list(follow_study(workspace, "s"))
     assert file.read_text() != before
     assert evalcore.table("s").equals(table)

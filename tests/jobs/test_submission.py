@@ -5,7 +5,7 @@ import pytest
 
 import evalcore
 from evalcore.config.protocol import GLUE
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.data.submission import TEST_SETS
 from evalcore.report.exports import glue
 from evalcore.results.loading import Results
@@ -16,7 +16,7 @@ from tests.support import TINY
 def test_a_study_that_predicts_glue_gets_all_eleven_files(workspace, tmp_path, data_dir):
     """On real training rows, and on made-up test sets of the official sizes."""
     for test_set in TEST_SETS.values():
-        layout, path = find(test_set.task).folder, tmp_path / "data" / test_set.file
+        layout, path = find_task(test_set.task).folder, tmp_path / "data" / test_set.file
         path.parent.mkdir(parents=True, exist_ok=True)
         texts = layout.columns[:-1]
         path.write_text("\t".join(texts) + "\n" + ("\t".join("a" for _ in texts) + "\n") * test_set.rows)
@@ -27,9 +27,9 @@ def test_a_study_that_predicts_glue_gets_all_eleven_files(workspace, tmp_path, d
     per_task = {"rte": {"start_from": "mnli"}}
     study = evalcore.Study(name="s", tasks=GLUE, seeds=[1], training=training, per_task=per_task, recipes=[TINY])
     evalcore.run(study, data_dir=tmp_path / "data")
-    reading = Results.load(workspace, ["s"]).read()
-    recipe = reading.results.recipes[0]
-    with zipfile.ZipFile(io.BytesIO(glue.to_glue(reading, recipe))) as archive:
+    protocol_results = Results.load(workspace, ["s"]).read()
+    recipe = protocol_results.results.recipes[0]
+    with zipfile.ZipFile(io.BytesIO(glue.to_glue(protocol_results, recipe))) as archive:
         assert sorted(archive.namelist()) == sorted(f"{name}.tsv" for name in TEST_SETS)
-    assert reading.table.headings[-1].detail == "mean of 8 tasks"
-    assert glue.submission_study(reading, recipe).recipes[0].per_task["rte"]["start_from"] == "mnli"
+    assert protocol_results.table.headings[-1].detail == "mean of 8 tasks"
+    assert glue.submission_study(protocol_results, recipe).recipes[0].per_task["rte"]["start_from"] == "mnli"

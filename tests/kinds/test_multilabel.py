@@ -9,12 +9,12 @@ from scipy.special import expit
 from sklearn.metrics import accuracy_score, f1_score
 
 from evalcore import Study
-from evalcore.config.sweep import cells
+from evalcore.config.sweep import expand_study
 from evalcore.data.imported.predictions_file import read_predictions
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.load import load_own
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
 from tests.support import TOPICS, make_spec, read, run, small_dataset, topic_rows
 
@@ -31,7 +31,7 @@ def load(tmp_path, frame, name="a.csv", **fields):
     path = tmp_path / name
     writers = {".csv": partial(frame.to_csv, index=False), ".json": frame.to_json, ".parquet": frame.to_parquet}
     writers[path.suffix](path)
-    return load_own("mine", OwnData(train=str(path), **fields))
+    return load_user_data("mine", DatasetConfig(train=str(path), **fields))
 
 
 @pytest.mark.parametrize(
@@ -124,16 +124,18 @@ def test_a_threshold_is_picked_on_the_holdout_alone(tmp_path):
 def test_a_threshold_needs_a_holdout_which_the_study_may_give(tmp_path):
     tasks, recipe = {"mine": load(tmp_path, ROWS).task}, {"model": "m", "pick_threshold": True}
     study = Study(name="s", data={"mine": "a.csv"}, recipes=[recipe])
-    assert cells(study.changed(training={"holdout": 0.1}), tasks)[0].training.pick_threshold
+    assert expand_study(study.changed(training={"holdout": 0.1}), tasks)[0].training.pick_threshold
     with pytest.raises(EvalcoreError, match="needs a holdout"):
-        cells(study, tasks)
+        expand_study(study, tasks)
 
 
 def test_goemotions_is_read_as_it_is_published(data_dir):
     folder = data_dir / "GoEmotions"
     names, files = (folder / "labels.txt").read_text().split(), {"train": "train.tsv", "validation": "dev.tsv"}
     fields = {split: str(folder / name) for split, name in files.items()}
-    loaded = load_own("go", OwnData(**fields, header=False, text=1, text2="none", label=2, label_names=names))
+    loaded = load_user_data(
+        "go", DatasetConfig(**fields, header=False, text=1, text2="none", label=2, label_names=names)
+    )
     assert (loaded.task.kind, len(loaded.task.labels)) == ("multilabel", 28)
     for split, name in files.items():
         expected = pd.read_csv(folder / name, sep="\t", header=None, keep_default_na=False)

@@ -11,9 +11,9 @@ import evalcore
 from evalcore.data.imported.predictions_file import read_predictions
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
-from evalcore.data.sources import load_own_data
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.load import load_own
+from evalcore.data.sources import load_and_store_user_data
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
 from tests.support import TINY, make_spec, read, run, tagged_sentences
 
@@ -32,14 +32,14 @@ def lines(tags=list):
 
 def load(tmp_path, content, name="a.conll", **fields):
     (tmp_path / name).write_text(content, encoding="utf-8", newline="")
-    return load_own("mine", OwnData(train=str(tmp_path / name), **fields))
+    return load_user_data("mine", DatasetConfig(train=str(tmp_path / name), **fields))
 
 
 def frozen(tmp_path, train, validation):
     (tmp_path / "train.conll").write_text(conll(train))
     (tmp_path / "dev.conll").write_text(conll(validation))
-    source = OwnData(train=str(tmp_path / "train.conll"), validation=str(tmp_path / "dev.conll"))
-    return load_own_data("mine", source, tmp_path)
+    source = DatasetConfig(train=str(tmp_path / "train.conll"), validation=str(tmp_path / "dev.conll"))
+    return load_and_store_user_data("mine", source, tmp_path)
 
 
 @pytest.mark.parametrize(

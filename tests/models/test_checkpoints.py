@@ -14,11 +14,11 @@ import evalcore
 from evalcore.analysis.series import by_any_step
 from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
-from evalcore.data.sources import load_own_data
-from evalcore.data.user.config import OwnData
+from evalcore.data.sources import load_and_store_user_data
+from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.planning.checkpoints import resolve
+from evalcore.planning.checkpoints import resolve_checkpoint
 from evalcore.results.loading import Results
 from evalcore.training.checks.probe import check_model_on_task
 from tests.families.suite import dataset
@@ -33,12 +33,14 @@ def own(root, text="{}", pair=True):
     rows = [(text.format(q), context, LABELS[i % 3]) for i, (q, context, *_) in enumerate(questions(24))]
     frame = pd.DataFrame(rows, columns=["text", "text2", "label"])
     (frame if pair else frame.assign(text=frame["text2"]).drop(columns="text2")).to_csv(root / "own.csv", index=False)
-    return load_own_data("own", OwnData(train=str(root / "own.csv"), validation=str(root / "own.csv")), root)
+    return load_and_store_user_data(
+        "own", DatasetConfig(train=str(root / "own.csv"), validation=str(root / "own.csv")), root
+    )
 
 
 def launched(folder, data, **settings):
     """Checked as at a launch, but in this process."""
-    model, training = resolve(str(folder)), Training(**{"epochs": 0, "max_length": 32} | settings)
+    model, training = resolve_checkpoint(str(folder)), Training(**{"epochs": 0, "max_length": 32} | settings)
     texts = check_model_on_task(model, data, training, set())
     training = inspect_checkpoint(model).fit(data.task, training)
     return RunSpec(model=model, data=data, training=training, seed=1, keeps_special_tokens=bool(texts.special_tokens))
@@ -100,7 +102,7 @@ def test_an_adapter_that_cannot_be_merged_or_has_lost_its_model_is_refused(base,
         launched(tmp_path / "prompt", own(tmp_path))
     shutil.rmtree(base)
     with pytest.raises(EvalcoreError, match=r"an adapter for .*base.* no such folder"):
-        resolve(str(tmp_path / "prompt"))
+        resolve_checkpoint(str(tmp_path / "prompt"))
 
 
 def with_prefix(base, prefix):
@@ -153,7 +155,7 @@ def test_the_launch_notices_inputs_and_logits_that_are_not_stocks(base, tmp_path
     data = own(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr("evalcore.models.tokenizing._longest_first", lambda _, lengths, room: [1, room - 1])
-        with pytest.raises(EvalcoreError, match="makes other tokens of row"):
+        with pytest.raises(EvalcoreError, match="encodes row"):
             launched(base, data, max_length=16)
     # Otherwise a model that ignores its mask is noticed, and each sequence is rightly scored alone.
     monkeypatch.setattr("evalcore.models.encoder._padding_matters", lambda *_: False)
@@ -201,13 +203,13 @@ def test_a_trainers_folders_are_a_sweep_by_step_with_the_tokenizer_beside_them_o
     )
     with pytest.warns(UserWarning, match="also training rows"):
         evalcore.run(study)
-    reading = Results.load(workspace, ["s"]).read()
-    found = by_any_step(reading.results.runs, reading.scores)
+    protocol_results = Results.load(workspace, ["s"]).read()
+    found = by_any_step(protocol_results.results.runs, protocol_results.scores)
     gold = data.read("validation")["label"].to_numpy()
     accuracy = {step: 100 * np.mean(found.argmax(axis=1) == gold) for step, found in expected.items()}
     assert found[["variant", "step", "value"]].to_numpy().tolist() == [
         [name, step, pytest.approx(accuracy[step])] for name in "ab" for step in (500, 1000)
     ]
-    for run_id, model in reading.results.runs[["run", "model"]].to_numpy():
-        ours = np.stack(reading.results.predictions(run_id, "validation")["logits"])
-        np.testing.assert_allclose(ours, expected[int(model.rpartition("-")[2])], atol=1e-4)
+    for scored in protocol_results.runs:
+        ours = np.stack(protocol_results.results.predictions(scored.run, "validation")["logits"])
+        np.testing.assert_allclose(ours, expected[int(scored.model.rpartition("-")[2])], atol=1e-4)

@@ -5,8 +5,8 @@ import torch
 import transformers
 from sklearn.metrics import matthews_corrcoef
 
-from evalcore.data.catalogue import find
-from evalcore.data.dataset import freeze
+from evalcore.data.catalogue import find_task
+from evalcore.data.dataset import store_dataset
 from evalcore.errors import EvalcoreError
 from evalcore.models import vocabulary
 from evalcore.models.zero_shot import best_threshold
@@ -141,7 +141,10 @@ def test_zero_shot_sentiment_and_acceptability_agree_with_stock(tmp_path):
     rows, found = pd.DataFrame({"text": ["a lovely film . "], "label": [1]}), {}
     for name in ("sst2", "cola"):
         spec = make_spec(
-            freeze(find(name).task, {"train": rows}, "test", tmp_path), DISTILGPT2, zero_shot=True, max_length=16
+            store_dataset(find_task(name).task, {"train": rows}, "test", tmp_path),
+            DISTILGPT2,
+            zero_shot=True,
+            max_length=16,
         )
         network = quick_network(spec).eval()
         found[name] = forward(network, network.encode(rows, spec.training).item(0)).logits[0].tolist()

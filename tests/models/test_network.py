@@ -4,7 +4,7 @@ import torch
 import transformers
 
 from evalcore.errors import EvalcoreError
-from evalcore.models.batch import place
+from evalcore.models.batch import to_device
 from evalcore.models.build import build_network
 from evalcore.models.collation import StaticShape, collate
 from evalcore.models.facts import inspect_checkpoint
@@ -41,7 +41,7 @@ def test_loss_and_gradients_equal_the_stock_padded_models(shrunken, tmp_path, fa
     else:
         batch = network.collate(inputs.sequences(np.arange(32)))
     assert (len(batch.groups) > 1) == (layout in ("grouped", "quickest"))
-    ours = network.head.loss(network(*place([batch], network.device)).logits, targets)
+    ours = network.head.loss(network(*to_device([batch], network.device)).logits, targets)
     padded = network.tokenizer(
         list(rows["text"]), list(rows["text2"]), padding=True, truncation=True, max_length=128, return_tensors="pt"
     )
@@ -78,7 +78,7 @@ def test_a_model_that_packing_would_change_is_not_packed(tmp_path):
 def test_attention_with_dropout_has_the_mean_of_attention_without():
     torch.manual_seed(0)
     batch = collate([Tokens(np.ones(length, int)) for length in (9, 4, 3)], "packed", 0, 0)
-    attention, states = PackedAttention(*place([batch], torch.device("cpu"))), torch.randn(3, 1, 2, 16, 8)
+    attention, states = PackedAttention(*to_device([batch], torch.device("cpu"))), torch.randn(3, 1, 2, 16, 8)
     draws = torch.stack([attention(*states, 0.3, 0.1, False, None) for _ in range(1000)])
     torch.testing.assert_close(draws.mean(dim=0), attention(*states, 0.3, 0, False, None), atol=0.05, rtol=0)
     assert draws.std(dim=0).min() > 0

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from evalcore.data.catalogue import find
-from evalcore.kinds.span.decoding import Answers, best_span
+from evalcore.data.catalogue import find_task
+from evalcore.kinds.span.decoding import BestAnswers, best_span
 from evalcore.kinds.span.files import read_squad, span_frame
 from evalcore.kinds.span.windows import Windows
 from evalcore.models.loading import load_tokenizer
 from tests.support import FAMILIES, checkpoint
 
-TASK = find("squad_v2").task
+TASK = find_task("squad_v2").task
 FILLER = "The river runs past the old mill and on to the sea. " * 6
 
 
@@ -23,7 +23,7 @@ def rows_of(*cases):
 
 def answers_of_a_perfect_model(windows, rows):
     """What comes out when each window's logits point at its training target."""
-    answers = Answers(windows, rows)
+    answers = BestAnswers(windows, rows)
     for index, (start, end) in enumerate(windows.targets):
         logits = np.zeros((windows.lengths[index], 2))
         logits[start, 0] = logits[end, 1] = 10
@@ -91,7 +91,7 @@ def test_what_is_kept_does_not_grow_with_windows(tokenizer):
     for repeats in (1, 30):
         rows = rows_of(("Where?", FILLER * repeats + "Peru", "Peru"))
         windows = Windows(tokenizer, rows, max_length=48, stride=8)
-        answers = Answers(windows, rows)
+        answers = BestAnswers(windows, rows)
         for index, length in enumerate(windows.lengths):
             answers.add(index, np.ones((length, 2)))
         own = [value for value in vars(answers).values() if value is not windows and value is not rows]

@@ -11,9 +11,9 @@ from evalcore.config.checkpoint import Checkpoint, ModelFacts
 from evalcore.config.run import RunSpec
 from evalcore.config.study import Study
 from evalcore.config.study_file import PRESET_TITLES, preset
-from evalcore.config.sweep import cells
-from evalcore.data.catalogue import find
-from evalcore.data.dataset import Dataset, fingerprint
+from evalcore.config.sweep import expand_study
+from evalcore.data.catalogue import find_task
+from evalcore.data.dataset import Dataset, fingerprint_rows
 from evalcore.pretraining.training.run import pretrain
 from tests.support import make_spec, read, run, small_dataset, small_pretraining
 
@@ -75,8 +75,8 @@ def run_ids(study, causal, tasks=None, max_length=400):
     facts = ModelFacts(
         family="any", causal=causal, kinds=kinds, head=head, head_labels=("a", "b"), max_length=max_length, **sizes
     )
-    for cell in cells(study, tasks):
-        task = (tasks or {}).get(cell.task) or find(cell.task).task
+    for cell in expand_study(study, tasks):
+        task = (tasks or {}).get(cell.task) or find_task(cell.task).task
         data = Dataset(task=task, fingerprint=cell.task, source="", rows={}, mean_characters=1, root=Path())
         model = Checkpoint(source="a/b", revision=cell.model, local=False)
         yield RunSpec(model=model, data=data, training=facts.fit(task, cell.written), seed=cell.seeds[-1]).id
@@ -85,7 +85,7 @@ def run_ids(study, causal, tasks=None, max_length=400):
 @pytest.mark.parametrize("settings", SETTINGS, ids=json.dumps)
 def test_run_ids(settings, pinned):
     tasks = ["rte"] if "head_labels" in settings else ["rte", "cola", "stsb", "squad_v2", "race", "mine"]
-    own = {"mine": find("mrpc").task.model_copy(update={"name": "mine"})}
+    own = {"mine": find_task("mrpc").task.model_copy(update={"name": "mine"})}
     found = []
     for protocol, causal in (("amos", True), ("gpt1", True), ("gpt1", False)):
         if causal or not settings.keys() & {"zero_shot", "lstm"}:
@@ -98,7 +98,7 @@ def test_run_ids(settings, pinned):
 @pytest.mark.parametrize("name", PRESET_TITLES)
 def test_run_ids_of_presets(name, pinned):
     ids = run_ids(preset(name), causal=name.startswith("gpt1"), max_length=512 if name == "amos-paper" else 400)
-    found = fingerprint(pd.DataFrame({"id": list(ids)}))
+    found = fingerprint_rows(pd.DataFrame({"id": list(ids)}))
     assert found == pinned("ids.json", name, found)
 
 

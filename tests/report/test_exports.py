@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from evalcore.analysis.arranging import arrange
+from evalcore.analysis.arranging import arrange_table
 from evalcore.errors import EvalcoreError
 from evalcore.report import words
 from evalcore.report.exports import FORMATS
@@ -24,7 +24,7 @@ NAMES = [HOSTILE, "=1+1", "[x] λ é 中 ~^#"]
 
 
 @pytest.fixture
-def reading(workspace):
+def protocol_results(workspace):
     def outcome(cell, seed):
         predictions = guesses(0.6 + 0.15 * NAMES.index(cell.recipe) + seed / 100, seed)
         if cell.task == "sst2":
@@ -37,8 +37,8 @@ def reading(workspace):
 
 
 @pytest.fixture
-def sheet(reading):
-    return Sheet(reading.table, verdicts=reading.verdicts(HOSTILE))
+def sheet(protocol_results):
+    return Sheet(protocol_results.table, verdicts=protocol_results.verdicts(HOSTILE))
 
 
 @pytest.mark.parametrize("name", ["latex", "md", "csv", "json"])
@@ -98,12 +98,12 @@ def test_latex_compiles_and_prints_names_as_they_are(sheet, tmp_path):
 
 
 def test_numbers_and_times_in_words():
-    assert (words.number(-0.04), words.number(-1.26), words.small(0.04)) == ("0.0", "-1.3", "0.04")
-    assert [words.duration(s) for s in (0, 23, 59, 4000, 9000)] == ["1 s", "25 s", "1 min", "67 min", "2.5 h"]
+    assert (words.format_number(-0.04), words.format_number(-1.26), words.format_gap(0.04)) == ("0.0", "-1.3", "0.04")
+    assert [words.format_duration(s) for s in (0, 23, 59, 4000, 9000)] == ["1 s", "25 s", "1 min", "67 min", "2.5 h"]
 
 
-def test_excel_has_numbers_with_their_marks_and_no_formula(sheet, reading):
-    book = openpyxl.load_workbook(io.BytesIO(FORMATS["xlsx"].write(sheet, reading)))
+def test_excel_has_numbers_with_their_marks_and_no_formula(sheet, protocol_results):
+    book = openpyxl.load_workbook(io.BytesIO(FORMATS["xlsx"].write(sheet, protocol_results)))
     assert [cell for page in book for row in page for cell in row if cell.data_type == "f"] == []
     name, _, rte, _ = book["Table"][3]
     assert (name.value, rte.value, rte.number_format) == ("=1+1", 76.5, '0.0" ± 0.7*▲"')
@@ -112,17 +112,17 @@ def test_excel_has_numbers_with_their_marks_and_no_formula(sheet, reading):
     assert book["Runs"].max_row == 1 + 17 * 4
 
 
-def test_per_example_predictions_give_back_the_table(sheet, reading):
-    rows = pd.read_csv(io.StringIO("".join(FORMATS["predictions"].write(sheet, reading))))
+def test_per_example_predictions_give_back_the_table(sheet, protocol_results):
+    rows = pd.read_csv(io.StringIO("".join(FORMATS["predictions"].write(sheet, protocol_results))))
     own = rows[(rows["recipe"] == "'=1+1") & (rows["task"] == "rte")]
     assert (len(own), 100 * own["right"].mean()) == (800, pytest.approx(76.5))
     assert set(own["prediction"]) == {"entailment", "not_entailment"}
     assert rows.loc[rows["task"] == "sst2", "notes"].str.contains("9 of 67,349 rows; reduced").all()
 
 
-def test_rows_columns_order_and_names_are_the_users_and_the_marks_follow(sheet, reading):
+def test_rows_columns_order_and_names_are_the_users_and_the_marks_follow(sheet, protocol_results):
     names = {"=1+1": "Ours", HOSTILE: "Base", "RTE": "Entailment", "AVG": "Mean", "AMOS base++ (published)": "AMOS"}
-    table, verdicts = arrange(
+    table, verdicts = arrange_table(
         sheet.table, sheet.verdicts, ["=1+1", HOSTILE, "AMOS base++ (published)"], ["AVG", "RTE"], names
     )
     lines = FORMATS["md"].write(Sheet(table, 2, verdicts), None).splitlines()
@@ -138,7 +138,7 @@ def test_rows_columns_order_and_names_are_the_users_and_the_marks_follow(sheet, 
     ):
         assert part in notes
     assert "No verdict for Mean: its tasks do not all have the same finished seeds." in notes
-    figure = charts(Sheet(table, 2, verdicts), reading)["Every seed"]()
+    figure = charts(Sheet(table, 2, verdicts), protocol_results)["Every seed"]()
     assert [(t.name, t.x) for t in figure.data if t.text] == [("Ours", (76, 77)), ("Base", (61, 62, 63))]
     with pytest.raises(EvalcoreError, match="would both be named '=1"):
-        arrange(sheet.table, [], [], [], {HOSTILE: "=1+1"})
+        arrange_table(sheet.table, [], [], [], {HOSTILE: "=1+1"})

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from evalcore.analysis.arranging import arrange
+from evalcore.analysis.arranging import arrange_table
 from evalcore.report.exports import FORMATS
 from evalcore.report.exports.report import charts
 from evalcore.report.html_table import results_html
@@ -39,8 +39,10 @@ def results(workspace):
     return store(workspace, outcome, tasks=["rte", "cola", "sst2"], recipes=recipes)
 
 
-def arranged(reading, rows=(), columns=(), names=None, decimals=1, baseline="alpha", **more):
-    table, verdicts = arrange(reading.table, reading.verdicts(baseline), rows, columns, names or {})
+def arranged(protocol_results, rows=(), columns=(), names=None, decimals=1, baseline="alpha", **more):
+    table, verdicts = arrange_table(
+        protocol_results.table, protocol_results.verdicts(baseline), rows, columns, names or {}
+    )
     return Sheet(table, decimals, verdicts, **more)
 
 
@@ -53,11 +55,14 @@ def arranged(reading, rows=(), columns=(), names=None, decimals=1, baseline="alp
     protocol=st.sampled_from(["amos", "istar"]),
 )
 def test_every_format_shows_the_pages_figures(results, rows, columns, renamed, decimals, protocol):
-    reading, names = results.read(protocol), {name: f"New {index}" for index, name in enumerate(sorted(renamed))}
-    sheet = arranged(reading, rows, columns, names, decimals)
+    protocol_results, names = (
+        results.read(protocol),
+        {name: f"New {index}" for index, name in enumerate(sorted(renamed))},
+    )
+    sheet = arranged(protocol_results, rows, columns, names, decimals)
     page = html(results_html(sheet).encode())
     assert list(page) == [names.get(row, row) for row in rows]
-    files = {name: known.content(sheet, reading) for name, known in FORMATS.items()}
+    files = {name: known.content(sheet, protocol_results) for name, known in FORMATS.items()}
     for name, read in READERS.items():
         assert list(read(files[name]).items()) == list(page.items()), name
 
@@ -67,7 +72,7 @@ def test_every_format_shows_the_pages_figures(results, rows, columns, renamed, d
     for name in ("runs", "predictions"):
         listed = csv.DictReader(io.StringIO(files[name].decode("utf-8-sig")))
         assert list(dict.fromkeys(row["recipe"] for row in listed)) == with_runs
-    drawn = {text for trace in charts(sheet, reading)["Task by task"]().data for text in trace.text}
+    drawn = {text for trace in charts(sheet, protocol_results)["Task by task"]().data for text in trace.text}
     assert {re.match(r"-?[\d.]+", text)[0] for text in drawn} == set(np.ravel(list(page.values()))) - {"–"}
     # The baseline is named beside the verdicts even where its row is left out.
     gone = (set(SHARES) - set(rows) - {"alpha"}) | (renamed & (set(rows) | {"alpha"}))
@@ -131,9 +136,9 @@ def test_a_papers_table_fits_one_column_or_two_at_eight_points(workspace, tmp_pa
         ("amos", {}, "twocolumn"),
         ("amos", {"columns": PAPER_TASKS[:2], "rows": PAPER_RECIPES[:5]}, "twocolumn"),
     ]:
-        reading = results.read(protocol)
-        sheet = arranged(reading, baseline="BERT-base", **choice)
-        table = FORMATS["latex"].write(sheet, reading)
+        protocol_results = results.read(protocol)
+        sheet = arranged(protocol_results, baseline="BERT-base", **choice)
+        table = FORMATS["latex"].write(sheet, protocol_results)
         log, text, smallest = compiled(tmp_path, table, options)
         assert (re.findall("Overfull.*|Float too large.*", log), smallest > 7.9) == ([], True), choice
         assert all(cell.value in text for _, cells in sheet.cells() for cell in cells)

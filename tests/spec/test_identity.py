@@ -7,14 +7,14 @@ from evalcore.config.checkpoint import Checkpoint
 from evalcore.config.method_info import MethodInfo, Setting, built_in_methods
 from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError
-from evalcore.planning.checkpoints import resolve
+from evalcore.planning.checkpoints import resolve_checkpoint
 
 
 def identity(source="a/b", revision="r1", fingerprint="f1", root="/x", seed=1, task="rte", start_from=None, **settings):
-    task = find(task).task if isinstance(task, str) else task
+    task = find_task(task).task if isinstance(task, str) else task
     data = Dataset(task=task, fingerprint=fingerprint, source=root, rows={}, mean_characters=1, root=Path(root))
     model = Checkpoint(source=source, revision=revision, local=False)
     return RunSpec(
@@ -62,7 +62,7 @@ def test_every_setting_is_in_it(name):
     where_it_applies = {
         "stride": {"task": "squad"},
         "head_labels": {"epochs": 0},
-        "pick_threshold": {"task": find("rte").task.model_copy(update={"kind": "multilabel"}), "holdout": 0.1},
+        "pick_threshold": {"task": find_task("rte").task.model_copy(update={"kind": "multilabel"}), "holdout": 0.1},
     }.get(name, {})
     assert identity(**where_it_applies, **{name: CHANGES[name]}) != identity(**where_it_applies)
 
@@ -94,10 +94,10 @@ def test_a_new_setting_of_a_method_moves_no_id(monkeypatch):
 def test_a_folder_is_known_by_its_content(shrunken, tmp_path):
     folder = shutil.copytree(shrunken("bert"), tmp_path / "copy")
     (folder / "notes.txt").write_text("not part of the model")
-    first = resolve(str(folder))
-    assert first.revision == resolve(str(shrunken("bert"))).revision
+    first = resolve_checkpoint(str(folder))
+    assert first.revision == resolve_checkpoint(str(shrunken("bert"))).revision
     weights = folder / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + b"\1\2\3\4")
-    assert resolve(str(folder)).revision != first.revision
+    assert resolve_checkpoint(str(folder)).revision != first.revision
     with pytest.raises(EvalcoreError, match="has changed or moved"):
         first.verify()

@@ -8,10 +8,10 @@ import pytest
 import evalcore
 from evalcore import Recipe, Study
 from evalcore.config.study_file import dump_study, load_study, parse_study
-from evalcore.config.sweep import cells
+from evalcore.config.sweep import expand_study
 from evalcore.errors import EvalcoreError
-from evalcore.plugins.code_files import freeze_code
-from evalcore.plugins.loading import load, located
+from evalcore.plugins.code_files import copy_code
+from evalcore.plugins.loading import describe_with_location, load_user_code
 from evalcore.system import paths
 from evalcore.ui.launch.draft import Draft
 from tests.support import ROOT, make_spec, method_code, small_dataset
@@ -53,7 +53,7 @@ recipes:
   - {name: swept, model: m, mine: {mode: [a, b]}, per_task: {stsb: {mine: {layers: 3}}}}
 """
     study = checked(text, mine, tmp_path)
-    found = {cell.recipe: cell.training.methods for cell in cells(study) if cell.task == "stsb"}
+    found = {cell.recipe: cell.training.methods for cell in expand_study(study) if cell.task == "stsb"}
     assert {name: list(methods) for name, methods in found.items()} == {
         "off (lora.targets=[query])": ["lora"],
         "off (lora.targets=[query, value])": ["lora"],
@@ -72,7 +72,7 @@ recipes:
     ("recipe", "message"),
     [
         ("mine: {wieght: 1}", r"recipes\[0\].training.mine: unknown field 'wieght'. Did you mean 'weight'"),
-        ("mine: {weight: much}", "mine.weight: should be a valid number"),
+        ("mine: {weight: much}", "mine.weight: should be a number"),
         ("mine: {mode: c}", "mine.mode: 'c' is not valid"),
         ("mien: {}", r"recipes\[0\]: unknown field 'mien'. Did you mean 'mine'"),
         ("per_tasks: {rte: {epochs: 1}}", "Did you mean 'per_task'"),
@@ -86,7 +86,7 @@ recipes:
 )
 def test_a_mistake_in_a_recipe_is_named(mine, tmp_path, recipe, message):
     with pytest.raises(EvalcoreError, match=message):
-        cells(checked(f"recipes: [{{model: m, {recipe}}}]", mine, tmp_path))
+        expand_study(checked(f"recipes: [{{model: m, {recipe}}}]", mine, tmp_path))
 
 
 def test_the_id_has_the_codes_content_and_no_name_path_or_default(mine, tmp_path):
@@ -102,12 +102,12 @@ def test_the_id_has_the_codes_content_and_no_name_path_or_default(mine, tmp_path
 
 
 def test_the_copy_runs_after_the_files_are_gone_and_an_error_names_the_users_line(mine, tmp_path):
-    code = freeze_code(mine, tmp_path / "data")
+    code = copy_code(mine, tmp_path / "data")
     for file in tmp_path.glob("*.py"):
         file.unlink()
     with pytest.raises(ZeroDivisionError) as raised:
-        load(code, tmp_path / "data")().term(None)
-    assert located(raised.value) == f"{tmp_path}/helper.py, line 2: ZeroDivisionError: division by zero"
+        load_user_code(code, tmp_path / "data")().term(None)
+    assert describe_with_location(raised.value) == f"{tmp_path}/helper.py, line 2: ZeroDivisionError: division by zero"
 
 
 @pytest.fixture
@@ -136,7 +136,10 @@ def test_an_entry_point_needs_no_line_in_the_study_and_is_copied_too(installed, 
     sys.path[:] = [place for place in sys.path if not place.startswith(str(tmp_path / "data"))]
     sys.modules.pop("tricks")
     after = method_code(study.methods["half"], tmp_path / "data")
-    assert (load(before, tmp_path / "data").weight, load(after, tmp_path / "data").weight) == (0.5, 0.25)
+    assert (load_user_code(before, tmp_path / "data").weight, load_user_code(after, tmp_path / "data").weight) == (
+        0.5,
+        0.25,
+    )
 
 
 def test_a_study_file_finds_files_and_packages_beside_it(mine, installed):
@@ -159,7 +162,7 @@ def test_a_shared_server_takes_code_only_from_its_allowed_folders(mine, installe
     (allowed / "fine.py").write_text("")
     (allowed / "imports.py").write_text("import link")
     inline = Study(name="s", methods={"inline": Inline}, recipes=["m"]).methods["inline"]
-    paths.confine([tmp_path], [allowed])
+    paths.restrict_to_folders([tmp_path], [allowed])
     try:
         for refused in (
             mine,
@@ -170,19 +173,19 @@ def test_a_shared_server_takes_code_only_from_its_allowed_folders(mine, installe
             inline,
         ):
             with pytest.raises(EvalcoreError, match="--allow"):
-                freeze_code(refused, tmp_path / "data")
+                copy_code(refused, tmp_path / "data")
         for taken in (f"{allowed}/fine.py:A", "tricks.methods:Half"):
-            assert freeze_code(taken, tmp_path / "data").trusted
+            assert copy_code(taken, tmp_path / "data").trusted
     finally:
-        paths.confine(None)
+        paths.restrict_to_folders(None)
 
 
 NOTEBOOK = """
 import sys
 from pathlib import Path
 from IPython.core.interactiveshell import InteractiveShell
-from evalcore.plugins.code_files import freeze_code
-from evalcore.config.code import load, located
+from evalcore.plugins.code_files import copy_code
+from evalcore.plugins.loading import describe_with_location, load_user_code
 from evalcore.config.study_file import dump_study, parse_study
 
 shell, root, codes = InteractiveShell.instance(), Path(sys.argv[1]), []
@@ -195,14 +198,14 @@ cells = [
 for _ in range(2):
     for cell in cells:
         shell.run_cell(cell, store_history=True).raise_error()
-    codes.append(freeze_code(parse_study(dump_study(shell.user_ns["study"])).methods["mine"], root))
+    codes.append(copy_code(parse_study(dump_study(shell.user_ns["study"])).methods["mine"], root))
 assert codes[0].identity == codes[1].identity
-method = load(codes[0], root)()
+method = load_user_code(codes[0], root)()
 assert method.term(2) == 1
 try:
     method.term(0)
 except ZeroDivisionError as error:
-    print(located(error))
+    print(describe_with_location(error))
 shell.run_cell("SCALE = unused")
 print(shell.run_cell(cells[-1]).error_in_exec)
 """

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from evalcore import Recipe, Study
 from evalcore.config.protocol import GLUE
 from evalcore.config.study_file import PRESET_TITLES, dump_study, load_study, parse_study, preset
-from evalcore.config.sweep import cells
+from evalcore.config.sweep import expand_study
 from evalcore.errors import EvalcoreError
 from evalcore.pretraining.config import load_pretraining
 from tests.support import ROOT
@@ -27,7 +27,7 @@ recipes:
 
 
 def test_a_list_is_a_sweep_and_per_task_settings_win():
-    found = {(cell.recipe, cell.task): cell.training for cell in cells(parse_study(DESIGN))}
+    found = {(cell.recipe, cell.task): cell.training for cell in expand_study(parse_study(DESIGN))}
     assert len(found) == 4 * 3
     assert found["i-star (istar.weight=-3)", "rte"].epochs == 5
     assert found["i-star (istar.weight=-3)", "mrpc"].epochs == 3
@@ -37,7 +37,7 @@ def test_a_list_is_a_sweep_and_per_task_settings_win():
 
 def test_two_lists_give_every_combination():
     recipe = Recipe(name="r", model=["a/x", "a/y"], learning_rate=[1e-5, 3e-5])
-    names = [cell.recipe for cell in cells(Study(name="s", tasks=["rte"], recipes=[recipe]))]
+    names = [cell.recipe for cell in expand_study(Study(name="s", tasks=["rte"], recipes=[recipe]))]
     assert names == [f"r ({model}, learning_rate={rate})" for model in "xy" for rate in ("1e-5", "3e-5")]
 
 
@@ -47,7 +47,7 @@ def test_two_lists_give_every_combination():
         ("batch_size", "bach_size", "unknown field 'bach_size'. Did you mean 'batch_size'?"),
         ("mrpc,", "mrcp,", "tasks[1]: there is no task 'mrcp'. Did you mean 'mrpc'?"),
         ("protocol: istar", "protocol: isstar", "protocol: there is no protocol 'isstar'. Did you mean 'istar'?"),
-        ("epochs: 3", "epochs: three", "training.epochs: should be a valid integer, not 'three'"),
+        ("epochs: 3", "epochs: three", "training.epochs: should be a whole number, not 'three'"),
         ("epochs: 3", "schedule: cosin", "training.schedule: 'cosin' is not valid. Did you mean 'cosine'?"),
         ("epochs: 3", "lr: 1e-5", "Did you mean 'learning_rate'?"),
         ("shrinkage: 0.2", "shrinkage: 2", "istar.shrinkage: should be less than 1"),
@@ -89,14 +89,14 @@ def test_an_oversized_sweep_is_refused_before_it_is_expanded():
     many = list(range(1, 400))
     study = Study(name="s", recipes=[Recipe(model="m", epochs=many, batch_size=many, max_train_rows=many)])
     with pytest.raises(EvalcoreError, match="the limit is 20,000"):
-        cells(study)
+        expand_study(study)
 
 
 def test_the_presets_are_the_papers_studies():
     amos, istar = preset("amos"), preset("istar")
     assert (amos.tasks, len(amos.seeds)) == ((*GLUE, "squad_v2"), 5)
     assert len(istar.tasks) == 9
-    kinds = {(cell.model, *cell.training.methods) for cell in cells(istar)}
+    kinds = {(cell.model, *cell.training.methods) for cell in expand_study(istar)}
     assert len(kinds) == 3 * 3
     for name in PRESET_TITLES:
         assert preset(name).reduced == name.endswith("-reduced")
@@ -105,18 +105,18 @@ def test_the_presets_are_the_papers_studies():
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
 def test_the_examples_are_valid(path):
-    assert load_pretraining(path).corpus if path.name.startswith("pretrain") else cells(load_study(path))
+    assert load_pretraining(path).corpus if path.name.startswith("pretrain") else expand_study(load_study(path))
 
 
 def test_zero_shot_is_one_run_on_the_tasks_that_have_a_rule():
-    found = {cell.task: cell.seeds for cell in cells(preset("gpt1")) if cell.recipe == "zero-shot"}
+    found = {cell.task: cell.seeds for cell in expand_study(preset("gpt1")) if cell.recipe == "zero-shot"}
     assert found == dict.fromkeys(["sst2", "cola", "race", "story_cloze"], (0,))
     with pytest.raises(EvalcoreError, match="is zero-shot, which needs SST-2, CoLA or a choice task"):
-        cells(preset("gpt1").changed(tasks=["rte"]))
+        expand_study(preset("gpt1").changed(tasks=["rte"]))
 
 
 def test_the_gpt1_preset_has_the_papers_ablations():
-    rows = {cell.recipe: cell.training for cell in cells(preset("gpt1")) if cell.task == "rte"}
+    rows = {cell.recipe: cell.training for cell in expand_study(preset("gpt1")) if cell.task == "rte"}
     assert (
         rows["full"].methods["aux_lm"]["weight"],
         rows["full"].learning_rate,
@@ -130,7 +130,7 @@ def test_the_gpt1_preset_has_the_papers_ablations():
 
 
 def test_the_papers_own_presets_have_their_settings():
-    amos = {cell.task: cell.training for cell in cells(preset("amos-paper"))}
+    amos = {cell.task: cell.training for cell in expand_study(preset("amos-paper"))}
     assert [(amos[task].learning_rate, amos[task].epochs) for task in ("mnli", "cola", "rte", "squad_v2")] == [
         (1e-5, 3),
         (2e-5, 10),
@@ -141,7 +141,7 @@ def test_the_papers_own_presets_have_their_settings():
     assert {(own.adam_beta2, own.adam_epsilon, own.clip, own.max_length) for own in amos.values()} == {
         (0.98, 1e-6, 0, 512)
     }
-    istar = [cell.training for cell in cells(preset("istar-paper"))]
+    istar = [cell.training for cell in expand_study(preset("istar-paper"))]
     assert {(own.learning_rate, own.schedule, own.clip, own.max_length) for own in istar} == {
         (1e-5, "constant", 0, 256)
     }

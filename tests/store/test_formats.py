@@ -12,13 +12,12 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 import evalcore
-from evalcore.config.run import RunSpec
-from evalcore.planning.checkpoints import resolve_in
+from evalcore.planning.checkpoints import resolve_model
 from evalcore.planning.plan import make_plan
 from evalcore.pretraining.series import series_study
-from evalcore.scheduler.doctor import findings
-from evalcore.store import archive, database, studies, trash
-from evalcore.store.pins import Pins
+from evalcore.scheduler.doctor import checks
+from evalcore.store import archive, database, queue, studies, trash
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 from tests.store.test_housekeeping import cli
 from tests.support import ROOT
@@ -46,10 +45,10 @@ def test_the_current_format_has_a_stored_workspace():
 
 def test_its_table_runs_and_pages_are_whole(workspace, folder):
     assert figures(cli("table", "stored", "--format", "json")) == figures((folder / "table.json").read_text())
-    assert findings.damaged_runs(workspace) == {}
+    assert checks.damaged_runs(workspace) == {}
     for member in studies.members(workspace, "stored"):
-        assert RunSpec.model_validate(studies.run_details(workspace, member.run)["spec"]).id == member.run
-    assert resolve_in(workspace, "pretrained:decoder").local
+        assert queue.spec_of(workspace, member.run).id == member.run
+    assert resolve_model(workspace, "pretrained:decoder").local
     for name in ("runs", "compare", "seeds", "geometry", "examples", "pretrain", "export", "workspace"):
         page = AppTest.from_file(str(ROOT / "app.py"), default_timeout=120).switch_page(f"pages/{name}.py")
         page.query_params["study"] = "stored"
@@ -60,7 +59,7 @@ def test_its_table_runs_and_pages_are_whole(workspace, folder):
 def test_its_database_is_sound_and_its_deleted_studies_can_be_restored(workspace, folder):
     with database.connect(workspace) as connection:
         assert connection.execute("PRAGMA foreign_key_check").fetchall() == []
-    trash.put(workspace, trash.find(workspace, "stored"))
+    trash.move_to_trash(workspace, trash.find(workspace, "stored"))
     for item in trash.items(workspace, deleted=True):
         assert len(evalcore.table(trash.restore(workspace, item))) == 2
 
@@ -69,9 +68,9 @@ def test_its_study_files_need_no_new_run_and_its_archive_imports(workspace, fold
     for name in ("written.yaml", "study.yaml"):
         study = evalcore.load_study(folder / name)
         moved = study.model_dump(mode="json")["data"]["own"] | {"train": str(folder / "own.tsv")}
-        assert make_plan(workspace, study.changed(data={"own": moved}), Pins()).missing == 0
+        assert make_plan(workspace, study.changed(data={"own": moved}), ResolvedInputs()).missing == 0
     other = Workspace.at(folder / "other")
-    archive.unpack(other, folder / "archive.zip")
+    archive.import_archive(other, folder / "archive.zip")
     assert evalcore.scores("stored", workspace=other.root).equals(evalcore.scores("stored"))
 
 

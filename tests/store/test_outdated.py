@@ -13,7 +13,7 @@ import pytest
 import evalcore
 from evalcore.errors import EvalcoreError
 from evalcore.results.loading import Results
-from evalcore.scheduler.retraining import renew
+from evalcore.scheduler.retraining import retrain_outdated
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
 from tests.store.test_housekeeping import cli
@@ -44,7 +44,7 @@ def unpack(workspace, folder, with_files=True):
 
 def reasons(name):
     rows = Results.load(Workspace.at(), [name]).read().table.rows
-    marks = ((row.name, mark) for row in rows for figure in row.figures.values() for mark in figure.marks)
+    marks = ((row.name, mark) for row in rows for figure in row.cells.values() for mark in figure.marks)
     return {recipe: mark.detail for recipe, mark in marks if mark.kind == "outdated"}
 
 
@@ -65,7 +65,7 @@ def test_the_runs_that_a_fix_changes_say_so_and_no_others(workspace, tmp_path):
 def test_an_import_is_read_again(workspace, tmp_path):
     unpack(workspace, tmp_path)
     for name, column, value in (("shuffled", "t", 85), ("tracker", "RTE", 71)):
-        assert renew(Results.load(workspace, [name])) == 0
+        assert retrain_outdated(Results.load(workspace, [name])) == 0
         assert (reasons(name), evalcore.table(name).at["theirs", column]) == ({}, pytest.approx(value))
 
 
@@ -87,7 +87,7 @@ def test_without_their_files_the_frozen_rows_serve_where_they_can(workspace, tmp
         cli("retrain", name)
         assert ({recipe for recipe, _ in before - ids(workspace, name)}, reasons(name)) == (FAULTS[name].keys(), {})
     with pytest.raises(EvalcoreError, match=r"Put .*answers\.jsonl back first"):
-        renew(Results.load(workspace, ["rejected"]))
+        retrain_outdated(Results.load(workspace, ["rejected"]))
 
 
 def test_runs_that_earlier_fixes_changed_say_so_too(workspace, tmp_path):

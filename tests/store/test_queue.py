@@ -10,7 +10,7 @@ import pytest
 from evalcore.errors import EvalcoreError
 from evalcore.store import database, queue, studies
 from evalcore.system import disk
-from tests.support import made_up_job
+from tests.support import empty_result, made_up_job
 
 
 def save(workspace, name, *runs, weights=False):
@@ -20,7 +20,7 @@ def save(workspace, name, *runs, weights=False):
 
 
 def claim(workspace):
-    return queue.claim(workspace, lambda job: "cpu")
+    return queue.claim_next(workspace, lambda job: "cpu")
 
 
 def statuses(workspace, name):
@@ -40,7 +40,7 @@ def test_cancelling_one_study_leaves_a_shared_run_to_the_other(workspace):
     save(workspace, "b", "shared")
     assert studies.cancel(workspace, "a") == 2
     assert (statuses(workspace, "a"), statuses(workspace, "b")) == (["cancelled"] * 2, ["queued"])
-    assert [run["id"] for run in queue.backlog(workspace)] == ["shared"]
+    assert [run.id for run in queue.backlog(workspace)] == ["shared"]
     studies.retry(workspace, "a")
     assert statuses(workspace, "a") == ["queued"] * 2
 
@@ -49,18 +49,18 @@ def test_an_edited_study_drops_its_waiting_runs_but_not_one_under_way(workspace)
     save(workspace, "a", "under way", "waiting")
     claim(workspace)
     save(workspace, "a", "new")
-    assert [run["id"] for run in queue.backlog(workspace)] == ["under way", "new"]
+    assert [run.id for run in queue.backlog(workspace)] == ["under way", "new"]
 
 
 def test_a_run_is_repeated_for_its_weights_and_keeps_its_result_meanwhile(workspace):
     save(workspace, "a", "x")
     claim(workspace)
     save(workspace, "b", "x", weights=True)
-    queue.record_result(workspace, "x", {"has_weights": False})
+    queue.record_result(workspace, "x", empty_result())
     assert claim(workspace).keeps_weights
     queue.record_failure(workspace, "x", "The disk is full.")
     (run,) = studies.members(workspace, "a")
-    assert (run.status, run.result, run.error) == ("done", {"has_weights": False}, "The disk is full.")
+    assert (run.status, run.result, run.error) == ("done", empty_result(), "The disk is full.")
 
 
 def test_a_run_that_keeps_losing_its_process_fails_in_the_end(workspace):
@@ -106,14 +106,16 @@ def test_micro_batches_are_halved_until_one_example_is_left(workspace):
 
 
 def test_a_workspace_of_each_earlier_format_is_migrated_whole(workspace):
+    result, job = empty_result(), made_up_job("y")
     with closing(sqlite3.connect(workspace.database)) as connection:
         connection.executescript(f"""{database.MIGRATIONS[0]}; PRAGMA user_version = 1;
             INSERT INTO studies VALUES (1, 'a', '{{}}', '{{}}', 0);
             INSERT INTO runs (id, status, position, estimate, result, spec)
-            VALUES ('x', 'done', 1, 1, '{{"seconds": 3}}', '{{}}'), ('y', 'queued', 2, 1, NULL, '{{}}');
+            VALUES ('x', 'done', 1, 1, '{result.model_dump_json()}', '{{}}'),
+            ('y', 'queued', 2, 1, NULL, '{job.spec.model_dump_json()}');
             INSERT INTO members VALUES (1, 0, 'r', 'r', '{{}}', 'm', 'rte', 1, 'x', 1)""")
-    assert [run.result for run in studies.members(workspace, "a")] == [{"seconds": 3}]
-    assert claim(workspace) == queue.Job("y", "task", {}, 1)
+    assert [run.result for run in studies.members(workspace, "a")] == [result]
+    assert claim(workspace).id == job.id
 
 
 def test_a_migration_that_fails_leaves_the_workspace_as_it_was(workspace, monkeypatch):

@@ -16,21 +16,21 @@ from tests.support import made_up_job, made_up_pretraining
 def test_a_deleted_study_comes_back_whole_beside_one_that_took_its_name(workspace, tmp_path):
     imported(tmp_path, rows=40)
     table = evalcore.table("s", baseline="a").drop(columns="about")
-    trash.put(workspace, item := trash.find(workspace, "s"))
-    assert housekeeping.usage(workspace).kinds[housekeeping.DELETED] > 0
+    trash.move_to_trash(workspace, item := trash.find(workspace, "s"))
+    assert housekeeping.disk_usage(workspace).kinds[housekeeping.DELETED] > 0
     imported(tmp_path, rows=60)
     for path in [*workspace.data.iterdir(), *workspace.runs.iterdir()]:
         os.utime(path, (0, 0))
     housekeeping.remove_leftovers(workspace)
     housekeeping.purge(workspace, [], housekeeping.runs_in_no_study(workspace))
     with pytest.raises(EvalcoreError, match="changed or deleted since"):
-        trash.put(workspace, item)
+        trash.move_to_trash(workspace, item)
     assert trash.restore(workspace, item) == "s 2"
     assert evalcore.table("s 2", baseline="a").drop(columns="about").equals(table)
 
-    trash.put(workspace, item := trash.find(workspace, "s 2"))
-    housekeeping.clean(workspace)
-    assert len(list(workspace.runs.iterdir())) == queue.count(workspace, "done") == 6
+    trash.move_to_trash(workspace, item := trash.find(workspace, "s 2"))
+    housekeeping.clean_workspace(workspace)
+    assert len(list(workspace.runs.iterdir())) == queue.count_runs(workspace, "done") == 6
     with pytest.raises(EvalcoreError, match="a clean-up has removed it"):
         trash.restore(workspace, item)
 
@@ -47,22 +47,25 @@ def test_a_stopped_pre_training_is_kept_when_another_takes_its_name(workspace):
     assert (
         pretrainings.save(workspace, Pretraining(name="p", corpus="text"), made_up_pretraining("two")) == "p (earlier)"
     )
-    trash.put(workspace, item := trash.find(workspace, "p"))
-    assert (queue.state_of(workspace, "two").status, list(pretrainings.every(workspace))) == (
+    trash.move_to_trash(workspace, item := trash.find(workspace, "p"))
+    assert (queue.state_of(workspace, "two").status, list(pretrainings.load_all(workspace))) == (
         "cancelled",
         ["p (earlier)"],
     )
     trash.restore(workspace, item)
-    assert {name: own.run for name, own in pretrainings.every(workspace).items()} == {"p": "two", "p (earlier)": "one"}
+    assert {name: own.run for name, own in pretrainings.load_all(workspace).items()} == {
+        "p": "two",
+        "p (earlier)": "one",
+    }
 
 
 def test_a_run_under_way_keeps_its_state_while_the_deletion_can_be_undone(workspace):
     member = studies.Member("r", "r", {}, "m", "rte", 1, "one")
     studies.save(workspace, {"name": "s"}, {}, [member], [made_up_job("one")])
-    queue.claim(workspace, lambda job: "cpu")
+    queue.claim_next(workspace, lambda job: "cpu")
     workspace.resumable("one").mkdir(parents=True)
-    trash.put(workspace, trash.find(workspace, "s"))
+    trash.move_to_trash(workspace, trash.find(workspace, "s"))
     housekeeping.remove_leftovers(workspace)
     assert (queue.state_of(workspace, "one").status, workspace.resumable("one").exists()) == ("cancelled", True)
-    housekeeping.clean(workspace)
+    housekeeping.clean_workspace(workspace)
     assert not workspace.resumable("one").exists()

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evalcore.data.sources import load
+from evalcore.data.sources import load_built_in_task
 from evalcore.errors import EvalcoreError
 
 HEADER = (
@@ -17,7 +17,7 @@ def story_cloze(folder, content):
     (folder / "StoryCloze" / "cloze_test_val__spring2016 - cloze_test_ALL_val.csv").write_bytes(content)
     test = HEADER + "b1,A.,B.,C.,D.,E.,F.,1\n" * 2
     (folder / "StoryCloze" / "cloze_test_test__spring2016 - cloze_test_ALL_test.csv").write_text(test)
-    return load("story_cloze", folder, folder / "frozen")
+    return load_built_in_task("story_cloze", folder, folder / "frozen")
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_story_cloze_names_a_bad_row_and_says_where_to_get_the_files(tmp_path):
     with pytest.raises(
         EvalcoreError, match=r"Request .* from its authors, at https://cs\.rochester\.edu/nlp/rocstories"
     ):
-        load("story_cloze", None, tmp_path)
+        load_built_in_task("story_cloze", None, tmp_path)
     with pytest.raises(EvalcoreError, match="line 3: AnswerRightEnding is '0'"):
         story_cloze(tmp_path, (STORIES + "x,A,B,C,D,E,F,0\n").encode())
 
@@ -60,9 +60,13 @@ def test_race_in_its_authors_layout(tmp_path):
             }
             (tmp_path / "RACE" / split / part).mkdir(parents=True)
             (tmp_path / "RACE" / split / part / "1.txt").write_text(json.dumps(article))
-    whole = load("race", tmp_path, tmp_path / "frozen").read("test")
+    whole = load_built_in_task("race", tmp_path, tmp_path / "frozen").read("test")
     assert list(zip(whole["part"], whole["label"], strict=True)) == [("high", 1), ("high", 0), ("middle", 3)]
-    assert load("race_middle", tmp_path, tmp_path / "frozen").rows == {"train": 1, "validation": 1, "test": 1}
+    assert load_built_in_task("race_middle", tmp_path, tmp_path / "frozen").rows == {
+        "train": 1,
+        "validation": 1,
+        "test": 1,
+    }
     (tmp_path / "RACE" / "dev" / "high" / "1.txt").write_text(json.dumps(article | {"options": [["w"], ["x"]]}))
     with pytest.raises(EvalcoreError, match=r"1\.txt, question 1: .* needs a list of 4 options"):
-        load("race_high", tmp_path, tmp_path / "frozen")
+        load_built_in_task("race_high", tmp_path, tmp_path / "frozen")

@@ -3,10 +3,10 @@ import json
 import pandas as pd
 import pytest
 
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_reader import reader_of
-from evalcore.data.sources import load
+from evalcore.data.sources import load_built_in_task
 from evalcore.errors import EvalcoreError
 from evalcore.kinds.span.files import read_squad
 
@@ -15,13 +15,16 @@ CLEAN = 'sentence\tlabel\n"an open quote\t1\ncafé\t0\nNA\t1\nnull\t0\n'
 
 def read_sst2(tmp_path, content):
     (tmp_path / "train.tsv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return reader_of(find("sst2").task).read_file(tmp_path / "train.tsv", find("sst2").folder)
+    return reader_of(find_task("sst2").task).read_file(tmp_path / "train.tsv", find_task("sst2").folder)
 
 
 @pytest.mark.parametrize(
     ("name", "rows"),
     [
-        *((name, find(name).task.rows) for name in ("cola", "sst2", "sst5", "mrpc", "stsb", "rte", "wnli", "dream")),
+        *(
+            (name, find_task(name).task.rows)
+            for name in ("cola", "sst2", "sst5", "mrpc", "stsb", "rte", "wnli", "dream")
+        ),
         ("qnli", {"train": 4000, "validation": 1463}),
         ("qqp", {"train": 19_999, "validation": 3497}),
         ("mnli", {"train": 1200, "validation": 400, "mismatched": 400}),
@@ -30,13 +33,13 @@ def read_sst2(tmp_path, content):
     ],
 )
 def test_every_row_of_the_real_data_is_read(data_dir, tmp_path, name, rows):
-    assert load(name, data_dir, tmp_path).rows == rows
+    assert load_built_in_task(name, data_dir, tmp_path).rows == rows
 
 
 def test_label_ids_follow_the_hub(data_dir, tmp_path):
     for name, file, first in (("rte", "RTE/dev.tsv", "entailment"), ("mnli", "MNLI/dev_matched.tsv", "entailment")):
         written = [line.split("\t")[-1] for line in (data_dir / file).read_text().split("\n")[1:] if line]
-        labels = load(name, data_dir, tmp_path).read("validation")["label"]
+        labels = load_built_in_task(name, data_dir, tmp_path).read("validation")["label"]
         assert [label == 0 for label in labels] == [text == first for text in written]
 
 
@@ -83,11 +86,11 @@ def test_a_misplaced_answer_is_refused(tmp_path):
     question = {"question": "Who?", "answers": [{"text": "Ada", "answer_start": 1}]}
     (tmp_path / "q.json").write_text(json.dumps({"data": [{"paragraphs": [{"context": "Ada.", "qas": [question]}]}]}))
     with pytest.raises(EvalcoreError, match=r"question 1 .* is not at character 1"):
-        read_squad(tmp_path / "q.json", find("squad").task)
+        read_squad(tmp_path / "q.json", find_task("squad").task)
 
 
 def test_a_trained_head_is_matched_by_name_or_refused():
-    mnli = find("mnli").task
+    mnli = find_task("mnli").task
     assert kind_of(mnli).head_order(["CONTRADICTION", "NEUTRAL", "ENTAILMENT"], None) == [2, 1, 0]
     with pytest.raises(EvalcoreError, match="do not say which is which"):
         kind_of(mnli).head_order(["LABEL_0", "LABEL_1", "LABEL_2"], None)

@@ -13,13 +13,13 @@ import pytest
 import yaml
 
 from evalcore import Study, launch
-from evalcore.data.catalogue import find
+from evalcore.data.catalogue import find_task
 from evalcore.data.readers.frames import as_parquet
 from evalcore.data.readers.hub import choose_splits
-from evalcore.data.sources import load
+from evalcore.data.sources import load_built_in_task
 from evalcore.data.submission import load_test_sets
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.load import load_own
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
 from evalcore.pretraining.launching import corpus_files
 from evalcore.store import queue, studies
@@ -63,7 +63,7 @@ def squad(count):
 
 
 def race(count):
-    return parquet(**pd.DataFrame(choice_questions(count, find("race").task)))
+    return parquet(**pd.DataFrame(choice_questions(count, find_task("race").task)))
 
 
 def sst5(*labels):
@@ -144,33 +144,33 @@ def hub(tmp_path, monkeypatch):
 
 
 def test_scores_come_back_as_published_and_unlabelled_test_rows_stay_out(hub, tmp_path):
-    data = load("stsb", None, tmp_path)
+    data = load_built_in_task("stsb", None, tmp_path)
     assert (data.source, data.rows) == ("hub: nyu-mll/glue", {"train": 2, "validation": 2})
     assert data.read("validation")["label"].tolist() == [4.75, 1.333]
 
 
 def test_mnli_has_both_validation_splits_and_the_identity_that_a_folder_gives(hub, tmp_path):
-    entry = find("mnli")
+    entry = find_task("mnli")
     (tmp_path / "MNLI").mkdir()
     for file, labels in zip(entry.folder.files.values(), ([0, 1, 2], [2, 2], [1]), strict=True):
         lines = [f"premise {i}\thypothesis {i}\t{entry.task.labels[label]}\n" for i, label in enumerate(labels)]
         (tmp_path / "MNLI" / file).write_text("".join(["sentence1\tsentence2\tgold_label\n", *lines]))
-    data = load("mnli", None, tmp_path)
+    data = load_built_in_task("mnli", None, tmp_path)
     assert data.rows == {"train": 3, "validation": 2, "mismatched": 1}
-    assert data.fingerprint == load("mnli", tmp_path, tmp_path).fingerprint
+    assert data.fingerprint == load_built_in_task("mnli", tmp_path, tmp_path).fingerprint
 
 
 def test_squad_keeps_its_unanswerable_questions(hub, tmp_path):
-    rows = load("squad_v2", None, tmp_path).read("validation")
+    rows = load_built_in_task("squad_v2", None, tmp_path).read("validation")
     assert [list(answers) for answers in rows["answers"]] == [[], ["Lima"], ["Oslo"]]
 
 
 def test_sst5_comes_from_json_lines(hub, tmp_path):
-    assert load("sst5", None, tmp_path).read("test")["label"].tolist() == [3, 1]
+    assert load_built_in_task("sst5", None, tmp_path).read("test")["label"].tolist() == [3, 1]
 
 
 def test_race_knows_each_questions_part(hub, tmp_path):
-    rows = load("race", None, tmp_path).read("test")
+    rows = load_built_in_task("race", None, tmp_path).read("test")
     assert (rows["part"].tolist(), rows["label"].tolist()) == (["middle", "high", "high"], [0, 2, 0])
 
 
@@ -182,7 +182,7 @@ def test_a_corpus_is_one_column_of_the_training_split(hub, workspace):
 
 
 def test_any_hub_data_set_is_a_task_without_its_unlabelled_split(hub):
-    loaded = load_own("mine", OwnData(train="hub:nyu-mll/glue:stsb"))
+    loaded = load_user_data("mine", DatasetConfig(train="hub:nyu-mll/glue:stsb"))
     assert (loaded.task.kind, loaded.task.rows, loaded.columns.text2) == (
         "regression",
         {"train": 2, "validation": 2},
@@ -198,7 +198,7 @@ def test_a_hub_set_keeps_its_class_order_and_both_of_its_validation_splits(hub):
 
     splits = {"train": split(0, 1, -1, 1), "validation_matched": split(1, 0, -1), "validation_mismatched": split(1, 1)}
     hub.repositories = {"some/irony": repository({"all": splits | {"test": split(-1, -1)}})}
-    loaded = load_own("mine", OwnData(train="hub:some/irony:all", metric="f1"))
+    loaded = load_user_data("mine", DatasetConfig(train="hub:some/irony:all", metric="f1"))
     assert (loaded.task.labels, loaded.task.positive) == (("non_irony", "irony"), 1)
     assert loaded.task.rows == {"train": 3, "validation": 2, "mismatched": 2}
 

@@ -11,8 +11,8 @@ from evalcore.data.kind_display import display_of
 from evalcore.data.kind_reader import reader_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.readers.tables import RawTable
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.load import load_own
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
 
 TEXTS = [f"Zoë 😀 saw New York, on day {day}." for day in range(12)]
@@ -29,7 +29,7 @@ def load(tmp_path, content, name="a.jsonl", **fields):
     elif not isinstance(content, str):
         content = "\n".join(map(json.dumps, content)) if name.endswith("l") else json.dumps(content)
     (tmp_path / name).write_text(content, encoding="utf-8")
-    return load_own("mine", OwnData(train=str(tmp_path / name), **fields))
+    return load_user_data("mine", DatasetConfig(train=str(tmp_path / name), **fields))
 
 
 def task(index, *results, **annotation):
@@ -134,7 +134,7 @@ def test_a_docbin_that_spacy_wrote(tmp_path):
     for doc in docs:
         doc.ents = [doc.char_span(*span) for span in SPANS]
     spacy.tokens.DocBin(docs=docs).to_disk(tmp_path / "a.spacy")
-    assert is_tagged(load_own("mine", OwnData(train=str(tmp_path / "a.spacy"))))
+    assert is_tagged(load_user_data("mine", DatasetConfig(train=str(tmp_path / "a.spacy"))))
 
 
 def test_new_texts_and_imported_entities_are_cut_into_the_same_words(tmp_path):

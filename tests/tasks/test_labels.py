@@ -13,7 +13,7 @@ from evalcore.data.imported.predictions_file import read_predictions
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_display import display_of
 from evalcore.data.kind_scorer import scorer_of
-from evalcore.data.user.load import load_own
+from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
 
 TEXTS = [f"This is sentence number {index}." for index in range(30)]
@@ -21,7 +21,7 @@ TEXTS = [f"This is sentence number {index}." for index in range(30)]
 
 def load(data, **fields):
     fields |= data if isinstance(data, dict) else {"train": data}
-    return load_own("mine", Study(name="s", data={"mine": fields}, recipes=["m"]).data["mine"])
+    return load_user_data("mine", Study(name="s", data={"mine": fields}, recipes=["m"]).data["mine"])
 
 
 def labelled(labels, **columns):

@@ -10,8 +10,8 @@ import pytest
 from pyarrow import parquet
 
 from evalcore.data.imported.predictions_file import read_predictions
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.load import load_own
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
 from evalcore.pretraining.corpus import paragraphs
 from evalcore.runners.scoring import split_results
@@ -38,7 +38,7 @@ def load(tmp_path, columns, saved_as="utf-8", name="a.csv", **fields):
         pd.DataFrame(columns).to_csv(tmp_path / name, index=False, encoding=saved_as)
     else:
         pd.DataFrame(columns).to_json(tmp_path / name, orient="records", lines=True)
-    return load_own("mine", OwnData(train=str(tmp_path / name), **fields))
+    return load_user_data("mine", DatasetConfig(train=str(tmp_path / name), **fields))
 
 
 def squad(tmp_path, changed):
@@ -47,7 +47,7 @@ def squad(tmp_path, changed):
         asked = {"id": f"q{index}", "question": question, "answers": [{"text": answer, "answer_start": start}]}
         parts.append({"context": context, "qas": [asked | changed(index, answer, start)]})
     (tmp_path / "a.json").write_text(json.dumps({"data": [{"paragraphs": parts}]}))
-    return load_own("mine", OwnData(train=str(tmp_path / "a.json")))
+    return load_user_data("mine", DatasetConfig(train=str(tmp_path / "a.json")))
 
 
 @pytest.mark.parametrize("english", [0, 300])
@@ -67,7 +67,7 @@ def test_one_damaged_byte_of_utf8_is_refused_by_its_line(tmp_path, encoding):
     lines[20] = lines[20][:place] + lines[20][place + 1 :]
     (tmp_path / "a.csv").write_bytes(b"".join(lines))
     with pytest.raises(EvalcoreError, match="line 21: this is not valid utf-8"):
-        load_own("mine", OwnData(train=str(tmp_path / "a.csv")))
+        load_user_data("mine", DatasetConfig(train=str(tmp_path / "a.csv")))
     with pytest.raises(EvalcoreError, match="line 21: this is not valid utf-8"):
         list(paragraphs(tmp_path / "a.csv"))
 
@@ -157,7 +157,7 @@ def test_a_file_that_would_expand_past_a_limit_is_refused_before_it_does(tmp_pat
     (tmp_path / "a.jsonl").write_text("\n".join(json.dumps({f"key {index}": 1}) for index in range(10_000)))
     for name in ("a.parquet", "a.jsonl"):
         with pytest.raises(EvalcoreError, match="limit"):
-            load_own("mine", OwnData(train=str(tmp_path / name)))
+            load_user_data("mine", DatasetConfig(train=str(tmp_path / name)))
 
 
 def test_a_formatted_cell_far_below_the_rows_changes_nothing(tmp_path):
@@ -166,4 +166,4 @@ def test_a_formatted_cell_far_below_the_rows_changes_nothing(tmp_path):
         book.active.append(row)
     book.active.cell(2**20, 5).number_format = "0.00"
     book.save(tmp_path / "a.xlsx")
-    assert load_own("mine", OwnData(train=str(tmp_path / "a.xlsx"))).whole["text"].tolist() == TEXTS
+    assert load_user_data("mine", DatasetConfig(train=str(tmp_path / "a.xlsx"))).whole["text"].tolist() == TEXTS

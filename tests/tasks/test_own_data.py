@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from evalcore.config.study_file import load_study
 from evalcore.data.kind_display import display_of
-from evalcore.data.sources import load
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.load import load_own
+from evalcore.data.sources import load_built_in_task
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
 
 ROWS = pd.DataFrame(
@@ -26,7 +26,7 @@ CSV = ROWS.to_csv(index=False)
 
 def read(tmp_path, content, name="a.csv", **fields):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return load_own("mine", OwnData(train=str(tmp_path / name), **fields))
+    return load_user_data("mine", DatasetConfig(train=str(tmp_path / name), **fields))
 
 
 def rows(loaded):
@@ -149,7 +149,10 @@ def test_a_choice_label_may_be_a_letter_a_number_or_the_option(tmp_path, labels)
     ],
 )
 def test_real_files_are_guessed_right_and_read_as_the_catalogue_reads_them(data_dir, tmp_path, task, file, kind):
-    loaded, known = load_own("mine", OwnData(train=str(data_dir / file))), load(task, data_dir, tmp_path).read("train")
+    loaded, known = (
+        load_user_data("mine", DatasetConfig(train=str(data_dir / file))),
+        load_built_in_task(task, data_dir, tmp_path).read("train"),
+    )
     assert (loaded.task.kind, loaded.whole["label"].tolist()) == (kind, known["label"].tolist())
     assert loaded.whole["text2"].str.strip().tolist() == known["text2"].str.strip().tolist()
     if kind in ("span", "choice"):
@@ -173,7 +176,7 @@ def test_a_study_file_finds_its_data_and_rows_in_both_splits_are_said(tmp_path):
     (tmp_path / "dev.csv").write_text("text,label\nNew,positive\ntoo  LOUD; no,negative\n")
     (tmp_path / "s.yaml").write_text("name: s\nrecipes: [m]\ndata:\n  mine: {train: train.csv, validation: dev.csv}")
     study = load_study(tmp_path / "s.yaml")
-    loaded = load_own("mine", study.data["mine"])
+    loaded = load_user_data("mine", study.data["mine"])
     assert (study.tasks, loaded.task.caveat) == (
         ("mine",),
         "1 of the 2 validation rows of mine are also training rows.",
@@ -183,7 +186,7 @@ def test_a_study_file_finds_its_data_and_rows_in_both_splits_are_said(tmp_path):
     with pytest.raises(
         EvalcoreError, match=r"line 2: the label 'positiv' is in no training row\. Did you mean 'positive'"
     ):
-        load_own("mine", study.data["mine"])
+        load_user_data("mine", study.data["mine"])
 
 
 PROPERTY = settings(

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from evalcore.data.sampling import has_copies
-from evalcore.data.sources import load_own_data
-from evalcore.data.user.config import OwnData
+from evalcore.data.sources import load_and_store_user_data
+from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
 from evalcore.runners.scoring import select_rows
 from tests.support import make_spec
@@ -25,7 +25,7 @@ VARIANTS = [
 
 def sides(tmp_path, rows, **fields):
     rows.to_csv(tmp_path / "a.csv", index=False)
-    data = load_own_data("mine", OwnData(train=str(tmp_path / "a.csv"), **fields), tmp_path)
+    data = load_and_store_user_data("mine", DatasetConfig(train=str(tmp_path / "a.csv"), **fields), tmp_path)
     splits = select_rows(make_spec(data, holdout=0.25))
     numbers = [set(rows["text"].str.extract(r"(\d+)")[0]) for rows in splits.values()]
     assert (sum(map(len, splits.values())), has_copies(data)) == (len(rows), sum(map(len, numbers)) < len(rows))

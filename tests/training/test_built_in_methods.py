@@ -5,7 +5,7 @@ import torch
 from evalcore.geometry.isotropy import isoscore_star
 from evalcore.models.build import build_network
 from evalcore.models.collation import StaticShape
-from evalcore.training.devices import prepare
+from evalcore.training.devices import prepare_device
 from evalcore.training.hooks import Epoch
 from evalcore.training.methods import build_methods
 from tests.support import make_spec, read, run, small_dataset, term
@@ -47,7 +47,7 @@ def test_the_terms_are_taken_on_real_tokens_of_the_right_layers(tmp_path, layer,
     def points(states):
         return states[layer] if layer else torch.cat(states[1:])
 
-    istar.start_epoch(Epoch(0, network, inputs, prepare("cpu"), 1))
+    istar.start_epoch(Epoch(0, network, inputs, prepare_device("cpu"), 1))
     assert not istar.reference.requires_grad
     sequences = inputs.sequences(np.arange(8))
     states = stock_states(8)
@@ -66,7 +66,7 @@ def test_both_terms_fall_on_every_family_kind_and_precision(shrunken, tmp_path, 
         make_spec(small_dataset(tmp_path, task), shrunken(family), precision=precision, **settings), tmp_path / "run"
     )
     curve = read(tmp_path / "run", "curve")
-    assert result.provenance["precision"] == precision
+    assert result.provenance.precision == precision
     assert (curve[["istar", "cosreg"]][-4:].mean() < curve[["istar", "cosreg"]][:4].mean()).all()
 
 

@@ -6,8 +6,8 @@ import torch
 import transformers
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from evalcore.data.dataset import freeze
-from evalcore.data.sources import load
+from evalcore.data.dataset import store_dataset
+from evalcore.data.sources import load_built_in_task
 from evalcore.models import vocabulary
 from evalcore.models.cleaning import Cleaning
 from evalcore.models.zero_shot import has_uneven_labels
@@ -78,10 +78,10 @@ def test_story_cloze_needs_no_validation_split(shrunken, tmp_path):
 
 
 def test_colas_threshold_is_fitted_on_training_rows_alone(shrunken, data_dir, tmp_path):
-    whole, thresholds = load("cola", data_dir, tmp_path), []
+    whole, thresholds = load_built_in_task("cola", data_dir, tmp_path), []
     for flip in (0, 1):
         scored = whole.read("validation")[:20].assign(label=lambda rows, flip=flip: rows["label"] ^ flip)
-        data = freeze(whole.task, {"train": whole.read("train"), "validation": scored}, "test", tmp_path)
+        data = store_dataset(whole.task, {"train": whole.read("train"), "validation": scored}, "test", tmp_path)
         result = run(make_spec(data, shrunken("llama"), zero_shot=True, max_train_rows=50), tmp_path / "run")
         thresholds.append(read(tmp_path / "run")["logits"][0][0])
     assert thresholds[0] == thresholds[1] < -5
@@ -91,7 +91,7 @@ def test_colas_threshold_is_fitted_on_training_rows_alone(shrunken, data_dir, tm
 def test_zero_shot_labels_of_unequal_length_are_compared_by_what_the_text_adds(shrunken, tmp_path):
     data = small_dataset(tmp_path, validation=4)
     even = run(make_spec(data, shrunken("llama"), zero_shot=True), tmp_path / "even")
-    assert even.provenance["label_tokens"] == {"negative": 1, "positive": 1}
+    assert even.provenance.label_tokens == {"negative": 1, "positive": 1}
 
     folder = shutil.copytree(shrunken("llama"), tmp_path / "model")
     (tmp_path / "text.txt").write_text("very positive\n\n" * 300)

@@ -25,7 +25,7 @@ def break_packing_after(monkeypatch, fraction):
 def test_a_run_whose_path_fails_ends_on_stock_with_the_same_logits(tmp_path, monkeypatch, saves):
     data = small_dataset(tmp_path)
     spec = make_spec(data, home_made_model(data, tmp_path / "model", **NO_DROPOUT), epochs=3, weight_decay=0.1)
-    assert run(spec, tmp_path / "whole").provenance["path"] == "trimmed"
+    assert run(spec, tmp_path / "whole").provenance.path == "trimmed"
     monkeypatch.setattr(saving, "SAVE_SECONDS", 0 if saves else 1000)
     result = run(spec, tmp_path / "run", break_packing_after(monkeypatch, 0.5), state_file=tmp_path / "state.pt")
     assert (result.provenance.path, "nobody foresaw" in result.provenance.fallback) == ("stock", True)

@@ -8,7 +8,7 @@ import transformers
 from evalcore.config.training import Training
 from evalcore.models.build import build_network
 from evalcore.training.batches import epoch_steps
-from evalcore.training.devices import prepare
+from evalcore.training.devices import prepare_device
 from evalcore.training.optimizer import parameter_groups, rate_factor
 from tests.models.test_network import without_dropout
 from tests.support import make_spec, small_dataset, steps_of, workload
@@ -16,7 +16,7 @@ from tests.support import make_spec, small_dataset, steps_of, workload
 
 def trained(spec, halvings=0, layout="trimmed"):
     network = without_dropout(build_network(spec))
-    steps = steps_of(workload(spec, network, prepare("cpu", halvings=halvings)), layout)
+    steps = steps_of(workload(spec, network, prepare_device("cpu", halvings=halvings)), layout)
     return network, [float(step.losses[0]) for step in steps]
 
 

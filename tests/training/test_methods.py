@@ -21,7 +21,7 @@ from evalcore.models.build import build_network
 from evalcore.training import saving
 from evalcore.training.batches import epoch_steps
 from evalcore.training.checks.user_code import try_run
-from evalcore.training.rng import own_random_numbers
+from evalcore.training.rng import isolated_rng
 from tests.support import ROOT, make_spec, quick_network, read, run, small_dataset, steps_of, workload
 from tests.training.test_run import stock_logits
 
@@ -64,7 +64,7 @@ def test_rdrops_gradient_is_that_of_a_plain_loop_with_dropout(tmp_path):
     batch, labels = next(stock_batches(work, spec.data.read("train")))
     torch.manual_seed(1)
     one = model(**batch, labels=labels)
-    with own_random_numbers(torch.device("cpu"), 1, "RDrop", "loss", 1, 0):
+    with isolated_rng(torch.device("cpu"), 1, "RDrop", "loss", 1, 0):
         two = model(**batch, labels=labels)
     p, q = (torch.distributions.Categorical(logits=output.logits) for output in (one, two))
     divergence = (torch.distributions.kl_divergence(p, q) + torch.distributions.kl_divergence(q, p)).mean() / 2
@@ -309,7 +309,7 @@ def test_code_that_is_put_into_the_model_runs_on_padded_batches(shrunken, tmp_pa
             model.base_model.encoder.layer[0].register_forward_hook(lambda *_: None)
 
     spec = make_spec(small_dataset(tmp_path), shrunken("bert"), methods={"noise": Noise})
-    assert run(spec, tmp_path / "run").provenance["path"] == "stock"
+    assert run(spec, tmp_path / "run").provenance.path == "stock"
 
 
 @pytest.mark.parametrize(
@@ -340,7 +340,7 @@ def test_code_that_is_put_into_the_model_runs_on_padded_batches(shrunken, tmp_pa
             {},
             "Mine sizes has a type that a setting cannot have",
         ),
-        ("size: int = 'a'\n    def term(self, step): return 0", {}, "Mine.size: should be a valid integer"),
+        ("size: int = 'a'\n    def term(self, step): return 0", {}, "Mine.size: should be a whole number"),
         ("def term(self, step) return 0", {}, "mine.py, line 3: SyntaxError"),
         ("raise SystemExit(2)", {}, "mine.py, line 3: SystemExit"),
         ("def term(self, step): return 0", {"lora": {"targets": ["query", "vlaue"]}}, "Did you mean 'value'"),

@@ -10,8 +10,8 @@ import torch
 import transformers
 
 from evalcore.config.training import Training
-from evalcore.data.sources import load_own_data
-from evalcore.data.user.config import OwnData
+from evalcore.data.sources import load_and_store_user_data
+from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
@@ -26,12 +26,14 @@ ROOMS = np.arange(40) % 7
 def own(tmp_path, labels, texts=None):
     texts = texts or [f"a house with {rooms} rooms, number {index}" for index, rooms in enumerate(ROOMS)]
     pd.DataFrame({"text": texts, "label": labels}).to_csv(tmp_path / "a.csv", index=False)
-    return load_own_data("mine", OwnData(train=str(tmp_path / "a.csv")), tmp_path / "data")
+    return load_and_store_user_data("mine", DatasetConfig(train=str(tmp_path / "a.csv")), tmp_path / "data")
 
 
 def predicted(folder, data, tmp_path):
     data.read("validation")[["text"]].to_csv(tmp_path / "new.csv", index=False)
-    return predict_file(local_checkpoint(folder), OwnData(train=str(tmp_path / "new.csv")))[0]["prediction"].tolist()
+    return predict_file(local_checkpoint(folder), DatasetConfig(train=str(tmp_path / "new.csv")))[0][
+        "prediction"
+    ].tolist()
 
 
 def stock_inputs(folder, data):

@@ -16,7 +16,7 @@ from evalcore.pretraining.training.run import perplexity, pretrain
 from evalcore.pretraining.training.setup import prepare_corpus
 from evalcore.pretraining.training.tokens import TokenFile, permuted
 from evalcore.training import saving
-from evalcore.training.devices import prepare
+from evalcore.training.devices import prepare_device
 from tests.support import GPT2, TINY, make_spec, read, small_dataset, small_pretraining
 
 
@@ -67,7 +67,7 @@ def test_perplexity_on_gpt2_agrees_with_stock(tmp_path):
     windows = torch.from_numpy(text.read(np.arange(text.windows)))
     with torch.no_grad():
         expected = math.exp(model(windows, labels=windows).loss)
-    assert perplexity(model, Vocabulary(model, 50257), text, prepare("cpu")) == pytest.approx(expected, rel=1e-4)
+    assert perplexity(model, Vocabulary(model, 50257), text, prepare_device("cpu")) == pytest.approx(expected, rel=1e-4)
     assert expected < 200
 
 
@@ -121,7 +121,7 @@ def test_cleaning_is_applied_again_at_fine_tuning_and_when_continuing(tmp_path):
     assert more.perplexity[20] < more.perplexity[0] == pytest.approx(first.perplexity[20])
     spec = make_spec(small_dataset(tmp_path), tmp_path / "more" / "step-20", max_length=32)
     network = build_network(spec)
-    assert network.cleaning == Cleaning(clean=True, split_words=True)
+    assert network.text.cleaning == Cleaning(clean=True, split_words=True)
     ids = network.encode(spec.data.read("train")[:1].assign(text="I  don’t like cafÃ©s."), spec.training).item(0)[0].ids
     assert network.tokenizer.decode(ids[1:-1]) == "I do n't like cafés ."
 

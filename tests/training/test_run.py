@@ -8,8 +8,8 @@ import torch
 import transformers
 from IsoScore.IsoScore import IsoScore
 
-from evalcore.data.dataset import freeze
-from evalcore.data.sources import load
+from evalcore.data.dataset import store_dataset
+from evalcore.data.sources import load_built_in_task
 from evalcore.errors import EvalcoreError
 from evalcore.geometry.measures import SCALARS
 from evalcore.runners.scoring import select_rows
@@ -46,7 +46,10 @@ def test_a_real_model_trains_and_stock_transformers_loads_its_weights(tmp_path, 
 
 
 def test_an_untrained_checkpoint_predicts_sst2_as_stock_transformers_does(data_dir, tmp_path):
-    model, data = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", load("sst2", data_dir, tmp_path)
+    model, data = (
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+        load_built_in_task("sst2", data_dir, tmp_path),
+    )
     result = run(make_spec(data, model, epochs=0), tmp_path / "run")
     rows = data.read("validation")[::8].sort_values("text", key=lambda texts: texts.str.len())
     assert (
@@ -57,9 +60,9 @@ def test_an_untrained_checkpoint_predicts_sst2_as_stock_transformers_does(data_d
 
 
 def test_an_untrained_checkpoint_answers_squad_as_a_stock_reference_does(data_dir, tmp_path):
-    name, whole = "distilbert/distilbert-base-cased-distilled-squad", load("squad", data_dir, tmp_path)
+    name, whole = "distilbert/distilbert-base-cased-distilled-squad", load_built_in_task("squad", data_dir, tmp_path)
     rows = whole.read("validation")[::600].reset_index(drop=True)
-    data = freeze(whole.task, {"train": rows, "validation": rows}, "test", tmp_path)
+    data = store_dataset(whole.task, {"train": rows, "validation": rows}, "test", tmp_path)
     result = run(make_spec(data, name, epochs=0, max_length=128, stride=32), tmp_path / "run")
     model = transformers.AutoModelForQuestionAnswering.from_pretrained(name).eval()
     tokenizer, expected = transformers.AutoTokenizer.from_pretrained(name), []
@@ -149,10 +152,10 @@ def test_rows_that_the_last_snapshot_has_scored_and_the_others_have_stocks_logit
 def test_a_sample_of_the_tokens_has_the_same_geometry_on_the_stock_path(shrunken, tmp_path, monkeypatch, family, task):
     monkeypatch.setattr(snapshots, "TOKENS", 100)
     spec, found = make_spec(small_dataset(tmp_path, task), shrunken(family), max_length=48), {}
-    for wish in ("packed", "stock"):
-        monkeypatch.setenv("EVALCORE_PATH", wish)
-        path = run(spec, tmp_path / wish).provenance.path
-        found[path] = read(tmp_path / wish, "geometry").query("moment == 'before'")[list(SCALARS)]
+    for requested in ("packed", "stock"):
+        monkeypatch.setenv("EVALCORE_PATH", requested)
+        path = run(spec, tmp_path / requested).provenance.path
+        found[path] = read(tmp_path / requested, "geometry").query("moment == 'before'")[list(SCALARS)]
     assert found["stock"]["points"].max() == 100
     pd.testing.assert_frame_equal(found["trimmed"], found["stock"], rtol=1e-3)
 
@@ -236,8 +239,7 @@ def test_a_run_works_without_streamlit_and_datasets(tmp_path):
     program = """
 import sys; from pathlib import Path
 sys.modules.update(streamlit=None, datasets=None)
-from evalcore.runners.transformer import run
-from tests.support import make_spec, small_dataset
+from tests.support import make_spec, run, small_dataset
 folder = Path(sys.argv[1]); run(make_spec(small_dataset(folder)), folder / "run")"""
     subprocess.run([sys.executable, "-c", program, tmp_path], cwd=ROOT, check=True)
     assert len(read(tmp_path / "run")) == 16

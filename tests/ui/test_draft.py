@@ -1,7 +1,7 @@
 import pytest
 
 from evalcore.config.study_file import PRESET_TITLES, parse_study, preset
-from evalcore.errors import EvalcoreError
+from evalcore.errors import EvalcoreError, Message
 from evalcore.ui.labels import error_text
 from evalcore.ui.launch.draft import Draft, RecipeDraft, Settings
 
@@ -63,5 +63,7 @@ def test_an_error_has_the_forms_labels_and_leaves_the_users_text_alone():
         "Per task, rte, Epochs: should be at least 0, not '-1'.",
         "Recipe 2, I-STAR ζ: should be a number, not 'max_length'.",
     ]
-    message = "/data/max_length/a.csv: max_length is 9. Name it with `text2`."
-    assert error_text(EvalcoreError(message)) == "/data/max_length/a.csv: Max length is 9. Name it with Second text."
+    message = Message("{}: {max_length} is 9. Name it with `{text2}`.", "/data/max_length/less than or equal to 5.csv")
+    assert error_text(EvalcoreError(message)) == (
+        "/data/max_length/less than or equal to 5.csv: Max length is 9. Name it with Second text."
+    )

@@ -31,7 +31,7 @@ def test_a_choice_whose_callback_never_ran_is_kept_and_yields_to_a_later_one():
         choices.begin("page")
         if st.button("First"):
             choices.choose("baseline", "a")
-        st.text(choices.one("baseline", "Baseline", ["a", "b"]))
+        st.text(choices.select_one("baseline", "Baseline", ["a", "b"]))
 
     page = AppTest.from_function(script, default_timeout=120).run()
     page.session_state["choice.baseline"] = "b"

@@ -1,4 +1,4 @@
-"""The samples that lm-evaluation-harness writes with --log_samples, as predictions."""
+"""Read the samples that lm-evaluation-harness writes with --log_samples."""
 
 from typing import Any
 
@@ -17,8 +17,8 @@ def are_samples(table: RawTable) -> bool:
 
 
 def read_predictions(table: RawTable, kind: Kind, rows: pd.DataFrame) -> list[Any]:
-    """In the order of `doc_id`, which is that of the split. Several GPUs write the samples in another."""
-    numbers = values.scores(table, "doc_id")
+    """Return the predictions in the split's order, by `doc_id`. A run on several GPUs writes them in another order."""
+    numbers = values.read_numbers(table, "doc_id")
     if sorted(numbers) != list(range(len(rows))):
         raise EvalcoreError(
             f"{table.source} must have one sample for each of the split's {len(rows):,} rows, and has "
@@ -38,7 +38,7 @@ def read_predictions(table: RawTable, kind: Kind, rows: pd.DataFrame) -> list[An
 
 
 def _chosen_classes(table: RawTable, labels: np.ndarray, classes: int, has_options: bool) -> list[int]:
-    """The choice with the highest log-likelihood, as its `acc` takes it. The true labels show which class each is."""
+    """Pick the choice with the highest log-likelihood, as its `acc` does. The true labels map choices to classes."""
     responses = table.columns["filtered_resps"]
     chosen = np.array([np.argmax([float(choice[0]) for choice in row[:classes]]) for row in responses])
     targets = [] if has_options else [_target(table, index) for index in range(len(labels))]
@@ -60,7 +60,7 @@ def _chosen_classes(table: RawTable, labels: np.ndarray, classes: int, has_optio
 
 
 def _target(table: RawTable, index: int) -> int:
-    """The right choice, which is given by its place or by its text."""
+    """Return the index of the correct choice. The file gives either the index or the text."""
     target = str(table.columns["target"][index]).strip()
     if target.isdecimal():
         return int(target)

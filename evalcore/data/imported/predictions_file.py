@@ -1,4 +1,4 @@
-"""Predictions that another tool made."""
+"""Read predictions that another tool made."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from evalcore.data.readers.files import read_table
 from evalcore.data.readers.tables import RawTable
 from evalcore.data.task import Task
 from evalcore.data.user.columns import TEXTS, first_column, is_id
-from evalcore.data.user.config import OwnData
+from evalcore.data.user.config import DatasetConfig
 from evalcore.data.user.examples import as_sentences
 from evalcore.errors import EvalcoreError
 
@@ -24,12 +24,12 @@ _PLACES = ("index", "idx", "row")
 
 def read_file(path: Path, task: Task) -> RawTable:
     table = read_table(path, (*_PREDICTIONS, *_PLACES))
-    columns = OwnData(train=str(path), kind=task.kind, label=first_column(table, _PREDICTIONS))
+    columns = DatasetConfig(train=str(path), kind=task.kind, label=first_column(table, _PREDICTIONS))
     return as_sentences(table, columns) or table
 
 
 def split_by_length(path: Path, data: Dataset) -> str:
-    """For a file whose path names no split: the main one, unless only the test split has as many rows."""
+    """Choose the split of a file whose path names none: the main split, unless only the test split has as many rows."""
     main = data.task.main_split
     if data.rows.get("test") in (None, data.rows[main]):
         return main
@@ -37,13 +37,13 @@ def split_by_length(path: Path, data: Dataset) -> str:
 
 
 def read_predictions(path: Path, task: Task, rows: pd.DataFrame, others: pd.DataFrame | None = None) -> pd.DataFrame:
-    """A `prediction` for each of a split's rows. `others` has the columns of the split's file that no model sees."""
+    """Read a `prediction` for each row of a split. `others` has the split's columns that no model sees, such as ids."""
     kind, table = kind_of(task), read_file(path, task)
     if harness_samples.are_samples(table):
         predicted = harness_samples.read_predictions(table, kind, rows)
     else:
         table = table if first_column(table, _PREDICTIONS) else reader_of(task).predictions_column(table)
-        column = first_column(table, (*_PREDICTIONS, *kind.prediction_columns)) or table.need("prediction")
+        column = first_column(table, (*_PREDICTIONS, *kind.prediction_columns)) or table.require_column("prediction")
         table = table.rows(_order(table, column, rows, pd.DataFrame() if others is None else others))
         predicted = reader_of(task).read_predictions(table, column)
         if (differing := reader_of(task).differing_rows(table, rows, predicted)).any():
@@ -56,7 +56,7 @@ def read_predictions(path: Path, task: Task, rows: pd.DataFrame, others: pd.Data
 
 
 def _order(table: RawTable, predictions: str, rows: pd.DataFrame, others: pd.DataFrame) -> list[int]:
-    """The file's row for each of the split's: by an id that both have, by `index`, by the text, or else in order."""
+    """Match the file's rows to the split's: by a shared id, by `index`, by the text, or else in order."""
     shared = {name: column for name in others if (column := table.find(name)) and column != predictions}
     given = {name: list(map(values.short_text, table.columns[column])) for name, column in shared.items()}
     ids = [name for name in shared if is_id(name) and others[name].is_unique]
@@ -73,7 +73,7 @@ def _order(table: RawTable, predictions: str, rows: pd.DataFrame, others: pd.Dat
             f"{table.source} has {len(table.places):,} predictions, and that split has {len(rows):,} rows."
         )
     if place:
-        by_place = np.argsort(places := values.scores(table, place))
+        by_place = np.argsort(places := values.read_numbers(table, place))
         if not np.array_equal(np.array(places)[by_place], np.arange(len(rows))):
             raise EvalcoreError(f"{table.source}: '{place}' must have each number from 0 to {len(rows) - 1} once.")
         return by_place.tolist()
@@ -93,7 +93,7 @@ def _order(table: RawTable, predictions: str, rows: pd.DataFrame, others: pd.Dat
 
 
 def _matched(given: list[str], wanted: list[str], may_have_more: bool = False) -> list[int] | None:
-    """The place in `given` of each of `wanted`. Equal values are taken in their order."""
+    """Return the index in `given` of each value in `wanted`. Equal values are matched in order."""
     places: dict[str, list[int]] = {}
     for place, value in reversed(list(enumerate(given))):
         places.setdefault(value, []).append(place)

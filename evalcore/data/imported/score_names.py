@@ -1,4 +1,4 @@
-"""What the name of a score says of its task, split and metric, as in `MNLI dev acc.` or `eval_accuracy_mm`."""
+"""Parse the task, split and metric from the name of a score, such as `MNLI dev acc.` or `eval_accuracy_mm`."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evalcore import registry
 from evalcore.data.kind_scorer import scorer_named, scorer_of
-from evalcore.data.readers.tables import plain
+from evalcore.data.readers.tables import normalise_name
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, Message
 
@@ -15,7 +15,7 @@ _SPLITS = {
     "test": "test|predict",
     "validation": "dev|val|valid|validation|eval|m|matched",
 }
-# By metric, those with longer names first. A spelling stands for the first of its metrics that a task has.
+# Longer names come first. A spelling stands for the first of its metrics that the task has.
 _METRICS = {
     ("macro_f1",): "macro f1|f1 macro",
     ("micro_f1",): "micro f1|f1 micro",
@@ -36,9 +36,9 @@ class ScoreName(NamedTuple):
     names_task: bool
     split: str | None
     metrics: tuple[str, ...]
-    """Empty if it names none."""
+    """Empty if the name has no metric."""
     rest: str
-    """The words that are none of these."""
+    """The words that are left over."""
 
 
 def _words(name: str) -> str:
@@ -50,8 +50,8 @@ def _take(words: str, spellings: str) -> tuple[bool, str]:
     return count > 0, " ".join(rest.split())
 
 
-def parse(name: str, task: Task) -> ScoreName:
-    spellings = (" ?".join(map(re.escape, plain(spelling))) for spelling in (task.name, task.title))
+def parse_score_name(name: str, task: Task) -> ScoreName:
+    spellings = (" ?".join(map(re.escape, normalise_name(spelling))) for spelling in (task.name, task.title))
     names_task, words = _take(_words(name), "|".join(spellings))
     splits: list[str] = []
     for split, spelt in _SPLITS.items():
@@ -65,7 +65,7 @@ def parse(name: str, task: Task) -> ScoreName:
 
 
 def metric_of(name: ScoreName, task: Task, default: str) -> str | None:
-    """None if it names one that the task does not have."""
+    """Return the metric that a name stands for, or None if the task does not have it."""
     known = [*task.metrics, *scorer_of(task).metric_names]
     return next((metric for metric in name.metrics or [default] if metric in known), None)
 
@@ -78,9 +78,9 @@ def refuse_a_loss(column: str) -> None:
 
 
 def score_task(name: str, columns: Sequence[str]) -> Task:
-    """One of which only imported scores are known."""
+    """Build a task that has no rows, only imported scores."""
     task = Task(name=name, title=name, kind=next(iter(registry.KINDS)), metrics=("score",), fixed_metric=True)
-    for metric in parse(columns[0], task).metrics:
+    for metric in parse_score_name(columns[0], task).metrics:
         for kind in registry.KINDS:
             if metric in scorer_named(kind).metrics:
                 return task.model_copy(update={"kind": kind, "metrics": (metric,)})

@@ -1,4 +1,4 @@
-"""Scores that another tool has left: a table with a row for each run, or the output folders of Trainer."""
+"""Read scores that another tool wrote: a table with a row for each run, or Trainer's output folders."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,18 +13,18 @@ from evalcore.data.imported.trainer_scores import BEST_EPOCH, trainer_table
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.readers import values
 from evalcore.data.readers.files import read_table
-from evalcore.data.readers.tables import RawTable, is_blank, plain
+from evalcore.data.readers.tables import RawTable, is_blank, normalise_name
 from evalcore.data.task import Task
 from evalcore.data.user.columns import first_column
-from evalcore.errors import EvalcoreError, Message, suggest
-from evalcore.system.paths import allowed, expanded
+from evalcore.errors import EvalcoreError, Message, suggest_name
+from evalcore.system.paths import expand_home, require_allowed
 
 MAX_RUNS = 10_000
 _SEEDS = ("seed", "random seed")
 _LABELS = ("run", "name", "run name", "run id", "id", "trial")
 _RECIPES = ("recipe", "method", "system", "model", "model name", "model_name_or_path", "name_or_path")
 _STATES = {"finished", "crashed", "failed", "killed", "running", "pending", "preempted", "preempting", "scheduled"}
-"""Of a run in Weights & Biases or MLflow."""
+"""The states of a run in Weights & Biases or MLflow."""
 _TASKS = ("task", "task name", "dataset")
 _SUMMARIES = {"mean", "average", "avg", "median", "min", "minimum", "max", "maximum", "total", "sum", "count", "range"}
 _SUMMARIES |= {
@@ -44,15 +44,15 @@ _SUMMARIES |= {
 
 
 class NoScoresError(EvalcoreError):
-    """Nothing is where the scores should be."""
+    """The path has no scores."""
 
 
-class Wanted(NamedTuple):
+class WantedTask(NamedTuple):
     task: Task
     metric: str
-    """That of a column which names none."""
+    """The metric to assume for a column whose name has none."""
     columns: Sequence[str]
-    """Those that the study names for it."""
+    """The columns that the study names for this task."""
 
 
 @dataclass
@@ -60,61 +60,69 @@ class ScoredRun:
     task: str
     seed: int
     seed_is_known: bool
-    """Otherwise `seed` only counts the rows."""
+    """If false, `seed` is just the row's number."""
     file: str
     is_best_epoch: bool = False
     is_named: bool = False
-    """Whether a column of the file says that it is this recipe's."""
+    """Whether a column of the file names the recipe."""
     scores: dict[str, dict[str, float]] = field(default_factory=dict)
     """By split and metric, on the 0–100 scale."""
 
 
-def read_scores(pattern: str, recipe: str, wanted: Sequence[Wanted]) -> tuple[list[ScoredRun], list[str]]:
-    """A recipe's runs on these tasks, and notes on how they were read."""
+def read_scores(pattern: str, recipe: str, wanted: Sequence[WantedTask]) -> tuple[list[ScoredRun], list[str]]:
+    """Read a recipe's runs on these tasks. Also return notes on how they were read."""
     runs: list[ScoredRun] = []
     notes: list[str] = []
     known = [name for one in wanted for name in (one.task.name, one.task.title, *one.columns)]
     for group in [[one] for one in wanted] if "{task}" in pattern else [wanted]:
         if table := _table(pattern.replace("{task}", group[0].task.name), known):
             table = _finished_runs(table, notes)
-            found = _runs(_of_recipe(table, recipe, notes), group, notes)
+            found = _runs(_rows_of_recipe(table, recipe, notes), group, notes)
             runs += [replace(run, is_named=bool(_recipe_column(table))) for run in found]
     if not runs:
-        raise NoScoresError(f"'{recipe}' has no scores: {pattern} is no file, and fits no output folder of Trainer.")
+        raise NoScoresError(
+            f"'{recipe}' has no scores: {pattern} is not a file, and matches no output folder of Trainer."
+        )
     return runs, notes
 
 
-class Outline(NamedTuple):
+class ScoresOutline(NamedTuple):
     recipes: list[str]
-    """If it has several."""
+    """The recipes in the file, if it has more than one."""
     tasks: list[tuple[str, str]]
     """The name and title of each built-in task that it names."""
     columns: list[str]
-    """The others that hold numbers."""
+    """The other columns that hold numbers."""
 
 
-def outline(pattern: str) -> Outline:
+def outline_scores(pattern: str) -> ScoresOutline:
     tasks = [entry.task for entry in CATALOGUE.values()]
     if "{task}" in pattern:
-        return Outline([], [(t.name, t.title) for t in tasks if _table(pattern.replace("{task}", t.name))], [])
+        return ScoresOutline([], [(t.name, t.title) for t in tasks if _table(pattern.replace("{task}", t.name))], [])
     if not (table := _table(pattern)):
-        raise EvalcoreError(f"{pattern} is no file, and fits no output folder of Trainer.")
+        raise EvalcoreError(f"{pattern} is not a file, and matches no output folder of Trainer.")
     recipe_column, task_column = _recipe_column(table), first_column(table, _TASKS)
     recipes = [name for name in dict.fromkeys(_texts(table, recipe_column)) if name] if recipe_column else []
-    in_rows, taken = set(map(plain, _texts(table, task_column))) if task_column else set(), {*_SEEDS, *_LABELS}
+    in_rows, taken = set(map(normalise_name, _texts(table, task_column))) if task_column else set(), {*_SEEDS, *_LABELS}
     named = []
     for task in tasks:
-        parsed = {column: score_names.parse(column, task) for column in table.columns}
+        parsed = {column: score_names.parse_score_name(column, task) for column in table.columns}
         taken |= (columns := {column for column, name in parsed.items() if name.names_task and not name.rest})
-        named += [(task.name, task.title)] if columns or in_rows & {plain(task.name), plain(task.title)} else []
+        named += (
+            [(task.name, task.title)]
+            if columns or in_rows & {normalise_name(task.name), normalise_name(task.title)}
+            else []
+        )
     others = [name for name in table.columns if name != BEST_EPOCH and not {name, name.lower()} & taken]
-    numbers = [name for name in others if any(values.number(text.rstrip("%")) for text in _texts(table, name)[:100])]
-    return Outline(recipes if recipes[1:] else [], named, numbers)
+    numbers = [
+        name for name in others if any(values.parse_number(text.rstrip("%")) for text in _texts(table, name)[:100])
+    ]
+    return ScoresOutline(recipes if recipes[1:] else [], named, numbers)
 
 
 def _table(pattern: str, known: Sequence[str] = ()) -> RawTable | None:
-    path = expanded(pattern)
-    if re.search(r"\*|\{seed\}", pattern) or not allowed(path).is_file():
+    path = expand_home(pattern)
+    if re.search(r"\*|\{seed\}", pattern) or not require_allowed(path).is_file():
         return trainer_table(path)
     table = read_table(path, [*_SEEDS, *_LABELS, *_RECIPES, *_TASKS, "accuracy", "f1", "score", "value", *known])
     if are_samples(table):
@@ -125,17 +133,17 @@ def _table(pattern: str, known: Sequence[str] = ()) -> RawTable | None:
 
 
 def _recipe_column(table: RawTable) -> str | None:
-    """The first that tells runs apart. A tracker puts a prefix before a setting, as in `params.model`."""
+    """Find the first column that tells recipes apart. A tracker prefixes settings, as in `params.model`."""
     for name in _RECIPES:
         for column in table.columns:
-            is_it = plain(name) in (plain(column), plain(re.split("[./]", column)[-1]))
+            is_it = normalise_name(name) in (normalise_name(column), normalise_name(re.split("[./]", column)[-1]))
             if is_it and len(set(_texts(table, column))) > 1:
                 return column
     return None
 
 
 def _finished_runs(table: RawTable, notes: list[str]) -> RawTable:
-    """A run that crashed or is under way has the score of some earlier step."""
+    """Drop the runs that crashed or are still running. Their scores are from some earlier step."""
     for column in filter(None, map(table.find, ("state", "status"))):
         states = [text.casefold() for text in _texts(table, column)]
         if unfinished := Counter(state for state in states if state in _STATES - {"finished"}):
@@ -152,15 +160,15 @@ def _texts(table: RawTable, column: str) -> list[str]:
 
 
 def _is_summary(label: str, may_be_a_recipe: bool) -> bool:
-    """`BERT mean` and `Mean of 5` are, and `mean-pooling-3` is a run."""
+    """Return whether a row summarises others. `BERT mean` and `Mean of 5` do, but `mean-pooling-3` is a run."""
     words = re.findall(r"[^\W_]+", re.sub(r"\(.*|\b(?:of|over|across)\b.*", "", label.casefold()))
     if may_be_a_recipe:
         return bool(words) and set(words) <= {*_SUMMARIES, "standard", "dev"}
     return bool(_SUMMARIES.intersection(words)) and not any(map(str.isdecimal, "".join(words)))
 
 
-def _of_recipe(table: RawTable, recipe: str, notes: list[str]) -> RawTable:
-    """Without the rows that sum others up, and without those of other recipes."""
+def _rows_of_recipe(table: RawTable, recipe: str, notes: list[str]) -> RawTable:
+    """Keep the rows of one recipe, without summary rows."""
     if len(table.places) > 100 * MAX_RUNS:
         raise EvalcoreError(f"{table.source} has {len(table.places):,} rows, and the limit is {100 * MAX_RUNS:,}.")
     named = [_texts(table, column) for column in (first_column(table, _SEEDS), first_column(table, _LABELS)) if column]
@@ -183,7 +191,7 @@ def _of_recipe(table: RawTable, recipe: str, notes: list[str]) -> RawTable:
         if recipe not in names:
             raise EvalcoreError(
                 f"{table.source} has the runs of several recipes, and '{recipe}' is not in its column '{column}'. "
-                f"{suggest(recipe, list(dict.fromkeys(names))[:30])}"
+                f"{suggest_name(recipe, list(dict.fromkeys(names))[:30])}"
             )
         lookalikes = {
             name for name in set(names) - {recipe} if values.class_name(name) in (values.class_name(recipe), "")
@@ -198,23 +206,25 @@ def _of_recipe(table: RawTable, recipe: str, notes: list[str]) -> RawTable:
     return table
 
 
-def _runs(table: RawTable, wanted: Sequence[Wanted], notes: list[str]) -> list[ScoredRun]:
+def _runs(table: RawTable, wanted: Sequence[WantedTask], notes: list[str]) -> list[ScoredRun]:
     task_column, found = first_column(table, _TASKS), []
     used = {task_column, BEST_EPOCH, *(first_column(table, names) for names in (_SEEDS, _LABELS, _RECIPES))}
     for one in wanted:
         rows = table
         if task_column:
-            spellings = {plain(one.task.name), plain(one.task.title)}
-            if not (kept := [i for i, name in enumerate(_texts(table, task_column)) if plain(name) in spellings]):
+            spellings = {normalise_name(one.task.name), normalise_name(one.task.title)}
+            if not (
+                kept := [i for i, name in enumerate(_texts(table, task_column)) if normalise_name(name) in spellings]
+            ):
                 continue
             rows = table.rows(kept)
-        rows = _wide(rows)
+        rows = _pivot_metrics(rows)
         columns = _columns(rows, one, is_only_task=bool(task_column) or len(wanted) == 1)
         used |= set(columns.values())
         found += _task_runs(rows, one.task, columns, notes)
     if task_column:
-        spelt = {plain(name) for one in wanted for name in (one.task.name, one.task.title)}
-        if others := sorted({name for name in _texts(table, task_column) if plain(name) not in spelt}):
+        spelt = {normalise_name(name) for one in wanted for name in (one.task.name, one.task.title)}
+        if others := sorted({name for name in _texts(table, task_column) if normalise_name(name) not in spelt}):
             notes.append(f"{table.source}: its rows of {', '.join(others[:20])} are for no task of this study.")
     if not found:
         raise EvalcoreError(
@@ -231,13 +241,15 @@ def _runs(table: RawTable, wanted: Sequence[Wanted], notes: list[str]) -> list[S
     return found
 
 
-def _wide(table: RawTable) -> RawTable:
-    """A table with a row for each run and `metric`, as one with a column for each."""
+def _pivot_metrics(table: RawTable) -> RawTable:
+    """Pivot a table with a row for each run and metric into one with a column for each metric."""
     metric, value = table.find("metric"), first_column(table, ("value", "score"))
     if not (metric and value):
         return table
     if not (run := first_column(table, (*_SEEDS, *_LABELS))):
-        raise EvalcoreError(f"{table.source} has a row for each metric, and no column `seed` to say whose it is.")
+        raise EvalcoreError(
+            f"{table.source} has a row for each metric, but no `seed` column to say which run a row belongs to."
+        )
     splits = _texts(table, split) if (split := table.find("split")) else [""] * len(table.places)
     cells: dict[str, dict[str, object]] = defaultdict(dict)
     places: dict[str, str] = {}
@@ -250,17 +262,19 @@ def _wide(table: RawTable) -> RawTable:
     return replace(table, columns={run: list(places)} | columns, places=list(places.values()))
 
 
-def _columns(table: RawTable, wanted: Wanted, is_only_task: bool) -> dict[tuple[str, str], str]:
-    """By split and metric."""
+def _columns(table: RawTable, wanted: WantedTask, is_only_task: bool) -> dict[tuple[str, str], str]:
+    """Find the column for each split and metric of a task."""
     task = wanted.task
     found: dict[tuple[str, str], str] = {}
-    for column in list(map(table.need, wanted.columns)) or table.columns:
-        name = score_names.parse(column, task)
+    for column in list(map(table.require_column, wanted.columns)) or table.columns:
+        name = score_names.parse_score_name(column, task)
         metric = score_names.metric_of(name, task, wanted.metric)
         if wanted.columns:
             score_names.refuse_a_loss(column)
             if not metric:
-                raise EvalcoreError(f"{table.source}: '{column}' is {name.metrics[0]}, which {task.title} has not.")
+                raise EvalcoreError(
+                    f"{table.source}: '{column}' is {name.metrics[0]}, which is not a metric of {task.title}."
+                )
         elif name.rest or not (name.names_task or is_only_task) or not metric:
             continue
         key = (name.split or task.main_split, metric)
@@ -306,7 +320,9 @@ def _seeds(table: RawTable, column: str) -> Iterator[int]:
     seen = set()
     for index, text in enumerate(_texts(table, column)):
         if not (found := re.fullmatch(r"\D*?(\d{1,18})(?:[.,]0*)?", text)):
-            raise EvalcoreError(f"{table.where(index)}: '{text[:40]}' is not a seed. Remove the row if it is no run.")
+            raise EvalcoreError(
+                f"{table.where(index)}: '{text[:40]}' is not a seed. Remove the row if it is not a run."
+            )
         if (seed := int(found[1])) in seen:
             raise EvalcoreError(
                 f"{table.where(index)}: seed {seed} is there a second time. A row is one run: keep one epoch, and tell "
@@ -317,9 +333,9 @@ def _seeds(table: RawTable, column: str) -> Iterator[int]:
 
 
 def _scores(table: RawTable, column: str, task: Task, metric: str) -> tuple[list[float], int]:
-    """On the 0–100 scale, and the top of the scale that they were on."""
+    """Return the scores on the 0–100 scale, and the top of the scale that the file used."""
     texts = _texts(table, column)
-    scores = values.scores(replace(table, columns={column: [text.rstrip("% \xa0") for text in texts]}), column)
+    scores = values.read_numbers(replace(table, columns={column: [text.rstrip("% \xa0") for text in texts]}), column)
     in_percent = [
         text.endswith("%") or "%" in column or abs(score) > 1 for text, score in zip(texts, scores, strict=True)
     ]

@@ -1,4 +1,4 @@
-"""The exports of doccano, Prodigy and spaCy, as tables with a text and its label on each row."""
+"""Read the exports of doccano, Prodigy and spaCy into tables with a text and its label on each row."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -13,8 +13,8 @@ _PRODIGY_ANSWERS = {"accept": "", "reject": "rejected", "ignore": "ignored"}
 _PRODIGY_FIELDS = ("answer", "options", "accept", "config", "tokens", "spans", "label", "score", "priority", "meta")
 
 
-def with_classes(table: RawTable, column: str) -> RawTable:
-    """For a tool that always writes a list of labels: where no row has two, each has one class or is unlabelled."""
+def lists_to_classes(table: RawTable, column: str) -> RawTable:
+    """Turn lists of labels into single classes, if no row has two. A row with an empty list is unlabelled."""
     rows = table.columns[column]
     if any(len(row or ()) > 1 for row in rows):
         return replace(table, label=column)
@@ -23,8 +23,8 @@ def with_classes(table: RawTable, column: str) -> RawTable:
     return replace(table, columns=columns, label=column, unusable=unlabelled | table.unusable)
 
 
-def agreed(table: RawTable, keys: list[Any], labelling: list[str]) -> RawTable:
-    """One row for each key. It is disputed if the usable rows with that key differ in these columns."""
+def merge_annotations(table: RawTable, keys: list[Any], labelling: list[str]) -> RawTable:
+    """Keep one row for each key. Mark it as disputed if its annotations differ in the `labelling` columns."""
     by_key = defaultdict(list)
     for index, key in enumerate(keys):
         by_key[key].append(index)
@@ -43,17 +43,17 @@ def _in_any_order(cell: Any) -> str:
 
 
 def from_doccano(table: RawTable) -> RawTable | None:
-    """Its JSON has a list of classes. Its CSV, which joins them with #, and its entities need no help."""
+    """Read doccano's JSON, which has a list of classes. Its CSV and its entities need no special reader."""
     is_doccano = "Comments" in table.columns or set(table.columns) in ({"id", "text", "label"}, {"id", "data", "label"})
     rows = table.columns.get("label", [None])
     if is_doccano and all(isinstance(row, list) and all(isinstance(item, str) for item in row) for row in rows):
-        return with_classes(table, "label")
+        return lists_to_classes(table, "label")
     return None
 
 
 def from_spacy(table: RawTable) -> RawTable | None:
-    """`cats` has a 1 for each label that applies, and a 0 for each that does not."""
-    rows = list(map(values.nested, table.columns.get("cats", [None])))
+    """Read spaCy's `cats`, which has 1 for each label that applies and 0 for the others."""
+    rows = list(map(values.parse_nested, table.columns.get("cats", [None])))
     if not all(isinstance(row, dict) for row in rows):
         return None
     names = tuple(dict.fromkeys(name for row in rows for name in row))
@@ -71,7 +71,7 @@ def from_spacy(table: RawTable) -> RawTable | None:
 
 
 def from_prodigy(table: RawTable) -> RawTable | None:
-    """Each row is a question, whose `answer` says whether the annotator accepted it."""
+    """Read Prodigy's export. Each row is a question, and `answer` says whether the annotator accepted it."""
     answers, given = list(map(str, table.columns.get("answer", [None]))), table.columns
     is_prodigy = given.keys() & {"_input_hash", "_task_hash", "label", "spans", "accept", "cats"}
     if not (is_prodigy and "text" in given and set(answers) <= _PRODIGY_ANSWERS.keys()):
@@ -87,10 +87,10 @@ def from_prodigy(table: RawTable) -> RawTable | None:
     labels: list[Any]
     if "accept" in given:
         labels = [row or [] for row in given["accept"]]
-    elif len(asked) == 1:  # a question of yes or no
+    elif len(asked) == 1:  # a yes-or-no question
         labels = [[f"not {min(asked)}" if answer == "reject" else min(asked)] for answer in answers]
         unusable = {place: reason for place, reason in unusable.items() if reason != "rejected"}
-    elif asked:  # a rejected label does not say which is right, and a text may have several accepted ones
+    elif asked:  # A rejected label does not say which is right, and a text may have several accepted labels.
         accepted: dict[str, set[str]] = defaultdict(set)
         for text, label, answer in zip(given["text"], given["label"], answers, strict=True):
             accepted[str(text)] |= {str(label)} if answer == "accept" else set()
@@ -101,11 +101,11 @@ def from_prodigy(table: RawTable) -> RawTable | None:
         return from_spacy(replace(table, unusable=unusable)) or replace(table, unusable=unusable)
     columns = {name: column for name, column in given.items() if name not in _PRODIGY_FIELDS and name[:1] != "_"}
     table = replace(table, columns=columns | {"label": labels}, label="label", unusable=unusable)
-    table = agreed(table, list(map(str, given["text"])), ["label"])
+    table = merge_annotations(table, list(map(str, given["text"])), ["label"])
     is_multiple = any(
         isinstance(row, dict) and row.get("choice_style") == "multiple" for row in given.get("config", ())
     )
-    return table if is_multiple or not (asked or "accept" in given) else with_classes(table, "label")
+    return table if is_multiple or not (asked or "accept" in given) else lists_to_classes(table, "label")
 
 
 def _span(span: Any) -> Any:

@@ -2,12 +2,12 @@
 
 import re
 
-from evalcore.data.readers.tables import RawTable, plain
-from evalcore.data.readers.tags import TAG_COLUMNS, WORD_COLUMNS, are_tags, entities, standard_tags
+from evalcore.data.readers.tables import RawTable, normalise_name
+from evalcore.data.readers.tags import TAG_COLUMNS, WORD_COLUMNS, are_tags, entities_of, standard_tags
 from evalcore.errors import EvalcoreError
 
 LAST_TAGS = "last tags"
-"""The second of two columns of tags that could each be the labels. conlleval has the predictions there."""
+"""The name of the second of two columns that could each be the labels. conlleval keeps predictions there."""
 _CHUNKS = {"NP", "VP", "PP"}
 Column = list[list[str]]
 
@@ -22,13 +22,13 @@ def is_conll(text: str) -> bool:
 
 
 def _has_sentence_column(lines: list[str]) -> bool:
-    """Without empty lines, a header tells a table with a word on each row from one long sentence."""
+    """Return whether this is a table with a word on each row: it has a header and no empty lines."""
     return all(map(str.strip, lines)) and _is_header(_fields(lines[0]))
 
 
 def _is_header(fields: list[str]) -> bool:
-    names = set(map(plain, fields))
-    return bool(names & set(map(plain, WORD_COLUMNS)) and names & set(map(plain, TAG_COLUMNS)))
+    names = set(map(normalise_name, fields))
+    return bool(names & set(map(normalise_name, WORD_COLUMNS)) and names & set(map(normalise_name, TAG_COLUMNS)))
 
 
 def _fields(line: str) -> list[str]:
@@ -37,7 +37,7 @@ def _fields(line: str) -> list[str]:
 
 
 def read_conll(text: str, source: str) -> RawTable:
-    """The columns are `tokens`, `tags`, and `column 2` and so on. Each holds a list for each sentence."""
+    """Read the columns `tokens`, `tags`, `column 2` and so on. Each holds one list for each sentence."""
     sentences: dict[int, list[list[str]]] = {}
     sentence: list[list[str]] = []
     width = markers = 0
@@ -62,7 +62,7 @@ def read_conll(text: str, source: str) -> RawTable:
 
 
 def _names(columns: list[Column]) -> list[str]:
-    """Where several columns could be the tags, none is named so, and the user is asked."""
+    """Name the columns. If several could be the tags, none is named `tags`, so that the user is asked."""
     names = [f"column {index + 1}" for index in range(len(columns))]
     if not columns:
         return names
@@ -79,16 +79,16 @@ def _names(columns: list[Column]) -> list[str]:
 
 
 def _is_numbering(column: Column) -> bool:
-    """Of the words, or of the sentences."""
+    """Return whether a column numbers the words or the sentences."""
     return all(re.fullmatch(r"\d+([.:-]\d+)?", word) for words in column for word in words)
 
 
 def _entities(column: Column) -> set[tuple[int, int, int, str]]:
-    return {(row, *entity) for row, tags in enumerate(standard_tags(column)) for entity in entities(tags)}
+    return {(row, *entity) for row, tags in enumerate(standard_tags(column)) for entity in entities_of(tags)}
 
 
 def _is_nested(inner: set[tuple[int, int, int, str]], outer: set[tuple[int, int, int, str]]) -> bool:
-    """A system's predictions also lie inside the true entities, but most of them are those very entities."""
+    """Return whether `inner` is a layer of nested entities. A system's predictions would mostly equal `outer`."""
     covered = {(row, word) for row, first, end, _ in outer for word in range(first, end)}
     inside = [entity for entity in inner - outer if entity[:2] in covered]
     return len(inside) >= 0.8 * len(inner)

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Collection
 from itertools import islice
 
-from evalcore.data.readers.tables import plain
+from evalcore.data.readers.tables import normalise_name
 from evalcore.errors import EvalcoreError
 
 Lines = dict[int, list[str]]
-"""Each row's fields, by the line on which it starts. Empty rows are absent."""
+"""Each row's fields, by the line on which the row starts. Empty rows are left out."""
 
 _DELIMITERS = ("\t", ";", ",", "|")
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
@@ -19,8 +19,8 @@ csv.field_size_limit(2**31 - 1)
 
 
 def split_delimited(text: str, source: str, known: Collection[str] = ()) -> Lines:
-    """`known` has column names, by which a file of one column is told from one with a title."""
-    if _has_one_column(text, set(map(plain, known))):
+    """Split text into rows. `known` column names help to tell a one-column file from a file with a title."""
+    if _has_one_column(text, set(map(normalise_name, known))):
         return _one_column(text)
     if declared := re.match(r'"?sep=(.)"?[;,\t]*\n', text, re.IGNORECASE):  # Excel's hint
         text, delimiter = "\n" + text[declared.end() :], declared[1]
@@ -28,7 +28,7 @@ def split_delimited(text: str, source: str, known: Collection[str] = ()) -> Line
         delimiter = max(_DELIMITERS, key=lambda candidate: _evenness(text[:200_000], candidate))
     # Most TSV files have no quoting. Read as quoted, a stray " would swallow the rows up to the next one.
     if delimiter == "\t" and _is_even(raw := split_at_tabs(text)):
-        return unquoted(raw)
+        return remove_quoting(raw)
     reader, rows, line = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=True), {}, 1
     try:
         for fields in reader:
@@ -37,7 +37,7 @@ def split_delimited(text: str, source: str, known: Collection[str] = ()) -> Line
             line = reader.line_num + 1
     except csv.Error as error:
         if delimiter == "\t":
-            return split_at_tabs(text)  # whose uneven row the caller names
+            return split_at_tabs(text)  # The caller reports the uneven row.
         raise EvalcoreError(
             f'{source}, line {line}: a quoted field is not closed properly ({error}). Write a " inside one as "".'
         ) from error
@@ -48,12 +48,12 @@ def split_delimited(text: str, source: str, known: Collection[str] = ()) -> Line
 
 def _has_one_column(text: str, known: set[str]) -> bool:
     first, *rest = text.lstrip("\n").split("\n", 12)[:12]
-    is_a_title = any(known.intersection(map(plain, re.split("[\t;,|]", line))) for line in rest[:3] if line)
-    return plain(first) in known and not re.search("[\t;,|]", first) and not is_a_title
+    is_a_title = any(known.intersection(map(normalise_name, re.split("[\t;,|]", line))) for line in rest[:3] if line)
+    return normalise_name(first) in known and not re.search("[\t;,|]", first) and not is_a_title
 
 
 def _one_column(text: str) -> Lines:
-    """No sign in a value is a delimiter. A value of `""` is an empty one, and an empty line is none."""
+    """Read a file with one column. `""` is an empty value, and an empty line is skipped."""
     reader = csv.reader(io.StringIO(text.replace("\r", " ")), delimiter="\0")
     return dict((reader.line_num, fields) for fields in reader if fields and not fields[0].isspace())  # noqa: C402
 
@@ -63,8 +63,8 @@ def split_at_tabs(text: str) -> Lines:
     return {number: line.split("\t") for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
 
 
-def unquoted(rows: Lines) -> Lines:
-    """Without the quotes, if a program that quotes wrote the file. Otherwise every `"` is text."""
+def remove_quoting(rows: Lines) -> Lines:
+    """Remove the quotes, if the file was written with quoting. Otherwise every `"` is part of the text."""
     fields = [field for row in rows.values() for field in row]
     having = [field for field in fields if '"' in field]
     needed = any('""' in field[1:-1] for field in having) or len(having) * 3 > len(fields)
@@ -79,12 +79,12 @@ def _holds_a_row(fields: list[str]) -> bool:
 
 def _is_even(rows: Lines) -> bool:
     widths = [len(fields) for fields in rows.values()]
-    start = next((index for index, width in enumerate(widths) if width > 1), 0)  # below any title
+    start = next((index for index, width in enumerate(widths) if width > 1), 0)  # skip any title
     return len(set(widths[start:])) == 1
 
 
 def _evenness(text: str, delimiter: str) -> float:
-    """The share of the first rows that have the commonest number of fields, if that is above 1."""
+    """Return the share of the first rows that have the most common number of fields, if that is above 1."""
     quoted = [
         len(fields)
         for fields in islice(csv.reader(io.StringIO(text.replace("\r", " ")), delimiter=delimiter), 300)

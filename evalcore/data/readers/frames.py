@@ -1,4 +1,4 @@
-"""Data frames and `datasets` objects as a study's data. Each becomes a Parquet file, named after its content."""
+"""Use data frames and `datasets` objects as data. Each is written to a Parquet file named after its content."""
 
 import hashlib
 import io
@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from evalcore.errors import one_line
-from evalcore.system.disk import replacing
+from evalcore.system.disk import atomic_file
 
 SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev", "eval"), "test": ("test",)}
 
@@ -21,7 +21,7 @@ def is_table(value: Any) -> bool:
 
 
 def as_parquet(rows: Any) -> bytes:
-    """That of a `datasets` object has the names of its classes."""
+    """Serialise a table as Parquet. A `datasets` object keeps the names of its classes."""
     buffer = io.BytesIO()
     if hasattr(rows, "features"):
         table = rows.with_format("arrow")[:]
@@ -32,13 +32,13 @@ def as_parquet(rows: Any) -> bytes:
     return buffer.getvalue()
 
 
-def with_files(fields: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """The fields of own data, with a file in the place of each table. Raises ValueError."""
+def write_frames_to_files(fields: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Return a data set's fields with each table replaced by the path of its file."""
     found = {name: value for name, value in fields.items() if not is_table(value)}
     for name in [name for name in fields if name not in found]:
         split = next((split for split, names in SPLIT_NAMES.items() if name in names), None)
         if not split or split in found:
-            raise ValueError(f"'{name}' is no split. Keep train, validation and test.")
+            raise ValueError(f"'{name}' is not a split. Use train, validation and test.")
         try:
             content = as_parquet(fields[name])
         except (pa.ArrowException, ValueError) as error:
@@ -46,7 +46,7 @@ def with_files(fields: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         path = folder / hashlib.sha256(content).hexdigest()[:16] / f"{split}.parquet"
         if not path.exists():
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            with replacing(path) as file:
+            with atomic_file(path) as file:
                 file.write(content)
         found[split] = str(path)
     return found

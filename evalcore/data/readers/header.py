@@ -1,25 +1,27 @@
-"""From a grid of values to named columns."""
+"""Turn a grid of values into named columns, skipping any title above the header."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from evalcore.data.readers.tables import RawTable, is_blank, plain
+from evalcore.data.readers.tables import RawTable, is_blank, normalise_name
 from evalcore.errors import EvalcoreError, Message
 
 TITLE_ROWS = 12
 
 
-def from_rows(source: str, rows: Mapping[int, list[Any]], unit: str, known: Collection[str], header: bool) -> RawTable:
+def table_from_rows(
+    source: str, rows: Mapping[int, list[Any]], unit: str, known: Collection[str], header: bool
+) -> RawTable:
     if not rows:
         raise EvalcoreError(f"{source} has no rows.")
     numbers, notes = list(rows), []
     if header:
-        above = _header_place([rows[number] for number in numbers], set(map(plain, known)))
+        above = _header_index([rows[number] for number in numbers], set(map(normalise_name, known)))
         written = ["" if is_blank(value) else str(value).strip() for value in rows[numbers[above]]]
         if above:
-            notes.append(f"The header is {unit} {numbers[above]}. What stands above it is taken for a title.")
+            notes.append(f"The header is {unit} {numbers[above]}. The text above it is treated as a title.")
         numbers = numbers[above + 1 :]
     else:
         written = [str(index + 1) for index in range(len(rows[numbers[0]]))]
@@ -45,18 +47,18 @@ def from_rows(source: str, rows: Mapping[int, list[Any]], unit: str, known: Coll
         if count > 1:
             raise EvalcoreError(f"{source} has {count} columns named '{name}'. Rename all but one.")
     columns = {name: [rows[number][index] for number in numbers] for index, name in enumerate(names)}
-    if header and not set(map(plain, known)) & set(map(plain, names)):
+    if header and not set(map(normalise_name, known)) & set(map(normalise_name, names)):
         _refuse_data_as_header(source, columns)
     return RawTable(source, columns, [f"{unit} {number}" for number in numbers], notes)
 
 
-def _header_place(rows: list[list[Any]], known: set[str]) -> int:
-    filled = [[plain(str(value)) for value in row if not is_blank(value)] for row in rows[:200]]
+def _header_index(rows: list[list[Any]], known: set[str]) -> int:
+    filled = [[normalise_name(str(value)) for value in row if not is_blank(value)] for row in rows[:200]]
     usual = Counter(map(len, filled)).most_common(1)[0][0]
     full = [index for index, names in enumerate(filled[:TITLE_ROWS]) if len(names) >= max(usual - 1, min(usual, 2))]
     if not full:
         return 0
-    # A title that fills a row is passed over only for a row that is unmistakably a header, or data would be lost.
+    # Skip a full row as a title only if a later row is clearly the header. Otherwise data would be lost.
     named = [index for index in full if len(known.intersection(filled[index])) >= 2]
     return full[0] if known.intersection(filled[full[0]]) or not named else named[0]
 

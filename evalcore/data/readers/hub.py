@@ -1,20 +1,22 @@
-"""Any hub data set as Parquet files. Runs as its own process, because `datasets` imports torch."""
+"""Download any hub data set as Parquet files. Call this in a subprocess, because `datasets` imports torch."""
 
 import re
 from pathlib import Path
 
 from evalcore.data.readers.frames import SPLIT_NAMES, as_parquet
-from evalcore.errors import EvalcoreError, Message, suggest
+from evalcore.errors import EvalcoreError, Message, suggest_name
 
 
 def choose_splits(names: list[str], validation: str | None, test: str | None) -> dict[str, str]:
-    """Which of the hub's splits is which of ours. Where that is open, the user says."""
+    """Map the hub's splits to train, validation and test. If that is ambiguous, ask the user."""
     if "train" not in names:
         raise EvalcoreError(f"It has no split named train, among {', '.join(names)}.")
     used = {"train": "train"}
     for split, given in {"validation": validation, "test": test}.items():
         if given and given not in (*names, "none"):
-            raise EvalcoreError(f"`{split}` names one of its splits, and it has no '{given}'. {suggest(given, names)}")
+            raise EvalcoreError(
+                f"`{split}` names one of its splits, and it has no '{given}'. {suggest_name(given, names)}"
+            )
         free = [name for name in names if name not in (*used.values(), validation, test)]
         fitting = [name for name in free if name in SPLIT_NAMES[split]]
         fitting = fitting or [name for name in free if re.split("[_.-]", name)[0] in SPLIT_NAMES[split]]
@@ -33,7 +35,7 @@ def choose_splits(names: list[str], validation: str | None, test: str | None) ->
                 )
             )
     if len(set(used.values())) < len(used):
-        raise EvalcoreError("One split cannot serve twice.")
+        raise EvalcoreError("The same split cannot be used twice.")
     return used
 
 

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, in the shapes in which rows are saved."""
+"""Read JSON and JSON Lines, in each of the shapes in which rows are commonly saved."""
 
 import json
 import re
@@ -44,7 +44,7 @@ def read_json(text: str, source: str) -> RawTable:
 
 
 def _spacy_sentences(documents: dict[str, Any]) -> dict[str, Any]:
-    """The training files of spaCy 2 have documents of paragraphs of sentences of tokens."""
+    """Flatten a training file of spaCy 2, which nests documents, paragraphs, sentences and tokens."""
     try:
         return {
             f"{place}, sentence {number}": {
@@ -59,12 +59,12 @@ def _spacy_sentences(documents: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_annotated_text(record: Any) -> bool:
-    """spaCy's training examples are pairs, as in ["In Oslo", {"entities": [[3, 7, "LOC"]]}]."""
+    """Recognise spaCy's training pairs, such as ["In Oslo", {"entities": [[3, 7, "LOC"]]}]."""
     return isinstance(record, list) and list(map(type, record)) == [str, dict]
 
 
 def _records(document: Any, source: str) -> list[Any]:
-    """A list of objects, alone or under one key; SQuAD's articles; or pandas' column by column."""
+    """Find the rows in a document: a list of objects, SQuAD's articles, or pandas' mapping of columns."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) and not _is_annotated_text(document) else [document]
     lists = {

@@ -1,10 +1,10 @@
-"""Label Studio's exports: JSON, with a record for each task, and JSON-MIN and CSV, with one for each annotation."""
+"""Read Label Studio's exports. JSON has a record for each task. JSON-MIN and CSV have one for each annotation."""
 
 from dataclasses import replace
 from typing import Any
 
 from evalcore.data.readers import values
-from evalcore.data.readers.annotations import UNLABELLED, agreed, with_classes
+from evalcore.data.readers.annotations import UNLABELLED, lists_to_classes, merge_annotations
 from evalcore.data.readers.tables import RawTable, is_blank
 from evalcore.data.user.columns import LABELS, first_column
 from evalcore.errors import EvalcoreError, one_line
@@ -12,7 +12,7 @@ from evalcore.errors import EvalcoreError, one_line
 _BOOKKEEPING = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
 
 
-def read(table: RawTable) -> RawTable | None:
+def from_label_studio(table: RawTable) -> RawTable | None:
     try:
         annotations = table.columns.get("annotations") or table.columns.get("completions")  # its name before 1.0
         if annotations and isinstance(table.columns.get("data", [None])[0], dict):
@@ -20,12 +20,12 @@ def read(table: RawTable) -> RawTable | None:
         if {"annotation_id", "annotator", "id"} <= table.columns.keys():
             return _from_annotations(table)
     except (KeyError, TypeError, AttributeError) as error:
-        raise EvalcoreError(f"{table.source} is not as Label Studio writes it: {one_line(error)}.") from error
+        raise EvalcoreError(f"{table.source} is not in Label Studio's format: {one_line(error)}.") from error
     return None
 
 
 def _from_tasks(table: RawTable, by_task: list[Any]) -> RawTable:
-    """A model's `predictions` are no labels, and neither is an annotation that was skipped."""
+    """Read the JSON export. A model's `predictions` and skipped annotations are not used as labels."""
     records, places, keys, unusable, controls = [], [], [], {}, {}
     for index, place in enumerate(table.places):
         annotations = [one for one in by_task[index] or () if not one.get("was_cancelled")]
@@ -47,9 +47,9 @@ def _from_tasks(table: RawTable, by_task: list[Any]) -> RawTable:
     columns |= {name: [found.get(name, []) for _, found in records] for name in controls}
     table = replace(table, columns=columns, places=places, unusable=unusable)
     labelling = [name for name, control in controls.items() if control != "textarea"]
-    table = agreed(table, keys, labelling)
+    table = merge_annotations(table, keys, labelling)
     for name in (name for name in labelling if controls[name] != "labels"):
-        classes = with_classes(table, name)
+        classes = lists_to_classes(table, name)
         table = classes if len(labelling) == 1 else replace(table, columns=classes.columns)
     return table
 
@@ -69,11 +69,11 @@ def _values(result: dict[str, Any], where: str) -> list[Any]:
 
 
 def _from_annotations(table: RawTable) -> RawTable:
-    """One choice is a text, several are {"choices": [...]}, and entities are a list."""
+    """Read JSON-MIN or CSV. One choice is a string, several are {"choices": [...]}, and entities are a list."""
     columns = {name: column for name, column in table.columns.items() if name not in _BOOKKEEPING}
     labelling = []
     for name, column in columns.items():
-        cells = list(map(values.nested, column))
+        cells = list(map(values.parse_nested, column))
         if any(isinstance(cell, dict) and "choices" in cell for cell in cells):
             columns[name] = [c["choices"] if isinstance(c, dict) else [] if is_blank(c) else [c] for c in cells]
             labelling.append(name)
@@ -86,4 +86,4 @@ def _from_annotations(table: RawTable) -> RawTable:
     if not labelling and (choice := first_column(table, (*LABELS, "choice"))):
         labelling, cells = [choice], table.columns[choice]
         unusable |= {place: UNLABELLED for place, cell in zip(table.places, cells, strict=True) if is_blank(cell)}
-    return agreed(table, list(map(str, columns["id"])), labelling or list(columns))
+    return merge_annotations(table, list(map(str, columns["id"])), labelling or list(columns))

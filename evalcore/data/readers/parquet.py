@@ -1,4 +1,4 @@
-"""Parquet files. A small one can stand for gigabytes, so it is measured before it is expanded."""
+"""Read Parquet files. A small file can expand to gigabytes, so its size is checked first."""
 
 import json
 from pathlib import Path
@@ -23,7 +23,7 @@ def read_parquet(path: Path) -> RawTable:
 
 
 def _class_labels(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
-    """The names of each `ClassLabel`, or list of them, which `datasets` saves with the schema."""
+    """Read the names of each `ClassLabel`, which `datasets` saves with the schema."""
     about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     found = {}
     for column, feature in about.get("info", {}).get("features", {}).items():
@@ -55,7 +55,7 @@ def _check_expanded(path: Path) -> None:
 
 
 def _text_bytes(array: Any) -> int:
-    """Of an array whose texts are all in dictionaries."""
+    """Count the bytes that an array's dictionary-encoded texts will expand to."""
     if isinstance(array, pa.StructArray):
         return sum(map(_text_bytes, array.flatten()))
     if isinstance(array, pa.DictionaryArray):

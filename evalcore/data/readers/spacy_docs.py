@@ -1,4 +1,4 @@
-"""A spaCy DocBin as JSON Lines. Runs as its own process, because spaCy imports torch."""
+"""Convert a spaCy DocBin to JSON Lines. Call this in a subprocess, because spaCy imports torch."""
 
 import json
 from importlib.util import find_spec
@@ -8,7 +8,7 @@ from evalcore.errors import EvalcoreError, one_line
 
 def as_json_lines(path: str) -> str:
     if not find_spec("spacy"):
-        raise EvalcoreError(f"Reading {path} takes spaCy. Install it with `pip install spacy`.")
+        raise EvalcoreError(f"Reading {path} needs spaCy. Install it with `pip install spacy`.")
     from spacy.tokens import DocBin
     from spacy.vocab import Vocab
 

@@ -1,4 +1,4 @@
-"""A user's file as columns of values, each row knowing where it stands."""
+"""A user's file as columns of values, with each row's position for error messages."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalcore.data.readers.text import check_size
-from evalcore.errors import EvalcoreError, suggest
+from evalcore.errors import EvalcoreError, suggest_name
 
 MAX_CELLS = 50_000_000
 
@@ -16,22 +16,23 @@ class RawTable:
     source: str
     columns: dict[str, list[Any]]
     places: list[str]
-    """For each row, such as `line 7`."""
+    """Each row's position in the file, such as `line 7`."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    """Whoever reads its values adds what they had to put right."""
+    """The code that reads its values adds what it had to correct."""
     encoding: str | None = None
     label_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By column: its classes in the order that the file gives them."""
+    """For a column of classes: their order in the file."""
     label: str | None = None
-    """The column with the labels, where the format says which it is."""
+    """The label column, if the format says which it is."""
     unusable: dict[str, str] = field(default_factory=dict)
-    """By place: why a labelling tool's row has no label to use, such as `rejected`."""
+    """Why a labelling tool's row cannot be used, such as `rejected`, by the row's position."""
 
     def __post_init__(self) -> None:
         if not self.places or not self.columns:
             raise EvalcoreError(f"{self.source} has no rows.")
-        # A workbook keeps a repeated text once, and so does SQuAD's format a context.
+        # A workbook stores a repeated text once, as SQuAD's format does a context, so the table can be far larger than
+        # the file.
         sizes = (len(value) for column in self.columns.values() for value in column if isinstance(value, str))
         check_size(self.source, sum(sizes))
 
@@ -43,20 +44,20 @@ class RawTable:
         return replace(self, columns=columns, places=[self.places[index] for index in kept])
 
     def find(self, name: str) -> str | None:
-        """The column of this name, in any case and spacing."""
+        """Find a column by name, ignoring case and spacing."""
         return (
             name
             if name in self.columns
-            else next((column for column in self.columns if plain(column) == plain(name)), None)
+            else next((column for column in self.columns if normalise_name(column) == normalise_name(name)), None)
         )
 
-    def need(self, name: str) -> str:
+    def require_column(self, name: str) -> str:
         if (found := self.find(name)) is None:
-            raise EvalcoreError(f"{self.source} has no column '{name}'. {suggest(name, self.columns)}")
+            raise EvalcoreError(f"{self.source} has no column '{name}'. {suggest_name(name, self.columns)}")
         return found
 
 
-def plain(name: str) -> str:
+def normalise_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 

@@ -1,4 +1,4 @@
-"""The usual schemes of tags, and the entities that they mark."""
+"""Tagging schemes such as BIO and BILOU, and the entities that they mark."""
 
 import re
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ _SUFFIXED = re.compile(r"(\S+)[-_]([BIESLUM])")
 _TYPE = re.compile(r"[^\W\d][\w./-]*")
 
 Entity = tuple[int, int, str]
-"""Its first word, the word after its last, and its type."""
+"""The index of its first word, the index after its last word, and its type."""
 
 
-def entities(tags: Sequence[str]) -> list[Entity]:
-    """An I- tag that continues nothing starts an entity."""
+def entities_of(tags: Sequence[str]) -> list[Entity]:
+    """Return the entities that a sentence's tags mark. An I- tag that continues nothing starts an entity."""
     found: list[Entity] = []
     open_type = None
     for index, tag in enumerate(tags):
@@ -28,13 +28,13 @@ def entities(tags: Sequence[str]) -> list[Entity]:
 
 
 def standard_tags(rows: Sequence[Sequence[str]]) -> list[list[str]]:
-    """As O, or a letter, a hyphen and a type. What is in no scheme stays as it is, for the caller to refuse."""
+    """Respell tags as O or as X-TYPE. A tag that fits no scheme is left unchanged, for the caller to refuse."""
     spellings = _standard_spellings({tag for row in rows for tag in row}, bare=True)
     return [[spellings[tag] for tag in row] for row in rows]
 
 
 def are_tags(values: Sequence[str], share: float = 1, bare: bool = True) -> bool:
-    """Bare types, as in the IO scheme, count only where most values are O. Classes would look the same."""
+    """Return whether values are tags. Bare types (the IO scheme) look like classes, so most values must then be O."""
     outside = sum(value.strip() in ("O", "o") for value in values)
     spellings = _standard_spellings(set(values), bare and outside > len(values) / 2)
     return outside > 0 and sum(bool(TAG.fullmatch(spellings[value])) for value in values) >= share * len(values)

@@ -1,4 +1,4 @@
-"""Turning a user's file into text, however it was saved."""
+"""Turn a user's file into text, whatever its encoding."""
 
 import codecs
 import io
@@ -10,7 +10,7 @@ from pathlib import Path
 import chardet
 
 from evalcore.errors import EvalcoreError
-from evalcore.system.paths import allowed
+from evalcore.system.paths import require_allowed
 
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -21,14 +21,14 @@ _ENCODINGS = (
 """Unicode, the code pages in which Excel saves a CSV file, and those of older Unix systems."""
 _SAMPLE_BYTES = 200_000
 MAX_FILE_BYTES = 2 * 10**9
-"""Of a file that is read whole. A corpus is read as a stream, and has no limit."""
+"""The limit for a file that is read whole. A corpus is streamed, and has no limit."""
 
 
-def readable(path: Path) -> Path:
-    """A device or a pipe would be read for ever."""
+def require_readable(path: Path) -> Path:
+    """Return the path if it is an allowed, ordinary file or a folder. Reading a device or a pipe would never end."""
     if "\0" in str(path):
         raise EvalcoreError(f"{str(path)!r} is not a path.")
-    status = allowed(path).stat()
+    status = require_allowed(path).stat()
     if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
         raise EvalcoreError(f"{path} is not an ordinary file.")
     check_size(str(path), status.st_size)
@@ -42,17 +42,17 @@ def check_size(source: str, size: int) -> None:
 
 def read_bytes(path: Path) -> bytes:
     try:
-        return readable(path).read_bytes()
+        return require_readable(path).read_bytes()
     except OSError as error:
         raise EvalcoreError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def read_text(path: Path) -> str:
-    return decode(read_bytes(path), str(path))
+    return decode_file(read_bytes(path), str(path))
 
 
 def detect_encoding(lines: Iterable[bytes]) -> str:
-    """From the lines that are not ASCII, which are all that differ between encodings."""
+    """Detect the encoding from the lines that are not ASCII. Only those differ between encodings."""
     sample = bytearray()
     for line in lines:
         if not line.isascii() or b"\0" in line:
@@ -66,8 +66,8 @@ def detect_encoding(lines: Iterable[bytes]) -> str:
     return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
-def decoded(pieces: Iterable[bytes], source: str, encoding: str) -> Iterator[str]:
-    """Every file's bytes become text here. What is not valid in the encoding is refused by its line."""
+def decode_stream(pieces: Iterable[bytes], source: str, encoding: str) -> Iterator[str]:
+    """Decode a stream of bytes. Bytes that are not valid in the encoding are refused, with their line."""
     line = 1
     try:
         for text in codecs.iterdecode(pieces, encoding):
@@ -80,9 +80,9 @@ def decoded(pieces: Iterable[bytes], source: str, encoding: str) -> Iterator[str
         raise EvalcoreError(f"{source}, line {line}: this is not valid {encoding}. Save the file as UTF-8.") from error
 
 
-def decode(content: bytes, source: str, encoding: str | None = None) -> str:
-    """With every line ending in a line feed."""
-    text = "".join(decoded([content], source, encoding or detect_encoding(io.BytesIO(content))))
+def decode_file(content: bytes, source: str, encoding: str | None = None) -> str:
+    """Decode a whole file, and make every line end in a line feed."""
+    text = "".join(decode_stream([content], source, encoding or detect_encoding(io.BytesIO(content))))
     text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\r\n", "\n").replace("\r\n", "\n")
     return text if "\n" in text else text.replace("\r", "\n")
 

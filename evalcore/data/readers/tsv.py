@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evalcore.data.readers.delimited import split_at_tabs, unquoted
+from evalcore.data.readers.delimited import remove_quoting, split_at_tabs
 from evalcore.data.readers.text import read_text
 from evalcore.errors import EvalcoreError
 
@@ -10,8 +10,8 @@ from evalcore.errors import EvalcoreError
 def read_columns(
     path: Path, columns: tuple[str, ...], names: tuple[str, ...] = ()
 ) -> tuple[list[list[str]], list[int]]:
-    """These columns of every row, and the rows' lines. A row that cannot be read is an error, never skipped."""
-    rows = unquoted(split_at_tabs(read_text(path)))
+    """Return these columns, and each row's line number. A row that cannot be read is an error, never skipped."""
+    rows = remove_quoting(split_at_tabs(read_text(path)))
     header = list(names) or _take_header(rows, columns, path)
     if not rows:
         raise EvalcoreError(f"{path} has no rows.")

@@ -1,4 +1,4 @@
-"""A column's values as texts, scores, class names or options. A value that could mean two things is an error."""
+"""Parse a column's values as texts, scores, class names or options. An ambiguous value is an error."""
 
 import ast
 import math
@@ -19,7 +19,7 @@ UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3
 """A character of a script that puts no spaces between words: Thai, Lao, Burmese, Khmer, kana and Han."""
 
 
-def words(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     return UNSPACED.sub(r" \g<0> ", text).split()
 
 
@@ -33,7 +33,7 @@ def short_text(value: Any) -> str:
     return "" if is_blank(value) else as_text(value).strip()[:100].encode(errors="replace").decode()
 
 
-def filled(table: RawTable, column: str) -> list[Any]:
+def filled_values(table: RawTable, column: str) -> list[Any]:
     for index, value in enumerate(table.columns[column]):
         if is_blank(value):
             raise EvalcoreError(f"{table.where(index)}: '{column}' is empty. Fill it in, or remove the row.")
@@ -41,29 +41,29 @@ def filled(table: RawTable, column: str) -> list[Any]:
 
 
 def _single(table: RawTable, column: str) -> list[str]:
-    for index, value in enumerate(values := filled(table, column)):
+    for index, value in enumerate(values := filled_values(table, column)):
         if isinstance(value, list | dict):
             raise EvalcoreError(f"{table.where(index)}: '{column}' holds several values, where one is expected.")
-    # JSON can spell half of a surrogate pair, which no tokenizer takes.
+    # JSON can encode half of a surrogate pair, which no tokenizer accepts.
     return [as_text(value).encode(errors="replace").decode() for value in values]
 
 
-def texts(table: RawTable, column: str, strip: bool = True) -> list[str]:
+def read_strings(table: RawTable, column: str, strip: bool = True) -> list[str]:
     return [text.strip() if strip else text for text in _single(table, column)]
 
 
-def number(text: str) -> Decimal | None:
+def parse_number(text: str) -> Decimal | None:
     text = text.strip().replace("−", "-").removeprefix("'")
     return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
-def scores(table: RawTable, column: str) -> list[float]:
+def read_numbers(table: RawTable, column: str) -> list[float]:
     values = [text.strip() for text in _single(table, column)]
-    # 1,250 is one and a quarter only if some other value's comma cannot be one of thousands.
+    # 1,250 means one and a quarter only if the comma of some other value cannot be a thousands separator.
     comma_is_decimal = any("," in text and not _THOUSANDS.fullmatch(text) for text in values)
     found = []
     for index, text in enumerate(values):
-        if (value := number(text)) is None or not math.isfinite(value):
+        if (value := parse_number(text)) is None or not math.isfinite(value):
             raise EvalcoreError(f"{table.where(index)}: the score '{text[:40]}' is not a number.")
         if _THOUSANDS.fullmatch(text) and not comma_is_decimal:
             raise EvalcoreError(
@@ -78,9 +78,9 @@ def scores(table: RawTable, column: str) -> list[float]:
 
 @lru_cache(maxsize=4096)
 def class_name(text: str) -> str:
-    """`Positive`, `positive ` and `positive.` are one class, and so are `1`, `1.0` and `1,0`."""
+    """Normalise a class. `Positive`, `positive ` and `positive.` are one class, and so are `1`, `1.0` and `1,0`."""
     text = " ".join(unicodedata.normalize("NFKC", text).replace("\u200b", "").lower().split())
-    if (value := number(text)) is not None:
+    if (value := parse_number(text)) is not None:
         return f"{value.normalize() + 0:f}"
     return text.removesuffix(".") or text
 
@@ -91,8 +91,8 @@ def class_names(table: RawTable, column: str) -> list[str]:
     return [names[text] for text in written]
 
 
-def named(labels: list[str], names: Sequence[str], table: RawTable, index: int) -> list[str]:
-    """One row's labels, with ids replaced by their `label_names` if there are any."""
+def apply_label_names(labels: list[str], names: Sequence[str], table: RawTable, index: int) -> list[str]:
+    """Replace the ids among one row's labels by their `label_names`."""
     found = []
     for label in labels:
         if (place := class_name(label)).isdecimal() and int(place) < len(names):
@@ -106,22 +106,23 @@ def named(labels: list[str], names: Sequence[str], table: RawTable, index: int) 
     return found
 
 
-def spellings(written: Iterable[str]) -> dict[str, str]:
-    """Each class's commonest spelling. Of equally common ones, its name, or else the first."""
+def most_common_spellings(written: Iterable[str]) -> dict[str, str]:
+    """Return each class's most common spelling. Ties go to the normalised name, and then to the first."""
     counts = Counter(text.strip() for text in written)
     by_use = sorted(counts, key=lambda text: (-counts[text], text != class_name(text)))
     return {class_name(text): text for text in reversed(by_use)}
 
 
-def in_order(names: set[str]) -> tuple[str, ...]:
-    return tuple(sorted(names, key=lambda name: (number(name) is None, number(name) or 0, name)))
+def sort_labels(names: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(names, key=lambda name: (parse_number(name) is None, parse_number(name) or 0, name)))
 
 
-def nested(value: Any) -> Any:
-    """A list or mapping that a CSV file holds as text, in JSON's spelling or Python's."""
+def parse_nested(value: Any) -> Any:
+    """Parse a list or mapping that a CSV file holds as text, in JSON or Python syntax."""
     if not isinstance(value, str) or value.lstrip()[:1] not in ("[", "{"):
         return value
-    if re.search(r"""['"]\s+['"]""", value):  # as NumPy prints an array; Python would join the items into one
+    # NumPy prints an array without commas, and Python would join its items into one.
+    if re.search(r"""['"]\s+['"]""", value):
         return value
     try:
         return ast.literal_eval(value.strip())

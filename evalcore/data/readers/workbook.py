@@ -1,4 +1,4 @@
-"""Excel workbooks, read as a stream: a sheet may span a million rows that hold nothing."""
+"""Read Excel workbooks as a stream, because a sheet may span a million empty rows."""
 
 import warnings
 import zipfile
@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from evalcore.data.readers.header import TITLE_ROWS
-from evalcore.data.readers.tables import check_cells, is_blank, plain
+from evalcore.data.readers.tables import check_cells, is_blank, normalise_name
 from evalcore.data.readers.text import check_size
-from evalcore.errors import EvalcoreError, Message, one_line, suggest
+from evalcore.errors import EvalcoreError, Message, one_line, suggest_name
 
 Rows = dict[int, list[Any]]
-"""The values of each row that has any, by its number."""
+"""The values of each non-empty row, by row number."""
 
 
 def read_workbook(path: Path, sheet: str | None, known: set[str]) -> Rows:
@@ -26,7 +26,7 @@ def read_workbook(path: Path, sheet: str | None, known: set[str]) -> Rows:
             filled = {page.title: rows for page in pages if (rows := _filled_rows(page, path))}
     except EvalcoreError:
         raise
-    except Exception as error:  # it passes on whatever its zip and XML readers raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
         raise EvalcoreError(f"{path} is not a readable Excel workbook: {one_line(error)}") from error
     if sheet is None and len(filled) > 1:
         tables = [title for title, rows in filled.items() if _has_header(rows, known)]
@@ -34,7 +34,7 @@ def read_workbook(path: Path, sheet: str | None, known: set[str]) -> Rows:
             raise EvalcoreError(Message("{} has the sheets {}. Say which with `{sheet}`.", path, ", ".join(filled)))
         sheet = tables[0]
     if sheet is not None and sheet not in filled:
-        raise EvalcoreError(f"{path} has no filled sheet '{sheet}'. {suggest(sheet, filled)}")
+        raise EvalcoreError(f"{path} has no filled sheet '{sheet}'. {suggest_name(sheet, filled)}")
     rows = filled.get(sheet or next(iter(filled), ""), {})
     if cell := next((cell for cells in rows.values() for cell in cells if cell.data_type == "e"), None):
         raise EvalcoreError(f"{path}, row {cell.row}: the cell {cell.coordinate} holds the error {cell.value}.")
@@ -53,7 +53,7 @@ def _check_unpacked(archive: zipfile.ZipFile, source: str) -> None:
 
 
 def _filled_rows(page: Any, path: Path) -> Rows:
-    """Of cells, up to each row's last that has a value."""
+    """Return the cells of each row, up to its last value."""
     page.reset_dimensions()
     rows, spanned = {}, 0
     for number, cells in enumerate(page.iter_rows(), start=1):
@@ -64,4 +64,6 @@ def _filled_rows(page: Any, path: Path) -> Rows:
 
 
 def _has_header(rows: Rows, known: set[str]) -> bool:
-    return any(len(known & {plain(str(cell.value)) for cell in row}) > 1 for row in islice(rows.values(), TITLE_ROWS))
+    return any(
+        len(known & {normalise_name(str(cell.value)) for cell in row}) > 1 for row in islice(rows.values(), TITLE_ROWS)
+    )

@@ -1,4 +1,4 @@
-"""Finding the columns of a user's table, by their names and their content."""
+"""Find the text and label columns of a user's table, by their names and their content."""
 
 import re
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from evalcore.data.readers import values
-from evalcore.data.readers.tables import RawTable, is_blank, plain
-from evalcore.data.readers.values import as_text, class_name, number
-from evalcore.data.user.config import OwnData
+from evalcore.data.readers.tables import RawTable, is_blank, normalise_name
+from evalcore.data.readers.values import as_text, class_name, parse_number
+from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError, Message
 
 NO_COLUMN = "none"
@@ -51,18 +51,18 @@ IDS = ("id", "idx", "index", "column1")
 
 
 def is_id(column: str) -> bool:
-    """Such as `id`, `ticket_id`, `ticketId` or `uuid`."""
+    """Recognise names such as `id`, `ticket_id`, `ticketId` or `uuid`."""
     return bool(re.search(r"(?i:(^|[\W_])(id|idx|index|uid|uuid|guid|key))$|[a-z]I[dD]$", column.strip()))
 
 
-def used_columns(columns: OwnData) -> dict[str, Any]:
+def used_columns(columns: DatasetConfig) -> dict[str, Any]:
     named = {role: getattr(columns, role) for role in ("text", "text2", "label", "options", "group")}
     return {role: name for role, name in named.items() if name and name != NO_COLUMN}
 
 
-def unused_columns(table: RawTable, columns: OwnData) -> list[str]:
+def unused_columns(table: RawTable, columns: DatasetConfig) -> list[str]:
     used = (columns.text, columns.text2, columns.label, columns.group, *columns.options)
-    return [name for name in table.columns if name not in used and plain(name) not in IDS]
+    return [name for name in table.columns if name not in used and normalise_name(name) not in IDS]
 
 
 def first_column(table: RawTable, names: Sequence[str], taken: Sequence[str | None] = ()) -> str | None:
@@ -74,21 +74,23 @@ def sample_values(table: RawTable, column: str) -> list[str]:
 
 
 def holds_sentences(table: RawTable, column: str) -> bool:
-    """Three words to a value, where a character of a script without spaces counts as a word."""
+    """Return whether values average three words or more. In a script without spaces, each character is a word."""
     texts = sample_values(table, column)
-    return bool(texts) and sum(len(values.words(text[:200])) for text in texts) >= 3 * len(texts)
+    return bool(texts) and sum(len(values.split_words(text[:200])) for text in texts) >= 3 * len(texts)
 
 
 def prose_column(table: RawTable, taken: Sequence[str | None]) -> str | None:
-    """The column with the most words. Numbers and ids are no text."""
-    texts = {name: [text for text in sample_values(table, name) if number(text) is None] for name in table.columns}
+    """Return the column with the most words, ignoring numbers and ids."""
+    texts = {
+        name: [text for text in sample_values(table, name) if parse_number(text) is None] for name in table.columns
+    }
     words = {name: sum(len(text.split()) + len(text) / 100 for text in column) for name, column in texts.items()}
-    fitting = (name for name in words if words[name] and name not in taken and plain(name) not in IDS)
+    fitting = (name for name in words if words[name] and name not in taken and normalise_name(name) not in IDS)
     return max(fitting, key=words.__getitem__, default=None)
 
 
-def guess_texts(table: RawTable, given: OwnData) -> OwnData:
-    """The label and a pair of texts, as far as the columns' names tell."""
+def guess_texts(table: RawTable, given: DatasetConfig) -> DatasetConfig:
+    """Guess the label and a pair of texts from the columns' names."""
     text, text2 = given.text, given.text2
     label = given.label or table.label or first_column(table, LABELS, (text, text2))
     for one, two in ((table.find(a), table.find(b)) for a, b in _PAIRS):
@@ -99,15 +101,15 @@ def guess_texts(table: RawTable, given: OwnData) -> OwnData:
     return given.changed(text=text, text2=text2, label=label)
 
 
-def read_texts(table: RawTable, columns: OwnData, strip_second: bool = True) -> pd.DataFrame:
-    rows = {"text": values.texts(table, table.need(columns.text or ""))}
+def read_texts(table: RawTable, columns: DatasetConfig, strip_second: bool = True) -> pd.DataFrame:
+    rows = {"text": values.read_strings(table, table.require_column(columns.text or ""))}
     if table.find(second := columns.text2 or NO_COLUMN) or second != NO_COLUMN:
-        rows["text2"] = values.texts(table, table.need(second), strip=strip_second)
+        rows["text2"] = values.read_strings(table, table.require_column(second), strip=strip_second)
     return pd.DataFrame(rows)
 
 
 def _refuse_two_texts(table: RawTable, label: str | None) -> None:
-    """A pair under unknown names would otherwise be trained on one of its texts, with nothing to show for it."""
+    """Refuse a pair of texts under unknown names. Otherwise the model would silently train on just one of them."""
     sentences = [name for name in table.columns if name != label and holds_sentences(table, name)]
     if len(sentences) > 1 and not first_column(table, TEXTS):
         raise EvalcoreError(
@@ -121,7 +123,10 @@ def _refuse_two_texts(table: RawTable, label: str | None) -> None:
 
 
 def only_label(table: RawTable, taken: Sequence[str | None]) -> str | None:
-    """The one column that is left, or the one that repeats a few values. Between two, only the user can choose."""
-    left = [name for name in table.columns if name not in taken and plain(name) not in IDS]
+    """Return the only column left, or the only one that repeats a few values.
+
+    If there are two, the user must choose.
+    """
+    left = [name for name in table.columns if name not in taken and normalise_name(name) not in IDS]
     few = [name for name in left if 1 < len(set(map(class_name, sample_values(table, name)))) <= len(table.places) / 2]
     return left[0] if len(left) == 1 else few[0] if len(few) == 1 else None

@@ -1,4 +1,4 @@
-"""How a study names its own data."""
+"""The settings of a task under a study's `data`."""
 
 from typing import Any, Literal
 
@@ -10,21 +10,21 @@ from evalcore.errors import EvalcoreError, Message
 HUB = "hub:"
 
 
-class OwnData(BaseModel):
-    """Whatever is left out is guessed from the training file."""
+class DatasetConfig(BaseModel):
+    """How to read a user's data. Whatever is left out is guessed from the training file."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     train: str = Field(min_length=1)
     """A file, or hub:REPOSITORY[:CONFIG], which brings its own splits."""
     validation: str | None = None
-    """A file, or the name of one of the hub's splits. `none` has one cut from the hub's training split."""
+    """A file, or the name of a split on the hub. With `none`, one is cut from the hub's training split."""
     test: str | None = None
     kind: KindName | None = None
     text: str | None = None
-    """The column with the text; for a span task the question, and for a choice task the context."""
+    """The text column. For a span task it is the question, and for a choice task the context."""
     text2: str | None = None
-    """The second text of a pair; for a span task the context, and for a choice task the question. `none` for none."""
+    """The second text of a pair, or `none`. For a span task it is the context, and for a choice task the question."""
     label: str | None = None
     options: tuple[str, ...] = ()
     """For a choice task: one column of lists, or a column for each option. For multilabel: a column for each label."""
@@ -33,28 +33,29 @@ class OwnData(BaseModel):
     skip_labels: tuple[str, ...] = ()
     """Rows with one of these labels are left out."""
     keep_labels: tuple[str, ...] = ()
-    """Labels such as -1 that are classes here, and do not mark a row as unlabelled."""
+    """Labels such as -1 that are real classes here, and do not mean "unlabelled"."""
     positive: str | None = None
-    """Of two classes, the one whose F1 is reported."""
+    """For two classes: the one whose F1 is reported."""
     separator: str | None = Field(None, min_length=1)
-    """What stands between a row's labels."""
+    """The separator between a row's labels."""
     group: str | None = None
-    """A column, such as a customer, whose rows stay on one side of every split that is cut. `none` for none."""
+    """A column such as a customer id, or `none`. Rows that share its value stay on one side of every split that is cut.
+    """
     sentence: str | None = None
-    """In a table with a word on each row, the column that says which sentence it is in."""
+    """For a table with a word on each row: the column that says which sentence a word is in."""
     metric: str | None = None
-    """One of its kind's, to lead the table."""
+    """The metric that leads the table."""
     symmetric: bool = False
     """Whether the two texts of a pair can be swapped."""
     validation_share: float = Field(0.2, gt=0, le=0.5)
-    """Without a validation file, this share of the rows is cut off."""
+    """The share of rows that is cut off for validation, if there is no validation file."""
     split_seed: int = Field(0, ge=0, lt=2**32)
     split_by: Literal["strata", "hash"] = "strata"
-    """By a hash of its text, a row stays on its side when others are added. Strata give each class its exact share."""
+    """`strata` gives each class its exact share. With `hash`, a row stays on its side when other rows are added."""
     encoding: str | None = None
     sheet: str | None = None
     header: bool = True
-    """Without one, the columns are named 1, 2, 3 and so on."""
+    """Whether the file has a header. Without one, the columns are named 1, 2, 3 and so on."""
 
     @field_validator("encoding")
     @classmethod
@@ -74,12 +75,15 @@ class OwnData(BaseModel):
     def is_hub(self) -> bool:
         return self.train.startswith(HUB)
 
-    def changed(self, **fields: Any) -> "OwnData":
+    def changed(self, **fields: Any) -> "DatasetConfig":
         return self.model_copy(update=fields)
 
 
 class AmbiguousDataError(EvalcoreError):
-    """A wrong guess would change a number. Any of `fields` settles it: `advice` says how, and a page offers them."""
+    """The data could be read in two ways, and a wrong guess would change a number.
+
+    Setting any of `fields` resolves it. A terminal prints `advice`, and a page offers the choices.
+    """
 
     def __init__(self, problem: str, advice: str | Message, *fields: str) -> None:
         super().__init__(Message("{} {}", problem, advice))

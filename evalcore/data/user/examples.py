@@ -1,4 +1,4 @@
-"""From a file's rows to a row for each example, whichever tool wrote them."""
+"""Reshape a file into one row for each example, whichever tool wrote it."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -9,16 +9,16 @@ from evalcore.data.readers import annotations, label_studio, values
 from evalcore.data.readers.tables import RawTable, is_blank
 from evalcore.data.readers.tags import TAG_COLUMNS, WORD_COLUMNS, are_tags
 from evalcore.data.user.columns import TEXTS, first_column
-from evalcore.data.user.config import AmbiguousDataError, OwnData
+from evalcore.data.user.config import AmbiguousDataError, DatasetConfig
 from evalcore.errors import Message
 
 _SENTENCES = ("sentence id", "sent id", "sentence", "sent", "sentence idx", "sentence no", "sentence number")
 _DOCUMENTS = ("doc id", "document id", "document", "doc")
 
 
-def as_examples(table: RawTable, source: OwnData) -> RawTable:
-    """Each reader knows its format, or gives None."""
-    for reader in (label_studio.read, annotations.from_prodigy, annotations.from_spacy):
+def as_examples(table: RawTable, source: DatasetConfig) -> RawTable:
+    """Try each tool's reader. A reader returns None for a format that is not its own."""
+    for reader in (label_studio.from_label_studio, annotations.from_prodigy, annotations.from_spacy):
         if found := reader(table):
             return found
     if source.kind != "multilabel" and (found := annotations.from_doccano(table)):
@@ -26,13 +26,13 @@ def as_examples(table: RawTable, source: OwnData) -> RawTable:
     return _from_entities(table, source) or as_sentences(table, source) or table
 
 
-def _from_entities(table: RawTable, source: OwnData) -> RawTable | None:
-    """A table with an entity on each row: its text, start, end and label."""
+def _from_entities(table: RawTable, source: DatasetConfig) -> RawTable | None:
+    """Read a table with one entity on each row: its text, start, end and label."""
     text, label = (first_column(table, names) for names in ([source.text or "text"], [source.label or "label"]))
     start, end = (first_column(table, (name, f"{name} offset", f"{name} char")) for name in ("start", "end"))
     if not (text and label and start and end) or source.kind not in (None, "tagging"):
         return None
-    offsets = [[values.number(values.as_text(cell)) for cell in table.columns[name]] for name in (start, end)]
+    offsets = [[values.parse_number(values.as_text(cell)) for cell in table.columns[name]] for name in (start, end)]
     rows = list(zip(table.columns[text], *offsets, table.columns[label], strict=True))
     if not all(first is not None and last and first < last <= len(str(whole)) for whole, first, last, _ in rows):
         return None
@@ -51,8 +51,8 @@ def _from_entities(table: RawTable, source: OwnData) -> RawTable | None:
     return replace(table, columns=columns | {label: list(spans.values())}, label=label)
 
 
-def as_sentences(table: RawTable, source: OwnData) -> RawTable | None:
-    """A table with a word on each row. A column names each word's sentence, or only its first, or empty rows end it."""
+def as_sentences(table: RawTable, source: DatasetConfig) -> RawTable | None:
+    """Group a table with one word on each row into sentences, by a sentence column or by empty rows."""
 
     def first_values(name: str) -> list[str]:
         return list(map(values.short_text, table.columns[name][:5000]))
@@ -61,7 +61,7 @@ def as_sentences(table: RawTable, source: OwnData) -> RawTable | None:
     tagged = [name for name in single if are_tags(first_values(name), share=0.9, bare=False)]
     tags = table.find(source.label) if source.label else first_column(table, (*TAG_COLUMNS, *tagged))
     words = table.find(source.text) if source.text else first_column(table, (*WORD_COLUMNS, *TEXTS), [tags])
-    keys = [table.need(source.sentence)] if source.sentence else []
+    keys = [table.require_column(source.sentence)] if source.sentence else []
     keys = keys or [key for names in (_SENTENCES, _DOCUMENTS) if (key := first_column(table, names, [words]))]
     if not (tags and tags in single and (words in single or not words) and source.kind in (None, "tagging")):
         return None
@@ -74,13 +74,13 @@ def as_sentences(table: RawTable, source: OwnData) -> RawTable | None:
         raise AmbiguousDataError(
             f"{table.source} has a word on each row, and the columns {', '.join(table.columns)}.",
             Message(
-                "Name that of the words with `{text}`, and the one that says which sentence a word "
-                "is in with `{sentence}`."
+                "Name the column of words with `{text}`, and the one that says which sentence a word is in "
+                "with `{sentence}`."
             ),
             "text",
             "sentence",
         )
-    table = replace(table, columns=table.columns | {name: values.texts(table, name) for name in (words, tags)})
+    table = replace(table, columns=table.columns | {name: values.read_strings(table, name) for name in (words, tags)})
     bounds, columns = list(pairwise([*starts, len(table.places)])), {}
     for name, of_words in table.columns.items():
         is_of_sentence = name not in (words, tags) and _is_constant(of_words, bounds)
@@ -90,7 +90,7 @@ def as_sentences(table: RawTable, source: OwnData) -> RawTable | None:
 
 
 def _has_single_words(cells: list[Any]) -> bool:
-    """A tokenizer may leave a space in some, as in New York."""
+    """Return whether most cells are single words. A tokenizer may leave a space in some, as in New York."""
     is_flat = not any(isinstance(cell, list | dict) for cell in cells)
     return is_flat and sum(len(str(cell).split()) < 2 for cell in cells) > 0.6 * len(cells)
 
@@ -107,5 +107,5 @@ def _sentence_starts(table: RawTable, keys: list[str]) -> list[int]:
 
 
 def _is_constant(column: list[object], bounds: list[tuple[int, int]]) -> bool:
-    """Within each sentence, as its document or its speaker is."""
+    """Return whether a column is constant within each sentence, as a document id or a speaker is."""
     return all(is_blank(value) or value == column[first] for first, end in bounds for value in column[first:end])

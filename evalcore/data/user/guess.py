@@ -1,4 +1,4 @@
-"""Guessing a table's kind and columns. The user sees each guess and can overrule it."""
+"""Guess a table's kind and columns. The user sees each guess and can override it."""
 
 from collections import Counter
 
@@ -8,18 +8,18 @@ from evalcore.data.kind_reader import KindReader, reader_named
 from evalcore.data.readers.tables import RawTable
 from evalcore.data.readers.values import class_name
 from evalcore.data.user.columns import NO_COLUMN, TEXTS, first_column, only_label, prose_column
-from evalcore.data.user.config import OwnData
+from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError, Message, field_path
 
 
-def guess(table: RawTable, given: OwnData) -> OwnData:
-    """`given` with its kind and its columns filled in, under the table's own spelling of them."""
+def guess_config(table: RawTable, given: DatasetConfig) -> DatasetConfig:
+    """Return `given` with its kind and columns filled in, spelt as the table spells them."""
     alone = given.text2 == NO_COLUMN and not table.find(NO_COLUMN)
     found = given.changed(
-        text=given.text and table.need(given.text),
-        text2=NO_COLUMN if alone else given.text2 and table.need(given.text2),
-        label=given.label and table.need(given.label),
-        options=tuple(map(table.need, given.options)),
+        text=given.text and table.require_column(given.text),
+        text2=NO_COLUMN if alone else given.text2 and table.require_column(given.text2),
+        label=given.label and table.require_column(given.label),
+        options=tuple(map(table.require_column, given.options)),
     )
     readers = {name: reader_named(name) for name in reversed(registry.KINDS)}
     name = given.kind or next(
@@ -48,7 +48,7 @@ def guess(table: RawTable, given: OwnData) -> OwnData:
         )
     if len(used := [column for column in (text, text2, label, *found.options) if column]) > len(set(used)):
         raise EvalcoreError(
-            f"{table.source}: one column cannot serve twice, as a text and as another text or the label."
+            f"{table.source}: the same column cannot be used twice, as a text and as another text or the label."
         )
     if not name and given.separator:
         name = "multilabel"
@@ -63,13 +63,13 @@ def guess(table: RawTable, given: OwnData) -> OwnData:
         text2=text2 or NO_COLUMN,
         label=label,
         options=found.options,
-        group=group if group in (None, NO_COLUMN) else table.need(group or ""),
+        group=group if group in (None, NO_COLUMN) else table.require_column(group or ""),
         label_names=_label_names(table, label, given) if has_names else given.label_names,
     )
 
 
-def _label_names(table: RawTable, label: str | None, given: OwnData) -> tuple[str, ...]:
-    """The user's, or else the file's own."""
+def _label_names(table: RawTable, label: str | None, given: DatasetConfig) -> tuple[str, ...]:
+    """Return the user's label names, or else the file's."""
     own = table.label_names.get(label or "", ())
     names = given.label_names or own
     classes, own_classes = list(map(class_name, names)), list(map(class_name, own))
@@ -80,7 +80,7 @@ def _label_names(table: RawTable, label: str | None, given: OwnData) -> tuple[st
     if classes != own_classes and set(classes) == set(own_classes):
         raise EvalcoreError(
             Message(
-                "{} has its classes in the order {}, and `{label_names}` in another. Leave that out.",
+                "{} has its classes in the order {}, and `{label_names}` has another order. Leave it out.",
                 table.source,
                 ", ".join(own[:30]),
             )

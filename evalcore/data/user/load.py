@@ -1,4 +1,4 @@
-"""From a study's description of its own data to a task and its splits."""
+"""Load a user's data: from its `DatasetConfig` to a task and its splits."""
 
 import tempfile
 from dataclasses import dataclass, replace
@@ -14,48 +14,48 @@ from evalcore.data.readers.hub import download_splits
 from evalcore.data.readers.parquet import read_parquet
 from evalcore.data.readers.tables import RawTable
 from evalcore.data.readers.text import is_code_page
-from evalcore.data.readers.values import as_text, short_text, texts
+from evalcore.data.readers.values import as_text, read_strings, short_text
 from evalcore.data.task import Task
 from evalcore.data.user.columns import KNOWN_NAMES, NO_COLUMN, holds_sentences, unused_columns
-from evalcore.data.user.config import HUB, OwnData
+from evalcore.data.user.config import HUB, DatasetConfig
 from evalcore.data.user.examples import as_examples
-from evalcore.data.user.guess import guess
+from evalcore.data.user.guess import guess_config
 from evalcore.data.user.skipping import labelled_tables
-from evalcore.data.user.splitting import held_out, shared_rows
-from evalcore.errors import EvalcoreError, Message, field_path, suggest
-from evalcore.system.paths import expanded, hub_name
+from evalcore.data.user.splitting import holdout_mask, shared_rows
+from evalcore.errors import EvalcoreError, Message, field_path, suggest_name
+from evalcore.system.paths import expand_home, require_hub_name
 from evalcore.system.processes import in_subprocess
 
-_MOST_OTHERS = 50
+_MAX_UNUSED_COLUMNS = 50
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedData:
     task: Task
-    columns: OwnData
-    """With every guess filled in."""
+    columns: DatasetConfig
+    """The config, with every guess filled in."""
     whole: pd.DataFrame
     """The training file's rows, before any validation split is cut from them."""
     splits: dict[str, pd.DataFrame]
     notes: list[str]
     warnings: list[str]
     encoding: str | None
-    """The training file's, if it is text."""
+    """The encoding of the training file, if it is text."""
     others: dict[str, pd.DataFrame]
-    """By scored split: the columns that are not used, as text."""
+    """The unused columns as text, by scored split."""
 
 
-def read_tables(source: OwnData) -> dict[str, RawTable]:
+def read_tables(source: DatasetConfig) -> dict[str, RawTable]:
     if source.is_hub:
         return _hub_tables(source)
     named = (source.text, source.text2, source.label, source.group, source.sentence, *source.options)
     options = ([*KNOWN_NAMES, *filter(None, named)], source.sheet, source.header, source.encoding)
-    return {split: as_examples(read_table(expanded(file), *options), source) for split, file in source.files.items()}
+    return {split: as_examples(read_table(expand_home(file), *options), source) for split, file in source.files.items()}
 
 
-def _hub_tables(source: OwnData) -> dict[str, RawTable]:
+def _hub_tables(source: DatasetConfig) -> dict[str, RawTable]:
     with tempfile.TemporaryDirectory() as folder:
-        repository = hub_name(source.train.removeprefix(HUB))
+        repository = require_hub_name(source.train.removeprefix(HUB))
         try:
             used, notes = in_subprocess(download_splits)(repository, source.validation, source.test, Path(folder))
         except EvalcoreError as error:
@@ -68,9 +68,9 @@ def _hub_tables(source: OwnData) -> dict[str, RawTable]:
     return tables
 
 
-def load_own(name: str, source: OwnData, tables: dict[str, RawTable] | None = None) -> Loaded:
+def load_user_data(name: str, source: DatasetConfig, tables: dict[str, RawTable] | None = None) -> LoadedData:
     given = tables or read_tables(source)
-    columns = guess(given["train"], source)
+    columns = guess_config(given["train"], source)
     kind, reader = kind_named(columns.kind or ""), reader_named(columns.kind or "")
     tables, caveats = labelled_tables(name, given, columns)
     splits = {split: _with_group(reader.read_rows(table, columns), table, columns) for split, table in tables.items()}
@@ -88,10 +88,16 @@ def load_own(name: str, source: OwnData, tables: dict[str, RawTable] | None = No
                 "as the text and the second text, or set the second text to none."
             )
         notes.append(f"Columns that are not used: {', '.join(unused[:20])}.")
-    others = {split: _others(table, columns, kind.also_reads) for split, table in tables.items() if split != "train"}
+    others = {
+        split: _unused_columns_of(table, columns, kind.also_reads)
+        for split, table in tables.items()
+        if split != "train"
+    }
     if "validation" not in splits:
-        held = held_out(whole, kind_of(task), source.validation_share, source.split_seed, source.split_by)
-        others["validation"] = _others(tables["train"], columns, kind.also_reads)[held].reset_index(drop=True)
+        held = holdout_mask(whole, kind_of(task), source.validation_share, source.split_seed, source.split_by)
+        others["validation"] = _unused_columns_of(tables["train"], columns, kind.also_reads)[held].reset_index(
+            drop=True
+        )
         splits |= {"train": whole[~held].reset_index(drop=True), "validation": whole[held].reset_index(drop=True)}
         if "group" in whole and min(held.sum(), (~held).sum()) < 2:
             raise EvalcoreError(
@@ -120,7 +126,7 @@ def load_own(name: str, source: OwnData, tables: dict[str, RawTable] | None = No
         "has_groups": "group" in whole,
         "score_scale": score_scale(splits["train"]) if kind.is_continuous else None,
     }
-    return Loaded(
+    return LoadedData(
         task.model_copy(update=about),
         columns,
         whole,
@@ -137,24 +143,24 @@ def score_scale(train: pd.DataFrame) -> tuple[float, float]:
     return float(scores.mean()), float(scores.std()) or 1.0
 
 
-def _with_group(rows: pd.DataFrame, table: RawTable, columns: OwnData) -> pd.DataFrame:
+def _with_group(rows: pd.DataFrame, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
     if columns.group in (None, NO_COLUMN):
         return rows
-    return rows.assign(group=texts(table, table.need(columns.group or "")))
+    return rows.assign(group=read_strings(table, table.require_column(columns.group or "")))
 
 
-def _others(table: RawTable, columns: OwnData, also_read: tuple[str, ...]) -> pd.DataFrame:
-    """The columns that no model sees. Scores are sliced by them, and imported predictions matched."""
+def _unused_columns_of(table: RawTable, columns: DatasetConfig, also_read: tuple[str, ...]) -> pd.DataFrame:
+    """Return the columns that no model sees. They are used to slice scores and to match imported predictions."""
     used = {table.find(name) for name in (columns.text, columns.text2, columns.label, *columns.options) if name}
     found = {}
-    for name in [name for name in table.columns if name not in (*used, *also_read)][:_MOST_OTHERS]:
+    for name in [name for name in table.columns if name not in (*used, *also_read)][:_MAX_UNUSED_COLUMNS]:
         names = {str(index): label for index, label in enumerate(table.label_names.get(name, ()))}
         found[name] = [names.get(text, text) for text in map(short_text, table.columns[name])]
     return pd.DataFrame(found, range(len(table.places)))
 
 
 def _encoding_note(table: RawTable) -> str:
-    """With a word that depends on the code page, by which a person can check it."""
+    """Name the code page, with a word from the file by which a person can check it."""
     if not (table.encoding and is_code_page(table.encoding)):
         return ""
     cells = (as_text(value) for row in zip(*table.columns.values(), strict=True) for value in row)
@@ -162,7 +168,7 @@ def _encoding_note(table: RawTable) -> str:
     return word and f"{table.source} is read as {table.encoding}, with words such as '{word[:30]}'."
 
 
-def _task(name: str, columns: OwnData, splits: dict[str, pd.DataFrame], tables: dict[str, RawTable]) -> Task:
+def _task(name: str, columns: DatasetConfig, splits: dict[str, pd.DataFrame], tables: dict[str, RawTable]) -> Task:
     kind = kind_named(columns.kind or "")
     for field in ("label_names", "positive", "separator"):
         if getattr(columns, field) and field not in kind.label_fields:
@@ -172,5 +178,7 @@ def _task(name: str, columns: OwnData, splits: dict[str, pd.DataFrame], tables: 
     task = Task(name=name, title=name, kind=columns.kind, fixed_metric=columns.metric is not None, **fields)
     metrics = task.metrics or scorer_of(task).metric_names
     if columns.metric and columns.metric not in metrics:
-        raise EvalcoreError(f"The metric '{columns.metric}' does not fit {name}. {suggest(columns.metric, metrics)}")
+        raise EvalcoreError(
+            f"The metric '{columns.metric}' does not fit {name}. {suggest_name(columns.metric, metrics)}"
+        )
     return task.model_copy(update={"metrics": tuple(sorted(metrics, key=lambda metric: metric != columns.metric))})

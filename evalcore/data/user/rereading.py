@@ -1,4 +1,4 @@
-"""What today's readers make of a user's data that an earlier evalcore read, judged from its frozen rows."""
+"""Check whether an earlier release misread a user's data, using only the stored rows."""
 
 import re
 from collections.abc import Iterator
@@ -10,11 +10,11 @@ import pandas as pd
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind import kind_of
 from evalcore.data.readers import values
-from evalcore.data.readers.tables import RawTable, plain
-from evalcore.data.readers.text import decode
+from evalcore.data.readers.tables import RawTable, normalise_name
+from evalcore.data.readers.text import decode_file
 from evalcore.data.user.columns import NO_COLUMN
-from evalcore.data.user.config import OwnData
-from evalcore.data.user.load import Loaded, load_own
+from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.load import LoadedData, load_user_data
 from evalcore.data.user.splitting import row_groups
 from evalcore.errors import EvalcoreError
 
@@ -25,10 +25,10 @@ _TEXTS = ("text", "text2")
 class Misreading:
     reason: str
     needs_files: bool
-    """Otherwise the frozen rows hold all that it takes to put it right."""
+    """Whether the original files are needed to correct it. Otherwise the stored rows are enough."""
 
 
-def misreading(data: Dataset, source: OwnData) -> Misreading | None:
+def find_misreading(data: Dataset, source: DatasetConfig) -> Misreading | None:
     splits = {split: data.read(split) for split in data.rows}
     if reason := next(_lost_in_reading(data, source, splits), ""):
         return Misreading(reason, needs_files=True)
@@ -37,7 +37,7 @@ def misreading(data: Dataset, source: OwnData) -> Misreading | None:
     if not _can_be_reread(data):
         return None
     try:
-        now = reread(data, source).task
+        now = reread_stored_rows(data, source).task
     except EvalcoreError:
         return Misreading("its labels were guessed at, where evalcore now asks", needs_files=False)
     if now.kind != data.task.kind or set(now.labels) != set(data.task.labels) or now.rows != data.rows:
@@ -47,7 +47,7 @@ def misreading(data: Dataset, source: OwnData) -> Misreading | None:
     return None
 
 
-def _lost_in_reading(data: Dataset, source: OwnData, splits: dict[str, pd.DataFrame]) -> Iterator[str]:
+def _lost_in_reading(data: Dataset, source: DatasetConfig, splits: dict[str, pd.DataFrame]) -> Iterator[str]:
     train, task = splits["train"], data.task
     others = data.others.read("validation") if "validation" in data.other_columns else pd.DataFrame()
     if (
@@ -63,7 +63,7 @@ def _lost_in_reading(data: Dataset, source: OwnData, splits: dict[str, pd.DataFr
         yield "a labelling tool's export was read as a plain table"
     if "Comments" in others and task.kind == "multilabel" and not source.kind and train["label"].map(len).max() < 2:
         yield "doccano's classes were read as several labels"
-    if {"group", "groupid"} & set(map(plain, others)):
+    if {"group", "groupid"} & set(map(normalise_name, others)):
         yield "its groups were not kept together"
     if any(label[0] in "[{" for label in task.labels):
         yield "lists were read as the names of classes"
@@ -76,19 +76,19 @@ def _lost_in_reading(data: Dataset, source: OwnData, splits: dict[str, pd.DataFr
         if sum(bool(values.UNSPACED.search(text)) for text in answers) > len(answers) / 10:
             yield "answers in a script without spaces were compared by words"
     for encoding in re.findall(r"is read as (\S+), with words such as", " ".join(data.warnings))[:1]:
-        if not _is_still_read_so("\n".join(train["text"]), encoding):
+        if not _decodes_the_same_today("\n".join(train["text"]), encoding):
             yield "its file was read in the wrong encoding"
 
 
-def _is_still_read_so(text: str, encoding: str) -> bool:
+def _decodes_the_same_today(text: str, encoding: str) -> bool:
     try:
-        return decode(text.encode(encoding, errors="replace"), "").split() == text.split()
+        return decode_file(text.encode(encoding, errors="replace"), "").split() == text.split()
     except EvalcoreError:
         return False
 
 
-def _was_cut_through_copies(data: Dataset, source: OwnData, splits: dict[str, pd.DataFrame]) -> bool:
-    """Exact copies were always kept together."""
+def _was_cut_through_copies(data: Dataset, source: DatasetConfig, splits: dict[str, pd.DataFrame]) -> bool:
+    """Return whether the split separated near-duplicates. Exact duplicates were always kept together."""
     if source.validation or source.is_hub:
         return False
     kind, rows = kind_of(data.task), pd.concat([splits["train"], splits["validation"]], ignore_index=True)
@@ -100,8 +100,8 @@ def _can_be_reread(data: Dataset) -> bool:
     return kind_of(data.task).context_column is None
 
 
-def reread(data: Dataset, source: OwnData) -> Loaded:
-    """As if the frozen rows were the user's files."""
+def reread_stored_rows(data: Dataset, source: DatasetConfig) -> LoadedData:
+    """Load the stored rows again, as if they were the user's files."""
     splits, kind = {split: data.read(split) for split in data.rows}, kind_of(data.task)
     if _was_cut_through_copies(data, source, splits):
         splits["train"] = pd.concat([splits["train"], splits.pop("validation")], ignore_index=True)
@@ -131,4 +131,4 @@ def reread(data: Dataset, source: OwnData) -> Loaded:
         options=(),
         label_names=names,
     )
-    return load_own(data.task.name, as_given, tables)
+    return load_user_data(data.task.name, as_given, tables)

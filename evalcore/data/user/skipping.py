@@ -1,4 +1,4 @@
-"""Leaving out the rows that have no label, and those that the user wants left out."""
+"""Leave out the rows that have no label, and those that the user asked to skip."""
 
 from collections import Counter
 from dataclasses import replace
@@ -9,14 +9,16 @@ from evalcore.data.kind_reader import reader_named
 from evalcore.data.readers.annotations import DISPUTED
 from evalcore.data.readers.tables import RawTable, is_blank
 from evalcore.data.readers.values import as_text, class_name
-from evalcore.data.user.config import AmbiguousDataError, OwnData
+from evalcore.data.user.config import AmbiguousDataError, DatasetConfig
 from evalcore.errors import EvalcoreError, Message
 
 _NO_LABEL = {"", "-1", "-100", "-", "?"}
 
 
-def labelled_tables(name: str, tables: dict[str, RawTable], columns: OwnData) -> tuple[dict[str, RawTable], list[str]]:
-    """Copies of the tables with the rows that are used, and a sentence for each sort of row that is not."""
+def labelled_tables(
+    name: str, tables: dict[str, RawTable], columns: DatasetConfig
+) -> tuple[dict[str, RawTable], list[str]]:
+    """Return the tables without the skipped rows, and a sentence for each reason that rows were skipped."""
     kind = kind_named(columns.kind or "")
     labels = {split: _labels(table, columns) for split, table in tables.items()}
     kept_labels, said = set(map(class_name, columns.keep_labels)), []
@@ -31,7 +33,7 @@ def labelled_tables(name: str, tables: dict[str, RawTable], columns: OwnData) ->
         for split in labels
     }
     counts = Counter(labels[split][index] for split in labels for index in usable[split])
-    marks = reader_named(columns.kind or "").unlabelled_marks(
+    marks = reader_named(columns.kind or "").placeholder_labels(
         {label: count for label, count in counts.items() if label not in skipped}, columns
     )
     marks = {label: is_sure for label, is_sure in marks.items() if label not in kept_labels}
@@ -71,10 +73,10 @@ def labelled_tables(name: str, tables: dict[str, RawTable], columns: OwnData) ->
     return used, said
 
 
-def _labels(table: RawTable, columns: OwnData) -> list[str]:
-    """With a column for each label, a row has a value only if all of them have that one."""
+def _labels(table: RawTable, columns: DatasetConfig) -> list[str]:
+    """Return each row's label. With one column for each label, a row has a value only if all its columns agree."""
     names = [columns.label] if columns.label else columns.options
-    cells = zip(*(map(_label, table.columns[table.need(name)]) for name in names), strict=True)
+    cells = zip(*(map(_label, table.columns[table.require_column(name)]) for name in names), strict=True)
     return [row[0] if len(set(row)) == 1 else "(several)" for row in cells]
 
 

@@ -1,4 +1,4 @@
-"""Cutting a split that leaks nothing, and finding rows that are in two splits."""
+"""Cut a split that leaks nothing, and find rows that are in two splits."""
 
 import hashlib
 import re
@@ -16,10 +16,10 @@ from evalcore.data.kind_reader import reader_of
 _SPACING = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]+")
 
 
-def held_out(
+def holdout_mask(
     rows: pd.DataFrame, kind: Kind, share: float, seed: int, by: Literal["strata", "hash", "chance"]
 ) -> np.ndarray:
-    """[rows]: which are set aside, for a validation split or a holdout. A group of `row_groups` is never cut."""
+    """Return a [rows] mask of the rows to set aside for a validation split or a holdout. A group is never split."""
     groups = row_groups(rows, kind)
     count = groups.max() + 1
     # RandomState's stream is frozen across NumPy releases; Generator's is not.
@@ -32,7 +32,7 @@ def held_out(
         digests = (hashlib.sha256(f"{seed} {name}".encode()).digest() for name in names)
         return np.array([int.from_bytes(digest[:8]) < share * 2**64 for digest in digests])[groups]
     strata = pd.factorize(reader_of(kind.task).strata(rows["label"].groupby(groups).first()), sort=True)[0]
-    # Shuffled within strata and then taken at even steps, so that rounding does not add up over many small strata.
+    # Shuffle within strata, then take rows at even steps. That way rounding does not add up over many small strata.
     order = np.lexsort((shuffled, strata))
     taken = np.diff(np.floor(np.arange(count + 1) * share + 0.5)) > 0
     if kind.splits_keep_lone_labels and "group" not in rows:
@@ -41,11 +41,11 @@ def held_out(
 
 
 def row_groups(rows: pd.DataFrame, kind: Kind) -> np.ndarray:
-    """[rows]: a number for each, in the order of first appearance.
+    """Give each row a group number, in order of first appearance.
 
-    Copies share it, and so do questions on one context and the rows of one `group`.
+    Duplicates share a number, and so do the questions on one context and the rows of one `group`.
     """
-    groups = pd.factorize(copy_keys(rows, kind))[0]
+    groups = pd.factorize(duplicate_keys(rows, kind))[0]
     if "group" not in rows:
         return groups
     # Two customers who sent the same text are one group.
@@ -55,17 +55,17 @@ def row_groups(rows: pd.DataFrame, kind: Kind) -> np.ndarray:
 
 
 def joins_rows(rows: pd.DataFrame, kind: Kind) -> bool:
-    """Whether `row_groups` keeps more together than the questions on the very same context."""
+    """Return whether `row_groups` joins any rows besides the questions on an identical context."""
     apart = rows[kind.context_column].nunique() if kind.context_column else len(rows)
     return bool(row_groups(rows, kind).max() + 1 < apart)
 
 
-def copy_keys(rows: pd.DataFrame, kind: Kind) -> pd.Series:
+def duplicate_keys(rows: pd.DataFrame, kind: Kind) -> pd.Series:
     return _keys(rows, _deciding_columns(rows, kind), kind.task.symmetric)
 
 
 def shared_rows(train: pd.DataFrame, scored: pd.DataFrame, kind: Kind) -> np.ndarray:
-    """The places in `scored` of copies of rows in `train`."""
+    """Return the positions in `scored` of rows that are also in `train`."""
     columns = [name for name in ("text", "text2", "options") if name in train]
     seen, keys = (_keys(rows, columns, kind.task.symmetric) for rows in (train, scored))
     return np.flatnonzero(keys.isin(set(seen)))
@@ -76,7 +76,7 @@ def _deciding_columns(rows: pd.DataFrame, kind: Kind) -> list[str]:
 
 
 def _keys(rows: pd.DataFrame, columns: list[str], in_any_order: bool) -> pd.Series:
-    """Equal for rows that differ only in case, spacing or Unicode form."""
+    """Return keys that are equal for rows which differ only in case, spacing or Unicode form."""
     keys = [_SPACING.sub("", unicodedata.normalize("NFKC", text).casefold()) for text in _joined(rows, columns)]
     return pd.Series(["\0".join(sorted(key.split("\0"))) for key in keys] if in_any_order else keys, dtype=object)
 

@@ -1,4 +1,4 @@
-"""A user's file whose labels are to be predicted."""
+"""Read a user's file whose labels are to be predicted."""
 
 from collections.abc import Mapping
 
@@ -10,20 +10,20 @@ from evalcore.data.readers.files import read_table
 from evalcore.data.readers.tables import is_blank
 from evalcore.data.readers.values import as_text
 from evalcore.data.user.columns import KNOWN_NAMES, NO_COLUMN, TEXTS, first_column, prose_column, used_columns
-from evalcore.data.user.config import OwnData
+from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
-from evalcore.system.paths import expanded
+from evalcore.system.paths import expand_home
 
 
 def read_unlabelled(
-    given: OwnData, kind: Kind, is_pair: bool | None, trained_on: Mapping[str, str | list[str]]
+    given: DatasetConfig, kind: Kind, is_pair: bool | None, trained_on: Mapping[str, str | list[str]]
 ) -> tuple[dict[str, list[str]], pd.DataFrame, list[str]]:
-    """The file's columns as text, its rows as a model takes them, and notes.
+    """Return the file's columns as text, its rows as the model takes them, and notes.
 
-    A column is the one that is named, or else the training file's, or else a guess.
+    Each column is the one that the user named, or else the one that the training file used, or else a guess.
     """
     names = [name for named in (*trained_on.values(), given.text, given.text2) for name in _listed(named)]
-    table = read_table(expanded(given.train), [*KNOWN_NAMES, *names], given.sheet, given.header, given.encoding)
+    table = read_table(expand_home(given.train), [*KNOWN_NAMES, *names], given.sheet, given.header, given.encoding)
     for role in ("text", "text2", "options"):
         if (named := trained_on.get(role)) and not getattr(given, role) and all(map(table.find, _listed(named))):
             given = given.changed(**{role: tuple(named) if role == "options" else named})

@@ -1,1 +1,1 @@
-"""Runs on the CPU and the GPUs of this machine."""
+"""Run jobs on this machine's CPU and GPUs."""

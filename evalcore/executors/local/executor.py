@@ -16,7 +16,7 @@ from evalcore.executors.worker_messages import DeviceReady, DevicesFound, GpuFau
 from evalcore.store.cache import known_machine
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
-from evalcore.system.limits import kills_for_memory
+from evalcore.system.limits import oom_kill_count
 
 _FULL_GPU = 0.5
 """If other programs hold more than this share of a GPU, they are blamed when a run is out of memory."""
@@ -30,11 +30,11 @@ class _Worker:
     oom_kills_before: int = 0
     self_check_started: float = math.inf
     fraction: float | None = None
-    """How far its run is. None while the run is loading."""
+    """Its run's progress. None while the run is loading."""
     shared_gpu: bool = False
     """Whether another worker was on its GPU at any time during its run."""
     is_retrying_gpu: bool = False
-    """Whether its run is the trial of a GPU that was set aside."""
+    """Whether its run is testing a GPU that was set aside."""
 
 
 class LocalExecutor:
@@ -43,7 +43,7 @@ class LocalExecutor:
         self._workers: list[_Worker] = []
         # Finding the devices takes torch. If the launch has not done it, the first worker does.
         machine = known_machine(workspace)
-        self._slots = slots_for(machine.devices, machine.lanes) if machine else [Slot("", 1)]
+        self._slots = slots_for(machine.devices, machine.runs_per_device) if machine else [Slot("", 1)]
         self._gpus = machine.gpus if machine else {}
         self._published: list[GpuStatus] | None = None
 
@@ -67,12 +67,12 @@ class LocalExecutor:
         if not idle:
             idle = [_Worker(Channel(self._workspace, worker_process.serve, slot.device, self._wake), slot)]
             self._workers += idle
-        if job.halvings or (isinstance(slot, GpuSlot) and slot.wants_it_alone(job)):
+        if job.halvings or (isinstance(slot, GpuSlot) and slot.needs_whole_device(job)):
             for spare in idle[1:]:  # Even an idle worker holds memory that this run may need.
                 self._close_worker(spare)
         worker = idle[0]
-        worker.job, worker.oom_kills_before, worker.fraction, worker.shared_gpu = job, kills_for_memory(), None, False
-        worker.is_retrying_gpu = isinstance(slot, GpuSlot) and bool(slot.trouble)
+        worker.job, worker.oom_kills_before, worker.fraction, worker.shared_gpu = job, oom_kill_count(), None, False
+        worker.is_retrying_gpu = isinstance(slot, GpuSlot) and bool(slot.problem)
         if len(self._workers_in(slot)) > 1:
             for other in self._workers_in(slot):
                 other.shared_gpu = True
@@ -96,7 +96,7 @@ class LocalExecutor:
     def _handle(self, worker: _Worker, message: WorkerMessage | ChildExited) -> Event | None:
         event = None
         if isinstance(message, DevicesFound):
-            self._slots, self._gpus = slots_for(message.devices, message.lanes), message.gpus
+            self._slots, self._gpus = slots_for(message.devices, message.runs_per_device), message.gpus
             worker.slot = self._slots[0]
         elif isinstance(message, SelfCheckStarted):
             worker.self_check_started = time.monotonic() if isinstance(worker.slot, GpuSlot) else math.inf
@@ -111,7 +111,7 @@ class LocalExecutor:
 
         if isinstance(message, ChildExited | GpuFault) or (isinstance(message, RunStopped) and message.restart_worker):
             self._close_worker(worker)
-        if isinstance(worker.slot, GpuSlot) and worker.slot.trouble:
+        if isinstance(worker.slot, GpuSlot) and worker.slot.problem:
             for idle in [other for other in self._workers_in(worker.slot) if not other.job]:
                 self._close_worker(idle)
         return event
@@ -146,12 +146,14 @@ class LocalExecutor:
             return replace(stopped, reason="requeue")
         if stopped.reason == "out of memory" and worker.shared_gpu:
             gpu.measured(job, math.inf)
-            return RunStopped(job.id, "requeue", "It ran out of memory beside other runs, and gets a GPU to itself.")
+            return RunStopped(
+                job.id, "requeue", "It ran out of memory while sharing a GPU, and will get one to itself."
+            )
         if fault and fault.share_of_others > _FULL_GPU:
             gpu.set_aside(f"Other programs hold {fault.share_of_others:.0%} of its memory.")
-            return RunStopped(job.id, "gpu full", f"{gpu.device} is set aside. {gpu.trouble}")
+            return RunStopped(job.id, "gpu full", f"{gpu.device} is set aside. {gpu.problem}")
         if stopped.reason == "lost" and worker.self_check_started < math.inf:
-            gpu.set_aside(f"Its self-check broke off. {stopped.message}")
+            gpu.set_aside(f"Its self-check was interrupted. {stopped.message}")
             return replace(stopped, reason="requeue")
         if fault and fault.kind == "sticky error":
             gpu.set_aside(fault.message)
@@ -163,7 +165,7 @@ class LocalExecutor:
             busy, gpu = [worker for worker in self._workers_in(slot) if worker.job], self._gpus[slot.device]
             past_loading = sum(worker.fraction is not None for worker in busy)
             slot.sharing.observe(time.monotonic(), slot.work, len(busy), past_loading)
-            statuses.append(GpuStatus(slot.device, gpu.name, gpu.uuid, len(busy), slot.trouble, slot.retry_at))
+            statuses.append(GpuStatus(slot.device, gpu.name, gpu.uuid, len(busy), slot.problem, slot.retry_at))
         self._publish(statuses)
 
     def _publish(self, statuses: list[GpuStatus]) -> None:
@@ -199,7 +201,7 @@ def _record_work(worker: _Worker, gpu: GpuSlot, job: Job, event: RunProgress | R
         gpu.work += (fraction - worker.fraction) * job.estimate
     worker.fraction = fraction
     if worker.is_retrying_gpu:
-        worker.is_retrying_gpu, gpu.trouble = False, ""
+        worker.is_retrying_gpu, gpu.problem = False, ""
     if isinstance(event, RunProgress):
         gpu.measured(job, event.gpu_memory)
     else:
@@ -207,6 +209,6 @@ def _record_work(worker: _Worker, gpu: GpuSlot, job: Job, event: RunProgress | R
 
 
 def _after_exit(worker: _Worker, job: Job, exited: ChildExited) -> RunStopped:
-    if -exited.code == getattr(signal, "SIGKILL", None) and kills_for_memory() > worker.oom_kills_before:
+    if -exited.code == getattr(signal, "SIGKILL", None) and oom_kill_count() > worker.oom_kills_before:
         return RunStopped(job.id, "out of memory", "The worker ran out of memory and was killed.")
     return RunStopped(job.id, "lost", f"The worker {exited.description}.")

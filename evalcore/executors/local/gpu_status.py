@@ -1,4 +1,4 @@
-"""What the pages and the terminal know of the cards: the scheduler's notes on them, and the driver's figures."""
+"""The status of each GPU, which the scheduler publishes for the pages and the terminal."""
 
 import contextlib
 import json
@@ -15,23 +15,23 @@ class GpuStatus:
     name: str
     uuid: str
     runs: int
-    trouble: str
-    """Why it is set aside, if it is."""
+    problem: str
+    """Why it is set aside, or ''."""
     retry_at: float
 
 
-def publish(workspace: Workspace, cards: list[GpuStatus]) -> None:
+def publish(workspace: Workspace, gpus: list[GpuStatus]) -> None:
     with contextlib.suppress(OSError):
-        if cards:
-            write_text(workspace.cards, json.dumps([asdict(card) for card in cards]))
+        if gpus:
+            write_text(workspace.gpu_status_file, json.dumps([asdict(gpu) for gpu in gpus]))
         else:
-            workspace.cards.unlink(missing_ok=True)
+            workspace.gpu_status_file.unlink(missing_ok=True)
 
 
 def read(workspace: Workspace) -> list[GpuStatus]:
-    """Empty unless a scheduler is at work on GPUs."""
+    """Return the status of each GPU. It is empty unless a scheduler is working on GPUs."""
     try:
-        cards = [GpuStatus(**card) for card in json.loads(workspace.cards.read_bytes())]
+        gpus = [GpuStatus(**gpu) for gpu in json.loads(workspace.gpu_status_file.read_bytes())]
     except (OSError, ValueError):
         return []
-    return cards if queue.count(workspace, "queued", "running") else []
+    return gpus if queue.count_runs(workspace, "queued", "running") else []

@@ -1,6 +1,6 @@
-"""Runs on a Ray cluster, with no shared disk.
+"""Run jobs on a Ray cluster, with no shared disk.
 
-The scheduler's `executor` talks to a `bridge` process, which is Ray's driver, so that a cluster that hangs or goes
-away cannot take the scheduler along. The bridge has a `node` actor for each run, and that has an ordinary worker in a
-workspace of its own.
+The scheduler's `executor` talks to a `bridge` process, which is Ray's driver. A cluster that hangs or disappears thus
+cannot take the scheduler with it. The bridge has a `node` actor for each run, and that actor has an ordinary worker in
+a workspace of its own.
 """

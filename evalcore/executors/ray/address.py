@@ -1,4 +1,4 @@
-"""Checking a cluster's address before anything is queued for it."""
+"""Check a cluster's address before anything is queued for it."""
 
 import importlib.util
 import re
@@ -15,8 +15,8 @@ from evalcore.system.processes import in_subprocess
 _ADDRESS = re.compile(r"(?:ray://)?([\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", re.ASCII)
 
 
-def check(address: str) -> None:
-    """Ray itself tries a wrong address for minutes."""
+def check_address(address: str) -> None:
+    """Refuse an address that cannot be reached. Ray itself would keep trying for minutes."""
     if importlib.util.find_spec("ray") is None:
         raise EvalcoreError("A cluster needs Ray, in the cluster's version. Install it with: pip install 'ray[client]'")
     if address == "auto":
@@ -42,7 +42,7 @@ def _cached_capacity(address: str) -> ClusterCapacity:
 
 
 def cluster_machine(address: str, local: Machine) -> Machine:
-    check(address)
+    check_address(address)
     runs, on_gpu = _cached_capacity(address).runs, _cached_capacity(address).gpus > 0
     rates = local.flops if local.devices[0] == "cpu" else dict.fromkeys(TYPICAL_GPU_FLOPS, 2e11)
     device, flops = ("cuda", TYPICAL_GPU_FLOPS) if on_gpu else ("cpu", rates)

@@ -1,4 +1,4 @@
-"""The bridge process: Ray's driver for one cluster, with a thread for each run that is under way there."""
+"""The bridge process. It is Ray's driver for one cluster, with a thread for each run in progress there."""
 
 import contextlib
 import os
@@ -15,17 +15,18 @@ import evalcore
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.executors.base import ClusterCapacity, Event
 from evalcore.executors.channel import Parent
-from evalcore.executors.ray.address import check
+from evalcore.executors.ray.address import check_address
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
 
-_LOOK_SECONDS = 5
+_POLL_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class BridgeRequest:
     ticket: str
-    """Names one start of a run, so that late events of a stopped run are not taken for those of its next start."""
+    """Identifies one start of a run, so that late events of a stopped run are not mistaken for those of its next start.
+    """
     job: Job | None
     """None stops the run."""
 
@@ -52,7 +53,7 @@ class Bridge:
 
     def serve(self) -> None:
         try:
-            check(self._address)
+            check_address(self._address)
             self._serve()
         except EvalcoreError as error:
             advice = "Launch again, on a cluster that is up or without one."
@@ -68,18 +69,18 @@ class Bridge:
         from evalcore.executors.ray.resources import capacity, connect
 
         self._parent.listen(on_close=lambda: self._pool and self._pool.release(0))
-        # The nodes run this very code, whichever evalcore they have installed.
+        # The nodes run this exact code, whichever evalcore they have installed.
         code = {"py_modules": [str(Path(evalcore.__file__).parent)], "excludes": ["__pycache__"]}
-        warnings.filterwarnings("ignore", "More than 10MB of messages")  # those are the files
+        warnings.filterwarnings("ignore", "More than 10MB of messages")  # The large messages are the files.
         variables = {"EVALCORE_PATH": path} if (path := os.environ.get("EVALCORE_PATH")) else {}
         connect(self._address, runtime_env=code | {"env_vars": variables})
-        self._pool, last_look = Pool(), -float(_LOOK_SECONDS)
+        self._pool, last_poll = Pool(), -float(_POLL_SECONDS)
         while True:
-            if time.monotonic() - last_look >= _LOOK_SECONDS:
-                check(self._address)
+            if time.monotonic() - last_poll >= _POLL_SECONDS:
+                check_address(self._address)
                 self._parent.send(capacity())
                 self._pool.release()
-                last_look = time.monotonic()
+                last_poll = time.monotonic()
             with contextlib.suppress(queue.Empty):
                 message = self._parent.messages.get(timeout=1)
                 if message.job:

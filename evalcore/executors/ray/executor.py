@@ -17,7 +17,7 @@ class RayExecutor:
         self._bridge: Channel[BridgeRequest, BridgeReply] | None = None
         self._capacity = 1
         self._runs: dict[str, str] = {}
-        """By ticket, so that the late events of a stopped run are not taken for those of its next start."""
+        """The id of each run in progress, by ticket."""
 
     def device_for(self, job: Job) -> str | None:
         return "Ray" if len(self._runs) < self._capacity else None

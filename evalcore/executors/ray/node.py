@@ -13,11 +13,11 @@ import psutil
 
 from evalcore.executors.base import Event
 from evalcore.executors.local.executor import LocalExecutor
-from evalcore.executors.ray.transfer import Arriving, Piece, pieces
+from evalcore.executors.ray.transfer import IncomingFolder, Piece, folder_pieces
 from evalcore.pretraining.config import WORKING_FOLDER
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import discard, publish_folder
+from evalcore.system.disk import publish_folder, remove_folder
 
 _PREFIX = f"evalcore-node-{platform.node()}-"
 
@@ -33,20 +33,20 @@ class NodeReport:
 
 
 class Node:
-    """Folders are named by their place in the workspace."""
+    """The Ray actor. Its methods name folders by their path within the workspace."""
 
     def __init__(self, threads: int, gpus: int) -> None:
         os.environ.update(EVALCORE_THREADS=str(threads), EVALCORE_WORKERS="1")
         if not gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        for left in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):  # by an actor that was killed
+        for left in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):  # left by an actor that was killed
             with contextlib.suppress(ValueError):
                 if not psutil.pid_exists(int(left.name.removeprefix(_PREFIX).partition("-")[0])):
-                    discard(left)
+                    remove_folder(left)
         self._workspace = Workspace.at(tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-"))
         self._wake = threading.Event()
         self._executor = LocalExecutor(self._workspace, self._wake)
-        self._arriving: Arriving | None = None
+        self._arriving: IncomingFolder | None = None
         self._leaving: Iterator[Piece] = iter(())
         self._logged = 0
 
@@ -57,8 +57,8 @@ class Node:
         return not (self._workspace.root / folder).exists()
 
     def receive(self, folder: str, piece: Piece | None) -> None:
-        """None ends the folder."""
-        self._arriving = self._arriving or Arriving(self._workspace.root / folder)
+        """Receive a piece of a folder. None marks the end."""
+        self._arriving = self._arriving or IncomingFolder(self._workspace.root / folder)
         if piece:
             self._arriving.add(*piece)
         else:
@@ -83,29 +83,29 @@ class Node:
         self._executor.ask_to_save([run_id])
 
     def finished_folders(self, run_id: str) -> list[str]:
-        """A pre-training's checkpoints and token files. They never change once they are there."""
+        """List a pre-training's checkpoints and token files. They never change once they exist."""
         folder = self._workspace.resumable(run_id)
         found = [*folder.glob("step-*"), *folder.glob(f"{WORKING_FOLDER}/corpus")]
         return [path.relative_to(folder).as_posix() for path in found]
 
     def offer(self, folder: str, only: str | None) -> None:
         path = self._workspace.root / folder
-        self._leaving = pieces(path, [path / only] if only else None)
+        self._leaving = folder_pieces(path, [path / only] if only else None)
 
     def next_piece(self) -> Piece | None:
         return next(self._leaving, None)
 
     def clear(self, run_id: str) -> None:
-        """Stops the run, and keeps only data and models for the next."""
+        """Stop the run and remove its files. Data and models are kept for the next run."""
         self._executor.stop(run_id)
         if self._arriving:
             self._arriving.close()
         self._arriving, self._leaving, self._logged = None, iter(()), 0
         workspace = self._workspace
         for folder in (workspace.scratch, workspace.resumable(run_id), workspace.runs):
-            discard(folder)
+            remove_folder(folder)
         workspace.log(run_id).unlink(missing_ok=True)
 
     def close(self) -> None:
         self._executor.close()
-        discard(self._workspace.root)
+        remove_folder(self._workspace.root)

@@ -1,4 +1,4 @@
-"""The bridge's actors. One that has ended a run waits a little for the next, with its worker warm."""
+"""The bridge's pool of actors. An actor that has finished a run waits briefly for the next, with its worker warm."""
 
 import contextlib
 import time
@@ -20,7 +20,7 @@ class Pool:
         self._actor_class: Any = ray.remote(Node)
 
     def take(self, waiting: Callable[[], None]) -> Any:
-        """Asks the cluster for a new actor, and takes an old one if that comes free first."""
+        """Return an idle actor, or a new one from the cluster, whichever is ready first."""
         asked = ready = None
         try:
             while True:
@@ -48,9 +48,9 @@ class Pool:
             self._idle.append((actor, time.monotonic()))
 
     def release(self, idle_seconds: float = _IDLE_SECONDS) -> None:
-        """Others may be waiting for the cluster's GPUs."""
+        """Shut down idle actors, because other people may be waiting for the cluster's GPUs."""
         for entry in [entry for entry in self._idle if time.monotonic() - entry[1] >= idle_seconds]:
-            with contextlib.suppress(ValueError):  # a run has just taken it
+            with contextlib.suppress(ValueError):  # A run has just taken it.
                 self._idle.remove(entry)
                 with contextlib.suppress(RayError):
                     ray.get(entry[0].close.remote(), timeout=4)

@@ -1,4 +1,4 @@
-"""One run's way to a node and back."""
+"""Send one run to a Ray node, follow it, and fetch its result."""
 
 import logging
 import threading
@@ -20,12 +20,18 @@ from evalcore.executors.channel import append_log
 from evalcore.executors.local.slots import RETRY_SECONDS
 from evalcore.executors.ray.node import NodeReport
 from evalcore.executors.ray.pool import Pool
-from evalcore.executors.ray.transfer import Arriving, pieces
+from evalcore.executors.ray.transfer import IncomingFolder, folder_pieces
 from evalcore.pretraining.config import SAVE_REQUEST, WORKING_FOLDER, CorpusFile, PretrainSpec
 from evalcore.store.queue import Job
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import NO_ROOM, is_disk_full, publish_folder, replace_folder, retry_on_disk_full
-from evalcore.system.paths import inside
+from evalcore.system.disk import (
+    WAITING_FOR_DISK_SPACE,
+    is_disk_full,
+    publish_folder,
+    replace_folder,
+    retry_on_disk_full,
+)
+from evalcore.system.paths import safe_join
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +90,7 @@ class RemoteRun:
             self._call("start", replace(self._job, spec=self._send_inputs(root)))
             if isinstance(ended := self._follow(host), RunStopped):
                 return ended
-            retry_on_disk_full(self._fetch_result, lambda: self._report(NO_ROOM))
+            retry_on_disk_full(self._fetch_result, lambda: self._report(WAITING_FOR_DISK_SPACE))
         return RunFinished(self._job.id, self._job.read_result(self._final))
 
     def _call(self, method: str, *arguments: Any) -> Any:
@@ -111,7 +117,7 @@ class RemoteRun:
             return spec.model_copy(
                 update={"files": corpus, "source": spec.source and self._send_model(spec.source, root)}
             )
-        for fingerprint in spec.frozen_folders:
+        for fingerprint in spec.copied_folders:
             self._upload(self._workspace.data / fingerprint)
         spec = with_source_weights(self._workspace, spec)
         return spec.model_copy(update={"model": self._send_model(spec.model, root)})
@@ -139,7 +145,7 @@ class RemoteRun:
 
     def _upload(self, folder: Path, name: str = "", files: Iterable[Path] | None = None) -> None:
         if self._call("lacks", name := name or self._name(folder)):
-            for piece in pieces(folder, files):
+            for piece in folder_pieces(folder, files):
                 self._report("copying")
                 self._call("receive", name, piece)
             self._call("receive", name, None)
@@ -171,20 +177,20 @@ class RemoteRun:
                     self._save_request.unlink(missing_ok=True)
             saved_at = report.saved_at
 
-    def _download(self, arriving: Arriving, folder: Path, only: str | None = None) -> None:
+    def _download(self, arriving: IncomingFolder, folder: Path, only: str | None = None) -> None:
         self._call("offer", self._name(folder), only)
         while piece := self._call("next_piece"):
             arriving.add(*piece)
             self._report()
 
     def _fetch_state(self) -> None:
-        """So that the run goes on from there on another node, if this one is lost."""
+        """Fetch the saved state, so that the run can resume on another node if this one is lost."""
         try:
-            with closing(Arriving(self._workspace.scratch / self._job.id)) as arriving:
+            with closing(IncomingFolder(self._workspace.scratch / self._job.id)) as arriving:
                 self._download(arriving, self._state.parent, self._state.name)
-                # A pre-training's state counts on its earlier checkpoints, so it takes its place after them.
+                # A pre-training's state depends on its earlier checkpoints, so fetch those before publishing it.
                 for name in self._call("finished_folders", self._job.id):
-                    if not (folder := inside(self._resumable, name)).exists():
+                    if not (folder := safe_join(self._resumable, name)).exists():
                         self._fetch_folder(folder, publish_folder)
                 arriving.move_into(self._state.parent)
         except OSError as error:
@@ -195,7 +201,7 @@ class RemoteRun:
         self._fetch_folder(self._final, replace_folder if self._job.again else publish_folder)
 
     def _fetch_folder(self, folder: Path, publish: Callable[[Path, Path], None]) -> None:
-        with closing(Arriving(self._workspace.scratch / self._job.id)) as arriving:
+        with closing(IncomingFolder(self._workspace.scratch / self._job.id)) as arriving:
             self._download(arriving, folder)
             folder.parent.mkdir(exist_ok=True)
             publish(arriving.folder, folder)

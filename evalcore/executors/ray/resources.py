@@ -1,4 +1,4 @@
-"""Connecting to a cluster, and what to ask of it. Runs as its own process at a launch."""
+"""Connect to a cluster, and work out what to ask of it."""
 
 import logging
 import os
@@ -30,7 +30,7 @@ def _setting(variable: str, default: int) -> int:
 
 
 def capacity() -> ClusterCapacity:
-    """The `gpus` and `threads` that each run asks for, and how many `runs` fit at once."""
+    """Return the `gpus` and `threads` that each run asks for, and how many `runs` fit at once."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     gpus = min(_setting("EVALCORE_RAY_GPUS", int(any(node.get("GPU") for node in nodes))), 1)
     shares = [(int(node.get("CPU", 0)), int(node.get("GPU", 0)) if gpus else None) for node in nodes]

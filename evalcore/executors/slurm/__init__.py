@@ -1,5 +1,6 @@
-"""Runs as Slurm jobs.
+"""Run jobs through Slurm.
 
-The scheduler packs runs into a `batch`, a folder of the workspace, and its `executor` submits that with sbatch.
-On the node an `agent` trains them and answers in files, so a job needs neither the database nor a living scheduler.
+The scheduler packs runs into a `batch`, which is a folder in the workspace, and its `executor` submits that with
+sbatch. On the node, an `agent` trains the runs and answers through files. So a job needs neither the database nor a
+living scheduler.
 """

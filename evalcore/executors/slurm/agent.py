@@ -1,4 +1,4 @@
-"""What a Slurm job runs: a batch's runs, on the workers of one node. It never opens the database."""
+"""The program of a Slurm job. It trains a batch's runs on one node, and never opens the database."""
 
 import os
 import platform
@@ -17,7 +17,7 @@ from evalcore.executors.local.executor import LocalExecutor
 from evalcore.executors.slurm.batch import Batch
 from evalcore.store.workspace import Workspace
 
-_LOOK_SECONDS = 2
+_POLL_SECONDS = 2
 _SAVE_SECONDS = 60
 _FROM_SLURM = (signal.SIGTERM, signal.SIGUSR2)
 
@@ -29,9 +29,9 @@ class Agent:
         self._progress: dict[str, RunProgress] = {}
 
     def serve(self) -> None:
-        """After a requeue it starts again, and takes up the runs that have not ended."""
-        signal.signal(signal.SIGTERM, lambda *_: self._save())  # it is pre-empted, and Slurm will kill it
-        signal.signal(signal.SIGUSR2, lambda *_: self._requeue())  # its time limit is near
+        """Train the batch's unfinished runs. After a requeue, this starts again with those that are left."""
+        signal.signal(signal.SIGTERM, lambda *_: self._save())  # The job is pre-empted, and Slurm will kill it.
+        signal.signal(signal.SIGUSR2, lambda *_: self._requeue())  # The job's time limit is near.
         wake, waiting = threading.Event(), self._batch.jobs()
         with closing(LocalExecutor(self._workspace, wake, publishes_status=False)) as executor:
             self._executor = executor
@@ -40,16 +40,17 @@ class Agent:
                 waiting = [job for job in waiting if job.id not in over]
                 for run_id in executor.active() & over:
                     executor.stop(run_id)
-                # Slurm may signal every process of a job. A worker inherits this mask, and so lives to save.
+                # Slurm may signal every process of a job. A worker inherits this mask, so it survives to save its
+                # state.
                 signal.pthread_sigmask(signal.SIG_BLOCK, _FROM_SLURM)
                 while waiting and executor.device_for(waiting[0]) is not None:
                     self._progress[waiting[0].id] = RunProgress(waiting[0].id, Progress("starting", 0), "")
                     executor.start(waiting.pop(0))
-                self._hear(executor)
+                self._report_events(executor)
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, _FROM_SLURM)
-                time.sleep(_LOOK_SECONDS)
+                time.sleep(_POLL_SECONDS)
 
-    def _hear(self, executor: LocalExecutor) -> None:
+    def _report_events(self, executor: LocalExecutor) -> None:
         for event in executor.events():
             if isinstance(event, RunProgress):
                 device = f"{event.device} of {platform.node()}"
@@ -61,7 +62,7 @@ class Agent:
             self._batch.report(self._progress)
 
     def _save(self) -> None:
-        """Has each run that is training save its state, and waits for that."""
+        """Ask each training run to save its state, and wait for that."""
         if not self._executor:
             return
         wanted = self._progress.keys() - self._batch.closed()
@@ -76,7 +77,7 @@ class Agent:
             time.sleep(0.2)
 
     def _requeue(self) -> None:
-        """Where the cluster forbids that, the job just ends, and the scheduler submits its runs in a new one."""
+        """Save and requeue the job. If the cluster forbids that, the job ends and the scheduler submits a new one."""
         self._save()
         subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]], timeout=60, check=False)
         sys.exit(1)

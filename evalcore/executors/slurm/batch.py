@@ -1,4 +1,4 @@
-"""The folder through which the scheduler and one Slurm job speak. Each file has one writer, and is written whole."""
+"""The folder through which the scheduler and one Slurm job communicate. Each file has one writer, and is atomic."""
 
 import uuid
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Batch:
 
     @property
     def name(self) -> str:
-        """Also that of its Slurm job, by which a new scheduler finds it."""
+        """Return the batch's name. Its Slurm job has the same name, which is how a new scheduler finds it."""
         return self.folder.name
 
     def jobs(self) -> list[Job]:
@@ -49,12 +49,12 @@ class Batch:
         write_text(self.folder / "job-id", job_id)
 
     def job_id(self) -> str:
-        """Empty if the scheduler was killed as it submitted."""
+        """Return the job's id, or '' if the scheduler was killed while submitting."""
         path = self.folder / "job-id"
         return path.read_text() if path.exists() else ""
 
     def close(self, run_id: str) -> None:
-        """Its ending has been heard, or it is no longer wanted."""
+        """Mark a run as closed: its ending has been recorded, or it is no longer wanted."""
         write_text(self.folder / f"{run_id}.closed", "")
 
     def closed(self) -> set[str]:
@@ -75,13 +75,13 @@ class Batch:
         write_text(self.folder / "progress.json", _PROGRESS.dump_json(progress).decode())
 
     def progress(self) -> dict[str, RunProgress] | None:
-        """By run, of those under way. None until the job has started."""
+        """Return the progress of each active run. None until the job has started."""
         try:
             return _PROGRESS.validate_json(self._read("progress.json"))
         except FileNotFoundError:
             return None
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         lines = [
             line for path in self.folder.glob("*_log.out") for line in path.read_text(errors="replace").splitlines()
         ]

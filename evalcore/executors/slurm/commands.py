@@ -1,4 +1,4 @@
-"""Calling sbatch, squeue, scontrol and scancel."""
+"""Call sbatch, squeue, scontrol and scancel."""
 
 import re
 import shutil
@@ -25,9 +25,9 @@ _FINAL_STATES = {
     "PREEMPTED",
     "TIMEOUT",
 }
-"""Any other state, also one that a later Slurm adds, is that of a job which may still run."""
+"""A job in any other state may still run. That includes states that a later Slurm adds."""
 
-# Slurm's commands exit with 1 for every error, so only their words tell one from another.
+# Slurm's commands exit with 1 for every error, so only their text tells errors apart.
 _NO_ANSWER = re.compile("does not answer|Unable to contact|Socket timed out|Zero Bytes|standby mode|Rate limit")
 _BUSY = re.compile("temporarily|queue full|nodes are busy|Required node not available|MaxJobCount|Submit")
 _LASTING_REASON = re.compile(
@@ -50,9 +50,9 @@ class SlurmJob:
 
     @property
     def can_never_start(self) -> bool:
-        """By default Slurm accepts a job that is over a limit, and lets it wait for ever.
+        """Detect a job that is over a limit. By default Slurm accepts such a job, and lets it wait for ever.
 
-        The reason of a job with several partitions may be that of only one of them.
+        A job with several partitions is never counted, because its reason may apply to only one of them.
         """
         return self.state == "PENDING" and "," not in self.partitions and bool(_LASTING_REASON.fullmatch(self.reason))
 
@@ -82,7 +82,7 @@ def _sbatch(workspace: Workspace, options: Slurm, folder: Path, *more: str) -> s
 
 
 def _is_busy(options: Slurm, refusal: EvalcoreError) -> bool:
-    if _OWN_JOB_LIMIT.search(str(refusal)):  # for a user with no job, it is a limit of 0
+    if _OWN_JOB_LIMIT.search(str(refusal)):  # If the user has no job at all, the limit is 0 and waiting will not help.
         try:
             return bool(list_jobs(options))
         except EvalcoreError:
@@ -95,7 +95,10 @@ def may_pass_later(options: Slurm, refusal: EvalcoreError) -> bool:
 
 
 def checked_options(workspace: Workspace, options: Slurm) -> Slurm:
-    """Refuse what Slurm would, before anything is queued. A stored study's options were checked at its launch."""
+    """Refuse options that Slurm would refuse, before anything is queued.
+
+    A stored study's options were already checked.
+    """
     if not shutil.which("sbatch"):
         raise EvalcoreError("This machine has no sbatch. Launch from one of the cluster's login nodes.")
     if options.variables is None:
@@ -115,31 +118,31 @@ def slurm_machine(options: Slurm, local: Machine) -> Machine:
 
 
 def submit(workspace: Workspace, batch: Batch, options: Slurm) -> str:
-    """Returns the job's id, or '' if a site's wrapper of sbatch does not print it."""
+    """Submit a batch. Return the job's id, or '' if a site's wrapper of sbatch does not print it."""
     printed = re.search(r"^(\d+)(;.*)?$", _sbatch(workspace, options, batch.folder), re.MULTILINE)
     return printed[1] if printed else ""
 
 
 def _clusters(options: Slurm) -> list[str]:
-    """The option that points Slurm's other commands at the cluster that sbatch chose."""
+    """Return the option that points Slurm's other commands at the cluster that sbatch chose."""
     variables = options.variables or {}
     named = [f"--clusters={variables[name]}" for name in ("SLURM_CLUSTERS", "SBATCH_CLUSTERS") if name in variables]
     return [*named, *(flag for flag in options.sbatch if flag.startswith("--clusters="))][-1:]
 
 
 def list_jobs(options: Slurm) -> dict[str, SlurmJob]:
-    """The user's jobs by name, with those that have just ended."""
+    """Return the user's jobs by name, including those that have just ended."""
     squeue = ["squeue", *_clusters(options), "--me", "--all", "--noheader", "--states=all", "--format=%i|%T|%r|%P|%j"]
     rows = [line.split("|", 4) for line in _run(options, squeue).splitlines() if line.count("|") > 3]
     return {name: SlurmJob(*fields) for *fields, name in rows if fields[1] != "REVOKED"}
 
 
 def is_forgotten(options: Slurm, job_id: str) -> bool:
-    """Whether the controller itself says that it has no such job, as it does some minutes after one has ended.
+    """Ask the controller whether it has forgotten a job, as it does some minutes after the job ends.
 
-    That squeue leaves a job out is no proof: some sites answer it from a cache.
+    A job missing from squeue proves nothing, because some sites answer squeue from a cache.
     """
-    if not job_id or "," in "".join(_clusters(options)):  # scontrol needs an id, and asks only one cluster
+    if not job_id or "," in "".join(_clusters(options)):  # scontrol needs an id, and can ask only one cluster.
         return True
     try:
         _run(options, ["scontrol", *_clusters(options), "show", "job", job_id])

@@ -1,4 +1,4 @@
-"""The Slurm executor: packs runs into jobs, and follows those through their files and squeue."""
+"""The Slurm executor. It packs runs into jobs, and follows those through their files and squeue."""
 
 import math
 import time
@@ -14,11 +14,11 @@ from evalcore.executors.slurm.batch import Batch
 from evalcore.executors.slurm.commands import SlurmJob
 from evalcore.store.queue import WAITING, Job
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import discard
+from evalcore.system.disk import remove_folder
 
 _SHARED_SECONDS = 1200
-"""Runs share a job until their estimates come to this much for each of its GPUs."""
-_LOOK_SECONDS, _SQUEUE_SECONDS, _RETRY_SECONDS = 1, 10, 60
+"""Runs share a job until their estimates add up to this many seconds for each of its GPUs."""
+_POLL_SECONDS, _SQUEUE_SECONDS, _RETRY_SECONDS = 1, 10, 60
 _REASONS = {
     "Priority": "other jobs come first",
     "Resources": "the nodes are busy",
@@ -34,21 +34,21 @@ _REASONS = {
 class _Submitted:
     batch: Batch
     runs: set[str]
-    """Those that have not ended."""
+    """The runs that have not ended."""
     job: SlurmJob | None = None
     is_over: bool = False
     last_progress: dict[str, RunProgress] = field(default_factory=dict)
     heard: list[str] = field(default_factory=list)
-    """The runs whose endings have been passed on, and are not yet marked so."""
+    """The runs whose endings were reported to the scheduler, and are not yet marked as closed."""
 
 
 class SlurmExecutor:
     def __init__(self, workspace: Workspace, cluster: str, adopted: list[Batch]) -> None:
-        """`adopted` are the batches of an earlier scheduler, whose jobs have gone on without it."""
+        """`adopted` has the batches of an earlier scheduler, whose jobs have kept running."""
         self._workspace, self._options = workspace, Slurm.of_cluster(cluster)
         self._submitted = [_Submitted(batch, {job.id for job in batch.jobs()} - batch.closed()) for batch in adopted]
         self._packed: list[list[Job]] = []
-        self._next_look = self._next_squeue = self._next_try = -math.inf
+        self._next_poll = self._next_squeue = self._next_try = -math.inf
 
     def _fits(self, job: Job) -> bool:
         room = min(_SHARED_SECONDS, 30 * self._options.time) * max(self._options.gpus, 1)
@@ -75,38 +75,41 @@ class SlurmExecutor:
                 submitted.runs.remove(run_id)
 
     def close(self) -> None:
-        """The jobs go on, for the next scheduler to adopt."""
+        """Leave the jobs running, for the next scheduler to adopt."""
 
     def events(self) -> list[Event]:
-        if time.monotonic() < self._next_look:
+        if time.monotonic() < self._next_poll:
             return []
-        self._next_look = time.monotonic() + _LOOK_SECONDS
+        self._next_poll = time.monotonic() + _POLL_SECONDS
         self._tidy()
         events, listed = self._submit(), None
         if self._submitted and time.monotonic() >= self._next_squeue:
             self._next_squeue = time.monotonic() + _SQUEUE_SECONDS
-            with suppress(EvalcoreError):  # the controller is busy or restarts, and the jobs go on
+            with suppress(EvalcoreError):  # The controller is busy or restarting, and the jobs keep running.
                 listed = commands.list_jobs(self._options)
         for submitted in self._submitted:
-            with suppress(OSError):  # the file server is, and the next look finds the same
+            with suppress(OSError):  # The file server is unavailable. The next poll will try again.
                 events += self._follow(submitted, listed)
         return events
 
     def _tidy(self) -> None:
-        """A look later than the endings, by which time the scheduler has recorded them."""
+        """Close ended runs and remove finished batches.
+
+        This is one poll later, when the scheduler has recorded them.
+        """
         for submitted in list(self._submitted):
             with suppress(EvalcoreError, OSError):
                 while submitted.heard:
                     submitted.batch.close(submitted.heard[-1])
                     submitted.heard.pop()
                 if not submitted.runs:
-                    # One whose runs have all ended leaves by itself, unless it is waiting to start anew.
+                    # A job whose runs have all ended exits by itself, unless it is waiting to start again.
                     is_waiting = submitted.job is not None and submitted.job.state not in ("RUNNING", "COMPLETING")
                     if not submitted.is_over and (is_waiting or submitted.batch.closed() - submitted.batch.ended()):
                         commands.cancel(submitted.batch, self._options)
                     if not submitted.is_over:
                         continue
-                    discard(submitted.batch.folder)
+                    remove_folder(submitted.batch.folder)
                     self._submitted.remove(submitted)
 
     def _submit(self) -> list[Event]:
@@ -115,7 +118,7 @@ class SlurmExecutor:
             try:
                 job_id = commands.submit(self._workspace, batch, self._options)
             except EvalcoreError as refusal:
-                discard(batch.folder)
+                remove_folder(batch.folder)
                 return self._refused(refusal)
             self._submitted.append(_Submitted(batch, {job.id for job in self._packed.pop(0)}))
             batch.record_job_id(job_id)
@@ -138,12 +141,12 @@ class SlurmExecutor:
                 submitted.is_over = submitted.job.has_ended
             else:
                 submitted.is_over = commands.is_forgotten(self._options, batch.job_id())
-        # The files are read after asking Slurm, so a job that has ended is known to have written its last.
+        # Read the files after asking Slurm. A job that has ended is then known to have written everything.
         events: list[Event] = [batch.ending(run) for run in batch.ended() & submitted.runs]
         progress = batch.progress()
         unfinished = submitted.runs - {event.run for event in events}
         if submitted.is_over:
-            events += [_gone(run, submitted.job, batch, progress) for run in unfinished]
+            events += [_job_ended_early(run, submitted.job, batch, progress) for run in unfinished]
         elif submitted.job and submitted.job.can_never_start:
             cause = f"Slurm will never start job {submitted.job.id}: {_reason(submitted.job)}."
             events += [RunStopped(run, "cannot run", cause) for run in unfinished]
@@ -171,7 +174,7 @@ def _progress(run: str, job: SlurmJob | None, reported: RunProgress | None) -> R
     if job.state == "RUNNING" and reported:
         return replace(reported, device=", ".join(filter(None, [reported.device, name])))
     if job.state == "RUNNING":
-        return _waiting(run, name, "the job has started, and comes to it in turn")
+        return _waiting(run, name, "the job has started, and will get to this run in turn")
     if job.state == "PENDING" and job.reason != "None":
         return _waiting(run, name, _reason(job))
     if job.state in ("RESV_DEL_HOLD", "SPECIAL_EXIT", "REQUEUE_HOLD"):
@@ -179,16 +182,18 @@ def _progress(run: str, job: SlurmJob | None, reported: RunProgress | None) -> R
     return _waiting(run, name, job.state.lower())
 
 
-def _gone(run: str, job: SlurmJob | None, batch: Batch, progress: dict[str, RunProgress] | None) -> RunStopped:
-    """For a run whose job has ended before it."""
+def _job_ended_early(
+    run: str, job: SlurmJob | None, batch: Batch, progress: dict[str, RunProgress] | None
+) -> RunStopped:
+    """Explain why a run's job ended before the run did."""
     name, state = (f"Slurm job {job.id}", job.state) if job else ("Its Slurm job", "")
     if state == "CANCELLED":
         return RunStopped(run, "cannot run", f"{name} was cancelled from outside evalcore. Retry resumes it.")
     if progress is None:
-        cause = batch.last_words() or "It left no log: is the workspace on a file system that the nodes share?"
+        cause = batch.log_tail() or "It left no log: is the workspace on a file system that the nodes share?"
         return RunStopped(run, "lost", f"{name} ended before it had started a run. {cause}")
     if state == "OUT_OF_MEMORY" and run in progress:
         return RunStopped(run, "out of memory", f"{name} ran out of memory. Ask for more with --memory.")
     return RunStopped(
-        run, "lost" if run in progress or not progress else "requeue", f"{name} ended. {batch.last_words()}"
+        run, "lost" if run in progress or not progress else "requeue", f"{name} ended. {batch.log_tail()}"
     )

@@ -1,4 +1,4 @@
-"""The sbatch call that starts a job. A launch checks this very call, with --test-only."""
+"""The sbatch call that starts a job. A launch checks this same call with --test-only."""
 
 import os
 import shlex
@@ -13,14 +13,14 @@ _SLURM_PREFIXES = ("SLURM_", "SLURMD_", "SBATCH_", "SRUN_", "SQUEUE_", "SCANCEL_
 _CONNECTION_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
 _LAUNCH_VARIABLES = ("SLURM_CLUSTERS", "SLURM_HINT", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE")
 _UNUSABLE_VARIABLES = ("SBATCH_ARRAY_INX", "SBATCH_WAIT", "SBATCH_ERROR")
-"""They would make many jobs of one, block the scheduler, or move the log."""
+"""These would turn one job into many, block the scheduler, or move the log."""
 _OTHER_SPELLINGS = {
     "gpus": ("gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket"),
     "cpus": ("cpus-per-task", "cpus-per-gpu"),
     "memory": ("mem", "mem-per-node", "mem-per-cpu", "mem-per-gpu"),
     "time": ("time", "timelimit"),
 }
-"""By our option: sbatch's options and SBATCH_* variables that ask for the same."""
+"""For each of our options, the sbatch options and SBATCH_* variables that request the same thing."""
 
 
 def _option_name(variable: str) -> str:
@@ -48,7 +48,7 @@ def with_launch_variables(options: Slurm) -> Slurm:
 
 
 def plain_environment() -> dict[str, str]:
-    """Without the variables of a job that we are in, and those that filter what squeue and scancel see."""
+    """Return the environment without the variables of an enclosing job, or those that filter squeue and scancel."""
     return {
         name: value
         for name, value in os.environ.items()
@@ -57,7 +57,7 @@ def plain_environment() -> dict[str, str]:
 
 
 def sbatch_command(options: Slurm, folder: Path) -> list[str]:
-    """It reads `job_script` from standard input. The job is named after its `folder`."""
+    """Build the sbatch command. It reads `job_script` from standard input, and names the job after `folder`."""
     elsewhere = _resources_named([*options.sbatch_names, *map(_option_name, options.variables or ())])
     gres = ":".join(str(part) for part in ("gpu", options.gpu_type, options.gpus) if part)
     resources = {
@@ -93,11 +93,12 @@ def job_script(options: Slurm, workspace_root: Path, folder: Path) -> str:
         lines.append('case "$EVALCORE_DEVICE" in ""|auto|cpu) export EVALCORE_DEVICE=cuda;; esac')
     else:
         lines.append('[ -n "$SLURM_JOB_GPUS" ] || export EVALCORE_DEVICE=cpu')
-    # Written out, because a cluster may start jobs without the submitter's variables (--export=NONE).
+    # Write these out, because a cluster may start jobs without the submitter's variables (--export=NONE).
     hub = {name: value for name, value in (options.variables or {}).items() if name.startswith("HF_")}
     lines += [f"export {name}={shlex.quote(value)}" for name, value in hub.items()]
     lines.append(f"export PYTHONPATH={shlex.quote(IMPORT_ROOT)}${{PYTHONPATH:+:$PYTHONPATH}}")
-    # Slurm signals job steps and not this script, so the agent is a step. Since 22.05 a step must ask for its CPUs.
+    # Slurm signals job steps but not this script, so the agent runs as a step. Since 22.05 a step must ask for its
+    # CPUs.
     srun = "exec srun --export=ALL ${SLURM_CPUS_PER_TASK:+--cpus-per-task=$SLURM_CPUS_PER_TASK}"
     command = module_command(agent.__name__, str(workspace_root), str(folder))
     return "\n".join([*lines, f"{srun} {shlex.join(command)}", ""])

@@ -1,5 +1,7 @@
-"""Multiple choice. A row has the context in `text`, the question in `text2`, the `options`, and the right one's index
-in `label`."""
+"""Multiple choice.
+
+A row has the context in `text`, the question in `text2`, the `options`, and the index of the right one in `label`.
+"""
 
 from evalcore.kinds.classification.single_label import SingleLabel
 

@@ -1,4 +1,4 @@
-"""Showing choice examples."""
+"""Show choice examples."""
 
 from html import escape
 

@@ -14,8 +14,8 @@ from evalcore.data.readers.values import class_name
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError
 
-Placed = tuple[str, Any]
-"""Where a question stands, for messages, and its `article`, `question`, `options`, `answer` and `example_id`."""
+LocatedQuestion = tuple[str, Any]
+"""A question's position for error messages, and its `article`, `question`, `options`, `answer` and `example_id`."""
 
 _SENTENCES = [f"inputsentence{number}" for number in range(1, 5)]
 _ENDINGS = ["randomfifthsentencequiz1", "randomfifthsentencequiz2"]
@@ -26,7 +26,7 @@ def read_choices(path: Path, task: Task) -> pd.DataFrame:
     return choice_frame(reader(path), task, str(path))
 
 
-def choice_frame(questions: Iterable[Placed], task: Task, source: str) -> pd.DataFrame:
+def choice_frame(questions: Iterable[LocatedQuestion], task: Task, source: str) -> pd.DataFrame:
     rows = []
     for where, fields in questions:
         if not isinstance(fields, Mapping) or not {"article", "question", "options", "answer"} <= fields.keys():
@@ -56,14 +56,14 @@ def _parse(text: str, where: str) -> Any:
         raise EvalcoreError(f"{where}: not JSON ({error.msg}).") from error
 
 
-def _json_lines(path: Path) -> Iterator[Placed]:
+def _json_lines(path: Path) -> Iterator[LocatedQuestion]:
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         if line.strip():
             yield f"{path}, line {number}", _parse(line, f"{path}, line {number}")
 
 
-def _race_folder(folder: Path) -> Iterator[Placed]:
-    """As its authors ship it: a file of JSON for each article, under `middle` and `high`."""
+def _race_folder(folder: Path) -> Iterator[LocatedQuestion]:
+    """Read RACE as its authors ship it: one JSON file for each article, under `middle` and `high`."""
     for path in sorted(path for path in folder.rglob("*.txt") if not path.name.startswith(".")):
         article = _parse(read_text(path), str(path))
         try:
@@ -75,9 +75,9 @@ def _race_folder(folder: Path) -> Iterator[Placed]:
             yield f"{path}, question {number}", shared | {"question": question, "options": options, "answer": answer}
 
 
-def _story_cloze(path: Path) -> Iterator[Placed]:
+def _story_cloze(path: Path) -> Iterator[LocatedQuestion]:
     text = read_text(path)
-    start = text.rfind("\n", 0, max(text.lower().find(_SENTENCES[0]), 0)) + 1  # below any title
+    start = text.rfind("\n", 0, max(text.lower().find(_SENTENCES[0]), 0)) + 1  # skip any title
     delimiter = max(",;\t", key=text[start:].partition("\n")[0].count)
     lines = csv.reader(io.StringIO(text[start:]), delimiter=delimiter, strict=True)
     above = text.count("\n", 0, start)

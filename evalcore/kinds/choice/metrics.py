@@ -1,4 +1,4 @@
-"""Scoring a choice task."""
+"""Score a choice task."""
 
 from evalcore.data.kind_scorer import KindScorer, Metric
 from evalcore.kinds.classification.metrics import accuracy

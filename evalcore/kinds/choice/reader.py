@@ -1,4 +1,4 @@
-"""The options of a user's table, and which of them is right."""
+"""Read the options of a user's table, and which of them is right."""
 
 import re
 import string
@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from evalcore.data.catalogue import Folder
+from evalcore.data.catalogue import FolderSource
 from evalcore.data.kind_reader import Splits
 from evalcore.data.readers import values
-from evalcore.data.readers.tables import RawTable, plain
+from evalcore.data.readers.tables import RawTable, normalise_name
 from evalcore.data.user.columns import CONTEXTS, LABELS, OPTION_LISTS, TEXTS, first_column, read_texts
-from evalcore.data.user.config import OwnData
+from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
 from evalcore.kinds.choice.files import choice_frame, read_choices
 from evalcore.kinds.classification.single_label import SingleLabelReader
@@ -23,9 +23,9 @@ _OPTION = re.compile(r"(option|choice|ending)([a-h]|\d)")
 
 def read_options(table: RawTable, columns: list[str]) -> list[list[str]]:
     if len(columns) > 1:
-        return [list(row) for row in zip(*(values.texts(table, name) for name in columns), strict=True)]
+        return [list(row) for row in zip(*(values.read_strings(table, name) for name in columns), strict=True)]
     options: list[list[str]] = []
-    for index, given in enumerate(map(values.nested, values.filled(table, columns[0]))):
+    for index, given in enumerate(map(values.parse_nested, values.filled_values(table, columns[0]))):
         given = given.get("text") if isinstance(given, dict) else given
         if not isinstance(given, list) or not 2 <= len(given) <= 26:
             raise EvalcoreError(f'{table.where(index)}: the options must be a list of 2 to 26, as in ["a", "b"].')
@@ -38,8 +38,8 @@ def read_options(table: RawTable, columns: list[str]) -> list[list[str]]:
 
 
 def right_options(table: RawTable, column: str, options: list[list[str]]) -> list[int]:
-    """A label is a letter, a number counted from 0 or from 1, or the option itself, alike in every row."""
-    names, count = [values.class_name(text) for text in values.texts(table, column)], len(options[0])
+    """Return the index of each right option. Every row must use letters, numbers from 0 or from 1, or option texts."""
+    names, count = [values.class_name(text) for text in values.read_strings(table, column)], len(options[0])
     spellings = {
         "letters": [list(string.ascii_lowercase[:count])] * len(names),
         "numbers from 0": [list(map(str, range(count)))] * len(names),
@@ -63,7 +63,7 @@ def right_options(table: RawTable, column: str, options: list[list[str]]) -> lis
 
 
 class Reader(SingleLabelReader):
-    def read_file(self, path: Path, layout: Folder) -> pd.DataFrame:
+    def read_file(self, path: Path, layout: FolderSource) -> pd.DataFrame:
         return read_choices(path, self.task)
 
     def read_hub(self, rows: Any, columns: Sequence[str], source: str) -> pd.DataFrame:
@@ -71,13 +71,13 @@ class Reader(SingleLabelReader):
         return choice_frame(placed, self.task, source)
 
     @classmethod
-    def recognises_columns(cls, table: RawTable, given: OwnData) -> bool:
+    def recognises_columns(cls, table: RawTable, given: DatasetConfig) -> bool:
         return bool(cls.guess_columns(table, given).options)
 
     @classmethod
-    def guess_columns(cls, table: RawTable, given: OwnData) -> OwnData:
+    def guess_columns(cls, table: RawTable, given: DatasetConfig) -> DatasetConfig:
         listed = first_column(table, OPTION_LISTS)
-        each = sorted((name for name in table.columns if _OPTION.fullmatch(plain(name))), key=plain)
+        each = sorted((name for name in table.columns if _OPTION.fullmatch(normalise_name(name))), key=normalise_name)
         text = given.text or first_column(table, (*CONTEXTS, *TEXTS, "premise", "ctx", "startphrase", "question"))
         return given.changed(
             text=text,
@@ -87,26 +87,30 @@ class Reader(SingleLabelReader):
         )
 
     @classmethod
-    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
-        are_places = all(len(label) == 1 for label in counts.keys() - {"-1", ""})  # and not the options themselves
+    def placeholder_labels(cls, counts: Mapping[str, int], columns: DatasetConfig) -> dict[str, bool]:
+        are_places = all(len(label) == 1 for label in counts.keys() - {"-1", ""})  # rather than the options' texts
         return ({"-1": True} if are_places else {}) | ({"": True} if columns.is_hub else {})
 
     @classmethod
-    def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
+    def read_rows(cls, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
         rows = pd.DataFrame({"text2": ""} | dict(read_texts(table, columns).items()))
-        options = read_options(table, [table.need(name) for name in columns.options])
-        return rows.assign(options=options, label=right_options(table, table.need(columns.label or ""), options))
+        options = read_options(table, [table.require_column(name) for name in columns.options])
+        return rows.assign(
+            options=options, label=right_options(table, table.require_column(columns.label or ""), options)
+        )
 
     @classmethod
-    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
+    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:
         count = len(splits["train"]["options"][0])
         for split, rows in splits.items():
             if len(rows["options"][0]) != count:
-                raise EvalcoreError(f"{tables[split].source} has other than the training rows' {count} options.")
+                raise EvalcoreError(f"{tables[split].source} does not have {count} options, as the training rows do.")
         return {"labels": tuple(string.ascii_uppercase[:count]), "zero_shot": "choice"}
 
-    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
-        options = read_options(table, [table.need(name) for name in columns.options])
+    def read_inputs(self, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
+        options = read_options(table, [table.require_column(name) for name in columns.options])
         if len(options[0]) != len(self.task.labels):
-            raise EvalcoreError(f"{table.source} has other than the training rows' {len(self.task.labels)} options.")
+            raise EvalcoreError(
+                f"{table.source} does not have {len(self.task.labels)} options, as the training rows do."
+            )
         return pd.DataFrame({"text2": ""} | dict(read_texts(table, columns).items())).assign(options=options, label=0)

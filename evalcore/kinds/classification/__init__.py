@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from evalcore.data.readers import values
-from evalcore.errors import EvalcoreError, Message, suggest
+from evalcore.errors import EvalcoreError, Message, suggest_name
 from evalcore.kinds.classification.single_label import SingleLabel, match_outputs, plain_label
 
 
@@ -34,7 +34,7 @@ class Classification(SingleLabel):
                         "{class_weights}: {} has no class '{}'. {}",
                         self.task.title,
                         name,
-                        suggest(name, self.task.labels[:30]),
+                        suggest_name(name, self.task.labels[:30]),
                     )
                 )
             weights[names.index(label)] = weight

@@ -1,4 +1,4 @@
-"""Showing classification examples."""
+"""Show classification examples."""
 
 from evalcore.kinds.classification.single_label import SingleLabelDisplay
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from evalcore.models.head import TaskHead
-from evalcore.models.tfidf import logistic
+from evalcore.models.tfidf import fit_logistic
 
 
 class Head(TaskHead):
@@ -28,6 +28,6 @@ class Head(TaskHead):
     def fit_linear(
         self, features: Any, labels: np.ndarray, class_weights: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        return logistic(
+        return fit_logistic(
             features, labels, len(self.task.labels), None if class_weights is None else class_weights[labels]
         )

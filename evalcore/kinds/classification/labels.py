@@ -1,12 +1,12 @@
-"""What the names of a user's classes say: which is positive, which mark no label, and which may be several."""
+"""Interpret the names of a user's classes: which is positive, which mean "unlabelled", and which join several."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
-from evalcore.data.readers.values import class_name, number
-from evalcore.data.user.config import OwnData
-from evalcore.errors import EvalcoreError, Message, suggest
+from evalcore.data.readers.values import class_name, parse_number
+from evalcore.data.user.config import DatasetConfig
+from evalcore.errors import EvalcoreError, Message, suggest_name
 
 _OPPOSITES = {
     ("0", "1"),
@@ -25,8 +25,8 @@ _SEPARATORS = ",;|#"
 _WITHIN_NAMES = "_-. '"
 
 
-def positive_class(labels: Sequence[str], columns: OwnData) -> int | None:
-    """The index of `positive`, of the source's class 1, or of the class that the names make positive."""
+def positive_class(labels: Sequence[str], columns: DatasetConfig) -> int | None:
+    """Return the index of the positive class: the user's choice, the source's class 1, or what the names imply."""
     names = list(map(class_name, columns.label_names))
     if columns.positive is not None:
         label = class_name(columns.positive)
@@ -37,7 +37,7 @@ def positive_class(labels: Sequence[str], columns: OwnData) -> int | None:
             )
         if label not in labels:
             raise EvalcoreError(
-                Message("`{positive}`: there is no class '{}'. {}", columns.positive, suggest(label, labels))
+                Message("`{positive}`: there is no class '{}'. {}", columns.positive, suggest_name(label, labels))
             )
         return labels.index(label)
     if len(labels) != 2 or len(names) == 2:
@@ -51,14 +51,14 @@ def _is_negation(negative: str, positive: str) -> bool:
     )
 
 
-def placeholders(counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
-    """The labels that may mark a row as unlabelled, each with whether that is certain."""
+def find_placeholders(counts: Mapping[str, int], columns: DatasetConfig) -> dict[str, bool]:
+    """Return the labels that may mean "unlabelled", each with whether that is certain."""
     names = set(map(class_name, columns.label_names))
     doubtful = {"-1", "-", "?", "", *_UNLABELLED, *_PERHAPS_UNLABELLED}
     classes = {label: count for label, count in counts.items() if label not in doubtful}
-    are_numbers = all(number(label) is not None for label in classes)
+    are_numbers = all(parse_number(label) is not None for label in classes)
     marks = dict.fromkeys(_UNLABELLED, True) | dict.fromkeys(_PERHAPS_UNLABELLED, False)
-    if columns.is_hub:  # in a user's file, an empty label is more likely a slip
+    if columns.is_hub:  # In a user's own file, an empty label is more likely a mistake.
         marks[""] = True
     if are_numbers:
         codes = [code for code in (-9, -99, -999, 99, 999) if not {str(code - 1), str(code + 1)} & classes.keys()]
@@ -73,16 +73,16 @@ def placeholders(counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]
 
 
 def _is_on_a_scale(count: int, classes: Mapping[str, int]) -> bool:
-    """-1 is a class beside 1 alone, beside -2, or beside 0 and 1 if it is about as common as they are."""
+    """Return whether -1 is a real class: beside 1 alone, beside -2, or beside 0 and 1 if it is about as common."""
     if classes.keys() == {"0", "1"}:
         return min(classes.values()) / 2 <= count <= 2 * max(classes.values())
     return len(classes) < 2 or "-2" in classes
 
 
-def joining_sign(labels: Collection[str]) -> tuple[str, str] | None:
-    """A sign that may join several labels into one value, with such a value."""
+def find_label_separator(labels: Collection[str]) -> tuple[str, str] | None:
+    """Find a separator that may join several labels into one value. Return it with an example value."""
     alone = set(map(class_name, labels))
-    labels = [label for label in labels if number(label) is None and class_name(label) not in _PERHAPS_UNLABELLED]
+    labels = [label for label in labels if parse_number(label) is None and class_name(label) not in _PERHAPS_UNLABELLED]
     signs = Counter(sign.strip(" ") or sign for label in labels for sign in re.findall(r" and |[\W_]+", label))
     for sign in (f" {sign} " if sign == "and" else sign for sign, _ in signs.most_common(10)):
         split = {label: list(map(class_name, label.split(sign))) for label in sorted(labels)}
@@ -90,7 +90,7 @@ def joining_sign(labels: Collection[str]) -> tuple[str, str] | None:
         of_whole_labels = [label for label, parts in joined.items() if alone.issuperset(parts)]
         if len(of_whole_labels) * 2 >= len(joined) > 0:
             return sign, of_whole_labels[0]
-        # In a hierarchy such as sport/tennis, a name keeps its level. A usual separator is doubtful even so.
+        # In a hierarchy such as sport/tennis, a name always has the same level. A common separator is still doubtful.
         uses = Counter(part for parts in split.values() for part in set(parts))
         firsts = {parts[0] for parts in split.values()}
         for label, parts in joined.items():

@@ -1,4 +1,4 @@
-"""Metrics of classes, with a count for each example."""
+"""Classification metrics, with a weight for each example."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,11 +7,11 @@ import pandas as pd
 from scipy import sparse
 
 from evalcore.data.catalogue import CATALOGUE
-from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, ratio
+from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, divide_or_zero
 
 
 def _count(chosen: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """[runs, examples] → [runs, draws]. Whole numbers stay exact in float32."""
+    """Sum the weights of the chosen examples: [runs, examples] → [runs, draws]. Counts stay exact in float32."""
     return (chosen.astype(np.float32) @ weights.T.astype(np.float32, copy=False)).astype(float)
 
 
@@ -20,7 +20,7 @@ def accuracy(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np
 
 
 def _class_counts(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """For each run, three [classes, draws]: how often a class is the label, is predicted, and is both."""
+    """Yield three [classes, draws] counts for each run: how often a class is the label, is predicted, and is both."""
     by_example = np.ascontiguousarray(weights.T, np.float32)
     shape, examples = (max(gold.max(), predicted.max()) + 1, len(gold)), np.arange(len(gold) + 1)
 
@@ -36,20 +36,20 @@ def matthews(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np
     total, scores = weights.sum(axis=1), []
     for true, said, both in _class_counts(gold, predicted, weights):
         spread = np.sqrt((total**2 - (true**2).sum(axis=0)) * (total**2 - (said**2).sum(axis=0)))
-        scores.append(ratio(both.sum(axis=0) * total - (true * said).sum(axis=0), spread))
+        scores.append(divide_or_zero(both.sum(axis=0) * total - (true * said).sum(axis=0), spread))
     return np.array(scores)
 
 
 def f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
     true, said = gold[None] == 1, predicted == 1
-    return ratio(2 * _count(true & said, weights), _count(true, weights) + _count(said, weights))
+    return divide_or_zero(2 * _count(true & said, weights), _count(true, weights) + _count(said, weights))
 
 
 def macro_f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Over the classes that are some example's label or prediction."""
+    """Average F1 over the classes that occur as a label or a prediction."""
     scores = []
     for true, said, both in _class_counts(gold, predicted, weights):
-        scores.append(ratio(ratio(2 * both, true + said).sum(axis=0), (true + said > 0).sum(axis=0)))
+        scores.append(divide_or_zero(divide_or_zero(2 * both, true + said).sum(axis=0), (true + said > 0).sum(axis=0)))
     return np.array(scores)
 
 
@@ -71,7 +71,7 @@ class Scorer(KindScorer):
         return f"F1 of {self.task.spelt_labels[self.task.positive].replace(', ', ' ')}"
 
     def metric_inputs(self, runs: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
-        """`f1` is that of class 1, and no other metric depends on the order of the classes."""
+        """Swap the classes if 0 is the positive one. Only `f1` depends on their order."""
         gold, predicted = super().metric_inputs(runs)
         return (1 - gold, 1 - predicted) if self.task.positive == 0 else (gold, predicted)
 

@@ -1,4 +1,4 @@
-"""Reading classification data."""
+"""Read classification data."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,9 +11,9 @@ from evalcore.data.kind_reader import Splits
 from evalcore.data.readers import values
 from evalcore.data.readers.tables import RawTable, is_blank
 from evalcore.data.user.columns import read_texts, sample_values
-from evalcore.data.user.config import AmbiguousDataError, OwnData
-from evalcore.errors import EvalcoreError, Message, suggest
-from evalcore.kinds.classification.labels import joining_sign, placeholders, positive_class
+from evalcore.data.user.config import AmbiguousDataError, DatasetConfig
+from evalcore.errors import EvalcoreError, Message, suggest_name
+from evalcore.kinds.classification.labels import find_label_separator, find_placeholders, positive_class
 from evalcore.kinds.classification.single_label import SingleLabelReader
 
 MAX_CLASSES = 1000
@@ -22,7 +22,7 @@ MAX_CLASSES = 1000
 class Reader(SingleLabelReader):
     @classmethod
     def recognises_labels(cls, table: RawTable, column: str) -> bool:
-        if column not in table.label_names and (joined := joining_sign(set(sample_values(table, column)))):
+        if column not in table.label_names and (joined := find_label_separator(set(sample_values(table, column)))):
             raise AmbiguousDataError(
                 f"{table.source}: '{joined[1][:40]}' could be one class or several labels.",
                 Message("Say `{kind}: classification`, or `{separator}: {}`.", json.dumps(joined[0])),
@@ -31,22 +31,22 @@ class Reader(SingleLabelReader):
         return True
 
     @classmethod
-    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
-        return placeholders(counts, columns)
+    def placeholder_labels(cls, counts: Mapping[str, int], columns: DatasetConfig) -> dict[str, bool]:
+        return find_placeholders(counts, columns)
 
     @classmethod
-    def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
+    def read_rows(cls, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
         written = _written(table, columns)
         names = {text: values.class_name(text) for text in set(written)}
         return read_texts(table, columns).assign(label=[names[text] for text in written])
 
     @classmethod
-    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
+    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:
         table, found = tables["train"], set(splits["train"]["label"])
         source = tuple(map(values.class_name, columns.label_names))
         skipped = {values.class_name(label) for label in columns.skip_labels}
         labels = tuple(label for index, label in enumerate(source) if not skipped & {label, str(index)})
-        labels = labels or values.in_order(found)
+        labels = labels or values.sort_labels(found)
         if len(found) < 2 or len(labels) > MAX_CLASSES:
             raise EvalcoreError(
                 Message(
@@ -62,15 +62,15 @@ class Reader(SingleLabelReader):
             if len(unknown := rows["label"][~rows["label"].isin(labels)]):
                 raise unknown_label(tables[split], unknown.index[0], unknown.iloc[0], labels)
             rows["label"] = rows["label"].map({label: index for index, label in enumerate(labels)})
-        spellings = values.spellings(columns.label_names or _written(table, columns))
+        spellings = values.most_common_spellings(columns.label_names or _written(table, columns))
         if (positive := positive_class(labels, columns)) is None and columns.metric == "f1":
             raise AmbiguousDataError(
-                f"{table.source}: F1 is that of one class, and the names do not say which.",
+                f"{table.source}: F1 needs a positive class, and the names do not say which it is.",
                 Message("Say `{positive}: {}` or `{positive}: {}`.", spellings[labels[0]], spellings[labels[1]]),
                 "positive",
             )
-        if not source and len(labels) == 2 and positive == 1 and not any(map(values.number, labels)):
-            source = labels  # sorted, or numbered with 1 for the positive class: both give these ids
+        if not source and len(labels) == 2 and positive == 1 and not any(map(values.parse_number, labels)):
+            source = labels  # Sorting the names and numbering the positive class 1 both give these ids.
         is_sentiment = set(labels) == {"negative", "positive"} and "text2" not in splits["train"]
         return {
             "labels": labels,
@@ -82,21 +82,21 @@ class Reader(SingleLabelReader):
 
     def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[str]:
         return [
-            f"{table.where(index)}: no other row has the label '{self.task.spelt_labels[label][:40]}'. Is it a slip?"
+            (f"{table.where(index)}: no other row has the label '{self.task.spelt_labels[label][:40]}'. Is it a typo?")
             for index, label in rows["label"].drop_duplicates(keep=False)[:1].items()
         ]
 
 
 def unknown_label(table: RawTable, index: int, label: str, labels: Sequence[str]) -> EvalcoreError:
     return EvalcoreError(
-        f"{table.where(index)}: the label '{label[:40]}' is in no training row. {suggest(label, labels[:30])}"
+        f"{table.where(index)}: the label '{label[:40]}' is in no training row. {suggest_name(label, labels[:30])}"
     )
 
 
-def _written(table: RawTable, columns: OwnData) -> list[str]:
-    """Each row's class as the user spells it. A list of one is that one."""
-    column = table.need(columns.label or "")
-    cells = list(map(values.nested, table.columns[column]))
+def _written(table: RawTable, columns: DatasetConfig) -> list[str]:
+    """Return each row's class as the user spells it. A list of one class counts as that class."""
+    column = table.require_column(columns.label or "")
+    cells = list(map(values.parse_nested, table.columns[column]))
     for index, cell in enumerate(cells):
         if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) != 1):
             raise EvalcoreError(
@@ -115,7 +115,9 @@ def _written(table: RawTable, columns: OwnData) -> list[str]:
                 "skip_labels",
             )
     single = replace(table, columns={column: [cell[0] if isinstance(cell, list) else cell for cell in cells]})
-    written = values.texts(single, column)
+    written = values.read_strings(single, column)
     if not columns.label_names:
         return written
-    return [values.named([text], columns.label_names, table, index)[0] for index, text in enumerate(written)]
+    return [
+        values.apply_label_names([text], columns.label_names, table, index)[0] for index, text in enumerate(written)
+    ]

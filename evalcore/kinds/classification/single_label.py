@@ -15,7 +15,7 @@ from evalcore.data.readers import values
 from evalcore.data.readers.tables import RawTable
 from evalcore.data.task import Task
 from evalcore.data.user.columns import sample_values
-from evalcore.errors import EvalcoreError, Message, suggest
+from evalcore.errors import EvalcoreError, Message, suggest_name
 
 
 def plain_label(name: str) -> str:
@@ -23,11 +23,13 @@ def plain_label(name: str) -> str:
 
 
 def match_outputs(head: Sequence[str], renamed: Mapping[str, str] | None, task: Task) -> list[int]:
-    """For each of the task's labels, the output of a trained head that has its name."""
+    """For each of the task's labels, return the output of a trained head that has the same name."""
     labels, renamed = task.labels, renamed or {}
     if unknown := sorted(renamed.keys() - set(head)):
         raise EvalcoreError(
-            Message("{head_labels} names '{}', which its head does not have. {}", unknown[0], suggest(unknown[0], head))
+            Message(
+                "{head_labels} names '{}', which its head does not have. {}", unknown[0], suggest_name(unknown[0], head)
+            )
         )
     names = [plain_label(values.class_name(renamed.get(name, name))) for name in head]
     wanted = [plain_label(values.class_name(label)) for label in labels]
@@ -46,8 +48,8 @@ def match_outputs(head: Sequence[str], renamed: Mapping[str, str] | None, task: 
     return [names.index(label) for label in wanted]
 
 
-def label_places(task: Task, found: set[str], table: RawTable) -> dict[str, int]:
-    """The index of the class that each of these predictions stands for, by its name or the source's id."""
+def label_indices(task: Task, found: set[str], table: RawTable) -> dict[str, int]:
+    """Map each predicted value to the index of a class, by its name or by the source's id."""
     names = {plain_label(label): index for index, label in enumerate(task.labels)}
     names |= {values.class_name(label): index for index, label in enumerate(task.labels)}
     places = {label: names.get(label, names.get(plain_label(label))) for label in found}
@@ -61,8 +63,8 @@ def label_places(task: Task, found: set[str], table: RawTable) -> dict[str, int]
     if by_name.keys() == by_id.keys() == found and by_name != by_id:
         raise EvalcoreError(
             Message(
-                "{}: its numbers could be the names of {}'s classes or their ids. Give the classes "
-                "names that are no numbers, with `{label_names}`.",
+                "{}: its numbers could be the names of {}'s classes or their ids. Give the classes names "
+                "that are not numbers, with `{label_names}`.",
                 table.source,
                 task.title,
             )
@@ -82,7 +84,7 @@ def label_places(task: Task, found: set[str], table: RawTable) -> dict[str, int]
 
 def _has_true_ids(table: RawTable) -> bool:
     column = table.find("label")
-    return bool(column) and all(values.number(text) is not None for text in sample_values(table, column or ""))
+    return bool(column) and all(values.parse_number(text) is not None for text in sample_values(table, column or ""))
 
 
 class SingleLabel(Kind):
@@ -97,7 +99,7 @@ class SingleLabelReader(KindReader):
 
     def read_predictions(self, table: RawTable, column: str) -> list[int]:
         names = values.class_names(table, column)
-        places = label_places(self.task, set(names), table)
+        places = label_indices(self.task, set(names), table)
         for index, name in enumerate(names):
             if name not in places:
                 raise EvalcoreError(
@@ -107,7 +109,7 @@ class SingleLabelReader(KindReader):
 
     @cached_property
     def _ids(self) -> dict[str, int]:
-        """By each spelling of a class: its name, `1` and `1.0`."""
+        """Map each spelling of a class to its id: its name, `1` and `1.0`."""
         numbers = {f"{index}{end}": index for index in range(len(self.task.labels)) for end in ("", ".0", ",0")}
         names = {plain_label(name): index for index, name in enumerate(self.task.labels)}
         # Where classes are named by numbers, an id would be mistaken for a name.

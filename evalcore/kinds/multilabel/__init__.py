@@ -30,7 +30,7 @@ class MultiLabel(Kind):
         return {label: place for place, label in enumerate(self.task.labels)}
 
     def as_array(self, answers: pd.Series) -> np.ndarray:
-        """[examples, labels], of booleans."""
+        """Return a boolean [examples, labels] matrix."""
         matrix = np.zeros((len(answers), len(self.task.labels)), bool)
         examples = np.repeat(np.arange(len(answers)), [len(row) for row in answers])
         matrix[examples, [self._places[name] for row in answers for name in row]] = True

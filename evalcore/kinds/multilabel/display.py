@@ -1,4 +1,4 @@
-"""Showing multilabel examples."""
+"""Show multilabel examples."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -31,4 +31,4 @@ class Display(KindDisplay):
         return " + ".join(map(self.task.spelling, answer)) or "(none)"
 
     def card_notes(self, examples: pd.DataFrame) -> list[str]:
-        return ["Right is all of an example's labels, and no other."]
+        return ["A prediction is right if it has all of an example's labels, and no other."]

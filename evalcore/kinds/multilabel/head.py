@@ -11,7 +11,7 @@ from torch.nn import functional
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.models.head import TaskHead
-from evalcore.models.tfidf import logistic
+from evalcore.models.tfidf import fit_logistic
 
 _THRESHOLDS = sorted((step / 20 for step in range(1, 20)), key=lambda threshold: abs(threshold - 0.5))
 
@@ -26,7 +26,7 @@ class Head(TaskHead):
         return pd.DataFrame({"prediction": chosen, "label_logits": list(logits)})
 
     def pick_threshold(self, holdout: pd.DataFrame) -> dict[str, Any]:
-        """One for all labels, by the task's first metric. Of equals, the nearest to 0.5."""
+        """Pick one threshold for all labels, by the task's first metric. Ties go to the one nearest 0.5."""
         kind, logits = kind_of(self.task), np.stack(holdout["label_logits"].tolist())
         predicted = np.stack([logits > logit(threshold) for threshold in _THRESHOLDS])
         metric = scorer_of(self.task).metrics[self.task.metrics[0]].weighted
@@ -35,12 +35,12 @@ class Head(TaskHead):
         return {"threshold": self.threshold}
 
     def confidence(self, predictions: pd.DataFrame) -> np.ndarray:
-        """Of the label that it is least sure about."""
+        """Return the confidence in each example's least certain label."""
         probabilities = expit(np.stack(predictions["label_logits"].tolist()))
         return np.where(probabilities > self.threshold, probabilities, 1 - probabilities).min(axis=1)
 
     def fit_linear(
         self, features: Any, labels: np.ndarray, class_weights: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        weights, biases = zip(*(logistic(features, applies.astype(int), 2) for applies in labels.T), strict=True)
+        weights, biases = zip(*(fit_logistic(features, applies.astype(int), 2) for applies in labels.T), strict=True)
         return np.diff(weights)[..., 0].T, np.diff(biases)[:, 0]

@@ -1,4 +1,4 @@
-"""Metrics of [examples, labels] indicators, as scikit-learn has them with zero_division=0."""
+"""Metrics on [examples, labels] indicators. They match scikit-learn with zero_division=0."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, ratio
+from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, divide_or_zero
 
 
 def _label_counts(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """For each run, two [labels, draws]: how often a label is rightly predicted, and how often given plus predicted."""
+    """Yield two [labels, draws] counts for each run: true positives, and labels plus predictions."""
     by_example = np.ascontiguousarray(weights.T, np.float32)
 
     def counts(chosen: np.ndarray) -> np.ndarray:
@@ -23,12 +23,14 @@ def _label_counts(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) 
 
 
 def macro_f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.array([ratio(2 * both, total).mean(axis=0) for both, total in _label_counts(gold, predicted, weights)])
+    return np.array(
+        [divide_or_zero(2 * both, total).mean(axis=0) for both, total in _label_counts(gold, predicted, weights)]
+    )
 
 
 def micro_f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
     both, total = (predicted & gold).sum(axis=2), predicted.sum(axis=2) + gold.sum(axis=1)
-    return ratio(2 * both @ weights.T, total @ weights.T)
+    return divide_or_zero(2 * both @ weights.T, total @ weights.T)
 
 
 def exact_match(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -50,7 +52,7 @@ class Scorer(KindScorer):
         counts = {"true": true.sum(axis=0), "said": said.sum(axis=0), "both": (true & said).sum(axis=0)}
         return pd.DataFrame(counts, self.task.labels)
 
-    def commonest_answer(self, predictions: pd.DataFrame) -> Any:
+    def most_common_answer(self, predictions: pd.DataFrame) -> Any:
         return [list(predictions["label"].map(tuple).mode()[0])] * len(predictions)
 
     def is_right(self, predictions: pd.DataFrame) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The labels of each row, however a file holds several."""
+"""Read the labels of each row, from lists, separated values, or one column for each label."""
 
 import json
 import re
@@ -15,14 +15,14 @@ from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.readers import values
 from evalcore.data.readers.tables import RawTable, is_blank
 from evalcore.data.user.columns import LABELS, first_column, guess_texts, read_texts, sample_values
-from evalcore.data.user.config import AmbiguousDataError, OwnData
+from evalcore.data.user.config import AmbiguousDataError, DatasetConfig
 from evalcore.errors import EvalcoreError, Message
-from evalcore.kinds.classification.labels import joining_sign
+from evalcore.kinds.classification.labels import find_label_separator
 from evalcore.kinds.classification.reader import MAX_CLASSES, unknown_label
-from evalcore.kinds.classification.single_label import label_places
+from evalcore.kinds.classification.single_label import label_indices
 
 _YES, _NO = {"1", "true", "yes"}, {"0", "false", "no"}
-_MOST_LABELS = 5000
+_MAX_LABELS = 5000
 _BRACKETED = re.compile(r"\s*[\[({](.*)[\])}]\s*", re.DOTALL)
 
 
@@ -39,11 +39,13 @@ def holds_several(table: RawTable, column: str) -> bool:
     if texts and all(map(_BRACKETED.fullmatch, texts)):
         return any(len(_items(text, "")) != 1 for text in texts)
     # 3,5 may be a score.
-    return bool(_separator(texts)) and any(values.number(text) is None for text in texts if re.search("[,;|# ]", text))
+    return bool(_separator(texts)) and any(
+        values.parse_number(text) is None for text in texts if re.search("[,;|# ]", text)
+    )
 
 
 def _separator(texts: set[str]) -> str:
-    """One at which values part into what also stands alone. A class such as `Arts, Music` does not."""
+    """Find a separator whose parts also occur alone. In a class such as `Arts, Music`, they do not."""
     alone = set(map(values.class_name, texts))
     for separator in ",;|# ":
         split = [parts for text in texts if len(parts := text.strip().split(separator)) > 1 and all(parts)]
@@ -54,7 +56,7 @@ def _separator(texts: set[str]) -> str:
 
 
 def _items(cell: Any, separator: str) -> list[str]:
-    if isinstance(cell := values.nested(cell), list | set):
+    if isinstance(cell := values.parse_nested(cell), list | set):
         items = [values.as_text(item) for item in cell if not is_blank(item)]
     elif is_blank(cell):
         items = []
@@ -67,8 +69,8 @@ def _items(cell: Any, separator: str) -> list[str]:
 
 
 def listed_labels(table: RawTable, column: str, separator: str | None = None) -> list[list[str]]:
-    """From lists or separated values. Lists of 0 and 1 that are all of one length say which labels apply."""
-    cells = list(map(values.nested, table.columns[column]))
+    """Read lists or separated values. Lists of 0 and 1 that all have the same length are indicators."""
+    cells = list(map(values.parse_nested, table.columns[column]))
     for index, cell in enumerate(cells):
         if isinstance(cell, dict) or (isinstance(cell, list) and any(isinstance(i, list | dict) for i in cell)):
             raise _unreadable(table, column, index)
@@ -83,10 +85,10 @@ def listed_labels(table: RawTable, column: str, separator: str | None = None) ->
         if is_votes or any(re.fullmatch(r"0\.\d*[1-9]\d*", item) for item in row):
             raise _unreadable(table, column, index)
     separated = {item for cell, row in zip(cells, rows, strict=True) if isinstance(cell, str) for item in row}
-    if not separator and len(separated) <= _MOST_LABELS and (joined := joining_sign(separated)):
+    if not separator and len(separated) <= _MAX_LABELS and (joined := find_label_separator(separated)):
         raise AmbiguousDataError(
             f"{table.source}: '{joined[1][:40]}' could be several labels.",
-            Message("Say what stands between them, as in `{separator}: {}`.", json.dumps(joined[0])),
+            Message("Name the separator between them, as in `{separator}: {}`.", json.dumps(joined[0])),
             "separator",
         )
     return rows
@@ -117,7 +119,7 @@ def indicated_labels(table: RawTable, columns: list[str]) -> list[list[str]]:
 
 class Reader(KindReader):
     @classmethod
-    def recognises_columns(cls, table: RawTable, given: OwnData) -> bool:
+    def recognises_columns(cls, table: RawTable, given: DatasetConfig) -> bool:
         columns = _label_columns(table, given)
         return (
             not (given.label or table.label) and len(columns) > 1 and all(is_indicator(table, name) for name in columns)
@@ -128,7 +130,7 @@ class Reader(KindReader):
         return holds_several(table, column)
 
     @classmethod
-    def guess_columns(cls, table: RawTable, given: OwnData) -> OwnData:
+    def guess_columns(cls, table: RawTable, given: DatasetConfig) -> DatasetConfig:
         if given.label and given.options:
             raise EvalcoreError(
                 Message("{}: name one column with `{label}`, or a column for each label, not both.", table.source)
@@ -139,24 +141,24 @@ class Reader(KindReader):
         return found
 
     @classmethod
-    def unlabelled_marks(cls, counts: Mapping[str, int], columns: OwnData) -> dict[str, bool]:
+    def placeholder_labels(cls, counts: Mapping[str, int], columns: DatasetConfig) -> dict[str, bool]:
         return dict.fromkeys(("-1", "-100"), True)
 
     @classmethod
-    def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
+    def read_rows(cls, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
         if columns.options:
-            labels = indicated_labels(table, [table.need(name) for name in columns.options])
+            labels = indicated_labels(table, [table.require_column(name) for name in columns.options])
         else:
-            labels = listed_labels(table, table.need(columns.label or ""), columns.separator)
-        labels = [values.named(row, columns.label_names, table, index) for index, row in enumerate(labels)]
+            labels = listed_labels(table, table.require_column(columns.label or ""), columns.separator)
+        labels = [values.apply_label_names(row, columns.label_names, table, index) for index, row in enumerate(labels)]
         return read_texts(table, columns).assign(label=labels)
 
     @classmethod
-    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
+    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:
         written = columns.label_names or columns.options or [name for row in splits["train"]["label"] for name in row]
-        spellings = values.spellings(written)
+        spellings = values.most_common_spellings(written)
         source = tuple(map(values.class_name, columns.label_names or columns.options))
-        labels = source or values.in_order(set(spellings))
+        labels = source or values.sort_labels(set(spellings))
         if not 2 <= len(labels) <= MAX_CLASSES:
             raise EvalcoreError(
                 Message(
@@ -177,24 +179,25 @@ class Reader(KindReader):
         if not len(empty):
             return []
         return [
-            f"{table.where(empty[0])}, one of {len(empty):,} with no label: it is read as one to which none applies."
+            f"{table.where(empty[0])}, one of {len(empty):,} with no label: it is read as a row to which no label "
+            "applies."
         ]
 
     def strata(self, labels: pd.Series) -> pd.Series:
-        """By a row's rarest label."""
+        """Stratify by each row's rarest label."""
         counts = Counter(name for row in labels for name in row)
         return labels.map(lambda row: min(row, key=counts.__getitem__, default=""))
 
-    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
+    def read_inputs(self, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
         return read_texts(table, columns).assign(label=[[] for _ in table.places])
 
     def read_predictions(self, table: RawTable, column: str) -> list[list[str]]:
         rows = listed_labels(table, column, self.task.separator)
-        places = label_places(self.task, {values.class_name(name) for row in rows for name in row}, table)
+        places = label_indices(self.task, {values.class_name(name) for row in rows for name in row}, table)
         return _in_order(rows, places, self.task.labels, table)
 
     def predictions_column(self, table: RawTable) -> RawTable:
-        """From a column of 0 and 1 for each label."""
+        """Build the predictions from one column of 0 and 1 for each label."""
         columns = {values.class_name(name): name for name in table.columns}
         if not set(self.task.labels) <= columns.keys():
             return table
@@ -207,7 +210,7 @@ class Reader(KindReader):
         return ~scorer_of(self.task).is_right(rows.assign(prediction=self.read_predictions(table, column)))
 
 
-def _label_columns(table: RawTable, given: OwnData) -> tuple[str, ...]:
+def _label_columns(table: RawTable, given: DatasetConfig) -> tuple[str, ...]:
     if given.options or first_column(table, LABELS):
         return given.options
     return tuple(name for name in table.columns if name not in (given.text, given.text2) and is_indicator(table, name))

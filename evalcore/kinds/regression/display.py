@@ -1,4 +1,4 @@
-"""Showing regression examples."""
+"""Show regression examples."""
 
 from typing import Any
 

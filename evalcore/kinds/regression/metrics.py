@@ -1,4 +1,4 @@
-"""Correlations with a count for each example."""
+"""Correlations, with a weight for each example."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,25 +7,28 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, ratio
+from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, divide_or_zero
 
 _IN_CACHE, _ORDERS_AT_ONCE = 64_000, 512
 
 
 def pearson(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
     values = np.vstack([gold, predicted]).astype(float)
-    values -= np.median(values, axis=1, keepdims=True)  # so that no large mean cancels below
+    values -= np.median(values, axis=1, keepdims=True)  # Centre first, so that a large mean does not cancel below.
     total, sums, squares = weights.sum(axis=1), values @ weights.T, values**2 @ weights.T
     variances = squares - sums**2 / total
-    variances[variances < 1e-12 * squares] = 0  # constant in this draw, but for rounding
+    variances[variances < 1e-12 * squares] = 0  # constant in this draw, apart from rounding
     covariances = (values[1:] * values[0]) @ weights.T - sums[1:] * sums[0] / total
-    return ratio(covariances, np.sqrt(variances[1:] * variances[0]))
+    return divide_or_zero(covariances, np.sqrt(variances[1:] * variances[0]))
 
 
 def spearman(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """In whole numbers, with no draw sorted: an example's rank in a draw is the count of what is drawn before it."""
+    """Compute Spearman's correlation for every draw, in integers and without sorting each draw.
+
+    An example's rank in a draw is the total count of the examples that come before it in sorted order.
+    """
     total = weights.sum(axis=1)
-    # Sums may wrap around on the way. Their ends are at most total³ / 6.
+    # Partial sums may overflow and wrap around. The final sums are at most total³ / 6, so they are still right.
     counts = np.ascontiguousarray(weights.T, np.int32 if total.max() < 2000 else np.int64)
     _, group, sizes = np.unique(gold, return_inverse=True, return_counts=True)
     in_group = np.add.reduceat(counts[np.argsort(group)], np.cumsum(sizes) - sizes, dtype=counts.dtype)
@@ -51,17 +54,19 @@ def spearman(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np
         members, starts = forward[run, in_a_tie], np.flatnonzero(np.r_[True, ~is_tie[run]][in_a_tie])
         groups = sparse.csr_array((np.ones_like(members, counts.dtype), members, [*starts, len(members)]))
         cubes[run] += _cubes(groups @ counts[: groups.shape[1]]) - _cubes(counts[members])
-    return ratio(covariances, np.sqrt((total**3 - cubes) * (total**3 - _cubes(in_group))) / 12)
+    return divide_or_zero(covariances, np.sqrt((total**3 - cubes) * (total**3 - _cubes(in_group))) / 12)
 
 
 def _cubes(counts: np.ndarray) -> np.ndarray:
-    """[groups, draws] → [draws]. The ranks of n items with ties of sizes t have a sum of squares (n³ − Σt³) / 12."""
+    """Sum the cubes: [groups, draws] → [draws]. The centred ranks of n items with ties of sizes t have Σr² = (n³ − Σt³)
+    / 12.
+    """
     values = counts.astype(float)
     return np.einsum("gd,gd,gd->d", values, values, values)
 
 
 def _rank_products(orders: np.ndarray, counts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """[orders, draws]: Σ over the examples of their value × the count up to and including them in that order."""
+    """Return [orders, draws]: the sum over examples of each value times the running count in that order."""
     sums = np.empty((len(orders), counts.shape[1]))
     for first in range(0, counts.shape[1], step := max(_IN_CACHE // len(orders), 1)):
         own_counts, own_values = (np.ascontiguousarray(array[:, first : first + step]) for array in (counts, values))
@@ -89,7 +94,7 @@ class Scorer(KindScorer):
 
 
 def _is_constant(scores: np.ndarray) -> np.ndarray:
-    """Along the last axis. A collapsed regressor's outputs still differ by float32 rounding."""
+    """Test along the last axis. A collapsed regressor's outputs still differ by float32 rounding."""
     return np.ptp(scores, axis=-1) <= 1e-6 * np.abs(scores).max(axis=-1)
 
 

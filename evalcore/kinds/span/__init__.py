@@ -1,5 +1,8 @@
-"""Extractive question answering. A row has the question in `text`, the context in `text2`, the first answer's
-character offset in `label` (−1 for no answer) and every gold answer in `answers`."""
+"""Extractive question answering.
+
+A row has the question in `text`, the context in `text2`, and every gold answer in `answers`. `label` is the character
+offset of the first answer, or −1 if there is none.
+"""
 
 from collections.abc import Mapping, Sequence
 

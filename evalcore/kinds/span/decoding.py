@@ -1,4 +1,4 @@
-"""From each window's logits to each question's answer."""
+"""Decode each question's answer from the logits of its windows."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ MAX_ANSWER_TOKENS = 30
 
 
 def best_span(logits: np.ndarray) -> tuple[float, int, int]:
-    """[context tokens, 2] start and end logits → the best score among the top starts × ends, and its tokens."""
+    """Return the best span's score, first token and last token, from [context tokens, 2] start and end logits."""
     if not len(logits):
         return -np.inf, 0, 0
     starts, ends = np.argsort(-logits, axis=0, kind="stable")[:CANDIDATES].T
@@ -21,8 +21,8 @@ def best_span(logits: np.ndarray) -> tuple[float, int, int]:
     return float(scores[start, end]), int(starts[start]), int(ends[end])
 
 
-class Answers:
-    """Keeps four numbers per question, however many windows it has and however long they are."""
+class BestAnswers:
+    """The best answer so far for each question. It keeps four numbers per question, however many windows there are."""
 
     def __init__(self, windows: Windows, rows: pd.DataFrame) -> None:
         self._windows, self._rows = windows, rows
@@ -31,10 +31,10 @@ class Answers:
         self._characters = np.zeros((len(rows), 2), dtype=np.int64)
 
     def add(self, index: int, logits: np.ndarray) -> None:
-        """Take in one window's [length, 2] logits."""
+        """Update a question's answer with one window's [length, 2] logits."""
         window = self._windows.windows[index]
         row = window.row
-        # Windows that miss the answer rightly say "none", so the one least sure of that speaks for the question.
+        # A window without the answer rightly says "no answer". So use the window that is least sure of that.
         self._null[row] = min(self._null[row], float(logits[0].sum()))
         score, start, end = best_span(logits[window.position : window.position + window.end - window.first])
         if score > self._score[row]:
@@ -45,7 +45,7 @@ class Answers:
     def frame(self, unanswerable: bool) -> pd.DataFrame:
         spans, starts = [], []
         for context, (start, end) in zip(self._rows["text2"], self._characters, strict=True):
-            text = context[start:end]  # some tokenizers count the space before a word as part of it
+            text = context[start:end]  # Some tokenizers count the space before a word as part of it.
             spans.append(text.strip())
             starts.append(start + len(text) - len(text.lstrip()))
         margin = self._null - self._score

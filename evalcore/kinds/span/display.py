@@ -1,4 +1,4 @@
-"""Showing span examples."""
+"""Show span examples."""
 
 import itertools
 from html import escape
@@ -31,19 +31,22 @@ class Display(KindDisplay):
     def card_paragraphs(self, example: pd.Series, said: list[tuple[pd.Series, str]]) -> list[str]:
         spans = [(example["label"], example["label"] + len(answer), "") for answer in example["answers"][:1]]
         for run, colour in said:
-            start = int(run.get("span_start", example["text2"].find(run["prediction"])))  # imported ones have none
+            # Imported predictions have no offset.
+            start = int(run.get("span_start", example["text2"].find(run["prediction"])))
             if run["prediction"] and start >= 0:
                 spans.append((start, start + len(run["prediction"]), colour))
         return [f"<b>{escape(example['text'])}</b>", _marked(example["text2"], spans)]
 
     def card_notes(self, examples: pd.DataFrame) -> list[str]:
-        return ["The gold answer is shaded, and each recipe's answers are underlined. Right is an exact match."]
+        return [
+            "The gold answer is shaded, and each recipe's answers are underlined. Only an exact match counts as right."
+        ]
 
 
 def _marked(context: str, spans: list[tuple[int, int, str]]) -> str:
-    """A span is its first character, its end, and the colour that underlines it; none for the gold answer.
+    """Mark spans in a context. Each span is a start, an end, and an underline colour ('' for the gold answer).
 
-    Spans may overlap, so the context is cut at every edge and each piece is marked by itself.
+    Spans may overlap, so the context is cut at every edge and each piece is marked separately.
     """
     edges, pieces = sorted({0, len(context), *(edge for start, end, _ in spans for edge in (start, end))}), []
     for start, end in itertools.pairwise(edges):

@@ -1,4 +1,4 @@
-"""Questions in SQuAD's JSON format, and answers in a user's table."""
+"""Read questions in SQuAD's JSON format, and answers in a user's table."""
 
 import json
 import re
@@ -43,7 +43,7 @@ def _question(item: dict, context: str) -> Question:
 
 
 def span_frame(questions: Iterable[Question], task: Task, source: str) -> pd.DataFrame:
-    """A span task's rows, after checking that each first answer stands where it is said to."""
+    """Build a span task's rows, and check that each first answer is at its stated offset."""
     rows = []
     for number, (question, context, answers, starts) in enumerate(questions, start=1):
         where = f"{source}, question {number} ('{str(question)[:60]}')"
@@ -60,7 +60,7 @@ def span_frame(questions: Iterable[Question], task: Task, source: str) -> pd.Dat
 
 
 def read_answers(table: RawTable, column: str, contexts: Iterable[str]) -> list[tuple[int, list[str]]]:
-    """For each row, where its first answer starts and all its answers. None means unanswerable."""
+    """Return each row's first answer offset and all its answers. A row without answers is unanswerable."""
     flags = table.columns[name] if (name := table.find("is_impossible")) else [False] * len(table.places)
     found: list[tuple[int, list[str]]] = []
     absent, moved, contradicting = [], [], []
@@ -88,13 +88,13 @@ def read_answers(table: RawTable, column: str, contexts: Iterable[str]) -> list[
         )
     if moved:
         table.warnings.append(
-            f"{table.source}: where an answer is not at its answer_start, the nearest occurrence is taken. "
-            f"That is so for {len(moved):,} of the questions: {_named(table, moved)}."
+            f"{table.source}: where an answer is not at its answer_start, the nearest occurrence is taken. This "
+            f"affects {len(moved):,} of the questions: {_named(table, moved)}."
         )
     if contradicting:
         table.warnings.append(
-            f"{table.source}: a question with both is_impossible and an answer counts as unanswerable. "
-            f"That is so for {len(contradicting):,} of the questions: {_named(table, contradicting)}."
+            f"{table.source}: a question with both is_impossible and an answer counts as unanswerable. This "
+            f"affects {len(contradicting):,} of the questions: {_named(table, contradicting)}."
         )
     return found
 
@@ -106,8 +106,8 @@ def _named(table: RawTable, rows: list[int]) -> str:
 
 
 def _given_answers(table: RawTable, column: str, index: int) -> tuple[list[str], int]:
-    """As SQuAD's files have them, as the hub has them, or as plain text. The first one's start is −1 if not given."""
-    given: Any = values.nested(table.columns[column][index])
+    """Parse answers in SQuAD's format, the hub's format, or plain text. The start is −1 if it is not given."""
+    given: Any = values.parse_nested(table.columns[column][index])
     start: Any = table.columns[start_column][index] if (start_column := table.find("answer_start")) else None
     try:
         if isinstance(given, dict):

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from evalcore.config.training import Training
-from evalcore.kinds.span.decoding import Answers
+from evalcore.kinds.span.decoding import BestAnswers
 from evalcore.kinds.span.windows import MAX_QUESTION_TOKENS, Windows
 from evalcore.models.head import TaskHead
 from evalcore.models.inputs import Inputs
@@ -30,12 +30,12 @@ class Head(TaskHead):
         return torch.where(attention_mask.bool()[..., None], logits, -torch.inf)
 
     def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
-        """The mean of the start's loss and the end's."""
+        """Return the mean of the start loss and the end loss."""
         return functional.cross_entropy(logits.transpose(1, 2).flatten(0, 1), targets.flatten())
 
     def decode(self, logits: Iterable[tuple[int, np.ndarray]], inputs: Inputs, rows: pd.DataFrame) -> pd.DataFrame:
         assert isinstance(inputs, Windows)
-        answers = Answers(inputs, rows)
+        answers = BestAnswers(inputs, rows)
         for index, window_logits in logits:
             answers.add(index, window_logits)
         return answers.frame(self.task.unanswerable)

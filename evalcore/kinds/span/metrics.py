@@ -20,7 +20,7 @@ _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 def _words(answer: str, task: Task) -> list[str]:
     if task.by_characters:  # as MLQA scores Chinese
         kept = (char for char in answer.lower().translate(_NO_PUNCTUATION) if unicodedata.category(char)[0] != "P")
-        return values.words("".join(kept))
+        return values.split_words("".join(kept))
     return _ARTICLES.sub(" ", answer.lower().translate(_NO_PUNCTUATION)).split()
 
 
@@ -31,7 +31,7 @@ def _overlap(predicted: list[str], gold: list[str]) -> float:
 
 
 def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]], task: Task) -> np.ndarray:
-    """[questions, 2]: exact match and F1 from 0 to 1, each against the best gold answer."""
+    """Return [questions, 2] exact match and F1 from 0 to 1, each against the best gold answer."""
     scores = []
     for prediction, texts in zip(predicted, answers, strict=True):
         words, golds = _words(prediction, task), [_words(text, task) for text in texts]
@@ -44,7 +44,7 @@ def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]], ta
 
 
 def exact_match(gold: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """`scores` is each run's `answer_scores`."""
+    """Average exact match. `scores` holds each run's `answer_scores`."""
     return scores[:, :, 0] @ weights.T / weights.sum(axis=1)
 
 
@@ -52,12 +52,15 @@ def f1(gold: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return scores[:, :, 1] @ weights.T / weights.sum(axis=1)
 
 
-def tuned(predictions: pd.DataFrame, task: Task) -> dict[str, float]:
-    """The best scores that any no-answer threshold reaches on these very rows, which flatters them."""
+def scores_at_best_threshold(predictions: pd.DataFrame, task: Task) -> dict[str, float]:
+    """Return the best scores that any no-answer threshold reaches.
+
+    They are optimistic, being tuned on the same rows.
+    """
     ordered = predictions.sort_values("null_margin")
     silent = answer_scores([""] * len(ordered), ordered["answers"], task)
     gains = np.cumsum(answer_scores(ordered["span"], ordered["answers"], task) - silent, axis=0)
-    reachable = ~ordered["null_margin"].duplicated(keep="last").to_numpy()  # no threshold parts equal margins
+    reachable = ~ordered["null_margin"].duplicated(keep="last").to_numpy()  # No threshold can separate equal margins.
     best = 100 * (silent.sum(axis=0) + gains[reachable].max(axis=0).clip(min=0)) / len(ordered)
     return {"tuned_em": float(best[0]), "tuned_f1": float(best[1])}
 
@@ -77,10 +80,10 @@ class Scorer(KindScorer):
                 if len(part):
                     found |= {f"{name}_{metric}": value for metric, value in super().score(part).items()}
             if "null_margin" in predictions:
-                found |= tuned(predictions, self.task)
+                found |= scores_at_best_threshold(predictions, self.task)
         return found
 
-    def commonest_answer(self, predictions: pd.DataFrame) -> str:
+    def most_common_answer(self, predictions: pd.DataFrame) -> str:
         return ""
 
     def right_answers(self, gold: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Reading span data."""
+"""Read span data."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from evalcore.data.catalogue import Folder
+from evalcore.data.catalogue import FolderSource
 from evalcore.data.kind_reader import KindReader, Splits
 from evalcore.data.readers import values
 from evalcore.data.readers.tables import RawTable, is_blank
 from evalcore.data.user.columns import CONTEXTS, TEXTS, first_column, prose_column, read_texts, sample_values
-from evalcore.data.user.config import OwnData
+from evalcore.data.user.config import DatasetConfig
 from evalcore.kinds.span.files import read_answers, read_squad, span_frame
 
 _ANSWERS = ("answers", "answer")
@@ -19,7 +19,7 @@ _CLASSES = {"true", "false", "yes", "no", "maybe", "0", "1"}
 
 
 class Reader(KindReader):
-    def read_file(self, path: Path, layout: Folder) -> pd.DataFrame:
+    def read_file(self, path: Path, layout: FolderSource) -> pd.DataFrame:
         return read_squad(path, self.task)
 
     def read_hub(self, rows: Any, columns: Sequence[str], source: str) -> pd.DataFrame:
@@ -28,27 +28,27 @@ class Reader(KindReader):
         return span_frame(questions, self.task, source)
 
     @classmethod
-    def recognises_columns(cls, table: RawTable, given: OwnData) -> bool:
+    def recognises_columns(cls, table: RawTable, given: DatasetConfig) -> bool:
         answers = table.find("question") and first_column(table, CONTEXTS) and first_column(table, _ANSWERS)
         if not answers or table.find("label") or given.label:
             return False
         return not set(map(values.class_name, sample_values(table, answers))) <= _CLASSES
 
     @classmethod
-    def guess_columns(cls, table: RawTable, given: OwnData) -> OwnData:
+    def guess_columns(cls, table: RawTable, given: DatasetConfig) -> DatasetConfig:
         label = given.label or first_column(table, _ANSWERS, (given.text, given.text2))
         text = given.text or first_column(table, ("question", "query"))
         text2 = given.text2 or first_column(table, (*CONTEXTS, *TEXTS)) or prose_column(table, (text, label))
         return given.changed(text=text, text2=text2, label=label)
 
     @classmethod
-    def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
-        rows, column = read_texts(table, columns, strip_second=False), table.need(columns.label or "")
+    def read_rows(cls, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
+        rows, column = read_texts(table, columns, strip_second=False), table.require_column(columns.label or "")
         starts, answers = zip(*read_answers(table, column, rows["text2"]), strict=True)
         return rows.assign(label=starts, answers=answers)
 
     @classmethod
-    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
+    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:
         first_answers = [answers[0] for answers in splits["train"]["answers"] if answers]
         by_characters = sum(bool(values.UNSPACED.search(text)) for text in first_answers) > len(first_answers) / 10
         return {
@@ -61,7 +61,7 @@ class Reader(KindReader):
     def strata(self, labels: pd.Series) -> pd.Series:
         return labels < 0
 
-    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
+    def read_inputs(self, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
         return read_texts(table, columns, strip_second=False).assign(label=-1, answers=[[] for _ in table.places])
 
     def read_predictions(self, table: RawTable, column: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Questions over long contexts, cut into overlapping windows."""
+"""Cut questions over long contexts into overlapping windows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,13 +18,13 @@ class Window:
     row: int
     first: int
     end: int
-    """The window holds its context's tokens from `first` up to, and without, `end`."""
+    """The window holds the context's tokens `[first:end]`."""
     position: int
-    """Where in the sequence those tokens start."""
+    """The index in the sequence at which those tokens start."""
 
 
 class Windows(Inputs):
-    """One item per window. Each context's tokens are kept once, and a window is put together when it is asked for."""
+    """One item per window. Each context's tokens are stored once, and a window is assembled when it is needed."""
 
     def __init__(self, tokenizer: Any, rows: pd.DataFrame, max_length: int, stride: int) -> None:
         if not tokenizer.is_fast:
@@ -64,7 +64,7 @@ class Windows(Inputs):
         return np.array([window.row for window in self.windows])
 
     def offsets(self, row: int) -> np.ndarray:
-        """[tokens, 2]: the characters that each token of a row's context covers."""
+        """Return [tokens, 2] character offsets for a row's context."""
         return self._contexts[self._context_of[row]][1]
 
     def item(self, index: int) -> list[Tokens]:
@@ -74,7 +74,7 @@ class Windows(Inputs):
 
 
 def _check_offsets(tokenizer: Any, context: str, ids: np.ndarray, offsets: np.ndarray) -> None:
-    """Answers are cut from a context by its tokens' offsets, so those must point at what the tokens spell."""
+    """Check that offsets point at the text that their tokens spell. Answers are cut from the context by them."""
     tokens = [tokenizer.decode([token]).strip().removeprefix("##") for token in ids[:200]]
     pairs = [(token, context[start:end].strip()) for token, (start, end) in zip(tokens, offsets, strict=False)]
     plain = [(token, text) for token, text in pairs if token.isalnum() and (token + text).isascii()]
@@ -87,7 +87,7 @@ def _check_offsets(tokenizer: Any, context: str, ids: np.ndarray, offsets: np.nd
 
 
 def _answer_tokens(offsets: np.ndarray, start: int, answer: str) -> tuple[int, int] | None:
-    """The first and last token that share a character with the answer."""
+    """Return the first and last token that overlap the answer."""
     end = start + len(answer.rstrip())
     start += len(answer) - len(answer.lstrip())
     touching = np.flatnonzero((offsets[:, 1] > start) & (offsets[:, 0] < end))

@@ -1,4 +1,4 @@
-"""A tag for each word, which mark entities. A row has its `words`, those as one `text`, and their tags in `label`."""
+"""Entity tagging. A row has its `words`, the same words joined as `text`, and one tag for each in `label`."""
 
 from collections.abc import Mapping, Sequence
 

@@ -26,7 +26,7 @@ class WordWindows(Inputs):
         every = iter(plain_tokens(tokenizer, [word for words in rows["words"] for word in words]))
         self._items, self._rows, self.starts, tag_ids = [], [], [], []
         for row, tags in enumerate(rows["label"]):
-            # A word that the tokenizer drops still has a tag to get right.
+            # A word that the tokenizer drops still has a tag to predict.
             words = [pieces[:room] if len(pieces := next(every)) else unknown for _ in tags]
             for first, end in pairwise(_cuts(words, room)):
                 self._items.append(template.join(np.concatenate(words[first:end])))
@@ -74,7 +74,7 @@ class Head(TaskHead):
         return np.full(len(self.task.labels), len(targets) / (targets != _NO_TARGET).sum())
 
     def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
-        """The mean over words. With `step_weights`, over those of the whole step."""
+        """Return the mean loss over words. With `step_weights`, the mean is over the words of the whole step."""
         targets = targets[:, : logits.shape[1]].flatten().long()
         scores = logits.flatten(0, 1).masked_fill((targets == _NO_TARGET)[:, None], 0)
         total = functional.cross_entropy(scores, targets, reduction="sum", label_smoothing=self.label_smoothing)

@@ -1,4 +1,4 @@
-"""Entities that are given by character offsets, as words and their tags."""
+"""Convert entities given by character offsets into words and tags."""
 
 from bisect import bisect_left
 from collections.abc import Collection
@@ -21,7 +21,7 @@ def split_words(text: str) -> list[str]:
 
 
 def holds_spans(table: RawTable, column: str) -> bool:
-    cells = (cell for cell in map(values.nested, table.columns[column][:5000]) if isinstance(cell, list) and cell)
+    cells = (cell for cell in map(values.parse_nested, table.columns[column][:5000]) if isinstance(cell, list) and cell)
     return _span(next(cells, [None])[0]) is not None
 
 
@@ -39,10 +39,10 @@ def _span(item: Any) -> Span | None:
 def read_spans(
     table: RawTable, text_column: str, column: str, skipped: Collection[str] = ()
 ) -> tuple[list[list[str]], list[list[str]]]:
-    """Each row's words and tags. A word is also cut where an entity starts or ends inside it."""
+    """Return each row's words and tags. A word is also split where an entity starts or ends inside it."""
     every_words, every_tags, skipped = [], [], set(map(values.class_name, skipped))
     inside_words = []
-    for index, text in enumerate(values.texts(table, text_column, strip=False)):
+    for index, text in enumerate(values.read_strings(table, text_column, strip=False)):
         spans = _spans(table.columns[column][index], text, table.where(index))
         spans = [span for span in spans if values.class_name(span[2]) not in skipped]
         for one, other in pairwise(spans):
@@ -77,7 +77,7 @@ def read_spans(
 
 
 def _spans(cell: Any, text: str, where: str) -> list[Span]:
-    cell, spans = [] if is_blank(cell) else values.nested(cell), set()
+    cell, spans = [] if is_blank(cell) else values.parse_nested(cell), set()
     for item in cell if isinstance(cell, list) else [cell]:
         if not (span := _span(item)):
             raise EvalcoreError(f"{where}: {values.short_text(item)} lacks an entity's start, end or label.")

@@ -1,4 +1,4 @@
-"""The words of each sentence, and their tags."""
+"""Read the words of each sentence, and their tags."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from evalcore.data.readers.conll import LAST_TAGS
 from evalcore.data.readers.tables import RawTable
 from evalcore.data.readers.tags import TAG, TAG_COLUMNS, WORD_COLUMNS, are_tags, standard_tags
 from evalcore.data.user.columns import NO_COLUMN, TEXTS, first_column
-from evalcore.data.user.config import OwnData
+from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError, Message
 from evalcore.kinds.classification.reader import MAX_CLASSES
 from evalcore.kinds.tagging import SPAN_COLUMNS
@@ -22,9 +22,9 @@ from evalcore.kinds.tagging.metrics import first_entity_type
 from evalcore.kinds.tagging.offsets import holds_spans, read_spans, split_words
 
 
-def items(cell: Any) -> list[str]:
-    """Of a list, or of a text with spaces between them."""
-    if isinstance(cell := values.nested(cell), list):
+def split_items(cell: Any) -> list[str]:
+    """Split a cell into items. It may be a list, or text with spaces between the items."""
+    if isinstance(cell := values.parse_nested(cell), list):
         return [values.as_text(item).encode(errors="replace").decode() for item in cell]
     text = values.as_text(cell).strip()
     if not (text.startswith("[") and text.endswith("]")):
@@ -34,11 +34,14 @@ def items(cell: Any) -> list[str]:
 
 
 def is_tags(cell: Any) -> bool:
-    return bool(found := items(cell)) and (are_tags(found) or all(map(TAG.fullmatch, found)))
+    return bool(found := split_items(cell)) and (are_tags(found) or all(map(TAG.fullmatch, found)))
 
 
 def read_tags(table: RawTable, column: str, names: Sequence[str] = ()) -> list[list[str]]:
-    rows = [values.named(items(cell), names, table, index) for index, cell in enumerate(values.filled(table, column))]
+    rows = [
+        values.apply_label_names(split_items(cell), names, table, index)
+        for index, cell in enumerate(values.filled_values(table, column))
+    ]
     rows = standard_tags(rows)
     for index, row in enumerate(rows):
         if wrong := [(place, tag) for place, tag in enumerate(row, start=1) if not TAG.fullmatch(tag)]:
@@ -51,41 +54,44 @@ def read_tags(table: RawTable, column: str, names: Sequence[str] = ()) -> list[l
 
 class Reader(KindReader):
     @classmethod
-    def recognises_columns(cls, table: RawTable, given: OwnData) -> bool:
+    def recognises_columns(cls, table: RawTable, given: DatasetConfig) -> bool:
         found = cls.guess_columns(table, given)
         if found.label and holds_spans(table, found.label):
             return True
         if not (found.text and (label := found.label or table.find(LAST_TAGS))):
             return False
         pairs = list(zip(table.columns[found.text][:50], table.columns[label], strict=False))
-        # Classes too may be called B-grade and O, but they do not come as one for each word.
-        fitting = [tags for words, tags in pairs if len(items(words)) == len(items(tags)) > 1]
-        is_listed = isinstance(values.nested(pairs[0][0]), list)
+        # Classes can also be named B-grade and O, but they do not come one for each word.
+        fitting = [tags for words, tags in pairs if len(split_items(words)) == len(split_items(tags)) > 1]
+        is_listed = isinstance(values.parse_nested(pairs[0][0]), list)
         return bool(fitting) and (is_listed or all(map(is_tags, fitting)))
 
     @classmethod
-    def guess_columns(cls, table: RawTable, given: OwnData) -> OwnData:
+    def guess_columns(cls, table: RawTable, given: DatasetConfig) -> DatasetConfig:
         spans = (column for name in SPAN_COLUMNS if (column := table.find(name)) and holds_spans(table, column))
         label = given.label or table.label or next(spans, None) or first_column(table, TAG_COLUMNS)
         texts = (*TEXTS, "data") if label and holds_spans(table, label) else (*WORD_COLUMNS, *TEXTS)
         return given.changed(text=given.text or first_column(table, texts), label=label)
 
     @classmethod
-    def read_rows(cls, table: RawTable, columns: OwnData) -> pd.DataFrame:
+    def read_rows(cls, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
         if columns.text2 != NO_COLUMN:
             raise EvalcoreError(Message("{}: a tagging task has no `{text2}`.", table.source))
-        text, label = table.need(columns.text or ""), table.need(columns.label or "")
+        text, label = table.require_column(columns.text or ""), table.require_column(columns.label or "")
         if holds_spans(table, label):
             words, tags = read_spans(table, text, label, columns.skip_labels)
         else:
-            words, tags = list(map(items, values.filled(table, text))), read_tags(table, label, columns.label_names)
+            words, tags = (
+                list(map(split_items, values.filled_values(table, text))),
+                read_tags(table, label, columns.label_names),
+            )
         for index, (sentence, its_tags) in enumerate(zip(words, tags, strict=True)):
             if len(sentence) != len(its_tags) or not sentence:
                 raise EvalcoreError(f"{table.where(index)}: {len(sentence)} words and {len(its_tags)} tags.")
         return pd.DataFrame({"text": map(" ".join, words), "words": words, "label": tags})
 
     @classmethod
-    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: OwnData) -> dict[str, Any]:
+    def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:
         tags = {split: {tag for row in rows["label"] for tag in row} - {"O"} for split, rows in splits.items()}
         types = {tag[2:] for tag in tags["train"]}
         for split, found in tags.items():
@@ -101,7 +107,7 @@ class Reader(KindReader):
                 f"{tables['train'].source} has {len(tags['train']):,} tags beside O, and a tagging task takes 1 to "
                 f"{MAX_CLASSES:,}."
             )
-        has_spans = holds_spans(tables["train"], tables["train"].need(columns.label or ""))
+        has_spans = holds_spans(tables["train"], tables["train"].require_column(columns.label or ""))
         source = () if has_spans else tuple(standard_tags([columns.label_names])[0])
         skipped = " and ".join(label for label in columns.skip_labels if has_spans and label != DISPUTED)
         return {
@@ -114,21 +120,24 @@ class Reader(KindReader):
     def strata(self, labels: pd.Series) -> pd.Series:
         return labels.map(first_entity_type)
 
-    def read_inputs(self, table: RawTable, columns: OwnData) -> pd.DataFrame:
-        cells = values.filled(table, table.need(columns.text or ""))
-        words = [split_words(c) if self.task.splits_words and isinstance(c, str) else items(c) for c in cells]
+    def read_inputs(self, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
+        cells = values.filled_values(table, table.require_column(columns.text or ""))
+        words = [split_words(c) if self.task.splits_words and isinstance(c, str) else split_items(c) for c in cells]
         tags = [[self.task.labels[0]] * len(sentence) for sentence in words]
         return pd.DataFrame({"text": map(" ".join, words), "words": words, "label": tags})
 
     def read_predictions(self, table: RawTable, column: str) -> list[list[str]]:
         if holds_spans(table, column):
-            return read_spans(table, first_column(table, (*TEXTS, "data")) or table.need("text"), column)[1]
+            return read_spans(table, first_column(table, (*TEXTS, "data")) or table.require_column("text"), column)[1]
         return read_tags(table, column, self.task.source_labels or ())
 
     def differing_rows(self, table: RawTable, rows: pd.DataFrame, predicted: list[Any]) -> np.ndarray:
-        """Tools change a word's quotes or encoding, so most of a sentence's words are enough."""
+        """Compare the words.
+
+        Tools change quotes and encodings, so it is enough that most of a sentence's words match.
+        """
         column = first_column(table, WORD_COLUMNS)
-        given = map(items, table.columns[column]) if column else rows["words"]
+        given = map(split_items, table.columns[column]) if column else rows["words"]
         return np.array(
             [
                 len(tags) != len(words) or 2 * sum(map(str.__eq__, theirs, words)) < len(words) - 1

@@ -1,1 +1,1 @@
-"""Running a stock model's layers without padding."""
+"""Run a stock model's layers without padding. `packing.py` explains how."""

@@ -11,28 +11,31 @@ from evalcore.models.packed.selection import Selection
 
 
 class PackedAttention:
-    """By a variable-length kernel if one fits. Otherwise each group is padded for it, and packed again after it."""
+    """Attention that keeps packed sequences apart.
+
+    It uses a variable-length kernel if one fits. Otherwise it pads each group for the attention, and packs it again.
+    """
 
     def __init__(self, batch: Batch) -> None:
         self._batch, self._sizes = batch, [sequences * length for sequences, length in batch.groups]
         self._tokens = Selection(batch, "groups" if len(batch.groups) > 1 else "tokens")
         self._masks: dict[tuple[bool, int | None], list[Tensor]] = {}
         self.kernel = "padded"
-        """The name of the last one that was used."""
+        """The name of the kernel that was used last."""
 
     def __call__(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, drop: float, causal: bool, window: int | None
     ) -> Tensor:
-        """Three [1, heads, tokens, size] → [1, tokens, heads, size]."""
+        """Attend. Query, key and value are [1, heads, tokens, size], and the result is [1, tokens, heads, size]."""
         heads, longest, packed = query.shape[1], self._batch.groups[0][1], []
         for states in (query, key, value):
             states = states.squeeze(0).transpose(0, 1)
             if states.shape[1] < heads:  # grouped-query attention
                 states = states[:, :, None].expand(-1, -1, heads // states.shape[1], -1).flatten(1, 2)
-            packed.append(states.to(value.dtype))  # rotary positions leave queries and keys in fp32
+            packed.append(states.to(value.dtype))  # Rotary positions leave queries and keys in fp32.
         if window and window >= longest:
             window = None
-        if not window and (kernel := varlen.proven_kernel(value.device, value.dtype, value.shape[-1], causal, drop)):
+        if not window and (kernel := varlen.checked_kernel(value.device, value.dtype, value.shape[-1], causal, drop)):
             self.kernel = kernel.__name__
             return kernel(packed, self._batch["bounds"], longest, scale, drop, causal)[None]
         parts = [self._tokens.spread(states) for states in packed]
@@ -40,7 +43,7 @@ class PackedAttention:
         outputs = []
         for shape, allowed, group in zip(self._batch.groups, self._allowed(causal, window), groups, strict=True):
             q, k, v = (states.unflatten(0, shape).transpose(1, 2) for states in group)
-            if drop and value.is_cpu:  # torch's fused kernel for the CPU has no dropout
+            if drop and value.is_cpu:  # torch's fused CPU kernel has no dropout.
                 weights = torch.add(torch.where(allowed, 0.0, -torch.inf).to(q.dtype), q @ k.mT, alpha=scale)
                 output = dropout(weights.softmax(dim=-1), drop) @ v
             else:
@@ -49,7 +52,7 @@ class PackedAttention:
         return self._tokens.select(torch.cat(outputs) if len(outputs) > 1 else outputs[0])[None]
 
     def _allowed(self, causal: bool, window: int | None) -> list[Tensor]:
-        """Each group's mask, made once for all the layers."""
+        """Return each group's mask. It is built once for all layers."""
         if (causal, window) not in self._masks:
             groups = self._batch["attention_mask"].bool().split([sequences for sequences, _ in self._batch.groups])
             self._masks[causal, window] = [
@@ -65,5 +68,5 @@ def _mask(real: Tensor, causal: bool, window: int | None) -> Tensor:
         places = torch.arange(real.shape[1], device=real.device)
         behind = places[:, None] - places
         allowed = allowed & ((behind >= 0) | (not causal)) & (behind.abs() < (window or real.shape[1]))
-        allowed = allowed | (behind == 0)  # or a padding token might see nothing, which gives NaN
+        allowed = allowed | (behind == 0)  # Otherwise a padding token might attend to nothing, which gives NaN.
     return allowed

@@ -1,4 +1,4 @@
-"""Dropout for the CPU, where torch's own spends a tenth of a step on drawing random numbers."""
+"""Faster dropout for the CPU, where torch's own spends a tenth of a step on drawing random numbers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,10 @@ _LEVELS = 2**16
 
 
 def dropout(states: Tensor, p: float) -> Tensor:
-    """16 random bits decide each value. Their seed comes from torch, which thus stays the one source of chance."""
+    """Apply dropout with 16 random bits per value.
+
+    The bits are seeded from torch's generator, so runs stay repeatable.
+    """
     dropped = round(p * _LEVELS)
     if states.device.type != "cpu" or not 0 < dropped < _LEVELS:
         return nn.functional.dropout(states, p)
@@ -22,7 +25,7 @@ def dropout(states: Tensor, p: float) -> Tensor:
 
 
 class _Masked(torch.autograd.Function):
-    """Keeps its mask as bytes, and scales apart from it: half precision would round the scale."""
+    """Applies a byte mask. The scale is applied separately, because half precision would round it."""
 
     @staticmethod
     def forward(context: Any, states: Tensor, kept: Tensor, scale: float) -> Tensor:
@@ -40,7 +43,7 @@ class _Dropout(nn.Dropout):
 
 
 @contextmanager
-def quick_dropout(model: nn.Module) -> Iterator[None]:
+def fast_cpu_dropout(model: nn.Module) -> Iterator[None]:
     modules = [module for module in model.modules() if type(module) is nn.Dropout]
     for module in modules:
         module.__class__ = _Dropout

@@ -1,7 +1,16 @@
-"""Running a stock model's layers on the real tokens only.
+"""Run a stock model's layers on the real tokens only.
 
-The model gets its usual padded batch, so its embeddings and its head are untouched. Hooks pack the tokens into one
-sequence before the first layer and spread them out after the last. In between only attention knows the boundaries.
+Take a batch of three sequences with 5, 2 and 1 tokens. Padded, it has 15 positions, of which 8 are real.
+
+The model is called with that padded batch, as usual, and hooks do the rest:
+1. The embeddings run on the padded batch, so positions and token types stay the model's own business.
+2. Before the first layer, a hook gathers the 8 real states into one sequence of shape [1, 8, width].
+3. Linear layers and norms treat each token by itself, so they work unchanged on that sequence.
+4. Only attention mixes tokens. It is replaced by `PackedAttention`, which knows the bounds [0, 5, 7, 8].
+5. After the last layer, a hook spreads the states back to [3, 5, width], and the stock head reads them.
+
+This is wrong for a model that mixes tokens elsewhere, such as in a convolution. So `training/checks/equivalence.py`
+compares each model with its stock forward pass before it may be packed.
 """
 
 from collections.abc import Iterator
@@ -22,12 +31,14 @@ _current: ContextVar["_Pass"] = ContextVar("pass")
 
 
 def layer_stack(model: nn.Module) -> nn.ModuleList:
-    """The list of a model's layers, whatever its family calls it."""
+    """Find the list of a model's layers, whatever its family calls it."""
     stacks = [module for module in model.modules() if isinstance(module, nn.ModuleList)]
     return max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()), default=nn.ModuleList([model]))
 
 
 class _Pass:
+    """The hooks and state of one packed forward pass."""
+
     def __init__(self, batch: Batch, layers: int, trims: bool, unread: float | None) -> None:
         self.attention, self.layers_left = PackedAttention(batch), layers
         self._shape, self._tokens = batch["input_ids"].shape, Selection(batch, "tokens")
@@ -39,6 +50,7 @@ class _Pass:
         return self._tokens.select(padded.expand(*self._shape, -1).flatten(0, 1))[None]
 
     def _pack_once(self, padded: Tensor) -> Tensor:
+        """Pack rotary position embeddings. Every layer gets the same tensors, so the result is cached."""
         for known, packed in self._rotary:
             if known is padded:
                 return packed
@@ -57,13 +69,15 @@ class _Pass:
         return args, kwargs
 
     def after_layer(self, _: nn.Module, args: tuple, output: Any) -> Any:
+        """Spread the states out again after the last layer. Layers are counted because some models reuse one module."""
         if self.layers_left:
             return output
         packed = (output[0] if isinstance(output, tuple) else output).squeeze(0)
         padded = self._tokens.spread(packed).unflatten(0, self._shape)
         return (padded, *output[1:]) if isinstance(output, tuple) else padded
 
-    # After the last attention, tokens no longer affect each other, so only the one that the head reads matters.
+    # Trimming. After the last attention, tokens no longer affect each other, so only the one that the head reads
+    # matters. These two hooks run each remaining linear layer on just those rows.
     def before_dense(self, _: nn.Module, args: tuple) -> tuple:
         return args if self.layers_left or self._read is None else (self._read.select(args[0].squeeze(0))[None],)
 
@@ -79,6 +93,7 @@ class _Pass:
 def _attend(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: None = None, **options: Any
 ) -> tuple[Tensor, None]:
+    """The attention function that transformers calls in every layer while a pass is packed."""
     current = _current.get()
     current.layers_left -= 1
     scale, causal = options.get("scaling") or query.shape[-1] ** -0.5, getattr(module, "is_causal", False)
@@ -90,10 +105,10 @@ AttentionInterface.register(_NAME, _attend)
 
 
 @contextmanager
-def packed(
+def packed_forward(
     model: Any, stack: nn.ModuleList, batch: Batch, trims: bool, unread: float | None
 ) -> Iterator[PackedAttention]:
-    """For one forward pass. If it `trims`, the last layer is finished only for the token that the head reads."""
+    """Pack one forward pass. With `trims`, the last layer is finished only for the token that the head reads."""
     current = _Pass(batch, model.config.num_hidden_layers, trims, unread)
     with ExitStack() as undo:
         for layer in stack:

@@ -1,4 +1,4 @@
-"""Taking some rows of a tensor, and putting them back in their places.
+"""Select rows of a tensor, and spread them back to their positions.
 
 Both directions and both gradients are gathers. The gradient of torch's own `index_select` is `index_add`, which on a
 GPU sorts its indices in order to be deterministic.
@@ -14,7 +14,10 @@ from evalcore.models.batch import Batch
 
 
 def selection_arrays(name: str, chosen: np.ndarray, size: int | None = None) -> dict[str, np.ndarray]:
-    """What a batch needs for `Selection(batch, name)`. With `size`, filler follows the chosen rows up to that count."""
+    """Return the arrays that `Selection(batch, name)` needs.
+
+    With `size`, filler rows pad the selection to that count.
+    """
     places = np.flatnonzero(chosen)
     if len(places) == len(chosen) and size in (None, len(chosen)):
         return {}
@@ -25,7 +28,7 @@ def selection_arrays(name: str, chosen: np.ndarray, size: int | None = None) -> 
 
 
 class Selection:
-    """Filler, and the places that were not chosen, hold copies of other rows. Nothing may depend on those."""
+    """A selection of rows. Filler and unselected positions hold copies of other rows, so nothing may depend on them."""
 
     def __init__(self, batch: Batch, name: str) -> None:
         self._places, self._sources, self.chosen, self.real = (

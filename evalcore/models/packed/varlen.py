@@ -1,7 +1,7 @@
-"""torch's two variable-length attention kernels: FlashAttention for half precision, the memory-efficient one for any.
+"""torch's two variable-length attention kernels: FlashAttention for half precision, and the memory-efficient one.
 
-They are called as operators, because the public `varlen_attn` has neither dropout nor fp32. Those are not a stable
-interface, so each is used only after it has given plain attention's results in this very process.
+They are called as operators, because the public `varlen_attn` has neither dropout nor fp32. Operators are not a stable
+interface, so each is used only after it has matched plain attention in this process.
 """
 
 from collections.abc import Callable
@@ -11,15 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evalcore.models.device_trials import failure_of, require_close
+from evalcore.models.device_trials import require_close, run_trial
 from evalcore.system.devices import is_gpu
 
 Kernel = Callable[[list[Tensor], Tensor, int, float, float, bool], Tensor]
-"""Query, key and value as [tokens, heads, size] → [tokens, heads, size]. Then come the int32 bounds of the sequences,
-the longest's length, the scale, the dropout, and whether attention is causal."""
+"""Takes [query, key, value] as [tokens, heads, size], and returns the same shape.
+
+The other arguments are the int32 bounds of the sequences, the longest length, the scale, the dropout rate, and whether
+attention is causal.
+"""
 
 _LENGTHS = (150, 33, 0, 4, 0)
-"""Longer than a kernel's block, and with empty sequences, as a batch of a static shape has."""
+"""One is longer than a kernel's block, and some are empty, as in a batch with a static shape."""
 _HEADS, _SCALE = 2, 0.1
 
 
@@ -39,18 +42,20 @@ def efficient(states: list[Tensor], bounds: Tensor, longest: int, scale: float, 
 
 
 @cache
-def proven_kernel(device: torch.device, dtype: torch.dtype, size: int, causal: bool, drop: float) -> Kernel | None:
+def checked_kernel(device: torch.device, dtype: torch.dtype, size: int, causal: bool, drop: float) -> Kernel | None:
     if not is_gpu(device):
         return None
     for kernel in [efficient] if dtype == torch.float32 else [flash, efficient]:
         name = f"The {kernel.__name__} attention kernel ({dtype}, head size {size}, dropout {drop}, causal {causal})"
-        if not failure_of(name, device, partial(_prove, kernel, device, dtype, size, causal, drop)):
+        if not run_trial(name, device, partial(_check_kernel, kernel, device, dtype, size, causal, drop)):
             return kernel
     return None
 
 
-def _prove(kernel: Kernel, device: torch.device, dtype: torch.dtype, size: int, causal: bool, drop: float) -> None:
-    """Outputs and gradients against plain attention on the CPU, with the very weights dropped that the kernel drops."""
+def _check_kernel(
+    kernel: Kernel, device: torch.device, dtype: torch.dtype, size: int, causal: bool, drop: float
+) -> None:
+    """Compare a kernel's outputs and gradients with plain attention on the CPU, under the same dropout mask."""
     gpu, tokens = torch.get_device_module(device), sum(_LENGTHS)
     bounds, rng_state = torch.tensor(np.cumsum([0, *_LENGTHS])).int().to(device), gpu.get_rng_state(device)
 
@@ -58,14 +63,16 @@ def _prove(kernel: Kernel, device: torch.device, dtype: torch.dtype, size: int, 
         try:
             return kernel(list(states.to(device, dtype)), bounds, max(_LENGTHS), _SCALE, drop, causal).float().cpu()
         finally:
-            gpu.set_rng_state(rng_state, device)  # every call drops the same weights, and the run's numbers stay
+            # Every call then drops the same weights, and the run's random numbers are untouched.
+            gpu.set_rng_state(rng_state, device)
 
     sequence = torch.arange(len(_LENGTHS)).repeat_interleave(torch.tensor(_LENGTHS))
     allowed = sequence[:, None] == sequence
     allowed = allowed.tril() if causal else allowed
     drawn = torch.from_numpy(np.random.RandomState(0).standard_normal((4, tokens, _HEADS, size))).to(dtype).float()
     with torch.enable_grad(), torch.autocast(device.type, enabled=False):
-        # Values that are columns of the identity matrix make the kernel show its attention weights.
+        # With columns of the identity matrix as values, the output is the attention weights. That reveals the dropout
+        # mask.
         identity = torch.eye(tokens, tokens + -tokens % size)[:, None].expand(-1, _HEADS, -1)
         shown = [attend(torch.stack([0 * part, 0 * part, part])) for part in identity.split(size, dim=2)]
         kept = torch.cat(shown, dim=2)[..., :tokens].transpose(0, 1) > 0

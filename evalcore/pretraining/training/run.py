@@ -1,4 +1,4 @@
-"""A pre-training, top to bottom. Started again on the same folder, it goes on from its last saved state."""
+"""Run a pre-training. Started again on the same folder, it resumes from its last saved state."""
 
 import hashlib
 import logging
@@ -31,12 +31,12 @@ from evalcore.pretraining.config import (
 from evalcore.pretraining.training.setup import initial_model, prepare_corpus
 from evalcore.pretraining.training.tokens import TokenFile
 from evalcore.system.code_version import code_version
-from evalcore.system.disk import NO_ROOM, flush, publish_folder, retry_on_disk_full, write_text
+from evalcore.system.disk import WAITING_FOR_DISK_SPACE, flush_to_disk, publish_folder, retry_on_disk_full, write_text
 from evalcore.training import loop
 from evalcore.training.acceleration.fallback import Fallback
 from evalcore.training.batches import evaluating
 from evalcore.training.curve import LossReader
-from evalcore.training.devices import Compute, prepare
+from evalcore.training.devices import DeviceSetup, prepare_device
 from evalcore.training.saving import SavedState, earlier_devices
 from evalcore.training.step import Workload
 
@@ -54,16 +54,20 @@ class _Record:
     seconds: float = 0
     curve: list[dict[str, float]] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
-    """Of the steps since the curve's last point."""
+    """The losses of the steps since the curve's last point."""
 
 
 class _WindowSampler:
     def __init__(self, text: TokenFile, settings: Pretraining) -> None:
-        self._text, self._count = text, settings.sized("batch_size") * settings.gradient_accumulation
-        self.seed, self.total, self.per_epoch = settings.seed, settings.sized("steps"), settings.sized("steps")
+        self._text, self._count = text, settings.size_setting("batch_size") * settings.gradient_accumulation
+        self.seed, self.total, self.per_epoch = (
+            settings.seed,
+            settings.size_setting("steps"),
+            settings.size_setting("steps"),
+        )
 
     def items(self, step: int) -> np.ndarray:
-        """Also seeds the step's dropout, so that a job goes on alike from a state of any device."""
+        """Return a step's windows. This also seeds its dropout, so that a job resumes the same way on any device."""
         torch.manual_seed(self.seed * 2**31 + step)
         return self._text.in_random_order(step * self._count, self._count, self.seed)
 
@@ -73,7 +77,10 @@ def pretrain(
 ) -> PretrainResult:
     working = folder / WORKING_FOLDER
     if not (folder / RESULT_FILE).exists():
-        compute, saved = prepare(device, spec.settings.precision, halvings=halvings), SavedState(working / "state.pt")
+        compute, saved = (
+            prepare_device(device, spec.settings.precision, halvings=halvings),
+            SavedState(working / "state.pt"),
+        )
         fallback = Fallback(saved, compute.device)
         result = fallback.guard(lambda: _train(spec, folder, report, compute, saved, fallback))
         write_text(folder / SPEC_FILE, spec.model_dump_json(indent=1))
@@ -83,10 +90,10 @@ def pretrain(
 
 
 def _train(
-    spec: PretrainSpec, folder: Path, report: Report, compute: Compute, saved: SavedState, fallback: Fallback
+    spec: PretrainSpec, folder: Path, report: Report, compute: DeviceSetup, saved: SavedState, fallback: Fallback
 ) -> PretrainResult:
-    started, settings, steps = time.perf_counter(), spec.settings, spec.settings.sized("steps")
-    working, context = folder / WORKING_FOLDER, settings.sized("context")
+    started, settings, steps = time.perf_counter(), spec.settings, spec.settings.size_setting("steps")
+    working, context = folder / WORKING_FOLDER, settings.size_setting("context")
     prepare_corpus(spec, working / "corpus", report)
     train, heldout = (TokenFile(working / "corpus" / f"{name}.bin", context) for name in ("train", "heldout"))
     tokenizer = transformers.AutoTokenizer.from_pretrained(working / "corpus")
@@ -94,8 +101,8 @@ def _train(
     network = LanguageModel(model, tokenizer)
     network.vocabulary.check()
     training = Training(
-        learning_rate=settings.sized("learning_rate"),
-        batch_size=settings.sized("batch_size"),
+        learning_rate=settings.size_setting("learning_rate"),
+        batch_size=settings.size_setting("batch_size"),
         gradient_accumulation=settings.gradient_accumulation,
         warmup=settings.warmup,
         weight_decay=settings.weight_decay,
@@ -107,7 +114,7 @@ def _train(
     record = _Record(**state.get("record", {}))
     if state:
         log.info("Resuming after step %d", record.step)
-    if "model" in state:  # as the first release saved it
+    if "model" in state:  # The first release saved the weights under this key.
         state |= {
             "step": record.step,
             "network": {f"model.{name}": value for name, value in state.pop("model").items()},
@@ -123,7 +130,7 @@ def _train(
         log.info("%s", record.curve[-1])
         if record.step in kept_steps:
             final = folder / checkpoint_folder(record.step)
-            retry_on_disk_full(lambda: _keep(model, tokenizer, final, working), lambda: tell(NO_ROOM))
+            retry_on_disk_full(lambda: _keep(model, tokenizer, final, working), lambda: tell(WAITING_FOR_DISK_SPACE))
 
     kept_steps = set(settings.checkpoint_steps)
     measured_steps = kept_steps | {steps * index // _MEASUREMENTS for index in range(_MEASUREMENTS)}
@@ -151,7 +158,7 @@ def _train(
             tell()
 
     pd.DataFrame(record.curve).to_parquet(folder / "curve.parquet", index=False)
-    flush(folder / "curve.parquet")
+    flush_to_disk(folder / "curve.parquet")
     return PretrainResult(
         perplexity={int(point["step"]): point["perplexity"] for point in record.curve if point["step"] in kept_steps},
         tokens={"train": train.tokens, "heldout": heldout.tokens},
@@ -172,8 +179,8 @@ class _Points:
 
     def __init__(self, record: _Record, settings: Pretraining, measured_steps: set[int]) -> None:
         self.reader, self._record, self._tokens_per_step = LossReader(), record, settings.tokens_per_step
-        self._every = math.ceil(settings.sized("steps") / _POINTS)
-        # The first steps are points too, or a long job would show nothing for hours.
+        self._every = math.ceil(settings.size_setting("steps") / _POINTS)
+        # Also plot the first steps. Otherwise a long job would show nothing for hours.
         self._also = measured_steps | {1, 10, 100}
         self.restart_clock()
 
@@ -197,19 +204,19 @@ def _states_and_targets(model: Any, windows: Tensor) -> tuple[Tensor, Tensor]:
     return states[:, :-1].flatten(0, 1), windows[:, 1:].flatten()
 
 
-def perplexity(model: Any, vocabulary: Vocabulary, text: TokenFile, compute: Compute) -> float:
-    """Per token. A window's first token has nothing before it, and is not scored."""
+def perplexity(model: Any, vocabulary: Vocabulary, text: TokenFile, compute: DeviceSetup) -> float:
+    """Return the perplexity per token. A window's first token has no context, and is not scored."""
     context = text.read(np.zeros(1, int)).shape[1]
     count = min(text.windows, max(HELDOUT_TOKENS // context, 1))
     windows, logs = torch.from_numpy(text.read(np.arange(count) * text.windows // count)), []
-    with evaluating(model):  # in fp32, so that it is the checkpoint's own figure
+    with evaluating(model):  # In fp32, so that it matches what the saved checkpoint gives.
         for batch in windows.split(compute.micro_batch_size(max(2048 // context, 1))):
             logs.append(vocabulary.log_probabilities(*_states_and_targets(model, batch.to(compute.device))).cpu())
     return float(torch.cat(logs).double().mean().neg().exp().clamp(max=1e30))
 
 
 def _keep(model: Any, tokenizer: Any, final: Path, working: Path) -> None:
-    if not final.exists():  # it does if the job was stopped between this and saving its state
+    if not final.exists():  # It exists if the job was stopped after writing it but before saving its state.
         shutil.rmtree(working / "checkpoint", ignore_errors=True)
         model.save_pretrained(working / "checkpoint")
         tokenizer.save_pretrained(working / "checkpoint")

@@ -21,14 +21,14 @@ from evalcore.system.disk import publish_folder
 
 
 def cleaning_for(spec: PretrainSpec) -> Cleaning:
-    """A model that continues keeps the cleaning that it has had so far."""
+    """Return the text cleaning. A model that continues training keeps the cleaning that it had."""
     if spec.source and spec.settings.start_from and hasattr(config := load_config(spec.source), CONFIG_KEY):
         return Cleaning.of(config)
     return Cleaning(spec.settings.clean, spec.settings.split_words)
 
 
 def prepare_corpus(spec: PretrainSpec, folder: Path, report: Report) -> None:
-    """Fills `folder` with the tokenizer and the token files, unless an earlier attempt has."""
+    """Write the tokenizer and the token files into `folder`, unless an earlier attempt has."""
     if folder.exists():
         return
     settings, paths, cleaning = spec.settings, [Path(file.path) for file in spec.files], cleaning_for(spec)
@@ -40,7 +40,7 @@ def prepare_corpus(spec: PretrainSpec, folder: Path, report: Report) -> None:
     if spec.source:
         tokenizer = load_tokenizer(spec.source)
     else:
-        tokenizer = learn_tokenizer(paths, settings.holdout, cleaning, settings.sized("vocabulary"))
+        tokenizer = learn_tokenizer(paths, settings.holdout, cleaning, settings.size_setting("vocabulary"))
     read, total = 0, sum(file.size for file in spec.files)
 
     def advance(characters: int) -> None:
@@ -72,19 +72,19 @@ def initial_model(spec: PretrainSpec, tokenizer: Any) -> Any:
     else:
         shape = {
             "vocab_size": len(tokenizer),
-            "hidden_size": settings.sized("width"),
-            "num_hidden_layers": settings.sized("layers"),
-            "max_position_embeddings": settings.sized("context"),
+            "hidden_size": settings.size_setting("width"),
+            "num_hidden_layers": settings.size_setting("layers"),
+            "max_position_embeddings": settings.size_setting("context"),
             "bos_token_id": tokenizer.bos_token_id,
             "eos_token_id": tokenizer.eos_token_id,
         }
         is_lstm = settings.architecture == "lstm"
-        # GPT-2's blocks are GPT-1's with the norm moved to the front, which trains at higher rates without diverging.
+        # GPT-2's blocks are GPT-1's with the norm moved to the front. They train at higher rates without diverging.
         config = (
             LstmConfig(**shape)
             if is_lstm
             else transformers.GPT2Config(
-                n_head=settings.sized("heads"), activation_function="gelu_pytorch_tanh", **shape
+                n_head=settings.size_setting("heads"), activation_function="gelu_pytorch_tanh", **shape
             )
         )
         torch.manual_seed(settings.seed)
@@ -98,4 +98,4 @@ def try_corpus(spec: PretrainSpec) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         prepare_corpus(spec, folder := Path(scratch) / "corpus", lambda progress: None)
         for name in ("train", "heldout"):
-            TokenFile(folder / f"{name}.bin", spec.settings.sized("context"))
+            TokenFile(folder / f"{name}.bin", spec.settings.size_setting("context"))

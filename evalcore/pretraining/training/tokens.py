@@ -1,4 +1,4 @@
-"""From a corpus to files of tokens, as a stream."""
+"""Tokenise a corpus into files, as a stream."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -17,13 +17,13 @@ from evalcore.pretraining.corpus import split_paragraphs
 
 END_OF_TEXT = "<|endoftext|>"
 BPE_CHARACTERS = 50_000_000
-"""BPE is learnt from an even sample of about this much text, which bounds its table of words."""
+"""BPE is learnt from an even sample of about this much text, which bounds its memory."""
 _TOKEN = np.dtype("<i4")
 _SENTENCE_END = re.compile(r"""(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<!\b[A-Z])[.!?]+["'”’)\]]*(?=\s)""")
 
 
 def learn_tokenizer(paths: Sequence[Path], holdout: float, cleaning: Cleaning, size: int) -> Any:
-    """Byte-level BPE, so that no later text is unknown to it. It never sees the held-out text."""
+    """Learn a byte-level BPE, which has no unknown tokens. It never sees the held-out text."""
     every = sum(path.stat().st_size for path in paths) // BPE_CHARACTERS + 1
     training = (text for split, _, text in split_paragraphs(paths, holdout) if split == "train")
     bpe = tokenizers.ByteLevelBPETokenizer()
@@ -46,7 +46,7 @@ def write_tokens(
     folder: Path,
     advance: Callable[[int], None],
 ) -> None:
-    """Writes `train.bin`, `heldout.bin` and `sentences.bin`, which says where each training sentence ends."""
+    """Write `train.bin`, `heldout.bin`, and `sentences.bin`, which has the end of each training sentence."""
     written, last_file = {"train": 0, "heldout": 0}, {"train": -1, "heldout": -1}
     with (
         (folder / "train.bin").open("wb") as train,
@@ -79,7 +79,7 @@ def _batches(paragraphs: Iterator[tuple[str, int, str]]) -> Iterator[list[tuple[
 
 
 def shuffle_sentences(folder: Path, seed: int) -> None:
-    """Rewrites `train.bin` with the very same tokens, sentence by sentence in a random order."""
+    """Rewrite `train.bin` with its sentences in a random order."""
     count = (folder / "sentences.bin").stat().st_size // 8 - 1
     with (
         (folder / "sentences.bin").open("rb", buffering=0) as sentences,
@@ -96,7 +96,7 @@ def shuffle_sentences(folder: Path, seed: int) -> None:
 
 
 class TokenFile(Inputs):
-    """Windows of `context` tokens that follow each other without overlap. Each is an item."""
+    """A file of tokens, read as consecutive windows of `context` tokens. Each window is an item."""
 
     def __init__(self, path: Path, context: int) -> None:
         self._path, self.tokens = path, path.stat().st_size // _TOKEN.itemsize
@@ -107,27 +107,31 @@ class TokenFile(Inputs):
                 f"The corpus is too small: its {part} text has {self.tokens:,} tokens, and a window takes {context}. "
                 "Add text, shorten the context or hold out more."
             )
-        # Views of one number each, since a corpus may have millions of windows.
+        # These are broadcast views, because a corpus may have millions of windows.
         self.lengths, self.targets = (np.broadcast_to(value, self.windows) for value in (context, 0))
 
     def sequences(self, indices: np.ndarray) -> list[Tokens]:
         return [Tokens(window) for window in self.read(indices)]
 
     def read(self, indices: np.ndarray) -> np.ndarray:
-        """[windows, context]. Mapped anew each time, so that pages once read do not stay in the process's memory."""
+        """Return [windows, context] tokens. The file is mapped afresh each time, so that its pages do not stay in
+        memory.
+        """
         return np.memmap(self._path, _TOKEN, "r", shape=(self.windows, self._context))[indices].astype(np.int64)
 
     def in_random_order(self, first: int, count: int, seed: int) -> np.ndarray:
-        """Which windows stand from place `first` on in an endless order that has each once in every epoch."""
+        """Return `count` window indices from position `first` of an endless order that has each window
+        once per epoch.
+        """
         epochs, places = np.divmod(np.arange(first, first + count), self.windows)
         order = [permuted(places[epochs == epoch], self.windows, seed, epoch) for epoch in np.unique(epochs).tolist()]
         return np.concatenate(order)
 
 
 def permuted(places: np.ndarray, count: int, *seed: int) -> np.ndarray:
-    """What stands at these places when 0 … count − 1 are shuffled.
+    """Return the values at these positions of a shuffled 0 … count − 1, without building the whole permutation.
 
-    A Feistel network shuffles the numbers below a power of four. Those that land past `count` go through it again.
+    A Feistel network permutes the numbers below a power of four. Those that land past `count` go through it again.
     """
     half = np.uint64(max(((count - 1).bit_length() + 1) // 2, 1))
     keys = np.random.RandomState(list(seed)).randint(2**62, size=6, dtype=np.int64).astype(np.uint64)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from evalcore.analysis.scores import every_metric
-from evalcore.errors import EvalcoreError, suggest
+from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.report.exports.csv import frame_csv, to_csv
 from evalcore.report.exports.details import to_classes, to_cost, to_slices
 from evalcore.report.exports.excel import to_excel
@@ -14,33 +14,33 @@ from evalcore.report.exports.latex import to_latex
 from evalcore.report.exports.markdown import to_markdown
 from evalcore.report.exports.predictions import to_predictions
 from evalcore.report.exports.report import to_report
-from evalcore.report.methods import paragraph
+from evalcore.report.methods import methods_paragraph
 from evalcore.report.sheet import Sheet
-from evalcore.results.protocol_results import Reading
+from evalcore.results.protocol_results import ProtocolResults
 
 
 @dataclass(frozen=True)
 class Format:
     title: str
     ending: str
-    """Of the file's name."""
+    """The end of the file's name."""
     mime: str
-    write: Callable[[Sheet, Reading], str | bytes | Iterator[str]]
+    write: Callable[[Sheet, ProtocolResults], str | bytes | Iterator[str]]
 
-    def pieces(self, sheet: Sheet, reading: Reading, as_file: bool = True) -> Iterable[bytes]:
-        written = self.write(sheet, reading)
+    def pieces(self, sheet: Sheet, protocol_results: ProtocolResults, as_file: bool = True) -> Iterable[bytes]:
+        written = self.write(sheet, protocol_results)
         if isinstance(written, bytes):
             return [written]
         # Excel reads a CSV file as UTF-8 only after a byte order mark.
         encoding = "utf-8-sig" if as_file and self.mime == "text/csv" else "utf-8"
         return codecs.iterencode([written] if isinstance(written, str) else written, encoding)
 
-    def content(self, sheet: Sheet, reading: Reading, as_file: bool = True) -> bytes:
-        return b"".join(self.pieces(sheet, reading, as_file))
+    def content(self, sheet: Sheet, protocol_results: ProtocolResults, as_file: bool = True) -> bytes:
+        return b"".join(self.pieces(sheet, protocol_results, as_file))
 
 
-def _to_runs(sheet: Sheet, reading: Reading) -> str:
-    return frame_csv(every_metric(sheet.shown(reading.runs)))
+def _to_runs(sheet: Sheet, protocol_results: ProtocolResults) -> str:
+    return frame_csv(every_metric(sheet.shown(protocol_results.runs)))
 
 
 _EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
@@ -57,7 +57,10 @@ FORMATS = {
     "classes": Format("Scores by class", "-classes.csv", "text/csv", to_classes),
     "slices": Format("Scores by column", "-slices.csv", "text/csv", to_slices),
     "methods": Format(
-        "Methods paragraph", "-methods.txt", "text/plain", lambda sheet, reading: paragraph(reading, sheet)
+        "Methods paragraph",
+        "-methods.txt",
+        "text/plain",
+        lambda sheet, protocol_results: methods_paragraph(protocol_results, sheet),
     ),
 }
 
@@ -66,4 +69,4 @@ def find_format(name: str) -> Format:
     for key, known in FORMATS.items():
         if name.lower() in (key, known.title.lower(), known.ending.lstrip(".")):
             return known
-    raise EvalcoreError(f"There is no format '{name}'. {suggest(name, FORMATS)}")
+    raise EvalcoreError(f"There is no format '{name}'. {suggest_name(name, FORMATS)}")

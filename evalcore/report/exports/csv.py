@@ -1,4 +1,4 @@
-"""The table as plain numbers, with its marks in columns of their own."""
+"""The table as plain numbers, with its marks in separate columns."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,18 +11,16 @@ from evalcore.report.sheet import Sheet
 
 
 def to_frame(sheet: Sheet) -> pd.DataFrame:
-    """A row per recipe, unrounded. Beside each figure stand its `sd`, `seeds`, verdict and `notes`, if any."""
+    """Return one unrounded row per recipe. Each score is followed by its `sd`, `seeds`, verdict and `notes`, if any."""
     table = sheet.table
     columns: dict[str, list[Any]] = {"recipe": [row.name for row in table.rows]}
     for heading in table.headings:
-        figures = [row.figures.get(heading.key) for row in table.rows]
+        figures = [row.cells.get(heading.key) for row in table.rows]
         verdicts = [sheet.verdict(row, heading.key) for row in table.rows]
         intervals = [v.difference.interval if v and v.difference else (None, None) for v in verdicts]
         beside: dict[str, list[Any]] = {
-            "sd": [figure and figure.spread for figure in figures],
-            "seeds": [
-                figure.seeds if figure and figure.seeds and heading.key != AVERAGE else None for figure in figures
-            ],
+            "sd": [score and score.spread for score in figures],
+            "seeds": [score.seeds if score and score.seeds and heading.key != AVERAGE else None for score in figures],
             "gap": [verdict and verdict.gap for verdict in verdicts],
             "gap low": [low for low, _ in intervals],
             "gap high": [high for _, high in intervals],
@@ -32,9 +30,9 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
             "win chance": [verdict and verdict.win_chance for verdict in verdicts],
             "failed runs": [v and v.failures and v.failures[0].failed for v in verdicts],
             "failure bound %": [v and v.failures and 100 * v.failures[0].bound for v in verdicts],
-            "notes": [("; ".join(map(str, figure.marks)) or None) if figure else None for figure in figures],
+            "notes": [("; ".join(map(str, score.marks)) or None) if score else None for score in figures],
         }
-        columns[heading.title] = [figure and figure.value for figure in figures]
+        columns[heading.title] = [score and score.value for score in figures]
         columns |= {
             f"{heading.title} {name}": values for name, values in beside.items() if any(v is not None for v in values)
         }
@@ -47,7 +45,7 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
 
 
 def frame_csv(frame: pd.DataFrame, float_format: Callable[[float], str] | None = None, header: bool = True) -> str:
-    """Any frame as CSV in which text stays text."""
+    """Write any frame as CSV, with text escaped for spreadsheets."""
 
     def safe(value: Any) -> Any:
         return escape.spreadsheet(value) if isinstance(value, str) else value

@@ -12,18 +12,18 @@ from openpyxl.styles import Font
 from evalcore.analysis.scores import every_metric
 from evalcore.report.exports.csv import to_frame
 from evalcore.report.sheet import Sheet
-from evalcore.results.protocol_results import Reading
+from evalcore.results.protocol_results import ProtocolResults
 
 
-def to_excel(sheet: Sheet, reading: Reading) -> bytes:
+def to_excel(sheet: Sheet, protocol_results: ProtocolResults) -> bytes:
     book = Workbook()
     page = book.active
     page.title = "Table"
     _append(page, ["Recipe", *(f"{heading.title} ({heading.detail})" for heading in sheet.table.headings)])
     for row, cells in sheet.cells():
-        figures = [row.figures.get(heading.key) for heading in sheet.table.headings]
-        # Rounded already, because a spreadsheet rounds a half the other way.
-        _append(page, [row.name, *(figure and float(sheet.number(figure.value)) for figure in figures)])
+        figures = [row.cells.get(heading.key) for heading in sheet.table.headings]
+        # Round here, because a spreadsheet rounds halves differently.
+        _append(page, [row.name, *(score and float(sheet.number(score.value)) for score in figures)])
         name, *values = page[page.max_row]
         name.font = Font(italic=bool(row.source))
         for target, cell in zip(values, cells, strict=True):
@@ -33,7 +33,7 @@ def to_excel(sheet: Sheet, reading: Reading) -> bytes:
             target.font = Font(bold=cell.best, italic=bool(row.source))
     for note in ("", sheet.caption, *sheet.notes):
         _append(page, [note])
-    for title, frame in {"Numbers": to_frame(sheet), "Runs": every_metric(sheet.shown(reading.runs))}.items():
+    for title, frame in {"Numbers": to_frame(sheet), "Runs": every_metric(sheet.shown(protocol_results.runs))}.items():
         other = book.create_sheet(title)
         for values in (frame.columns, *frame.itertuples(index=False)):
             _append(other, values)
@@ -51,6 +51,6 @@ def to_excel(sheet: Sheet, reading: Reading) -> bytes:
 def _append(page: Any, values: Iterable[Any]) -> None:
     cells = [Cell(page, value=None if pd.isna(value) else value) for value in values]
     for cell in cells:
-        if cell.data_type in ("f", "e"):  # openpyxl takes =1+1 for a formula, and #N/A for an error
+        if cell.data_type in ("f", "e"):  # openpyxl takes =1+1 for a formula, and #N/A for an error.
             cell.data_type = "s"
     page.append(cells)

@@ -9,16 +9,16 @@ from evalcore.config.study import Study
 from evalcore.config.sweep import Cell
 from evalcore.data.submission import SUBMITTED_TASKS, TEST_SETS
 from evalcore.errors import EvalcoreError
-from evalcore.results.protocol_results import Reading
+from evalcore.results.protocol_results import ProtocolResults
 from evalcore.store import files
 
 
-def best_runs(reading: Reading, recipe: str) -> list[StudyRun]:
+def best_runs(protocol_results: ProtocolResults, recipe: str) -> list[StudyRun]:
     """Return the recipe's run with the best validation score on each GLUE task. Test scores play no part."""
-    tasks = reading.results.tasks
+    tasks = protocol_results.results.tasks
     runs = [
         run
-        for run in reading.runs
+        for run in protocol_results.runs
         if run.recipe == recipe and run.task in SUBMITTED_TASKS
         if run.result and run.result.splits and not run.run_type.is_imported
     ]
@@ -36,14 +36,14 @@ def lacking(runs: list[StudyRun]) -> list[str]:
     return [f"{name}.tsv" for name, test_set in TEST_SETS.items() if test_set.task not in tasks]
 
 
-def to_glue(reading: Reading, recipe: str) -> bytes:
-    runs = best_runs(reading, recipe)
+def to_glue(protocol_results: ProtocolResults, recipe: str) -> bytes:
+    runs = best_runs(protocol_results, recipe)
     if not is_ready(runs):
         raise EvalcoreError(f"'{recipe}' has not predicted GLUE's test sets. Launch it with predict_test: true.")
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for run in runs:
-            task, folder = reading.results.tasks[run.task], reading.results.files[run.run].folder
-            for name, rows in files.read_table(folder, "submission").groupby("file"):
+            task, folder = protocol_results.results.tasks[run.task], protocol_results.results.files[run.run].folder
+            for name, rows in files.read_run_table(folder, "submission").groupby("file"):
                 if len(rows) != TEST_SETS[name].rows:
                     raise EvalcoreError(
                         f"The test set of {name} has {len(rows):,} rows, not the official {TEST_SETS[name].rows:,}."
@@ -65,13 +65,13 @@ def _in_full(cell: Cell) -> dict[str, Any]:
     return cell.training.model_dump() | {"tokenizer": cell.written.tokenizer} | start
 
 
-def submission_study(reading: Reading, recipe: str) -> Study:
-    """The same recipe on its GLUE tasks, with the test sets predicted too."""
-    runs = best_runs(reading, recipe)
-    # Given in full, so that no protocol has anything to add.
+def submission_study(protocol_results: ProtocolResults, recipe: str) -> Study:
+    """Build a study of the same recipe on its GLUE tasks that also predicts the test sets."""
+    runs = best_runs(protocol_results, recipe)
+    # Give every setting, so that no protocol adds its own.
     per_task = {run.task: _in_full(run.cell) | {"predict_test": True, "keep_weights": False} for run in runs}
-    tasks, study = list(per_task), next(s for s in reading.results.studies if s.name == runs[0].study)
-    cells = {(cell.recipe, cell.task): cell for cell in reading.results.pins[study.name].cells(study)}
+    tasks, study = list(per_task), next(s for s in protocol_results.results.studies if s.name == runs[0].study)
+    cells = {(cell.recipe, cell.task): cell for cell in protocol_results.results.resolved[study.name].cells(study)}
     submitted = {run.task: run.cell for run in runs}
     for cell in submitted.values():
         while cell.source:

@@ -1,4 +1,4 @@
-"""The table for programs: each figure unrounded, and as it is printed."""
+"""The table as JSON, with each score both unrounded and as printed."""
 
 import json
 from dataclasses import asdict
@@ -21,7 +21,7 @@ def to_json(sheet: Sheet) -> str:
                 "recipe": row.name,
                 "published_in": row.source or None,
                 "reduced": row.reduced,
-                "figures": {h.key: _figure(sheet, row, h.key) for h in table.headings if h.key in row.figures},
+                "figures": {h.key: _figure(sheet, row, h.key) for h in table.headings if h.key in row.cells},
             }
             for row in table.rows
         ],
@@ -31,16 +31,16 @@ def to_json(sheet: Sheet) -> str:
 
 
 def _figure(sheet: Sheet, row: Row, key: str) -> dict[str, Any]:
-    figure = row.figures[key]
-    fields = {"value": figure.value, "printed": sheet.number(figure.value), "sd": figure.spread, "seeds": figure.seeds}
+    score = row.cells[key]
+    fields = {"value": score.value, "printed": sheet.number(score.value), "sd": score.spread, "seeds": score.seeds}
     if verdict := sheet.verdict(row, key):
         kept = ("baseline", "gap", "outcome", "corrected_p", "seeds_needed", "reason")
         more = ("on_these_examples", "test", "margin", "win_chance")
         interval = verdict.difference and verdict.difference.interval
         return fields | {
-            "marks": [asdict(mark) for mark in figure.marks],
+            "marks": [asdict(mark) for mark in score.marks],
             "verdict": {name: getattr(verdict, name) for name in (*kept, *more)}
             | {"interval": interval, "hidden_gap": verdict.hidden_gap and asdict(verdict.hidden_gap)}
             | {"failures": verdict.failures and [asdict(one) | {"bound": one.bound} for one in verdict.failures]},
         }
-    return fields | {"marks": [asdict(mark) for mark in figure.marks]}
+    return fields | {"marks": [asdict(mark) for mark in score.marks]}

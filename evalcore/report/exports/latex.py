@@ -7,14 +7,14 @@ import math
 import re
 from dataclasses import dataclass, replace
 
-from evalcore.analysis.marks import KINDS
+from evalcore.analysis.marks import MARK_KINDS
 from evalcore.analysis.table import Row
 from evalcore.report.escape import latex
-from evalcore.report.sheet import EMPTY, Cell, Sheet
-from evalcore.report.words import listed
+from evalcore.report.sheet import EMPTY, PrintedCell, Sheet
+from evalcore.report.words import join_words
 
 _COLUMN_WIDTH = 215
-"""Of a paper in two columns. A wider table spans both."""
+"""The width of one column of a two-column paper. A wider table spans both."""
 _PAGE_HEIGHT = 505
 _WIDEST_NAME, _WIDEST_TITLE = 80, 60
 _EMS = (
@@ -45,7 +45,7 @@ class _Lines:
 
 
 def _text(text: str, size: int, widest: float, style: str) -> _Entry:
-    """Broken into lines if it is wider than `widest`."""
+    """Set a text, broken into lines if it is wider than `widest`."""
     if (width := _width(text, size)) <= widest:
         return _Entry(latex(text), width)
     source = " ".join(r"\allowbreak{}".join(map(latex, _pieces(word, size, widest))) for word in text.split())
@@ -53,14 +53,14 @@ def _text(text: str, size: int, widest: float, style: str) -> _Entry:
 
 
 def _pieces(word: str, size: int, widest: float) -> list[str]:
-    """Where a word may break: only if it has to, and then after a sign, or else anywhere."""
+    """Split a word that is too wide into pieces: after punctuation if possible, and otherwise anywhere."""
     if _width(word, size) <= widest:
         return [word]
     pieces = re.findall(r"[^_/=-]+[_/=-]*|[_/=-]+", word)
     return [part for piece in pieces for part in ([piece] if _width(piece, size) <= widest else piece)]
 
 
-def _figure(cell: Cell, size: int, stacked: bool) -> _Entry:
+def _figure(cell: PrintedCell, size: int, stacked: bool) -> _Entry:
     value = cell.value.replace("-", "−")
     source, width = latex(value), _width(value, size)
     if cell.best:
@@ -71,18 +71,18 @@ def _figure(cell: Cell, size: int, stacked: bool) -> _Entry:
 
 
 def _details(sheet: Sheet) -> str:
-    """What the lines under the headings would say."""
+    """Return the note that replaces the lines under the headings in a compact table."""
     titles: dict[str, list[str]] = {}
     for heading in sheet.table.headings:
         titles.setdefault(heading.detail, []).append(heading.title)
-    return "; ".join(f"{listed(names)}: {detail}" for detail, names in titles.items()) + "."
+    return "; ".join(f"{join_words(names)}: {detail}" for detail, names in titles.items()) + "."
 
 
 class _Grid:
-    """Every entry at one font size.
+    """The table set at one font size.
 
-    A `compact` one breaks long names, has its metrics in a note, and the marks that a whole column shares at its head.
-    A `stacked` one has each spread under its figure.
+    A `compact` grid breaks long names, moves the metrics to a note, and puts marks that a whole column shares in its
+    heading. A `stacked` grid has each spread under its score.
     """
 
     def __init__(self, sheet: Sheet, size: int, compact: bool = False, stacked: bool = False) -> None:
@@ -112,7 +112,7 @@ class _Grid:
                 lines.append(
                     [_text(text, size, math.inf, "") for text in ("", *(c.spread and f"±{c.spread}" for c in cells))]
                 )
-                if name.lines == 2:  # its second line stands beside the spreads
+                if name.lines == 2:  # Its second line goes beside the spreads.
                     lines[0][0] = _Entry(rf"\smash{{{name.source}}}", name.width)
             self.body.append(_Lines(row, lines))
         every = [*self.head, *(line for row in self.body for line in row.lines)]
@@ -122,7 +122,7 @@ class _Grid:
         return sum(self.widths[column] for column in [0, *columns]) - 2 * self.padding
 
     def parts(self, room: float) -> list[list[int]]:
-        """The columns, in as few and as even parts as fit."""
+        """Split the columns into as few and as even parts as fit."""
         columns = list(range(1, len(self.widths)))
         for count in range(1, len(columns)):
             cuts = [len(columns) * index // count for index in range(count + 1)]
@@ -136,7 +136,7 @@ class _Grid:
         return 20 + self.leading * sum(max(entry.lines for entry in line) for line in lines)
 
     def pages(self) -> list[list[_Lines]]:
-        """The rows, in parts that fit on a page."""
+        """Split the rows into parts that fit on a page."""
         pages: list[list[_Lines]] = [[]]
         for row in self.body:
             if self.height([*pages[-1], row]) > _PAGE_HEIGHT:
@@ -156,12 +156,14 @@ class _Grid:
         return [*source, r"\bottomrule", r"\end{tabular}\par\medskip"]
 
 
-def _shared_marks(cells: list[Cell]) -> str:
-    return "".join(symbol for symbol, _ in KINDS.values() if cells and all(symbol in cell.symbols for cell in cells))
+def _shared_marks(cells: list[PrintedCell]) -> str:
+    return "".join(
+        symbol for symbol, _ in MARK_KINDS.values() if cells and all(symbol in cell.symbols for cell in cells)
+    )
 
 
 def _roomiest(sheet: Sheet) -> _Grid:
-    """The first that fits in one piece."""
+    """Return the most spacious layout that fits in one piece."""
     compact = _Grid(sheet, 8, compact=True)
     for grid in (_Grid(sheet, 9), _Grid(sheet, 8), compact, _Grid(sheet, 8, compact=True, stacked=True)):
         if len(grid.parts(sheet.text_width)) == 1:
@@ -177,7 +179,7 @@ def to_latex(sheet: Sheet) -> str:
     blocks = [(grid.tabular(rows, columns), grid.height(rows)) for rows in grid.pages() for columns in parts]
     notes = [rf"{{\raggedright {latex(note)}\par}}" for note in grid.notes]
     heights = [grid.leading * math.ceil(_width(note, grid.size) / room) for note in grid.notes]
-    if blocks[-1][1] + sum(heights) <= _PAGE_HEIGHT:  # they stay with the last part
+    if blocks[-1][1] + sum(heights) <= _PAGE_HEIGHT:  # The notes stay with the last part.
         blocks[-1] = (blocks[-1][0] + notes, blocks[-1][1] + sum(heights))
     else:
         blocks += [([note], height) for note, height in zip(notes, heights, strict=True)]

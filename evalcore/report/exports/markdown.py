@@ -1,7 +1,7 @@
 """The table as Markdown."""
 
 from evalcore.report.escape import markdown
-from evalcore.report.sheet import Cell, Sheet
+from evalcore.report.sheet import PrintedCell, Sheet
 
 
 def to_markdown(sheet: Sheet) -> str:
@@ -15,6 +15,6 @@ def to_markdown(sheet: Sheet) -> str:
     return f"{lines}\n\n{markdown(sheet.caption)}\n{notes}\n".rstrip() + "\n"
 
 
-def _cell(cell: Cell) -> str:
+def _cell(cell: PrintedCell) -> str:
     value = f"**{cell.value}**" if cell.best else cell.value
     return " ".join(filter(None, (value, cell.spread and f"± {cell.spread}", markdown(cell.symbols))))

@@ -1,4 +1,4 @@
-"""A study's runs, settings and curves in MLflow."""
+"""Write a study's runs, settings and curves to MLflow."""
 
 import json
 import math
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalcore.analysis.runs import StudyRun
-from evalcore.config.overrides import flatten
+from evalcore.config.overrides import flatten_settings
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.results.loading import Results
 from evalcore.store import files, queue
@@ -18,7 +18,7 @@ _KEY = "evalcore.run"
 
 
 def _name(text: str) -> str:
-    """MLflow takes few signs in a key."""
+    """Replace the characters that MLflow does not allow in a key."""
     return re.sub(r"[^\w/.-]", "_", text)[:250]
 
 
@@ -28,7 +28,7 @@ def _metrics(results: Results, run: StudyRun) -> Iterator[tuple[str, float, int]
         yield from ((f"{split}/{metric}", value, 0) for metric, value in scored.metrics.items())
     yield from ((f"cost/{name}", value, 0) for name, value in result.cost or () if isinstance(value, int | float))
     if not run.run_type.is_imported:
-        for point in files.read_table(results.files[run.run].folder, "curve").to_dict("records"):
+        for point in files.read_run_table(results.files[run.run].folder, "curve").to_dict("records"):
             step = int(point.pop("step"))
             yield from ((f"train/{name}", value, step) for name, value in point.items() if not math.isnan(value))
 
@@ -42,7 +42,7 @@ def _training_settings(results: Results, run: StudyRun) -> dict[str, Any]:
 
 
 def to_mlflow(results: Results, tracking_uri: str | None = None, experiment: str | None = None) -> int:
-    """An MLflow run for each finished one, in an experiment of the study's name. Returns how many were new."""
+    """Write one MLflow run for each finished run. Return how many were new."""
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     try:
         import mlflow
@@ -73,7 +73,7 @@ def _write(client: Any, results: Results, name: str) -> int:
         if any(r.info.status == "FINISHED" and r.data.tags.get("evalcore.edition") == edition for r in earlier[key]):
             continue
         metrics = list(_metrics(results, run))
-        for outdated in earlier[key]:  # written in part, or trained again since
+        for outdated in earlier[key]:  # It was written only in part, or has been trained again since.
             client.delete_run(outdated.info.run_id)
         marks = {str(mark) for split in result.splits for mark in run.marks_on(split)}
         marks |= {"collapsed" for scored in result.splits.values() if scored.collapsed}
@@ -84,7 +84,7 @@ def _write(client: Any, results: Results, name: str) -> int:
             "evalcore.marks": "; ".join(sorted(marks)),
         }
         settings = {"recipe": run.recipe, "task": run.task, "seed": run.seed, "model": run.model, "run": run.run}
-        settings |= flatten(_training_settings(results, run))
+        settings |= flatten_settings(_training_settings(results, run))
         settings |= {f"version.{n}": version for n, version in result.provenance.versions.items()}
         ended = int(1000 * (run.finished or 0))
         began = ended - int(1000 * result.seconds)

@@ -1,4 +1,4 @@
-"""What every run said of every example."""
+"""Every run's prediction for every example."""
 
 from collections.abc import Iterator
 
@@ -8,21 +8,21 @@ from evalcore.data.kind_display import display_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.report.exports.csv import frame_csv
 from evalcore.report.sheet import Sheet
-from evalcore.results.protocol_results import Reading
+from evalcore.results.protocol_results import ProtocolResults
 from evalcore.store.files import DamagedRunError
 
 _ANSWER = ("row", "label", "prediction", "right")
 
 
-def to_predictions(sheet: Sheet, reading: Reading) -> Iterator[str]:
-    """On the reported splits. `row` counts a split's rows from 0. It comes a run at a time."""
-    for index, frame in enumerate(_frames(sheet, reading)):
+def to_predictions(sheet: Sheet, protocol_results: ProtocolResults) -> Iterator[str]:
+    """Yield the predictions on the reported splits as CSV, one run at a time. `row` counts a split's rows from 0."""
+    for index, frame in enumerate(_frames(sheet, protocol_results)):
         yield frame_csv(frame, header=not index)
 
 
-def _frames(sheet: Sheet, reading: Reading) -> Iterator[pd.DataFrame]:
-    results = reading.results
-    for run in sheet.shown(run for run in reading.runs if run.result):
+def _frames(sheet: Sheet, protocol_results: ProtocolResults) -> Iterator[pd.DataFrame]:
+    results = protocol_results.results
+    for run in sheet.shown(run for run in protocol_results.runs if run.result):
         task = results.tasks[run.task]
         splits = {column.split.partition(":")[0] for column in sheet.columns if column.task.name == run.task}
         for split in sorted(splits & run.final_result.splits.keys()):

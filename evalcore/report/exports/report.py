@@ -7,16 +7,16 @@ from html import escape
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
-from evalcore.analysis.columns import leading
+from evalcore.analysis.columns import leading_columns
 from evalcore.analysis.geometry import MEASURES
 from evalcore.report import html_table
 from evalcore.report.charts import Charts
 from evalcore.report.figures import differences, geometry, scores, search
 from evalcore.report.images import on_white
-from evalcore.report.methods import paragraph
+from evalcore.report.methods import methods_paragraph
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import comparison_sentence
-from evalcore.results.protocol_results import Reading
+from evalcore.results.protocol_results import ProtocolResults
 from evalcore.search.trials import best_by_budget
 
 _STYLE = """
@@ -33,23 +33,23 @@ for (const button of document.querySelectorAll("button")) button.onclick = () =>
 """
 
 
-def charts(sheet: Sheet, reading: Reading) -> dict[str, Callable[[], go.Figure]]:
-    """By title. Each is drawn when it is called."""
+def charts(sheet: Sheet, protocol_results: ProtocolResults) -> dict[str, Callable[[], go.Figure]]:
+    """Return a function that draws each chart, by title."""
     found: dict[str, Callable[[], go.Figure]] = {"Task by task": partial(scores.by_task, sheet)}
-    shown = sheet.shown(reading.scores)
+    shown = sheet.shown(protocol_results.scores)
     if any(score.column in sheet.titles for score in shown):
         found["Every seed"] = partial(scores.seeds, sheet, shown)
     if sheet.shown_verdicts:
         found["Differences from the baseline"] = partial(differences.intervals, sheet)
         found["Heat map of differences"] = partial(differences.heat_map, sheet)
-    for name, figure in Charts(sheet, reading).every(["learning-curve"]):
+    for name, figure in Charts(sheet, protocol_results).every(["learning-curve"]):
         found[name.replace("-", " ").capitalize()] = partial(go.Figure, figure)
-    if len(curves := best_by_budget(sheet.shown(reading.results.trials))):
+    if len(curves := best_by_budget(sheet.shown(protocol_results.results.trials))):
         titles = {column.task.name: sheet.task_title(column) for column in sheet.columns}
         found["Best score against the budget"] = partial(search.tuning_curves, curves, titles, sheet.palette)
-    measured = sheet.shown(run for run in reading.runs if run.result and run.run_type.uses_transformer)
-    for column in leading([column for column in sheet.columns if column.title in sheet.titles]).values():
-        snapshots, _ = reading.results.snapshots(
+    measured = sheet.shown(run for run in protocol_results.runs if run.result and run.run_type.uses_transformer)
+    for column in leading_columns([column for column in sheet.columns if column.title in sheet.titles]).values():
+        snapshots, _ = protocol_results.results.snapshots(
             [run for run in measured if run.task == column.task.name], list(MEASURES)
         )
         if len(snapshots):
@@ -58,7 +58,7 @@ def charts(sheet: Sheet, reading: Reading) -> dict[str, Callable[[], go.Figure]]
     return found
 
 
-def to_report(sheet: Sheet, reading: Reading) -> str:
+def to_report(sheet: Sheet, protocol_results: ProtocolResults) -> str:
     table = sheet.table
     body = [
         f"<h1>{escape(table.name)}</h1>",
@@ -66,12 +66,12 @@ def to_report(sheet: Sheet, reading: Reading) -> str:
         html_table.results_html(sheet),
         html_table.differences_html(sheet) if sheet.shown_verdicts else "",
     ]
-    for index, (title, draw) in enumerate(charts(sheet, reading).items(), start=1):
+    for index, (title, draw) in enumerate(charts(sheet, protocol_results).items(), start=1):
         options = {"include_plotlyjs": False, "full_html": False, "config": {"displaylogo": False}}
         chart = on_white(draw()).to_html(div_id=f"chart-{index}", **options)
         buttons = '<p><button value="svg">SVG</button> <button value="png">PNG</button></p>'
         body.append(f"<h2>{escape(title)}</h2><figure>{chart}{buttons}</figure>")
-    body.append(f"<h2>Methods</h2><p>{escape(paragraph(reading, sheet))}</p>")
+    body.append(f"<h2>Methods</h2><p>{escape(methods_paragraph(protocol_results, sheet))}</p>")
     return (
         f'<!doctype html><html lang="en"><head><meta charset="utf-8"><title>{escape(table.name)}</title>'
         f"<style>{_STYLE}{html_table.STYLE}</style><script>{get_plotlyjs()}</script></head>"

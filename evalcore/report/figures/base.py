@@ -13,17 +13,17 @@ from evalcore.report.escape import chart
 from evalcore.report.palette import NEUTRAL, Palette, translucent
 
 PRINTED_WIDTH: ContextVar[int | None] = ContextVar("printed_width", default=None)
-"""In pixels, while charts are drawn for paper. On a page they take the width that there is."""
+"""The width in pixels, while charts are drawn for paper. On a page they fill the available width."""
 _NARROWEST_PANEL, _CHARACTER = 165, 6.5
 
 
 def tick(name: str) -> str:
-    """A recipe's name beside an axis."""
+    """Shorten a recipe's name for an axis."""
     return chart(name if len(name) < 46 else f"{name[:20]}…{name[-24:]}")
 
 
 class Panels:
-    """Names and titles go in as the user wrote them, and are escaped here."""
+    """A grid of panels with one legend. It takes names and titles as the user wrote them, and escapes them."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Panels:
         beside: float = 30,
         **options: Any,
     ) -> None:
-        """`beside` is how many pixels the labels at the left take."""
+        """`beside` is the width of the labels on the left, in pixels."""
         gap, spacing = 95, {"horizontal_spacing": 0.075} | options
         if width := PRINTED_WIDTH.get():
             across = max(min(across, int((width - beside) / _NARROWEST_PANEL)), 1)
@@ -61,7 +61,10 @@ class Panels:
         return {"row": panel // self._across + 1, "col": panel % self._across + 1}
 
     def add(self, panel: int, name: str, legend: bool = True, **options: Any) -> None:
-        """A scatter trace in the colour and symbol of `name`. A click on its legend entry hides it in every panel."""
+        """Add a scatter trace in the colour and symbol of `name`.
+
+        A click on its legend entry hides it in every panel.
+        """
         colour = self._palette.colour(name)
         marker = {"color": colour, "symbol": self._palette.symbol(name), "size": 7} | options.pop("marker", {})
         line = {"color": colour, "width": 2} | options.pop("line", {})
@@ -72,7 +75,7 @@ class Panels:
         self._traces.append(axes | look | options)
 
     def add_band(self, panel: int, name: str, band: pd.DataFrame, x: str, **options: Any) -> None:
-        """A line through the `mean`, with the range from `low` to `high` shaded."""
+        """Add a line through the `mean`, with the range from `low` to `high` shaded."""
         order = band[x].to_numpy().argsort()
         along, mean, low, high = (band[part].to_numpy()[order].tolist() for part in (x, "mean", "low", "high"))
         self.add(
@@ -92,20 +95,21 @@ class Panels:
         self.add(panel, name, x=along, y=mean, **(defaults | options))
 
     def key(self, name: str, **options: Any) -> None:
-        """A legend entry that explains a style."""
+        """Add a legend entry that explains a style."""
         for part in ("line", "marker"):
             options[part] = {"color": NEUTRAL} | options.get(part, {})
         self._traces.append({"name": name, "legendgroup": name, "legendrank": 2000, "x": [None], "y": [None]} | options)
         self._in_legend.add(name)
 
     def finish(self, x_title: str = "", y_title: str = "") -> go.Figure:
-        """Change the layout before this, through `figure`."""
+        """Build the figure. Make any changes to `figure`'s layout before calling this."""
         width, entries = PRINTED_WIDTH.get(), [len(name) + 9 for name in self._in_legend]
         legend_lines = math.ceil(sum(entries) / 130)
-        if width and entries:  # Plotly gives every entry the room of the longest
+        if width and entries:  # Plotly gives every entry the width of the longest.
             legend_lines = math.ceil(len(entries) / max(width // (_CHARACTER * max(entries)), 1))
         top = 40 + 24 * legend_lines
-        # As plain dicts, because Plotly's checks would take most of a page's time. So no `line_width` for `line.width`.
+        # Use plain dicts, because Plotly's validation would take most of a page's time. Shorthands such as `line_width`
+        # therefore do not work.
         whole = self.figure.to_dict()
         layout = whole["layout"] | {
             "height": self._plot_height + top + 55,

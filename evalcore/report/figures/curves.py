@@ -14,7 +14,7 @@ from evalcore.report.palette import Palette
 def loss_curves(
     curves: list[tuple[str, int, pd.DataFrame]], task: str, palette: Palette, methods: Mapping[str, MethodInfo]
 ) -> go.Figure:
-    """From each run's recipe, seed and curve. Each method's term has a panel beside the task's loss."""
+    """Plot each run's curve. Each method's term has a panel beside the task's loss."""
     terms = list(dict.fromkeys(name for *_, curve in curves for name in curve if name not in ("step", "epoch")))
     panels = Panels([methods[term].term_title if term in methods else f"{task}: {term}" for term in terms], palette)
     for recipe, seed, curve in curves:
@@ -29,5 +29,5 @@ def loss_curves(
                 opacity=0.85,
                 hovertemplate=f"{chart(recipe)}, seed {seed}<br>epoch %{{x:.2f}}: %{{y:.4f}}<extra></extra>",
             )
-    panels.figure.update_layout(uirevision="curves")  # keeps the zoom while the curves grow
+    panels.figure.update_layout(uirevision="curves")  # This keeps the zoom while the curves grow.
     return panels.finish("epoch")

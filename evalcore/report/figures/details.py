@@ -7,17 +7,17 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from evalcore.analysis.cost import COSTS, TIMED
-from evalcore.analysis.geometry import band
+from evalcore.analysis.geometry import seed_band
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels, RecipeRows
 from evalcore.report.palette import Palette
 
 _UNITS = {"size": ("MB", 1e6), "parameters": ("millions", 1e6), "training_seconds": ("seconds", 1)}
-_MOST_ROWS = 40
+_MAX_ROWS = 40
 
 
 def score_against_cost(found: pd.DataFrame, score: str, palette: Palette) -> go.Figure:
-    """From `costs`. Times from another device than the others' are left out."""
+    """Plot the result of `recipe_costs`. Times from a different device are left out."""
     titles = [f"{title} ({_UNITS[cost][0]})" if cost in _UNITS else title for cost, title in COSTS.items()]
     panels = Panels(titles, palette, height=260, across=4, shared_yaxes=True, horizontal_spacing=0.03)
     for panel, cost in enumerate(COSTS):
@@ -36,9 +36,9 @@ def score_against_cost(found: pd.DataFrame, score: str, palette: Palette) -> go.
 
 
 def breakdown(found: pd.DataFrame, part: str, figures: Mapping[str, str], palette: Palette) -> go.Figure:
-    """A panel for each of the `figures`, with a row for each of the largest values of `part`."""
+    """Plot one panel for each of the `figures`, with a row for each of the largest values of `part`."""
     sizes = found.groupby(part, sort=False)["examples"].first()
-    names = [name for name in sizes.index if name in sizes.nlargest(_MOST_ROWS).index]
+    names = [name for name in sizes.index if name in sizes.nlargest(_MAX_ROWS).index]
     panels, recipes = RecipeRows(list(figures.values()), names, palette), list(found["recipe"].unique())
     for panel, figure in enumerate(figures):
         for recipe, rows in found[found[part].isin(names)].groupby("recipe", sort=False):
@@ -58,7 +58,7 @@ def breakdown(found: pd.DataFrame, part: str, figures: Mapping[str, str], palett
 
 
 def learning_curves(points: pd.DataFrame, palette: Palette) -> go.Figure:
-    """From rows with a `line`, a `panel`, their `train_rows` and a `value`."""
+    """Plot rows that have a `line`, a `panel`, `train_rows` and a `value`."""
     titles = list(points["panel"].unique())
     panels = Panels(titles, palette)
     bands = points.groupby(["panel", "line", "train_rows"], sort=False)["value"].agg(mean="mean", low="min", high="max")
@@ -69,10 +69,10 @@ def learning_curves(points: pd.DataFrame, palette: Palette) -> go.Figure:
 
 
 def by_step(scores: pd.DataFrame, palette: Palette, axis: str = "pre-training steps") -> go.Figure:
-    """From rows with a `line`, a `panel`, a `step` and a `value`."""
+    """Plot rows that have a `line`, a `panel`, a `step` and a `value`."""
     titles = list(scores["panel"].unique())
     panels = Panels(titles, palette)
-    for (title, line), points in band(scores, ["panel", "line", "step"], "value").groupby(
+    for (title, line), points in seed_band(scores, ["panel", "line", "step"], "value").groupby(
         ["panel", "line"], sort=False
     ):
         panels.add_band(titles.index(title), line, points, "step")

@@ -16,7 +16,7 @@ _OPEN = ("not settled", "no verdict")
 
 
 def _layout(sheet: Sheet) -> tuple[list[str], list[str]]:
-    """The recipes and the columns that have a verdict."""
+    """Return the recipes and the columns that have a verdict."""
     recipes, keys = (
         dict.fromkeys(getattr(verdict, part) for verdict in sheet.shown_verdicts) for part in ("recipe", "key")
     )
@@ -33,7 +33,7 @@ def heat_map(sheet: Sheet) -> go.Figure:
     recipes, keys = _layout(sheet)
     by_cell = {(verdict.recipe, verdict.key): verdict for verdict in sheet.shown_verdicts}
     grid = [[by_cell.get((recipe, key)) for key in keys] for recipe in recipes]
-    # One collapsed cell would leave all the others pale, so the shade is full at the ninth decile.
+    # Saturate at the ninth decile. Otherwise one collapsed cell would make all the others pale.
     sizes = sorted(abs(verdict.gap) for verdict in by_cell.values())
     full = sizes[len(sizes) * 9 // 10] or sizes[-1] or 1
 
@@ -59,7 +59,7 @@ def heat_map(sheet: Sheet) -> go.Figure:
         ],
         "colorbar": {"title": {"text": "points"}, "thickness": 10, "outlinewidth": 0},
     }
-    # A trace of their own, because a heat map would colour them for an opaque cell.
+    # The labels are a separate trace, because a heat map would colour them for an opaque cell.
     places = [(x, y, verdict) for y, row in enumerate(grid) for x, verdict in enumerate(row) if verdict]
     labels: dict[str, Any] = {"type": "scatter", "mode": "text", "hoverinfo": "skip", "textfont": {"size": 12}}
     labels |= {"x": [x for x, _, _ in places], "y": [y for _, y, _ in places], "text": [text(v) for *_, v in places]}

@@ -1,4 +1,4 @@
-"""Charts of where recipes err."""
+"""Charts of where recipes are wrong."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from evalcore.analysis.geometry import band
+from evalcore.analysis.geometry import seed_band
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
 from evalcore.report.palette import Palette, translucent
@@ -15,7 +15,7 @@ _MOST_CLASSES_WITH_TEXT = 12
 
 
 def confusion(matrices: Mapping[str, np.ndarray], labels: Sequence[str], palette: Palette) -> go.Figure:
-    """Shaded by each cell's share of its true class."""
+    """Plot confusion matrices, shaded by each cell's share of its true class."""
     panels = Panels(list(matrices), palette, height=min(200 + 30 * len(labels), 700), across=2, horizontal_spacing=0.16)
     names = list(map(chart, labels))
     for panel, (recipe, counts) in enumerate(matrices.items()):
@@ -62,7 +62,7 @@ def calibration(bins: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure
 def by_length(scores: Mapping[str, pd.DataFrame], title: str, palette: Palette) -> go.Figure:
     panels = Panels([title], palette, height=340)
     for recipe, of_recipe in scores.items():
-        panels.add_band(0, recipe, band(of_recipe, ["group"], "value"), "group")
+        panels.add_band(0, recipe, seed_band(of_recipe, ["group"], "value"), "group")
         groups = of_recipe.drop_duplicates("group")
         ticks = [f"{row.words}<br>({row.examples:,})" for row in groups.itertuples()]
         panels.figure.update_xaxes(tickvals=groups["group"].tolist(), ticktext=ticks)

@@ -3,20 +3,20 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from evalcore.analysis.geometry import MEASURES, band
+from evalcore.analysis.geometry import MEASURES, seed_band
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
 from evalcore.report.palette import Palette
 
 RELATED = ("isoscore", "dimension")
-"""The measures that are set against the score."""
+"""The measures that are plotted against the score."""
 
 
 def by_layer(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
     panels = Panels(list(MEASURES.values()), palette, height=220)
     trained = set(snapshots.loc[snapshots["moment"] == "after", "recipe"])
     for panel, measure in enumerate(MEASURES):
-        bands = band(snapshots[snapshots["moment"] != "during"], ["recipe", "moment", "layer"], measure)
+        bands = seed_band(snapshots[snapshots["moment"] != "during"], ["recipe", "moment", "layer"], measure)
         for (recipe, moment), points in bands.groupby(["recipe", "moment"], sort=False):
             if moment == "before" and recipe in trained:
                 panels.add_band(panel, recipe, points, "layer", legend=False, mode="lines", line={"dash": "dot"})
@@ -29,10 +29,10 @@ def by_layer(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
 
 
 def over_training(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
-    """From one layer's snapshots."""
+    """Plot one layer's measures over training."""
     panels = Panels(list(MEASURES.values()), palette, height=220)
     for panel, measure in enumerate(MEASURES):
-        for recipe, points in band(snapshots, ["recipe", "progress"], measure).groupby("recipe", sort=False):
+        for recipe, points in seed_band(snapshots, ["recipe", "progress"], measure).groupby("recipe", sort=False):
             panels.add_band(panel, recipe, points, "progress")
     panels.figure.update_xaxes(tickformat=".0%", dtick=1 / 3)
     return panels.finish("share of training")
@@ -63,13 +63,15 @@ def against_score(dots: pd.DataFrame, score: str, palette: Palette) -> go.Figure
 
 
 def against_weight(lines: pd.DataFrame, score: str, palette: Palette) -> go.Figure:
-    """Cosine and the mean's norm are there because CosReg moves them, and not IsoScore."""
+    """Plot the score and geometry against a method's weight. Cosine and the mean's norm are shown because CosReg moves
+    those.
+    """
     measures = {"value": score} | {name: MEASURES[name] for name in (*RELATED, "mean_cosine", "mean_norm")}
     panels = Panels(list(measures.values()), palette, height=220)
     for name, points in lines.groupby("line", sort=False):
         palette.alias(name, points["recipe"].iloc[0])
     for panel, measure in enumerate(measures):
-        for name, points in band(lines, ["line", "weight"], measure).groupby("line", sort=False):
+        for name, points in seed_band(lines, ["line", "weight"], measure).groupby("line", sort=False):
             panels.add_band(panel, name, points, "weight")
     panels.figure.update_xaxes(tickvals=sorted(lines["weight"].unique().tolist()))
     return panels.finish("λ (0 is the plain run)")

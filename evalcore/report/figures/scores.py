@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from evalcore.analysis.marks import symbols
+from evalcore.analysis.marks import mark_symbols
 from evalcore.analysis.scores import RunScore, scores_by_cell
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import RecipeRows
@@ -21,12 +21,12 @@ def panel_titles(sheet: Sheet, keys: list[str]) -> list[str]:
 
 
 def by_task(sheet: Sheet) -> go.Figure:
-    """Dots, not bars: the axis need not start at 0."""
+    """Plot each score as a dot. Unlike with bars, the axis need not start at 0."""
     table, palette, keys = sheet.table, sheet.palette, list(sheet.titles)
     panels = RecipeRows(panel_titles(sheet, keys), [row.name for row in table.rows], palette)
     for panel, key in enumerate(keys):
         for row in table.rows:
-            if figure := row.figures.get(key):
+            if figure := row.cells.get(key):
                 colour = NEUTRAL if row.source else palette.colour(row.name)
                 notes = "".join(f"<br>{chart(str(mark))}" for mark in figure.marks)
                 panels.add(
@@ -37,7 +37,7 @@ def by_task(sheet: Sheet) -> go.Figure:
                     y=[panels.row[row.name]],
                     error_x={"array": [figure.spread], "color": colour, "width": 4} if figure.spread else None,
                     mode="markers+text",
-                    text=[sheet.number(figure.value) + symbols(figure.marks)],
+                    text=[sheet.number(figure.value) + mark_symbols(figure.marks)],
                     textposition="top center",
                     textfont={"size": 11},
                     cliponaxis=False,
@@ -48,11 +48,11 @@ def by_task(sheet: Sheet) -> go.Figure:
 
 
 def seeds(sheet: Sheet, scores: Sequence[RunScore]) -> go.Figure:
-    """`scores` are the `per_run` rows as the sheet shows them."""
+    """Plot every seed's score. `scores` must come from `sheet.shown`."""
     table, scores = sheet.table, [score for score in scores if score.column in sheet.titles]
     keys = [key for key in sheet.titles if key in {score.column for score in scores}]
     panels = RecipeRows(panel_titles(sheet, keys), [row.name for row in table.measured], sheet.palette)
-    figures = {row.name: row.figures for row in table.rows}
+    figures = {row.name: row.cells for row in table.rows}
     for (recipe, key), cell in scores_by_cell(scores).items():
         panel, y, figure = keys.index(key), panels.row[recipe], figures[recipe][key]
         mean, spread = statistics.fmean(run.value for run in cell), figure.spread or 0
@@ -65,7 +65,8 @@ def seeds(sheet: Sheet, scores: Sequence[RunScore]) -> go.Figure:
             recipe,
             legend=False,
             x=[run.value for run in cell],
-            y=(y + np.linspace(-0.2, 0.2, len(cell)) * (len(cell) > 1)).tolist(),  # so that equal scores stay apart
+            # Spread the dots, so that equal scores do not overlap.
+            y=(y + np.linspace(-0.2, 0.2, len(cell)) * (len(cell) > 1)).tolist(),
             mode="markers",
             marker={"size": 9, "symbol": ["x" if run.collapsed else "circle" for run in cell]},
             text=[f"seed {run.seed}{(', collapsed' if run.collapsed else '')}" for run in cell],

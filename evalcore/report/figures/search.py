@@ -12,7 +12,7 @@ from evalcore.report.palette import NEUTRAL, Palette, translucent
 
 
 def closing_intervals(looks: Mapping[str, list[Verdict]], palette: Palette) -> go.Figure:
-    """From each recipe's primary comparison at each look so far."""
+    """Plot each recipe's primary comparison at each look so far."""
     titles = [name if len(name) < 34 else f"{name[:14]}…{name[-18:]}" for name in looks]
     panels = Panels(titles, palette, 190, 4 if len(looks) > 6 else 3)
     for panel, (recipe, verdicts) in enumerate(looks.items()):
@@ -45,7 +45,7 @@ def closing_intervals(looks: Mapping[str, list[Verdict]], palette: Palette) -> g
 
 
 def tuning_curves(curves: pd.DataFrame, titles: Mapping[str, str], palette: Palette) -> go.Figure:
-    """From `best_by_budget`. `titles` are the tasks'."""
+    """Plot the result of `best_by_budget`. `titles` has the title of each task."""
     tasks = list(curves["task"].unique())
     panels = Panels([titles[task] for task in tasks], palette)
     for (task, recipe), curve in curves.groupby(["task", "recipe"], sort=False):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from evalcore.analysis.geometry import final, outliers
+from evalcore.analysis.geometry import final_snapshots, outlier_dimensions
 from evalcore.data.kind import Kind, kind_of
 from evalcore.data.kind_display import display_of
 from evalcore.data.task import Task
@@ -20,7 +20,7 @@ _NAMED = 5
 
 def spectrum(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
     panels = Panels(["Each eigenvalue's share of the variance", "Their running total"], palette, height=280)
-    reported = final(snapshots)
+    reported = final_snapshots(snapshots)
     before = snapshots[(snapshots["moment"] == "before") & ~snapshots.index.isin(reported.index)]
     for rows, style in ((before, {"legend": False, "line": {"dash": "dot"}}), (reported, {})):
         for recipe, of_recipe in rows.groupby("recipe", sort=False):
@@ -28,7 +28,8 @@ def spectrum(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
             if not values.sum(axis=1).all():
                 continue
             shares = values / values.sum(axis=1, keepdims=True)
-            shares = shares[:, shares.min(axis=0) > 1e-7]  # what is below that is rounding, and would stretch the axis
+            # Smaller shares are rounding error, and would stretch the axis.
+            shares = shares[:, shares.min(axis=0) > 1e-7]
             for panel, series in enumerate((shares, shares.cumsum(axis=1))):
                 summary = {"mean": series.mean(axis=0), "low": series.min(axis=0), "high": series.max(axis=0)}
                 band = pd.DataFrame({"rank": np.arange(series.shape[1]) + 1, **summary})
@@ -40,9 +41,9 @@ def spectrum(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
 
 
 def dimensions(snapshot: pd.Series, palette: Palette) -> go.Figure:
-    """One run's snapshot, with its outlying dimensions named."""
+    """Plot one run's snapshot, with its outlying dimensions labelled."""
     panels = Panels(["Mean of each dimension", "Variance of each dimension"], palette, height=260)
-    named = outliers(snapshot["means"], snapshot["variances"])
+    named = outlier_dimensions(snapshot["means"], snapshot["variances"])
     for panel, (values, marked) in enumerate(zip((snapshot["means"], snapshot["variances"]), named, strict=True)):
         panels.add(
             panel,
@@ -59,7 +60,7 @@ def dimensions(snapshot: pd.Series, palette: Palette) -> go.Figure:
 
 
 def projection(snapshots: pd.DataFrame, examples: pd.DataFrame, task: Task) -> go.Figure:
-    """One run's pooled tokens on their first two principal components, which each panel finds for itself."""
+    """Plot one run's pooled tokens on their first two principal components. Each panel has its own components."""
     kind, palette = kind_of(task), Palette(task.spelt_labels)
     panels = Panels([_MOMENTS[moment] for moment in snapshots["moment"]], palette, height=400)
     for panel, snapshot in enumerate(snapshots.itertuples()):

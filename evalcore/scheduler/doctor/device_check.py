@@ -1,4 +1,4 @@
-"""`evalcore doctor --train`: a tiny model through a real worker on each device, in each precision and path."""
+"""`evalcore doctor --train`: train a tiny model through a real worker on each device, in each precision and path."""
 
 import tempfile
 import threading
@@ -32,12 +32,12 @@ Checks = Iterator[tuple[Level, str]]
 
 _TRAINING = Training(epochs=6, batch_size=16, max_train_rows=96, max_eval_rows=64, learning_rate=2e-4, max_length=64)
 _TOLERANCES = {"fp32": 0.01, "bf16": 0.05, "fp16": 0.05}
-"""Of the losses' and the logits' size, after all the steps."""
+"""Relative errors of the losses and the logits, after all steps."""
 _SILENCE_SECONDS = 180
 
 
 def check_devices(machine: Machine) -> Checks:
-    device_cache.forget(device_cache.CRASHES)  # so that what has once crashed gets another try
+    device_cache.clear_topic(device_cache.CRASHES)  # Give anything that crashed before another try.
     devices = list(dict.fromkeys(machine.devices))
     if len(devices) == 1:
         yield from _check(machine, devices[0])
@@ -82,7 +82,9 @@ def _compare(bench: "_Bench", precision: str, path: str) -> tuple[Level, str]:
         return "warning", f"not used. {fallback.partition(' path. ')[2] or fallback}"
     errors = []
     for table, column in (("curve", "loss"), ("predictions", "logits")):
-        found, expected = (np.stack(files.read_table(bench.folder(run), table)[column]) for run in (name, "reference"))
+        found, expected = (
+            np.stack(files.read_run_table(bench.folder(run), table)[column]) for run in (name, "reference")
+        )
         errors.append(np.linalg.norm(found - expected) / np.linalg.norm(expected))
     if max(errors) > _TOLERANCES[precision]:
         advice = "Do not train on it." if path == "stock" else "Set EVALCORE_PATH=stock."
@@ -104,17 +106,17 @@ def _resume(bench: "_Bench", precision: str, path: str) -> tuple[Level, str]:
         if len({(bench.folder(run) / f"{name}.parquet").read_bytes() for run in ("whole", "resumed")}) > 1:
             return (
                 "error",
-                f"with dropout, a run that resumed has other {name} than one that did not. Seeds will not repeat.",
+                f"with dropout, a resumed run has different {name} from an uninterrupted one. Seeds will not repeat.",
             )
-    return "ok", "with dropout, a run whose worker died resumed to the very same files."
+    return "ok", "with dropout, a run whose worker died resumed to identical files."
 
 
 class _Bench:
-    """A workspace of its own, and one worker at a time."""
+    """A temporary workspace, with one worker at a time."""
 
     def __init__(self, workspace: Workspace, device: str) -> None:
         self.workspace, self._device, self._wake = workspace, device, threading.Event()
-        self._data = sources.load("sample_reviews", None, workspace.data)
+        self._data = sources.load_built_in_task("sample_reviews", None, workspace.data)
         self._worker: Channel[Job, WorkerMessage] | None = None
 
     def folder(self, run: str) -> Path:
@@ -156,7 +158,7 @@ class _Bench:
                         return None
                     raise EvalcoreError(f"The worker {message.description}.")
         self.close()
-        raise EvalcoreError(f"The worker hung: it gave no sign of life for {_SILENCE_SECONDS} s.")
+        raise EvalcoreError(f"The worker hung: it reported nothing for {_SILENCE_SECONDS} s.")
 
     def close(self) -> None:
         if self._worker:

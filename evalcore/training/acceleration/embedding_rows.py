@@ -1,7 +1,7 @@
-"""Training only the embeddings of tokens that the training rows have.
+"""Train only the embeddings of the tokens that occur in the training rows.
 
-Any other token's gradient is always 0, so AdamW does nothing to it but decay. Leaving those rows out of the gradient,
-the clipping and the optimizer gives the same weights, and on a CPU saves up to half of a small model's step.
+Any other token's gradient is always 0, so AdamW only decays it. Leaving those rows out of the gradient, the clipping
+and the optimizer gives the same weights. On a CPU it saves up to half of a small model's step.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from evalcore.models.network import Network
 
 
 def _occurring(embedding: nn.Embedding, inputs: Inputs, padding: int) -> np.ndarray:
-    """[vocabulary]: whether a token is in the inputs."""
+    """Return a [vocabulary] mask of the tokens that occur in the inputs."""
     occurs = np.zeros(embedding.num_embeddings, bool)
     occurs[[padding, embedding.padding_idx or 0]] = True
     for index in range(len(inputs)):
@@ -30,7 +30,9 @@ def _occurring(embedding: nn.Embedding, inputs: Inputs, padding: int) -> np.ndar
 def resize_saved_moments(
     saved: dict[str, Any], optimizer: torch.optim.Optimizer, network: Network, inputs: Inputs
 ) -> None:
-    """Fit AdamW's saved state to a run that resumes on a device or path which trains other rows of the embeddings."""
+    """Resize AdamW's saved state when a run resumes on a device or path that trains a different set of
+    embedding rows.
+    """
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     for index, moments in saved["state"].items():
         shape = parameters[index].shape
@@ -54,7 +56,7 @@ class EmbeddingRows:
 
     @classmethod
     def of(cls, network: Network, inputs: Inputs) -> "EmbeddingRows | None":
-        """None where the matrix is anything but a plain look-up table that is trained on a CPU."""
+        """Return None unless the embeddings are a plain look-up table that is trained on a CPU."""
         embedding = network.model.get_input_embeddings()
         is_plain = type(embedding) is nn.Embedding and embedding.max_norm is None and not embedding.scale_grad_by_freq
         if not (is_plain and embedding.weight.requires_grad and network.device.type == "cpu"):
@@ -63,7 +65,7 @@ class EmbeddingRows:
             sum(getattr(module, "weight", None) is embedding.weight for module in network.model.base_model.modules())
             > 1
         ):
-            return None  # an encoder-decoder's stacks each have a module of their own for it
+            return None  # An encoder-decoder's two stacks each have their own module for the table.
         return cls(embedding, inputs, network.padding_id)
 
     def _look_up(self, ids: Tensor) -> Tensor:
@@ -80,7 +82,7 @@ class EmbeddingRows:
 
     @torch.no_grad()
     def write_back(self, optimizer: torch.optim.Optimizer) -> None:
-        """After its step. The other rows shrink as AdamW would have shrunk them."""
+        """Copy the trained rows back after an optimizer step, and decay the other rows as AdamW would have."""
         (group,) = (group for group in optimizer.param_groups if any(p is self.rows for p in group["params"]))
         if decay := group["lr"] * group["weight_decay"]:
             self.whole.mul_(1 - decay)

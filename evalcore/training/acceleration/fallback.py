@@ -1,4 +1,4 @@
-"""A job whose quicker path fails goes on with stock transformers, from its last saved state, and says so."""
+"""If a fast execution path fails, resume from the last saved state with stock transformers, and record that."""
 
 import gc
 import logging
@@ -11,7 +11,7 @@ from evalcore.errors import EvalcoreError, one_line
 from evalcore.models.device_trials import is_usable
 from evalcore.system.device_errors import StickyError, is_device_fault
 from evalcore.system.disk import is_disk_full
-from evalcore.training.acceleration.paths import Choice, choose_path
+from evalcore.training.acceleration.paths import PathChoice, choose_path
 from evalcore.training.devices import release_memory
 from evalcore.training.saving import SavedState
 from evalcore.training.step import STOCK, Workload
@@ -24,9 +24,9 @@ class Fallback:
     def __init__(self, saved: SavedState, device: torch.device) -> None:
         self._saved, self._device, self._path = saved, device, STOCK
 
-    def choose(self, work: Workload) -> Choice:
-        """Call it once the saved state is loaded, since that knows of an earlier failure."""
-        choice = Choice(STOCK, self._saved.fallback) if self._saved.fallback else choose_path(work)
+    def choose(self, work: Workload) -> PathChoice:
+        """Choose the path. Call this after loading the saved state, which remembers an earlier failure."""
+        choice = PathChoice(STOCK, self._saved.fallback) if self._saved.fallback else choose_path(work)
         self._path, work.network.layout = choice.path, choice.path.layout
         log.info("Path: %s. %s", choice.path, choice.fallback)
         return choice
@@ -39,7 +39,9 @@ class Fallback:
             if self._path == STOCK or has_another_cause or is_device_fault(error):
                 raise
             log.exception("The %s path failed.", self._path)
-            self._saved.note_fallback(f"The {self._path} path failed, so it went on with stock. {one_line(error)}")
+            self._saved.note_fallback(
+                f"The {self._path} path failed, so the run continued with stock. {one_line(error)}"
+            )
             if not is_usable(self._device):
                 raise StickyError(f"The {self._path} path failed. {one_line(error)}") from error
         gc.collect()

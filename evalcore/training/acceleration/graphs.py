@@ -1,4 +1,13 @@
-"""Replaying whole steps as CUDA graphs, one for each shape. A step then costs the host one copy and one launch."""
+"""Replay whole training steps as CUDA graphs.
+
+A small model's step is hundreds of short kernels, and the GPU waits while Python launches them. A CUDA graph records
+the kernels of one step: forward, backward and the optimizer. Replaying it costs the host one launch.
+
+A graph replays the same kernels on the same memory addresses. That has three consequences:
+1. Shapes must be fixed. Batches are padded to a few static shapes, and each shape gets its own graph.
+2. Inputs must stay in place. All of a step's arrays are views of one buffer, which each new batch is copied into.
+3. The step must not read a value on the host, or draw random numbers there. `_capture` checks both.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,36 +19,44 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from evalcore.models.batch import Batch, staged, views
+from evalcore.models.batch import Batch, buffer_views, to_buffer
 from evalcore.models.device_trials import require_close
 from evalcore.training.rng import RngState
 
 Step = Callable[[list[Batch]], Tensor]
 _TOLERANCE = 0.05
-"""A replay should give the very same bits, but a library may pick another kernel during a capture."""
+"""A replay should give identical bits, but a library may pick another kernel during a capture."""
 
 
 @dataclass(frozen=True)
 class _Graph:
     graph: Any
     buffer: Tensor
-    """Its batches are views of this."""
+    """The graph's input batches are views of this buffer."""
     losses: Tensor
 
 
 @cache
 def _stream(device: torch.device) -> Any:
-    """One for the process, since cuBLAS keeps a workspace for each stream that it has seen."""
+    """Return one stream for the whole process, because cuBLAS keeps a workspace for each stream that it has seen."""
     return torch.get_device_module(device).Stream()
 
 
-class Graphs:
-    """A shape's first step is a replay like every later one, so a run that resumes computes the very same."""
+class StepGraphs:
+    """The graphs of one run, by batch shape.
+
+    Even a shape's first step is a replay, so a resumed run computes exactly what an uninterrupted one does.
+
+    Args:
+        device: The GPU.
+        rehearse: Runs forward and backward without updating the weights, and returns the losses.
+        step: Runs a whole step, with the optimizer, and returns the losses.
+    """
 
     def __init__(self, device: torch.device, rehearse: Step, step: Step) -> None:
         self._device, self._rehearse, self._step = device, rehearse, step
         self._gpu = torch.get_device_module(device)
-        # They share their memory, which is safe because nothing that one leaves is read after another has run.
+        # The graphs share one memory pool. That is safe, because no graph's output is read after another has run.
         self._pool = self._gpu.graph_pool_handle()
         self._graphs: dict[tuple[Any, ...], _Graph] = {}
 
@@ -48,28 +65,31 @@ class Graphs:
         if shape not in self._graphs:
             self._graphs[shape], expected = self._capture(batches)
         captured = self._graphs[shape]
-        captured.buffer.copy_(staged(batches, self._device), non_blocking=True)
+        captured.buffer.copy_(to_buffer(batches, self._device), non_blocking=True)
         captured.graph.replay()
         if expected is not None:
             require_close("replayed losses", captured.losses, expected, _TOLERANCE)
         return captured.losses.clone()
 
     def close(self) -> None:
-        """At once and not when Python gets to it: freeing a graph may free cuBLAS's workspace, which later ones use."""
+        """Free the graphs now. Left to the garbage collector, this might free cuBLAS's workspace while later graphs use
+        it.
+        """
         self._graphs.clear()
 
     def _capture(self, host_batches: list[Batch]) -> tuple[_Graph, Tensor]:
-        """Also returns the losses that the first replay must give."""
+        """Record the graph for a shape. Also return the losses that its first replay must give."""
         gpu, stream, rng = self._gpu, _stream(self._device), RngState(self._device)
-        buffer = staged(host_batches, self._device).to(self._device)
-        batches, before = views(host_batches, buffer), rng.state_dict()
+        buffer = to_buffer(host_batches, self._device).to(self._device)
+        batches, before = buffer_views(host_batches, buffer), rng.state_dict()
         gpu.synchronize()
         with gpu.stream(stream):
-            if not self._graphs:  # attention kernels are proven on first use, which waits
+            if not self._graphs:  # Attention kernels are checked on first use, and that synchronises.
                 self._rehearse(batches)
                 rng.load_state_dict(before)
-            # A wait would break the capture off, and that can leave the process unusable. Here it is a plain error.
-            with self._waits_refused():
+            # Rehearse the step, with synchronisation as an error. During a capture it would abort the capture, which
+            # can leave the process unusable.
+            with self._synchronisation_refused():
                 expected = self._rehearse(batches)
             expected = expected.cpu()
         if not torch.equal(torch.get_rng_state(), before["cpu"]):
@@ -81,8 +101,8 @@ class Graphs:
         return _Graph(graph, buffer, losses), expected
 
     @contextmanager
-    def _waits_refused(self) -> Iterator[None]:
-        with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+    def _synchronisation_refused(self) -> Iterator[None]:
+        with warnings.catch_warnings(action="ignore"):  # torch warns that this mode is a prototype.
             self._gpu.set_sync_debug_mode("error")
         try:
             yield

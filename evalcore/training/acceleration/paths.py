@@ -1,4 +1,4 @@
-"""Choosing how a model is run. A path other than stock must pass the self-check, be equal, and be quicker."""
+"""Choose how a model is run. A path other than stock must pass the self-check, match stock, and be faster."""
 
 import logging
 import math
@@ -12,31 +12,33 @@ from cachetools import LRUCache, cached
 
 from evalcore.errors import EvalcoreError
 from evalcore.models.batch import Layout
-from evalcore.models.device_trials import failure_of
+from evalcore.models.device_trials import run_trial
 from evalcore.models.network import Network
-from evalcore.system.device_cache import CHOICES, Finding
+from evalcore.system.device_cache import CHOICES, DeviceCacheEntry
 from evalcore.system.devices import is_gpu
 from evalcore.training.acceleration import timing
 from evalcore.training.checks import self_check
-from evalcore.training.checks.proof import prove
+from evalcore.training.checks.equivalence import check_equivalence
 from evalcore.training.step import STOCK, ExecutionPath, Workload
 
-WISHES = ("auto", "stock", "packed", "graphed")
+PATH_CHOICES = ("auto", "stock", "packed", "graphed")
 log = logging.getLogger(__name__)
 
 
-def wished_path() -> str:
-    wish = os.environ.get("EVALCORE_PATH") or "auto"
-    if wish not in WISHES:
-        raise EvalcoreError(f"EVALCORE_PATH must be {', '.join(WISHES[:-1])} or {WISHES[-1]}, not '{wish}'.")
-    return wish
+def requested_path() -> str:
+    requested = os.environ.get("EVALCORE_PATH") or "auto"
+    if requested not in PATH_CHOICES:
+        raise EvalcoreError(
+            f"EVALCORE_PATH must be {', '.join(PATH_CHOICES[:-1])} or {PATH_CHOICES[-1]}, not '{requested}'."
+        )
+    return requested
 
 
 @dataclass(frozen=True)
-class Choice:
+class PathChoice:
     path: ExecutionPath
     fallback: str = ""
-    """Why this is not the path that was asked for, or that the run began on."""
+    """Why this is not the path that was requested, or that the run started on."""
 
     def provenance(self, network: Network) -> dict[str, str]:
         is_packed_on_a_gpu = self.path.layout == "packed" and is_gpu(network.device)
@@ -44,31 +46,33 @@ class Choice:
         return {"path": str(self.path)} | {name: fact for name, fact in facts.items() if fact}
 
 
-def choose_path(work: Workload) -> Choice:
-    """Leaves the network's weights as they are."""
-    wish = wished_path()
-    if wish == "stock" or not work.may_pack:
-        return Choice(STOCK)
-    paths, failures = _proven_paths(work, may_graph=wish != "packed")
-    if wish == "auto":
-        return Choice(_quickest(work, paths) if len(paths) > 1 else STOCK)
-    is_granted = paths[-1].graphed if wish == "graphed" and work.settings.trains else paths[-1] != STOCK
+def choose_path(work: Workload) -> PathChoice:
+    """Choose the execution path. The network's weights are left unchanged."""
+    requested = requested_path()
+    if requested == "stock" or not work.may_pack:
+        return PathChoice(STOCK)
+    paths, failures = _equivalent_paths(work, may_graph=requested != "packed")
+    if requested == "auto":
+        return PathChoice(_fastest(work, paths) if len(paths) > 1 else STOCK)
+    is_granted = paths[-1].graphed if requested == "graphed" and work.settings.trains else paths[-1] != STOCK
     cause = failures[-1] if failures else "This device has no such path."
-    return Choice(paths[-1], "" if is_granted else f"EVALCORE_PATH asks for the {wish} path. {cause}")
+    return PathChoice(paths[-1], "" if is_granted else f"EVALCORE_PATH asks for the {requested} path. {cause}")
 
 
-def _proven_paths(work: Workload, may_graph: bool) -> tuple[list[ExecutionPath], list[str]]:
-    """Stock, then the best layout that is equal, then that with graphs. And why others were left out."""
+def _equivalent_paths(work: Workload, may_graph: bool) -> tuple[list[ExecutionPath], list[str]]:
+    """Return the paths that match stock: stock, the best layout, and that layout graphed. Also return why others
+    failed.
+    """
     device, paths, failures = work.compute.device, [STOCK], []
 
     def admit(path: ExecutionPath) -> bool:
-        if failure := self_check.failure(work.compute, path) or _proof_failure(work, path):
+        if failure := self_check.path_failure(work.compute, path) or _equivalence_failure(work, path):
             failures.append(failure)
         else:
             paths.append(path)
         return not failure
 
-    # Trimming and groups save arithmetic and add kernels, which pays on a CPU alone.
+    # Trimming and grouping save arithmetic but add kernels, which pays off only on a CPU.
     layouts: dict[str, list[Layout]] = {"cpu": ["trimmed", "packed", "grouped"], "mps": []}
     for layout in layouts.get(device.type, ["packed"]):
         if admit(ExecutionPath(layout)):
@@ -89,18 +93,20 @@ def _about(work: Workload) -> dict[str, Any]:
     }
 
 
-def _proof_key(work: Workload, path: ExecutionPath) -> Hashable:
+def _equivalence_key(work: Workload, path: ExecutionPath) -> Hashable:
     return (str(_about(work)), work.settings.freeze_encoder, work.network.sequences_per_item, path, work.compute.device)
 
 
-@cached(LRUCache(1024), key=_proof_key)
-def _proof_failure(work: Workload, path: ExecutionPath) -> str:
-    trial = partial(prove, work.network, path.layout, path.graphed, work.settings.max_length or 0, work.settings.trains)
-    return failure_of(f"The {path} path for {work.model[:8]}", work.compute.device, trial)
+@cached(LRUCache(1024), key=_equivalence_key)
+def _equivalence_failure(work: Workload, path: ExecutionPath) -> str:
+    trial = partial(
+        check_equivalence, work.network, path.layout, path.graphed, work.settings.max_length or 0, work.settings.trains
+    )
+    return run_trial(f"The {path} path for {work.model[:8]}", work.compute.device, trial)
 
 
-def _quickest(work: Workload, paths: list[ExecutionPath]) -> ExecutionPath:
-    """Timed once for this kind of device. Paths draw dropout differently, so a seed repeats only on the same one."""
+def _fastest(work: Workload, paths: list[ExecutionPath]) -> ExecutionPath:
+    """Return the fastest path. The timing is cached, because paths draw dropout differently and a seed must repeat."""
     settings, lengths = work.settings, work.inputs.lengths[timing.trial_batch(work)]
     about = _about(work) | work.compute.provenance()
     about |= {"paths": list(map(str, paths)), "frozen": settings.freeze_encoder}
@@ -109,7 +115,7 @@ def _quickest(work: Workload, paths: list[ExecutionPath]) -> ExecutionPath:
         about["batch"] = len(lengths) * work.network.sequences_per_item
         about["tokens"] = 2 ** int(lengths.sum()).bit_length()
         about["objectives"] = list(work.methods)
-    finding = Finding(CHOICES, about)
+    finding = DeviceCacheEntry(CHOICES, about)
     with finding.locked():
         if not (seconds := finding.read()):
             finding.write(seconds := timing.time_paths(work, paths))

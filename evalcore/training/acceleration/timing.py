@@ -1,4 +1,4 @@
-"""Timing the execution paths on a run's own model and rows."""
+"""Time the execution paths on a run's own model and rows."""
 
 import copy
 import time
@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 import torch
 
-from evalcore.data.sampling import shuffled
-from evalcore.models.device_trials import failure_of
+from evalcore.data.sampling import fixed_permutation
+from evalcore.models.device_trials import run_trial
 from evalcore.models.network import Network
 from evalcore.system.device_errors import is_out_of_memory
 from evalcore.system.devices import is_gpu
@@ -20,21 +20,23 @@ from evalcore.training.devices import memory_of_others, peak_memory, release_mem
 from evalcore.training.step import STOCK, ExecutionPath, Stepper, Workload
 
 _CPU_TOKENS = 384
-"""A CPU's time goes with the arithmetic, so a small batch tells as much as a large one."""
-_TIMED_SECONDS, _MOST_STEPS = 0.15, 20
+"""A CPU's time is proportional to the arithmetic, so a small batch is enough."""
+_TIMED_SECONDS, _MAX_STEPS = 0.15, 20
 _CLOSE = 1.2
-"""Paths nearer to each other than this factor are timed a second time."""
-_MOST_MEMORY_FOR_GRAPHS = 0.25
-"""Of the card, for a step without them. Graphs keep their memory, and so large a step is not bound by the host."""
+"""Paths whose times are within this factor of each other are timed a second time."""
+_MAX_MEMORY_SHARE_FOR_GRAPHS = 0.25
+"""The share of the GPU's memory above which graphs are not tried. They hold on to memory, and a large step gains
+little.
+"""
 
 
 def trial_batch(work: Workload) -> np.ndarray:
-    """The items of one batch, whatever the run's seed."""
-    return np.resize(shuffled(len(work.inputs)), work.compute.micro_batch_size(work.settings.batch_size))
+    """Return the items of one batch, chosen independently of the run's seed."""
+    return np.resize(fixed_permutation(len(work.inputs)), work.compute.micro_batch_size(work.settings.batch_size))
 
 
 def time_paths(work: Workload, paths: list[ExecutionPath]) -> dict[str, float]:
-    """Seconds for a step, without the paths that fail. The network's weights stay as they are."""
+    """Return the seconds per step of each path that works. The network's weights are left unchanged."""
     seconds = _timings(work, paths)
     ranked = sorted(seconds.values())
     if len(ranked) > 1 and ranked[1] < _CLOSE * ranked[0]:
@@ -50,17 +52,18 @@ def _timings(work: Workload, paths: list[ExecutionPath]) -> dict[str, float]:
         seconds[str(path)] = _seconds_per_step(work, path)
 
     for path in paths:
-        if path.graphed and peak_memory(device) > _MOST_MEMORY_FOR_GRAPHS * memory_of_others(device)[1]:
+        if path.graphed and peak_memory(device) > _MAX_MEMORY_SHARE_FOR_GRAPHS * memory_of_others(device)[1]:
             continue
         release_memory(device)
         try:
-            with _weights_kept(work.network):
-                if path == STOCK:  # what fails here is the run's own fault
+            with _restoring_weights(work.network):
+                if path == STOCK:  # A failure on the stock path is the run's own fault.
                     record(path)
                 else:
-                    failure_of(f"A step on the {path} path for {work.model[:8]}", device, partial(record, path))
+                    run_trial(f"A step on the {path} path for {work.model[:8]}", device, partial(record, path))
         except Exception as error:
-            # Padding may be what fills a card. If others fill it, that says nothing about the path.
+            # The stock path may run out of memory because of its padding. On a shared GPU, that says nothing about the
+            # path.
             is_padding = path == STOCK and is_gpu(device) and is_out_of_memory(error)
             if not is_padding or _is_shared(device):
                 raise
@@ -74,8 +77,8 @@ def _is_shared(device: torch.device) -> bool:
 
 
 @contextmanager
-def _weights_kept(network: Network) -> Iterator[None]:
-    """A trial has no learning rate, but a path that is broken may still spoil them."""
+def _restoring_weights(network: Network) -> Iterator[None]:
+    """Restore the weights afterwards. A trial's learning rate is 0, but a broken path could still corrupt them."""
     weights = {name: tensor.to("cpu", copy=True) for name, tensor in network.state_dict().items()}
     layout = network.layout
     try:
@@ -88,7 +91,8 @@ def _weights_kept(network: Network) -> Iterator[None]:
 def _seconds_per_step(work: Workload, path: ExecutionPath) -> float:
     network, inputs, compute = work.network, work.inputs, work.compute
     items = trial_batch(work)
-    if not is_gpu(compute.device):  # a few, from the longest to the shortest, which have the batch's share of padding
+    # Take a few items from longest to shortest, which have about the batch's share of padding.
+    if not is_gpu(compute.device):
         items = items[np.argsort(-inputs.lengths[items], kind="stable")]
         count = min(max(_CPU_TOKENS // int(inputs.lengths[items[0]]), 2), len(items))
         items = items[np.linspace(0, len(items) - 1, count).round().astype(int)]
@@ -97,7 +101,7 @@ def _seconds_per_step(work: Workload, path: ExecutionPath) -> float:
         with evaluating(network), compute.autocast(scoring=True):
             return _timed(lambda: network(network.batch(inputs.sequences(items))), compute.device)
     settings = work.settings.model_copy(update={"batch_size": len(items), "gradient_accumulation": 1})
-    # Only these promise that a step changes nothing of theirs.
+    # Only these methods promise that a step does not change their state.
     methods = {name: copy.copy(method) for name, method in work.methods.items() if method.supports_graphs}
     with Stepper(
         replace(work, settings=settings, compute=replace(compute, halvings=0), methods=methods), path
@@ -106,11 +110,13 @@ def _seconds_per_step(work: Workload, path: ExecutionPath) -> float:
 
 
 def _timed(step: Callable[[], object], device: torch.device) -> float:
-    """The best round after one to warm up. A GPU gets several steps in a round, as the host runs ahead of it."""
+    """Return the best time per step after a warm-up. A GPU is timed over several steps, since the host runs ahead of
+    it.
+    """
     steps = 3 if is_gpu(device) else 1
     rounds: list[float] = []
     step()
-    while not rounds or (sum(rounds) < _TIMED_SECONDS and len(rounds) * steps < _MOST_STEPS):
+    while not rounds or (sum(rounds) < _TIMED_SECONDS and len(rounds) * steps < _MAX_STEPS):
         torch.get_device_module(device).synchronize()
         start = time.perf_counter()
         for _ in range(steps):

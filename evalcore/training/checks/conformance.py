@@ -1,4 +1,4 @@
-"""Before a launch: does a checkpoint get stock transformers' inputs, and give its logits, on the task's own rows?"""
+"""Check before a launch that a checkpoint gets stock transformers' inputs and gives its logits, on the task's rows."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from evalcore.config.run import RunSpec
-from evalcore.data.sampling import sample
+from evalcore.data.sampling import sample_rows
 from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network, has_stock_head
 from evalcore.models.decoder import SPECIAL_NAMES
@@ -24,11 +24,11 @@ _ROWS_FOR_INPUTS, _ROWS_FOR_LOGITS = 32, 3
 _TOLERANCE = 1e-3
 
 
-def spelt_special_tokens(spec: RunSpec) -> list[str]:
-    """Those in the task's texts that the model is to read as tokens.
+def special_tokens_in_texts(spec: RunSpec) -> list[str]:
+    """Return the special tokens in the task's texts that the model should read as tokens.
 
-    In training, those are markers such as [E1], and not the tokenizer's own [SEP] or [UNK]. A trained head was
-    trained on what stock transformers gives it, which is all of them.
+    For training, those are markers such as [E1], but not the tokenizer's own [SEP] or [UNK]. A trained head gets all of
+    them, because that is what stock transformers trained it on.
     """
     tokenizer = load_tokenizer(spec.model)
     tokens = {str(token) for token in tokenizer.added_tokens_decoder.values() if token.special} - set(SPECIAL_NAMES)
@@ -45,8 +45,8 @@ def spelt_special_tokens(spec: RunSpec) -> list[str]:
 
 
 def _some_rows(spec: RunSpec, count: int) -> pd.DataFrame:
-    """The longest of a sample first. Texts are shortened, since a tokenizer needs much memory to truncate."""
-    rows = sample(spec.data.read(spec.data.task.main_split), 200)
+    """Return a few rows, the longest first. Texts are shortened, because a tokenizer needs much memory to truncate."""
+    rows = sample_rows(spec.data.read(spec.data.task.main_split), 200)
     rows = pd.concat([rows.loc[[rows["text"].str.len().idxmax()]], rows])[:count]
     limit = 16 * (spec.training.max_length or 0)
     return rows.assign(**{name: rows[name].str[:limit] for name in ("text", "text2") if name in rows})
@@ -68,11 +68,11 @@ def check_inputs(spec: RunSpec) -> None:
         ours = inputs.item(index)[0]
         types = None if ours.types is None else ours.types.tolist()
         if ours.ids.tolist() != expected["input_ids"] or types != expected.get("token_type_ids"):
-            raise EvalcoreError(f"its tokenizer makes other tokens of row {number + 1} than evalcore would give it.")
+            raise EvalcoreError(f"its tokenizer encodes row {number + 1} differently from evalcore.")
 
 
 def check_logits(spec: RunSpec) -> None:
-    """Ours of a padded batch, against the stock model's of each sequence alone."""
+    """Compare our logits for a padded batch with the stock model's for each sequence alone."""
     network = build_network(spec)
     inputs = network.encode(_some_rows(spec, _ROWS_FOR_LOGITS), spec.training)
     items = [inputs.item(index) for index in range(min(len(inputs), _ROWS_FOR_LOGITS))]

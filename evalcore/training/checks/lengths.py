@@ -1,4 +1,4 @@
-"""How long the inputs of a user's own task are, in a model's tokens."""
+"""Measure the inputs of a user's task in a model's tokens."""
 
 from typing import Any
 
@@ -13,15 +13,15 @@ from evalcore.models.encoder import tokenizer_of
 
 _STEP = 32
 _WITHOUT_A_LIMIT = 4096
-"""For a model with relative positions, such as T5."""
+"""The limit for a model with relative positions, such as T5."""
 _CHARACTERS_PER_TOKEN = 32
-"""No text has more on average. What lies beyond that many for each token that fits need not be counted."""
+"""An upper bound on the average. Text beyond this many characters per allowed token need not be tokenised."""
 
 
 def covering_length(spec: RunSpec, facts: ModelFacts, is_given: bool) -> tuple[int, float]:
-    """The run's `max_length`, and the share of rows that are longer.
+    """Return the run's `max_length`, and the share of rows that are longer.
 
-    Unless it is given, it grows from the kind's default until it covers every row, or is all that the model takes.
+    Unless the user set it, it grows from the kind's default until it covers every row or reaches the model's limit.
     """
     data, length = spec.data, spec.training.max_length or 0
     if data.task.name in CATALOGUE or kind_of(data.task).has_windows:
@@ -34,7 +34,7 @@ def covering_length(spec: RunSpec, facts: ModelFacts, is_given: bool) -> tuple[i
     if "options" in rows:
         texts = texts.assign(option=rows["options"]).explode("option")
     sizes = sum(texts[name].map(lambda text: len(text.encode()) + 1) for name in texts)
-    long = texts[sizes + added > length]  # a token is at least a byte
+    long = texts[sizes + added > length]  # A token is at least one byte.
     counts = sum(_token_counts(tokenizer, long[name].tolist(), limit) for name in long) + added
     needed = pd.Series(counts, long.index).groupby(level=0).max()
     if len(needed) and needed.max() > length:

@@ -1,4 +1,4 @@
-"""What a launch needs to know that takes torch to find out. Runs as its own process."""
+"""The checks at a launch that need torch. Call them in a subprocess."""
 
 import time
 from collections.abc import Hashable
@@ -14,18 +14,18 @@ from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.zero_shot import has_uneven_labels
 from evalcore.system.devices import TYPICAL_GPU_FLOPS, is_gpu
 from evalcore.training import discovery
-from evalcore.training.acceleration.paths import wished_path
+from evalcore.training.acceleration.paths import requested_path
 from evalcore.training.checks import conformance
 from evalcore.training.checks.lengths import covering_length
-from evalcore.training.devices import prepare
+from evalcore.training.devices import prepare_device
 
-_MOST_PARAMETERS = 10**9
+_MAX_PARAMETERS = 10**9
 """A larger model is not loaded on the machine that launches."""
 
 
 def matmul_rate(device: str, precision: str = "auto") -> float:
-    """The FLOP/s that one worker reaches on a large matrix product: the best of several tries."""
-    compute = prepare(device, precision)
+    """Measure the FLOP/s that one worker reaches on a large matrix product, as the best of several tries."""
+    compute = prepare_device(device, precision)
     dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[compute.precision]
     for size in (768,) if device == "cpu" else (1024, 4096):
         matrix = torch.rand(size, size, device=compute.device, dtype=dtype)
@@ -34,7 +34,7 @@ def matmul_rate(device: str, precision: str = "auto") -> float:
             start = time.perf_counter()
             (matrix @ matrix)[0, 0].item()
             seconds.append(time.perf_counter() - start)
-        if min(seconds) > 0.005:  # long enough to hide the launch
+        if min(seconds) > 0.005:  # long enough to hide the kernel's launch
             break
     return 2 * size**3 / min(seconds)
 
@@ -45,17 +45,17 @@ def _rates(device: str) -> dict[str, float]:
     except RuntimeError:
         if not is_gpu(device):
             raise
-        return TYPICAL_GPU_FLOPS  # a card that is full or busy now is no reason to refuse a launch
+        return TYPICAL_GPU_FLOPS  # A GPU that is full or busy right now is no reason to refuse a launch.
 
 
 def measure_machine() -> Machine:
-    wished_path()  # A mistake in EVALCORE_PATH should stop the launch, not every run.
+    requested_path()  # A mistake in EVALCORE_PATH should stop the launch, not every run.
     devices = discovery.worker_devices()
     return Machine(
         devices=devices,
         flops=_rates(devices[0]),
         threads=discovery.threads_per_worker(),
-        lanes=discovery.lanes(devices),
+        runs_per_device=discovery.runs_per_device(devices),
         gpus=discovery.describe_gpus(devices),
         warning=discovery.unused_gpu_warning(),
     )
@@ -70,7 +70,7 @@ def check_model_on_task(
     """
     facts = inspect_checkpoint(model)
     spec = RunSpec(model=model, data=data, training=facts.fit(data.task, written), seed=0)
-    tokens = conformance.spelt_special_tokens(spec)
+    tokens = conformance.special_tokens_in_texts(spec)
     spec = spec.model_copy(update={"keeps_special_tokens": bool(tokens)})
     conformance.check_inputs(spec)
     settings = spec.training
@@ -82,7 +82,7 @@ def check_model_on_task(
         settings.pooling,
         spec.uses_language_model,
     )
-    if use not in checked_logits and facts.parameters <= _MOST_PARAMETERS:
+    if use not in checked_logits and facts.parameters <= _MAX_PARAMETERS:
         conformance.check_logits(spec)
         checked_logits.add(use)
     max_length, cut_share = covering_length(spec, facts, is_given=bool(written.max_length))

@@ -1,6 +1,6 @@
-"""The quick part of the self-check: a few steps of a tiny model on a device, against fp32 on the CPU.
+"""The quick self-check: train a tiny model for a few steps on a device, and compare with fp32 on the CPU.
 
-A process uses a path on a device only once it has passed here.
+A process uses a path on a device only after it has passed this check.
 """
 
 import copy
@@ -14,19 +14,19 @@ from torch.nn.utils import parameters_to_vector
 
 from evalcore.config.training import Training
 from evalcore.data.task import Task
-from evalcore.models.device_trials import failure_of, require_close
+from evalcore.models.device_trials import require_close, run_trial
 from evalcore.models.encoder import Encoder
 from evalcore.models.inputs import Examples, Inputs, Tokens
 from evalcore.system.device_errors import BrokenGpuError
 from evalcore.training.checks.tiny_model import SPECIAL_TOKENS, tiny_bert, word_tokenizer
-from evalcore.training.devices import Compute
+from evalcore.training.devices import DeviceSetup
 from evalcore.training.step import STOCK, ExecutionPath, Stepper, Workload
 
 _TASK = Task(name="check", title="Self-check", kind="classification", metrics=("accuracy",), labels=("no", "yes"))
 _SETTINGS = Training(batch_size=4, learning_rate=2e-4, weight_decay=0.1)
 _LENGTHS = [[20, 3, 9, 14], [5, 17, 12, 2], [24, 22, 19, 23], [8, 6, 24, 11], [7, 4]]
 _RATE_FACTORS = [0.1, 1.0, 0.5, 1.0, 0.5]
-"""With the lengths, they have a graph replay other batches at other rates, between another shape and a short step."""
+"""With `_LENGTHS`, these make a graph replay other batches at other rates, around a second shape and a short step."""
 _CPU = torch.device("cpu")
 
 
@@ -41,18 +41,21 @@ def _start() -> tuple[Encoder, Inputs]:
 
 @cache
 def _trained(device: torch.device, precision: str, path: ExecutionPath) -> tuple[Tensor, Tensor]:
-    """Each step's loss, and the change of the weights."""
+    """Train the tiny model. Return each step's loss, and the change in the weights."""
     start, inputs = _start()
     network = Encoder(copy.deepcopy(start.model), start.tokenizer, _TASK).to(device)
     steps = np.split(np.arange(len(inputs)), np.cumsum([len(lengths) for lengths in _LENGTHS[:-1]]))
-    with Stepper(Workload("tiny", network, inputs, _SETTINGS, Compute(device, precision)), path) as stepper:
+    with Stepper(Workload("tiny", network, inputs, _SETTINGS, DeviceSetup(device, precision)), path) as stepper:
         losses = [stepper(items, factor) for items, factor in zip(steps, _RATE_FACTORS, strict=True)]
     after, before = (parameters_to_vector(model.parameters()).detach().cpu() for model in (network, start))
     return torch.cat(losses).cpu(), after - before
 
 
-def check_device(compute: Compute) -> None:
-    """Raises if stock transformers computes nonsense there. The bar is low, since such a card gets no runs."""
+def check_device(compute: DeviceSetup) -> None:
+    """Raise if stock transformers computes nonsense on a device.
+
+    The tolerance is loose, since such a GPU gets no runs.
+    """
     losses, _ = _trained(compute.device, compute.precision, STOCK)
     try:
         require_close("losses", losses, _trained(_CPU, "fp32", STOCK)[0], 0.1)
@@ -60,16 +63,16 @@ def check_device(compute: Compute) -> None:
         raise BrokenGpuError(f"It fails the self-check against the CPU. {error}") from error
 
 
-def failure(compute: Compute, path: ExecutionPath) -> str:
-    """Why the path is not to be used on this device in this precision, or ''."""
-    # The tiny model stands in for all. Its own stock layout cannot be graphed, since it waits for its mask.
+def path_failure(compute: DeviceSetup, path: ExecutionPath) -> str:
+    """Return why a path must not be used on this device in this precision, or ''."""
+    # The tiny model stands in for every model. Its stock layout cannot be graphed, since it reads its mask on the host.
     return _failure(compute.device, compute.precision, ExecutionPath("packed", True) if path.graphed else path)
 
 
 @cache
 def _failure(device: torch.device, precision: str, path: ExecutionPath) -> str:
     name = f"The {path} path in {precision}"
-    failed = failure_of(name, device, partial(_compare, device, precision, path))
+    failed = run_trial(name, device, partial(_compare, device, precision, path))
     return failed and f"{name} failed the self-check. {failed}"
 
 
@@ -77,5 +80,5 @@ def _compare(device: torch.device, precision: str, path: ExecutionPath) -> None:
     losses, change = _trained(device, precision, path)
     is_exact = precision == "fp32"
     require_close("losses", losses, _trained(_CPU, "fp32", STOCK)[0], 2e-3 if is_exact else 0.02)
-    # Against stock in the same precision, whose loss scaler skips the same steps.
+    # Compare with stock in the same precision, whose loss scaler skips the same steps.
     require_close("updates", change, _trained(device, precision, STOCK)[1], 0.02 if is_exact else 0.2)

@@ -11,13 +11,13 @@ SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 
 
 def word_tokenizer(texts: Iterable[str]) -> Any:
-    """A token for each word of these texts."""
+    """Build a tokenizer with one token for each word of these texts."""
     words = sorted({"a", "b", *re.findall(r"\w+|\S", " ".join(texts).lower())})
     return transformers.BertTokenizer({word: index for index, word in enumerate([*SPECIAL_TOKENS, *words])})
 
 
 def tiny_bert(tokenizer: Any, dropout: float) -> Any:
-    """The same weights every time. Its heads have BERT-base's size, and so take the same kernels."""
+    """Build a BERT with fixed weights. Its attention heads have BERT-base's size, so they use the same kernels."""
     config = transformers.BertConfig(
         vocab_size=len(tokenizer),
         hidden_size=128,

@@ -1,4 +1,4 @@
-"""Trying a user's code before the launch, on the CPU. Runs as its own process."""
+"""Try a user's code on the CPU before the launch. Call this in a subprocess."""
 
 import io
 import tempfile
@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 
 from evalcore.config.run import RunSpec
-from evalcore.data.sampling import sample
+from evalcore.data.sampling import sample_rows
 from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network
 from evalcore.training.batches import EpochSampler
-from evalcore.training.devices import prepare
+from evalcore.training.devices import prepare_device
 from evalcore.training.evaluation import predict
 from evalcore.training.loop import train
 from evalcore.training.methods import before_saving, prepare_work
@@ -22,10 +22,10 @@ _LARGE_MODELS_BATCH = 4
 
 
 def try_run(spec: RunSpec) -> None:
-    """Two steps, and the second again after a resume. Then all else that calls a hook or the edited model."""
+    """Train two steps, then repeat the second after a resume. Then call everything else that uses a hook."""
     size = spec.training.batch_size if spec.small else min(spec.training.batch_size, _LARGE_MODELS_BATCH)
     settings = spec.training.model_copy(update={"batch_size": size, "gradient_accumulation": 1, "epochs": 1})
-    rows, compute = sample(spec.data.read("train"), 2 * size), prepare("cpu")
+    rows, compute = sample_rows(spec.data.read("train"), 2 * size), prepare_device("cpu")
     saved, second_losses = io.BytesIO(), []
     for resumes in (False, True):
         network = build_network(spec)

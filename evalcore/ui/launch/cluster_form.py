@@ -16,12 +16,12 @@ _LINES = {"setup": "module load cuda", "sbatch": "--exclude=node07"}
 
 
 def cluster_form() -> tuple[str, dict[str, Any] | None]:
-    """Returns the address of the Ray cluster and the options for Slurm. With neither, it is this machine."""
+    """Return the Ray address and the Slurm options. With neither, runs stay on this machine."""
     named = os.environ.get(RAY_VARIABLE, "")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         places = ["This machine", "A Ray cluster"]
         places += ["Slurm"] if shutil.which("sbatch") and not access.is_shared() else []
-        kept = forms.kept("run_on", places[bool(named)])
+        kept = forms.persistent("run_on", places[bool(named)])
         place = st.segmented_control("Run on", places, required=True, label_visibility="collapsed", **kept)
         if place == "A Ray cluster":
             return _ray_address(named), None
@@ -33,7 +33,7 @@ def _ray_address(named: str) -> str:
     if access.is_shared():
         show.notes(named or "This server has no cluster. Whoever starts it can name one with --ray.")
         return named
-    kept: dict[str, Any] = forms.kept("ray", named) | {"label_visibility": "collapsed", "width": 320}
+    kept: dict[str, Any] = forms.persistent("ray", named) | {"label_visibility": "collapsed", "width": 320}
     if not (address := st.text_input("Ray address", placeholder="ray://HOST:10001", **kept).strip()):
         show.notes("Without an address, the runs stay on this machine.")
     return address
@@ -42,7 +42,9 @@ def _ray_address(named: str) -> str:
 def _slurm_options() -> dict[str, Any]:
     def field(name: str, width: int) -> str:
         default = str(Slurm.model_fields[name].default or "The cluster's")
-        return st.text_input(SLURM_LABELS[name], placeholder=default, width=width, **forms.kept(f"slurm.{name}", ""))
+        return st.text_input(
+            SLURM_LABELS[name], placeholder=default, width=width, **forms.persistent(f"slurm.{name}", "")
+        )
 
     with st.container(horizontal=True):
         typed = {name: field(name, 115) for name in SLURM_LABELS if name not in (*_SELDOM_SET, *_LINES)}
@@ -50,5 +52,7 @@ def _slurm_options() -> dict[str, Any]:
         with st.container(horizontal=True):
             typed |= {name: field(name, 240) for name in _SELDOM_SET}
         for column, (name, example) in zip(st.columns(2), _LINES.items(), strict=True):
-            typed[name] = column.text_area(SLURM_LABELS[name], placeholder=example, **forms.kept(f"slurm.{name}", ""))
+            typed[name] = column.text_area(
+                SLURM_LABELS[name], placeholder=example, **forms.persistent(f"slurm.{name}", "")
+            )
     return {name: text for name, text in typed.items() if text.strip()}

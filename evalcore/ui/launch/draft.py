@@ -10,15 +10,15 @@ from typing import Any
 import yaml
 
 from evalcore.config.method_info import MethodInfo, Setting, built_in_methods
-from evalcore.config.overrides import flatten, nest
-from evalcore.config.references import Definition
+from evalcore.config.overrides import flatten_settings, nest_settings
+from evalcore.config.references import ExtractedSource
 from evalcore.config.search import Settle
-from evalcore.config.study import OwnMetric, Recipe, Study, short_name
+from evalcore.config.study import Recipe, Study, UserMetric, short_model_name
 from evalcore.config.study_file import parse_yaml
-from evalcore.config.sweep import show
+from evalcore.config.sweep import format_setting
 from evalcore.config.training import Training
-from evalcore.data.user.config import OwnData
-from evalcore.errors import SpecError, free_name
+from evalcore.data.user.config import DatasetConfig
+from evalcore.errors import SpecError, unused_name
 from evalcore.ui.labels import title
 
 
@@ -32,15 +32,18 @@ class Settings:
     """By path, such as `istar.weight`. Values with commas between them are a sweep."""
     per_task: str = ""
     key: str = field(default_factory=_key)
-    """Starts the keys of its widgets, so that a newly loaded draft gets new ones."""
+    """The prefix of its widgets' keys, so that a newly loaded draft gets new widgets."""
     tuned: list[str] = field(default_factory=list)
-    """The paths whose values are picked between."""
+    """The paths of the settings that `tune` picks."""
 
     @classmethod
     def of(cls, owner: Study | Recipe) -> "Settings":
-        values = {path: _text(value) for path, value in (flatten(owner.training) | flatten(owner.tune)).items()}
+        values = {
+            path: _text(value)
+            for path, value in (flatten_settings(owner.training) | flatten_settings(owner.tune)).items()
+        }
         per_task = yaml.safe_dump(owner.per_task, default_flow_style=None, sort_keys=False) if owner.per_task else ""
-        return cls(values, per_task, tuned=list(flatten(owner.tune)))
+        return cls(values, per_task, tuned=list(flatten_settings(owner.tune)))
 
     def fields(self) -> dict[str, Any]:
         training = {path: _value(path, text) for path, text in self.values.items() if text.strip()}
@@ -49,7 +52,11 @@ class Settings:
                 raise SpecError(f"{title(method)} is off, and {title(path)} is set. Remove one of them.")
         tune = {path: training.pop(path) for path in self.tuned if path in training}
         try:
-            return {"training": nest(training), "tune": nest(tune), "per_task": parse_yaml(self.per_task)}
+            return {
+                "training": nest_settings(training),
+                "tune": nest_settings(tune),
+                "per_task": parse_yaml(self.per_task),
+            }
         except SpecError as error:
             raise SpecError(f"Per-task settings, {error}") from None
 
@@ -57,13 +64,14 @@ class Settings:
 def _text(value: Any) -> str:
     if isinstance(value, dict):
         return yaml.safe_dump(value, default_flow_style=True).strip()
-    if isinstance(value, list) and any(isinstance(point, list) for point in value):  # of a setting that is a list
-        return ", ".join(map(show, value))
-    return ", ".join(map(_text, value)) if isinstance(value, list) else show(value)
+    # a sweep over a setting that is itself a list
+    if isinstance(value, list) and any(isinstance(point, list) for point in value):
+        return ", ".join(map(format_setting, value))
+    return ", ".join(map(_text, value)) if isinstance(value, list) else format_setting(value)
 
 
 def _value(path: str, text: str) -> Any:
-    if path in ("tokenizer", "start_from") and "," not in text:  # which may have spaces
+    if path in ("tokenizer", "start_from") and "," not in text:  # These may contain spaces.
         return None if text.strip() == "null" else text.strip()
     if "{" in text or re.search(r"\]\s*,|,\s*\[", text):  # a mapping, or a sweep over mappings or lists
         points = parse_yaml(f"[{text}]")
@@ -72,13 +80,14 @@ def _value(path: str, text: str) -> Any:
         return parse_yaml(f"{{{text}}}")
     is_real = path not in (known := form_fields({})) or known[path].type == "float"
     if path not in known and not re.search(r"[,;\[]", text) and re.search(r"[^\d\s.e+−-]", text):
-        return None if text.strip() == "null" else text.strip()  # a text of a user's method, which may have spaces
+        # A string setting of a user's method may contain spaces.
+        return None if text.strip() == "null" else text.strip()
     points = [None if point == "null" else point for point in _items(title(path), text, is_real)]
     return points[0] if len(points) == 1 else points
 
 
 def _items(label: str, text: str, is_real: bool = False) -> list[str]:
-    """A comma may also be meant to group thousands, or as a decimal point. Then only the user can say."""
+    """Split a list of values. Refuse a comma that could be a thousands separator or a decimal point."""
     grouped = re.search(r"(?<![\w.-])[1-9]\d{0,2}([,\s])\d{3}(\1\d{3})*(?![\w.])", text)
     decimal = re.search(r"(?<![\w.,])(?<!e-)-?\d+,\d+(e-?\d+)?(?![\w.]|,\S)", text) if is_real else None
     if found := grouped or decimal:
@@ -98,13 +107,13 @@ class RecipeDraft:
     deterministic: bool = False
 
     def recipes(self) -> list[dict[str, Any]]:
-        """Without a name, each model is a recipe named after it."""
+        """Return the recipes. Without a name, each model is a recipe named after it."""
         if not self.models:
             raise SpecError("Each recipe needs a model.")
         fields = self.settings.fields() | {"deterministic": self.deterministic}
         if self.name.strip():
             return [{"name": self.name, "model": self.models, **fields}]
-        short = len(set(map(short_name, self.models))) == len(self.models)
+        short = len(set(map(short_model_name, self.models))) == len(self.models)
         return [{"name": "" if short else model, "model": model, **fields} for model in self.models]
 
 
@@ -117,9 +126,9 @@ class Draft:
     reduced: bool = False
     settings: Settings = field(default_factory=Settings)
     recipes: list[RecipeDraft] = field(default_factory=lambda: [RecipeDraft()])
-    data: dict[str, OwnData] = field(default_factory=dict)
-    methods: dict[str, str | Definition] = field(default_factory=dict)
-    metrics: dict[str, OwnMetric] = field(default_factory=dict)
+    data: dict[str, DatasetConfig] = field(default_factory=dict)
+    methods: dict[str, str | ExtractedSource] = field(default_factory=dict)
+    metrics: dict[str, UserMetric] = field(default_factory=dict)
     origin: int | None = None
     """The id of the stored study that it was started from."""
     score_columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -153,7 +162,7 @@ class Draft:
             split=study.split,
             baseline=study.named_baseline,
             primary=study.primary,
-            margin=show(study.equivalence_margin or ""),
+            margin=format_setting(study.equivalence_margin or ""),
             settle=study.settle is not None,
             max_seeds=str((study.settle or Settle()).max_seeds),
             tune_budget=str(study.tune_budget or ""),
@@ -162,20 +171,20 @@ class Draft:
     def add_recipes(self, recipes: list[RecipeDraft]) -> None:
         self.recipes[:] = [*(recipe for recipe in self.recipes if recipe.models), *recipes]
 
-    def add_task(self, name: str, source: OwnData | None = None) -> None:
+    def add_task(self, name: str, source: DatasetConfig | None = None) -> None:
         if source and self.data.setdefault(name, source) != source:
             raise SpecError(f"Task name: this study has other data called '{name}' already. Choose another name.")
         self.tasks = list(dict.fromkeys([*self.tasks, name]))
-        self.settings.key = _key()  # so that the form's widgets start again from the draft
+        self.settings.key = _key()  # This resets the form's widgets from the draft.
 
-    def add_method(self, name: str, reference: str | Definition, info: MethodInfo) -> None:
-        """With a recipe that is the last one, and uses the method."""
+    def add_method(self, name: str, reference: str | ExtractedSource, info: MethodInfo) -> None:
+        """Add a method, and a copy of the last recipe that uses it."""
         if self.methods.setdefault(name, reference) != reference:
             raise SpecError(f"Name: this study has another method called '{name}' already.")
         last = self.recipes[-1] if self.recipes else RecipeDraft()
         values = {path: text for path, text in last.settings.values.items() if path.partition(".")[0] != name}
         values |= {name: "{}"} | {f"{name}.{setting}": "" for setting in info.settings}
-        title = free_name(info.title, [recipe.name for recipe in self.recipes])
+        title = unused_name(info.title, [recipe.name for recipe in self.recipes])
         self.recipes.append(
             RecipeDraft(
                 title, list(last.models), Settings(values, last.settings.per_task, tuned=list(last.settings.tuned))
@@ -188,7 +197,7 @@ class Draft:
             settings.values = {path: text for path, text in settings.values.items() if path.partition(".")[0] != name}
             settings.key = _key()
 
-    def add_metric(self, name: str, metric: OwnMetric) -> None:
+    def add_metric(self, name: str, metric: UserMetric) -> None:
         if self.metrics.setdefault(name, metric) != metric:
             raise SpecError(f"Name: this study has another metric called '{name}' already.")
 
@@ -201,14 +210,15 @@ class Draft:
 
     @property
     def recipe_labels(self) -> list[str]:
-        """For each recipe of its study, the part of the form that it comes from."""
+        """Return the form's label for each recipe of the study."""
         counts = [1 if recipe.name.strip() else len(recipe.models) for recipe in self.recipes]
         return [f"Recipe {number}" for number, count in enumerate(counts, start=1) for _ in range(count)]
 
     @property
     def recipe_names(self) -> list[str]:
         named = (
-            [recipe.name.strip()] if recipe.name.strip() else map(short_name, recipe.models) for recipe in self.recipes
+            [recipe.name.strip()] if recipe.name.strip() else map(short_model_name, recipe.models)
+            for recipe in self.recipes
         )
         return [name for names in named for name in names]
 
@@ -238,7 +248,9 @@ class Draft:
 
 
 def form_fields(own_methods: Mapping[str, MethodInfo]) -> dict[str, Setting]:
-    """By path. A method's own path is a switch, for using it with its defaults or leaving out an inherited one."""
+    """Return every setting by path. A method's own path is a switch, to use its defaults or to turn an inherited one
+    off.
+    """
     found = {}
     for name, info in Training.model_fields.items():
         is_choice = typing.get_origin(info.annotation) is typing.Literal

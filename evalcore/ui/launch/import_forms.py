@@ -6,12 +6,12 @@ from pathlib import Path
 import streamlit as st
 
 from evalcore.config.checkpoint import IMPORTED, SCORES
-from evalcore.data.imported.scores_file import outline
+from evalcore.data.imported.scores_file import outline_scores
 from evalcore.data.readers.files import SUFFIXES
-from evalcore.errors import EvalcoreError, free_name
+from evalcore.errors import EvalcoreError, unused_name
 from evalcore.report import words
 from evalcore.store.workspace import Workspace
-from evalcore.system.paths import expanded
+from evalcore.system.paths import expand_home
 from evalcore.ui import actions, show
 from evalcore.ui.dialogs import dialog
 from evalcore.ui.launch import uploads
@@ -28,15 +28,21 @@ def import_scores(workspace: Workspace, draft: Draft) -> None:
     typed = st.text_input("Or a path", placeholder="Of a file, or a pattern of folders").strip()
     if not (upload or typed):
         return
-    path = uploads.keep_one(workspace, upload.name, upload.getvalue()) if upload else str(expanded(typed).absolute())
-    found = outline(path)
+    path = (
+        uploads.store_upload(workspace, upload.name, upload.getvalue())
+        if upload
+        else str(expand_home(typed).absolute())
+    )
+    found = outline_scores(path)
     if names := found.recipes:
         names = st.multiselect("Recipes", names, names, select_all=False)
     else:
-        names = [st.text_input("Recipe name", free_name("imported", [recipe.name for recipe in draft.recipes])).strip()]
+        names = [
+            st.text_input("Recipe name", unused_name("imported", [recipe.name for recipe in draft.recipes])).strip()
+        ]
     named = [name for name, _ in found.tasks]
     if named:
-        show.notes(f"It has scores for {words.listed(title for _, title in found.tasks)}.")
+        show.notes(f"It has scores for {words.join_words(title for _, title in found.tasks)}.")
     columns = st.multiselect("Other columns, each as a task", found.columns, select_all=False) if found.columns else []
 
     def add() -> None:
@@ -70,7 +76,7 @@ def import_predictions(workspace: Workspace, draft: Draft) -> None:
         "A file has a column `prediction`, with a row for each validation or test example, in order or with an "
         "`index` from 0. For tagging, a CoNLL file will do."
     )
-    name = st.text_input("Recipe name", free_name("imported", [recipe.name for recipe in draft.recipes]))
+    name = st.text_input("Recipe name", unused_name("imported", [recipe.name for recipe in draft.recipes]))
     given = st.file_uploader("Files", SUFFIXES, accept_multiple_files=True)
     files = {uploads.safe_name(upload.name): upload.getvalue() for upload in given}
     if len(files) < len(given):
@@ -79,7 +85,7 @@ def import_predictions(workspace: Workspace, draft: Draft) -> None:
     file_pattern = _file_pattern(list(files), draft, deterministic) if files else ""
 
     def add() -> None:
-        pattern = uploads.keep(workspace, files) / file_pattern
+        pattern = uploads.store_uploads(workspace, files) / file_pattern
         draft.add_recipes([RecipeDraft(name, [f"{IMPORTED}{pattern}"], deterministic=deterministic)])
 
     actions.button("Add as a recipe", (), add, type="primary", disabled=not (files and name.strip()))

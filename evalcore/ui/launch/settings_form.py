@@ -1,4 +1,4 @@
-"""The widgets for training settings and recipes. They are drawn from the spec's own fields."""
+"""The widgets for training settings and recipes, generated from the fields of `Training`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,9 +7,9 @@ import streamlit as st
 
 from evalcore.config.checkpoint import TFIDF
 from evalcore.config.method_info import MethodInfo, Setting
-from evalcore.config.overrides import flatten
+from evalcore.config.overrides import flatten_settings
 from evalcore.config.run_type import run_type_of
-from evalcore.config.sweep import show
+from evalcore.config.sweep import format_setting
 from evalcore.pretraining.config import PRETRAINED
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
@@ -31,14 +31,14 @@ MODELS = (
 
 
 def known_models(workspace: Workspace) -> list[str]:
-    pretrained = [PRETRAINED + name for name, stored in pretrainings.every(workspace).items() if stored.result]
+    pretrained = [PRETRAINED + name for name, stored in pretrainings.load_all(workspace).items() if stored.result]
     return [*pretrained, *MODELS]
 
 
 def settings_form(
     settings: Settings, inherited: Mapping[str, Any], own_methods: Mapping[str, MethodInfo], always: Sequence[str] = ()
 ) -> None:
-    """An empty field inherits, and shows in grey what."""
+    """Draw the settings. An empty field inherits its value, which is shown in grey."""
     offered, fields = form_fields(own_methods), st.container()
     with st.container(horizontal=True):
         added = st.popover("More settings", type="tertiary", key=f"{settings.key}.more").multiselect(
@@ -66,7 +66,7 @@ def settings_form(
     for start in range(0, len(paths), 4):
         for column, path in zip(fields.columns(4), paths[start : start + 4], strict=False):
             with column:
-                default = flatten(inherited).get(path, offered[path].default)
+                default = flatten_settings(inherited).get(path, offered[path].default)
                 values[path] = _field(settings, path, offered[path], default)
     settings.values = values
     if several := [path for path in values if path in offered and ("," in values[path] or path in settings.tuned)]:
@@ -89,7 +89,7 @@ def _field(settings: Settings, path: str, field: Setting, inherited: Any) -> str
     if field.type == "method":
         switch = {"{}": "On", "null": "Off"}
         return st.selectbox(label, list(switch), int(text == "null"), switch.__getitem__, **common)
-    common["placeholder"] = "" if inherited is None else show(inherited)
+    common["placeholder"] = "" if inherited is None else format_setting(inherited)
     if field.type == "bool" or field.choices:
         options = list(field.choices) or ["true", "false"]
         chosen = [option for option in options if option in text.split(", ")]
@@ -107,8 +107,8 @@ def recipe_form(recipe: RecipeDraft, inherited: Mapping[str, Any], own_methods: 
         accept_new_options=True,
         select_all=False,
         placeholder="Pick, or type any hub id or folder",
-        help="Each model is one row of the table. `name@revision` pins a hub revision, and `out/checkpoint-*` takes "
-        "all that fit.",
+        help="Each model is one row of the table. `name@revision` pins a hub revision, and `out/checkpoint-*` "
+        "takes all that match.",
         key=f"{key}.models",
     )
     recipe.name = name.text_input("Recipe name", recipe.name, placeholder="The model's", key=f"{key}.name")

@@ -13,18 +13,18 @@ import streamlit as st
 from evalcore.config.checkpoint import TFIDF
 from evalcore.config.cluster import Cluster
 from evalcore.config.method_info import MethodInfo
-from evalcore.config.overrides import flatten
+from evalcore.config.overrides import flatten_settings
 from evalcore.config.protocol import AVERAGE, PROTOCOLS
 from evalcore.config.study import Study
 from evalcore.config.study_file import PRESET_TITLES, parse_study, preset
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.kind import kind_named
-from evalcore.data.readers.text import decode
+from evalcore.data.readers.text import decode_file
 from evalcore.errors import EvalcoreError
 from evalcore.planning.plan import data_folder
-from evalcore.scheduler.editing import inherited, inherited_code, is_here
+from evalcore.scheduler.editing import inherited_code, inherited_inputs, is_available
 from evalcore.store import studies
-from evalcore.store.pins import Pins, parsed
+from evalcore.store.resolved_inputs import ResolvedInputs, parse_record
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, choices, forms, show
 from evalcore.ui.launch import import_forms, user_code_form, user_data_form
@@ -36,7 +36,7 @@ _STORED = "stored:"
 
 
 def starting_point(workspace: Workspace) -> Draft:
-    """The draft, which outlives a reload and a visit to another page."""
+    """Draw the choice of a starting point, and return the draft. It survives a reload and a visit to another page."""
     kept = forms.current()
     titles = (
         PRESET_TITLES | {"empty": "An empty study"} | {_STORED + n: f"Stored: {n}" for n in studies.names(workspace)}
@@ -61,7 +61,7 @@ def starting_point(workspace: Workspace) -> Draft:
             upload = st.file_uploader("A study file", ["yaml", "yml"], max_upload_size=1, label_visibility="collapsed")
     if upload and state.get("opened") != upload.file_id:
         try:
-            use(Draft.of(parse_study(decode(upload.getvalue(), upload.name), upload.name)))
+            load_draft(Draft.of(parse_study(decode_file(upload.getvalue(), upload.name), upload.name)))
             state["opened"] = upload.file_id
             st.rerun()
         except EvalcoreError as error:
@@ -72,29 +72,31 @@ def starting_point(workspace: Workspace) -> Draft:
 
 def _start_from(workspace: Workspace, start: str) -> None:
     if start.startswith(_STORED):
-        record = studies.record(workspace, start.removeprefix(_STORED))
-        study, pins = parsed(workspace, record)
-        use(replace(Draft.of(study), origin=record.id), start)
-        if pins.data_dir and is_here(pins.data_dir):
-            forms.current().data_dir = pins.data_dir
+        record = studies.load_record(workspace, start.removeprefix(_STORED))
+        study, resolved = parse_record(workspace, record)
+        load_draft(replace(Draft.of(study), origin=record.id), start)
+        if resolved.data_dir and is_available(resolved.data_dir):
+            forms.current().data_dir = resolved.data_dir
     else:
-        use(Draft() if start == "empty" else Draft.of(preset(start)), start)
+        load_draft(Draft() if start == "empty" else Draft.of(preset(start)), start)
 
 
-def use(draft: Draft, start: str = "") -> None:
-    """Put this in the Launch form."""
+def load_draft(draft: Draft, start: str = "") -> None:
+    """Put a draft into the Launch form."""
     kept = forms.current()
     kept.draft, kept.start = draft, start
 
 
-def given(workspace: Workspace, draft: Draft, study: Study, data_dir: str | None, place: Cluster) -> Pins:
-    """What a launch need not look up."""
-    pins = Pins()
+def known_inputs(
+    workspace: Workspace, draft: Draft, study: Study, data_dir: str | None, place: Cluster
+) -> ResolvedInputs:
+    """Return the inputs that a launch need not look up."""
+    resolved = ResolvedInputs()
     if draft.origin is not None:
-        with suppress(studies.MissingStudyError):  # then the check says which file is missing
-            pins = inherited(workspace, draft.origin, study)
+        with suppress(studies.MissingStudyError):  # The check will then say which file is missing.
+            resolved = inherited_inputs(workspace, draft.origin, study)
     code = inherited_code(workspace, draft.origin, study.methods, study.metrics)
-    return pins.model_copy(
+    return resolved.model_copy(
         update={
             "data_dir": data_dir,
             "ray": place.ray,
@@ -106,7 +108,7 @@ def given(workspace: Workspace, draft: Draft, study: Study, data_dir: str | None
 
 
 def study_form(draft: Draft) -> str | None:
-    """Returns the data folder."""
+    """Draw the study's name, protocol, seeds and tasks. Return the data folder."""
     key, kept = draft.settings.key, forms.current()
     name, protocol, seeds = st.columns([2, 1, 1])
     draft.name = name.text_input("Study name", draft.name, key=f"{key}.study")
@@ -151,7 +153,8 @@ def question_form(draft: Draft) -> None:
     key = draft.settings.key
 
     def pick(place: Any, label: str, options: list[str], value: str | None, **more: Any) -> str | None:
-        options = list(dict.fromkeys([*options, *filter(None, [value])]))  # one that is gone is refused, not dropped
+        # Keep a value that is no longer an option, so that it is refused instead of dropped.
+        options = list(dict.fromkeys([*options, *filter(None, [value])]))
         return place.selectbox(label, options, options.index(value) if value else None, key=f"{key}.{label}", **more)
 
     baseline, primary, margin, split = st.columns(4)
@@ -207,7 +210,7 @@ def _remove(draft: Draft, recipe: RecipeDraft) -> None:
 
 
 def recipes_form(draft: Draft, methods: Mapping[str, MethodInfo]) -> None:
-    defaults = flatten(PROTOCOLS[draft.protocol].training) | {
+    defaults = flatten_settings(PROTOCOLS[draft.protocol].training) | {
         path: text for path, text in draft.settings.values.items() if text
     }
     for recipe in draft.recipes:
@@ -215,7 +218,7 @@ def recipes_form(draft: Draft, methods: Mapping[str, MethodInfo]) -> None:
             form, remove = st.columns([22, 1])
             with form:
                 recipe_form(recipe, defaults, methods)
-            with remove:  # the second of two clicks would meet the next recipe's button
+            with remove:  # The second of two clicks must not hit the next recipe's button.
                 look = {"icon": ":material/close:", "type": "tertiary", "help": "Remove this recipe"}
                 actions.button("", recipe.settings.key, partial(_remove, draft, recipe), **look)
     added = RecipeDraft("", copy.copy(draft.recipes[-1].models) if draft.recipes else [], Settings())

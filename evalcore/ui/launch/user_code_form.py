@@ -5,10 +5,10 @@ from functools import partial
 import streamlit as st
 
 from evalcore.config.method_info import MethodInfo
-from evalcore.config.references import Definition, installed_methods
-from evalcore.config.study import OwnMetric, Study
-from evalcore.errors import EvalcoreError, free_name
-from evalcore.planning.user_code import pin_methods
+from evalcore.config.references import ExtractedSource, installed_methods
+from evalcore.config.study import Study, UserMetric
+from evalcore.errors import EvalcoreError, unused_name
+from evalcore.planning.user_code import resolve_methods
 from evalcore.scheduler.editing import inherited_code
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, show
@@ -17,12 +17,14 @@ from evalcore.ui.launch.draft import Draft
 
 
 def method_infos(workspace: Workspace, draft: Draft) -> dict[str, MethodInfo]:
-    """Read once, until Check again. If one cannot be read, the check at the foot of the page says why."""
+    """Describe the draft's methods, cached until Check again. If one cannot be read, the page's check says why."""
     if st.session_state.get("described", (None,))[0] != draft.methods:
         try:
             known = inherited_code(workspace, draft.origin, draft.methods, draft.metrics)
             with st.spinner("Reading the methods …"):
-                infos = {name: code.info for name, code in pin_methods(workspace, draft.methods, known.methods).items()}
+                infos = {
+                    name: code.info for name, code in resolve_methods(workspace, draft.methods, known.methods).items()
+                }
         except EvalcoreError:
             infos = {}
         st.session_state["described"] = (dict(draft.methods), infos)
@@ -34,7 +36,9 @@ def listing(draft: Draft) -> None:
     references += [("Metric", name, metric.function) for name, metric in draft.metrics.items()]
     for what, name, reference in references:
         with st.container(horizontal=True, vertical_alignment="center"):
-            where = f"{reference.name}, from a script or notebook" if isinstance(reference, Definition) else reference
+            where = (
+                f"{reference.name}, from a script or notebook" if isinstance(reference, ExtractedSource) else reference
+            )
             show.notes(f"{what} {name}: {where}")
             remove = draft.remove_method if what == "Method" else draft.remove_metric
             look = {"icon": ":material/close:", "type": "tertiary", "help": f"Remove this {what.lower()}"}
@@ -55,10 +59,10 @@ def add_method(workspace: Workspace, draft: Draft) -> None:
     if not (reference := (reference or "").strip()):
         return
     usual = next((name for name in installed if installed[name] == reference), reference.rpartition(":")[2].lower())
-    name = st.text_input("Name", free_name(usual, draft.methods, "_")).strip()
+    name = st.text_input("Name", unused_name(usual, draft.methods, "_")).strip()
     Study(name="check", methods={name: reference}, recipes=["none"])
     with st.spinner("Reading the method …"):
-        info = pin_methods(workspace, {name: reference}, {})[name].info
+        info = resolve_methods(workspace, {name: reference}, {})[name].info
     show.lead(f"{info.title}: {info.summary}" if info.summary else info.title)
     show.notes(*(f"{setting.title}. {setting.help}" for setting in info.settings.values()))
     actions.button("Add as a recipe", (), partial(draft.add_method, name, reference, info), type="primary")
@@ -71,11 +75,11 @@ def add_metric(draft: Draft) -> None:
         placeholder="/path/to/mine.py:my_metric, or sklearn.metrics:balanced_accuracy_score",
         help="It gets the predictions and the labels, and returns a number. Higher is better, and 1 shows as 100.",
     ).strip()
-    name = st.text_input("Name", free_name(reference.rpartition(":")[2], draft.metrics, "_")).strip()
+    name = st.text_input("Name", unused_name(reference.rpartition(":")[2], draft.metrics, "_")).strip()
     tasks = st.multiselect("Only for the tasks", draft.tasks, placeholder="All", select_all=False)
 
     def add() -> None:
-        metric: OwnMetric = Study(name="check", metrics={name: reference}, recipes=["none"]).metrics[name]
+        metric: UserMetric = Study(name="check", metrics={name: reference}, recipes=["none"]).metrics[name]
         draft.add_metric(name, metric.model_copy(update={"tasks": tuple(tasks)}))
 
     actions.button("Add to the study", (), add, type="primary", disabled=not reference)

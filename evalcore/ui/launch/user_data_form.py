@@ -1,4 +1,4 @@
-"""The Launch page's dialogs for the user's own data and for predictions made elsewhere."""
+"""The Launch page's dialog for the user's own data."""
 
 import re
 from collections import Counter
@@ -16,15 +16,15 @@ from evalcore.data.kind_reader import reader_named
 from evalcore.data.readers.annotations import DISPUTED
 from evalcore.data.readers.files import SUFFIXES, read_table
 from evalcore.data.readers.tables import RawTable
-from evalcore.data.readers.values import class_name, short_text, spellings
+from evalcore.data.readers.values import class_name, most_common_spellings, short_text
 from evalcore.data.user.columns import KNOWN_NAMES, NO_COLUMN
-from evalcore.data.user.config import HUB, AmbiguousDataError, OwnData
-from evalcore.data.user.guess import guess
-from evalcore.data.user.load import Loaded, load_own, read_tables
-from evalcore.errors import EvalcoreError, free_name
+from evalcore.data.user.config import HUB, AmbiguousDataError, DatasetConfig
+from evalcore.data.user.guess import guess_config
+from evalcore.data.user.load import LoadedData, load_user_data, read_tables
+from evalcore.errors import EvalcoreError, unused_name
 from evalcore.report import words
 from evalcore.store.workspace import Workspace
-from evalcore.system.paths import expanded
+from evalcore.system.paths import expand_home
 from evalcore.ui import actions, choices, show
 from evalcore.ui.dialogs import dialog
 from evalcore.ui.labels import title
@@ -33,18 +33,18 @@ from evalcore.ui.launch.draft import Draft
 
 _PREVIEW_ROWS = 50
 _ENCODINGS = ("utf-8", "windows-1252", "windows-1250", "windows-1251", "windows-1253", "gbk", "shift_jis")
-_MOST_OFFERED_LABELS = 30
+_MAX_OFFERED_LABELS = 30
 
 
 def _file(workspace: Workspace, label: str, placeholder: str, is_a_split: bool = False) -> str | None:
     upload = st.file_uploader(label, SUFFIXES)
     typed = st.text_input(f"{label}, as a path", placeholder=placeholder, label_visibility="collapsed").strip()
     if upload:
-        return uploads.keep_one(workspace, upload.name, upload.getvalue())
-    return (typed if is_a_split or typed.startswith(HUB) else typed and str(expanded(typed).absolute())) or None
+        return uploads.store_upload(workspace, upload.name, upload.getvalue())
+    return (typed if is_a_split or typed.startswith(HUB) else typed and str(expand_home(typed).absolute())) or None
 
 
-def _tables(source: OwnData) -> dict[str, RawTable]:
+def _tables(source: DatasetConfig) -> dict[str, RawTable]:
     stamps = [Path(file).stat().st_mtime_ns for file in source.files.values() if Path(file).is_file()]
     if st.session_state.get("own_tables", (None,))[0] != (source, stamps):
         with st.spinner("Reading …"):
@@ -64,7 +64,7 @@ def add_data(workspace: Workspace, draft: Draft) -> None:
     if not train:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.text_input("Task name", free_name(words.file_stem(Path(train).stem), draft.data, "-"))
+        name = st.text_input("Task name", unused_name(words.file_stem(Path(train).stem), draft.data, "-"))
         sheet = st.text_input("Sheet", placeholder="Guessed").strip() if train.lower().endswith(".xlsx") else ""
         share = 20 if validation else st.number_input("Validation share, %", 1, 50, 20, width=170)
         encoding = st.selectbox("Encoding", _ENCODINGS, None, placeholder="Guessed", accept_new_options=True, width=170)
@@ -81,7 +81,7 @@ def add_data(workspace: Workspace, draft: Draft) -> None:
         source, tables = answered, _tables(answered)
     source = _labels(tables, _columns(tables["train"], source))
     try:
-        loaded = load_own(name, source, tables)
+        loaded = load_user_data(name, source, tables)
     except AmbiguousDataError as error:
         _ask(error, tables["train"])
         return
@@ -90,8 +90,8 @@ def add_data(workspace: Workspace, draft: Draft) -> None:
     actions.button("Add to the study", (), lambda: draft.add_task(name.strip(), loaded.columns), type="primary")
 
 
-def _about_the_rows(error: AmbiguousDataError, source: OwnData) -> OwnData | None:
-    """What a row of the file is must be known before its columns can be offered."""
+def _about_the_rows(error: AmbiguousDataError, source: DatasetConfig) -> DatasetConfig | None:
+    """Ask what a row of the file is. That must be known before its columns can be offered."""
     table = read_table(Path(source.train), KNOWN_NAMES, source.sheet, source.header, source.encoding)
     titles = {"kind": "Each row is", "text": "Word column", "sentence": title("sentence")}
     kinds = {"tagging": "an entity", "classification": "a text with a class"}
@@ -119,13 +119,13 @@ def _first_rows(table: RawTable) -> None:
     st.dataframe(pd.DataFrame(first), hide_index=True, height=230)
 
 
-def _columns(table: RawTable, source: OwnData) -> OwnData:
-    """Each guess is a widget's default, so a new kind or label brings new guesses."""
+def _columns(table: RawTable, source: DatasetConfig) -> DatasetConfig:
+    """Draw the choice of columns. Each guess is a widget's default, so a new kind or label brings new guesses."""
 
-    def guessed(given: OwnData) -> OwnData:
+    def guessed(given: DatasetConfig) -> DatasetConfig:
         try:
-            return guess(table, given)
-        except AmbiguousDataError:  # the kind is open, and the columns are not
+            return guess_config(table, given)
+        except AmbiguousDataError:  # The kind is ambiguous, but the columns are not.
             return guessed(given.changed(kind="classification")).changed(kind=given.kind)
         except EvalcoreError:
             return given
@@ -137,7 +137,7 @@ def _columns(table: RawTable, source: OwnData) -> OwnData:
     picked = st.session_state.setdefault("own_labels", {})
     file, name = source, guessed(source).kind
     source = source.changed(label=picked.get(file))
-    if not (name and reader_named(name).recognises_columns(table, file)):  # then it depends on the label
+    if not (name and reader_named(name).recognises_columns(table, file)):  # Then the kind depends on the label.
         name = guessed(source).kind
     source = source.changed(kind=pick(places[0], "Kind", list(registry.KINDS), name))
     found, kind = guessed(source), kind_named(source.kind) if source.kind else Kind
@@ -165,14 +165,14 @@ def _columns(table: RawTable, source: OwnData) -> OwnData:
     return source
 
 
-def _labels(tables: dict[str, RawTable], source: OwnData) -> OwnData:
+def _labels(tables: dict[str, RawTable], source: DatasetConfig) -> DatasetConfig:
     kind, table = kind_named(source.kind) if source.kind else Kind, tables["train"]
     if not (source.kind and source.label):
         return source
     having = [one for one in tables.values() if one.find(source.label)]
-    written = sorted({short_text(cell) for one in having for cell in one.columns[one.need(source.label)]})
-    marks = reader_named(source.kind).unlabelled_marks(Counter(map(class_name, written)), source)
-    offered = written if kind.has_one_class and 2 < len(written) <= _MOST_OFFERED_LABELS else []
+    written = sorted({short_text(cell) for one in having for cell in one.columns[one.require_column(source.label)]})
+    marks = reader_named(source.kind).placeholder_labels(Counter(map(class_name, written)), source)
+    offered = written if kind.has_one_class and 2 < len(written) <= _MAX_OFFERED_LABELS else []
     offered = [*(offered or (text for text in written if not text or class_name(text) in marks))]
     offered += [DISPUTED] if any(DISPUTED in one.unusable.values() for one in tables.values()) else []
     with st.container(horizontal=True):
@@ -189,7 +189,9 @@ def _labels(tables: dict[str, RawTable], source: OwnData) -> OwnData:
             source = source.changed(keep_labels=_several("keep_labels", doubtful))
         classes = source.label_names or table.label_names.get(source.label or "")
         left_out = {*map(class_name, source.skip_labels), *(label for label, is_sure in marks.items() if is_sure), ""}
-        classes = classes or tuple(text for name, text in spellings(written).items() if name not in left_out)
+        classes = classes or tuple(
+            text for name, text in most_common_spellings(written).items() if name not in left_out
+        )
         if "positive" in kind.label_fields and len(classes) == 2:
             about = "The class whose F1 is reported."
             positive = st.selectbox(title("positive"), sorted(classes), None, placeholder="Guessed", help=about)
@@ -204,17 +206,19 @@ def _several(field: str, labels: list[str]) -> tuple[str, ...]:
     return tuple(chosen)
 
 
-def _preview(loaded: Loaded) -> None:
+def _preview(loaded: LoadedData) -> None:
     task, kind = loaded.task, kind_of(loaded.task)
     show.lead(
-        f"{words.count(len(loaded.whole), 'row')}: "
+        f"{words.pluralise(len(loaded.whole), 'row')}: "
         + ", ".join(f"{n:,} {split}" for split, n in task.rows.items())
         + "."
     )
     notes = [loaded.encoding and f"Read as {loaded.encoding}.", *loaded.notes, task.caveat]
     if task.kind == "classification" and len(task.labels) == 2:
         positive = None if task.positive is None else task.spelt_labels[task.positive]
-        notes.append(f"Its F1 is that of {positive}." if positive else "It has an F1 once you name the positive class.")
+        notes.append(
+            f"Its F1 is that of {positive}." if positive else "It gets an F1 once you name the positive class."
+        )
     show.notes(*filter(None, notes))
     for warning in loaded.warnings:
         show.alert(warning, "warning")

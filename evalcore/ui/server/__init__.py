@@ -1,4 +1,4 @@
-"""Starting Streamlit on the dashboard, from a checkout or from an installed package."""
+"""Start Streamlit on the dashboard, from a checkout or from an installed package."""
 
 import ipaddress
 import os
@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from evalcore.store.workspace import Workspace
-from evalcore.system.paths import expanded
+from evalcore.system.paths import expand_home
 from evalcore.system.processes import child_environment, module_command
 
 PASSWORD_VARIABLE = "EVALCORE_PASSWORD"
@@ -31,10 +31,10 @@ def is_loopback(host: str | None) -> bool:
 def serve(
     workspace: Workspace, data_dir: Path | None, host: str, port: int | None, browser: bool, more: dict[str, str]
 ) -> None:
-    """Does not return. Streamlit finds the theme in the `.streamlit` folder beside the app."""
+    """Replace this process by Streamlit. It finds the theme in the `.streamlit` folder beside the app."""
     environment = child_environment() | {"EVALCORE_WORKSPACE": str(workspace.root)} | more
     if data_dir:
-        environment["EVALCORE_DATA_DIR"] = str(expanded(data_dir).absolute())
+        environment["EVALCORE_DATA_DIR"] = str(expand_home(data_dir).absolute())
     options = [f"--server.address={host}", "--browser.gatherUsageStats=false"]
     options += ([f"--server.port={port}"] if port else []) + (["--server.headless=true"] if not browser else [])
     command = module_command("streamlit", "run", str(app_file()), *options)

@@ -12,7 +12,7 @@ from evalcore.ui.server import ALLOWED_VARIABLE, PASSWORD_VARIABLE, is_loopback
 
 
 def is_shared() -> bool:
-    """Whether the server is meant for others too: directly, or through a proxy for which a password was set."""
+    """Return whether others may reach the server: directly, or through a proxy for which a password was set."""
     return bool(os.environ.get(PASSWORD_VARIABLE)) or not is_loopback(st.get_option("server.address"))
 
 
@@ -22,4 +22,4 @@ def confine_if_shared() -> None:
         allowed = [Path(folder) for folder in os.environ.get(ALLOWED_VARIABLE, "").split(os.pathsep) if folder]
         data_dir = [Path(folder)] if (folder := os.environ.get("EVALCORE_DATA_DIR")) else []
         built_in = [workspace.uploads, workspace.data, workspace.runs]
-        paths.confine([*built_in, Path(evalcore.__file__).parent, *allowed, *data_dir], allowed)
+        paths.restrict_to_folders([*built_in, Path(evalcore.__file__).parent, *allowed, *data_dir], allowed)

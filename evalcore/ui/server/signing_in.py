@@ -31,12 +31,12 @@ _guessing = asyncio.Lock()
 
 
 def token_file() -> Path:
-    """Outside the workspace, because people copy workspaces for each other.
+    """Return the token's file. It is outside the workspace, because people copy workspaces for each other.
 
     A shared server has its own file, so that its visitors never learn the token of the owner's private server.
     """
     key = hashlib.sha256(repr((str(Workspace.at().root), str(Path.home()), is_shared())).encode()).hexdigest()
-    return device_cache.folder() / "tokens" / key[:20]
+    return device_cache.cache_folder() / "tokens" / key[:20]
 
 
 def _is_private(path: Path) -> bool:
@@ -46,7 +46,9 @@ def _is_private(path: Path) -> bool:
 
 @cache
 def _token() -> str:
-    """A token that others could read or write is replaced. One that cannot be stored lasts until the server stops."""
+    """Return the token. One that others could read or write is replaced. One that cannot be stored lasts until the
+    server stops.
+    """
     with suppress(OSError):
         if _is_private(token_file()) and (stored := token_file().read_text().strip()):
             return stored
@@ -61,7 +63,7 @@ def _password() -> str:
 
 
 def _cookie() -> tuple[str, str]:
-    """Its name and value. Browsers share cookies between the ports of a host, so each token has its own name."""
+    """Return the cookie's name and value. Browsers share cookies between ports, so each token has its own name."""
     name, value = (
         hmac.new(_token().encode(), text.encode(errors="replace"), "sha256").hexdigest()
         for text in ("name", f"value {_password()}")
@@ -79,7 +81,7 @@ def is_signed_in(cookies: Mapping[str, str]) -> bool:
 
 
 def require_token(app: ASGIApp) -> ASGIApp:
-    """Guards the pages, their web socket, downloads and uploads."""
+    """Guard the pages, their web socket, downloads and uploads."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         handler = app
@@ -95,7 +97,7 @@ def require_token(app: ASGIApp) -> ASGIApp:
 
 
 async def _sign_in(request: Request) -> Response:
-    """Sets the cookie and takes the token out of the address, or else shows the form."""
+    """Set the cookie and remove the token from the address, or else show the sign-in form."""
     given = request.query_params.get("token", "")
     if request.method == "POST":
         async with request.form(max_files=0, max_fields=1) as form:
@@ -103,14 +105,14 @@ async def _sign_in(request: Request) -> Response:
     if not is_signed_in(request.cookies) and not (given and await _is_the_password(given)):
         page = Template(Path(__file__).with_name("sign_in.html").read_text(encoding="utf-8"))
         return HTMLResponse(page.substitute(error="That is not the password." if given else ""), 403)
-    # Only the query, since a proxy may serve the dashboard under another host or path.
+    # Redirect by the query alone, because a proxy may serve the dashboard under another host or path.
     response = RedirectResponse(f"?{request.url.remove_query_params('token').query}", 303)
     response.set_cookie(*_cookie(), httponly=True, samesite="lax")
     return response
 
 
 async def _is_the_password(given: str) -> bool:
-    async with _guessing:  # one wrong guess a second, over all visitors
+    async with _guessing:  # Allow one wrong guess a second, over all visitors.
         if not (is_right := _is_same(given, _password())):
             await asyncio.sleep(1)
     return is_right
@@ -118,7 +120,7 @@ async def _is_the_password(given: str) -> bool:
 
 @asynccontextmanager
 async def announce_link(_app: object) -> AsyncIterator[None]:
-    """Prints the link and opens it, once the server has its port. A password that the user chose is not printed."""
+    """Print the link and open it, once the server has its port. A password that the user chose is not printed."""
     host = st.get_option("server.address") or "localhost"
     host = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     scheme = "https" if st.get_option("server.sslCertFile") else "http"
@@ -134,7 +136,7 @@ async def announce_link(_app: object) -> AsyncIterator[None]:
 
 
 def _open_in_browser(link: str) -> None:
-    """Through a private file that redirects, because other users can read a browser's command line."""
+    """Open the link through a private file that redirects, because other users can read a browser's command line."""
     page = token_file().with_suffix(".html")
     with suppress(OSError, webbrowser.Error):
         write_private_text(page, f'<!doctype html><meta http-equiv="refresh" content="0; url={html.escape(link)}">')

@@ -9,7 +9,7 @@ import pandas as pd
 import streamlit as st
 
 from evalcore.analysis import examples as analysis
-from evalcore.analysis.arranging import arrange
+from evalcore.analysis.arranging import arrange_table
 from evalcore.analysis.breakdown import CLASS_METRICS
 from evalcore.analysis.columns import Column, metric_title
 from evalcore.analysis.examples import Outcomes
@@ -22,8 +22,8 @@ from evalcore.report.figures import details
 from evalcore.report.figures import examples as figures
 from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
-from evalcore.report.words import count, listed
-from evalcore.results.protocol_results import Reading
+from evalcore.report.words import join_words, pluralise
+from evalcore.results.protocol_results import ProtocolResults
 from evalcore.store.files import DamagedRunError
 from evalcore.ui import choices, shell, show
 
@@ -32,14 +32,14 @@ _PAGE = 15
 
 @dataclass
 class View:
-    reading: Reading
+    protocol_results: ProtocolResults
     column: Column
     palette: Palette
     names: list[str]
     """One recipe, or two."""
 
     def __post_init__(self) -> None:
-        scores = [score for score in self.reading.scores_in(self.column) if score.rows]
+        scores = [score for score in self.protocol_results.scores_in(self.column) if score.rows]
         scores = [score for score in scores if score.recipe not in self.names or self._is_readable(score.run)]
         if not set(self.names) <= {score.recipe for score in scores}:
             shell.end("No run of this recipe on this task has readable predictions.")
@@ -48,17 +48,17 @@ class View:
         if not set(self.names) <= {score.recipe for score in self._alike}:
             shell.end("These two recipes were scored on different rows, so their examples cannot be paired.")
         self.recipes = {name: self._outcomes(name) for name in self.names}
-        rows = self.reading.results.examples(first.run, self.column.split)
+        rows = self.protocol_results.results.examples(first.run, self.column.split)
         self.examples: pd.DataFrame = rows.loc[self.recipes[self.names[0]].runs[0]["row"]]
 
     def _is_readable(self, run_id: str) -> bool:
         with contextlib.suppress(DamagedRunError):
-            self.reading.results.outcomes(run_id, self.column)
-        return run_id not in self.reading.results.damaged
+            self.protocol_results.results.outcomes(run_id, self.column)
+        return run_id not in self.protocol_results.results.damaged
 
     def _outcomes(self, recipe: str) -> Outcomes:
         runs = [score.run for score in self._alike if score.recipe == recipe]
-        return Outcomes([self.reading.results.outcomes(run, self.column) for run in runs])
+        return Outcomes([self.protocol_results.results.outcomes(run, self.column) for run in runs])
 
     def every_recipe(self) -> list[Outcomes]:
         self._alike = [score for score in self._alike if self._is_readable(score.run)]
@@ -71,7 +71,7 @@ class View:
             pages = max(-(-len(places) // _PAGE), 1)
             page = st.number_input(f"Page, of {pages:,}", 1, pages, width=170)
         if words:
-            show.notes(f"{count(len(places), 'example')} with these words.")
+            show.notes(f"{pluralise(len(places), 'example')} with these words.")
         shown = places[(page - 1) * _PAGE :][:_PAGE].tolist()
         if shown:
             st.html(cards(self.column.task, self.examples, shown, self.recipes, self.palette))
@@ -84,7 +84,7 @@ def differences(view: View, say: Callable[[str], None]) -> None:
     (a, one), (b, other) = view.recipes.items()
     wins, losses = analysis.wins(one, other), analysis.wins(other, one)
     say(
-        f"Of {count(len(view.examples), 'example')}, {a} gets {len(wins):,} right that {b} gets wrong, and "
+        f"Of {pluralise(len(view.examples), 'example')}, {a} gets {len(wins):,} right that {b} gets wrong, and "
         f"{len(losses):,} go the other way, by most seeds of each."
     )
     view.listing(wins)
@@ -96,7 +96,7 @@ def flips(view: View, say: Callable[[str], None]) -> None:
         shell.end(f"{name} has one run here, so nothing can flip.")
     found = analysis.flips(outcomes)
     say(
-        f"{len(found):,} of {count(len(view.examples), 'example')} are right under some seeds of {name} "
+        f"{len(found):,} of {pluralise(len(view.examples), 'example')} are right under some seeds of {name} "
         "and wrong under others."
     )
     view.listing(found)
@@ -106,10 +106,10 @@ def always_wrong(view: View, say: Callable[[str], None]) -> None:
     recipes = view.every_recipe()
     (found, order), runs = analysis.always_wrong(recipes), [run for recipe in recipes for run in recipe.runs]
     sure = sum("confidence" in run for run in runs)
-    whose = "the runs" if sure == len(runs) else f"the {count(sure, 'run')} with probabilities"
+    whose = "the runs" if sure == len(runs) else f"the {pluralise(sure, 'run')} with probabilities"
     say(
-        f"{len(found):,} of {count(len(view.examples), 'example')} are wrong in every one of "
-        f"{count(len(runs), 'run')}. "
+        f"{len(found):,} of {pluralise(len(view.examples), 'example')} are wrong in every one of "
+        f"{pluralise(len(runs), 'run')}. "
         + {
             "confidence": f"Wrong labels are likeliest among the first, on which {whose} are surest.",
             "error": "The first are those on which the runs are furthest off.",
@@ -120,7 +120,7 @@ def always_wrong(view: View, say: Callable[[str], None]) -> None:
 
 
 def everything(view: View, say: Callable[[str], None]) -> None:
-    say(f"All {count(len(view.examples), 'example')} of {view.column.title}.")
+    say(f"All {pluralise(len(view.examples), 'example')} of {view.column.title}.")
     view.listing(np.arange(len(view.examples)))
 
 
@@ -146,13 +146,13 @@ def calibration(view: View, say: Callable[[str], None]) -> None:
     if not found:
         shell.end("Calibration needs the probability of one class for each example, which these runs do not have.")
     gaps = (f"{error:.1f} points for {name}" for name, (_, error) in found.items())
-    say(f"Confidence misses accuracy by {listed(gaps)} (the expected calibration error).")
+    say(f"Confidence misses accuracy by {join_words(gaps)} (the expected calibration error).")
     show.chart(figures.calibration({name: bins for name, (bins, _) in found.items()}, view.palette), "calibration")
     show.notes("Below the dotted line a recipe is too sure. A dot's size shows how many predictions it has.")
 
 
 def _sheet(view: View) -> Sheet:
-    return Sheet(arrange(view.reading.table, [], view.names, [], {})[0], colours=view.palette)
+    return Sheet(arrange_table(view.protocol_results.table, [], view.names, [], {})[0], colours=view.palette)
 
 
 def _range(rows: pd.DataFrame, part: str, figure: str) -> str:
@@ -163,29 +163,31 @@ def _range(rows: pd.DataFrame, part: str, figure: str) -> str:
 def by_class(view: View, say: Callable[[str], None]) -> None:
     if not kind_of(view.column.task).has_classes:
         shell.end("This view needs a task with classes, labels or entities.")
-    found = breakdowns.classes(sheet := _sheet(view), view.reading, view.column)
+    found = breakdowns.classes(sheet := _sheet(view), view.protocol_results, view.column)
     first = found[(found["recipe"] == view.names[0]) & (found["examples"] > 0)]
     if len(first):
         say(f"The F1 of {view.names[0]} runs {_range(first, 'class', 'f1')}.")
     st.html(breakdown_html(sheet, found, "class", "Class", CLASS_METRICS))
     show.chart(details.breakdown(found, "class", CLASS_METRICS, view.palette), "by-class")
     show.notes(
-        f"The {view.reading.protocol.centre} over seeds, with a bar of one standard deviation. An undefined score is 0."
+        f"The {view.protocol_results.protocol.centre} over seeds, with a bar of one standard deviation. An "
+        "undefined score is 0."
     )
 
 
 def by_column(view: View, say: Callable[[str], None]) -> None:
-    if not (names := breakdowns.column_names(view.reading, view.column)):
+    if not (names := breakdowns.column_names(view.protocol_results, view.column)):
         shell.end("This view needs your own data, launched with a column such as its language or source.")
-    name = choices.one("by", "Column", names, width=280)
-    found = breakdowns.slices(sheet := _sheet(view), view.reading, view.column, name)
+    name = choices.select_one("by", "Column", names, width=280)
+    found = breakdowns.slices(sheet := _sheet(view), view.protocol_results, view.column, name)
     first = found[found["recipe"] == found["recipe"].iloc[0]]
     say(f"{first['recipe'].iloc[0]} scores {_range(first, 'group', 'value')}.")
-    metric = {"value": metric_title(view.column.task, breakdowns.slice_metric(view.reading, view.column))}
+    metric = {"value": metric_title(view.column.task, breakdowns.slice_metric(view.protocol_results, view.column))}
     st.html(breakdown_html(sheet, found, "group", name, metric))
     show.chart(details.breakdown(found, "group", metric, view.palette), "by-column")
     show.notes(
-        f"The {view.reading.protocol.centre} over seeds. A small group's score is noisy, and none has a verdict."
+        f"The {view.protocol_results.protocol.centre} over seeds. A small group's score is noisy, and none has a "
+        "verdict."
     )
 
 

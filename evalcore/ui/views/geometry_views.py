@@ -1,4 +1,4 @@
-"""The views of the Geometry page. Each says what it finds, then draws it."""
+"""The views of the Geometry page. Each states its finding, then draws it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from evalcore.analysis import geometry
-from evalcore.analysis.columns import Column, leading
+from evalcore.analysis.columns import Column, leading_columns
 from evalcore.analysis.runs import StudyRun
 from evalcore.config.study import geometry_study
 from evalcore.data.catalogue import CATALOGUE
@@ -17,12 +17,12 @@ from evalcore.report import geometry_sentences as sentences
 from evalcore.report.figures import geometry as measure_figures
 from evalcore.report.figures import states as state_figures
 from evalcore.report.palette import Palette
-from evalcore.results.protocol_results import Reading
-from evalcore.scheduler.launching import launch_beside
-from evalcore.store.pins import Pins
+from evalcore.results.protocol_results import ProtocolResults
+from evalcore.scheduler.launching import launch_with_free_name
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, choices, shell, show
-from evalcore.ui.actions import Done
+from evalcore.ui.actions import ActionResult
 from evalcore.ui.dialogs import dialog
 from evalcore.ui.launch.settings_form import known_models
 
@@ -31,19 +31,19 @@ _BANDS = "A line is the mean over seeds, and its band runs from the lowest seed 
 
 @dataclass
 class View:
-    reading: Reading
+    protocol_results: ProtocolResults
     palette: Palette
     task: str
     tokens: str
     layer: int | None = None
-    """None is each model's last."""
+    """None means each model's last layer."""
 
     @cached_property
     def runs(self) -> list[StudyRun]:
-        return [run for run in self.reading.results.measured if run.task == self.task]
+        return [run for run in self.protocol_results.results.measured if run.task == self.task]
 
     def load(self, runs: list[StudyRun], columns: list[str], tokens: str | None = None) -> pd.DataFrame:
-        snapshots, _ = self.reading.results.snapshots(runs, columns)
+        snapshots, _ = self.protocol_results.results.snapshots(runs, columns)
         return snapshots[snapshots["tokens"] == (tokens or self.tokens)]
 
     @cached_property
@@ -55,14 +55,14 @@ class View:
         return geometry.at_layer(self.measures, self.layer)
 
     def scored(self) -> tuple[Column, pd.DataFrame]:
-        column = leading(self.reading.columns).get(self.task)
-        if column is None or not (scores := self.reading.scores_in(column)):
+        column = leading_columns(self.protocol_results.columns).get(self.task)
+        if column is None or not (scores := self.protocol_results.scores_in(column)):
             shell.end("These runs measure geometry only, and have no score to set against it.")
         return column, geometry.with_scores(self.of_layer, scores)
 
     def one_run(self) -> list[StudyRun]:
         labels = [f"{run.recipe}, seed {run.seed}" for run in self.runs]
-        return [self.runs[labels.index(choices.one("run", "Run", labels, width=420))]]
+        return [self.runs[labels.index(choices.select_one("run", "Run", labels, width=420))]]
 
 
 def by_layer(view: View) -> None:
@@ -91,7 +91,7 @@ def against_score(view: View) -> None:
 
 def against_weight(view: View) -> None:
     column, dots = view.scored()
-    methods = {name: info for name, info in view.reading.results.methods.items() if info.has_weight}
+    methods = {name: info for name, info in view.protocol_results.results.methods.items() if info.has_weight}
     lines = {
         name: geometry.by_weight(dots, view.runs, name, info.settings["weight"].default)
         for name, info in methods.items()
@@ -113,7 +113,9 @@ def spectrum(view: View) -> None:
 
 
 def dimensions(view: View) -> None:
-    snapshots = geometry.final(geometry.at_layer(view.load(view.one_run(), ["means", "variances"]), view.layer))
+    snapshots = geometry.final_snapshots(
+        geometry.at_layer(view.load(view.one_run(), ["means", "variances"]), view.layer)
+    )
     if snapshots.empty:
         shell.end("This run has no record of that layer.")
     show.alert(sentences.outlier_sentence(snapshots.iloc[0]), "info")
@@ -121,7 +123,7 @@ def dimensions(view: View) -> None:
 
 
 def projection(view: View) -> None:
-    run, results = view.one_run(), view.reading.results
+    run, results = view.one_run(), view.protocol_results.results
     snapshots = geometry.at_layer(view.load(run, ["rows", "x", "y"], "pooled"), view.layer).dropna(subset="x")
     if snapshots.empty:
         shell.end("This run has no projection of that layer. Before the first layer, all pooled tokens are one point.")
@@ -149,8 +151,8 @@ def measure_a_model(workspace: Workspace) -> None:
     task = st.selectbox("On the text of", list(CATALOGUE)[::-1], format_func=lambda name: CATALOGUE[name].task.title)
     folder = st.text_input("Data folder", data_folder(None) or "", placeholder="None: download from the hub")
 
-    def measure() -> Done:
-        plan = make_plan(workspace, geometry_study(model, task), Pins(data_dir=data_folder(folder.strip())))
-        return Done(chosen={"study": launch_beside(workspace, plan)})
+    def measure() -> ActionResult:
+        plan = make_plan(workspace, geometry_study(model, task), ResolvedInputs(data_dir=data_folder(folder.strip())))
+        return ActionResult(chosen={"study": launch_with_free_name(workspace, plan)})
 
     actions.button("Measure", (), measure, type="primary")

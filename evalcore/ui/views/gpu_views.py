@@ -27,10 +27,10 @@ def show_gpus(workspace: Workspace) -> None:
                 used_share = gpu.used_bytes / gpu.total_bytes
                 busy = "" if gpu.utilization is None else f", {gpu.utilization:.0%} busy"
                 load = f"{gpu.used_bytes / 2**30:.1f} of {gpu.total_bytes / 2**30:.0f} GiB{busy}"
-            state = "set aside" if status.trouble else words.count(status.runs, "run")
+            state = "set aside" if status.problem else words.pluralise(status.runs, "run")
             with column, st.container(border=True, gap=None):
-                colour = _SET_ASIDE if status.trouble else _IN_USE
+                colour = _SET_ASIDE if status.problem else _IN_USE
                 show.progress(f"{status.name} ({status.device})", used_share, state, colour)
                 show.notes(load)
-    if troubles := [words.trouble_sentence(status) for status in statuses if status.trouble]:
+    if troubles := [words.gpu_problem_sentence(status) for status in statuses if status.problem]:
         show.alert("\n".join(troubles), "warning")

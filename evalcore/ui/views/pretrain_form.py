@@ -8,19 +8,19 @@ from typing import Any
 import streamlit as st
 
 from evalcore.config.cluster import Cluster
-from evalcore.config.sweep import show as spell
-from evalcore.errors import EvalcoreError, free_name
+from evalcore.config.sweep import format_setting as spell
+from evalcore.errors import EvalcoreError, unused_name
 from evalcore.pretraining import launching
 from evalcore.pretraining.config import SIZES, Pretraining
 from evalcore.pretraining.report import pretrain_plan_sentence
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, forms, shell, show
-from evalcore.ui.actions import Done
+from evalcore.ui.actions import ActionResult
 from evalcore.ui.labels import title
 from evalcore.ui.launch.cluster_form import cluster_form
 from evalcore.ui.launch.settings_form import known_models
-from evalcore.ui.launch.uploads import keep_one
+from evalcore.ui.launch.uploads import store_upload
 
 _TITLES = {
     "transformer": "Transformer",
@@ -34,7 +34,7 @@ _RARER = ("gradient_accumulation", "warmup", "weight_decay", "holdout", "checkpo
 
 
 def _common(name: str, default: Any, turn: int = 0) -> dict[str, Any]:
-    return forms.kept(f"pretrain.{name}", default, turn) | {"help": Pretraining.model_fields[name].description}
+    return forms.persistent(f"pretrain.{name}", default, turn) | {"help": Pretraining.model_fields[name].description}
 
 
 def _option(name: str) -> str:
@@ -50,21 +50,21 @@ def _typed(names: tuple[str, ...], size: str) -> dict[str, str]:
         for column, name in zip(st.columns(4), names[start : start + 4], strict=False):
             default = spell(SIZES[size].get(name, Pretraining.model_fields[name].default))
             text = column.text_input(title(name), placeholder=default, **_common(name, "")).strip()
-            # No setting here is a sweep, so these commas can only group thousands.
+            # No setting here is a sweep, so these commas can only be thousands separators.
             fields[name] = text.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text) else text
     return {name: text for name, text in fields.items() if text}
 
 
 def _corpus(workspace: Workspace) -> list[str]:
-    """An upload becomes a line like any other, and so outlives a reload."""
+    """Draw the corpus fields. An upload becomes a line like any other, so it survives a reload."""
     typed, uploaded = st.columns(2)
     widgets, turn = forms.current().widgets, st.session_state.get("upload_turn", 0)
     kinds = ["txt", "md"]
     if files := uploaded.file_uploader("Or upload text files", kinds, accept_multiple_files=True, key=f"corpus{turn}"):
         lines = widgets.get("pretrain.corpus", "").splitlines()
-        lines += [keep_one(workspace, upload.name, upload.getvalue()) for upload in files]
+        lines += [store_upload(workspace, upload.name, upload.getvalue()) for upload in files]
         widgets["pretrain.corpus"] = "\n".join(dict.fromkeys(lines))
-        st.session_state["upload_turn"] = turn + 1  # which empties the uploader
+        st.session_state["upload_turn"] = turn + 1  # This empties the uploader.
         st.rerun()
     example = "~/books\nhub:Salesforce/wikitext:wikitext-2-raw-v1"
     text = typed.text_area("Corpus, one on each line", placeholder=example, **_common("corpus", "", turn))
@@ -75,7 +75,7 @@ def form(workspace: Workspace) -> None:
     fields: dict[str, Any] = {"corpus": _corpus(workspace)}
     name, *columns = st.columns(4)
     fields["name"] = name.text_input(
-        "Name", **_common("name", free_name("my-decoder", pretrainings.every(workspace), "-"))
+        "Name", **_common("name", unused_name("my-decoder", pretrainings.load_all(workspace), "-"))
     )
     for column, field in zip(columns, ("architecture", "size", "order"), strict=True):
         with column:
@@ -116,11 +116,11 @@ def _check(workspace: Workspace, settings: Pretraining, cluster: Cluster) -> lau
                 launching.make_plan(workspace, settings, cluster),
             )
     plan = st.session_state["pretrain_plan"][1]
-    if (other := pretrainings.every(workspace).get(settings.name)) and other.run != plan.spec.id:
+    if (other := pretrainings.load_all(workspace).get(settings.name)) and other.run != plan.spec.id:
         raise EvalcoreError(f"Name: '{settings.name}' is a pre-training with other text or settings. Choose another.")
     return plan
 
 
-def _start(workspace: Workspace, settings: Pretraining, cluster: Cluster) -> Done:
+def _start(workspace: Workspace, settings: Pretraining, cluster: Cluster) -> ActionResult:
     notice = launching.launch(workspace, launching.make_plan(workspace, settings, cluster))
-    return Done(notice, chosen={"pretraining": settings.name, "pretrain": "follow"})
+    return ActionResult(notice, chosen={"pretraining": settings.name, "pretrain": "follow"})

@@ -1,4 +1,4 @@
-"""Following a pre-training, and evaluating its checkpoints."""
+"""Follow a pre-training, and evaluate its checkpoints."""
 
 from functools import partial
 
@@ -15,7 +15,7 @@ from evalcore.planning import plan
 from evalcore.pretraining import launching as pretraining
 from evalcore.pretraining import report as figures
 from evalcore.pretraining.config import PRETRAINED, checkpoint_folder
-from evalcore.pretraining.launching import curve
+from evalcore.pretraining.launching import loss_curve
 from evalcore.pretraining.report import pretrain_sentence
 from evalcore.pretraining.series import series_of, series_study
 from evalcore.report import words
@@ -25,12 +25,12 @@ from evalcore.report.sentences import plan_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
 from evalcore.scheduler.daemon import ensure_scheduler
-from evalcore.scheduler.launching import launch_beside
+from evalcore.scheduler.launching import launch_with_free_name
 from evalcore.store import files, pretrainings, studies
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, forms, labels, shell, show
-from evalcore.ui.actions import Done
+from evalcore.ui.actions import ActionResult
 from evalcore.ui.launch import launching, study_form
 from evalcore.ui.launch.cluster_form import cluster_form
 from evalcore.ui.launch.draft import Draft, RecipeDraft
@@ -38,37 +38,37 @@ from evalcore.ui.launch.settings_form import settings_form
 from evalcore.ui.views import gpu_views
 
 
-def progress(workspace: Workspace, first: pretrainings.Stored, others: list[str]) -> None:
-    stored = pretraining.look(workspace, first.name)
+def progress(workspace: Workspace, first: pretrainings.StoredPretraining, others: list[str]) -> None:
+    stored = pretraining.current_state(workspace, first.name)
     if (stored.run, stored.status) != (first.run, first.status):
         st.rerun()
     show.lead(pretrain_sentence(stored))
     if stored.active:
         show.progress(stored.phase or "waiting", stored.fraction, f"{stored.fraction:.0%}")
         gpu_views.show_gpus(workspace)
-    known = pretrainings.every(workspace)
-    curves = {name: curve(known[name]) for name in [stored.name, *others] if name in known}
+    known = pretrainings.load_all(workspace)
+    curves = {name: loss_curve(known[name]) for name in [stored.name, *others] if name in known}
     if any(map(len, curves.values())):
-        show.chart(figures.progress(curves, Palette(reversed(known))), "pretraining")
+        show.chart(figures.pretraining_chart(curves, Palette(reversed(known))), "pretraining")
         show.notes("Perplexity is per token, so it compares only between models with one tokenizer and one corpus.")
 
 
-def _stop(workspace: Workspace, stored: pretrainings.Stored) -> None:
+def _stop(workspace: Workspace, stored: pretrainings.StoredPretraining) -> None:
     pretrainings.cancel(workspace, stored)
 
 
-def _resume(workspace: Workspace, stored: pretrainings.Stored) -> None:
+def _resume(workspace: Workspace, stored: pretrainings.StoredPretraining) -> None:
     pretrainings.resume(workspace, stored)
     ensure_scheduler(workspace)
 
 
-def _fine_tune(name: str) -> Done:
+def _fine_tune(name: str) -> ActionResult:
     draft = Draft(f"{name}-fine-tuned", "gpt1", recipes=[RecipeDraft(models=[PRETRAINED + name])])
-    study_form.use(draft)
-    return Done(page="launch")
+    study_form.load_draft(draft)
+    return ActionResult(page="launch")
 
 
-def buttons(workspace: Workspace, stored: pretrainings.Stored) -> None:
+def buttons(workspace: Workspace, stored: pretrainings.StoredPretraining) -> None:
     def log() -> None:
         st.code(files.log_tail(workspace, stored.run) or "It has not started.", None, height=420)
 
@@ -89,7 +89,7 @@ def buttons(workspace: Workspace, stored: pretrainings.Stored) -> None:
             st.json(stored.settings.model_dump(mode="json", exclude_none=True))
 
 
-def checkpoints(stored: pretrainings.Stored) -> None:
+def checkpoints(stored: pretrainings.StoredPretraining) -> None:
     assert stored.result is not None
     rows = [
         {
@@ -103,17 +103,17 @@ def checkpoints(stored: pretrainings.Stored) -> None:
     show.frame(pd.DataFrame(rows), decimals=1)
 
 
-def series_form(workspace: Workspace, stored: pretrainings.Stored) -> None:
+def series_form(workspace: Workspace, stored: pretrainings.StoredPretraining) -> None:
     way, chosen, folder = st.columns([1, 2, 2])
     zero_shot = (
-        way.selectbox("Evaluation", ["Zero-shot", "Fine-tuned"], **forms.kept("way", "Zero-shot")) == "Zero-shot"
+        way.selectbox("Evaluation", ["Zero-shot", "Fine-tuned"], **forms.persistent("way", "Zero-shot")) == "Zero-shot"
     )
     offered = [n for n, e in CATALOGUE.items() if (e.task.zero_shot if zero_shot else kind_of(e.task).suits_decoders)]
-    kept = forms.kept("zero_shot_tasks" if zero_shot else "fine_tuned_tasks", [])
+    kept = forms.persistent("zero_shot_tasks" if zero_shot else "fine_tuned_tasks", [])
     tasks = chosen.multiselect(
         "Tasks", offered, format_func=lambda n: CATALOGUE[n].task.title, select_all=False, **kept
     )
-    kept = forms.kept("series_folder", plan.data_folder(None) or "")
+    kept = forms.persistent("series_folder", plan.data_folder(None) or "")
     data_dir = folder.text_input("Data folder", placeholder="None: download from the hub", **kept)
     settings = forms.current().series
     if not zero_shot:
@@ -124,16 +124,18 @@ def series_form(workspace: Workspace, stored: pretrainings.Stored) -> None:
         return
     ray, slurm = cluster_form()
     try:
-        pins = Pins(data_dir=plan.data_folder(data_dir.strip()), **vars(Cluster.of(ray, slurm)))
+        resolved = ResolvedInputs(data_dir=plan.data_folder(data_dir.strip()), **vars(Cluster.of(ray, slurm)))
         fields = {"training": None} if zero_shot else settings.fields()
         study = series_study(workspace, stored.name, tasks, seeds=[1, 2, 3], **fields)
-        planned = launching.check(workspace, study, pins)
+        planned = launching.check(workspace, study, resolved)
     except EvalcoreError as error:
-        launching.refusal(labels.error_text(error))
+        launching.show_refusal(labels.error_text(error))
         return
 
-    def evaluate() -> Done:
-        return Done(f"Launched '{launch_beside(workspace, plan.make_plan(workspace, study, pins))}'.")
+    def evaluate() -> ActionResult:
+        return ActionResult(
+            f"Launched '{launch_with_free_name(workspace, plan.make_plan(workspace, study, resolved))}'."
+        )
 
     with st.container(horizontal=True, vertical_alignment="center"):
         show.lead(plan_sentence(planned))
@@ -141,21 +143,21 @@ def series_form(workspace: Workspace, stored: pretrainings.Stored) -> None:
 
 
 def series_tallies(workspace: Workspace, name: str) -> dict[str, dict[str, int]]:
-    counts = studies.counts(workspace)
+    counts = studies.status_counts(workspace)
     return {study: counts[study] for study in series_of(workspace, name) if study in counts}
 
 
 def series_chart(workspace: Workspace, name: str) -> None:
     frames, notes = [], []
     for study, tally in series_tallies(workspace, name).items():
-        reading = Results.current(workspace, [study]).read()
-        titles = {column.title: f"{column.title} ({column.detail})" for column in reading.columns}
-        scores = by_step(reading.runs, reading.scores, name)
+        protocol_results = Results.current(workspace, [study]).read()
+        titles = {column.title: f"{column.title} ({column.detail})" for column in protocol_results.columns}
+        scores = by_step(protocol_results.runs, protocol_results.scores, name)
         lines = [f"{study} ({variant})" if variant else study for variant in scores["variant"]]
         frames.append(scores.assign(line=lines, panel=scores["column"].map(titles)))
-        notes += Sheet(reading.table).notes
+        notes += Sheet(protocol_results.table).notes
         if unfinished := [f"{count:,} {status}" for status, count in tally.items() if count and status != "done"]:
-            show.alert(f"{study}: {words.listed(unfinished)}. The Runs page has them.", "info")
+            show.alert(f"{study}: {words.join_words(unfinished)}. The Runs page has them.", "info")
     if any(map(len, frames)):
         show.chart(details.by_step(pd.concat(frames), Palette()), "series")
         show.notes("A line is the mean over seeds, and its band their range.", *dict.fromkeys(notes))

@@ -7,23 +7,23 @@ from functools import cache, partial
 import streamlit as st
 
 from evalcore.analysis.verdicts import Verdict
-from evalcore.config.overrides import merge
+from evalcore.config.overrides import merge_settings
 from evalcore.config.protocol import AVERAGE, PROTOCOLS
 from evalcore.config.study import Study
 from evalcore.report import words
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import UNSEEN_FAILURES, open_sentence
 from evalcore.results.loading import Results
-from evalcore.results.protocol_results import Reading
+from evalcore.results.protocol_results import ProtocolResults
 from evalcore.scheduler import editing, retraining
 from evalcore.scheduler.daemon import ensure_scheduler
-from evalcore.scheduler.progress import State
+from evalcore.scheduler.progress import StudyState
 from evalcore.store import studies
-from evalcore.store.pins import parsed
-from evalcore.store.studies import MemberState, Record
+from evalcore.store.resolved_inputs import parse_record
+from evalcore.store.studies import MemberState, StudyRecord
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, show
-from evalcore.ui.actions import Done
+from evalcore.ui.actions import ActionResult
 from evalcore.ui.dialogs import dialog
 from evalcore.ui.launch.draft import RecipeDraft
 from evalcore.ui.launch.settings_form import recipe_form
@@ -35,23 +35,23 @@ def _ids(runs: list[MemberState]) -> list[str]:
     return list(dict.fromkeys(run.run for run in runs))
 
 
-def _cancel(workspace: Workspace, seen: Record, run_ids: list[str] | None) -> None:
+def _cancel(workspace: Workspace, seen: StudyRecord, run_ids: list[str] | None) -> None:
     studies.cancel(workspace, seen.id, run_ids)
 
 
-def _retry(workspace: Workspace, seen: Record, run_ids: list[str]) -> None:
+def _retry(workspace: Workspace, seen: StudyRecord, run_ids: list[str]) -> None:
     studies.retry(workspace, seen.id, run_ids)
     ensure_scheduler(workspace)
 
 
-def _extend(workspace: Workspace, seen: Record, change: Callable[[Study], Study]) -> Done:
+def _extend(workspace: Workspace, seen: StudyRecord, change: Callable[[Study], Study]) -> ActionResult:
     before = set(_ids(studies.members(workspace, seen.id, results=False)))
-    added = {member.run for member in editing.extend(workspace, seen, change).members} - before
-    return Done(f"Added {words.count(len(added), 'run')}.")
+    added = {member.run for member in editing.extend_study(workspace, seen, change).members} - before
+    return ActionResult(f"Added {words.pluralise(len(added), 'run')}.")
 
 
-def buttons(workspace: Workspace, seen: Record, study: Study, state: State) -> None:
-    shown, unfinished = (seen.id, seen.launched), _ids(state.having("failed", "cancelled"))
+def buttons(workspace: Workspace, seen: StudyRecord, study: Study, state: StudyState) -> None:
+    shown, unfinished = (seen.id, seen.launched), _ids(state.with_status("failed", "cancelled"))
     with st.container(horizontal=True, vertical_alignment="center"):
         more_seeds = partial(_extend, workspace, seen, partial(Study.with_more_seeds, count=2))
         if not study.settle:
@@ -60,10 +60,10 @@ def buttons(workspace: Workspace, seen: Record, study: Study, state: State) -> N
         st.button("Add a recipe", icon=":material/add:", on_click=_new_recipe, args=[workspace, seen, study, draft])
         if state.active:
             with st.popover("Cancel", icon=":material/stop_circle:"):
-                st.write("Finished runs stay. A run that is under way starts over if you retry it.")
-                cancel = partial(_cancel, workspace, seen, None if state.is_steered else _ids(state.runs))
+                st.write("Finished runs stay. A run that is in progress starts over if you retry it.")
+                cancel = partial(_cancel, workspace, seen, None if state.is_searching else _ids(state.runs))
                 actions.button("Cancel unfinished runs", shown, cancel, type="primary")
-        if unfinished or state.steering_error:
+        if unfinished or state.search_error:
             retry = partial(_retry, workspace, seen, unfinished)
             actions.button(
                 "Retry unfinished runs" if unfinished else "Go on", (shown, unfinished), retry, icon=":material/replay:"
@@ -71,14 +71,14 @@ def buttons(workspace: Workspace, seen: Record, study: Study, state: State) -> N
         if (
             len(study.seeds) > 1
             and not study.settle
-            and any(run.seed in study.seeds for run in state.having("cancelled"))
+            and any(run.seed in study.seeds for run in state.with_status("cancelled"))
         ):
             arguments = [workspace, seen, study, state]
             st.button("Take out cancelled seeds", icon=":material/remove:", on_click=_remove_seeds, args=arguments)
         st.page_link("pages/compare.py", label="Compare", icon=":material/arrow_forward:")
 
 
-def of_one_run(workspace: Workspace, seen: Record, run: MemberState) -> None:
+def of_one_run(workspace: Workspace, seen: StudyRecord, run: MemberState) -> None:
     if run.status in ("queued", "running"):
         actions.button("Cancel this run", (seen.id, run.run), partial(_cancel, workspace, seen, [run.run]))
     elif run.status != "done":
@@ -86,87 +86,94 @@ def of_one_run(workspace: Workspace, seen: Record, run: MemberState) -> None:
 
 
 @dialog("Add a recipe", width="large")
-def _new_recipe(workspace: Workspace, seen: Record, study: Study, draft: RecipeDraft) -> None:
+def _new_recipe(workspace: Workspace, seen: StudyRecord, study: Study, draft: RecipeDraft) -> None:
     show.notes(
-        f"To '{seen.name}', on {words.count(len(study.tasks), 'task')} with {words.count(len(study.seeds), 'seed')}."
+        f"To '{seen.name}', on {words.pluralise(len(study.tasks), 'task')} with "
+        f"{words.pluralise(len(study.seeds), 'seed')}."
     )
     recipe_form(
-        draft, merge(PROTOCOLS[study.protocol].training, study.training), parsed(workspace, seen)[1].method_infos
+        draft,
+        merge_settings(PROTOCOLS[study.protocol].training, study.training),
+        parse_record(workspace, seen)[1].method_infos,
     )
     add = partial(_extend, workspace, seen, lambda stored: stored.changed(recipes=[*stored.recipes, *draft.recipes()]))
     actions.button("Add and launch", seen.id, add, type="primary")
 
 
 @dialog("Take out cancelled seeds")
-def _remove_seeds(workspace: Workspace, seen: Record, study: Study, state: State) -> None:
-    """Only those, or seeds could be dropped for their scores."""
-    cancelled = [seed for seed in study.seeds if any(run.seed == seed for run in state.having("cancelled"))]
+def _remove_seeds(workspace: Workspace, seen: StudyRecord, study: Study, state: StudyState) -> None:
+    """Remove seeds that were cancelled. Other seeds are not offered, because they could be dropped for their scores."""
+    cancelled = [seed for seed in study.seeds if any(run.seed == seed for run in state.with_status("cancelled"))]
     seeds = st.multiselect("Seeds", cancelled, [seed for seed in cancelled if seed != study.seeds[0]], select_all=False)
     runs = [run for run in state.runs if run.seed in seeds]
     done = sum(run.status == "done" for run in runs)
     show.notes(
-        f"This takes {words.count(len(runs), 'run')} out of '{seen.name}', of which {done:,} finished. "
+        f"This takes {words.pluralise(len(runs), 'run')} out of '{seen.name}', of which {done:,} finished. "
         "Those stay stored, and come back with their seeds."
     )
 
-    def remove() -> Done:
+    def remove() -> ActionResult:
         editing.remove_seeds(workspace, seen, seeds)
-        return Done(f"Took out {'seed' if len(seeds) == 1 else 'seeds'} {words.listed(map(str, seeds))}.")
+        return ActionResult(f"Took out {'seed' if len(seeds) == 1 else 'seeds'} {words.join_words(map(str, seeds))}.")
 
     actions.button("Take them out", (seen.id, seeds), remove, type="primary", disabled=not seeds)
 
 
-def offer_renewal(results: Results) -> None:
-    if not (runs := retraining.outdated(results)):
+def offer_to_retrain_outdated(results: Results) -> None:
+    if not (runs := retraining.outdated_of(results)):
         return
 
-    def renew() -> Done:
-        queued = retraining.renew(results)
-        return Done(f"Queued {words.count(queued, 'run')}." if queued else "Nothing is outdated any more.")
+    def renew() -> ActionResult:
+        queued = retraining.retrain_outdated(results)
+        return ActionResult(f"Queued {words.pluralise(queued, 'run')}." if queued else "Nothing is outdated any more.")
 
     with st.container(horizontal=True, vertical_alignment="center"):
         reasons = "; ".join(dict.fromkeys(f"on {run.task}, {run.outdated.reason}" for run in runs if run.outdated))
-        amount = words.count(len({run.run for run in runs}), "outdated run")
+        amount = words.pluralise(len({run.run for run in runs}), "outdated run")
         show.alert(f"A later fix changes {amount}, marked ⊗: {reasons}.", "warning")
         shown = [(record.id, record.launched) for record in results.records], [run.finished for run in runs]
         actions.button("Put them right", shown, renew, icon=":material/replay:", type="primary")
 
 
-def offer_retraining(results: Results) -> None:
-    """Where the seeds of one cell come from different versions or precisions."""
+def offer_to_retrain_mixed(results: Results) -> None:
+    """Offer to retrain cells whose seeds come from different versions or precisions."""
     if not any(mark.kind == "mixed" for run in results.runs for mark in run.marks):
         return
-    if odd := retraining.odd_seeds(results):
+    if odd := retraining.mismatched_seeds(results):
 
-        def retrain() -> Done:
-            retraining.retrain(results, odd)
-            return Done(f"Queued {words.count(len(odd), 'run')}. Their figures stand until the new ones are there.")
+        def retrain() -> ActionResult:
+            retraining.retrain_runs(results, odd)
+            return ActionResult(
+                f"Queued {words.pluralise(len(odd), 'run')}. Their old scores stay until the new ones arrive."
+            )
 
         with st.container(horizontal=True, vertical_alignment="center"):
             show.alert("The cells marked ◊ mix versions or precisions, which can make a false verdict.", "warning")
             shown = [(run.run, run.finished) for run in odd]
-            actions.button(f"Train {words.count(len(odd), 'run')} again", shown, retrain, icon=":material/replay:")
+            actions.button(f"Train {words.pluralise(len(odd), 'run')} again", shown, retrain, icon=":material/replay:")
 
 
-def settle(reading: Reading, sheet: Sheet) -> None:
-    """The comparisons that are nearest to being settled, with a button for those that more seeds would settle."""
-    verdicts, workspace = sheet.shown_verdicts, reading.results.workspace
+def settle(protocol_results: ProtocolResults, sheet: Sheet) -> None:
+    """List the comparisons that are nearest to being settled, with a button where more seeds would settle them."""
+    verdicts, workspace = sheet.shown_verdicts, protocol_results.results.workspace
     still_open = sorted((v for v in verdicts if v.outcome == "not settled"), key=lambda v: v.seeds_needed or math.inf)
     if not still_open:
         has_verdicts = any(verdict.difference for verdict in verdicts)
         show.lead("No comparison with this baseline is open." if has_verdicts else "None has a verdict yet.")
-    runs_per_seed = cache(lambda index: editing.runs_per_seed(workspace, reading.results.records[index]))
+    runs_per_seed = cache(lambda index: editing.runs_per_seed(workspace, protocol_results.results.records[index]))
     for verdict in still_open[:_OPEN_SHOWN]:
         with st.container(horizontal=True, vertical_alignment="center"):
             show.alert(f"{verdict.recipe}: {open_sentence(sheet, verdict)}", "info")
-            if lacking := _lacking_seeds(reading, verdict):
-                more = [(reading.results.records[index], count) for index, count in lacking.items()]
+            if lacking := _lacking_seeds(protocol_results, verdict):
+                more = [(protocol_results.results.records[index], count) for index, count in lacking.items()]
                 new_runs = sum(count * runs_per_seed(index) for index, count in lacking.items())
-                label = f"Queue {words.count(max(lacking.values()), 'more seed')}: {words.count(new_runs, 'run')}"
+                label = (
+                    f"Queue {words.pluralise(max(lacking.values()), 'more seed')}: {words.pluralise(new_runs, 'run')}"
+                )
                 shown = (verdict.recipe, verdict.key, [(seen.id, seen.launched, count) for seen, count in more])
                 actions.button(label, shown, partial(_add_seeds, workspace, more))
     notes = [UNSEEN_FAILURES]
-    if any(study.settle for study in reading.results.studies):
+    if any(study.settle for study in protocol_results.results.studies):
         notes.append("This study adds seeds by itself. To allow more, launch it again with a higher limit.")
     elif any(verdict.seeds_needed for verdict in still_open):
         notes.append(
@@ -174,20 +181,23 @@ def settle(reading: Reading, sheet: Sheet) -> None:
             "The seeds are added to every recipe and task of the study."
         )
     if still_open[_OPEN_SHOWN:]:
-        notes.append(f"Also open: {words.count(len(still_open) - _OPEN_SHOWN, 'more comparison')}.")
+        notes.append(f"Also open: {words.pluralise(len(still_open) - _OPEN_SHOWN, 'more comparison')}.")
     show.notes(*notes)
 
 
-def _lacking_seeds(reading: Reading, verdict: Verdict) -> dict[int, int]:
-    """By the place of each study among the results'. A seed whose run failed or was cancelled does not count."""
-    runs = [run for run in reading.whole.runs if run.recipe in (verdict.recipe, verdict.baseline)]
-    settles = any(study.settle for study in reading.results.studies)
+def _lacking_seeds(protocol_results: ProtocolResults, verdict: Verdict) -> dict[int, int]:
+    """Count the seeds that each study must add, by its index.
+
+    A seed whose run failed or was cancelled does not count.
+    """
+    runs = [run for run in protocol_results.whole.runs if run.recipe in (verdict.recipe, verdict.baseline)]
+    settles = any(study.settle for study in protocol_results.results.studies)
     if settles or not verdict.seeds_needed or any(run.run_type.is_imported for run in runs):
         return {}
-    tasks = {column.task.name for column in reading.columns if verdict.key in (AVERAGE, column.title)}
+    tasks = {column.task.name for column in protocol_results.columns if verdict.key in (AVERAGE, column.title)}
     runs = [run for run in runs if run.run_type.is_fine_tuned and run.task in tasks]
     lacking = {}
-    for index, study in enumerate(reading.results.studies):
+    for index, study in enumerate(protocol_results.results.studies):
         of_study = [run for run in runs if run.study == study.name]
         lost = len({run.seed for run in of_study if run.status in ("failed", "cancelled")})
         if of_study and (count := verdict.seeds_needed - len(study.seeds) + lost) > 0:
@@ -195,6 +205,6 @@ def _lacking_seeds(reading: Reading, verdict: Verdict) -> dict[int, int]:
     return lacking
 
 
-def _add_seeds(workspace: Workspace, more: list[tuple[Record, int]]) -> Done:
+def _add_seeds(workspace: Workspace, more: list[tuple[StudyRecord, int]]) -> ActionResult:
     said = [_extend(workspace, seen, partial(Study.with_more_seeds, count=count)).message for seen, count in more]
-    return Done(" ".join(said), page="runs")
+    return ActionResult(" ".join(said), page="runs")

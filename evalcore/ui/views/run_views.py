@@ -10,9 +10,9 @@ from evalcore.config.run import WEIGHTS_FOLDER
 from evalcore.report import words
 from evalcore.report.figures.curves import loss_curves
 from evalcore.report.palette import Palette
-from evalcore.scheduler.progress import State
+from evalcore.scheduler.progress import StudyState
 from evalcore.store import files, queue
-from evalcore.store.pins import Pins
+from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.studies import MemberState
 from evalcore.store.workspace import Workspace
 from evalcore.ui import show
@@ -26,24 +26,24 @@ def label(run: MemberState, titles: dict[str, str]) -> str:
     return words.run_label(run, titles[run.task])
 
 
-def bars(state: State, titles: dict[str, str], palette: Palette) -> None:
+def bars(state: StudyState, titles: dict[str, str], palette: Palette) -> None:
     if state.active:
         show.progress("The whole study", state.fraction, f"{state.fraction:.0%}")
-    for run in state.having("running"):
-        left = words.duration(state.ends_in.get(run.run, 0))
+    for run in state.with_status("running"):
+        left = words.format_duration(state.ends_in.get(run.run, 0))
         aside = f"{run.phase}{' on ' + run.device if run.device else ''}, about {left} left"
         show.progress(label(run, titles), run.fraction, aside, palette.colour(run.recipe))
-    if waits := words.waits(state.waits):
+    if waits := words.waiting_sentences(state.waits):
         show.lines(*waits)
-    elif state.having("queued") and not state.having("running"):
+    elif state.with_status("queued") and not state.with_status("running"):
         show.notes("Waiting for a free worker.")
 
 
-def failures(workspace: Workspace, state: State, titles: dict[str, str]) -> None:
-    """The first to fail stay the first, so that an open log stays where it is."""
-    if state.steering_error:
-        show.alert(state.steering_error, "warning")
-    failed = sorted(state.having("failed"), key=lambda run: run.finished or 0)
+def failures(workspace: Workspace, state: StudyState, titles: dict[str, str]) -> None:
+    """Show the failed runs in the order in which they failed, so that an open log stays in place."""
+    if state.search_error:
+        show.alert(state.search_error, "warning")
+    failed = sorted(state.with_status("failed"), key=lambda run: run.finished or 0)
     for index, run in enumerate(failed[:_FAILURES_SHOWN]):
         with st.container(horizontal=True, vertical_alignment="center"):
             show.alert(f"{label(run, titles)} failed. {run.error}")
@@ -53,22 +53,24 @@ def failures(workspace: Workspace, state: State, titles: dict[str, str]) -> None
         show.notes(f"{len(failed) - _FAILURES_SHOWN:,} more failed. The table below has their causes.")
 
 
-def latest_task(state: State) -> str:
+def latest_task(state: StudyState) -> str:
     return max(state.runs, key=lambda run: (run.fraction > 0, run.started or 0)).task
 
 
-def curves(workspace: Workspace, runs: list[MemberState], task: str, palette: Palette, pins: Pins) -> None:
-    """Those under way first, then the first seeds."""
+def curves(
+    workspace: Workspace, runs: list[MemberState], task: str, palette: Palette, resolved: ResolvedInputs
+) -> None:
+    """Plot the loss curves: running runs first, then the lowest seeds."""
     found, runs = [], [run for run in runs if run.started and (run.role != "trial" or run.status == "running")]
     for run in sorted(runs, key=lambda run: (run.status != "running", run.seed))[:_CURVES_SHOWN]:
         with contextlib.suppress(files.DamagedRunError):
             if run.status == "done" and run.result:
-                curve = files.read_table(files.folder(workspace, run.run, run.result), "curve")
+                curve = files.read_run_table(files.run_folder_of(workspace, run.run, run.result), "curve")
             else:
                 curve = pd.DataFrame(queue.live_curve(workspace, run.run))
             found += [(run.recipe, run.seed, curve)] if len(curve) else []
     if found:
-        methods = built_in_methods() | {code.name: code.info for code in pins.methods.values()}
+        methods = built_in_methods() | {code.name: code.info for code in resolved.methods.values()}
         show.chart(loss_curves(found, task, palette, methods), "loss-curves")
         limit = f" {_CURVES_SHOWN} of {len(runs):,} runs are drawn." if len(runs) > _CURVES_SHOWN else ""
         show.notes(f"A line is one run, as the running mean of five points.{limit}")
@@ -76,7 +78,7 @@ def curves(workspace: Workspace, runs: list[MemberState], task: str, palette: Pa
         show.notes(f"No run on {task} has taken a training step.")
 
 
-def table(state: State, titles: dict[str, str]) -> None:
+def table(state: StudyState, titles: dict[str, str]) -> None:
     frame = pd.DataFrame(
         {
             "Recipe": run.recipe,
@@ -100,7 +102,11 @@ def table(state: State, titles: dict[str, str]) -> None:
 
 def details(workspace: Workspace, run: MemberState) -> None:
     result = queue.result_of(workspace, run.run)
-    if result and run.status == "done" and (cause := files.damage(files.folder(workspace, run.run, result), result)):
+    if (
+        result
+        and run.status == "done"
+        and (cause := files.describe_damage(files.run_folder_of(workspace, run.run, result), result))
+    ):
         show.alert(f"This run's files are damaged. {cause} The Workspace page can train it again.", "warning")
     log, record = st.tabs(["Log", "Settings and provenance"])
     log.code(
@@ -114,4 +120,4 @@ def details(workspace: Workspace, run: MemberState) -> None:
     )
     record.json({"id": run.run, "settings": settings, "result": result.model_dump() if result else {}}, expanded=2)
     if result and result.has_weights:
-        show.notes(f"Its weights are in {files.folder(workspace, run.run, result) / WEIGHTS_FOLDER}")
+        show.notes(f"Its weights are in {files.run_folder_of(workspace, run.run, result) / WEIGHTS_FOLDER}")

@@ -3,34 +3,34 @@
 import streamlit as st
 
 from evalcore.analysis.runs import by_cell
-from evalcore.config.sweep import show_point
+from evalcore.config.sweep import format_point
 from evalcore.report.figures import search as figures
 from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import UNSEEN_FAILURES, settling_sentence
 from evalcore.results.loading import Results
-from evalcore.scheduler.progress import State
+from evalcore.scheduler.progress import StudyState
 from evalcore.search.trials import best_by_budget
-from evalcore.store.pins import cell_key
+from evalcore.store.resolved_inputs import cell_key
 from evalcore.ui import show
 
 
-def settling(results: Results, state: State, palette: Palette) -> None:
-    reading = results.read()
-    sheet = Sheet(reading.table, verdicts=reading.verdicts())
+def settling(results: Results, state: StudyState, palette: Palette) -> None:
+    protocol_results = results.read()
+    sheet = Sheet(protocol_results.table, verdicts=protocol_results.verdicts())
     primary = [verdict for verdict in sheet.verdicts if verdict.is_primary]
     st.header("Settling", anchor=False)
     if not primary:
         show.notes("The intervals show once the first seeds have finished.")
         return
-    if looks := {verdict.recipe: found for verdict in primary if (found := reading.earlier_looks(verdict))}:
+    if looks := {verdict.recipe: found for verdict in primary if (found := protocol_results.earlier_looks(verdict))}:
         show.chart(figures.closing_intervals(looks, palette), "settling")
         shade = " The grey band is the margin." if primary[0].margin else ""
         show.notes(
             f"The gap to {primary[0].baseline} on {sheet.short_title(primary[0].key)}, with a 95% interval that holds "
             f"at all looks at once.{shade}"
         )
-    show.lines(*(settling_sentence(sheet, verdict, state.is_steered) for verdict in primary))
+    show.lines(*(settling_sentence(sheet, verdict, state.is_searching) for verdict in primary))
     show.notes(UNSEEN_FAILURES)
 
 
@@ -39,11 +39,11 @@ def tuning(results: Results, palette: Palette) -> None:
     titles = {name: task.title for name, task in results.tasks.items()}
     if len(curves := best_by_budget(results.trials)):
         show.chart(figures.tuning_curves(curves, titles, palette), "tuning")
-        show.notes("The best score that so many of the points give, as the mean over their orders, with its range.")
-    picks, records = results.pins[results.name].picks, []
+        show.notes("The best score among that many points, as the mean and range over their possible orders.")
+    picks, records = results.resolved[results.name].picks, []
     for (recipe, task), trials in by_cell(results.trials).items():
         index = picks.get(cell_key(recipe, task))
-        point = "" if index is None else show_point(trials[0].cell.candidates[index].point)
+        point = "" if index is None else format_point(trials[0].cell.candidates[index].point)
         ended = f"{sum(trial.result is not None for trial in trials)} of {len(trials)}"
         records.append({"Recipe": recipe, "Task": titles[task], "Trials done": ended, "Picked": point})
     st.dataframe(records, hide_index=True)

@@ -8,37 +8,39 @@ import streamlit as st
 
 from evalcore.planning.plan import data_folder
 from evalcore.report import words
-from evalcore.scheduler.doctor import findings
+from evalcore.scheduler.doctor import checks
 from evalcore.store import archive, housekeeping, queue, studies, trash
-from evalcore.store.housekeeping import LEFTOVERS, UNUSED, Usage
+from evalcore.store.housekeeping import LEFTOVERS, UNUSED, DiskUsage
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, choices, selection, show
-from evalcore.ui.actions import Done
+from evalcore.ui.actions import ActionResult
 from evalcore.ui.dialogs import dialog
 
 _USAGE_SECONDS = 60
 
 
 @st.cache_data(ttl=_USAGE_SECONDS, show_spinner=False)
-def _usage(workspace: Workspace, *_state: object) -> Usage:
-    return housekeeping.usage(workspace)
+def _usage(workspace: Workspace, *_state: object) -> DiskUsage:
+    return housekeeping.disk_usage(workspace)
 
 
-def _changed(message: str, **chosen: str | None) -> Done:
+def _changed(message: str, **chosen: str | None) -> ActionResult:
     _usage.clear()
-    return Done(message, chosen=chosen)
+    return ActionResult(message, chosen=chosen)
 
 
-def space(workspace: Workspace) -> Usage:
-    usage = _usage(workspace, trash.items(workspace), queue.count(workspace, "done"))
+def space(workspace: Workspace) -> DiskUsage:
+    usage = _usage(workspace, trash.items(workspace), queue.count_runs(workspace, "done"))
     total = sum(usage.kinds.values())
-    show.lead(f"This workspace takes {words.size(total)}, and its disk has {words.size(usage.free)} free.")
+    show.lead(
+        f"This workspace takes {words.format_size(total)}, and its disk has {words.format_size(usage.free)} free."
+    )
     with st.container(width=640, gap="xsmall"):
         for kind, size in sorted(usage.kinds.items(), key=lambda pair: -pair[1]):
             if size:
-                show.progress(kind, size / total, words.size(size))
+                show.progress(kind, size / total, words.format_size(size))
 
-    def remove_leftovers() -> Done:
+    def remove_leftovers() -> ActionResult:
         housekeeping.remove_leftovers(workspace)
         return _changed("Removed the leftovers.")
 
@@ -53,18 +55,18 @@ def space(workspace: Workspace) -> Usage:
 
 @dialog("Remove runs in no study")
 def _remove_unused(workspace: Workspace, run_ids: set[str]) -> None:
-    show.lead(f"Remove {words.count(len(run_ids), 'run')} for good?")
+    show.lead(f"Remove {words.pluralise(len(run_ids), 'run')} for good?")
     show.notes("An edit took them out of their studies. A study that wants one later trains it again.")
     actions.button("Remove them", (), partial(_purge, workspace, [], run_ids), type="primary")
 
 
-def _purge(workspace: Workspace, items: list[trash.Item], run_ids: set[str]) -> Done:
-    return _changed(f"Removed {words.count(housekeeping.purge(workspace, items, run_ids), 'run')}.")
+def _purge(workspace: Workspace, items: list[trash.TrashItem], run_ids: set[str]) -> ActionResult:
+    return _changed(f"Removed {words.pluralise(housekeeping.purge(workspace, items, run_ids), 'run')}.")
 
 
-def study_actions(workspace: Workspace, usage: Usage) -> None:
-    counts = studies.counts(workspace)
-    items: dict[str, trash.Item] = {}
+def study_actions(workspace: Workspace, usage: DiskUsage) -> None:
+    counts = studies.status_counts(workspace)
+    items: dict[str, trash.TrashItem] = {}
     for item in trash.items(workspace):
         items.setdefault(item.name, item)
     if not items:
@@ -77,7 +79,9 @@ def study_actions(workspace: Workspace, usage: Usage) -> None:
     ]
     show.frame(pd.DataFrame(rows, columns=["Study", "Done", "Runs", "MB", "Of that, weights"]), decimals=1)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = choices.exactly("study", "Study or pre-training", list(items), studies.new_names(workspace), width=340)
+        name = choices.select_exact(
+            "study", "Study or pre-training", list(items), studies.current_names(workspace), width=340
+        )
         if name is None:
             show.alert(selection.why_missing(workspace, choices.chosen("study") or ""), "warning")
             return
@@ -88,7 +92,7 @@ def study_actions(workspace: Workspace, usage: Usage) -> None:
             )
             content = partial(_packed, workspace, item.id)
             show.download("Archive", content, f"{words.file_stem(name)}.zip", "application/zip", key=item.id)
-            heavy = housekeeping.with_weights(workspace, item.id) if sizes[name][1] else set()
+            heavy = housekeeping.runs_with_removable_weights(workspace, item.id) if sizes[name][1] else set()
             st.button(
                 "Drop weights", on_click=_drop_weights, args=[workspace, item, heavy], disabled=not sizes[name][1]
             )
@@ -97,36 +101,36 @@ def study_actions(workspace: Workspace, usage: Usage) -> None:
 
 
 @dialog("Rename a study")
-def _rename(workspace: Workspace, item: trash.Item) -> None:
+def _rename(workspace: Workspace, item: trash.TrashItem) -> None:
     new_name = st.text_input("New name", item.name)
 
-    def rename() -> Done:
+    def rename() -> ActionResult:
         _usage.clear()
-        return Done(f"'{item.name}' is now '{housekeeping.rename(workspace, item.id, new_name)}'.")
+        return ActionResult(f"'{item.name}' is now '{housekeeping.rename_study(workspace, item.id, new_name)}'.")
 
     actions.button("Rename it", item, rename, type="primary")
 
 
 @dialog("Drop weights")
-def _drop_weights(workspace: Workspace, item: trash.Item, run_ids: set[str]) -> None:
-    show.lead(f"Drop the weights of {words.count(len(run_ids), 'run')} of '{item.name}', for good?")
+def _drop_weights(workspace: Workspace, item: trash.TrashItem, run_ids: set[str]) -> None:
+    show.lead(f"Drop the weights of {words.pluralise(len(run_ids), 'run')} of '{item.name}', for good?")
     show.notes("Scores, predictions and geometry stay, and so do weights that another study needs.")
 
-    def drop() -> Done:
+    def drop() -> ActionResult:
         dropped = housekeeping.drop_weights(workspace, item.id, run_ids)
-        return _changed(f"Dropped the weights of {words.count(dropped, 'run')}.")
+        return _changed(f"Dropped the weights of {words.pluralise(dropped, 'run')}.")
 
     actions.button("Drop them", item, drop, type="primary")
 
 
 @dialog("Delete")
-def _delete(workspace: Workspace, item: trash.Item, tally: dict[str, int] | None) -> None:
-    runs = f", with its {words.count(sum(tally.values()), 'run')}" if tally else ""
+def _delete(workspace: Workspace, item: trash.TrashItem, tally: dict[str, int] | None) -> None:
+    runs = f", with its {words.pluralise(sum(tally.values()), 'run')}" if tally else ""
     show.lead(f"Delete the {item.noun} '{item.name}'{runs}?")
-    show.notes("What is under way is cancelled. You can undo the deletion until the next clean-up.")
+    show.notes("Its unfinished runs are cancelled. You can undo the deletion until the next clean-up.")
 
-    def delete() -> Done:
-        trash.put(workspace, item)
+    def delete() -> ActionResult:
+        trash.move_to_trash(workspace, item)
         return _changed(f"Deleted '{item.name}'. Undo is below, under Deleted.", study=None, pretraining=None)
 
     actions.button("Delete it", item, delete, type="primary")
@@ -143,20 +147,20 @@ def deleted(workspace: Workspace) -> None:
     st.button("Clean up", icon=":material/delete_forever:", on_click=_clean_up, args=[workspace, items])
 
 
-def _restore(workspace: Workspace, item: trash.Item) -> Done:
+def _restore(workspace: Workspace, item: trash.TrashItem) -> ActionResult:
     name = trash.restore(workspace, item)
     return _changed(f"Restored '{item.name}'{'' if name == item.name else f' as {name!r}'}.", study=name)
 
 
 @dialog("Clean up")
-def _clean_up(workspace: Workspace, items: list[trash.Item]) -> None:
-    show.lead(f"Remove {words.listed(repr(item.name) for item in items)} for good?")
+def _clean_up(workspace: Workspace, items: list[trash.TrashItem]) -> None:
+    show.lead(f"Remove {words.join_words(repr(item.name) for item in items)} for good?")
     show.notes("Their runs go too, except those that another study has.")
     actions.button("Remove for good", items, partial(_purge, workspace, items, set()), type="primary")
 
 
 def _packed(workspace: Workspace, study: int) -> bytes:
-    archive.pack(workspace, study, content := io.BytesIO())
+    archive.write_archive(workspace, study, content := io.BytesIO())
     return content.getvalue()
 
 
@@ -165,22 +169,22 @@ def import_form(workspace: Workspace) -> None:
         upload = st.file_uploader("An archive from any workspace", ["zip"])
         name = st.text_input("Import as", placeholder="The name that it had", width=340).strip()
 
-        def unpack() -> Done:
+        def unpack() -> ActionResult:
             assert upload is not None
-            imported = archive.unpack(workspace, upload, name or None)
+            imported = archive.import_archive(workspace, upload, name or None)
             return _changed(f"Imported '{imported}'.", study=imported)
 
         actions.button("Import it", upload and upload.file_id, unpack, type="primary", disabled=not upload)
 
 
 def health(workspace: Workspace) -> None:
-    def repair() -> Done:
-        return _changed(f"Found {words.count(findings.repair(workspace), 'damaged run')}.")
+    def repair() -> ActionResult:
+        return _changed(f"Found {words.pluralise(checks.repair_runs(workspace), 'damaged run')}.")
 
     with st.container(horizontal=True):
         check = st.button("Check devices, hub, data and runs", icon=":material/stethoscope:")
         actions.button("Train damaged runs again", (), repair, icon=":material/healing:")
     if check:
         with st.spinner("Checking …"):
-            for finding in findings.examine(workspace, data_folder(None)):
+            for finding in checks.run_checks(workspace, data_folder(None)):
                 show.alert(f"{finding.topic}: {finding.text}", "info" if finding.level == "ok" else finding.level)

@@ -9,14 +9,14 @@ from pathlib import Path
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.sources import has_task, read_folder
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.planning.probing import probe_machine_anew
+from evalcore.planning.probing import probe_machine_uncached
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.scheduler.doctor.device_check import Checks, Level, check_devices
 from evalcore.store import database, files, queue, studies
-from evalcore.store.pins import stored
+from evalcore.store.resolved_inputs import load_stored_study
 from evalcore.store.workspace import Workspace
 from evalcore.system.devices import TYPICAL_GPU_FLOPS
-from evalcore.system.disk import scratch_name
+from evalcore.system.disk import temporary_name
 
 _HUB_FILES = {
     "Models": ("google/bert_uncased_L-2_H-128_A-2", "config.json", "model"),
@@ -33,8 +33,11 @@ class Finding:
     text: str
 
 
-def examine(workspace: Workspace, data_dir: str | None, train: bool = False) -> Iterator[Finding]:
-    """With `train` it trains on the devices, and leaves out the hub: that check is made where there is no network."""
+def run_checks(workspace: Workspace, data_dir: str | None, train: bool = False) -> Iterator[Finding]:
+    """Run every check.
+
+    With `train`, also train on the devices and skip the hub, since compute nodes are often offline.
+    """
     topics: dict[str, Callable[[], Checks]] = {
         "Devices": lambda: _devices(workspace, train),
         "Hub": _hub,
@@ -51,14 +54,14 @@ def examine(workspace: Workspace, data_dir: str | None, train: bool = False) -> 
 
 
 def _devices(workspace: Workspace, train: bool) -> Checks:
-    machine = probe_machine_anew(workspace)
-    count, most = len(machine.devices), len(machine.devices) * machine.lanes
+    machine = probe_machine_uncached(workspace)
+    count, most = len(machine.devices), len(machine.devices) * machine.runs_per_device
     at_once = f"{count} at a time" + (f", or up to {most}" if machine.gpus else f", or {most} small ones") * (
         most > count
     )
     rate = f"A worker multiplies at {machine.flops['auto'] / 1e9:,.0f} GFLOP/s."
     if machine.flops == TYPICAL_GPU_FLOPS:
-        rate = "The first card is full, busy or broken, and could not be timed."
+        rate = "The first GPU is full, busy or broken, and could not be timed."
     yield "ok", f"Runs go to {machine.describe()}: {at_once}. {rate}"
     if machine.warning:
         yield "warning", machine.warning
@@ -100,11 +103,11 @@ def _workspace(workspace: Workspace) -> Checks:
     tempfile.TemporaryFile(dir=workspace.root).close()
     if notice := database.network_notice(workspace):
         yield "warning", notice
-    problems = [f"The database is damaged: {line}" for line in database.damage(workspace)[:3]]
+    problems = [f"The database is damaged: {line}" for line in database.integrity_errors(workspace)[:3]]
     every_data = {
         dataset.fingerprint: dataset
         for name in studies.names(workspace)
-        for dataset in stored(workspace, name)[1].data.values()
+        for dataset in load_stored_study(workspace, name)[1].data.values()
     }
     problems += [
         f"The stored rows of {data.task.title} are damaged. Remove {data.root / data.fingerprint}, and launch again."
@@ -118,26 +121,26 @@ def _workspace(workspace: Workspace) -> Checks:
     if not problems:
         yield (
             "ok",
-            f"The database (format {len(database.MIGRATIONS)}), the stored rows and every run's files are whole.",
+            f"The database (format {len(database.MIGRATIONS)}), the stored rows and every run's files are intact.",
         )
 
 
 def damaged_runs(workspace: Workspace) -> dict[str, str]:
     found = {
-        run: files.damage(files.folder(workspace, run, result), result)
-        for run, result in queue.finished(workspace).items()
+        run: files.describe_damage(files.run_folder_of(workspace, run, result), result)
+        for run, result in queue.finished_results(workspace).items()
     }
     states = {run: queue.state_of(workspace, run) for run, cause in found.items() if cause}
     return {run: found[run] for run, state in states.items() if state and state.status == "done"}
 
 
-def repair(workspace: Workspace) -> int:
-    """Queue the damaged runs again, and return how many. Imported ones come back when their study is launched."""
+def repair_runs(workspace: Workspace) -> int:
+    """Queue the damaged runs again, and return how many. Imported runs come back when their study is launched."""
     damaged = damaged_runs(workspace)
     for run_id in damaged:
         for folder in (workspace.run_folder(run_id, has_weights) for has_weights in (False, True)):
             if folder.exists():
-                folder.rename(scratch_name(folder))  # a leftover from now on, for whoever wants to look at it
-        queue.repeat(workspace, run_id)
+                folder.rename(temporary_name(folder))  # Keep it as a leftover, in case someone wants to inspect it.
+        queue.repeat_run(workspace, run_id)
     ensure_scheduler(workspace)
     return len(damaged)

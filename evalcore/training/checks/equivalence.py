@@ -1,4 +1,4 @@
-"""A model takes another layout only once that has given the stock model's outputs and gradients."""
+"""Check that a layout gives the stock model's outputs and gradients. A model may use it only after that."""
 
 import math
 
@@ -13,27 +13,27 @@ from evalcore.models.inputs import Tokens
 from evalcore.models.network import Network, Output
 
 STATES_TOLERANCE = 1e-4
-"""Relative. Rounding stays far below it, and a wrong mask or position goes far above."""
+"""A relative tolerance. Rounding stays far below it, and a wrong mask or position goes far above."""
 LOGITS_TOLERANCE = 1e-2
-"""Also for gradients. Loose, because a head differs from seed to seed, and the choice of path must not."""
+"""Also used for gradients. It is loose, because the head differs between seeds and the choice of path must not."""
 _SHORT = 11
 _SMALL_PARAMETER = 50_000
-"""Biases and norms see every layer's gradient, at no cost in memory."""
+"""Only gradients of small parameters are compared. Biases and norms cover every layer, and cost no memory."""
 
 
-def prove(network: Network, layout: Layout, is_static: bool, max_length: int, trains: bool) -> None:
-    """Raises unless it is equal on made-up sequences, one of them as long as any that the run will see."""
+def check_equivalence(network: Network, layout: Layout, is_static: bool, max_length: int, trains: bool) -> None:
+    """Raise unless the layout matches stock on random sequences, one of which has the run's maximum length."""
     before, was_training = network.layout, network.training
     for module in network.modules():
-        module.training = isinstance(module, nn.RNNBase)  # cuDNN has no gradient for an LSTM in eval mode
+        module.training = isinstance(module, nn.RNNBase)  # cuDNN has no gradient for an LSTM in eval mode.
     try:
-        # NaN, so that a head that reads any other token gives itself away, however slightly.
+        # With NaN in the trimmed positions, a head that reads any of them gives NaN, however small its weight.
         network.unread = math.nan
-        longest = max_length - 1 if is_static else max_length  # a static shape also pads the longest sequence
+        longest = max_length - 1 if is_static else max_length  # A static shape also pads the longest sequence.
         with torch.no_grad():
             expected = _forward(network, "stock", False, longest, with_states=True)
             found = _forward(network, layout, is_static, longest, with_states=True)
-            # It does not trim while every state is asked for.
+            # Nothing is trimmed while all states are requested, so run again without them.
             logits = (
                 _forward(network, layout, is_static, longest, False).logits if layout == "trimmed" else found.logits
             )
@@ -53,7 +53,7 @@ def prove(network: Network, layout: Layout, is_static: bool, max_length: int, tr
 
 
 def _forward(network: Network, layout: Layout, is_static: bool, longest: int, with_states: bool) -> Output:
-    """With the states in the order of the sequences, and nothing of a static shape's filler and further padding."""
+    """Run the network. Return the states in the order of the sequences, without filler or extra padding."""
     random, vocabulary, count = np.random.RandomState(0), network.tokenizer.vocab_size, network.sequences_per_item
     lengths = [*[min(5, longest)] * (2 * count - 1), longest, *[min(7, longest)] * count]
     sequences = [Tokens(random.randint(vocabulary // 2, vocabulary, length), scored=3) for length in lengths]

@@ -1,4 +1,4 @@
-"""What a study's names stood for when it was launched."""
+"""A study's resolved inputs: the exact models, rows and code that its names stood for at the launch."""
 
 import json
 from dataclasses import replace
@@ -7,25 +7,25 @@ from pydantic import BaseModel
 
 from evalcore.config.checkpoint import Checkpoint
 from evalcore.config.cluster import Slurm
-from evalcore.config.code import Code, MethodCode, NamedFile
+from evalcore.config.code import CopiedCode, MethodCode, SettingFile
 from evalcore.config.method_info import MethodInfo
-from evalcore.config.search import continued
+from evalcore.config.search import extend_seeds
 from evalcore.config.study import Study
-from evalcore.config.sweep import Cell, cells
+from evalcore.config.sweep import Cell, expand_study
 from evalcore.data.dataset import Dataset
 from evalcore.data.task import Task
 from evalcore.store import studies
-from evalcore.store.workspace import Workspace, relocated
+from evalcore.store.workspace import Workspace, relocate_paths
 
 PLANNER_VERSION = 1
-"""Goes up when a fix gives some runs new ids. `outdated.py` then finds them in the studies that are stored."""
+"""Raise this when a fix gives some runs new ids. `results/outdated.py` then finds them in the stored studies."""
 
 
 def cell_key(recipe: str, task: str) -> str:
     return json.dumps([recipe, task])
 
 
-class Pins(BaseModel):
+class ResolvedInputs(BaseModel):
     models: dict[str, Checkpoint] = {}
     """By the name that the recipes use."""
     tokenizers: dict[str, Checkpoint] = {}
@@ -33,36 +33,36 @@ class Pins(BaseModel):
     """By task."""
     test_sets: dict[str, Dataset] = {}
     methods: dict[str, MethodCode] = {}
-    metrics: dict[str, Code] = {}
-    files: dict[str, NamedFile] = {}
-    """By the value of the setting that names each."""
+    metrics: dict[str, CopiedCode] = {}
+    files: dict[str, SettingFile] = {}
+    """By the setting's value, as it was written."""
     imported: dict[str, str] = {}
-    """The run that each imported file became."""
+    """The id of the run that each imported file became."""
     data_dir: str | None = None
     ray: str = ""
     """The address of the Ray cluster that its runs go to, if any."""
     slurm: Slurm | None = None
     picks: dict[str, int] = {}
-    """By `cell_key`: the candidate that `tune` has picked."""
+    """The index of the candidate that `tune` picked, by `cell_key`."""
     lost_trials: list[str] = []
-    """Those that failed or were cancelled, and that `tune` has stopped waiting for."""
+    """Trials that failed or were cancelled, and that `tune` no longer waits for."""
     seed_counts: dict[str, int] = {}
-    """By `cell_key`: how many seeds `settle` has come to."""
+    """The number of seeds that `settle` has reached, by `cell_key`."""
     planner_version: int = 0
-    """The `PLANNER_VERSION` that made its runs."""
+    """The `PLANNER_VERSION` that planned its runs."""
 
     @property
     def cluster(self) -> str:
         return self.slurm.cluster if self.slurm else self.ray
 
     def cells(self, study: Study) -> list[Cell]:
-        """As far as tuning and settling have taken them."""
+        """Return the study's cells, with the picks of `tune` and the seeds of `settle` so far."""
         found = []
-        for cell in cells(study, self.tasks):
+        for cell in expand_study(study, self.tasks):
             if (key := cell_key(cell.recipe, cell.task)) in self.picks:
                 cell = cell.at(self.picks[key])
             if key in self.seed_counts and study.settle and len(cell.seeds) > 1:
-                cell = replace(cell, seeds=continued(cell.seeds, min(self.seed_counts[key], study.settle.max_seeds)))
+                cell = replace(cell, seeds=extend_seeds(cell.seeds, min(self.seed_counts[key], study.settle.max_seeds)))
             found.append(cell)
         return found
 
@@ -72,11 +72,11 @@ class Pins(BaseModel):
 
     @property
     def sources(self) -> list[Checkpoint]:
-        """Every folder and hub repository that a run may read."""
+        """Return every folder and hub repository that a run may read."""
         return [part for model in (*self.models.values(), *self.tokenizers.values()) for part in model.parts]
 
     @property
-    def code(self) -> list[Code]:
+    def code(self) -> list[CopiedCode]:
         return [*self.methods.values(), *self.metrics.values()]
 
     @property
@@ -88,14 +88,14 @@ class Pins(BaseModel):
         return {name: data.task for name, data in self.data.items()}
 
 
-def stored(workspace: Workspace, key: studies.Key) -> tuple[Study, Pins]:
-    return parsed(workspace, studies.record(workspace, key))
+def load_stored_study(workspace: Workspace, key: studies.StudyKey) -> tuple[Study, ResolvedInputs]:
+    return parse_record(workspace, studies.load_record(workspace, key))
 
 
-def parsed(workspace: Workspace, record: studies.Record) -> tuple[Study, Pins]:
-    # The workspace may have been moved since.
+def parse_record(workspace: Workspace, record: studies.StudyRecord) -> tuple[Study, ResolvedInputs]:
+    # The workspace may have been moved since the launch.
     here = {
-        part: {task: dataset | {"root": workspace.data} for task, dataset in record.pins.get(part, {}).items()}
+        part: {task: dataset | {"root": workspace.data} for task, dataset in record.resolved.get(part, {}).items()}
         for part in ("data", "test_sets")
     }
-    return Study(**record.spec), Pins.model_validate(relocated(workspace, record.pins) | here)
+    return Study(**record.spec), ResolvedInputs.model_validate(relocate_paths(workspace, record.resolved) | here)
