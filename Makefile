@@ -3,7 +3,7 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; d
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
-.PHONY: run test lint bench gpu-check gpu-wheels
+.PHONY: run test lint docs bench gpu-check gpu-wheels
 
 run: .venv/.installed
 	$(BIN)/evalcore ui $(ARGS)
@@ -29,6 +29,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed-dev
+	$(BIN)/mkdocs build --strict
 
 .venv/.installed: requirements.txt pyproject.toml
 	@test -n "$(PYTHON)" || { echo "evalcore needs Python 3.11 or later."; exit 1; }

@@ -6,7 +6,7 @@ python -m benchmarks.faults [SEED]
 import subprocess
 import sys
 
-from tests.jobs.faults import command
+from tests.scheduler.faults import command
 
 if __name__ == "__main__":
     sys.exit(subprocess.call(command(200, [*sys.argv, "0"][1])))

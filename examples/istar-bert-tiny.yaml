@@ -1,4 +1,4 @@
-# The worked study of docs/istar-study.md: what I-STAR and CosReg do to BERT-tiny, on the whole of MRPC and STS-B.
+# The worked study of docs/explanation/reproductions.md: what I-STAR and CosReg do to BERT-tiny, on the whole of MRPC and STS-B.
 name: istar-bert-tiny
 protocol: istar
 tasks: [mrpc, stsb]

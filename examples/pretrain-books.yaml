@@ -1,4 +1,4 @@
-# A tiny decoder on a folder of novels. docs/gpt1-study.md has the commands for its three variants.
+# A tiny decoder on a folder of novels. docs/explanation/reproductions.md has the commands for its three variants.
 name: books
 corpus: [books]
 size: tiny

@@ -1,4 +1,4 @@
-# The settings of transformers' text-classification example, whose figures are published. See docs/published.md.
+# The settings of transformers' text-classification example, whose figures are published. See docs/explanation/reproductions.md.
 name: published-figures-bert
 protocol: amos
 tasks: [rte]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulated import cards
+from tests.simulated import gpus
 from tests.support import free_port, until
 
 NODES = {
@@ -32,17 +32,17 @@ def jobs(fields="%T"):
 
 
 def _configure(folder, more):
-    nodes, gpus = [], []
-    for node, (gpu_type, card) in NODES.items():
+    nodes, gres_lines = [], []
+    for node, (gpu_type, gpu) in NODES.items():
         nodes.append(
             f"NodeName={node} NodeHostname={platform.node()} NodeAddr=127.0.0.1 Port={free_port()} CPUs=1 "
             f"RealMemory=8000 Gres=gpu:{gpu_type}:2 Features={gpu_type}"
         )
-        gpus.append(f"NodeName={node} Name=gpu Type={gpu_type} File={folder}/{node}-gpu[0-1]")
+        gres_lines.append(f"NodeName={node} Name=gpu Type={gpu_type} File={folder}/{node}-gpu[0-1]")
         for index in range(2):
             (folder / f"{node}-gpu{index}").symlink_to("/dev/null")
-        cards.write(folder / f"{node}.json", card, card)
-    (folder / "gres.conf").write_text("\n".join(gpus) + "\n")
+        gpus.write(folder / f"{node}.json", gpu, gpu)
+    (folder / "gres.conf").write_text("\n".join(gres_lines) + "\n")
     node_lines = "\n".join(nodes)
     (folder / "slurm.conf").write_text(f"""
         ClusterName=test
@@ -96,9 +96,9 @@ def running_slurm(monkeypatch, more=""):
             stack.callback(process.terminate)
             until((folder / "munge").exists)
         until(lambda: slurm_says("sinfo", "--noheader", "--format=%T") == "idle", 60)
-        path = shlex.quote(cards.environment()["PYTHONPATH"])
+        path = shlex.quote(gpus.environment()["PYTHONPATH"])
         try:
-            yield f"export EVALCORE_DEVICE=sim PYTHONPATH={path} {cards.VARIABLE}={folder}/$SLURMD_NODENAME.json"
+            yield f"export EVALCORE_DEVICE=sim PYTHONPATH={path} {gpus.VARIABLE}={folder}/$SLURMD_NODENAME.json"
         finally:
             slurm_says("scancel", "--me")
             until(lambda: not jobs())

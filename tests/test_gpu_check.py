@@ -29,8 +29,15 @@ def test_a_part_that_hangs_keeps_its_figures_shows_where_and_leaves_no_process(t
     until(lambda: not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE, 20)
 
 
-def test_the_limits_come_to_under_eight_minutes():
-    assert check._WHEELS_LIMIT + sum(max(stage.values()) + 1 for stage in check._STAGES) < 8 * 60
+def test_a_check_in_which_every_part_hangs_ends_and_reports_each_part(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(check, "_command", lambda *_: [sys.executable, "-c", "import time; time.sleep(600)"])
+    monkeypatch.setattr(sys, "argv", ["gpu-check", "--patience", "0.002", "--output", "report.md"])
+    with pytest.raises(SystemExit, match="True"):
+        check.main()
+    written = (tmp_path / "report.md").read_text(encoding="utf-8")
+    for part in ("self-check", "tests", "compiled", "steps", "trainer", "study", "loop"):
+        assert f"| {part} | ran out of time |" in written
 
 
 def test_the_report_sets_evalcore_against_the_better_trainer_on_each_task():

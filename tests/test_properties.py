@@ -28,7 +28,7 @@ from evalcore.report.sheet import Sheet
 from evalcore.store.workspace import Workspace
 from evalcore.system.paths import safe_join
 from evalcore.ui.launch import uploads
-from tests.spec.test_identity import CHANGES
+from tests.config.test_identity import CHANGES
 from tests.stored import store
 
 
@@ -84,7 +84,7 @@ def spoil(path, cuts):
 @pytest.mark.parametrize("ending", WRITERS)
 @seeded(50)
 @given(cuts=CUTS)
-def test_a_spoilt_file_is_read_or_refused_in_words(tmp_path, ending, cuts):
+def test_a_damaged_file_is_read_or_refused_with_a_message(tmp_path, ending, cuts):
     spoil(path := written(tmp_path, ending, [f"text {n}" for n in range(12)]), cuts)
     try:
         assert load_user_data("own", DatasetConfig(train=str(path))).whole["text"].map(type).eq(str).all()
@@ -102,7 +102,7 @@ FOLDERS = {
 @pytest.mark.parametrize("task", FOLDERS)
 @seeded(60)
 @given(cuts=CUTS)
-def test_a_spoilt_data_folder_is_read_or_refused_in_words(tmp_path, task, cuts):
+def test_a_damaged_data_folder_is_read_or_refused_with_a_message(tmp_path, task, cuts):
     entry = find_task(task)
     (tmp_path / entry.folder.name).mkdir(exist_ok=True)
     for file in entry.folder.files.values():
@@ -124,7 +124,7 @@ VALUES = st.recursive(
 
 @seeded(400)
 @given(place=st.sampled_from(["top", "recipe", "training"]), fields=st.dictionaries(KEYS, VALUES, max_size=2))
-def test_any_study_file_is_valid_or_refused_in_words(place, fields):
+def test_any_study_file_is_valid_or_refused_with_a_message(place, fields):
     inner = {"top": fields, "recipe": {"recipes": [{"model": "m"} | fields]}, "training": {"training": fields}}
     try:
         study = parse_study(json.dumps({"name": "s", "tasks": ["rte"], "recipes": ["m"]} | inner[place]))
@@ -164,7 +164,7 @@ def test_a_study_survives_its_file(name, rates, seeds):
 
 @seeded(30)
 @given(name=NAMES, score=st.floats(0, 100))
-def test_every_export_keeps_a_name_as_text_and_a_figure_as_it_is(tmp_path, name, score):
+def test_every_export_keeps_a_name_as_text_and_a_score_unchanged(tmp_path, name, score):
     workspace = Workspace.at(tmp_path / uuid.uuid4().hex)
     protocol_results = store(
         workspace, lambda *_: score, tasks=["rte"], seeds=[1], recipes=[{"name": name, "model": "m"}]
@@ -183,7 +183,10 @@ def test_every_export_keeps_a_name_as_text_and_a_figure_as_it_is(tmp_path, name,
     parsed = [own for own in MarkdownIt().enable("table").parse(made["md"].decode()) if own.type == "inline"]
     assert ([own.type for own in parsed[2].children], parsed[2].children[0].content) == (["text"], name)
     assert escape.latex(name) in made["latex"].decode()
-    bare = re.sub(r"\\[&%$#_{}]|\$[^$]*\$|\\texttt\{\\char34\}|\\[a-zA-Z]+\{\}|\{[\[\]*]?\}", "", escape.latex(name))
+    commands = (
+        r"\\[&%$#_{}]|\\ensuremath\{[^}]*\}|\\texttt\{\\char34\}|\{\\[a-zA-Z]+\}|\\['`^~\"].|\{[\[\]*]?\}|\$[^$]*\$"
+    )
+    bare = re.sub(commands, "", escape.latex(name))
     assert not set(bare) & set("\\&%$#_{}~^")
 
 

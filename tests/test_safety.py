@@ -26,7 +26,7 @@ from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 from evalcore.system import paths
 from tests.imported import imported
-from tests.jobs.faults import CLI
+from tests.scheduler.faults import CLI
 from tests.support import ROOT, make_spec, read, run, small_dataset
 
 

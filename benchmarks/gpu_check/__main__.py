@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.gpu_check import report, wheels
 from benchmarks.gpu_check.running import Outcome, Part, run_part, under_way
-from tests.simulated import cards
+from tests.simulated import gpus
 
 ROOT = Path(__file__).resolve().parents[2]
 _WHEELS_LIMIT = 30
@@ -45,7 +45,7 @@ def _variables(part: str, folder: Path, rehearses: bool) -> dict[str, str]:
     if not rehearses:
         variables["EVALCORE_DEVICE"] = "cuda"
     elif part not in ("trainer", "compiled", "loop"):  # Trainer cannot use the simulated GPU, and takes the CPU
-        variables |= cards.environment()
+        variables |= gpus.environment()
     paths = [str(ROOT), str(folder / "site"), variables.get("PYTHONPATH")]
     return variables | {
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
@@ -54,7 +54,7 @@ def _variables(part: str, folder: Path, rehearses: bool) -> dict[str, str]:
         "HF_HUB_OFFLINE": "1",
         "USE_HUB_KERNELS": "0",
         "EVALCORE_CACHE_DIR": str(folder / "findings"),
-        # One card for everyone: Trainer would spread a batch over all that it sees.
+        # One GPU for everyone: Trainer would spread a batch over all that it sees.
         "CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0],
     }
 

@@ -84,7 +84,7 @@ def inputs(bench: Bench) -> None:
             rows = random_rows(task, 2 * BATCH if bench.small else find_task(task).task.rows[split], seed)
             rows.to_parquet(bench.folder / task / f"{split}.parquet")
     name = torch.get_device_module(bench.device).get_device_properties(f"{bench.device}:0").name
-    say(card=name, python=sys.version.split()[0], torch=torch.__version__, transformers=transformers.__version__)
+    say(gpu=name, python=sys.version.split()[0], torch=torch.__version__, transformers=transformers.__version__)
 
 
 def steps(bench: Bench) -> None:

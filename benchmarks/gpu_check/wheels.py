@@ -14,7 +14,10 @@ FOLDER = Path(__file__).resolve().parents[2] / ".wheels"
 NEEDED = {
     "accelerate": "accelerate",
     "cachetools": "cachetools",
+    "chardet": "chardet",
+    "cloudpickle": "cloudpickle",
     "ftfy": "ftfy",
+    "nvidia-ml-py": "pynvml",
     "openpyxl": "openpyxl",
     "pandas": "pandas",
     "peft": "peft",
@@ -22,10 +25,13 @@ NEEDED = {
     "psutil": "psutil",
     "pyarrow": "pyarrow",
     "pydantic": "pydantic",
+    "pylatexenc": "pylatexenc",
     "pytest": "pytest",
+    "pytest-randomly": "pytest_randomly",
     "pytest-xdist": "xdist",
     "scikit-learn": "sklearn",
     "scipy": "scipy",
+    "tenacity": "tenacity",
 }
 """Each package, and what it is imported as."""
 _NEED_TORCH = ("accelerate", "peft")

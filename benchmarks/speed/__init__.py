@@ -1,1 +1,1 @@
-"""evalcore against transformers' Trainer. Run it with `make bench`; docs/speed.md has the method."""
+"""evalcore against transformers' Trainer. Run it with `make bench`; docs/explanation/speed.md has the method."""

@@ -1,4 +1,4 @@
-"""Runs evalcore and its peers in turn, and prints the tables of docs/speed.md. Run nothing beside it."""
+"""Runs evalcore and its peers in turn, and prints the tables of docs/explanation/speed.md. Run nothing beside it."""
 
 import argparse
 import itertools

@@ -1,17 +1,18 @@
 """`evalcore data`."""
 
+from __future__ import annotations
+
 import json
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from evalcore import registry
 from evalcore.cli import terminal
-from evalcore.data.kind import kind_of
-from evalcore.data.kind_display import display_of
-from evalcore.data.user.columns import used_columns
-from evalcore.data.user.load import LoadedData
+
+if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
+    from evalcore.data.user.load import LoadedData
 
 app = typer.Typer(no_args_is_help=True, help="Work with your own data.", rich_markup_mode=None)
 Guessed = Annotated[str | None, typer.Option(help="Default: guessed.")]
@@ -71,6 +72,10 @@ FIRST_ROWS = 5
 
 
 def summarise(loaded: LoadedData) -> dict[str, Any]:
+    from evalcore.data.kind import kind_of
+    from evalcore.data.kind_display import display_of
+    from evalcore.data.user.columns import used_columns
+
     task, columns, whole = loaded.task, loaded.columns, loaded.whole
     kind = kind_of(task)
     summary = {

@@ -28,7 +28,9 @@ class Slurm(PublicSpec):
     gpus: Integer = Field(1, ge=0, le=64)
     """GPUs for each job."""
     gpu_type: _Word | None = None
+    """A type of GPU, as the cluster's GRES names it."""
     cpus: Integer = Field(4, ge=1, le=1024)
+    """CPUs for each job."""
     memory: Annotated[Integer, Field(ge=1)] | None = None
     """Memory for each job, in GB."""
     time: Integer = Field(240, ge=2)

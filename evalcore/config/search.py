@@ -18,8 +18,11 @@ class Settle(Spec):
     """Add seeds until the primary comparison is decided."""
 
     baseline: str | None = None
+    """Defaults to the study's baseline, or else to its first recipe."""
     max_seeds: Integer = Field(20, ge=3, le=1000)
+    """The most seeds that any recipe gets."""
     margin: Margin | None = None
+    """Also stop once a difference is shown to be smaller than this many points."""
 
     def looks(self, first: int) -> tuple[int, ...]:
         """Return the seed counts at which to test. Each test costs some power, so there are few."""

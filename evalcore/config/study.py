@@ -124,11 +124,15 @@ class Recipe(PublicSpec):
     """
 
     name: Name
+    """The name of its row. Defaults to the model's."""
     model: str | tuple[str, ...]
     """A hub id with an optional @revision, a folder, or a list of them."""
     training: Overrides = {}
+    """Its training settings and methods. They may also stand beside `model`."""
     per_task: PerTask = {}
+    """Its settings for single tasks, by task."""
     tune: Tune = {}
+    """Settings to search for this recipe, each with a list of values."""
     deterministic: bool = False
     """For imported runs: no seed changes the result, so one run is enough for a verdict."""
 
@@ -232,12 +236,15 @@ class Study(PublicSpec):
     """
 
     name: Name
+    """The name under which the study is stored."""
     protocol: ProtocolName = "amos"
+    """How the runs are read: amos, istar or gpt1. It also brings default tasks, seeds and settings."""
     data: Annotated[Data, BeforeValidator(or_empty)] = {}
     """Your own tasks, by name. Each is a file, a data frame, or a mapping of data settings."""
     methods: Annotated[Methods, BeforeValidator(or_empty)] = {}
     """Your own methods, by the name that recipes use: `file.py:Class` or `package.module:Class`."""
     metrics: Annotated[Metrics, BeforeValidator(or_empty)] = {}
+    """Your own metrics, by name: `file.py:function` or `package.module:function`."""
     score_columns: Annotated[ScoreColumns, BeforeValidator(or_empty)] = {}
     """For imported scores: the columns of each task. A name that is not a task becomes one, with scores only."""
     tasks: Annotated[tuple[TaskName, ...], BeforeValidator(_as_list), Field(min_length=1)] = Field(
@@ -246,25 +253,33 @@ class Study(PublicSpec):
             or PROTOCOLS[fields.get("protocol", "amos")].tasks
         )
     )
+    """Built-in tasks and names from `data`. Defaults to those of `data`, or else to the protocol's."""
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = Field(
         default_factory=lambda fields: PROTOCOLS[fields.get("protocol", "amos")].seeds
     )
+    """The seeds themselves, not their count. Defaults to five."""
     reduced: bool = False
     """Mark every table as coming from a reduced version of the protocol."""
     split: Literal["validation", "test"] | None = None
     """The split to report where a task has both. Defaults to the protocol's."""
     baseline: str | None = None
+    """The recipe that the others are compared with."""
     primary: Annotated[str, AfterValidator(_catalogue_name)] | None = None
     """The primary comparison: AVG or a task. It is corrected only for the number of recipes."""
     margin: Margin | None = None
     """Call two recipes equivalent if their difference is shown to be smaller than this many points."""
     settle: Settle | None = None
+    """Add seeds until each primary comparison is decided."""
     training: Overrides = {}
+    """Training settings for every recipe."""
     tune: Tune = {}
+    """Settings to search for every recipe, each with a list of values."""
     tune_budget: Annotated[Integer, Field(ge=2)] | None = None
     """Trials for each tuned recipe on each task. Defaults to the size of the largest grid."""
     per_task: PerTask = {}
+    """Training settings for single tasks, by task."""
     recipes: Annotated[tuple[Recipe, ...], Field(min_length=1)]
+    """The rows of the table. A plain string is a model with the default settings."""
 
     @field_validator("settle", mode="before")
     @classmethod

@@ -99,8 +99,7 @@ class Training(Spec):
     freeze_encoder: bool = False
     """Train the head only."""
     pooling: Literal["head", "mean", "first", "last"] | None = None
-    """What an encoder's head reads. Defaults to head, or on your own data to a sentence-transformers model's pooling.
-    """
+    """What an encoder's head reads. Defaults to head, or on your own data to a sentence-transformers model's own."""
     max_train_rows: Integer | None = Field(None, ge=1)
     """Train on a random subset of this size, the same for every seed."""
     max_eval_rows: Integer | None = Field(None, ge=2)

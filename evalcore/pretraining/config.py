@@ -53,10 +53,12 @@ class Pretraining(PublicSpec):
     """
 
     name: Name
+    """Recipes name the result `pretrained:NAME`."""
     corpus: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_texts), Field(min_length=1)]
     """Text files, folders of .txt and .md files, or hub:REPOSITORY[:CONFIG[:COLUMN]]."""
     architecture: Literal["transformer", "lstm"] = "transformer"
     size: Literal["tiny", "small", "medium", "paper"] = "tiny"
+    """Sets the shape, the vocabulary, the batch size, the learning rate and the steps at once."""
     layers: Integer | None = Field(None, ge=1, le=128)
     width: Integer | None = Field(None, ge=8, le=16_384)
     heads: Integer | None = Field(None, ge=1)

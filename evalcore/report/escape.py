@@ -3,63 +3,36 @@
 import re
 import string
 
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-    # After a row's \\, either would be read as its argument.
+from pylatexenc.latexencode import unicode_to_latex
+
+# pylatexenc also has commands that need fontenc or amssymb, and those would stop a paper that loads neither from
+# compiling. So it gets only the characters that plain pdfLaTeX can print.
+_LATIN = {chr(code) for code in range(0xC0, 0x180)} - set("ÐÞðþĄąĐđĘęĦħĮįĸŉŊŋŦŧŲųſ")
+_GREEK = set("αβγδεζηθικλμνξοπρςστυφχψωΓΔΘΛΞΠΣΦΨΩ")
+_PRINTABLE = set(string.printable) | _LATIN | _GREEK | set("†‡§¶°‖≠±−–—‘’“”→≤≥⇓∼△▽≈≡⊗")
+_OWN_LATEX = {
+    # pylatexenc leaves these five as they are, or prints another sign. After a row's \\, a bracket or a star would be
+    # read as its argument.
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
-    "†": r"\dag{}",
-    "‡": r"\ddag{}",
-    "§": r"\S{}",
-    "¶": r"\P{}",
-    "°": r"\textdegree{}",
-    "‖": r"$\|$",
-    "≠": r"$\neq$",
-    "±": r"$\pm$",
-    "×": r"$\times$",
-    "−": "$-$",
-    "–": "--",
-    "—": "---",
-    "‘": "`",
-    "’": "'",
-    "“": "``",
-    "”": "''",
-    "→": r"$\to$",
-    "≤": r"$\leq$",
-    "≥": r"$\geq$",
+    "|": r"{\textbar}",
+    '"': r"\texttt{\char34}",
+    # Marks of our tables for which it has no command that works without a package.
     "▲": r"$\uparrow$",
     "▼": r"$\downarrow$",
-    "⇓": r"$\Downarrow$",
-    "∼": r"$\sim$",
-    "△": r"$\bigtriangleup$",
-    "▽": r"$\bigtriangledown$",
-    "≈": r"$\approx$",
-    "≡": r"$\equiv$",
     "◊": r"$\diamond$",
-    "⊗": r"$\otimes$",
 }
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon"
-_LATEX |= {
-    chr(ord("α") + index): "o" if name == "o" else f"$\\{name}$"
-    for index, name in enumerate([*_GREEK.split(), "phi", "chi", "psi", "omega"])
-} | {"Δ": r"$\Delta$", "Σ": r"$\Sigma$"}
-_IN_EVERY_FONT = set(string.printable) | set(
-    "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿŁłŒœŠšŽžČčćńśźżřěğşıő"
-)
 
 
 def latex(text: str) -> str:
-    """Compiles under pdfLaTeX with no package. A character that it has no glyph for is spelt as U+XXXX."""
-    escaped = "".join(_LATEX.get(c) or (c if c in _IN_EVERY_FONT else f"U+{ord(c):04X}") for c in text)
-    return escaped if "--" not in text else re.sub("-(?=-)", "-{}", escaped)
+    """Escape text so that it compiles under pdfLaTeX with no package. A character with no glyph becomes U+XXXX."""
+    escaped = "".join(
+        _OWN_LATEX.get(character)
+        or (unicode_to_latex(character) if character in _PRINTABLE else f"U+{ord(character):04X}")
+        for character in text
+    )
+    return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would print as one dash
 
 
 def markdown(text: str) -> str:

@@ -1,16 +1,20 @@
 """Stored pre-trainings. Each is a name for one job in the runs table."""
 
+from __future__ import annotations
+
 import json
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalcore.errors import EvalcoreError, suggest_name, unused_name
-from evalcore.pretraining.config import Pretraining, PretrainResult
 from evalcore.store import queue
 from evalcore.store.database import connect
 from evalcore.store.workspace import Workspace
+
+if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
+    from evalcore.pretraining.config import Pretraining, PretrainResult
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ def save(workspace: Workspace, settings: Pretraining, job: queue.Job) -> str:
 
 def load_all(workspace: Workspace) -> dict[str, StoredPretraining]:
     """Return all pre-trainings by name, the latest launch first."""
+    from evalcore.pretraining.config import Pretraining, PretrainResult
+
     with connect(workspace) as connection:
         rows = connection.execute(
             """SELECT name, settings, run, status, phase, fraction, error, result, curve, device

@@ -13,18 +13,22 @@ that dies five times without progress fails. If the device is at fault, `requeue
 Most updates apply only while the status is still running. So a late event cannot undo a cancel.
 """
 
+from __future__ import annotations
+
 import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from evalcore.config.run import RESULT_FILE, Progress, RunResult, RunSpec
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.pretraining.config import PretrainResult, PretrainSpec
 from evalcore.store.database import Connection, connect
 from evalcore.store.workspace import Workspace, relocate_paths
+
+if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
+    from evalcore.config.run import Progress, RunResult, RunSpec
+    from evalcore.pretraining.config import PretrainResult, PretrainSpec
 
 Status = Literal["done", "running", "queued", "failed", "cancelled"]
 MAX_ATTEMPTS = 5
@@ -61,13 +65,20 @@ class Job:
 
     @property
     def keeps_weights(self) -> bool:
+        from evalcore.config.run import RunSpec
+
         return isinstance(self.spec, RunSpec) and self.spec.training.keep_weights
 
     @property
     def is_small(self) -> bool:
+        from evalcore.config.run import RunSpec
+
         return isinstance(self.spec, RunSpec) and self.spec.small
 
     def read_result(self, folder: Path) -> RunResult | PretrainResult:
+        from evalcore.config.run import RESULT_FILE, RunResult, RunSpec
+        from evalcore.pretraining.config import PretrainResult
+
         result_type = RunResult if isinstance(self.spec, RunSpec) else PretrainResult
         return result_type.model_validate_json((folder / RESULT_FILE).read_bytes())
 
@@ -109,6 +120,8 @@ def unfinished_jobs(workspace: Workspace, jobs: list[Job]) -> list[Job]:
 
 def enqueue(connection: Connection, jobs: list[Job]) -> None:
     """Queue the jobs that are neither done nor in progress, in this order."""
+    from evalcore.config.run import RunSpec
+
     last = connection.execute("SELECT coalesce(max(position), 0) FROM runs").fetchone()[0]
     for position, job in enumerate(jobs, start=last + 1):
         if not needs_training(connection, job):
@@ -206,6 +219,9 @@ def resolve_blocked_runs(workspace: Workspace) -> None:
 
 
 def _job(workspace: Workspace, row: Any) -> Job:
+    from evalcore.config.run import RunSpec
+    from evalcore.pretraining.config import PretrainSpec
+
     spec_type = PretrainSpec if row["kind"] == "pretrain" else RunSpec
     spec = spec_type.model_validate(relocate_paths(workspace, json.loads(row["spec"])))
     return Job(
@@ -246,6 +262,8 @@ def has_work(workspace: Workspace) -> bool:
 
 
 def result_of(workspace: Workspace, run_id: str) -> RunResult | None:
+    from evalcore.config.run import RunResult
+
     with connect(workspace) as connection:
         row = connection.execute("SELECT result FROM runs WHERE id = ?", [run_id]).fetchone()
     return RunResult.model_validate_json(row["result"]) if row and row["result"] else None
@@ -253,6 +271,8 @@ def result_of(workspace: Workspace, run_id: str) -> RunResult | None:
 
 def spec_of(workspace: Workspace, run_id: str) -> RunSpec:
     """Return the spec of a run that is not imported."""
+    from evalcore.config.run import RunSpec
+
     return RunSpec.model_validate_json(_column(workspace, run_id, "spec"))
 
 
@@ -289,6 +309,8 @@ def record_progress(
 
 def record_result(workspace: Workspace, run_id: str, result: RunResult | PretrainResult) -> None:
     """Mark a run as done, once its files are complete on the disk. This also applies if a cancel came too late."""
+    from evalcore.config.run import RunResult
+
     with connect(workspace, write=True) as connection:
         query = "SELECT status, json_extract(spec, '$.training.keep_weights') AS keeps_weights FROM runs WHERE id = ?"
         row = connection.execute(query, [run_id]).fetchone()
@@ -414,6 +436,8 @@ def estimate_correction(workspace: Workspace) -> float:
 
 def finished_results(workspace: Workspace) -> dict[str, RunResult]:
     """Return the result of every finished run, apart from pre-trainings."""
+    from evalcore.config.run import RunResult
+
     with connect(workspace) as connection:
         rows = connection.execute("SELECT id, result FROM runs WHERE kind != 'pretrain' AND result NOTNULL")
         return {row["id"]: RunResult.model_validate_json(row["result"]) for row in rows}

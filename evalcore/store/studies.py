@@ -1,16 +1,20 @@
 """Stored studies, and which runs belong to them."""
 
+from __future__ import annotations
+
 import json
 import time
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from evalcore.config.run import RunResult
 from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.store import queue
 from evalcore.store.database import Connection, connect
 from evalcore.store.workspace import Workspace
+
+if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
+    from evalcore.config.run import RunResult
 
 StudyKey = str | int
 """A study's name, or its id, which survives a rename."""
@@ -207,6 +211,8 @@ def load_record(workspace: Workspace, key: StudyKey) -> StudyRecord:
 
 def members(workspace: Workspace, key: StudyKey, results: bool = True) -> list[MemberState]:
     """Return a study's runs in the order of its table, with their state. `results` also parses their results."""
+    from evalcore.config.run import RunResult
+
     with connect(workspace) as connection:
         rows = connection.execute(
             f"""SELECT recipe, sweep, point, model, task, seed, run, role, {_STATUS} AS status, fraction,

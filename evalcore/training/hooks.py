@@ -39,7 +39,8 @@ class Step:
     """One batch after its forward pass. `loss` and `term` receive it.
 
     Attributes:
-        logits: The model's outputs, one row for each example.
+        logits: [examples, classes, labels or options], or [examples, 1] for a score. Spans have [windows, length, 2]
+            and tagging [windows, length, tags], with −∞ at the padding.
         real: A mask of the rows of `states` that are real tokens, or None if all are.
         number: The optimizer step, counted from 1.
         total: The number of optimizer steps in the run.
@@ -61,7 +62,6 @@ class Step:
         with_states: bool,
         on_replay: Callable[[], None] | None = None,
     ) -> None:
-
         self._network, self._batch, self._position, self._on_replay = network, batch, position, on_replay
         self._rng_state = RngState(network.device).state_dict() if on_replay and not with_states else {}
         self._output = network(batch, with_states)
@@ -71,12 +71,12 @@ class Step:
 
     @property
     def targets(self) -> Tensor:
-        """The labels of the batch, in the form that the task's loss takes."""
+        """The labels, in the order of `logits`. In tagging, a piece with no tag has −100."""
         return self._batch["targets"]
 
     @cached_property
     def task_loss(self) -> Tensor:
-        """The task's own loss on this batch."""
+        """The task's own loss on this batch, with the recipe's label smoothing and class weights."""
         return self._network.loss(self._output, self._batch)
 
     @cached_property

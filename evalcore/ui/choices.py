@@ -1,4 +1,10 @@
-"""Choices that follow the user between pages, and live in the URL."""
+"""Choices that follow the user between pages, and live in the URL.
+
+Streamlit's `bind="query-params"` and `persist_state` do part of this, but not safely for us. A bound widget drops a
+value that is not among its options, so a link to a deleted study would show another study's table. It also takes a
+default out of the URL, so the same link would show another study once the default changes. And `persist_state` does
+not survive a reload.
+"""
 
 import json
 from collections.abc import Callable, Mapping, Sequence

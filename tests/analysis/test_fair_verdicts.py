@@ -179,7 +179,7 @@ def test_a_cell_that_mixes_environments_is_marked(workspace, odd, detail):
     assert [(mark.kind, mark.detail) for mark in b.cells["RTE"].marks] == ([("mixed", detail)] if detail else [])
 
 
-def test_looks_and_rounds():
+def test_settle_looks_at_a_growing_number_of_seeds():
     assert [Settle(max_seeds=most).looks(3) for most in (4, 20)] == [(3, 4), (3, 5, 8, 12, 20)]
     assert [round_sizes(*given) for given in [(8, 8), (8, 14), (3, 8), (30, 10)]] == [[8], [8, 4, 2], [3, 2, 2], [10]]
     scores = [[1, 9], [5, 5], [np.nan, 9], [6, 3]]
@@ -189,7 +189,7 @@ def test_looks_and_rounds():
     assert pick_best_point(4, 6, lambda point, turn: None if turn else 1.0) is None
 
 
-def test_the_expected_best_is_the_mean_over_all_choices():
+def test_the_expected_best_score_is_the_mean_over_all_subsets():
     scores = np.array([3.0, 7, 1, 7, 5])
     means = [np.mean([max(chosen) for chosen in itertools.combinations(scores, k)]) for k in range(1, 6)]
     assert expected_best(scores) == pytest.approx(means)

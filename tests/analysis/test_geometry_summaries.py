@@ -19,7 +19,7 @@ def test_with_one_seed_each_it_is_scipys_correlation_and_interval():
 
 @pytest.mark.parametrize("method", ["pearson", "spearman"])
 @pytest.mark.parametrize("recipes", [4, 7])
-def test_seeds_of_one_recipe_do_not_pass_for_evidence(method, recipes):
+def test_seeds_of_one_recipe_do_not_count_as_independent_evidence(method, recipes):
     """With no true relation, the interval misses zero 5% of the time. Counting runs, it would half of the time."""
     random, ours, naive = np.random.RandomState(0), [], []
     for _ in range(600):

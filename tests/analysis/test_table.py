@@ -47,7 +47,7 @@ def test_one_set_of_runs_reads_under_every_protocol(workspace):
     assert "Validation split, since the test labels are not public: STS-B." in Sheet(table).notes
 
 
-def test_nothing_is_hidden_and_every_mark_reaches_avg(workspace):
+def test_every_mark_of_a_task_also_reaches_avg(workspace):
     def outcome(cell, seed):
         if cell.task == "sst2":
             return {"validation": 80, "train_subset": "9 of 67,349 rows", "epoch_picked_on": "validation"}
@@ -65,7 +65,7 @@ def test_nothing_is_hidden_and_every_mark_reaches_avg(workspace):
     assert all(text in notes for text in ("trained on 9 of 67,349 rows", "RTE (2 of 3 seeds)", "RTE (1 of 2 runs)"))
 
 
-def test_only_like_is_ranked_with_like(workspace):
+def test_only_scores_on_the_same_rows_are_ranked(workspace):
     def outcome(cell, _):
         if cell.recipe == "partial":
             return 99 if cell.task == "rte" else None
@@ -78,7 +78,7 @@ def test_only_like_is_ranked_with_like(workspace):
     assert "AVG of partial (over 1 of these 2 tasks)" in " ".join(Sheet(table).notes)
 
 
-def test_figures_that_print_alike_are_both_best(workspace):
+def test_scores_that_print_alike_are_both_best(workspace):
     figures = {"a": 80.04, "b": 79.96, "c": 70}
     table = store(workspace, lambda cell, _: figures[cell.recipe], tasks=["rte"], recipes=list(figures)).read().table
     assert (table.best("RTE", 1), table.best("RTE", 2)) == ({"a", "b"}, {"a"})
@@ -89,7 +89,7 @@ def test_figures_that_print_alike_are_both_best(workspace):
     [(True, "amos", 70, ""), (False, "amos", 80, "§"), (False, "istar", 60, "")],
     ids=["on the holdout", "on the reported split", "on validation while test is reported"],
 )
-def test_the_best_point_is_picked_innocently_or_marked(workspace, holdout, protocol, value, marks):
+def test_the_best_point_is_picked_on_a_holdout_or_is_marked(workspace, holdout, protocol, value, marks):
     def outcome(cell, _):
         first = cell.training.epochs == 1
         return {"validation": 70 if first else 80, "test": 90 if first else 60} | (
@@ -122,7 +122,7 @@ def test_recipes_of_two_studies_stand_side_by_side(workspace):
     assert Sheet(table).notes[0].startswith("Reduced (two: base)")
 
 
-def test_a_published_figure_shows_only_under_its_own_metric_and_split(workspace):
+def test_a_published_score_shows_only_under_its_own_metric_and_split(workspace):
     results = store(workspace, lambda *_: 60, tasks=["mrpc", "stsb"], recipes=["m"])
     published = {row.name: row.cells for row in results.read("istar", published=True).table.rows if row.source}
     assert {name: {key: own.value for key, own in figures.items()} for name, figures in published.items()} == {

@@ -15,8 +15,8 @@ from evalcore.store.resolved_inputs import load_stored_study
 from evalcore.store.workspace import Workspace
 from tests.browser import driver as d
 from tests.imported import imported
-from tests.jobs.faults import CLI
-from tests.jobs.test_running import study
+from tests.scheduler.faults import CLI
+from tests.scheduler.test_running import study
 from tests.stored import delete_for_good, guesses, store
 from tests.support import TINY, until
 

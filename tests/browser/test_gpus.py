@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 import evalcore
 from evalcore.store import studies
 from tests.browser import driver as d
-from tests.simulated import cards
+from tests.simulated import gpus
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 A100, GIB = {"name": "NVIDIA A100-SXM4-40GB", "memory": 40 * 2**30}, 2**30
@@ -22,8 +22,8 @@ def test_the_quick_start_runs_on_a_gpu_beside_one_that_is_full_and_one_too_old(
         A100 | {"others": 2 * GIB},
         {"name": "Tesla V100", "capability": [7, 0]},
     ]
-    cards.write(tmp_path / "cards.json", *described)
-    for name, value in cards.environment(tmp_path / "cards.json").items():
+    gpus.write(tmp_path / "gpus.json", *described)
+    for name, value in gpus.environment(tmp_path / "gpus.json").items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("EVALCORE_PATH", "graphed")
     monkeypatch.setenv("EVALCORE_RETRY_SECONDS", "600")

@@ -10,11 +10,11 @@ import evalcore
 from evalcore.store import pretrainings, studies
 from evalcore.store.resolved_inputs import load_stored_study
 from tests.browser import driver as d
-from tests.jobs.test_ray import HEAD, cluster  # noqa: F401
+from tests.data.test_hub import REPOSITORIES, hub, parquet, repository  # noqa: F401
+from tests.executors.test_ray import HEAD, cluster  # noqa: F401
 from tests.support import processes, sample_corpus
-from tests.tasks.test_hub import REPOSITORIES, hub, parquet, repository  # noqa: F401
 
-pytestmark = [pytest.mark.browser, pytest.mark.slow]
+pytestmark = pytest.mark.browser
 
 
 @pytest.fixture
@@ -23,6 +23,7 @@ def model(shrunken):
     return shrunken("bert")
 
 
+@pytest.mark.slow
 def test_a_hub_data_set_and_a_hub_corpus_split_by_spacy(browser, workspace, model, hub, tmp_path):  # noqa: F811
     paragraphs = [f"{text} It isn't." for text in sample_corpus(tmp_path).read_text().split("\n\n")]
     hub.repositories = REPOSITORIES | {"some/reviews": repository({"raw": {"train": parquet(body=paragraphs)}})}

@@ -12,7 +12,6 @@ from tests.support import processes, sample_corpus, small_pretraining, until
 pytestmark = pytest.mark.browser
 
 
-@pytest.mark.slow
 def test_pre_train_a_decoder_fine_tune_it_and_find_it_in_compare(browser, url, workspace, tmp_path):
     page = d.open_page(browser, f"{url}/pretrain")
     for label, text in {"Name": "mine", "Steps": "300", "Context": "32", "Width": "32", "Vocabulary": "500"}.items():

@@ -9,7 +9,7 @@ from tests.browser import driver as d
 from tests.slurm_cluster import jobs, slurm  # noqa: F401
 from tests.support import TINY, processes, sample_corpus, until
 
-pytestmark = [pytest.mark.browser, pytest.mark.slow]
+pytestmark = pytest.mark.browser
 
 
 def fill_lines(page, label, text):
@@ -18,6 +18,26 @@ def fill_lines(page, label, text):
     d.settle(page)
 
 
+def test_the_page_sends_runs_to_a_gpu_of_slurm(browser, workspace, slurm, url):  # noqa: F811
+    page = d.open_page(browser, url)
+    d.pick(page, "Start from", "An empty study")
+    d.pick(page, "Tasks", "Sample reviews")
+    d.pick(page, "Model", TINY)
+    for label, text in {"Seeds": "1", "Epochs": "1"}.items():
+        d.fill(page, label, text)
+    d.press(page, "Slurm")
+    d.fill(page, "CPUs a job", "1")
+    page.get_by_text("QOS, constraint").click()
+    fill_lines(page, "Set-up lines", slurm)
+    expect(d.lead(page)).to_contain_text("on Slurm")
+    d.launch(page, 1)
+    expect(d.lead(page)).to_contain_text("done", timeout=300_000)
+    (run,) = studies.members(workspace, "my-study")
+    assert ("Slurm job" in run.device, run.result.provenance.hardware) == (True, "NVIDIA A100-SXM4-40GB")
+    until(lambda: not jobs())
+
+
+@pytest.mark.slow
 def test_a_glue_study_and_a_pre_training_run_on_the_gpus_of_two_nodes(
     browser,
     workspace,

@@ -1,6 +1,6 @@
 """Each family and head is equal to stock transformers and trains a step, or is refused at the launch.
 
-python -m tests.families.suite [FAMILY ...] goes through them, and without arguments rewrites docs/families.md.
+python -m tests.families.suite [FAMILY ...] tries them. With no arguments it rewrites docs/reference/families.md.
 """
 
 import json
@@ -144,7 +144,7 @@ def main(families):
     if "FAILED" in outcomes.values():
         sys.exit(1)
     if not families:
-        (ROOT / "docs" / "families.md").write_text(document(outcomes), encoding="utf-8")
+        (ROOT / "docs" / "reference" / "families.md").write_text(document(outcomes), encoding="utf-8")
 
 
 if __name__ == "__main__":

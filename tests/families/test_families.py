@@ -16,7 +16,7 @@ SAMPLE = {(family, "classification") for family in [*NAMED, "funnel"]} | set(ran
 
 def documented():
     found = {}
-    for section in (ROOT / "docs" / "families.md").read_text(encoding="utf-8").split("\n## ")[1:]:
+    for section in (ROOT / "docs" / "reference" / "families.md").read_text(encoding="utf-8").split("\n## ")[1:]:
         (result,) = [result for result, title in TITLES.items() if section.startswith(f"{title}\n")]
         for kind, names in re.findall(r"\| (\w+) \| \d+: (.*) \|", section):
             found |= {(name.strip("`"), kind): result for name in names.split(", ")}

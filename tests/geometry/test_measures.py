@@ -20,7 +20,7 @@ def cloud(count=600, rank=7, width=24, seed=0):
 
 
 @pytest.mark.parametrize(("count", "rank"), [(600, 3), (600, 24), (15, 24)])
-def test_every_measure_agrees_with_its_reference(count, rank):
+def test_every_measure_agrees_with_its_reference_implementation(count, rank):
     points = cloud(count, rank)
     found, exact = measure_geometry(torch.from_numpy(points), project=True), points.astype(float)
     components = PCA(svd_solver="full").fit(exact)
@@ -46,7 +46,7 @@ def test_twonn_removes_duplicates_also_those_apart_by_rounding():
     assert twonn(torch.cat([points, points[:200], points[:100] * (1 + 1e-7)])) == pytest.approx(twonn(points))
 
 
-def test_one_repeated_point_has_no_shape():
+def test_one_repeated_point_has_no_isotropy_or_dimension():
     found = measure_geometry(torch.ones(50, 8))
     assert all(math.isnan(found[name]) for name in ("isoscore", "dimension", "effective_rank"))
     assert found["mean_cosine"] == pytest.approx(1)

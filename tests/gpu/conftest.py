@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.simulated import backend, cards
+from tests.simulated import backend, gpus
 from tests.simulated.tensor import State
 
 HAS_CUDA = torch.cuda.is_available()
@@ -18,8 +18,8 @@ if not HAS_CUDA:
     ]
 )
 def device(request, monkeypatch):
-    """Workers take it too. Runs are graphed, as a real card is expected to choose."""
-    variables = cards.environment() if request.param == "sim:0" else {"EVALCORE_DEVICE": "cuda"}
+    """Workers take it too. Runs are graphed, as a real GPU is expected to choose."""
+    variables = gpus.environment() if request.param == "sim:0" else {"EVALCORE_DEVICE": "cuda"}
     for name, value in (variables | {"EVALCORE_PATH": "graphed"}).items():
         monkeypatch.setenv(name, value)
     return request.param
@@ -27,20 +27,20 @@ def device(request, monkeypatch):
 
 @pytest.fixture
 def simulate(tmp_path, monkeypatch):
-    """Call it with the machine's cards, and again to change them. This process starts with no findings."""
+    """Call it with the machine's GPUs, and again to change them. This process starts with no findings."""
     from evalcore.models.packed import varlen
     from evalcore.training.acceleration import paths
     from evalcore.training.checks import self_check
 
     if HAS_CUDA:
         pytest.skip("A process has one kind of GPU.")
-    path = tmp_path / "cards.json"
+    path = tmp_path / "gpus.json"
     own = {"EVALCORE_PATH": "graphed", "EVALCORE_CACHE_DIR": str(tmp_path / "findings"), "EVALCORE_RETRY_SECONDS": "1"}
-    for name, value in (cards.environment(path) | own).items():
+    for name, value in (gpus.environment(path) | own).items():
         monkeypatch.setenv(name, value)
 
     def describe(*described):
-        cards.write(path, *described)
+        gpus.write(path, *described)
         State.reset()
 
     def start_anew():

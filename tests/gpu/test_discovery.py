@@ -25,7 +25,7 @@ def _every_device(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 
-def test_the_launch_names_the_cards_and_the_precision_also_if_they_are_full(simulate):
+def test_the_launch_names_the_gpus_and_the_precision_also_if_they_are_full(simulate):
     simulate(A100 | {"others": 2**40}, A100)
     found = machine()
     assert (found.describe(), found.describe(["fp32"]), found.warning) == ("2 × A100, bf16", "2 × A100, fp32", "")
@@ -33,7 +33,7 @@ def test_the_launch_names_the_cards_and_the_precision_also_if_they_are_full(simu
     assert machine().describe() == "1 × A100 and 1 × T4, bf16 and fp16"
 
 
-def test_a_card_without_kernels_is_left_out_and_named(simulate):
+def test_a_gpu_without_kernels_is_left_out_and_named(simulate):
     simulate(V100, A100)
     found = machine()
     assert found.devices == ["sim:1"]
@@ -45,7 +45,7 @@ def test_a_card_without_kernels_is_left_out_and_named(simulate):
 
 
 @pytest.mark.parametrize(
-    ("built_for", "card", "cause", "remedy"),
+    ("built_for", "gpu", "cause", "remedy"),
     [
         (None, A100, "built without CUDA", "Install a torch that fits: .* torch==2.13.0\\+cu130 "),
         (None, V100, "built without CUDA", "Install a torch that fits: .* torch==2.13.0\\+cu126 "),
@@ -55,8 +55,8 @@ def test_a_card_without_kernels_is_left_out_and_named(simulate):
         ("13.0", A100, "cannot start CUDA", "CUDA_VISIBLE_DEVICES"),
     ],
 )
-def test_a_gpu_that_torch_does_not_see_is_named_with_its_remedy(simulate, monkeypatch, built_for, card, cause, remedy):
-    simulate(card)
+def test_a_gpu_that_torch_does_not_see_is_named_with_its_remedy(simulate, monkeypatch, built_for, gpu, cause, remedy):
+    simulate(gpu)
     monkeypatch.setenv("EVALCORE_DEVICE", "auto")
     monkeypatch.setattr(torch.version, "cuda", built_for)
     monkeypatch.setattr(torch, "__version__", "2.13.0+some")
@@ -89,12 +89,12 @@ def test_a_wrong_setting_is_named_at_the_launch(monkeypatch, variable):
     ("name", "short"),
     [("NVIDIA H100 80GB HBM3", "H100"), ("NVIDIA GeForce RTX 4090", "RTX 4090"), ("NVIDIA RTX A6000", "RTX A6000")],
 )
-def test_a_card_goes_by_its_usual_name(name, short):
+def test_a_gpu_is_shown_by_its_usual_name(name, short):
     assert nvidia.short_gpu_name(name) == short
 
 
 @pytest.mark.parametrize(
-    ("version", "card", "package"),
+    ("version", "gpu", "package"),
     [
         ("2.16.0+cu132", V100, "2.14.1+cu126"),
         ("2.15.0", A100 | {"driver": "535.1"}, "2.14.1+cu126"),
@@ -102,8 +102,8 @@ def test_a_card_goes_by_its_usual_name(name, short):
         ("2.11.0a0+abc.nv26", V100, "2.11.0+cu126"),
     ],
 )
-def test_only_a_build_that_exists_is_advised(simulate, version, card, package):
-    simulate(card)
+def test_only_a_build_that_exists_is_advised(simulate, version, gpu, package):
+    simulate(gpu)
     assert f" torch=={package} " in nvidia.suggest_torch_build(version)
 
 

@@ -12,7 +12,7 @@ from evalcore.scheduler.progress import study_state
 from evalcore.store import files, studies
 from evalcore.store.cache import known_machine
 from tests.gpu.support import home_made_model
-from tests.jobs.test_running import finished, study
+from tests.scheduler.test_running import finished, study
 from tests.support import processes, small_dataset, until
 
 CLI, GIB = [sys.executable, "-m", "evalcore"], 2**30
@@ -27,11 +27,11 @@ def model(tmp_path, workspace, monkeypatch):
 
 
 def troubles(workspace):
-    return {card.device: card.problem for card in gpu_status.read(workspace) if card.problem}
+    return {gpu.device: gpu.problem for gpu in gpu_status.read(workspace) if gpu.problem}
 
 
 @pytest.mark.slow
-def test_a_full_card_fails_no_run_and_the_other_takes_them_all(simulate, workspace, model):
+def test_a_full_gpu_fails_no_run_and_the_other_takes_them_all(simulate, workspace, model):
     simulate({"others": 16 * GIB}, {})
     evalcore.launch(study(recipes=[model], seeds=range(10)))
     assert until(lambda: troubles(workspace)) == {"sim:0": "Other programs hold nearly all of its memory."}
@@ -40,7 +40,7 @@ def test_a_full_card_fails_no_run_and_the_other_takes_them_all(simulate, workspa
 
 
 @pytest.mark.slow
-def test_the_only_card_is_waited_for_through_every_trouble(simulate, workspace, model, monkeypatch):
+def test_runs_wait_for_the_only_gpu_while_it_is_full_busy_or_broken(simulate, workspace, model, monkeypatch):
     monkeypatch.setenv("EVALCORE_IDLE_SECONDS", "0.1")
     simulate(BUSY)
     evalcore.launch(study(recipes=[model], seeds=[1, 2], training={"epochs": 1, "batch_size": 256}))
@@ -90,12 +90,12 @@ def test_after_a_sticky_error_the_worker_is_replaced_and_the_run_says_that_it_fe
 
 
 @pytest.mark.slow
-def test_runs_come_to_share_a_card(simulate, workspace, model):
+def test_runs_come_to_share_a_gpu(simulate, workspace, model):
     evalcore.launch(study(recipes=[model], seeds=[1, 2, 3], training={"epochs": 1000}))
     if known_machine(workspace).runs_per_device < 2:
         pytest.skip("This machine has one core.")
     until(lambda: sum(run.phase == "training" for run in study_state(workspace, "s").having("running")) == 2)
-    assert [card.runs for card in gpu_status.read(workspace)] == [2]
+    assert [gpu.runs for gpu in gpu_status.read(workspace)] == [2]
 
 
 @pytest.mark.slow
@@ -117,7 +117,7 @@ def test_the_doctor_trains_in_each_precision_and_path_with_no_network(simulate, 
 
 
 @pytest.mark.slow
-def test_the_doctor_fails_a_card_that_is_slightly_wrong(simulate, workspace, model):
+def test_the_doctor_fails_a_gpu_that_is_slightly_wrong(simulate, workspace, model):
     simulate({"scale": 1.05})
     done = subprocess.run([*CLI, "doctor", "--train"], capture_output=True, text=True)
     assert (done.returncode, "Do not train on it" in done.stdout) == (1, True), done.stdout

@@ -41,7 +41,9 @@ def clock(monkeypatch, **seconds):
 
 
 @pytest.mark.parametrize(("winner", "name"), [("stock", "stock"), ("packed", "packed"), ("graphed", "packed+graphed")])
-def test_the_quickest_is_chosen_once_and_its_trial_leaves_no_trace(simulate, spec, tmp_path, monkeypatch, winner, name):
+def test_the_fastest_path_is_chosen_once_and_its_trial_does_not_change_the_run(
+    simulate, spec, tmp_path, monkeypatch, winner, name
+):
     timed = clock(monkeypatch, **{"stock": 2, "packed": 2, "graphed": 2} | {winner: 1})
     assert run(spec, tmp_path / "first", device="sim:0").provenance.path == name
     assert timed == ["stock", "packed", "packed+graphed"]
@@ -52,7 +54,7 @@ def test_the_quickest_is_chosen_once_and_its_trial_leaves_no_trace(simulate, spe
     assert same_files(tmp_path / "first", tmp_path / "again")
 
 
-def test_the_choice_is_made_anew_for_another_card(simulate, spec, tmp_path, monkeypatch):
+def test_the_path_is_chosen_again_for_another_gpu(simulate, spec, tmp_path, monkeypatch):
     timed = clock(monkeypatch, stock=1, packed=2, graphed=2)
     run(spec, tmp_path / "one", device="sim:0")
     simulate({"name": "Another"})
@@ -68,7 +70,7 @@ def test_stock_can_be_forced_and_then_nothing_else_runs(simulate, spec, tmp_path
     assert (provenance.path, provenance.fallback) == ("stock", "")
 
 
-def test_graphs_are_left_out_where_a_step_takes_much_of_the_card(simulate, spec, tmp_path, monkeypatch):
+def test_graphs_are_left_out_where_a_step_takes_much_of_the_gpu(simulate, spec, tmp_path, monkeypatch):
     timed = clock(monkeypatch, stock=3, packed=2, graphed=1)
     simulate({"memory": 2**30})
     assert run(spec, tmp_path / "run", device="sim:0").provenance.path == "packed"
@@ -84,7 +86,7 @@ def test_a_model_that_waits_for_the_device_is_not_graphed_and_the_process_lives_
 
 
 @pytest.mark.parametrize("fault", ["its backward pass drops other weights", "it ignores dropout", "it is missing"])
-def test_a_faulty_attention_kernel_gives_way_to_the_next(simulate, monkeypatch, fault):
+def test_a_faulty_attention_kernel_falls_back_to_the_next(simulate, monkeypatch, fault):
     forward, backward = (
         torch.ops.aten._flash_attention_forward.default,
         torch.ops.aten._flash_attention_backward.default,
@@ -99,7 +101,7 @@ def test_a_faulty_attention_kernel_gives_way_to_the_next(simulate, monkeypatch, 
 
 
 @pytest.mark.parametrize("operator", [FLASH, "aten._efficient_attention_forward.default", "capture"])
-def test_want_of_memory_fails_no_trial(simulate, spec, tmp_path, operator):
+def test_running_out_of_memory_fails_no_trial(simulate, spec, tmp_path, operator):
     simulate({"faulty": {operator: {"error": "CUDA out of memory."}}})
     with pytest.raises(RuntimeError, match="out of memory"):
         run(spec, tmp_path / "run", device="sim:0")
@@ -108,7 +110,7 @@ def test_want_of_memory_fails_no_trial(simulate, spec, tmp_path, operator):
     assert (provenance.path, provenance.attention) == ("packed+graphed", "flash")
 
 
-def test_what_crashes_on_its_trial_is_not_tried_again(simulate, spec, tmp_path):
+def test_a_path_that_crashes_in_its_trial_is_not_tried_again(simulate, spec, tmp_path):
     crash = {"faulty": {"capture": {"error": "CUDA error: an illegal memory access was encountered", "sticky": True}}}
     simulate(crash)
     with pytest.raises(StickyError):
@@ -135,7 +137,7 @@ def test_a_trial_in_which_two_processes_died_is_left_out(simulate, monkeypatch, 
     assert bool(device_trials.run_trial("It", SIM, lambda: None)) == is_left_out
 
 
-def test_the_self_check_refuses_a_card_that_computes_nonsense(simulate):
+def test_the_self_check_refuses_a_gpu_that_computes_nonsense(simulate):
     simulate({"scale": 3})
     with pytest.raises(BrokenGpuError):
         self_check.check_device(prepare_device("sim:0"))
@@ -143,18 +145,18 @@ def test_the_self_check_refuses_a_card_that_computes_nonsense(simulate):
 
 @pytest.mark.parametrize("stale", ["rates", "input_ids"])
 def test_the_self_check_refuses_a_graph_that_keeps_its_first_inputs(simulate, monkeypatch, stale):
-    first, real = {}, graphs.staged
+    first, real = {}, graphs.to_buffer
 
-    def staged(batches, device):
+    def keeping_the_first(batches, device):
         batches[0].arrays[stale] = first.setdefault(batches[0].shape, batches[0].arrays[stale])
         return real(batches, device)
 
-    monkeypatch.setattr(graphs, "to_buffer", staged)
+    monkeypatch.setattr(graphs, "to_buffer", keeping_the_first)
     assert "failed the self-check" in self_check.path_failure(prepare_device("sim:0"), GRAPHED)
 
 
 @pytest.mark.parametrize("sticky", [False, True])
-def test_a_path_that_fails_in_mid_run_gives_way_to_stock(simulate, tmp_path, monkeypatch, sticky):
+def test_a_path_that_fails_in_mid_run_falls_back_to_stock(simulate, tmp_path, monkeypatch, sticky):
     data, seen = small_dataset(tmp_path), []
     spec = make_spec(data, home_made_model(data, tmp_path / "model", **NO_DROPOUT), epochs=3, precision="fp32")
     run(spec, tmp_path / "whole", device="sim:0")

@@ -12,8 +12,8 @@ import evalcore
 from evalcore.scheduler.progress import study_state
 from evalcore.store import files, queue, studies
 from tests.gpu.support import home_made_model
-from tests.jobs.test_running import finished, is_training, study
-from tests.simulated import cards
+from tests.scheduler.test_running import finished, is_training, study
+from tests.simulated import gpus
 from tests.support import processes, read, run, small_dataset, until
 
 pytestmark = pytest.mark.slow
@@ -51,8 +51,8 @@ def test_cancel_ends_the_process_that_holds_the_device(workspace, model, device)
 def test_a_run_that_fills_the_gpu_goes_on_in_micro_batches(workspace, monkeypatch, tmp_path, model, device):
     if device == "sim:0":
         size = 32
-        cards.write(tmp_path / "cards.json", {"memory": 120 * 2**20})
-        monkeypatch.setenv(cards.VARIABLE, str(tmp_path / "cards.json"))
+        gpus.write(tmp_path / "gpus.json", {"memory": 120 * 2**20})
+        monkeypatch.setenv(gpus.VARIABLE, str(tmp_path / "gpus.json"))
     else:
         size, share = 512, 600 * 2**20 / torch.cuda.get_device_properties(device).total_memory
         monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", f"per_process_memory_fraction:{share:.5f}")

@@ -69,7 +69,7 @@ def test_values_that_may_be_several_labels_are_asked_about(tmp_path):
     assert load(tmp_path, frame, kind="multilabel").task.labels == ("a", "b", "c")
 
 
-def test_a_row_without_labels_is_kept_with_a_word_and_a_wrong_mark_is_refused(tmp_path):
+def test_a_row_without_labels_is_kept_with_a_warning_and_a_wrong_flag_is_refused(tmp_path):
     loaded = load(tmp_path, ROWS.assign(labels=[[], *ROWS["labels"][1:]]), "a.json")
     assert loaded.whole["label"][0] == [] and "with no label" in loaded.warnings[0]
     marks = ROWS[["text"]].join(pd.DataFrame(MATRIX * [1, 1, -1], columns=TOPICS))

@@ -70,7 +70,7 @@ def test_every_form_gives_the_same_sentences(tmp_path, name, content, fields):
         ("a.jsonl", lines() + '\n{"tokens": ["a", "b"], "ner_tags": ["O"]}', "line 9: 2 words and 1 tags"),
     ],
 )
-def test_a_fault_is_named(tmp_path, name, content, cause):
+def test_a_malformed_file_is_refused_with_the_cause(tmp_path, name, content, cause):
     with pytest.raises(EvalcoreError, match=cause):
         load(tmp_path, content, name)
 

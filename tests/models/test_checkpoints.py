@@ -113,7 +113,7 @@ def with_prefix(base, prefix):
 
 
 @pytest.mark.parametrize("prefix", ["module.", "_orig_mod.", "module._orig_mod."])
-def test_the_prefixes_of_torch_wrappers_are_taken_off(base, tmp_path, prefix):
+def test_the_weight_prefixes_of_torch_wrappers_are_removed(base, tmp_path, prefix):
     assert_like_stock(with_prefix(base, prefix), own(tmp_path), reference=base)
 
 

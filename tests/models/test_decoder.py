@@ -49,7 +49,7 @@ def spelt(network, inputs, item=0):
     ],
     ids=["one text", "entailment", "similarity", "choice", "long text", "long premise", "long context"],
 )
-def test_the_layouts_and_what_gives_way_in_them(shrunken, tmp_path, task, rows, expected):
+def test_decoder_inputs_are_laid_out_and_truncated_as_in_the_paper(shrunken, tmp_path, task, rows, expected):
     assert spelt(*network_and_inputs(tmp_path, shrunken("gpt2"), task, rows, max_length=8)) == expected
 
 
@@ -164,7 +164,7 @@ def test_the_threshold_is_the_one_with_the_best_matthews():
 
 
 @pytest.mark.parametrize("model", ["gpt2", "llama", TINY])
-def test_the_ablations_take_what_they_say_from_the_checkpoint(shrunken, tmp_path, model):
+def test_each_ablation_loads_the_right_weights_from_the_checkpoint(shrunken, tmp_path, model):
     def weights(**settings):
         network, _ = network_and_inputs(
             tmp_path, model if model == TINY else shrunken(model), "sample_reviews", **settings

@@ -112,7 +112,7 @@ def test_the_share_of_truncated_inputs_is_exact(tmp_path):
     assert (inputs.lengths.tolist(), inputs.truncated) == ([7, 8, 8, 8], 0.5)
 
 
-def test_a_head_trained_on_another_task_is_drawn_anew(tmp_path):
+def test_a_head_trained_on_another_task_is_reinitialised(tmp_path):
     stock = transformers.AutoModelForSequenceClassification.from_pretrained(TINY)
     torch.nn.init.constant_(stock.classifier.weight, 7)
     stock.save_pretrained(tmp_path / "tuned")

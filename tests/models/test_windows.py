@@ -86,7 +86,7 @@ def test_a_span_runs_forward_and_has_at_most_30_tokens():
     assert best_span(logits) == (11, 10, 39)
 
 
-def test_what_is_kept_does_not_grow_with_windows(tokenizer):
+def test_memory_does_not_grow_with_the_number_of_windows(tokenizer):
     sizes = []
     for repeats in (1, 30):
         rows = rows_of(("Where?", FILLER * repeats + "Peru", "Peru"))

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from evalcore.analysis.arranging import arrange_table
 from evalcore.errors import EvalcoreError
-from evalcore.report import words
+from evalcore.report import escape, words
 from evalcore.report.exports import FORMATS
 from evalcore.report.exports.report import charts
 from evalcore.report.html_table import results_html
@@ -42,7 +42,7 @@ def sheet(protocol_results):
 
 
 @pytest.mark.parametrize("name", ["latex", "md", "csv", "json"])
-def test_marks_sources_and_the_reduction_travel_in_every_format(sheet, name):
+def test_every_format_has_the_marks_sources_and_the_reduced_label(sheet, name):
     text = FORMATS[name].write(sheet, None)
     for part in ("9 of 67,349 rows", "2 of 3 seeds", "(reduced)", "(published)", "arXiv:2204.03243", "better"):
         assert part in text
@@ -97,7 +97,15 @@ def test_latex_compiles_and_prints_names_as_they_are(sheet, tmp_path):
         assert part.replace(" ", "") in "".join(printed.split())
 
 
-def test_numbers_and_times_in_words():
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed.")
+def test_every_character_compiles_with_no_package(tmp_path):
+    lines = "\n\n".join(escape.latex("".join(map(chr, range(start, start + 16)))) for start in range(32, 0x2600, 16))
+    (tmp_path / "t.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{lines}\end{{document}}", "ascii")
+    subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
+    assert "U+" not in escape.latex("Łódź, Straße, İzmir, λ = 1 ± 2")
+
+
+def test_numbers_and_durations_are_formatted_for_people():
     assert (words.format_number(-0.04), words.format_number(-1.26), words.format_gap(0.04)) == ("0.0", "-1.3", "0.04")
     assert [words.format_duration(s) for s in (0, 23, 59, 4000, 9000)] == ["1 s", "25 s", "1 min", "67 min", "2.5 h"]
 
@@ -120,7 +128,7 @@ def test_per_example_predictions_give_back_the_table(sheet, protocol_results):
     assert rows.loc[rows["task"] == "sst2", "notes"].str.contains("9 of 67,349 rows; reduced").all()
 
 
-def test_rows_columns_order_and_names_are_the_users_and_the_marks_follow(sheet, protocol_results):
+def test_exports_follow_the_chosen_rows_columns_order_and_names(sheet, protocol_results):
     names = {"=1+1": "Ours", HOSTILE: "Base", "RTE": "Entailment", "AVG": "Mean", "AMOS base++ (published)": "AMOS"}
     table, verdicts = arrange_table(
         sheet.table, sheet.verdicts, ["=1+1", HOSTILE, "AMOS base++ (published)"], ["AVG", "RTE"], names

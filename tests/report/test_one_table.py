@@ -80,7 +80,7 @@ def test_every_format_shows_the_pages_figures(results, rows, columns, renamed, d
     assert [name for name in gone if re.search(rf"\b{name}\b", report + files["latex"].decode())] == []
 
 
-def test_the_lead_has_the_chosen_names_and_decimals(results):
+def test_the_summary_sentence_has_the_chosen_names_and_decimals(results):
     sheet = arranged(results.read(), names={"alpha": "Base", "RTE": "Entailment"}, columns=["RTE"], decimals=2)
     assert comparison_sentence(sheet).startswith("Base has the highest Entailment score, 89.25, before beta at 70.50.")
     assert re.search(

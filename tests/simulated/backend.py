@@ -1,6 +1,6 @@
 """`sim`: a second torch device for a machine with no GPU, with the part of `torch.cuda` that evalcore uses.
 
-Mixing devices raises, launches and waits are counted, memory runs out, graphs replay, and a card can be made to fail.
+Mixing devices raises, launches and waits are counted, memory runs out, graphs replay, and a GPU can be made to fail.
 It rests on an experimental torch interface, approximates CUDA's autocast, and shows nothing of real kernels or speed.
 """
 
@@ -12,8 +12,8 @@ import torch
 from torch.utils._device import _device_constructors
 from torch.utils.backend_registration import _DummyBackendModule, _setup_privateuseone_for_python_backend
 
-from tests.simulated import cards, graph, kernels
-from tests.simulated.tensor import Counts, State, check_card, dispatch, each, wait
+from tests.simulated import gpus, graph, kernels
+from tests.simulated.tensor import Counts, State, check_gpu, dispatch, each, wait
 
 aten = torch.ops.aten
 _FACTORIES = (
@@ -32,20 +32,20 @@ class Backend(_DummyBackendModule):
     graph, graph_pool_handle, stream = staticmethod(graph.capturing), object, contextlib.nullcontext
 
     def device_count(self):
-        return len(cards.read())
+        return len(gpus.read())
 
     def current_device(self):
         return State.index
 
     def set_device(self, index):
         State.index = index
-        check_card()
+        check_gpu()
 
     def get_device_properties(self, device):
         index = torch.device(device).index
-        card = cards.read()[index]
-        major, minor = card["capability"]
-        return SimpleNamespace(name=card["name"], uuid=f"sim-{index}", major=major, minor=minor)
+        gpu = gpus.read()[index]
+        major, minor = gpu["capability"]
+        return SimpleNamespace(name=gpu["name"], uuid=f"sim-{index}", major=major, minor=minor)
 
     def get_arch_list(self):
         return ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
@@ -63,16 +63,16 @@ class Backend(_DummyBackendModule):
         State.seed, State.offset = state.tolist()
 
     def synchronize(self, device=None):
-        check_card()
+        check_gpu()
         wait()
 
     def set_sync_debug_mode(self, mode):
         State.refuses_waits = mode == "error"
 
     def mem_get_info(self, device):
-        check_card()
-        card = State.card()
-        return max(card["memory"] - card["others"] - State.allocated, 0), card["memory"]
+        check_gpu()
+        gpu = State.gpu()
+        return max(gpu["memory"] - gpu["others"] - State.allocated, 0), gpu["memory"]
 
     def memory_reserved(self, device):
         return State.allocated

@@ -1,6 +1,6 @@
 """CUDA graphs on the simulated GPU: a capture changes nothing, and a replay repeats its kernels on the same memory.
 
-So, as on a real card, a Python number stays as it was at the capture, and so does a tensor that has been replaced.
+So, as on a real GPU, a Python number stays as it was at the capture, and so does a tensor that has been replaced.
 """
 
 import contextlib
@@ -8,7 +8,7 @@ import time
 
 import torch
 
-from tests.simulated.tensor import State, check_card, compute, each, tensors_in
+from tests.simulated.tensor import State, check_gpu, compute, each, tensors_in
 
 
 def _address(tensor):
@@ -47,7 +47,7 @@ class Graph:
 
     @torch.no_grad()
     def replay(self):
-        check_card("replay")
+        check_gpu("replay")
         State.counts.operations["replay"] += 1
         started = time.perf_counter()
         for operator, args, kwargs, results in self._kernels:
@@ -59,7 +59,7 @@ class Graph:
 
 @contextlib.contextmanager
 def capturing(graph, pool=None, stream=None):
-    check_card("capture")
+    check_gpu("capture")
     State.capture, offset = graph, State.offset
     try:
         yield

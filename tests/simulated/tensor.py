@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from tests.simulated import cards
+from tests.simulated import gpus
 from tests.simulated.kernels import KERNELS
 
 aten = torch.ops.aten
@@ -48,13 +48,13 @@ class State:
     allocated = peak = 0
     index = 0
     pinned = weakref.WeakSet()
-    _cards, _read_at = (), -1.0
+    _gpus, _read_at = (), -1.0
 
     @classmethod
-    def card(cls, index=None):
+    def gpu(cls, index=None):
         if time.monotonic() - cls._read_at > 0.05:
-            cls._cards, cls._read_at = cards.read(), time.monotonic()
-        return cls._cards[cls.index if index is None else index]
+            cls._gpus, cls._read_at = gpus.read(), time.monotonic()
+        return cls._gpus[cls.index if index is None else index]
 
     @classmethod
     def reset(cls):
@@ -93,16 +93,16 @@ def cuda_error(text):
     return error
 
 
-def check_card(operator=None):
-    card = State.card()
-    if (fault := card["faulty"].get(str(operator))) is not None:
+def check_gpu(operator=None):
+    gpu = State.gpu()
+    if (fault := gpu["faulty"].get(str(operator))) is not None:
         State.calls[operator] += 1
         if State.calls[operator] > fault.get("after", 0):
             State.sticky = fault["error"] if fault.get("sticky") else ""
             raise cuda_error(fault["error"])
-    if error := State.sticky or card["error"]:
+    if error := State.sticky or gpu["error"]:
         raise cuda_error(error)
-    if card["others"] >= card["memory"]:
+    if gpu["others"] >= gpu["memory"]:
         raise cuda_error("CUDA error: out of memory")
 
 
@@ -112,7 +112,7 @@ def _free(size):
 
 def _allocate(host):
     if (size := host.untyped_storage().nbytes()) >= _SMALLEST_COUNTED:
-        if State.allocated + size > State.card()["memory"] - State.card()["others"]:
+        if State.allocated + size > State.gpu()["memory"] - State.gpu()["others"]:
             raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {size} bytes.")
         State.allocated += size
         State.peak = max(State.peak, State.allocated)
@@ -183,7 +183,7 @@ def compute(operator, args, kwargs):
     kernel = KERNELS.get(operator, operator)
     if torch.Tag.nondeterministic_seeded not in operator.tags:
         output = kernel(*args, **kwargs)
-        return output * State.card()["scale"] if operator in _PRODUCTS and State.card()["scale"] != 1 else output
+        return output * State.gpu()["scale"] if operator in _PRODUCTS and State.gpu()["scale"] != 1 else output
     if State.rng_is_locked:
         raise RuntimeError("Offset increment outside graph capture encountered unexpectedly.")
     host_state = torch.get_rng_state()
@@ -208,7 +208,7 @@ def dispatch(operator, args, kwargs):
     if on_device and on_host and not is_copy and not (operator in _TAKE_HOST_INDICES and args[0] is on_device[0]):
         raise RuntimeError(f"Expected all tensors to be on the same device, in {operator} at {_caller()}")
     if not operator.is_view:
-        check_card(operator)
+        check_gpu(operator)
         State.counts.operations[str(operator)] += 1
     _note_waits(operator, args, kwargs, device, on_host)
 

@@ -43,7 +43,7 @@ def test_the_current_format_has_a_stored_workspace():
     assert f"{len(database.MIGRATIONS)}.tar.xz" in [path.name for path in FORMATS]
 
 
-def test_its_table_runs_and_pages_are_whole(workspace, folder):
+def test_an_old_workspace_has_its_table_runs_and_pages(workspace, folder):
     assert figures(cli("table", "stored", "--format", "json")) == figures((folder / "table.json").read_text())
     assert checks.damaged_runs(workspace) == {}
     for member in studies.members(workspace, "stored"):
@@ -56,7 +56,7 @@ def test_its_table_runs_and_pages_are_whole(workspace, folder):
         assert (list(page.exception), 'class="ec-alert ec-error' in shown) == ([], False), name
 
 
-def test_its_database_is_sound_and_its_deleted_studies_can_be_restored(workspace, folder):
+def test_an_old_database_is_sound_and_its_deleted_studies_can_be_restored(workspace, folder):
     with database.connect(workspace) as connection:
         assert connection.execute("PRAGMA foreign_key_check").fetchall() == []
     trash.move_to_trash(workspace, trash.find(workspace, "stored"))
@@ -64,7 +64,7 @@ def test_its_database_is_sound_and_its_deleted_studies_can_be_restored(workspace
         assert len(evalcore.table(trash.restore(workspace, item))) == 2
 
 
-def test_its_study_files_need_no_new_run_and_its_archive_imports(workspace, folder):
+def test_old_study_files_need_no_new_run_and_an_old_archive_imports(workspace, folder):
     for name in ("written.yaml", "study.yaml"):
         study = evalcore.load_study(folder / name)
         moved = study.model_dump(mode="json")["data"]["own"] | {"train": str(folder / "own.tsv")}

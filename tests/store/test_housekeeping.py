@@ -19,8 +19,8 @@ from evalcore.scheduler.doctor import checks
 from evalcore.store import archive, files, housekeeping, queue, studies
 from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study
 from evalcore.store.workspace import Workspace
-from tests.jobs.faults import CLI
-from tests.jobs.test_running import finished, study
+from tests.scheduler.faults import CLI
+from tests.scheduler.test_running import finished, study
 from tests.stored import delete_for_good, guesses
 from tests.stored import store as stored_study
 from tests.support import ROOT, TINY, stop_processes
@@ -170,7 +170,7 @@ def test_an_archive_cannot_grant_trust_or_name_a_cluster(filled):
     assert (resolved.models[TINY].trusted, resolved.ray) == (False, "")
 
 
-def test_a_damaged_run_is_named_the_pages_open_and_the_doctor_mends_it(filled, monkeypatch):
+def test_a_damaged_run_is_named_the_pages_open_and_the_doctor_repairs_it(filled, monkeypatch):
     expected, folder = evalcore.scores("s"), filled.run_folder(studies.members(filled, "s")[0].run, False)
     whole = (folder / "predictions.parquet").read_bytes()
     at = parquet.read_metadata(folder / "predictions.parquet").row_group(0).column(1).data_page_offset - 9

@@ -52,7 +52,7 @@ def ids(workspace, name):
     return {(member.recipe, member.run) for member in studies.members(workspace, name)}
 
 
-def test_the_runs_that_a_fix_changes_say_so_and_no_others(workspace, tmp_path):
+def test_only_the_runs_that_a_fix_changes_are_outdated(workspace, tmp_path):
     unpack(workspace, tmp_path)
     for name, expected in FAULTS.items():
         found = reasons(name)
@@ -62,7 +62,7 @@ def test_the_runs_that_a_fix_changes_say_so_and_no_others(workspace, tmp_path):
     assert r"\otimes" in cli("table", "order", "--format", "latex")
 
 
-def test_an_import_is_read_again(workspace, tmp_path):
+def test_an_outdated_import_is_read_again(workspace, tmp_path):
     unpack(workspace, tmp_path)
     for name, column, value in (("shuffled", "t", 85), ("tracker", "RTE", 71)):
         assert retrain_outdated(Results.load(workspace, [name])) == 0
@@ -70,7 +70,7 @@ def test_an_import_is_read_again(workspace, tmp_path):
 
 
 @pytest.mark.slow
-def test_one_command_puts_them_right_and_leaves_the_others(workspace, tmp_path):
+def test_retrain_replaces_outdated_runs_and_leaves_the_others(workspace, tmp_path):
     unpack(workspace, tmp_path)
     for name, faulty in FAULTS.items():
         before = ids(workspace, name)
@@ -80,7 +80,7 @@ def test_one_command_puts_them_right_and_leaves_the_others(workspace, tmp_path):
 
 
 @pytest.mark.slow
-def test_without_their_files_the_frozen_rows_serve_where_they_can(workspace, tmp_path):
+def test_retrain_uses_the_stored_rows_when_the_files_are_gone(workspace, tmp_path):
     unpack(workspace, tmp_path, with_files=False)
     for name in ("copies", "prices"):
         before = ids(workspace, name)
@@ -90,7 +90,7 @@ def test_without_their_files_the_frozen_rows_serve_where_they_can(workspace, tmp
         retrain_outdated(Results.load(workspace, ["rejected"]))
 
 
-def test_runs_that_earlier_fixes_changed_say_so_too(workspace, tmp_path):
+def test_runs_that_earlier_fixes_changed_are_outdated_too(workspace, tmp_path):
     unpack(workspace, tmp_path)
     plain, pushed = (member.run for member in studies.members(workspace, "method"))
     with sqlite3.connect(workspace.database) as connection:

@@ -60,7 +60,7 @@ def test_the_terms_are_taken_on_real_tokens_of_the_right_layers(tmp_path, layer,
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("task", ["sample_reviews", "sample_similarity", "squad_v2"])
 @pytest.mark.parametrize("family", ["albert", "bert", "distilbert"])
-def test_both_terms_fall_on_every_family_kind_and_precision(shrunken, tmp_path, family, task, precision):
+def test_both_regularisers_decrease_on_every_family_kind_and_precision(shrunken, tmp_path, family, task, precision):
     settings = {"istar": {"weight": 30}, "cosreg": {"weight": 30}, "epochs": 4, "learning_rate": 3e-3}
     result = run(
         make_spec(small_dataset(tmp_path, task), shrunken(family), precision=precision, **settings), tmp_path / "run"

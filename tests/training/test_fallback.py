@@ -38,7 +38,7 @@ def test_a_pre_training_whose_path_fails_ends_on_stock(tmp_path, monkeypatch):
     assert result.perplexity[20] < result.perplexity[10] < result.perplexity[0]
 
 
-def test_findings_that_cannot_be_kept_stop_no_run_and_hold_for_the_process(tmp_path, monkeypatch):
+def test_a_cache_that_cannot_be_written_stops_no_run(tmp_path, monkeypatch):
     (tmp_path / "a file").touch()
     monkeypatch.setenv("EVALCORE_CACHE_DIR", str(tmp_path / "a file" / "findings"))
     monkeypatch.setenv("EVALCORE_PATH", "auto")

@@ -74,7 +74,7 @@ def test_schedules_agree_with_transformers(schedule):
     assert [rate_factor(step, 55, settings) for step in range(55)] == pytest.approx(list(map(stock, range(55))))
 
 
-def test_layer_decay_falls_from_the_head_to_the_embeddings(tmp_path):
+def test_layer_decay_lowers_the_rate_from_the_head_to_the_embeddings(tmp_path):
     spec = make_spec(small_dataset(tmp_path), layer_decay=0.5, learning_rate=1)
     network = build_network(spec)
     rates = {p: group["lr"] for group in parameter_groups(network, spec.training) for p in group["params"]}

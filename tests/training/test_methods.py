@@ -73,7 +73,7 @@ def test_rdrops_gradient_is_that_of_a_plain_loop_with_dropout(tmp_path):
     torch.testing.assert_close(first_gradients(work), expected, atol=1e-5, rtol=1e-3)
 
 
-def test_the_top_layer_is_drawn_from_the_seed_and_the_rest_stays(tmp_path):
+def test_the_top_layer_is_reinitialised_from_the_seed_and_the_rest_stays(tmp_path):
     data = small_dataset(tmp_path)
     plain = build_network(make_spec(data)).model.state_dict()
     one, again, other = (

@@ -136,7 +136,7 @@ def test_a_frozen_encoder_is_measured_once_and_ends_as_recorded(shrunken, tmp_pa
 
 
 @pytest.mark.parametrize("frozen", [False, True])
-def test_rows_that_the_last_snapshot_has_scored_and_the_others_have_stocks_logits(
+def test_rows_scored_during_the_last_snapshot_and_after_it_both_have_stock_logits(
     shrunken, tmp_path, monkeypatch, frozen
 ):
     monkeypatch.setattr(snapshots, "ROWS", 20)

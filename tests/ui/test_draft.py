@@ -21,7 +21,7 @@ def test_the_form_holds_any_study_unchanged(study):
     assert Draft.of(study).study() == study
 
 
-def test_typed_lists_are_sweeps_and_unnamed_models_are_recipes():
+def test_lists_in_the_form_are_sweeps_and_unnamed_models_are_recipes():
     recipe = RecipeDraft(models=["a/x", "b/y"], settings=Settings({"istar.weight": "−1, 1", "epochs": " "}))
     study = Draft(tasks=["rte"], seeds="4 5", recipes=[recipe]).study()
     assert [(own.name, own.training) for own in study.recipes] == [
@@ -49,7 +49,7 @@ def test_a_comma_that_may_be_part_of_a_number_is_refused(path, text, one_number)
     ("path", "text"),
     [("batch_size", "16,32"), ("max_length", "64, 128"), ("learning_rate", "1e-5,3e-5"), ("warmup", "0,0.1")],
 )
-def test_a_comma_that_cannot_be_is_a_sweep(path, text):
+def test_a_comma_that_cannot_be_part_of_a_number_makes_a_sweep(path, text):
     assert len(Settings({path: text}).fields()["training"][path]) == 2
 
 

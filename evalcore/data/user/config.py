@@ -20,12 +20,15 @@ class DatasetConfig(BaseModel):
     validation: str | None = None
     """A file, or the name of a split on the hub. With `none`, one is cut from the hub's training split."""
     test: str | None = None
+    """A file, or the name of a split on the hub. It is not scored if it has no labels."""
     kind: KindName | None = None
+    """The shape of the problem."""
     text: str | None = None
     """The text column. For a span task it is the question, and for a choice task the context."""
     text2: str | None = None
     """The second text of a pair, or `none`. For a span task it is the context, and for a choice task the question."""
     label: str | None = None
+    """The column of labels, scores, answers or tags."""
     options: tuple[str, ...] = ()
     """For a choice task: one column of lists, or a column for each option. For multilabel: a column for each label."""
     label_names: tuple[str, ...] = ()
@@ -50,11 +53,15 @@ class DatasetConfig(BaseModel):
     validation_share: float = Field(0.2, gt=0, le=0.5)
     """The share of rows that is cut off for validation, if there is no validation file."""
     split_seed: int = Field(0, ge=0, lt=2**32)
+    """The seed of the validation split that is cut."""
     split_by: Literal["strata", "hash"] = "strata"
     """`strata` gives each class its exact share. With `hash`, a row stays on its side when other rows are added."""
     encoding: str | None = None
+    """The encoding of a text file, such as `windows-1250` or `gbk`."""
     sheet: str | None = None
+    """The sheet of a workbook."""
     header: bool = True
+    """With `false`, the columns are named 1, 2, 3 and so on."""
     """Whether the file has a header. Without one, the columns are named 1, 2, 3 and so on."""
 
     @field_validator("encoding")

@@ -132,7 +132,7 @@ def offer_to_retrain_outdated(results: Results) -> None:
         amount = words.pluralise(len({run.run for run in runs}), "outdated run")
         show.alert(f"A later fix changes {amount}, marked ⊗: {reasons}.", "warning")
         shown = [(record.id, record.launched) for record in results.records], [run.finished for run in runs]
-        actions.button("Put them right", shown, renew, icon=":material/replay:", type="primary")
+        actions.button("Retrain them", shown, renew, icon=":material/replay:", type="primary")
 
 
 def offer_to_retrain_mixed(results: Results) -> None:

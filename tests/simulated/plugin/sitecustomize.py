@@ -2,7 +2,7 @@
 
 import pynvml
 
-from tests.simulated import cards
+from tests.simulated import gpus
 
 
 class SimulatedLibrary:
@@ -12,11 +12,11 @@ class SimulatedLibrary:
         return 0
 
     def nvmlSystemGetDriverVersion(self, text, size):
-        text.value = cards.read()[0]["driver"].encode()
+        text.value = gpus.read()[0]["driver"].encode()
         return 0
 
     def nvmlDeviceGetCount_v2(self, count):
-        count._obj.value = len(cards.read())
+        count._obj.value = len(gpus.read())
         return 0
 
     def nvmlDeviceGetHandleByIndex_v2(self, index, handle):
@@ -24,7 +24,7 @@ class SimulatedLibrary:
         return 0
 
     def nvmlDeviceGetName(self, handle, text, size):
-        text.value = cards.read()[handle.index]["name"].encode()
+        text.value = gpus.read()[handle.index]["name"].encode()
         return 0
 
     def nvmlDeviceGetUUID(self, handle, text, size):
@@ -32,16 +32,16 @@ class SimulatedLibrary:
         return 0
 
     def nvmlDeviceGetCudaComputeCapability(self, handle, major, minor):
-        major._obj.value, minor._obj.value = cards.read()[handle.index]["capability"]
+        major._obj.value, minor._obj.value = gpus.read()[handle.index]["capability"]
         return 0
 
     def nvmlDeviceGetMemoryInfo(self, handle, memory):
-        gpu = cards.read()[handle.index]
+        gpu = gpus.read()[handle.index]
         memory._obj.used, memory._obj.total = gpu["others"], gpu["memory"]
         return 0
 
     def nvmlDeviceGetUtilizationRates(self, handle, rates):
-        rates._obj.gpu = cards.read()[handle.index]["use"]
+        rates._obj.gpu = gpus.read()[handle.index]["use"]
         return 0
 
 

@@ -1,0 +1,97 @@
+"""Failed runs, groups of examples and picks are counted in a verdict."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import evalcore
+from benchmarks.verdicts.groups import false_rates
+from evalcore.analysis.failures import Failures, has_failed, less_stable
+from evalcore.analysis.statistic import Sample
+from evalcore.report.verdict_sentences import comparison_sentence
+from evalcore.results.loading import Results
+from tests.analysis.test_fair_verdicts import sheet_of
+from tests.store.test_housekeeping import cli
+from tests.stored import guesses, store
+
+
+@pytest.mark.parametrize(("failed", "runs"), [(0, 5), (1, 5), (3, 20), (4, 4)])
+def test_the_bound_on_failures_is_scipys(failed, runs):
+    assert Failures(failed, runs).bound == pytest.approx(
+        stats.binomtest(failed, runs, alternative="less").proportion_ci().high
+    )
+
+
+@pytest.mark.parametrize(
+    ("scores", "failed"),
+    [
+        ([57.1, 70.3, 70.7], 0),
+        ([57.1, 70.3, 70.7, 70.1, 71], 1),
+        ([57, 58, 70, 71, 70, 71], 2),
+        ([60, 64, 68, 72, 76], 0),
+    ],
+)
+def test_a_run_counts_as_failed_only_far_below_enough_other_seeds(scores, failed):
+    assert has_failed(Sample.of_scores(np.array(scores, float)), np.zeros(len(scores), bool)).sum() == failed
+
+
+@pytest.mark.parametrize("runs", [3, 5, 10, 20])
+def test_recipes_that_fail_alike_are_called_less_stable_in_under_five_percent(runs):
+    counts = range(runs + 1)
+    called = np.array([[less_stable([(Failures(a, runs), Failures(b, runs))])[0] for b in counts] for a in counts])
+    chances = [stats.binom.pmf(counts, runs, rate) for rate in np.linspace(0.02, 0.98, 49)]
+    assert 0.01 < max(chance @ called @ chance for chance in chances) <= 0.05
+
+
+def test_a_recipe_that_collapses_in_most_runs_is_less_stable_and_fails_a_gate(workspace):
+    def outcome(cell, seed):
+        return guesses(0.5 if cell.recipe == "B" and seed > 2 else 0.9, seed + 9 * (cell.recipe == "B"))
+
+    sheet = sheet_of(store(workspace, outcome, tasks=["rte"], seeds=range(1, 6), recipes=["A", "B"]))
+    assert comparison_sentence(sheet) == "B is less stable than A on RTE (3 of 5 against 0 of 5 runs failed)."
+    assert sheet.notes[2] == (
+        "Failed runs in RTE of B: 3 of 5 failed, so the rate is below 92%; "
+        "elsewhere: 0 of 5 failed, so the rate is below 45%."
+    )
+    cli("table", "s", "--baseline", "A", "--fail-if-worse", code=1)
+    assert evalcore.table("s", baseline="A").loc["B", ["RTE verdict", "RTE failed runs"]].tolist() == ["less stable", 3]
+
+
+@pytest.mark.parametrize(("margin", "code"), [(None, 0), (0.5, 1), (20, 0)])
+def test_with_a_margin_a_gate_passes_only_what_is_shown_to_be_within_it(workspace, margin, code):
+    recipes = {"tasks": ["rte"], "recipes": ["A", "B"], "margin": margin}
+    store(workspace, lambda cell, seed: guesses(0.7, seed + 9 * (cell.recipe == "B")), **recipes)
+    cli("table", "s", "--baseline", "A", "--fail-if-worse", code=code)
+
+
+def test_a_pick_on_the_reported_split_gets_no_verdict(workspace):
+    def outcome(cell, seed):
+        share = 0.6 + cell.point.get("clip", 0) / 10 + 0.2 * (cell.recipe == "epoch")
+        return {"validation": guesses(share, seed), "epoch_picked_on": "validation" if cell.recipe == "epoch" else None}
+
+    recipes = ["A", "epoch", {"name": "swept", "model": "m", "clip": [1, 2]}]
+    results = store(workspace, outcome, tasks=["rte"], recipes=recipes)
+    assert [verdict.outcome for verdict in results.read().verdicts("A")] == ["no verdict", "better", "better"]
+    assert all("was picked on these very examples" in v.reason for v in results.read(best=True).verdicts("A"))
+
+
+def test_a_gain_on_a_few_customers_is_no_verdict_on_new_ones(workspace, tmp_path):
+    rows = pd.DataFrame({"text": [f"Ticket {n}" for n in range(400)], "label": np.arange(400) % 2})
+    rows.assign(customer=rows.index // 40).to_csv(tmp_path / "a.csv", index=False)
+    recipes = []
+    for name, wrong in (("A", rows.index < 80), ("B", rows.index < 0)):
+        (rows["label"] ^ wrong.astype(int)).rename("prediction").to_csv(tmp_path / f"{name}.csv", index=False)
+        recipes.append({"name": name, "predictions": tmp_path / f"{name}.csv", "deterministic": True})
+    for group, outcome in (("none", "better"), ("customer", "not settled")):
+        data = {"own": {"train": tmp_path / "a.csv", "validation": tmp_path / "a.csv", "group": group}}
+        evalcore.launch(evalcore.Study(name=group, data=data, recipes=recipes))
+        (verdict,) = Results.load(workspace, [group]).read().verdicts("A")
+        assert verdict.outcome == outcome
+    by_customer = stats.ttest_1samp([100] * 2 + [0] * 8, 0).confidence_interval()
+    assert verdict.difference.interval == pytest.approx(tuple(by_customer), abs=2)
+
+
+def test_false_verdicts_on_groups_of_rows():
+    by_rows, by_groups = false_rates(trials=300, groups=30, size=20, seeds=5)
+    assert by_groups < 8 < 25 < by_rows
