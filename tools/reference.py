@@ -44,7 +44,7 @@ def _settings(model: type[BaseModel]) -> str:
     for name, field in model.model_fields.items():
         choices = _choices(field.annotation)
         description = (field.description or "") + (f" One of {', '.join(choices)}." if choices else "")
-        rows.append((name, None if field.is_required() else field.default, description))
+        rows.append((name, None if field.is_required() or field.default_factory else field.default, description))
     return _table("field", rows)
 
 

@@ -1,23 +1,25 @@
 """False verdicts, and the runs that true ones take, with pairing, `settle` and `tune`.
 
     evalcore run benchmarks/verdicts/bank.yaml --workspace bank
-    python -m benchmarks.verdicts [--bank bank] [--trials 1000] [false] [runs] [tune]
+    python -m benchmarks.verdicts [--bank bank | --scores FILE] [--trials 1000] [false] [runs] [tune]
 
-With --bank it draws from those real runs, and without it simulates.
+With --bank or --scores it draws from those real runs, and otherwise it simulates.
 """
 
 import argparse
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.verdicts.procedures import LOOKS, averaged, fixed, measured, one_family, settled
-from benchmarks.verdicts.worlds import Bank, Runs, Simulation
+from benchmarks.verdicts.worlds import Bank, Runs, Simulation, true_score
+from evalcore.analysis.failures import count_failures
 from evalcore.analysis.statistic import Sample
 from evalcore.search import halving
 
@@ -37,6 +39,8 @@ class Case:
     gaps: list[float]
     """The true ones, of each recipe but the baseline."""
     group: str = "simulation"
+    failure_rate: float = 0
+    """The baseline's true one."""
 
 
 def _simulated(world: Simulation, gains: list[float], tasks: int, random: Random, seeds: int) -> Runs:
@@ -65,7 +69,9 @@ def _banked(bank: Bank, points: list[int], tasks: list[str]) -> Case:
     name = f"{' and '.join(tasks)}, points {' '.join(map(str, points))}"
     examples = sum(bank.examples[task] for task in tasks)
     group = bank.group(tasks[0], points)
-    return Case(name, examples, lambda random, seeds: bank.runs(random, points, tasks, seeds), gaps, group)
+    failures = count_failures(bank.samples[tasks[0]][points[0]])
+    rate = failures.failed / failures.runs
+    return Case(name, examples, lambda random, seeds: bank.runs(random, points, tasks, seeds), gaps, group, rate)
 
 
 def pairs(bank: Bank | None) -> Iterator[Case]:
@@ -77,13 +83,30 @@ def pairs(bank: Bank | None) -> Iterator[Case]:
             group = bank.group(task, range(len(bank.samples[task])))
             yield Case(f"{task}, tuned", examples, partial(_tuned_on_the_bank, bank, task), [0], group)
         return
-    for examples, shared, collapse in itertools.product((277, 1500, 10_000), (0, 0.35, 0.9), (0, 0.1)):
+    for examples, shared, collapse in itertools.product((277, 1500, 10_000), (0, 0.35, 0.9), (0, 0.1, 0.3)):
         if not collapse or shared == 0.35:
             draw = partial(_simulated, Simulation(examples, shared, collapse), [0.0], 1)
-            yield Case(f"{examples} examples, {shared} shared, {collapse} collapse", examples, draw, [0])
+            yield Case(
+                f"{examples} examples, {shared} shared, {collapse} collapse", examples, draw, [0], failure_rate=collapse
+            )
     for examples in (277, 1500):
         draw = partial(_tuned_in_a_simulation, Simulation(examples, 0.35))
         yield Case(f"{examples} examples, tuned", examples, draw, [0])
+
+
+def published_pairs(file: Path) -> Iterator[Case]:
+    """Each pair of the eight headline scores of McCoy et al.'s 100 seeds. Each side draws its own seeds."""
+    table = pd.read_csv(file)
+    table = table[table["Run"].str.fullmatch(r"Run \d+", na=False)].iloc[:, 1:9].astype(float) * 100
+    for names in itertools.combinations_with_replacement(table.columns, 2):
+        baseline, other = populations = [Sample.of_scores(table[name].to_numpy()) for name in names]
+
+        def draw(random: Random, seeds: int, populations: list[Sample] = populations) -> Runs:
+            return [[population[random.integers(len(table), size=seeds)]] for population in populations]
+
+        group, failures = "the same score" if names[0] == names[1] else "different scores", count_failures(baseline)
+        gap = true_score(other) - true_score(baseline)
+        yield Case(" against ".join(names), 0, draw, [gap], group, failures.failed / failures.runs)
 
 
 def tables(bank: Bank | None) -> Iterator[Case]:
@@ -101,7 +124,7 @@ def tables(bank: Bank | None) -> Iterator[Case]:
 
 
 def _moved(runs: Runs, by: float) -> Runs:
-    return [runs[0], [Sample(task.scores + by, task.draws) for task in runs[1]]]
+    return [runs[0], [replace(task, scores=task.scores + by) for task in runs[1]]]
 
 
 def false_rates(case: Case, trials: int) -> dict[str, float]:
@@ -115,10 +138,12 @@ def false_rates(case: Case, trials: int) -> dict[str, float]:
         for seeds in (3, 5, 10):
             wrong[f"{seeds} seeds: {fixed(equal, seeds, case.examples)[0]}"] += 1
             wrong[f"imported, {seeds} seeds: {fixed(equal, seeds, case.examples, trained_here=False)[0]}"] += 1
-            wrong[f"unpaired, {seeds} seeds: {one_family(equal, seeds, case.examples)[0]}"] += 1
+            wrong[f"{seeds} seeds: bound too low"] += count_failures(equal[0][0][:seeds]).bound < case.failure_rate
             is_equivalent = fixed(at_margin, seeds, case.examples, margin)[0] == "equivalent"
             wrong[f"{seeds} seeds: equivalent"] += is_equivalent
-        wrong[f"settle: {settled(equal, case.examples)[0][0]}"] += 1
+        (outcome,), seeds, _ = settled(equal, case.examples)
+        wrong[f"settle: {outcome}"] += 1
+        wrong["settle: bound too low"] += count_failures(equal[0][0][:seeds]).bound < case.failure_rate
         wrong["settle: equivalent"] += settled(at_margin, case.examples, margin)[0][0] == "equivalent"
     return {name: 100 * count / trials for name, count in sorted(wrong.items()) if "not settled" not in name}
 
@@ -177,12 +202,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["false", "runs", "tune"])
     parser.add_argument("--bank", type=Path)
+    parser.add_argument("--scores", type=Path, help="the CSV file of McCoy et al.'s 100 seeds of BERT on MNLI")
     parser.add_argument("--trials", type=int, default=1000)
     options = parser.parse_args()
     bank = Bank.load(options.bank) if options.bank else None
     if "false" in options.parts:
         worst: dict[str, Counter[str]] = defaultdict(Counter)
-        for case in pairs(bank):
+        for case in published_pairs(options.scores) if options.scores else pairs(bank):
             worst[case.group] |= Counter(rates := false_rates(case, options.trials))
             print(f"{case.name}: {', '.join(f'{name} {rate:.1f}' for name, rate in rates.items())}", flush=True)
         for group, most in worst.items():

@@ -6,7 +6,8 @@ python -m benchmarks.verdicts.groups
 import numpy as np
 
 from benchmarks.verdicts.worlds import DRAWS, EASE, LUCK, NOISE
-from evalcore.analysis.statistic import ALPHA, Sample, difference
+from evalcore.analysis.failures import typical_difference
+from evalcore.analysis.statistic import ALPHA, Sample
 from evalcore.data.resampling import draw_weights
 from evalcore.kinds.classification.metrics import accuracy
 
@@ -24,7 +25,7 @@ def false_rates(trials: int, groups: int, size: int, seeds: int) -> tuple[float,
             weights = np.vstack([np.ones(rows), *draw_weights(rows, trial, 4 * DRAWS, drawn)])
             scores = 100 * accuracy(np.ones(rows, bool), skill.reshape(-1, rows) > 0, weights)
             a, b = (Sample(own[:, 0], own[:, 1:]) for own in scores.reshape(2, seeds, -1))
-            wrong[index] += difference(a, b, units).p <= ALPHA
+            wrong[index] += typical_difference(a, b, units, False, False).p <= ALPHA
     return float(100 * wrong[0] / trials), float(100 * wrong[1] / trials)
 
 

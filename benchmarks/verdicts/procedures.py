@@ -6,26 +6,30 @@ import numpy as np
 
 from benchmarks.verdicts.worlds import Runs
 from evalcore.analysis.decisions import decide
-from evalcore.analysis.statistic import Difference, Sample, difference, pairing_pays
+from evalcore.analysis.failures import typical_difference
+from evalcore.analysis.statistic import Difference, Sample
 from evalcore.config.search import Settle
 
 LOOKS = Settle(max_seeds=20).looks(3)
 
 
 def averaged(tasks: list[Sample]) -> Sample:
-    return Sample(np.mean([task.scores for task in tasks], axis=0), np.mean([task.draws for task in tasks], axis=0))
+    if len(tasks) == 1:
+        return tasks[0]
+    scores, draws = np.mean([task.scores for task in tasks], axis=0), np.mean([task.draws for task in tasks], axis=0)
+    return Sample(scores, draws, np.array([task.collapsed for task in tasks]).any(axis=0))
 
 
 def measured(a: Sample, b: Sample, seeds: int, examples: int, trained_here: bool = True) -> Difference:
-    a, b = a[:seeds], b[:seeds]
-    return difference(a, b, examples, pairing_pays(a, b, trained_here))
+    return typical_difference(a[:seeds], b[:seeds], examples, same_seeds=True, share_randomness=trained_here)
 
 
 def one_family(runs: Runs, seeds: int, examples: int) -> list[str]:
     """Fixed seeds, unpaired, and Holm's correction over every cell and AVG."""
     columns = [[averaged(tasks), *tasks] if tasks[1:] else tasks for tasks in runs]
     columns = [[sample[:seeds] for sample in of_recipe] for of_recipe in columns]
-    family = [difference(a, b, examples) for other in columns[1:] for a, b in zip(other, columns[0], strict=True)]
+    pairs = [pair for other in columns[1:] for pair in zip(other, columns[0], strict=True)]
+    family = [typical_difference(a, b, examples, same_seeds=False, share_randomness=False) for a, b in pairs]
     return [decision.outcome for decision in decide(family)[:: len(columns[0])]]
 
 
@@ -35,8 +39,8 @@ def fixed(runs: Runs, seeds: int, examples: int, margin: float | None = None, tr
     return [decision.outcome for decision in decide(family, margin)]
 
 
-def settled(runs: Runs, examples: int, margin: float | None = None) -> tuple[list[str], list[Difference], int]:
-    """The outcomes, the differences that they rest on, and the runs that it took."""
+def settled(runs: Runs, examples: int, margin: float | None = None) -> tuple[list[str], int, int]:
+    """The outcomes, the baseline's seeds at the end, and the runs that it took."""
     baseline, *others = map(averaged, runs)
     looks, family = [0] * len(others), [replace(measured(a, baseline, LOOKS[0], examples), looks=LOOKS) for a in others]
     while True:
@@ -44,7 +48,7 @@ def settled(runs: Runs, examples: int, margin: float | None = None) -> tuple[lis
         still_running = [i for i, decision in enumerate(decisions) if decision.may_settle and looks[i] + 1 < len(LOOKS)]
         if not still_running:
             seeds = LOOKS[max(looks)] + sum(LOOKS[look] for look in looks)
-            return [decision.outcome for decision in decisions], family, seeds * len(runs[0])
+            return [decision.outcome for decision in decisions], LOOKS[max(looks)], seeds * len(runs[0])
         for index in still_running:
             looks[index] += 1
             family[index] = replace(measured(others[index], baseline, LOOKS[looks[index]], examples), looks=LOOKS)

@@ -14,7 +14,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from evalcore.analysis.statistic import ALPHA, Sample, difference
+from evalcore.analysis.failures import typical_difference
+from evalcore.analysis.statistic import ALPHA, Sample
 from evalcore.data.kind_scorer import scorer_named
 from evalcore.data.resampling import draw_weights
 
@@ -54,7 +55,8 @@ def trial(random: np.random.Generator, metric: str, weights: np.ndarray) -> Iter
     steady = scores[:-1].reshape(3, most, -1)
     for seeds, collapse, gain in itertools.product(SEEDS, (False, True), (False, True)):
         both = np.where(fell & collapse, scores[-1], steady)[[1 + gain, 0], :seeds]
-        a, b = (Sample(own[:, 0], own[:, 1:]) for own in both)
+        collapsed = (fell & collapse)[[1 + gain, 0], :seeds, 0]
+        a, b = (Sample(runs[:, 0], runs[:, 1:], flags) for runs, flags in zip(both, collapsed, strict=True))
         yield (seeds, collapse, gain), verdicts(a, b, examples)
 
 
@@ -73,7 +75,7 @@ def verdicts(a: Sample, b: Sample, examples: int) -> list[bool]:
 
     summed = passes((a.draws.mean(axis=0) - b.draws.mean(axis=0)).var(ddof=1))
     one_seed = abs(a.scores[0] - b.scores[0]) > 1.96 * (a.draws[0] - b.draws[0]).std(ddof=1)
-    return [difference(a, b, examples).p <= ALPHA, summed, passes(0), one_seed]
+    return [typical_difference(a, b, examples, False, False).p <= ALPHA, summed, passes(0), one_seed]
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
+from evalcore.analysis.failures import typical_runs
 from evalcore.analysis.scores import scores_by_cell
 from evalcore.analysis.statistic import Sample
 from evalcore.data.resampling import draw_weights
@@ -21,6 +22,10 @@ DRAWS = 100
 EASE, SUIT, NOISE = 0.85, 0.25, 0.45
 LUCK = 0.04
 """A standard deviation over seeds of about one point of accuracy, on top of that from the noise."""
+
+
+def true_score(population: Sample) -> float:
+    return float(population.scores[typical_runs(population)].mean())
 
 
 class Simulation:
@@ -48,9 +53,11 @@ class Simulation:
         skill = means[:, None, None] + EASE * normal(self.examples) + SUIT * normal(recipes, 1, self.examples)
         skill = skill + self._shared**0.5 * of_seeds(1) + (1 - self._shared) ** 0.5 * of_seeds(recipes)
         right = skill > 0
-        right[random.random((recipes, seeds)) < self._collapse] = random.random(self.examples) < 0.6
+        collapsed = random.random((recipes, seeds)) < self._collapse
+        right[collapsed] = random.random(self.examples) < 0.6
         scores = 100 * accuracy(np.ones(self.examples, bool), right.reshape(-1, self.examples), self._weights)
-        return [Sample(own[:, 0], own[:, 1:]) for own in scores.reshape(recipes, seeds, -1)]
+        by_recipe = zip(scores.reshape(recipes, seeds, -1), collapsed, strict=True)
+        return [Sample(of_recipe[:, 0], of_recipe[:, 1:], flags) for of_recipe, flags in by_recipe]
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,7 @@ class Bank:
                 Sample(
                     np.array([score.value for score in cell]),
                     protocol_results.draws(column, [score.run for score in cell]),
+                    np.array([score.collapsed for score in cell]),
                 )
                 for cell in points
             ]
@@ -86,7 +94,9 @@ class Bank:
         return bank
 
     def gap(self, point: int, baseline: int, tasks: list[str]) -> float:
-        return float(np.mean([(self.samples[task][point] - self.samples[task][baseline]).scores for task in tasks]))
+        """The true gap between two points: that of their typical runs, among all of the bank's seeds."""
+        a, b = (np.mean([true_score(self.samples[task][one]) for task in tasks]) for one in (point, baseline))
+        return float(a - b)
 
     def group(self, task: str, points: Iterable[int]) -> str:
         """Tells apart the cases in which some seed ends more than ten points below the median."""
@@ -101,6 +111,6 @@ class Bank:
 
         def drawn(sample: Sample) -> Sample:
             shift = sample.mean_draws[examples] - sample.mean_draws.mean()
-            return Sample(sample.scores[chosen] + shift, sample.draws[np.ix_(chosen, draws)])
+            return Sample(sample.scores[chosen] + shift, sample.draws[np.ix_(chosen, draws)], sample[chosen].collapsed)
 
         return [[drawn(self.samples[task][point]) for task in tasks] for point in points]

@@ -1,4 +1,8 @@
-"""Find failed runs, bound how often a recipe fails, and find gaps that failed runs hide from a test of means."""
+"""Split a comparison into two claims: how good a typical run is, and how often a run fails.
+
+A few seeds cannot show the mean of a recipe that fails once in twenty runs, because they usually miss the failure. They
+can show the mean of the runs that do not fail, and they can bound how often it fails.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,10 +11,12 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from evalcore.analysis.statistic import ALPHA, Sample, difference, holm
+from evalcore.analysis.statistic import ALPHA, Difference, Sample, difference, holm, pairing_pays
 
 _OUTLIER_DEVIATIONS = 5
 """A run counts as failed if it is this many standard deviations below the other seeds."""
+_MIN_SPREAD = 0.5
+"""The smallest standard deviation that is assumed, in points."""
 _MIN_OTHER_SEEDS = 4
 """The number of other seeds that are needed to estimate their spread."""
 _MIN_FAILURES = 3
@@ -21,6 +27,11 @@ _MIN_FAILURES = 3
 class Failures:
     failed: int
     runs: int
+
+    @property
+    def has_typical_run(self) -> bool:
+        """Return whether most runs did not fail. Otherwise the recipe is judged on all of its runs."""
+        return 2 * self.failed < self.runs
 
     @property
     def bound(self) -> float:
@@ -51,41 +62,45 @@ def _fails_more_p(recipe: Failures, baseline: Failures) -> float:
     return float(stats.boschloo_exact(table, alternative="greater").pvalue)
 
 
-@dataclass(frozen=True)
-class HiddenGap:
-    gap: float
-    """The gap between the runs that did not fail."""
-    failed: tuple[int, int]
-    runs: tuple[int, int]
-    """The counts are the recipe's, then the baseline's."""
-
-
 def win_chance(a: np.ndarray, b: np.ndarray) -> float:
     """Return the share of all pairs of runs in which `a` beats `b`. A tie is half a win."""
     return float((np.sign(a[:, None] - b).mean() + 1) / 2)
 
 
-def has_failed(sample: Sample, collapsed: np.ndarray) -> np.ndarray:
+def has_failed(sample: Sample) -> np.ndarray:
     """Return a [seeds] mask of the runs that collapsed, or that are far below enough other seeds."""
-    failed, order = collapsed.copy(), np.flatnonzero(~collapsed)
+    failed = np.zeros(len(sample.scores), bool) | sample.collapsed
+    order = np.flatnonzero(~failed)
     order = order[np.argsort(sample.scores[order])]
+    ascending = sample.scores[order]
     for count in range(1, min(len(order) - _MIN_OTHER_SEEDS, len(order) // 2) + 1):
-        others = sample[order[count:]]
-        spread = max(others.seed_variance**0.5, others.flip_variance**0.5, 0.5)
-        if sample.scores[order[count - 1]] < np.median(others.scores) - _OUTLIER_DEVIATIONS * spread:
+        others = ascending[count:]
+        median = (others[(len(others) - 1) // 2] + others[len(others) // 2]) / 2
+        allowed_spread = (median - ascending[count - 1]) / _OUTLIER_DEVIATIONS
+        is_far = allowed_spread > _MIN_SPREAD and allowed_spread > others.std(ddof=1)
+        if is_far and allowed_spread**2 > sample[order[count:]].flip_variance:
             failed[order[:count]] = True
     return failed
 
 
-def hidden_gap(
-    samples: tuple[Sample, Sample], collapsed: tuple[np.ndarray, np.ndarray], crashed: tuple[int, int], examples: int
-) -> HiddenGap | None:
-    """Test an unsettled comparison again without its failed runs. Runs that `crashed` count only as failures."""
-    failed = [has_failed(sample, flags) for sample, flags in zip(samples, collapsed, strict=True)]
-    if not any(map(np.any, failed)) or any(flags.any() and (~flags).sum() < 2 for flags in failed):
-        return None
-    found = difference(samples[0][~failed[0]], samples[1][~failed[1]], examples)
-    if found.p > ALPHA:
-        return None
-    counts = (int(failed[0].sum()) + crashed[0], int(failed[1].sum()) + crashed[1])
-    return HiddenGap(found.value, counts, (len(failed[0]) + crashed[0], len(failed[1]) + crashed[1]))
+def count_failures(sample: Sample, crashed: int = 0) -> Failures:
+    """Count a recipe's failed runs. Runs that `crashed` have no score, and so are not in the sample."""
+    return Failures(int(has_failed(sample).sum()) + crashed, len(sample.scores) + crashed)
+
+
+def typical_runs(sample: Sample, crashed: int = 0) -> np.ndarray:
+    """Return a [seeds] mask of the runs that a verdict is about."""
+    failed = has_failed(sample)
+    if Failures(int(failed.sum()) + crashed, len(failed) + crashed).has_typical_run:
+        return ~failed
+    return np.ones_like(failed)
+
+
+def typical_difference(
+    a: Sample, b: Sample, examples: int, same_seeds: bool, share_randomness: bool, crashed: tuple[int, int] = (0, 0)
+) -> Difference:
+    """Estimate the mean of the typical runs of `a`, minus that of `b`."""
+    of_a, of_b = typical_runs(a, crashed[0]), typical_runs(b, crashed[1])
+    a, b = (a, b) if of_a.all() and of_b.all() else (a[of_a], b[of_b])
+    paired = same_seeds and np.array_equal(of_a, of_b) and pairing_pays(a, b, share_randomness)
+    return difference(a, b, examples, paired)

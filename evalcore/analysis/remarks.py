@@ -61,13 +61,13 @@ def _of_cells(runs: Sequence[StudyRun], column_of: dict[str, Column]) -> Iterato
             picked = (point for point in run.cell.candidates if point.written is run.cell.written)
             tuned += [f"{title} {format_point(point.point)}" for point in picked]
             if run.cell.source:
-                starts.setdefault(run.source_title, []).append(title)
+                shared = ": one run for all seeds, so a verdict is about that checkpoint" * run.cell.written.share_start
+                starts.setdefault(run.source_title + shared, []).append(title)
         if tuned:
             untuned.remove(recipe)
             yield Remark(f"tuned on {_SPLITS['holdout']}: {'; '.join(tuned)}", frozenset([recipe]), follows_name=True)
         for source, titles in starts.items():
-            text = f"on {', '.join(titles)}, starts from {source}: one run for all seeds, whose luck no verdict counts"
-            yield Remark(text, frozenset([recipe]), follows_name=True)
+            yield Remark(f"on {', '.join(titles)}, starts from {source}", frozenset([recipe]), follows_name=True)
     if untuned and untuned != set(recipes):
         yield Remark("No settings were tuned here", frozenset(untuned))
 

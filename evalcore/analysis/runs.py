@@ -34,6 +34,8 @@ class StudyRun(MemberState):
     """The metric by which `tune` picks, under its study's protocol."""
     looks: tuple[int, ...]
     """If `settle` adds seeds to it: the numbers of seeds at which the test is taken."""
+    earlier_looks: tuple[int, ...]
+    """The numbers of seeds that its study had before more were added by hand."""
     deterministic: bool
     source_title: str
     """For `start_from`: the recipe and the task that it starts from."""

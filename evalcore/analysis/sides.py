@@ -1,14 +1,13 @@
 """The runs on each side of a comparison."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from evalcore.analysis.columns import Column, averaged_columns
-from evalcore.analysis.failures import Failures, has_failed
 from evalcore.analysis.runs import StudyRun, by_cell
 from evalcore.analysis.scores import RunScore, scores_by_cell
 from evalcore.analysis.statistic import Sample
@@ -20,6 +19,8 @@ Draws = Callable[[Column, list[str]], np.ndarray]
 """Maps a column and some run ids to [runs, draws] bootstrap scores."""
 Groups = Callable[[Column, str], np.ndarray | None]
 """Maps a column and a run id to each example's group, if the bootstrap draws whole groups."""
+Weights = tuple[tuple[str, float], ...]
+"""The title and the weight of each column in a comparison. There is one column, or several for AVG."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,11 @@ class Side:
     """One recipe in one column, or in all the columns of AVG."""
 
     parts: list[Part]
+    shown: float
+    """Its score as the table shows it."""
     crashed: int
+    earlier_looks: tuple[int, ...]
+    """The seed counts that its study had before seeds were added by hand."""
     draws: Draws
     groups: Groups
 
@@ -54,22 +59,10 @@ class Side:
         """Return whether its point or its epoch was picked on the rows that are scored."""
         return any(mark.kind == "picked" for part in self.parts for score in part.scores for mark in score.marks)
 
-    def failures(self, sample: Sample) -> Failures:
-        """Count its failed runs.
-
-        In one column every collapse counts. AVG ignores a task on which all seeds collapse.
-        """
-        collapsed = self.collapsed if self.parts[1:] else np.array([s.collapsed for s in self.parts[0].scores])
-        return Failures(int(has_failed(sample, collapsed).sum()) + self.crashed, len(collapsed) + self.crashed)
-
     @cached_property
     def seed_sets(self) -> set[tuple[int, ...]]:
         """Return the distinct sets of seeds among the parts that depend on a seed."""
         return {tuple(score.seed for score in part.scores) for part in self.parts if part.scores[0].seeded}
-
-    @cached_property
-    def mean(self) -> float:
-        return sum(part.weight * float(np.mean([score.value for score in part.scores])) for part in self.parts)
 
     @cached_property
     def has_predictions(self) -> bool:
@@ -87,14 +80,20 @@ class Side:
     @cached_property
     def sample(self) -> Sample:
         drawn = sum(part.weight * self.draws(part.column, part.runs) for part in self.parts)
-        return Sample(self.scores, np.asarray(drawn))
+        return Sample(self.scores, np.asarray(drawn), self.collapsed)
+
+    @cached_property
+    def sample_of_scores(self) -> Sample:
+        """Return its sample for a comparison with runs that have no predictions."""
+        return replace(Sample.of_scores(self.scores), collapsed=self.collapsed)
 
     @property
     def collapsed(self) -> np.ndarray:
-        """Return a [seeds] mask of the runs that collapsed on a task on which some other seed did not."""
+        """Return a [seeds] mask of the runs that collapsed. AVG ignores a task on which every seed collapsed."""
         flags = np.zeros(len(self.scores), bool)
         for part in self.parts:
-            if not (of_part := np.array([score.collapsed for score in part.scores])).all():
+            of_part = np.array([score.collapsed for score in part.scores])
+            if len(self.parts) == 1 or not of_part.all():
                 flags |= of_part
         return flags
 
@@ -103,47 +102,57 @@ class Sides:
     def __init__(
         self, table: Table, runs: Sequence[StudyRun], scores: Sequence[RunScore], draws: Draws, groups: Groups
     ) -> None:
-        self._cells, self._draws, self._groups = (
-            scores_by_cell(sorted(scores, key=lambda score: score.seed)),
-            draws,
-            groups,
-        )
-        self._weights = {column.title: [(column, 1.0)] for column in table.columns}
-        tasks, _ = averaged_columns(table.columns, table.protocol)
-        self._weights[AVERAGE] = [(column, 1 / len(group) / len(tasks)) for group in tasks.values() for column in group]
-        self._runs = by_cell(runs)
-        self._made: dict[tuple[str, str, int], Side] = {}
+        self._cells = scores_by_cell(sorted(scores, key=lambda score: score.seed))
+        self._runs, self._draws, self._groups = by_cell(runs), draws, groups
+        self._columns = {column.title: column for column in table.columns}
+        self._shown = {row.name: row.cells for row in table.measured}
+        self._averaged, _ = averaged_columns(table.columns, table.protocol)
+        self._made: dict[tuple[str, Weights, int], Side] = {}
 
-    def has(self, recipe: str, key: str) -> bool:
-        return all((recipe, column.title) in self._cells for column, _ in self._weights[key])
+    def weights(self, recipes: Sequence[str], key: str) -> Weights:
+        """Return the columns on which to compare these recipes, or none if a score is missing.
 
-    def _of_tasks(self, recipe: str, key: str) -> list[list[StudyRun]]:
-        return [self._runs[recipe, column.task.name] for column, _ in self._weights[key]]
+        AVG covers the tasks that all of the recipes have.
+        """
+        weights: Weights = ((key, 1.0),)
+        if key == AVERAGE:
+            shared = [group for task, group in self._averaged.items() if all((r, task) in self._runs for r in recipes)]
+            weights = tuple((column.title, 1 / len(group) / len(shared)) for group in shared for column in group)
+        return weights if all((recipe, title) in self._cells for recipe in recipes for title, _ in weights) else ()
 
-    def looks(self, recipe: str, key: str) -> tuple[int, ...]:
+    def is_partial_average(self, key: str, weights: Weights) -> bool:
+        return key == AVERAGE and len(weights) < sum(map(len, self._averaged.values()))
+
+    def _of_tasks(self, recipe: str, weights: Weights) -> list[list[StudyRun]]:
+        return [self._runs[recipe, self._columns[title].task.name] for title, _ in weights]
+
+    def looks(self, recipe: str, weights: Weights) -> tuple[int, ...]:
         """Return the seed counts at which `settle` tests it. Empty if `settle` does not apply."""
-        return max(runs[0].looks for runs in self._of_tasks(recipe, key))
+        return max(runs[0].looks for runs in self._of_tasks(recipe, weights))
 
-    def reached(self, recipe: str, key: str) -> int:
+    def reached(self, recipe: str, weights: Weights) -> int:
         """Return the last look whose runs have all ended, or else the first."""
-        looks, of_tasks = self.looks(recipe, key), [runs for runs in self._of_tasks(recipe, key) if len(runs) > 1]
+        looks = self.looks(recipe, weights)
+        of_tasks = [runs for runs in self._of_tasks(recipe, weights) if len(runs) > 1]
         is_over = ([run.status not in ("queued", "running") for run in runs] for runs in of_tasks)
         ended = min(([*flags, False].index(False) for flags in is_over), default=0)
         return max((look for look in looks if look <= ended), default=looks[0])
 
-    def side(self, recipe: str, key: str, look: int = 0) -> Side:
+    def side(self, recipe: str, weights: Weights, look: int = 0) -> Side:
         """Return one side. At a `look`, it has those of the first `look` seeds that finished on all its tasks."""
-        if (recipe, key, look) not in self._made:
-            of_tasks = [runs[: look or None] for runs in self._of_tasks(recipe, key)]
+        if (recipe, weights, look) not in self._made:
+            of_tasks = [runs[: look or None] for runs in self._of_tasks(recipe, weights)]
             crashed = {run.seed for runs in of_tasks for run in runs if run.status == "failed"}
-            parts = [Part(column, weight, self._cells[recipe, column.title]) for column, weight in self._weights[key]]
+            parts = [Part(self._columns[title], weight, self._cells[recipe, title]) for title, weight in weights]
             if look:
                 done = [{run.seed for run in runs if run.status == "done"} for runs in of_tasks]
                 seeds = set.intersection(*done)
                 kept = [[score for score in part.scores if score.seed in seeds] or part.scores[:1] for part in parts]
                 parts = [Part(part.column, part.weight, scores) for part, scores in zip(parts, kept, strict=True)]
-            self._made[recipe, key, look] = Side(parts, len(crashed), self._draws, self._groups)
-        return self._made[recipe, key, look]
+            shown = sum(weight * self._shown[recipe][title].value for title, weight in weights)
+            earlier = max(runs[0].earlier_looks for runs in of_tasks)
+            self._made[recipe, weights, look] = Side(parts, shown, len(crashed), earlier, self._draws, self._groups)
+        return self._made[recipe, weights, look]
 
 
 def noise_by_source(scores: Sequence[RunScore], columns: list[Column], draws: Draws) -> pd.DataFrame:

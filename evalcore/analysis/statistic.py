@@ -11,8 +11,8 @@ use the same draws. The test is a t-test whose variance adds both sources:
 5. The degrees of freedom are Satterthwaite's. When `settle` tests at several seed counts ("looks"), the p-value also
    includes the chance of passing at any of them.
 
-More seeds shrink only the first part. That is why some gaps cannot be settled without more examples.
-`docs/explanation/verdicts.md` has the measured false rates.
+`failures.py` first takes out the runs that failed. More seeds shrink only the first part. That is why some gaps
+cannot be settled without more examples. `docs/explanation/verdicts.md` has the measured false rates.
 """
 
 import bisect
@@ -38,6 +38,8 @@ class Sample:
     """The [seeds] scores."""
     draws: np.ndarray
     """The [seeds, draws] scores under a bootstrap over examples."""
+    collapsed: np.ndarray | bool = False
+    """A [seeds] mask of the runs that are no better than always giving the most common answer."""
 
     @classmethod
     def of_scores(cls, scores: np.ndarray) -> "Sample":
@@ -45,7 +47,8 @@ class Sample:
         return cls(scores, np.repeat(scores[:, None], 2, axis=1))
 
     def __getitem__(self, seeds: np.ndarray | slice) -> "Sample":
-        return Sample(self.scores[seeds], self.draws[seeds])
+        collapsed = self.collapsed if isinstance(self.collapsed, bool) else self.collapsed[seeds]
+        return Sample(self.scores[seeds], self.draws[seeds], collapsed)
 
     def __sub__(self, other: "Sample") -> "Sample":
         return Sample(self.scores - other.scores, self.draws - other.draws)
@@ -179,10 +182,12 @@ def pairing_pays(a: Sample, b: Sample, share_randomness: bool) -> bool:
 
 def seeds_to_settle(found: Difference, alpha: float) -> int | None:
     """Return the seeds per recipe at which a gap of this size would pass, or None if there are too few examples."""
-    counts = range(max(min(seeds for _, seeds in found.seed_parts), 2) + 1, MAX_SEEDS + 1)
+    now = max(min(seeds for _, seeds in found.seed_parts), 2)
+    counts = range(now + 1, MAX_SEEDS + 1)
 
     def passes(seeds: int) -> bool:
-        return found.with_seeds(seeds).p <= alpha
+        looks = tuple(sorted({*(found.looks or [now]), seeds}))  # Testing again with more seeds is one more look.
+        return replace(found.with_seeds(seeds), looks=looks).p <= alpha
 
     if not counts or not passes(counts[-1]):
         return None

@@ -7,9 +7,9 @@ import numpy as np
 
 from evalcore.analysis.columns import Column
 from evalcore.analysis.decisions import Outcome, decide
-from evalcore.analysis.failures import Failures, HiddenGap, hidden_gap, less_stable, win_chance
+from evalcore.analysis.failures import Failures, count_failures, less_stable, typical_difference, win_chance
 from evalcore.analysis.sides import Side, Sides
-from evalcore.analysis.statistic import Difference, Sample, difference, pairing_pays, seeds_to_settle
+from evalcore.analysis.statistic import Difference, seeds_to_settle
 from evalcore.errors import EvalcoreError
 
 SamePredictions = Callable[[Column, str, str], bool]
@@ -30,11 +30,12 @@ class Verdict:
     baseline: str
     key: str
     """A column's title, or AVERAGE."""
-    gap: float
-    """The recipe's mean over seeds, minus the baseline's."""
+    scores: tuple[float, float]
+    """The recipe's score and the baseline's, as the table has them."""
     outcome: Outcome
     """What holds on new examples, unless `over_seeds_only` is set."""
     difference: Difference | None = None
+    """The difference between the typical runs, which is what is tested."""
     corrected_p: float | None = None
     examples: int = 0
     seeds_needed: int | None = None
@@ -48,13 +49,32 @@ class Verdict:
     margin: float | None = None
     win_chance: float | None = None
     """The chance that a run of the recipe beats a run of the baseline."""
-    hidden_gap: HiddenGap | None = None
     failures: tuple[Failures, Failures] | None = None
-    """The failures of the recipe and of the baseline, if the recipe's runs depend on a seed."""
+    """The failures of the recipe and of the baseline, unless no seed changes either."""
     look: int = 0
     """Under `settle`: how many of the first seeds it is based on."""
     next_seeds: int | None = None
     """Under `settle`: the seeds of the next look, if more seeds may still decide it."""
+    shared_columns: tuple[str, ...] = ()
+    """For AVG, if one side lacks some of its tasks: the columns that are compared."""
+
+    @property
+    def gap(self) -> float:
+        return self.scores[0] - self.scores[1]
+
+    @property
+    def typical_gap(self) -> float:
+        return self.difference.value if self.difference else self.gap
+
+    @property
+    def has_failed_runs(self) -> bool:
+        return any(side.failed for side in self.failures or ())
+
+    @property
+    def is_negligible(self) -> bool:
+        """Return whether the gap is within the margin, smaller than two examples, or too small to print."""
+        two_examples = 200 / self.examples if self.examples else 0
+        return abs(self.typical_gap) < max(self.margin or 0, two_examples, 0.05)
 
     @property
     def is_tested(self) -> bool:
@@ -64,7 +84,7 @@ class Verdict:
     @property
     def is_within_margin(self) -> bool:
         """Return whether it is shown to be no worse than the margin, if there is one."""
-        return not (self.margin and self.difference) or self.difference.interval[0] >= -self.margin
+        return not (self.margin and self.difference) or min(self.difference.interval[0], self.gap) >= -self.margin
 
     @property
     def test(self) -> str | None:
@@ -72,7 +92,7 @@ class Verdict:
         if not (self.difference and self.is_tested):
             return None
         parts = ["primary" if self.is_primary else "secondary", "paired" if self.difference.is_paired else "unpaired"]
-        extras = {"sequential": self.look, "over seeds only": self.over_seeds_only}
+        extras = {"sequential": self.difference.looks, "over seeds only": self.over_seeds_only}
         return ", ".join([*parts, *(name for name, applies in extras.items() if applies)])
 
     @property
@@ -91,7 +111,7 @@ def compare_recipes(
         uncorrected_verdict(sides, recipe, key, question, same)
         for recipe in recipes
         for key in keys
-        if recipe != question.baseline and sides.has(recipe, key) and sides.has(question.baseline, key)
+        if recipe != question.baseline and sides.weights((recipe, question.baseline), key)
     ]
     decided = {
         (verdict.recipe, verdict.key): verdict
@@ -111,15 +131,14 @@ def _decided(family: list[Verdict], margin: float | None) -> Iterable[Verdict]:
     ):
         outcome = "less stable" if fails_more and decision.outcome != "worse" else decision.outcome
         is_open = outcome == "not settled"
-        following = next((look for look in found.looks if look > verdict.look), None)
+        following = next((look for look in found.looks if look > verdict.look > 0), None)
         yield replace(
             verdict,
             outcome=outcome,
             corrected_p=decision.corrected_p,
             # What holds for new examples also holds for these, although their test has fewer degrees of freedom.
             on_these_examples=decision.outcome if local.outcome == "not settled" else local.outcome,
-            seeds_needed=seeds_to_settle(found, decision.level) if is_open else None,
-            hidden_gap=verdict.hidden_gap if is_open else None,
+            seeds_needed=seeds_to_settle(found, decision.level) if is_open and not verdict.is_negligible else None,
             next_seeds=following if is_open and decision.may_settle and verdict.is_primary else None,
         )
 
@@ -129,25 +148,30 @@ def uncorrected_verdict(
 ) -> Verdict:
     """Compute the parts of a verdict that do not depend on its family. `until` limits it to an earlier look."""
     names = (recipe, question.baseline)
-    schedules = [sides.looks(name, key) for name in names]
-    reached = [sides.reached(name, key) if looks else 0 for name, looks in zip(names, schedules, strict=True)]
+    weights = sides.weights(names, key)
+    schedules = [sides.looks(name, weights) for name in names]
+    reached = [sides.reached(name, weights) if looks else 0 for name, looks in zip(names, schedules, strict=True)]
     if schedules[0] == schedules[1]:  # This keeps a verdict as it was when its recipe stopped getting seeds.
         reached = [min(reached)] * 2
     reached = [min(look, until or look) for look in reached]
-    a, b = (sides.side(name, key, look) for name, look in zip(names, reached, strict=True))
+    a, b = (sides.side(name, weights, look) for name, look in zip(names, reached, strict=True))
     verdict = Verdict(
         recipe,
         question.baseline,
         key,
-        a.mean - b.mean,
+        (a.shown, b.shown),
         "no verdict",
         over_seeds_only=not (a.has_predictions and b.has_predictions),
         is_primary=key == question.primary,
         margin=question.margin,
         look=max(reached),
+        shared_columns=tuple(title for title, _ in weights) if sides.is_partial_average(key, weights) else (),
     )
+    looks, seeds = {*schedules[0], *schedules[1]}, max(len(part.scores) for part in (*a.parts, *b.parts))
+    if earlier := {look for look in (*a.earlier_looks, *b.earlier_looks) if look < seeds}:
+        looks |= {*earlier, verdict.look or seeds}
     try:
-        return _tested(verdict, a, b, tuple(sorted({*schedules[0], *schedules[1]})), same)
+        return _tested(verdict, a, b, tuple(sorted(looks)), same)
     except EvalcoreError as error:
         return replace(verdict, reason=str(error))
 
@@ -172,24 +196,25 @@ def _tested(verdict: Verdict, a: Side, b: Side, looks: tuple[int, ...], same: Sa
             raise EvalcoreError("its tasks do not all have the same finished seeds")
     if not (examples or a.seed_sets or b.seed_sets):
         raise EvalcoreError("two single scores have neither seeds nor examples to judge their gap by")
-    one, other = (side.sample if examples else Sample.of_scores(side.scores) for side in (a, b))
+    one, other = (side.sample if examples else side.sample_of_scores for side in (a, b))
     origins = a.seed_origins | b.seed_origins
     may_pair = bool(a.seed_sets) and a.seed_sets == b.seed_sets and "unknown" not in origins
-    paired = may_pair and pairing_pays(one, other, share_randomness=origins in ({"here"}, {"column"}))
+    share_randomness = origins in ({"here"}, {"column"})
     span = sum(part.weight * part.column.span for part in a.parts)
     independent = a.independent_examples if examples else 0
     if independent == 1:
         raise EvalcoreError("its examples are all of one group")
-    found = replace(difference(one, other, independent, paired), looks=looks, span=span)
+    found = typical_difference(one, other, independent, may_pair, share_randomness, (a.crashed, b.crashed))
     if not examples and found.error < 1e-9:
         raise EvalcoreError("no seed changes these scores, and there are no examples to judge their gap by")
     return replace(
         verdict,
-        difference=found,
+        difference=replace(found, looks=looks, span=span),
         examples=examples,
         win_chance=win_chance(a.scores, b.scores),
-        failures=(a.failures(one), b.failures(other)) if a.seed_sets else None,
-        hidden_gap=hidden_gap((one, other), (a.collapsed, b.collapsed), (a.crashed, b.crashed), examples),
+        failures=(count_failures(one, a.crashed), count_failures(other, b.crashed))
+        if a.seed_sets or b.seed_sets
+        else None,
     )
 
 

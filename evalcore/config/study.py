@@ -346,6 +346,8 @@ class Study(PublicSpec):
                     raise SpecError(Message("{settle}: its {} is not the study's. Give it once.", name))
             if len(self.seeds) < 2:
                 raise SpecError(Message("{settle}: it needs at least two seeds to start from, and three are better."))
+            if (least := self.settle.min_seeds) > self.settle.max_seeds:
+                raise SpecError(Message("{settle}: that {failure_rate} takes {} seeds. Raise {max_seeds}.", least))
             if len(self.seeds) >= self.settle.max_seeds:
                 raise SpecError(
                     Message(

@@ -138,6 +138,8 @@ def _with_sources(study: Study, found: list[Cell]) -> list[Cell]:
     in_table = [cell for cell in found if cell.task in study.tasks]
     for cell in in_table:
         link(cell, ())
+    if study.values_of("share_start") and not any(cell.source for cell in linked.values()):
+        raise SpecError(Message("{share_start} is for a recipe with {start_from}."))
     hidden = [cell for cell in linked.values() if cell.task not in study.tasks]
     return [
         *(linked[cell.recipe, cell.task] for cell in in_table),

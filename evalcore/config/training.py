@@ -134,6 +134,8 @@ class Training(Spec):
     """Replace a decoder by a new one-layer LSTM of the same width and vocabulary."""
     start_from: str | None = None
     """Start from weights that this study trains first: a task such as mnli, a recipe, or `RECIPE on TASK`."""
+    share_start: bool = False
+    """Start every seed from one parent run, instead of one each. A verdict is then about that checkpoint alone."""
 
     @classmethod
     def valid_names(cls) -> list[str]:
@@ -225,7 +227,7 @@ class Training(Spec):
         """Return these settings with the task's defaults filled in, and with those that have no effect reset."""
         kind = kind_of(task)
         idle = self._idle_methods(model if self.trains else None) | (set(KIND_SETTINGS) - set(kind.settings))
-        values = self.model_dump(exclude={*idle, "tokenizer", "start_from"})  # These two belong to the run's model.
+        values = self.model_dump(exclude={*idle, "tokenizer", "start_from", "share_start"})  # These choose its model.
         values["max_length"] = self.max_length or min(kind.max_length, model.max_length if model else 10**9)
         values["predict_test"] &= task.name in SUBMITTED_TASKS and self.mode != "geometry"
         values["pooling"] = self._pooling(task, model) if self.trains and not kind.has_windows else None

@@ -1,6 +1,7 @@
 """Plan the runs of a study's cells, as far as they are known. A tuned cell's runs depend on its trials."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -51,7 +52,9 @@ class CellRuns:
     _ranked: list[tuple[tuple[int, ...], queue.Job]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._sources = {cell.source for cell in self.cells.values()}
+        self._children: dict[CellKey | None, list[Cell]] = defaultdict(list)
+        for cell in self.cells.values():
+            self._children[cell.source].append(cell)
 
     @property
     def jobs(self) -> list[queue.Job]:
@@ -69,9 +72,11 @@ class CellRuns:
         return self._members[key]
 
     def _plan(self, cell: Cell) -> None:
-        start = None
-        if cell.source:
-            start = next((member.run for member in self.members(cell.source) if member.role != "trial"), None)
+        sources = self.members(cell.source) if cell.source else []
+        parents = {member.seed: member.run for member in sources if member.role != "trial"}
+        start = parents.get(cell.seeds[0])
+        as_parent = self._seeds_needed_as_parent(cell)
+        seeds = list(dict.fromkeys([*cell.seeds, *as_parent]))
         specs = [self._spec(point, start) for point in map(cell.at, range(len(cell.candidates)))]
         specs = specs or [self._spec(cell, start)]
         self.specs += [(cell.recipe, spec) for spec in specs]
@@ -82,13 +87,23 @@ class CellRuns:
             picked = self._tune(cell, specs)
         if picked is None:
             trials = sum(halving.round_sizes(len(specs), cell.budget)) - len(self._members[cell.recipe, cell.task])
-            self.later += [self._job(specs[0])] * (trials + len(cell.seeds))
+            self.later += [self._job(specs[0])] * (trials + len(seeds))
             return
-        for turn, seed in enumerate(cell.seeds):
-            spec = specs[picked].model_copy(update={"seed": seed})
-            if turn == 0 and (cell.recipe, cell.task) in self._sources:
-                spec, turn = _with_settings(spec, keep_weights=True), -1
-            self._add(cell, cell.point, "" if cell.in_table else "source", spec, turn)
+        for turn, seed in enumerate(seeds):
+            parent = start if cell.written.share_start else parents.get(seed)
+            spec = specs[picked].model_copy(update={"seed": seed, "start_from": parent})
+            if seed in as_parent:
+                spec, turn = _with_settings(spec, keep_weights=True), turn - 1
+            self._add(cell, cell.point, "" if cell.in_table and seed in cell.seeds else "source", spec, turn)
+
+    def _seeds_needed_as_parent(self, cell: Cell) -> list[int]:
+        """Return the seeds of a cell that other runs start from. `settle` may have given those runs more seeds."""
+        seeds: list[int] = []
+        for child in self._children[cell.recipe, cell.task]:
+            seeds += (
+                child.seeds[:1] if child.written.share_start else [*child.seeds, *self._seeds_needed_as_parent(child)]
+            )
+        return seeds
 
     def _tune(self, cell: Cell, specs: list[RunSpec]) -> int | None:
         metric = PROTOCOLS[self.study.protocol].metrics(specs[0].data.task)[0]

@@ -102,6 +102,7 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
         members += trained.members(key) if key in run_here else importer.members(cell)
     importer.check_all_found()
     try_code(workspace, study, found, trained.specs)
+    found.earlier_looks = _earlier_looks(workspace, study, members)
 
     jobs = trained.jobs
     to_do = queue.unfinished_jobs(workspace, jobs)
@@ -124,6 +125,17 @@ def _seeds_so_far(workspace: Workspace, study: Study) -> dict[str, int]:
             if all(getattr(former, name) == getattr(study, name) for name in ("settle", "seeds", "tasks", "primary")):
                 return resolved.seed_counts
     return {}
+
+
+def _earlier_looks(workspace: Workspace, study: Study, members: list[studies.Member]) -> tuple[int, ...]:
+    """Return the smaller seed counts at which the user could already see results of these runs."""
+    with suppress(studies.MissingStudyError):
+        former, resolved = load_stored_study(workspace, study.name)
+        seen = {run.run for run in studies.members(workspace, study.name, results=False) if run.status == "done"}
+        if any(member.run in seen for member in members):
+            counts = {*resolved.earlier_looks, len(former.seeds)}
+            return tuple(sorted(count for count in counts if 2 <= count < len(study.seeds)))
+    return ()
 
 
 def _folder(resolved: ResolvedInputs) -> Path | None:

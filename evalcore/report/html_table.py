@@ -111,4 +111,4 @@ def _difference(sheet: Sheet, key: str, verdict: Verdict | None) -> str:
     if verdict.difference:
         lines.insert(0, " to ".join(map(sheet.number, verdict.difference.interval)))
     small = "".join(f"<small>{line}</small>" for line in lines)
-    return f"<td {_classes(key, verdict.outcome.split()[0])}>{sheet.number(verdict.gap, sign=True)}{small}</td>"
+    return f"<td {_classes(key, verdict.outcome.split()[0])}>{sheet.number(sheet.gap(verdict), sign=True)}{small}</td>"

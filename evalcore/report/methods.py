@@ -71,7 +71,7 @@ def methods_paragraph(protocol_results: ProtocolResults, sheet: Sheet) -> str:
             f"{_WORDS.get(k, k.replace('_', ' '))} {format_setting(v)}"
             for k, v in flatten_settings(training.identity()).items()
         )
-        parts.append(f"The run of {recipe} on {task} that others start from has {settings}.")
+        parts.append(f"Other runs start from {recipe} on {task}, which has {settings}.")
     parts += [*_tuning(protocol_results, sheet), *_testing(sheet)]
     return " ".join([*parts, *(note.partition(" ")[2] for note in sheet.mark_notes), *sheet.remarks]) + "\n"
 
@@ -123,17 +123,20 @@ def _testing(sheet: Sheet) -> Iterator[str]:
     elif any(verdict.over_seeds_only for verdict in tested):
         counted += " (for imported scores, the seeds only)"
     yield (
-        f"Differences between means are tested at 5% with a t statistic whose variance counts {counted}, with "
-        f"Satterthwaite's degrees of freedom and {sheet.correction}."
+        "Differences between the means of the runs that did not fail are tested at 5% with a t statistic whose "
+        f"variance counts {counted}, with Satterthwaite's degrees of freedom and {sheet.correction}. A run has failed "
+        "if it crashed, collapsed, or ended five standard deviations below at least four other seeds. A recipe that "
+        "failed in half of its runs or more is judged on all of them."
     )
+    yield from sheet.failure_notes
     if paired := sum(found.is_paired for found in differences):
         yield f"Runs are paired by seed in {paired:,} of the {pluralise(len(tested), 'comparison')}."
     if margin := tested[0].margin:
         yield f"Equivalence is tested by two one-sided tests at 2.5% with a margin of {margin:g}, corrected likewise."
     if looks := max(found.looks for found in differences):
         yield (
-            f"Seeds were added by a group-sequential test with looks at {join_words(map(str, looks))} seeds, whose "
-            "p-values and intervals allow for all looks."
+            f"Seeds were added in steps, with looks at {join_words(map(str, looks))} seeds. The p-values and intervals "
+            "are those of a group-sequential test, and allow for all looks."
         )
 
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 from evalcore.analysis.columns import Column, averaged_columns
 from evalcore.analysis.failures import Failures
 from evalcore.analysis.marks import MARK_KINDS, mark_symbols
-from evalcore.analysis.runs import StudyRun
+from evalcore.analysis.runs import StudyRun, group_by
 from evalcore.analysis.scores import RunScore
 from evalcore.analysis.table import CellScore, Row, Table
 from evalcore.analysis.verdicts import Verdict
@@ -31,7 +31,6 @@ VERDICT_SYMBOLS = {
     "identical": "≡",
 }
 _ONLY_HERE = {"better": "△", "worse": "▽"}
-_HIDDEN_GAPS_SHOWN = 4
 EMPTY = "–"
 _WHY_VALIDATION = {
     False: "since the test labels are not public",
@@ -82,6 +81,10 @@ class Sheet:
     def number(self, value: float, sign: bool = False) -> str:
         """Format a number. Every score, spread and gap that is printed anywhere is rounded here."""
         return words.format_number(value, self.places, sign)
+
+    def gap(self, verdict: Verdict) -> float:
+        """Return the gap between two scores as they are printed, so that it is what a reader gets by subtracting."""
+        return round(verdict.scores[0], self.places) - round(verdict.scores[1], self.places)
 
     @cached_property
     def palette(self) -> Palette:
@@ -216,21 +219,21 @@ class Sheet:
                 f"Verdicts{f' for {where}' if where else ''} are over seeds only: without predictions the luck of the "
                 "examples is not counted, so they say nothing of new examples."
             )
-        notes += self._failure_notes()
-        hiding = sorted((v for v in self.shown_verdicts if v.hidden_gap), key=lambda v: not v.is_primary)
-        notes += [
-            f"{verdict.recipe} on {self.short_title(verdict.key)}: {self.hidden_gap_text(verdict)}."
-            for verdict in hiding[:_HIDDEN_GAPS_SHOWN]
-        ]
-        if rest := [(verdict.recipe, verdict.key) for verdict in hiding[_HIDDEN_GAPS_SHOWN:]]:
-            notes.append(f"Failed runs also hide a gap in {', '.join(self._where(rest, but))}.")
+        notes += self.failure_notes
+        for columns, partial in group_by(self.shown_verdicts, lambda verdict: verdict.shared_columns).items():
+            if columns:
+                notes.append(
+                    f"For {words.join_words(verdict.recipe for verdict in partial)}, the verdict on "
+                    f"{self.short_title(AVERAGE)} covers only the tasks that both sides have: {', '.join(columns)}."
+                )
         for reason in dict.fromkeys(verdict.reason for verdict in self.shown_verdicts if verdict.reason):
             cells = [(verdict.recipe, verdict.key) for verdict in self.shown_verdicts if verdict.reason == reason]
             where = ", ".join(self._where(cells, but))
             notes.append(f"No verdict for {where}: {reason}." if where else f"No verdict: {reason}.")
         return notes
 
-    def _failure_notes(self) -> list[str]:
+    @property
+    def failure_notes(self) -> list[str]:
         """Return the note on failed runs. The most common count stands for all the cells that are not named."""
         cells: dict[Failures, list[tuple[str, str]]] = defaultdict(list)
         for verdict in (verdict for verdict in self.shown_verdicts if verdict.failures):
@@ -242,13 +245,18 @@ class Sheet:
         *odd, usual = sorted(cells, key=lambda failures: (len(cells[failures]), -failures.failed))
         parts = [f"{', '.join(self._where(cells[failures]))}: {failure_words(failures)}" for failures in odd]
         parts.append(f"{'elsewhere' if odd else 'in each comparison'}: {failure_words(usual)}")
-        return [f"Failed runs {'in ' if odd else ''}{'; '.join(parts)}."]
+        note = f"Failed runs {'in ' if odd else ''}{'; '.join(parts)}."
+        if any(failures.failed for failures in cells):
+            note += (
+                " Scores include failed runs. Verdicts leave them out, unless half of a recipe's runs or more failed."
+            )
+        return [note]
 
     def _legend(self) -> str:
         first, used = self.verdicts[0], set(map(verdict_symbol, self.shown_verdicts))
         legend = (
-            f"▲ better than, ▼ worse than, ∼ not settled against {first.baseline}, counting the luck of seeds and of "
-            f"examples, at 5% with {self.correction}."
+            f"▲ better than, ▼ worse than, ∼ not settled against {first.baseline}, for a typical run (one that does "
+            f"not fail), counting the luck of seeds and of examples, at 5% with {self.correction}."
         )
         if used & set(_ONLY_HERE.values()):
             legend += " △ better, ▽ worse on these examples, and not settled for new ones."
@@ -262,7 +270,9 @@ class Sheet:
             legend += (
                 " Seeds were added while a verdict was in reach. The test allows for that, on the seeds that both have."
             )
-        return legend + (" Cells show medians; verdicts test means." if self.table.protocol.centre == "median" else "")
+        elif any(verdict.difference and verdict.difference.looks for verdict in self.verdicts):
+            legend += " Seeds were added after results were seen. The test allows for that."
+        return legend
 
     @property
     def correction(self) -> str:
@@ -276,19 +286,6 @@ class Sheet:
         return (
             f"Holm's correction for {words.pluralise(len(primary), 'primary comparison')} on {title}, "
             f"and Benjamini and Hochberg's false discovery rate over the {words.pluralise(others, 'other')}"
-        )
-
-    def hidden_gap_text(self, verdict: Verdict) -> str:
-        hidden, names = verdict.hidden_gap, (verdict.recipe, verdict.baseline)
-        assert hidden is not None
-        shares = [
-            f"{n} of {runs} runs of {name}"
-            for n, runs, name in zip(hidden.failed, hidden.runs, names, strict=True)
-            if n
-        ]
-        return (
-            f"{words.join_words(shares)} failed, which hides a gap of {self.number(hidden.gap, sign=True)} between the "
-            f"others; a run of {names[0]} beats a run of {names[1]} {verdict.win_chance:.0%} of the time"
         )
 
     @property

@@ -9,8 +9,8 @@ from evalcore.report.words import format_gap, join_words, pluralise
 
 _VERBS = {"better": "beats", "worse": "trails"}
 UNSEEN_FAILURES = (
-    "A verdict cannot count a failure that no seed has shown. Five seeds miss one that strikes 1 run in 20 three times "
-    "in four."
+    "A verdict is about a typical run, one that does not fail. Five seeds miss a failure that strikes 1 run in 20 "
+    "three times in four, so read the bound on failures too."
 )
 
 
@@ -60,10 +60,12 @@ def _claims(sheet: Sheet, verdicts: list[Verdict]) -> list[str]:
         if outcome == "identical":
             claim = f"gives the same predictions as {first.baseline} on {title}"
         elif outcome == "less stable":
-            counts = " against ".join(f"{one.failed} of {one.runs}" for one in first.failures or ())
-            claim = f"is less stable than {first.baseline} on {title} ({counts} runs failed)"
+            claim = f"is less stable than {first.baseline} on {_title(sheet, first)} ({_failed(first)})"
         elif outcome == "equivalent":
-            claim = f"is equivalent to {first.baseline} on {title}, within {first.margin:g}"
+            claim = (
+                f"is equivalent to {first.baseline} on {_title(sheet, first)} {_about(first)}, within {first.margin:g}"
+            )
+            claim += f" ({_failed(first)})" if first.has_failed_runs else ""
         else:
             claim = f"{_VERBS[outcome]} {first.baseline} {_by(sheet, first)}"
         more = join_words((sheet.short_title(verdict.key) for verdict in settled[1:]), 2)
@@ -90,28 +92,59 @@ def _gap(sheet: Sheet, value: float) -> str:
     return format_gap(value) if sheet.decimals is None else sheet.number(value)
 
 
+def _title(sheet: Sheet, verdict: Verdict) -> str:
+    shared = f" (over {join_words(verdict.shared_columns, 3)})" if verdict.shared_columns else ""
+    return sheet.short_title(verdict.key) + shared
+
+
+def _about(verdict: Verdict) -> str:
+    is_typical = all(side.has_typical_run for side in verdict.failures or ())
+    return "in a typical run" if is_typical else "counting failed runs"
+
+
+def _failed(verdict: Verdict) -> str:
+    return " against ".join(f"{side.failed} of {side.runs}" for side in verdict.failures or ()) + " runs failed"
+
+
+def _shown_gap(sheet: Sheet, verdict: Verdict) -> str:
+    """Return the size of the gap between the printed scores. If they print alike, give more decimals."""
+    gap = abs(sheet.gap(verdict))
+    return sheet.number(gap) if gap else _gap(sheet, abs(verdict.gap))
+
+
 def _by(sheet: Sheet, verdict: Verdict) -> str:
     assert verdict.difference is not None
-    low, high = (_gap(sheet, end) for end in sorted(map(abs, verdict.difference.interval)))
-    means = "a mean of " if sheet.table.protocol.centre == "median" else ""
-    return f"on {sheet.short_title(verdict.key)} by {means}{_gap(sheet, abs(verdict.gap))} (95%: {low} to {high})"
+    ends, gap = verdict.difference.interval, _shown_gap(sheet, verdict)
+    low, high = (_gap(sheet, end) for end in sorted(map(abs, ends)))
+    failed = f"; {_failed(verdict)}" if verdict.has_failed_runs else ""
+    # Two single runs have no seeds, and so no typical run.
+    about = f" {_about(verdict)}" if verdict.failures else ""
+    if ends[0] <= verdict.gap <= ends[1]:
+        return f"on {_title(sheet, verdict)} by {gap}{about} (95%: {low} to {high}{failed})"
+    side = "higher" if verdict.gap > 0 else "lower"
+    return f"on {_title(sheet, verdict)}{about} (95%: {low} to {high}{failed}), while its score is {gap} {side}"
 
 
 def open_sentence(sheet: Sheet, verdict: Verdict) -> str:
-    title, gap = sheet.short_title(verdict.key), _gap(sheet, abs(verdict.gap))
-    if verdict.hidden_gap:
-        return f"{title} is not settled: {sheet.hidden_gap_text(verdict)}."
-    if abs(verdict.gap) < 0.005:
-        return f"{title} is not settled: the means are the same."
-    cause = f"{verdict.examples:,} examples are too few for a gap of {gap}"
-    if verdict.seeds_needed:
-        cause = f"a gap of {gap} would take about {verdict.seeds_needed} seeds each"
+    title, gap = _title(sheet, verdict), f"a gap of {_shown_gap(sheet, verdict)}"
+    failed = f" ({_failed(verdict)})" if verdict.has_failed_runs else ""
+    # The advice is about the typical runs. Quote the table's gap only if it is about the same size as theirs.
+    if abs(verdict.gap - verdict.typical_gap) > max(abs(verdict.typical_gap), 0.005):
+        gap = "the gap between the typical runs"
+    elif abs(verdict.gap) < 0.005:
+        return f"{title} is not settled: the scores are the same{failed}."
+    if verdict.is_negligible:
+        cause = f"{gap} is too small to matter"
+    elif verdict.seeds_needed:
+        cause = f"{gap} would take about {verdict.seeds_needed} seeds each"
     elif verdict.over_seeds_only:
-        cause = f"a gap of {gap} is too small beside the spread of seeds"
+        cause = f"{gap} is too small beside the spread of seeds"
+    else:
+        cause = f"{verdict.examples:,} examples are too few for {gap}"
     if verdict.only_here:
         here = f"{verdict.only_here} on these {verdict.examples:,} examples"
-        return f"On {title} it is {here}, and not settled for new ones: {cause}."
-    return f"{title} is not settled: {cause}."
+        return f"On {title} it is {here}, and not settled for new ones: {cause}{failed}."
+    return f"{title} is not settled: {cause}{failed}."
 
 
 def settling_sentence(sheet: Sheet, verdict: Verdict, is_going_on: bool) -> str:

@@ -145,6 +145,7 @@ def _study_runs(workspace: Workspace, key: int, study: Study, resolved: Resolved
                 metric=tasks[cell.task].metrics[0],
                 tuning_metric=tuning_metrics[cell.task],
                 looks=looks if cell.task in settled_tasks and cell.run_type.is_fine_tuned else (),
+                earlier_looks=resolved.earlier_looks if cell.run_type.is_fine_tuned else (),
                 deterministic=cell.sweep in deterministic,
                 source_title=f"{cell.source[0]} on {tasks[cell.source[1]].title}" if cell.source else "",
                 marks=(Mark("imported", "said not to depend on a seed"),) if cell.sweep in deterministic else (),

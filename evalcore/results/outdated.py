@@ -104,6 +104,8 @@ def _of_result(workspace: Workspace, study: Study, resolved: ResolvedInputs, run
         if not provenance.reader_version and _reads_differently(study, resolved, cell, run.seed, run.run):
             yield Outdated("its file reads differently now", "read the import")
         return
+    if cell.source and resolved.planner_version < 2 and run.role != "trial" and run.seed != cell.seeds[0]:
+        yield Outdated("it started from another seed's parent run", "plan")
     is_cut = any(provenance.truncated.values())
     if is_cut and not resolved.planner_version and cell.task in study.data and not cell.written.max_length:
         yield Outdated("its texts were cut at a default length", "plan")

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from evalcore.config.code import CopiedCode
 from evalcore.config.references import ExtractedSource
-from evalcore.config.run_type import run_type_of
 from evalcore.config.study import Study, UserMetric
 from evalcore.config.sweep import expand_study
 from evalcore.data.user.config import HUB
@@ -51,11 +50,14 @@ def _seeded(workspace: Workspace, seen: studies.StudyRecord) -> set[tuple[str, s
     return {(cell.recipe, cell.task) for cell in expand_study(study, resolved.tasks) if cell.run_type.has_run_per_seed}
 
 
-def runs_per_seed(workspace: Workspace, seen: studies.StudyRecord) -> int:
-    """Count the runs that one more seed would train. A run that two recipes share counts once."""
-    seeded, seed = _seeded(workspace, seen), seen.spec["seeds"][0]
-    runs = [run for run in studies.members(workspace, seen.id, results=False) if run.seed == seed and not run.role]
-    return len({r.run for r in runs if (r.recipe, r.task) in seeded and not run_type_of(r.model).is_imported})
+def runs_of_one_seed(workspace: Workspace, seen: studies.StudyRecord) -> list[studies.MemberState]:
+    """Return the first seed's runs that each added seed would repeat. A run that two recipes share is listed once."""
+    study, resolved = parse_record(workspace, seen)
+    cells = expand_study(study, resolved.tasks)
+    per_seed = {(c.recipe, c.task) for c in cells if c.run_type.is_fine_tuned and c.in_table}
+    per_seed |= {cell.source for cell in cells if cell.source and not cell.written.share_start}
+    runs = [run for run in studies.members(workspace, seen.id) if run.seed == study.seeds[0] and run.role != "trial"]
+    return list({run.run: run for run in runs if (run.recipe, run.task) in per_seed}.values())
 
 
 def remove_seeds(workspace: Workspace, seen: studies.StudyRecord, seeds: Collection[int]) -> None:
@@ -64,7 +66,9 @@ def remove_seeds(workspace: Workspace, seen: studies.StudyRecord, seeds: Collect
     members = [
         run.member
         for run in studies.members(workspace, seen.id, results=False)
-        if run.seed not in seeds or run.role or (run.recipe, run.task) not in seeded
+        if run.seed not in seeds
+        or (run.recipe, run.task) not in seeded
+        or (run.role and run.seed == study.seeds[0])  # Other seeds may share this parent.
     ]
     spec = study.changed(seeds=[seed for seed in study.seeds if seed not in seeds]).model_dump(mode="json")
     studies.amend(workspace, seen, spec, seen.resolved, members, [])

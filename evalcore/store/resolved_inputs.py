@@ -17,7 +17,7 @@ from evalcore.data.task import Task
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace, relocate_paths
 
-PLANNER_VERSION = 1
+PLANNER_VERSION = 2
 """Raise this when a fix gives some runs new ids. `results/outdated.py` then finds them in the stored studies."""
 
 
@@ -48,6 +48,8 @@ class ResolvedInputs(BaseModel):
     """Trials that failed or were cancelled, and that `tune` no longer waits for."""
     seed_counts: dict[str, int] = {}
     """The number of seeds that `settle` has reached, by `cell_key`."""
+    earlier_looks: tuple[int, ...] = ()
+    """The numbers of seeds that the study had before more were added by hand. Verdicts count each as a look."""
     planner_version: int = 0
     """The `PLANNER_VERSION` that planned its runs."""
 
@@ -57,12 +59,13 @@ class ResolvedInputs(BaseModel):
 
     def cells(self, study: Study) -> list[Cell]:
         """Return the study's cells, with the picks of `tune` and the seeds of `settle` so far."""
-        found = []
+        found, primary_tasks = [], study.primary_tasks(self.tasks) if study.settle else []
         for cell in expand_study(study, self.tasks):
             if (key := cell_key(cell.recipe, cell.task)) in self.picks:
                 cell = cell.at(self.picks[key])
-            if key in self.seed_counts and study.settle and len(cell.seeds) > 1:
-                cell = replace(cell, seeds=extend_seeds(cell.seeds, min(self.seed_counts[key], study.settle.max_seeds)))
+            if study.settle and cell.task in primary_tasks and cell.run_type.is_fine_tuned:
+                count = max(self.seed_counts.get(key, 0), study.settle.min_seeds)
+                cell = replace(cell, seeds=extend_seeds(cell.seeds, min(count, study.settle.max_seeds)))
             found.append(cell)
         return found
 

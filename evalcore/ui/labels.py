@@ -58,7 +58,10 @@ _TITLES = (
         "primary": "Primary comparison",
         "settle": "Add seeds until it is settled",
         "settle.max_seeds": "Most seeds",
+        "settle.failure_rate": "Bound on failures",
         "max_seeds": "Most seeds",
+        "failure_rate": "Bound on failures",
+        "share_start": "Share the start",
         "tune_budget": "Tuning budget",
     }
 )

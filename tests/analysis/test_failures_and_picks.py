@@ -7,6 +7,8 @@ from scipy import stats
 
 import evalcore
 from benchmarks.verdicts.groups import false_rates
+from benchmarks.verdicts.procedures import fixed
+from benchmarks.verdicts.worlds import Simulation
 from evalcore.analysis.failures import Failures, has_failed, less_stable
 from evalcore.analysis.statistic import Sample
 from evalcore.report.verdict_sentences import comparison_sentence
@@ -33,7 +35,7 @@ def test_the_bound_on_failures_is_scipys(failed, runs):
     ],
 )
 def test_a_run_counts_as_failed_only_far_below_enough_other_seeds(scores, failed):
-    assert has_failed(Sample.of_scores(np.array(scores, float)), np.zeros(len(scores), bool)).sum() == failed
+    assert has_failed(Sample.of_scores(np.array(scores, float))).sum() == failed
 
 
 @pytest.mark.parametrize("runs", [3, 5, 10, 20])
@@ -95,3 +97,58 @@ def test_a_gain_on_a_few_customers_is_no_verdict_on_new_ones(workspace, tmp_path
 def test_false_verdicts_on_groups_of_rows():
     by_rows, by_groups = false_rates(trials=300, groups=30, size=20, seeds=5)
     assert by_groups < 8 < 25 < by_rows
+
+
+def by_recipe(**shares):
+    """Each recipe's share of right answers for each seed from 1, on 2,000 rows."""
+    return lambda cell, seed: guesses(shares[cell.recipe][seed - 1], seed + 9 * (cell.recipe == "B"), rows=2000)
+
+
+@pytest.mark.parametrize(("protocol", "gap"), [("amos", "4.1"), ("istar", "4.9")])
+def test_the_gap_in_a_sentence_is_that_between_the_printed_scores(workspace, protocol, gap):
+    outcome = by_recipe(A=[0.69, 0.7, 0.7105, 0.711, 0.712], B=[0.75, 0.7505, 0.7515, 0.755, 0.7635])
+    sheet = sheet_of(store(workspace, outcome, protocol=protocol, tasks=["rte"], seeds=range(1, 6), recipes=["A", "B"]))
+    a, b = (float(cells[0].value) for _, cells in sheet.cells())
+    assert f"{b - a:.1f}" == gap
+    assert comparison_sentence(sheet).startswith(f"B beats A on RTE by {gap} in a typical run")
+
+
+def test_a_mean_that_one_failed_run_drags_down_is_explained_and_fails_a_gate_with_a_margin(workspace):
+    outcome = by_recipe(A=[0.85] * 5, B=[0.89, 0.89, 0.89, 0.89, 0.5])
+    fields = {"protocol": "istar", "tasks": ["rte"], "seeds": range(1, 6), "recipes": ["A", "B"], "margin": 0.5}
+    said = comparison_sentence(sheet_of(store(workspace, outcome, **fields)))
+    assert said.startswith("B beats A on RTE in a typical run (95%: ")
+    assert said.endswith("; 1 of 5 against 0 of 5 runs failed), while its score is 3.8 lower.")
+    cli("table", "s", "--baseline", "A", "--fail-if-worse", code=1)
+
+
+def test_a_recipe_that_fails_in_half_of_its_runs_is_judged_on_all_of_them(workspace):
+    outcome = by_recipe(A=[0.8] * 4, B=[0.9, 0.9, 0.5, 0.5])
+    (verdict,) = sheet_of(store(workspace, outcome, tasks=["rte"], seeds=range(1, 5), recipes=["A", "B"])).verdicts
+    assert (verdict.outcome, verdict.typical_gap) == ("not settled", pytest.approx(-10))
+
+
+def test_a_gap_of_one_example_is_too_small_to_matter_and_gets_no_advice(workspace):
+    outcome = by_recipe(A=[0.8, 0.81, 0.82], B=[0.8005, 0.8105, 0.8205])
+    sheet = sheet_of(store(workspace, outcome, tasks=["rte"], recipes=["A", "B"]))
+    assert sheet.verdicts[0].seeds_needed is None
+    assert comparison_sentence(sheet).endswith("is too small to matter.")
+
+
+def test_avg_is_compared_on_the_tasks_that_both_studies_have(workspace):
+    def outcome(cell, seed):
+        return guesses({"rte": 0.6, "sst2": 0.8, "qnli": 0.95}[cell.task] + 0.1 * (cell.recipe == "B"), seed, rows=2000)
+
+    store(workspace, outcome, name="few", tasks=["rte", "sst2"], recipes=["B"])
+    store(workspace, outcome, name="many", tasks=["rte", "sst2", "qnli"], recipes=["A"])
+    sheet = sheet_of(Results.load(workspace, ["few", "many"]))
+    (verdict,) = (verdict for verdict in sheet.verdicts if verdict.key == "AVG")
+    assert (verdict.outcome, verdict.gap, verdict.is_primary) == ("better", pytest.approx(10), True)
+    assert "B beats A on AVG (over RTE and SST-2) by 10.0" in comparison_sentence(sheet)
+    assert "For B, the verdict on AVG covers only the tasks that both sides have: RTE, SST-2." in sheet.notes
+
+
+def test_a_typical_run_is_found_to_be_better_although_one_run_in_ten_collapses():
+    world, random = Simulation(1500, 0, collapse=0.1), np.random.default_rng(0)
+    outcomes = [fixed(world.runs(random, [0, 4], 1, 5), 5, 1500)[0] for _ in range(100)]
+    assert outcomes.count("better") >= 80

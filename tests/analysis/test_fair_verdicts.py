@@ -143,19 +143,23 @@ def test_an_interval_stays_within_what_the_metric_allows(workspace):
 
 
 @pytest.mark.parametrize("failure", [0.5, 0.56])  # collapsed, and only far below
-def test_a_failed_run_that_hides_a_gap_is_named_with_the_chance_of_winning(workspace, failure):
+def test_failed_runs_are_counted_and_do_not_move_the_verdict_on_a_typical_run(workspace, failure):
     def outcome(cell, seed):
         if cell.recipe == "B" and seed >= 5:
             return guesses(failure) if seed == 5 else None
         return guesses(0.7 + 0.1 * (cell.recipe == "B") + seed / 400, seed + 9 * (cell.recipe == "B"))
 
-    sheet = sheet_of(store(workspace, outcome, tasks=["rte"], seeds=range(1, 7), recipes=["A", "B"]))
+    results = store(workspace, outcome, tasks=["rte"], seeds=range(1, 7), recipes=["A", "B"])
+    sheet = sheet_of(results)
     (verdict,) = sheet.verdicts
     wins = stats.mannwhitneyu([80.25, 80.5, 80.75, 81, 100 * failure], 70 + np.arange(1, 7) / 4).statistic
-    assert (verdict.outcome, verdict.win_chance) == ("not settled", pytest.approx(wins / 30))
-    said = "2 of 6 runs of B failed, which hides a gap of +9.8 between the others; a run of B beats a run of A 80%"
-    assert said in comparison_sentence(sheet)
-    assert said in " ".join(sheet.notes)
+    assert (verdict.outcome, verdict.win_chance) == ("better", pytest.approx(wins / 30))
+    assert verdict.typical_gap == pytest.approx(80.625 - 70.875)
+    said = comparison_sentence(sheet)
+    assert said.startswith("B beats A on RTE by 9.6 in a typical run (95%: ")  # the medians are 80.5 and 70.9
+    assert said.endswith("; 2 of 6 against 0 of 6 runs failed).")
+    written = json.loads(FORMATS["json"].content(sheet, results.read()))["rows"][1]["figures"]["RTE"]["verdict"]
+    assert written["hidden_gap"] == {"gap": pytest.approx(9.75), "failed": [2, 0], "runs": [6, 6]}
 
 
 @pytest.mark.parametrize(

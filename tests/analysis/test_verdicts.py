@@ -107,7 +107,7 @@ def test_clear_gaps_are_settled_in_both_directions_and_avg_is_their_mean(workspa
         ("SST-2", "worse", -15),
         ("AVG", "better", 7.5),
     ]
-    assert "but trails A on SST-2 by a mean of 15.0 (95%: " in sentence(workspace, found)
+    assert "but trails A on SST-2 by 15.0 in a typical run (95%: " in sentence(workspace, found)
 
 
 def test_seeds_that_agree_do_not_make_a_small_evaluation_set_enough(workspace):

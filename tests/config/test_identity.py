@@ -56,7 +56,9 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in Training.model_fields if name not in ("keep_weights", "tokenizer")])
+@pytest.mark.parametrize(
+    "name", [name for name in Training.model_fields if name not in ("keep_weights", "tokenizer", "share_start")]
+)
 def test_every_setting_is_in_the_run_id(name):
     """A new setting fails here until it has a value above."""
     where_it_applies = {

@@ -84,7 +84,7 @@ def test_the_summary_sentence_has_the_chosen_names_and_decimals(results):
     sheet = arranged(results.read(), names={"alpha": "Base", "RTE": "Entailment"}, columns=["RTE"], decimals=2)
     assert comparison_sentence(sheet).startswith("Base has the highest Entailment score, 89.25, before beta at 70.50.")
     assert re.search(
-        r"beta trails Base on Entailment by a mean of 18\.75 \(95%: \d+\.\d\d to", comparison_sentence(sheet)
+        r"beta trails Base on Entailment by 18\.75 in a typical run \(95%: \d+\.\d\d to", comparison_sentence(sheet)
     )
 
 

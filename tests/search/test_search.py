@@ -1,10 +1,12 @@
 """`settle`, `tune` and `start_from`: first with made-up runs, and then with real processes."""
 
 import io
+from dataclasses import replace
 
 import pytest
 import torch
 from safetensors.torch import load_file
+from scipy import stats
 
 import evalcore
 from evalcore import Study
@@ -157,7 +159,7 @@ def test_a_recipe_whose_trials_all_fail_says_so(workspace):
 
 def test_runs_wait_for_their_parent_and_fail_if_it_fails(workspace):
     recipes = {"a": {"start_from": ENTAILMENT}, "b": {"start_from": f"a on {ENTAILMENT}", "clip": 2}}
-    key = queue_only(workspace, study_of(recipes, per_task={ENTAILMENT: {"epochs": 1}}))
+    key = queue_only(workspace, study_of(recipes, training={"share_start": True}, per_task={ENTAILMENT: {"epochs": 1}}))
     source = queue.claim_next(workspace, lambda job: "cpu")
     assert (source.keeps_weights, source.spec.training.epochs) == (True, 1)
     assert queue.claim_next(workspace, lambda job: "cpu") is None
@@ -171,6 +173,62 @@ def test_runs_wait_for_their_parent_and_fail_if_it_fails(workspace):
     assert housekeeping.runs_with_removable_weights(workspace, key) == set()
 
 
+def test_each_seed_has_its_own_parent_also_those_that_settle_adds(workspace):
+    recipes = {"a": {}, "b": {"start_from": "a", "clip": 2}, "c": {"start_from": f"a on {ENTAILMENT}", "clip": 3}}
+    key = queue_only(workspace, study_of(recipes, settle={"baseline": "c", "max_seeds": 5}))
+
+    def outcome(spec):
+        return guesses(
+            0.95 if spec.training.clip == 1 else 0.7 + 0.02 * (spec.seed % 3) + spec.training.clip / 40, 0, 4000
+        )
+
+    specs = {spec.id: spec for specs in play(workspace, key, outcome) for spec in specs}
+    children = [spec for spec in specs.values() if spec.start_from]
+    assert sorted(spec.seed for spec in children) == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
+    assert all(specs[spec.start_from].seed == spec.seed for spec in children)
+    assert [row.cells["Sample reviews"].seeds for row in sheet_of(workspace)[1].table.rows] == [3, 5, 5]
+
+
+def test_stored_runs_that_shared_a_parent_by_default_are_outdated(workspace):
+    study = study_of({"a": {"start_from": ENTAILMENT}})
+    plan = make_plan(workspace, study.changed(training={"share_start": True}), ResolvedInputs())
+    as_stored = plan.resolved.model_dump(mode="json") | {"planner_version": 1}
+    key = studies.save(workspace, study.model_dump(mode="json"), as_stored, plan.members, plan.jobs)
+    while job := queue.claim_next(workspace, lambda job: "cpu"):
+        ended = {"validation": guesses(0.8), "has_weights": job.keeps_weights}
+        folder = workspace.run_folder(job.id, job.keeps_weights)
+        queue.record_result(
+            workspace, job.id, made_up_result(folder, job.spec.data.task.name, job.spec.training, ended)
+        )
+    assert [bool(run.outdated) for run in Results.load(workspace, [key]).runs] == [False, True, True]
+    assert make_plan(workspace, study, plan.resolved).missing == 4  # two parents and their runs
+
+
+def test_settle_trains_the_seeds_that_a_bound_on_failures_takes(workspace):
+    key = queue_only(workspace, study_of({"a": {}, "b": {"clip": 2}}, settle={"failure_rate": 0.1}))
+    play(workspace, key, lambda spec: guesses(0.5 + spec.training.clip / 5, spec.seed))
+    _, sheet = sheet_of(workspace)
+    assert (sheet.verdicts[0].outcome, sheet.verdicts[0].look) == ("better", 29)
+    assert "Failed runs in each comparison: 0 of 29 failed, so the rate is below 10%." in sheet.notes
+    assert stats.binom.pmf(0, 29, 0.1) < 0.05 < stats.binom.pmf(0, 28, 0.1)
+
+
+def test_seeds_that_are_added_after_results_were_seen_count_as_looks(workspace):
+    def outcome(spec):
+        return guesses(
+            0.7 + spec.training.clip / 50 + spec.seed % 3 / 100, spec.seed + 20 * int(spec.training.clip), 4000
+        )
+
+    study = study_of({"a": {}, "b": {"clip": 2}}, baseline="a")
+    queue_only(workspace, study.changed(seeds=[1, 2]))  # Nothing has finished when the third seed is added.
+    for added in (0, 2, 4):
+        play(workspace, queue_only(workspace, study.with_more_seeds(added)), outcome)
+    (verdict,) = sheet_of(workspace)[1].verdicts
+    assert (verdict.difference.looks, verdict.next_seeds) == ((3, 5, 7), None)
+    assert verdict.corrected_p > 1.3 * replace(verdict.difference, looks=()).p
+    assert "Seeds were added after results were seen" in sheet_of(workspace)[1].notes[0]
+
+
 @pytest.mark.parametrize(
     ("recipes", "fields", "message"),
     [
@@ -178,6 +236,8 @@ def test_runs_wait_for_their_parent_and_fail_if_it_fails(workspace):
         ({"a": {"start_from": "mnly"}}, {}, "which is no recipe or task of this study"),
         ({"a": {"start_from": "b"}, "b": {"model": "other"}}, {}, "does not fine-tune the same model"),
         ({"a": {"start_from": "b"}, "b": {"clip": [1, 2]}}, {}, r"Name one point, as in 'b \(clip=1\) on"),
+        ({"a": {"share_start": True}}, {}, "is for a recipe with start_from"),
+        ({"a": {}, "b": {}}, {"settle": {"failure_rate": 0.1, "max_seeds": 20}}, "takes 29 seeds"),
         ({"a": {}, "b": {}}, {"baseline": "c"}, "there is no row 'c'"),
         ({"a": {}}, {"primary": "rte"}, "'rte' is not a task here"),
         ({"a": {}}, {"settle": True}, "needs a second recipe"),
@@ -223,14 +283,14 @@ def test_real_runs_tune_start_from_another_and_settle_across_a_killed_scheduler(
     ]
     assert queue.spec_of(workspace, results.runs[0].run).training.learning_rate == picked
 
-    (source,) = (run.run for run in results.helpers if run.role == "source")
+    _, _, source = (run.run for run in results.helpers if run.role == "source")  # one for each seed
     weights = [
         load_file(workspace.run_folder(run, True) / "weights/model.safetensors")
         for run in (source, results.runs[5].run)
     ]
     assert all(torch.equal(tensor, weights[1][name]) for name, tensor in weights[0].items() if name.startswith("bert."))
     protocol_results, sheet = sheet_of(workspace)
-    assert "starts from from NLI on Sample entailment: one run for all seeds" in " ".join(sheet.notes)
+    assert "starts from from NLI on Sample entailment." in " ".join(sheet.notes)
     assert "[commit " in FORMATS["methods"].content(sheet, protocol_results).decode()
 
     archive.write_archive(workspace, "s", packed := io.BytesIO())

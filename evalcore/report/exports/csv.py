@@ -27,6 +27,7 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
             "verdict": [v and ": ".join(filter(None, (v.outcome, v.reason))) for v in verdicts],
             "on these examples": [verdict and verdict.on_these_examples for verdict in verdicts],
             "test": [verdict and verdict.test for verdict in verdicts],
+            "typical gap": [verdict and verdict.typical_gap for verdict in verdicts],
             "win chance": [verdict and verdict.win_chance for verdict in verdicts],
             "failed runs": [v and v.failures and v.failures[0].failed for v in verdicts],
             "failure bound %": [v and v.failures and 100 * v.failures[0].bound for v in verdicts],

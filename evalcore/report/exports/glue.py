@@ -61,7 +61,7 @@ def to_glue(protocol_results: ProtocolResults, recipe: str) -> bytes:
 def _in_full(cell: Cell) -> dict[str, Any]:
     if not cell.run_type.uses_transformer:
         return cell.written.model_dump(exclude_defaults=True)
-    start = {"start_from": cell.source[1]} if cell.source else {}
+    start = {"start_from": cell.source[1], "share_start": cell.written.share_start} if cell.source else {}
     return cell.training.model_dump() | {"tokenizer": cell.written.tokenizer} | start
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from evalcore.analysis.table import Row
+from evalcore.analysis.verdicts import Verdict
 from evalcore.report.sheet import Sheet
 
 
@@ -35,12 +36,19 @@ def _figure(sheet: Sheet, row: Row, key: str) -> dict[str, Any]:
     fields = {"value": score.value, "printed": sheet.number(score.value), "sd": score.spread, "seeds": score.seeds}
     if verdict := sheet.verdict(row, key):
         kept = ("baseline", "gap", "outcome", "corrected_p", "seeds_needed", "reason")
-        more = ("on_these_examples", "test", "margin", "win_chance")
+        more = ("on_these_examples", "test", "margin", "win_chance", "typical_gap", "shared_columns")
         interval = verdict.difference and verdict.difference.interval
         return fields | {
             "marks": [asdict(mark) for mark in score.marks],
             "verdict": {name: getattr(verdict, name) for name in (*kept, *more)}
-            | {"interval": interval, "hidden_gap": verdict.hidden_gap and asdict(verdict.hidden_gap)}
+            | {"interval": interval, "hidden_gap": _without_failed_runs(verdict)}
             | {"failures": verdict.failures and [asdict(one) | {"bound": one.bound} for one in verdict.failures]},
         }
     return fields | {"marks": [asdict(mark) for mark in score.marks]}
+
+
+def _without_failed_runs(verdict: Verdict) -> dict[str, Any] | None:
+    if not (verdict.failures and verdict.has_failed_runs):
+        return None
+    failed, runs = zip(*((side.failed, side.runs) for side in verdict.failures), strict=True)
+    return {"gap": verdict.typical_gap, "failed": failed, "runs": runs}

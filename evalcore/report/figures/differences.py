@@ -25,7 +25,7 @@ def _layout(sheet: Sheet) -> tuple[list[str], list[str]]:
 
 def _hover(sheet: Sheet, verdict: Verdict) -> str:
     ends = " to ".join(map(sheet.number, verdict.difference.interval)) if verdict.difference else ""
-    gap = sheet.number(verdict.gap, sign=True) + (f" (95%: {ends})" if ends else "")
+    gap = sheet.number(sheet.gap(verdict), sign=True) + (f" (95% for a typical run: {ends})" if ends else "")
     return chart(f"{verdict.recipe} on {sheet.titles[verdict.key]}: {gap}, {verdict_words(verdict)}")
 
 
@@ -38,7 +38,7 @@ def heat_map(sheet: Sheet) -> go.Figure:
     full = sizes[len(sizes) * 9 // 10] or sizes[-1] or 1
 
     def text(verdict: Verdict) -> str:
-        gap = sheet.number(verdict.gap, sign=True)
+        gap = sheet.number(sheet.gap(verdict), sign=True)
         if verdict.outcome not in _OPEN:
             return f"<b>{gap} {verdict_symbol(verdict)}</b>"
         return f"{gap} {verdict_symbol(verdict)}" if verdict.only_here else gap
@@ -81,13 +81,13 @@ def intervals(sheet: Sheet) -> go.Figure:
     panels = RecipeRows(panel_titles(sheet, keys), recipes, sheet.palette)
     for verdict in sheet.shown_verdicts:
         low, high = verdict.difference.interval if verdict.difference else (verdict.gap, verdict.gap)
-        bars = {"array": [high - verdict.gap], "arrayminus": [verdict.gap - low], "width": 4}
+        bars = {"array": [high - verdict.typical_gap], "arrayminus": [verdict.typical_gap - low], "width": 4}
         settled = verdict.outcome not in _OPEN
         panels.add(
             keys.index(verdict.key),
             verdict.recipe,
             legend=False,
-            x=[verdict.gap],
+            x=[verdict.typical_gap],
             y=[panels.row[verdict.recipe]],
             error_x=bars | {"color": sheet.palette.colour(verdict.recipe)} if high > low else None,
             mode="markers",

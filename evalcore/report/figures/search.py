@@ -28,10 +28,10 @@ def closing_intervals(looks: Mapping[str, list[Verdict]], palette: Palette) -> g
             recipe,
             legend=False,
             x=[verdict.look for verdict in verdicts],
-            y=[verdict.gap for verdict in verdicts],
+            y=[verdict.typical_gap for verdict in verdicts],
             error_y={
-                "array": [high - verdict.gap for verdict, (_, high) in zip(verdicts, ends, strict=True)],
-                "arrayminus": [verdict.gap - low for verdict, (low, _) in zip(verdicts, ends, strict=True)],
+                "array": [high - verdict.typical_gap for verdict, (_, high) in zip(verdicts, ends, strict=True)],
+                "arrayminus": [verdict.typical_gap - low for verdict, (low, _) in zip(verdicts, ends, strict=True)],
                 "color": palette.colour(recipe),
             },
             customdata=ends,

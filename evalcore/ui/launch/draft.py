@@ -138,6 +138,7 @@ class Draft:
     margin: str = ""
     settle: bool = False
     max_seeds: str = str(Settle().max_seeds)
+    failure_rate: str = ""
     tune_budget: str = ""
 
     @classmethod
@@ -165,6 +166,7 @@ class Draft:
             margin=format_setting(study.equivalence_margin or ""),
             settle=study.settle is not None,
             max_seeds=str((study.settle or Settle()).max_seeds),
+            failure_rate=format_setting((study.settle or Settle()).failure_rate or ""),
             tune_budget=str(study.tune_budget or ""),
         )
 
@@ -240,7 +242,8 @@ class Draft:
         }
         fields |= {"split": self.split, "baseline": self.baseline, "primary": self.primary}
         fields["margin"] = self.margin.strip() or None
-        fields["settle"] = {"max_seeds": self.max_seeds.strip()} if self.settle else None
+        settle = {"max_seeds": self.max_seeds.strip(), "failure_rate": self.failure_rate.strip() or None}
+        fields["settle"] = settle if self.settle else None
         fields["tune_budget"] = (self.is_tuned and self.tune_budget.strip()) or None
         fields["score_columns"] = {name: columns for name, columns in self.score_columns.items() if name in self.tasks}
         study = Study(data=self.data, methods=self.methods, metrics=self.metrics, **fields, **self.settings.fields())

@@ -187,6 +187,14 @@ def question_form(draft: Draft) -> None:
         )
         if draft.settle:
             draft.max_seeds = st.text_input("Most seeds", draft.max_seeds, key=f"{key}.max_seeds", width=130)
+            draft.failure_rate = st.text_input(
+                "Bound on failures",
+                draft.failure_rate,
+                placeholder="None",
+                help="Trains enough seeds to show that runs fail less often than this. 0.2 takes 14 seeds.",
+                key=f"{key}.failure_rate",
+                width=170,
+            )
         if draft.is_tuned:
             draft.tune_budget = st.text_input(
                 "Tuning budget",

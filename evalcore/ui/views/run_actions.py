@@ -160,15 +160,17 @@ def settle(protocol_results: ProtocolResults, sheet: Sheet) -> None:
     if not still_open:
         has_verdicts = any(verdict.difference for verdict in verdicts)
         show.lead("No comparison with this baseline is open." if has_verdicts else "None has a verdict yet.")
-    runs_per_seed = cache(lambda index: editing.runs_per_seed(workspace, protocol_results.results.records[index]))
+    one_seed = cache(lambda index: editing.runs_of_one_seed(workspace, protocol_results.results.records[index]))
     for verdict in still_open[:_OPEN_SHOWN]:
         with st.container(horizontal=True, vertical_alignment="center"):
             show.alert(f"{verdict.recipe}: {open_sentence(sheet, verdict)}", "info")
             if lacking := _lacking_seeds(protocol_results, verdict):
                 more = [(protocol_results.results.records[index], count) for index, count in lacking.items()]
-                new_runs = sum(count * runs_per_seed(index) for index, count in lacking.items())
-                label = (
-                    f"Queue {words.pluralise(max(lacking.values()), 'more seed')}: {words.pluralise(new_runs, 'run')}"
+                new_runs = [run for index, count in lacking.items() for run in one_seed(index) * count]
+                seconds = sum(run.result.seconds for run in new_runs if run.result)
+                label = f"Queue {words.pluralise(max(lacking.values()), 'more seed')}: "
+                label += (
+                    f"{words.pluralise(len(new_runs), 'run')}, about {words.format_duration(seconds)} on one worker"
                 )
                 shown = (verdict.recipe, verdict.key, [(seen.id, seen.launched, count) for seen, count in more])
                 actions.button(label, shown, partial(_add_seeds, workspace, more))
