@@ -14,6 +14,7 @@ from evalcore.data.sources import load_built_in_task
 from evalcore.planning.plan import make_plan
 from evalcore.results.loading import Results
 from evalcore.store import housekeeping, queue, studies, trash
+from evalcore.store.job import Job
 from evalcore.store.resolved_inputs import ResolvedInputs
 
 PROVENANCE = dict.fromkeys(
@@ -54,7 +55,7 @@ def store(workspace, outcome, real_ids=False, **fields):
     members = [studies.Member(c.recipe, c.sweep, c.point, c.model, c.task, seed, run) for c, seed, run in planned]
     model = Checkpoint(source="m", revision="0", local=False)
     specs = {run: RunSpec(model=model, data=data[c.task], training=c.training, seed=seed) for c, seed, run in planned}
-    jobs = [queue.Job(run, spec) for run, spec in specs.items()]
+    jobs = [Job(run, spec) for run, spec in specs.items()]
     studies.save(workspace, study.model_dump(mode="json"), resolved, members, jobs)
     for run, (cell, seed) in {run: (cell, seed) for cell, seed, run in planned}.items():
         queue.claim_next(workspace, lambda job: "cpu")

@@ -26,7 +26,7 @@ from evalcore.plugins.loading import load_user_code
 from evalcore.plugins.validation import check_method
 from evalcore.pretraining.config import CorpusFile, Pretraining, PretrainSpec
 from evalcore.runners.scoring import execute_run
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"

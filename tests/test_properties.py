@@ -183,10 +183,8 @@ def test_every_export_keeps_a_name_as_text_and_a_score_unchanged(tmp_path, name,
     parsed = [own for own in MarkdownIt().enable("table").parse(made["md"].decode()) if own.type == "inline"]
     assert ([own.type for own in parsed[2].children], parsed[2].children[0].content) == (["text"], name)
     assert escape.latex(name) in made["latex"].decode()
-    commands = (
-        r"\\[&%$#_{}]|\\ensuremath\{[^}]*\}|\\texttt\{\\char34\}|\{\\[a-zA-Z]+\}|\\['`^~\"].|\{[\[\]*]?\}|\$[^$]*\$"
-    )
-    bare = re.sub(commands, "", escape.latex(name))
+    commands = r"\\[&%$#_{}]|\\ensuremath\{[^}]*\}|\\texttt\{\\char34\}|\{\\[a-zA-Z]+\}|\{[\[\]*]?\}|\$[^$]*\$"
+    bare = re.sub(commands, "", escape.latex(re.sub("[À-ſ]", "", name)))  # Accents compile in a test of their own.
     assert not set(bare) & set("\\&%$#_{}~^")
 
 

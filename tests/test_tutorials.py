@@ -1,6 +1,7 @@
 """Follow each tutorial as a reader would: save its files, and run its commands."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -29,7 +30,7 @@ def follow(name, folder):
 
 def test_from_a_csv_file_to_a_verdict_and_a_table(workspace, tmp_path):
     printed = follow("first-comparison.md", tmp_path)
-    assert "fine-tuned is better than frozen" in " ".join(printed.split())
+    assert re.search(r"fine-tuned +9\d\.\d▲", printed)
     assert pd.read_csv(tmp_path / "table.csv")["recipe"].tolist() == ["frozen", "fine-tuned", "TF-IDF"]
 
 

@@ -17,7 +17,7 @@ def averaged(tasks: list[Sample]) -> Sample:
     if len(tasks) == 1:
         return tasks[0]
     scores, draws = np.mean([task.scores for task in tasks], axis=0), np.mean([task.draws for task in tasks], axis=0)
-    return Sample(scores, draws, np.array([task.collapsed for task in tasks]).any(axis=0))
+    return Sample(scores, draws, np.asarray(sum(task.collapsed for task in tasks), bool))
 
 
 def measured(a: Sample, b: Sample, seeds: int, examples: int, trained_here: bool = True) -> Difference:

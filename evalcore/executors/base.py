@@ -8,7 +8,7 @@ from evalcore.config.checkpoint import Checkpoint, folder_revision
 from evalcore.config.run import WEIGHTS_FOLDER, Progress, RunResult, RunSpec
 from evalcore.errors import EvalcoreError
 from evalcore.pretraining.config import PretrainResult
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 
 StopReason = Literal["failed", "lost", "out of memory", "gpu full", "requeue", "cannot run"]

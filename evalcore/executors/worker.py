@@ -20,7 +20,7 @@ from evalcore.executors.worker_messages import GpuFault, WorkerMessage
 from evalcore.plugins.loading import describe_with_location
 from evalcore.pretraining.config import PretrainSpec
 from evalcore.runners.scoring import execute_run
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.code_version import code_version
 from evalcore.system.device_errors import is_out_of_memory

@@ -10,7 +10,7 @@ from evalcore.errors import EvalcoreError, one_line
 from evalcore.executors.channel import Parent
 from evalcore.executors.worker_messages import DeviceReady, DevicesFound, GpuFault, SelfCheckStarted, WorkerMessage
 from evalcore.models.device_trials import is_usable
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 from evalcore.system.device_errors import (
     StickyError,
     is_broken_gpu,

@@ -20,6 +20,7 @@ from evalcore.planning.estimate import run_seconds
 from evalcore.plugins import setting_files
 from evalcore.search import halving
 from evalcore.store import queue
+from evalcore.store.job import Job
 from evalcore.store.resolved_inputs import ResolvedInputs, cell_key
 from evalcore.store.studies import Member, Role
 from evalcore.store.workspace import Workspace
@@ -46,10 +47,10 @@ class CellRuns:
     known_files: Mapping[str, SettingFile]
     specs: list[tuple[str, RunSpec]] = field(default_factory=list)
     """One spec for each distinct setting, with its recipe."""
-    later: list[queue.Job] = field(default_factory=list)
+    later: list[Job] = field(default_factory=list)
     """A placeholder for each run that waits for a pick."""
     _members: dict[CellKey, list[Member]] = field(default_factory=dict)
-    _ranked: list[tuple[tuple[int, ...], queue.Job]] = field(default_factory=list)
+    _ranked: list[tuple[tuple[int, ...], Job]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._children: dict[CellKey | None, list[Cell]] = defaultdict(list)
@@ -57,9 +58,9 @@ class CellRuns:
             self._children[cell.source].append(cell)
 
     @property
-    def jobs(self) -> list[queue.Job]:
+    def jobs(self) -> list[Job]:
         """Return each run once, in the order in which they should start."""
-        jobs: dict[str, queue.Job] = {}
+        jobs: dict[str, Job] = {}
         for _, job in sorted(self._ranked, key=lambda pair: pair[0]):
             if job.id not in jobs or job.keeps_weights:
                 jobs[job.id] = job
@@ -128,12 +129,12 @@ class CellRuns:
         rank = (turn, list(self.resolved.models).index(cell.model), list(self.resolved.data).index(cell.task))
         self._ranked.append((rank, self._job(spec)))
 
-    def _job(self, spec: RunSpec) -> queue.Job:
+    def _job(self, spec: RunSpec) -> Job:
         if spec.run_type.uses_transformer:
             seconds = run_seconds(spec, self.facts[spec.model], self.machine)
         else:
             seconds = spec.run_type.estimate_seconds(spec)
-        return queue.Job(spec.id, spec, seconds, self.resolved.cluster)
+        return Job(spec.id, spec, seconds, self.resolved.cluster)
 
     def _spec(self, cell: Cell, start: str | None) -> RunSpec:
         """Return the spec of a cell's first seed."""

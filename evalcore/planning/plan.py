@@ -32,6 +32,7 @@ from evalcore.planning.probing import ModelUse, probe
 from evalcore.planning.user_code import resolve_methods, resolve_metrics, try_code
 from evalcore.runners.imported import ImportedRun
 from evalcore.store import queue, studies
+from evalcore.store.job import Job
 from evalcore.store.resolved_inputs import PLANNER_VERSION, ResolvedInputs, load_stored_study
 from evalcore.store.workspace import Workspace
 from evalcore.system.paths import expand_home
@@ -42,7 +43,7 @@ class Plan:
     study: Study
     resolved: ResolvedInputs
     members: list[studies.Member]
-    jobs: list[queue.Job]
+    jobs: list[Job]
     """Each run once, in the order in which they should start."""
     imported: list[ImportedRun]
     missing: int
@@ -196,7 +197,7 @@ def _resolve_models(
             require_allowed_model(Path(source.source))  # The path may have come in an archive.
 
 
-def _seconds(jobs: list[queue.Job], machine: Machine) -> float:
+def _seconds(jobs: list[Job], machine: Machine) -> float:
     # The gain from sharing a GPU is not known until it is tried.
     side_by_side = sum(
         job.estimate / (machine.runs_per_device if job.is_small and not machine.gpus else 1) for job in jobs

@@ -21,8 +21,9 @@ from evalcore.planning.probing import probe
 from evalcore.pretraining.config import HUB_CORPUS, CorpusFile, Pretraining, PretrainSpec
 from evalcore.pretraining.corpus import download_corpus, encoding_of, text_files
 from evalcore.scheduler.daemon import ensure_scheduler
-from evalcore.store import pretrainings, queue
+from evalcore.store import pretrainings
 from evalcore.store.files import read_run_table
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.paths import expand_home, require_hub_name
 from evalcore.system.processes import in_subprocess
@@ -132,7 +133,7 @@ def _seconds(settings: Pretraining, size: int, facts: ModelFacts | None, machine
 
 def launch(workspace: Workspace, plan: PretrainPlan) -> str:
     """Queue the pre-training. Return a notice if a stopped one had the same name."""
-    job = queue.Job(plan.spec.id, plan.spec, plan.seconds, plan.machine.cluster)
+    job = Job(plan.spec.id, plan.spec, plan.seconds, plan.machine.cluster)
     moved_to = pretrainings.save(workspace, plan.spec.settings, job)
     ensure_scheduler(workspace)
     return f"An unfinished pre-training had this name. It is now '{moved_to}', and can be resumed." if moved_to else ""

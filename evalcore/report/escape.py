@@ -9,7 +9,7 @@ from pylatexenc.latexencode import unicode_to_latex
 # compiling. So it gets only the characters that plain pdfLaTeX can print.
 _LATIN = {chr(code) for code in range(0xC0, 0x180)} - set("ÐÞðþĄąĐđĘęĦħĮįĸŉŊŋŦŧŲųſ")
 _GREEK = set("αβγδεζηθικλμνξοπρςστυφχψωΓΔΘΛΞΠΣΦΨΩ")
-_PRINTABLE = set(string.printable) | _LATIN | _GREEK | set("†‡§¶°‖≠±−–—‘’“”→≤≥⇓∼△▽≈≡⊗")
+_PRINTABLE = set(string.printable) | _LATIN | _GREEK | set("†‡§¶°‖≠±—‘’“”→≤≥⇓∼△▽≈≡⊗")
 _OWN_LATEX = {
     # pylatexenc leaves these five as they are, or prints another sign. After a row's \\, a bracket or a star would be
     # read as its argument.
@@ -18,6 +18,9 @@ _OWN_LATEX = {
     "*": "{*}",
     "|": r"{\textbar}",
     '"': r"\texttt{\char34}",
+    # These are how authors write them, and they are common in our tables.
+    "–": "--",
+    "−": "$-$",
     # Marks of our tables for which it has no command that works without a package.
     "▲": r"$\uparrow$",
     "▼": r"$\downarrow$",
@@ -32,7 +35,7 @@ def latex(text: str) -> str:
         or (unicode_to_latex(character) if character in _PRINTABLE else f"U+{ord(character):04X}")
         for character in text
     )
-    return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would print as one dash
+    return re.sub("-(?=-)", "-{}", escaped) if "--" in text else escaped  # Two hyphens would print as one dash.
 
 
 def markdown(text: str) -> str:

@@ -19,6 +19,7 @@ from evalcore.report.sheet import Sheet
 from evalcore.results.protocol_results import ProtocolResults
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.store import files, queue
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import output_folder
 
@@ -62,7 +63,7 @@ class ModelExport:
     def train_again(self) -> None:
         spec = self.spec.model_copy(update={"training": self.spec.training.model_copy(update={"keep_weights": True})})
         cluster = self.protocol_results.results.resolved[self.run.study].cluster
-        job = queue.Job(self.weights_job_id, spec, self.run.final_result.seconds, cluster)
+        job = Job(self.weights_job_id, spec, self.run.final_result.seconds, cluster)
         queue.enqueue_standalone(self.workspace, job)
         ensure_scheduler(self.workspace)
 

@@ -33,6 +33,7 @@ from evalcore.scheduler.watchdog import Watchdog
 from evalcore.search.background import BackgroundSearch
 from evalcore.store import hosts, queue, studies
 from evalcore.store.database import kept_open
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import is_disk_full, remove_folder
 
@@ -174,7 +175,7 @@ class Scheduler:
                 self._saving[run_id] = time.monotonic()
         return run_id in self._saving and request.exists() and time.monotonic() - self._saving[run_id] < _SAVE_SECONDS
 
-    def _device_for(self, cluster: str, job: queue.Job) -> str | None:
+    def _device_for(self, cluster: str, job: Job) -> str | None:
         return None if job.id in self._saving else self._executors[cluster].device_for(job)
 
     def _new_executor(self, cluster: str) -> Executor:

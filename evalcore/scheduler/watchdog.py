@@ -5,7 +5,8 @@ import time
 from dataclasses import dataclass
 
 from evalcore.executors.base import HANG_SECONDS
-from evalcore.store.queue import WAITING, Job
+from evalcore.store.job import Job
+from evalcore.store.queue import WAITING
 
 _REPORTING = ("training", "scoring")
 """In these phases every batch reports. Others, such as a download, may be silent for a long time."""

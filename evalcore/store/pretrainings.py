@@ -15,6 +15,7 @@ from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
     from evalcore.pretraining.config import Pretraining, PretrainResult
+    from evalcore.store.job import Job
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class StoredPretraining:
         return sorted(self.result.perplexity) if self.result else []
 
 
-def save(workspace: Workspace, settings: Pretraining, job: queue.Job) -> str:
+def save(workspace: Workspace, settings: Pretraining, job: Job) -> str:
     """Store and queue a pre-training.
 
     A stopped or failed one of the same name is renamed, and its new name returned.

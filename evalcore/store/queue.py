@@ -19,7 +19,6 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from evalcore.errors import EvalcoreError, one_line
@@ -28,7 +27,8 @@ from evalcore.store.workspace import Workspace, relocate_paths
 
 if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
     from evalcore.config.run import Progress, RunResult, RunSpec
-    from evalcore.pretraining.config import PretrainResult, PretrainSpec
+    from evalcore.pretraining.config import PretrainResult
+    from evalcore.store.job import Job
 
 Status = Literal["done", "running", "queued", "failed", "cancelled"]
 MAX_ATTEMPTS = 5
@@ -45,42 +45,6 @@ STOP_SEARCH = (
 )
 _NEEDED = """SELECT id, status, error, json_extract(result, '$.has_weights') AS has_weights FROM runs
     WHERE id IN (SELECT needs FROM runs INDEXED BY runs_needs WHERE status = 'queued' AND needs NOTNULL)"""
-
-
-@dataclass(frozen=True)
-class Job:
-    """A run or a pre-training, as the queue hands it to an executor."""
-
-    id: str
-    spec: RunSpec | PretrainSpec
-    estimate: float = 0
-    """Seconds on one worker, before any correction by finished runs."""
-    cluster: str = ""
-    """The address of a Ray cluster, or Slurm's options. Empty for this machine."""
-    halvings: int = 0
-    """How often it has run out of memory."""
-    attempt: int = 1
-    again: bool = False
-    """Whether it has finished before, so that its new files must replace the old ones."""
-
-    @property
-    def keeps_weights(self) -> bool:
-        from evalcore.config.run import RunSpec
-
-        return isinstance(self.spec, RunSpec) and self.spec.training.keep_weights
-
-    @property
-    def is_small(self) -> bool:
-        from evalcore.config.run import RunSpec
-
-        return isinstance(self.spec, RunSpec) and self.spec.small
-
-    def read_result(self, folder: Path) -> RunResult | PretrainResult:
-        from evalcore.config.run import RESULT_FILE, RunResult, RunSpec
-        from evalcore.pretraining.config import PretrainResult
-
-        result_type = RunResult if isinstance(self.spec, RunSpec) else PretrainResult
-        return result_type.model_validate_json((folder / RESULT_FILE).read_bytes())
 
 
 @dataclass(frozen=True)
@@ -221,6 +185,7 @@ def resolve_blocked_runs(workspace: Workspace) -> None:
 def _job(workspace: Workspace, row: Any) -> Job:
     from evalcore.config.run import RunSpec
     from evalcore.pretraining.config import PretrainSpec
+    from evalcore.store.job import Job
 
     spec_type = PretrainSpec if row["kind"] == "pretrain" else RunSpec
     spec = spec_type.model_validate(relocate_paths(workspace, json.loads(row["spec"])))

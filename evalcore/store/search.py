@@ -1,10 +1,15 @@
 """The state of studies that add runs by themselves, with `tune` or `settle`. The `steering` column marks them."""
 
-from typing import Any
+from __future__ import annotations
 
-from evalcore.store import queue, studies
+from typing import TYPE_CHECKING, Any
+
+from evalcore.store import studies
 from evalcore.store.database import Connection, connect
 from evalcore.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from evalcore.store.job import Job
 
 _IS_DUE = """steering AND NOT EXISTS (SELECT 1 FROM members JOIN runs ON runs.id = run
     WHERE study = live_studies.id AND wanted AND status IN ('queued', 'running'))"""
@@ -39,7 +44,7 @@ def advance(
     seen: studies.StudyRecord,
     resolved: dict[str, Any],
     members: list[studies.Member],
-    jobs: list[queue.Job],
+    jobs: list[Job],
 ) -> None:
     with connect(workspace, write=True) as connection:
         if _is_still_due(connection, seen):

@@ -15,6 +15,7 @@ from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
     from evalcore.config.run import RunResult
+    from evalcore.store.job import Job
 
 StudyKey = str | int
 """A study's name, or its id, which survives a rename."""
@@ -89,7 +90,7 @@ def study_changed_error(name: str) -> EvalcoreError:
 
 
 def save(
-    workspace: Workspace, spec: dict[str, Any], resolved: dict[str, Any], members: list[Member], jobs: list[queue.Job]
+    workspace: Workspace, spec: dict[str, Any], resolved: dict[str, Any], members: list[Member], jobs: list[Job]
 ) -> int:
     """Store a study under its name, queue its missing runs, and return its id.
 
@@ -108,7 +109,7 @@ def amend(
     spec: dict[str, Any],
     resolved: dict[str, Any],
     members: list[Member],
-    jobs: list[queue.Job],
+    jobs: list[Job],
 ) -> None:
     """Change a study, if it is still as it was `seen`.
 
@@ -126,7 +127,7 @@ def redefine(
     spec: dict[str, Any],
     resolved: dict[str, Any],
     members: list[Member],
-    jobs: list[queue.Job],
+    jobs: list[Job],
 ) -> None:
     former = dict(connection.execute("SELECT run, wanted FROM members WHERE study = ?", [study]).fetchall())
     queue.enqueue(connection, [job for job in jobs if job.id not in former])

@@ -31,7 +31,7 @@ def test_the_page_sends_runs_to_a_gpu_of_slurm(browser, workspace, slurm, url): 
     fill_lines(page, "Set-up lines", slurm)
     expect(d.lead(page)).to_contain_text("on Slurm")
     d.launch(page, 1)
-    expect(d.lead(page)).to_contain_text("done", timeout=300_000)
+    expect(d.lead(page)).to_have_text("The run is done.", timeout=300_000)
     (run,) = studies.members(workspace, "my-study")
     assert ("Slurm job" in run.device, run.result.provenance.hardware) == (True, "NVIDIA A100-SXM4-40GB")
     until(lambda: not jobs())

@@ -54,7 +54,7 @@ def test_classes_keep_the_order_and_spelling_of_each_sort_of_source(tmp_path):
         assert list(kind.output_names) == list(display_of(kind.task).label_counts(loaded.whole)) == names
         assert imported(tmp_path, loaded, {"prediction": [0, 1, 2] * 10}) == [0, 1, 2] * 10
         assert display_of(kind.task).written_answers(pd.Series([0, 2])) == ["Shipping", "Account"]
-    with pytest.raises(EvalcoreError, match="in the order Shipping, Billing, Account, and `label_names` in another"):
+    with pytest.raises(EvalcoreError, match="in the order Shipping, Billing, Account, and `label_names` has"):
         load(with_class_label([0, 1, 2], names), label_names=sorted(names))
 
 

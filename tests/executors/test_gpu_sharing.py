@@ -11,7 +11,7 @@ from evalcore.executors.base import RunFinished, RunProgress
 from evalcore.executors.channel import ChildExited
 from evalcore.executors.local import executor as local
 from evalcore.executors.local import slots
-from evalcore.executors.local.sharing import GpuSharing
+from evalcore.executors.local.slots import GpuSharing
 from evalcore.executors.worker_messages import DeviceReady, GpuFault, SelfCheckStarted
 from tests.support import empty_result, made_up_job, made_up_pretraining
 

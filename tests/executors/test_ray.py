@@ -79,7 +79,7 @@ class Cluster:
         found = []
         for process in self.family(index):
             with contextlib.suppress(psutil.Error):
-                found += [process] * ("evalcore.executors.worker" in process.cmdline())
+                found += [process] * ("evalcore.executors.worker:serve" in process.cmdline())
         return found
 
     def close(self):
@@ -110,7 +110,7 @@ def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluste
     planned = study(data={"own": own}, tasks=["own"], recipes=[model], seeds=[1, 2], training=training)
     evalcore.launch(planned, ray=f"ray://{HEAD}:{cluster.client_port}")
 
-    until(lambda: cluster.workers(1) and not study_state(workspace, "s").having("queued"))
+    until(lambda: cluster.workers(1) and not study_state(workspace, "s").with_status("queued"))
     assert b"CUDA_VISIBLE_DEVICES=0\0" in Path(f"/proc/{cluster.workers(1)[0].pid}/environ").read_bytes()
     run_id = until(lambda: next(Path(cluster.workers(1)[0].cmdline()[-2]).glob("logs/" + "?" * 20 + ".log"), None)).stem
     until(lambda: workspace.state_file(run_id).exists() and is_training(workspace))

@@ -8,9 +8,8 @@ from IsoScore.IsoScore import IsoScore
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import cosine_similarity
 
-from evalcore.geometry.dimension import twonn
 from evalcore.geometry.isotropy import RunningCovariance, covariance, isoscore
-from evalcore.geometry.measures import measure_geometry
+from evalcore.geometry.measures import measure_geometry, twonn
 
 
 def cloud(count=600, rank=7, width=24, seed=0):

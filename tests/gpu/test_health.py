@@ -94,7 +94,7 @@ def test_runs_come_to_share_a_gpu(simulate, workspace, model):
     evalcore.launch(study(recipes=[model], seeds=[1, 2, 3], training={"epochs": 1000}))
     if known_machine(workspace).runs_per_device < 2:
         pytest.skip("This machine has one core.")
-    until(lambda: sum(run.phase == "training" for run in study_state(workspace, "s").having("running")) == 2)
+    until(lambda: sum(run.phase == "training" for run in study_state(workspace, "s").with_status("running")) == 2)
     assert [gpu.runs for gpu in gpu_status.read(workspace)] == [2]
 
 

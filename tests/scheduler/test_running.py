@@ -29,7 +29,7 @@ def finished(workspace, name="s"):
 
 
 def is_training(workspace):
-    return any(run.phase == "training" for run in study_state(workspace, "s").having("running"))
+    return any(run.phase == "training" for run in study_state(workspace, "s").with_status("running"))
 
 
 def assert_same_as_a_direct_run(workspace, run_id, folder, has_weights=False):

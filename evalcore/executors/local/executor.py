@@ -14,7 +14,7 @@ from evalcore.executors.local.gpu_status import GpuStatus
 from evalcore.executors.local.slots import GpuSlot, Slot, slots_for
 from evalcore.executors.worker_messages import DeviceReady, DevicesFound, GpuFault, SelfCheckStarted, WorkerMessage
 from evalcore.store.cache import known_machine
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.limits import oom_kill_count
 

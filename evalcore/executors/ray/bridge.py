@@ -16,7 +16,7 @@ from evalcore.errors import EvalcoreError, one_line
 from evalcore.executors.base import ClusterCapacity, Event
 from evalcore.executors.channel import Parent
 from evalcore.executors.ray.address import check_address
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 
 _POLL_SECONDS = 5

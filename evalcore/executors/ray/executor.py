@@ -7,7 +7,7 @@ from evalcore.executors.base import ClusterCapacity, Event, RunProgress, RunStop
 from evalcore.executors.channel import Channel, ChildExited
 from evalcore.executors.ray import bridge
 from evalcore.executors.ray.bridge import BridgeReply, BridgeRequest, ClusterUnusable
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 
 

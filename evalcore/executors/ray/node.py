@@ -15,7 +15,7 @@ from evalcore.executors.base import Event
 from evalcore.executors.local.executor import LocalExecutor
 from evalcore.executors.ray.transfer import IncomingFolder, Piece, folder_pieces
 from evalcore.pretraining.config import WORKING_FOLDER
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import publish_folder, remove_folder
 

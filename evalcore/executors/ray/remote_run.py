@@ -22,7 +22,7 @@ from evalcore.executors.ray.node import NodeReport
 from evalcore.executors.ray.pool import Pool
 from evalcore.executors.ray.transfer import IncomingFolder, folder_pieces
 from evalcore.pretraining.config import SAVE_REQUEST, WORKING_FOLDER, CorpusFile, PretrainSpec
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import (
     WAITING_FOR_DISK_SPACE,

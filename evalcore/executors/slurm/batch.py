@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from evalcore.executors.base import RunEnded, RunProgress
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import write_text
 

@@ -12,7 +12,8 @@ from evalcore.executors.base import Event, RunProgress, RunStopped
 from evalcore.executors.slurm import commands
 from evalcore.executors.slurm.batch import Batch
 from evalcore.executors.slurm.commands import SlurmJob
-from evalcore.store.queue import WAITING, Job
+from evalcore.store.job import Job
+from evalcore.store.queue import WAITING
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import remove_folder
 

@@ -11,7 +11,7 @@ from evalcore.executors.base import RunFinished
 from evalcore.executors.channel import Parent
 from evalcore.executors.worker import Worker
 from evalcore.executors.worker_messages import WorkerMessage
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 
 

@@ -22,7 +22,7 @@ from evalcore.planning.checkpoints import local_checkpoint
 from evalcore.scheduler.doctor import check_worker
 from evalcore.scheduler.doctor.check_worker import CheckFinished, CheckJob
 from evalcore.store import files
-from evalcore.store.queue import Job
+from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system import device_cache
 from evalcore.system.processes import in_subprocess

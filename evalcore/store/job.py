@@ -1,0 +1,36 @@
+"""The unit of work that the queue hands to an executor."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalcore.config.run import RESULT_FILE, RunResult, RunSpec
+from evalcore.pretraining.config import PretrainResult, PretrainSpec
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run or a pre-training."""
+
+    id: str
+    spec: RunSpec | PretrainSpec
+    estimate: float = 0
+    """Seconds on one worker, before any correction by finished runs."""
+    cluster: str = ""
+    """The address of a Ray cluster, or Slurm's options. Empty for this machine."""
+    halvings: int = 0
+    """How often it has run out of memory."""
+    attempt: int = 1
+    again: bool = False
+    """Whether it has finished before, so that its new files must replace the old ones."""
+
+    @property
+    def keeps_weights(self) -> bool:
+        return isinstance(self.spec, RunSpec) and self.spec.training.keep_weights
+
+    @property
+    def is_small(self) -> bool:
+        return isinstance(self.spec, RunSpec) and self.spec.small
+
+    def read_result(self, folder: Path) -> RunResult | PretrainResult:
+        result_type = RunResult if isinstance(self.spec, RunSpec) else PretrainResult
+        return result_type.model_validate_json((folder / RESULT_FILE).read_bytes())
