@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from evalcore.analysis.failures import typical_runs
+from evalcore.analysis.failures import has_failed
 from evalcore.analysis.scores import scores_by_cell
 from evalcore.analysis.statistic import Sample
 from evalcore.data.resampling import draw_weights
@@ -25,7 +25,7 @@ LUCK = 0.04
 
 
 def true_score(population: Sample) -> float:
-    return float(population.scores[typical_runs(population)].mean())
+    return float(population.scores[~has_failed(population)].mean())
 
 
 class Simulation:

@@ -88,19 +88,16 @@ def count_failures(sample: Sample, crashed: int = 0) -> Failures:
     return Failures(int(has_failed(sample).sum()) + crashed, len(sample.scores) + crashed)
 
 
-def typical_runs(sample: Sample, crashed: int = 0) -> np.ndarray:
-    """Return a [seeds] mask of the runs that a verdict is about."""
-    failed = has_failed(sample)
-    if Failures(int(failed.sum()) + crashed, len(failed) + crashed).has_typical_run:
-        return ~failed
-    return np.ones_like(failed)
-
-
 def typical_difference(
     a: Sample, b: Sample, examples: int, same_seeds: bool, share_randomness: bool, crashed: tuple[int, int] = (0, 0)
 ) -> Difference:
-    """Estimate the mean of the typical runs of `a`, minus that of `b`."""
-    of_a, of_b = typical_runs(a, crashed[0]), typical_runs(b, crashed[1])
-    a, b = (a, b) if of_a.all() and of_b.all() else (a[of_a], b[of_b])
-    paired = same_seeds and np.array_equal(of_a, of_b) and pairing_pays(a, b, share_randomness)
-    return difference(a, b, examples, paired)
+    """Estimate the mean of the runs of `a` that did not fail, minus that of `b`.
+
+    If either has no typical run, both are judged on all runs. Dropping only the other side's failures would make a gap
+    out of two recipes that fail alike.
+    """
+    failed = has_failed(a), has_failed(b)
+    counts = [Failures(int(mask.sum()) + lost, len(mask) + lost) for mask, lost in zip(failed, crashed, strict=True)]
+    if any(map(np.any, failed)) and all(count.has_typical_run for count in counts):
+        a, b, same_seeds = a[~failed[0]], b[~failed[1]], same_seeds and np.array_equal(*failed)
+    return difference(a, b, examples, same_seeds and pairing_pays(a, b, share_randomness))

@@ -125,8 +125,8 @@ def _testing(sheet: Sheet) -> Iterator[str]:
     yield (
         "Differences between the means of the runs that did not fail are tested at 5% with a t statistic whose "
         f"variance counts {counted}, with Satterthwaite's degrees of freedom and {sheet.correction}. A run has failed "
-        "if it crashed, collapsed, or ended five standard deviations below at least four other seeds. A recipe that "
-        "failed in half of its runs or more is judged on all of them."
+        "if it crashed, collapsed, or ended five standard deviations below at least four other seeds. Where a recipe "
+        "failed in half of its runs or more, the comparison uses all runs."
     )
     yield from sheet.failure_notes
     if paired := sum(found.is_paired for found in differences):

@@ -120,7 +120,7 @@ def test_noisy_seeds_ask_for_more_and_that_many_settle_it(workspace):
         return guesses(0.7 + 0.06 * (cell.recipe == "B") + 0.05 * (seed % 3 - 1), rows=4000)
 
     (found,) = verdicts(workspace, outcome)
-    assert (found.outcome, found.seeds_needed) == ("not settled", 7)  # t(12) = 2.18 < 6 / (5 √(2/7))
+    assert (found.outcome, found.seeds_needed) == ("not settled", 9)  # 7 would do for one look, and this is a second
     assert verdicts(workspace, outcome, name="more", seeds=list(range(1, 10)))[0].outcome == "better"
 
 

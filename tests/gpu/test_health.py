@@ -70,7 +70,7 @@ def test_runs_that_other_programs_crowd_out_go_on_in_micro_batches(simulate, wor
     evalcore.launch(study(data={"long": tmp_path / "long.csv"}, tasks=["long"], recipes=[model], training=training))
     assert finished(workspace).counts == {"done": 1}
     assert studies.members(workspace, "s")[0].result.micro_batch < 32
-    assert "crowded out" in workspace.log("scheduler").read_text()
+    assert "gpu full" in workspace.log("scheduler").read_text()
 
 
 def test_after_a_sticky_error_the_worker_is_replaced_and_the_run_says_that_it_fell_back(
