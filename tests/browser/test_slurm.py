@@ -65,7 +65,7 @@ def test_a_glue_study_and_a_pre_training_run_on_the_gpus_of_two_nodes(
         page.get_by_text("QOS, constraint").click()
         fill_lines(page, "Set-up lines", slurm)
         fill_lines(page, "Other sbatch options", "--array=1-9")
-        expect(page.locator(".ec-error")).to_contain_text("Other sbatch options: evalcore needs --array")
+        expect(page.locator(".ec-error")).to_contain_text("Other sbatch options: evalcore sets --array")
         fill_lines(page, "Other sbatch options", "#SBATCH --comment='a study'\n--nice=1")
         d.fill(page, "Minutes a job", "60")
         expect(d.lead(page)).to_contain_text("on Slurm")
