@@ -33,6 +33,7 @@ def command(*arguments, code=0):
     return done
 
 
+@pytest.mark.slow
 def test_run_status_and_table(workspace, data_dir, shrunken, tmp_path, monkeypatch):
     monkeypatch.setenv("EVALCORE_WORKSPACE", str(tmp_path / "not this one"))
     broken, file = shutil.copytree(shrunken("bert"), tmp_path / "broken"), tmp_path / "study.yaml"
@@ -72,6 +73,7 @@ def test_detach_and_cancel(workspace):
     assert not study_state(workspace, "quick-start").active
 
 
+@pytest.mark.slow
 def test_geometry_measures_a_model_with_no_training(workspace):
     frame = pd.read_csv(io.StringIO(command("geometry", TINY, "--task", "sample_reviews", "--csv").stdout))
     assert frame["layer"].tolist() == [0, 1, 2]

@@ -55,22 +55,31 @@ def _methods() -> Iterator[str]:
         yield f"### `{name}`\n\n{info.summary}\n\n{_table('setting', rows)}"
 
 
-def _commands(command: Any, name: str) -> Iterator[str]:
+def _commands(command: Any, name: str, described: set[tuple[str, str]]) -> Iterator[str]:
+    """Yield a section for each command. An option that several commands share is described only once."""
     if hasattr(command, "commands"):
         for subcommand_name, subcommand in command.commands.items():
-            yield from _commands(subcommand, f"{name} {subcommand_name}")
+            yield from _commands(subcommand, f"{name} {subcommand_name}", described)
         return
-    rows = []
+    rows, shared = [], []
     for parameter in command.params:
         is_argument = parameter.param_type_name == "argument"
         spelling = parameter.name.upper() if is_argument else ", ".join(parameter.opts + parameter.secondary_opts)
-        rows.append((spelling, None if parameter.default is False else parameter.default, parameter.help or ""))
-    yield f"### `{name}`\n\n{command.help}\n\n{_table('argument', rows)}"
+        if (spelling, parameter.help) in described and not is_argument:
+            shared.append(f"`{parameter.opts[0]}`")
+        else:
+            rows.append((spelling, None if parameter.default is False else parameter.default, parameter.help or ""))
+            described.add((spelling, parameter.help))
+    yield f"### `{name}`\n\n{command.help}"
+    if rows:
+        yield _table("argument", rows)
+    if shared:
+        yield f"As above: {', '.join(shared)}."
 
 
 def _generate(request: re.Match[str]) -> str:
     if request[1] == "commands":
-        return "\n\n".join(_commands(typer.main.get_command(cli.app), "evalcore"))
+        return "\n\n".join(_commands(typer.main.get_command(cli.app), "evalcore", set()))
     if request[1] == "methods":
         return "\n\n".join(_methods())
     return _settings(_MODELS[request[1]])

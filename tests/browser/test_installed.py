@@ -35,7 +35,7 @@ def test_streamlit_run_in_a_checkout(browser, workspace):
         assert_serves_the_dashboard(browser, url, process)
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_installed_outside_the_checkout(browser, workspace, tmp_path, origin):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__"))

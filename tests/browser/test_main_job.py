@@ -133,7 +133,7 @@ def test_a_link_restores_a_comparison_across_studies_and_names_stay_text(browser
     d.pick(page, "Baseline", "other")
     page = d.open_page(browser, page.url)
     assert d.table(page) == {HOSTILE: ["80.0‡∼"], "other": ["80.0"]}
-    assert d.table(page, "differences")[HOSTILE][0].startswith("-10.0")
+    assert d.table(page, "differences")[HOSTILE][0].startswith("+0.0")  # the gap between the medians shown
     for title in ("Runs", "Export", "Seeds"):
         d.go(page, title)
         expect(page.locator('img[src="x"], a[href="y"], .katex')).to_have_count(0)

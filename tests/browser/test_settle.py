@@ -43,6 +43,7 @@ def test_tuning_and_settling_from_the_form_to_the_table(workspace, browser, url)
     expect(page.locator(".ec-notes").first).to_contain_text("Sample reviews learning_rate=0.001")
 
 
+@pytest.mark.slow
 def test_scores_alone_are_imported_and_hiding_rows_changes_no_verdict(workspace, browser, url, tmp_path):
     rows = [
         f"{name},{seed},{level + seed % 3 / 500},0.5"

@@ -55,6 +55,7 @@ def test_a_worker_that_hangs_is_replaced_and_its_run_resumes(workspace, monkeypa
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It limits another process's memory.")
+@pytest.mark.slow
 def test_a_run_that_is_out_of_memory_takes_micro_batches_and_says_so(workspace, shrunken, tmp_path, monkeypatch):
     monkeypatch.setenv("EVALCORE_IDLE_SECONDS", "100")
     model = shutil.copytree(shrunken("bert"), tmp_path / "model")

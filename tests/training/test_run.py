@@ -45,6 +45,7 @@ def test_a_real_model_trains_and_stock_transformers_loads_its_weights(tmp_path, 
     assert geometry["after"].iloc[-1] == result.geometry["all"]["isoscore"] != geometry["before"].iloc[-1]
 
 
+@pytest.mark.slow
 def test_an_untrained_checkpoint_predicts_sst2_as_stock_transformers_does(data_dir, tmp_path):
     model, data = (
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
@@ -59,6 +60,7 @@ def test_an_untrained_checkpoint_predicts_sst2_as_stock_transformers_does(data_d
     assert result.splits["validation"].subset == ""
 
 
+@pytest.mark.slow
 def test_an_untrained_checkpoint_answers_squad_as_a_stock_reference_does(data_dir, tmp_path):
     name, whole = "distilbert/distilbert-base-cased-distilled-squad", load_built_in_task("squad", data_dir, tmp_path)
     rows = whole.read("validation")[::600].reset_index(drop=True)

@@ -13,7 +13,7 @@ HUB = "hub:"
 class DatasetConfig(BaseModel):
     """How to read a user's data. Whatever is left out is guessed from the training file."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, use_attribute_docstrings=True)
 
     train: str = Field(min_length=1)
     """A file, or hub:REPOSITORY[:CONFIG], which brings its own splits."""
