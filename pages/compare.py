@@ -29,13 +29,13 @@ if sheet.shown_verdicts:
     views, usual = {"map": "Heat map", "intervals": "Intervals"}, "map" if len(table.measured) > 2 else "intervals"
     if choices.select_one("differences", "View", views, usual, buttons=True, label_visibility="collapsed") == "map":
         show.chart(differences.heat_map(sheet), "heat-map")
-        show.notes(f"Each recipe's mean over seeds, minus that of {baseline}. Only a gap in bold is settled.")
+        show.notes(f"Each score minus that of {baseline}. Bold is settled, and its mark is about a typical run.")
     else:
         st.html(html_table.differences_html(sheet))
         show.chart(differences.intervals(sheet), "differences")
         show.notes(
-            f"Each recipe's mean over seeds, minus that of {baseline}, with its own 95% interval. A verdict also "
-            "corrects for the number of comparisons, so an interval can miss zero and still not be settled."
+            f"The table has each score minus that of {baseline}. The dots and 95% intervals are for a typical run. A "
+            "verdict also corrects for the number of comparisons, so an interval can miss zero and not be settled."
         )
 
 compare_views.curves(sheet, protocol_results)

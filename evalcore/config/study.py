@@ -347,7 +347,7 @@ class Study(PublicSpec):
             if len(self.seeds) < 2:
                 raise SpecError(Message("{settle}: it needs at least two seeds to start from, and three are better."))
             if (least := self.settle.min_seeds) > self.settle.max_seeds:
-                raise SpecError(Message("{settle}: that {failure_rate} takes {} seeds. Raise {max_seeds}.", least))
+                raise SpecError(Message("{failure_rate}: it takes {} seeds. Raise {max_seeds}.", least))
             if len(self.seeds) >= self.settle.max_seeds:
                 raise SpecError(
                     Message(
