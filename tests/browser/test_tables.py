@@ -17,6 +17,7 @@ pytestmark = pytest.mark.browser
 
 
 def figures(page):
+    expect(page.locator(".ec-results tbody tr").first).to_be_visible()
     return {name: [re.match(r"-?[\d.]+|–", cell)[0] for cell in cells] for name, cells in d.table(page).items()}
 
 
