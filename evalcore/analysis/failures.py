@@ -30,7 +30,7 @@ class Failures:
 
     @property
     def has_typical_run(self) -> bool:
-        """Return whether most runs did not fail. Otherwise the recipe is judged on all of its runs."""
+        """Return whether most runs did not fail. Otherwise a comparison uses all runs of both recipes."""
         return 2 * self.failed < self.runs
 
     @property

@@ -77,8 +77,6 @@ def save(workspace: Workspace, settings: Pretraining, job: Job) -> str:
 
 def load_all(workspace: Workspace) -> dict[str, StoredPretraining]:
     """Return all pre-trainings by name, the latest launch first."""
-    from evalcore.pretraining.config import Pretraining, PretrainResult
-
     with connect(workspace) as connection:
         rows = connection.execute(
             """SELECT name, settings, run, status, phase, fraction, error, result, curve, device
@@ -86,6 +84,8 @@ def load_all(workspace: Workspace) -> dict[str, StoredPretraining]:
         ).fetchall()
     found = {}
     for row in rows:
+        from evalcore.pretraining.config import Pretraining, PretrainResult  # only if there is one to parse
+
         fields: dict[str, Any] = dict(row, curve=json.loads(row["curve"]))
         fields["settings"] = Pretraining.model_validate_json(row["settings"])
         fields["result"] = row["result"] and PretrainResult.model_validate_json(row["result"])
