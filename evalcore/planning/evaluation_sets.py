@@ -1,5 +1,6 @@
 """Read the sets of a study's `evaluate_on` into the schema of their task."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -15,12 +16,26 @@ from evalcore.data.user.columns import NO_COLUMN
 from evalcore.data.user.guess import guess_config
 from evalcore.data.user.load import other_columns_of, read_tables, with_group
 from evalcore.data.user.skipping import labelled_tables
-from evalcore.data.user.splitting import shared_rows
+from evalcore.data.user.splitting import input_keys
 from evalcore.errors import EvalcoreError, Message
 
 
-def load_evaluation_set(name: str, settings: EvaluationSet, trained_on: Dataset, data_dir: Path | None) -> Dataset:
-    """Read a set and store its rows beside the task's. Its one split has the set's name."""
+def load_evaluation_sets(
+    sets: Mapping[str, EvaluationSet], trained_on: Dataset, data_dir: Path | None
+) -> dict[str, Dataset]:
+    """Read each set and store its rows beside the task's. Its one split has the set's name."""
+    found = {name: _load(name, settings, trained_on, data_dir) for name, settings in sets.items()}
+    kind = kind_of(trained_on.task)
+    seen = set(input_keys(trained_on.read("train"), kind)) if found else set()
+    for name, data in found.items():
+        if shared := input_keys(data.read(name), kind).isin(seen).sum():
+            overlap = f"{shared:,} of the {data.rows[name]:,} rows of {name} are also training rows."
+            task = data.task.model_copy(update={"caveat": f"{data.task.caveat} {overlap}".strip()})
+            found[name] = data.model_copy(update={"task": task})
+    return found
+
+
+def _load(name: str, settings: EvaluationSet, trained_on: Dataset, data_dir: Path | None) -> Dataset:
     try:
         if not trained_on.rows:
             raise EvalcoreError("its task has only imported scores.")
@@ -80,15 +95,12 @@ def _store(
     source: str,
     caveats: list[str],
 ) -> Dataset:
-    train = trained_on.read("train")
-    if ("text2" in rows) != ("text2" in train):
+    if ("text2" in rows) != ("text2" in trained_on.read(trained_on.task.main_split)):
         has, wants = ("two texts", "one") if "text2" in rows else ("one text", "two")
         raise EvalcoreError(Message("it has {} in a row, and the task has {}. Name them with `{text2}`.", has, wants))
     if len(rows) < 2:
         raise EvalcoreError("it has fewer than 2 rows.")
     task, rows = reader_of(trained_on.task).fit_evaluation_set(rows, table, renamed)
-    if shared := len(shared_rows(train, rows, kind_of(task))):
-        caveats = [*caveats, f"{shared:,} of the {len(rows):,} rows of {name} are also training rows."]
     about: dict[str, object] = {"title": name, "rows": {name: len(rows)}, "caveat": " ".join(filter(None, caveats))}
     about |= {"has_groups": "group" in rows, "parts": (), "folds": 0}
     about["metrics"] = tuple(metric for metric in task.metrics if metric != "question_em")

@@ -28,7 +28,7 @@ from evalcore.planning.checkpoints import (
     resolve_tokenizer,
     with_patterns_expanded,
 )
-from evalcore.planning.evaluation_sets import load_evaluation_set
+from evalcore.planning.evaluation_sets import load_evaluation_sets
 from evalcore.planning.importing import Importer
 from evalcore.planning.probing import ModelUse, probe
 from evalcore.planning.stored_inputs import with_stored_inputs
@@ -167,11 +167,10 @@ def _data(workspace: Workspace, study: Study, task: str, resolved: ResolvedInput
 
 def _evaluation_sets(study: Study, task: str, found: ResolvedInputs, resolved: ResolvedInputs) -> dict[str, Dataset]:
     known = resolved.evaluation_sets.get(task, {}) if found.data[task] == resolved.data.get(task) else {}
-    return {
-        name: known.get(name) or load_evaluation_set(name, settings, found.data[task], _folder(resolved))
-        for name, settings in study.evaluate_on[task].items()
-        if not settings.average
-    }
+    sets = {name: settings for name, settings in study.evaluate_on[task].items() if not settings.average}
+    new = {name: settings for name, settings in sets.items() if name not in known}
+    loaded = known | load_evaluation_sets(new, found.data[task], _folder(resolved))
+    return {name: loaded[name] for name in sets}
 
 
 def _check_columns(study: Study, found: ResolvedInputs) -> None:

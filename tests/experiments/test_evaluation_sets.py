@@ -125,6 +125,16 @@ def test_a_set_is_outside_the_average_and_imported_runs_bring_a_file_for_it(work
     assert theirs["hans"].value == 100
 
 
+def test_a_set_says_how_many_of_its_rows_were_trained_on(workspace, files):
+    pairs(60, "train").to_csv(files / "seen.csv", index=False)
+    both = {"nli": {"seen": files / "seen.csv", "de": files / "de.csv"}}
+    resolved = inline.plan(workspace, **nli(files, recipes=["tfidf"], training={}, evaluate_on=both)).resolved
+    assert [data.task.caveat for data in resolved.evaluation_sets["nli"].values()] == [
+        f"{resolved.data['nli'].rows['train']} of the 60 rows of seen are also training rows.",
+        "",
+    ]
+
+
 def test_hans_and_xnli_are_read_in_their_authors_layout(workspace, files):
     (files / "HANS").mkdir(), (files / "XNLI").mkdir()
     hans = pairs(30, '"quoted').replace(MERGED).assign(heuristic="subsequence")

@@ -77,9 +77,12 @@ def duplicate_keys(rows: pd.DataFrame, kind: Kind) -> pd.Series:
 
 def shared_rows(train: pd.DataFrame, scored: pd.DataFrame, kind: Kind) -> np.ndarray:
     """Return the positions in `scored` of rows that are also in `train`."""
-    columns = [name for name in ("text", "text2", "options") if name in train]
-    seen, keys = (_keys(rows, columns, kind.task.symmetric) for rows in (train, scored))
-    return np.flatnonzero(keys.isin(set(seen)))
+    return np.flatnonzero(input_keys(scored, kind).isin(set(input_keys(train, kind))))
+
+
+def input_keys(rows: pd.DataFrame, kind: Kind) -> pd.Series:
+    """Return keys that are equal for rows which give a model the same input."""
+    return _keys(rows, [name for name in ("text", "text2", "options") if name in rows], kind.task.symmetric)
 
 
 def _deciding_columns(rows: pd.DataFrame, kind: Kind) -> list[str]:
