@@ -45,7 +45,7 @@ def run_transformer(spec: RunSpec, context: RunContext) -> RunOutput:
     if not settings.trains:
         compute = replace(compute, precision=compute.scoring_precision)
     title = spec.data.task.title
-    log.info("%s on %s, seed %d, %s in %s", spec.model.source, title, spec.seed, context.device, compute.precision)
+    log.info("%s on %s, %s in %s", spec.model.source, title, context.device, compute.precision)
     log.info("Settings: %s", settings.identity())
     saved = SavedState(context.state_file, context.finished_folds)
     fallback = Fallback(saved, compute.device)

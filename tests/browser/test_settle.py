@@ -39,7 +39,7 @@ def test_tuning_and_settling_from_the_form_to_the_table(workspace, browser, url)
     assert d.traces(page, "settling")[-1]["x"][0] == 3
     assert d.traces(page, "tuning")[-1]["x"] == [1, 2]
     expect(page.locator(".ec-lines")).to_contain_text("no clipping")
-    assert not re.search(r"\b1,?000,?00\d\b", d.main(page).text_content())  # the seeds of trials
+    assert not re.search(r"\b1,?000,?00\d\b", d.main(page).inner_text())  # the seeds of trials
     d.go(page, "Compare")
     assert list(d.table(page)) == ["plain", "no clipping"]
     expect(d.footnotes(page)).to_contain_text("Sample reviews learning_rate=0.001")
