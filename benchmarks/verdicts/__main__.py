@@ -131,7 +131,7 @@ def false_rates(case: Case, trials: int) -> dict[str, float]:
     """In percent. For `equivalent` the true gap is the margin, which is three standard errors at the last look."""
     random, wrong = np.random.default_rng(0), Counter[str]()
     pilots = (map(averaged, case.draw(random, LOOKS[-1])) for _ in range(20))
-    margin = 3 * float(np.mean([measured(a, b, LOOKS[-1], case.examples).error for a, b in pilots]))
+    margin = 3 * float(np.mean([measured(a, b, LOOKS[-1], case.examples).above.error for a, b in pilots]))
     for _ in range(trials):
         equal = _moved(case.draw(random, LOOKS[-1]), -case.gaps[0])
         at_margin = _moved(equal, margin)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from evalcore.analysis.failures import has_failed
+from evalcore.analysis.failures import count_failures
 from evalcore.analysis.scores import scores_by_cell
 from evalcore.analysis.statistic import Sample
 from evalcore.data.resampling import draw_weights
@@ -25,7 +25,7 @@ LUCK = 0.04
 
 
 def true_score(population: Sample) -> float:
-    return float(population.scores[~has_failed(population)].mean())
+    return (population.without_collapsed if count_failures(population).has_typical_run else population).median
 
 
 class Simulation:

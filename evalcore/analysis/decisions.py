@@ -57,8 +57,9 @@ def _may_settle(found: Difference, margin: float | None, level: float, level_wit
     """
     if not found.looks:
         return False
-    last, gap = found.with_seeds(found.looks[-1]), abs(found.value)
-    drift = _FUTILITY_ERRORS * max(found.error**2 - last.error**2, 0) ** 0.5
-    if replace(last, value=gap + drift).p <= level:
+    found = abs(found)
+    last = found.with_seeds(found.looks[-1])
+    drift = _FUTILITY_ERRORS * max(found.below.error**2 - last.below.error**2, 0) ** 0.5
+    if replace(last, value=found.value + drift).p <= level:
         return True
-    return margin is not None and replace(last, value=max(gap - drift, 0)).equivalence_p(margin) <= level_within
+    return margin is not None and replace(last, value=max(found.value - drift, 0)).equivalence_p(margin) <= level_within

@@ -1,7 +1,7 @@
 """Split a comparison into two claims: how good a typical run is, and how often a run fails.
 
 A few seeds cannot show the mean of a recipe that fails once in twenty runs, because they usually miss the failure. They
-can show the mean of the runs that do not fail, and they can bound how often it fails.
+can show its median run, and they can bound how often it fails.
 """
 
 from collections.abc import Sequence
@@ -72,8 +72,8 @@ def win_chance(a: np.ndarray, b: np.ndarray) -> float:
 def has_failed(sample: Sample) -> np.ndarray:
     """Return a [seeds] mask of the runs that collapsed, or that are far below enough other seeds.
 
-    Real seeds often trail off downwards. Taking out the end of such a tail would flatter the recipe, so there must be a
-    wide empty stretch below the worst run that stays, and a wider one for each further run that is taken out.
+    Real seeds often trail off downwards, and the end of such a tail is no failure. So there must be a wide empty
+    stretch below the worst of the other runs, and a wider one for each further run that has failed.
     """
     failed = np.zeros(len(sample.scores), bool) | sample.collapsed
     order = np.flatnonzero(~failed)
@@ -96,13 +96,16 @@ def count_failures(sample: Sample, crashed: int = 0) -> Failures:
 def typical_difference(
     a: Sample, b: Sample, examples: int, same_seeds: bool, share_randomness: bool, crashed: tuple[int, int] = (0, 0)
 ) -> Difference:
-    """Estimate the mean of the runs of `a` that did not fail, minus that of `b`.
+    """Estimate the median of the runs of `a` that did not collapse, minus that of `b`.
+
+    A run that is only far below the others stays in. It cannot drag a median along, and it may be the one sign that
+    many of the recipe's seeds train badly.
 
     If either has no typical run, both are judged on all runs. Dropping only the other side's failures would make a gap
     out of two recipes that fail alike.
     """
-    failed = has_failed(a), has_failed(b)
-    counts = [Failures(int(mask.sum()) + lost, len(mask) + lost) for mask, lost in zip(failed, crashed, strict=True)]
-    if any(map(np.any, failed)) and all(count.has_typical_run for count in counts):
-        a, b, same_seeds = a[~failed[0]], b[~failed[1]], same_seeds and np.array_equal(*failed)
+    has_collapsed = np.any(a.collapsed) or np.any(b.collapsed)
+    if has_collapsed and all(count_failures(*side).has_typical_run for side in zip((a, b), crashed, strict=True)):
+        same_seeds = same_seeds and bool(np.all(a.collapsed == b.collapsed))
+        a, b = a.without_collapsed, b.without_collapsed
     return difference(a, b, examples, same_seeds and pairing_pays(a, b, share_randomness))

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from evalcore import registry
 from evalcore.analysis.correlation import Correlation, correlate
 from evalcore.analysis.runs import StudyRun
 from evalcore.analysis.scores import RunScore, scores_frame
-from evalcore.analysis.statistic import ALPHA, Sample, difference, holm
+from evalcore.analysis.statistic import ALPHA, holm
 from evalcore.config.run import RunResult
 from evalcore.config.sweep import format_setting
 from evalcore.config.training import Training
@@ -74,12 +75,19 @@ def layer_gaps(snapshots: pd.DataFrame, one: str, other: str, measure: str) -> p
     )
     if not a or a.keys() != b.keys() or max(map(len, (*a.values(), *b.values()))) < 2:
         return pd.DataFrame(columns=["gap", "beyond_seeds"])
-    found = [difference(Sample.of_scores(a[layer]), Sample.of_scores(b[layer]), 0, False) for layer in a]
-    gaps = pd.Series([gap.value for gap in found], list(a))
+    gaps = pd.Series({layer: a[layer].mean() - b[layer].mean() for layer in a})
     is_rounding = gaps.abs() <= 1e-4 * np.abs([values.mean() for values in a.values()])
-    return pd.DataFrame(
-        {"gap": gaps, "beyond_seeds": (holm(np.array([gap.p for gap in found])) <= ALPHA) & ~is_rounding}
-    )
+    corrected = holm(np.array([_welch_p(a[layer], b[layer]) for layer in a]))
+    return pd.DataFrame({"gap": gaps, "beyond_seeds": (corrected <= ALPHA) & ~is_rounding})
+
+
+def _welch_p(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the p of Welch's test. Unlike SciPy's, it takes a single value, for a model that no seed changes."""
+    parts = [(values.var(ddof=1) / len(values), len(values) - 1) for values in (a, b) if len(values) > 1]
+    if not (variance := sum(part for part, _ in parts)):
+        return float(a.mean() == b.mean())
+    degrees = variance**2 / sum(part**2 / count for part, count in parts)
+    return float(2 * special.stdtr(degrees, -abs(a.mean() - b.mean()) / variance**0.5))
 
 
 def with_scores(snapshots: pd.DataFrame, scores: Iterable[RunScore]) -> pd.DataFrame:

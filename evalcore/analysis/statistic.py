@@ -1,24 +1,27 @@
-"""Test whether a difference is more than the luck of seeds and of examples.
+"""Test whether the gap between two recipes' median runs is more than the luck of seeds and of examples.
 
 A score has two sources of noise: other seeds would train other models, and other examples would score them differently.
 Each recipe has a matrix of [seeds, draws] scores, where a draw is one bootstrap sample of the examples. Both recipes
 use the same draws. The test is a t-test whose variance adds both sources:
-1. Seed variance is the variance of the scores over seeds, divided by the number of seeds.
-2. Example variance is the variance over draws of the gap between the two recipes' means.
+1. Seed variance is the variance of a median. `Sample.spread` reads it from the sorted scores, once upwards and once
+   downwards, because real seeds trail off to one side.
+2. Example variance is the variance over draws of the gap between the two recipes.
 3. These overlap. Seeds disagree on single examples ("flips"), and that noise is in both. It is estimated from the
    matrix, and subtracted from the example variance so that it counts once.
 4. A few seeds can agree by chance. Flips are known precisely, so they are a floor under the seed variance.
 5. The degrees of freedom are Satterthwaite's. When `settle` tests at several seed counts ("looks"), the p-value also
    includes the chance of passing at any of them.
 
-`failures.py` first takes out the runs that failed. More seeds shrink only the first part. That is why some gaps
+`failures.py` first takes out the runs that collapsed. More seeds shrink only the first part. That is why some gaps
 cannot be settled without more examples. `docs/explanation/verdicts.md` has the measured false rates.
 """
 
 import bisect
 import math
+import statistics
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
@@ -26,8 +29,10 @@ from scipy import optimize, special
 ALPHA = 0.05
 MAX_SEEDS = 1000
 _ASSUMED_CORRELATION = 0.2
-"""The correlation assumed between runs that are known to share a seed. With it, pairing pays off from 8 seeds."""
+"""The correlation assumed between medians of runs that are known to share seeds. Pairing then pays off from 8 seeds."""
 _MIN_CORRELATION = 0.1
+_FEW_SEEDS = 4
+"""With this many seeds or fewer, more than one study in twenty has all of them above the true median."""
 
 
 def widen_for_folds(draws: np.ndarray) -> np.ndarray:
@@ -40,6 +45,25 @@ def widen_for_folds(draws: np.ndarray) -> np.ndarray:
     return centres + math.sqrt(2) * (draws - centres)
 
 
+def _median_variance(seeds: int) -> float:
+    """Return the variance of the median of this many normal scores, if that of one score is 1."""
+    return math.pi / (2 * seeds + 1)
+
+
+@cache
+def _rank_of_limit(seeds: int) -> float:
+    """Return where in the sorted scores, counted from 0, the median's 95% interval begins.
+
+    Each seed is below the true median with a chance of one half, whatever the distribution, so the rank is binomial.
+    Between two ranks this interpolates as Hettmansperger and Sheather do. Five seeds give their lowest score, at 94%.
+    """
+    chances = special.bdtr(np.arange(seeds), seeds, 0.5)
+    if not (rank := int((chances <= ALPHA / 2).sum())):
+        return 0
+    share = (ALPHA / 2 - chances[rank - 1]) / (chances[rank] - chances[rank - 1])
+    return rank - 1 + float((seeds - rank) * share / (rank + (seeds - 2 * rank) * share))
+
+
 @dataclass(frozen=True)
 class Sample:
     """One recipe's runs on one set of examples."""
@@ -50,6 +74,8 @@ class Sample:
     """The [seeds, draws] scores under a bootstrap over examples."""
     collapsed: np.ndarray | bool = False
     """A [seeds] mask of the runs that are no better than always giving the most common answer."""
+    left_out: int = 0
+    """The number of collapsed runs that have been taken out."""
 
     @classmethod
     def of_scores(cls, scores: np.ndarray) -> "Sample":
@@ -61,7 +87,12 @@ class Sample:
         return Sample(self.scores[seeds], self.draws[seeds], collapsed)
 
     def __sub__(self, other: "Sample") -> "Sample":
-        return Sample(self.scores - other.scores, self.draws - other.draws)
+        return Sample(self.scores - other.scores, self.draws - other.draws, left_out=self.left_out)
+
+    @property
+    def without_collapsed(self) -> "Sample":
+        stays = ~np.broadcast_to(self.collapsed, len(self.scores))
+        return replace(self[stays], left_out=int((~stays).sum()))
 
     @cached_property
     def mean_draws(self) -> np.ndarray:
@@ -86,54 +117,76 @@ class Sample:
         """Return the variance over example sets of the mean of infinitely many seeds."""
         return max(float(self.mean_draws.var(ddof=1)) - self.flip_variance / len(self.scores), 0)
 
+    @cached_property
+    def median(self) -> float:
+        return statistics.median(self.scores.tolist())
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """Return the variance of one run, as judged from the scores below the median and from those above it.
+
+        Each is the variance at which Student's interval would end where the median's own interval does.
+        """
+        seeds, variances = len(self.scores), np.full(2, self.seed_variance)
+        if seeds > _FEW_SEEDS:
+            rank = _rank_of_limit(seeds)
+            limits = np.interp([rank, seeds - 1 - rank], np.arange(seeds), np.sort(self.scores))
+            errors = (limits - self.median) / special.stdtrit(seeds - 1, 1 - ALPHA / 2)
+            variances = errors**2 / _median_variance(seeds)
+        return np.maximum(variances, self.flip_variance)
+
+
+class SeedPart(NamedTuple):
+    """What one recipe's seeds add to the variance of a gap, or both recipes' seeds if they are paired."""
+
+    variance: float
+    """That of one run."""
+    seeds: int
+    left_out: int = 0
+
+    @property
+    def of_median(self) -> float:
+        """Return the variance of their median.
+
+        A few seeds may all miss a second, lower cluster of scores, and look stable. So the median of three counts as a
+        single run, and that of four as the mean of two.
+        """
+        if self.seeds + self.left_out <= _FEW_SEEDS:
+            return self.variance / max(self.seeds - 2, 0.5)
+        return self.variance * _median_variance(self.seeds)
+
 
 @dataclass(frozen=True)
-class Difference:
-    """The gap between two recipes' means, with the parts of its variance."""
+class Noise:
+    """How far an estimate may lie from the truth, in one direction."""
 
-    value: float
-    seed_parts: tuple[tuple[float, int], ...]
-    """The variance of one seed and the number of seeds, for each side. If the sides are paired, there is one entry."""
+    seed_parts: tuple[SeedPart, ...]
     example_variance: float
     examples: int
-    looks: tuple[int, ...] = ()
-    """Every number of seeds at which a sequential test may stop."""
-    span: float = math.inf
-    """The largest gap that the metric allows."""
-
-    @property
-    def is_paired(self) -> bool:
-        return len(self.seed_parts) == 1
-
-    @property
-    def on_these_examples(self) -> "Difference":
-        return replace(self, example_variance=0)
-
-    def with_seeds(self, count: int) -> "Difference":
-        """Project the difference to this many seeds, if the gap and the variances stayed the same."""
-        return replace(self, seed_parts=tuple((variance, max(seeds, count)) for variance, seeds in self.seed_parts))
+    looks: tuple[int, ...]
 
     @cached_property
     def error(self) -> float:
         """Return the standard error."""
-        return math.sqrt(self.example_variance + sum(variance / seeds for variance, seeds in self.seed_parts))
+        return math.sqrt(self.example_variance + sum(part.of_median for part in self.seed_parts))
 
     @cached_property
     def degrees(self) -> float:
         """Return Satterthwaite's degrees of freedom."""
         denominator = self.example_variance**2 / max(self.examples - 1, 1)
-        denominator += sum((variance / seeds) ** 2 / max(seeds - 1, 1) for variance, seeds in self.seed_parts)
+        denominator += sum(part.of_median**2 / max(part.seeds - 1, 1) for part in self.seed_parts)
         return self.error**4 / denominator if self.error > 1e-9 else math.inf
 
     @cached_property
     def _slopes(self) -> np.ndarray:
         """Return √((1 − ρ) / (1 + ρ)), where ρ is the correlation of each look's estimate with the previous one."""
-        variances = self.example_variance + sum(variance for variance, _ in self.seed_parts) / np.array(self.looks)
+        of_one_run = sum(part.variance for part in self.seed_parts)
+        variances = self.example_variance + of_one_run * np.array([_median_variance(look) for look in self.looks])
         correlations = np.sqrt(variances[1:] / variances[:-1])
         return np.sqrt((1 - correlations) / (1 + correlations))
 
-    def _tail(self, distance: float) -> float:
-        """Return the chance of an estimate this far above the truth, at any of the looks."""
+    def tail(self, distance: float) -> float:
+        """Return the chance of an estimate this far from the truth, at any of the looks."""
         if self.error <= 1e-9:
             return float(distance <= 1e-9)
         p = float(special.stdtr(self.degrees, -distance / self.error))
@@ -143,35 +196,104 @@ class Difference:
             p += 2 * float(special.owens_t(max(-special.ndtri(p), 0), self._slopes).sum())
         return min(p, 1)
 
+    @property
+    def limit(self) -> float:
+        """Return the distance from the estimate to this end of the 95% interval."""
+        nearest = float(special.stdtrit(self.degrees, 1 - ALPHA / 2)) * self.error
+        if not self.looks[1:] or self.tail(nearest) <= ALPHA / 2 + 1e-9:
+            return nearest
+        farthest = float(special.stdtrit(self.degrees, 1 - ALPHA / 4 / len(self.looks))) * self.error
+        return optimize.brentq(lambda distance: self.tail(distance) - ALPHA / 2, nearest, farthest)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The gap between two recipes' medians, with the parts of its variance."""
+
+    value: float
+    seeds_below: tuple[SeedPart, ...]
+    """How far below `value` the seeds leave room for the true gap."""
+    seeds_above: tuple[SeedPart, ...]
+    example_variance: float
+    examples: int
+    looks: tuple[int, ...] = ()
+    """Every number of seeds at which a sequential test may stop."""
+    span: float = math.inf
+    """The largest gap that the metric allows."""
+
+    def __neg__(self) -> "Difference":
+        return replace(self, value=-self.value, seeds_below=self.seeds_above, seeds_above=self.seeds_below)
+
+    def __abs__(self) -> "Difference":
+        return -self if self.value < 0 else self
+
+    @property
+    def is_paired(self) -> bool:
+        return len(self.seeds_below) == 1
+
+    @property
+    def on_these_examples(self) -> "Difference":
+        return replace(self, example_variance=0)
+
+    def with_seeds(self, count: int) -> "Difference":
+        """Project the difference to this many seeds, if the gap and the variances stayed the same."""
+        below, above = (
+            tuple(part._replace(seeds=max(part.seeds, count)) for part in parts)
+            for parts in (self.seeds_below, self.seeds_above)
+        )
+        return replace(self, seeds_below=below, seeds_above=above)
+
+    @cached_property
+    def below(self) -> Noise:
+        return Noise(self.seeds_below, self.example_variance, self.examples, self.looks)
+
+    @cached_property
+    def above(self) -> Noise:
+        return Noise(self.seeds_above, self.example_variance, self.examples, self.looks)
+
     @cached_property
     def p(self) -> float:
-        return min(2 * self._tail(abs(self.value)), 1)
+        towards_zero = self.below if self.value > 0 else self.above
+        return min(2 * towards_zero.tail(abs(self.value)), 1)
 
     def equivalence_p(self, margin: float) -> float:
-        """Return the p of two one-sided tests that the gap is within the margin. Each has half the level, like the
-        interval.
-        """
-        return min(2 * self._tail(margin - abs(self.value)), 1)
+        """Return the p of two one-sided tests that the gap is within the margin, each at half the level."""
+        return min(2 * max(self.below.tail(margin + self.value), self.above.tail(margin - self.value)), 1)
 
     @cached_property
     def interval(self) -> tuple[float, float]:
         """Return the 95% interval. It holds at all looks at once."""
-        half = float(special.stdtrit(self.degrees, 1 - ALPHA / 2)) * self.error
-        if self.looks[1:] and self._tail(half) > ALPHA / 2 + 1e-9:
-            widest = float(special.stdtrit(self.degrees, 1 - ALPHA / 4 / len(self.looks))) * self.error
-            half = optimize.brentq(lambda distance: self._tail(distance) - ALPHA / 2, half, widest)
-        return max(self.value - half, -self.span), min(self.value + half, self.span)
+        return max(self.value - self.below.limit, -self.span), min(self.value + self.above.limit, self.span)
 
 
 def difference(a: Sample, b: Sample, examples: int, paired: bool = False) -> Difference:
-    """Estimate the mean of `a` minus the mean of `b`. If `paired`, they have the same seeds in the same order."""
+    """Estimate the median of `a` minus the median of `b`. If `paired`, they have the same seeds in the same order."""
     sides = [a - b] if paired else [a, b]
     # Flips are in both the bootstrap's variance and the seeds'. Count them once, with the seeds.
     flips = sum(side.flip_variance / len(side.scores) for side in sides)
     example_variance = max(float((a.mean_draws - b.mean_draws).var(ddof=1)) - flips, 0)
-    # A few seeds can agree by chance. The flips are known from many examples, and are a floor under their variance.
-    seed_parts = tuple((max(side.seed_variance, side.flip_variance), len(side.scores)) for side in sides)
-    return Difference(float(a.scores.mean() - b.scores.mean()), seed_parts, example_variance, examples)
+    # The true gap is lower if `a` is lower or if `b` is higher, so the directions of `b` are swapped.
+    spreads = [_paired_spread(a, b, sides[0])] if paired else [a.spread, b.spread[::-1]]
+    below, above = (
+        tuple(
+            SeedPart(float(spread[direction]), len(side.scores), side.left_out)
+            for spread, side in zip(spreads, sides, strict=True)
+        )
+        for direction in (0, 1)
+    )
+    return Difference(a.median - b.median, below, above, example_variance, examples)
+
+
+def _paired_spread(a: Sample, b: Sample, gaps: Sample) -> np.ndarray:
+    """Return the variance of one seed for the gap between two medians of the same seeds, downwards and upwards."""
+    seeds = len(gaps.scores)
+    # For normal scores, the correlation of two medians is Kendall's τ.
+    tau = (np.sign(a.scores[:, None] - a.scores) * np.sign(b.scores[:, None] - b.scores)).sum() / (seeds * (seeds - 1))
+    variances = a.spread + b.spread[::-1] - 2 * tau * np.sqrt(a.spread * b.spread[::-1])
+    # A few seeds give τ only roughly. But the gap of the medians varies less than a single seed's gap, and more than
+    # the median of the gaps.
+    most = max(gaps.seed_variance, gaps.flip_variance) / _median_variance(seeds)
+    return np.maximum(np.minimum(variances, most), gaps.spread)
 
 
 def pairing_pays(a: Sample, b: Sample, share_randomness: bool) -> bool:
@@ -181,7 +303,8 @@ def pairing_pays(a: Sample, b: Sample, share_randomness: bool) -> bool:
     comes from whether the two runs of a seed flip on the same examples.
     """
     seeds, apart = len(a.scores), a.flip_variance + b.flip_variance
-    correlation = 1 - (a - b).flip_variance / apart if apart > 1e-12 else 0
+    of_runs = 1 - (a - b).flip_variance / apart if apart > 1e-12 else 0
+    correlation = 2 / math.pi * math.asin(max(of_runs, 0))  # that of their medians
     if share_randomness:
         correlation = max(correlation, _ASSUMED_CORRELATION)
     if seeds < 2 or correlation < _MIN_CORRELATION:
@@ -192,7 +315,7 @@ def pairing_pays(a: Sample, b: Sample, share_randomness: bool) -> bool:
 
 def seeds_to_settle(found: Difference, alpha: float) -> int | None:
     """Return the seeds per recipe at which a gap of this size would pass, or None if there are too few examples."""
-    now = max(min(seeds for _, seeds in found.seed_parts), 2)
+    now = max(min(part.seeds for part in found.seeds_below), 2)
     counts = range(now + 1, MAX_SEEDS + 1)
 
     def passes(seeds: int) -> bool:

@@ -142,7 +142,7 @@ def _decided(family: list[Verdict], margin: float | None) -> Iterable[Verdict]:
         following = next((look for look in found.looks if look > verdict.look > 0), None)
         yield replace(
             verdict,
-            difference=replace(found, value=-found.value) if verdict.sign < 0 else found,
+            difference=-found if verdict.sign < 0 else found,
             outcome=outcome,
             corrected_p=decision.corrected_p,
             # What holds for new examples also holds for these, although their test has fewer degrees of freedom.
@@ -191,7 +191,7 @@ def _tested(verdict: Verdict, a: Side, b: Side, looks: tuple[int, ...], same: Sa
         raise EvalcoreError("the two were scored on different rows, so their examples cannot be paired")
     examples = 0 if verdict.over_seeds_only else sum(part.scores[0].rows for part in a.parts)
     if examples and _is_identical(a, b, same):
-        nothing = Difference(0.0, (), 0.0, examples)
+        nothing = Difference(0.0, (), (), 0.0, examples)
         return replace(
             verdict, outcome="identical", on_these_examples="identical", difference=nothing, examples=examples
         )
@@ -215,7 +215,7 @@ def _tested(verdict: Verdict, a: Side, b: Side, looks: tuple[int, ...], same: Sa
     if independent == 1:
         raise EvalcoreError("its examples are all of one group")
     found = typical_difference(one, other, independent, may_pair, share_randomness, (a.crashed, b.crashed))
-    if not examples and found.error < 1e-9:
+    if not examples and max(found.below.error, found.above.error) < 1e-9:
         raise EvalcoreError("no seed changes these scores, and there are no examples to judge their gap by")
     return replace(
         verdict,

@@ -9,7 +9,8 @@ from evalcore.config.study import Study
 from evalcore.data.kind import kind_of
 from evalcore.planning.plan import Plan
 
-_SEED_COUNTS = (10, 5)
+_SHARE_OF_TIME = {10: 0.5, 5: 1}
+"""For each number of seeds, how much of the time it may take. Five show far more than three, and are worth it all."""
 _FEWEST_SEEDS = (1, 2, 3)
 _BATCH_SIZE, _LEARNING_RATE, _STEPS, _MOST_EPOCHS = 16, 5e-5, 300, 20
 
@@ -41,10 +42,9 @@ def fit_to_time(study: Study, seconds: float, plan_of: Callable[[Study], Plan], 
             for recipe in study.recipes
         ]
         return FittedStudy(plan_of(study.changed(recipes=recipes, per_task={})), fewest.seconds)
-    spare = seconds / 2  # The estimate is rough, and more seeds are not worth a late answer.
-    for count in _SEED_COUNTS:
-        if fewest.seconds * count / len(_FEWEST_SEEDS) <= spare:
+    for count, share in _SHARE_OF_TIME.items():
+        if fewest.seconds * count / len(_FEWEST_SEEDS) <= share * seconds:
             more = plan_of(study.changed(seeds=range(1, count + 1)))
-            if more.seconds <= spare:  # The first three may have been done already, and have cost nothing.
+            if more.seconds <= share * seconds:  # The first three may have been done already, and have cost nothing.
                 return FittedStudy(more)
     return FittedStudy(fewest)

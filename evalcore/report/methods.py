@@ -124,11 +124,12 @@ def _testing(sheet: Sheet) -> Iterator[str]:
     elif any(verdict.over_seeds_only for verdict in tested):
         counted += " (for imported scores, the seeds only)"
     yield (
-        "Differences between the means of the runs that did not fail are tested at 5% with a t statistic whose "
-        f"variance counts {counted}, with Satterthwaite's degrees of freedom and {sheet.correction}. A run has failed "
-        "if it crashed, collapsed, or ended far below at least four other seeds (by five standard deviations "
-        "or more, and by more where seeds are few). Where a recipe "
-        "failed in half of its runs or more, the comparison uses all runs."
+        "Differences between the medians of the runs that did not crash or collapse are tested at 5% with a t "
+        f"statistic whose variance counts {counted}, with Satterthwaite's degrees of freedom and {sheet.correction}. "
+        "A median's variance comes from its distribution-free interval (Hettmansperger and Sheather), or with under "
+        "five seeds from a widened standard deviation. A run has failed if it crashed, collapsed, or ended far below "
+        "at least four other seeds (by five standard deviations or more, and by more where seeds are few). Where a "
+        "recipe failed in half of its runs or more, the comparison uses all runs."
     )
     if any(column.task.folds for column in sheet.columns):
         yield "Under cross-validation the variance over examples is doubled, because folds share training rows."

@@ -11,8 +11,8 @@ from evalcore.report.words import format_gap, join_words, pluralise
 _VERBS = {"better": "beats", "worse": "trails"}
 _AFTER_IS = {"no verdict": "without a verdict"}
 UNSEEN_FAILURES = (
-    "A verdict is about a typical run, one that does not fail. Five seeds miss a failure that strikes 1 run in 20 "
-    "three times in four, so read the bound on failures too."
+    "A verdict is about a typical run: the median of those that did not crash or collapse. Five seeds miss a "
+    "failure that strikes 1 run in 20 three times in four, so read the bound on failures too."
 )
 
 

@@ -9,7 +9,7 @@ import evalcore
 from benchmarks.verdicts.groups import false_rates
 from benchmarks.verdicts.procedures import fixed
 from benchmarks.verdicts.worlds import Simulation
-from evalcore.analysis.failures import Failures, has_failed, less_stable
+from evalcore.analysis.failures import Failures, has_failed, less_stable, typical_difference
 from evalcore.analysis.statistic import Sample
 from evalcore.report.verdict_sentences import comparison_sentence
 from evalcore.results.loading import Results
@@ -50,7 +50,7 @@ def test_recipes_that_fail_alike_are_called_less_stable_in_under_five_percent(ru
 
 def test_a_recipe_that_collapses_in_most_runs_is_less_stable_and_fails_a_gate(workspace):
     def outcome(cell, seed):
-        return guesses(0.5 if cell.recipe == "B" and seed > 2 else 0.9, seed + 9 * (cell.recipe == "B"))
+        return guesses(0.9 if cell.recipe == "A" else 0.5 if seed > 2 else 0.91, seed + 9 * (cell.recipe == "B"))
 
     sheet = sheet_of(store(workspace, outcome, tasks=["rte"], seeds=range(1, 6), recipes=["A", "B"]))
     assert comparison_sentence(sheet) == "B is less stable than A on RTE (3 of 5 against 0 of 5 runs failed)."
@@ -75,7 +75,7 @@ def test_a_pick_on_the_reported_split_gets_no_verdict(workspace):
         return {"validation": guesses(share, seed), "epoch_picked_on": "validation" if cell.recipe == "epoch" else None}
 
     recipes = ["A", "epoch", {"name": "swept", "model": "m", "clip": [1, 2]}]
-    results = store(workspace, outcome, tasks=["rte"], recipes=recipes)
+    results = store(workspace, outcome, tasks=["rte"], seeds=range(1, 6), recipes=recipes)
     assert [verdict.outcome for verdict in results.read().verdicts("A")] == ["no verdict", "better", "better"]
     assert all("was picked on these very examples" in v.reason for v in results.read(best=True).verdicts("A"))
 
@@ -98,7 +98,7 @@ def test_a_gain_on_a_few_customers_is_no_verdict_on_new_ones(workspace, tmp_path
 
 def test_false_verdicts_on_groups_of_rows():
     by_rows, by_groups = false_rates(trials=300, groups=30, size=20, seeds=5)
-    assert by_groups < 8 < 25 < by_rows
+    assert by_groups < 8 < 20 < by_rows
 
 
 def by_recipe(**shares):
@@ -148,6 +148,24 @@ def test_avg_is_compared_on_the_tasks_that_both_studies_have(workspace):
     assert (verdict.outcome, verdict.gap, verdict.is_primary) == ("better", pytest.approx(10), True)
     assert "B beats A on AVG (over RTE and SST-2) by 10.0" in comparison_sentence(sheet)
     assert "For B, the verdict on AVG covers only the tasks that both sides have: RTE, SST-2." in sheet.notes
+
+
+@pytest.mark.parametrize(("seeds", "outcome"), [(5, "not settled"), (9, "better")])
+def test_a_run_far_below_the_others_does_not_move_the_gap_but_takes_more_seeds_to_outweigh(workspace, seeds, outcome):
+    shares = by_recipe(A=[0.75] * seeds, B=[0.56] + [0.81] * (seeds - 1))
+    study = store(workspace, shares, tasks=["rte"], seeds=range(1, seeds + 1), recipes=["A", "B"])
+    (verdict,) = sheet_of(study).verdicts
+    assert (verdict.outcome, verdict.failures[0].failed, verdict.typical_gap) == (outcome, 1, pytest.approx(6))
+
+
+@pytest.mark.parametrize("seeds", [5, 7, 10])
+def test_a_recipe_whose_seeds_often_train_badly_is_not_flattered(seeds):
+    """These are BERT-tiny's 20 seeds on STS-B at a learning rate of 1e-3. The rival always scores their median."""
+    scores = [51.9, 58.7, 59.3, 59.6, 61.5, 66.9, 68.1, 71.7, 73, 75]
+    scores += [78, 78.1, 78.4, 79.3, 79.4, 79.6, 79.9, 80.2, 80.3, 80.6]
+    rival = Sample.of_scores(np.median(scores, keepdims=True))
+    trials = map(Sample.of_scores, np.random.default_rng(0).choice(scores, (600, seeds)))
+    assert np.mean([typical_difference(runs, rival, 0, False, False).interval[0] > 0 for runs in trials]) <= 0.05
 
 
 def test_a_typical_run_is_found_to_be_better_although_one_run_in_ten_collapses():

@@ -7,7 +7,7 @@ from scipy import stats
 
 from benchmarks.verdicts.__main__ import Case, false_rates
 from benchmarks.verdicts.worlds import Simulation
-from evalcore.analysis.statistic import Difference, Sample, difference, pairing_pays
+from evalcore.analysis.statistic import Noise, Sample, SeedPart, difference, pairing_pays
 from evalcore.config.search import Settle
 from evalcore.report.exports import FORMATS
 from evalcore.report.sheet import Sheet
@@ -24,19 +24,31 @@ def sheet_of(results, baseline="A"):
     return Sheet(protocol_results.table, verdicts=protocol_results.verdicts(baseline))
 
 
-def test_without_example_noise_the_paired_test_and_the_two_one_sided_ones_are_scipys():
-    found, paired = difference(Sample.of_scores(A), Sample.of_scores(B), 0, paired=True), stats.ttest_rel(A, B)
-    assert (found.p, *found.interval) == pytest.approx((paired.pvalue, *paired.confidence_interval()))
-    sides = stats.ttest_rel(A - 1, B, alternative="less"), stats.ttest_rel(A + 1, B, alternative="greater")
-    assert found.equivalence_p(1) == pytest.approx(2 * max(side.pvalue for side in sides))
-    assert found.equivalence_p(found.interval[1]) == pytest.approx(0.05)
+def test_a_gap_is_equivalent_exactly_when_its_interval_is_within_the_margin():
+    for paired in (False, True):
+        found = difference(Sample.of_scores(A), Sample.of_scores(B), 0, paired)
+        assert found.equivalence_p(max(map(abs, found.interval))) == pytest.approx(0.05)
+        assert (-found).interval == pytest.approx(
+            difference(Sample.of_scores(B), Sample.of_scores(A), 0, paired).interval
+        )
+
+
+@pytest.mark.parametrize("correlation", [0.5, 0.98])
+def test_a_paired_interval_is_narrower_and_still_holds_the_true_gap(correlation):
+    trials = np.random.default_rng(0).multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], (400, 8))
+    paired, unpaired = (
+        np.array([difference(*map(Sample.of_scores, scores.T), 0, paired).interval for scores in trials])
+        for paired in (True, False)
+    )
+    assert np.mean((paired[:, 0] < 0) & (paired[:, 1] > 0)) >= 0.95
+    assert np.diff(paired).mean() < np.diff(unpaired).mean()
 
 
 @pytest.mark.parametrize(("looks", "pocock"), [(2, 2.178), (3, 2.289), (5, 2.413)])
 def test_with_many_seeds_the_sequential_boundary_is_just_above_pococks(looks, pocock):
     counts = tuple(1000 * look for look in range(1, looks + 1))
-    found = Difference(0, ((counts[-1], counts[-1]),), 0, 0, counts)
-    assert pocock - 0.002 < found.interval[1] / found.error < pocock + 0.03
+    noise = Noise((SeedPart(counts[-1], counts[-1]),), 0, 0, counts)
+    assert pocock - 0.002 < noise.limit / noise.error < pocock + 0.03
 
 
 def test_pairing_is_chosen_without_a_look_at_the_scores():
@@ -142,17 +154,16 @@ def test_an_interval_stays_within_what_the_metric_allows(workspace):
     assert sheet_of(results).verdicts[0].difference.interval == (-100, 100)
 
 
-@pytest.mark.parametrize("failure", [0.5, 0.56])  # collapsed, and only far below
-def test_failed_runs_are_counted_and_do_not_move_the_verdict_on_a_typical_run(workspace, failure):
+def test_failed_runs_are_counted_and_do_not_move_the_verdict_on_a_typical_run(workspace):
     def outcome(cell, seed):
         if cell.recipe == "B" and seed >= 5:
-            return guesses(failure) if seed == 5 else None
+            return guesses(0.5) if seed == 5 else None
         return guesses(0.7 + 0.1 * (cell.recipe == "B") + seed / 400, seed + 9 * (cell.recipe == "B"))
 
     results = store(workspace, outcome, tasks=["rte"], seeds=range(1, 7), recipes=["A", "B"])
     sheet = sheet_of(results)
     (verdict,) = sheet.verdicts
-    wins = stats.mannwhitneyu([80.25, 80.5, 80.75, 81, 100 * failure], 70 + np.arange(1, 7) / 4).statistic
+    wins = stats.mannwhitneyu([80.25, 80.5, 80.75, 81, 50], 70 + np.arange(1, 7) / 4).statistic
     assert (verdict.outcome, verdict.win_chance) == ("better", pytest.approx(wins / 30))
     assert verdict.typical_gap == pytest.approx(80.625 - 70.875)
     said = comparison_sentence(sheet)

@@ -1,13 +1,25 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from evalcore.analysis.correlation import correlate
-from evalcore.analysis.geometry import by_weight, outlier_dimensions
+from evalcore.analysis.geometry import by_weight, layer_gaps, outlier_dimensions
 from evalcore.analysis.scores import scores_frame
 from evalcore.report.geometry_sentences import correlation_sentence
 from tests.stored import store
 from tests.support import TINY
+
+
+@pytest.mark.parametrize("others", [[0.0], [-1.0, 0.5, 0.2, 0.3]])
+def test_a_layer_differs_where_scipys_t_test_says_so(others):
+    for shift in np.linspace(0, 4, 21):
+        own = shift + np.array([-0.8, 0.1, 0.7])
+        recipes = ["A"] * len(own) + ["B"] * len(others)
+        snapshots = pd.DataFrame({"recipe": recipes, "isoscore": [*own, *others], "layer": 1, "moment": "after"})
+        expected = stats.ttest_ind(own, others, equal_var=False) if others[1:] else stats.ttest_1samp(own, 0)
+        found = layer_gaps(snapshots.assign(run=snapshots.index), "A", "B", "isoscore")
+        assert found["beyond_seeds"].tolist() == [expected.pvalue <= 0.05]
 
 
 def test_with_one_seed_each_it_is_scipys_correlation_and_interval():

@@ -70,12 +70,32 @@ def test_the_bootstrap_has_the_binomial_spread():
     assert bootstrap_scores(find_task("squad").task, "em", [answers], seed=0).std() == pytest.approx(2, rel=0.07)
 
 
-def test_without_example_noise_it_is_welchs_test():
-    a, b = np.array([80.0, 82, 85]), np.array([78.0, 79, 77.5, 80, 76])
-    found = difference(*(Sample(own, np.repeat(own[:, None], 10, axis=1)) for own in (a, b)), examples=1000)
-    welch = stats.ttest_ind(a, b, equal_var=False)
-    assert (found.p, found.degrees) == pytest.approx((welch.pvalue, welch.df))
-    assert found.interval == pytest.approx(tuple(welch.confidence_interval()))
+def against_zero(scores):
+    return difference(Sample.of_scores(scores), Sample.of_scores(np.zeros(1)), examples=0)
+
+
+@pytest.mark.parametrize("seeds", [5, 6, 7, 10, 20, 51])
+def test_without_example_noise_the_interval_lies_between_scipys_exact_ones_for_a_median(seeds):
+    scores = np.random.default_rng(seeds).exponential(size=seeds)
+    found, exact = against_zero(scores), stats.quantile_test(scores)
+    ordered, (low, high) = np.sort(scores), exact.confidence_interval(0.95 if seeds > 5 else 0.93)
+    inner = ordered[ordered > low][0], ordered[ordered < high][-1]
+    assert found.value == pytest.approx(np.median(scores))
+    assert low - 1e-9 <= found.interval[0] < inner[0] < inner[1] < found.interval[1] <= high + 1e-9
+
+
+@pytest.mark.parametrize("seeds", [3, 7, 12])
+def test_the_interval_holds_the_true_median_of_seeds_that_trail_off(seeds):
+    trials = np.log(2) - np.random.default_rng(0).exponential(size=(1000, seeds))
+    low, high = np.transpose([against_zero(scores).interval for scores in trials])
+    assert max(np.mean(low > 0), np.mean(high < 0)) < 0.04
+
+
+def test_with_three_seeds_it_is_welchs_interval_as_if_each_side_were_one_run():
+    a, b = np.array([80.0, 82, 84]), np.array([78.0, 79, 77])
+    found = difference(Sample.of_scores(a), Sample.of_scores(b), examples=0)
+    welch = np.array(stats.ttest_ind(a, b, equal_var=False).confidence_interval())
+    assert found.interval == pytest.approx(4 + 3**0.5 * (welch - 4))
 
 
 def test_without_seed_noise_it_is_a_paired_test_over_examples():
@@ -101,7 +121,9 @@ def sentence(workspace, found):
 
 def test_clear_gaps_are_settled_in_both_directions_and_avg_is_their_mean(workspace):
     shares = {("A", "rte"): 0.6, ("B", "rte"): 0.9, ("A", "sst2"): 0.9, ("B", "sst2"): 0.75}
-    found = verdicts(workspace, lambda c, seed: guesses(shares[c.recipe, c.task], seed), tasks=["rte", "sst2"])
+    found = verdicts(
+        workspace, lambda c, seed: guesses(shares[c.recipe, c.task], seed), tasks=["rte", "sst2"], seeds=range(1, 6)
+    )
     assert [(v.key, v.outcome, round(v.gap, 6)) for v in found] == [
         ("RTE", "better", 30),
         ("SST-2", "worse", -15),
@@ -120,15 +142,15 @@ def test_noisy_seeds_ask_for_more_and_that_many_settle_it(workspace):
         return guesses(0.7 + 0.06 * (cell.recipe == "B") + 0.05 * (seed % 3 - 1), rows=4000)
 
     (found,) = verdicts(workspace, outcome)
-    assert (found.outcome, found.seeds_needed) == ("not settled", 9)  # 7 would do for one look, and this is a second
-    assert verdicts(workspace, outcome, name="more", seeds=list(range(1, 10)))[0].outcome == "better"
+    assert (found.outcome, found.seeds_needed) == ("not settled", 12)
+    assert verdicts(workspace, outcome, name="more", seeds=range(1, 13))[0].outcome == "better"
 
 
 def test_false_verdicts_stay_at_five_percent_where_simpler_tests_do_not():
     random, weights = np.random.default_rng(0), np.vstack([np.ones(277), *draw_weights(277, seed=0, draws=200)])
     given = [dict(trial(random, "accuracy", weights)) for _ in range(300)]
     ours, summed, t_test, _ = np.mean([own[10, False, False] for own in given], axis=0)
-    assert summed <= ours < 0.065 < 0.1 < t_test
+    assert max(summed, ours) < 0.065 < 0.1 < t_test
     assert np.mean([own[3, True, False] for own in given], axis=0)[0] < 0.065
 
 

@@ -26,7 +26,7 @@ NAMES = [HOSTILE, "=1+1", "[x] λ é 中 ~^#"]
 @pytest.fixture
 def protocol_results(workspace):
     def outcome(cell, seed):
-        predictions = guesses(0.6 + 0.15 * NAMES.index(cell.recipe) + seed / 100, seed)
+        predictions = guesses(0.6 + 0.15 * NAMES.index(cell.recipe) + seed / 100, seed, rows=4000)
         if cell.task == "sst2":
             return {"validation": predictions, "train_subset": "9 of 67,349 rows"}
         return None if (cell.recipe, seed) == (NAMES[1], 3) else predictions
@@ -123,7 +123,7 @@ def test_excel_has_numbers_with_their_marks_and_no_formula(sheet, protocol_resul
 def test_per_example_predictions_give_back_the_table(sheet, protocol_results):
     rows = pd.read_csv(io.StringIO("".join(FORMATS["predictions"].write(sheet, protocol_results))))
     own = rows[(rows["recipe"] == "'=1+1") & (rows["task"] == "rte")]
-    assert (len(own), 100 * own["right"].mean()) == (800, pytest.approx(76.5))
+    assert (len(own), 100 * own["right"].mean()) == (8000, pytest.approx(76.5))
     assert set(own["prediction"]) == {"entailment", "not_entailment"}
     assert rows.loc[rows["task"] == "sst2", "notes"].str.contains("9 of 67,349 rows; reduced").all()
 

@@ -149,7 +149,7 @@ class Draft:
     name: str = "my-study"
     protocol: str = "amos"
     tasks: list[str] = field(default_factory=list)
-    seeds: str = "1, 2, 3"
+    seeds: str = "1, 2, 3, 4, 5"
     reduced: bool = False
     settings: Settings = field(default_factory=Settings)
     recipes: list[RecipeDraft] = field(default_factory=lambda: [RecipeDraft()])

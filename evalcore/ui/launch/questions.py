@@ -36,7 +36,7 @@ class Question:
 
 
 def _draft(question: str) -> Draft:
-    return forms.current().questions.setdefault(question, Draft(recipes=[]))
+    return forms.current().questions.setdefault(question, Draft(seeds="1, 2, 3", recipes=[]))
 
 
 def _ask_for_data(workspace: Workspace, draft: Draft, is_scored_whole: bool = False) -> None:
