@@ -26,6 +26,8 @@ from evalcore.search import halving
 FIXED_SEEDS = (2, 3, 4, 5, 7, 10, 14, 20, 28, 40)
 GAINS = (2.0, 0.0, 4.0, 1.0)
 """Of the recipes beside the baseline, in turn, in points."""
+PAIRS = ([0, 4], [1, 2], [1, 4], [2, 4], [3, 4], [4, 5], [5, 6], [4, 7], [6, 7])
+"""Points of the bank's sweep, from the lowest learning rate to the highest."""
 MOST_POWER = 0.95
 """Fixed seeds need reach no more than this, since the last few percent would cost them out of all proportion."""
 Random = np.random.Generator
@@ -41,6 +43,8 @@ class Case:
     group: str = "simulation"
     failure_rate: float = 0
     """The baseline's true one."""
+    paired_gap: float = 0
+    """How far the median of the first recipe's gaps, seed by seed, lies above its entry in `gaps`."""
 
 
 def _simulated(world: Simulation, gains: list[float], tasks: int, random: Random, seeds: int) -> Runs:
@@ -71,13 +75,17 @@ def _banked(bank: Bank, points: list[int], tasks: list[str]) -> Case:
     group = bank.group(tasks[0], points)
     failures = count_failures(bank.samples[tasks[0]][points[0]])
     rate = failures.failed / failures.runs
-    return Case(name, examples, lambda random, seeds: bank.runs(random, points, tasks, seeds), gaps, group, rate)
+    baseline, first = (bank.samples[tasks[0]][point] for point in points[:2])
+    paired_gap = (first - baseline).median - (first.median - baseline.median)
+    return Case(
+        name, examples, lambda random, seeds: bank.runs(random, points, tasks, seeds), gaps, group, rate, paired_gap
+    )
 
 
 def pairs(bank: Bank | None) -> Iterator[Case]:
     """Two recipes have no correction to hide behind."""
     if bank:
-        for task, points in itertools.product(bank.samples, ([1, 2], [2, 4], [3, 4], [4, 5], [5, 6], [4, 7])):
+        for task, points in itertools.product(bank.samples, PAIRS):
             yield _banked(bank, points, [task])
         for task, examples in bank.examples.items():
             group = bank.group(task, range(len(bank.samples[task])))
@@ -106,7 +114,8 @@ def published_pairs(file: Path) -> Iterator[Case]:
 
         group, failures = "the same score" if names[0] == names[1] else "different scores", count_failures(baseline)
         gap = true_score(other) - true_score(baseline)
-        yield Case(" against ".join(names), 0, draw, [gap], group, failures.failed / failures.runs)
+        paired_gap = float(np.median(other.scores[:, None] - baseline.scores)) - gap
+        yield Case(" against ".join(names), 0, draw, [gap], group, failures.failed / failures.runs, paired_gap)
 
 
 def tables(bank: Bank | None) -> Iterator[Case]:
@@ -132,19 +141,20 @@ def false_rates(case: Case, trials: int) -> dict[str, float]:
     random, wrong = np.random.default_rng(0), Counter[str]()
     pilots = (map(averaged, case.draw(random, LOOKS[-1])) for _ in range(20))
     margin = 3 * float(np.mean([measured(a, b, LOOKS[-1], case.examples).above.error for a, b in pilots]))
+    with_fixed = partial(fixed, examples=case.examples, paired_gap=case.paired_gap)
+    with_settle = partial(settled, examples=case.examples, paired_gap=case.paired_gap)
     for _ in range(trials):
         equal = _moved(case.draw(random, LOOKS[-1]), -case.gaps[0])
         at_margin = _moved(equal, margin)
         for seeds in (3, 5, 10):
-            wrong[f"{seeds} seeds: {fixed(equal, seeds, case.examples)[0]}"] += 1
-            wrong[f"imported, {seeds} seeds: {fixed(equal, seeds, case.examples, trained_here=False)[0]}"] += 1
+            wrong[f"{seeds} seeds: {with_fixed(equal, seeds)[0]}"] += 1
+            wrong[f"imported, {seeds} seeds: {with_fixed(equal, seeds, trained_here=False)[0]}"] += 1
             wrong[f"{seeds} seeds: bound too low"] += count_failures(equal[0][0][:seeds]).bound < case.failure_rate
-            is_equivalent = fixed(at_margin, seeds, case.examples, margin)[0] == "equivalent"
-            wrong[f"{seeds} seeds: equivalent"] += is_equivalent
-        (outcome,), seeds, _ = settled(equal, case.examples)
+            wrong[f"{seeds} seeds: equivalent"] += with_fixed(at_margin, seeds, margin=margin)[0] == "equivalent"
+        (outcome,), seeds, _ = with_settle(equal)
         wrong[f"settle: {outcome}"] += 1
         wrong["settle: bound too low"] += count_failures(equal[0][0][:seeds]).bound < case.failure_rate
-        wrong["settle: equivalent"] += settled(at_margin, case.examples, margin)[0][0] == "equivalent"
+        wrong["settle: equivalent"] += with_settle(at_margin, margin=margin)[0][0] == "equivalent"
     return {name: 100 * count / trials for name, count in sorted(wrong.items()) if "not settled" not in name}
 
 

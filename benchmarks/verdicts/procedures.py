@@ -20,8 +20,12 @@ def averaged(tasks: list[Sample]) -> Sample:
     return Sample(scores, draws, np.asarray(sum(task.collapsed for task in tasks), bool))
 
 
-def measured(a: Sample, b: Sample, seeds: int, examples: int, trained_here: bool = True) -> Difference:
-    return typical_difference(a[:seeds], b[:seeds], examples, same_seeds=True, share_randomness=trained_here)
+def measured(
+    a: Sample, b: Sample, seeds: int, examples: int, trained_here: bool = True, paired_gap: float = 0
+) -> Difference:
+    """A paired test is about the median gap, which is truly `paired_gap` above the gap of the medians."""
+    found = typical_difference(a[:seeds], b[:seeds], examples, same_seeds=True, share_randomness=trained_here)
+    return replace(found, value=found.value - paired_gap) if found.is_paired else found
 
 
 def one_family(runs: Runs, seeds: int, examples: int) -> list[str]:
@@ -33,16 +37,24 @@ def one_family(runs: Runs, seeds: int, examples: int) -> list[str]:
     return [decision.outcome for decision in decide(family)[:: len(columns[0])]]
 
 
-def fixed(runs: Runs, seeds: int, examples: int, margin: float | None = None, trained_here: bool = True) -> list[str]:
+def fixed(
+    runs: Runs, seeds: int, examples: int, margin: float | None = None, trained_here: bool = True, paired_gap: float = 0
+) -> list[str]:
     baseline, *others = map(averaged, runs)
-    family = [measured(other, baseline, seeds, examples, trained_here) for other in others]
+    family = [measured(other, baseline, seeds, examples, trained_here, paired_gap) for other in others]
     return [decision.outcome for decision in decide(family, margin)]
 
 
-def settled(runs: Runs, examples: int, margin: float | None = None) -> tuple[list[str], int, int]:
+def settled(
+    runs: Runs, examples: int, margin: float | None = None, paired_gap: float = 0
+) -> tuple[list[str], int, int]:
     """The outcomes, the baseline's seeds at the end, and the runs that it took."""
     baseline, *others = map(averaged, runs)
-    looks, family = [0] * len(others), [replace(measured(a, baseline, LOOKS[0], examples), looks=LOOKS) for a in others]
+
+    def at_look(recipe: Sample, look: int) -> Difference:
+        return replace(measured(recipe, baseline, LOOKS[look], examples, paired_gap=paired_gap), looks=LOOKS)
+
+    looks, family = [0] * len(others), [at_look(recipe, 0) for recipe in others]
     while True:
         decisions = decide(family, margin)
         still_running = [i for i, decision in enumerate(decisions) if decision.may_settle and looks[i] + 1 < len(LOOKS)]
@@ -51,4 +63,4 @@ def settled(runs: Runs, examples: int, margin: float | None = None) -> tuple[lis
             return [decision.outcome for decision in decisions], LOOKS[max(looks)], seeds * len(runs[0])
         for index in still_running:
             looks[index] += 1
-            family[index] = replace(measured(others[index], baseline, LOOKS[looks[index]], examples), looks=LOOKS)
+            family[index] = at_look(others[index], looks[index])

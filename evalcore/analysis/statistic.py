@@ -4,7 +4,7 @@ A score has two sources of noise: other seeds would train other models, and othe
 Each recipe has a matrix of [seeds, draws] scores, where a draw is one bootstrap sample of the examples. Both recipes
 use the same draws. The test is a t-test whose variance adds both sources:
 1. Seed variance is the variance of a median. `Sample.spread` reads it from the sorted scores, once upwards and once
-   downwards, because real seeds trail off to one side.
+   downwards, because real seeds trail off to one side. If runs are paired by seed, it reads the seeds' gaps instead.
 2. Example variance is the variance over draws of the gap between the two recipes.
 3. These overlap. Seeds disagree on single examples ("flips"), and that noise is in both. It is estimated from the
    matrix, and subtracted from the example variance so that it counts once.
@@ -29,7 +29,7 @@ from scipy import optimize, special
 ALPHA = 0.05
 MAX_SEEDS = 1000
 _ASSUMED_CORRELATION = 0.2
-"""The correlation assumed between medians of runs that are known to share seeds. Pairing then pays off from 8 seeds."""
+"""The correlation assumed between runs that are known to share a seed. With it, pairing pays off from 8 seeds."""
 _MIN_CORRELATION = 0.1
 _FEW_SEEDS = 4
 """With this many seeds or fewer, more than one study in twenty has all of them above the true median."""
@@ -121,17 +121,16 @@ class Sample:
     def median(self) -> float:
         return statistics.median(self.scores.tolist())
 
-    @cached_property
-    def spread(self) -> np.ndarray:
-        """Return the variance of one run, as judged from the scores below the median and from those above it.
+    def spread(self, estimate: float) -> np.ndarray:
+        """Return the variance of one run, as judged from the scores below an estimate of the median, and above it.
 
         Each is the variance at which Student's interval would end where the median's own interval does.
         """
         seeds, variances = len(self.scores), np.full(2, self.seed_variance)
         if seeds > _FEW_SEEDS:
             rank = _rank_of_limit(seeds)
-            limits = np.interp([rank, seeds - 1 - rank], np.arange(seeds), np.sort(self.scores))
-            errors = (limits - self.median) / special.stdtrit(seeds - 1, 1 - ALPHA / 2)
+            low, high = np.interp([rank, seeds - 1 - rank], np.arange(seeds), np.sort(self.scores))
+            errors = np.maximum([estimate - low, high - estimate], 0) / special.stdtrit(seeds - 1, 1 - ALPHA / 2)
             variances = errors**2 / _median_variance(seeds)
         return np.maximum(variances, self.flip_variance)
 
@@ -144,16 +143,16 @@ class SeedPart(NamedTuple):
     seeds: int
     left_out: int = 0
 
-    @property
-    def of_median(self) -> float:
+    def of_median(self, is_sequential: bool) -> float:
         """Return the variance of their median.
 
         A few seeds may all miss a second, lower cluster of scores, and look stable. So the median of three counts as a
-        single run, and that of four as the mean of two.
+        single run, and that of four as the mean of two. A sequential test doubles that variance. It then stops so
+        rarely at a few seeds that it need not count those looks.
         """
-        if self.seeds + self.left_out <= _FEW_SEEDS:
-            return self.variance / max(self.seeds - 2, 0.5)
-        return self.variance * _median_variance(self.seeds)
+        if self.seeds + self.left_out > _FEW_SEEDS:
+            return self.variance * _median_variance(self.seeds)
+        return self.variance / max(self.seeds - 2, 0.5) * (2 if is_sequential else 1)
 
 
 @dataclass(frozen=True)
@@ -168,20 +167,22 @@ class Noise:
     @cached_property
     def error(self) -> float:
         """Return the standard error."""
-        return math.sqrt(self.example_variance + sum(part.of_median for part in self.seed_parts))
+        return math.sqrt(self.example_variance + sum(part.of_median(bool(self.looks)) for part in self.seed_parts))
 
     @cached_property
     def degrees(self) -> float:
         """Return Satterthwaite's degrees of freedom."""
         denominator = self.example_variance**2 / max(self.examples - 1, 1)
-        denominator += sum(part.of_median**2 / max(part.seeds - 1, 1) for part in self.seed_parts)
+        for part in self.seed_parts:
+            denominator += part.of_median(bool(self.looks)) ** 2 / max(part.seeds - 1, 1)
         return self.error**4 / denominator if self.error > 1e-9 else math.inf
 
     @cached_property
     def _slopes(self) -> np.ndarray:
         """Return √((1 − ρ) / (1 + ρ)), where ρ is the correlation of each look's estimate with the previous one."""
         of_one_run = sum(part.variance for part in self.seed_parts)
-        variances = self.example_variance + of_one_run * np.array([_median_variance(look) for look in self.looks])
+        shares = np.array([_median_variance(look) for look in self.looks if look > _FEW_SEEDS])
+        variances = self.example_variance + of_one_run * shares
         correlations = np.sqrt(variances[1:] / variances[:-1])
         return np.sqrt((1 - correlations) / (1 + correlations))
 
@@ -267,13 +268,17 @@ class Difference:
 
 
 def difference(a: Sample, b: Sample, examples: int, paired: bool = False) -> Difference:
-    """Estimate the median of `a` minus the median of `b`. If `paired`, they have the same seeds in the same order."""
-    sides = [a - b] if paired else [a, b]
+    """Estimate the median of `a` minus the median of `b`.
+
+    If `paired`, they have the same seeds in the same order, and the interval is that for the median of the seeds' gaps.
+    It is stretched to hold the estimate, so that no verdict can point against the two medians.
+    """
+    value, sides = a.median - b.median, [a - b] if paired else [a, b]
     # Flips are in both the bootstrap's variance and the seeds'. Count them once, with the seeds.
     flips = sum(side.flip_variance / len(side.scores) for side in sides)
     example_variance = max(float((a.mean_draws - b.mean_draws).var(ddof=1)) - flips, 0)
     # The true gap is lower if `a` is lower or if `b` is higher, so the directions of `b` are swapped.
-    spreads = [_paired_spread(a, b, sides[0])] if paired else [a.spread, b.spread[::-1]]
+    spreads = [sides[0].spread(value)] if paired else [a.spread(a.median), b.spread(b.median)[::-1]]
     below, above = (
         tuple(
             SeedPart(float(spread[direction]), len(side.scores), side.left_out)
@@ -281,19 +286,7 @@ def difference(a: Sample, b: Sample, examples: int, paired: bool = False) -> Dif
         )
         for direction in (0, 1)
     )
-    return Difference(a.median - b.median, below, above, example_variance, examples)
-
-
-def _paired_spread(a: Sample, b: Sample, gaps: Sample) -> np.ndarray:
-    """Return the variance of one seed for the gap between two medians of the same seeds, downwards and upwards."""
-    seeds = len(gaps.scores)
-    # For normal scores, the correlation of two medians is Kendall's τ.
-    tau = (np.sign(a.scores[:, None] - a.scores) * np.sign(b.scores[:, None] - b.scores)).sum() / (seeds * (seeds - 1))
-    variances = a.spread + b.spread[::-1] - 2 * tau * np.sqrt(a.spread * b.spread[::-1])
-    # A few seeds give τ only roughly. But the gap of the medians varies less than a single seed's gap, and more than
-    # the median of the gaps.
-    most = max(gaps.seed_variance, gaps.flip_variance) / _median_variance(seeds)
-    return np.maximum(np.minimum(variances, most), gaps.spread)
+    return Difference(value, below, above, example_variance, examples)
 
 
 def pairing_pays(a: Sample, b: Sample, share_randomness: bool) -> bool:
@@ -303,8 +296,7 @@ def pairing_pays(a: Sample, b: Sample, share_randomness: bool) -> bool:
     comes from whether the two runs of a seed flip on the same examples.
     """
     seeds, apart = len(a.scores), a.flip_variance + b.flip_variance
-    of_runs = 1 - (a - b).flip_variance / apart if apart > 1e-12 else 0
-    correlation = 2 / math.pi * math.asin(max(of_runs, 0))  # that of their medians
+    correlation = 1 - (a - b).flip_variance / apart if apart > 1e-12 else 0
     if share_randomness:
         correlation = max(correlation, _ASSUMED_CORRELATION)
     if seeds < 2 or correlation < _MIN_CORRELATION:

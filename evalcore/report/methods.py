@@ -135,7 +135,10 @@ def _testing(sheet: Sheet) -> Iterator[str]:
         yield "Under cross-validation the variance over examples is doubled, because folds share training rows."
     yield from sheet.failure_notes
     if paired := sum(found.is_paired for found in differences):
-        yield f"Runs are paired by seed in {paired:,} of the {pluralise(len(tested), 'comparison')}."
+        yield (
+            f"Runs are paired by seed in {paired:,} of the {pluralise(len(tested), 'comparison')}, where the test is "
+            "of the median of the seeds' differences."
+        )
     if margin := tested[0].margin:
         yield f"Equivalence is tested by two one-sided tests at 2.5% with a margin of {margin:g}, corrected likewise."
     if looks := max(found.looks for found in differences):

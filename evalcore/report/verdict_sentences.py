@@ -138,8 +138,9 @@ def _title(sheet: Sheet, verdict: Verdict) -> str:
 
 
 def _about(verdict: Verdict) -> str:
-    is_typical = all(side.has_typical_run for side in verdict.failures or ())
-    return "in a typical run" if is_typical else "counting failed runs"
+    if not all(side.has_typical_run for side in verdict.failures or ()):
+        return "counting failed runs"
+    return "on a typical seed" if verdict.difference and verdict.difference.is_paired else "in a typical run"
 
 
 def _failed(verdict: Verdict) -> str:
