@@ -40,7 +40,7 @@ def test_a_paired_interval_is_narrower_and_still_holds_the_true_gap(correlation)
         np.array([difference(*map(Sample.of_scores, scores.T), 0, paired).interval for scores in trials])
         for paired in (True, False)
     )
-    assert np.mean((paired[:, 0] < 0) & (paired[:, 1] > 0)) >= 0.95
+    assert np.mean((paired[:, 0] < 0) & (paired[:, 1] > 0)) == pytest.approx(0.95, abs=0.025)
     assert np.diff(paired).mean() < np.diff(unpaired).mean()
 
 

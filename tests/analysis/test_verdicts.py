@@ -129,7 +129,7 @@ def test_clear_gaps_are_settled_in_both_directions_and_avg_is_their_mean(workspa
         ("SST-2", "worse", -15),
         ("AVG", "better", 7.5),
     ]
-    assert "but trails A on SST-2 by 15.0 in a typical run (95%: " in sentence(workspace, found)
+    assert "but trails A on SST-2 by 15.0 on a typical seed (95%: " in sentence(workspace, found)
 
 
 def test_seeds_that_agree_do_not_make_a_small_evaluation_set_enough(workspace):
@@ -142,8 +142,8 @@ def test_noisy_seeds_ask_for_more_and_that_many_settle_it(workspace):
         return guesses(0.7 + 0.06 * (cell.recipe == "B") + 0.05 * (seed % 3 - 1), rows=4000)
 
     (found,) = verdicts(workspace, outcome)
-    assert (found.outcome, found.seeds_needed) == ("not settled", 12)
-    assert verdicts(workspace, outcome, name="more", seeds=range(1, 13))[0].outcome == "better"
+    assert (found.outcome, found.seeds_needed) == ("not settled", 10)
+    assert verdicts(workspace, outcome, name="more", seeds=range(1, 11))[0].outcome == "better"
 
 
 def test_false_verdicts_stay_at_five_percent_where_simpler_tests_do_not():

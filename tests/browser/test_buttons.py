@@ -99,14 +99,14 @@ def test_the_seeds_button_queues_as_many_runs_as_it_says(browser, url, workspace
     store(workspace, outcome, real_ids=True, tasks=["sample_reviews"], seeds=[1, 2, 3, 4], recipes=recipes)
     page = d.open_page(browser, f"{url}/seeds", height=2000)
     assert d.traces(page, "noise")[0]["x"] == pytest.approx([5 / 3**0.5] * 2)
-    expect(page.locator(".ec-info")).to_contain_text("a gap of 6.0 would take about 9 seeds each")
+    expect(page.locator(".ec-info")).to_contain_text("a gap of 6.0 would take about 10 seeds each")
     stale = d.open_page(browser, f"{url}/seeds", height=2000)
-    d.double_click(page, "Queue 6 more seeds: 12 runs, about")
+    d.double_click(page, "Queue 7 more seeds: 14 runs, about")
     expect(page.locator("h1")).to_have_text("Runs")
-    assert study_state(workspace, "s").counts == {"done": 6, "failed": 2, "queued": 12}
-    d.press(stale, "Queue 6 more seeds: 12 runs, about")
+    assert study_state(workspace, "s").counts == {"done": 6, "failed": 2, "queued": 14}
+    d.press(stale, "Queue 7 more seeds: 14 runs, about")
     assert "nothing was done" in d.alerts(stale)
-    assert study_state(workspace, "s").counts["queued"] == 12
+    assert study_state(workspace, "s").counts["queued"] == 14
 
 
 @pytest.mark.slow

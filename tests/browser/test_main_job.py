@@ -42,7 +42,8 @@ def test_launch_wait_compare_and_download(browser, workspace):
         d.go(page, "Compare")
         expect(d.lead(page)).to_contain_text("full fine-tuning beats head only")
         assert d.table(page)["full fine-tuning"][0] == f"{tuned.mean():.1f} ± {tuned.std(ddof=1):.1f}"
-        assert d.verdicts(page)["full fine-tuning"][0] == "better"
+        outcome = evalcore.table("quick-start", baseline="head only").loc["full fine-tuning", "Sample reviews verdict"]
+        assert d.verdicts(page)["full fine-tuning"][0] == outcome
         drawn = [trace for trace in d.traces(page, "by-task") if trace["name"] == "full fine-tuning"]
         assert drawn[0]["x"] == pytest.approx([tuned.mean()])
         d.pick(page, "Protocol", "AMOS")

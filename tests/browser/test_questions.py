@@ -109,7 +109,7 @@ def test_results_from_elsewhere_and_the_list_of_studies(browser, url, workspace,
     d.launch(page, 6)
     assert evalcore.table("RTE")["RTE"].tolist() == pytest.approx([70.4, 80.4])
 
-    imported(tmp_path, "later")
+    imported(tmp_path, "later", seeds=range(1, 6))
     d.go(page, "Launch")
     expect(page.locator(".ec-study b")).to_have_text(["later", "RTE"])
     expect(page.locator(".ec-study").first).to_contain_text("doneAgainst a on own: b is better.")

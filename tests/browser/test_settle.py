@@ -14,6 +14,7 @@ pytestmark = pytest.mark.browser
 def test_tuning_and_settling_from_the_form_to_the_table(workspace, browser, url):
     page = d.open_empty_form(browser, url)
     d.pick(page, "Tasks", "Sample reviews")
+    d.fill(page, "Seeds", "1, 2, 3")
     d.fill(page, "Epochs", "1")
     d.fill(page, "Learning rate", "1e-6, 1e-3")
     d.pick(page, "Tune, in place of a sweep", "Learning rate")

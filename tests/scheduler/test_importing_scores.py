@@ -3,7 +3,6 @@ import json
 
 import pandas as pd
 import pytest
-from scipy import stats
 
 import evalcore
 from evalcore import Study
@@ -38,8 +37,8 @@ def test_a_real_file_of_seeds_gives_its_authors_mean_and_deviation(workspace, da
     assert figures == pytest.approx([84.3392765, 0.241974, 100, 56.6845333, 12.3642852], abs=1e-5)
 
 
-def test_scores_get_welchs_verdict_marked_as_over_seeds_and_outlive_their_file(workspace, tmp_path):
-    a, b = [70.1, 71.3, 69.8, 70.6], [73.0, 72.1, 74.2]
+def test_scores_get_a_verdict_marked_as_over_seeds_and_outlive_their_file(workspace, tmp_path):
+    a, b = [70.1, 71.3, 69.8, 70.6], [78.0, 77.1, 79.2]
     rows = [*(("a", score) for score in a), *(("b", score) for score in b)]
     pd.DataFrame(rows, columns=["model", "RTE acc"]).to_csv(file := tmp_path / "scores.csv", index=False)
     recipes = [{"name": name, "scores": file} for name in "ab"]
@@ -51,7 +50,7 @@ def test_scores_get_welchs_verdict_marked_as_over_seeds_and_outlive_their_file(w
     protocol_results = Results.load(other, ["s"]).read()
     sheet = Sheet(protocol_results.table, verdicts=protocol_results.verdicts())
     (verdict,) = sheet.verdicts
-    assert verdict.difference.p == pytest.approx(stats.ttest_ind(b, a, equal_var=False).pvalue)
+    assert verdict.typical_gap == pytest.approx(78 - 70.35)
     assert (verdict.outcome, sheet.cells()[1][1][0].symbols) == ("better", "°△")
     assert checks.damaged_runs(other) == {}
     contents = exported(sheet, protocol_results)

@@ -73,7 +73,7 @@ def test_settle_adds_seeds_only_to_open_comparisons(workspace):
         clip, seed = spec.training.clip, spec.seed
         if clip == 5 and seed == 4:
             return None
-        share = {1: 0.7, 2: 0.9, 3: 0.7 + seed % 2 / 4000, 4: 0.7, 5: 0.74 + 0.04 * (seed % 3 - 1)}[clip]
+        share = {1: 0.7, 2: 0.9, 3: 0.7 + seed % 2 / 4000, 4: 0.7, 5: 0.68 if seed in (2, 6) else 0.75}[clip]
         return guesses(0.701, 777, 4000) if clip == 4 else guesses(share, seed, 4000)
 
     recipes = {
@@ -179,7 +179,7 @@ def test_each_seed_has_its_own_parent_also_those_that_settle_adds(workspace):
 
     def outcome(spec):
         return guesses(
-            0.95 if spec.training.clip == 1 else 0.7 + 0.02 * (spec.seed % 3) + spec.training.clip / 40, 0, 4000
+            0.95 if spec.training.clip == 1 else 0.6 + 0.02 * (spec.seed % 3) + spec.training.clip / 40, 0, 4000
         )
 
     specs = {spec.id: spec for specs in play(workspace, key, outcome) for spec in specs}
