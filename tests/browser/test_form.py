@@ -52,7 +52,7 @@ def test_no_recipe_is_a_silent_copy_of_another(browser, url, workspace, tmp_path
     d.press(page, "Add a recipe")
     expect(page.get_by_role("button", name=f"Remove {TINY}")).to_have_count(3)
     d.remove(page, "Remove this recipe")
-    d.launch(page, 7)
+    d.launch(page, 11)
 
     d.press(page, "Add a recipe")
     d.fill(page, "Recipe name", "again")
