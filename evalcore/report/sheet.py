@@ -30,6 +30,7 @@ VERDICT_SYMBOLS = {
     "equivalent": "≈",
     "identical": "≡",
 }
+TYPICAL_RUN = "the median of those that did not crash or collapse"
 _ONLY_HERE = {"better": "△", "worse": "▽"}
 EMPTY = "–"
 _WHY_VALIDATION = {
@@ -208,8 +209,8 @@ class Sheet:
         verdicts = self.verdict_notes
         if any(verdict.difference for verdict in self.verdicts):
             verdicts[0] = (
-                "A verdict is about a typical run: the median of those that did not crash or collapse. It counts the "
-                f"luck of seeds and of examples, at 5% with {self.correction}.{self._looks_note}"
+                f"A verdict is about a typical run: {TYPICAL_RUN}. It counts the luck of seeds and of examples, "
+                f"at 5% with {self.correction}.{self._looks_note}"
             )
         return [*(note.partition(" ")[2] for note in self.mark_notes), *verdicts, *self.general_notes]
 
@@ -296,9 +297,8 @@ class Sheet:
     def _legend(self) -> str:
         first, used = self.verdicts[0], set(map(verdict_symbol, self.shown_verdicts))
         legend = (
-            f"▲ better than, ▼ worse than, ∼ not settled against {self.baseline}, for a typical run (the median of "
-            "those that did not crash or collapse), counting the luck of seeds and of examples, at 5% with "
-            f"{self.correction}."
+            f"▲ better than, ▼ worse than, ∼ not settled against {self.baseline}, for a typical run ({TYPICAL_RUN}), "
+            f"counting the luck of seeds and of examples, at 5% with {self.correction}."
         )
         if used & set(_ONLY_HERE.values()):
             legend += " △ better, ▽ worse on these examples, and not settled for new ones."

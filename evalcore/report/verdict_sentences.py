@@ -5,14 +5,14 @@ from collections import Counter
 from evalcore.analysis.runs import group_by
 from evalcore.analysis.verdicts import Verdict
 from evalcore.config.protocol import AVERAGE
-from evalcore.report.sheet import Sheet
+from evalcore.report.sheet import TYPICAL_RUN, Sheet
 from evalcore.report.words import format_gap, join_words, pluralise
 
 _VERBS = {"better": "beats", "worse": "trails"}
 _AFTER_IS = {"no verdict": "without a verdict"}
 UNSEEN_FAILURES = (
-    "A verdict is about a typical run: the median of those that did not crash or collapse. Five seeds miss a "
-    "failure that strikes 1 run in 20 three times in four, so read the bound on failures too."
+    f"A verdict is about a typical run: {TYPICAL_RUN}. Five seeds miss a failure that strikes 1 run in 20 "
+    "three times in four, so read the bound on failures too."
 )
 
 
