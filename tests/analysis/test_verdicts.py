@@ -150,7 +150,7 @@ def test_false_verdicts_stay_at_five_percent_where_simpler_tests_do_not():
     random, weights = np.random.default_rng(0), np.vstack([np.ones(277), *draw_weights(277, seed=0, draws=200)])
     given = [dict(trial(random, "accuracy", weights)) for _ in range(300)]
     ours, summed, t_test, _ = np.mean([own[10, False, False] for own in given], axis=0)
-    assert max(summed, ours) < 0.065 < 0.1 < t_test
+    assert summed <= ours < 0.065 < 0.1 < t_test
     assert np.mean([own[3, True, False] for own in given], axis=0)[0] < 0.065
 
 
