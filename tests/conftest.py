@@ -1,4 +1,6 @@
 import os
+import sys
+from contextlib import nullcontext
 from functools import cache
 
 import pytest
@@ -15,6 +17,7 @@ os.environ["EVALCORE_PATH"] = "packed"
 
 from evalcore.store.workspace import Workspace
 from tests.support import DATA, FAMILIES, stop_processes
+from tests.warm import fork_server
 
 
 def pytest_addoption(parser):
@@ -45,6 +48,18 @@ def workspace(tmp_path, monkeypatch, shared_cache):
 @pytest.fixture(autouse=True, scope="session")
 def _never_the_real_findings(tmp_path_factory):
     os.environ["EVALCORE_CACHE_DIR"] = str(tmp_path_factory.mktemp("findings"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _shared_imports():
+    with fork_server.running() if sys.platform == "linux" else nullcontext():
+        yield
+
+
+@pytest.fixture
+def cold_starts(monkeypatch):
+    """Child processes start as they do for a user, and not as forks. For tests that inspect or limit a process."""
+    monkeypatch.delenv(fork_server.SOCKET_VARIABLE, raising=False)
 
 
 @pytest.fixture(autouse=True)
