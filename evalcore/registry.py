@@ -1,8 +1,5 @@
 """The built-in kinds, methods and types of run. Adding one takes a line here."""
 
-from importlib import import_module
-from typing import Any
-
 KINDS = {
     "classification": "evalcore.kinds.classification:Classification",
     "regression": "evalcore.kinds.regression:Regression",
@@ -31,8 +28,3 @@ RUN_TYPES = (
     "evalcore.runners.fine_tune:FineTune",
 )
 """A recipe or a result has the first type that matches it."""
-
-
-def import_component(reference: str) -> Any:
-    module, _, name = reference.partition(":")
-    return getattr(import_module(module), name)

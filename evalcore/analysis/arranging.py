@@ -14,9 +14,7 @@ _ROWS_AT_A_GLANCE = 6
 def arrange_table(
     table: Table, verdicts: Sequence[Verdict], rows: Sequence[str], columns: Sequence[str], names: Mapping[str, str]
 ) -> tuple[Table, list[Verdict]]:
-    """Select, order and rename. Empty `rows` or `columns` keep all. AVG and the corrections still cover the whole
-    table.
-    """
+    """Select, order and rename. Empty `rows` or `columns` keep all. AVG and corrections still cover everything."""
     by_name, by_key = {row.name: row for row in table.rows}, {heading.key: heading for heading in table.headings}
     known: Mapping[str, object]
     for what, asked, known in (

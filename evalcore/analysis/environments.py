@@ -61,9 +61,7 @@ def mixed_cells(runs: Sequence[StudyRun]) -> dict[tuple[str, str], str]:
 
 
 def mismatched_runs(runs: Sequence[StudyRun], now: Environment) -> list[StudyRun]:
-    """Return the runs of mixed cells that differ from the current environment. Its precision defaults to the latest
-    run's.
-    """
+    """Return the runs of mixed cells that differ from this environment. Its precision defaults to the last run's."""
     odd, cells = [], run_here(runs)
     for cell in map(cells.__getitem__, mixed_cells(runs)):
         asked, latest = cell[0].settings.precision, max(cell, key=lambda run: run.finished or 0)

@@ -93,9 +93,7 @@ def calibration(outcomes: Outcomes) -> tuple[pd.DataFrame, float]:
 
 
 def length_groups(examples: pd.DataFrame) -> list[tuple[int, int, np.ndarray]]:
-    """Split examples into up to LENGTH_BINS groups of similar size. Return each one's fewest words, most words and
-    rows.
-    """
+    """Split examples into up to LENGTH_BINS similar-sized groups. Return each one's fewest and most words, and rows."""
     words = sum(examples[name].str.count(r"\S+").to_numpy() for name in ("text", "text2") if name in examples)
     lengths = np.asarray(words)
     groups = np.searchsorted(np.unique(np.quantile(lengths, np.arange(1, LENGTH_BINS) / LENGTH_BINS)), lengths)

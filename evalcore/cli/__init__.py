@@ -10,12 +10,12 @@ import typer
 import evalcore
 from evalcore.cli import data, housekeeping, models, paper, pretraining, running, tables, terminal
 from evalcore.cli.common import (
+    WORKSPACE_HELP,
     DataDir,
+    OpenWorkspace,
     Ray,
     Unsafe,
-    WorkspaceOption,
     checked_plan,
-    open_workspace,
     trust_models,
     wait_for,
 )
@@ -34,7 +34,7 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _root(
     context: typer.Context,
-    workspace: WorkspaceOption = None,
+    workspace: Annotated[Path | None, typer.Option("--workspace", "-w", help=WORKSPACE_HELP)] = None,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     """Fine-tune language models over tasks and seeds, and see which is really better, and why."""
@@ -68,13 +68,12 @@ app.command()(models.predict)
 
 @app.command()
 def geometry(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     model: Annotated[str, typer.Argument(help="A hub id or a folder.")],
     task: Annotated[str, typer.Option(help="The task whose validation text the model reads.")],
     pooled: Annotated[bool, typer.Option("--pooled", help="Measure the pooled token, not all tokens.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     data_dir: DataDir = None,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Measure a model's geometry by layer, with no training."""
     from evalcore.analysis.geometry import MEASURES
@@ -82,11 +81,11 @@ def geometry(
     from evalcore.results.loading import Results
     from evalcore.scheduler.launching import launch
 
-    place, study = open_workspace(context, workspace), geometry_study(model, task)
-    key = launch(place, checked_plan(place, study, data_dir))
-    if not wait_for(place, key):
+    study = geometry_study(model, task)
+    key = launch(workspace, checked_plan(workspace, study, data_dir))
+    if not wait_for(workspace, key):
         raise typer.Exit(1)
-    results = Results.load(place, [key])
+    results = Results.load(workspace, [key])
     snapshots, problems = results.snapshots(results.done, list(MEASURES))
     if problems:
         raise EvalcoreError(problems[0])
@@ -114,7 +113,7 @@ app.command()(housekeeping.doctor)
 
 @app.command()
 def ui(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     host: Annotated[
         str, typer.Option(help="The address to listen on. Any but loopback makes the server shared: see --allow.")
     ] = "127.0.0.1",
@@ -126,7 +125,6 @@ def ui(
     allow_unsafe_models: Unsafe = False,
     ray: Ray = None,
     data_dir: DataDir = None,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Serve the dashboard."""
     from evalcore.ui.server import ALLOWED_VARIABLE, RAY_VARIABLE, serve
@@ -136,7 +134,7 @@ def ui(
         ALLOWED_VARIABLE: os.pathsep.join(str(expand_home(folder).absolute()) for folder in allow or ()),
         RAY_VARIABLE: ray,
     }
-    serve(open_workspace(context, workspace), data_dir, host, port, browser, {k: v for k, v in more.items() if v})
+    serve(workspace, data_dir, host, port, browser, {k: v for k, v in more.items() if v})
 
 
 def main() -> None:

@@ -16,15 +16,16 @@ if TYPE_CHECKING:
     from evalcore.config.study import Study
     from evalcore.planning.plan import Plan
 
-WorkspaceOption = Annotated[
-    Path | None, typer.Option("--workspace", "-w", help="The workspace. Default: EVALCORE_WORKSPACE, or ~/.evalcore.")
-]
 DataDir = Annotated[
     Path | None, typer.Option(help="A folder in GLUE's layout. Default: EVALCORE_DATA_DIR, or the hub.")
 ]
 StudyFile = Annotated[str, typer.Argument(metavar="STUDY.yaml", help="A study file, or a preset's name.")]
 
 
+Stored = Annotated[str, typer.Argument(help="A stored study.")]
+Protocol = Annotated[str | None, typer.Option(help="Read the runs under another protocol.")]
+Best = Annotated[bool, typer.Option("--best", help="Keep each sweep's best point per task.")]
+Shown = Annotated[list[str] | None, typer.Option(help="Show only these, in this order.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Queue the work and return.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send runs to this Ray cluster.")]
 Unsafe = Annotated[
@@ -40,12 +41,28 @@ def trust_models(asked: bool) -> None:
         os.environ[TRUST_VARIABLE] = "1"
 
 
-def open_workspace(context: typer.Context, given: Path | None) -> Workspace:
+def _open_workspace(context: typer.Context, given: Path | None) -> Workspace:
     """Open the workspace. --workspace may come before or after the command."""
     workspace = Workspace.at(given or context.obj)
     if notice := network_notice(workspace):
         terminal.say(notice, "yellow")
     return workspace
+
+
+WORKSPACE_HELP = "The workspace. Default: EVALCORE_WORKSPACE, or ~/.evalcore."
+OpenWorkspace = Annotated[
+    Workspace,
+    typer.Option(
+        "--workspace",
+        "-w",
+        help=WORKSPACE_HELP,
+        metavar="<path>",
+        parser=Path,
+        callback=_open_workspace,
+        default_factory=lambda: None,
+        show_default=False,
+    ),
+]
 
 
 def read_study(name: str) -> "Study":

@@ -7,115 +7,104 @@ import typer
 from rich.text import Text
 
 from evalcore.cli import terminal
-from evalcore.cli.common import DataDir, Detach, WorkspaceOption, open_workspace, stored_name, wait_for
+from evalcore.cli.common import DataDir, Detach, OpenWorkspace, Stored, stored_name, wait_for
 from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.report import words
 from evalcore.system.disk import output_file
 
-Stored = Annotated[str, typer.Argument(help="A stored study.")]
-
 
 def retrain(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     study: Stored,
     every_run: Annotated[bool, typer.Option("--all", help="Train every run again, and replace its scores.")] = False,
     detach: Detach = False,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Retrain outdated runs, and seeds that differ from the rest of their cell in version or precision."""
     from evalcore.results.loading import Results
     from evalcore.scheduler import retraining
 
-    place = open_workspace(context, workspace)
-    results = Results.load(place, [stored_name(place, study)])
+    results = Results.load(workspace, [stored_name(workspace, study)])
     renewed = retraining.retrain_outdated(results)
-    results = Results.load(place, [results.records[0].id])
+    results = Results.load(workspace, [results.records[0].id])
     odd = retraining.repeatable_runs(results) if every_run else retraining.mismatched_seeds(results)
     retraining.retrain_runs(results, odd)
     terminal.say(f"Queued {words.pluralise(renewed + len(odd), 'run')}.")
     if (odd or renewed) and not detach:
         queued = {run.run for run in results.runs if run.status != "done"} | {run.run for run in odd}
-        wait_for(place, results.records[0].id)
-        runs = Results.load(place, [results.records[0].id]).runs
+        wait_for(workspace, results.records[0].id)
+        runs = Results.load(workspace, [results.records[0].id]).runs
         if causes := {run.error for run in runs if run.run in queued and run.error}:
             terminal.say(f"Some runs keep their old scores, or have none. {min(causes)}", "red")
             raise typer.Exit(1)
 
 
-def rename(context: typer.Context, study: Stored, new_name: str, workspace: WorkspaceOption = None) -> None:
+def rename(workspace: OpenWorkspace, study: Stored, new_name: str) -> None:
     """Give a study another name."""
     from evalcore.store import housekeeping
 
-    terminal.say(f"It is now '{housekeeping.rename_study(open_workspace(context, workspace), study, new_name)}'.")
+    terminal.say(f"It is now '{housekeeping.rename_study(workspace, study, new_name)}'.")
 
 
 def delete(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     name: Annotated[str, typer.Argument(help="A study or a pre-training.")],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Move a study to the trash, and cancel its unfinished runs. `restore` undoes that, until `clean`."""
     from evalcore.store import trash
 
-    place = open_workspace(context, workspace)
-    item = trash.find(place, name)
+    item = trash.find(workspace, name)
     if yes or typer.confirm(f"Delete the {item.noun} '{name}'?", abort=True):
-        trash.move_to_trash(place, item)
+        trash.move_to_trash(workspace, item)
         terminal.say(f"Deleted '{name}'. `evalcore restore` brings it back, and `evalcore clean` frees its space.")
 
 
 def restore(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     name: Annotated[str | None, typer.Argument(help="Without it, the trash is listed.")] = None,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Bring a deleted study or pre-training back from the trash."""
     from evalcore.store import trash
 
-    place = open_workspace(context, workspace)
-    deleted = trash.items(place, deleted=True)
+    deleted = trash.items(workspace, deleted=True)
     if name is None:
         terminal.print_table(["in the trash", "kind"], [[Text(item.name), Text(item.noun)] for item in deleted], 2)
     elif named := [item for item in deleted if item.name == name]:
-        terminal.say(f"Restored '{trash.restore(place, named[0])}'.")
+        terminal.say(f"Restored '{trash.restore(workspace, named[0])}'.")
     else:
         raise EvalcoreError(f"There is no '{name}' in the trash. {suggest_name(name, [item.name for item in deleted])}")
 
 
 def archive(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     study: Stored,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: the study's name, with .zip.")] = None,
     weights: Annotated[bool, typer.Option("--weights", help="Include kept weights.")] = False,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Pack a study, with its runs and rows, into one file."""
     from evalcore.store.archive import write_archive
 
     output = output or Path(f"{words.file_stem(study)}.zip")
     with output_file(output) as file:
-        write_archive(open_workspace(context, workspace), study, file, weights)
+        write_archive(workspace, study, file, weights)
     print(output)
 
 
 def import_archive(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     file: Annotated[Path, typer.Argument(help="What `evalcore archive` wrote.")],
     name: Annotated[str | None, typer.Option(help="Default: the name that it had.")] = None,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Add an archived study to the workspace."""
     from evalcore.store import archive as archives
 
-    terminal.say(f"Imported '{archives.import_archive(open_workspace(context, workspace), file, name)}'.")
+    terminal.say(f"Imported '{archives.import_archive(workspace, file, name)}'.")
 
 
 def trust(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     study: Stored,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Show the code that came with an imported study, and allow it to run."""
     from evalcore.scheduler.editing import trust_study
@@ -123,9 +112,8 @@ def trust(
     from evalcore.store.resolved_inputs import parse_record
     from evalcore.store.trust import untrusted_files
 
-    place = open_workspace(context, workspace)
-    seen = studies.load_record(place, stored_name(place, study))
-    if not (files := untrusted_files(place, parse_record(place, seen)[1])):
+    seen = studies.load_record(workspace, stored_name(workspace, study))
+    if not (files := untrusted_files(workspace, parse_record(workspace, seen)[1])):
         terminal.say("It has no code that is not trusted already.")
         return
     for title, text in files.items():
@@ -134,15 +122,15 @@ def trust(
         print("".join(sign if sign.isprintable() or sign in "\n\t" else repr(sign)[1:-1] for sign in text))
     if not yes:
         typer.confirm("This code will run with your rights. Do you trust it?", abort=True)
-    trust_study(place, seen)
+    trust_study(workspace, seen)
     terminal.say("Its code may now run. `evalcore retrain --all` trains it again here.")
 
 
-def disk(context: typer.Context, workspace: WorkspaceOption = None) -> None:
+def disk(workspace: OpenWorkspace) -> None:
     """Show what takes disk space."""
     from evalcore.store import housekeeping
 
-    used = housekeeping.disk_usage(open_workspace(context, workspace))
+    used = housekeeping.disk_usage(workspace)
     terminal.print_table(
         ["what", "size"], [[Text(kind), Text(words.format_size(size))] for kind, size in used.kinds.items()]
     )
@@ -154,43 +142,40 @@ def disk(context: typer.Context, workspace: WorkspaceOption = None) -> None:
 
 
 def clean(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     unused_runs: Annotated[
         bool, typer.Option("--unused-runs", help="Also remove the runs that are in no study.")
     ] = False,
     weights: Annotated[str | None, typer.Option(metavar="STUDY", help="Also remove this study's kept weights.")] = None,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Free the disk space of leftovers, and empty the trash."""
     from evalcore.store import housekeeping
 
-    place = open_workspace(context, workspace)
-    before = sum(housekeeping.disk_usage(place).kinds.values())
+    before = sum(housekeeping.disk_usage(workspace).kinds.values())
     if weights:
-        housekeeping.drop_weights(place, weights)
-    housekeeping.clean_workspace(place, unused_runs)
-    terminal.say(f"Freed {words.format_size(max(before - sum(housekeeping.disk_usage(place).kinds.values()), 0))}.")
+        housekeeping.drop_weights(workspace, weights)
+    housekeeping.clean_workspace(workspace, unused_runs)
+    terminal.say(f"Freed {words.format_size(max(before - sum(housekeeping.disk_usage(workspace).kinds.values()), 0))}.")
 
 
 def doctor(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     repair: Annotated[bool, typer.Option("--repair", help="Train the runs whose files are damaged again.")] = False,
     train: Annotated[
         bool, typer.Option("--train", help="Train a tiny model on each device, in each precision and path. Offline.")
     ] = False,
     data_dir: DataDir = None,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Check the devices, the hub, the data and the workspace. Exits with 1 on an error."""
     from evalcore.planning.plan import data_folder
     from evalcore.scheduler.doctor import checks
 
-    place, levels = open_workspace(context, workspace), set()
+    levels = set()
     if repair:
-        terminal.say(f"Found {words.pluralise(checks.repair_runs(place), 'damaged run')}. See `evalcore status`.")
+        terminal.say(f"Found {words.pluralise(checks.repair_runs(workspace), 'damaged run')}. See `evalcore status`.")
         if not train:
             return
-    for finding in checks.run_checks(place, data_folder(data_dir), train):
+    for finding in checks.run_checks(workspace, data_folder(data_dir), train):
         print(f"{finding.level:8}{finding.topic:11}{finding.text}", flush=True)
         levels.add(finding.level)
     raise typer.Exit(int("error" in levels))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalcore.cli import terminal
-from evalcore.cli.common import Unsafe, WorkspaceOption, open_workspace, stored_name, trust_models
+from evalcore.cli.common import OpenWorkspace, Stored, Unsafe, stored_name, trust_models
 from evalcore.errors import EvalcoreError
 from evalcore.system.paths import expand_home
 from evalcore.system.processes import in_subprocess
@@ -23,24 +23,23 @@ Guessed = Annotated[str | None, typer.Option(help="A column. Default: the traini
 
 
 def export_model(
-    context: typer.Context,
-    study: Annotated[str, typer.Argument(help="A stored study.")],
+    workspace: OpenWorkspace,
+    study: Stored,
     output: Annotated[Path, typer.Option("--output", "-o", help="A new folder.")],
     recipe: Annotated[str | None, typer.Option(help="The row, if the study has several.")] = None,
     task: Annotated[str | None, typer.Option(help="The task, if the study has several.")] = None,
     seed: Annotated[int | None, typer.Option(help="Default: the one with the median score.")] = None,
     best: Annotated[bool, typer.Option("--best", help="Of a sweep, its best point.")] = False,
     all_rows: Annotated[bool, typer.Option("--all-rows", help="Train the recipe on every labelled row.")] = False,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Write a run's model with a model card. Exits with 1 if it was trained again and gave other predictions."""
     from evalcore.report import model_export
     from evalcore.results.loading import Results
     from evalcore.scheduler.daemon import ensure_scheduler
 
-    place, output = open_workspace(context, workspace), expand_home(output)
+    output = expand_home(output)
     chosen = model_export.choose_run(
-        Results.load(place, [stored_name(place, study)]).read(best=best), recipe, task, seed, all_rows
+        Results.load(workspace, [stored_name(workspace, study)]).read(best=best), recipe, task, seed, all_rows
     )
     model_export.require_empty_folder(output)
     if not chosen.is_ready:
@@ -48,7 +47,7 @@ def export_model(
         terminal.say(f"{why} Ctrl-C stops only the waiting.")
         chosen.train_again()
         while (state := chosen.state()) and state.is_active:
-            ensure_scheduler(place, patient=True)
+            ensure_scheduler(workspace, patient=True)
             time.sleep(0.5)
         if not chosen.is_ready:
             terminal.say(f"It did not finish. {(state and state.error) or 'It was cancelled.'}", "red")

@@ -6,20 +6,17 @@ from typing import Annotated
 import typer
 
 from evalcore.cli import terminal
-from evalcore.cli.common import WorkspaceOption, open_workspace, stored_name
+from evalcore.cli.common import Best, OpenWorkspace, Protocol, Shown, Stored, stored_name
 from evalcore.errors import EvalcoreError
 from evalcore.report import words
 from evalcore.system.disk import output_file
 
-Stored = Annotated[str, typer.Argument(help="A stored study.")]
 Baseline = Annotated[str | None, typer.Option(help="Default: the study's, or else its first recipe.")]
-Protocol = Annotated[str | None, typer.Option(help="Read the runs under another protocol.")]
-Best = Annotated[bool, typer.Option("--best", help="Keep each sweep's best point per task.")]
 Width = Annotated[int | None, typer.Option(help="In points. Default: 219, a column; ACL's page is 455.")]
 
 
 def figure(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     study: Annotated[str, typer.Argument(help="A stored study, or a pre-training.")],
     chart: Annotated[
         str | None, typer.Argument(help="The chart's name. Without it, the study's charts are listed.")
@@ -29,34 +26,32 @@ def figure(
     ] = None,
     width: Width = None,
     task: Annotated[str | None, typer.Option(help="For a chart of one task. Default: the first.")] = None,
-    row: Annotated[list[str] | None, typer.Option(help="Show only these, in this order.")] = None,
-    column: Annotated[list[str] | None, typer.Option(help="Show only these, in this order.")] = None,
+    row: Shown = None,
+    column: Shown = None,
     by: Annotated[str | None, typer.Option(help="For slices: a column of your file.")] = None,
     layer: Annotated[int | None, typer.Option(help="For geometry. Default: the last.")] = None,
     pooled: Annotated[bool, typer.Option("--pooled", help="For geometry: the pooled token.")] = False,
     baseline: Baseline = None,
     protocol: Protocol = None,
     best: Best = False,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Write one chart, sized for a paper."""
     from evalcore import api
     from evalcore.report import images
 
-    place = open_workspace(context, workspace)
-    name, width = stored_name(place, study), width or images.COLUMN_WIDTH
+    name, width = stored_name(workspace, study), width or images.COLUMN_WIDTH
     options = {"task": task, "rows": row or (), "columns": column or (), "by": by, "layer": layer, "pooled": pooled}
     options |= {"baseline": baseline, "protocol": protocol, "best": best}
     if chart is None:
-        print("\n".join(api.figures(name, workspace=place.root, **options)))
+        print("\n".join(api.figures(name, workspace=workspace.root, **options)))
         return
     images.image_format(output := output or Path(f"{words.file_stem(chart)}.pdf"))
-    images.write_images({output: api.figure(name, chart, width=width, workspace=place.root, **options)})
+    images.write_images({output: api.figure(name, chart, width=width, workspace=workspace.root, **options)})
     print(output)
 
 
 def paper(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     study: Stored,
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder. Files of the same names are replaced.")],
     image: Annotated[str, typer.Option("--format", "-f", help="The format of the figures: pdf, svg or png.")] = "pdf",
@@ -64,7 +59,6 @@ def paper(
     baseline: Baseline = None,
     protocol: Protocol = None,
     best: Best = False,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Write a study's table, figures, methods paragraph and study file into a folder."""
     from dataclasses import replace
@@ -75,8 +69,7 @@ def paper(
     from evalcore.report.methods import pinned_study
     from evalcore.results.loading import Results
 
-    place = open_workspace(context, workspace)
-    results = Results.load(place, [stored_name(place, study)])
+    results = Results.load(workspace, [stored_name(workspace, study)])
     if not results.done:
         raise EvalcoreError(f"'{results.name}' has no finished run yet.")
     charts = Charts(sheet_of(protocol_results := results.read(protocol, best), baseline), protocol_results)
@@ -102,15 +95,15 @@ def paper(
 
 
 def mlflow(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     study: Stored,
     tracking_uri: Annotated[str | None, typer.Option(help="Default: MLFLOW_TRACKING_URI, or MLflow's own.")] = None,
     experiment: Annotated[str | None, typer.Option(help="Default: the study's name.")] = None,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Write a study's finished runs, settings and curves to MLflow. Runs that it already has are skipped."""
     from evalcore import api
 
-    place = open_workspace(context, workspace)
-    written = api.to_mlflow(stored_name(place, study), tracking_uri, experiment=experiment, workspace=place.root)
+    written = api.to_mlflow(
+        stored_name(workspace, study), tracking_uri, experiment=experiment, workspace=workspace.root
+    )
     terminal.say(f"Wrote {words.pluralise(written, 'run')} to MLflow.")

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from evalcore.cli import terminal
 from evalcore.cli.cluster_options import with_cluster_options
-from evalcore.cli.common import DataDir, Detach, WorkspaceOption, open_workspace, train_and_print
+from evalcore.cli.common import DataDir, Detach, OpenWorkspace, train_and_print
 from evalcore.errors import EvalcoreError
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
@@ -32,7 +32,7 @@ def _assigned(assignments: list[str] | None) -> dict[str, Any]:
 
 @with_cluster_options
 def pretrain(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     cluster: "Cluster",
     corpus: Annotated[list[str], typer.Argument(help="Text files, folders or hub:REPOSITORY; or one YAML file.")],
     name: Annotated[str | None, typer.Option(help="Default: the name of the first file or folder.")] = None,
@@ -42,7 +42,6 @@ def pretrain(
     assignments: Assignments = None,
     output: Annotated[Path | None, typer.Option(help="Also copy the last checkpoint to this new folder.")] = None,
     detach: Detach = False,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Pre-train a decoder and print its folder. The same command again resumes it."""
     from evalcore.config.checkpoint import PRETRAINED
@@ -58,15 +57,14 @@ def pretrain(
         fields = {"name": Path(corpus[0]).absolute().stem, "corpus": corpus}
     flags = {"name": name, "size": size, "architecture": architecture, "steps": steps}
     settings = Pretraining(**fields | {k: v for k, v in flags.items() if v is not None} | _assigned(assignments))
-    place = open_workspace(context, workspace)
-    plan = launching.make_plan(place, settings, cluster)
-    if notice := launching.launch(place, plan):
+    plan = launching.make_plan(workspace, settings, cluster)
+    if notice := launching.launch(workspace, plan):
         terminal.say(notice, "yellow")
     terminal.say(f"{settings.name}: {pretrain_plan_sentence(plan)}")
     for warning in plan.warnings:
         terminal.say(warning, "yellow")
     if not detach:
-        stored = _wait(place, settings.name)
+        stored = _wait(workspace, settings.name)
         folder = stored.folder / checkpoint_folder(stored.steps[-1])
         terminal.say(f"A recipe can name it as {PRETRAINED}{settings.name}, or by this folder:")
         if output:
@@ -105,7 +103,7 @@ def print_state(workspace: Workspace, name: str) -> None:
 
 @with_cluster_options
 def series(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     cluster: "Cluster",
     name: Annotated[str, typer.Argument(help="A finished pre-training.")],
     task: Annotated[list[str], typer.Option(help="A task to evaluate on. Repeatable.")],
@@ -114,14 +112,13 @@ def series(
     assignments: Assignments = None,
     detach: Detach = False,
     data_dir: DataDir = None,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Evaluate every checkpoint of a pre-training, as a study."""
     from evalcore.config.overrides import nest_settings
     from evalcore.pretraining.series import series_study
 
-    place, settings = open_workspace(context, workspace), nest_settings(_assigned(assignments))
+    settings = nest_settings(_assigned(assignments))
     training = settings if fine_tune else {"zero_shot": True} | settings
     train_and_print(
-        place, series_study(place, name, task, training, list(range(1, seeds + 1))), data_dir, detach, cluster
+        workspace, series_study(workspace, name, task, training, list(range(1, seeds + 1))), data_dir, detach, cluster
     )

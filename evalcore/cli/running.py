@@ -9,11 +9,10 @@ from evalcore.cli.cluster_options import with_cluster_options
 from evalcore.cli.common import (
     DataDir,
     Detach,
+    OpenWorkspace,
     StudyFile,
     Unsafe,
-    WorkspaceOption,
     checked_plan,
-    open_workspace,
     read_study,
     stored_name,
     train_and_print,
@@ -32,37 +31,35 @@ if TYPE_CHECKING:
 
 @with_cluster_options
 def run(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     cluster: "Cluster",
     study_file: StudyFile,
     detach: Detach = False,
     allow_unsafe_models: Unsafe = False,
     data_dir: DataDir = None,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Train a study's missing runs, wait, and print its table. Exits with 1 if a run failed."""
     trust_models(allow_unsafe_models)
-    train_and_print(open_workspace(context, workspace), read_study(study_file), data_dir, detach, cluster)
+    train_and_print(workspace, read_study(study_file), data_dir, detach, cluster)
 
 
 @with_cluster_options
 def check(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     cluster: "Cluster",
     study_file: StudyFile,
     allow_unsafe_models: Unsafe = False,
     data_dir: DataDir = None,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Check a study's models, data and code, and estimate its time. Nothing is queued."""
     from evalcore.planning.fetching import still_to_download
     from evalcore.planning.plan import data_folder
 
     trust_models(allow_unsafe_models)
-    place, study = open_workspace(context, workspace), read_study(study_file)
+    study = read_study(study_file)
     if lacking := still_to_download(study, data_folder(data_dir)):
         terminal.say(f"Still to be downloaded: {words.join_words(lacking)}.", "yellow")
-    checked_plan(place, study, data_dir, cluster)
+    checked_plan(workspace, study, data_dir, cluster)
     if left := lacking and still_to_download(study, data_folder(data_dir)):
         terminal.say(f"Still missing after this check: {words.join_words(left)}. Run `evalcore fetch`.", "yellow")
     else:
@@ -70,27 +67,23 @@ def check(
 
 
 def fetch(
-    context: typer.Context,
-    study_file: StudyFile,
-    allow_unsafe_models: Unsafe = False,
-    data_dir: DataDir = None,
-    workspace: WorkspaceOption = None,
+    workspace: OpenWorkspace, study_file: StudyFile, allow_unsafe_models: Unsafe = False, data_dir: DataDir = None
 ) -> None:
     """Download every model, tokenizer and data set of a study, so that it runs with HF_HUB_OFFLINE=1."""
     from evalcore.planning import fetching
     from evalcore.store.resolved_inputs import load_stored_study
 
     trust_models(allow_unsafe_models)
-    place = open_workspace(context, workspace)
-    study = load_stored_study(place, study_file)[0] if study_file in studies.names(place) else read_study(study_file)
-    fetching.fetch(checked_plan(place, study, data_dir))
+    is_stored = study_file in studies.names(workspace)
+    study = load_stored_study(workspace, study_file)[0] if is_stored else read_study(study_file)
+    fetching.fetch(checked_plan(workspace, study, data_dir))
     terminal.say(
         "Everything is downloaded. The study now runs with HF_HUB_OFFLINE=1 on any machine that shares this cache."
     )
 
 
 def status(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     study: Annotated[str | None, typer.Argument()] = None,
     resume: Annotated[
         bool | None,
@@ -98,26 +91,24 @@ def status(
             help="Start a scheduler if runs wait and none is alive. Default: only on the machine that ran the last one."
         ),
     ] = None,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Show every study's progress, or one study's runs."""
-    place = open_workspace(context, workspace)
     try:
-        _resume(place, resume)
+        _resume(workspace, resume)
     except hosts.OtherHostError:
-        if resume or not hosts.other_scheduler_host(place):
+        if resume or not hosts.other_scheduler_host(workspace):
             raise
-        terminal.print_note(hosts.read_scheduler_note(place))
+        terminal.print_note(hosts.read_scheduler_note(workspace))
         return
     if study is None:
-        terminal.print_studies(place)
-    elif study in pretrainings.load_all(place) and study not in studies.names(place):
-        pretraining.print_state(place, study)
+        terminal.print_studies(workspace)
+    elif study in pretrainings.load_all(workspace) and study not in studies.names(workspace):
+        pretraining.print_state(workspace, study)
     else:
-        state = study_state(place, stored_name(place, study), resume=False)
+        state = study_state(workspace, stored_name(workspace, study), resume=False)
         terminal.print_runs(state)
-        terminal.print_failures(place, state)
-    terminal.GpuProblemPrinter(place).print_new()
+        terminal.print_failures(workspace, state)
+    terminal.GpuProblemPrinter(workspace).print_new()
 
 
 def _resume(workspace: Workspace, resume: bool | None) -> None:
@@ -132,23 +123,21 @@ def _resume(workspace: Workspace, resume: bool | None) -> None:
 
 
 def cancel(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     study: Annotated[str | None, typer.Argument(help="May be left out if only one study is running.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Cancel every run in the workspace.")] = False,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Stop a pre-training, or a study's unfinished runs. Finished runs stay, and a new launch continues."""
-    place = open_workspace(context, workspace)
-    active = [name for name, tally in studies.status_counts(place).items() if tally["queued"] + tally["running"]]
-    active += sorted(search.searching_studies(place) - set(active))
-    pretraining_now = [name for name, stored in pretrainings.load_all(place).items() if stored.active]
+    active = [name for name, tally in studies.status_counts(workspace).items() if tally["queued"] + tally["running"]]
+    active += sorted(search.searching_studies(workspace) - set(active))
+    pretraining_now = [name for name, stored in pretrainings.load_all(workspace).items() if stored.active]
     active += pretraining_now
     if study is None and not every and len(active) > 1:
         raise EvalcoreError(f"Several are running: {words.join_words(active)}. Name one, or pass --all.")
     if study in pretraining_now:
-        cancelled = pretrainings.cancel(place, pretrainings.find(place, study))
+        cancelled = pretrainings.cancel(workspace, pretrainings.find(workspace, study))
     else:
-        cancelled = studies.cancel(place, stored_name(place, study)) if study else queue.cancel_all(place)
-    if any(place.slurm.glob("evalcore-*")):  # Only a scheduler can cancel their Slurm jobs.
-        ensure_scheduler(place)
+        cancelled = studies.cancel(workspace, stored_name(workspace, study)) if study else queue.cancel_all(workspace)
+    if any(workspace.slurm.glob("evalcore-*")):  # Only a scheduler can cancel their Slurm jobs.
+        ensure_scheduler(workspace)
     terminal.say(f"Cancelled {words.pluralise(cancelled, 'run')}.")

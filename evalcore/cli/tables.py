@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalcore.cli import terminal
-from evalcore.cli.common import WorkspaceOption, open_workspace, stored_name
+from evalcore.cli.common import Best, OpenWorkspace, Protocol, Shown, Stored, stored_name
 from evalcore.errors import EvalcoreError
 from evalcore.store import search
 from evalcore.system.disk import output_file
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from evalcore.results.protocol_results import ProtocolResults
 
 FORMAT_HELP = "csv, md, latex, json, xlsx, html, runs, predictions, labels, cost, classes, slices or methods."
-Repeated = list[str] | None
 
 
 def _write(pieces: Iterable[bytes], output: Path | None) -> None:
@@ -33,20 +32,20 @@ def _write(pieces: Iterable[bytes], output: Path | None) -> None:
 
 
 def table(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     study: Annotated[list[str], typer.Argument(help="One stored study or several, by name or file.")],
     output_format: Annotated[str | None, typer.Option("--format", "-f", help=FORMAT_HELP)] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The file to write. Its ending can stand for the format.")
     ] = None,
-    protocol: Annotated[str | None, typer.Option(help="Read the runs under another protocol.")] = None,
+    protocol: Protocol = None,
     baseline: Annotated[
         str | None, typer.Option(help="Add verdicts against this recipe. Default: the study's.")
     ] = None,
-    best: Annotated[bool, typer.Option("--best", help="Keep each sweep's best point per task.")] = False,
+    best: Best = False,
     published: Annotated[bool, typer.Option("--published", help="Add published rows.")] = False,
-    row: Annotated[Repeated, typer.Option(help="Show only these, in this order.")] = None,
-    column: Annotated[Repeated, typer.Option(help="Show only these, in this order.")] = None,
+    row: Shown = None,
+    column: Shown = None,
     decimals: Annotated[int | None, typer.Option(min=0, max=6, help="Default: 1, and CSV unrounded.")] = None,
     text_width: Annotated[
         int | None,
@@ -55,7 +54,6 @@ def table(
     fail_if_worse: Annotated[
         bool, typer.Option("--fail-if-worse", help="Exit with 1 if a recipe is worse or less stable than the baseline.")
     ] = False,
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Print a study's results table, or write it in any format."""
     from evalcore.analysis.arranging import arrange_table
@@ -64,8 +62,9 @@ def table(
     from evalcore.report.sheet import TEXT_WIDTH, Sheet
     from evalcore.results.loading import Results
 
-    place = open_workspace(context, workspace)
-    protocol_results = Results.load(place, [stored_name(place, name) for name in study]).read(protocol, best, published)
+    protocol_results = Results.load(workspace, [stored_name(workspace, name) for name in study]).read(
+        protocol, best, published
+    )
     verdicts = protocol_results.verdicts(baseline)
     arranged, verdicts = arrange_table(protocol_results.table, verdicts, row or (), column or (), {})
     sheet = Sheet(arranged, decimals, verdicts, Palette(protocol_results.results.recipes), text_width or TEXT_WIDTH)
@@ -110,31 +109,25 @@ def _gate(sheet: "Sheet", protocol_results: "ProtocolResults") -> None:
         raise typer.Exit(1)
 
 
-def study_file(
-    context: typer.Context,
-    study: Annotated[str, typer.Argument(help="A stored study.")],
-    workspace: WorkspaceOption = None,
-) -> None:
+def study_file(workspace: OpenWorkspace, study: Stored) -> None:
     """Print the study file that reproduces a stored study, with its models' revisions fixed."""
     from evalcore.report.methods import pinned_study
     from evalcore.store.resolved_inputs import load_stored_study
 
-    _write([pinned_study(*load_stored_study(open_workspace(context, workspace), study)).encode()], None)
+    _write([pinned_study(*load_stored_study(workspace, study)).encode()], None)
 
 
 def submission(
-    context: typer.Context,
+    workspace: OpenWorkspace,
     study: Annotated[str, typer.Argument(help="A stored study that ran with predict_test.")],
     recipe: Annotated[str | None, typer.Option(help="Default: the first.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o")] = Path("submission.zip"),
-    workspace: WorkspaceOption = None,
 ) -> None:
     """Write a zip for the GLUE leaderboard."""
     from evalcore.report.exports import glue
     from evalcore.results.loading import Results
 
-    place = open_workspace(context, workspace)
-    results = Results.load(place, [stored_name(place, study)])
+    results = Results.load(workspace, [stored_name(workspace, study)])
     protocol_results = results.only([recipe := recipe or results.recipes[0]]).read()
     _write([glue.to_glue(protocol_results, recipe)], output)
     if lacking := glue.lacking(glue.best_runs(protocol_results, recipe)):

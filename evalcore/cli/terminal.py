@@ -118,11 +118,11 @@ def print_failures(workspace: Workspace, state: StudyState) -> None:
 
 
 def print_studies(workspace: Workspace) -> None:
-    rows, steered = [], search.searching_studies(workspace)
+    rows, searching = [], search.searching_studies(workspace)
     for name, tally in studies.status_counts(workspace).items():
-        is_active = tally["queued"] + tally["running"] or name in steered
+        is_active = tally["queued"] + tally["running"] or name in searching
         left = words.format_duration(study_state(workspace, name, resume=False).seconds_left) if is_active else ""
-        left += " or more" if name in steered else ""
+        left += " or more" if name in searching else ""
         rows.append([Text(str(value)) for value in (name, *tally.values(), left)])
     if rows:
         print_table(["study", *studies.STATUSES, "time left"], rows)
@@ -150,7 +150,7 @@ def print_runs(state: StudyState) -> None:
     for run in state.runs:
         progress = f"{run.phase} {run.fraction:.0%}" if run.status == "running" else run.status
         progress += f" ({run.device})" if run.phase and "Slurm" in run.device else ""
-        rows.append([Text(str(value)) for value in (run.recipe, run.task, progress, run.seed, run.run)])
+        rows.append([Text(str(value)) for value in (run.recipe, run.task, progress, words.seed_or_round(run), run.run)])
     print_table(["recipe", "task", "status", "seed", "run"], rows, text_columns=3)
     for line in words.waiting_sentences(state.waits):
         say(line)

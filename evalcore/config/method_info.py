@@ -3,6 +3,7 @@
 import ast
 import inspect
 import itertools
+import pkgutil
 import textwrap
 import types
 import typing
@@ -150,7 +151,7 @@ def _field_docstrings(method: type) -> dict[str, str]:
 
 
 def built_in_method(name: str) -> type[Method]:
-    return registry.import_component(registry.METHODS[name])
+    return pkgutil.resolve_name(registry.METHODS[name])
 
 
 @cache

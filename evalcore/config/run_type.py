@@ -7,6 +7,7 @@ To add a type, write one module in `runners/` and list it in `registry.RUN_TYPES
 so they import torch only inside their methods.
 """
 
+import pkgutil
 from functools import cache
 from typing import TYPE_CHECKING, ClassVar, Literal
 
@@ -84,7 +85,7 @@ class RunType:
 
 @cache
 def run_types() -> tuple[RunType, ...]:
-    return tuple(registry.import_component(reference)() for reference in registry.RUN_TYPES)
+    return tuple(pkgutil.resolve_name(reference)() for reference in registry.RUN_TYPES)
 
 
 def run_type_of(model: str, training: Training | None = None) -> RunType:

@@ -337,9 +337,7 @@ class Training(Spec):
         return Training(**values)
 
     def identity(self) -> dict[str, Any]:
-        """Return the settings that decide the result. Defaults are left out, so that a new setting changes no stored
-        id.
-        """
+        """Return the settings that decide the result. Defaults are left out, so a new setting changes no stored id."""
         found = {name: getattr(self, name) for name in _ALWAYS}
         found |= self.model_dump(exclude_defaults=True, exclude={"keep_weights", "tokenizer"})
         for method, values in self._built_in.items():

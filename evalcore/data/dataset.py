@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.system.disk import publish_folder, temporary_name
+from evalcore.system.disk import atomic_folder
 from evalcore.system.paths import safe_join
 
 READER_VERSION = 1
@@ -81,14 +80,9 @@ def store_dataset(task: Task, splits: Mapping[str, pd.DataFrame], source: str, r
     if folder.exists():
         os.utime(folder)  # Otherwise a clean-up could remove it before the study is stored.
     else:
-        scratch = temporary_name(folder)
-        scratch.mkdir(parents=True)
-        try:
+        with atomic_folder(folder) as scratch:
             for split, frame in splits.items():
                 frame.to_parquet(scratch / f"{split}.parquet", index=False, write_page_checksum=True)
-            publish_folder(scratch, folder)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
     train = splits["train"] if "train" in splits else next(iter(splits.values()))
     return Dataset(
         task=task,

@@ -4,6 +4,7 @@
 display and its head.
 """
 
+import pkgutil
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from types import ModuleType
@@ -107,7 +108,7 @@ class Kind:
 
 
 def kind_named(name: str) -> type[Kind]:
-    return registry.import_component(registry.KINDS[name])
+    return pkgutil.resolve_name(registry.KINDS[name])
 
 
 def kind_of(task: Task) -> Kind:

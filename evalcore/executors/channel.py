@@ -95,7 +95,7 @@ class Channel(Generic[_Request, _Reply]):
 
     def _write_messages(self) -> None:
         assert self._process.stdin is not None
-        with contextlib.suppress(OSError), self._process.stdin as pipe:  # If the child has died, `_listen` reports it.
+        with contextlib.suppress(OSError), self._process.stdin as pipe:  # `_read_messages` reports a dead child.
             while (message := self._outbox.get()) is not None:
                 pipe.write(_encode(message))
                 pipe.flush()

@@ -29,9 +29,7 @@ class _Gram(torch.autograd.Function):
 
 
 def isoscore(cov: Tensor) -> Tensor:
-    """Return the IsoScore of a [d, d] covariance. It is (k − 1)/(d − 1) if k directions have equal variance and the
-    rest none.
-    """
+    """Return the IsoScore of a [d, d] covariance: (k − 1)/(d − 1) if k directions share all the variance equally."""
     return (cov.diagonal().sum().square() / cov.square().sum() - 1) / (len(cov) - 1)
 
 

@@ -27,8 +27,7 @@ class Batch:
     groups: tuple[tuple[int, int], ...]
     """The number of sequences and the padded length of each group. Only a CPU uses more than one group."""
     starts: np.ndarray
-    """[sequences]: the row of the states at which each sequence starts. A graphed step must not read this host array.
-    """
+    """[sequences]: the row of the states where each one starts. A graphed step must not read this host array."""
     rows: int
     """The number of rows of states: the real tokens, plus filler if the batch has a static shape."""
     is_static: bool

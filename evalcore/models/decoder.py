@@ -107,12 +107,10 @@ def special_ids(tokenizer: Any) -> SpecialTokens:
 
 def build_decoder(spec: RunSpec) -> Decoder:
     """Build a decoder. Its head is stored as `score`, where transformers' classification classes look for it."""
-    checkpoint, task, settings, uses_language_model = (
-        spec.model,
-        spec.data.task,
-        spec.training,
-        spec.uses_language_model,
-    )
+    checkpoint = spec.model
+    task = spec.data.task
+    settings = spec.training
+    uses_language_model = spec.uses_language_model
     config, tokenizer = copy.deepcopy(load_config(checkpoint)), load_tokenizer(checkpoint, spec.keeps_special_tokens)
     specials = special_ids(tokenizer)
     are_new = specials.start >= len(tokenizer)

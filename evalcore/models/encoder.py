@@ -50,8 +50,7 @@ class Encoder(TaskNetwork):
         if self._pads_left or self._is_seq2seq or is_causal(config) or self.head.pooling == "last":
             self.pooled_position = -1
         self.padding_matters = False
-        """Whether padding changes its outputs. If so, it scores each sequence alone, and trains padded as stock does.
-        """
+        """Whether padding changes its outputs. If so, it scores each sequence alone, and trains padded like stock."""
 
     @property
     def may_pack(self) -> bool:  # type: ignore[override]

@@ -69,9 +69,7 @@ class TaskHead:
         return per_sequence
 
     def step_weights(self, class_weights: np.ndarray | None, targets: np.ndarray) -> np.ndarray | None:
-        """Scale the class weights for one step, so that the losses of its micro-batches add up to the step's weighted
-        mean.
-        """
+        """Scale the class weights, so that the losses of a step's micro-batches add up to its weighted mean."""
         return None if class_weights is None else class_weights / class_weights[targets].mean()
 
     def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:

@@ -26,9 +26,7 @@ def causal_states(model: Any, inputs: dict[str, Tensor], with_states: bool) -> t
 
 
 def at_last_token(states: Tensor, mask: Tensor) -> Tensor:
-    """Take [sequences, length, width] to [sequences, width]. It uses a mask, because indexing makes a GPU sort in
-    backward.
-    """
+    """[sequences, length, width] → [sequences, width]. It masks, since indexing makes a GPU sort in backward."""
     is_last = torch.arange(1, mask.shape[1] + 1, device=mask.device) == mask.sum(dim=1, keepdim=True)
     return torch.where(is_last[..., None], states, 0).sum(dim=1)
 

@@ -25,8 +25,7 @@ class Output:
     logits: Tensor
     """[items, outputs], or for a span task [items, length, 2] with −∞ at the padding."""
     states: list[Tensor]
-    """If requested: each layer's [rows, width] states of real tokens, embeddings first. The rows are in no fixed order.
-    """
+    """If requested: each layer's [rows, width] states of real tokens, embeddings first. Rows are in any order."""
     real: Tensor | None
     """A [rows] mask of the real rows, if the states end in filler."""
 
@@ -59,9 +58,7 @@ class Network(nn.Module):
 
     @cached_property
     def _pass_cost(self) -> float:
-        """Estimate the cost of one more pass, in tokens. Each pass adds a gradient for every weight, embeddings
-        included.
-        """
+        """Estimate the cost of one more pass, in tokens. Each pass adds a gradient for every weight and embedding."""
         embeddings = self.model.get_input_embeddings().weight.numel()
         total = sum(parameter.numel() for parameter in self.model.parameters())
         return 40 * total / max(total - embeddings, 1)

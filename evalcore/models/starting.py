@@ -40,9 +40,7 @@ def name_outputs(config: Any, task: Task) -> None:
 def starting_model(
     checkpoint: Checkpoint, auto_class: Any, config: Any, settings: Training, seed: int, needs_head: bool
 ) -> Any:
-    """Build the model that a run starts from. With `needs_head`, the checkpoint must have a trained head or output
-    layer.
-    """
+    """Build the model that a run starts from. With `needs_head`, it must have a trained head or output layer."""
     kept = {}
     if settings.dropout is not None:
         _set_dropout(config, settings.dropout)

@@ -50,9 +50,7 @@ class TaskNetwork(Network):
         tokenizer.save_pretrained(folder)
 
     def _weights_in_score_units(self) -> dict[str, Tensor] | None:
-        """Fold the score's scale into the last layer. A decoder's stock head has no bias, so its mean goes into the
-        config.
-        """
+        """Fold the score's scale into the last layer. A decoder's head has no bias, so its mean goes in the config."""
         mean, deviation = self.head.score_scale
         if (mean, deviation) == (0, 1):
             return None

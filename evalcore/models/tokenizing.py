@@ -101,9 +101,7 @@ def tokenize_pairs(tokenizer: Any, columns: list[list[str]], max_length: int) ->
 
 
 def _longest_first(tokenizer: Any, lengths: list[int], room: int) -> list[int]:
-    """Return how many tokens each text keeps. A spare token goes to the longer text, or in a Python tokenizer to the
-    first.
-    """
+    """Return how many tokens each text keeps. A spare one goes to the longer text (Python tokenizers: the first)."""
     if len(lengths) == 1:
         return [room]
     first, second = lengths

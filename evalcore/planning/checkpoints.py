@@ -97,9 +97,7 @@ def _from_folder(folder: Path, depth: int) -> Checkpoint:
 
 
 def _base_of(config: Path, depth: int, homes: Iterable[Path] = ()) -> Checkpoint:
-    """Resolve an adapter's base model. A relative path is looked for in `homes`, where the training script may have
-    run.
-    """
+    """Resolve an adapter's base model. A relative path is tried in `homes`, where its training may have run."""
     try:
         fields = json.loads(config.read_bytes())
         name, revision = fields["base_model_name_or_path"] + "", fields.get("revision")

@@ -1,7 +1,6 @@
 """Import predictions and scores from other tools as finished runs."""
 
 import json
-import shutil
 from contextlib import suppress
 from functools import cache
 
@@ -17,7 +16,7 @@ from evalcore.store import queue
 from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.studies import Member
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import publish_folder, temporary_name
+from evalcore.system.disk import atomic_folder
 
 
 class Importer:
@@ -111,10 +110,6 @@ class Importer:
 
 def store_run(workspace: Workspace, run: ImportedRun) -> None:
     if not (folder := workspace.run_folder(run.id, has_weights=False)).exists():
-        scratch = temporary_name(folder)
-        try:
+        with atomic_folder(folder) as scratch:
             write_result(scratch, run.result, run.output)
-            publish_folder(scratch, folder)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
     queue.record_imported(workspace, run.id, run.result)

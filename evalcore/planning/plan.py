@@ -19,8 +19,8 @@ from evalcore.data.imported.score_names import score_task
 from evalcore.data.optional_metrics import OPTIONAL_METRICS
 from evalcore.data.submission import load_test_sets
 from evalcore.errors import EvalcoreError, Message, format_percent
-from evalcore.executors.ray.address import cluster_machine
-from evalcore.executors.slurm.commands import checked_options, slurm_machine
+from evalcore.executors.ray.address import cluster_devices
+from evalcore.executors.slurm.commands import checked_options
 from evalcore.planning.cell_runs import CellRuns, refusal_prefix
 from evalcore.planning.checkpoints import (
     require_allowed_model,
@@ -38,6 +38,7 @@ from evalcore.store import queue, studies
 from evalcore.store.job import Job
 from evalcore.store.resolved_inputs import PLANNER_VERSION, ResolvedInputs, load_stored_study
 from evalcore.store.workspace import Workspace
+from evalcore.system.devices import TYPICAL_GPU_FLOPS
 from evalcore.system.paths import expand_home
 
 
@@ -82,10 +83,8 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
     found.seed_counts = resolved.seed_counts or _seeds_so_far(workspace, study)
     if study.inputs_from:
         resolved = with_stored_inputs(workspace, study, resolved)
-    found.methods, found.metrics = (
-        resolve_methods(workspace, study.methods, resolved.methods),
-        resolve_metrics(workspace, study, resolved.metrics),
-    )
+    found.methods = resolve_methods(workspace, study.methods, resolved.methods)
+    found.metrics = resolve_metrics(workspace, study, resolved.metrics)
     study = with_patterns_expanded(study).checked_against(found.method_infos)
     found.data = {task: _data(workspace, study, task, resolved) for task in study.trained_tasks}
     study = _with_wnli(workspace, study, found, resolved)
@@ -190,10 +189,8 @@ def _with_wnli(workspace: Workspace, study: Study, found: ResolvedInputs, resolv
     if not set(GLUE) <= {cell.task for cell in expand_study(study, found.tasks) if cell.training.predict_test}:
         return study
     try:
-        data, test_sets = (
-            _data(workspace, study, "wnli", resolved),
-            load_test_sets("wnli", _folder(resolved), workspace.data),
-        )
+        data = _data(workspace, study, "wnli", resolved)
+        test_sets = load_test_sets("wnli", _folder(resolved), workspace.data)
     except EvalcoreError:
         return study
     found.data["wnli"], found.test_sets["wnli"] = data, test_sets
@@ -233,6 +230,12 @@ def _seconds(jobs: list[Job], machine: Machine) -> float:
 def check_cluster(workspace: Workspace, cluster: Cluster, local: Machine) -> tuple[Cluster, Machine]:
     """Check a cluster. Return it as it should be stored, and its devices for the time estimate."""
     if cluster.slurm:
-        options = checked_options(workspace, cluster.slurm)
-        return Cluster(slurm=options), slurm_machine(options, local)
-    return cluster, cluster_machine(cluster.ray, local) if cluster.ray else local
+        cluster = Cluster(slurm=(options := checked_options(workspace, cluster.slurm)))
+        name, devices = options.cluster, (["cuda"] * options.gpus or ["cpu"]) * options.max_jobs
+    elif cluster.ray:
+        name, devices = cluster.ray, cluster_devices(cluster.ray)
+    else:
+        return cluster, local
+    cpu_flops = local.flops if local.devices[0] == "cpu" else dict.fromkeys(TYPICAL_GPU_FLOPS, 2e11)
+    flops = TYPICAL_GPU_FLOPS if "cuda" in devices else cpu_flops
+    return cluster, Machine(devices, flops, local.threads, cluster=name)

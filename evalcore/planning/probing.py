@@ -49,10 +49,8 @@ class ModelUse:
         return settings | {"epochs": min(self.written.epochs, 1)}
 
     def cache_entry(self, workspace: Workspace) -> CacheEntry[TextFacts]:
-        model, data = (
-            [self.model.identity, self.model.trusted],
-            [self.data.fingerprint, self.data.task.model_dump_json()],
-        )
+        model = [self.model.identity, self.model.trusted]
+        data = [self.data.fingerprint, self.data.task.model_dump_json()]
         return CacheEntry(workspace, TextFacts, model, data, self.relevant_settings)
 
 

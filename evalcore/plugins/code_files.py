@@ -4,7 +4,6 @@ import ast
 import codecs
 import importlib.util
 import os
-import shutil
 import sys
 from collections.abc import Iterator
 from importlib.metadata import packages_distributions, version
@@ -15,7 +14,7 @@ from evalcore.config.code import MAIN_MODULE, CopiedCode
 from evalcore.config.references import ExtractedSource, installed_methods, module_in
 from evalcore.errors import EvalcoreError
 from evalcore.plugins.loading import files_fingerprint
-from evalcore.system.disk import publish_folder, temporary_name
+from evalcore.system.disk import atomic_folder
 from evalcore.system.paths import expand_home, is_restricted, require_allowed_code
 
 _MAX_PLUGIN_FILES = 100
@@ -117,11 +116,7 @@ def _store(files: dict[str, bytes], folder: Path) -> None:
     if folder.exists():
         os.utime(folder)  # Otherwise a clean-up could remove it before the study is stored.
         return
-    scratch = temporary_name(folder)
-    try:
+    with atomic_folder(folder) as scratch:
         for name, content in files.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / name).write_bytes(content)
-        publish_folder(scratch, folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)

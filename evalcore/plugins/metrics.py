@@ -24,7 +24,7 @@ from evalcore.data.resampling import draw_weights, groups_of, seed_of
 from evalcore.data.task import SPLIT_NAMES, Task
 from evalcore.errors import EvalcoreError
 from evalcore.plugins.loading import describe_with_location, load_user_code
-from evalcore.system.disk import flush_to_disk, temporary_name
+from evalcore.system.disk import atomic_file
 from evalcore.system.paths import safe_join
 
 _NAMES_OF_LABELS = ("labels", "label", "y_true", "gold", "references", "targets")
@@ -108,10 +108,8 @@ def store_metric(
                     table[name].append(value if math.isfinite(value) else 0.0)
     except (Exception, SystemExit) as error:
         table = {"error": [describe_with_location(error)]}
-    scratch = temporary_name(final := folder / f"{table_name(code)}.parquet")
-    pd.DataFrame(table).to_parquet(scratch, index=False, write_page_checksum=True)
-    flush_to_disk(scratch)
-    scratch.replace(final)
+    with atomic_file(folder / f"{table_name(code)}.parquet") as output:
+        pd.DataFrame(table).to_parquet(output, index=False, write_page_checksum=True)
 
 
 def store_metrics(root: Path, wanted: list[tuple[CopiedCode, Task, Path]]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalcore.config.code import MethodCode, SettingFile, files_in
 from evalcore.errors import EvalcoreError
-from evalcore.system.disk import publish_folder, temporary_name
+from evalcore.system.disk import atomic_folder
 from evalcore.system.paths import require_allowed
 
 MAX_FILES, MAX_BYTES = 10_000, 20 * 10**9
@@ -50,13 +50,10 @@ def copy_setting_file(path: Path, root: Path) -> SettingFile:
     if (folder := root / named.fingerprint).exists():
         os.utime(folder)  # Otherwise a clean-up could remove it before the study is stored.
         return named
-    scratch = temporary_name(folder)
-    try:
-        (scratch / path.name if path.is_dir() else scratch).mkdir(parents=True)
+    with atomic_folder(folder) as scratch:
+        if path.is_dir():
+            (scratch / path.name).mkdir()
         for file in files_in(path):
             (copy := scratch / file.relative_to(path.parent)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
-        publish_folder(scratch, folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
     return named

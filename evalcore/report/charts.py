@@ -105,6 +105,12 @@ class Charts:
         _need(runs, "a transformer that was run here")
         return runs
 
+    @cached_property
+    def _on_curves(self) -> list[StudyRun]:
+        """Return the runs of the shown rows. The row of a folded sweep stands for all of its points."""
+        folded = {row.sweep for row in self.sheet.table.rows if row.points > 1}
+        return [run for run in self.protocol_results.runs if run.recipe in self.sheet.names or run.family in folded]
+
     def _snapshots(self, columns: list[str], first: bool = False, pooled: bool = False) -> pd.DataFrame:
         snapshots, _ = self.protocol_results.results.snapshots(self._measured[: 1 if first else None], columns)
         return snapshots[snapshots["tokens"] == ("pooled" if pooled or self.pooled else "all")]
@@ -169,13 +175,13 @@ class Charts:
 
     def steps(self) -> go.Figure:
         points = self._panels(
-            by_any_step(self.protocol_results.runs, self.protocol_results.scores), "checkpoints of several steps"
+            by_any_step(self._on_curves, self.protocol_results.scores), "checkpoints of several steps"
         )
         return details.by_step(points, Palette(), "the checkpoint's step")
 
     def learning_curve(self) -> go.Figure:
         setting = "shots" if self.protocol_results.curves else "max_train_rows"
-        points = by_train_rows(self.protocol_results.runs, self.protocol_results.scores, setting)
+        points = by_train_rows(self._on_curves, self.protocol_results.scores, setting)
         points = self._panels(points, "a sweep over shots or max_train_rows")
         for recipe, line in points[["recipe", "line"]].drop_duplicates("line", keep="last").to_numpy():
             self.sheet.colours.alias(line, recipe)
@@ -252,10 +258,8 @@ class Charts:
         return geometry_figures.against_score(self._dots(), self._score, self.sheet.palette)
 
     def against_weight(self) -> go.Figure:
-        methods, dots = (
-            {n: info for n, info in self.protocol_results.results.methods.items() if info.has_weight},
-            self._dots(),
-        )
+        methods = {n: info for n, info in self.protocol_results.results.methods.items() if info.has_weight}
+        dots = self._dots()
         lines = [
             geometry.by_weight(dots, self._measured, n, info.settings["weight"].default) for n, info in methods.items()
         ]

@@ -43,9 +43,7 @@ def _settings(values: dict[str, Any], methods: Mapping[str, MethodInfo]) -> str:
 
 
 def methods_paragraph(protocol_results: ProtocolResults, sheet: Sheet) -> str:
-    """Write the methods paragraph from what the finished runs recorded, so it gives each setting as it
-    was really used.
-    """
+    """Write the methods paragraph from what the finished runs recorded, with each setting as it was really used."""
     protocol, done = protocol_results.protocol, sheet.shown(run for run in protocol_results.runs if run.result)
     here = [run for run in done if not run.run_type.is_imported]
     scores = sheet.shown(protocol_results.scores)

@@ -48,9 +48,7 @@ class ModelExport:
 
     @property
     def weights_job_id(self) -> str:
-        """Return the id of the job that has or will have the weights. A repeat has its own id, so that it changes no
-        table.
-        """
+        """Return the id of the job that has or will have the weights. A repeat has its own, and changes no table."""
         if self.run.final_result.has_weights and not self.all_rows:
             return self.run.run
         what = "weights on all rows" if self.all_rows else "weights"

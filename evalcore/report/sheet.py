@@ -18,6 +18,7 @@ from evalcore.analysis.scores import RunScore
 from evalcore.analysis.table import CellScore, Row, Table
 from evalcore.analysis.verdicts import Verdict
 from evalcore.config.protocol import AVERAGE
+from evalcore.data.catalogue import CATALOGUE
 from evalcore.report import words
 from evalcore.report.palette import Palette
 
@@ -33,10 +34,6 @@ VERDICT_SYMBOLS = {
 TYPICAL_RUN = "the median of those that did not crash or collapse"
 _ONLY_HERE = {"better": "△", "worse": "▽"}
 EMPTY = "–"
-_WHY_VALIDATION = {
-    False: "since the test labels are not public",
-    True: "because not every run was scored on the test split",
-}
 TEXT_WIDTH = 345
 """The text width of LaTeX's article class, in points. It is narrower than that of any usual paper."""
 
@@ -54,6 +51,13 @@ def verdict_words(verdict: Verdict) -> str:
 def failure_words(failures: Failures) -> str:
     bound = f", so the rate is below {failures.bound:.0%}" if failures.bound < 0.995 else ""
     return f"{failures.failed} of {failures.runs} failed{bound}"
+
+
+def _why_validation(column: Column) -> str:
+    if "test" in column.task.rows:
+        return "because not every run was scored on the test split"
+    is_benchmark = column.task.name in CATALOGUE and CATALOGUE[column.task.name].hub
+    return "since the test labels are not public" if is_benchmark else "since there is no test split"
 
 
 @dataclass(frozen=True)
@@ -215,9 +219,7 @@ class Sheet:
         return [*(note.partition(" ")[2] for note in self.mark_notes), *verdicts, *self.general_notes]
 
     def _where(self, cells: Sequence[tuple[str, str]], but: str = "") -> list[str]:
-        """Name these cells briefly, such as "RTE and CoLA of Ours". Empty if they are all the cells, apart from the row
-        `but`.
-        """
+        """Name cells briefly, as in "RTE and CoLA of Ours". Empty if they are all cells outside the row `but`."""
         rows_in: dict[str, list[str]] = defaultdict(list)
         for name, key in cells:
             rows_in[key].append(name)
@@ -290,7 +292,8 @@ class Sheet:
         note = f"Failed runs {'in ' if odd else ''}{'; '.join(parts)}."
         if any(failures.failed for failures in cells):
             note += (
-                " Scores include failed runs. Verdicts leave them out, unless half of a recipe's runs or more failed."
+                " Scores include every run that finished. Verdicts leave out collapsed runs, unless half of a recipe's "
+                "runs or more failed. A run that is only far below the others counts as failed, and stays in."
             )
         return [note]
 
@@ -363,11 +366,9 @@ class Sheet:
         columns = [column for column in table.columns if column.title in self.titles]
         own = [column for column in columns if column.role != "set" and not column.task.folds]
         on_validation = [column for column in own if table.protocol.prefers_test and not column.is_test]
-        for has_labels, cause in _WHY_VALIDATION.items():
-            if tasks := [
-                self.task_title(column) for column in on_validation if ("test" in column.task.rows) == has_labels
-            ]:
-                notes.append(f"Validation split, {cause}: {words.join_words(dict.fromkeys(tasks))}.")
+        for cause, alike in group_by(on_validation, _why_validation).items():
+            tasks = dict.fromkeys(map(self.task_title, alike))
+            notes.append(f"Validation split, {cause}: {words.join_words(tasks)}.")
         if AVERAGE in self.titles and set(self.averaged) != set(map(self.task_title, columns)):
             notes.append(f"{self.short_title(AVERAGE)} covers {words.join_words(self.averaged)}.")
         if any(column.lower_is_better for column in columns):

@@ -66,7 +66,8 @@ def curves_sentence(sheet: Sheet) -> str:
     ).items():
         by_outcome = group_by(sorted(points, key=lambda pair: pair[1].shots), lambda pair: pair[0].outcome)
         parts = [
-            f"{_AFTER_IS.get(outcome, outcome)} at {join_words(str(place.shots) for _, place in same)} shots"
+            f"{_AFTER_IS.get(outcome, outcome)} at {join_words(str(place.shots) for _, place in same)} "
+            + ("shot" if [place.shots for _, place in same] == [1] else "shots")
             for outcome, same in by_outcome.items()
         ]
         verdict, place = points[0]

@@ -51,8 +51,13 @@ def run_role(run: Member) -> str:
     return "for other runs to use" if run.role else ""
 
 
+def seed_or_round(run: Member) -> str:
+    """A trial of `tune` has a seed that the user never chose, so it goes by its round."""
+    return f"round {run.seed - FIRST_TRIAL_SEED + 1}" if run.role == "trial" else str(run.seed)
+
+
 def run_label(run: Member, task: str) -> str:
-    seed = f"round {run.seed - FIRST_TRIAL_SEED + 1}" if run.role == "trial" else f"seed {run.seed}"
+    seed = seed_or_round(run) if run.role == "trial" else f"seed {run.seed}"
     return ", ".join(filter(None, [f"{run.recipe} on {task}", seed, run_role(run)]))
 
 

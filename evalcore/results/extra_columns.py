@@ -10,13 +10,14 @@ import numpy as np
 
 from evalcore.analysis.columns import ExtraColumns
 from evalcore.analysis.runs import StudyRun
+from evalcore.config.code import CopiedCode
 from evalcore.config.run import RunResult, SplitResult
 from evalcore.config.study import Study
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.optional_metrics import OPTIONAL_METRICS, logits_column
 from evalcore.data.task import SPLIT_NAMES, Task
 from evalcore.errors import EvalcoreError
-from evalcore.results import user_metrics
+from evalcore.plugins.metrics import table_name
 from evalcore.store import files
 from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
@@ -61,7 +62,7 @@ def add_extra_scores(workspace: Workspace, run: StudyRun, task: Task, extra: Ext
     for name in extra.metrics:
         try:
             if code := extra.user_metrics.get(name):
-                values = {split: float(scores[0]) for split, scores in user_metrics.read(code, folder).items()}
+                values = {split: float(scores[0]) for split, scores in read_user_metric(code, folder).items()}
             elif OPTIONAL_METRICS[name].needs_probabilities and not run.run_type.has_class_probabilities:
                 raise EvalcoreError(_NO_PROBABILITIES)
             else:
@@ -101,3 +102,26 @@ def _average(result: RunResult, names: Sequence[str]) -> SplitResult:
         fingerprint=hashlib.sha256("".join(part.fingerprint for part in parts).encode()).hexdigest()[:20],
         subset="a part of its sets" if any(part.subset for part in parts) else "",
     )
+
+
+def read_user_metric(code: CopiedCode, folder: Path) -> dict[str, np.ndarray]:
+    """Return the score and then each draw's, by split. If there are none, the error says why."""
+    if not _metric_file(code, folder).exists():
+        raise EvalcoreError(
+            "their own study does not name it, or has not been launched since."
+            if code.trusted
+            else "its code came in an archive, and is not trusted yet."
+        )
+    return _read_user_metric(folder, table_name(code), _metric_file(code, folder).stat().st_mtime_ns)
+
+
+def _metric_file(code: CopiedCode, folder: Path) -> Path:
+    return folder / f"{table_name(code)}.parquet"
+
+
+@lru_cache(maxsize=8192)
+def _read_user_metric(folder: Path, name: str, _stamp: int) -> dict[str, np.ndarray]:
+    table = files.read_run_table(folder, name)
+    if "error" in table:
+        raise EvalcoreError(table["error"][0])
+    return {split: table[split].to_numpy() for split in table}

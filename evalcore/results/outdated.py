@@ -78,9 +78,7 @@ def _of_cell(workspace: Workspace, study: Study, resolved: ResolvedInputs, run: 
         texts = setting_files.possible_paths(resolved.methods[name], spec.training.methods.get(name, {}))
         if any(text.startswith("/") or setting_files.find_setting_file(text, resolved.methods[name]) for text in texts):
             yield Outdated("a file that its method names may have changed since", "plan")
-    if (
-        "keeps_special_tokens" not in spec.model_fields_set
-    ):  # The run predates the launch check against stock transformers.
+    if "keeps_special_tokens" not in spec.model_fields_set:  # It predates the launch check against stock transformers.
         if model.trusted and (model_json(model, "config.json") or {}).get("auto_map"):
             yield Outdated("a stock class may have taken the place of the model's own", "plan")
         if _spells_added_tokens(model, data):

@@ -26,7 +26,7 @@ from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.resampling import bootstrap_scores, groups_of, seed_of
 from evalcore.errors import EvalcoreError, suggest_name
-from evalcore.results import user_metrics
+from evalcore.results.extra_columns import read_user_metric
 from evalcore.results.stored_runs import RunFiles, StoredRuns
 from evalcore.store import files
 
@@ -70,9 +70,7 @@ class ProtocolResults:
         return [score for score in self.scores if score.column == column.title]
 
     def rows_of(self, name: str) -> list[str]:
-        """Return the row of this name, or else the rows of the recipe of this name, such as `plain
-        (best)` for `plain`.
-        """
+        """Return the row of this name, or else the rows of this recipe, such as `plain (best)` for `plain`."""
         rows, prefixed = self.table.measured, f"{self.results.studies[0].name}: {name}"
         named = [row.name for row in rows if row.name in (name, prefixed)]
         return named[:1] or [row.name for row in rows if row.sweep[0] in (name, prefixed)]
@@ -167,7 +165,7 @@ class ProtocolResults:
         user_code = self.results.extra_columns[column.task.name].user_metrics
         if column.role == "metric" and (code := user_code.get(column.metric)):
             return np.stack(
-                [user_metrics.read(code, self.results.files[run].folder)[column.split][1:] for run in run_ids]
+                [read_user_metric(code, self.results.files[run].folder)[column.split][1:] for run in run_ids]
             )
         keys = [self._key(run, column) for run in run_ids]
         with _draws_lock:

@@ -83,10 +83,9 @@ def remove_seeds(workspace: Workspace, seen: studies.StudyRecord, seeds: Collect
 
 
 def inherited_inputs(workspace: Workspace, origin: int, study: Study) -> ResolvedInputs:
-    """Return the stored rows and imported runs that a new study reuses, for each task whose files are not on this
-    machine.
+    """Return the stored rows and imported runs of each task whose files are not here, as after an import.
 
-    That happens after an import from another machine. A task whose files are here is read again.
+    A new study reuses them. A task whose files are here is read again.
     """
     former, resolved = load_stored_study(workspace, origin)
     files: dict[str, list[str]] = {task: [] for task in former.tasks}
@@ -117,8 +116,7 @@ def inherited_code(
     methods: Mapping[str, str | ExtractedSource],
     metrics: Mapping[str, UserMetric],
 ) -> ResolvedInputs:
-    """Return the stored copies of code that a form reuses because its file is not here. A file that is here is read
-    again.
+    """Return the stored code that a form reuses because its file is not here. A file that is here is read again.
 
     An archive's code is always reused. Otherwise an archive could choose a local file to be run.
     """

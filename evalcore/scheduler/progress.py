@@ -38,9 +38,7 @@ class StudyState:
 
     @property
     def unfinished(self) -> list[MemberState]:
-        """Return the runs that were cancelled or failed. A failed trial does not count, because it is just a losing
-        point.
-        """
+        """Return the runs that were cancelled or failed. A failed trial is only a losing point, and is left out."""
         return [run for run in self.with_status("failed", "cancelled") if (run.role, run.status) != ("trial", "failed")]
 
     @property
@@ -61,13 +59,11 @@ class StudyState:
 
 def study_state(workspace: Workspace, key: studies.StudyKey, results: bool = False, resume: bool = True) -> StudyState:
     """Return a study's state. This also restarts the scheduler if it has gone, as after a reboot."""
-    steered = search.search_state(
-        workspace, key
-    )  # Read this first, because a search ends only after its last runs are added.
+    searching = search.search_state(workspace, key)  # First, because a search ends only after its last runs are added.
     runs = studies.members(workspace, key, results)
     if resume:
         ensure_scheduler(workspace, patient=True)
-    return StudyState(runs, _endings(queue.backlog(workspace), queue.estimate_correction(workspace)), *steered)
+    return StudyState(runs, _endings(queue.backlog(workspace), queue.estimate_correction(workspace)), *searching)
 
 
 def follow_study(workspace: Workspace, key: studies.StudyKey) -> Iterator[StudyState]:

@@ -121,14 +121,13 @@ class Scheduler:
     def _collect(self) -> list[tuple[RunProgress, tuple[float | None, float]]]:
         """Take the executors' events. Return each run's latest progress, with its measured speed."""
         latest = {}
-        for event in [event for executor in self._executors.values() for event in executor.events()]:
-            if isinstance(event, RunProgress):
-                latest[event.run] = (
-                    event,
-                    self._watchdog.heard(event.run, event.progress.phase, event.progress.fraction),
-                )
-            else:
-                self._ended.append(self._wait_for_full_gpu(event))
+        for executor in self._executors.values():  # Keep each one's endings at once, because the next may raise.
+            for event in executor.events():
+                if isinstance(event, RunProgress):
+                    measured = self._watchdog.heard(event.run, event.progress.phase, event.progress.fraction)
+                    latest[event.run] = event, measured
+                else:
+                    self._ended.append(self._wait_for_full_gpu(event))
         for run_id, seconds in self._watchdog.hanging(self._active()).items():
             self._stop(run_id)
             self._ended.append(RunStopped(run_id, "lost", f"The worker hung: it reported nothing for {seconds:.0f} s."))
@@ -214,7 +213,7 @@ class Scheduler:
 
 
 def _take_over(workspace: Workspace, still_running: set[str]) -> None:
-    """Take over from a scheduler that was killed. `going_on` has the runs that have continued in Slurm jobs."""
+    """Take over from a scheduler that was killed. The runs in `still_running` have continued in Slurm jobs."""
     for run_id in queue.running_ids(workspace) - still_running:
         queue.requeue(workspace, run_id)
     for folder in workspace.scratch.glob("*"):

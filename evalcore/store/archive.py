@@ -19,10 +19,10 @@ from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.plugins.loading import files_fingerprint, source_files
 from evalcore.store import files, studies
-from evalcore.store.database import connect
+from evalcore.store.database import connect, select
 from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import publish_folder, remove_folder, temporary_name
+from evalcore.system.disk import atomic_file, publish_folder, remove_folder, temporary_name
 from evalcore.system.paths import HUB_NAME, safe_join
 
 FORMAT = 4
@@ -55,17 +55,17 @@ class _Manifest(BaseModel):
 
 def write_archive(workspace: Workspace, key: studies.StudyKey, target: IO[bytes], weights: bool = False) -> None:
     """Write the study with its finished runs, logs, rows and code. Models are named, but not included."""
-    study, pins = load_stored_study(workspace, key)
+    study, resolved = load_stored_study(workspace, key)
     members = studies.members(workspace, key, results=False)
-    with connect(workspace) as connection:
-        rows = connection.execute(
-            "SELECT id, kind, estimate, spec, result FROM runs WHERE id IN (SELECT value FROM json_each(?))",
-            [json.dumps([member.run for member in members])],
-        ).fetchall()
+    rows = select(
+        workspace,
+        "SELECT id, kind, estimate, spec, result FROM runs WHERE id IN (SELECT value FROM json_each(?))",
+        json.dumps([member.run for member in members]),
+    )
     parsed = [{**row, **{part: json.loads(row[part] or "{}") or None for part in ("spec", "result")}} for row in rows]
     kept = [member.member for member in members]
-    pins.ray, pins.slurm = "", None  # Slurm's setup lines may hold secrets.
-    manifest = _Manifest(format=FORMAT, study=study, pins=pins, members=kept, runs=parsed)
+    resolved.ray, resolved.slurm = "", None  # Slurm's setup lines may hold secrets.
+    manifest = _Manifest(format=FORMAT, study=study, pins=resolved, members=kept, runs=parsed)
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
         for run in manifest.runs:
             if run.result:
@@ -73,10 +73,10 @@ def write_archive(workspace: Workspace, key: studies.StudyKey, target: IO[bytes]
         for fingerprint in {data.fingerprint for data in manifest.datasets}:
             for path in (workspace.data / fingerprint).iterdir():
                 archive.write(path, f"data/{fingerprint}/{path.name}")
-        for fingerprint in {code.fingerprint for code in pins.code}:
+        for fingerprint in {code.fingerprint for code in resolved.code}:
             for name, content in source_files(workspace.data / fingerprint).items():
                 archive.writestr(f"data/{fingerprint}/{name}", content)
-        for named in set(pins.files.values()):
+        for named in set(resolved.files.values()):
             for path in files_in(named.copy_in(workspace.data)):
                 archive.write(path, path.relative_to(workspace.root))
         archive.writestr(_MANIFEST, manifest.model_dump_json())
@@ -219,17 +219,16 @@ def _move_into_workspace(manifest: _Manifest, arriving: Workspace, workspace: Wo
     frozen: list[Any] = [*manifest.datasets, *manifest.pins.code, *manifest.pins.files.values()]
     for fingerprint in {part.fingerprint for part in frozen}:
         publish(arriving.data / fingerprint)
-    with connect(workspace) as connection:
-        query = "SELECT id FROM runs WHERE result NOTNULL OR status IN ('queued', 'running')"
-        known = {row[0] for row in connection.execute(query)}
+    query = "SELECT id FROM runs WHERE result NOTNULL OR status IN ('queued', 'running')"
+    known = {row[0] for row in select(workspace, query)}
     new = [run for run in manifest.runs if run.id not in known]
     # A run that is already here may lack the study's user metrics. Copy them, since an archive's code is never run.
     for run in manifest.runs:
         for file in arriving.runs.glob(f"{run.id}*/{METRIC_PREFIX}*.parquet") if run.id in known else ():
             for folder in workspace.runs.glob(f"{run.id}*"):
                 if _same_predictions(file.parent, folder) and not (folder / file.name).exists():
-                    shutil.copyfile(file, scratch := temporary_name(folder / file.name))
-                    scratch.replace(folder / file.name)
+                    with atomic_file(folder / file.name) as copy:
+                        copy.write(file.read_bytes())
     for run in new:
         if run.result:
             publish(arriving.run_folder(run.id, run.result.has_weights))
@@ -259,5 +258,5 @@ def _move_into_workspace(manifest: _Manifest, arriving: Workspace, workspace: Wo
                     run.spec and run.spec.start_from,
                 ],
             )
-        study, pins = (part.model_dump(mode="json") for part in (manifest.study, manifest.pins))
-        studies.define(connection, study, pins, manifest.members)
+        study, resolved = (part.model_dump(mode="json") for part in (manifest.study, manifest.pins))
+        studies.define(connection, study, resolved, manifest.members)

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
+from typing import Any
 
 from filelock import FileLock
 
@@ -153,6 +154,12 @@ def connect(workspace: Workspace, write: bool = False) -> Iterator[Connection]:
         raise EvalcoreError(f"{failure}: {error}.{advice if network_file_system(workspace.root) else ''}") from error
 
 
+def select(workspace: Workspace, query: str, *values: object) -> list[Any]:
+    """Read with one statement, in a transaction of its own."""
+    with connect(workspace) as connection:
+        return connection.execute(query, values).fetchall()
+
+
 def _stamp(workspace: Workspace) -> tuple[tuple[str, int], ...]:
     paths = (workspace.database, workspace.root / f"{workspace.database.name}-wal")
     return tuple((path.name, path.stat().st_mtime_ns) for path in paths if path.exists())
@@ -200,8 +207,7 @@ def network_notice(workspace: Workspace) -> str:
 
 
 def integrity_errors(workspace: Workspace) -> list[str]:
-    with connect(workspace) as connection:
-        return [row[0] for row in connection.execute("PRAGMA integrity_check") if row[0] != "ok"]
+    return [row[0] for row in select(workspace, "PRAGMA integrity_check") if row[0] != "ok"]
 
 
 def _migrate(connection: Connection, workspace: Workspace) -> None:

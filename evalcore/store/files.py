@@ -45,7 +45,7 @@ def read_run_table(run_folder: Path, name: str, columns: list[str] | None = None
 def read_answers(run_folder: Path, split: str, names: Sequence[str]) -> dict[str, np.ndarray]:
     """Read some columns of the predictions on `split` or `split:part`.
 
-    This is several times faster than `read_table`.
+    This is several times faster than `read_run_table`.
     """
     table, (split, _, part) = _read(run_folder, "predictions"), split.partition(":")
     try:

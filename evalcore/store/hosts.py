@@ -59,9 +59,7 @@ def require_lease(workspace: Workspace, take: bool) -> None:
 
 
 def read_scheduler_note(workspace: Workspace) -> dict[str, Any]:
-    """Return the note of a running or killed scheduler: its `host`, a `time`, and each study's `counts`
-    at that time.
-    """
+    """Return the note of a running or killed scheduler: its `host`, a `time`, and each study's `counts` then."""
     return _read(workspace.scheduler_note)
 
 

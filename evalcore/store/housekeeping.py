@@ -92,8 +92,7 @@ class DiskUsage:
 
     kinds: dict[str, int]
     studies: dict[str, tuple[int, int]]
-    """The size of each study's runs, and of the kept weights among them. A shared run counts for each of its studies.
-    """
+    """The size of each study's runs, and of their kept weights. A shared run counts for each of its studies."""
     free: int
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalcore.errors import EvalcoreError, suggest_name, unused_name
 from evalcore.store import queue
-from evalcore.store.database import connect
+from evalcore.store.database import connect, select
 from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
@@ -77,11 +77,11 @@ def save(workspace: Workspace, settings: Pretraining, job: Job) -> str:
 
 def load_all(workspace: Workspace) -> dict[str, StoredPretraining]:
     """Return all pre-trainings by name, the latest launch first."""
-    with connect(workspace) as connection:
-        rows = connection.execute(
-            """SELECT name, settings, run, status, phase, fraction, error, result, curve, device
-            FROM live_pretrainings JOIN runs ON runs.id = run ORDER BY launched DESC"""
-        ).fetchall()
+    rows = select(
+        workspace,
+        """SELECT name, settings, run, status, phase, fraction, error, result, curve, device
+        FROM live_pretrainings JOIN runs ON runs.id = run ORDER BY launched DESC""",
+    )
     found = {}
     for row in rows:
         from evalcore.pretraining.config import Pretraining, PretrainResult  # only if there is one to parse

@@ -2,8 +2,8 @@
 
 One scheduler per workspace, which holds `scheduler.lock`, moves each run through these states:
 1. `enqueue` adds it as queued, at the end. A run that is done or in progress is not added again.
-2. `claim` marks it as running and counts an attempt, in one write transaction. That is the run's lease. It has no
-   timer: it lasts as long as an executor of the living scheduler reports the run as active.
+2. `claim_next` marks it as running and counts an attempt, in one write transaction. That is the run's lease. It has
+   no timer: it lasts as long as an executor of the living scheduler reports the run as active.
 3. `record_result` marks it as done, after its files are complete on the disk.
 
 A run can also lose its lease. If its worker dies or hangs, or a new scheduler finds it running with no executor,
@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from evalcore.errors import EvalcoreError, one_line
-from evalcore.store.database import Connection, connect
+from evalcore.store.database import Connection, connect, select
 from evalcore.store.workspace import Workspace, relocate_paths
 
 if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
@@ -123,14 +123,12 @@ def cancel_standalone(workspace: Workspace, run_id: str) -> None:
 
 
 def state_of(workspace: Workspace, run_id: str) -> JobState | None:
-    with connect(workspace) as connection:
-        row = connection.execute("SELECT status, phase, fraction, error FROM runs WHERE id = ?", [run_id]).fetchone()
-    return row and JobState(*row)
+    rows = select(workspace, "SELECT status, phase, fraction, error FROM runs WHERE id = ?", run_id)
+    return JobState(*rows[0]) if rows else None
 
 
 def waiting_clusters(workspace: Workspace) -> list[str]:
-    with connect(workspace) as connection:
-        return [row[0] for row in connection.execute("SELECT DISTINCT cluster FROM runs WHERE status = 'queued'")]
+    return [row[0] for row in select(workspace, "SELECT DISTINCT cluster FROM runs WHERE status = 'queued'")]
 
 
 def claim_next(workspace: Workspace, device_for: Callable[[Job], str | None], cluster: str = "") -> Job | None:
@@ -195,8 +193,7 @@ def _job(workspace: Workspace, row: Any) -> Job:
 
 
 def running_ids(workspace: Workspace) -> set[str]:
-    with connect(workspace) as connection:
-        return {row["id"] for row in connection.execute("SELECT id FROM runs WHERE status = 'running'")}
+    return {row["id"] for row in select(workspace, "SELECT id FROM runs WHERE status = 'running'")}
 
 
 MAY_RESUME = """(status IN ('queued', 'running') OR kind = 'pretrain' AND status != 'done' OR status = 'cancelled'
@@ -208,30 +205,26 @@ A pre-training keeps it until it is done, even after a stop or a failure. A dele
 
 
 def may_resume(workspace: Workspace, run_id: str) -> bool:
-    with connect(workspace) as connection:
-        return bool(connection.execute(f"SELECT 1 FROM runs WHERE id = ? AND {MAY_RESUME}", [run_id]).fetchone())
+    return bool(select(workspace, f"SELECT 1 FROM runs WHERE id = ? AND {MAY_RESUME}", run_id))
 
 
 def count_runs(workspace: Workspace, *statuses: str) -> int:
-    with connect(workspace) as connection:
-        query = "SELECT count(*) FROM runs WHERE status IN (SELECT value FROM json_each(?))"
-        return connection.execute(query, [json.dumps(statuses)]).fetchone()[0]
+    query = "SELECT count(*) FROM runs WHERE status IN (SELECT value FROM json_each(?))"
+    return select(workspace, query, json.dumps(statuses))[0][0]
 
 
 def has_work(workspace: Workspace) -> bool:
     """Return whether there are runs to train, or a study that may add some."""
     query = """SELECT EXISTS (SELECT 1 FROM runs WHERE status IN ('queued', 'running'))
         OR EXISTS (SELECT 1 FROM live_studies WHERE steering)"""
-    with connect(workspace) as connection:
-        return bool(connection.execute(query).fetchone()[0])
+    return bool(select(workspace, query)[0][0])
 
 
 def result_of(workspace: Workspace, run_id: str) -> RunResult | None:
     from evalcore.config.run import RunResult
 
-    with connect(workspace) as connection:
-        row = connection.execute("SELECT result FROM runs WHERE id = ?", [run_id]).fetchone()
-    return RunResult.model_validate_json(row["result"]) if row and row["result"] else None
+    rows = select(workspace, "SELECT result FROM runs WHERE id = ? AND result NOTNULL", run_id)
+    return RunResult.model_validate_json(rows[0]["result"]) if rows else None
 
 
 def spec_of(workspace: Workspace, run_id: str) -> RunSpec:
@@ -247,11 +240,9 @@ def live_curve(workspace: Workspace, run_id: str) -> list[dict[str, float]]:
 
 
 def _column(workspace: Workspace, run_id: str, name: Literal["spec", "curve"]) -> str:
-    with connect(workspace) as connection:
-        row = connection.execute(f"SELECT {name} FROM runs WHERE id = ?", [run_id]).fetchone()
-    if row is None:
+    if not (rows := select(workspace, f"SELECT {name} FROM runs WHERE id = ?", run_id)):
         raise EvalcoreError("That run has been removed.")
-    return row[0]
+    return rows[0][0]
 
 
 def record_progress(
@@ -261,9 +252,7 @@ def record_progress(
     device: str,
     measured: tuple[float | None, float] = (None, 0),
 ) -> None:
-    """Store a run's progress. `measured` is its projected total seconds, and the share of the run that this is based
-    on.
-    """
+    """Store a run's progress. `measured` is its projected seconds, and the share of the run that they rest on."""
     with connect(workspace, write=True) as connection:
         connection.execute(
             """UPDATE runs SET phase = ?, fraction = ?, curve = ?, device = ?, measured_seconds = ?, measured_share = ?
@@ -378,23 +367,23 @@ def cancel_all(workspace: Workspace) -> int:
 
 def backlog(workspace: Workspace) -> list[UnfinishedJob]:
     """Return every running or queued run, in the order in which they will end."""
-    with connect(workspace) as connection:
-        rows = connection.execute(
-            f"""SELECT id, {SHOWN_STATUS} AS shown, estimate, fraction, measured_seconds, measured_share FROM runs
-            WHERE status IN ('queued', 'running') ORDER BY shown DESC, position"""
-        )
-        return [UnfinishedJob(*row) for row in rows]
+    rows = select(
+        workspace,
+        f"""SELECT id, {SHOWN_STATUS} AS shown, estimate, fraction, measured_seconds, measured_share FROM runs
+        WHERE status IN ('queued', 'running') ORDER BY shown DESC, position""",
+    )
+    return [UnfinishedJob(*row) for row in rows]
 
 
 def estimate_correction(workspace: Workspace) -> float:
     """Return the ratio of real to estimated time for recent runs. A run's own clock may include a suspended machine."""
-    with connect(workspace) as connection:
-        taken, estimated = connection.execute(
-            """SELECT sum(min(seconds, coalesce(measured_seconds + 60, seconds))), sum(estimate)
-            FROM (SELECT json_extract(result, '$.seconds') AS seconds, measured_seconds, estimate
-            FROM runs WHERE status = 'done' AND kind = 'task' AND estimate > 0
-            ORDER BY finished DESC LIMIT 20)"""
-        ).fetchone()
+    taken, estimated = select(
+        workspace,
+        """SELECT sum(min(seconds, coalesce(measured_seconds + 60, seconds))), sum(estimate)
+        FROM (SELECT json_extract(result, '$.seconds') AS seconds, measured_seconds, estimate
+        FROM runs WHERE status = 'done' AND kind = 'task' AND estimate > 0
+        ORDER BY finished DESC LIMIT 20)""",
+    )[0]
     # Add 30 seconds to both, so that a few very short runs do not rescale a long one.
     return ((taken or 0) + 30) / ((estimated or 0) + 30)
 
@@ -403,9 +392,8 @@ def finished_results(workspace: Workspace) -> dict[str, RunResult]:
     """Return the result of every finished run, apart from pre-trainings."""
     from evalcore.config.run import RunResult
 
-    with connect(workspace) as connection:
-        rows = connection.execute("SELECT id, result FROM runs WHERE kind != 'pretrain' AND result NOTNULL")
-        return {row["id"]: RunResult.model_validate_json(row["result"]) for row in rows}
+    rows = select(workspace, "SELECT id, result FROM runs WHERE kind != 'pretrain' AND result NOTNULL")
+    return {row["id"]: RunResult.model_validate_json(row["result"]) for row in rows}
 
 
 def repeat_run(workspace: Workspace, run_id: str, cluster: str = "") -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from evalcore.store import studies
-from evalcore.store.database import Connection, connect
+from evalcore.store.database import Connection, connect, select
 from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -17,13 +17,11 @@ _IS_DUE = """steering AND NOT EXISTS (SELECT 1 FROM members JOIN runs ON runs.id
 
 def studies_due(workspace: Workspace) -> list[int]:
     """Return the studies whose runs have all ended, and that have not yet decided whether to add more."""
-    with connect(workspace) as connection:
-        return [row[0] for row in connection.execute(f"SELECT id FROM live_studies WHERE {_IS_DUE}")]
+    return [row[0] for row in select(workspace, f"SELECT id FROM live_studies WHERE {_IS_DUE}")]
 
 
 def searching_studies(workspace: Workspace) -> set[str]:
-    with connect(workspace) as connection:
-        return {row[0] for row in connection.execute("SELECT name FROM live_studies WHERE steering")}
+    return {row[0] for row in select(workspace, "SELECT name FROM live_studies WHERE steering")}
 
 
 def search_state(workspace: Workspace, key: studies.StudyKey) -> tuple[bool, str]:

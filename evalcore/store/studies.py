@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.store import queue
-from evalcore.store.database import Connection, connect
+from evalcore.store.database import Connection, connect, select
 from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
@@ -187,21 +187,18 @@ def require_unchanged(connection: Connection, seen: StudyRecord) -> None:
 
 def names(workspace: Workspace) -> list[str]:
     """Return the names of all studies, the latest launch first."""
-    with connect(workspace) as connection:
-        return [row["name"] for row in connection.execute("SELECT name FROM live_studies ORDER BY launched DESC")]
+    return [row["name"] for row in select(workspace, "SELECT name FROM live_studies ORDER BY launched DESC")]
 
 
 def current_names(workspace: Workspace) -> dict[str, str]:
     """Map each former name of a study to its current name."""
-    with connect(workspace) as connection:
-        query = "SELECT former_names.name, live_studies.name FROM former_names JOIN live_studies ON id = study"
-        return dict(connection.execute(query).fetchall())
+    query = "SELECT former_names.name, live_studies.name FROM former_names JOIN live_studies ON id = study"
+    return dict(select(workspace, query))
 
 
 def specs(workspace: Workspace) -> list[dict[str, Any]]:
     """Return the definition of every study, the oldest first."""
-    with connect(workspace) as connection:
-        return [json.loads(row["spec"]) for row in connection.execute("SELECT spec FROM live_studies ORDER BY id")]
+    return [json.loads(row["spec"]) for row in select(workspace, "SELECT spec FROM live_studies ORDER BY id")]
 
 
 def load_record(workspace: Workspace, key: StudyKey) -> StudyRecord:
@@ -234,8 +231,7 @@ def with_user_metrics(workspace: Workspace, run_id: str) -> list[int]:
     """Return the studies that have this run, and a metric of the user's own."""
     query = """SELECT DISTINCT id FROM live_studies JOIN members ON study = id
         WHERE run = ? AND json_extract(pins, '$.metrics') != '{}'"""
-    with connect(workspace) as connection:
-        return [row["id"] for row in connection.execute(query, [run_id])]
+    return [row["id"] for row in select(workspace, query, run_id)]
 
 
 def change_stamp(workspace: Workspace, key: StudyKey) -> tuple[Any, ...]:
@@ -252,11 +248,11 @@ def change_stamp(workspace: Workspace, key: StudyKey) -> tuple[Any, ...]:
 
 def status_counts(workspace: Workspace) -> dict[str, dict[str, int]]:
     """Count each study's runs by status, the latest study first."""
-    with connect(workspace) as connection:
-        rows = connection.execute(
-            f"""SELECT name, {_STATUS} AS shown, count(*) FROM live_studies JOIN members ON study = live_studies.id
-            JOIN runs ON runs.id = run GROUP BY name, shown ORDER BY launched DESC"""
-        ).fetchall()
+    rows = select(
+        workspace,
+        f"""SELECT name, {_STATUS} AS shown, count(*) FROM live_studies JOIN members ON study = live_studies.id
+        JOIN runs ON runs.id = run GROUP BY name, shown ORDER BY launched DESC""",
+    )
     tally: dict[str, dict[str, int]] = {}
     for name, status, number in rows:
         tally.setdefault(name, dict.fromkeys(STATUSES, 0))[status] = number

@@ -38,9 +38,8 @@ class StickyError(Exception):
 
 
 def _cuda_codes(error: BaseException) -> set[int | None]:
-    return {getattr(cause, "error_code", None) for cause in cause_chain(error) if isinstance(cause, RuntimeError)} - {
-        None
-    }
+    codes = {getattr(cause, "error_code", None) for cause in cause_chain(error) if isinstance(cause, RuntimeError)}
+    return codes - {None}
 
 
 def _torch_says(error: BaseException, phrases: tuple[str, ...]) -> bool:

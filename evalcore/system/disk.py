@@ -59,6 +59,18 @@ def publish_folder(scratch: Path, final: Path) -> None:
     flush_to_disk(final.parent)
 
 
+@contextlib.contextmanager
+def atomic_folder(final: Path) -> Iterator[Path]:
+    """Yield an empty folder, and publish it as `final` once it is filled."""
+    scratch = temporary_name(final)
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        publish_folder(scratch, final)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
 def replace_folder(scratch: Path, final: Path) -> None:
     """Like `publish_folder`, but replace the folder that is there."""
     for path in scratch.rglob("*"):

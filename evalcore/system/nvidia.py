@@ -11,7 +11,7 @@ from evalcore.system.processes import in_subprocess
 
 _TIMEOUT_SECONDS = 10
 _CUDA_12_DRIVER, _CUDA_13_DRIVER = 525, 580
-_OLDEST_CARD, _OLDEST_FOR_CUDA_13, _FIRST_BEYOND_CUDA_12_6 = 5.0, 7.5, 10.0
+_OLDEST_GPU, _OLDEST_FOR_CUDA_13, _FIRST_BEYOND_CUDA_12_6 = 5.0, 7.5, 10.0
 """The compute capabilities at which torch's published builds start and end."""
 _NEWEST_WITH_BOTH_BUILDS = (2, 14, 1)
 """The last torch that was built for CUDA 12.6. It has a build for CUDA 13.0 too."""
@@ -106,8 +106,8 @@ def suggest_torch_build(torch_version: str) -> str:
     gpus = list_gpus() or []
     driver = min((gpu.driver_major for gpu in gpus), default=_CUDA_12_DRIVER)
     capabilities = [gpu.compute_capability for gpu in gpus]
-    oldest = min(capabilities, default=_OLDEST_CARD)
-    if oldest < _OLDEST_CARD:
+    oldest = min(capabilities, default=_OLDEST_GPU)
+    if oldest < _OLDEST_GPU:
         return "No build of this torch supports a GPU that old."
     wants_13 = driver >= _CUDA_13_DRIVER or max(capabilities, default=0) >= _FIRST_BEYOND_CUDA_12_6
     build = "cu130" if wants_13 and oldest >= _OLDEST_FOR_CUDA_13 else "cu126"

@@ -21,9 +21,7 @@ class Curve:
         self._values: list[list[float]] = []
 
     def add(self, step: FinishedStep) -> None:
-        """Add a step. Each point is the mean over the steps since the last one. A loss that is not finite fails the
-        run.
-        """
+        """Add a step. A point is the mean of the steps since the last. A loss that is not finite fails the run."""
         self._reader.add(step.number, step.losses)
         self._unread.append(step)
         if step.ends_epoch or self._reader.is_due:

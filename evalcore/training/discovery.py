@@ -40,9 +40,7 @@ def half_precision(device: str) -> str:
 
 
 def _has_kernels(device: str) -> bool:
-    """Return whether torch has kernels for a GPU. Machine code runs within its own generation, and PTX on any later
-    one.
-    """
+    """Return whether torch has kernels for a GPU. Machine code runs in its own generation, and PTX in later ones."""
     properties = _properties(device)
     capability, fits = 10 * properties.major + properties.minor, []
     for name in torch.get_device_module(device).get_arch_list():
@@ -79,10 +77,8 @@ def unused_gpu_warning() -> str:
     if _requested_device() == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return ""
     if left_out := [device for device in _visible_gpus() if device not in usable]:
-        name, effect = (
-            nvidia.short_gpu_name(_properties(left_out[0]).name),
-            "it is left out" if usable else "runs go to the CPU",
-        )
+        name = nvidia.short_gpu_name(_properties(left_out[0]).name)
+        effect = "it is left out" if usable else "runs go to the CPU"
         return (
             f"torch {version} has no kernels for this machine's {name}, so {effect}. "
             f"{nvidia.suggest_torch_build(version)}"

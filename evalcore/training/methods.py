@@ -27,9 +27,7 @@ _ADAM = ("adam_beta1", "adam_beta2", "adam_epsilon")
 
 
 def build_methods(spec: RunSpec) -> dict[str, Method]:
-    """Build the methods, keyed by the name of their curve and saved state. A user's method is keyed by its class's
-    name.
-    """
+    """Build the methods, by the name of their curve and saved state. A user's method goes by its class's name."""
     methods: dict[str, Method] = {}
     root, copies = spec.data.root, {}
     for path, file in spec.files.items():

@@ -37,9 +37,7 @@ class RngState:
 
 @contextmanager
 def isolated_rng(device: torch.device, *occasion: int | str) -> Iterator[None]:
-    """Seed a hook's random numbers from `occasion` alone. The run's dropout then stays that of a run without the
-    method.
-    """
+    """Seed a hook's random numbers from `occasion` alone, so that the method leaves the run's dropout unchanged."""
     seed = zlib.crc32(repr(occasion).encode())
     with RngState(device).forked():
         torch.manual_seed(seed)

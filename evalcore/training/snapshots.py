@@ -57,9 +57,7 @@ def _shared_start(network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> 
 
 
 class Snapshots:
-    """The geometry snapshots of one run. They use a fixed sample of the validation split, whatever the seed and row
-    limits.
-    """
+    """A run's geometry snapshots. They use one sample of the validation split, whatever the seed and row limits."""
 
     def __init__(self, network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> None:
         self._network, self._compute, task = network, compute, spec.data.task

@@ -71,13 +71,11 @@ class Stepper:
     """Runs optimizer steps. Use it in a `with` block. On the stock path it does not modify the model's code."""
 
     def __init__(self, work: Workload, path: ExecutionPath) -> None:
-        network, inputs, settings, compute, methods = (
-            work.network,
-            work.inputs,
-            work.settings,
-            work.compute,
-            work.methods,
-        )
+        network = work.network
+        inputs = work.inputs
+        settings = work.settings
+        compute = work.compute
+        methods = work.methods
         self._work, self._network, self._inputs, self._position = work, network, inputs, Position()
         self.terms, self._loss = list(work.methods_with("term")), next(iter(work.methods_with("loss")), None)
         self._may_replay = not all(method.supports_graphs for method in methods.values())

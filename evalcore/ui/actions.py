@@ -50,9 +50,7 @@ def _note(presses: _Presses, key: str) -> None:
 
 
 def button(label: str, shown: object, action: Callable[[], ActionResult | None], **options: Any) -> None:
-    """Draw a button. `shown` identifies what it acts on. If that has changed when a click arrives, the click does
-    nothing.
-    """
+    """Draw a button. `shown` identifies what it acts on. A click that arrives after that has changed does nothing."""
     presses, key = _presses(), f"action-{hashlib.sha256(repr((label, shown)).encode()).hexdigest()[:16]}"
     st.button(label, key=key, on_click=_note, args=[presses, key], **options)
     if presses.pressed != key:

@@ -96,9 +96,7 @@ def watch(key: str, shown: Any, take: Callable[[Any], object]) -> dict[str, Any]
 
 
 def _take_changes() -> None:
-    """Apply the widgets' changes. Every rerun also calls this, because a second input can stop a rerun before its
-    callbacks.
-    """
+    """Apply the widgets' changes. Each rerun calls this too, since a second input can stop one before its callbacks."""
     state = st.session_state
     watched = state.get("watched", {})
     for key, (shown, take) in list(watched.items()):
@@ -114,9 +112,7 @@ def _bound(name: str, value: Any, as_texts: Callable[[Any], list[str]]) -> dict[
 
 
 def _among(name: str, label: str, options: Sequence[str], spellings: Mapping[str, str] | None) -> list[str]:
-    """Return the chosen values that are among the options. With `spellings`, their aliases, unknown values are
-    reported.
-    """
+    """Return the chosen values that are among the options. Given their `spellings`, it reports unknown values."""
     asked = [value if value in options else (spellings or {}).get(value, value) for value in _choices().get(name, [])]
     if spellings is not None and (unknown := [f"'{value}'" for value in asked if value not in options]):
         ignored_choices().append(f"{label}: {join_words(unknown, 3)} cannot be chosen here, and is left out.")
@@ -132,9 +128,7 @@ def select_one(
     spellings: Mapping[str, str] | None = None,
     **more: Any,
 ) -> str:
-    """Choose one option. `options` may map values to titles. `buttons` read titles as Markdown, so are not for users'
-    text.
-    """
+    """Choose one option. `options` may map values to titles. `buttons` read Markdown, so are not for users' text."""
     value = next(iter(_among(name, label, list(options), spellings)), default or next(iter(options)))
     more |= _bound(name, value, lambda chosen: [chosen])
     more["format_func"] = options.get if isinstance(options, Mapping) else str

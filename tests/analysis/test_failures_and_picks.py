@@ -62,6 +62,17 @@ def test_a_recipe_that_collapses_in_most_runs_is_less_stable_and_fails_a_gate(wo
     assert evalcore.table("s", baseline="A").loc["B", ["RTE verdict", "RTE failed runs"]].tolist() == ["less stable", 3]
 
 
+def test_the_note_on_failed_runs_says_which_of_them_a_verdict_counts(workspace):
+    def outcome(cell, seed):
+        return guesses(0.6 if (cell.recipe, seed) == ("B", 1) else 0.9, seed + 9 * (cell.recipe == "B"), rows=4000)
+
+    sheet = sheet_of(store(workspace, outcome, tasks=["rte"], seeds=range(1, 6), recipes=["A", "B"]))
+    (verdict,), (note,) = sheet.verdicts, sheet.failure_notes
+    assert verdict.failures[0].failed == 1
+    assert verdict.difference.interval[0] < -10  # The run at 60 is still in the test.
+    assert note.endswith("A run that is only far below the others counts as failed, and stays in.")
+
+
 @pytest.mark.parametrize(("margin", "code"), [(None, 0), (0.5, 1), (20, 0)])
 def test_with_a_margin_a_gate_passes_only_what_is_shown_to_be_within_it(workspace, margin, code):
     recipes = {"tasks": ["rte"], "recipes": ["A", "B"], "margin": margin}

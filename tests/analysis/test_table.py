@@ -47,6 +47,12 @@ def test_one_set_of_runs_reads_under_every_protocol(workspace):
     assert "Validation split, since the test labels are not public: STS-B." in Sheet(table).notes
 
 
+def test_data_without_a_test_split_is_not_said_to_have_hidden_labels(workspace):
+    results = store(workspace, lambda cell, seed: {"validation": 70}, tasks=["sample_reviews"], recipes=["m"])
+    table = results.read("istar").table
+    assert "Validation split, since there is no test split: Sample reviews." in Sheet(table).notes
+
+
 def test_every_mark_of_a_task_also_reaches_avg(workspace):
     def outcome(cell, seed):
         if cell.task == "sst2":

@@ -120,9 +120,11 @@ def test_two_learning_curves_are_compared_at_the_same_shots(workspace):
     ]
     assert (
         comparison_sentence(sheet)
-        == "On Sample reviews, tfidf against blind is not settled at 1 shots and better at 64 shots."
+        == "On Sample reviews, tfidf against blind is not settled at 1 shot and better at 64 shots."
     )
     assert not any(cell.marks for row in sheet.table.rows[2:] for cell in row.cells.values() if cell.value > 70)
     assert np.std([score.value for score in read.scores if score.recipe == "tfidf (shots=1)"]) > 0
     assert {x for trace in Charts(sheet, read).draw("learning-curve").data for x in trace.x} == {1, 64}
+    chosen = evalcore.figure("s", "learning-curve", rows=["tfidf (shots=1)", "tfidf (shots=64)"])
+    assert {trace.name for trace in chosen.data} == {"tfidf"}
     assert len(evalcore.table("s", best=True)) == 4

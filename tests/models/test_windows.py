@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from evalcore.data.catalogue import find_task
-from evalcore.kinds.span.decoding import BestAnswers, best_span
 from evalcore.kinds.span.files import read_squad, span_frame
+from evalcore.kinds.span.head import BestAnswers, best_span
 from evalcore.kinds.span.windows import Windows
 from evalcore.models.loading import load_tokenizer
 from tests.support import FAMILIES, checkpoint

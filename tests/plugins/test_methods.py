@@ -226,6 +226,6 @@ import sys, evalcore
 from evalcore import *
 from evalcore import registry
 from evalcore.config.method_info import built_in_methods
-list(map(registry.import_component, registry.KINDS.values())), built_in_methods()
+list(map(pkgutil.resolve_name, registry.KINDS.values())), built_in_methods()
 sys.exit("torch" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0

@@ -11,17 +11,21 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from dataclasses import replace
 
 import pandas as pd
 import psutil
 import pytest
 
 import evalcore
+from evalcore.config.cluster import Slurm
 from evalcore.config.machine import Machine
 from evalcore.executors.channel import Channel, ChildExited
 from evalcore.executors.local import executor as local
+from evalcore.executors.slurm import executor as slurm_executor
 from evalcore.scheduler.progress import study_state
-from evalcore.store import files, studies
+from evalcore.scheduler.service import Scheduler
+from evalcore.store import files, queue, studies
 from tests.scheduler import faults
 from tests.scheduler.test_running import assert_same_as_a_direct_run, finished, is_training, study
 from tests.support import ROOT, made_up_job, processes, read, until
@@ -31,15 +35,17 @@ TOKEN = "hf_" + "Ab1" * 12
 
 @pytest.mark.browser
 @pytest.mark.parametrize("kinds", [2, pytest.param(len(faults.KINDS), marks=pytest.mark.slow)])
-def test_a_study_survives_one_fault_of_each_kind(kinds):
+def test_a_study_survives_one_fault_of_each_kind(kinds, request):
     """The first two kinds are a killed worker and a killed scheduler."""
+    if kinds > 2:
+        request.getfixturevalue("cold_starts")
     done = subprocess.run(faults.command(kinds, 1), cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-6000:]
     assert "every table equals the undisturbed one" in done.stdout
 
 
 @pytest.mark.slow
-def test_a_worker_that_hangs_is_replaced_and_its_run_resumes(workspace, monkeypatch, tmp_path):
+def test_a_worker_that_hangs_is_replaced_and_its_run_resumes(cold_starts, workspace, monkeypatch, tmp_path):
     monkeypatch.setenv("EVALCORE_HANG_SECONDS", "4")
     monkeypatch.setenv("EVALCORE_SAVE_SECONDS", "0.2")
     evalcore.launch(study(training={"epochs": 8}))
@@ -57,7 +63,9 @@ def test_a_worker_that_hangs_is_replaced_and_its_run_resumes(workspace, monkeypa
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It limits another process's memory.")
 @pytest.mark.slow
-def test_a_run_that_is_out_of_memory_takes_micro_batches_and_says_so(workspace, shrunken, tmp_path, monkeypatch):
+def test_a_run_that_is_out_of_memory_takes_micro_batches_and_says_so(
+    cold_starts, workspace, shrunken, tmp_path, monkeypatch
+):
     monkeypatch.setenv("EVALCORE_IDLE_SECONDS", "100")
     model = shutil.copytree(shrunken("bert"), tmp_path / "model")
     config = json.loads((model / "config.json").read_text()) | {"hidden_dropout_prob": 0, "num_attention_heads": 8}
@@ -185,3 +193,23 @@ def test_small_runs_share_the_cpu_and_a_large_one_has_it_alone(workspace, monkey
         assert places == ["cpu", "cpu", "cpu", None, None]
         executor.stop(small[0].id)
         assert (executor.device_for(large[1]), executor.device_for(small[2])) == (None, "cpu")
+
+
+def test_a_run_that_ends_while_a_slurm_job_cannot_be_written_is_recorded(workspace, monkeypatch):
+    """Its worker dies, so it goes back to the queue. If that event were lost, it would stay running for ever."""
+    monkeypatch.setattr(local, "Channel", lambda *arguments: Channel(workspace, os.abort, "", threading.Event()))
+    monkeypatch.setattr(slurm_executor, "_POLL_SECONDS", 0)
+    workspace.slurm.write_text("A file in the folder's place makes each submission raise an OSError.")
+    queue.enqueue_standalone(workspace, made_up_job("here"))
+    queue.enqueue_standalone(workspace, replace(made_up_job("there"), cluster=Slurm().cluster))
+    with closing(Scheduler(workspace)) as scheduler:
+        scheduler._start_queued()
+
+        def has_heard():
+            with pytest.raises(OSError, match="Not a directory"):
+                scheduler._collect()
+            return "here" not in scheduler._active()
+
+        until(has_heard)
+        scheduler._record([])
+    assert queue.state_of(workspace, "here").status == "queued"

@@ -26,6 +26,7 @@ from evalcore.store import archive, database, housekeeping, queue, search, studi
 from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 from evalcore.ui.launch.draft import Draft
+from tests.store.test_housekeeping import cli
 from tests.stored import guesses, made_up_result
 from tests.support import TINY, processes, until
 
@@ -276,6 +277,8 @@ def test_real_runs_tune_start_from_another_and_settle_across_a_killed_scheduler(
         process.kill()
     *_, state = follow_study(workspace, "s")
     assert (state.unfinished, state.search_error) == ([], "")
+    assert "round 1" in (printed := cli("status", "s"))
+    assert "1000001" not in printed
     results = Results.load(workspace, ["s"])
     assert list(map(len, by_cell(results.runs).values())) == [3, 3]
     picked = max(results.trials, key=lambda trial: trial.result.splits["holdout"].metrics["accuracy"]).point[

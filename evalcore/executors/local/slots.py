@@ -19,6 +19,12 @@ _USABLE_SHARE = 0.9
 
 
 class GpuSharing:
+    """Finds how many runs should share a GPU, by trying.
+
+    It starts with one run, and measures the throughput over a window of a few seconds. Then it allows one more run, and
+    measures again. Once a further run gains less than 5%, it goes back by one and stays there for ten minutes.
+    """
+
     def __init__(self, most: int) -> None:
         self.limit, self.most = 1, most
         self._throughput: dict[int, float] = {}
@@ -89,9 +95,7 @@ class GpuSlot(Slot):
         return len(running) < self._workers or (len(running) < self.sharing.limit and fits)
 
     def _need(self, job: Job) -> float:
-        """Return a job's memory: as measured on a similar run, or else the launch's estimate, which assumes full
-        padding.
-        """
+        """Return a job's memory as measured on a similar run, or else as estimated with full padding."""
         estimate = ((job.spec.memory if isinstance(job.spec, RunSpec) else 0) or math.inf) + CONTEXT_BYTES
         return _MEMORY_MARGIN * (self._measured.get(_memory_key(job)) or estimate)
 

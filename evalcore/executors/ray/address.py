@@ -6,10 +6,8 @@ import socket
 
 from cachetools.func import ttl_cache
 
-from evalcore.config.machine import Machine
 from evalcore.errors import EvalcoreError
 from evalcore.executors.base import ClusterCapacity
-from evalcore.system.devices import TYPICAL_GPU_FLOPS
 from evalcore.system.processes import in_subprocess
 
 _ADDRESS = re.compile(r"(?:ray://)?([\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", re.ASCII)
@@ -41,9 +39,8 @@ def _cached_capacity(address: str) -> ClusterCapacity:
     return in_subprocess(_ask_capacity, timeout=240)(address)
 
 
-def cluster_machine(address: str, local: Machine) -> Machine:
+def cluster_devices(address: str) -> list[str]:
+    """Return a device for each run that fits on the cluster at once."""
     check_address(address)
-    runs, on_gpu = _cached_capacity(address).runs, _cached_capacity(address).gpus > 0
-    rates = local.flops if local.devices[0] == "cpu" else dict.fromkeys(TYPICAL_GPU_FLOPS, 2e11)
-    device, flops = ("cuda", TYPICAL_GPU_FLOPS) if on_gpu else ("cpu", rates)
-    return Machine([device] * runs, flops, local.threads, cluster=address)
+    capacity = _cached_capacity(address)
+    return ["cuda" if capacity.gpus else "cpu"] * capacity.runs

@@ -25,8 +25,7 @@ _POLL_SECONDS = 5
 @dataclass(frozen=True)
 class BridgeRequest:
     ticket: str
-    """Identifies one start of a run, so that late events of a stopped run are not mistaken for those of its next start.
-    """
+    """Identifies one start of a run, so that a stopped run's late events are not taken for its next start's."""
     job: Job | None
     """None stops the run."""
 

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalcore.config.cluster import Slurm
-from evalcore.config.machine import Machine
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.executors.slurm.batch import Batch
 from evalcore.executors.slurm.submission import job_script, plain_environment, sbatch_command, with_launch_variables
 from evalcore.store.workspace import Workspace
-from evalcore.system.devices import TYPICAL_GPU_FLOPS
 
 _FINAL_STATES = {
     "BOOT_FAIL",
@@ -109,12 +107,6 @@ def checked_options(workspace: Workspace, options: Slurm) -> Slurm:
             if not _is_busy(options, refusal):
                 raise
     return options
-
-
-def slurm_machine(options: Slurm, local: Machine) -> Machine:
-    devices = (["cuda"] * options.gpus or ["cpu"]) * options.max_jobs
-    rates = local.flops if local.devices[0] == "cpu" else dict.fromkeys(TYPICAL_GPU_FLOPS, 2e11)
-    return Machine(devices, TYPICAL_GPU_FLOPS if options.gpus else rates, local.threads, cluster=options.cluster)
 
 
 def submit(workspace: Workspace, batch: Batch, options: Slurm) -> str:

@@ -58,9 +58,7 @@ def spearman(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np
 
 
 def _cubes(counts: np.ndarray) -> np.ndarray:
-    """Sum the cubes: [groups, draws] → [draws]. The centred ranks of n items with ties of sizes t have Σr² = (n³ − Σt³)
-    / 12.
-    """
+    """Sum the cubes: [groups, draws] → [draws]. With ties of sizes t, n centred ranks have Σr² = (n³ − Σt³)/12."""
     values = counts.astype(float)
     return np.einsum("gd,gd,gd->d", values, values, values)
 

@@ -51,10 +51,8 @@ class Scorer(KindScorer):
             {(row, *entity) for row, tags in enumerate(predictions[name]) for entity in entities_of(tags)}
             for name in ("label", "prediction")
         )
-        chosen, types = (
-            {"true": true, "said": said, "both": true & said},
-            sorted({tag[2:] for tag in self.task.labels} - {""}),
-        )
+        chosen = {"true": true, "said": said, "both": true & said}
+        types = sorted({tag[2:] for tag in self.task.labels} - {""})
         counts = {name: Counter(entity[-1] for entity in found) for name, found in chosen.items()}
         return pd.DataFrame({name: [counted[kind] for kind in types] for name, counted in counts.items()}, types)
 

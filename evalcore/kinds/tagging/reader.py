@@ -82,10 +82,8 @@ class Reader(KindReader):
         if holds_spans(table, label):
             words, tags = read_spans(table, text, label, columns.skip_labels)
         else:
-            words, tags = (
-                list(map(split_items, values.filled_values(table, text))),
-                read_tags(table, label, columns.label_names),
-            )
+            words = list(map(split_items, values.filled_values(table, text)))
+            tags = read_tags(table, label, columns.label_names)
         for index, (sentence, its_tags) in enumerate(zip(words, tags, strict=True)):
             if len(sentence) != len(its_tags) or not sentence:
                 raise EvalcoreError(f"{table.where(index)}: {len(sentence)} words and {len(its_tags)} tags.")

@@ -60,11 +60,9 @@ class _Record:
 class _WindowSampler:
     def __init__(self, text: TokenFile, settings: Pretraining) -> None:
         self._text, self._count = text, settings.size_setting("batch_size") * settings.gradient_accumulation
-        self.seed, self.total, self.per_epoch = (
-            settings.seed,
-            settings.size_setting("steps"),
-            settings.size_setting("steps"),
-        )
+        self.seed = settings.seed
+        self.total = settings.size_setting("steps")
+        self.per_epoch = settings.size_setting("steps")
 
     def items(self, step: int) -> np.ndarray:
         """Return a step's windows. This also seeds its dropout, so that a job resumes the same way on any device."""
@@ -77,10 +75,8 @@ def pretrain(
 ) -> PretrainResult:
     working = folder / WORKING_FOLDER
     if not (folder / RESULT_FILE).exists():
-        compute, saved = (
-            prepare_device(device, spec.settings.precision, halvings=halvings),
-            SavedState(working / "state.pt"),
-        )
+        compute = prepare_device(device, spec.settings.precision, halvings=halvings)
+        saved = SavedState(working / "state.pt")
         fallback = Fallback(saved, compute.device)
         result = fallback.guard(lambda: _train(spec, folder, report, compute, saved, fallback))
         write_text(folder / SPEC_FILE, spec.model_dump_json(indent=1))

@@ -114,15 +114,11 @@ class TokenFile(Inputs):
         return [Tokens(window) for window in self.read(indices)]
 
     def read(self, indices: np.ndarray) -> np.ndarray:
-        """Return [windows, context] tokens. The file is mapped afresh each time, so that its pages do not stay in
-        memory.
-        """
+        """Return [windows, context] tokens. The file is mapped anew each time, so its pages do not stay in memory."""
         return np.memmap(self._path, _TOKEN, "r", shape=(self.windows, self._context))[indices].astype(np.int64)
 
     def in_random_order(self, first: int, count: int, seed: int) -> np.ndarray:
-        """Return `count` window indices from position `first` of an endless order that has each window
-        once per epoch.
-        """
+        """Return `count` window indices from position `first` of an endless order with each window once per epoch."""
         epochs, places = np.divmod(np.arange(first, first + count), self.windows)
         order = [permuted(places[epochs == epoch], self.windows, seed, epoch) for epoch in np.unique(epochs).tolist()]
         return np.concatenate(order)

@@ -71,10 +71,8 @@ def _probability_columns(task: Task) -> list[str]:
 
 
 def _predictions(protocol_results: ProtocolResults, run: StudyRun, split: str) -> pd.DataFrame:
-    results, place = (
-        protocol_results.results,
-        {"recipe": run.recipe, "task": run.task, "seed": run.seed, "split": split},
-    )
+    results = protocol_results.results
+    place = {"recipe": run.recipe, "task": run.task, "seed": run.seed, "split": split}
     if not run.run_type.has_predictions:
         return pd.DataFrame([place | {"notes": "only its scores were imported"}])
     try:

@@ -75,9 +75,7 @@ def against_score(dots: pd.DataFrame, score: str, palette: Palette) -> go.Figure
 
 
 def against_weight(lines: pd.DataFrame, score: str, palette: Palette) -> go.Figure:
-    """Plot the score and geometry against a method's weight. Cosine and the mean's norm are shown because CosReg moves
-    those.
-    """
+    """Plot the score and geometry against a method's weight, with the cosine and mean norm that CosReg moves."""
     measures = {"value": score} | {name: MEASURES[name] for name in (*RELATED, "mean_cosine", "mean_norm")}
     panels = Panels(list(measures.values()), palette, height=220)
     for name, points in lines.groupby("line", sort=False):

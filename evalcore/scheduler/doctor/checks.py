@@ -56,9 +56,9 @@ def run_checks(workspace: Workspace, data_dir: str | None, train: bool = False) 
 def _devices(workspace: Workspace, train: bool) -> Checks:
     machine = probe_machine_uncached(workspace)
     count, most = len(machine.devices), len(machine.devices) * machine.runs_per_device
-    at_once = f"{count} at a time" + (f", or up to {most}" if machine.gpus else f", or {most} small ones") * (
-        most > count
-    )
+    at_once = f"{count} at a time"
+    if most > count:
+        at_once += f", or up to {most}" if machine.gpus else f", or {most} small ones"
     rate = f"A worker multiplies at {machine.flops['auto'] / 1e9:,.0f} GFLOP/s."
     if machine.flops == TYPICAL_GPU_FLOPS:
         rate = "The first GPU is full, busy or broken, and could not be timed."

@@ -30,9 +30,7 @@ def _occurring(embedding: nn.Embedding, inputs: Inputs, padding: int) -> np.ndar
 def resize_saved_moments(
     saved: dict[str, Any], optimizer: torch.optim.Optimizer, network: Network, inputs: Inputs
 ) -> None:
-    """Resize AdamW's saved state when a run resumes on a device or path that trains a different set of
-    embedding rows.
-    """
+    """Resize AdamW's saved state when a run resumes on a device or path that trains other embedding rows."""
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     for index, moments in saved["state"].items():
         shape = parameters[index].shape

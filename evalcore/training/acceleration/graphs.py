@@ -72,9 +72,7 @@ class StepGraphs:
         return captured.losses.clone()
 
     def close(self) -> None:
-        """Free the graphs now. Left to the garbage collector, this might free cuBLAS's workspace while later graphs use
-        it.
-        """
+        """Free the graphs now. The garbage collector might free cuBLAS's workspace while later graphs use it."""
         self._graphs.clear()
 
     def _capture(self, host_batches: list[Batch]) -> tuple[_Graph, Tensor]:

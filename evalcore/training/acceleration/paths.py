@@ -60,9 +60,7 @@ def choose_path(work: Workload) -> PathChoice:
 
 
 def _equivalent_paths(work: Workload, may_graph: bool) -> tuple[list[ExecutionPath], list[str]]:
-    """Return the paths that match stock: stock, the best layout, and that layout graphed. Also return why others
-    failed.
-    """
+    """Return the paths that match stock (stock, the best layout, that layout graphed), and why others failed."""
     device, paths, failures = work.compute.device, [STOCK], []
 
     def admit(path: ExecutionPath) -> bool:

@@ -25,9 +25,7 @@ _TIMED_SECONDS, _MAX_STEPS = 0.15, 20
 _CLOSE = 1.2
 """Paths whose times are within this factor of each other are timed a second time."""
 _MAX_MEMORY_SHARE_FOR_GRAPHS = 0.25
-"""The share of the GPU's memory above which graphs are not tried. They hold on to memory, and a large step gains
-little.
-"""
+"""Above this share of a GPU's memory, graphs are not tried. They hold on to memory, and a large step gains little."""
 
 
 def trial_batch(work: Workload) -> np.ndarray:
@@ -110,9 +108,7 @@ def _seconds_per_step(work: Workload, path: ExecutionPath) -> float:
 
 
 def _timed(step: Callable[[], object], device: torch.device) -> float:
-    """Return the best time per step after a warm-up. A GPU is timed over several steps, since the host runs ahead of
-    it.
-    """
+    """Return the best time per step after a warm-up. A GPU is timed over several, since the host runs ahead."""
     steps = 3 if is_gpu(device) else 1
     rounds: list[float] = []
     step()

@@ -323,9 +323,7 @@ class Draft:
 
 
 def form_fields(own_methods: Mapping[str, MethodInfo]) -> dict[str, Setting]:
-    """Return every setting by path. A method's own path is a switch, to use its defaults or to turn an inherited one
-    off.
-    """
+    """Return every setting by path. A method's own path switches its defaults on, or an inherited method off."""
     found = {}
     for name, info in Training.model_fields.items():
         is_choice = typing.get_origin(info.annotation) is typing.Literal

@@ -10,7 +10,7 @@ from evalcore.data.readers.files import SUFFIXES
 from evalcore.data.user.config import HUB
 from evalcore.report.words import file_stem
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import flush_to_disk, temporary_name
+from evalcore.system.disk import atomic_file
 from evalcore.system.paths import expand_home
 from evalcore.ui.show import without_server_paths
 
@@ -22,9 +22,8 @@ def store_uploads(workspace: Workspace, files: Mapping[str, bytes]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         if not (path := folder / safe_name(name)).exists():
-            (scratch := temporary_name(path)).write_bytes(content)
-            flush_to_disk(scratch)
-            scratch.replace(path)
+            with atomic_file(path) as file:
+                file.write(content)
     return folder
 
 

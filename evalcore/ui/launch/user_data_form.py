@@ -101,10 +101,8 @@ def add_data(workspace: Workspace, draft: Draft, editing: str = "", known: Datas
 
 def task_name(file: str, draft: Draft) -> str:
     """Name a task after its file, unless a built-in task or the draft has that name."""
-    stem, built_in = (
-        words.file_stem(Path(file).stem),
-        {name for key, entry in CATALOGUE.items() for name in (key, entry.task.title.lower())},
-    )
+    stem = words.file_stem(Path(file).stem)
+    built_in = {name for key, entry in CATALOGUE.items() for name in (key, entry.task.title.lower())}
     return unused_name(f"my-{stem}" if stem.lower() in built_in or stem == AVERAGE else stem, draft.data, "-")
 
 

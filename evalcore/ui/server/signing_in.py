@@ -46,9 +46,7 @@ def _is_private(path: Path) -> bool:
 
 @cache
 def _token() -> str:
-    """Return the token. One that others could read or write is replaced. One that cannot be stored lasts until the
-    server stops.
-    """
+    """Return the token. It is replaced if others could read or write it, and kept in memory if it cannot be stored."""
     with suppress(OSError):
         if _is_private(token_file()) and (stored := token_file().read_text().strip()):
             return stored
