@@ -18,6 +18,13 @@ def fill_lines(page, label, text):
     d.settle(page)
 
 
+@pytest.fixture
+def url(workspace, slurm):  # noqa: F811
+    """A server of its own, which has the cluster's variables."""
+    with d.server() as (address, _):
+        yield address
+
+
 def test_the_page_sends_runs_to_a_gpu_of_slurm(browser, workspace, slurm, url):  # noqa: F811
     page = d.open_empty_form(browser, url)
     d.pick(page, "Tasks", "Sample reviews")

@@ -222,7 +222,7 @@ def test_a_notebooks_class_brings_what_it_uses_and_keeps_its_id_when_the_cells_r
 
 def test_kinds_and_built_in_methods_load_without_torch():
     program = """
-import sys, evalcore
+import pkgutil, sys, evalcore
 from evalcore import *
 from evalcore import registry
 from evalcore.config.method_info import built_in_methods

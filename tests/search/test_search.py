@@ -271,7 +271,7 @@ def test_real_runs_tune_start_from_another_and_settle_across_a_killed_scheduler(
         "plain": {"tune": {"learning_rate": [1e-6, 1e-3]}},
         "from NLI": {"start_from": ENTAILMENT, "per_task": {REVIEWS: {"freeze_encoder": True, "keep_weights": True}}},
     }
-    evalcore.launch(study_of(recipes, seeds=[1, 2], training=small, settle={"max_seeds": 3, "margin": 35}))
+    evalcore.launch(study_of(recipes, seeds=[1, 2], training=small, settle={"max_seeds": 3, "margin": 60}))
     until(lambda: queue.count_runs(workspace, "done") >= 3)
     for process in processes(workspace, "scheduler"):
         process.kill()

@@ -1,9 +1,9 @@
 """Saves each worker and `in_subprocess` call the five seconds that importing torch and transformers takes.
 
-One server for each pytest process has imported them. When evalcore starts such a child, `site/sitecustomize.py` stops
-it before it imports anything, and sends the server its arguments, environment and open pipes. The server forks, and the
-fork does the work. The child stays as a stand-in: it passes signals on, ends as the fork ends, and takes the fork along
-when it is killed. So every test still gets a new process, and nothing that one test does reaches another.
+One server for each pytest process has imported them. When evalcore starts such a child, `startup/sitecustomize.py`
+stops it before it imports anything, and sends the server its arguments, environment and open pipes. The server forks,
+and the fork does the work. The child stays as a stand-in: it passes signals on, ends as the fork ends, and takes the
+fork along when it is killed. So every test still gets a new process, and nothing that one test does reaches another.
 
 A child starts the ordinary way if the server's libraries were imported under other variables than its own, and in a
 test that asks for the `cold_starts` fixture.
@@ -31,7 +31,8 @@ READ_AT_IMPORT = ("HF_", "HUGGING", "TRANSFORMERS_", "TORCH_", "PYTORCH_", "CUDA
 @contextmanager
 def running():
     """Starts the server, and has this process's descendants use it."""
-    search_path = os.pathsep.join(filter(None, [str(Path(__file__).with_name("site")), os.environ.get("PYTHONPATH")]))
+    startup = str(Path(__file__).with_name("startup"))
+    search_path = os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")]))
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/socket")
         listener.listen()
