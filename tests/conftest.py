@@ -58,7 +58,7 @@ def _shared_imports():
 
 @pytest.fixture
 def cold_starts(monkeypatch):
-    """Child processes start as they do for a user, and not as forks. For tests that inspect or limit a process."""
+    """Child processes start as they do for a user, and not as forks. For tests that limit a process or its files."""
     monkeypatch.delenv(fork_server.SOCKET_VARIABLE, raising=False)
 
 

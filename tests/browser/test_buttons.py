@@ -174,7 +174,6 @@ def test_an_upload_keeps_an_earlier_one_of_its_name_and_the_kind_follows_the_lab
         expect(page.get_by_test_id("stMain")).to_contain_text(said)
 
 
-@pytest.mark.slow
 def test_a_link_never_shows_another_study_and_a_rename_disturbs_nothing(browser, url, workspace, tmp_path, held):
     imported(tmp_path, "other")
     (tmp_path / "s.json").write_text(study().model_dump_json())

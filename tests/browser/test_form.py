@@ -16,7 +16,7 @@ from tests.browser.test_questions import REVIEWS, tickets
 from tests.stored import delete_for_good
 from tests.support import ROOT, TINY
 
-pytestmark = [pytest.mark.browser, pytest.mark.slow]
+pytestmark = pytest.mark.browser
 
 
 def one_recipe(browser, url):
@@ -30,6 +30,7 @@ def study_file(page):
     return yaml.safe_load(d.download(page, "Study file"))
 
 
+@pytest.mark.slow
 def test_no_recipe_is_a_silent_copy_of_another(browser, url, workspace, tmp_path, held):
     page = one_recipe(browser, url)
     d.press(page, "Add a recipe")
@@ -104,6 +105,7 @@ def test_a_press_is_not_lost_to_an_input_that_comes_at_once(browser, url, worksp
         assert page.get_by_text("Recipe name", exact=True).count() == count
 
 
+@pytest.mark.slow
 def test_sets_shots_probes_prompts_and_metrics_from_the_form_to_the_tables(browser, url, workspace, tmp_path):
     page = one_recipe(browser, url)
     d.fill(page, "Seeds", "1, 2")
@@ -140,6 +142,7 @@ def test_sets_shots_probes_prompts_and_metrics_from_the_form_to_the_tables(brows
     assert list(load_stored_study(workspace, "my-study")[0].evaluate_on["sample_reviews"]) == ["again", "third"]
 
 
+@pytest.mark.slow
 def test_an_imported_study_with_its_own_method_is_extended_once_it_is_trusted(browser, url, workspace, tmp_path):
     file = shutil.copy(ROOT / "examples" / "rdrop.py", tmp_path)
     recipe = {"model": TINY, "rdrop": {}, "epochs": 1, "max_train_rows": 32}

@@ -98,7 +98,6 @@ def test_an_imported_study_on_own_data_can_be_started_from(browser, url, workspa
     assert set(evalcore.scores("s")["rows"]) == {40}
 
 
-@pytest.mark.slow
 def test_a_forms_errors_name_its_labels(browser, url, workspace, tmp_path):
     page = d.open_form(browser, url)
     for label, text, message in [

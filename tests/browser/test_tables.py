@@ -108,7 +108,6 @@ def test_a_sweep_is_folded_under_its_best_point(browser, url, workspace):
     expect(page.locator(".ec-results tbody tr")).to_have_count(8)
 
 
-@pytest.mark.slow
 def test_saved_files_are_whole(browser, url, workspace):
     name = "DeBERTa-v3 large with layer-wise decay and a longer warm-up"
     store(workspace, lambda c, seed: guesses(0.7 + (seed + (c.recipe == name)) / 100), tasks="rte", recipes=["a", name])

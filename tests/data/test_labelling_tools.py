@@ -126,7 +126,6 @@ def test_labelling_tools_give_entities_by_character_offsets(tmp_path, tool):
     assert is_tagged(load(tmp_path, ENTITIES[tool]))
 
 
-@pytest.mark.slow
 def test_a_docbin_that_spacy_wrote(tmp_path):
     import spacy
 

@@ -121,7 +121,6 @@ def test_a_held_job_is_waited_for_and_its_run_resumes_on_another_kind_of_gpu(wor
     assert "another kind of device (A100 in bf16, then T4 in fp16)" in cli("table", "s")
 
 
-@pytest.mark.slow
 def test_a_job_has_the_launchs_variables_and_a_lasting_refusal_stops_the_study(workspace, slurm, tmp_path, monkeypatch):
     study, options = slow_study(tmp_path, seeds=[1]), {"gpus": 0, "cpus": 1}
     evalcore.launch(study, slurm=options)  # its scheduler lacks the variables

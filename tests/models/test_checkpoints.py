@@ -184,7 +184,6 @@ def test_a_kept_model_gives_the_runs_logits_in_stock_with_the_users_labels(tmp_p
     np.testing.assert_allclose(np.stack(read(tmp_path / "run")["logits"]), stock(model, tokenizer, data), atol=1e-4)
 
 
-@pytest.mark.slow
 def test_a_trainers_folders_are_a_sweep_by_step_with_the_tokenizer_beside_them_or_named(workspace, base, tmp_path):
     data, tokenizer, expected = own(tmp_path), tokenizer_for("bert"), {}
     for step in (1000, 500):

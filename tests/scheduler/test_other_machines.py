@@ -85,7 +85,6 @@ def leave(path, host, age):
     path.write_text(json.dumps({"host": host, "time": time.time() - age, "counts": counts}))
 
 
-@pytest.mark.slow
 def test_status_starts_a_scheduler_only_on_its_own_machine_and_says_so(workspace):
     queue_only(workspace, study_of({"a": {}}))
     assert "No scheduler is alive" in command("status", "--no-resume")
@@ -128,7 +127,6 @@ def test_time_left_counts_neither_a_sleep_nor_what_was_done_before_a_resume(work
     assert study_state(workspace, "s", resume=False).seconds_left == pytest.approx(30)
 
 
-@pytest.mark.slow
 def test_a_moved_workspace_keeps_its_pre_trained_models(workspace, tmp_path):
     shutil.unpack_archive(FORMAT_3, tmp_path / "first", filter="data")
     first = Workspace.at(tmp_path / "first/workspace")
@@ -142,7 +140,6 @@ def test_a_moved_workspace_keeps_its_pre_trained_models(workspace, tmp_path):
     assert evalcore.figure("decoder", "pre-training", workspace=moved.root).data
 
 
-@pytest.mark.slow
 def test_a_read_only_workspace_of_an_older_format_is_viewed_and_exported(workspace, tmp_path):
     shutil.unpack_archive(FORMAT_3, tmp_path, filter="data")
     mount = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'

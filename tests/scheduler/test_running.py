@@ -57,7 +57,6 @@ def test_only_what_is_missing_is_trained_and_by_the_same_warm_worker(workspace, 
     until(lambda: not processes(workspace))  # the scheduler leaves when idle, and takes its workers along
 
 
-@pytest.mark.slow
 def test_two_workers_give_what_a_direct_run_gives(workspace, monkeypatch, tmp_path):
     monkeypatch.setenv("EVALCORE_WORKERS", "2")
     evalcore.run(study(seeds=[1, 2, 3]))
