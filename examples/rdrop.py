@@ -7,7 +7,9 @@ import evalcore
 class RDrop(evalcore.Method):
     """Takes the loss on two dropout passes over a batch, and makes them agree (Liang et al. 2021)."""
 
-    title, extra_passes = "R-Drop", 3
+    title = "R-Drop"
+    extra_passes = 3
+    supports_micro_batches = True
 
     weight: float = 1.0
     """On the mean of the two KL divergences between the passes."""

@@ -75,6 +75,12 @@ def _configure(folder, more):
         """)
 
 
+def describe_gpus(node, *described):
+    """Change what is wrong with each of a node's two GPUs."""
+    path = Path(os.environ["SLURM_CONF"]).with_name(f"{node}.json")
+    gpus.write(path, *(NODES[node][1] | gpu for gpu in described))
+
+
 @contextmanager
 def running_slurm(monkeypatch, more=""):
     """Yields the set-up line with which a job sees the simulated GPUs of its node."""

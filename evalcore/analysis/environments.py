@@ -66,6 +66,10 @@ def mismatched_runs(runs: Sequence[StudyRun], now: Environment) -> list[StudyRun
     for cell in map(cells.__getitem__, mixed_cells(runs)):
         asked, latest = cell[0].settings.precision, max(cell, key=lambda run: run.finished or 0)
         precision = (now.precision or latest.final_result.provenance.precision) if asked == "auto" else asked
-        wanted = now._replace(precision=precision)
-        odd += [run for run in cell if Environment.of(run.final_result.provenance) != wanted and run.status == "done"]
+        for run in cell:
+            provenance = run.final_result.provenance
+            # A run in which half precision failed would end in fp32 again.
+            wanted = now._replace(precision="fp32" if provenance.precision_fallback else precision)
+            if Environment.of(provenance) != wanted and run.status == "done":
+                odd.append(run)
     return list({run.run: run for run in odd}.values())

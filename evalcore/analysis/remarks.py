@@ -9,7 +9,6 @@ from evalcore.analysis.runs import StudyRun, by_cell, first_of_each_cell, group_
 from evalcore.analysis.sweeps import Pick
 from evalcore.config.run import EarlierDevice, Provenance
 from evalcore.config.sweep import format_point
-from evalcore.config.training import Training
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.kind import kind_of
 from evalcore.errors import format_percent
@@ -102,7 +101,7 @@ def _facts(run: StudyRun, column: Column | None) -> Iterator[str]:
     if split := run.result.epoch_picked_on:
         yield f"The best epoch is picked on {_SPLITS[split]}"
     if size := run.result.micro_batch:
-        yield _micro_batches(size, run.settings)
+        yield f"Runs that ran out of memory took micro-batches of {size}, with the same examples in each step"
     provenance = run.result.provenance
     if provenance.threshold is not None:
         goal = f", to reach a precision of {wanted:g} there" if (wanted := run.settings.wanted_precision) else ""
@@ -113,6 +112,8 @@ def _facts(run: StudyRun, column: Column | None) -> Iterator[str]:
         used: list[EarlierDevice | Provenance] = [*earlier, provenance]
         devices = (f"{short_gpu_name(device.hardware)} in {device.precision}" for device in used)
         yield f"Some runs were stopped, and resumed on another kind of device ({', then '.join(devices)})"
+    if provenance.precision_fallback:
+        yield "Half precision failed, so runs were trained in fp32"
     if provenance.fallback and provenance.path == "stock":
         yield _FALLBACK
     if column is None:
@@ -134,10 +135,3 @@ def _facts(run: StudyRun, column: Column | None) -> Iterator[str]:
         yield f"{column.task.title} has the first study's metric, in place of {metric_title(column.task, run.metric)}"
     if provenance.calibrated:
         yield "Zero-shot labels of unequal token counts are compared by what the text adds to their log-probability"
-
-
-def _micro_batches(size: int, settings: Training) -> str:
-    effect = "the same examples in each step"
-    if settings.methods:
-        effect += " and each added loss term taken over one micro-batch"
-    return f"Runs that ran out of memory took micro-batches of {size}, with {effect}"

@@ -31,6 +31,7 @@ def export_model(
     seed: Annotated[int | None, typer.Option(help="Default: the one with the median score.")] = None,
     best: Annotated[bool, typer.Option("--best", help="Of a sweep, its best point.")] = False,
     all_rows: Annotated[bool, typer.Option("--all-rows", help="Train the recipe on every labelled row.")] = False,
+    adapter: Annotated[bool, typer.Option("--adapter", help="Of a LoRA run, write the adapter for peft.")] = False,
 ) -> None:
     """Write a run's model with a model card. Exits with 1 if it was trained again and gave other predictions."""
     from evalcore.report import model_export
@@ -42,6 +43,8 @@ def export_model(
         Results.load(workspace, [stored_name(workspace, study)]).read(best=best), recipe, task, seed, all_rows
     )
     model_export.require_empty_folder(output)
+    if adapter:
+        chosen.require_adapter()
     if not chosen.is_ready:
         why = "It is trained on all rows." if all_rows else "Its weights were not kept, so the run is trained again."
         terminal.say(f"{why} Ctrl-C stops only the waiting.")
@@ -53,7 +56,7 @@ def export_model(
             terminal.say(f"It did not finish. {(state and state.error) or 'It was cancelled.'}", "red")
             raise typer.Exit(1)
     output.absolute().parent.mkdir(parents=True, exist_ok=True)
-    chosen.write(output)
+    chosen.write(output, adapter)
     differs = chosen.differing()[0] > 0
     terminal.say(" ".join([f"Wrote {output}.", *chosen.sentences()]), "yellow" if differs else "")
     raise typer.Exit(int(differs))
@@ -71,6 +74,7 @@ def predict(
     allow_unsafe_models: Unsafe = False,
 ) -> None:
     """Print a file as CSV, with each row's prediction and confidence."""
+    from evalcore.config.checkpoint import is_adapter_folder
     from evalcore.config.input_format import INPUT_FORMAT_FILE
     from evalcore.config.study import Study
     from evalcore.planning.checkpoints import local_checkpoint, resolve_checkpoint
@@ -82,7 +86,7 @@ def predict(
     try:
         checkpoint = (
             local_checkpoint(expand_home(model))
-            if (expand_home(model) / INPUT_FORMAT_FILE).is_file()
+            if (expand_home(model) / INPUT_FORMAT_FILE).is_file() and not is_adapter_folder(expand_home(model))
             else resolve_checkpoint(model)
         )
     except EvalcoreError as error:

@@ -26,6 +26,7 @@ PRETRAINED = "pretrained:"
 UNLIMITED = 1_000_000
 """The `max_length` of a model that has no limit."""
 ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _TOKENIZER_PATTERNS = ("tokenizer*", "vocab*", "merges.txt", "*.model", "*.codes", "*_tokens*.json")
 # The files that transformers and peft read. Logs and optimizer state do not change a model's identity.
 _MODEL_PATTERNS = (*WEIGHT_PATTERNS, "config.json", "*.index.json", ADAPTER_CONFIG, "adapter_model.*")
@@ -48,6 +49,8 @@ class Checkpoint(Spec):
     """The tokenizer's source, if it is not saved with the model."""
     is_tokenizer: bool = False
     """Whether only its tokenizer is used."""
+    is_kept_by_a_run: bool = Field(False, exclude=True)
+    """Whether it is the weights of another run, which the user may delete."""
 
     @property
     def is_on_hub(self) -> bool:
@@ -141,15 +144,12 @@ class ModelFacts(Spec):
     def sequences_per_example(self, task: Task) -> int:
         return 2 if self.causal and task.symmetric else kind_of(task).sequences_per_example
 
-    def run_memory(self, task: Task, training: Training) -> int:
-        """Estimate the bytes that a run needs if every sequence has the maximum length."""
+    def is_small_run(self, task: Task, training: Training) -> bool:
+        """Return whether a run is too small to keep several cores busy, and needs at most about 1.5 GB on a CPU."""
         length = training.max_length or self.max_length
         states = training.batch_size * self.sequences_per_example(task) * length * self.layers * self.width
-        return int(16 * self.parameters + states * (80 + length / 4))
-
-    def is_small_run(self, task: Task, training: Training) -> bool:
-        """Return whether a run is too small to keep several cores busy, and needs at most about 1.5 GB."""
-        return self.parameters_per_token <= 12e6 and self.run_memory(task, training) <= 1.5e9
+        memory = 16 * self.parameters + states * (80 + length / 4)
+        return self.parameters_per_token <= 12e6 and memory <= 1.5e9
 
 
 def tokenizer_files(folder: Path) -> set[Path]:
@@ -172,9 +172,22 @@ def folder_revision(folder: Path, only_tokenizer: bool = False) -> str:
     return digest.hexdigest()[:40]
 
 
-def trained_checkpoint(folder: Path, trusted: bool) -> Checkpoint:
-    """Return the weights that a run kept."""
-    return Checkpoint(source=str(folder), revision=folder_revision(folder), local=True, trusted=trusted)
+def is_adapter_folder(folder: Path) -> bool:
+    return (folder / ADAPTER_CONFIG).is_file()
+
+
+def trained_checkpoint(folder: Path, started_from: Checkpoint) -> Checkpoint:
+    """Return the weights that a run kept. If they are an adapter, the run's own checkpoint is its base."""
+    has_adapter = is_adapter_folder(folder)
+    return Checkpoint(
+        source=str(folder),
+        revision=folder_revision(folder),
+        local=True,
+        trusted=started_from.trusted,
+        has_adapter=has_adapter,
+        base=started_from if has_adapter else None,
+        is_kept_by_a_run=True,
+    )
 
 
 def file_digest(path: Path) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any
 import huggingface_hub as hub
 from huggingface_hub import errors
 
-from evalcore.config.checkpoint import ADAPTER_CONFIG, Checkpoint, tokenizer_files
+from evalcore.config.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint, tokenizer_files
 from evalcore.system.paths import safe_join
 
 WEIGHT_FILES = (
@@ -17,7 +17,7 @@ WEIGHT_FILES = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
-_ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
+_ADAPTER_FILES = (ADAPTER_WEIGHTS, "adapter_model.bin")
 _POOLINGS = {"mean_tokens": "mean", "cls_token": "first", "cls": "first", "lasttoken": "last"}
 _NOT_CACHED = "in a file that is not on this machine"
 
@@ -65,19 +65,32 @@ def missing_from_cache(repository: str, revision: str | None) -> list[str]:
     return [part for part, found in is_there.items() if not found]
 
 
-def model_json(checkpoint: Checkpoint, name: str, download: bool = False) -> Any:
-    """Read one of a model's JSON files.
+def model_file(checkpoint: Checkpoint, name: str, download: bool = False) -> Path | None:
+    """Return one of a model's files.
 
     Return None if it is missing, or if it is not cached and `download` is false.
     """
     if checkpoint.local:
         path = safe_join(Path(checkpoint.location), name) if "/" in name else Path(checkpoint.location, name)
-        return json.loads(path.read_bytes()) if path.is_file() else None
+        return path if path.is_file() else None
     known = hub.try_to_load_from_cache(checkpoint.source, name, revision=checkpoint.revision)
     if known is None and download:
         with suppress(errors.EntryNotFoundError):  # also raised offline
             known = hub.hf_hub_download(checkpoint.source, name, revision=checkpoint.revision)
-    return json.loads(Path(known).read_bytes()) if isinstance(known, str) else None
+    return Path(known) if isinstance(known, str) else None
+
+
+def model_json(checkpoint: Checkpoint, name: str, download: bool = False) -> Any:
+    path = model_file(checkpoint, name, download)
+    return json.loads(path.read_bytes()) if path else None
+
+
+def chat_template(checkpoint: Checkpoint) -> str:
+    """Return the chat template of a model's tokenizer, if its files are on this machine."""
+    source = checkpoint.tokenizer or checkpoint
+    if path := model_file(source, "chat_template.jinja"):
+        return path.read_text(encoding="utf-8")
+    return str((model_json(source, "tokenizer_config.json") or {}).get("chat_template", ""))
 
 
 def sentence_pooling(checkpoint: Checkpoint, download: bool = False) -> str | None:

@@ -13,6 +13,8 @@ class GpuInfo:
     uuid: str
     precision: str
     """The half precision that it trains in by default."""
+    memory: int
+    """In bytes."""
 
 
 @dataclass(frozen=True)

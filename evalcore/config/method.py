@@ -61,6 +61,9 @@ class Method:
     """Set this if it reads `step.states`. That saves a forward pass in the first step."""
     supports_packing: ClassVar[bool] = False
     """Set this if the modules and hooks that `edit` adds treat each token by itself. Padding can then be removed."""
+    supports_micro_batches: ClassVar[bool] = False
+    """Set this if its `loss` or `term` is a mean over examples. A run that is out of memory may then split its batches.
+    """
     needs_language_model: ClassVar[bool] = False
     """Set this if it calls `step.language_model_loss()`, which needs a decoder with a trained output layer."""
     supports_graphs: ClassVar[bool] = False

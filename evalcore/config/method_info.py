@@ -85,6 +85,12 @@ class MethodInfo(BaseModel):
     extra_passes: float
     needs_language_model: bool
     hooks: tuple[str, ...]
+    supports_micro_batches: bool = False
+
+    @property
+    def needs_whole_batch(self) -> bool:
+        """Return whether splitting a batch may change its loss."""
+        return bool({"loss", "term"} & set(self.hooks)) and not self.supports_micro_batches
 
     def checked(self, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
         """Validate the settings and fill in the defaults. `name` is what the study calls the method."""
@@ -131,6 +137,7 @@ def describe_method(method: type[Method]) -> MethodInfo:
         extra_passes=method.extra_passes,
         needs_language_model=method.needs_language_model,
         hooks=filter(method.has, HOOKS),
+        supports_micro_batches=method.supports_micro_batches,
     )
 
 

@@ -52,6 +52,8 @@ class RunSpec(Spec):
     """The files that the settings of the user's methods name, by the path as it was written."""
     start_from: str | None = None
     """The id of the run that it waits for. Its weights replace the checkpoint's, or go to a method that names it."""
+    source_model: Checkpoint | None = None
+    """The checkpoint of the run that a method names. If that run keeps only an adapter, this is its base."""
     evaluation_sets: dict[str, Dataset] = {}
     """Further rows to score. Each set's name is also that of its split."""
     trained_as: str | None = Field(None, pattern="^[0-9a-f]{20}$")
@@ -96,6 +98,25 @@ class RunSpec(Spec):
     def uses_language_model(self) -> bool:
         is_prompted = bool(self.training.zero_shot or self.training.prompt)
         return is_prompted or any(info.needs_language_model for info in self.method_infos.values())
+
+    @property
+    def editing_methods(self) -> list[str]:
+        """Return the user's methods that get hold of the model, and so may change or unfreeze any weight."""
+        return [name for name, code in self.methods.items() if "edit" in code.info.hooks]
+
+    @property
+    def has_frozen_base(self) -> bool:
+        """Return whether the checkpoint's weights stay as they are for the whole run."""
+        settings = self.training
+        if not settings.trains:
+            return True
+        is_frozen = settings.freeze_encoder or "lora" in settings.methods
+        return is_frozen and not any(settings.new_weights) and not self.editing_methods
+
+    @property
+    def whole_batch_methods(self) -> list[str]:
+        """Return the titles of the methods whose loss would change if a batch were split."""
+        return [info.title for info in self.method_infos.values() if info.needs_whole_batch]
 
     @property
     def id(self) -> str:
@@ -195,6 +216,10 @@ class Provenance(BaseModel):
     threads: int = 0
     precision: str = ""
     scoring_precision: str = ""
+    precision_fallback: str = ""
+    """Why the run trained in fp32, where `precision: auto` would have taken half precision."""
+    checkpointed_after_oom: bool = False
+    """Whether it took gradient checkpointing because it had run out of memory."""
     earlier_devices: list[EarlierDevice] = []
     model: str = ""
     revision: str = ""
@@ -218,6 +243,8 @@ class Provenance(BaseModel):
     label_tokens: dict[str, int] = {}
     """For a prompt: the number of tokens in each label."""
     uses_chat_template: bool = False
+    chat_date: str = ""
+    """The date that a chat template was given as today's. Thinking was then turned off too."""
     pooling: str | None = None
     """How a probe pooled the states."""
     calibrated: bool = False
@@ -259,6 +286,10 @@ class RunResult(BaseModel):
     provenance: Provenance
 
     @property
+    def ran_out_of_memory(self) -> bool:
+        return bool(self.micro_batch) or self.provenance.checkpointed_after_oom
+
+    @property
     def is_seeded(self) -> bool:
         """Return whether another seed would give another result."""
         return self.trained or bool(self.shots)
@@ -291,8 +322,8 @@ class RunContext:
     device: str = "cpu"
     state_file: Path | None = None
     """A long run saves its state here now and then, and resumes from what it finds here."""
-    halvings: int = 0
-    """How often the run has run out of memory. Each time halves the micro-batch. A step keeps the same examples."""
+    oom_count: int = 0
+    """How often the run has run out of memory. `config/out_of_memory.py` says what it does about that."""
     finished_folds: tuple[bytes, ...] = ()
     """Under cross-validation: the outputs of the earlier folds, which are saved with the state."""
 

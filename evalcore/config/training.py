@@ -148,8 +148,12 @@ class Training(Spec):
     """Tokens shared by neighbouring windows of a span task."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """auto trains in mixed precision on a CUDA GPU, and does all else in fp32. fp32 and bf16 force one throughout."""
+    gradient_checkpointing: bool = False
+    """Compute each layer again in the backward pass: the same gradients in far less memory, and a third more time."""
+    quantize: Literal["4bit"] | None = None
+    """With LoRA: 4bit holds the frozen linear layers in 4 bits, as QLoRA does. It needs bitsandbytes."""
     keep_weights: bool = False
-    """Save the final model, in a folder that stock transformers loads."""
+    """Save the final model in a folder that stock transformers loads, or with LoRA its adapter and head for peft."""
     predict_test: bool = False
     """Also predict GLUE's unlabelled test sets, for a submission to its leaderboard."""
     tokenizer: str | None = None
@@ -210,6 +214,8 @@ class Training(Spec):
                 raise ValueError(f"{name} draws new weights, which need training.")
         if self.start_from and not self.trains:
             raise SpecError(Message("{start_from} is for a run that trains."))
+        if self.quantize and self.trains and any(self.new_weights):
+            raise SpecError(Message("{quantize} is for a checkpoint's own weights, and this recipe draws new ones."))
         self._idle_methods(None)
         return self
 
@@ -313,6 +319,8 @@ class Training(Spec):
         values["probe"], values["shots"] = self._probe(model), self.shots or None
         if self.shots == 0 and self.mode in ("fine_tune", "probe"):
             raise SpecError(Message("{shots}: 0 leaves nothing to train on. It is for a {prompt}."))
+        if self.quantize and not (self.trains and "lora" in self.methods):
+            raise SpecError(Message("{quantize} is for a recipe that trains with {lora}."))
         if self.shots and "epochs" not in self.model_fields_set:
             values["epochs"] = self._few_shot_epochs(task)
         if not kind.has_threshold:
@@ -339,7 +347,7 @@ class Training(Spec):
     def identity(self) -> dict[str, Any]:
         """Return the settings that decide the result. Defaults are left out, so a new setting changes no stored id."""
         found = {name: getattr(self, name) for name in _ALWAYS}
-        found |= self.model_dump(exclude_defaults=True, exclude={"keep_weights", "tokenizer"})
+        found |= self.model_dump(exclude_defaults=True, exclude={"keep_weights", "tokenizer", "gradient_checkpointing"})
         for method, values in self._built_in.items():
             changed = built_in_methods()[method].changed(values)
             found[method] = {

@@ -16,10 +16,12 @@ SAMPLE_CAVEAT = "The sample tasks are synthetic and model-labelled. Their scores
 class HubSource:
     repository: str
     config: str | None
-    columns: tuple[str, ...]
+    columns: tuple[str, ...] = ()
     """The one or two text columns, then the label."""
     splits: dict[str, str] = field(default_factory=dict)
     """The hub's name for a split, where it differs from ours."""
+    only_split: str | None = None
+    """The one split to download, if the others are large and never used."""
 
 
 @dataclass(frozen=True)
@@ -266,7 +268,7 @@ _XNLI = [
     CatalogueEntry(
         _classes(f"xnli_{language}", f"XNLI-{language}", _NLI, {"test": 5_010}),
         FolderSource("XNLI", _NLI_COLUMNS, {"test": "xnli.test.tsv"}, language=language),
-        HubSource("facebook/xnli", language, ("premise", "hypothesis", "label")),
+        HubSource("facebook/xnli", language, ("premise", "hypothesis", "label"), only_split="test"),
     )
     for language in ("en", "fr", "es", "de", "el", "bg", "ru", "tr", "ar", "vi", "th", "zh", "hi", "sw", "ur")
 ]

@@ -11,15 +11,17 @@ from evalcore.pretraining.config import PretrainResult
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 
-StopReason = Literal["failed", "lost", "out of memory", "gpu full", "requeue", "cannot run"]
+StopReason = Literal["failed", "lost", "out of memory", "gpu full", "gpu fault", "no gpu", "requeue", "cannot run"]
 """Why a run stopped early. The scheduler decides from this what happens to it.
 
 The reasons are:
 - `failed`: the run itself is at fault, so it is not retried.
 - `lost`: its worker or node died or hung. It is retried a few times.
-- `out of memory`: it is retried with smaller micro-batches.
-- `gpu full`: other programs hold the GPU's memory. It waits, and later continues in micro-batches.
-- `requeue`: its device is at fault. It is queued again, and the attempt does not count.
+- `out of memory`: it is retried in less memory, as `config/out_of_memory.py` says.
+- `gpu full`: other programs hold the GPU's memory. It waits, and later continues in less memory.
+- `gpu fault`: its GPU is broken or busy, and is set aside. It is queued again, and the attempt does not count.
+- `no gpu`: it must have a GPU, and torch finds none. It fails, but keeps its saved state.
+- `requeue`: it was interrupted through no fault of its own. It is queued again, and the attempt does not count.
 - `cannot run`: its cluster is gone or refuses it. It fails, but keeps its saved state.
 """
 
@@ -88,7 +90,7 @@ def with_source_weights(workspace: Workspace, spec: RunSpec) -> RunSpec:
         raise EvalcoreError(f"The weights that it starts from are gone from {folder}. Run `evalcore doctor --repair`.")
     if spec.training.run_references:
         return spec.model_copy(update={"source_folder": folder.parent})
-    return spec.model_copy(update={"model": trained_checkpoint(folder, spec.model.trusted), "start_from": None})
+    return spec.model_copy(update={"model": trained_checkpoint(folder, spec.model), "start_from": None})
 
 
 HANG_SECONDS = float(os.environ.get("EVALCORE_HANG_SECONDS") or 900)

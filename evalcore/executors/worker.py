@@ -23,7 +23,7 @@ from evalcore.runners.scoring import execute_run
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.code_version import code_version
-from evalcore.system.device_errors import is_out_of_memory
+from evalcore.system.device_errors import NoGpuError, is_out_of_memory
 from evalcore.system.disk import (
     WAITING_FOR_DISK_SPACE,
     publish_folder,
@@ -74,6 +74,8 @@ class Worker:
     def _explain(self, job: Job, error: Exception) -> GpuFault | RunStopped:
         if self._device and (fault := self._device.fault(error)):
             return fault
+        if isinstance(error, NoGpuError):
+            return RunStopped(job.id, "no gpu", str(error))
         if is_out_of_memory(error):
             return RunStopped(job.id, "out of memory", one_line(error))
         if is_broken_download(error):
@@ -112,12 +114,12 @@ class Worker:
             resumable.mkdir(parents=True, exist_ok=True)
             # The worker of a killed scheduler may take a moment to exit.
             with FileLock(resumable.with_suffix(".lock")):
-                pretrain(job.spec, resumable, self._report, device, job.halvings)
+                pretrain(job.spec, resumable, self._report, device, job.oom_count)
                 publish_folder(resumable, final)
         else:
             scratch = workspace.scratch / f"{job.id}.{uuid.uuid4().hex[:8]}"
             try:
-                context = RunContext(self._report, device, workspace.state_file(job.id), job.halvings)
+                context = RunContext(self._report, device, workspace.state_file(job.id), job.oom_count)
                 self._execute(self._localise(job.spec), scratch, context)
                 publish = replace_folder if job.again else publish_folder
                 retry_on_disk_full(lambda: publish(scratch, final), self._wait_for_room)

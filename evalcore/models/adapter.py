@@ -16,8 +16,19 @@ _ENDINGS = {
     "SEQ_2_SEQ_LM": "ForSeq2SeqLM",
     "FEATURE_EXTRACTION": "",
 }
-_PREFIX = "base_model.model."
+ADAPTER_BASE = "adapter_base"
+"""The key in the config of an adapter that a run kept. See `kept_adapter.py`."""
+PEFT_PREFIX = "base_model.model."
+TOKEN_ROWS = "token_adapter.trainable_tokens_delta"
+"""The end of peft's name for the embeddings of new tokens."""
 _OUTPUT_LAYERS = ("classifier.weight", "score.weight", "classifier.out_proj.weight", "head.out_proj.weight")
+
+
+def task_type_of(model: Any) -> str | None:
+    """Return peft's name for a model's head. It has none for a choice among options."""
+    if getattr(model.config, "has_score_head", False):
+        return "SEQ_CLS"
+    return next((name for name, ending in _ENDINGS.items() if ending and type(model).__name__.endswith(ending)), None)
 
 
 class Adapter:
@@ -52,7 +63,7 @@ class Adapter:
         """Return the merged weights, without those that are `missing` from both the model and the adapter."""
         import peft
 
-        brought = {name.removeprefix(_PREFIX) for name in self._weights}
+        brought = {name.removeprefix(PEFT_PREFIX) for name in self._weights}
         if not any(name.endswith((*_OUTPUT_LAYERS, "qa_outputs.weight")) for name in brought):
             self._config.task_type = None  # Otherwise peft would look for a head in it.
         self._config.base_model_name_or_path = None  # Otherwise peft would warn that the model has moved.
@@ -61,3 +72,17 @@ class Adapter:
             raise EvalcoreError(f"its adapter does not fit the model, which has no weight {unused[0]}.")
         weights = wrapped.eval().merge_and_unload().state_dict()
         return {name: weight for name, weight in weights.items() if name not in missing - brought}
+
+    def merged_with_own_head(self, model: Any, missing: set[str]) -> dict[str, Tensor]:
+        """Like `merged_weights`, for an adapter that a run kept.
+
+        peft merges only the updates. A decoder is loaded as a language model, in which peft would find no head.
+        """
+        own = {name: self._weights.pop(name) for name in list(self._weights) if ".lora_" not in name}
+        head = {name.removeprefix(PEFT_PREFIX): weight for name, weight in own.items()}
+        for name in [name for name in head if name.endswith(TOKEN_ROWS)]:
+            table = model.get_input_embeddings().weight.data
+            table[self._config.trainable_token_indices] = head.pop(name).to(table.dtype)
+        self._config.trainable_token_indices = None
+        self._config.modules_to_save = None
+        return self.merged_weights(model, missing) | head

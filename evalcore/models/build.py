@@ -1,10 +1,13 @@
 """Build the network for a run."""
 
+from collections.abc import Callable
+
 import torch
 
 from evalcore.config.run import RunSpec
 from evalcore.models.decoder import build_decoder
 from evalcore.models.encoder import build_encoder
+from evalcore.models.frozen import FP32, WeightFormat
 from evalcore.models.loading import is_causal, load_config, load_model
 from evalcore.models.prompt import build_prompted
 from evalcore.models.starting import SCORE_OFFSET
@@ -21,22 +24,50 @@ def has_stock_head(spec: RunSpec) -> bool:
     return not is_causal(config) or (spec.training.mode == "own_head" and not getattr(config, "has_score_head", False))
 
 
-def build_network(spec: RunSpec, device: torch.device | str = "cpu") -> TaskNetwork:
-    """Build a run's network, in the stock layout."""
+def build_network(
+    spec: RunSpec, device: torch.device | str = "cpu", precision: str = "fp32", may_map_files: bool = False
+) -> TaskNetwork:
+    """Build a run's network, in the stock layout. Weights that stay frozen are held in the run's `precision`.
+
+    With `may_map_files`, those of a folder are not copied into memory. That is for a check, which soon ends.
+    """
     spec.model.verify()
-    network: TaskNetwork
-    if spec.training.prompt:
-        network = build_prompted(spec)
-    elif spec.training.zero_shot:
-        network = build_zero_shot(spec)
-    else:
-        network = build_encoder(spec) if has_stock_head(spec) else build_decoder(spec)
-    network.head.label_smoothing = spec.training.label_smoothing
-    if spec.training.trains:
+    device = torch.device(device)
+    settings = spec.training
+    weight_format = WeightFormat(precision, settings.quantize) if spec.has_frozen_base else FP32
+    network = _builder(spec)(spec, weight_format if spec.has_frozen_base else None)
+    network.has_frozen_base = spec.has_frozen_base
+    network.weight_format = weight_format
+    network.head.label_smoothing = settings.label_smoothing
+    if settings.trains:
         network.head.score_scale = spec.data.task.score_scale or (0, 1)
-    elif not spec.training.probe:
+    elif not settings.probe:
         network.head.score_scale = (getattr(network.model.config, SCORE_OFFSET, 0), 1)
-    if network.to(device).device.type == "cpu" and not spec.small:
+
+    if weight_format.quantize:
+        from evalcore.models.quantized import quantize_layers
+
+        quantize_layers(network.model, weight_format.dtype, device)
+    network.move_to(device)
+    if spec.has_frozen_base and not may_map_files and any(part.local for part in spec.model.parts):
+        _detach_from_files(network)
+        spec.model.verify()
+    if device.type == "cpu" and not spec.small:
         # A run this large needs the memory, and reading the weights again costs little beside it.
         load_model.cache_clear()
     return network
+
+
+def _builder(spec: RunSpec) -> Callable[[RunSpec, WeightFormat | None], TaskNetwork]:
+    if spec.training.prompt:
+        return build_prompted
+    if spec.training.zero_shot:
+        return build_zero_shot
+    return build_encoder if has_stock_head(spec) else build_decoder
+
+
+def _detach_from_files(network: TaskNetwork) -> None:
+    """Copy the weights on the host that still map a file. The owner of a folder may overwrite it during the run."""
+    for parameter in network.parameters():
+        if parameter.is_cpu and not parameter.untyped_storage().resizable():
+            parameter.data = parameter.data.clone()

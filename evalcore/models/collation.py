@@ -42,6 +42,7 @@ def collate(
     group_cost: float | None = None,
     shape: StaticShape | None = None,
     also_read: list[np.ndarray] | None = None,
+    min_length: int = 0,
 ) -> Batch:
     """Build the arrays of one batch.
 
@@ -53,6 +54,7 @@ def collate(
         group_cost: The cost of one more group, in tokens. If given, sequences of similar length are grouped.
         shape: A static shape to pad to, for a CUDA graph.
         also_read: For each sequence, further positions whose last-layer states are needed.
+        min_length: A length to pad to, if no sequence is longer.
     """
     lengths = np.array([len(sequence.ids) for sequence in sequences])
     back, cuts = np.arange(len(lengths)), []
@@ -60,7 +62,9 @@ def collate(
         order = np.argsort(-lengths, kind="stable")
         sequences, lengths, back = [sequences[index] for index in order], lengths[order], np.argsort(order)
         cuts = length_cuts(lengths, group_cost)
-    length, tokens = (shape.length, shape.tokens) if shape else (int(lengths.max()), int(lengths.sum()))
+    length, tokens = (
+        (shape.length, shape.tokens) if shape else (max(int(lengths.max()), min_length), int(lengths.sum()))
+    )
     real, starts = np.arange(length) < lengths[:, None], lengths.cumsum() - lengths
     arrays = _grids(sequences, real, padding) | selection_arrays("tokens", real.ravel(), tokens if shape else None)
     groups = [(len(lengths), length)]

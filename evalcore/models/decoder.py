@@ -7,24 +7,24 @@ from typing import Any
 import pandas as pd
 import torch
 import transformers
-from tokenizers.processors import TemplateProcessing
 from torch import Tensor, nn
 
+from evalcore.config.input_format import MARKERS, marker_template
 from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
 from evalcore.models.cleaning import Cleaning
+from evalcore.models.frozen import WeightFormat, hold_frozen_weights
 from evalcore.models.inputs import Inputs
 from evalcore.models.language_model import at_last_token, causal_states
 from evalcore.models.layouts import DecoderText, SpecialTokens
-from evalcore.models.loading import load_config, load_model, load_tokenizer
+from evalcore.models.loading import load_config, load_frozen_model, load_tokenizer
 from evalcore.models.lstm import LstmConfig
 from evalcore.models.starting import name_outputs, starting_model
 from evalcore.models.task_network import TaskNetwork
 from evalcore.models.vocabulary import Vocabulary
 
-SPECIAL_NAMES = ("<|start|>", "<|delimiter|>", "<|extract|>")
 HEAD_DROPOUT = 0.1
 NEW_WEIGHTS_STD = 0.02
 
@@ -72,10 +72,7 @@ class Decoder(CausalNetwork):
         return logits[:, self.order] if self.order else logits
 
     def tokenizer_to_save(self) -> Any:
-        """Return a tokenizer that lays out a pair as training did.
-
-        For a single text, its user adds the special tokens.
-        """
+        """Return a tokenizer that lays out a text or a pair as training did."""
         tokenizer = super().tokenizer_to_save()
         if not self.specials:
             return tokenizer
@@ -83,13 +80,8 @@ class Decoder(CausalNetwork):
             tokenizer = transformers.PreTrainedTokenizerFast(
                 tokenizer_object=tokenizer.backend_tokenizer, **tokenizer.special_tokens_map
             )
-            start, delimiter, extract = SPECIAL_NAMES
-            tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
-                single="$A",
-                pair=f"{start} $A {delimiter} $B {extract}",
-                special_tokens=list(zip(SPECIAL_NAMES, self.specials, strict=True)),
-            )
-        tokenizer.add_tokens(list(SPECIAL_NAMES), special_tokens=True)
+            tokenizer.backend_tokenizer.post_processor = marker_template(self.specials)
+        tokenizer.add_tokens(list(MARKERS), special_tokens=True)
         tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = False
         tokenizer.model_input_names = ["input_ids", "attention_mask"]
         if self.model.config.pad_token_id is not None:
@@ -100,12 +92,12 @@ class Decoder(CausalNetwork):
 def special_ids(tokenizer: Any) -> SpecialTokens:
     """Return the special tokens that an earlier fine-tuning added, or else the next three free ids."""
     known = tokenizer.get_added_vocab()
-    if all(name in known for name in SPECIAL_NAMES):
-        return SpecialTokens(*(known[name] for name in SPECIAL_NAMES))
+    if all(name in known for name in MARKERS):
+        return SpecialTokens(*(known[name] for name in MARKERS))
     return SpecialTokens(*range(len(tokenizer), len(tokenizer) + 3))
 
 
-def build_decoder(spec: RunSpec) -> Decoder:
+def build_decoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Decoder:
     """Build a decoder. Its head is stored as `score`, where transformers' classification classes look for it."""
     checkpoint = spec.model
     task = spec.data.task
@@ -120,22 +112,19 @@ def build_decoder(spec: RunSpec) -> Decoder:
     if settings.mode != "own_head":
         name_outputs(config, task)
     model = starting_model(
-        checkpoint, transformers.AutoModelForCausalLM, config, settings, spec.seed, uses_language_model
+        checkpoint, transformers.AutoModelForCausalLM, config, settings, spec.seed, uses_language_model, frozen_format
     )
-    embeddings = model.get_input_embeddings()
     with torch.no_grad():
         width = model.eval().base_model(input_ids=torch.zeros(1, 1, dtype=torch.long)).last_hidden_state.shape[-1]
         model.score = nn.Linear(width, config.num_labels, bias=False)
         if settings.mode == "own_head":
-            _, weights, _ = load_model(checkpoint, transformers.AutoModelForSequenceClassification, config)
+            classifier = transformers.AutoModelForSequenceClassification
+            _, weights, _ = load_frozen_model(checkpoint, classifier, config, "auto")
             model.score.weight.copy_(weights["score.weight"])
         else:
             model.score.weight.normal_(std=NEW_WEIGHTS_STD)
         if are_new and settings.trains:
-            if embeddings.num_embeddings <= specials.extract:
-                model.resize_token_embeddings(specials.extract + 1, mean_resizing=False)
-                model.get_input_embeddings().requires_grad_(not settings.freeze_encoder)
-            model.get_input_embeddings().weight[specials.start : specials.extract + 1].normal_(std=NEW_WEIGHTS_STD)
+            _add_special_tokens(model, specials)
     if settings.trains:
         model.config.has_score_head = True
         if (
@@ -143,6 +132,8 @@ def build_decoder(spec: RunSpec) -> Decoder:
         ):  # Stock transformers needs a padding token to find a sequence's last token.
             model.config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id
     network = Decoder(model, tokenizer, task, specials if settings.trains or not are_new else None)
+    network.new_tokens = tuple(specials) if are_new and settings.trains else ()
+    network.uses_output_layer = uses_language_model or not spec.has_frozen_base
     if settings.dropout is not None:
         network.dropout.p = settings.dropout
     if settings.mode == "own_head":
@@ -150,6 +141,18 @@ def build_decoder(spec: RunSpec) -> Decoder:
     if uses_language_model:
         network.vocabulary.check()
     return network
+
+
+def _add_special_tokens(model: Any, specials: SpecialTokens) -> None:
+    """Draw their embeddings. They are drawn in fp32, so that a run that resumes in another precision has the same."""
+    embeddings = model.get_input_embeddings()
+    if embeddings.num_embeddings <= specials.extract:
+        is_trained = embeddings.weight.requires_grad
+        model.resize_token_embeddings(specials.extract + 1, mean_resizing=False)
+        model.get_input_embeddings().requires_grad_(is_trained)
+        hold_frozen_weights(model)  # The output layer may be a new module now.
+    rows = model.get_input_embeddings().weight[specials.start : specials.extract + 1]
+    rows.copy_(torch.empty(rows.shape).normal_(std=NEW_WEIGHTS_STD))
 
 
 def _lstm_like(config: Any) -> LstmConfig:

@@ -16,6 +16,7 @@ from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError
+from evalcore.models.frozen import WeightFormat
 from evalcore.models.head import head_of
 from evalcore.models.inputs import Inputs, Tokens
 from evalcore.models.loading import is_causal, load_config, load_tokenizer
@@ -49,8 +50,6 @@ class Encoder(TaskNetwork):
             self.padding_id = max(padding, 0)
         if self._pads_left or self._is_seq2seq or is_causal(config) or self.head.pooling == "last":
             self.pooled_position = -1
-        self.padding_matters = False
-        """Whether padding changes its outputs. If so, it scores each sequence alone, and trains padded like stock."""
 
     @property
     def may_pack(self) -> bool:  # type: ignore[override]
@@ -130,7 +129,7 @@ def _padding_matters(network: Encoder, spec: RunSpec) -> bool:
     return not (is_close and torch.allclose(padded_logits, logits, rtol=1e-3, atol=1e-4))
 
 
-def build_encoder(spec: RunSpec) -> Encoder:
+def build_encoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Encoder:
     """Build an encoder with a new head drawn from the seed, or with the checkpoint's head if it is only scored."""
     task, settings, kind = spec.data.task, spec.training, kind_of(spec.data.task)
     config, order, auto_class = copy.deepcopy(load_config(spec.model)), None, auto_class_of(spec)
@@ -139,8 +138,9 @@ def build_encoder(spec: RunSpec) -> Encoder:
         config.update({POOLING: settings.pooling} if settings.pooling else {})
     elif auto_class not in kind.also_scores:
         order = kind.head_order([config.id2label[i] for i in range(config.num_labels)], settings.head_labels)
+    needs_head = settings.mode == "own_head"
     model = starting_model(
-        spec.model, getattr(transformers, auto_class), config, settings, spec.seed, settings.mode == "own_head"
+        spec.model, getattr(transformers, auto_class), config, settings, spec.seed, needs_head, frozen_format
     )
     network = Encoder(model, tokenizer_of(spec), task, order, auto_class)
     network.padding_matters = _padding_matters(network, spec)

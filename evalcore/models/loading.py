@@ -18,7 +18,8 @@ from torch import Tensor
 from evalcore.config.checkpoint import ADAPTER_CONFIG, TRUST_VARIABLE, Checkpoint, model_files
 from evalcore.config.hub_files import download_weights
 from evalcore.errors import EvalcoreError, Message, cause_chain
-from evalcore.models.adapter import Adapter
+from evalcore.models.adapter import ADAPTER_BASE, Adapter
+from evalcore.models.frozen import WeightFormat, convert_weights
 from evalcore.models.lstm import LstmConfig, LstmForCausalLM, LstmModel
 
 # transformers would start every log with a report on the new head. Unexpectedly missing weights are an error here.
@@ -83,7 +84,7 @@ def load_config(checkpoint: Checkpoint) -> Any:
         config = copy.deepcopy(load_config(checkpoint.base))
     else:
         config = transformers.AutoConfig.from_pretrained(checkpoint.location, **_options(checkpoint))
-    if checkpoint.has_adapter:
+    if checkpoint.has_adapter and not hasattr(config, ADAPTER_BASE):
         Adapter(checkpoint.location, _revision(checkpoint)).describe_head(config)
     # A config can name a hub kernel as its attention, which USE_HUB_KERNELS does not prevent.
     config._attn_implementation = "eager" if config._attn_implementation == "eager" else None
@@ -133,39 +134,84 @@ def _weights_key(checkpoint: Checkpoint, auto_class: Any, config: Any) -> Hashab
 
 @cached(LRUCache(1), key=_weights_key)
 def load_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> tuple[type[Any], dict[str, Tensor], list[str]]:
-    """Return the model's class, the checkpoint's weights for it, and the names of the missing weights.
+    """Return the model's class, the checkpoint's weights for it in fp32, and the names of the missing weights.
 
     The weights are shared between runs, so clone them before training.
     """
-    load_model.cache_clear()  # Clear first, so that two models are never in memory at once.
-    model, missing = stock_model(checkpoint, auto_class, config)
+    model_class, weights, missing = load_frozen_model(checkpoint, auto_class, config, torch.float32)
     # Clone the tensors, because they map the file, which its owner may overwrite.
-    weights = {name: tensor.clone() for name, tensor in model.state_dict().items() if name not in missing}
+    weights = {name: tensor.clone() for name, tensor in weights.items()}
     checkpoint.verify()
+    return model_class, weights, missing
+
+
+def load_frozen_model(
+    checkpoint: Checkpoint, auto_class: Any, config: Any, dtype: torch.dtype | str
+) -> tuple[type[Any], dict[str, Tensor], list[str]]:
+    """Like `load_model`, for one run alone. Nothing is copied, so the weights may map the checkpoint's file."""
+    load_model.cache_clear()  # Clear first, so that two models are never in memory at once.
+    model, missing = stock_model(checkpoint, auto_class, config, dtype)
+    weights = {name: tensor for name, tensor in model.state_dict().items() if name not in missing}
     return type(model), weights, sorted(missing)
 
 
-def stock_model(checkpoint: Checkpoint, auto_class: Any, config: Any) -> tuple[Any, set[str]]:
+def stock_model(
+    checkpoint: Checkpoint, auto_class: Any, config: Any, dtype: torch.dtype | str = torch.float32
+) -> tuple[Any, set[str]]:
     """Load the model with any adapter merged in. Also return the names of the missing weights."""
     if not checkpoint.has_adapter:
         if not checkpoint.local and not hub.is_offline_mode():
             download_weights(checkpoint.source, checkpoint.revision)
-        return _from_pretrained(checkpoint, auto_class, checkpoint.location, config)
-    adapter, own_config = Adapter(checkpoint.location, _revision(checkpoint)), load_config(checkpoint)
+        return _from_pretrained(checkpoint, auto_class, checkpoint.location, config, dtype=dtype)
+    _, weights = merged_adapter(checkpoint, dtype)
+    with torch.device("meta"):
+        build = getattr(auto_class, "from_config", auto_class)
+        model_class = type(build(copy.deepcopy(config)))
+    dtype = next(iter(weights.values())).dtype if dtype == "auto" else dtype
+    return _from_pretrained(checkpoint, model_class, None, config, state_dict=weights, dtype=dtype)
+
+
+def merged_adapter(checkpoint: Checkpoint, dtype: torch.dtype | str = torch.float32) -> tuple[Any, dict[str, Tensor]]:
+    """Merge an adapter into its base model. Return that model, and the weights that the two files have together."""
+    adapter = Adapter(checkpoint.location, _revision(checkpoint))
+    config = load_config(checkpoint)
+    if checkpoint.base and hasattr(config, ADAPTER_BASE):
+        model, missing = _base_of_kept_adapter(checkpoint.base, config, dtype)
+        return model, adapter.merged_with_own_head(model, missing)
     if checkpoint.base:
-        model, missing = stock_model(checkpoint.base, adapter.model_class(own_config), own_config)
+        model, missing = stock_model(checkpoint.base, adapter.model_class(config), config, dtype)
     else:
         # Link everything but the adapter, which transformers would load without merging.
         with tempfile.TemporaryDirectory() as folder:
             for path in model_files(Path(checkpoint.location)):
                 if path.name != ADAPTER_CONFIG:
                     Path(folder, path.name).symlink_to(path)
-            model, missing = _from_pretrained(checkpoint, adapter.model_class(own_config), folder, own_config)
-    weights = adapter.merged_weights(model, missing)
-    with torch.device("meta"):
-        build = getattr(auto_class, "from_config", auto_class)
-        model_class = type(build(copy.deepcopy(config)))
-    return _from_pretrained(checkpoint, model_class, None, config, state_dict=weights)
+            model, missing = _from_pretrained(checkpoint, adapter.model_class(config), folder, config, dtype=dtype)
+    return model, adapter.merged_weights(model, missing)
+
+
+def _base_of_kept_adapter(base: Checkpoint, config: Any, dtype: torch.dtype | str) -> tuple[Any, set[str]]:
+    """Load the base model with the values that the adapter's run computed with: rounded, or even quantized."""
+    about = dict(getattr(config, ADAPTER_BASE))
+    base.verify()
+    if about.pop("identity") != base.revision:
+        raise EvalcoreError(f"The adapter was trained on other weights than those that {base.source} has now.")
+    weight_format = WeightFormat(**about)
+    is_decoder = getattr(config, "has_score_head", False)
+    auto_name = "AutoModelForCausalLM" if is_decoder else f"AutoModelFor{config.architectures[0].rpartition('For')[2]}"
+    model, missing = stock_model(base, getattr(transformers, auto_name), load_config(base), weight_format.dtype_to_load)
+    dtype = dtype if isinstance(dtype, torch.dtype) else weight_format.dtype
+    if weight_format.quantize:
+        from evalcore.models import quantized
+
+        quantized.quantize_layers(model, weight_format.dtype, torch.device("cpu"))
+        quantized.dequantize_layers(model, dtype)
+    convert_weights(model, dtype)
+    if is_decoder and model.get_input_embeddings().num_embeddings < config.get_text_config().vocab_size:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)  # An output layer gets new rows too. Nothing reads them, but they should repeat.
+            model.resize_token_embeddings(config.get_text_config().vocab_size, mean_resizing=False)
+    return model, missing
 
 
 def _from_pretrained(
@@ -175,7 +221,6 @@ def _from_pretrained(
         model, report = model_class.from_pretrained(
             location,
             config=copy.deepcopy(config),
-            dtype=torch.float32,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
             weights_only=not checkpoint.trusted,

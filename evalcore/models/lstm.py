@@ -6,6 +6,7 @@ A copy of this file is saved beside each such model, so that it also loads witho
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutput
@@ -46,9 +47,18 @@ class LstmModel(_Base):
         """Run the LSTM. Padding must be on the right, where no real token sees it."""
         states = [self.first_norm(self.embed_tokens(input_ids))]
         for layer in self.layers:
-            states.append(layer(self.dropout(states[-1]))[0])
+            states.append(_run_layer(layer, self.dropout(states[-1])))
         states[-1] = self.last_norm(states[-1])
         return BaseModelOutput(states[-1], tuple(states) if output_hidden_states else None)
+
+
+def _run_layer(layer: nn.Module, states: Tensor) -> Tensor:
+    """Under bf16, cuDNN's LSTM would compute in fp16, where gradients vanish without a loss scaler. It takes fp32."""
+    device = states.device.type
+    if device != "cpu" and torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16:
+        with torch.autocast(device, enabled=False):
+            return layer(states.float())[0]
+    return layer(states)[0]
 
 
 class LstmForCausalLM(_Base):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from evalcore.models.batch import Batch, Layout, to_device
 from evalcore.models.collation import GRIDS, StaticShape, collate
+from evalcore.models.frozen import FP32
 from evalcore.models.inputs import Tokens
 from evalcore.models.packed.packing import layer_stack, packed_forward
 from evalcore.models.packed.selection import Selection
@@ -38,6 +39,16 @@ class Network(nn.Module):
     """The position of the token that the head reads."""
     loss_reads_states = False
     may_pack = True
+    padding_matters = False
+    """Whether padding changes its outputs. If so, it scores each sequence alone, and trains padded like stock."""
+    has_frozen_base = False
+    """Whether the checkpoint's weights stay as they are for the whole run."""
+    weight_format = FP32
+    """How those frozen weights are held."""
+    uses_output_layer = True
+    """If not, a decoder's output layer stays on the host. At 8 billion weights that saves a GB."""
+    recomputes_layers = False
+    """Whether gradient checkpointing is on."""
     vocabulary: Vocabulary
     """A decoder's output layer."""
     unread: float | None = None
@@ -67,6 +78,15 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    def move_to(self, device: torch.device | str) -> None:
+        output_layer = self.model.get_output_embeddings()
+        if self.uses_output_layer or output_layer is None:
+            self.to(device)
+            return
+        self.model.set_output_embeddings(None)
+        self.to(device)
+        self.model.set_output_embeddings(output_layer)
+
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
         """Return one row of output for each sequence, and the [sequences, length, width] states if requested."""
         raise NotImplementedError
@@ -83,14 +103,20 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def collate(
-        self, sequences: list[Tokens], shape: StaticShape | None = None, also_read: list[np.ndarray] | None = None
+        self,
+        sequences: list[Tokens],
+        shape: StaticShape | None = None,
+        also_read: list[np.ndarray] | None = None,
+        min_length: int = 0,
     ) -> Batch:
         group_cost: float | None = None
         if self.layout == "grouped":
             group_cost = self._pass_cost
         elif self.layout != "stock" and self.device.type == "cpu":  # A GPU gains more from one large kernel.
             group_cost = _ATTENTION_GROUP_COST
-        return collate(sequences, self.layout, self.padding_id, self.pooled_position, group_cost, shape, also_read)
+        return collate(
+            sequences, self.layout, self.padding_id, self.pooled_position, group_cost, shape, also_read, min_length
+        )
 
     def batch(self, sequences: list[Tokens], shape: StaticShape | None = None) -> Batch:
         """Collate sequences and move them to the device."""
@@ -103,6 +129,8 @@ class Network(nn.Module):
             output, states = self._run_groups(batch, inputs, with_states)
         else:
             trims = batch.layout == "trimmed" and not (with_states and batch.wants_every_state)
+            if self.recomputes_layers and torch.is_grad_enabled():
+                trims = False  # The hooks that trim are gone by the time that the last layer is computed again.
             with (
                 packed_forward(self.model, self._stack, batch, trims, self.unread)
                 if packs

@@ -19,7 +19,9 @@ from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, Message
+from evalcore.models.chat import CHAT_DATE, text_before_answer
 from evalcore.models.decoder import CausalNetwork
+from evalcore.models.frozen import WeightFormat
 from evalcore.models.inputs import Examples, Inputs, Tokens
 from evalcore.models.language_model import at_last_token, causal_states
 from evalcore.models.loading import load_config, load_tokenizer
@@ -56,6 +58,8 @@ class PromptNetwork(AnswerNetwork):
         self._prompt, self._is_chat = prompt, bool(tokenizer.chat_template) if prompt.chat is None else prompt.chat
         if self._is_chat and not tokenizer.chat_template:
             raise EvalcoreError(Message("{prompt} asks for a chat template, and it has none."))
+        # The tokenizer of a decoder that evalcore has fine-tuned adds the markers of its head.
+        self._is_fine_tuned = getattr(model.config, "has_score_head", False)
         self._words = prompt.answers(task) if kind_of(task).draws_by_class else []
         self._turns = [(prompt.question(row), self._answers(row)[row["label"]]) for row in examples.to_dict("records")]
         self._empty_context, answers = self._tokenize({"text": "a", "text2": "a"}, self._words)
@@ -75,15 +79,16 @@ class PromptNetwork(AnswerNetwork):
         question = self._prompt.question(row)
         if self._is_chat:
             texts = [*(text for turn in self._turns for text in turn), question]
-            chat = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
-            context, gap = self.tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True), ""
+            context = text_before_answer(self.tokenizer, texts)
+            gap = ""
         else:
             gap = "" if self._prompt.template[-1].isspace() else " "
             context = "".join(f"{asked}{gap}{answer}\n\n" for asked, answer in self._turns) + question
         # A tokenizer joins a space to the word after it, so spaces at the end belong to the answer.
         texts = [self.text.cleaning(text) for text in (context.rstrip(), *(context + gap + word for word in answers))]
         has_start = bool(self.tokenizer.bos_token) and context.startswith(self.tokenizer.bos_token)
-        start, *wholes = self.tokenizer(texts, add_special_tokens=not has_start, verbose=False)["input_ids"]
+        adds_tokens = not has_start and not self._is_fine_tuned
+        start, *wholes = self.tokenizer(texts, add_special_tokens=adds_tokens, verbose=False)["input_ids"]
         return start, [whole[len(start) :] for whole in wholes]
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
@@ -116,15 +121,19 @@ class PromptNetwork(AnswerNetwork):
         return each.view(-1, count), states
 
     def provenance(self) -> dict[str, Any]:
-        return {"label_tokens": self._token_counts, "uses_chat_template": self._is_chat}
+        chat_date = {"chat_date": f"{CHAT_DATE:%Y-%m-%d}"} if self._is_chat else {}
+        return {"label_tokens": self._token_counts, "uses_chat_template": self._is_chat} | chat_date
 
 
-def language_model_of(spec: RunSpec) -> Any:
-    config, causal = copy.deepcopy(load_config(spec.model)), transformers.AutoModelForCausalLM
-    return starting_model(spec.model, causal, config, spec.training, seed=0, needs_head=True)
+def language_model_of(spec: RunSpec, frozen_format: WeightFormat | None) -> Any:
+    config = copy.deepcopy(load_config(spec.model))
+    causal = transformers.AutoModelForCausalLM
+    return starting_model(
+        spec.model, causal, config, spec.training, seed=0, needs_head=True, frozen_format=frozen_format
+    )
 
 
-def build_prompted(spec: RunSpec) -> PromptNetwork:
+def build_prompted(spec: RunSpec, frozen_format: WeightFormat | None) -> PromptNetwork:
     prompt, task = spec.training.prompt, spec.data.task
     assert prompt is not None
     rows = spec.data.read(task.main_split)
@@ -139,6 +148,6 @@ def build_prompted(spec: RunSpec) -> PromptNetwork:
     # A chat template's markers must be read as tokens.
     uses_chat = prompt.chat is not False and bool(load_tokenizer(spec.model).chat_template)
     tokenizer = load_tokenizer(spec.model, spec.keeps_special_tokens or uses_chat)
-    network = PromptNetwork(language_model_of(spec), tokenizer, task, prompt, examples)
+    network = PromptNetwork(language_model_of(spec, frozen_format), tokenizer, task, prompt, examples)
     network.vocabulary.check()
     return network

@@ -8,11 +8,14 @@ import transformers
 from torch import Tensor
 
 from evalcore.config.checkpoint import Checkpoint
+from evalcore.config.input_format import EXPORT_KEYS
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, Message
-from evalcore.models.loading import has_custom_code, load_model
+from evalcore.models.adapter import ADAPTER_BASE
+from evalcore.models.frozen import WeightFormat, hold_frozen_weights
+from evalcore.models.loading import has_custom_code, load_frozen_model, load_model
 from evalcore.models.packed.packing import layer_stack
 
 POOLING, SCORE_OFFSET = "logit_pooling", "score_offset"
@@ -33,36 +36,73 @@ def name_outputs(config: Any, task: Task) -> None:
     config.id2label = dict(enumerate(names))
     config.label2id = {name: index for index, name in enumerate(names)}
     config.problem_type = kind_of(task).problem_type
-    for name in (POOLING, SCORE_OFFSET):  # These belonged to an earlier head.
+    for name in (POOLING, SCORE_OFFSET, ADAPTER_BASE, *EXPORT_KEYS):  # These belonged to an earlier head.
         vars(config).pop(name, None)
 
 
 def starting_model(
-    checkpoint: Checkpoint, auto_class: Any, config: Any, settings: Training, seed: int, needs_head: bool
+    checkpoint: Checkpoint,
+    auto_class: Any,
+    config: Any,
+    settings: Training,
+    seed: int,
+    needs_head: bool,
+    frozen_format: WeightFormat | None = None,
 ) -> Any:
-    """Build the model that a run starts from. With `needs_head`, it must have a trained head or output layer."""
-    kept = {}
+    """Build the model that a run starts from.
+
+    With `needs_head`, it must have a trained head or output layer. `frozen_format` is for a run that never changes
+    the checkpoint's weights.
+    """
+    kept: dict[str, Tensor] = {}
     if settings.dropout is not None:
         _set_dropout(config, settings.dropout)
-    if settings.initial_weights != "checkpoint":
-        torch.manual_seed(seed)
-        model = auto_class.from_config(config, dtype=torch.float32, trust_remote_code=has_custom_code(checkpoint))
-    else:
-        model_class, weights, missing = load_model(checkpoint, auto_class, config)
+    if settings.initial_weights == "checkpoint":
+        model_class, weights, missing = _load(checkpoint, auto_class, config, frozen_format)
         if needs_head and missing:
             raise EvalcoreError(f"{checkpoint.source} has no trained head: it lacks {', '.join(missing[:3])}.")
-        if isinstance(text := config.get_text_config(), model_class.config_class) and type(text) is not type(config):
-            text.update({name: getattr(config, name) for name in ("id2label", "label2id", "problem_type")})
-            config = text  # This class leaves out the model's vision part.
+        config = _config_of_class(config, model_class)
         keeps_head = needs_head or auto_class is transformers.AutoModelForCausalLM
-        kept = _transferred(checkpoint, model_class, config, weights, missing, settings, keeps_head)
+        names = _transferred(checkpoint, model_class, config, list(weights), missing, settings, keeps_head)
+        kept = {name: weights[name] if frozen_format else weights[name].clone() for name in names}
+        dtype = frozen_format.dtype if frozen_format else torch.float32
+        if frozen_format and frozen_format.quantize:
+            dtype = max(kept.values(), key=Tensor.numel).dtype  # They stay as they were saved, until that is done.
         torch.manual_seed(seed)
-        model = model_class.from_pretrained(None, config=config, state_dict=kept, dtype=torch.float32)
+        model = model_class.from_pretrained(None, config=config, state_dict=kept, dtype=dtype)
+    else:
+        torch.manual_seed(seed)
+        model = auto_class.from_config(config, dtype=torch.float32, trust_remote_code=has_custom_code(checkpoint))
+    hold_frozen_weights(model)
+
+    # A pooler that the checkpoint lacks belongs to the head.
+    drawn_pooler = {
+        parameter
+        for name, parameter in model.base_model.named_parameters()
+        if name.startswith("pooler.") and f"{model.base_model_prefix}.{name}" not in kept
+    }
+    model.has_drawn_pooler = bool(drawn_pooler)
     if settings.freeze_encoder:
-        for name, parameter in model.base_model.named_parameters():
-            # A pooler that the checkpoint lacks belongs to the head.
-            parameter.requires_grad_(name.startswith("pooler.") and f"{model.base_model_prefix}.{name}" not in kept)
+        for parameter in model.base_model.parameters():
+            parameter.requires_grad_(parameter in drawn_pooler)
     return model
+
+
+def _load(
+    checkpoint: Checkpoint, auto_class: Any, config: Any, frozen_format: WeightFormat | None
+) -> tuple[type[Any], dict[str, Tensor], list[str]]:
+    if frozen_format:
+        return load_frozen_model(checkpoint, auto_class, config, frozen_format.dtype_to_load)
+    return load_model(checkpoint, auto_class, config)
+
+
+def _config_of_class(config: Any, model_class: Any) -> Any:
+    """Return the text part of the config, if the class leaves out the model's vision part."""
+    text_config = config.get_text_config()
+    if not isinstance(text_config, model_class.config_class) or type(text_config) is type(config):
+        return config
+    text_config.update({name: getattr(config, name) for name in ("id2label", "label2id", "problem_type")})
+    return text_config
 
 
 def _set_dropout(config: Any, rate: float) -> None:
@@ -81,21 +121,21 @@ def _transferred(
     checkpoint: Checkpoint,
     model_class: Any,
     config: Any,
-    weights: dict[str, Tensor],
+    names: list[str],
     missing: list[str],
     settings: Training,
     keeps_head: bool,
-) -> dict[str, Tensor]:
+) -> list[str]:
+    """Return the names of the weights that the run takes from the checkpoint."""
     prefix = f"{model_class.base_model_prefix}."
     if lost := [name for name in missing if name.startswith(prefix) and ".pooler." not in name]:
         raise EvalcoreError(f"{checkpoint.source} lacks {len(lost)} of its encoder's weights, such as {lost[0]}.")
-    names = list(weights)
     # A head trained on another task is dropped even when its shape happens to fit.
     if not keeps_head and trained_head(config):
         names = [name for name in names if name.startswith(prefix)]
     if settings.transfer_layers is not None:
         names = _below_layer(names, model_class, config, settings.transfer_layers)
-    return {name: weights[name].clone() for name in names}
+    return names
 
 
 def _below_layer(names: list[str], model_class: Any, config: Any, count: int) -> list[str]:

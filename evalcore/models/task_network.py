@@ -19,6 +19,9 @@ from evalcore.models.starting import SCORE_OFFSET
 
 
 class TaskNetwork(Network):
+    new_tokens: tuple[int, ...] = ()
+    """The ids of the tokens that this run has added to the checkpoint's vocabulary."""
+
     def __init__(self, model: Any, tokenizer: Any, task: Task, auto_class: str = "") -> None:
         super().__init__(model, tokenizer)
         self.task, self.head = task, head_of(task, auto_class)
@@ -42,19 +45,23 @@ class TaskNetwork(Network):
         return {}
 
     def save(self, folder: Path, max_length: int | None = None) -> None:
-        self.model.save_pretrained(folder, state_dict=self._weights_in_score_units())
+        self.model.save_pretrained(folder, state_dict=self.weights_in_score_units())
+        self.save_tokenizer(folder, max_length)
+
+    def save_tokenizer(self, folder: Path, max_length: int | None) -> None:
         tokenizer = self.tokenizer_to_save()
         if hasattr(tokenizer, "backend_tokenizer"):  # It remembers the last call's truncation, and would save it.
             tokenizer.backend_tokenizer.no_truncation()
         tokenizer.model_max_length = max_length or tokenizer.model_max_length
         tokenizer.save_pretrained(folder)
 
-    def _weights_in_score_units(self) -> dict[str, Tensor] | None:
+    def weights_in_score_units(self) -> dict[str, Tensor]:
         """Fold the score's scale into the last layer. A decoder's head has no bias, so its mean goes in the config."""
         mean, deviation = self.head.score_scale
+        weights = self.model.state_dict()
         if (mean, deviation) == (0, 1):
-            return None
-        weights, modules = self.model.state_dict(), self.model.named_modules()
+            return weights
+        modules = self.model.named_modules()
         *_, last = (name for name, module in modules if isinstance(module, nn.Linear) and module.out_features == 1)
         weights[f"{last}.weight"] = weights[f"{last}.weight"] * deviation
         if f"{last}.bias" in weights:

@@ -36,6 +36,8 @@ class Vocabulary:
 
     def _logits(self, states: Tensor, weights: list[Tensor]) -> Tensor:
         config = self._model.config
+        if not torch.is_autocast_enabled(states.device.type):
+            weights = [weight.float() for weight in weights]  # They may be frozen in half precision.
         logits = functional.linear(states, *weights).float()
         if (scale := (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)) != 1:
             logits = logits * scale
@@ -93,7 +95,7 @@ class _ChunkedLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, vocabulary: Vocabulary, targets: Tensor, shares: Tensor, *inputs: Tensor) -> Tensor:
-        states, *weights = (tensor.detach().requires_grad_() for tensor in inputs)
+        states, *weights = (tensor.detach().requires_grad_(tensor.requires_grad) for tensor in inputs)
         total, state_gradients = shares.new_zeros(()), []
         # Scale up, because the loss scaler comes too late for these gradients, and fp16 would flush small ones to 0.
         context.scale = 1 / shares.max().clamp(min=1e-12) if len(shares) else 1
@@ -105,10 +107,11 @@ class _ChunkedLoss(torch.autograd.Function):
                 loss = (vocabulary._losses(part.requires_grad_(), following, weights) * share).sum()
                 (loss * context.scale).backward()
             total += loss.detach()
-            state_gradients.append(part.grad)
+            state_gradients.append(part.grad.float())
         context.gradients = [torch.cat(state_gradients), *(weight.grad for weight in weights)]
         return total
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, None, *(saved * (gradient / context.scale) for saved in context.gradients)
+        factor = gradient / context.scale
+        return None, None, None, *(None if saved is None else saved * factor for saved in context.gradients)

@@ -11,6 +11,7 @@ from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data.task import Task
 from evalcore.models.cleaning import Cleaning
+from evalcore.models.frozen import WeightFormat
 from evalcore.models.inputs import Examples, Inputs, Tokens
 from evalcore.models.layouts import encode_choices, join_tokens
 from evalcore.models.loading import load_config, load_tokenizer
@@ -82,9 +83,9 @@ def best_threshold(values: np.ndarray, labels: np.ndarray) -> float:
     return float(values[merit.argmax() :][:2].mean()) if count > 1 else float(values[0])
 
 
-def build_zero_shot(spec: RunSpec) -> ZeroShotNetwork:
+def build_zero_shot(spec: RunSpec, frozen_format: WeightFormat | None) -> ZeroShotNetwork:
     network = ZeroShotNetwork(
-        language_model_of(spec), load_tokenizer(spec.model, spec.keeps_special_tokens), spec.data.task
+        language_model_of(spec, frozen_format), load_tokenizer(spec.model, spec.keeps_special_tokens), spec.data.task
     )
     network.vocabulary.check()
     if spec.calibrates_labels:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 from evalcore.config.checkpoint import Checkpoint, ModelFacts, TextFacts
@@ -20,6 +21,7 @@ from evalcore.config.training import Training
 from evalcore.data.sampling import has_copies
 from evalcore.errors import EvalcoreError, Message
 from evalcore.planning.estimate import run_seconds
+from evalcore.planning.memory import check_memory, memory_need
 from evalcore.plugins import setting_files
 from evalcore.search import halving
 from evalcore.store import queue, studies
@@ -34,6 +36,15 @@ CellKey = tuple[str, str]
 
 def refusal_prefix(cell: Cell) -> str:
     return f"Cannot use the model '{cell.model}' in '{cell.recipe}'"
+
+
+def _require_quantizable(recipe: str, spec: RunSpec) -> None:
+    if not find_spec("bitsandbytes"):
+        raise EvalcoreError(Message("{quantize} needs bitsandbytes. Install it with: pip install bitsandbytes"))
+    if spec.editing_methods:
+        raise EvalcoreError(
+            Message("'{}' cannot have {quantize}, because {} edits the model.", recipe, spec.editing_methods[0])
+        )
 
 
 @dataclass
@@ -56,6 +67,8 @@ class CellRuns:
     _first_specs: dict[CellKey, RunSpec] = field(default_factory=dict)
     _trained_before: dict[str, bool] = field(default_factory=dict)
     """For each run that differs from a finished one only in its evaluation sets: whether that kept its weights."""
+    _memory_notes: dict[str, str] = field(default_factory=dict)
+    """By recipe."""
     _ranked: list[tuple[tuple[int, ...], Job]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -87,6 +100,8 @@ class CellRuns:
         specs = [self._spec(point, start) for point in map(cell.at, range(len(cell.candidates)))]
         specs = specs or [self._spec(cell, start)]
         named = self._first_specs[cell.source] if cell.source and cell.training.run_references else None
+        if named:
+            specs = [spec.model_copy(update={"source_model": named.model}) for spec in specs]
         self._first_specs[cell.recipe, cell.task] = specs[0]
         self.specs += [(cell.recipe, spec, named) for spec in specs]
         if cell.training.shots:  # This refuses a class with too few rows.
@@ -131,7 +146,8 @@ class CellRuns:
 
     @property
     def notes(self) -> list[str]:
-        kept, notes = sum(self._trained_before.values()), []
+        kept = sum(self._trained_before.values())
+        notes = list(self._memory_notes.values())
         if kept:
             notes.append(f"The evaluation sets are scored with the kept weights of {kept:,} finished runs.")
         if lost := len(self._trained_before) - kept:
@@ -206,11 +222,10 @@ class CellRuns:
             if lacking := [key for key, item in code.info.settings.items() if item.is_required and key not in given]:
                 raise EvalcoreError(f"'{cell.recipe}' needs a value for {name}.{lacking[0]}, which has no default.")
             training = training.model_copy(update={name: code.info.checked(name, given)})
-        return spec.model_copy(
+        spec = spec.model_copy(
             update={
                 "training": training,
                 "small": facts.is_small_run(data.task, training),
-                "memory": facts.run_memory(data.task, training),
                 "methods": methods,
                 "replaces_stock_class": facts.replaces_stock_class,
                 "keeps_special_tokens": bool(texts.special_tokens),
@@ -219,6 +234,11 @@ class CellRuns:
                 "start_from": start,
             }
         )
+        if training.quantize:
+            _require_quantizable(cell.recipe, spec)
+        if note := check_memory(cell.recipe, spec, facts, self.machine):
+            self._memory_notes.setdefault(cell.recipe, note)
+        return spec.model_copy(update={"memory": memory_need(spec, facts).total})
 
     def _files(self, methods: Mapping[str, MethodCode], training: Training) -> dict[str, SettingFile]:
         files = {}

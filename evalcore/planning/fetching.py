@@ -9,7 +9,7 @@ from evalcore.config import hub_files
 from evalcore.config.checkpoint import ADAPTER_CONFIG
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study import Study
-from evalcore.data.catalogue import CATALOGUE
+from evalcore.data.catalogue import CATALOGUE, HubSource
 from evalcore.data.hub import missing_from_cache
 from evalcore.data.sources import has_task
 from evalcore.data.submission import TEST_SETS
@@ -55,7 +55,8 @@ def still_to_download(study: Study, data_dir: str | None) -> list[str]:
     if any(run_type_of(model).has_predictions for model in models) and (data_sets := _data_sets(study, data_dir)):
         offline = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
         lacking = in_subprocess(missing_from_cache, variables=offline)(data_sets)
-        found += [f"the data set {':'.join(filter(None, name))}" for name in lacking]
+        names = (":".join(filter(None, [source.repository, source.config])) for source in lacking)
+        found += [f"the data set {name}" for name in dict.fromkeys(names)]
     return found
 
 
@@ -69,17 +70,17 @@ def _base_of(model: str) -> str:
     return ""
 
 
-def _data_sets(study: Study, data_dir: str | None) -> list[tuple[str, str | None]]:
-    """Return the repository and config of each hub data set that the study needs."""
-    found: list[tuple[str, str | None]] = []
+def _data_sets(study: Study, data_dir: str | None) -> list[HubSource]:
+    """Return each hub data set that the study needs."""
+    found: list[HubSource] = []
     for task in study.trained_tasks:
         if task in study.data and study.data[task].train.startswith(HUB):
             repository, _, config = study.data[task].train.removeprefix(HUB).partition(":")
-            found.append((repository, config or None))
+            found.append(HubSource(repository, config or None))
         elif task in CATALOGUE and (hub := CATALOGUE[task].hub):
             if not (data_dir and has_task(CATALOGUE[task], Path(data_dir))):
-                found.append((hub.repository, hub.config))
+                found.append(hub)
             for test_set in TEST_SETS.values() if any(study.values_of("predict_test")) else ():
                 if test_set.task == task and not (data_dir and Path(data_dir, test_set.file).exists()):
-                    found.append((hub.repository, test_set.hub[0]))
-    return list(dict.fromkeys(found))
+                    found.append(HubSource(hub.repository, test_set.hub[0]))
+    return found

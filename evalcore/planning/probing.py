@@ -28,6 +28,7 @@ _SETTINGS_THAT_CHANGE_INPUTS = (
     "from_scratch",
     "lstm",
     "freeze_encoder",
+    "precision",
 )
 
 
@@ -46,6 +47,8 @@ class ModelUse:
         language_model = [name for name, info in built_in_methods().items() if info.needs_language_model]
         settings = self.written.model_dump(include={*_SETTINGS_THAT_CHANGE_INPUTS, *language_model})
         settings |= {"shots": self.written.shots} if self.written.prompt else {}
+        if "lora" in self.written.methods:  # Its weights are frozen, and so are checked in less memory.
+            settings["lora"] = {}
         return settings | {"epochs": min(self.written.epochs, 1)}
 
     def cache_entry(self, workspace: Workspace) -> CacheEntry[TextFacts]:

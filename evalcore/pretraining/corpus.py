@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from evalcore.data.hub_splits import load_splits
 from evalcore.data.readers.text import decode_stream, detect_encoding
 from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.system.disk import flush_to_disk, temporary_name
@@ -75,10 +76,12 @@ def split_paragraphs(paths: Sequence[Path], holdout: float) -> Iterator[tuple[st
 
 def download_corpus(name: str, root: Path) -> Path:
     """Write the text of `REPOSITORY[:CONFIG[:COLUMN]]` into one file under `root`, and return that file."""
-    import datasets
-
     repository, config, column = [*name.split(":", 2), "", ""][:3]
-    rows, column = datasets.load_dataset(repository, config or None, split="train"), column or "text"
+    splits = load_splits(repository, config or None)
+    if "train" not in splits:
+        raise EvalcoreError(f"It has no split named train, among {', '.join(splits)}.")
+    rows = splits["train"]
+    column = column or "text"
     if column not in rows.column_names:
         raise EvalcoreError(f"It has no column '{column}'. {suggest_name(column, rows.column_names)}")
     digest = hashlib.sha256()

@@ -23,6 +23,7 @@ from evalcore.store.resolved_inputs import ResolvedInputs
 
 _WORDS = {"warmup": "warm-up share", "clip": "gradient clipping", "max_length": "maximum length"}
 _WORDS |= {"adam_beta1": "β1", "adam_beta2": "β2", "adam_epsilon": "ε"}
+_WORDS |= {"quantize": "frozen layers quantized (NF4) to"}
 
 
 def _distinct(values: Iterable[Any]) -> str:

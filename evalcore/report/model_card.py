@@ -22,6 +22,7 @@ def model_card(
     spec: RunSpec,
     result: RunResult,
     sentences: list[str],
+    how_to_use: str,
 ) -> str:
     """Write the model card. `sheet` has the recipe's row in `column`, and `result` belongs to the exported weights."""
     task, (row,) = column.task, sheet.table.rows
@@ -61,41 +62,8 @@ def model_card(
         "\n".join(f"- {markdown(limit)}" for limit in limits),
         "## Use",
         "```sh\nevalcore predict THIS_FOLDER file.csv\n```",
-        _use(spec, result),
+        how_to_use,
         "## Training",
         markdown(methods_paragraph(protocol_results, sheet).strip()),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def _use(spec: RunSpec, result: RunResult) -> str:
-    threshold = result.provenance.threshold
-    task, picked = spec.data.task, ""
-    if threshold:
-        what = (
-            f"The class {markdown(task.spelt_labels[task.positive_class])}"
-            if kind_of(task).has_one_class
-            else "A label"
-        )
-        picked = f" {what} applies above a probability of {threshold:.6g}, which `evalcore predict` follows."
-    if probe := spec.training.probe:
-        return (
-            "It is the unchanged model, with a linear layer in `probe.safetensors`. That reads the states of layer "
-            f"{probe.layer}, with {probe.pooling} pooling.{picked}"
-        )
-    if not spec.run_type.uses_transformer:
-        return (
-            f"It is not a transformers model: `tfidf.json` has its n-grams, and `model.safetensors` the rest.{picked}"
-        )
-    auto_class, pooling, scale = kind_of(spec.data.task).auto_class, spec.training.pooling, spec.data.task.score_scale
-    if pooling:
-        auto_class = "AutoModelForTokenClassification"
-        whose = "the mean of its tokens'" if pooling == "mean" else f"its {pooling} token's"
-        picked += f" A text's logits are {whose}, so the text-classification pipeline does not fit it."
-    if scale:
-        picked += " Its score is in the unit of the training file. If its config has a `score_offset`, add that."
-    return (
-        f"Stock transformers loads it with `{auto_class}` and `AutoTokenizer`. Cut inputs to "
-        f"{spec.training.max_length} tokens.{picked} A decoder needs its input between `<|start|>` and "
-        "`<|extract|>`, and a task with options or long contexts needs the layout that `evalcore predict` gives it."
-    )

@@ -12,19 +12,23 @@ import pandas as pd
 from evalcore.analysis.arranging import arrange_table
 from evalcore.analysis.columns import Column, leading_columns
 from evalcore.analysis.runs import StudyRun
+from evalcore.config.checkpoint import Checkpoint, is_adapter_folder, trained_checkpoint
 from evalcore.config.input_format import INPUT_FORMAT_FILE, InputFormat
 from evalcore.config.run import WEIGHTS_FOLDER, RunSpec
 from evalcore.data.dataset import store_dataset
 from evalcore.data.sampling import sample_rows
 from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.report.model_card import model_card
+from evalcore.report.model_usage import usage_section
 from evalcore.report.sheet import Sheet
+from evalcore.report.stock_folder import finish_for_stock
 from evalcore.results.protocol_results import ProtocolResults
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.store import files, queue
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import output_folder
+from evalcore.system.processes import in_subprocess
 
 
 @dataclass(frozen=True)
@@ -116,9 +120,25 @@ class ModelExport:
             sentences.append(f"It was trained again for its weights, and {outcome}")
         return sentences
 
-    def write(self, folder: Path) -> None:
-        """Write the model's folder atomically."""
+    @property
+    def has_adapter(self) -> bool:
+        return is_adapter_folder(self.weights)
+
+    def require_adapter(self) -> None:
+        """Refuse a run that has no adapter to export, if possible before it is trained again."""
+        if "lora" not in self.spec.training.methods:
+            raise EvalcoreError(f"'{self.run.recipe}' does not use LoRA, so it has no adapter.")
+        if self.is_ready and not self.has_adapter:
+            raise EvalcoreError(
+                f"'{self.run.recipe}' kept a merged model. An adapter is kept only if its base is a checkpoint as it "
+                "is, and not by an earlier evalcore."
+            )
+
+    def write(self, folder: Path, as_adapter: bool = False) -> None:
+        """Write the model's folder atomically. An adapter is merged into its base model, unless it is asked for."""
         require_empty_folder(folder)
+        if as_adapter:
+            self.require_adapter()
         result, spec = queue.result_of(self.workspace, self.weights_job_id), self.spec
         assert result is not None
         if damage := files.describe_damage(self.weights.parent, result):
@@ -128,12 +148,26 @@ class ModelExport:
             unseen = [*spec.evaluation_sets, *([] if self.all_rows else ["test"])]
             result.splits = {split: scored for split, scored in result.splits.items() if split in unseen}
         table, _ = arrange_table(self.protocol_results.table, [], [self.run.recipe], [self.column.title], {})
-        card = model_card(Sheet(table), self.protocol_results, self.column, spec, result, self.sentences())
         with output_folder(folder) as scratch:
-            shutil.copytree(self.weights, scratch, copy_function=shutil.copyfile)
+            if self.has_adapter and not as_adapter:
+                in_subprocess(_write_merged)(trained_checkpoint(self.weights, spec.model), scratch)
+            else:
+                shutil.copytree(self.weights, scratch, copy_function=shutil.copyfile)
             scratch.chmod(0o755)
+            if spec.run_type.is_fine_tuned:
+                usage = finish_for_stock(scratch, usage)
+            how_to_use = usage_section(spec, usage, scratch)
+            card = model_card(
+                Sheet(table), self.protocol_results, self.column, spec, result, self.sentences(), how_to_use
+            )
             (scratch / INPUT_FORMAT_FILE).write_text(usage.model_dump_json(indent=1), encoding="utf-8")
             (scratch / "README.md").write_text(card, encoding="utf-8")
+
+
+def _write_merged(adapter: Checkpoint, folder: Path) -> None:
+    from evalcore.models.merging import write_merged
+
+    write_merged(adapter, folder)
 
 
 def _on_all_rows(spec: RunSpec) -> RunSpec:

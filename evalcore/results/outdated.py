@@ -12,7 +12,7 @@ from cachetools import LRUCache, TTLCache, cached
 
 from evalcore.analysis.runs import Outdated, StudyRun
 from evalcore.config.checkpoint import Checkpoint
-from evalcore.config.hub_files import model_json, sentence_pooling
+from evalcore.config.hub_files import chat_template, model_json, sentence_pooling
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell
 from evalcore.data.dataset import Dataset
@@ -115,6 +115,11 @@ def _of_result(workspace: Workspace, study: Study, resolved: ResolvedInputs, run
         may_be_uneven = len(set(counts.values())) > 1 if counts else resolved.checkpoint(cell).local
         if may_be_uneven and not resolved.planner_version:
             yield Outdated("it favoured the label with fewer tokens", "plan")
+    if run.final_result.micro_batch and queue.spec_of(workspace, run.run).whole_batch_methods:
+        yield Outdated("micro-batches changed the loss of its method", "repeat")
+    is_earlier_chat = provenance.uses_chat_template and not provenance.chat_date
+    if is_earlier_chat and re.search("think|strftime_now", chat_template(resolved.checkpoint(cell))):
+        yield Outdated("its chat template had thinking on, or the date of the day", "repeat")
     own_methods = cell.training.methods.keys() & resolved.methods.keys()
     lost_lists = not provenance.max_length  # The release that fixed this also began to record `max_length`.
     if lost_lists and any("state_dict" not in resolved.methods[name].info.hooks for name in own_methods):

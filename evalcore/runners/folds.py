@@ -47,6 +47,8 @@ def cross_validate(spec: RunSpec, context: RunContext) -> RunOutput:
     provenance = shown.provenance.model_copy(update={"rows": outputs[0].provenance.rows | {"validation": len(scored)}})
     if any(output.provenance.misses_precision for output in outputs):
         provenance.misses_precision = True
+    for cause in filter(None, (output.provenance.precision_fallback for output in outputs)):
+        provenance.precision_fallback = cause
     seconds = sum(output.details["seconds"] for output in (*outputs, whole) if output)
     return replace(
         shown,

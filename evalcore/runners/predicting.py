@@ -1,11 +1,13 @@
 """Predict a user's file with a trained model. Call this in a subprocess."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from safetensors.numpy import load_file
 
 from evalcore import registry
@@ -67,6 +69,9 @@ def load_predictor(
     network = build_network(spec, compute.device)
     network.head.threshold = usage.threshold or network.head.threshold
     network.register_forward_hook(lambda *_: heartbeat())
+    if usage.is_threshold_in_bias:  # Take it out again, so that the confidence is the model's own probability.
+        offsets = torch.tensor(usage.threshold_logits(), dtype=torch.float32, device=compute.device)
+        network.register_forward_hook(lambda _module, _args, output: replace(output, logits=output.logits - offsets))
     if not (probe := usage.probe):
         return network.head, lambda rows: predict(network, network.encode(rows, settings), rows, compute)
     states, saved = FrozenStates(network, spec, compute), load_file(Path(model.source, PROBE_FILE))

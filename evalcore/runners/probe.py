@@ -59,7 +59,7 @@ class LinearProbe(RunType):
         started, settings, task = time.perf_counter(), spec.training, spec.data.task
         assert settings.probe is not None
         context.report(Progress("loading", 0))
-        compute, rows = prepare_device(context.device, "fp32", spec.small, context.halvings), select_rows(spec)
+        compute, rows = prepare_device(context.device, "fp32", spec.small, context.oom_count), select_rows(spec)
         network, layer = build_network(spec, compute.device), settings.probe.layer
         network.register_forward_hook(lambda *_: context.report(Progress("computing states", 0.1)))
         snapshots, states, head = Snapshots(network, spec, compute), FrozenStates(network, spec, compute), network.head

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from evalcore.config.checkpoint import is_adapter_folder
 from evalcore.config.run import (
     RESULT_FILE,
     SPEC_FILE,
@@ -34,7 +36,8 @@ log = logging.getLogger(__name__)
 
 def execute_run(spec: RunSpec, folder: Path, context: RunContext | None = None) -> RunResult:
     """Run one spec: let its runner predict, score the predictions, and write all files into `folder`."""
-    output = _predict(spec, context or RunContext())
+    with _with_source(spec, folder) as runnable:
+        output = _predict(runnable, context or RunContext())
     result = score_output(spec.run_type, spec.data, spec.training, output, spec.evaluation_sets)
 
     def write() -> None:
@@ -46,6 +49,14 @@ def execute_run(spec: RunSpec, folder: Path, context: RunContext | None = None) 
 
     retry_on_disk_full(write, lambda: output.heartbeat(WAITING_FOR_DISK_SPACE))
     return result
+
+
+def _with_source(spec: RunSpec, folder: Path) -> AbstractContextManager[RunSpec]:
+    if spec.source_folder and not spec.trained_as and is_adapter_folder(spec.source_folder / WEIGHTS_FOLDER):
+        from evalcore.runners.kept_weights import with_whole_source
+
+        return with_whole_source(spec, folder)
+    return nullcontext(spec)
 
 
 def _predict(spec: RunSpec, context: RunContext) -> RunOutput:

@@ -6,14 +6,13 @@ import time
 from collections.abc import Hashable
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from cachetools import LRUCache, cached
-from torch import nn
 
+from evalcore.config.out_of_memory import memory_saving
 from evalcore.config.run import Cost, Progress, Provenance, Report, RunContext, RunOutput, RunSpec
 from evalcore.config.run_rows import select_rows
 from evalcore.data.dataset import fingerprint_rows
@@ -24,12 +23,15 @@ from evalcore.models.task_network import TaskNetwork
 from evalcore.runners.scoring import common_provenance, predict_test_sets
 from evalcore.training.acceleration.fallback import Fallback
 from evalcore.training.batches import EpochSampler
+from evalcore.training.changing_weights import ChangingWeights
 from evalcore.training.cost import network_cost, time_predictions
 from evalcore.training.curve import Curve
 from evalcore.training.devices import DeviceSetup, prepare_device
 from evalcore.training.evaluation import predict
+from evalcore.training.keeping import weights_saver
 from evalcore.training.loop import FinishedStep, train
-from evalcore.training.methods import around_scoring, before_saving, prepare_work, trained_parameters
+from evalcore.training.methods import around_scoring, prepare_work, trained_parameters
+from evalcore.training.precision_fallback import in_working_precision
 from evalcore.training.saving import SavedState, collect_states, earlier_devices, restore_states
 from evalcore.training.snapshots import DURING, Snapshots
 
@@ -41,27 +43,35 @@ _TRAINING_COST = 3.5
 
 def run_transformer(spec: RunSpec, context: RunContext) -> RunOutput:
     settings = spec.training
-    compute = prepare_device(context.device, settings.precision, spec.small, context.halvings)
+    saving = memory_saving(spec, context.oom_count)
+    compute = prepare_device(context.device, settings.precision, spec.small, saving.halvings)
+    compute = replace(compute, gradient_checkpointing=saving.gradient_checkpointing)
     if not settings.trains:
         compute = replace(compute, precision=compute.scoring_precision)
-    title = spec.data.task.title
-    log.info("%s on %s, %s in %s", spec.model.source, title, context.device, compute.precision)
     log.info("Settings: %s", settings.identity())
     saved = SavedState(context.state_file, context.finished_folds)
-    fallback = Fallback(saved, compute.device)
-    return fallback.guard(lambda: _Attempt(spec, context.report, compute, saved, fallback).run())
+    saved.load()  # It remembers whether half precision has failed.
+
+    def run_in(compute: DeviceSetup) -> RunOutput:
+        log.info("%s on %s, %s in %s", spec.model.source, spec.data.task.title, context.device, compute.precision)
+        fallback = Fallback(saved, compute.device)
+        return fallback.guard(lambda: _Attempt(spec, context.report, compute, saved, fallback).run())
+
+    return in_working_precision(run_in, compute, settings.precision == "auto", saved)
 
 
 class _Attempt:
-    """One attempt at a run. If a faster execution path fails, a second attempt takes the stock path."""
+    """One attempt at a run. If a faster path or half precision fails, another attempt goes without it."""
 
     def __init__(
         self, spec: RunSpec, report: Report, compute: DeviceSetup, saved: SavedState, fallback: Fallback
     ) -> None:
-        self.spec, self.settings, self.compute, self.saved = spec, spec.training, compute, saved
+        self.spec = spec
+        self.settings = spec.training
+        self.saved = saved
         self.started = time.perf_counter()
         report(Progress("loading", 0))
-        self.network = network = build_network(spec, compute.device)
+        self.network = network = build_network(spec, compute.device, compute.precision)
         self.rows = select_rows(spec)
         self.inputs = {
             split: _encode(network, spec, rows, fingerprint_rows(rows))
@@ -69,6 +79,10 @@ class _Attempt:
             if not (split == "train" and self.settings.prompt)  # Those rows are in the prompt.
         }
         log.info("Rows: %s", {split: len(rows) for split, rows in self.rows.items()})
+        if self.settings.trains and not spec.small:
+            longest_item = int(self.inputs["train"].lengths.max())
+            compute = replace(compute, training_tokens=self.settings.batch_size * longest_item)
+        self.compute = compute
 
         # The saved state is loaded before the path is chosen, because it records an earlier path's failure.
         self.state = saved.load()
@@ -103,19 +117,23 @@ class _Attempt:
             **self.choice.provenance(self.network),
             **self.network.provenance(),
             **threshold,
+            **self._fallbacks(),
             scoring_precision=self.compute.scoring_precision,
             max_length=self.settings.max_length,
             truncated={split: inputs.truncated for split, inputs in self.inputs.items()},
             earlier_devices=devices,
         )
         details = self._details(training_seconds) | {"trained_parameters": sum(weights.numel() for weights in trained)}
-        if self.settings.keep_weights:
-            before_saving(self.work)
-        save_weights = self._save_weights if self.settings.keep_weights else None
+        save_weights = weights_saver(self.spec, self.network, self.work) if self.settings.keep_weights else None
         return RunOutput(self.rows, predictions, provenance, details, tables, save_weights, self.tracker.heartbeat)
 
-    def _save_weights(self, folder: Path) -> None:
-        self.network.save(folder, self.settings.max_length)
+    def _fallbacks(self) -> dict[str, Any]:
+        """Return what the run did other than planned, for its provenance."""
+        fallbacks = {
+            "precision_fallback": self.saved.precision_fallback,
+            "checkpointed_after_oom": self.compute.gradient_checkpointing and not self.settings.gradient_checkpointing,
+        }
+        return {name: value for name, value in fallbacks.items() if value}
 
     @property
     def _picking_split(self) -> str | None:
@@ -155,7 +173,7 @@ class _Attempt:
         is_last_best = self.best.epoch == self.settings.epochs
         self.snapshots.take("after" if is_last_best else "during", 1.0)
         if not is_last_best:
-            self.network.load_state_dict(self.best.weights)
+            ChangingWeights(self.network).load_state_dict(self.best.weights)
             self.snapshots.take("after", math.nan)  # NaN keeps it out of the chart over training.
         return seconds
 
@@ -270,10 +288,10 @@ class BestEpoch:
         self.epoch, self.score = last, -math.inf
         self.weights: dict[str, Any] = {}
 
-    def offer(self, epoch: int, score: float, network: nn.Module) -> None:
+    def offer(self, epoch: int, score: float, network: TaskNetwork) -> None:
         if score > self.score:
             self.epoch, self.score = epoch, score
-            self.weights = {name: tensor.cpu().clone() for name, tensor in network.state_dict().items()}
+            self.weights = ChangingWeights(network).copy_on_host()
 
     def state_dict(self) -> dict[str, Any]:
         return vars(self)

@@ -134,12 +134,12 @@ class Scheduler:
         return list(latest.values())
 
     def _wait_for_full_gpu(self, event: RunEnded) -> RunEnded:
-        """While other programs fill a GPU, requeue its runs unchanged for a while. After that they take micro-batches.
+        """While other programs fill a GPU, requeue its runs unchanged for a while. After that they save memory.
 
         All runs share one wait, or each of a hundred runs would wait in turn. A run that fits whole resets it.
         """
         if isinstance(event, RunFinished):
-            if not (isinstance(event.result, RunResult) and event.result.micro_batch):
+            if not (isinstance(event.result, RunResult) and event.result.ran_out_of_memory):
                 self._gpu_full_since = math.inf
         elif event.reason == "gpu full":
             self._gpu_full_since = min(self._gpu_full_since, time.monotonic())
@@ -242,7 +242,7 @@ def _record_ending(workspace: Workspace, event: RunEnded) -> None:
         queue.requeue_after_oom(workspace, event.run, event.message)
     elif event.reason == "gpu full":
         queue.requeue_after_gpu_full(workspace, event.run)
-    elif event.reason == "requeue":
+    elif event.reason in ("requeue", "gpu fault"):
         queue.requeue(workspace, event.run)
     elif event.reason == "lost":
         queue.record_loss(workspace, event.run, event.message, workspace.last_saved(event.run))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from evalcore.config.out_of_memory import MAX_HALVINGS, final_oom_message, max_oom_count
 from evalcore.config.run import RESULT_FILE, RunResult, RunSpec
 from evalcore.pretraining.config import PretrainResult, PretrainSpec
 
@@ -17,7 +18,7 @@ class Job:
     """Seconds on one worker, before any correction by finished runs."""
     cluster: str = ""
     """The address of a Ray cluster, or Slurm's options. Empty for this machine."""
-    halvings: int = 0
+    oom_count: int = 0
     """How often it has run out of memory."""
     attempt: int = 1
     again: bool = False
@@ -30,6 +31,14 @@ class Job:
     @property
     def is_small(self) -> bool:
         return isinstance(self.spec, RunSpec) and self.spec.small
+
+    @property
+    def can_use_less_memory(self) -> bool:
+        return self.oom_count < (max_oom_count(self.spec) if isinstance(self.spec, RunSpec) else MAX_HALVINGS)
+
+    @property
+    def final_oom_message(self) -> str:
+        return final_oom_message(self.spec.whole_batch_methods if isinstance(self.spec, RunSpec) else [])
 
     def read_result(self, folder: Path) -> RunResult | PretrainResult:
         result_type = RunResult if isinstance(self.spec, RunSpec) else PretrainResult

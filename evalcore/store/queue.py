@@ -33,7 +33,6 @@ if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore st
 Status = Literal["done", "running", "queued", "failed", "cancelled"]
 MAX_ATTEMPTS = 5
 """How many times in a row a run may be lost without saving any progress before it fails."""
-MAX_HALVINGS = 7
 WAITING = "waiting: "
 """The prefix of the phase of a run that a cluster has accepted but not started. It is shown as queued."""
 SHOWN_STATUS = f"CASE WHEN status = 'running' AND phase LIKE '{WAITING}%' THEN 'queued' ELSE status END"
@@ -312,30 +311,34 @@ def record_loss(workspace: Workspace, run_id: str, cause: str, last_saved: float
         _fail(connection, run_id, f"{cause} It was started {MAX_ATTEMPTS} times.")
 
 
-_CAN_HALVE = f"""(halvings < {MAX_HALVINGS}
-    AND 1 << halvings < max(coalesce(json_extract(spec, '$.training.batch_size'), 128), 8))"""
-
-
 def requeue_after_gpu_full(workspace: Workspace, run_id: str) -> None:
-    """Queue a run again with half the micro-batch. If even the smallest did not fit, go back to the full batch."""
+    """Queue a run again in less memory. If even the least did not fit, it goes back to how it began."""
     with connect(workspace, write=True) as connection:
-        connection.execute(
-            f"""UPDATE runs SET status = 'queued', fraction = 0, attempts = attempts - 1,
-            halvings = CASE WHEN {_CAN_HALVE} THEN halvings + 1 ELSE 0 END WHERE id = ? AND status = 'running'""",
-            [run_id],
-        )
+        if job := _running_job(workspace, connection, run_id):
+            _requeue_with_oom_count(connection, run_id, job.oom_count + 1 if job.can_use_less_memory else 0)
 
 
 def requeue_after_oom(workspace: Workspace, run_id: str, cause: str) -> None:
-    """Queue a run again with half the micro-batch. Fail it if that cannot be halved any further."""
+    """Queue a run again in less memory. Fail it if it cannot do with less."""
     with connect(workspace, write=True) as connection:
-        connection.execute(
-            f"""UPDATE runs SET status = 'queued', fraction = 0, attempts = attempts - 1, halvings = halvings + 1
-            WHERE id = ? AND status = 'running' AND {_CAN_HALVE}""",
-            [run_id],
-        )
-        advice = "Lower max_length, or take a smaller model or a larger device."
-        _fail(connection, run_id, f"Out of memory, even with the smallest micro-batches. {advice} {cause}")
+        job = _running_job(workspace, connection, run_id)
+        if job and job.can_use_less_memory:
+            _requeue_with_oom_count(connection, run_id, job.oom_count + 1)
+        elif job:
+            _fail(connection, run_id, f"{job.final_oom_message} {cause}")
+
+
+def _running_job(workspace: Workspace, connection: Connection, run_id: str) -> Job | None:
+    row = connection.execute("SELECT * FROM runs WHERE id = ? AND status = 'running'", [run_id]).fetchone()
+    return _job(workspace, row) if row else None
+
+
+def _requeue_with_oom_count(connection: Connection, run_id: str, oom_count: int) -> None:
+    """The column `halvings` holds the count. The attempt does not count."""
+    connection.execute(
+        "UPDATE runs SET status = 'queued', fraction = 0, attempts = attempts - 1, halvings = ? WHERE id = ?",
+        [oom_count, run_id],
+    )
 
 
 def requeue(workspace: Workspace, run_id: str) -> None:

@@ -7,7 +7,7 @@ nor a code: those of torch's CPU allocator, of cuBLAS and cuDNN, and of starting
 import errno
 import sys
 
-from evalcore.errors import cause_chain
+from evalcore.errors import EvalcoreError, cause_chain
 
 # The values of `cudaError_t`, from the CUDA runtime API.
 _CUDA_OUT_OF_MEMORY = 2
@@ -25,7 +25,12 @@ _CUDA_BROKEN_GPU = {
     999,  # unknown
 }
 _ALLOCATION_FAILURES = ("can't allocate memory", "not enough memory", "bad_alloc", "_ALLOC_FAILED", "out of memory")
-_CUDA_START_FAILURES = ("No CUDA GPUs are available", "NVIDIA driver", "CUDA driver", "CUDA unknown error")
+_CUDA_START_FAILURES = (
+    "No CUDA GPUs are available",
+    "NVIDIA driver",
+    "CUDA driver initialization failed",
+    "CUDA unknown error",
+)
 _GPU_LIBRARIES = ("CUDA", "CUBLAS", "CUDNN", "CUSOLVER", "HIP ")
 
 
@@ -33,18 +38,33 @@ class BrokenGpuError(Exception):
     """The GPU cannot train any run."""
 
 
+class NoGpuError(EvalcoreError):
+    """A GPU was asked for, and torch finds none."""
+
+
 class StickyError(Exception):
     """This process can no longer use the GPU, but a new process may."""
 
 
+def _runtime_errors(error: BaseException) -> list[RuntimeError]:
+    return [cause for cause in cause_chain(error) if isinstance(cause, RuntimeError)]
+
+
+def _cuda_code(error: RuntimeError) -> int | None:
+    return getattr(error, "error_code", None)
+
+
 def _cuda_codes(error: BaseException) -> set[int | None]:
-    codes = {getattr(cause, "error_code", None) for cause in cause_chain(error) if isinstance(cause, RuntimeError)}
-    return codes - {None}
+    return {_cuda_code(cause) for cause in _runtime_errors(error)} - {None}
 
 
 def _torch_says(error: BaseException, phrases: tuple[str, ...]) -> bool:
-    texts = [str(cause) for cause in cause_chain(error) if isinstance(cause, RuntimeError)]
-    return any(phrase in text for text in texts for phrase in phrases)
+    """Look for the phrases in the errors that have no code.
+
+    Only the first line counts. The rest is general advice and the driver's log, which may be about other calls.
+    """
+    first_lines = [str(cause).partition("\n")[0] for cause in _runtime_errors(error) if _cuda_code(cause) is None]
+    return any(phrase in line for line in first_lines for phrase in phrases)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -12,7 +12,6 @@ from torch import nn
 
 from evalcore.config.training import Training
 from evalcore.models.inputs import Inputs
-from evalcore.training.devices import DeviceSetup
 
 
 def epoch_steps(count: int, step_size: int, seed: int, epoch: int) -> list[np.ndarray]:
@@ -41,9 +40,8 @@ class EpochSampler:
         return self._epoch(step // self.per_epoch)[step % self.per_epoch]
 
 
-def batches_by_length(inputs: Inputs, compute: DeviceSetup, items: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield evaluation batches, longest first, each with about the same number of tokens."""
-    tokens = compute.micro_batch_size(2048 if compute.device.type == "cpu" else 16_384)
+def batches_by_length(inputs: Inputs, tokens: int, items: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield evaluation batches, longest first, each with about this many tokens."""
     order = items[np.argsort(-inputs.lengths[items], kind="stable")]
     while len(order):
         size = max(tokens // inputs.lengths[order[0]], 1)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 
 from evalcore.models.task_network import TaskNetwork
 from evalcore.training.devices import DeviceSetup
@@ -41,10 +42,15 @@ def time_predictions(predict_rows: Callable[[pd.DataFrame], object], rows: pd.Da
 
 def network_cost(network: TaskNetwork, compute: DeviceSetup) -> dict[str, Any]:
     """Return the fields of `Cost` that need no timing."""
-    about, weights = compute.provenance(), list(network.model.parameters())
+    about = compute.provenance()
+    # These are the weights of the exported model, which is in fp32 and has any adapter merged in.
+    weights = [tensor for name, tensor in network.model.named_parameters() if ".lora_" not in name]
+    count = sum(
+        tensor.quant_state.shape.numel() if hasattr(tensor, "quant_state") else tensor.numel() for tensor in weights
+    )
     is_cpu = compute.device.type == "cpu"
     return {
-        "parameters": sum(tensor.numel() for tensor in weights),
-        "size": sum(tensor.nbytes for tensor in weights),
+        "parameters": count,
+        "size": count * torch.float32.itemsize,
         "device": describe_cpu(about["threads"]) if is_cpu else f"{about['hardware']}, {about['device']}",
     }

@@ -13,6 +13,10 @@ from evalcore.training.loop import FinishedStep
 POINTS = 120
 
 
+class LossNotFiniteError(EvalcoreError):
+    pass
+
+
 class Curve:
     def __init__(self) -> None:
         self.points: list[dict[str, float]] = []
@@ -66,5 +70,5 @@ class LossReader:
         self._last_read = time.perf_counter()
         for step, losses in found.items():
             if not all(map(math.isfinite, losses)):
-                raise EvalcoreError(f"The loss is not finite at step {step}. Try a lower learning rate.")
+                raise LossNotFiniteError(f"The loss is not finite at step {step}. Try a lower learning rate.")
         return found

@@ -22,9 +22,18 @@ class DeviceSetup:
     device: torch.device
     precision: str
     halvings: int = 0
-    """How often the job has run out of memory. Each time halves the micro-batch."""
+    """How often the micro-batch is halved, because the job has run out of memory."""
     scoring_precision: str = "fp32"
     """In half precision, close options would tie, and a checkpoint's score would depend on the device."""
+    gradient_checkpointing: bool = False
+    training_tokens: int | None = None
+    """The most tokens in a training batch. Scoring takes no more at once, so that it fits wherever training does."""
+
+    @property
+    def scoring_tokens(self) -> int:
+        """Return about how many tokens go through the model at once when it is scored."""
+        tokens = 2048 if self.device.type == "cpu" else 16_384
+        return self.micro_batch_size(min(tokens, self.training_tokens or tokens))
 
     def micro_batch_size(self, size: int) -> int:
         """Return how many examples of a batch go through the model at once."""

@@ -9,6 +9,7 @@ import torch
 from evalcore.config.machine import GpuInfo
 from evalcore.errors import EvalcoreError
 from evalcore.system import nvidia
+from evalcore.system.device_errors import NoGpuError
 from evalcore.system.devices import is_gpu
 from evalcore.system.limits import usable_cores, usable_memory
 
@@ -90,7 +91,7 @@ def worker_devices() -> list[str]:
     """Return each worker's device: every GPU, else MPS, else as many shares of the CPU as cores and memory allow."""
     devices, wanted = _usable_gpus(), _requested_device()
     if not devices and wanted not in ("auto", "cpu"):
-        raise EvalcoreError(f"EVALCORE_DEVICE is {wanted}, and torch finds no such GPU. {unused_gpu_warning()}".strip())
+        raise NoGpuError(f"EVALCORE_DEVICE is {wanted}, and torch finds no such GPU. {unused_gpu_warning()}".strip())
     if not devices and wanted == "auto" and torch.backends.mps.is_available():
         devices = ["mps"]
     if not devices:
@@ -109,10 +110,10 @@ def runs_per_device(devices: list[str]) -> int:
 
 
 def describe_gpus(devices: list[str]) -> dict[str, GpuInfo]:
-    return {
-        device: GpuInfo(
-            nvidia.short_gpu_name(_properties(device).name), str(_properties(device).uuid), half_precision(device)
-        )
-        for device in devices
-        if is_gpu(device)
-    }
+    return {device: _describe_gpu(device) for device in devices if is_gpu(device)}
+
+
+def _describe_gpu(device: str) -> GpuInfo:
+    properties = _properties(device)
+    name = nvidia.short_gpu_name(properties.name)
+    return GpuInfo(name, str(properties.uuid), half_precision(device), properties.total_memory)

@@ -81,7 +81,7 @@ class FrozenStates:
         self, missing: list[Texts], rows: pd.DataFrame, layers: Sequence[int] | None, known: dict[Texts, _Known]
     ) -> None:
         network, inputs = self._network, self._network.encode(self._as_rows(missing, rows), self._settings)
-        for items in batches_by_length(inputs, self._compute, np.arange(len(inputs))):
+        for items in batches_by_length(inputs, self._compute.scoring_tokens, np.arange(len(inputs))):
             started, sequences = time.perf_counter(), inputs.sequences(items)
             batch, each = network.batch(sequences), len(sequences) // len(items)
             with evaluating(network):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from evalcore import registry
 from evalcore.training.acceleration.embedding_rows import resize_saved_moments
 from evalcore.training.batches import Sampler
+from evalcore.training.changing_weights import ChangingWeights
 from evalcore.training.devices import release_memory
 from evalcore.training.hooks import Epoch, Position
 from evalcore.training.method_state import MethodState
@@ -60,11 +61,12 @@ def train(
 ) -> Generator[FinishedStep, None, None]:
     """Train, and yield after every optimizer step so that the caller can report, measure and evaluate."""
     network, device, state = work.network, work.compute.device, {} if state is None else state
-    restore_states({"network": network}, state)
+    weights = ChangingWeights(network)
+    restore_states({"network": weights}, state)
     with Stepper(work, path) as stepper:
         torch.manual_seed(sampler.seed)
         parts = {
-            "network": network,
+            "network": weights,
             "optimizer": stepper.optimizer,
             "scaler": stepper.scaler,
             "chance": RngState(device),

@@ -16,6 +16,7 @@ from evalcore.config.method_info import built_in_method
 from evalcore.config.run import WEIGHTS_FOLDER, RunSpec
 from evalcore.errors import EvalcoreError, Message, unused_name
 from evalcore.models.facts import inspect_checkpoint
+from evalcore.models.frozen import FP32, train_in_fp32
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
 from evalcore.plugins.loading import load_user_code
@@ -82,11 +83,14 @@ def prepare_work(spec: RunSpec, network: Network, inputs: Inputs, compute: Devic
         known = set(network.parameters())
         if new := [parameter for parameter in given if parameter not in known]:
             network.add_module(f"parameters_of_{name}", nn.ParameterList(new))
-    network.to(compute.device)
+    train_in_fp32(network)
+    network.move_to(compute.device)
     architecture = spec.model.identity + (spec.training.pooling or "")
     if any(method.has("edit") for method in methods.values()):
         edits = [architecture, spec.training.methods, [code.identity for code in spec.methods.values()]]
         architecture = hashlib.sha256(repr(edits).encode()).hexdigest()
+    if network.weight_format != FP32:
+        architecture = hashlib.sha256(repr([architecture, network.weight_format]).encode()).hexdigest()
     return Workload(architecture, network, inputs, spec.training, compute, methods, spec.seed, may_pack)
 
 
@@ -107,11 +111,6 @@ def around_scoring(work: Workload) -> Iterator[None]:
             with isolated_rng(work.compute.device, work.seed, name, "around_scoring"):
                 hooks.enter_context(contextmanager(partial(iter, entered))())
         yield
-
-
-def before_saving(work: Workload) -> None:
-    for method in reversed(list(work.methods.values())):
-        method.before_save(work.network.model)
 
 
 def trained_parameters(work: Workload) -> set[nn.Parameter]:

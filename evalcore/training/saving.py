@@ -27,6 +27,8 @@ class SavedState:
         self._path, self._finished_folds, self._last_saved = path, list(finished_folds), time.perf_counter()
         self.fallback = ""
         """Why the job left its fast path. It is saved with the state, so every later start also uses the stock path."""
+        self.precision_fallback = ""
+        """Why the job left half precision. It is saved in the same way."""
 
     @property
     def is_due(self) -> bool:
@@ -41,7 +43,8 @@ class SavedState:
         new = self._path.with_suffix(".new")
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            torch.save(state | {"fallback": self.fallback, "finished_folds": self._finished_folds}, new)
+            causes = {"fallback": self.fallback, "precision_fallback": self.precision_fallback}
+            torch.save(state | causes | {"finished_folds": self._finished_folds}, new)
             flush_to_disk(new)
             new.replace(self._path)
         except (OSError, RuntimeError) as error:
@@ -54,6 +57,7 @@ class SavedState:
         """Return the saved state, or an empty one."""
         state = self._read()
         self.fallback = state.pop("fallback", "") or self.fallback
+        self.precision_fallback = state.pop("precision_fallback", "") or self.precision_fallback
         state.pop("finished_folds", None)
         return state
 
@@ -66,6 +70,13 @@ class SavedState:
         self.fallback = cause
         if self._path:
             self.save(self._read())
+
+    def start_over_in_fp32(self, cause: str) -> None:
+        """Forget the steps that were taken in half precision, and any path that failed in it."""
+        self.fallback = ""
+        self.precision_fallback = cause
+        if self._path:
+            self.save({})
 
     def _read(self) -> dict[str, Any]:
         try:

@@ -17,6 +17,7 @@ from evalcore.errors import EvalcoreError
 from evalcore.geometry.measures import SCALARS, measure_geometry
 from evalcore.models.batch import to_device
 from evalcore.models.encoder import Encoder
+from evalcore.models.packed.packing import layer_stack
 from evalcore.models.task_network import TaskNetwork
 from evalcore.system.devices import is_gpu
 from evalcore.training.batches import batches_by_length, evaluating
@@ -26,6 +27,8 @@ ROWS = 200
 TOKENS = 4000
 DURING = (1 / 3, 2 / 3)
 """The shares of training at which a snapshot is taken, besides the start and the end."""
+_STATES_AT_ONCE = 2**24
+"""How many values of hidden states one batch may give, over all layers. A large model then takes smaller batches."""
 _PROJECTION = ("rows", "x", "y")
 
 
@@ -50,8 +53,9 @@ def _shared_start(network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> 
         *points,
         *inputs,
         network.layout,
+        network.weight_format,
         compute.device,
-        compute.halvings,
+        compute.scoring_tokens,
         torch.get_num_threads(),
     )
 
@@ -95,6 +99,8 @@ class Snapshots:
         records = []
         for tokens, layers in self._points().items():
             for layer, points in enumerate(layers):
+                if is_gpu(self._network.device):  # MPS has no double precision.
+                    points = points.to(self._network.device)
                 if not points.isfinite().all():
                     raise EvalcoreError(f"Layer {layer}'s states are not finite. Try a lower learning rate.")
                 rows = {"rows": self._rows} if project and tokens == "pooled" else {}
@@ -127,37 +133,48 @@ class Snapshots:
             for record in self._records
         }
 
-    def _points(self) -> dict[str, list[Tensor]]:
-        """Return each layer's sampled tokens in random order, and each item's pooled token in order."""
-        network, inputs = self._network, self.inputs
-        parts: dict[str, list[Tensor]] = {"all": [], "pooled": []}
-        order: dict[str, list[np.ndarray]] = {"all": [], "pooled": []}
-        for batch in batches_by_length(inputs, self._compute, np.arange(len(inputs))):
+    def _points(self) -> dict[str, Tensor]:
+        """Return the sampled tokens in random order, and each item's pooled token in order.
+
+        Both are [layers, points, width], on the host. At 8 billion weights they would take 2 GB of a GPU.
+        """
+        network = self._network
+        inputs = self.inputs
+        counts = {"all": min(len(self._rank), TOKENS), "pooled": len(inputs)}
+        points: dict[str, Tensor] = {}
+        for batch in batches_by_length(inputs, self._tokens_at_once(), np.arange(len(inputs))):
             items = [inputs.item(index) for index in batch]
             sequences = [sequence for item in items for sequence in item]
+
+            # Each token has a fixed random rank. Those with the lowest ranks are the sample, in that order.
             ranks = np.concatenate([self._rank[self._first_token[i] :][: inputs.lengths[i]] for i in batch])
             ends = np.cumsum([len(sequence.ids) for sequence in sequences])
             sampled = [np.flatnonzero(part < TOKENS) for part in np.split(ranks, ends[:-1])]
+
             (collated,) = to_device([network.collate(sequences, also_read=sampled)], network.device)
             with evaluating(network):  # In fp32, because half precision would blur near neighbours.
                 output = network(collated, with_states=True)
             if not kind_of(network.task).has_windows:
                 self.logits |= zip(self._rows[batch].tolist(), output.logits.cpu().numpy(), strict=True)
+
             pooled = [
-                start + network.pooled_position % len(s.ids)
-                for start, s in zip(collated.starts, sequences, strict=True)
+                start + network.pooled_position % len(sequence.ids)
+                for start, sequence in zip(collated.starts, sequences, strict=True)
             ]
-            chosen = {
+            rows_of_states = {
                 "all": np.concatenate([start + places for start, places in zip(collated.starts, sampled, strict=True)]),
                 "pooled": np.array(pooled)[np.cumsum([0] + [len(item) for item in items[:-1]])],
             }
-            order["all"].append(ranks[ranks < TOKENS])
-            order["pooled"].append(batch)
-            for tokens, rows in chosen.items():
+            places_in_sample = {"all": ranks[ranks < TOKENS], "pooled": batch}
+            for tokens, rows in rows_of_states.items():
                 index = torch.from_numpy(rows).to(network.device)
-                points = torch.stack([layer.index_select(0, index) for layer in output.states])
-                parts[tokens].append(points if is_gpu(points.device) else points.cpu())  # MPS has no double precision.
-        return {
-            tokens: list(torch.cat(parts[tokens], dim=1)[:, torch.from_numpy(np.concatenate(order[tokens]).argsort())])
-            for tokens in parts
-        }
+                states = torch.stack([layer.index_select(0, index) for layer in output.states]).cpu()
+                if tokens not in points:
+                    points[tokens] = states.new_empty(len(states), counts[tokens], states.shape[2])
+                points[tokens][:, torch.from_numpy(places_in_sample[tokens])] = states
+        return points
+
+    def _tokens_at_once(self) -> int:
+        model = self._network.model
+        values_per_token = len(layer_stack(model)) * model.get_input_embeddings().weight.shape[1]
+        return min(self._compute.scoring_tokens, _STATES_AT_ONCE // values_per_token)

@@ -22,6 +22,7 @@ from evalcore.models.packed.dropout import fast_cpu_dropout
 from evalcore.models.task_network import TaskNetwork
 from evalcore.training.acceleration.embedding_rows import EmbeddingRows
 from evalcore.training.acceleration.graphs import StepGraphs
+from evalcore.training.checkpointing import gradient_checkpointing
 from evalcore.training.devices import DeviceSetup
 from evalcore.training.hooks import Position, Step
 from evalcore.training.optimizer import adamw, initialise_moments, parameter_groups
@@ -65,6 +66,10 @@ class Workload:
             return getattr(method, hook)(argument)
         with isolated_rng(self.compute.device, self.seed, name, hook, *occasion):
             return getattr(method, hook)(argument)
+
+
+def _split(items: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.split(items, range(size, len(items), size))
 
 
 class Stepper:
@@ -116,6 +121,8 @@ class Stepper:
         self._network.train()
         if self._path != STOCK and self._compute.device.type == "cpu":
             self._undo.enter_context(fast_cpu_dropout(self._network))
+        if self._compute.gradient_checkpointing:
+            self._undo.enter_context(gradient_checkpointing(self._network))
         if self._graphs:
             self._undo.callback(self._graphs.close)
         self._undo.callback(self.optimizer.zero_grad)
@@ -164,8 +171,16 @@ class Stepper:
         return losses[0]
 
     def _collate(self, items: np.ndarray, is_static: bool) -> list[Batch]:
-        network, size = self._network, self._compute.micro_batch_size(self._settings.batch_size)
-        parts = np.split(items, range(size, len(items), size))
+        network = self._network
+        batch_size = self._settings.batch_size
+        # A step's items are cut into batches, and those into micro-batches if the run has been out of memory.
+        parts, padded_lengths = [], []
+        for whole in _split(items, batch_size):
+            micro_batches = _split(whole, self._compute.micro_batch_size(batch_size))
+            parts += micro_batches
+            # Where padding changes the outputs, a micro-batch is padded as its whole batch would be.
+            padded_length = self._longest_sequence(whole) if network.padding_matters else 0
+            padded_lengths += [padded_length] * len(micro_batches)
         every, shape = [self._inputs.sequences(part) for part in parts], None
         if is_static:
             lengths = [[len(sequence.ids) for sequence in sequences] for sequences in every]
@@ -178,8 +193,8 @@ class Stepper:
         batches, weights = [], None
         if isinstance(network, TaskNetwork):
             weights = network.head.step_weights(self._class_weights, self._inputs.targets[items])
-        for part, sequences in zip(parts, every, strict=True):
-            batch = network.collate(sequences, shape)
+        for part, sequences, padded_length in zip(parts, every, padded_lengths, strict=True):
+            batch = network.collate(sequences, shape, min_length=padded_length)
             arrays = batch.arrays | network.loss_arrays(sequences, self._inputs.targets[part], batch)
             if weights is not None:
                 arrays["class_weights"] = weights.astype(np.float32)
@@ -187,6 +202,9 @@ class Stepper:
                 arrays |= network.vocabulary.next_tokens(sequences, batch)
             batches.append(replace(batch, arrays=arrays))
         return batches
+
+    def _longest_sequence(self, items: np.ndarray) -> int:
+        return max(len(sequence.ids) for sequence in self._inputs.sequences(items))
 
     def _backward(self, batches: list[Batch]) -> Tensor:
         """Accumulate the gradients of the micro-batches, and return their mean losses."""

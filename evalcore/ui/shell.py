@@ -36,7 +36,7 @@ def run(pages: list[Any]) -> None:
     # This must come first. A tab that has no icon when the navigation arrives fetches the page's icon from Google.
     st.set_page_config(page_icon=str(Path(__file__).with_name("icon.svg")), layout="wide")
     # `streamlit run` on one of the pages would serve it without app.py's middleware.
-    if st.context.headers and not signing_in.is_signed_in(st.context.cookies):
+    if st.context.headers and not signing_in.is_guarded():
         st.error("Start the dashboard with `evalcore ui`, and open the link that it prints.")
         return
     access.confine_if_shared()

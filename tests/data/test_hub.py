@@ -21,11 +21,13 @@ from evalcore.data.submission import load_test_sets
 from evalcore.data.user.config import DatasetConfig
 from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
+from evalcore.planning.fetching import still_to_download
 from evalcore.pretraining.launching import corpus_files
 from evalcore.store import queue, studies
 from tests.support import TINY, choice_questions, questions
 
 COMMIT = "c" * 40
+PARQUET_COMMIT = "d" * 40
 
 
 def parquet(**columns):
@@ -96,7 +98,7 @@ class Hub(BaseHTTPRequestHandler):
     def reply(self, content, status=200, **headers):
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
-        for name, value in {"Content-Length": len(content), "X-Repo-Commit": COMMIT, **headers}.items():
+        for name, value in {"Content-Length": len(content), "X_Repo_Commit": COMMIT, **headers}.items():
             self.send_header(name.replace("_", "-"), str(value))
         self.end_headers()
         if self.command != "HEAD":
@@ -104,16 +106,22 @@ class Hub(BaseHTTPRequestHandler):
 
     def answer(self):
         url = urlsplit(self.path)
-        parts = unquote(url.path).strip("/").removeprefix("api/").split("/")
+        parts = [unquote(part) for part in url.path.strip("/").removeprefix("api/").split("/")]
         name, action, path = "/".join(parts[1:3]), "".join(parts[3:4]), "/".join(parts[5:])
         if parts[0] != "datasets" or (files := self.server.repositories.get(name)) is None:
             return self.reply({"error": "no repository"}, 404, X_Error_Code="RepoNotFound")
+        commit = COMMIT
+        if "".join(parts[4:5]) in ("refs/convert/parquet", PARQUET_COMMIT):
+            commit = PARQUET_COMMIT
+            if (files := self.server.parquet_copies.get(name)) is None:
+                return self.reply({"error": "no revision"}, 404, X_Error_Code="RevisionNotFound")
         entries = [{"type": "file", "path": file, "size": len(own), "oid": "0"} for file, own in files.items()]
         entries += [{"type": "directory", "path": d, "oid": "0"} for d in {f.rpartition("/")[0] for f in files} if d]
         if action in ("", "revision"):
-            return self.reply({"id": name, "sha": COMMIT, "siblings": [{"rfilename": file} for file in files]})
+            return self.reply({"id": name, "sha": commit, "siblings": [{"rfilename": file} for file in files]})
         if action == "resolve" and path in files:
-            return self.reply(files[path], ETag=f'"{hashlib.sha1(files[path]).hexdigest()}"')
+            self.server.sent.add(path)
+            return self.reply(files[path], ETag=f'"{hashlib.sha1(files[path]).hexdigest()}"', X_Repo_Commit=commit)
         if action == "paths-info":
             asked = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
             return self.reply([entry for entry in entries if entry["path"] in asked])
@@ -131,6 +139,8 @@ class Hub(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.repositories = REPOSITORIES
+    server.parquet_copies = {}
+    server.sent = set()
     threading.Thread(target=server.serve_forever, daemon=True).start()
     address = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setenv("HF_ENDPOINT", address)
@@ -221,3 +231,42 @@ def test_without_a_data_folder_or_the_hub_nothing_is_queued(hub, workspace):
     with pytest.raises(EvalcoreError, match=r"No data for RTE: no data folder is set.*RTE/train\.tsv.*--data-dir"):
         launch(Study(name="s", tasks=["rte"], recipes=[TINY]))
     assert (studies.names(workspace), queue.backlog(workspace)) == ([], [])
+
+
+def with_a_script(hub, copy):
+    hub.repositories = {"some/old": {"README.md": b"Old.", "old.py": b"raise SystemExit"}}
+    hub.parquet_copies = {} if copy is None else {"some/old": copy | {".gitattributes": b""}}
+
+
+def test_a_set_with_a_loading_script_comes_from_the_hubs_parquet_copy_also_offline(hub, monkeypatch):
+    copy = {"a/train/0000.parquet": nli(0, 1), "a/train/0001.parquet": nli(1), "a/validation/0000.parquet": nli(0, 1)}
+    with_a_script(hub, copy | {"b/train/0000.parquet": nli(1, 1, 0)})
+    assert load_user_data("mine", DatasetConfig(train="hub:some/old:a")).task.rows == {"train": 3, "validation": 2}
+    assert "b/train/0000.parquet" not in hub.sent
+    with pytest.raises(EvalcoreError, match=r"several configs\. Name one after a colon: a, b"):
+        load_user_data("mine", DatasetConfig(train="hub:some/old"))
+
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert load_user_data("mine", DatasetConfig(train="hub:some/old:a")).task.rows == {"train": 3, "validation": 2}
+    study = Study(name="s", data={"a": "hub:some/old:a", "b": "hub:some/old:b"}, recipes=["tfidf"])
+    assert still_to_download(study, None) == ["the data set some/old:b"]
+
+
+@pytest.mark.parametrize(
+    ("copy", "cause"),
+    [(None, "the hub has no Parquet copy"), ({"a/partial-train/0000.parquet": nli(0, 1)}, "only some of its rows")],
+    ids=["none", "partial"],
+)
+def test_a_set_with_a_loading_script_and_no_whole_copy_is_refused(hub, copy, cause):
+    with_a_script(hub, copy)
+    with pytest.raises(EvalcoreError, match=cause):
+        load_user_data("mine", DatasetConfig(train="hub:some/old"))
+
+
+def test_xnli_downloads_only_the_test_split_and_then_loads_offline(hub, tmp_path, monkeypatch):
+    splits = {"train": nli(0, 1, 2), "validation": nli(1), "test": nli(2, 0)}
+    hub.repositories = {"facebook/xnli": repository({"de": splits, "fr": splits})}
+    assert load_built_in_task("xnli_de", None, tmp_path).read("test")["label"].tolist() == [2, 0]
+    assert hub.sent == {"de/test-00000-of-00001.parquet"}
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert load_built_in_task("xnli_de", None, tmp_path).rows == {"test": 2}

@@ -62,7 +62,7 @@ class Worker:
 
 @pytest.fixture
 def machine(workspace, monkeypatch):
-    gpu, workers = GpuInfo("A100", "", "bf16"), []
+    gpu, workers = GpuInfo("A100", "", "bf16", 40 * GIB), []
     monkeypatch.setattr(
         local, "known_machine", lambda _: Machine(["cuda:0"], {}, runs_per_device=8, gpus={"cuda:0": gpu})
     )
@@ -130,7 +130,7 @@ def test_a_gpu_whose_self_check_never_ends_costs_no_run_an_attempt(machine, monk
     if end == "hangs":
         monkeypatch.setattr(local, "HANG_SECONDS", 0)
     kinds = hear(0, ChildExited(-11)) if end == "dies" else hear(0)
-    assert (kinds, workers[0].closed, executor.device_for(job(0))) == (["requeue"], True, None)
+    assert (kinds, workers[0].closed, executor.device_for(job(0))) == (["gpu fault"], True, None)
 
 
 def test_a_broken_gpu_is_retried_by_one_run_with_growing_pauses(monkeypatch):

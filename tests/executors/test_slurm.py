@@ -1,18 +1,21 @@
 """Against a real Slurm, which each test starts."""
 
+import time
+
 import psutil
 import pytest
 
 import evalcore
 from evalcore.config.cluster import Cluster, Slurm
 from evalcore.errors import EvalcoreError
-from evalcore.executors.slurm import commands
+from evalcore.executors.slurm import commands, executor
+from evalcore.executors.slurm.batch import BadNode
 from evalcore.pretraining import launching
 from evalcore.scheduler.progress import follow_study, study_state
 from evalcore.store import files, pretrainings, studies
-from tests.slurm_cluster import jobs, slurm, slurm_says  # noqa: F401
+from tests.slurm_cluster import describe_gpus, jobs, slurm, slurm_says  # noqa: F401
 from tests.store.test_housekeeping import cli
-from tests.support import TINY, processes, read, small_pretraining, until
+from tests.support import TINY, made_up_job, processes, read, small_pretraining, until
 
 OPTIONS = {"partition": "low", "account": "lab", "gpus": 0, "cpus": 1}
 TRAINING = {"epochs": 1, "batch_size": 4, "max_train_rows": 400, "max_eval_rows": 40, "learning_rate": 3e-4}
@@ -156,6 +159,74 @@ def test_a_pre_training_job_names_a_failed_set_up_line_and_is_stopped_and_resume
     *_, stored = launching.follow(workspace, "small")
     assert (stored.status, "Slurm job" in stored.device) == ("done", True)
     assert "Resuming after step" in files.log_tail(workspace, stored.run)
+
+
+BROKEN = {"error": "CUDA error: uncorrectable ECC error encountered"}
+
+
+def quick_study(seeds):
+    settings = TRAINING | {"max_train_rows": 8}
+    return evalcore.Study(name="s", tasks=["sample_reviews"], recipes=[TINY], training=settings, seeds=seeds)
+
+
+@pytest.mark.slow
+def test_a_node_with_a_bad_gpu_is_excluded_and_drained_nodes_are_waited_for(workspace, slurm):
+    describe_gpus("a", BROKEN, BROKEN)
+    slurm_says("scontrol", "update", "nodename=b", "state=drain", "reason=test")
+    evalcore.launch(quick_study([1, 2]), slurm={"partition": "gpu", "cpus": 1, "setup": [slurm]})
+    until(lambda: jobs("%x") == ["a"])
+    until(lambda: any("(" in why for _, why in study_state(workspace, "s").waits))
+    slurm_says("scontrol", "update", "nodename=b", "state=resume")
+    *_, state = follow_study(workspace, "s")
+    assert state.counts == {"done": 2}
+    assert {run.result.provenance.hardware for run in studies.members(workspace, "s")} == {"Tesla T4"}
+    assert slurm_says("squeue", "--noheader", "--states=all", "--sort=i", "--format=%N").split() == ["a", "b"]
+
+
+@pytest.mark.slow
+def test_a_study_stops_when_every_node_has_a_bad_gpu_and_a_retry_tries_them_again(workspace, slurm):
+    describe_gpus("a", BROKEN, BROKEN)
+    describe_gpus("b", *[{"others": 16 * 2**30}] * 2)
+    evalcore.launch(quick_study([1, 2]), slurm={"partition": "gpu", "cpus": 1, "setup": [slurm]})
+    *_, state = follow_study(workspace, "s")
+    assert state.counts == {"failed": 2}
+    assert "The node a is excluded: It does not work." in state.runs[0].error
+    assert "The node b is excluded: Other programs hold" in state.runs[0].error
+    assert len(slurm_says("squeue", "--noheader", "--states=completed").splitlines()) == 2
+
+    until(lambda: not list(workspace.slurm.glob("*/runs.json")))
+    time.sleep(3)  # The executor forgets its bad nodes at its next poll.
+    describe_gpus("a", {}, {})
+    studies.retry(workspace, "s")
+    *_, state = follow_study(workspace, "s")
+    assert state.counts == {"done": 2}
+
+
+def test_a_large_cluster_of_bad_gpus_gets_three_tries_and_the_users_exclusions_stay(workspace, monkeypatch):
+    excluded, ended = [], {}
+
+    def submit(workspace, batch, options):
+        excluded.append(options.sbatch[-1])
+        batch.report({})
+        batch.report_bad_node(BadNode(name=f"n{len(excluded)}", cause="It does not work."))
+        ended[batch.name] = commands.SlurmJob("1", "COMPLETED", "None")
+        return "1"
+
+    monkeypatch.setattr(commands, "submit", submit)
+    monkeypatch.setattr(commands, "list_jobs", lambda options: ended)
+    monkeypatch.setattr(executor, "_POLL_SECONDS", 0)
+    cluster = executor.SlurmExecutor(workspace, Slurm(sbatch=["--exclude=old[1-2]"]).cluster, [])
+    reasons = []
+    for run in "xxxxy":
+        cluster.start(made_up_job(run))
+        reasons += [event.reason for event in cluster.events()]
+    assert reasons == ["gpu fault"] * 3 + ["cannot run"] * 2
+    assert excluded == ["--exclude=old[1-2]", "--exclude=old[1-2],n1", "--exclude=old[1-2],n1,n2"]
+
+
+def test_a_job_that_waits_for_drained_nodes_may_still_start():
+    assert not commands.SlurmJob("1", "PENDING", "PartitionNodeLimit").can_never_start
+    assert commands.SlurmJob("1", "PENDING", "PartitionTimeLimit").can_never_start
 
 
 @pytest.mark.parametrize("state", ["RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDITING", "STAGE_OUT", "OF_A_LATER_SLURM"])

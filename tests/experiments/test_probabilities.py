@@ -11,12 +11,12 @@ from sklearn import metrics as sk
 from torchmetrics.functional.classification import multiclass_calibration_error
 
 import evalcore
-from evalcore.config.checkpoint import trained_checkpoint
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.task import Task
 from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
 from evalcore.models.head import head_of
+from evalcore.planning.checkpoints import local_checkpoint
 from evalcore.planning.user_code import add_missing_metrics
 from evalcore.report import model_export
 from evalcore.report.charts import sheet_of
@@ -156,7 +156,7 @@ def test_an_exported_model_keeps_its_threshold(workspace, reviews, tmp_path):
     )
     assert list(results.read().table.rows[0].cells) == ["own", "own precision", "own recall"]
     model_export.choose_run(results.read(), None, None, None).write(tmp_path / "model")
-    said, _ = predict_file(trained_checkpoint(tmp_path / "model", False), DatasetConfig(train=str(reviews)))
+    said, _ = predict_file(local_checkpoint(tmp_path / "model"), DatasetConfig(train=str(reviews)))
     stored, threshold = evalcore.predictions("s"), results.runs[0].result.provenance.threshold
     assert said["prediction"].tolist() == stored["prediction"].tolist()
     assert (stored["prediction"] == "positive").equals(stored["probability positive"] > threshold)

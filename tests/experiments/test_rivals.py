@@ -12,10 +12,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import evalcore
-from evalcore.config.checkpoint import trained_checkpoint
 from evalcore.config.run_rows import select_rows
 from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
+from evalcore.planning.checkpoints import local_checkpoint
 from evalcore.planning.time_limit import fit_to_time
 from evalcore.report import model_export
 from evalcore.report.charts import Charts, sheet_of
@@ -82,7 +82,7 @@ def test_a_probe_is_scikit_learn_on_stock_states_that_are_computed_once(workspac
     assert 0 < first.result.cost.latency < 60
 
     model_export.choose_run(results.read(), first.recipe, None, None).write(tmp_path / "model")
-    said, _ = predict_file(trained_checkpoint(tmp_path / "model", False), DatasetConfig(train=str(reviews)))
+    said, _ = predict_file(local_checkpoint(tmp_path / "model"), DatasetConfig(train=str(reviews)))
     assert said["confidence"].to_numpy() == pytest.approx(
         stock_probe(states, rows["label"], states).max(axis=1), abs=2e-3
     )

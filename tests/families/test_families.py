@@ -6,6 +6,8 @@ import pytest
 import torch
 import transformers
 
+from evalcore.config.checkpoint import trained_checkpoint
+from evalcore.models.merging import write_merged
 from tests.families.suite import TITLES, dataset, outcome, stock_logits
 from tests.families.tiny import PAIRS, save_tiny
 from tests.support import ROOT, make_spec, read, run
@@ -45,8 +47,13 @@ def test_lora_trains_all_linear_layers_of_unusual_families_and_merges_into_stock
     data = dataset("classification", tmp_path)
     auto_class = save_tiny(family, "classification", data.task.labels, tmp_path / "model")
     settings = {"lora": {"targets": "all-linear"}, "keep_weights": True, "max_length": 48, "learning_rate": 0.01}
-    run(make_spec(data, tmp_path / "model", epochs=2, **settings), tmp_path / "run")
-    before, after = (auto_class.from_pretrained(tmp_path / name) for name in ("model", "run/weights"))
+    spec = make_spec(data, tmp_path / "model", epochs=2, **settings)
+    run(spec, tmp_path / "run")
+    kept = trained_checkpoint(tmp_path / "run/weights", spec.model)
+    if kept.has_adapter:  # peft alone cannot load I-BERT's.
+        write_merged(kept, tmp_path / "merged")
+    merged = "merged" if kept.has_adapter else "run/weights"
+    before, after = (auto_class.from_pretrained(tmp_path / name) for name in ("model", merged))
     layers = [name for name, layer in before.base_model.named_modules() if "Linear" in type(layer).__name__]
     changed = [
         name

@@ -1,12 +1,15 @@
 """A quicker path is used only where it passes, is equal and is quicker, and a run outlives its failure."""
 
+import pandas as pd
 import pytest
 import torch
 
+from evalcore.data.dataset import store_dataset
 from evalcore.models import device_trials
+from evalcore.models.lstm import LstmConfig, LstmModel
 from evalcore.models.packed import varlen
 from evalcore.system import device_cache
-from evalcore.system.device_errors import BrokenGpuError, StickyError
+from evalcore.system.device_errors import BrokenGpuError, StickyError, is_broken_gpu, is_device_fault
 from evalcore.training import saving
 from evalcore.training.acceleration import graphs, timing
 from evalcore.training.checks import self_check
@@ -14,6 +17,7 @@ from evalcore.training.devices import prepare_device
 from evalcore.training.step import ExecutionPath
 from tests.gpu.support import NO_DROPOUT, home_made_model, logits, same_files
 from tests.simulated import kernels
+from tests.simulated.tensor import cuda_error
 from tests.support import make_spec, run, small_dataset
 
 SIM, FLASH = torch.device("sim:0"), "aten._flash_attention_forward.default"
@@ -171,3 +175,44 @@ def test_a_path_that_fails_in_mid_run_falls_back_to_stock(simulate, tmp_path, mo
     trained = [progress.fraction for progress in seen if progress.phase == "training"]
     assert trained == sorted(trained)  # no step is taken twice
     assert logits(tmp_path / "run") == pytest.approx(logits(tmp_path / "whole"), abs=1e-4)
+
+
+def test_a_failed_capture_is_no_broken_gpu_whatever_the_driver_logged(simulate, spec, tmp_path):
+    simulate({"faulty": {"capture": {"error": "CUDA error: operation failed due to a previous error during capture"}}})
+    provenance = run(spec, tmp_path / "run", device="sim:0").provenance
+    assert (provenance.path, "during capture" in provenance.fallback) == ("packed", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_broken"),
+    [
+        ("CUDA driver initialization failed, you might not have a CUDA gpu.", True),
+        ("Found no NVIDIA driver on your system.", True),
+        ("The NVIDIA driver on your system is too old (found version 11040).", True),
+        ("CUDA error: uncorrectable ECC error encountered", True),
+        ("CUDA error: misaligned address", False),
+        ("CUDA driver error: invalid argument", False),
+        ("cuDNN error: CUDNN_STATUS_NOT_SUPPORTED\nThe CUDA driver logged these messages: out of memory", False),
+    ],
+)
+def test_only_a_gpu_that_cannot_work_counts_as_broken(text, is_broken):
+    assert is_broken_gpu(cuda_error(text)) == is_device_fault(cuda_error(text)) == is_broken
+
+
+def test_a_t4_keeps_its_graphs_when_one_row_is_longer_than_a_whole_batch(simulate, tmp_path):
+    simulate({"name": "Tesla T4", "capability": [7, 5]})
+    rows = pd.DataFrame({"text": ["a " * 120, *(f"b {index}" for index in range(31))], "label": [0, 1] * 16})
+    data = store_dataset(small_dataset(tmp_path).task, {"train": rows, "validation": rows}, "test", tmp_path)
+    spec = make_spec(data, home_made_model(data, tmp_path / "model"))
+    provenance = run(spec, tmp_path / "run", device="sim:0").provenance
+    assert (provenance.path, provenance.attention, provenance.fallback) == ("packed+graphed", "efficient", "")
+
+
+def test_an_lstm_under_bf16_does_not_compute_in_fp16(device):
+    """Without a loss scaler, fp16 would flush its small gradients to zero."""
+    model = LstmModel(LstmConfig(vocab_size=10, hidden_size=8)).to(device)
+    seen = []
+    model.layers[0].register_forward_hook(lambda module, args, output: seen.append(output[0].dtype))
+    with torch.autocast(torch.device(device).type, torch.bfloat16):
+        model(torch.zeros(1, 3, dtype=torch.long, device=device))
+    assert seen == [torch.float32]

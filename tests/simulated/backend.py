@@ -12,7 +12,7 @@ import torch
 from torch.utils._device import _device_constructors
 from torch.utils.backend_registration import _DummyBackendModule, _setup_privateuseone_for_python_backend
 
-from tests.simulated import gpus, graph, kernels
+from tests.simulated import errors, gpus, graph, kernels
 from tests.simulated.tensor import Counts, State, check_gpu, dispatch, each, wait
 
 aten = torch.ops.aten
@@ -31,6 +31,8 @@ class Backend(_DummyBackendModule):
     CUDAGraph, Stream = graph.Graph, object
     graph, graph_pool_handle, stream = staticmethod(graph.capturing), object, contextlib.nullcontext
 
+    device, _initialized = contextlib.nullcontext, True
+
     def device_count(self):
         return len(gpus.read())
 
@@ -45,7 +47,9 @@ class Backend(_DummyBackendModule):
         index = torch.device(device).index
         gpu = gpus.read()[index]
         major, minor = gpu["capability"]
-        return SimpleNamespace(name=gpu["name"], uuid=f"sim-{index}", major=major, minor=minor)
+        return SimpleNamespace(
+            name=gpu["name"], uuid=f"sim-{index}", major=major, minor=minor, total_memory=gpu["memory"]
+        )
 
     def get_arch_list(self):
         return ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
@@ -96,8 +100,9 @@ def _on_device(operator, *args, **kwargs):
     return dispatch(operator, args, kwargs)
 
 
-def _autocast(operator, to_half, *args, **kwargs):
-    dtype = torch.get_autocast_dtype("sim") if to_half else torch.float32
+def _autocast(operator, dtype, *args, **kwargs):
+    """Without a `dtype`, it is the one that autocast was entered with."""
+    dtype = dtype or torch.get_autocast_dtype("sim")
 
     def cast(tensor):
         is_eligible = tensor.device.type == "sim" and tensor.is_floating_point() and tensor.dtype != torch.float64
@@ -137,9 +142,11 @@ def install():
     library.impl("scaled_dot_product_attention", kernels.fused_attention, "AutogradPrivateUse1")
     library.impl("_thnn_fused_lstm_cell", kernels.lstm_cell, "AutogradPrivateUse1")
     fallback.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
-    for names, to_half in ((_TO_HALF, True), (_TO_FLOAT, False)):
+    # cuDNN's LSTM is cast to fp16, whichever half precision was asked for.
+    for names, dtype in ((_TO_HALF, None), (_TO_FLOAT, torch.float32), ("lstm.input", torch.float16)):
         for name in names.split():
-            library.impl(name, functools.partial(_autocast, _operator(name), to_half), "AutocastPrivateUse1")
+            library.impl(name, functools.partial(_autocast, _operator(name), dtype), "AutocastPrivateUse1")
+    torch.autograd._engine_run_backward = errors.raising_afterwards(torch.autograd._engine_run_backward)
     torch.Tensor.pin_memory = _pin_memory
     _device_constructors()  # cached now, while it still lists the real torch.tensor
     torch.tensor = _through_the_host(torch.tensor)

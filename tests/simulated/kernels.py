@@ -4,6 +4,8 @@ import itertools
 
 import torch
 
+from tests.simulated.errors import fail
+
 aten = torch.ops.aten
 
 
@@ -79,6 +81,8 @@ def efficient_forward(query, key, value, bias, bounds, _bounds, longest, _l, dro
 
 def efficient_backward(gradient, query, key, value, bias, out, bounds, _b, longest, _l, sums, drop, seed, _o, mask, *_, **more):  # fmt: skip  # noqa: E501
     assert len(sums), "The forward pass was not asked for its log-sum-exp."
+    if longest > query.shape[1]:
+        fail(RuntimeError(f"Invalid max_seqlen_k:{longest}"))
     tensors = [gradient[0], query[0], key[0], value[0]]
     gradients = _varlen_backward(tensors, bounds, longest, drop, mask == 1, more.get("scale"), seed)
     return *(own[None] for own in gradients), None

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import torch
 
 from tests.simulated import gpus
+from tests.simulated.errors import fail
 from tests.simulated.kernels import KERNELS
 
 aten = torch.ops.aten
@@ -69,7 +70,7 @@ def _caller():
 def wait():
     if State.capture is not None:
         State.rng_is_locked = True
-        raise RuntimeError(f"CUDA error: operation not permitted when stream is capturing, at {_caller()}")
+        raise cuda_error(f"CUDA error: operation not permitted when stream is capturing, at {_caller()}")
     if State.refuses_waits:
         raise RuntimeError("called a synchronizing CUDA operation")
     State.counts.waits[_caller()] += 1
@@ -81,14 +82,21 @@ _CUDA_CODES = {
     "ECC error": 214,
     "illegal memory": 700,
     "misaligned": 716,
+    "stream is capturing": 900,
+    "during capture": 901,
 }
+_DRIVER_LOG = (
+    "\nThe CUDA driver logged these messages, which may provide useful details:\n"
+    "Returning an error from cuStreamEndCapture. An earlier allocation was out of memory."
+)
+"""torch 2.14.1 and later end a CUDA error with the driver's log, which may be about earlier calls."""
 
 
 def cuda_error(text):
     """As torch raises it: a failed CUDA call has a class of its own, with CUDA's code."""
     if not text.startswith("CUDA error"):
         return RuntimeError(text)
-    error = torch.AcceleratorError(text)
+    error = torch.AcceleratorError(text + _DRIVER_LOG)
     error.error_code = next(code for words, code in _CUDA_CODES.items() if words in text)
     return error
 
@@ -99,11 +107,13 @@ def check_gpu(operator=None):
         State.calls[operator] += 1
         if State.calls[operator] > fault.get("after", 0):
             State.sticky = fault["error"] if fault.get("sticky") else ""
-            raise cuda_error(fault["error"])
+            fail(cuda_error(fault["error"]))
+    if operator is aten._flash_attention_forward.default and gpu["capability"][0] < 8:
+        raise RuntimeError("FlashAttention only supports Ampere GPUs or newer.")
     if error := State.sticky or gpu["error"]:
-        raise cuda_error(error)
+        fail(cuda_error(error))
     if gpu["others"] >= gpu["memory"]:
-        raise cuda_error("CUDA error: out of memory")
+        fail(cuda_error("CUDA error: out of memory"))
 
 
 def _free(size):
@@ -113,7 +123,7 @@ def _free(size):
 def _allocate(host):
     if (size := host.untyped_storage().nbytes()) >= _SMALLEST_COUNTED:
         if State.allocated + size > State.gpu()["memory"] - State.gpu()["others"]:
-            raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {size} bytes.")
+            fail(torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {size} bytes."))
         State.allocated += size
         State.peak = max(State.peak, State.allocated)
         weakref.finalize(host.untyped_storage(), _free, size)

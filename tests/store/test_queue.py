@@ -96,15 +96,6 @@ def test_saved_progress_gives_a_lost_run_its_attempts_back(workspace):
         queue.record_loss(workspace, "x", "Killed.", last_saved=time.time() + 1)
 
 
-def test_micro_batches_are_halved_until_one_example_is_left(workspace):
-    studies.save(workspace, {"name": "a"}, {}, [], [made_up_job("x", training={"batch_size": 24})])
-    halvings = []
-    while job := claim(workspace):
-        halvings.append(job.halvings)
-        queue.requeue_after_oom(workspace, "x", "CUDA out of memory.")
-    assert (halvings, queue.state_of(workspace, "x").status) == ([0, 1, 2, 3, 4, 5], "failed")
-
-
 def test_a_workspace_of_each_earlier_format_is_migrated_whole(workspace):
     result, job = empty_result(), made_up_job("y")
     with closing(sqlite3.connect(workspace.database)) as connection:

@@ -15,9 +15,11 @@ from torch.nn import functional
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import evalcore
+from evalcore.config.checkpoint import trained_checkpoint
 from evalcore.errors import EvalcoreError
 from evalcore.methods.lora import LoRA
 from evalcore.models.build import build_network
+from evalcore.models.merging import write_merged
 from evalcore.training import saving
 from evalcore.training.batches import epoch_steps
 from evalcore.training.checks.user_code import try_run
@@ -145,19 +147,18 @@ def test_lora_has_pefts_own_logits_and_gradients(shrunken, tmp_path, family, tar
 
 
 @pytest.mark.parametrize("family", ["bert", "modernbert", "llama"])
-def test_lora_counts_its_weights_and_keeps_a_model_that_stock_loads(shrunken, tmp_path, family):
+def test_lora_counts_its_weights_and_keeps_an_adapter_that_merges_into_stock(shrunken, tmp_path, family):
     data = small_dataset(tmp_path)
     spec = make_spec(data, shrunken(family), lora={"rank": 2}, learning_rate=0.02, keep_weights=True)
     result = run(spec, tmp_path / "run")
     if family != "modernbert":  # two layers, two targets in each, and the head
         assert result.trained_parameters == {"bert": 4 * 2 * 64 + 66, "llama": 2 * 2 * (64 + 48) + 64}[family]
     assert result.provenance.path in ("trimmed", "packed")
+    write_merged(trained_checkpoint(tmp_path / "run" / "weights", spec.model), tmp_path / "merged")
     expected = logits(make_spec(data, tmp_path / "run" / "weights", epochs=0), tmp_path / "kept")
     np.testing.assert_allclose(np.stack(read(tmp_path / "run")["logits"]), expected, atol=1e-4)
     if family == "bert":
-        np.testing.assert_allclose(
-            expected, stock_logits(tmp_path / "run" / "weights", data.read("validation")), atol=1e-4
-        )
+        np.testing.assert_allclose(expected, stock_logits(tmp_path / "merged", data.read("validation")), atol=1e-4)
         whole = transformers.AutoModelForSequenceClassification.from_pretrained(shrunken(family)).num_parameters()
         assert run(make_spec(data, shrunken(family)), tmp_path / "plain").trained_parameters == whole
 

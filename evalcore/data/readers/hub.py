@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from evalcore.data.hub_splits import load_splits
 from evalcore.data.readers.frames import SPLIT_NAMES, as_parquet
 from evalcore.errors import EvalcoreError, Message, suggest_name
 
@@ -43,10 +44,8 @@ def download_splits(
     name: str, validation: str | None, test: str | None, folder: Path
 ) -> tuple[dict[str, str], list[str]]:
     """Write a hub data set's splits into `folder`. Return the hub's name for each, and notes for the user."""
-    import datasets
-
     repository, _, config = name.partition(":")
-    loaded = datasets.load_dataset(repository, config or None)
+    loaded = load_splits(repository, config or None)
     used = choose_splits(list(loaded), validation, test)
     for split, hub_split in used.items():
         (folder / split).write_bytes(as_parquet(loaded[hub_split]))

@@ -67,7 +67,7 @@ class LocalExecutor:
         if not idle:
             idle = [_Worker(Channel(self._workspace, worker_process.serve, slot.device, self._wake), slot)]
             self._workers += idle
-        if job.halvings or (isinstance(slot, GpuSlot) and slot.needs_whole_device(job)):
+        if job.oom_count or (isinstance(slot, GpuSlot) and slot.needs_whole_device(job)):
             for spare in idle[1:]:  # Even an idle worker holds memory that this run may need.
                 self._close_worker(spare)
         worker = idle[0]
@@ -80,6 +80,10 @@ class LocalExecutor:
 
     def active(self) -> set[str]:
         return {worker.job.id for worker in self._workers if worker.job}
+
+    def has_working_device(self) -> bool:
+        """Return whether some device is not set aside."""
+        return not all(isinstance(slot, GpuSlot) and slot.problem for slot in self._slots)
 
     def events(self) -> list[Event]:
         events = []
@@ -143,7 +147,7 @@ class LocalExecutor:
             return replace(stopped, reason="requeue")
         if fault and fault.kind in ("no room", "broken"):
             gpu.set_aside(fault.message)
-            return replace(stopped, reason="requeue")
+            return replace(stopped, reason="gpu fault")
         if stopped.reason == "out of memory" and worker.shared_gpu:
             gpu.measured(job, math.inf)
             return RunStopped(
@@ -154,7 +158,7 @@ class LocalExecutor:
             return RunStopped(job.id, "gpu full", f"{gpu.device} is set aside. {gpu.problem}")
         if stopped.reason == "lost" and worker.self_check_started < math.inf:
             gpu.set_aside(f"Its self-check was interrupted. {stopped.message}")
-            return replace(stopped, reason="requeue")
+            return replace(stopped, reason="gpu fault")
         if fault and fault.kind == "sticky error":
             gpu.set_aside(fault.message)
         return stopped

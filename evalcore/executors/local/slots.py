@@ -60,7 +60,7 @@ class Slot:
         self.device, self._lanes = device, runs_per_device
 
     def needs_whole_device(self, job: Job) -> bool:
-        return bool(job.halvings) or not job.is_small
+        return bool(job.oom_count) or not job.is_small
 
     def admits(self, job: Job, running: list[Job]) -> bool:
         return not running or (len(running) < self._lanes and not any(map(self.needs_whole_device, [job, *running])))
@@ -81,7 +81,7 @@ class GpuSlot(Slot):
         self._measured: dict[str, float] = {}
 
     def needs_whole_device(self, job: Job) -> bool:
-        return bool(job.halvings) or self._measured.get(_memory_key(job)) == math.inf
+        return bool(job.oom_count) or self._measured.get(_memory_key(job)) == math.inf
 
     def admits(self, job: Job, running: list[Job]) -> bool:
         if self.problem:

@@ -12,8 +12,8 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
-from evalcore.config.checkpoint import Checkpoint, model_files
-from evalcore.config.run import Progress, RunSpec
+from evalcore.config.checkpoint import Checkpoint, is_adapter_folder, model_files
+from evalcore.config.run import WEIGHTS_FOLDER, Progress, RunSpec
 from evalcore.errors import one_line
 from evalcore.executors.base import Event, RunEnded, RunFinished, RunProgress, RunStopped, with_source_weights
 from evalcore.executors.channel import append_log
@@ -55,7 +55,7 @@ class RemoteRun:
     def run(self) -> None:
         ended = self._run_until_ended()
         try:
-            if isinstance(ended, RunStopped) and ended.reason in ("requeue", "gpu full"):
+            if isinstance(ended, RunStopped) and ended.reason in ("requeue", "gpu fault", "gpu full"):
                 # The node stays reserved for a while, so that the run goes to another GPU.
                 self._send(ended)
                 ended = None
@@ -122,6 +122,8 @@ class RemoteRun:
         spec = with_source_weights(self._workspace, spec)
         if spec.source_folder:
             self._upload(spec.source_folder)
+        if spec.source_model and spec.source_folder and is_adapter_folder(spec.source_folder / WEIGHTS_FOLDER):
+            spec = spec.model_copy(update={"source_model": self._send_model(spec.source_model, root)})
         return spec.model_copy(update={"model": self._send_model(spec.model, root)})
 
     def _send_corpus(self, file: CorpusFile, root: str) -> CorpusFile:

@@ -4,7 +4,7 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from evalcore.executors.base import RunEnded, RunProgress
 from evalcore.store.job import Job
@@ -13,6 +13,13 @@ from evalcore.system.disk import write_text
 
 _JOBS, _PROGRESS = TypeAdapter(list[Job]), TypeAdapter(dict[str, RunProgress])
 _ENDED: TypeAdapter[RunEnded] = TypeAdapter(RunEnded)
+
+
+class BadNode(BaseModel):
+    """A node on which a job met a GPU that it could not use."""
+
+    name: str
+    cause: str
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,15 @@ class Batch:
         """Return the progress of each active run. None until the job has started."""
         try:
             return _PROGRESS.validate_json(self._read("progress.json"))
+        except FileNotFoundError:
+            return None
+
+    def report_bad_node(self, node: BadNode) -> None:
+        write_text(self.folder / "bad-node.json", node.model_dump_json())
+
+    def bad_node(self) -> BadNode | None:
+        try:
+            return BadNode.model_validate_json(self._read("bad-node.json"))
         except FileNotFoundError:
             return None
 

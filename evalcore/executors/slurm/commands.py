@@ -29,9 +29,10 @@ _FINAL_STATES = {
 _NO_ANSWER = re.compile("does not answer|Unable to contact|Socket timed out|Zero Bytes|standby mode|Rate limit")
 _BUSY = re.compile("temporarily|queue full|nodes are busy|Required node not available|MaxJobCount|Submit")
 _LASTING_REASON = re.compile(
-    r"Partition(TimeLimit|NodeLimit|Config)|(QOS|Account)NotAllowed|DependencyNeverSatisfied"
+    r"Partition(TimeLimit|Config)|(QOS|Account)NotAllowed|DependencyNeverSatisfied"
     r"|(QOS|Assoc)Max\w*Per(Job|Node)(Limit)?|QOSMin\w*"
 )
+"""PartitionNodeLimit is not among them, because Slurm also gives it while a partition's nodes are drained."""
 _OWN_JOB_LIMIT = re.compile("QOSMaxSubmitJobPerUserLimit|AssocMaxSubmitJobLimit")
 
 

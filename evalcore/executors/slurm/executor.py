@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from evalcore.config.cluster import Slurm
 from evalcore.config.run import Progress
 from evalcore.errors import EvalcoreError
-from evalcore.executors.base import Event, RunProgress, RunStopped
+from evalcore.executors.base import Event, RunFinished, RunProgress, RunStopped
 from evalcore.executors.slurm import commands
 from evalcore.executors.slurm.batch import Batch
 from evalcore.executors.slurm.commands import SlurmJob
+from evalcore.executors.slurm.submission import excluding
 from evalcore.store.job import Job
 from evalcore.store.queue import WAITING
 from evalcore.store.workspace import Workspace
@@ -20,6 +21,8 @@ from evalcore.system.disk import remove_folder
 _SHARED_SECONDS = 1200
 """Runs share a job until their estimates add up to this many seconds for each of its GPUs."""
 _POLL_SECONDS, _SQUEUE_SECONDS, _RETRY_SECONDS = 1, 10, 60
+_MAX_TRIES = 3
+"""How many jobs in a row may meet a bad GPU. Jobs that were in Slurm's queue together count as one try."""
 _REASONS = {
     "Priority": "other jobs come first",
     "Resources": "the nodes are busy",
@@ -27,6 +30,7 @@ _REASONS = {
     "JobHeldUser": "it is held",
     "JobHeldAdmin": "it is held",
     "PartitionTimeLimit": "it asks for more time than the partition gives",
+    "PartitionNodeLimit": "the partition's nodes are drained, or it takes no job of one node",
     "PartitionDown": "the partition is down",
 }
 
@@ -36,6 +40,8 @@ class _Submitted:
     batch: Batch
     runs: set[str]
     """The runs that have not ended."""
+    failed_tries: int = 0
+    """How many tries in a row had met a bad GPU when it was submitted."""
     job: SlurmJob | None = None
     is_over: bool = False
     last_progress: dict[str, RunProgress] = field(default_factory=dict)
@@ -50,6 +56,9 @@ class SlurmExecutor:
         self._submitted = [_Submitted(batch, {job.id for job in batch.jobs()} - batch.closed()) for batch in adopted]
         self._packed: list[list[Job]] = []
         self._next_poll = self._next_squeue = self._next_try = -math.inf
+        self._bad_nodes: dict[str, str] = {}
+        """What was wrong with each node that later jobs exclude."""
+        self._failed_tries = 0
 
     def _fits(self, job: Job) -> bool:
         room = min(_SHARED_SECONDS, 30 * self._options.time) * max(self._options.gpus, 1)
@@ -82,6 +91,10 @@ class SlurmExecutor:
         if time.monotonic() < self._next_poll:
             return []
         self._next_poll = time.monotonic() + _POLL_SECONDS
+        if not self._submitted and not self._packed:
+            # No run is left, so a later launch or retry tries every node again.
+            self._bad_nodes.clear()
+            self._failed_tries = 0
         self._tidy()
         events, listed = self._submit(), None
         if self._submitted and time.monotonic() >= self._next_squeue:
@@ -114,14 +127,17 @@ class SlurmExecutor:
                     self._submitted.remove(submitted)
 
     def _submit(self) -> list[Event]:
+        if self._failed_tries >= _MAX_TRIES:
+            return self._fail_packed(f"{_MAX_TRIES} Slurm jobs in a row got a GPU that does not work.")
         while self._packed and time.monotonic() >= self._next_try:
             batch = Batch.create(self._workspace, self._packed[0])
             try:
-                job_id = commands.submit(self._workspace, batch, self._options)
+                job_id = commands.submit(self._workspace, batch, excluding(self._options, self._bad_nodes))
             except EvalcoreError as refusal:
                 remove_folder(batch.folder)
                 return self._refused(refusal)
-            self._submitted.append(_Submitted(batch, {job.id for job in self._packed.pop(0)}))
+            run_ids = {job.id for job in self._packed.pop(0)}
+            self._submitted.append(_Submitted(batch, run_ids, self._failed_tries))
             batch.record_job_id(job_id)
             self._next_squeue = -math.inf
         return []
@@ -131,8 +147,15 @@ class SlurmExecutor:
         if commands.may_pass_later(self._options, refusal):
             self._next_try = time.monotonic() + _RETRY_SECONDS
             return [_waiting(run, "Slurm", f"its job is submitted again each minute. {refusal}") for run in run_ids]
+        return self._fail_packed(str(refusal))
+
+    def _fail_packed(self, cause: str) -> list[Event]:
+        """Fail the runs that wait to be submitted. They keep their saved states."""
+        excluded = [f"The node {name} is excluded: {fault}" for name, fault in self._bad_nodes.items()]
+        message = " ".join([cause, *excluded])
+        run_ids = [job.id for jobs in self._packed for job in jobs]
         self._packed = []
-        return [RunStopped(run_id, "cannot run", str(refusal)) for run_id in run_ids]
+        return [RunStopped(run_id, "cannot run", message) for run_id in run_ids]
 
     def _follow(self, submitted: _Submitted, listed: dict[str, SlurmJob] | None) -> list[Event]:
         batch = submitted.batch
@@ -146,7 +169,16 @@ class SlurmExecutor:
         events: list[Event] = [batch.ending(run) for run in batch.ended() & submitted.runs]
         progress = batch.progress()
         unfinished = submitted.runs - {event.run for event in events}
-        if submitted.is_over:
+        if any(isinstance(event, RunFinished) for event in events):
+            self._failed_tries = 0
+        bad_node = batch.bad_node()
+        if bad_node:
+            self._bad_nodes[bad_node.name] = bad_node.cause
+        if bad_node and unfinished and submitted.is_over and not progress:  # The job has given up on its node.
+            self._failed_tries = max(self._failed_tries, submitted.failed_tries + 1)
+            cause = f"The node {bad_node.name} is excluded: {bad_node.cause}"
+            events += [RunStopped(run, "gpu fault", cause) for run in unfinished]
+        elif submitted.is_over:
             events += [_job_ended_early(run, submitted.job, batch, progress) for run in unfinished]
         elif submitted.job and submitted.job.can_never_start:
             cause = f"Slurm will never start job {submitted.job.id}: {_reason(submitted.job)}."

@@ -47,6 +47,19 @@ def with_launch_variables(options: Slurm) -> Slurm:
     return options.model_copy(update={"variables": variables})
 
 
+def excluding(options: Slurm, nodes: Collection[str]) -> Slurm:
+    """Add nodes to those that the user has excluded. sbatch would use only the last of several lists."""
+    if not nodes:
+        return options
+    lists = [(options.variables or {}).get("SBATCH_EXCLUDE", "")]
+    lists += [flag.removeprefix("--exclude=") for flag in options.sbatch if flag.startswith("--exclude=")]
+    users_list = lists[-1]
+    if "/" in users_list:  # sbatch reads it as the name of a file of nodes.
+        users_list = ",".join(Path(users_list).read_text().split())
+    excluded = ",".join(filter(None, [users_list, *nodes]))
+    return options.model_copy(update={"sbatch": (*options.sbatch, f"--exclude={excluded}")})
+
+
 def plain_environment() -> dict[str, str]:
     """Return the environment without the variables of an enclosing job, or those that filter squeue and scancel."""
     return {

@@ -37,6 +37,9 @@ class PackedAttention:
             window = None
         if not window and (kernel := varlen.checked_kernel(value.device, value.dtype, value.shape[-1], causal, drop)):
             self.kernel = kernel.__name__
+            # A static shape's length is that of the run's longest row. The memory-efficient kernel's backward pass
+            # refuses a length above the batch's number of tokens.
+            longest = min(longest, self._batch.rows)
             return kernel(packed, self._batch["bounds"], longest, scale, drop, causal)[None]
         parts = [self._tokens.spread(states) for states in packed]
         groups = zip(*(part.split(self._sizes) for part in parts), strict=True) if len(self._sizes) > 1 else [parts]

@@ -29,12 +29,14 @@ class _Masked(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, states: Tensor, kept: Tensor, scale: float) -> Tensor:
-        context.kept, context.scale = kept, scale
+        context.save_for_backward(kept)
+        context.scale = scale
         return kept.to(states.dtype).mul_(states).mul_(scale)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return context.kept.to(gradient.dtype).mul_(gradient).mul_(context.scale), None, None
+        (kept,) = context.saved_tensors
+        return kept.to(gradient.dtype).mul_(gradient).mul_(context.scale), None, None
 
 
 class _Dropout(nn.Dropout):

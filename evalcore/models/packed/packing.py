@@ -13,8 +13,8 @@ This is wrong for a model that mixes tokens elsewhere, such as in a convolution.
 compares each model with its stock forward pass before it may be packed.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -39,12 +39,26 @@ def layer_stack(model: nn.Module) -> nn.ModuleList:
 class _Pass:
     """The hooks and state of one packed forward pass."""
 
-    def __init__(self, batch: Batch, layers: int, trims: bool, unread: float | None) -> None:
-        self.attention, self.layers_left = PackedAttention(batch), layers
+    def __init__(self, batch: Batch, config: Any, trims: bool, unread: float | None) -> None:
+        self.attention = PackedAttention(batch)
+        self.layers_left = config.num_hidden_layers
+        self._config = config
         self._shape, self._tokens = batch["input_ids"].shape, Selection(batch, "tokens")
         self._read = Selection(batch, "read") if trims else None
         self._is_packed, self._unread = False, unread
         self._rotary: list[tuple[Tensor, Tensor]] = []
+
+    @contextmanager
+    def attending(self) -> Iterator[None]:
+        """Send the model's attention to this pass."""
+        stock_attention = self._config._attn_implementation
+        self._config._attn_implementation = _NAME
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+            self._config._attn_implementation = stock_attention
 
     def _pack(self, padded: Tensor) -> Tensor:
         return self._tokens.select(padded.expand(*self._shape, -1).flatten(0, 1))[None]
@@ -109,7 +123,7 @@ def packed_forward(
     model: Any, stack: nn.ModuleList, batch: Batch, trims: bool, unread: float | None
 ) -> Iterator[PackedAttention]:
     """Pack one forward pass. With `trims`, the last layer is finished only for the token that the head reads."""
-    current = _Pass(batch, model.config.num_hidden_layers, trims, unread)
+    current = _Pass(batch, model.config, trims, unread)
     with ExitStack() as undo:
         for layer in stack:
             undo.enter_context(layer.register_forward_pre_hook(current.before_layer, with_kwargs=True))
@@ -118,7 +132,11 @@ def packed_forward(
             if trims and isinstance(module, nn.Linear | Conv1D):
                 undo.enter_context(module.register_forward_pre_hook(current.before_dense))
                 undo.enter_context(module.register_forward_hook(current.after_dense))
-        undo.callback(_current.reset, _current.set(current))
-        undo.callback(setattr, model.config, "_attn_implementation", model.config._attn_implementation)
-        model.config._attn_implementation = _NAME
+        undo.enter_context(current.attending())
         yield current.attention
+
+
+def reentry() -> Callable[[], AbstractContextManager[None]]:
+    """Return a context in which a layer of the current pass, packed or not, can run again after the pass has ended."""
+    current = _current.get(None)
+    return current.attending if current else nullcontext

@@ -76,7 +76,9 @@ def _equivalent_paths(work: Workload, may_graph: bool) -> tuple[list[ExecutionPa
         if admit(ExecutionPath(layout)):
             break
     may_graph &= all(method.supports_graphs and not method.has("around_backward") for method in work.methods.values())
-    if may_graph and is_gpu(device) and work.settings.trains and not work.compute.halvings:
+    # A graph holds on to memory, and cannot repeat a checkpointed layer's dropout.
+    may_graph &= not (work.compute.halvings or work.compute.gradient_checkpointing)
+    if may_graph and is_gpu(device) and work.settings.trains:
         admit(replace(paths[-1], graphed=True))
     return paths, failures
 

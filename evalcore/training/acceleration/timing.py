@@ -16,6 +16,7 @@ from evalcore.models.network import Network
 from evalcore.system.device_errors import is_out_of_memory
 from evalcore.system.devices import is_gpu
 from evalcore.training.batches import evaluating
+from evalcore.training.changing_weights import ChangingWeights
 from evalcore.training.devices import memory_of_others, peak_memory, release_memory
 from evalcore.training.step import STOCK, ExecutionPath, Stepper, Workload
 
@@ -77,13 +78,14 @@ def _is_shared(device: torch.device) -> bool:
 @contextmanager
 def _restoring_weights(network: Network) -> Iterator[None]:
     """Restore the weights afterwards. A trial's learning rate is 0, but a broken path could still corrupt them."""
-    weights = {name: tensor.to("cpu", copy=True) for name, tensor in network.state_dict().items()}
+    weights = ChangingWeights(network)
+    before = weights.copy_on_host()
     layout = network.layout
     try:
         yield
     finally:
         network.layout = layout
-        network.load_state_dict(weights)
+        weights.load_state_dict(before)
 
 
 def _seconds_per_step(work: Workload, path: ExecutionPath) -> float:

@@ -8,12 +8,13 @@ import pandas as pd
 import torch
 import transformers
 
+from evalcore.config.input_format import MARKERS
 from evalcore.config.run import RunSpec
 from evalcore.data.sampling import sample_rows
 from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network, has_stock_head
-from evalcore.models.decoder import SPECIAL_NAMES
 from evalcore.models.encoder import Encoder, auto_class_of, tokenizer_of
+from evalcore.models.frozen import hold_frozen_weights
 from evalcore.models.head import head_of
 from evalcore.models.inputs import Tokens
 from evalcore.models.loading import load_config, load_tokenizer, stock_model
@@ -31,7 +32,7 @@ def special_tokens_in_texts(spec: RunSpec) -> list[str]:
     them, because that is what stock transformers trained it on.
     """
     tokenizer = load_tokenizer(spec.model)
-    tokens = {str(token) for token in tokenizer.added_tokens_decoder.values() if token.special} - set(SPECIAL_NAMES)
+    tokens = {str(token) for token in tokenizer.added_tokens_decoder.values() if token.special} - set(MARKERS)
     if spec.training.mode != "own_head" or not has_stock_head(spec):
         roles = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
         tokens -= {str(getattr(tokenizer, f"{role}_token")) for role in roles}
@@ -71,14 +72,16 @@ def check_inputs(spec: RunSpec) -> None:
             raise EvalcoreError(f"its tokenizer encodes row {number + 1} differently from evalcore.")
 
 
-def check_logits(spec: RunSpec) -> None:
+def check_logits(spec: RunSpec, precision: str = "fp32") -> None:
     """Compare our logits for a padded batch with the stock model's for each sequence alone."""
-    network = build_network(spec)
+    network = build_network(spec, precision=precision, may_map_files=True)
     inputs = network.encode(_some_rows(spec, _ROWS_FOR_LOGITS), spec.training)
     items = [inputs.item(index) for index in range(min(len(inputs), _ROWS_FOR_LOGITS))]
     model = network.model
     if isinstance(network, Encoder) and spec.training.mode == "own_head":
-        model = stock_model(spec.model, getattr(transformers, network.head.auto_class), load_config(spec.model))[0]
+        auto_class = getattr(transformers, network.head.auto_class)
+        model, _ = stock_model(spec.model, auto_class, load_config(spec.model), network.weight_format.dtype)
+        hold_frozen_weights(model)
     with evaluating(network):
         output = network(network.batch([sequence for item in items for sequence in item]), with_states=True)
         for ours, item in zip(output.logits, items, strict=True):

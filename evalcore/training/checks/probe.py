@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,13 @@ from evalcore.data.dataset import Dataset
 from evalcore.data.kind import kind_of
 from evalcore.models.encoder import tokenizer_of
 from evalcore.models.facts import inspect_checkpoint
+from evalcore.models.frozen import DTYPES
 from evalcore.models.zero_shot import has_uneven_labels
 from evalcore.system.devices import TYPICAL_GPU_FLOPS, is_gpu
 from evalcore.training import discovery
 from evalcore.training.acceleration.paths import requested_path
 from evalcore.training.checks import conformance
+from evalcore.training.checks.precision import MAX_LOADED_PARAMETERS, check_in_least_memory
 from evalcore.training.devices import prepare_device
 
 _STEP = 32
@@ -29,8 +32,6 @@ _WITHOUT_A_LIMIT = 4096
 """The limit for a model with relative positions, such as T5."""
 _CHARACTERS_PER_TOKEN = 32
 """An upper bound on the average. Text beyond this many characters per allowed token need not be tokenised."""
-_MAX_PARAMETERS = 10**9
-"""A larger model is not loaded on the machine that launches."""
 
 
 def covering_length(spec: RunSpec, facts: ModelFacts, is_given: bool) -> tuple[int, float]:
@@ -68,7 +69,7 @@ def _token_counts(tokenizer: Any, texts: list[str], limit: int) -> np.ndarray:
 def matmul_rate(device: str, precision: str = "auto") -> float:
     """Measure the FLOP/s that one worker reaches on a large matrix product, as the best of several tries."""
     compute = prepare_device(device, precision)
-    dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[compute.precision]
+    dtype = DTYPES[compute.precision]
     for size in (768,) if device == "cpu" else (1024, 4096):
         matrix = torch.rand(size, size, device=compute.device, dtype=dtype)
         seconds: list[float] = []
@@ -125,8 +126,8 @@ def check_model_on_task(
         spec.uses_language_model,
         settings.prompt and spec.id,
     )
-    if use not in checked_logits and facts.parameters <= _MAX_PARAMETERS:
-        conformance.check_logits(spec)
+    if use not in checked_logits and facts.parameters <= MAX_LOADED_PARAMETERS:
+        check_in_least_memory(spec, partial(conformance.check_logits, spec))
         checked_logits.add(use)
     max_length, cut_share = covering_length(spec, facts, is_given=bool(written.max_length))
     return TextFacts(tokens, max_length, cut_share, has_uneven_labels(spec))

@@ -322,11 +322,16 @@ class Draft:
         return study.changed(data={name: source for name, source in self.data.items() if name in study.trained_tasks})
 
 
+def _choices(annotation: Any) -> tuple[str, ...]:
+    """Return the values of a Literal, which may be optional."""
+    hints = (annotation, *typing.get_args(annotation))
+    return next((typing.get_args(hint) for hint in hints if typing.get_origin(hint) is typing.Literal), ())
+
+
 def form_fields(own_methods: Mapping[str, MethodInfo]) -> dict[str, Setting]:
     """Return every setting by path. A method's own path switches its defaults on, or an inherited method off."""
     found = {}
     for name, info in Training.model_fields.items():
-        is_choice = typing.get_origin(info.annotation) is typing.Literal
         hints = typing.get_args(info.annotation) or [info.annotation]
         hints = () if name == "pick_threshold" else hints  # It may also be a mapping.
         found[name] = Setting(
@@ -334,7 +339,7 @@ def form_fields(own_methods: Mapping[str, MethodInfo]) -> dict[str, Setting]:
             title=title(name),
             help=info.description or "",
             default=info.default,
-            choices=hints if is_choice else (),
+            choices=_choices(info.annotation),
         )
     for method, about in {**built_in_methods(), **own_methods}.items():
         found[method] = Setting(type="method", title=about.title, help=about.summary)

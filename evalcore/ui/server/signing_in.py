@@ -8,7 +8,7 @@ import os
 import secrets
 import threading
 import webbrowser
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from string import Template
 
 import streamlit as st
 from starlette.requests import HTTPConnection, Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
@@ -25,8 +25,11 @@ from evalcore.system import device_cache
 from evalcore.system.disk import write_private_text
 from evalcore.ui.server import PASSWORD_VARIABLE
 from evalcore.ui.server.access import is_shared
+from evalcore.ui.server.browser_key import KEY_PARAMETER, sending_the_key, storing_page
 
 _HEALTH_ROUTE = "/_stcore/health"
+_KEY_HEADER = "x-evalcore-key"
+_is_guarded = threading.Event()
 _guessing = asyncio.Lock()
 
 
@@ -60,51 +63,69 @@ def _password() -> str:
     return os.environ.get(PASSWORD_VARIABLE) or _token()
 
 
+def _signed(text: str) -> str:
+    return hmac.new(_token().encode(), text.encode(errors="replace"), "sha256").hexdigest()
+
+
 def _cookie() -> tuple[str, str]:
     """Return the cookie's name and value. Browsers share cookies between ports, so each token has its own name."""
-    name, value = (
-        hmac.new(_token().encode(), text.encode(errors="replace"), "sha256").hexdigest()
-        for text in ("name", f"value {_password()}")
-    )
-    return f"evalcore-{name[:12]}", value
+    return f"evalcore-{_signed('name')[:12]}", _signed(f"value {_password()}")
+
+
+def _browser_key() -> str:
+    """Return the key of `browser_key.py`. It is for this port only, since another user may have had the last one."""
+    return _signed(f"key {st.get_option('server.port')} {_password()}")
 
 
 def _is_same(given: object, expected: str) -> bool:
     return hmac.compare_digest(str(given).encode(errors="replace"), expected.encode(errors="replace"))
 
 
-def is_signed_in(cookies: Mapping[str, str]) -> bool:
+def _has_cookie(connection: HTTPConnection) -> bool:
     name, value = _cookie()
-    return _is_same(cookies.get(name), value)
+    return _is_same(connection.cookies.get(name), value)
+
+
+def is_guarded() -> bool:
+    """Return whether this process's server asks for the token."""
+    return _is_guarded.is_set()
 
 
 def require_token(app: ASGIApp) -> ASGIApp:
     """Guard the pages, their web socket, downloads and uploads."""
+    _is_guarded.set()
+    pages = sending_the_key(app)
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         handler = app
-        if scope["type"] == "websocket" and not is_signed_in(HTTPConnection(scope).cookies):
-            handler = WebSocketClose(1008)
+        if scope["type"] == "websocket":
+            socket = HTTPConnection(scope)
+            if not (_has_cookie(socket) and _is_same(socket.query_params.get(KEY_PARAMETER), _browser_key())):
+                handler = WebSocketClose(1008)
         elif scope["type"] == "http" and scope["path"] != _HEALTH_ROUTE:
             request = Request(scope, receive)
-            if "token" in request.query_params or not is_signed_in(request.cookies):
+            if "token" in request.query_params or not _has_cookie(request):
                 handler = await _sign_in(request)
+            elif _KEY_HEADER in request.headers:  # A page asks whether its key is right.
+                handler = Response(status_code=204 if _is_same(request.headers[_KEY_HEADER], _browser_key()) else 403)
+            else:
+                handler = pages
         await handler(scope, receive, send)
 
     return guarded
 
 
 async def _sign_in(request: Request) -> Response:
-    """Set the cookie and remove the token from the address, or else show the sign-in form."""
+    """Give the browser its cookie and its key, and remove the token from the address. Or else show the form."""
     given = request.query_params.get("token", "")
     if request.method == "POST":
         async with request.form(max_files=0, max_fields=1) as form:
             given = str(form.get("password", ""))
-    if not is_signed_in(request.cookies) and not (given and await _is_the_password(given)):
+    if not (given and await _is_the_password(given)):
         page = Template(Path(__file__).with_name("sign_in.html").read_text(encoding="utf-8"))
         return HTMLResponse(page.substitute(error="That is not the password." if given else ""), 403)
-    # Redirect by the query alone, because a proxy may serve the dashboard under another host or path.
-    response = RedirectResponse(f"?{request.url.remove_query_params('token').query}", 303)
+    # Go on by the query alone, because a proxy may serve the dashboard under another host or path.
+    response = storing_page(_browser_key(), request.url.remove_query_params("token").query)
     response.set_cookie(*_cookie(), httponly=True, samesite="lax")
     return response
 

@@ -16,9 +16,9 @@ from evalcore.store import queue
 from evalcore.ui import actions, choices, shell, show
 
 
-def _zipped(chosen: model_export.ModelExport) -> bytes:
+def _zipped(chosen: model_export.ModelExport, as_adapter: bool) -> bytes:
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        chosen.write(folder := Path(scratch, "model"))
+        chosen.write(folder := Path(scratch, "model"), as_adapter)
         for path in folder.iterdir():
             archive.write(path, path.name)
     return content.getvalue()
@@ -45,13 +45,17 @@ def model(protocol_results: ProtocolResults, row: DeltaGenerator) -> None:
             protocol_results, recipe, task, None if seed == "median" else int(seed), all_rows
         )
         is_active = (state := chosen.state()) is not None and state.is_active
+        about = "The adapter and the head for peft, which take a few MB, in place of the whole model."
+        has_adapter = chosen.is_ready and chosen.has_adapter
+        as_adapter = has_adapter and choices.toggle("adapter", "Only the adapter", help=about)
         if chosen.is_ready:
             parts = [
                 words.file_stem(recipe),
                 words.file_stem(task),
                 "all-rows" if all_rows else f"seed-{chosen.run.seed}",
             ]
-            show.download("Download", partial(_zipped, chosen), f"{'-'.join(parts)}.zip", "application/zip", True)
+            name = "-".join([*parts, "adapter"] if as_adapter else parts)
+            show.download("Download", partial(_zipped, chosen, as_adapter), f"{name}.zip", "application/zip", True)
         elif is_active:
             actions.button(
                 "Cancel",
@@ -75,6 +79,7 @@ def model(protocol_results: ProtocolResults, row: DeltaGenerator) -> None:
         show.notes(f"{why}The run took {words.format_duration(chosen.run.final_result.seconds)}.")
     command = ["evalcore", "export-model", chosen.run.study, "--recipe", chosen.run.cell.recipe, "--task", task]
     command += ["--all-rows"] if all_rows else []
+    command += ["--adapter"] if as_adapter else []
     st.code(shlex.join([*command, "--seed", str(chosen.run.seed), "--output", "model"]), "sh", wrap_lines=True)
 
 

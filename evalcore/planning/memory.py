@@ -1,0 +1,113 @@
+"""Estimate the GPU memory that a run needs, and say at the launch if it cannot fit.
+
+The bytes for each weight are exact. Those for the activations are fitted to `python -m benchmarks.lora_memory`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from evalcore.config.checkpoint import ModelFacts
+from evalcore.config.machine import Machine
+from evalcore.config.run import RunSpec
+from evalcore.errors import EvalcoreError, Message
+from evalcore.system.devices import CONTEXT_BYTES
+
+_TRAINED_BYTES = 16
+"""A weight in fp32, its gradient, and AdamW's two moments."""
+_QUANTIZED_BYTES = 0.516
+"""Four bits, and a share of the scales."""
+_ACTIVATION_BYTES = 40
+"""What a layer keeps for its backward pass in half precision, for each token and each unit of its width."""
+_COMMON_GPU_BYTES = 16 * 2**30
+"""A cluster's GPUs are not known at the launch. It mentions a run that would not fit one of this size."""
+
+
+@dataclass(frozen=True)
+class MemoryNeed:
+    weights: float
+    """With any gradients and optimizer state."""
+    activations: float
+
+    @property
+    def total(self) -> int:
+        return int(self.weights + self.activations)
+
+
+def memory_need(spec: RunSpec, facts: ModelFacts) -> MemoryNeed:
+    """Estimate the bytes of a run on a GPU, if every sequence has the maximum length."""
+    settings = spec.training
+    is_half = settings.precision == "bf16" or (settings.precision == "auto" and settings.trains)
+    value_bytes = 2 if is_half else 4
+
+    if settings.quantize:
+        in_layers = min(facts.parameters_per_token, facts.parameters)
+        weights = _QUANTIZED_BYTES * in_layers + value_bytes * (facts.parameters - in_layers)
+    elif spec.has_frozen_base:
+        weights = value_bytes * facts.parameters
+    elif settings.freeze_encoder or "lora" in settings.methods:
+        weights = 4 * facts.parameters  # A user's method may unfreeze them, so they stay in fp32.
+    else:
+        weights = _TRAINED_BYTES * facts.parameters
+
+    length = settings.max_length or facts.max_length
+    sequences = facts.sequences_per_example(spec.data.task) * (settings.batch_size if settings.trains else 1)
+    one_layer = _ACTIVATION_BYTES * value_bytes / 2
+    if not settings.trains or settings.freeze_encoder:
+        per_value = one_layer
+    elif settings.gradient_checkpointing:
+        per_value = value_bytes * facts.layers + 2 * one_layer  # each layer's input, and one layer with its gradients
+    else:
+        per_value = one_layer * facts.layers
+    return MemoryNeed(weights, sequences * length * facts.width * per_value)
+
+
+def check_memory(recipe: str, spec: RunSpec, facts: ModelFacts, machine: Machine) -> str:
+    """Refuse a run whose weights alone cannot fit the GPU. Return a note if it may run out of memory, or else ''."""
+    need = memory_need(spec, facts)
+    if machine.cluster:
+        least = _least_bytes(spec, facts)
+        is_large = "cuda" in machine.devices and least > _COMMON_GPU_BYTES
+        return f"'{recipe}' needs a GPU with at least {_gigabytes(least)}." if is_large else ""
+    gpu = max(machine.gpus.values(), key=lambda gpu: gpu.memory, default=None)
+    if gpu is None or need.total + CONTEXT_BYTES <= gpu.memory:
+        return ""
+
+    has = f"the {gpu.name} has {_gigabytes(gpu.memory)}"
+    if need.weights + CONTEXT_BYTES > gpu.memory:
+        advice = next(_what_would_fit(spec, facts, gpu.memory), Message("Take a smaller model or a larger GPU."))
+        least = _least_bytes(spec, facts)
+        raise EvalcoreError(Message("'{}' needs at least {}, and {}. {}", recipe, _gigabytes(least), has, advice))
+    needs = f"'{recipe}' may need up to {_gigabytes(need.total + CONTEXT_BYTES)}, and {has}."
+    if _least_bytes(spec, facts) > gpu.memory:
+        advice = next(_what_would_fit(spec, facts, gpu.memory), Message("Lower {batch_size} or {max_length}."))
+        return f"{needs} It may not fit even with gradient checkpointing. {advice}"
+    if spec.training.gradient_checkpointing:
+        return f"{needs} If it runs out of memory, it goes on in micro-batches."
+    return f"{needs} If it runs out of memory, it goes on with gradient checkpointing."
+
+
+def _least_bytes(spec: RunSpec, facts: ModelFacts) -> int:
+    """Return what a run needs once it saves all the memory that it can."""
+    batch_size = spec.training.batch_size if spec.whole_batch_methods else 1
+    frugal = spec.with_settings(gradient_checkpointing=True, batch_size=batch_size)
+    return memory_need(frugal, facts).total + CONTEXT_BYTES
+
+
+def _what_would_fit(spec: RunSpec, facts: ModelFacts, available: int) -> Iterator[Message]:
+    """Yield the changes to a recipe with which it would fit, the smallest first."""
+    settings = spec.training
+    half: dict[str, object] = {"precision": "auto" if settings.trains else "bf16"}
+    changes = [(Message("{precision}: {}", half["precision"]), half)]
+    if settings.trains and not settings.freeze_encoder:
+        with_lora = half | {"lora": settings.methods.get("lora", {})}
+        changes.append((Message("{lora}"), with_lora))
+        if not spec.editing_methods:
+            changes.append((Message("{lora} and {quantize}: 4bit"), with_lora | {"quantize": "4bit"}))
+    for words, change in changes:
+        least = _least_bytes(spec.with_settings(**change), facts)
+        if least <= available:
+            yield Message("With {} it would need about {}.", words, _gigabytes(least))
+
+
+def _gigabytes(count: float) -> str:
+    return f"{count / 2**30:,.1f} GB"

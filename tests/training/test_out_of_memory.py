@@ -1,0 +1,93 @@
+"""Gradient checkpointing and micro-batches leave the experiment as it is."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from evalcore.config.out_of_memory import memory_saving
+from evalcore.models.build import build_network
+from evalcore.store import queue, studies
+from evalcore.training.devices import prepare_device
+from tests.families.tiny import save_tiny
+from tests.support import made_up_job, make_spec, read, run, small_dataset, workload
+from tests.training.test_methods import first_gradients
+
+
+def saved_bytes_and_gradients(spec, layout, **compute):
+    """Count what the forward pass keeps for the backward pass, apart from the weights."""
+    work = workload(spec, build_network(spec), replace(prepare_device("cpu"), **compute))
+    weights = {parameter.data_ptr() for parameter in work.network.parameters()}
+    sizes = []
+
+    def pack(tensor):
+        sizes.append(0 if tensor.data_ptr() in weights else tensor.nbytes)
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+        gradients = first_gradients(work, layout)
+    return sum(sizes), gradients
+
+
+@pytest.mark.parametrize("layout", ["stock", "grouped", "packed", "trimmed"])
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("bert", {"istar": {"weight": 1}}),
+        ("albert", {}),
+        ("gpt2", {}),
+        ("llama", {"lora": {"dropout": 0.1}, "quantize": "4bit"}),
+    ],
+)
+def test_checkpointing_gives_the_same_gradients_under_dropout_and_keeps_less(
+    shrunken, tmp_path, family, settings, layout
+):
+    spec = make_spec(small_dataset(tmp_path), shrunken(family), dropout=0.2, **settings)
+    plain_bytes, expected = saved_bytes_and_gradients(spec, layout)
+    kept_bytes, found = saved_bytes_and_gradients(spec, layout, gradient_checkpointing=True)
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-6)
+    assert kept_bytes < plain_bytes / 2
+
+
+def test_the_setting_is_not_in_a_runs_id(shrunken, tmp_path):
+    spec = make_spec(small_dataset(tmp_path), shrunken("bert"))
+    assert spec.with_settings(gradient_checkpointing=True).id == spec.id
+
+
+@pytest.mark.parametrize("oom_count", [1, 3])
+def test_i_star_keeps_its_loss_however_often_it_runs_out_of_memory(shrunken, tmp_path, oom_count):
+    spec = make_spec(small_dataset(tmp_path), shrunken("bert"), istar={"weight": 3}, learning_rate=3e-3)
+    run(spec, tmp_path / "whole")
+    result = run(spec, tmp_path / "frugal", oom_count=oom_count)
+    assert (result.micro_batch, result.provenance.checkpointed_after_oom) == (None, True)
+    np.testing.assert_allclose(read(tmp_path / "frugal", "curve"), read(tmp_path / "whole", "curve"), rtol=1e-4)
+
+
+def test_micro_batches_keep_the_padding_of_a_model_that_sees_it(tmp_path):
+    data = small_dataset(tmp_path)
+    save_tiny("fnet", "classification", data.task.labels, tmp_path / "model")
+    spec = make_spec(data, tmp_path / "model", dropout=0, max_length=48)
+    _, expected = saved_bytes_and_gradients(spec, "stock")
+    _, found = saved_bytes_and_gradients(spec, "stock", halvings=2)
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("training", "tries", "cause"),
+    [
+        ({}, [(False, 0), *((True, count) for count in range(6))], "even with the smallest micro-batches"),
+        ({"gradient_checkpointing": True, "aux_lm": {}}, [(True, count) for count in range(6)], "smallest micro"),
+        ({"epochs": 0}, [(False, count) for count in range(6)], "even with the smallest micro-batches"),
+        ({"istar": {"weight": 1}}, [(False, 0), (True, 0)], "would change the loss of I-STAR"),
+    ],
+)
+def test_checkpointing_comes_first_and_a_batch_that_cannot_be_split_stops_the_run(workspace, training, tries, cause):
+    studies.save(workspace, {"name": "a"}, {}, [], [made_up_job("x", training={"batch_size": 24} | training)])
+    savings = []
+    while job := queue.claim_next(workspace, lambda job: "cpu"):
+        savings.append(memory_saving(job.spec, job.oom_count))
+        queue.requeue_after_oom(workspace, "x", "CUDA out of memory.")
+    assert [(saving.gradient_checkpointing, saving.halvings) for saving in savings] == tries
+    assert queue.state_of(workspace, "x").status == "failed"
+    assert cause in queue.state_of(workspace, "x").error
