@@ -63,15 +63,6 @@ class LoRA(Method):
             output_layer.requires_grad_(False)
 
     def before_save(self, model: Any) -> None:
-        from peft.tuners.lora import LoraLayer
-        from transformers.pytorch_utils import Conv1D
-
-        # peft would quantize a merged layer again, and so lose most of the update. These layers are plain ones by now.
-        for name, layer in list(model.named_modules()):
-            if isinstance(layer, LoraLayer) and type(layer).__name__ == "Linear4bit":
-                update = layer.get_delta_weight("default")
-                layer.base_layer.weight.data += update.T if isinstance(layer.base_layer, Conv1D) else update
-                model.set_submodule(name, layer.base_layer)
         self._tuner.merge_and_unload()
 
 

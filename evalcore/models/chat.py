@@ -29,6 +29,16 @@ def _rendered(tokenizer: Any, turns: list[str], add_generation_prompt: bool) -> 
         chat,
         tokenize=False,
         add_generation_prompt=add_generation_prompt,
-        strftime_now=CHAT_DATE.strftime,
+        chat_template=_with_fixed_date(tokenizer.get_chat_template()),
         **_WITHOUT_THINKING,
     )
+
+
+def _with_fixed_date(template: str) -> str:
+    """Give the template its own `strftime_now`, which hides that of transformers. A function cannot be passed in."""
+    if "strftime_now" not in template:
+        return template
+    values = {f"%{letter}": CHAT_DATE.strftime(f"%{letter}") for letter in "aAbBcdeFHIjmMpSTxXyYzZ"}
+    values |= {"%-d": str(CHAT_DATE.day), "%-m": str(CHAT_DATE.month)}
+    replacements = "".join(f" | replace('{directive}', '{value}')" for directive, value in values.items())
+    return "{% macro strftime_now(format) %}{{ format" + replacements + " }}{% endmacro %}" + template

@@ -15,7 +15,7 @@ from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
 from evalcore.models.cleaning import Cleaning
-from evalcore.models.frozen import WeightFormat, hold_frozen_weights
+from evalcore.models.frozen import FP32, WeightFormat, hold_frozen_weights
 from evalcore.models.inputs import Inputs
 from evalcore.models.language_model import at_last_token, causal_states
 from evalcore.models.layouts import DecoderText, SpecialTokens
@@ -119,7 +119,7 @@ def build_decoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Decoder:
         model.score = nn.Linear(width, config.num_labels, bias=False)
         if settings.mode == "own_head":
             classifier = transformers.AutoModelForSequenceClassification
-            _, weights, _ = load_frozen_model(checkpoint, classifier, config, "auto")
+            _, weights, _ = load_frozen_model(checkpoint, classifier, config, (frozen_format or FP32).dtype)
             model.score.weight.copy_(weights["score.weight"])
         else:
             model.score.weight.normal_(std=NEW_WEIGHTS_STD)

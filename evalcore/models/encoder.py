@@ -143,7 +143,10 @@ def build_encoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Encoder:
         spec.model, getattr(transformers, auto_class), config, settings, spec.seed, needs_head, frozen_format
     )
     network = Encoder(model, tokenizer_of(spec), task, order, auto_class)
-    network.padding_matters = _padding_matters(network, spec)
+    # BigBird switches to full attention at its first short input. Every seed must do that, and not only the first.
+    changes_on_use = any(hasattr(module, "set_attention_type") for module in model.modules())
+    padding_matters = _padding_matters.__wrapped__ if changes_on_use else _padding_matters
+    network.padding_matters = padding_matters(network, spec)
     return network
 
 

@@ -83,9 +83,10 @@ class Network(nn.Module):
         if self.uses_output_layer or output_layer is None:
             self.to(device)
             return
-        self.model.set_output_embeddings(None)
+        name = next(name for name, module in self.model.named_modules() if module is output_layer)
+        self.model.set_submodule(name, nn.Identity())
         self.to(device)
-        self.model.set_output_embeddings(output_layer)
+        self.model.set_submodule(name, output_layer)
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
         """Return one row of output for each sequence, and the [sequences, length, width] states if requested."""

@@ -3,6 +3,7 @@
 The format is NF4 with quantized scales. bitsandbytes is an extra, so import this module only for a run that needs it.
 """
 
+import copy
 from typing import Any
 
 import bitsandbytes
@@ -14,14 +15,42 @@ from evalcore.errors import EvalcoreError, Message
 from evalcore.models.frozen import convert_weights, hold_frozen_weights
 
 
-class QuantizedLinear(bitsandbytes.nn.Linear4bit):
-    """Computes in half precision under autocast, and otherwise in fp32, like a plain linear layer."""
+class QuantizedLinear(nn.Linear):
+    """A frozen linear layer in 4 bits. Like a plain one, it computes in fp32 unless autocast is on.
+
+    bitsandbytes' own layer has one precision for training and scoring, and cannot be merged with an update without
+    being quantized again. To peft this is a plain layer. It stays on the device on which it was made.
+    """
+
+    def __init__(self, layer: Any, dtype: torch.dtype, device: torch.device) -> None:
+        weight = layer.weight.data.T if isinstance(layer, Conv1D) else layer.weight.data
+        super().__init__(weight.shape[1], weight.shape[0], bias=False, device="meta")
+        packed, self.quant_state = bitsandbytes.functional.quantize_4bit(
+            weight.to(device, dtype).contiguous(), quant_type="nf4", compress_statistics=True
+        )
+        self.weight = nn.Parameter(packed, requires_grad=False)
+        self.bias = layer.bias
+        self.was_transposed = isinstance(layer, Conv1D)
 
     def forward(self, states: Tensor) -> Tensor:
         device = states.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
         bias = None if self.bias is None else self.bias.to(dtype)
-        return bitsandbytes.matmul_4bit(states.to(dtype), self.weight, self.weight.quant_state, bias=bias)
+        return bitsandbytes.matmul_4bit(states.to(dtype), self.weight, self.quant_state, bias=bias)
+
+    def dequantized(self, dtype: torch.dtype) -> nn.Module:
+        """Return the plain layer that computes the same, with its weights on the host."""
+        quant_state = copy.copy(self.quant_state)
+        quant_state.dtype = dtype
+        weight = bitsandbytes.functional.dequantize_4bit(self.weight.data, quant_state).cpu()
+        with torch.device("meta"):
+            if self.was_transposed:
+                plain = Conv1D(self.out_features, self.in_features)
+            else:
+                plain = nn.Linear(self.in_features, self.out_features)
+        plain.weight = nn.Parameter(weight.T.contiguous() if self.was_transposed else weight, requires_grad=False)
+        plain.bias = self.bias
+        return plain
 
 
 def quantize_layers(model: Any, dtype: torch.dtype, device: torch.device) -> None:
@@ -29,50 +58,30 @@ def quantize_layers(model: Any, dtype: torch.dtype, device: torch.device) -> Non
 
     The layers go to the device one at a time, so it never holds the whole model unquantized.
     """
+    # A pooler may be new, like the head. transformers does not quantize the layers that a family keeps in fp32.
+    left_alone = {"pooler", *(model._keep_in_fp32_modules or ())}
     names = [
         name
         for name, layer in model.base_model.named_modules()
-        if type(layer) in (nn.Linear, Conv1D) and not name.startswith("pooler")  # A pooler may be new, like the head.
+        if type(layer) in (nn.Linear, Conv1D) and not left_alone & set(name.split("."))
     ]
     if not names:
         raise EvalcoreError(Message("{quantize}: a {} model has no plain linear layers.", model.config.model_type))
     for name in names:
         layer = model.base_model.get_submodule(name)
-        model.base_model.set_submodule(name, _quantized(layer, dtype, device))
+        model.base_model.set_submodule(name, QuantizedLinear(layer, dtype, device))
         vars(layer).pop("forward", None)  # That refers to the layer, and would keep its weights alive.
     convert_weights(model.base_model, dtype)
     if (output_layer := model.get_output_embeddings()) is not None:
         convert_weights(output_layer, dtype)
     hold_frozen_weights(model)
-    model.base_model.is_loaded_in_4bit = True  # peft chooses its layers by this.
-
-
-def _quantized(layer: Any, dtype: torch.dtype, device: torch.device) -> QuantizedLinear:
-    weight = layer.weight.data.T if isinstance(layer, Conv1D) else layer.weight.data
-    outputs, inputs = weight.shape
-    quantized = QuantizedLinear(inputs, outputs, bias=False, compute_dtype=dtype, quant_type="nf4", device="meta")
-    quantized.weight = bitsandbytes.nn.Params4bit(
-        weight.to(dtype), requires_grad=False, compress_statistics=True, quant_type="nf4", module=quantized
-    ).to(device)
-    quantized.bias = layer.bias
-    quantized.was_transposed = isinstance(layer, Conv1D)
-    return quantized
-
-
-def dequantized(layer: QuantizedLinear, dtype: torch.dtype) -> nn.Module:
-    """Return the plain layer that computes the same."""
-    weight = bitsandbytes.functional.dequantize_4bit(layer.weight.data, layer.weight.quant_state).to(dtype)
-    outputs, inputs = weight.shape
-    with torch.device("meta"):
-        plain = Conv1D(outputs, inputs) if layer.was_transposed else nn.Linear(inputs, outputs)
-    plain.weight = nn.Parameter(weight.T.contiguous() if layer.was_transposed else weight, requires_grad=False)
-    plain.bias = layer.bias
-    return plain
 
 
 def dequantize_layers(model: Any, dtype: torch.dtype) -> None:
     """Replace each quantized layer by a plain one, also inside LoRA's layers."""
-    names = [name for name, layer in model.named_modules() if isinstance(layer, QuantizedLinear)]
-    for name in names:
-        model.set_submodule(name, dequantized(model.get_submodule(name), dtype))
-    del model.base_model.is_loaded_in_4bit
+    for parent in list(model.modules()):
+        for name, layer in parent.named_children():
+            if isinstance(layer, QuantizedLinear):
+                setattr(parent, name, layer.dequantized(dtype))
+                if hasattr(parent, "fan_in_fan_out"):  # This tells peft how to merge its update.
+                    parent.fan_in_fan_out = layer.was_transposed

@@ -16,7 +16,7 @@ _TRAINED_BYTES = 16
 """A weight in fp32, its gradient, and AdamW's two moments."""
 _QUANTIZED_BYTES = 0.516
 """Four bits, and a share of the scales."""
-_ACTIVATION_BYTES = 40
+_ACTIVATION_BYTES = 48
 """What a layer keeps for its backward pass in half precision, for each token and each unit of its width."""
 _COMMON_GPU_BYTES = 16 * 2**30
 """A cluster's GPUs are not known at the launch. It mentions a run that would not fit one of this size."""
@@ -58,7 +58,9 @@ def memory_need(spec: RunSpec, facts: ModelFacts) -> MemoryNeed:
         per_value = value_bytes * facts.layers + 2 * one_layer  # each layer's input, and one layer with its gradients
     else:
         per_value = one_layer * facts.layers
-    return MemoryNeed(weights, sequences * length * facts.width * per_value)
+    # Measuring a layer's geometry takes its covariance in double precision, and several copies of its 4,000 points.
+    geometry = 16 * facts.width**2 + 28 * 4000 * facts.width
+    return MemoryNeed(weights, max(sequences * length * facts.width * per_value, geometry))
 
 
 def check_memory(recipe: str, spec: RunSpec, facts: ModelFacts, machine: Machine) -> str:

@@ -94,7 +94,7 @@ def _with_peft(spec: RunSpec, usage: InputFormat, config: dict) -> str:
     ]
     if config.get("has_score_head"):
         code.append("base.resize_token_embeddings(config.vocab_size, mean_resizing=False)")
-    code.append("model = peft.PeftModel.from_pretrained(base, THIS_FOLDER)")
+    code.append('model = peft.PeftModel.from_pretrained(base, THIS_FOLDER, torch_device="cpu")')
 
     notes = [f"Cut inputs to {usage.max_length} tokens."]
     if config.get("both_orders"):

@@ -40,14 +40,17 @@ def time_predictions(predict_rows: Callable[[pd.DataFrame], object], rows: pd.Da
     return {"examples_per_second": speed, "latency": statistics.median(latencies)}
 
 
+def _exported_parameters(model: torch.nn.Module) -> int:
+    """Count the weights of the exported model, which has any adapter merged in and nothing quantized."""
+    count = sum(tensor.numel() for name, tensor in model.named_parameters() if ".lora_" not in name)
+    quantized: list[Any] = [layer for layer in model.modules() if hasattr(layer, "quant_state")]
+    return count + sum(layer.in_features * layer.out_features - layer.weight.numel() for layer in quantized)
+
+
 def network_cost(network: TaskNetwork, compute: DeviceSetup) -> dict[str, Any]:
     """Return the fields of `Cost` that need no timing."""
     about = compute.provenance()
-    # These are the weights of the exported model, which is in fp32 and has any adapter merged in.
-    weights = [tensor for name, tensor in network.model.named_parameters() if ".lora_" not in name]
-    count = sum(
-        tensor.quant_state.shape.numel() if hasattr(tensor, "quant_state") else tensor.numel() for tensor in weights
-    )
+    count = _exported_parameters(network.model)
     is_cpu = compute.device.type == "cpu"
     return {
         "parameters": count,

@@ -27,9 +27,9 @@ def weights_saver(spec: RunSpec, network: TaskNetwork, work: Workload) -> Callab
 
 def _expand_to_fp32(network: TaskNetwork) -> None:
     """The run was scored in fp32, and half precision would round away much of a merged update. A GPU may lack room."""
-    network.to("cpu")
     if network.weight_format.quantize:
         from evalcore.models.quantized import dequantize_layers
 
         dequantize_layers(network.model, torch.float32)
+    network.to("cpu")
     convert_weights(network.model, torch.float32)

@@ -56,6 +56,7 @@ def _shared_start(network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> 
         network.weight_format,
         compute.device,
         compute.scoring_tokens,
+        compute.gradient_checkpointing,
         torch.get_num_threads(),
     )
 
@@ -168,13 +169,17 @@ class Snapshots:
             places_in_sample = {"all": ranks[ranks < TOKENS], "pooled": batch}
             for tokens, rows in rows_of_states.items():
                 index = torch.from_numpy(rows).to(network.device)
-                states = torch.stack([layer.index_select(0, index) for layer in output.states]).cpu()
+                places = torch.from_numpy(places_in_sample[tokens])
                 if tokens not in points:
-                    points[tokens] = states.new_empty(len(states), counts[tokens], states.shape[2])
-                points[tokens][:, torch.from_numpy(places_in_sample[tokens])] = states
+                    points[tokens] = torch.empty(len(output.states), counts[tokens], output.states[0].shape[1])
+                for of_layer, states in zip(points[tokens], output.states, strict=True):
+                    of_layer[places] = states.index_select(0, index).cpu().float()
+            del output, states  # Otherwise they would stay through the next batch.
         return points
 
     def _tokens_at_once(self) -> int:
         model = self._network.model
         values_per_token = len(layer_stack(model)) * model.get_input_embeddings().weight.shape[1]
-        return min(self._compute.scoring_tokens, _STATES_AT_ONCE // values_per_token)
+        # A checkpointed step keeps one state for each layer, as this does, but in half precision.
+        tokens = self._compute.scoring_tokens // (2 if self._compute.gradient_checkpointing else 1)
+        return min(tokens, _STATES_AT_ONCE // values_per_token)

@@ -28,9 +28,9 @@ def chromium():
 
 
 @contextmanager
-def server(command=(sys.executable, "-m", "evalcore", "ui", "--no-browser", "--port"), **options):
+def server(command=(sys.executable, "-m", "evalcore", "ui", "--no-browser", "--port"), port=None, **options):
     """Yields the address and the process. The port is added to the command."""
-    port = free_port()
+    port = port or free_port()
     process = subprocess.Popen([*command, str(port)], stdout=subprocess.PIPE, text=True, **options)
     try:
         link = next((line.split()[-1] for line in process.stdout if "Open the dashboard" in line), None)
@@ -211,12 +211,21 @@ def alerts(page):
     return "\n".join(page.locator(".ec-alert").all_text_contents())
 
 
-def set_more(page, label, text, owner=0, index=0):
-    """Shows one of the further settings and fills it in. Owner 0 is the study, and the recipes follow."""
+def _show_more(page, label, owner):
+    """Shows one of the further settings. Owner 0 is the study, and the recipes follow."""
     page.get_by_role("button", name="More settings").nth(owner).click()
     pick(page, "Settings to show", label, -1)
     page.get_by_role("button", name="More settings").nth(owner).click()
+
+
+def set_more(page, label, text, owner=0, index=0):
+    _show_more(page, label, owner)
     fill(page, label, text, index)
+
+
+def choose_more(page, label, option, owner=0):
+    _show_more(page, label, owner)
+    pick(page, label, option)
 
 
 def launch(page, runs):

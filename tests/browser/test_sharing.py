@@ -3,6 +3,9 @@
 import os
 import socket
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -64,7 +67,7 @@ def test_on_loopback_only_the_printed_link_lets_one_in_also_after_a_restart(brow
         if path.is_file() and token.encode() in path.read_bytes()
     ]
     assert {path.stat().st_mode & 0o777 for path in holders} == {0o600}
-    with d.server() as (url, _):
+    with d.server(port=urlsplit(url).port) as (url, _):
         assert d.with_token(url).endswith(token)
         owner.goto(f"{url}/runs")
         expect(owner.locator("h1")).to_have_text("Runs")
@@ -72,6 +75,40 @@ def test_on_loopback_only_the_printed_link_lets_one_in_also_after_a_restart(brow
         path.chmod(0o644)
     with d.server() as (url, _):
         assert token not in d.with_token(url)
+
+
+def test_the_cookie_that_a_colleagues_server_gets_on_another_port_lets_nobody_in(browser, url, tmp_path):
+    imported(tmp_path, rows=40)
+    owner = d.open_page(browser, f"{url}/runs")
+    received = []
+
+    class Colleague(BaseHTTPRequestHandler):
+        def do_GET(self):
+            received.append(self.headers["Cookie"])
+            self.send_error(404)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Colleague) as colleague:
+        threading.Thread(target=colleague.serve_forever, daemon=True).start()
+        owner.goto(f"http://127.0.0.1:{colleague.server_port}")
+        colleague.shutdown()
+    assert "evalcore-" in received[0]
+    assert owner.evaluate("localStorage.length") == 0
+
+    with pytest.raises(InvalidStatus, match="403"):
+        socket_address = f"{url.replace('http', 'ws')}/_stcore/stream"
+        connect(socket_address, origin=url, proxy=None, additional_headers={"Cookie": received[0]})
+    with_the_cookie = browser.new_context()
+    with_the_cookie.add_cookies(owner.context.cookies())
+    page = with_the_cookie.new_page()
+    for address in (f"{url}/compare", f"{url}/compare?token="):
+        page.goto(address, wait_until="commit")
+        expect(page.locator("h1")).to_have_text("Sign in")
+    assert page.evaluate("localStorage.getItem('evalcore_key')") is None
+
+    sign_in(page, d.with_token(url).partition("token=")[2])
+    expect(page.locator("h1")).to_have_text("Compare")
+    owner.goto(f"{url}/seeds")
+    expect(owner.locator("h1")).to_have_text("Seeds")
 
 
 def test_off_loopback_every_page_asks_for_the_password_and_paths_are_confined(browser, workspace, tmp_path):

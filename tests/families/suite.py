@@ -24,10 +24,12 @@ from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.planning.checkpoints import resolve_checkpoint
 from evalcore.training.checks.probe import check_model_on_task
+from tests.families import frugal
 from tests.families.tiny import HEADS, PAIRS, save_tiny
 from tests.support import ROOT, forward, questions, read, run
 
 MAX_LENGTH = 48
+HALF_PRECISION = "Half precision"
 TITLES = {
     "works": "Equal to stock transformers, and trains",
     "scores": "Equal to stock transformers with its own head, and does not train",
@@ -110,6 +112,32 @@ def outcome(family, kind, root):
     return ("scores", refusals[1]) if 0 in specs else ("refused", refusals[0])
 
 
+def fp32_trials(family, root):
+    """For a family that trains: those of `frugal.TRIALS` in which it cannot take half precision."""
+    data = dataset("classification", root)
+    save_tiny(family, "classification", data.task.labels, root / "model")
+    model = resolve_checkpoint(str(root / "model"))
+    training = inspect_checkpoint(model).fit(data.task, Training(epochs=1, max_length=MAX_LENGTH, batch_size=8))
+    return frugal.trials_that_take_fp32(RunSpec(model=model, data=data, training=training, seed=1), root)
+
+
+def half_precision_section(fallbacks):
+    lines = [
+        "",
+        f"## {HALF_PRECISION}",
+        "",
+        "Each family that trains for classification also trains on the simulated GPU in half precision, and has",
+        "the same gradients with `gradient_checkpointing`. These [fall back to fp32](../explanation/gpus.md#precision)",
+        "there. A real GPU has other kernels, and real weights may overflow fp16, so its list may differ.",
+        "",
+        "| trial | families |",
+        "|---|---|",
+    ]
+    for trial in frugal.TRIALS:
+        lines.append(f"| {trial} | {', '.join(f'`{name}`' for name, trials in fallbacks.items() if trial in trials)} |")
+    return "\n".join(lines) + "\n"
+
+
 def document(outcomes):
     lines = [
         "# Model families",
@@ -130,12 +158,14 @@ def document(outcomes):
 
 def main(families):
     warnings.simplefilter("ignore")
-    outcomes = {}
+    outcomes, fallbacks = {}, {}
     for family, kind in PAIRS:
         if family in families or not families:
             with tempfile.TemporaryDirectory() as root:
                 try:
                     outcomes[family, kind], cause = outcome(family, kind, Path(root))
+                    if (kind, outcomes[family, kind]) == ("classification", "works"):
+                        fallbacks[family] = fp32_trials(family, Path(root))
                 except Exception as error:
                     place = traceback.extract_tb(error.__traceback__)[-1]
                     outcomes[family, kind] = "FAILED"
@@ -144,7 +174,8 @@ def main(families):
     if "FAILED" in outcomes.values():
         sys.exit(1)
     if not families:
-        (ROOT / "docs" / "reference" / "families.md").write_text(document(outcomes), encoding="utf-8")
+        page = document(outcomes) + half_precision_section(fallbacks)
+        (ROOT / "docs" / "reference" / "families.md").write_text(page, encoding="utf-8")
 
 
 if __name__ == "__main__":

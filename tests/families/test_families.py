@@ -8,7 +8,7 @@ import transformers
 
 from evalcore.config.checkpoint import trained_checkpoint
 from evalcore.models.merging import write_merged
-from tests.families.suite import TITLES, dataset, outcome, stock_logits
+from tests.families.suite import HALF_PRECISION, TITLES, dataset, fp32_trials, outcome, stock_logits
 from tests.families.tiny import PAIRS, save_tiny
 from tests.support import ROOT, make_spec, read, run
 
@@ -16,9 +16,12 @@ NAMED = ["deberta-v2", "electra", "xlm-roberta", "xlnet", "llama", "qwen3", "t5"
 SAMPLE = {(family, "classification") for family in [*NAMED, "funnel"]} | set(random.Random(0).sample(PAIRS, 16))
 
 
+PAGE, _, FALLBACKS = (ROOT / "docs/reference/families.md").read_text(encoding="utf-8").partition(f"## {HALF_PRECISION}")
+
+
 def documented():
     found = {}
-    for section in (ROOT / "docs" / "reference" / "families.md").read_text(encoding="utf-8").split("\n## ")[1:]:
+    for section in PAGE.split("\n## ")[1:]:
         (result,) = [result for result, title in TITLES.items() if section.startswith(f"{title}\n")]
         for kind, names in re.findall(r"\| (\w+) \| \d+: (.*) \|", section):
             found |= {(name.strip("`"), kind): result for name in names.split(", ")}
@@ -39,6 +42,21 @@ def test_the_manual_lists_every_family_of_this_transformers_and_most_work():
 def test_a_family_equals_stock_and_trains_or_is_refused_as_the_manual_says(family, kind, tmp_path):
     result, cause = outcome(family, kind, tmp_path)
     assert result == documented()[family, kind], cause
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(torch.cuda.is_available(), reason="A process has one kind of GPU.")
+@pytest.mark.parametrize(
+    "family",
+    [
+        pytest.param(family, marks=() if family in ("deberta-v2", "t5", "big_bird") else pytest.mark.slow)
+        for (family, kind), result in documented().items()
+        if (kind, result) == ("classification", "works")
+    ],
+)
+def test_a_family_trains_in_half_precision_or_falls_back_as_the_manual_says(family, tmp_path):
+    listed = re.findall(rf"\| ([^|]+) \|[^|]*`{family}`", FALLBACKS)
+    assert fp32_trials(family, tmp_path) == listed
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -93,7 +93,7 @@ def test_a_lora_decoder_learns_on_frozen_weights_in_half_precision(tmp_path, dev
     losses = read(tmp_path / "run", "curve")["loss"]
     assert losses[-12:].mean() < 0.8 * losses[:12].mean()
     run(make_spec(data, tmp_path / "run" / "weights", epochs=0), tmp_path / "merged on the cpu")
-    np.testing.assert_allclose(logits(tmp_path / "run"), logits(tmp_path / "merged on the cpu"), atol=2e-3)
+    np.testing.assert_allclose(logits(tmp_path / "run"), logits(tmp_path / "merged on the cpu"), atol=2e-4)
 
 
 def test_an_output_layer_that_is_never_used_stays_on_the_host(tmp_path, device):

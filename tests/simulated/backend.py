@@ -84,6 +84,8 @@ class Backend(_DummyBackendModule):
     def max_memory_reserved(self, device):
         return State.peak
 
+    max_memory_allocated = max_memory_reserved
+
     def reset_peak_memory_stats(self, device):
         State.peak = State.allocated
 
@@ -100,7 +102,7 @@ def _on_device(operator, *args, **kwargs):
     return dispatch(operator, args, kwargs)
 
 
-def _autocast(operator, dtype, *args, **kwargs):
+def _autocast(operator, dtype, /, *args, **kwargs):
     """Without a `dtype`, it is the one that autocast was entered with."""
     dtype = dtype or torch.get_autocast_dtype("sim")
 

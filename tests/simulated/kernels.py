@@ -110,6 +110,7 @@ def in_fp32(operator):
 
 
 KERNELS = {
+    aten.histc.default: lambda values, *args: aten.histc(values.float(), *args).to(values.dtype),  # also integers
     **{operator: in_fp32(operator) for operator in (aten.mm.default, aten.addmm.default, aten.bmm.default)},
     aten._flash_attention_forward.default: flash_forward,
     aten._flash_attention_backward.default: flash_backward,

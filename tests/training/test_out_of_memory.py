@@ -6,10 +6,17 @@ import numpy as np
 import pytest
 import torch
 
+from evalcore.config.checkpoint import ModelFacts
+from evalcore.config.machine import GpuInfo, Machine
 from evalcore.config.out_of_memory import memory_saving
+from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network
+from evalcore.planning.memory import check_memory
+from evalcore.results.loading import Results
 from evalcore.store import queue, studies
+from evalcore.store.database import connect
 from evalcore.training.devices import prepare_device
+from tests import inline
 from tests.families.tiny import save_tiny
 from tests.support import made_up_job, make_spec, read, run, small_dataset, workload
 from tests.training.test_methods import first_gradients
@@ -91,3 +98,51 @@ def test_checkpointing_comes_first_and_a_batch_that_cannot_be_split_stops_the_ru
     assert [(saving.gradient_checkpointing, saving.halvings) for saving in savings] == tries
     assert queue.state_of(workspace, "x").status == "failed"
     assert cause in queue.state_of(workspace, "x").error
+
+
+def test_a_stored_run_whose_method_took_micro_batches_is_outdated(shrunken, workspace):
+    recipes = [{"name": "plain"}, {"name": "I-STAR", "istar": {"weight": 1}}]
+    training = {"epochs": 1, "max_train_rows": 8, "max_eval_rows": 2}
+    recipes = [recipe | {"model": str(shrunken("bert"))} for recipe in recipes]
+    inline.run(workspace, tasks=["sample_reviews"], seeds=[1], recipes=recipes, training=training)
+    with connect(workspace, write=True) as connection:
+        connection.execute("UPDATE runs SET result = json_set(result, '$.micro_batch', 4)")
+    assert [run.recipe for run in Results.load(workspace, ["s"]).runs if run.outdated] == ["I-STAR"]
+
+
+LLAMA_8B = ModelFacts(
+    family="llama",
+    causal=True,
+    kinds=("classification",),
+    head=None,
+    head_labels=(),
+    max_length=8192,
+    layers=32,
+    width=4096,
+    vocabulary=128_256,
+    parameters=7_504_924_672,
+    parameters_per_token=6_979_584_000,
+)
+
+
+def launch_says(gigabytes, cluster="", **training):
+    gpus = {} if cluster else {"cuda:0": GpuInfo("card", "", "bf16", gigabytes * 2**30)}
+    spec = made_up_job("x", training={"max_length": 128} | training).spec
+    return check_memory("big", spec, LLAMA_8B, Machine(["cuda"], {}, gpus=gpus, cluster=cluster))
+
+
+def test_the_launch_says_when_a_run_cannot_fit_and_what_would():
+    with pytest.raises(
+        EvalcoreError, match=r"needs at least 11\d\.\d GB, and the card has 80\.0 GB\. With lora it would"
+    ):
+        launch_says(80)
+    with pytest.raises(EvalcoreError, match=r"With lora and quantize: 4bit it would need about 5\.\d GB"):
+        launch_says(12, lora={})
+    with pytest.raises(EvalcoreError, match="With precision: bf16 it would need about 15"):
+        launch_says(24, prompt="{text}")
+    with pytest.raises(EvalcoreError, match="Take a smaller model or a larger GPU"):
+        launch_says(4, lora={}, quantize="4bit")
+    assert "goes on with gradient checkpointing" in launch_says(24, lora={})
+    assert "may not fit even with gradient checkpointing" in launch_says(16, lora={}, istar={"weight": 1})
+    assert launch_says(24, lora={}, gradient_checkpointing=True) == launch_says(80, lora={}) == ""
+    assert "needs a GPU with at least 11" in launch_says(0, cluster="slurm:{}")

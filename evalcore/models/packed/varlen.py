@@ -70,7 +70,11 @@ def _check_kernel(
     allowed = sequence[:, None] == sequence
     allowed = allowed.tril() if causal else allowed
     drawn = torch.from_numpy(np.random.RandomState(0).standard_normal((4, tokens, _HEADS, size))).to(dtype).float()
-    with torch.enable_grad(), torch.autocast(device.type, enabled=False):
+    # The first use may be inside a checkpointed layer, which must not take these tensors for its own.
+    outside_checkpoints = torch.autograd.graph.saved_tensors_hooks(
+        lambda tensor: tensor.detach(), lambda tensor: tensor
+    )
+    with torch.enable_grad(), torch.autocast(device.type, enabled=False), outside_checkpoints:
         # With columns of the identity matrix as values, the output is the attention weights. That reveals the dropout
         # mask.
         identity = torch.eye(tokens, tokens + -tokens % size)[:, None].expand(-1, _HEADS, -1)

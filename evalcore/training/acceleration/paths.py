@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Hashable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from evalcore.models.network import Network
 from evalcore.system.device_cache import CHOICES, DeviceCacheEntry
 from evalcore.system.devices import is_gpu
 from evalcore.training.acceleration import timing
+from evalcore.training.checkpointing import gradient_checkpointing
 from evalcore.training.checks import self_check
 from evalcore.training.checks.equivalence import check_equivalence
 from evalcore.training.step import STOCK, ExecutionPath, Workload
@@ -94,7 +96,8 @@ def _about(work: Workload) -> dict[str, Any]:
 
 
 def _equivalence_key(work: Workload, path: ExecutionPath) -> Hashable:
-    return (str(_about(work)), work.settings.freeze_encoder, work.network.sequences_per_item, path, work.compute.device)
+    how = (path, work.compute.device, work.compute.gradient_checkpointing)
+    return (str(_about(work)), work.settings.freeze_encoder, work.network.sequences_per_item, *how)
 
 
 @cached(LRUCache(1024), key=_equivalence_key)
@@ -102,7 +105,8 @@ def _equivalence_failure(work: Workload, path: ExecutionPath) -> str:
     trial = partial(
         check_equivalence, work.network, path.layout, path.graphed, work.settings.max_length or 0, work.settings.trains
     )
-    return run_trial(f"The {path} path for {work.model[:8]}", work.compute.device, trial)
+    with gradient_checkpointing(work.network) if work.compute.gradient_checkpointing else nullcontext():
+        return run_trial(f"The {path} path for {work.model[:8]}", work.compute.device, trial)
 
 
 def _fastest(work: Workload, paths: list[ExecutionPath]) -> ExecutionPath:
