@@ -31,6 +31,7 @@ nav:
       - how-to/more-data.md
       - how-to/rivals.md
       - how-to/methods.md
+      - how-to/large-models.md
       - how-to/import-results.md
       - how-to/export.md
       - how-to/ship-a-model.md

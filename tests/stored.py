@@ -87,7 +87,13 @@ def made_up_result(folder, name, training, ended):
     if frames:
         folder.mkdir(parents=True)
         pd.concat(frames).to_parquet(folder / "predictions.parquet")
-    rest = {"trained": training.trains, "epoch": 1, "geometry": {}, "seconds": 1, "provenance": PROVENANCE}
+    rest = {
+        "type": "fine-tuned" if training.trains else "own head",
+        "epoch": 1,
+        "geometry": {},
+        "seconds": 1,
+        "provenance": PROVENANCE,
+    }
     return RunResult(splits=splits, **rest | ended)
 
 

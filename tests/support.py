@@ -277,4 +277,4 @@ def made_up_pretraining(run_id, name="p"):
 
 
 def empty_result(**fields):
-    return RunResult(splits={}, trained=True, provenance={}, **fields)
+    return RunResult(type="fine-tuned", splits={}, provenance={}, **fields)

@@ -44,6 +44,8 @@ class StudyRun(MemberState):
     metric_errors: dict[str, str] = field(default_factory=dict)
     """For each of the user's metrics that it lacks: the cause."""
     outdated: Outdated | None = None
+    stored_splits: dict[str, str] = field(default_factory=dict)
+    """For each of its study's evaluation sets that it has: the name of that split in its files."""
 
     @property
     def settings(self) -> Training:

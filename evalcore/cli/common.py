@@ -9,6 +9,7 @@ import typer
 from evalcore.cli import terminal
 from evalcore.store import studies
 from evalcore.store.database import network_notice
+from evalcore.store.reserve import release_reserve_if_full
 from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ def trust_models(asked: bool) -> None:
 def _open_workspace(context: typer.Context, given: Path | None) -> Workspace:
     """Open the workspace. --workspace may come before or after the command."""
     workspace = Workspace.at(given or context.obj)
+    if context.command.name in ("disk", "clean", "delete", "cancel"):
+        release_reserve_if_full(workspace)
     if notice := network_notice(workspace):
         terminal.say(notice, "yellow")
     return workspace
@@ -75,13 +78,15 @@ def checked_plan(
     workspace: Workspace, study: "Study", data_dir: Path | None, cluster: "Cluster | None" = None
 ) -> "Plan":
     from evalcore.planning.plan import data_folder, make_plan
-    from evalcore.report.sentences import code_notes, data_notes, data_warnings, plan_sentence
+    from evalcore.report.sentences import code_notes, data_notes, data_warnings, difference_lines, plan_sentence
     from evalcore.store.resolved_inputs import ResolvedInputs
 
     plan = make_plan(
         workspace, study, ResolvedInputs(data_dir=data_folder(data_dir), **vars(cluster) if cluster else {})
     )
     terminal.say(f"{study.name}: {plan_sentence(plan)}")
+    for line in difference_lines(plan):
+        terminal.say(line)
     if plan.machine.warning:
         terminal.say(plan.machine.warning, "yellow")
     for note in code_notes(plan):

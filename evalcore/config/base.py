@@ -116,6 +116,8 @@ def explain_validation_error(error: ValidationError) -> Message:
     """Turn pydantic's report into one line for each mistake, with the field and the cause."""
     lines = {}
     for detail in error.errors():
+        if detail["type"] == "default_factory_not_called":  # A default that depends on a field with a mistake.
+            continue
         # A list whose items were all refused is also too short. Those items have lines of their own.
         if detail["type"] != "too_short" or not detail["input"]:
             cause = _cause(detail)

@@ -1,7 +1,7 @@
 """A model pinned to one revision, and what is known about it before its weights are loaded."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -49,6 +49,8 @@ class Checkpoint(Spec):
     """The tokenizer's source, if it is not saved with the model."""
     is_tokenizer: bool = False
     """Whether only its tokenizer is used."""
+    other_files_digest: str = ""
+    """For a folder: a hash of the files that say how to use its model, such as its chat template and its pooling."""
     is_kept_by_a_run: bool = Field(False, exclude=True)
     """Whether it is the weights of another run, which the user may delete."""
 
@@ -70,9 +72,20 @@ class Checkpoint(Spec):
         revisions = [part.revision for part in self.parts]
         return hashlib.sha256(" ".join(revisions).encode()).hexdigest()[:40] if revisions[1:] else self.revision
 
+    @property
+    def other_files(self) -> str:
+        """Unlike `identity`, these decide only some runs: a prompt directly, and others through their `pooling`."""
+        return "".join(part.other_files_digest for part in self.parts)
+
+    def _has_changed(self) -> bool:
+        folder = Path(self.location)
+        if self.other_files_digest and other_files_digest(folder) != self.other_files_digest:
+            return True
+        return folder_revision(folder, self.is_tokenizer) != self.revision
+
     def verify(self) -> None:
         for part in self.parts:
-            if part.local and folder_revision(Path(part.location), part.is_tokenizer) != part.revision:
+            if part.local and part._has_changed():
                 raise EvalcoreError(
                     f"The model in {part.source} has changed or moved since the study was launched. "
                     "Put it back, or launch the study again to use the new one."
@@ -165,6 +178,18 @@ def model_files(folder: Path, only_tokenizer: bool = False) -> list[Path]:
     )
 
 
+def other_model_files(folder: Path) -> list[Path]:
+    """Return a folder's chat templates, and the settings of each part of a sentence-transformers model."""
+    patterns = ("*.jinja", "chat_template*", "*chat_templates/*", "modules.json", "*sentence*.json", "[0-9]*_*/*")
+    return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
+
+
+def other_files_digest(folder: Path) -> str:
+    files = other_model_files(folder)
+    names_and_digests = (path.relative_to(folder).as_posix().encode() + file_digest(path) for path in files)
+    return hashlib.sha256(b"".join(names_and_digests)).hexdigest()[:20] if files else ""
+
+
 def folder_revision(folder: Path, only_tokenizer: bool = False) -> str:
     digest = hashlib.sha256()
     for path in model_files(folder, only_tokenizer):
@@ -211,3 +236,6 @@ class TextFacts:
     cut_share: float
     """For a user's task: the share of rows that are longer than `max_length`."""
     has_uneven_labels: bool
+    set_lengths: dict[str, int] = field(default_factory=dict)
+    """For each evaluation set whose rows need more than `max_length`: the length at which they are read."""
+    set_cut_shares: dict[str, float] = field(default_factory=dict)

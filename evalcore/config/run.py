@@ -8,13 +8,22 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from evalcore.config.base import Spec
 from evalcore.config.checkpoint import Checkpoint
 from evalcore.config.code import CopiedCode, MethodCode, SettingFile, replace_paths
+from evalcore.config.evaluation import Evaluation
 from evalcore.config.method_info import MethodInfo, built_in_methods
-from evalcore.config.run_type import RunType, run_type_of, run_types
+from evalcore.config.run_type import RunType, run_type_of, run_type_tagged, run_types
 from evalcore.config.training import RUN_PREFIX, Training
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.dataset import Dataset
@@ -54,14 +63,27 @@ class RunSpec(Spec):
     """The id of the run that it waits for. Its weights replace the checkpoint's, or go to a method that names it."""
     source_model: Checkpoint | None = None
     """The checkpoint of the run that a method names. If that run keeps only an adapter, this is its base."""
-    evaluation_sets: dict[str, Dataset] = {}
-    """Further rows to score. Each set's name is also that of its split."""
+    evaluation_sets: dict[str, Evaluation] = {}
+    """Further rows to score, by the name of their split in the run's files. They are not part of the id."""
+    sets_in_id: dict[str, Any] = {}
+    """Until workspace format 6, a run's id held its evaluation sets. Such a run keeps its id through this."""
     trained_as: str | None = Field(None, pattern="^[0-9a-f]{20}$")
-    """The id of a run that differs only in its evaluation sets. If its weights are still kept, nothing is trained."""
+    """Set to its own id if it has finished, and is queued only for more evaluations. Kept weights can make those."""
+    earlier_folder: Path | None = Field(None, exclude=True)
+    """While it runs: its folder with those weights."""
     fold: int | None = Field(None, exclude=True)
     """While it runs under cross-validation: the fold that is scored, and not trained on."""
     source_folder: Path | None = Field(None, exclude=True)
     """While it runs: the folder of the run that a method names."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_an_earlier_id(cls, fields: Any) -> Any:
+        sets = fields.get("evaluation_sets", {}) if isinstance(fields, dict) else {}
+        earlier = {name: data for name, data in sets.items() if isinstance(data, dict) and "fingerprint" in data}
+        if not earlier:
+            return fields
+        return fields | {"sets_in_id": {name: Evaluation(data=data).rows_identity for name, data in earlier.items()}}
 
     @property
     def run_type(self) -> RunType:
@@ -71,7 +93,8 @@ class RunSpec(Spec):
     def copied_folders(self) -> set[str]:
         """Return the folders of its copied rows, code and setting files."""
         parts = (self.data, self.test_sets, *self.methods.values(), *self.metrics.values(), *self.files.values())
-        return {part.fingerprint for part in (*parts, *self.evaluation_sets.values()) if part}
+        sets = (evaluation.data for evaluation in self.evaluation_sets.values())
+        return {part.fingerprint for part in (*parts, *sets) if part}
 
     @property
     def needs_model_on_all_rows(self) -> bool:
@@ -82,9 +105,6 @@ class RunSpec(Spec):
     def trainings(self) -> int:
         """Return how many models it trains, which is more than one under cross-validation."""
         return self.data.task.folds + self.needs_model_on_all_rows if self.data.task.folds else 1
-
-    def dataset_of(self, split: str) -> Dataset:
-        return self.evaluation_sets.get(split, self.data)
 
     def with_settings(self, **settings: object) -> "RunSpec":
         return self.model_copy(update={"training": self.training.model_copy(update=settings)})
@@ -150,11 +170,10 @@ class RunSpec(Spec):
             decisive["standardised"] = True
         if self.start_from:
             decisive["start_from"] = self.start_from
-        if self.evaluation_sets:
-            decisive["evaluation_sets"] = {
-                name: [data.fingerprint, data.task.labels, data.task.merged_labels]
-                for name, data in self.evaluation_sets.items()
-            }
+        if self.sets_in_id:
+            decisive["evaluation_sets"] = self.sets_in_id
+        if self.training.prompt and self.model.other_files:  # Only a prompt reads these. They hold the chat template.
+            decisive["other_files"] = self.model.other_files
         if self.test_sets:
             decisive["test_sets"] = self.test_sets.fingerprint
         # A user's task never shares a run with a built-in task, because only that is checked against official row
@@ -169,6 +188,8 @@ class RunSpec(Spec):
 
 
 class SplitResult(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
     metrics: dict[str, float]
     collapsed: bool
     rows: int
@@ -258,17 +279,25 @@ class Provenance(BaseModel):
         return {name: value for name, value in serialize(self).items() if name in self.model_fields_set}
 
 
+_TYPES_BY_FLAG = {
+    "scores_only": "imported scores",
+    "imported": "imported predictions",
+    "linear": "linear",
+    "probed": "probe",
+    "prompted": "prompt",
+    "zero_shot": "zero-shot",
+    "trained": "fine-tuned",
+}
+"""Until workspace format 6, a result had these flags in place of its type. The first that is set decides."""
+
+
 class RunResult(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    type: str
+    """The `tag` of its type of run."""
     splits: dict[str, SplitResult]
-    trained: bool
-    zero_shot: bool = False
-    imported: bool = False
-    scores_only: bool = False
-    """Whether it was imported without predictions. Its splits then have no rows and no fingerprint."""
-    linear: bool = False
-    """Whether it is the TF-IDF model."""
-    probed: bool = False
-    prompted: bool = False
+    """Those of imported scores have no rows and no fingerprint."""
     shots: int | None = None
     train_subset: str = ""
     epoch: int = 0
@@ -285,6 +314,23 @@ class RunResult(BaseModel):
     seconds: float = 0
     provenance: Provenance
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_flags(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or "type" in fields or "trained" not in fields:
+            return fields
+        tag = next((tag for flag, tag in _TYPES_BY_FLAG.items() if fields.get(flag)), "own head")
+        if not fields.get("splits"):
+            tag = {"own head": "geometry", "zero-shot": "zero-shot geometry"}.get(tag, tag)
+        return {name: value for name, value in fields.items() if name in cls.model_fields} | {"type": tag}
+
+    @field_validator("type")
+    @classmethod
+    def _known_type(cls, tag: str) -> str:
+        if tag not in {run_type.tag for run_type in run_types()}:
+            raise ValueError(f"there is no type of run '{tag}'.")
+        return tag
+
     @property
     def ran_out_of_memory(self) -> bool:
         return bool(self.micro_batch) or self.provenance.checkpointed_after_oom
@@ -292,15 +338,11 @@ class RunResult(BaseModel):
     @property
     def is_seeded(self) -> bool:
         """Return whether another seed would give another result."""
-        return self.trained or bool(self.shots)
+        return self.run_type.is_fine_tuned or self.run_type.is_imported or bool(self.shots)
 
     @property
     def run_type(self) -> RunType:
-        return next(
-            run_type
-            for run_type in run_types()
-            if all(getattr(self, flag) == value for flag, value in run_type.result_flags.items())
-        )
+        return run_type_tagged(self.type)
 
 
 @dataclass(frozen=True)
@@ -312,6 +354,8 @@ class Progress:
 
 
 Report = Callable[[Progress], None]
+Predict = Callable[[pd.DataFrame, int | None], tuple[pd.DataFrame, float]]
+"""Takes rows, and a `max_length` in place of the run's. Returns their predictions, and the share that was cut."""
 
 
 @dataclass(frozen=True)
@@ -344,3 +388,5 @@ class RunOutput:
     save_weights: Callable[[Path], None] | None = None
     heartbeat: Callable[[str], None] = lambda phase: None
     """Reports that the run is alive, and what it is doing."""
+    predict: Predict | None = None
+    """Predicts new rows with the model that was scored, through any method's hooks. Valid until `save_weights`."""

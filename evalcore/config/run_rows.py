@@ -10,12 +10,11 @@ from evalcore.errors import EvalcoreError
 
 
 def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
-    """Return the `train`, `holdout` and scored rows that a run uses, indexed by row number."""
+    """Return the `train`, `holdout` and scored rows of a run's own task, indexed by row number."""
     settings, data = spec.training, spec.data
     if settings.mode == "geometry":
         return {}
-    scored = [split for split in (*data.rows, *spec.evaluation_sets) if split != "train"]
-    splits = {split: sample_rows(spec.dataset_of(split).read(split), settings.max_eval_rows) for split in scored}
+    splits = {split: sample_rows(data.read(split), settings.max_eval_rows) for split in data.rows if split != "train"}
     if spec.fold is not None:
         splits = {"validation": splits["validation"][splits["validation"]["fold"] == spec.fold]}
     if not settings.reads_training_rows(data.task):

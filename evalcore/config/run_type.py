@@ -1,7 +1,7 @@
 """The base class of every type of run, such as fine-tuning, zero-shot scoring or importing predictions.
 
-A study file and a stored result spell the type through a prefix of `model` or through a flag. Only `run_type_of` and
-`RunResult.run_type` read those spellings. All other code asks the `RunType`.
+A study file spells the type through a prefix of `model` or through a flag. Only `run_type_of` reads those spellings,
+once for each cell. A result stores the type's `tag`. All other code asks the `RunType`.
 
 To add a type, write one module in `runners/` and list it in `registry.RUN_TYPES`. The dashboard imports these modules,
 so they import torch only inside their methods.
@@ -25,8 +25,8 @@ SeedOrigin = Literal["here", "name", "column", "unknown"]
 class RunType:
     """What the rest of evalcore needs to know about a type of run. The defaults suit a transformer that only scores."""
 
-    result_flags: ClassVar[dict[str, bool]] = {"trained": False}
-    """The fields by which a stored result shows this type."""
+    tag: ClassVar[str]
+    """Its name in a stored result."""
     is_fine_tuned = False
     makes_a_model = False
     """Whether it fits weights that can be exported."""
@@ -54,6 +54,10 @@ class RunType:
     def matches(self, model: str, training: Training) -> bool:
         """Return whether a recipe with this model and these settings is of this type."""
         raise NotImplementedError
+
+    def takes(self, setting: str) -> bool:
+        """Return whether it has a training setting or a method of this name."""
+        return self.settings is None or setting in self.settings
 
     def suits(self, task: Task) -> bool:
         """Return whether it can run on a task. A study skips the tasks that a recipe does not suit."""
@@ -86,6 +90,10 @@ class RunType:
 @cache
 def run_types() -> tuple[RunType, ...]:
     return tuple(pkgutil.resolve_name(reference)() for reference in registry.RUN_TYPES)
+
+
+def run_type_tagged(tag: str) -> RunType:
+    return next(run_type for run_type in run_types() if run_type.tag == tag)
 
 
 def run_type_of(model: str, training: Training | None = None) -> RunType:

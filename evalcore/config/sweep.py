@@ -4,13 +4,12 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
 
 from evalcore.config.base import explain_validation_error
-from evalcore.config.overrides import flatten_settings, merge_settings, nest_settings
+from evalcore.config.overrides import merge_settings, nest_settings
 from evalcore.config.protocol import PROTOCOLS
 from evalcore.config.run_type import RunType, run_type_of
 from evalcore.config.search import Tuned, as_tuned_values, points_to_try
@@ -41,6 +40,7 @@ class Cell:
     point: dict[str, Any]
     task: str
     model: str
+    run_type: RunType
     training: Training
     seeds: tuple[int, ...]
     written: Training
@@ -53,10 +53,6 @@ class Cell:
     """The row and task whose trained weights it starts from, or that one of its methods names."""
     in_table: bool = True
     """False if it is trained only as a starting point for other cells."""
-
-    @cached_property
-    def run_type(self) -> RunType:
-        return run_type_of(self.model, self.training)
 
     @property
     def is_seeded(self) -> bool:
@@ -114,16 +110,17 @@ def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: 
         model = chosen.pop("model")
         if not (run_type := _run_type(model, chosen)).suits(task):
             continue
-        if (taken := run_type.settings) is not None:
-            chosen = {path: value for path, value in chosen.items() if path in taken}
-            point = {path: value for path, value in point.items() if path in (*taken, "model")}
-        first, name = candidate(chosen, {}), _row_name(recipe, point)
+        chosen = {path: value for path, value in chosen.items() if run_type.takes(path)}
+        first = candidate(chosen, {})
         run_type = run_type_of(model, first.training)
+        # A sweep over a setting that this type of run lacks gives it one row.
+        point = {path: value for path, value in point.items() if path == "model" or run_type.takes(path)}
+        name = _row_name(recipe, point)
         if name in rows or not run_type.suits(task):
             continue
         rows.add(name)
         seeds = run_type.seeds(model, first.training, study.seeds)
-        cell = Cell(name, recipe.name, point, task.name, model, first.training, seeds, first.written)
+        cell = Cell(name, recipe.name, point, task.name, model, run_type, first.training, seeds, first.written)
         if len(grid) > 1 and cell.run_type.is_fine_tuned:
             if task.folds:
                 raise SpecError(
@@ -206,17 +203,8 @@ def _source(study: Study, cell: Cell, found: list[Cell]) -> Cell | None:
 
 
 def _check_recipe_is_used(study: Study, recipe: Recipe, cells: list[Cell]) -> None:
-    """Refuse a recipe that has no run, or a setting that its type of run would ignore."""
+    """Refuse a recipe that has no run."""
     run_type = _run_type(recipe.models[0], study.training | recipe.training)
-    is_of_one_type = len(recipe.models) == 1 and all(cell.run_type is run_type for cell in cells)
-    if is_of_one_type and run_type.settings and not run_type.is_imported:
-        layers = map(flatten_settings, (recipe.training, *recipe.per_task.values()))
-        given = {path for layer in layers for path, value in layer.items() if value is not None}
-        if unused := given - set(run_type.settings):
-            setting = field_path(min(unused))
-            raise SpecError(
-                Message("{recipes}: '{}' is {}, which has no {}.", recipe.name, run_type.description, setting)
-            )
     if cells:
         return
     if set(study.tasks) <= set(study.score_tasks):
@@ -263,6 +251,9 @@ def _check_all_is_used(study: Study, found: list[Cell]) -> None:
                 "{baseline}: there is no row '{}'. {}", study.named_baseline, suggest_name(study.named_baseline, names)
             )
         )
+    baseline_cells = [cell for cell in found if study.named_baseline in (cell.recipe, cell.sweep)]
+    if baseline_cells and not any(cell.run_type.has_scores for cell in baseline_cells):
+        raise SpecError(Message("{baseline}: '{}' measures only geometry, so it has no scores.", study.named_baseline))
     if study.settle and len(rows) < 2:
         raise SpecError(Message("{settle}: it needs a second recipe, to compare with the baseline."))
     if study.settle and not any(cell.is_seeded for cell in found):

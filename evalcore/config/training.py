@@ -56,7 +56,11 @@ _WITHOUT_TRAINING = (
     "predict_test",
     "precision",
 )
-PROMPT_SETTINGS = ("prompt", "shots", "max_length", "max_eval_rows", "predict_test", "precision", "tokenizer")
+GEOMETRY_SETTINGS = ("geometry_only", "max_length", "stride", "precision", "tokenizer")
+_SCORING_SETTINGS = ("max_length", "max_eval_rows", "predict_test", "precision", "tokenizer")
+OWN_HEAD_SETTINGS = ("epochs", "head_labels", "stride", *_SCORING_SETTINGS)
+ZERO_SHOT_SETTINGS = ("zero_shot", "max_train_rows", *_SCORING_SETTINGS)
+PROMPT_SETTINGS = ("prompt", "shots", *_SCORING_SETTINGS)
 LINEAR_SETTINGS = (
     "max_train_rows",
     "max_eval_rows",

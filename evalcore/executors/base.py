@@ -78,11 +78,11 @@ class Executor(Protocol):
 def with_source_weights(workspace: Workspace, spec: RunSpec) -> RunSpec:
     """Point a run at the weights of the run that it builds on. They do not exist yet at the launch.
 
-    They become its model, or else their run's folder becomes its `source_folder`.
+    They become its model, or else their run's folder becomes its `source_folder`. A run that has kept weights of its
+    own also gets its `earlier_folder`.
     """
-    if spec.trained_as and (earlier := workspace.run_folder(spec.trained_as, has_weights=True)).is_dir():
-        return spec.model_copy(update={"source_folder": earlier})
-    spec = spec.model_copy(update={"trained_as": None})
+    earlier = workspace.run_folder(spec.trained_as, has_weights=True) if spec.trained_as else None
+    spec = spec.model_copy(update={"earlier_folder": earlier if earlier and earlier.is_dir() else None})
     if not spec.start_from:
         return spec
     folder = workspace.run_folder(spec.start_from, has_weights=True) / WEIGHTS_FOLDER

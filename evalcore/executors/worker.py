@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from evalcore.config.run import Progress, RunContext, RunSpec
+from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.executors.base import RunFinished, RunProgress, RunStopped, with_source_weights
 from evalcore.executors.channel import Parent
@@ -120,22 +121,26 @@ class Worker:
             scratch = workspace.scratch / f"{job.id}.{uuid.uuid4().hex[:8]}"
             try:
                 context = RunContext(self._report, device, workspace.state_file(job.id), job.oom_count)
-                self._execute(self._localise(job.spec), scratch, context)
+                self._execute(localised(workspace, job.spec), scratch, context)
                 publish = replace_folder if job.again else publish_folder
                 retry_on_disk_full(lambda: publish(scratch, final), self._wait_for_room)
             finally:
                 remove_folder(scratch)
         return RunFinished(job.id, job.read_result(final))
 
-    def _localise(self, spec: RunSpec) -> RunSpec:
-        """Point a spec at this workspace, which may have moved since the launch or be a Ray node's."""
-        datasets, root = {"data": spec.data, "test_sets": spec.test_sets}, {"root": self._workspace.data}
-        here = {name: data.model_copy(update=root) for name, data in datasets.items() if data}
-        sets = {name: data.model_copy(update=root) for name, data in spec.evaluation_sets.items()}
-        return with_source_weights(self._workspace, spec).model_copy(update={**here, "evaluation_sets": sets})
-
     def _execute(self, spec: RunSpec, folder: Path, context: RunContext) -> None:
         execute_run(spec, folder, context)
+
+
+def localised(workspace: Workspace, spec: RunSpec) -> RunSpec:
+    """Point a spec at this workspace, which may have moved since the launch or be a Ray node's."""
+
+    def here(data: Dataset) -> Dataset:
+        return data.model_copy(update={"root": workspace.data})
+
+    sets = {key: one.model_copy(update={"data": here(one.data)}) for key, one in spec.evaluation_sets.items()}
+    datasets = {"data": here(spec.data), "test_sets": spec.test_sets and here(spec.test_sets)}
+    return with_source_weights(workspace, spec).model_copy(update=datasets | {"evaluation_sets": sets})
 
 
 def _import_libraries() -> Exception | None:

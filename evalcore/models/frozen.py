@@ -41,7 +41,7 @@ FP32 = WeightFormat()
 
 def hold_frozen_weights(model: Any) -> None:
     """Freeze the large matrices that are in half precision, and convert all other weights to fp32."""
-    matrices = _large_matrices(model)
+    matrices = _kept_in_half(model)
     for parameter in model.parameters():
         if parameter.dtype in _HALF and parameter in matrices:
             parameter.requires_grad_(False)
@@ -68,7 +68,7 @@ def convert_weights(model: nn.Module, dtype: torch.dtype) -> None:
             parameter.data = parameter.data.to(dtype)
 
 
-def _large_matrices(model: Any) -> set[Tensor]:
+def _kept_in_half(model: Any) -> set[Tensor]:
     matrices = {model.get_input_embeddings().weight}
     output_layer = model.get_output_embeddings()
     if output_layer is not None:
@@ -76,6 +76,9 @@ def _large_matrices(model: Any) -> set[Tensor]:
     for module in model.base_model.modules():
         if isinstance(module, nn.Linear | Conv1D):
             matrices.add(module.weight)
+        elif "RMSNorm" in type(module).__name__:
+            # With its scale in fp32 it would give fp32, and each layer that reads it would keep a copy of its own.
+            matrices.update(module.parameters(recurse=False))
         elif not isinstance(module, nn.Conv1d):
             matrices.update(parameter for parameter in module.parameters(recurse=False) if parameter.ndim > 2)
     return matrices

@@ -4,6 +4,7 @@ The text and its tokens are those of lm-evaluation-harness for a multiple-choice
 """
 
 import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -87,9 +88,15 @@ class PromptNetwork(AnswerNetwork):
         # A tokenizer joins a space to the word after it, so spaces at the end belong to the answer.
         texts = [self.text.cleaning(text) for text in (context.rstrip(), *(context + gap + word for word in answers))]
         has_start = bool(self.tokenizer.bos_token) and context.startswith(self.tokenizer.bos_token)
-        adds_tokens = not has_start and not self._is_fine_tuned
-        start, *wholes = self.tokenizer(texts, add_special_tokens=adds_tokens, verbose=False)["input_ids"]
-        return start, [whole[len(start) :] for whole in wholes]
+        opening = [] if has_start or self._is_fine_tuned else self._opening_tokens
+        start, *wholes = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+        return opening + start, [whole[len(start) :] for whole in wholes]
+
+    @cached_property
+    def _opening_tokens(self) -> list[int]:
+        """The special tokens that the tokenizer puts before a text. Any that it puts after would precede the answer."""
+        encoded = self.tokenizer("a", return_special_tokens_mask=True)
+        return encoded["input_ids"][: encoded["special_tokens_mask"].index(0)]
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
         assert settings.max_length is not None

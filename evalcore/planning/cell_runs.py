@@ -11,6 +11,7 @@ from typing import Any
 
 from evalcore.config.checkpoint import Checkpoint, ModelFacts, TextFacts
 from evalcore.config.code import MethodCode, SettingFile
+from evalcore.config.evaluation import Evaluation
 from evalcore.config.machine import Machine
 from evalcore.config.protocol import PROTOCOLS
 from evalcore.config.run import RunSpec
@@ -47,6 +48,19 @@ def _require_quantizable(recipe: str, spec: RunSpec) -> None:
         )
 
 
+def _with_earlier_id(spec: RunSpec, earlier: RunSpec) -> RunSpec:
+    """Give a spec the id of an earlier run, which stored its sets by name. That needs each name to mean the same."""
+    sets = {}
+    for key, evaluation in spec.evaluation_sets.items():
+        if evaluation.name not in earlier.sets_in_id:
+            sets[key] = evaluation
+        elif earlier.sets_in_id[evaluation.name] != evaluation.rows_identity:
+            return spec
+        else:
+            sets[key if evaluation.max_length else evaluation.name] = evaluation
+    return spec.model_copy(update={"sets_in_id": earlier.sets_in_id, "evaluation_sets": sets})
+
+
 @dataclass
 class CellRuns:
     workspace: Workspace
@@ -66,7 +80,7 @@ class CellRuns:
     _members: dict[CellKey, list[Member]] = field(default_factory=dict)
     _first_specs: dict[CellKey, RunSpec] = field(default_factory=dict)
     _trained_before: dict[str, bool] = field(default_factory=dict)
-    """For each run that differs from a finished one only in its evaluation sets: whether that kept its weights."""
+    """For each finished run that lacks an evaluation: whether it kept its weights."""
     _memory_notes: dict[str, str] = field(default_factory=dict)
     """By recipe."""
     _ranked: list[tuple[tuple[int, ...], Job]] = field(default_factory=list)
@@ -84,6 +98,10 @@ class CellRuns:
             if job.id not in jobs or job.keeps_weights:
                 jobs[job.id] = job
         return list(jobs.values())
+
+    def training_of(self, key: CellKey) -> Training:
+        """Return the settings of a planned cell's runs. For a tuned cell, they are those of its first candidate."""
+        return self._first_specs[key].training
 
     def members(self, key: CellKey) -> list[Member]:
         if key not in self._members:
@@ -116,26 +134,35 @@ class CellRuns:
             trials = sum(halving.round_sizes(len(specs), cell.budget)) - len(self._members[cell.recipe, cell.task])
             self.later += [self._job(specs[0])] * (trials + len(seeds))
             return
+        if keys := {evaluation.name: key for key, evaluation in specs[picked].evaluation_sets.items()}:
+            self.resolved.evaluation_keys[cell_key(cell.recipe, cell.task)] = keys
         for turn, seed in enumerate(seeds):
             parent = start if cell.written.share_start else parents.get(seed)
             spec = specs[picked].model_copy(update={"seed": seed, "start_from": parent})
             if seed in as_parent:
                 spec, turn = spec.with_settings(keep_weights=True), turn - 1
-            if spec.evaluation_sets and cell.run_type.is_fine_tuned and not queue.result_of(self.workspace, spec.id):
-                spec = self._with_earlier_weights(cell, spec)
+            spec = self._as_stored(cell, spec)
             self._add(cell, cell.point, "" if cell.in_table and seed in cell.seeds else "source", spec, turn)
 
-    def _with_earlier_weights(self, cell: Cell, spec: RunSpec) -> RunSpec:
-        """Look for a finished run that differs only in its evaluation sets, in this study or without any."""
-        plain = spec.model_copy(update={"evaluation_sets": {}}).id
-        for run in filter(None, [self._former_runs.get((cell.recipe, cell.task, spec.seed)), plain]):
-            if not (result := queue.result_of(self.workspace, run)) or result.run_type.is_imported:
-                continue
-            if queue.spec_of(self.workspace, run).model_copy(update={"evaluation_sets": {}}).id == plain:
-                self._trained_before[spec.id] = result.has_weights
-                if result.has_weights:
-                    return spec.model_copy(update={"trained_as": run})
+    def _as_stored(self, cell: Cell, spec: RunSpec) -> RunSpec:
+        """Return the spec as that of a finished run, if there is one. Such a run needs at most more evaluations."""
+        former = self._former_runs.get((cell.recipe, cell.task, spec.seed))
+        same_runs = self._runs_with_sets_in_id.get(spec.id, {})
+        if same_runs and (former in same_runs or not queue.result_of(self.workspace, spec.id)):
+            spec = _with_earlier_id(spec, same_runs.get(former or "") or next(iter(same_runs.values())))
+        result = queue.result_of(self.workspace, spec.id) if spec.evaluation_sets else None
+        if result and result.run_type.is_fine_tuned and not spec.evaluation_sets.keys() <= result.splits.keys():
+            self._trained_before[spec.id] = result.has_weights
+            spec = spec.model_copy(update={"trained_as": spec.id if result.has_weights else None})
         return spec
+
+    @cached_property
+    def _runs_with_sets_in_id(self) -> dict[str, dict[str, RunSpec]]:
+        """Return the runs from before workspace format 6 whose id holds their sets, by today's id and their own."""
+        runs: dict[str, dict[str, RunSpec]] = defaultdict(dict)
+        for spec in queue.specs_with_sets_in_id(self.workspace):
+            runs[spec.model_copy(update={"sets_in_id": {}}).id][spec.id] = spec
+        return runs
 
     @cached_property
     def _former_runs(self) -> dict[tuple[str, str, int], str]:
@@ -203,7 +230,7 @@ class CellRuns:
             model=model, data=data, training=cell.training, seed=cell.seeds[0], test_sets=test_sets, metrics=metrics
         )
         if cell.run_type.has_scores:
-            spec = spec.model_copy(update={"evaluation_sets": resolved.evaluation_sets.get(cell.task, {})})
+            spec = spec.model_copy(update={"evaluation_sets": self._evaluations(cell)})
         if written.holdout or cell.candidates:
             spec = spec.model_copy(update={"has_copies": has_copies(data)})
         if not cell.run_type.uses_transformer:
@@ -239,6 +266,14 @@ class CellRuns:
         if note := check_memory(cell.recipe, spec, facts, self.machine):
             self._memory_notes.setdefault(cell.recipe, note)
         return spec.model_copy(update={"memory": memory_need(spec, facts).total})
+
+    def _evaluations(self, cell: Cell) -> dict[str, Evaluation]:
+        texts = self.texts.get(((cell.recipe, cell.task), cell.written.max_length))
+        evaluations = [
+            Evaluation(data=data, max_length=texts.set_lengths.get(name) if texts else None)
+            for name, data in self.resolved.evaluation_sets.get(cell.task, {}).items()
+        ]
+        return {evaluation.key: evaluation for evaluation in evaluations}
 
     def _files(self, methods: Mapping[str, MethodCode], training: Training) -> dict[str, SettingFile]:
         files = {}

@@ -15,6 +15,7 @@ from evalcore.config.checkpoint import (
     WEIGHT_PATTERNS,
     Checkpoint,
     folder_revision,
+    other_files_digest,
     tokenizer_files,
 )
 from evalcore.config.model_folders import is_model_folder, is_pattern, matching_folders
@@ -156,8 +157,14 @@ def require_allowed_model(folder: Path) -> Path:
 
 
 def local_checkpoint(folder: Path, is_tokenizer: bool = False) -> Checkpoint:
-    source, revision = str(folder.resolve()), folder_revision(folder, is_tokenizer)
-    return Checkpoint(source=source, revision=revision, local=True, trusted=_trusts(), is_tokenizer=is_tokenizer)
+    return Checkpoint(
+        source=str(folder.resolve()),
+        revision=folder_revision(folder, is_tokenizer),
+        other_files_digest=other_files_digest(folder),
+        local=True,
+        trusted=_trusts(),
+        is_tokenizer=is_tokenizer,
+    )
 
 
 def _trusts() -> bool:

@@ -20,7 +20,11 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     rows = data.rows["train"] * (1 - settings.holdout) * (1 - 1 / folds if folds else 1)
     rows = min(rows, settings.max_train_rows or (settings.shots or math.inf) * classes)
     trained = 0 if spec.trained_as else settings.epochs * rows * spec.trainings
-    sizes = [count for source in (data, *spec.evaluation_sets.values()) for count in _scored_rows(source)]
+    sizes = [
+        count
+        for source in (data, *(one.data for one in spec.evaluation_sets.values()))
+        for count in _scored_rows(source)
+    ]
     scored = sum(min(count, settings.max_eval_rows or count) for count in sizes) + (rows if settings.probe else 0)
     if settings.prompt:
         length = min((length + 20) * (1 + (settings.shots or 0) * classes), settings.max_length or math.inf)

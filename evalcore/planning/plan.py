@@ -1,10 +1,12 @@
 """Plan a study. Everything is checked before anything is queued."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from evalcore.config.checkpoint import TextFacts
 from evalcore.config.cluster import Cluster
 from evalcore.config.machine import Machine
 from evalcore.config.protocol import GLUE
@@ -21,7 +23,7 @@ from evalcore.data.submission import load_test_sets
 from evalcore.errors import EvalcoreError, Message, format_percent
 from evalcore.executors.ray.address import cluster_devices
 from evalcore.executors.slurm.commands import checked_options
-from evalcore.planning.cell_runs import CellRuns, refusal_prefix
+from evalcore.planning.cell_runs import CellKey, CellRuns, refusal_prefix
 from evalcore.planning.checkpoints import (
     require_allowed_model,
     resolve_model,
@@ -29,8 +31,9 @@ from evalcore.planning.checkpoints import (
     with_patterns_expanded,
 )
 from evalcore.planning.evaluation_sets import load_evaluation_sets
+from evalcore.planning.given_settings import PlannedCell, check_settings_are_used, recipe_differences
 from evalcore.planning.importing import Importer
-from evalcore.planning.probing import ModelUse, probe
+from evalcore.planning.probing import ModelUse, Probed, probe
 from evalcore.planning.stored_inputs import with_stored_inputs
 from evalcore.planning.user_code import resolve_methods, resolve_metrics, try_code
 from evalcore.runners.imported import ImportedRun
@@ -60,6 +63,8 @@ class Plan:
     """How many more runs will follow once `tune` has picked."""
     notes: list[str]
     """Notes on truncated texts, and on how imported files were read."""
+    differences: dict[str, str]
+    """For each row of the table: the settings in which it differs from another."""
 
     @property
     def specs(self) -> list[RunSpec]:
@@ -72,59 +77,123 @@ def data_folder(given: str | os.PathLike[str] | None) -> str | None:
 
 
 def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> Plan:
-    """Check a study and list its runs. Models, data and code that are already resolved are reused."""
+    """Check a study and list its runs. Models, data and code that are already `resolved` are reused."""
     workspace.require_writable()
-    found = ResolvedInputs(
+
+    # 1. Turn the study's names into fixed code and rows. `inputs` grows with each stage, and is stored with the study.
+    inputs = ResolvedInputs(
         data_dir=resolved.data_dir,
         lost_trials=resolved.lost_trials,
         planner_version=PLANNER_VERSION,
         is_imported=resolved.is_imported or bool(study.inputs_from),
     )
-    found.seed_counts = resolved.seed_counts or _seeds_so_far(workspace, study)
+    inputs.seed_counts = resolved.seed_counts or _seeds_so_far(workspace, study)
     if study.inputs_from:
         resolved = with_stored_inputs(workspace, study, resolved)
-    found.methods = resolve_methods(workspace, study.methods, resolved.methods)
-    found.metrics = resolve_metrics(workspace, study, resolved.metrics)
-    study = with_patterns_expanded(study).checked_against(found.method_infos)
-    found.data = {task: _data(workspace, study, task, resolved) for task in study.trained_tasks}
-    study = _with_wnli(workspace, study, found, resolved)
-    found.evaluation_sets = {task: _evaluation_sets(study, task, found, resolved) for task in study.evaluate_on}
-    _check_columns(study, found)
-    all_cells = found.cells(study)
-    run_here = {(cell.recipe, cell.task): cell for cell in all_cells if not cell.run_type.is_imported}
-    _resolve_models(workspace, list(run_here.values()), found, resolved)
-    uses = [
-        (key, ModelUse(found.checkpoint(cell), found.data[cell.task], point.written, refusal_prefix(cell)))
-        for key, cell in run_here.items()
-        for point in cell.candidates or [cell]
-        if cell.run_type.uses_transformer
-    ]
-    models = {found.checkpoint(cell): cell.model for cell in run_here.values() if cell.run_type.uses_transformer}
-    probed = probe(workspace, models, [use for _, use in uses])
+    inputs.methods = resolve_methods(workspace, study.methods, resolved.methods)
+    inputs.metrics = resolve_metrics(workspace, study, resolved.metrics)
+    study = with_patterns_expanded(study).checked_against(inputs.method_infos)
+    inputs.data = {task: _data(workspace, study, task, resolved) for task in study.trained_tasks}
+    study = _with_wnli(workspace, study, inputs, resolved)
+    inputs.evaluation_sets = {task: _evaluation_sets(study, task, inputs, resolved) for task in study.evaluate_on}
+    _check_columns(study, inputs)
+
+    # 2. Expand the sweeps into cells, and pin their models.
+    cells = inputs.cells(study)
+    cells_to_run = {(cell.recipe, cell.task): cell for cell in cells if not cell.run_type.is_imported}
+    _resolve_models(workspace, list(cells_to_run.values()), inputs, resolved)
+
+    # 3. Ask a process with torch about each model, about each task's texts under it, and about this machine.
+    probed, text_facts = _probe_models(workspace, cells_to_run, inputs)
     cluster, machine = check_cluster(workspace, Cluster(resolved.ray, resolved.slurm), probed.machine)
-    found.ray, found.slurm = cluster.ray, cluster.slurm
-    texts = {(key, use.written.max_length): one for (key, use), one in zip(uses, probed.texts, strict=True)}
+    inputs.ray = cluster.ray
+    inputs.slurm = cluster.slurm
 
-    trained = CellRuns(workspace, study, found, run_here, probed.facts, texts, machine, resolved.files)
-    importer, members = Importer(study, resolved, found), []
-    for cell in all_cells:
+    # 4. List each cell's runs. Those of an imported cell are read from its files here and now.
+    cell_runs = CellRuns(workspace, study, inputs, cells_to_run, probed.facts, text_facts, machine, resolved.files)
+    importer = Importer(study, resolved, inputs)
+    members = []
+    planned_cells = []
+    for cell in cells:
         key = (cell.recipe, cell.task)
-        members += trained.members(key) if key in run_here else importer.members(cell)
+        members += cell_runs.members(key) if key in cells_to_run else importer.members(cell)
+        planned_cells.append(PlannedCell(cell, cell_runs.training_of(key) if key in cells_to_run else cell.training))
     importer.check_all_found()
-    try_code(workspace, study, found, trained.specs)
-    found.earlier_looks = _earlier_looks(workspace, study, members)
 
-    jobs = trained.jobs
-    to_do = queue.unfinished_jobs(workspace, jobs)
-    seconds = _seconds([*to_do, *trained.later], machine) * queue.estimate_correction(workspace)
-    special_tokens = {task: one.special_tokens for ((_, task), _), one in texts.items() if one.special_tokens}
-    cut = [
-        f"{task}: {format_percent(one.cut_share)} of the rows are longer than {one.max_length:,} tokens, and are cut."
-        for ((_, task), _), one in texts.items()
-        if one.cut_share
-    ]
-    later, notes = len(trained.later), list(dict.fromkeys([*cut, *importer.notes, *trained.notes]))
-    return Plan(study, found, members, jobs, importer.runs, len(to_do), seconds, machine, special_tokens, later, notes)
+    # 5. Refuse what would be ignored, and try the user's code, which would otherwise fail in the night.
+    unused_notes = check_settings_are_used(study, planned_cells)
+    _check_sets_are_scored(inputs, cells, importer)
+    try_code(workspace, study, inputs, cell_runs.specs)
+    inputs.earlier_looks = _earlier_looks(workspace, study, members)
+
+    # 6. Sum up what the launch will show.
+    jobs = cell_runs.jobs
+    unfinished = queue.unfinished_jobs(workspace, jobs)
+    special_tokens = {
+        task: texts.special_tokens for ((_, task), _), texts in text_facts.items() if texts.special_tokens
+    }
+    notes = [*_truncation_notes(text_facts), *importer.notes, *cell_runs.notes, *unused_notes]
+    return Plan(
+        study=study,
+        resolved=inputs,
+        members=members,
+        jobs=jobs,
+        imported=importer.runs,
+        missing=len(unfinished),
+        seconds=_seconds([*unfinished, *cell_runs.later], machine) * queue.estimate_correction(workspace),
+        machine=machine,
+        special_tokens=special_tokens,
+        later=len(cell_runs.later),
+        notes=list(dict.fromkeys(notes)),
+        differences=recipe_differences(planned_cells),
+    )
+
+
+def _probe_models(
+    workspace: Workspace, cells: dict[CellKey, Cell], inputs: ResolvedInputs
+) -> tuple[Probed, dict[tuple[CellKey, int | None], TextFacts]]:
+    """Also return the facts about the texts, by cell and by the `max_length` that was written for it."""
+    models = {}
+    uses = []
+    for key, cell in cells.items():
+        if not cell.run_type.uses_transformer:
+            continue
+        checkpoint = inputs.checkpoint(cell)
+        models[checkpoint] = cell.model
+        sets = inputs.evaluation_sets.get(cell.task, {})
+        for point in cell.candidates or [cell]:
+            uses.append((key, ModelUse(checkpoint, inputs.data[cell.task], point.written, refusal_prefix(cell), sets)))
+    probed = probe(workspace, models, [use for _, use in uses])
+    return probed, {(key, use.written.max_length): texts for (key, use), texts in zip(uses, probed.texts, strict=True)}
+
+
+def _truncation_notes(text_facts: dict[tuple[CellKey, int | None], TextFacts]) -> Iterator[str]:
+    for ((_, task), _), texts in text_facts.items():
+        cuts = {task: (texts.cut_share, texts.max_length)}
+        for name, share in texts.set_cut_shares.items():
+            cuts[name] = (share, texts.set_lengths.get(name, texts.max_length))
+        for name, (share, length) in cuts.items():
+            if share:
+                yield f"{name}: {format_percent(share)} of the rows are longer than {length:,} tokens, and are cut."
+
+
+def _check_sets_are_scored(inputs: ResolvedInputs, cells: list[Cell], importer: Importer) -> None:
+    """Refuse an evaluation set whose column would stay empty."""
+    for task, sets in inputs.evaluation_sets.items():
+        of_task = [cell for cell in cells if cell.task == task]
+        if any(cell.run_type.has_scores and not cell.run_type.is_imported for cell in of_task):
+            continue
+        imported_splits = {split for run in importer.runs for split in run.result.splits}
+        may_have_files = any("{split}" in cell.model for cell in of_task)
+        for name in sets:
+            if not may_have_files or (importer.runs and name not in imported_splits):
+                raise EvalcoreError(
+                    Message(
+                        "{evaluate_on}: no recipe could be scored on '{}'. That takes a model, or imported predictions "
+                        "with a file for it, named through {{split}}.",
+                        name,
+                    )
+                )
 
 
 def _seeds_so_far(workspace: Workspace, study: Study) -> dict[str, int]:
@@ -164,36 +233,36 @@ def _data(workspace: Workspace, study: Study, task: str, resolved: ResolvedInput
     return sources.load_built_in_task(task, _folder(resolved), workspace.data)
 
 
-def _evaluation_sets(study: Study, task: str, found: ResolvedInputs, resolved: ResolvedInputs) -> dict[str, Dataset]:
-    known = resolved.evaluation_sets.get(task, {}) if found.data[task] == resolved.data.get(task) else {}
+def _evaluation_sets(study: Study, task: str, inputs: ResolvedInputs, resolved: ResolvedInputs) -> dict[str, Dataset]:
+    known = resolved.evaluation_sets.get(task, {}) if inputs.data[task] == resolved.data.get(task) else {}
     sets = {name: settings for name, settings in study.evaluate_on[task].items() if not settings.average}
     new = {name: settings for name, settings in sets.items() if name not in known}
-    loaded = known | load_evaluation_sets(new, found.data[task], _folder(resolved))
+    loaded = known | load_evaluation_sets(new, inputs.data[task], _folder(resolved))
     return {name: loaded[name] for name in sets}
 
 
-def _check_columns(study: Study, found: ResolvedInputs) -> None:
+def _check_columns(study: Study, inputs: ResolvedInputs) -> None:
     for name in study.columns:
         metric = OPTIONAL_METRICS[name]
-        if not any(metric.suits(found.data[task].task) for task in study.tasks):
+        if not any(metric.suits(inputs.data[task].task) for task in study.tasks):
             raise EvalcoreError(Message("{columns}: {} needs a task with {}.", name, metric.requirement))
 
 
-def _with_wnli(workspace: Workspace, study: Study, found: ResolvedInputs, resolved: ResolvedInputs) -> Study:
+def _with_wnli(workspace: Workspace, study: Study, inputs: ResolvedInputs, resolved: ResolvedInputs) -> Study:
     """Add WNLI to a study that predicts all other GLUE test sets. No protocol has it, but the leaderboard requires it.
 
     It is trained like RTE, the nearest task in kind and size. Without its data, the study is left unchanged.
     """
     if "wnli" in study.tasks or not set(GLUE) <= set(study.tasks):
         return study
-    if not set(GLUE) <= {cell.task for cell in expand_study(study, found.tasks) if cell.training.predict_test}:
+    if not set(GLUE) <= {cell.task for cell in expand_study(study, inputs.tasks) if cell.training.predict_test}:
         return study
     try:
         data = _data(workspace, study, "wnli", resolved)
         test_sets = load_test_sets("wnli", _folder(resolved), workspace.data)
     except EvalcoreError:
         return study
-    found.data["wnli"], found.test_sets["wnli"] = data, test_sets
+    inputs.data["wnli"], inputs.test_sets["wnli"] = data, test_sets
 
     def as_rte(per_task: dict[str, dict]) -> dict[str, dict]:
         return {"wnli": per_task["rte"]} | per_task if "rte" in per_task else per_task
@@ -203,18 +272,18 @@ def _with_wnli(workspace: Workspace, study: Study, found: ResolvedInputs, resolv
 
 
 def _resolve_models(
-    workspace: Workspace, run_here: list[Cell], found: ResolvedInputs, resolved: ResolvedInputs
+    workspace: Workspace, run_here: list[Cell], inputs: ResolvedInputs, resolved: ResolvedInputs
 ) -> None:
     for cell in run_here:
-        if cell.model not in found.models:
-            found.models[cell.model] = resolved.models.get(cell.model) or resolve_model(workspace, cell.model)
-        if (name := cell.written.tokenizer) and name not in found.tokenizers:
-            found.tokenizers[name] = resolved.tokenizers.get(name) or resolve_tokenizer(name)
-        if cell.training.predict_test and cell.task not in found.test_sets:
-            found.test_sets[cell.task] = resolved.test_sets.get(cell.task) or load_test_sets(
+        if cell.model not in inputs.models:
+            inputs.models[cell.model] = resolved.models.get(cell.model) or resolve_model(workspace, cell.model)
+        if (name := cell.written.tokenizer) and name not in inputs.tokenizers:
+            inputs.tokenizers[name] = resolved.tokenizers.get(name) or resolve_tokenizer(name)
+        if cell.training.predict_test and cell.task not in inputs.test_sets:
+            inputs.test_sets[cell.task] = resolved.test_sets.get(cell.task) or load_test_sets(
                 cell.task, _folder(resolved), workspace.data
             )
-    for source in found.sources:
+    for source in inputs.sources:
         if source.local:
             require_allowed_model(Path(source.source))  # The path may have come in an archive.
 

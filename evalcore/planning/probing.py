@@ -40,6 +40,7 @@ class ModelUse:
     data: Dataset
     written: Training
     error_prefix: str
+    evaluation_sets: Mapping[str, Dataset]
 
     @property
     def relevant_settings(self) -> dict[str, Any]:
@@ -52,8 +53,9 @@ class ModelUse:
         return settings | {"epochs": min(self.written.epochs, 1)}
 
     def cache_entry(self, workspace: Workspace) -> CacheEntry[TextFacts]:
-        model = [self.model.identity, self.model.trusted]
+        model = [self.model.identity, self.model.other_files, self.model.trusted]
         data = [self.data.fingerprint, self.data.task.model_dump_json()]
+        data += [rows.fingerprint for rows in self.evaluation_sets.values()]
         return CacheEntry(workspace, TextFacts, model, data, self.relevant_settings)
 
 
@@ -70,7 +72,9 @@ def probe(workspace: Workspace, models: Mapping[Checkpoint, str], uses: Sequence
 
     `models` maps each checkpoint to its name in error messages.
     """
-    model_entries = {model: CacheEntry(workspace, ModelFacts, model.identity, model.trusted) for model in models}
+    model_entries = {
+        model: CacheEntry(workspace, ModelFacts, model.identity, model.other_files, model.trusted) for model in models
+    }
     use_entries = [use.cache_entry(workspace) for use in uses]
     distinct_uses = {entry.path: (entry, use) for entry, use in zip(use_entries, uses, strict=True)}
     facts = {model: known for model, entry in model_entries.items() if (known := entry.read())}
@@ -118,7 +122,8 @@ def _probe(models: dict[Checkpoint, str], uses: list[ModelUse], machine: Machine
     for use in uses:
         try:
             written = Training(**use.relevant_settings)
-            texts.append(retry_download(partial(check_model_on_task, use.model, use.data, written, checked_logits)))
+            check = partial(check_model_on_task, use.model, use.data, written, checked_logits, use.evaluation_sets)
+            texts.append(retry_download(check))
         except Exception as error:
             raise EvalcoreError(Message("{}: {}", use.error_prefix, _cause(error))) from error
     return Probed(facts, machine, texts)

@@ -22,17 +22,31 @@ class FittedStudy:
     """If its models are only probed: the time that fine-tuning them would have taken."""
 
 
-def _settings_for(rows: int) -> dict[str, float]:
-    """Return settings that suit most encoders. With few rows, three epochs would be too few steps to learn."""
+def _epochs_for(rows: int) -> int:
+    """With few rows, three epochs would be too few steps to learn."""
     epochs = math.ceil(_STEPS / math.ceil(max(rows, 1) / _BATCH_SIZE))
-    return {"learning_rate": _LEARNING_RATE, "batch_size": _BATCH_SIZE, "epochs": min(max(epochs, 3), _MOST_EPOCHS)}
+    return min(max(epochs, 3), _MOST_EPOCHS)
+
+
+def _with_usual_settings(study: Study, rows: dict[str, int]) -> Study:
+    """Give a study settings that suit most encoders, where the full form shows them.
+
+    Only a task that needs more epochs than the others gets a setting of its own.
+    """
+    epochs = {task: _epochs_for(count) for task, count in rows.items()}
+    fewest = min(epochs.values())
+    return study.changed(
+        training={"learning_rate": _LEARNING_RATE, "batch_size": _BATCH_SIZE, "epochs": fewest} | study.training,
+        per_task={task: {"epochs": count} for task, count in epochs.items() if count > fewest},
+    )
 
 
 def fit_to_time(study: Study, seconds: float, plan_of: Callable[[Study], Plan], may_probe: bool) -> FittedStudy:
     """Plan as many seeds as fit. If three do not, and it `may_probe`, compare probes of the models instead."""
     study = study.changed(seeds=_FEWEST_SEEDS)
     data = plan_of(study).resolved.data
-    study = study.changed(per_task={name: _settings_for(data[name].rows["train"]) for name in study.tasks})
+    as_given = study
+    study = _with_usual_settings(study, {task: data[task].rows["train"] for task in study.tasks})
     fewest = plan_of(study)
     if fewest.seconds > seconds and may_probe and all(kind_of(one.task).has_linear_model for one in data.values()):
         recipes = [
@@ -41,7 +55,7 @@ def fit_to_time(study: Study, seconds: float, plan_of: Callable[[Study], Plan], 
             else recipe
             for recipe in study.recipes
         ]
-        return FittedStudy(plan_of(study.changed(recipes=recipes, per_task={})), fewest.seconds)
+        return FittedStudy(plan_of(as_given.changed(recipes=recipes)), fewest.seconds)
     for count, share in _SHARE_OF_TIME.items():
         if fewest.seconds * count / len(_FEWEST_SEEDS) <= share * seconds:
             more = plan_of(study.changed(seeds=range(1, count + 1)))

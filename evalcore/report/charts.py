@@ -243,7 +243,7 @@ class Charts:
 
     def probes(self) -> go.Figure:
         results, metric = self.protocol_results.results, self.protocol_results.protocol.metrics(self._column.task)[0]
-        _need(runs := [run for run in self._measured if run.final_result.probed], "a recipe with a probe")
+        _need(runs := [run for run in self._measured if run.settings.probe], "a recipe with a probe")
         snapshots = self._snapshots(["isoscore"])
         snapshots = snapshots[snapshots["recipe"].isin({run.recipe for run in runs})]
         title = f"Probe's {metric_title(self._column.task, metric)}"

@@ -1,7 +1,6 @@
 """Export one run's model from a study."""
 
 import hashlib
-import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,12 +21,13 @@ from evalcore.report.model_card import model_card
 from evalcore.report.model_usage import usage_section
 from evalcore.report.sheet import Sheet
 from evalcore.report.stock_folder import finish_for_stock
+from evalcore.results.as_in_study import as_in_study
 from evalcore.results.protocol_results import ProtocolResults
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.store import files, queue
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import output_folder
+from evalcore.system.disk import copy_folder, output_folder
 from evalcore.system.processes import in_subprocess
 
 
@@ -71,21 +71,24 @@ class ModelExport:
         return queue.result_of(self.workspace, self.weights_job_id) is not None
 
     def train_again(self) -> None:
-        spec = self.spec.with_settings(keep_weights=True)
+        spec = self.spec.with_settings(keep_weights=True).model_copy(update={"trained_as": None})
         cluster = self.protocol_results.results.resolved[self.run.study].cluster
         job = Job(self.weights_job_id, spec, self.run.final_result.seconds, cluster)
-        queue.enqueue_standalone(self.workspace, job)
+        queue.enqueue_standalone(self.workspace, job, made_for=self.run.run)
         ensure_scheduler(self.workspace)
 
     def differing(self) -> tuple[int, int]:
         """Return how many of the exported model's predictions differ from the stored run's, and the total."""
         if self.all_rows:
             return 0, 0
-        stored = files.read_run_table(
-            self.protocol_results.results.files[self.run.run].folder, "predictions", ["prediction"]
+        folders = (self.protocol_results.results.files[self.run.run].folder, self.weights.parent)
+        stored, again = (files.read_run_table(folder, "predictions", ["split", "prediction"]) for folder in folders)
+        # Either may have evaluations that the other lacks.
+        splits = set(stored["split"]) & set(again["split"])
+        one, other = (
+            table[table["split"].isin(splits)].sort_values("split", kind="stable")["prediction"].to_numpy()
+            for table in (stored, again)
         )
-        again = files.read_run_table(self.weights.parent, "predictions", ["prediction"])
-        one, other = stored["prediction"].to_numpy(), again["prediction"].to_numpy()
         same = np.isclose(one, other, atol=1e-4) if one.dtype.kind == "f" else list(map(np.array_equal, one, other))
         return len(one) - int(np.sum(same)), len(one)
 
@@ -102,8 +105,8 @@ class ModelExport:
                 f"all {spec.data.rows['train']:,} labelled rows{held}" if is_whole else "a draw from all labelled rows"
             )
             return [
-                f"These weights were trained on {rows}, including those that the study scored. The study's score is "
-                "that of other models of the same recipe. These weights have no claim to it."
+                f"These weights were trained on {rows}, including those that the study scored. So that score is not "
+                "this model's own. It is that of other models of the same recipe."
             ]
         seed = f"It is the run of seed {self.run.seed}" + (", whose score is the median." if self.is_median else ".")
         sentences = [seed] if self.run.final_result.is_seeded else []
@@ -144,15 +147,17 @@ class ModelExport:
         if damage := files.describe_damage(self.weights.parent, result):
             raise EvalcoreError(f"{damage} `evalcore doctor --repair` trains that run again.")
         usage = InputFormat.of_run(spec, result).model_copy(update={"task": self.column.task})
+        result = as_in_study(result, spec.data, self.run.stored_splits)
         if self.has_seen_scored_rows:  # Only rows that it never saw give a score.
-            unseen = [*spec.evaluation_sets, *([] if self.all_rows else ["test"])]
-            result.splits = {split: scored for split, scored in result.splits.items() if split in unseen}
+            unseen = [*self.run.stored_splits, *([] if self.all_rows else ["test"])]
+            splits = {split: scored for split, scored in result.splits.items() if split in unseen}
+            result = result.model_copy(update={"splits": splits})
         table, _ = arrange_table(self.protocol_results.table, [], [self.run.recipe], [self.column.title], {})
         with output_folder(folder) as scratch:
             if self.has_adapter and not as_adapter:
                 in_subprocess(_write_merged)(trained_checkpoint(self.weights, spec.model), scratch)
             else:
-                shutil.copytree(self.weights, scratch, copy_function=shutil.copyfile)
+                copy_folder(self.weights, scratch)
             scratch.chmod(0o755)
             if spec.run_type.is_fine_tuned:
                 usage = finish_for_stock(scratch, usage)

@@ -43,6 +43,16 @@ def unused_methods(plan: Plan) -> list[str]:
     return [f"No recipe trains with the method {name}." for name in plan.resolved.methods if name not in used]
 
 
+def difference_lines(plan: Plan, most: int = 12) -> list[str]:
+    """List exactly the settings in which the rows differ."""
+    if not plan.differences:
+        return []
+    lines = [f"{row}: {settings}" for row, settings in plan.differences.items()]
+    if len(lines) > most:
+        lines[most:] = [f"… and {len(lines) - most:,} more rows"]
+    return ["The recipes differ in:", *lines]
+
+
 def data_notes(plan: Plan) -> list[str]:
     notes = []
     for data in (data for data in plan.resolved.datasets if data.rows):

@@ -3,6 +3,7 @@
 import hashlib
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 from evalcore.analysis.columns import ExtraColumns
 from evalcore.analysis.runs import StudyRun
 from evalcore.config.code import CopiedCode
-from evalcore.config.run import RunResult, SplitResult
+from evalcore.config.run import SplitResult
 from evalcore.config.study import Study
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.optional_metrics import OPTIONAL_METRICS, logits_column
@@ -52,11 +53,13 @@ def _conflict(problem: str, study: Study) -> EvalcoreError:
     return EvalcoreError(f"{problem} in '{study.name}', so the studies cannot share a table.")
 
 
-def add_extra_scores(workspace: Workspace, run: StudyRun, task: Task, extra: ExtraColumns) -> None:
-    """Add the scores to the run's result. For a metric that it cannot have, add the cause to `metric_errors`."""
+def with_extra_scores(workspace: Workspace, run: StudyRun, task: Task, extra: ExtraColumns) -> StudyRun:
+    """Return the run with these scores in its result. For a metric that it cannot have, `metric_errors` says why."""
     result = run.result
     if not ((extra.metrics or extra.averages) and result and result.splits and run.run_type.has_predictions):
-        return
+        return run
+    splits = dict(result.splits)
+    errors = {}
     folder = files.run_folder_of(workspace, run.run, result)
     own_splits = tuple(split for split in result.splits if split in SPLIT_NAMES)
     for name in extra.metrics:
@@ -68,13 +71,14 @@ def add_extra_scores(workspace: Workspace, run: StudyRun, task: Task, extra: Ext
             else:
                 values = _optional_metric(folder, run.finished, task.model_dump_json(), own_splits, name)
         except EvalcoreError as error:
-            run.metric_errors[name] = str(error)
+            errors[name] = str(error)
         else:
             for split, value in values.items():
-                result.splits[split].metrics[name] = value
+                splits[split] = splits[split].model_copy(update={"metrics": splits[split].metrics | {name: value}})
     for name, parts in extra.averages.items():
-        if all(part in result.splits for part in parts):
-            result.splits[name] = _average(result, parts)
+        if all(part in splits for part in parts):
+            splits[name] = _average([splits[part] for part in parts])
+    return replace(run, result=result.model_copy(update={"splits": splits}), metric_errors=errors)
 
 
 @lru_cache(maxsize=50_000)
@@ -92,8 +96,7 @@ def _optional_metric(
     return values
 
 
-def _average(result: RunResult, names: Sequence[str]) -> SplitResult:
-    parts = [result.splits[name] for name in names]
+def _average(parts: Sequence[SplitResult]) -> SplitResult:
     shared = [metric for metric in parts[0].metrics if all(metric in part.metrics for part in parts)]
     return SplitResult(
         metrics={metric: statistics.fmean(part.metrics[metric] for part in parts) for metric in shared},

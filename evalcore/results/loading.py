@@ -10,9 +10,11 @@ from evalcore.analysis.marks import Mark
 from evalcore.analysis.runs import StudyRun
 from evalcore.config.protocol import find_protocol
 from evalcore.config.study import Study
+from evalcore.config.sweep import Cell
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, suggest_name
-from evalcore.results.extra_columns import add_extra_scores, extra_columns
+from evalcore.results.as_in_study import as_in_study, stored_splits
+from evalcore.results.extra_columns import extra_columns, with_extra_scores
 from evalcore.results.outdated import outdated_runs
 from evalcore.results.protocol_results import ProtocolResults
 from evalcore.results.stored_runs import StoredRuns
@@ -44,8 +46,7 @@ class Results(StoredRuns):
 
         in_table = [run for run in runs if not run.role]
         tasks = {study.name: resolved.tasks for study, resolved in loaded}
-        for run in in_table:
-            add_extra_scores(workspace, run, tasks[run.study][run.task], extras[run.task])
+        in_table = [with_extra_scores(workspace, run, tasks[run.study][run.task], extras[run.task]) for run in in_table]
         mixed = mixed_cells(in_table)
         for index, run in enumerate(in_table):
             if detail := mixed.get((run.recipe, run.task)):
@@ -97,7 +98,14 @@ def _cached_results(workspace: Workspace, names: tuple[str, ...], recipes: tuple
 
 def _check_same_tasks(loaded: list[tuple[Study, ResolvedInputs]]) -> None:
     tasks: dict[str, Task] = {}
+    fingerprints: dict[tuple[str, str], str] = {}
     for study, resolved in loaded:
+        for task_name, sets in resolved.evaluation_sets.items():
+            for name, data in sets.items():
+                if fingerprints.setdefault((task_name, name), data.fingerprint) != data.fingerprint:
+                    raise EvalcoreError(
+                        f"'{name}' is different data in '{study.name}', so the studies cannot share a table."
+                    )
         for task in resolved.tasks.values():
             first = tasks.setdefault(task.name, task)
             if (first.kind, first.labels, first.positive == 0) != (task.kind, task.labels, task.positive == 0):
@@ -106,27 +114,38 @@ def _check_same_tasks(loaded: list[tuple[Study, ResolvedInputs]]) -> None:
                 )
 
 
+def _cell_of_earlier_row(cells: list[Cell], member: studies.Member) -> Cell | None:
+    """An earlier evalcore also named a row after the swept settings that its type of run lacks."""
+    fitting = [
+        cell for cell in cells if (cell.sweep, cell.model, cell.task) == (member.sweep, member.model, member.task)
+    ]
+    at_its_point = [
+        cell for cell in fitting if all(member.point.get(path) == value for path, value in cell.point.items())
+    ]
+    return next(reversed(at_its_point or fitting), None)
+
+
 def _study_runs(workspace: Workspace, key: int, study: Study, resolved: ResolvedInputs) -> list[StudyRun]:
     cells, tasks, protocol = resolved.cells(study), resolved.tasks, find_protocol(study.protocol)
     by_recipe = {(cell.recipe, cell.task): cell for cell in cells}
-    # Workspace format 3 gave other names to the rows of a recipe that mixes imported and real models.
-    by_model = {(cell.sweep, cell.model, cell.task): cell for cell in cells}
     deterministic = {recipe.name for recipe in study.recipes if recipe.deterministic}
     looks, settled_tasks = study.settle.looks(len(study.seeds)) if study.settle else (), study.primary_tasks(tasks)
     tuning_metrics = {name: protocol.metrics(task)[0] for name, task in tasks.items()}
     runs = []
     for state in studies.members(workspace, key):
-        cell = by_recipe.get((state.recipe, state.task)) or by_model.get((state.sweep, state.model, state.task))
+        cell = by_recipe.get((state.recipe, state.task)) or _cell_of_earlier_row(cells, state)
         if cell is None:  # The study is being launched again right now.
             continue
-        if state.result and tasks[cell.task].positive is None:  # F1 is hidden until the positive class is named.
-            for split in state.result.splits.values():
-                split.metrics.pop("f1", None)
+        splits_of_sets = {}
+        if state.result:
+            splits_of_sets = stored_splits(state.result, resolved, cell.recipe, cell.task)
+            state = replace(state, result=as_in_study(state.result, resolved.data[cell.task], splits_of_sets))
         runs.append(
             StudyRun(
                 **vars(state),
                 study=study.name,
                 cell=cell,
+                stored_splits=splits_of_sets,
                 reduced=study.reduced,
                 metric=tasks[cell.task].metrics[0],
                 tuning_metric=tuning_metrics[cell.task],

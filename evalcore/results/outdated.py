@@ -107,6 +107,9 @@ def _of_result(workspace: Workspace, study: Study, resolved: ResolvedInputs, run
     is_cut = any(provenance.truncated.values())
     if is_cut and not resolved.planner_version and cell.task in study.data and not cell.written.max_length:
         yield Outdated("its texts were cut at a default length", "plan")
+    cut_sets = [name for name, split in run.stored_splits.items() if split == name and provenance.truncated.get(name)]
+    if cut_sets and not resolved.evaluation_keys and not cell.written.max_length:
+        yield Outdated("an evaluation set was cut at the length of its task", "plan")
     is_half = provenance.precision in ("bf16", "fp16") and cell.training.precision == "auto"
     if is_half and not provenance.scoring_precision:
         yield Outdated("it was scored in half precision", "repeat")

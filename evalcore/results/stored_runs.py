@@ -34,6 +34,11 @@ class RunFiles:
     finished: float | None
     """A run that is trained again has the same folder, but may have other scores."""
     has_class_probabilities: bool
+    splits_of_sets: tuple[tuple[str, str], ...]
+    """The name of each evaluation set, with that of its split in these files."""
+
+    def stored_split(self, name: str) -> str:
+        return dict(self.splits_of_sets).get(name, name)
 
 
 @dataclass(frozen=True)
@@ -101,11 +106,15 @@ class StoredRuns:
 
     @cached_property
     def files(self) -> dict[str, RunFiles]:
+        splits_of_sets: dict[str, dict[str, str]] = {}
+        for run in self.done:  # Two studies may share a run, and each have sets of its own.
+            splits_of_sets.setdefault(run.run, {}).update(run.stored_splits)
         return {
             run.run: RunFiles(
                 files.run_folder_of(self.workspace, run.run, run.final_result),
                 run.finished,
                 run.run_type.has_class_probabilities,
+                tuple(splits_of_sets[run.run].items()),
             )
             for run in self.done
         }
@@ -115,11 +124,11 @@ class StoredRuns:
 
     def predictions(self, run_id: str, split: str) -> pd.DataFrame:
         with self._naming(run_id):
-            return _predictions(self.files[run_id].folder, split)
+            return _predictions(self.files[run_id], split)
 
     def answers(self, run_id: str, split: str, names: Sequence[str]) -> dict[str, np.ndarray]:
         with self._naming(run_id):
-            return files.read_answers(self.files[run_id].folder, split, names)
+            return files.read_answers(self.files[run_id].folder, self.files[run_id].stored_split(split), names)
 
     @contextmanager
     def _naming(self, run_id: str) -> Iterator[None]:
@@ -133,7 +142,8 @@ class StoredRuns:
 
     def dataset(self, run_id: str, split: str = "") -> Dataset:
         """Return the data of a run's task, or of one of its evaluation sets."""
-        run = self._find(run_id)
+        having_it = (run for run in self.runs if run.run == run_id and split in run.stored_splits)
+        run = next(having_it, None) or self._find(run_id)
         resolved = self.resolved[run.study]
         return resolved.evaluation_sets.get(run.task, {}).get(split) or resolved.data[run.task]
 
@@ -178,16 +188,17 @@ class StoredRuns:
         return found[~is_one_point].reset_index(drop=True), problems
 
 
-def _predictions(folder: Path, split: str) -> pd.DataFrame:
-    frame = files.read_run_table(folder, "predictions")
+def _predictions(run: RunFiles, split: str) -> pd.DataFrame:
+    frame = files.read_run_table(run.folder, "predictions")
     split, _, part = split.partition(":")
-    frame = frame[frame["split"] == split].dropna(axis=1, how="all")  # Other splits may have more columns.
+    frame = frame[frame["split"] == run.stored_split(split)].assign(split=split)
+    frame = frame.dropna(axis=1, how="all")  # Other splits may have more columns.
     return (frame[frame["part"] == part] if part else frame).reset_index(drop=True)
 
 
 @lru_cache(maxsize=200)
 def _outcomes(run: RunFiles, split: str, task: str) -> pd.DataFrame:
-    frame, schema = _predictions(run.folder, split), Task.model_validate_json(task)
+    frame, schema = _predictions(run, split), Task.model_validate_json(task)
     frame["right"] = scorer_of(schema).is_right(frame)
     if "logits" in frame and run.has_class_probabilities:
         frame["confidence"] = confidence_of(frame, schema)

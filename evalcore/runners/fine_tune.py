@@ -5,7 +5,8 @@ from evalcore.runners import TransformerRunType
 
 
 class FineTune(TransformerRunType):
-    result_flags = {"trained": True}
+    tag = "fine-tuned"
+    description = "fine-tuned"
     is_fine_tuned = makes_a_model = has_run_per_seed = True
 
     def matches(self, model: str, training: Training) -> bool:

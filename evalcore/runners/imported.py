@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from evalcore.config.checkpoint import IMPORTED, SCORES
+from evalcore.config.evaluation import Evaluation
 from evalcore.config.run import Provenance, RunOutput, RunResult, SplitResult
 from evalcore.config.run_type import RunType, SeedOrigin
 from evalcore.config.sweep import Cell
@@ -21,7 +22,8 @@ from evalcore.system.paths import expand_home, require_allowed
 
 
 class ImportedPredictions(RunType):
-    result_flags = {"trained": True, "imported": True}
+    tag = "imported predictions"
+    description = "imported"
     is_imported = has_run_per_seed = True
     uses_transformer = False
     model_prefix = IMPORTED
@@ -40,7 +42,7 @@ class ImportedPredictions(RunType):
 
 
 class ImportedScores(ImportedPredictions):
-    result_flags = ImportedPredictions.result_flags | {"scores_only": True}
+    tag = "imported scores"
     has_predictions = has_run_per_seed = False
     model_prefix = SCORES
     settings = ()
@@ -97,7 +99,9 @@ def import_predictions(cell: Cell, seed: int, data: Dataset, sets: Mapping[str, 
         identity.append("positive")
     identity += [sets[split].fingerprint for split in paths if split in sets]
     probabilities = [fingerprint_rows(table[["logits"]])] if "logits" in table else []
-    result = score_output(cell.run_type, data, cell.training, output, sets)
+    result = score_output(
+        cell.run_type, data, cell.training, output, {name: Evaluation(data=rows) for name, rows in sets.items()}
+    )
     return ImportedRun(_run_id([*identity, *probabilities]), result, output, _run_id(identity))
 
 
@@ -109,7 +113,7 @@ def import_scores(scored: ScoredRun) -> ImportedRun:
     }
     provenance = Provenance(files=[scored.file], seed_is_known=scored.seed_is_known, reader_version=READER_VERSION)
     picked_on = "validation" if scored.is_best_epoch else None
-    result = RunResult(splits=splits, epoch_picked_on=picked_on, provenance=provenance, **ImportedScores.result_flags)
+    result = RunResult(type=ImportedScores.tag, splits=splits, epoch_picked_on=picked_on, provenance=provenance)
     identity = ["scores", scored.task, scored.scores, scored.seed, scored.seed_is_known]
     if picked_on:
         identity.append("best epoch")

@@ -1,11 +1,13 @@
-"""Use the weights that an earlier run kept: to score further evaluation sets, or for a method that names the run."""
+"""Use the weights that a run has kept: to make further evaluations of it, or for a method that names it."""
 
-import shutil
+import logging
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from evalcore.config.checkpoint import Checkpoint, trained_checkpoint
@@ -15,6 +17,7 @@ from evalcore.config.run import (
     METRIC_PREFIX,
     RESULT_FILE,
     WEIGHTS_FOLDER,
+    Predict,
     Progress,
     RunContext,
     RunOutput,
@@ -22,6 +25,7 @@ from evalcore.config.run import (
     RunSpec,
 )
 from evalcore.config.run_rows import select_rows
+from evalcore.data.sampling import sample_rows
 from evalcore.models.adapter import ADAPTER_BASE
 from evalcore.models.build import build_network
 from evalcore.models.frozen import train_in_fp32
@@ -29,47 +33,77 @@ from evalcore.models.kept_adapter import restore_adapter
 from evalcore.models.loading import load_config
 from evalcore.models.merging import write_merged
 from evalcore.runners.predicting import load_predictor
-from evalcore.training import evaluation
+from evalcore.system.disk import link_folder
 from evalcore.training.devices import prepare_device
+from evalcore.training.evaluation import predict_new_rows
 
-_SCORED_AGAIN = {"splits", "train_subset", "has_weights", "provenance", "shots"}
+_CHECKED_ROWS = 64
+_TOLERANCES = {"fp32": 1e-3, "bf16": 0.05}
+"""By the precision of the scores: how far another device or batch may move a logit, relative to the largest."""
+_SCORED_AGAIN = {"type", "splits", "train_subset", "has_weights", "provenance", "shots"}
+log = logging.getLogger(__name__)
 
 
-def add_evaluation_sets(spec: RunSpec, earlier: Path, context: RunContext) -> RunOutput:
-    """Return the output of the run in the folder `earlier`, with predictions for this spec's sets."""
-    result = RunResult.model_validate_json((earlier / RESULT_FILE).read_bytes())
-    files = (file for file in earlier.glob("*.parquet") if not file.name.startswith(METRIC_PREFIX))
+def stored_output(spec: RunSpec, folder: Path, context: RunContext) -> RunOutput | None:
+    """Return the output of the finished run in `folder`, which predicts new rows with its kept weights.
+
+    Return None if those weights do not give its stored predictions. A method may have scored through a hook, which
+    no saved model has. The run must then train again.
+    """
+    result = RunResult.model_validate_json((folder / RESULT_FILE).read_bytes())
+    files = (file for file in folder.glob("*.parquet") if not file.name.startswith(METRIC_PREFIX))
     tables = {file.stem: pd.read_parquet(file, page_checksum_verification=True) for file in files}
-    rows, stored = select_rows(spec), tables.pop("predictions")
+
+    rows = select_rows(spec)
+    for key, evaluation in spec.evaluation_sets.items():
+        if key in result.splits:
+            rows[key] = sample_rows(evaluation.read(), spec.training.max_eval_rows)
     predictions = {
         split: frame.drop(columns="split").reset_index(drop=True)
-        for split, frame in stored.groupby("split", sort=False)
-        if split in (*spec.data.rows, "holdout")
+        for split, frame in tables.pop("predictions").groupby("split", sort=False)
+        if split in rows and split in result.splits
     }
 
     def heartbeat(phase: str = "scoring") -> None:
         context.report(Progress(phase, 0.5))
 
     heartbeat("loading")
-    model = trained_checkpoint(earlier / WEIGHTS_FOLDER, spec.model)
+    model = trained_checkpoint(folder / WEIGHTS_FOLDER, spec.model)
     if model.has_adapter:
         predict = _unmerged_predictor(spec, model, context, heartbeat)
     else:
         usage = InputFormat.of_run(spec, result)
         _, predict = load_predictor(model, usage, context.device, spec.training.precision, heartbeat)
-    predictions |= {name: predict(rows[name]) for name in spec.evaluation_sets}
+    if not _gives_stored_predictions(spec, predict, rows, predictions):
+        log.info("Its kept weights do not give its stored predictions, so it trains again.")
+        return None
 
-    def save_weights(folder: Path) -> None:
-        shutil.copytree(earlier / WEIGHTS_FOLDER, folder, copy_function=_link_or_copy, dirs_exist_ok=True)
+    details = {name: value for name, value in result if name not in _SCORED_AGAIN}
+    save_weights = partial(link_folder, folder / WEIGHTS_FOLDER) if spec.training.keep_weights else None
+    return RunOutput(rows, predictions, result.provenance, details, tables, save_weights, heartbeat, predict)
 
-    details = {name: value for name, value in result if name not in (*_SCORED_AGAIN, *spec.run_type.result_flags)}
-    keeps = save_weights if spec.training.keep_weights else None
-    return RunOutput(rows, predictions, result.provenance, details, tables, keeps, heartbeat)
+
+def _gives_stored_predictions(
+    spec: RunSpec, predict: Predict, rows: dict[str, pd.DataFrame], predictions: dict[str, pd.DataFrame]
+) -> bool:
+    if spec.data.task.folds:
+        # Other models made the stored predictions. Without a user's hook, the kept one is the whole truth.
+        return not any({"edit", "around_scoring"} & set(code.info.hooks) for code in spec.methods.values())
+    split = spec.data.task.main_split
+    stored = predictions[split][:_CHECKED_ROWS]
+    again, _ = predict(rows[split][:_CHECKED_ROWS], None)
+    column = next(name for name in ("logits", "label_logits", "prediction") if name in stored)
+    if column == "prediction" and stored[column].dtype.kind != "f":
+        return all(map(np.array_equal, again[column], stored[column]))
+    found = np.stack(again[column].tolist())
+    expected = np.stack(stored[column].tolist())
+    tolerance = _TOLERANCES["bf16" if spec.training.precision == "bf16" else "fp32"]
+    return bool(np.abs(found - expected).max() <= tolerance * np.abs(expected).max())
 
 
 def _unmerged_predictor(
     spec: RunSpec, adapter: Checkpoint, context: RunContext, heartbeat: Callable[[], None]
-) -> Callable[[pd.DataFrame], pd.DataFrame]:
+) -> Predict:
     """Rebuild a LoRA run's network as it was when it was scored. Merged, it might not fit where it was trained."""
     settings = spec.training
     config = load_config(adapter)
@@ -80,7 +114,7 @@ def _unmerged_predictor(
     restore_adapter(network, Path(adapter.location), config)
     network.head.threshold = getattr(config, "threshold", network.head.threshold)
     network.register_forward_hook(lambda *_: heartbeat())
-    return lambda rows: evaluation.predict(network, network.encode(rows, settings), rows, compute)
+    return partial(predict_new_rows, network, settings, compute)
 
 
 @contextmanager
@@ -92,10 +126,3 @@ def with_whole_source(spec: RunSpec, run_folder: Path) -> Iterator[RunSpec]:
     with tempfile.TemporaryDirectory(prefix=f"{run_folder.name}.", dir=run_folder.parent) as folder:
         write_merged(adapter, Path(folder, WEIGHTS_FOLDER))
         yield spec.model_copy(update={"source_folder": Path(folder)})
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    with suppress(OSError):
-        Path(target).hardlink_to(source)
-    if not Path(target).exists():
-        shutil.copyfile(source, target)

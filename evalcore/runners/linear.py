@@ -27,7 +27,7 @@ _CHARACTERS_PER_SECOND = 100_000
 
 
 class Linear(RunType):
-    result_flags = {"trained": False, "linear": True}
+    tag = "linear"
     uses_transformer = False
     makes_a_model = True
     settings = LINEAR_SETTINGS
@@ -86,6 +86,7 @@ class Linear(RunType):
             details={"cost": cost, "seconds": time.perf_counter() - started},
             save_weights=model.save if settings.keep_weights else None,
             heartbeat=lambda phase: context.report(Progress(phase, 1)),
+            predict=lambda frame, max_length: (predict(frame), 0.0),
         )
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import torch
 from safetensors.numpy import load_file
@@ -13,7 +12,7 @@ from safetensors.numpy import load_file
 from evalcore import registry
 from evalcore.config.checkpoint import Checkpoint
 from evalcore.config.input_format import INPUT_FORMAT_FILE, InputFormat
-from evalcore.config.run import RunSpec
+from evalcore.config.run import Predict, RunSpec
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_named, kind_of
 from evalcore.data.kind_display import display_of
@@ -28,10 +27,10 @@ from evalcore.models.head import TaskHead, head_of
 from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.tfidf import VOCABULARY_FILE, LinearModel
 from evalcore.runners.linear import predict_linear
-from evalcore.runners.probe import PROBE_FILE
+from evalcore.runners.probe import PROBE_FILE, predict_with_probe
 from evalcore.training.devices import prepare_device
 from evalcore.training.discovery import worker_devices
-from evalcore.training.evaluation import predict
+from evalcore.training.evaluation import predict_new_rows
 from evalcore.training.frozen_states import FrozenStates
 
 _ROWS_AT_ONCE = 10_000
@@ -57,12 +56,13 @@ def load_predictor(
     device: str,
     precision: str = "fp32",
     heartbeat: Callable[[], None] = lambda: None,
-) -> tuple[TaskHead, Callable[[pd.DataFrame], pd.DataFrame]]:
+) -> tuple[TaskHead, Predict]:
     """Load a saved model. Return its head, and a function from rows to their predictions."""
     if model.local and Path(model.source, VOCABULARY_FILE).is_file():
         head = head_of(usage.task)
         head.threshold = usage.threshold or head.threshold
-        return head, partial(predict_linear, LinearModel.load(Path(model.source)).logits, head)
+        linear = LinearModel.load(Path(model.source))
+        return head, lambda rows, max_length: (predict_linear(linear.logits, head, rows), 0.0)
     settings = Training(epochs=0, max_length=usage.max_length, stride=usage.stride, probe=usage.probe)
     data, compute = empty_dataset(usage.task, Path()), prepare_device(device, precision)
     spec = RunSpec(model=model, data=data, training=settings, seed=0, keeps_special_tokens=usage.keeps_special_tokens)
@@ -72,14 +72,11 @@ def load_predictor(
     if usage.is_threshold_in_bias:  # Take it out again, so that the confidence is the model's own probability.
         offsets = torch.tensor(usage.threshold_logits(), dtype=torch.float32, device=compute.device)
         network.register_forward_hook(lambda _module, _args, output: replace(output, logits=output.logits - offsets))
-    if not (probe := usage.probe):
-        return network.head, lambda rows: predict(network, network.encode(rows, settings), rows, compute)
-    states, saved = FrozenStates(network, spec, compute), load_file(Path(model.source, PROBE_FILE))
-
-    def logits(rows: pd.DataFrame) -> np.ndarray:
-        return states.features(rows, [probe.layer], cached=False)[0] @ saved["weights"] + saved["biases"]
-
-    return network.head, partial(predict_linear, logits, network.head)
+    if not usage.probe:
+        return network.head, partial(predict_new_rows, network, settings, compute)
+    saved = load_file(Path(model.source, PROBE_FILE))
+    states = FrozenStates(network, spec, compute)
+    return network.head, partial(predict_with_probe, states, network.head, saved["weights"], saved["biases"])
 
 
 def predict_file(model: Checkpoint, source: DatasetConfig) -> tuple[pd.DataFrame, list[str]]:
@@ -97,9 +94,9 @@ def predict_file(model: Checkpoint, source: DatasetConfig) -> tuple[pd.DataFrame
     table, rows, notes = read_unlabelled(source, kind, usage.is_pair, usage.columns)
     head, predict_rows = load_predictor(model, usage, worker_devices()[0])
     parts = (rows[first : first + _ROWS_AT_ONCE].reset_index(drop=True) for first in range(0, len(rows), _ROWS_AT_ONCE))
-    said = pd.concat(map(predict_rows, parts), ignore_index=True)
+    predictions = pd.concat((predict_rows(part, None)[0] for part in parts), ignore_index=True)
     frame = pd.DataFrame(table)
-    frame[unused_name("prediction", frame, "_")] = display_of(usage.task).written_answers(said["prediction"])
-    confidence = head.confidence(said)
+    frame[unused_name("prediction", frame, "_")] = display_of(usage.task).written_answers(predictions["prediction"])
+    confidence = head.confidence(predictions)
     frame[unused_name("confidence", frame, "_")] = None if confidence is None else confidence.tolist()
     return frame, notes

@@ -29,7 +29,7 @@ ROWS_FOR_EVERY_LAYER = 4000
 
 
 class LinearProbe(RunType):
-    result_flags = {"trained": False, "probed": True}
+    tag = "probe"
     makes_a_model = True
     settings = PROBE_SETTINGS
     description = "a probe"
@@ -64,6 +64,10 @@ class LinearProbe(RunType):
         network.register_forward_hook(lambda *_: context.report(Progress("computing states", 0.1)))
         snapshots, states, head = Snapshots(network, spec, compute), FrozenStates(network, spec, compute), network.head
         snapshots.take("before", 0)
+        if spec.fold is not None:
+            # All rows in one go, so that every fold and seed finds them computed.
+            all_rows = spec.data.read("train")
+            states.features(all_rows, None if len(all_rows) <= 2 * ROWS_FOR_EVERY_LAYER else [layer])
         by_layer = _probe_every_layer(states, head, rows, spec)
 
         features = states.features(rows["train"], [layer])[0]
@@ -71,8 +75,8 @@ class LinearProbe(RunType):
         weights, biases = _fit(head, features, rows["train"], settings)
         training_seconds = time.perf_counter() - fitting_started + states.seconds(rows["train"])
 
-        def logits(frame: pd.DataFrame, cached: bool = True) -> np.ndarray:
-            return (states.features(frame, [layer], cached)[0] @ weights + biases).astype(np.float32)
+        def logits(frame: pd.DataFrame) -> np.ndarray:
+            return (states.features(frame, [layer])[0] @ weights + biases).astype(np.float32)
 
         def save(folder: Path) -> None:
             network.model.base_model.save_pretrained(folder)
@@ -81,7 +85,8 @@ class LinearProbe(RunType):
 
         predict = partial(predict_linear, logits, head)
         threshold, predictions = predict_splits(predict, head, rows, settings)
-        times = time_predictions(partial(predict_linear, partial(logits, cached=False), head), rows[task.main_split])
+        predict_new_rows = partial(predict_with_probe, states, head, weights, biases)
+        times = time_predictions(lambda frame: predict_new_rows(frame, None), rows[task.main_split])
         provenance = Provenance(
             **compute.provenance(),
             **common_provenance(spec, rows),
@@ -105,7 +110,22 @@ class LinearProbe(RunType):
             tables | predict_test_sets(spec, predict),
             save if settings.keep_weights else None,
             lambda phase: context.report(Progress(phase, 1)),
+            predict_new_rows,
         )
+
+
+def predict_with_probe(
+    states: "FrozenStates",
+    head: "TaskHead",
+    weights: np.ndarray,
+    biases: np.ndarray,
+    rows: pd.DataFrame,
+    max_length: int | None,
+) -> tuple[pd.DataFrame, float]:
+    """Predict new rows. Their states are computed afresh, so they do not depend on which other rows the run has."""
+    states = states.afresh(max_length)
+    logits = (states.features(rows, [states.layer])[0] @ weights + biases).astype(np.float32)
+    return with_labels(head.predictions(logits), rows), states.truncated(rows)
 
 
 def _fit(head: "TaskHead", features: np.ndarray, rows: pd.DataFrame, settings: Training) -> tuple[np.ndarray, ...]:
@@ -127,7 +147,8 @@ def _probe_every_layer(
     task = spec.data.task
     train, scored = (sample_rows(rows[split], ROWS_FOR_EVERY_LAYER) for split in ("train", task.main_split))
     records = []
-    for layer, (known, new) in enumerate(zip(states.features(train), states.features(scored), strict=True)):
+    # The scored rows come first. They are the same for every seed, so later seeds find them computed.
+    for layer, (new, known) in enumerate(zip(states.features(scored), states.features(train), strict=True)):
         weights, biases = _fit(head, known, train, spec.training)
         predictions = with_labels(head.predictions(new @ weights + biases), scored)
         records.append({"layer": layer} | scorer_of(task).score(predictions))

@@ -4,14 +4,14 @@ import json
 from typing import ClassVar
 
 from evalcore.config.run import RunResult
-from evalcore.config.training import PROMPT_SETTINGS, Training
+from evalcore.config.training import GEOMETRY_SETTINGS, PROMPT_SETTINGS, ZERO_SHOT_SETTINGS, Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
 from evalcore.runners import TransformerRunType
 
 
 class Prompted(TransformerRunType):
-    result_flags = {"trained": False, "prompted": True}
+    tag = "prompt"
     settings: ClassVar[tuple[str, ...] | None] = PROMPT_SETTINGS
     description = "prompted"
     task_requirement = "a task with classes or options"
@@ -39,8 +39,8 @@ class Prompted(TransformerRunType):
 class ZeroShot(Prompted):
     """The prompts of the GPT-1 paper, from `models/zero_shot.py`."""
 
-    result_flags = {"trained": False, "zero_shot": True}
-    settings = None
+    tag = "zero-shot"
+    settings: ClassVar[tuple[str, ...] | None] = ZERO_SHOT_SETTINGS
     has_class_probabilities = False
     description = "zero-shot"
     task_requirement = "SST-2, CoLA or a choice task among the tasks"
@@ -56,6 +56,8 @@ class ZeroShot(Prompted):
 class ZeroShotGeometry(ZeroShot):
     """Measures the hidden states on the inputs of zero-shot scoring, and scores nothing."""
 
+    tag = "zero-shot geometry"
+    settings = (*GEOMETRY_SETTINGS, "zero_shot")
     has_scores = False
 
     def matches(self, model: str, training: Training) -> bool:

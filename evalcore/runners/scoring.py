@@ -6,11 +6,10 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from evalcore.config.checkpoint import is_adapter_folder
+from evalcore.config.evaluation import Evaluation
 from evalcore.config.run import (
     RESULT_FILE,
     SPEC_FILE,
@@ -28,6 +27,7 @@ from evalcore.data.kind import NO_LABEL, kind_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.task import Task
 from evalcore.plugins.metrics import store_metric
+from evalcore.runners.evaluating import with_evaluations
 from evalcore.system.code_version import code_version
 from evalcore.system.disk import WAITING_FOR_DISK_SPACE, retry_on_disk_full
 
@@ -36,8 +36,13 @@ log = logging.getLogger(__name__)
 
 def execute_run(spec: RunSpec, folder: Path, context: RunContext | None = None) -> RunResult:
     """Run one spec: let its runner predict, score the predictions, and write all files into `folder`."""
+    context = context or RunContext()
     with _with_source(spec, folder) as runnable:
-        output = _predict(runnable, context or RunContext())
+        # 1. The run's own model and predictions: from its earlier files if possible, and otherwise from its runner.
+        output = _stored_output(runnable, context) or _run(runnable, context)
+        # 2. The evaluations that it still lacks.
+        output = with_evaluations(spec, output, [key for key in spec.evaluation_sets if key not in output.predictions])
+    # 3. The scores, which come from the predictions alone.
     result = score_output(spec.run_type, spec.data, spec.training, output, spec.evaluation_sets)
 
     def write() -> None:
@@ -52,55 +57,47 @@ def execute_run(spec: RunSpec, folder: Path, context: RunContext | None = None) 
 
 
 def _with_source(spec: RunSpec, folder: Path) -> AbstractContextManager[RunSpec]:
-    if spec.source_folder and not spec.trained_as and is_adapter_folder(spec.source_folder / WEIGHTS_FOLDER):
+    if spec.source_folder and is_adapter_folder(spec.source_folder / WEIGHTS_FOLDER):
         from evalcore.runners.kept_weights import with_whole_source
 
         return with_whole_source(spec, folder)
     return nullcontext(spec)
 
 
-def _predict(spec: RunSpec, context: RunContext) -> RunOutput:
-    if spec.trained_as and spec.source_folder:
-        from evalcore.runners.kept_weights import add_evaluation_sets
+def _stored_output(spec: RunSpec, context: RunContext) -> RunOutput | None:
+    if not (spec.earlier_folder and spec.run_type.makes_a_model):
+        return None
+    from evalcore.runners.kept_weights import stored_output
 
-        output = add_evaluation_sets(spec, spec.source_folder, context)
-    elif spec.data.task.folds and spec.training.reads_training_rows(spec.data.task):
+    return stored_output(spec, spec.earlier_folder, context)
+
+
+def _run(spec: RunSpec, context: RunContext) -> RunOutput:
+    if spec.data.task.folds and spec.training.reads_training_rows(spec.data.task):
         from evalcore.runners.folds import cross_validate
 
-        output = cross_validate(spec, context)
-    else:
-        output = spec.run_type.run(spec, context)
-    for name, data in spec.evaluation_sets.items():
-        if data.task.merged_labels:
-            output.predictions[name] = _with_merged_classes(output.predictions[name], spec.data.task, data.task)
-    return output
-
-
-def _with_merged_classes(predictions: pd.DataFrame, task: Task, merged: Task) -> pd.DataFrame:
-    """Translate the class that was predicted, as HANS's authors do. The probabilities of merged classes are added."""
-    places = np.array([merged.labels.index(merged.merged_labels.get(label, label)) for label in task.labels])
-    logits = np.stack(predictions["logits"].tolist())
-    added = np.stack([logsumexp(logits[:, places == place], axis=1) for place in range(len(merged.labels))], axis=1)
-    return predictions.assign(prediction=places[predictions["prediction"]], logits=list(added))
+        return cross_validate(spec, context)
+    return spec.run_type.run(spec, context)
 
 
 def score_output(
-    run_type: RunType, data: Dataset, settings: Training, output: RunOutput, sets: Mapping[str, Dataset]
+    run_type: RunType, data: Dataset, settings: Training, output: RunOutput, sets: Mapping[str, Evaluation]
 ) -> RunResult:
     """Score a runner's predictions. Every type of run is scored here, including imported predictions."""
     splits: dict[str, SplitResult] = {}
     for split, predictions in output.predictions.items():
-        source = sets.get(split, data)
-        subset = "" if split == "holdout" else subset_note(source, settings, split, len(predictions))
+        source = sets[split].data if split in sets else data
+        name = sets[split].name if split in sets else split
+        subset = "" if split == "holdout" else subset_note(source, settings, name, len(predictions))
         splits |= split_results(source.task, split, predictions, fingerprint_rows(output.rows[split]), subset)
-        log.info("%s: %s", split, splits[split].metrics)
+        log.info("%s: %s", name, splits[split].metrics)
     return RunResult(
+        type=run_type.tag,
         splits=splits,
         train_subset=subset_note(data, settings, "train", len(output.rows["train"])) if "train" in output.rows else "",
         shots=settings.shots,
         has_weights=output.save_weights is not None,
         provenance=output.provenance,
-        **run_type.result_flags,
         **output.details,
     )
 

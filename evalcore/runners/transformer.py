@@ -27,7 +27,7 @@ from evalcore.training.changing_weights import ChangingWeights
 from evalcore.training.cost import network_cost, time_predictions
 from evalcore.training.curve import Curve
 from evalcore.training.devices import DeviceSetup, prepare_device
-from evalcore.training.evaluation import predict
+from evalcore.training.evaluation import predict, predict_new_rows
 from evalcore.training.keeping import weights_saver
 from evalcore.training.loop import FinishedStep, train
 from evalcore.training.methods import around_scoring, prepare_work, trained_parameters
@@ -125,7 +125,8 @@ class _Attempt:
         )
         details = self._details(training_seconds) | {"trained_parameters": sum(weights.numel() for weights in trained)}
         save_weights = weights_saver(self.spec, self.network, self.work) if self.settings.keep_weights else None
-        return RunOutput(self.rows, predictions, provenance, details, tables, save_weights, self.tracker.heartbeat)
+        heartbeat = self.tracker.heartbeat
+        return RunOutput(self.rows, predictions, provenance, details, tables, save_weights, heartbeat, self._predict_at)
 
     def _fallbacks(self) -> dict[str, Any]:
         """Return what the run did other than planned, for its provenance."""
@@ -215,7 +216,13 @@ class _Attempt:
         return predict(self.network, self.inputs[split], self.rows[split], self.compute, self.tracker.evaluated, known)
 
     def _predict_new_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return predict(self.network, self.network.encode(rows, self.settings), rows, self.compute)
+        return self._predict_at(rows, None)[0]
+
+    def _predict_at(self, rows: pd.DataFrame, max_length: int | None) -> tuple[pd.DataFrame, float]:
+        """A method of the attempt, so that the output keeps it alive, and with it the hooks around the scoring."""
+        # A faster path was checked only up to the run's own length.
+        self.network.layout = "stock" if max_length else self.choice.path.layout
+        return predict_new_rows(self.network, self.settings, self.compute, rows, max_length)
 
     def _details(self, training_seconds: float | None) -> dict[str, Any]:
         settings, compute, methods = self.settings, self.compute, self.spec.method_infos

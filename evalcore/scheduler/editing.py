@@ -1,14 +1,14 @@
 """Change a stored study, or start a new one from it."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from evalcore.config.code import CopiedCode
 from evalcore.config.references import ExtractedSource
 from evalcore.config.study import Study, UserMetric
-from evalcore.config.sweep import expand_study
+from evalcore.config.sweep import Cell, expand_study
 from evalcore.data.user.config import HUB
 from evalcore.errors import EvalcoreError
 from evalcore.planning.importing import store_run
@@ -33,6 +33,11 @@ def extend_study(
     seen = study if isinstance(study, studies.StudyRecord) else studies.load_record(workspace, study)
     former, resolved = parse_record(workspace, seen)
     plan = make_plan(workspace, change(former), resolved)
+    new_seeds = set(plan.study.seeds) - set(former.seeds)
+    if new_seeds and not plan.later and not any(member.seed in new_seeds for member in plan.members):
+        raise EvalcoreError(
+            f"More seeds would add no run to '{former.name}'. No recipe there depends on a seed, or has files for them."
+        )
     apply_plan(workspace, seen, plan)
     return plan
 
@@ -44,6 +49,16 @@ def apply_plan(workspace: Workspace, seen: studies.StudyRecord, plan: Plan) -> N
     studies.amend(workspace, seen, spec, found, plan.members, plan.jobs)
     add_missing_metrics(workspace, seen.id)
     ensure_scheduler(workspace)
+
+
+def can_take_more_seeds(cells: Iterable[Cell]) -> bool:
+    return any(cell.is_seeded or "{seed}" in cell.model for cell in cells)
+
+
+def can_take_more_sets(cells: Iterable[Cell]) -> bool:
+    return any(
+        cell.run_type.has_scores and (not cell.run_type.is_imported or "{split}" in cell.model) for cell in cells
+    )
 
 
 def trust_study(workspace: Workspace, seen: studies.StudyRecord) -> None:

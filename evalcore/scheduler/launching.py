@@ -8,6 +8,7 @@ from evalcore.planning.plan import Plan
 from evalcore.planning.user_code import add_missing_metrics
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.store import studies
+from evalcore.store.reserve import hold_reserve
 from evalcore.store.workspace import Workspace
 
 
@@ -18,6 +19,7 @@ def launch(workspace: Workspace, plan: Plan) -> int:
     study = studies.save(
         workspace, plan.study.model_dump(mode="json"), plan.resolved.model_dump(mode="json"), plan.members, plan.jobs
     )
+    hold_reserve(workspace)
     add_missing_metrics(workspace, study)
     ensure_scheduler(workspace)
     return study

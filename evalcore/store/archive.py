@@ -25,7 +25,7 @@ from evalcore.store.workspace import Workspace
 from evalcore.system.disk import atomic_file, publish_folder, remove_folder, temporary_name
 from evalcore.system.paths import HUB_NAME, safe_join
 
-FORMAT = 4
+FORMAT = 5
 MAX_MANIFEST_BYTES = 2**28
 _MANIFEST = "study.json"
 _ID = "[0-9a-f]{20}"
@@ -66,6 +66,11 @@ def write_archive(workspace: Workspace, key: studies.StudyKey, target: IO[bytes]
     kept = [member.member for member in members]
     resolved.ray, resolved.slurm = "", None  # Slurm's setup lines may hold secrets.
     manifest = _Manifest(format=FORMAT, study=study, pins=resolved, members=kept, runs=parsed)
+    fingerprints = {data.fingerprint for data in manifest.datasets}
+    for run in manifest.runs:
+        if run.spec:  # It may also have the evaluations of other studies, whose rows stay here.
+            sets = {key: one for key, one in run.spec.evaluation_sets.items() if one.data.fingerprint in fingerprints}
+            run.spec = run.spec.model_copy(update={"evaluation_sets": sets})
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
         for run in manifest.runs:
             if run.result:
@@ -87,7 +92,7 @@ def _pack_run(workspace: Workspace, archive: zipfile.ZipFile, run: _Run, weights
     source = workspace.run_folder(run.id, run.result.has_weights)
     if damage := files.describe_damage(source, run.result):
         raise EvalcoreError(f"{damage} `evalcore doctor --repair` trains that run again.")
-    run.result.has_weights &= weights
+    run.result = run.result.model_copy(update={"has_weights": run.result.has_weights and weights})
     folder = workspace.run_folder(run.id, run.result.has_weights).relative_to(workspace.root)
     archive.writestr((folder / RESULT_FILE).as_posix(), run.result.model_dump_json(indent=1))
     for path in (path for path in source.rglob("*") if path.is_file() and path != source / RESULT_FILE):
@@ -145,7 +150,7 @@ def _without_trusted_fields(value: Any) -> Any:
         return value
     dropped = ["ray", "slurm"] if "data_dir" in value else []
     if "seed" in value and "training" in value:
-        dropped += ["trained_as", "source_folder", "fold"]
+        dropped += ["trained_as", "source_folder", "earlier_folder", "fold"]
     if "revision" in value or "fingerprint" in value:
         dropped += ["trusted", "copy_at"]
     return {key: _without_trusted_fields(item) for key, item in value.items() if key not in dropped}
@@ -182,10 +187,9 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
         or manifest.study.metrics.keys() != manifest.pins.metrics.keys()
     ):
         raise EvalcoreError("The archive is damaged: its code is not that of its study.")
-    for model in [
-        *manifest.pins.sources,
-        *(part for run in manifest.runs if run.spec for part in run.spec.model.parts),
-    ]:
+    specs = [run.spec for run in manifest.runs if run.spec]
+    checkpoints = [checkpoint for spec in specs for checkpoint in (spec.model, spec.source_model) if checkpoint]
+    for model in [*manifest.pins.sources, *(part for checkpoint in checkpoints for part in checkpoint.parts)]:
         if not (model.local or re.fullmatch(HUB_NAME, model.source, re.ASCII)):
             raise EvalcoreError(f"The archive is damaged: {model.source[:200]!r} is not a hub id.")
     planned = {(cell.sweep, cell.task) for cell in expand_study(manifest.study, manifest.pins.tasks)}
@@ -196,7 +200,7 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
     for run in manifest.runs:
         if run.spec:
             fits = run.spec.id == run.id and run.spec.data.fingerprint in fingerprints
-            fits &= all(data.fingerprint in fingerprints for data in run.spec.evaluation_sets.values())
+            fits &= all(one.data.fingerprint in fingerprints for one in run.spec.evaluation_sets.values())
             fits &= run.spec.start_from in (None, *run_ids)
             fits &= not run.spec.test_sets or run.spec.test_sets.fingerprint in fingerprints
         else:

@@ -118,6 +118,9 @@ MIGRATIONS = [
     CREATE INDEX runs_needs ON runs (status, needs) WHERE needs NOTNULL
     """,
     "SELECT 'The tables stay. Studies and runs have fields that an earlier evalcore cannot read.'",
+    # A result now has its type in place of flags, and a spec's evaluation sets are not in its id. Their classes convert
+    # earlier ones as they read them, because archives and the runs' own files have them too.
+    "ALTER TABLE runs ADD COLUMN made_for TEXT",
 ]
 
 

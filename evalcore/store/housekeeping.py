@@ -10,9 +10,10 @@ from pathlib import Path
 from evalcore.config.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult
 from evalcore.store import queue, studies, trash
 from evalcore.store.database import Connection, connect
+from evalcore.store.reserve import hold_reserve, release_reserve_if_full
 from evalcore.store.resolved_inputs import parse_record
 from evalcore.store.workspace import Workspace
-from evalcore.system.disk import publish_folder, remove_folder, size_in_bytes, temporary_name
+from evalcore.system.disk import atomic_folder, link_file, remove_folder, size_in_bytes, temporary_name
 
 FRESH_SECONDS = 3600
 """A file younger than this may belong to a launch or an import that has not reached the database yet."""
@@ -147,7 +148,8 @@ def _leftovers(workspace: Workspace, connection: Connection) -> list[Path]:
     active = {run for run, status in runs.items() if status in ("queued", "running")}
     resumable = {row[0] for row in connection.execute(f"SELECT id FROM runs WHERE {queue.MAY_RESUME}")}
     query = """SELECT spec || pins FROM studies
-        UNION ALL SELECT spec FROM runs WHERE status IN ('queued', 'running') OR kind = 'pretrain'"""
+        UNION ALL SELECT spec FROM runs WHERE status IN ('queued', 'running') OR kind = 'pretrain'
+        OR json_extract(spec, '$.evaluation_sets') != '{}'"""
     forms = list(workspace.forms.glob("*.json"))
     found = [path for path in forms if time.time() - path.stat().st_mtime > FORM_SECONDS]
     named = "".join(row[0] for row in connection.execute(query))
@@ -164,8 +166,10 @@ def _leftovers(workspace: Workspace, connection: Connection) -> list[Path]:
 
 def clean_workspace(workspace: Workspace, unused_runs: bool = False) -> None:
     """Empty the trash and remove leftovers. With `unused_runs`, also remove the runs that are in no study."""
+    release_reserve_if_full(workspace)
     purge(workspace, trash.items(workspace, deleted=True), runs_in_no_study(workspace) if unused_runs else ())
     remove_leftovers(workspace)
+    hold_reserve(workspace)
 
 
 def remove_leftovers(workspace: Workspace) -> None:
@@ -192,16 +196,20 @@ def runs_with_removable_weights(workspace: Workspace, key: studies.StudyKey) -> 
 
 def drop_weights(workspace: Workspace, key: studies.StudyKey, run_ids: set[str] | None = None) -> int:
     """Remove the weights of the runs that `runs_with_removable_weights` returns, or of these among them."""
+    release_reserve_if_full(workspace)
     droppable = runs_with_removable_weights(workspace, key)
     if run_ids is not None:
         droppable &= run_ids
     for run_id in droppable:
         heavy, light = (workspace.run_folder(run_id, has_weights) for has_weights in (True, False))
-        copy = shutil.copytree(heavy, temporary_name(light), ignore=shutil.ignore_patterns(WEIGHTS_FOLDER))
         result = RunResult.model_validate_json((heavy / RESULT_FILE).read_bytes())
-        result.has_weights = False
-        (copy / RESULT_FILE).write_text(result.model_dump_json(indent=1), encoding="utf-8")
-        publish_folder(copy, light)
+        result = result.model_copy(update={"has_weights": False})
+        # The other files are linked and not copied, since the disk may be full.
+        with atomic_folder(light) as copy:
+            for path in heavy.glob("*.*"):
+                if path.name != RESULT_FILE:
+                    link_file(path, copy / path.name)
+            (copy / RESULT_FILE).write_text(result.model_dump_json(indent=1), encoding="utf-8")
         with connect(workspace, write=True) as connection:
             connection.execute(
                 """UPDATE runs SET result = ?, finished = ?,

@@ -29,6 +29,10 @@ class Job:
         return isinstance(self.spec, RunSpec) and self.spec.training.keep_weights
 
     @property
+    def evaluation_keys(self) -> list[str]:
+        return list(self.spec.evaluation_sets) if isinstance(self.spec, RunSpec) else []
+
+    @property
     def is_small(self) -> bool:
         return isinstance(self.spec, RunSpec) and self.spec.small
 

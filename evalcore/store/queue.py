@@ -17,9 +17,9 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.store.database import Connection, connect, select
@@ -71,9 +71,16 @@ class UnfinishedJob:
 
 
 def needs_training(connection: Connection, job: Job) -> bool:
-    query = "SELECT json_extract(result, '$.has_weights') FROM runs WHERE id = ? AND result NOTNULL"
-    stored = connection.execute(query, [job.id]).fetchone()
-    return stored is None or (job.keeps_weights and not stored[0])
+    """Return whether a job has no result yet, or lacks the weights or an evaluation that it asks for."""
+    row = connection.execute("SELECT result FROM runs WHERE id = ? AND result NOTNULL", [job.id]).fetchone()
+    if row is None:
+        return True
+    return _lacks(json.loads(row["result"]), job.keeps_weights, job.evaluation_keys)
+
+
+def _lacks(result: dict[str, Any], keeps_weights: bool, evaluation_keys: Iterable[str]) -> bool:
+    lacks_weights = keeps_weights and not result.get("has_weights")
+    return lacks_weights or any(key not in result["splits"] for key in evaluation_keys)
 
 
 def unfinished_jobs(workspace: Workspace, jobs: list[Job]) -> list[Job]:
@@ -89,31 +96,77 @@ def enqueue(connection: Connection, jobs: list[Job]) -> None:
     for position, job in enumerate(jobs, start=last + 1):
         if not needs_training(connection, job):
             continue
-        active = connection.execute(
-            """SELECT json_extract(spec, '$.training.keep_weights') FROM runs
-            WHERE id = ? AND status IN ('queued', 'running')""",
-            [job.id],
-        ).fetchone()
-        spec = job.spec.model_dump_json()
-        if active is None:
-            kind, needs = ("task", job.spec.start_from) if isinstance(job.spec, RunSpec) else ("pretrain", None)
+        stored = connection.execute("SELECT status, spec, result FROM runs WHERE id = ?", [job.id]).fetchone()
+        spec = _with_what_was_asked_before(job.spec, stored) if isinstance(job.spec, RunSpec) else job.spec
+        if stored and stored["status"] in ("queued", "running"):
+            connection.execute("UPDATE runs SET spec = ? WHERE id = ?", [spec.model_dump_json(), job.id])
+        else:
+            kind = "task" if isinstance(spec, RunSpec) else "pretrain"
+            needs = spec.start_from if isinstance(spec, RunSpec) else None
             connection.execute(
                 """INSERT INTO runs (id, kind, status, position, estimate, spec, needs)
                 VALUES (?, ?, 'queued', ?, ?, ?, ?)
                 ON CONFLICT (id) DO UPDATE SET status = 'queued', position = excluded.position, spec = excluded.spec,
-                    estimate = excluded.estimate, attempts = 0, halvings = 0, phase = '', fraction = 0, error = ''""",
-                [job.id, kind, position, job.estimate, spec, needs],
+                    estimate = excluded.estimate, attempts = 0, halvings = 0, phase = '', fraction = 0, error = '',
+                    again = result NOTNULL""",
+                [job.id, kind, position, job.estimate, spec.model_dump_json(), needs],
             )
-        elif job.keeps_weights or not active[0]:
-            connection.execute("UPDATE runs SET spec = ? WHERE id = ?", [spec, job.id])
         # The latest launch decides where a run starts. One that is already running stays where it is.
         connection.execute("UPDATE runs SET cluster = ? WHERE id = ?", [job.cluster, job.id])
 
 
-def enqueue_standalone(workspace: Workspace, job: Job) -> None:
-    """Queue a job outside any study."""
+def add_evaluations(connection: Connection, jobs: list[Job]) -> None:
+    """Like `enqueue`, for the runs that a study already has. One that has failed or was cancelled stays so."""
+    for job in jobs:
+        if not job.evaluation_keys:
+            continue
+        stored = connection.execute("SELECT status, spec, result FROM runs WHERE id = ?", [job.id]).fetchone()
+        if stored["status"] in ("failed", "cancelled"):
+            spec = _with_what_was_asked_before(cast("RunSpec", job.spec), stored)
+            connection.execute("UPDATE runs SET spec = ? WHERE id = ?", [spec.model_dump_json(), job.id])
+        elif not set(job.evaluation_keys) <= json.loads(stored["spec"]).get("evaluation_sets", {}).keys():
+            enqueue(connection, [job])
+
+
+def _with_what_was_asked_before(spec: RunSpec, stored: Any) -> RunSpec:
+    """Studies share a run. So it keeps the weights and the evaluations that any launch has asked of it."""
+    from evalcore.config.run import RunSpec
+
+    if stored is None:
+        return spec
+    try:
+        earlier = RunSpec.model_validate_json(stored["spec"])
+    except ValueError:  # It is damaged, and this launch replaces it.
+        return spec
+    is_active = stored["status"] in ("queued", "running")
+    has_weights = bool(stored["result"] and json.loads(stored["result"]).get("has_weights"))
+    if has_weights or (is_active and earlier.training.keep_weights):
+        spec = spec.with_settings(keep_weights=True)
+    # A run that is being repeated on purpose must not take its earlier weights.
+    may_use_weights = has_weights and (not is_active or earlier.trained_as)
+    sets = earlier.evaluation_sets | spec.evaluation_sets
+    return spec.model_copy(update={"evaluation_sets": sets, "trained_as": spec.id if may_use_weights else None})
+
+
+def enqueue_standalone(workspace: Workspace, job: Job, made_for: str) -> None:
+    """Queue a job that is in no table. It trains the weights of an export, from the run with the id `made_for`."""
     with connect(workspace, write=True) as connection:
         enqueue(connection, [job])
+        connection.execute("UPDATE runs SET made_for = ? WHERE id = ?", [made_for, job.id])
+
+
+def standalone_jobs(workspace: Workspace) -> list[tuple[str, Status]]:
+    """Return the study and the status of each unfinished job for an export."""
+    query = """SELECT min(live_studies.name), status FROM runs JOIN members ON run = made_for
+        JOIN live_studies ON live_studies.id = study WHERE status IN ('queued', 'running') GROUP BY runs.id"""
+    return [(name, status) for name, status in select(workspace, query)]
+
+
+def cancel_jobs_for_exports(connection: Connection, study: int) -> int:
+    """Cancel the jobs that train weights for exports of a study's runs."""
+    query = f"""UPDATE runs SET {_ENDED} WHERE status IN ('queued', 'running')
+        AND made_for IN (SELECT run FROM members WHERE study = ?)"""
+    return connection.execute(query, ["cancelled", study]).rowcount
 
 
 def cancel_standalone(workspace: Workspace, run_id: str) -> None:
@@ -164,6 +217,11 @@ def resolve_blocked_runs(workspace: Workspace) -> None:
     query = f"""SELECT * FROM ({_NEEDED})
         WHERE status IN ('failed', 'cancelled') OR status = 'done' AND NOT has_weights"""
     with connect(workspace, write=True) as connection:
+        connection.execute(
+            f"""UPDATE runs SET {_ENDED}, error = 'The run that it starts from has been removed.', finished = ?
+            WHERE status = 'queued' AND needs NOTNULL AND needs NOT IN (SELECT id FROM runs)""",
+            ["failed", time.time()],
+        )
         for source in connection.execute(query).fetchall():
             if source["status"] == "done" and not source["error"]:  # It came in an archive without its weights.
                 connection.execute(
@@ -233,6 +291,15 @@ def spec_of(workspace: Workspace, run_id: str) -> RunSpec:
     return RunSpec.model_validate_json(_column(workspace, run_id, "spec"))
 
 
+def specs_with_sets_in_id(workspace: Workspace) -> list[RunSpec]:
+    from evalcore.config.run import RunSpec
+
+    query = """SELECT id, spec FROM runs WHERE kind = 'task' AND json_valid(spec)
+        AND json_extract(spec, '$.evaluation_sets') != '{}' AND json_extract(spec, '$.sets_in_id') IS NOT '{}'"""
+    specs = {row["id"]: RunSpec.model_validate_json(row["spec"]) for row in select(workspace, query)}
+    return [spec for run_id, spec in specs.items() if spec.id == run_id]  # A job for an export has another id.
+
+
 def live_curve(workspace: Workspace, run_id: str) -> list[dict[str, float]]:
     """Return the loss curve that a running run has reported so far."""
     return json.loads(_column(workspace, run_id, "curve"))
@@ -265,18 +332,22 @@ def record_result(workspace: Workspace, run_id: str, result: RunResult | Pretrai
     from evalcore.config.run import RunResult
 
     with connect(workspace, write=True) as connection:
-        query = "SELECT status, json_extract(spec, '$.training.keep_weights') AS keeps_weights FROM runs WHERE id = ?"
-        row = connection.execute(query, [run_id]).fetchone()
+        row = connection.execute("SELECT status, spec FROM runs WHERE id = ?", [run_id]).fetchone()
         if row is None:  # Its study was purged at the last moment.
             return
-        # Another study may have asked for the weights while the run was in progress.
-        lacks_weights = isinstance(result, RunResult) and row["keeps_weights"] and not result.has_weights
-        again = lacks_weights and row["status"] != "cancelled"
+        # Another launch may have asked for the weights, or for more evaluations, while the run was in progress.
+        again = False
+        if isinstance(result, RunResult) and row["status"] != "cancelled":
+            spec = json.loads(row["spec"])
+            keeps_weights = spec.get("training", {}).get("keep_weights", False)
+            again = _lacks(result.model_dump(), keeps_weights, spec.get("evaluation_sets", ()))
         connection.execute(
             """UPDATE runs SET status = ?, result = ?, finished = ?, phase = '', fraction = 0, error = '',
-            curve = '[]', again = 0 WHERE id = ?""",
-            ["queued" if again else "done", result.model_dump_json(), time.time(), run_id],
+            curve = '[]', again = ? WHERE id = ?""",
+            ["queued" if again else "done", result.model_dump_json(), time.time(), again, run_id],
         )
+        if again:
+            connection.execute("UPDATE runs SET spec = json_set(spec, '$.trained_as', id) WHERE id = ?", [run_id])
 
 
 def record_imported(workspace: Workspace, run_id: str, result: RunResult) -> None:

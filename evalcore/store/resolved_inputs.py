@@ -35,6 +35,8 @@ class ResolvedInputs(BaseModel):
     test_sets: dict[str, Dataset] = {}
     evaluation_sets: dict[str, dict[str, Dataset]] = {}
     """By task and name. An average has no entry."""
+    evaluation_keys: dict[str, dict[str, str]] = {}
+    """By `cell_key` and the set's name: the split under which the cell's runs store it."""
     methods: dict[str, MethodCode] = {}
     metrics: dict[str, CopiedCode] = {}
     files: dict[str, SettingFile] = {}

@@ -131,6 +131,7 @@ def redefine(
 ) -> None:
     former = dict(connection.execute("SELECT run, wanted FROM members WHERE study = ?", [study]).fetchall())
     queue.enqueue(connection, [job for job in jobs if job.id not in former])
+    queue.add_evaluations(connection, [job for job in jobs if job.id in former])
     define(connection, spec, resolved, members)
     connection.executemany(
         "UPDATE members SET wanted = 0 WHERE run = ? AND study = ?",
@@ -271,14 +272,16 @@ def cancel(workspace: Workspace, key: StudyKey, run_ids: list[str] | None = None
             WHERE {_CHOSEN} AND wanted AND status IN ('queued', 'running')""",
             {"study": study, "runs": json.dumps(run_ids)},
         ).fetchall()
+        exports = 0
         if run_ids is None:
             connection.execute(f"{queue.STOP_SEARCH} AND id = ?", [study])
+            exports = queue.cancel_jobs_for_exports(connection, study)
         run_ids = [row["run"] for row in rows]
         connection.executemany(
             "UPDATE members SET wanted = 0 WHERE study = ? AND run = ?", [(study, run) for run in run_ids]
         )
         queue.cancel_unwanted(connection, run_ids)
-    return len(run_ids)
+    return len(run_ids) + exports
 
 
 def retry(workspace: Workspace, key: StudyKey, run_ids: list[str] | None = None) -> None:

@@ -87,6 +87,7 @@ def move_to_trash(workspace: Workspace, item: TrashItem) -> None:
         if item.table == "studies":
             connection.execute("UPDATE members SET wanted = 0 WHERE study = ?", [item.id])
             connection.execute(f"{queue.STOP_SEARCH} AND id = ?", [item.id])
+            queue.cancel_jobs_for_exports(connection, item.id)
         queue.cancel_unwanted(
             connection, run_ids if item.table == "studies" else _among(connection, run_ids, ONLY_IN_THE_TRASH)
         )

@@ -64,6 +64,11 @@ class Workspace:
         return self.root / "scheduler.json"
 
     @property
+    def reserve(self) -> Path:
+        """See `reserve.py`."""
+        return self.root / "reserve"
+
+    @property
     def lease(self) -> Path:
         return self.root / "lease.json"
 

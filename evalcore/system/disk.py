@@ -138,6 +138,28 @@ def output_folder(path: Path) -> Iterator[Path]:
         remove_folder(scratch)
 
 
+def copy_folder(source: Path, target: Path, copy_file: Callable[[Path, Path], object] = shutil.copyfile) -> None:
+    """Unlike `shutil.copytree`, this stops at the first error, and raises that error itself."""
+    target.mkdir(parents=True, exist_ok=True)
+    for path in sorted(source.rglob("*")):
+        if path.is_dir():
+            (target / path.relative_to(source)).mkdir(exist_ok=True)
+        else:
+            copy_file(path, target / path.relative_to(source))
+
+
+def link_folder(source: Path, target: Path) -> None:
+    """Copy a folder whose files never change. Where the file system has hard links, that takes no space."""
+    copy_folder(source, target, link_file)
+
+
+def link_file(source: Path, target: Path) -> None:
+    with contextlib.suppress(OSError):
+        target.hardlink_to(source)
+    if not target.exists():
+        shutil.copyfile(source, target)
+
+
 def remove_folder(folder: Path) -> None:
     """Remove a folder. It is renamed first, so that nobody sees it half removed."""
     with contextlib.suppress(OSError):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from evalcore.config.training import Training
 from evalcore.data.kind_scorer import with_labels
 from evalcore.errors import EvalcoreError
 from evalcore.models.inputs import Inputs
@@ -31,6 +32,14 @@ def predict(
     items = _logits(network, inputs, compute, advance, np.setdiff1d(np.arange(len(inputs)), list(by_index)))
     frame = network.head.decode(_finite(itertools.chain(by_index.items(), items)), inputs, rows)
     return with_labels(frame, rows)
+
+
+def predict_new_rows(
+    network: TaskNetwork, settings: Training, compute: DeviceSetup, rows: pd.DataFrame, max_length: int | None = None
+) -> tuple[pd.DataFrame, float]:
+    """Encode and predict rows, at this `max_length` or else the run's. Also return the share of them that was cut."""
+    inputs = network.encode(rows, settings.model_copy(update={"max_length": max_length or settings.max_length}))
+    return predict(network, inputs, rows, compute), inputs.truncated
 
 
 def _finite(items: Iterable[tuple[int, np.ndarray]]) -> Iterator[tuple[int, np.ndarray]]:

@@ -1,5 +1,10 @@
-"""The pooled states of a model that is not trained. A worker computes each text's once, for all of its runs."""
+"""The pooled states of a model that is not trained.
 
+A text's state depends on the other texts in its batch, by rounding. So a worker shares states between its runs only
+where a run asks for exactly the texts that an earlier one asked for. A run then gives the same bits whatever ran first.
+"""
+
+import copy
 import time
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -7,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from cachetools import LRUCache
 
 from evalcore.config.run import RunSpec
 from evalcore.models.task_network import TaskNetwork
@@ -18,7 +24,7 @@ Texts = tuple[str, ...]
 """One input: a text, or a pair that is read together."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Known:
     states: dict[int, np.ndarray]
     """By layer. Only those that were asked for are kept."""
@@ -26,29 +32,48 @@ class _Known:
     seconds: float
 
 
-_cache: dict[Hashable, dict[Texts, _Known]] = {}
+def _size(computed: dict[Texts, _Known]) -> int:
+    return sum(state.nbytes for known in computed.values() for state in known.states.values())
+
+
+_cache: LRUCache[Hashable, dict[Texts, _Known]] = LRUCache(_CACHE_BYTES, getsizeof=_size)
 
 
 class FrozenStates:
     def __init__(self, network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> None:
         assert spec.training.probe is not None
-        self._network, self._settings, self._probe, self._compute = network, spec.training, spec.training.probe, compute
-        if sum(_size(known) for of_model in _cache.values() for known in of_model.values()) > _CACHE_BYTES:
-            _cache.clear()
-        use = (self._probe.pooling, spec.training.max_length, spec.keeps_special_tokens, spec.data.task.symmetric)
-        self._known = _cache.setdefault((spec.model.identity, compute.device, *use), {})
+        self._network = network
+        self._settings = spec.training
+        self._probe = spec.training.probe
+        self._compute = compute
+        self.layer = self._probe.layer
+        self._known: dict[Texts, _Known] = {}
+        reading = (self._probe.pooling, spec.training.max_length, spec.keeps_special_tokens, spec.data.task.symmetric)
+        batching = (compute.device, compute.scoring_tokens, torch.get_num_threads())
+        self._cache_key: Hashable | None = (spec.model.identity, *reading, *batching)
 
-    def features(
-        self, rows: pd.DataFrame, layers: Sequence[int] | None = None, cached: bool = True
-    ) -> list[np.ndarray]:
+    def afresh(self, max_length: int | None) -> "FrozenStates":
+        """Return a copy that knows no text and shares nothing, and reads at this length or else the run's."""
+        fresh = copy.copy(self)
+        fresh._known = {}
+        fresh._cache_key = None
+        fresh._settings = self._settings.model_copy(update={"max_length": max_length or self._settings.max_length})
+        return fresh
+
+    def features(self, rows: pd.DataFrame, layers: Sequence[int] | None = None) -> list[np.ndarray]:
         """Return [rows, features] for each of these layers, or for all.
 
         A pair that is read apart gives both vectors, their absolute difference and their product.
         """
-        sides, known = self._inputs(rows), self._known if cached else {}
+        sides = self._inputs(rows)
+        known = self._known
         distinct = dict.fromkeys(texts for side in sides for texts in side)
-        if missing := [texts for texts in distinct if not _has(known.get(texts), layers)]:
-            self._compute_states(missing, rows, layers, known)
+
+        # Only texts that this run has not embedded yet go through the model.
+        missing = [texts for texts in distinct if not _has(known.get(texts), layers)]
+        if missing:
+            known |= self._shared_states(missing, rows, layers)
+
         found = []
         for layer in layers or range(known[sides[0][0]].layers):
             parts = [np.stack([known[texts].states[layer % known[texts].layers] for texts in side]) for side in sides]
@@ -77,9 +102,19 @@ class FrozenStates:
         frame = pd.DataFrame(inputs, columns=["text", "text2"][: len(inputs[0])])
         return frame.assign(label=rows["label"].iloc[[0] * len(inputs)].tolist())
 
+    def _shared_states(
+        self, missing: list[Texts], rows: pd.DataFrame, layers: Sequence[int] | None
+    ) -> dict[Texts, _Known]:
+        key = (self._cache_key, tuple(missing), layers and tuple(layers))
+        computed = _cache.get(key) or self._compute_states(missing, rows, layers)
+        if self._cache_key and _size(computed) <= _CACHE_BYTES:
+            _cache[key] = computed
+        return computed
+
     def _compute_states(
-        self, missing: list[Texts], rows: pd.DataFrame, layers: Sequence[int] | None, known: dict[Texts, _Known]
-    ) -> None:
+        self, missing: list[Texts], rows: pd.DataFrame, layers: Sequence[int] | None
+    ) -> dict[Texts, _Known]:
+        computed = {}
         network, inputs = self._network, self._network.encode(self._as_rows(missing, rows), self._settings)
         for items in batches_by_length(inputs, self._compute.scoring_tokens, np.arange(len(inputs))):
             started, sequences = time.perf_counter(), inputs.sequences(items)
@@ -92,13 +127,9 @@ class FrozenStates:
             for item, start, sequence in zip(items, batch.starts[::each], sequences[::each], strict=True):
                 own = tokens[:, start : start + len(sequence.ids)]
                 pooled = {"first": own[:, 0], "last": own[:, -1]}.get(self._probe.pooling or "", own.mean(axis=1))
-                entry = known.setdefault(missing[item], _Known({}, len(states), seconds))
-                entry.states |= zip(wanted, pooled.copy(), strict=True)
+                computed[missing[item]] = _Known(dict(zip(wanted, pooled.copy(), strict=True)), len(states), seconds)
+        return computed
 
 
 def _has(known: _Known | None, layers: Sequence[int] | None) -> bool:
     return known is not None and all(layer % known.layers in known.states for layer in layers or range(known.layers))
-
-
-def _size(known: _Known) -> int:
-    return sum(state.nbytes for state in known.states.values())

@@ -1,7 +1,7 @@
 """Save the weights that a run keeps: its adapter and head if those are enough, and otherwise the whole model."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -14,15 +14,23 @@ from evalcore.training.step import Workload
 
 
 def weights_saver(spec: RunSpec, network: TaskNetwork, work: Workload) -> Callable[[Path], None]:
-    """Return a function that writes the weights into a folder. The network is of no other use afterwards."""
+    """Return a function that writes the weights into a folder. The network is of no other use after its first call."""
     max_length = spec.training.max_length
     if is_adapter_enough(network, spec.model):
         return partial(save_adapter, network, spec.model, max_length=max_length)
-    if network.weight_format != FP32:
-        _expand_to_fp32(network)
-    for method in reversed(list(work.methods.values())):
-        method.before_save(network.model)
-    return partial(network.save, max_length=max_length)
+
+    @cache  # A full disk makes the caller write again.
+    def make_stock() -> None:
+        if network.weight_format != FP32:
+            _expand_to_fp32(network)
+        for method in reversed(list(work.methods.values())):
+            method.before_save(network.model)
+
+    def save(folder: Path) -> None:
+        make_stock()
+        network.save(folder, max_length)
+
+    return save
 
 
 def _expand_to_fp32(network: TaskNetwork) -> None:

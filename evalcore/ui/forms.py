@@ -53,6 +53,13 @@ def persistent(name: str, default: Any, turn: int = 0) -> dict[str, Any]:
     return choices.watch(key, value, lambda new: widgets.update({name: new}))
 
 
+def clear_short_forms() -> None:
+    """After a launch, its name and its files must not slip into the next study."""
+    forms = current()
+    forms.questions.clear()
+    forms.widgets.pop("question_name", None)
+
+
 def save() -> None:
     """Store the forms. Each tab writes under its own name, so two tabs from one link do not overwrite each other."""
     state = st.session_state

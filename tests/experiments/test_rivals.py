@@ -10,6 +10,7 @@ import transformers
 from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
+from tokenizers.processors import TemplateProcessing
 
 import evalcore
 from evalcore.config.run_rows import select_rows
@@ -51,12 +52,12 @@ def stock_probe(train, labels, scored):
 
 
 def test_a_probe_is_scikit_learn_on_stock_states_that_are_computed_once(workspace, reviews, tmp_path, monkeypatch):
-    monkeypatch.setattr(frozen_states, "_cache", {})
+    frozen_states._cache.clear()
     computed, compute = [], frozen_states.FrozenStates._compute_states
 
-    def counting(self, missing, rows, layers, known):
-        computed.extend(missing if known is self._known else ())
-        compute(self, missing, rows, layers, known)
+    def counting(self, missing, rows, layers):
+        computed.extend(missing if self._cache_key else ())
+        return compute(self, missing, rows, layers)
 
     monkeypatch.setattr(frozen_states.FrozenStates, "_compute_states", counting)
     recipe = {"name": "probe", "model": TINY, "probe": {"layer": [1, -1]}, "keep_weights": True}
@@ -157,6 +158,20 @@ def test_a_prompt_gives_the_figures_of_lm_evaluation_harness(tmp_path, shrunken,
     assert np.stack(read(tmp_path / "run")["logits"]) == pytest.approx(likelihoods, abs=2e-3)
     assert result.splits["validation"].metrics["accuracy"] == pytest.approx(accuracy)
     assert (result.provenance.uses_chat_template, result.is_seeded) == (model == "chat", bool(shots))
+
+
+def test_a_tokenizers_closing_token_does_not_come_between_a_prompt_and_its_answer(tmp_path, shrunken):
+    closing = shutil.copytree(shrunken("llama"), tmp_path / "closing")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(closing)
+    end = (tokenizer.eos_token, tokenizer.eos_token_id)
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing(f"$A {end[0]}", special_tokens=[end])
+    tokenizer.save_pretrained(closing)
+    assert transformers.AutoTokenizer.from_pretrained(closing)("a")["input_ids"][-1] == end[1]
+    data = small_dataset(tmp_path, "sample_reviews", validation=8)
+    prompt = {"template": "{text} It was", "labels": dict(zip(data.task.labels, ["not good", "so good"], strict=True))}
+    for name, source in (("closed", closing), ("open", shrunken("llama"))):
+        run(make_spec(data, source, prompt=prompt), tmp_path / name)
+    assert np.stack(read(tmp_path / "closed")["logits"]) == pytest.approx(np.stack(read(tmp_path / "open")["logits"]))
 
 
 def test_a_prompt_that_cannot_work_is_refused_at_the_launch(workspace, shrunken):

@@ -107,10 +107,10 @@ def test_a_run_needs_few_graphs(simulate, tmp_path):
     assert 1 <= len(stepper._graphs._graphs) <= 3
 
 
-@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("causal", "is_grouped"), [(False, False), (True, False), (True, True)])
 @pytest.mark.parametrize(("precision", "drop"), [("auto", 0.1), ("fp32", 0.0)], ids=["training", "scoring"])
-def test_both_defaults_have_a_variable_length_kernel(device, precision, drop, causal):
+def test_both_defaults_have_a_variable_length_kernel(device, precision, drop, causal, is_grouped):
     compute = prepare_device(device, precision)
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}[compute.precision]
     expected = varlen.flash if compute.precision == "bf16" else varlen.efficient
-    assert varlen.checked_kernel(compute.device, dtype, 64, causal, drop) in (expected, varlen.flash)
+    assert varlen.checked_kernel(compute.device, dtype, 64, causal, drop, is_grouped) in (expected, varlen.flash)

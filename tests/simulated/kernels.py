@@ -62,19 +62,26 @@ def _varlen_backward(tensors, bounds, longest, drop, causal, scale, seed):
     return _by_sequence(lambda *parts: _backward(*parts, *options)[0], 3, tensors, bounds, longest)
 
 
+def _ungrouped(query, key, value):
+    """FlashAttention lets neighbouring query heads share a key and a value. The memory-efficient kernel does not."""
+    return [query, *(own.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for own in (key, value))]
+
+
 def flash_forward(query, key, value, bounds, _bounds, longest, _longest, drop, causal, debug, scale=None):
     if query.dtype == torch.float32 or query.shape[-1] % 8:
         raise RuntimeError("FlashAttention takes fp16 and bf16 alone, and a head size that is a multiple of 8.")
-    output, seed = _varlen_forward([query, key, value], bounds, longest, drop, causal, scale)
+    output, seed = _varlen_forward(_ungrouped(query, key, value), bounds, longest, drop, causal, scale)
     return output, torch.zeros(0), seed, torch.zeros(0), torch.zeros(0)
 
 
 def flash_backward(gradient, query, key, value, out, sums, bounds, _b, longest, _l, drop, causal, seed, _u, scale=None):
-    return tuple(_varlen_backward([gradient, query, key, value], bounds, longest, drop, causal, scale, seed))
+    tensors = [gradient, *_ungrouped(query, key, value)]
+    of_query, *others = _varlen_backward(tensors, bounds, longest, drop, causal, scale, seed)
+    return of_query, *(own.unflatten(1, (key.shape[1], -1)).sum(dim=2) for own in others)
 
 
 def efficient_forward(query, key, value, bias, bounds, _bounds, longest, _l, drop, mask, sums=False, scale=None):
-    assert len(query) == 1 and bias is None
+    assert len(query) == 1 and bias is None and query.shape[2] == key.shape[2]
     output, seed = _varlen_forward([query[0], key[0], value[0]], bounds, longest, drop, mask == 1, scale)
     return output[None], torch.zeros(int(sums)), seed, torch.zeros(0), longest, longest
 

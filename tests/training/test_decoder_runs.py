@@ -85,7 +85,7 @@ def test_colas_threshold_is_fitted_on_training_rows_alone(shrunken, data_dir, tm
         result = run(make_spec(data, shrunken("llama"), zero_shot=True, max_train_rows=50), tmp_path / "run")
         thresholds.append(read(tmp_path / "run")["logits"][0][0])
     assert thresholds[0] == thresholds[1] < -5
-    assert (result.zero_shot, result.trained, result.train_subset) == (True, False, "50 of 8,551 rows")
+    assert (result.type, result.train_subset) == ("zero-shot", "50 of 8,551 rows")
 
 
 def test_zero_shot_labels_of_unequal_length_are_compared_by_what_the_text_adds(shrunken, tmp_path):

@@ -12,7 +12,7 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
-from evalcore.config.checkpoint import Checkpoint, is_adapter_folder, model_files
+from evalcore.config.checkpoint import Checkpoint, is_adapter_folder, model_files, other_model_files
 from evalcore.config.run import WEIGHTS_FOLDER, Progress, RunSpec
 from evalcore.errors import one_line
 from evalcore.executors.base import Event, RunEnded, RunFinished, RunProgress, RunStopped, with_source_weights
@@ -120,8 +120,8 @@ class RemoteRun:
         for fingerprint in spec.copied_folders:
             self._upload(self._workspace.data / fingerprint)
         spec = with_source_weights(self._workspace, spec)
-        if spec.source_folder:
-            self._upload(spec.source_folder)
+        for folder in filter(None, [spec.source_folder, spec.earlier_folder]):
+            self._upload(folder)
         if spec.source_model and spec.source_folder and is_adapter_folder(spec.source_folder / WEIGHTS_FOLDER):
             spec = spec.model_copy(update={"source_model": self._send_model(spec.source_model, root)})
         return spec.model_copy(update={"model": self._send_model(spec.model, root)})
@@ -136,8 +136,8 @@ class RemoteRun:
         model.verify()
         changes: dict[str, object] = {}
         if model.local:
-            folder, name = Path(model.source), f"models/{model.revision}"
-            self._upload(folder, name, model_files(folder, model.is_tokenizer))
+            folder, name = Path(model.source), f"models/{model.revision}{model.other_files_digest}"
+            self._upload(folder, name, [*model_files(folder, model.is_tokenizer), *other_model_files(folder)])
             changes["copy_at"] = f"{root}/{name}"
         parts = {"base": model.base, "tokenizer": model.tokenizer}
         return model.model_copy(

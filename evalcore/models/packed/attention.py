@@ -27,21 +27,20 @@ class PackedAttention:
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, drop: float, causal: bool, window: int | None
     ) -> Tensor:
         """Attend. Query, key and value are [1, heads, tokens, size], and the result is [1, tokens, heads, size]."""
-        heads, longest, packed = query.shape[1], self._batch.groups[0][1], []
-        for states in (query, key, value):
-            states = states.squeeze(0).transpose(0, 1)
-            if states.shape[1] < heads:  # grouped-query attention
-                states = states[:, :, None].expand(-1, -1, heads // states.shape[1], -1).flatten(1, 2)
-            packed.append(states.to(value.dtype))  # Rotary positions leave queries and keys in fp32.
+        longest = self._batch.groups[0][1]
+        # Rotary positions may leave queries and keys in fp32.
+        packed = [states.squeeze(0).transpose(0, 1).to(value.dtype) for states in (query, key, value)]
         if window and window >= longest:
             window = None
-        if not window and (kernel := varlen.checked_kernel(value.device, value.dtype, value.shape[-1], causal, drop)):
+        use = (value.device, value.dtype, value.shape[-1], causal, drop, key.shape[1] < query.shape[1])
+        kernel = None if window else varlen.checked_kernel(*use)
+        if kernel:
             self.kernel = kernel.__name__
             # A static shape's length is that of the run's longest row. The memory-efficient kernel's backward pass
             # refuses a length above the batch's number of tokens.
             longest = min(longest, self._batch.rows)
             return kernel(packed, self._batch["bounds"], longest, scale, drop, causal)[None]
-        parts = [self._tokens.spread(states) for states in packed]
+        parts = [self._tokens.spread(states) for states in varlen.with_all_heads(packed)]
         groups = zip(*(part.split(self._sizes) for part in parts), strict=True) if len(self._sizes) > 1 else [parts]
         outputs = []
         for shape, allowed, group in zip(self._batch.groups, self._allowed(causal, window), groups, strict=True):

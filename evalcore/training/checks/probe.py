@@ -1,7 +1,7 @@
 """The checks at a launch that need torch. Call them in a subprocess."""
 
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import Any
 
@@ -39,8 +39,15 @@ def covering_length(spec: RunSpec, facts: ModelFacts, is_given: bool) -> tuple[i
 
     Unless the user set it, it grows from the kind's default until it covers every row or reaches the model's limit.
     """
-    data, length = spec.data, spec.training.max_length or 0
-    if data.task.name in CATALOGUE or kind_of(data.task).has_windows or spec.training.prompt:
+    if spec.data.task.name in CATALOGUE:  # These keep the length that their papers use.
+        return spec.training.max_length or 0, 0
+    return _covering_length(spec, facts, is_given)
+
+
+def _covering_length(spec: RunSpec, facts: ModelFacts, is_given: bool) -> tuple[int, float]:
+    data = spec.data
+    length = spec.training.max_length or 0
+    if kind_of(data.task).has_windows or spec.training.prompt:
         return length, 0
     limit = length if is_given else _WITHOUT_A_LIMIT if facts.max_length == UNLIMITED else facts.max_length
     rows, tokenizer = pd.concat(map(data.read, data.rows), ignore_index=True), tokenizer_of(spec)
@@ -105,7 +112,11 @@ def measure_machine() -> Machine:
 
 
 def check_model_on_task(
-    model: Checkpoint, data: Dataset, written: Training, checked_logits: set[Hashable]
+    model: Checkpoint,
+    data: Dataset,
+    written: Training,
+    checked_logits: set[Hashable],
+    evaluation_sets: Mapping[str, Dataset] | None = None,
 ) -> TextFacts:
     """Raise if a model cannot be used as asked. Otherwise describe the task's texts under its tokenizer.
 
@@ -130,4 +141,13 @@ def check_model_on_task(
         check_in_least_memory(spec, partial(conformance.check_logits, spec))
         checked_logits.add(use)
     max_length, cut_share = covering_length(spec, facts, is_given=bool(written.max_length))
-    return TextFacts(tokens, max_length, cut_share, has_uneven_labels(spec))
+
+    # An evaluation set's rows may be longer than the task's. They are read whole too, and that changes no run.
+    set_lengths = {}
+    set_cut_shares = {}
+    for name, rows in (evaluation_sets or {}).items():
+        on_set = spec.with_settings(max_length=max_length).model_copy(update={"data": rows})
+        length, set_cut_shares[name] = _covering_length(on_set, facts, is_given=bool(written.max_length))
+        if length > max_length:
+            set_lengths[name] = length
+    return TextFacts(tokens, max_length, cut_share, has_uneven_labels(spec), set_lengths, set_cut_shares)

@@ -18,7 +18,7 @@ from evalcore.scheduler.launching import launch
 from evalcore.store import studies
 from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
-from evalcore.ui import actions, background, dialogs, show
+from evalcore.ui import actions, background, dialogs, forms, show
 from evalcore.ui.actions import ActionResult
 from evalcore.ui.dialogs import dialog
 
@@ -115,6 +115,7 @@ def launch_or_ask(workspace: Workspace, study: Study, given: ResolvedInputs) -> 
 
     def go() -> ActionResult:
         launch(workspace, plan)
+        forms.clear_short_forms()
         return ActionResult(page="runs", chosen={"study": study.name, "ask": None})
 
     if warning := replacement_warning(workspace, plan):

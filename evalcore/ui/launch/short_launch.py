@@ -78,12 +78,13 @@ def _describe(fitted: FittedStudy, seconds: float | None) -> None:
             "info",
         )
     elif seconds and (trained := [spec.training for spec in plan.specs if spec.run_type.is_fine_tuned]):
-        epochs = words.join_words(map(str, sorted({settings.epochs for settings in trained})))
-        show.alert(
-            f"Each model is fine-tuned with {len(plan.study.seeds)} seeds, for {epochs} epochs at a learning rate of "
-            f"{format_setting(trained[0].learning_rate)}.",
-            "info",
-        )
+        # Only what all of them share is said here. The list of differences has the rest.
+        sentence = f"Each model is fine-tuned with {len(plan.study.seeds)} seeds"
+        if len({settings.epochs for settings in trained}) == 1:
+            sentence += f", for {words.pluralise(trained[0].epochs, 'epoch')}"
+        if len({settings.learning_rate for settings in trained}) == 1:
+            sentence += f" at a learning rate of {format_setting(trained[0].learning_rate)}"
+        show.alert(f"{sentence}.", "info")
     if seconds and plan.seconds > seconds:
         show.alert("Even the fewest runs that give a verdict take longer than that.", "warning")
     study_form.describe_data(plan)

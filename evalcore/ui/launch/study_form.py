@@ -21,7 +21,7 @@ from evalcore.data.optional_metrics import OPTIONAL_METRICS
 from evalcore.data.readers.text import decode_file
 from evalcore.errors import EvalcoreError, unused_name
 from evalcore.planning.plan import Plan
-from evalcore.report.sentences import data_notes, data_warnings, unused_methods
+from evalcore.report.sentences import data_notes, data_warnings, difference_lines, unused_methods
 from evalcore.report.words import join_words
 from evalcore.scheduler.editing import inherited_code, inherited_inputs, is_available
 from evalcore.store import studies
@@ -85,6 +85,7 @@ def full_form(workspace: Workspace) -> None:
 
 
 def describe_data(plan: Plan) -> None:
+    show.notes(*difference_lines(plan))
     for warning in data_warnings(plan):
         show.alert(warning, "warning")
     show.notes(*data_notes(plan))

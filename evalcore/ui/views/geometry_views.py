@@ -130,7 +130,7 @@ def _compare_two_recipes(view: View, recipes: list[str]) -> str:
 
 
 def probes(view: View) -> None:
-    if not (runs := [run for run in view.runs if run.final_result.probed]):
+    if not (runs := [run for run in view.runs if run.settings.probe]):
         shell.end(
             "No recipe here is a probe. Add one to see in which layer the task becomes readable.", "launch", "Launch"
         )

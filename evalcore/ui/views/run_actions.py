@@ -61,11 +61,13 @@ def buttons(workspace: Workspace, seen: StudyRecord, study: Study, state: StudyS
     shown, unfinished = (seen.id, seen.launched), _ids(state.with_status("failed", "cancelled"))
     with st.container(horizontal=True, vertical_alignment="center"):
         more_seeds = partial(_extend, workspace, seen, partial(Study.with_more_seeds, count=2))
-        if not study.settle:
+        cells = parse_record(workspace, seen)[1].cells(study)
+        if not study.settle and editing.can_take_more_seeds(cells):
             actions.button("Add 2 seeds", shown, more_seeds, icon=":material/casino:")
         draft = RecipeDraft(models=last_trained_models(recipe.models for recipe in study.recipes))
         dialogs.button("Add a recipe", _new_recipe(workspace, seen, study, draft), icon=":material/add:")
-        dialogs.button("Score on more data", _new_sets(workspace, seen, study), icon=":material/add:")
+        if editing.can_take_more_sets(cells):
+            dialogs.button("Score on more data", _new_sets(workspace, seen, study), icon=":material/add:")
         if state.active:
             with st.popover("Cancel", icon=":material/stop_circle:"):
                 st.write("Finished runs stay. A run that is in progress starts over if you retry it.")
@@ -128,7 +130,8 @@ def _new_sets(workspace: Workspace, seen: StudyRecord, study: Study) -> None:
         resolved.data_dir = resolved.data_dir or data_folder.remembered(workspace)
         evaluate_on = former.evaluate_on | {task: former.evaluate_on.get(task, {}) | sets}
         plan = make_plan(workspace, former.changed(evaluate_on=evaluate_on), resolved)
-        return _added(workspace, seen, lambda: editing.apply_plan(workspace, seen, plan))
+        editing.apply_plan(workspace, seen, plan)
+        return ActionResult(f"Added {words.join_words(sets)}. The table keeps its scores meanwhile.")
 
     actions.button("Add and launch", seen.id, add, type="primary", disabled=not sets)
 
