@@ -13,9 +13,9 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from evalcore.config.checkpoint import file_digest
 from evalcore.pretraining.config import CorpusFile, Pretraining, PretrainSpec
 from evalcore.pretraining.corpus import paragraphs, text_files
+from evalcore.runs.checkpoint import file_digest
 
 
 def measure(source: Path, copies: int) -> str:

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import torch
 
-from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data.sources import load_built_in_task
 from evalcore.models.build import build_network
 from evalcore.planning.checkpoints import resolve_checkpoint
+from evalcore.runs.spec import RunSpec
 from evalcore.training.acceleration.paths import choose_path
 from evalcore.training.batches import EpochSampler, epoch_steps
 from evalcore.training.devices import prepare_device

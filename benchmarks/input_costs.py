@@ -25,7 +25,6 @@ import pyarrow as pa
 from pyarrow import parquet
 
 import evalcore
-from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data.sources import load_and_store_user_data
 from evalcore.data.user.config import DatasetConfig
@@ -35,7 +34,8 @@ from evalcore.planning.checkpoints import resolve_checkpoint
 from evalcore.report.exports.predictions import to_predictions
 from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
-from evalcore.runners.scoring import execute_run
+from evalcore.runners.execution import execute_run
+from evalcore.runs.spec import RunSpec
 from evalcore.store.workspace import Workspace
 
 MOST_BYTES, MOST_SECONDS = 4e9, 600

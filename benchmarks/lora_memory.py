@@ -23,8 +23,7 @@ import psutil
 import torch
 import transformers
 
-from evalcore.config.checkpoint import ModelFacts
-from evalcore.config.run import RunContext, RunSpec
+from evalcore.config.model_facts import ModelFacts
 from evalcore.config.training import Training
 from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import store_dataset
@@ -34,7 +33,9 @@ from evalcore.models.frozen import DTYPES
 from evalcore.planning.checkpoints import resolve_checkpoint
 from evalcore.planning.memory import memory_need
 from evalcore.runners import transformer  # noqa: F401 (It is imported before the memory is read.)
-from evalcore.runners.scoring import execute_run
+from evalcore.runners.execution import execute_run
+from evalcore.runs.context import RunContext
+from evalcore.runs.spec import RunSpec
 
 SETTINGS: dict[str, dict[str, Any]] = {
     "lora": {},

@@ -22,7 +22,7 @@ from streamlit.testing.v1 import AppTest
 import evalcore
 from evalcore.config.study import Study
 from evalcore.planning.plan import make_plan
-from evalcore.runners.scoring import split_results
+from evalcore.runs.scoring import split_results
 from evalcore.store import queue, studies
 from evalcore.store.database import kept_open
 from evalcore.store.resolved_inputs import load_stored_study

@@ -16,15 +16,15 @@ METHODS = {
     "lora": "evalcore.methods.lora:LoRA",
 }
 RUN_TYPES = (
-    "evalcore.runners.imported:ImportedScores",
-    "evalcore.runners.imported:ImportedPredictions",
-    "evalcore.runners.linear:Linear",
-    "evalcore.runners.probe:LinearProbe",
-    "evalcore.runners.prompted:Prompted",
-    "evalcore.runners.prompted:ZeroShot",
-    "evalcore.runners.prompted:ZeroShotGeometry",
-    "evalcore.runners.evaluate_only:TrainedHead",
-    "evalcore.runners.evaluate_only:GeometryOnly",
-    "evalcore.runners.fine_tune:FineTune",
+    "evalcore.config.recipe_types:ImportedScores",
+    "evalcore.config.recipe_types:ImportedPredictions",
+    "evalcore.config.recipe_types:Linear",
+    "evalcore.config.recipe_types:LinearProbe",
+    "evalcore.config.recipe_types:Prompted",
+    "evalcore.config.recipe_types:ZeroShot",
+    "evalcore.config.recipe_types:ZeroShotGeometry",
+    "evalcore.config.recipe_types:TrainedHead",
+    "evalcore.config.recipe_types:GeometryOnly",
+    "evalcore.config.recipe_types:FineTune",
 )
 """A recipe or a result has the first type that matches it."""

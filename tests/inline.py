@@ -3,12 +3,12 @@
 from contextlib import contextmanager
 from unittest import mock
 
-from evalcore.config.run import RunContext
 from evalcore.config.study import Study
 from evalcore.executors.worker import localised
 from evalcore.planning.plan import make_plan
 from evalcore.results.loading import Results
-from evalcore.runners.scoring import execute_run
+from evalcore.runners.execution import execute_run
+from evalcore.runs.context import RunContext
 from evalcore.scheduler import launching
 from evalcore.store import queue
 from evalcore.store.resolved_inputs import ResolvedInputs

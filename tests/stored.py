@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 
 from evalcore import Study
-from evalcore.config.checkpoint import Checkpoint
-from evalcore.config.run import RunResult, RunSpec, SplitResult
 from evalcore.config.sweep import expand_study
 from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import Dataset
@@ -13,6 +11,9 @@ from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.sources import load_built_in_task
 from evalcore.planning.plan import make_plan
 from evalcore.results.loading import Results
+from evalcore.runs.checkpoint import Checkpoint
+from evalcore.runs.result import RunResult, SplitResult
+from evalcore.runs.spec import RunSpec
 from evalcore.store import housekeeping, queue, studies, trash
 from evalcore.store.job import Job
 from evalcore.store.resolved_inputs import ResolvedInputs

@@ -9,9 +9,6 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from evalcore.config.checkpoint import Checkpoint, file_digest
-from evalcore.config.code import MethodCode
-from evalcore.config.run import RunContext, RunResult, RunSpec
 from evalcore.config.study import Study
 from evalcore.config.training import Training
 from evalcore.data.catalogue import find_task
@@ -25,7 +22,12 @@ from evalcore.plugins.code_files import copy_code
 from evalcore.plugins.loading import load_user_code
 from evalcore.plugins.validation import check_method
 from evalcore.pretraining.config import CorpusFile, Pretraining, PretrainSpec
-from evalcore.runners.scoring import execute_run
+from evalcore.runners.execution import execute_run
+from evalcore.runs.checkpoint import Checkpoint, file_digest
+from evalcore.runs.code import MethodCode
+from evalcore.runs.context import RunContext
+from evalcore.runs.result import RunResult
+from evalcore.runs.spec import RunSpec
 from evalcore.store.job import Job
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -20,9 +20,6 @@ import evalcore
 from evalcore.analysis import breakdown
 from evalcore.analysis.cost import cheapest, recipe_costs
 from evalcore.analysis.scores import scores_frame
-from evalcore.config.checkpoint import LINEAR_MODEL
-from evalcore.config.input_format import INPUT_FORMAT_FILE, InputFormat
-from evalcore.config.run import RunSpec
 from evalcore.config.sweep import expand_study
 from evalcore.config.training import Training
 from evalcore.data.catalogue import find_task
@@ -37,6 +34,9 @@ from evalcore.report.charts import sheet_of
 from evalcore.report.exports import FORMATS
 from evalcore.results.loading import Results
 from evalcore.runners.predicting import predict_file
+from evalcore.runs.checkpoint import LINEAR_MODEL
+from evalcore.runs.input_format import INPUT_FORMAT_FILE, InputFormat
+from evalcore.runs.spec import RunSpec
 from evalcore.store import archive
 from evalcore.store.workspace import Workspace
 from tests.imported import imported

@@ -11,7 +11,6 @@ import pytest
 import torch
 
 import evalcore
-from evalcore.config.checkpoint import TRUST_VARIABLE
 from evalcore.config.study_file import parse_study
 from evalcore.config.sweep import expand_study
 from evalcore.data.readers import text
@@ -22,6 +21,7 @@ from evalcore.models.facts import inspect_checkpoint
 from evalcore.planning.checkpoints import resolve_checkpoint
 from evalcore.planning.plan import make_plan
 from evalcore.pretraining import launching
+from evalcore.runs.checkpoint import TRUST_VARIABLE
 from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace
 from evalcore.system import paths

@@ -23,13 +23,13 @@ from benchmarks.gpu_check.inputs import LENGTHS, random_rows, save_model
 from benchmarks.gpu_check.running import wait_for
 from benchmarks.speed import script
 from benchmarks.speed.peer import InOrder, as_lists, features
-from evalcore.config.run import RunSpec
 from evalcore.config.study_file import dump_study
 from evalcore.config.training import Training
 from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import store_dataset
 from evalcore.models.build import build_network
 from evalcore.planning.checkpoints import local_checkpoint
+from evalcore.runs.spec import RunSpec
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
 from evalcore.training.acceleration.paths import choose_path

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
-from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data import sources
 from evalcore.planning.checkpoints import resolve_checkpoint
+from evalcore.runs.spec import RunSpec
 
 GLUE = ("cola", "mrpc", "rte", "stsb")
 SEED = 1

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from benchmarks.speed.case import SEED
 from benchmarks.speed.turns import Turns
-from evalcore.config.checkpoint import ModelFacts
-from evalcore.config.run import RunSpec
-from evalcore.config.run_rows import select_rows
+from evalcore.config.model_facts import ModelFacts
 from evalcore.geometry.isotropy import covariance
 from evalcore.methods.istar import IStar
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
+from evalcore.runs.rows import select_rows
+from evalcore.runs.spec import RunSpec
 from evalcore.training.acceleration.paths import choose_path
 from evalcore.training.batches import epoch_steps
 from evalcore.training.checks.probe import matmul_rate

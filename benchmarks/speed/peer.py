@@ -9,12 +9,12 @@ import transformers
 from benchmarks.speed.case import SEED
 from benchmarks.speed.script import best_arguments
 from benchmarks.speed.turns import Turns
-from evalcore.config.run import RunSpec
-from evalcore.config.run_rows import select_rows
 from evalcore.data.kind import kind_of
 from evalcore.kinds.span.windows import Windows
 from evalcore.models.inputs import Examples, Inputs
 from evalcore.models.tokenizing import tokenize_pairs
+from evalcore.runs.rows import select_rows
+from evalcore.runs.spec import RunSpec
 from evalcore.training.batches import epoch_steps
 from evalcore.training.discovery import threads_per_worker
 

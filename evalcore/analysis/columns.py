@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from evalcore.analysis.runs import StudyRun, group_by
-from evalcore.config.code import CopiedCode
 from evalcore.config.protocol import AVERAGE as AVERAGE
 from evalcore.config.protocol import Protocol
 from evalcore.data.catalogue import SET_AVERAGES
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.task import Task
+from evalcore.runs.code import CopiedCode
 
 
 def metric_title(task: Task, metric: str) -> str:

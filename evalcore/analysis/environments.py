@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from evalcore.analysis.runs import StudyRun, by_cell
-from evalcore.config.run import Provenance
+from evalcore.runs.result import Provenance
 
 
 class Environment(NamedTuple):

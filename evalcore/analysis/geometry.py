@@ -12,9 +12,9 @@ from evalcore.analysis.correlation import Correlation, correlate
 from evalcore.analysis.runs import StudyRun
 from evalcore.analysis.scores import RunScore, scores_frame
 from evalcore.analysis.statistic import ALPHA, holm
-from evalcore.config.run import RunResult
 from evalcore.config.sweep import format_setting
 from evalcore.config.training import Training
+from evalcore.runs.result import RunResult
 
 MEASURES = {
     "isoscore": "IsoScore",

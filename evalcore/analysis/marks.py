@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from evalcore.config.run import RunResult
+from evalcore.runs.result import RunResult
 
 MARK_KINDS = {
     "outdated": ("⊗", "Outdated by a later fix"),

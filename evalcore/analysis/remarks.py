@@ -7,11 +7,11 @@ from evalcore.analysis.columns import Column, leading_columns, metric_title
 from evalcore.analysis.environments import describe_environments
 from evalcore.analysis.runs import StudyRun, by_cell, first_of_each_cell, group_by
 from evalcore.analysis.sweeps import Pick
-from evalcore.config.run import EarlierDevice, Provenance
 from evalcore.config.sweep import format_point
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.kind import kind_of
 from evalcore.errors import format_percent
+from evalcore.runs.result import EarlierDevice, Provenance
 from evalcore.system.nvidia import short_gpu_name
 
 _SPLITS = {

@@ -37,7 +37,7 @@ Unsafe = Annotated[
 
 def trust_models(asked: bool) -> None:
     if asked:
-        from evalcore.config.checkpoint import TRUST_VARIABLE
+        from evalcore.runs.checkpoint import TRUST_VARIABLE
 
         os.environ[TRUST_VARIABLE] = "1"
 

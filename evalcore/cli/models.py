@@ -11,13 +11,10 @@ from evalcore.cli import terminal
 from evalcore.cli.common import OpenWorkspace, Stored, Unsafe, stored_name, trust_models
 from evalcore.errors import EvalcoreError
 from evalcore.system.paths import expand_home
-from evalcore.system.processes import in_subprocess
+from evalcore.system.processes import NamedFunction, in_subprocess
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from evalcore.config.checkpoint import Checkpoint
-    from evalcore.data.user.config import DatasetConfig
+    pass
 
 Guessed = Annotated[str | None, typer.Option(help="A column. Default: the training file's, or a guess.")]
 
@@ -74,11 +71,11 @@ def predict(
     allow_unsafe_models: Unsafe = False,
 ) -> None:
     """Print a file as CSV, with each row's prediction and confidence."""
-    from evalcore.config.checkpoint import is_adapter_folder
-    from evalcore.config.input_format import INPUT_FORMAT_FILE
     from evalcore.config.study import Study
     from evalcore.planning.checkpoints import local_checkpoint, resolve_checkpoint
     from evalcore.report.exports.csv import frame_csv
+    from evalcore.runs.checkpoint import is_adapter_folder
+    from evalcore.runs.input_format import INPUT_FORMAT_FILE
 
     trust_models(allow_unsafe_models)
     fields = {"train": file, "text": text, "text2": text2, "options": option, "sheet": sheet, "header": header}
@@ -91,13 +88,7 @@ def predict(
         )
     except EvalcoreError as error:
         raise EvalcoreError(f"Cannot use the model '{model}': {error}") from error
-    frame, notes = in_subprocess(_predict_file)(checkpoint, source)
+    frame, notes = in_subprocess(NamedFunction("evalcore.runners.predicting:predict_file"))(checkpoint, source)
     for note in notes:
         terminal.say(note, "dim")
     sys.stdout.buffer.write(frame_csv(frame, "{:.6g}".format).encode(errors="replace"))
-
-
-def _predict_file(model: "Checkpoint", source: "DatasetConfig") -> tuple["pd.DataFrame", list[str]]:
-    from evalcore.runners.predicting import predict_file
-
-    return predict_file(model, source)

@@ -44,7 +44,7 @@ def pretrain(
     detach: Detach = False,
 ) -> None:
     """Pre-train a decoder and print its folder. The same command again resumes it."""
-    from evalcore.config.checkpoint import PRETRAINED
+    from evalcore.config.model_names import PRETRAINED
     from evalcore.pretraining import launching
     from evalcore.pretraining.config import Pretraining, checkpoint_folder, load_pretraining
     from evalcore.pretraining.report import pretrain_plan_sentence

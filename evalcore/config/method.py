@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 if TYPE_CHECKING:
     from torch import Tensor, nn, optim
 
-    from evalcore.config.checkpoint import ModelFacts
+    from evalcore.config.model_facts import ModelFacts
     from evalcore.config.training import Training
     from evalcore.training.hooks import Epoch, Position, Step
 

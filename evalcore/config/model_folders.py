@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from evalcore.config.checkpoint import ADAPTER_CONFIG, PRETRAINED
+from evalcore.config.model_names import ADAPTER_CONFIG, PRETRAINED
 from evalcore.config.run_type import run_type_of
 from evalcore.system.paths import expand_home, require_allowed
 

@@ -3,8 +3,7 @@
 A study file spells the type through a prefix of `model` or through a flag. Only `run_type_of` reads those spellings,
 once for each cell. A result stores the type's `tag`. All other code asks the `RunType`.
 
-To add a type, write one module in `runners/` and list it in `registry.RUN_TYPES`. The dashboard imports these modules,
-so they import torch only inside their methods.
+To add a type, describe it in `recipe_types.py`, list it in `registry.RUN_TYPES`, and write its runner in `runners/`.
 """
 
 import pkgutil
@@ -16,7 +15,8 @@ from evalcore.config.training import Training
 from evalcore.data.task import Task
 
 if TYPE_CHECKING:
-    from evalcore.config.run import RunContext, RunOutput, RunResult, RunSpec
+    from evalcore.runs.result import RunResult
+    from evalcore.runs.spec import RunSpec
 
 SeedOrigin = Literal["here", "name", "column", "unknown"]
 """Where a run's seed comes from: evalcore used it, it is in a file's name or column, or nothing says."""
@@ -27,6 +27,8 @@ class RunType:
 
     tag: ClassVar[str]
     """Its name in a stored result."""
+    runner = "evalcore.runners.transformer:run_transformer"
+    """The function that turns a `RunSpec` and a `RunContext` into a `RunOutput`. An imported type has none."""
     is_fine_tuned = False
     makes_a_model = False
     """Whether it fits weights that can be exported."""
@@ -69,10 +71,6 @@ class RunType:
 
     def seed_origin(self, result: "RunResult") -> SeedOrigin:
         return "here"
-
-    def run(self, spec: "RunSpec", context: "RunContext") -> "RunOutput":
-        """Turn a spec into predictions. An imported type has no such step."""
-        raise NotImplementedError
 
     def estimate_seconds(self, spec: "RunSpec") -> float:
         """Estimate the time of a run that uses no transformer."""

@@ -18,9 +18,9 @@ from pydantic import (
 )
 
 from evalcore.config.base import Integer, PublicSpec, Spec, describe_unknown_field, explain_validation_error
-from evalcore.config.checkpoint import IMPORTED, SCORES
 from evalcore.config.evaluation_sets import EvaluationSets
 from evalcore.config.method_info import MethodInfo
+from evalcore.config.model_names import IMPORTED, SCORES
 from evalcore.config.overrides import Overrides, flatten_settings, is_method, or_empty
 from evalcore.config.protocol import AVERAGE, PROTOCOLS, find_protocol
 from evalcore.config.references import CodeReference, installed_methods

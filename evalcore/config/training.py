@@ -18,7 +18,7 @@ from evalcore.data.task import Task
 from evalcore.errors import Message, SpecError, field_path
 
 if TYPE_CHECKING:
-    from evalcore.config.checkpoint import ModelFacts
+    from evalcore.config.model_facts import ModelFacts
 
 Mode = Literal["fine_tune", "own_head", "zero_shot", "prompt", "probe", "geometry"]
 RUN_PREFIX = "run:"

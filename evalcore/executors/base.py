@@ -4,10 +4,13 @@ import os
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from evalcore.config.checkpoint import trained_checkpoint
-from evalcore.config.run import WEIGHTS_FOLDER, Progress, RunResult, RunSpec
 from evalcore.errors import EvalcoreError
 from evalcore.pretraining.config import PretrainResult
+from evalcore.runs.checkpoint import trained_checkpoint
+from evalcore.runs.context import Progress
+from evalcore.runs.files import WEIGHTS_FOLDER
+from evalcore.runs.result import RunResult
+from evalcore.runs.spec import RunSpec
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 
@@ -17,7 +20,7 @@ StopReason = Literal["failed", "lost", "out of memory", "gpu full", "gpu fault",
 The reasons are:
 - `failed`: the run itself is at fault, so it is not retried.
 - `lost`: its worker or node died or hung. It is retried a few times.
-- `out of memory`: it is retried in less memory, as `config/out_of_memory.py` says.
+- `out of memory`: it is retried in less memory, as `runs/out_of_memory.py` says.
 - `gpu full`: other programs hold the GPU's memory. It waits, and later continues in less memory.
 - `gpu fault`: its GPU is broken or busy, and is set aside. It is queued again, and the attempt does not count.
 - `no gpu`: it must have a GPU, and torch finds none. It fails, but keeps its saved state.

@@ -50,20 +50,21 @@ def _decode(lines: Iterable[bytes]) -> Iterator[Any]:
 class Channel(Generic[_Request, _Reply]):
     """The parent's end.
 
-    It starts `serve` in a child process, and copies everything that the child prints to the logs.
+    It starts a child process, and copies everything that the child prints to the logs. The child calls the function
+    that `serve` names, with the workspace, the argument and its `Parent`. Only the child imports its module.
     """
 
     def __init__(
         self,
         workspace: Workspace,
-        serve: Callable[[Workspace, str, "Parent[_Request, _Reply]"], None],
+        serve: str,
         argument: str,
         wake: threading.Event,
     ) -> None:
         self._workspace, self._wake = workspace, wake
         self._inbox: queue.SimpleQueue[_Reply | ChildExited] = queue.SimpleQueue()
         self._process = subprocess.Popen(
-            module_command(__name__, f"{serve.__module__}:{serve.__name__}", str(workspace.root), argument),
+            module_command(__name__, serve, str(workspace.root), argument),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

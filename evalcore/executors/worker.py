@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from evalcore.config.run import Progress, RunContext, RunSpec
 from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.executors.base import RunFinished, RunProgress, RunStopped, with_source_weights
@@ -20,7 +19,8 @@ from evalcore.executors.channel import Parent
 from evalcore.executors.worker_messages import GpuFault, WorkerMessage
 from evalcore.plugins.loading import describe_with_location
 from evalcore.pretraining.config import PretrainSpec
-from evalcore.runners.scoring import execute_run
+from evalcore.runs.context import Progress, RunContext
+from evalcore.runs.spec import RunSpec
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.code_version import code_version
@@ -129,6 +129,8 @@ class Worker:
         return RunFinished(job.id, job.read_result(final))
 
     def _execute(self, spec: RunSpec, folder: Path, context: RunContext) -> None:
+        from evalcore.runners.execution import execute_run
+
         execute_run(spec, folder, context)
 
 
@@ -147,7 +149,11 @@ def _import_libraries() -> Exception | None:
     """Import the training code. Return the error if the installation is broken, so that each run fails with it."""
     gc.disable()  # Every collection would walk the libraries' million objects.
     try:
-        for module in ("evalcore.runners.transformer", "evalcore.pretraining.training.run"):
+        for module in (
+            "evalcore.runners.execution",
+            "evalcore.runners.transformer",
+            "evalcore.pretraining.training.run",
+        ):
             importlib.import_module(module)
     except Exception as error:
         return error

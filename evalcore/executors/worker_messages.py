@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from evalcore.config.machine import GpuInfo
 from evalcore.executors.base import Event
+from evalcore.runs.machine import GpuInfo
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from evalcore.config.checkpoint import ModelFacts
 from evalcore.config.method import Method
+from evalcore.config.model_facts import ModelFacts
 from evalcore.config.training import Training
 from evalcore.errors import Message, SpecError
 

@@ -3,8 +3,8 @@ from typing import Any
 
 from pydantic import Field
 
-from evalcore.config.checkpoint import ModelFacts
 from evalcore.config.method import Method
+from evalcore.config.model_facts import ModelFacts
 from evalcore.config.training import Training
 from evalcore.errors import EvalcoreError, Message, SpecError, suggest_name
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import torch
 
-from evalcore.config.run import RunSpec
 from evalcore.models.decoder import build_decoder
 from evalcore.models.encoder import build_encoder
 from evalcore.models.frozen import FP32, WeightFormat
@@ -13,6 +12,7 @@ from evalcore.models.prompt import build_prompted
 from evalcore.models.starting import SCORE_OFFSET
 from evalcore.models.task_network import TaskNetwork
 from evalcore.models.zero_shot import build_zero_shot
+from evalcore.runs.spec import RunSpec
 
 
 def has_stock_head(spec: RunSpec) -> bool:

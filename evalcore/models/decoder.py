@@ -9,8 +9,6 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from evalcore.config.input_format import MARKERS, marker_template
-from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
@@ -24,6 +22,8 @@ from evalcore.models.lstm import LstmConfig
 from evalcore.models.starting import name_outputs, starting_model
 from evalcore.models.task_network import TaskNetwork
 from evalcore.models.vocabulary import Vocabulary
+from evalcore.runs.input_format import MARKERS, marker_template
+from evalcore.runs.spec import RunSpec
 
 HEAD_DROPOUT = 0.1
 NEW_WEIGHTS_STD = 0.02

@@ -11,7 +11,6 @@ from cachetools import LRUCache, cached
 from torch import Tensor
 from torch.nn import functional
 
-from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
@@ -23,6 +22,7 @@ from evalcore.models.loading import is_causal, load_config, load_tokenizer
 from evalcore.models.starting import POOLING, name_outputs, starting_model, trained_head
 from evalcore.models.task_network import TaskNetwork
 from evalcore.models.tokenizing import tokenize_pairs
+from evalcore.runs.spec import RunSpec
 
 _PADDING_TOLERANCE = 1e-4
 _PROBE_LENGTH = 24

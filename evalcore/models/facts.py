@@ -10,10 +10,10 @@ import transformers
 from torch import nn
 
 from evalcore import registry
-from evalcore.config.checkpoint import UNLIMITED, Checkpoint, ModelFacts
-from evalcore.config.hub_files import sentence_pooling
+from evalcore.config.model_facts import UNLIMITED, ModelFacts
 from evalcore.data.kind import kind_named
 from evalcore.errors import EvalcoreError
+from evalcore.models.hub_files import sentence_pooling
 from evalcore.models.loading import (
     STOCK_FAMILIES,
     custom_code_classes,
@@ -24,6 +24,7 @@ from evalcore.models.loading import (
 )
 from evalcore.models.packed.packing import layer_stack
 from evalcore.models.starting import POOLING, trained_head
+from evalcore.runs.checkpoint import Checkpoint
 
 
 @lru_cache(maxsize=16)

@@ -12,10 +12,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from evalcore.config.checkpoint import ADAPTER_WEIGHTS, Checkpoint
+from evalcore.config.model_names import ADAPTER_WEIGHTS
 from evalcore.models.adapter import ADAPTER_BASE, PEFT_PREFIX, TOKEN_ROWS, task_type_of
 from evalcore.models.starting import SCORE_OFFSET
 from evalcore.models.task_network import TaskNetwork
+from evalcore.runs.checkpoint import Checkpoint
 
 
 def is_adapter_enough(network: TaskNetwork, base: Checkpoint) -> bool:

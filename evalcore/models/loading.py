@@ -15,12 +15,13 @@ import transformers
 from cachetools import LRUCache, cached
 from torch import Tensor
 
-from evalcore.config.checkpoint import ADAPTER_CONFIG, TRUST_VARIABLE, Checkpoint, model_files
-from evalcore.config.hub_files import download_weights
+from evalcore.config.model_names import ADAPTER_CONFIG
 from evalcore.errors import EvalcoreError, Message, cause_chain
 from evalcore.models.adapter import ADAPTER_BASE, Adapter
 from evalcore.models.frozen import WeightFormat, convert_weights
+from evalcore.models.hub_files import download_weights
 from evalcore.models.lstm import LstmConfig, LstmForCausalLM, LstmModel
+from evalcore.runs.checkpoint import TRUST_VARIABLE, Checkpoint, model_files
 
 # transformers would start every log with a report on the new head. Unexpectedly missing weights are an error here.
 transformers.logging.set_verbosity_error()

@@ -4,9 +4,10 @@ import copy
 import shutil
 from pathlib import Path
 
-from evalcore.config.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
+from evalcore.config.model_names import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from evalcore.models.adapter import ADAPTER_BASE
 from evalcore.models.loading import load_config, merged_adapter
+from evalcore.runs.checkpoint import Checkpoint
 
 
 def write_merged(adapter: Checkpoint, folder: Path) -> None:

@@ -13,8 +13,6 @@ import torch
 import transformers
 from torch import Tensor
 
-from evalcore.config.run import RunSpec
-from evalcore.config.run_rows import training_rows
 from evalcore.config.setting_groups import Prompt
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
@@ -27,6 +25,8 @@ from evalcore.models.inputs import Examples, Inputs, Tokens
 from evalcore.models.language_model import at_last_token, causal_states
 from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.starting import starting_model
+from evalcore.runs.rows import training_rows
+from evalcore.runs.spec import RunSpec
 
 
 class AnswerNetwork(CausalNetwork):

@@ -7,8 +7,6 @@ import torch
 import transformers
 from torch import Tensor
 
-from evalcore.config.checkpoint import Checkpoint
-from evalcore.config.input_format import EXPORT_KEYS
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
@@ -17,6 +15,8 @@ from evalcore.models.adapter import ADAPTER_BASE
 from evalcore.models.frozen import WeightFormat, hold_frozen_weights
 from evalcore.models.loading import has_custom_code, load_frozen_model, load_model
 from evalcore.models.packed.packing import layer_stack
+from evalcore.runs.checkpoint import Checkpoint
+from evalcore.runs.input_format import EXPORT_KEYS
 
 POOLING, SCORE_OFFSET = "logit_pooling", "score_offset"
 """Keys in a saved model's config: how its token logits are pooled, and an offset to add to its score."""

@@ -7,7 +7,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data.task import Task
 from evalcore.models.cleaning import Cleaning
@@ -17,6 +16,7 @@ from evalcore.models.layouts import encode_choices, join_tokens
 from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.prompt import AnswerNetwork, language_model_of
 from evalcore.models.tokenizing import plain_tokens
+from evalcore.runs.spec import RunSpec
 
 
 class ZeroShotNetwork(AnswerNetwork):

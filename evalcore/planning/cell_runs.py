@@ -9,13 +9,8 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
-from evalcore.config.checkpoint import Checkpoint, ModelFacts, TextFacts
-from evalcore.config.code import MethodCode, SettingFile
-from evalcore.config.evaluation import Evaluation
-from evalcore.config.machine import Machine
+from evalcore.config.model_facts import ModelFacts, TextFacts
 from evalcore.config.protocol import PROTOCOLS
-from evalcore.config.run import RunSpec
-from evalcore.config.run_rows import training_rows
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell
 from evalcore.config.training import Training
@@ -24,6 +19,12 @@ from evalcore.errors import EvalcoreError, Message
 from evalcore.planning.estimate import run_seconds
 from evalcore.planning.memory import check_memory, memory_need
 from evalcore.plugins import setting_files
+from evalcore.runs.checkpoint import Checkpoint
+from evalcore.runs.code import MethodCode, SettingFile
+from evalcore.runs.evaluation import Evaluation
+from evalcore.runs.machine import Machine
+from evalcore.runs.rows import training_rows
+from evalcore.runs.spec import RunSpec
 from evalcore.search import halving
 from evalcore.store import queue, studies
 from evalcore.store.job import Job

@@ -7,10 +7,13 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from evalcore.config.checkpoint import (
-    ADAPTER_CONFIG,
+from evalcore.config.model_folders import is_model_folder, is_pattern, matching_folders
+from evalcore.config.model_names import ADAPTER_CONFIG, TFIDF
+from evalcore.config.study import Study
+from evalcore.errors import EvalcoreError, Message, one_line
+from evalcore.pretraining.config import checkpoint_folder, split_pretrained
+from evalcore.runs.checkpoint import (
     LINEAR_MODEL,
-    TFIDF,
     TRUST_VARIABLE,
     WEIGHT_PATTERNS,
     Checkpoint,
@@ -18,10 +21,6 @@ from evalcore.config.checkpoint import (
     other_files_digest,
     tokenizer_files,
 )
-from evalcore.config.model_folders import is_model_folder, is_pattern, matching_folders
-from evalcore.config.study import Study
-from evalcore.errors import EvalcoreError, Message, one_line
-from evalcore.pretraining.config import checkpoint_folder, split_pretrained
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
 from evalcore.system.hub_errors import describe_download_error, hub_status, is_broken_download
@@ -202,7 +201,7 @@ def _hub_file(repository: str, revision: str | None, name: str, *others: str) ->
 def _from_hub(repository: str, revision: str | None, depth: int) -> Checkpoint:
     import huggingface_hub as hub
 
-    from evalcore.config import hub_files
+    from evalcore.models import hub_files
 
     commit = _hub_file(repository, revision, "config.json", ADAPTER_CONFIG).parent.name
 

@@ -2,11 +2,11 @@
 
 import math
 
-from evalcore.config.checkpoint import ModelFacts
-from evalcore.config.machine import Machine
-from evalcore.config.run import RunSpec
+from evalcore.config.model_facts import ModelFacts
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind import kind_of
+from evalcore.runs.machine import Machine
+from evalcore.runs.spec import RunSpec
 
 _CHARACTERS_PER_TOKEN = 4.5
 _SNAPSHOT_ROWS = 200

@@ -5,8 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from evalcore.config import hub_files
-from evalcore.config.checkpoint import ADAPTER_CONFIG
+from evalcore.config.model_names import ADAPTER_CONFIG
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study import Study
 from evalcore.data.catalogue import CATALOGUE, HubSource
@@ -15,6 +14,7 @@ from evalcore.data.sources import has_task
 from evalcore.data.submission import TEST_SETS
 from evalcore.data.user.config import HUB
 from evalcore.errors import EvalcoreError, one_line
+from evalcore.models import hub_files
 from evalcore.planning.checkpoints import parse_hub_id
 from evalcore.planning.plan import Plan
 from evalcore.planning.probing import download_model_files

@@ -4,14 +4,14 @@ import json
 from contextlib import suppress
 from functools import cache
 
-from evalcore.config.checkpoint import SCORES
+from evalcore.config.model_names import SCORES
 from evalcore.config.protocol import PROTOCOLS
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell
 from evalcore.data.imported.scores_file import ScoredRun, WantedTask, read_scores
 from evalcore.errors import EvalcoreError
-from evalcore.runners.imported import ImportedRun, import_predictions, import_scores, predictions_path
-from evalcore.runners.scoring import write_result
+from evalcore.planning.imported_runs import ImportedRun, import_predictions, import_scores, predictions_path
+from evalcore.runs.scoring import write_result
 from evalcore.store import queue
 from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.studies import Member

@@ -6,10 +6,10 @@ The bytes for each weight are exact. Those for the activations are fitted to `py
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from evalcore.config.checkpoint import ModelFacts
-from evalcore.config.machine import Machine
-from evalcore.config.run import RunSpec
+from evalcore.config.model_facts import ModelFacts
 from evalcore.errors import EvalcoreError, Message
+from evalcore.runs.machine import Machine
+from evalcore.runs.spec import RunSpec
 from evalcore.system.devices import CONTEXT_BYTES
 
 _TRAINED_BYTES = 16

@@ -6,11 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalcore.config.checkpoint import TextFacts
 from evalcore.config.cluster import Cluster
-from evalcore.config.machine import Machine
+from evalcore.config.model_facts import TextFacts
 from evalcore.config.protocol import GLUE
-from evalcore.config.run import RunSpec
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell, expand_study
@@ -32,11 +30,13 @@ from evalcore.planning.checkpoints import (
 )
 from evalcore.planning.evaluation_sets import load_evaluation_sets
 from evalcore.planning.given_settings import PlannedCell, check_settings_are_used, recipe_differences
+from evalcore.planning.imported_runs import ImportedRun
 from evalcore.planning.importing import Importer
 from evalcore.planning.probing import ModelUse, Probed, probe
 from evalcore.planning.stored_inputs import with_stored_inputs
 from evalcore.planning.user_code import resolve_methods, resolve_metrics, try_code
-from evalcore.runners.imported import ImportedRun
+from evalcore.runs.machine import Machine
+from evalcore.runs.spec import RunSpec
 from evalcore.store import queue, studies
 from evalcore.store.job import Job
 from evalcore.store.resolved_inputs import PLANNER_VERSION, ResolvedInputs, load_stored_study

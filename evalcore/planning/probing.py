@@ -1,22 +1,21 @@
 """Facts about models and this machine. Finding them needs torch, so it happens in a subprocess and is cached."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from evalcore.config.checkpoint import Checkpoint, ModelFacts, TextFacts
-from evalcore.config.machine import Machine
 from evalcore.config.method_info import built_in_methods
+from evalcore.config.model_facts import ModelFacts, TextFacts
 from evalcore.config.training import Training
 from evalcore.data.dataset import Dataset
-from evalcore.errors import EvalcoreError, Message, message_of
+from evalcore.runs.checkpoint import Checkpoint
+from evalcore.runs.machine import Machine
 from evalcore.store.cache import CacheEntry, known_machine, machine_entry
 from evalcore.store.workspace import Workspace
-from evalcore.system.hub_errors import describe_download_error, hub_status, is_broken_download, retry_download
-from evalcore.system.processes import in_subprocess
+from evalcore.system.processes import NamedFunction, in_subprocess
 
+_probe = NamedFunction("evalcore.planning.probing_process:probe_with_torch")
 _SETTINGS_THAT_CHANGE_INPUTS = (
     "max_length",
     "pooling",
@@ -106,32 +105,3 @@ def probe_machine_uncached(workspace: Workspace) -> Machine:
 def download_model_files(models: dict[Checkpoint, str], machine: Machine) -> None:
     """Inspect the models without the cache, which downloads their configs and tokenizers."""
     in_subprocess(_probe)(models, [], machine)
-
-
-def _probe(models: dict[Checkpoint, str], uses: list[ModelUse], machine: Machine | None) -> Probed:
-    from evalcore.models.facts import inspect_checkpoint
-    from evalcore.training.checks.probe import check_model_on_task, measure_machine
-
-    machine, facts, texts = machine or measure_machine(), {}, []
-    for model, name in models.items():
-        try:
-            facts[model] = inspect_checkpoint(model)
-        except Exception as error:
-            raise EvalcoreError(Message("Cannot use the model '{}': {}", name, message_of(error))) from error
-    checked_logits: set[Hashable] = set()
-    for use in uses:
-        try:
-            written = Training(**use.relevant_settings)
-            check = partial(check_model_on_task, use.model, use.data, written, checked_logits, use.evaluation_sets)
-            texts.append(retry_download(check))
-        except Exception as error:
-            raise EvalcoreError(Message("{}: {}", use.error_prefix, _cause(error))) from error
-    return Probed(facts, machine, texts)
-
-
-def _cause(error: Exception) -> str | Message:
-    if hub_status(error) in (401, 403):
-        return "the hub refused its weights. Accept its terms there, and sign in with `hf auth login`."
-    if is_broken_download(error):
-        return f"the download of its weights failed. {describe_download_error(error)}"
-    return message_of(error)

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from evalcore.config.code import replace_paths
 from evalcore.config.references import ExtractedSource
 from evalcore.config.study import Recipe, Study
 from evalcore.data.dataset import Dataset
 from evalcore.data.user.config import HUB
 from evalcore.errors import EvalcoreError, Message
+from evalcore.runs.code import replace_paths
 from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study
 from evalcore.store.workspace import Workspace
 

@@ -1,17 +1,14 @@
 """Check a study's user methods and metrics before anything is queued. Their code runs in a subprocess."""
 
 import contextlib
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from evalcore.config.code import CopiedCode, MethodCode
 from evalcore.config.method_info import MethodInfo, built_in_method
 from evalcore.config.references import ExtractedSource
-from evalcore.config.run import RunResult, RunSpec
 from evalcore.config.study import Study
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind_scorer import scorer_of
@@ -20,12 +17,16 @@ from evalcore.plugins.code_files import copy_code
 from evalcore.plugins.loading import describe_with_location, load_user_code
 from evalcore.plugins.metrics import store_metrics, table_name, try_metric
 from evalcore.plugins.validation import check_method
+from evalcore.runs.code import CopiedCode, MethodCode
+from evalcore.runs.result import RunResult
+from evalcore.runs.spec import RunSpec
 from evalcore.store import files, studies
 from evalcore.store.cache import CacheEntry
 from evalcore.store.resolved_inputs import PLANNER_VERSION, ResolvedInputs, parse_record
 from evalcore.store.workspace import Workspace
-from evalcore.system.processes import in_subprocess
+from evalcore.system.processes import NamedFunction, in_subprocess
 
+_try_run = NamedFunction("evalcore.training.checks.user_code:try_in_an_empty_folder")
 _Result = TypeVar("_Result")
 
 
@@ -139,18 +140,6 @@ def _describe_method(code: CopiedCode, root: Path) -> MethodInfo:
 
 def _try_metric(code: CopiedCode, data: Dataset) -> bool:
     try_metric(load_user_code(code, data.root), data, code.takes_probabilities)
-    return True
-
-
-def _try_run(spec: RunSpec, source: RunSpec | None) -> bool:
-    from evalcore.training.checks.user_code import try_run, try_run_with_stand_in
-
-    # A real run does not start in the launch's folder either, so a relative path in the code must fail here too.
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        if source:
-            try_run_with_stand_in(spec, source)
-        else:
-            try_run(spec)
     return True
 
 

@@ -10,10 +10,10 @@ from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
 import evalcore
-from evalcore.config.code import MAIN_MODULE, CopiedCode
 from evalcore.config.references import ExtractedSource, installed_methods, module_in
 from evalcore.errors import EvalcoreError
 from evalcore.plugins.loading import files_fingerprint
+from evalcore.runs.code import MAIN_MODULE, CopiedCode
 from evalcore.system.disk import atomic_folder
 from evalcore.system.paths import expand_home, is_restricted, require_allowed_code
 

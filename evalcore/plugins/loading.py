@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evalcore.config.code import MAIN_MODULE, CopiedCode
 from evalcore.errors import EvalcoreError, cause_chain, one_line, without_secrets
+from evalcore.runs.code import MAIN_MODULE, CopiedCode
 
 _loaded: dict[Path, CopiedCode] = {}
 

@@ -14,8 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalcore.config.code import CopiedCode
-from evalcore.config.run import METRIC_PREFIX, RESULT_FILE, RunResult
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
@@ -24,6 +22,9 @@ from evalcore.data.resampling import draw_weights, groups_of, seed_of
 from evalcore.data.task import SPLIT_NAMES, Task
 from evalcore.errors import EvalcoreError
 from evalcore.plugins.loading import describe_with_location, load_user_code
+from evalcore.runs.code import CopiedCode
+from evalcore.runs.files import METRIC_PREFIX, RESULT_FILE
+from evalcore.runs.result import RunResult
 from evalcore.system.disk import atomic_file
 from evalcore.system.paths import safe_join
 

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from evalcore.config.code import MethodCode, SettingFile, files_in
 from evalcore.errors import EvalcoreError
+from evalcore.runs.code import MethodCode, SettingFile, files_in
 from evalcore.system.disk import atomic_folder
 from evalcore.system.paths import require_allowed
 

@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from evalcore.config.base import explain_validation_error
-from evalcore.config.code import CopiedCode
 from evalcore.config.method import HOOKS, Method
 from evalcore.config.method_info import MethodInfo, describe_method
 from evalcore.errors import EvalcoreError, Message, suggest_name
 from evalcore.plugins.loading import source_files
+from evalcore.runs.code import CopiedCode
 
 
 def check_method(method: Any, code: CopiedCode, root: Path) -> MethodInfo:

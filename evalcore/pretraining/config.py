@@ -10,12 +10,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from evalcore.config.base import Integer, Number, PublicSpec, Spec
-from evalcore.config.checkpoint import PRETRAINED, Checkpoint, file_digest
-from evalcore.config.run import Provenance
+from evalcore.config.model_names import PRETRAINED
 from evalcore.config.study import Name, Seed
 from evalcore.config.study_file import parse_spec
 from evalcore.data.readers.text import read_text
 from evalcore.errors import EvalcoreError, Message, SpecError, field_path
+from evalcore.runs.checkpoint import Checkpoint, file_digest
+from evalcore.runs.result import Provenance
 from evalcore.system.paths import expand_home
 
 HUB_CORPUS = "hub:"

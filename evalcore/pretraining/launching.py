@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalcore.config.checkpoint import ModelFacts, file_digest
 from evalcore.config.cluster import THIS_MACHINE, Cluster
-from evalcore.config.machine import Machine
+from evalcore.config.model_facts import ModelFacts
 from evalcore.data.readers.text import is_code_page
 from evalcore.errors import EvalcoreError, Message
 from evalcore.planning.checkpoints import resolve_model
@@ -20,13 +19,15 @@ from evalcore.planning.plan import check_cluster
 from evalcore.planning.probing import probe
 from evalcore.pretraining.config import HUB_CORPUS, CorpusFile, Pretraining, PretrainSpec
 from evalcore.pretraining.corpus import download_corpus, encoding_of, text_files
+from evalcore.runs.checkpoint import file_digest
+from evalcore.runs.machine import Machine
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.store import pretrainings
 from evalcore.store.files import read_run_table
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.paths import expand_home, require_hub_name
-from evalcore.system.processes import in_subprocess
+from evalcore.system.processes import NamedFunction, in_subprocess
 
 _SMALLEST_CORPUS = 2000
 _BYTES_PER_TOKEN = 4
@@ -72,7 +73,7 @@ def make_plan(workspace: Workspace, settings: Pretraining, cluster: Cluster = TH
         _check_start(settings, facts)
     spec = PretrainSpec(settings=settings, files=files, source=source)
     if size * settings.holdout < _SAFE_BYTES_PER_TOKEN * settings.size_setting("context"):
-        in_subprocess(_try_corpus)(spec)
+        in_subprocess(NamedFunction("evalcore.pretraining.training.setup:try_corpus"))(spec)
     warnings = [machine.warning] if machine.warning else []
     if guessed := [f"{file.path} as {encoding}" for file, encoding in checked if is_code_page(encoding)]:
         more = f", and {len(guessed) - 3:,} more files likewise" if len(guessed) > 3 else ""
@@ -80,12 +81,6 @@ def make_plan(workspace: Workspace, settings: Pretraining, cluster: Cluster = TH
             f"Not UTF-8, so the encoding was detected: {', '.join(guessed[:3])}{more}. To be sure, save as UTF-8."
         )
     return PretrainPlan(spec, _seconds(settings, size, facts, machine), machine, warnings)
-
-
-def _try_corpus(spec: PretrainSpec) -> None:
-    from evalcore.pretraining.training.setup import try_corpus
-
-    try_corpus(spec)
 
 
 def corpus_files(workspace: Workspace, source: str) -> list[Path]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evalcore.config.checkpoint import PRETRAINED
+from evalcore.config.model_names import PRETRAINED
 from evalcore.config.study import Study
 from evalcore.errors import EvalcoreError, unused_name
 from evalcore.pretraining.config import split_pretrained

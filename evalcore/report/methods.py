@@ -9,7 +9,6 @@ from evalcore.analysis.scores import RunScore, scores_by_cell
 from evalcore.config.method_info import MethodInfo
 from evalcore.config.overrides import flatten_settings
 from evalcore.config.protocol import AVERAGE
-from evalcore.config.run import EarlierDevice, Provenance
 from evalcore.config.study import Study
 from evalcore.config.study_file import dump_study
 from evalcore.config.sweep import format_setting
@@ -17,6 +16,7 @@ from evalcore.planning.stored_inputs import without_foreign_paths
 from evalcore.report.sheet import Sheet
 from evalcore.report.words import join_words, pluralise
 from evalcore.results.protocol_results import ProtocolResults
+from evalcore.runs.result import EarlierDevice, Provenance
 from evalcore.search.halving import FIRST_TRIAL_SEED, HOLDOUT, round_sizes
 from evalcore.store import queue
 from evalcore.store.resolved_inputs import ResolvedInputs

@@ -6,13 +6,14 @@ import yaml
 
 from evalcore.analysis.columns import Column, metric_title
 from evalcore.analysis.marks import run_marks
-from evalcore.config.run import RunResult, RunSpec
 from evalcore.data.kind import kind_of
 from evalcore.report.escape import markdown
 from evalcore.report.methods import methods_paragraph
 from evalcore.report.sheet import Sheet
 from evalcore.report.words import format_number, pluralise
 from evalcore.results.protocol_results import ProtocolResults
+from evalcore.runs.result import RunResult
+from evalcore.runs.spec import RunSpec
 
 
 def model_card(

@@ -11,9 +11,6 @@ import pandas as pd
 from evalcore.analysis.arranging import arrange_table
 from evalcore.analysis.columns import Column, leading_columns
 from evalcore.analysis.runs import StudyRun
-from evalcore.config.checkpoint import Checkpoint, is_adapter_folder, trained_checkpoint
-from evalcore.config.input_format import INPUT_FORMAT_FILE, InputFormat
-from evalcore.config.run import WEIGHTS_FOLDER, RunSpec
 from evalcore.data.dataset import store_dataset
 from evalcore.data.sampling import sample_rows
 from evalcore.errors import EvalcoreError, suggest_name
@@ -23,12 +20,16 @@ from evalcore.report.sheet import Sheet
 from evalcore.report.stock_folder import finish_for_stock
 from evalcore.results.as_in_study import as_in_study
 from evalcore.results.protocol_results import ProtocolResults
+from evalcore.runs.checkpoint import is_adapter_folder, trained_checkpoint
+from evalcore.runs.files import WEIGHTS_FOLDER
+from evalcore.runs.input_format import INPUT_FORMAT_FILE, InputFormat
+from evalcore.runs.spec import RunSpec
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.store import files, queue
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import copy_folder, output_folder
-from evalcore.system.processes import in_subprocess
+from evalcore.system.processes import NamedFunction, in_subprocess
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,9 @@ class ModelExport:
         table, _ = arrange_table(self.protocol_results.table, [], [self.run.recipe], [self.column.title], {})
         with output_folder(folder) as scratch:
             if self.has_adapter and not as_adapter:
-                in_subprocess(_write_merged)(trained_checkpoint(self.weights, spec.model), scratch)
+                in_subprocess(NamedFunction("evalcore.models.merging:write_merged"))(
+                    trained_checkpoint(self.weights, spec.model), scratch
+                )
             else:
                 copy_folder(self.weights, scratch)
             scratch.chmod(0o755)
@@ -167,12 +170,6 @@ class ModelExport:
             )
             (scratch / INPUT_FORMAT_FILE).write_text(usage.model_dump_json(indent=1), encoding="utf-8")
             (scratch / "README.md").write_text(card, encoding="utf-8")
-
-
-def _write_merged(adapter: Checkpoint, folder: Path) -> None:
-    from evalcore.models.merging import write_merged
-
-    write_merged(adapter, folder)
 
 
 def _on_all_rows(spec: RunSpec) -> RunSpec:

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from evalcore.config.checkpoint import is_adapter_folder
-from evalcore.config.input_format import InputFormat
-from evalcore.config.run import RunSpec
 from evalcore.data.kind import kind_of
 from evalcore.report.escape import markdown
+from evalcore.runs.checkpoint import is_adapter_folder
+from evalcore.runs.input_format import InputFormat
+from evalcore.runs.spec import RunSpec
 
 _TORCH_TYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 

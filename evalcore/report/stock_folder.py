@@ -17,9 +17,9 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
-from evalcore.config.checkpoint import is_adapter_folder
-from evalcore.config.input_format import MARKERS, InputFormat, marker_template
 from evalcore.data.kind import kind_of
+from evalcore.runs.checkpoint import is_adapter_folder
+from evalcore.runs.input_format import MARKERS, InputFormat, marker_template
 
 _PIPELINE_CLASS = "AutoModelForSequenceClassification"
 """The class of the kinds that the text-classification pipeline serves."""

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from evalcore.config.run import RunResult
 from evalcore.data.dataset import Dataset
+from evalcore.runs.result import RunResult
 from evalcore.store.resolved_inputs import ResolvedInputs, cell_key
 
 _Value = TypeVar("_Value")

@@ -11,14 +11,14 @@ import numpy as np
 
 from evalcore.analysis.columns import ExtraColumns
 from evalcore.analysis.runs import StudyRun
-from evalcore.config.code import CopiedCode
-from evalcore.config.run import SplitResult
 from evalcore.config.study import Study
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.optional_metrics import OPTIONAL_METRICS, logits_column
 from evalcore.data.task import SPLIT_NAMES, Task
 from evalcore.errors import EvalcoreError
 from evalcore.plugins.metrics import table_name
+from evalcore.runs.code import CopiedCode
+from evalcore.runs.result import SplitResult
 from evalcore.store import files
 from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace

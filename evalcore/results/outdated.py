@@ -11,8 +11,6 @@ from typing import Any
 from cachetools import LRUCache, TTLCache, cached
 
 from evalcore.analysis.runs import Outdated, StudyRun
-from evalcore.config.checkpoint import Checkpoint
-from evalcore.config.hub_files import chat_template, model_json, sentence_pooling
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell
 from evalcore.data.dataset import Dataset
@@ -23,9 +21,11 @@ from evalcore.data.sampling import has_copies
 from evalcore.data.user.config import DatasetConfig
 from evalcore.data.user.rereading import Misreading, find_misreading
 from evalcore.errors import EvalcoreError
+from evalcore.models.hub_files import chat_template, model_json, sentence_pooling
 from evalcore.planning import importing
+from evalcore.planning.imported_runs import import_predictions
 from evalcore.plugins import setting_files
-from evalcore.runners.imported import import_predictions
+from evalcore.runs.checkpoint import Checkpoint
 from evalcore.store import queue
 from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.workspace import Workspace

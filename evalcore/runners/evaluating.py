@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from evalcore.config.run import RunOutput, RunSpec
 from evalcore.data.sampling import sample_rows
 from evalcore.data.task import Task
+from evalcore.runs.context import RunOutput
+from evalcore.runs.spec import RunSpec
 
 
 def with_evaluations(spec: RunSpec, output: RunOutput, keys: Iterable[str]) -> RunOutput:

@@ -6,12 +6,13 @@ from functools import partial
 
 import pandas as pd
 
-from evalcore.config.run import Progress, Report, RunContext, RunOutput, RunSpec
 from evalcore.data.sampling import sample_rows
+from evalcore.runs.context import Progress, Report, RunContext, Runner, RunOutput
+from evalcore.runs.spec import RunSpec
 from evalcore.training.saving import SavedState
 
 
-def cross_validate(spec: RunSpec, context: RunContext) -> RunOutput:
+def cross_validate(runner: Runner, spec: RunSpec, context: RunContext) -> RunOutput:
     """Predict each row with the model that did not train on its fold.
 
     Other splits, and kept weights, need one more model. That one trains on all rows.
@@ -24,9 +25,9 @@ def cross_validate(spec: RunSpec, context: RunContext) -> RunOutput:
         report = partial(_report_share, context.report, len(finished), spec.trainings)
         return replace(context, report=report, finished_folds=tuple(finished))
 
-    finished = SavedState(context.state_file).finished_folds()
+    finished = _finished_folds(context)
     for fold in specs[len(finished) :]:
-        output = spec.run_type.run(fold, context_of(finished))
+        output = runner(fold, context_of(finished))
         finished.append(
             pickle.dumps((output.rows, output.predictions, output.provenance, output.details, output.tables))
         )
@@ -35,7 +36,7 @@ def cross_validate(spec: RunSpec, context: RunContext) -> RunOutput:
     outputs = [RunOutput(*pickle.loads(fold)) for fold in finished]
 
     # The curve, the geometry and the cost are those of one model.
-    whole = spec.run_type.run(spec, context_of(finished)) if spec.needs_model_on_all_rows else None
+    whole = runner(spec, context_of(finished)) if spec.needs_model_on_all_rows else None
     shown = whole or replace(outputs[0], heartbeat=lambda phase: context.report(Progress(phase, 1)))
     out_of_fold = pd.concat(output.predictions["validation"] for output in outputs).sort_values("row")
     # A holdout's rows are scored in other folds, so no pick between runs may use it.
@@ -49,15 +50,28 @@ def cross_validate(spec: RunSpec, context: RunContext) -> RunOutput:
         provenance.misses_precision = True
     for cause in filter(None, (output.provenance.precision_fallback for output in outputs)):
         provenance.precision_fallback = cause
-    seconds = sum(output.details["seconds"] for output in (*outputs, whole) if output)
+    assert shown.details is not None
+    seconds = sum(output.details.seconds for output in (*outputs, whole) if output and output.details)
     return replace(
         shown,
         rows=shown.rows | {"train": outputs[0].rows["train"], "validation": scored},
         predictions=predictions,
         provenance=provenance,
         tables=tables,
-        details=shown.details | {"seconds": seconds},
+        details=replace(shown.details, seconds=seconds),
     )
+
+
+def _finished_folds(context: RunContext) -> list[bytes]:
+    """Return the saved outputs of the folds so far. If another version of evalcore pickled them, start over."""
+    finished = SavedState(context.state_file).finished_folds()
+    try:
+        for fold in finished:
+            pickle.loads(fold)
+    except (ImportError, AttributeError):
+        SavedState(context.state_file).save({})
+        return []
+    return finished
 
 
 def _report_share(report: Report, finished: int, total: int, progress: Progress) -> None:

@@ -4,27 +4,14 @@ import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from evalcore.config.checkpoint import Checkpoint, trained_checkpoint
-from evalcore.config.input_format import InputFormat
 from evalcore.config.method_info import built_in_method
-from evalcore.config.run import (
-    METRIC_PREFIX,
-    RESULT_FILE,
-    WEIGHTS_FOLDER,
-    Predict,
-    Progress,
-    RunContext,
-    RunOutput,
-    RunResult,
-    RunSpec,
-)
-from evalcore.config.run_rows import select_rows
 from evalcore.data.sampling import sample_rows
 from evalcore.models.adapter import ADAPTER_BASE
 from evalcore.models.build import build_network
@@ -33,6 +20,13 @@ from evalcore.models.kept_adapter import restore_adapter
 from evalcore.models.loading import load_config
 from evalcore.models.merging import write_merged
 from evalcore.runners.predicting import load_predictor
+from evalcore.runs.checkpoint import Checkpoint, trained_checkpoint
+from evalcore.runs.context import Predict, Progress, RunContext, RunOutput, TransformerDetails
+from evalcore.runs.files import METRIC_PREFIX, RESULT_FILE, WEIGHTS_FOLDER
+from evalcore.runs.input_format import InputFormat
+from evalcore.runs.result import RunResult
+from evalcore.runs.rows import select_rows
+from evalcore.runs.spec import RunSpec
 from evalcore.system.disk import link_folder
 from evalcore.training.devices import prepare_device
 from evalcore.training.evaluation import predict_new_rows
@@ -40,7 +34,6 @@ from evalcore.training.evaluation import predict_new_rows
 _CHECKED_ROWS = 64
 _TOLERANCES = {"fp32": 1e-3, "bf16": 0.05}
 """By the precision of the scores: how far another device or batch may move a logit, relative to the largest."""
-_SCORED_AGAIN = {"type", "splits", "train_subset", "has_weights", "provenance", "shots"}
 log = logging.getLogger(__name__)
 
 
@@ -78,7 +71,8 @@ def stored_output(spec: RunSpec, folder: Path, context: RunContext) -> RunOutput
         log.info("Its kept weights do not give its stored predictions, so it trains again.")
         return None
 
-    details = {name: value for name, value in result if name not in _SCORED_AGAIN}
+    # These have the fields of every other type's details too.
+    details = TransformerDetails(**{field.name: getattr(result, field.name) for field in fields(TransformerDetails)})
     save_weights = partial(link_folder, folder / WEIGHTS_FOLDER) if spec.training.keep_weights else None
     return RunOutput(rows, predictions, result.provenance, details, tables, save_weights, heartbeat, predict)
 

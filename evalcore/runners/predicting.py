@@ -10,9 +10,6 @@ import torch
 from safetensors.numpy import load_file
 
 from evalcore import registry
-from evalcore.config.checkpoint import Checkpoint
-from evalcore.config.input_format import INPUT_FORMAT_FILE, InputFormat
-from evalcore.config.run import Predict, RunSpec
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_named, kind_of
 from evalcore.data.kind_display import display_of
@@ -28,6 +25,10 @@ from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.tfidf import VOCABULARY_FILE, LinearModel
 from evalcore.runners.linear import predict_linear
 from evalcore.runners.probe import PROBE_FILE, predict_with_probe
+from evalcore.runs.checkpoint import Checkpoint
+from evalcore.runs.context import Predict
+from evalcore.runs.input_format import INPUT_FORMAT_FILE, InputFormat
+from evalcore.runs.spec import RunSpec
 from evalcore.training.devices import prepare_device
 from evalcore.training.discovery import worker_devices
 from evalcore.training.evaluation import predict_new_rows

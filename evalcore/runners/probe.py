@@ -3,120 +3,97 @@
 import time
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from safetensors.numpy import save_file
 
-from evalcore.config.run import Cost, Progress, Provenance, RunContext, RunOutput, RunResult, RunSpec
-from evalcore.config.run_rows import select_rows
-from evalcore.config.run_type import RunType
-from evalcore.config.training import PROBE_SETTINGS, Training
-from evalcore.data.kind import kind_of
+from evalcore.config.training import Training
 from evalcore.data.kind_scorer import scorer_of, with_labels
 from evalcore.data.sampling import sample_rows
-from evalcore.data.task import Task
-from evalcore.runners.linear import Linear, fit_head, predict_linear, predict_splits
-from evalcore.runners.scoring import common_provenance, predict_test_sets
-
-if TYPE_CHECKING:
-    from evalcore.models.head import TaskHead
-    from evalcore.training.frozen_states import FrozenStates
+from evalcore.models.build import build_network
+from evalcore.models.head import TaskHead
+from evalcore.runners.linear import fit_head, predict_linear, predict_splits
+from evalcore.runs.context import ProbeDetails, Progress, RunContext, RunOutput
+from evalcore.runs.result import Cost, Provenance
+from evalcore.runs.rows import select_rows
+from evalcore.runs.scoring import common_provenance, predict_test_sets
+from evalcore.runs.spec import RunSpec
+from evalcore.training.cost import network_cost, time_predictions
+from evalcore.training.devices import prepare_device
+from evalcore.training.frozen_states import FrozenStates
+from evalcore.training.snapshots import Snapshots
 
 PROBE_FILE = "probe.safetensors"
 ROWS_FOR_EVERY_LAYER = 4000
 """The probes of all layers are fitted and scored on at most this many rows each."""
 
 
-class LinearProbe(RunType):
-    tag = "probe"
-    makes_a_model = True
-    settings = PROBE_SETTINGS
-    description = "a probe"
-    task_requirement = Linear.task_requirement
-    mark = ("untrained", "a linear model on frozen states")
+def run_probe(spec: RunSpec, context: RunContext) -> RunOutput:
+    started, settings, task = time.perf_counter(), spec.training, spec.data.task
+    assert settings.probe is not None
+    context.report(Progress("loading", 0))
+    compute, rows = prepare_device(context.device, "fp32", spec.small, context.oom_count), select_rows(spec)
+    network, layer = build_network(spec, compute.device), settings.probe.layer
+    network.register_forward_hook(lambda *_: context.report(Progress("computing states", 0.1)))
+    snapshots, states, head = Snapshots(network, spec, compute), FrozenStates(network, spec, compute), network.head
+    snapshots.take("before", 0)
 
-    def matches(self, model: str, training: Training) -> bool:
-        return training.mode == "probe"
+    # One probe for each layer, on a sample. Only the Geometry page shows these.
+    if spec.fold is not None:
+        # All rows in one go, so that every fold and seed finds them computed.
+        all_rows = spec.data.read("train")
+        states.features(all_rows, None if len(all_rows) <= 2 * ROWS_FOR_EVERY_LAYER else [layer])
+    by_layer = _probe_every_layer(states, head, rows, spec)
 
-    def suits(self, task: Task) -> bool:
-        return kind_of(task).has_linear_model
+    # The probe that is scored, on all training rows.
+    features = states.features(rows["train"], [layer])[0]
+    fitting_started = time.perf_counter()
+    weights, biases = _fit(head, features, rows["train"], settings)
+    training_seconds = time.perf_counter() - fitting_started + states.seconds(rows["train"])
 
-    def describe(self, training: Training, result: RunResult) -> str:
-        assert training.probe is not None
-        layer = "the last layer" if training.probe.layer == -1 else f"layer {training.probe.layer}"
-        return f"A linear model is fitted to the frozen states of {layer}, with {result.provenance.pooling} pooling"
+    def logits(frame: pd.DataFrame) -> np.ndarray:
+        return (states.features(frame, [layer])[0] @ weights + biases).astype(np.float32)
 
-    def run(self, spec: RunSpec, context: RunContext) -> RunOutput:
-        from safetensors.numpy import save_file
+    def save(folder: Path) -> None:
+        network.model.base_model.save_pretrained(folder)
+        network.tokenizer.save_pretrained(folder)
+        save_file({"weights": np.ascontiguousarray(weights), "biases": biases}, folder / PROBE_FILE)
 
-        from evalcore.models.build import build_network
-        from evalcore.training.cost import network_cost, time_predictions
-        from evalcore.training.devices import prepare_device
-        from evalcore.training.frozen_states import FrozenStates
-        from evalcore.training.snapshots import Snapshots
-
-        started, settings, task = time.perf_counter(), spec.training, spec.data.task
-        assert settings.probe is not None
-        context.report(Progress("loading", 0))
-        compute, rows = prepare_device(context.device, "fp32", spec.small, context.oom_count), select_rows(spec)
-        network, layer = build_network(spec, compute.device), settings.probe.layer
-        network.register_forward_hook(lambda *_: context.report(Progress("computing states", 0.1)))
-        snapshots, states, head = Snapshots(network, spec, compute), FrozenStates(network, spec, compute), network.head
-        snapshots.take("before", 0)
-        if spec.fold is not None:
-            # All rows in one go, so that every fold and seed finds them computed.
-            all_rows = spec.data.read("train")
-            states.features(all_rows, None if len(all_rows) <= 2 * ROWS_FOR_EVERY_LAYER else [layer])
-        by_layer = _probe_every_layer(states, head, rows, spec)
-
-        features = states.features(rows["train"], [layer])[0]
-        fitting_started = time.perf_counter()
-        weights, biases = _fit(head, features, rows["train"], settings)
-        training_seconds = time.perf_counter() - fitting_started + states.seconds(rows["train"])
-
-        def logits(frame: pd.DataFrame) -> np.ndarray:
-            return (states.features(frame, [layer])[0] @ weights + biases).astype(np.float32)
-
-        def save(folder: Path) -> None:
-            network.model.base_model.save_pretrained(folder)
-            network.tokenizer.save_pretrained(folder)
-            save_file({"weights": np.ascontiguousarray(weights), "biases": biases}, folder / PROBE_FILE)
-
-        predict = partial(predict_linear, logits, head)
-        threshold, predictions = predict_splits(predict, head, rows, settings)
-        predict_new_rows = partial(predict_with_probe, states, head, weights, biases)
-        times = time_predictions(lambda frame: predict_new_rows(frame, None), rows[task.main_split])
-        provenance = Provenance(
-            **compute.provenance(),
-            **common_provenance(spec, rows),
-            **threshold,
-            pooling=settings.probe.pooling,
-            scoring_precision="fp32",
-            max_length=settings.max_length,
-            truncated={split: states.truncated(frame) for split, frame in rows.items()},
-        )
-        details = {
-            "cost": Cost(**network_cost(network, compute), **times, training_seconds=training_seconds),
-            "geometry": snapshots.summary(),
-            "seconds": time.perf_counter() - started,
-        }
-        tables = {"geometry": snapshots.frame(), "curve": pd.DataFrame(), "probe": by_layer}
-        return RunOutput(
-            rows,
-            predictions,
-            provenance,
-            details,
-            tables | predict_test_sets(spec, predict),
-            save if settings.keep_weights else None,
-            lambda phase: context.report(Progress(phase, 1)),
-            predict_new_rows,
-        )
+    predict = partial(predict_linear, logits, head)
+    threshold, predictions = predict_splits(predict, head, rows, settings)
+    predict_new_rows = partial(predict_with_probe, states, head, weights, biases)
+    times = time_predictions(lambda frame: predict_new_rows(frame, None), rows[task.main_split])
+    provenance = Provenance(
+        **compute.provenance(),
+        **common_provenance(spec, rows),
+        **threshold,
+        pooling=settings.probe.pooling,
+        scoring_precision="fp32",
+        max_length=settings.max_length,
+        truncated={split: states.truncated(frame) for split, frame in rows.items()},
+    )
+    details = ProbeDetails(
+        seconds=time.perf_counter() - started,
+        cost=Cost(**network_cost(network, compute), **times, training_seconds=training_seconds),
+        geometry=snapshots.summary(),
+    )
+    tables = {"geometry": snapshots.frame(), "curve": pd.DataFrame(), "probe": by_layer}
+    return RunOutput(
+        rows,
+        predictions,
+        provenance,
+        details,
+        tables | predict_test_sets(spec, predict),
+        save if settings.keep_weights else None,
+        lambda phase: context.report(Progress(phase, 1)),
+        predict_new_rows,
+    )
 
 
 def predict_with_probe(
-    states: "FrozenStates",
-    head: "TaskHead",
+    states: FrozenStates,
+    head: TaskHead,
     weights: np.ndarray,
     biases: np.ndarray,
     rows: pd.DataFrame,
@@ -128,7 +105,7 @@ def predict_with_probe(
     return with_labels(head.predictions(logits), rows), states.truncated(rows)
 
 
-def _fit(head: "TaskHead", features: np.ndarray, rows: pd.DataFrame, settings: Training) -> tuple[np.ndarray, ...]:
+def _fit(head: TaskHead, features: np.ndarray, rows: pd.DataFrame, settings: Training) -> tuple[np.ndarray, ...]:
     """Fit on standardised features whose rows have about unit length, so that one penalty suits every layer and model.
 
     The weights and biases that it returns apply to the raw features.
@@ -141,7 +118,7 @@ def _fit(head: "TaskHead", features: np.ndarray, rows: pd.DataFrame, settings: T
 
 
 def _probe_every_layer(
-    states: "FrozenStates", head: "TaskHead", rows: dict[str, pd.DataFrame], spec: RunSpec
+    states: FrozenStates, head: TaskHead, rows: dict[str, pd.DataFrame], spec: RunSpec
 ) -> pd.DataFrame:
     """Return a row for each `layer`, with the metrics of its probe on the main split."""
     task = spec.data.task

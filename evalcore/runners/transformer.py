@@ -12,15 +12,17 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache, cached
 
-from evalcore.config.out_of_memory import memory_saving
-from evalcore.config.run import Cost, Progress, Provenance, Report, RunContext, RunOutput, RunSpec
-from evalcore.config.run_rows import select_rows
 from evalcore.data.dataset import fingerprint_rows
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.models.build import build_network
 from evalcore.models.inputs import Inputs
 from evalcore.models.task_network import TaskNetwork
-from evalcore.runners.scoring import common_provenance, predict_test_sets
+from evalcore.runs.context import Progress, Report, RunContext, RunOutput, TransformerDetails
+from evalcore.runs.out_of_memory import memory_saving
+from evalcore.runs.result import Cost, Provenance
+from evalcore.runs.rows import select_rows
+from evalcore.runs.scoring import common_provenance, predict_test_sets
+from evalcore.runs.spec import RunSpec
 from evalcore.training.acceleration.fallback import Fallback
 from evalcore.training.batches import EpochSampler
 from evalcore.training.changing_weights import ChangingWeights
@@ -97,6 +99,7 @@ class _Attempt:
         self.resumable = {"curve": tracker.curve, "snapshots": self.snapshots, "best": self.best}
 
     def run(self) -> RunOutput:
+        # 1. Train, from the saved state if there is one. Geometry is measured before, during and after.
         self._resume_or_start()
         devices = earlier_devices(self.state, self.compute.provenance())
         # A method may freeze or unfreeze weights as it goes, so both ends count.
@@ -104,6 +107,7 @@ class _Attempt:
         training_seconds = self._train(devices) if self.settings.trains else None
         trained = trained | trained_parameters(self.work) if self.settings.trains else set()
 
+        # 2. Predict every split but the training rows, with the weights of the epoch that is reported.
         threshold = self._fit_thresholds()
         predictions = {split: self._predict_scored_split(split) for split in self.rows if split != "train"}
         tables = {"geometry": self.snapshots.frame(), "curve": pd.DataFrame(self.tracker.curve.points)}
@@ -111,6 +115,7 @@ class _Attempt:
             self.tracker.heartbeat("predicting the test sets")
             tables |= predict_test_sets(self.spec, self._predict_new_rows)
 
+        # 3. Record how the result came about.
         provenance = Provenance(
             **self.compute.provenance(),
             **common_provenance(self.spec, self.rows),
@@ -123,7 +128,7 @@ class _Attempt:
             truncated={split: inputs.truncated for split, inputs in self.inputs.items()},
             earlier_devices=devices,
         )
-        details = self._details(training_seconds) | {"trained_parameters": sum(weights.numel() for weights in trained)}
+        details = self._details(training_seconds, sum(weights.numel() for weights in trained))
         save_weights = weights_saver(self.spec, self.network, self.work) if self.settings.keep_weights else None
         heartbeat = self.tracker.heartbeat
         return RunOutput(self.rows, predictions, provenance, details, tables, save_weights, heartbeat, self._predict_at)
@@ -224,25 +229,25 @@ class _Attempt:
         self.network.layout = "stock" if max_length else self.choice.path.layout
         return predict_new_rows(self.network, self.settings, self.compute, rows, max_length)
 
-    def _details(self, training_seconds: float | None) -> dict[str, Any]:
-        settings, compute, methods = self.settings, self.compute, self.spec.method_infos
+    def _details(self, training_seconds: float | None, trained_count: int) -> TransformerDetails:
+        settings = self.settings
         cost = None
-        if (main_rows := self.rows.get(self.spec.data.task.main_split)) is not None:
+        main_rows = self.rows.get(self.spec.data.task.main_split)
+        if main_rows is not None:
             times = time_predictions(self._predict_new_rows, main_rows)
-            cost = Cost(**network_cost(self.network, compute), **times, training_seconds=training_seconds)
-        return {
-            "epoch": self.best.epoch,
-            "epoch_picked_on": self._picking_split,
-            "geometry": self.snapshots.summary(),
-            "objectives": {
-                name: values["weight"] for name, values in settings.methods.items() if methods[name].has_weight
-            },
-            "micro_batch": compute.micro_batch_size(settings.batch_size)
-            if compute.halvings and settings.trains
-            else None,
-            "cost": cost,
-            "seconds": time.perf_counter() - self.started,
-        }
+            cost = Cost(**network_cost(self.network, self.compute), **times, training_seconds=training_seconds)
+        weighted_methods = [name for name, info in self.spec.method_infos.items() if info.has_weight]
+        has_split_batches = self.compute.halvings and settings.trains
+        return TransformerDetails(
+            seconds=time.perf_counter() - self.started,
+            cost=cost,
+            geometry=self.snapshots.summary(),
+            epoch=self.best.epoch,
+            epoch_picked_on=self._picking_split,
+            objectives={name: settings.methods[name]["weight"] for name in weighted_methods},
+            trained_parameters=trained_count,
+            micro_batch=self.compute.micro_batch_size(settings.batch_size) if has_split_batches else None,
+        )
 
 
 def _encoding_key(network: TaskNetwork, spec: RunSpec, rows: pd.DataFrame, rows_fingerprint: str) -> Hashable:

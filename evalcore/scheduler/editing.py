@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from evalcore.config.code import CopiedCode
 from evalcore.config.references import ExtractedSource
 from evalcore.config.study import Study, UserMetric
 from evalcore.config.sweep import Cell, expand_study
@@ -15,6 +14,7 @@ from evalcore.planning.importing import store_run
 from evalcore.planning.plan import Plan, make_plan
 from evalcore.planning.stored_inputs import unchanged_evaluation_sets
 from evalcore.planning.user_code import add_missing_metrics
+from evalcore.runs.code import CopiedCode
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.store import studies
 from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study, parse_record

@@ -16,7 +16,6 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from evalcore.config.cluster import SLURM
-from evalcore.config.run import RunResult
 from evalcore.errors import EvalcoreError
 from evalcore.executors.base import Executor, RunEnded, RunFinished, RunProgress, RunStopped
 from evalcore.executors.channel import append_log
@@ -28,6 +27,7 @@ from evalcore.executors.slurm.batch import Batch
 from evalcore.executors.slurm.executor import SlurmExecutor
 from evalcore.planning.user_code import add_missing_metrics
 from evalcore.pretraining.config import SAVE_REQUEST, WORKING_FOLDER
+from evalcore.runs.result import RunResult
 from evalcore.scheduler.daemon import has_work
 from evalcore.scheduler.watchdog import Watchdog
 from evalcore.search.background import BackgroundSearch

@@ -11,13 +11,15 @@ from typing import IO, Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from evalcore.config.code import files_in
-from evalcore.config.run import METRIC_PREFIX, RESULT_FILE, WEIGHTS_FOLDER, RunResult, RunSpec
 from evalcore.config.study import Study
 from evalcore.config.sweep import expand_study
 from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.plugins.loading import files_fingerprint, source_files
+from evalcore.runs.code import files_in
+from evalcore.runs.files import METRIC_PREFIX, RESULT_FILE, WEIGHTS_FOLDER
+from evalcore.runs.result import RunResult
+from evalcore.runs.spec import RunSpec
 from evalcore.store import files, studies
 from evalcore.store.database import connect, select
 from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar, cast
 from pydantic import TypeAdapter
 
 import evalcore
-from evalcore.config.machine import Machine
+from evalcore.runs.machine import Machine
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import write_text
 

@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, parquet
 
-from evalcore.config.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult
 from evalcore.errors import EvalcoreError, one_line
+from evalcore.runs.files import RESULT_FILE, WEIGHTS_FOLDER
+from evalcore.runs.result import RunResult
 from evalcore.store.workspace import Workspace
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalcore.config.run import RESULT_FILE, WEIGHTS_FOLDER, RunResult
+from evalcore.runs.files import RESULT_FILE, WEIGHTS_FOLDER
+from evalcore.runs.result import RunResult
 from evalcore.store import queue, studies, trash
 from evalcore.store.database import Connection, connect
 from evalcore.store.reserve import hold_reserve, release_reserve_if_full

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalcore.config.out_of_memory import MAX_HALVINGS, final_oom_message, max_oom_count
-from evalcore.config.run import RESULT_FILE, RunResult, RunSpec
 from evalcore.pretraining.config import PretrainResult, PretrainSpec
+from evalcore.runs.files import RESULT_FILE
+from evalcore.runs.out_of_memory import MAX_HALVINGS, final_oom_message, max_oom_count
+from evalcore.runs.result import RunResult
+from evalcore.runs.spec import RunSpec
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,10 @@ from evalcore.store.database import Connection, connect, select
 from evalcore.store.workspace import Workspace, relocate_paths
 
 if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
-    from evalcore.config.run import Progress, RunResult, RunSpec
     from evalcore.pretraining.config import PretrainResult
+    from evalcore.runs.context import Progress
+    from evalcore.runs.result import RunResult
+    from evalcore.runs.spec import RunSpec
     from evalcore.store.job import Job
 
 Status = Literal["done", "running", "queued", "failed", "cancelled"]
@@ -90,7 +92,7 @@ def unfinished_jobs(workspace: Workspace, jobs: list[Job]) -> list[Job]:
 
 def enqueue(connection: Connection, jobs: list[Job]) -> None:
     """Queue the jobs that are neither done nor in progress, in this order."""
-    from evalcore.config.run import RunSpec
+    from evalcore.runs.spec import RunSpec
 
     last = connection.execute("SELECT coalesce(max(position), 0) FROM runs").fetchone()[0]
     for position, job in enumerate(jobs, start=last + 1):
@@ -130,7 +132,7 @@ def add_evaluations(connection: Connection, jobs: list[Job]) -> None:
 
 def _with_what_was_asked_before(spec: RunSpec, stored: Any) -> RunSpec:
     """Studies share a run. So it keeps the weights and the evaluations that any launch has asked of it."""
-    from evalcore.config.run import RunSpec
+    from evalcore.runs.spec import RunSpec
 
     if stored is None:
         return spec
@@ -238,8 +240,8 @@ def resolve_blocked_runs(workspace: Workspace) -> None:
 
 
 def _job(workspace: Workspace, row: Any) -> Job:
-    from evalcore.config.run import RunSpec
     from evalcore.pretraining.config import PretrainSpec
+    from evalcore.runs.spec import RunSpec
     from evalcore.store.job import Job
 
     spec_type = PretrainSpec if row["kind"] == "pretrain" else RunSpec
@@ -278,7 +280,7 @@ def has_work(workspace: Workspace) -> bool:
 
 
 def result_of(workspace: Workspace, run_id: str) -> RunResult | None:
-    from evalcore.config.run import RunResult
+    from evalcore.runs.result import RunResult
 
     rows = select(workspace, "SELECT result FROM runs WHERE id = ? AND result NOTNULL", run_id)
     return RunResult.model_validate_json(rows[0]["result"]) if rows else None
@@ -286,13 +288,13 @@ def result_of(workspace: Workspace, run_id: str) -> RunResult | None:
 
 def spec_of(workspace: Workspace, run_id: str) -> RunSpec:
     """Return the spec of a run that is not imported."""
-    from evalcore.config.run import RunSpec
+    from evalcore.runs.spec import RunSpec
 
     return RunSpec.model_validate_json(_column(workspace, run_id, "spec"))
 
 
 def specs_with_sets_in_id(workspace: Workspace) -> list[RunSpec]:
-    from evalcore.config.run import RunSpec
+    from evalcore.runs.spec import RunSpec
 
     query = """SELECT id, spec FROM runs WHERE kind = 'task' AND json_valid(spec)
         AND json_extract(spec, '$.evaluation_sets') != '{}' AND json_extract(spec, '$.sets_in_id') IS NOT '{}'"""
@@ -329,7 +331,7 @@ def record_progress(
 
 def record_result(workspace: Workspace, run_id: str, result: RunResult | PretrainResult) -> None:
     """Mark a run as done, once its files are complete on the disk. This also applies if a cancel came too late."""
-    from evalcore.config.run import RunResult
+    from evalcore.runs.result import RunResult
 
     with connect(workspace, write=True) as connection:
         row = connection.execute("SELECT status, spec FROM runs WHERE id = ?", [run_id]).fetchone()
@@ -464,7 +466,7 @@ def estimate_correction(workspace: Workspace) -> float:
 
 def finished_results(workspace: Workspace) -> dict[str, RunResult]:
     """Return the result of every finished run, apart from pre-trainings."""
-    from evalcore.config.run import RunResult
+    from evalcore.runs.result import RunResult
 
     rows = select(workspace, "SELECT id, result FROM runs WHERE kind != 'pretrain' AND result NOTNULL")
     return {row["id"]: RunResult.model_validate_json(row["result"]) for row in rows}

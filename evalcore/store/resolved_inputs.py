@@ -6,15 +6,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evalcore.config.checkpoint import Checkpoint
 from evalcore.config.cluster import Slurm
-from evalcore.config.code import CopiedCode, MethodCode, SettingFile
 from evalcore.config.method_info import MethodInfo
 from evalcore.config.search import extend_seeds
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell, expand_study
 from evalcore.data.dataset import Dataset
 from evalcore.data.task import Task
+from evalcore.runs.checkpoint import Checkpoint
+from evalcore.runs.code import CopiedCode, MethodCode, SettingFile
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace, relocate_paths
 

@@ -14,7 +14,7 @@ from evalcore.store.database import Connection, connect, select
 from evalcore.store.workspace import Workspace
 
 if TYPE_CHECKING:  # these load pandas, which `evalcore --help` and `evalcore status` should not wait for
-    from evalcore.config.run import RunResult
+    from evalcore.runs.result import RunResult
     from evalcore.store.job import Job
 
 StudyKey = str | int
@@ -210,7 +210,7 @@ def load_record(workspace: Workspace, key: StudyKey) -> StudyRecord:
 
 def members(workspace: Workspace, key: StudyKey, results: bool = True) -> list[MemberState]:
     """Return a study's runs in the order of its table, with their state. `results` also parses their results."""
-    from evalcore.config.run import RunResult
+    from evalcore.runs.result import RunResult
 
     with connect(workspace) as connection:
         rows = connection.execute(

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_PACKAGES_THAT_DECIDE_RESULTS = ("kinds", "methods", "models", "runners", "training")
+_PACKAGES_THAT_DECIDE_RESULTS = ("kinds", "methods", "models", "runners", "runs", "training")
 
 
 @cache

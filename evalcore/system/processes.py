@@ -4,14 +4,16 @@ import ctypes
 import gc
 import os
 import pickle
+import pkgutil
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from evalcore.errors import EvalcoreError, Message, message_of, without_secrets
 
@@ -43,6 +45,17 @@ def die_with_parent() -> None:
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)
 
 
+@dataclass(frozen=True)
+class NamedFunction:
+    """A function whose module is imported only by the process that calls it. Pass it to `in_subprocess`."""
+
+    name: str
+    """As in `evalcore.models.merging:write_merged`."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return pkgutil.resolve_name(self.name)(*args, **kwargs)
+
+
 def in_subprocess(
     function: Callable[_Arguments, _Result], timeout: float | None = None, variables: Mapping[str, str] | None = None
 ) -> Callable[_Arguments, _Result]:
@@ -54,7 +67,7 @@ def in_subprocess(
     multiprocessing is not used, because its children import the user's script again.
 
     Args:
-        function: A function at the top level of a module. It imports the heavy libraries in its body.
+        function: A function at the top level of a module. If that imports torch, a `NamedFunction`.
         timeout: Seconds after which the child is killed.
         variables: Extra environment variables for the child.
 
@@ -63,7 +76,7 @@ def in_subprocess(
     """
 
     def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        name = f"{function.__module__}.{function.__name__}"
+        name = function.name if isinstance(function, NamedFunction) else f"{function.__module__}.{function.__name__}"
         with tempfile.TemporaryDirectory() as folder:
             reply_file = Path(folder) / "reply.pickle"
             try:

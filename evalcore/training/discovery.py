@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from evalcore.config.machine import GpuInfo
 from evalcore.errors import EvalcoreError
+from evalcore.runs.machine import GpuInfo
 from evalcore.system import nvidia
 from evalcore.system.device_errors import NoGpuError
 from evalcore.system.devices import is_gpu

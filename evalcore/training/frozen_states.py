@@ -14,8 +14,8 @@ import pandas as pd
 import torch
 from cachetools import LRUCache
 
-from evalcore.config.run import RunSpec
 from evalcore.models.task_network import TaskNetwork
+from evalcore.runs.spec import RunSpec
 from evalcore.training.batches import batches_by_length, evaluating
 from evalcore.training.devices import DeviceSetup
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import torch
 
-from evalcore.config.run import RunSpec
 from evalcore.models.frozen import FP32, convert_weights
 from evalcore.models.kept_adapter import is_adapter_enough, save_adapter
 from evalcore.models.task_network import TaskNetwork
+from evalcore.runs.spec import RunSpec
 from evalcore.training.step import Workload
 
 

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 from torch.utils.hooks import RemovableHandle
 
-from evalcore.config.code import CopiedPath
 from evalcore.config.method import Method
 from evalcore.errors import EvalcoreError, one_line
+from evalcore.runs.code import CopiedPath
 
 _PICKLES, _TENSORS = "pickled attributes", "their tensors"
 

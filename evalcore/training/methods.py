@@ -10,16 +10,17 @@ from typing import Any
 import torch
 from torch import nn
 
-from evalcore.config.code import CopiedPath, replace_paths
 from evalcore.config.method import Method
 from evalcore.config.method_info import built_in_method
-from evalcore.config.run import WEIGHTS_FOLDER, RunSpec
 from evalcore.errors import EvalcoreError, Message, unused_name
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.frozen import FP32, train_in_fp32
 from evalcore.models.inputs import Inputs
 from evalcore.models.network import Network
 from evalcore.plugins.loading import load_user_code
+from evalcore.runs.code import CopiedPath, replace_paths
+from evalcore.runs.files import WEIGHTS_FOLDER
+from evalcore.runs.spec import RunSpec
 from evalcore.training.devices import DeviceSetup
 from evalcore.training.rng import isolated_rng
 from evalcore.training.step import Workload

@@ -10,7 +10,6 @@ import torch
 from cachetools import LRUCache, cached
 from torch import Tensor
 
-from evalcore.config.run import RunSpec
 from evalcore.data.kind import kind_of
 from evalcore.data.sampling import fixed_permutation, sample_rows
 from evalcore.errors import EvalcoreError
@@ -19,6 +18,7 @@ from evalcore.models.batch import to_device
 from evalcore.models.encoder import Encoder
 from evalcore.models.packed.packing import layer_stack
 from evalcore.models.task_network import TaskNetwork
+from evalcore.runs.spec import RunSpec
 from evalcore.system.devices import is_gpu
 from evalcore.training.batches import batches_by_length, evaluating
 from evalcore.training.devices import DeviceSetup

@@ -3,14 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from evalcore.config.checkpoint import Checkpoint
 from evalcore.config.method_info import MethodInfo, Setting, built_in_methods
-from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError
 from evalcore.planning.checkpoints import resolve_checkpoint
+from evalcore.runs.checkpoint import Checkpoint
+from evalcore.runs.spec import RunSpec
 
 
 def identity(source="a/b", revision="r1", fingerprint="f1", root="/x", seed=1, task="rte", start_from=None, **settings):

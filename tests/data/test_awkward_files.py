@@ -14,7 +14,7 @@ from evalcore.data.user.config import DatasetConfig
 from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
 from evalcore.pretraining.corpus import paragraphs
-from evalcore.runners.scoring import split_results
+from evalcore.runs.scoring import split_results
 from tests.support import questions
 
 TEXTS = [f"This is sentence number {index} of the file." for index in range(30)]

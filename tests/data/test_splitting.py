@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalcore.config.run_rows import select_rows
 from evalcore.data.sampling import has_copies
 from evalcore.data.sources import load_and_store_user_data
 from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
+from evalcore.runs.rows import select_rows
 from tests.support import make_spec
 
 VARIANTS = [

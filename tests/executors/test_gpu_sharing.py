@@ -5,14 +5,14 @@ from contextlib import closing
 
 import pytest
 
-from evalcore.config.machine import GpuInfo, Machine
-from evalcore.config.run import Progress
 from evalcore.executors.base import RunFinished, RunProgress
 from evalcore.executors.channel import ChildExited
 from evalcore.executors.local import executor as local
 from evalcore.executors.local import slots
 from evalcore.executors.local.slots import GpuSharing
 from evalcore.executors.worker_messages import DeviceReady, GpuFault, SelfCheckStarted
+from evalcore.runs.context import Progress
+from evalcore.runs.machine import GpuInfo, Machine
 from tests.support import empty_result, made_up_job, made_up_pretraining
 
 GIB = 2**30

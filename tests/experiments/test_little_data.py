@@ -6,14 +6,14 @@ import pytest
 from sklearn.model_selection import PredefinedSplit
 
 import evalcore
-from evalcore.config.run import RunContext
-from evalcore.config.run_rows import select_rows
 from evalcore.errors import EvalcoreError
 from evalcore.report import model_export
 from evalcore.report.charts import Charts, sheet_of
 from evalcore.report.sentences import data_notes
 from evalcore.report.verdict_sentences import comparison_sentence
-from evalcore.runners.scoring import execute_run
+from evalcore.runners.execution import execute_run
+from evalcore.runs.context import RunContext
+from evalcore.runs.rows import select_rows
 from evalcore.store import queue
 from evalcore.training import saving
 from tests import inline

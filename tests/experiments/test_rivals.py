@@ -13,7 +13,6 @@ from sklearn.preprocessing import StandardScaler
 from tokenizers.processors import TemplateProcessing
 
 import evalcore
-from evalcore.config.run_rows import select_rows
 from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
 from evalcore.planning.checkpoints import local_checkpoint
@@ -21,6 +20,7 @@ from evalcore.planning.time_limit import fit_to_time
 from evalcore.report import model_export
 from evalcore.report.charts import Charts, sheet_of
 from evalcore.runners.predicting import predict_file
+from evalcore.runs.rows import select_rows
 from evalcore.store import files
 from evalcore.training import frozen_states
 from tests import inline

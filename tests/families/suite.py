@@ -14,7 +14,6 @@ import numpy as np
 import torch
 import transformers
 
-from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.sources import load_and_store_user_data
@@ -23,6 +22,7 @@ from evalcore.errors import EvalcoreError, one_line
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.planning.checkpoints import resolve_checkpoint
+from evalcore.runs.spec import RunSpec
 from evalcore.training.checks.probe import check_model_on_task
 from tests.families import frugal
 from tests.families.tiny import HEADS, PAIRS, save_tiny

@@ -6,8 +6,8 @@ import pytest
 import torch
 import transformers
 
-from evalcore.config.checkpoint import trained_checkpoint
 from evalcore.models.merging import write_merged
+from evalcore.runs.checkpoint import trained_checkpoint
 from tests.families.suite import HALF_PRECISION, TITLES, dataset, fp32_trials, outcome, stock_logits
 from tests.families.tiny import PAIRS, save_tiny
 from tests.support import ROOT, make_spec, read, run

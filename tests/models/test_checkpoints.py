@@ -12,7 +12,6 @@ from safetensors.torch import load_file, save_file
 
 import evalcore
 from evalcore.analysis.series import by_any_step
-from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data.sources import load_and_store_user_data
 from evalcore.data.user.config import DatasetConfig
@@ -20,6 +19,7 @@ from evalcore.errors import EvalcoreError
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.planning.checkpoints import resolve_checkpoint
 from evalcore.results.loading import Results
+from evalcore.runs.spec import RunSpec
 from evalcore.training.checks.probe import check_model_on_task
 from tests.families.suite import dataset
 from tests.families.tiny import save_tiny, tokenizer_for

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalcore.config.checkpoint import Checkpoint, ModelFacts
-from evalcore.config.run import RunSpec
+from evalcore.config.model_facts import ModelFacts
 from evalcore.config.study import Study
 from evalcore.config.study_file import PRESET_TITLES, preset
 from evalcore.config.sweep import expand_study
 from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import Dataset, fingerprint_rows
 from evalcore.pretraining.training.run import pretrain
+from evalcore.runs.checkpoint import Checkpoint
+from evalcore.runs.spec import RunSpec
 from tests.support import make_spec, read, run, small_dataset, small_pretraining
 
 SETTINGS = [

@@ -1,9 +1,9 @@
 import pytest
 from torch.utils.flop_counter import FlopCounterMode
 
-from evalcore.config.machine import Machine
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.planning.estimate import run_seconds
+from evalcore.runs.machine import Machine
 from tests.support import make_spec, run, small_dataset
 
 

@@ -19,10 +19,10 @@ import pytest
 
 import evalcore
 from evalcore.config.cluster import Slurm
-from evalcore.config.machine import Machine
 from evalcore.executors.channel import Channel, ChildExited
 from evalcore.executors.local import executor as local
 from evalcore.executors.slurm import executor as slurm_executor
+from evalcore.runs.machine import Machine
 from evalcore.scheduler.progress import study_state
 from evalcore.scheduler.service import Scheduler
 from evalcore.store import files, queue, studies
@@ -172,7 +172,7 @@ worker.serve(None, "cpu", channel.Parent())"""
 def test_a_child_that_has_ended_is_never_signalled(workspace, monkeypatch):
     """Its id may be another process's by then."""
     ended, signalled = threading.Event(), []
-    with closing(Channel(workspace, os.abort, "", ended)) as channel:
+    with closing(Channel(workspace, "os:abort", "", ended)) as channel:
         until(lambda: any(isinstance(message, ChildExited) for message in channel.received()))
         monkeypatch.setattr(os, "kill", lambda *arguments: signalled.append(arguments))
     assert signalled == []
@@ -180,7 +180,7 @@ def test_a_child_that_has_ended_is_never_signalled(workspace, monkeypatch):
 
 def test_small_runs_share_the_cpu_and_a_large_one_has_it_alone(workspace, monkeypatch):
     monkeypatch.setattr(local, "known_machine", lambda _: Machine(["cpu", "cpu"], {}, runs_per_device=2))
-    monkeypatch.setattr(local, "Channel", lambda *arguments: Channel(workspace, os.abort, "", threading.Event()))
+    monkeypatch.setattr(local, "Channel", lambda *arguments: Channel(workspace, "os:abort", "", threading.Event()))
     small, large = ([made_up_job(f"{own}{n}", small=own) for n in range(4)] for own in (True, False))
     with closing(local.LocalExecutor(workspace, threading.Event())) as executor:
         places = []
@@ -195,7 +195,7 @@ def test_small_runs_share_the_cpu_and_a_large_one_has_it_alone(workspace, monkey
 
 def test_a_run_that_ends_while_a_slurm_job_cannot_be_written_is_recorded(workspace, monkeypatch):
     """Its worker dies, so it goes back to the queue. If that event were lost, it would stay running for ever."""
-    monkeypatch.setattr(local, "Channel", lambda *arguments: Channel(workspace, os.abort, "", threading.Event()))
+    monkeypatch.setattr(local, "Channel", lambda *arguments: Channel(workspace, "os:abort", "", threading.Event()))
     monkeypatch.setattr(slurm_executor, "_POLL_SECONDS", 0)
     workspace.slurm.write_text("A file in the folder's place makes each submission raise an OSError.")
     queue.enqueue_standalone(workspace, made_up_job("here"))

@@ -14,7 +14,7 @@ import pytest
 import transformers
 
 import evalcore
-from evalcore.config.run import Progress
+from evalcore.runs.context import Progress
 from evalcore.scheduler import watchdog
 from evalcore.scheduler.editing import extend_study
 from evalcore.scheduler.progress import follow_study, study_state

@@ -9,10 +9,10 @@ from safetensors.torch import load_file
 from torch.nn.functional import cross_entropy
 
 import evalcore
-from evalcore.config.checkpoint import trained_checkpoint
 from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network
 from evalcore.models.merging import write_merged
+from evalcore.runs.checkpoint import trained_checkpoint
 from evalcore.training import saving
 from evalcore.training.batches import epoch_steps
 from evalcore.training.checks import user_code

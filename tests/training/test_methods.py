@@ -15,11 +15,11 @@ from torch.nn import functional
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import evalcore
-from evalcore.config.checkpoint import trained_checkpoint
 from evalcore.errors import EvalcoreError
 from evalcore.methods.lora import LoRA
 from evalcore.models.build import build_network
 from evalcore.models.merging import write_merged
+from evalcore.runs.checkpoint import trained_checkpoint
 from evalcore.training import saving
 from evalcore.training.batches import epoch_steps
 from evalcore.training.checks.user_code import try_run

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from evalcore.config.checkpoint import ModelFacts
-from evalcore.config.machine import GpuInfo, Machine
-from evalcore.config.out_of_memory import memory_saving
+from evalcore.config.model_facts import ModelFacts
 from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network
 from evalcore.planning.memory import check_memory
 from evalcore.results.loading import Results
+from evalcore.runs.machine import GpuInfo, Machine
+from evalcore.runs.out_of_memory import memory_saving
 from evalcore.store import queue, studies
 from evalcore.store.database import connect
 from evalcore.training.devices import prepare_device

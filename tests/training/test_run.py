@@ -8,11 +8,11 @@ import torch
 import transformers
 from IsoScore.IsoScore import IsoScore
 
-from evalcore.config.run_rows import select_rows
 from evalcore.data.dataset import store_dataset
 from evalcore.data.sources import load_built_in_task
 from evalcore.errors import EvalcoreError
 from evalcore.geometry.measures import SCALARS
+from evalcore.runs.rows import select_rows
 from evalcore.training import saving, snapshots
 from tests.support import FAMILIES, ROOT, TINY, make_spec, read, run, small_dataset
 

@@ -6,7 +6,6 @@ import threading
 import time
 from dataclasses import dataclass, replace
 
-from evalcore.executors import worker as worker_process
 from evalcore.executors.base import HANG_SECONDS, Event, RunFinished, RunProgress, RunStopped
 from evalcore.executors.channel import Channel, ChildExited
 from evalcore.executors.local import gpu_status
@@ -18,6 +17,7 @@ from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.limits import oom_kill_count
 
+_SERVE = "evalcore.executors.worker:serve"
 _FULL_GPU = 0.5
 """If other programs hold more than this share of a GPU, they are blamed when a run is out of memory."""
 
@@ -65,7 +65,7 @@ class LocalExecutor:
         slot = self._slot_for(job) or self._slots[0]  # A Ray node starts its job without asking for room.
         idle = [worker for worker in self._workers_in(slot) if not worker.job]
         if not idle:
-            idle = [_Worker(Channel(self._workspace, worker_process.serve, slot.device, self._wake), slot)]
+            idle = [_Worker(Channel(self._workspace, _SERVE, slot.device, self._wake), slot)]
             self._workers += idle
         if job.oom_count or (isinstance(slot, GpuSlot) and slot.needs_whole_device(job)):
             for spare in idle[1:]:  # Even an idle worker holds memory that this run may need.

@@ -4,7 +4,7 @@ import math
 import os
 import time
 
-from evalcore.config.run import RunSpec
+from evalcore.runs.spec import RunSpec
 from evalcore.store.job import Job
 from evalcore.system.devices import CONTEXT_BYTES, is_gpu
 

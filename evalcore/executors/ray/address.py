@@ -8,7 +8,7 @@ from cachetools.func import ttl_cache
 
 from evalcore.errors import EvalcoreError
 from evalcore.executors.base import ClusterCapacity
-from evalcore.system.processes import in_subprocess
+from evalcore.system.processes import NamedFunction, in_subprocess
 
 _ADDRESS = re.compile(r"(?:ray://)?([\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", re.ASCII)
 
@@ -27,16 +27,9 @@ def check_address(address: str) -> None:
         raise EvalcoreError(f"Cannot reach the Ray cluster at {address}: {error}.") from error
 
 
-def _ask_capacity(address: str) -> ClusterCapacity:
-    from evalcore.executors.ray.resources import capacity, connect
-
-    connect(address)
-    return capacity()
-
-
 @ttl_cache(ttl=120)  # The Launch page asks after every edit.
 def _cached_capacity(address: str) -> ClusterCapacity:
-    return in_subprocess(_ask_capacity, timeout=240)(address)
+    return in_subprocess(NamedFunction("evalcore.executors.ray.resources:capacity_at"), timeout=240)(address)
 
 
 def cluster_devices(address: str) -> list[str]:

@@ -5,7 +5,6 @@ import uuid
 
 from evalcore.executors.base import ClusterCapacity, Event, RunProgress, RunStopped, StopReason
 from evalcore.executors.channel import Channel, ChildExited
-from evalcore.executors.ray import bridge
 from evalcore.executors.ray.bridge import BridgeReply, BridgeRequest, ClusterUnusable
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
@@ -23,7 +22,9 @@ class RayExecutor:
         return "Ray" if len(self._runs) < self._capacity else None
 
     def start(self, job: Job) -> None:
-        self._bridge = self._bridge or Channel(self._workspace, bridge.serve, self._address, self._wake)
+        self._bridge = self._bridge or Channel(
+            self._workspace, "evalcore.executors.ray.bridge:serve", self._address, self._wake
+        )
         self._runs[ticket := uuid.uuid4().hex] = job.id
         self._bridge.send(BridgeRequest(ticket, job))
 

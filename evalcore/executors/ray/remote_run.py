@@ -12,8 +12,6 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
-from evalcore.config.checkpoint import Checkpoint, is_adapter_folder, model_files, other_model_files
-from evalcore.config.run import WEIGHTS_FOLDER, Progress, RunSpec
 from evalcore.errors import one_line
 from evalcore.executors.base import Event, RunEnded, RunFinished, RunProgress, RunStopped, with_source_weights
 from evalcore.executors.channel import append_log
@@ -22,6 +20,10 @@ from evalcore.executors.ray.node import NodeReport
 from evalcore.executors.ray.pool import Pool
 from evalcore.executors.ray.transfer import IncomingFolder, folder_pieces
 from evalcore.pretraining.config import SAVE_REQUEST, WORKING_FOLDER, CorpusFile, PretrainSpec
+from evalcore.runs.checkpoint import Checkpoint, is_adapter_folder, model_files, other_model_files
+from evalcore.runs.context import Progress
+from evalcore.runs.files import WEIGHTS_FOLDER
+from evalcore.runs.spec import RunSpec
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import (

@@ -38,3 +38,8 @@ def capacity() -> ClusterCapacity:
     threads = max(_setting("EVALCORE_THREADS", min([4, *(cpus // (gpu_slots or 1) for cpus, gpu_slots in shares)])), 1)
     fitting = sum(min(cpus // threads, gpu_slots or cpus) for cpus, gpu_slots in shares)
     return ClusterCapacity(gpus, threads, max(_setting("EVALCORE_RAY_RUNS", fitting), 1))
+
+
+def capacity_at(address: str) -> ClusterCapacity:
+    connect(address)
+    return capacity()

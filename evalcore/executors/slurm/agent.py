@@ -11,10 +11,10 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from evalcore.config.run import Progress
 from evalcore.executors.base import RunProgress, RunStopped
 from evalcore.executors.local.executor import LocalExecutor
 from evalcore.executors.slurm.batch import BadNode, Batch
+from evalcore.runs.context import Progress
 from evalcore.store.workspace import Workspace
 
 _POLL_SECONDS = 2

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from evalcore.config.cluster import Slurm
-from evalcore.config.run import Progress
 from evalcore.errors import EvalcoreError
 from evalcore.executors.base import Event, RunFinished, RunProgress, RunStopped
 from evalcore.executors.slurm import commands
 from evalcore.executors.slurm.batch import Batch
 from evalcore.executors.slurm.commands import SlurmJob
 from evalcore.executors.slurm.submission import excluding
+from evalcore.runs.context import Progress
 from evalcore.store.job import Job
 from evalcore.store.queue import WAITING
 from evalcore.store.workspace import Workspace

@@ -16,7 +16,6 @@ import torch
 import transformers
 from torch import Tensor
 
-from evalcore.config.run import RESULT_FILE, SPEC_FILE, Progress, Provenance, Report
 from evalcore.config.training import Training
 from evalcore.models.language_model import LanguageModel
 from evalcore.models.vocabulary import Vocabulary
@@ -30,6 +29,9 @@ from evalcore.pretraining.config import (
 )
 from evalcore.pretraining.training.setup import initial_model, prepare_corpus
 from evalcore.pretraining.training.tokens import TokenFile
+from evalcore.runs.context import Progress, Report
+from evalcore.runs.files import RESULT_FILE, SPEC_FILE
+from evalcore.runs.result import Provenance
 from evalcore.system.code_version import code_version
 from evalcore.system.disk import WAITING_FOR_DISK_SPACE, flush_to_disk, publish_folder, retry_on_disk_full, write_text
 from evalcore.training import loop

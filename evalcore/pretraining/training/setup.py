@@ -9,7 +9,6 @@ from typing import Any
 import torch
 import transformers
 
-from evalcore.config.run import Progress, Report
 from evalcore.config.training import Training
 from evalcore.models.cleaning import CONFIG_KEY, Cleaning
 from evalcore.models.loading import load_config, load_tokenizer
@@ -17,6 +16,7 @@ from evalcore.models.lstm import LstmConfig
 from evalcore.models.starting import starting_model
 from evalcore.pretraining.config import PretrainSpec
 from evalcore.pretraining.training.tokens import TokenFile, learn_tokenizer, shuffle_sentences, write_tokens
+from evalcore.runs.context import Progress, Report
 from evalcore.system.disk import publish_folder
 
 

@@ -3,28 +3,18 @@
 import itertools
 import os
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from evalcore.config.run import Progress, RunContext, RunSpec
 from evalcore.executors.base import RunFinished
 from evalcore.executors.channel import Parent
 from evalcore.executors.worker import Worker
 from evalcore.executors.worker_messages import WorkerMessage
+from evalcore.runs.context import Progress, RunContext
+from evalcore.runs.spec import RunSpec
+from evalcore.scheduler.doctor.check_job import CheckFinished, CheckJob
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
-
-
-@dataclass(frozen=True, kw_only=True)
-class CheckJob(Job):
-    path: str
-    on_cpu: bool
-    dies_halfway: bool
-
-
-@dataclass(frozen=True)
-class CheckFinished(RunFinished):
-    steps_per_second: float
 
 
 class CheckWorker(Worker):

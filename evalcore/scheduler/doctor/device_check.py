@@ -10,8 +10,6 @@ from typing import Literal
 
 import numpy as np
 
-from evalcore.config.machine import Machine
-from evalcore.config.run import RunSpec
 from evalcore.config.training import Training
 from evalcore.data import sources
 from evalcore.errors import EvalcoreError
@@ -19,13 +17,14 @@ from evalcore.executors.base import RunStopped
 from evalcore.executors.channel import Channel, ChildExited
 from evalcore.executors.worker_messages import GpuFault, WorkerMessage
 from evalcore.planning.checkpoints import local_checkpoint
-from evalcore.scheduler.doctor import check_worker
-from evalcore.scheduler.doctor.check_worker import CheckFinished, CheckJob
+from evalcore.runs.machine import Machine
+from evalcore.runs.spec import RunSpec
+from evalcore.scheduler.doctor.check_job import CheckFinished, CheckJob
 from evalcore.store import files
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system import device_cache
-from evalcore.system.processes import in_subprocess
+from evalcore.system.processes import NamedFunction, in_subprocess
 
 Level = Literal["ok", "warning", "error"]
 Checks = Iterator[tuple[Level, str]]
@@ -127,7 +126,9 @@ class _Bench:
 
     def make_models(self) -> None:
         texts = self._data.read("train")["text"].tolist()
-        in_subprocess(check_worker.save_tiny_models)(texts, {self._model(False): 0, self._model(True): 0.1})
+        in_subprocess(NamedFunction("evalcore.scheduler.doctor.check_worker:save_tiny_models"))(
+            texts, {self._model(False): 0, self._model(True): 0.1}
+        )
 
     def train(
         self,
@@ -142,7 +143,9 @@ class _Bench:
         spec = RunSpec(model=local_checkpoint(self._model(dropout)), data=self._data, training=_TRAINING, seed=1)
         # This skips validation, because a study cannot ask for fp16.
         spec = spec.model_copy(update={"training": _TRAINING.model_copy(update={"precision": precision})})
-        self._worker = self._worker or Channel(self.workspace, check_worker.serve, self._device, self._wake)
+        self._worker = self._worker or Channel(
+            self.workspace, "evalcore.scheduler.doctor.check_worker:serve", self._device, self._wake
+        )
         self._worker.send(CheckJob(name, spec, path=path, on_cpu=on_cpu, dies_halfway=dies_halfway))
         while self._wake.wait(_SILENCE_SECONDS):
             self._wake.clear()

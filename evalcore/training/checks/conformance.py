@@ -8,8 +8,6 @@ import pandas as pd
 import torch
 import transformers
 
-from evalcore.config.input_format import MARKERS
-from evalcore.config.run import RunSpec
 from evalcore.data.sampling import sample_rows
 from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network, has_stock_head
@@ -19,6 +17,8 @@ from evalcore.models.head import head_of
 from evalcore.models.inputs import Tokens
 from evalcore.models.loading import load_config, load_tokenizer, stock_model
 from evalcore.models.task_network import TaskNetwork
+from evalcore.runs.input_format import MARKERS
+from evalcore.runs.spec import RunSpec
 from evalcore.training.batches import evaluating
 
 _ROWS_FOR_INPUTS, _ROWS_FOR_LOGITS = 32, 3

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from evalcore.config.run import RunSpec
+from evalcore.runs.spec import RunSpec
 from evalcore.training.devices import DeviceSetup
 from evalcore.training.precision_fallback import in_working_precision
 from evalcore.training.saving import SavedState

@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from evalcore.config.checkpoint import UNLIMITED, Checkpoint, ModelFacts, TextFacts
-from evalcore.config.machine import Machine
-from evalcore.config.run import RunSpec
+from evalcore.config.model_facts import UNLIMITED, ModelFacts, TextFacts
 from evalcore.config.training import Training
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.dataset import Dataset
@@ -20,6 +18,9 @@ from evalcore.models.encoder import tokenizer_of
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.frozen import DTYPES
 from evalcore.models.zero_shot import has_uneven_labels
+from evalcore.runs.checkpoint import Checkpoint
+from evalcore.runs.machine import Machine
+from evalcore.runs.spec import RunSpec
 from evalcore.system.devices import TYPICAL_GPU_FLOPS, is_gpu
 from evalcore.training import discovery
 from evalcore.training.acceleration.paths import requested_path

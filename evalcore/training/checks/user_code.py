@@ -1,5 +1,6 @@
 """Try a user's code on the CPU before the launch. Call this in a subprocess."""
 
+import contextlib
 import copy
 import io
 import tempfile
@@ -10,12 +11,13 @@ from pathlib import Path
 import torch
 import transformers
 
-from evalcore.config.run import WEIGHTS_FOLDER, RunSpec
 from evalcore.data.sampling import sample_rows
 from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.loading import has_custom_code, load_config
+from evalcore.runs.files import WEIGHTS_FOLDER
+from evalcore.runs.spec import RunSpec
 from evalcore.training.batches import EpochSampler
 from evalcore.training.checks.precision import MAX_LOADED_PARAMETERS, check_in_least_memory
 from evalcore.training.devices import prepare_device
@@ -26,6 +28,16 @@ from evalcore.training.methods import around_scoring, build_methods, prepare_wor
 from evalcore.training.step import STOCK
 
 _LARGE_MODELS_BATCH = 4
+
+
+def try_in_an_empty_folder(spec: RunSpec, source: RunSpec | None) -> bool:
+    """A real run does not start in the launch's folder either, so a relative path in the code must fail here too."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        if source:
+            try_run_with_stand_in(spec, source)
+        else:
+            try_run(spec)
+    return True
 
 
 def try_run_with_stand_in(spec: RunSpec, source: RunSpec) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from evalcore.config.checkpoint import IMPORTED, SCORES
+from evalcore.config.model_names import IMPORTED, SCORES
 from evalcore.data.imported.scores_file import outline_scores
 from evalcore.data.readers.files import SUFFIXES
 from evalcore.errors import EvalcoreError, unused_name

@@ -8,7 +8,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from evalcore.analysis.runs import group_by
-from evalcore.config.checkpoint import SCORES
+from evalcore.config.model_names import SCORES
 from evalcore.config.study import Study
 from evalcore.errors import EvalcoreError
 from evalcore.planning.plan import Plan, make_plan

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import streamlit as st
 
-from evalcore.config.checkpoint import TFIDF
+from evalcore.config.model_names import TFIDF
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study_file import PRESET_TITLES, preset
 from evalcore.data.catalogue import CATALOGUE

@@ -7,8 +7,8 @@ from typing import Any
 import streamlit as st
 import yaml
 
-from evalcore.config.checkpoint import PRETRAINED, TFIDF
 from evalcore.config.method_info import MethodInfo, Setting
+from evalcore.config.model_names import PRETRAINED, TFIDF
 from evalcore.config.overrides import flatten_settings
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study_file import parse_yaml

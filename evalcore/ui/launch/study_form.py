@@ -8,9 +8,9 @@ from typing import Any
 
 import streamlit as st
 
-from evalcore.config.checkpoint import TFIDF
 from evalcore.config.cluster import Cluster
 from evalcore.config.method_info import MethodInfo
+from evalcore.config.model_names import TFIDF
 from evalcore.config.overrides import flatten_settings
 from evalcore.config.protocol import AVERAGE, PROTOCOLS
 from evalcore.config.study import Study

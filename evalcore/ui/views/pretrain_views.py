@@ -6,8 +6,8 @@ import pandas as pd
 import streamlit as st
 
 from evalcore.analysis.series import by_step
-from evalcore.config.checkpoint import PRETRAINED
 from evalcore.config.cluster import Cluster
+from evalcore.config.model_names import PRETRAINED
 from evalcore.config.protocol import PROTOCOLS
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.kind import kind_of

@@ -6,10 +6,10 @@ import pandas as pd
 import streamlit as st
 
 from evalcore.config.method_info import built_in_methods
-from evalcore.config.run import WEIGHTS_FOLDER
 from evalcore.report import words
 from evalcore.report.figures.curves import loss_curves
 from evalcore.report.palette import Palette
+from evalcore.runs.files import WEIGHTS_FOLDER
 from evalcore.scheduler.progress import StudyState
 from evalcore.store import files, queue
 from evalcore.store.resolved_inputs import ResolvedInputs

@@ -1,83 +1,26 @@
-"""The stages that all types of run share: choosing rows, scoring predictions and writing the result."""
+"""Score predictions and write the result. Every type of run goes through here, including imported ones."""
 
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from evalcore.config.checkpoint import is_adapter_folder
-from evalcore.config.evaluation import Evaluation
-from evalcore.config.run import (
-    RESULT_FILE,
-    SPEC_FILE,
-    WEIGHTS_FOLDER,
-    RunContext,
-    RunOutput,
-    RunResult,
-    RunSpec,
-    SplitResult,
-)
 from evalcore.config.run_type import RunType
 from evalcore.config.training import Training
 from evalcore.data.dataset import Dataset, fingerprint_rows
 from evalcore.data.kind import NO_LABEL, kind_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.task import Task
-from evalcore.plugins.metrics import store_metric
-from evalcore.runners.evaluating import with_evaluations
+from evalcore.runs.context import RunOutput
+from evalcore.runs.evaluation import Evaluation
+from evalcore.runs.files import RESULT_FILE, WEIGHTS_FOLDER
+from evalcore.runs.result import RunResult, SplitResult
+from evalcore.runs.spec import RunSpec
 from evalcore.system.code_version import code_version
-from evalcore.system.disk import WAITING_FOR_DISK_SPACE, retry_on_disk_full
 
 log = logging.getLogger(__name__)
-
-
-def execute_run(spec: RunSpec, folder: Path, context: RunContext | None = None) -> RunResult:
-    """Run one spec: let its runner predict, score the predictions, and write all files into `folder`."""
-    context = context or RunContext()
-    with _with_source(spec, folder) as runnable:
-        # 1. The run's own model and predictions: from its earlier files if possible, and otherwise from its runner.
-        output = _stored_output(runnable, context) or _run(runnable, context)
-        # 2. The evaluations that it still lacks.
-        output = with_evaluations(spec, output, [key for key in spec.evaluation_sets if key not in output.predictions])
-    # 3. The scores, which come from the predictions alone.
-    result = score_output(spec.run_type, spec.data, spec.training, output, spec.evaluation_sets)
-
-    def write() -> None:
-        write_result(folder, result, output)
-        (folder / SPEC_FILE).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
-        for code in spec.metrics.values():
-            if result.splits and code.trusted:
-                store_metric(code, spec.data.root, spec.data.task, folder, lambda: output.heartbeat("scoring"))
-
-    retry_on_disk_full(write, lambda: output.heartbeat(WAITING_FOR_DISK_SPACE))
-    return result
-
-
-def _with_source(spec: RunSpec, folder: Path) -> AbstractContextManager[RunSpec]:
-    if spec.source_folder and is_adapter_folder(spec.source_folder / WEIGHTS_FOLDER):
-        from evalcore.runners.kept_weights import with_whole_source
-
-        return with_whole_source(spec, folder)
-    return nullcontext(spec)
-
-
-def _stored_output(spec: RunSpec, context: RunContext) -> RunOutput | None:
-    if not (spec.earlier_folder and spec.run_type.makes_a_model):
-        return None
-    from evalcore.runners.kept_weights import stored_output
-
-    return stored_output(spec, spec.earlier_folder, context)
-
-
-def _run(spec: RunSpec, context: RunContext) -> RunOutput:
-    if spec.data.task.folds and spec.training.reads_training_rows(spec.data.task):
-        from evalcore.runners.folds import cross_validate
-
-        return cross_validate(spec, context)
-    return spec.run_type.run(spec, context)
 
 
 def score_output(
@@ -98,7 +41,7 @@ def score_output(
         shots=settings.shots,
         has_weights=output.save_weights is not None,
         provenance=output.provenance,
-        **output.details,
+        **(vars(output.details) if output.details else {}),
     )
 
 

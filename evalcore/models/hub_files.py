@@ -8,7 +8,8 @@ from typing import Any
 import huggingface_hub as hub
 from huggingface_hub import errors
 
-from evalcore.config.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint, tokenizer_files
+from evalcore.config.model_names import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from evalcore.runs.checkpoint import Checkpoint, tokenizer_files
 from evalcore.system.paths import safe_join
 
 WEIGHT_FILES = (

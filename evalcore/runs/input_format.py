@@ -7,10 +7,11 @@ from pydantic import BaseModel
 from scipy.special import logit
 from tokenizers.processors import TemplateProcessing
 
-from evalcore.config.run import RunResult, RunSpec
 from evalcore.config.setting_groups import Probe
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
+from evalcore.runs.result import RunResult
+from evalcore.runs.spec import RunSpec
 
 INPUT_FORMAT_FILE = "evalcore.json"
 MARKERS = ("<|start|>", "<|delimiter|>", "<|extract|>")

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from evalcore.config.run import RunSpec
 from evalcore.data.kind import kind_of
 from evalcore.data.sampling import draw_shots, sample_rows
 from evalcore.data.user.splitting import holdout_mask
 from evalcore.errors import EvalcoreError
+from evalcore.runs.spec import RunSpec
 
 
 def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:

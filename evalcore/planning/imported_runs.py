@@ -1,55 +1,23 @@
-"""Predictions and scores that another tool made. They are read at the launch, and stored as finished runs."""
+"""Turn the predictions or scores that another tool made into finished runs."""
 
 import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
-from evalcore.config.checkpoint import IMPORTED, SCORES
-from evalcore.config.evaluation import Evaluation
-from evalcore.config.run import Provenance, RunOutput, RunResult, SplitResult
-from evalcore.config.run_type import RunType, SeedOrigin
+from evalcore.config.model_names import IMPORTED
+from evalcore.config.recipe_types import ImportedScores
 from evalcore.config.sweep import Cell
-from evalcore.config.training import Training
 from evalcore.data.dataset import READER_VERSION, Dataset, fingerprint_rows
 from evalcore.data.imported.predictions_file import read_predictions, split_by_length
 from evalcore.data.imported.scores_file import ScoredRun
 from evalcore.data.sampling import sample_rows
-from evalcore.runners.scoring import predictions_table, score_output
+from evalcore.runs.context import RunOutput
+from evalcore.runs.evaluation import Evaluation
+from evalcore.runs.result import Provenance, RunResult, SplitResult
+from evalcore.runs.scoring import predictions_table, score_output
 from evalcore.system.paths import expand_home, require_allowed
-
-
-class ImportedPredictions(RunType):
-    tag = "imported predictions"
-    description = "imported"
-    is_imported = has_run_per_seed = True
-    uses_transformer = False
-    model_prefix = IMPORTED
-    # How the runs were trained is not known, so only the choice of rows to score applies to them.
-    settings: ClassVar[tuple[str, ...]] = ("max_eval_rows",)
-    mark = ("imported", "predictions made by another tool")
-
-    def matches(self, model: str, training: Training) -> bool:
-        return model.startswith(self.model_prefix)
-
-    def seeds(self, model: str, training: Training, study_seeds: tuple[int, ...]) -> tuple[int, ...]:
-        return study_seeds if "{seed}" in model else study_seeds[:1]
-
-    def seed_origin(self, result: RunResult) -> SeedOrigin:
-        return "name"
-
-
-class ImportedScores(ImportedPredictions):
-    tag = "imported scores"
-    has_predictions = has_run_per_seed = False
-    model_prefix = SCORES
-    settings = ()
-    mark = ("imported", "scores from another tool, without predictions")
-
-    def seed_origin(self, result: RunResult) -> SeedOrigin:
-        return "column" if result.provenance.seed_is_known else "unknown"
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import Field
 
 from evalcore.config.base import Spec
-from evalcore.config.checkpoint import file_digest
 from evalcore.config.method_info import MethodInfo
 from evalcore.errors import EvalcoreError
+from evalcore.runs.checkpoint import file_digest
 
 MAIN_MODULE = "_evalcore_main"
 """The name of the copied module that has the class or function."""

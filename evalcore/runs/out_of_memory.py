@@ -10,7 +10,7 @@ A run that does not train only halves its batches, and so does a pre-training.
 import math
 from dataclasses import dataclass
 
-from evalcore.config.run import RunSpec
+from evalcore.runs.spec import RunSpec
 
 MAX_HALVINGS = 7
 _MIN_HALVINGS = 3

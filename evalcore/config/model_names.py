@@ -1,0 +1,12 @@
+"""The values of `model` that name no transformer, and the files that mark a folder as an adapter."""
+
+TFIDF = "tfidf"
+"""The `model` of a linear model on TF-IDF features."""
+IMPORTED = "imported:"
+"""The start of a `model` whose predictions were made elsewhere. The path of the files follows it."""
+SCORES = f"{IMPORTED}scores:"
+"""Like `IMPORTED`, for scores without predictions."""
+PRETRAINED = "pretrained:"
+"""`pretrained:NAME` is a pre-training's last checkpoint, and `pretrained:NAME@STEP` an earlier one."""
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"

@@ -1,0 +1,172 @@
+"""What is stored about a finished run."""
+
+from typing import Any
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+
+from evalcore.config.run_type import RunType, run_type_tagged, run_types
+
+
+class SplitResult(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    metrics: dict[str, float]
+    collapsed: bool
+    rows: int
+    fingerprint: str
+    """A hash of the rows that were scored. Two runs are comparable only if it is the same."""
+    subset: str = ""
+    """How these rows differ from the official split, if they do."""
+    answers_without_label: int = 0
+    """How many imported answers name no class. They count as wrong."""
+
+
+class Cost(BaseModel):
+    parameters: int
+    size: int
+    """The size of the saved weights, in bytes."""
+    training_seconds: float | None
+    examples_per_second: float
+    latency: float | None = None
+    """The seconds from one text to its prediction, with no batch."""
+    device: str
+    """Times are comparable only on the same device."""
+
+
+class EarlierDevice(BaseModel):
+    """A kind of device that a job trained on before it resumed on another."""
+
+    hardware: str
+    device: str
+    precision: str
+    until_step: int
+
+
+class Provenance(BaseModel):
+    """How a result came about. A field is stored only if it was recorded, so older results lack the newer ones."""
+
+    model_config = ConfigDict(extra="allow")
+
+    versions: dict[str, str] = {}
+    """By library."""
+    commit: str = ""
+    code: str = ""
+    """A digest of the source that trains and scores."""
+    device: str = ""
+    hardware: str = ""
+    threads: int = 0
+    precision: str = ""
+    scoring_precision: str = ""
+    precision_fallback: str = ""
+    """Why the run trained in fp32, where `precision: auto` would have taken half precision."""
+    checkpointed_after_oom: bool = False
+    """Whether it took gradient checkpointing because it had run out of memory."""
+    earlier_devices: list[EarlierDevice] = []
+    model: str = ""
+    revision: str = ""
+    data: str = ""
+    fingerprint: str = ""
+    """The fingerprint of the task's rows."""
+    rows: dict[str, int] = {}
+    """The number of rows used, by split."""
+    max_length: int | None = None
+    truncated: dict[str, float] = {}
+    """The share of rows that were cut to `max_length`, by split."""
+    path: str = ""
+    """The execution path, such as `packed+graphed`."""
+    attention: str = ""
+    fallback: str = ""
+    """Why the run left the path that it was asked for or began on."""
+    threshold: float | None = None
+    """The probability above which a label or the positive class applies, if it was picked on the holdout."""
+    misses_precision: bool = False
+    """Whether no threshold reached the wanted precision on the holdout."""
+    label_tokens: dict[str, int] = {}
+    """For a prompt: the number of tokens in each label."""
+    uses_chat_template: bool = False
+    chat_date: str = ""
+    """The date that a chat template was given as today's. Thinking was then turned off too."""
+    pooling: str | None = None
+    """How a probe pooled the states."""
+    calibrated: bool = False
+    files: list[str] = []
+    """The files that an imported run was read from."""
+    seed_is_known: bool = False
+    reader_version: int = 0
+
+    @model_serializer(mode="wrap")
+    def _recorded_fields(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in serialize(self).items() if name in self.model_fields_set}
+
+
+_TYPES_BY_FLAG = {
+    "scores_only": "imported scores",
+    "imported": "imported predictions",
+    "linear": "linear",
+    "probed": "probe",
+    "prompted": "prompt",
+    "zero_shot": "zero-shot",
+    "trained": "fine-tuned",
+}
+"""Until workspace format 6, a result had these flags in place of its type. The first that is set decides."""
+
+
+class RunResult(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    type: str
+    """The `tag` of its type of run."""
+    splits: dict[str, SplitResult]
+    """Those of imported scores have no rows and no fingerprint."""
+    shots: int | None = None
+    train_subset: str = ""
+    epoch: int = 0
+    epoch_picked_on: str | None = None
+    geometry: dict[str, dict[str, float | None]] = {}
+    """The last layer's measures at the reported epoch, for `all` tokens and for the `pooled` one."""
+    objectives: dict[str, float] = {}
+    """The `weight` of each method that has one."""
+    trained_parameters: int | None = None
+    has_weights: bool = False
+    micro_batch: int | None = None
+    """The examples in one forward pass, if the run ran out of memory and had to split its batches."""
+    cost: Cost | None = None
+    seconds: float = 0
+    provenance: Provenance
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_flags(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or "type" in fields or "trained" not in fields:
+            return fields
+        tag = next((tag for flag, tag in _TYPES_BY_FLAG.items() if fields.get(flag)), "own head")
+        if not fields.get("splits"):
+            tag = {"own head": "geometry", "zero-shot": "zero-shot geometry"}.get(tag, tag)
+        return {name: value for name, value in fields.items() if name in cls.model_fields} | {"type": tag}
+
+    @field_validator("type")
+    @classmethod
+    def _known_type(cls, tag: str) -> str:
+        if tag not in {run_type.tag for run_type in run_types()}:
+            raise ValueError(f"there is no type of run '{tag}'.")
+        return tag
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        return bool(self.micro_batch) or self.provenance.checkpointed_after_oom
+
+    @property
+    def is_seeded(self) -> bool:
+        """Return whether another seed would give another result."""
+        return self.run_type.is_fine_tuned or self.run_type.is_imported or bool(self.shots)
+
+    @property
+    def run_type(self) -> RunType:
+        return run_type_tagged(self.type)
