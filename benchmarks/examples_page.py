@@ -44,7 +44,8 @@ def main() -> None:
         os.environ["EVALCORE_WORKSPACE"] = f"{folder}/workspace"
         fill(Path(folder))
         for view in (own for own in VIEWS if own != "calibration"):  # imported runs have no probabilities
-            page, seconds = AppTest.from_file(str(app_file()), default_timeout=60), []
+            page = AppTest.from_file(str(app_file()), default_timeout=60)
+            seconds = []
             page.switch_page("pages/examples.py").query_params["examples"] = view
             for _ in range(2):
                 start = time.perf_counter()

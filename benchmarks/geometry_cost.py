@@ -27,7 +27,8 @@ from evalcore.training.step import Workload
 
 
 def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -> str:
-    data, compute = load_built_in_task("rte", data_dir, folder), prepare_device(device)
+    data = load_built_in_task("rte", data_dir, folder)
+    compute = prepare_device(device)
 
     def clock() -> float:
         if compute.device.type == "cuda":
@@ -51,7 +52,8 @@ def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -
     for moment, share in zip(("before", "during", "during", "after"), (0, *DURING, 1), strict=True):
         snapshots.take(moment, share)
     snapshots.frame().to_parquet(folder / "geometry.parquet")
-    geometry, size = clock() - start, (folder / "geometry.parquet").stat().st_size / 1e6
+    geometry = clock() - start
+    size = (folder / "geometry.parquet").stat().st_size / 1e6
     return f"{model}: training {training:.0f} s, geometry {geometry:.1f} s = {geometry / training:.1%}, {size:.2f} MB"
 
 

@@ -38,7 +38,8 @@ from evalcore.runners.execution import execute_run
 from evalcore.runs.spec import RunSpec
 from evalcore.store.workspace import Workspace
 
-MOST_BYTES, MOST_SECONDS = 4e9, 600
+MOST_BYTES = 4e9
+MOST_SECONDS = 600
 RANDOM = np.random.default_rng(0)
 
 
@@ -112,7 +113,8 @@ def train(folder: Path) -> str:
     data = load_and_store_user_data(
         "own", DatasetConfig(train=str(folder / "input"), validation=str(folder / "input")), folder
     )
-    model, training = resolve_checkpoint("google/bert_uncased_L-2_H-128_A-2"), Training(epochs=1).for_task(data.task)
+    model = resolve_checkpoint("google/bert_uncased_L-2_H-128_A-2")
+    training = Training(epochs=1).for_task(data.task)
     execute_run(RunSpec(model=model, data=data, training=training, seed=1), folder / "run")
     return "trained"
 
@@ -146,14 +148,17 @@ CASES: dict[Callable[[Path, int], None], Callable[[Path], str]] = {
 
 
 def timed(use: Callable[[Path], str], folder: Path) -> None:
-    start, outcome = time.perf_counter(), use(folder)
+    start = time.perf_counter()
+    outcome = use(folder)
     print(f"{outcome}, {time.perf_counter() - start:.1f} s, ", end="", flush=True)
 
 
 def peak_of(function: Callable[..., None], *arguments: Any) -> int:
     process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
     process.start()
-    watched, deadline, peak = psutil.Process(process.pid), time.monotonic() + MOST_SECONDS, 0
+    watched = psutil.Process(process.pid)
+    deadline = time.monotonic() + MOST_SECONDS
+    peak = 0
     while process.is_alive():
         peak = max(peak, watched.memory_info().rss)
         if peak > MOST_BYTES or time.monotonic() > deadline:
@@ -169,7 +174,8 @@ def main(names: list[str]) -> None:
         for times in (1, 10) if make.__name__ in names or not names else ():
             with tempfile.TemporaryDirectory() as folder:
                 peak_of(make, Path(folder), times)
-                size = f" ({file.stat().st_size / 1e3:,.0f} kB)" if (file := Path(folder, "input")).exists() else ""
+                file = Path(folder, "input")
+                size = f" ({file.stat().st_size / 1e3:,.0f} kB)" if file.exists() else ""
                 print(f"{make.__name__} × {times}{size}: ", end="", flush=True)
                 print(f"{peak_of(timed, use, Path(folder)) / 1e6:,.0f} MB", flush=True)
 

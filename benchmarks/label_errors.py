@@ -22,7 +22,8 @@ from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
 from evalcore.store.workspace import Workspace
 
-ROWS, PLANTED = 600, 30
+ROWS = 600
+PLANTED = 30
 RECIPES = ["tfidf", {"name": "probe", "model": "sentence-transformers/all-MiniLM-L6-v2", "probe": True}]
 
 
@@ -34,7 +35,8 @@ def _sources(folder: Path) -> dict[str, pd.DataFrame]:
 
 
 def _plant(rows: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
-    random, rows = np.random.default_rng(seed), rows.sample(ROWS, random_state=seed).reset_index(drop=True)
+    random = np.random.default_rng(seed)
+    rows = rows.sample(ROWS, random_state=seed).reset_index(drop=True)
     codes, names = pd.factorize(rows["label"].astype(str))
     is_planted = np.isin(np.arange(ROWS), random.choice(ROWS, PLANTED, replace=False))
     codes = (codes + is_planted * random.integers(1, len(names), ROWS)) % len(names)
@@ -73,7 +75,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--draws", type=int, default=5)
-    options, records = parser.parse_args(), []
+    options = parser.parse_args()
+    records = []
     planted = {
         f"{name} {seed}": (name, *_plant(rows, seed))
         for name, rows in _sources(options.data).items()

@@ -45,10 +45,12 @@ def fill(real: Workspace, workspace: Workspace, runs: int) -> None:
     studies.save(
         workspace, plan.study.model_dump(mode="json"), plan.resolved.model_dump(mode="json"), plan.members, plan.jobs
     )
-    sources, random = {run.task: run for run in studies.members(real, "real")}, np.random.default_rng(0)
+    sources = {run.task: run for run in studies.members(real, "real")}
+    random = np.random.default_rng(0)
     with kept_open(workspace):
         for member in plan.members:
-            source, folder = sources[member.task], workspace.run_folder(member.run, False)
+            source = sources[member.task]
+            folder = workspace.run_folder(member.run, False)
             shutil.copytree(real.run_folder(source.run, False), folder, copy_function=os.link)
             frame = pd.read_parquet(folder / "predictions.parquet").query("split == 'validation'")
             frame["prediction"] = frame["label"].where(
@@ -89,7 +91,8 @@ def main() -> None:
         real = Workspace.at(f"{folder}/real")
         evalcore.run(study("real", 1, 1), workspace=real.root, data_dir=[*sys.argv, "../shared/data"][1])
         for runs in (500, 5000):
-            fill(real, workspace := Workspace.at(f"{folder}/{runs}"), runs)
+            workspace = Workspace.at(f"{folder}/{runs}")
+            fill(real, workspace, runs)
             os.sync()  # or the first page would share the machine with the writing of these files
             print(f"{runs:,} runs")
             report(workspace)

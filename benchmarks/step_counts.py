@@ -60,8 +60,10 @@ def compare(contenders: dict[str, Callable[[np.ndarray], object]]) -> None:
 
 def main() -> None:
     backend.install()
-    task, rows = find_task("mrpc").task, random_rows("mrpc", 32 * len(STEPS))
-    tokenizer, settings = word_tokenizer(rows["text"]), Training().for_task(task)
+    task = find_task("mrpc").task
+    rows = random_rows("mrpc", 32 * len(STEPS))
+    tokenizer = word_tokenizer(rows["text"])
+    settings = Training().for_task(task)
     config = transformers.BertConfig(
         vocab_size=len(tokenizer), hidden_size=16, num_attention_heads=2, intermediate_size=32
     )

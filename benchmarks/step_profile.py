@@ -27,7 +27,8 @@ KINDS = {
 
 def main(model: str, task: str, data_dir: str = "../shared/data") -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        spec, compute = Case(model, task, "cpu", "fp32", STEPS, 2, data_dir, scratch).spec(), prepare_device("cpu")
+        spec = Case(model, task, "cpu", "fp32", STEPS, 2, data_dir, scratch).spec()
+        compute = prepare_device("cpu")
         network = build_network(spec)
         inputs = network.encode(spec.data.read("train"), spec.training)
     work = Workload(spec.model.revision, network, inputs, spec.training, compute)

@@ -107,12 +107,14 @@ def run(
     for state in watch.follow_study(opened, key):
         if not state.active and state.search_error:
             raise EvalcoreError(state.search_error)
-        if not state.active and (unfinished := state.unfinished):
-            first = unfinished[0]
-            raise EvalcoreError(
-                f"{len(unfinished)} of {len(state.runs)} runs did not finish; evalcore.scores has the others. "
-                f"{first.recipe} on {first.task}, seed {first.seed}: {first.error or first.status}"
-            )
+        if not state.active:
+            unfinished = state.unfinished
+            if unfinished:
+                first = unfinished[0]
+                raise EvalcoreError(
+                    f"{len(unfinished)} of {len(state.runs)} runs did not finish; evalcore.scores has the others. "
+                    f"{first.recipe} on {first.task}, seed {first.seed}: {first.error or first.status}"
+                )
     return every_metric(Results.load(opened, [key]).runs)
 
 
@@ -143,7 +145,8 @@ def pretrain(
     opened = Workspace.at(workspace)
     planned = pretraining.make_plan(opened, checked, Cluster.of(ray, slurm))
     _warn(planned.warnings)
-    if notice := pretraining.launch(opened, planned):
+    notice = pretraining.launch(opened, planned)
+    if notice:
         warnings.warn(notice, stacklevel=2)
     for stored in pretraining.follow(opened, checked.name):
         if stored.status in ("failed", "cancelled"):
@@ -275,7 +278,8 @@ def figure(
         ```
     """
     with images.printed(width):
-        if stored := _pretraining(study, workspace):
+        stored = _pretraining(study, workspace)
+        if stored:
             if chart != _PRETRAINING:
                 raise EvalcoreError(f"A pre-training has one chart, '{_PRETRAINING}'. Its series has 'steps'.")
             return images.on_white(pretraining_chart({stored.name: pretraining.loss_curve(stored)}, Palette()))

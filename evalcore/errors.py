@@ -45,7 +45,8 @@ class Message:
         return self._format(re.sub(r"`(\{[^`]*)`", r"\1", self.template), label_of)
 
     def _format(self, template: str, label_of: Callable[[FieldPath], str]) -> str:
-        values, parts = iter(self.values), []
+        values = iter(self.values)
+        parts = []
         for text, name, spec, conversion in string.Formatter().parse(template):
             parts.append(text)
             if name is None:
@@ -102,14 +103,16 @@ def message_of(error: BaseException) -> Message:
 def suggest_name(name: str, valid: Iterable[str]) -> str:
     """Point from a wrong name to the nearest valid one, or list them all when none is near."""
     by_lower = {choice.lower(): choice for choice in valid}
-    if near := get_close_matches(name.lower(), by_lower, n=1, cutoff=0.6):
+    near = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.6)
+    if near:
         return f"Did you mean '{by_lower[near[0]]}'?"
     return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "There is none yet."
 
 
 def unused_name(name: str, taken: Container[str], joint: str = " ") -> str:
     """Return `name`, or if that is taken, the first free one of `name 2`, `name 3` and so on."""
-    found, number = name, 1
+    found = name
+    number = 1
     while found in taken:
         number += 1
         found = f"{name[:190]}{joint}{number}"
@@ -119,7 +122,8 @@ def unused_name(name: str, taken: Container[str], joint: str = " ") -> str:
 def without_secrets(text: str) -> str:
     """Hide hub tokens, and passwords in URLs."""
     for variable in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "EVALCORE_PASSWORD", "RAY_AUTH_TOKEN"):
-        if len(token := os.environ.get(variable, "").strip()) >= 8:
+        token = os.environ.get(variable, "").strip()
+        if len(token) >= 8:
             text = text.replace(token, "[hidden]")
     return _TOKEN.sub("[hidden]", text)
 

@@ -14,7 +14,8 @@ class EMA(evalcore.Method):
 
     def edit(self, model: torch.nn.Module) -> None:
         self.weights = [tensor for tensor in model.parameters() if tensor.requires_grad]
-        self.averages, self.steps = [torch.zeros_like(tensor) for tensor in self.weights], 0
+        self.averages = [torch.zeros_like(tensor) for tensor in self.weights]
+        self.steps = 0
 
     def after_step(self, step: "evalcore.Position") -> None:
         self.steps = step.number

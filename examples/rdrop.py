@@ -16,6 +16,7 @@ class RDrop(evalcore.Method):
 
     def loss(self, step: evalcore.Step) -> Tensor:
         again = step.forward()
-        p, q = step.logits.log_softmax(-1), again.logits.log_softmax(-1)
+        p = step.logits.log_softmax(-1)
+        q = again.logits.log_softmax(-1)
         divergence = sum(functional.kl_div(a, b, log_target=True, reduction="batchmean") for a, b in ((p, q), (q, p)))
         return (step.task_loss + again.task_loss + self.weight * divergence) / 2

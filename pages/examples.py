@@ -27,7 +27,8 @@ with picks:
     recipes = list(dict.fromkeys(score.recipe for score in scores if score.column == column.title))
     spellings = protocol_results.results.spellings(recipes)
     names = [choices.select_one("a", "A", recipes, recipes[-1], spellings=spellings)]
-    if others := [name for name in recipes if name not in names]:
+    others = [name for name in recipes if name not in names]
+    if others:
         names.append(
             choices.select_one("b", "B", others, spellings=None if choices.chosen("b") in names else spellings)
         )

@@ -8,7 +8,8 @@ from evalcore.ui.views import export_views
 
 shell.title("Export")
 chosen = selection.select_results("This page gives you the results table for your paper.")
-answer, format_row = st.container(), selection.controls()
+answer = st.container()
+format_row = selection.controls()
 with format_row:
     name = choices.select_one("export", "Format", export_views.TITLES, width=340)
 with st.expander("Baseline, decimals, rows and names", icon=":material/tune:"):
@@ -21,7 +22,8 @@ with st.expander("Baseline, decimals, rows and names", icon=":material/tune:"):
         baseline = selection.select_baseline(protocol_results, optional=True)
     table, verdicts = export_views.arranged(protocol_results, protocol_results.verdicts(baseline) if baseline else [])
 selection.require_scores(protocol_results)
-text_width = int(width) if (width := choices.chosen("width") or "") in export_views.TEXT_WIDTHS else TEXT_WIDTH
+width = choices.chosen("width") or ""
+text_width = int(width) if width in export_views.TEXT_WIDTHS else TEXT_WIDTH
 sheet = Sheet(table, None if decimals == "auto" else int(decimals), verdicts, chosen.palette, text_width)
 with answer:
     show.lead(export_views.describe(name, sheet))

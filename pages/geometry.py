@@ -21,7 +21,8 @@ with selection.controls():
     task = choices.select_one(
         "task", "Task", {run.task: results.tasks[run.task].title for run in results.measured}, width=220
     )
-    layer_choice, tokens = st.container(width=160), "pooled"
+    layer_choice = st.container(width=160)
+    tokens = "pooled"
     if name != "projection":
         points = {"all": "All tokens", "pooled": "Pooled token"}
         about = "A state is the vector that a layer gives a token. The pooled token is the one that the head reads."

@@ -17,7 +17,8 @@ def ask(label: str, question: str | None, **look: Any) -> None:
     actions.button(label, question, lambda: ActionResult(chosen={"ask": question}), **look)
 
 
-workspace, asked = Workspace.at(), choices.chosen("ask")
+workspace = Workspace.at()
+asked = choices.chosen("ask")
 with shell.title("Launch"):
     if asked in (*QUESTIONS, "form"):
         ask("All questions", None, type="tertiary", icon=":material/arrow_back:")
@@ -39,6 +40,7 @@ else:
     for names in (list(QUESTIONS)[:2], list(QUESTIONS)[2:]):
         for column, name in zip(st.columns(2, border=True), names, strict=True):
             with column:
-                question, look = QUESTIONS[name], "primary" if name == "models" else "secondary"
+                question = QUESTIONS[name]
+                look = "primary" if name == "models" else "secondary"
                 ask(question.title, name, icon=f":material/{question.icon}:", type=look)
                 show.notes(question.about)

@@ -24,7 +24,8 @@ with st.sidebar:
 if name is None:
     show.alert(selection.why_missing(workspace, choices.chosen("pretraining") or "", "pre-training"), "warning")
     shell.end()
-stored, rest = known[name], [other for other in known if other != name]
+stored = known[name]
+rest = [other for other in known if other != name]
 with st.sidebar:
     others = choices.select_many("beside", "Draw beside it", rest, placeholder="Other pre-trainings")
 shell.live(partial(pretrain_views.progress, workspace, stored, others), 2 if stored.active else None)

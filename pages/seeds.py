@@ -25,7 +25,8 @@ show.chart(figures.seeds(sheet, sheet.shown(protocol_results.scores)), "seeds")
 st.html(page_table.footnotes_html(sheet))
 run_actions.offer_to_retrain_mixed(chosen.results)
 
-if len(errors := protocol_results.noise[protocol_results.noise["recipe"].isin(sheet.names)]):
+errors = protocol_results.noise[protocol_results.noise["recipe"].isin(sheet.names)]
+if len(errors):
     st.header("Where the noise comes from", anchor=False)
     show.lead(noise_sentence(errors))
     show.chart(figures.noise(sheet, errors), "noise")

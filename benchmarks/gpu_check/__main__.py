@@ -67,8 +67,10 @@ def main() -> None:
     parser.add_argument("--patience", type=float, default=1, help="a factor on every time limit")
     parser.add_argument("--rehearse", action="store_true", help="on the simulated GPU, with a small model")
     options = parser.parse_args()
-    output, start = options.output.absolute(), time.perf_counter()
-    rehearses, patience = options.rehearse, options.patience
+    output = options.output.absolute()
+    start = time.perf_counter()
+    rehearses = options.rehearse
+    patience = options.patience
     os.chdir(ROOT)
     outcomes: dict[str, Outcome] = {}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:

@@ -36,7 +36,9 @@ from evalcore.training.acceleration.paths import choose_path
 from evalcore.training.devices import prepare_device
 from evalcore.training.step import ExecutionPath, Stepper, Workload
 
-STUDY_TASKS, STUDY_SEEDS, STUDY_RATES = ("rte", "mrpc", "stsb"), range(1, 6), (2e-5, 5e-5)
+STUDY_TASKS = ("rte", "mrpc", "stsb")
+STUDY_SEEDS = range(1, 6)
+STUDY_RATES = (2e-5, 5e-5)
 BATCH = 32
 
 
@@ -91,7 +93,8 @@ def steps(bench: Bench) -> None:
     """The path that a run would choose on every task, and then the others."""
     compute = prepare_device(bench.device)
     specs = {task: bench.spec(task) for task in LENGTHS}
-    network, gpu = build_network(specs["mrpc"], compute.device), torch.get_device_module(compute.device)
+    network = build_network(specs["mrpc"], compute.device)
+    gpu = torch.get_device_module(compute.device)
     encoded = {task: network.encode(spec.data.read("train"), spec.training) for task, spec in specs.items()}
     settings = specs["mrpc"].training
     chosen = choose_path(Workload(specs["mrpc"].model.revision, network, encoded["mrpc"], settings, compute)).path
@@ -126,7 +129,8 @@ def _profile(step: Callable[[], object]) -> str:
 def trainer(bench: Bench, compiled: bool = False) -> None:
     """One training: a batch of each task, on which it compiles, and then each task's batches twice over."""
     wait_for(bench.folder, "inputs")
-    tokenizer, tasks = transformers.AutoTokenizer.from_pretrained(bench.model), list(LENGTHS)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(bench.model)
+    tasks = list(LENGTHS)
     every = [as_lists(features(spec, tokenizer, spec.data.read("train"))) for spec in map(bench.spec, tasks)]
     rows = [row for own in every for row in own[:BATCH]] + [row for own in every for row in 2 * own]
     model = transformers.AutoModelForSequenceClassification.from_pretrained(bench.model, attn_implementation="sdpa")
@@ -134,13 +138,15 @@ def trainer(bench: Bench, compiled: bool = False) -> None:
 
     class Clock(transformers.TrainerCallback):
         def on_step_end(self, arguments: Any, state: Any, *_: Any, **__: Any) -> None:
-            if (number := state.global_step - len(tasks)) == 0:
+            number = state.global_step - len(tasks)
+            if number == 0:
                 wait_for(bench.folder, "self-check", "tests")
             elif number > 0 and number % bench.steps == 0:
                 torch.get_device_module(bench.peer_device).synchronize()
                 marks.append(time.perf_counter())
                 if len(marks) % 2 == 0:
-                    who, step = "Trainer, compiled" if compiled else "Trainer", (marks[-1] - marks[-2]) / bench.steps
+                    who = "Trainer, compiled" if compiled else "Trainer"
+                    step = (marks[-1] - marks[-2]) / bench.steps
                     say(who=who, task=tasks[len(marks) // 2 - 1], step=step)
 
     more = {"num_train_epochs": 1, "torch_compile": compiled, "logging_nan_inf_filter": False}
@@ -158,16 +164,21 @@ def study(bench: Bench) -> None:
     recipe = {"name": "BERT", "model": bench.model, "learning_rate": STUDY_RATES, "epochs": bench.epochs}
     whole = evalcore.Study(name="check", data=data, tasks=list(data), seeds=STUDY_SEEDS, recipes=[recipe])
     (bench.folder / "study.yaml").write_text(dump_study(whole))
-    workspace, start, said = Workspace.at(bench.folder / "workspace"), time.perf_counter(), 0
+    workspace = Workspace.at(bench.folder / "workspace")
+    start = time.perf_counter()
+    said = 0
     command = [sys.executable, "-m", "evalcore", "run", str(bench.folder / "study.yaml"), "-w", str(workspace.root)]
     variables = {"EVALCORE_CACHE_DIR": str(bench.folder / "no findings"), "EVALCORE_IDLE_SECONDS": "0.1"}
-    process, most = subprocess.Popen(command, env=os.environ | variables, stdout=sys.stderr), 0
+    process = subprocess.Popen(command, env=os.environ | variables, stdout=sys.stderr)
+    most = 0
     while True:
-        code, runs = process.poll(), studies.members(workspace, "check") if studies.names(workspace) else []
+        code = process.poll()
+        runs = studies.members(workspace, "check") if studies.names(workspace) else []
         most = max(most, sum(run.status == "running" for run in runs))
         done = [run.final_result for run in runs if run.status == "done"]
         if len(done) > said or code is not None:
-            said, paths = len(done), sorted({result.provenance.path for result in done})
+            said = len(done)
+            paths = sorted({result.provenance.path for result in done})
             say(done=len(done), of=len(runs), seconds=time.perf_counter() - start, at_once=most, paths=paths)
         if code is not None:
             sys.exit(code)
@@ -176,10 +187,8 @@ def study(bench: Bench) -> None:
 
 def loop(bench: Bench) -> None:
     """One run of the loop, on the task whose count of steps is nearest the study's mean, and a little below it."""
-    start, arguments = (
-        time.perf_counter(),
-        [bench.model, bench.folder / "mrpc", 1, bench.peer_device, "auto", bench.epochs],
-    )
+    start = time.perf_counter()
+    arguments = [bench.model, bench.folder / "mrpc", 1, bench.peer_device, "auto", bench.epochs]
     subprocess.run([sys.executable, script.__file__, *map(str, arguments)], check=True, stdout=sys.stderr)
     say(seconds=time.perf_counter() - start)
 

@@ -38,7 +38,8 @@ def _steps(lines: list[dict]) -> str:
         return ""
     milliseconds = {(line["task"], line["who"]): 1000 * line["step"] for line in lines}
     tasks, contenders = (list(dict.fromkeys(line[name] for line in lines)) for name in ("task", "who"))
-    rows, ratios = [], []
+    rows = []
+    ratios = []
     for task in tasks:
         peers = [time for (own, who), time in milliseconds.items() if own == task and who.startswith("Trainer")]
         cells = [f"{milliseconds[task, who]:.1f}" if (task, who) in milliseconds else "" for who in contenders]
@@ -48,7 +49,8 @@ def _steps(lines: list[dict]) -> str:
         rows.append(f"| {task} | {' | '.join(cells)} |")
     head = [f"| task | {' | '.join(contenders)} | against the best Trainer |", "|---|" + "--:|" * (len(contenders) + 1)]
     notes = []
-    if ours := [line for line in lines if line["who"] == "evalcore"]:
+    ours = [line for line in lines if line["who"] == "evalcore"]
+    if ours:
         setup = statistics.median(line["setup"] for line in ours)
         notes.append(f"evalcore chose {ours[0]['path']}. First sight of a task's shapes costs it {setup:.1f} s.")
     if ratios:

@@ -51,7 +51,8 @@ def wait_for(folder: Path, *parts: str) -> None:
 
 
 def run_part(part: Part, folder: Path) -> Outcome:
-    mark, start = uuid.uuid4().hex, time.perf_counter()
+    mark = uuid.uuid4().hex
+    start = time.perf_counter()
     output, errors = (folder / f"{mark}.{stream}" for stream in ("out", "err"))
     with output.open("wb") as out, errors.open("wb") as err:
         process = subprocess.Popen(part.command, stdout=out, stderr=err, env=part.variables | {_MARK: mark})

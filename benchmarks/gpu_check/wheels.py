@@ -42,9 +42,11 @@ _PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 def download(packages: list[str], python_version: str, machine: str) -> None:
     options = ["--dest", str(FOLDER), "--only-binary=:all:", "--python-version", python_version]
     options += [f"--platform={platform}_{machine}" for platform in _PLATFORMS]
-    if others := [package for package in packages if package not in _NEED_TORCH]:
+    others = [package for package in packages if package not in _NEED_TORCH]
+    if others:
         subprocess.run([*_PIP, "download", *options, *others], check=True)
-    if alone := [package for package in packages if package in _NEED_TORCH]:  # or they would bring one of their own
+    alone = [package for package in packages if package in _NEED_TORCH]
+    if alone:  # or they would bring one of their own
         subprocess.run([*_PIP, "download", *options, "--no-deps", *alone], check=True)
     print(f"{FOLDER} holds {sum(path.stat().st_size for path in FOLDER.glob('*.whl')) / 1e6:.0f} MB.")
 
@@ -55,7 +57,8 @@ def install_missing(target: Path, seconds: float) -> str:
     if not missing:
         return "Nothing was missing."
     wheels = {_name(path.name.partition("-")[0]): str(path) for path in FOLDER.glob("*.whl")}
-    if absent := [package for package in missing if _name(package) not in wheels]:
+    absent = [package for package in missing if _name(package) not in wheels]
+    if absent:
         sys.exit(f"{', '.join(absent)} must be carried here. Where there is a network, run: make gpu-wheels")
     present = {_name(distribution.name) for distribution in importlib.metadata.distributions()}
     # pydantic may need a later typing_extensions than torch has brought.

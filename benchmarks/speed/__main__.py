@@ -26,7 +26,8 @@ Turn = dict[str, Any]
 def ratio(slower: list[Turn], quicker: list[Turn]) -> tuple[float, str]:
     """Of the mean steps. In words also the lowest and highest ratio of single steps."""
     slow, quick = (np.array([turn["seconds"] for turn in own]) for own in (slower, quicker))
-    each, whole = (slow if len(slow) == len(quick) else slow.mean()) / quick, slow.mean() / quick.mean()
+    each = (slow if len(slow) == len(quick) else slow.mean()) / quick
+    whole = slow.mean() / quick.mean()
     return whole, f"{whole:.2f}× ({each.min():.2f} to {each.max():.2f})"
 
 
@@ -48,9 +49,11 @@ def one_case(title: str, case: Case, padded: Contender) -> dict[str, float]:
             ours.append(own.turn())
             full += [padded.turn()] if step % 3 == 0 else []
             best.append(peer.turn())
-        ours_scoring, best_scoring = own.turn(), peer.turn()
+        ours_scoring = own.turn()
+        best_scoring = peer.turn()
     ratios = {"padded": ratio(full, ours), "best": ratio(best, ours)}
-    ratios["evaluation"] = (quicker := best_scoring["seconds"] / ours_scoring["seconds"], f"{quicker:.2f}×")
+    quicker = best_scoring["seconds"] / ours_scoring["seconds"]
+    ratios["evaluation"] = (quicker, f"{quicker:.2f}×")
     seconds, matmul = (statistics.fmean(turn[name] for turn in ours) for name in ("seconds", "matmul"))
     share = f"{statistics.fmean(turn['operations'] for turn in ours) / seconds / matmul:.0%} of {matmul / 1e9:,.0f} G"
     memory = f"{ours_scoring['peak'] / 1e9:.2f}, {best_scoring['peak'] / 1e9:.2f}"
@@ -96,7 +99,8 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     options = parser.parse_args()
-    on_cpu, data_dir = options.device == "cpu", options.data_dir.absolute()
+    on_cpu = options.device == "cpu"
+    data_dir = options.data_dir.absolute()
     precision = options.precision or "auto"
     # One GPU for everyone: Trainer would spread a batch over all that it sees.
     os.environ["CUDA_VISIBLE_DEVICES"] = "" if on_cpu else os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]

@@ -48,8 +48,10 @@ def useful_operations(spec: RunSpec, facts: ModelFacts, lengths: np.ndarray) -> 
 
 def main(turns: Turns) -> None:
     case = turns.case
-    spec, compute = case.spec(), prepare_device(case.device, case.precision)
-    network, rows = build_network(spec, compute.device), select_rows(spec)
+    spec = case.spec()
+    compute = prepare_device(case.device, case.precision)
+    network = build_network(spec, compute.device)
+    rows = select_rows(spec)
     inputs = {split: network.encode(rows[split], spec.training) for split in ("train", "validation")}
     variants = {"istar": IStar, "eigen": EigenvalueIStar}
     methods = {name: method.create(_FEW_POINTS) for name, method in variants.items() if name == turns.variant}
@@ -68,7 +70,8 @@ def main(turns: Turns) -> None:
             predict(network, inputs["validation"], rows["validation"], compute)
         for items in steps:
             stepper(items, 1)
-            seconds, operations = turns.seconds(), useful_operations(spec, facts, inputs["train"].lengths[items])
+            seconds = turns.seconds()
+            operations = useful_operations(spec, facts, inputs["train"].lengths[items])
             turns.end(seconds=seconds, operations=operations, matmul=matmul_rate(case.device, case.precision))
     predict(network, inputs["validation"], rows["validation"], compute)
     turns.end()

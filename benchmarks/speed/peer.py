@@ -25,7 +25,8 @@ class InOrder(transformers.Trainer):
 
 
 def features(spec: RunSpec, tokenizer: Any, rows: Any) -> list[dict[str, Any]]:
-    length, is_span = spec.training.max_length or 0, spec.data.task.kind == "span"
+    length = spec.training.max_length or 0
+    is_span = spec.data.task.kind == "span"
     inputs: Inputs
     if is_span:
         inputs = Windows(tokenizer, rows, length, spec.training.stride)
@@ -50,8 +51,10 @@ def main(turns: Turns) -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     torch.set_num_threads(threads_per_worker())
-    spec, is_padded = case.spec(), turns.variant == "padded"
-    task, rows = spec.data.task, select_rows(spec)
+    spec = case.spec()
+    is_padded = turns.variant == "padded"
+    task = spec.data.task
+    rows = select_rows(spec)
     tokenizer = transformers.AutoTokenizer.from_pretrained(case.model)
     every = features(spec, tokenizer, rows["train"])
     order = np.concatenate(epoch_steps(len(every), case.batch_size, SEED, 0)[: case.steps + 1])

@@ -35,7 +35,8 @@ def best_arguments(folder: str, device: str, precision: str, batch_size: int, **
 
 def main(name: str, folder: str, seed: str, device: str, precision: str, epochs: str = "1") -> None:
     transformers.set_seed(int(seed))
-    tokenizer, splits = transformers.AutoTokenizer.from_pretrained(name), {}
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    splits = {}
     for split in ("train", "validation"):
         rows = pd.read_parquet(f"{folder}/{split}.parquet")
         texts = [rows[column].tolist() for column in ("text", "text2") if column in rows]

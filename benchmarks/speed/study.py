@@ -15,7 +15,8 @@ from evalcore.data.sampling import sample_rows
 from evalcore.training.discovery import threads_per_worker
 
 MODELS = ("google/bert_uncased_L-2_H-128_A-2", "sentence-transformers/all-MiniLM-L6-v2")
-TASKS, SEEDS = ("rte", "mrpc", "stsb"), range(1, 6)
+TASKS = ("rte", "mrpc", "stsb")
+SEEDS = range(1, 6)
 
 
 def _seconds(*commands: list[object], **variables: str) -> float:

@@ -24,7 +24,8 @@ class Contender:
         assert self._process.stdout is not None
         self._process.stdin.write(b"\n")
         self._process.stdin.flush()
-        if not (line := self._process.stdout.readline()):
+        line = self._process.stdout.readline()
+        if not line:
             sys.exit(f"A contender stopped with exit code {self._process.wait()}.")
         return json.loads(line)
 
@@ -37,8 +38,10 @@ class Turns:
     """The contender's end."""
 
     def __init__(self) -> None:
-        self.variant, self.case = sys.argv[1], Case(**json.loads(sys.argv[2]))
-        self._output, self._started = os.fdopen(os.dup(1), "w", buffering=1), 0.0
+        self.variant = sys.argv[1]
+        self.case = Case(**json.loads(sys.argv[2]))
+        self._output = os.fdopen(os.dup(1), "w", buffering=1)
+        self._started = 0.0
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.stdin.readline()
 

@@ -60,8 +60,10 @@ def _tuned_in_a_simulation(world: Simulation, random: Random, seeds: int) -> Run
 
 def _tuned_on_the_bank(bank: Bank, task: str, random: Random, seeds: int) -> Runs:
     """Against the best point, and moved by the true gap of the one that is picked."""
-    holdouts, best = bank.holdouts[task], int(np.argmax([sample.scores.mean() for sample in bank.samples[task]]))
-    seed, others = random.integers(holdouts.shape[1]), [point for point in range(len(holdouts)) if point != best]
+    holdouts = bank.holdouts[task]
+    best = int(np.argmax([sample.scores.mean() for sample in bank.samples[task]]))
+    seed = random.integers(holdouts.shape[1])
+    others = [point for point in range(len(holdouts)) if point != best]
     picked = others[
         halving.pick_best_point(len(others), len(others), lambda place, _: holdouts[others[place], seed]) or 0
     ]
@@ -112,7 +114,8 @@ def published_pairs(file: Path) -> Iterator[Case]:
         def draw(random: Random, seeds: int, populations: list[Sample] = populations) -> Runs:
             return [[population[random.integers(len(table), size=seeds)]] for population in populations]
 
-        group, failures = "the same score" if names[0] == names[1] else "different scores", count_failures(baseline)
+        group = "the same score" if names[0] == names[1] else "different scores"
+        failures = count_failures(baseline)
         gap = true_score(other) - true_score(baseline)
         paired_gap = float(np.median(other.scores[:, None] - baseline.scores)) - gap
         yield Case(" against ".join(names), 0, draw, [gap], group, failures.failed / failures.runs, paired_gap)
@@ -138,7 +141,8 @@ def _moved(runs: Runs, by: float) -> Runs:
 
 def false_rates(case: Case, trials: int) -> dict[str, float]:
     """In percent. For `equivalent` the true gap is the margin, which is three standard errors at the last look."""
-    random, wrong = np.random.default_rng(0), Counter[str]()
+    random = np.random.default_rng(0)
+    wrong = Counter[str]()
     pilots = (map(averaged, case.draw(random, LOOKS[-1])) for _ in range(20))
     margin = 3 * float(np.mean([measured(a, b, LOOKS[-1], case.examples).above.error for a, b in pilots]))
     with_fixed = partial(fixed, examples=case.examples, paired_gap=case.paired_gap)
@@ -160,8 +164,11 @@ def false_rates(case: Case, trials: int) -> dict[str, float]:
 
 def runs_for_power(case: Case, trials: int) -> tuple[float, float, float, float]:
     """The power and mean runs of `settle`, and the runs at which fixed seeds reach it: paired and primary, and not."""
-    random, truth = np.random.default_rng(0), np.array(["worse", "", "better"])[np.sign(case.gaps).astype(int) + 1]
-    power, runs, curves = 0.0, 0.0, np.zeros((2, len(FIXED_SEEDS)))
+    random = np.random.default_rng(0)
+    truth = np.array(["worse", "", "better"])[np.sign(case.gaps).astype(int) + 1]
+    power = 0.0
+    runs = 0.0
+    curves = np.zeros((2, len(FIXED_SEEDS)))
 
     def share(outcomes: list[str]) -> float:
         return float((outcomes == truth).sum() / (truth != "").sum() / trials)
@@ -169,7 +176,8 @@ def runs_for_power(case: Case, trials: int) -> tuple[float, float, float, float]
     for _ in range(trials):
         drawn = case.draw(random, FIXED_SEEDS[-1])
         outcomes, _, taken = settled(drawn, case.examples)
-        power, runs = power + share(outcomes), runs + taken / trials
+        power = power + share(outcomes)
+        runs = runs + taken / trials
         curves += [[share(test(drawn, seeds, case.examples)) for seeds in FIXED_SEEDS] for test in (fixed, one_family)]
     per_seed = len(drawn) * len(drawn[0])
     paired, unpaired = (per_seed * _seeds_for(min(power, MOST_POWER), curve) for curve in curves)
@@ -178,7 +186,8 @@ def runs_for_power(case: Case, trials: int) -> tuple[float, float, float, float]
 
 def _seeds_for(power: float, curve: np.ndarray) -> float:
     """The first point at which the curve reaches it, or its last."""
-    if not (reached := np.flatnonzero(curve >= power - 1e-9)).size:
+    reached = np.flatnonzero(curve >= power - 1e-9)
+    if not reached.size:
         return FIXED_SEEDS[-1]
     around = slice(max(reached[0] - 1, 0), reached[0] + 1)
     return float(np.interp(power, curve[around], FIXED_SEEDS[around]))
@@ -186,7 +195,8 @@ def _seeds_for(power: float, curve: np.ndarray) -> float:
 
 def tune_against_grid(holdouts: np.ndarray, scores: np.ndarray, trials: int, budget: int) -> tuple[float, float, float]:
     """[points, seeds] twice → the mean reported score of the grid and of `tune`, and the seeds' spread at the best."""
-    random, reported = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    reported = []
     for _ in range(trials):
         seeds = random.permutation(scores.shape[1])
         of_grid = holdouts[:, seeds[:5]].mean(axis=1).argmax()
@@ -201,7 +211,8 @@ def _grids(bank: Bank | None) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         for task, samples in bank.samples.items():
             yield task, bank.holdouts[task], np.array([sample.scores for sample in samples])
         return
-    random, gains = np.random.default_rng(0), [-8, -4, -2, -0.5, 0, -0.5, -2, -8]
+    random = np.random.default_rng(0)
+    gains = [-8, -4, -2, -0.5, 0, -0.5, -2, -8]
     for examples in (277, 1500):
         splits = (Simulation(examples, 0.35).runs(random, gains, 1, 40) for _ in range(2))
         holdouts, scores = (np.array([tasks[0].scores for tasks in runs]) for runs in splits)

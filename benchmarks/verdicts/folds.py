@@ -28,9 +28,11 @@ def _fit(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def _trial(random: np.random.Generator, rows: int, width: int, separation: float, folds: int) -> list[bool]:
     """Return whether the verdict is false in each sense: by the plain bootstrap, and as evalcore gives it."""
-    labels, mean = random.choice([-1.0, 1.0], rows), np.full(width, separation / width**0.5)
+    labels = random.choice([-1.0, 1.0], rows)
+    mean = np.full(width, separation / width**0.5)
     weights = np.vstack([np.ones(rows), *draw_weights(rows, int(random.integers(2**31)), 300)])
-    right, truths = np.zeros((2, rows), bool), np.zeros(2)
+    right = np.zeros((2, rows), bool)
+    truths = np.zeros(2)
     for side in range(2):
         features = labels[:, None] * mean + random.normal(size=(rows, width))
         for fold in range(folds):
@@ -38,7 +40,8 @@ def _trial(random: np.random.Generator, rows: int, width: int, separation: float
             model = _fit(features[~is_scored], labels[~is_scored])
             right[side, is_scored] = (features[is_scored] @ model) * labels[is_scored] > 0
             truths[side] += 100 * special.ndtr(model @ mean / np.linalg.norm(model)) / folds
-    scores, is_false = 100 * accuracy(np.ones(rows, bool), right, weights), []
+    scores = 100 * accuracy(np.ones(rows, bool), right, weights)
+    is_false = []
     for draws in (scores[:, 1:], widen_for_folds(scores[:, 1:])):
         found = difference(Sample(scores[:1, 0], draws[:1]), Sample(scores[1:, 0], draws[1:]), rows, False)
         is_false += [not found.interval[0] <= truths[0] - truths[1] <= found.interval[1], found.p <= ALPHA]

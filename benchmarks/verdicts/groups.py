@@ -16,7 +16,9 @@ SUIT = 0.3
 
 def false_rates(trials: int, groups: int, size: int, seeds: int) -> tuple[float, float]:
     """In percent, both directions together: with a bootstrap over rows, and with one over groups."""
-    random, rows, group_of = np.random.default_rng(0), groups * size, np.repeat(np.arange(groups), size)
+    random = np.random.default_rng(0)
+    rows = groups * size
+    group_of = np.repeat(np.arange(groups), size)
     wrong = np.zeros(2)
     for trial in range(trials):
         skill = 0.85 + EASE * random.normal(size=rows) + SUIT * random.normal(size=(2, 1, groups))[..., group_of]

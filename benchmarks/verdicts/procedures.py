@@ -16,7 +16,8 @@ LOOKS = Settle(max_seeds=20).looks(3)
 def averaged(tasks: list[Sample]) -> Sample:
     if len(tasks) == 1:
         return tasks[0]
-    scores, draws = np.mean([task.scores for task in tasks], axis=0), np.mean([task.draws for task in tasks], axis=0)
+    scores = np.mean([task.scores for task in tasks], axis=0)
+    draws = np.mean([task.draws for task in tasks], axis=0)
     return Sample(scores, draws, np.asarray(sum(task.collapsed for task in tasks), bool))
 
 
@@ -54,7 +55,8 @@ def settled(
     def at_look(recipe: Sample, look: int) -> Difference:
         return replace(measured(recipe, baseline, LOOKS[look], examples, paired_gap=paired_gap), looks=LOOKS)
 
-    looks, family = [0] * len(others), [at_look(recipe, 0) for recipe in others]
+    looks = [0] * len(others)
+    family = [at_look(recipe, 0) for recipe in others]
     while True:
         decisions = decide(family, margin)
         still_running = [i for i, decision in enumerate(decisions) if decision.may_settle and looks[i] + 1 < len(LOOKS)]

@@ -19,7 +19,9 @@ from evalcore.analysis.statistic import ALPHA, Sample
 from evalcore.data.kind_scorer import scorer_named
 from evalcore.data.resampling import draw_weights
 
-EASE, SUIT, NOISE = 0.85, 0.25, 0.45
+EASE = 0.85
+SUIT = 0.25
+NOISE = 0.45
 SEED_LUCK = 0.02
 """Gives a standard deviation over seeds of about half a point of accuracy, on top of that from the noise."""
 GAIN = 0.1
@@ -39,7 +41,8 @@ def predictions(random: np.random.Generator, metric: str, gold: np.ndarray, skil
 
 def trial(random: np.random.Generator, metric: str, weights: np.ndarray) -> Iterator[tuple[tuple, list[bool]]]:
     """For each number of seeds, with and without collapse and gain: which tests give a verdict."""
-    examples, most = weights.shape[1], max(SEEDS)
+    examples = weights.shape[1]
+    most = max(SEEDS)
     gold = (
         np.floor(26 * random.random(examples)) / 5
         if metric == "spearman"
@@ -62,7 +65,8 @@ def trial(random: np.random.Generator, metric: str, weights: np.ndarray) -> Iter
 
 def verdicts(a: Sample, b: Sample, examples: int) -> list[bool]:
     """evalcore's test, the plain sum of both variances, Welch's test over seeds, and a bootstrap of one seed each."""
-    seeds, gap = len(a.scores), abs(a.scores.mean() - b.scores.mean())
+    seeds = len(a.scores)
+    gap = abs(a.scores.mean() - b.scores.mean())
 
     def passes(bootstrap: float) -> bool:
         variance = (a.seed_variance + b.seed_variance) / seeds + bootstrap

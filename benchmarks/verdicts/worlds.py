@@ -19,7 +19,9 @@ Runs = list[list[Sample]]
 """By recipe and task. The first recipe is the baseline, and all have the same seeds."""
 
 DRAWS = 100
-EASE, SUIT, NOISE = 0.85, 0.25, 0.45
+EASE = 0.85
+SUIT = 0.25
+NOISE = 0.45
 LUCK = 0.04
 """A standard deviation over seeds of about one point of accuracy, on top of that from the noise."""
 
@@ -33,7 +35,9 @@ class Simulation:
     of the seed, and noise. Recipes with the same seed have the `shared` part of the last two in common."""
 
     def __init__(self, examples: int, shared: float, collapse: float = 0) -> None:
-        self.examples, self._shared, self._collapse = examples, shared, collapse
+        self.examples = examples
+        self._shared = shared
+        self._collapse = collapse
         self._weights = np.vstack([np.ones(examples), *draw_weights(examples, 0, DRAWS)]).astype(np.float32)
 
     def runs(self, random: np.random.Generator, gains: list[float], tasks: int, seeds: int) -> Runs:
@@ -48,7 +52,8 @@ class Simulation:
         def of_seeds(count: int) -> np.ndarray:
             return LUCK * normal(count, seeds, 1) + NOISE * normal(count, seeds, self.examples)
 
-        recipes, spread = len(gains), (EASE**2 + SUIT**2 + NOISE**2 + LUCK**2) ** 0.5
+        recipes = len(gains)
+        spread = (EASE**2 + SUIT**2 + NOISE**2 + LUCK**2) ** 0.5
         means = spread * special.ndtri(0.8 + np.array(gains, np.float32) / 100)
         skill = means[:, None, None] + EASE * normal(self.examples) + SUIT * normal(recipes, 1, self.examples)
         skill = skill + self._shared**0.5 * of_seeds(1) + (1 - self._shared) ** 0.5 * of_seeds(recipes)
@@ -106,7 +111,8 @@ class Bank:
     def runs(self, random: np.random.Generator, points: list[int], tasks: list[str], seeds: int) -> Runs:
         """A bootstrap draw stands for another set of examples, and moves all seeds of a point alike."""
         first = self.samples[tasks[0]][0]
-        chosen, examples = random.integers(len(first.scores), size=seeds), random.integers(first.draws.shape[1])
+        chosen = random.integers(len(first.scores), size=seeds)
+        examples = random.integers(first.draws.shape[1])
         draws = random.permutation(first.draws.shape[1])[:DRAWS]
 
         def drawn(sample: Sample) -> Sample:

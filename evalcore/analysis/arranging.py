@@ -15,14 +15,16 @@ def arrange_table(
     table: Table, verdicts: Sequence[Verdict], rows: Sequence[str], columns: Sequence[str], names: Mapping[str, str]
 ) -> tuple[Table, list[Verdict]]:
     """Select, order and rename. Empty `rows` or `columns` keep all. AVG and corrections still cover everything."""
-    by_name, by_key = {row.name: row for row in table.rows}, {heading.key: heading for heading in table.headings}
+    by_name = {row.name: row for row in table.rows}
+    by_key = {heading.key: heading for heading in table.headings}
     known: Mapping[str, object]
     for what, asked, known in (
         ("row", rows, by_name),
         ("column", columns, by_key),
         ("row or column", names, by_name | by_key),
     ):
-        if (name := min(set(asked) - known.keys(), default=None)) is not None:
+        name = min(set(asked) - known.keys(), default=None)
+        if name is not None:
             raise EvalcoreError(f"The table has no {what} '{name}'. {suggest_name(name, known)}")
 
     def shown(name: str) -> str:

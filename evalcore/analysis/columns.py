@@ -76,7 +76,8 @@ def choose_columns(
     """
     columns = []
     for name, of_task in group_by(runs, lambda run: run.task).items():
-        task, metrics = tasks[name], protocol.metrics(tasks[name])
+        task = tasks[name]
+        metrics = protocol.metrics(tasks[name])
         if not any(run.run_type.has_scores for run in of_task):
             continue
         splits = [
@@ -114,7 +115,8 @@ def _set_columns(task: Task, metric: str, extra: ExtraColumns, taken: set[str]) 
     sets = {name: Column(title(name, one.title), one, name, metric, "set") for name, one in extra.sets.items()}
     averages = []
     for name, parts in extra.averages.items():
-        plain, columns = name.upper() if name in SET_AVERAGES else name, tuple(sets[part] for part in parts)
+        plain = name.upper() if name in SET_AVERAGES else name
+        columns = tuple(sets[part] for part in parts)
         schema = columns[0].task.model_copy(update={"title": plain, "caveat": ""})
         averages.append(Column(title(name, plain), schema, name, metric, "set", averages=columns))
     return [*sets.values(), *averages]

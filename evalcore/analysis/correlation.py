@@ -30,7 +30,8 @@ def correlate(x: np.ndarray, y: np.ndarray, recipes: int, method: str) -> Correl
     if len(x) < 3 or np.ptp(x) == 0 or np.ptp(y) == 0:
         return None
     if method == "spearman":
-        x, y = pd.Series(x).rank().to_numpy(), pd.Series(y).rank().to_numpy()
+        x = pd.Series(x).rank().to_numpy()
+        y = pd.Series(y).rank().to_numpy()
     value = float(np.corrcoef(x, y)[0, 1])
     if recipes < MIN_RECIPES:
         return Correlation(value, None)

@@ -23,12 +23,12 @@ def recipe_costs(table: Table, runs: Sequence[StudyRun], column: Column) -> pd.D
 
     `is_ranked` says whether that is the device that most recipes used. Only times on the same device are comparable.
     """
-    cells, records = by_cell(runs), []
+    cells = by_cell(runs)
+    records = []
     for row in (row for row in table.measured if column.title in row.cells):
         cell = cells[row.recipe, column.task.name]
-        if len(
-            recorded := pd.DataFrame([run.result.cost.model_dump() for run in cell if run.result and run.result.cost])
-        ):
+        recorded = pd.DataFrame([run.result.cost.model_dump() for run in cell if run.result and run.result.cost])
+        if len(recorded):
             device = recorded["device"].mode()[0]
             medians = recorded.loc[recorded["device"] == device, list(COSTS)].astype(float).median()
             records.append({"recipe": row.name, "score": row.cells[column.title].value, **medians, "device": device})

@@ -46,7 +46,8 @@ def decide(family: Sequence[Difference], margin: float | None = None, is_primary
 
 
 def _level(corrected: np.ndarray, is_primary: bool) -> float:
-    passed, count = int((corrected <= ALPHA).sum()), len(corrected)
+    passed = int((corrected <= ALPHA).sum())
+    count = len(corrected)
     return ALPHA / max(count - passed, 1) if is_primary else ALPHA * min((passed + 1) / max(count, 1), 1)
 
 

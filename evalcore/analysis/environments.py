@@ -23,7 +23,8 @@ class Environment(NamedTuple):
 
 
 def evalcore_name(provenance: Provenance) -> str:
-    commit, code = provenance.commit[:8], provenance.code[:8]
+    commit = provenance.commit[:8]
+    code = provenance.code[:8]
     details = ", ".join(filter(None, [commit and f"commit {commit}", code and f"code {code}"]))
     return provenance.versions["evalcore"] + (f" [{details}]" if details else "")
 
@@ -62,9 +63,11 @@ def mixed_cells(runs: Sequence[StudyRun]) -> dict[tuple[str, str], str]:
 
 def mismatched_runs(runs: Sequence[StudyRun], now: Environment) -> list[StudyRun]:
     """Return the runs of mixed cells that differ from this environment. Its precision defaults to the last run's."""
-    odd, cells = [], run_here(runs)
+    odd = []
+    cells = run_here(runs)
     for cell in map(cells.__getitem__, mixed_cells(runs)):
-        asked, latest = cell[0].settings.precision, max(cell, key=lambda run: run.finished or 0)
+        asked = cell[0].settings.precision
+        latest = max(cell, key=lambda run: run.finished or 0)
         precision = (now.precision or latest.final_result.provenance.precision) if asked == "auto" else asked
         for run in cell:
             provenance = run.final_result.provenance

@@ -51,14 +51,16 @@ def always_wrong(recipes: Sequence[Outcomes]) -> tuple[np.ndarray, Literal["erro
 
     if runs[0]["prediction"].dtype.kind == "f":
         return by([np.abs(run["prediction"] - run["label"]).to_numpy() for run in runs]), "error"
-    if confidences := [run["confidence"].to_numpy() for run in runs if "confidence" in run]:
+    confidences = [run["confidence"].to_numpy() for run in runs if "confidence" in run]
+    if confidences:
         return by(confidences), "confidence"
     return found, "row"
 
 
 def containing(examples: pd.DataFrame, places: np.ndarray, words: str) -> np.ndarray:
     """Keep the `places` whose text contains these words, ignoring case."""
-    rows, found = examples.iloc[places], np.zeros(len(places), bool)
+    rows = examples.iloc[places]
+    found = np.zeros(len(places), bool)
     for name in (name for name in ("text", "text2", "options") if name in rows):
         texts = rows[name].map("\n".join).astype(str) if name == "options" else rows[name]
         found |= texts.str.lower().str.contains(words.lower(), regex=False).to_numpy(bool)

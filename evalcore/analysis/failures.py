@@ -80,7 +80,8 @@ def has_failed(sample: Sample) -> np.ndarray:
     order = order[np.argsort(sample.scores[order])]
     ascending = sample.scores[order]
     for count in range(1, min(len(order) - _MIN_OTHER_SEEDS, len(order) // 2) + 1):
-        others, distance = ascending[count:], ascending[count] - ascending[count - 1]
+        others = ascending[count:]
+        distance = ascending[count] - ascending[count - 1]
         deviations = count * max(_OUTLIER_DEVIATIONS, special.stdtrit(len(others) - 1, 1 - _OUTLIER_CHANCE))
         is_far = distance > deviations * _MIN_SPREAD and distance > deviations * others.std(ddof=1)
         if is_far and (distance / _OUTLIER_DEVIATIONS) ** 2 > sample[order[count:]].flip_variance:
@@ -107,5 +108,6 @@ def typical_difference(
     has_collapsed = np.any(a.collapsed) or np.any(b.collapsed)
     if has_collapsed and all(count_failures(*side).has_typical_run for side in zip((a, b), crashed, strict=True)):
         same_seeds = same_seeds and bool(np.all(a.collapsed == b.collapsed))
-        a, b = a.without_collapsed, b.without_collapsed
+        a = a.without_collapsed
+        b = b.without_collapsed
     return difference(a, b, examples, same_seeds and pairing_pays(a, b, share_randomness))

@@ -84,7 +84,8 @@ def layer_gaps(snapshots: pd.DataFrame, one: str, other: str, measure: str) -> p
 def _welch_p(a: np.ndarray, b: np.ndarray) -> float:
     """Return the p of Welch's test. Unlike SciPy's, it takes a single value, for a model that no seed changes."""
     parts = [(values.var(ddof=1) / len(values), len(values) - 1) for values in (a, b) if len(values) > 1]
-    if not (variance := sum(part for part, _ in parts)):
+    variance = sum(part for part, _ in parts)
+    if not variance:
         return float(a.mean() == b.mean())
     degrees = variance**2 / sum(part**2 / count for part, count in parts)
     return float(2 * special.stdtr(degrees, -abs(a.mean() - b.mean()) / variance**0.5))
@@ -99,7 +100,9 @@ def with_scores(snapshots: pd.DataFrame, scores: Iterable[RunScore]) -> pd.DataF
 def score_correlations(dots: pd.DataFrame, measure: str) -> dict[str, Correlation]:
     """Correlate a measure with the score. A run that two recipes share counts once."""
     dots = dots.dropna(subset=[measure]).drop_duplicates("run")
-    x, y, recipes = dots[measure].to_numpy(), dots["value"].to_numpy(), dots["recipe"].nunique()
+    x = dots[measure].to_numpy()
+    y = dots["value"].to_numpy()
+    recipes = dots["recipe"].nunique()
     found = {method: correlate(x, y, recipes, method) for method in ("pearson", "spearman")}
     return {method: correlation for method, correlation in found.items() if correlation}
 

@@ -14,7 +14,8 @@ def pooled_probabilities(recipes: Sequence[np.ndarray], labels: np.ndarray) -> n
     It is a weighted sum of their logarithms, with the weights that make the labels most likely. So a weak recipe does
     not drown a strong one, and a timid one counts as much as an overconfident one.
     """
-    logs, places = np.log(np.stack(recipes).clip(min=_FLOOR)), np.arange(len(labels))
+    logs = np.log(np.stack(recipes).clip(min=_FLOOR))
+    places = np.arange(len(labels))
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         pooled = special.log_softmax(np.tensordot(weights, logs, 1), axis=1)

@@ -39,6 +39,7 @@ def run_marks(result: RunResult, split: str) -> tuple[Mark, ...]:
         marks.append(Mark("subset", ", ".join(f"{verb} {rows}" for verb, rows in subsets.items() if rows)))
     if result.epoch_picked_on == split.partition(":")[0]:
         marks.append(Mark("picked", "the best epoch"))
-    if (mark := result.run_type.mark) and not result.shots:
+    mark = result.run_type.mark
+    if mark and not result.shots:
         marks.append(Mark(*mark))
     return tuple(marks)

@@ -34,13 +34,15 @@ def table_remarks(runs: Sequence[StudyRun], picks: list[Pick], columns: list[Col
     found = []
     for recipe in dict.fromkeys(pick.recipe for pick in picks):
         for split, where in _SPLITS.items():
-            if points := [f"{p.task} {p.point}" for p in picks if p.recipe == recipe and p.split == split]:
+            points = [f"{p.task} {p.point}" for p in picks if p.recipe == recipe and p.split == split]
+            if points:
                 found.append(Remark(f"picked on {where}: {'; '.join(points)}", frozenset([recipe]), follows_name=True))
     column_of = leading_columns(columns)
     found += _of_cells(runs, column_of)
     found += _answers_without_label(runs, columns)
     provenances = [run.result.provenance for run in runs if run.result and not run.run_type.is_imported]
-    if versions := describe_environments(provenances, precision=False):
+    versions = describe_environments(provenances, precision=False)
+    if versions:
         named = " / ".join(name for name, _ in versions)
         found.append(Remark(f"The runs come from different versions: {named}", frozenset(run.recipe for run in runs)))
     facts: dict[str, set[str]] = {}
@@ -79,7 +81,8 @@ def _answers_without_label(runs: Sequence[StudyRun], columns: list[Column]) -> I
     for (recipe, task), cell in by_cell(run for run in runs if run.run_type.is_imported and run.result).items():
         for column in {column.split: column for column in scored.get(task, ()) if not column.averages}.values():
             splits = [split for run in cell if (split := run.final_result.splits.get(column.split))]
-            if count := sum(split.answers_without_label for split in splits):
+            count = sum(split.answers_without_label for split in splits)
+            if count:
                 total = sum(split.rows for split in splits)
                 text = f"on {column.title}, {count:,} of {total:,} answers name no class, and count as wrong"
                 yield Remark(text, frozenset([recipe]), follows_name=True)
@@ -94,21 +97,26 @@ def _facts(run: StudyRun, column: Column | None) -> Iterator[str]:
         yield f"Each seed draws its own {count}shots ({unit})"
     if not run.result:
         return
-    if described := run.run_type.describe(run.settings, run.result):
+    described = run.run_type.describe(run.settings, run.result)
+    if described:
         yield described
     for name, cause in run.metric_errors.items():
         yield f"The metric {name} is missing for some runs, since {cause.rstrip('.')}"
-    if split := run.result.epoch_picked_on:
+    split = run.result.epoch_picked_on
+    if split:
         yield f"The best epoch is picked on {_SPLITS[split]}"
-    if size := run.result.micro_batch:
+    size = run.result.micro_batch
+    if size:
         yield f"Runs that ran out of memory took micro-batches of {size}, with the same examples in each step"
     provenance = run.result.provenance
     if provenance.threshold is not None:
-        goal = f", to reach a precision of {wanted:g} there" if (wanted := run.settings.wanted_precision) else ""
+        wanted = run.settings.wanted_precision
+        goal = f", to reach a precision of {wanted:g} there" if wanted else ""
         yield f"The threshold for a label is picked on the holdout{goal}"
     if provenance.misses_precision:
         yield "In some runs no threshold reached that precision, so they have the most precise one"
-    if earlier := provenance.earlier_devices:
+    earlier = provenance.earlier_devices
+    if earlier:
         used: list[EarlierDevice | Provenance] = [*earlier, provenance]
         devices = (f"{short_gpu_name(device.hardware)} in {device.precision}" for device in used)
         yield f"Some runs were stopped, and resumed on another kind of device ({', then '.join(devices)})"
@@ -124,9 +132,10 @@ def _facts(run: StudyRun, column: Column | None) -> Iterator[str]:
     elif not run.run_type.has_predictions and column.metric not in run.result.splits[column.split].metrics:
         yield f"{column.task.title} is shown as {metric_title(column.task, column.metric)}, which was not imported"
     shares = provenance.truncated if column.task.name not in CATALOGUE or run.settings.prompt else {}
-    if cut := [
+    cut = [
         f"{format_percent(shares[split])} of the {split} rows" for split in ("train", column.split) if shares.get(split)
-    ]:
+    ]
+    if cut:
         length = f" at {provenance.max_length:,} tokens" if provenance.max_length else ""
         yield f"In {column.task.title}, {' and '.join(cut)} are cut{length}"
     if column.task.folds and "train" in provenance.rows:

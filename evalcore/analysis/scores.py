@@ -34,7 +34,8 @@ class RunScore:
 
 def run_scores(runs: Sequence[StudyRun], columns: list[Column]) -> list[RunScore]:
     """Return a score for each finished run and each column of its task."""
-    scores, columns_of = [], group_by(columns, lambda column: column.task.name)
+    scores = []
+    columns_of = group_by(columns, lambda column: column.task.name)
     whole_splits: dict[str, str] = {}
     for run in runs:
         for column in columns_of.get(run.task, ()):

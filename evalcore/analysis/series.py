@@ -39,7 +39,8 @@ def by_any_step(runs: Sequence[StudyRun], scores: Sequence[RunScore]) -> pd.Data
 def by_train_rows(runs: Sequence[StudyRun], scores: Sequence[RunScore], setting: str) -> pd.DataFrame:
     """Return the scores of sweeps over `max_train_rows` or `shots`, each with its `variant` and its `train_rows`."""
     swept = [run for run in runs if setting in run.point and run.result]
-    variants, counts = {}, {}
+    variants = {}
+    counts = {}
     for run in swept:
         others = [
             short_model_name(value) if path == "model" else f"{path}={format_setting(value)}"
@@ -59,12 +60,14 @@ def _placed(
 ) -> pd.DataFrame:
     """Attach a step and a variant to each score. `place` returns a model's folder and step."""
     recipes = [(run, *found) for run in first_of_each_recipe(runs) if (found := place(run.model))]
-    steps, variants = {}, {}
+    steps = {}
+    variants = {}
     for run, folder, step in recipes:
         parts = [folder] if run.sweep == f"step {step}" else [run.sweep]
         if any(other.sweep == run.sweep and elsewhere != folder for other, elsewhere, _ in recipes):
             parts.append(folder)
         parts += [f"{path}={format_setting(value)}" for path, value in run.point.items() if path != "model"]
-        steps[run.recipe], variants[run.recipe] = step, ", ".join(filter(None, parts))
+        steps[run.recipe] = step
+        variants[run.recipe] = ", ".join(filter(None, parts))
     frame = scores_frame(score for score in scores if score.recipe in steps)
     return frame.assign(step=frame["recipe"].map(steps), variant=frame["recipe"].map(variants))

@@ -27,7 +27,8 @@ def shot_curves(runs: Iterable[StudyRun]) -> Curves:
     """Group the rows that differ only in their shots. A curve is named like its rows, without the shots."""
     curves: dict[str, dict[int, str]] = {}
     for run in first_of_each_recipe(runs):
-        if (shots := run.point.get("shots")) is not None:
+        shots = run.point.get("shots")
+        if shots is not None:
             name = run.recipe
             for part in (f" (shots={shots})", f"shots={shots}, ", f", shots={shots}"):
                 name = name.replace(part, "")

@@ -111,7 +111,9 @@ class Sides:
         self, table: Table, runs: Sequence[StudyRun], scores: Sequence[RunScore], draws: Draws, groups: Groups
     ) -> None:
         self._cells = scores_by_cell(sorted(scores, key=lambda score: score.seed))
-        self._runs, self._draws, self._groups = by_cell(runs), draws, groups
+        self._runs = by_cell(runs)
+        self._draws = draws
+        self._groups = groups
         self._columns = {column.title: column for column in table.columns}
         self._shown = {row.name: row.cells for row in table.measured}
         self._averaged, _ = averaged_columns(table.columns, table.protocol)
@@ -165,7 +167,8 @@ class Sides:
 
 def noise_by_source(scores: Sequence[RunScore], columns: list[Column], draws: Draws) -> pd.DataFrame:
     """Return a row for each cell with several seeds, with the standard error due to `seeds` and to `examples`."""
-    by_title, records = {column.title: column for column in columns}, []
+    by_title = {column.title: column for column in columns}
+    records = []
     for (recipe, title), cell in scores_by_cell(scores).items():
         if len(cell) > 1 and cell[0].rows:
             try:

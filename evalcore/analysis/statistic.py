@@ -58,7 +58,8 @@ def _rank_of_limit(seeds: int) -> float:
     Between two ranks this interpolates as Hettmansperger and Sheather do. Five seeds give their lowest score, at 94%.
     """
     chances = special.bdtr(np.arange(seeds), seeds, 0.5)
-    if not (rank := int((chances <= ALPHA / 2).sum())):
+    rank = int((chances <= ALPHA / 2).sum())
+    if not rank:
         return 0
     share = (ALPHA / 2 - chances[rank - 1]) / (chances[rank] - chances[rank - 1])
     return rank - 1 + float((seeds - rank) * share / (rank + (seeds - 2 * rank) * share))
@@ -126,7 +127,8 @@ class Sample:
 
         Each is the variance at which Student's interval would end where the median's own interval does.
         """
-        seeds, variances = len(self.scores), np.full(2, self.seed_variance)
+        seeds = len(self.scores)
+        variances = np.full(2, self.seed_variance)
         if seeds > _FEW_SEEDS:
             rank = _rank_of_limit(seeds)
             low, high = np.interp([rank, seeds - 1 - rank], np.arange(seeds), np.sort(self.scores))
@@ -273,7 +275,8 @@ def difference(a: Sample, b: Sample, examples: int, paired: bool = False) -> Dif
     If `paired`, they have the same seeds in the same order, and the interval is that for the median of the seeds' gaps.
     It is stretched to hold the estimate, so that no verdict can point against the two medians.
     """
-    value, sides = a.median - b.median, [a - b] if paired else [a, b]
+    value = a.median - b.median
+    sides = [a - b] if paired else [a, b]
     # Flips are in both the bootstrap's variance and the seeds'. Count them once, with the seeds.
     flips = sum(side.flip_variance / len(side.scores) for side in sides)
     example_variance = max(float((a.mean_draws - b.mean_draws).var(ddof=1)) - flips, 0)
@@ -295,7 +298,8 @@ def pairing_pays(a: Sample, b: Sample, share_randomness: bool) -> bool:
     The scores are not used, because picking the test that looks better would raise the false rate. The correlation
     comes from whether the two runs of a seed flip on the same examples.
     """
-    seeds, apart = len(a.scores), a.flip_variance + b.flip_variance
+    seeds = len(a.scores)
+    apart = a.flip_variance + b.flip_variance
     correlation = 1 - (a - b).flip_variance / apart if apart > 1e-12 else 0
     if share_randomness:
         correlation = max(correlation, _ASSUMED_CORRELATION)

@@ -28,7 +28,9 @@ def best_per_task(
     runs: Sequence[StudyRun], columns: list[Column], protocol: Protocol
 ) -> tuple[list[StudyRun], list[Pick]]:
     """Keep one row for each family of a sweep's points."""
-    kept, picks, column_of = [], [], leading_columns(columns)
+    kept = []
+    picks = []
+    column_of = leading_columns(columns)
     families = group_by(runs, lambda run: run.family)
     for (sweep, model, shots), family in families.items():
         if not has_sweeps(family):
@@ -41,7 +43,8 @@ def best_per_task(
         for task, of_task in group_by(family, lambda run: run.task).items():
             points = group_by(of_task, lambda run: run.recipe)
             done = [run for run in of_task if run.result and run.result.splits]
-            best, marks = of_task[0].recipe, []
+            best = of_task[0].recipe
+            marks = []
             if len(points) > 1 and done:
                 column = column_of[task]
                 split = _picking_split(done, column)

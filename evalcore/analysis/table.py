@@ -116,7 +116,8 @@ def build_table(
     tasks, complete = averaged_columns(columns, protocol)
     if len(tasks) > 1:
         for row in rows:
-            if average := _average(row, tasks):
+            average = _average(row, tasks)
+            if average:
                 row.cells[AVERAGE] = average
         title = AVERAGE if len(tasks) == complete else f"{AVERAGE} ({len(tasks)} of {complete})"
         headings.append(Heading(AVERAGE, title, f"mean of {len(tasks)} tasks"))
@@ -128,7 +129,8 @@ def _cell_score(scores: list[RunScore], expected: int, protocol: Protocol) -> Ce
     marks = list(dict.fromkeys(mark for score in scores for mark in score.marks))
     if len(values) < expected:
         marks.append(Mark("seeds", f"{len(values)} of {expected} seeds"))
-    if collapsed := sum(score.collapsed for score in scores):
+    collapsed = sum(score.collapsed for score in scores)
+    if collapsed:
         marks.append(Mark("collapsed", f"{collapsed} of {len(values)} runs" if len(values) > 1 else "its one run"))
     return CellScore(
         value=statistics.median(values) if protocol.centre == "median" else statistics.fmean(values),
@@ -172,6 +174,7 @@ def _published_rows(columns: list[Column]) -> list[Row]:
     rows = []
     for entry in PUBLISHED:
         places = {column.title: (column.task.name, column.split, column.metric) for column in columns}
-        if cells := {title: CellScore(entry.scores[key]) for title, key in places.items() if key in entry.scores}:
+        cells = {title: CellScore(entry.scores[key]) for title, key in places.items() if key in entry.scores}
+        if cells:
             rows.append(Row(f"{entry.name} (published)", cells, source=entry.source))
     return rows

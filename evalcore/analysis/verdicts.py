@@ -177,8 +177,10 @@ def uncorrected_verdict(
         sign=a.sign,
         shared_columns=tuple(title for title, _ in weights) if sides.is_partial_average(key, weights) else (),
     )
-    looks, seeds = {*schedules[0], *schedules[1]}, max(len(part.scores) for part in (*a.parts, *b.parts))
-    if earlier := {look for look in (*a.earlier_looks, *b.earlier_looks) if look < seeds}:
+    looks = {*schedules[0], *schedules[1]}
+    seeds = max(len(part.scores) for part in (*a.parts, *b.parts))
+    earlier = {look for look in (*a.earlier_looks, *b.earlier_looks) if look < seeds}
+    if earlier:
         looks |= {*earlier, verdict.look or seeds}
     try:
         return _tested(verdict, a, b, tuple(sorted(looks)), same)
@@ -234,7 +236,8 @@ def _is_identical(a: Side, b: Side, same: SamePredictions) -> bool:
         return False
     for x, y in zip(a.parts, b.parts, strict=True):
         for first, second in np.broadcast(range(len(x.scores)), range(len(y.scores))):
-            one, other = x.scores[first], y.scores[second]
+            one = x.scores[first]
+            other = y.scores[second]
             if one.value != other.value or not same(x.column, one.run, other.run):
                 return False
     return True

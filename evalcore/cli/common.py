@@ -47,7 +47,8 @@ def _open_workspace(context: typer.Context, given: Path | None) -> Workspace:
     workspace = Workspace.at(given or context.obj)
     if context.command.name in ("disk", "clean", "delete", "cancel"):
         release_reserve_if_full(workspace)
-    if notice := network_notice(workspace):
+    notice = network_notice(workspace)
+    if notice:
         terminal.say(notice, "yellow")
     return workspace
 

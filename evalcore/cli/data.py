@@ -60,7 +60,8 @@ def inspect(
         sys.stdout.buffer.write(json.dumps(summary, indent=1, ensure_ascii=False).encode() + b"\n")
         return
     for name in ("kind", "encoding", "columns", "rows", "labels", "positive", "scores", "splits"):
-        if value := summary.get(name):
+        value = summary.get(name)
+        if value:
             print(f"{name}: {', '.join(f'{k} = {v}' for k, v in value.items()) if isinstance(value, dict) else value}")
     first = pd.DataFrame(summary["first_rows"]).map(lambda value: " ".join(str(value).split())[:48])
     terminal.print_frame(first, text_columns=len(first.columns))
@@ -76,7 +77,9 @@ def summarise(loaded: LoadedData) -> dict[str, Any]:
     from evalcore.data.kind_display import display_of
     from evalcore.data.user.columns import used_columns
 
-    task, columns, whole = loaded.task, loaded.columns, loaded.whole
+    task = loaded.task
+    columns = loaded.columns
+    whole = loaded.whole
     kind = kind_of(task)
     summary = {
         "kind": task.kind,

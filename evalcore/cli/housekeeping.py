@@ -33,7 +33,8 @@ def retrain(
         queued = {run.run for run in results.runs if run.status != "done"} | {run.run for run in odd}
         wait_for(workspace, results.records[0].id)
         runs = Results.load(workspace, [results.records[0].id]).runs
-        if causes := {run.error for run in runs if run.run in queued and run.error}:
+        causes = {run.error for run in runs if run.run in queued and run.error}
+        if causes:
             terminal.say(f"Some runs keep their old scores, or have none. {min(causes)}", "red")
             raise typer.Exit(1)
 
@@ -113,7 +114,8 @@ def trust(
     from evalcore.store.trust import untrusted_files
 
     seen = studies.load_record(workspace, stored_name(workspace, study))
-    if not (files := untrusted_files(workspace, parse_record(workspace, seen)[1])):
+    files = untrusted_files(workspace, parse_record(workspace, seen)[1])
+    if not files:
         terminal.say("It has no code that is not trusted already.")
         return
     for title, text in files.items():
@@ -134,9 +136,8 @@ def disk(workspace: OpenWorkspace) -> None:
     terminal.print_table(
         ["what", "size"], [[Text(kind), Text(words.format_size(size))] for kind, size in used.kinds.items()]
     )
-    if rows := [
-        [Text(name), *(Text(words.format_size(size)) for size in sizes)] for name, sizes in used.studies.items()
-    ]:
+    rows = [[Text(name), *(Text(words.format_size(size)) for size in sizes)] for name, sizes in used.studies.items()]
+    if rows:
         terminal.print_table(["study", "size", "of that, weights"], rows)
     terminal.say(f"{words.format_size(used.free)} is free. See `evalcore clean` and `evalcore delete`.")
 

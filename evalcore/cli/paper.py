@@ -39,13 +39,15 @@ def figure(
     from evalcore import api
     from evalcore.report import images
 
-    name, width = stored_name(workspace, study), width or images.COLUMN_WIDTH
+    name = stored_name(workspace, study)
+    width = width or images.COLUMN_WIDTH
     options = {"task": task, "rows": row or (), "columns": column or (), "by": by, "layer": layer, "pooled": pooled}
     options |= {"baseline": baseline, "protocol": protocol, "best": best}
     if chart is None:
         print("\n".join(api.figures(name, workspace=workspace.root, **options)))
         return
-    images.image_format(output := output or Path(f"{words.file_stem(chart)}.pdf"))
+    output = output or Path(f"{words.file_stem(chart)}.pdf")
+    images.image_format(output)
     images.write_images({output: api.figure(name, chart, width=width, workspace=workspace.root, **options)})
     print(output)
 
@@ -72,7 +74,8 @@ def paper(
     results = Results.load(workspace, [stored_name(workspace, study)])
     if not results.done:
         raise EvalcoreError(f"'{results.name}' has no finished run yet.")
-    charts = Charts(sheet_of(protocol_results := results.read(protocol, best), baseline), protocol_results)
+    protocol_results = results.read(protocol, best)
+    charts = Charts(sheet_of(protocol_results, baseline), protocol_results)
     images.image_format(Path(f"figure.{image}"))
     with images.printed(width or images.COLUMN_WIDTH):
         figures = dict(charts.every(STUDY_CHARTS))

@@ -25,7 +25,8 @@ Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VA
 def _assigned(assignments: list[str] | None) -> dict[str, Any]:
     from evalcore.config.study_file import parse_yaml
 
-    if wrong := [assignment for assignment in assignments or () if "=" not in assignment]:
+    wrong = [assignment for assignment in assignments or () if "=" not in assignment]
+    if wrong:
         raise EvalcoreError(f"--set takes NAME=VALUE, not '{wrong[0]}'.")
     return {name: parse_yaml(value) for name, value in (assignment.split("=", 1) for assignment in assignments or ())}
 
@@ -58,7 +59,8 @@ def pretrain(
     flags = {"name": name, "size": size, "architecture": architecture, "steps": steps}
     settings = Pretraining(**fields | {k: v for k, v in flags.items() if v is not None} | _assigned(assignments))
     plan = launching.make_plan(workspace, settings, cluster)
-    if notice := launching.launch(workspace, plan):
+    notice = launching.launch(workspace, plan)
+    if notice:
         terminal.say(notice, "yellow")
     terminal.say(f"{settings.name}: {pretrain_plan_sentence(plan)}")
     for warning in plan.warnings:
@@ -80,7 +82,8 @@ def _wait(workspace: Workspace, name: str) -> pretrainings.StoredPretraining:
     columns = (BarColumn(20), TextColumn("{task.description}", markup=False))
     try:
         with Progress(*columns, console=Console(stderr=True), transient=True) as bars:
-            bar, troubles = bars.add_task("", total=1), terminal.GpuProblemPrinter(workspace, bars.console)
+            bar = bars.add_task("", total=1)
+            troubles = terminal.GpuProblemPrinter(workspace, bars.console)
             for stored in follow(workspace, name):
                 troubles.print_new()
                 bars.update(bar, completed=stored.fraction, description=pretrain_sentence(stored))

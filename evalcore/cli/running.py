@@ -57,10 +57,12 @@ def check(
 
     trust_models(allow_unsafe_models)
     study = read_study(study_file)
-    if lacking := still_to_download(study, data_folder(data_dir)):
+    lacking = still_to_download(study, data_folder(data_dir))
+    if lacking:
         terminal.say(f"Still to be downloaded: {words.join_words(lacking)}.", "yellow")
     checked_plan(workspace, study, data_dir, cluster)
-    if left := lacking and still_to_download(study, data_folder(data_dir)):
+    left = lacking and still_to_download(study, data_folder(data_dir))
+    if left:
         terminal.say(f"Still missing after this check: {words.join_words(left)}. Run `evalcore fetch`.", "yellow")
     else:
         terminal.say(("Downloaded the missing files. " if lacking else "") + "Nothing is left to download.")

@@ -68,7 +68,8 @@ def table(
     verdicts = protocol_results.verdicts(baseline)
     arranged, verdicts = arrange_table(protocol_results.table, verdicts, row or (), column or (), {})
     sheet = Sheet(arranged, decimals, verdicts, Palette(protocol_results.results.recipes), text_width or TEXT_WIDTH)
-    if name := output_format or (output and output.suffix.lstrip(".")):
+    name = output_format or (output and output.suffix.lstrip("."))
+    if name:
         _write(find_format(name).pieces(sheet, protocol_results, as_file=output is not None), output)
     elif output:
         raise EvalcoreError(f"Say with --format what to write to {output}: {FORMAT_HELP}")
@@ -88,22 +89,26 @@ def _gate(sheet: "Sheet", protocol_results: "ProtocolResults") -> None:
     """Exit with 1 if a recipe is worse. A missing verdict is an error, so that no pipeline passes for lack of runs."""
     verdicts = sheet.shown_verdicts
     for outcome in ("worse", "less stable"):
-        if cells := [f"{v.recipe} on {sheet.short_title(v.key)}" for v in verdicts if v.outcome == outcome]:
+        cells = [f"{v.recipe} on {sheet.short_title(v.key)}" for v in verdicts if v.outcome == outcome]
+        if cells:
             terminal.say(f"{outcome.capitalize()} than {sheet.baseline}: {', '.join(cells)}.", "red")
             raise typer.Exit(1)
     if not verdicts:
         raise EvalcoreError(
             "--fail-if-worse needs a baseline, and another recipe with scores. Name one with --baseline."
         )
-    if untested := [verdict for verdict in verdicts if verdict.outcome == "no verdict"]:
+    untested = [verdict for verdict in verdicts if verdict.outcome == "no verdict"]
+    if untested:
         raise EvalcoreError(f"--fail-if-worse: {untested[0].recipe} has no verdict: {untested[0].reason}.")
-    recipes, tasks = {*sheet.names, *(v.baseline for v in verdicts)}, {column.task.name for column in sheet.columns}
+    recipes = {*sheet.names, *(v.baseline for v in verdicts)}
+    tasks = {column.task.name for column in sheet.columns}
     is_searching = search.searching_studies(protocol_results.results.workspace) & set(protocol_results.results.resolved)
     if is_searching or any(
         run.status != "done" for run in protocol_results.runs if run.recipe in recipes and run.task in tasks
     ):
         raise EvalcoreError("--fail-if-worse: some runs have not finished, so the verdicts may change.")
-    if doubtful := [verdict for verdict in verdicts if not verdict.is_within_margin]:
+    doubtful = [verdict for verdict in verdicts if not verdict.is_within_margin]
+    if doubtful:
         cells = [f"{verdict.recipe} on {sheet.short_title(verdict.key)}" for verdict in doubtful]
         terminal.say(f"Not shown to be at most {doubtful[0].margin:g} worse: {', '.join(cells)}.", "red")
         raise typer.Exit(1)
@@ -128,7 +133,9 @@ def submission(
     from evalcore.results.loading import Results
 
     results = Results.load(workspace, [stored_name(workspace, study)])
-    protocol_results = results.only([recipe := recipe or results.recipes[0]]).read()
+    recipe = recipe or results.recipes[0]
+    protocol_results = results.only([recipe]).read()
     _write([glue.to_glue(protocol_results, recipe)], output)
-    if lacking := glue.lacking(glue.best_runs(protocol_results, recipe)):
+    lacking = glue.lacking(glue.best_runs(protocol_results, recipe))
+    if lacking:
         terminal.say(f"The leaderboard also wants {', '.join(lacking)}, whose tasks are not in this study.", "yellow")

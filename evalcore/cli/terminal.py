@@ -68,7 +68,8 @@ class GpuProblemPrinter:
     """Prints why a GPU is set aside, once for each cause."""
 
     def __init__(self, workspace: Workspace, console: Console | None = None) -> None:
-        self._workspace, self._console = workspace, console or Console(stderr=True)
+        self._workspace = workspace
+        self._console = console or Console(stderr=True)
         self._said: dict[str, str] = {}
 
     def print_new(self) -> None:
@@ -118,7 +119,8 @@ def print_failures(workspace: Workspace, state: StudyState) -> None:
 
 
 def print_studies(workspace: Workspace) -> None:
-    rows, searching = [], search.searching_studies(workspace)
+    rows = []
+    searching = search.searching_studies(workspace)
     for name, tally in studies.status_counts(workspace).items():
         is_active = tally["queued"] + tally["running"] or name in searching
         left = words.format_duration(study_state(workspace, name, resume=False).seconds_left) if is_active else ""
@@ -126,7 +128,8 @@ def print_studies(workspace: Workspace) -> None:
         rows.append([Text(str(value)) for value in (name, *tally.values(), left)])
     if rows:
         print_table(["study", *studies.STATUSES, "time left"], rows)
-    if stored := pretrainings.load_all(workspace).values():
+    stored = pretrainings.load_all(workspace).values()
+    if stored:
         states = [
             (job.name, f"{job.phase} {job.fraction:.0%}" if job.status == "running" else job.status) for job in stored
         ]

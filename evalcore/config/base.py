@@ -127,7 +127,8 @@ def explain_validation_error(error: ValidationError) -> Message:
 
 
 def _cause(detail: ErrorDetails) -> str | Message:
-    context, given = detail.get("ctx", {}), detail["input"]
+    context = detail.get("ctx", {})
+    given = detail["input"]
     match detail["type"]:
         case "value_error":
             return context["error"].message if isinstance(context["error"], SpecError) else str(context["error"])

@@ -50,7 +50,8 @@ class Slurm(PublicSpec):
         """Parse a time limit. MM:SS is refused, because sbatch reads 4:30 as four and a half minutes."""
         if not isinstance(value, str) or value.strip().isdecimal():
             return value
-        if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", value.strip())):
+        found = re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", value.strip())
+        if not found:
             raise ValueError(f"should be minutes, or [DAYS-]HOURS:MINUTES:SECONDS as in 4:00:00, not '{value}'.")
         days, hours, minutes, seconds = (int(part or 0) for part in found.groups())
         return (24 * days + hours) * 60 + minutes + (seconds > 0)
@@ -66,7 +67,8 @@ class Slurm(PublicSpec):
         """Split text into options as a shell would. It may be pasted from a job script."""
         flags = shlex.split(value.replace("#SBATCH", ""), comments=True) if isinstance(value, str) else value
         for flag in flags:
-            if not (found := re.fullmatch(r"--([a-z][a-z-]*)(=.*)?", str(flag))):
+            found = re.fullmatch(r"--([a-z][a-z-]*)(=.*)?", str(flag))
+            if not found:
                 raise ValueError(f"write each option as --name or --name=value, not '{flag}'.")
             if found[1] in _SET_BY_EVALCORE.split():
                 raise ValueError(f"evalcore sets --{found[1]} itself, to follow its jobs. Leave it out.")

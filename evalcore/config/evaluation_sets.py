@@ -55,17 +55,22 @@ class EvaluationSet(Spec):
         if value is None or isinstance(value, cls):
             return value or {}
         fields = value if isinstance(value, Mapping) else {"file": value}
-        if is_table(file := fields.get("file")):
+        file = fields.get("file")
+        if is_table(file):
             file = write_frames_to_files({"test": file}, device_cache.cache_folder() / "frames")["test"]
         return {**fields, "file": os.fspath(file) if isinstance(file, os.PathLike) else file}
 
     @model_validator(mode="after")
     def _all_is_used(self) -> Self:
         given = self.model_dump(exclude_defaults=True).keys()
-        if self.average and (unused := given - {"average"}):
-            raise ValueError(f"an average has no `{min(unused)}`.")
-        if not self.file and (unused := given - {"average", "labels"}):
-            raise ValueError(f"`{min(unused)}` is for a set with a `file`.")
+        if self.average:
+            unused = given - {"average"}
+            if unused:
+                raise ValueError(f"an average has no `{min(unused)}`.")
+        if not self.file:
+            unused = given - {"average", "labels"}
+            if unused:
+                raise ValueError(f"`{min(unused)}` is for a set with a `file`.")
         return self
 
     def as_dataset_config(self, kind: str) -> DatasetConfig:
@@ -95,7 +100,8 @@ def _checked(given: dict[str, EvaluationSet]) -> dict[str, EvaluationSet]:
             sets[name] = settings
     scored = [name for name, settings in sets.items() if not settings.average]
     for name, settings in sets.items():
-        if unknown := [part for part in settings.average if part not in scored]:
+        unknown = [part for part in settings.average if part not in scored]
+        if unknown:
             raise ValueError(
                 f"'{name}' averages '{unknown[0]}', which is no set here. {suggest_name(unknown[0], scored)}"
             )

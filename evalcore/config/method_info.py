@@ -44,7 +44,8 @@ class Setting(BaseModel):
         if typing.get_origin(field.annotation) in (typing.Union, types.UnionType):
             options = list(typing.get_args(field.annotation))
         hint, *others = (option for option in options if option is not types.NoneType)
-        if is_list := typing.get_origin(hint) in (list, tuple):
+        is_list = typing.get_origin(hint) in (list, tuple)
+        if is_list:
             hint = typing.get_args(hint)[0]
         choices = typing.get_args(hint) if typing.get_origin(hint) is Literal else ()
         is_choice = bool(choices) and all(isinstance(choice, str) for choice in choices)
@@ -113,7 +114,8 @@ def _validator(info: MethodInfo, name: str) -> type[BaseModel]:
 
 
 def describe_method(method: type[Method]) -> MethodInfo:
-    title, settings = method.title or method.__name__, {}
+    title = method.title or method.__name__
+    settings = {}
     docstrings = {
         name: text
         for base in reversed(method.__mro__)

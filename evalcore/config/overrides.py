@@ -68,7 +68,8 @@ def validate_settings(settings: Mapping[str, Any], validation: ValidationInfo) -
     The settings of a user's method are left unchecked, unless the context has its `MethodInfo`. A setting whose value
     is itself a list is returned as a sweep, even if the sweep has one point.
     """
-    checked, methods = {}, built_in_methods() | (validation.context or {})
+    checked = {}
+    methods = built_in_methods() | (validation.context or {})
     for path, value in flatten_settings(settings).items():
         method, _, setting = path.partition(".")
         if (is_method(path) and value in (None, {})) or (setting and is_method(method) and method not in methods):

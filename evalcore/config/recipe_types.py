@@ -29,7 +29,9 @@ _CHARACTERS_PER_SECOND = 100_000
 class FineTune(RunType):
     tag = "fine-tuned"
     description = "fine-tuned"
-    is_fine_tuned = makes_a_model = has_run_per_seed = True
+    is_fine_tuned = True
+    makes_a_model = True
+    has_run_per_seed = True
 
     def matches(self, model: str, training: Training) -> bool:
         return training.trains
@@ -174,7 +176,8 @@ class ImportedPredictions(RunType):
     tag = "imported predictions"
     runner = ""
     description = "imported"
-    is_imported = has_run_per_seed = True
+    is_imported = True
+    has_run_per_seed = True
     uses_transformer = False
     model_prefix = IMPORTED
     # How the runs were trained is not known, so only the choice of rows to score applies to them.
@@ -193,7 +196,8 @@ class ImportedPredictions(RunType):
 
 class ImportedScores(ImportedPredictions):
     tag = "imported scores"
-    has_predictions = has_run_per_seed = False
+    has_predictions = False
+    has_run_per_seed = False
     model_prefix = SCORES
     settings = ()
     mark = ("imported", "scores from another tool, without predictions")

@@ -65,7 +65,8 @@ CodeReference = Annotated[
 
 
 def _importable_as(value: Any) -> str | None:
-    home, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
+    home = getattr(value, "__module__", None)
+    name = getattr(value, "__name__", None)
     module = sys.modules.get(home) if isinstance(home, str) and home != "__main__" else None
     if isinstance(name, str) and getattr(module, "__file__", None) and getattr(module, name, None) is value:
         return f"{module.__file__}:{name}"  # type: ignore[union-attr]
@@ -81,7 +82,8 @@ class _SourceCollector:
 
     def definition(self, value: Any) -> ExtractedSource:
         self._add(value.__name__, value)
-        lines, start = [], 1
+        lines = []
+        start = 1
         for text, file, line in self._pieces:
             lines.append((start, file, line))
             start += text.count("\n") + 1

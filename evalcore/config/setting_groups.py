@@ -41,7 +41,8 @@ class Prompt(Spec):
     @classmethod
     def _known_placeholders(cls, template: str) -> str:
         found = set(_PLACEHOLDER.findall(template))
-        if unknown := found - {"text", "text2"}:
+        unknown = found - {"text", "text2"}
+        if unknown:
             raise ValueError(f"it has {{{min(unknown)}}}, and only {{text}} and {{text2}} are filled in.")
         if "text" not in found:
             raise ValueError("it needs {text}, where each example goes.")
@@ -54,7 +55,8 @@ class Prompt(Spec):
         """Return the word for each of the task's classes."""
         classes = list(map(class_name, task.labels))
         words = {class_name(label): word.strip() for label, word in self.labels.items()}
-        if unknown := [label for label in self.labels if class_name(label) not in classes]:
+        unknown = [label for label in self.labels if class_name(label) not in classes]
+        if unknown:
             hint = suggest_name(unknown[0], task.spelt_labels[:30])
             raise SpecError(Message("{prompt}: {} has no class '{}'. {}", task.title, unknown[0], hint))
         answers = [words.get(label, spelt) for label, spelt in zip(classes, task.spelt_labels, strict=True)]

@@ -92,7 +92,8 @@ def _dataset_config(value: Any) -> Any:
     if not isinstance(fields, Mapping):
         return fields
     fields = write_frames_to_files(fields, device_cache.cache_folder() / "frames")
-    if unknown := [str(name) for name in fields if name not in DatasetConfig.model_fields]:
+    unknown = [str(name) for name in fields if name not in DatasetConfig.model_fields]
+    if unknown:
         raise ValueError(f"unknown field '{unknown[0]}'. {suggest_name(unknown[0], DatasetConfig.model_fields)}")
     paths = {name: os.fspath(path) for name, path in fields.items() if isinstance(path, os.PathLike)}
     if isinstance(fields.get("label"), list | tuple) and not fields.get("options"):  # a column for each label
@@ -327,7 +328,8 @@ class Study(PublicSpec):
         named_tasks |= {("metrics", name, "tasks"): metric.tasks for name, metric in self.metrics.items()}
         for place, overrides in named_tasks.items():
             known = self.trained_tasks if place in places else self.tasks
-            if unknown := [task for task in overrides if task not in known]:
+            unknown = [task for task in overrides if task not in known]
+            if unknown:
                 cause = f"'{unknown[0]}' is not among this study's tasks ({', '.join(self.tasks)})."
                 raise SpecError(Message("{}: {}", FieldPath(place), cause))
         _refuse_duplicates([*self.columns, *self.metrics], Message("{columns}: the metric"))
@@ -353,13 +355,18 @@ class Study(PublicSpec):
         return [value for one in given for value in (one if isinstance(one, list | tuple) else [one]) if value]
 
     def _check_comparison(self) -> None:
-        if self.primary and self.primary not in (questions := [AVERAGE, *self.tasks]):
-            raise SpecError(
-                Message("{primary}: '{}' is not a task here. {}", self.primary, suggest_name(self.primary, questions))
-            )
+        if self.primary:
+            questions = [AVERAGE, *self.tasks]
+            if self.primary not in questions:
+                raise SpecError(
+                    Message(
+                        "{primary}: '{}' is not a task here. {}", self.primary, suggest_name(self.primary, questions)
+                    )
+                )
         owners: list[Study | Recipe] = [self, *self.recipes]
         for owner in owners:
-            if both := flatten_settings(owner.tune).keys() & flatten_settings(owner.training).keys():
+            both = flatten_settings(owner.tune).keys() & flatten_settings(owner.training).keys()
+            if both:
                 raise SpecError(
                     Message("{tune}: {} is also set in '{}'. Remove one of the two.", min(both), owner.name)
                 )
@@ -371,7 +378,8 @@ class Study(PublicSpec):
                     raise SpecError(Message("{settle}: its {} is not the study's. Give it once.", name))
             if len(self.seeds) < 2:
                 raise SpecError(Message("{settle}: it needs at least two seeds to start from, and three are better."))
-            if (least := self.settle.min_seeds) > self.settle.max_seeds:
+            least = self.settle.min_seeds
+            if least > self.settle.max_seeds:
                 raise SpecError(Message("{failure_rate}: it takes {} seeds. Raise {max_seeds}.", least))
             if len(self.seeds) >= self.settle.max_seeds:
                 raise SpecError(
@@ -422,7 +430,8 @@ class Study(PublicSpec):
         return list(dict.fromkeys([*self.tasks, *filter(None, sources)]))
 
     def _installed(self, place: FieldPath, name: str) -> str:
-        if name not in (installed := installed_methods()):
+        installed = installed_methods()
+        if name not in installed:
             fields = Recipe.valid_names() if isinstance(place[-1], int) else Training.valid_names()
             hint = "A method of your own is first named under `methods`."
             cause = describe_unknown_field(name, [*fields, *self.methods, *installed])

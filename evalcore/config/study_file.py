@@ -61,7 +61,8 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["
 
 def _check_shape(text: str) -> None:
     """Check the depth and size before building anything. A few lines of aliases can expand to billions of values."""
-    values, sizes = 0, {}
+    values = 0
+    sizes = {}
     opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, Loader=_Loader):
         anchor = getattr(event, "anchor", None)
@@ -132,7 +133,8 @@ def load_study(path: str | Path) -> Study:
     home = path.parent.absolute()
 
     def model_beside(model: str) -> str:
-        if prefix := run_type_of(model).model_prefix:
+        prefix = run_type_of(model).model_prefix
+        if prefix:
             path = home / model.removeprefix(prefix)
             has_files = glob.glob(re.sub(r"\{(task|seed|split)\}|\[\*\]", "*", glob.escape(str(path))))  # noqa: PTH207
             return f"{prefix}{path}" if has_files else model
@@ -149,7 +151,8 @@ def load_study(path: str | Path) -> Study:
 
     def beside(settings: dict[str, Any]) -> dict[str, Any]:
         found = dict(settings)
-        if isinstance(name := settings.get("tokenizer"), str) and (home / name).is_dir():
+        name = settings.get("tokenizer")
+        if isinstance(name, str) and (home / name).is_dir():
             found["tokenizer"] = str(home / name)
         for method in study.methods.keys() & settings.keys():
             found[method] = settings[method] and {key: file_beside(value) for key, value in settings[method].items()}

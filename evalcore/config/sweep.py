@@ -65,7 +65,8 @@ class Cell:
 
 def expand_study(study: Study, user_tasks: Mapping[str, Task] | None = None) -> list[Cell]:
     """Expand a study into its cells. `user_tasks` has the tasks that were read from the study's `data`."""
-    if (least := len(study.seeds) * len(study.tasks) * len(study.recipes)) > MAX_RUNS:
+    least = len(study.seeds) * len(study.tasks) * len(study.recipes)
+    if least > MAX_RUNS:
         raise SpecError(f"This study has {least:,} runs or more, and the limit is {MAX_RUNS:,}. Split it up.")
     tasks = {name: (user_tasks or {}).get(name) or find_task(name).task for name in study.trained_tasks}
     settings = {(i, task): _settings(study, recipe, task) for i, recipe in enumerate(study.recipes) for task in tasks}
@@ -73,7 +74,8 @@ def expand_study(study: Study, user_tasks: Mapping[str, Task] | None = None) -> 
     budget = study.tune_budget or max(grids, default=0)
     seeds = study.settle.max_seeds if study.settle else len(study.seeds)
     runs = sum(_size(_axes(flat)) * (seeds + budget * bool(_tuned_axes(flat))) for flat in settings.values())
-    if (runs := max([runs, *grids])) > MAX_RUNS:
+    runs = max([runs, *grids])
+    if runs > MAX_RUNS:
         raise SpecError(f"This study has {runs:,} runs, and the limit is {MAX_RUNS:,}. Sweep over fewer values.")
     found = [
         cell
@@ -89,7 +91,9 @@ def expand_study(study: Study, user_tasks: Mapping[str, Task] | None = None) -> 
 
 
 def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: int) -> Iterator[Cell]:
-    recipe, grid, rows = study.recipes[index], list(_product(_tuned_axes(flat))), set()
+    recipe = study.recipes[index]
+    grid = list(_product(_tuned_axes(flat)))
+    rows = set()
 
     def candidate(chosen: dict[str, Any], point: dict[str, Any]) -> Candidate:
         try:
@@ -108,7 +112,8 @@ def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: 
     for point in _product(_axes(flat)):
         chosen = {path: _first(value) for path, value in flat.items()} | point
         model = chosen.pop("model")
-        if not (run_type := _run_type(model, chosen)).suits(task):
+        run_type = _run_type(model, chosen)
+        if not run_type.suits(task):
             continue
         chosen = {path: value for path, value in chosen.items() if run_type.takes(path)}
         first = candidate(chosen, {})
@@ -149,10 +154,12 @@ def _with_sources(study: Study, found: list[Cell]) -> list[Cell]:
     linked: dict[tuple[str, str], Cell] = {}
 
     def link(cell: Cell, waiting: tuple[tuple[str, str], ...]) -> None:
-        if (key := (cell.recipe, cell.task)) in waiting:
+        key = (cell.recipe, cell.task)
+        if key in waiting:
             raise SpecError(Message("{start_from}: '{}' on {} would wait for itself.", cell.recipe, cell.task))
         if key not in linked:
-            if source := _source(study, cell, found):
+            source = _source(study, cell, found)
+            if source:
                 link(source, (*waiting, key))
             linked[key] = replace(cell, source=(source.recipe, source.task) if source else None)
 
@@ -169,11 +176,13 @@ def _with_sources(study: Study, found: list[Cell]) -> list[Cell]:
 
 
 def _source(study: Study, cell: Cell, found: list[Cell]) -> Cell | None:
-    start, references = cell.written.start_from, cell.training.run_references
+    start = cell.written.start_from
+    references = cell.training.run_references
     if not (start or references):
         return None
     recipe, task = study.parse_start_from(start or next(iter(references.values())))
-    recipe, task = recipe or cell.sweep, task or cell.task
+    recipe = recipe or cell.sweep
+    task = task or cell.task
     if start and task == cell.task and recipe in (cell.recipe, cell.sweep):
         return None
     named = [other for other in found if other.task == task and recipe in (other.recipe, other.sweep)]
@@ -221,7 +230,8 @@ def _check_all_is_used(study: Study, found: list[Cell]) -> None:
         _check_recipe_is_used(study, recipe, [cell for cell in found if cell.sweep == recipe.name])
     for setting in ("label_smoothing", "class_weights", "pick_threshold"):
         asking = {cell.sweep for cell in found if cell.run_type.makes_a_model and getattr(cell.written, setting)}
-        if idle := asking - {cell.sweep for cell in found if getattr(cell.training, setting)}:
+        idle = asking - {cell.sweep for cell in found if getattr(cell.training, setting)}
+        if idle:
             raise SpecError(
                 Message(
                     "{recipes}: '{}' has {}, and none of its tasks has labels of a kind that takes it.",
@@ -235,7 +245,8 @@ def _check_all_is_used(study: Study, found: list[Cell]) -> None:
     owners: list[Study | Recipe] = [study, *study.recipes]
     for owner in owners:
         used = {path for sweep, path in picked if owner is study or sweep == owner.name}
-        if idle := as_tuned_values(owner.tune).keys() - used:
+        idle = as_tuned_values(owner.tune).keys() - used
+        if idle:
             raise SpecError(
                 Message(
                     "{tune}: no run would pick {}, since it is set elsewhere or nothing trains.", field_path(min(idle))

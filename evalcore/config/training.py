@@ -320,7 +320,8 @@ class Training(Spec):
         values = self.model_dump(exclude={*idle, "tokenizer", "start_from", "share_start"})  # These choose its model.
         usual_length = _PROMPT_LENGTH if self.prompt else task.max_length or kind.max_length
         values["max_length"] = self.max_length or min(usual_length, model.max_length if model else 10**9)
-        values["probe"], values["shots"] = self._probe(model), self.shots or None
+        values["probe"] = self._probe(model)
+        values["shots"] = self.shots or None
         if self.shots == 0 and self.mode in ("fine_tune", "probe"):
             raise SpecError(Message("{shots}: 0 leaves nothing to train on. It is for a {prompt}."))
         if self.quantize and not (self.trains and "lora" in self.methods):

@@ -72,7 +72,8 @@ def _squad(name: str, version: str, rows: dict[str, int], unanswerable: bool) ->
 
 
 def _choice(name: str, title: str, options: int, rows: dict[str, int], **more: Any) -> Task:
-    labels, metrics = tuple("ABCD"[:options]), ("accuracy",)
+    labels = tuple("ABCD"[:options])
+    metrics = ("accuracy",)
     return Task(
         name=name, title=title, kind="choice", labels=labels, metrics=metrics, rows=rows, zero_shot="choice", **more
     )

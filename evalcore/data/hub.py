@@ -42,7 +42,8 @@ def download_task(entry: CatalogueEntry, root: Path) -> Dataset:
     loaded = _load(hub)
     splits = {}
     for split in task.rows:  # GLUE's test splits are left out, because all their labels are −1.
-        rows, source = loaded[hub.splits.get(split, split)], f"{hub.repository} ({split})"
+        rows = loaded[hub.splits.get(split, split)]
+        source = f"{hub.repository} ({split})"
         if entry.is_superglue:
             splits[split] = superglue_frame(enumerate(rows.to_list(), start=1), task, source)
         else:

@@ -123,4 +123,5 @@ class KindPart:
     """The base of a kind's reader, scorer and display."""
 
     def __init__(self, task: Task) -> None:
-        self.task, self.kind = task, kind_of(task)
+        self.task = task
+        self.kind = kind_of(task)

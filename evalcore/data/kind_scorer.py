@@ -61,7 +61,8 @@ class KindScorer(KindPart):
 
     def scorer(self, metric: str, runs: Sequence[Predictions]) -> Callable[[np.ndarray], np.ndarray]:
         """Return a function from [draws, examples] counts to the [runs, draws] scores of these predictions."""
-        if optional := OPTIONAL_METRICS.get(metric):
+        optional = OPTIONAL_METRICS.get(metric)
+        if optional:
             each = [Answers(self.task, np.asarray(runs[0]["label"]), run) for run in runs]
             return lambda weights: 100 * np.array([optional.weighted(answers, weights) for answers in each])
         gold, predicted = self.metric_inputs(runs)

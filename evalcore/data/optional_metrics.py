@@ -44,7 +44,9 @@ class Answers:
     @property
     def ranked_classes(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return the truth and the probability of each class, or of the positive one if there are two."""
-        task, kind, probabilities = self.task, kind_of(self.task), probabilities_of(self.run, self.task)
+        task = self.task
+        kind = kind_of(self.task)
+        probabilities = probabilities_of(self.run, self.task)
         truth = np.eye(len(task.labels), dtype=bool)[self.gold] if kind.has_one_class else kind.as_array(self.gold)
         classes = [task.positive_class] if kind.has_one_class and len(task.labels) == 2 else range(len(task.labels))
         return [(truth[:, index], probabilities[:, index]) for index in classes]
@@ -71,7 +73,8 @@ def _over_classes(
     """
 
     def metric(answers: Answers, weights: np.ndarray) -> np.ndarray:
-        total, classes = np.zeros(len(weights)), np.zeros(len(weights))
+        total = np.zeros(len(weights))
+        classes = np.zeros(len(weights))
         for truth, probability in answers.ranked_classes:
             order = np.argsort(-probability)
             starts = np.flatnonzero(np.diff(probability[order], prepend=np.inf))
@@ -97,7 +100,8 @@ def _area_under_precision(positives: np.ndarray, negatives: np.ndarray) -> np.nd
 
 
 def _true_and_predicted(answers: Answers) -> tuple[np.ndarray, np.ndarray]:
-    true, predicted = answers.gold == answers.task.positive_class, np.asarray(answers.run["prediction"])
+    true = answers.gold == answers.task.positive_class
+    predicted = np.asarray(answers.run["prediction"])
     return true, np.where(predicted == NO_LABEL, ~true, predicted == answers.task.positive_class)
 
 
@@ -137,7 +141,8 @@ class OptionalMetric(NamedTuple):
     needs_probabilities: bool = True
 
 
-_ONE_CLASS, _POSITIVE = "one class for each example", "two classes, of which one is named as positive"
+_ONE_CLASS = "one class for each example"
+_POSITIVE = "two classes, of which one is named as positive"
 OPTIONAL_METRICS: dict[str, OptionalMetric] = {
     "ece": OptionalMetric("ECE", expected_calibration_error, _has_one_class, _ONE_CLASS, lower_is_better=True),
     "log_loss": OptionalMetric("log loss ×100", log_loss, _has_one_class, _ONE_CLASS, lower_is_better=True),

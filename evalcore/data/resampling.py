@@ -27,10 +27,12 @@ def draw_weights(
 
     A group is drawn whole.
     """
-    random, units = np.random.RandomState(seed), examples if groups is None else int(groups.max()) + 1
+    random = np.random.RandomState(seed)
+    units = examples if groups is None else int(groups.max()) + 1
     # Drawing all n groups would give only (n − 1) / n of the variance, which matters when there are few.
     picks = units if groups is None else max(units - 1, 1)
-    for done in range(0, draws, size := max(_CELLS // examples, 1)):
+    size = max(_CELLS // examples, 1)
+    for done in range(0, draws, size):
         count = min(size, draws - done)
         drawn = random.randint(units, size=(count, picks)) + units * np.arange(count)[:, None]
         weights = np.bincount(drawn.ravel(), minlength=count * units).reshape(count, units).astype(float)

@@ -36,7 +36,8 @@ def draw_shots(rows: pd.DataFrame, task: Task, shots: int, seed: int) -> pd.Data
     """
     shuffled = rows.iloc[np.random.RandomState([seed, _SHOTS_STREAM, 0]).permutation(len(rows))]
     if not kind_of(task).draws_by_class:
-        available, drawn = {"training rows": len(rows)}, shuffled[:shots]
+        available = {"training rows": len(rows)}
+        drawn = shuffled[:shots]
     else:
         counts = np.bincount(rows["label"], minlength=len(task.labels))
         available = {f"training rows of '{name}'": int(n) for name, n in zip(task.spelt_labels, counts, strict=True)}

@@ -45,7 +45,8 @@ SUBMITTED_TASKS = frozenset(test_set.task for test_set in TEST_SETS.values())
 
 def load_test_sets(task: str, data_dir: Path | None, root: Path) -> Dataset:
     """Load one split for each of the task's files on the leaderboard. The labels are placeholders."""
-    entry, splits = find_task(task), {}
+    entry = find_task(task)
+    splits = {}
     for name, test_set in TEST_SETS.items():
         if test_set.task != task:
             continue

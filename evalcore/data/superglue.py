@@ -25,17 +25,20 @@ def _cb(record: Record) -> Iterator[Record]:
 
 
 def _copa(record: Record) -> Iterator[Record]:
-    question, options = _COPA_QUESTIONS[record["question"]], [record["choice1"], record["choice2"]]
+    question = _COPA_QUESTIONS[record["question"]]
+    options = [record["choice1"], record["choice2"]]
     yield {"text": record["premise"], "text2": question, "options": options, "label": record["label"]}
 
 
 def _multirc(record: Record) -> Iterator[Record]:
     """Yield a row for each candidate answer. Its `group` is its passage, and `question` numbers its question."""
     if "paragraph" in record:
-        passage, place = record["paragraph"], record["idx"]["paragraph"]
+        passage = record["paragraph"]
+        place = record["idx"]["paragraph"]
         answers = [(record["idx"]["question"], record["question"], record["answer"], record["label"])]
     else:
-        passage, place = record["passage"]["text"], record["idx"]
+        passage = record["passage"]["text"]
+        place = record["idx"]
         answers = [
             (question["idx"], question["question"], answer["text"], answer["label"])
             for question in record["passage"]["questions"]
@@ -63,8 +66,10 @@ def _wic(record: Record) -> Iterator[Record]:
 
 def _wsc(record: Record) -> Iterator[Record]:
     """Mark the pronoun with asterisks. The second text is the noun that it may stand for."""
-    target, words = record.get("target", record), record["text"].split(" ")
-    place, pronoun = target["span2_index"], target["span2_text"]
+    target = record.get("target", record)
+    words = record["text"].split(" ")
+    place = target["span2_index"]
+    pronoun = target["span2_text"]
     words[place] = words[place].replace(pronoun, f"*{pronoun}*", 1) if pronoun in words[place] else f"*{words[place]}*"
     yield {"text": " ".join(words), "text2": target["span1_text"], "label": record["label"]}
 
@@ -81,7 +86,8 @@ _READERS: dict[str, Callable[[Record], Iterator[Record]]] = {
 
 def superglue_frame(records: Iterable[tuple[int, Record | str]], task: Task, source: str) -> pd.DataFrame:
     """Read records, or lines of JSON, each with its line number."""
-    rows, reader = [], reader_of(task)
+    rows = []
+    reader = reader_of(task)
     for number, record in records:
         try:
             found = list(_READERS[task.name](json.loads(record) if isinstance(record, str) else record))

@@ -61,7 +61,8 @@ class Channel(Generic[_Request, _Reply]):
         argument: str,
         wake: threading.Event,
     ) -> None:
-        self._workspace, self._wake = workspace, wake
+        self._workspace = workspace
+        self._wake = wake
         self._inbox: queue.SimpleQueue[_Reply | ChildExited] = queue.SimpleQueue()
         self._process = subprocess.Popen(
             module_command(__name__, serve, str(workspace.root), argument),
@@ -134,7 +135,8 @@ class Parent(Generic[_Request, _Reply]):
 
     def __init__(self) -> None:
         # Libraries print, even from C. Send that to stderr, and keep the real stdout for messages.
-        self._output, self._lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
+        self._output = os.fdopen(os.dup(1), "wb")
+        self._lock = threading.Lock()
         os.dup2(2, 1)
         # Move stdin aside too. On Windows, a library that checks it on import hangs while another thread reads from it.
         # It is unbuffered, because a forked library would otherwise inherit a held lock.

@@ -44,9 +44,13 @@ log = logging.getLogger("evalcore.worker")
 class Worker:
     def __init__(self, workspace: Workspace, device: str, parent: Parent[Job, WorkerMessage]) -> None:
         """Without a `device`, the worker finds the machine's devices and takes the first."""
-        self._workspace, self._device_name, self._parent = workspace, device, parent
+        self._workspace = workspace
+        self._device_name = device
+        self._parent = parent
         self._device: WorkerDevice | None = None
-        self._run_id, self._last, self._last_sent = "", Progress("starting", 0), 0.0
+        self._run_id = ""
+        self._last = Progress("starting", 0)
+        self._last_sent = 0.0
 
     def serve(self) -> None:
         code_version()  # Compute it now, because the files may be updated while this process runs the old code.
@@ -59,7 +63,8 @@ class Worker:
         while True:
             job = self._parent.messages.get()
             self._parent.log_as(job.id)
-            self._run_id, self._last = job.id, Progress("starting", 0)
+            self._run_id = job.id
+            self._last = Progress("starting", 0)
             try:
                 if broken_installation:
                     raise broken_installation
@@ -73,8 +78,10 @@ class Worker:
                 self._device.release()
 
     def _explain(self, job: Job, error: Exception) -> GpuFault | RunStopped:
-        if self._device and (fault := self._device.fault(error)):
-            return fault
+        if self._device:
+            fault = self._device.fault(error)
+            if fault:
+                return fault
         if isinstance(error, NoGpuError):
             return RunStopped(job.id, "no gpu", str(error))
         if is_out_of_memory(error):
@@ -92,7 +99,8 @@ class Worker:
 
     def _report(self, progress: Progress) -> None:
         assert self._device is not None
-        is_new, self._last = progress.phase != self._last.phase, progress
+        is_new = progress.phase != self._last.phase
+        self._last = progress
         if is_new or time.monotonic() - self._last_sent >= _PROGRESS_SECONDS:
             self._last_sent = time.monotonic()
             self._parent.send(RunProgress(self._run_id, progress, self._device.name, self._device.peak()))
@@ -106,8 +114,10 @@ class Worker:
 
         self._device = self._device or WorkerDevice(self._device_name, self._parent)
         self._device.get_ready()
-        workspace, device = self._workspace, self._device.name
-        final, resumable = workspace.run_folder(job.id, job.keeps_weights), workspace.resumable(job.id)
+        workspace = self._workspace
+        device = self._device.name
+        final = workspace.run_folder(job.id, job.keeps_weights)
+        resumable = workspace.resumable(job.id)
         final.parent.mkdir(exist_ok=True)
         if final.exists() and not job.again:
             log.info("Its files are already complete. The last scheduler stopped before it could record them.")

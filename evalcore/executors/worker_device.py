@@ -35,15 +35,20 @@ class WorkerDevice:
             devices = discovery.worker_devices()
             parent.send(DevicesFound(devices, discovery.runs_per_device(devices), discovery.describe_gpus(devices)))
             name = devices[0]
-            if warning := discovery.unused_gpu_warning():
+            warning = discovery.unused_gpu_warning()
+            if warning:
                 log.warning(warning)
-        self.name, self._device, self._parent, self._is_checked = name, torch.device(name), parent, False
+        self.name = name
+        self._device = torch.device(name)
+        self._parent = parent
+        self._is_checked = False
 
     def get_ready(self) -> None:
         """Prepare for a run. Other precisions, and the CPU's paths, are checked when a run first asks for them."""
         if not self._is_checked and self.name != "cpu":
             self._parent.send(SelfCheckStarted())
-            self_check.check_device(compute := prepare_device(self.name))
+            compute = prepare_device(self.name)
+            self_check.check_device(compute)
             if is_gpu(self.name) and requested_path() != "stock":
                 for graphed in (False, True):
                     self_check.path_failure(compute, ExecutionPath("packed", graphed))

@@ -10,7 +10,8 @@ def covariance(points: Tensor, real: Tensor | None = None) -> Tensor:
         points = points.to(torch.promote_types(points.dtype, torch.float32))
         if real is None:
             return _Gram.apply(points - points.mean(dim=0)) / max(len(points) - 1, 1)
-        count, mask = real.sum(), real[:, None]
+        count = real.sum()
+        mask = real[:, None]
         return _Gram.apply((points - (points * mask).sum(dim=0) / count) * mask) / (count - 1).clamp(min=1)
 
 

@@ -15,8 +15,11 @@ if TYPE_CHECKING:
 class AuxiliaryLM(Method):
     """Adds λ times a decoder's next-token loss on the task's own text to the loss (Radford et al. 2018)."""
 
-    title, term_title = "Auxiliary LM", "Language-model loss"
-    needs_language_model = supports_graphs = supports_micro_batches = True
+    title = "Auxiliary LM"
+    term_title = "Language-model loss"
+    needs_language_model = True
+    supports_graphs = True
+    supports_micro_batches = True
 
     weight: float = Field(0.5, ge=0, title="λ")
     """The weight of a decoder's language-model loss on the task's own text. Encoders have no such loss, and ignore it.

@@ -17,7 +17,8 @@ class CosReg(Method):
     """Adds λ times the mean cosine between the last layer's token states to the loss."""
 
     term_title = "CosReg term: mean cosine"
-    reads_states = supports_graphs = True
+    reads_states = True
+    supports_graphs = True
 
     weight: float = Field(0, title="λ")
     """The weight of the mean cosine between the last layer's token states."""

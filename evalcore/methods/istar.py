@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 class IStar(Method):
     """Adds λ (1 − IsoScore*) of a batch's token states, without padding, to the loss (Rudman et al. 2023)."""
 
-    title, term_title = "I-STAR", "I-STAR term: 1 − IsoScore*"
-    reads_states = supports_graphs = True
+    title = "I-STAR"
+    term_title = "I-STAR term: 1 − IsoScore*"
+    reads_states = True
+    supports_graphs = True
     extra_passes = 0.5
 
     weight: float = Field(0, title="λ")

@@ -12,7 +12,8 @@ from evalcore.errors import EvalcoreError, Message, SpecError, suggest_name
 class LoRA(Method):
     """Freezes the model, and trains its head and a low-rank update of some linear layers with peft (Hu et al. 2021)."""
 
-    supports_packing = supports_graphs = True
+    supports_packing = True
+    supports_graphs = True
     extra_passes = -0.8
 
     rank: int = Field(8, ge=1)
@@ -59,7 +60,8 @@ class LoRA(Method):
             _adapt_to_ibert(config, model)
         with warnings.catch_warnings(action="ignore"):  # peft warns that GPT-2's layers are transposed.
             self._tuner = peft.LoraModel(model.base_model, config, "default")
-        if (output_layer := model.get_output_embeddings()) is not None:
+        output_layer = model.get_output_embeddings()
+        if output_layer is not None:
             output_layer.requires_grad_(False)
 
     def before_save(self, model: Any) -> None:

@@ -68,7 +68,8 @@ class Adapter:
             self._config.task_type = None  # Otherwise peft would look for a head in it.
         self._config.base_model_name_or_path = None  # Otherwise peft would warn that the model has moved.
         wrapped = peft.get_peft_model(model, self._config)
-        if unused := peft.set_peft_model_state_dict(wrapped, dict(self._weights)).unexpected_keys:
+        unused = peft.set_peft_model_state_dict(wrapped, dict(self._weights)).unexpected_keys
+        if unused:
             raise EvalcoreError(f"its adapter does not fit the model, which has no weight {unused[0]}.")
         weights = wrapped.eval().merge_and_unload().state_dict()
         return {name: weight for name, weight in weights.items() if name not in missing - brought}

@@ -60,7 +60,8 @@ def _aligned_size(array: np.ndarray) -> int:
 def to_buffer(batches: Sequence[Batch], device: torch.device) -> Tensor:
     """Copy every array into one byte buffer. For a GPU it is pinned, so that the copy does not block."""
     arrays = [array for batch in batches for array in batch.arrays.values()]
-    buffer, start = np.zeros(sum(map(_aligned_size, arrays)), np.uint8), 0
+    buffer = np.zeros(sum(map(_aligned_size, arrays)), np.uint8)
+    start = 0
     for array in arrays:
         buffer[start : start + array.nbytes] = array.ravel().view(np.uint8)
         start += _aligned_size(array)
@@ -69,7 +70,8 @@ def to_buffer(batches: Sequence[Batch], device: torch.device) -> Tensor:
 
 def buffer_views(batches: Sequence[Batch], buffer: Tensor) -> list[Batch]:
     """Return the batches with their arrays as views of a device copy of `to_buffer`'s result."""
-    placed, start = [], 0
+    placed = []
+    start = 0
     for batch in batches:
         tensors = {}
         for name, array in batch.arrays.items():

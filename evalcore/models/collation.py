@@ -57,15 +57,19 @@ def collate(
         min_length: A length to pad to, if no sequence is longer.
     """
     lengths = np.array([len(sequence.ids) for sequence in sequences])
-    back, cuts = np.arange(len(lengths)), []
+    back = np.arange(len(lengths))
+    cuts = []
     if group_cost is not None:
         order = np.argsort(-lengths, kind="stable")
-        sequences, lengths, back = [sequences[index] for index in order], lengths[order], np.argsort(order)
+        sequences = [sequences[index] for index in order]
+        lengths = lengths[order]
+        back = np.argsort(order)
         cuts = length_cuts(lengths, group_cost)
     length, tokens = (
         (shape.length, shape.tokens) if shape else (max(int(lengths.max()), min_length), int(lengths.sum()))
     )
-    real, starts = np.arange(length) < lengths[:, None], lengths.cumsum() - lengths
+    real = np.arange(length) < lengths[:, None]
+    starts = lengths.cumsum() - lengths
     arrays = _grids(sequences, real, padding) | selection_arrays("tokens", real.ravel(), tokens if shape else None)
     groups = [(len(lengths), length)]
     if group_cost is not None:
@@ -89,7 +93,8 @@ def collate(
 def _grids(sequences: list[Tokens], real: np.ndarray, padding: int) -> dict[str, np.ndarray]:
     grids = {"input_ids": np.full(real.shape, padding, np.int64), "attention_mask": real.astype(np.int64)}
     grids["input_ids"][real] = np.concatenate([sequence.ids for sequence in sequences])
-    if types := [sequence.types for sequence in sequences if sequence.types is not None]:
+    types = [sequence.types for sequence in sequences if sequence.types is not None]
+    if types:
         grids["token_type_ids"] = np.zeros(real.shape, np.int64)
         grids["token_type_ids"][real] = np.concatenate(types)
     if any(sequence.scored is not None for sequence in sequences):

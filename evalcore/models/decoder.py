@@ -50,7 +50,8 @@ class Decoder(CausalNetwork):
 
     def __init__(self, model: Any, tokenizer: Any, task: Task, specials: SpecialTokens | None) -> None:
         super().__init__(model, tokenizer, task)
-        self.specials, self.text = specials, replace(self.text, specials=specials)
+        self.specials = specials
+        self.text = replace(self.text, specials=specials)
         self.order: list[int] = []
         self.dropout = nn.Dropout(HEAD_DROPOUT)
         self._has_both_orders = bool(task.symmetric and specials)
@@ -82,7 +83,8 @@ class Decoder(CausalNetwork):
             )
             tokenizer.backend_tokenizer.post_processor = marker_template(self.specials)
         tokenizer.add_tokens(list(MARKERS), special_tokens=True)
-        tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = False
+        tokenizer.split_special_tokens = False
+        tokenizer.init_kwargs["split_special_tokens"] = False
         tokenizer.model_input_names = ["input_ids", "attention_mask"]
         if self.model.config.pad_token_id is not None:
             tokenizer.pad_token = tokenizer.convert_ids_to_tokens(self.model.config.pad_token_id)
@@ -103,7 +105,8 @@ def build_decoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Decoder:
     task = spec.data.task
     settings = spec.training
     uses_language_model = spec.uses_language_model
-    config, tokenizer = copy.deepcopy(load_config(checkpoint)), load_tokenizer(checkpoint, spec.keeps_special_tokens)
+    config = copy.deepcopy(load_config(checkpoint))
+    tokenizer = load_tokenizer(checkpoint, spec.keeps_special_tokens)
     specials = special_ids(tokenizer)
     are_new = specials.start >= len(tokenizer)
     own_labels = [config.id2label[index] for index in range(config.num_labels)]

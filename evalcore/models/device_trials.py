@@ -26,9 +26,11 @@ def require_close(what: str, found: Tensor, expected: Tensor, tolerance: float) 
 
     Infinite values are skipped.
     """
-    found, expected = found.cpu(), expected.cpu()
+    found = found.cpu()
+    expected = expected.cpu()
     finite = expected.isfinite()
-    error, size = (found[finite] - expected[finite]).norm(), expected[finite].norm()
+    error = (found[finite] - expected[finite]).norm()
+    size = expected[finite].norm()
     if not error <= tolerance * size:
         raise ArithmeticError(f"Its {what} are off by {error / size:.2g} of their size.")
 

@@ -33,7 +33,8 @@ class Encoder(TaskNetwork):
         self, model: Any, tokenizer: Any, task: Task, order: list[int] | None = None, auto_class: str = ""
     ) -> None:
         super().__init__(model, tokenizer, task, auto_class)
-        self.order, config = order, model.config
+        self.order = order
+        config = model.config
         # A model's own class may pass all its arguments on to the stock class.
         forwards = [vars(base)["forward"] for base in type(model).__mro__ if "forward" in vars(base)]
         takes = {name for forward in forwards for name in inspect.signature(forward).parameters}
@@ -46,8 +47,10 @@ class Encoder(TaskNetwork):
         # XLNet's head reads the last position, whatever the mask says. A decoder's looks for its padding token.
         reads_every_token = kind_of(task).has_windows or self.head.pooling
         self._pads_left = getattr(config, "summary_type", None) == "last" and not reads_every_token
-        if is_causal(config) and isinstance(padding := getattr(config.get_text_config(), "pad_token_id", None), int):
-            self.padding_id = max(padding, 0)
+        if is_causal(config):
+            padding = getattr(config.get_text_config(), "pad_token_id", None)
+            if isinstance(padding, int):
+                self.padding_id = max(padding, 0)
         if self._pads_left or self._is_seq2seq or is_causal(config) or self.head.pooling == "last":
             self.pooled_position = -1
 
@@ -65,7 +68,8 @@ class Encoder(TaskNetwork):
             return self._run_each(inputs, with_states)
         if not self._pads_left:
             return self._run(inputs, with_states)
-        lengths, width = inputs["attention_mask"].sum(dim=1, keepdim=True), inputs["input_ids"].shape[1]
+        lengths = inputs["attention_mask"].sum(dim=1, keepdim=True)
+        width = inputs["input_ids"].shape[1]
         places = torch.arange(width, device=lengths.device)
         logits, states = self._run(
             {n: grid.gather(1, (places + lengths) % width) for n, grid in inputs.items()}, with_states
@@ -92,7 +96,8 @@ class Encoder(TaskNetwork):
         return logits, tuple(layer[:, :length] for layer in states)  # Some models pad further, to whole blocks.
 
     def _run_each(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
-        logits, states = [], []
+        logits = []
+        states = []
         for index, length in enumerate(inputs["attention_mask"].sum(dim=1).tolist()):
             found, layers = self._run({name: grid[index, None, :length] for name, grid in inputs.items()}, with_states)
             padding = (0, 0, 0, inputs["input_ids"].shape[1] - length)
@@ -124,15 +129,20 @@ def _padding_matters(network: Encoder, spec: RunSpec) -> bool:
 
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         network.eval()
-        (logits, states), (padded_logits, padded_states) = outputs([short]), outputs([short, long])
+        (logits, states) = outputs([short])
+        (padded_logits, padded_states) = outputs([short, long])
     is_close = (padded_states - states).norm() <= _PADDING_TOLERANCE * states.norm()
     return not (is_close and torch.allclose(padded_logits, logits, rtol=1e-3, atol=1e-4))
 
 
 def build_encoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Encoder:
     """Build an encoder with a new head drawn from the seed, or with the checkpoint's head if it is only scored."""
-    task, settings, kind = spec.data.task, spec.training, kind_of(spec.data.task)
-    config, order, auto_class = copy.deepcopy(load_config(spec.model)), None, auto_class_of(spec)
+    task = spec.data.task
+    settings = spec.training
+    kind = kind_of(spec.data.task)
+    config = copy.deepcopy(load_config(spec.model))
+    order = None
+    auto_class = auto_class_of(spec)
     if settings.mode != "own_head":
         name_outputs(config, task)
         config.update({POOLING: settings.pooling} if settings.pooling else {})
@@ -151,7 +161,8 @@ def build_encoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Encoder:
 
 
 def auto_class_of(spec: RunSpec) -> str:
-    kind, head = kind_of(spec.data.task), trained_head(load_config(spec.model))
+    kind = kind_of(spec.data.task)
+    head = trained_head(load_config(spec.model))
     is_scored = spec.training.mode == "own_head"
     if getattr(load_config(spec.model), POOLING, None) if is_scored else spec.training.pooling:
         # A linear head on the mean of the states equals the mean of that head on each state, which transformers

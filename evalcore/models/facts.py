@@ -29,7 +29,8 @@ from evalcore.runs.checkpoint import Checkpoint
 
 @lru_cache(maxsize=16)
 def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
-    config, tokenizer = load_config(checkpoint), load_tokenizer(checkpoint)
+    config = load_config(checkpoint)
+    tokenizer = load_tokenizer(checkpoint)
     own_code = has_custom_code(checkpoint)
     with torch.device("meta"):
         model = transformers.AutoModel.from_config(copy.deepcopy(config), trust_remote_code=own_code)
@@ -44,7 +45,8 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
         if (kind.suits_decoders if causal else _has_head(kind.auto_class, config, own_code))
     )
     # If the model's code has no class for a kind, transformers would silently use the stock class.
-    if own_models := [name for name in custom_code_classes(checkpoint) if name.startswith("AutoModel")]:
+    own_models = [name for name in custom_code_classes(checkpoint) if name.startswith("AutoModel")]
+    if own_models:
         kinds = tuple(
             name for name in kinds if ("AutoModelForCausalLM" if causal else every[name].auto_class) in own_models
         )
@@ -53,7 +55,8 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
     head = trained_head(config)
     if head and not _has_head(head, config, own_code):
         head = None
-    stack, text = layer_stack(model), config.get_text_config()
+    stack = layer_stack(model)
+    text = config.get_text_config()
     layers = getattr(text, "num_hidden_layers", len(stack))
     return ModelFacts(
         family=config.model_type,

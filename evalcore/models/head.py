@@ -29,7 +29,9 @@ class TaskHead:
     """The mean and standard deviation that turn the network's output into a score."""
 
     def __init__(self, task: Task, auto_class: str = "") -> None:
-        self.task, self.auto_class, self.label_smoothing = task, auto_class or kind_of(task).auto_class, 0.0
+        self.task = task
+        self.auto_class = auto_class or kind_of(task).auto_class
+        self.label_smoothing = 0.0
 
     def encode(self, tokenizer: Any, rows: pd.DataFrame, max_length: int, settings: Training) -> Inputs:
         columns = [rows[name].tolist() for name in ("text", "text2") if name in rows]

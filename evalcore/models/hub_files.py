@@ -89,7 +89,8 @@ def model_json(checkpoint: Checkpoint, name: str, download: bool = False) -> Any
 def chat_template(checkpoint: Checkpoint) -> str:
     """Return the chat template of a model's tokenizer, if its files are on this machine."""
     source = checkpoint.tokenizer or checkpoint
-    if path := model_file(source, "chat_template.jinja"):
+    path = model_file(source, "chat_template.jinja")
+    if path:
         return path.read_text(encoding="utf-8")
     return str((model_json(source, "tokenizer_config.json") or {}).get("chat_template", ""))
 

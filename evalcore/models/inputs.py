@@ -50,7 +50,8 @@ class Examples(Inputs):
     """One item per row."""
 
     def __init__(self, items: list[list[Tokens]], task: Task, rows: pd.DataFrame, truncated: int) -> None:
-        self._items, self.targets = items, kind_of(task).targets(rows["label"])
+        self._items = items
+        self.targets = kind_of(task).targets(rows["label"])
         self.lengths = np.array([sum(len(sequence.ids) for sequence in item) for item in items])
         self.truncated = truncated / len(items)
 

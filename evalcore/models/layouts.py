@@ -39,7 +39,8 @@ def encode_choices(
     # The space makes a text's first word the same token that it is in running text.
     options = tokenize([option for row in rows["options"] for option in row], before=" ")
     questions = tokenize(rows["text2"], before=" ")
-    items, truncated = [], 0
+    items = []
+    truncated = 0
     for index, (context, question) in enumerate(zip(tokenize(rows["text"]), questions, strict=True)):
         row_options = options[index * count : (index + 1) * count]
         left = room - max(map(len, row_options))
@@ -69,7 +70,9 @@ def encode_with_specials(
     if "text2" not in rows:
         items = [[Tokens(join_tokens(start, text[: max_length - 2], extract))] for text in firsts]
         return Examples(items, task, rows, sum(len(text) > max_length - 2 for text in firsts))
-    items, truncated, room = [], 0, max_length - 3
+    items = []
+    truncated = 0
+    room = max_length - 3
     for one, two in zip(firsts, tokenize(rows["text2"]), strict=True):
         truncated += len(one) + len(two) > room
         # Each text gets half the room, plus whatever the other leaves unused.

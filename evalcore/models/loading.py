@@ -240,7 +240,8 @@ def _from_pretrained(
     missing = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
     # Detect weights under another prefix, as Lightning saves them.
     for name in sorted(report["unexpected_keys"]) if len(missing) > len(model.state_dict()) / 2 else ():
-        if fitting := [wanted for wanted in missing if name.endswith(f".{wanted}")]:
+        fitting = [wanted for wanted in missing if name.endswith(f".{wanted}")]
+        if fitting:
             prefix = name.removesuffix(max(fitting, key=len))
             raise EvalcoreError(f"The names of the weights in {checkpoint.source} start with '{prefix}'. Remove that.")
     return model, missing

@@ -72,7 +72,8 @@ class LstmForCausalLM(_Base):
 
     def forward(self, input_ids: Tensor, labels: Tensor | None = None, **options: Any) -> CausalLMOutput:
         output = self.lstm(input_ids, **options)
-        logits, loss = self.lm_head(output.last_hidden_state), None
+        logits = self.lm_head(output.last_hidden_state)
+        loss = None
         if labels is not None:
             loss = nn.functional.cross_entropy(logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten())
         return CausalLMOutput(loss, logits, output.hidden_states)

@@ -56,7 +56,8 @@ class Network(nn.Module):
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         super().__init__()
-        self.model, self.tokenizer = model, tokenizer
+        self.model = model
+        self.tokenizer = tokenizer
         self.padding_id: int = tokenizer.pad_token_id or 0
         self.layout: Layout = "stock"
         self.attention_kernel = ""
@@ -125,7 +126,8 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch, with_states: bool = False) -> Output:
         inputs = {name: batch[name] for name in GRIDS if name in batch.arrays}
-        tokens, packs = Selection(batch, "tokens"), batch.layout in ("packed", "trimmed")
+        tokens = Selection(batch, "tokens")
+        packs = batch.layout in ("packed", "trimmed")
         if batch.layout == "grouped" and len(batch.groups) > 1:
             output, states = self._run_groups(batch, inputs, with_states)
         else:
@@ -151,7 +153,10 @@ class Network(nn.Module):
         return Output(self.finish(output).float(), states, tokens.real)
 
     def _run_groups(self, batch: Batch, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, list[Tensor]]:
-        outputs, states, first, longest = [], [], 0, batch.groups[0][1]
+        outputs = []
+        states = []
+        first = 0
+        longest = batch.groups[0][1]
         for count, length in batch.groups:
             group = {name: grid[first : first + count, :length].contiguous() for name, grid in inputs.items()}
             output, hidden = self.run_padded(group, with_states)

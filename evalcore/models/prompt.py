@@ -56,7 +56,8 @@ class PromptNetwork(AnswerNetwork):
 
     def __init__(self, model: Any, tokenizer: Any, task: Task, prompt: Prompt, examples: pd.DataFrame) -> None:
         super().__init__(model, tokenizer, task)
-        self._prompt, self._is_chat = prompt, bool(tokenizer.chat_template) if prompt.chat is None else prompt.chat
+        self._prompt = prompt
+        self._is_chat = bool(tokenizer.chat_template) if prompt.chat is None else prompt.chat
         if self._is_chat and not tokenizer.chat_template:
             raise EvalcoreError(Message("{prompt} asks for a chat template, and it has none."))
         # The tokenizer of a decoder that evalcore has fine-tuned adds the markers of its head.
@@ -100,7 +101,9 @@ class PromptNetwork(AnswerNetwork):
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
         assert settings.max_length is not None
-        limit, items, truncated = settings.max_length, [], 0
+        limit = settings.max_length
+        items = []
+        truncated = 0
         if len(self._empty_context) >= limit:
             raise EvalcoreError(
                 Message(
@@ -121,7 +124,8 @@ class PromptNetwork(AnswerNetwork):
         if self._answer_ids is None:
             return super().run_padded(inputs, with_states)
         last, states = causal_states(self.model, inputs, with_states)
-        ends, count = at_last_token(last, inputs["attention_mask"]), len(self._answer_ids)
+        ends = at_last_token(last, inputs["attention_mask"])
+        count = len(self._answer_ids)
         each = self.vocabulary.log_probabilities(
             ends.repeat_interleave(count, dim=0), self._answer_ids.repeat(len(ends))
         )
@@ -141,7 +145,8 @@ def language_model_of(spec: RunSpec, frozen_format: WeightFormat | None) -> Any:
 
 
 def build_prompted(spec: RunSpec, frozen_format: WeightFormat | None) -> PromptNetwork:
-    prompt, task = spec.training.prompt, spec.data.task
+    prompt = spec.training.prompt
+    task = spec.data.task
     assert prompt is not None
     rows = spec.data.read(task.main_split)
     is_pair = "text2" in rows and rows["text2"].any()

@@ -72,7 +72,8 @@ def quantize_layers(model: Any, dtype: torch.dtype, device: torch.device) -> Non
         model.base_model.set_submodule(name, QuantizedLinear(layer, dtype, device))
         vars(layer).pop("forward", None)  # That refers to the layer, and would keep its weights alive.
     convert_weights(model.base_model, dtype)
-    if (output_layer := model.get_output_embeddings()) is not None:
+    output_layer = model.get_output_embeddings()
+    if output_layer is not None:
         convert_weights(output_layer, dtype)
     hold_frozen_weights(model)
 

@@ -18,7 +18,8 @@ from evalcore.models.packed.packing import layer_stack
 from evalcore.runs.checkpoint import Checkpoint
 from evalcore.runs.input_format import EXPORT_KEYS
 
-POOLING, SCORE_OFFSET = "logit_pooling", "score_offset"
+POOLING = "logit_pooling"
+SCORE_OFFSET = "score_offset"
 """Keys in a saved model's config: how its token logits are pooled, and an offset to add to its score."""
 _TASK_HEADS = re.compile("For(SequenceClassification|QuestionAnswering|TokenClassification|MultipleChoice)")
 
@@ -128,7 +129,8 @@ def _transferred(
 ) -> list[str]:
     """Return the names of the weights that the run takes from the checkpoint."""
     prefix = f"{model_class.base_model_prefix}."
-    if lost := [name for name in missing if name.startswith(prefix) and ".pooler." not in name]:
+    lost = [name for name in missing if name.startswith(prefix) and ".pooler." not in name]
+    if lost:
         raise EvalcoreError(f"{checkpoint.source} lacks {len(lost)} of its encoder's weights, such as {lost[0]}.")
     # A head trained on another task is dropped even when its shape happens to fit.
     if not keeps_head and trained_head(config):

@@ -24,7 +24,8 @@ class TaskNetwork(Network):
 
     def __init__(self, model: Any, tokenizer: Any, task: Task, auto_class: str = "") -> None:
         super().__init__(model, tokenizer)
-        self.task, self.head = task, head_of(task, auto_class)
+        self.task = task
+        self.head = head_of(task, auto_class)
         self.sequences_per_item = kind_of(task).sequences_per_example
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:

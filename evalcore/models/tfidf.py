@@ -28,7 +28,8 @@ def _vectorizer(analyzer: str, **options: Any) -> TfidfVectorizer:
 
 
 def fit_vectorizers(rows: pd.DataFrame) -> list[TfidfVectorizer]:
-    texts, fitted = pd.concat([rows[name] for name in ("text", "text2") if name in rows]), []
+    texts = pd.concat([rows[name] for name in ("text", "text2") if name in rows])
+    fitted = []
     for analyzer in _NGRAMS:
         try:
             fitted.append(_vectorizer(analyzer, max_features=_MAX_FEATURES).fit(texts))
@@ -52,12 +53,15 @@ def fit_logistic(
     inputs: sparse.csr_matrix, labels: np.ndarray, classes: int, row_weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fit a logistic regression. Return [features, classes] weights and [classes] biases."""
-    weights, biases, seen = np.zeros((inputs.shape[1], classes)), np.full(classes, _NEVER), np.unique(labels)
+    weights = np.zeros((inputs.shape[1], classes))
+    biases = np.full(classes, _NEVER)
+    seen = np.unique(labels)
     biases[seen] = 0
     if len(seen) > 1:
         model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000).fit(inputs, labels, row_weights)
         fitted = seen[1:] if len(seen) == 2 else seen  # With two classes, the first is the reference.
-        weights[:, fitted], biases[fitted] = model.coef_.T, model.intercept_
+        weights[:, fitted] = model.coef_.T
+        biases[fitted] = model.intercept_
     return weights, biases
 
 
@@ -86,7 +90,8 @@ class LinearModel:
 
     @classmethod
     def load(cls, folder: Path) -> "LinearModel":
-        arrays, vectorizers = load_file(folder / "model.safetensors"), []
+        arrays = load_file(folder / "model.safetensors")
+        vectorizers = []
         for analyzer, vocabulary in json.loads((folder / VOCABULARY_FILE).read_bytes()).items():
             vectorizers.append(_vectorizer(analyzer, vocabulary=vocabulary))
             vectorizers[-1].idf_ = arrays[analyzer]

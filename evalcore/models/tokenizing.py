@@ -29,8 +29,11 @@ class Template:
         edges = [edge for places in np.split(of_text, lengths[:-1]) for edge in (places[0], places[-1] + 1)]
         # The parts alternate: special tokens, a text, special tokens, and so on.
         self._ids = np.split(np.array(example["input_ids"], np.int32), edges)
-        self._types = np.split(np.array(types, np.int8), edges) if (types := example.get("token_type_ids")) else None
-        self.before, self.between, self.after = self._ids[0], self._ids[2], self._ids[-1]
+        types = example.get("token_type_ids")
+        self._types = np.split(np.array(types, np.int8), edges) if types else None
+        self.before = self._ids[0]
+        self.between = self._ids[2]
+        self.after = self._ids[-1]
         self.special_tokens = sum(map(len, self._ids[::2]))
 
     def join(self, *texts: np.ndarray) -> Tokens:
@@ -45,7 +48,8 @@ class Template:
 
 def _batches(texts: Sequence[str]) -> Iterator[list[tuple[int, int, str]]]:
     """Yield batches of (text index, start offset, piece). A long text is cut into pieces before spaces."""
-    batch, size = [], 0
+    batch = []
+    size = 0
     for index, text in enumerate(texts):
         start = 0
         while start < len(text) or not start:
@@ -53,10 +57,12 @@ def _batches(texts: Sequence[str]) -> Iterator[list[tuple[int, int, str]]]:
             if end < len(text) and (space := text.rfind(" ", start + 1, end)) > 0:
                 end = space
             batch.append((index, start, text[start:end]))
-            size, start = size + len(batch[-1][2]) + 100, end
+            size = size + len(batch[-1][2]) + 100
+            start = end
             if size >= _BATCH_CHARACTERS:
                 yield batch
-                batch, size = [], 0
+                batch = []
+                size = 0
     if batch:
         yield batch
 
@@ -88,7 +94,9 @@ def tokens_with_offsets(tokenizer: Any, texts: Sequence[str]) -> list[tuple[np.n
 
 def tokenize_pairs(tokenizer: Any, columns: list[list[str]], max_length: int) -> tuple[list[Tokens], int]:
     """Tokenise one or two columns as the tokenizer would with truncation. Also return how many rows were truncated."""
-    template, sequences, cut = Template(tokenizer, len(columns)), [], 0
+    template = Template(tokenizer, len(columns))
+    sequences = []
+    cut = 0
     room = max_length - template.special_tokens
     for texts in zip(*(plain_tokens(tokenizer, column) for column in columns), strict=True):
         if sum(map(len, texts)) > room:

@@ -20,7 +20,8 @@ class Vocabulary:
     """A causal model's output layer, over its first `size` tokens."""
 
     def __init__(self, model: Any, size: int) -> None:
-        self._model, self.size = model, size
+        self._model = model
+        self.size = size
 
     @property
     def _chunk(self) -> int:
@@ -39,7 +40,8 @@ class Vocabulary:
         if not torch.is_autocast_enabled(states.device.type):
             weights = [weight.float() for weight in weights]  # They may be frozen in half precision.
         logits = functional.linear(states, *weights).float()
-        if (scale := (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)) != 1:
+        scale = (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)
+        if scale != 1:
             logits = logits * scale
         cap = getattr(config, "final_logit_softcapping", None)
         return torch.tanh(logits / cap) * cap if cap else logits
@@ -75,7 +77,8 @@ class Vocabulary:
 
     def next_tokens(self, sequences: list[Tokens], batch: Batch) -> dict[str, np.ndarray]:
         """Return the arrays that `loss` needs. Special tokens beyond the vocabulary are not predicted."""
-        targets, shares = np.zeros(batch.rows, np.int64), np.zeros(batch.rows, np.float32)
+        targets = np.zeros(batch.rows, np.int64)
+        shares = np.zeros(batch.rows, np.float32)
         for start, sequence in zip(batch.starts, sequences, strict=True):
             before_text = np.flatnonzero(sequence.ids[1:] < self.size)
             targets[start + before_text] = sequence.ids[before_text + 1]
@@ -96,7 +99,8 @@ class _ChunkedLoss(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, vocabulary: Vocabulary, targets: Tensor, shares: Tensor, *inputs: Tensor) -> Tensor:
         states, *weights = (tensor.detach().requires_grad_(tensor.requires_grad) for tensor in inputs)
-        total, state_gradients = shares.new_zeros(()), []
+        total = shares.new_zeros(())
+        state_gradients = []
         # Scale up, because the loss scaler comes too late for these gradients, and fp16 would flush small ones to 0.
         context.scale = 1 / shares.max().clamp(min=1e-12) if len(shares) else 1
         for chunk in zip(

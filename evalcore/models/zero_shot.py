@@ -22,7 +22,8 @@ from evalcore.runs.spec import RunSpec
 class ZeroShotNetwork(AnswerNetwork):
     def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
         super().__init__(model, tokenizer, task)
-        self.threshold, self.is_calibrated = 0.0, False
+        self.threshold = 0.0
+        self.is_calibrated = False
         # A word's probability is the product over its tokens. Options of different lengths compare by their mean.
         self.averages_tokens = task.zero_shot != "sentiment"
         self.register_buffer("without_a_text", torch.zeros(()), persistent=False)
@@ -33,7 +34,8 @@ class ZeroShotNetwork(AnswerNetwork):
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
         assert settings.max_length is not None
-        room, rows = settings.max_length - 1, rows.assign(text=rows["text"].str.strip())
+        room = settings.max_length - 1
+        rows = rows.assign(text=rows["text"].str.strip())
         if self.task.zero_shot == "acceptability":
             texts = self.text.tokenize(rows["text"])
             items = [[Tokens(join_tokens(self._opening, text[:room]), scored=len(text[:room]))] for text in texts]
@@ -53,7 +55,8 @@ class ZeroShotNetwork(AnswerNetwork):
         """
         items = self.encode(pd.DataFrame({"text": [""], "label": [0]}), settings).item(0)
         with torch.no_grad():
-            self.without_a_text, self.is_calibrated = self.eval()(self.batch(items)).logits[0], True
+            self.without_a_text = self.eval()(self.batch(items)).logits[0]
+            self.is_calibrated = True
 
     def fit_threshold(self, logits: np.ndarray, labels: np.ndarray) -> None:
         self.threshold = best_threshold(logits[:, 1], labels)
@@ -74,9 +77,12 @@ class ZeroShotNetwork(AnswerNetwork):
 def best_threshold(values: np.ndarray, labels: np.ndarray) -> float:
     """Return the threshold with the highest Matthews correlation, where a value above it means label 1."""
     order = np.argsort(values, kind="stable")
-    values, labels = values[order].astype(float), labels[order].astype(float)
-    below, ones_below = np.arange(1.0, len(values)), labels.cumsum()[:-1]
-    count, ones = len(values), labels.sum()
+    values = values[order].astype(float)
+    labels = labels[order].astype(float)
+    below = np.arange(1.0, len(values))
+    ones_below = labels.cumsum()[:-1]
+    count = len(values)
+    ones = labels.sum()
     # Matthews' correlation, up to a constant factor
     merit = (below * ones - count * ones_below) / np.sqrt(below * (count - below))
     merit[values[1:] == values[:-1]] = -np.inf

@@ -135,13 +135,15 @@ class CellRuns:
             trials = sum(halving.round_sizes(len(specs), cell.budget)) - len(self._members[cell.recipe, cell.task])
             self.later += [self._job(specs[0])] * (trials + len(seeds))
             return
-        if keys := {evaluation.name: key for key, evaluation in specs[picked].evaluation_sets.items()}:
+        keys = {evaluation.name: key for key, evaluation in specs[picked].evaluation_sets.items()}
+        if keys:
             self.resolved.evaluation_keys[cell_key(cell.recipe, cell.task)] = keys
         for turn, seed in enumerate(seeds):
             parent = start if cell.written.share_start else parents.get(seed)
             spec = specs[picked].model_copy(update={"seed": seed, "start_from": parent})
             if seed in as_parent:
-                spec, turn = spec.with_settings(keep_weights=True), turn - 1
+                spec = spec.with_settings(keep_weights=True)
+                turn = turn - 1
             spec = self._as_stored(cell, spec)
             self._add(cell, cell.point, "" if cell.in_table and seed in cell.seeds else "source", spec, turn)
 
@@ -178,7 +180,8 @@ class CellRuns:
         notes = list(self._memory_notes.values())
         if kept:
             notes.append(f"The evaluation sets are scored with the kept weights of {kept:,} finished runs.")
-        if lost := len(self._trained_before) - kept:
+        lost = len(self._trained_before) - kept
+        if lost:
             notes.append(f"{lost:,} finished runs kept no weights, so they must train again for the evaluation sets.")
         return notes
 
@@ -195,15 +198,18 @@ class CellRuns:
         metric = PROTOCOLS[self.study.protocol].metrics(specs[0].data.task)[0]
 
         def trial(index: int, turn: int) -> float | None:
-            holdout, seed = specs[index].training.holdout or halving.HOLDOUT, halving.FIRST_TRIAL_SEED + turn
+            holdout = specs[index].training.holdout or halving.HOLDOUT
+            seed = halving.FIRST_TRIAL_SEED + turn
             spec = specs[index].with_settings(holdout=holdout, keep_weights=False, predict_test=False)
             spec = spec.model_copy(update={"seed": seed, "test_sets": None, "metrics": {}, "evaluation_sets": {}})
             self._add(cell, cell.candidates[index].point, "trial", spec, -1)
-            if result := queue.result_of(self.workspace, spec.id):
+            result = queue.result_of(self.workspace, spec.id)
+            if result:
                 return result.splits["holdout"].metrics[metric]
             return math.nan if spec.id in self.resolved.lost_trials else None
 
-        if (picked := halving.pick_best_point(len(specs), cell.budget, trial)) is not None:
+        picked = halving.pick_best_point(len(specs), cell.budget, trial)
+        if picked is not None:
             self.resolved.picks[cell_key(cell.recipe, cell.task)] = picked
         return picked
 
@@ -223,8 +229,10 @@ class CellRuns:
 
     def _spec(self, cell: Cell, start: str | None) -> RunSpec:
         """Return the spec of a cell's first seed."""
-        resolved, written = self.resolved, cell.written
-        data, model = resolved.data[cell.task], resolved.checkpoint(cell)
+        resolved = self.resolved
+        written = cell.written
+        data = resolved.data[cell.task]
+        model = resolved.checkpoint(cell)
         metrics = {name: resolved.metrics[name] for name in self.study.metrics_of(cell.task)}
         test_sets = resolved.test_sets[cell.task] if cell.training.predict_test else None
         spec = RunSpec(
@@ -236,7 +244,8 @@ class CellRuns:
             spec = spec.model_copy(update={"has_copies": has_copies(data)})
         if not cell.run_type.uses_transformer:
             return spec.model_copy(update={"small": True, "memory": 1})
-        facts, texts = self.facts[model], self.texts[(cell.recipe, cell.task), written.max_length]
+        facts = self.facts[model]
+        texts = self.texts[(cell.recipe, cell.task), written.max_length]
         written = written.model_copy(update={"max_length": texts.max_length})
         if cell.source and written.start_from:  # The source run has already drawn the new weights.
             written = written.model_copy(update={"from_scratch": False, "lstm": False, "transfer_layers": None})
@@ -247,7 +256,8 @@ class CellRuns:
         methods = {name: resolved.methods[name] for name in training.methods if name in resolved.methods}
         for name, code in methods.items():
             given = training.methods[name]
-            if lacking := [key for key, item in code.info.settings.items() if item.is_required and key not in given]:
+            lacking = [key for key, item in code.info.settings.items() if item.is_required and key not in given]
+            if lacking:
                 raise EvalcoreError(f"'{cell.recipe}' needs a value for {name}.{lacking[0]}, which has no default.")
             training = training.model_copy(update={name: code.info.checked(name, given)})
         spec = spec.model_copy(
@@ -264,7 +274,8 @@ class CellRuns:
         )
         if training.quantize:
             _require_quantizable(cell.recipe, spec)
-        if note := check_memory(cell.recipe, spec, facts, self.machine):
+        note = check_memory(cell.recipe, spec, facts, self.machine)
+        if note:
             self._memory_notes.setdefault(cell.recipe, note)
         return spec.model_copy(update={"memory": memory_need(spec, facts).total})
 
@@ -280,7 +291,8 @@ class CellRuns:
         files = {}
         for name, code in methods.items():
             for value in setting_files.possible_paths(code, training.methods[name]):
-                if known := self.resolved.files.get(value) or self.known_files.get(value):
+                known = self.resolved.files.get(value) or self.known_files.get(value)
+                if known:
                     files[value] = known
                 elif path := setting_files.find_setting_file(value, code):
                     files[value] = setting_files.copy_setting_file(path, self.workspace.data)

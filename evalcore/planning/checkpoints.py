@@ -37,8 +37,10 @@ def resolve_model(workspace: Workspace, model: str) -> Checkpoint:
     if model == TFIDF:
         return LINEAR_MODEL
     try:
-        if named := split_pretrained(model):
-            stored, step = pretrainings.find(workspace, named[0]), named[1]
+        named = split_pretrained(model)
+        if named:
+            stored = pretrainings.find(workspace, named[0])
+            step = named[1]
             if not stored.steps:
                 raise EvalcoreError(f"its pre-training is {stored.status}, not done.")
             if step not in (None, *stored.steps):
@@ -83,8 +85,10 @@ def resolve_checkpoint(model: str, depth: int = 0) -> Checkpoint:
 
 
 def _from_folder(folder: Path, depth: int) -> Checkpoint:
-    found, has_adapter = local_checkpoint(folder), (folder / ADAPTER_CONFIG).is_file()
-    base = tokenizer = None
+    found = local_checkpoint(folder)
+    has_adapter = (folder / ADAPTER_CONFIG).is_file()
+    base = None
+    tokenizer = None
     if not ((folder / "config.json").is_file() and any(any(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS)):
         if not has_adapter:
             raise EvalcoreError("the folder has no model.safetensors or pytorch_model.bin.")
@@ -100,7 +104,8 @@ def _base_of(config: Path, depth: int, homes: Iterable[Path] = ()) -> Checkpoint
     """Resolve an adapter's base model. A relative path is tried in `homes`, where its training may have run."""
     try:
         fields = json.loads(config.read_bytes())
-        name, revision = fields["base_model_name_or_path"] + "", fields.get("revision")
+        name = fields["base_model_name_or_path"] + ""
+        revision = fields.get("revision")
     except (ValueError, KeyError, TypeError) as error:
         raise EvalcoreError(f"its {ADAPTER_CONFIG} does not name a base model.") from error
     if depth >= _MAX_ADAPTER_DEPTH:
@@ -113,7 +118,8 @@ def _base_of(config: Path, depth: int, homes: Iterable[Path] = ()) -> Checkpoint
 
 
 def resolve_tokenizer(name: str) -> Checkpoint:
-    folder, on_hub = expand_home(name), _HUB_ID.fullmatch(name)
+    folder = expand_home(name)
+    on_hub = _HUB_ID.fullmatch(name)
     try:
         if on_hub and not (is_allowed(folder) and folder.is_dir()):
             commit = _hub_file(on_hub[1], on_hub[2], "tokenizer_config.json", "config.json").parent.name

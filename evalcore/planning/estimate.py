@@ -13,10 +13,12 @@ _SNAPSHOT_ROWS = 200
 
 
 def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
-    settings, data = spec.training, spec.data
+    settings = spec.training
+    data = spec.data
     length = data.mean_characters / _CHARACTERS_PER_TOKEN + 3
     length = length if kind_of(data.task).has_windows else min(length, settings.max_length or length)
-    folds, classes = data.task.folds, len(data.task.labels) if kind_of(data.task).draws_by_class else 1
+    folds = data.task.folds
+    classes = len(data.task.labels) if kind_of(data.task).draws_by_class else 1
     rows = data.rows["train"] * (1 - settings.holdout) * (1 - 1 / folds if folds else 1)
     rows = min(rows, settings.max_train_rows or (settings.shots or math.inf) * classes)
     trained = 0 if spec.trained_as else settings.epochs * rows * spec.trainings

@@ -28,7 +28,8 @@ def load_evaluation_sets(
     kind = kind_of(trained_on.task)
     seen = set(input_keys(trained_on.read("train"), kind)) if found else set()
     for name, data in found.items():
-        if shared := input_keys(data.read(name), kind).isin(seen).sum():
+        shared = input_keys(data.read(name), kind).isin(seen).sum()
+        if shared:
             overlap = f"{shared:,} of the {data.rows[name]:,} rows of {name} are also training rows."
             task = data.task.model_copy(update={"caveat": f"{data.task.caveat} {overlap}".strip()})
             found[name] = data.model_copy(update={"task": task})
@@ -48,7 +49,8 @@ def _load(name: str, settings: EvaluationSet, trained_on: Dataset, data_dir: Pat
 
 def _load_built_in(name: str, settings: EvaluationSet, trained_on: Dataset, data_dir: Path | None) -> Dataset:
     whole = sources.load_built_in_task(name, data_dir, trained_on.root)
-    task, split = whole.task, whole.task.main_split
+    task = whole.task
+    split = whole.task.main_split
     if task.kind != trained_on.task.kind:
         raise EvalcoreError(f"it is a {task.kind} task, not a {trained_on.task.kind} task.")
     rows = whole.read(split).drop(columns=["part", "question"], errors="ignore")
@@ -80,7 +82,8 @@ def _load_file(name: str, settings: EvaluationSet, trained_on: Dataset) -> Datas
     rows = with_group(reader_of(task).read_rows(table, columns), table, columns)
     found = _store(name, rows, table, settings.labels, trained_on, str(settings.file), caveats)
     about: dict[str, object] = {"notes": tuple(table.notes), "warnings": tuple(table.warnings)}
-    if len((others := other_columns_of(table, columns, kind_of(task).also_reads)).columns):
+    others = other_columns_of(table, columns, kind_of(task).also_reads)
+    if len(others.columns):
         about["other_columns"] = {name: list(others)}
         about["others_fingerprint"] = store_dataset(task, {name: others}, "", trained_on.root).fingerprint
     return found.model_copy(update=about)

@@ -47,16 +47,21 @@ def still_to_download(study: Study, data_dir: str | None) -> list[str]:
     tokenizers = study.values_of("tokenizer")
     found = []
     for name in dict.fromkeys([*models, *map(_base_of, models), *tokenizers]):
-        if name and run_type_of(name).uses_transformer and (on_hub := parse_hub_id(name)):
-            unneeded = {"weights"} if name in tokenizers and name not in models else set()
-            unneeded |= {"tokenizer"} if tokenizers and name not in tokenizers else set()
-            if parts := [part for part in hub_files.missing_from_cache(*on_hub) if part not in unneeded]:
-                found.append(f"{name} ({', '.join(parts)})")
-    if any(run_type_of(model).has_predictions for model in models) and (data_sets := _data_sets(study, data_dir)):
-        offline = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
-        lacking = in_subprocess(missing_from_cache, variables=offline)(data_sets)
-        names = (":".join(filter(None, [source.repository, source.config])) for source in lacking)
-        found += [f"the data set {name}" for name in dict.fromkeys(names)]
+        if name and run_type_of(name).uses_transformer:
+            on_hub = parse_hub_id(name)
+            if on_hub:
+                unneeded = {"weights"} if name in tokenizers and name not in models else set()
+                unneeded |= {"tokenizer"} if tokenizers and name not in tokenizers else set()
+                parts = [part for part in hub_files.missing_from_cache(*on_hub) if part not in unneeded]
+                if parts:
+                    found.append(f"{name} ({', '.join(parts)})")
+    if any(run_type_of(model).has_predictions for model in models):
+        data_sets = _data_sets(study, data_dir)
+        if data_sets:
+            offline = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
+            lacking = in_subprocess(missing_from_cache, variables=offline)(data_sets)
+            names = (":".join(filter(None, [source.repository, source.config])) for source in lacking)
+            found += [f"the data set {name}" for name in dict.fromkeys(names)]
     return found
 
 

@@ -83,8 +83,10 @@ def _has(name: str, given: Any, settings: dict[str, Any]) -> bool:
 
 def _why_unused(name: str, of_recipe: Sequence[PlannedCell]) -> Message:
     run_types = {one.cell.run_type for one in of_recipe}
-    if len(run_types) == 1 and not (run_type := run_types.pop()).takes(name):
-        return Message("is {}, which has no {}.", run_type.description, field_path(name))
+    if len(run_types) == 1:
+        run_type = run_types.pop()
+        if not run_type.takes(name):
+            return Message("is {}, which has no {}.", run_type.description, field_path(name))
     return Message(
         "has {}, which none of its runs would use, with its models, tasks and other settings.", field_path(name)
     )

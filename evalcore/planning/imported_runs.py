@@ -46,7 +46,8 @@ def import_predictions(cell: Cell, seed: int, data: Dataset, sets: Mapping[str, 
     if not paths.keys() & {task.main_split, "test"}:
         return None
 
-    rows, predictions = {}, {}
+    rows = {}
+    predictions = {}
     for split, path in paths.items():
         source = sets.get(split, data)
         all_rows = source.read(split)

@@ -23,7 +23,9 @@ class Importer:
     """Finds the runs of a study's imported cells. Runs that are already in `known` are not read again."""
 
     def __init__(self, study: Study, known: ResolvedInputs, found: ResolvedInputs) -> None:
-        self._study, self._known, self._found = study, known, found
+        self._study = study
+        self._known = known
+        self._found = found
         self.runs: list[ImportedRun] = []
         """The runs that were newly read."""
         self.notes: list[str] = []
@@ -47,7 +49,8 @@ class Importer:
                     f"'{recipes[0]}' and '{recipes[1]}' would get the same runs of {model.removeprefix(SCORES)}. Give "
                     "it a column `recipe` with their names."
                 )
-        if lacking := [cell for cell in self._lacking if cell.recipe not in self._having_runs]:
+        lacking = [cell for cell in self._lacking if cell.recipe not in self._having_runs]
+        if lacking:
             cell = lacking[0]
             example = predictions_path(cell, cell.seeds[0], self._found.data[cell.task].task.main_split)
             raise EvalcoreError(f"'{cell.recipe}' has no file of predictions. Looked for {example}, among others.")
@@ -58,7 +61,9 @@ class Importer:
             raise EvalcoreError(
                 f"The predictions of '{cell.recipe}' need {{task}} in their path: one file is one task."
             )
-        run_ids, data, sets = {}, self._found.data[cell.task], self._found.evaluation_sets.get(cell.task, {})
+        run_ids = {}
+        data = self._found.data[cell.task]
+        sets = self._found.evaluation_sets.get(cell.task, {})
         for seed in cell.seeds:
             key = json.dumps([cell.model, cell.task, seed, cell.training.max_eval_rows, *sets])
             if key in self._known.imported:
@@ -96,7 +101,8 @@ class Importer:
         return run_ids
 
     def _read_scores(self, model: str, recipe: str) -> list[ScoredRun]:
-        study, tasks = self._study, self._found.tasks
+        study = self._study
+        tasks = self._found.tasks
         wanted = [
             WantedTask(
                 tasks[name], PROTOCOLS[study.protocol].metrics(tasks[name])[0], study.score_columns.get(name, ())
@@ -109,7 +115,8 @@ class Importer:
 
 
 def store_run(workspace: Workspace, run: ImportedRun) -> None:
-    if not (folder := workspace.run_folder(run.id, has_weights=False)).exists():
+    folder = workspace.run_folder(run.id, has_weights=False)
+    if not folder.exists():
         with atomic_folder(folder) as scratch:
             write_result(scratch, run.result, run.output)
     queue.record_imported(workspace, run.id, run.result)

@@ -262,7 +262,8 @@ def _with_wnli(workspace: Workspace, study: Study, inputs: ResolvedInputs, resol
         test_sets = load_test_sets("wnli", _folder(resolved), workspace.data)
     except EvalcoreError:
         return study
-    inputs.data["wnli"], inputs.test_sets["wnli"] = data, test_sets
+    inputs.data["wnli"] = data
+    inputs.test_sets["wnli"] = test_sets
 
     def as_rte(per_task: dict[str, dict]) -> dict[str, dict]:
         return {"wnli": per_task["rte"]} | per_task if "rte" in per_task else per_task
@@ -277,7 +278,8 @@ def _resolve_models(
     for cell in run_here:
         if cell.model not in inputs.models:
             inputs.models[cell.model] = resolved.models.get(cell.model) or resolve_model(workspace, cell.model)
-        if (name := cell.written.tokenizer) and name not in inputs.tokenizers:
+        name = cell.written.tokenizer
+        if name and name not in inputs.tokenizers:
             inputs.tokenizers[name] = resolved.tokenizers.get(name) or resolve_tokenizer(name)
         if cell.training.predict_test and cell.task not in inputs.test_sets:
             inputs.test_sets[cell.task] = resolved.test_sets.get(cell.task) or load_test_sets(
@@ -299,10 +301,13 @@ def _seconds(jobs: list[Job], machine: Machine) -> float:
 def check_cluster(workspace: Workspace, cluster: Cluster, local: Machine) -> tuple[Cluster, Machine]:
     """Check a cluster. Return it as it should be stored, and its devices for the time estimate."""
     if cluster.slurm:
-        cluster = Cluster(slurm=(options := checked_options(workspace, cluster.slurm)))
-        name, devices = options.cluster, (["cuda"] * options.gpus or ["cpu"]) * options.max_jobs
+        options = checked_options(workspace, cluster.slurm)
+        cluster = Cluster(slurm=(options))
+        name = options.cluster
+        devices = (["cuda"] * options.gpus or ["cpu"]) * options.max_jobs
     elif cluster.ray:
-        name, devices = cluster.ray, cluster_devices(cluster.ray)
+        name = cluster.ray
+        devices = cluster_devices(cluster.ray)
     else:
         return cluster, local
     cpu_flops = local.flops if local.devices[0] == "cpu" else dict.fromkeys(TYPICAL_GPU_FLOPS, 2e11)

@@ -91,7 +91,8 @@ def probe(workspace: Workspace, models: Mapping[Checkpoint, str], uses: Sequence
             texts[entry.path] = new_texts
             entry.write(new_texts)
         if machine is None:
-            machine_entry(workspace).write(machine := found.machine)
+            machine = found.machine
+            machine_entry(workspace).write(machine)
     return Probed(facts, machine, [texts[entry.path] for entry in use_entries])
 
 

@@ -14,7 +14,9 @@ from evalcore.training.checks.probe import check_model_on_task, measure_machine
 
 
 def probe_with_torch(models: dict[Checkpoint, str], uses: list[ModelUse], machine: Machine | None) -> Probed:
-    machine, facts, texts = machine or measure_machine(), {}, []
+    machine = machine or measure_machine()
+    facts = {}
+    texts = []
     for model, name in models.items():
         try:
             facts[model] = inspect_checkpoint(model)

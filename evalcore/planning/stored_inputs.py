@@ -64,7 +64,8 @@ def with_stored_inputs(workspace: Workspace, study: Study, resolved: ResolvedInp
         former, stored = load_stored_study(workspace, study.inputs_from or "")
     except EvalcoreError as error:
         raise EvalcoreError(Message("{inputs_from}: {} Import its archive first.", error)) from error
-    former, short = without_foreign_paths(former, stored), _short_names(stored.files)
+    former = without_foreign_paths(former, stored)
+    short = _short_names(stored.files)
     tasks = [task for task in stored.data if study.data.get(task) == former.data.get(task)]
     methods = [name for name, reference in former.methods.items() if study.methods.get(name) == reference]
     metrics = [name for name, metric in former.metrics.items() if study.metrics.get(name) == metric]

@@ -12,7 +12,10 @@ from evalcore.planning.plan import Plan
 _SHARE_OF_TIME = {10: 0.5, 5: 1}
 """For each number of seeds, how much of the time it may take. Five show far more than three, and are worth it all."""
 _FEWEST_SEEDS = (1, 2, 3)
-_BATCH_SIZE, _LEARNING_RATE, _STEPS, _MOST_EPOCHS = 16, 5e-5, 300, 20
+_BATCH_SIZE = 16
+_LEARNING_RATE = 5e-5
+_STEPS = 300
+_MOST_EPOCHS = 20
 
 
 @dataclass(frozen=True)

@@ -90,14 +90,16 @@ def try_code(
                 raise EvalcoreError(
                     Message("{metrics}: {} has a metric '{}' already. Give yours another name.", data.task.title, name)
                 )
-            code, failure = resolved.metrics[name], f"The metric '{name}' failed on a trial with {data.task.title}"
+            code = resolved.metrics[name]
+            failure = f"The metric '{name}' failed on a trial with {data.task.title}"
             key = f"{code.identity} {data.fingerprint} {data.task.kind}"
             trials[key] = _Trial(failure, partial(_try_metric, code, data))
     covered: set[tuple[Any, ...]] = set()
     for recipe, spec, source in specs:
         settings = spec.training
         if any(name in spec.methods or built_in_method(name).has("edit") for name in settings.methods):
-            model, rows = spec.model.identity, spec.data.fingerprint
+            model = spec.model.identity
+            rows = spec.data.fingerprint
             decisive = settings.model_dump_json(exclude={"learning_rate", "epochs", "warmup", "max_length"})
             aspects = {(*settings.methods, part) for part in (model, rows, decisive)}
             if not aspects <= covered:
@@ -116,7 +118,8 @@ def _run_once(
     """Return each trial's result by its key. Those that are not cached run together in one subprocess."""
     entries = {key: CacheEntry(workspace, result_type, "trial", key) for key in trials}
     results = {key: known for key, entry in entries.items() if (known := entry.read())}
-    if missing := [key for key in trials if key not in results]:
+    missing = [key for key in trials if key not in results]
+    if missing:
         for key, result in zip(missing, in_subprocess(_run_trials)([trials[key] for key in missing]), strict=True):
             entries[key].write(result)
             results[key] = result

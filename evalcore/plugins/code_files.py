@@ -24,7 +24,9 @@ def copy_code(reference: str | ExtractedSource, root: Path) -> CopiedCode:
     if isinstance(reference, ExtractedSource):
         if is_restricted():
             raise EvalcoreError("this server takes code only from files, in a folder that was given with --allow.")
-        name, folder, lines = reference.name, Path(reference.folder), reference.lines
+        name = reference.name
+        folder = Path(reference.folder)
+        lines = reference.lines
         file = lines[-1][1] if lines else "the study file"
         lines = lines or ((1, file, 1),)
         files = _with_imports(reference.source.encode(), folder, is_plugin=False)
@@ -34,7 +36,9 @@ def copy_code(reference: str | ExtractedSource, root: Path) -> CopiedCode:
         path = expand_home(target).absolute() if target.endswith(".py") else _module_file(target)
         if not (path if is_plugin else require_allowed_code(path)).is_file():
             raise EvalcoreError(f"there is no file {path}.")
-        file, lines, folder = str(path), (), path.parent
+        file = str(path)
+        lines = ()
+        folder = path.parent
         while (folder / "__init__.py").is_file() and folder != folder.parent:
             folder = folder.parent
         files = _files_of(path, name, folder, is_plugin)
@@ -50,7 +54,8 @@ def _module_file(module: str) -> Path:
     if found and found.origin and not rest:
         return Path(found.origin)
     for folder in (found and found.submodule_search_locations) or ():
-        if file := module_in(Path(folder), rest):
+        file = module_in(Path(folder), rest)
+        if file:
             return file
     raise EvalcoreError(f"there is no module '{module}', installed or beside the study file.")
 
@@ -84,7 +89,8 @@ def _read(path: Path) -> bytes:
 
 
 def _with_imports(main: bytes, folder: Path, is_plugin: bool, package: str = "") -> dict[str, bytes]:
-    files, waiting = {f"{MAIN_MODULE}.py": main}, [f"{MAIN_MODULE}.py"]
+    files = {f"{MAIN_MODULE}.py": main}
+    waiting = [f"{MAIN_MODULE}.py"]
     while waiting:
         importer = waiting.pop()
         for parts in _imports(files[importer], importer.split("/")[:-1]):
@@ -92,7 +98,8 @@ def _with_imports(main: bytes, folder: Path, is_plugin: bool, package: str = "")
             if is_other_package or parts[0] == "evalcore" or parts[0] in sys.stdlib_module_names:
                 continue
             for file in filter(None, (module_in(folder, parts[:depth]) for depth in range(1, len(parts) + 1))):
-                if (name := file.relative_to(folder).as_posix()) not in files:
+                name = file.relative_to(folder).as_posix()
+                if name not in files:
                     files[name] = _read(file if is_plugin else require_allowed_code(file))
                     waiting.append(name)
     return files

@@ -51,9 +51,11 @@ def describe_with_location(error: BaseException) -> str:
     if isinstance(error, EvalcoreError):
         return one_line(error)
     frames = [frame for cause in cause_chain(error)[::-1] for frame in traceback.extract_tb(cause.__traceback__)]
-    places, message = [(frame.filename, frame.lineno) for frame in frames], one_line(error)
+    places = [(frame.filename, frame.lineno) for frame in frames]
+    message = one_line(error)
     if isinstance(error, SyntaxError):
-        places, message = [*places, (error.filename or "", error.lineno)], f"SyntaxError: {error.msg}"
+        places = [*places, (error.filename or "", error.lineno)]
+        message = f"SyntaxError: {error.msg}"
     for file, line in reversed(places):
         for folder, code in _loaded.items():
             if Path(file).is_relative_to(folder):

@@ -61,9 +61,12 @@ def _probabilities(predictions: pd.DataFrame, task: Task) -> np.ndarray:
 
 def try_metric(function: Any, data: Dataset, takes_probabilities: bool = False) -> None:
     """Call a metric on made-up predictions, of which half are right."""
-    kind, names = kind_of(data.task), list(inspect.signature(function).parameters)[:2]
-    if not takes_probabilities and (asking := set(names) & set(_NAMES_OF_PROBABILITIES)):
-        raise EvalcoreError(f"it takes {min(asking)}, and would get classes. Give it `probabilities: true`.")
+    kind = kind_of(data.task)
+    names = list(inspect.signature(function).parameters)[:2]
+    if not takes_probabilities:
+        asking = set(names) & set(_NAMES_OF_PROBABILITIES)
+        if asking:
+            raise EvalcoreError(f"it takes {min(asking)}, and would get classes. Give it `probabilities: true`.")
     if takes_probabilities and not (kind.has_one_class or kind.has_classes):
         raise EvalcoreError(f"it takes probabilities, and a {data.task.kind} task has none.")
     labels = kind.as_array(data.read(data.task.main_split)[kind.gold_column])
@@ -84,7 +87,8 @@ def store_metric(
     every = pd.read_parquet(folder / "predictions.parquet", page_checksum_verification=True)
     table: dict[str, list[Any]] = {}
     try:
-        call, kind = _caller(load_user_code(code, root)), kind_of(task)
+        call = _caller(load_user_code(code, root))
+        kind = kind_of(task)
         for name, scored in result.splits.items():
             split, _, part = name.partition(":")
             if split not in SPLIT_NAMES:  # An evaluation set shows its task's own metric.

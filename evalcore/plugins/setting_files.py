@@ -12,7 +12,8 @@ from evalcore.runs.code import MethodCode, SettingFile, files_in
 from evalcore.system.disk import atomic_folder
 from evalcore.system.paths import require_allowed
 
-MAX_FILES, MAX_BYTES = 10_000, 20 * 10**9
+MAX_FILES = 10_000
+MAX_BYTES = 20 * 10**9
 
 
 def possible_paths(code: MethodCode, settings: Mapping[str, Any]) -> list[str]:
@@ -47,13 +48,15 @@ def copy_setting_file(path: Path, root: Path) -> SettingFile:
             f"files and {MAX_BYTES / 1e9:g} GB, and may not contain the workspace."
         )
     named = SettingFile.of(path)
-    if (folder := root / named.fingerprint).exists():
+    folder = root / named.fingerprint
+    if folder.exists():
         os.utime(folder)  # Otherwise a clean-up could remove it before the study is stored.
         return named
     with atomic_folder(folder) as scratch:
         if path.is_dir():
             (scratch / path.name).mkdir()
         for file in files_in(path):
-            (copy := scratch / file.relative_to(path.parent)).parent.mkdir(parents=True, exist_ok=True)
+            copy = scratch / file.relative_to(path.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
     return named

@@ -101,8 +101,10 @@ class Pretraining(PublicSpec):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         given = [name for name in _OF_THE_MODEL if getattr(self, name) is not None]
-        if self.start_from and (given := given + (["architecture"] if self.architecture != "transformer" else [])):
-            raise SpecError(Message("{}: {start_from} brings its own, so leave it out.", field_path(given[0])))
+        if self.start_from:
+            given = given + (["architecture"] if self.architecture != "transformer" else [])
+            if given:
+                raise SpecError(Message("{}: {start_from} brings its own, so leave it out.", field_path(given[0])))
         if self.tokenizer and self.vocabulary:
             raise SpecError(Message("{vocabulary}: a borrowed tokenizer brings its own, so leave it out."))
         if self.architecture == "transformer" and self.size_setting("width") % self.size_setting("heads"):

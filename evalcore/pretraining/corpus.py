@@ -24,7 +24,8 @@ def text_files(path: Path) -> list[Path]:
     if not path.is_dir():
         raise EvalcoreError(f"There is no file or folder {path}. For a hub data set, write hub:REPOSITORY.")
     found = [file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file()]
-    if visible := [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]:
+    visible = [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]
+    if visible:
         return sorted(map(require_allowed, visible))
     raise EvalcoreError(f"The folder {path} has no {' or '.join(SUFFIXES)} files.")
 
@@ -51,7 +52,8 @@ def paragraphs(path: Path, longest: int = _LONGEST_PARAGRAPH) -> Iterator[str]:
                 end = max(text.rfind("\n"), text.rfind(" ")) + 1 or len(text)
             else:
                 continue
-            if paragraph := text[:end].strip():
+            paragraph = text[:end].strip()
+            if paragraph:
                 yield paragraph
             text = text[end:]
         if text.strip():
@@ -65,13 +67,16 @@ def split_paragraphs(paths: Sequence[Path], holdout: float) -> Iterator[tuple[st
     in a licence that the other books repeat.
     """
     block = max(min(_LONGEST_BLOCK, int(sum(path.stat().st_size for path in paths) * holdout / 8)), 200)
-    number = filled = 0
+    number = 0
+    filled = 0
     for index, path in enumerate(paths):
         for paragraph in paragraphs(path, min(block, _LONGEST_PARAGRAPH)):
             is_held = math.floor((number + 1) * holdout + 0.5) > math.floor(number * holdout + 0.5)
             yield "heldout" if is_held else "train", index, paragraph
-            if (filled := filled + len(paragraph)) >= block:
-                number, filled = number + 1, 0
+            filled = filled + len(paragraph)
+            if filled >= block:
+                number = number + 1
+                filled = 0
 
 
 def download_corpus(name: str, root: Path) -> Path:

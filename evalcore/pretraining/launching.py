@@ -62,7 +62,8 @@ def make_plan(workspace: Workspace, settings: Pretraining, cluster: Cluster = TH
                 f"{file.path} has the same text as {first_with[file.digest].path}, so held-out text would be trained "
                 "on. Leave one of them out."
             )
-    if (size := sum(file.size for file in files)) < _SMALLEST_CORPUS:
+    size = sum(file.size for file in files)
+    if size < _SMALLEST_CORPUS:
         raise EvalcoreError(f"The corpus has only {size:,} bytes, which is too little to train on.")
     model = settings.start_from or settings.tokenizer
     source = resolve_model(workspace, model) if model else None
@@ -75,7 +76,8 @@ def make_plan(workspace: Workspace, settings: Pretraining, cluster: Cluster = TH
     if size * settings.holdout < _SAFE_BYTES_PER_TOKEN * settings.size_setting("context"):
         in_subprocess(NamedFunction("evalcore.pretraining.training.setup:try_corpus"))(spec)
     warnings = [machine.warning] if machine.warning else []
-    if guessed := [f"{file.path} as {encoding}" for file, encoding in checked if is_code_page(encoding)]:
+    guessed = [f"{file.path} as {encoding}" for file, encoding in checked if is_code_page(encoding)]
+    if guessed:
         more = f", and {len(guessed) - 3:,} more files likewise" if len(guessed) > 3 else ""
         warnings.append(
             f"Not UTF-8, so the encoding was detected: {', '.join(guessed[:3])}{more}. To be sure, save as UTF-8."
@@ -155,5 +157,6 @@ def speed_and_time_left(stored: pretrainings.StoredPretraining) -> tuple[float, 
     speeds = [point["tokens_per_second"] for point in stored.curve if "tokens_per_second" in point]
     if not speeds:
         return None
-    settings, speed = stored.settings, statistics.median(speeds[-9:])
+    settings = stored.settings
+    speed = statistics.median(speeds[-9:])
     return speed, (1 - stored.fraction) * settings.size_setting("steps") * settings.tokens_per_step / speed

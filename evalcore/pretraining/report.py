@@ -39,7 +39,8 @@ def pretraining_chart(curves: Mapping[str, pd.DataFrame], palette: Palette) -> g
 
 
 def pretrain_plan_sentence(plan: PretrainPlan) -> str:
-    settings, files = plan.spec.settings, plan.spec.files
+    settings = plan.spec.settings
+    files = plan.spec.files
     corpus = f"{sum(file.size for file in files) / 1e6:,.1f} MB in {pluralise(len(files), 'file')}"
     return (
         f"{pluralise(settings.size_setting('steps'), 'step')} of {settings.tokens_per_step:,} tokens, about "
@@ -52,7 +53,8 @@ def pretrain_plan_sentence(plan: PretrainPlan) -> str:
 def pretrain_sentence(stored: StoredPretraining) -> str:
     if stored.result:
         first, last = (stored.result.perplexity[step] for step in (stored.steps[0], stored.steps[-1]))
-        if warning := divergence_warning(stored):
+        warning = divergence_warning(stored)
+        if warning:
             return warning
         return (
             f"{stored.name} is done: held-out perplexity went from {first:,.1f} to {last:,.1f} in "
@@ -60,12 +62,14 @@ def pretrain_sentence(stored: StoredPretraining) -> str:
         )
     if stored.status == "running" and stored.phase.startswith(WAITING):
         return f"{stored.name} is waiting as {stored.device}: {stored.phase.removeprefix(WAITING)}."
-    if stored.status == "running" and (pace := speed_and_time_left(stored)):
-        latest = {name: value for point in stored.curve for name, value in point.items()}
-        return (
-            f"Step {latest['step']:,}: loss {latest['loss']:.2f}, held-out perplexity {latest['perplexity']:,.1f}, "
-            f"{pace[0]:,.0f} tokens per second. About {format_duration(pace[1])} left."
-        )
+    if stored.status == "running":
+        pace = speed_and_time_left(stored)
+        if pace:
+            latest = {name: value for point in stored.curve for name, value in point.items()}
+            return (
+                f"Step {latest['step']:,}: loss {latest['loss']:.2f}, held-out perplexity {latest['perplexity']:,.1f}, "
+                f"{pace[0]:,.0f} tokens per second. About {format_duration(pace[1])} left."
+            )
     state = {"queued": "is waiting for a free worker", "running": "is starting", "cancelled": "was stopped"}
     has_ended = stored.curve and not stored.active
     where = (
@@ -78,7 +82,9 @@ def divergence_warning(stored: StoredPretraining) -> str:
     """Warn if a finished pre-training ends no better than it began, or far worse than at its best."""
     if not stored.result:
         return ""
-    perplexity, first, last = stored.result.perplexity, stored.steps[0], stored.steps[-1]
+    perplexity = stored.result.perplexity
+    first = stored.steps[0]
+    last = stored.steps[-1]
     best = min(perplexity, key=perplexity.__getitem__)
     has_learnt = first > 0 or stored.settings.start_from or perplexity[last] < perplexity[first]
     if has_learnt and perplexity[last] <= _DIVERGED * perplexity[best]:

@@ -50,7 +50,8 @@ def series_study(
 
 def _covers(study: Study, stored: dict[str, Any]) -> bool:
     """Return whether a study includes a stored one. That is parsed first, because an old one lacks the newer fields."""
-    spec, other = study.model_dump(mode="json"), Study(**stored).model_dump(mode="json")
+    spec = study.model_dump(mode="json")
+    other = Study(**stored).model_dump(mode="json")
     has_all = all(set(other.pop(part)) <= set(spec[part]) for part in ("tasks", "seeds"))
     return has_all and all(other[part] == spec[part] for part in other if part != "name")
 

@@ -55,12 +55,14 @@ def column_names(protocol_results: ProtocolResults, column: Column) -> list[str]
 
 def slices(sheet: Sheet, protocol_results: ProtocolResults, column: Column, name: str) -> pd.DataFrame:
     """Return a row for each group of a column and each recipe. A further metric is replaced by the task's."""
-    if name not in (names := column_names(protocol_results, column)):
+    names = column_names(protocol_results, column)
+    if name not in names:
         hint = (
             suggest_name(name, names) if names else "A study that was stored without them gets them at its next launch."
         )
         raise EvalcoreError(f"The file of {column.task.title} has no other column '{name}'. {hint}")
-    frames, metric = {}, slice_metric(protocol_results, column)
+    frames = {}
+    metric = slice_metric(protocol_results, column)
     for recipe, runs in outcomes(sheet, protocol_results, column).items():
         data = protocol_results.results.dataset(next(iter(runs)), column.split)
         if name in data.other_columns.get(column.split, ()):

@@ -60,7 +60,8 @@ class Charts:
     pooled: bool = False
 
     def draw(self, name: str) -> go.Figure:
-        if name not in (known := STUDY_CHARTS | TASK_CHARTS):
+        known = STUDY_CHARTS | TASK_CHARTS
+        if name not in known:
             raise EvalcoreError(f"There is no chart '{name}'. {suggest_name(name, known)}")
         return known[name](self)
 
@@ -79,13 +80,15 @@ class Charts:
         }
         _need(tasks, "a run")
         named = (name for name, title in tasks.items() if self.task is None or self.task in (name, title))
-        if (name := next(named, None)) is None:
+        name = next(named, None)
+        if name is None:
             raise EvalcoreError(f"The study has no task '{self.task}'. {suggest_name(self.task or '', tasks)}")
         return name
 
     @cached_property
     def _column(self) -> Column:
-        _need(self._task in (columns := leading_columns(self.protocol_results.columns)), "scores")
+        columns = leading_columns(self.protocol_results.columns)
+        _need(self._task in columns, "scores")
         return columns[self._task]
 
     @property
@@ -100,7 +103,8 @@ class Charts:
             for run in self.protocol_results.runs
             if run.task == self._task and run.result and run.run_type.uses_transformer
         ]
-        if names := self.sheet.names:
+        names = self.sheet.names
+        if names:
             runs = [replace(run, recipe=names[run.recipe]) for run in runs if run.recipe in names]
         _need(runs, "a transformer that was run here")
         return runs
@@ -116,7 +120,8 @@ class Charts:
         return snapshots[snapshots["tokens"] == ("pooled" if pooled or self.pooled else "all")]
 
     def _of_layer(self, columns: list[str], first: bool = False, pooled: bool = False) -> pd.DataFrame:
-        _need(len(found := geometry.at_layer(self._snapshots(columns, first, pooled), self.layer)), "that layer")
+        found = geometry.at_layer(self._snapshots(columns, first, pooled), self.layer)
+        _need(len(found), "that layer")
         return found
 
     def _dots(self) -> pd.DataFrame:
@@ -129,7 +134,8 @@ class Charts:
 
     def _panels(self, points: pd.DataFrame, lacking: str) -> pd.DataFrame:
         titles = {heading.key: f"{heading.title} ({heading.detail})" for heading in self.sheet.table.headings}
-        _need(len(points := points[points["column"].isin(titles)]), lacking)
+        points = points[points["column"].isin(titles)]
+        _need(len(points), lacking)
         return points.assign(line=points["variant"], panel=points["column"].map(titles))
 
     def tasks(self) -> go.Figure:
@@ -142,7 +148,8 @@ class Charts:
         return scores.seeds(self.sheet, shown)
 
     def noise(self) -> go.Figure:
-        errors, names = self.protocol_results.noise, self.sheet.names
+        errors = self.protocol_results.noise
+        names = self.sheet.names
         errors = errors[errors["recipe"].isin(names) & errors["column"].isin(self.sheet.titles)]
         _need(len(errors), "several seeds with predictions")
         return scores.noise(self.sheet, errors.assign(recipe=errors["recipe"].map(names)))
@@ -168,9 +175,8 @@ class Charts:
         return search.closing_intervals(looks, self.sheet.palette)
 
     def tuning(self) -> go.Figure:
-        _need(
-            len(found := best_by_budget(self.sheet.shown(self.protocol_results.results.trials))), "a study with `tune`"
-        )
+        found = best_by_budget(self.sheet.shown(self.protocol_results.results.trials))
+        _need(len(found), "a study with `tune`")
         return search.tuning_curves(found, self.sheet.task_titles, self.sheet.palette)
 
     def steps(self) -> go.Figure:
@@ -188,8 +194,9 @@ class Charts:
         return details.learning_curves(points, self.sheet.colours, "shots" if setting == "shots" else "training rows")
 
     def cost(self) -> go.Figure:
+        found = recipe_costs(self.sheet.table, self.protocol_results.runs, self._column)
         _need(
-            len(found := recipe_costs(self.sheet.table, self.protocol_results.runs, self._column)),
+            len(found),
             "runs that recorded their cost",
         )
         return details.score_against_cost(found, self._score, self.sheet.palette)
@@ -208,14 +215,16 @@ class Charts:
     def loss(self) -> go.Figure:
         results = self.protocol_results.results
         found = [(r.recipe, r.seed, files.read_run_table(results.files[r.run].folder, "curve")) for r in self._measured]
-        _need(found := [run for run in found if len(run[2])], "a run that trains")
+        found = [run for run in found if len(run[2])]
+        _need(found, "a run that trains")
         methods = built_in_methods() | {
             c.name: c.info for resolved in results.resolved.values() for c in resolved.methods.values()
         }
         return curves.loss_curves(found, results.tasks[self._task].title, self.sheet.palette, methods)
 
     def confusion(self) -> go.Figure:
-        _need(kind_of(task := self._column.task).has_one_class, "a task in which each example has one class")
+        task = self._column.task
+        _need(kind_of(task).has_one_class, "a task in which each example has one class")
         matrices = {name: examples.confusion(runs, len(task.labels)) for name, runs in self._outcomes().items()}
         return example_figures.confusion(matrices, task.spelt_labels, self.sheet.palette)
 
@@ -229,7 +238,8 @@ class Charts:
         return example_figures.calibration(bins, self.sheet.palette)
 
     def length(self) -> go.Figure:
-        column, found = self._column, {}
+        column = self._column
+        found = {}
         for recipe, runs in breakdowns.outcomes(self.sheet, self.protocol_results, column).items():
             outcomes = examples.Outcomes(list(runs.values()))
             rows = self.protocol_results.results.examples(next(iter(runs)), column.split).loc[outcomes.runs[0]["row"]]
@@ -238,12 +248,15 @@ class Charts:
         return example_figures.by_length(found, self._score, self.sheet.palette)
 
     def layers(self) -> go.Figure:
-        _need(len(snapshots := self._snapshots(list(geometry.MEASURES))), "readable geometry")
+        snapshots = self._snapshots(list(geometry.MEASURES))
+        _need(len(snapshots), "readable geometry")
         return geometry_figures.by_layer(snapshots, self.sheet.palette)
 
     def probes(self) -> go.Figure:
-        results, metric = self.protocol_results.results, self.protocol_results.protocol.metrics(self._column.task)[0]
-        _need(runs := [run for run in self._measured if run.settings.probe], "a recipe with a probe")
+        results = self.protocol_results.results
+        metric = self.protocol_results.protocol.metrics(self._column.task)[0]
+        runs = [run for run in self._measured if run.settings.probe]
+        _need(runs, "a recipe with a probe")
         snapshots = self._snapshots(["isoscore"])
         snapshots = snapshots[snapshots["recipe"].isin({run.recipe for run in runs})]
         title = f"Probe's {metric_title(self._column.task, metric)}"
@@ -274,8 +287,10 @@ class Charts:
         return states.dimensions(snapshots.iloc[0], self.sheet.palette)
 
     def projection(self) -> go.Figure:
-        snapshots, results = self._of_layer(["rows", "x", "y"], first=True, pooled=True), self.protocol_results.results
-        _need(len(snapshots := snapshots.dropna(subset="x")), "a layer after the embeddings")
+        snapshots = self._of_layer(["rows", "x", "y"], first=True, pooled=True)
+        results = self.protocol_results.results
+        snapshots = snapshots.dropna(subset="x")
+        _need(len(snapshots), "a layer after the embeddings")
         task = results.tasks[self._task]
         return states.projection(snapshots, results.examples(snapshots["run"].iloc[0], task.main_split), task)
 

@@ -33,8 +33,10 @@ def _figure(text: str, is_best: bool) -> str:
 
 def cost_html(sheet: Sheet, found: pd.DataFrame, column: Column) -> str:
     """Render the result of `recipe_costs`."""
-    rows, by_name = [], {row.name: row for row in sheet.table.rows}
-    best, leaders = {cost: cheapest(found, cost) for cost in COSTS}, sheet.table.best(column.title, sheet.places)
+    rows = []
+    by_name = {row.name: row for row in sheet.table.rows}
+    best = {cost: cheapest(found, cost) for cost in COSTS}
+    leaders = sheet.table.best(column.title, sheet.places)
     for record in found.to_dict("records"):
         row = by_name[record["recipe"]]
         score = sheet.number(record["score"])
@@ -49,7 +51,8 @@ def cost_html(sheet: Sheet, found: pd.DataFrame, column: Column) -> str:
 
 def breakdown_html(sheet: Sheet, found: pd.DataFrame, part: str, title: str, figures: Mapping[str, str]) -> str:
     """Render a row for each value of `part`. `figures` maps each column under a recipe to its title."""
-    recipes, rows = list(found["recipe"].unique()), []
+    recipes = list(found["recipe"].unique())
+    rows = []
     for name, of_part in found.groupby(part, sort=False):
         by_recipe = of_part.set_index("recipe")
         cells = [f'<th scope="row">{escape(name)}</th>', f"<td>{of_part['examples'].iloc[0]:,}</td>"]

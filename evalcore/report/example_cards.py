@@ -30,7 +30,8 @@ def cards(
 def _card(
     display: KindDisplay, example: pd.Series, place: int, recipes: Mapping[str, Outcomes], palette: Palette
 ) -> str:
-    summaries, said = [], []
+    summaries = []
+    said = []
     for recipe, outcomes in recipes.items():
         runs = [run.iloc[place] for run in outcomes.runs]
         answers = Counter(display.answer_text(run["prediction"], example) for run in runs)

@@ -114,7 +114,8 @@ def correlation_sentence(correlations: dict[str, Correlation], measure: str, rec
 
 
 def points_sentence(snapshots: pd.DataFrame, tokens: str) -> str:
-    low, high = snapshots["points"].min(), snapshots["points"].max()
+    low = snapshots["points"].min()
+    high = snapshots["points"].max()
     amount = f"{low:,}" if low == high else f"{low:,} to {high:,}"
     what = "tokens" if tokens == "all" else "pooled tokens"
     return (

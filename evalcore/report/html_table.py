@@ -49,7 +49,8 @@ STYLE = """
 
 
 def results_html(sheet: Sheet) -> str:
-    rows, grid = [], sheet.cells()
+    rows = []
+    grid = sheet.cells()
     for row, cells in grid:
         figures = "".join(_cell(key, cell) for key, cell in zip(sheet.titles, cells, strict=True))
         rows.append(f'<tr class="{"ec-published" if row.source else ""}">{recipe_name(sheet, row)}{figures}</tr>')

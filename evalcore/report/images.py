@@ -37,7 +37,8 @@ def on_white(figure: go.Figure) -> go.Figure:
 
 
 def image_format(path: Path) -> str:
-    if (ending := path.suffix.lower().lstrip(".")) not in FORMATS:
+    ending = path.suffix.lower().lstrip(".")
+    if ending not in FORMATS:
         raise EvalcoreError(f"{path} should end in .pdf, .svg or .png.")
     return ending
 

@@ -45,25 +45,30 @@ def _settings(values: dict[str, Any], methods: Mapping[str, MethodInfo]) -> str:
 
 def methods_paragraph(protocol_results: ProtocolResults, sheet: Sheet) -> str:
     """Write the methods paragraph from what the finished runs recorded, with each setting as it was really used."""
-    protocol, done = protocol_results.protocol, sheet.shown(run for run in protocol_results.runs if run.result)
+    protocol = protocol_results.protocol
+    done = sheet.shown(run for run in protocol_results.runs if run.result)
     here = [run for run in done if not run.run_type.is_imported]
     scores = sheet.shown(protocol_results.scores)
     columns = []
     for column in sheet.columns:
-        if counts := [score.rows for score in scores if score.column == column.title]:
+        counts = [score.rows for score in scores if score.column == column.title]
+        if counts:
             metric, _, split = column.detail.partition(", ")
             sizes = _distinct(f"{rows:,}" for rows in counts if rows) or "the"
             columns.append(f"{sheet.titles.get(column.title, column.title)} ({metric} on {sizes} {split} examples)")
     centre = "median" if protocol.centre == "median" else "mean and sample standard deviation"
     parts = [f"We evaluate on {join_words(columns)}, under the reporting rules of {protocol.paper}."]
-    if seeded := [score for score in scores if score.seeded]:
+    seeded = [score for score in scores if score.seeded]
+    if seeded:
         parts.append(f"We report the {centre} over {_seeds(seeded)}.")
     if AVERAGE in sheet.titles:
         parts.append(f"{sheet.short_title(AVERAGE)} is the mean of the scores for {join_words(sheet.averaged)}.")
-    if transformers := [run for run in here if run.run_type.uses_transformer]:
+    transformers = [run for run in here if run.run_type.uses_transformer]
+    if transformers:
         parts += _training(protocol_results, sheet, transformers)
     for run_type, runs in group_by(here, lambda run: run.run_type).items():
-        if sentence := run_type.methods_sentence(_distinct(run.recipe for run in runs), runs[0].final_result):
+        sentence = run_type.methods_sentence(_distinct(run.recipe for run in runs), runs[0].final_result)
+        if sentence:
             parts.append(sentence)
     for (recipe, task), run_id in _sources(protocol_results, here).items():
         training = queue.spec_of(protocol_results.results.workspace, run_id).training
@@ -80,9 +85,11 @@ def _sources(protocol_results: ProtocolResults, runs: list[StudyRun]) -> dict[tu
     """Return the id of each run that these runs start from, by its recipe and its task's title."""
     found = {}
     for run in first_of_each_cell(runs):
-        if run.cell.source and (source := queue.spec_of(protocol_results.results.workspace, run.run).start_from):
-            recipe, task = run.cell.source
-            found[recipe, protocol_results.results.tasks[task].title] = source
+        if run.cell.source:
+            source = queue.spec_of(protocol_results.results.workspace, run.run).start_from
+            if source:
+                recipe, task = run.cell.source
+                found[recipe, protocol_results.results.tasks[task].title] = source
     return found
 
 
@@ -96,7 +103,8 @@ def _seeds(scores: list[RunScore]) -> str:
 def _tuning(protocol_results: ProtocolResults, sheet: Sheet) -> list[str]:
     sentences: dict[str, list[str]] = {}
     for (recipe, _), trials in by_cell(sheet.shown(protocol_results.results.trials)).items():
-        cell, points = trials[0].cell, [trial.point for trial in trials if trial.seed == FIRST_TRIAL_SEED]
+        cell = trials[0].cell
+        points = [trial.point for trial in trials if trial.seed == FIRST_TRIAL_SEED]
         grid = "; ".join(
             f"{path} in {_distinct(format_setting(point[path]) for point in points)}" for path in points[0]
         )
@@ -133,14 +141,17 @@ def _testing(sheet: Sheet) -> Iterator[str]:
     if any(column.task.folds for column in sheet.columns):
         yield "Under cross-validation the variance over examples is doubled, because folds share training rows."
     yield from sheet.failure_notes
-    if paired := sum(found.is_paired for found in differences):
+    paired = sum(found.is_paired for found in differences)
+    if paired:
         yield (
             f"Runs are paired by seed in {paired:,} of the {pluralise(len(tested), 'comparison')}, where the test is "
             "of the median of the seeds' differences."
         )
-    if margin := tested[0].margin:
+    margin = tested[0].margin
+    if margin:
         yield f"Equivalence is tested by two one-sided tests at 2.5% with a margin of {margin:g}, corrected likewise."
-    if looks := max(found.looks for found in differences):
+    looks = max(found.looks for found in differences)
+    if looks:
         yield (
             f"Seeds were added in steps, with looks at {join_words(map(str, looks))} seeds. The p-values and intervals "
             "are those of a group-sequential test, and allow for all looks."
@@ -148,12 +159,14 @@ def _testing(sheet: Sheet) -> Iterator[str]:
 
 
 def _training(protocol_results: ProtocolResults, sheet: Sheet, runs: list[StudyRun]) -> list[str]:
-    used, titles = {}, sheet.task_titles
+    used = {}
+    titles = sheet.task_titles
     methods: dict[str, MethodInfo] = {}
     revisions: dict[str, str] = {}
     for run in first_of_each_cell(runs):
         spec = queue.spec_of(protocol_results.results.workspace, run.run)
-        values, revisions[run.recipe] = spec.training.identity(), spec.model.identity
+        values = spec.training.identity()
+        revisions[run.recipe] = spec.model.identity
         for name, info in spec.method_infos.items():
             # Key by the code, because two studies may give one name to different methods.
             key = spec.methods[name].identity if name in spec.methods else name

@@ -26,7 +26,8 @@ def model_card(
     how_to_use: str,
 ) -> str:
     """Write the model card. `sheet` has the recipe's row in `column`, and `result` belongs to the exported weights."""
-    task, (row,) = column.task, sheet.table.rows
+    task = column.task
+    (row,) = sheet.table.rows
     about: dict[str, Any] = {"tags": ["evalcore"]} | (
         {"library_name": "transformers"} if spec.run_type.uses_transformer else {}
     )

@@ -100,7 +100,8 @@ class ModelExport:
 
     def sentences(self) -> list[str]:
         if self.has_seen_scored_rows:
-            spec, held = self.spec, " apart from the holdout" if self.spec.training.holdout else ""
+            spec = self.spec
+            held = " apart from the holdout" if self.spec.training.holdout else ""
             is_whole = not (spec.training.shots or spec.training.max_train_rows)
             rows = (
                 f"all {spec.data.rows['train']:,} labelled rows{held}" if is_whole else "a draw from all labelled rows"
@@ -143,9 +144,11 @@ class ModelExport:
         require_empty_folder(folder)
         if as_adapter:
             self.require_adapter()
-        result, spec = queue.result_of(self.workspace, self.weights_job_id), self.spec
+        result = queue.result_of(self.workspace, self.weights_job_id)
+        spec = self.spec
         assert result is not None
-        if damage := files.describe_damage(self.weights.parent, result):
+        damage = files.describe_damage(self.weights.parent, result)
+        if damage:
             raise EvalcoreError(f"{damage} `evalcore doctor --repair` trains that run again.")
         usage = InputFormat.of_run(spec, result).model_copy(update={"task": self.column.task})
         result = as_in_study(result, spec.data, self.run.stored_splits)
@@ -174,7 +177,8 @@ class ModelExport:
 
 def _on_all_rows(spec: RunSpec) -> RunSpec:
     """Add every labelled split to the training rows. A holdout stays only if something is picked on it."""
-    data, settings = spec.data, spec.training
+    data = spec.data
+    settings = spec.training
     if settings.shots:
         raise EvalcoreError("A recipe with shots is about a few rows. Choose one without them to train on all.")
     splits = [split for split in data.rows if not (data.task.folds and split == "validation")]
@@ -204,7 +208,8 @@ def choose_run(
 ) -> ModelExport:
     """Choose the run to export. Without a seed it is the median by the reported score, or the lower of two medians."""
     names = [row.name for row in protocol_results.table.measured]
-    if len(rows := protocol_results.rows_of(recipe) if recipe else names) != 1:
+    rows = protocol_results.rows_of(recipe) if recipe else names
+    if len(rows) != 1:
         raise EvalcoreError(f"Name one row with --recipe. {suggest_name(recipe or '', rows or names)}")
     scores = [score for score in protocol_results.scores if score.recipe == rows[0]]
     titles = {score.column for score in scores}
@@ -213,7 +218,8 @@ def choose_run(
     }
     if not columns:
         raise EvalcoreError(f"'{rows[0]}' has no finished run.")
-    if len(named := [c for c in columns.values() if task in (None, c.task.name, c.task.title)]) != 1:
+    named = [c for c in columns.values() if task in (None, c.task.name, c.task.title)]
+    if len(named) != 1:
         raise EvalcoreError(
             f"Name one of the tasks that '{rows[0]}' has finished with --task. {suggest_name(task or '', columns)}"
         )

@@ -99,7 +99,8 @@ def _with_peft(spec: RunSpec, usage: InputFormat, config: dict) -> str:
     notes = [f"Cut inputs to {usage.max_length} tokens."]
     if config.get("both_orders"):
         notes.append("Read a pair in both orders, and add the logits.")
-    if pooling := config.get("logit_pooling"):
+    pooling = config.get("logit_pooling")
+    if pooling:
         whose = "the mean of its tokens'" if pooling == "mean" else f"its {pooling} token's"
         notes.append(f"A text's logits are {whose}.")
     if "logit_offsets" in config:

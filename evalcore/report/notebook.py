@@ -16,7 +16,8 @@ class ResultsFrame(pd.DataFrame):
 
     @classmethod
     def of(cls, sheet: Sheet) -> "ResultsFrame":
-        frame = cls(plain := to_frame(sheet).set_index("recipe"))
+        plain = to_frame(sheet).set_index("recipe")
+        frame = cls(plain)
         style = html_table.STYLE.replace("light-dark(#FFFFFF, #11151C)", "transparent")
         frame._shown = (plain.copy(), f"<style>{style}</style>{html_table.results_html(sheet)}")
         return frame

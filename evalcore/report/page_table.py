@@ -67,7 +67,8 @@ def verdicts_html(sheet: Sheet, key: str) -> str:
     """Render a line for each recipe: its verdict in one column, and its interval on a scale that all lines share."""
     verdicts = [verdict for verdict in sheet.shown_verdicts if verdict.key == key]
     ends = [0.0, *(end for verdict in verdicts if verdict.difference for end in verdict.difference.interval)]
-    low, span = min(ends), max(ends) - min(ends) or 1
+    low = min(ends)
+    span = max(ends) - min(ends) or 1
 
     def place(value: float) -> float:
         return 3 + 94 * (value - low) / span
@@ -117,9 +118,11 @@ def results_html(sheet: Sheet) -> str:
 
 
 def _cell(sheet: Sheet, row: Row, key: str, cell: PrintedCell) -> str:
-    verdict, marks = sheet.verdict(row, key), row.cells[key].marks if key in row.cells else ()
+    verdict = sheet.verdict(row, key)
+    marks = row.cells[key].marks if key in row.cells else ()
     hover = [f"{MARK_KINDS[mark.kind][1]}: {mark.detail}." for mark in marks]
-    word, classes = "", ["best" if cell.best else "figure"]
+    word = ""
+    classes = ["best" if cell.best else "figure"]
     if verdict:
         hover.insert(0, f"{_MEANINGS[verdict.outcome]} {verdict.baseline}: {_details(sheet, verdict)}.")
         hover[1:1] = [f"{failure_words(verdict.failures[0])}."] if verdict.failures else []
@@ -135,7 +138,8 @@ def _cell(sheet: Sheet, row: Row, key: str, cell: PrintedCell) -> str:
 
 def footnotes_html(sheet: Sheet) -> str:
     """Render the table's notes, folded under a line that names the marks which matter most."""
-    if not (notes := sheet.notes_in_words):
+    notes = sheet.notes_in_words
+    if not notes:
         return ""
     kinds = {
         mark.kind

@@ -30,12 +30,14 @@ class Palette:
 
     def renamed(self, names: Mapping[str, str]) -> "Palette":
         """Return a copy in which each new name has the look of its old one."""
-        copy, moved = Palette(), {new: self._place(old) for old, new in names.items()}
+        copy = Palette()
+        moved = {new: self._place(old) for old, new in names.items()}
         copy._places = self._places | moved
         return copy
 
     def colour(self, name: str) -> str:
-        if (place := self._place(name)) < len(COLOURS):
+        place = self._place(name)
+        if place < len(COLOURS):
             return COLOURS[place]
         # Steps of an irrational share of the circle never repeat a hue.
         parts = colorsys.hls_to_rgb(place * 0.381966 % 1, 0.38 + place * 0.754878 % 1 / 4, 0.65)

@@ -13,11 +13,13 @@ from evalcore.scheduler.progress import StudyState
 
 
 def plan_sentence(plan: Plan) -> str:
-    total, done = len(plan.jobs) + plan.later, len(plan.jobs) - plan.missing
+    total = len(plan.jobs) + plan.later
+    done = len(plan.jobs) - plan.missing
     more = f" {pluralise(len(plan.resolved.imported), 'run')} from imported files." if plan.resolved.imported else ""
     if plan.later:
         more += f" {plan.later:,} of the runs wait for what tuning picks."
-    if settle := plan.study.settle:
+    settle = plan.study.settle
+    if settle:
         more += f" Open comparisons then get more seeds, up to {settle.max_seeds}."
     if not plan.missing and not plan.later:
         return ((f"{pluralise(total, 'run')}, all done already." if total else "") + more).strip()
@@ -79,7 +81,8 @@ def data_warnings(plan: Plan) -> list[str]:
 
 
 def progress_sentence(state: StudyState) -> str:
-    tally, total = state.counts, len(state.runs)
+    tally = state.counts
+    total = len(state.runs)
     if state.is_searching and not state.with_status("queued", "running"):
         return f"{tally['done']:,} of {pluralise(total, 'run')} done. Working out whether more are needed."
     if tally["done"] == total:
@@ -100,9 +103,11 @@ def seeds_sentence(run_scores: Sequence[RunScore]) -> str:
         low, high, _ = cells.loc[recipe, column]
         lead = f"The seed alone moves a score by up to {format_gap(high - low)}: {recipe} on {column} runs from "
         lead += f"{format_number(low)} to {format_number(high)}."
-    if not (scores := scores[scores["rows"] > 0]).size:  # An imported score alone cannot show a collapse.
+    scores = scores[scores["rows"] > 0]
+    if not scores.size:  # An imported score alone cannot show a collapse.
         return lead
-    collapsed, total = scores.loc[scores["collapsed"], "run"].nunique(), scores["run"].nunique()
+    collapsed = scores.loc[scores["collapsed"], "run"].nunique()
+    total = scores["run"].nunique()
     return f"{lead} {collapsed:,} of {pluralise(total, 'run')} collapsed." if collapsed else f"{lead} No run collapsed."
 
 

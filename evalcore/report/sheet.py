@@ -139,7 +139,8 @@ class Sheet:
 
     def shown(self, items: Iterable[_Item]) -> list[_Item]:
         """Keep the runs or scores that this table is made from, in its order and under its names."""
-        tasks, order = {column.task.name for column in self.columns}, {name: i for i, name in enumerate(self.names)}
+        tasks = {column.task.name for column in self.columns}
+        order = {name: i for i, name in enumerate(self.names)}
         kept = sorted(
             (item for item in items if item.recipe in order and item.task in tasks), key=lambda item: order[item.recipe]
         )
@@ -257,7 +258,8 @@ class Sheet:
             return []
         notes = [self._legend()] if any(verdict.difference for verdict in self.verdicts) else []
         but = self.verdicts[0].baseline
-        if cells := [(v.recipe, v.key) for v in self.shown_verdicts if v.over_seeds_only and v.difference]:
+        cells = [(v.recipe, v.key) for v in self.shown_verdicts if v.over_seeds_only and v.difference]
+        if cells:
             where = ", ".join(self._where(cells, but))
             notes.append(
                 f"Verdicts{f' for {where}' if where else ''} are over seeds only: without predictions the luck of the "
@@ -298,17 +300,18 @@ class Sheet:
         return [note]
 
     def _legend(self) -> str:
-        first, used = self.verdicts[0], set(map(verdict_symbol, self.shown_verdicts))
+        first = self.verdicts[0]
+        used = set(map(verdict_symbol, self.shown_verdicts))
         legend = (
             f"▲ better than, ▼ worse than, ∼ not settled against {self.baseline}, for a typical run ({TYPICAL_RUN}), "
             f"counting the luck of seeds and of examples, at 5% with {self.correction}."
         )
         if used & set(_ONLY_HERE.values()):
             legend += " △ better, ▽ worse on these examples, and not settled for new ones."
-        if any(verdict.on_curves for verdict in self.verdicts) and (
-            others := {verdict.baseline for verdict in self.verdicts if not verdict.on_curves}
-        ):
-            legend += f" Other rows are compared with {min(others)}."
+        if any(verdict.on_curves for verdict in self.verdicts):
+            others = {verdict.baseline for verdict in self.verdicts if not verdict.on_curves}
+            if others:
+                legend += f" Other rows are compared with {min(others)}."
         if VERDICT_SYMBOLS["less stable"] in used:
             legend += " ⇓ less stable: it fails clearly more often."
         if first.margin:
@@ -357,8 +360,10 @@ class Sheet:
     @property
     def general_notes(self) -> list[str]:
         """Return the notes that belong to no single score."""
-        table, notes = self.table, []
-        if reduced := [row.name for row in table.measured if row.reduced]:
+        table = self.table
+        notes = []
+        reduced = [row.name for row in table.measured if row.reduced]
+        if reduced:
             whose = "" if len(reduced) == len(table.measured) else f" ({words.join_words(reduced)})"
             notes.append(f"Reduced{whose}: a cut-down protocol, whose scores cannot be compared with published ones.")
         if any(row.points > 1 for row in table.rows):

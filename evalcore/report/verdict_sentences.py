@@ -22,7 +22,8 @@ def comparison_sentence(sheet: Sheet) -> str:
     judged = [verdict for verdict in verdicts if verdict.difference]
     if not judged:
         return _leader(sheet) + (f" There is no verdict: {verdicts[0].reason}." if verdicts else "")
-    if sentence := curves_sentence(sheet):
+    sentence = curves_sentence(sheet)
+    if sentence:
         return sentence
     recipes = list(dict.fromkeys(verdict.recipe for verdict in judged))
     if len(recipes) == 1:
@@ -33,7 +34,8 @@ def comparison_sentence(sheet: Sheet) -> str:
     outcomes: Counter[str] = Counter(verdict.outcome for verdict in judged)
     names = ("better", "worse", "less stable", "equivalent", "identical", "not settled")
     tally = join_words(f"{outcomes[name]:,} {name}" for name in names if outcomes[name])
-    if claim := _claims(sheet, [rival]):
+    claim = _claims(sheet, [rival])
+    if claim:
         first = f"{rival.recipe} {claim[0]}"
     else:
         first = f"The gap between {rival.recipe} and {rival.baseline} on {sheet.short_title(rival.key)} is not settled"
@@ -47,7 +49,8 @@ def short_answer(sheet: Sheet) -> str:
         return "It measures geometry only."
     if not any(verdict.difference for verdict in verdicts):
         return _leader(sheet)
-    outcomes, parts = group_by(verdicts, lambda verdict: verdict.outcome), []
+    outcomes = group_by(verdicts, lambda verdict: verdict.outcome)
+    parts = []
     for outcome, same in sorted(outcomes.items(), key=lambda pair: pair[0] in ("not settled", "no verdict")):
         recipes = join_words((verdict.recipe for verdict in same), 2)
         parts.append(f"{recipes} {'are' if same[1:] else 'is'} {_AFTER_IS.get(outcome, outcome)}")
@@ -79,13 +82,16 @@ def curves_sentence(sheet: Sheet) -> str:
 
 def _leader(sheet: Sheet) -> str:
     primary = (v.key for v in sheet.shown_verdicts if v.is_primary and sheet.table.ranking(v.key))
-    if (key := next(primary, sheet.table.leading_key)) is None:
+    key = next(primary, sheet.table.leading_key)
+    if key is None:
         return "No run has a score yet."
     (name, figure), *others = sheet.table.ranking(key)
-    title, score = sheet.short_title(key), sheet.number(figure.value)
+    title = sheet.short_title(key)
+    score = sheet.number(figure.value)
     if not others:
         return f"{name} scores {score} on {title}."
-    second, its_score = others[0][0], sheet.number(others[0][1].value)
+    second = others[0][0]
+    its_score = sheet.number(others[0][1].value)
     if score == its_score:
         return f"{name} and {second} are level on {title}, at {score}."
     return f"{name} has the highest {title} score, {score}, before {second} at {its_score}."
@@ -95,9 +101,11 @@ def _claims(sheet: Sheet, verdicts: list[Verdict]) -> list[str]:
     """Return one phrase for each settled outcome of a recipe, to follow its name."""
     claims = []
     for outcome in ("better", "worse", "less stable", "equivalent", "identical"):
-        if not (settled := [verdict for verdict in verdicts if verdict.outcome == outcome]):
+        settled = [verdict for verdict in verdicts if verdict.outcome == outcome]
+        if not settled:
             continue
-        first, title = settled[0], sheet.short_title(settled[0].key)
+        first = settled[0]
+        title = sheet.short_title(settled[0].key)
         if outcome == "identical":
             claim = f"gives the same predictions as {first.baseline} on {title}"
         elif outcome == "less stable":
@@ -116,12 +124,14 @@ def _claims(sheet: Sheet, verdicts: list[Verdict]) -> list[str]:
 
 
 def _one_rival(sheet: Sheet, verdicts: list[Verdict]) -> str:
-    recipe, baseline = verdicts[0].recipe, verdicts[0].baseline
+    recipe = verdicts[0].recipe
+    baseline = verdicts[0].baseline
     ordered = sorted(
         verdicts, key=lambda v: (not v.is_primary, v.key != AVERAGE, v.difference.p if v.difference else 1)
     )
     first = f"No difference between {recipe} and {baseline} is settled."
-    if claims := _claims(sheet, ordered):
+    claims = _claims(sheet, ordered)
+    if claims:
         first = f"{recipe} {', but '.join(claims)}."
     unsettled = [verdict for verdict in ordered if verdict.outcome == "not settled"]
     if len(unsettled) > 1 and claims:
@@ -156,7 +166,8 @@ def _shown_gap(sheet: Sheet, verdict: Verdict) -> str:
 
 def _by(sheet: Sheet, verdict: Verdict) -> str:
     assert verdict.difference is not None
-    ends, gap = verdict.difference.interval, _shown_gap(sheet, verdict)
+    ends = verdict.difference.interval
+    gap = _shown_gap(sheet, verdict)
     low, high = (_gap(sheet, end) for end in sorted(map(abs, ends)))
     failed = f"; {_failed(verdict)}" if verdict.has_failed_runs else ""
     # Two single runs have no seeds, and so no typical run.
@@ -168,7 +179,8 @@ def _by(sheet: Sheet, verdict: Verdict) -> str:
 
 
 def open_sentence(sheet: Sheet, verdict: Verdict) -> str:
-    title, gap = _title(sheet, verdict), f"a gap of {_shown_gap(sheet, verdict)}"
+    title = _title(sheet, verdict)
+    gap = f"a gap of {_shown_gap(sheet, verdict)}"
     failed = f" ({_failed(verdict)})" if verdict.has_failed_runs else ""
     # The advice is about the typical runs. Quote the table's gap only if it is about the same size as theirs.
     if abs(verdict.gap - verdict.typical_gap) > max(abs(verdict.typical_gap), 0.005):
@@ -194,7 +206,8 @@ def settling_sentence(sheet: Sheet, verdict: Verdict, is_going_on: bool) -> str:
     if not verdict.difference:
         return f"{verdict.recipe} has no verdict: {verdict.reason}."
     seeds = pluralise(verdict.look, "seed")
-    if claim := _claims(sheet, [verdict]):
+    claim = _claims(sheet, [verdict])
+    if claim:
         return f"{verdict.recipe} {claim[0]}, after {seeds}."
     if verdict.next_seeds:
         following = f"It goes on to {verdict.next_seeds}." if is_going_on else "Settling was stopped."

@@ -31,13 +31,15 @@ def extra_columns(loaded: Sequence[tuple[Study, ResolvedInputs]]) -> dict[str, E
     extras = {task: ExtraColumns() for _, resolved in loaded for task in resolved.tasks}
     for study, resolved in loaded:
         for task in study.tasks:
-            extra, schema = extras[task], resolved.tasks[task]
+            extra = extras[task]
+            schema = resolved.tasks[task]
             wants_precision = any(isinstance(goal, dict) for goal in study.values_of("pick_threshold"))
             for name in (*study.columns, *(("precision", "recall") if wants_precision else ())):
                 if OPTIONAL_METRICS[name].suits(schema):
                     extra.metrics[name] = OPTIONAL_METRICS[name].lower_is_better
             for name in study.metrics_of(task):
-                extra.metrics[name], code = study.metrics[name].lower_is_better, resolved.metrics[name]
+                extra.metrics[name] = study.metrics[name].lower_is_better
+                code = resolved.metrics[name]
                 if extra.user_metrics.setdefault(name, code).identity != code.identity:
                     raise _conflict(f"The metric '{name}' has different code", study)
             for name, data in resolved.evaluation_sets.get(task, {}).items():
@@ -64,7 +66,8 @@ def with_extra_scores(workspace: Workspace, run: StudyRun, task: Task, extra: Ex
     own_splits = tuple(split for split in result.splits if split in SPLIT_NAMES)
     for name in extra.metrics:
         try:
-            if code := extra.user_metrics.get(name):
+            code = extra.user_metrics.get(name)
+            if code:
                 values = {split: float(scores[0]) for split, scores in read_user_metric(code, folder).items()}
             elif OPTIONAL_METRICS[name].needs_probabilities and not run.run_type.has_class_probabilities:
                 raise EvalcoreError(_NO_PROBABILITIES)
@@ -85,7 +88,9 @@ def with_extra_scores(workspace: Workspace, run: StudyRun, task: Task, extra: Ex
 def _optional_metric(
     folder: Path, _finished: float | None, task: str, splits: tuple[str, ...], metric: str
 ) -> dict[str, float]:
-    schema, table, values = Task.model_validate_json(task), files.read_run_table(folder, "predictions"), {}
+    schema = Task.model_validate_json(task)
+    table = files.read_run_table(folder, "predictions")
+    values = {}
     for split in splits:
         rows = table[table["split"] == split]
         has_probabilities = logits_column(schema) in rows and rows[logits_column(schema)].notna().all()

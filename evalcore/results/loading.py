@@ -49,7 +49,8 @@ class Results(StoredRuns):
         in_table = [with_extra_scores(workspace, run, tasks[run.study][run.task], extras[run.task]) for run in in_table]
         mixed = mixed_cells(in_table)
         for index, run in enumerate(in_table):
-            if detail := mixed.get((run.recipe, run.task)):
+            detail = mixed.get((run.recipe, run.task))
+            if detail:
                 in_table[index] = replace(run, marks=(*run.marks, Mark("mixed", detail)))
         return cls(
             workspace=workspace,
@@ -68,7 +69,8 @@ class Results(StoredRuns):
         return _cached_results(workspace, tuple(names), tuple(recipes), stamps)
 
     def only(self, recipes: Sequence[str]) -> "Results":
-        if unknown := sorted(set(recipes) - set(self.recipes)):
+        unknown = sorted(set(recipes) - set(self.recipes))
+        if unknown:
             raise EvalcoreError(f"There is no recipe '{unknown[0]}'. {suggest_name(unknown[0], self.recipes)}")
         runs = [run for run in self.runs if run.recipe in recipes]
         return replace(self, runs=runs, unfiltered=self.unfiltered or self, damaged={})
@@ -80,7 +82,8 @@ class Results(StoredRuns):
         """Read the runs under a protocol, by default the first study's."""
         key = (protocol or self.studies[0].protocol, best, published)
         if key not in self._by_protocol:
-            rules, split = find_protocol(key[0]), self.studies[0].split
+            rules = find_protocol(key[0])
+            split = self.studies[0].split
             rules = replace(rules, prefers_test=split == "test") if split else rules
             unfiltered = self.unfiltered.read(*key) if self.unfiltered else None
             self._by_protocol[key] = ProtocolResults(self, rules, best, published, unfiltered)
@@ -126,10 +129,13 @@ def _cell_of_earlier_row(cells: list[Cell], member: studies.Member) -> Cell | No
 
 
 def _study_runs(workspace: Workspace, key: int, study: Study, resolved: ResolvedInputs) -> list[StudyRun]:
-    cells, tasks, protocol = resolved.cells(study), resolved.tasks, find_protocol(study.protocol)
+    cells = resolved.cells(study)
+    tasks = resolved.tasks
+    protocol = find_protocol(study.protocol)
     by_recipe = {(cell.recipe, cell.task): cell for cell in cells}
     deterministic = {recipe.name for recipe in study.recipes if recipe.deterministic}
-    looks, settled_tasks = study.settle.looks(len(study.seeds)) if study.settle else (), study.primary_tasks(tasks)
+    looks = study.settle.looks(len(study.seeds)) if study.settle else ()
+    settled_tasks = study.primary_tasks(tasks)
     tuning_metrics = {name: protocol.metrics(task)[0] for name, task in tasks.items()}
     runs = []
     for state in studies.members(workspace, key):
@@ -158,6 +164,7 @@ def _study_runs(workspace: Workspace, key: int, study: Study, resolved: Resolved
         )
     outdated = outdated_runs(workspace, study, resolved, runs)
     for index, run in enumerate(runs):
-        if fault := outdated.get(run.run):
+        fault = outdated.get(run.run)
+        if fault:
             runs[index] = replace(run, outdated=fault, marks=(*run.marks, Mark("outdated", fault.reason)))
     return runs

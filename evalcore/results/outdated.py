@@ -40,10 +40,12 @@ def outdated_runs(
     for run in runs:
         # Damaged or missing rows and files are reported by whatever needs them.
         with suppress(EvalcoreError, OSError, ValueError, KeyError):
-            if (key := (run.recipe, run.task)) not in of_cells:
+            key = (run.recipe, run.task)
+            if key not in of_cells:
                 of_cells[key] = None
                 of_cells[key] = next(_of_cell(workspace, study, resolved, run), None)
-            if fault := of_cells[key] or (run.result and next(_of_result(workspace, study, resolved, run), None)):
+            fault = of_cells[key] or (run.result and next(_of_result(workspace, study, resolved, run), None))
+            if fault:
                 found[run.run] = fault
     faulty_cells = {(run.recipe, run.task) for run in runs if run.run in found}
     while waiting := [run for run in runs if run.cell.source in faulty_cells and run.run not in found]:
@@ -59,9 +61,12 @@ def data_fault(data: Dataset, source: DatasetConfig) -> Misreading | None:
 
 def _of_cell(workspace: Workspace, study: Study, resolved: ResolvedInputs, run: StudyRun) -> Iterator[Outdated]:
     cell = run.cell
-    data, is_own = resolved.data[cell.task], cell.task in study.data
-    if is_own and cell.run_type.has_predictions and (fault := data_fault(data, study.data[cell.task])):
-        yield Outdated(fault.reason, "read the data")
+    data = resolved.data[cell.task]
+    is_own = cell.task in study.data
+    if is_own and cell.run_type.has_predictions:
+        fault = data_fault(data, study.data[cell.task])
+        if fault:
+            yield Outdated(fault.reason, "read the data")
     if is_own and cell.run_type.is_fine_tuned and kind_of(data.task).is_continuous and not data.task.score_scale:
         yield Outdated("its result depended on the unit of the scores", "read the data")
     if resolved.planner_version or cell.run_type.is_imported:
@@ -70,7 +75,8 @@ def _of_cell(workspace: Workspace, study: Study, resolved: ResolvedInputs, run: 
         yield Outdated("its holdout did not keep copies together", "plan")
     if not cell.run_type.uses_transformer:
         return
-    model, spec = resolved.checkpoint(cell), queue.spec_of(workspace, run.run)
+    model = resolved.checkpoint(cell)
+    spec = queue.spec_of(workspace, run.run)
     is_pooled = is_own and cell.training.trains and not kind_of(data.task).has_windows
     if is_pooled and sentence_pooling(model) not in (None, "last"):
         yield Outdated("the model was not read through its own pooling", "plan")
@@ -97,7 +103,8 @@ def _spells_added_tokens(model: Checkpoint, data: Dataset) -> bool:
 
 
 def _of_result(workspace: Workspace, study: Study, resolved: ResolvedInputs, run: StudyRun) -> Iterator[Outdated]:
-    cell, provenance = run.cell, run.final_result.provenance
+    cell = run.cell
+    provenance = run.final_result.provenance
     if cell.run_type.is_imported:
         if not provenance.reader_version and _reads_differently(study, resolved, cell, run.seed, run.run):
             yield Outdated("its file reads differently now", "read the import")

@@ -41,14 +41,16 @@ class ProtocolResults:
     def __init__(
         self, results: StoredRuns, protocol: Protocol, best: bool, published: bool, whole: "ProtocolResults | None"
     ) -> None:
-        self.results, self.protocol = results, protocol
+        self.results = results
+        self.protocol = protocol
         self.whole: ProtocolResults = whole or self
         """The same results, including the hidden rows."""
         self.columns: list[Column]
         self.picks: list[Pick]
         self.runs: list[StudyRun]
         if whole:
-            self.columns, self.picks = whole.columns, whole.picks
+            self.columns = whole.columns
+            self.picks = whole.picks
             # A sweep's best row is shown for as long as any of its points is.
             row_of = attrgetter("family") if best else attrgetter("recipe")
             shown = set(map(row_of, results.runs))
@@ -71,7 +73,8 @@ class ProtocolResults:
 
     def rows_of(self, name: str) -> list[str]:
         """Return the row of this name, or else the rows of this recipe, such as `plain (best)` for `plain`."""
-        rows, prefixed = self.table.measured, f"{self.results.studies[0].name}: {name}"
+        rows = self.table.measured
+        prefixed = f"{self.results.studies[0].name}: {name}"
         named = [row.name for row in rows if row.name in (name, prefixed)]
         return named[:1] or [row.name for row in rows if row.sweep[0] in (name, prefixed)]
 
@@ -101,8 +104,10 @@ class ProtocolResults:
 
     def question(self, baseline: str) -> Comparison:
         """Return the first study's primary comparison and margin."""
-        study, columns = self.results.studies[0], leading_columns(self.columns)
-        tasks, keys = study.primary_tasks(self.results.tasks), [heading.key for heading in self.table.headings]
+        study = self.results.studies[0]
+        columns = leading_columns(self.columns)
+        tasks = study.primary_tasks(self.results.tasks)
+        keys = [heading.key for heading in self.table.headings]
         is_average = len(tasks) > 1 and AVERAGE in keys
         primary = AVERAGE if is_average else next((columns[task].title for task in tasks if task in columns), "")
         return Comparison(baseline, primary, study.equivalence_margin)
@@ -111,11 +116,13 @@ class ProtocolResults:
         """Return the verdicts against this baseline, or else the study's. Hidden rows are included."""
         if self.whole is not self:
             return self.whole.verdicts(baseline)
-        if not (baseline := baseline or self.named_baseline):
+        baseline = baseline or self.named_baseline
+        if not baseline:
             return []
         if baseline not in self._verdicts:
             keys = [heading.key for heading in self.table.headings]
-            rivals, question = self._rivals(baseline), self.question(baseline)
+            rivals = self._rivals(baseline)
+            question = self.question(baseline)
             self._verdicts[baseline] = compare_recipes(self._sides, rivals, keys, question, self._same)
         return self._verdicts[baseline]
 
@@ -123,7 +130,8 @@ class ProtocolResults:
         recipes = [row.name for row in self.table.measured]
         if baseline in self.curves and baseline not in recipes:
             return rivals_of_curve(recipes, self.curves, baseline)
-        if len(rows := self.rows_of(baseline)) != 1:
+        rows = self.rows_of(baseline)
+        if len(rows) != 1:
             advice = f"It is a sweep: name a point, as in '{rows[0]}', or its best with --best." if rows else ""
             raise EvalcoreError(
                 f"There is no row '{baseline}' to compare with. {advice or suggest_name(baseline, recipes)}"
@@ -132,7 +140,8 @@ class ProtocolResults:
 
     def earlier_looks(self, verdict: Verdict) -> list[Verdict]:
         """Return a `settle` comparison as it stood at each look so far."""
-        question, looks = self.question(verdict.baseline), verdict.difference.looks if verdict.difference else ()
+        question = self.question(verdict.baseline)
+        looks = verdict.difference.looks if verdict.difference else ()
         found = (
             uncorrected_verdict(self._sides, verdict.recipe, verdict.key, question, self._same, look)
             for look in looks
@@ -163,10 +172,12 @@ class ProtocolResults:
         if column.averages:
             return np.mean([self.draws(part, run_ids) for part in column.averages], axis=0)
         user_code = self.results.extra_columns[column.task.name].user_metrics
-        if column.role == "metric" and (code := user_code.get(column.metric)):
-            return np.stack(
-                [read_user_metric(code, self.results.files[run].folder)[column.split][1:] for run in run_ids]
-            )
+        if column.role == "metric":
+            code = user_code.get(column.metric)
+            if code:
+                return np.stack(
+                    [read_user_metric(code, self.results.files[run].folder)[column.split][1:] for run in run_ids]
+                )
         keys = [self._key(run, column) for run in run_ids]
         with _draws_lock:
             for run, key in zip(run_ids, keys, strict=True):
@@ -178,12 +189,14 @@ class ProtocolResults:
     def groups(self, column: Column, run_id: str) -> np.ndarray | None:
         """Return the group of each row that a run scored, if the task has groups."""
         if column.averages:  # Its sets may be translations of the same examples, so only one of them counts.
-            groups = self.groups(first := column.averages[0], run_id)
+            first = column.averages[0]
+            groups = self.groups(first, run_id)
             rows = self.results.answers(run_id, first.split, ["row"])["row"]
             return np.arange(len(rows)) if groups is None else groups
         if not (column.task.has_groups or kind_of(column.task).context_column):
             return None
-        if (key := (column.title, self._fingerprints[column.title, run_id])) not in self._groups:
+        key = (column.title, self._fingerprints[column.title, run_id])
+        if key not in self._groups:
             rows = self.results.answers(run_id, column.split, ["row"])["row"]
             self._groups[key] = groups_of(self.results.examples(run_id, column.split).loc[rows], column.task)
         return self._groups[key]
@@ -200,7 +213,8 @@ class ProtocolResults:
         predicted = {score.run: score for score in self.scores_in(column) if score.rows}
         for fingerprint, alike in group_by(predicted.values(), lambda score: score.fingerprint).items():
             runs = [score.run for score in alike if self._key(score.run, column) not in _draws]
-            for first in range(0, len(runs), step := _PREDICTIONS_AT_ONCE // alike[0].rows + 1):
+            step = _PREDICTIONS_AT_ONCE // alike[0].rows + 1
+            for first in range(0, len(runs), step):
                 answers: dict[Any, dict[str, np.ndarray]] = {}
                 for run in runs[first : first + step]:
                     with suppress(files.DamagedRunError):

@@ -153,7 +153,8 @@ class StoredRuns:
 
     def probabilities(self, run_id: str, split: str) -> np.ndarray | None:
         """Return a run's [examples, classes] probabilities, if it has any."""
-        task, predictions = self.dataset(run_id, split).task, self.predictions(run_id, split)
+        task = self.dataset(run_id, split).task
+        predictions = self.predictions(run_id, split)
         has_them = logits_column(task) in predictions and self.files[run_id].has_class_probabilities
         return probabilities_of(predictions, task) if has_them else None
 
@@ -170,7 +171,8 @@ class StoredRuns:
 
     def snapshots(self, runs: Iterable[StudyRun], columns: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
         """Return the geometry of these finished runs, and a message for each file that cannot be read."""
-        frames, problems = [], []
+        frames = []
+        problems = []
         for run in runs:
             try:
                 frames.append((run, _geometry(self.files[run.run], (*_SCALARS, "mean_cosine", *columns))))
@@ -198,7 +200,8 @@ def _predictions(run: RunFiles, split: str) -> pd.DataFrame:
 
 @lru_cache(maxsize=200)
 def _outcomes(run: RunFiles, split: str, task: str) -> pd.DataFrame:
-    frame, schema = _predictions(run, split), Task.model_validate_json(task)
+    frame = _predictions(run, split)
+    schema = Task.model_validate_json(task)
     frame["right"] = scorer_of(schema).is_right(frame)
     if "logits" in frame and run.has_class_probabilities:
         frame["confidence"] = confidence_of(frame, schema)

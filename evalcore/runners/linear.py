@@ -24,11 +24,16 @@ from evalcore.training.devices import prepare_device
 
 
 def run_linear(spec: RunSpec, context: RunContext) -> RunOutput:
-    started, settings, task = time.perf_counter(), spec.training, spec.data.task
-    compute, head, rows = prepare_device("cpu", small=True), head_of(task), select_rows(spec)
+    started = time.perf_counter()
+    settings = spec.training
+    task = spec.data.task
+    compute = prepare_device("cpu", small=True)
+    head = head_of(task)
+    rows = select_rows(spec)
     context.report(Progress("fitting", 0))
 
-    fitting_started, vectorizers = time.perf_counter(), fit_vectorizers(rows["train"])
+    fitting_started = time.perf_counter()
+    vectorizers = fit_vectorizers(rows["train"])
     features = tfidf_features(vectorizers, rows["train"])
     model = LinearModel(vectorizers, *fit_head(head, features, rows["train"], settings))
     training_seconds = time.perf_counter() - fitting_started

@@ -39,7 +39,8 @@ _ROWS_AT_ONCE = 10_000
 
 def _input_format_from_config(model: Checkpoint) -> InputFormat:
     """Infer the input format of a model that evalcore did not export."""
-    facts, config = inspect_checkpoint(model), load_config(model)
+    facts = inspect_checkpoint(model)
+    config = load_config(model)
     problem = config.problem_type if config.problem_type != "single_label_classification" else None
     problem = "regression" if config.num_labels == 1 else problem
     kinds = [name for name in registry.KINDS if kind_named(name).auto_class == facts.head]
@@ -65,7 +66,8 @@ def load_predictor(
         linear = LinearModel.load(Path(model.source))
         return head, lambda rows, max_length: (predict_linear(linear.logits, head, rows), 0.0)
     settings = Training(epochs=0, max_length=usage.max_length, stride=usage.stride, probe=usage.probe)
-    data, compute = empty_dataset(usage.task, Path()), prepare_device(device, precision)
+    data = empty_dataset(usage.task, Path())
+    compute = prepare_device(device, precision)
     spec = RunSpec(model=model, data=data, training=settings, seed=0, keeps_special_tokens=usage.keeps_special_tokens)
     network = build_network(spec, compute.device)
     network.head.threshold = usage.threshold or network.head.threshold

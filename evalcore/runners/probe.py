@@ -30,13 +30,19 @@ ROWS_FOR_EVERY_LAYER = 4000
 
 
 def run_probe(spec: RunSpec, context: RunContext) -> RunOutput:
-    started, settings, task = time.perf_counter(), spec.training, spec.data.task
+    started = time.perf_counter()
+    settings = spec.training
+    task = spec.data.task
     assert settings.probe is not None
     context.report(Progress("loading", 0))
-    compute, rows = prepare_device(context.device, "fp32", spec.small, context.oom_count), select_rows(spec)
-    network, layer = build_network(spec, compute.device), settings.probe.layer
+    compute = prepare_device(context.device, "fp32", spec.small, context.oom_count)
+    rows = select_rows(spec)
+    network = build_network(spec, compute.device)
+    layer = settings.probe.layer
     network.register_forward_hook(lambda *_: context.report(Progress("computing states", 0.1)))
-    snapshots, states, head = Snapshots(network, spec, compute), FrozenStates(network, spec, compute), network.head
+    snapshots = Snapshots(network, spec, compute)
+    states = FrozenStates(network, spec, compute)
+    head = network.head
     snapshots.take("before", 0)
 
     # One probe for each layer, on a sample. Only the Geometry page shows these.
@@ -110,7 +116,8 @@ def _fit(head: TaskHead, features: np.ndarray, rows: pd.DataFrame, settings: Tra
 
     The weights and biases that it returns apply to the raw features.
     """
-    mean, deviation = features.mean(axis=0), features.std(axis=0)
+    mean = features.mean(axis=0)
+    deviation = features.std(axis=0)
     # A feature that differs only by rounding, such as the first token's embedding, must not be blown up.
     scale = np.where(deviation > 1e-6 * np.abs(features).max(), deviation, np.inf) * features.shape[1] ** 0.5
     weights, biases = fit_head(head, (features - mean) / scale, rows, settings)

@@ -161,7 +161,8 @@ class _Attempt:
     def _train(self, devices: list[dict[str, Any]]) -> float:
         """Train, and leave the network at the epoch to report. Return the seconds spent in training steps."""
         sampler = EpochSampler(len(self.work.inputs), self.settings, self.spec.seed)
-        seconds, step_started = self.state.get("training_seconds", self.state.get("seconds", 0)), time.perf_counter()
+        seconds = self.state.get("training_seconds", self.state.get("seconds", 0))
+        step_started = time.perf_counter()
         with closing(train(self.work, self.choice.path, sampler, self.state)) as steps:
             for step in steps:
                 seconds += time.perf_counter() - step_started
@@ -273,12 +274,14 @@ class _Tracker:
     """Turns steps and evaluated tokens into one share of the run's work."""
 
     def __init__(self, report: Report, inputs: dict[str, Inputs], epochs: int) -> None:
-        self.curve, self._report = Curve(), report
+        self.curve = Curve()
+        self._report = report
         tokens = {split: float(items.lengths.sum()) for split, items in inputs.items()}
         self._training = tokens.pop("train", 0) * epochs * _TRAINING_COST
         self._total = self._training + sum(tokens.values())
         self._evaluated = 0
-        self._phase, self._fraction = "measuring", 0.0
+        self._phase = "measuring"
+        self._fraction = 0.0
 
     def heartbeat(self, phase: str = "") -> None:
         """Report that the run is alive. A run that stays silent for long is treated as hung."""
@@ -297,12 +300,14 @@ class _Tracker:
 
 class BestEpoch:
     def __init__(self, last: int) -> None:
-        self.epoch, self.score = last, -math.inf
+        self.epoch = last
+        self.score = -math.inf
         self.weights: dict[str, Any] = {}
 
     def offer(self, epoch: int, score: float, network: TaskNetwork) -> None:
         if score > self.score:
-            self.epoch, self.score = epoch, score
+            self.epoch = epoch
+            self.score = score
             self.weights = ChangingWeights(network).copy_on_host()
 
     def state_dict(self) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from evalcore.runs.spec import RunSpec
 
 def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
     """Return the `train`, `holdout` and scored rows of a run's own task, indexed by row number."""
-    settings, data = spec.training, spec.data
+    settings = spec.training
+    data = spec.data
     if settings.mode == "geometry":
         return {}
     splits = {split: sample_rows(data.read(split), settings.max_eval_rows) for split in data.rows if split != "train"}
@@ -25,7 +26,10 @@ def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
 
 def training_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
     """Return the `train` rows, and the `holdout` if there is one."""
-    settings, task, train, splits = spec.training, spec.data.task, spec.data.read("train"), {}
+    settings = spec.training
+    task = spec.data.task
+    train = spec.data.read("train")
+    splits = {}
     if spec.fold is not None:
         train = train[spec.data.read("validation")["fold"] != spec.fold]
     if settings.holdout:
@@ -34,7 +38,8 @@ def training_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
             raise EvalcoreError(
                 f"A holdout of {settings.holdout:g} of {len(train)} training rows leaves fewer than 2 rows on one side."
             )
-        splits["holdout"], train = sample_rows(train[held], settings.max_eval_rows), train[~held]
+        splits["holdout"] = sample_rows(train[held], settings.max_eval_rows)
+        train = train[~held]
     if settings.shots:
         return {"train": draw_shots(train, task, settings.shots, spec.seed), **splits}
     return {"train": sample_rows(train, settings.max_train_rows), **splits}

@@ -138,7 +138,8 @@ class RunSpec(Spec):
             "seed": self.seed,
         }
         if self.methods:
-            settings, contents = decisive["training"], {path: file.content for path, file in self.files.items()}
+            settings = decisive["training"]
+            contents = {path: file.content for path, file in self.files.items()}
             for method, name in self.training.run_references:  # The run's id stands for the recipe's name.
                 contents[self.training.methods[method][name]] = RUN_PREFIX
             decisive["methods"] = [

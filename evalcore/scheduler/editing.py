@@ -45,7 +45,8 @@ def extend_study(
 def apply_plan(workspace: Workspace, seen: studies.StudyRecord, plan: Plan) -> None:
     for run in plan.imported:
         store_run(workspace, run)
-    spec, found = plan.study.model_dump(mode="json"), plan.resolved.model_dump(mode="json")
+    spec = plan.study.model_dump(mode="json")
+    found = plan.resolved.model_dump(mode="json")
     studies.amend(workspace, seen, spec, found, plan.members, plan.jobs)
     add_missing_metrics(workspace, seen.id)
     ensure_scheduler(workspace)
@@ -85,7 +86,8 @@ def runs_of_one_seed(workspace: Workspace, seen: studies.StudyRecord) -> list[st
 
 def remove_seeds(workspace: Workspace, seen: studies.StudyRecord, seeds: Collection[int]) -> None:
     """Remove seeds from a study. Their finished runs stay stored, and come back if the seeds do."""
-    study, seeded = parse_record(workspace, seen)[0], _seeded(workspace, seen)
+    study = parse_record(workspace, seen)[0]
+    seeded = _seeded(workspace, seen)
     members = [
         run.member
         for run in studies.members(workspace, seen.id, results=False)

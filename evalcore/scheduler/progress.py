@@ -68,7 +68,8 @@ def study_state(workspace: Workspace, key: studies.StudyKey, results: bool = Fal
 
 def follow_study(workspace: Workspace, key: studies.StudyKey) -> Iterator[StudyState]:
     """Yield a study's state until it ends, less often for a larger study. A rename does not interrupt it."""
-    key, began = studies.load_record(workspace, key).id, time.thread_time()
+    key = studies.load_record(workspace, key).id
+    began = time.thread_time()
     while (state := study_state(workspace, key)).active:
         yield state
         until = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_A_CORE
@@ -86,8 +87,10 @@ def _endings(backlog: list[queue.UnfinishedJob], pace: float) -> dict[str, float
     for run in backlog:
         if run.status == "running":
             # The further a run is, the more its own speed counts.
-            share, expected = run.fraction, run.estimate * pace
-            trust, run_seconds = min(run.measured_share * 10, 1), run.measured_seconds or expected
+            share = run.fraction
+            expected = run.estimate * pace
+            trust = min(run.measured_share * 10, 1)
+            run_seconds = run.measured_seconds or expected
             endings[run.id] = (1 - share) * (trust * run_seconds + (1 - trust) * expected)
         else:
             endings[run.id] = (heapq.heappop(free_in) if free_in else 0) + run.estimate * pace

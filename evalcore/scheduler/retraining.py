@@ -28,7 +28,8 @@ from evalcore.system.code_version import code_version
 
 def mismatched_seeds(results: Results) -> list[StudyRun]:
     """Return the runs of mixed cells that would be trained differently now."""
-    machine, precision = known_machine(results.workspace), ""
+    machine = known_machine(results.workspace)
+    precision = ""
     if machine and not any(resolved.cluster for resolved in results.resolved.values()):
         precision = next((gpu.precision for gpu in machine.gpus.values()), "fp32")
     now = Environment(
@@ -69,11 +70,12 @@ def retrain_outdated(results: Results) -> int:
 
     Inputs that no fix affects are reused, and the old runs stay stored. If one study fails, none is changed.
     """
-    workspace, runs, plans = results.workspace, outdated_of(results), []
+    workspace = results.workspace
+    runs = outdated_of(results)
+    plans = []
     for record, study in zip(results.records, results.studies, strict=True):
-        if to_plan := [
-            run for run in runs if run.study == study.name and run.outdated and run.outdated.remedy != "repeat"
-        ]:
+        to_plan = [run for run in runs if run.study == study.name and run.outdated and run.outdated.remedy != "repeat"]
+        if to_plan:
             plans.append((record, make_plan(workspace, study, _without_outdated(results, study, to_plan))))
     for record, plan in plans:
         editing.apply_plan(workspace, record, plan)
@@ -85,11 +87,14 @@ def retrain_outdated(results: Results) -> int:
 def _without_outdated(results: Results, study: Study, runs: list[StudyRun]) -> ResolvedInputs:
     resolved = results.resolved[study.name].model_copy(deep=True)
     for task in {run.task for run in runs if run.outdated and run.outdated.remedy != "plan"} & study.data.keys():
-        if not resolved.data[task].reader_version and (data := _read_again(resolved.data[task], study.data[task])):
-            resolved.data[task] = data
+        if not resolved.data[task].reader_version:
+            data = _read_again(resolved.data[task], study.data[task])
+            if data:
+                resolved.data[task] = data
     imports = [run for run in runs if run.run_type.is_imported]
     for run in (run for run in imports if run.run_type.has_predictions):
-        if gone := [file for file in run.final_result.provenance.files if not editing.is_available(file)]:
+        gone = [file for file in run.final_result.provenance.files if not editing.is_available(file)]
+        if gone:
             raise EvalcoreError(f"The predictions of '{run.recipe}' must be read again, and {gone[0]} is gone.")
     cells = {(run.model, run.task) for run in imports}
     resolved.imported = {key: run for key, run in resolved.imported.items() if tuple(json.loads(key)[:2]) not in cells}
@@ -101,7 +106,8 @@ def _read_again(data: Dataset, source: DatasetConfig) -> Dataset | None:
     gone = [file for file in source.files.values() if not (source.is_hub or editing.is_available(file))]
     if not gone:
         return sources.load_and_store_user_data(data.task.name, source, data.root)
-    if (fault := data_fault(data, source)) and fault.needs_files:
+    fault = data_fault(data, source)
+    if fault and fault.needs_files:
         raise EvalcoreError(f"{data.task.title} must be read again, since {fault.reason}. Put {gone[0]} back first.")
     if not (fault or kind_of(data.task).is_continuous):
         return None

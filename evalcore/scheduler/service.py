@@ -61,7 +61,9 @@ def serve(workspace: Workspace) -> None:
 
 class Scheduler:
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._wake, self._watchdog = workspace, threading.Event(), Watchdog()
+        self._workspace = workspace
+        self._wake = threading.Event()
+        self._watchdog = Watchdog()
         self._executors: dict[str, Executor] = {}
         """By cluster. This machine is ''."""
         self._ended: deque[RunEnded] = deque()
@@ -69,7 +71,9 @@ class Scheduler:
         self._saving: dict[str, float] = {}
         """When each stopped pre-training began to save its state."""
         self._search = BackgroundSearch(workspace, self._wake)
-        self._is_new, self._next_note, self._gpu_full_since = True, 0.0, math.inf
+        self._is_new = True
+        self._next_note = 0.0
+        self._gpu_full_since = math.inf
 
     def close(self) -> None:
         for executor in self._executors.values():
@@ -187,7 +191,8 @@ class Scheduler:
     def _adopt_slurm_jobs(self) -> None:
         by_cluster = defaultdict(list)
         for batch in Batch.every(self._workspace):
-            for job in (jobs := batch.jobs()):
+            jobs = batch.jobs()
+            for job in jobs:
                 self._watchdog.watch(job)
             by_cluster[jobs[0].cluster].append(batch)
         for cluster, batches in by_cluster.items():
@@ -221,7 +226,8 @@ def _take_over(workspace: Workspace, still_running: set[str]) -> None:
             remove_folder(folder)
     gpu_status.publish(workspace, [])
     for folder in workspace.states.glob("*/"):
-        if (state := queue.state_of(workspace, folder.name)) is None or state.status == "done":
+        state = queue.state_of(workspace, folder.name)
+        if state is None or state.status == "done":
             remove_folder(folder)
 
 

@@ -41,9 +41,11 @@ class Watchdog:
     def heard(self, run_id: str, phase: str, fraction: float) -> tuple[float | None, float]:
         """Record a report. Return the run's projected total seconds, and the share of the run that this is based on."""
         watched = self._watched[run_id]
-        watched.phase, watched.silence = phase, 0
+        watched.phase = phase
+        watched.silence = 0
         if not watched.first or fraction < watched.first:
-            watched.first, watched.awake = fraction, 0
+            watched.first = fraction
+            watched.awake = 0
         share = fraction - watched.first
         return watched.awake / share if share else None, share
 
@@ -52,7 +54,8 @@ class Watchdog:
 
     def hanging(self, active: set[str]) -> dict[str, float]:
         """Return the seconds of silence of each hung run. Time in which the machine was suspended does not count."""
-        passed, self._last_look = min(time.monotonic() - self._last_look, _LONGEST_TICK), time.monotonic()
+        passed = min(time.monotonic() - self._last_look, _LONGEST_TICK)
+        self._last_look = time.monotonic()
         self._watched = {run: watched for run, watched in self._watched.items() if run in active}
         for watched in self._watched.values():
             watched.silence += passed

@@ -17,13 +17,16 @@ log = logging.getLogger("evalcore.scheduler")
 
 class BackgroundSearch:
     def __init__(self, workspace: Workspace, wake: threading.Event) -> None:
-        self._workspace, self._wake = workspace, wake
+        self._workspace = workspace
+        self._wake = wake
         self._thread = threading.Thread()
 
     def poll(self) -> None:
-        if not self._thread.is_alive() and (due := search.studies_due(self._workspace)):
-            self._thread = threading.Thread(target=self._advance_study, args=due[:1], daemon=True)
-            self._thread.start()
+        if not self._thread.is_alive():
+            due = search.studies_due(self._workspace)
+            if due:
+                self._thread = threading.Thread(target=self._advance_study, args=due[:1], daemon=True)
+                self._thread.start()
 
     def _advance_study(self, study: int) -> None:
         with suppress(EvalcoreError):  # The study is gone, or the disk is full and it stays due.

@@ -13,7 +13,8 @@ from evalcore.search.halving import FIRST_TRIAL_SEED
 def expected_best(scores: np.ndarray) -> np.ndarray:
     """Return the expected best of k of the [points] scores, over all ways to choose k, for each k from 1."""
     count = len(scores)
-    rank, chosen = np.arange(1, count + 1), np.arange(1, count + 1)[:, None]
+    rank = np.arange(1, count + 1)
+    chosen = np.arange(1, count + 1)[:, None]
     # The chance that all k are among the `rank` lowest. Logarithms avoid overflow on large grids.
     falling = special.gammaln(rank + 1) - special.gammaln(np.maximum(rank - chosen, 0) + 1)
     at_most = np.where(rank >= chosen, np.exp(falling - falling[:, -1:]), 0)

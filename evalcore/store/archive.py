@@ -66,7 +66,8 @@ def write_archive(workspace: Workspace, key: studies.StudyKey, target: IO[bytes]
     )
     parsed = [{**row, **{part: json.loads(row[part] or "{}") or None for part in ("spec", "result")}} for row in rows]
     kept = [member.member for member in members]
-    resolved.ray, resolved.slurm = "", None  # Slurm's setup lines may hold secrets.
+    resolved.ray = ""
+    resolved.slurm = None  # Slurm's setup lines may hold secrets.
     manifest = _Manifest(format=FORMAT, study=study, pins=resolved, members=kept, runs=parsed)
     fingerprints = {data.fingerprint for data in manifest.datasets}
     for run in manifest.runs:
@@ -92,7 +93,8 @@ def write_archive(workspace: Workspace, key: studies.StudyKey, target: IO[bytes]
 def _pack_run(workspace: Workspace, archive: zipfile.ZipFile, run: _Run, weights: bool) -> None:
     assert run.result is not None
     source = workspace.run_folder(run.id, run.result.has_weights)
-    if damage := files.describe_damage(source, run.result):
+    damage = files.describe_damage(source, run.result)
+    if damage:
         raise EvalcoreError(f"{damage} `evalcore doctor --repair` trains that run again.")
     run.result = run.result.model_copy(update={"has_weights": run.result.has_weights and weights})
     folder = workspace.run_folder(run.id, run.result.has_weights).relative_to(workspace.root)
@@ -135,8 +137,12 @@ def _read_manifest(archive: zipfile.ZipFile) -> _Manifest:
     if _MANIFEST not in archive.namelist() or archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
         raise EvalcoreError(f"This is not an archive of a study: it has no {_MANIFEST} of a sensible size.")
     document = json.loads(archive.read(_MANIFEST))
-    if isinstance(document, dict) and isinstance(version := document.get("format"), int) and version > FORMAT:
-        raise EvalcoreError(f"The archive has format {version}, and this evalcore reads up to {FORMAT}. Upgrade it.")
+    if isinstance(document, dict):
+        version = document.get("format")
+        if isinstance(version, int) and version > FORMAT:
+            raise EvalcoreError(
+                f"The archive has format {version}, and this evalcore reads up to {FORMAT}. Upgrade it."
+            )
     try:
         return _Manifest.model_validate(_without_trusted_fields(document))
     except ValidationError as error:
@@ -160,7 +166,8 @@ def _without_trusted_fields(value: Any) -> Any:
 
 def _extract(archive: zipfile.ZipFile, folder: Path, free: int) -> None:
     entries = [entry for entry in archive.infolist() if not entry.is_dir() and entry.filename != _MANIFEST]
-    if (size := sum(entry.file_size for entry in entries)) > free - 2**26:
+    size = sum(entry.file_size for entry in entries)
+    if size > free - 2**26:
         raise EvalcoreError(f"The archive unpacks to {size / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free.")
     for entry in entries:
         path = safe_join(folder, entry.filename)
@@ -195,7 +202,8 @@ def _check(manifest: _Manifest, arriving: Workspace) -> None:
         if not (model.local or re.fullmatch(HUB_NAME, model.source, re.ASCII)):
             raise EvalcoreError(f"The archive is damaged: {model.source[:200]!r} is not a hub id.")
     planned = {(cell.sweep, cell.task) for cell in expand_study(manifest.study, manifest.pins.tasks)}
-    run_ids, fingerprints = {run.id for run in manifest.runs}, {data.fingerprint for data in manifest.datasets}
+    run_ids = {run.id for run in manifest.runs}
+    fingerprints = {data.fingerprint for data in manifest.datasets}
     fits = all(member.run in run_ids and (member.sweep, member.task) in planned for member in manifest.members)
     if not (fits and manifest.members and set(manifest.study.tasks) <= manifest.pins.data.keys()):
         raise EvalcoreError("The archive is damaged: its runs are not those of its study.")

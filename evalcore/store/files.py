@@ -48,7 +48,8 @@ def read_answers(run_folder: Path, split: str, names: Sequence[str]) -> dict[str
 
     This is several times faster than `read_run_table`.
     """
-    table, (split, _, part) = _read(run_folder, "predictions"), split.partition(":")
+    table = _read(run_folder, "predictions")
+    (split, _, part) = split.partition(":")
     try:
         chosen = compute.equal(table.column("split"), _scalar(split))
         if part:

@@ -44,7 +44,8 @@ def _note(**more: Any) -> str:
 def require_lease(workspace: Workspace, take: bool) -> None:
     """Raise if another machine holds the lease. With `take`, take or renew it for this machine."""
     lease = _read(workspace.lease)
-    age, is_ours = time.time() - lease.get("time", 0), lease.get("host") == platform.node()
+    age = time.time() - lease.get("time", 0)
+    is_ours = lease.get("host") == platform.node()
     if not is_ours and age < LEASE_SECONDS:
         raise OtherHostError(
             f"The workspace {workspace.root} is in use on {lease['host']}, and only one machine may open its database. "

@@ -98,7 +98,10 @@ class DiskUsage:
     free: int
 
 
-LEFTOVERS, UNUSED, WEIGHTS, DELETED = "Leftovers", "Runs in no study", "Kept weights", "Deleted, until a clean-up"
+LEFTOVERS = "Leftovers"
+UNUSED = "Runs in no study"
+WEIGHTS = "Kept weights"
+DELETED = "Deleted, until a clean-up"
 
 
 def disk_usage(workspace: Workspace) -> DiskUsage:

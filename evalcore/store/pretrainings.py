@@ -48,7 +48,8 @@ def save(workspace: Workspace, settings: Pretraining, job: Job) -> str:
 
     A stopped or failed one of the same name is renamed, and its new name returned.
     """
-    name, moved_to = settings.name, ""
+    name = settings.name
+    moved_to = ""
     with connect(workspace, write=True) as connection:
         other = connection.execute(
             "SELECT status FROM live_pretrainings JOIN runs ON runs.id = run WHERE name = ? AND run != ?",
@@ -94,7 +95,8 @@ def load_all(workspace: Workspace) -> dict[str, StoredPretraining]:
 
 
 def find(workspace: Workspace, name: str) -> StoredPretraining:
-    if name not in (known := load_all(workspace)):
+    known = load_all(workspace)
+    if name not in known:
         raise EvalcoreError(f"There is no pre-training '{name}' in this workspace. {suggest_name(name, known)}")
     return known[name]
 

@@ -204,7 +204,8 @@ def claim_next(workspace: Workspace, device_for: Callable[[Job], str | None], cl
             cause = f"Its stored settings are damaged. Launch it again. {one_line(error)}"
             connection.execute(f"UPDATE runs SET {_ENDED}, error = ? WHERE id = ?", ["failed", cause, row["id"]])
             return None
-        if (device := device_for(job)) is None:
+        device = device_for(job)
+        if device is None:
             return None
         connection.execute(
             """UPDATE runs SET status = 'running', attempts = attempts + 1, device = ?, started = ?,
@@ -308,7 +309,8 @@ def live_curve(workspace: Workspace, run_id: str) -> list[dict[str, float]]:
 
 
 def _column(workspace: Workspace, run_id: str, name: Literal["spec", "curve"]) -> str:
-    if not (rows := select(workspace, f"SELECT {name} FROM runs WHERE id = ?", run_id)):
+    rows = select(workspace, f"SELECT {name} FROM runs WHERE id = ?", run_id)
+    if not rows:
         raise EvalcoreError("That run has been removed.")
     return rows[0][0]
 
@@ -387,7 +389,8 @@ def record_loss(workspace: Workspace, run_id: str, cause: str, last_saved: float
 def requeue_after_gpu_full(workspace: Workspace, run_id: str) -> None:
     """Queue a run again in less memory. If even the least did not fit, it goes back to how it began."""
     with connect(workspace, write=True) as connection:
-        if job := _running_job(workspace, connection, run_id):
+        job = _running_job(workspace, connection, run_id)
+        if job:
             _requeue_with_oom_count(connection, run_id, job.oom_count + 1 if job.can_use_less_memory else 0)
 
 

@@ -66,9 +66,11 @@ class ResolvedInputs(BaseModel):
 
     def cells(self, study: Study) -> list[Cell]:
         """Return the study's cells, with the picks of `tune` and the seeds of `settle` so far."""
-        found, primary_tasks = [], study.primary_tasks(self.tasks) if study.settle else []
+        found = []
+        primary_tasks = study.primary_tasks(self.tasks) if study.settle else []
         for cell in expand_study(study, self.tasks):
-            if (key := cell_key(cell.recipe, cell.task)) in self.picks:
+            key = cell_key(cell.recipe, cell.task)
+            if key in self.picks:
                 cell = cell.at(self.picks[key])
             if study.settle and cell.task in primary_tasks and cell.is_seeded:
                 count = max(self.seed_counts.get(key, 0), study.settle.min_seeds)
@@ -77,7 +79,8 @@ class ResolvedInputs(BaseModel):
         return found
 
     def checkpoint(self, cell: Cell) -> Checkpoint:
-        model, tokenizer = self.models[cell.model], cell.written.tokenizer
+        model = self.models[cell.model]
+        tokenizer = cell.written.tokenizer
         return model.model_copy(update={"tokenizer": self.tokenizers[tokenizer]}) if tokenizer else model
 
     @property

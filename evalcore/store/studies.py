@@ -168,7 +168,8 @@ def define(connection: Connection, spec: dict[str, Any], resolved: dict[str, Any
 
 def study_row(connection: Connection, key: StudyKey) -> Any:
     column = "id" if isinstance(key, int) else "name"
-    if row := connection.execute(f"SELECT * FROM live_studies WHERE {column} = ?", [key]).fetchone():
+    row = connection.execute(f"SELECT * FROM live_studies WHERE {column} = ?", [key]).fetchone()
+    if row:
         return row
     if isinstance(key, int):
         raise MissingStudyError("The study has been deleted.")

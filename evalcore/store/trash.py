@@ -81,7 +81,8 @@ def move_to_trash(workspace: Workspace, item: TrashItem) -> None:
         if not changed.rowcount:
             raise studies.study_changed_error(item.name)
         run_ids = _runs_of(connection, item)
-        if users := users_of(connection, _among(connection, run_ids, ONLY_IN_THE_TRASH), live=True):
+        users = users_of(connection, _among(connection, run_ids, ONLY_IN_THE_TRASH), live=True)
+        if users:
             user = next(iter(users.values()))
             raise EvalcoreError(f"'{user}' starts from a model that '{item.name}' trained. Delete that one first.")
         if item.table == "studies":

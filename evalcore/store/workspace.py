@@ -122,7 +122,8 @@ class Workspace:
 
     def last_saved(self, run_id: str) -> float:
         """Return when a run or a pre-training last saved its state, or 0."""
-        folder, name = self.resumable(run_id), self.state_file(run_id).name
+        folder = self.resumable(run_id)
+        name = self.state_file(run_id).name
         return max((path.stat().st_mtime for path in [*folder.glob(name), *folder.glob(f"*/{name}")]), default=0)
 
     def run_folder(self, run_id: str, has_weights: bool) -> Path:
@@ -144,8 +145,10 @@ def relocate_paths(workspace: Workspace, stored: Any) -> Any:
         return stored
     found = {key: relocate_paths(workspace, item) for key, item in stored.items()}
     key = "source" if stored.get("local") is True else "path" if "digest" in stored else ""
-    if key and (named := _OWN_FILE.fullmatch(str(stored.get(key)))):
-        here = workspace.root / named[1].replace("\\", "/")
-        if ".." not in here.parts and here.exists():
-            found[key] = str(here)
+    if key:
+        named = _OWN_FILE.fullmatch(str(stored.get(key)))
+        if named:
+            here = workspace.root / named[1].replace("\\", "/")
+            if ".." not in here.parts and here.exists():
+                found[key] = str(here)
     return found

@@ -14,7 +14,8 @@ from filelock import FileLock
 from evalcore.system.disk import remove_folder, write_text
 from evalcore.system.paths import expand_home
 
-CHOICES, CRASHES = "paths", "crashes"
+CHOICES = "paths"
+CRASHES = "crashes"
 """The cache's folders: the fastest execution path for a model, and the paths that crashed a worker."""
 log = logging.getLogger(__name__)
 _unwritten: dict[Path, Any] = {}
@@ -30,7 +31,8 @@ class DeviceCacheEntry:
 
     def __init__(self, topic: str, about: dict[str, Any]) -> None:
         digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode()).hexdigest()[:20]
-        self._path, self._about = cache_folder() / topic / f"{digest}.json", about
+        self._path = cache_folder() / topic / f"{digest}.json"
+        self._about = about
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -128,7 +128,8 @@ def output_file(path: Path) -> Iterator[BinaryIO]:
 @contextlib.contextmanager
 def output_folder(path: Path) -> Iterator[Path]:
     """Yield a temporary folder name, and rename it to `path` once it is complete. `path` must be missing or empty."""
-    scratch = temporary_name(path := path.resolve())
+    path = path.resolve()
+    scratch = temporary_name(path)
     try:
         yield scratch
         if path.exists():

@@ -22,7 +22,8 @@ def is_broken_download(error: BaseException) -> bool:
     from httpx2 import TransportError
     from huggingface_hub.errors import XetDownloadError
 
-    if status := hub_status(error):
+    status = hub_status(error)
+    if status:
         return status >= 500 or status in (408, 429)
     return any(
         isinstance(cause, ConnectionError | TimeoutError | TransportError | XetDownloadError)
@@ -40,7 +41,8 @@ def retry_download(download: Callable[[], _Value]) -> _Value:
         assert error is not None
         return retry_delay(error, state.attempt_number)
 
-    stop, retry = stop_after_attempt(_DOWNLOAD_TRIES), retry_if_exception(is_broken_download)
+    stop = stop_after_attempt(_DOWNLOAD_TRIES)
+    retry = retry_if_exception(is_broken_download)
     return Retrying(stop=stop, retry=retry, wait=pause, reraise=True)(download)
 
 
@@ -53,7 +55,8 @@ def retry_delay(error: BaseException, attempt: int) -> float:
 
 def describe_download_error(error: BaseException) -> str:
     """Describe an error for which `is_broken_download` is true."""
-    if (status := hub_status(error)) == 429:
+    status = hub_status(error)
+    if status == 429:
         return "The hub limits this machine's requests (429). Try again later, or sign in with `hf auth login`."
     if status:
         return f"The hub is not answering properly ({status}). Try again later."

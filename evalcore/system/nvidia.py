@@ -10,8 +10,11 @@ from evalcore.errors import EvalcoreError
 from evalcore.system.processes import in_subprocess
 
 _TIMEOUT_SECONDS = 10
-_CUDA_12_DRIVER, _CUDA_13_DRIVER = 525, 580
-_OLDEST_GPU, _OLDEST_FOR_CUDA_13, _FIRST_BEYOND_CUDA_12_6 = 5.0, 7.5, 10.0
+_CUDA_12_DRIVER = 525
+_CUDA_13_DRIVER = 580
+_OLDEST_GPU = 5.0
+_OLDEST_FOR_CUDA_13 = 7.5
+_FIRST_BEYOND_CUDA_12_6 = 10.0
 """The compute capabilities at which torch's published builds start and end."""
 _NEWEST_WITH_BOTH_BUILDS = (2, 14, 1)
 """The last torch that was built for CUDA 12.6. It has a build for CUDA 13.0 too."""
@@ -85,7 +88,8 @@ def explain_unused_gpu(torch_version: str, cuda_version: str | None) -> str:
         return ""
     if not gpus:
         return "An NVIDIA driver is installed, but it reports no GPU, so runs go to the CPU. See `nvidia-smi`."
-    name, driver = gpus[0].name, gpus[0].driver_version
+    name = gpus[0].name
+    driver = gpus[0].driver_version
     if cuda_version is None:
         cause = f"torch {torch_version} is built without CUDA"
     elif gpus[0].driver_major < (_CUDA_13_DRIVER if float(cuda_version) >= 13 else _CUDA_12_DRIVER):

@@ -32,7 +32,8 @@ class Sampler(Protocol):
 class EpochSampler:
     def __init__(self, count: int, settings: Training, seed: int) -> None:
         step_size = settings.batch_size * settings.gradient_accumulation
-        self.seed, self.per_epoch = seed, math.ceil(count / step_size)
+        self.seed = seed
+        self.per_epoch = math.ceil(count / step_size)
         self.total = self.per_epoch * settings.epochs
         self._epoch = lru_cache(maxsize=1)(partial(epoch_steps, count, step_size, seed))
 

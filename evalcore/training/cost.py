@@ -29,9 +29,11 @@ def describe_cpu(threads: int) -> str:
 
 def time_predictions(predict_rows: Callable[[pd.DataFrame], object], rows: pd.DataFrame) -> dict[str, float]:
     """Time a warm model from text to prediction: on the first rows together, and on some of them one by one."""
-    rows, started = rows[:_TIMED_ROWS], time.perf_counter()
+    rows = rows[:_TIMED_ROWS]
+    started = time.perf_counter()
     predict_rows(rows)
-    speed, latencies = len(rows) / (time.perf_counter() - started), list[float]()
+    speed = len(rows) / (time.perf_counter() - started)
+    latencies = list[float]()
     for index in range(min(len(rows), _SINGLE_REQUESTS)):
         if sum(latencies) < _SECONDS_FOR_REQUESTS:
             started = time.perf_counter()

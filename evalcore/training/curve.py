@@ -36,10 +36,12 @@ class Curve:
         return {"points": self.points, "values": self._values}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.points, self._values = state["points"], state["values"]
+        self.points = state["points"]
+        self._values = state["values"]
 
     def _read(self) -> None:
-        steps, self._unread = self._unread, []
+        steps = self._unread
+        self._unread = []
         for step, losses in zip(steps, self._reader.read().values(), strict=True):
             self._values.append(losses)
             if step.number % max(math.ceil(step.total / POINTS), 1) == 0 or step.number == step.total:
@@ -48,16 +50,19 @@ class Curve:
                 self._values = []
 
 
-READ_STEPS, READ_SECONDS = 100, 2.0
+READ_STEPS = 100
+READ_SECONDS = 2.0
 
 
 class LossReader:
     def __init__(self) -> None:
         self._unread: dict[int, Tensor] = {}
-        self._last_read, self._is_free = time.perf_counter(), False
+        self._last_read = time.perf_counter()
+        self._is_free = False
 
     def add(self, step: int, losses: Tensor) -> None:
-        self._unread[step], self._is_free = losses, losses.is_cpu
+        self._unread[step] = losses
+        self._is_free = losses.is_cpu
 
     @property
     def is_due(self) -> bool:
@@ -65,7 +70,8 @@ class LossReader:
 
     def read(self) -> dict[int, list[float]]:
         """Copy the pending losses to the host, and return them by step. Raise if one is not finite."""
-        unread, self._unread = self._unread, {}
+        unread = self._unread
+        self._unread = {}
         found = dict(zip(unread, torch.stack(list(unread.values())).tolist(), strict=True)) if unread else {}
         self._last_read = time.perf_counter()
         for step, losses in found.items():

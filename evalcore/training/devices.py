@@ -65,7 +65,8 @@ class DeviceSetup:
 
 def prepare_device(device: str, precision: str = "auto", small: bool = False, halvings: int = 0) -> DeviceSetup:
     """Set this process up to give the same numbers every time on `device`."""
-    chosen, asked_for = torch.device(device), "fp32" if precision == "auto" else precision
+    chosen = torch.device(device)
+    asked_for = "fp32" if precision == "auto" else precision
     torch.set_num_threads(1 if small else threads_per_worker())
     _keep_freed_memory()
     if is_gpu(chosen):
@@ -84,7 +85,9 @@ def prepare_device(device: str, precision: str = "auto", small: bool = False, ha
 def _keep_freed_memory() -> None:
     """Stop glibc from returning large blocks to the system, which would then zero their pages again at every step."""
     with contextlib.suppress(OSError, AttributeError):
-        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL("libc.so.6").mallopt, -1, -3
+        mallopt = ctypes.CDLL("libc.so.6").mallopt
+        trim_threshold = -1
+        mmap_threshold = -3
         mallopt(trim_threshold, 2**31 - 1)
         mallopt(mmap_threshold, 2**28)
 

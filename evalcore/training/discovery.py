@@ -43,7 +43,8 @@ def half_precision(device: str) -> str:
 def _has_kernels(device: str) -> bool:
     """Return whether torch has kernels for a GPU. Machine code runs in its own generation, and PTX in later ones."""
     properties = _properties(device)
-    capability, fits = 10 * properties.major + properties.minor, []
+    capability = 10 * properties.major + properties.minor
+    fits = []
     for name in torch.get_device_module(device).get_arch_list():
         kind, _, number = name.partition("_")
         if kind in ("sm", "compute"):
@@ -60,7 +61,8 @@ def _requested_device() -> str:
 
 
 def _visible_gpus() -> list[str]:
-    if (wanted := _requested_device()) == "cpu":
+    wanted = _requested_device()
+    if wanted == "cpu":
         return []
     kind = "cuda" if wanted == "auto" else wanted
     gpu = torch.get_device_module(kind)
@@ -74,10 +76,12 @@ def _usable_gpus() -> list[str]:
 
 def unused_gpu_warning() -> str:
     """If the machine has a GPU that this torch cannot use, say why and what to install."""
-    usable, version = _usable_gpus(), str(torch.__version__)
+    usable = _usable_gpus()
+    version = str(torch.__version__)
     if _requested_device() == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return ""
-    if left_out := [device for device in _visible_gpus() if device not in usable]:
+    left_out = [device for device in _visible_gpus() if device not in usable]
+    if left_out:
         name = nvidia.short_gpu_name(_properties(left_out[0]).name)
         effect = "it is left out" if usable else "runs go to the CPU"
         return (
@@ -89,7 +93,8 @@ def unused_gpu_warning() -> str:
 
 def worker_devices() -> list[str]:
     """Return each worker's device: every GPU, else MPS, else as many shares of the CPU as cores and memory allow."""
-    devices, wanted = _usable_gpus(), _requested_device()
+    devices = _usable_gpus()
+    wanted = _requested_device()
     if not devices and wanted not in ("auto", "cpu"):
         raise NoGpuError(f"EVALCORE_DEVICE is {wanted}, and torch finds no such GPU. {unused_gpu_warning()}".strip())
     if not devices and wanted == "auto" and torch.backends.mps.is_available():

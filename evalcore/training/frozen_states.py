@@ -115,10 +115,13 @@ class FrozenStates:
         self, missing: list[Texts], rows: pd.DataFrame, layers: Sequence[int] | None
     ) -> dict[Texts, _Known]:
         computed = {}
-        network, inputs = self._network, self._network.encode(self._as_rows(missing, rows), self._settings)
+        network = self._network
+        inputs = self._network.encode(self._as_rows(missing, rows), self._settings)
         for items in batches_by_length(inputs, self._compute.scoring_tokens, np.arange(len(inputs))):
-            started, sequences = time.perf_counter(), inputs.sequences(items)
-            batch, each = network.batch(sequences), len(sequences) // len(items)
+            started = time.perf_counter()
+            sequences = inputs.sequences(items)
+            batch = network.batch(sequences)
+            each = len(sequences) // len(items)
             with evaluating(network):
                 states = network(batch, with_states=True).states
             wanted = [layer % len(states) for layer in layers or range(len(states))]

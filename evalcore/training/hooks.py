@@ -62,11 +62,18 @@ class Step:
         with_states: bool,
         on_replay: Callable[[], None] | None = None,
     ) -> None:
-        self._network, self._batch, self._position, self._on_replay = network, batch, position, on_replay
+        self._network = network
+        self._batch = batch
+        self._position = position
+        self._on_replay = on_replay
         self._rng_state = RngState(network.device).state_dict() if on_replay and not with_states else {}
         self._output = network(batch, with_states)
-        self.number, self.total, self.epoch = position.number, position.total, position.epoch
-        self.progress, self.logits, self.real = position.progress, self._output.logits, self._output.real
+        self.number = position.number
+        self.total = position.total
+        self.epoch = position.epoch
+        self.progress = position.progress
+        self.logits = self._output.logits
+        self.real = self._output.real
         self.logged: Tensor | None = None
 
     @property
@@ -94,7 +101,8 @@ class Step:
     @property
     def inputs(self) -> dict[str, Tensor]:
         """The padded [sequences, length] arguments of a stock model, in the order of the examples."""
-        arrays, names = self._batch.arrays, ("input_ids", "attention_mask", "token_type_ids")
+        arrays = self._batch.arrays
+        names = ("input_ids", "attention_mask", "token_type_ids")
         return {name: arrays[name][arrays.get("back", slice(None))] for name in names if name in arrays}
 
     @property
@@ -129,12 +137,17 @@ class Epoch:
     """
 
     def __init__(self, number: int, network: Network, inputs: Inputs, compute: DeviceSetup, seed: int) -> None:
-        self.number, self.device = number, compute.device
-        self._network, self._inputs, self._compute, self._seed = network, inputs, compute, seed
+        self.number = number
+        self.device = compute.device
+        self._network = network
+        self._inputs = inputs
+        self._compute = compute
+        self._seed = seed
 
     def states(self) -> Iterator[list[Tensor]]:
         """Yield states like `Step.states` for small batches of the training rows, with no dropout or gradient."""
-        network, size = self._network, self._compute.micro_batch_size(_BATCH)
+        network = self._network
+        size = self._compute.micro_batch_size(_BATCH)
         order = np.random.RandomState([self._seed, self.number, 1]).permutation(len(self._inputs))
         for items in np.split(order, range(_BATCH, len(order), _BATCH)):
             parts = [self._inputs.sequences(part) for part in np.split(items, range(size, len(items), size))]

@@ -60,7 +60,9 @@ def train(
     work: Workload, path: ExecutionPath, sampler: Sampler, state: dict[str, Any] | None = None
 ) -> Generator[FinishedStep, None, None]:
     """Train, and yield after every optimizer step so that the caller can report, measure and evaluate."""
-    network, device, state = work.network, work.compute.device, {} if state is None else state
+    network = work.network
+    device = work.compute.device
+    state = {} if state is None else state
     weights = ChangingWeights(network)
     restore_states({"network": weights}, state)
     with Stepper(work, path) as stepper:

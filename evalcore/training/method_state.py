@@ -15,7 +15,8 @@ from evalcore.config.method import Method
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.runs.code import CopiedPath
 
-_PICKLES, _TENSORS = "pickled attributes", "their tensors"
+_PICKLES = "pickled attributes"
+_TENSORS = "their tensors"
 
 
 class MethodState:
@@ -25,7 +26,10 @@ class MethodState:
     """
 
     def __init__(self, method: Method, network: nn.Module, device: torch.device, is_built_in: bool) -> None:
-        self._method, self._network, self._device, self._is_built_in = method, network, device, is_built_in
+        self._method = method
+        self._network = network
+        self._device = device
+        self._is_built_in = is_built_in
 
     def _shared(self) -> dict[str, Any]:
         network = self._network
@@ -40,7 +44,8 @@ class MethodState:
         pickles: dict[str, bytes] = {}
         tensors: list[Tensor] = []
         for name, value in state.items():
-            pickler = _Pickler(buffer := io.BytesIO(), names, tensors)
+            buffer = io.BytesIO()
+            pickler = _Pickler(buffer, names, tensors)
             try:
                 pickler.dump(value)
             except Exception as error:
@@ -64,7 +69,8 @@ class MethodState:
 class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, names: dict[int, str], tensors: list[Tensor]) -> None:
         super().__init__(file)
-        self._names, self._tensors = names, tensors
+        self._names = names
+        self._tensors = tensors
         self.is_of_this_process = False
         """Whether it met a hook's handle or a copied file's path. A resumed run creates those afresh."""
 

@@ -31,7 +31,8 @@ _ADAM = ("adam_beta1", "adam_beta2", "adam_epsilon")
 def build_methods(spec: RunSpec) -> dict[str, Method]:
     """Build the methods, by the name of their curve and saved state. A user's method goes by its class's name."""
     methods: dict[str, Method] = {}
-    root, copies = spec.data.root, {}
+    root = spec.data.root
+    copies = {}
     for path, file in spec.files.items():
         if not file.is_intact(root):
             raise EvalcoreError(
@@ -43,7 +44,8 @@ def build_methods(spec: RunSpec) -> dict[str, Method]:
         assert spec.source_folder is not None
         copies[spec.training.methods[method_name][setting]] = CopiedPath(spec.source_folder / WEIGHTS_FOLDER)
     for name, values in spec.training.methods.items():
-        if code := spec.methods.get(name):
+        code = spec.methods.get(name)
+        if code:
             with isolated_rng(torch.device("cpu"), spec.seed, code.name):
                 method = load_user_code(code, root).create(replace_paths(code.info.checked(name, values), copies))
             if not method.has("applies") or method.applies(spec.training, inspect_checkpoint(spec.model)):
@@ -53,7 +55,8 @@ def build_methods(spec: RunSpec) -> dict[str, Method]:
         else:
             methods[name] = built_in_method(name).create(values)
     for hook in ("loss", "optimizer"):
-        if len(having := [name for name, method in methods.items() if method.has(hook)]) > 1:
+        having = [name for name, method in methods.items() if method.has(hook)]
+        if len(having) > 1:
             raise EvalcoreError(f"{' and '.join(having)} each bring their own {hook}, and a run has only one.")
     idle = [name for name in _ADAM if name in spec.training.identity()]
     if idle and any(method.has("optimizer") for method in methods.values()):
@@ -63,7 +66,8 @@ def build_methods(spec: RunSpec) -> dict[str, Method]:
 
 def prepare_work(spec: RunSpec, network: Network, inputs: Inputs, compute: DeviceSetup) -> Workload:
     """Let the methods edit the model, and return everything that training needs."""
-    methods, may_pack = build_methods(spec), network.may_pack
+    methods = build_methods(spec)
+    may_pack = network.may_pack
     for name, method in methods.items():
         if method.needs_language_model and not hasattr(network, "vocabulary"):
             raise EvalcoreError(f"{name} needs a language model, and this one is an encoder.")
@@ -82,7 +86,8 @@ def prepare_work(spec: RunSpec, network: Network, inputs: Inputs, compute: Devic
         if not all(isinstance(parameter, nn.Parameter) for parameter in given):
             raise EvalcoreError(f"{name}.parameters must give instances of nn.Parameter.")
         known = set(network.parameters())
-        if new := [parameter for parameter in given if parameter not in known]:
+        new = [parameter for parameter in given if parameter not in known]
+        if new:
             network.add_module(f"parameters_of_{name}", nn.ParameterList(new))
     train_in_fp32(network)
     network.move_to(compute.device)
@@ -107,7 +112,8 @@ def _modules(model: nn.Module) -> dict[str, Any]:
 def around_scoring(work: Workload) -> Iterator[None]:
     with ExitStack() as hooks:
         for name, method in work.methods_with("around_scoring").items():
-            if not inspect.isgenerator(entered := method.around_scoring()):
+            entered = method.around_scoring()
+            if not inspect.isgenerator(entered):
                 raise EvalcoreError(f"{name}.around_scoring must have one `yield`, at which the model is scored.")
             with isolated_rng(work.compute.device, work.seed, name, "around_scoring"):
                 hooks.enter_context(contextmanager(partial(iter, entered))())

@@ -13,7 +13,8 @@ from torch import Tensor
 
 class RngState:
     def __init__(self, device: torch.device) -> None:
-        self._device, self._module = device, torch.get_device_module(device)
+        self._device = device
+        self._module = torch.get_device_module(device)
 
     def state_dict(self) -> dict[str, Tensor]:
         on_device = {} if self._device.type == "cpu" else {self._device.type: self._module.get_rng_state(self._device)}

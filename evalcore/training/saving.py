@@ -24,7 +24,9 @@ class SavedState:
     """A job's state file. Without a path, nothing is saved or loaded."""
 
     def __init__(self, path: Path | None, finished_folds: Sequence[bytes] = ()) -> None:
-        self._path, self._finished_folds, self._last_saved = path, list(finished_folds), time.perf_counter()
+        self._path = path
+        self._finished_folds = list(finished_folds)
+        self._last_saved = time.perf_counter()
         self.fallback = ""
         """Why the job left its fast path. It is saved with the state, so every later start also uses the stock path."""
         self.precision_fallback = ""
@@ -103,7 +105,8 @@ def earlier_devices(state: dict[str, Any], now: dict[str, Any]) -> list[dict[str
 
     `now` is the provenance of the current device.
     """
-    names, before = ("hardware", "device", "precision"), state.get("provenance", now)
+    names = ("hardware", "device", "precision")
+    before = state.get("provenance", now)
     devices = list(state.get("earlier_devices", []))
     if any(before[name] != now[name] for name in names):
         devices.append({name: before[name] for name in names} | {"until_step": state["step"]})

@@ -65,7 +65,9 @@ class Snapshots:
     """A run's geometry snapshots. They use one sample of the validation split, whatever the seed and row limits."""
 
     def __init__(self, network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> None:
-        self._network, self._compute, task = network, compute, spec.data.task
+        self._network = network
+        self._compute = compute
+        task = spec.data.task
         rows = sample_rows(spec.data.read(task.main_split), ROWS // kind_of(task).sequences_per_example)
         self.inputs = inputs = network.encode(rows, spec.training)
         self._rows = rows.index.to_numpy()[inputs.row_of_item]
@@ -74,7 +76,8 @@ class Snapshots:
         self._records: list[dict[str, Any]] = []
         self.logits: dict[int, np.ndarray] = {}
         """The logits of the last snapshot, by row of the main split. Scoring reuses them."""
-        self._spec, self._is_frozen = spec, spec.training.freeze_encoder and not _is_edited(spec)
+        self._spec = spec
+        self._is_frozen = spec.training.freeze_encoder and not _is_edited(spec)
 
     def take(self, moment: str, progress: float) -> None:
         """Take a snapshot `before`, `during` or `after` training. `after` is the model whose scores are reported."""

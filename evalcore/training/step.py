@@ -81,8 +81,12 @@ class Stepper:
         settings = work.settings
         compute = work.compute
         methods = work.methods
-        self._work, self._network, self._inputs, self._position = work, network, inputs, Position()
-        self.terms, self._loss = list(work.methods_with("term")), next(iter(work.methods_with("loss")), None)
+        self._work = work
+        self._network = network
+        self._inputs = inputs
+        self._position = Position()
+        self.terms = list(work.methods_with("term"))
+        self._loss = next(iter(work.methods_with("loss")), None)
         self._may_replay = not all(method.supports_graphs for method in methods.values())
         self._class_weights = None
         if settings.class_weights and isinstance(network, TaskNetwork):
@@ -90,7 +94,9 @@ class Stepper:
         self._predicts_tokens = any(method.needs_language_model for method in methods.values())
         self.with_states = network.loss_reads_states or self._predicts_tokens
         self.with_states |= any(method.reads_states for method in methods.values())
-        self._settings, self._compute, self._path = settings, compute, path
+        self._settings = settings
+        self._compute = compute
+        self._path = path
         # Unused embedding rows can be skipped only if nothing else gives them a gradient. A language-model loss does,
         # through the output layer, and a method that edits the model or owns the optimizer may.
         may_skip = path != STOCK and not self._predicts_tokens and not network.loss_reads_states
@@ -101,7 +107,8 @@ class Stepper:
             for method in methods.values()
         )
         groups = parameter_groups(network, settings, {rows.whole: rows.rows} if rows else {}, may_unfreeze)
-        if name := next(iter(work.methods_with("optimizer")), None):
+        name = next(iter(work.methods_with("optimizer")), None)
+        if name:
             self.optimizer = work.call(name, "optimizer", groups)
             if not isinstance(self.optimizer, torch.optim.Optimizer):
                 raise EvalcoreError(
@@ -151,7 +158,8 @@ class Stepper:
 
         Every pass starts from the same random state, so dropout goes on as in a run without them.
         """
-        rng, losses = RngState(self._compute.device), []
+        rng = RngState(self._compute.device)
+        losses = []
         before = after = rng.state_dict()
 
         def backward(depth: int) -> None:
@@ -174,14 +182,16 @@ class Stepper:
         network = self._network
         batch_size = self._settings.batch_size
         # A step's items are cut into batches, and those into micro-batches if the run has been out of memory.
-        parts, padded_lengths = [], []
+        parts = []
+        padded_lengths = []
         for whole in _split(items, batch_size):
             micro_batches = _split(whole, self._compute.micro_batch_size(batch_size))
             parts += micro_batches
             # Where padding changes the outputs, a micro-batch is padded as its whole batch would be.
             padded_length = self._longest_sequence(whole) if network.padding_matters else 0
             padded_lengths += [padded_length] * len(micro_batches)
-        every, shape = [self._inputs.sequences(part) for part in parts], None
+        every = [self._inputs.sequences(part) for part in parts]
+        shape = None
         if is_static:
             lengths = [[len(sequence.ids) for sequence in sequences] for sequences in every]
             # Packed layers never see the padded length, so one length serves the whole run.
@@ -190,7 +200,8 @@ class Stepper:
             grid = length * len(every[0])
             needs_tokens = network.layout != "stock" or self.terms or self._loss
             shape = StaticShape(length, min(static_size(max(map(sum, lengths)), 64), grid) if needs_tokens else grid)
-        batches, weights = [], None
+        batches = []
+        weights = None
         if isinstance(network, TaskNetwork):
             weights = network.head.step_weights(self._class_weights, self._inputs.targets[items])
         for part, sequences, padded_length in zip(parts, every, padded_lengths, strict=True):
@@ -208,7 +219,8 @@ class Stepper:
 
     def _backward(self, batches: list[Batch]) -> Tensor:
         """Accumulate the gradients of the micro-batches, and return their mean losses."""
-        sizes, means = [len(batch["input_ids"]) for batch in batches], []
+        sizes = [len(batch["input_ids"]) for batch in batches]
+        means = []
         for index, (batch, size) in enumerate(zip(batches, sizes, strict=True)):
             with self._embeddings.in_use() if self._embeddings else nullcontext():
                 with self._compute.autocast():
@@ -216,7 +228,8 @@ class Stepper:
                 mean = torch.stack([loss.detach() for loss in losses])
                 # Weight by examples, so that a short micro-batch counts as it would within one large batch.
                 if len(batches) > 1:
-                    total, mean = total * (size / sum(sizes)), mean * (size / sum(sizes))
+                    total = total * (size / sum(sizes))
+                    mean = mean * (size / sum(sizes))
                 self.scaler.scale(total).backward()
             means.append(mean)
         return sum(means[1:], means[0])
@@ -235,7 +248,8 @@ class Stepper:
         shown = [total]
         for name in self.terms:
             step.logged = None
-            total = total + (term := self._number(name, "term", step, index))
+            term = self._number(name, "term", step, index)
+            total = total + term
             shown.append(term if step.logged is None else torch.as_tensor(step.logged, device=term.device).reshape(()))
         return total, shown
 

@@ -51,14 +51,17 @@ def _note(presses: _Presses, key: str) -> None:
 
 def button(label: str, shown: object, action: Callable[[], ActionResult | None], **options: Any) -> None:
     """Draw a button. `shown` identifies what it acts on. A click that arrives after that has changed does nothing."""
-    presses, key = _presses(), f"action-{hashlib.sha256(repr((label, shown)).encode()).hexdigest()[:16]}"
+    presses = _presses()
+    key = f"action-{hashlib.sha256(repr((label, shown)).encode()).hexdigest()[:16]}"
     st.button(label, key=key, on_click=_note, args=[presses, key], **options)
     if presses.pressed != key:
         if presses.done:  # A second click has redrawn only a dialog, and the page has not followed up yet.
             st.rerun()
         return
     with st.spinner("Working …"):
-        presses.pressed = presses.message = presses.error = ""
+        presses.pressed = ""
+        presses.message = ""
+        presses.error = ""
         try:
             presses.done = action() or ActionResult()
         except (EvalcoreError, OSError) as error:
@@ -75,14 +78,16 @@ def remove_button(about: str, shown: object, action: Callable[[], ActionResult |
 def follow_up() -> None:
     """Apply the outcome of the last action. Call this before drawing a page."""
     presses = _presses()
-    if (done := presses.done) is None:
+    done = presses.done
+    if done is None:
         return
     dialogs.close()
     for name, value in done.chosen.items():
         choices.choose(name, *filter(None, [value]))
     if done.then:
         done.then()
-    presses.done, presses.message = None, done.message
+    presses.done = None
+    presses.message = done.message
     if done.page:
         st.switch_page(f"pages/{done.page}.py")
 
@@ -91,9 +96,11 @@ def report() -> None:
     """Show the last action's message, or say that a clicked button is gone. Call this after drawing the buttons."""
     presses = _presses()
     if presses.pressed:
-        presses.pressed, presses.error = "", _STALE
+        presses.pressed = ""
+        presses.error = _STALE
     if presses.message:
         show.alert(presses.message, "info")
     if presses.error:
         show.alert(presses.error)
-    presses.message = presses.error = ""
+    presses.message = ""
+    presses.error = ""

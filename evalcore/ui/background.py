@@ -30,7 +30,8 @@ def result(name: Hashable, asked: object, compute: Callable[[], _Result]) -> _Re
     if work.future is None or work.asked != asked:
         if work.future:
             work.future.cancel()  # This drops it only if it has not begun.
-        work.asked, work.future = asked, work.thread.submit(compute)
+        work.asked = asked
+        work.future = work.thread.submit(compute)
     future = work.future
     if futures.wait([future], _PATIENCE).done:
         return future.result()
@@ -44,5 +45,6 @@ def result(name: Hashable, asked: object, compute: Callable[[], _Result]) -> _Re
 
 
 def forget(name: Hashable) -> None:
-    if work := st.session_state.get("background", {}).get(name):
+    work = st.session_state.get("background", {}).get(name)
+    if work:
         work.future = None

@@ -37,7 +37,8 @@ def begin(page: str) -> bool:
     A link or Back arrives with its own choices in the URL. Choices that the URL lacks keep their values.
     """
     _take_changes()
-    if is_new_page := st.session_state.get("page") != page:
+    is_new_page = st.session_state.get("page") != page
+    if is_new_page:
         st.session_state.update(page=page, drawn=False)
         arrived = _in_url()
         if "study" in arrived:
@@ -100,7 +101,8 @@ def _take_changes() -> None:
     state = st.session_state
     watched = state.get("watched", {})
     for key, (shown, take) in list(watched.items()):
-        if (value := state.get(key, shown)) != shown:
+        value = state.get(key, shown)
+        if value != shown:
             take(value)
             watched[key] = (value, take)
 
@@ -114,8 +116,10 @@ def _bound(name: str, value: Any, as_texts: Callable[[Any], list[str]]) -> dict[
 def _among(name: str, label: str, options: Sequence[str], spellings: Mapping[str, str] | None) -> list[str]:
     """Return the chosen values that are among the options. Given their `spellings`, it reports unknown values."""
     asked = [value if value in options else (spellings or {}).get(value, value) for value in _choices().get(name, [])]
-    if spellings is not None and (unknown := [f"'{value}'" for value in asked if value not in options]):
-        ignored_choices().append(f"{label}: {join_words(unknown, 3)} cannot be chosen here, and is left out.")
+    if spellings is not None:
+        unknown = [f"'{value}'" for value in asked if value not in options]
+        if unknown:
+            ignored_choices().append(f"{label}: {join_words(unknown, 3)} cannot be chosen here, and is left out.")
     return [value for value in dict.fromkeys(asked) if value in options]
 
 
@@ -171,7 +175,8 @@ def toggle(name: str, label: str, **more: Any) -> bool:
 
 def text_input(name: str, label: str, **more: Any) -> str:
     value = chosen(name) or ""
-    set_widget(key := f"choice.{name}", value)
+    key = f"choice.{name}"
+    set_widget(key, value)
     st.text_input(label, **more, **watch(key, value, lambda new: choose(name, *filter(None, [new]))))
     return value
 

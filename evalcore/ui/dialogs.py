@@ -47,5 +47,6 @@ def close() -> None:
 
 
 def draw_open_dialog(frame: Callable[[Callable[[], None]], None]) -> None:
-    if opened := _open().get("dialog"):
+    opened = _open().get("dialog")
+    if opened:
         st.dialog(opened.title, width=opened.width, on_dismiss=_open().clear)(frame)(opened.draw)

@@ -31,7 +31,8 @@ class Forms(BaseModel):
 def current() -> Forms:
     if "forms" not in st.session_state:
         forms = Forms()
-        if name := choices.chosen("form"):
+        name = choices.chosen("form")
+        if name:
             try:
                 file = Workspace.at().forms / f"{re.sub('[^0-9a-f]', '', name)[:32]}.json"
                 forms = Forms.model_validate_json(file.read_bytes())
@@ -48,8 +49,10 @@ def persistent(name: str, default: Any, turn: int = 0) -> dict[str, Any]:
     A new `turn` makes it a new widget. A value that the page has set is then not undone by an older one that is still
     on its way from the browser.
     """
-    widgets, key = current().widgets, f"{name}.{turn}" if turn else name
-    choices.set_widget(key, value := widgets.get(name, default))
+    widgets = current().widgets
+    key = f"{name}.{turn}" if turn else name
+    value = widgets.get(name, default)
+    choices.set_widget(key, value)
     return choices.watch(key, value, lambda new: widgets.update({name: new}))
 
 
@@ -63,10 +66,13 @@ def clear_short_forms() -> None:
 def save() -> None:
     """Store the forms. Each tab writes under its own name, so two tabs from one link do not overwrite each other."""
     state = st.session_state
-    if "forms" in state and (text := state["forms"].model_dump_json()) != state["forms_saved"]:
-        name = state.setdefault("forms_name", uuid.uuid4().hex[:12])
-        with suppress(OSError):  # A full disk must not also take the form away.
-            write_text(Workspace.at().forms / f"{name}.json", text)
-            state["forms_saved"], state["forms_written"] = text, True
+    if "forms" in state:
+        text = state["forms"].model_dump_json()
+        if text != state["forms_saved"]:
+            name = state.setdefault("forms_name", uuid.uuid4().hex[:12])
+            with suppress(OSError):  # A full disk must not also take the form away.
+                write_text(Workspace.at().forms / f"{name}.json", text)
+                state["forms_saved"] = text
+                state["forms_written"] = True
     if state.get("forms_written"):
         choices.keep("form", state["forms_name"])

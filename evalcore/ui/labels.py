@@ -104,12 +104,18 @@ def error_text(
 
     def label_of(path: FieldPath) -> str:
         """For example, `recipes[1].training.istar.weight` becomes "Recipe 2, I-STAR λ"."""
-        labels, name_label = [], name
-        if path[0] == "recipes" and len(path) > 1 and isinstance(index := path[1], int):
-            labels, name_label, path = list(recipes[index : index + 1]), "Recipe name", FieldPath(path[2:])
+        labels = []
+        name_label = name
+        if path[0] == "recipes" and len(path) > 1:
+            index = path[1]
+            if isinstance(index, int):
+                labels = list(recipes[index : index + 1])
+                name_label = "Recipe name"
+                path = FieldPath(path[2:])
         keys = [part for part in path if isinstance(part, str)]
         if keys[:1] == ["per_task"]:
-            labels, keys = [*labels, "Per task", *keys[1:2]], keys[2:]
+            labels = [*labels, "Per task", *keys[1:2]]
+            keys = keys[2:]
         is_named_by_user = keys[:1] in (["data"], ["evaluate_on"], ["methods"], ["metrics"])
         key = keys[0] if is_named_by_user else ".".join(keys).removeprefix("training").lstrip(".")
         if key:

@@ -51,8 +51,10 @@ def select_study(empty: str) -> studies.StudyRecord:
     names = studies.names(workspace)
     with st.sidebar:
         name = choices.select_exact("study", "Study", names, studies.current_names(workspace))
-    if name is None and (asked := choices.chosen("study")):
-        show.alert(why_missing(workspace, asked) + (" Choose another in the sidebar." if names else ""), "warning")
+    if name is None:
+        asked = choices.chosen("study")
+        if asked:
+            show.alert(why_missing(workspace, asked) + (" Choose another in the sidebar." if names else ""), "warning")
     if not names:
         shell.end(
             f"{empty} There is no study yet; the Quick start takes about two minutes.", "launch", "Launch a study"
@@ -64,7 +66,8 @@ def select_study(empty: str) -> studies.StudyRecord:
 
 def select_results(empty: str) -> Selection:
     """Load the chosen recipes of the chosen studies. If none has a finished run, end the page."""
-    workspace, name = Workspace.at(), select_study(empty).name
+    workspace = Workspace.at()
+    name = select_study(empty).name
     with st.sidebar:
         others = [other for other in studies.names(workspace) if other != name]
         more = choices.select_many(
@@ -75,12 +78,14 @@ def select_results(empty: str) -> Selection:
         results = Results.current(workspace, names)
         palette = Palette(results.recipes)  # Build it before hiding recipes, so that none changes its colour.
         spellings = results.spellings(results.recipes)
-        if recipes := choices.select_many("recipe", "Recipes", results.recipes, spellings, placeholder="All"):
+        recipes = choices.select_many("recipe", "Recipes", results.recipes, spellings, placeholder="All")
+        if recipes:
             results = Results.current(workspace, names, recipes)
     run_actions.offer_to_retrain_outdated(results)
     waiting = sum(run.status in ("queued", "running") for run in (*results.runs, *results.helpers))
     is_searching = bool(search.searching_studies(workspace).intersection(names))
-    if failed := [run for run in results.runs if run.status == "failed"]:
+    failed = [run for run in results.runs if run.status == "failed"]
+    if failed:
         whose = f"{failed[0].recipe} on {results.tasks[failed[0].task].title}"
         cause = f"{words.pluralise(len(failed), 'run')} failed. {whose}: {failed[0].error}"
         show.alert(cause, "warning" if results.done else "error")

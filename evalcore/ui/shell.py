@@ -49,17 +49,20 @@ def run(pages: list[Any]) -> None:
     actions.follow_up()
 
     def draw() -> None:
-        if notice := network_notice(Workspace.at()):
+        notice = network_notice(Workspace.at())
+        if notice:
             st.sidebar.caption(notice)
         ensure_scheduler(Workspace.at(), patient=True)  # for example after a reboot
-        if (host := hosts.other_scheduler_host(Workspace.at())) and has_work(Workspace.at()):
+        host = hosts.other_scheduler_host(Workspace.at())
+        if host and has_work(Workspace.at()):
             with st.sidebar:
                 show.notes(f"The queue was last worked on {host}, and waits for that machine.")
                 actions.button("Resume it here", host, _resume)
         keep_alive(Workspace.at())
         page.run()
 
-    framed = _frame.set(frame := _Frame(lines=[choices.ignored_choices()]))
+    frame = _Frame(lines=[choices.ignored_choices()])
+    framed = _frame.set(frame)
     try:
         _guarded(draw)
         dialogs.draw_open_dialog(_dialog)
@@ -120,13 +123,15 @@ class _EndOfPage(Exception):
 def title(text: str) -> DeltaGenerator:
     """Begin a page, and return the title's row, which has room for a button."""
     # If a server's very first visit goes straight to a page, Streamlit runs that file without app.py.
-    if (frame := _frame.get(None)) is None:
+    frame = _frame.get(None)
+    if frame is None:
         runpy.run_path(str(app_file()), run_name="__main__")
         st.stop()
     row = st.container(horizontal=True, vertical_alignment="center")
     row.title(text, anchor=False)
     # Create these even if they stay empty. Otherwise anything open below them would move and close.
-    frame.outcome, frame.warnings = st.container(key="outcome"), st.container(key="warnings")
+    frame.outcome = st.container(key="outcome")
+    frame.warnings = st.container(key="warnings")
     return row
 
 

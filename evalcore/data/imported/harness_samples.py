@@ -43,7 +43,8 @@ def _chosen_classes(table: RawTable, labels: np.ndarray, classes: int, has_optio
     chosen = np.array([np.argmax([float(choice[0]) for choice in row[:classes]]) for row in responses])
     targets = [] if has_options else [_target(table, index) for index in range(len(labels))]
     class_of = dict(zip(targets, labels.tolist(), strict=False)) or {index: index for index in range(classes)}
-    if len(unseen := set(range(classes)) - class_of.keys()) == 1:
+    unseen = set(range(classes)) - class_of.keys()
+    if len(unseen) == 1:
         class_of[min(unseen)] = min(set(range(classes)) - set(class_of.values()))
     predicted = np.array([class_of.get(choice, -1) for choice in chosen])
     is_odd = predicted < 0

@@ -39,7 +39,9 @@ def split_by_length(path: Path, data: Dataset) -> str:
 
 def read_predictions(path: Path, task: Task, rows: pd.DataFrame, others: pd.DataFrame | None = None) -> pd.DataFrame:
     """Read a `prediction` for each row of a split. `others` has the split's columns that no model sees, such as ids."""
-    kind, table, logits = kind_of(task), read_file(path, task), None
+    kind = kind_of(task)
+    table = read_file(path, task)
+    logits = None
     if harness_samples.are_samples(table):
         predicted = harness_samples.read_predictions(table, kind, rows)
     else:
@@ -50,7 +52,8 @@ def read_predictions(path: Path, task: Task, rows: pd.DataFrame, others: pd.Data
         logits = reader_of(task).read_logits(table)
         if logits is not None and np.mean(logits.argmax(axis=1) == predicted) < 1 / len(task.labels):
             raise EvalcoreError(f"{table.source}: its probabilities contradict '{column}'. Are the classes mixed up?")
-        if (differing := reader_of(task).differing_rows(table, rows, predicted)).any():
+        differing = reader_of(task).differing_rows(table, rows, predicted)
+        if differing.any():
             raise EvalcoreError(
                 f"{table.where(int(differing.argmax()))}: its label or its words are not those of the split's row. "
                 "Is the order the same?"
@@ -66,10 +69,12 @@ def _order(table: RawTable, predictions: str, rows: pd.DataFrame, others: pd.Dat
     given = {name: list(map(values.short_text, table.columns[column])) for name, column in shared.items()}
     ids = [name for name in shared if is_id(name) and others[name].is_unique]
     for name in ids:
-        if order := _matched(given[name], others[name].tolist(), may_have_more=len(set(given[name])) > len(rows)):
+        order = _matched(given[name], others[name].tolist(), may_have_more=len(set(given[name])) > len(rows))
+        if order:
             return order
     place = first_column(table, _PLACES)
-    if unmatched := [name for name in ids if shared[name] != place]:
+    unmatched = [name for name in ids if shared[name] != place]
+    if unmatched:
         lacking = sorted(set(others[unmatched[0]]) - set(given[unmatched[0]]))
         problem = f"has no row with the {unmatched[0]} '{lacking[0]}'" if lacking else f"repeats a {unmatched[0]}"
         raise EvalcoreError(f"{table.source} {problem}. It needs one prediction for each row of the split.")
@@ -78,7 +83,8 @@ def _order(table: RawTable, predictions: str, rows: pd.DataFrame, others: pd.Dat
             f"{table.source} has {len(table.places):,} predictions, and that split has {len(rows):,} rows."
         )
     if place:
-        by_place = np.argsort(places := values.read_numbers(table, place))
+        places = values.read_numbers(table, place)
+        by_place = np.argsort(places)
         if not np.array_equal(np.array(places)[by_place], np.arange(len(rows))):
             raise EvalcoreError(f"{table.source}: '{place}' must have each number from 0 to {len(rows) - 1} once.")
         return by_place.tolist()
@@ -86,7 +92,8 @@ def _order(table: RawTable, predictions: str, rows: pd.DataFrame, others: pd.Dat
     if "text2" not in rows:
         texts = [table.columns[column] for name in TEXTS if (column := table.find(name))]
         keys += [([values.as_text(text).strip() for text in column], rows["text"].tolist()) for column in texts]
-    if order := next(filter(None, (_matched(*pair) for pair in keys)), None):
+    order = next(filter(None, (_matched(*pair) for pair in keys)), None)
+    if order:
         return order
     for name in filter(is_id, shared):
         if given[name] != others[name].tolist():

@@ -75,7 +75,8 @@ def read_scores(pattern: str, recipe: str, wanted: Sequence[WantedTask]) -> tupl
     notes: list[str] = []
     known = [name for one in wanted for name in (one.task.name, one.task.title, *one.columns)]
     for group in [[one] for one in wanted] if "{task}" in pattern else [wanted]:
-        if table := _table(pattern.replace("{task}", group[0].task.name), known):
+        table = _table(pattern.replace("{task}", group[0].task.name), known)
+        if table:
             table = _finished_runs(table, notes)
             found = _runs(_rows_of_recipe(table, recipe, notes), group, notes)
             runs += [replace(run, is_named=bool(_recipe_column(table))) for run in found]
@@ -99,15 +100,19 @@ def outline_scores(pattern: str) -> ScoresOutline:
     tasks = [entry.task for entry in CATALOGUE.values()]
     if "{task}" in pattern:
         return ScoresOutline([], [(t.name, t.title) for t in tasks if _table(pattern.replace("{task}", t.name))], [])
-    if not (table := _table(pattern)):
+    table = _table(pattern)
+    if not table:
         raise EvalcoreError(f"{pattern} is not a file, and matches no output folder of Trainer.")
-    recipe_column, task_column = _recipe_column(table), first_column(table, _TASKS)
+    recipe_column = _recipe_column(table)
+    task_column = first_column(table, _TASKS)
     recipes = [name for name in dict.fromkeys(_texts(table, recipe_column)) if name] if recipe_column else []
-    in_rows, taken = set(map(normalise_name, _texts(table, task_column))) if task_column else set(), {*_SEEDS, *_LABELS}
+    in_rows = set(map(normalise_name, _texts(table, task_column))) if task_column else set()
+    taken = {*_SEEDS, *_LABELS}
     named = []
     for task in tasks:
         parsed = {column: score_names.parse_score_name(column, task) for column in table.columns}
-        taken |= (columns := {column for column, name in parsed.items() if name.names_task and not name.rest})
+        columns = {column for column, name in parsed.items() if name.names_task and not name.rest}
+        taken |= columns
         named += (
             [(task.name, task.title)]
             if columns or in_rows & {normalise_name(task.name), normalise_name(task.title)}
@@ -146,7 +151,8 @@ def _finished_runs(table: RawTable, notes: list[str]) -> RawTable:
     """Drop the runs that crashed or are still running. Their scores are from some earlier step."""
     for column in filter(None, map(table.find, ("state", "status"))):
         states = [text.casefold() for text in _texts(table, column)]
-        if unfinished := Counter(state for state in states if state in _STATES - {"finished"}):
+        unfinished = Counter(state for state in states if state in _STATES - {"finished"})
+        if unfinished:
             said = ", ".join(f"{count} {state}" for state, count in unfinished.items())
             if unfinished.total() == len(states):
                 raise EvalcoreError(f"{table.source} has no finished run: {said}.")
@@ -179,11 +185,16 @@ def _rows_of_recipe(table: RawTable, recipe: str, notes: list[str]) -> RawTable:
     if summaries:
         notes.append(f"{table.source}: these rows are not runs: {', '.join(dict.fromkeys(summaries.values()))}.")
     kept = [index for index in range(len(labels)) if index not in summaries]
-    if any(any(labels[index]) for index in kept) and (blank := [index for index in kept if not any(labels[index])]):
-        raise EvalcoreError(f"{table.where(blank[0])} names no run. Name it, or remove it if it sums up the others.")
+    if any(any(labels[index]) for index in kept):
+        blank = [index for index in kept if not any(labels[index])]
+        if blank:
+            raise EvalcoreError(
+                f"{table.where(blank[0])} names no run. Name it, or remove it if it sums up the others."
+            )
     table = table.rows(kept)
     notes += table.notes
-    if column := _recipe_column(table):
+    column = _recipe_column(table)
+    if column:
         names = _texts(table, column)
         ending_so = {name for name in names if name.rstrip("/").endswith(f"/{recipe}")}
         if recipe not in names and len(ending_so) == 1:  # a hub id or a folder
@@ -207,15 +218,15 @@ def _rows_of_recipe(table: RawTable, recipe: str, notes: list[str]) -> RawTable:
 
 
 def _runs(table: RawTable, wanted: Sequence[WantedTask], notes: list[str]) -> list[ScoredRun]:
-    task_column, found = first_column(table, _TASKS), []
+    task_column = first_column(table, _TASKS)
+    found = []
     used = {task_column, BEST_EPOCH, *(first_column(table, names) for names in (_SEEDS, _LABELS, _RECIPES))}
     for one in wanted:
         rows = table
         if task_column:
             spellings = {normalise_name(one.task.name), normalise_name(one.task.title)}
-            if not (
-                kept := [i for i, name in enumerate(_texts(table, task_column)) if normalise_name(name) in spellings]
-            ):
+            kept = [i for i, name in enumerate(_texts(table, task_column)) if normalise_name(name) in spellings]
+            if not (kept):
                 continue
             rows = table.rows(kept)
         rows = _pivot_metrics(rows)
@@ -224,7 +235,8 @@ def _runs(table: RawTable, wanted: Sequence[WantedTask], notes: list[str]) -> li
         found += _task_runs(rows, one.task, columns, notes)
     if task_column:
         spelt = {normalise_name(name) for one in wanted for name in (one.task.name, one.task.title)}
-        if others := sorted({name for name in _texts(table, task_column) if normalise_name(name) not in spelt}):
+        others = sorted({name for name in _texts(table, task_column) if normalise_name(name) not in spelt})
+        if others:
             notes.append(f"{table.source}: its rows of {', '.join(others[:20])} are for no task of this study.")
     if not found:
         raise EvalcoreError(
@@ -235,7 +247,8 @@ def _runs(table: RawTable, wanted: Sequence[WantedTask], notes: list[str]) -> li
                 ", ".join(list(table.columns)[:30]),
             )
         )
-    if (unused := [name for name in table.columns if name not in used]) and not table.find("metric"):
+    unused = [name for name in table.columns if name not in used]
+    if unused and not table.find("metric"):
         more = f" and {len(unused) - 8} more" if unused[8:] else ""
         notes.append(f"{table.source}: columns that are not used: {', '.join(unused[:8])}{more}.")
     return found
@@ -243,18 +256,22 @@ def _runs(table: RawTable, wanted: Sequence[WantedTask], notes: list[str]) -> li
 
 def _pivot_metrics(table: RawTable) -> RawTable:
     """Pivot a table with a row for each run and metric into one with a column for each metric."""
-    metric, value = table.find("metric"), first_column(table, ("value", "score"))
+    metric = table.find("metric")
+    value = first_column(table, ("value", "score"))
     if not (metric and value):
         return table
-    if not (run := first_column(table, (*_SEEDS, *_LABELS))):
+    run = first_column(table, (*_SEEDS, *_LABELS))
+    if not run:
         raise EvalcoreError(
             f"{table.source} has a row for each metric, but no `seed` column to say which run a row belongs to."
         )
-    splits = _texts(table, split) if (split := table.find("split")) else [""] * len(table.places)
+    split = table.find("split")
+    splits = _texts(table, split) if split else [""] * len(table.places)
     cells: dict[str, dict[str, object]] = defaultdict(dict)
     places: dict[str, str] = {}
     for index, (key, *parts) in enumerate(zip(_texts(table, run), splits, _texts(table, metric), strict=True)):
-        if key in cells[name := " ".join(parts).strip()]:
+        name = " ".join(parts).strip()
+        if key in cells[name]:
             raise EvalcoreError(f"{table.where(index)}: {run} {key} has '{name}' a second time.")
         cells[name][key] = table.columns[value][index]
         places.setdefault(key, table.places[index])
@@ -303,7 +320,8 @@ def _task_runs(table: RawTable, task: Task, columns: dict[tuple[str, str], str],
         for seed, is_best in zip(seeds, are_best, strict=True)
     ]
     for (split, metric), column in columns.items():
-        if not (filled := [index for index, text in enumerate(_texts(table, column)) if text]):
+        filled = [index for index, text in enumerate(_texts(table, column)) if text]
+        if not filled:
             continue
         scores, scale = _scores(table.rows(filled), column, task, metric)
         for index, score in zip(filled, scores, strict=True):
@@ -319,11 +337,13 @@ def _task_runs(table: RawTable, task: Task, columns: dict[tuple[str, str], str],
 def _seeds(table: RawTable, column: str) -> Iterator[int]:
     seen = set()
     for index, text in enumerate(_texts(table, column)):
-        if not (found := re.fullmatch(r"\D*?(\d{1,18})(?:[.,]0*)?", text)):
+        found = re.fullmatch(r"\D*?(\d{1,18})(?:[.,]0*)?", text)
+        if not found:
             raise EvalcoreError(
                 f"{table.where(index)}: '{text[:40]}' is not a seed. Remove the row if it is not a run."
             )
-        if (seed := int(found[1])) in seen:
+        seed = int(found[1])
+        if seed in seen:
             raise EvalcoreError(
                 f"{table.where(index)}: seed {seed} is there a second time. A row is one run: keep one epoch, and tell "
                 "recipes apart in a column `recipe`."
@@ -340,7 +360,8 @@ def _scores(table: RawTable, column: str, task: Task, metric: str) -> tuple[list
         text.endswith("%") or "%" in column or abs(score) > 1 for text, score in zip(texts, scores, strict=True)
     ]
     known = scorer_of(task).metrics.get(metric)
-    scale, lowest = 100 if any(in_percent) else 1, known.lowest if known else -100
+    scale = 100 if any(in_percent) else 1
+    lowest = known.lowest if known else -100
     least_percent = min((score for score, is_so in zip(scores, in_percent, strict=True) if is_so), default=0)
     for index, score in enumerate(scores):
         if not lowest <= score * 100 / scale <= 100:

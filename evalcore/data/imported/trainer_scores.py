@@ -29,7 +29,8 @@ def trainer_table(pattern: Path) -> RawTable | None:
     """
     parts = pattern.absolute().parts
     fixed = next((index for index, part in enumerate(parts) if re.search(r"\*|\{seed\}", part)), len(parts))
-    root, rest = require_allowed(Path(*parts[:fixed])), "/".join(parts[fixed:])
+    root = require_allowed(Path(*parts[:fixed]))
+    rest = "/".join(parts[fixed:])
     if not rest and not _files(root):
         rest = "*"
     shape = re.escape(rest).replace(r"\*", "[^/]*?").replace(r"\{seed\}", r"(\d+)")
@@ -41,7 +42,8 @@ def trainer_table(pattern: Path) -> RawTable | None:
             continue
         if re.fullmatch(r"checkpoint-\d+", path.name) and any(Path(other).parent == path.parent for other in rows):
             raise EvalcoreError(f"{path.parent} is one run, and its checkpoints are not seeds. Name the folder itself.")
-        if scores := _scores(_files(path) if path.is_dir() else [path]):
+        scores = _scores(_files(path) if path.is_dir() else [path])
+        if scores:
             rows[str(path)] = ({"seed": fitting[1]} if fitting.groups() else {}) | scores
         else:
             unscored.append(str(path.relative_to(root.parent)))
@@ -70,7 +72,8 @@ def _scores(files: list[Path]) -> dict[str, Any]:
             if "log_history" not in content:
                 saved |= {name: value for name, value in content.items() if _SCORE.match(name)}
                 continue
-            best_step, has_ended = _best_step(content, path.parent), False
+            best_step = _best_step(content, path.parent)
+            has_ended = False
             for entry in content["log_history"]:
                 has_ended |= "train_runtime" in entry  # What is logged after this belongs to the final model.
                 if has_ended or best_step in (None, entry.get("step")):

@@ -8,7 +8,8 @@ from evalcore.data.readers import values
 from evalcore.data.readers.tables import RawTable, is_blank
 from evalcore.errors import EvalcoreError
 
-DISPUTED, UNLABELLED = "disputed", "unlabelled"
+DISPUTED = "disputed"
+UNLABELLED = "unlabelled"
 _PRODIGY_ANSWERS = {"accept": "", "reject": "rejected", "ignore": "ignored"}
 _PRODIGY_FIELDS = ("answer", "options", "accept", "config", "tokens", "spans", "label", "score", "priority", "meta")
 
@@ -28,7 +29,8 @@ def merge_annotations(table: RawTable, keys: list[Any], labelling: list[str]) ->
     by_key = defaultdict(list)
     for index, key in enumerate(keys):
         by_key[key].append(index)
-    kept, disputed = [], {}
+    kept = []
+    disputed = {}
     for indices in by_key.values():
         usable = [index for index in indices if table.places[index] not in table.unusable] or indices[:1]
         kept.append(usable[0])
@@ -58,7 +60,8 @@ def from_spacy(table: RawTable) -> RawTable | None:
         return None
     names = tuple(dict.fromkeys(name for row in rows for name in row))
     for index, row in enumerate(rows):
-        if wrong := [name for name in names if row.get(name) not in (0, 1)]:
+        wrong = [name for name in names if row.get(name) not in (0, 1)]
+        if wrong:
             raise EvalcoreError(f"{table.where(index)}: `cats` must have 0 or 1 for '{wrong[0]}'.")
     labels: list[Any] = [[name for name in names if row[name]] for row in rows]
     if len(names) == 1:
@@ -72,7 +75,8 @@ def from_spacy(table: RawTable) -> RawTable | None:
 
 def from_prodigy(table: RawTable) -> RawTable | None:
     """Read Prodigy's export. Each row is a question, and `answer` says whether the annotator accepted it."""
-    answers, given = list(map(str, table.columns.get("answer", [None]))), table.columns
+    answers = list(map(str, table.columns.get("answer", [None])))
+    given = table.columns
     is_prodigy = given.keys() & {"_input_hash", "_task_hash", "label", "spans", "accept", "cats"}
     if not (is_prodigy and "text" in given and set(answers) <= _PRODIGY_ANSWERS.keys()):
         return None

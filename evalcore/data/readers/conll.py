@@ -40,7 +40,8 @@ def read_conll(text: str, source: str) -> RawTable:
     """Read the columns `tokens`, `tags`, `column 2` and so on. Each holds one list for each sentence."""
     sentences: dict[int, list[list[str]]] = {}
     sentence: list[list[str]] = []
-    width = markers = 0
+    width = 0
+    markers = 0
     for number, line in enumerate(text.split("\n"), start=1):
         fields = _fields(line)
         is_comment = line.startswith("#") and not sentence and not are_tags([fields[-1], "O", "B-X"], bare=False)

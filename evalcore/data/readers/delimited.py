@@ -22,14 +22,20 @@ def split_delimited(text: str, source: str, known: Collection[str] = ()) -> Line
     """Split text into rows. `known` column names help to tell a one-column file from a file with a title."""
     if _has_one_column(text, set(map(normalise_name, known))):
         return _one_column(text)
-    if declared := re.match(r'"?sep=(.)"?[;,\t]*\n', text, re.IGNORECASE):  # Excel's hint
-        text, delimiter = "\n" + text[declared.end() :], declared[1]
+    declared = re.match(r'"?sep=(.)"?[;,\t]*\n', text, re.IGNORECASE)
+    if declared:  # Excel's hint
+        text = "\n" + text[declared.end() :]
+        delimiter = declared[1]
     else:
         delimiter = max(_DELIMITERS, key=lambda candidate: _evenness(text[:200_000], candidate))
     # Most TSV files have no quoting. Read as quoted, a stray " would swallow the rows up to the next one.
-    if delimiter == "\t" and _is_even(raw := split_at_tabs(text)):
-        return remove_quoting(raw)
-    reader, rows, line = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=True), {}, 1
+    if delimiter == "\t":
+        raw = split_at_tabs(text)
+        if _is_even(raw):
+            return remove_quoting(raw)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=True)
+    rows = {}
+    line = 1
     try:
         for fields in reader:
             if any(map(str.strip, fields)):

@@ -27,7 +27,8 @@ def read_table(
     path: Path, known: Collection[str], sheet: str | None = None, header: bool = True, encoding: str | None = None
 ) -> RawTable:
     """Read a file. `known` column names help to tell the header from a title above it."""
-    content, source = read_bytes(path), str(path)
+    content = read_bytes(path)
+    source = str(path)
     if content.startswith(b"PAR1"):
         return read_parquet(path)
     if content.startswith(b"PK\3\4"):

@@ -16,7 +16,8 @@ def table_from_rows(
 ) -> RawTable:
     if not rows:
         raise EvalcoreError(f"{source} has no rows.")
-    numbers, notes = list(rows), []
+    numbers = list(rows)
+    notes = []
     if header:
         above = _header_index([rows[number] for number in numbers], set(map(normalise_name, known)))
         written = ["" if is_blank(value) else str(value).strip() for value in rows[numbers[above]]]
@@ -30,7 +31,8 @@ def table_from_rows(
         written.pop()
     for number in numbers:
         values = rows[number]
-        if unnamed := [index for index in range(len(written), min(width, len(values))) if not is_blank(values[index])]:
+        unnamed = [index for index in range(len(written), min(width, len(values))) if not is_blank(values[index])]
+        if unnamed:
             raise EvalcoreError(
                 f"{source}, {unit} {number}: there is text under column {unnamed[0] + 1}, which has no name: "
                 f"'{str(values[unnamed[0]])[:40]}'. If it is the rest of a text, move it there. Else name the column."

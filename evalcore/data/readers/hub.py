@@ -50,6 +50,7 @@ def download_splits(
     for split, hub_split in used.items():
         (folder / split).write_bytes(as_parquet(loaded[hub_split]))
     notes = [f"The hub's split {theirs} is the {ours} split." for ours, theirs in used.items() if theirs != ours]
-    if unused := [split for split in loaded if split not in used.values()]:
+    unused = [split for split in loaded if split not in used.values()]
+    if unused:
         notes.append(f"Splits that are not used: {', '.join(unused)}.")
     return used, notes

@@ -11,13 +11,16 @@ from evalcore.errors import EvalcoreError, one_line
 
 def read_json(text: str, source: str) -> RawTable:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(fields := dict(pairs)) < len(pairs):
+        fields = dict(pairs)
+        if len(fields) < len(pairs):
             raise ValueError(f"the key '{Counter(key for key, _ in pairs).most_common(1)[0][0]}' is there twice")
         return fields
 
     if text.count(",") > MAX_CELLS or text.count("\n") > MAX_CELLS:
         raise EvalcoreError(f"{source} has more than {MAX_CELLS:,} values or lines, which is the limit.")
-    decoder, position, line = json.JSONDecoder(object_pairs_hook=once_each), 0, 1
+    decoder = json.JSONDecoder(object_pairs_hook=once_each)
+    position = 0
+    line = 1
     values: dict[str, Any] = {}
     while found := re.compile(r"\S").search(text, position):
         line += text.count("\n", position, found.start())

@@ -26,7 +26,11 @@ def from_label_studio(table: RawTable) -> RawTable | None:
 
 def _from_tasks(table: RawTable, by_task: list[Any]) -> RawTable:
     """Read the JSON export. A model's `predictions` and skipped annotations are not used as labels."""
-    records, places, keys, unusable, controls = [], [], [], {}, {}
+    records = []
+    places = []
+    keys = []
+    unusable = {}
+    controls = {}
     for index, place in enumerate(table.places):
         annotations = [one for one in by_task[index] or () if not one.get("was_cancelled")]
         annotations = [one for one in annotations if one.get("ground_truth")] or annotations
@@ -55,7 +59,8 @@ def _from_tasks(table: RawTable, by_task: list[Any]) -> RawTable:
 
 
 def _values(result: dict[str, Any], where: str) -> list[Any]:
-    value, control = result["value"], result["type"]
+    value = result["value"]
+    control = result["type"]
     if control == "labels":
         span = {"start": value["start"], "end": value["end"], "text": value.get("text")}
         return [span | {"label": label} for label in value["labels"]]
@@ -83,7 +88,10 @@ def _from_annotations(table: RawTable) -> RawTable:
     ids = table.columns["annotation_id"]
     unusable = {place: UNLABELLED for place, given in zip(table.places, ids, strict=True) if is_blank(given)}
     table = replace(table, columns=columns, unusable=unusable)
-    if not labelling and (choice := first_column(table, (*LABELS, "choice"))):
-        labelling, cells = [choice], table.columns[choice]
-        unusable |= {place: UNLABELLED for place, cell in zip(table.places, cells, strict=True) if is_blank(cell)}
+    if not labelling:
+        choice = first_column(table, (*LABELS, "choice"))
+        if choice:
+            labelling = [choice]
+            cells = table.columns[choice]
+            unusable |= {place: UNLABELLED for place, cell in zip(table.places, cells, strict=True) if is_blank(cell)}
     return merge_annotations(table, list(map(str, columns["id"])), labelling or list(columns))

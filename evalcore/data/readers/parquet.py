@@ -15,7 +15,8 @@ from evalcore.errors import EvalcoreError, one_line
 def read_parquet(path: Path) -> RawTable:
     try:
         _check_expanded(path)
-        columns = (table := parquet.read_table(path)).to_pydict()
+        table = parquet.read_table(path)
+        columns = table.to_pydict()
         label_names = _class_labels(table.schema) | _ordered_categories(table)
     except (OSError, ValueError, AttributeError, pa.ArrowException) as error:
         raise EvalcoreError(f"Cannot read {path}: {one_line(error)}") from error

@@ -52,7 +52,8 @@ class RawTable:
         )
 
     def require_column(self, name: str) -> str:
-        if (found := self.find(name)) is None:
+        found = self.find(name)
+        if found is None:
             raise EvalcoreError(f"{self.source} has no column '{name}'. {suggest_name(name, self.columns)}")
         return found
 

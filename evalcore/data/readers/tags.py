@@ -43,8 +43,10 @@ def are_tags(values: Sequence[str], share: float = 1, bare: bool = True) -> bool
 def _standard_spellings(tags: set[str], bare: bool) -> dict[str, str]:
     found = {}
     for tag in tags:
-        if prefixed := _PREFIXED.fullmatch(tag.strip()):
-            letter, name = (prefixed[1] or prefixed[3]).upper(), prefixed[2] or "ENTITY"
+        prefixed = _PREFIXED.fullmatch(tag.strip())
+        if prefixed:
+            letter = (prefixed[1] or prefixed[3]).upper()
+            name = prefixed[2] or "ENTITY"
         elif suffixed := _SUFFIXED.fullmatch(tag.strip()):
             name, letter = suffixed.groups()
         else:

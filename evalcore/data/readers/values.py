@@ -41,7 +41,8 @@ def filled_values(table: RawTable, column: str) -> list[Any]:
 
 
 def _single(table: RawTable, column: str) -> list[str]:
-    for index, value in enumerate(values := filled_values(table, column)):
+    values = filled_values(table, column)
+    for index, value in enumerate(values):
         if isinstance(value, list | dict):
             raise EvalcoreError(f"{table.where(index)}: '{column}' holds several values, where one is expected.")
     # JSON can encode half of a surrogate pair, which no tokenizer accepts.
@@ -63,7 +64,8 @@ def read_numbers(table: RawTable, column: str) -> list[float]:
     comma_is_decimal = any("," in text and not _THOUSANDS.fullmatch(text) for text in values)
     found = []
     for index, text in enumerate(values):
-        if (value := parse_number(text)) is None or not math.isfinite(value):
+        value = parse_number(text)
+        if value is None or not math.isfinite(value):
             raise EvalcoreError(f"{table.where(index)}: the score '{text[:40]}' is not a number.")
         if _THOUSANDS.fullmatch(text) and not comma_is_decimal:
             raise EvalcoreError(
@@ -80,7 +82,8 @@ def read_numbers(table: RawTable, column: str) -> list[float]:
 def class_name(text: str) -> str:
     """Normalise a class. `Positive`, `positive ` and `positive.` are one class, and so are `1`, `1.0` and `1,0`."""
     text = " ".join(unicodedata.normalize("NFKC", text).replace("\u200b", "").lower().split())
-    if (value := parse_number(text)) is not None:
+    value = parse_number(text)
+    if value is not None:
         return f"{value.normalize() + 0:f}"
     return text.removesuffix(".") or text
 
@@ -95,7 +98,8 @@ def apply_label_names(labels: list[str], names: Sequence[str], table: RawTable, 
     """Replace the ids among one row's labels by their `label_names`."""
     found = []
     for label in labels:
-        if (place := class_name(label)).isdecimal() and int(place) < len(names):
+        place = class_name(label)
+        if place.isdecimal() and int(place) < len(names):
             found.append(names[int(place)])
         elif not names or place in map(class_name, names):
             found.append(label)

@@ -36,7 +36,8 @@ def read_workbook(path: Path, sheet: str | None, known: set[str]) -> Rows:
     if sheet is not None and sheet not in filled:
         raise EvalcoreError(f"{path} has no filled sheet '{sheet}'. {suggest_name(sheet, filled)}")
     rows = filled.get(sheet or next(iter(filled), ""), {})
-    if cell := next((cell for cells in rows.values() for cell in cells if cell.data_type == "e"), None):
+    cell = next((cell for cells in rows.values() for cell in cells if cell.data_type == "e"), None)
+    if cell:
         raise EvalcoreError(f"{path}, row {cell.row}: the cell {cell.coordinate} holds the error {cell.value}.")
     width = max(map(len, rows.values()), default=0)
     check_cells(str(path), width * len(rows))
@@ -49,16 +50,20 @@ def _check_unpacked(archive: zipfile.ZipFile, source: str) -> None:
     for entry in archive.infolist():
         with archive.open(entry) as part:
             while piece := part.read(2**24):
-                check_cells(source, cells := cells + piece.count(b"<c "))
+                cells = cells + piece.count(b"<c ")
+                check_cells(source, cells)
 
 
 def _filled_rows(page: Any, path: Path) -> Rows:
     """Return the cells of each row, up to its last value."""
     page.reset_dimensions()
-    rows, spanned = {}, 0
+    rows = {}
+    spanned = 0
     for number, cells in enumerate(page.iter_rows(), start=1):
-        check_cells(f"The sheet '{page.title}' of {path}", spanned := spanned + len(cells))
-        if filled := [index for index, cell in enumerate(cells) if cell.value is not None and not is_blank(cell.value)]:
+        spanned += len(cells)
+        check_cells(f"The sheet '{page.title}' of {path}", spanned)
+        filled = [index for index, cell in enumerate(cells) if cell.value is not None and not is_blank(cell.value)]
+        if filled:
             rows[number] = list(cells[: filled[-1] + 1])
     return rows
 

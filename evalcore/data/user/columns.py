@@ -91,11 +91,13 @@ def prose_column(table: RawTable, taken: Sequence[str | None]) -> str | None:
 
 def guess_texts(table: RawTable, given: DatasetConfig) -> DatasetConfig:
     """Guess the label and a pair of texts from the columns' names."""
-    text, text2 = given.text, given.text2
+    text = given.text
+    text2 = given.text2
     label = given.label or table.label or first_column(table, LABELS, (text, text2))
     for one, two in ((table.find(a), table.find(b)) for a, b in _PAIRS):
         if not text2 and one and two and text in (None, one) and label not in (one, two):
-            text, text2 = one, two
+            text = one
+            text2 = two
     if not (text or text2):
         _refuse_two_texts(table, label)
     return given.changed(text=text, text2=text2, label=label)
@@ -103,7 +105,8 @@ def guess_texts(table: RawTable, given: DatasetConfig) -> DatasetConfig:
 
 def read_texts(table: RawTable, columns: DatasetConfig, strip_second: bool = True) -> pd.DataFrame:
     rows = {"text": values.read_strings(table, table.require_column(columns.text or ""))}
-    if table.find(second := columns.text2 or NO_COLUMN) or second != NO_COLUMN:
+    second = columns.text2 or NO_COLUMN
+    if table.find(second) or second != NO_COLUMN:
         rows["text2"] = values.read_strings(table, table.require_column(second), strip=strip_second)
     return pd.DataFrame(rows)
 

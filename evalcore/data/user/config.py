@@ -95,4 +95,5 @@ class AmbiguousDataError(EvalcoreError):
 
     def __init__(self, problem: str, advice: str | Message, *fields: str) -> None:
         super().__init__(Message("{} {}", problem, advice))
-        self.problem, self.fields = problem, fields
+        self.problem = problem
+        self.fields = fields

@@ -19,10 +19,13 @@ _DOCUMENTS = ("doc id", "document id", "document", "doc")
 def as_examples(table: RawTable, source: DatasetConfig) -> RawTable:
     """Try each tool's reader. A reader returns None for a format that is not its own."""
     for reader in (label_studio.from_label_studio, annotations.from_prodigy, annotations.from_spacy):
-        if found := reader(table):
+        found = reader(table)
+        if found:
             return found
-    if source.kind != "multilabel" and (found := annotations.from_doccano(table)):
-        return found
+    if source.kind != "multilabel":
+        found = annotations.from_doccano(table)
+        if found:
+            return found
     return _from_entities(table, source) or as_sentences(table, source) or table
 
 
@@ -42,7 +45,8 @@ def _from_entities(table: RawTable, source: DatasetConfig) -> RawTable | None:
             Message("Say `{kind}: tagging` or `{kind}: classification`."),
             "kind",
         )
-    spans, firsts = defaultdict[str, list[Any]](list), dict[str, int]()
+    spans = defaultdict[str, list[Any]](list)
+    firsts = dict[str, int]()
     for index, (whole, first, last, name) in enumerate(rows):
         spans[str(whole)].append([int(first), int(last), str(name)])
         firsts.setdefault(str(whole), index)
@@ -81,7 +85,8 @@ def as_sentences(table: RawTable, source: DatasetConfig) -> RawTable | None:
             "sentence",
         )
     table = replace(table, columns=table.columns | {name: values.read_strings(table, name) for name in (words, tags)})
-    bounds, columns = list(pairwise([*starts, len(table.places)])), {}
+    bounds = list(pairwise([*starts, len(table.places)]))
+    columns = {}
     for name, of_words in table.columns.items():
         is_of_sentence = name not in (words, tags) and _is_constant(of_words, bounds)
         columns[name] = [of_words[first] if is_of_sentence else of_words[first:end] for first, end in bounds]

@@ -36,7 +36,8 @@ def guess_config(table: RawTable, given: DatasetConfig) -> DatasetConfig:
     roles = {"text": text, "label": label, "text2": text2, "options": found.options}
     if kind.options_are_labels:
         roles["label"] = label or found.options
-    if lacking := next((role for role in kind.required_roles if not roles[role]), None):
+    lacking = next((role for role in kind.required_roles if not roles[role]), None)
+    if lacking:
         raise EvalcoreError(
             Message(
                 "{}: cannot tell which column is the {}. Name it with `{}`. The columns are: {}.",
@@ -46,7 +47,8 @@ def guess_config(table: RawTable, given: DatasetConfig) -> DatasetConfig:
                 ", ".join(table.columns),
             )
         )
-    if len(used := [column for column in (text, text2, label, *found.options) if column]) > len(set(used)):
+    used = [column for column in (text, text2, label, *found.options) if column]
+    if len(used) > len(set(used)):
         raise EvalcoreError(
             f"{table.source}: the same column cannot be used twice, as a text and as another text or the label."
         )
@@ -72,8 +74,10 @@ def _label_names(table: RawTable, label: str | None, given: DatasetConfig) -> tu
     """Return the user's label names, or else the file's."""
     own = table.label_names.get(label or "", ())
     names = given.label_names or own
-    classes, own_classes = list(map(class_name, names)), list(map(class_name, own))
-    if twice := [name for name, count in Counter(classes).items() if count > 1]:
+    classes = list(map(class_name, names))
+    own_classes = list(map(class_name, own))
+    twice = [name for name, count in Counter(classes).items() if count > 1]
+    if twice:
         raise EvalcoreError(
             Message("{}: `{label_names}` has '{}' twice, apart from case and spacing.", table.source, twice[0])
         )

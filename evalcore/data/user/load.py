@@ -74,16 +74,19 @@ def _hub_tables(source: DatasetConfig) -> dict[str, RawTable]:
 def load_user_data(name: str, source: DatasetConfig, tables: dict[str, RawTable] | None = None) -> LoadedData:
     given = tables or read_tables(source)
     columns = guess_config(given["train"], source)
-    kind, reader = kind_named(columns.kind or ""), reader_named(columns.kind or "")
+    kind = kind_named(columns.kind or "")
+    reader = reader_named(columns.kind or "")
     tables, caveats = labelled_tables(name, given, columns)
     splits = {split: with_group(reader.read_rows(table, columns), table, columns) for split, table in tables.items()}
     task = _task(name, columns, splits, tables)
-    whole, notes = splits["train"], [note for table in tables.values() for note in table.notes]
+    whole = splits["train"]
+    notes = [note for table in tables.values() for note in table.notes]
     warnings = [warning for table in tables.values() for warning in table.warnings]
     warnings += reader(task).warnings(whole, tables["train"])
     if not source.encoding:
         notes += filter(None, map(_encoding_note, tables.values()))
-    if unused := [column for column in unused_columns(tables["train"], columns) if column not in kind.also_reads]:
+    unused = [column for column in unused_columns(tables["train"], columns) if column not in kind.also_reads]
+    if unused:
         prose = [column for column in unused if holds_sentences(tables["train"], column)]
         if prose and not source.text2 and "text2" in kind.roles:
             warnings.append(
@@ -121,18 +124,24 @@ def load_user_data(name: str, source: DatasetConfig, tables: dict[str, RawTable]
                 f"{'contexts' if kind.context_column else 'texts'} to cut one. Give it a validation file."
             )
     for split in list(tables)[1:]:
-        rows, train = splits[split], splits["train"]
+        rows = splits[split]
+        train = splits["train"]
         if source.files.get(split) == source.train:  # That is harmless for predictions that were made elsewhere.
             caveats.append(
                 f"{name} has one file for training and for scoring, so a model trained here has seen every row."
             )
             warnings.append(caveats[-1])
             continue
-        if len(shared := shared_rows(train, rows, kind_of(task))):
+        shared = shared_rows(train, rows, kind_of(task))
+        if len(shared):
             caveats.append(f"{len(shared):,} of the {len(rows):,} {split} rows of {name} are also training rows.")
             warnings.append(f"{caveats[-1]} That flatters the score. The first is {tables[split].where(shared[0])}.")
-        if "group" in rows and (count := rows["group"].isin(set(train["group"])).sum()):
-            caveats.append(f"{count:,} of the {len(rows):,} {split} rows of {name} share a group with training rows.")
+        if "group" in rows:
+            count = rows["group"].isin(set(train["group"])).sum()
+            if count:
+                caveats.append(
+                    f"{count:,} of the {len(rows):,} {split} rows of {name} share a group with training rows."
+                )
     about = {
         "rows": {split: len(frame) for split, frame in splits.items()},
         "caveat": " ".join(filter(None, [task.caveat, *caveats])),
@@ -154,12 +163,14 @@ def load_user_data(name: str, source: DatasetConfig, tables: dict[str, RawTable]
 
 def _folds(name: str, rows: pd.DataFrame, task: Task, source: DatasetConfig, has_split: bool) -> np.ndarray:
     changed = source.model_dump(include={"validation_share", "split_by"}, exclude_defaults=True)
-    if unused := (["validation"] if has_split else list(changed)):
+    unused = ["validation"] if has_split else list(changed)
+    if unused:
         raise EvalcoreError(
             Message("{}: {folds} take the place of a validation split, so leave out `{}`.", name, field_path(unused[0]))
         )
     numbers = fold_numbers(rows, kind_of(task), source.folds or 0, source.split_seed)
-    if (groups := len(set(numbers))) < (source.folds or 0):
+    groups = len(set(numbers))
+    if groups < (source.folds or 0):
         raise EvalcoreError(
             Message("{}: {folds} is {}, and it has only {} groups or texts.", name, source.folds, groups)
         )

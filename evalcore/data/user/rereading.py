@@ -30,7 +30,8 @@ class Misreading:
 
 def find_misreading(data: Dataset, source: DatasetConfig) -> Misreading | None:
     splits = {split: data.read(split) for split in data.rows}
-    if reason := next(_lost_in_reading(data, source, splits), ""):
+    reason = next(_lost_in_reading(data, source, splits), "")
+    if reason:
         return Misreading(reason, needs_files=True)
     if _was_cut_through_copies(data, source, splits):
         return Misreading("the cut split did not keep copies together", needs_files=not _can_be_reread(data))
@@ -48,7 +49,8 @@ def find_misreading(data: Dataset, source: DatasetConfig) -> Misreading | None:
 
 
 def _lost_in_reading(data: Dataset, source: DatasetConfig, splits: dict[str, pd.DataFrame]) -> Iterator[str]:
-    train, task = splits["train"], data.task
+    train = splits["train"]
+    task = data.task
     others = data.others.read("validation") if "validation" in data.other_columns else pd.DataFrame()
     if (
         source.is_hub
@@ -91,7 +93,8 @@ def _was_cut_through_copies(data: Dataset, source: DatasetConfig, splits: dict[s
     """Return whether the split separated near-duplicates. Exact duplicates were always kept together."""
     if source.validation or source.is_hub:
         return False
-    kind, rows = kind_of(data.task), pd.concat([splits["train"], splits["validation"]], ignore_index=True)
+    kind = kind_of(data.task)
+    rows = pd.concat([splits["train"], splits["validation"]], ignore_index=True)
     columns = [kind.context_column] if kind.context_column else [name for name in _TEXTS if name in rows]
     return bool(row_groups(rows, kind).max() + 1 < len(rows.drop_duplicates(columns)))
 
@@ -102,7 +105,8 @@ def _can_be_reread(data: Dataset) -> bool:
 
 def reread_stored_rows(data: Dataset, source: DatasetConfig) -> LoadedData:
     """Load the stored rows again, as if they were the user's files."""
-    splits, kind = {split: data.read(split) for split in data.rows}, kind_of(data.task)
+    splits = {split: data.read(split) for split in data.rows}
+    kind = kind_of(data.task)
     if _was_cut_through_copies(data, source, splits):
         splits["train"] = pd.concat([splits["train"], splits.pop("validation")], ignore_index=True)
     names = source.label_names or (source.options if kind.options_are_labels else ())

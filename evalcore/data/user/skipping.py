@@ -21,7 +21,8 @@ def labelled_tables(
     """Return the tables without the skipped rows, and a sentence for each reason that rows were skipped."""
     kind = kind_named(columns.kind or "")
     labels = {split: _labels(table, columns) for split, table in tables.items()}
-    kept_labels, said = set(map(class_name, columns.keep_labels)), []
+    kept_labels = set(map(class_name, columns.keep_labels))
+    said = []
     for split in list(tables)[1:] if kind.has_one_class or kind.is_continuous else ():
         if set(labels[split]) <= _NO_LABEL - kept_labels and (split == "test" or columns.is_hub):
             said.append(f"The {split} split of {name} has no labels, and is not scored.")
@@ -39,9 +40,12 @@ def labelled_tables(
     marks = {label: is_sure for label, is_sure in marks.items() if label not in kept_labels}
     used = {}
     for split, of_split in labels.items():
-        table, kept, left_out = tables[split], [], Counter[str]()
+        table = tables[split]
+        kept = []
+        left_out = Counter[str]()
         for index, (place, label) in enumerate(zip(table.places, of_split, strict=True)):
-            if reason := table.unusable.get(place):
+            reason = table.unusable.get(place)
+            if reason:
                 if reason == DISPUTED and DISPUTED not in skipped:
                     raise AmbiguousDataError(
                         f"{table.where(index)}: its annotators disagree.",

@@ -60,7 +60,8 @@ def row_groups(rows: pd.DataFrame, kind: Kind) -> np.ndarray:
     if "group" not in rows:
         return groups
     # Two customers who sent the same text are one group.
-    named, size = pd.factorize(rows["group"])[0] + len(rows), 2 * len(rows)
+    named = pd.factorize(rows["group"])[0] + len(rows)
+    size = 2 * len(rows)
     links = sparse.coo_array((np.ones(len(rows)), (groups, named)), (size, size))
     return pd.factorize(connected_components(links, directed=False)[1][groups])[0]
 

@@ -25,7 +25,8 @@ def read_unlabelled(
     names = [name for named in (*trained_on.values(), given.text, given.text2) for name in _listed(named)]
     table = read_table(expand_home(given.train), [*KNOWN_NAMES, *names], given.sheet, given.header, given.encoding)
     for role in ("text", "text2", "options"):
-        if (named := trained_on.get(role)) and not getattr(given, role) and all(map(table.find, _listed(named))):
+        named = trained_on.get(role)
+        if named and not getattr(given, role) and all(map(table.find, _listed(named))):
             given = given.changed(**{role: tuple(named) if role == "options" else named})
     if is_pair is False and given.text2 not in (None, NO_COLUMN):
         raise EvalcoreError("This model was trained on one text, and takes no --text2.")
@@ -33,7 +34,8 @@ def read_unlabelled(
     taken = (found.text2, found.label, *found.options)
     text = found.text or first_column(table, TEXTS, taken) or prose_column(table, taken)
     lacking = [role for role in kind.required_roles if role not in ("text", "label") and not getattr(found, role)]
-    if lacking := ([] if text else ["text"]) + lacking + (["text2"] if is_pair and not found.text2 else []):
+    lacking = ([] if text else ["text"]) + lacking + (["text2"] if is_pair and not found.text2 else [])
+    if lacking:
         raise EvalcoreError(
             f"{table.source}: cannot tell which column is the {kind.roles[lacking[0]].lower()}. Name it with "
             f"--{lacking[0].removesuffix('s')}. The columns are: {', '.join(table.columns)}."

@@ -39,7 +39,9 @@ class _Worker:
 
 class LocalExecutor:
     def __init__(self, workspace: Workspace, wake: threading.Event, publishes_status: bool = True) -> None:
-        self._workspace, self._wake, self._publishes_status = workspace, wake, publishes_status
+        self._workspace = workspace
+        self._wake = wake
+        self._publishes_status = publishes_status
         self._workers: list[_Worker] = []
         # Finding the devices takes torch. If the launch has not done it, the first worker does.
         machine = known_machine(workspace)
@@ -71,7 +73,10 @@ class LocalExecutor:
             for spare in idle[1:]:  # Even an idle worker holds memory that this run may need.
                 self._close_worker(spare)
         worker = idle[0]
-        worker.job, worker.oom_kills_before, worker.fraction, worker.shared_gpu = job, oom_kill_count(), None, False
+        worker.job = job
+        worker.oom_kills_before = oom_kill_count()
+        worker.fraction = None
+        worker.shared_gpu = False
         worker.is_retrying_gpu = isinstance(slot, GpuSlot) and bool(slot.problem)
         if len(self._workers_in(slot)) > 1:
             for other in self._workers_in(slot):
@@ -100,7 +105,8 @@ class LocalExecutor:
     def _handle(self, worker: _Worker, message: WorkerMessage | ChildExited) -> Event | None:
         event = None
         if isinstance(message, DevicesFound):
-            self._slots, self._gpus = slots_for(message.devices, message.runs_per_device), message.gpus
+            self._slots = slots_for(message.devices, message.runs_per_device)
+            self._gpus = message.gpus
             worker.slot = self._slots[0]
         elif isinstance(message, SelfCheckStarted):
             worker.self_check_started = time.monotonic() if isinstance(worker.slot, GpuSlot) else math.inf
@@ -166,7 +172,8 @@ class LocalExecutor:
     def _observe_gpus(self) -> None:
         statuses = []
         for slot in (slot for slot in self._slots if isinstance(slot, GpuSlot)):
-            busy, gpu = [worker for worker in self._workers_in(slot) if worker.job], self._gpus[slot.device]
+            busy = [worker for worker in self._workers_in(slot) if worker.job]
+            gpu = self._gpus[slot.device]
             past_loading = sum(worker.fraction is not None for worker in busy)
             slot.sharing.observe(time.monotonic(), slot.work, len(busy), past_loading)
             statuses.append(GpuStatus(slot.device, gpu.name, gpu.uuid, len(busy), slot.problem, slot.retry_at))
@@ -205,7 +212,8 @@ def _record_work(worker: _Worker, gpu: GpuSlot, job: Job, event: RunProgress | R
         gpu.work += (fraction - worker.fraction) * job.estimate
     worker.fraction = fraction
     if worker.is_retrying_gpu:
-        worker.is_retrying_gpu, gpu.problem = False, ""
+        worker.is_retrying_gpu = False
+        gpu.problem = ""
     if isinstance(event, RunProgress):
         gpu.measured(job, event.gpu_memory)
     else:

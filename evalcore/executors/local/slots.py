@@ -26,7 +26,8 @@ class GpuSharing:
     """
 
     def __init__(self, most: int) -> None:
-        self.limit, self.most = 1, most
+        self.limit = 1
+        self.most = most
         self._throughput: dict[int, float] = {}
         """By the number of concurrent runs."""
         self._window: tuple[float, float] | None = None
@@ -39,7 +40,8 @@ class GpuSharing:
         elif self._window is None:
             self._window = (now, work) if past_loading == self.limit else None
         elif now - self._window[0] >= WINDOW_SECONDS and work > self._window[1]:
-            (since, work_before), self._window = self._window, None
+            (since, work_before) = self._window
+            self._window = None
             if running == self.limit:
                 self._judge(now, (work - work_before) / (now - since))
 
@@ -48,7 +50,8 @@ class GpuSharing:
         self._throughput[self.limit] = throughput
         if is_first and throughput < _MIN_GAIN * self._throughput.get(self.limit - 1, 0):
             del self._throughput[self.limit]
-            self.limit, self._settled_until = self.limit - 1, now + _SETTLED_SECONDS
+            self.limit = self.limit - 1
+            self._settled_until = now + _SETTLED_SECONDS
         elif self.limit < self.most and now >= self._settled_until:
             self.limit += 1
 
@@ -57,7 +60,8 @@ class Slot:
     """A share of the CPU. It takes one run, or several small ones."""
 
     def __init__(self, device: str, runs_per_device: int) -> None:
-        self.device, self._lanes = device, runs_per_device
+        self.device = device
+        self._lanes = runs_per_device
 
     def needs_whole_device(self, job: Job) -> bool:
         return bool(job.oom_count) or not job.is_small
@@ -72,8 +76,11 @@ class GpuSlot(Slot):
     def __init__(self, device: str, runs_per_device: int, workers: int) -> None:
         """`workers` runs are always admitted, because the user asked for that many."""
         super().__init__(device, runs_per_device)
-        self.sharing, self._workers = GpuSharing(runs_per_device), workers
-        self.problem, self.retry_at, self._pause = "", 0.0, 0.0
+        self.sharing = GpuSharing(runs_per_device)
+        self._workers = workers
+        self.problem = ""
+        self.retry_at = 0.0
+        self._pause = 0.0
         self.room = 0.0
         """The bytes that other programs leave free."""
         self.work = 0.0
@@ -103,7 +110,8 @@ class GpuSlot(Slot):
         self._measured[_memory_key(job)] = max(peak, self._measured.get(_memory_key(job), 0))
 
     def take_at_most(self, runs: int) -> None:
-        self._workers, self.sharing.most = min(self._workers, runs), min(self.sharing.most, runs)
+        self._workers = min(self._workers, runs)
+        self.sharing.most = min(self.sharing.most, runs)
         self.sharing.limit = min(self.sharing.limit, runs)
 
     def set_aside(self, problem: str) -> None:

@@ -19,7 +19,8 @@ def check_address(address: str) -> None:
         raise EvalcoreError("A cluster needs Ray, in the cluster's version. Install it with: pip install 'ray[client]'")
     if address == "auto":
         return
-    if not (found := _ADDRESS.fullmatch(address)) or int(found[2]) > 65535:
+    found = _ADDRESS.fullmatch(address)
+    if not found or int(found[2]) > 65535:
         raise EvalcoreError(f"'{address}' is not a Ray address. Write ray://HOST:10001, or HOST:6379 on a node.")
     try:
         socket.create_connection((found[1].strip("[]"), int(found[2])), timeout=10).close()

@@ -46,7 +46,9 @@ BridgeReply = ClusterCapacity | TicketEvent | ClusterUnusable
 
 class Bridge:
     def __init__(self, workspace: Workspace, address: str, parent: Parent[BridgeRequest, BridgeReply]) -> None:
-        self._workspace, self._address, self._parent = workspace, address, parent
+        self._workspace = workspace
+        self._address = address
+        self._parent = parent
         self._pool: Any = None
         self._runs: dict[str, Any] = {}
 
@@ -71,9 +73,11 @@ class Bridge:
         # The nodes run this exact code, whichever evalcore they have installed.
         code = {"py_modules": [str(Path(evalcore.__file__).parent)], "excludes": ["__pycache__"]}
         warnings.filterwarnings("ignore", "More than 10MB of messages")  # The large messages are the files.
-        variables = {"EVALCORE_PATH": path} if (path := os.environ.get("EVALCORE_PATH")) else {}
+        path = os.environ.get("EVALCORE_PATH")
+        variables = {"EVALCORE_PATH": path} if path else {}
         connect(self._address, runtime_env=code | {"env_vars": variables})
-        self._pool, last_poll = Pool(), -float(_POLL_SECONDS)
+        self._pool = Pool()
+        last_poll = -float(_POLL_SECONDS)
         while True:
             if time.monotonic() - last_poll >= _POLL_SECONDS:
                 check_address(self._address)

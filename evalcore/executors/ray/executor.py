@@ -12,7 +12,9 @@ from evalcore.store.workspace import Workspace
 
 class RayExecutor:
     def __init__(self, workspace: Workspace, address: str, wake: threading.Event) -> None:
-        self._workspace, self._address, self._wake = workspace, address, wake
+        self._workspace = workspace
+        self._address = address
+        self._wake = wake
         self._bridge: Channel[BridgeRequest, BridgeReply] | None = None
         self._capacity = 1
         self._runs: dict[str, str] = {}
@@ -25,7 +27,8 @@ class RayExecutor:
         self._bridge = self._bridge or Channel(
             self._workspace, "evalcore.executors.ray.bridge:serve", self._address, self._wake
         )
-        self._runs[ticket := uuid.uuid4().hex] = job.id
+        ticket = uuid.uuid4().hex
+        self._runs[ticket] = job.id
         self._bridge.send(BridgeRequest(ticket, job))
 
     def active(self) -> set[str]:
@@ -60,4 +63,6 @@ class RayExecutor:
     def close(self) -> None:
         if self._bridge:
             self._bridge.close(patience=5)
-        self._bridge, self._capacity, self._runs = None, 1, {}
+        self._bridge = None
+        self._capacity = 1
+        self._runs = {}

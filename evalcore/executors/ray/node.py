@@ -74,7 +74,8 @@ class Node:
         report = NodeReport(self._executor.events())
         with contextlib.suppress(FileNotFoundError), self._workspace.log(run_id).open("rb") as file:
             file.seek(self._logged)
-            report.log, self._logged = file.read(), file.tell()
+            report.log = file.read()
+            self._logged = file.tell()
         with contextlib.suppress(FileNotFoundError):
             report.saved_at = self._workspace.last_saved(run_id)
         return report
@@ -100,7 +101,9 @@ class Node:
         self._executor.stop(run_id)
         if self._arriving:
             self._arriving.close()
-        self._arriving, self._leaving, self._logged = None, iter(()), 0
+        self._arriving = None
+        self._leaving = iter(())
+        self._logged = 0
         workspace = self._workspace
         for folder in (workspace.scratch, workspace.resumable(run_id), workspace.runs):
             remove_folder(folder)

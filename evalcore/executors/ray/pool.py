@@ -21,7 +21,8 @@ class Pool:
 
     def take(self, waiting: Callable[[], None]) -> Any:
         """Return an idle actor, or a new one from the cluster, whichever is ready first."""
-        asked = ready = None
+        asked = None
+        ready = None
         try:
             while True:
                 with contextlib.suppress(IndexError):
@@ -32,7 +33,8 @@ class Pool:
                     asked = request.remote(share.threads, share.gpus)
                     ready = asked.place.remote()
                 if ray.wait([ready], timeout=1)[0]:
-                    taken, asked = asked, None
+                    taken = asked
+                    asked = None
                     return taken
                 waiting()
         finally:

@@ -44,8 +44,12 @@ class _Stopped(Exception):
 
 class RemoteRun:
     def __init__(self, workspace: Workspace, job: Job, pool: Pool, send: Callable[[Event], None]) -> None:
-        self._workspace, self._job, self._pool, self._send = workspace, job, pool, send
-        self._final, self._resumable = workspace.run_folder(job.id, job.keeps_weights), workspace.resumable(job.id)
+        self._workspace = workspace
+        self._job = job
+        self._pool = pool
+        self._send = send
+        self._final = workspace.run_folder(job.id, job.keeps_weights)
+        self._resumable = workspace.resumable(job.id)
         self._state = workspace.state_file(job.id)
         if isinstance(job.spec, PretrainSpec):
             self._state = self._resumable / WORKING_FOLDER / self._state.name
@@ -90,7 +94,8 @@ class RemoteRun:
             self._node = self._pool.take(lambda: self._report("waiting for the cluster"))
             host, root = self._call("place")
             self._call("start", replace(self._job, spec=self._send_inputs(root)))
-            if isinstance(ended := self._follow(host), RunStopped):
+            ended = self._follow(host)
+            if isinstance(ended, RunStopped):
                 return ended
             retry_on_disk_full(self._fetch_result, lambda: self._report(WAITING_FOR_DISK_SPACE))
         return RunFinished(self._job.id, self._job.read_result(self._final))
@@ -131,14 +136,16 @@ class RemoteRun:
     def _send_corpus(self, file: CorpusFile, root: str) -> CorpusFile:
         file.verify()
         path = Path(file.path)
-        self._upload(path.parent, name := f"corpora/{file.digest}-{path.name}", [path])
+        name = f"corpora/{file.digest}-{path.name}"
+        self._upload(path.parent, name, [path])
         return file.model_copy(update={"path": f"{root}/{name}/{path.name}"})
 
     def _send_model(self, model: Checkpoint, root: str) -> Checkpoint:
         model.verify()
         changes: dict[str, object] = {}
         if model.local:
-            folder, name = Path(model.source), f"models/{model.revision}{model.other_files_digest}"
+            folder = Path(model.source)
+            name = f"models/{model.revision}{model.other_files_digest}"
             self._upload(folder, name, [*model_files(folder, model.is_tokenizer), *other_model_files(folder)])
             changes["copy_at"] = f"{root}/{name}"
         parts = {"base": model.base, "tokenizer": model.tokenizer}
@@ -150,7 +157,8 @@ class RemoteRun:
         return folder.relative_to(self._workspace.root).as_posix()
 
     def _upload(self, folder: Path, name: str = "", files: Iterable[Path] | None = None) -> None:
-        if self._call("lacks", name := name or self._name(folder)):
+        name = name or self._name(folder)
+        if self._call("lacks", name):
             for piece in folder_pieces(folder, files):
                 self._report("copying")
                 self._call("receive", name, piece)
@@ -163,9 +171,11 @@ class RemoteRun:
 
     def _follow(self, host: str) -> RunEnded:
         """Pass the run's progress on, and fetch its state whenever it has saved one."""
-        saved_at, has_asked = None if self._state.exists() else 0.0, False
+        saved_at = None if self._state.exists() else 0.0
+        has_asked = False
         while True:
-            if not has_asked and (has_asked := self._save_request.exists()):
+            if not has_asked and self._save_request.exists():
+                has_asked = True
                 self._call("ask_to_save", self._job.id)
             report = self._poll()
             for event in report.events:
@@ -196,7 +206,8 @@ class RemoteRun:
                 self._download(arriving, self._state.parent, self._state.name)
                 # A pre-training's state depends on its earlier checkpoints, so fetch those before publishing it.
                 for name in self._call("finished_folders", self._job.id):
-                    if not (folder := safe_join(self._resumable, name)).exists():
+                    folder = safe_join(self._resumable, name)
+                    if not folder.exists():
                         self._fetch_folder(folder, publish_folder)
                 arriving.move_into(self._state.parent)
         except OSError as error:

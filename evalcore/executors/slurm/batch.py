@@ -11,7 +11,8 @@ from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import write_text
 
-_JOBS, _PROGRESS = TypeAdapter(list[Job]), TypeAdapter(dict[str, RunProgress])
+_JOBS = TypeAdapter(list[Job])
+_PROGRESS = TypeAdapter(dict[str, RunProgress])
 _ENDED: TypeAdapter[RunEnded] = TypeAdapter(RunEnded)
 
 

@@ -20,7 +20,9 @@ from evalcore.system.disk import remove_folder
 
 _SHARED_SECONDS = 1200
 """Runs share a job until their estimates add up to this many seconds for each of its GPUs."""
-_POLL_SECONDS, _SQUEUE_SECONDS, _RETRY_SECONDS = 1, 10, 60
+_POLL_SECONDS = 1
+_SQUEUE_SECONDS = 10
+_RETRY_SECONDS = 60
 _MAX_TRIES = 3
 """How many jobs in a row may meet a bad GPU. Jobs that were in Slurm's queue together count as one try."""
 _REASONS = {
@@ -52,7 +54,8 @@ class _Submitted:
 class SlurmExecutor:
     def __init__(self, workspace: Workspace, cluster: str, adopted: list[Batch]) -> None:
         """`adopted` has the batches of an earlier scheduler, whose jobs have kept running."""
-        self._workspace, self._options = workspace, Slurm.of_cluster(cluster)
+        self._workspace = workspace
+        self._options = Slurm.of_cluster(cluster)
         self._submitted = [_Submitted(batch, {job.id for job in batch.jobs()} - batch.closed()) for batch in adopted]
         self._packed: list[list[Job]] = []
         self._next_poll = self._next_squeue = self._next_try = -math.inf
@@ -96,7 +99,8 @@ class SlurmExecutor:
             self._bad_nodes.clear()
             self._failed_tries = 0
         self._tidy()
-        events, listed = self._submit(), None
+        events = self._submit()
+        listed = None
         if self._submitted and time.monotonic() >= self._next_squeue:
             self._next_squeue = time.monotonic() + _SQUEUE_SECONDS
             with suppress(EvalcoreError):  # The controller is busy or restarting, and the jobs keep running.
@@ -187,7 +191,8 @@ class SlurmExecutor:
             submitted.runs.remove(event.run)
             submitted.heard.append(event.run)
         for run in submitted.runs if submitted.job else ():
-            if (now := _progress(run, submitted.job, (progress or {}).get(run))) != submitted.last_progress.get(run):
+            now = _progress(run, submitted.job, (progress or {}).get(run))
+            if now != submitted.last_progress.get(run):
                 submitted.last_progress[run] = now
                 events.append(now)
         return events

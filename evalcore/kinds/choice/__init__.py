@@ -10,7 +10,8 @@ class Choice(SingleLabel):
     context_column = "text"
     roles = {"text": "Context", "text2": "Question", "label": "Right option", "options": "Options"}
     required_roles = ("text", "label", "options")
-    settings, max_length = ("label_smoothing",), 512
+    settings = ("label_smoothing",)
+    max_length = 512
     also_scores = ("AutoModelForMultipleChoice",)
 
     @property

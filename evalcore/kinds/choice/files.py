@@ -31,7 +31,8 @@ def choice_frame(questions: Iterable[LocatedQuestion], task: Task, source: str) 
     for where, fields in questions:
         if not isinstance(fields, Mapping) or not {"article", "question", "options", "answer"} <= fields.keys():
             raise EvalcoreError(f"{where}: a question needs the keys article, question, options and answer.")
-        options, answer = fields["options"], str(fields["answer"]).strip().upper()
+        options = fields["options"]
+        answer = str(fields["answer"]).strip().upper()
         if not isinstance(options, list) or len(options) != len(task.labels):
             raise EvalcoreError(f"{where}: a question of {task.title} needs a list of {len(task.labels)} options.")
         if not all(isinstance(text, str) for text in (fields["article"], fields["question"], *options)):
@@ -96,7 +97,8 @@ def _story_cloze(path: Path) -> Iterator[LocatedQuestion]:
                 raise EvalcoreError(f"{where}: AnswerRightEnding is '{row['answerrightending'][:20]}', not 1 or 2.")
             if not all(row[name] for name in (*_SENTENCES, *_ENDINGS)):
                 raise EvalcoreError(f"{where}: a sentence is empty.")
-            story, endings = " ".join(row[name] for name in _SENTENCES), [row[name] for name in _ENDINGS]
+            story = " ".join(row[name] for name in _SENTENCES)
+            endings = [row[name] for name in _ENDINGS]
             yield where, {"article": story, "question": "", "options": endings, "answer": answer}
     except csv.Error as error:
         raise EvalcoreError(f"{path}, line {above + lines.line_num}: {error}.") from error

@@ -26,7 +26,8 @@ class Head(classification.Head):
 
     def encode(self, tokenizer: Any, rows: pd.DataFrame, max_length: int, settings: Training) -> Inputs:
         if self._is_for_choices:
-            (sequences, cut), count = tokenize_pairs(tokenizer, _pairs(rows), max_length), len(self.task.labels)
+            (sequences, cut) = tokenize_pairs(tokenizer, _pairs(rows), max_length)
+            count = len(self.task.labels)
             items = [sequences[start : start + count] for start in range(0, len(sequences), count)]
             return Examples(items, self.task, rows, -(-cut // count))
         layout = Template(tokenizer)

@@ -40,7 +40,8 @@ def read_options(table: RawTable, columns: list[str]) -> list[list[str]]:
 
 def right_options(table: RawTable, column: str, options: list[list[str]]) -> list[int]:
     """Return the index of each right option. Every row must use letters, numbers from 0 or from 1, or option texts."""
-    names, count = [values.class_name(text) for text in values.read_strings(table, column)], len(options[0])
+    names = [values.class_name(text) for text in values.read_strings(table, column)]
+    count = len(options[0])
     spellings = {
         "letters": [list(string.ascii_lowercase[:count])] * len(names),
         "numbers from 0": [list(map(str, range(count)))] * len(names),

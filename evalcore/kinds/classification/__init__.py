@@ -11,7 +11,11 @@ from evalcore.kinds.classification.single_label import SingleLabel, match_output
 
 class Classification(SingleLabel):
     label_fields = ("label_names", "positive")
-    may_be_symmetric = splits_keep_lone_labels = has_linear_model = has_classes = draws_by_class = True
+    may_be_symmetric = True
+    splits_keep_lone_labels = True
+    has_linear_model = True
+    has_classes = True
+    draws_by_class = True
     settings = ("head_labels", "label_smoothing", "class_weights")
 
     @property
@@ -32,7 +36,8 @@ class Classification(SingleLabel):
             return len(labels) / len(names) / np.bincount(labels, minlength=len(names)).clip(min=1)
         weights = np.ones(len(names))
         for name, weight in given.items():
-            if (label := plain_label(values.class_name(name))) not in names:
+            label = plain_label(values.class_name(name))
+            if label not in names:
                 raise EvalcoreError(
                     Message(
                         "{class_weights}: {} has no class '{}'. {}",

@@ -39,7 +39,8 @@ class Head(TaskHead):
 
         The candidates lie halfway between the holdout's probabilities. Ties go to the one nearest 0.5.
         """
-        probabilities, scorer = self._of_positive(holdout), scorer_of(self.task)
+        probabilities = self._of_positive(holdout)
+        scorer = scorer_of(self.task)
         distinct = np.unique(np.quantile(probabilities, np.linspace(0, 1, _MAX_THRESHOLDS), method="nearest"))
         thresholds = sorted([0.5, *(distinct[1:] + distinct[:-1]) / 2], key=lambda threshold: abs(threshold - 0.5))
         runs = [holdout.assign(prediction=self._classes(probabilities > threshold)) for threshold in thresholds]

@@ -25,9 +25,11 @@ def _class_counts(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) 
 
     The first row is for answers that name no class.
     """
-    gold, predicted = gold - NO_LABEL, predicted - NO_LABEL
+    gold = gold - NO_LABEL
+    predicted = predicted - NO_LABEL
     by_example = np.ascontiguousarray(weights.T, np.float32)
-    shape, examples = (max(gold.max(), predicted.max()) + 1, len(gold)), np.arange(len(gold) + 1)
+    shape = (max(gold.max(), predicted.max()) + 1, len(gold))
+    examples = np.arange(len(gold) + 1)
 
     def counts(classes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         return (sparse.csc_array((chosen.astype(np.float32), classes, examples), shape) @ by_example).astype(float)
@@ -38,7 +40,8 @@ def _class_counts(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) 
 
 
 def matthews(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    total, scores = weights.sum(axis=1), []
+    total = weights.sum(axis=1)
+    scores = []
     for true, said, both in _class_counts(gold, predicted, weights):
         spread = np.sqrt((total**2 - (true**2).sum(axis=0)) * (total**2 - (said**2).sum(axis=0)))
         scores.append(divide_or_zero(both.sum(axis=0) * total - (true * said).sum(axis=0), spread))
@@ -46,7 +49,8 @@ def matthews(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np
 
 
 def f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    true, said = gold[None] == 1, predicted == 1
+    true = gold[None] == 1
+    said = predicted == 1
     return divide_or_zero(2 * _count(true & said, weights), _count(true, weights) + _count(said, weights))
 
 
@@ -107,7 +111,8 @@ class Scorer(KindScorer):
         return (1 - gold, 1 - predicted) if self.task.positive == 0 else (gold, predicted)
 
     def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
-        true, said = predictions["label"].to_numpy(), predictions["prediction"].to_numpy()
+        true = predictions["label"].to_numpy()
+        said = predictions["prediction"].to_numpy()
         said = np.where(said == NO_LABEL, 1 - true, said) if len(self.task.labels) == 2 else said
         chosen = {"true": true, "said": said[said != NO_LABEL], "both": true[true == said]}
         counts = {name: np.bincount(labels, minlength=len(self.task.labels)) for name, labels in chosen.items()}

@@ -23,12 +23,14 @@ MAX_CLASSES = 1000
 class Reader(SingleLabelReader):
     @classmethod
     def recognises_labels(cls, table: RawTable, column: str) -> bool:
-        if column not in table.label_names and (joined := find_label_separator(set(sample_values(table, column)))):
-            raise AmbiguousDataError(
-                f"{table.source}: '{joined[1][:40]}' could be one class or several labels.",
-                Message("Say `{kind}: classification`, or `{separator}: {}`.", json.dumps(joined[0])),
-                "kind",
-            )
+        if column not in table.label_names:
+            joined = find_label_separator(set(sample_values(table, column)))
+            if joined:
+                raise AmbiguousDataError(
+                    f"{table.source}: '{joined[1][:40]}' could be one class or several labels.",
+                    Message("Say `{kind}: classification`, or `{separator}: {}`.", json.dumps(joined[0])),
+                    "kind",
+                )
         return True
 
     @classmethod
@@ -43,7 +45,8 @@ class Reader(SingleLabelReader):
 
     @classmethod
     def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:
-        table, found = tables["train"], set(splits["train"]["label"])
+        table = tables["train"]
+        found = set(splits["train"]["label"])
         source = tuple(map(values.class_name, columns.label_names))
         skipped = {values.class_name(label) for label in columns.skip_labels}
         labels = tuple(label for index, label in enumerate(source) if not skipped & {label, str(index)})
@@ -60,11 +63,13 @@ class Reader(SingleLabelReader):
                 )
             )
         for split, rows in splits.items():
-            if len(unknown := rows["label"][~rows["label"].isin(labels)]):
+            unknown = rows["label"][~rows["label"].isin(labels)]
+            if len(unknown):
                 raise unknown_label(tables[split], unknown.index[0], unknown.iloc[0], labels)
             rows["label"] = rows["label"].map({label: index for index, label in enumerate(labels)})
         spellings = values.most_common_spellings(columns.label_names or _written(table, columns))
-        if (positive := positive_class(labels, columns)) is None and columns.metric == "f1":
+        positive = positive_class(labels, columns)
+        if positive is None and columns.metric == "f1":
             raise AmbiguousDataError(
                 f"{table.source}: F1 needs a positive class, and the names do not say which it is.",
                 Message("Say `{positive}: {}` or `{positive}: {}`.", spellings[labels[0]], spellings[labels[1]]),
@@ -84,15 +89,18 @@ class Reader(SingleLabelReader):
     def fit_evaluation_set(
         self, rows: pd.DataFrame, table: RawTable, renamed: Mapping[str, str]
     ) -> tuple[Task, pd.DataFrame]:
-        task, names = self.task, {plain_label(values.class_name(old)): new for old, new in renamed.items()}
-        if unknown := names.keys() - set(map(plain_label, {*task.labels, *rows["label"]})):
+        task = self.task
+        names = {plain_label(values.class_name(old)): new for old, new in renamed.items()}
+        unknown = names.keys() - set(map(plain_label, {*task.labels, *rows["label"]}))
+        if unknown:
             hint = suggest_name(min(unknown), task.spelt_labels[:30])
             raise EvalcoreError(Message("`{labels}` names '{}', a class of neither side. {}", min(unknown), hint))
         if names:
             task = _with_merged_labels(task, names)
         gold = rows["label"].map(lambda label: values.class_name(names.get(plain_label(label), label)))
         places = label_indices(task, set(gold), table.source)
-        if len(unmatched := gold[~gold.isin(places)]):
+        unmatched = gold[~gold.isin(places)]
+        if len(unmatched):
             raise EvalcoreError(
                 Message(
                     "{}: the models never answer '{}', only {}. Say which of those stand for it, as in "

@@ -19,7 +19,8 @@ from evalcore.data.task import Task
 from evalcore.data.user.columns import first_column, sample_values
 from evalcore.errors import EvalcoreError, Message, suggest_name
 
-_EMPTY, _NO_LABEL_TEXT = "(empty)", "(no label)"
+_EMPTY = "(empty)"
+_NO_LABEL_TEXT = "(no label)"
 _PROBABILITY = ("probability", "probability of", "prob", "p")
 
 
@@ -29,8 +30,10 @@ def plain_label(name: str) -> str:
 
 def match_outputs(head: Sequence[str], renamed: Mapping[str, str] | None, task: Task) -> list[int]:
     """For each of the task's labels, return the output of a trained head that has the same name."""
-    labels, renamed = task.labels, renamed or {}
-    if unknown := sorted(renamed.keys() - set(head)):
+    labels = task.labels
+    renamed = renamed or {}
+    unknown = sorted(renamed.keys() - set(head))
+    if unknown:
         raise EvalcoreError(
             Message(
                 "{head_labels} names '{}', which its head does not have. {}", unknown[0], suggest_name(unknown[0], head)
@@ -64,7 +67,8 @@ def label_indices(task: Task, found: set[str], file: str, checks_order: bool = F
     found = {label for label in found if label in names or plain_label(label) in names or label.isdecimal()}
     places = {label: names.get(label, names.get(plain_label(label))) for label in found}
     by_name = {label: place for label, place in places.items() if place is not None}
-    source, has_numbers = task.source_labels, any(map(str.isdecimal, task.labels))
+    source = task.source_labels
+    has_numbers = any(map(str.isdecimal, task.labels))
     if source is None or (not source and not has_numbers and checks_order):
         source = task.labels
     ids = {str(number): task.labels.index(label) for number, label in enumerate(source) if label in task.labels}
@@ -109,7 +113,8 @@ class SingleLabel(Kind):
 
 class SingleLabelReader(KindReader):
     def parse_label(self, text: str) -> int:
-        if (label := self._ids.get(plain_label(text))) is None:
+        label = self._ids.get(plain_label(text))
+        if label is None:
             raise ValueError("one of " + ", ".join(f"{name} ({index})" for index, name in enumerate(self.task.labels)))
         return label
 
@@ -134,8 +139,10 @@ class SingleLabelReader(KindReader):
 
     def read_logits(self, table: RawTable) -> np.ndarray | None:
         """Read a column of probabilities for each class, or one of lists. With two classes, one column is enough."""
-        count, labels = len(self.task.labels), self.task.spelt_labels
-        if listed := first_column(table, ("probabilities", "probs", "logits")):
+        count = len(self.task.labels)
+        labels = self.task.spelt_labels
+        listed = first_column(table, ("probabilities", "probs", "logits"))
+        if listed:
             if self.task.source_labels not in (None, self.task.labels):
                 return None  # Nothing says which entry is which class.
             try:
@@ -155,7 +162,8 @@ class SingleLabelReader(KindReader):
         return _as_logits(np.array([given[index] for index in range(count)]).T, table) if given else None
 
     def predictions_column(self, table: RawTable) -> RawTable:
-        if (logits := self.read_logits(table)) is None:
+        logits = self.read_logits(table)
+        if logits is None:
             return table
         answers = [self.task.labels[index] for index in logits.argmax(axis=1)]
         return replace(table, columns=table.columns | {"prediction": answers})

@@ -13,7 +13,10 @@ from evalcore.kinds.classification.single_label import match_outputs
 class MultiLabel(Kind):
     roles = {"text": "Text", "text2": "Second text", "label": "Labels", "options": "Or a column for each label"}
     label_fields = ("label_names", "separator")
-    options_are_labels = may_be_symmetric = has_linear_model = has_classes = True
+    options_are_labels = True
+    may_be_symmetric = True
+    has_linear_model = True
+    has_classes = True
     settings = ("head_labels",)
     problem_type = "multi_label_classification"
 

@@ -27,7 +27,8 @@ class Head(TaskHead):
 
     def pick_threshold(self, holdout: pd.DataFrame, wanted_precision: float | None) -> dict[str, Any]:
         """Pick one threshold for all labels, by the task's first metric. Ties go to the one nearest 0.5."""
-        kind, logits = kind_of(self.task), np.stack(holdout["label_logits"].tolist())
+        kind = kind_of(self.task)
+        logits = np.stack(holdout["label_logits"].tolist())
         predicted = np.stack([logits > logit(threshold) for threshold in _THRESHOLDS])
         metric = scorer_of(self.task).metrics[self.task.metrics[0]].weighted
         scores = metric(kind.as_array(holdout["label"]), predicted, np.ones((1, len(holdout))))

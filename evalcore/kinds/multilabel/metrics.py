@@ -29,7 +29,8 @@ def macro_f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np
 
 
 def micro_f1(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    both, total = (predicted & gold).sum(axis=2), predicted.sum(axis=2) + gold.sum(axis=1)
+    both = (predicted & gold).sum(axis=2)
+    total = predicted.sum(axis=2) + gold.sum(axis=1)
     return divide_or_zero(2 * both @ weights.T, total @ weights.T)
 
 
@@ -48,7 +49,8 @@ class Scorer(KindScorer):
         return self.kind.as_array(runs[0]["label"]), np.stack([self.kind.as_array(run["prediction"]) for run in runs])
 
     def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
-        true, said = self.kind.as_array(predictions["label"]), self.kind.as_array(predictions["prediction"])
+        true = self.kind.as_array(predictions["label"])
+        said = self.kind.as_array(predictions["prediction"])
         counts = {"true": true.sum(axis=0), "said": said.sum(axis=0), "both": (true & said).sum(axis=0)}
         return pd.DataFrame(counts, self.task.labels)
 

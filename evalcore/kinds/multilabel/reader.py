@@ -22,7 +22,8 @@ from evalcore.kinds.classification.labels import find_label_separator
 from evalcore.kinds.classification.reader import MAX_CLASSES, unknown_label
 from evalcore.kinds.classification.single_label import has_true_ids, label_indices
 
-_YES, _NO = {"1", "true", "yes"}, {"0", "false", "no"}
+_YES = {"1", "true", "yes"}
+_NO = {"0", "false", "no"}
 _MAX_LABELS = 5000
 _BRACKETED = re.compile(r"\s*[\[({](.*)[\])}]\s*", re.DOTALL)
 
@@ -57,7 +58,8 @@ def _separator(texts: set[str]) -> str:
 
 
 def _items(cell: Any, separator: str) -> list[str]:
-    if isinstance(cell := values.parse_nested(cell), list | set):
+    cell = values.parse_nested(cell)
+    if isinstance(cell, list | set):
         items = [values.as_text(item) for item in cell if not is_blank(item)]
     elif is_blank(cell):
         items = []
@@ -86,12 +88,14 @@ def listed_labels(table: RawTable, column: str, separator: str | None = None) ->
         if is_votes or any(re.fullmatch(r"0\.\d*[1-9]\d*", item) for item in row):
             raise _unreadable(table, column, index)
     separated = {item for cell, row in zip(cells, rows, strict=True) if isinstance(cell, str) for item in row}
-    if not separator and len(separated) <= _MAX_LABELS and (joined := find_label_separator(separated)):
-        raise AmbiguousDataError(
-            f"{table.source}: '{joined[1][:40]}' could be several labels.",
-            Message("Name the separator between them, as in `{separator}: {}`.", json.dumps(joined[0])),
-            "separator",
-        )
+    if not separator and len(separated) <= _MAX_LABELS:
+        joined = find_label_separator(separated)
+        if joined:
+            raise AmbiguousDataError(
+                f"{table.source}: '{joined[1][:40]}' could be several labels.",
+                Message("Name the separator between them, as in `{separator}: {}`.", json.dumps(joined[0])),
+                "separator",
+            )
     return rows
 
 
@@ -215,7 +219,8 @@ class Reader(KindReader):
         return replace(table, columns=table.columns | {"prediction": labels})
 
     def differing_rows(self, table: RawTable, rows: pd.DataFrame, predicted: list[Any]) -> np.ndarray:
-        if not (column := first_column(table, ("label", "labels"))):
+        column = first_column(table, ("label", "labels"))
+        if not column:
             return np.zeros(len(rows), bool)
         return ~scorer_of(self.task).is_right(rows.assign(prediction=self.read_predictions(table, column)))
 
@@ -232,7 +237,8 @@ def _in_order(
     found = []
     for index, row in enumerate(rows):
         names = set(map(values.class_name, row))
-        if unknown := names - places.keys():
+        unknown = names - places.keys()
+        if unknown:
             raise unknown_label(table, index, min(unknown), labels)
         found.append([labels[place] for place in sorted({places[name] for name in names})])
     return found

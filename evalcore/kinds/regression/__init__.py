@@ -7,7 +7,9 @@ from evalcore.data.kind import Kind
 
 
 class Regression(Kind):
-    is_continuous = may_be_symmetric = has_linear_model = True
+    is_continuous = True
+    may_be_symmetric = True
+    has_linear_model = True
     problem_type = "regression"
 
     def targets(self, labels: pd.Series) -> np.ndarray:

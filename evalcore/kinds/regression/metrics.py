@@ -9,13 +9,16 @@ from scipy import sparse
 
 from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, divide_or_zero
 
-_IN_CACHE, _ORDERS_AT_ONCE = 64_000, 512
+_IN_CACHE = 64_000
+_ORDERS_AT_ONCE = 512
 
 
 def pearson(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
     values = np.vstack([gold, predicted]).astype(float)
     values -= np.median(values, axis=1, keepdims=True)  # Centre first, so that a large mean does not cancel below.
-    total, sums, squares = weights.sum(axis=1), values @ weights.T, values**2 @ weights.T
+    total = weights.sum(axis=1)
+    sums = values @ weights.T
+    squares = values**2 @ weights.T
     variances = squares - sums**2 / total
     variances[variances < 1e-12 * squares] = 0  # constant in this draw, apart from rounding
     covariances = (values[1:] * values[0]) @ weights.T - sums[1:] * sums[0] / total
@@ -51,7 +54,8 @@ def spearman(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np
     cubes = np.tile(_cubes(counts), (len(predicted), 1))
     for run in tied:
         in_a_tie = np.r_[False, is_tie[run]] | np.r_[is_tie[run], False]
-        members, starts = forward[run, in_a_tie], np.flatnonzero(np.r_[True, ~is_tie[run]][in_a_tie])
+        members = forward[run, in_a_tie]
+        starts = np.flatnonzero(np.r_[True, ~is_tie[run]][in_a_tie])
         groups = sparse.csr_array((np.ones_like(members, counts.dtype), members, [*starts, len(members)]))
         cubes[run] += _cubes(groups @ counts[: groups.shape[1]]) - _cubes(counts[members])
     return divide_or_zero(covariances, np.sqrt((total**3 - cubes) * (total**3 - _cubes(in_group))) / 12)
@@ -66,7 +70,8 @@ def _cubes(counts: np.ndarray) -> np.ndarray:
 def _rank_products(orders: np.ndarray, counts: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return [orders, draws]: the sum over examples of each value times the running count in that order."""
     sums = np.empty((len(orders), counts.shape[1]))
-    for first in range(0, counts.shape[1], step := max(_IN_CACHE // len(orders), 1)):
+    step = max(_IN_CACHE // len(orders), 1)
+    for first in range(0, counts.shape[1], step):
         own_counts, own_values = (np.ascontiguousarray(array[:, first : first + step]) for array in (counts, values))
         rank, total, term = np.zeros((3, len(orders), own_counts.shape[1]), counts.dtype)
         for examples in np.ascontiguousarray(orders.T):

@@ -19,7 +19,8 @@ _STRATA = 10
 class Reader(KindReader):
     def parse_label(self, text: str) -> float:
         low, high = self.task.score_range or (-math.inf, math.inf)
-        if (score := values.parse_number(text)) is None or not low <= score <= high:
+        score = values.parse_number(text)
+        if score is None or not low <= score <= high:
             raise ValueError(f"a score from {low:g} to {high:g}")
         return float(score)
 

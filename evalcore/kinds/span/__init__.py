@@ -10,13 +10,18 @@ from evalcore.data.kind import Kind
 
 
 class Span(Kind):
-    headline_metrics, enters_average = 2, False
-    gold_column, context_column = "answers", "text2"
+    headline_metrics = 2
+    enters_average = False
+    gold_column = "answers"
+    context_column = "text2"
     roles = {"text": "Question", "text2": "Context", "label": "Answers"}
     required_roles = ("text", "label", "text2")
     also_reads = ("answer_start", "is_impossible")
-    settings, max_length, has_windows = ("stride",), 384, True
-    auto_class, suits_decoders = "AutoModelForQuestionAnswering", False
+    settings = ("stride",)
+    max_length = 384
+    has_windows = True
+    auto_class = "AutoModelForQuestionAnswering"
+    suits_decoders = False
 
     @property
     def output_names(self) -> Sequence[str]:

@@ -48,7 +48,8 @@ def _marked(context: str, spans: list[tuple[int, int, str]]) -> str:
 
     Spans may overlap, so the context is cut at every edge and each piece is marked separately.
     """
-    edges, pieces = sorted({0, len(context), *(edge for start, end, _ in spans for edge in (start, end))}), []
+    edges = sorted({0, len(context), *(edge for start, end, _ in spans for edge in (start, end))})
+    pieces = []
     for start, end in itertools.pairwise(edges):
         piece = escape(context[start:end])
         colours = dict.fromkeys(colour for first, last, colour in spans if first <= start and end <= last)

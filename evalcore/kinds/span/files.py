@@ -61,9 +61,12 @@ def span_frame(questions: Iterable[Question], task: Task, source: str) -> pd.Dat
 
 def read_answers(table: RawTable, column: str, contexts: Iterable[str]) -> list[tuple[int, list[str]]]:
     """Return each row's first answer offset and all its answers. A row without answers is unanswerable."""
-    flags = table.columns[name] if (name := table.find("is_impossible")) else [False] * len(table.places)
+    name = table.find("is_impossible")
+    flags = table.columns[name] if name else [False] * len(table.places)
     found: list[tuple[int, list[str]]] = []
-    absent, moved, contradicting = [], [], []
+    absent = []
+    moved = []
+    contradicting = []
     for index, context in enumerate(contexts):
         texts, start = _given_answers(table, column, index)
         if texts and values.class_name(values.as_text(flags[index])) in ("true", "1", "yes"):
@@ -80,7 +83,8 @@ def read_answers(table: RawTable, column: str, contexts: Iterable[str]) -> list[
         else:
             absent.append((index, texts[0]))
     if absent:
-        (index, text), others = absent[0], [index for index, _ in absent[1:]]
+        index, text = absent[0]
+        others = [other for other, _ in absent[1:]]
         more = f" Nor are {len(others):,} more: {_named(table, others)}." if others else ""
         hint = Message(" If the answers are classes, set `{kind}: classification`.") if len(absent) > len(found) else ""
         raise EvalcoreError(
@@ -108,7 +112,8 @@ def _named(table: RawTable, rows: list[int]) -> str:
 def _given_answers(table: RawTable, column: str, index: int) -> tuple[list[str], int]:
     """Parse answers in SQuAD's format, the hub's format, or plain text. The start is −1 if it is not given."""
     given: Any = values.parse_nested(table.columns[column][index])
-    start: Any = table.columns[start_column][index] if (start_column := table.find("answer_start")) else None
+    start_column = table.find("answer_start")
+    start: Any = table.columns[start_column][index] if start_column else None
     try:
         if isinstance(given, dict):
             texts, starts = (

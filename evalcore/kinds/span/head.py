@@ -34,7 +34,8 @@ class BestAnswers:
     """The best answer so far for each question. It keeps four numbers per question, however many windows there are."""
 
     def __init__(self, windows: Windows, rows: pd.DataFrame) -> None:
-        self._windows, self._rows = windows, rows
+        self._windows = windows
+        self._rows = rows
         self._score = np.full(len(rows), -np.inf)
         self._null = np.full(len(rows), np.inf)
         self._characters = np.zeros((len(rows), 2), dtype=np.int64)
@@ -52,7 +53,8 @@ class BestAnswers:
             self._characters[row] = offsets[window.first + start, 0], offsets[window.first + end, 1]
 
     def frame(self, unanswerable: bool) -> pd.DataFrame:
-        spans, starts = [], []
+        spans = []
+        starts = []
         for context, (start, end) in zip(self._rows["text2"], self._characters, strict=True):
             text = context[start:end]  # Some tokenizers count the space before a word as part of it.
             spans.append(text.strip())

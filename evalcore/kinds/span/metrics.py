@@ -34,7 +34,8 @@ def answer_scores(predicted: Sequence[str], answers: Sequence[Sequence[str]], ta
     """Return [questions, 2] exact match and F1 from 0 to 1, each against the best gold answer."""
     scores = []
     for prediction, texts in zip(predicted, answers, strict=True):
-        words, golds = _words(prediction, task), [_words(text, task) for text in texts]
+        words = _words(prediction, task)
+        golds = [_words(text, task) for text in texts]
         # A few gold answers are only punctuation. 2.0's scorer drops them; 1.1's keeps them and gives them no F1.
         with_words = [gold for gold in golds if gold]
         if task.unanswerable:

@@ -45,7 +45,8 @@ class Reader(KindReader):
 
     @classmethod
     def read_rows(cls, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
-        rows, column = read_texts(table, columns, strip_second=False), table.require_column(columns.label or "")
+        rows = read_texts(table, columns, strip_second=False)
+        column = table.require_column(columns.label or "")
         starts, answers = zip(*read_answers(table, column, rows["text2"]), strict=True)
         return rows.assign(label=starts, answers=answers)
 

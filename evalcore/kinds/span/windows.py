@@ -45,7 +45,8 @@ class Windows(Inputs):
         self.windows: list[Window] = []
         targets = []
         for row, (start, answers) in enumerate(zip(rows["label"], rows["answers"], strict=True)):
-            question, offsets = self._questions[row], self.offsets(row)
+            question = self._questions[row]
+            offsets = self.offsets(row)
             answer = _answer_tokens(offsets, start, answers[0]) if len(answers) else None
             room = budget - len(question)
             overlap = min(stride, room // 2)

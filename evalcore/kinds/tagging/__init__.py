@@ -16,10 +16,13 @@ SPAN_COLUMNS = ("label", "labels", "entities", "spans", "ents")
 class Tagging(Kind):
     roles = {"text": "Words", "label": "Tags"}
     label_fields = ("label_names",)
-    answers_fit_one_row = has_windows = has_classes = True
+    answers_fit_one_row = True
+    has_windows = True
+    has_classes = True
     prediction_columns = (*TAG_COLUMNS, LAST_TAGS, *SPAN_COLUMNS)
     settings = ("head_labels", "label_smoothing")
-    auto_class, suits_decoders = "AutoModelForTokenClassification", False
+    auto_class = "AutoModelForTokenClassification"
+    suits_decoders = False
 
     @property
     def output_names(self) -> Sequence[str]:

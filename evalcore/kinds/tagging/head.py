@@ -21,10 +21,15 @@ _NO_TARGET = -100
 
 class WordWindows(Inputs):
     def __init__(self, tokenizer: Any, rows: pd.DataFrame, task: Task, max_length: int) -> None:
-        template, ids = Template(tokenizer, texts=1), {tag: index for index, tag in enumerate(task.labels)}
-        room, unknown = max_length - template.special_tokens, np.array([tokenizer.unk_token_id or 0], np.int32)
+        template = Template(tokenizer, texts=1)
+        ids = {tag: index for index, tag in enumerate(task.labels)}
+        room = max_length - template.special_tokens
+        unknown = np.array([tokenizer.unk_token_id or 0], np.int32)
         every = iter(plain_tokens(tokenizer, [word for words in rows["words"] for word in words]))
-        self._items, self._rows, self.starts, tag_ids = [], [], [], []
+        self._items = []
+        self._rows = []
+        self.starts = []
+        tag_ids = []
         for row, tags in enumerate(rows["label"]):
             # A word that the tokenizer drops still has a tag to predict.
             words = [pieces[:room] if len(pieces := next(every)) else unknown for _ in tags]
@@ -33,7 +38,8 @@ class WordWindows(Inputs):
                 self._rows.append(row)
                 self.starts.append(np.cumsum([len(template.before), *map(len, words[first : end - 1])]))
                 tag_ids.append([ids[tag] for tag in tags[first:end]])
-        self.lengths, self.truncated = np.array([len(item.ids) for item in self._items]), 0.0
+        self.lengths = np.array([len(item.ids) for item in self._items])
+        self.truncated = 0.0
         self.targets = np.full((len(self), self.longest), _NO_TARGET, np.int32)
         for targets, starts, of_window in zip(self.targets, self.starts, tag_ids, strict=True):
             targets[starts] = of_window
@@ -47,7 +53,8 @@ class WordWindows(Inputs):
 
 
 def _cuts(words: list[np.ndarray], room: int) -> list[int]:
-    cuts, used = [0], 0
+    cuts = [0]
+    used = 0
     for index, pieces in enumerate(words):
         if used + len(pieces) > room:
             cuts.append(index)

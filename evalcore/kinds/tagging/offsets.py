@@ -40,7 +40,9 @@ def read_spans(
     table: RawTable, text_column: str, column: str, skipped: Collection[str] = ()
 ) -> tuple[list[list[str]], list[list[str]]]:
     """Return each row's words and tags. A word is also split where an entity starts or ends inside it."""
-    every_words, every_tags, skipped = [], [], set(map(values.class_name, skipped))
+    every_words = []
+    every_tags = []
+    skipped = set(map(values.class_name, skipped))
     inside_words = []
     for index, text in enumerate(values.read_strings(table, text_column, strip=False)):
         spans = _spans(table.columns[column][index], text, table.where(index))
@@ -60,9 +62,11 @@ def read_spans(
                 )
         cuts = [0, *(offset for span in spans for offset in span[:2]), len(text)]
         words = [word for start, end in pairwise(cuts) for word in _WORD.finditer(text, start, end)]
-        starts, tags = [word.start() for word in words], ["O"] * len(words)
+        starts = [word.start() for word in words]
+        tags = ["O"] * len(words)
         for start, end, label in spans:
-            first, last = bisect_left(starts, start), bisect_left(starts, end)
+            first = bisect_left(starts, start)
+            last = bisect_left(starts, end)
             tags[first:last] = [f"B-{label}", *[f"I-{label}"] * (last - first - 1)]
         if len(words) > len(split_words(text)):
             inside_words.append(index)
@@ -77,9 +81,11 @@ def read_spans(
 
 
 def _spans(cell: Any, text: str, where: str) -> list[Span]:
-    cell, spans = [] if is_blank(cell) else values.parse_nested(cell), set()
+    cell = [] if is_blank(cell) else values.parse_nested(cell)
+    spans = set()
     for item in cell if isinstance(cell, list) else [cell]:
-        if not (span := _span(item)):
+        span = _span(item)
+        if not span:
             raise EvalcoreError(f"{where}: {values.short_text(item)} lacks an entity's start, end or label.")
         start, end, _ = span
         quoted = item.get("text") if isinstance(item, dict) else None

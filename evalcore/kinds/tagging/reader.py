@@ -25,7 +25,8 @@ from evalcore.kinds.tagging.offsets import holds_spans, read_spans, split_words
 
 def split_items(cell: Any) -> list[str]:
     """Split a cell into items. It may be a list, or text with spaces between the items."""
-    if isinstance(cell := values.parse_nested(cell), list):
+    cell = values.parse_nested(cell)
+    if isinstance(cell, list):
         return [values.as_text(item).encode(errors="replace").decode() for item in cell]
     text = values.as_text(cell).strip()
     if not (text.startswith("[") and text.endswith("]")):
@@ -35,7 +36,8 @@ def split_items(cell: Any) -> list[str]:
 
 
 def is_tags(cell: Any) -> bool:
-    return bool(found := split_items(cell)) and (are_tags(found) or all(map(TAG.fullmatch, found)))
+    found = split_items(cell)
+    return bool(found) and (are_tags(found) or all(map(TAG.fullmatch, found)))
 
 
 def read_tags(table: RawTable, column: str, names: Sequence[str] = ()) -> list[list[str]]:
@@ -45,7 +47,8 @@ def read_tags(table: RawTable, column: str, names: Sequence[str] = ()) -> list[l
     ]
     rows = standard_tags(rows)
     for index, row in enumerate(rows):
-        if wrong := [(place, tag) for place, tag in enumerate(row, start=1) if not TAG.fullmatch(tag)]:
+        wrong = [(place, tag) for place, tag in enumerate(row, start=1) if not TAG.fullmatch(tag)]
+        if wrong:
             place, tag = wrong[0]
             hint = Message(" Say what the numbers stand for with `{label_names}`.") if tag.isdecimal() else ""
             cause = f"{table.where(index)}, word {place}: the tag '{tag[:40]}' is not O, or B- or I- and a type."
@@ -78,7 +81,8 @@ class Reader(KindReader):
     def read_rows(cls, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
         if columns.text2 != NO_COLUMN:
             raise EvalcoreError(Message("{}: a tagging task has no `{text2}`.", table.source))
-        text, label = table.require_column(columns.text or ""), table.require_column(columns.label or "")
+        text = table.require_column(columns.text or "")
+        label = table.require_column(columns.label or "")
         if holds_spans(table, label):
             words, tags = read_spans(table, text, label, columns.skip_labels)
         else:
@@ -94,7 +98,8 @@ class Reader(KindReader):
         tags = {split: {tag for row in rows["label"] for tag in row} - {"O"} for split, rows in splits.items()}
         types = {tag[2:] for tag in tags["train"]}
         for split, found in tags.items():
-            if unknown := sorted({tag[2:] for tag in found} - types):
+            unknown = sorted({tag[2:] for tag in found} - types)
+            if unknown:
                 tables[split].warnings.append(
                     f"{tables[split].source}: no training row has an entity of the type {', '.join(unknown[:10])}."
                 )
@@ -119,7 +124,8 @@ class Reader(KindReader):
     def fit_evaluation_set(
         self, rows: pd.DataFrame, table: RawTable, renamed: Mapping[str, str]
     ) -> tuple[Task, pd.DataFrame]:
-        if unknown := {tag for tags in rows["label"] for tag in tags} - set(self.task.labels):
+        unknown = {tag for tags in rows["label"] for tag in tags} - set(self.task.labels)
+        if unknown:
             raise EvalcoreError(f"it has the tag {min(unknown)}, which the task does not have.")
         return super().fit_evaluation_set(rows, table, renamed)
 

@@ -17,7 +17,8 @@ class PackedAttention:
     """
 
     def __init__(self, batch: Batch) -> None:
-        self._batch, self._sizes = batch, [sequences * length for sequences, length in batch.groups]
+        self._batch = batch
+        self._sizes = [sequences * length for sequences, length in batch.groups]
         self._tokens = Selection(batch, "groups" if len(batch.groups) > 1 else "tokens")
         self._masks: dict[tuple[bool, int | None], list[Tensor]] = {}
         self.kernel = "padded"

@@ -43,9 +43,11 @@ class _Pass:
         self.attention = PackedAttention(batch)
         self.layers_left = config.num_hidden_layers
         self._config = config
-        self._shape, self._tokens = batch["input_ids"].shape, Selection(batch, "tokens")
+        self._shape = batch["input_ids"].shape
+        self._tokens = Selection(batch, "tokens")
         self._read = Selection(batch, "read") if trims else None
-        self._is_packed, self._unread = False, unread
+        self._is_packed = False
+        self._unread = unread
         self._rotary: list[tuple[Tensor, Tensor]] = []
 
     @contextmanager
@@ -78,7 +80,8 @@ class _Pass:
                 args = (self._pack(args[0]), *args[1:])
             else:
                 kwargs["hidden_states"] = self._pack(kwargs["hidden_states"])
-        if rotary := kwargs.get("position_embeddings"):
+        rotary = kwargs.get("position_embeddings")
+        if rotary:
             kwargs["position_embeddings"] = tuple(map(self._pack_once, rotary))
         return args, kwargs
 
@@ -110,8 +113,10 @@ def _attend(
     """The attention function that transformers calls in every layer while a pass is packed."""
     current = _current.get()
     current.layers_left -= 1
-    scale, causal = options.get("scaling") or query.shape[-1] ** -0.5, getattr(module, "is_causal", False)
-    drop, window = options.get("dropout", 0.0), options.get("sliding_window")
+    scale = options.get("scaling") or query.shape[-1] ** -0.5
+    causal = getattr(module, "is_causal", False)
+    drop = options.get("dropout", 0.0)
+    window = options.get("sliding_window")
     return current.attention(query, key, value, scale, drop, causal, window), None
 
 

@@ -45,7 +45,8 @@ class Selection:
 class _Gather(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rows: Tensor, index: Tensor, inverse: Tensor, used: Tensor | None) -> Tensor:
-        context.inverse, context.used = inverse, used
+        context.inverse = inverse
+        context.used = used
         return rows.index_select(0, index)
 
     @staticmethod

@@ -99,12 +99,14 @@ def _check_kernel(
         identity = torch.eye(tokens, tokens + -tokens % size)[:, None].expand(-1, _HEADS, -1)
         shown = [attend(torch.stack([0 * part, 0 * part, part])) for part in identity.split(size, dim=2)]
         kept = torch.cat(shown, dim=2)[..., :tokens].transpose(0, 1) > 0
-        if abs((dropped := 1 - float(kept[:, allowed].float().mean())) - drop) > 0.02:
+        dropped = 1 - float(kept[:, allowed].float().mean())
+        if abs(dropped - drop) > 0.02:
             raise ArithmeticError(f"It drops {dropped:.1%} of the weights, not {drop:.1%}.")
         states = drawn[:3].clone().requires_grad_()
         query, key, value = (part.transpose(0, 1) for part in with_all_heads(inputs_of(states)))
         weights = (query @ key.mT * _SCALE).masked_fill(~allowed, -torch.inf).softmax(dim=-1)
-        found, expected = attend(states), ((weights * kept / (1 - drop)) @ value).transpose(0, 1)
+        found = attend(states)
+        expected = ((weights * kept / (1 - drop)) @ value).transpose(0, 1)
         gradients = [torch.autograd.grad(output, states, drawn[3])[0] for output in (found, expected)]
     tolerance = 1e-4 if dtype == torch.float32 else 0.02
     require_close("outputs", found.detach(), expected.detach(), tolerance)

@@ -44,7 +44,8 @@ from evalcore.training.step import Workload
 
 HELDOUT_TOKENS = 32_768
 """Perplexity is measured on evenly spaced held-out windows, up to this many tokens."""
-_POINTS, _MEASUREMENTS = 200, 10
+_POINTS = 200
+_MEASUREMENTS = 10
 log = logging.getLogger(__name__)
 
 
@@ -61,7 +62,8 @@ class _Record:
 
 class _WindowSampler:
     def __init__(self, text: TokenFile, settings: Pretraining) -> None:
-        self._text, self._count = text, settings.size_setting("batch_size") * settings.gradient_accumulation
+        self._text = text
+        self._count = settings.size_setting("batch_size") * settings.gradient_accumulation
         self.seed = settings.seed
         self.total = settings.size_setting("steps")
         self.per_epoch = settings.size_setting("steps")
@@ -90,8 +92,11 @@ def pretrain(
 def _train(
     spec: PretrainSpec, folder: Path, report: Report, compute: DeviceSetup, saved: SavedState, fallback: Fallback
 ) -> PretrainResult:
-    started, settings, steps = time.perf_counter(), spec.settings, spec.settings.size_setting("steps")
-    working, context = folder / WORKING_FOLDER, settings.size_setting("context")
+    started = time.perf_counter()
+    settings = spec.settings
+    steps = spec.settings.size_setting("steps")
+    working = folder / WORKING_FOLDER
+    context = settings.size_setting("context")
     prepare_corpus(spec, working / "corpus", report)
     train, heldout = (TokenFile(working / "corpus" / f"{name}.bin", context) for name in ("train", "heldout"))
     tokenizer = transformers.AutoTokenizer.from_pretrained(working / "corpus")
@@ -106,7 +111,8 @@ def _train(
         weight_decay=settings.weight_decay,
         schedule="cosine",
     ).model_copy(update={"max_length": context})
-    state, architecture = saved.load(), hashlib.sha256(model.config.to_json_string().encode()).hexdigest()
+    state = saved.load()
+    architecture = hashlib.sha256(model.config.to_json_string().encode()).hexdigest()
     work = Workload(architecture, network, train, training, compute)
     choice = fallback.choose(work)
     record = _Record(**state.get("record", {}))
@@ -176,17 +182,22 @@ class _Points:
     """Turns the steps' losses into the record's curve."""
 
     def __init__(self, record: _Record, settings: Pretraining, measured_steps: set[int]) -> None:
-        self.reader, self._record, self._tokens_per_step = LossReader(), record, settings.tokens_per_step
+        self.reader = LossReader()
+        self._record = record
+        self._tokens_per_step = settings.tokens_per_step
         self._every = math.ceil(settings.size_setting("steps") / _POINTS)
         # Also plot the first steps. Otherwise a long job would show nothing for hours.
         self._also = measured_steps | {1, 10, 100}
         self.restart_clock()
 
     def restart_clock(self) -> None:
-        self._since, self._since_step = time.perf_counter(), self._record.step
+        self._since = time.perf_counter()
+        self._since_step = self._record.step
 
     def read(self) -> None:
-        record, losses, points = self._record, self.reader.read(), len(self._record.curve)
+        record = self._record
+        losses = self.reader.read()
+        points = len(self._record.curve)
         speed = (record.step - self._since_step) * self._tokens_per_step / (time.perf_counter() - self._since)
         for step, (loss,) in losses.items():
             record.losses.append(loss)
@@ -206,7 +217,8 @@ def perplexity(model: Any, vocabulary: Vocabulary, text: TokenFile, compute: Dev
     """Return the perplexity per token. A window's first token has no context, and is not scored."""
     context = text.read(np.zeros(1, int)).shape[1]
     count = min(text.windows, max(HELDOUT_TOKENS // context, 1))
-    windows, logs = torch.from_numpy(text.read(np.arange(count) * text.windows // count)), []
+    windows = torch.from_numpy(text.read(np.arange(count) * text.windows // count))
+    logs = []
     with evaluating(model):  # In fp32, so that it matches what the saved checkpoint gives.
         for batch in windows.split(compute.micro_batch_size(max(2048 // context, 1))):
             logs.append(vocabulary.log_probabilities(*_states_and_targets(model, batch.to(compute.device))).cpu())

@@ -22,8 +22,10 @@ from evalcore.system.disk import publish_folder
 
 def cleaning_for(spec: PretrainSpec) -> Cleaning:
     """Return the text cleaning. A model that continues training keeps the cleaning that it had."""
-    if spec.source and spec.settings.start_from and hasattr(config := load_config(spec.source), CONFIG_KEY):
-        return Cleaning.of(config)
+    if spec.source and spec.settings.start_from:
+        config = load_config(spec.source)
+        if hasattr(config, CONFIG_KEY):
+            return Cleaning.of(config)
     return Cleaning(spec.settings.clean, spec.settings.split_words)
 
 
@@ -31,7 +33,9 @@ def prepare_corpus(spec: PretrainSpec, folder: Path, report: Report) -> None:
     """Write the tokenizer and the token files into `folder`, unless an earlier attempt has."""
     if folder.exists():
         return
-    settings, paths, cleaning = spec.settings, [Path(file.path) for file in spec.files], cleaning_for(spec)
+    settings = spec.settings
+    paths = [Path(file.path) for file in spec.files]
+    cleaning = cleaning_for(spec)
     scratch = folder.with_suffix(".partial")
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
@@ -41,7 +45,8 @@ def prepare_corpus(spec: PretrainSpec, folder: Path, report: Report) -> None:
         tokenizer = load_tokenizer(spec.source)
     else:
         tokenizer = learn_tokenizer(paths, settings.holdout, cleaning, settings.size_setting("vocabulary"))
-    read, total = 0, sum(file.size for file in spec.files)
+    read = 0
+    total = sum(file.size for file in spec.files)
 
     def advance(characters: int) -> None:
         nonlocal read
@@ -64,7 +69,8 @@ def _verify(spec: PretrainSpec) -> None:
 
 
 def initial_model(spec: PretrainSpec, tokenizer: Any) -> Any:
-    settings, causal = spec.settings, transformers.AutoModelForCausalLM
+    settings = spec.settings
+    causal = transformers.AutoModelForCausalLM
     if spec.source and settings.start_from:
         config = copy.deepcopy(load_config(spec.source))
         model = starting_model(spec.source, causal, config, Training(), seed=0, needs_head=True)
@@ -96,6 +102,7 @@ def initial_model(spec: PretrainSpec, tokenizer: Any) -> Any:
 def try_corpus(spec: PretrainSpec) -> None:
     """Raise if the corpus is too small to train on. Only tokenising it as the job would can tell."""
     with tempfile.TemporaryDirectory() as scratch:
-        prepare_corpus(spec, folder := Path(scratch) / "corpus", lambda progress: None)
+        folder = Path(scratch) / "corpus"
+        prepare_corpus(spec, folder, lambda progress: None)
         for name in ("train", "heldout"):
             TokenFile(folder / f"{name}.bin", spec.settings.size_setting("context"))

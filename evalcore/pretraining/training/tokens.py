@@ -47,7 +47,8 @@ def write_tokens(
     advance: Callable[[int], None],
 ) -> None:
     """Write `train.bin`, `heldout.bin`, and `sentences.bin`, which has the end of each training sentence."""
-    written, last_file = {"train": 0, "heldout": 0}, {"train": -1, "heldout": -1}
+    written = {"train": 0, "heldout": 0}
+    last_file = {"train": -1, "heldout": -1}
     with (
         (folder / "train.bin").open("wb") as train,
         (folder / "heldout.bin").open("wb") as heldout,
@@ -99,8 +100,10 @@ class TokenFile(Inputs):
     """A file of tokens, read as consecutive windows of `context` tokens. Each window is an item."""
 
     def __init__(self, path: Path, context: int) -> None:
-        self._path, self.tokens = path, path.stat().st_size // _TOKEN.itemsize
-        self._context, self.windows = context, self.tokens // context
+        self._path = path
+        self.tokens = path.stat().st_size // _TOKEN.itemsize
+        self._context = context
+        self.windows = self.tokens // context
         if not self.windows:
             part = "training" if path.stem == "train" else "held-out"
             raise EvalcoreError(
@@ -131,10 +134,12 @@ def permuted(places: np.ndarray, count: int, *seed: int) -> np.ndarray:
     """
     half = np.uint64(max(((count - 1).bit_length() + 1) // 2, 1))
     keys = np.random.RandomState(list(seed)).randint(2**62, size=6, dtype=np.int64).astype(np.uint64)
-    mask, values = (np.uint64(1) << half) - np.uint64(1), places.astype(np.uint64)
+    mask = (np.uint64(1) << half) - np.uint64(1)
+    values = places.astype(np.uint64)
     outside = np.ones(len(values), bool)
     while outside.any():
-        left, right = values[outside] >> half, values[outside] & mask
+        left = values[outside] >> half
+        right = values[outside] & mask
         for key in keys:
             mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
             mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)

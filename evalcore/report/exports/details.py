@@ -21,7 +21,8 @@ def _csv(
     header: str,
     needs: str,
 ) -> str:
-    predicted, found = {score.column for score in sheet.shown(protocol_results.scores) if score.rows}, []
+    predicted = {score.column for score in sheet.shown(protocol_results.scores) if score.rows}
+    found = []
     for column in leading_columns(
         [column for column in sheet.columns if column.title in predicted and not column.averages]
     ).values():
@@ -31,7 +32,8 @@ def _csv(
             found.append(frame.assign(task=sheet.task_title(column), split=column.split, notes=notes))
     if not any(map(len, found)):
         raise EvalcoreError(f"This export needs {needs}.")
-    first, whole = header.split(","), pd.concat(found)
+    first = header.split(",")
+    whole = pd.concat(found)
     return rounded_csv(whole[[*first, *whole.columns.drop(first)]], sheet, whole.columns.intersection(list(COSTS)))
 
 

@@ -44,7 +44,8 @@ def to_excel(sheet: Sheet, protocol_results: ProtocolResults) -> bytes:
             worksheet.column_dimensions[heading.column_letter].width = max(
                 len(heading.value) + 2, 34 if heading.column == 1 else 12
             )
-    book.save(content := io.BytesIO())
+    content = io.BytesIO()
+    book.save(content)
     return content.getvalue()
 
 

@@ -40,9 +40,11 @@ def to_glue(protocol_results: ProtocolResults, recipe: str) -> bytes:
     runs = best_runs(protocol_results, recipe)
     if not is_ready(runs):
         raise EvalcoreError(f"'{recipe}' has not predicted GLUE's test sets. Launch it with predict_test: true.")
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for run in runs:
-            task, folder = protocol_results.results.tasks[run.task], protocol_results.results.files[run.run].folder
+            task = protocol_results.results.tasks[run.task]
+            folder = protocol_results.results.files[run.run].folder
             for name, rows in files.read_run_table(folder, "submission").groupby("file"):
                 if len(rows) != TEST_SETS[name].rows:
                     raise EvalcoreError(
@@ -70,7 +72,8 @@ def submission_study(protocol_results: ProtocolResults, recipe: str) -> Study:
     runs = best_runs(protocol_results, recipe)
     # Give every setting, so that no protocol adds its own.
     per_task = {run.task: _in_full(run.cell) | {"predict_test": True, "keep_weights": False} for run in runs}
-    tasks, study = list(per_task), next(s for s in protocol_results.results.studies if s.name == runs[0].study)
+    tasks = list(per_task)
+    study = next(s for s in protocol_results.results.studies if s.name == runs[0].study)
     cells = {(cell.recipe, cell.task): cell for cell in protocol_results.results.resolved[study.name].cells(study)}
     submitted = {run.task: run.cell for run in runs}
     for cell in submitted.values():

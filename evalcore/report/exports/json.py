@@ -34,7 +34,8 @@ def to_json(sheet: Sheet) -> str:
 def _figure(sheet: Sheet, row: Row, key: str) -> dict[str, Any]:
     score = row.cells[key]
     fields = {"value": score.value, "printed": sheet.number(score.value), "sd": score.spread, "seeds": score.seeds}
-    if verdict := sheet.verdict(row, key):
+    verdict = sheet.verdict(row, key)
+    if verdict:
         kept = ("baseline", "gap", "outcome", "corrected_p", "seeds_needed", "reason")
         more = ("on_these_examples", "test", "margin", "win_chance", "typical_gap", "shared_columns")
         interval = verdict.difference and verdict.difference.interval

@@ -20,20 +20,23 @@ _COLUMNS = ("task", "row", "label", "suggested", "probability of label", "probab
 
 def labels_to_check(sheet: Sheet, protocol_results: ProtocolResults, column: Column) -> pd.DataFrame:
     """Return the rows of a column, the most doubted label first. It uses every shown run with probabilities."""
-    results, task = protocol_results.results, column.task
+    results = protocol_results.results
+    task = column.task
     scores = [score for score in sheet.shown(protocol_results.scores_in(column)) if score.rows and not score.collapsed]
     scores = max(group_by(scores, lambda score: score.fingerprint).values(), key=lambda same: same[0].rows, default=[])
     recipes = []
     for of_recipe in group_by(scores if kind_of(task).has_one_class else (), lambda score: score.recipe).values():
         found = [results.probabilities(score.run, column.split) for score in of_recipe]
-        if known := [probabilities for probabilities in found if probabilities is not None]:
+        known = [probabilities for probabilities in found if probabilities is not None]
+        if known:
             recipes.append(np.mean(known, axis=0))
     if not recipes:
         raise EvalcoreError(
             f"Labels to check need a run on {column.title} that gives each example's class a probability."
         )
     predictions = results.predictions(scores[0].run, column.split)
-    labels, names = predictions["label"].to_numpy(), np.array(task.spelt_labels)
+    labels = predictions["label"].to_numpy()
+    names = np.array(task.spelt_labels)
     pooled = pooled_probabilities(recipes, labels)
     ranked = rank_labels(pooled, labels)
     values = (

@@ -16,7 +16,8 @@ from evalcore.report.words import join_words
 _COLUMN_WIDTH = 215
 """The width of one column of a two-column paper. A wider table spans both."""
 _PAGE_HEIGHT = 505
-_WIDEST_NAME, _WIDEST_TITLE = 80, 60
+_WIDEST_NAME = 80
+_WIDEST_TITLE = 60
 _EMS = (
     dict.fromkeys(" .,:;'!|ijl[]", 0.3)
     | dict.fromkeys("()-frstI", 0.42)
@@ -46,7 +47,8 @@ class _Lines:
 
 def _text(text: str, size: int, widest: float, style: str) -> _Entry:
     """Set a text, broken into lines if it is wider than `widest`."""
-    if (width := _width(text, size)) <= widest:
+    width = _width(text, size)
+    if width <= widest:
         return _Entry(latex(text), width)
     source = " ".join(r"\allowbreak{}".join(map(latex, _pieces(word, size, widest))) for word in text.split())
     return _Entry(rf"\parbox[t]{{{widest}pt}}{{{style} {source}\strut}}", widest, math.ceil(1.2 * width / widest))
@@ -62,11 +64,14 @@ def _pieces(word: str, size: int, widest: float) -> list[str]:
 
 def _figure(cell: PrintedCell, size: int, stacked: bool) -> _Entry:
     value = cell.value.replace("-", "−")
-    source, width = latex(value), _width(value, size)
+    source = latex(value)
+    width = _width(value, size)
     if cell.best:
-        source, width = rf"\textbf{{{source}}}", 1.16 * width
+        source = rf"\textbf{{{source}}}"
+        width = 1.16 * width
     if cell.spread and not stacked:
-        source, width = rf"{source}$\pm${cell.spread}", width + _width(f"±{cell.spread}", size)
+        source = rf"{source}$\pm${cell.spread}"
+        width = width + _width(f"±{cell.spread}", size)
     return _Entry(source + latex(cell.symbols), width + _width(cell.symbols, size))
 
 
@@ -86,9 +91,12 @@ class _Grid:
     """
 
     def __init__(self, sheet: Sheet, size: int, compact: bool = False, stacked: bool = False) -> None:
-        self.size, self.leading, self.padding = size, size + 2, 2.5 if compact else 4
+        self.size = size
+        self.leading = size + 2
+        self.padding = 2.5 if compact else 4
         self.notes = [_details(sheet), *sheet.notes] if compact else sheet.notes
-        grid, shared = sheet.cells(), [""] * len(sheet.titles)
+        grid = sheet.cells()
+        shared = [""] * len(sheet.titles)
         head = [["Recipe", *sheet.titles.values()]]
         if compact:
             columns = zip(*(cells for row, cells in grid if not row.source), strict=True)

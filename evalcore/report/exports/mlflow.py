@@ -69,7 +69,8 @@ def _write(client: Any, results: Results, name: str) -> int:
     written = 0
     for run in results.done:
         result = run.final_result
-        key, edition = json.dumps([run.recipe, run.run]), repr(result.seconds)
+        key = json.dumps([run.recipe, run.run])
+        edition = repr(result.seconds)
         if any(r.info.status == "FINISHED" and r.data.tags.get("evalcore.edition") == edition for r in earlier[key]):
             continue
         metrics = list(_metrics(results, run))

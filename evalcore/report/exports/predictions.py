@@ -28,7 +28,8 @@ def to_predictions(sheet: Sheet, protocol_results: ProtocolResults) -> Iterator[
 
 def prediction_frames(sheet: Sheet, protocol_results: ProtocolResults) -> Iterator[pd.DataFrame]:
     """Yield a frame for each run and reported split. All have the same columns. `row` counts a split's rows from 0."""
-    results, wanted = protocol_results.results, []
+    results = protocol_results.results
+    wanted = []
     datasets: dict[tuple[str, str, str], Dataset] = {}
     for run in sheet.shown(run for run in protocol_results.runs if run.result):
         columns = [part for one in sheet.columns if one.task.name == run.task for part in one.averages or [one]]
@@ -76,7 +77,8 @@ def _predictions(protocol_results: ProtocolResults, run: StudyRun, split: str) -
     if not run.run_type.has_predictions:
         return pd.DataFrame([place | {"notes": "only its scores were imported"}])
     try:
-        predictions, probabilities = results.predictions(run.run, split), results.probabilities(run.run, split)
+        predictions = results.predictions(run.run, split)
+        probabilities = results.probabilities(run.run, split)
     except DamagedRunError as error:
         return pd.DataFrame([place | {"notes": str(error)}])
     task = results.dataset(run.run, split).task

@@ -44,7 +44,8 @@ def charts(sheet: Sheet, protocol_results: ProtocolResults) -> dict[str, Callabl
         found["Heat map of differences"] = partial(differences.heat_map, sheet)
     for name, figure in Charts(sheet, protocol_results).every(["learning-curve"]):
         found[name.replace("-", " ").capitalize()] = partial(go.Figure, figure)
-    if len(curves := best_by_budget(sheet.shown(protocol_results.results.trials))):
+    curves = best_by_budget(sheet.shown(protocol_results.results.trials))
+    if len(curves):
         titles = {column.task.name: sheet.task_title(column) for column in sheet.columns}
         found["Best score against the budget"] = partial(search.tuning_curves, curves, titles, sheet.palette)
     measured = sheet.shown(run for run in protocol_results.runs if run.result and run.run_type.uses_transformer)

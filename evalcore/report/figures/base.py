@@ -15,7 +15,9 @@ from evalcore.report.palette import NEUTRAL, Palette, translucent
 
 PRINTED_WIDTH: ContextVar[int | None] = ContextVar("printed_width", default=None)
 """The width in pixels, while charts are drawn for paper. On a page they fill the available width."""
-_NARROWEST_PANEL, _CHARACTER, _LINE_CHARACTERS = 165, 6.5, 45
+_NARROWEST_PANEL = 165
+_CHARACTER = 6.5
+_LINE_CHARACTERS = 45
 
 
 def name_lines(name: str) -> list[str]:
@@ -40,10 +42,13 @@ class Panels:
         **options: Any,
     ) -> None:
         """`beside` is the width of the labels on the left, in pixels."""
-        gap, spacing = 95, {"horizontal_spacing": 0.075} | options
-        if width := PRINTED_WIDTH.get():
+        gap = 95
+        spacing = {"horizontal_spacing": 0.075} | options
+        width = PRINTED_WIDTH.get()
+        if width:
             across = max(min(across, int((width - beside) / _NARROWEST_PANEL)), 1)
-            height, gap = round(0.6 * height), 85
+            height = round(0.6 * height)
+            gap = 85
             spacing["horizontal_spacing"] = (18 if options.get("shared_yaxes") else 48) / (width - beside)
             titles = [title.replace(" (", "\n(") for title in titles]
         self._across = 2 if len(titles) == 4 and across == 3 else min(max(len(titles), 1), across)
@@ -58,7 +63,8 @@ class Panels:
         )
         self.axes: dict[str, dict[str, Any]] = {"x": {}, "y": {}}
         """Settings for every panel's axes."""
-        self._palette, self._plot_height = palette, total
+        self._palette = palette
+        self._plot_height = total
         self._in_legend: set[str] = set()
         self._traces: list[dict[str, Any]] = []
 
@@ -109,7 +115,8 @@ class Panels:
     def finish(self, x_title: str = "", y_title: str = "") -> go.Figure:
         """Build the figure. Make any changes to `figure`'s layout before calling this."""
         names = list(map(name_lines, self._in_legend))
-        width, entries = PRINTED_WIDTH.get(), [max(map(len, lines)) + 9 for lines in names]
+        width = PRINTED_WIDTH.get()
+        entries = [max(map(len, lines)) + 9 for lines in names]
         legend_lines = math.ceil(sum(entries) / 130)
         if width and entries:  # Plotly gives every entry the width of the longest.
             legend_lines = math.ceil(len(entries) / max(width // (_CHARACTER * max(entries)), 1))
@@ -130,7 +137,8 @@ class Panels:
             annotation |= {"font": {"size": 14 if self._across < 4 and not width else 12}, "yshift": 4}
         for name, axis in layout.items():
             if name.startswith(("xaxis", "yaxis")):
-                is_x, is_first = name[0] == "x", (int(name[5:] or 1) - 1) % self._across == 0
+                is_x = name[0] == "x"
+                is_first = (int(name[5:] or 1) - 1) % self._across == 0
                 text = x_title if is_x else y_title if is_first else ""
                 title = {"font": {"size": 12}} | ({"standoff": 6} if is_x else {}) | axis.get("title", {})
                 axis |= self.axes[name[0]] | {

@@ -44,7 +44,8 @@ def breakdown(found: pd.DataFrame, part: str, figures: Mapping[str, str], palett
     """Plot one panel for each of the `figures`, with a row for each of the largest values of `part`."""
     sizes = found.groupby(part, sort=False)["examples"].first()
     names = [name for name in sizes.index if name in sizes.nlargest(_MAX_ROWS).index]
-    panels, recipes = RecipeRows(list(figures.values()), names, palette), list(found["recipe"].unique())
+    panels = RecipeRows(list(figures.values()), names, palette)
+    recipes = list(found["recipe"].unique())
     for panel, figure in enumerate(figures):
         for recipe, rows in found[found[part].isin(names)].groupby("recipe", sort=False):
             offset = 0.6 * (recipes.index(recipe) + 0.5) / len(recipes) - 0.3

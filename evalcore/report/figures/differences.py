@@ -11,7 +11,8 @@ from evalcore.report.figures.scores import panel_titles
 from evalcore.report.palette import COLOURS, NEUTRAL, translucent
 from evalcore.report.sheet import Sheet, verdict_symbol, verdict_words
 
-_BETTER, _WORSE = COLOURS[0], COLOURS[5]
+_BETTER = COLOURS[0]
+_WORSE = COLOURS[5]
 _OPEN = ("not settled", "no verdict")
 
 

@@ -21,11 +21,14 @@ def panel_titles(sheet: Sheet, keys: list[str]) -> list[str]:
 
 def by_task(sheet: Sheet) -> go.Figure:
     """Plot each score as a dot. Unlike with bars, the axis need not start at 0."""
-    table, palette, keys = sheet.table, sheet.palette, list(sheet.titles)
+    table = sheet.table
+    palette = sheet.palette
+    keys = list(sheet.titles)
     panels = RecipeRows(panel_titles(sheet, keys), [row.name for row in table.rows], palette)
     for panel, key in enumerate(keys):
         for row in table.rows:
-            if figure := row.cells.get(key):
+            figure = row.cells.get(key)
+            if figure:
                 colour = NEUTRAL if row.source else palette.colour(row.name)
                 notes = "".join(f"<br>{chart(str(mark))}" for mark in figure.marks)
                 panels.add(
@@ -48,13 +51,17 @@ def by_task(sheet: Sheet) -> go.Figure:
 
 def seeds(sheet: Sheet, scores: Sequence[RunScore]) -> go.Figure:
     """Plot every seed's score. `scores` must come from `sheet.shown`."""
-    table, scores = sheet.table, [score for score in scores if score.column in sheet.titles]
+    table = sheet.table
+    scores = [score for score in scores if score.column in sheet.titles]
     keys = [key for key in sheet.titles if key in {score.column for score in scores}]
     panels = RecipeRows(panel_titles(sheet, keys), [row.name for row in table.measured], sheet.palette)
     figures = {row.name: row.cells for row in table.rows}
     for (recipe, key), cell in scores_by_cell(scores).items():
-        panel, y, figure = keys.index(key), panels.row[recipe], figures[recipe][key]
-        mean, spread = statistics.fmean(run.value for run in cell), figure.spread or 0
+        panel = keys.index(key)
+        y = panels.row[recipe]
+        figure = figures[recipe][key]
+        mean = statistics.fmean(run.value for run in cell)
+        spread = figure.spread or 0
         quiet: dict[str, Any] = {"legend": False, "mode": "lines", "hoverinfo": "skip"}
         panels.add(panel, recipe, x=[mean - spread, mean + spread], y=[y, y], line={"width": 18}, opacity=0.2, **quiet)
         panels.add(panel, recipe, x=[figure.value] * 2, y=[y - 0.36, y + 0.36], **quiet)

@@ -17,7 +17,8 @@ def closing_intervals(looks: Mapping[str, list[Verdict]], palette: Palette) -> g
     panels = Panels(titles, palette, 190, 4 if len(looks) > 6 else 3)
     for panel, (recipe, verdicts) in enumerate(looks.items()):
         ends = [verdict.difference.interval for verdict in verdicts if verdict.difference]
-        planned, margin = verdicts[-1].difference.looks if verdicts[-1].difference else (), verdicts[-1].margin
+        planned = verdicts[-1].difference.looks if verdicts[-1].difference else ()
+        margin = verdicts[-1].margin
         if margin:
             across = [planned[0] - 1, planned[-1] + 1]
             shade = {"fill": "toself", "fillcolor": translucent(NEUTRAL, 0.25), "line": {"width": 0}, "mode": "lines"}

@@ -61,7 +61,8 @@ def dimensions(snapshot: pd.Series, palette: Palette) -> go.Figure:
 
 def projection(snapshots: pd.DataFrame, examples: pd.DataFrame, task: Task) -> go.Figure:
     """Plot one run's pooled tokens on their first two principal components. Each panel has its own components."""
-    kind, palette = kind_of(task), Palette(task.spelt_labels)
+    kind = kind_of(task)
+    palette = Palette(task.spelt_labels)
     panels = Panels([_MOMENTS[moment] for moment in snapshots["moment"]], palette, height=400)
     for panel, snapshot in enumerate(snapshots.itertuples()):
         points = examples.loc[snapshot.rows].assign(x=snapshot.x, y=snapshot.y)

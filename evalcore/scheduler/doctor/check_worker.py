@@ -20,7 +20,8 @@ from evalcore.store.workspace import Workspace
 class CheckWorker(Worker):
     def _run_job(self, job: Job) -> RunFinished:
         assert isinstance(job, CheckJob) and isinstance(job.spec, RunSpec)
-        self._job, self._step_ends = job, dict[float, float]()
+        self._job = job
+        self._step_ends = dict[float, float]()
         finished = super()._run_job(job)
         # The host waits for the device at the end of an epoch, so whole epochs are timed. The fastest one has
         # neither a graph capture nor a geometry snapshot in it.

@@ -55,7 +55,8 @@ def run_checks(workspace: Workspace, data_dir: str | None, train: bool = False) 
 
 def _devices(workspace: Workspace, train: bool) -> Checks:
     machine = probe_machine_uncached(workspace)
-    count, most = len(machine.devices), len(machine.devices) * machine.runs_per_device
+    count = len(machine.devices)
+    most = len(machine.devices) * machine.runs_per_device
     at_once = f"{count} at a time"
     if most > count:
         at_once += f", or up to {most}" if machine.gpus else f", or {most} small ones"
@@ -101,7 +102,8 @@ def _workspace(workspace: Workspace) -> Checks:
     free = shutil.disk_usage(workspace.root).free
     yield "ok" if free > _LITTLE_ROOM else "warning", f"{workspace.root} has {free / 1e9:,.1f} GB free."
     tempfile.TemporaryFile(dir=workspace.root).close()
-    if notice := database.network_notice(workspace):
+    notice = database.network_notice(workspace)
+    if notice:
         yield "warning", notice
     problems = [f"The database is damaged: {line}" for line in database.integrity_errors(workspace)[:3]]
     every_data = {
@@ -116,7 +118,8 @@ def _workspace(workspace: Workspace) -> Checks:
     ]
     problems += [f"{cause} `evalcore doctor --repair` trains it again." for cause in damaged_runs(workspace).values()]
     yield from (("error", problem) for problem in problems[:_PROBLEMS_SHOWN])
-    if more := len(problems[_PROBLEMS_SHOWN:]):
+    more = len(problems[_PROBLEMS_SHOWN:])
+    if more:
         yield "error", f"And {more:,} more."
     if not problems:
         yield (

@@ -77,7 +77,8 @@ def _compare(bench: "_Bench", precision: str, path: str) -> tuple[Level, str]:
         return "error", str(error)
     assert finished is not None
     provenance = finished.result.provenance
-    if fallback := provenance.fallback:
+    fallback = provenance.fallback
+    if fallback:
         return "warning", f"not used. {fallback.partition(' path. ')[2] or fallback}"
     errors = []
     for table, column in (("curve", "loss"), ("predictions", "logits")):
@@ -114,7 +115,9 @@ class _Bench:
     """A temporary workspace, with one worker at a time."""
 
     def __init__(self, workspace: Workspace, device: str) -> None:
-        self.workspace, self._device, self._wake = workspace, device, threading.Event()
+        self.workspace = workspace
+        self._device = device
+        self._wake = threading.Event()
         self._data = sources.load_built_in_task("sample_reviews", None, workspace.data)
         self._worker: Channel[Job, WorkerMessage] | None = None
 

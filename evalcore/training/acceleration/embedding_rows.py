@@ -45,7 +45,8 @@ def resize_saved_moments(
 
 class EmbeddingRows:
     def __init__(self, embedding: nn.Embedding, inputs: Inputs, padding: int) -> None:
-        self._embedding, occurs = embedding, _occurring(embedding, inputs, padding)
+        self._embedding = embedding
+        occurs = _occurring(embedding, inputs, padding)
         self._tokens = torch.from_numpy(np.flatnonzero(occurs))
         self._places = torch.from_numpy(np.where(occurs, occurs.cumsum() - 1, -1))
         self._padding = None if embedding.padding_idx is None else int(self._places[embedding.padding_idx])
@@ -82,6 +83,7 @@ class EmbeddingRows:
     def write_back(self, optimizer: torch.optim.Optimizer) -> None:
         """Copy the trained rows back after an optimizer step, and decay the other rows as AdamW would have."""
         (group,) = (group for group in optimizer.param_groups if any(p is self.rows for p in group["params"]))
-        if decay := group["lr"] * group["weight_decay"]:
+        decay = group["lr"] * group["weight_decay"]
+        if decay:
             self.whole.mul_(1 - decay)
         self.whole.index_copy_(0, self._tokens, self.rows)

@@ -22,12 +22,15 @@ log = logging.getLogger(__name__)
 
 class Fallback:
     def __init__(self, saved: SavedState, device: torch.device) -> None:
-        self._saved, self._device, self._path = saved, device, STOCK
+        self._saved = saved
+        self._device = device
+        self._path = STOCK
 
     def choose(self, work: Workload) -> PathChoice:
         """Choose the path. Call this after loading the saved state, which remembers an earlier failure."""
         choice = PathChoice(STOCK, self._saved.fallback) if self._saved.fallback else choose_path(work)
-        self._path, work.network.layout = choice.path, choice.path.layout
+        self._path = choice.path
+        work.network.layout = choice.path.layout
         log.info("Path: %s. %s", choice.path, choice.fallback)
         return choice
 

@@ -54,14 +54,17 @@ class StepGraphs:
     """
 
     def __init__(self, device: torch.device, rehearse: Step, step: Step) -> None:
-        self._device, self._rehearse, self._step = device, rehearse, step
+        self._device = device
+        self._rehearse = rehearse
+        self._step = step
         self._gpu = torch.get_device_module(device)
         # The graphs share one memory pool. That is safe, because no graph's output is read after another has run.
         self._pool = self._gpu.graph_pool_handle()
         self._graphs: dict[tuple[Any, ...], _Graph] = {}
 
     def replay(self, batches: list[Batch]) -> Tensor:
-        shape, expected = tuple(batch.shape for batch in batches), None
+        shape = tuple(batch.shape for batch in batches)
+        expected = None
         if shape not in self._graphs:
             self._graphs[shape], expected = self._capture(batches)
         captured = self._graphs[shape]
@@ -77,9 +80,12 @@ class StepGraphs:
 
     def _capture(self, host_batches: list[Batch]) -> tuple[_Graph, Tensor]:
         """Record the graph for a shape. Also return the losses that its first replay must give."""
-        gpu, stream, rng = self._gpu, _stream(self._device), RngState(self._device)
+        gpu = self._gpu
+        stream = _stream(self._device)
+        rng = RngState(self._device)
         buffer = to_buffer(host_batches, self._device).to(self._device)
-        batches, before = buffer_views(host_batches, buffer), rng.state_dict()
+        batches = buffer_views(host_batches, buffer)
+        before = rng.state_dict()
         gpu.synchronize()
         with gpu.stream(stream):
             if not self._graphs:  # Attention kernels are checked on first use, and that synchronises.

@@ -63,10 +63,13 @@ def choose_path(work: Workload) -> PathChoice:
 
 def _equivalent_paths(work: Workload, may_graph: bool) -> tuple[list[ExecutionPath], list[str]]:
     """Return the paths that match stock (stock, the best layout, that layout graphed), and why others failed."""
-    device, paths, failures = work.compute.device, [STOCK], []
+    device = work.compute.device
+    paths = [STOCK]
+    failures = []
 
     def admit(path: ExecutionPath) -> bool:
-        if failure := self_check.path_failure(work.compute, path) or _equivalence_failure(work, path):
+        failure = self_check.path_failure(work.compute, path) or _equivalence_failure(work, path)
+        if failure:
             failures.append(failure)
         else:
             paths.append(path)
@@ -86,7 +89,8 @@ def _equivalent_paths(work: Workload, may_graph: bool) -> tuple[list[ExecutionPa
 
 
 def _about(work: Workload) -> dict[str, Any]:
-    network, settings = work.network, work.settings
+    network = work.network
+    settings = work.settings
     return {
         "model": work.model,
         "classes": [type(network).__name__, type(network.model).__name__],
@@ -111,7 +115,8 @@ def _equivalence_failure(work: Workload, path: ExecutionPath) -> str:
 
 def _fastest(work: Workload, paths: list[ExecutionPath]) -> ExecutionPath:
     """Return the fastest path. The timing is cached, because paths draw dropout differently and a seed must repeat."""
-    settings, lengths = work.settings, work.inputs.lengths[timing.trial_batch(work)]
+    settings = work.settings
+    lengths = work.inputs.lengths[timing.trial_batch(work)]
     about = _about(work) | work.compute.provenance()
     about |= {"paths": list(map(str, paths)), "frozen": settings.freeze_encoder}
     about["padding"] = bool(lengths.max() > 1.2 * lengths.mean())
@@ -121,7 +126,9 @@ def _fastest(work: Workload, paths: list[ExecutionPath]) -> ExecutionPath:
         about["objectives"] = list(work.methods)
     finding = DeviceCacheEntry(CHOICES, about)
     with finding.locked():
-        if not (seconds := finding.read()):
-            finding.write(seconds := timing.time_paths(work, paths))
+        seconds = finding.read()
+        if not seconds:
+            seconds = timing.time_paths(work, paths)
+            finding.write(seconds)
     log.info("Milliseconds for a trial step: %s", {path: round(1000 * time, 1) for path, time in seconds.items()})
     return min(paths, key=lambda path: seconds.get(str(path), math.inf))

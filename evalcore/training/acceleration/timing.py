@@ -22,7 +22,8 @@ from evalcore.training.step import STOCK, ExecutionPath, Stepper, Workload
 
 _CPU_TOKENS = 384
 """A CPU's time is proportional to the arithmetic, so a small batch is enough."""
-_TIMED_SECONDS, _MAX_STEPS = 0.15, 20
+_TIMED_SECONDS = 0.15
+_MAX_STEPS = 20
 _CLOSE = 1.2
 """Paths whose times are within this factor of each other are timed a second time."""
 _MAX_MEMORY_SHARE_FOR_GRAPHS = 0.25
@@ -45,7 +46,8 @@ def time_paths(work: Workload, paths: list[ExecutionPath]) -> dict[str, float]:
 
 
 def _timings(work: Workload, paths: list[ExecutionPath]) -> dict[str, float]:
-    device, seconds = work.compute.device, {}
+    device = work.compute.device
+    seconds = {}
 
     def record(path: ExecutionPath) -> None:
         seconds[str(path)] = _seconds_per_step(work, path)
@@ -89,7 +91,9 @@ def _restoring_weights(network: Network) -> Iterator[None]:
 
 
 def _seconds_per_step(work: Workload, path: ExecutionPath) -> float:
-    network, inputs, compute = work.network, work.inputs, work.compute
+    network = work.network
+    inputs = work.inputs
+    compute = work.compute
     items = trial_batch(work)
     # Take a few items from longest to shortest, which have about the batch's share of padding.
     if not is_gpu(compute.device):

@@ -21,7 +21,8 @@ from evalcore.runs.input_format import MARKERS
 from evalcore.runs.spec import RunSpec
 from evalcore.training.batches import evaluating
 
-_ROWS_FOR_INPUTS, _ROWS_FOR_LOGITS = 32, 3
+_ROWS_FOR_INPUTS = 32
+_ROWS_FOR_LOGITS = 3
 _TOLERANCE = 1e-3
 
 
@@ -56,15 +57,19 @@ def _some_rows(spec: RunSpec, count: int) -> pd.DataFrame:
 def check_inputs(spec: RunSpec) -> None:
     if spec.training.zero_shot or not has_stock_head(spec):
         return
-    head, tokenizer = head_of(spec.data.task, auto_class_of(spec)), tokenizer_of(spec)
-    rows, max_length = _some_rows(spec, _ROWS_FOR_INPUTS), spec.training.max_length or 0
+    head = head_of(spec.data.task, auto_class_of(spec))
+    tokenizer = tokenizer_of(spec)
+    rows = _some_rows(spec, _ROWS_FOR_INPUTS)
+    max_length = spec.training.max_length or 0
     inputs = head.encode(tokenizer, rows, max_length, spec.training)
     stock = tokenizer_of(spec.model_copy(update={"keeps_special_tokens": True}))
     for index, (number, row) in zip(np.unique(inputs.row_of_item, return_index=True)[1], rows.iterrows(), strict=True):
         spells_one = any(token in str(value) for value in row for token in stock.all_special_tokens)
-        if (expected := head.stock_encoding(tokenizer if spells_one else stock, row, max_length)) is None:
+        expected = head.stock_encoding(tokenizer if spells_one else stock, row, max_length)
+        if expected is None:
             continue
-        if others := sorted(expected.keys() - {"input_ids", "attention_mask", "token_type_ids"}):
+        others = sorted(expected.keys() - {"input_ids", "attention_mask", "token_type_ids"})
+        if others:
             raise EvalcoreError(f"its tokenizer also gives {', '.join(others)}, which evalcore does not pass on.")
         ours = inputs.item(index)[0]
         types = None if ours.types is None else ours.types.tolist()

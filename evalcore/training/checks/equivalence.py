@@ -23,7 +23,8 @@ _SMALL_PARAMETER = 50_000
 
 def check_equivalence(network: Network, layout: Layout, is_static: bool, max_length: int, trains: bool) -> None:
     """Raise unless the layout matches stock on random sequences, one of which has the run's maximum length."""
-    before, was_training = network.layout, network.training
+    before = network.layout
+    was_training = network.training
     for module in network.modules():
         module.training = isinstance(module, nn.RNNBase)  # cuDNN has no gradient for an LSTM in eval mode.
     try:
@@ -48,13 +49,16 @@ def check_equivalence(network: Network, layout: Layout, is_static: bool, max_len
             gradients = _gradient(network, layout, is_static, length), _gradient(network, "stock", False, length)
             require_close("gradients", *gradients, LOGITS_TOLERANCE)
     finally:
-        network.layout, network.unread = before, None
+        network.layout = before
+        network.unread = None
         network.train(was_training)
 
 
 def _forward(network: Network, layout: Layout, is_static: bool, longest: int, with_states: bool) -> Output:
     """Run the network. Return the states in the order of the sequences, without filler or extra padding."""
-    random, vocabulary, count = np.random.RandomState(0), network.tokenizer.vocab_size, network.sequences_per_item
+    random = np.random.RandomState(0)
+    vocabulary = network.tokenizer.vocab_size
+    count = network.sequences_per_item
     lengths = [*[min(5, longest)] * (2 * count - 1), longest, *[min(7, longest)] * count]
     sequences = [Tokens(random.randint(vocabulary // 2, vocabulary, length), scored=3) for length in lengths]
     network.layout = layout

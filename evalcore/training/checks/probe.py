@@ -51,7 +51,8 @@ def _covering_length(spec: RunSpec, facts: ModelFacts, is_given: bool) -> tuple[
     if kind_of(data.task).has_windows or spec.training.prompt:
         return length, 0
     limit = length if is_given else _WITHOUT_A_LIMIT if facts.max_length == UNLIMITED else facts.max_length
-    rows, tokenizer = pd.concat(map(data.read, data.rows), ignore_index=True), tokenizer_of(spec)
+    rows = pd.concat(map(data.read, data.rows), ignore_index=True)
+    tokenizer = tokenizer_of(spec)
     is_pair = "text2" in rows
     added = 2 + is_pair if facts.causal else tokenizer.num_special_tokens_to_add(pair=is_pair)
     texts = rows[["text", "text2"] if is_pair else ["text"]]

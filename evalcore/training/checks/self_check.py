@@ -33,7 +33,8 @@ _CPU = torch.device("cpu")
 @cache
 def _start() -> tuple[Encoder, Inputs]:
     tokenizer = word_tokenizer(f"w{index}" for index in range(30))
-    random, lengths = np.random.RandomState(0), np.concatenate(_LENGTHS)
+    random = np.random.RandomState(0)
+    lengths = np.concatenate(_LENGTHS)
     items = [[Tokens(random.randint(len(SPECIAL_TOKENS), len(tokenizer), length))] for length in lengths]
     labels = pd.DataFrame({"label": np.arange(len(items)) % 2})
     return Encoder(tiny_bert(tokenizer, dropout=0), tokenizer, _TASK), Examples(items, _TASK, labels, 0)

@@ -34,7 +34,8 @@ def _ray_address(named: str) -> str:
         show.notes(named or "This server has no cluster. Whoever starts it can name one with --ray.")
         return named
     kept: dict[str, Any] = forms.persistent("ray", named) | {"label_visibility": "collapsed", "width": 320}
-    if not (address := st.text_input("Ray address", placeholder="ray://HOST:10001", **kept).strip()):
+    address = st.text_input("Ray address", placeholder="ray://HOST:10001", **kept).strip()
+    if not address:
         show.notes("Without an address, the runs stay on this machine.")
     return address
 

@@ -100,7 +100,8 @@ def _value(path: str, text: str) -> Any:
         return points[0] if len(points) == 1 else points
     if path == "head_labels" or (path == "class_weights" and ":" in text):
         return parse_pairs(text)
-    is_real = path not in (known := form_fields({})) or known[path].type == "float"
+    known = form_fields({})
+    is_real = path not in known or known[path].type == "float"
     if path not in known and not re.search(r"[,;\[]", text) and re.search(r"[^\d\s.e+−-]", text):
         # A string setting of a user's method may contain spaces.
         return None if text.strip() == "null" else text.strip()
@@ -112,7 +113,8 @@ def _items(label: str, text: str, is_real: bool = False) -> list[str]:
     """Split a list of values. Refuse a comma that could be a thousands separator or a decimal point."""
     grouped = re.search(r"(?<![\w.-])[1-9]\d{0,2}([,\s])\d{3}(\1\d{3})*(?![\w.])", text)
     decimal = re.search(r"(?<![\w.,])(?<!e-)-?\d+,\d+(e-?\d+)?(?![\w.]|,\S)", text) if is_real else None
-    if found := grouped or decimal:
+    found = grouped or decimal
+    if found:
         parts = re.split(r"[,\s]", found[0])
         raise SpecError(
             f"{label}: '{found[0]}' can be read two ways. Write {('' if grouped else '.').join(parts)} for one number, "

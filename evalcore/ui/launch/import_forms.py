@@ -39,7 +39,8 @@ def import_scores(workspace: Workspace, draft: Draft) -> None:
         else str(expand_home(typed).absolute())
     )
     found = outline_scores(path)
-    if names := found.recipes:
+    names = found.recipes
+    if names:
         names = st.multiselect("Recipes", names, names, select_all=False)
     else:
         names = [
@@ -69,7 +70,8 @@ def _file_pattern(files: list[str], draft: Draft, deterministic: bool) -> str:
             raise EvalcoreError(
                 f"{file} is not named {shape}, for this study's tasks ({', '.join(draft.tasks)}){seeds}."
             )
-    if len(suffixes := {Path(file).suffix for file in files}) > 1:
+    suffixes = {Path(file).suffix for file in files}
+    if len(suffixes) > 1:
         raise EvalcoreError("The files must all be of one type.")
     return ("{task}" if deterministic else "{task}-{seed}") + min(suffixes)
 

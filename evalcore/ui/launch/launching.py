@@ -91,8 +91,10 @@ def _forget_checks() -> None:
 def launch_bar(workspace: Workspace, plan: Plan | None, launch: Callable[[], ActionResult]) -> DeltaGenerator:
     """Draw the runs and their time, and the button. Return their row, which has room for another button."""
     with st.container():
-        if plan and (warning := replacement_warning(workspace, plan)):
-            show.alert(f"{warning} Give it another name to keep both.", "warning")
+        if plan:
+            warning = replacement_warning(workspace, plan)
+            if warning:
+                show.alert(f"{warning} Give it another name to keep both.", "warning")
         if plan and plan.machine.warning:
             show.alert(plan.machine.warning, "warning")
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -105,20 +107,23 @@ def launch_bar(workspace: Workspace, plan: Plan | None, launch: Callable[[], Act
 def replacement_warning(workspace: Workspace, plan: Plan) -> str:
     """Warn if a launch would remove runs from the stored study of the same name. Return '' otherwise."""
     name = plan.study.name
-    if name in studies.names(workspace) and (dropped := studies.count_removed_runs(workspace, name, plan.members)):
+    dropped = studies.count_removed_runs(workspace, name, plan.members) if name in studies.names(workspace) else 0
+    if dropped:
         return f"This replaces the stored study '{name}', and takes {words.pluralise(dropped, 'run')} out of its table."
     return ""
 
 
 def launch_or_ask(workspace: Workspace, study: Study, given: ResolvedInputs) -> ActionResult:
-    refuse_copies(plan := make_plan(workspace, study, given))
+    plan = make_plan(workspace, study, given)
+    refuse_copies(plan)
 
     def go() -> ActionResult:
         launch(workspace, plan)
         forms.clear_short_forms()
         return ActionResult(page="runs", chosen={"study": study.name, "ask": None})
 
-    if warning := replacement_warning(workspace, plan):
+    warning = replacement_warning(workspace, plan)
+    if warning:
         question = _replace(workspace, studies.load_record(workspace, study.name), warning, go)
         return ActionResult(then=partial(dialogs.open_now, question))
     return go()

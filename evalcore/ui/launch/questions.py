@@ -45,7 +45,8 @@ def _ask_for_data(workspace: Workspace, draft: Draft, is_scored_whole: bool = Fa
     if upload and st.session_state.get("taken_upload") != upload.file_id:
         file = uploads.store_upload(workspace, upload.name, upload.getvalue())
         source = DatasetConfig(train=file, validation=file if is_scored_whole else None)
-        name, state = user_data_form.task_name(file, draft), st.session_state
+        name = user_data_form.task_name(file, draft)
+        state = st.session_state
         try:
             loaded = load_user_data(name, source)
         except EvalcoreError:
@@ -73,7 +74,8 @@ def _ask_for_data(workspace: Workspace, draft: Draft, is_scored_whole: bool = Fa
 
 
 def _ask_for_models(label: str, **options: Any) -> list[str]:
-    widgets, name = forms.current().widgets, f"question.{label}"
+    widgets = forms.current().widgets
+    name = f"question.{label}"
     widgets[name] = model_field(label, widgets.get(name, []), key=name, **options)
     return widgets[name]
 

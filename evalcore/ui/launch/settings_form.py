@@ -43,7 +43,8 @@ def settings_form(
     settings: Settings, inherited: Mapping[str, Any], own_methods: Mapping[str, MethodInfo], always: Sequence[str] = ()
 ) -> None:
     """Draw the settings. An empty field inherits its value, which is shown in grey."""
-    offered, fields = form_fields(own_methods), st.container()
+    offered = form_fields(own_methods)
+    fields = st.container()
     with st.container(horizontal=True):
         added = st.popover("More settings", type="tertiary", key=f"{settings.key}.more").multiselect(
             "Settings to show",
@@ -80,11 +81,12 @@ def settings_form(
         if text not in ("", None, "null")
     }
     settings.values = values = dict.fromkeys(sorted(methods - already_on), "{}") | values
-    if several := [
+    several = [
         path
         for path, text in values.items()
         if path in offered and (has_several_values(path, text) or path in settings.tuned) and path not in _NEVER_TUNED
-    ]:
+    ]
+    if several:
         settings.tuned = fields.multiselect(
             "Tune, in place of a sweep",
             several,
@@ -99,7 +101,8 @@ def settings_form(
 
 
 def _field(settings: Settings, path: str, field: Setting, inherited: Any) -> str:
-    label, text = plain_label(field.title), settings.values.get(path, "")
+    label = plain_label(field.title)
+    text = settings.values.get(path, "")
     common: dict[str, Any] = {"help": plain_label(field.help), "key": f"{settings.key}.{path}"}
     if field.type == "method":
         switch = {"{}": "On", "null": "Off"}

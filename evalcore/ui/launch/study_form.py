@@ -100,7 +100,8 @@ def _starting_point(workspace: Workspace) -> Draft:
     if kept.draft is None:
         _start_from(workspace, next(iter(titles)))
     state = st.session_state
-    if asked := state.pop("start_asked", None):
+    asked = state.pop("start_asked", None)
+    if asked:
         _start_from(workspace, asked)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         state["start"] = None  # It is a command, so that the same one can be chosen again.
@@ -124,7 +125,8 @@ def _starting_point(workspace: Workspace) -> Draft:
             show.alert(str(error))
     assert kept.draft is not None
     with st.container():
-        if origin := user_code_form.origin_of(workspace, kept.draft):
+        origin = user_code_form.origin_of(workspace, kept.draft)
+        if origin:
             trust_views.offer_to_trust(workspace, origin)
     return kept.draft
 
@@ -143,7 +145,8 @@ def _start_from(workspace: Workspace, start: str) -> None:
 def load_draft(draft: Draft, start: str = "") -> None:
     """Put a draft into the Launch form."""
     kept = forms.current()
-    kept.draft, kept.start = draft, start
+    kept.draft = draft
+    kept.start = start
 
 
 def _known_inputs(

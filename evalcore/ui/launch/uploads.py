@@ -21,7 +21,8 @@ def store_uploads(workspace: Workspace, files: Mapping[str, bytes]) -> Path:
     folder = workspace.uploads / hashlib.sha256(b"".join(digests)).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        if not (path := folder / safe_name(name)).exists():
+        path = folder / safe_name(name)
+        if not path.exists():
             with atomic_file(path) as file:
                 file.write(content)
     return folder

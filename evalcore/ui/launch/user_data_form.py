@@ -49,7 +49,8 @@ def _tables(source: DatasetConfig) -> dict[str, RawTable]:
 @dialog("Your own data", width="large")
 def add_data(workspace: Workspace, draft: Draft, editing: str = "", known: DatasetConfig | None = None) -> None:
     """Add a task, or change the task `editing`. The form starts from what is `known`."""
-    (first, second), files = st.columns(2), known.model_dump() if known else {}
+    (first, second) = st.columns(2)
+    files = known.model_dump() if known else {}
     with first:
         train = uploads.file_field(workspace, "Training file", "Or a path, or hub:REPOSITORY", files.get("train"))
     with second:
@@ -81,9 +82,11 @@ def add_data(workspace: Workspace, draft: Draft, editing: str = "", known: Datas
     try:
         tables = _tables(source)
     except AmbiguousDataError as error:
-        if not (answered := _about_the_rows(error, source)):
+        answered = _about_the_rows(error, source)
+        if not answered:
             return
-        source, tables = answered, _tables(answered)
+        source = answered
+        tables = _tables(answered)
     source = _labels(tables, _columns(tables["train"], source, known), known)
     source = source.changed(folds=folds, validation_share=share / 100)
     try:
@@ -158,9 +161,11 @@ def _columns(table: RawTable, source: DatasetConfig, known: DatasetConfig) -> Da
     def pick(place: Any, label: str, options: list[str], value: str | None) -> Any:
         return place.selectbox(label, options, options.index(value) if value in options else None)
 
-    names, places = list(table.columns), st.columns(4)
+    names = list(table.columns)
+    places = st.columns(4)
     picked = st.session_state.setdefault("own_labels", {})
-    file, name = source, guessed(source).kind
+    file = source
+    name = guessed(source).kind
     source = source.changed(label=picked.get((file, known), known.label))
     if not (name and reader_named(name).recognises_columns(table, file)):  # Then the kind depends on the label.
         name = guessed(source).kind
@@ -186,7 +191,8 @@ def _columns(table: RawTable, source: DatasetConfig, known: DatasetConfig) -> Da
         source = source.changed(
             symmetric=st.checkbox("The two texts can be swapped, as in a similarity", known.symmetric)
         )
-    if free := [name for name in names if name not in (source.text, source.text2, source.label, *source.options)]:
+    free = [name for name in names if name not in (source.text, source.text2, source.label, *source.options)]
+    if free:
         index = free.index(found.group) + 1 if found.group in free else 0
         about = "A column, such as a customer, whose rows stay on one side of every split that is cut."
         group = st.selectbox("Group", [NO_COLUMN, *free], index, help=about, width=280)
@@ -195,7 +201,8 @@ def _columns(table: RawTable, source: DatasetConfig, known: DatasetConfig) -> Da
 
 
 def _labels(tables: dict[str, RawTable], source: DatasetConfig, known: DatasetConfig) -> DatasetConfig:
-    kind, table = kind_named(source.kind) if source.kind else Kind, tables["train"]
+    kind = kind_named(source.kind) if source.kind else Kind
+    table = tables["train"]
     if not (source.kind and source.label):
         return source
     having = [one for one in tables.values() if one.find(source.label)]
@@ -218,7 +225,8 @@ def _labels(tables: dict[str, RawTable], source: DatasetConfig, known: DatasetCo
             )
         if offered:
             source = source.changed(skip_labels=_several("skip_labels", offered, known))
-        if doubtful := [text for text in offered if class_name(text) in marks and text not in source.skip_labels]:
+        doubtful = [text for text in offered if class_name(text) in marks and text not in source.skip_labels]
+        if doubtful:
             source = source.changed(keep_labels=_several("keep_labels", doubtful, known))
         classes = source.label_names or table.label_names.get(source.label or "")
         left_out = {*map(class_name, source.skip_labels), *(label for label, is_sure in marks.items() if is_sure), ""}
@@ -246,7 +254,8 @@ def _several(field: str, labels: list[str], known: DatasetConfig) -> tuple[str, 
 
 
 def _preview(loaded: LoadedData) -> None:
-    task, kind = loaded.task, kind_of(loaded.task)
+    task = loaded.task
+    kind = kind_of(loaded.task)
     splits = ", ".join(f"{count:,} {split}" for split, count in task.rows.items())
     show.lead(f"{words.pluralise(len(loaded.whole), 'row')}: {f'{task.folds} folds' if task.folds else splits}.")
     notes = [loaded.encoding and f"Read as {loaded.encoding}.", *loaded.notes, task.caveat]

@@ -20,6 +20,7 @@ def confine_if_shared() -> None:
     if is_shared():
         workspace = Workspace.at()
         allowed = [Path(folder) for folder in os.environ.get(ALLOWED_VARIABLE, "").split(os.pathsep) if folder]
-        data_dir = [Path(folder)] if (folder := os.environ.get("EVALCORE_DATA_DIR")) else []
+        folder = os.environ.get("EVALCORE_DATA_DIR")
+        data_dir = [Path(folder)] if folder else []
         built_in = [workspace.uploads, workspace.data, workspace.runs]
         paths.restrict_to_folders([*built_in, Path(evalcore.__file__).parent, *allowed, *data_dir], allowed)

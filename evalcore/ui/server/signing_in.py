@@ -51,8 +51,10 @@ def _is_private(path: Path) -> bool:
 def _token() -> str:
     """Return the token. It is replaced if others could read or write it, and kept in memory if it cannot be stored."""
     with suppress(OSError):
-        if _is_private(token_file()) and (stored := token_file().read_text().strip()):
-            return stored
+        if _is_private(token_file()):
+            stored = token_file().read_text().strip()
+            if stored:
+                return stored
     token = secrets.token_hex(24)
     with suppress(OSError):
         write_private_text(token_file(), token)
@@ -132,7 +134,8 @@ async def _sign_in(request: Request) -> Response:
 
 async def _is_the_password(given: str) -> bool:
     async with _guessing:  # Allow one wrong guess a second, over all visitors.
-        if not (is_right := _is_same(given, _password())):
+        is_right = _is_same(given, _password())
+        if not is_right:
             await asyncio.sleep(1)
     return is_right
 

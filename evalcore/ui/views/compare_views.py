@@ -16,7 +16,8 @@ _CURVES = {"learning-curve": ("Learning curve", "learning-curve"), "steps": ("By
 
 
 def verdicts(sheet: Sheet) -> None:
-    if key := sheet.primary_key:
+    key = sheet.primary_key
+    if key:
         with st.container(border=True):
             show.notes(f"Against {sheet.baseline}, on {sheet.titles[key]}")
             st.html(page_table.verdicts_html(sheet, key))
@@ -28,7 +29,8 @@ def verdicts(sheet: Sheet) -> None:
 
 def differences(sheet: Sheet) -> None:
     st.header("Differences from the baseline", anchor=False)
-    views, usual = {"map": "Heat map", "intervals": "Intervals"}, "map" if len(sheet.names) > 2 else "intervals"
+    views = {"map": "Heat map", "intervals": "Intervals"}
+    usual = "map" if len(sheet.names) > 2 else "intervals"
     if choices.select_one("differences", "View", views, usual, buttons=True, label_visibility="collapsed") == "map":
         show.chart(difference_figures.heat_map(sheet), "heat-map")
         show.notes(f"Each score minus that of {sheet.baseline}. Bold is settled.")
@@ -52,11 +54,8 @@ def curves(sheet: Sheet, protocol_results: ProtocolResults) -> None:
 
 def cost(sheet: Sheet, protocol_results: ProtocolResults) -> None:
     recorded = {run.task for run in protocol_results.runs if run.result and run.result.cost}
-    if not (
-        columns := {
-            task: column for task, column in leading_columns(protocol_results.columns).items() if task in recorded
-        }
-    ):
+    columns = {task: column for task, column in leading_columns(protocol_results.columns).items() if task in recorded}
+    if not (columns):
         return
     st.header("Cost", anchor=False)
     task = next(iter(columns))
@@ -64,7 +63,8 @@ def cost(sheet: Sheet, protocol_results: ProtocolResults) -> None:
         task = choices.select_one(
             "task", "Task", {name: column.task.title for name, column in columns.items()}, width=220
         )
-    if (found := recipe_costs(sheet.table, protocol_results.runs, columns[task])).empty:
+    found = recipe_costs(sheet.table, protocol_results.runs, columns[task])
+    if found.empty:
         show.notes("No run that is shown has recorded its cost on this task.")
         return
     st.html(cost_html(sheet, found, columns[task]))

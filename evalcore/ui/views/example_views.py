@@ -85,7 +85,8 @@ def differences(view: View, say: Callable[[str], None]) -> None:
     if len(view.names) < 2:
         shell.end("This view compares two recipes, and this task has finished runs of only one.")
     (a, one), (b, other) = view.recipes.items()
-    wins, losses = analysis.wins(one, other), analysis.wins(other, one)
+    wins = analysis.wins(one, other)
+    losses = analysis.wins(other, one)
     say(
         f"Of {pluralise(len(view.examples), 'example')}, {a} gets {len(wins):,} right that {b} gets wrong, and "
         f"{len(losses):,} go the other way, by most seeds of each."
@@ -107,7 +108,8 @@ def flips(view: View, say: Callable[[str], None]) -> None:
 
 def always_wrong(view: View, say: Callable[[str], None]) -> None:
     recipes = view.every_recipe()
-    (found, order), runs = analysis.always_wrong(recipes), [run for recipe in recipes for run in recipe.runs]
+    (found, order) = analysis.always_wrong(recipes)
+    runs = [run for recipe in recipes for run in recipe.runs]
     sure = sum("confidence" in run for run in runs)
     whose = "the runs" if sure == len(runs) else f"the {pluralise(sure, 'run')} with probabilities"
     say(
@@ -182,7 +184,8 @@ def _range(rows: pd.DataFrame, part: str, figure: str) -> str:
 def by_class(view: View, say: Callable[[str], None]) -> None:
     if not kind_of(view.column.task).has_classes:
         shell.end("This view needs a task with classes, labels or entities.")
-    found = breakdowns.classes(sheet := _sheet(view), view.protocol_results, view.column)
+    sheet = _sheet(view)
+    found = breakdowns.classes(sheet, view.protocol_results, view.column)
     first = found[(found["recipe"] == view.names[0]) & (found["examples"] > 0)]
     if len(first):
         say(f"The F1 of {view.names[0]} runs {_range(first, 'class', 'f1')}.")
@@ -195,10 +198,12 @@ def by_class(view: View, say: Callable[[str], None]) -> None:
 
 
 def by_column(view: View, say: Callable[[str], None]) -> None:
-    if not (names := breakdowns.column_names(view.protocol_results, view.column)):
+    names = breakdowns.column_names(view.protocol_results, view.column)
+    if not names:
         shell.end("This view needs your own data, launched with a column such as its language or source.")
     name = choices.select_one("by", "Column", names, width=280)
-    found = breakdowns.slices(sheet := _sheet(view), view.protocol_results, view.column, name)
+    sheet = _sheet(view)
+    found = breakdowns.slices(sheet, view.protocol_results, view.column, name)
     first = found[found["recipe"] == found["recipe"].iloc[0]]
     say(f"{first['recipe'].iloc[0]} scores {_range(first, 'group', 'value')}.")
     metric = {"value": metric_title(view.column.task, breakdowns.slice_metric(view.protocol_results, view.column))}
@@ -211,7 +216,8 @@ def by_column(view: View, say: Callable[[str], None]) -> None:
 
 
 def by_length(view: View, say: Callable[[str], None]) -> None:
-    column, metric = view.column, breakdowns.slice_metric(view.protocol_results, view.column)
+    column = view.column
+    metric = breakdowns.slice_metric(view.protocol_results, view.column)
     scores = {
         n: analysis.score_by_length(outcomes, view.examples, column.task, metric)
         for n, outcomes in view.recipes.items()

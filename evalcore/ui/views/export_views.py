@@ -64,7 +64,8 @@ def export(name: str, sheet: Sheet, protocol_results: ProtocolResults, row: Delt
 
 def arranged(protocol_results: ProtocolResults, verdicts: list[Verdict]) -> tuple[Table, list[Verdict]]:
     table = protocol_results.table
-    all_rows, all_columns = [row.name for row in table.rows], [heading.key for heading in table.headings]
+    all_rows = [row.name for row in table.rows]
+    all_columns = [heading.key for heading in table.headings]
     spellings = protocol_results.results.spellings(all_rows)
     choices.rename_aliases(choices.NAME, all_rows, spellings)
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -138,7 +139,8 @@ def _submission(protocol_results: ProtocolResults, row: DeltaGenerator) -> None:
         show.notes(
             "These runs have not predicted the test sets. The button repeats the first seed, as a study that does."
         )
-    if lacking := glue.lacking(runs):
+    lacking = glue.lacking(runs)
+    if lacking:
         show.notes(f"The leaderboard also wants {', '.join(lacking)}, whose tasks this recipe has not run.")
 
 

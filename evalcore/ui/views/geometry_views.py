@@ -116,10 +116,12 @@ def _compare_two_recipes(view: View, recipes: list[str]) -> str:
         one = choices.select_one("a", "Recipe", recipes, recipes[-1], width=280)
         other = choices.select_one("b", "Against", [name for name in recipes if name != one], width=280)
         measure = choices.select_one("measure", "By", geometry.MEASURES, width=280)
-    if (gaps := geometry.layer_gaps(view.measures, one, other, measure)).empty:
+    gaps = geometry.layer_gaps(view.measures, one, other, measure)
+    if gaps.empty:
         return ""
     # The verdict is that of the Compare page, which a large study takes seconds to reach.
-    protocol_results, verdict = view.protocol_results, None
+    protocol_results = view.protocol_results
+    verdict = None
     column = leading_columns(protocol_results.columns).get(view.task)
     if column and {one, other} <= {score.recipe for score in protocol_results.scores_in(column)}:
         asked = (protocol_results, other)
@@ -130,7 +132,8 @@ def _compare_two_recipes(view: View, recipes: list[str]) -> str:
 
 
 def probes(view: View) -> None:
-    if not (runs := [run for run in view.runs if run.settings.probe]):
+    runs = [run for run in view.runs if run.settings.probe]
+    if not runs:
         shell.end(
             "No recipe here is a probe. Add one to see in which layer the task becomes readable.", "launch", "Launch"
         )
@@ -213,7 +216,8 @@ def dimensions(view: View) -> None:
 
 
 def projection(view: View) -> None:
-    run, results = view.one_run(), view.protocol_results.results
+    run = view.one_run()
+    results = view.protocol_results.results
     snapshots = geometry.at_layer(view.load(run, ["rows", "x", "y"], "pooled"), view.layer).dropna(subset="x")
     if snapshots.empty:
         shell.end("This run has no projection of that layer. Before the first layer, all pooled tokens are one point.")

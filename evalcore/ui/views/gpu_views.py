@@ -9,7 +9,8 @@ from evalcore.system import nvidia
 from evalcore.ui import show
 
 _IN_A_ROW = 4
-_IN_USE, _SET_ASIDE = "#7A869A", "#E69F00"
+_IN_USE = "#7A869A"
+_SET_ASIDE = "#E69F00"
 
 
 @st.cache_data(ttl=3, show_spinner=False)
@@ -22,7 +23,9 @@ def show_gpus(workspace: Workspace) -> None:
     statuses = gpu_status.read(workspace)
     for first in range(0, len(statuses), _IN_A_ROW):
         for column, status in zip(st.columns(min(len(statuses), _IN_A_ROW)), statuses[first:], strict=False):
-            gpu, used_share, load = _driver_gpus().get(status.uuid), 0.0, "The driver reports no load."
+            gpu = _driver_gpus().get(status.uuid)
+            used_share = 0.0
+            load = "The driver reports no load."
             if gpu and gpu.total_bytes:
                 used_share = gpu.used_bytes / gpu.total_bytes
                 busy = "" if gpu.utilization is None else f", {gpu.utilization:.0%} busy"
@@ -32,5 +35,6 @@ def show_gpus(workspace: Workspace) -> None:
                 colour = _SET_ASIDE if status.problem else _IN_USE
                 show.progress(f"{status.name} ({status.device})", used_share, state, colour)
                 show.notes(load)
-    if troubles := [words.gpu_problem_sentence(status) for status in statuses if status.problem]:
+    troubles = [words.gpu_problem_sentence(status) for status in statuses if status.problem]
+    if troubles:
         show.alert("\n".join(troubles), "warning")

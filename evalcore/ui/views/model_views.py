@@ -17,8 +17,10 @@ from evalcore.ui import actions, choices, shell, show
 
 
 def _zipped(chosen: model_export.ModelExport, as_adapter: bool) -> bytes:
-    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        chosen.write(folder := Path(scratch, "model"), as_adapter)
+    content = io.BytesIO()
+    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(content, "w") as archive:
+        folder = Path(scratch, "model")
+        chosen.write(folder, as_adapter)
         for path in folder.iterdir():
             archive.write(path, path.name)
     return content.getvalue()
@@ -44,7 +46,8 @@ def model(protocol_results: ProtocolResults, row: DeltaGenerator) -> None:
         chosen = model_export.choose_run(
             protocol_results, recipe, task, None if seed == "median" else int(seed), all_rows
         )
-        is_active = (state := chosen.state()) is not None and state.is_active
+        state = chosen.state()
+        is_active = state is not None and state.is_active
         about = "The adapter and the head for peft, which take a few MB, in place of the whole model."
         has_adapter = chosen.is_ready and chosen.has_adapter
         as_adapter = has_adapter and choices.toggle("adapter", "Only the adapter", help=about)
@@ -84,6 +87,7 @@ def model(protocol_results: ProtocolResults, row: DeltaGenerator) -> None:
 
 
 def _progress(chosen: model_export.ModelExport) -> None:
-    if (state := chosen.state()) is None or not state.is_active:
+    state = chosen.state()
+    if state is None or not state.is_active:
         st.rerun()
     show.progress(state.phase or "waiting", state.fraction, f"{state.fraction:.0%}")

@@ -58,9 +58,11 @@ def _typed(names: tuple[str, ...], size: str) -> dict[str, str]:
 def _corpus(workspace: Workspace) -> list[str]:
     """Draw the corpus fields. An upload becomes a line like any other, so it survives a reload."""
     typed, uploaded = st.columns(2)
-    widgets, turn = forms.current().widgets, st.session_state.get("upload_turn", 0)
+    widgets = forms.current().widgets
+    turn = st.session_state.get("upload_turn", 0)
     kinds = ["txt", "md"]
-    if files := uploaded.file_uploader("Or upload text files", kinds, accept_multiple_files=True, key=f"corpus{turn}"):
+    files = uploaded.file_uploader("Or upload text files", kinds, accept_multiple_files=True, key=f"corpus{turn}")
+    if files:
         lines = widgets.get("pretrain.corpus", "").splitlines()
         lines += [store_upload(workspace, upload.name, upload.getvalue()) for upload in files]
         widgets["pretrain.corpus"] = "\n".join(dict.fromkeys(lines))
@@ -97,7 +99,8 @@ def form(workspace: Workspace) -> None:
     ray, slurm = cluster_form()
     if not fields["corpus"]:
         shell.end("Name or upload some text to train on.")
-    settings, cluster = Pretraining(**fields), Cluster.of(ray, slurm)
+    settings = Pretraining(**fields)
+    cluster = Cluster.of(ray, slurm)
     plan = _check(workspace, settings, cluster)
     for warning in plan.warnings:
         show.alert(warning, "warning")
@@ -116,7 +119,8 @@ def _check(workspace: Workspace, settings: Pretraining, cluster: Cluster) -> lau
                 launching.make_plan(workspace, settings, cluster),
             )
     plan = st.session_state["pretrain_plan"][1]
-    if (other := pretrainings.load_all(workspace).get(settings.name)) and other.run != plan.spec.id:
+    other = pretrainings.load_all(workspace).get(settings.name)
+    if other and other.run != plan.spec.id:
         raise EvalcoreError(f"Name: '{settings.name}' is a pre-training with other text or settings. Choose another.")
     return plan
 

@@ -42,7 +42,8 @@ def progress(workspace: Workspace, first: pretrainings.StoredPretraining, others
     stored = pretraining.current_state(workspace, first.name)
     if (stored.run, stored.status) != (first.run, first.status):
         st.rerun()
-    if warning := figures.divergence_warning(stored):
+    warning = figures.divergence_warning(stored)
+    if warning:
         show.alert(warning, "warning")
     else:
         show.lead(pretrain_sentence(stored))
@@ -155,7 +156,8 @@ def series_tallies(workspace: Workspace, name: str) -> dict[str, dict[str, int]]
 
 
 def series_chart(workspace: Workspace, name: str) -> None:
-    frames, notes = [], []
+    frames = []
+    notes = []
     for study, tally in series_tallies(workspace, name).items():
         protocol_results = Results.current(workspace, [study]).read()
         titles = {column.title: f"{column.title} ({column.detail})" for column in protocol_results.columns}
@@ -163,7 +165,8 @@ def series_chart(workspace: Workspace, name: str) -> None:
         lines = [f"{study} ({variant})" if variant else study for variant in scores["variant"]]
         frames.append(scores.assign(line=lines, panel=scores["column"].map(titles)))
         notes += Sheet(protocol_results.table).notes_in_words
-        if unfinished := [f"{count:,} {status}" for status, count in tally.items() if count and status != "done"]:
+        unfinished = [f"{count:,} {status}" for status, count in tally.items() if count and status != "done"]
+        if unfinished:
             show.alert(f"{study}: {words.join_words(unfinished)}. The Runs page has them.", "info")
     if any(map(len, frames)):
         show.chart(details.by_step(pd.concat(frames), Palette()), "series")

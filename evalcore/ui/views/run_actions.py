@@ -58,7 +58,8 @@ def _added(workspace: Workspace, seen: StudyRecord, extend: Callable[[], object]
 
 
 def buttons(workspace: Workspace, seen: StudyRecord, study: Study, state: StudyState) -> None:
-    shown, unfinished = (seen.id, seen.launched), _ids(state.with_status("failed", "cancelled"))
+    shown = (seen.id, seen.launched)
+    unfinished = _ids(state.with_status("failed", "cancelled"))
     with st.container(horizontal=True, vertical_alignment="center"):
         more_seeds = partial(_extend, workspace, seen, partial(Study.with_more_seeds, count=2))
         cells = parse_record(workspace, seen)[1].cells(study)
@@ -121,7 +122,8 @@ def _new_sets(workspace: Workspace, seen: StudyRecord, study: Study) -> None:
     task, sets = evaluation_set_form.new_sets(workspace, study.tasks, study.evaluate_on)
     results = Results.current(workspace, [seen.name])
     trained = [run.final_result for run in results.done if run.task == task and run.run_type.is_fine_tuned]
-    if lost := sum(not result.has_weights for result in trained):
+    lost = sum(not result.has_weights for result in trained)
+    if lost:
         time = words.format_duration(sum(result.seconds for result in trained if not result.has_weights))
         show.alert(f"{words.pluralise(lost, 'run')} kept no weights, and must train again. They took {time}.", "info")
 
@@ -156,7 +158,8 @@ def _remove_seeds(workspace: Workspace, seen: StudyRecord, study: Study, state: 
 
 
 def offer_to_retrain_outdated(results: Results) -> None:
-    if not (runs := retraining.outdated_of(results)):
+    runs = retraining.outdated_of(results)
+    if not runs:
         return
 
     def renew() -> ActionResult:
@@ -175,7 +178,8 @@ def offer_to_retrain_mixed(results: Results) -> None:
     """Offer to retrain cells whose seeds come from different versions or precisions."""
     if not any(mark.kind == "mixed" for run in results.runs for mark in run.marks):
         return
-    if odd := retraining.mismatched_seeds(results):
+    odd = retraining.mismatched_seeds(results)
+    if odd:
 
         def retrain() -> ActionResult:
             retraining.retrain_runs(results, odd)
@@ -193,7 +197,8 @@ def offer_to_retrain_mixed(results: Results) -> None:
 
 def settle(protocol_results: ProtocolResults, sheet: Sheet) -> None:
     """List the comparisons that are nearest to being settled, with a button where more seeds would settle them."""
-    verdicts, workspace = sheet.shown_verdicts, protocol_results.results.workspace
+    verdicts = sheet.shown_verdicts
+    workspace = protocol_results.results.workspace
     still_open = sorted((v for v in verdicts if v.outcome == "not settled"), key=lambda v: v.seeds_needed or math.inf)
     if not still_open:
         has_verdicts = any(verdict.difference for verdict in verdicts)
@@ -202,7 +207,8 @@ def settle(protocol_results: ProtocolResults, sheet: Sheet) -> None:
     for verdict in still_open[:_OPEN_SHOWN]:
         with st.container(horizontal=True, vertical_alignment="center"):
             show.alert(f"{verdict.recipe}: {open_sentence(sheet, verdict)}", "info")
-            if lacking := _lacking_seeds(protocol_results, verdict):
+            lacking = _lacking_seeds(protocol_results, verdict)
+            if lacking:
                 more = [(protocol_results.results.records[index], count) for index, count in lacking.items()]
                 new_runs = [run for index, count in lacking.items() for run in one_seed(index) * count]
                 seconds = sum(run.result.seconds for run in new_runs if run.result)
@@ -240,8 +246,10 @@ def _lacking_seeds(protocol_results: ProtocolResults, verdict: Verdict) -> dict[
     for index, study in enumerate(protocol_results.results.studies):
         of_study = [run for run in runs if run.study == study.name]
         lost = len({run.seed for run in of_study if run.status in ("failed", "cancelled")})
-        if of_study and (count := verdict.seeds_needed - len(study.seeds) + lost) > 0:
-            lacking[index] = count
+        if of_study:
+            count = verdict.seeds_needed - len(study.seeds) + lost
+            if count > 0:
+                lacking[index] = count
     return lacking
 
 

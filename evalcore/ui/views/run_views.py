@@ -34,7 +34,8 @@ def bars(state: StudyState, titles: dict[str, str], palette: Palette) -> None:
         left = words.format_duration(state.ends_in.get(run.run, 0))
         aside = f"{run.phase}{' on ' + run.device if run.device else ''}, about {left} left"
         show.progress(label(run, titles), run.fraction, aside, palette.colour(run.recipe))
-    if waits := words.waiting_sentences(state.waits):
+    waits = words.waiting_sentences(state.waits)
+    if waits:
         show.lines(*waits)
     elif state.with_status("queued") and not state.with_status("running"):
         show.notes("Waiting for a free worker.")
@@ -62,7 +63,8 @@ def curves(
     workspace: Workspace, runs: list[MemberState], task: str, palette: Palette, resolved: ResolvedInputs
 ) -> None:
     """Plot the loss curves: running runs first, then the lowest seeds."""
-    found, runs = [], [run for run in runs if run.started and (run.role != "trial" or run.status == "running")]
+    found = []
+    runs = [run for run in runs if run.started and (run.role != "trial" or run.status == "running")]
     for run in sorted(runs, key=lambda run: (run.status != "running", run.seed))[:_CURVES_SHOWN]:
         with contextlib.suppress(files.DamagedRunError):
             if run.status == "done" and run.result:

@@ -37,10 +37,12 @@ def settling(results: Results, state: StudyState, palette: Palette) -> None:
 def tuning(results: Results, palette: Palette) -> None:
     st.header("Tuning", anchor=False)
     titles = {name: task.title for name, task in results.tasks.items()}
-    if len(curves := best_by_budget(results.trials)):
+    curves = best_by_budget(results.trials)
+    if len(curves):
         show.chart(figures.tuning_curves(curves, titles, palette), "tuning")
         show.notes("The best score among that many points, as the mean and range over their possible orders.")
-    picks, records = results.resolved[results.name].picks, []
+    picks = results.resolved[results.name].picks
+    records = []
     for (recipe, task), trials in by_cell(results.trials).items():
         index = picks.get(cell_key(recipe, task))
         point = "" if index is None else format_point(trials[0].cell.candidates[index].point)

@@ -21,7 +21,8 @@ _SHOWN = 5
 
 def study_list(workspace: Workspace) -> None:
     counts = studies.status_counts(workspace)
-    names, searching = list(counts), search.searching_studies(workspace)
+    names = list(counts)
+    searching = search.searching_studies(workspace)
     st.header("Your studies", anchor=False)
     listing = st.container(gap="xsmall")
     if len(names) > _SHOWN and not choices.toggle("all_studies", f"All {len(names):,}"):
@@ -29,7 +30,8 @@ def study_list(workspace: Workspace) -> None:
     active = {name for name in names if counts[name]["queued"] + counts[name]["running"] or name in searching}
     entries = {name: _entry(workspace, name) for name in names if counts[name]["done"] and name not in active}
     answers = {name: entry.read() for name, entry in entries.items()}
-    if missing := {name: entries[name] for name, answer in answers.items() if answer is None}:
+    missing = {name: entries[name] for name, answer in answers.items() if answer is None}
+    if missing:
         asked = [entry.path for entry in missing.values()]
         answers |= background.result("answers", asked, partial(_answers, workspace, missing)) or {}
     with listing:

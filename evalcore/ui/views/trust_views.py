@@ -15,7 +15,8 @@ from evalcore.ui.server import access
 
 def offer_to_trust(workspace: Workspace, seen: StudyRecord) -> None:
     codes = (code for part in ("methods", "metrics") for code in seen.resolved.get(part, {}).values())
-    if not (names := [code["name"] for code in codes if not code.get("trusted")]):
+    names = [code["name"] for code in codes if not code.get("trusted")]
+    if not names:
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         show.alert(

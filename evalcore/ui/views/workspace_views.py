@@ -134,7 +134,8 @@ def _delete(workspace: Workspace, item: trash.TrashItem, tally: dict[str, int] |
 
 
 def deleted(workspace: Workspace) -> None:
-    if not (items := trash.items(workspace, deleted=True)):
+    items = trash.items(workspace, deleted=True)
+    if not items:
         return
     st.header("Deleted", anchor=False)
     for item in items:
@@ -157,7 +158,8 @@ def _clean_up(workspace: Workspace, items: list[trash.TrashItem]) -> None:
 
 
 def _packed(workspace: Workspace, study: int) -> bytes:
-    archive.write_archive(workspace, study, content := io.BytesIO())
+    content = io.BytesIO()
+    archive.write_archive(workspace, study, content)
     return content.getvalue()
 
 
