@@ -1,14 +1,12 @@
 site_name: evalcore
 use_directory_urls: false # so that site/index.html works without a server
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy]
-  palette:
-    - {media: "(prefers-color-scheme: light)", scheme: default}
-    - {media: "(prefers-color-scheme: dark)", scheme: slate}
+  name: mkdocs
+  color_mode: auto
+  user_color_mode_toggle: true
+  highlightjs: false # It would come from another site.
 hooks: [tools/reference.py]
-markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences]
+markdown_extensions: [tables, fenced_code]
 plugins:
   - search
   - mkdocstrings:

@@ -12,8 +12,7 @@ os.environ.setdefault("OMP_NUM_THREADS", os.environ["EVALCORE_THREADS"])
 # Workers are compared with runs on the CPU, also on a machine with a GPU. tests/gpu asks for that.
 os.environ["EVALCORE_DEVICE"] = "cpu"
 os.environ.pop("EVALCORE_DATA_DIR", None)
-# No test depends on which path a clock has chosen.
-os.environ["EVALCORE_PATH"] = "packed"
+os.environ.pop("EVALCORE_PATH", None)
 
 from evalcore.store.workspace import Workspace
 from tests.support import DATA, FAMILIES, stop_processes
@@ -53,6 +52,15 @@ def _never_the_real_findings(tmp_path_factory):
 @pytest.fixture(autouse=True, scope="session")
 def _shared_imports():
     with fork_server.running() if sys.platform == "linux" else nullcontext():
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _fixed_path_where_numbers_are_compared(request):
+    """Tests take the path that a user gets, which a clock chooses. These hold the packed one to exact numbers."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.parent.name in ("families", "laws", "models", "pinned", "training"):
+            patch.setenv("EVALCORE_PATH", "packed")
         yield
 
 

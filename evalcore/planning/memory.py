@@ -16,8 +16,8 @@ _TRAINED_BYTES = 16
 """A weight in fp32, its gradient, and AdamW's two moments."""
 _QUANTIZED_BYTES = 0.516
 """Four bits, and a share of the scales."""
-_ACTIVATION_BYTES = 48
-"""What a layer keeps for its backward pass in half precision, for each token and each unit of its width."""
+_KEPT_PER_OUTPUT = 2
+"""The values that a layer keeps for its backward pass, for each value that one of its matrices gives or takes."""
 _COMMON_GPU_BYTES = 16 * 2**30
 """A cluster's GPUs are not known at the launch. It mentions a run that would not fit one of this size."""
 
@@ -51,16 +51,19 @@ def memory_need(spec: RunSpec, facts: ModelFacts) -> MemoryNeed:
 
     length = settings.max_length or facts.max_length
     sequences = facts.sequences_per_example(spec.data.task) * (settings.batch_size if settings.trains else 1)
-    one_layer = _ACTIVATION_BYTES * value_bytes / 2
+    # One side of each matrix is the model's width. So this is the sum of the other sides, in one layer.
+    outputs = facts.parameters_per_token / facts.width / max(facts.layers, 1)
+    one_layer = _KEPT_PER_OUTPUT * outputs * value_bytes
     if not settings.trains or settings.freeze_encoder:
-        per_value = one_layer
+        per_token = one_layer
     elif settings.gradient_checkpointing:
-        per_value = value_bytes * facts.layers + 2 * one_layer  # each layer's input, and one layer with its gradients
+        # Each layer's input, and one layer with its gradients.
+        per_token = value_bytes * facts.width * facts.layers + 2 * one_layer
     else:
-        per_value = one_layer * facts.layers
+        per_token = one_layer * facts.layers
     # Measuring a layer's geometry takes its covariance in double precision, and several copies of its 4,000 points.
     geometry = 16 * facts.width**2 + 28 * 4000 * facts.width
-    return MemoryNeed(weights, max(sequences * length * facts.width * per_value, geometry))
+    return MemoryNeed(weights, max(sequences * length * per_token, geometry))
 
 
 def check_memory(recipe: str, spec: RunSpec, facts: ModelFacts, machine: Machine) -> str:

@@ -35,12 +35,14 @@ def test_a_gap_is_equivalent_exactly_when_its_interval_is_within_the_margin():
 
 @pytest.mark.parametrize("correlation", [0.5, 0.98])
 def test_a_paired_interval_is_narrower_and_still_holds_the_true_gap(correlation):
-    trials = np.random.default_rng(0).multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], (400, 8))
+    trials = np.random.default_rng(0).multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], (4000, 8))
     paired, unpaired = (
         np.array([difference(*map(Sample.of_scores, scores.T), 0, paired).interval for scores in trials])
         for paired in (True, False)
     )
-    assert np.mean((paired[:, 0] < 0) & (paired[:, 1] > 0)) == pytest.approx(0.95, abs=0.025)
+    covered = int(((paired[:, 0] < 0) & (paired[:, 1] > 0)).sum())
+    # With this many trials, a true coverage of 94% would most likely fail.
+    assert stats.binomtest(covered, len(trials), 0.95, alternative="less").pvalue > 0.05
     assert np.diff(paired).mean() < np.diff(unpaired).mean()
 
 

@@ -22,9 +22,8 @@ def test_launch_wait_compare_and_download(browser, workspace):
     with d.server() as (url, process):
         page = d.open_form(browser, url)
         expect(d.lead(page)).to_contain_text("18 runs. About")
-        d.fill(page, "Seeds", "1, 2")
         page.get_by_role("button", name="Remove Sample entailment").click()
-        d.launch(page, 8)
+        d.launch(page, 12)
         expect(page.locator(".ec-track")).to_have_count(2)  # the study's bar, and a run's
         assert len(d.traces(page, "loss-curves")[0]["y"]) > 0
         assert not any("libtorch" in region.path for region in psutil.Process(process.pid).memory_maps())
@@ -34,7 +33,7 @@ def test_launch_wait_compare_and_download(browser, workspace):
 
     with d.server() as (url, process):
         page = d.open_page(browser, f"{url}/runs")
-        expect(d.lead(page)).to_have_text("All 8 runs are done.", timeout=400_000)
+        expect(d.lead(page)).to_have_text("All 12 runs are done.", timeout=400_000)
         scores = evalcore.scores("quick-start").set_index(["recipe", "task", "metric"]).sort_index()["value"]
         tuned = scores["full fine-tuning", "sample_reviews", "accuracy"].to_numpy()
         assert tuned.min() > 85
@@ -43,7 +42,7 @@ def test_launch_wait_compare_and_download(browser, workspace):
         expect(d.lead(page)).to_contain_text("full fine-tuning beats head only")
         assert d.table(page)["full fine-tuning"][0] == f"{tuned.mean():.1f} ± {tuned.std(ddof=1):.1f}"
         outcome = evalcore.table("quick-start", baseline="head only").loc["full fine-tuning", "Sample reviews verdict"]
-        assert d.verdicts(page)["full fine-tuning"][0] == outcome
+        assert d.verdicts(page)["full fine-tuning"][0] == outcome == "better"
         drawn = [trace for trace in d.traces(page, "by-task") if trace["name"] == "full fine-tuning"]
         assert drawn[0]["x"] == pytest.approx([tuned.mean()])
         d.pick(page, "Protocol", "AMOS")
@@ -57,7 +56,7 @@ def test_launch_wait_compare_and_download(browser, workspace):
 
         d.go(page, "Geometry")
         lines = [t for t in d.traces(page, "by-layer") if t["name"] == "full fine-tuning" and "fill" not in t]
-        results = [run.result for run in studies.members(workspace, "quick-start")[4:6]]
+        results = [run.result for run in studies.members(workspace, "quick-start")[6:9]]
         assert [line["x"] for line in lines[:2]] == [[0, 1, 2]] * 2  # before, and after
         assert lines[1]["y"][-1] == pytest.approx(np.mean([result.geometry["all"]["isoscore"] for result in results]))
 
@@ -71,12 +70,12 @@ def test_launch_wait_compare_and_download(browser, workspace):
 
         d.go(page, "Runs")
         d.press(page, "Add 2 seeds")
-        expect(d.lead(page)).to_contain_text("of 16 runs done")
+        expect(d.lead(page)).to_contain_text("of 20 runs done")
         d.press(page, "Add a recipe")
         d.fill(page, "Recipe name", "third")
         d.set_more(page, "Epochs", "1")
         d.press(page, "Add and launch")
-        expect(d.lead(page)).to_contain_text("of 24 runs done")
+        expect(d.lead(page)).to_contain_text("of 30 runs done")
         d.press(page, "Cancel")
         d.press(page, "Cancel unfinished runs")
         expect(d.lead(page)).to_contain_text("cancelled")

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import evalcore
+from evalcore.store import queue, studies
 from evalcore.store.resolved_inputs import load_stored_study
 from tests.browser import driver as d
 from tests.imported import imported, paper
@@ -83,6 +84,32 @@ def test_a_method_against_a_baseline(browser, url, workspace, tmp_path, held):
 
 
 @pytest.mark.slow
+def test_what_is_typed_after_a_short_form_is_stored_and_a_launch_leaves_nothing_over(
+    browser, url, workspace, tmp_path, held
+):
+    page = d.open_page(browser, url)
+    d.press(page, "Compare models on my data")
+    d.upload(page, tickets(tmp_path))
+    d.pick(page, "Models", TINY)
+    d.press(page, "An hour")
+    expect(d.main(page)).to_contain_text("tfidf: a linear model")
+    d.press(page, "Open in the full form")
+    d.fill(page, "Learning rate", "3e-4")
+    d.fill(page, "Epochs", "1")
+    expect(d.lead(page)).to_contain_text("runs. About")
+    d.press(page, "Launch")
+    expect(page.locator("h1")).to_have_text("Runs")
+    specs = [queue.spec_of(workspace, member.run) for member in studies.members(workspace, "tickets")]
+    trained = [spec.training for spec in specs if spec.run_type.is_fine_tuned]
+    assert {(settings.learning_rate, settings.epochs) for settings in trained} == {(3e-4, 1)}
+
+    d.go(page, "Launch")
+    d.press(page, "Compare models on my data")
+    expect(d.lead(page)).to_contain_text("Give a file or pick a task")
+    expect(d.main(page)).not_to_contain_text("tickets.csv")
+
+
+@pytest.mark.slow
 def test_a_paper_asks_once_for_the_data_folder_and_opens_in_the_full_form(browser, url, workspace, data_dir):
     page = d.open_page(browser, f"{url}/?ask=paper")
     expect(d.lead(page)).to_contain_text("18 runs. About")
@@ -108,6 +135,9 @@ def test_results_from_elsewhere_and_the_list_of_studies(browser, url, workspace,
     d.press(page, "Add to the study")
     d.launch(page, 6)
     assert evalcore.table("RTE")["RTE"].tolist() == pytest.approx([70.4, 80.4])
+    expect(page.get_by_role("button", name="Add a recipe")).to_be_visible()
+    for label in ("Add 2 seeds", "Score on more data"):
+        expect(page.get_by_role("button", name=label)).to_have_count(0)
 
     imported(tmp_path, "later", seeds=range(1, 6))
     d.go(page, "Launch")

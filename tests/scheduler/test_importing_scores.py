@@ -1,8 +1,10 @@
 import io
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import evalcore
 from evalcore import Study
@@ -44,13 +46,18 @@ def test_scores_get_a_verdict_marked_as_over_seeds_and_outlive_their_file(worksp
     recipes = [{"name": name, "scores": file} for name in "ab"]
     evalcore.run(Study(name="s", tasks=["rte"], baseline="a", recipes=recipes))
     file.unlink()
-    extend_study(workspace, "s", lambda study: study.with_more_seeds(1))
+    extend_study(workspace, "s", lambda study: study.changed(margin=1))
+    with pytest.raises(EvalcoreError, match="More seeds would add no run"):
+        extend_study(workspace, "s", lambda study: study.with_more_seeds(1))
     archive.write_archive(workspace, "s", packed := io.BytesIO())
     archive.import_archive(other := Workspace.at(tmp_path / "other"), packed)
     protocol_results = Results.load(other, ["s"]).read()
     sheet = Sheet(protocol_results.table, verdicts=protocol_results.verdicts())
     (verdict,) = sheet.verdicts
     assert verdict.typical_gap == pytest.approx(78 - 70.35)
+    # It is Welch's test on the medians, where that of three runs counts as one run, and that of four as two.
+    sides = (np.median(b), np.std(b, ddof=1) * 3**0.5, 3, np.median(a), np.std(a, ddof=1) * 2**0.5, 4)
+    assert verdict.difference.p == pytest.approx(stats.ttest_ind_from_stats(*sides, equal_var=False).pvalue)
     assert (verdict.outcome, sheet.cells()[1][1][0].symbols) == ("better", "°△")
     assert checks.damaged_runs(other) == {}
     contents = exported(sheet, protocol_results)

@@ -267,10 +267,10 @@ def test_tune_settle_and_start_from_survive_a_study_file_and_the_form():
 def test_real_runs_tune_start_from_another_and_settle_across_a_killed_scheduler(workspace, tmp_path):
     small = {"epochs": 1, "batch_size": 16, "max_train_rows": 64, "max_eval_rows": 60, "learning_rate": 3e-4}
     recipes = {
-        "plain": {"tune": {"learning_rate": [1e-6, 1e-3]}},
+        "plain": {"tune": {"learning_rate": [1e-6, 1e-3]}, "epochs": 4, "max_train_rows": 200},
         "from NLI": {"start_from": ENTAILMENT, "per_task": {REVIEWS: {"freeze_encoder": True, "keep_weights": True}}},
     }
-    evalcore.launch(study_of(recipes, seeds=[1, 2], training=small, settle={"max_seeds": 3, "margin": 60}))
+    evalcore.launch(study_of(recipes, seeds=[1, 2], training=small, settle={"max_seeds": 3}))
     until(lambda: queue.count_runs(workspace, "done") >= 3)
     for process in processes(workspace, "scheduler"):
         process.kill()
