@@ -96,13 +96,16 @@ def build_table(
     published: bool,
 ) -> Table:
     runs = [run for run in runs if run.run_type.has_scores]
-    expected = {(run.recipe, run.task): run.planned_seeds for run in runs}
+
+    # Each cell is the centre of its seeds. One that was scored on other rows than the rest is not ranked.
+    planned_seeds = {(run.recipe, run.task): run.planned_seeds for run in runs}
     reduced = {run.recipe: run.reduced for run in runs}
     cells: dict[str, dict[str, CellScore]] = {recipe: {} for recipe in reduced}
     for (recipe, title), group in scores_by_cell(scores).items():
-        cells[recipe][title] = _cell_score(group, expected[recipe, group[0].task], protocol)
+        cells[recipe][title] = _cell_score(group, planned_seeds[recipe, group[0].task], protocol)
     for column in columns:
         _mark_other_rows(cells, column.title)
+
     sweeps = {run.recipe: run.family for run in first_of_each_recipe(runs)}
     rows = [
         Row(recipe, of_recipe, reduced=bool(reduced[recipe]), sweep=sweeps[recipe])
@@ -113,13 +116,15 @@ def build_table(
     headings = [
         Heading(column.title, column.title + " ↓" * column.lower_is_better, column.detail) for column in columns
     ]
-    tasks, complete = averaged_columns(columns, protocol)
+
+    # AVG covers the protocol's tasks that the study has. Its title says so if that is not all of them.
+    tasks, protocol_task_count = averaged_columns(columns, protocol)
     if len(tasks) > 1:
         for row in rows:
             average = _average(row, tasks)
             if average:
                 row.cells[AVERAGE] = average
-        title = AVERAGE if len(tasks) == complete else f"{AVERAGE} ({len(tasks)} of {complete})"
+        title = AVERAGE if len(tasks) == protocol_task_count else f"{AVERAGE} ({len(tasks)} of {protocol_task_count})"
         headings.append(Heading(AVERAGE, title, f"mean of {len(tasks)} tasks"))
     return Table(name, protocol, columns, headings, rows)
 
@@ -142,28 +147,29 @@ def _cell_score(scores: list[RunScore], expected: int, protocol: Protocol) -> Ce
 
 
 def _mark_other_rows(cells: dict[str, dict[str, CellScore]], title: str) -> None:
-    having = [row for row in cells.values() if title in row]
-    for usual, _ in Counter(row[title].basis for row in having).most_common(1):
-        for row in having:
+    """Mark the cells of a column whose scored rows differ from those of most recipes."""
+    scored = [row for row in cells.values() if title in row]
+    for usual, _ in Counter(row[title].basis for row in scored).most_common(1):
+        for row in scored:
             if row[title].basis != usual:
                 row[title] = replace(row[title], marks=(*row[title].marks, Mark("unranked", "scored on other rows")))
 
 
 def _average(row: Row, tasks: dict[str, list[Column]]) -> CellScore | None:
     """Average the scores of the tasks. A task with two columns counts once, as their mean."""
-    having = [
+    cells_by_task = [
         [row.cells[column.title] for column in columns]
         for columns in tasks.values()
         if all(column.title in row.cells for column in columns)
     ]
-    if not having or (row.source and len(having) < len(tasks)):
+    if not cells_by_task or (row.source and len(cells_by_task) < len(tasks)):
         return None
-    parts = [cell for of_task in having for cell in of_task]
+    parts = [cell for of_task in cells_by_task for cell in of_task]
     marks = [Mark(kind, "see its tasks") for kind in dict.fromkeys(m.kind for part in parts for m in part.marks)]
-    if len(having) < len(tasks):
-        marks.append(Mark("unranked", f"over {len(having)} of these {len(tasks)} tasks"))
+    if len(cells_by_task) < len(tasks):
+        marks.append(Mark("unranked", f"over {len(cells_by_task)} of these {len(tasks)} tasks"))
     return CellScore(
-        value=statistics.fmean(statistics.fmean(cell.value for cell in of_task) for of_task in having),
+        value=statistics.fmean(statistics.fmean(cell.value for cell in of_task) for of_task in cells_by_task),
         seeds=min(part.seeds for part in parts),
         marks=tuple(marks),
         basis=tuple(fingerprint for part in parts for fingerprint in part.basis),

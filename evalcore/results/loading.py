@@ -37,6 +37,8 @@ class Results(StoredRuns):
         loaded = [parse_record(workspace, record) for record in records]
         _check_same_tasks(loaded)
         extras = extra_columns(loaded)
+
+        # Every run of every study, with its result under that study's names.
         name_counts = Counter(recipe.name for study, _ in loaded for recipe in study.recipes)
         runs = []
         for record, (study, resolved) in zip(records, loaded, strict=True):
@@ -44,6 +46,7 @@ class Results(StoredRuns):
                 prefix = f"{study.name}: " if name_counts[run.sweep] > 1 else ""
                 runs.append(replace(run, recipe=prefix + run.recipe, sweep=prefix + run.sweep) if prefix else run)
 
+        # Trials and the sources of other runs are helpers. Only the rest get extra columns and marks.
         in_table = [run for run in runs if not run.role]
         tasks = {study.name: resolved.tasks for study, resolved in loaded}
         in_table = [with_extra_scores(workspace, run, tasks[run.study][run.task], extras[run.task]) for run in in_table]
@@ -132,14 +135,16 @@ def _study_runs(workspace: Workspace, key: int, study: Study, resolved: Resolved
     cells = resolved.cells(study)
     tasks = resolved.tasks
     protocol = find_protocol(study.protocol)
-    by_recipe = {(cell.recipe, cell.task): cell for cell in cells}
+    cells_by_key = {(cell.recipe, cell.task): cell for cell in cells}
     deterministic = {recipe.name for recipe in study.recipes if recipe.deterministic}
     looks = study.settle.looks(len(study.seeds)) if study.settle else ()
     settled_tasks = study.primary_tasks(tasks)
     tuning_metrics = {name: protocol.metrics(task)[0] for name, task in tasks.items()}
+
+    # The database knows each run's state and result. The study knows what the run is for.
     runs = []
     for state in studies.members(workspace, key):
-        cell = by_recipe.get((state.recipe, state.task)) or _cell_of_earlier_row(cells, state)
+        cell = cells_by_key.get((state.recipe, state.task)) or _cell_of_earlier_row(cells, state)
         if cell is None:  # The study is being launched again right now.
             continue
         splits_of_sets = {}
@@ -162,6 +167,7 @@ def _study_runs(workspace: Workspace, key: int, study: Study, resolved: Resolved
                 marks=(Mark("imported", "said not to depend on a seed"),) if cell.sweep in deterministic else (),
             )
         )
+
     outdated = outdated_runs(workspace, study, resolved, runs)
     for index, run in enumerate(runs):
         fault = outdated.get(run.run)

@@ -25,6 +25,7 @@ def cross_validate(runner: Runner, spec: RunSpec, context: RunContext) -> RunOut
         report = partial(_report_share, context.report, len(finished), spec.trainings)
         return replace(context, report=report, finished_folds=tuple(finished))
 
+    # Train the folds one after another. Each one's output is saved, so a kill loses at most the fold under way.
     finished = _finished_folds(context)
     for fold in specs[len(finished) :]:
         output = runner(fold, context_of(finished))

@@ -80,10 +80,12 @@ class Scheduler:
             executor.close()
 
     def work_until_idle(self) -> None:
-        last_busy = last_healthy = time.monotonic()
+        last_busy = time.monotonic()
+        last_healthy = last_busy
         while True:
             try:
                 self._renew_lease()
+                # Endings are recorded first, because they free devices and let waiting children start.
                 self._record(self._collect())
                 self._stop_cancelled()
                 self._start_queued()
@@ -200,6 +202,7 @@ class Scheduler:
 
     def _start_queued(self) -> None:
         if self._is_new:
+            # An earlier scheduler may have been killed. Its Slurm jobs go on, and its other runs are queued again.
             self._adopt_slurm_jobs()
             _take_over(self._workspace, self._active())
             self._is_new = False
