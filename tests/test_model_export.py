@@ -39,6 +39,7 @@ from evalcore.runs.input_format import INPUT_FORMAT_FILE, InputFormat
 from evalcore.runs.spec import RunSpec
 from evalcore.store import archive
 from evalcore.store.workspace import Workspace
+from tests import inline
 from tests.imported import imported
 from tests.store.test_housekeeping import cli
 from tests.stored import guesses, store
@@ -236,13 +237,11 @@ def test_times_are_ranked_only_on_the_same_kind_of_device(workspace):
     assert [cheapest(found, cost) for cost in ("training_seconds", "parameters", "size")] == [{"b"}, {"c"}, set()]
 
 
-def test_a_linear_model_refuses_settings_and_tasks_that_it_has_no_use_for():
-    for recipe, tasks, message in [
-        ({"epochs": 2}, ["rte"], "has no epochs"),
-        ({}, ["squad"], "needs a task with classes"),
-    ]:
-        with pytest.raises(EvalcoreError, match=message):
-            expand_study(evalcore.Study(name="s", tasks=tasks, recipes=[{"model": "tfidf"} | recipe]))
+def test_a_linear_model_refuses_settings_and_tasks_that_it_has_no_use_for(workspace):
+    with pytest.raises(EvalcoreError, match="has no epochs"):
+        inline.plan(workspace, tasks=["sample_reviews"], recipes=[{"model": "tfidf", "epochs": 2}])
+    with pytest.raises(EvalcoreError, match="needs a task with classes"):
+        expand_study(evalcore.Study(name="s", tasks=["squad"], recipes=["tfidf"]))
 
 
 def test_datasets_objects_and_numpy_values_give_the_study_of_plain_ones():

@@ -110,9 +110,7 @@ def status(
         state = study_state(workspace, stored_name(workspace, study), resume=False)
         terminal.print_runs(state)
         terminal.print_failures(workspace, state)
-    for name, job_status in queue.standalone_jobs(workspace):
-        if study in (None, name):
-            terminal.say(f"A model to export from '{name}' is {job_status}.")
+    terminal.print_exports([job for job in queue.standalone_jobs(workspace) if study in (None, job[0])])
     terminal.GpuProblemPrinter(workspace).print_new()
 
 

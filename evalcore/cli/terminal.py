@@ -5,6 +5,7 @@ import io
 import math
 import sys
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -46,6 +47,12 @@ def allow_any_encoding() -> None:
 def say(text: str, style: str = "") -> None:
     """Print to standard error, so that standard output holds only results."""
     Console(stderr=True).print(Text(text, style), soft_wrap=True)
+
+
+def print_exports(jobs: Sequence[tuple[str, str]]) -> None:
+    """List the study and the status of each job that trains a model to export."""
+    if jobs:
+        print_table(["model to export from", "status"], [[Text(study), Text(status)] for study, status in jobs], 2)
 
 
 def print_table(headings: list[str], rows: list[list[Text]], text_columns: int = 1) -> None:

@@ -46,7 +46,14 @@ def check_settings_are_used(study: Study, planned: Sequence[PlannedCell]) -> lis
         for name in _unused(recipe.training, recipe.per_task, of_recipe):
             raise SpecError(Message("{recipes}: '{}' {}", recipe.name, _why_unused(name, of_recipe)))
     unused = dict.fromkeys(_unused(study.training, study.per_task, planned))
-    return [f"No run uses {', '.join(unused)}."] if unused else []
+    notes = [f"No run uses {', '.join(unused)}."] if unused else []
+
+    # These are not refused, because the study may later gain a recipe, or share a table with another.
+    scored_rows = {one.cell.recipe for one in planned if one.cell.in_table and one.cell.run_type.has_scores}
+    of_verdicts = [name for name in ("baseline", "primary", "margin") if getattr(study, name)]
+    if of_verdicts and len(scored_rows) < 2:
+        notes.append(f"There are no two rows with scores to compare, so nothing uses {' or '.join(of_verdicts)} yet.")
+    return notes
 
 
 def _unused(

@@ -25,12 +25,13 @@ def stored_splits(result: RunResult, resolved: ResolvedInputs, recipe: str, task
 def as_in_study(result: RunResult, data: Dataset, splits_of_sets: Mapping[str, str]) -> RunResult:
     """Give a result's evaluations the study's names for them, and leave out those of other studies."""
     names = {split: name for name, split in splits_of_sets.items()}
+    own_splits = {*data.rows, *data.task.rows, "holdout"}
 
     def renamed(by_split: Mapping[str, _Value]) -> dict[str, _Value]:
         return {
             names.get(split, split): value
             for split, value in by_split.items()
-            if split in names or result.run_type.is_imported or split.partition(":")[0] in (*data.rows, "holdout")
+            if split in names or result.run_type.is_imported or split.partition(":")[0] in own_splits
         }
 
     splits = renamed(result.splits)

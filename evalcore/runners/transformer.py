@@ -82,8 +82,8 @@ class _Attempt:
         }
         log.info("Rows: %s", {split: len(rows) for split, rows in self.rows.items()})
         if self.settings.trains and not spec.small:
-            longest_item = int(self.inputs["train"].lengths.max())
-            compute = replace(compute, training_tokens=self.settings.batch_size * longest_item)
+            most_tokens = self.settings.batch_size * int(self.inputs["train"].lengths.max())
+            compute = replace(compute, training_tokens=most_tokens)
         self.compute = compute
 
         # The saved state is loaded before the path is chosen, because it records an earlier path's failure.

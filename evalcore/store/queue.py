@@ -350,7 +350,7 @@ def record_result(workspace: Workspace, run_id: str, result: RunResult | Pretrai
             curve = '[]', again = ? WHERE id = ?""",
             ["queued" if again else "done", result.model_dump_json(), time.time(), again, run_id],
         )
-        if again:
+        if again and isinstance(result, RunResult) and result.has_weights:
             connection.execute("UPDATE runs SET spec = json_set(spec, '$.trained_as', id) WHERE id = ?", [run_id])
 
 

@@ -16,6 +16,8 @@ import evalcore
 from evalcore.system.devices import CONTEXT_BYTES, is_gpu
 from evalcore.training.discovery import half_precision, threads_per_worker
 
+_FEWEST_SCORING_TOKENS = 256
+
 
 @dataclass(frozen=True)
 class DeviceSetup:
@@ -33,7 +35,10 @@ class DeviceSetup:
     def scoring_tokens(self) -> int:
         """Return about how many tokens go through the model at once when it is scored."""
         tokens = 2048 if self.device.type == "cpu" else 16_384
-        return self.micro_batch_size(min(tokens, self.training_tokens or tokens))
+        if self.training_tokens:
+            # A power of two, so that runs whose rows differ a little can share the geometry of their start.
+            tokens = min(tokens, max(2 ** (self.training_tokens.bit_length() - 1), _FEWEST_SCORING_TOKENS))
+        return self.micro_batch_size(tokens)
 
     def micro_batch_size(self, size: int) -> int:
         """Return how many examples of a batch go through the model at once."""

@@ -33,6 +33,7 @@ def identity(source="a/b", revision="r1", fingerprint="f1", root="/x", seed=1, t
         {"stride": 7},
         {"adam_epsilon": 1e-8, "label_smoothing": 0},
         {"keep_weights": True},
+        {"gradient_checkpointing": True},
     ],
 )
 def test_the_run_id_ignores_what_does_not_change_the_result(same):
@@ -46,6 +47,7 @@ CHANGES = {
     **dict.fromkeys(["max_train_rows", "max_eval_rows"], 17),
     **dict.fromkeys(["freeze_encoder", "predict_test", "geometry_only", "zero_shot", "from_scratch", "lstm"], True),
     "pick_threshold": True,
+    "quantize": "4bit",
     "shots": 17,
     "probe": {"layer": 1},
     "prompt": {"template": "{text}"},
@@ -59,14 +61,16 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in Training.model_fields if name not in ("keep_weights", "tokenizer", "share_start")]
-)
+NOT_IN_THE_ID = ("keep_weights", "gradient_checkpointing", "tokenizer", "share_start")
+
+
+@pytest.mark.parametrize("name", [name for name in Training.model_fields if name not in NOT_IN_THE_ID])
 def test_every_setting_is_in_the_run_id(name):
     """A new setting fails here until it has a value above."""
     where_it_applies = {
         "stride": {"task": "squad"},
         "head_labels": {"epochs": 0},
+        "quantize": {"lora": {}},
         "pick_threshold": {"task": find_task("rte").task.model_copy(update={"kind": "multilabel"}), "holdout": 0.1},
     }.get(name, {})
     assert identity(**where_it_applies, **{name: CHANGES[name]}) != identity(**where_it_applies)

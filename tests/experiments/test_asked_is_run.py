@@ -1,5 +1,6 @@
 """What a launch says and refuses, and the jobs and disk space that a user must be able to get rid of."""
 
+import re
 import shutil
 from unittest import mock
 
@@ -39,7 +40,7 @@ def test_a_time_limit_writes_its_settings_where_a_typed_one_replaces_them(worksp
 def test_one_mistake_in_a_study_file_gives_one_line():
     with pytest.raises(EvalcoreError, match="folds") as refusal:
         parse_study("{name: s, data: {t: {train: rows.csv, folds: 1}}, recipes: [tfidf]}")
-    assert len(str(refusal.value).splitlines()) == 1
+    assert str(refusal.value).splitlines()[1:] == ["data.t.folds: should be at least 2, not '1'."]
 
 
 def test_more_seeds_are_refused_where_no_seed_matters(workspace):
@@ -56,7 +57,7 @@ def test_the_job_of_an_export_shows_in_status_and_stops_with_its_study(workspace
     with mock.patch.object(model_export, "ensure_scheduler"):
         export.train_again()
     with FileLock(workspace.scheduler_lock):  # So the job stays queued.
-        assert "A model to export from 's' is queued." in cli("status")
+        assert re.search(r"model to export from +status\W+s +queued", cli("status"))
     if way == "cancel":
         assert studies.cancel(workspace, "s") == 1
     else:

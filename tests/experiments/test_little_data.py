@@ -89,7 +89,7 @@ def test_a_model_on_all_rows_claims_no_score(workspace, reviews, tmp_path, monke
     export.write(tmp_path / "model")
     assert queue.result_of(workspace, export.weights_job_id).provenance.rows["train"] == 120
     card = (tmp_path / "model" / "README.md").read_text()
-    assert "trained on all 120 labelled rows" in card and "have no claim to it" in card
+    assert "trained on all 120 labelled rows" in card and "that score is not this model's own" in card
     assert "## Scores of these weights\n\nNone." in card
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 
 import evalcore
 from evalcore.errors import EvalcoreError
@@ -90,6 +91,8 @@ def test_a_lora_decoder_learns_on_frozen_weights_in_half_precision(tmp_path, dev
     provenance = run(spec, tmp_path / "run", device=device).provenance
     assert (provenance.precision in ("bf16", "fp16"), provenance.scoring_precision) == (True, "fp32")
     assert provenance.path.startswith("packed")
+    kept = load_file(tmp_path / "run" / "weights" / "adapter_model.safetensors")
+    assert {weight.dtype for weight in kept.values()} == {torch.float32}
     losses = read(tmp_path / "run", "curve")["loss"]
     assert losses[-12:].mean() < 0.8 * losses[:12].mean()
     run(make_spec(data, tmp_path / "run" / "weights", epochs=0), tmp_path / "merged on the cpu")

@@ -198,8 +198,8 @@ def test_a_run_that_ends_while_a_slurm_job_cannot_be_written_is_recorded(workspa
     monkeypatch.setattr(local, "Channel", lambda *arguments: Channel(workspace, "os:abort", "", threading.Event()))
     monkeypatch.setattr(slurm_executor, "_POLL_SECONDS", 0)
     workspace.slurm.write_text("A file in the folder's place makes each submission raise an OSError.")
-    queue.enqueue_standalone(workspace, made_up_job("here"))
-    queue.enqueue_standalone(workspace, replace(made_up_job("there"), cluster=Slurm().cluster))
+    queue.enqueue_standalone(workspace, made_up_job("here"), made_for="a run")
+    queue.enqueue_standalone(workspace, replace(made_up_job("there"), cluster=Slurm().cluster), made_for="a run")
     with closing(Scheduler(workspace)) as scheduler:
         scheduler._start_queued()
 

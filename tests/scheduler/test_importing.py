@@ -39,7 +39,7 @@ def test_imported_runs_get_tables_verdicts_and_marks_and_outlive_their_files(wor
 
     for file in tmp_path.glob("weak-*"):
         file.unlink()
-    extend_study(workspace, "s", lambda study: study.with_more_seeds(1))
+    extend_study(workspace, "s", lambda study: study.changed(margin=1))
     assert evalcore.table("s")["Sample reviews"].equals(table["Sample reviews"])
     with pytest.raises(EvalcoreError, match=r"'x' has no file of predictions\. Looked for nowhere-1\.csv"):
         evalcore.launch(

@@ -38,6 +38,11 @@ def _generator(seed):
     return torch.Generator().manual_seed(int(seed))
 
 
+def _draw_seed(drop):
+    """As on a GPU, attention without dropout takes no random numbers."""
+    return torch.randint(2**31, ()) if drop else torch.tensor(0)
+
+
 def _by_sequence(function, outputs, tensors, bounds, longest):
     """On [tokens, heads, size]. Rows outside every sequence are left unwritten, as on a GPU."""
     assert bounds.dtype == torch.int32 and bounds.diff().min() >= 0 and bounds.diff().max() <= longest
@@ -52,7 +57,7 @@ def _by_sequence(function, outputs, tensors, bounds, longest):
 
 
 def _varlen_forward(states, bounds, longest, drop, causal, scale):
-    seed = torch.randint(2**31, ())
+    seed = _draw_seed(drop)
     options = (None, drop, causal, scale, _generator(seed))
     return _by_sequence(lambda *parts: [_forward(*parts, *options)], 1, states, bounds, longest)[0], seed
 
@@ -96,7 +101,7 @@ def efficient_backward(gradient, query, key, value, bias, out, bounds, _b, longe
 
 
 def padded_forward(query, key, value, bias, sums, drop=0.0, causal=False, scale=None):
-    seed = torch.randint(2**31, ())
+    seed = _draw_seed(drop)
     output = _forward(query, key, value, bias, drop, causal, scale, _generator(seed))
     return output.transpose(1, 2).contiguous().transpose(1, 2), torch.zeros(0), seed, torch.zeros(0)
 

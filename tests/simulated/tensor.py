@@ -152,6 +152,16 @@ class SimTensor(torch.Tensor):
         wait()
         return self.host.detach().__reduce_ex__(protocol)
 
+    @property
+    def data(self):
+        return torch.Tensor.data.__get__(self)
+
+    @data.setter
+    def data(self, other):
+        """torch alone would change only the wrapper, which would then claim a type that its values lack."""
+        torch.Tensor.data.__set__(self, other)
+        self.host = other.host
+
     def tolist(self):
         return self.cpu().tolist()
 

@@ -24,7 +24,7 @@ def test_a_decoder_with_no_pad_token_trains_and_stock_transformers_loads_it(shru
     stock = transformers.AutoModelForSequenceClassification.from_pretrained(folder).eval()
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     for text, ours in zip(data.read("validation")["text"], logits, strict=True):
-        ids = tokenizer(f"<|start|>{text}<|extract|>", return_tensors="pt")["input_ids"]
+        ids = tokenizer(text, return_tensors="pt")["input_ids"]
         np.testing.assert_allclose(stock(ids).logits[0].detach(), ours, atol=1e-3)
     if "/" not in model:
         run(make_spec(data, folder, epochs=0, max_length=32), tmp_path / "again")

@@ -186,7 +186,7 @@ def test_a_kept_adapter_serves_children_students_and_later_evaluation_sets(shrun
     assert planned.specs[0].trained_as
     results = inline.run(workspace, planned)
     folder = results.files[results.runs[0].run].folder
-    np.testing.assert_allclose(logits(folder, "again"), logits(folder), atol=1e-5)
+    np.testing.assert_allclose(logits(folder, results.runs[0].stored_splits["again"]), logits(folder), atol=1e-5)
 
 
 def test_quantize_is_refused_where_it_would_be_ignored_or_wrong(shrunken, workspace):
