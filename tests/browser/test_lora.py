@@ -14,7 +14,8 @@ from tests.support import TINY
 pytestmark = pytest.mark.browser
 
 
-@pytest.mark.parametrize("device", ["sim", pytest.param("cpu", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["sim", "cpu"])
 def test_an_encoder_is_compared_with_a_lora_decoder(browser, workspace, shrunken, monkeypatch, device):
     decoder = str(shrunken("llama"))
     if device == "sim":

@@ -267,10 +267,11 @@ def test_tune_settle_and_start_from_survive_a_study_file_and_the_form():
 def test_real_runs_tune_start_from_another_and_settle_across_a_killed_scheduler(workspace, tmp_path):
     small = {"epochs": 1, "batch_size": 16, "max_train_rows": 64, "max_eval_rows": 60, "learning_rate": 3e-4}
     recipes = {
-        "plain": {"tune": {"learning_rate": [1e-6, 1e-3]}, "epochs": 4, "max_train_rows": 200},
+        "plain": {"tune": {"learning_rate": [1e-6, 1e-3]}, "epochs": 6, "max_train_rows": 400},
         "from NLI": {"start_from": ENTAILMENT, "per_task": {REVIEWS: {"freeze_encoder": True, "keep_weights": True}}},
     }
-    evalcore.launch(study_of(recipes, seeds=[1, 2], training=small, settle={"max_seeds": 3}))
+    settle = {"max_seeds": 3, "failure_rate": 0.65}  # Two runs without a failure cannot show that rate.
+    evalcore.launch(study_of(recipes, seeds=[1, 2], training=small, settle=settle))
     until(lambda: queue.count_runs(workspace, "done") >= 3)
     for process in processes(workspace, "scheduler"):
         process.kill()
@@ -292,6 +293,8 @@ def test_real_runs_tune_start_from_another_and_settle_across_a_killed_scheduler(
     ]
     assert all(torch.equal(tensor, weights[1][name]) for name, tensor in weights[0].items() if name.startswith("bert."))
     protocol_results, sheet = sheet_of(workspace)
+    (verdict,) = sheet.verdicts
+    assert verdict.outcome in ("worse", "less stable") and verdict.gap < -30  # Four steps teach a head nothing.
     assert "starts from from NLI on Sample entailment." in " ".join(sheet.notes)
     assert "[commit " in FORMATS["methods"].content(sheet, protocol_results).decode()
 
