@@ -64,6 +64,15 @@ def _fixed_path_where_numbers_are_compared(request):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _no_variable_left_by_a_library():
+    """lm-evaluation-harness sets an HF_ variable when it is imported. Every later child would then start cold."""
+    before = fork_server.library_variables(os.environ)
+    yield
+    for name in fork_server.library_variables(os.environ).keys() - before.keys():
+        del os.environ[name]
+
+
 @pytest.fixture
 def cold_starts(monkeypatch):
     """Child processes start as they do for a user, and not as forks. For tests that limit a process or its files."""

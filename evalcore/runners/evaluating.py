@@ -29,10 +29,12 @@ def with_evaluations(spec: RunSpec, output: RunOutput, keys: Iterable[str]) -> R
     if not cut_shares:
         return output
 
+    # A person who reads result.json knows a set by its name, and not by its key.
+    cut_by_name = {spec.evaluation_sets[key].name: share for key, share in cut_shares.items()}
     provenance = output.provenance
     recorded = {
         "rows": provenance.rows | {key: len(rows[key]) for key in cut_shares},
-        "truncated": provenance.truncated | cut_shares,
+        "truncated": cut_by_name | provenance.truncated | cut_shares,
     }
     return replace(output, rows=rows, predictions=predictions, provenance=provenance.model_copy(update=recorded))
 
