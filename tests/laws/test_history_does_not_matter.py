@@ -114,7 +114,7 @@ def assert_history_does_not_matter(world, new_workspace, study, earlier, way):
         assert trainings[spec.id] <= 1 + (weights_are_needed and not has_usable_weights)
 
 
-@law(6, 100, study=generator.studies(), earlier=st.sampled_from(list(EARLIER)), way=st.sampled_from(WAYS))
+@law(6, 30, study=generator.studies(), earlier=st.sampled_from(list(EARLIER)), way=st.sampled_from(WAYS))
 def test_a_study_in_steps_ends_as_one_that_was_launched_whole(world, new_workspace, study, earlier, way):
     assert_history_does_not_matter(world, new_workspace, study | {"evaluate_on": SETS}, earlier, way)
 

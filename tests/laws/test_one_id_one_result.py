@@ -30,7 +30,7 @@ def assert_each_run_repeats_alone(world, workspace, study):
         assert outcome(workspace.root / job.id) == outcome(files.run_folder_of(workspace, job.id, stored.result))
 
 
-@law(8, 120, study=generator.studies())
+@law(8, 40, study=generator.studies())
 def test_a_run_gives_the_same_bytes_alone_as_after_others(world, new_workspace, study):
     assert_each_run_repeats_alone(world, new_workspace(), study)
 

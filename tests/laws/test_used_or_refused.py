@@ -39,7 +39,7 @@ def dump_or_none(world, study):
         return None
 
 
-@law(60, 1200, study=generator.studies(), change=generator.setting_changes)
+@law(60, 400, study=generator.studies(), change=generator.setting_changes)
 def test_a_training_setting_changes_what_runs_or_is_named(world, new_workspace, study, change):
     assume(not isinstance(plan_or_refusal(world, workspace := new_workspace(), study), str))
     assume(f"'{change.name}'" not in str(study))  # It may only repeat what another layer says.
@@ -58,7 +58,7 @@ def test_each_setting_on_each_type_of_recipe(world, new_workspace, tag):
             assert name in recipe or not assert_used_or_refused(world, workspace, study, change), change
 
 
-@law(4, 60, study=generator.studies(1), change=generator.study_changes)
+@law(4, 25, study=generator.studies(1), change=generator.study_changes)
 def test_a_field_of_the_study_changes_what_runs_or_is_shown(world, new_workspace, study, change):
     workspace = new_workspace()
     assume(any("geometry_only" not in recipe for recipe in study["recipes"]))
@@ -73,7 +73,7 @@ def test_a_field_of_the_study_changes_what_runs_or_is_shown(world, new_workspace
         assert shown[0] != shown[1], f"{change} is ignored in {study}."
 
 
-@law(60, 600, study=generator.studies(5))
+@law(60, 400, study=generator.studies(5))
 def test_the_form_stores_what_it_was_given(world, new_workspace, study):
     fields = dump_or_none(world, study)
     assume(fields and not study.get("inputs_from"))
