@@ -61,7 +61,7 @@ def test_runs_wait_for_the_only_gpu_while_it_is_full_busy_or_broken(simulate, wo
 
 
 @pytest.mark.slow
-def test_runs_that_other_programs_crowd_out_go_on_in_micro_batches(simulate, workspace, model, tmp_path, monkeypatch):
+def test_runs_that_other_programs_crowd_out_go_on_with_checkpointing(simulate, workspace, model, tmp_path, monkeypatch):
     monkeypatch.setenv("EVALCORE_RETRY_SECONDS", "0.2")
     rows = pd.DataFrame({"text": [f"{n} " + "a " * 600 for n in range(40)], "label": [0, 1] * 20})
     rows.to_csv(tmp_path / "long.csv", index=False)
@@ -69,7 +69,8 @@ def test_runs_that_other_programs_crowd_out_go_on_in_micro_batches(simulate, wor
     training = {"epochs": 1, "max_length": 512, "batch_size": 32}
     evalcore.launch(study(data={"long": tmp_path / "long.csv"}, tasks=["long"], recipes=[model], training=training))
     assert finished(workspace).counts == {"done": 1}
-    assert studies.members(workspace, "s")[0].result.micro_batch < 32
+    result = studies.members(workspace, "s")[0].result
+    assert (result.provenance.checkpointed_after_oom, result.micro_batch) == (True, None)
     assert "gpu full" in workspace.log("scheduler").read_text()
 
 

@@ -48,11 +48,12 @@ def test_cancel_ends_the_process_that_holds_the_device(workspace, model, device)
     assert finished(workspace).counts == {"cancelled": 1}
 
 
-def test_a_run_that_fills_the_gpu_goes_on_in_micro_batches(workspace, monkeypatch, tmp_path, model, device):
+def test_a_run_that_fills_the_gpu_goes_on_in_less_memory(workspace, monkeypatch, tmp_path, model, device):
     if device == "sim:0":
         size = 32
         gpus.write(tmp_path / "gpus.json", {"memory": 120 * 2**20})
         monkeypatch.setenv(gpus.VARIABLE, str(tmp_path / "gpus.json"))
+        monkeypatch.setattr("evalcore.planning.memory.CONTEXT_BYTES", 0)  # No real GPU is this small.
     else:
         size, share = 512, 600 * 2**20 / torch.cuda.get_device_properties(device).total_memory
         monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", f"per_process_memory_fraction:{share:.5f}")
@@ -64,5 +65,5 @@ def test_a_run_that_fills_the_gpu_goes_on_in_micro_batches(workspace, monkeypatc
     evalcore.run(study(data={"long": tmp_path / "long.csv"}, tasks=["long"], recipes=[model], training=training))
     (member,) = studies.members(workspace, "s")
     assert "CUDA out of memory" in files.log_tail(workspace, member.run)
-    assert member.result.micro_batch < size
+    assert member.result.provenance.checkpointed_after_oom
     assert read(workspace.run_folder(member.run, False), "curve")["step"].tolist() == [1]
