@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
@@ -96,8 +96,12 @@ class CellRuns:
         """Return each run once, in the order in which they should start."""
         jobs: dict[str, Job] = {}
         for _, job in sorted(self._ranked, key=lambda pair: pair[0]):
-            if job.id not in jobs or job.keeps_weights:
-                jobs[job.id] = job
+            first = jobs.setdefault(job.id, job)
+            assert isinstance(job.spec, RunSpec) and isinstance(first.spec, RunSpec)
+            # These two are not in the id. A run that several recipes share gets them if any recipe asks.
+            asked = job.spec.training.model_dump(include={"keep_weights", "gradient_checkpointing"})
+            merged = first.spec.with_settings(**{name: True for name, is_on in asked.items() if is_on})
+            jobs[job.id] = replace(first, spec=merged)
         return list(jobs.values())
 
     def training_of(self, key: CellKey) -> Training:

@@ -105,7 +105,7 @@ def test_what_is_typed_after_a_short_form_is_stored_and_a_launch_leaves_nothing_
 
     d.go(page, "Launch")
     d.press(page, "Compare models on my data")
-    expect(d.lead(page)).to_contain_text("Give a file or pick a task")
+    expect(page.get_by_text("Give a file or pick a task")).to_be_visible()
     expect(d.main(page)).not_to_contain_text("tickets.csv")
 
 

@@ -49,7 +49,7 @@ def test_runs_wait_for_the_only_gpu_while_it_is_full_busy_or_broken(simulate, wo
     assert "Sim (sim:0) is set aside. It is busy" in printed
     simulate({"error": "CUDA error: uncorrectable ECC error encountered"})
     until(lambda: "ECC error" in troubles(workspace).get("sim:0", ""))
-    simulate({"others": 16 * GIB - 5 * 2**20})  # the self-check fits, and the run does not
+    simulate({"others": 16 * GIB - 12 * 2**20})  # the self-check fits, and the run does not
     until(lambda: "Other programs hold 97%" in troubles(workspace).get("sim:0", ""))
     assert study_state(workspace, "s").counts.keys() <= {"queued", "running"}
     assert len(processes(workspace, "scheduler")) == 1
