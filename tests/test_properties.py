@@ -137,7 +137,7 @@ def test_any_study_file_is_valid_or_refused_with_a_message(place, fields):
 
 
 # These depend on other settings, or on another recipe.
-DEPENDENT = {"probe", "prompt", "shots", "geometry_only", "zero_shot", "pick_threshold", "start_from"}
+DEPENDENT = {"probe", "prompt", "shots", "geometry_only", "zero_shot", "pick_threshold", "start_from", "quantize"}
 
 
 @seeded(100)
