@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from markdown_it import MarkdownIt
 
 from tests.support import ROOT
@@ -34,6 +35,7 @@ def test_from_a_csv_file_to_a_verdict_and_a_table(workspace, tmp_path):
     assert pd.read_csv(tmp_path / "table.csv")["recipe"].tolist() == ["frozen", "fine-tuned", "TF-IDF"]
 
 
+@pytest.mark.slow
 def test_from_a_method_of_your_own_to_a_papers_table(workspace, tmp_path):
     follow("own-method.md", tmp_path)
     table = (tmp_path / "table.tex").read_text(encoding="utf-8")

@@ -10,6 +10,7 @@ from tests.support import TINY
 pytestmark = pytest.mark.browser
 
 
+@pytest.mark.slow
 def test_tuning_and_settling_from_the_form_to_the_table(workspace, browser, url):
     page = d.open_empty_form(browser, url)
     d.pick(page, "Tasks", "Sample reviews")

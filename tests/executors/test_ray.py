@@ -105,6 +105,7 @@ def cluster(tmp_path, monkeypatch):
         yield started
 
 
+@pytest.mark.slow
 def test_runs_on_two_nodes_equal_local_ones_and_survive_a_node(workspace, cluster, shrunken, tmp_path):
     model = shutil.copytree(shrunken("bert"), tmp_path / "model")
     own = shutil.copy(next(SAMPLE.glob("*eviews*/train.tsv")), tmp_path / "own.tsv")
