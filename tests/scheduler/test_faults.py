@@ -34,7 +34,7 @@ TOKEN = "hf_" + "Ab1" * 12
 
 
 @pytest.mark.browser
-@pytest.mark.parametrize("kinds", [2, pytest.param(len(faults.KINDS), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kinds", [2, len(faults.KINDS)])
 @pytest.mark.slow
 def test_a_study_survives_one_fault_of_each_kind(cold_starts, kinds):
     """The first two kinds are a killed worker and a killed scheduler."""
