@@ -313,6 +313,11 @@ class Training(Spec):
         steps = math.ceil(rows / (self.batch_size * self.gradient_accumulation))
         return max(math.ceil(FEW_SHOT_STEPS / steps), self.epochs)
 
+    @property
+    def may_take_half_precision(self) -> bool:
+        """Return whether it computes in half precision on some device. Under `auto`, only training does."""
+        return self.precision == "bf16" or (self.precision == "auto" and self.trains)
+
     def for_task(self, task: Task, model: "ModelFacts | None" = None) -> "Training":
         """Return these settings with the task's defaults filled in, and with those that have no effect reset."""
         kind = kind_of(task)

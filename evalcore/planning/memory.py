@@ -36,8 +36,7 @@ class MemoryNeed:
 def memory_need(spec: RunSpec, facts: ModelFacts) -> MemoryNeed:
     """Estimate the bytes of a run on a GPU, if every sequence has the maximum length."""
     settings = spec.training
-    is_half = settings.precision == "bf16" or (settings.precision == "auto" and settings.trains)
-    value_bytes = 2 if is_half else 4
+    value_bytes = 2 if settings.may_take_half_precision else 4
 
     if settings.quantize:
         in_layers = min(facts.parameters_per_token, facts.parameters)

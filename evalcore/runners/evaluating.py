@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from evalcore.data.sampling import sample_rows
 from evalcore.data.task import Task
 from evalcore.runs.context import RunOutput
+from evalcore.runs.rows import evaluation_rows
 from evalcore.runs.spec import RunSpec
 
 
@@ -22,7 +22,7 @@ def with_evaluations(spec: RunSpec, output: RunOutput, keys: Iterable[str]) -> R
         assert output.predict is not None
         output.heartbeat("scoring")
         evaluation = spec.evaluation_sets[key]
-        rows[key] = sample_rows(evaluation.read(), spec.training.max_eval_rows)
+        rows[key] = evaluation_rows(spec, key)
         predictions[key], cut_shares[key] = output.predict(rows[key], evaluation.max_length)
         if evaluation.data.task.merged_labels:
             predictions[key] = _with_merged_classes(predictions[key], spec.data.task, evaluation.data.task)

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from evalcore.config.method_info import built_in_method
-from evalcore.data.sampling import sample_rows
 from evalcore.models.adapter import ADAPTER_BASE
 from evalcore.models.build import build_network
 from evalcore.models.frozen import train_in_fp32
@@ -25,7 +24,7 @@ from evalcore.runs.context import Predict, Progress, RunContext, RunOutput, Tran
 from evalcore.runs.files import METRIC_PREFIX, RESULT_FILE, WEIGHTS_FOLDER
 from evalcore.runs.input_format import InputFormat
 from evalcore.runs.result import RunResult
-from evalcore.runs.rows import select_rows
+from evalcore.runs.rows import evaluation_rows, select_rows
 from evalcore.runs.spec import RunSpec
 from evalcore.system.disk import link_folder
 from evalcore.training.devices import prepare_device
@@ -48,9 +47,7 @@ def stored_output(spec: RunSpec, folder: Path, context: RunContext) -> RunOutput
     tables = {file.stem: pd.read_parquet(file, page_checksum_verification=True) for file in files}
 
     rows = select_rows(spec)
-    for key, evaluation in spec.evaluation_sets.items():
-        if key in result.splits:
-            rows[key] = sample_rows(evaluation.read(), spec.training.max_eval_rows)
+    rows |= {key: evaluation_rows(spec, key) for key in spec.evaluation_sets if key in result.splits}
     predictions = {
         split: frame.drop(columns="split").reset_index(drop=True)
         for split, frame in tables.pop("predictions").groupby("split", sort=False)

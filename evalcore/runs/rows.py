@@ -43,3 +43,8 @@ def training_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
     if settings.shots:
         return {"train": draw_shots(train, task, settings.shots, spec.seed), **splits}
     return {"train": sample_rows(train, settings.max_train_rows), **splits}
+
+
+def evaluation_rows(spec: RunSpec, key: str) -> pd.DataFrame:
+    """Return the rows that a run scores of one of its evaluation sets."""
+    return sample_rows(spec.evaluation_sets[key].read(), spec.training.max_eval_rows)

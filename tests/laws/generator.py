@@ -1,4 +1,4 @@
-"""One Hypothesis strategy for studies. It draws from every setting, type of recipe, kind of task and view.
+"""One Hypothesis strategy for studies. It draws from every setting, type of recipe and kind of task.
 
 A new feature joins the tables below, and `test_generator.py` fails until it has. The laws then try it together with all
 the others. Studies are plain dictionaries, as a study file holds them. A `{name}` in a text is one of `World`'s files.

@@ -20,6 +20,6 @@ def check_in_least_memory(spec: RunSpec, check: Callable[[str], None]) -> None:
     """
     settings = spec.training
     is_automatic = settings.precision == "auto"
-    may_be_half = settings.precision == "bf16" or (is_automatic and settings.trains)
-    compute = DeviceSetup(torch.device("cpu"), "bf16" if may_be_half and spec.has_frozen_base else "fp32")
+    is_half = settings.may_take_half_precision and spec.has_frozen_base
+    compute = DeviceSetup(torch.device("cpu"), "bf16" if is_half else "fp32")
     in_working_precision(lambda working: check(working.precision), compute, is_automatic, SavedState(None))
