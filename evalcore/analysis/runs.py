@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from evalcore.analysis.marks import Mark, run_marks
+from evalcore.config.run_settings import RunSettings
 from evalcore.config.run_type import RunType
 from evalcore.config.sweep import Cell
-from evalcore.config.training import Training
 from evalcore.store.studies import MemberState
 
 _Item = TypeVar("_Item")
@@ -48,7 +48,7 @@ class StudyRun(MemberState):
     """For each of its study's evaluation sets that it has: the name of that split in its files."""
 
     @property
-    def settings(self) -> Training:
+    def settings(self) -> RunSettings:
         return self.cell.training
 
     @property

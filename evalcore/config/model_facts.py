@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 from evalcore.config.base import Spec
+from evalcore.config.run_settings import RunSettings
+from evalcore.config.run_type import run_type_of
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
@@ -32,9 +34,11 @@ class ModelFacts(Spec):
     parameters_per_token: int
     """The weights that each token is multiplied by. Embeddings are left out, and a shared layer counts once per use."""
 
-    def fit(self, task: Task, written: Training) -> Training:
+    def fit(self, task: Task, written: Training) -> RunSettings:
         """Return the settings for a run of this model on a task. Refuse settings that are certain to fail."""
-        training = written.for_task(task, self)
+        filled_in = written.for_task(task, self)
+        run_type = run_type_of("", filled_in)
+        training = run_type.settings.parse(filled_in)
         for setting in ("prompt", "zero_shot", "lstm"):
             if getattr(training, setting) and not self.causal:
                 raise EvalcoreError(
@@ -56,14 +60,14 @@ class ModelFacts(Spec):
         if training.pooling and self.causal:
             raise EvalcoreError(f"pooling is for encoders, and a {self.family} model is read at its last token.")
         has_head = self.head in (kind.auto_class, *kind.also_scores)
-        if task.kind not in self.kinds and not (training.mode == "own_head" and self.head in kind.also_scores):
+        if task.kind not in self.kinds and not (run_type.scores_own_head and self.head in kind.also_scores):
             cause = "it is a decoder" if self.causal else "transformers has no such head for it"
             raise EvalcoreError(f"a {self.family} model cannot be used for {task.title}, a {task.kind} task: {cause}.")
         if (training.max_length or 0) > self.max_length:
             raise EvalcoreError(
                 Message("it takes at most {} tokens, and {max_length} is {}.", self.max_length, training.max_length)
             )
-        if training.mode == "own_head":
+        if run_type.scores_own_head:
             if not has_head:
                 raise EvalcoreError(f"it has no trained head to score on {task.title}. Set epochs to 1 or more.")
             if self.head == kind.auto_class:

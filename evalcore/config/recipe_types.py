@@ -1,20 +1,13 @@
-"""The built-in types of run. Each says what it is and which settings it has. `runners/` executes them."""
+"""The built-in types of run. `run_settings.py` has the settings of each, and `runners/` executes them."""
 
 import json
 import math
 from typing import TYPE_CHECKING, ClassVar
 
+from evalcore.config import run_settings
 from evalcore.config.model_names import IMPORTED, SCORES, TFIDF
 from evalcore.config.run_type import RunType, SeedOrigin
-from evalcore.config.training import (
-    GEOMETRY_SETTINGS,
-    LINEAR_SETTINGS,
-    OWN_HEAD_SETTINGS,
-    PROBE_SETTINGS,
-    PROMPT_SETTINGS,
-    ZERO_SHOT_SETTINGS,
-    Training,
-)
+from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
 
@@ -27,7 +20,7 @@ _CHARACTERS_PER_SECOND = 100_000
 
 
 class FineTune(RunType):
-    tag = "fine-tuned"
+    settings = run_settings.FineTuneSettings
     description = "fine-tuned"
     is_fine_tuned = True
     makes_a_model = True
@@ -40,38 +33,38 @@ class FineTune(RunType):
 class TrainedHead(RunType):
     """Scores the head that the checkpoint was saved with."""
 
-    tag = "own head"
-    settings = OWN_HEAD_SETTINGS
+    settings = run_settings.OwnHeadSettings
+    scores_own_head = True
     description = "scored as it is"
     mark = ("untrained", "the checkpoint's own head")
 
     def matches(self, model: str, training: Training) -> bool:
-        return training.mode == "own_head"
+        return not (
+            training.epochs or training.geometry_only or training.zero_shot or training.probe or training.prompt
+        )
 
 
 class GeometryOnly(RunType):
     """Measures the hidden states, and scores nothing."""
 
-    tag = "geometry"
-    settings = GEOMETRY_SETTINGS
+    settings = run_settings.GeometrySettings
     description = "measured without training"
     has_scores = False
 
     def matches(self, model: str, training: Training) -> bool:
-        return training.mode == "geometry"
+        return training.geometry_only and not training.zero_shot
 
 
 class Prompted(RunType):
     """Asks a decoder, and scores the answers by their log-probability. `models/prompt.py` has the network."""
 
-    tag = "prompt"
-    settings: ClassVar[tuple[str, ...] | None] = PROMPT_SETTINGS
+    settings: ClassVar[type[run_settings.RunSettings]] = run_settings.PromptSettings
     description = "prompted"
     task_requirement = "a task with classes or options"
     mark = ("untrained", "prompted")
 
     def matches(self, model: str, training: Training) -> bool:
-        return training.mode == "prompt"
+        return training.prompt is not None
 
     def suits(self, task: Task) -> bool:
         return kind_of(task).has_one_class
@@ -92,15 +85,15 @@ class Prompted(RunType):
 class ZeroShot(Prompted):
     """The prompts of the GPT-1 paper, from `models/zero_shot.py`."""
 
-    tag = "zero-shot"
-    settings: ClassVar[tuple[str, ...] | None] = ZERO_SHOT_SETTINGS
+    settings: ClassVar[type[run_settings.RunSettings]] = run_settings.ZeroShotSettings
+    is_zero_shot = True
     has_class_probabilities = False
     description = "zero-shot"
     task_requirement = "SST-2, CoLA or a choice task among the tasks"
     mark = ("untrained", "zero-shot")
 
     def matches(self, model: str, training: Training) -> bool:
-        return training.mode == "zero_shot"
+        return training.zero_shot and not training.geometry_only
 
     def suits(self, task: Task) -> bool:
         return task.zero_shot is not None
@@ -109,8 +102,7 @@ class ZeroShot(Prompted):
 class ZeroShotGeometry(ZeroShot):
     """Measures the hidden states on the inputs of zero-shot scoring, and scores nothing."""
 
-    tag = "zero-shot geometry"
-    settings = (*GEOMETRY_SETTINGS, "zero_shot")
+    settings = run_settings.ZeroShotGeometrySettings
     has_scores = False
 
     def matches(self, model: str, training: Training) -> bool:
@@ -120,11 +112,10 @@ class ZeroShotGeometry(ZeroShot):
 class Linear(RunType):
     """A linear model on TF-IDF features. It uses the same rows as a fine-tuning."""
 
-    tag = "linear"
+    settings = run_settings.LinearSettings
     runner = "evalcore.runners.linear:run_linear"
     uses_transformer = False
     makes_a_model = True
-    settings = LINEAR_SETTINGS
     description = "a linear model"
     task_requirement = "a task with classes, several labels or a score"
     mark = ("untrained", "a linear model on TF-IDF, which no seed changes")
@@ -150,16 +141,15 @@ class Linear(RunType):
 class LinearProbe(RunType):
     """A linear model on a transformer's frozen states."""
 
-    tag = "probe"
+    settings = run_settings.ProbeSettings
     runner = "evalcore.runners.probe:run_probe"
     makes_a_model = True
-    settings = PROBE_SETTINGS
     description = "a probe"
     task_requirement = Linear.task_requirement
     mark = ("untrained", "a linear model on frozen states")
 
     def matches(self, model: str, training: Training) -> bool:
-        return training.mode == "probe"
+        return training.probe is not None
 
     def suits(self, task: Task) -> bool:
         return kind_of(task).has_linear_model
@@ -173,15 +163,13 @@ class LinearProbe(RunType):
 class ImportedPredictions(RunType):
     """Predictions that another tool made. They are read at the launch, and stored as finished runs."""
 
-    tag = "imported predictions"
+    settings: ClassVar[type[run_settings.RunSettings]] = run_settings.ImportedPredictionsSettings
     runner = ""
     description = "imported"
     is_imported = True
     has_run_per_seed = True
     uses_transformer = False
     model_prefix = IMPORTED
-    # How the runs were trained is not known, so only the choice of rows to score applies to them.
-    settings: ClassVar[tuple[str, ...]] = ("max_eval_rows",)
     mark = ("imported", "predictions made by another tool")
 
     def matches(self, model: str, training: Training) -> bool:
@@ -195,11 +183,10 @@ class ImportedPredictions(RunType):
 
 
 class ImportedScores(ImportedPredictions):
-    tag = "imported scores"
+    settings = run_settings.ImportedScoresSettings
     has_predictions = False
     has_run_per_seed = False
     model_prefix = SCORES
-    settings = ()
     mark = ("imported", "scores from another tool, without predictions")
 
     def seed_origin(self, result: "RunResult") -> SeedOrigin:

@@ -1,9 +1,10 @@
 """The base class of every type of run, such as fine-tuning, zero-shot scoring or importing predictions.
 
 A study file spells the type through a prefix of `model` or through a flag. Only `run_type_of` reads those spellings,
-once for each cell. A result stores the type's `tag`. All other code asks the `RunType`.
+once for each cell. A spec and a result store the type's `tag`. All other code asks the `RunType`.
 
-To add a type, describe it in `recipe_types.py`, list it in `registry.RUN_TYPES`, and write its runner in `runners/`.
+To add a type, give it its settings in `run_settings.py`, describe it in `recipe_types.py`, list it in
+`registry.RUN_TYPES`, and write its runner in `runners/`.
 """
 
 import pkgutil
@@ -11,6 +12,7 @@ from functools import cache
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from evalcore import registry
+from evalcore.config.run_settings import RunSettings
 from evalcore.config.training import Training
 from evalcore.data.task import Task
 
@@ -25,8 +27,7 @@ SeedOrigin = Literal["here", "name", "column", "unknown"]
 class RunType:
     """What the rest of evalcore needs to know about a type of run. The defaults suit a transformer that only scores."""
 
-    tag: ClassVar[str]
-    """Its name in a stored result."""
+    settings: ClassVar[type[RunSettings]]
     runner = "evalcore.runners.transformer:run_transformer"
     """The function that turns a `RunSpec` and a `RunContext` into a `RunOutput`. An imported type has none."""
     is_fine_tuned = False
@@ -44,8 +45,9 @@ class RunType:
     """Whether each of the study's seeds gets a run."""
     model_prefix = ""
     """For an imported type: what comes before the path in `model`."""
-    settings: ClassVar[tuple[str, ...] | None] = None
-    """The training settings that it takes. None means all of them."""
+    scores_own_head = False
+    """Whether it scores the head that the checkpoint was saved with."""
+    is_zero_shot = False
     description = ""
     """How an error names a recipe of this type, after "is"."""
     task_requirement = ""
@@ -53,13 +55,18 @@ class RunType:
     mark: ClassVar[tuple[str, str] | None] = None
     """The kind and the detail of the mark that its scores get in a table."""
 
+    @property
+    def tag(self) -> str:
+        """Return its name in a stored spec or result."""
+        return self.settings.model_fields["type"].default
+
     def matches(self, model: str, training: Training) -> bool:
         """Return whether a recipe with this model and these settings is of this type."""
         raise NotImplementedError
 
     def takes(self, setting: str) -> bool:
         """Return whether it has a training setting or a method of this name."""
-        return self.settings is None or setting in self.settings
+        return self.settings.has(setting)
 
     def suits(self, task: Task) -> bool:
         """Return whether it can run on a task. A study skips the tasks that a recipe does not suit."""
@@ -90,6 +97,7 @@ def run_types() -> tuple[RunType, ...]:
     return tuple(pkgutil.resolve_name(reference)() for reference in registry.RUN_TYPES)
 
 
+@cache
 def run_type_tagged(tag: str) -> RunType:
     return next(run_type for run_type in run_types() if run_type.tag == tag)
 

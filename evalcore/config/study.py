@@ -280,11 +280,11 @@ class Study(PublicSpec):
     baseline: str | None = None
     """The recipe that the others are compared with."""
     primary: Annotated[str, AfterValidator(_catalogue_name)] | None = None
-    """The primary comparison: AVG or a task. It is corrected only for the number of recipes."""
+    """The primary comparison: AVG or a task. It is corrected only for the number of recipes, so it settles sooner."""
     margin: Margin | None = None
     """Call two recipes equivalent if their difference is shown to be smaller than this many points."""
     settle: Settle | None = None
-    """Add seeds until each primary comparison is decided."""
+    """Add seeds to the recipes whose primary comparison is open, with a test that allows for the repeated looks."""
     training: Overrides = {}
     """Training settings for every recipe."""
     tune: Tune = {}

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from evalcore.config.base import explain_validation_error
 from evalcore.config.overrides import merge_settings, nest_settings
 from evalcore.config.protocol import PROTOCOLS
-from evalcore.config.run_type import RunType, run_type_of
+from evalcore.config.run_settings import RunSettings
+from evalcore.config.run_type import RunType, run_type_of, run_type_tagged
 from evalcore.config.search import Tuned, as_tuned_values, points_to_try
 from evalcore.config.study import Recipe, Study, short_model_name
 from evalcore.config.training import Training
@@ -27,7 +28,7 @@ class Candidate:
     """One of the points that `tune` picks between."""
 
     point: dict[str, Any]
-    training: Training
+    training: RunSettings
     written: Training
 
 
@@ -41,7 +42,7 @@ class Cell:
     task: str
     model: str
     run_type: RunType
-    training: Training
+    training: RunSettings
     seeds: tuple[int, ...]
     written: Training
     """The settings before the task's defaults were filled in."""
@@ -95,12 +96,13 @@ def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: 
     grid = list(_product(_tuned_axes(flat)))
     rows = set()
 
-    def candidate(chosen: dict[str, Any], point: dict[str, Any]) -> Candidate:
+    def candidate(model: str, chosen: dict[str, Any], point: dict[str, Any]) -> Candidate:
         try:
             written = Training(**_in_order(nest_settings(chosen | point), study))
         except ValidationError as error:
             raise SpecError(Message("{}: {}", field_path("recipes", index), explain_validation_error(error))) from None
-        training = written.for_task(task)
+        filled_in = written.for_task(task)
+        training = run_type_of(model, filled_in).settings.parse(filled_in)
         if training.pick_threshold and not training.holdout:
             raise SpecError(
                 Message("{}: {pick_threshold} needs a holdout to pick on, such as 0.1.", field_path("recipes", index))
@@ -115,11 +117,11 @@ def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: 
         run_type = _run_type(model, chosen)
         if not run_type.suits(task):
             continue
-        chosen = {path: value for path, value in chosen.items() if run_type.takes(path)}
-        first = candidate(chosen, {})
-        run_type = run_type_of(model, first.training)
+        chosen = {path: value for path, value in chosen.items() if run_type.is_fine_tuned or run_type.takes(path)}
+        first = candidate(model, chosen, {})
+        run_type = run_type_tagged(first.training.type)
         # A sweep over a setting that this type of run lacks gives it one row.
-        point = {path: value for path, value in point.items() if path == "model" or run_type.takes(path)}
+        point = {path: value for path, value in point.items() if _names_a_row(run_type, path)}
         name = _row_name(recipe, point)
         if name in rows or not run_type.suits(task):
             continue
@@ -134,15 +136,20 @@ def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: 
                         task.title,
                     )
                 )
-            candidates = tuple(candidate(chosen, grid[place]) for place in points_to_try(len(grid), budget))
+            candidates = tuple(candidate(model, chosen, grid[place]) for place in points_to_try(len(grid), budget))
             cell = replace(cell, candidates=candidates, budget=budget).at(0)
         yield cell
 
 
 def _run_type(model: str, settings: Mapping[str, Any]) -> RunType:
-    """Return a recipe's type as far as it decides which settings apply."""
+    """Return a recipe's type as far as its model, `probe` and `prompt` decide it. Any other counts as fine-tuned."""
     probe, prompt = (_first(settings.get(name)) for name in ("probe", "prompt"))
     return run_type_of(model, Training(probe=probe) if probe else Training(prompt=prompt))
+
+
+def _names_a_row(run_type: RunType, path: str) -> bool:
+    # In a sweep over a flag, as in `zero_shot: [true, false]`, the fine-tuned row is named after it too.
+    return path == "model" or run_type.is_fine_tuned or run_type.takes(path)
 
 
 def _first(value: Any) -> Any:

@@ -20,7 +20,6 @@ from evalcore.errors import Message, SpecError, field_path
 if TYPE_CHECKING:
     from evalcore.config.model_facts import ModelFacts
 
-Mode = Literal["fine_tune", "own_head", "zero_shot", "prompt", "probe", "geometry"]
 RUN_PREFIX = "run:"
 """In a setting of a user's method, this names another recipe. The method gets the folder of its trained weights."""
 FEW_SHOT_STEPS = 200
@@ -56,11 +55,8 @@ _WITHOUT_TRAINING = (
     "predict_test",
     "precision",
 )
-GEOMETRY_SETTINGS = ("geometry_only", "max_length", "stride", "precision", "tokenizer")
-_SCORING_SETTINGS = ("max_length", "max_eval_rows", "predict_test", "precision", "tokenizer")
-OWN_HEAD_SETTINGS = ("epochs", "head_labels", "stride", *_SCORING_SETTINGS)
-ZERO_SHOT_SETTINGS = ("zero_shot", "max_train_rows", *_SCORING_SETTINGS)
-PROMPT_SETTINGS = ("prompt", "shots", *_SCORING_SETTINGS)
+SCORING_SETTINGS = ("max_length", "max_eval_rows", "predict_test", "precision", "tokenizer")
+PROMPT_SETTINGS = ("prompt", "shots", *SCORING_SETTINGS)
 LINEAR_SETTINGS = (
     "max_train_rows",
     "max_eval_rows",
@@ -93,9 +89,10 @@ def may_be_a_method(name: Any, value: Any) -> bool:
 
 
 class Training(Spec):
-    """The training settings. Each method in use is an extra field, which holds that method's settings.
+    """The settings as a user writes them, for any type of run. `run_settings.py` has them once they are parsed.
 
-    The settings of a user's method are not validated here. A launch does that, once it has read the method's code.
+    Each method in use is an extra field, which holds that method's settings. Those of a user's method are not
+    validated here. A launch does that, once it has read the method's code.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -242,14 +239,8 @@ class Training(Spec):
         return {name: values for name, values in self.methods.items() if name in registry.METHODS}
 
     @property
-    def mode(self) -> Mode:
-        if self.geometry_only:
-            return "geometry"
-        if self.zero_shot:
-            return "zero_shot"
-        if self.probe or self.prompt:
-            return "probe" if self.probe else "prompt"
-        return "fine_tune" if self.epochs else "own_head"
+    def _has_flag_of_a_type(self) -> bool:
+        return bool(self.geometry_only or self.zero_shot or self.probe or self.prompt)
 
     @property
     def initial_weights(self) -> InitialWeights:
@@ -264,7 +255,7 @@ class Training(Spec):
 
     @property
     def trains(self) -> bool:
-        return self.mode == "fine_tune"
+        return bool(self.epochs) and not self._has_flag_of_a_type
 
     def fits_threshold(self, task: Task) -> bool:
         return self.zero_shot and task.zero_shot == "acceptability"
@@ -272,9 +263,6 @@ class Training(Spec):
     @property
     def wanted_precision(self) -> float | None:
         return self.pick_threshold.precision if isinstance(self.pick_threshold, WantedPrecision) else None
-
-    def reads_training_rows(self, task: Task) -> bool:
-        return self.mode in ("fine_tune", "probe") or bool(self.shots) or self.fits_threshold(task)
 
     def _idle_methods(self, model: "ModelFacts | None") -> set[str]:
         methods = {name: built_in_method(name).create(values) for name, values in self._built_in.items()}
@@ -327,7 +315,7 @@ class Training(Spec):
         values["max_length"] = self.max_length or min(usual_length, model.max_length if model else 10**9)
         values["probe"] = self._probe(model)
         values["shots"] = self.shots or None
-        if self.shots == 0 and self.mode in ("fine_tune", "probe"):
+        if self.shots == 0 and (self.trains or self.probe):
             raise SpecError(Message("{shots}: 0 leaves nothing to train on. It is for a {prompt}."))
         if self.quantize and not (self.trains and "lora" in self.methods):
             raise SpecError(Message("{quantize} is for a recipe that trains with {lora}."))
@@ -339,18 +327,18 @@ class Training(Spec):
             raise SpecError(
                 Message("{pick_threshold}: a precision needs two classes, of which one is named as {positive}.")
             )
-        values["predict_test"] &= task.name in SUBMITTED_TASKS and self.mode != "geometry"
+        values["predict_test"] &= task.name in SUBMITTED_TASKS and not self.geometry_only
         values["pooling"] = self._pooling(task, model) if self.trains and not kind.has_windows else None
         if self.initial_weights != "checkpoint":
             values |= {"transfer_layers": None, "from_scratch": self.initial_weights == "scratch"}
         if values.get("class_weights") and (self.trains or self.probe):
             # This refuses a class that the task does not have.
             kind.class_weights(self.class_weights, np.arange(len(task.labels)))
-        if self.mode != "own_head":
+        if self.trains or self._has_flag_of_a_type:
             values["head_labels"] = None
         if not self.trains:
             usual = (*_WITHOUT_TRAINING, "max_train_rows") if self.fits_threshold(task) else _WITHOUT_TRAINING
-            kept = {"probe": PROBE_SETTINGS, "prompt": PROMPT_SETTINGS}.get(self.mode, usual)
+            kept = PROBE_SETTINGS if self.probe else PROMPT_SETTINGS if self.prompt else usual
             values = {name: values[name] for name in kept if name in values} | {"epochs": 0}
         return Training(**values)
 

@@ -21,7 +21,7 @@ def has_stock_head(spec: RunSpec) -> bool:
     A decoder gets ours, unless its trained stock head is being scored.
     """
     config = load_config(spec.model)
-    return not is_causal(config) or (spec.training.mode == "own_head" and not getattr(config, "has_score_head", False))
+    return not is_causal(config) or (spec.run_type.scores_own_head and not getattr(config, "has_score_head", False))
 
 
 def build_network(
@@ -61,7 +61,7 @@ def build_network(
 def _builder(spec: RunSpec) -> Callable[[RunSpec, WeightFormat | None], TaskNetwork]:
     if spec.training.prompt:
         return build_prompted
-    if spec.training.zero_shot:
+    if spec.run_type.is_zero_shot:
         return build_zero_shot
     return build_encoder if has_stock_head(spec) else build_decoder
 

@@ -112,7 +112,7 @@ def build_decoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Decoder:
     own_labels = [config.id2label[index] for index in range(config.num_labels)]
     if settings.initial_weights == "lstm":
         config = _lstm_like(config)
-    if settings.mode != "own_head":
+    if not spec.run_type.scores_own_head:
         name_outputs(config, task)
     model = starting_model(
         checkpoint, transformers.AutoModelForCausalLM, config, settings, spec.seed, uses_language_model, frozen_format
@@ -120,7 +120,7 @@ def build_decoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Decoder:
     with torch.no_grad():
         width = model.eval().base_model(input_ids=torch.zeros(1, 1, dtype=torch.long)).last_hidden_state.shape[-1]
         model.score = nn.Linear(width, config.num_labels, bias=False)
-        if settings.mode == "own_head":
+        if spec.run_type.scores_own_head:
             classifier = transformers.AutoModelForSequenceClassification
             _, weights, _ = load_frozen_model(checkpoint, classifier, config, (frozen_format or FP32).dtype)
             model.score.weight.copy_(weights["score.weight"])
@@ -139,7 +139,7 @@ def build_decoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Decoder:
     network.uses_output_layer = uses_language_model or not spec.has_frozen_base
     if settings.dropout is not None:
         network.dropout.p = settings.dropout
-    if settings.mode == "own_head":
+    if spec.run_type.scores_own_head:
         network.order = kind_of(task).head_order(own_labels, settings.head_labels)
     if uses_language_model:
         network.vocabulary.check()

@@ -143,12 +143,12 @@ def build_encoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Encoder:
     config = copy.deepcopy(load_config(spec.model))
     order = None
     auto_class = auto_class_of(spec)
-    if settings.mode != "own_head":
+    if not spec.run_type.scores_own_head:
         name_outputs(config, task)
         config.update({POOLING: settings.pooling} if settings.pooling else {})
     elif auto_class not in kind.also_scores:
         order = kind.head_order([config.id2label[i] for i in range(config.num_labels)], settings.head_labels)
-    needs_head = settings.mode == "own_head"
+    needs_head = spec.run_type.scores_own_head
     model = starting_model(
         spec.model, getattr(transformers, auto_class), config, settings, spec.seed, needs_head, frozen_format
     )
@@ -163,7 +163,7 @@ def build_encoder(spec: RunSpec, frozen_format: WeightFormat | None) -> Encoder:
 def auto_class_of(spec: RunSpec) -> str:
     kind = kind_of(spec.data.task)
     head = trained_head(load_config(spec.model))
-    is_scored = spec.training.mode == "own_head"
+    is_scored = spec.run_type.scores_own_head
     if getattr(load_config(spec.model), POOLING, None) if is_scored else spec.training.pooling:
         # A linear head on the mean of the states equals the mean of that head on each state, which transformers
         # provides.

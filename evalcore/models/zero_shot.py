@@ -101,7 +101,7 @@ def build_zero_shot(spec: RunSpec, frozen_format: WeightFormat | None) -> ZeroSh
 
 def has_uneven_labels(spec: RunSpec) -> bool:
     """Return whether the labels that zero-shot sentiment compares have unequal numbers of tokens."""
-    if not (spec.training.mode == "zero_shot" and spec.data.task.zero_shot == "sentiment"):
+    if not (spec.run_type.is_zero_shot and spec.run_type.has_scores and spec.data.task.zero_shot == "sentiment"):
         return False
     cleaning = Cleaning.of(load_config(spec.model))
     words = plain_tokens(load_tokenizer(spec.model), [f" {cleaning(label)}" for label in spec.data.task.labels])

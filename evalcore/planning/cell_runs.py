@@ -11,6 +11,7 @@ from typing import Any
 
 from evalcore.config.model_facts import ModelFacts, TextFacts
 from evalcore.config.protocol import PROTOCOLS
+from evalcore.config.run_settings import RunSettings
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell
 from evalcore.config.training import Training
@@ -104,7 +105,7 @@ class CellRuns:
             jobs[job.id] = replace(first, spec=merged)
         return list(jobs.values())
 
-    def training_of(self, key: CellKey) -> Training:
+    def training_of(self, key: CellKey) -> RunSettings:
         """Return the settings of a planned cell's runs. For a tuned cell, they are those of its first candidate."""
         return self._first_specs[key].training
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalcore.config.overrides import flatten_settings
+from evalcore.config.run_settings import RunSettings
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell, format_setting
 from evalcore.config.training import Training
@@ -22,14 +23,14 @@ _DRAW_WEIGHTS = ("from_scratch", "lstm", "transfer_layers")
 @dataclass(frozen=True)
 class PlannedCell:
     cell: Cell
-    training: Training
+    training: RunSettings
     """What its runs have, after the defaults of the task and the model."""
 
     @property
     def settings(self) -> dict[str, Any]:
         """Return the settings that its type of run has, with `model`, and each method's by path."""
         run_type = self.cell.run_type
-        values = self.training.model_dump() | self.cell.written.model_dump(include=set(_CHOOSE_THE_MODEL))
+        values = self.training.as_written() | self.cell.written.model_dump(include=set(_CHOOSE_THE_MODEL))
         if self.cell.source and self.cell.written.start_from:  # Its parent has drawn the new weights.
             values |= self.cell.written.model_dump(include=set(_DRAW_WEIGHTS))
         values = {name: value for name, value in values.items() if run_type.takes(name)}

@@ -82,7 +82,7 @@ def import_scores(scored: ScoredRun) -> ImportedRun:
     }
     provenance = Provenance(files=[scored.file], seed_is_known=scored.seed_is_known, reader_version=READER_VERSION)
     picked_on = "validation" if scored.is_best_epoch else None
-    result = RunResult(type=ImportedScores.tag, splits=splits, epoch_picked_on=picked_on, provenance=provenance)
+    result = RunResult(type=ImportedScores().tag, splits=splits, epoch_picked_on=picked_on, provenance=provenance)
     identity = ["scores", scored.task, scored.scores, scored.seed, scored.seed_is_known]
     if picked_on:
         identity.append("best epoch")

@@ -120,7 +120,7 @@ def _of_result(workspace: Workspace, study: Study, resolved: ResolvedInputs, run
     is_half = provenance.precision in ("bf16", "fp16") and cell.training.precision == "auto"
     if is_half and not provenance.scoring_precision:
         yield Outdated("it was scored in half precision", "repeat")
-    if cell.training.mode == "zero_shot" and resolved.data[cell.task].task.zero_shot == "sentiment":
+    if cell.run_type.is_zero_shot and resolved.data[cell.task].task.zero_shot == "sentiment":
         counts = provenance.label_tokens  # The first releases did not record them.
         may_be_uneven = len(set(counts.values())) > 1 if counts else resolved.checkpoint(cell).local
         if may_be_uneven and not resolved.planner_version:

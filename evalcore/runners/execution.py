@@ -53,6 +53,6 @@ def _stored_output(spec: RunSpec, context: RunContext) -> RunOutput | None:
 
 def _run(spec: RunSpec, context: RunContext) -> RunOutput:
     runner = pkgutil.resolve_name(spec.run_type.runner)
-    if spec.data.task.folds and spec.training.reads_training_rows(spec.data.task):
+    if spec.data.task.folds and spec.reads_training_rows:
         return cross_validate(runner, spec, context)
     return runner(spec, context)

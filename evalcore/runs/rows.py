@@ -13,12 +13,12 @@ def select_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
     """Return the `train`, `holdout` and scored rows of a run's own task, indexed by row number."""
     settings = spec.training
     data = spec.data
-    if settings.mode == "geometry":
+    if not spec.run_type.has_scores:
         return {}
     splits = {split: sample_rows(data.read(split), settings.max_eval_rows) for split in data.rows if split != "train"}
     if spec.fold is not None:
         splits = {"validation": splits["validation"][splits["validation"]["fold"] == spec.fold]}
-    if not settings.reads_training_rows(data.task):
+    if not spec.reads_training_rows:
         return splits
     training = training_rows(spec)
     return {"train": training.pop("train"), **splits, **training}

@@ -12,7 +12,8 @@ from pydantic import (
 
 from evalcore.config.base import Spec
 from evalcore.config.method_info import MethodInfo, built_in_methods
-from evalcore.config.run_type import RunType, run_type_of
+from evalcore.config.run_settings import AnyRunSettings, RunSettings
+from evalcore.config.run_type import RunType, run_type_of, run_type_tagged
 from evalcore.config.training import RUN_PREFIX, Training
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.dataset import Dataset
@@ -24,7 +25,7 @@ from evalcore.runs.evaluation import Evaluation
 class RunSpec(Spec):
     model: Checkpoint
     data: Dataset
-    training: Training
+    training: AnyRunSettings
     seed: int
     test_sets: Dataset | None = None
     """The unlabelled test sets, if `predict_test` is set."""
@@ -72,9 +73,25 @@ class RunSpec(Spec):
             return fields
         return fields | {"sets_in_id": {name: Evaluation(data=data).rows_identity for name, data in earlier.items()}}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _parse_written_settings(cls, fields: Any) -> Any:
+        """Accept settings without a tag. Specs were stored so until workspace format 6."""
+        training = fields.get("training") if isinstance(fields, dict) else None
+        if isinstance(training, dict) and "type" not in training:
+            training = Training.model_validate(training)
+        if not isinstance(training, Training) or isinstance(training, RunSettings):
+            return fields
+        run_type = run_type_of(Checkpoint.model_validate(fields.get("model")).source, training)
+        return fields | {"training": run_type.settings.parse(training)}
+
     @property
     def run_type(self) -> RunType:
-        return run_type_of(self.model.source, self.training)
+        return run_type_tagged(self.training.type)
+
+    @property
+    def reads_training_rows(self) -> bool:
+        return self.run_type.makes_a_model or bool(self.training.shots) or self.training.fits_threshold(self.data.task)
 
     @property
     def copied_folders(self) -> set[str]:
@@ -94,7 +111,7 @@ class RunSpec(Spec):
         return self.data.task.folds + self.needs_model_on_all_rows if self.data.task.folds else 1
 
     def with_settings(self, **settings: object) -> "RunSpec":
-        return self.model_copy(update={"training": self.training.model_copy(update=settings)})
+        return self.model_copy(update={"training": self.training.changed(**settings)})
 
     @property
     def method_infos(self) -> dict[str, MethodInfo]:
@@ -103,7 +120,7 @@ class RunSpec(Spec):
 
     @property
     def uses_language_model(self) -> bool:
-        is_prompted = bool(self.training.zero_shot or self.training.prompt)
+        is_prompted = self.run_type.is_zero_shot or self.training.prompt is not None
         return is_prompted or any(info.needs_language_model for info in self.method_infos.values())
 
     @property

@@ -56,6 +56,8 @@ _TITLES = (
         "positive": "Positive class",
         "sentence": "Sentence column",
         "score_columns": "Import scores",
+        "split": "Split to report",
+        "reduced": "Mark every table as reduced",
         "primary": "Primary comparison",
         "settle": "Add seeds until it is settled",
         "settle.max_seeds": "Most seeds",

@@ -252,6 +252,6 @@ def test_the_time_that_a_user_has_decides_between_probes_and_more_seeds(workspac
         seconds: fit_to_time(study, seconds, lambda one: inline.plan(workspace, study=one), may_probe=True)
         for seconds in (1, 10**6)
     }
-    assert [spec.training.mode for spec in fitted[1].plan.specs if spec.run_type.uses_transformer] == ["probe"]
+    assert [spec.training.type for spec in fitted[1].plan.specs if spec.run_type.uses_transformer] == ["probe"]
     assert fitted[1].fine_tuning_seconds > 1
     assert sum(spec.run_type.is_fine_tuned for spec in fitted[10**6].plan.specs) == 10

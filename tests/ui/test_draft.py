@@ -23,7 +23,7 @@ def test_the_form_holds_any_study_unchanged(study):
 
 def test_lists_in_the_form_are_sweeps_and_unnamed_models_are_recipes():
     recipe = RecipeDraft(models=["a/x", "b/y"], settings=Settings({"istar.weight": "−1, 1", "epochs": " "}))
-    study = Draft(tasks=["rte"], seeds="4 5", recipes=[recipe]).study()
+    study = Draft({"seeds": "4 5"}, tasks=["rte"], recipes=[recipe]).study()
     assert [(own.name, own.training) for own in study.recipes] == [
         (name, {"istar": {"weight": [-1, 1]}}) for name in "xy"
     ]
@@ -55,7 +55,7 @@ def test_a_comma_that_cannot_be_part_of_a_number_makes_a_sweep(path, text):
 
 def test_an_error_has_the_forms_labels_and_leaves_the_users_text_alone():
     recipes = [RecipeDraft(models=["x", "y"]), RecipeDraft("z", ["z"], Settings({"istar.shrinkage": "max_length"}))]
-    draft = Draft(tasks=["rte"], seeds="1.5", recipes=recipes, settings=Settings(per_task="rte: {epochs: -1}"))
+    draft = Draft({"seeds": "1.5"}, tasks=["rte"], recipes=recipes, settings=Settings(per_task="rte: {epochs: -1}"))
     with pytest.raises(EvalcoreError) as raised:
         draft.study()
     assert error_text(raised.value, draft.recipe_labels).splitlines() == [

@@ -64,7 +64,7 @@ def _in_full(cell: Cell) -> dict[str, Any]:
     if not cell.run_type.uses_transformer:
         return cell.written.model_dump(exclude_defaults=True)
     start = {"start_from": cell.source[1], "share_start": cell.written.share_start} if cell.source else {}
-    return cell.training.model_dump() | {"tokenizer": cell.written.tokenizer} | start
+    return cell.training.as_written() | {"tokenizer": cell.written.tokenizer} | start
 
 
 def submission_study(protocol_results: ProtocolResults, recipe: str) -> Study:

@@ -37,8 +37,8 @@ def _training_settings(results: Results, run: StudyRun) -> dict[str, Any]:
     if run.run_type.is_imported:
         return {}
     if run.run_type.uses_transformer:
-        return queue.spec_of(results.workspace, run.run).training.model_dump(mode="json")
-    return run.settings.model_dump(exclude_defaults=True)
+        return queue.spec_of(results.workspace, run.run).training.as_written(mode="json")
+    return run.settings.as_written(mode="json")
 
 
 def to_mlflow(results: Results, tracking_uri: str | None = None, experiment: str | None = None) -> int:

@@ -145,7 +145,7 @@ class _Bench:
         """Return None if the worker died as it was told to."""
         spec = RunSpec(model=local_checkpoint(self._model(dropout)), data=self._data, training=_TRAINING, seed=1)
         # This skips validation, because a study cannot ask for fp16.
-        spec = spec.model_copy(update={"training": _TRAINING.model_copy(update={"precision": precision})})
+        spec = spec.with_settings(precision=precision)
         self._worker = self._worker or Channel(
             self.workspace, "evalcore.scheduler.doctor.check_worker:serve", self._device, self._wake
         )

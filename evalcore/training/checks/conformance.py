@@ -34,7 +34,7 @@ def special_tokens_in_texts(spec: RunSpec) -> list[str]:
     """
     tokenizer = load_tokenizer(spec.model)
     tokens = {str(token) for token in tokenizer.added_tokens_decoder.values() if token.special} - set(MARKERS)
-    if spec.training.mode != "own_head" or not has_stock_head(spec):
+    if not spec.run_type.scores_own_head or not has_stock_head(spec):
         roles = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
         tokens -= {str(getattr(tokenizer, f"{role}_token")) for role in roles}
     pattern = "|".join(map(re.escape, sorted(tokens)))
@@ -55,7 +55,7 @@ def _some_rows(spec: RunSpec, count: int) -> pd.DataFrame:
 
 
 def check_inputs(spec: RunSpec) -> None:
-    if spec.training.zero_shot or not has_stock_head(spec):
+    if spec.run_type.is_zero_shot or not has_stock_head(spec):
         return
     head = head_of(spec.data.task, auto_class_of(spec))
     tokenizer = tokenizer_of(spec)
@@ -83,7 +83,7 @@ def check_logits(spec: RunSpec, precision: str = "fp32") -> None:
     inputs = network.encode(_some_rows(spec, _ROWS_FOR_LOGITS), spec.training)
     items = [inputs.item(index) for index in range(min(len(inputs), _ROWS_FOR_LOGITS))]
     model = network.model
-    if isinstance(network, Encoder) and spec.training.mode == "own_head":
+    if isinstance(network, Encoder) and spec.run_type.scores_own_head:
         auto_class = getattr(transformers, network.head.auto_class)
         model, _ = stock_model(spec.model, auto_class, load_config(spec.model), network.weight_format.dtype)
         hold_frozen_weights(model)

@@ -133,7 +133,7 @@ def check_model_on_task(
     use = (
         model.identity,
         data.task.kind,
-        settings.mode,
+        settings.type,
         settings.initial_weights,
         settings.pooling,
         spec.uses_language_model,

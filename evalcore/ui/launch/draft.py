@@ -1,29 +1,28 @@
-"""A study as the Launch form holds it: every setting as the text that was typed."""
+"""A study as the Launch form holds it: every field as the text that was typed. `schema.py` lists the fields."""
 
+import copy
 import math
 import re
-import typing
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
 from evalcore.config.evaluation_sets import EvaluationSet
-from evalcore.config.method_info import MethodInfo, Setting, built_in_methods
+from evalcore.config.method_info import MethodInfo
 from evalcore.config.overrides import flatten_settings, nest_settings
 from evalcore.config.references import ExtractedSource
 from evalcore.config.run_type import run_type_of
-from evalcore.config.search import Settle
 from evalcore.config.study import Recipe, Study, UserMetric, short_model_name
 from evalcore.config.study_file import parse_yaml
 from evalcore.config.sweep import format_setting
-from evalcore.config.training import Training
 from evalcore.data.catalogue import SET_AVERAGES
 from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import SpecError, unused_name
 from evalcore.ui.labels import title
+from evalcore.ui.launch.schema import FILLED_BY_DIALOGS, study_fields, training_fields
 
 
 def _key() -> str:
@@ -100,7 +99,7 @@ def _value(path: str, text: str) -> Any:
         return points[0] if len(points) == 1 else points
     if path == "head_labels" or (path == "class_weights" and ":" in text):
         return parse_pairs(text)
-    known = form_fields({})
+    known = training_fields({})
     is_real = path not in known or known[path].type == "float"
     if path not in known and not re.search(r"[,;\[]", text) and re.search(r"[^\d\s.e+−-]", text):
         # A string setting of a user's method may contain spaces.
@@ -146,32 +145,28 @@ class RecipeDraft:
         return [{"name": "" if short else model, "model": model, **fields} for model in self.models]
 
 
+_NEW_STUDY = {"name": "my-study", "protocol": "amos", "seeds": "1, 2, 3, 4, 5"}
+
+
 @dataclass
 class Draft:
-    name: str = "my-study"
-    protocol: str = "amos"
-    tasks: list[str] = field(default_factory=list)
-    seeds: str = "1, 2, 3, 4, 5"
-    reduced: bool = False
+    typed: dict[str, str] = field(default_factory=dict)
+    """The study's own fields, by their path in `study_fields`. An empty text means the default."""
     settings: Settings = field(default_factory=Settings)
     recipes: list[RecipeDraft] = field(default_factory=lambda: [RecipeDraft()])
+    origin: int | None = None
+    """The id of the stored study that it was started from."""
+
+    # These are `FILLED_BY_DIALOGS`.
+    tasks: list[str] = field(default_factory=list)
     data: dict[str, DatasetConfig] = field(default_factory=dict)
     methods: dict[str, str | ExtractedSource] = field(default_factory=dict)
     metrics: dict[str, UserMetric] = field(default_factory=dict)
-    origin: int | None = None
-    """The id of the stored study that it was started from."""
     score_columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    split: str | None = None
-    baseline: str | None = None
-    primary: str | None = None
-    margin: str = ""
-    settle: bool = False
-    max_seeds: str = str(Settle().max_seeds)
-    failure_rate: str = ""
-    tune_budget: str = ""
     evaluate_on: dict[str, dict[str, EvaluationSet]] = field(default_factory=dict)
-    columns: list[str] = field(default_factory=list)
-    inputs_from: str | None = None
+
+    def __post_init__(self) -> None:
+        self.typed = _NEW_STUDY | self.typed
 
     @classmethod
     def of(cls, study: Study) -> "Draft":
@@ -179,31 +174,12 @@ class Draft:
             RecipeDraft(recipe.name, list(recipe.models), Settings.of(recipe), recipe.deterministic)
             for recipe in study.recipes
         ]
-        seeds = ", ".join(map(str, study.seeds))
-        return cls(
-            study.name,
-            study.protocol,
-            list(study.tasks),
-            seeds,
-            study.reduced,
-            Settings.of(study),
-            recipes,
-            dict(study.data),
-            dict(study.methods),
-            dict(study.metrics),
-            score_columns=dict(study.score_columns),
-            split=study.split,
-            baseline=study.named_baseline,
-            primary=study.primary,
-            margin=format_setting(study.equivalence_margin or ""),
-            settle=study.settle is not None,
-            max_seeds=str((study.settle or Settle()).max_seeds),
-            failure_rate=format_setting((study.settle or Settle()).failure_rate or ""),
-            tune_budget=str(study.tune_budget or ""),
-            evaluate_on={task: dict(sets) for task, sets in study.evaluate_on.items()},
-            columns=list(study.columns),
-            inputs_from=study.inputs_from,
-        )
+        # The form has one field for each of these, although `settle` may also hold them.
+        study = study.model_copy(update={"baseline": study.named_baseline, "margin": study.equivalence_margin})
+        typed = {path: _typed_text(study, path) for path in study_fields()}
+        parts = {name: copy.deepcopy(getattr(study, name)) for name in FILLED_BY_DIALOGS}
+        parts["tasks"] = list(study.tasks)
+        return cls(typed, Settings.of(study), recipes, **parts)
 
     def add_recipes(self, recipes: list[RecipeDraft]) -> None:
         self.recipes[:] = [*(recipe for recipe in self.recipes if recipe.models), *recipes]
@@ -223,14 +199,16 @@ class Draft:
         self.data = {name if task == old else task: source if task == old else kept for task, kept in self.data.items()}
         self.tasks = [name if task == old else task for task in self.tasks]
         self.evaluate_on = {name if task == old else task: sets for task, sets in self.evaluate_on.items()}
-        self.primary = name if self.primary == old else self.primary
+        if self.typed.get("primary") == old:
+            self.typed["primary"] = name
         self.add_task(name)
 
     def remove_task(self, name: str) -> None:
         self.data.pop(name, None)
         self.evaluate_on.pop(name, None)
         self.tasks = [task for task in self.tasks if task != name]
-        self.primary = None if self.primary == name else self.primary
+        if self.typed.get("primary") == name:
+            del self.typed["primary"]
         self.settings.key = _key()
 
     def remove_set(self, task: str, name: str) -> None:
@@ -266,7 +244,8 @@ class Draft:
         self.methods.pop(name, None)
         models = last_trained_models(recipe.models for recipe in self.recipes)
         self.recipes[:] = [one for one in self.recipes if not uses(one.settings)] or [RecipeDraft(models=models)]
-        self.baseline = self.baseline if self.baseline in self.recipe_names else None
+        if self.typed.get("baseline") not in self.recipe_names:
+            self.typed.pop("baseline", None)
         for settings in (self.settings, *(recipe.settings for recipe in self.recipes)):
             settings.values = {path: text for path, text in settings.values.items() if path.partition(".")[0] != name}
             settings.key = _key()
@@ -301,49 +280,39 @@ class Draft:
         every = (self.settings, *(recipe.settings for recipe in self.recipes))
         return any(settings.values.get(path, "").strip() for settings in every for path in settings.tuned)
 
+    def is_asked(self, path: str) -> bool:
+        """Return whether one of `study_fields` applies to the study as it stands. The form shows only those."""
+        group, _, inner = path.partition(".")
+        if inner:
+            return bool(self.typed.get(group))
+        return self.is_tuned if path == "tune_budget" else True
+
     def study(self) -> Study:
-        fields: dict[str, Any] = {
-            "name": self.name,
-            "protocol": self.protocol,
-            "tasks": self.tasks,
-            "reduced": self.reduced,
-        }
-        fields |= {
-            "seeds": _items("Seeds", self.seeds),
-            "recipes": [one for recipe in self.recipes for one in recipe.recipes()],
-        }
-        fields |= {"split": self.split, "baseline": self.baseline, "primary": self.primary}
-        fields["margin"] = self.margin.strip() or None
-        settle = {"max_seeds": self.max_seeds.strip(), "failure_rate": self.failure_rate.strip() or None}
-        fields["settle"] = settle if self.settle else None
-        fields["tune_budget"] = (self.is_tuned and self.tune_budget.strip()) or None
+        fields: dict[str, Any] = {name: getattr(self, name) for name in FILLED_BY_DIALOGS}
+        for path in filter(self.is_asked, study_fields()):
+            text = self.typed.get(path, "").strip()
+            group, _, inner = path.partition(".")
+            if inner:
+                fields[group] = ({} if fields[group] == "true" else fields[group]) | ({inner: text} if text else {})
+            elif study_fields()[path].is_list:
+                fields[path] = _items(title(path), text)
+            elif text:
+                fields[path] = text
+        fields["recipes"] = [one for recipe in self.recipes for one in recipe.recipes()]
+
+        # A task that is taken off the list keeps what belongs to it in the draft, in case it comes back.
         fields["score_columns"] = {name: columns for name, columns in self.score_columns.items() if name in self.tasks}
         fields["evaluate_on"] = {task: sets for task, sets in self.evaluate_on.items() if sets and task in self.tasks}
-        fields |= {"columns": self.columns, "inputs_from": self.inputs_from}
-        study = Study(data=self.data, methods=self.methods, metrics=self.metrics, **fields, **self.settings.fields())
+        study = Study(**fields, **self.settings.fields())
         return study.changed(data={name: source for name, source in self.data.items() if name in study.trained_tasks})
 
 
-def _choices(annotation: Any) -> tuple[str, ...]:
-    """Return the values of a Literal, which may be optional."""
-    hints = (annotation, *typing.get_args(annotation))
-    return next((typing.get_args(hint) for hint in hints if typing.get_origin(hint) is typing.Literal), ())
-
-
-def form_fields(own_methods: Mapping[str, MethodInfo]) -> dict[str, Setting]:
-    """Return every setting by path. A method's own path switches its defaults on, or an inherited method off."""
-    found = {}
-    for name, info in Training.model_fields.items():
-        hints = typing.get_args(info.annotation) or [info.annotation]
-        hints = () if name == "pick_threshold" else hints  # It may also be a mapping.
-        found[name] = Setting(
-            type=next((hint.__name__ for hint in (bool, float) if hint in hints), "str"),
-            title=title(name),
-            help=info.description or "",
-            default=info.default,
-            choices=_choices(info.annotation),
-        )
-    for method, about in {**built_in_methods(), **own_methods}.items():
-        found[method] = Setting(type="method", title=about.title, help=about.summary)
-        found |= {f"{method}.{name}": setting for name, setting in about.settings.items()}
-    return found
+def _typed_text(study: Study, path: str) -> str:
+    value: Any = study
+    for name in path.split("."):
+        value = value and getattr(value, name)
+    if not value:
+        return ""
+    if study_fields()[path].type == "bool":
+        return "true"
+    return _text(list(value) if isinstance(value, tuple) else value)

@@ -61,12 +61,12 @@ def import_scores(workspace: Workspace, draft: Draft) -> None:
 
 
 def _file_pattern(files: list[str], draft: Draft, deterministic: bool) -> str:
-    endings = [""] if deterministic else [f"-{seed}" for seed in re.findall(r"\d+", draft.seeds)]
+    endings = [""] if deterministic else [f"-{seed}" for seed in re.findall(r"\d+", draft.typed["seeds"])]
     for file in files:
         if Path(file).stem not in {task + ending for task in draft.tasks for ending in endings}:
             if len(files) == len(draft.tasks) == 1:
                 return file
-            shape, seeds = ("TASK", "") if deterministic else ("TASK-SEED", f" and seeds ({draft.seeds})")
+            shape, seeds = ("TASK", "") if deterministic else ("TASK-SEED", f" and seeds ({draft.typed['seeds']})")
             raise EvalcoreError(
                 f"{file} is not named {shape}, for this study's tasks ({', '.join(draft.tasks)}){seeds}."
             )

@@ -36,7 +36,7 @@ class Question:
 
 
 def _draft(question: str) -> Draft:
-    return forms.current().questions.setdefault(question, Draft(seeds="1, 2, 3", recipes=[]))
+    return forms.current().questions.setdefault(question, Draft({"seeds": "1, 2, 3"}, recipes=[]))
 
 
 def _ask_for_data(workspace: Workspace, draft: Draft, is_scored_whole: bool = False) -> None:
@@ -160,7 +160,7 @@ def _bring_results(workspace: Workspace) -> None:
     _ask_for_data(workspace, draft, is_scored_whole=True)
     st.header("The results", anchor=False)
     about = "Those in the names of the files of predictions."
-    draft.seeds = st.text_input("Seeds", draft.seeds, help=about, width=240, key="question.seeds")
+    draft.typed["seeds"] = st.text_input("Seeds", draft.typed["seeds"], help=about, width=240, key="question.seeds")
     for recipe in draft.recipes:
         with st.container(horizontal=True, vertical_alignment="center"):
             show.notes(f"{recipe.name}: {recipe.models[0].removeprefix(run_type_of(recipe.models[0]).model_prefix)}")

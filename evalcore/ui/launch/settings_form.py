@@ -16,7 +16,8 @@ from evalcore.config.sweep import format_setting
 from evalcore.errors import SpecError
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
-from evalcore.ui.launch.draft import RecipeDraft, Settings, form_fields, has_several_values, parse_pairs
+from evalcore.ui.launch.draft import RecipeDraft, Settings, has_several_values, parse_pairs
+from evalcore.ui.launch.schema import training_fields
 from evalcore.ui.show import notes, plain_label, without_server_paths
 
 MODELS = (
@@ -43,7 +44,7 @@ def settings_form(
     settings: Settings, inherited: Mapping[str, Any], own_methods: Mapping[str, MethodInfo], always: Sequence[str] = ()
 ) -> None:
     """Draw the settings. An empty field inherits its value, which is shown in grey."""
-    offered = form_fields(own_methods)
+    offered = training_fields(own_methods)
     fields = st.container()
     with st.container(horizontal=True):
         added = st.popover("More settings", type="tertiary", key=f"{settings.key}.more").multiselect(

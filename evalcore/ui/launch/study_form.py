@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import streamlit as st
 
@@ -13,6 +12,7 @@ from evalcore.config.method_info import MethodInfo
 from evalcore.config.model_names import TFIDF
 from evalcore.config.overrides import flatten_settings
 from evalcore.config.protocol import AVERAGE, PROTOCOLS
+from evalcore.config.search import Settle
 from evalcore.config.study import Study
 from evalcore.config.study_file import PRESET_TITLES, dump_study, parse_study, preset
 from evalcore.data.catalogue import CATALOGUE
@@ -31,11 +31,16 @@ from evalcore.ui import actions, choices, dialogs, forms, labels, shell, show
 from evalcore.ui.launch import data_folder, evaluation_set_form, import_forms, launching, user_code_form, user_data_form
 from evalcore.ui.launch.cluster_form import cluster_form
 from evalcore.ui.launch.draft import Draft, RecipeDraft, Settings, last_trained_models
+from evalcore.ui.launch.field_widgets import study_field
+from evalcore.ui.launch.schema import study_fields
 from evalcore.ui.launch.settings_form import recipe_form, settings_form
-from evalcore.ui.selection import PROTOCOL_HELP, PROTOCOL_TITLES
+from evalcore.ui.selection import PROTOCOL_TITLES
 from evalcore.ui.views import trust_views
 
 _STORED = "stored:"
+_ONLY_IF_SET = ("reduced", "inputs_from")
+"""A preset or an imported study brings these. Nobody starts with them."""
+_PLACEHOLDERS = {"settle.max_seeds": str(Settle().max_seeds), "tune_budget": "A trial for each point"}
 _ABOUT = {
     "Add a probe": "A linear model on a frozen model's states: the usual embedding baseline.",
     "Add a prompt": "Ask a language model, with no training.",
@@ -173,16 +178,12 @@ def _study_fields(workspace: Workspace, draft: Draft) -> str | None:
     """Draw the study's name, protocol, seeds and tasks. Return the data folder."""
     key = draft.settings.key
     name, protocol, seeds = st.columns([3, 3, 2])
-    draft.name = name.text_input("Study name", draft.name, key=f"{key}.study")
-    draft.protocol = protocol.selectbox(
-        "Protocol",
-        list(PROTOCOLS),
-        list(PROTOCOLS).index(draft.protocol),
-        format_func=PROTOCOL_TITLES.__getitem__,
-        help=f"It sets the default warm-up and decay. Tables can be read under any protocol later.\n\n{PROTOCOL_HELP}",
-        key=f"{key}.protocol",
-    )
-    draft.seeds = seeds.text_input("Seeds", draft.seeds, key=f"{key}.seeds", help="The seeds themselves, not a count.")
+    with name:
+        study_field(draft, "name", placeholder="")
+    with protocol:
+        study_field(draft, "protocol", list(PROTOCOLS), PROTOCOL_TITLES.__getitem__)
+    with seeds:
+        study_field(draft, "seeds", placeholder="")
     tasks, folder = st.columns(2)
     draft.tasks = tasks.multiselect(
         "Tasks",
@@ -202,87 +203,45 @@ def _study_fields(workspace: Workspace, draft: Draft) -> str | None:
     with st.container(gap=None):
         user_data_form.listing(workspace, draft)
         evaluation_set_form.listing(draft)
-    if draft.reduced:
-        draft.reduced = st.checkbox("Mark every table as reduced", True, key=f"{key}.reduced")
     return data_dir
 
 
 def _question_fields(draft: Draft) -> None:
-    key = draft.settings.key
-
-    def pick(place: Any, label: str, options: list[str], value: str | None, **more: Any) -> str | None:
-        # Keep a value that is no longer an option, so that it is refused instead of dropped.
-        options = list(dict.fromkeys([*options, *filter(None, [value])]))
-        return place.selectbox(label, options, options.index(value) if value else None, key=f"{key}.{label}", **more)
-
+    """Draw every other field of the study. Those with no line of their own here get a plain widget."""
     baseline, primary, margin, split = st.columns(4)
-    draft.baseline = pick(
-        baseline, "Baseline", draft.recipe_names, draft.baseline, placeholder="The first", accept_new_options=True
-    )
-    draft.primary = pick(
-        primary,
-        "Primary comparison",
-        [AVERAGE, *draft.tasks],
-        draft.primary,
-        format_func=labels.task_title,
-        placeholder="AVG, or the one task",
-        help="It is corrected only over the recipes, and so is settled sooner than the other columns.",
-    )
-    draft.margin = margin.text_input(
-        "Margin",
-        draft.margin,
-        placeholder="None",
-        help="In points. A difference that is shown to be smaller is called equivalent.",
-        key=f"{key}.margin",
-    )
-    draft.split = pick(split, "Split to report", ["validation", "test"], draft.split, placeholder="The protocol's")
+    with baseline:
+        study_field(draft, "baseline", draft.recipe_names, placeholder="The first")
+    with primary:
+        study_field(draft, "primary", [AVERAGE, *draft.tasks], labels.task_title, "AVG, or the one task")
+    with margin:
+        study_field(draft, "margin")
+    with split:
+        study_field(draft, "split", placeholder="The protocol's")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        draft.columns = st.multiselect(
-            "More metrics",
-            list(OPTIONAL_METRICS),
-            draft.columns,
-            format_func=lambda name: {"ece": "calibration error (ECE)"}.get(name, OPTIONAL_METRICS[name].title),
-            placeholder="None",
-            select_all=False,
-            width=340,
-            key=f"{key}.columns",
-        )
-        draft.settle = st.toggle(
-            "Add seeds until it is settled",
-            draft.settle,
-            help="Only to the recipes that are still open, and with a test that allows for the repeated looking.",
-            key=f"{key}.settle",
-        )
-        if draft.settle:
-            draft.max_seeds = st.text_input("Most seeds", draft.max_seeds, key=f"{key}.max_seeds", width=130)
-            draft.failure_rate = st.text_input(
-                "Bound on failures",
-                draft.failure_rate,
-                placeholder="None",
-                help="Trains enough seeds to show that runs fail less often than this. 0.2 takes 14 seeds.",
-                key=f"{key}.failure_rate",
-                width=170,
-            )
-        if draft.is_tuned:
-            draft.tune_budget = st.text_input(
-                "Tuning budget",
-                draft.tune_budget,
-                placeholder="A trial for each point",
-                help="Trials for each recipe on each task. More than there are points go to the best of them.",
-                key=f"{key}.tune_budget",
-                width=220,
-            )
+        study_field(draft, "columns", option_title=_metric_title, width=340)
+        drawn = ("name", "protocol", "seeds", "baseline", "primary", "margin", "split", "columns")
+        for path in study_fields():
+            is_hidden = path in _ONLY_IF_SET and not draft.typed.get(path)
+            if path not in drawn and draft.is_asked(path) and not is_hidden:
+                study_field(draft, path, placeholder=_PLACEHOLDERS.get(path, "None"), width=200)
+
+
+def _metric_title(name: str) -> str:
+    return "calibration error (ECE)" if name == "ece" else OPTIONAL_METRICS[name].title
 
 
 def _training_fields(draft: Draft, methods: Mapping[str, MethodInfo]) -> None:
     always = ("learning_rate", "batch_size", "epochs", "max_length")
     settings_form(
-        draft.settings, PROTOCOLS[draft.protocol].training | {"max_length": "By task and texts"}, methods, always
+        draft.settings,
+        PROTOCOLS[draft.typed["protocol"]].training | {"max_length": "By task and texts"},
+        methods,
+        always,
     )
 
 
 def _recipes(workspace: Workspace, draft: Draft, methods: Mapping[str, MethodInfo]) -> None:
-    defaults = flatten_settings(PROTOCOLS[draft.protocol].training) | {
+    defaults = flatten_settings(PROTOCOLS[draft.typed["protocol"]].training) | {
         path: text for path, text in draft.settings.values.items() if text
     }
     for recipe in draft.recipes:

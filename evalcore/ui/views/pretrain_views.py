@@ -69,7 +69,7 @@ def _resume(workspace: Workspace, stored: pretrainings.StoredPretraining) -> Non
 def _fine_tune(name: str) -> ActionResult:
     """Add the model to the Launch form, beside whatever that holds."""
     if forms.current().draft is None:
-        study_form.load_draft(Draft(f"{name}-fine-tuned", "gpt1"))
+        study_form.load_draft(Draft({"name": f"{name}-fine-tuned", "protocol": "gpt1"}))
     draft = forms.current().draft
     assert draft is not None
     if not any(PRETRAINED + name in recipe.models for recipe in draft.recipes):

@@ -127,7 +127,7 @@ def details(workspace: Workspace, run: MemberState) -> None:
         height=260,
     )
     settings = (
-        None if result and result.run_type.is_imported else queue.spec_of(workspace, run.run).training.model_dump()
+        None if result and result.run_type.is_imported else queue.spec_of(workspace, run.run).training.as_written()
     )
     record.json({"id": run.run, "settings": settings, "result": result.model_dump() if result else {}}, expanded=2)
     if result and result.has_weights:
