@@ -5,6 +5,7 @@ import streamlit as st
 from evalcore.report.palette import Palette
 from evalcore.report.sentences import progress_sentence
 from evalcore.results.loading import Results
+from evalcore.results.outdated import is_from_before_a_fix
 from evalcore.scheduler.progress import StudyState, study_state
 from evalcore.store import studies
 from evalcore.store.resolved_inputs import parse_record
@@ -65,9 +66,7 @@ def curves_and_table() -> None:
 shell.live(progress, 1 if first.active else 5)
 run_actions.buttons(workspace, seen, study, first)
 trust_views.offer_to_trust(workspace, seen)
-if not resolved.planner_version or any(
-    not resolved.data[name].reader_version for name in study.data.keys() & resolved.data.keys()
-):
+if is_from_before_a_fix(study, resolved):
     run_actions.offer_to_retrain_outdated(Results.current(workspace, [seen.name]))
 
 

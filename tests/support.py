@@ -13,8 +13,11 @@ from evalcore.config.study import Study
 from evalcore.config.training import Training
 from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import Dataset, store_dataset
+from evalcore.data.imported.joining import ScoredRows
+from evalcore.data.imported.predictions_file import read_predictions
 from evalcore.data.sources import SAMPLE, load_and_store_user_data, read_folder
 from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.origins import other_column_names
 from evalcore.kinds.choice.files import choice_frame
 from evalcore.kinds.span.files import span_frame
 from evalcore.planning.checkpoints import resolve_checkpoint
@@ -280,3 +283,13 @@ def made_up_pretraining(run_id, name="p"):
 
 def empty_result(**fields):
     return RunResult(type="fine-tuned", splits={}, provenance={}, **fields)
+
+
+def caveat(task):
+    """What a table says of a task's data."""
+    return " ".join(note.text for note in task.notes)
+
+
+def predictions_in(path, task, rows, others=None, columns=None):
+    split = ScoredRows(rows, pd.DataFrame() if others is None else others[other_column_names(others)], columns or {})
+    return read_predictions(path, task, split).frame

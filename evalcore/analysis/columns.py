@@ -85,7 +85,7 @@ def choose_columns(
         ]
         has_test = all("test" in scored for scored in splits) if splits else "test" in task.rows
         has_only_test = bool(splits) and not any(task.main_split in scored for scored in splits)
-        split = "test" if has_test and (protocol.prefers_test or has_only_test) else task.main_split
+        split = "test" if has_test and (protocol.reports_test(task) or has_only_test) else task.main_split
         if "mismatched" in task.rows and split != "test":
             columns.append(Column(f"{task.title}-m", task, "validation", metrics[0]))
             columns.append(Column(f"{task.title}-mm", task, "mismatched", metrics[0]))
@@ -117,7 +117,7 @@ def _set_columns(task: Task, metric: str, extra: ExtraColumns, taken: set[str]) 
     for name, parts in extra.averages.items():
         plain = name.upper() if name in SET_AVERAGES else name
         columns = tuple(sets[part] for part in parts)
-        schema = columns[0].task.model_copy(update={"title": plain, "caveat": ""})
+        schema = columns[0].task.model_copy(update={"title": plain, "notes": ()})
         averages.append(Column(title(name, plain), schema, name, metric, "set", averages=columns))
     return [*sets.values(), *averages]
 

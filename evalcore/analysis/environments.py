@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from evalcore.analysis.runs import StudyRun, by_cell
+from evalcore.notes import Note
 from evalcore.runs.result import Provenance
 
 
@@ -52,10 +53,10 @@ def run_here(runs: Sequence[StudyRun]) -> dict[tuple[str, str], list[StudyRun]]:
     return by_cell(run for run in runs if run.result and not run.run_type.is_imported)
 
 
-def mixed_cells(runs: Sequence[StudyRun]) -> dict[tuple[str, str], str]:
+def mixed_cells(runs: Sequence[StudyRun]) -> dict[tuple[str, str], Note]:
     """Describe the environments of each cell that has more than one, by recipe and task."""
     return {
-        place: " / ".join(f"{count} with {name}" for name, count in found)
+        place: Note.of("mixed_versions", environments=[f"{count} with {name}" for name, count in found])
         for place, cell in run_here(runs).items()
         if (found := describe_environments(run.final_result.provenance for run in cell))
     }

@@ -2,25 +2,17 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import TypeVar
 
-from evalcore.analysis.marks import Mark, run_marks
+from evalcore.analysis.marks import run_marks
 from evalcore.config.run_settings import RunSettings
 from evalcore.config.run_type import RunType
 from evalcore.config.sweep import Cell
+from evalcore.notes import Note
 from evalcore.store.studies import MemberState
 
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key", bound=Hashable)
-
-
-@dataclass(frozen=True)
-class Outdated:
-    """Why a later fix changes a stored run's result."""
-
-    reason: str
-    remedy: Literal["read the data", "read the import", "plan", "repeat"]
-    """After a repeat the run keeps its id. The other remedies give it a new one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +31,12 @@ class StudyRun(MemberState):
     deterministic: bool
     source_title: str
     """For `start_from`: the recipe and the task that it starts from."""
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[Note, ...] = ()
     """The marks that do not follow from its own result."""
     metric_errors: dict[str, str] = field(default_factory=dict)
     """For each of the user's metrics that it lacks: the cause."""
-    outdated: Outdated | None = None
+    outdated: Note | None = None
+    """Why a later fix changes its result."""
     stored_splits: dict[str, str] = field(default_factory=dict)
     """For each of its study's evaluation sets that it has: the name of that split in its files."""
 
@@ -65,7 +58,7 @@ class StudyRun(MemberState):
         """Return how many runs its cell should have. A file of scores may have any number."""
         return len(self.cell.seeds) if self.run_type.has_predictions else 1
 
-    def marks_on(self, split: str) -> tuple[Mark, ...]:
+    def marks_on(self, split: str) -> tuple[Note, ...]:
         return run_marks(self.final_result, split) + self.marks
 
 

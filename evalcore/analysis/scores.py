@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields, replace
 import pandas as pd
 
 from evalcore.analysis.columns import Column
-from evalcore.analysis.marks import Mark
 from evalcore.analysis.runs import StudyRun, group_by
 from evalcore.config.run_type import SeedOrigin
+from evalcore.notes import Note
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class RunScore:
     """Identifies the rows that were scored."""
     rows: int
     """0 if the score was imported without predictions."""
-    marks: tuple[Mark, ...]
+    marks: tuple[Note, ...]
     seed_origin: SeedOrigin
 
 
@@ -82,7 +82,7 @@ def every_metric(runs: Iterable[StudyRun]) -> pd.DataFrame:
         for name, split in run.result.splits.items() if run.result else ():
             marks = [str(mark) for mark in run.marks_on(name)]
             for metric, value in split.metrics.items():
-                picked = ["picked: the no-answer threshold"] if metric.startswith("tuned_") else []
+                picked = [str(Note.of("picked_no_answer"))] if metric.startswith("tuned_") else []
                 notes = "; ".join(marks + picked + (["reduced"] if run.reduced else []))
                 place = (run.recipe, run.task, run.seed, name, metric)
                 records.append((*place, value, split.rows, split.collapsed, notes, run.run))

@@ -57,7 +57,7 @@ class Side:
     @property
     def is_picked(self) -> bool:
         """Return whether its point or its epoch was picked on the rows that are scored."""
-        return any(mark.kind == "picked" for part in self.parts for score in part.scores for mark in score.marks)
+        return any(note.mark == "picked" for part in self.parts for score in part.scores for note in score.marks)
 
     @cached_property
     def seed_sets(self) -> set[tuple[int, ...]]:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from evalcore.analysis.columns import Column, leading_columns
-from evalcore.analysis.marks import Mark
 from evalcore.analysis.runs import StudyRun, group_by
 from evalcore.config.protocol import Protocol
 from evalcore.config.study import short_model_name
 from evalcore.config.sweep import format_point
+from evalcore.notes import Note
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ def best_per_task(
                 split = _picking_split(done, column)
                 best = _best_point(done, split, column.metric, protocol)
                 if split == column.split:
-                    marks.append(Mark("picked", f"the best of {len(points)} points"))
+                    marks.append(Note.of("picked_point", count=len(points)))
                 if len(done) < len(of_task):
-                    marks.append(Mark("seeds", f"picked from {len(done)} of the sweep's {len(of_task)} runs"))
+                    marks.append(Note.of("missing_points", count=len(done), total=len(of_task)))
                 picks.append(Pick(name, column.task.title, format_point(points[best][0].point), split))
             kept += [replace(run, recipe=name, marks=(*run.marks, *marks)) for run in points[best]]
     return kept, picks

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from evalcore.analysis.columns import Column, averaged_columns
-from evalcore.analysis.marks import Mark
 from evalcore.analysis.published import PUBLISHED
-from evalcore.analysis.remarks import Remark
 from evalcore.analysis.runs import StudyRun, first_of_each_recipe
 from evalcore.analysis.scores import RunScore, scores_by_cell
 from evalcore.config.protocol import AVERAGE, Protocol
+from evalcore.note_wording import IN_AVERAGE
+from evalcore.notes import Note
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class CellScore:
     spread: float | None = None
     """The sample standard deviation over seeds."""
     seeds: int = 0
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[Note, ...] = ()
     basis: tuple[str, ...] = ()
     """The fingerprints of the rows that were scored. Scores are ranked together only if these are equal."""
 
     @property
     def ranked(self) -> bool:
-        return bool(self.basis) and not any(mark.kind == "unranked" for mark in self.marks)
+        return bool(self.basis) and not any(note.mark == "unranked" for note in self.marks)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Table:
     headings: list[Heading]
     """The columns, and AVG if there is one, as they are shown."""
     rows: list[Row]
-    remarks: list[Remark] = field(default_factory=list)
+    recipe_notes: list[Note] = field(default_factory=list)
 
     @property
     def measured(self) -> list[Row]:
@@ -131,12 +131,13 @@ def build_table(
 
 def _cell_score(scores: list[RunScore], expected: int, protocol: Protocol) -> CellScore:
     values = [score.value for score in scores]
-    marks = list(dict.fromkeys(mark for score in scores for mark in score.marks))
+    marks = list(dict.fromkeys(note for score in scores for note in score.marks))
     if len(values) < expected:
-        marks.append(Mark("seeds", f"{len(values)} of {expected} seeds"))
+        marks.append(Note.of("missing_seeds", count=len(values), total=expected))
     collapsed = sum(score.collapsed for score in scores)
     if collapsed:
-        marks.append(Mark("collapsed", f"{collapsed} of {len(values)} runs" if len(values) > 1 else "its one run"))
+        counted = Note.of("collapsed_runs", count=collapsed, total=len(values))
+        marks.append(counted if len(values) > 1 else Note.of("collapsed_run"))
     return CellScore(
         value=statistics.median(values) if protocol.centre == "median" else statistics.fmean(values),
         spread=statistics.stdev(values) if len(values) > 1 else None,
@@ -152,7 +153,7 @@ def _mark_other_rows(cells: dict[str, dict[str, CellScore]], title: str) -> None
     for usual, _ in Counter(row[title].basis for row in scored).most_common(1):
         for row in scored:
             if row[title].basis != usual:
-                row[title] = replace(row[title], marks=(*row[title].marks, Mark("unranked", "scored on other rows")))
+                row[title] = replace(row[title], marks=(*row[title].marks, Note.of("other_rows")))
 
 
 def _average(row: Row, tasks: dict[str, list[Column]]) -> CellScore | None:
@@ -165,9 +166,9 @@ def _average(row: Row, tasks: dict[str, list[Column]]) -> CellScore | None:
     if not cells_by_task or (row.source and len(cells_by_task) < len(tasks)):
         return None
     parts = [cell for of_task in cells_by_task for cell in of_task]
-    marks = [Mark(kind, "see its tasks") for kind in dict.fromkeys(m.kind for part in parts for m in part.marks)]
+    marks = list(dict.fromkeys(Note.of(IN_AVERAGE.format(note.mark)) for part in parts for note in part.marks))
     if len(cells_by_task) < len(tasks):
-        marks.append(Mark("unranked", f"over {len(cells_by_task)} of these {len(tasks)} tasks"))
+        marks.append(Note.of("fewer_tasks", count=len(cells_by_task), total=len(tasks)))
     return CellScore(
         value=statistics.fmean(statistics.fmean(cell.value for cell in of_task) for of_task in cells_by_task),
         seeds=min(part.seeds for part in parts),

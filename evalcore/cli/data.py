@@ -33,6 +33,8 @@ def inspect(
     positive: Annotated[str | None, typer.Option(help="For two classes: the one whose F1 is reported.")] = None,
     separator: Annotated[str | None, typer.Option(help="The separator between a row's labels.")] = None,
     group: Annotated[str | None, typer.Option(help="A column whose rows stay on one side of a split.")] = None,
+    split_column: Annotated[str | None, typer.Option(help="A column that names each row's split, or none.")] = None,
+    copies: Annotated[str | None, typer.Option(help="leave_out, keep_near or keep, for copies of scored rows.")] = None,
     sentence: Annotated[
         str | None, typer.Option(help="For a table with a word on each row: the sentence column.")
     ] = None,
@@ -51,10 +53,11 @@ def inspect(
     fields_and_more = fields | {"options": option, "sheet": sheet, "header": header, "encoding": encoding}
     fields_and_more |= {"label_names": label_name or [], "skip_labels": skip_label, "keep_labels": keep_label}
     fields_and_more |= {"positive": positive, "separator": separator, "group": group, "sentence": sentence}
+    fields_and_more |= {"split_column": split_column, "copies": copies}
     source = Study(name="inspect", data={"file": fields_and_more}, recipes=["none"]).data["file"]
     loaded = load_user_data("this data", source)
     summary = summarise(loaded)
-    for note in filter(None, [*loaded.notes, loaded.task.caveat]):
+    for note in loaded.remarks:
         terminal.say(note)
     if as_json:
         sys.stdout.buffer.write(json.dumps(summary, indent=1, ensure_ascii=False).encode() + b"\n")

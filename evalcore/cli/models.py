@@ -90,5 +90,5 @@ def predict(
         raise EvalcoreError(f"Cannot use the model '{model}': {error}") from error
     frame, notes = in_subprocess(NamedFunction("evalcore.runners.predicting:predict_file"))(checkpoint, source)
     for note in notes:
-        terminal.say(note, "dim")
+        terminal.say(note.text, "dim")
     sys.stdout.buffer.write(frame_csv(frame, "{:.6g}".format).encode(errors="replace"))

@@ -75,7 +75,7 @@ def table(
         raise EvalcoreError(f"Say with --format what to write to {output}: {FORMAT_HELP}")
     else:
         terminal.print_sheet(sheet)
-    if any(mark.kind == "mixed" for run in protocol_results.runs for mark in run.marks):
+    if any(note.mark == "mixed" for run in protocol_results.runs for note in run.marks):
         terminal.say(
             "Some cells mix versions or precisions. `evalcore retrain` trains the mismatched seeds again.", "yellow"
         )

@@ -10,7 +10,7 @@ from evalcore.config.base import Spec
 from evalcore.data.catalogue import EVALUATION_SETS, SET_AVERAGES
 from evalcore.data.readers.frames import is_table, write_frames_to_files
 from evalcore.data.task import SPLIT_NAMES
-from evalcore.data.user.config import DatasetConfig
+from evalcore.data.user.config import CopiesChoice, DatasetConfig
 from evalcore.errors import suggest_name
 from evalcore.system import device_cache
 
@@ -40,6 +40,8 @@ class EvaluationSet(Spec):
     """As under `data`."""
     keep_labels: tuple[str, ...] = ()
     """As under `data`."""
+    copies: CopiesChoice | None = None
+    """Rows that copy or nearly copy a training row are left out of the set. Defaults to the task's choice."""
     separator: str | None = None
     """As under `data`."""
     encoding: str | None = None
@@ -68,7 +70,7 @@ class EvaluationSet(Spec):
             if unused:
                 raise ValueError(f"an average has no `{min(unused)}`.")
         if not self.file:
-            unused = given - {"average", "labels"}
+            unused = given - {"average", "labels", "copies"}
             if unused:
                 raise ValueError(f"`{min(unused)}` is for a set with a `file`.")
         return self

@@ -26,6 +26,12 @@ class ModelFacts(Spec):
     head_labels: tuple[str, ...]
     pooling: str | None = None
     """For a sentence-transformers model: how it pools a text into one vector."""
+    has_sentence_modules: bool = False
+    """For such a model: whether it does more than pool, as with a Dense or a Normalize module."""
+    sentence_length: int | None = None
+    """For such a model: the tokens at which that library cuts a text."""
+    prefix: str = ""
+    """What its own files put before each text."""
     max_length: int
     layers: int
     width: int
@@ -98,3 +104,4 @@ class TextFacts:
     set_lengths: dict[str, int] = field(default_factory=dict)
     """For each evaluation set whose rows need more than `max_length`: the length at which they are read."""
     set_cut_shares: dict[str, float] = field(default_factory=dict)
+    prompt_fixes: list[str] = field(default_factory=list)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, suggest_name
@@ -27,6 +28,11 @@ class Protocol:
     """The metric to show instead of a task's first, by built-in task. `*` stands for every task that has the metric."""
     training: dict[str, Any] = field(default_factory=dict)
     seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
+    prefers_own_test: bool = True
+    """Whether to report a user's own test split. No paper has a rule for that."""
+
+    def reports_test(self, task: Task) -> bool:
+        return self.prefers_test or (self.prefers_own_test and task.name not in CATALOGUE and "test" in task.rows)
 
     def metrics(self, task: Task) -> tuple[str, ...]:
         """Return the metrics to show for a task, the headline metric first."""

@@ -10,6 +10,7 @@ from evalcore.config.run_type import RunType, SeedOrigin
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
+from evalcore.notes import Note
 
 if TYPE_CHECKING:
     from evalcore.runs.result import RunResult
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 _CHARACTERS_PER_SECOND = 100_000
 """How fast a linear model is fitted."""
+_CLASSES_PER_FIT = 100
+"""One against the rest, this many classes take about as long as one joint fit."""
 
 
 class FineTune(RunType):
@@ -36,7 +39,7 @@ class TrainedHead(RunType):
     settings = run_settings.OwnHeadSettings
     scores_own_head = True
     description = "scored as it is"
-    mark = ("untrained", "the checkpoint's own head")
+    mark = "own_head"
 
     def matches(self, model: str, training: Training) -> bool:
         return not (
@@ -61,7 +64,7 @@ class Prompted(RunType):
     settings: ClassVar[type[run_settings.RunSettings]] = run_settings.PromptSettings
     description = "prompted"
     task_requirement = "a task with classes or options"
-    mark = ("untrained", "prompted")
+    mark = "prompted"
 
     def matches(self, model: str, training: Training) -> bool:
         return training.prompt is not None
@@ -69,17 +72,17 @@ class Prompted(RunType):
     def suits(self, task: Task) -> bool:
         return kind_of(task).has_one_class
 
-    def describe(self, training: Training, result: "RunResult") -> str:
+    def notes(self, training: Training, result: "RunResult") -> list[Note]:
         if not training.prompt:
-            return ""
-        counts = result.provenance.label_tokens
-        text = f"The prompt is {json.dumps(training.prompt.template, ensure_ascii=False)}"
-        text += " in the model's chat template" * result.provenance.uses_chat_template
-        if len(set(counts.values())) > 1:  # A longer answer is less likely, so the reader must know.
-            return (
-                f"{text}, with the answers {', '.join(f'{word} ({n} tokens)' for word, n in list(counts.items())[:20])}"
-            )
-        return f"{text}, with the answers {', '.join(list(counts)[:20])}" if counts else text
+            return []
+        counts = dict(list(result.provenance.label_tokens.items())[:20])
+        template = json.dumps(training.prompt.template, ensure_ascii=False)
+        where = " in the model's chat template" if result.provenance.uses_chat_template else ""
+        if not counts:
+            return [Note.of("prompt", template=template, where=where)]
+        is_uneven = len(set(counts.values())) > 1  # A longer answer is less likely, so the reader must know.
+        answers = [f"{word} ({count} tokens)" if is_uneven else word for word, count in counts.items()]
+        return [Note.of("prompt_with_answers", template=template, where=where, answers=answers)]
 
 
 class ZeroShot(Prompted):
@@ -90,7 +93,7 @@ class ZeroShot(Prompted):
     has_class_probabilities = False
     description = "zero-shot"
     task_requirement = "SST-2, CoLA or a choice task among the tasks"
-    mark = ("untrained", "zero-shot")
+    mark = "zero_shot"
 
     def matches(self, model: str, training: Training) -> bool:
         return training.zero_shot and not training.geometry_only
@@ -118,7 +121,7 @@ class Linear(RunType):
     makes_a_model = True
     description = "a linear model"
     task_requirement = "a task with classes, several labels or a score"
-    mark = ("untrained", "a linear model on TF-IDF, which no seed changes")
+    mark = "linear"
 
     def matches(self, model: str, training: Training) -> bool:
         return model == TFIDF
@@ -128,13 +131,14 @@ class Linear(RunType):
 
     def estimate_seconds(self, spec: "RunSpec") -> float:
         rows = min(spec.data.rows["train"], spec.training.max_train_rows or math.inf)
-        return 1 + spec.trainings * rows * spec.data.mean_characters / _CHARACTERS_PER_SECOND
+        fits = max(len(spec.data.task.labels) / _CLASSES_PER_FIT, 1) if spec.is_one_vs_rest else 1
+        return 1 + spec.trainings * fits * rows * spec.data.mean_characters / _CHARACTERS_PER_SECOND
 
     def methods_sentence(self, recipes: str, result: "RunResult") -> str:
         return (
             f"For {recipes}, scikit-learn {result.provenance.versions['scikit-learn']} fits a logistic regression "
             "(C = 10), or for scores a ridge regression, to TF-IDF weights of word 1- and 2-grams and character 2- to "
-            "5-grams."
+            f"5-grams.{' It fits each class against the rest.' if result.provenance.is_one_vs_rest else ''}"
         )
 
 
@@ -146,7 +150,7 @@ class LinearProbe(RunType):
     makes_a_model = True
     description = "a probe"
     task_requirement = Linear.task_requirement
-    mark = ("untrained", "a linear model on frozen states")
+    mark = "probed"
 
     def matches(self, model: str, training: Training) -> bool:
         return training.probe is not None
@@ -154,10 +158,10 @@ class LinearProbe(RunType):
     def suits(self, task: Task) -> bool:
         return kind_of(task).has_linear_model
 
-    def describe(self, training: Training, result: "RunResult") -> str:
+    def notes(self, training: Training, result: "RunResult") -> list[Note]:
         assert training.probe is not None
         layer = "the last layer" if training.probe.layer == -1 else f"layer {training.probe.layer}"
-        return f"A linear model is fitted to the frozen states of {layer}, with {result.provenance.pooling} pooling"
+        return [Note.of("probe", layer=layer, pooling=result.provenance.pooling)]
 
 
 class ImportedPredictions(RunType):
@@ -170,7 +174,7 @@ class ImportedPredictions(RunType):
     has_run_per_seed = True
     uses_transformer = False
     model_prefix = IMPORTED
-    mark = ("imported", "predictions made by another tool")
+    mark = "imported_predictions"
 
     def matches(self, model: str, training: Training) -> bool:
         return model.startswith(self.model_prefix)
@@ -187,7 +191,7 @@ class ImportedScores(ImportedPredictions):
     has_predictions = False
     has_run_per_seed = False
     model_prefix = SCORES
-    mark = ("imported", "scores from another tool, without predictions")
+    mark = "imported_scores"
 
     def seed_origin(self, result: "RunResult") -> SeedOrigin:
         return "column" if result.provenance.seed_is_known else "unknown"

@@ -70,12 +70,12 @@ class FineTuneSettings(RunSettings, has=tuple(name for name in Training.model_fi
     type: Literal["fine-tuned"] = "fine-tuned"
 
 
-class OwnHeadSettings(RunSettings, has=("head_labels", "stride", *SCORING_SETTINGS)):
+class OwnHeadSettings(RunSettings, has=("head_labels", "stride", "prefix", *SCORING_SETTINGS)):
     type: Literal["own head"] = "own head"
     spelling: ClassVar = {"epochs": 0}
 
 
-class GeometrySettings(RunSettings, has=_GEOMETRY):
+class GeometrySettings(RunSettings, has=("prefix", *_GEOMETRY)):
     type: Literal["geometry"] = "geometry"
     spelling: ClassVar = {"geometry_only": True}
 

@@ -15,6 +15,7 @@ from evalcore import registry
 from evalcore.config.run_settings import RunSettings
 from evalcore.config.training import Training
 from evalcore.data.task import Task
+from evalcore.notes import Note
 
 if TYPE_CHECKING:
     from evalcore.runs.result import RunResult
@@ -52,8 +53,8 @@ class RunType:
     """How an error names a recipe of this type, after "is"."""
     task_requirement = ""
     """How an error names the tasks that `suits` accepts."""
-    mark: ClassVar[tuple[str, str] | None] = None
-    """The kind and the detail of the mark that its scores get in a table."""
+    mark = ""
+    """The code of the note that marks its scores in a table."""
 
     @property
     def tag(self) -> str:
@@ -83,9 +84,9 @@ class RunType:
         """Estimate the time of a run that uses no transformer."""
         raise NotImplementedError
 
-    def describe(self, training: Training, result: "RunResult") -> str:
-        """Say what a reader of its scores must know about its settings. The recipes' names follow, after "for"."""
-        return ""
+    def notes(self, training: Training, result: "RunResult") -> list[Note]:
+        """Say what a reader of its scores must know about its settings."""
+        return []
 
     def methods_sentence(self, recipes: str, result: "RunResult") -> str:
         """Describe runs that use no transformer, for a paper's methods paragraph."""

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 from pydantic import ConfigDict, Field, field_validator
 
 from evalcore.config.base import Integer, Number, Spec
-from evalcore.data.readers.values import class_name
+from evalcore.data.readers.values import class_among
 from evalcore.data.task import Task
 from evalcore.errors import Message, SpecError, suggest_name
 
@@ -23,6 +24,8 @@ class Probe(Spec):
     """How the tokens' states become one vector. Defaults to a sentence-transformers model's own way, or else mean."""
     pairs: Literal["together", "apart"] | None = None
     """Whether a pair is one input or two. Defaults to apart for a sentence-transformers model, or else together."""
+    modules: bool | None = None
+    """Whether a sentence-transformers model's Dense and Normalize follow. Defaults to true for its own vector."""
 
 
 class Prompt(Spec):
@@ -53,6 +56,7 @@ class Prompt(Spec):
 
     def answers(self, task: Task) -> list[str]:
         """Return the word for each of the task's classes."""
+        class_name = partial(class_among, as_written=task.labels_as_written)
         classes = list(map(class_name, task.labels))
         words = {class_name(label): word.strip() for label, word in self.labels.items()}
         unknown = [label for label in self.labels if class_name(label) not in classes]

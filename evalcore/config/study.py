@@ -276,7 +276,7 @@ class Study(PublicSpec):
     reduced: bool = False
     """Mark every table as coming from a reduced version of the protocol."""
     split: Literal["validation", "test"] | None = None
-    """The split to report where a task has both. Defaults to the protocol's."""
+    """The split to report where a task has both. Defaults to test for your own data, and else to the protocol's."""
     baseline: str | None = None
     """The recipe that the others are compared with."""
     primary: Annotated[str, AfterValidator(_catalogue_name)] | None = None

@@ -109,6 +109,16 @@ def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: 
             )
         if task.folds and training.pick_epoch == "best" and not training.holdout:
             raise SpecError(Message("{}: with {folds}, {pick_epoch} needs a {holdout}.", field_path("recipes", index)))
+        has_only_test = task.name in study.data and task.main_split == "test"
+        if has_only_test and training.pick_epoch == "best" and not training.holdout:
+            raise SpecError(
+                Message(
+                    "{}: {pick_epoch} would pick on the test split of {}. Give it a {holdout}, or cut a validation "
+                    "split with `{validation}: none`.",
+                    field_path("recipes", index),
+                    task.title,
+                )
+            )
         return Candidate(point, training, written)
 
     for point in _product(_axes(flat)):

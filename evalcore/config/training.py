@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, TypeAdapter, model_validator
 
 from evalcore import registry
 from evalcore.config.base import Integer, Number, Spec
@@ -50,6 +50,7 @@ _WITHOUT_TRAINING = (
     "stride",
     "max_eval_rows",
     "head_labels",
+    "prefix",
     "geometry_only",
     "zero_shot",
     "predict_test",
@@ -67,7 +68,7 @@ LINEAR_SETTINGS = (
     "predict_test",
     "keep_weights",
 )
-PROBE_SETTINGS = ("probe", "max_length", "tokenizer", *LINEAR_SETTINGS)
+PROBE_SETTINGS = ("probe", "prefix", "max_length", "tokenizer", *LINEAR_SETTINGS)
 
 
 def _threshold_goal(value: Any) -> Any:
@@ -133,6 +134,8 @@ class Training(Spec):
     """Train the head only."""
     pooling: Literal["head", "mean", "first", "last"] | None = None
     """What an encoder's head reads. Defaults to head, or on your own data to a sentence-transformers model's own."""
+    prefix: Annotated[str, StringConstraints(strip_whitespace=False)] | None = None
+    """Text to put before each text, as "query: " for E5. Defaults to a sentence-transformers model's own prompt."""
     max_train_rows: Integer | None = Field(None, ge=1)
     """Train on a random subset of this size, the same for every seed."""
     max_eval_rows: Integer | None = Field(None, ge=2)
@@ -293,7 +296,22 @@ class Training(Spec):
         if pooling not in ("mean", "first", "last"):
             raise SpecError(Message("its own pooling is {}. Give {probe} a pooling: mean, first or last.", pooling))
         pairs = self.probe.pairs or ("apart" if model.pooling else "together")
-        return Probe(layer=self.probe.layer, pooling=pooling, pairs=pairs)
+        is_its_own_vector = pooling == model.pooling and self.probe.layer in (-1, model.layers)
+        if self.probe.modules and not is_its_own_vector:
+            raise SpecError(
+                Message("{probe}: `modules` follow a sentence-transformers model's last layer and pooling.")
+            )
+        modules = model.has_sentence_modules and is_its_own_vector and self.probe.modules is not False
+        return Probe(layer=self.probe.layer, pooling=pooling, pairs=pairs, modules=modules or None)
+
+    def _prefix(self, task: Task, model: "ModelFacts | None") -> str | None:
+        """A model's own prefix applies wherever its own pooling or its own head does."""
+        if kind_of(task).has_windows or self.zero_shot:
+            return None
+        if self.prefix is not None or model is None:
+            return self.prefix or None
+        is_read_its_way = task.name not in CATALOGUE if self.trains else not self.geometry_only
+        return (model.prefix if is_read_its_way else None) or None
 
     def _few_shot_epochs(self, task: Task) -> int:
         """Return the default epochs with `shots`. Three passes over a few rows would be too few steps to learn."""
@@ -313,7 +331,10 @@ class Training(Spec):
         values = self.model_dump(exclude={*idle, "tokenizer", "start_from", "share_start"})  # These choose its model.
         usual_length = _PROMPT_LENGTH if self.prompt else task.max_length or kind.max_length
         values["max_length"] = self.max_length or min(usual_length, model.max_length if model else 10**9)
+        if self.probe and model and model.sentence_length and not self.max_length:
+            values["max_length"] = min(values["max_length"], model.sentence_length)
         values["probe"] = self._probe(model)
+        values["prefix"] = self._prefix(task, model)
         values["shots"] = self.shots or None
         if self.shots == 0 and (self.trains or self.probe):
             raise SpecError(Message("{shots}: 0 leaves nothing to train on. It is for a {prompt}."))

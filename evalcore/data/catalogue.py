@@ -3,13 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalcore.data.task import Task
+from evalcore.data.task import SYNTHETIC, Task
 from evalcore.errors import EvalcoreError, suggest_name
 
 GLUE_HUB = "nyu-mll/glue"
 GLUE_FILES = {"train": "train.tsv", "validation": "dev.tsv"}
 ENTAILMENT = ("entailment", "not_entailment")
-SAMPLE_CAVEAT = "The sample tasks are synthetic and model-labelled. Their scores say nothing about a model's quality."
 
 
 @dataclass(frozen=True)
@@ -234,17 +233,17 @@ _ENTRIES = (
             "Sample reviews",
             ("negative", "positive"),
             {},
-            caveat=SAMPLE_CAVEAT,
+            notes=(SYNTHETIC,),
             zero_shot="sentiment",
         ),
         FolderSource("reviews", _ONE),
     ),
     CatalogueEntry(
-        _classes("sample_entailment", "Sample entailment", ENTAILMENT, {}, caveat=SAMPLE_CAVEAT),
+        _classes("sample_entailment", "Sample entailment", ENTAILMENT, {}, notes=(SYNTHETIC,)),
         FolderSource("entailment", _TWO),
     ),
     CatalogueEntry(
-        _similarity("sample_similarity", "Sample similarity", caveat=SAMPLE_CAVEAT), FolderSource("similarity", _TWO)
+        _similarity("sample_similarity", "Sample similarity", notes=(SYNTHETIC,)), FolderSource("similarity", _TWO)
     ),
 )
 

@@ -5,17 +5,21 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, one_line
+from evalcore.notes import Note
 from evalcore.system.disk import atomic_folder
 from evalcore.system.paths import safe_join
 
-READER_VERSION = 1
-"""Raise this when a fix changes what is read from some files. `results/outdated.py` then finds the affected studies."""
+RESULTS_VERSION = 3
+"""Raise this when a fix changes what some study reads or runs. `results/outdated.py` then finds the affected runs."""
+ORIGIN_COLUMNS = {"origin:file": "file", "origin:line": "line", "origin:id": "id"}
+"""The columns that say where a scored row came from, as they are stored and as they are read."""
 
 
 class Dataset(BaseModel):
@@ -29,16 +33,25 @@ class Dataset(BaseModel):
     """The mean length of a training row, for the time estimate."""
     root: Path
     """The folder that holds the copies, each under its fingerprint."""
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    """Notes and warnings come from reading a user's files. Every launch shows them."""
+    notes: tuple[Note, ...] = ()
+    """They come from reading a user's files. Every launch shows them."""
     columns: dict[str, str | list[str]] = {}
     """The columns that were read from a user's file, by role."""
     other_columns: dict[str, list[str]] = {}
-    """The remaining columns, by scored split. They do not affect a result, so they are stored separately."""
+    """The remaining columns, by scored split. They affect no result, so they are stored apart, with the origins."""
     others_fingerprint: str = ""
     reader_version: int = 0
-    """For a user's files: the `READER_VERSION` that read them."""
+    """For a user's files: the `RESULTS_VERSION` that read them."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_finished_texts(cls, fields: Any) -> Any:
+        """Until workspace format 6, notes and warnings were two lists of sentences."""
+        if not (isinstance(fields, dict) and "warnings" in fields):
+            return fields
+        notes = [Note.of("earlier_note", text=text) for text in fields.get("notes", ())]
+        notes += [Note.of("earlier_warning", text=text) for text in fields.get("warnings", ())]
+        return {name: value for name, value in fields.items() if name in cls.model_fields} | {"notes": notes}
 
     @property
     def others(self) -> "Dataset":
@@ -54,6 +67,17 @@ class Dataset(BaseModel):
                 f"The stored rows in {path} are damaged. Remove that folder, and launch the study again to restore "
                 f"it. {one_line(error)}"
             ) from error
+
+    def read_other_columns(self, split: str) -> pd.DataFrame:
+        """Return the columns of a user's file that no model sees. Other data has none."""
+        return self._read_others(split)[self.other_columns.get(split, [])]
+
+    def read_origins(self, split: str) -> pd.DataFrame:
+        """Return each scored row's `file` and `line`, and its `id` if the file has one. Only a user's data has them."""
+        return self._read_others(split).filter(list(ORIGIN_COLUMNS)).rename(columns=ORIGIN_COLUMNS)
+
+    def _read_others(self, split: str) -> pd.DataFrame:
+        return self.others.read(split) if split in self.other_columns else pd.DataFrame(index=range(self.rows[split]))
 
     def is_intact(self) -> bool:
         try:

@@ -44,6 +44,8 @@ class Kind:
     """Whether an example's label is an index into the task's labels."""
     answers_fit_one_row = False
     """Whether an answer is tied to its own example, as a span is, and so could not be given for another."""
+    answers_may_be_empty = False
+    """Whether an empty line in a file of predictions is an answer."""
     prediction_columns: tuple[str, ...] = ()
     """Other names for the column of imported predictions."""
     splits_keep_lone_labels = False

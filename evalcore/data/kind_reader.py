@@ -15,6 +15,7 @@ from evalcore.data.task import Task
 from evalcore.data.user.columns import guess_texts, read_texts
 from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError, Message
+from evalcore.notes import Note
 
 Splits: TypeAlias = dict[str, pd.DataFrame]
 
@@ -83,7 +84,7 @@ class KindReader(KindPart):
             raise EvalcoreError(Message("`{labels}` is for classes, and this is a {} task.", self.task.kind))
         return self.task, rows
 
-    def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[str]:
+    def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[Note]:
         return []
 
     def strata(self, labels: pd.Series) -> pd.Series:

@@ -9,7 +9,7 @@ from cachetools import LRUCache, cached
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
-from evalcore.data.user.splitting import joins_rows
+from evalcore.data.user.splitting import duplicate_keys, joins_rows
 from evalcore.errors import EvalcoreError, Message
 
 _SHOTS_STREAM = 2**31
@@ -52,3 +52,12 @@ def draw_shots(rows: pd.DataFrame, task: Task, shots: int, seed: int) -> pd.Data
 def has_copies(data: Dataset) -> bool:
     """Return whether the training rows have duplicates or groups, beyond questions on the same context."""
     return "train" in data.rows and joins_rows(data.read("train"), kind_of(data.task))
+
+
+@cached(LRUCache(256), key=lambda data: (data.fingerprint, data.task.kind, data.task.symmetric), lock=Lock())
+def has_copies_across_groups(data: Dataset) -> bool:
+    kind = kind_of(data.task)
+    if not data.task.has_groups or kind.context_column:
+        return False
+    rows = data.read("train")
+    return bool(rows["group"].groupby(duplicate_keys(rows, kind)).nunique().max() > 1)

@@ -1,12 +1,12 @@
 """Load a task's rows from the package, a data folder or the hub."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from evalcore.data.catalogue import EVALUATION_SETS, CatalogueEntry, find_task
-from evalcore.data.dataset import READER_VERSION, Dataset, store_dataset
+from evalcore.data.dataset import RESULTS_VERSION, Dataset, store_dataset
 from evalcore.data.hub import download_task
 from evalcore.data.kind_reader import reader_of
 from evalcore.data.superglue import read_superglue_file
@@ -14,6 +14,8 @@ from evalcore.data.task import Task
 from evalcore.data.user.columns import used_columns
 from evalcore.data.user.config import DatasetConfig
 from evalcore.data.user.load import LoadedData, load_user_data
+from evalcore.data.user.origins import other_column_names
+from evalcore.data.user.preparing import PreparedRows, prepare_rows
 from evalcore.errors import EvalcoreError
 from evalcore.system.paths import require_allowed
 from evalcore.system.processes import in_subprocess
@@ -71,14 +73,32 @@ def store_user_data(loaded: LoadedData, source: DatasetConfig, root: Path) -> Da
             raise EvalcoreError(f"The {split} split of {name} has fewer than 2 rows. Add rows, or a file for it.")
     read = ", ".join(f"{role}: {name}" for role, name in used_columns(loaded.columns).items())
     data = store_dataset(loaded.task, loaded.splits, f"{source.train}, as {loaded.task.kind}; {read}", root)
-    named = used_columns(loaded.columns.changed(group=None))
-    columns = {role: name if isinstance(name, str) else list(name) for role, name in named.items()}
-    about: dict[str, Any] = {"notes": tuple(loaded.notes), "warnings": tuple(loaded.warnings), "columns": columns}
-    about["reader_version"] = READER_VERSION
-    if loaded.others:
-        about["other_columns"] = {split: list(frame) for split, frame in loaded.others.items()}
-        about["others_fingerprint"] = store_dataset(loaded.task, loaded.others, "", root).fingerprint
+    columns = used_columns(loaded.columns.changed(group=None))
+    about = {"notes": tuple(loaded.notes), "columns": columns, "reader_version": RESULTS_VERSION}
+    return with_others(data.model_copy(update=about), loaded.others)
+
+
+def prepare_stored_rows(data: Dataset, source: DatasetConfig, root: Path) -> Dataset:
+    """Put a user's stored rows through all that follows the reading of their files."""
+    splits = {split: data.read(split) for split in data.rows}
+    others = {split: data.others.read(split) for split in data.other_columns}
+    rows = prepare_rows(PreparedRows(data.task, splits, others, []), source.copies)
+    return with_others(read_like(store_dataset(rows.task, rows.splits, data.source, root), data), rows.others)
+
+
+def read_like(data: Dataset, earlier: Dataset) -> Dataset:
+    """Give some of a data set's rows, newly stored, what is known about how it was read."""
+    about = {"notes": earlier.notes, "columns": earlier.columns, "reader_version": RESULTS_VERSION}
     return data.model_copy(update=about)
+
+
+def with_others(data: Dataset, others: Mapping[str, pd.DataFrame]) -> Dataset:
+    """Store the origins and the other columns of a data set's scored splits."""
+    if not others:
+        return data
+    names = {split: other_column_names(frame) for split, frame in others.items()}
+    stored = store_dataset(data.task, others, "", data.root)
+    return data.model_copy(update={"other_columns": names, "others_fingerprint": stored.fingerprint})
 
 
 def read_folder(entry: CatalogueEntry, data_dir: Path) -> dict[str, pd.DataFrame]:

@@ -1,10 +1,12 @@
 """A task's schema: what its columns and labels mean, apart from where its rows come from."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from evalcore import registry
+from evalcore.data.readers.values import spellings_that_may_differ
+from evalcore.notes import Note
 
 if TYPE_CHECKING:
     KindName = str
@@ -13,6 +15,7 @@ else:
 
 SPLIT_NAMES = ("train", "validation", "test", "holdout", "mismatched")
 """The splits that a task itself may have. Any other is an evaluation set."""
+SYNTHETIC = Note.of("synthetic")
 
 
 class Task(BaseModel):
@@ -43,6 +46,8 @@ class Task(BaseModel):
     """Whether its rows have a `group`."""
     splits_words: bool = False
     """Whether evalcore split the texts into words, because their entities came as character offsets."""
+    tags_every_word: bool = False
+    """Whether each word has a class of its own, as with parts of speech, instead of a place in an entity."""
     score_range: tuple[float, float] | None = None
     rows: dict[str, int] = {}
     """The official row count of each labelled split. Fewer rows are marked as a subset."""
@@ -52,8 +57,8 @@ class Task(BaseModel):
     """Whether a question may have no answer."""
     by_characters: bool = False
     """Whether answers are compared by character, because their script has no spaces."""
-    caveat: str = ""
-    """A note shown beneath every table that has the task."""
+    notes: tuple[Note, ...] = ()
+    """They are shown beneath every table that has the task."""
     parts: tuple[str, ...] = ()
     """The values of the rows' `part` column. Each is also scored as a split of its own, such as `test:middle`."""
     zero_shot: Literal["choice", "sentiment", "acceptability"] | None = None
@@ -67,6 +72,23 @@ class Task(BaseModel):
     merged_labels: dict[str, str] = {}
     """For an evaluation set with other classes than its task: its class for each of the task's that it lacks."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_caveat(cls, fields: Any) -> Any:
+        """Until workspace format 6, a task had one finished text in place of its notes."""
+        if not (isinstance(fields, dict) and "caveat" in fields):
+            return fields
+        fields = dict(fields)
+        text = fields.pop("caveat")
+        note = SYNTHETIC if text == SYNTHETIC.text else Note.of("earlier_caveat", text=text)
+        return fields | {"notes": (note,) if text else ()}
+
+    def with_notes(self, *notes: Note) -> "Task":
+        return self.model_copy(update={"notes": tuple(dict.fromkeys([*self.notes, *notes]))})
+
+    def has_note(self, code: str) -> bool:
+        return any(note.code == code for note in self.notes)
+
     @property
     def main_split(self) -> str:
         """Return `validation`, or `test` if the task has no validation split."""
@@ -75,6 +97,11 @@ class Task(BaseModel):
     @property
     def positive_class(self) -> int:
         return 1 if self.positive is None else self.positive
+
+    @property
+    def labels_as_written(self) -> tuple[str, ...]:
+        """Return the classes that only their spelling tells apart, such as 1.1 and 1.10."""
+        return tuple(label for alike in spellings_that_may_differ(self.labels) for label in alike)
 
     def spelling(self, label: str) -> str:
         return self.spellings.get(label, label)

@@ -20,7 +20,7 @@ from evalcore.models.layouts import DecoderText, SpecialTokens
 from evalcore.models.loading import load_config, load_frozen_model, load_tokenizer
 from evalcore.models.lstm import LstmConfig
 from evalcore.models.starting import name_outputs, starting_model
-from evalcore.models.task_network import TaskNetwork
+from evalcore.models.task_network import TaskNetwork, with_prefix
 from evalcore.models.vocabulary import Vocabulary
 from evalcore.runs.input_format import MARKERS, marker_template
 from evalcore.runs.spec import RunSpec
@@ -60,7 +60,7 @@ class Decoder(CausalNetwork):
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
         assert settings.max_length is not None
-        return self.head.encode_for_decoder(self.text, rows, settings.max_length, settings)
+        return self.head.encode_for_decoder(self.text, with_prefix(rows, settings), settings.max_length, settings)
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
         last, states = causal_states(self.model, inputs, with_states)

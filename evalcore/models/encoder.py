@@ -20,7 +20,7 @@ from evalcore.models.head import head_of
 from evalcore.models.inputs import Inputs, Tokens
 from evalcore.models.loading import is_causal, load_config, load_tokenizer
 from evalcore.models.starting import POOLING, name_outputs, starting_model, trained_head
-from evalcore.models.task_network import TaskNetwork
+from evalcore.models.task_network import TaskNetwork, with_prefix
 from evalcore.models.tokenizing import tokenize_pairs
 from evalcore.runs.spec import RunSpec
 
@@ -60,7 +60,7 @@ class Encoder(TaskNetwork):
 
     def encode(self, rows: pd.DataFrame, settings: Training) -> Inputs:
         assert settings.max_length is not None
-        return self.head.encode(self.tokenizer, rows, settings.max_length, settings)
+        return self.head.encode(self.tokenizer, with_prefix(rows, settings), settings.max_length, settings)
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
         inputs = {name: inputs[name] for name in self.input_names if name in inputs}

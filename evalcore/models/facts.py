@@ -23,8 +23,10 @@ from evalcore.models.loading import (
     load_tokenizer,
 )
 from evalcore.models.packed.packing import layer_stack
+from evalcore.models.sentence_model import SentenceModel
 from evalcore.models.starting import POOLING, trained_head
 from evalcore.runs.checkpoint import Checkpoint
+from evalcore.runs.input_format import PREFIX_KEY
 
 
 @lru_cache(maxsize=16)
@@ -58,7 +60,13 @@ def inspect_checkpoint(checkpoint: Checkpoint) -> ModelFacts:
     stack = layer_stack(model)
     text = config.get_text_config()
     layers = getattr(text, "num_hidden_layers", len(stack))
+    sentences = SentenceModel.of(checkpoint)
+    if sentences:
+        sentences.files()  # A worker may have no network.
     return ModelFacts(
+        has_sentence_modules=bool(sentences and sentences.does_more_than_pool),
+        sentence_length=sentences.max_length if sentences else None,
+        prefix=getattr(config, PREFIX_KEY, None) or (sentences.default_prompt if sentences else ""),
         family=config.model_type,
         causal=causal,
         is_encoder_decoder=getattr(config, "is_encoder_decoder", False),

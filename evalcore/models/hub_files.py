@@ -86,15 +86,6 @@ def model_json(checkpoint: Checkpoint, name: str, download: bool = False) -> Any
     return json.loads(path.read_bytes()) if path else None
 
 
-def chat_template(checkpoint: Checkpoint) -> str:
-    """Return the chat template of a model's tokenizer, if its files are on this machine."""
-    source = checkpoint.tokenizer or checkpoint
-    path = model_file(source, "chat_template.jinja")
-    if path:
-        return path.read_text(encoding="utf-8")
-    return str((model_json(source, "tokenizer_config.json") or {}).get("chat_template", ""))
-
-
 def sentence_pooling(checkpoint: Checkpoint, download: bool = False) -> str | None:
     """Return a sentence-transformers model's pooling, such as mean, first or last. Return None for other models."""
     for module in model_json(checkpoint, "modules.json", download) or ():

@@ -136,6 +136,20 @@ class PromptNetwork(AnswerNetwork):
         return {"label_tokens": self._token_counts, "uses_chat_template": self._is_chat} | chat_date
 
 
+def prompt_fixes(spec: RunSpec) -> list[str]:
+    """Name what a prompt does otherwise than its tokenizer would if left alone. That is part of the run's id."""
+    prompt = spec.training.prompt
+    if not prompt:
+        return []
+    tokenizer = load_tokenizer(spec.model)
+    template = str(tokenizer.chat_template or "") if prompt.chat is not False else ""
+    applies = {
+        "thinking_off_and_fixed_date": "think" in template or "strftime_now" in template,
+        "no_closing_token": tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"][-1:] == [1],
+    }
+    return [name for name, does_apply in applies.items() if does_apply]
+
+
 def language_model_of(spec: RunSpec, frozen_format: WeightFormat | None) -> Any:
     config = copy.deepcopy(load_config(spec.model))
     causal = transformers.AutoModelForCausalLM

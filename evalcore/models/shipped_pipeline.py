@@ -8,6 +8,7 @@ The config says what to do:
     both_orders      whether a pair is read in both orders, and the logits are added
     logit_pooling    mean, first or last, for a model that gives logits for each token
     logit_offsets    a number to add to each logit: a score's mean, or a picked threshold
+    text_prefix      what is put before the first text
     evalcore_text    how the texts of its pre-training were cleaned
 """
 
@@ -29,6 +30,7 @@ class TrainedLayoutPipeline(TextClassificationPipeline):
         """Return the sequences of one example. Each is cut to the length that the model was trained with."""
         texts = [inputs] if isinstance(inputs, str) else [inputs[key] for key in ("text", "text_pair") if key in inputs]
         config = self.model.config
+        texts[0] = getattr(config, "text_prefix", "") + texts[0]
         if not hasattr(config, "markers"):
             return dict(self.tokenizer(*texts, truncation=True, return_tensors="pt"))
         tokens = [self.tokenizer(self._cleaned(text), add_special_tokens=False)["input_ids"] for text in texts]

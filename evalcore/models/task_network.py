@@ -18,6 +18,11 @@ from evalcore.models.network import Network, Output
 from evalcore.models.starting import SCORE_OFFSET
 
 
+def with_prefix(rows: pd.DataFrame, settings: Training) -> pd.DataFrame:
+    """A pair that is read as one input gets the prefix once."""
+    return rows.assign(text=settings.prefix + rows["text"]) if settings.prefix else rows
+
+
 class TaskNetwork(Network):
     new_tokens: tuple[int, ...] = ()
     """The ids of the tokens that this run has added to the checkpoint's vocabulary."""

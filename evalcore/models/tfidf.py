@@ -65,6 +65,20 @@ def fit_logistic(
     return weights, biases
 
 
+def fit_one_vs_rest(
+    inputs: sparse.csr_matrix, labels: np.ndarray, classes: int, row_weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Like `fit_logistic`, with one class at a time. That needs memory only for the weights, once and in fp32."""
+    weights = np.zeros((inputs.shape[1], classes), np.float32)
+    biases = np.full(classes, _NEVER)
+    for label in np.unique(labels):
+        model = LogisticRegression(C=_INVERSE_PENALTY, solver="liblinear", dual=True, tol=1e-2, random_state=0)
+        model.fit(inputs, labels == label, row_weights)
+        weights[:, label] = model.coef_[0]
+        biases[label] = model.intercept_[0]
+    return weights, biases
+
+
 @dataclass(frozen=True)
 class LinearModel:
     vectorizers: list[TfidfVectorizer]
@@ -72,7 +86,8 @@ class LinearModel:
     biases: np.ndarray
 
     def logits(self, rows: pd.DataFrame) -> np.ndarray:
-        return (tfidf_features(self.vectorizers, rows) @ self.weights + self.biases).astype(np.float32)
+        features = tfidf_features(self.vectorizers, rows).astype(self.weights.dtype, copy=False)
+        return (features @ self.weights + self.biases).astype(np.float32)
 
     @property
     def vocabularies(self) -> bytes:

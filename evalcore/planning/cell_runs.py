@@ -15,8 +15,11 @@ from evalcore.config.run_settings import RunSettings
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell
 from evalcore.config.training import Training
-from evalcore.data.sampling import has_copies
+from evalcore.data.dataset import Dataset
+from evalcore.data.kind import kind_of
+from evalcore.data.sampling import has_copies, has_copies_across_groups
 from evalcore.errors import EvalcoreError, Message
+from evalcore.notes import Note
 from evalcore.planning.estimate import run_seconds
 from evalcore.planning.memory import check_memory, memory_need
 from evalcore.plugins import setting_files
@@ -35,6 +38,7 @@ from evalcore.store.workspace import Workspace
 
 CellKey = tuple[str, str]
 """A cell's row and task."""
+_MOST_JOINT_CLASSES = 80
 
 
 def refusal_prefix(cell: Cell) -> str:
@@ -48,6 +52,12 @@ def _require_quantizable(recipe: str, spec: RunSpec) -> None:
         raise EvalcoreError(
             Message("'{}' cannot have {quantize}, because {} edits the model.", recipe, spec.editing_methods[0])
         )
+
+
+def _has_many_classes(data: Dataset) -> bool:
+    """A joint fit keeps 25 copies of the weights: about 40 MB for each class, and three times that for pairs."""
+    is_pair = "text2" in data.columns
+    return kind_of(data.task).has_one_class and len(data.task.labels) * (3 if is_pair else 1) > _MOST_JOINT_CLASSES
 
 
 def _with_earlier_id(spec: RunSpec, earlier: RunSpec) -> RunSpec:
@@ -83,8 +93,9 @@ class CellRuns:
     _first_specs: dict[CellKey, RunSpec] = field(default_factory=dict)
     _trained_before: dict[str, bool] = field(default_factory=dict)
     """For each finished run that lacks an evaluation: whether it kept its weights."""
-    _memory_notes: dict[str, str] = field(default_factory=dict)
+    _memory_notes: dict[str, Note] = field(default_factory=dict)
     """By recipe."""
+    _model_notes: dict[str, Note] = field(default_factory=dict)
     _ranked: list[tuple[tuple[int, ...], Job]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -180,14 +191,14 @@ class CellRuns:
         return {}
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         kept = sum(self._trained_before.values())
-        notes = list(self._memory_notes.values())
+        notes = [*self._memory_notes.values(), *self._model_notes.values()]
         if kept:
-            notes.append(f"The evaluation sets are scored with the kept weights of {kept:,} finished runs.")
+            notes.append(Note.of("sets_from_kept_weights", count=kept))
         lost = len(self._trained_before) - kept
         if lost:
-            notes.append(f"{lost:,} finished runs kept no weights, so they must train again for the evaluation sets.")
+            notes.append(Note.of("sets_need_training", count=lost))
         return notes
 
     def _seeds_needed_as_parent(self, cell: Cell) -> list[int]:
@@ -246,9 +257,10 @@ class CellRuns:
         if cell.run_type.has_scores:
             spec = spec.model_copy(update={"evaluation_sets": self._evaluations(cell)})
         if written.holdout or cell.candidates:
-            spec = spec.model_copy(update={"has_copies": has_copies(data)})
+            copies = {"has_copies": has_copies(data), "has_copies_across_groups": has_copies_across_groups(data)}
+            spec = spec.model_copy(update=copies)
         if not cell.run_type.uses_transformer:
-            return spec.model_copy(update={"small": True, "memory": 1})
+            return spec.model_copy(update={"small": True, "memory": 1, "is_one_vs_rest": _has_many_classes(data)})
         facts = self.facts[model]
         texts = self.texts[(cell.recipe, cell.task), written.max_length]
         written = written.model_copy(update={"max_length": texts.max_length})
@@ -272,11 +284,16 @@ class CellRuns:
                 "methods": methods,
                 "replaces_stock_class": facts.replaces_stock_class,
                 "keeps_special_tokens": bool(texts.special_tokens),
+                "prompt_fixes": tuple(texts.prompt_fixes),
                 "calibrates_labels": texts.has_uneven_labels,
                 "files": self._files(methods, training),
                 "start_from": start,
             }
         )
+        if training.prefix and written.prefix is None:
+            self._model_notes.setdefault(
+                cell.model, Note.of("default_prefix", model=cell.model, prefix=training.prefix)
+            )
         if training.quantize:
             _require_quantizable(cell.recipe, spec)
         note = check_memory(cell.recipe, spec, facts, self.machine)

@@ -14,6 +14,7 @@ from evalcore.config.study import Study
 from evalcore.config.sweep import Cell, format_setting
 from evalcore.config.training import Training
 from evalcore.errors import Message, SpecError, field_path
+from evalcore.notes import Note
 
 _CHOOSE_THE_MODEL = ("tokenizer", "start_from", "share_start")
 """The planner turns these into a run's model or its parent, so its own settings lack them."""
@@ -37,7 +38,7 @@ class PlannedCell:
         return {"model": self.cell.model} | values
 
 
-def check_settings_are_used(study: Study, planned: Sequence[PlannedCell]) -> list[str]:
+def check_settings_are_used(study: Study, planned: Sequence[PlannedCell]) -> list[Note]:
     """Refuse a recipe's setting that none of its runs would have. Return a note for each such setting of the study.
 
     The study's settings are for the recipes and tasks that can use them, and a preset has some for every task.
@@ -47,13 +48,13 @@ def check_settings_are_used(study: Study, planned: Sequence[PlannedCell]) -> lis
         for name in _unused(recipe.training, recipe.per_task, of_recipe):
             raise SpecError(Message("{recipes}: '{}' {}", recipe.name, _why_unused(name, of_recipe)))
     unused = dict.fromkeys(_unused(study.training, study.per_task, planned))
-    notes = [f"No run uses {', '.join(unused)}."] if unused else []
+    notes = [Note.of("unused_settings", settings=list(unused))] if unused else []
 
     # These are not refused, because the study may later gain a recipe, or share a table with another.
     scored_rows = {one.cell.recipe for one in planned if one.cell.in_table and one.cell.run_type.has_scores}
     of_verdicts = [name for name in ("baseline", "primary", "margin") if getattr(study, name)]
     if of_verdicts and len(scored_rows) < 2:
-        notes.append(f"There are no two rows with scores to compare, so nothing uses {' or '.join(of_verdicts)} yet.")
+        notes.append(Note.of("nothing_to_compare", fields=of_verdicts))
     return notes
 
 
@@ -81,8 +82,8 @@ def _has(name: str, given: Any, settings: dict[str, Any]) -> bool:
     if name not in Training.model_fields or name not in settings:
         return name in settings
     values = given if isinstance(given, list) else [given]
-    # A run spells these two as the default.
-    if (name, values) in (("pooling", ["head"]), ("shots", [0])):
+    # A run spells these as the default.
+    if (name, values) in (("pooling", ["head"]), ("shots", [0]), ("prefix", [""])):
         return True
     if all(isinstance(value, int | float | str) for value in (*values, settings[name])):
         return settings[name] in values

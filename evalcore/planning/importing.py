@@ -1,6 +1,7 @@
 """Import predictions and scores from other tools as finished runs."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -9,8 +10,17 @@ from evalcore.config.protocol import PROTOCOLS
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell
 from evalcore.data.imported.scores_file import ScoredRun, WantedTask, read_scores
+from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError
-from evalcore.planning.imported_runs import ImportedRun, import_predictions, import_scores, predictions_path
+from evalcore.notes import Note
+from evalcore.planning.imported_runs import (
+    ImportedRun,
+    files_by_seed,
+    has_wildcard,
+    import_predictions,
+    import_scores,
+    predictions_path,
+)
 from evalcore.runs.scoring import write_result
 from evalcore.store import queue
 from evalcore.store.resolved_inputs import ResolvedInputs
@@ -28,7 +38,7 @@ class Importer:
         self._found = found
         self.runs: list[ImportedRun] = []
         """The runs that were newly read."""
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self._having_runs: set[str] = set()
         self._lacking: list[Cell] = []
         self._sharing: dict[tuple[str, str, frozenset[str]], list[str]] = {}
@@ -61,21 +71,29 @@ class Importer:
             raise EvalcoreError(
                 f"The predictions of '{cell.recipe}' need {{task}} in their path: one file is one task."
             )
-        run_ids = {}
         data = self._found.data[cell.task]
         sets = self._found.evaluation_sets.get(cell.task, {})
-        for seed in cell.seeds:
-            key = json.dumps([cell.model, cell.task, seed, cell.training.max_eval_rows, *sets])
-            if key in self._known.imported:
-                run_ids[seed] = self._found.imported[key] = self._known.imported[key]
-            elif run := import_predictions(cell, seed, data, sets):
-                run_ids[seed] = self._found.imported[key] = run.id
-                self.runs.append(run)
-                if any(split.answers_without_label for split in run.result.splits.values()):
-                    self.notes.append(f"Some answers of '{cell.recipe}' name no class. They count as wrong.")
-                if data.task.main_split not in run.result.splits:
-                    self.notes.append(f"'{cell.recipe}' has only test predictions for {data.task.title}.")
-        return run_ids
+        about = [cell.training.max_eval_rows, *sets]
+        stored = [(json.loads(key), run) for key, run in self._known.imported.items()]
+        run_ids = {key[2]: run for key, run in stored if key[:2] == [cell.model, cell.task] and key[3:] == about}
+        if not has_wildcard(cell.model):
+            run_ids = {seed: run_ids[seed] for seed in cell.seeds if seed in run_ids}
+        if not (run_ids and has_wildcard(cell.model)):
+            splits = [split for split in (*data.rows, *sets) if split != "train"]
+            for seed, paths in files_by_seed(cell, splits).items():
+                run = None if seed in run_ids else import_predictions(cell, seed, paths, data, sets)
+                if run:
+                    run_ids[seed] = run.id
+                    self.runs.append(run)
+                    self.notes += _notes_on(run, cell.recipe, data.task)
+        self._require_one_run_if_deterministic(cell, len(run_ids))
+        seeds = sorted(run_ids) if has_wildcard(cell.model) else [seed for seed in cell.seeds if seed in run_ids]
+        self._found.imported |= {json.dumps([cell.model, cell.task, seed, *about]): run_ids[seed] for seed in seeds}
+        return {seed: run_ids[seed] for seed in seeds}
+
+    def _require_one_run_if_deterministic(self, cell: Cell, runs: int) -> None:
+        if runs > 1 and any(recipe.deterministic for recipe in self._study.recipes if recipe.name == cell.sweep):
+            raise EvalcoreError(f"'{cell.recipe}' is deterministic, and has {runs} runs on {cell.task}.")
 
     def _score_runs(self, cell: Cell) -> dict[int, str]:
         """Return every run that the file has, whatever the study's seeds are."""
@@ -88,8 +106,7 @@ class Importer:
             # If the file of a stored study is gone, its tasks without runs just stay empty.
             with suppress(*[EvalcoreError] if of_recipe else []):
                 runs = [scored for scored in self._scores(cell.model, cell.sweep) if scored.task == cell.task]
-            if runs[1:] and any(recipe.deterministic for recipe in self._study.recipes if recipe.name == cell.sweep):
-                raise EvalcoreError(f"'{cell.recipe}' is deterministic, and has {len(runs)} runs on {cell.task}.")
+            self._require_one_run_if_deterministic(cell, len(runs))
             for scored in runs:
                 self.runs.append(import_scores(scored))
                 run_ids[scored.seed] = self.runs[-1].id
@@ -112,6 +129,18 @@ class Importer:
         runs, notes = read_scores(model.removeprefix(SCORES), recipe, wanted)
         self.notes += notes
         return runs
+
+
+def _notes_on(run: ImportedRun, recipe: str, task: Task) -> Iterator[Note]:
+    about = {"recipe": recipe, "task": task.title}
+    if run.joined_by:
+        yield Note.of("joined_by_columns", **about, columns=[f"'{column}'" for column in run.joined_by])
+    else:
+        yield Note.of("joined_in_order", **about)
+    if any(split.answers_without_label for split in run.result.splits.values()):
+        yield Note.of("some_answers_without_label", recipe=recipe)
+    if task.main_split not in run.result.splits:
+        yield Note.of("only_test_predictions", **about)
 
 
 def store_run(workspace: Workspace, run: ImportedRun) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from evalcore.config.model_facts import ModelFacts
 from evalcore.errors import EvalcoreError, Message
+from evalcore.notes import Note
 from evalcore.runs.machine import Machine
 from evalcore.runs.spec import RunSpec
 from evalcore.system.devices import CONTEXT_BYTES
@@ -65,29 +66,29 @@ def memory_need(spec: RunSpec, facts: ModelFacts) -> MemoryNeed:
     return MemoryNeed(weights, max(sequences * length * per_token, geometry))
 
 
-def check_memory(recipe: str, spec: RunSpec, facts: ModelFacts, machine: Machine) -> str:
-    """Refuse a run whose weights alone cannot fit the GPU. Return a note if it may run out of memory, or else ''."""
+def check_memory(recipe: str, spec: RunSpec, facts: ModelFacts, machine: Machine) -> Note | None:
+    """Refuse a run whose weights alone cannot fit the GPU. Return a note if it may run out of memory."""
     need = memory_need(spec, facts)
     if machine.cluster:
         least = _least_bytes(spec, facts)
         is_large = "cuda" in machine.devices and least > _COMMON_GPU_BYTES
-        return f"'{recipe}' needs a GPU with at least {_gigabytes(least)}." if is_large else ""
+        return Note.of("needs_large_gpu", recipe=recipe, least=_gigabytes(least)) if is_large else None
     gpu = max(machine.gpus.values(), key=lambda gpu: gpu.memory, default=None)
     if gpu is None or need.total + CONTEXT_BYTES <= gpu.memory:
-        return ""
+        return None
 
     has = f"the {gpu.name} has {_gigabytes(gpu.memory)}"
     if need.weights + CONTEXT_BYTES > gpu.memory:
         advice = next(_what_would_fit(spec, facts, gpu.memory), Message("Take a smaller model or a larger GPU."))
         least = _least_bytes(spec, facts)
         raise EvalcoreError(Message("'{}' needs at least {}, and {}. {}", recipe, _gigabytes(least), has, advice))
-    needs = f"'{recipe}' may need up to {_gigabytes(need.total + CONTEXT_BYTES)}, and {has}."
+    sizes = {"recipe": recipe, "need": _gigabytes(need.total + CONTEXT_BYTES), "gpu": gpu.name}
+    sizes["has"] = _gigabytes(gpu.memory)
     if _least_bytes(spec, facts) > gpu.memory:
         advice = next(_what_would_fit(spec, facts, gpu.memory), Message("Lower {batch_size} or {max_length}."))
-        return f"{needs} It may not fit even with gradient checkpointing. {advice}"
-    if spec.training.gradient_checkpointing:
-        return f"{needs} If it runs out of memory, it goes on in micro-batches."
-    return f"{needs} If it runs out of memory, it goes on with gradient checkpointing."
+        return Note.of("may_not_fit", **sizes, advice=str(advice))
+    how = "in micro-batches" if spec.training.gradient_checkpointing else "with gradient checkpointing"
+    return Note.of("may_run_out_of_memory", **sizes, how=how)
 
 
 def _least_bytes(spec: RunSpec, facts: ModelFacts) -> int:

@@ -14,13 +14,14 @@ from evalcore.config.study import Study
 from evalcore.config.sweep import Cell, expand_study
 from evalcore.data import sources
 from evalcore.data.catalogue import find_task
-from evalcore.data.dataset import Dataset
+from evalcore.data.dataset import RESULTS_VERSION, Dataset
 from evalcore.data.imported.score_names import score_task
 from evalcore.data.optional_metrics import OPTIONAL_METRICS
 from evalcore.data.submission import load_test_sets
-from evalcore.errors import EvalcoreError, Message, format_percent
+from evalcore.errors import EvalcoreError, Message
 from evalcore.executors.ray.address import cluster_devices
 from evalcore.executors.slurm.commands import checked_options
+from evalcore.notes import Note
 from evalcore.planning.cell_runs import CellKey, CellRuns, refusal_prefix
 from evalcore.planning.checkpoints import (
     require_allowed_model,
@@ -28,10 +29,11 @@ from evalcore.planning.checkpoints import (
     resolve_tokenizer,
     with_patterns_expanded,
 )
-from evalcore.planning.evaluation_sets import load_evaluation_sets
+from evalcore.planning.evaluation_sets import load_evaluation_set
 from evalcore.planning.given_settings import PlannedCell, check_settings_are_used, recipe_differences
 from evalcore.planning.imported_runs import ImportedRun
 from evalcore.planning.importing import Importer
+from evalcore.planning.leaks import check_nothing_leaks
 from evalcore.planning.probing import ModelUse, Probed, probe
 from evalcore.planning.stored_inputs import with_stored_inputs
 from evalcore.planning.user_code import resolve_methods, resolve_metrics, try_code
@@ -39,7 +41,7 @@ from evalcore.runs.machine import Machine
 from evalcore.runs.spec import RunSpec
 from evalcore.store import queue, studies
 from evalcore.store.job import Job
-from evalcore.store.resolved_inputs import PLANNER_VERSION, ResolvedInputs, load_stored_study
+from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study
 from evalcore.store.workspace import Workspace
 from evalcore.system.devices import TYPICAL_GPU_FLOPS
 from evalcore.system.paths import expand_home
@@ -57,12 +59,10 @@ class Plan:
     """How many of the jobs are not done yet."""
     seconds: float
     machine: Machine
-    special_tokens: dict[str, list[str]]
-    """The special tokens in each task's texts that some model reads as tokens."""
     later: int
     """How many more runs will follow once `tune` has picked."""
-    notes: list[str]
-    """Notes on truncated texts, and on how imported files were read."""
+    notes: list[Note]
+    """What the launch says, besides the notes of the data."""
     differences: dict[str, str]
     """For each row of the table: the settings in which it differs from another."""
 
@@ -84,7 +84,7 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
     inputs = ResolvedInputs(
         data_dir=resolved.data_dir,
         lost_trials=resolved.lost_trials,
-        planner_version=PLANNER_VERSION,
+        planner_version=RESULTS_VERSION,
         is_imported=resolved.is_imported or bool(study.inputs_from),
     )
     inputs.seed_counts = resolved.seed_counts or _seeds_so_far(workspace, study)
@@ -101,6 +101,7 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
     # 2. Expand the sweeps into cells, and pin their models.
     cells = inputs.cells(study)
     cells_to_run = {(cell.recipe, cell.task): cell for cell in cells if not cell.run_type.is_imported}
+    check_nothing_leaks(study, inputs, cells_to_run)
     _resolve_models(workspace, list(cells_to_run.values()), inputs, resolved)
 
     # 3. Ask a process with torch about each model, about each task's texts under it, and about this machine.
@@ -129,10 +130,7 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
     # 6. Sum up what the launch will show.
     jobs = cell_runs.jobs
     unfinished = queue.unfinished_jobs(workspace, jobs)
-    special_tokens = {
-        task: texts.special_tokens for ((_, task), _), texts in text_facts.items() if texts.special_tokens
-    }
-    notes = [*_truncation_notes(text_facts), *importer.notes, *cell_runs.notes, *unused_notes]
+    notes = [*_text_notes(text_facts, inputs), *importer.notes, *cell_runs.notes, *unused_notes]
     return Plan(
         study=study,
         resolved=inputs,
@@ -142,7 +140,6 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
         missing=len(unfinished),
         seconds=_seconds([*unfinished, *cell_runs.later], machine) * queue.estimate_correction(workspace),
         machine=machine,
-        special_tokens=special_tokens,
         later=len(cell_runs.later),
         notes=list(dict.fromkeys(notes)),
         differences=recipe_differences(planned_cells),
@@ -153,28 +150,33 @@ def _probe_models(
     workspace: Workspace, cells: dict[CellKey, Cell], inputs: ResolvedInputs
 ) -> tuple[Probed, dict[tuple[CellKey, int | None], TextFacts]]:
     """Also return the facts about the texts, by cell and by the `max_length` that was written for it."""
-    models = {}
-    uses = []
-    for key, cell in cells.items():
-        if not cell.run_type.uses_transformer:
-            continue
-        checkpoint = inputs.checkpoint(cell)
-        models[checkpoint] = cell.model
-        sets = inputs.evaluation_sets.get(cell.task, {})
-        for point in cell.candidates or [cell]:
-            uses.append((key, ModelUse(checkpoint, inputs.data[cell.task], point.written, refusal_prefix(cell), sets)))
+    uses = model_uses(cells, inputs)
+    models = {use.model: cells[key].model for key, use in uses}
     probed = probe(workspace, models, [use for _, use in uses])
     return probed, {(key, use.written.max_length): texts for (key, use), texts in zip(uses, probed.texts, strict=True)}
 
 
-def _truncation_notes(text_facts: dict[tuple[CellKey, int | None], TextFacts]) -> Iterator[str]:
+def model_uses(cells: dict[CellKey, Cell], inputs: ResolvedInputs) -> list[tuple[CellKey, ModelUse]]:
+    uses = []
+    for key, cell in cells.items():
+        if cell.run_type.uses_transformer:
+            data = inputs.data[cell.task]
+            sets = inputs.evaluation_sets.get(cell.task, {})
+            for point in cell.candidates or [cell]:
+                uses.append((key, ModelUse(inputs.checkpoint(cell), data, point.written, refusal_prefix(cell), sets)))
+    return uses
+
+
+def _text_notes(text_facts: dict[tuple[CellKey, int | None], TextFacts], inputs: ResolvedInputs) -> Iterator[Note]:
     for ((_, task), _), texts in text_facts.items():
+        if texts.special_tokens:
+            yield Note.of("special_tokens", task=inputs.data[task].task.title, tokens=texts.special_tokens[:5])
         cuts = {task: (texts.cut_share, texts.max_length)}
         for name, share in texts.set_cut_shares.items():
             cuts[name] = (share, texts.set_lengths.get(name, texts.max_length))
         for name, (share, length) in cuts.items():
             if share:
-                yield f"{name}: {format_percent(share)} of the rows are longer than {length:,} tokens, and are cut."
+                yield Note.of("long_rows", name=name, part=share, length=length)
 
 
 def _check_sets_are_scored(inputs: ResolvedInputs, cells: list[Cell], importer: Importer) -> None:
@@ -236,12 +238,19 @@ def _data(workspace: Workspace, study: Study, task: str, resolved: ResolvedInput
 def _evaluation_sets(study: Study, task: str, inputs: ResolvedInputs, resolved: ResolvedInputs) -> dict[str, Dataset]:
     known = resolved.evaluation_sets.get(task, {}) if inputs.data[task] == resolved.data.get(task) else {}
     sets = {name: settings for name, settings in study.evaluate_on[task].items() if not settings.average}
-    new = {name: settings for name, settings in sets.items() if name not in known}
-    loaded = known | load_evaluation_sets(new, inputs.data[task], _folder(resolved))
-    return {name: loaded[name] for name in sets}
+    copies = study.data[task].copies if task in study.data else None
+    return {
+        name: known.get(name) or load_evaluation_set(name, settings, inputs.data[task], _folder(resolved), copies)
+        for name, settings in sets.items()
+    }
 
 
 def _check_columns(study: Study, inputs: ResolvedInputs) -> None:
+    for task in study.data.keys() & set(study.tasks) if study.split == "validation" else ():
+        if inputs.data[task].task.main_split == "test":
+            raise EvalcoreError(
+                Message("{split} is validation, and {} has only a test split. `{validation}: none` cuts one.", task)
+            )
     for name in study.columns:
         metric = OPTIONAL_METRICS[name]
         if not any(metric.suits(inputs.data[task].task) for task in study.tasks):

@@ -16,7 +16,9 @@ from evalcore.store.workspace import Workspace
 from evalcore.system.processes import NamedFunction, in_subprocess
 
 _probe = NamedFunction("evalcore.planning.probing_process:probe_with_torch")
+_describe = NamedFunction("evalcore.planning.probing_process:describe_with_torch")
 _SETTINGS_THAT_CHANGE_INPUTS = (
+    "prefix",
     "max_length",
     "pooling",
     "head_labels",
@@ -94,6 +96,27 @@ def probe(workspace: Workspace, models: Mapping[Checkpoint, str], uses: Sequence
             machine = found.machine
             machine_entry(workspace).write(machine)
     return Probed(facts, machine, [texts[entry.path] for entry in use_entries])
+
+
+@dataclass(frozen=True)
+class Described:
+    model: ModelFacts
+    texts: TextFacts
+
+
+def describe_offline(workspace: Workspace, uses: Sequence[ModelUse]) -> list[Described | None]:
+    """Like `probe`, but it checks nothing, loads no weights and contacts no hub. A use that fails gives None."""
+    entries = [CacheEntry(workspace, Described, use.cache_entry(workspace).path.name) for use in uses]
+    described = {entry.path: entry.read() for entry in entries}
+    new = {entry.path: (entry, use) for entry, use in zip(entries, uses, strict=True) if not described[entry.path]}
+    if new:
+        found = in_subprocess(_describe, variables={"HF_HUB_OFFLINE": "1"})([use for _, use in new.values()])
+        for (entry, _), known in zip(new.values(), found, strict=True):
+            described[entry.path] = known
+            if known:
+                with suppress(OSError):
+                    entry.write(known)
+    return [described[entry.path] for entry in entries]
 
 
 def probe_machine_uncached(workspace: Workspace) -> Machine:

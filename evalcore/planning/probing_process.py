@@ -6,11 +6,11 @@ from functools import partial
 from evalcore.config.training import Training
 from evalcore.errors import EvalcoreError, Message, message_of
 from evalcore.models.facts import inspect_checkpoint
-from evalcore.planning.probing import ModelUse, Probed
+from evalcore.planning.probing import Described, ModelUse, Probed
 from evalcore.runs.checkpoint import Checkpoint
 from evalcore.runs.machine import Machine
 from evalcore.system.hub_errors import describe_download_error, hub_status, is_broken_download, retry_download
-from evalcore.training.checks.probe import check_model_on_task, measure_machine
+from evalcore.training.checks.probe import check_model_on_task, describe_texts, measure_machine
 
 
 def probe_with_torch(models: dict[Checkpoint, str], uses: list[ModelUse], machine: Machine | None) -> Probed:
@@ -31,6 +31,18 @@ def probe_with_torch(models: dict[Checkpoint, str], uses: list[ModelUse], machin
         except Exception as error:
             raise EvalcoreError(Message("{}: {}", use.error_prefix, _cause(error))) from error
     return Probed(facts, machine, texts)
+
+
+def describe_with_torch(uses: list[ModelUse]) -> list[Described | None]:
+    described: list[Described | None] = []
+    for use in uses:
+        try:
+            use.model.verify()
+            texts = describe_texts(use.model, use.data, Training(**use.relevant_settings), use.evaluation_sets)
+            described.append(Described(inspect_checkpoint(use.model), texts))
+        except Exception:  # The model has moved, or is not on this machine.
+            described.append(None)
+    return described
 
 
 def _cause(error: Exception) -> str | Message:

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from evalcore.config.method_info import MethodInfo, built_in_method
 from evalcore.config.references import ExtractedSource
 from evalcore.config.study import Study
-from evalcore.data.dataset import Dataset
+from evalcore.data.dataset import RESULTS_VERSION, Dataset
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.errors import EvalcoreError, Message
 from evalcore.plugins.code_files import copy_code
@@ -22,7 +22,7 @@ from evalcore.runs.result import RunResult
 from evalcore.runs.spec import RunSpec
 from evalcore.store import files, studies
 from evalcore.store.cache import CacheEntry
-from evalcore.store.resolved_inputs import PLANNER_VERSION, ResolvedInputs, parse_record
+from evalcore.store.resolved_inputs import ResolvedInputs, parse_record
 from evalcore.store.workspace import Workspace
 from evalcore.system.processes import NamedFunction, in_subprocess
 
@@ -106,7 +106,7 @@ def try_code(
                 covered |= aspects
                 code_and_files = [code.identity for code in spec.methods.values()], list(spec.files.values())
                 named = source and source.model.identity
-                key = str([model, rows, spec.data.task.kind, decisive, code_and_files, named, PLANNER_VERSION])
+                key = str([model, rows, spec.data.task.kind, decisive, code_and_files, named, RESULTS_VERSION])
                 failure = f"'{recipe}' failed on a trial step with {spec.data.task.title}"
                 trials[key] = _Trial(failure, partial(_try_run, spec, source))
     _run_once(workspace, bool, trials)

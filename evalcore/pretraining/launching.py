@@ -13,6 +13,7 @@ from evalcore.config.cluster import THIS_MACHINE, Cluster
 from evalcore.config.model_facts import ModelFacts
 from evalcore.data.readers.text import is_code_page
 from evalcore.errors import EvalcoreError, Message
+from evalcore.notes import Note
 from evalcore.planning.checkpoints import resolve_model
 from evalcore.planning.estimate import arithmetic_seconds
 from evalcore.planning.plan import check_cluster
@@ -78,10 +79,8 @@ def make_plan(workspace: Workspace, settings: Pretraining, cluster: Cluster = TH
     warnings = [machine.warning] if machine.warning else []
     guessed = [f"{file.path} as {encoding}" for file, encoding in checked if is_code_page(encoding)]
     if guessed:
-        more = f", and {len(guessed) - 3:,} more files likewise" if len(guessed) > 3 else ""
-        warnings.append(
-            f"Not UTF-8, so the encoding was detected: {', '.join(guessed[:3])}{more}. To be sure, save as UTF-8."
-        )
+        more = [f"and {len(guessed) - 3:,} more files likewise"] if len(guessed) > 3 else []
+        warnings.append(Note.of("guessed_encodings", files=[*guessed[:3], *more]).text)
     return PretrainPlan(spec, _seconds(settings, size, facts, machine), machine, warnings)
 
 

@@ -10,6 +10,7 @@ from pylatexenc.latexencode import unicode_to_latex
 _LATIN = {chr(code) for code in range(0xC0, 0x180)} - set("ÐÞðþĄąĐđĘęĦħĮįĸŉŊŋŦŧŲųſ")
 _GREEK = set("αβγδεζηθικλμνξοπρςστυφχψωΓΔΘΛΞΠΣΦΨΩ")
 _PRINTABLE = set(string.printable) | _LATIN | _GREEK | set("†‡§¶°‖≠±—‘’“”→≤≥⇓∼△▽≈≡⊗")
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _OWN_LATEX = {
     # pylatexenc leaves these five as they are, or prints another sign. After a row's \\, a bracket or a star would be
     # read as its argument.
@@ -44,7 +45,9 @@ def markdown(text: str) -> str:
 
 
 def spreadsheet(text: str) -> str:
-    """Put an apostrophe before a CSV field that a spreadsheet would take for a formula."""
+    """Put an apostrophe before a CSV field that a spreadsheet would take for a formula. A number is none."""
+    if _NUMBER.fullmatch(text):
+        return text
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 

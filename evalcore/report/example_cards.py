@@ -46,6 +46,14 @@ def _card(
         )
         said += [(run, palette.colour(recipe)) for run in runs]
     gold = escape(display.gold_text(example))
-    label = f'<span><span class="ec-quiet">Row {example.name} · label:</span> <b>{gold}</b></span>'
+    label = f'<span><span class="ec-quiet">{escape(_origin(example))} · label:</span> <b>{gold}</b></span>'
     body = "".join(f"<p>{text}</p>" for text in display.card_paragraphs(example, said))
     return f'<div class="ec-card">{body}<div class="ec-said">{label}{"".join(summaries)}</div></div>'
+
+
+def _origin(example: pd.Series) -> str:
+    """Say where the user can find an example."""
+    if "line" not in example:
+        return f"Row {example.name}"
+    place = f"{example['file']}, line {example['line']}"
+    return f"{place} · id {example['id']}" if "id" in example else place

@@ -78,7 +78,7 @@ def methods_paragraph(protocol_results: ProtocolResults, sheet: Sheet) -> str:
         )
         parts.append(f"Other runs build on {recipe} on {task}, which has {settings}.")
     parts += [*_tuning(protocol_results, sheet), *_testing(sheet)]
-    return " ".join([*parts, *(note.partition(" ")[2] for note in sheet.mark_notes), *sheet.remarks]) + "\n"
+    return " ".join([*parts, *sheet.mark_sentences.values(), *sheet.recipe_notes]) + "\n"
 
 
 def _sources(protocol_results: ProtocolResults, runs: list[StudyRun]) -> dict[tuple[str, str], str]:

@@ -7,6 +7,7 @@ import yaml
 from evalcore.analysis.columns import Column, metric_title
 from evalcore.analysis.marks import run_marks
 from evalcore.data.kind import kind_of
+from evalcore.notes import texts_of
 from evalcore.report.escape import markdown
 from evalcore.report.methods import methods_paragraph
 from evalcore.report.sheet import Sheet
@@ -49,7 +50,9 @@ def model_card(
             f"{format_number(score.value, 2)} "
             f"({column.detail}), {spread}.",
         ]
-    limits = list(filter(None, [task.caveat]))
+    of_task = [other for other in protocol_results.columns if other.task.name == task.name]
+    schemas = [task, *(other.task for other in of_task if other.split in result.splits)]
+    limits = texts_of((note for schema in schemas for note in schema.notes), "data")
     if column.split in result.splits:
         limits = [*map(str, run_marks(result, column.split)), *limits]
         if result.splits[column.split].collapsed:

@@ -12,7 +12,10 @@ from evalcore.analysis.arranging import arrange_table
 from evalcore.analysis.columns import Column, leading_columns
 from evalcore.analysis.runs import StudyRun
 from evalcore.data.dataset import store_dataset
+from evalcore.data.kind import kind_of
 from evalcore.data.sampling import sample_rows
+from evalcore.data.user.copies import find_copies
+from evalcore.data.user.preparing import COPIED_FOLDS
 from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.report.model_card import model_card
 from evalcore.report.model_usage import usage_section
@@ -96,7 +99,18 @@ class ModelExport:
     @property
     def has_seen_scored_rows(self) -> bool:
         """Return whether the weights trained on the rows of the study's score. Kept weights under folds did."""
-        return self.all_rows or bool(self.column.task.folds)
+        return self.all_rows or bool(self.column.task.folds and not self.column.is_test)
+
+    @cached_property
+    def sets_trained_on(self) -> dict[str, int]:
+        """Return how many rows of an evaluation set the weights have trained on, for each set that has some."""
+        results = self.protocol_results.results
+        counts = {}
+        for name in self.run.stored_splits if self.all_rows else ():
+            rows = results.dataset(self.run.run, name).read(name)
+            copies = find_copies(self.spec.data.read("train"), rows, kind_of(self.column.task))
+            counts[name] = int(copies.is_copied.sum())
+        return {name: count for name, count in counts.items() if count}
 
     def sentences(self) -> list[str]:
         if self.has_seen_scored_rows:
@@ -106,14 +120,18 @@ class ModelExport:
             rows = (
                 f"all {spec.data.rows['train']:,} labelled rows{held}" if is_whole else "a draw from all labelled rows"
             )
-            return [
+            sentences = [
                 f"These weights were trained on {rows}, including those that the study scored. So that score is not "
                 "this model's own. It is that of other models of the same recipe."
+            ]
+            return sentences + [
+                f"It has no score on {name}, because {count:,} of those rows are among its training rows, or nearly so."
+                for name, count in self.sets_trained_on.items()
             ]
         seed = f"It is the run of seed {self.run.seed}" + (", whose score is the median." if self.is_median else ".")
         sentences = [seed] if self.run.final_result.is_seeded else []
         if self.run.outdated:
-            sentences.append(f"It is outdated by a later fix, since {self.run.outdated.reason}.")
+            sentences.append(f"It is outdated by a later fix, since {self.run.outdated.text}.")
         if self.weights_job_id != self.run.run:
             differing, total = self.differing()
             outcome = f"all {total:,} of its predictions equal the stored ones."
@@ -152,8 +170,8 @@ class ModelExport:
             raise EvalcoreError(f"{damage} `evalcore doctor --repair` trains that run again.")
         usage = InputFormat.of_run(spec, result).model_copy(update={"task": self.column.task})
         result = as_in_study(result, spec.data, self.run.stored_splits)
-        if self.has_seen_scored_rows:  # Only rows that it never saw give a score.
-            unseen = [*self.run.stored_splits, *([] if self.all_rows else ["test"])]
+        if self.all_rows or self.column.task.folds:  # Only rows that it never saw give a score.
+            unseen = {*self.run.stored_splits, *([] if self.all_rows else ["test"])} - self.sets_trained_on.keys()
             splits = {split: scored for split, scored in result.splits.items() if split in unseen}
             result = result.model_copy(update={"splits": splits})
         table, _ = arrange_table(self.protocol_results.table, [], [self.run.recipe], [self.column.title], {})
@@ -182,7 +200,8 @@ def _on_all_rows(spec: RunSpec) -> RunSpec:
     if settings.shots:
         raise EvalcoreError("A recipe with shots is about a few rows. Choose one without them to train on all.")
     splits = [split for split in data.rows if not (data.task.folds and split == "validation")]
-    rows = pd.concat([data.read(split) for split in splits], ignore_index=True)
+    rows = pd.concat([data.read(split).drop(columns=COPIED_FOLDS, errors="ignore") for split in splits])
+    rows = rows.reset_index(drop=True)
     # A run needs a main split, for its geometry and its timing. That score is never shown.
     main = data.task.main_split
     both = {"train": rows, main: sample_rows(data.read(main), 200).drop(columns="fold", errors="ignore")}

@@ -16,14 +16,21 @@ def usage_section(spec: RunSpec, usage: InputFormat, folder: Path) -> str:
     if spec.training.probe:
         return (
             "It is the unchanged model, with a linear layer in `probe.safetensors`. That reads the states of layer "
-            f"{spec.training.probe.layer}, with {spec.training.probe.pooling} pooling.{_threshold(usage)}"
+            f"{spec.training.probe.layer}, with {spec.training.probe.pooling} pooling"
+            f"{' and the modules of sentence-transformers' if spec.training.probe.modules else ''}."
+            f"{_prefix(usage)}{_threshold(usage)}"
         )
     if not spec.run_type.uses_transformer:
         files = "`tfidf.json` has its n-grams, and `model.safetensors` the rest."
         return f"It is not a transformers model: {files}{_threshold(usage)}"
     config = json.loads((folder / "config.json").read_bytes())
     how = _with_peft(spec, usage, config) if is_adapter_folder(folder) else _with_transformers(usage, config)
-    return how + _threshold(usage)
+    return how + ("" if "custom_pipelines" in config else _prefix(usage)) + _threshold(usage)
+
+
+def _prefix(usage: InputFormat) -> str:
+    quoted = markdown(json.dumps(usage.prefix, ensure_ascii=False))
+    return f"\n\nPut {quoted} before each text, as `evalcore predict` does." if usage.prefix else ""
 
 
 def _threshold(usage: InputFormat) -> str:

@@ -2,10 +2,9 @@
 
 from html import escape
 
-from evalcore.analysis.marks import MARK_KINDS
 from evalcore.analysis.table import Row
 from evalcore.analysis.verdicts import Verdict
-from evalcore.data.catalogue import SAMPLE_CAVEAT
+from evalcore.note_wording import MARKS
 from evalcore.report import words
 from evalcore.report.html_table import cell_classes, notes_html, recipe_name, table_frame
 from evalcore.report.sheet import PrintedCell, Sheet, failure_words
@@ -120,7 +119,7 @@ def results_html(sheet: Sheet) -> str:
 def _cell(sheet: Sheet, row: Row, key: str, cell: PrintedCell) -> str:
     verdict = sheet.verdict(row, key)
     marks = row.cells[key].marks if key in row.cells else ()
-    hover = [f"{MARK_KINDS[mark.kind][1]}: {mark.detail}." for mark in marks]
+    hover = [f"{MARKS[note.mark][1]}: {note.text}." for note in marks]
     word = ""
     classes = ["best" if cell.best else "figure"]
     if verdict:
@@ -142,14 +141,15 @@ def footnotes_html(sheet: Sheet) -> str:
     if not notes:
         return ""
     kinds = {
-        mark.kind
+        note.mark
         for row in sheet.table.rows
         for key in sheet.titles
         if key in row.cells
-        for mark in row.cells[key].marks
+        for note in row.cells[key].marks
     }
     named = [short for kind, short in _SHORT_MARKS.items() if kind in kinds]
-    if any(column.task.caveat for column in sheet.columns):
-        named.append("synthetic data" if SAMPLE_CAVEAT in notes else "a caveat on the data")
+    of_data = {note.code for column in sheet.columns for note in column.task.notes}
+    if of_data:
+        named.append("synthetic data" if "synthetic" in of_data else "a caveat on the data")
     summary = words.pluralise(len(notes), "note") + (f": {', '.join(named)}" if named else "")
     return f'<details class="ec-footnotes"><summary>{summary}</summary>{notes_html(notes)}</details>'

@@ -7,6 +7,7 @@ import pandas as pd
 from evalcore.analysis.scores import RunScore, scores_frame
 from evalcore.config.training import Training
 from evalcore.data.task import SPLIT_NAMES
+from evalcore.notes import texts_of
 from evalcore.planning.plan import Plan
 from evalcore.report.words import format_duration, format_gap, format_number, join_words, pluralise
 from evalcore.scheduler.progress import StudyState
@@ -66,18 +67,13 @@ def data_notes(plan: Plan) -> list[str]:
             for split, rows in counts.items()
         )
         warning = "" if official else " These are not the official row counts, so its scores will be marked."
-        notes.append(f"{data.task.title}: {rows} rows ({data.source}).{warning} {data.task.caveat}".strip())
-        notes += data.notes
-    for task, tokens in plan.special_tokens.items():
-        title = plan.resolved.data[task].task.title
-        notes.append(
-            f"Some texts of {title} spell {join_words(tokens[:5])}. Special tokens in them are read as tokens."
-        )
-    return notes + plan.notes
+        notes.append(f"{data.task.title}: {rows} rows ({data.source}).{warning}")
+        notes += texts_of([*data.task.notes, *data.notes], "data", "launch")
+    return list(dict.fromkeys([*notes, *texts_of(plan.notes, "launch")]))
 
 
 def data_warnings(plan: Plan) -> list[str]:
-    return [warning for data in plan.resolved.datasets for warning in data.warnings]
+    return texts_of((note for data in plan.resolved.datasets for note in data.notes), "warning")
 
 
 def progress_sentence(state: StudyState) -> str:

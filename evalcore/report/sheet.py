@@ -12,13 +12,14 @@ from typing import TypeVar
 
 from evalcore.analysis.columns import Column, averaged_columns, leading_columns
 from evalcore.analysis.failures import Failures
-from evalcore.analysis.marks import MARK_KINDS, mark_symbols
 from evalcore.analysis.runs import StudyRun, group_by
 from evalcore.analysis.scores import RunScore
 from evalcore.analysis.table import CellScore, Row, Table
 from evalcore.analysis.verdicts import Verdict
 from evalcore.config.protocol import AVERAGE
 from evalcore.data.catalogue import CATALOGUE
+from evalcore.note_wording import IN_AVERAGE, MARKS
+from evalcore.notes import Note, mark_symbols, texts_of
 from evalcore.report import words
 from evalcore.report.palette import Palette
 
@@ -194,7 +195,7 @@ class Sheet:
     def caption(self) -> str:
         table = self.table
         cells = [score for row in table.measured for key, score in row.cells.items() if key != AVERAGE]
-        trained = [score for score in cells if all(mark.kind != "untrained" for mark in score.marks)]
+        trained = [score for score in cells if all(note.mark != "untrained" for note in score.marks)]
         counts = sorted({score.seeds for score in trained or cells})
         seeds = words.pluralise(counts[-1], "seed") if counts else "seeds"
         seeds = f"{counts[0]} to {seeds}" if len(counts) > 1 else seeds
@@ -217,7 +218,7 @@ class Sheet:
                 f"A verdict is about a typical run: {TYPICAL_RUN}. It counts the luck of seeds and of examples, "
                 f"at 5% with {self.correction}.{self._looks_note}"
             )
-        return [*(note.partition(" ")[2] for note in self.mark_notes), *verdicts, *self.general_notes]
+        return [*self.mark_sentences.values(), *verdicts, *self.general_notes]
 
     def _where(self, cells: Sequence[tuple[str, str]], but: str = "") -> list[str]:
         """Name cells briefly, as in "RTE and CoLA of Ours". Empty if they are all cells outside the row `but`."""
@@ -237,20 +238,26 @@ class Sheet:
 
     @property
     def mark_notes(self) -> list[str]:
-        """Return one note for each symbol, with each of its details once."""
-        places: dict[str, dict[str, list[tuple[str, str]]]] = {kind: defaultdict(list) for kind in MARK_KINDS}
+        return [f"{symbol} {sentence}" for symbol, sentence in self.mark_sentences.items()]
+
+    @property
+    def mark_sentences(self) -> dict[str, str]:
+        """Return one sentence for each symbol that is used, with each of its notes once."""
+        cells_of: dict[str, dict[Note, list[tuple[str, str]]]] = {mark: defaultdict(list) for mark in MARKS}
         for key in self.titles:
             for row in self.table.rows:
-                for mark in row.cells.get(key, CellScore(0)).marks:
-                    places[mark.kind][mark.detail].append((row.name, key))
-        notes = []
-        for kind, (symbol, meaning) in MARK_KINDS.items():
-            if len(places[kind]) > 1:
-                places[kind].pop("see its tasks", None)
-            parts = [f"{', '.join(self._where(marked)) or 'all'} ({detail})" for detail, marked in places[kind].items()]
+                for note in row.cells.get(key, CellScore(0)).marks:
+                    cells_of[note.mark][note].append((row.name, key))
+        sentences = {}
+        for mark, (symbol, meaning) in MARKS.items():
+            if len(cells_of[mark]) > 1:
+                cells_of[mark].pop(Note.of(IN_AVERAGE.format(mark)), None)
+            parts = [
+                f"{', '.join(self._where(cells)) or 'all'} ({note.text})" for note, cells in cells_of[mark].items()
+            ]
             if parts:
-                notes.append(f"{symbol} {meaning}: {'; '.join(parts)}.")
-        return notes
+                sentences[symbol] = f"{meaning}: {'; '.join(parts)}."
+        return sentences
 
     @property
     def verdict_notes(self) -> list[str]:
@@ -345,17 +352,16 @@ class Sheet:
         )
 
     @property
-    def remarks(self) -> list[str]:
-        notes = []
-        for remark in self.table.remarks:
-            names = [name for recipe, name in self.names.items() if recipe in remark.recipes]
-            if names and remark.follows_name:
-                notes.append(f"{names[0]}, {remark.text}.")
+    def recipe_notes(self) -> list[str]:
+        sentences = []
+        for note in self.table.recipe_notes:
+            names = [name for recipe, name in self.names.items() if recipe in note.recipes]
+            if names and note.place == "recipe":
+                sentences.append(f"{names[0]}, {note.text}.")
             elif names:
-                notes.append(
-                    remark.text + ("." if len(names) == len(self.names) else f" for {words.join_words(names)}.")
-                )
-        return notes
+                whose = "" if len(names) == len(self.names) else f" for {words.join_words(names)}"
+                sentences.append(f"{note.text}{whose}.")
+        return sentences
 
     @property
     def general_notes(self) -> list[str]:
@@ -370,7 +376,8 @@ class Sheet:
             notes.append("A sweep shows only its best point, picked on these same scores, which flatters it.")
         columns = [column for column in table.columns if column.title in self.titles]
         own = [column for column in columns if column.role != "set" and not column.task.folds]
-        on_validation = [column for column in own if table.protocol.prefers_test and not column.is_test]
+        wanting_test = [column for column in own if table.protocol.reports_test(column.task)]
+        on_validation = [column for column in wanting_test if not column.is_test]
         for cause, alike in group_by(on_validation, _why_validation).items():
             tasks = dict.fromkeys(map(self.task_title, alike))
             notes.append(f"Validation split, {cause}: {words.join_words(tasks)}.")
@@ -385,8 +392,8 @@ class Sheet:
             elif merged := column.task.merged_labels:
                 renamed = words.join_words(f"{old} as {column.task.spelling(new)}" for old, new in merged.items())
                 notes.append(f"{self.titles[column.title]} counts {renamed}.")
-        notes += self.remarks
-        notes += dict.fromkeys(column.task.caveat for column in columns if column.task.caveat)
+        notes += self.recipe_notes
+        notes += texts_of((note for column in columns for note in column.task.notes), "data")
         return notes + [f"{row.name} was not measured here. Source: {row.source}." for row in table.rows if row.source]
 
     @property

@@ -19,7 +19,7 @@ from tokenizers import Tokenizer
 
 from evalcore.data.kind import kind_of
 from evalcore.runs.checkpoint import is_adapter_folder
-from evalcore.runs.input_format import MARKERS, InputFormat, marker_template
+from evalcore.runs.input_format import MARKERS, PREFIX_KEY, InputFormat, marker_template
 
 _PIPELINE_CLASS = "AutoModelForSequenceClassification"
 """The class of the kinds that the text-classification pipeline serves."""
@@ -40,7 +40,9 @@ def finish_for_stock(folder: Path, usage: InputFormat) -> InputFormat:
 
     if offsets.any():
         config["logit_offsets"] = offsets.tolist()
-    needs_pipeline = offsets.any() or config.get("logit_pooling")
+    if usage.prefix:
+        config[PREFIX_KEY] = usage.prefix
+    needs_pipeline = offsets.any() or config.get("logit_pooling") or usage.prefix
     if is_decoder:
         config["markers"] = _marker_ids(folder)
         config["both_orders"] = bool(usage.task.symmetric)

@@ -54,7 +54,7 @@ def short_answer(sheet: Sheet) -> str:
     for outcome, same in sorted(outcomes.items(), key=lambda pair: pair[0] in ("not settled", "no verdict")):
         recipes = join_words((verdict.recipe for verdict in same), 2)
         parts.append(f"{recipes} {'are' if same[1:] else 'is'} {_AFTER_IS.get(outcome, outcome)}")
-    marks = {mark.kind for row in sheet.table.rows for cell in row.cells.values() for mark in cell.marks}
+    marks = {note.mark for row in sheet.table.rows for cell in row.cells.values() for note in cell.marks}
     caveat = " Some of its runs are outdated." if "outdated" in marks else ""
     return f"Against {sheet.baseline} on {sheet.short_title(verdicts[0].key)}: {'; '.join(parts)}.{caveat}"
 

@@ -1,4 +1,4 @@
-"""Load stored studies. This reads only the workspace: it contacts no hub, and runs no user's code."""
+"""Load stored studies. This contacts no hub, and runs no user's method."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from evalcore.analysis.environments import mixed_cells
-from evalcore.analysis.marks import Mark
 from evalcore.analysis.runs import StudyRun
 from evalcore.config.protocol import find_protocol
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, suggest_name
+from evalcore.notes import Note
 from evalcore.results.as_in_study import as_in_study, stored_splits
 from evalcore.results.extra_columns import extra_columns, with_extra_scores
 from evalcore.results.outdated import outdated_runs
@@ -42,7 +42,7 @@ class Results(StoredRuns):
         name_counts = Counter(recipe.name for study, _ in loaded for recipe in study.recipes)
         runs = []
         for record, (study, resolved) in zip(records, loaded, strict=True):
-            for run in _study_runs(workspace, record.id, study, resolved):
+            for run in _study_runs(workspace, record, study, resolved):
                 prefix = f"{study.name}: " if name_counts[run.sweep] > 1 else ""
                 runs.append(replace(run, recipe=prefix + run.recipe, sweep=prefix + run.sweep) if prefix else run)
 
@@ -52,9 +52,9 @@ class Results(StoredRuns):
         in_table = [with_extra_scores(workspace, run, tasks[run.study][run.task], extras[run.task]) for run in in_table]
         mixed = mixed_cells(in_table)
         for index, run in enumerate(in_table):
-            detail = mixed.get((run.recipe, run.task))
-            if detail:
-                in_table[index] = replace(run, marks=(*run.marks, Mark("mixed", detail)))
+            note = mixed.get((run.recipe, run.task))
+            if note:
+                in_table[index] = replace(run, marks=(*run.marks, note))
         return cls(
             workspace=workspace,
             records=records,
@@ -87,7 +87,7 @@ class Results(StoredRuns):
         if key not in self._by_protocol:
             rules = find_protocol(key[0])
             split = self.studies[0].split
-            rules = replace(rules, prefers_test=split == "test") if split else rules
+            rules = replace(rules, prefers_test=split == "test", prefers_own_test=split == "test") if split else rules
             unfiltered = self.unfiltered.read(*key) if self.unfiltered else None
             self._by_protocol[key] = ProtocolResults(self, rules, best, published, unfiltered)
         return self._by_protocol[key]
@@ -131,7 +131,9 @@ def _cell_of_earlier_row(cells: list[Cell], member: studies.Member) -> Cell | No
     return next(reversed(at_its_point or fitting), None)
 
 
-def _study_runs(workspace: Workspace, key: int, study: Study, resolved: ResolvedInputs) -> list[StudyRun]:
+def _study_runs(
+    workspace: Workspace, record: studies.StudyRecord, study: Study, resolved: ResolvedInputs
+) -> list[StudyRun]:
     cells = resolved.cells(study)
     tasks = resolved.tasks
     protocol = find_protocol(study.protocol)
@@ -143,7 +145,7 @@ def _study_runs(workspace: Workspace, key: int, study: Study, resolved: Resolved
 
     # The database knows each run's state and result. The study knows what the run is for.
     runs = []
-    for state in studies.members(workspace, key):
+    for state in studies.members(workspace, record.id):
         cell = cells_by_key.get((state.recipe, state.task)) or _cell_of_earlier_row(cells, state)
         if cell is None:  # The study is being launched again right now.
             continue
@@ -164,13 +166,13 @@ def _study_runs(workspace: Workspace, key: int, study: Study, resolved: Resolved
                 earlier_looks=resolved.earlier_looks if cell.is_seeded else (),
                 deterministic=cell.sweep in deterministic,
                 source_title=f"{cell.source[0]} on {tasks[cell.source[1]].title}" if cell.source else "",
-                marks=(Mark("imported", "said not to depend on a seed"),) if cell.sweep in deterministic else (),
+                marks=(Note.of("deterministic"),) if cell.sweep in deterministic else (),
             )
         )
 
-    outdated = outdated_runs(workspace, study, resolved, runs)
+    outdated = outdated_runs(workspace, record, study, resolved, runs)
     for index, run in enumerate(runs):
-        fault = outdated.get(run.run)
-        if fault:
-            runs[index] = replace(run, outdated=fault, marks=(*run.marks, Mark("outdated", fault.reason)))
+        note = outdated.get(run.run)
+        if note:
+            runs[index] = replace(run, outdated=note, marks=(*run.marks, note))
     return runs

@@ -1,175 +1,157 @@
-"""Find the stored runs whose result a later fix changes. This contacts no hub, and runs no user's code."""
+"""Find the stored runs whose result a later fix changes.
 
-import json
-import re
-from collections.abc import Iterator
+There is one rule: a run is outdated if its study, planned again today from the same inputs, would not have it. That
+holds because a fix which changes a result also changes the id, through the rows or the spec. So a new fix needs no code
+here. It only raises `RESULTS_VERSION`, and each older study is then planned again, once.
+"""
+
+import math
+import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from threading import Lock
-from typing import Any
 
-from cachetools import LRUCache, TTLCache, cached
+from pydantic import BaseModel
 
-from evalcore.analysis.runs import Outdated, StudyRun
+from evalcore.analysis.runs import StudyRun, by_cell
 from evalcore.config.study import Study
-from evalcore.config.sweep import Cell
-from evalcore.data.dataset import Dataset
-from evalcore.data.imported.predictions_file import read_file
-from evalcore.data.imported.scores_file import NoScoresError
-from evalcore.data.kind import kind_of
-from evalcore.data.sampling import has_copies
-from evalcore.data.user.config import DatasetConfig
-from evalcore.data.user.rereading import Misreading, find_misreading
+from evalcore.data.dataset import RESULTS_VERSION
 from evalcore.errors import EvalcoreError
-from evalcore.models.hub_files import chat_template, model_json, sentence_pooling
-from evalcore.planning import importing
-from evalcore.planning.imported_runs import import_predictions
-from evalcore.plugins import setting_files
-from evalcore.runs.checkpoint import Checkpoint
+from evalcore.notes import Note
+from evalcore.planning.importing import Importer
+from evalcore.planning.replanning import are_unchanged, read_task_again, specs_today
+from evalcore.results.unplanned_faults import unplanned_fault
+from evalcore.runs.result import RunResult
+from evalcore.runs.spec import RunSpec
 from evalcore.store import queue
+from evalcore.store.cache import CacheEntry
 from evalcore.store.resolved_inputs import ResolvedInputs
+from evalcore.store.studies import StudyRecord
 from evalcore.store.workspace import Workspace
+
+_OF_THE_ROWS = {"data", "kind", "labels", "own", "positive", "by_characters"}
+
+
+class _Outcome(BaseModel):
+    outdated: dict[str, Note]
 
 
 def outdated_runs(
-    workspace: Workspace, study: Study, resolved: ResolvedInputs, runs: list[StudyRun]
-) -> dict[str, Outdated]:
+    workspace: Workspace, record: StudyRecord, study: Study, resolved: ResolvedInputs, runs: list[StudyRun]
+) -> dict[str, Note]:
     """Return why each outdated run is outdated, by run id."""
-    found: dict[str, Outdated] = {}
-    of_cells: dict[tuple[str, str], Outdated | None] = {}
-    for run in runs:
-        # Damaged or missing rows and files are reported by whatever needs them.
-        with suppress(EvalcoreError, OSError, ValueError, KeyError):
-            key = (run.recipe, run.task)
-            if key not in of_cells:
-                of_cells[key] = None
-                of_cells[key] = next(_of_cell(workspace, study, resolved, run), None)
-            fault = of_cells[key] or (run.result and next(_of_result(workspace, study, resolved, run), None))
-            if fault:
-                found[run.run] = fault
-    faulty_cells = {(run.recipe, run.task) for run in runs if run.run in found}
-    while waiting := [run for run in runs if run.cell.source in faulty_cells and run.run not in found]:
-        found |= {run.run: Outdated("it starts from an outdated run", "plan") for run in waiting}
-        faulty_cells |= {(run.recipe, run.task) for run in waiting}
-    return found
+    outdated = {run.run: note for run in runs if (note := unplanned_fault(workspace, resolved, run))}
+    imports = [run.result.provenance for run in runs if run.result and run.run_type.is_imported]
+    if not is_from_before_a_fix(study, resolved) and all(one.reader_version >= RESULTS_VERSION for one in imports):
+        return outdated
+    versions = [RESULTS_VERSION, resolved.planner_version, *(data.reader_version for data in resolved.datasets)]
+    entry = CacheEntry(workspace, _Outcome, versions, record.launched, record.spec, [run.run for run in runs])
+    outcome = entry.read(max_age=math.inf)
+    if outcome is None:
+        with tempfile.TemporaryDirectory() as folder:
+            outcome = _Outcome(outdated=dict(_compare(workspace, record, study, resolved, runs, Path(folder))))
+        with suppress(OSError):
+            entry.write(outcome)
+    return outdated | outcome.outdated
 
 
-@cached(LRUCache(256), key=lambda data, source: (data.model_dump_json(), source), lock=Lock())
-def data_fault(data: Dataset, source: DatasetConfig) -> Misreading | None:
-    return None if data.reader_version else find_misreading(data, source)
+def is_from_before_a_fix(study: Study, resolved: ResolvedInputs) -> bool:
+    """A study that was extended since keeps the rows that an earlier evalcore read."""
+    read = [data for task, data in resolved.data.items() if task in study.data and data.rows]
+    read += [data for sets in resolved.evaluation_sets.values() for data in sets.values()]
+    return min([resolved.planner_version, *(data.reader_version for data in read)]) < RESULTS_VERSION
 
 
-def _of_cell(workspace: Workspace, study: Study, resolved: ResolvedInputs, run: StudyRun) -> Iterator[Outdated]:
-    cell = run.cell
-    data = resolved.data[cell.task]
-    is_own = cell.task in study.data
-    if is_own and cell.run_type.has_predictions:
-        fault = data_fault(data, study.data[cell.task])
-        if fault:
-            yield Outdated(fault.reason, "read the data")
-    if is_own and cell.run_type.is_fine_tuned and kind_of(data.task).is_continuous and not data.task.score_scale:
-        yield Outdated("its result depended on the unit of the scores", "read the data")
-    if resolved.planner_version or cell.run_type.is_imported:
+def read_no_later_than(record: StudyRecord, resolved: ResolvedInputs, runs: Sequence[StudyRun]) -> float:
+    """Return a time by which these runs' files had been read. Those of an archive are not on this machine at all."""
+    if resolved.is_imported:
+        return -math.inf
+    return min([record.launched, *(run.finished for run in runs if run.finished)])
+
+
+def _compare(
+    workspace: Workspace, record: StudyRecord, study: Study, resolved: ResolvedInputs, runs: list[StudyRun], root: Path
+) -> Iterator[tuple[str, Note]]:
+    today = resolved.model_copy(deep=True)
+    refused = set()
+    for task in resolved.data:
+        since = read_no_later_than(record, resolved, [run for run in runs if run.task == task])
+        try:
+            read_task_again(study, today, task, since, root)
+        except EvalcoreError:
+            # Damaged rows are reported by whatever needs them.
+            refused |= {task} if all(data.is_intact() for data in resolved.datasets) else set()
+
+    specs = specs_today(workspace, study, today)
+    for of_cell in by_cell(runs).values():
+        cell = of_cell[0].cell
+        if cell.task in refused and cell.run_type.has_predictions:
+            yield from ((run.run, Note.of("outdated_refused")) for run in of_cell)
+        elif cell.run_type.is_imported:
+            yield from _compare_imports(workspace, study, today, of_cell, read_no_later_than(record, resolved, of_cell))
+        else:
+            for run in of_cell:
+                with suppress(EvalcoreError, ValueError):  # Its stored spec is damaged.
+                    stored = queue.spec_of(workspace, run.run)
+                    # Without its model, the cell cannot be planned. The rows can still be compared.
+                    on_todays_rows = [stored.model_copy(update={"data": today.data[cell.task]})]
+                    note = _difference(stored, specs.get((cell.recipe, cell.task), on_todays_rows))
+                    if note:
+                        yield run.run, note
+
+
+def _difference(stored: RunSpec, planned: Sequence[RunSpec]) -> Note | None:
+    """Say how a stored run differs from those that its cell has today, if it is not among them."""
+    of_seed = {spec.id: spec for spec in planned if spec.seed == stored.seed}
+    same = of_seed.get(stored.id)
+    if same:
+        has_its_sets = same.evaluation_sets.keys() <= stored.evaluation_sets.keys()
+        return None if has_its_sets else Note.of("outdated_evaluation")
+    if not of_seed:
+        return Note.of("outdated_picks")
+
+    then = stored.decisive
+    now = min((spec.decisive for spec in of_seed.values()), key=lambda now: len(_differing(then, now)))
+    parts = _differing(then, now)
+    if _OF_THE_ROWS.intersection(parts):
+        return Note.of("outdated_rows")
+    if parts == ["start_from"]:
+        return Note.of("outdated_parent")
+    return Note.of("outdated_settings", parts=parts)
+
+
+def _differing(then: dict, now: dict) -> list[str]:
+    then = then | then["training"] | {"training": None}
+    now = now | now["training"] | {"training": None}
+    return [name for name in then | now if then.get(name) != now.get(name)]
+
+
+def _compare_imports(
+    workspace: Workspace, study: Study, today: ResolvedInputs, runs: list[StudyRun], since: float
+) -> Iterator[tuple[str, Note]]:
+    """An imported run's id also holds the training rows, so its scores are compared instead."""
+    stored = {run.seed: result for run in runs if (result := queue.result_of(workspace, run.run))}
+    if not are_unchanged({file for result in stored.values() for file in result.provenance.files}, since):
         return
-    if (cell.training.holdout or cell.candidates) and has_copies(data):
-        yield Outdated("its holdout did not keep copies together", "plan")
-    if not cell.run_type.uses_transformer:
-        return
-    model = resolved.checkpoint(cell)
-    spec = queue.spec_of(workspace, run.run)
-    is_pooled = is_own and cell.training.trains and not kind_of(data.task).has_windows
-    if is_pooled and sentence_pooling(model) not in (None, "last"):
-        yield Outdated("the model was not read through its own pooling", "plan")
-    for name in cell.training.methods.keys() & resolved.methods.keys():
-        texts = setting_files.possible_paths(resolved.methods[name], spec.training.methods.get(name, {}))
-        if any(text.startswith("/") or setting_files.find_setting_file(text, resolved.methods[name]) for text in texts):
-            yield Outdated("a file that its method names may have changed since", "plan")
-    if "keeps_special_tokens" not in spec.model_fields_set:  # It predates the launch check against stock transformers.
-        if model.trusted and (model_json(model, "config.json") or {}).get("auto_map"):
-            yield Outdated("a stock class may have taken the place of the model's own", "plan")
-        if _spells_added_tokens(model, data):
-            yield Outdated("special tokens in its texts were read as text", "plan")
-
-
-@cached(LRUCache(256), key=lambda model, data: (model.identity, data.fingerprint), lock=Lock())
-def _spells_added_tokens(model: Checkpoint, data: Dataset) -> bool:
-    added = (model_json(model, "tokenizer.json") or {}).get("added_tokens", ())
-    config = model_json(model, "tokenizer_config.json") or {}
-    usual = json.dumps([value for name, value in config.items() if name.endswith("_token")])
-    usual += "[CLS] [SEP] [UNK] [PAD] [MASK] <s> </s> <unk> <pad> <mask>"
-    tokens = [token["content"] for token in added if token.get("special") and token["content"] not in usual]
-    texts = data.read(data.task.main_split).filter(["text", "text2"]).stack() if tokens else None
-    return texts is not None and bool(texts.str.contains("|".join(map(re.escape, tokens))).any())
-
-
-def _of_result(workspace: Workspace, study: Study, resolved: ResolvedInputs, run: StudyRun) -> Iterator[Outdated]:
-    cell = run.cell
-    provenance = run.final_result.provenance
-    if cell.run_type.is_imported:
-        if not provenance.reader_version and _reads_differently(study, resolved, cell, run.seed, run.run):
-            yield Outdated("its file reads differently now", "read the import")
-        return
-    if cell.source and resolved.planner_version < 2 and run.role != "trial" and run.seed != cell.seeds[0]:
-        yield Outdated("it started from another seed's parent run", "plan")
-    is_cut = any(provenance.truncated.values())
-    if is_cut and not resolved.planner_version and cell.task in study.data and not cell.written.max_length:
-        yield Outdated("its texts were cut at a default length", "plan")
-    cut_sets = [name for name, split in run.stored_splits.items() if split == name and provenance.truncated.get(name)]
-    if cut_sets and not resolved.evaluation_keys and not cell.written.max_length:
-        yield Outdated("an evaluation set was cut at the length of its task", "plan")
-    is_half = provenance.precision in ("bf16", "fp16") and cell.training.precision == "auto"
-    if is_half and not provenance.scoring_precision:
-        yield Outdated("it was scored in half precision", "repeat")
-    if cell.run_type.is_zero_shot and resolved.data[cell.task].task.zero_shot == "sentiment":
-        counts = provenance.label_tokens  # The first releases did not record them.
-        may_be_uneven = len(set(counts.values())) > 1 if counts else resolved.checkpoint(cell).local
-        if may_be_uneven and not resolved.planner_version:
-            yield Outdated("it favoured the label with fewer tokens", "plan")
-    if run.final_result.micro_batch and queue.spec_of(workspace, run.run).whole_batch_methods:
-        yield Outdated("micro-batches changed the loss of its method", "repeat")
-    is_earlier_chat = provenance.uses_chat_template and not provenance.chat_date
-    if is_earlier_chat and re.search("think|strftime_now", chat_template(resolved.checkpoint(cell))):
-        yield Outdated("its chat template had thinking on, or the date of the day", "repeat")
-    own_methods = cell.training.methods.keys() & resolved.methods.keys()
-    lost_lists = not provenance.max_length  # The release that fixed this also began to record `max_length`.
-    if lost_lists and any("state_dict" not in resolved.methods[name].info.hooks for name in own_methods):
-        with workspace.log(run.run).open("rb") as log:
-            if any(b"Resuming after step" in line for line in log):
-                yield Outdated("it resumed without some of its method's state", "repeat")
-
-
-def _import_key(study: Study, resolved: ResolvedInputs, cell: Cell, seed: int, run_id: str) -> tuple[Any, ...]:
-    return run_id, cell.model, cell.sweep, resolved.data[cell.task].reader_version
-
-
-@cached(LRUCache(20_000), key=_import_key, lock=Lock())
-def _reads_differently(study: Study, resolved: ResolvedInputs, cell: Cell, seed: int, run_id: str) -> bool:
-    """Return whether an imported file would give another run today. A missing file counts as unchanged."""
-    data = resolved.data[cell.task]
+    importer = Importer(study, ResolvedInputs(), today.model_copy(update={"imported": {}}))
     try:
-        if not cell.run_type.has_predictions:
-            return run_id not in _score_runs_now(study, resolved, cell)
-        now = import_predictions(cell, seed, data, {})
-    except NoScoresError:
-        return False
+        members = importer.members(runs[0].cell)
     except EvalcoreError:
-        return True
-    if not now:
+        yield from ((run.run, Note.of("outdated_refused")) for run in runs)
+        return
+    results = {run.id: run.result for run in importer.runs}
+    now = {member.seed: results[member.run] for member in members}
+    has_other_runs = not runs[0].run_type.has_predictions and now.keys() != stored.keys()
+    for run in runs:
+        if has_other_runs or run.seed not in now or not _have_same_scores(stored[run.seed], now[run.seed]):
+            yield run.run, Note.of("outdated_scores")
+
+
+def _have_same_scores(then: RunResult, now: RunResult) -> bool:
+    if then.epoch_picked_on != now.epoch_picked_on or not then.splits.keys() <= now.splits.keys():
         return False
-    # Earlier releases did not keep a column named `id`, so there is nothing to match the predictions with.
-    has_id = cell.task in study.data and not data.reader_version
-    tables = (read_file(Path(file), data.task) for file in now.result.provenance.files)
-    return now.id_without_probabilities != run_id or (has_id and any(table.find("id") for table in tables))
-
-
-def _scores_key(study: Study, resolved: ResolvedInputs, cell: Cell) -> tuple[Any, ...]:
-    return study.model_dump_json(), cell.model, cell.sweep, cell.task
-
-
-@cached(TTLCache(64, ttl=10), key=_scores_key, lock=Lock())
-def _score_runs_now(study: Study, resolved: ResolvedInputs, cell: Cell) -> set[str]:
-    """Read a cell's file of scores once, for all of its runs."""
-    return {
-        member.run
-        for member in importing.Importer(study, ResolvedInputs(), ResolvedInputs(data=resolved.data)).members(cell)
-    }
+    return all(
+        math.isclose(score, now.splits[name].metrics.get(metric, score), abs_tol=1e-6)
+        for name, split in then.splits.items()
+        for metric, score in split.metrics.items()
+    )

@@ -12,7 +12,7 @@ import pandas as pd
 from cachetools import LRUCache
 
 from evalcore.analysis.columns import Column, choose_columns, leading_columns
-from evalcore.analysis.remarks import table_remarks
+from evalcore.analysis.remarks import recipe_notes
 from evalcore.analysis.runs import StudyRun, group_by
 from evalcore.analysis.scores import RunScore, run_scores
 from evalcore.analysis.shots import Curves, Rivals, rivals_of_curve, shot_curves
@@ -66,7 +66,7 @@ class ProtocolResults:
     @cached_property
     def table(self) -> Table:
         table = build_table(self.results.name, self.runs, self.scores, self.columns, self.protocol, self._published)
-        return replace(table, remarks=table_remarks(self.runs, self.picks, self.columns))
+        return replace(table, recipe_notes=recipe_notes(self.runs, self.picks, self.columns))
 
     def scores_in(self, column: Column) -> list[RunScore]:
         return [score for score in self.scores if score.column == column.title]

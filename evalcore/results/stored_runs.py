@@ -148,8 +148,10 @@ class StoredRuns:
         return resolved.evaluation_sets.get(run.task, {}).get(split) or resolved.data[run.task]
 
     def examples(self, run_id: str, split: str) -> pd.DataFrame:
-        """Return the rows of a run's task, indexed by the `row` of its predictions."""
-        return self.dataset(run_id, split).read(split.partition(":")[0])
+        """Return the rows of a run's task, indexed by the `row` of its predictions. A user's have their origins."""
+        data = self.dataset(run_id, split)
+        split = split.partition(":")[0]
+        return data.read(split).join(data.read_origins(split))
 
     def probabilities(self, run_id: str, split: str) -> np.ndarray | None:
         """Return a run's [examples, classes] probabilities, if it has any."""

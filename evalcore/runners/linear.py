@@ -13,7 +13,7 @@ from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import with_labels
 from evalcore.models.head import TaskHead, head_of
-from evalcore.models.tfidf import LinearModel, fit_vectorizers, tfidf_features
+from evalcore.models.tfidf import LinearModel, fit_one_vs_rest, fit_vectorizers, tfidf_features
 from evalcore.runs.context import LinearDetails, Progress, RunContext, RunOutput
 from evalcore.runs.result import Cost, Provenance
 from evalcore.runs.rows import select_rows
@@ -35,7 +35,7 @@ def run_linear(spec: RunSpec, context: RunContext) -> RunOutput:
     fitting_started = time.perf_counter()
     vectorizers = fit_vectorizers(rows["train"])
     features = tfidf_features(vectorizers, rows["train"])
-    model = LinearModel(vectorizers, *fit_head(head, features, rows["train"], settings))
+    model = LinearModel(vectorizers, *fit_head(head, features, rows["train"], settings, spec.is_one_vs_rest))
     training_seconds = time.perf_counter() - fitting_started
 
     predict = partial(predict_linear, model.logits, head)
@@ -48,6 +48,8 @@ def run_linear(spec: RunSpec, context: RunContext) -> RunOutput:
         device=describe_cpu(1),
     )
     provenance = Provenance(**compute.provenance(), **common_provenance(spec, rows), **threshold)
+    if spec.is_one_vs_rest:
+        provenance.is_one_vs_rest = True
     provenance.versions["scikit-learn"] = version("scikit-learn")
     return RunOutput(
         rows,
@@ -61,11 +63,16 @@ def run_linear(spec: RunSpec, context: RunContext) -> RunOutput:
     )
 
 
-def fit_head(head: TaskHead, features: Any, rows: pd.DataFrame, settings: Training) -> tuple[np.ndarray, np.ndarray]:
+def fit_head(
+    head: TaskHead, features: Any, rows: pd.DataFrame, settings: Training, is_one_vs_rest: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the [features, outputs] weights and the [outputs] biases for these training rows."""
     kind = kind_of(head.task)
     labels = kind.as_array(rows["label"])
     class_weights = kind.class_weights(settings.class_weights, labels) if settings.class_weights else None
+    if is_one_vs_rest:
+        row_weights = None if class_weights is None else class_weights[labels]
+        return fit_one_vs_rest(features, labels, len(head.task.labels), row_weights)
     return head.fit_linear(features, labels, class_weights)
 
 

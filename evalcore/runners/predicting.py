@@ -23,6 +23,7 @@ from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.head import TaskHead, head_of
 from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.tfidf import VOCABULARY_FILE, LinearModel
+from evalcore.notes import Note
 from evalcore.runners.linear import predict_linear
 from evalcore.runners.probe import PROBE_FILE, predict_with_probe
 from evalcore.runs.checkpoint import Checkpoint
@@ -49,7 +50,9 @@ def _input_format_from_config(model: Checkpoint) -> InputFormat:
         raise EvalcoreError("it has no trained head to predict with. `evalcore export-model` writes one that has.")
     task = Task(name="file", title="the file", kind=kind, metrics=(), labels=facts.head_labels)
     length = min(load_tokenizer(model).model_max_length, facts.max_length, 8192)
-    return InputFormat(task=task, max_length=length, threshold=getattr(config, "threshold", None))
+    return InputFormat(
+        task=task, max_length=length, threshold=getattr(config, "threshold", None), prefix=facts.prefix or None
+    )
 
 
 def load_predictor(
@@ -65,7 +68,9 @@ def load_predictor(
         head.threshold = usage.threshold or head.threshold
         linear = LinearModel.load(Path(model.source))
         return head, lambda rows, max_length: (predict_linear(linear.logits, head, rows), 0.0)
-    settings = Training(epochs=0, max_length=usage.max_length, stride=usage.stride, probe=usage.probe)
+    settings = Training(
+        epochs=0, max_length=usage.max_length, stride=usage.stride, probe=usage.probe, prefix=usage.prefix
+    )
     data = empty_dataset(usage.task, Path())
     compute = prepare_device(device, precision)
     spec = RunSpec(model=model, data=data, training=settings, seed=0, keeps_special_tokens=usage.keeps_special_tokens)
@@ -82,7 +87,7 @@ def load_predictor(
     return network.head, partial(predict_with_probe, states, network.head, saved["weights"], saved["biases"])
 
 
-def predict_file(model: Checkpoint, source: DatasetConfig) -> tuple[pd.DataFrame, list[str]]:
+def predict_file(model: Checkpoint, source: DatasetConfig) -> tuple[pd.DataFrame, list[Note]]:
     """Return the file's columns with a prediction and a confidence for each row, and notes for the user."""
     file = Path(model.source, INPUT_FORMAT_FILE)
     try:
@@ -99,6 +104,8 @@ def predict_file(model: Checkpoint, source: DatasetConfig) -> tuple[pd.DataFrame
     parts = (rows[first : first + _ROWS_AT_ONCE].reset_index(drop=True) for first in range(0, len(rows), _ROWS_AT_ONCE))
     predictions = pd.concat((predict_rows(part, None)[0] for part in parts), ignore_index=True)
     frame = pd.DataFrame(table)
+    if "words" in rows:  # The tags are for these, which need not be what stood between the spaces.
+        frame[unused_name("tagged_words", frame, "_")] = rows["text"]
     frame[unused_name("prediction", frame, "_")] = display_of(usage.task).written_answers(predictions["prediction"])
     confidence = head.confidence(predictions)
     frame[unused_name("confidence", frame, "_")] = None if confidence is None else confidence.tolist()

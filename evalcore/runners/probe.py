@@ -64,6 +64,8 @@ def run_probe(spec: RunSpec, context: RunContext) -> RunOutput:
     def save(folder: Path) -> None:
         network.model.base_model.save_pretrained(folder)
         network.tokenizer.save_pretrained(folder)
+        if states.sentences:
+            states.sentences.copy_to(folder)
         save_file({"weights": np.ascontiguousarray(weights), "biases": biases}, folder / PROBE_FILE)
 
     predict = partial(predict_linear, logits, head)

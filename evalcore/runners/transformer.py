@@ -256,6 +256,7 @@ def _encoding_key(network: TaskNetwork, spec: RunSpec, rows: pd.DataFrame, rows_
     prompt = spec.training.prompt and (spec.id, spec.fold)  # A prompt's examples depend on the seed and the fold.
     return (
         prompt,
+        spec.training.prefix,
         spec.model.identity,
         spec.keeps_special_tokens,
         spec.data.task.model_dump_json(),

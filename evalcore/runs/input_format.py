@@ -16,7 +16,8 @@ from evalcore.runs.spec import RunSpec
 INPUT_FORMAT_FILE = "evalcore.json"
 MARKERS = ("<|start|>", "<|delimiter|>", "<|extract|>")
 """The tokens that a decoder is fine-tuned with."""
-EXPORT_KEYS = ("custom_pipelines", "markers", "both_orders", "logit_offsets", "threshold")
+PREFIX_KEY = "text_prefix"
+EXPORT_KEYS = (PREFIX_KEY, "custom_pipelines", "markers", "both_orders", "logit_offsets", "threshold")
 """The keys in an exported model's config that say how to predict with its head."""
 
 
@@ -43,6 +44,7 @@ class InputFormat(BaseModel):
     """Whether `threshold_logits` have been added to the bias of the last layer."""
     keeps_special_tokens: bool = False
     probe: Probe | None = None
+    prefix: str | None = None
 
     def threshold_logits(self) -> np.ndarray:
         """Return what to add to each logit, so that the threshold moves to a probability of 0.5."""
@@ -65,4 +67,5 @@ class InputFormat(BaseModel):
             threshold=result.provenance.threshold,
             keeps_special_tokens=spec.keeps_special_tokens,
             probe=spec.training.probe,
+            prefix=spec.training.prefix,
         )

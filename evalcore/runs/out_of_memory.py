@@ -36,6 +36,8 @@ def memory_saving(spec: RunSpec, oom_count: int) -> MemorySaving:
 
 def max_oom_count(spec: RunSpec) -> int:
     """Return how often a run may run out of memory and still be tried again."""
+    if not spec.run_type.uses_transformer:
+        return 1  # It has no batches to halve, and only gains from having the machine to itself.
     if spec.whole_batch_methods:
         return 1  # With checkpointing on already, that try still gets the device to itself.
     halvings = math.ceil(math.log2(spec.training.batch_size))
@@ -46,7 +48,11 @@ def _checkpointing_tries(spec: RunSpec) -> int:
     return int(spec.training.trains and not spec.training.gradient_checkpointing)
 
 
-def final_oom_message(whole_batch_methods: list[str]) -> str:
+def final_oom_message(spec: RunSpec | None) -> str:
+    """`spec` is None for a pre-training."""
+    if spec and not spec.run_type.uses_transformer:
+        return "Out of memory, even with the machine to itself. Lower max_train_rows, or take a larger machine."
+    whole_batch_methods = spec.whole_batch_methods if spec else []
     if whole_batch_methods:
         return (
             "Out of memory, even with gradient checkpointing. The batch cannot be split, because that would change "

@@ -95,6 +95,9 @@ class Provenance(BaseModel):
     """The date that a chat template was given as today's. Thinking was then turned off too."""
     pooling: str | None = None
     """How a probe pooled the states."""
+    prefix: str | None = None
+    is_one_vs_rest: bool = False
+    """Whether TF-IDF fitted one class at a time."""
     calibrated: bool = False
     files: list[str] = []
     """The files that an imported run was read from."""

@@ -4,6 +4,8 @@ import pandas as pd
 
 from evalcore.data.kind import kind_of
 from evalcore.data.sampling import draw_shots, sample_rows
+from evalcore.data.user.copies import find_copies
+from evalcore.data.user.preparing import COPIED_FOLDS
 from evalcore.data.user.splitting import holdout_mask
 from evalcore.errors import EvalcoreError
 from evalcore.runs.spec import RunSpec
@@ -32,6 +34,9 @@ def training_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
     splits = {}
     if spec.fold is not None:
         train = train[spec.data.read("validation")["fold"] != spec.fold]
+    if COPIED_FOLDS in train:
+        is_copy = train[COPIED_FOLDS] & (0 if spec.fold is None else 1 << spec.fold) > 0
+        train = train[~is_copy].drop(columns=COPIED_FOLDS)
     if settings.holdout:
         held = holdout_mask(train, kind_of(task), settings.holdout, seed=0, by="chance")
         if min(held.sum(), (~held).sum()) < 2:
@@ -40,6 +45,8 @@ def training_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
             )
         splits["holdout"] = sample_rows(train[held], settings.max_eval_rows)
         train = train[~held]
+        if spec.has_copies_across_groups:
+            train = train[~find_copies(train, splits["holdout"], kind_of(task), near=False).is_copy]
     if settings.shots:
         return {"train": draw_shots(train, task, settings.shots, spec.seed), **splits}
     return {"train": sample_rows(train, settings.max_train_rows), **splits}

@@ -68,13 +68,18 @@ def predict_test_sets(spec: RunSpec, predict: Callable[[pd.DataFrame], pd.DataFr
 
 
 def common_provenance(spec: RunSpec, rows: dict[str, pd.DataFrame]) -> dict[str, Any]:
-    return code_version() | {
-        "model": spec.model.source,
-        "revision": spec.model.identity,
-        "data": spec.data.source,
-        "fingerprint": spec.data.fingerprint,
-        "rows": {split: len(frame) for split, frame in rows.items()},
-    }
+    prefix = {"prefix": spec.training.prefix} if spec.training.prefix else {}
+    return (
+        code_version()
+        | prefix
+        | {
+            "model": spec.model.source,
+            "revision": spec.model.identity,
+            "data": spec.data.source,
+            "fingerprint": spec.data.fingerprint,
+            "rows": {split: len(frame) for split, frame in rows.items()},
+        }
+    )
 
 
 def split_results(

@@ -45,6 +45,12 @@ class RunSpec(Spec):
     """Whether zero-shot sentiment is calibrated, because its labels have unequal numbers of tokens."""
     has_copies: bool = False
     """Whether some training rows are duplicates or share a group. A holdout keeps those together."""
+    has_copies_across_groups: bool = False
+    """Whether two groups have the same text. A run then does not train on the copies of its holdout's rows."""
+    is_one_vs_rest: bool = False
+    """For TF-IDF: whether it has too many classes to fit them together."""
+    prompt_fixes: tuple[str, ...] = ()
+    """For a prompt: where its tokens differ from what the tokenizer would give if left alone."""
     files: dict[str, SettingFile] = {}
     """The files that the settings of the user's methods name, by the path as it was written."""
     start_from: str | None = None
@@ -144,7 +150,14 @@ class RunSpec(Spec):
 
     @property
     def id(self) -> str:
-        """Return a hash of everything that decides the result. Names, paths and the device are left out."""
+        return hashlib.sha256(json.dumps(self.decisive, sort_keys=True).encode()).hexdigest()[:20]
+
+    @property
+    def decisive(self) -> dict[str, Any]:
+        """Return everything that decides the result. Names, paths and the device are left out.
+
+        A fix that changes some runs' results adds a key for just those runs. They are then outdated, and no others.
+        """
         task = self.data.task
         decisive: dict[str, Any] = {
             "model": self.model.identity,
@@ -171,13 +184,20 @@ class RunSpec(Spec):
             decisive["calibrates_labels"] = True
         if self.has_copies and self.training.holdout:
             decisive["holdout_keeps_copies"] = True
+        if self.has_copies_across_groups and self.training.holdout:
+            decisive["holdout_leaves_out_copies"] = True
+        if self.is_one_vs_rest:
+            decisive["one_vs_rest"] = True
+        decisive |= dict.fromkeys(self.prompt_fixes, True)
         if task.score_scale and self.run_type.is_fine_tuned:
             decisive["standardised"] = True
         if self.start_from:
             decisive["start_from"] = self.start_from
         if self.sets_in_id:
             decisive["evaluation_sets"] = self.sets_in_id
-        if self.training.prompt and self.model.other_files:  # Only a prompt reads these. They hold the chat template.
+        # These hold a chat template, and the layers that follow a sentence-transformers model's pooling.
+        reads_other_files = self.training.prompt or (self.training.probe and self.training.probe.modules)
+        if reads_other_files and self.model.other_files:
             decisive["other_files"] = self.model.other_files
         if self.test_sets:
             decisive["test_sets"] = self.test_sets.fingerprint
@@ -189,4 +209,4 @@ class RunSpec(Spec):
             decisive["positive"] = 0
         if task.by_characters:
             decisive["by_characters"] = True
-        return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:20]
+        return decisive

@@ -1,7 +1,6 @@
 """Retrain outdated runs, and seeds that came from other versions or another precision."""
 
 import json
-import re
 from collections.abc import Iterable
 from importlib.metadata import version
 
@@ -9,20 +8,18 @@ import evalcore
 from evalcore.analysis.environments import Environment, mismatched_runs
 from evalcore.analysis.runs import StudyRun
 from evalcore.config.study import Study, short_model_name
-from evalcore.data import sources
-from evalcore.data.dataset import Dataset
-from evalcore.data.kind import kind_of
-from evalcore.data.user.config import DatasetConfig
-from evalcore.data.user.rereading import reread_stored_rows
 from evalcore.errors import EvalcoreError
 from evalcore.planning.plan import make_plan
+from evalcore.planning.replanning import read_task_again
 from evalcore.results.loading import Results
-from evalcore.results.outdated import data_fault
+from evalcore.results.outdated import read_no_later_than
+from evalcore.results.unplanned_faults import UNPLANNED_FAULTS
 from evalcore.scheduler import editing
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.store import queue
 from evalcore.store.cache import known_machine
 from evalcore.store.resolved_inputs import ResolvedInputs
+from evalcore.store.studies import StudyRecord
 from evalcore.system.code_version import code_version
 
 
@@ -74,47 +71,26 @@ def retrain_outdated(results: Results) -> int:
     runs = outdated_of(results)
     plans = []
     for record, study in zip(results.records, results.studies, strict=True):
-        to_plan = [run for run in runs if run.study == study.name and run.outdated and run.outdated.remedy != "repeat"]
+        to_plan = [run for run in runs if run.study == study.name and not _needs_only_a_repeat(run)]
         if to_plan:
-            plans.append((record, make_plan(workspace, study, _without_outdated(results, study, to_plan))))
+            plans.append((record, make_plan(workspace, study, _inputs_read_again(results, record, study, to_plan))))
     for record, plan in plans:
         editing.apply_plan(workspace, record, plan)
-    repeated = {run.run: run for run in runs if run.outdated and run.outdated.remedy == "repeat"}
+    repeated = {run.run: run for run in runs if _needs_only_a_repeat(run)}
     retrain_runs(results, repeated.values())
     return len(repeated) + sum(plan.missing + plan.later for _, plan in plans)
 
 
-def _without_outdated(results: Results, study: Study, runs: list[StudyRun]) -> ResolvedInputs:
+def _needs_only_a_repeat(run: StudyRun) -> bool:
+    return run.outdated is not None and run.outdated.code in UNPLANNED_FAULTS
+
+
+def _inputs_read_again(results: Results, record: StudyRecord, study: Study, outdated: list[StudyRun]) -> ResolvedInputs:
     resolved = results.resolved[study.name].model_copy(deep=True)
-    for task in {run.task for run in runs if run.outdated and run.outdated.remedy != "plan"} & study.data.keys():
-        if not resolved.data[task].reader_version:
-            data = _read_again(resolved.data[task], study.data[task])
-            if data:
-                resolved.data[task] = data
-    imports = [run for run in runs if run.run_type.is_imported]
-    for run in (run for run in imports if run.run_type.has_predictions):
-        gone = [file for file in run.final_result.provenance.files if not editing.is_available(file)]
-        if gone:
-            raise EvalcoreError(f"The predictions of '{run.recipe}' must be read again, and {gone[0]} is gone.")
-    cells = {(run.model, run.task) for run in imports}
+    whole = results.unfiltered or results
+    for task in {run.task for run in outdated}:
+        of_task = [run for run in (*whole.runs, *whole.helpers) if (run.study, run.task) == (study.name, task)]
+        read_task_again(study, resolved, task, read_no_later_than(record, resolved, of_task), results.workspace.data)
+    cells = {(run.model, run.task) for run in outdated}
     resolved.imported = {key: run for key, run in resolved.imported.items() if tuple(json.loads(key)[:2]) not in cells}
     return resolved
-
-
-def _read_again(data: Dataset, source: DatasetConfig) -> Dataset | None:
-    """Read a task again from its files if they are here, and otherwise from its stored rows."""
-    gone = [file for file in source.files.values() if not (source.is_hub or editing.is_available(file))]
-    if not gone:
-        return sources.load_and_store_user_data(data.task.name, source, data.root)
-    fault = data_fault(data, source)
-    if fault and fault.needs_files:
-        raise EvalcoreError(f"{data.task.title} must be read again, since {fault.reason}. Put {gone[0]} back first.")
-    if not (fault or kind_of(data.task).is_continuous):
-        return None
-    again = sources.store_user_data(reread_stored_rows(data, source), source, data.root)
-    kept = ["source", "columns", "notes"]
-    if again.read("validation")["text"].equals(data.read("validation")["text"]):
-        kept += ["other_columns", "others_fingerprint"]
-    skipped = re.findall(r"[\d,]+ rows labelled .*? are left out of the \w+ file of .*?\.", data.task.caveat)
-    task = again.task.model_copy(update={"caveat": " ".join([*skipped, again.task.caveat]).strip()})
-    return again.model_copy(update={name: getattr(data, name) for name in kept} | {"task": task})

@@ -44,7 +44,7 @@ class Job:
 
     @property
     def final_oom_message(self) -> str:
-        return final_oom_message(self.spec.whole_batch_methods if isinstance(self.spec, RunSpec) else [])
+        return final_oom_message(self.spec if isinstance(self.spec, RunSpec) else None)
 
     def read_result(self, folder: Path) -> RunResult | PretrainResult:
         result_type = RunResult if isinstance(self.spec, RunSpec) else PretrainResult

@@ -18,9 +18,6 @@ from evalcore.runs.code import CopiedCode, MethodCode, SettingFile
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace, relocate_paths
 
-PLANNER_VERSION = 2
-"""Raise this when a fix gives some runs new ids. `results/outdated.py` then finds them in the stored studies."""
-
 
 def cell_key(recipe: str, task: str) -> str:
     return json.dumps([recipe, task])
@@ -58,7 +55,7 @@ class ResolvedInputs(BaseModel):
     earlier_looks: tuple[int, ...] = ()
     """The numbers of seeds that the study had before more were added by hand. Verdicts count each as a look."""
     planner_version: int = 0
-    """The `PLANNER_VERSION` that planned its runs."""
+    """The `RESULTS_VERSION` that planned its runs."""
 
     @property
     def cluster(self) -> str:

@@ -8,12 +8,14 @@ import copy
 import time
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import torch
 from cachetools import LRUCache
 
+from evalcore.models.sentence_model import SentenceModel
 from evalcore.models.task_network import TaskNetwork
 from evalcore.runs.spec import RunSpec
 from evalcore.training.batches import batches_by_length, evaluating
@@ -48,9 +50,14 @@ class FrozenStates:
         self._compute = compute
         self.layer = self._probe.layer
         self._known: dict[Texts, _Known] = {}
+        self.sentences = SentenceModel.of(spec.model) if self._probe.modules else None
+        """The sentence-transformers model whose modules follow the last layer, if any."""
+        if self.sentences and self.sentences.lowers_case:
+            self._settings = spec.training.changed(prefix=(spec.training.prefix or "").lower())
         reading = (self._probe.pooling, spec.training.max_length, spec.keeps_special_tokens, spec.data.task.symmetric)
+        own_way = (spec.training.prefix, self._probe.modules and spec.model.other_files, self._probe.modules)
         batching = (compute.device, compute.scoring_tokens, torch.get_num_threads())
-        self._cache_key: Hashable | None = (spec.model.identity, *reading, *batching)
+        self._cache_key: Hashable | None = (spec.model.identity, *reading, *own_way, *batching)
 
     def afresh(self, max_length: int | None) -> "FrozenStates":
         """Return a copy that knows no text and shares nothing, and reads at this length or else the run's."""
@@ -91,7 +98,9 @@ class FrozenStates:
         return max(self._network.encode(frame, self._settings).truncated for frame in frames)
 
     def _inputs(self, rows: pd.DataFrame) -> list[list[Texts]]:
-        columns = [rows[name].tolist() for name in ("text", "text2") if name in rows]
+        lowers_case = self.sentences and self.sentences.lowers_case
+        texts = [rows[name] for name in ("text", "text2") if name in rows]
+        columns = [list(map(str.lower, column)) if lowers_case else column.tolist() for column in texts]
         if self._probe.pairs == "apart":
             return [[(text,) for text in column] for column in columns]
         return [list(zip(*columns, strict=True))]
@@ -127,11 +136,30 @@ class FrozenStates:
             wanted = [layer % len(states) for layer in layers or range(len(states))]
             tokens = torch.stack([states[layer] for layer in wanted]).cpu().numpy()
             seconds = (time.perf_counter() - started) / len(items)
-            for item, start, sequence in zip(items, batch.starts[::each], sequences[::each], strict=True):
-                own = tokens[:, start : start + len(sequence.ids)]
-                pooled = {"first": own[:, 0], "last": own[:, -1]}.get(self._probe.pooling or "", own.mean(axis=1))
-                computed[missing[item]] = _Known(dict(zip(wanted, pooled.copy(), strict=True)), len(states), seconds)
+            starts_and_sequences = zip(batch.starts[::each], sequences[::each], strict=True)
+            pooled = [self._pool(tokens[:, start : start + len(one.ids)]) for start, one in starts_and_sequences]
+            by_layer = dict(zip(wanted, np.stack(pooled, axis=1), strict=True))
+            last = len(states) - 1
+            if self.sentences and last in by_layer:
+                by_layer[last] = self.sentences.finish(torch.from_numpy(by_layer[last])).detach().numpy()
+            for place, item in enumerate(items):
+                vectors = {layer: of_layer[place] for layer, of_layer in by_layer.items()}
+                computed[missing[item]] = _Known(vectors, len(states), seconds)
         return computed
+
+    def _pool(self, tokens: np.ndarray) -> np.ndarray:
+        """Turn one input's [layers, tokens, width] states into [layers, width]."""
+        tokens = tokens[:, min(self._unpooled_tokens, tokens.shape[1] - 1) :]
+        return {"first": tokens[:, 0], "last": tokens[:, -1]}.get(self._probe.pooling or "", tokens.mean(axis=1))
+
+    @cached_property
+    def _unpooled_tokens(self) -> int:
+        """Return the length of the prefix with the tokens before it, if the model leaves those out of its pooling."""
+        if not self._settings.prefix or not self.sentences or self.sentences.pools_the_prompt:
+            return 0
+        tokenizer = self._network.tokenizer
+        ids = tokenizer(self._settings.prefix)["input_ids"]
+        return len(ids) - (ids[-1] in tokenizer.all_special_ids)
 
 
 def _has(known: _Known | None, layers: Sequence[int] | None) -> bool:

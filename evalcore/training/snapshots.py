@@ -21,7 +21,7 @@ from evalcore.models.task_network import TaskNetwork
 from evalcore.runs.spec import RunSpec
 from evalcore.system.devices import is_gpu
 from evalcore.training.batches import batches_by_length, evaluating
-from evalcore.training.devices import DeviceSetup
+from evalcore.training.devices import DeviceSetup, release_memory
 
 ROWS = 200
 TOKENS = 4000
@@ -51,6 +51,7 @@ def _shared_start(network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> 
     return (
         spec.model.identity,
         *points,
+        settings.prefix,
         *inputs,
         network.layout,
         network.weight_format,
@@ -100,6 +101,7 @@ class Snapshots:
         return self._measure(project=True)
 
     def _measure(self, project: bool) -> list[dict[str, Any]]:
+        self._release_host_memory()
         records = []
         for tokens, layers in self._points().items():
             for layer, points in enumerate(layers):
@@ -109,7 +111,14 @@ class Snapshots:
                     raise EvalcoreError(f"Layer {layer}'s states are not finite. Try a lower learning rate.")
                 rows = {"rows": self._rows} if project and tokens == "pooled" else {}
                 records.append({"tokens": tokens, "layer": layer} | measure_geometry(points, bool(rows)) | rows)
+        del layers, points
+        self._release_host_memory()
         return records
+
+    def _release_host_memory(self) -> None:
+        """The heap keeps what a step or a batch has freed. A large model's sample would come on top of that."""
+        if self._network.device.type == "cpu" and not self._spec.small:
+            release_memory(self._network.device)
 
     def state_dict(self) -> dict[str, Any]:
         """Store arrays as tensors, because torch's safe loader refuses NumPy arrays."""
@@ -178,6 +187,7 @@ class Snapshots:
                 for of_layer, states in zip(points[tokens], output.states, strict=True):
                     of_layer[places] = states.index_select(0, index).cpu().float()
             del output, states  # Otherwise they would stay through the next batch.
+            self._release_host_memory()
         return points
 
     def _tokens_at_once(self) -> int:

@@ -54,6 +54,7 @@ _TITLES = (
         "keep_labels": "Keep as a label",
         "separator": "Between labels",
         "positive": "Positive class",
+        "copies": "Copies of scored rows",
         "sentence": "Sentence column",
         "score_columns": "Import scores",
         "split": "Split to report",

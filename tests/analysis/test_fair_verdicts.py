@@ -193,7 +193,7 @@ def test_a_cell_that_mixes_environments_is_marked(workspace, odd, detail):
 
     a, b = store(workspace, outcome, tasks=["rte"], recipes=["A", "B"]).read().table.rows
     assert a.cells["RTE"].marks == ()
-    assert [(mark.kind, mark.detail) for mark in b.cells["RTE"].marks] == ([("mixed", detail)] if detail else [])
+    assert [(note.mark, note.text) for note in b.cells["RTE"].marks] == ([("mixed", detail)] if detail else [])
 
 
 def test_settle_looks_at_a_growing_number_of_seeds():

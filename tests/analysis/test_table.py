@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from evalcore.analysis.marks import mark_symbols
 from evalcore.config.protocol import GLUE
+from evalcore.notes import mark_symbols
 from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
 from tests.stored import guesses, store
@@ -107,7 +107,7 @@ def test_the_best_point_is_picked_on_a_holdout_or_is_marked(workspace, holdout, 
     table = results.read(protocol, best=True).table
     (row,) = table.rows
     assert (row.name, row.cells["MRPC"].value, mark_symbols(row.cells["MRPC"].marks)) == ("m (best)", value, marks)
-    assert f"MRPC epochs={1 if holdout else 2}" in Sheet(table).remarks[0]
+    assert f"MRPC epochs={1 if holdout else 2}" in Sheet(table).recipe_notes[0]
 
 
 def test_the_best_point_differs_by_task_and_models_stay_apart(workspace):

@@ -9,13 +9,12 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from evalcore.data.imported.predictions_file import read_predictions
 from evalcore.data.user.config import DatasetConfig
 from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
 from evalcore.pretraining.corpus import paragraphs
 from evalcore.runs.scoring import split_results
-from tests.support import questions
+from tests.support import caveat, predictions_in, questions
 
 TEXTS = [f"This is sentence number {index} of the file." for index in range(30)]
 OTHERS = [f"And here is another one, with the number {index}." for index in range(30)]
@@ -56,7 +55,7 @@ def test_a_code_page_of_excel_is_read_right_as_data_and_as_a_corpus(tmp_path, en
     texts = TEXTS * (english // 30) + [f"{LEGACY[encoding]} {index}" for index in range(2 if english else 30)]
     loaded = load(tmp_path, {"text": texts, "label": np.resize(["yes", "no"], len(texts))}, encoding)
     assert loaded.whole["text"].tolist() == texts
-    assert f"is read as {loaded.encoding}, with words such as" in loaded.notes[0]
+    assert f"is read as {loaded.encoding}, with words such as" in loaded.remarks[0]
     assert LEGACY[encoding] in "".join(paragraphs(tmp_path / "a.csv"))
 
 
@@ -87,7 +86,7 @@ def test_a_second_text_is_used_or_named(tmp_path):
     columns = {"text": TEXTS, "remark": OTHERS, "label": LABELS}
     assert "the text in remark is not used" in load(tmp_path, columns).warnings[0]
     told = load(tmp_path, columns, text2="none")
-    assert (told.warnings, "Columns that are not used: remark." in told.notes) == ([], True)
+    assert (told.warnings, "Columns that are not used: remark." in told.remarks) == ([], True)
 
 
 def test_a_premise_is_the_context_of_a_choice(tmp_path):
@@ -110,7 +109,7 @@ def test_minus_one_is_a_class_in_sentiment_and_else_a_missing_label(tmp_path):
     assert load(tmp_path, columns, keep_labels=[-1]).task.labels == ("-1", "0", "1", "2")
     skipped = load(tmp_path, columns, skip_labels=[-1])
     assert (skipped.task.labels, len(skipped.whole)) == (("0", "1", "2"), 28)
-    assert skipped.task.caveat == "2 rows labelled -1 are left out of the train file of mine."
+    assert caveat(skipped.task) == "2 rows labelled -1 are left out of the train file of mine."
 
 
 @pytest.mark.parametrize("answers", [{}, {"answers": []}, {"answers": [{"text": "", "answer_start": -1}]}])
@@ -134,7 +133,7 @@ def test_chinese_answers_are_scored_by_characters(tmp_path):
     columns = {"question": ["他喜欢什么？"] * 4, "context": contexts, "answer": ["《红楼梦》", "北京市海淀区"] * 2}
     loaded = load(tmp_path, columns)
     pd.DataFrame({"prediction": ["红楼梦", "北京市"] * 2}).to_csv(tmp_path / "p.csv", index=False)
-    predictions = read_predictions(tmp_path / "p.csv", loaded.task, loaded.whole)
+    predictions = predictions_in(tmp_path / "p.csv", loaded.task, loaded.whole)
     metrics = split_results(loaded.task, "validation", predictions, "", "")["validation"].metrics
     assert (metrics["em"], metrics["f1"]) == pytest.approx((50, 100 * (1 + 2 / 3) / 2))
 

@@ -6,14 +6,14 @@ import re
 import pandas as pd
 import pytest
 
-from evalcore.data.imported.predictions_file import read_predictions
 from evalcore.data.kind_display import display_of
 from evalcore.data.kind_reader import reader_of
 from evalcore.data.kind_scorer import scorer_of
-from evalcore.data.readers.tables import RawTable
+from evalcore.data.readers.tables import RawTable, numbered_places
 from evalcore.data.user.config import DatasetConfig
 from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
+from tests.support import caveat, predictions_in
 
 TEXTS = [f"Zoë 😀 saw New York, on day {day}." for day in range(12)]
 CLASSES = [["Billing"], ["Shipping"], ["Account"]] * 4
@@ -138,10 +138,10 @@ def test_a_docbin_that_spacy_wrote(tmp_path):
 
 def test_new_texts_and_imported_entities_are_cut_into_the_same_words(tmp_path):
     loaded = load(tmp_path, ENTITIES["doccano"])
-    table = RawTable("new", {"text": [*TEXTS[:1], "北京 हिन्दी"]}, ["line 1", "line 2"])
+    table = RawTable("new", {"text": [*TEXTS[:1], "北京 हिन्दी"]}, numbered_places("line", 2))
     words = reader_of(loaded.task).read_inputs(table, loaded.columns)["words"]
     assert words.tolist() == [WORDS[0], ["北", "京", "हिन्दी"]]
-    assert read_predictions(tmp_path / "a.jsonl", loaded.task, loaded.whole)["prediction"].tolist() == [TAGS] * 12
+    assert predictions_in(tmp_path / "a.jsonl", loaded.task, loaded.whole)["prediction"].tolist() == [TAGS] * 12
 
 
 @pytest.mark.parametrize(
@@ -159,14 +159,14 @@ def test_an_entity_that_cannot_be_tagged_is_refused(tmp_path, span, message):
 
 def test_a_nested_type_can_be_left_out(tmp_path):
     loaded = load(tmp_path, [{"text": t, "label": [*SPANS, [14, 18, "CITY"]]} for t in TEXTS], skip_labels=["CITY"])
-    assert is_tagged(loaded) and loaded.task.caveat == "Entities of the type CITY are left out."
+    assert is_tagged(loaded) and caveat(loaded.task) == "Entities of the type CITY are left out."
 
 
 def test_what_an_annotator_skipped_rejected_or_never_saw_is_no_label(tmp_path):
     tasks = [task(index, choices(row)) for index, row in enumerate(CLASSES)]
     tasks[:2] = [task(0, was_cancelled=True), task(1) | {"annotations": []}]
     loaded = load(tmp_path, tasks, "a.json")
-    assert (len(loaded.whole), loaded.task.caveat[:27]) == (10, "2 rows marked as unlabelled")
+    assert (len(loaded.whole), caveat(loaded.task)[:27]) == (10, "2 rows marked as unlabelled")
     answers = ["accept", "reject", "ignore"] * 4
     loaded = load(tmp_path, [{"text": t, "label": "DOCS", "answer": a} for t, a in zip(TEXTS, answers, strict=True)])
     assert display_of(loaded.task).label_counts(loaded.whole) == {"DOCS": 4, "not DOCS": 4}

@@ -9,12 +9,12 @@ import pytest
 from sklearn.metrics import f1_score
 
 from evalcore.config.study import Study
-from evalcore.data.imported.predictions_file import read_predictions
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_display import display_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
+from tests.support import caveat, predictions_in
 
 TEXTS = [f"This is sentence number {index}." for index in range(30)]
 
@@ -35,7 +35,7 @@ def with_class_label(ids, names):
 
 def imported(tmp_path, loaded, columns, others=None):
     pd.DataFrame(columns).to_csv(tmp_path / "p.csv", index=False)
-    return read_predictions(tmp_path / "p.csv", loaded.task, loaded.whole, others)["prediction"].tolist()
+    return predictions_in(tmp_path / "p.csv", loaded.task, loaded.whole, others)["prediction"].tolist()
 
 
 def test_classes_keep_the_order_and_spelling_of_each_sort_of_source(tmp_path):
@@ -139,7 +139,7 @@ def test_f1_is_asked_about_where_the_names_do_not_settle_it(labels):
 )
 def test_a_placeholder_for_no_label_is_not_a_class(rows, fields):
     loaded = load(rows, **fields)
-    assert (len(loaded.task.labels), len(loaded.whole), loaded.task.caveat[:7]) == (2, 20, "10 rows")
+    assert (len(loaded.task.labels), len(loaded.whole), caveat(loaded.task)[:7]) == (2, 20, "10 rows")
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_a_test_split_without_labels_is_not_scored(mark):
     rows = pd.DataFrame({"sentence": TEXTS, "option1": "this", "option2": "that", "answer": ["1", "2"] * 15})
     loaded = load({"train": rows[:20], "validation": rows[20:], "test": rows.assign(answer=mark)})
     assert (loaded.task.kind, loaded.task.rows) == ("choice", {"train": 20, "validation": 10})
-    assert loaded.task.caveat == "The test split of mine has no labels, and is not scored."
+    assert caveat(loaded.task) == "The test split of mine has no labels, and is not scored."
 
 
 @pytest.mark.parametrize(
@@ -201,10 +201,10 @@ def test_predictions_for_all_rows_serve_a_cut_split_and_other_ids_are_refused(tm
     loaded = load(rows)
     scored, others = loaded.splits["validation"], loaded.others["validation"]
     rows.rename(columns={"label": "prediction"}).to_csv(tmp_path / "p.csv", index=False)
-    assert read_predictions(tmp_path / "p.csv", loaded.task, scored, others)["prediction"].equals(scored["label"])
+    assert predictions_in(tmp_path / "p.csv", loaded.task, scored, others)["prediction"].equals(scored["label"])
     pd.DataFrame({"ticket_id": range(6), "prediction": "a"}).to_csv(tmp_path / "p.csv", index=False)
     with pytest.raises(EvalcoreError, match="has no row with the ticket_id 'T"):
-        read_predictions(tmp_path / "p.csv", loaded.task, scored, others)
+        predictions_in(tmp_path / "p.csv", loaded.task, scored, others)
 
 
 def harness_sample(number, target, chosen, choices):
@@ -225,7 +225,7 @@ def test_samples_of_the_evaluation_harness_are_predictions_whatever_the_order_of
     targets = [choices[place] if by_text else str(place) for place in [0, 1, 1] * 10]
     samples = [harness_sample(*row, choices) for row in zip(range(30), targets, chosen, strict=True)]
     (path := tmp_path / "samples.jsonl").write_text("\n".join(map(json.dumps, samples[::-1])))
-    said = read_predictions(path, loaded.task, loaded.whole)["prediction"]
+    said = predictions_in(path, loaded.task, loaded.whole)["prediction"]
     assert display_of(loaded.task).written_answers(said) == [choices[place] for place in chosen]
     with pytest.raises(EvalcoreError, match="its target is not the label of the split's row"):
-        read_predictions(path, loaded.task, loaded.whole[::-1])
+        predictions_in(path, loaded.task, loaded.whole[::-1])

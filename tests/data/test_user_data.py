@@ -14,6 +14,7 @@ from evalcore.data.sources import load_built_in_task
 from evalcore.data.user.config import DatasetConfig
 from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
+from tests.support import caveat
 
 ROWS = pd.DataFrame(
     {
@@ -177,7 +178,7 @@ def test_a_study_file_finds_its_data_and_reports_rows_in_both_splits(tmp_path):
     (tmp_path / "s.yaml").write_text("name: s\nrecipes: [m]\ndata:\n  mine: {train: train.csv, validation: dev.csv}")
     study = load_study(tmp_path / "s.yaml")
     loaded = load_user_data("mine", study.data["mine"])
-    assert (study.tasks, loaded.task.caveat) == (
+    assert (study.tasks, caveat(loaded.task)) == (
         ("mine",),
         "1 of the 2 validation rows of mine are also training rows.",
     )

@@ -23,7 +23,7 @@ from evalcore.store import archive
 from evalcore.store.workspace import Workspace
 from tests import inline
 from tests.report.printed import exported
-from tests.support import DATA, TINY
+from tests.support import DATA, TINY, caveat
 
 NLI = ("entailment", "neutral", "contradiction")
 MERGED = {"neutral": "non-entailment", "contradiction": "non-entailment"}
@@ -65,7 +65,7 @@ def test_a_set_is_scored_as_stock_transformers_would_and_kept_weights_spare_the_
     ]
     before = inline.run(workspace, **nli(files, recipes=recipes))
     planned = inline.plan(workspace, **nli(files, recipes=recipes, evaluate_on=sets(files)))
-    assert planned.notes == [
+    assert list(map(str, planned.notes)) == [
         "The evaluation sets are scored with the kept weights of 2 finished runs.",
         "2 finished runs kept no weights, so they must train again for the evaluation sets.",
     ]
@@ -129,7 +129,7 @@ def test_a_set_says_how_many_of_its_rows_were_trained_on(workspace, files):
     pairs(60, "train").to_csv(files / "seen.csv", index=False)
     both = {"nli": {"seen": files / "seen.csv", "de": files / "de.csv"}}
     resolved = inline.plan(workspace, **nli(files, recipes=["tfidf"], training={}, evaluate_on=both)).resolved
-    assert [data.task.caveat for data in resolved.evaluation_sets["nli"].values()] == [
+    assert [caveat(data.task) for data in resolved.evaluation_sets["nli"].values()] == [
         f"{resolved.data['nli'].rows['train']} of the 60 rows of seen are also training rows.",
         "",
     ]

@@ -10,13 +10,12 @@ from sklearn.metrics import accuracy_score, f1_score
 
 from evalcore import Study
 from evalcore.config.sweep import expand_study
-from evalcore.data.imported.predictions_file import read_predictions
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.user.config import DatasetConfig
 from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
-from tests.support import TOPICS, make_spec, read, run, small_dataset, topic_rows
+from tests.support import TOPICS, make_spec, predictions_in, read, run, small_dataset, topic_rows
 
 ROWS = topic_rows(14)
 MATRIX = np.array([[topic in row for topic in TOPICS] for row in ROWS["labels"]])
@@ -90,7 +89,7 @@ def test_predictions_come_as_names_ids_or_marks(tmp_path):
     loaded, path = load(tmp_path, ROWS, label_names=TOPICS), tmp_path / "p.json"
     for said in (ROWS["labels"].map("|".join), list(map(np.flatnonzero, MATRIX)), MATRIX.astype(int).tolist()):
         pd.DataFrame({"prediction": said}).to_json(path, orient="records")
-        assert read_predictions(path, loaded.task, loaded.whole)["prediction"].tolist() == ROWS["labels"].tolist()
+        assert predictions_in(path, loaded.task, loaded.whole)["prediction"].tolist() == ROWS["labels"].tolist()
 
 
 def test_a_run_learns_and_its_kept_model_gives_its_predictions_in_stock(tmp_path):

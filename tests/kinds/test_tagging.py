@@ -8,14 +8,13 @@ import transformers
 from seqeval import metrics as seqeval
 
 import evalcore
-from evalcore.data.imported.predictions_file import read_predictions
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.sources import load_and_store_user_data
 from evalcore.data.user.config import DatasetConfig
 from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
-from tests.support import TINY, make_spec, read, run, tagged_sentences
+from tests.support import TINY, make_spec, predictions_in, read, run, tagged_sentences
 
 SENTENCES = tagged_sentences(8)
 EXPECTED = [{"words": words, "label": tags} for words, tags in SENTENCES]
@@ -94,7 +93,7 @@ def test_predictions_for_other_sentences_are_refused(tmp_path):
     loaded = load(tmp_path, conll())
     (tmp_path / "p.conll").write_text(conll(SENTENCES[::-1]))
     with pytest.raises(EvalcoreError, match="Is the order the same"):
-        read_predictions(tmp_path / "p.conll", loaded.task, loaded.whole)
+        predictions_in(tmp_path / "p.conll", loaded.task, loaded.whole)
 
 
 def test_two_systems_of_wnut17_get_their_published_scores(workspace, data_dir):

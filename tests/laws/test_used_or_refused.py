@@ -28,7 +28,7 @@ def assert_used_or_refused(world, workspace, study, change):
         # A refusal is no crash. Only a user's method may refuse with an exception of its own.
         assert "Error" not in after or "distillation.py" in after, after
         return None
-    if what_runs(before) != what_runs(after) or any(change.name in note for note in after.notes):
+    if what_runs(before) != what_runs(after) or any(change.name in note.text for note in after.notes):
         return None
     return before, after
 

@@ -5,10 +5,10 @@ from sklearn.metrics import accuracy_score
 import evalcore
 from evalcore import Study
 from evalcore.data.catalogue import find_task
-from evalcore.data.imported.predictions_file import read_predictions
 from evalcore.data.sources import SAMPLE, read_folder
 from evalcore.errors import EvalcoreError
 from evalcore.scheduler.editing import extend_study
+from tests.support import predictions_in
 
 GOLD = read_folder(find_task("sample_reviews"), SAMPLE)["validation"]
 
@@ -59,4 +59,4 @@ def test_imported_runs_get_tables_verdicts_and_marks_and_outlive_their_files(wor
 def test_predictions_that_do_not_match_their_rows_are_refused(tmp_path, content, message):
     (tmp_path / "p.csv").write_text(content)
     with pytest.raises(EvalcoreError, match=message):
-        read_predictions(tmp_path / "p.csv", find_task("sst2").task, pd.DataFrame({"label": [0, 1, 0]}))
+        predictions_in(tmp_path / "p.csv", find_task("sst2").task, pd.DataFrame({"label": [0, 1, 0]}))

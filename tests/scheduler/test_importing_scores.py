@@ -32,7 +32,8 @@ def test_a_real_file_of_seeds_gives_its_authors_mean_and_deviation(workspace, da
     columns = {"HANS": "Overall accuracy", "lexical": "Lexical (nonent)"}
     study = Study(name="s", protocol="istar", tasks=["mnli", *columns], score_columns=columns, recipes=recipes)
     assert (
-        "not runs: Minimum, Maximum, Mean, Standard deviation" in make_plan(workspace, study, ResolvedInputs()).notes[0]
+        "not runs: Minimum, Maximum, Mean, Standard deviation"
+        in make_plan(workspace, study, ResolvedInputs()).notes[0].text
     )
     row = evalcore.table(evalcore.launch(study)).loc["BERT"]
     figures = row[["MNLI-m", "MNLI-m sd", "MNLI-m seeds", "HANS", "lexical sd"]].tolist()
@@ -197,7 +198,7 @@ def test_an_export_of_weights_and_biases_gives_each_model_its_own_finished_runs(
     pd.DataFrame(rows).to_csv(file := tmp_path / "export.csv", index=False)
     recipes = [{"name": name, "scores": file} for name in ("bert-base-cased", "roberta-base")]
     study = Study(name="s", tasks=["rte"], recipes=recipes)
-    assert "left out: 1 crashed, 1 running" in make_plan(workspace, study, ResolvedInputs()).notes[0]
+    assert "left out: 1 crashed, 1 running" in make_plan(workspace, study, ResolvedInputs()).notes[0].text
     assert evalcore.table(evalcore.launch(study))["RTE"].tolist() == pytest.approx([61, 72])
     pd.DataFrame(rows).drop(columns="model_name_or_path").to_csv(file, index=False)
     with pytest.raises(EvalcoreError, match="'bert-base-cased' and 'roberta-base' would get the same runs"):

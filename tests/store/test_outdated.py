@@ -44,8 +44,8 @@ def unpack(workspace, folder, with_files=True):
 
 def reasons(name):
     rows = Results.load(Workspace.at(), [name]).read().table.rows
-    marks = ((row.name, mark) for row in rows for figure in row.cells.values() for mark in figure.marks)
-    return {recipe: mark.detail for recipe, mark in marks if mark.kind == "outdated"}
+    marks = ((row.name, note) for row in rows for figure in row.cells.values() for note in figure.marks)
+    return {recipe: note.text for recipe, note in marks if note.mark == "outdated"}
 
 
 def ids(workspace, name):

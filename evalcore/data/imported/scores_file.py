@@ -9,14 +9,16 @@ from typing import NamedTuple
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.imported import score_names
 from evalcore.data.imported.harness_samples import are_samples
+from evalcore.data.imported.summary_rows import summary_rows
 from evalcore.data.imported.trainer_scores import BEST_EPOCH, trainer_table
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.readers import values
 from evalcore.data.readers.files import read_table
-from evalcore.data.readers.tables import RawTable, is_blank, normalise_name
+from evalcore.data.readers.tables import Place, RawTable, is_blank, normalise_name
 from evalcore.data.task import Task
 from evalcore.data.user.columns import first_column
 from evalcore.errors import EvalcoreError, Message, suggest_name
+from evalcore.notes import Note
 from evalcore.system.paths import expand_home, require_allowed
 
 MAX_RUNS = 10_000
@@ -26,21 +28,6 @@ _RECIPES = ("recipe", "method", "system", "model", "model name", "model_name_or_
 _STATES = {"finished", "crashed", "failed", "killed", "running", "pending", "preempted", "preempting", "scheduled"}
 """The states of a run in Weights & Biases or MLflow."""
 _TASKS = ("task", "task name", "dataset")
-_SUMMARIES = {"mean", "average", "avg", "median", "min", "minimum", "max", "maximum", "total", "sum", "count", "range"}
-_SUMMARIES |= {
-    "std",
-    "sd",
-    "stdev",
-    "stddev",
-    "deviation",
-    "error",
-    "stderr",
-    "se",
-    "sem",
-    "variance",
-    "var",
-    "overall",
-}
 
 
 class NoScoresError(EvalcoreError):
@@ -69,10 +56,10 @@ class ScoredRun:
     """By split and metric, on the 0–100 scale."""
 
 
-def read_scores(pattern: str, recipe: str, wanted: Sequence[WantedTask]) -> tuple[list[ScoredRun], list[str]]:
+def read_scores(pattern: str, recipe: str, wanted: Sequence[WantedTask]) -> tuple[list[ScoredRun], list[Note]]:
     """Read a recipe's runs on these tasks. Also return notes on how they were read."""
     runs: list[ScoredRun] = []
-    notes: list[str] = []
+    notes: list[Note] = []
     known = [name for one in wanted for name in (one.task.name, one.task.title, *one.columns)]
     for group in [[one] for one in wanted] if "{task}" in pattern else [wanted]:
         table = _table(pattern.replace("{task}", group[0].task.name), known)
@@ -147,7 +134,7 @@ def _recipe_column(table: RawTable) -> str | None:
     return None
 
 
-def _finished_runs(table: RawTable, notes: list[str]) -> RawTable:
+def _finished_runs(table: RawTable, notes: list[Note]) -> RawTable:
     """Drop the runs that crashed or are still running. Their scores are from some earlier step."""
     for column in filter(None, map(table.find, ("state", "status"))):
         states = [text.casefold() for text in _texts(table, column)]
@@ -156,7 +143,7 @@ def _finished_runs(table: RawTable, notes: list[str]) -> RawTable:
             said = ", ".join(f"{count} {state}" for state, count in unfinished.items())
             if unfinished.total() == len(states):
                 raise EvalcoreError(f"{table.source} has no finished run: {said}.")
-            notes.append(f"{table.source}: runs that did not finish are left out: {said}.")
+            notes.append(Note.of("unfinished_runs", file=table.source, states=said))
             table = table.rows([index for index, state in enumerate(states) if state not in unfinished])
     return table
 
@@ -165,25 +152,17 @@ def _texts(table: RawTable, column: str) -> list[str]:
     return ["" if is_blank(value) else values.as_text(value).strip() for value in table.columns[column]]
 
 
-def _is_summary(label: str, may_be_a_recipe: bool) -> bool:
-    """Return whether a row summarises others. `BERT mean` and `Mean of 5` do, but `mean-pooling-3` is a run."""
-    words = re.findall(r"[^\W_]+", re.sub(r"\(.*|\b(?:of|over|across)\b.*", "", label.casefold()))
-    if may_be_a_recipe:
-        return bool(words) and set(words) <= {*_SUMMARIES, "standard", "dev"}
-    return bool(_SUMMARIES.intersection(words)) and not any(map(str.isdecimal, "".join(words)))
-
-
-def _rows_of_recipe(table: RawTable, recipe: str, notes: list[str]) -> RawTable:
+def _rows_of_recipe(table: RawTable, recipe: str, notes: list[Note]) -> RawTable:
     """Keep the rows of one recipe, without summary rows."""
     if len(table.places) > 100 * MAX_RUNS:
         raise EvalcoreError(f"{table.source} has {len(table.places):,} rows, and the limit is {100 * MAX_RUNS:,}.")
     named = [_texts(table, column) for column in (first_column(table, _SEEDS), first_column(table, _LABELS)) if column]
     first = next(iter(table.columns))
     labels = list(zip(*named or [_texts(table, first)], strict=True))
-    may_be_recipes = not named and first == first_column(table, _RECIPES)
-    summaries = {i: label for i, row in enumerate(labels) for label in row if _is_summary(label, may_be_recipes)}
+    are_recipes = not named and first == first_column(table, _RECIPES)
+    summaries = summary_rows(table, labels, has_seeds=bool(first_column(table, _SEEDS)), are_recipes=are_recipes)
     if summaries:
-        notes.append(f"{table.source}: these rows are not runs: {', '.join(dict.fromkeys(summaries.values()))}.")
+        notes.append(Note.of("summary_rows", file=table.source, names=list(dict.fromkeys(summaries.values()))))
     kept = [index for index in range(len(labels)) if index not in summaries]
     if any(any(labels[index]) for index in kept):
         blank = [index for index in kept if not any(labels[index])]
@@ -217,7 +196,7 @@ def _rows_of_recipe(table: RawTable, recipe: str, notes: list[str]) -> RawTable:
     return table
 
 
-def _runs(table: RawTable, wanted: Sequence[WantedTask], notes: list[str]) -> list[ScoredRun]:
+def _runs(table: RawTable, wanted: Sequence[WantedTask], notes: list[Note]) -> list[ScoredRun]:
     task_column = first_column(table, _TASKS)
     found = []
     used = {task_column, BEST_EPOCH, *(first_column(table, names) for names in (_SEEDS, _LABELS, _RECIPES))}
@@ -237,7 +216,7 @@ def _runs(table: RawTable, wanted: Sequence[WantedTask], notes: list[str]) -> li
         spelt = {normalise_name(name) for one in wanted for name in (one.task.name, one.task.title)}
         others = sorted({name for name in _texts(table, task_column) if normalise_name(name) not in spelt})
         if others:
-            notes.append(f"{table.source}: its rows of {', '.join(others[:20])} are for no task of this study.")
+            notes.append(Note.of("rows_of_other_tasks", file=table.source, tasks=others[:20]))
     if not found:
         raise EvalcoreError(
             Message(
@@ -249,8 +228,8 @@ def _runs(table: RawTable, wanted: Sequence[WantedTask], notes: list[str]) -> li
         )
     unused = [name for name in table.columns if name not in used]
     if unused and not table.find("metric"):
-        more = f" and {len(unused) - 8} more" if unused[8:] else ""
-        notes.append(f"{table.source}: columns that are not used: {', '.join(unused[:8])}{more}.")
+        more = [f"and {len(unused) - 8} more"] if unused[8:] else []
+        notes.append(Note.of("unused_score_columns", file=table.source, columns=[*unused[:8], *more]))
     return found
 
 
@@ -268,7 +247,7 @@ def _pivot_metrics(table: RawTable) -> RawTable:
     split = table.find("split")
     splits = _texts(table, split) if split else [""] * len(table.places)
     cells: dict[str, dict[str, object]] = defaultdict(dict)
-    places: dict[str, str] = {}
+    places: dict[str, Place] = {}
     for index, (key, *parts) in enumerate(zip(_texts(table, run), splits, _texts(table, metric), strict=True)):
         name = " ".join(parts).strip()
         if key in cells[name]:
@@ -309,7 +288,7 @@ def _columns(table: RawTable, wanted: WantedTask, is_only_task: bool) -> dict[tu
     return found
 
 
-def _task_runs(table: RawTable, task: Task, columns: dict[tuple[str, str], str], notes: list[str]) -> list[ScoredRun]:
+def _task_runs(table: RawTable, task: Task, columns: dict[tuple[str, str], str], notes: list[Note]) -> list[ScoredRun]:
     if len(table.places) > MAX_RUNS:
         raise EvalcoreError(f"{table.source} has {len(table.places):,} runs of a task, and the limit is {MAX_RUNS:,}.")
     seed_column = first_column(table, _SEEDS)
@@ -326,11 +305,11 @@ def _task_runs(table: RawTable, task: Task, columns: dict[tuple[str, str], str],
         scores, scale = _scores(table.rows(filled), column, task, metric)
         for index, score in zip(filled, scores, strict=True):
             runs[index].scores.setdefault(split, {})[metric] = score
-        empty = f" {len(runs) - len(filled):,} of its cells are empty." if len(filled) < len(runs) else ""
-        notes.append(
-            f"{table.source}: '{column}' is read as {metric} on the {split} split of {task.title}, "
-            f"on a scale to {scale}, for {len(filled):,} runs.{empty}"
-        )
+        about = {"file": table.source, "column": column}
+        reading = {"metric": metric, "split": split, "task": task.title, "scale": scale, "runs": len(filled)}
+        notes.append(Note.of("score_column", **about, **reading))
+        if len(filled) < len(runs):
+            notes.append(Note.of("empty_score_cells", **about, count=len(runs) - len(filled)))
     return [run for run in runs if run.scores]
 
 

@@ -9,9 +9,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from evalcore.data.readers.tables import RawTable
+from evalcore.data.readers.tables import Place, RawTable
 from evalcore.data.readers.text import read_text
 from evalcore.errors import EvalcoreError
+from evalcore.notes import Note
 from evalcore.system.paths import require_allowed
 
 _RESULTS = ("all_results.json", "eval_results.json", "test_results.json", "predict_results.json")
@@ -51,8 +52,9 @@ def trainer_table(pattern: Path) -> RawTable | None:
         return None
     names = dict.fromkeys(name for row in rows.values() for name in row)
     columns = {"run": list(rows)} | {name: [row.get(name) for row in rows.values()] for name in names}
-    notes = [f"These have no scores, and are left out: {', '.join(unscored[:20])}."] if unscored else []
-    return RawTable(str(pattern), columns, [Path(path).name for path in rows], notes)
+    notes = [Note.of("folders_without_scores", folders=unscored[:20])] if unscored else []
+    places = [Place("run", number, Path(path).name) for number, path in enumerate(rows, start=1)]
+    return RawTable(str(pattern), columns, places, notes)
 
 
 def _files(folder: Path) -> list[Path]:

@@ -1,14 +1,17 @@
 """CoNLL columns: a word on each line with its tags, and an empty line after each sentence."""
 
 import re
+from itertools import pairwise
 
-from evalcore.data.readers.tables import RawTable, normalise_name
+from evalcore.data.readers.tables import Place, RawTable, normalise_name
 from evalcore.data.readers.tags import TAG_COLUMNS, WORD_COLUMNS, are_tags, entities_of, standard_tags
 from evalcore.errors import EvalcoreError
+from evalcore.notes import Note
 
 LAST_TAGS = "last tags"
 """The name of the second of two columns that could each be the labels. conlleval keeps predictions there."""
 _CHUNKS = {"NP", "VP", "PP"}
+_CONLLU = ("number", "tokens", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 Column = list[list[str]]
 
 
@@ -18,7 +21,19 @@ def is_conll(text: str) -> bool:
     rows = [row for row in rows if len(row) == len(rows[len(rows) // 2])] if rows else []
     has_tags = any(are_tags(column, share=0.9) for column in list(zip(*rows, strict=True))[1:])
     is_one_block = len(lines) > 200 and all(map(str.strip, lines))
+    has_tags = has_tags or _has_word_classes(lines, rows)
     return has_tags and len(rows) > 0.5 * sum(map(bool, lines)) and not is_one_block and not _has_sentence_column(lines)
+
+
+def _has_word_classes(lines: list[str], rows: list[list[str]]) -> bool:
+    """Return whether the lines come in several blocks, and each has a single word and one of a few classes."""
+    blocks = sum(not line.strip() and bool(before.strip()) for before, line in pairwise(lines))
+    if blocks < 2 or len(rows) < 3 * blocks or len(rows[0]) < 2:
+        return False
+    if len(rows[0]) == len(_CONLLU):
+        return _is_numbering([[row[0] for row in rows]])
+    are_single = sum(" " not in "".join(row) for row in rows) > 0.9 * len(rows)
+    return are_single and len({row[-1] for row in rows}) <= min(100, len(rows) / 2)
 
 
 def _has_sentence_column(lines: list[str]) -> bool:
@@ -44,7 +59,7 @@ def read_conll(text: str, source: str) -> RawTable:
     markers = 0
     for number, line in enumerate(text.split("\n"), start=1):
         fields = _fields(line)
-        is_comment = line.startswith("#") and not sentence and not are_tags([fields[-1], "O", "B-X"], bare=False)
+        is_comment = line.startswith("#") and not sentence and not _is_tagged_word(line, fields, width)
         if not line.strip():
             sentence = []
         elif line.startswith("-DOCSTART-") or is_comment or (not width and _is_header(fields)):
@@ -53,13 +68,20 @@ def read_conll(text: str, source: str) -> RawTable:
             width = width or max(len(fields), 2)
             if len(fields) != width:
                 raise EvalcoreError(f"{source}, line {number}: {len(fields)} fields where {width} are expected.")
-            if not sentence:
+            if not sentence and sentence is not next(reversed(sentences.values()), None):
                 sentences[number] = sentence
-            sentence.append(fields)
+            # CoNLL-U has further lines for a contraction, as 1-2, and for a word that is left out, as 8.1.
+            if not (width == len(_CONLLU) and re.fullmatch(r"\d+[.-]\d+", fields[0]) and fields[6] == "_"):
+                sentence.append(fields)
     columns = [[[word[index] for word in words] for words in sentences.values()] for index in range(width)]
-    notes = [f"{markers:,} comments, headers and -DOCSTART- lines of {source} are not words."] if markers else []
-    places = [f"the sentence from line {number}" for number in sentences]
+    notes = [Note.of("conll_markers", count=markers, file=source)] if markers else []
+    places = [Place("the sentence from line", number) for number in sentences]
     return RawTable(source, dict(zip(_names(columns), columns, strict=True)), places, notes)
+
+
+def _is_tagged_word(line: str, fields: list[str], width: int) -> bool:
+    """Return whether a line that starts with # is a word, such as a hashtag, and not a comment."""
+    return are_tags([fields[-1], "O", "B-X"], bare=False) or ("\t" in line and len(fields) == width)
 
 
 def _names(columns: list[Column]) -> list[str]:
@@ -70,6 +92,8 @@ def _names(columns: list[Column]) -> list[str]:
     first = next((index for index, column in enumerate(columns[:-1]) if not _is_numbering(column)), 0)
     names[first] = "tokens"
     tagged = [i for i in range(first + 1, len(columns)) if are_tags([tag for tags in columns[i] for tag in tags])]
+    if not tagged and len(columns) == len(_CONLLU) and first == 1:
+        return list(_CONLLU)
     found = {index: _entities(columns[index]) for index in tagged}
     tagged = [index for index in tagged if not {name for *_, name in found[index]} & _CHUNKS] or tagged
     if len(tagged) < 2 or all(_is_nested(found[index], found[tagged[0]]) for index in tagged[1:]):

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from evalcore.data.readers.tables import RawTable, is_blank, normalise_name
+from evalcore.data.readers.tables import Place, RawTable, is_blank, normalise_name
 from evalcore.errors import EvalcoreError, Message
+from evalcore.notes import Note
 
 TITLE_ROWS = 12
 
@@ -22,7 +23,7 @@ def table_from_rows(
         above = _header_index([rows[number] for number in numbers], set(map(normalise_name, known)))
         written = ["" if is_blank(value) else str(value).strip() for value in rows[numbers[above]]]
         if above:
-            notes.append(f"The header is {unit} {numbers[above]}. The text above it is treated as a title.")
+            notes.append(Note.of("title_above_header", place=str(Place(unit, numbers[above]))))
         numbers = numbers[above + 1 :]
     else:
         written = [str(index + 1) for index in range(len(rows[numbers[0]]))]
@@ -51,7 +52,7 @@ def table_from_rows(
     columns = {name: [rows[number][index] for number in numbers] for index, name in enumerate(names)}
     if header and not set(map(normalise_name, known)) & set(map(normalise_name, names)):
         _refuse_data_as_header(source, columns)
-    return RawTable(source, columns, [f"{unit} {number}" for number in numbers], notes)
+    return RawTable(source, columns, [Place(unit, number) for number in numbers], notes)
 
 
 def _header_index(rows: list[list[Any]], known: set[str]) -> int:

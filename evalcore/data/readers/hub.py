@@ -6,6 +6,7 @@ from pathlib import Path
 from evalcore.data.hub_splits import load_splits
 from evalcore.data.readers.frames import SPLIT_NAMES, as_parquet
 from evalcore.errors import EvalcoreError, Message, suggest_name
+from evalcore.notes import Note
 
 
 def choose_splits(names: list[str], validation: str | None, test: str | None) -> dict[str, str]:
@@ -42,15 +43,15 @@ def choose_splits(names: list[str], validation: str | None, test: str | None) ->
 
 def download_splits(
     name: str, validation: str | None, test: str | None, folder: Path
-) -> tuple[dict[str, str], list[str]]:
+) -> tuple[dict[str, str], list[Note]]:
     """Write a hub data set's splits into `folder`. Return the hub's name for each, and notes for the user."""
     repository, _, config = name.partition(":")
     loaded = load_splits(repository, config or None)
     used = choose_splits(list(loaded), validation, test)
     for split, hub_split in used.items():
         (folder / split).write_bytes(as_parquet(loaded[hub_split]))
-    notes = [f"The hub's split {theirs} is the {ours} split." for ours, theirs in used.items() if theirs != ours]
+    notes = [Note.of("hub_split", theirs=theirs, ours=ours) for ours, theirs in used.items() if theirs != ours]
     unused = [split for split in loaded if split not in used.values()]
     if unused:
-        notes.append(f"Splits that are not used: {', '.join(unused)}.")
+        notes.append(Note.of("unused_splits", splits=unused))
     return used, notes

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from evalcore.data.readers.tables import MAX_CELLS, RawTable, check_cells
+from evalcore.data.readers.tables import MAX_CELLS, Place, RawTable, check_cells
 from evalcore.errors import EvalcoreError, one_line
 
 
@@ -21,7 +21,7 @@ def read_json(text: str, source: str) -> RawTable:
     decoder = json.JSONDecoder(object_pairs_hook=once_each)
     position = 0
     line = 1
-    values: dict[str, Any] = {}
+    values: dict[Place, Any] = {}
     while found := re.compile(r"\S").search(text, position):
         line += text.count("\n", position, found.start())
         try:
@@ -30,10 +30,10 @@ def read_json(text: str, source: str) -> RawTable:
             raise EvalcoreError(f"{source}, line {error.lineno}: not JSON ({error.msg}).") from error
         except (ValueError, RecursionError) as error:
             raise EvalcoreError(f"{source}, from line {line}: {error}.") from error
-        values[f"line {line}" + (f" (value {len(values) + 1})" if f"line {line}" in values else "")] = value
+        values[Place("line", line, f"value {len(values) + 1}" if Place("line", line) in values else "")] = value
         line += text.count("\n", found.start(), position)
     if len(values) == 1:
-        values = {f"record {n + 1}": record for n, record in enumerate(_records(value, source))}
+        values = {Place("record", number): record for number, record in enumerate(_records(value, source), start=1)}
     if all(isinstance(record, dict) and "paragraphs" in record for record in values.values()):
         values = _spacy_sentences(values) or values
     for place, record in values.items():
@@ -46,11 +46,11 @@ def read_json(text: str, source: str) -> RawTable:
     return RawTable(source, {n: [record.get(n) for record in values.values()] for n in names}, list(values))
 
 
-def _spacy_sentences(documents: dict[str, Any]) -> dict[str, Any]:
+def _spacy_sentences(documents: dict[Place, Any]) -> dict[Place, Any]:
     """Flatten a training file of spaCy 2, which nests documents, paragraphs, sentences and tokens."""
     try:
         return {
-            f"{place}, sentence {number}": {
+            place._replace(part=f"sentence {number}"): {
                 "tokens": [token["orth"] for token in sentence["tokens"]],
                 "tags": [token["ner"] for token in sentence["tokens"]],
             }
@@ -70,6 +70,8 @@ def _records(document: Any, source: str) -> list[Any]:
     """Find the rows in a document: a list of objects, SQuAD's articles, or pandas' mapping of columns."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) and not _is_annotated_text(document) else [document]
+    if {"context", "qas"} <= document.keys():
+        return [document]
     lists = {
         key: value
         for key, value in document.items()

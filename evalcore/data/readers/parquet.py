@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import compute, parquet
 
-from evalcore.data.readers.tables import RawTable, check_cells
+from evalcore.data.readers.tables import RawTable, check_cells, numbered_places
 from evalcore.data.readers.text import check_size
 from evalcore.errors import EvalcoreError, one_line
 
@@ -20,7 +20,7 @@ def read_parquet(path: Path) -> RawTable:
         label_names = _class_labels(table.schema) | _ordered_categories(table)
     except (OSError, ValueError, AttributeError, pa.ArrowException) as error:
         raise EvalcoreError(f"Cannot read {path}: {one_line(error)}") from error
-    return RawTable(str(path), columns, [f"row {n + 1}" for n in range(table.num_rows)], label_names=label_names)
+    return RawTable(str(path), columns, numbered_places("row", table.num_rows), label_names=label_names)
 
 
 def _class_labels(schema: pa.Schema) -> dict[str, tuple[str, ...]]:

@@ -1,10 +1,12 @@
 """Tagging schemes such as BIO and BILOU, and the entities that they mark."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 WORD_COLUMNS = ("tokens", "words", "token", "word", "form")
 TAG_COLUMNS = ("ner_tags", "tags", "ner", "labels", "label", "ner_tag", "tag")
+WORD_CLASS_COLUMNS = ("upos", "pos_tags", "pos", "pos_tag", "xpos")
 TAG = re.compile(r"O|[BIESLU]-\S.*")
 _PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)|([BIES])", re.IGNORECASE)
 _SUFFIXED = re.compile(r"(\S+)[-_]([BIESLUM])")
@@ -38,6 +40,15 @@ def are_tags(values: Sequence[str], share: float = 1, bare: bool = True) -> bool
     outside = sum(value.strip() in ("O", "o") for value in values)
     spellings = _standard_spellings(set(values), bare and outside > len(values) / 2)
     return outside > 0 and sum(bool(TAG.fullmatch(spellings[value])) for value in values) >= share * len(values)
+
+
+def are_word_classes(rows: Sequence[Sequence[str]]) -> bool:
+    """Return whether each word has a class of its own. Entity tags with a typo are not, and neither are bare ids."""
+    counts = Counter(tag.strip() for row in rows for tag in row)
+    spellings = _standard_spellings(set(counts), bare=False)
+    plain = [tag for tag in counts if not (TAG.fullmatch(spellings[tag]) or tag.lstrip("-").isdecimal())]
+    # Bare types of entity are plain too, but they come with O on many words.
+    return sum(counts[tag] for tag in plain) > counts.total() / 2 and counts["O"] + counts["o"] < counts.total() / 6
 
 
 def _standard_spellings(tags: set[str], bare: bool) -> dict[str, str]:

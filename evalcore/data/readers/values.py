@@ -4,8 +4,8 @@ import ast
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -88,9 +88,27 @@ def class_name(text: str) -> str:
     return text.removesuffix(".") or text
 
 
-def class_names(table: RawTable, column: str) -> list[str]:
+def class_among(text: str, as_written: Container[str]) -> str:
+    """Like `class_name`, but the classes that are kept `as_written` stay apart."""
+    return text.strip() if text.strip() in as_written else class_name(text)
+
+
+def spellings_that_may_differ(written: Iterable[str]) -> list[list[str]]:
+    """Return the spellings of one number that may be different classes: 1.1 and 1.10, or 010 and 10. Not 1 and 1.0."""
+    by_number = defaultdict(set)
+    for text in {text.strip() for text in written}:
+        if parse_number(text) is not None:
+            by_number[class_name(text)].add(text)
+
+    def plain(text: str) -> str:
+        return re.sub(r"\.0*$", "", text.replace(",", ".").replace("−", "-").lstrip("'+"))
+
+    return sorted(sorted(texts) for texts in by_number.values() if len(set(map(plain, texts))) > 1)
+
+
+def class_names(table: RawTable, column: str, as_written: Container[str] = ()) -> list[str]:
     written = _single(table, column)
-    names = {text: class_name(text) for text in set(written)}
+    names = {text: class_among(text, as_written) for text in set(written)}
     return [names[text] for text in written]
 
 
@@ -110,11 +128,11 @@ def apply_label_names(labels: list[str], names: Sequence[str], table: RawTable, 
     return found
 
 
-def most_common_spellings(written: Iterable[str]) -> dict[str, str]:
+def most_common_spellings(written: Iterable[str], as_written: Container[str] = ()) -> dict[str, str]:
     """Return each class's most common spelling. Ties go to the normalised name, and then to the first."""
     counts = Counter(text.strip() for text in written)
     by_use = sorted(counts, key=lambda text: (-counts[text], text != class_name(text)))
-    return {class_name(text): text for text in reversed(by_use)}
+    return {class_among(text, as_written): text for text in reversed(by_use)}
 
 
 def sort_labels(names: set[str]) -> tuple[str, ...]:

@@ -44,7 +44,7 @@ _PAIRS = (
     ("query", "passage"),
     ("#1 String", "#2 String"),
 )
-CONTEXTS = ("context", "article", "passage", "story")
+CONTEXTS = ("context", "contexts", "article", "passage", "story")
 OPTION_LISTS = ("options", "choices", "endings")
 KNOWN_NAMES = (*LABELS, *TEXTS, *(name for pair in _PAIRS for name in pair), *CONTEXTS, *OPTION_LISTS, "id")
 IDS = ("id", "idx", "index", "column1")
@@ -57,11 +57,12 @@ def is_id(column: str) -> bool:
 
 def used_columns(columns: DatasetConfig) -> dict[str, Any]:
     named = {role: getattr(columns, role) for role in ("text", "text2", "label", "options", "group")}
+    named["options"] = list(columns.options)
     return {role: name for role, name in named.items() if name and name != NO_COLUMN}
 
 
 def unused_columns(table: RawTable, columns: DatasetConfig) -> list[str]:
-    used = (columns.text, columns.text2, columns.label, columns.group, *columns.options)
+    used = (columns.text, columns.text2, columns.label, columns.group, columns.split_column, *columns.options)
     return [name for name in table.columns if name not in used and normalise_name(name) not in IDS]
 
 

@@ -8,6 +8,9 @@ from evalcore.data.task import KindName
 from evalcore.errors import EvalcoreError, Message
 
 HUB = "hub:"
+CUT = "none"
+"""As `validation`, this asks for a split that is cut from the training rows."""
+CopiesChoice = Literal["leave_out", "keep_near", "keep"]
 
 
 class DatasetConfig(BaseModel):
@@ -18,7 +21,7 @@ class DatasetConfig(BaseModel):
     train: str = Field(min_length=1)
     """A file, or hub:REPOSITORY[:CONFIG], which brings its own splits."""
     validation: str | None = None
-    """A file, or the name of a split on the hub. With `none`, one is cut from the hub's training split."""
+    """A file, or the name of a split on the hub. With `none`, or with no other split, one is cut from `train`."""
     test: str | None = None
     """A file, or the name of a split on the hub. It is not scored if it has no labels."""
     kind: KindName | None = None
@@ -36,7 +39,7 @@ class DatasetConfig(BaseModel):
     skip_labels: tuple[str, ...] = ()
     """Rows with one of these labels are left out."""
     keep_labels: tuple[str, ...] = ()
-    """Labels such as -1 that are real classes here, and do not mean "unlabelled"."""
+    """Labels that are classes of their own here: -1 where it does not mean "unlabelled", or 1.10 beside 1.1."""
     positive: str | None = None
     """For two classes: the one whose F1 is reported."""
     separator: str | None = Field(None, min_length=1)
@@ -44,6 +47,10 @@ class DatasetConfig(BaseModel):
     group: str | None = None
     """A column such as a customer id, or `none`. Rows that share its value stay on one side of every split that is cut.
     """
+    split_column: str | None = None
+    """A column of the training file that holds train, validation and test, or the numbers of folds. Or `none`."""
+    copies: CopiesChoice | None = None
+    """Training rows that copy or nearly copy a scored row are left out. `keep_near` keeps the latter, `keep` all."""
     sentence: str | None = None
     """For a table with a word on each row: the column that says which sentence a word is in."""
     metric: str | None = None
@@ -77,7 +84,8 @@ class DatasetConfig(BaseModel):
     @property
     def files(self) -> dict[str, str]:
         splits = ("train",) if self.is_hub else ("train", "validation", "test")
-        return {split: path for split in splits if (path := getattr(self, split))}
+        paths = {split: getattr(self, split) for split in splits}
+        return {split: path for split, path in paths.items() if path and (split, path) != ("validation", CUT)}
 
     @property
     def is_hub(self) -> bool:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from evalcore.data.readers import annotations, label_studio, values
-from evalcore.data.readers.tables import RawTable, is_blank
-from evalcore.data.readers.tags import TAG_COLUMNS, WORD_COLUMNS, are_tags
+from evalcore.data.readers import annotations, label_studio, nested_questions, values
+from evalcore.data.readers.tables import Place, RawTable, is_blank
+from evalcore.data.readers.tags import TAG_COLUMNS, WORD_CLASS_COLUMNS, WORD_COLUMNS, are_tags
 from evalcore.data.user.columns import TEXTS, first_column
 from evalcore.data.user.config import AmbiguousDataError, DatasetConfig
 from evalcore.errors import Message
@@ -18,6 +18,7 @@ _DOCUMENTS = ("doc id", "document id", "document", "doc")
 
 def as_examples(table: RawTable, source: DatasetConfig) -> RawTable:
     """Try each tool's reader. A reader returns None for a format that is not its own."""
+    table = nested_questions.from_contexts(table) or nested_questions.from_stems(table) or table
     for reader in (label_studio.from_label_studio, annotations.from_prodigy, annotations.from_spacy):
         found = reader(table)
         if found:
@@ -63,7 +64,9 @@ def as_sentences(table: RawTable, source: DatasetConfig) -> RawTable | None:
 
     single = [name for name, column in table.columns.items() if _has_single_words(column[:5000])]
     tagged = [name for name in single if are_tags(first_values(name), share=0.9, bare=False)]
-    tags = table.find(source.label) if source.label else first_column(table, (*TAG_COLUMNS, *tagged))
+    tags = (
+        table.find(source.label) if source.label else first_column(table, (*TAG_COLUMNS, *tagged, *WORD_CLASS_COLUMNS))
+    )
     words = table.find(source.text) if source.text else first_column(table, (*WORD_COLUMNS, *TEXTS), [tags])
     keys = [table.require_column(source.sentence)] if source.sentence else []
     keys = keys or [key for names in (_SENTENCES, _DOCUMENTS) if (key := first_column(table, names, [words]))]
@@ -90,7 +93,7 @@ def as_sentences(table: RawTable, source: DatasetConfig) -> RawTable | None:
     for name, of_words in table.columns.items():
         is_of_sentence = name not in (words, tags) and _is_constant(of_words, bounds)
         columns[name] = [of_words[first] if is_of_sentence else of_words[first:end] for first, end in bounds]
-    places = [f"the sentence from {table.places[first]}" for first in starts]
+    places = [Place(f"the sentence from {table.places[first].unit}", table.places[first].number) for first in starts]
     return replace(table, columns=columns, places=places, label=tags)
 
 
@@ -102,7 +105,7 @@ def _has_single_words(cells: list[Any]) -> bool:
 
 def _sentence_starts(table: RawTable, keys: list[str]) -> list[int]:
     if not keys:
-        numbers = [int(place.split()[1]) for place in table.places]
+        numbers = [place.number for place in table.places]
         return [0, *(index + 1 for index, (one, other) in enumerate(pairwise(numbers)) if other > one + 1)]
     starts = {0}
     for key in keys:

@@ -6,7 +6,7 @@ from evalcore import registry
 from evalcore.data.kind import Kind, kind_named
 from evalcore.data.kind_reader import KindReader, reader_named
 from evalcore.data.readers.tables import RawTable
-from evalcore.data.readers.values import class_name
+from evalcore.data.readers.values import class_among
 from evalcore.data.user.columns import NO_COLUMN, TEXTS, first_column, only_label, prose_column
 from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError, Message, field_path
@@ -74,8 +74,8 @@ def _label_names(table: RawTable, label: str | None, given: DatasetConfig) -> tu
     """Return the user's label names, or else the file's."""
     own = table.label_names.get(label or "", ())
     names = given.label_names or own
-    classes = list(map(class_name, names))
-    own_classes = list(map(class_name, own))
+    classes = [class_among(name, given.keep_labels) for name in names]
+    own_classes = [class_among(name, given.keep_labels) for name in own]
     twice = [name for name, count in Counter(classes).items() if count > 1]
     if twice:
         raise EvalcoreError(

@@ -11,21 +11,22 @@ from evalcore.data.readers.tables import RawTable, is_blank
 from evalcore.data.readers.values import as_text, class_name
 from evalcore.data.user.config import AmbiguousDataError, DatasetConfig
 from evalcore.errors import EvalcoreError, Message
+from evalcore.notes import Note
 
 _NO_LABEL = {"", "-1", "-100", "-", "?"}
 
 
 def labelled_tables(
     name: str, tables: dict[str, RawTable], columns: DatasetConfig
-) -> tuple[dict[str, RawTable], list[str]]:
-    """Return the tables without the skipped rows, and a sentence for each reason that rows were skipped."""
+) -> tuple[dict[str, RawTable], list[Note]]:
+    """Return the tables without the skipped rows, and a note for each reason that rows were skipped."""
     kind = kind_named(columns.kind or "")
     labels = {split: _labels(table, columns) for split, table in tables.items()}
     kept_labels = set(map(class_name, columns.keep_labels))
-    said = []
+    notes = []
     for split in list(tables)[1:] if kind.has_one_class or kind.is_continuous else ():
         if set(labels[split]) <= _NO_LABEL - kept_labels and (split == "test" or columns.is_hub):
-            said.append(f"The {split} split of {name} has no labels, and is not scored.")
+            notes.append(Note.of("unlabelled_split", split=split, task=name))
             del labels[split]
     skipped = set(map(class_name, columns.skip_labels))
     skipped |= {str(index) for index, label in enumerate(columns.label_names) if class_name(label) in skipped}
@@ -42,7 +43,7 @@ def labelled_tables(
     for split, of_split in labels.items():
         table = tables[split]
         kept = []
-        left_out = Counter[str]()
+        left_out = Counter[tuple[str, str]]()
         for index, (place, label) in enumerate(zip(table.places, of_split, strict=True)):
             reason = table.unusable.get(place)
             if reason:
@@ -52,9 +53,9 @@ def labelled_tables(
                         Message("Settle it in the tool, or leave out such rows with `{skip_labels}: [{}]`.", DISPUTED),
                         "skip_labels",
                     )
-                left_out[f"marked as {reason}"] += 1
+                left_out["skipped_marked", reason] += 1
             elif label in skipped or marks.get(label):
-                left_out[f"labelled {label}" if label else "without a label"] += 1
+                left_out["skipped_label" if label else "skipped_empty", label] += 1
             elif label in marks:
                 raise AmbiguousDataError(
                     f"{table.where(index)}: the label '{label}' may mark rows as unlabelled.",
@@ -68,13 +69,13 @@ def labelled_tables(
                 )
             else:
                 kept.append(index)
-        for why, count in left_out.items():
-            rows = f"{count:,} rows {why} are" if count > 1 else f"1 row {why} is"
-            said.append(f"{rows} left out of the {split} file of {name}.")
+        for (code, label), count in left_out.items():
+            notes.append(Note.of(code, count=count, label=label, split=split, task=name))
         if not kept:
-            raise EvalcoreError(f"{table.source} has no row left. {said[-1]}")
-        used[split] = replace(table.rows(kept), warnings=[])
-    return used, said
+            raise EvalcoreError(f"{table.source} has no row left. {notes[-1]}")
+        # The page reads the same table again after each choice, so what this reading adds goes into a copy.
+        used[split] = replace(table.rows(kept), notes=list(table.notes))
+    return used, notes
 
 
 def _labels(table: RawTable, columns: DatasetConfig) -> list[str]:

@@ -1,8 +1,7 @@
-"""Cut a split that leaks nothing, and find rows that are in two splits."""
+"""Cut a split or folds that keep each group whole."""
 
 import hashlib
-import re
-import unicodedata
+import heapq
 from typing import Literal
 
 import numpy as np
@@ -12,8 +11,10 @@ from scipy.sparse.csgraph import connected_components
 
 from evalcore.data.kind import Kind
 from evalcore.data.kind_reader import reader_of
+from evalcore.data.user.copies import exact_key
 
-_SPACING = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]+")
+_UNEVEN = 1.5
+"""Groups are dealt out whatever their size, unless a part then misses its share by more than this factor."""
 
 
 def holdout_mask(
@@ -37,14 +38,37 @@ def holdout_mask(
     taken = np.diff(np.floor(np.arange(count + 1) * share + 0.5)) > 0
     if kind.splits_keep_lone_labels and "group" not in rows:
         taken &= np.bincount(strata)[strata[order]] > 1
-    return np.isin(groups, order[taken])
+    held = np.isin(groups, order[taken])
+    sizes = np.bincount(groups)
+    if 1 / _UNEVEN <= held.mean() / share <= _UNEVEN or sizes.min() == sizes.max():
+        return held
+    return _groups_that_fit(sizes, shuffled, share * len(rows))[groups]
+
+
+def _groups_that_fit(sizes: np.ndarray, order: np.ndarray, wanted: float) -> np.ndarray:
+    """Go through the groups in this order, and take each one that brings the count of rows nearer to `wanted`."""
+    taken = np.zeros(len(sizes), bool)
+    for group in order:
+        if sizes[group] < 2 * wanted:
+            taken[group] = True
+            wanted -= sizes[group]
+    return taken
 
 
 def fold_numbers(rows: pd.DataFrame, kind: Kind, folds: int, seed: int) -> np.ndarray:
     """Return each row's fold. The groups of each stratum are dealt out in turn, so a group is never split."""
     groups = row_groups(rows, kind)
     order = np.lexsort((np.random.RandomState(seed).permutation(groups.max() + 1), _strata(rows, groups, kind)))
-    return (np.argsort(order) % folds)[groups]
+    fold_of_group = np.argsort(order) % folds
+    shares = np.bincount(fold_of_group[groups], minlength=folds) * folds / len(rows)
+    if shares.min() < 1 / _UNEVEN or shares.max() > _UNEVEN:
+        # The largest groups go first, each to the fold that has the fewest rows so far.
+        sizes = np.bincount(groups)
+        smallest_first = [(0, fold) for fold in range(folds)]
+        for group in order[np.argsort(-sizes[order], kind="stable")]:
+            size, fold_of_group[group] = smallest_first[0]
+            heapq.heapreplace(smallest_first, (size + sizes[group], fold_of_group[group]))
+    return fold_of_group[groups]
 
 
 def _strata(rows: pd.DataFrame, groups: np.ndarray, kind: Kind) -> np.ndarray:
@@ -54,16 +78,18 @@ def _strata(rows: pd.DataFrame, groups: np.ndarray, kind: Kind) -> np.ndarray:
 def row_groups(rows: pd.DataFrame, kind: Kind) -> np.ndarray:
     """Give each row a group number, in order of first appearance.
 
-    Duplicates share a number, and so do the questions on one context and the rows of one `group`.
+    The rows of one `group` share a number, and so do the questions on one context. Without groups, copies do. A copy
+    does not join two groups, because a few stock phrases would then chain all customers into one.
     """
-    groups = pd.factorize(duplicate_keys(rows, kind))[0]
     if "group" not in rows:
-        return groups
-    # Two customers who sent the same text are one group.
-    named = pd.factorize(rows["group"])[0] + len(rows)
+        return pd.factorize(duplicate_keys(rows, kind))[0]
+    named = pd.factorize(rows["group"])[0]
+    if not kind.context_column:
+        return named
+    contexts = pd.factorize(duplicate_keys(rows, kind))[0]
     size = 2 * len(rows)
-    links = sparse.coo_array((np.ones(len(rows)), (groups, named)), (size, size))
-    return pd.factorize(connected_components(links, directed=False)[1][groups])[0]
+    links = sparse.coo_array((np.ones(len(rows)), (contexts, named + len(rows))), (size, size))
+    return pd.factorize(connected_components(links, directed=False)[1][contexts])[0]
 
 
 def joins_rows(rows: pd.DataFrame, kind: Kind) -> bool:
@@ -73,29 +99,17 @@ def joins_rows(rows: pd.DataFrame, kind: Kind) -> bool:
 
 
 def duplicate_keys(rows: pd.DataFrame, kind: Kind) -> pd.Series:
-    return _keys(rows, _deciding_columns(rows, kind), kind.task.symmetric)
-
-
-def shared_rows(train: pd.DataFrame, scored: pd.DataFrame, kind: Kind) -> np.ndarray:
-    """Return the positions in `scored` of rows that are also in `train`."""
-    return np.flatnonzero(input_keys(scored, kind).isin(set(input_keys(train, kind))))
-
-
-def input_keys(rows: pd.DataFrame, kind: Kind) -> pd.Series:
-    """Return keys that are equal for rows which give a model the same input."""
-    return _keys(rows, [name for name in ("text", "text2", "options") if name in rows], kind.task.symmetric)
+    """Return keys that are equal for copies, and for the questions on one context."""
+    keys = list(map(exact_key, _joined(rows, _deciding_columns(rows, kind))))
+    if kind.task.symmetric:
+        keys = ["\0".join(sorted(key.split("\0"))) for key in keys]
+    return pd.Series(keys, dtype=object)
 
 
 def _deciding_columns(rows: pd.DataFrame, kind: Kind) -> list[str]:
     return [kind.context_column] if kind.context_column else [name for name in ("text", "text2") if name in rows]
 
 
-def _keys(rows: pd.DataFrame, columns: list[str], in_any_order: bool) -> pd.Series:
-    """Return keys that are equal for rows which differ only in case, spacing or Unicode form."""
-    keys = [_SPACING.sub("", unicodedata.normalize("NFKC", text).casefold()) for text in _joined(rows, columns)]
-    return pd.Series(["\0".join(sorted(key.split("\0"))) for key in keys] if in_any_order else keys, dtype=object)
-
-
 def _joined(rows: pd.DataFrame, columns: list[str]) -> pd.Series:
-    texts = [list(map("\0".join, rows[name])) if name == "options" else rows[name].tolist() for name in columns]
+    texts = [rows[name].tolist() for name in columns]
     return pd.Series(list(map("\0".join, zip(*texts, strict=True))), dtype=object)

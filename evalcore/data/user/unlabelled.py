@@ -12,12 +12,13 @@ from evalcore.data.readers.values import as_text
 from evalcore.data.user.columns import KNOWN_NAMES, NO_COLUMN, TEXTS, first_column, prose_column, used_columns
 from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
+from evalcore.notes import Note
 from evalcore.system.paths import expand_home
 
 
 def read_unlabelled(
     given: DatasetConfig, kind: Kind, is_pair: bool | None, trained_on: Mapping[str, str | list[str]]
-) -> tuple[dict[str, list[str]], pd.DataFrame, list[str]]:
+) -> tuple[dict[str, list[str]], pd.DataFrame, list[Note]]:
     """Return the file's columns as text, its rows as the model takes them, and notes.
 
     Each column is the one that the user named, or else the one that the training file used, or else a guess.
@@ -42,11 +43,11 @@ def read_unlabelled(
         )
     found = found.changed(text=text, text2=found.text2 or NO_COLUMN, label=None)
     rows = reader_of(kind.task).read_inputs(table, found)
-    used = ", ".join(f"{role}: {name}" for role, name in used_columns(found).items() if role != "options")
+    used = [f"{role}: {name}" for role, name in used_columns(found).items() if role != "options"]
     columns = {
         name: ["" if is_blank(value) else as_text(value) for value in values] for name, values in table.columns.items()
     }
-    return columns, rows, [*table.notes, f"{table.source} is read with {used}."]
+    return columns, rows, [*table.notes, Note.of("columns_read", file=table.source, roles=used)]
 
 
 def _listed(named: str | list[str] | None) -> list[str]:

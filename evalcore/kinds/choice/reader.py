@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,40 @@ from evalcore.data.kind_reader import Splits
 from evalcore.data.readers import values
 from evalcore.data.readers.tables import RawTable, normalise_name
 from evalcore.data.task import Task
-from evalcore.data.user.columns import CONTEXTS, LABELS, OPTION_LISTS, TEXTS, first_column, read_texts
+from evalcore.data.user.columns import CONTEXTS, LABELS, OPTION_LISTS, TEXTS, first_column, read_texts, sample_values
 from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
 from evalcore.kinds.choice.files import choice_frame, read_choices
 from evalcore.kinds.classification.single_label import SingleLabelReader
 
-_OPTION = re.compile(r"(option|choice|ending)([a-h]|\d)")
+_OPTION = re.compile(r"(option|choice|ending|answer|opt|op|sol)([a-h]|\d)")
+_ANSWERS = ("answer_idx", "answerKey", "correct_answer", "correct_option", "cop")
+_TEXTS = (*CONTEXTS, *TEXTS, "premise", "ctx", "startphrase", "question", "question_stem", "prompt", "goal")
+
+
+def _keyed(cell: Any) -> dict[str, Any] | None:
+    """Return options that come with their own letters or numbers, by those."""
+    if (
+        isinstance(cell, list)
+        and cell
+        and all(isinstance(one, dict) and {"label", "text"} <= one.keys() for one in cell)
+    ):
+        return {str(one["label"]): one["text"] for one in cell}
+    if not isinstance(cell, dict):
+        return None
+    if "text" not in cell:
+        return {str(key): cell[key] for key in sorted(cell, key=str) if cell[key] is not None}
+    is_listed = isinstance(cell.get("label"), list) and isinstance(cell["text"], list)
+    return dict(zip(map(str, cell["label"]), cell["text"], strict=False)) if is_listed else None
+
+
+def _lettered_columns(table: RawTable) -> list[str]:
+    """Return the columns A, B, C and so on, as MMLU has them, if the answers are their letters."""
+    columns = list(takewhile(table.find, string.ascii_uppercase))
+    label = first_column(table, (*_ANSWERS, *LABELS))
+    answers = set(map(str.upper, map(str.strip, sample_values(table, label)))) if label else None
+    fits = answers <= {*columns, *map(str, range(len(columns) + 1))} if answers else bool(table.find("question"))
+    return list(map(table.require_column, columns)) if columns[2:] and fits else []
 
 
 def read_options(table: RawTable, columns: list[str]) -> list[list[str]]:
@@ -27,7 +55,8 @@ def read_options(table: RawTable, columns: list[str]) -> list[list[str]]:
         return [list(row) for row in zip(*(values.read_strings(table, name) for name in columns), strict=True)]
     options: list[list[str]] = []
     for index, given in enumerate(map(values.parse_nested, values.filled_values(table, columns[0]))):
-        given = given.get("text") if isinstance(given, dict) else given
+        keyed = _keyed(given)
+        given = list(keyed.values()) if keyed else given.get("text") if isinstance(given, dict) else given
         if not isinstance(given, list) or not 2 <= len(given) <= 26:
             raise EvalcoreError(f'{table.where(index)}: the options must be a list of 2 to 26, as in ["a", "b"].')
         if options and len(given) != len(options[0]):
@@ -38,9 +67,13 @@ def read_options(table: RawTable, columns: list[str]) -> list[list[str]]:
     return options
 
 
-def right_options(table: RawTable, column: str, options: list[list[str]]) -> list[int]:
+def right_options(table: RawTable, column: str, options: list[list[str]], option_columns: list[str]) -> list[int]:
     """Return the index of each right option. Every row must use letters, numbers from 0 or from 1, or option texts."""
     names = [values.class_name(text) for text in values.read_strings(table, column)]
+    keyed = [_keyed(values.parse_nested(cell)) for cell in table.columns[option_columns[0]]]
+    keys = [list(map(values.class_name, row or ())) for row in keyed]
+    if all(name in row for name, row in zip(names, keys, strict=True)):  # Each row says what its options are called.
+        return [row.index(name) for name, row in zip(names, keys, strict=True)]
     count = len(options[0])
     spellings = {
         "letters": [list(string.ascii_lowercase[:count])] * len(names),
@@ -80,11 +113,12 @@ class Reader(SingleLabelReader):
     def guess_columns(cls, table: RawTable, given: DatasetConfig) -> DatasetConfig:
         listed = first_column(table, OPTION_LISTS)
         each = sorted((name for name in table.columns if _OPTION.fullmatch(normalise_name(name))), key=normalise_name)
-        text = given.text or first_column(table, (*CONTEXTS, *TEXTS, "premise", "ctx", "startphrase", "question"))
+        each = each if each[1:] else _lettered_columns(table)
+        text = given.text or first_column(table, _TEXTS)
         return given.changed(
             text=text,
             text2=given.text2 or first_column(table, ("question",), (text,)),
-            label=given.label or first_column(table, LABELS, (given.text, given.text2)),
+            label=given.label or first_column(table, (*_ANSWERS, *LABELS), (given.text, given.text2)),
             options=given.options or ((listed,) if listed else tuple(each)),
         )
 
@@ -96,10 +130,10 @@ class Reader(SingleLabelReader):
     @classmethod
     def read_rows(cls, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
         rows = pd.DataFrame({"text2": ""} | dict(read_texts(table, columns).items()))
-        options = read_options(table, [table.require_column(name) for name in columns.options])
-        return rows.assign(
-            options=options, label=right_options(table, table.require_column(columns.label or ""), options)
-        )
+        names = list(map(table.require_column, columns.options))
+        options = read_options(table, names)
+        label = table.require_column(columns.label or "")
+        return rows.assign(options=options, label=right_options(table, label, options, names))
 
     @classmethod
     def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:

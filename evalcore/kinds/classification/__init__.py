@@ -36,7 +36,7 @@ class Classification(SingleLabel):
             return len(labels) / len(names) / np.bincount(labels, minlength=len(names)).clip(min=1)
         weights = np.ones(len(names))
         for name, weight in given.items():
-            label = plain_label(values.class_name(name))
+            label = plain_label(values.class_among(name, self.task.labels))
             if label not in names:
                 raise EvalcoreError(
                     Message(

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from evalcore.data.readers.values import class_name, parse_number
-from evalcore.data.user.config import DatasetConfig
+from evalcore.data.readers.values import class_among, class_name, parse_number, spellings_that_may_differ
+from evalcore.data.user.config import AmbiguousDataError, DatasetConfig
 from evalcore.errors import EvalcoreError, Message, suggest_name
 
 _OPPOSITES = {
@@ -25,11 +25,26 @@ _SEPARATORS = ",;|#"
 _WITHIN_NAMES = "_-. '"
 
 
+def kept_as_written(columns: DatasetConfig) -> set[str]:
+    """Return the classes that the user has named apart, though they are the same number."""
+    return {label for alike in spellings_that_may_differ(columns.keep_labels) for label in alike}
+
+
+def require_clear_spellings(written: Iterable[str], columns: DatasetConfig, source: str) -> None:
+    for alike in spellings_that_may_differ(written):
+        if not kept_as_written(columns).issuperset(alike):
+            raise AmbiguousDataError(
+                f"{source} has the labels {' and '.join(alike)}, which may be one class or several.",
+                Message("Keep them apart with `{keep_labels}: {}`, or write them the same way.", alike),
+                "keep_labels",
+            )
+
+
 def positive_class(labels: Sequence[str], columns: DatasetConfig) -> int | None:
     """Return the index of the positive class: the user's choice, the source's class 1, or what the names imply."""
     names = list(map(class_name, columns.label_names))
     if columns.positive is not None:
-        label = class_name(columns.positive)
+        label = class_among(columns.positive, labels)
         label = names[int(label)] if label not in labels and label.isdecimal() and int(label) < len(names) else label
         if len(labels) != 2:
             raise EvalcoreError(

@@ -14,8 +14,15 @@ from evalcore.data.task import Task
 from evalcore.data.user.columns import read_texts, sample_values
 from evalcore.data.user.config import AmbiguousDataError, DatasetConfig
 from evalcore.errors import EvalcoreError, Message, suggest_name
-from evalcore.kinds.classification.labels import find_label_separator, find_placeholders, positive_class
+from evalcore.kinds.classification.labels import (
+    find_label_separator,
+    find_placeholders,
+    kept_as_written,
+    positive_class,
+    require_clear_spellings,
+)
 from evalcore.kinds.classification.single_label import SingleLabelReader, label_indices, plain_label
+from evalcore.notes import Note
 
 MAX_CLASSES = 1000
 
@@ -40,14 +47,18 @@ class Reader(SingleLabelReader):
     @classmethod
     def read_rows(cls, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
         written = _written(table, columns)
-        names = {text: values.class_name(text) for text in set(written)}
+        as_written = kept_as_written(columns)
+        names = {text: values.class_among(text, as_written) for text in set(written)}
         return read_texts(table, columns).assign(label=[names[text] for text in written])
 
     @classmethod
     def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:
         table = tables["train"]
         found = set(splits["train"]["label"])
-        source = tuple(map(values.class_name, columns.label_names))
+        written = {split: _written(one, columns) for split, one in tables.items()}
+        require_clear_spellings({text for texts in written.values() for text in texts}, columns, table.source)
+        as_written = kept_as_written(columns)
+        source = tuple(values.class_among(name, as_written) for name in columns.label_names)
         skipped = {values.class_name(label) for label in columns.skip_labels}
         labels = tuple(label for index, label in enumerate(source) if not skipped & {label, str(index)})
         labels = labels or values.sort_labels(found)
@@ -67,7 +78,7 @@ class Reader(SingleLabelReader):
             if len(unknown):
                 raise unknown_label(tables[split], unknown.index[0], unknown.iloc[0], labels)
             rows["label"] = rows["label"].map({label: index for index, label in enumerate(labels)})
-        spellings = values.most_common_spellings(columns.label_names or _written(table, columns))
+        spellings = values.most_common_spellings(columns.label_names or written["train"], as_written)
         positive = positive_class(labels, columns)
         if positive is None and columns.metric == "f1":
             raise AmbiguousDataError(
@@ -97,7 +108,8 @@ class Reader(SingleLabelReader):
             raise EvalcoreError(Message("`{labels}` names '{}', a class of neither side. {}", min(unknown), hint))
         if names:
             task = _with_merged_labels(task, names)
-        gold = rows["label"].map(lambda label: values.class_name(names.get(plain_label(label), label)))
+        as_written = task.labels_as_written
+        gold = rows["label"].map(lambda label: values.class_among(names.get(plain_label(label)) or label, as_written))
         places = label_indices(task, set(gold), table.source)
         unmatched = gold[~gold.isin(places)]
         if len(unmatched):
@@ -114,9 +126,9 @@ class Reader(SingleLabelReader):
             )
         return task, rows.assign(label=gold.map(places))
 
-    def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[str]:
+    def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[Note]:
         return [
-            (f"{table.where(index)}: no other row has the label '{self.task.spelt_labels[label][:40]}'. Is it a typo?")
+            Note.of("lone_label", place=table.where(index), label=self.task.spelt_labels[label][:40])
             for index, label in rows["label"].drop_duplicates(keep=False)[:1].items()
         ]
 

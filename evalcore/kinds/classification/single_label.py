@@ -39,8 +39,9 @@ def match_outputs(head: Sequence[str], renamed: Mapping[str, str] | None, task: 
                 "{head_labels} names '{}', which its head does not have. {}", unknown[0], suggest_name(unknown[0], head)
             )
         )
-    names = [plain_label(values.class_name(renamed.get(name, name))) for name in head]
-    wanted = [plain_label(values.class_name(label)) for label in labels]
+    as_written = task.labels_as_written
+    names = [plain_label(values.class_among(renamed.get(name, name), as_written)) for name in head]
+    wanted = [plain_label(values.class_among(label, as_written)) for label in labels]
     if sorted(names) != sorted(wanted):
         example = ", ".join(f"{output}: {label}" for output, label in zip(head, labels, strict=True))
         raise EvalcoreError(
@@ -62,7 +63,8 @@ def label_indices(task: Task, found: set[str], file: str, checks_order: bool = F
     `checks_order` says that the file's true labels are ids, and are checked against the task's. That proves the order.
     """
     names = {plain_label(label): index for index, label in enumerate(task.labels)}
-    names |= {values.class_name(label): index for index, label in enumerate(task.labels)}
+    as_written = task.labels_as_written
+    names |= {values.class_among(label, as_written): index for index, label in enumerate(task.labels)}
     names |= {plain_label(old): task.labels.index(new) for old, new in task.merged_labels.items() if new in task.labels}
     found = {label for label in found if label in names or plain_label(label) in names or label.isdecimal()}
     places = {label: names.get(label, names.get(plain_label(label))) for label in found}
@@ -121,7 +123,7 @@ class SingleLabelReader(KindReader):
     def read_predictions(self, table: RawTable, column: str) -> list[int]:
         """Return each answer's class, or NO_LABEL. Refuse a column that cannot be a list of answers."""
         cells = [_EMPTY if is_blank(cell) else cell for cell in table.columns[column]]
-        names = values.class_names(replace(table, columns={column: cells}), column)
+        names = values.class_names(replace(table, columns={column: cells}), column, self.task.labels_as_written)
         places = label_indices(self.task, set(names), table.source, has_true_ids(table))
         others = Counter(name for name in names if name not in places)
         unsaid = [label for index, label in enumerate(self.task.spelt_labels) if index not in places.values()]

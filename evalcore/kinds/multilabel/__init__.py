@@ -14,6 +14,7 @@ class MultiLabel(Kind):
     roles = {"text": "Text", "text2": "Second text", "label": "Labels", "options": "Or a column for each label"}
     label_fields = ("label_names", "separator")
     options_are_labels = True
+    answers_may_be_empty = True
     may_be_symmetric = True
     has_linear_model = True
     has_classes = True

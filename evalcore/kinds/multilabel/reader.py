@@ -18,9 +18,10 @@ from evalcore.data.task import Task
 from evalcore.data.user.columns import LABELS, first_column, guess_texts, read_texts, sample_values
 from evalcore.data.user.config import AmbiguousDataError, DatasetConfig
 from evalcore.errors import EvalcoreError, Message
-from evalcore.kinds.classification.labels import find_label_separator
+from evalcore.kinds.classification.labels import find_label_separator, kept_as_written, require_clear_spellings
 from evalcore.kinds.classification.reader import MAX_CLASSES, unknown_label
 from evalcore.kinds.classification.single_label import has_true_ids, label_indices
+from evalcore.notes import Note
 
 _YES = {"1", "true", "yes"}
 _NO = {"0", "false", "no"}
@@ -161,8 +162,11 @@ class Reader(KindReader):
     @classmethod
     def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:
         written = columns.label_names or columns.options or [name for row in splits["train"]["label"] for name in row]
-        spellings = values.most_common_spellings(written)
-        source = tuple(map(values.class_name, columns.label_names or columns.options))
+        in_any_split = {name for rows in splits.values() for row in rows["label"] for name in row}
+        require_clear_spellings(in_any_split, columns, tables["train"].source)
+        as_written = kept_as_written(columns)
+        spellings = values.most_common_spellings(written, as_written)
+        source = tuple(values.class_among(name, as_written) for name in columns.label_names or columns.options)
         labels = source or values.sort_labels(set(spellings))
         if not 2 <= len(labels) <= MAX_CLASSES:
             raise EvalcoreError(
@@ -186,14 +190,9 @@ class Reader(KindReader):
         labels = _in_order(rows["label"], places, self.task.labels, table)
         return super().fit_evaluation_set(rows.assign(label=labels), table, renamed)
 
-    def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[str]:
+    def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[Note]:
         empty = np.flatnonzero(rows["label"].map(len) == 0)
-        if not len(empty):
-            return []
-        return [
-            f"{table.where(empty[0])}, one of {len(empty):,} with no label: it is read as a row to which no label "
-            "applies."
-        ]
+        return [Note.of("rows_without_labels", place=table.where(first), count=len(empty)) for first in empty[:1]]
 
     def strata(self, labels: pd.Series) -> pd.Series:
         """Stratify by each row's rarest label."""
@@ -205,9 +204,9 @@ class Reader(KindReader):
 
     def read_predictions(self, table: RawTable, column: str) -> list[list[str]]:
         rows = listed_labels(table, column, self.task.separator)
-        places = label_indices(
-            self.task, {values.class_name(name) for row in rows for name in row}, table.source, has_true_ids(table)
-        )
+        as_written = self.task.labels_as_written
+        names = {values.class_among(name, as_written) for name in {name for row in rows for name in row}}
+        places = label_indices(self.task, names, table.source, has_true_ids(table))
         return _in_order(rows, places, self.task.labels, table)
 
     def predictions_column(self, table: RawTable) -> RawTable:
@@ -236,7 +235,7 @@ def _in_order(
 ) -> list[list[str]]:
     found = []
     for index, row in enumerate(rows):
-        names = set(map(values.class_name, row))
+        names = {values.class_among(name, places) for name in row}
         unknown = names - places.keys()
         if unknown:
             raise unknown_label(table, index, min(unknown), labels)

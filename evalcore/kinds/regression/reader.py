@@ -38,6 +38,12 @@ class Reader(KindReader):
                 Message("Say `{kind}: regression` or `{kind}: multilabel`."),
                 "kind",
             )
+        for alike in values.spellings_that_may_differ(labels):
+            raise AmbiguousDataError(
+                f"{table.source}: {' and '.join(alike)} could be one score, or different classes.",
+                Message("Say `{kind}: regression` or `{kind}: classification`."),
+                "kind",
+            )
         # Classes are often numbered from 0 or 1 without gaps. Integer scores rarely are.
         distinct = set(numbers) - {-1, -100} or set(numbers)  # These two may mark unlabelled rows.
         is_numbering = min(distinct) in (0, 1) and len(distinct) == max(distinct) - min(distinct) + 1

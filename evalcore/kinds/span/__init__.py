@@ -20,6 +20,8 @@ class Span(Kind):
     settings = ("stride",)
     max_length = 384
     has_windows = True
+    answers_may_be_empty = True
+    prediction_columns = ("answer",)
     auto_class = "AutoModelForQuestionAnswering"
     suits_decoders = False
 

@@ -14,6 +14,7 @@ from evalcore.data.readers.tables import RawTable, is_blank
 from evalcore.data.readers.text import read_text
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, Message
+from evalcore.notes import Note
 
 _MOST_NAMED = 20
 Question = tuple[str, str, list[str], list[int]]
@@ -90,22 +91,15 @@ def read_answers(table: RawTable, column: str, contexts: Iterable[str]) -> list[
         raise EvalcoreError(
             Message("{}: the answer '{}' is not in its context.{}{}", table.where(index), text[:60], more, hint)
         )
-    if moved:
-        table.warnings.append(
-            f"{table.source}: where an answer is not at its answer_start, the nearest occurrence is taken. This "
-            f"affects {len(moved):,} of the questions: {_named(table, moved)}."
-        )
-    if contradicting:
-        table.warnings.append(
-            f"{table.source}: a question with both is_impossible and an answer counts as unanswerable. This "
-            f"affects {len(contradicting):,} of the questions: {_named(table, contradicting)}."
-        )
+    for code, rows in {"moved_answers": moved, "contradicting_answers": contradicting}.items():
+        if rows:
+            table.notes.append(Note.of(code, file=table.source, count=len(rows), questions=_named(table, rows)))
     return found
 
 
 def _named(table: RawTable, rows: list[int]) -> str:
     ids = table.find("id")
-    names = [f"id {table.columns[ids][row]}" if ids else table.places[row] for row in rows[:_MOST_NAMED]]
+    names = [f"id {table.columns[ids][row]}" if ids else str(table.places[row]) for row in rows[:_MOST_NAMED]]
     return ", ".join(names) + (" and others" if len(rows) > _MOST_NAMED else "")
 
 
@@ -125,6 +119,7 @@ def _given_answers(table: RawTable, column: str, index: int) -> tuple[list[str],
             start = given[0].get("answer_start") if given and isinstance(given[0], dict) else start
         else:
             texts = [given]
+        start = start[0] if isinstance(start, list) and start else start
         start = -1 if is_blank(start) else int(float(start))
     except (KeyError, ValueError, TypeError, OverflowError) as error:
         raise EvalcoreError(f"{table.where(index)}: an answer needs a `text`, and `answer_start` a number.") from error

@@ -1,6 +1,7 @@
 """Read span data."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ from evalcore.data.user.columns import CONTEXTS, TEXTS, first_column, prose_colu
 from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import EvalcoreError
 from evalcore.kinds.span.files import read_answers, read_squad, span_frame
+from evalcore.notes import Note
 
-_ANSWERS = ("answers", "answer")
+_ANSWERS = ("answers", "answer", "answer_text")
 _CLASSES = {"true", "false", "yes", "no", "maybe", "0", "1"}
 
 
@@ -45,7 +47,7 @@ class Reader(KindReader):
 
     @classmethod
     def read_rows(cls, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
-        rows = read_texts(table, columns, strip_second=False)
+        rows = _read_questions(table, columns)
         column = table.require_column(columns.label or "")
         starts, answers = zip(*read_answers(table, column, rows["text2"]), strict=True)
         return rows.assign(label=starts, answers=answers)
@@ -58,7 +60,7 @@ class Reader(KindReader):
             "metrics": ("f1", "em"),
             "unanswerable": any((rows["label"] < 0).any() for rows in splits.values()),
             "by_characters": by_characters,
-            "caveat": "Answers in a script without spaces are compared by characters." if by_characters else "",
+            "notes": (Note.of("compared_by_characters"),) if by_characters else (),
         }
 
     def fit_evaluation_set(
@@ -72,7 +74,19 @@ class Reader(KindReader):
         return labels < 0
 
     def read_inputs(self, table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
-        return read_texts(table, columns, strip_second=False).assign(label=-1, answers=[[] for _ in table.places])
+        return _read_questions(table, columns).assign(label=-1, answers=[[] for _ in table.places])
 
     def read_predictions(self, table: RawTable, column: str) -> list[str]:
-        return ["" if is_blank(text) else values.as_text(text) for text in table.columns[column]]
+        # Simple Transformers lists its candidates, the best first.
+        cells = ((cell[0] if cell else "") if isinstance(cell, list) else cell for cell in table.columns[column])
+        return ["" if is_blank(text) else values.as_text(text) for text in cells]
+
+
+def _read_questions(table: RawTable, columns: DatasetConfig) -> pd.DataFrame:
+    """A context may be a list of passages, which are read as one."""
+    column = table.require_column(columns.text2 or "")
+    contexts = [
+        " ".join(cell) if isinstance(cell, list) and all(isinstance(part, str) for part in cell) else cell
+        for cell in table.columns[column]
+    ]
+    return read_texts(replace(table, columns=table.columns | {column: contexts}), columns, strip_second=False)

@@ -10,14 +10,35 @@ import regex
 from evalcore.data.readers import values
 from evalcore.data.readers.tables import RawTable, is_blank
 from evalcore.errors import EvalcoreError, Message
+from evalcore.notes import Note
 
 _WORD = regex.compile(rf"{values.UNSPACED.pattern}\p{{M}}*|(?:(?!{values.UNSPACED.pattern})\w)+|\S")
+_PUNCTUATION = regex.compile(
+    r"""([\p{Ps}\p{Pe}\p{Pi}"”»¿¡—–]|(?<!\w)['’*]|['’*,;:!?](?!\w)|(?<=\p{L}{2})[/,;](?=\p{L}{2}))"""
+)
+_CLITIC = regex.compile(r"['’](s|re|ve|ll|d|m|t)|[:;]-?[()\w]", regex.IGNORECASE)
+"""These are words of their own in a text that was split before: 's, or an emoticon."""
 _KEYS = (("start", "start_offset", "start_char"), ("end", "end_offset", "end_char"), ("label", "labels", "type"))
 Span = tuple[int, int, str]
 
 
 def split_words(text: str) -> list[str]:
     return _WORD.findall(text)
+
+
+def split_off_punctuation(chunks: list[str]) -> list[str]:
+    """Split what a sentence has between its spaces as CoNLL's files do. A word's tag is that of its first piece."""
+    words = []
+    for number, chunk in enumerate(chunks, start=1):
+        if not regex.search(r"\w", chunk) or _CLITIC.fullmatch(chunk) or "://" in chunk:
+            words.append(chunk)
+            continue
+        parts = [part for part in _PUNCTUATION.split(chunk) if part]
+        # Only the last full stop surely ends a sentence, and not a word such as Mr.
+        if number == len(chunks) and regex.fullmatch(r"[^.]+\.", parts[-1]):
+            parts[-1:] = [parts[-1][:-1], "."]
+        words += parts
+    return words
 
 
 def holds_spans(table: RawTable, column: str) -> bool:
@@ -73,10 +94,7 @@ def read_spans(
         every_words.append([word[0] for word in words])
         every_tags.append(tags)
     if inside_words:
-        table.warnings.append(
-            f"{table.where(inside_words[0])}, one of {len(inside_words):,}: an entity starts or ends inside a word. "
-            "Check that the text has not changed since it was labelled."
-        )
+        table.notes.append(Note.of("entity_inside_word", place=table.where(inside_words[0]), count=len(inside_words)))
     return every_words, every_tags
 
 

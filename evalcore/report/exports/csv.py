@@ -1,5 +1,6 @@
 """The table as plain numbers, with its marks in separate columns."""
 
+import csv
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -54,11 +55,11 @@ def frame_csv(frame: pd.DataFrame, float_format: Callable[[float], str] | None =
     texts = {
         name: frame[name].map(safe).astype(object) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])
     }
-    return (
-        frame.assign(**texts)
-        .rename(columns=safe)
-        .to_csv(index=False, header=header, float_format=float_format, lineterminator="\n")
-    )
+    # Python's writer quotes only the line ending that it writes itself. A reader also ends a line at a carriage return.
+    has_return = any("\r" in str(value) for column in (frame.columns, *texts.values()) for value in column)
+    quoting = csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
+    escaped = frame.assign(**texts).rename(columns=safe)
+    return escaped.to_csv(index=False, header=header, float_format=float_format, lineterminator="\n", quoting=quoting)
 
 
 def rounded_csv(frame: pd.DataFrame, sheet: Sheet, unrounded: Iterable[str]) -> str:

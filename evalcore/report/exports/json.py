@@ -34,18 +34,19 @@ def to_json(sheet: Sheet) -> str:
 def _figure(sheet: Sheet, row: Row, key: str) -> dict[str, Any]:
     score = row.cells[key]
     fields = {"value": score.value, "printed": sheet.number(score.value), "sd": score.spread, "seeds": score.seeds}
+    marks = [{"kind": note.mark, "detail": note.text} for note in score.marks]
     verdict = sheet.verdict(row, key)
     if verdict:
         kept = ("baseline", "gap", "outcome", "corrected_p", "seeds_needed", "reason")
         more = ("on_these_examples", "test", "margin", "win_chance", "typical_gap", "shared_columns")
         interval = verdict.difference and verdict.difference.interval
         return fields | {
-            "marks": [asdict(mark) for mark in score.marks],
+            "marks": marks,
             "verdict": {name: getattr(verdict, name) for name in (*kept, *more)}
             | {"interval": interval, "hidden_gap": _without_failed_runs(verdict)}
             | {"failures": verdict.failures and [asdict(one) | {"bound": one.bound} for one in verdict.failures]},
         }
-    return fields | {"marks": [asdict(mark) for mark in score.marks]}
+    return fields | {"marks": marks}
 
 
 def _without_failed_runs(verdict: Verdict) -> dict[str, Any] | None:

@@ -7,8 +7,8 @@ import math
 import re
 from dataclasses import dataclass, replace
 
-from evalcore.analysis.marks import MARK_KINDS
 from evalcore.analysis.table import Row
+from evalcore.note_wording import MARKS
 from evalcore.report.escape import latex
 from evalcore.report.sheet import EMPTY, PrintedCell, Sheet
 from evalcore.report.words import join_words
@@ -165,9 +165,7 @@ class _Grid:
 
 
 def _shared_marks(cells: list[PrintedCell]) -> str:
-    return "".join(
-        symbol for symbol, _ in MARK_KINDS.values() if cells and all(symbol in cell.symbols for cell in cells)
-    )
+    return "".join(symbol for symbol, _ in MARKS.values() if cells and all(symbol in cell.symbols for cell in cells))
 
 
 def _roomiest(sheet: Sheet) -> _Grid:

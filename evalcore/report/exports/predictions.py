@@ -54,16 +54,17 @@ def prediction_frames(sheet: Sheet, protocol_results: ProtocolResults) -> Iterat
 
 
 def example_columns(data: Dataset, split: str, taken: tuple[str, ...]) -> pd.DataFrame:
-    """Return a split's texts, and the other columns of the user's file. One whose name is `taken` gets another."""
+    """Return each row's texts, the other columns of the user's file, such as its id, and its `file` and `line`.
+
+    A column whose name is `taken` gets another.
+    """
     rows = data.read(split).filter(_TEXTS)
     if "options" in rows:
         rows["options"] = rows["options"].map(list)
-    if split not in data.other_columns:
-        return rows
-    reserved = {*taken, *_TEXTS, *_probability_columns(data.task)}
-    return rows.join(
-        data.others.read(split).rename(columns=lambda name: f"{name} (yours)" if name in reserved else name)
-    )
+    origins = data.read_origins(split).filter(["file", "line"]).astype(object)
+    reserved = {*taken, *_TEXTS, *origins, *_probability_columns(data.task)}
+    others = data.read_other_columns(split).rename(columns=lambda name: f"{name} (yours)" if name in reserved else name)
+    return rows.join(others).join(origins)
 
 
 def _probability_columns(task: Task) -> list[str]:

@@ -30,7 +30,7 @@ def by_task(sheet: Sheet) -> go.Figure:
             figure = row.cells.get(key)
             if figure:
                 colour = NEUTRAL if row.source else palette.colour(row.name)
-                notes = "".join(f"<br>{chart(str(mark))}" for mark in figure.marks)
+                notes = "".join(f"<br>{chart(str(note))}" for note in figure.marks)
                 panels.add(
                     panel,
                     row.name,
@@ -65,7 +65,7 @@ def seeds(sheet: Sheet, scores: Sequence[RunScore]) -> go.Figure:
         quiet: dict[str, Any] = {"legend": False, "mode": "lines", "hoverinfo": "skip"}
         panels.add(panel, recipe, x=[mean - spread, mean + spread], y=[y, y], line={"width": 18}, opacity=0.2, **quiet)
         panels.add(panel, recipe, x=[figure.value] * 2, y=[y - 0.36, y + 0.36], **quiet)
-        notes = "".join(f"<br>{chart(str(mark))}" for mark in figure.marks if mark.kind != "collapsed")
+        notes = "".join(f"<br>{chart(str(note))}" for note in figure.marks if note.mark != "collapsed")
         panels.add(
             panel,
             recipe,

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 import transformers
+from cachetools import LRUCache, cached
 
 from evalcore.data.sampling import sample_rows
 from evalcore.errors import EvalcoreError
@@ -26,6 +27,7 @@ _ROWS_FOR_LOGITS = 3
 _TOLERANCE = 1e-3
 
 
+@cached(LRUCache(4), key=lambda spec: (spec.model.identity, spec.data.fingerprint, spec.training.type))
 def special_tokens_in_texts(spec: RunSpec) -> list[str]:
     """Return the special tokens in the task's texts that the model should read as tokens.
 

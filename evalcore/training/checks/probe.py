@@ -17,6 +17,9 @@ from evalcore.data.kind import kind_of
 from evalcore.models.encoder import tokenizer_of
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.frozen import DTYPES
+from evalcore.models.prompt import prompt_fixes
+from evalcore.models.sentence_model import SentenceModel
+from evalcore.models.task_network import with_prefix
 from evalcore.models.zero_shot import has_uneven_labels
 from evalcore.runs.checkpoint import Checkpoint
 from evalcore.runs.machine import Machine
@@ -51,7 +54,9 @@ def _covering_length(spec: RunSpec, facts: ModelFacts, is_given: bool) -> tuple[
     if kind_of(data.task).has_windows or spec.training.prompt:
         return length, 0
     limit = length if is_given else _WITHOUT_A_LIMIT if facts.max_length == UNLIMITED else facts.max_length
-    rows = pd.concat(map(data.read, data.rows), ignore_index=True)
+    if spec.training.probe and facts.sentence_length and not is_given:
+        limit = min(limit, facts.sentence_length)
+    rows = with_prefix(pd.concat(map(data.read, data.rows), ignore_index=True), spec.training)
     tokenizer = tokenizer_of(spec)
     is_pair = "text2" in rows
     added = 2 + is_pair if facts.causal else tokenizer.num_special_tokens_to_add(pair=is_pair)
@@ -125,11 +130,13 @@ def check_model_on_task(
     Comparing logits loads the weights, so it is done once for each kind of use. `checked_logits` remembers those.
     """
     facts = inspect_checkpoint(model)
-    spec = RunSpec(model=model, data=data, training=facts.fit(data.task, written), seed=0)
-    tokens = conformance.special_tokens_in_texts(spec)
-    spec = spec.model_copy(update={"keeps_special_tokens": bool(tokens)})
+    spec, _ = _spec_of_use(model, data, written)
     conformance.check_inputs(spec)
     settings = spec.training
+    if settings.probe and settings.probe.modules:
+        sentences = SentenceModel.of(model)
+        assert sentences is not None
+        sentences.finish(torch.zeros(1, facts.width))  # This refuses a module that cannot be followed.
     use = (
         model.identity,
         data.task.kind,
@@ -142,6 +149,22 @@ def check_model_on_task(
     if use not in checked_logits and facts.parameters <= MAX_LOADED_PARAMETERS:
         check_in_least_memory(spec, partial(conformance.check_logits, spec))
         checked_logits.add(use)
+    return describe_texts(model, data, written, evaluation_sets)
+
+
+def _spec_of_use(model: Checkpoint, data: Dataset, written: Training) -> tuple[RunSpec, list[str]]:
+    """Also return the special tokens in the texts."""
+    spec = RunSpec(model=model, data=data, training=inspect_checkpoint(model).fit(data.task, written), seed=0)
+    tokens = conformance.special_tokens_in_texts(spec)
+    return spec.model_copy(update={"keeps_special_tokens": bool(tokens)}), tokens
+
+
+def describe_texts(
+    model: Checkpoint, data: Dataset, written: Training, evaluation_sets: Mapping[str, Dataset] | None
+) -> TextFacts:
+    """This needs the model's config and tokenizer, and not its weights."""
+    facts = inspect_checkpoint(model)
+    spec, tokens = _spec_of_use(model, data, written)
     max_length, cut_share = covering_length(spec, facts, is_given=bool(written.max_length))
 
     # An evaluation set's rows may be longer than the task's. They are read whole too, and that changes no run.
@@ -152,4 +175,6 @@ def check_model_on_task(
         length, set_cut_shares[name] = _covering_length(on_set, facts, is_given=bool(written.max_length))
         if length > max_length:
             set_lengths[name] = length
-    return TextFacts(tokens, max_length, cut_share, has_uneven_labels(spec), set_lengths, set_cut_shares)
+    return TextFacts(
+        tokens, max_length, cut_share, has_uneven_labels(spec), set_lengths, set_cut_shares, prompt_fixes(spec)
+    )

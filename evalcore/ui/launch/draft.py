@@ -1,6 +1,7 @@
 """A study as the Launch form holds it: every field as the text that was typed. `schema.py` lists the fields."""
 
 import copy
+import json
 import math
 import re
 import uuid
@@ -42,7 +43,7 @@ class Settings:
     @classmethod
     def of(cls, owner: Study | Recipe) -> "Settings":
         values = {
-            path: _text(value)
+            path: _prefix_text(value) if path == "prefix" else _text(value)
             for path, value in (flatten_settings(owner.training) | flatten_settings(owner.tune)).items()
         }
         per_task = yaml.safe_dump(owner.per_task, default_flow_style=None, sort_keys=False) if owner.per_task else ""
@@ -73,6 +74,11 @@ def _text(value: Any) -> str:
     return ", ".join(map(_text, value)) if isinstance(value, list) else format_setting(value)
 
 
+def _prefix_text(value: Any) -> str:
+    """Quotes show a prefix's spaces."""
+    return json.dumps(value, ensure_ascii=False)
+
+
 def parse_pairs(text: str) -> Any:
     """Parse `a: b, c: d`, with or without braces around it."""
     return parse_yaml(text if text.lstrip().startswith("{") else f"{{{text}}}")
@@ -92,6 +98,8 @@ def last_trained_models(models: Iterable[Sequence[str]]) -> list[str]:
 
 
 def _value(path: str, text: str) -> Any:
+    if path == "prefix":  # It may hold commas, and its spaces count. A sweep is a list of quoted texts.
+        return parse_yaml(text) if re.fullmatch(r'\s*(".*"|\[".*"\]|null)\s*', text) else text
     if path in ("tokenizer", "start_from") and "," not in text:  # These may contain spaces.
         return None if text.strip() == "null" else text.strip()
     if "{" in text or re.search(r"\]\s*,|,\s*\[", text):  # a mapping, or a sweep over mappings or lists

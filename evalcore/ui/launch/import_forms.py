@@ -1,13 +1,12 @@
 """The Launch page's dialogs for predictions and scores made elsewhere."""
 
-import re
-from pathlib import Path
-
 import streamlit as st
 
 from evalcore.config.model_names import IMPORTED, SCORES
 from evalcore.data.imported.scores_file import outline_scores
+from evalcore.data.imported.seed_names import seeds_in_names
 from evalcore.data.readers.files import SUFFIXES
+from evalcore.data.readers.tables import normalise_name
 from evalcore.errors import EvalcoreError, unused_name
 from evalcore.report import words
 from evalcore.store.workspace import Workspace
@@ -60,39 +59,40 @@ def import_scores(workspace: Workspace, draft: Draft) -> None:
     actions.button("Add to the study", (), add, type="primary", disabled=not (names and all(names)))
 
 
-def _file_pattern(files: list[str], draft: Draft, deterministic: bool) -> str:
-    endings = [""] if deterministic else [f"-{seed}" for seed in re.findall(r"\d+", draft.typed["seeds"])]
-    for file in files:
-        if Path(file).stem not in {task + ending for task in draft.tasks for ending in endings}:
-            if len(files) == len(draft.tasks) == 1:
-                return file
-            shape, seeds = ("TASK", "") if deterministic else ("TASK-SEED", f" and seeds ({draft.typed['seeds']})")
-            raise EvalcoreError(
-                f"{file} is not named {shape}, for this study's tasks ({', '.join(draft.tasks)}){seeds}."
-            )
-    suffixes = {Path(file).suffix for file in files}
-    if len(suffixes) > 1:
-        raise EvalcoreError("The files must all be of one type.")
-    return ("{task}" if deterministic else "{task}-{seed}") + min(suffixes)
+def _files_by_task(names: list[str], tasks: list[str]) -> dict[str, list[str]]:
+    """With several tasks, a file's name must hold its task's. The longest that fits wins, so mnli is not nli."""
+    by_task: dict[str, list[str]] = {}
+    for name in names:
+        fitting = tasks if len(tasks) == 1 else [task for task in tasks if normalise_name(task) in normalise_name(name)]
+        if not fitting:
+            raise EvalcoreError(f"{name} names none of this study's tasks ({', '.join(tasks) or 'it has none yet'}).")
+        by_task.setdefault(max(fitting, key=len), []).append(name)
+    return by_task
 
 
 @dialog("Import predictions made elsewhere", width="medium")
 def import_predictions(workspace: Workspace, draft: Draft) -> None:
     st.write(
-        "One file for each task and seed, named like `rte-1.csv`. A study of one task also takes one file of any name. "
-        "A file has a column `prediction`, with a row for each validation or test example, in order or with an "
-        "`index` from 0. Columns named `probability CLASS` are read too. For tagging, a CoNLL file will do."
+        "One file for each seed, as the other tool wrote it. With several tasks, a file's name must hold its task's. "
+        "Rows are joined by an id or by their texts, and otherwise taken in order."
     )
     name = st.text_input("Recipe name", unused_name("imported", [recipe.name for recipe in draft.recipes]))
-    given = st.file_uploader("Files", SUFFIXES, accept_multiple_files=True)
+    given = st.file_uploader("Files", [*SUFFIXES, "npy"], accept_multiple_files=True)
     files = {uploads.safe_name(upload.name): upload.getvalue() for upload in given}
     if len(files) < len(given):
         raise EvalcoreError("Two of the files have the same name. Remove one of them.")
     deterministic = st.checkbox("No seed changes this system", help="Then one file for each task gets a verdict.")
-    file_pattern = _file_pattern(list(files), draft, deterministic) if files else ""
+    by_task = _files_by_task(list(files), [task for task in draft.tasks if task not in draft.score_columns])
+    for task, names in by_task.items():
+        if deterministic and names[1:]:
+            raise EvalcoreError(f"{task} has {len(names)} files, and a system that no seed changes has one.")
+        seeds = sorted(zip(seeds_in_names(names), names, strict=True))
+        show.notes(f"{task}: {', '.join(f'seed {seed} is {file}' for seed, file in seeds)}.")
 
     def add() -> None:
-        pattern = uploads.store_uploads(workspace, files) / file_pattern
-        draft.add_recipes([RecipeDraft(name, [f"{IMPORTED}{pattern}"], deterministic=deterministic)])
+        folder = uploads.store_uploads(
+            workspace, {f"{task}/{file}": files[file] for task in by_task for file in by_task[task]}
+        )
+        draft.add_recipes([RecipeDraft(name, [f"{IMPORTED}{folder / '{task}' / '*'}"], deterministic=deterministic)])
 
     actions.button("Add as a recipe", (), add, type="primary", disabled=not (files and name.strip()))

@@ -8,7 +8,6 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from evalcore.analysis.runs import group_by
-from evalcore.config.model_names import SCORES
 from evalcore.config.study import Study
 from evalcore.errors import EvalcoreError
 from evalcore.planning.plan import Plan, make_plan
@@ -47,9 +46,8 @@ def quick_planner(workspace: Workspace, given: ResolvedInputs) -> Callable[[Stud
         sources = (given, study.data, study.evaluate_on, study.methods, study.metrics, study.score_columns)
         if last.get("sources") != sources:
             known = given.model_copy(update={"models": known.models})
-        # Scores are quick to read, so read them again to get their notes.
-        imported = {key: run for key, run in known.imported.items() if SCORES not in key} | given.imported
-        plan = make_plan(workspace, study, known.model_copy(update={"imported": imported, "seed_counts": {}}))
+        # Imported files are read again, because the form shows the notes on how they were read.
+        plan = make_plan(workspace, study, known.model_copy(update={"imported": given.imported, "seed_counts": {}}))
         last.update(found=plan.resolved, sources=sources)
         refuse_copies(plan)
         return plan

@@ -14,7 +14,8 @@ from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.kind import kind_named
 from evalcore.data.readers.files import SUFFIXES
 from evalcore.data.user.config import DatasetConfig
-from evalcore.data.user.load import FEW_VALIDATION_ROWS, load_user_data
+from evalcore.data.user.cutting import FEW_VALIDATION_ROWS
+from evalcore.data.user.load import load_user_data
 from evalcore.errors import EvalcoreError
 from evalcore.report import words
 from evalcore.store.workspace import Workspace
@@ -53,7 +54,7 @@ def _ask_for_data(workspace: Workspace, draft: Draft, is_scored_whole: bool = Fa
             dialogs.open_now(user_data_form.add_data(workspace, draft, known=source))
             state["taken_upload"] = upload.file_id
         else:
-            has_folds = not is_scored_whole and loaded.task.rows["validation"] < FEW_VALIDATION_ROWS
+            has_folds = loaded.is_cut and loaded.task.rows["validation"] < FEW_VALIDATION_ROWS
             draft.add_task(name, loaded.columns.changed(folds=5 if has_folds else None))
             st.rerun()  # The draft's widgets are new now, and so the upload is empty again.
     with st.container(gap=None):
@@ -159,8 +160,6 @@ def _bring_results(workspace: Workspace) -> None:
     show.notes("Predictions need the examples that they are for. Scores alone need nothing here.")
     _ask_for_data(workspace, draft, is_scored_whole=True)
     st.header("The results", anchor=False)
-    about = "Those in the names of the files of predictions."
-    draft.typed["seeds"] = st.text_input("Seeds", draft.typed["seeds"], help=about, width=240, key="question.seeds")
     for recipe in draft.recipes:
         with st.container(horizontal=True, vertical_alignment="center"):
             show.notes(f"{recipe.name}: {recipe.models[0].removeprefix(run_type_of(recipe.models[0]).model_prefix)}")

@@ -11,25 +11,26 @@ from evalcore.data.user.config import HUB
 from evalcore.report.words import file_stem
 from evalcore.store.workspace import Workspace
 from evalcore.system.disk import atomic_file
-from evalcore.system.paths import expand_home
+from evalcore.system.paths import expand_home, safe_join
 from evalcore.ui.show import without_server_paths
 
 
 def store_uploads(workspace: Workspace, files: Mapping[str, bytes]) -> Path:
-    """Store files under their `safe_name`, and return the folder. The same files give the same folder."""
+    """Store files by their path in a new folder, and return the folder. The same files give the same folder."""
     digests = sorted(hashlib.sha256(name.encode() + b"\0" + content).digest() for name, content in files.items())
     folder = workspace.uploads / hashlib.sha256(b"".join(digests)).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        path = folder / safe_name(name)
+        path = safe_join(folder, name)
         if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_file(path) as file:
                 file.write(content)
     return folder
 
 
 def store_upload(workspace: Workspace, name: str, content: bytes) -> str:
-    return str(store_uploads(workspace, {name: content}) / safe_name(name))
+    return str(store_uploads(workspace, {safe_name(name): content}) / safe_name(name))
 
 
 def safe_name(name: str) -> str:

@@ -19,7 +19,7 @@ from evalcore.data.kind_reader import reader_named
 from evalcore.data.readers.annotations import DISPUTED
 from evalcore.data.readers.files import read_table
 from evalcore.data.readers.tables import RawTable
-from evalcore.data.readers.values import class_name, most_common_spellings, short_text
+from evalcore.data.readers.values import class_name, most_common_spellings, short_text, spellings_that_may_differ
 from evalcore.data.user.columns import KNOWN_NAMES, NO_COLUMN, used_columns
 from evalcore.data.user.config import HUB, AmbiguousDataError, DatasetConfig
 from evalcore.data.user.guess import guess_config
@@ -36,6 +36,7 @@ from evalcore.ui.launch.draft import Draft
 _PREVIEW_ROWS = 50
 _ENCODINGS = ("utf-8", "windows-1252", "windows-1250", "windows-1251", "windows-1253", "gbk", "shift_jis")
 _MAX_OFFERED_LABELS = 30
+_COPIES = {"leave_out": "Leave out, with near copies", "keep_near": "Keep near copies", "keep": "Keep all"}
 
 
 def _tables(source: DatasetConfig) -> dict[str, RawTable]:
@@ -88,7 +89,7 @@ def add_data(workspace: Workspace, draft: Draft, editing: str = "", known: Datas
         source = answered
         tables = _tables(answered)
     source = _labels(tables, _columns(tables["train"], source, known), known)
-    source = source.changed(folds=folds, validation_share=share / 100)
+    source = _splits(tables["train"], source.changed(folds=folds, validation_share=share / 100), known)
     try:
         loaded = load_user_data(name, source, tables)
     except AmbiguousDataError as error:
@@ -200,6 +201,29 @@ def _columns(table: RawTable, source: DatasetConfig, known: DatasetConfig) -> Da
     return source
 
 
+def _splits(table: RawTable, source: DatasetConfig, known: DatasetConfig) -> DatasetConfig:
+    """Draw the choices that keep the scored rows apart from the training rows."""
+    columns = [NO_COLUMN, *table.columns]
+    with st.container(horizontal=True):
+        split_column = st.selectbox(
+            title("split_column"),
+            columns,
+            columns.index(known.split_column) if known.split_column in columns else None,
+            placeholder="Guessed",
+            help=DatasetConfig.model_fields["split_column"].description,
+            width=280,
+        )
+        copies = st.selectbox(
+            title("copies"),
+            list(_COPIES),
+            list(_COPIES).index(known.copies) if known.copies else None,
+            format_func=_COPIES.__getitem__,
+            placeholder="Left out of training",
+            width=280,
+        )
+    return source.changed(split_column=split_column, copies=copies)
+
+
 def _labels(tables: dict[str, RawTable], source: DatasetConfig, known: DatasetConfig) -> DatasetConfig:
     kind = kind_named(source.kind) if source.kind else Kind
     table = tables["train"]
@@ -226,6 +250,7 @@ def _labels(tables: dict[str, RawTable], source: DatasetConfig, known: DatasetCo
         if offered:
             source = source.changed(skip_labels=_several("skip_labels", offered, known))
         doubtful = [text for text in offered if class_name(text) in marks and text not in source.skip_labels]
+        doubtful += [text for alike in spellings_that_may_differ(written) for text in alike if text not in doubtful]
         if doubtful:
             source = source.changed(keep_labels=_several("keep_labels", doubtful, known))
         classes = source.label_names or table.label_names.get(source.label or "")
@@ -258,7 +283,7 @@ def _preview(loaded: LoadedData) -> None:
     kind = kind_of(loaded.task)
     splits = ", ".join(f"{count:,} {split}" for split, count in task.rows.items())
     show.lead(f"{words.pluralise(len(loaded.whole), 'row')}: {f'{task.folds} folds' if task.folds else splits}.")
-    notes = [loaded.encoding and f"Read as {loaded.encoding}.", *loaded.notes, task.caveat]
+    notes = [loaded.encoding and f"Read as {loaded.encoding}.", *loaded.remarks]
     if task.kind == "classification" and len(task.labels) == 2:
         positive = None if task.positive is None else task.spelt_labels[task.positive]
         notes.append(

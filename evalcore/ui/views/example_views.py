@@ -15,6 +15,7 @@ from evalcore.analysis.columns import Column, metric_title
 from evalcore.analysis.examples import Outcomes
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_display import display_of
+from evalcore.data.user.columns import is_id
 from evalcore.errors import EvalcoreError
 from evalcore.report import breakdowns
 from evalcore.report.detail_tables import breakdown_html
@@ -136,7 +137,8 @@ def labels(view: View, say: Callable[[str], None]) -> None:
     )
     say(f"The models disagree with {len(doubted):,} of {pluralise(len(found), 'label')}. Check the first ones.{advice}")
     show.download("Labels to check", frame_csv(found).encode("utf-8-sig"), "labels-to-check.csv", "text/csv")
-    show.frame(doubted.filter(["label", "suggested", "probability of label", "text", "text2", "row"]))
+    where = [*filter(is_id, doubted), "file", "line"] if "line" in doubted else ["row"]
+    show.frame(doubted.filter(["label", "suggested", "probability of label", "text", "text2", *where]))
     show.notes("All recipes with probabilities vote, each as much as it is worth. The file ranks every row.")
 
 

@@ -167,7 +167,7 @@ def offer_to_retrain_outdated(results: Results) -> None:
         return ActionResult(f"Queued {words.pluralise(queued, 'run')}." if queued else "Nothing is outdated any more.")
 
     with st.container(horizontal=True, vertical_alignment="center"):
-        reasons = "; ".join(dict.fromkeys(f"on {run.task}, {run.outdated.reason}" for run in runs if run.outdated))
+        reasons = "; ".join(dict.fromkeys(f"on {run.task}, {run.outdated.text}" for run in runs if run.outdated))
         amount = words.pluralise(len({run.run for run in runs}), "outdated run")
         show.alert(f"A later fix changes {amount}: {reasons}.", "warning")
         shown = [(record.id, record.launched) for record in results.records], [run.finished for run in runs]
@@ -176,7 +176,7 @@ def offer_to_retrain_outdated(results: Results) -> None:
 
 def offer_to_retrain_mixed(results: Results) -> None:
     """Offer to retrain cells whose seeds come from different versions or precisions."""
-    if not any(mark.kind == "mixed" for run in results.runs for mark in run.marks):
+    if not any(note.mark == "mixed" for run in results.runs for note in run.marks):
         return
     odd = retraining.mismatched_seeds(results)
     if odd:
