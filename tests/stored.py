@@ -6,7 +6,7 @@ import pandas as pd
 from evalcore import Study
 from evalcore.config.sweep import expand_study
 from evalcore.data.catalogue import find_task
-from evalcore.data.dataset import Dataset
+from evalcore.data.dataset import RESULTS_VERSION, Dataset
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.sources import load_built_in_task
 from evalcore.planning.plan import make_plan
@@ -53,6 +53,7 @@ def store(workspace, outcome, real_ids=False, **fields):
         for name in study.tasks
     }
     resolved = {"data": {name: own.model_dump(mode="json") for name, own in data.items()}}
+    resolved["planner_version"] = RESULTS_VERSION
     members = [studies.Member(c.recipe, c.sweep, c.point, c.model, c.task, seed, run) for c, seed, run in planned]
     model = Checkpoint(source="m", revision="0", local=False)
     specs = {run: RunSpec(model=model, data=data[c.task], training=c.training, seed=seed) for c, seed, run in planned}

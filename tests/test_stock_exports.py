@@ -88,6 +88,8 @@ def assert_the_pipeline_predicts(rows, predictions, classifier):
         ("bert", "regression", {"lora": {}}, True),
         ("bert", "one text", {"pooling": "mean"}, False),
         ("bert", "one text", {"freeze_encoder": True, "precision": "bf16"}, True),
+        ("bert", "pair", {"prefix": "query: "}, False),
+        ("gpt2", "one text", {"prefix": "It was: "}, False),
         ("gpt2", "one text", {}, True),
         ("gpt2", "pair", {"max_length": 15}, True),
         ("gpt2", "regression", {}, False),

@@ -41,6 +41,7 @@ def test_the_run_id_ignores_what_does_not_change_the_result(same):
 
 
 CHANGES = {
+    "prefix": "query: ",
     **dict.fromkeys(["learning_rate", "warmup", "weight_decay", "clip", "layer_decay", "holdout", "dropout"], 0.25),
     **dict.fromkeys(["adam_beta1", "adam_beta2", "adam_epsilon", "label_smoothing"], 0.25),
     **dict.fromkeys(["batch_size", "gradient_accumulation", "epochs", "max_length", "stride", "transfer_layers"], 17),

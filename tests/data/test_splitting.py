@@ -49,7 +49,7 @@ def test_the_rows_of_a_group_stay_together(tmp_path, split_by, column):
     assert sum(map(len, numbers)) == 50 and min(map(len, numbers)) > 3
 
 
-def test_groups_that_share_a_text_are_one_and_too_few_are_refused(tmp_path):
-    rows = pd.DataFrame({"text": [f"Text {n // 2}" for n in range(1, 41)], "group": np.arange(40) // 2})
-    with pytest.raises(EvalcoreError, match="'group' has too few groups"):
+def test_too_few_groups_are_refused(tmp_path):
+    rows = pd.DataFrame({"text": [f"Text {n}" for n in range(40)], "group": np.arange(40) // 39})
+    with pytest.raises(EvalcoreError, match=r"'group' has too few groups.*The largest has 39 of the 40 rows"):
         sides(tmp_path, rows.assign(label=np.arange(40) % 2))

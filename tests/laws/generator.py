@@ -105,6 +105,21 @@ STUDY_FIELDS = {
     "inputs_from": ["another study"],
 }
 """For each further field of a study: values other than its default."""
+LAYOUTS = {
+    "files": {"train": "{train}", "validation": "{validation}", "test": "{test}"},
+    "copies": {"train": "{leaky}", "validation": "{validation}", "test": "{test}", "copies": "leave_out"},
+    "split column": {"train": "{whole}", "split_column": "part"},
+    "folds": {"train": "{train}", "folds": 2},
+    "folds of groups": {"train": "{leaky}", "test": "{test}", "folds": 3, "group": "customer"},
+    "test only": {"train": "{leaky}", "test": "{test}"},
+    "cut": {"train": "{leaky}", "validation_share": 0.3, "split_seed": 1, "split_by": "hash", "group": "customer"},
+}
+"""The ways in which a task's rows are divided. Only the first three have the rows that the imported files predict."""
+SAY_WHAT_A_FILE_MEANS = (
+    *("kind", "text", "text2", "label", "options", "sentence", "symmetric", "metric", "encoding", "sheet", "header"),
+    *("label_names", "skip_labels", "keep_labels", "positive", "separator"),
+)
+"""The other fields of `data`. They end with the reading, so they cannot meet another feature."""
 ALWAYS_DRAWN = ("name", "data", "tasks", "methods", "training", "per_task", "recipes")
 
 _SHIFTED = '''
@@ -146,6 +161,10 @@ def _rows(kind, count, start=0):
     return pd.DataFrame(rows[start:], columns=["question", "context", "answer"])
 
 
+def _respelt(cell):
+    return cell.replace("note ", "NOTE  ").replace("Note ", "NOTE  ") if isinstance(cell, str) else cell
+
+
 @dataclass(frozen=True)
 class World:
     """The files that studies name: rows of each kind, tiny random models, predictions and a user's code."""
@@ -161,9 +180,15 @@ class World:
             parts["long"] = parts["more"].copy()
             if "text" in parts["long"]:
                 parts["long"]["text"] = "again " * 140 + parts["long"]["text"]
+            words += [rows.to_string() for rows in parts.values()]
+            # It has some rows of each scored split, and some of its own twice.
+            copied = [parts[name][:3] for name in ("validation", "test", "more", "train")]
+            parts["leaky"] = pd.concat([parts["train"], *(rows.map(_respelt) for rows in copied)], ignore_index=True)
+            parts["leaky"]["customer"] = [f"c{row % 11}" for row in range(len(parts["leaky"]))]
+            splits = [parts[name].assign(part=name) for name in ("test", "train", "validation")]
+            parts["whole"] = pd.concat(splits, ignore_index=True)
             for name, rows in parts.items():
                 rows.to_json(root / f"{kind}-{name}.jsonl", orient="records", lines=True)
-                words.append(rows.to_string())
         for seed in range(1, 5):
             labels = _rows("classification", 12, 24)["label"]
             labels.where(labels.index % 5 != seed, "negative").to_frame("prediction").to_csv(
@@ -183,7 +208,7 @@ class World:
         """Return the study with the paths of this world."""
         kind = study["data"]["own"]["kind"]
         names = {path.name: path for path in self.root.iterdir() if path.is_dir()}
-        names |= {part: self.root / f"{kind}-{part}.jsonl" for part in ("train", "validation", "test", "more", "long")}
+        names |= {path.stem.removeprefix(f"{kind}-"): path for path in self.root.glob(f"{kind}-*.jsonl")}
 
         def filled(value):
             if isinstance(value, dict):
@@ -219,9 +244,8 @@ def _save_models(root, words):
     (sentences / "1_Pooling/config.json").write_text(json.dumps({"pooling_mode": "mean"}))
 
 
-def base_study(kind, recipes, folds=False):
-    data = {"kind": kind, "train": "{train}"}
-    data |= {"folds": 2} if folds else {"validation": "{validation}", "test": "{test}"}
+def base_study(kind, recipes, layout="files"):
+    data = {"kind": kind} | LAYOUTS[layout]
     named = [{"name": name} | recipe for name, recipe in zip(("first", "second"), recipes, strict=False)]
     return {
         "name": "s",
@@ -276,8 +300,8 @@ def studies(draw, most_changes=3):
     """Draw a study of two recipes. A launch may refuse it."""
     kind = draw(st.sampled_from(["classification", "classification", *KINDS]))
     recipes = [draw(st.sampled_from(recipes_for(kind))) for _ in range(2)]
-    may_fold = not any("model" not in recipe for recipe in recipes)
-    study = base_study(kind, recipes, folds=may_fold and draw(st.sampled_from([False, False, True])))
+    layouts = list(LAYOUTS) if all("model" in recipe for recipe in recipes) else list(LAYOUTS)[:3]
+    study = base_study(kind, recipes, draw(st.sampled_from(["files", *layouts])))
     for change in draw(st.lists(setting_changes | study_changes, max_size=most_changes)):
         study = change.applied_to(study)
     return study

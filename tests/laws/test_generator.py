@@ -4,6 +4,7 @@ from evalcore import registry
 from evalcore.config.run_type import run_types
 from evalcore.config.study import Study
 from evalcore.config.training import Training
+from evalcore.data.user.config import DatasetConfig
 from tests import inline
 from tests.laws import generator
 
@@ -11,6 +12,8 @@ from tests.laws import generator
 def test_it_has_every_setting_field_and_kind():
     assert set(generator.SETTINGS) == {*Training.valid_names(), *generator.METHODS}
     assert {*generator.STUDY_FIELDS, *generator.ALWAYS_DRAWN} == set(Study.model_fields)
+    dividing = {name for layout in generator.LAYOUTS.values() for name in layout}
+    assert {*dividing, *generator.SAY_WHAT_A_FILE_MEANS} == set(DatasetConfig.model_fields)
     assert set(generator.KINDS) == set(registry.KINDS)
 
 

@@ -39,7 +39,7 @@ def test_a_run_gives_the_same_bytes_alone_as_after_others(world, new_workspace, 
 @pytest.mark.parametrize("folds", [False, True])
 def test_probes_that_share_states_repeat_alone(world, new_workspace, folds):
     probe = {"model": "{encoder}", "probe": True}
-    study = generator.base_study("classification", [probe, probe | {"shots": 3}], folds)
+    study = generator.base_study("classification", [probe, probe | {"shots": 3}], "folds" if folds else "files")
     assert_each_run_repeats_alone(world, new_workspace(), study)
 
 

@@ -4,32 +4,39 @@ outdated.tar.xz was written by the release of workspace format 4. It has a works
 the studies' files, which then lay in the folder `ORIGIN`.
 """
 
+import html
 import shutil
 import sqlite3
 from pathlib import Path
+from unittest import mock
 
+import pandas as pd
 import pytest
 
 import evalcore
-from evalcore.errors import EvalcoreError
+from evalcore.data.dataset import RESULTS_VERSION
+from evalcore.data.readers import values
 from evalcore.results.loading import Results
 from evalcore.scheduler.retraining import retrain_outdated
 from evalcore.store import studies
 from evalcore.store.workspace import Workspace
+from tests import inline
 from tests.store.test_housekeeping import cli
 
+REPLANNING = "evalcore.planning.replanning"
 ORIGIN = "/tmp/ORIGIN"
+ROWS = "rows are read or split differently"
 FAULTS = {
-    "order": {"TF-IDF": "sorted by name", "theirs": "sorted by name"},
-    "shuffled": {"theirs": "reads differently"},
-    "copies": {"TF-IDF": "cut split did not keep copies"},
-    "holdout": {"held": "holdout did not keep copies"},
-    "rejected": {"TF-IDF": "labelling tool"},
-    "encoding": {"TF-IDF": "wrong encoding"},
-    "tracker": {"theirs": "reads differently"},
-    "prices": {"tiny": "unit of the scores"},
-    "long": {"tiny": "cut at a default length"},
-    "method": {"pushed": "file that its method names"},
+    "order": {"TF-IDF": ROWS, "theirs": "other scores"},
+    "shuffled": {"theirs": "other scores"},
+    "copies": {"TF-IDF": ROWS},
+    "holdout": {"held": "holdout_keeps_copies"},
+    "rejected": {"TF-IDF": ROWS},
+    "encoding": {"TF-IDF": ROWS},
+    "tracker": {"theirs": "other scores"},
+    "prices": {"tiny": "standardised"},
+    "long": {"tiny": "max_length"},
+    "method": {"pushed": "methods"},
 }
 
 
@@ -86,8 +93,33 @@ def test_retrain_uses_the_stored_rows_when_the_files_are_gone(workspace, tmp_pat
         before = ids(workspace, name)
         cli("retrain", name)
         assert ({recipe for recipe, _ in before - ids(workspace, name)}, reasons(name)) == (FAULTS[name].keys(), {})
-    with pytest.raises(EvalcoreError, match=r"Put .*answers\.jsonl back first"):
-        retrain_outdated(Results.load(workspace, ["rejected"]))
+
+
+def test_a_file_that_the_user_has_edited_since_outdates_nothing_by_that(workspace, tmp_path):
+    path = tmp_path / "rows.csv"
+    rows = pd.DataFrame({"text": [f"text {row}" for row in range(40)], "label": [0, 1] * 20})
+    rows.to_csv(path, index=False)
+    inline.run(workspace, data={"own": path}, recipes=["tfidf"])
+    rows[:30].to_csv(path, index=False)
+    with mock.patch("evalcore.results.outdated.RESULTS_VERSION", 99), mock.patch(f"{REPLANNING}.RESULTS_VERSION", 99):
+        assert reasons("s") == {}
+
+
+def test_a_new_fix_needs_only_a_higher_version(workspace, tmp_path, monkeypatch):
+    """This made-up fix reads one file's texts differently, and leaves the other's."""
+    rows = pd.DataFrame({"text": [f"text {row}" for row in range(40)], "label": [0, 1] * 20})
+    data = {"plain": rows, "marked": rows.assign(text=rows["text"] + " &amp;")}
+    inline.run(workspace, data=data, recipes=["tfidf"])
+    read_strings = values.read_strings
+    monkeypatch.setattr(
+        values, "read_strings", lambda *args, **kwargs: list(map(html.unescape, read_strings(*args, **kwargs)))
+    )
+    for module in ("evalcore.results.outdated", REPLANNING):
+        monkeypatch.setattr(f"{module}.RESULTS_VERSION", 99)
+    assert {run.task: bool(run.outdated) for run in Results.load(workspace, ["s"]).runs} == {
+        "plain": False,
+        "marked": True,
+    }
 
 
 def test_runs_that_earlier_fixes_changed_are_outdated_too(workspace, tmp_path):
@@ -99,7 +131,8 @@ def test_runs_that_earlier_fixes_changed_are_outdated_too(workspace, tmp_path):
             '$.provenance.scoring_precision') WHERE id = ?""",
             [plain],
         )
-        connection.execute("UPDATE studies SET pins = json_set(pins, '$.planner_version', 1)")
+        connection.execute("UPDATE studies SET pins = json_set(pins, '$.planner_version', ?)", [RESULTS_VERSION])
+        connection.execute("UPDATE studies SET pins = json_set(pins, '$.data.t.reader_version', ?)", [RESULTS_VERSION])
     workspace.log(pushed).write_text("Resuming after step 27")
     assert reasons("method") == {
         "tiny": "it was scored in half precision",

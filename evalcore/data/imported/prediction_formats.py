@@ -39,11 +39,17 @@ PREDICTIONS = (
 _FASTTEXT = "__label__"
 
 
+def prediction_names(split: ScoredRows) -> tuple[str, ...]:
+    """Return the usual names for a column of predictions. Some tools derive it from that of the labels."""
+    label = split.columns.get("label") or "label"
+    return (*PREDICTIONS, f"{label}_predictions", f"{label}_pred", f"predicted_{label}")
+
+
 def read_prediction_file(path: Path, task: Task, split: ScoredRows) -> RawTable:
     content = read_bytes(path)
     source = str(path)
     own_names = [name for name in split.columns.values() if isinstance(name, str)]
-    known = (*PREDICTIONS, *ROW_NUMBERS, *own_names, *split.others)
+    known = (*prediction_names(split), *ROW_NUMBERS, *own_names, *split.others)
     table = None
     if content.startswith(b"\x93NUMPY"):
         table = _from_array(content, source, task)

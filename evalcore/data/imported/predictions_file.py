@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalcore.data.imported import harness_samples
 from evalcore.data.imported.joining import ScoredRows, join
-from evalcore.data.imported.prediction_formats import PREDICTIONS, read_prediction_file
+from evalcore.data.imported.prediction_formats import prediction_names, read_prediction_file
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_reader import reader_of
 from evalcore.data.kind_scorer import KEPT_COLUMNS
@@ -74,7 +74,7 @@ def _with_named_columns(table: RawTable, task: Task, split: ScoredRows) -> tuple
     """Find the column of predictions, and call any column of true labels `label`."""
     kind = kind_of(task)
     own_label = split.columns.get("label") or "label"
-    names = (*PREDICTIONS, *(f"{own_label}_{end}" for end in ("predictions", "pred")), f"predicted_{own_label}")
+    names = prediction_names(split)
     if not first_column(table, names):
         table = reader_of(task).predictions_column(table)
     column = first_column(table, (*names, *kind.prediction_columns))

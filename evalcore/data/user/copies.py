@@ -3,7 +3,8 @@
 Two texts are copies if they differ only in case, spacing or Unicode form. For near copies, each text is the set of its
 runs of three words. What several scored texts share is a template or a stock phrase, and says nothing about copying.
 So two texts are near copies if the runs that only they share are at least as many as the runs in which they differ.
-A row is a copy only if each of its texts is one, so two rows with the same premise are not.
+Texts that all replace the same word of a scored text fill a template too. A row is a copy only if each of its texts
+is one, so two rows with the same premise are not.
 
 A run that counts is in at most two scored texts. That keeps the time linear in the rows, and nothing is left to chance.
 """
@@ -26,6 +27,8 @@ _MOST_SCORED_TEXTS = 2
 """A run of words that is in more scored texts than this is part of a template."""
 _TEMPLATE_SHARE = 0.05
 """So is one in this share of all texts, and in more than three. That matters if only a few rows are scored."""
+_FEWEST_FILLINGS = 2
+"""It takes this many near texts to show that a word of a scored text is a slot."""
 _SHARED_PER_DIFFERENCE = {"single": 1, "pair": 2}
 """Data sets of pairs often change one word of a text on purpose, so a pair must be closer to count."""
 
@@ -93,9 +96,13 @@ def _texts(rows: pd.DataFrame, name: str) -> list[str]:
     return list(map(" \0 ".join, rows[name])) if name == "options" else rows[name].tolist()
 
 
-def _runs_of_words(text: str) -> set[str]:
+def _words(text: str) -> list[str]:
     text = unicodedata.normalize("NFKC", text).casefold()
-    words = ["^", *_WORD.findall(text if text.isascii() else UNSPACED.sub(r" \g<0> ", text)), "$"]
+    return _WORD.findall(text if text.isascii() else UNSPACED.sub(r" \g<0> ", text))
+
+
+def _runs_of_words(text: str) -> set[str]:
+    words = ["^", *_words(text), "$"]
     return set(map(" ".join, zip(words, words[1:], words[2:], strict=False)))
 
 
@@ -129,4 +136,13 @@ def _near_texts(texts: np.ndarray, in_train: np.ndarray, in_scored: np.ndarray, 
         return pairs
     shared = np.asarray(train[rare.row[is_open]].multiply(scored[rare.col[is_open]]).sum(axis=1))[:, 0]
     differences = sizes[pairs["own"]] + sizes[pairs["other"]] - 2 * shared
-    return pairs[rare.data[is_open] >= margin * differences]
+    pairs = pairs[rare.data[is_open] >= margin * differences]
+    return pairs[~pairs["other"].isin(list(_templates(pairs, texts)))]
+
+
+def _templates(pairs: pd.DataFrame, texts: np.ndarray) -> Iterator[int]:
+    """Yield the scored texts with a slot: a word that all of several near texts have replaced."""
+    crowded = pairs[pairs.groupby("other")["own"].transform("size") >= _FEWEST_FILLINGS]
+    for scored, near in crowded.groupby("other")["own"]:
+        if set(_words(texts[scored])).difference(*map(_words, texts[near])):
+            yield int(scored)

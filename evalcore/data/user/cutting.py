@@ -16,12 +16,12 @@ FEW_VALIDATION_ROWS = 200
 """Below this, cross-validation is offered."""
 _LOPSIDED = 2.5
 """A part of the rows is refused if it misses its share by more than this factor."""
-_HOW_TO_CUT = {"validation_share", "split_by", "split_seed"}
+HOW_TO_CUT = {"validation_share", "split_by", "split_seed"}
 
 
 def needs_a_cut(splits: dict[str, pd.DataFrame], source: DatasetConfig) -> bool:
     """With a test split, every training row is trained on, unless a field asks for a validation split."""
-    is_asked = source.validation == CUT or bool(source.model_dump(include=_HOW_TO_CUT, exclude_defaults=True))
+    is_asked = source.validation == CUT or bool(source.model_dump(include=HOW_TO_CUT, exclude_defaults=True))
     return "validation" not in splits and (is_asked or "test" not in splits)
 
 

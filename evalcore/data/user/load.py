@@ -19,7 +19,7 @@ from evalcore.data.readers.values import as_text, read_strings
 from evalcore.data.task import Task
 from evalcore.data.user.columns import KNOWN_NAMES, NO_COLUMN, holds_sentences, unused_columns
 from evalcore.data.user.config import HUB, DatasetConfig
-from evalcore.data.user.cutting import needs_a_cut, with_cut_split, with_folds
+from evalcore.data.user.cutting import HOW_TO_CUT, needs_a_cut, with_cut_split, with_folds
 from evalcore.data.user.examples import as_examples
 from evalcore.data.user.guess import guess_config
 from evalcore.data.user.origins import others_of
@@ -113,6 +113,9 @@ def load_user_data(name: str, source: DatasetConfig, tables: dict[str, RawTable]
         rows = with_cut_split(rows, columns, train.source)
     elif source.folds or folds is not None:
         rows = with_folds(rows, columns, folds)
+    else:
+        unused = source.model_dump(include=HOW_TO_CUT, exclude_defaults=True)
+        rows.notes.extend([Note.of("unused_settings", settings=list(unused))] if unused else [])
     rows = prepare_rows(rows, source.copies)
     others = {split: frame for split, frame in rows.others.items() if split != "train"}
     return LoadedData(rows.task, rows.splits, others, rows.notes, columns, whole, train.encoding, is_cut)
