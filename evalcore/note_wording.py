@@ -121,8 +121,12 @@ _OF_DATA = {
     "skipped_entities": "Entities of the type {types: and } are left out.",
     "compared_by_characters": "Answers in a script without spaces are compared by characters.",
     "copies_left_out": (
-        "{count:1 training row|# training rows} of {task} {count:is|are} left out: {exact:1 copies|# copy} a scored "
-        "row, and {near:1 nearly does|# nearly do}."
+        "{count:1 training row|# training rows} of {task} {count:is|are} left out, because {count:it copies|they copy} "
+        "a scored row."
+    ),
+    "near_copies_left_out": (
+        "{count:1 training row|# training rows} of {task} {count:is|are} left out, because "
+        "{count:it nearly copies|they nearly copy} a scored row."
     ),
     "copies_across_folds": (
         "{count:1 row|# rows} of {task} {count:copies or nearly copies|copy or nearly copy} a row of another fold, and "
@@ -189,7 +193,8 @@ _OF_SCORES = {
         "outdated_refused": "its files are refused now, for a cause that retraining names",
         "outdated_scores": "its file gives other scores now",
         "outdated_parent": "it starts from another run now",
-        "outdated_settings": "it is run differently now, in {parts: and }",
+        "outdated_settings": "it gets another {settings: and } now",
+        "outdated_run": "it is run differently now",
         "outdated_picks": "the trials that picked its settings are outdated",
         "outdated_evaluation": "an evaluation set is read differently now",
         "scored_in_half_precision": "it was scored in half precision",

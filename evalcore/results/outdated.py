@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from evalcore.analysis.runs import StudyRun, by_cell
 from evalcore.config.study import Study
+from evalcore.config.training import Training
 from evalcore.data.dataset import RESULTS_VERSION
 from evalcore.errors import EvalcoreError
 from evalcore.notes import Note
@@ -117,7 +118,8 @@ def _difference(stored: RunSpec, planned: Sequence[RunSpec]) -> Note | None:
         return Note.of("outdated_rows")
     if parts == ["start_from"]:
         return Note.of("outdated_parent")
-    return Note.of("outdated_settings", parts=parts)
+    settings = [part for part in parts if part in Training.model_fields]
+    return Note.of("outdated_settings", settings=settings) if settings else Note.of("outdated_run")
 
 
 def _differing(then: dict, now: dict) -> list[str]:

@@ -44,10 +44,8 @@ def test_copies_of_scored_rows_are_left_out_and_counted(edit):
     loaded = load(data)
     assert loaded.splits["train"]["text"].tolist() == rows["text"][:200].tolist()
     exact = 40 * (edit == "case and spacing")
-    assert (
-        caveat(loaded.task)
-        == f"40 training rows of mine are left out: {exact} copy a scored row, and {40 - exact} nearly do."
-    )
+    verb = "copy" if exact else "nearly copy"
+    assert caveat(loaded.task) == f"40 training rows of mine are left out, because they {verb} a scored row."
     assert (
         "The first row that is left out as a copy is train.parquet, line 201. It copies validation.parquet, line 1."
         in loaded.remarks

@@ -180,9 +180,9 @@ def test_a_study_file_finds_its_data_and_reports_rows_in_both_splits(tmp_path):
     loaded = load_user_data("mine", study.data["mine"])
     assert (study.tasks, caveat(loaded.task)) == (
         ("mine",),
-        "1 of the 2 validation rows of mine are also training rows.",
+        "1 training row of mine is left out, because it copies a scored row.",
     )
-    assert loaded.warnings[0].endswith("dev.csv, line 3.")
+    assert any(remark.endswith("It copies dev.csv, line 3.") for remark in loaded.remarks)
     (tmp_path / "dev.csv").write_text("text,label\nNew,positiv\n")
     with pytest.raises(
         EvalcoreError, match=r"line 2: the label 'positiv' is in no training row\. Did you mean 'positive'"

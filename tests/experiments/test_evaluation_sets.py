@@ -130,7 +130,8 @@ def test_a_set_says_how_many_of_its_rows_were_trained_on(workspace, files):
     both = {"nli": {"seen": files / "seen.csv", "de": files / "de.csv"}}
     resolved = inline.plan(workspace, **nli(files, recipes=["tfidf"], training={}, evaluate_on=both)).resolved
     assert [caveat(data.task) for data in resolved.evaluation_sets["nli"].values()] == [
-        f"{resolved.data['nli'].rows['train']} of the 60 rows of seen are also training rows.",
+        f"{resolved.data['nli'].rows['train']} of the 60 rows of seen are left out, because they copy or nearly copy "
+        "a training row.",
         "",
     ]
 

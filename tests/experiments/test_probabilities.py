@@ -152,7 +152,10 @@ def test_an_exported_model_keeps_its_threshold(workspace, reviews, tmp_path):
         "keep_weights": True,
     }
     results = inline.run(
-        workspace, data={"own": dict.fromkeys(["train", "validation"], reviews)}, recipes=[recipe], seeds=[1]
+        workspace,
+        data={"own": {"train": reviews, "validation": reviews, "copies": "keep"}},
+        recipes=[recipe],
+        seeds=[1],
     )
     assert list(results.read().table.rows[0].cells) == ["own", "own precision", "own recall"]
     model_export.choose_run(results.read(), None, None, None).write(tmp_path / "model")

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 import transformers
+from sentence_transformers import SentenceTransformer
 from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
@@ -93,9 +94,10 @@ def test_a_sentence_model_reads_a_pair_apart_with_its_own_pooling(workspace):
     recipe = {"model": MINILM, "probe": True, "max_train_rows": 40, "max_eval_rows": 10}
     results = inline.run(workspace, tasks="sample_entailment", recipes=[recipe], seeds=[1])
     (spec,) = inline.plan(workspace, tasks="sample_entailment", recipes=[recipe]).specs
+    library = SentenceTransformer(MINILM, device="cpu")
 
     def features(rows):
-        u, v = (stock_states(MINILM, rows[name].tolist(), -1) for name in ("text", "text2"))
+        u, v = (library.encode(rows[name].tolist()) for name in ("text", "text2"))
         return np.hstack([u, v, np.abs(u - v), u * v])
 
     train, scored = select_rows(spec).values()

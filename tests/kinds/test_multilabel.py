@@ -133,7 +133,7 @@ def test_goemotions_is_read_as_it_is_published(data_dir):
     names, files = (folder / "labels.txt").read_text().split(), {"train": "train.tsv", "validation": "dev.tsv"}
     fields = {split: str(folder / name) for split, name in files.items()}
     loaded = load_user_data(
-        "go", DatasetConfig(**fields, header=False, text=1, text2="none", label=2, label_names=names)
+        "go", DatasetConfig(**fields, header=False, text=1, text2="none", label=2, label_names=names, copies="keep")
     )
     assert (loaded.task.kind, len(loaded.task.labels)) == ("multilabel", 28)
     for split, name in files.items():

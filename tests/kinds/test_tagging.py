@@ -83,15 +83,18 @@ def test_metrics_equal_seqevals_on_any_tags_and_any_resample(tmp_path, prefixes)
     draw = random.integers(200, size=200)
     weights = np.stack([np.ones(200), np.bincount(draw, minlength=200)])
     inputs = scorer_of(kind.task).metric_inputs([pd.DataFrame({"label": gold, "prediction": said})])
-    for name, metric in scorer_of(kind.task).metrics.items():
+    for name in ("f1", "precision", "recall"):
+        metric = scorer_of(kind.task).metrics[name]
         score = getattr(seqeval, f"{name}_score")
         expected = [score(gold, said), score([gold[row] for row in draw], [said[row] for row in draw])]
         assert metric.weighted(*inputs, weights)[0] == pytest.approx(expected)
 
 
-def test_predictions_for_other_sentences_are_refused(tmp_path):
+def test_reordered_sentences_are_joined_and_other_sentences_are_refused(tmp_path):
     loaded = load(tmp_path, conll())
     (tmp_path / "p.conll").write_text(conll(SENTENCES[::-1]))
+    assert predictions_in(tmp_path / "p.conll", loaded.task, loaded.whole)["prediction"].equals(loaded.whole["label"])
+    (tmp_path / "p.conll").write_text(conll([(["other"] * len(words), tags) for words, tags in SENTENCES]))
     with pytest.raises(EvalcoreError, match="Is the order the same"):
         predictions_in(tmp_path / "p.conll", loaded.task, loaded.whole)
 

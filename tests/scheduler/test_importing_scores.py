@@ -152,7 +152,7 @@ def test_scores_are_imported_from_the_folders_of_a_real_trainer(tmp_path, monkey
         runs, notes = read_scores(str(tmp_path / pattern), "r", [RTE])
         assert [run.seed for run in runs] == seeds
         assert [run.scores["validation"]["accuracy"] for run in runs] == pytest.approx(expected)
-        assert "seed-13" in notes[0]
+        assert "seed-13" in notes[0].text
 
 
 def test_test_predictions_alone_of_a_system_that_no_seed_changes_get_a_verdict(workspace, tmp_path):

@@ -61,6 +61,7 @@ def test_fetch_waits_for_a_busy_hub_and_then_the_study_runs_offline(workspace, s
     (file := tmp_path / "s.yaml").write_text("{name: s, tasks: [rte], seeds: [1], recipes: [some/sharded]}")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), BusyHub) as hub:
         hub.folder, hub.repositories = folder, {"nyu-mll/glue": repository({"rte": rte})}
+        hub.sent = set()
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         for name in [name for name in os.environ if name.startswith("HF_")]:
             monkeypatch.delenv(name)

@@ -30,13 +30,13 @@ FAULTS = {
     "order": {"TF-IDF": ROWS, "theirs": "other scores"},
     "shuffled": {"theirs": "other scores"},
     "copies": {"TF-IDF": ROWS},
-    "holdout": {"held": "holdout_keeps_copies"},
+    "holdout": {"held": "run differently"},
     "rejected": {"TF-IDF": ROWS},
     "encoding": {"TF-IDF": ROWS},
     "tracker": {"theirs": "other scores"},
-    "prices": {"tiny": "standardised"},
-    "long": {"tiny": "max_length"},
-    "method": {"pushed": "methods"},
+    "prices": {"tiny": "run differently"},
+    "long": {"tiny": "another max_length"},
+    "method": {"pushed": "run differently"},
 }
 
 

@@ -24,7 +24,7 @@ from evalcore.errors import EvalcoreError
 
 ROW_NUMBERS = ("index", "idx", "row")
 _MOST_ALTERED_TEXTS = 200
-_ADD_AN_INDEX = "Add a column `index` with each row's place in the split, from 0."
+ADD_AN_INDEX = "Add a column `index` with each row's place in the split, from 0."
 
 
 class RowCountError(EvalcoreError):
@@ -81,8 +81,9 @@ class _Joiner:
         others = self._other_columns()
         if not (self._texts or any(len(set(one.wanted)) == self._count for one in others)):
             self._require_as_many_rows()
-        gold = [_Shared("label", self._gold, self._split.rows["label"].tolist())] if self._gold else []
-        others += [one for one in gold if Counter(one.given) == Counter(one.wanted)]
+        elif self._gold:  # It tells apart two rows with the same text.
+            labels = self._split.rows["label"].tolist()
+            others += [_Shared("label", self._gold, labels)] if Counter(self._gold) == Counter(labels) else []
         for normalise in (str.strip, _letters):
             texts = [_with_altered_texts_restored(one, normalise) for one in self._texts]
             order = self._match([*texts, *others])
@@ -188,9 +189,7 @@ class _Joiner:
             if Counter(wanted) <= Counter(given):
                 shared.append(_Shared(column, given, wanted.tolist()))
             elif is_id(column) and not self._texts:
-                raise EvalcoreError(
-                    f"{table.source}: its '{column}' has other values than the split's. {_ADD_AN_INDEX}"
-                )
+                raise EvalcoreError(f"{table.source}: its '{column}' has other values than the split's. {ADD_AN_INDEX}")
         return shared
 
     def _match(self, shared: list[_Shared]) -> list[int] | None:
@@ -223,7 +222,7 @@ class _Joiner:
                     raise EvalcoreError(
                         f"{table.where(places[0])}: the file is not in the order of the split, and by {names} this row "
                         f"cannot be told from {table.places[places[1]]}. Keep one prediction for each row. "
-                        f"{_ADD_AN_INDEX}"
+                        f"{ADD_AN_INDEX}"
                     )
         return order
 
@@ -241,7 +240,7 @@ class _Joiner:
                     f"are, and they are in its order, remove the column '{one.column}'."
                 )
         return EvalcoreError(
-            f"{table.source}: its rows do not match the split's, though each column does. {_ADD_AN_INDEX}"
+            f"{table.source}: its rows do not match the split's, though each column does. {ADD_AN_INDEX}"
         )
 
 

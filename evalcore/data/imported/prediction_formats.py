@@ -149,6 +149,8 @@ def _from_lines(text: str, path: Path, task: Task, split: ScoredRows, headers: C
     if _has_header(answers, headers, is_as_long_as_split=len(answers) == count):
         return None
     if len(answers) == count + 1:
+        if re.search("[\t,;|]", answers[0]):  # Its columns may be named after the classes.
+            return None
         raise EvalcoreError(
             f"{source} has {count + 1:,} lines, and that split has {count:,} rows. If the first line is a header, name "
             "the column of answers `prediction` there."

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evalcore.data.imported import harness_samples
-from evalcore.data.imported.joining import ScoredRows, join
+from evalcore.data.imported.joining import ADD_AN_INDEX, ScoredRows, join
 from evalcore.data.imported.prediction_formats import prediction_names, read_prediction_file
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_reader import reader_of
@@ -54,7 +54,7 @@ def read_predictions(path: Path, task: Task, split: ScoredRows) -> JoinedPredict
         if differing.any():
             raise EvalcoreError(
                 f"{table.where(int(differing.argmax()))}: its label or its words are not those of the split's row. "
-                "Is the order the same?"
+                f"Is the order the same? {ADD_AN_INDEX}"
             )
     kept = {name: rows[name].tolist() for name in ("label", kind.gold_column, *KEPT_COLUMNS) if name in rows}
     kept |= {} if logits is None else {"logits": list(logits)}

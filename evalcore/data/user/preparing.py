@@ -108,7 +108,8 @@ def _without_copies(rows: PreparedRows, scored_splits: list[str], choice: Copies
         originals = pd.concat([rows.others[split] for split in scored_splits], ignore_index=True)
         original = origin_words(originals, copies.original[first])
         notes.append(Note.of("first_copy", place=origin_words(rows.others["train"], first), original=original))
-    task = task.with_notes(Note.of("copies_left_out", count=exact + near, exact=exact, near=near, task=task.name))
+    counts = {"copies_left_out": exact, "near_copies_left_out": near}
+    task = task.with_notes(*(Note.of(code, count=count, task=task.name) for code, count in counts.items() if count))
 
     # Under cross-validation, the validation split is the training rows again.
     shortened = ("train", "validation") if task.folds else ("train",)

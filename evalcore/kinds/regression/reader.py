@@ -38,7 +38,8 @@ class Reader(KindReader):
                 Message("Say `{kind}: regression` or `{kind}: multilabel`."),
                 "kind",
             )
-        for alike in values.spellings_that_may_differ(labels):
+        is_named_a_score = normalise_name(column) in ("score", "rating")
+        for alike in [] if is_named_a_score else values.spellings_that_may_differ(labels):
             raise AmbiguousDataError(
                 f"{table.source}: {' and '.join(alike)} could be one score, or different classes.",
                 Message("Say `{kind}: regression` or `{kind}: classification`."),
@@ -47,9 +48,7 @@ class Reader(KindReader):
         # Classes are often numbered from 0 or 1 without gaps. Integer scores rarely are.
         distinct = set(numbers) - {-1, -100} or set(numbers)  # These two may mark unlabelled rows.
         is_numbering = min(distinct) in (0, 1) and len(distinct) == max(distinct) - min(distinct) + 1
-        many = len(distinct) > _MOST_NUMBERED_CLASSES and (
-            not is_numbering or normalise_name(column) in ("score", "rating")
-        )
+        many = len(distinct) > _MOST_NUMBERED_CLASSES and (not is_numbering or is_named_a_score)
         return many or any(value != value.to_integral_value() for value in distinct)
 
     @classmethod
