@@ -48,7 +48,7 @@ _AT_LAUNCH = {
     "columns_read": "{file} is read with {roles}.",
     "long_rows": "{name}: {part:share} of the rows are longer than {length:,} tokens, and are cut.",
     "special_tokens": "Some texts of {task} spell {tokens: and }. Special tokens in them are read as tokens.",
-    "default_prefix": "{model} puts {prefix!r} before each text, as its own files say.",
+    "default_prefix": "{model} puts {prefix} before each text, as its own files say.",
     "unused_settings": "No run uses {settings}.",
     "nothing_to_compare": "There are no two rows with scores to compare, so nothing uses {fields: or } yet.",
     "sets_from_kept_weights": "The evaluation sets are scored with the kept weights of {count:,} finished runs.",

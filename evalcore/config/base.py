@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from evalcore.errors import FieldPath, Message, SpecError, suggest_name
@@ -51,6 +51,8 @@ def _not_boolean(value: Any) -> Any:
 
 Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
+TextWithSpaces = Annotated[str, StringConstraints(strip_whitespace=False)]
+"""A text whose first and last spaces count. Those of any other are dropped."""
 
 
 class Spec(BaseModel):

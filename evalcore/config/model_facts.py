@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from evalcore.config.base import Spec
+from evalcore.config.base import Spec, TextWithSpaces
 from evalcore.config.run_settings import RunSettings
 from evalcore.config.run_type import run_type_of
 from evalcore.config.training import Training
@@ -30,7 +30,7 @@ class ModelFacts(Spec):
     """For such a model: whether it does more than pool, as with a Dense or a Normalize module."""
     sentence_length: int | None = None
     """For such a model: the tokens at which that library cuts a text."""
-    prefix: str = ""
+    prefix: TextWithSpaces = ""
     """What its own files put before each text."""
     max_length: int
     layers: int

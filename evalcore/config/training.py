@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, TypeAdapter, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 
 from evalcore import registry
-from evalcore.config.base import Integer, Number, Spec
+from evalcore.config.base import Integer, Number, Spec, TextWithSpaces
 from evalcore.config.method_info import built_in_method, built_in_methods
 from evalcore.config.setting_groups import Probe, Prompt, WantedPrecision
 from evalcore.data.catalogue import CATALOGUE
@@ -134,7 +134,7 @@ class Training(Spec):
     """Train the head only."""
     pooling: Literal["head", "mean", "first", "last"] | None = None
     """What an encoder's head reads. Defaults to head, or on your own data to a sentence-transformers model's own."""
-    prefix: Annotated[str, StringConstraints(strip_whitespace=False)] | None = None
+    prefix: TextWithSpaces | None = None
     """Text to put before each text, as "query: " for E5. Defaults to a sentence-transformers model's own prompt."""
     max_train_rows: Integer | None = Field(None, ge=1)
     """Train on a random subset of this size, the same for every seed."""

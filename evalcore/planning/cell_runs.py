@@ -291,9 +291,7 @@ class CellRuns:
             }
         )
         if training.prefix and written.prefix is None:
-            self._model_notes.setdefault(
-                cell.model, Note.of("default_prefix", model=cell.model, prefix=training.prefix)
-            )
+            self._model_notes[cell.model] = Note.of("default_prefix", model=cell.model, prefix=repr(training.prefix))
         if training.quantize:
             _require_quantizable(cell.recipe, spec)
         note = check_memory(cell.recipe, spec, facts, self.machine)

@@ -165,3 +165,33 @@ def test_one_click_retrains_outdated_runs_also_from_a_second_tab(browser, url, w
     expect(page.locator(".ec-results")).to_contain_text("85.0")
     assert "Outdated" not in d.hovers(page)["theirs"][0]
     expect(second.get_by_role("button", name="Retrain them")).to_have_count(0)
+
+
+def test_seeds_come_from_the_uploaded_files_and_a_card_says_where_its_row_is(browser, url, workspace, tmp_path):
+    rows = pd.DataFrame({"id": [f"T{row}" for row in range(40)], "text": [f"ticket {row}" for row in range(40)]})
+    rows["label"] = ["bug", "billing"] * 20
+    rows[:20].to_csv(tmp_path / "mine.csv", index=False)
+    rows[20:].to_csv(tmp_path / "dev.csv", index=False)
+    seeds = [0, 13, 42, 100, 2024]
+    files = [tmp_path / f"bert-v2 (seed {seed}).csv" for seed in seeds]
+    for wrong, file in enumerate(files, start=1):
+        answers = rows[20:].assign(prediction=[*rows["label"][1 : wrong + 1], *rows["label"][20 + wrong :]])
+        answers[["id", "prediction"]][::-1].to_csv(file, index=False)
+
+    page = d.open_empty_form(browser, url)
+    dialog = d.start_with_own_data(page, tmp_path / "mine.csv", tmp_path / "dev.csv", rate="3e-4")
+    d.press(page, "Add to the study")
+    d.press(page, "Import predictions")
+    d.upload(dialog, files)
+    expect(dialog).to_contain_text("seed 2024 is")
+    d.press(page, "Add as a recipe")
+    d.remove(page, "recipe", 1)
+    expect(d.main(page)).to_contain_text("joined to the rows by 'id'")
+    d.launch(page, 5)
+    runs = evalcore.scores("my-study").query("metric == 'accuracy'")
+    assert dict(zip(runs["seed"], runs["value"], strict=True)) == dict(zip(seeds, [95, 90, 85, 80, 75], strict=True))
+
+    d.go(page, "Examples")
+    d.press(page, "Always wrong")
+    expect(page.locator(".ec-card")).to_contain_text(["dev.csv, line 2"])
+    expect(page.locator(".ec-card")).to_contain_text(["T20"])

@@ -62,6 +62,8 @@ FORMATS = {
     "list.json": json.dumps(NAMES),
     "by-id.json": json.dumps(dict(zip(ROWS["ticket_id"][BACKWARDS], NAMES[BACKWARDS], strict=True))),
     "pipeline.json": json.dumps([{"label": f"LABEL_{index}", "score": 0.8} for index in IDS]),
+    "pandas.csv": pd.Series(NAMES, name="prediction").to_csv(),
+    "unnamed-series.csv": pd.Series(NAMES).to_csv(),
     "ludwig.csv": pd.DataFrame({"topic_predictions": NAMES}).to_csv(),
     "sklearn.csv": pd.DataFrame({"y_true": ROWS["topic"], "y_pred": NAMES}).to_csv(index=False),
 }

@@ -1,13 +1,13 @@
 """A chat is scored where the model gives its answer, and the same on every day."""
 
 import shutil
+from unittest import mock
 
 import pytest
 import transformers
 
 from evalcore.models.chat import text_before_answer
 from evalcore.results.loading import Results
-from evalcore.store.database import connect
 from tests import inline
 
 TURNS = "{% for turn in messages %}<{{ turn.role }}>{{ turn.content }}</>{% endfor %}"
@@ -40,12 +40,12 @@ def test_the_text_ends_where_the_answer_begins(shrunken, name):
 
 @pytest.mark.parametrize(("name", "is_changed"), [("with a switch", True), ("with the date", True), ("plain", False)])
 def test_an_earlier_run_is_outdated_if_its_template_thinks_or_has_the_date(
-    shrunken, workspace, tmp_path, name, is_changed
+    shrunken, workspace, tmp_path, monkeypatch, name, is_changed
 ):
     folder = shutil.copytree(shrunken("llama"), tmp_path / "chat")
     (folder / "chat_template.jinja").write_text(TEMPLATES[name][0])
     recipe = {"model": str(folder), "prompt": "{text}", "max_eval_rows": 2}
-    assert not inline.run(workspace, tasks=["sample_reviews"], recipes=[recipe]).runs[0].outdated
-    with connect(workspace, write=True) as connection:
-        connection.execute("UPDATE runs SET result = json_remove(result, '$.provenance.chat_date')")
+    with mock.patch("evalcore.training.checks.probe.prompt_fixes", return_value=[]):
+        assert not inline.run(workspace, tasks=["sample_reviews"], recipes=[recipe]).runs[0].outdated
+    monkeypatch.setattr("evalcore.results.outdated.RESULTS_VERSION", 99)
     assert bool(Results.load(workspace, ["s"]).runs[0].outdated) == is_changed

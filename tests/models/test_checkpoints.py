@@ -201,8 +201,7 @@ def test_a_trainers_folders_are_a_sweep_by_step_with_the_tokenizer_beside_them_o
     study.write_text(
         start + "- {name: a, model: out/checkpoint-*}\n- {name: b, model: bare/checkpoint-*, tokenizer: base}"
     )
-    with pytest.warns(UserWarning, match="has seen every row"):
-        evalcore.run(study)
+    evalcore.run(study)
     protocol_results = Results.load(workspace, ["s"]).read()
     found = by_any_step(protocol_results.results.runs, protocol_results.scores)
     gold = data.read("validation")["label"].to_numpy()

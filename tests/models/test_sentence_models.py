@@ -54,6 +54,7 @@ def test_the_vectors_are_the_librarys(workspace, tmp_path, shrunken, pooling, in
     ours, plan = states(workspace, folder)
     assert ours == pytest.approx(reference.encode(ROWS["text"].tolist()), abs=1e-5)
     assert any("puts 'The topic of: ' before each text" in note.text for note in plan.notes)
+    assert plan.specs[0].training.prefix == "The topic of: "  # This tokenizer would not show a lost space.
     for prefix in ("query: ", ""):
         expected = reference.encode(ROWS["text"].tolist(), prompt=prefix)
         assert states(workspace, folder, prefix=prefix)[0] == pytest.approx(expected, abs=1e-5)

@@ -128,7 +128,7 @@ LLAMA_8B = ModelFacts(
 def launch_says(gigabytes, cluster="", **training):
     gpus = {} if cluster else {"cuda:0": GpuInfo("card", "", "bf16", gigabytes * 2**30)}
     spec = made_up_job("x", training={"max_length": 128} | training).spec
-    return check_memory("big", spec, LLAMA_8B, Machine(["cuda"], {}, gpus=gpus, cluster=cluster))
+    return str(check_memory("big", spec, LLAMA_8B, Machine(["cuda"], {}, gpus=gpus, cluster=cluster)) or "")
 
 
 def test_the_launch_says_when_a_run_cannot_fit_and_what_would():

@@ -84,9 +84,10 @@ def test_a_sentence_transformers_model_is_read_through_its_own_pooling(tmp_path,
     data, source = own(tmp_path, ROOMS % 3, texts), sentence_model(tmp_path, shrunken("bert"), mode)
     spec = make_spec(data, source, keep_weights=True)
     facts = inspect_checkpoint(spec.model)
-    assert facts.fit(small_dataset(tmp_path).task, spec.training).pooling is None
+    written = Training(**spec.training.as_written())
+    assert facts.fit(small_dataset(tmp_path).task, written).pooling is None
     assert facts.fit(data.task, Training(pooling="head")).pooling is None
-    spec = spec.model_copy(update={"training": facts.fit(data.task, spec.training)})
+    spec = spec.model_copy(update={"training": facts.fit(data.task, written)})
     assert run(spec, tmp_path / "run").provenance.path != "stock"
     kept = transformers.AutoModelForTokenClassification.from_pretrained(folder := tmp_path / "run/weights")
     inputs = stock_inputs(folder, data)
@@ -105,4 +106,4 @@ def test_a_sentence_transformers_model_is_read_through_its_own_pooling(tmp_path,
 def test_an_unsupported_pooling_is_asked_about(tmp_path, shrunken):
     spec = make_spec(own(tmp_path, ROOMS % 2), sentence_model(tmp_path, shrunken("bert"), "max_tokens"))
     with pytest.raises(EvalcoreError, match=r"its own pooling is max_tokens.*`pooling: head`"):
-        inspect_checkpoint(spec.model).fit(spec.data.task, spec.training)
+        inspect_checkpoint(spec.model).fit(spec.data.task, Training())

@@ -148,6 +148,8 @@ def _from_lines(text: str, path: Path, task: Task, split: ScoredRows, headers: C
     answers = list(numbered.values())
     if _has_header(answers, headers, is_as_long_as_split=len(answers) == count):
         return None
+    if answers[0] == ",0":  # The header that pandas gives to a series without a name.
+        return _from_fields("\n" + text.partition("\n")[2], source)
     if len(answers) == count + 1:
         if re.search("[\t,;|]", answers[0]):  # Its columns may be named after the classes.
             return None

@@ -58,6 +58,8 @@ def table_from_rows(
 def _header_index(rows: list[list[Any]], known: set[str]) -> int:
     filled = [[normalise_name(str(value)) for value in row if not is_blank(value)] for row in rows[:200]]
     usual = Counter(map(len, filled)).most_common(1)[0][0]
+    if len(rows[0]) == 2 and is_blank(rows[0][0]) and known.intersection(filled[0]):  # pandas leaves its index unnamed.
+        return 0
     full = [index for index, names in enumerate(filled[:TITLE_ROWS]) if len(names) >= max(usual - 1, min(usual, 2))]
     if not full:
         return 0

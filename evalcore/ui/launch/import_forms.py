@@ -82,7 +82,8 @@ def import_predictions(workspace: Workspace, draft: Draft) -> None:
     if len(files) < len(given):
         raise EvalcoreError("Two of the files have the same name. Remove one of them.")
     deterministic = st.checkbox("No seed changes this system", help="Then one file for each task gets a verdict.")
-    by_task = _files_by_task(list(files), [task for task in draft.tasks if task not in draft.score_columns])
+    tasks = [task for task in draft.tasks if task not in draft.score_columns]
+    by_task = _files_by_task(list(files), tasks)
     for task, names in by_task.items():
         if deterministic and names[1:]:
             raise EvalcoreError(f"{task} has {len(names)} files, and a system that no seed changes has one.")
@@ -90,9 +91,11 @@ def import_predictions(workspace: Workspace, draft: Draft) -> None:
         show.notes(f"{task}: {', '.join(f'seed {seed} is {file}' for seed, file in seeds)}.")
 
     def add() -> None:
-        folder = uploads.store_uploads(
-            workspace, {f"{task}/{file}": files[file] for task in by_task for file in by_task[task]}
-        )
-        draft.add_recipes([RecipeDraft(name, [f"{IMPORTED}{folder / '{task}' / '*'}"], deterministic=deterministic)])
+        if len(tasks) == 1:
+            pattern = uploads.store_uploads(workspace, files) / "*"
+        else:
+            in_folders = {f"{task}/{file}": files[file] for task in by_task for file in by_task[task]}
+            pattern = uploads.store_uploads(workspace, in_folders) / "{task}" / "*"
+        draft.add_recipes([RecipeDraft(name, [f"{IMPORTED}{pattern}"], deterministic=deterministic)])
 
     actions.button("Add as a recipe", (), add, type="primary", disabled=not (files and name.strip()))
