@@ -105,7 +105,7 @@ def test_a_forms_errors_name_its_labels(browser, url, workspace, tmp_path):
         ("Batch size", "0", "Batch size: should be at least 1, not '0'."),
         ("Max length", "999", "it takes at most 512 tokens, and Max length is 999."),
         ("Data folder", "~books", None),
-        ("Study name", "", "Study name: must not be empty."),
+        ("Study name", "", "Study name: is required."),
     ]:
         d.fill(page, label, text)
         if message:

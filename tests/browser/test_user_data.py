@@ -167,6 +167,7 @@ def test_one_click_retrains_outdated_runs_also_from_a_second_tab(browser, url, w
     expect(second.get_by_role("button", name="Retrain them")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_seeds_come_from_the_uploaded_files_and_a_card_says_where_its_row_is(browser, url, workspace, tmp_path):
     rows = pd.DataFrame({"id": [f"T{row}" for row in range(40)], "text": [f"ticket {row}" for row in range(40)]})
     rows["label"] = ["bug", "billing"] * 20
