@@ -14,7 +14,7 @@ MARKS = {
     "outdated": ("⊗", "Outdated by a later fix"),
     "subset": ("†", "Not the whole official data"),
     "seeds": ("*", "Seeds are missing"),
-    "collapsed": ("‡", "Collapsed runs are included (constant, or no better than the most common answer)"),
+    "collapsed": ("‡", "Collapsed runs are included (their predictions say nothing about the labels)"),
     "picked": ("§", "Picked on the reported split, which flatters the score"),
     "untrained": ("¶", "No fine-tuning here, so one run"),
     "imported": ("°", "Imported"),
@@ -225,7 +225,7 @@ _OF_SCORES = {
         "deterministic": "said not to depend on a seed",
     },
     "mixed": {"mixed_versions": "{environments: / }"},
-    "unranked": {"other_rows": "scored on other rows", "fewer_tasks": "over {count} of these {total} tasks"},
+    "unranked": {"other_rows": "scored on other rows"},
 }
 IN_AVERAGE = "{}_in_average"
 """The code of the note by which AVG repeats a mark of one of its tasks."""

@@ -79,7 +79,7 @@ def made_up_result(folder, name, training, ended):
             frames.append(value.assign(split=name))
             figures = {
                 "metrics": scorer_of(task).score(value),
-                "collapsed": scorer_of(task).is_collapsed(value),
+                "collapsed": scorer_of(task).is_trivial(value),
                 "rows": len(value),
             }
         else:

@@ -44,7 +44,7 @@ def _trial(random: np.random.Generator, rows: int, width: int, separation: float
     is_false = []
     for draws in (scores[:, 1:], widen_for_folds(scores[:, 1:])):
         found = difference(Sample(scores[:1, 0], draws[:1]), Sample(scores[1:, 0], draws[1:]), rows, False)
-        is_false += [not found.interval[0] <= truths[0] - truths[1] <= found.interval[1], found.p <= ALPHA]
+        is_false += [not found.interval()[0] <= truths[0] - truths[1] <= found.interval()[1], found.p <= ALPHA]
     return is_false
 
 

@@ -117,6 +117,7 @@ class Bank:
 
         def drawn(sample: Sample) -> Sample:
             shift = sample.mean_draws[examples] - sample.mean_draws.mean()
-            return Sample(sample.scores[chosen] + shift, sample.draws[np.ix_(chosen, draws)], sample[chosen].collapsed)
+            resampled = sample.draws[np.ix_(chosen, draws)]
+            return Sample(sample.scores[chosen] + shift, resampled + shift, sample[chosen].collapsed)
 
         return [[drawn(self.samples[task][point]) for task in tasks] for point in points]

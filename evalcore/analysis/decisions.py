@@ -18,7 +18,7 @@ class Decision:
     outcome: Outcome
     corrected_p: float
     level: float
-    """The uncorrected p that it would need to pass, with the other comparisons as they are."""
+    """The uncorrected p that passes, with the other comparisons as they are. If it is equivalent: in that test."""
     may_settle: bool
     """Whether it is undecided, and a later look of its sequential test could decide it."""
 
@@ -41,7 +41,7 @@ def decide(family: Sequence[Difference], margin: float | None = None, is_primary
         elif p <= ALPHA:
             outcome = "better" if found.value > 0 else "worse"
         may_settle = outcome == "not settled" and _may_settle(found, margin, level, level_within)
-        decisions.append(Decision(outcome, p, level, may_settle))
+        decisions.append(Decision(outcome, p, level_within if outcome == "equivalent" else level, may_settle))
     return decisions
 
 

@@ -35,12 +35,6 @@ OUTLIER_DEVIATIONS = 3
 OUTLIER_VARIANCE = 5
 
 
-def seed_band(frame: pd.DataFrame, keys: Sequence[str], measure: str) -> pd.DataFrame:
-    """Return the `mean`, `low` and `high` of a measure over the seeds that share `keys`."""
-    grouped = frame.groupby(list(keys), sort=False)[measure]
-    return grouped.agg(mean="mean", low="min", high="max").reset_index().dropna()
-
-
 def last_layer(snapshots: pd.DataFrame) -> pd.DataFrame:
     return snapshots[snapshots["layer"] == snapshots.groupby("run")["layer"].transform("max")]
 

@@ -7,12 +7,15 @@ from typing import TypeVar
 from evalcore.analysis.marks import run_marks
 from evalcore.config.run_settings import RunSettings
 from evalcore.config.run_type import RunType
-from evalcore.config.sweep import Cell
+from evalcore.config.sweep import Cell, format_point
 from evalcore.notes import Note
 from evalcore.store.studies import MemberState
 
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key", bound=Hashable)
+
+CURVE_AXES = {"shots": "shot", "max_train_rows": "training row"}
+"""The settings that say how much data a run learns from, and the unit of each."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +53,9 @@ class StudyRun(MemberState):
 
     @property
     def family(self) -> tuple[str, ...]:
-        """Return what the points of a sweep share. Models and shots are compared, and never picked between."""
-        return self.sweep, self.model, str(self.point.get("shots", ""))
+        """Return what the points of a sweep share. Models and amounts of data are compared, never picked between."""
+        amounts = {setting: self.point[setting] for setting in CURVE_AXES if setting in self.point}
+        return self.sweep, self.model, format_point(amounts)
 
     @property
     def planned_seeds(self) -> int:

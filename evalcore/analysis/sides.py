@@ -120,18 +120,12 @@ class Sides:
         self._made: dict[tuple[str, Weights, int], Side] = {}
 
     def weights(self, recipes: Sequence[str], key: str) -> Weights:
-        """Return the columns on which to compare these recipes, or none if a score is missing.
-
-        AVG covers the tasks that all of the recipes have.
-        """
+        """Return the columns on which to compare these recipes, or none if a score is missing."""
         weights: Weights = ((key, 1.0),)
         if key == AVERAGE:
-            shared = [group for task, group in self._averaged.items() if all((r, task) in self._runs for r in recipes)]
-            weights = tuple((column.title, 1 / len(group) / len(shared)) for group in shared for column in group)
+            tasks = self._averaged.values()
+            weights = tuple((column.title, 1 / len(group) / len(tasks)) for group in tasks for column in group)
         return weights if all((recipe, title) in self._cells for recipe in recipes for title, _ in weights) else ()
-
-    def is_partial_average(self, key: str, weights: Weights) -> bool:
-        return key == AVERAGE and len(weights) < sum(map(len, self._averaged.values()))
 
     def _of_tasks(self, recipe: str, weights: Weights) -> list[list[StudyRun]]:
         return [self._runs[recipe, self._columns[title].task.name] for title, _ in weights]

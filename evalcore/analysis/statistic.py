@@ -9,7 +9,9 @@ use the same draws. The test is a t-test whose variance adds both sources:
 3. These overlap. Seeds disagree on single examples ("flips"), and that noise is in both. It is estimated from the
    matrix, and subtracted from the example variance so that it counts once.
 4. A few seeds can agree by chance. Flips are known precisely, so they are a floor under the seed variance.
-5. The degrees of freedom are Satterthwaite's. When `settle` tests at several seed counts ("looks"), the p-value also
+5. Some metrics are biased on a finite sample, such as calibration error, and more so for one model than for another.
+   The square of the gap's estimated bias is added to the example variance.
+6. The degrees of freedom are Satterthwaite's. When `settle` tests at several seed counts ("looks"), the p-value also
    includes the chance of passing at any of them.
 
 `failures.py` first takes out the runs that collapsed. More seeds shrink only the first part. That is why some gaps
@@ -33,6 +35,12 @@ _ASSUMED_CORRELATION = 0.2
 _MIN_CORRELATION = 0.1
 _FEW_SEEDS = 4
 """With this many seeds or fewer, more than one study in twenty has all of them above the true median."""
+_SHARE_OF_BIAS_SEEN = 0.3
+"""The share of a metric's bias that its bootstrap is taken to show.
+
+For an absolute error whose true value is 0, that is √2 − 1 on average. It is less where the error happens to be large,
+which is where false verdicts arise.
+"""
 
 
 def widen_for_folds(draws: np.ndarray) -> np.ndarray:
@@ -74,7 +82,7 @@ class Sample:
     draws: np.ndarray
     """The [seeds, draws] scores under a bootstrap over examples."""
     collapsed: np.ndarray | bool = False
-    """A [seeds] mask of the runs that are no better than always giving the most common answer."""
+    """A [seeds] mask of the runs whose predictions say nothing about the labels."""
     left_out: int = 0
     """The number of collapsed runs that have been taken out."""
 
@@ -98,6 +106,10 @@ class Sample:
     @cached_property
     def mean_draws(self) -> np.ndarray:
         return self.draws.mean(axis=0)
+
+    @property
+    def bootstrap_bias(self) -> float:
+        return float(self.mean_draws.mean() - self.scores.mean())
 
     @cached_property
     def seed_variance(self) -> float:
@@ -199,14 +211,13 @@ class Noise:
             p += 2 * float(special.owens_t(max(-special.ndtri(p), 0), self._slopes).sum())
         return min(p, 1)
 
-    @property
-    def limit(self) -> float:
-        """Return the distance from the estimate to this end of the 95% interval."""
-        nearest = float(special.stdtrit(self.degrees, 1 - ALPHA / 2)) * self.error
-        if not self.looks[1:] or self.tail(nearest) <= ALPHA / 2 + 1e-9:
+    def limit(self, level: float) -> float:
+        """Return the distance from the estimate to this end of the interval whose confidence is 1 − `level`."""
+        nearest = float(special.stdtrit(self.degrees, 1 - level / 2)) * self.error
+        if not self.looks[1:] or self.tail(nearest) <= level / 2 + 1e-9:
             return nearest
-        farthest = float(special.stdtrit(self.degrees, 1 - ALPHA / 4 / len(self.looks))) * self.error
-        return optimize.brentq(lambda distance: self.tail(distance) - ALPHA / 2, nearest, farthest)
+        farthest = float(special.stdtrit(self.degrees, 1 - level / 4 / len(self.looks))) * self.error
+        return optimize.brentq(lambda distance: self.tail(distance) - level / 2, nearest, farthest)
 
 
 @dataclass(frozen=True)
@@ -263,10 +274,11 @@ class Difference:
         """Return the p of two one-sided tests that the gap is within the margin, each at half the level."""
         return min(2 * max(self.below.tail(margin + self.value), self.above.tail(margin - self.value)), 1)
 
-    @cached_property
-    def interval(self) -> tuple[float, float]:
-        """Return the 95% interval. It holds at all looks at once."""
-        return max(self.value - self.below.limit, -self.span), min(self.value + self.above.limit, self.span)
+    def interval(self, level: float = ALPHA) -> tuple[float, float]:
+        """Return the interval whose confidence is 1 − `level`. It holds at all looks at once."""
+        low = self.value - self.below.limit(level)
+        high = self.value + self.above.limit(level)
+        return max(low, -self.span), min(high, self.span)
 
 
 def difference(a: Sample, b: Sample, examples: int, paired: bool = False) -> Difference:
@@ -280,6 +292,7 @@ def difference(a: Sample, b: Sample, examples: int, paired: bool = False) -> Dif
     # Flips are in both the bootstrap's variance and the seeds'. Count them once, with the seeds.
     flips = sum(side.flip_variance / len(side.scores) for side in sides)
     example_variance = max(float((a.mean_draws - b.mean_draws).var(ddof=1)) - flips, 0)
+    example_variance += ((a.bootstrap_bias - b.bootstrap_bias) / _SHARE_OF_BIAS_SEEN) ** 2
     # The true gap is lower if `a` is lower or if `b` is higher, so the directions of `b` are swapped.
     spreads = [sides[0].spread(value)] if paired else [a.spread(a.median), b.spread(b.median)[::-1]]
     below, above = (

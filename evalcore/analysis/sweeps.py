@@ -1,11 +1,10 @@
 """Keep only the best point of each sweep, task by task."""
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from evalcore.analysis.columns import Column, leading_columns
-from evalcore.analysis.runs import StudyRun, group_by
+from evalcore.analysis.runs import CURVE_AXES, StudyRun, group_by
 from evalcore.config.protocol import Protocol
 from evalcore.config.study import short_model_name
 from evalcore.config.sweep import format_point
@@ -21,7 +20,7 @@ class Pick:
 
 
 def has_sweeps(runs: Sequence[StudyRun]) -> bool:
-    return any(run.point.keys() - {"model", "shots"} for run in runs)
+    return any(run.point.keys() - {"model", *CURVE_AXES} for run in runs)
 
 
 def best_per_task(
@@ -32,13 +31,13 @@ def best_per_task(
     picks = []
     column_of = leading_columns(columns)
     families = group_by(runs, lambda run: run.family)
-    for (sweep, model, shots), family in families.items():
+    for (sweep, model, amount), family in families.items():
         if not has_sweeps(family):
             kept += family
             continue
         models = {other for other_sweep, other, _ in families if other_sweep == sweep}
         label = short_model_name(model) if len(set(map(short_model_name, models))) == len(models) else model
-        parts = [label if len(models) > 1 else "", shots and f"shots={shots}", "best"]
+        parts = [label if len(models) > 1 else "", amount, "best"]
         name = f"{sweep} ({', '.join(filter(None, parts))})"
         for task, of_task in group_by(family, lambda run: run.task).items():
             points = group_by(of_task, lambda run: run.recipe)
@@ -59,10 +58,10 @@ def best_per_task(
 
 
 def _best_point(done: list[StudyRun], split: str, metric: str, protocol: Protocol) -> str:
-    centre = statistics.median if protocol.centre == "median" else statistics.fmean
     points = group_by(done, lambda run: run.recipe)
     return max(
-        points, key=lambda name: centre([run.final_result.splits[split].metrics[metric] for run in points[name]])
+        points,
+        key=lambda name: protocol.centre_of([run.final_result.splits[split].metrics[metric] for run in points[name]]),
     )
 
 

@@ -39,7 +39,7 @@ class Row:
     reduced: bool = False
     renamed_from: str = ""
     sweep: tuple[str, ...] = ()
-    """What the points of one sweep share: its name, their model and their shots."""
+    """What the points of one sweep share: its name, their model and their amount of data."""
     points: int = 1
     """How many points of its sweep it stands for, if the sweep is folded."""
 
@@ -139,7 +139,7 @@ def _cell_score(scores: list[RunScore], expected: int, protocol: Protocol) -> Ce
         counted = Note.of("collapsed_runs", count=collapsed, total=len(values))
         marks.append(counted if len(values) > 1 else Note.of("collapsed_run"))
     return CellScore(
-        value=statistics.median(values) if protocol.centre == "median" else statistics.fmean(values),
+        value=protocol.centre_of(values),
         spread=statistics.stdev(values) if len(values) > 1 else None,
         seeds=len(values),
         marks=tuple(marks),
@@ -157,22 +157,18 @@ def _mark_other_rows(cells: dict[str, dict[str, CellScore]], title: str) -> None
 
 
 def _average(row: Row, tasks: dict[str, list[Column]]) -> CellScore | None:
-    """Average the scores of the tasks. A task with two columns counts once, as their mean."""
-    cells_by_task = [
-        [row.cells[column.title] for column in columns]
-        for columns in tasks.values()
-        if all(column.title in row.cells for column in columns)
-    ]
-    if not cells_by_task or (row.source and len(cells_by_task) < len(tasks)):
+    """Average the scores of the tasks. A task with two columns counts once, as their mean.
+
+    A row that lacks a task has no average, because one of other tasks could not be compared with the rest.
+    """
+    if any(column.title not in row.cells for columns in tasks.values() for column in columns):
         return None
+    cells_by_task = [[row.cells[column.title] for column in columns] for columns in tasks.values()]
     parts = [cell for of_task in cells_by_task for cell in of_task]
-    marks = list(dict.fromkeys(Note.of(IN_AVERAGE.format(note.mark)) for part in parts for note in part.marks))
-    if len(cells_by_task) < len(tasks):
-        marks.append(Note.of("fewer_tasks", count=len(cells_by_task), total=len(tasks)))
     return CellScore(
         value=statistics.fmean(statistics.fmean(cell.value for cell in of_task) for of_task in cells_by_task),
         seeds=min(part.seeds for part in parts),
-        marks=tuple(marks),
+        marks=tuple(dict.fromkeys(Note.of(IN_AVERAGE.format(note.mark)) for part in parts for note in part.marks)),
         basis=tuple(fingerprint for part in parts for fingerprint in part.basis),
     )
 

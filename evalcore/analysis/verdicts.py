@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from evalcore.analysis.columns import Column
+from evalcore.analysis.curves import OnCurves, Rivals
 from evalcore.analysis.decisions import Outcome, decide
 from evalcore.analysis.failures import Failures, count_failures, less_stable, typical_difference, win_chance
-from evalcore.analysis.shots import OnCurves, Rivals
 from evalcore.analysis.sides import Side, Sides
-from evalcore.analysis.statistic import Difference, seeds_to_settle
+from evalcore.analysis.statistic import ALPHA, Difference, seeds_to_settle
 from evalcore.errors import EvalcoreError
 
 SamePredictions = Callable[[Column, str, str], bool]
@@ -56,8 +57,8 @@ class Verdict:
     """Under `settle`: how many of the first seeds it is based on."""
     next_seeds: int | None = None
     """Under `settle`: the seeds of the next look, if more seeds may still decide it."""
-    shared_columns: tuple[str, ...] = ()
-    """For AVG, if one side lacks some of its tasks: the columns that are compared."""
+    level: float = ALPHA
+    """The uncorrected level at which its word was decided. With several comparisons that is below 5%."""
     sign: int = 1
     """−1 if lower is better. Gaps and intervals are always the recipe's score minus the baseline's."""
     on_curves: OnCurves | None = None
@@ -69,6 +70,23 @@ class Verdict:
     @property
     def typical_gap(self) -> float:
         return self.difference.value if self.difference else self.gap
+
+    @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        """Return the interval of the tested gap. It excludes zero exactly when the word is better or worse.
+
+        At the level that decided the word, that holds by itself unless another word takes precedence. The interval is
+        then widened to reach zero, as Berger and Hsu do for a test of equivalence.
+        """
+        if not self.difference:
+            return None
+        low, high = self.difference.interval(self.level)
+        return (low, high) if self.outcome in ("better", "worse") else (min(low, 0.0), max(high, 0.0))
+
+    @property
+    def confidence(self) -> float | None:
+        """Return that of the interval, in percent."""
+        return 100 - 100 * self.level if self.difference else None
 
     @property
     def has_failed_runs(self) -> bool:
@@ -90,7 +108,7 @@ class Verdict:
         """Return whether it is shown to be no worse than the margin, if there is one."""
         if not (self.margin and self.difference):
             return True
-        return min(self.sign * gap for gap in (*self.difference.interval, self.gap)) >= -self.margin
+        return min(self.sign * gap for gap in (*self.difference.interval(), self.gap)) >= -self.margin
 
     @property
     def test(self) -> str | None:
@@ -138,6 +156,15 @@ def _decided(family: list[Verdict], margin: float | None) -> Iterable[Verdict]:
         family, differences, decide(differences, margin, is_primary), here, unstable, strict=True
     ):
         outcome = "less stable" if fails_more and decision.outcome != "worse" else decision.outcome
+        # What holds for new examples also holds for these, although their test has fewer degrees of freedom.
+        on_these_examples = decision.outcome if local.outcome == "not settled" else local.outcome
+        reason = ""
+        if verdict.sign * verdict.gap * found.value <= 0:
+            if outcome in ("better", "worse"):
+                reason = f"its typical run is {outcome}, but its score over all runs is not"
+                outcome = "no verdict"
+            if on_these_examples in ("better", "worse"):
+                on_these_examples = "not settled"
         is_open = outcome == "not settled"
         following = next((look for look in found.looks if look > verdict.look > 0), None)
         yield replace(
@@ -145,8 +172,9 @@ def _decided(family: list[Verdict], margin: float | None) -> Iterable[Verdict]:
             difference=-found if verdict.sign < 0 else found,
             outcome=outcome,
             corrected_p=decision.corrected_p,
-            # What holds for new examples also holds for these, although their test has fewer degrees of freedom.
-            on_these_examples=decision.outcome if local.outcome == "not settled" else local.outcome,
+            reason=reason,
+            level=decision.level,
+            on_these_examples=on_these_examples,
             seeds_needed=seeds_to_settle(found, decision.level) if is_open and not verdict.is_negligible else None,
             next_seeds=following if is_open and decision.may_settle and verdict.is_primary else None,
         )
@@ -175,7 +203,6 @@ def uncorrected_verdict(
         margin=question.margin,
         look=max(reached),
         sign=a.sign,
-        shared_columns=tuple(title for title, _ in weights) if sides.is_partial_average(key, weights) else (),
     )
     looks = {*schedules[0], *schedules[1]}
     seeds = max(len(part.scores) for part in (*a.parts, *b.parts))

@@ -93,6 +93,10 @@ def _gate(sheet: "Sheet", protocol_results: "ProtocolResults") -> None:
         if cells:
             terminal.say(f"{outcome.capitalize()} than {sheet.baseline}: {', '.join(cells)}.", "red")
             raise typer.Exit(1)
+    mixed = [verdict for verdict in verdicts if verdict.is_tested and verdict.outcome == "no verdict"]
+    if mixed:  # Either its typical run or its score is worse.
+        terminal.say(f"{mixed[0].recipe} on {sheet.short_title(mixed[0].key)}: {mixed[0].reason}.", "red")
+        raise typer.Exit(1)
     if not verdicts:
         raise EvalcoreError(
             "--fail-if-worse needs a baseline, and another recipe with scores. Name one with --baseline."

@@ -1,5 +1,6 @@
 """Protocols: the rules for reading runs. Any set of runs can be read under any of them."""
 
+import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -30,6 +31,9 @@ class Protocol:
     seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
     prefers_own_test: bool = True
     """Whether to report a user's own test split. No paper has a rule for that."""
+
+    def centre_of(self, scores: Iterable[float]) -> float:
+        return statistics.median(scores) if self.centre == "median" else statistics.fmean(scores)
 
     def reports_test(self, task: Task) -> bool:
         return self.prefers_test or (self.prefers_own_test and task.name not in CATALOGUE and "test" in task.rows)
@@ -65,7 +69,7 @@ PROTOCOLS = {
         ),
         Protocol(
             name="istar",
-            paper="Rudman et al. 2023",
+            paper="Rudman and Eickhoff 2023",
             tasks=(*_ISTAR, "squad"),
             average=_ISTAR,
             centre="mean",

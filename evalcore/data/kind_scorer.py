@@ -76,7 +76,7 @@ class KindScorer(KindPart):
         """Count for each class how often it is the label (`true`), is predicted (`said`), and is `both`."""
         raise NotImplementedError
 
-    def is_collapsed(self, predictions: pd.DataFrame) -> bool:
+    def is_trivial(self, predictions: pd.DataFrame) -> bool:
         """Return whether the predictions are constant, or score no better than always giving the most common answer."""
         answers = predictions["prediction"]
         if (answers.map(tuple) if pd.api.types.is_list_like(answers.iloc[0]) else answers).nunique() == 1:

@@ -27,7 +27,7 @@ class Task(BaseModel):
     title: str
     kind: KindName
     metrics: tuple[str, ...]
-    """The metrics that papers report. The first also detects collapse and picks the best epoch."""
+    """The metrics that papers report. The first also picks the best epoch."""
     fixed_metric: bool = False
     """Whether the user chose the first metric. No protocol then overrides it."""
     labels: tuple[str, ...] = ()

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class IStar(Method):
-    """Adds λ (1 − IsoScore*) of a batch's token states, without padding, to the loss (Rudman et al. 2023)."""
+    """Adds λ (1 − IsoScore*) of a batch's token states, without padding, to the loss (Rudman and Eickhoff 2023)."""
 
     title = "I-STAR"
     term_title = "I-STAR term: 1 − IsoScore*"
@@ -28,8 +28,8 @@ class IStar(Method):
     """ζ, the share of the reference covariance in IsoScore*."""
     layer: int | None = Field(None, ge=1)
     """The one layer to regularise, counted from 1. By default, all layers after the embeddings are pooled."""
-    reference_points: int = Field(250_000, ge=2)
-    """How many token states the reference covariance is estimated from, before each epoch."""
+    reference_points: int = Field(250_000, ge=2, title="reference points at most")
+    """How many token states the reference covariance is estimated from, before each epoch. Small data has fewer."""
 
     def __init__(self) -> None:
         self.reference: Any = 0.0

@@ -13,7 +13,8 @@ from evalcore.analysis.arranging import arrange_table
 from evalcore.analysis.breakdown import CLASS_METRICS
 from evalcore.analysis.columns import Column, leading_columns, metric_title
 from evalcore.analysis.cost import recipe_costs
-from evalcore.analysis.runs import StudyRun
+from evalcore.analysis.runs import CURVE_AXES, StudyRun
+from evalcore.analysis.scores import seed_band
 from evalcore.analysis.series import by_any_step, by_train_rows
 from evalcore.config.method_info import built_in_methods
 from evalcore.data.kind import kind_of
@@ -90,6 +91,10 @@ class Charts:
         columns = leading_columns(self.protocol_results.columns)
         _need(self._task in columns, "scores")
         return columns[self._task]
+
+    @property
+    def _centre(self) -> str:
+        return self.protocol_results.protocol.centre
 
     @property
     def _score(self) -> str:
@@ -183,15 +188,17 @@ class Charts:
         points = self._panels(
             by_any_step(self._on_curves, self.protocol_results.scores), "checkpoints of several steps"
         )
-        return details.by_step(points, Palette(), "the checkpoint's step")
+        bands = seed_band(points, ["panel", "line", "step"], "value", self._centre)
+        return details.by_step(bands, Palette(), "the checkpoint's step")
 
     def learning_curve(self) -> go.Figure:
-        setting = "shots" if self.protocol_results.curves else "max_train_rows"
+        setting = "shots" if any("shots" in run.point for run in self._on_curves) else "max_train_rows"
         points = by_train_rows(self._on_curves, self.protocol_results.scores, setting)
         points = self._panels(points, "a sweep over shots or max_train_rows")
         for recipe, line in points[["recipe", "line"]].drop_duplicates("line", keep="last").to_numpy():
             self.sheet.colours.alias(line, recipe)
-        return details.learning_curves(points, self.sheet.colours, "shots" if setting == "shots" else "training rows")
+        bands = seed_band(points, ["panel", "line", "train_rows"], "value", self._centre)
+        return details.learning_curves(bands, self.sheet.colours, f"{CURVE_AXES[setting]}s")
 
     def cost(self) -> go.Figure:
         found = recipe_costs(self.sheet.table, self.protocol_results.runs, self._column)
@@ -245,7 +252,7 @@ class Charts:
             rows = self.protocol_results.results.examples(next(iter(runs)), column.split).loc[outcomes.runs[0]["row"]]
             found[recipe] = examples.score_by_length(outcomes, rows, column.task, column.metric)
         _need(len({tuple(frame["words"].unique()) for frame in found.values()}) == 1, "recipes scored on the same rows")
-        return example_figures.by_length(found, self._score, self.sheet.palette)
+        return example_figures.by_length(found, self._score, self._centre, self.sheet.palette)
 
     def layers(self) -> go.Figure:
         snapshots = self._snapshots(list(geometry.MEASURES))
@@ -260,7 +267,8 @@ class Charts:
         snapshots = self._snapshots(["isoscore"])
         snapshots = snapshots[snapshots["recipe"].isin({run.recipe for run in runs})]
         title = f"Probe's {metric_title(self._column.task, metric)}"
-        return geometry_figures.probes(results.layer_probes(runs), metric, title, snapshots, self.sheet.palette)
+        bands = seed_band(results.layer_probes(runs), ["recipe", "layer"], metric, self._centre)
+        return geometry_figures.probes(bands, title, snapshots, self.sheet.palette)
 
     def over_training(self) -> go.Figure:
         snapshots = self._of_layer(list(geometry.MEASURES))
@@ -277,7 +285,9 @@ class Charts:
             geometry.by_weight(dots, self._measured, n, info.settings["weight"].default) for n, info in methods.items()
         ]
         _need(any(map(len, lines)), "a method with a weight")
-        return geometry_figures.against_weight(pd.concat(filter(len, lines)), self._score, self.sheet.palette)
+        return geometry_figures.against_weight(
+            pd.concat(filter(len, lines)), self._score, self._centre, self.sheet.palette
+        )
 
     def spectrum(self) -> go.Figure:
         return states.spectrum(self._of_layer(["spectrum"]), self.sheet.palette)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from evalcore.analysis.correlation import MIN_RECIPES, Correlation
 from evalcore.analysis.geometry import OUTLIER_DEVIATIONS, OUTLIER_VARIANCE, final_snapshots, outlier_dimensions
+from evalcore.analysis.scores import seed_band
 from evalcore.analysis.verdicts import Verdict
 from evalcore.config.sweep import format_setting
 from evalcore.report.words import join_words, pluralise
@@ -31,8 +32,10 @@ def layers_sentence(gaps: pd.DataFrame, one: str, other: str, measure: str, verd
     first = f"In no layer is {measure} shown to differ between {one} and {other}: seeds could explain the gaps."
     if parts:
         first = f"For {one}, {measure} is {join_words(parts)} than for {other}, by more than their seeds differ."
-    if not (verdict and verdict.difference):
+    if not verdict or verdict.outcome == "no verdict":
         return first
+    if verdict.outcome == "less stable":
+        return f"{first} More of the runs of {one} fail, which does not show that this is the cause."
     if verdict.outcome not in ("better", "worse"):
         return (
             f"{first} Their scores are not shown to differ{', so this is not seen to matter' if parts else ' either'}."
@@ -61,14 +64,19 @@ def training_sentence(snapshots: pd.DataFrame, layer: str) -> str:
     return f"Training moves the IsoScore of {layer} from {start} to {end}{whose}."
 
 
-def weight_sentence(points: pd.DataFrame, method: str) -> str:
-    means = points[points["line"] == points["line"].iloc[0]].groupby("weight")[["isoscore", "value"]].mean()
-    low, high = (format_setting(float(weight)) for weight in means.index[[0, -1]])
-    return (
-        f"As the λ of {method} goes from {low} to {high}, IsoScore goes from {means['isoscore'].iloc[0]:.3f} to "
-        f"{means['isoscore'].iloc[-1]:.3f}, and the score from {means['value'].iloc[0]:.1f} to "
-        f"{means['value'].iloc[-1]:.1f}."
-    )
+def weight_sentence(points: pd.DataFrame, method: str, centre: str) -> str:
+    """Say how the score and IsoScore change along each line."""
+    sentences = []
+    for name, line in points.sort_values("weight").groupby("line"):
+        scores = seed_band(line, ["weight"], "value", centre)["centre"]
+        isoscores = line.groupby("weight")["isoscore"].mean()
+        low, high = (format_setting(float(weight)) for weight in isoscores.index[[0, -1]])
+        start = f"For {name}, as" if points["line"].nunique() > 1 else "As"
+        sentences.append(
+            f"{start} the λ of {method} goes from {low} to {high}, IsoScore goes from {isoscores.iloc[0]:.3f} to "
+            f"{isoscores.iloc[-1]:.3f}, and the score from {scores.iloc[0]:.1f} to {scores.iloc[-1]:.1f}."
+        )
+    return " ".join(sentences)
 
 
 def spectrum_sentence(snapshots: pd.DataFrame, layer: str) -> str:
@@ -82,14 +90,18 @@ def spectrum_sentence(snapshots: pd.DataFrame, layer: str) -> str:
     return f"In {layer}, 90% of the variance lies in this many directions: {needed}."
 
 
-def probe_sentence(scores: pd.DataFrame, metric: str) -> str:
-    """Say where the task becomes readable in the first recipe's model: within a point of its best layer."""
-    recipe = scores["recipe"].iloc[0]
-    means = scores[scores["recipe"] == recipe].groupby("layer")[metric].mean()
-    first = means.index[means >= means.max() - 1][0]
-    earlier = f" Layer {first} comes within a point of that." if first != means.idxmax() else ""
-    start = f" The embeddings alone give {means.iloc[0]:.1f}." if first else ""
-    return f"In {recipe}, the task can be read best from layer {means.idxmax()}, at {means.max():.1f}.{earlier}{start}"
+def probe_sentence(scores: pd.DataFrame, metric: str, centre: str) -> str:
+    """Say in which layer each recipe's model reads the task best. For a single one, also say where it comes close."""
+    bands = seed_band(scores, ["layer", "recipe"], metric, centre).sort_values("layer", kind="stable")
+    by_recipe = {recipe: band.set_index("layer")["centre"] for recipe, band in bands.groupby("recipe", sort=False)}
+    if len(by_recipe) > 1:
+        best = (f"layer {line.idxmax()} in {recipe} ({line.max():.1f})" for recipe, line in by_recipe.items())
+        return f"The task can be read best from {join_words(best)}."
+    ((recipe, line),) = by_recipe.items()
+    first = line.index[line >= line.max() - 1][0]
+    earlier = f" Layer {first} comes within a point of that." if first != line.idxmax() else ""
+    start = f" The embeddings alone give {line.iloc[0]:.1f}." if first else ""
+    return f"In {recipe}, the task can be read best from layer {line.idxmax()}, at {line.max():.1f}.{earlier}{start}"
 
 
 def correlation_sentence(correlations: dict[str, Correlation], measure: str, recipes: int) -> str:

@@ -110,8 +110,7 @@ def _difference(sheet: Sheet, key: str, verdict: Verdict | None) -> str:
         return f"<td {cell_classes(key)}>–</td>"
     lines: list[str] = verdict_words(verdict).replace(", ", "; ").split("; ")
     if verdict.difference:
-        lines.insert(0, " to ".join(map(sheet.number, verdict.difference.interval)))
+        lines.insert(0, sheet.interval(verdict))
     small = "".join(f"<small>{line}</small>" for line in lines)
-    return (
-        f"<td {cell_classes(key, verdict.outcome.split()[0])}>{sheet.number(sheet.gap(verdict), sign=True)}{small}</td>"
-    )
+    gap = sheet.number(sheet.tested_gap(verdict), sign=True)
+    return f"<td {cell_classes(key, verdict.outcome.split()[0])}>{gap}{small}</td>"

@@ -57,7 +57,9 @@ def methods_paragraph(protocol_results: ProtocolResults, sheet: Sheet) -> str:
             sizes = _distinct(f"{rows:,}" for rows in counts if rows) or "the"
             columns.append(f"{sheet.titles.get(column.title, column.title)} ({metric} on {sizes} {split} examples)")
     centre = "median" if protocol.centre == "median" else "mean and sample standard deviation"
-    parts = [f"We evaluate on {join_words(columns)}, under the reporting rules of {protocol.paper}."]
+    has_its_tasks = any(column.task.name in protocol.tasks for column in sheet.columns)
+    rules = f", under the reporting rules of {protocol.paper}" if has_its_tasks else ""
+    parts = [f"We evaluate on {join_words(columns)}{rules}."]
     seeded = [score for score in scores if score.seeded]
     if seeded:
         parts.append(f"We report the {centre} over {_seeds(seeded)}.")
@@ -138,6 +140,7 @@ def _testing(sheet: Sheet) -> Iterator[str]:
         "at least four other seeds (by five standard deviations or more, and by more where seeds are few). Where a "
         "recipe failed in half of its runs or more, the comparison uses all runs."
     )
+    yield "Each interval is at the level at which its comparison was decided."
     if any(column.task.folds for column in sheet.columns):
         yield "Under cross-validation the variance over examples is doubled, because folds share training rows."
     yield from sheet.failure_notes

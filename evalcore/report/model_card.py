@@ -56,7 +56,7 @@ def model_card(
     if column.split in result.splits:
         limits = [*map(str, run_marks(result, column.split)), *limits]
         if result.splits[column.split].collapsed:
-            limits.append("This run collapsed: it is no better than one constant answer.")
+            limits.append("This run collapsed: its predictions say nothing about the labels.")
     labels = f" Its labels are {', '.join(kind_of(task).output_names)}." if task.labels else ""
     parts = [
         f"---\n{yaml.safe_dump(about)}---",

@@ -65,7 +65,7 @@ _MEANINGS = {
 def verdicts_html(sheet: Sheet, key: str) -> str:
     """Render a line for each recipe: its verdict in one column, and its interval on a scale that all lines share."""
     verdicts = [verdict for verdict in sheet.shown_verdicts if verdict.key == key]
-    ends = [0.0, *(end for verdict in verdicts if verdict.difference for end in verdict.difference.interval)]
+    ends = [0.0, *(end for verdict in verdicts for end in verdict.interval or ())]
     low = min(ends)
     span = max(ends) - min(ends) or 1
 
@@ -75,8 +75,8 @@ def verdicts_html(sheet: Sheet, key: str) -> str:
     lines = []
     for verdict in verdicts:
         drawn = f'<i class="ec-zero" style="left: {place(0):.1f}%"></i>'
-        if verdict.difference:
-            left, right = map(place, verdict.difference.interval)
+        if verdict.interval:
+            left, right = map(place, verdict.interval)
             drawn += f'<i class="ec-range" style="left: {left:.1f}%; width: {right - left:.1f}%"></i>'
             drawn += f'<i class="ec-gap" style="left: {place(verdict.typical_gap):.1f}%"></i>'
         dot = f'<span class="ec-dot" style="background: {sheet.palette.colour(verdict.recipe)}"></span>'
@@ -93,11 +93,13 @@ def _tone(verdict: Verdict) -> str:
 
 
 def _details(sheet: Sheet, verdict: Verdict) -> str:
-    gap = f"{sheet.number(sheet.gap(verdict), sign=True)} points"
+    gap = f"{sheet.number(sheet.tested_gap(verdict), sign=True)} points"
     if not verdict.difference:
         return f"{gap}; {verdict.reason}"
-    low, high = (sheet.number(end, sign=True) for end in verdict.difference.interval)
-    parts = [f"{gap} ({'a typical run: ' if verdict.has_failed_runs else ''}{low} to {high})"]
+    whose = "" if sheet.number(sheet.tested_gap(verdict)) == sheet.number(sheet.gap(verdict)) else " in a typical run"
+    parts = [f"{gap}{whose} ({sheet.interval(verdict, sign=True)})"]
+    if verdict.reason:
+        parts.append(verdict.reason)
     if verdict.failures and verdict.has_failed_runs:
         ours, theirs = verdict.failures
         parts.append(f"{ours.failed} of {ours.runs} runs failed, against {theirs.failed} of {theirs.runs}")

@@ -3,6 +3,7 @@
 Every export format lays out this one object.
 """
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,7 @@ from typing import TypeVar
 
 from evalcore.analysis.columns import Column, averaged_columns, leading_columns
 from evalcore.analysis.failures import Failures
-from evalcore.analysis.runs import StudyRun, group_by
+from evalcore.analysis.runs import CURVE_AXES, StudyRun, group_by
 from evalcore.analysis.scores import RunScore
 from evalcore.analysis.table import CellScore, Row, Table
 from evalcore.analysis.verdicts import Verdict
@@ -47,6 +48,11 @@ def verdict_words(verdict: Verdict) -> str:
     if verdict.over_seeds_only and verdict.difference:
         return f"{verdict.outcome}, over seeds only"
     return f"{verdict.outcome}; {verdict.only_here} on these examples" if verdict.only_here else verdict.outcome
+
+
+def confidence_words(verdict: Verdict) -> str:
+    """Round down, so that an interval never claims more than it has."""
+    return f"{math.floor(1000 - 1000 * verdict.level + 1e-9) / 10:g}%"
 
 
 def failure_words(failures: Failures) -> str:
@@ -96,6 +102,20 @@ class Sheet:
     def gap(self, verdict: Verdict) -> float:
         """Return the gap between two scores as they are printed, so that it is what a reader gets by subtracting."""
         return round(verdict.scores[0], self.places) - round(verdict.scores[1], self.places)
+
+    def tested_gap(self, verdict: Verdict) -> float:
+        """Return the gap that a verdict is about. Under a median with no collapsed run, that is the printed one."""
+        return self.gap(verdict) if math.isclose(verdict.typical_gap, verdict.gap) else verdict.typical_gap
+
+    def interval(self, verdict: Verdict, sign: bool = False) -> str:
+        """Format an interval. An end that excludes zero gets the decimals that it takes to show that."""
+        assert verdict.interval is not None
+        is_settled = verdict.outcome in ("better", "worse")
+        ends = []
+        for end in verdict.interval:
+            places = max(self.places, math.ceil(-math.log10(2 * abs(end)))) if is_settled and end else self.places
+            ends.append(words.format_number(end, places, sign))
+        return " to ".join(ends)
 
     @cached_property
     def palette(self) -> Palette:
@@ -165,7 +185,9 @@ class Sheet:
     def baseline(self) -> str:
         """Return the name of the baseline's row, or of its curve."""
         on_curves = next((verdict.on_curves for verdict in self.verdicts if verdict.on_curves), None)
-        return f"{on_curves.baseline_curve} at the same shots" if on_curves else self.verdicts[0].baseline
+        if not on_curves:
+            return self.verdicts[0].baseline
+        return f"{on_curves.baseline_curve} at the same {CURVE_AXES[on_curves.amount.setting]}s"
 
     @property
     def primary_key(self) -> str | None:
@@ -215,7 +237,7 @@ class Sheet:
         verdicts = self.verdict_notes
         if any(verdict.difference for verdict in self.verdicts):
             verdicts[0] = (
-                f"A verdict is about a typical run: {TYPICAL_RUN}. It counts the luck of seeds and of examples, "
+                f"A verdict is about a typical run: {TYPICAL_RUN}. It counts {self.luck}, "
                 f"at 5% with {self.correction}.{self._looks_note}"
             )
         return [*self.mark_sentences.values(), *verdicts, *self.general_notes]
@@ -273,12 +295,6 @@ class Sheet:
                 "examples is not counted, so they say nothing of new examples."
             )
         notes += self.failure_notes
-        for columns, partial in group_by(self.shown_verdicts, lambda verdict: verdict.shared_columns).items():
-            if columns:
-                notes.append(
-                    f"For {words.join_words(verdict.recipe for verdict in partial)}, the verdict on "
-                    f"{self.short_title(AVERAGE)} covers only the tasks that both sides have: {', '.join(columns)}."
-                )
         for reason in dict.fromkeys(verdict.reason for verdict in self.shown_verdicts if verdict.reason):
             cells = [(verdict.recipe, verdict.key) for verdict in self.shown_verdicts if verdict.reason == reason]
             where = ", ".join(self._where(cells, but))
@@ -311,7 +327,7 @@ class Sheet:
         used = set(map(verdict_symbol, self.shown_verdicts))
         legend = (
             f"▲ better than, ▼ worse than, ∼ not settled against {self.baseline}, for a typical run ({TYPICAL_RUN}), "
-            f"counting the luck of seeds and of examples, at 5% with {self.correction}."
+            f"counting {self.luck}, at 5% with {self.correction}."
         )
         if used & set(_ONLY_HERE.values()):
             legend += " △ better, ▽ worse on these examples, and not settled for new ones."
@@ -326,6 +342,12 @@ class Sheet:
         if VERDICT_SYMBOLS["identical"] in used:
             legend += " ≡ identical predictions."
         return legend + self._looks_note
+
+    @property
+    def luck(self) -> str:
+        """Say what the verdicts count."""
+        has_examples = any(verdict.difference and not verdict.over_seeds_only for verdict in self.verdicts)
+        return "the luck of seeds and of examples" if has_examples else "the luck of seeds"
 
     @property
     def _looks_note(self) -> str:
@@ -383,6 +405,11 @@ class Sheet:
             notes.append(f"Validation split, {cause}: {words.join_words(tasks)}.")
         if AVERAGE in self.titles and set(self.averaged) != set(map(self.task_title, columns)):
             notes.append(f"{self.short_title(AVERAGE)} covers {words.join_words(self.averaged)}.")
+        lacking = [row.name for row in table.measured if row.cells and AVERAGE not in row.cells]
+        if AVERAGE in self.titles and lacking:
+            notes.append(
+                f"No {self.short_title(AVERAGE)} where one of its tasks is missing: {words.join_words(lacking)}."
+            )
         if any(column.lower_is_better for column in columns):
             notes.append("↓ Lower is better.")
         for column in (column for column in columns if column.role == "set"):

@@ -1,11 +1,13 @@
 """Verdicts in words."""
 
+import math
 from collections import Counter
 
-from evalcore.analysis.runs import group_by
+from evalcore.analysis.curves import Amount
+from evalcore.analysis.runs import CURVE_AXES, group_by
 from evalcore.analysis.verdicts import Verdict
 from evalcore.config.protocol import AVERAGE
-from evalcore.report.sheet import TYPICAL_RUN, Sheet
+from evalcore.report.sheet import TYPICAL_RUN, Sheet, confidence_words
 from evalcore.report.words import format_gap, join_words, pluralise
 
 _VERBS = {"better": "beats", "worse": "trails"}
@@ -32,8 +34,8 @@ def comparison_sentence(sheet: Sheet) -> str:
     place = {name: index for index, (name, _) in enumerate(sheet.table.ranking(key))}
     rival = min(judged, key=lambda verdict: (verdict.key != key, place.get(verdict.recipe, len(place))))
     outcomes: Counter[str] = Counter(verdict.outcome for verdict in judged)
-    names = ("better", "worse", "less stable", "equivalent", "identical", "not settled")
-    tally = join_words(f"{outcomes[name]:,} {name}" for name in names if outcomes[name])
+    names = ("better", "worse", "less stable", "equivalent", "identical", "not settled", "no verdict")
+    tally = join_words(f"{outcomes[name]:,} {_AFTER_IS.get(name, name)}" for name in names if outcomes[name])
     claim = _claims(sheet, [rival])
     if claim:
         first = f"{rival.recipe} {claim[0]}"
@@ -60,17 +62,16 @@ def short_answer(sheet: Sheet) -> str:
 
 
 def curves_sentence(sheet: Sheet) -> str:
-    """Say at which numbers of shots each learning curve parts from the baseline's."""
+    """Say at which amounts of data each learning curve parts from the baseline's."""
     on_curves = [(verdict, verdict.on_curves) for verdict in sheet.shown_verdicts if verdict.on_curves]
     key = next((verdict.key for verdict, _ in on_curves if verdict.is_primary), on_curves and on_curves[0][0].key)
     sentences = []
     for curve, points in group_by(
         (pair for pair in on_curves if pair[0].key == key), lambda pair: pair[1].curve
     ).items():
-        by_outcome = group_by(sorted(points, key=lambda pair: pair[1].shots), lambda pair: pair[0].outcome)
+        by_outcome = group_by(sorted(points, key=lambda pair: pair[1].amount), lambda pair: pair[0].outcome)
         parts = [
-            f"{_AFTER_IS.get(outcome, outcome)} at {join_words(str(place.shots) for _, place in same)} "
-            + ("shot" if [place.shots for _, place in same] == [1] else "shots")
+            f"{_AFTER_IS.get(outcome, outcome)} at {_amounts([place.amount for _, place in same])}"
             for outcome, same in by_outcome.items()
         ]
         verdict, place = points[0]
@@ -78,6 +79,12 @@ def curves_sentence(sheet: Sheet) -> str:
             f"On {sheet.short_title(verdict.key)}, {curve} against {place.baseline_curve} is {join_words(parts)}."
         )
     return " ".join(sentences)
+
+
+def _amounts(amounts: list[Amount]) -> str:
+    values = [amount.value for amount in amounts]
+    unit = CURVE_AXES[amounts[0].setting] + ("" if values == [1] else "s")
+    return f"{join_words(f'{value:,}' if math.isfinite(value) else 'all' for value in values)} {unit}"
 
 
 def _leader(sheet: Sheet) -> str:
@@ -109,11 +116,9 @@ def _claims(sheet: Sheet, verdicts: list[Verdict]) -> list[str]:
         if outcome == "identical":
             claim = f"gives the same predictions as {first.baseline} on {title}"
         elif outcome == "less stable":
-            claim = f"is less stable than {first.baseline} on {_title(sheet, first)} ({_failed(first)})"
+            claim = f"is less stable than {first.baseline} on {title} ({_failed(first)})"
         elif outcome == "equivalent":
-            claim = (
-                f"is equivalent to {first.baseline} on {_title(sheet, first)} {_about(first)}, within {first.margin:g}"
-            )
+            claim = f"is equivalent to {first.baseline} on {title} {_about(first)}, within {first.margin:g}"
             claim += f" ({_failed(first)})" if first.has_failed_runs else ""
         else:
             claim = f"{_VERBS[outcome]} {first.baseline} {_by(sheet, first)}"
@@ -133,6 +138,8 @@ def _one_rival(sheet: Sheet, verdicts: list[Verdict]) -> str:
     claims = _claims(sheet, ordered)
     if claims:
         first = f"{recipe} {', but '.join(claims)}."
+    elif ordered[0].reason:
+        return f"{recipe} has no verdict on {sheet.short_title(ordered[0].key)}: {ordered[0].reason}."
     unsettled = [verdict for verdict in ordered if verdict.outcome == "not settled"]
     if len(unsettled) > 1 and claims:
         return f"{first} Not settled: {join_words((sheet.short_title(verdict.key) for verdict in unsettled), 3)}."
@@ -141,11 +148,6 @@ def _one_rival(sheet: Sheet, verdicts: list[Verdict]) -> str:
 
 def _gap(sheet: Sheet, value: float) -> str:
     return format_gap(value) if sheet.decimals is None else sheet.number(value)
-
-
-def _title(sheet: Sheet, verdict: Verdict) -> str:
-    shared = f" (over {join_words(verdict.shared_columns, 3)})" if verdict.shared_columns else ""
-    return sheet.short_title(verdict.key) + shared
 
 
 def _about(verdict: Verdict) -> str:
@@ -165,21 +167,18 @@ def _shown_gap(sheet: Sheet, verdict: Verdict) -> str:
 
 
 def _by(sheet: Sheet, verdict: Verdict) -> str:
-    assert verdict.difference is not None
-    ends = verdict.difference.interval
-    gap = _shown_gap(sheet, verdict)
-    low, high = (_gap(sheet, end) for end in sorted(map(abs, ends)))
+    assert verdict.interval is not None
+    is_printed_gap = math.isclose(verdict.gap, verdict.typical_gap)
+    gap = _shown_gap(sheet, verdict) if is_printed_gap else _gap(sheet, abs(verdict.typical_gap))
+    low, high = (_gap(sheet, end) for end in sorted(map(abs, verdict.interval)))
     failed = f"; {_failed(verdict)}" if verdict.has_failed_runs else ""
     # Two single runs have no seeds, and so no typical run.
     about = f" {_about(verdict)}" if verdict.failures else ""
-    if ends[0] <= verdict.gap <= ends[1]:
-        return f"on {_title(sheet, verdict)} by {gap}{about} (95%: {low} to {high}{failed})"
-    side = "higher" if verdict.gap > 0 else "lower"
-    return f"on {_title(sheet, verdict)}{about} (95%: {low} to {high}{failed}), while its score is {gap} {side}"
+    return f"on {sheet.short_title(verdict.key)} by {gap}{about} ({confidence_words(verdict)}: {low} to {high}{failed})"
 
 
 def open_sentence(sheet: Sheet, verdict: Verdict) -> str:
-    title = _title(sheet, verdict)
+    title = sheet.short_title(verdict.key)
     gap = f"a gap of {_shown_gap(sheet, verdict)}"
     failed = f" ({_failed(verdict)})" if verdict.has_failed_runs else ""
     # The advice is about the typical runs. Quote the table's gap only if it is about the same size as theirs.
@@ -203,7 +202,7 @@ def open_sentence(sheet: Sheet, verdict: Verdict) -> str:
 
 def settling_sentence(sheet: Sheet, verdict: Verdict, is_going_on: bool) -> str:
     """Say where a primary comparison of `settle` stands."""
-    if not verdict.difference:
+    if verdict.reason or not verdict.difference:
         return f"{verdict.recipe} has no verdict: {verdict.reason}."
     seeds = pluralise(verdict.look, "seed")
     claim = _claims(sheet, [verdict])

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache
 
-from evalcore.analysis.columns import Column, choose_columns, leading_columns
+from evalcore.analysis.columns import Column, averaged_columns, choose_columns, leading_columns
+from evalcore.analysis.curves import Curves, Rivals, learning_curves, rivals_of_curve
 from evalcore.analysis.remarks import recipe_notes
 from evalcore.analysis.runs import StudyRun, group_by
 from evalcore.analysis.scores import RunScore, run_scores
-from evalcore.analysis.shots import Curves, Rivals, rivals_of_curve, shot_curves
 from evalcore.analysis.sides import Sides, noise_by_source
 from evalcore.analysis.statistic import widen_for_folds
 from evalcore.analysis.sweeps import Pick, best_per_task
@@ -87,11 +87,11 @@ class ProtocolResults:
 
     @cached_property
     def curves(self) -> Curves:
-        return shot_curves(run for run in self.whole.runs if run.run_type.has_scores)
+        return learning_curves(run for run in self.whole.runs if run.run_type.has_scores)
 
     @cached_property
     def baselines(self) -> list[str]:
-        """Return what the others can be compared with: each curve over shots that has a rival, and each row."""
+        """Return what the others can be compared with: each learning curve that has a rival, and each row."""
         rows = [row.name for row in self.table.measured]
         return [*(name for name, curve in self.curves.items() if set(rows) - set(curve.values())), *rows]
 
@@ -107,8 +107,12 @@ class ProtocolResults:
         study = self.results.studies[0]
         columns = leading_columns(self.columns)
         tasks = study.primary_tasks(self.results.tasks)
-        keys = [heading.key for heading in self.table.headings]
-        is_average = len(tasks) > 1 and AVERAGE in keys
+        is_average = len(tasks) > 1 and any(heading.key == AVERAGE for heading in self.table.headings)
+        # A baseline that lacks one of the tasks has no average to compare with.
+        its_tasks = {run.task for run in self.runs if baseline in (run.recipe, run.sweep)}
+        if is_average and its_tasks and averaged_columns(self.columns, self.protocol)[0].keys() - its_tasks:
+            is_average = False
+            tasks = [task for task in tasks if task in its_tasks]
         primary = AVERAGE if is_average else next((columns[task].title for task in tasks if task in columns), "")
         return Comparison(baseline, primary, study.equivalence_margin)
 
@@ -147,7 +151,7 @@ class ProtocolResults:
             for look in looks
             if look <= verdict.look
         )
-        return [earlier for earlier in found if earlier.is_tested]
+        return [replace(earlier, level=verdict.level) for earlier in found if earlier.is_tested]
 
     @cached_property
     def _sides(self) -> Sides:

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     SerializerFunctionWrapHandler,
     field_validator,
     model_serializer,
@@ -13,12 +14,17 @@ from pydantic import (
 
 from evalcore.config.run_type import RunType, run_type_tagged, run_types
 
+_MIN_CORRELATION = 10
+"""In points. On many rows, even a nearly constant run can be clearly above 0."""
+_MIN_STANDARD_ERRORS = 3
+
 
 class SplitResult(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
 
     metrics: dict[str, float]
-    collapsed: bool
+    is_trivial: bool = Field(alias="collapsed")
+    """Whether the predictions are constant, or score no better than always giving the most common answer."""
     rows: int
     fingerprint: str
     """A hash of the rows that were scored. Two runs are comparable only if it is the same."""
@@ -26,6 +32,17 @@ class SplitResult(BaseModel):
     """How these rows differ from the official split, if they do."""
     answers_without_label: int = 0
     """How many imported answers name no class. They count as wrong."""
+
+    @property
+    def collapsed(self) -> bool:
+        """Return whether the predictions say nothing about the labels.
+
+        On skewed classes a useful model can be less accurate than the most common answer, so a clear correlation with
+        the labels overrules that.
+        """
+        correlation = self.metrics.get("matthews", self.metrics.get("spearman", 0)) if self.rows else 0
+        is_clear = correlation >= _MIN_CORRELATION and correlation / 100 * self.rows**0.5 >= _MIN_STANDARD_ERRORS
+        return correlation < 0 or (self.is_trivial and not is_clear)
 
 
 class Cost(BaseModel):

@@ -90,7 +90,7 @@ def split_results(
     return {
         name: SplitResult(
             metrics=scorer_of(task).score(rows),
-            collapsed=scorer_of(task).is_collapsed(rows),
+            collapsed=scorer_of(task).is_trivial(rows),
             rows=len(rows),
             fingerprint=fingerprint,
             subset=subset,

@@ -29,4 +29,4 @@ def best_by_budget(trials: Sequence[StudyRun]) -> pd.DataFrame:
         scores = np.sort([trial.final_result.splits["holdout"].metrics[trial.tuning_metric] for trial in points])
         for tried, mean in enumerate(expected_best(scores), start=1):
             records.append((recipe, task, tried, mean, scores[tried - 1], scores[-1]))
-    return pd.DataFrame(records, columns=["recipe", "task", "tried", "mean", "low", "high"])
+    return pd.DataFrame(records, columns=["recipe", "task", "tried", "centre", "low", "high"])

@@ -11,6 +11,7 @@ from benchmarks.verdicts.procedures import fixed
 from benchmarks.verdicts.worlds import Simulation
 from evalcore.analysis.failures import Failures, has_failed, less_stable, typical_difference
 from evalcore.analysis.statistic import Sample
+from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import comparison_sentence
 from evalcore.results.loading import Results
 from tests.analysis.test_fair_verdicts import sheet_of
@@ -69,7 +70,7 @@ def test_the_note_on_failed_runs_says_which_of_them_a_verdict_counts(workspace):
     sheet = sheet_of(store(workspace, outcome, tasks=["rte"], seeds=range(1, 6), recipes=["A", "B"]))
     (verdict,), (note,) = sheet.verdicts, sheet.failure_notes
     assert verdict.failures[0].failed == 1
-    assert verdict.difference.interval[0] < -10  # The run at 60 is still in the test.
+    assert verdict.difference.interval()[0] < -10  # The run at 60 is still in the test.
     assert note.endswith("A run that is only far below the others counts as failed, and stays in.")
 
 
@@ -104,7 +105,7 @@ def test_a_gain_on_a_few_customers_is_no_verdict_on_new_ones(workspace, tmp_path
         (verdict,) = Results.load(workspace, [group]).read().verdicts("A")
         assert verdict.outcome == outcome
     by_customer = stats.ttest_1samp([100] * 2 + [0] * 8, 0).confidence_interval()
-    assert verdict.difference.interval == pytest.approx(tuple(by_customer), abs=2)
+    assert verdict.difference.interval() == pytest.approx(tuple(by_customer), abs=2)
 
 
 def test_false_verdicts_on_groups_of_rows():
@@ -118,20 +119,19 @@ def by_recipe(**shares):
 
 
 @pytest.mark.parametrize(("protocol", "gap"), [("amos", "4.1"), ("istar", "4.9")])
-def test_the_gap_in_a_sentence_is_that_between_the_printed_scores(workspace, protocol, gap):
+def test_the_gap_in_a_sentence_is_the_tested_one_also_under_a_mean(workspace, protocol, gap):
     outcome = by_recipe(A=[0.69, 0.7, 0.7105, 0.711, 0.712], B=[0.75, 0.7505, 0.7515, 0.755, 0.7635])
     sheet = sheet_of(store(workspace, outcome, protocol=protocol, tasks=["rte"], seeds=range(1, 6), recipes=["A", "B"]))
     a, b = (float(cells[0].value) for _, cells in sheet.cells())
     assert f"{b - a:.1f}" == gap
-    assert comparison_sentence(sheet).startswith(f"B beats A on RTE by {gap} in a typical run")
+    assert comparison_sentence(sheet).startswith("B beats A on RTE by 4.1 in a typical run")
 
 
-def test_a_mean_that_one_failed_run_drags_down_is_explained_and_fails_a_gate_with_a_margin(workspace):
+def test_a_mean_that_one_failed_run_drags_down_has_no_verdict_and_fails_a_gate(workspace):
     outcome = by_recipe(A=[0.85] * 5, B=[0.89, 0.89, 0.89, 0.89, 0.5])
     fields = {"protocol": "istar", "tasks": ["rte"], "seeds": range(1, 6), "recipes": ["A", "B"], "margin": 0.5}
     said = comparison_sentence(sheet_of(store(workspace, outcome, **fields)))
-    assert said.startswith("B beats A on RTE in a typical run (95%: ")
-    assert said.endswith("; 1 of 5 against 0 of 5 runs failed), while its score is 3.8 lower.")
+    assert said == "B has no verdict on RTE: its typical run is better, but its score over all runs is not."
     cli("table", "s", "--baseline", "A", "--fail-if-worse", code=1)
 
 
@@ -148,17 +148,47 @@ def test_a_gap_of_one_example_is_too_small_to_matter_and_gets_no_advice(workspac
     assert comparison_sentence(sheet).endswith("is too small to matter.")
 
 
-def test_avg_is_compared_on_the_tasks_that_both_studies_have(workspace):
+def test_a_recipe_that_lacks_a_task_has_no_average(workspace):
     def outcome(cell, seed):
         return guesses({"rte": 0.6, "sst2": 0.8, "qnli": 0.95}[cell.task] + 0.1 * (cell.recipe == "B"), seed, rows=2000)
 
     store(workspace, outcome, name="few", tasks=["rte", "sst2"], recipes=["B"])
     store(workspace, outcome, name="many", tasks=["rte", "sst2", "qnli"], recipes=["A"])
-    sheet = sheet_of(Results.load(workspace, ["few", "many"]))
-    (verdict,) = (verdict for verdict in sheet.verdicts if verdict.key == "AVG")
-    assert (verdict.outcome, verdict.gap, verdict.is_primary) == ("better", pytest.approx(10), True)
-    assert "B beats A on AVG (over RTE and SST-2) by 10.0" in comparison_sentence(sheet)
-    assert "For B, the verdict on AVG covers only the tasks that both sides have: RTE, SST-2." in sheet.notes
+    protocol_results = Results.load(workspace, ["few", "many"]).read()
+    assert {row.name: "AVG" in row.cells for row in protocol_results.table.rows} == {"B": False, "A": True}
+    assert {verdict.key: verdict.outcome for verdict in protocol_results.verdicts("A")} == dict.fromkeys(
+        ["RTE", "SST-2"], "better"
+    )
+    assert [verdict.key for verdict in protocol_results.verdicts("B") if verdict.is_primary] == ["RTE"]
+
+
+def test_a_run_has_collapsed_if_its_predictions_say_nothing_of_the_labels(workspace):
+    labels = (np.arange(1000) < 70).astype(int)
+    answers = {
+        "useful": np.where(np.arange(1000) % 5, labels, 1 - labels),
+        "constant": np.zeros(1000, int),
+        "guessing": (np.arange(1000) % 7 == 0).astype(int),
+    }
+
+    def outcome(cell, seed):
+        predictions = answers[cell.recipe] if cell.task == "rte" else answers[cell.recipe] * -1.0
+        return pd.DataFrame({"label": labels, "prediction": predictions, "row": np.arange(1000)})
+
+    scores = store(workspace, outcome, tasks=["rte", "stsb"], seeds=[1], recipes=list(answers)).read().scores
+    learned = {(score.recipe, score.task) for score in scores if not score.collapsed}
+    assert learned - {("guessing", "stsb")} == {("useful", "rte")}  # On STS-B its correlation is below 0.
+
+
+def test_curves_over_training_rows_are_compared_at_equal_rows(workspace):
+    def outcome(cell, seed):
+        share = {50: 0.65, 2000: 0.9}[cell.point["max_train_rows"]] - 0.08 * (cell.sweep == "B")
+        return guesses(share, seed, rows=2000)
+
+    recipes = [{"name": name, "model": name, "max_train_rows": [50, 2000]} for name in "AB"]
+    results = store(workspace, outcome, tasks=["rte"], seeds=range(1, 6), recipes=recipes)
+    protocol_results = results.read()
+    sheet = Sheet(protocol_results.table, verdicts=protocol_results.verdicts(protocol_results.default_baseline))
+    assert comparison_sentence(sheet) == "On RTE, B against A is worse at 50 and 2,000 training rows."
 
 
 @pytest.mark.parametrize(("seeds", "outcome"), [(5, "not settled"), (9, "better")])
@@ -176,7 +206,7 @@ def test_a_recipe_whose_seeds_often_train_badly_is_not_flattered(seeds):
     scores += [78, 78.1, 78.4, 79.3, 79.4, 79.6, 79.9, 80.2, 80.3, 80.6]
     rival = Sample.of_scores(np.median(scores, keepdims=True))
     trials = map(Sample.of_scores, np.random.default_rng(0).choice(scores, (600, seeds)))
-    assert np.mean([typical_difference(runs, rival, 0, False, False).interval[0] > 0 for runs in trials]) <= 0.05
+    assert np.mean([typical_difference(runs, rival, 0, False, False).interval()[0] > 0 for runs in trials]) <= 0.05
 
 
 def test_a_typical_run_is_found_to_be_better_although_one_run_in_ten_collapses():

@@ -27,9 +27,9 @@ def sheet_of(results, baseline="A"):
 def test_a_gap_is_equivalent_exactly_when_its_interval_is_within_the_margin():
     for paired in (False, True):
         found = difference(Sample.of_scores(A), Sample.of_scores(B), 0, paired)
-        assert found.equivalence_p(max(map(abs, found.interval))) == pytest.approx(0.05)
-        assert (-found).interval == pytest.approx(
-            difference(Sample.of_scores(B), Sample.of_scores(A), 0, paired).interval
+        assert found.equivalence_p(max(map(abs, found.interval()))) == pytest.approx(0.05)
+        assert (-found).interval() == pytest.approx(
+            difference(Sample.of_scores(B), Sample.of_scores(A), 0, paired).interval()
         )
 
 
@@ -37,7 +37,7 @@ def test_a_gap_is_equivalent_exactly_when_its_interval_is_within_the_margin():
 def test_a_paired_interval_is_narrower_and_still_holds_the_true_gap(correlation):
     trials = np.random.default_rng(0).multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], (4000, 8))
     paired, unpaired = (
-        np.array([difference(*map(Sample.of_scores, scores.T), 0, paired).interval for scores in trials])
+        np.array([difference(*map(Sample.of_scores, scores.T), 0, paired).interval() for scores in trials])
         for paired in (True, False)
     )
     covered = int(((paired[:, 0] < 0) & (paired[:, 1] > 0)).sum())
@@ -50,7 +50,7 @@ def test_a_paired_interval_is_narrower_and_still_holds_the_true_gap(correlation)
 def test_with_many_seeds_the_sequential_boundary_is_just_above_pococks(looks, pocock):
     counts = tuple(1000 * look for look in range(1, looks + 1))
     noise = Noise((SeedPart(counts[-1], counts[-1]),), 0, 0, counts)
-    assert pocock - 0.002 < noise.limit / noise.error < pocock + 0.03
+    assert pocock - 0.002 < noise.limit(0.05) / noise.error < pocock + 0.03
 
 
 def test_pairing_is_chosen_without_a_look_at_the_scores():
@@ -153,7 +153,7 @@ def test_an_interval_stays_within_what_the_metric_allows(workspace):
         return guesses(0.55 + 0.4 * (seed == 1 + (cell.recipe == "B")), seed)
 
     results = store(workspace, outcome, tasks=["rte"], seeds=[1, 2], recipes=["A", "B"])
-    assert sheet_of(results).verdicts[0].difference.interval == (-100, 100)
+    assert sheet_of(results).verdicts[0].difference.interval() == (-100, 100)
 
 
 def test_failed_runs_are_counted_and_do_not_move_the_verdict_on_a_typical_run(workspace):
@@ -169,7 +169,7 @@ def test_failed_runs_are_counted_and_do_not_move_the_verdict_on_a_typical_run(wo
     assert (verdict.outcome, verdict.win_chance) == ("better", pytest.approx(wins / 30))
     assert verdict.typical_gap == pytest.approx(80.625 - 70.875)
     said = comparison_sentence(sheet)
-    assert said.startswith("B beats A on RTE by 9.6 in a typical run (95%: ")  # the medians are 80.5 and 70.9
+    assert said.startswith("B beats A on RTE by 9.8 in a typical run (95%: ")
     assert said.endswith("; 2 of 6 against 0 of 6 runs failed).")
     written = json.loads(FORMATS["json"].content(sheet, results.read()))["rows"][1]["figures"]["RTE"]["verdict"]
     assert written["hidden_gap"] == {"gap": pytest.approx(9.75), "failed": [2, 0], "runs": [6, 6]}

@@ -81,7 +81,7 @@ def test_only_scores_on_the_same_rows_are_ranked(workspace):
 
     table = store(workspace, outcome, tasks=["rte", "sst2"], recipes=["other", "a", "b", "partial"]).read().table
     assert (table.best("RTE"), table.best("SST-2"), table.best("AVG")) == ({"partial"}, {"b"}, {"b"})
-    assert "AVG of partial (over 1 of these 2 tasks)" in " ".join(Sheet(table).notes)
+    assert "No AVG where one of its tasks is missing: partial." in Sheet(table).notes
 
 
 def test_scores_that_print_alike_are_both_best(workspace):

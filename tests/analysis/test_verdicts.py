@@ -81,13 +81,13 @@ def test_without_example_noise_the_interval_lies_between_scipys_exact_ones_for_a
     ordered, (low, high) = np.sort(scores), exact.confidence_interval(0.95 if seeds > 5 else 0.93)
     inner = ordered[ordered > low][0], ordered[ordered < high][-1]
     assert found.value == pytest.approx(np.median(scores))
-    assert low - 1e-9 <= found.interval[0] < inner[0] < inner[1] < found.interval[1] <= high + 1e-9
+    assert low - 1e-9 <= found.interval()[0] < inner[0] < inner[1] < found.interval()[1] <= high + 1e-9
 
 
 @pytest.mark.parametrize("seeds", [3, 7, 12])
 def test_the_interval_holds_the_true_median_of_seeds_that_trail_off(seeds):
     trials = np.log(2) - np.random.default_rng(0).exponential(size=(1000, seeds))
-    low, high = np.transpose([against_zero(scores).interval for scores in trials])
+    low, high = np.transpose([against_zero(scores).interval() for scores in trials])
     assert max(np.mean(low > 0), np.mean(high < 0)) < 0.04
 
 
@@ -95,7 +95,7 @@ def test_with_three_seeds_it_is_welchs_interval_as_if_each_side_were_one_run():
     a, b = np.array([80.0, 82, 84]), np.array([78.0, 79, 77])
     found = difference(Sample.of_scores(a), Sample.of_scores(b), examples=0)
     welch = np.array(stats.ttest_ind(a, b, equal_var=False).confidence_interval())
-    assert found.interval == pytest.approx(4 + 3**0.5 * (welch - 4))
+    assert found.interval() == pytest.approx(4 + 3**0.5 * (welch - 4))
 
 
 def test_without_seed_noise_it_is_a_paired_test_over_examples():
@@ -103,7 +103,7 @@ def test_without_seed_noise_it_is_a_paired_test_over_examples():
     draws = bootstrap_scores(find_task("rte").task, "accuracy", [a, b], seed=0)
     found = difference(Sample(np.array([80.0]), draws[:1]), Sample(np.array([75.0]), draws[1:]), examples=400)
     paired = stats.ttest_rel(*(100.0 * (own["label"] == own["prediction"]) for own in (a, b)))
-    assert found.interval == pytest.approx(tuple(paired.confidence_interval()), abs=0.4)
+    assert found.interval() == pytest.approx(tuple(paired.confidence_interval()), abs=0.4)
 
 
 def test_holm_on_a_worked_example():

@@ -43,13 +43,13 @@ def test_regression_agrees_with_scipy_also_below_zero():
 def test_an_undefined_score_is_zero_and_collapsed(name, metric):
     constant = frame([0, 1, 1, 0], [1.0] * 4 if name == "stsb" else [1] * 4)
     assert scorer_of(find_task(name).task).score(constant)[metric] == 0
-    assert scorer_of(find_task(name).task).is_collapsed(constant)
+    assert scorer_of(find_task(name).task).is_trivial(constant)
 
 
-def test_no_better_than_the_commonest_label_is_collapsed():
+def test_no_better_than_the_commonest_label_is_trivial():
     task = find_task("rte").task
-    assert scorer_of(task).is_collapsed(frame([0, 0, 0, 1, 1], [0, 0, 1, 1, 0]))
-    assert not scorer_of(task).is_collapsed(frame([0, 0, 0, 1, 1], [0, 0, 0, 1, 0]))
+    assert scorer_of(task).is_trivial(frame([0, 0, 0, 1, 1], [0, 0, 1, 1, 0]))
+    assert not scorer_of(task).is_trivial(frame([0, 0, 0, 1, 1], [0, 0, 0, 1, 0]))
 
 
 def test_span_scores_agree_with_torchmetrics_on_real_answers(data_dir):

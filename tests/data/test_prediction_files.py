@@ -86,6 +86,9 @@ def test_answers_to_questions_and_tags_are_read_as_their_scorers_take_them(works
     }
     for name, content in files.items():
         assert score(plan_of(workspace, tmp_path / name, content, rows)) == pytest.approx(100 * 11 / 12), name
+    reordered = pd.DataFrame({"prediction": list(answers.values()), "answers": rows["answers"][BACKWARDS].tolist()})
+    with pytest.raises(EvalcoreError, match="Is the order the same"):
+        plan_of(workspace, tmp_path / "reordered.csv", reordered.to_csv(index=False), rows)
     tagged = pd.DataFrame(tagged_sentences(12), columns=["words", "tags"])
     assert score(plan_of(workspace, tmp_path / "run_ner.txt", lines(map(" ".join, tagged["tags"])), tagged)) == 100
 

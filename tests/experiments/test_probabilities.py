@@ -105,7 +105,7 @@ def test_a_lower_loss_is_better_and_imported_probabilities_count(workspace, two_
     for key in ("own log loss ×100", "own brier"):
         verdict = verdicts[key]
         assert (verdict.outcome, verdict.is_within_margin, sheet.table.best(key)) == ("better", True, {"honest"})
-        assert verdict.difference.interval[0] < verdict.gap < verdict.difference.interval[1] < 0
+        assert verdict.difference.interval()[0] < verdict.gap < verdict.difference.interval()[1] < 0
     assert "The metric log_loss is missing for some runs, since they have no probabilities for bare." in sheet.notes
     rows = evalcore.predictions("s").query("recipe == 'honest'")
     assert rows["probability spam"].to_numpy() == pytest.approx(honest)

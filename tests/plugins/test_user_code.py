@@ -100,8 +100,8 @@ def test_user_metrics_get_scores_and_verdicts_without_a_new_run(workspace, tmp_p
     protocol_results, after = results.read(), evalcore.table("s")
     assert after.filter(like="AVG").equals(before.filter(like="AVG"))
     assert "two recall" not in after
-    verdicts = {verdict.key: verdict.difference for verdict in protocol_results.verdicts("a")}
-    assert verdicts["one right"].interval == pytest.approx(verdicts["one"].interval, abs=1e-9)
+    verdicts = {verdict.key: verdict.difference.interval() for verdict in protocol_results.verdicts("a")}
+    assert verdicts["one right"] == pytest.approx(verdicts["one"], abs=1e-9)
     for score in (score for score in protocol_results.scores if score.column == "one recall"):
         said = results.predictions(score.run, "validation")
         assert score.value == 100 * sk.recall_score(said["label"], said["prediction"])

@@ -14,7 +14,7 @@ from evalcore.errors import EvalcoreError
 from evalcore.report.exports import FORMATS
 
 _BESIDE = (" sd", " seeds", " gap", " gap low", " gap high", " verdict", " notes")
-_BESIDE += (" on these examples", " test", " win chance", " failed runs", " failure bound %")
+_BESIDE += (" on these examples", " test", " win chance", " failed runs", " failure bound %", " confidence %")
 
 
 def exported(sheet, protocol_results):

@@ -9,7 +9,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from evalcore.analysis.arranging import arrange_table
@@ -46,7 +46,9 @@ def arranged(protocol_results, rows=(), columns=(), names=None, decimals=1, base
     return Sheet(table, decimals, verdicts, **more)
 
 
-@settings(max_examples=12, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=12, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
+)
 @given(
     rows=st.lists(st.sampled_from(list(SHARES)), min_size=1, unique=True),
     columns=st.lists(st.sampled_from(KEYS), min_size=1, unique=True),
@@ -66,7 +68,7 @@ def test_every_format_shows_the_pages_figures(results, rows, columns, renamed, d
     for name, read in READERS.items():
         assert list(read(files[name]).items()) == list(page.items()), name
 
-    with_runs = [name for name, figures in page.items() if set(figures) != {"–"}]
+    with_runs = [name for name, figures in page.items() if set(figures) != {"–"} or "AVG" in columns]
     workbook = pd.read_excel(io.BytesIO(files["xlsx"]), "Runs")
     assert list(workbook["recipe"].unique()) == with_runs
     for name in ("runs", "predictions"):

@@ -101,7 +101,7 @@ def test_settle_adds_seeds_only_to_open_comparisons(workspace):
     ]
     looks = protocol_results.earlier_looks(next(v for v in sheet.verdicts if v.is_primary and v.recipe == "noisy"))
     assert [earlier.look for earlier in looks] == [3, 5, 8, 12]
-    assert looks[-1].difference.interval[0] > 0 > looks[-2].difference.interval[0]
+    assert looks[-1].difference.interval()[0] > 0 > looks[-2].difference.interval()[0]
     assert "looks at 3, 5, 8, 12 and 20 seeds" in FORMATS["methods"].content(sheet, protocol_results).decode()
 
     again = make_plan(workspace, study, ResolvedInputs())

@@ -1,4 +1,4 @@
-# The models and settings in the repository of Rudman et al. 2023, scored on validation as there. Needs GPUs.
+# The models and settings in the repository of Rudman and Eickhoff 2023, scored on validation as there. Needs GPUs.
 # The grid of λ, the epochs and the batch size have not been checked against the paper.
 name: istar-paper
 protocol: istar

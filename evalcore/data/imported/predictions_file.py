@@ -81,7 +81,7 @@ def _with_named_columns(table: RawTable, task: Task, split: ScoredRows) -> tuple
     if not column:
         return _with_labels_as_predictions(table, task, first_column(table, (own_label, "label"))), "prediction"
     gold = first_column(table, ("label", own_label, *_GOLD), [column])
-    if gold and not kind.has_windows:
+    if gold and "words" not in split.rows:  # A tagger's file is checked by its words, or by their number.
         table = replace(table, columns=table.columns | {"label": table.columns[gold]})
     return table, column
 

@@ -89,7 +89,7 @@ class Scorer(KindScorer):
         predicted[_is_constant(predicted)] = 0
         return np.zeros_like(gold) if _is_constant(gold) else gold, predicted
 
-    def is_collapsed(self, predictions: pd.DataFrame) -> bool:
+    def is_trivial(self, predictions: pd.DataFrame) -> bool:
         return any(_is_constant(predictions[name].to_numpy()) for name in ("prediction", "label"))
 
     def is_right(self, predictions: pd.DataFrame) -> np.ndarray:

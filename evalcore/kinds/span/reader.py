@@ -1,10 +1,12 @@
 """Read span data."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evalcore.data.catalogue import FolderSource
@@ -80,6 +82,18 @@ class Reader(KindReader):
         # Simple Transformers lists its candidates, the best first.
         cells = ((cell[0] if cell else "") if isinstance(cell, list) else cell for cell in table.columns[column])
         return ["" if is_blank(text) else values.as_text(text) for text in cells]
+
+    def differing_rows(self, table: RawTable, rows: pd.DataFrame, predicted: list[Any]) -> np.ndarray:
+        """A tool may write true answers in any layout, and clean them. They must share a word with the split's."""
+        if "label" not in table.columns:
+            return np.zeros(len(rows), bool)
+        pairs = zip(table.columns["label"], rows["answers"], strict=True)
+        wanted = ((_words(given), _words(" ".join(answers))) for given, answers in pairs)
+        return np.array([bool(answers) and not given & answers for given, answers in wanted])
+
+
+def _words(cell: Any) -> set[str]:
+    return set(re.findall(r"\w+", str(cell).casefold()))
 
 
 def _read_questions(table: RawTable, columns: DatasetConfig) -> pd.DataFrame:

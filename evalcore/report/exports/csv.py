@@ -18,13 +18,14 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
     for heading in table.headings:
         figures = [row.cells.get(heading.key) for row in table.rows]
         verdicts = [sheet.verdict(row, heading.key) for row in table.rows]
-        intervals = [v.difference.interval if v and v.difference else (None, None) for v in verdicts]
+        intervals = [v.interval if v and v.interval else (None, None) for v in verdicts]
         beside: dict[str, list[Any]] = {
             "sd": [score and score.spread for score in figures],
             "seeds": [score.seeds if score and score.seeds and heading.key != AVERAGE else None for score in figures],
             "gap": [verdict and verdict.gap for verdict in verdicts],
             "gap low": [low for low, _ in intervals],
             "gap high": [high for _, high in intervals],
+            "confidence %": [verdict and verdict.confidence for verdict in verdicts],
             "verdict": [v and ": ".join(filter(None, (v.outcome, v.reason))) for v in verdicts],
             "on these examples": [verdict and verdict.on_these_examples for verdict in verdicts],
             "test": [verdict and verdict.test for verdict in verdicts],
@@ -70,4 +71,6 @@ def rounded_csv(frame: pd.DataFrame, sheet: Sheet, unrounded: Iterable[str]) -> 
 
 def to_csv(sheet: Sheet) -> str:
     frame = to_frame(sheet)
-    return rounded_csv(frame, sheet, (name for name in frame if name.endswith((" win chance", " failure bound %"))))
+    return rounded_csv(
+        frame, sheet, (name for name in frame if name.endswith((" win chance", " failure bound %", " confidence %")))
+    )

@@ -38,12 +38,11 @@ def _figure(sheet: Sheet, row: Row, key: str) -> dict[str, Any]:
     verdict = sheet.verdict(row, key)
     if verdict:
         kept = ("baseline", "gap", "outcome", "corrected_p", "seeds_needed", "reason")
-        more = ("on_these_examples", "test", "margin", "win_chance", "typical_gap", "shared_columns")
-        interval = verdict.difference and verdict.difference.interval
+        more = ("on_these_examples", "test", "margin", "win_chance", "typical_gap", "interval", "confidence")
         return fields | {
             "marks": marks,
             "verdict": {name: getattr(verdict, name) for name in (*kept, *more)}
-            | {"interval": interval, "hidden_gap": _without_failed_runs(verdict)}
+            | {"hidden_gap": _without_failed_runs(verdict)}
             | {"failures": verdict.failures and [asdict(one) | {"bound": one.bound} for one in verdict.failures]},
         }
     return fields | {"marks": marks}

@@ -86,9 +86,9 @@ class Panels:
         self._traces.append(axes | look | options)
 
     def add_band(self, panel: int, name: str, band: pd.DataFrame, x: str, **options: Any) -> None:
-        """Add a line through the `mean`, with the range from `low` to `high` shaded."""
+        """Add a line through the `centre`, with the range from `low` to `high` shaded."""
         order = band[x].to_numpy().argsort()
-        along, mean, low, high = (band[part].to_numpy()[order].tolist() for part in (x, "mean", "low", "high"))
+        along, centre, low, high = (band[part].to_numpy()[order].tolist() for part in (x, "centre", "low", "high"))
         self.add(
             panel,
             name,
@@ -103,7 +103,7 @@ class Panels:
         )
         hover = f"{chart(name)}<br>%{{x}}: %{{y:.4g}}<extra></extra>"
         defaults: dict[str, Any] = {"mode": "lines+markers", "hovertemplate": hover}
-        self.add(panel, name, x=along, y=mean, **(defaults | options))
+        self.add(panel, name, x=along, y=centre, **(defaults | options))
 
     def key(self, name: str, **options: Any) -> None:
         """Add a legend entry that explains a style."""

@@ -7,7 +7,6 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from evalcore.analysis.cost import COSTS, TIMED
-from evalcore.analysis.geometry import seed_band
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels, RecipeRows
 from evalcore.report.palette import Palette
@@ -63,24 +62,22 @@ def breakdown(found: pd.DataFrame, part: str, figures: Mapping[str, str], palett
     return panels.finish()
 
 
-def learning_curves(points: pd.DataFrame, palette: Palette, x_title: str) -> go.Figure:
-    """Plot rows that have a `line`, a `panel`, `train_rows` and a `value`."""
-    titles = list(points["panel"].unique())
-    panels = Panels(titles, palette)
-    bands = points.groupby(["panel", "line", "train_rows"], sort=False)["value"].agg(mean="mean", low="min", high="max")
-    for (title, line), of_line in bands.reset_index().groupby(["panel", "line"], sort=False):
-        panels.add_band(titles.index(title), line, of_line, "train_rows")
-    ticks = sorted(points["train_rows"].unique().tolist())
+def learning_curves(bands: pd.DataFrame, palette: Palette, x_title: str) -> go.Figure:
+    """Plot a `seed_band` over `panel`, `line` and `train_rows`."""
+    panels = _lines(bands, "train_rows", palette)
+    ticks = sorted(bands["train_rows"].unique().tolist())
     panels.axes["x"] = {"type": "log" if ticks[0] else "linear", "tickvals": ticks, "tickformat": ","}
     return panels.finish(x_title)
 
 
-def by_step(scores: pd.DataFrame, palette: Palette, axis: str = "pre-training steps") -> go.Figure:
-    """Plot rows that have a `line`, a `panel`, a `step` and a `value`."""
-    titles = list(scores["panel"].unique())
+def by_step(bands: pd.DataFrame, palette: Palette, axis: str = "pre-training steps") -> go.Figure:
+    """Plot a `seed_band` over `panel`, `line` and `step`."""
+    return _lines(bands, "step", palette).finish(axis)
+
+
+def _lines(bands: pd.DataFrame, x: str, palette: Palette) -> Panels:
+    titles = list(bands["panel"].unique())
     panels = Panels(titles, palette)
-    for (title, line), points in seed_band(scores, ["panel", "line", "step"], "value").groupby(
-        ["panel", "line"], sort=False
-    ):
-        panels.add_band(titles.index(title), line, points, "step")
-    return panels.finish(axis)
+    for (title, line), band in bands.groupby(["panel", "line"], sort=False):
+        panels.add_band(titles.index(title), line, band, x)
+    return panels

@@ -9,7 +9,7 @@ from evalcore.report.escape import chart
 from evalcore.report.figures.base import RecipeRows, name_lines, tick
 from evalcore.report.figures.scores import panel_titles
 from evalcore.report.palette import COLOURS, NEUTRAL, translucent
-from evalcore.report.sheet import Sheet, verdict_symbol, verdict_words
+from evalcore.report.sheet import Sheet, confidence_words, verdict_symbol, verdict_words
 
 _BETTER = COLOURS[0]
 _WORSE = COLOURS[5]
@@ -25,8 +25,9 @@ def _layout(sheet: Sheet) -> tuple[list[str], list[str]]:
 
 
 def _hover(sheet: Sheet, verdict: Verdict) -> str:
-    ends = " to ".join(map(sheet.number, verdict.difference.interval)) if verdict.difference else ""
-    gap = sheet.number(sheet.gap(verdict), sign=True) + (f" (95% for a typical run: {ends})" if ends else "")
+    gap = sheet.number(sheet.tested_gap(verdict), sign=True)
+    if verdict.interval:
+        gap += f" in a typical run ({confidence_words(verdict)}: {sheet.interval(verdict)})"
     return chart(f"{verdict.recipe} on {sheet.titles[verdict.key]}: {gap}, {verdict_words(verdict)}")
 
 
@@ -82,7 +83,7 @@ def intervals(sheet: Sheet) -> go.Figure:
     recipes, keys = _layout(sheet)
     panels = RecipeRows(panel_titles(sheet, keys), recipes, sheet.palette)
     for verdict in sheet.shown_verdicts:
-        low, high = verdict.difference.interval if verdict.difference else (verdict.gap, verdict.gap)
+        low, high = verdict.interval or (verdict.gap, verdict.gap)
         bars = {"array": [high - verdict.typical_gap], "arrayminus": [verdict.typical_gap - low], "width": 4}
         settled = verdict.outcome not in _OPEN
         panels.add(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from evalcore.analysis.geometry import seed_band
+from evalcore.analysis.scores import seed_band
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
 from evalcore.report.palette import Palette, translucent
@@ -59,10 +59,10 @@ def calibration(bins: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure
     return panels.finish("confidence", "share that is right")
 
 
-def by_length(scores: Mapping[str, pd.DataFrame], title: str, palette: Palette) -> go.Figure:
+def by_length(scores: Mapping[str, pd.DataFrame], title: str, centre: str, palette: Palette) -> go.Figure:
     panels = Panels([title], palette, height=340)
     for recipe, of_recipe in scores.items():
-        panels.add_band(0, recipe, seed_band(of_recipe, ["group"], "value"), "group")
+        panels.add_band(0, recipe, seed_band(of_recipe, ["group"], "value", centre), "group")
         groups = of_recipe.drop_duplicates("group")
         ticks = [f"{row.words}<br>({row.examples:,})" for row in groups.itertuples()]
         panels.figure.update_xaxes(tickvals=groups["group"].tolist(), ticktext=ticks)

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from evalcore.analysis.geometry import MEASURES, seed_band
+from evalcore.analysis.geometry import MEASURES
+from evalcore.analysis.scores import seed_band
 from evalcore.config.sweep import format_setting
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
@@ -18,7 +19,7 @@ def by_layer(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
     panels = Panels(list(MEASURES.values()), palette, height=220)
     trained = set(snapshots.loc[snapshots["moment"] == "after", "recipe"])
     for panel, measure in enumerate(MEASURES):
-        bands = seed_band(snapshots[snapshots["moment"] != "during"], ["recipe", "moment", "layer"], measure)
+        bands = seed_band(snapshots[snapshots["moment"] != "during"], ["recipe", "moment", "layer"], measure, "mean")
         for (recipe, moment), points in bands.groupby(["recipe", "moment"], sort=False):
             if moment == "before" and recipe in trained:
                 panels.add_band(panel, recipe, points, "layer", legend=False, mode="lines", line={"dash": "dot"})
@@ -30,11 +31,14 @@ def by_layer(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
     return panels.finish("layer (0: embeddings)")
 
 
-def probes(scores: pd.DataFrame, metric: str, title: str, snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
-    """Plot how well a linear model reads the task from each layer, beside that layer's isotropy."""
+def probes(scores: pd.DataFrame, title: str, snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
+    """Plot how well a linear model reads the task from each layer, beside that layer's isotropy.
+
+    `scores` is a `seed_band` over `recipe` and `layer`.
+    """
     panels = Panels([title, MEASURES["isoscore"]], palette, height=280)
-    for panel, (frame, measure) in enumerate([(scores, metric), (snapshots, "isoscore")]):
-        for recipe, points in seed_band(frame, ["recipe", "layer"], measure).groupby("recipe", sort=False):
+    for panel, bands in enumerate([scores, seed_band(snapshots, ["recipe", "layer"], "isoscore", "mean")]):
+        for recipe, points in bands.groupby("recipe", sort=False):
             panels.add_band(panel, recipe, points, "layer")
     panels.figure.update_xaxes(dtick=max(scores["layer"].max() // 6, 1))
     return panels.finish("layer (0: embeddings)")
@@ -44,7 +48,9 @@ def over_training(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
     """Plot one layer's measures over training."""
     panels = Panels(list(MEASURES.values()), palette, height=220)
     for panel, measure in enumerate(MEASURES):
-        for recipe, points in seed_band(snapshots, ["recipe", "progress"], measure).groupby("recipe", sort=False):
+        for recipe, points in seed_band(snapshots, ["recipe", "progress"], measure, "mean").groupby(
+            "recipe", sort=False
+        ):
             panels.add_band(panel, recipe, points, "progress")
     panels.figure.update_xaxes(tickformat=".0%", dtick=1 / 3)
     return panels.finish("share of training")
@@ -74,7 +80,7 @@ def against_score(dots: pd.DataFrame, score: str, palette: Palette) -> go.Figure
     return panels.finish(y_title=score)
 
 
-def against_weight(lines: pd.DataFrame, score: str, palette: Palette) -> go.Figure:
+def against_weight(lines: pd.DataFrame, score: str, centre: str, palette: Palette) -> go.Figure:
     """Plot the score and geometry against a method's weight, with the cosine and mean norm that CosReg moves."""
     measures = {"value": score} | {name: MEASURES[name] for name in (*RELATED, "mean_cosine", "mean_norm")}
     panels = Panels(list(measures.values()), palette, height=220)
@@ -88,7 +94,8 @@ def against_weight(lines: pd.DataFrame, score: str, palette: Palette) -> go.Figu
     places = np.sign(weights) * (1 + decades) if is_logarithmic else weights
     lines = lines.assign(place=lines["weight"].map(dict(zip(weights, places, strict=True))))
     for panel, measure in enumerate(measures):
-        for name, points in seed_band(lines, ["line", "place"], measure).groupby("line", sort=False):
+        bands = seed_band(lines, ["line", "place"], measure, centre if measure == "value" else "mean")
+        for name, points in bands.groupby("line", sort=False):
             panels.add_band(panel, name, points, "place")
     panels.figure.update_xaxes(tickvals=places.tolist(), ticktext=list(map(format_setting, weights.tolist())))
     return panels.finish(f"λ ({'logarithmic; ' if is_logarithmic else ''}0 is the plain run)")

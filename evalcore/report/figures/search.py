@@ -16,7 +16,7 @@ def closing_intervals(looks: Mapping[str, list[Verdict]], palette: Palette) -> g
     titles = [name if len(name) < 34 else f"{name[:14]}…{name[-18:]}" for name in looks]
     panels = Panels(titles, palette, 190, 4 if len(looks) > 6 else 3)
     for panel, (recipe, verdicts) in enumerate(looks.items()):
-        ends = [verdict.difference.interval for verdict in verdicts if verdict.difference]
+        ends = [verdict.difference.interval(verdict.level) for verdict in verdicts if verdict.difference]
         planned = verdicts[-1].difference.looks if verdicts[-1].difference else ()
         margin = verdicts[-1].margin
         if margin:

@@ -31,7 +31,7 @@ def spectrum(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
             # Smaller shares are rounding error, and would stretch the axis.
             shares = shares[:, shares.min(axis=0) > 1e-7]
             for panel, series in enumerate((shares, shares.cumsum(axis=1))):
-                summary = {"mean": series.mean(axis=0), "low": series.min(axis=0), "high": series.max(axis=0)}
+                summary = {"centre": series.mean(axis=0), "low": series.min(axis=0), "high": series.max(axis=0)}
                 band = pd.DataFrame({"rank": np.arange(series.shape[1]) + 1, **summary})
                 panels.add_band(panel, recipe, band, "rank", mode="lines", **style)
     if len(before):

@@ -293,7 +293,7 @@ class Draft:
         group, _, inner = path.partition(".")
         if inner:
             return bool(self.typed.get(group))
-        return self.is_tuned if path == "tune_budget" else True
+        return path != "tune_budget" or self.is_tuned or bool(self.typed.get(path))
 
     def study(self) -> Study:
         fields: dict[str, Any] = {name: getattr(self, name) for name in FILLED_BY_DIALOGS}

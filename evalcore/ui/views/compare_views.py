@@ -22,8 +22,9 @@ def verdicts(sheet: Sheet) -> None:
             show.notes(f"Against {sheet.baseline}, on {sheet.titles[key]}")
             st.html(page_table.verdicts_html(sheet, key))
             show.notes(
-                "A bar is the range in which the true gap lies, with 95% confidence. It counts the luck of the seeds "
-                "and of the examples. The upright line is no gap. Not settled means that luck could explain the gap."
+                f"A bar is the range in which the true gap lies, with 95% confidence or more. It counts {sheet.luck}, "
+                "and the number of comparisons. The upright line is no gap. Not settled means that luck could explain "
+                "the gap."
             )
 
 
@@ -38,9 +39,8 @@ def differences(sheet: Sheet) -> None:
         st.html(html_table.differences_html(sheet))
         show.chart(difference_figures.intervals(sheet), "differences")
         show.notes(
-            f"The table has each score minus that of {sheet.baseline}. The dots and 95% intervals are for a typical "
-            "run. A verdict also corrects for the number of comparisons, so an interval can miss zero and not be "
-            "settled."
+            f"Each typical run minus that of {sheet.baseline}. An interval misses zero only where the recipe is better "
+            "or worse."
         )
 
 
@@ -49,7 +49,7 @@ def curves(sheet: Sheet, protocol_results: ProtocolResults) -> None:
         title, key = _CURVES[name]
         st.header(title, anchor=False)
         show.chart(figure, key)
-        show.notes("A line is the mean over seeds, and its band their range.")
+        show.notes(f"A line is the {protocol_results.protocol.centre} over seeds, and its band their range.")
 
 
 def cost(sheet: Sheet, protocol_results: ProtocolResults) -> None:

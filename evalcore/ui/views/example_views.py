@@ -13,6 +13,7 @@ from evalcore.analysis.arranging import arrange_table
 from evalcore.analysis.breakdown import CLASS_METRICS
 from evalcore.analysis.columns import Column, metric_title
 from evalcore.analysis.examples import Outcomes
+from evalcore.analysis.scores import seed_band
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_display import display_of
 from evalcore.data.user.columns import is_id
@@ -224,10 +225,11 @@ def by_length(view: View, say: Callable[[str], None]) -> None:
         n: analysis.score_by_length(outcomes, view.examples, column.task, metric)
         for n, outcomes in view.recipes.items()
     }
-    means = scores[view.names[0]].groupby("group")["value"].mean()
-    say(f"{view.names[0]} scores {means.iloc[0]:.1f} on the shortest inputs and {means.iloc[-1]:.1f} on the longest.")
-    show.chart(figures.by_length(scores, metric_title(column.task, metric), view.palette), "by-length")
-    show.notes("A line is the mean over seeds, and its band their range. A small group's score is noisy.")
+    centre = view.protocol_results.protocol.centre
+    first = seed_band(scores[view.names[0]].sort_values("group"), ["group"], "value", centre)["centre"]
+    say(f"{view.names[0]} scores {first.iloc[0]:.1f} on the shortest inputs and {first.iloc[-1]:.1f} on the longest.")
+    show.chart(figures.by_length(scores, metric_title(column.task, metric), centre, view.palette), "by-length")
+    show.notes(f"A line is the {centre} over seeds, and its band their range. A small group's score is noisy.")
 
 
 VIEWS = {

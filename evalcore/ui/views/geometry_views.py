@@ -33,6 +33,7 @@ from evalcore.ui.launch import data_folder
 from evalcore.ui.launch.settings_form import known_models
 
 _BANDS = "A line is the mean over seeds, and its band runs from the lowest seed to the highest."
+_SCORE_BANDS = _BANDS + " A score is the {centre}, as in the table."
 
 
 @dataclass
@@ -139,11 +140,12 @@ def probes(view: View) -> None:
         )
     protocol_results = view.protocol_results
     metric = protocol_results.protocol.metrics(protocol_results.results.tasks[view.task])[0]
-    view.say(sentences.probe_sentence(protocol_results.results.layer_probes(runs), metric))
+    centre = protocol_results.protocol.centre
+    view.say(sentences.probe_sentence(protocol_results.results.layer_probes(runs), metric, centre))
     sheet = Sheet(protocol_results.table, colours=view.palette)
     show.chart(Charts(sheet, protocol_results, view.task, pooled=view.tokens == "pooled").probes(), "probes")
     show.terms({"Probe": "A linear model that is fitted to one layer's frozen states, on up to 4,000 rows."})
-    view.explain(["isoscore"], _BANDS)
+    view.explain(["isoscore"], _SCORE_BANDS.format(centre=centre))
 
 
 def over_training(view: View) -> None:
@@ -180,14 +182,15 @@ def against_weight(view: View) -> None:
     }
     if not any(map(len, lines.values())):
         shell.end("No recipe here has a regulariser. Give one a method with a list of weights.", "launch", "Launch")
+    centre = view.protocol_results.protocol.centre
     for name, points in lines.items():
         if len(points):
-            view.say(sentences.weight_sentence(points, methods[name].title))
+            view.say(sentences.weight_sentence(points, methods[name].title, centre))
             st.subheader(show.plain_label(methods[name].title), anchor=False)
-            figure = measure_figures.against_weight(points, f"{column.title} ({column.detail})", view.palette)
+            figure = measure_figures.against_weight(points, f"{column.title} ({column.detail})", centre, view.palette)
             show.chart(figure, f"against-{name}")
     show.terms({"λ": "The weight of the method's term in the loss."})
-    view.explain([*measure_figures.RELATED, "mean_cosine", "mean_norm"], _BANDS)
+    view.explain([*measure_figures.RELATED, "mean_cosine", "mean_norm"], _SCORE_BANDS.format(centre=centre))
     view.score_notes()
 
 

@@ -5,6 +5,7 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
+from evalcore.analysis.scores import seed_band
 from evalcore.analysis.series import by_step
 from evalcore.config.cluster import Cluster
 from evalcore.config.model_names import PRETRAINED
@@ -163,11 +164,14 @@ def series_chart(workspace: Workspace, name: str) -> None:
         titles = {column.title: f"{column.title} ({column.detail})" for column in protocol_results.columns}
         scores = by_step(protocol_results.runs, protocol_results.scores, name)
         lines = [f"{study} ({variant})" if variant else study for variant in scores["variant"]]
-        frames.append(scores.assign(line=lines, panel=scores["column"].map(titles)))
+        points = scores.assign(line=lines, panel=scores["column"].map(titles))
+        frames.append(seed_band(points, ["panel", "line", "step"], "value", protocol_results.protocol.centre))
         notes += Sheet(protocol_results.table).notes_in_words
         unfinished = [f"{count:,} {status}" for status, count in tally.items() if count and status != "done"]
         if unfinished:
             show.alert(f"{study}: {words.join_words(unfinished)}. The Runs page has them.", "info")
     if any(map(len, frames)):
         show.chart(details.by_step(pd.concat(frames), Palette()), "series")
-        show.notes("A line is the mean over seeds, and its band their range.", *dict.fromkeys(notes))
+        show.notes(
+            "A line has the scores of its study's table, and its band the range of the seeds.", *dict.fromkeys(notes)
+        )

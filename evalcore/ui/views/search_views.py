@@ -27,8 +27,8 @@ def settling(results: Results, state: StudyState, palette: Palette) -> None:
         show.chart(figures.closing_intervals(looks, palette), "settling")
         shade = " The grey band is the margin." if primary[0].margin else ""
         show.notes(
-            f"The gap to {primary[0].baseline} on {sheet.short_title(primary[0].key)}, with a 95% interval that holds "
-            f"at all looks at once.{shade}"
+            f"The gap to {primary[0].baseline} on {sheet.short_title(primary[0].key)}, with an interval that holds "
+            f"for all looks and all recipes at once.{shade}"
         )
     show.lines(*(settling_sentence(sheet, verdict, state.is_searching) for verdict in primary))
     show.notes(UNSEEN_FAILURES)
