@@ -45,13 +45,13 @@ def repository(configs):
     return files | {"README.md": f"---\n{yaml.safe_dump({'configs': card})}---\n".encode()}
 
 
-def pairs(labels, names=("sentence1", "sentence2")):
-    texts = {name: [f"{name} {index}" for index in range(len(labels))] for name in names}
+def pairs(labels, names=("sentence1", "sentence2"), first=0):
+    texts = {name: [f"{name} {first + index}" for index in range(len(labels))] for name in names}
     return parquet(**texts, label=labels, idx=range(len(labels)))
 
 
-def scores(*values):
-    return pairs(pd.Series(values, dtype="float32"))
+def scores(*values, first=0):
+    return pairs(pd.Series(values, dtype="float32"), first=first)
 
 
 def nli(*labels):
@@ -75,7 +75,7 @@ def sst5(*labels):
 REPOSITORIES = {
     "nyu-mll/glue": repository(
         {
-            "stsb": {"train": scores(3.8, 0.2), "validation": scores(4.75, 1.333), "test": scores(-1, -1)},
+            "stsb": {"train": scores(3.8, 0.2, first=2), "validation": scores(4.75, 1.333), "test": scores(-1, -1)},
             "mnli": {
                 "train": nli(0, 1, 2),
                 "validation_matched": nli(2, 2),
