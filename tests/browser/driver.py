@@ -133,7 +133,7 @@ def start_with_own_data(page, train, validation, rate):
 
 def traces(page, key, drawn=".trace"):
     """What a chart draws, as Plotly holds it in the browser."""
-    chart = page.locator(f".st-key-{key} .js-plotly-plot")
+    chart = page.locator(f".st-key-{key} .js-plotly-plot").first  # While a page is redrawn, the old chart may follow.
     expect(chart.locator(drawn).first).to_be_attached()
     return until(lambda: chart.evaluate("plot => plot.data"))  # a live chart has none while it is redrawn
 

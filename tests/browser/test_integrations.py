@@ -61,6 +61,7 @@ def test_a_hub_data_set_and_a_hub_corpus_split_by_spacy(browser, workspace, mode
     assert '"Ġisn"' not in vocabulary  # spaCy makes it "is n't"
 
 
+@pytest.mark.slow
 def test_the_page_sends_runs_to_a_ray_cluster(browser, workspace, model, cluster, tmp_path):  # noqa: F811
     with d.server() as (url, _):
         page = d.open_empty_form(browser, url)

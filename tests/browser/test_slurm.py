@@ -25,6 +25,7 @@ def url(workspace, slurm):  # noqa: F811
         yield address
 
 
+@pytest.mark.slow
 def test_the_page_sends_runs_to_a_gpu_of_slurm(browser, workspace, slurm, url):  # noqa: F811
     page = d.open_empty_form(browser, url)
     d.pick(page, "Tasks", "Sample reviews")

@@ -18,6 +18,7 @@ def type_class(page, reference):
     d.fill(page, "Class", reference)
 
 
+@pytest.mark.slow
 def test_a_method_and_a_metric_are_added_swept_trained_and_shown(browser, url, tmp_path):
     file = shutil.copy(ROOT / "examples" / "rdrop.py", tmp_path)
     page = d.open_empty_form(browser, url, height=2200)

@@ -264,6 +264,7 @@ def test_tune_settle_and_start_from_survive_a_study_file_and_the_form():
     assert parse_study(dump_study(study)) == Draft.of(study).study() == study
 
 
+@pytest.mark.slow
 def test_real_runs_tune_start_from_another_and_settle_across_a_killed_scheduler(workspace, tmp_path):
     small = {"epochs": 1, "batch_size": 16, "max_train_rows": 64, "max_eval_rows": 60, "learning_rate": 3e-4}
     recipes = {

@@ -44,7 +44,13 @@ def test_the_current_format_has_a_stored_workspace():
 
 
 def test_an_old_workspace_has_its_table_runs_and_pages(workspace, folder):
-    assert figures(cli("table", "stored", "--format", "json")) == figures((folder / "table.json").read_text())
+    expected = figures((folder / "table.json").read_text())
+    # Earlier releases did not count a correlation below 0 as a collapse.
+    below_zero = evalcore.scores("stored").query("metric == 'spearman' and value < 0")
+    for recipe, column, *_, marks in expected:
+        if recipe in set(below_zero["recipe"]) and column in ("Sample similarity", "AVG") and "collapsed" not in marks:
+            marks.append("collapsed")
+    assert figures(cli("table", "stored", "--format", "json")) == expected
     assert checks.damaged_runs(workspace) == {}
     for member in studies.members(workspace, "stored"):
         assert queue.spec_of(workspace, member.run).id == member.run
