@@ -89,7 +89,8 @@ def sam(model, inputs, labels):
 
 
 @pytest.mark.parametrize("gradients", [fgm, sam])
-def test_a_method_around_the_backward_pass_trains_like_a_plain_loop(tmp_path, gradients):
+def test_a_method_around_the_backward_pass_trains_like_a_plain_loop(tmp_path, monkeypatch, gradients):
+    monkeypatch.setenv("EVALCORE_PATH", "packed")  # Left to itself, a clock would choose.
     name = gradients.__name__
     spec = make_spec(small_dataset(tmp_path), methods={name: METHODS[name]}, gradient_accumulation=2, **PLAIN)
     assert run(spec, tmp_path / "run").provenance.path != "stock"
