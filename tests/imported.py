@@ -22,7 +22,9 @@ PAPER_RECIPES = [
 PAPER_TASKS = ["Reviews", "Topics", "Spam", "Intent", "Toxicity", "Paraphrase", "Entailment", "Irony", "Language"]
 
 
-def imported_study(folder, name="s", recipes=("a", "b"), tasks=("own",), seeds=(1, 2, 3), rows=400, **fields):
+def imported_study(
+    folder, name="s", recipes=("a", "b"), tasks=("own",), seeds=(1, 2, 3), rows=400, copies=None, **fields
+):
     """Each recipe is right a little more often than the one before it."""
     folder, random, labels = (
         folder / f"files-{len(list(folder.glob('files-*')))}",
@@ -39,7 +41,7 @@ def imported_study(folder, name="s", recipes=("a", "b"), tasks=("own",), seeds=(
                 right = random.random(rows) < level + 0.2 * index / len(recipes)
                 frame = pd.DataFrame({"prediction": np.where(right, labels, 1 - labels)})
                 frame.to_csv(folder / f"{index}-{task}-{seed}.csv", index=False)
-    data = {task: dict.fromkeys(["train", "validation"], folder / f"{task}.csv") for task in tasks}
+    data = {task: dict.fromkeys(["train", "validation"], folder / f"{task}.csv") | {"copies": copies} for task in tasks}
     named = [{"name": own, "predictions": folder / f"{i}-{{task}}-{{seed}}.csv"} for i, own in enumerate(recipes)]
     return evalcore.Study(name=name, data=data, seeds=seeds, recipes=named, **fields)
 

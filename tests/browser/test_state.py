@@ -78,7 +78,7 @@ def test_a_failed_measurement_says_so(browser, url, workspace):
 
 @pytest.mark.slow
 def test_an_imported_study_on_own_data_can_be_started_from(browser, url, workspace, tmp_path):
-    imported(tmp_path, rows=40)
+    imported(tmp_path, rows=40, copies="keep")  # Its one file is also trained on.
     scores = evalcore.scores("s")
     archive.write_archive(workspace, "s", packed := io.BytesIO())
     delete_for_good(workspace, "s")

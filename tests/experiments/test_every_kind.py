@@ -40,7 +40,7 @@ def test_every_row_is_scored_once_and_kept_weights_score_a_set_as_training_does(
         "training": {"epochs": 4, "batch_size": 8, "keep_weights": True},
         "recipes": [{"model": TINY, "learning_rate": [1e-3, 3e-3]}],
     }
-    sets = {"evaluate_on": {"own": {"other": tmp_path / "other.jsonl"}}}
+    sets = {"evaluate_on": {"own": {"other": {"file": tmp_path / "other.jsonl", "copies": "keep"}}}}
     inline.run(workspace, **fields)
     read = inline.run(workspace, **fields, **sets).read()
     assert all(verdict.difference or verdict.outcome == "identical" for verdict in read.verdicts())
