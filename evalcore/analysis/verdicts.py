@@ -1,5 +1,6 @@
 """Compare each recipe with a baseline, in each column of a table."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -70,6 +71,11 @@ class Verdict:
     @property
     def typical_gap(self) -> float:
         return self.difference.value if self.difference else self.gap
+
+    @property
+    def tests_table_gap(self) -> bool:
+        """Return whether the tested gap is that of the table's scores, as under a median with no collapsed run."""
+        return math.isclose(self.typical_gap, self.gap)
 
     @cached_property
     def interval(self) -> tuple[float, float] | None:

@@ -104,8 +104,8 @@ class Sheet:
         return round(verdict.scores[0], self.places) - round(verdict.scores[1], self.places)
 
     def tested_gap(self, verdict: Verdict) -> float:
-        """Return the gap that a verdict is about. Under a median with no collapsed run, that is the printed one."""
-        return self.gap(verdict) if math.isclose(verdict.typical_gap, verdict.gap) else verdict.typical_gap
+        """Return the gap that a verdict is about, as a reader gets it from the table if it is there."""
+        return self.gap(verdict) if verdict.tests_table_gap else verdict.typical_gap
 
     def interval(self, verdict: Verdict, sign: bool = False) -> str:
         """Format an interval. An end that excludes zero gets the decimals that it takes to show that."""

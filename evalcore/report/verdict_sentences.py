@@ -168,8 +168,7 @@ def _shown_gap(sheet: Sheet, verdict: Verdict) -> str:
 
 def _by(sheet: Sheet, verdict: Verdict) -> str:
     assert verdict.interval is not None
-    is_printed_gap = math.isclose(verdict.gap, verdict.typical_gap)
-    gap = _shown_gap(sheet, verdict) if is_printed_gap else _gap(sheet, abs(verdict.typical_gap))
+    gap = _shown_gap(sheet, verdict) if verdict.tests_table_gap else _gap(sheet, abs(verdict.typical_gap))
     low, high = (_gap(sheet, end) for end in sorted(map(abs, verdict.interval)))
     failed = f"; {_failed(verdict)}" if verdict.has_failed_runs else ""
     # Two single runs have no seeds, and so no typical run.

@@ -170,8 +170,8 @@ class _Joiner:
         for one in self._texts:
             pairs = [(str(one.given[place]), str(wanted)) for place, wanted in zip(order, one.wanted, strict=True)]
             altered = [(given, wanted) for given, wanted in pairs if _letters(given) != _letters(wanted)]
-            known = {_letters(wanted) for _, wanted in pairs} if altered else set()
-            if any(_letters(given) in known - {""} for given, _ in altered[:2000]):
+            known = {_letters(wanted) for _, wanted in pairs} - {""} if altered else set()
+            if any(_letters(given) in known for given, _ in altered[:2000]):
                 return False
             if sum(not _share_words(given, wanted) for given, wanted in altered) > self._count / 2:
                 return False

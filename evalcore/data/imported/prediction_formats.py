@@ -19,7 +19,7 @@ import numpy as np
 
 from evalcore.data.imported.joining import ROW_NUMBERS, ScoredRows
 from evalcore.data.kind import kind_of
-from evalcore.data.readers import values
+from evalcore.data.readers import fasttext, values
 from evalcore.data.readers.conll import is_conll
 from evalcore.data.readers.delimited import split_delimited
 from evalcore.data.readers.files import is_binary, read_table
@@ -36,7 +36,6 @@ PREDICTIONS = (
     *("prediction", "predictions", "pred", "preds", "predicted", "y_pred", "prediction_text"),
     *("predicted_label", "predicted_labels", "predicted_class", "pred_label", "predicted_answer", "predicted_score"),
 )
-_FASTTEXT = "__label__"
 
 
 def prediction_names(split: ScoredRows) -> tuple[str, ...]:
@@ -159,8 +158,8 @@ def _from_lines(text: str, path: Path, task: Task, split: ScoredRows, headers: C
         )
     places = [Place("line", number) for number in numbered]
 
-    if answers[0].startswith(_FASTTEXT):  # The likeliest label comes first, and each may have its probability.
-        labels = [re.findall(rf"{_FASTTEXT}(\S+)", answer) for answer in answers]
+    if answers[0].startswith(fasttext.LABEL):  # The likeliest label comes first, and each may have its probability.
+        labels = list(map(fasttext.labels_in, answers))
         return _of_answers(source, [row[:1] or [""] for row in labels] if kind.has_one_class else labels, places, task)
     classes = set(map(values.class_name, task.labels))
     is_whole = sum(values.class_name(answer.strip('"')) in classes for answer in answers) > len(answers) / 2

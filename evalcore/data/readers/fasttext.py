@@ -23,9 +23,13 @@ def is_fasttext(text: str) -> bool:
     return bool(starts_so)
 
 
+def labels_in(line: str) -> list[str]:
+    return re.findall(rf"{LABEL}(\S+)", line)
+
+
 def read_fasttext(text: str, source: str) -> RawTable:
     lines = {number: line.partition(_COMMENT)[0] for number, line in _lines(text).items() if line.strip()}
-    labels = [re.findall(rf"{LABEL}(\S+)", line) for line in lines.values()]
+    labels = list(map(labels_in, lines.values()))
     texts = [re.sub(rf"{LABEL}\S+\s*", "", line) for line in lines.values()]
     places = [Place("line", number) for number in lines]
     return lists_to_classes(RawTable(source, {"text": texts, "label": labels}, places), "label")

@@ -10,6 +10,7 @@ from evalcore.errors import EvalcoreError, Message
 HUB = "hub:"
 CUT = "none"
 """As `validation`, this asks for a split that is cut from the training rows."""
+MOST_FOLDS = 20
 CopiesChoice = Literal["leave_out", "keep_near", "keep"]
 
 
@@ -57,7 +58,7 @@ class DatasetConfig(BaseModel):
     """The metric that leads the table."""
     symmetric: bool = False
     """Whether the two texts of a pair can be swapped."""
-    folds: int | None = Field(None, ge=2, le=20)
+    folds: int | None = Field(None, ge=2, le=MOST_FOLDS)
     """Score every row by cross-validation with this many folds, instead of cutting off a validation split."""
     validation_share: float = Field(0.2, gt=0, le=0.5)
     """The share of rows that is cut off for validation, if there is no validation file."""

@@ -9,7 +9,7 @@ import pandas as pd
 from evalcore.data.readers.tables import RawTable, normalise_name
 from evalcore.data.readers.values import class_name, short_text
 from evalcore.data.user.columns import NO_COLUMN
-from evalcore.data.user.config import AmbiguousDataError, DatasetConfig
+from evalcore.data.user.config import MOST_FOLDS, AmbiguousDataError, DatasetConfig
 from evalcore.errors import EvalcoreError, Message
 from evalcore.notes import Note
 
@@ -22,7 +22,6 @@ _SPLIT_OF_VALUE = {
 _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _NAME_OF_SPLITS = re.compile(r"(data|dataset|traintest)?(split|partition)(set|name|id|label|type)?")
 _NAME_OF_FOLDS = re.compile(r"(k|cv)?fold(id|no|number)?")
-MOST_FOLDS = 20
 
 
 def guess_split_column(table: RawTable, columns: DatasetConfig) -> str | None:
