@@ -1,4 +1,4 @@
-"""What the check needs besides torch and transformers, carried as wheels. This imports the standard library alone.
+"""What the check needs besides torch, carried as wheels. This imports the standard library alone.
 
 python -m benchmarks.gpu_check.wheels [--python-version 3.12] [PACKAGE ...]
 """
@@ -6,6 +6,7 @@ python -m benchmarks.gpu_check.wheels [--python-version 3.12] [PACKAGE ...]
 import argparse
 import importlib.metadata
 import importlib.util
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,7 @@ NEEDED = {
     "scikit-learn": "sklearn",
     "scipy": "scipy",
     "tenacity": "tenacity",
+    "transformers": "transformers",
 }
 """Each package, and what it is imported as."""
 _NEED_TORCH = ("accelerate", "peft")
@@ -52,23 +54,27 @@ def download(packages: list[str], python_version: str, machine: str) -> None:
 
 
 def install_missing(target: Path, seconds: float) -> str:
-    """Unpacks into `target` the wheels of what this Python lacks, and leaves that Python as it is."""
+    """Unpacks into `target` the wheels that this Python lacks or has older, and leaves that Python as it is."""
+    wheels = {_name(path.name.split("-")[0]): path for path in sorted(FOLDER.glob("*.whl"))}
     missing = [package for package, module in NEEDED.items() if importlib.util.find_spec(module) is None]
-    if not missing:
-        return "Nothing was missing."
-    wheels = {_name(path.name.partition("-")[0]): str(path) for path in FOLDER.glob("*.whl")}
     absent = [package for package in missing if _name(package) not in wheels]
     if absent:
         sys.exit(f"{', '.join(absent)} must be carried here. Where there is a network, run: make gpu-wheels")
-    present = {_name(distribution.name) for distribution in importlib.metadata.distributions()}
-    # pydantic may need a later typing_extensions than torch has brought.
-    chosen = [path for name, path in wheels.items() if name not in present - {"typing_extensions"}]
+    installed = {_name(package.name): _release(package.version) for package in importlib.metadata.distributions()}
+    newer = {name: path for name, path in wheels.items() if _release(path.name.split("-")[1]) > installed.get(name, ())}
+    if not newer:
+        return "Nothing was missing."
+    chosen = map(str, newer.values())
     options = ["--no-index", "--no-deps", "--no-compile", "--no-warn-conflicts", "--root-user-action=ignore"]
     try:
         subprocess.run([*_PIP, "install", *options, "--target", str(target), *chosen], check=True, timeout=seconds)
     except subprocess.TimeoutExpired:
         sys.exit(f"The wheels were not unpacked within {seconds:.0f} s. Raise --patience.")
-    return f"Unpacked {', '.join(missing)}."
+    return f"Unpacked {', '.join(newer)}."
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 def _name(package: str) -> str:
