@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from evalcore import Study
+from evalcore.config.run_details import FineTuneDetails
 from evalcore.config.sweep import expand_study
 from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import RESULTS_VERSION, Dataset
@@ -35,7 +36,8 @@ def store(workspace, outcome, real_ids=False, **fields):
     """Stores a study whose runs ended as `outcome(cell, seed)` says.
 
     That is None for a failed run; or a figure, or predictions, for all splits or in a dict by split. The dict's
-    other keys are fields of the result, or `fingerprint`. With `real_ids` a later launch finds these runs.
+    other keys are fields of the result or its details, or `fingerprint`. With `real_ids` a later launch finds these
+    runs.
     """
     study = Study(**{"name": "s", "seeds": [1, 2, 3]} | fields)
     planned = [
@@ -74,6 +76,7 @@ def made_up_result(folder, name, training, ended):
     task = find_task(name).task
     ended = dict(ended) if isinstance(ended, dict) else {split: ended for split in task.rows if split != "train"}
     fingerprint, splits, frames = ended.pop("fingerprint", "ab" * 10), {}, []
+    details = {name: ended.pop(name) for name in FineTuneDetails.model_fields if name in ended}
     for name in [name for name in ended if name not in RunResult.model_fields]:
         if isinstance(value := ended.pop(name), pd.DataFrame):
             frames.append(value.assign(split=name))
@@ -91,8 +94,7 @@ def made_up_result(folder, name, training, ended):
         pd.concat(frames).to_parquet(folder / "predictions.parquet")
     rest = {
         "type": "fine-tuned" if training.trains else "own head",
-        "epoch": 1,
-        "geometry": {},
+        "details": details,
         "seconds": 1,
         "provenance": PROVENANCE,
     }

@@ -12,6 +12,7 @@ from evalcore.analysis.correlation import Correlation, correlate
 from evalcore.analysis.runs import StudyRun
 from evalcore.analysis.scores import RunScore, scores_frame
 from evalcore.analysis.statistic import ALPHA, holm
+from evalcore.config.run_details import FineTuneDetails
 from evalcore.config.sweep import format_setting
 from evalcore.config.training import Training
 from evalcore.runs.result import RunResult
@@ -126,7 +127,8 @@ def by_weight(dots: pd.DataFrame, runs: Sequence[StudyRun], method: str, default
 
 def _weight(run: StudyRun, method: str, default: float) -> float:
     if method in registry.METHODS:  # The method may not have applied to this model.
-        return run.final_result.objectives.get(method, 0.0)
+        details = run.final_result.details
+        return details.objectives.get(method, 0.0) if isinstance(details, FineTuneDetails) else 0.0
     return run.settings.methods[method].get("weight", default) if method in run.settings.methods else 0.0
 
 

@@ -7,6 +7,7 @@ from evalcore.analysis.columns import Column, leading_columns, metric_title
 from evalcore.analysis.environments import describe_environments
 from evalcore.analysis.runs import StudyRun, by_cell, first_of_each_cell, group_by
 from evalcore.analysis.sweeps import Pick
+from evalcore.config.run_details import PromptDetails
 from evalcore.config.sweep import format_point
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.kind import kind_of
@@ -134,5 +135,5 @@ def _of_column(run: StudyRun, result: RunResult, column: Column) -> Iterator[Not
         yield Note.of("cross_validated", task=task.title, folds=task.folds)
     if run.metric != task.metrics[0]:
         yield Note.of("other_metric", task=task.title, metric=metric_title(task, run.metric))
-    if provenance.calibrated:
+    if isinstance(result.details, PromptDetails) and result.details.calibrated:
         yield Note.of("calibrated")

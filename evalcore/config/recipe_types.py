@@ -4,7 +4,7 @@ import json
 import math
 from typing import TYPE_CHECKING, ClassVar
 
-from evalcore.config import run_settings
+from evalcore.config import run_details, run_settings
 from evalcore.config.model_names import IMPORTED, SCORES, TFIDF
 from evalcore.config.run_type import RunType, SeedOrigin
 from evalcore.config.training import Training
@@ -24,6 +24,7 @@ _CLASSES_PER_FIT = 100
 
 class FineTune(RunType):
     settings = run_settings.FineTuneSettings
+    details = run_details.FineTuneDetails
     description = "fine-tuned"
     is_fine_tuned = True
     makes_a_model = True
@@ -62,6 +63,7 @@ class Prompted(RunType):
     """Asks a decoder, and scores the answers by their log-probability. `models/prompt.py` has the network."""
 
     settings: ClassVar[type[run_settings.RunSettings]] = run_settings.PromptSettings
+    details = run_details.PromptDetails
     description = "prompted"
     task_requirement = "a task with classes or options"
     mark = "prompted"
@@ -75,9 +77,10 @@ class Prompted(RunType):
     def notes(self, training: Training, result: "RunResult") -> list[Note]:
         if not training.prompt:
             return []
-        counts = dict(list(result.provenance.label_tokens.items())[:20])
+        details = result.details_as(run_details.PromptDetails)
+        counts = dict(list(details.label_tokens.items())[:20])
         template = json.dumps(training.prompt.template, ensure_ascii=False)
-        where = " in the model's chat template" if result.provenance.uses_chat_template else ""
+        where = " in the model's chat template" if details.uses_chat_template else ""
         if not counts:
             return [Note.of("prompt", template=template, where=where)]
         is_uneven = len(set(counts.values())) > 1  # A longer answer is less likely, so the reader must know.
@@ -116,6 +119,7 @@ class Linear(RunType):
     """A linear model on TF-IDF features. It uses the same rows as a fine-tuning."""
 
     settings = run_settings.LinearSettings
+    details = run_details.LinearDetails
     runner = "evalcore.runners.linear:run_linear"
     uses_transformer = False
     makes_a_model = True
@@ -135,10 +139,11 @@ class Linear(RunType):
         return 1 + spec.trainings * fits * rows * spec.data.mean_characters / _CHARACTERS_PER_SECOND
 
     def methods_sentence(self, recipes: str, result: "RunResult") -> str:
+        is_one_vs_rest = result.details_as(run_details.LinearDetails).is_one_vs_rest
         return (
             f"For {recipes}, scikit-learn {result.provenance.versions['scikit-learn']} fits a logistic regression "
             "(C = 10), or for scores a ridge regression, to TF-IDF weights of word 1- and 2-grams and character 2- to "
-            f"5-grams.{' It fits each class against the rest.' if result.provenance.is_one_vs_rest else ''}"
+            f"5-grams.{' It fits each class against the rest.' if is_one_vs_rest else ''}"
         )
 
 
@@ -146,6 +151,7 @@ class LinearProbe(RunType):
     """A linear model on a transformer's frozen states."""
 
     settings = run_settings.ProbeSettings
+    details = run_details.ProbeDetails
     runner = "evalcore.runners.probe:run_probe"
     makes_a_model = True
     description = "a probe"
@@ -161,13 +167,14 @@ class LinearProbe(RunType):
     def notes(self, training: Training, result: "RunResult") -> list[Note]:
         assert training.probe is not None
         layer = "the last layer" if training.probe.layer == -1 else f"layer {training.probe.layer}"
-        return [Note.of("probe", layer=layer, pooling=result.provenance.pooling)]
+        return [Note.of("probe", layer=layer, pooling=result.details_as(run_details.ProbeDetails).pooling)]
 
 
 class ImportedPredictions(RunType):
     """Predictions that another tool made. They are read at the launch, and stored as finished runs."""
 
     settings: ClassVar[type[run_settings.RunSettings]] = run_settings.ImportedPredictionsSettings
+    details: ClassVar[type[run_details.RunDetails]] = run_details.ImportDetails
     runner = ""
     description = "imported"
     is_imported = True
@@ -188,10 +195,11 @@ class ImportedPredictions(RunType):
 
 class ImportedScores(ImportedPredictions):
     settings = run_settings.ImportedScoresSettings
+    details = run_details.ImportedScoresDetails
     has_predictions = False
     has_run_per_seed = False
     model_prefix = SCORES
     mark = "imported_scores"
 
     def seed_origin(self, result: "RunResult") -> SeedOrigin:
-        return "column" if result.provenance.seed_is_known else "unknown"
+        return "column" if result.details_as(run_details.ImportedScoresDetails).seed_is_known else "unknown"

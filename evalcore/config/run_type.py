@@ -3,8 +3,8 @@
 A study file spells the type through a prefix of `model` or through a flag. Only `run_type_of` reads those spellings,
 once for each cell. A spec and a result store the type's `tag`. All other code asks the `RunType`.
 
-To add a type, give it its settings in `run_settings.py`, describe it in `recipe_types.py`, list it in
-`registry.RUN_TYPES`, and write its runner in `runners/`.
+To add a type, give it its settings in `run_settings.py` and its details in `run_details.py`. Describe it in
+`recipe_types.py`, list it in `registry.RUN_TYPES`, and write its runner in `runners/`.
 """
 
 import pkgutil
@@ -12,6 +12,7 @@ from functools import cache
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from evalcore import registry
+from evalcore.config.run_details import RunDetails, TransformerDetails
 from evalcore.config.run_settings import RunSettings
 from evalcore.config.training import Training
 from evalcore.data.task import Task
@@ -29,6 +30,7 @@ class RunType:
     """What the rest of evalcore needs to know about a type of run. The defaults suit a transformer that only scores."""
 
     settings: ClassVar[type[RunSettings]]
+    details: ClassVar[type[RunDetails]] = TransformerDetails
     runner = "evalcore.runners.transformer:run_transformer"
     """The function that turns a `RunSpec` and a `RunContext` into a `RunOutput`. An imported type has none."""
     is_fine_tuned = False

@@ -131,7 +131,7 @@ class PromptNetwork(AnswerNetwork):
         )
         return each.view(-1, count), states
 
-    def provenance(self) -> dict[str, Any]:
+    def details(self) -> dict[str, Any]:
         chat_date = {"chat_date": f"{CHAT_DATE:%Y-%m-%d}"} if self._is_chat else {}
         return {"label_tokens": self._token_counts, "uses_chat_template": self._is_chat} | chat_date
 

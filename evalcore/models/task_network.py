@@ -46,8 +46,8 @@ class TaskNetwork(Network):
         """Fit the decision threshold of a zero-shot network to the training rows."""
         raise NotImplementedError
 
-    def provenance(self) -> dict[str, Any]:
-        """Return what a run should record about this network."""
+    def details(self) -> dict[str, Any]:
+        """Return the fields of the run's details that only this network knows."""
         return {}
 
     def save(self, folder: Path, max_length: int | None = None) -> None:

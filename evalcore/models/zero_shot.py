@@ -61,7 +61,7 @@ class ZeroShotNetwork(AnswerNetwork):
     def fit_threshold(self, logits: np.ndarray, labels: np.ndarray) -> None:
         self.threshold = best_threshold(logits[:, 1], labels)
 
-    def provenance(self) -> dict[str, Any]:
+    def details(self) -> dict[str, Any]:
         if self.task.zero_shot != "sentiment":
             return {}
         words = self.text.tokenize(list(self.task.labels), before=" ")

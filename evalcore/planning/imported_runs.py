@@ -10,6 +10,7 @@ from pathlib import Path
 
 from evalcore.config.model_names import IMPORTED
 from evalcore.config.recipe_types import ImportedScores
+from evalcore.config.run_details import ImportDetails, ImportedScoresDetails
 from evalcore.config.sweep import Cell
 from evalcore.data.dataset import RESULTS_VERSION, Dataset, fingerprint_rows
 from evalcore.data.imported.joining import RowCountError, ScoredRows
@@ -101,8 +102,8 @@ def import_predictions(
     rows = {split: sample_rows(sets.get(split, data).read(split), cell.training.max_eval_rows) for split in joined}
     predictions = {split: joined[split].frame.loc[rows[split].index] for split in joined}
     files = list(dict.fromkeys(str(paths[split]) for split in joined))
-    provenance = Provenance(files=files, data=data.source, fingerprint=data.fingerprint, reader_version=RESULTS_VERSION)
-    output = RunOutput(rows, predictions, provenance)
+    provenance = Provenance(data=data.source, fingerprint=data.fingerprint)
+    output = RunOutput(rows, predictions, provenance, ImportDetails(files=files, reader_version=RESULTS_VERSION))
 
     table = predictions_table(output)
     answers = fingerprint_rows(table.drop(columns="logits", errors="ignore"))
@@ -125,13 +126,17 @@ def import_scores(scored: ScoredRun) -> ImportedRun:
         split: SplitResult(metrics=metrics, collapsed=False, rows=0, fingerprint="")
         for split, metrics in scored.scores.items()
     }
-    provenance = Provenance(files=[scored.file], seed_is_known=scored.seed_is_known, reader_version=RESULTS_VERSION)
-    picked_on = "validation" if scored.is_best_epoch else None
-    result = RunResult(type=ImportedScores().tag, splits=splits, epoch_picked_on=picked_on, provenance=provenance)
+    details = ImportedScoresDetails(
+        files=[scored.file],
+        reader_version=RESULTS_VERSION,
+        seed_is_known=scored.seed_is_known,
+        epoch_picked_on="validation" if scored.is_best_epoch else None,
+    )
+    result = RunResult(type=ImportedScores().tag, splits=splits, details=details, provenance=Provenance())
     identity = ["scores", scored.task, scored.scores, scored.seed, scored.seed_is_known]
-    if picked_on:
+    if scored.is_best_epoch:
         identity.append("best epoch")
-    return ImportedRun(_run_id(identity), result, RunOutput({}, {}, provenance))
+    return ImportedRun(_run_id(identity), result, RunOutput({}, {}, result.provenance, details))
 
 
 def _run_id(identity: list[object]) -> str:

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from evalcore.config.base import Integer, Number, PublicSpec, Spec
 from evalcore.config.model_names import PRETRAINED
@@ -158,14 +158,21 @@ class PretrainSpec(Spec):
         return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:20]
 
 
+class PretrainProvenance(Provenance):
+    micro_batch: int | None = None
+    """The windows in one forward pass."""
+
+
 class PretrainResult(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     perplexity: dict[int, float]
     """The held-out perplexity at each checkpoint's step."""
     tokens: dict[str, int]
     """The number of `train` and `heldout` tokens."""
     parameters: int
     seconds: float
-    provenance: Provenance
+    provenance: PretrainProvenance
 
 
 def checkpoint_folder(step: int) -> str:

@@ -14,6 +14,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from evalcore.analysis.runs import StudyRun, by_cell
+from evalcore.config.run_details import ImportDetails
 from evalcore.config.study import Study
 from evalcore.config.training import Training
 from evalcore.data.dataset import RESULTS_VERSION
@@ -42,7 +43,7 @@ def outdated_runs(
 ) -> dict[str, Note]:
     """Return why each outdated run is outdated, by run id."""
     outdated = {run.run: note for run in runs if (note := unplanned_fault(workspace, resolved, run))}
-    imports = [run.result.provenance for run in runs if run.result and run.run_type.is_imported]
+    imports = [run.result.details for run in runs if run.result and isinstance(run.result.details, ImportDetails)]
     if not is_from_before_a_fix(study, resolved) and all(one.reader_version >= RESULTS_VERSION for one in imports):
         return outdated
     versions = [RESULTS_VERSION, resolved.planner_version, *(data.reader_version for data in resolved.datasets)]
@@ -133,7 +134,8 @@ def _compare_imports(
 ) -> Iterator[tuple[str, Note]]:
     """An imported run's id also holds the training rows, so its scores are compared instead."""
     stored = {run.seed: result for run in runs if (result := queue.result_of(workspace, run.run))}
-    if not are_unchanged({file for result in stored.values() for file in result.provenance.files}, since):
+    files = {file for result in stored.values() for file in result.details_as(ImportDetails).files}
+    if not are_unchanged(files, since):
         return
     importer = Importer(study, ResolvedInputs(), today.model_copy(update={"imported": {}}))
     try:

@@ -11,6 +11,9 @@ from evalcore.runs.context import Progress, Report, RunContext, Runner, RunOutpu
 from evalcore.runs.spec import RunSpec
 from evalcore.training.saving import SavedState
 
+_SAVED_FIELDS = ("rows", "predictions", "provenance", "details", "cost", "seconds", "tables")
+"""All of a `RunOutput` but its functions."""
+
 
 def cross_validate(runner: Runner, spec: RunSpec, context: RunContext) -> RunOutput:
     """Predict each row with the model that did not train on its fold.
@@ -29,12 +32,10 @@ def cross_validate(runner: Runner, spec: RunSpec, context: RunContext) -> RunOut
     finished = _finished_folds(context)
     for fold in specs[len(finished) :]:
         output = runner(fold, context_of(finished))
-        finished.append(
-            pickle.dumps((output.rows, output.predictions, output.provenance, output.details, output.tables))
-        )
+        finished.append(pickle.dumps({name: getattr(output, name) for name in _SAVED_FIELDS}))
         if context.state_file:
             SavedState(context.state_file, finished).save({})
-    outputs = [RunOutput(*pickle.loads(fold)) for fold in finished]
+    outputs = [RunOutput(**pickle.loads(fold)) for fold in finished]
 
     # The curve, the geometry and the cost are those of one model.
     whole = runner(spec, context_of(finished)) if spec.needs_model_on_all_rows else None
@@ -51,15 +52,13 @@ def cross_validate(runner: Runner, spec: RunSpec, context: RunContext) -> RunOut
         provenance.misses_precision = True
     for cause in filter(None, (output.provenance.precision_fallback for output in outputs)):
         provenance.precision_fallback = cause
-    assert shown.details is not None
-    seconds = sum(output.details.seconds for output in (*outputs, whole) if output and output.details)
     return replace(
         shown,
         rows=shown.rows | {"train": outputs[0].rows["train"], "validation": scored},
         predictions=predictions,
         provenance=provenance,
         tables=tables,
-        details=replace(shown.details, seconds=seconds),
+        seconds=sum(output.seconds for output in (*outputs, whole) if output),
     )
 
 

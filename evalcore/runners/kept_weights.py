@@ -4,7 +4,6 @@ import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from evalcore.models.loading import load_config
 from evalcore.models.merging import write_merged
 from evalcore.runners.predicting import load_predictor
 from evalcore.runs.checkpoint import Checkpoint, trained_checkpoint
-from evalcore.runs.context import Predict, Progress, RunContext, RunOutput, TransformerDetails
+from evalcore.runs.context import Predict, Progress, RunContext, RunOutput
 from evalcore.runs.files import METRIC_PREFIX, RESULT_FILE, WEIGHTS_FOLDER
 from evalcore.runs.input_format import InputFormat
 from evalcore.runs.result import RunResult
@@ -68,10 +67,19 @@ def stored_output(spec: RunSpec, folder: Path, context: RunContext) -> RunOutput
         log.info("Its kept weights do not give its stored predictions, so it trains again.")
         return None
 
-    # These have the fields of every other type's details too.
-    details = TransformerDetails(**{field.name: getattr(result, field.name) for field in fields(TransformerDetails)})
     save_weights = partial(link_folder, folder / WEIGHTS_FOLDER) if spec.training.keep_weights else None
-    return RunOutput(rows, predictions, result.provenance, details, tables, save_weights, heartbeat, predict)
+    return RunOutput(
+        rows,
+        predictions,
+        result.provenance,
+        result.details,
+        result.cost,
+        result.seconds,
+        tables,
+        save_weights,
+        heartbeat,
+        predict,
+    )
 
 
 def _gives_stored_predictions(

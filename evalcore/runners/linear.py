@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalcore.config.run_details import LinearDetails
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import with_labels
 from evalcore.models.head import TaskHead, head_of
 from evalcore.models.tfidf import LinearModel, fit_one_vs_rest, fit_vectorizers, tfidf_features
-from evalcore.runs.context import LinearDetails, Progress, RunContext, RunOutput
+from evalcore.runs.context import Progress, RunContext, RunOutput
 from evalcore.runs.result import Cost, Provenance
 from evalcore.runs.rows import select_rows
 from evalcore.runs.scoring import common_provenance, predict_test_sets
@@ -48,15 +49,15 @@ def run_linear(spec: RunSpec, context: RunContext) -> RunOutput:
         device=describe_cpu(1),
     )
     provenance = Provenance(**compute.provenance(), **common_provenance(spec, rows), **threshold)
-    if spec.is_one_vs_rest:
-        provenance.is_one_vs_rest = True
     provenance.versions["scikit-learn"] = version("scikit-learn")
     return RunOutput(
         rows,
         predictions,
         provenance,
+        LinearDetails(is_one_vs_rest=spec.is_one_vs_rest),
+        cost,
+        seconds=time.perf_counter() - started,
         tables={"curve": pd.DataFrame()} | predict_test_sets(spec, predict),
-        details=LinearDetails(seconds=time.perf_counter() - started, cost=cost),
         save_weights=model.save if settings.keep_weights else None,
         heartbeat=lambda phase: context.report(Progress(phase, 1)),
         predict=lambda frame, max_length: (predict(frame), 0.0),

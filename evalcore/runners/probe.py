@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import save_file
 
+from evalcore.config.run_details import ProbeDetails
 from evalcore.config.training import Training
 from evalcore.data.kind_scorer import scorer_of, with_labels
 from evalcore.data.sampling import sample_rows
 from evalcore.models.build import build_network
 from evalcore.models.head import TaskHead
 from evalcore.runners.linear import fit_head, predict_linear, predict_splits
-from evalcore.runs.context import ProbeDetails, Progress, RunContext, RunOutput
+from evalcore.runs.context import Progress, RunContext, RunOutput
 from evalcore.runs.result import Cost, Provenance
 from evalcore.runs.rows import select_rows
 from evalcore.runs.scoring import common_provenance, predict_test_sets
@@ -76,26 +77,22 @@ def run_probe(spec: RunSpec, context: RunContext) -> RunOutput:
         **compute.provenance(),
         **common_provenance(spec, rows),
         **threshold,
-        pooling=settings.probe.pooling,
         scoring_precision="fp32",
         max_length=settings.max_length,
         truncated={split: states.truncated(frame) for split, frame in rows.items()},
-    )
-    details = ProbeDetails(
-        seconds=time.perf_counter() - started,
-        cost=Cost(**network_cost(network, compute), **times, training_seconds=training_seconds),
-        geometry=snapshots.summary(),
     )
     tables = {"geometry": snapshots.frame(), "curve": pd.DataFrame(), "probe": by_layer}
     return RunOutput(
         rows,
         predictions,
         provenance,
-        details,
-        tables | predict_test_sets(spec, predict),
-        save if settings.keep_weights else None,
-        lambda phase: context.report(Progress(phase, 1)),
-        predict_new_rows,
+        ProbeDetails(geometry=snapshots.summary(), pooling=settings.probe.pooling),
+        Cost(**network_cost(network, compute), **times, training_seconds=training_seconds),
+        seconds=time.perf_counter() - started,
+        tables=tables | predict_test_sets(spec, predict),
+        save_weights=save if settings.keep_weights else None,
+        heartbeat=lambda phase: context.report(Progress(phase, 1)),
+        predict=predict_new_rows,
     )
 
 

@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache, cached
 
+from evalcore.config.run_details import FineTuneDetails, RunDetails
 from evalcore.data.dataset import fingerprint_rows
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.models.build import build_network
 from evalcore.models.inputs import Inputs
 from evalcore.models.task_network import TaskNetwork
-from evalcore.runs.context import Progress, Report, RunContext, RunOutput, TransformerDetails
+from evalcore.runs.context import Progress, Report, RunContext, RunOutput
 from evalcore.runs.out_of_memory import memory_saving
 from evalcore.runs.result import Cost, Provenance
 from evalcore.runs.rows import select_rows
@@ -120,7 +121,6 @@ class _Attempt:
             **self.compute.provenance(),
             **common_provenance(self.spec, self.rows),
             **self.choice.provenance(self.network),
-            **self.network.provenance(),
             **threshold,
             **self._fallbacks(),
             scoring_precision=self.compute.scoring_precision,
@@ -128,10 +128,18 @@ class _Attempt:
             truncated={split: inputs.truncated for split, inputs in self.inputs.items()},
             earlier_devices=devices,
         )
-        details = self._details(training_seconds, sum(weights.numel() for weights in trained))
-        save_weights = weights_saver(self.spec, self.network, self.work) if self.settings.keep_weights else None
-        heartbeat = self.tracker.heartbeat
-        return RunOutput(self.rows, predictions, provenance, details, tables, save_weights, heartbeat, self._predict_at)
+        return RunOutput(
+            self.rows,
+            predictions,
+            provenance,
+            self._details(sum(weights.numel() for weights in trained)),
+            self._cost(training_seconds),
+            seconds=time.perf_counter() - self.started,
+            tables=tables,
+            save_weights=weights_saver(self.spec, self.network, self.work) if self.settings.keep_weights else None,
+            heartbeat=self.tracker.heartbeat,
+            predict=self._predict_at,
+        )
 
     def _fallbacks(self) -> dict[str, Any]:
         """Return what the run did other than planned, for its provenance."""
@@ -230,24 +238,26 @@ class _Attempt:
         self.network.layout = "stock" if max_length else self.choice.path.layout
         return predict_new_rows(self.network, self.settings, self.compute, rows, max_length)
 
-    def _details(self, training_seconds: float | None, trained_count: int) -> TransformerDetails:
-        settings = self.settings
-        cost = None
+    def _cost(self, training_seconds: float | None) -> Cost | None:
         main_rows = self.rows.get(self.spec.data.task.main_split)
-        if main_rows is not None:
-            times = time_predictions(self._predict_new_rows, main_rows)
-            cost = Cost(**network_cost(self.network, self.compute), **times, training_seconds=training_seconds)
+        if main_rows is None:
+            return None
+        times = time_predictions(self._predict_new_rows, main_rows)
+        return Cost(**network_cost(self.network, self.compute), **times, training_seconds=training_seconds)
+
+    def _details(self, trained_count: int) -> RunDetails:
+        settings = self.settings
+        geometry = self.snapshots.summary()
+        if not settings.trains:
+            return self.spec.run_type.details.model_validate({"geometry": geometry} | self.network.details())
         weighted_methods = [name for name, info in self.spec.method_infos.items() if info.has_weight]
-        has_split_batches = self.compute.halvings and settings.trains
-        return TransformerDetails(
-            seconds=time.perf_counter() - self.started,
-            cost=cost,
-            geometry=self.snapshots.summary(),
+        return FineTuneDetails(
+            geometry=geometry,
             epoch=self.best.epoch,
             epoch_picked_on=self._picking_split,
             objectives={name: settings.methods[name]["weight"] for name in weighted_methods},
             trained_parameters=trained_count,
-            micro_batch=self.compute.micro_batch_size(settings.batch_size) if has_split_batches else None,
+            micro_batch=self.compute.micro_batch_size(settings.batch_size) if self.compute.halvings else None,
         )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from evalcore.config.run_details import RunDetails
 from evalcore.runs.result import Cost, Provenance
 from evalcore.runs.spec import RunSpec
 
@@ -37,34 +38,6 @@ class RunContext:
     """Under cross-validation: the outputs of the earlier folds, which are saved with the state."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class LinearDetails:
-    """What a linear model records beside its scores. `RunResult` explains each field of these three records."""
-
-    seconds: float
-    cost: Cost | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ProbeDetails(LinearDetails):
-    geometry: dict[str, dict[str, float | None]]
-
-
-@dataclass(frozen=True, kw_only=True)
-class TransformerDetails:
-    seconds: float
-    cost: Cost | None
-    geometry: dict[str, dict[str, float | None]]
-    epoch: int
-    epoch_picked_on: str | None
-    objectives: dict[str, float]
-    trained_parameters: int | None
-    micro_batch: int | None
-
-
-Details = LinearDetails | ProbeDetails | TransformerDetails
-
-
 @dataclass(frozen=True)
 class RunOutput:
     """What a runner hands to the scoring stage."""
@@ -74,8 +47,9 @@ class RunOutput:
     predictions: dict[str, pd.DataFrame]
     """By split, with one row for each example."""
     provenance: Provenance
-    details: Details | None = None
-    """An imported run has none."""
+    details: RunDetails
+    cost: Cost | None = None
+    seconds: float = 0
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     """Further tables to store, such as `curve` and `geometry`."""
     save_weights: Callable[[Path], None] | None = None

@@ -1,22 +1,28 @@
 """What is stored about a finished run."""
 
-from typing import Any
+import builtins
+from collections.abc import Container
+from typing import Any, TypeVar
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    SerializeAsAny,
     SerializerFunctionWrapHandler,
+    ValidationInfo,
     field_validator,
     model_serializer,
     model_validator,
 )
 
+from evalcore.config.run_details import FineTuneDetails, ImportedScoresDetails, RunDetails
 from evalcore.config.run_type import RunType, run_type_tagged, run_types
 
 _MIN_CORRELATION = 10
 """In points. On many rows, even a nearly constant run can be clearly above 0."""
 _MIN_STANDARD_ERRORS = 3
+_Details = TypeVar("_Details", bound=RunDetails)
 
 
 class SplitResult(BaseModel):
@@ -46,6 +52,8 @@ class SplitResult(BaseModel):
 
 
 class Cost(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     parameters: int
     size: int
     """The size of the saved weights, in bytes."""
@@ -60,6 +68,8 @@ class Cost(BaseModel):
 class EarlierDevice(BaseModel):
     """A kind of device that a job trained on before it resumed on another."""
 
+    model_config = ConfigDict(extra="forbid")
+
     hardware: str
     device: str
     precision: str
@@ -69,7 +79,7 @@ class EarlierDevice(BaseModel):
 class Provenance(BaseModel):
     """How a result came about. A field is stored only if it was recorded, so older results lack the newer ones."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="forbid")
 
     versions: dict[str, str] = {}
     """By library."""
@@ -105,21 +115,7 @@ class Provenance(BaseModel):
     """The probability above which a label or the positive class applies, if it was picked on the holdout."""
     misses_precision: bool = False
     """Whether no threshold reached the wanted precision on the holdout."""
-    label_tokens: dict[str, int] = {}
-    """For a prompt: the number of tokens in each label."""
-    uses_chat_template: bool = False
-    chat_date: str = ""
-    """The date that a chat template was given as today's. Thinking was then turned off too."""
-    pooling: str | None = None
-    """How a probe pooled the states."""
     prefix: str | None = None
-    is_one_vs_rest: bool = False
-    """Whether TF-IDF fitted one class at a time."""
-    calibrated: bool = False
-    files: list[str] = []
-    """The files that an imported run was read from."""
-    seed_is_known: bool = False
-    reader_version: int = 0
 
     @model_serializer(mode="wrap")
     def _recorded_fields(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -138,6 +134,29 @@ _TYPES_BY_FLAG = {
 """Until workspace format 6, a result had these flags in place of its type. The first that is set decides."""
 
 
+def _from_flat_result(stored: dict[str, Any]) -> dict[str, Any]:
+    """Convert a result from before each type had its details. Those lay in the result itself, or in its provenance."""
+    tag = RunResult._known_type(stored.get("type") or _tag_from_flags(stored))
+    provenance = stored["provenance"]
+    own_fields = run_type_tagged(tag).details.model_fields
+    return _only(stored, RunResult.model_fields) | {
+        "type": tag,
+        "provenance": _only(provenance, Provenance.model_fields),
+        "details": _only(provenance | stored, own_fields),
+    }
+
+
+def _tag_from_flags(stored: dict[str, Any]) -> str:
+    tag = next((tag for flag, tag in _TYPES_BY_FLAG.items() if stored.get(flag)), "own head")
+    if not stored.get("splits"):
+        return {"own head": "geometry", "zero-shot": "zero-shot geometry"}.get(tag, tag)
+    return tag
+
+
+def _only(values: dict[str, Any], names: Container[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in names}
+
+
 class RunResult(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -147,29 +166,18 @@ class RunResult(BaseModel):
     """Those of imported scores have no rows and no fingerprint."""
     shots: int | None = None
     train_subset: str = ""
-    epoch: int = 0
-    epoch_picked_on: str | None = None
-    geometry: dict[str, dict[str, float | None]] = {}
-    """The last layer's measures at the reported epoch, for `all` tokens and for the `pooled` one."""
-    objectives: dict[str, float] = {}
-    """The `weight` of each method that has one."""
-    trained_parameters: int | None = None
     has_weights: bool = False
-    micro_batch: int | None = None
-    """The examples in one forward pass, if the run ran out of memory and had to split its batches."""
     cost: Cost | None = None
     seconds: float = 0
+    details: SerializeAsAny[RunDetails]
+    """What only its type of run records. `RunType.details` names the class."""
     provenance: Provenance
 
     @model_validator(mode="before")
     @classmethod
-    def _from_flags(cls, fields: Any) -> Any:
-        if not isinstance(fields, dict) or "type" in fields or "trained" not in fields:
-            return fields
-        tag = next((tag for flag, tag in _TYPES_BY_FLAG.items() if fields.get(flag)), "own head")
-        if not fields.get("splits"):
-            tag = {"own head": "geometry", "zero-shot": "zero-shot geometry"}.get(tag, tag)
-        return {name: value for name, value in fields.items() if name in cls.model_fields} | {"type": tag}
+    def _from_earlier_formats(cls, fields: Any) -> Any:
+        is_flat = isinstance(fields, dict) and "details" not in fields and ("trained" in fields or "epoch" in fields)
+        return _from_flat_result(fields) if is_flat else fields
 
     @field_validator("type")
     @classmethod
@@ -177,6 +185,29 @@ class RunResult(BaseModel):
         if tag not in {run_type.tag for run_type in run_types()}:
             raise ValueError(f"there is no type of run '{tag}'.")
         return tag
+
+    @field_validator("details", mode="before")
+    @classmethod
+    def _details_of_its_type(cls, details: Any, info: ValidationInfo) -> Any:
+        if "type" not in info.data:  # That has an error of its own.
+            return details
+        return run_type_tagged(info.data["type"]).details.model_validate(details)
+
+    def details_as(self, details_class: builtins.type[_Details]) -> _Details:
+        """Return the details, for code that knows the type of run."""
+        assert isinstance(self.details, details_class)
+        return self.details
+
+    @property
+    def epoch_picked_on(self) -> str | None:
+        """Return the split on which the reported epoch was the best, if one was picked."""
+        if isinstance(self.details, FineTuneDetails | ImportedScoresDetails):
+            return self.details.epoch_picked_on
+        return None
+
+    @property
+    def micro_batch(self) -> int | None:
+        return self.details.micro_batch if isinstance(self.details, FineTuneDetails) else None
 
     @property
     def ran_out_of_memory(self) -> bool:

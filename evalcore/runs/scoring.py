@@ -40,8 +40,10 @@ def score_output(
         train_subset=subset_note(data, settings, "train", len(output.rows["train"])) if "train" in output.rows else "",
         shots=settings.shots,
         has_weights=output.save_weights is not None,
+        cost=output.cost,
+        seconds=output.seconds,
+        details=output.details,
         provenance=output.provenance,
-        **(vars(output.details) if output.details else {}),
     )
 
 

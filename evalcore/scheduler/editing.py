@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evalcore.config.references import ExtractedSource
+from evalcore.config.run_details import ImportDetails
 from evalcore.config.study import Study, UserMetric
 from evalcore.config.sweep import Cell, expand_study
 from evalcore.data.user.config import HUB
@@ -113,8 +114,8 @@ def inherited_inputs(workspace: Workspace, origin: int, study: Study) -> Resolve
             files[task].append(resolved.data_dir)
     if resolved.imported:
         for run in studies.members(workspace, origin):
-            if run.result and run.result.run_type.is_imported:
-                files[run.task] += run.result.provenance.files
+            if run.result and isinstance(run.result.details, ImportDetails):
+                files[run.task] += run.result.details.files
     same = [task for task in study.tasks if task in files and study.data.get(task) == former.data.get(task)]
     tasks = [task for task in same if not all(map(is_available, files[task]))]
     return ResolvedInputs(

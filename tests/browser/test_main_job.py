@@ -58,7 +58,9 @@ def test_launch_wait_compare_and_download(browser, workspace):
         lines = [t for t in d.traces(page, "by-layer") if t["name"] == "full fine-tuning" and "fill" not in t]
         results = [run.result for run in studies.members(workspace, "quick-start")[6:9]]
         assert [line["x"] for line in lines[:2]] == [[0, 1, 2]] * 2  # before, and after
-        assert lines[1]["y"][-1] == pytest.approx(np.mean([result.geometry["all"]["isoscore"] for result in results]))
+        assert lines[1]["y"][-1] == pytest.approx(
+            np.mean([result.details.geometry["all"]["isoscore"] for result in results])
+        )
 
         d.go(page, "Export")
         assert parse_qs(urlsplit(page.url).query) == {"study": ["quick-start"], "protocol": ["amos"]}

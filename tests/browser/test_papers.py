@@ -47,7 +47,7 @@ def test_a_reduced_istar_sweep(browser, url, workspace, data_dir):
     d.press(page, "Against score")
     results = [run.result for run in studies.members(workspace, "istar-reduced")]
     drawn = [x for trace in d.traces(page, "against-score")[:4] for x in trace["x"]]
-    assert drawn == pytest.approx([result.geometry["all"]["isoscore"] for result in results])
+    assert drawn == pytest.approx([result.details.geometry["all"]["isoscore"] for result in results])
     expect(page.locator(".ec-info").first).to_contain_text("Pearson")
     expect(page.locator(".ec-info").first).to_contain_text("95%")
 
@@ -107,7 +107,7 @@ def test_geometry_explains_itself_and_each_view_has_its_own_finding(browser, url
     expect(headline).to_contain_text(re.compile(r"is lower in layers? .*2 than for plain, by more than their seeds"))
     expect(page.locator(".ec-terms").first).to_contain_text("IsoScore")
     runs = studies.members(workspace, "s")
-    means = pd.Series([run.result.geometry["all"]["isoscore"] for run in runs], [run.recipe for run in runs])
+    means = pd.Series([run.result.details.geometry["all"]["isoscore"] for run in runs], [run.recipe for run in runs])
     means = means.groupby(level=0).mean()
     expect(d.main(page)).to_contain_text(f"lowest for {means.idxmin()}, at {means.min():.3f}")
     expect(d.main(page)).to_contain_text(f"highest for {means.idxmax()}, at {means.max():.3f}")

@@ -64,5 +64,5 @@ def test_many_classes_are_fitted_one_against_the_rest_as_scikit_learn_does(works
     expected = reference.fit(tfidf_features(vectorizers, train), train["label"]).predict(
         tfidf_features(vectorizers, scored)
     )
-    assert run.result.provenance.is_one_vs_rest
+    assert run.result.details.is_one_vs_rest
     assert (results.predictions(run.run, "validation")["prediction"] == expected).mean() > 0.97

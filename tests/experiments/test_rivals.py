@@ -159,7 +159,7 @@ def test_a_prompt_gives_the_figures_of_lm_evaluation_harness(tmp_path, shrunken,
     accuracy, likelihoods = harness_scores(source, spec, template, words, model == "chat")
     assert np.stack(read(tmp_path / "run")["logits"]) == pytest.approx(likelihoods, abs=2e-3)
     assert result.splits["validation"].metrics["accuracy"] == pytest.approx(accuracy)
-    assert (result.provenance.uses_chat_template, result.is_seeded) == (model == "chat", bool(shots))
+    assert (result.details.uses_chat_template, result.is_seeded) == (model == "chat", bool(shots))
 
 
 def test_a_tokenizers_closing_token_does_not_come_between_a_prompt_and_its_answer(tmp_path, shrunken):

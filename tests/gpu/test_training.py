@@ -33,7 +33,7 @@ def test_a_regularised_run_repeats_exactly(tmp_path, device, task):
     spec = make_spec(data, home_made_model(data, tmp_path / "model"), istar={"weight": 1}, cosreg={"weight": 1})
     one, two = (run(spec, tmp_path / name, device=device) for name in "ab")
     assert one.provenance.precision in ("bf16", "fp16")
-    assert one.geometry == two.geometry
+    assert one.details.geometry == two.details.geometry
     assert read(tmp_path / "a", "curve").equals(read(tmp_path / "b", "curve"))
     assert read(tmp_path / "a")["prediction"].equals(read(tmp_path / "b")["prediction"])
 

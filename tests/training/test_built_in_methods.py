@@ -79,6 +79,6 @@ def test_on_a_real_model_the_sign_of_the_weight_sets_the_direction(tmp_path):
         "cosreg": {"cosreg": {"weight": 3}},
     }
     for name, settings in recipes.items():
-        found[name] = run(make_spec(data, **settings), tmp_path / name).geometry["all"]
+        found[name] = run(make_spec(data, **settings), tmp_path / name).details.geometry["all"]
     assert found["down"]["isoscore"] < found["plain"]["isoscore"] < found["up"]["isoscore"]
     assert found["cosreg"]["mean_norm"] < found["plain"]["mean_norm"] / 2

@@ -91,7 +91,7 @@ def test_colas_threshold_is_fitted_on_training_rows_alone(shrunken, data_dir, tm
 def test_zero_shot_labels_of_unequal_length_are_compared_by_what_the_text_adds(shrunken, tmp_path):
     data = small_dataset(tmp_path, validation=4)
     even = run(make_spec(data, shrunken("llama"), zero_shot=True), tmp_path / "even")
-    assert even.provenance.label_tokens == {"negative": 1, "positive": 1}
+    assert even.details.label_tokens == {"negative": 1, "positive": 1}
 
     folder = shutil.copytree(shrunken("llama"), tmp_path / "model")
     (tmp_path / "text.txt").write_text("very positive\n\n" * 300)

@@ -152,7 +152,7 @@ def test_lora_counts_its_weights_and_keeps_an_adapter_that_merges_into_stock(shr
     spec = make_spec(data, shrunken(family), lora={"rank": 2}, learning_rate=0.02, keep_weights=True)
     result = run(spec, tmp_path / "run")
     if family != "modernbert":  # two layers, two targets in each, and the head
-        assert result.trained_parameters == {"bert": 4 * 2 * 64 + 66, "llama": 2 * 2 * (64 + 48) + 64}[family]
+        assert result.details.trained_parameters == {"bert": 4 * 2 * 64 + 66, "llama": 2 * 2 * (64 + 48) + 64}[family]
     assert result.provenance.path in ("trimmed", "packed")
     write_merged(trained_checkpoint(tmp_path / "run" / "weights", spec.model), tmp_path / "merged")
     expected = logits(make_spec(data, tmp_path / "run" / "weights", epochs=0), tmp_path / "kept")
@@ -160,7 +160,7 @@ def test_lora_counts_its_weights_and_keeps_an_adapter_that_merges_into_stock(shr
     if family == "bert":
         np.testing.assert_allclose(expected, stock_logits(tmp_path / "merged", data.read("validation")), atol=1e-4)
         whole = transformers.AutoModelForSequenceClassification.from_pretrained(shrunken(family)).num_parameters()
-        assert run(make_spec(data, shrunken(family)), tmp_path / "plain").trained_parameters == whole
+        assert run(make_spec(data, shrunken(family)), tmp_path / "plain").details.trained_parameters == whole
 
 
 @pytest.mark.parametrize("path", ["stock", "packed"])
@@ -284,7 +284,7 @@ def test_methods_combine_and_resume_to_the_very_same_files(shrunken, tmp_path, m
     spec = make_spec(small_dataset(tmp_path), shrunken("bert"), methods=methods, cosreg={"weight": 1}, epochs=3)
     whole = assert_it_resumes(spec, tmp_path, monkeypatch, stop)
     assert read(tmp_path / "whole", "curve")["Everything"].is_unique  # its own weights train
-    assert whole.trained_parameters == build_network(spec).model.num_parameters() + 33
+    assert whole.details.trained_parameters == build_network(spec).model.num_parameters() + 33
 
 
 def assert_it_resumes(spec, tmp_path, monkeypatch, stop):

@@ -106,7 +106,7 @@ def test_a_stored_run_whose_method_took_micro_batches_is_outdated(shrunken, work
     recipes = [recipe | {"model": str(shrunken("bert"))} for recipe in recipes]
     inline.run(workspace, tasks=["sample_reviews"], seeds=[1], recipes=recipes, training=training)
     with connect(workspace, write=True) as connection:
-        connection.execute("UPDATE runs SET result = json_set(result, '$.micro_batch', 4)")
+        connection.execute("UPDATE runs SET result = json_set(result, '$.details.micro_batch', 4)")
     assert [run.recipe for run in Results.load(workspace, ["s"]).runs if run.outdated] == ["I-STAR"]
 
 

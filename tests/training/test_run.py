@@ -42,7 +42,7 @@ def test_a_real_model_trains_and_stock_transformers_loads_its_weights(tmp_path, 
     np.testing.assert_allclose(logits, stock_logits(tmp_path / "run" / "weights", data.read("validation")), atol=2e-4)
     geometry = read(tmp_path / "run", "geometry").query("tokens == 'all'").set_index(["moment", "layer"])["isoscore"]
     assert len(geometry["after"]) == transformers.AutoConfig.from_pretrained(FAMILIES[family]).num_hidden_layers + 1
-    assert geometry["after"].iloc[-1] == result.geometry["all"]["isoscore"] != geometry["before"].iloc[-1]
+    assert geometry["after"].iloc[-1] == result.details.geometry["all"]["isoscore"] != geometry["before"].iloc[-1]
 
 
 @pytest.mark.slow
@@ -131,9 +131,11 @@ def test_a_frozen_encoder_is_measured_once_and_ends_as_recorded(shrunken, tmp_pa
     spec = make_spec(data, shrunken(family), freeze_encoder=True, weight_decay=0.1, keep_weights=True)
     snapshots.Snapshots._measure_once.cache_clear()
     monkeypatch.setattr(snapshots.Snapshots, "_measure", lambda *a, **k: passes.append(1) or measure(*a, **k))
-    recorded = run(spec, tmp_path / "run").geometry
+    recorded = run(spec, tmp_path / "run").details.geometry
     assert len(passes) == 1
-    measured = run(make_spec(data, tmp_path / "run" / "weights", geometry_only=True), tmp_path / "kept").geometry
+    measured = run(
+        make_spec(data, tmp_path / "run" / "weights", geometry_only=True), tmp_path / "kept"
+    ).details.geometry
     assert recorded["all"] == pytest.approx(measured["all"], rel=1e-4)
 
 
@@ -178,7 +180,7 @@ def test_the_best_epoch_is_the_one_reported(tmp_path):
             run(make_spec(data, epochs=epochs, **same), tmp_path / "run").splits["validation"].metrics["spearman"]
         )
     best = run(make_spec(data, epochs=4, pick_epoch="best", **same), tmp_path / "best")
-    assert (best.epoch, best.epoch_picked_on) == (np.argmax(scores) + 1, "validation")
+    assert (best.details.epoch, best.epoch_picked_on) == (np.argmax(scores) + 1, "validation")
     assert best.splits["validation"].metrics["spearman"] == max(scores)
 
 
@@ -207,7 +209,7 @@ def test_a_stopped_run_resumes_to_the_very_same_files(shrunken, tmp_path, monkey
         assert len({(tmp_path / own / f"{name}.parquet").read_bytes() for own in ("whole", "stopped")}) == 1
 
     (tmp_path / "state.pt").write_bytes((tmp_path / "state.pt").read_bytes()[:5000])
-    assert run(spec, tmp_path / "damaged", state_file=tmp_path / "state.pt").geometry == whole.geometry
+    assert run(spec, tmp_path / "damaged", state_file=tmp_path / "state.pt").details.geometry == whole.details.geometry
 
 
 def test_row_limits_are_recorded_and_progress_only_rises(tmp_path):

@@ -23,6 +23,7 @@ from evalcore.pretraining.config import (
     SAVE_REQUEST,
     WORKING_FOLDER,
     Pretraining,
+    PretrainProvenance,
     PretrainResult,
     PretrainSpec,
     checkpoint_folder,
@@ -31,7 +32,6 @@ from evalcore.pretraining.training.setup import initial_model, prepare_corpus
 from evalcore.pretraining.training.tokens import TokenFile
 from evalcore.runs.context import Progress, Report
 from evalcore.runs.files import RESULT_FILE, SPEC_FILE
-from evalcore.runs.result import Provenance
 from evalcore.system.code_version import code_version
 from evalcore.system.disk import WAITING_FOR_DISK_SPACE, flush_to_disk, publish_folder, retry_on_disk_full, write_text
 from evalcore.training import loop
@@ -168,7 +168,7 @@ def _train(
         tokens={"train": train.tokens, "heldout": heldout.tokens},
         parameters=model.num_parameters(),
         seconds=time.perf_counter() - started,
-        provenance=Provenance(
+        provenance=PretrainProvenance(
             **compute.provenance(),
             **code_version(),
             **moves,
