@@ -45,6 +45,10 @@ _AT_LAUNCH = {
         "Only {scored} rows of {task} are scored, which settles only large gaps. With 5 folds of cross-validation all "
         "{total:,} count, for five times the training."
     ),
+    "skewed_classes": (
+        "Most rows of {task} have one class, so accuracy would reward a constant answer. Its metric is macro F1, "
+        "unless you name another."
+    ),
     "columns_read": "{file} is read with {roles}.",
     "long_rows": "{name}: {part:share} of the rows are longer than {length:,} tokens, and are cut.",
     "special_tokens": "Some texts of {task} spell {tokens: and }. Special tokens in them are read as tokens.",

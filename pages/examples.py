@@ -43,9 +43,9 @@ def say(sentence: str) -> None:
         show.lead(sentence)
 
 
-titles = {name: title for name, (title, _) in example_views.VIEWS.items()}
+view = example_views.View(protocol_results, column, chosen.palette, names)
 name = choices.select_one(
-    "examples", "View", titles, None if others else "all", buttons=True, label_visibility="collapsed"
+    "examples", "View", view.offered(), None if others else "all", buttons=True, label_visibility="collapsed"
 )
-example_views.VIEWS[name][1](example_views.View(protocol_results, column, chosen.palette, names), say)
+example_views.VIEWS[name][1](view, say)
 st.html(page_table.footnotes_html(Sheet(arrange_table(protocol_results.table, [], names, [column.title], {})[0])))

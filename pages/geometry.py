@@ -6,10 +6,10 @@ from evalcore.analysis.geometry import MEASURES
 from evalcore.config.protocol import PROTOCOLS
 from evalcore.store.workspace import Workspace
 from evalcore.ui import choices, dialogs, selection, shell, show
-from evalcore.ui.views import geometry_views
+from evalcore.ui.views import geometry_views, measure_dialog
 
 with shell.title("Geometry"):
-    dialogs.button("Measure a model", geometry_views.measure_a_model(Workspace.at()), icon=":material/straighten:")
+    dialogs.button("Measure a model", measure_dialog.measure_a_model(Workspace.at()), icon=":material/straighten:")
 chosen = selection.select_results("This page shows how fine-tuning reshapes a model's hidden states.")
 results = chosen.results
 if not results.measured:
@@ -38,5 +38,5 @@ if view.measures.empty:
     shell.end()
 with layer_choice:
     layer = choices.select_one("layer", "Layer", ["last", *map(str, sorted(view.measures["layer"].unique()))])
-view.layer = None if layer == "last" else int(layer)
+view.choose_layer(None if layer == "last" else int(layer))
 geometry_views.VIEWS[name][1](view)

@@ -19,7 +19,7 @@ seen = selection.select_study("This page follows a study while it trains.")
 study, resolved = parse_record(workspace, seen)
 titles = {task: data.task.title for task, data in resolved.data.items()}
 first = study_state(workspace, seen.id)
-palette = Palette(run.recipe for run in first.runs)
+palette = Palette.of_runs(first.runs)
 by_label = {run_views.label(run, titles): run for run in first.runs}
 detail = by_label.get(choices.chosen("detail") or "", first.runs[0])
 

@@ -31,6 +31,7 @@ PAIRS = ([0, 4], [1, 2], [1, 4], [2, 4], [3, 4], [4, 5], [5, 6], [4, 7], [6, 7])
 MOST_POWER = 0.95
 """Fixed seeds need reach no more than this, since the last few percent would cost them out of all proportion."""
 Random = np.random.Generator
+_DIFFERENT = "better or worse"
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def tables(bank: Bank | None) -> Iterator[Case]:
 
 
 def _moved(runs: Runs, by: float) -> Runs:
-    return [runs[0], [replace(task, scores=task.scores + by) for task in runs[1]]]
+    return [runs[0], [replace(task, scores=task.scores + by, draws=task.draws + by) for task in runs[1]]]
 
 
 def false_rates(case: Case, trials: int) -> dict[str, float]:
@@ -150,16 +151,17 @@ def false_rates(case: Case, trials: int) -> dict[str, float]:
     for _ in range(trials):
         equal = _moved(case.draw(random, LOOKS[-1]), -case.gaps[0])
         at_margin = _moved(equal, margin)
-        for seeds in (3, 5, 10):
-            wrong[f"{seeds} seeds: {with_fixed(equal, seeds)[0]}"] += 1
-            wrong[f"imported, {seeds} seeds: {with_fixed(equal, seeds, trained_here=False)[0]}"] += 1
+        for seeds in (2, 3, 5, 10):
+            wrong[f"{seeds} seeds: {_DIFFERENT}"] += with_fixed(equal, seeds)[0] != "not settled"
+            imported = with_fixed(equal, seeds, trained_here=False)[0]
+            wrong[f"imported, {seeds} seeds: {_DIFFERENT}"] += imported != "not settled"
             wrong[f"{seeds} seeds: bound too low"] += count_failures(equal[0][0][:seeds]).bound < case.failure_rate
             wrong[f"{seeds} seeds: equivalent"] += with_fixed(at_margin, seeds, margin=margin)[0] == "equivalent"
         (outcome,), seeds, _ = with_settle(equal)
-        wrong[f"settle: {outcome}"] += 1
+        wrong[f"settle: {_DIFFERENT}"] += outcome != "not settled"
         wrong["settle: bound too low"] += count_failures(equal[0][0][:seeds]).bound < case.failure_rate
         wrong["settle: equivalent"] += with_settle(at_margin, margin=margin)[0][0] == "equivalent"
-    return {name: 100 * count / trials for name, count in sorted(wrong.items()) if "not settled" not in name}
+    return {name: 100 * count / trials for name, count in sorted(wrong.items())}
 
 
 def runs_for_power(case: Case, trials: int) -> tuple[float, float, float, float]:

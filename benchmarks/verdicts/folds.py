@@ -13,8 +13,8 @@ import itertools
 import numpy as np
 from scipy import special
 
+from benchmarks.verdicts.worlds import balanced_weights
 from evalcore.analysis.statistic import ALPHA, Sample, difference, widen_for_folds
-from evalcore.data.resampling import draw_weights
 from evalcore.kinds.classification.metrics import accuracy
 
 WORLDS = ((100, 5, 1.0), (100, 50, 1.0), (100, 50, 0.0), (600, 5, 1.0), (600, 50, 1.0), (600, 200, 1.0), (600, 50, 0.0))
@@ -30,7 +30,7 @@ def _trial(random: np.random.Generator, rows: int, width: int, separation: float
     """Return whether the verdict is false in each sense: by the plain bootstrap, and as evalcore gives it."""
     labels = random.choice([-1.0, 1.0], rows)
     mean = np.full(width, separation / width**0.5)
-    weights = np.vstack([np.ones(rows), *draw_weights(rows, int(random.integers(2**31)), 300)])
+    weights = balanced_weights(rows, 300)
     right = np.zeros((2, rows), bool)
     truths = np.zeros(2)
     for side in range(2):

@@ -5,7 +5,7 @@ python -m benchmarks.verdicts.groups
 
 import numpy as np
 
-from benchmarks.verdicts.worlds import DRAWS, EASE, LUCK, NOISE
+from benchmarks.verdicts.worlds import EASE, LUCK, NOISE
 from evalcore.analysis.failures import typical_difference
 from evalcore.analysis.statistic import ALPHA, Sample
 from evalcore.data.resampling import draw_weights
@@ -24,7 +24,7 @@ def false_rates(trials: int, groups: int, size: int, seeds: int) -> tuple[float,
         skill = 0.85 + EASE * random.normal(size=rows) + SUIT * random.normal(size=(2, 1, groups))[..., group_of]
         skill = skill + LUCK * random.normal(size=(2, seeds, 1)) + NOISE * random.normal(size=(2, seeds, rows))
         for index, (drawn, units) in enumerate([(None, rows), (group_of, groups)]):
-            weights = np.vstack([np.ones(rows), *draw_weights(rows, trial, 4 * DRAWS, drawn)])
+            weights = np.vstack([np.ones(rows), *draw_weights(rows, trial, groups=drawn)])
             scores = 100 * accuracy(np.ones(rows, bool), skill.reshape(-1, rows) > 0, weights)
             a, b = (Sample(own[:, 0], own[:, 1:]) for own in scores.reshape(2, seeds, -1))
             wrong[index] += typical_difference(a, b, units, False, False).p <= ALPHA

@@ -14,10 +14,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
+from benchmarks.verdicts.worlds import balanced_weights
 from evalcore.analysis.failures import typical_difference
 from evalcore.analysis.statistic import ALPHA, Sample
 from evalcore.data.kind_scorer import scorer_named
-from evalcore.data.resampling import draw_weights
 
 EASE = 0.85
 SUIT = 0.25
@@ -91,7 +91,7 @@ def main() -> None:
     for metric, examples in itertools.product(METRICS, options.examples):
         random = np.random.default_rng([METRICS.index(metric), examples])
         found: dict[tuple, np.ndarray] = {}
-        weights = np.vstack([np.ones(examples), *draw_weights(examples, seed=0, draws=DRAWS)])
+        weights = balanced_weights(examples, DRAWS)
         trials = options.trials // (2 if metric == "spearman" and examples > 2000 else 1)
         for _ in range(trials):
             for case, given in trial(random, metric, weights):

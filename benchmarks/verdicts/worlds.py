@@ -10,7 +10,6 @@ from scipy import special
 from evalcore.analysis.failures import count_failures
 from evalcore.analysis.scores import scores_by_cell
 from evalcore.analysis.statistic import Sample
-from evalcore.data.resampling import draw_weights
 from evalcore.kinds.classification.metrics import accuracy
 from evalcore.results.loading import Results
 from evalcore.store.workspace import Workspace
@@ -26,6 +25,15 @@ LUCK = 0.04
 """A standard deviation over seeds of about one point of accuracy, on top of that from the noise."""
 
 
+def balanced_weights(examples: int, draws: int) -> np.ndarray:
+    """Return [1 + draws, examples] counts: ones, and then a bootstrap that draws every example equally often in all.
+
+    A few plain draws would show a bias by chance. That widens the interval, and would flatter the false rate.
+    """
+    drawn = np.random.default_rng(0).permutation(np.tile(np.arange(examples), draws)).reshape(draws, examples)
+    return np.array([np.ones(examples), *(np.bincount(draw, minlength=examples) for draw in drawn)])
+
+
 def true_score(population: Sample) -> float:
     return (population.without_collapsed if count_failures(population).has_typical_run else population).median
 
@@ -38,7 +46,7 @@ class Simulation:
         self.examples = examples
         self._shared = shared
         self._collapse = collapse
-        self._weights = np.vstack([np.ones(examples), *draw_weights(examples, 0, DRAWS)]).astype(np.float32)
+        self._weights = balanced_weights(examples, DRAWS).astype(np.float32)
 
     def runs(self, random: np.random.Generator, gains: list[float], tasks: int, seeds: int) -> Runs:
         """`gains` are each recipe's, in points of accuracy on the population."""
@@ -118,6 +126,8 @@ class Bank:
         def drawn(sample: Sample) -> Sample:
             shift = sample.mean_draws[examples] - sample.mean_draws.mean()
             resampled = sample.draws[np.ix_(chosen, draws)]
+            # These few draws get the mean of all, for the reason that `balanced_weights` gives.
+            resampled += (sample.draws[chosen].mean(axis=1) - resampled.mean(axis=1))[:, None]
             return Sample(sample.scores[chosen] + shift, resampled + shift, sample[chosen].collapsed)
 
         return [[drawn(self.samples[task][point]) for task in tasks] for point in points]

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from evalcore.analysis.table import Row, Table
+from evalcore.analysis.runs import group_by
+from evalcore.analysis.table import Table
 from evalcore.analysis.verdicts import Verdict
 from evalcore.errors import EvalcoreError, suggest_name
 
-_ROWS_AT_A_GLANCE = 6
+_ROWS_AT_A_GLANCE = 12
 
 
 def arrange_table(
@@ -53,21 +54,31 @@ def arrange_table(
     ]
 
 
-def fold_sweeps(table: Table, baseline: str | None = None) -> Table:
-    """Shorten a long table to the baseline and each sweep's best point in the leading column."""
+def without_empty_columns(table: Table) -> Table:
+    filled = [heading for heading in table.headings if any(heading.key in row.cells for row in table.rows)]
+    return replace(table, headings=filled or table.headings)
+
+
+def fold_sweeps(table: Table, holdout_scores: Mapping[str, float], baseline: str | None = None) -> Table:
+    """Shorten a long table to the baseline and one point of each sweep.
+
+    That is the best point on the holdout. The best of the reported scores would flatter the sweep, so without a
+    holdout it is the point with the middle score.
+    """
     if len(table.measured) <= _ROWS_AT_A_GLANCE:
         return table
     key = table.leading_key
     place = {name: index for index, (name, _) in enumerate(table.ranking(key))} if key else {}
-    families: dict[tuple[str, ...], list[Row]] = {}
-    for row in table.rows:
-        families.setdefault(row.sweep or (row.name,), []).append(row)
     rows = []
-    for family in families.values():
-        ranked = [row for row in family if row.name in place]
+    for family in group_by(table.rows, lambda row: row.sweep or (row.name,)).values():
+        ranked = sorted((row for row in family if row.name in place), key=lambda row: place[row.name])
         if not ranked:
             rows += family
-        else:
-            best = min(ranked, key=lambda row: place[row.name])
-            rows += [replace(best, points=len(family)), *(r for r in family if r.name == baseline and r is not best)]
+            continue
+        has_holdout = all(row.name in holdout_scores for row in ranked)
+        shown = ranked[len(ranked) // 2]
+        if has_holdout:
+            shown = max((row for row in family if row.name in place), key=lambda row: holdout_scores[row.name])
+        rows.append(replace(shown, points=len(family), is_best_on_holdout=has_holdout))
+        rows += [row for row in family if row.name == baseline and row is not shown]
     return replace(table, rows=rows)

@@ -9,6 +9,7 @@ from evalcore.analysis.runs import StudyRun, group_by
 from evalcore.config.protocol import AVERAGE as AVERAGE
 from evalcore.config.protocol import Protocol
 from evalcore.data.catalogue import SET_AVERAGES
+from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.task import Task
 from evalcore.runs.code import CopiedCode
@@ -44,6 +45,13 @@ class Column:
         """Return the distance from the metric's lowest score to its highest."""
         metric = scorer_of(self.task).metrics.get(self.metric)
         return 100 - metric.lowest if metric else math.inf
+
+    @property
+    def chance(self) -> float | None:
+        """Return the score of guessing at random, if it does not depend on the labels."""
+        if self.metric == "accuracy" and kind_of(self.task).has_one_class:
+            return 100 / len(self.task.labels)
+        return 0 if self.metric in ("matthews", "pearson", "spearman") else None
 
     @property
     def detail(self) -> str:

@@ -1,5 +1,6 @@
 """Where runs are right and wrong, example by example."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -58,12 +59,17 @@ def always_wrong(recipes: Sequence[Outcomes]) -> tuple[np.ndarray, Literal["erro
 
 
 def containing(examples: pd.DataFrame, places: np.ndarray, words: str) -> np.ndarray:
-    """Keep the `places` whose text contains these words, ignoring case."""
+    """Keep the `places` whose texts have every one of these words, in any order and any case."""
     rows = examples.iloc[places]
-    found = np.zeros(len(places), bool)
+    texts = pd.Series("", rows.index, dtype=str)
     for name in (name for name in ("text", "text2", "options") if name in rows):
-        texts = rows[name].map("\n".join).astype(str) if name == "options" else rows[name]
-        found |= texts.str.lower().str.contains(words.lower(), regex=False).to_numpy(bool)
+        texts += "\n" + (rows[name].map("\n".join).astype(str) if name == "options" else rows[name])
+    texts = texts.str.lower()
+    found = np.ones(len(places), bool)
+    for word in words.lower().split():
+        # "art" is not in "party". A script without spaces has no edges of words, so only ASCII letters get one.
+        start, end = (r"\b" if edge.isascii() and edge.isalnum() else "" for edge in (word[0], word[-1]))
+        found &= texts.str.contains(start + re.escape(word) + end).to_numpy(bool)
     return places[found]
 
 

@@ -5,7 +5,7 @@ can show its median run, and they can bound how often it fails.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -28,7 +28,10 @@ _MIN_FAILURES = 3
 @dataclass(frozen=True)
 class Failures:
     failed: int
+    """The runs that crashed, collapsed, or ended far below the others."""
     runs: int
+    crashed: int = field(default=0, compare=False)
+    collapsed: int = field(default=0, compare=False)
 
     @property
     def has_typical_run(self) -> bool:
@@ -91,7 +94,8 @@ def has_failed(sample: Sample) -> np.ndarray:
 
 def count_failures(sample: Sample, crashed: int = 0) -> Failures:
     """Count a recipe's failed runs. Runs that `crashed` have no score, and so are not in the sample."""
-    return Failures(int(has_failed(sample).sum()) + crashed, len(sample.scores) + crashed)
+    collapsed = int(np.broadcast_to(sample.collapsed, len(sample.scores)).sum())
+    return Failures(int(has_failed(sample).sum()) + crashed, len(sample.scores) + crashed, crashed, collapsed)
 
 
 def typical_difference(

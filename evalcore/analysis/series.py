@@ -22,17 +22,12 @@ def by_step(runs: Sequence[StudyRun], scores: Sequence[RunScore], pretraining: s
         named = split_pretrained(model)
         return ("", named[1]) if named and named[0] == pretraining and named[1] is not None else None
 
-    return _placed(runs, scores, place)
+    return _placed(scores, checkpoint_places(runs, place))
 
 
 def by_any_step(runs: Sequence[StudyRun], scores: Sequence[RunScore]) -> pd.DataFrame:
     """Like `by_step`, for any pre-training or `checkpoint-500` folders that have scores at several steps."""
-
-    def place(model: str) -> tuple[str, int] | None:
-        named = split_pretrained(model)
-        return (named[0], named[1]) if named and named[1] is not None else parse_checkpoint_step(model)
-
-    placed = _placed(runs, scores, place)
+    placed = _placed(scores, checkpoint_places(runs))
     return placed[placed.groupby("variant")["step"].transform("nunique") > 1]
 
 
@@ -55,19 +50,28 @@ def by_train_rows(runs: Sequence[StudyRun], scores: Sequence[RunScore], setting:
     return placed[placed.groupby("variant")["train_rows"].transform("nunique") > 1]
 
 
-def _placed(
-    runs: Sequence[StudyRun], scores: Sequence[RunScore], place: Callable[[str], tuple[str, int] | None]
-) -> pd.DataFrame:
-    """Attach a step and a variant to each score. `place` returns a model's folder and step."""
+def _folder_and_step(model: str) -> tuple[str, int] | None:
+    named = split_pretrained(model)
+    return (named[0], named[1]) if named and named[1] is not None else parse_checkpoint_step(model)
+
+
+def checkpoint_places(
+    runs: Sequence[StudyRun], place: Callable[[str], tuple[str, int] | None] = _folder_and_step
+) -> dict[str, tuple[str, int]]:
+    """Return the variant and the step of each row that is a checkpoint. `place` returns a model's folder and step."""
     recipes = [(run, *found) for run in first_of_each_recipe(runs) if (found := place(run.model))]
-    steps = {}
-    variants = {}
+    places = {}
     for run, folder, step in recipes:
         parts = [folder] if run.sweep == f"step {step}" else [run.sweep]
         if any(other.sweep == run.sweep and elsewhere != folder for other, elsewhere, _ in recipes):
             parts.append(folder)
         parts += [f"{path}={format_setting(value)}" for path, value in run.point.items() if path != "model"]
-        steps[run.recipe] = step
-        variants[run.recipe] = ", ".join(filter(None, parts))
-    frame = scores_frame(score for score in scores if score.recipe in steps)
-    return frame.assign(step=frame["recipe"].map(steps), variant=frame["recipe"].map(variants))
+        places[run.recipe] = (", ".join(filter(None, parts)), step)
+    return places
+
+
+def _placed(scores: Sequence[RunScore], places: dict[str, tuple[str, int]]) -> pd.DataFrame:
+    frame = scores_frame(score for score in scores if score.recipe in places)
+    variants = frame["recipe"].map({recipe: variant for recipe, (variant, _) in places.items()})
+    steps = frame["recipe"].map({recipe: step for recipe, (_, step) in places.items()})
+    return frame.assign(step=steps, variant=variants)

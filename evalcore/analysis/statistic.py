@@ -35,7 +35,7 @@ _ASSUMED_CORRELATION = 0.2
 _MIN_CORRELATION = 0.1
 _FEW_SEEDS = 4
 """With this many seeds or fewer, more than one study in twenty has all of them above the true median."""
-_SHARE_OF_BIAS_SEEN = 0.3
+_SHARE_OF_BIAS_SEEN = 0.25
 """The share of a metric's bias that its bootstrap is taken to show.
 
 For an absolute error whose true value is 0, that is √2 − 1 on average. It is less where the error happens to be large,

@@ -1,5 +1,6 @@
 """Keep only the best point of each sweep, task by task."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -57,12 +58,28 @@ def best_per_task(
     return kept, picks
 
 
+def holdout_scores(runs: Sequence[StudyRun], columns: list[Column], protocol: Protocol) -> dict[str, float]:
+    """Return each point's mean over its tasks, for the sweeps whose points share a holdout on every task."""
+    column_of = leading_columns(columns)
+    done = [run for run in runs if run.result and run.result.splits]
+    scores = {}
+    for family in group_by(done, lambda run: run.family).values():
+        by_task = group_by(family, lambda run: run.task)
+        if all(_picking_split(of_task, column_of[task]) == "holdout" for task, of_task in by_task.items()):
+            for recipe, of_point in group_by(family, lambda run: run.recipe).items():
+                cells = group_by(of_point, lambda run: run.task)
+                centres = [_centre(cell, "holdout", column_of[task].metric, protocol) for task, cell in cells.items()]
+                scores[recipe] = statistics.fmean(centres)
+    return scores
+
+
+def _centre(runs: list[StudyRun], split: str, metric: str, protocol: Protocol) -> float:
+    return protocol.centre_of([run.final_result.splits[split].metrics[metric] for run in runs])
+
+
 def _best_point(done: list[StudyRun], split: str, metric: str, protocol: Protocol) -> str:
     points = group_by(done, lambda run: run.recipe)
-    return max(
-        points,
-        key=lambda name: protocol.centre_of([run.final_result.splits[split].metrics[metric] for run in points[name]]),
-    )
+    return max(points, key=lambda name: _centre(points[name], split, metric, protocol))
 
 
 def _picking_split(done: list[StudyRun], column: Column) -> str:

@@ -42,6 +42,7 @@ class Row:
     """What the points of one sweep share: its name, their model and their amount of data."""
     points: int = 1
     """How many points of its sweep it stands for, if the sweep is folded."""
+    is_best_on_holdout: bool = False
 
     @property
     def recipe(self) -> str:

@@ -67,7 +67,9 @@ def table(
     )
     verdicts = protocol_results.verdicts(baseline)
     arranged, verdicts = arrange_table(protocol_results.table, verdicts, row or (), column or (), {})
-    sheet = Sheet(arranged, decimals, verdicts, Palette(protocol_results.results.recipes), text_width or TEXT_WIDTH)
+    sheet = Sheet(
+        arranged, decimals, verdicts, Palette.of_runs(protocol_results.results.runs), text_width or TEXT_WIDTH
+    )
     name = output_format or (output and output.suffix.lstrip("."))
     if name:
         _write(find_format(name).pieces(sheet, protocol_results, as_file=output is not None), output)

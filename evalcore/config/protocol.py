@@ -13,6 +13,7 @@ from evalcore.errors import EvalcoreError, suggest_name
 AVERAGE = "AVG"
 GLUE = ("mnli", "qqp", "qnli", "sst2", "cola", "rte", "mrpc", "stsb")
 _ISTAR = ("sst2", "qnli", "rte", "mrpc", "qqp", "cola", "stsb", "sst5")
+_USUAL_TRAINING = {"warmup": 0.06, "weight_decay": 0.01}
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,16 @@ PROTOCOLS = {
     protocol.name: protocol
     for protocol in (
         Protocol(
+            name="plain",
+            paper="",
+            tasks=(),
+            average=(),
+            centre="median",
+            prefers_test=False,
+            preferred_metrics={},
+            training=_USUAL_TRAINING,
+        ),
+        Protocol(
             name="amos",
             paper="Meng et al. 2022",
             tasks=(*GLUE, "squad_v2"),
@@ -65,7 +76,7 @@ PROTOCOLS = {
             centre="median",
             prefers_test=False,
             preferred_metrics={},
-            training={"warmup": 0.06, "weight_decay": 0.01},
+            training=_USUAL_TRAINING,
         ),
         Protocol(
             name="istar",

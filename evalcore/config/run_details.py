@@ -19,6 +19,8 @@ class FineTuneDetails(TransformerDetails):
     """The split on which that epoch was the best. None if it is simply the last."""
     objectives: dict[str, float] = {}
     """The `weight` of each method that has one."""
+    reference_points: int | None = None
+    """How many token states I-STAR's last reference covariance had."""
     trained_parameters: int | None = None
     micro_batch: int | None = None
     """The examples in one forward pass, if the run ran out of memory and had to split its batches."""

@@ -245,7 +245,10 @@ class Study(PublicSpec):
     name: Name
     """The name under which the study is stored."""
     protocol: ProtocolName = "amos"
-    """How the runs are read: amos, istar or gpt1. It also brings default tasks, seeds and settings."""
+    """How the runs are read: plain, amos, istar or gpt1. It also brings default tasks, seeds and settings.
+
+    Defaults to plain for a study of your own data alone, and else to amos.
+    """
     inputs_from: str | None = None
     """A stored study whose copies of rows, code and files stand in for every path that both name alike."""
     data: Annotated[Data, BeforeValidator(or_empty)] = {}
@@ -304,6 +307,17 @@ class Study(PublicSpec):
             )
         return super().takes(name, value)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_for_own_data(cls, fields: Any) -> Any:
+        if not isinstance(fields, Mapping) or "protocol" in fields:
+            return fields
+        with contextlib.suppress(TypeError):  # The fields' own checks report what is no list of names.
+            tasks = _as_list(fields.get("tasks")) or [*(fields.get("data") or ()), *(fields.get("score_columns") or ())]
+            if tasks and not any(_catalogue_name(str(task)) in CATALOGUE for task in tasks):
+                return {**fields, "protocol": "plain"}
+        return fields
+
     @field_validator("settle", mode="before")
     @classmethod
     def _switch(cls, value: Any) -> Any:
@@ -318,6 +332,8 @@ class Study(PublicSpec):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if not self.tasks:
+            raise SpecError(Message("{tasks}: the plain protocol has none of its own. Name some, or give `{data}`."))
         _refuse_duplicates(self.tasks, Message("{tasks}: the task"))
         _refuse_duplicates(self.seeds, Message("{seeds}: the seed"))
         _refuse_duplicates((recipe.name for recipe in self.recipes), Message("{recipes}: the name"))
@@ -462,8 +478,9 @@ def short_model_name(model: str) -> str:
     return re.split(r"[/\\]", model.strip().rstrip("/\\"))[-1].removeprefix("pretrained:")
 
 
-def geometry_study(model: str, task: str) -> Study:
-    """Build a study that measures one model's geometry on one task's text, with no training."""
+def geometry_study(model: str, task: str, data: DatasetConfig | None = None) -> Study:
+    """Build a study that measures one model's geometry, with no training, on a built-in task's text or on `data`."""
     recipe = Recipe.model_validate({"model": model, "geometry_only": True})
-    title = find_task(task).task.title
-    return Study(name=f"Geometry of {model.strip()[-150:]} on {title}", tasks=[task], recipes=[recipe])
+    title = task if data else find_task(task).task.title
+    name = f"Geometry of {model.strip()[-140:]} on {title}"
+    return Study(name=name, data={task: data} if data else {}, tasks=[task], recipes=[recipe])

@@ -84,6 +84,10 @@ class Kind:
     def output_names(self) -> Sequence[str]:
         return ("score",)
 
+    def is_skewed(self, rows: pd.DataFrame) -> bool:
+        """Return whether accuracy on these rows would reward a constant answer."""
+        return False
+
     def head_order(self, head: Sequence[str], renamed: Mapping[str, str] | None) -> list[int]:
         """For each of the task's outputs, return the matching output of a trained head.
 

@@ -61,8 +61,8 @@ class KindScorer(KindPart):
 
     def scorer(self, metric: str, runs: Sequence[Predictions]) -> Callable[[np.ndarray], np.ndarray]:
         """Return a function from [draws, examples] counts to the [runs, draws] scores of these predictions."""
-        optional = OPTIONAL_METRICS.get(metric)
-        if optional:
+        if metric not in self.metrics:  # A kind's own comes first: the precision of entities is not that of classes.
+            optional = OPTIONAL_METRICS[metric]
             each = [Answers(self.task, np.asarray(runs[0]["label"]), run) for run in runs]
             return lambda weights: 100 * np.array([optional.weighted(answers, weights) for answers in each])
         gold, predicted = self.metric_inputs(runs)
@@ -82,7 +82,7 @@ class KindScorer(KindPart):
         if (answers.map(tuple) if pd.api.types.is_list_like(answers.iloc[0]) else answers).nunique() == 1:
             return True
         runs = [predictions, predictions.assign(prediction=self.most_common_answer(predictions))]
-        ours, trivial = self.scorer(self.task.metrics[0], runs)(np.ones((1, len(predictions))))[:, 0]
+        ours, trivial = self.scorer(self.task.metric_if_balanced, runs)(np.ones((1, len(predictions))))[:, 0]
         return bool(ours <= trivial)
 
     def most_common_answer(self, predictions: pd.DataFrame) -> Any:

@@ -30,6 +30,8 @@ class Task(BaseModel):
     """The metrics that papers report. The first also picks the best epoch."""
     fixed_metric: bool = False
     """Whether the user chose the first metric. No protocol then overrides it."""
+    is_skewed: bool = False
+    """Whether one class is so common that macro F1 became the first metric, in place of accuracy."""
     labels: tuple[str, ...] = ()
     """Class names, in the order of their ids."""
     spellings: dict[str, str] = {}
@@ -82,6 +84,11 @@ class Task(BaseModel):
         text = fields.pop("caveat")
         note = SYNTHETIC if text == SYNTHETIC.text else Note.of("earlier_caveat", text=text)
         return fields | {"notes": (note,) if text else ()}
+
+    @property
+    def metric_if_balanced(self) -> str:
+        """Return the first metric as it would be without `is_skewed`. That changes only what is shown and picked."""
+        return "accuracy" if self.is_skewed else self.metrics[0]
 
     def with_notes(self, *notes: Note) -> "Task":
         return self.model_copy(update={"notes": tuple(dict.fromkeys([*self.notes, *notes]))})

@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import psutil
+
 from evalcore.errors import without_secrets
 from evalcore.store.workspace import Workspace
 from evalcore.system.processes import child_environment, die_with_parent, module_command
@@ -81,6 +83,12 @@ class Channel(Generic[_Request, _Reply]):
 
     def send_signal(self, number: int) -> None:
         self._process.send_signal(number)
+
+    def set_paused(self, is_paused: bool) -> None:
+        if self._process.poll() is None:  # Otherwise its id may be another process's by now.
+            with contextlib.suppress(psutil.Error):
+                child = psutil.Process(self._process.pid)
+                (child.suspend if is_paused else child.resume)()
 
     def received(self) -> list[_Reply | ChildExited]:
         return [self._inbox.get() for _ in range(self._inbox.qsize())]

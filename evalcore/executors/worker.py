@@ -6,6 +6,8 @@ import logging
 import signal
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +18,7 @@ from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.executors.base import RunFinished, RunProgress, RunStopped, with_source_weights
 from evalcore.executors.channel import Parent
-from evalcore.executors.worker_messages import GpuFault, WorkerMessage
+from evalcore.executors.worker_messages import ExecutorMessage, GpuFault, OthersPaused, PauseOthers, WorkerMessage
 from evalcore.plugins.loading import describe_with_location
 from evalcore.pretraining.config import PretrainSpec
 from evalcore.runs.context import Progress, RunContext
@@ -42,7 +44,7 @@ log = logging.getLogger("evalcore.worker")
 
 
 class Worker:
-    def __init__(self, workspace: Workspace, device: str, parent: Parent[Job, WorkerMessage]) -> None:
+    def __init__(self, workspace: Workspace, device: str, parent: Parent[ExecutorMessage, WorkerMessage]) -> None:
         """Without a `device`, the worker finds the machine's devices and takes the first."""
         self._workspace = workspace
         self._device_name = device
@@ -62,6 +64,7 @@ class Worker:
         self._parent.listen()
         while True:
             job = self._parent.messages.get()
+            assert isinstance(job, Job)
             self._parent.log_as(job.id)
             self._run_id = job.id
             self._last = Progress("starting", 0)
@@ -105,6 +108,16 @@ class Worker:
             self._last_sent = time.monotonic()
             self._parent.send(RunProgress(self._run_id, progress, self._device.name, self._device.peak()))
 
+    @contextmanager
+    def _alone(self) -> Iterator[bool]:
+        self._parent.send(PauseOthers(True))
+        answer = self._parent.messages.get()
+        assert isinstance(answer, OthersPaused)
+        try:
+            yield answer.has_shared
+        finally:
+            self._parent.send(PauseOthers(False))
+
     def _wait_for_room(self) -> None:
         self._report(Progress(WAITING_FOR_DISK_SPACE, self._last.fraction, self._last.curve))
 
@@ -130,7 +143,9 @@ class Worker:
         else:
             scratch = workspace.scratch / f"{job.id}.{uuid.uuid4().hex[:8]}"
             try:
-                context = RunContext(self._report, device, workspace.state_file(job.id), job.oom_count)
+                context = RunContext(
+                    self._report, device, workspace.state_file(job.id), job.oom_count, alone_on_device=self._alone
+                )
                 self._execute(localised(workspace, job.spec), scratch, context)
                 publish = replace_folder if job.again else publish_folder
                 retry_on_disk_full(lambda: publish(scratch, final), self._wait_for_room)
@@ -173,5 +188,5 @@ def _import_libraries() -> Exception | None:
     return None
 
 
-def serve(workspace: Workspace, device: str, parent: Parent[Job, WorkerMessage]) -> None:
+def serve(workspace: Workspace, device: str, parent: Parent[ExecutorMessage, WorkerMessage]) -> None:
     Worker(workspace, device, parent).serve()

@@ -8,9 +8,15 @@ import torch
 
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.executors.channel import Parent
-from evalcore.executors.worker_messages import DeviceReady, DevicesFound, GpuFault, SelfCheckStarted, WorkerMessage
+from evalcore.executors.worker_messages import (
+    DeviceReady,
+    DevicesFound,
+    ExecutorMessage,
+    GpuFault,
+    SelfCheckStarted,
+    WorkerMessage,
+)
 from evalcore.models.device_trials import is_usable
-from evalcore.store.job import Job
 from evalcore.system.device_errors import (
     StickyError,
     is_broken_gpu,
@@ -30,7 +36,7 @@ log = logging.getLogger("evalcore.worker")
 
 
 class WorkerDevice:
-    def __init__(self, name: str, parent: Parent[Job, WorkerMessage]) -> None:
+    def __init__(self, name: str, parent: Parent[ExecutorMessage, WorkerMessage]) -> None:
         if not name:
             devices = discovery.worker_devices()
             parent.send(DevicesFound(devices, discovery.runs_per_device(devices), discovery.describe_gpus(devices)))

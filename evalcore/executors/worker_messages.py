@@ -1,10 +1,11 @@
-"""The messages that a worker sends to its executor, besides the events of its run."""
+"""The messages between a worker and its executor, besides the events of its run."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from evalcore.executors.base import Event
 from evalcore.runs.machine import GpuInfo
+from evalcore.store.job import Job
 
 
 @dataclass(frozen=True)
@@ -38,4 +39,20 @@ class GpuFault:
     """How much of the GPU's memory other processes held."""
 
 
-WorkerMessage = DevicesFound | SelfCheckStarted | DeviceReady | GpuFault | Event
+@dataclass(frozen=True)
+class PauseOthers:
+    """Asks for the device's other runs to be paused, or to go on. The executor answers a pause with `OthersPaused`."""
+
+    is_paused: bool
+
+
+WorkerMessage = PauseOthers | DevicesFound | SelfCheckStarted | DeviceReady | GpuFault | Event
+
+
+@dataclass(frozen=True)
+class OthersPaused:
+    has_shared: bool
+    """Whether another run has worked on the device since this one began."""
+
+
+ExecutorMessage = Job | OthersPaused

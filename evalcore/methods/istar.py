@@ -28,11 +28,12 @@ class IStar(Method):
     """ζ, the share of the reference covariance in IsoScore*."""
     layer: int | None = Field(None, ge=1)
     """The one layer to regularise, counted from 1. By default, all layers after the embeddings are pooled."""
-    reference_points: int = Field(250_000, ge=2, title="reference points at most")
+    reference_points: int = Field(250_000, ge=2, title="reference points")
     """How many token states the reference covariance is estimated from, before each epoch. Small data has fewer."""
 
     def __init__(self) -> None:
         self.reference: Any = 0.0
+        self.points_used = 0
 
     def applies(self, training: Training, model: ModelFacts | None) -> bool:
         if self.weight and training.freeze_encoder:
@@ -51,6 +52,7 @@ class IStar(Method):
             running.add(self._points(states))
             if running.count >= self.reference_points:
                 break
+        self.points_used = running.count
         found = running.value().to(epoch.device)
         # Update in place, because a CUDA graph keeps reading the tensor that it was captured with.
         self.reference = found if isinstance(self.reference, float) else self.reference.copy_(found)

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study import Study
 from evalcore.data.kind import kind_of
+from evalcore.errors import EvalcoreError
 from evalcore.planning.plan import Plan
 
-_SHARE_OF_TIME = {10: 0.5, 5: 1}
-"""For each number of seeds, how much of the time it may take. Five show far more than three, and are worth it all."""
+_SHARE_FOR_TEN_SEEDS = 0.5
+"""Five seeds show far more than three, and may take all of the time. Ten add less."""
+_RATES_TO_TUNE = [2e-5, 5e-5, 1e-4, 3e-4]
 _FEWEST_SEEDS = (1, 2, 3)
 _BATCH_SIZE = 16
 _LEARNING_RATE = 5e-5
@@ -59,9 +61,28 @@ def fit_to_time(study: Study, seconds: float, plan_of: Callable[[Study], Plan], 
             for recipe in study.recipes
         ]
         return FittedStudy(plan_of(as_given.changed(recipes=recipes)), fewest.seconds)
-    for count, share in _SHARE_OF_TIME.items():
-        if fewest.seconds * count / len(_FEWEST_SEEDS) <= share * seconds:
-            more = plan_of(study.changed(seeds=range(1, count + 1)))
-            if more.seconds <= share * seconds:  # The first three may have been done already, and have cost nothing.
-                return FittedStudy(more)
-    return FittedStudy(fewest)
+
+    # Spare time goes first to five seeds, then to each model's learning rate, and last to more seeds.
+    five = study.changed(seeds=range(1, 6))
+    plan = plan_of(five)
+    if plan.seconds > seconds:
+        return FittedStudy(fewest)
+    tuned = _tuned_plan(five, plan_of) if "learning_rate" not in as_given.training else None
+    if tuned and tuned.seconds > seconds:
+        return FittedStudy(plan)
+    plan = tuned or plan
+    if plan.seconds <= _SHARE_FOR_TEN_SEEDS * seconds:
+        ten = plan_of(plan.study.changed(seeds=range(1, 11)))
+        plan = ten if ten.seconds <= _SHARE_FOR_TEN_SEEDS * seconds else plan
+    return FittedStudy(plan)
+
+
+def _tuned_plan(study: Study, plan_of: Callable[[Study], Plan]) -> Plan | None:
+    """Plan the study with the same search for every model. Return None if it cannot be tuned."""
+    if any("learning_rate" in recipe.training or recipe.tune for recipe in study.recipes):
+        return None
+    training = {name: value for name, value in study.training.items() if name != "learning_rate"}
+    try:
+        return plan_of(study.changed(training=training, tune={"learning_rate": _RATES_TO_TUNE}))
+    except EvalcoreError:  # Cross-validation leaves no rows to tune on, and some data is too small for a holdout.
+        return None

@@ -24,6 +24,7 @@ from evalcore.store import files, studies
 from evalcore.store.cache import CacheEntry
 from evalcore.store.resolved_inputs import ResolvedInputs, parse_record
 from evalcore.store.workspace import Workspace
+from evalcore.system.paths import is_restricted
 from evalcore.system.processes import NamedFunction, in_subprocess
 
 _try_run = NamedFunction("evalcore.training.checks.user_code:try_in_an_empty_folder")
@@ -46,8 +47,8 @@ def _copied_code(
         code.require_trust()
     except (EvalcoreError, OSError) as error:
         raise EvalcoreError(Message("Cannot use {}: {}", place, error)) from error
-    # An upload is a visitor's file, even if the workspace is inside an allowed folder.
-    if not known and code.file.startswith(str(workspace.uploads)):
+    # On a shared server, an upload is a visitor's file, even if the workspace is inside an allowed folder.
+    if not known and is_restricted() and code.file.startswith(str(workspace.uploads)):
         raise EvalcoreError(f"Cannot use {place}: code is not taken from uploads.")
     return code
 

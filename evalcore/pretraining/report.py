@@ -1,6 +1,8 @@
 """Charts of pre-training."""
 
+import math
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -14,6 +16,7 @@ from evalcore.store.pretrainings import StoredPretraining
 from evalcore.store.queue import WAITING
 
 _PANELS = {"loss": "Training loss", "perplexity": "Held-out perplexity", "tokens_per_second": "Tokens per second"}
+_ROOM_ABOVE_START = 5
 _DIVERGED = 1.5
 """A perplexity this many times its lowest is no longer noise."""
 
@@ -31,11 +34,23 @@ def pretraining_chart(curves: Mapping[str, pd.DataFrame], palette: Palette) -> g
                 mode="lines+markers" if measure == "perplexity" else "lines",
                 hovertemplate=f"{chart(name)}<br>step %{{x}}: %{{y:,.2f}}<extra></extra>",
             )
-    panels.figure.update_yaxes(type="log", dtick="D2", minorloglabels="complete", col=2).update_yaxes(
-        rangemode="tozero", col=3
-    )
+    panels.figure.update_yaxes(type="log", **_perplexity_axis(curves), **panels.place(1))
+    panels.figure.update_yaxes(rangemode="tozero", **panels.place(2))
     panels.figure.update_layout(uirevision="pretraining")
     return panels.finish("step")
+
+
+def _perplexity_axis(curves: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
+    """A run that diverges leaves the chart at the top. Otherwise all that came before would be one flat line."""
+    axis = {"dtick": "D2", "minorloglabels": "complete"}
+    lines = [curve["perplexity"].dropna() for curve in curves.values() if "perplexity" in curve]
+    lines = [line for line in lines if len(line)]
+    if not lines:
+        return axis
+    top = _ROOM_ABOVE_START * max(line.iloc[0] for line in lines)
+    if max(line.max() for line in lines) <= top:
+        return axis
+    return axis | {"range": [math.log10(min(line.min() for line in lines) / 1.2), math.log10(top)]}
 
 
 def pretrain_plan_sentence(plan: PretrainPlan) -> str:

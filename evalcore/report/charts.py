@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -46,7 +48,7 @@ def sheet_of(
         columns,
         {},
     )
-    return Sheet(table, verdicts=verdicts, colours=Palette(protocol_results.results.recipes))
+    return Sheet(table, verdicts=verdicts, colours=Palette.of_runs(protocol_results.results.runs))
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Charts:
         known = STUDY_CHARTS | TASK_CHARTS
         if name not in known:
             raise EvalcoreError(f"There is no chart '{name}'. {suggest_name(name, known)}")
-        return known[name](self)
+        return known[name].draw(self)
 
     def every(self, names: Iterable[str]) -> Iterator[tuple[str, go.Figure]]:
         """Yield those of the named charts that fit the study."""
@@ -98,7 +100,7 @@ class Charts:
 
     @property
     def _score(self) -> str:
-        return f"{self._column.title} ({self._column.detail})"
+        return f"{self.sheet.titles.get(self._column.title, self._column.title)} ({self._column.detail})"
 
     @cached_property
     def _measured(self) -> list[StudyRun]:
@@ -126,7 +128,7 @@ class Charts:
 
     def _of_layer(self, columns: list[str], first: bool = False, pooled: bool = False) -> pd.DataFrame:
         found = geometry.at_layer(self._snapshots(columns, first, pooled), self.layer)
-        _need(len(found), "that layer")
+        _need(len(found), f"a model with a layer {self.layer}")
         return found
 
     def _dots(self) -> pd.DataFrame:
@@ -138,10 +140,21 @@ class Charts:
         return {recipe: examples.Outcomes(list(runs.values())) for recipe, runs in found.items()}
 
     def _panels(self, points: pd.DataFrame, lacking: str) -> pd.DataFrame:
-        titles = {heading.key: f"{heading.title} ({heading.detail})" for heading in self.sheet.table.headings}
+        titles = {key: self.sheet.panel_title(key) for key in self.sheet.titles}
         points = points[points["column"].isin(titles)]
         _need(len(points), lacking)
-        return points.assign(line=points["variant"], panel=points["column"].map(titles))
+        return points.assign(line=self._line_names(points), panel=points["column"].map(titles))
+
+    def _line_names(self, points: pd.DataFrame) -> pd.Series:
+        """A line whose rows were renamed is called by the words that their new names start with."""
+        names = {}
+        for variant, recipes in points.groupby("variant")["recipe"].unique().items():
+            shown = [self.sheet.names.get(recipe, recipe) for recipe in recipes]
+            words = zip(*map(str.split, shown), strict=False)
+            shared = " ".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, words)).rstrip(",")
+            names[variant] = shared if shared and shown != list(recipes) else variant
+        are_distinct = len(set(names.values())) == len(names)
+        return points["variant"].map(names) if are_distinct else points["variant"]
 
     def tasks(self) -> go.Figure:
         _need(len(self.protocol_results.scores), "scores")
@@ -168,16 +181,18 @@ class Charts:
         return differences.heat_map(self.sheet)
 
     def settling(self) -> go.Figure:
-        primary = (
+        primary = [
             v for v in self.protocol_results.verdicts() if v.is_primary and v.look and v.recipe in self.sheet.names
-        )
+        ]
         looks = {
             self.sheet.names[v.recipe]: found
             for v in primary
             if (found := self.protocol_results.whole.earlier_looks(v))
         }
         _need(looks, "a study with `settle`")
-        return search.closing_intervals(looks, self.sheet.palette)
+        return search.closing_intervals(
+            looks, self.sheet.names.get(primary[0].baseline, primary[0].baseline), self.sheet.palette
+        )
 
     def tuning(self) -> go.Figure:
         found = best_by_budget(self.sheet.shown(self.protocol_results.results.trials))
@@ -189,7 +204,10 @@ class Charts:
             by_any_step(self._on_curves, self.protocol_results.scores), "checkpoints of several steps"
         )
         bands = seed_band(points, ["panel", "line", "step"], "value", self._centre)
-        return details.by_step(bands, Palette(), "the checkpoint's step")
+        chances = {
+            self.sheet.panel_title(c.title): c.chance for c in self.sheet.columns if c.title in self.sheet.titles
+        }
+        return details.by_step(bands, chances, Palette(), "the checkpoint's step")
 
     def learning_curve(self) -> go.Figure:
         setting = "shots" if any("shots" in run.point for run in self._on_curves) else "max_train_rows"
@@ -227,7 +245,12 @@ class Charts:
         methods = built_in_methods() | {
             c.name: c.info for resolved in results.resolved.values() for c in resolved.methods.values()
         }
-        return curves.loss_curves(found, results.tasks[self._task].title, self.sheet.palette, methods)
+        return curves.loss_curves(
+            found,
+            self.sheet.task_titles.get(self._task) or results.tasks[self._task].title,
+            self.sheet.palette,
+            methods,
+        )
 
     def confusion(self) -> go.Figure:
         task = self._column.task
@@ -305,12 +328,36 @@ class Charts:
         return states.projection(snapshots, results.examples(snapshots["run"].iloc[0], task.main_split), task)
 
 
-def _named(*charts: Callable[[Charts], go.Figure]) -> dict[str, Callable[[Charts], go.Figure]]:
-    return {chart.__name__.replace("_", "-"): chart for chart in charts}
+class Chart(NamedTuple):
+    title: str
+    draw: Callable[[Charts], go.Figure]
 
 
-STUDY_CHARTS = _named(Charts.tasks, Charts.seeds, Charts.noise, Charts.differences, Charts.heat_map)
-STUDY_CHARTS |= _named(Charts.settling, Charts.tuning, Charts.steps, Charts.learning_curve)
-TASK_CHARTS = _named(Charts.cost, Charts.classes, Charts.slices, Charts.loss, Charts.confusion, Charts.calibration)
-TASK_CHARTS |= _named(Charts.length, Charts.layers, Charts.over_training, Charts.against_score, Charts.against_weight)
-TASK_CHARTS |= _named(Charts.spectrum, Charts.dimensions, Charts.projection, Charts.probes)
+STUDY_CHARTS = {
+    "tasks": Chart("Task by task", Charts.tasks),
+    "seeds": Chart("Every seed", Charts.seeds),
+    "noise": Chart("Where the noise comes from", Charts.noise),
+    "differences": Chart("Differences from the baseline", Charts.differences),
+    "heat-map": Chart("Heat map of differences", Charts.heat_map),
+    "settling": Chart("Settling", Charts.settling),
+    "tuning": Chart("Best score against the budget", Charts.tuning),
+    "steps": Chart("By step", Charts.steps),
+    "learning-curve": Chart("Learning curve", Charts.learning_curve),
+}
+TASK_CHARTS = {
+    "cost": Chart("Cost", Charts.cost),
+    "classes": Chart("By class", Charts.classes),
+    "slices": Chart("By column", Charts.slices),
+    "loss": Chart("Loss", Charts.loss),
+    "confusion": Chart("Confusion", Charts.confusion),
+    "calibration": Chart("Calibration", Charts.calibration),
+    "length": Chart("By length", Charts.length),
+    "layers": Chart("Geometry by layer", Charts.layers),
+    "over-training": Chart("Geometry over training", Charts.over_training),
+    "against-score": Chart("Geometry against the score", Charts.against_score),
+    "against-weight": Chart("Against λ", Charts.against_weight),
+    "spectrum": Chart("Spectrum", Charts.spectrum),
+    "dimensions": Chart("Dimensions", Charts.dimensions),
+    "projection": Chart("Projection", Charts.projection),
+    "probes": Chart("Probes", Charts.probes),
+}

@@ -7,7 +7,7 @@ from html import escape
 import pandas as pd
 
 from evalcore.analysis.columns import Column
-from evalcore.analysis.cost import COSTS, cheapest
+from evalcore.analysis.cost import COSTS, cheapest, comparable
 from evalcore.report import words
 from evalcore.report.html_table import recipe_name
 from evalcore.report.sheet import EMPTY, Sheet
@@ -35,17 +35,23 @@ def cost_html(sheet: Sheet, found: pd.DataFrame, column: Column) -> str:
     """Render the result of `recipe_costs`."""
     rows = []
     by_name = {row.name: row for row in sheet.table.rows}
-    best = {cost: cheapest(found, cost) for cost in COSTS}
+    costs = [cost for cost in COSTS if found[cost].notna().any()]
+    best = {cost: cheapest(found, cost) for cost in costs}
+    ranked = {cost: set(comparable(found, cost)["recipe"]) for cost in costs}
     leaders = sheet.table.best(column.title, sheet.places)
+    has_several_devices = found["device"].nunique() > 1
     for record in found.to_dict("records"):
         row = by_name[record["recipe"]]
-        score = sheet.number(record["score"])
-        cells = [recipe_name(sheet, row), _figure(score, row.name in leaders)]
-        for cost, written in _WRITTEN.items():
-            cells.append(_figure(EMPTY if math.isnan(record[cost]) else written(record[cost]), row.name in best[cost]))
-        device = "" if record["is_ranked"] else f"{escape(record['device'])}: times not ranked"
-        rows.append("".join(cells) + ("" if found["is_ranked"].all() else f"<td><small>{device}</small></td>"))
-    titles = ["Recipe", escape(column.title), *COSTS.values(), *([] if found["is_ranked"].all() else ["Other device"])]
+        cells = [recipe_name(sheet, row), _figure(sheet.number(record["score"]), row.name in leaders)]
+        for cost in costs:
+            if math.isnan(record[cost]):
+                cells.append(_figure(EMPTY, False))
+            else:
+                text = _WRITTEN[cost](record[cost])
+                cells.append(_figure(text if row.name in ranked[cost] else f"({text})", row.name in best[cost]))
+        cells += [f"<td><small>{escape(record['device'])}</small></td>"] * has_several_devices
+        rows.append("".join(cells))
+    titles = ["Recipe", escape(column.title), *(COSTS[cost] for cost in costs), *["Device"] * has_several_devices]
     return _table("cost", f"<tr>{''.join(f'<th>{title}</th>' for title in titles)}</tr>", rows)
 
 

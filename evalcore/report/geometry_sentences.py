@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from evalcore.analysis.correlation import MIN_RECIPES, Correlation
-from evalcore.analysis.geometry import OUTLIER_DEVIATIONS, OUTLIER_VARIANCE, final_snapshots, outlier_dimensions
+from evalcore.analysis.geometry import final_snapshots, outlier_dimensions
 from evalcore.analysis.scores import seed_band
 from evalcore.analysis.verdicts import Verdict
 from evalcore.config.sweep import format_setting
@@ -35,7 +35,7 @@ def layers_sentence(gaps: pd.DataFrame, one: str, other: str, measure: str, verd
     if not verdict or verdict.outcome == "no verdict":
         return first
     if verdict.outcome == "less stable":
-        return f"{first} More of the runs of {one} fail, which does not show that this is the cause."
+        return f"{first} More of the runs of {one} go wrong, which does not show that this is the cause."
     if verdict.outcome not in ("better", "worse"):
         return (
             f"{first} Their scores are not shown to differ{', so this is not seen to matter' if parts else ' either'}."
@@ -137,11 +137,8 @@ def points_sentence(snapshots: pd.DataFrame, tokens: str) -> str:
 
 
 def outlier_sentence(snapshot: pd.Series) -> str:
-    far, wide = (
-        join_words(map(str, dimensions), 8) or "none"
-        for dimensions in outlier_dimensions(snapshot["means"], snapshot["variances"])
-    )
-    return (
-        f"Dimensions whose mean is over {OUTLIER_DEVIATIONS} standard deviations from the rest: {far}. "
-        f"Dimensions with over {OUTLIER_VARIANCE} times the average variance: {wide}."
-    )
+    far, wide = outlier_dimensions(snapshot["means"], snapshot["variances"])
+    outliers = list(map(str, dict.fromkeys([*far, *wide])))
+    if len(outliers) < 2:
+        return f"One dimension stands out: number {outliers[0]}." if outliers else "No dimension stands out."
+    return f"{len(outliers)} dimensions stand out: numbers {join_words(outliers, 8)}."

@@ -1,7 +1,9 @@
 """The results table as HTML."""
 
+from dataclasses import replace
 from html import escape
 
+from evalcore.analysis.arranging import without_empty_columns
 from evalcore.analysis.table import Row
 from evalcore.analysis.verdicts import Verdict
 from evalcore.config.protocol import AVERAGE
@@ -49,6 +51,7 @@ STYLE = """
 
 
 def results_html(sheet: Sheet) -> str:
+    sheet = replace(sheet, table=without_empty_columns(sheet.table))
     rows = []
     grid = sheet.cells()
     for row, cells in grid:
@@ -62,6 +65,7 @@ def results_html(sheet: Sheet) -> str:
 
 def differences_html(sheet: Sheet) -> str:
     """Render each recipe's gap to the baseline, with its interval and verdict."""
+    sheet = replace(sheet, table=without_empty_columns(sheet.table))
     rows = []
     for row in sheet.table.measured:
         verdicts = {key: sheet.verdict(row, key) for key in sheet.titles}
@@ -95,7 +99,8 @@ def table_frame(sheet: Sheet, rows: list[str], name: str) -> str:
 
 def recipe_name(sheet: Sheet, row: Row) -> str:
     dot = "" if row.source else f'<span class="ec-dot" style="background: {sheet.palette.colour(row.name)}"></span>'
-    folded = f' data-folded="best of {row.points:,} points"' if row.points > 1 else ""
+    which = "best on the holdout" if row.is_best_on_holdout else "the middle score"
+    folded = f' data-folded="{which}, of {row.points:,} points"' if row.points > 1 else ""
     return f'<th scope="row"{folded}>{dot}{escape(row.name)}</th>'
 
 

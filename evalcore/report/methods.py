@@ -9,6 +9,7 @@ from evalcore.analysis.scores import RunScore, scores_by_cell
 from evalcore.config.method_info import MethodInfo
 from evalcore.config.overrides import flatten_settings
 from evalcore.config.protocol import AVERAGE
+from evalcore.config.run_details import FineTuneDetails
 from evalcore.config.study import Study
 from evalcore.config.study_file import dump_study
 from evalcore.config.sweep import format_setting
@@ -136,14 +137,14 @@ def _testing(sheet: Sheet) -> Iterator[str]:
         "Differences between the medians of the runs that did not crash or collapse are tested at 5% with a t "
         f"statistic whose variance counts {counted}, with Satterthwaite's degrees of freedom and {sheet.correction}. "
         "A median's variance comes from its distribution-free interval (Hettmansperger and Sheather), or with under "
-        "five seeds from a widened standard deviation. A run has failed if it crashed, collapsed, or ended far below "
+        "five seeds from a widened standard deviation. A run is bad if it crashed, collapsed, or ended far below "
         "at least four other seeds (by five standard deviations or more, and by more where seeds are few). Where a "
-        "recipe failed in half of its runs or more, the comparison uses all runs."
+        "recipe has bad runs for half of its seeds or more, the comparison uses all runs."
     )
     yield "Each interval is at the level at which its comparison was decided."
     if any(column.task.folds for column in sheet.columns):
         yield "Under cross-validation the variance over examples is doubled, because folds share training rows."
-    yield from sheet.failure_notes
+    yield from sheet.failure_bounds
     paired = sum(found.is_paired for found in differences)
     if paired:
         yield (
@@ -178,6 +179,8 @@ def _training(protocol_results: ProtocolResults, sheet: Sheet, runs: list[StudyR
             values[key] = {
                 setting: value for setting, value in spec.training.methods[name].items() if value is not None
             }
+        if "istar" in values:
+            values["istar"]["reference_points"] = _reference_points(run, values["istar"]["reference_points"])
         used[run.recipe, titles[run.task]] = flatten_settings(values) if spec.training.trains else {}
     trained = [values for values in used.values() if values]
     shared = _common(trained)
@@ -213,6 +216,14 @@ def _training(protocol_results: ProtocolResults, sheet: Sheet, runs: list[StudyR
         all_devices += [*record.earlier_devices, record]
     devices = _distinct(f"{device.hardware} ({device.device}, {device.precision})" for device in all_devices)
     return [*parts, f"Runs used {join_words(versions)}, on {devices}."]
+
+
+def _reference_points(run: StudyRun, asked_for: int) -> str:
+    """Small data has fewer than were asked for. The last batch may add some, and an old run did not count them."""
+    count = run.final_result.details_as(FineTuneDetails).reference_points
+    if count is None:
+        return f"up to {asked_for:,}"
+    return f"{count:,}" if count < asked_for else f"about {asked_for:,}"
 
 
 def _common(settings: list[dict[str, Any]]) -> dict[str, Any]:

@@ -1,13 +1,16 @@
 """Verdicts and the results table as a page shows them: in words and colours. Symbols are for exports."""
 
+from dataclasses import replace
 from html import escape
 
+from evalcore.analysis.arranging import without_empty_columns
 from evalcore.analysis.table import Row
 from evalcore.analysis.verdicts import Verdict
 from evalcore.note_wording import MARKS
 from evalcore.report import words
 from evalcore.report.html_table import cell_classes, notes_html, recipe_name, table_frame
-from evalcore.report.sheet import PrintedCell, Sheet, failure_words
+from evalcore.report.sheet import PrintedCell, Sheet
+from evalcore.report.verdict_sentences import bad_runs
 
 STYLE = """
 .ec-verdicts { display: grid; grid-template-columns: fit-content(30%) auto minmax(8rem, 1fr) fit-content(38%);
@@ -54,7 +57,7 @@ _SHORT_MARKS = {
 _MEANINGS = {
     "better": "Better than",
     "worse": "Worse than",
-    "less stable": "Fails clearly more often than",
+    "less stable": "Goes wrong clearly more often than",
     "equivalent": "Within the margin of",
     "identical": "The same predictions as",
     "not settled": "Not shown to differ from",
@@ -100,9 +103,7 @@ def _details(sheet: Sheet, verdict: Verdict) -> str:
     parts = [f"{gap}{whose} ({sheet.interval(verdict, sign=True)})"]
     if verdict.reason:
         parts.append(verdict.reason)
-    if verdict.failures and verdict.has_failed_runs:
-        ours, theirs = verdict.failures
-        parts.append(f"{ours.failed} of {ours.runs} runs failed, against {theirs.failed} of {theirs.runs}")
+    parts += bad_runs(verdict)
     if verdict.over_seeds_only:
         parts.append("over seeds only")
     elif verdict.only_here:
@@ -111,11 +112,14 @@ def _details(sheet: Sheet, verdict: Verdict) -> str:
 
 
 def results_html(sheet: Sheet) -> str:
+    sheet = replace(sheet, table=without_empty_columns(sheet.table))
+    of_every_cell = [meaning for mark, (_, meaning) in MARKS.items() if mark in sheet.marks_of_every_cell]
+    above = notes_html([f"Every score: {'; '.join(of_every_cell)}."]) if of_every_cell else ""
     rows = []
     for row, cells in sheet.cells():
         scores = "".join(_cell(sheet, row, key, cell) for key, cell in zip(sheet.titles, cells, strict=True))
         rows.append(f'<tr class="{"ec-published" if row.source else ""}">{recipe_name(sheet, row)}{scores}</tr>')
-    return f'<div class="ec-page">{table_frame(sheet, rows, "results")}</div>{notes_html([sheet.caption])}'
+    return f'{above}<div class="ec-page">{table_frame(sheet, rows, "results")}</div>{notes_html([sheet.caption])}'
 
 
 def _cell(sheet: Sheet, row: Row, key: str, cell: PrintedCell) -> str:
@@ -126,11 +130,11 @@ def _cell(sheet: Sheet, row: Row, key: str, cell: PrintedCell) -> str:
     classes = ["best" if cell.best else "figure"]
     if verdict:
         hover.insert(0, f"{_MEANINGS[verdict.outcome]} {verdict.baseline}: {_details(sheet, verdict)}.")
-        hover[1:1] = [f"{failure_words(verdict.failures[0])}."] if verdict.failures else []
         word = f' data-word="{verdict.outcome}"'
         classes.append(_tone(verdict).removeprefix("ec-"))
     value = f"<b>{cell.value}</b>" if cell.best else cell.value
-    value = f'<span class="ec-marked">{value}</span>' if marks else value
+    if {note.mark for note in marks} - sheet.marks_of_every_cell:
+        value = f'<span class="ec-marked">{value}</span>'
     spread = f'<span class="ec-spread"> ± {cell.spread}</span>' if cell.spread else ""
     lines = escape("\n".join(hover))
     title = f' title="{lines}"' if hover else ""

@@ -99,12 +99,10 @@ def seeds_sentence(run_scores: Sequence[RunScore]) -> str:
         low, high, _ = cells.loc[recipe, column]
         lead = f"The seed alone moves a score by up to {format_gap(high - low)}: {recipe} on {column} runs from "
         lead += f"{format_number(low)} to {format_number(high)}."
-    scores = scores[scores["rows"] > 0]
-    if not scores.size:  # An imported score alone cannot show a collapse.
-        return lead
+    scores = scores[scores["rows"] > 0]  # An imported score alone cannot show a collapse.
     collapsed = scores.loc[scores["collapsed"], "run"].nunique()
     total = scores["run"].nunique()
-    return f"{lead} {collapsed:,} of {pluralise(total, 'run')} collapsed." if collapsed else f"{lead} No run collapsed."
+    return f"{lead} {collapsed:,} of {pluralise(total, 'run')} learned nothing." if collapsed else lead
 
 
 def noise_sentence(errors: pd.DataFrame) -> str:
@@ -118,3 +116,17 @@ def noise_sentence(errors: pd.DataFrame) -> str:
     ]
     amount = join_words(shares) if len(shares) < 4 else f"from {shares[0]} to {shares[-1]}"
     return f"Of the variance of a recipe's mean, seeds make up {amount}. The rest is the luck of the examples."
+
+
+def series_sentence(bands: pd.DataFrame) -> str:
+    """Say which score moves most from the first checkpoint to the last. It takes a `seed_band` over the steps."""
+    lines = bands.sort_values("step").groupby(["panel", "line"])
+    ends = lines.agg(first=("centre", "first"), last=("centre", "last"), start=("step", "first"), end=("step", "last"))
+    panel, line = (ends["last"] - ends["first"]).abs().idxmax()
+    first, last, start, end = ends.loc[panel, line]
+    whose = f" in {line}" if bands["line"].nunique() > 1 else ""
+    most = f", the largest change of {len(ends)}" if len(ends) > 1 else ""
+    return (
+        f"From step {start:,.0f} to step {end:,.0f}, {panel}{whose} goes from {format_number(first)} to "
+        f"{format_number(last)}{most}."
+    )

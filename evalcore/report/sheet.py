@@ -22,6 +22,7 @@ from evalcore.data.catalogue import CATALOGUE
 from evalcore.note_wording import IN_AVERAGE, MARKS
 from evalcore.notes import Note, mark_symbols, texts_of
 from evalcore.report import words
+from evalcore.report.failure_words import failure_words, with_bound
 from evalcore.report.palette import Palette
 
 _Item = TypeVar("_Item", StudyRun, RunScore)
@@ -53,11 +54,6 @@ def verdict_words(verdict: Verdict) -> str:
 def confidence_words(verdict: Verdict) -> str:
     """Round down, so that an interval never claims more than it has."""
     return f"{math.floor(1000 - 1000 * verdict.level + 1e-9) / 10:g}%"
-
-
-def failure_words(failures: Failures) -> str:
-    bound = f", so the rate is below {failures.bound:.0%}" if failures.bound < 0.995 else ""
-    return f"{failures.failed} of {failures.runs} failed{bound}"
 
 
 def _why_validation(column: Column) -> str:
@@ -145,6 +141,12 @@ class Sheet:
         """Return a column's title without AVG's count of tasks."""
         return re.sub(r" \(\d+ of \d+\)$", "", self.titles[key]) if key == AVERAGE else self.titles[key]
 
+    def panel_title(self, key: str) -> str:
+        heading = next(heading for heading in self.table.headings if heading.key == key)
+        if key == AVERAGE and self.short_title(key) == AVERAGE:
+            return f"Average of {len(self.averaged)} tasks"
+        return f"{self.short_title(key)} ({heading.detail})"
+
     def task_title(self, column: Column) -> str:
         return self.titles.get(column.task.title, column.task.title)
 
@@ -187,7 +189,9 @@ class Sheet:
         on_curves = next((verdict.on_curves for verdict in self.verdicts if verdict.on_curves), None)
         if not on_curves:
             return self.verdicts[0].baseline
-        return f"{on_curves.baseline_curve} at the same {CURVE_AXES[on_curves.amount.setting]}s"
+        setting = on_curves.amount.setting
+        axis = f"{CURVE_AXES[setting]}s" if setting in CURVE_AXES else setting
+        return f"{on_curves.baseline_curve} at the same {axis}"
 
     @property
     def primary_key(self) -> str | None:
@@ -224,7 +228,7 @@ class Sheet:
         centre = "Median" if table.protocol.centre == "median" else "Mean ± sample standard deviation"
         reduced = " (reduced)" if any(row.reduced for row in table.rows) else ""
         figures = "One run for each score" if counts == [1] else f"{centre} over {seeds}"
-        protocol = f", under the {table.protocol.name} protocol" if self.has_symbols else ""
+        protocol = f", under the {table.protocol.name} protocol" if self.has_symbols and table.protocol.paper else ""
         return f"{table.name}{reduced}. {figures}{protocol}."
 
     @property
@@ -257,6 +261,11 @@ class Sheet:
             columns = "" if len(tasks) > 1 and tasks <= set(keys) else words.join_words(map(self.short_title, keys))
             parts.append(" of ".join(filter(None, [columns, words.join_words(rows)])))
         return [part for part in parts if part]
+
+    @cached_property
+    def marks_of_every_cell(self) -> set[str]:
+        cells = [row.cells[key] for row in self.table.measured for key in self.titles if key in row.cells]
+        return set.intersection(*({note.mark for note in cell.marks} for cell in cells)) if cells else set()
 
     @property
     def mark_notes(self) -> list[str]:
@@ -294,33 +303,45 @@ class Sheet:
                 f"Verdicts{f' for {where}' if where else ''} are over seeds only: without predictions the luck of the "
                 "examples is not counted, so they say nothing of new examples."
             )
-        notes += self.failure_notes
+        notes += self._bad_run_notes
         for reason in dict.fromkeys(verdict.reason for verdict in self.shown_verdicts if verdict.reason):
             cells = [(verdict.recipe, verdict.key) for verdict in self.shown_verdicts if verdict.reason == reason]
             where = ", ".join(self._where(cells, but))
             notes.append(f"No verdict for {where}: {reason}." if where else f"No verdict: {reason}.")
         return notes
 
+    @cached_property
+    def _failures(self) -> dict[tuple[str, str], Failures]:
+        """Return the failures of each compared cell that has several runs."""
+        return {
+            (name, verdict.key): failures
+            for verdict in self.shown_verdicts
+            for name, failures in zip((verdict.recipe, verdict.baseline), verdict.failures or (), strict=False)
+            if failures.runs > 1
+        }
+
     @property
-    def failure_notes(self) -> list[str]:
-        """Return the note on failed runs. The most common count stands for all the cells that are not named."""
-        cells: dict[Failures, list[tuple[str, str]]] = defaultdict(list)
-        for verdict in (verdict for verdict in self.shown_verdicts if verdict.failures):
-            for name, failures in zip((verdict.recipe, verdict.baseline), verdict.failures or (), strict=True):
-                if failures.runs > 1 and (name, verdict.key) not in cells[failures]:
-                    cells[failures].append((name, verdict.key))
-        if not cells:
+    def _bad_run_notes(self) -> list[str]:
+        bad = [cell for cell, failures in self._failures.items() if failures.failed]
+        if not bad:
             return []
-        *odd, usual = sorted(cells, key=lambda failures: (len(cells[failures]), -failures.failed))
-        parts = [f"{', '.join(self._where(cells[failures]))}: {failure_words(failures)}" for failures in odd]
-        parts.append(f"{'elsewhere' if odd else 'in each comparison'}: {failure_words(usual)}")
-        note = f"Failed runs {'in ' if odd else ''}{'; '.join(parts)}."
-        if any(failures.failed for failures in cells):
-            note += (
-                " Scores include every run that finished. Verdicts leave out collapsed runs, unless half of a recipe's "
-                "runs or more failed. A run that is only far below the others counts as failed, and stays in."
-            )
-        return [note]
+        alike = group_by(bad, lambda cell: failure_words(self._failures[cell]))
+        parts = [f"{', '.join(self._where(cells)) or 'every cell'}: {text}" for text, cells in alike.items()]
+        return [
+            f"Bad runs in {'; '.join(parts)}. Scores include every run that finished. Verdicts leave out those that "
+            "learned nothing, unless half of a recipe's runs or more went wrong."
+        ]
+
+    @property
+    def failure_bounds(self) -> list[str]:
+        """Return the bounds on the rate of bad runs. The most common stands for all the cells that are not named."""
+        alike = group_by(self._failures, lambda cell: with_bound(self._failures[cell]))
+        if not alike:
+            return []
+        *odd, usual = sorted(alike, key=lambda text: (len(alike[text]), -self._failures[alike[text][0]].failed))
+        parts = [f"{', '.join(self._where(alike[text]))}: {text}" for text in odd]
+        parts.append(f"{'elsewhere' if odd else 'each comparison'}: {usual}")
+        return [f"Bad runs in {'; '.join(parts)}."]
 
     def _legend(self) -> str:
         first = self.verdicts[0]
@@ -336,7 +357,7 @@ class Sheet:
             if others:
                 legend += f" Other rows are compared with {min(others)}."
         if VERDICT_SYMBOLS["less stable"] in used:
-            legend += " ⇓ less stable: it fails clearly more often."
+            legend += " ⇓ less stable: its runs go wrong clearly more often."
         if first.margin:
             legend += f" ≈ equivalent: shown to differ by less than {first.margin:g}."
         if VERDICT_SYMBOLS["identical"] in used:
@@ -352,9 +373,7 @@ class Sheet:
     @property
     def _looks_note(self) -> str:
         if any(verdict.look for verdict in self.verdicts):
-            return (
-                " Seeds were added while a verdict was in reach. The test allows for that, on the seeds that both have."
-            )
+            return " Seeds were added after results were seen. The test allows for that, on the seeds that both have."
         if any(verdict.difference and verdict.difference.looks for verdict in self.verdicts):
             return " Seeds were added after results were seen. The test allows for that."
         return ""
@@ -394,8 +413,6 @@ class Sheet:
         if reduced:
             whose = "" if len(reduced) == len(table.measured) else f" ({words.join_words(reduced)})"
             notes.append(f"Reduced{whose}: a cut-down protocol, whose scores cannot be compared with published ones.")
-        if any(row.points > 1 for row in table.rows):
-            notes.append("A sweep shows only its best point, picked on these same scores, which flatters it.")
         columns = [column for column in table.columns if column.title in self.titles]
         own = [column for column in columns if column.role != "set" and not column.task.folds]
         wanting_test = [column for column in own if table.protocol.reports_test(column.task)]

@@ -12,7 +12,7 @@ import pandas as pd
 from cachetools import LRUCache
 
 from evalcore.analysis.columns import Column, averaged_columns, choose_columns, leading_columns
-from evalcore.analysis.curves import Curves, Rivals, learning_curves, rivals_of_curve
+from evalcore.analysis.curves import Curves, Rivals, find_curves, rivals_of_curve
 from evalcore.analysis.remarks import recipe_notes
 from evalcore.analysis.runs import StudyRun, group_by
 from evalcore.analysis.scores import RunScore, run_scores
@@ -87,11 +87,11 @@ class ProtocolResults:
 
     @cached_property
     def curves(self) -> Curves:
-        return learning_curves(run for run in self.whole.runs if run.run_type.has_scores)
+        return find_curves(run for run in self.whole.runs if run.run_type.has_scores)
 
     @cached_property
     def baselines(self) -> list[str]:
-        """Return what the others can be compared with: each learning curve that has a rival, and each row."""
+        """Return what the others can be compared with: each curve that has a rival, and each row."""
         rows = [row.name for row in self.table.measured]
         return [*(name for name, curve in self.curves.items() if set(rows) - set(curve.values())), *rows]
 

@@ -16,11 +16,11 @@ from evalcore.data.kind_scorer import with_labels
 from evalcore.models.head import TaskHead, head_of
 from evalcore.models.tfidf import LinearModel, fit_one_vs_rest, fit_vectorizers, tfidf_features
 from evalcore.runs.context import Progress, RunContext, RunOutput
-from evalcore.runs.result import Cost, Provenance
+from evalcore.runs.result import Provenance
 from evalcore.runs.rows import select_rows
 from evalcore.runs.scoring import common_provenance, predict_test_sets
 from evalcore.runs.spec import RunSpec
-from evalcore.training.cost import describe_cpu, time_predictions
+from evalcore.training.cost import describe_cpu, measure_cost
 from evalcore.training.devices import prepare_device
 
 
@@ -41,8 +41,11 @@ def run_linear(spec: RunSpec, context: RunContext) -> RunOutput:
 
     predict = partial(predict_linear, model.logits, head)
     threshold, predictions = predict_splits(predict, head, rows, settings)
-    cost = Cost(
-        **time_predictions(predict, rows[task.main_split]),
+    cost = measure_cost(
+        spec,
+        context,
+        predict,
+        rows[task.main_split],
         parameters=model.weights.size + model.biases.size,
         size=len(model.vocabularies) + sum(array.nbytes for array in model.arrays.values()),
         training_seconds=training_seconds,

@@ -16,13 +16,14 @@ from evalcore.models.build import build_network
 from evalcore.models.head import TaskHead
 from evalcore.runners.linear import fit_head, predict_linear, predict_splits
 from evalcore.runs.context import Progress, RunContext, RunOutput
-from evalcore.runs.result import Cost, Provenance
+from evalcore.runs.result import Provenance
 from evalcore.runs.rows import select_rows
 from evalcore.runs.scoring import common_provenance, predict_test_sets
 from evalcore.runs.spec import RunSpec
-from evalcore.training.cost import network_cost, time_predictions
+from evalcore.training.cost import measure_cost
 from evalcore.training.devices import prepare_device
 from evalcore.training.frozen_states import FrozenStates
+from evalcore.training.network_size import network_cost
 from evalcore.training.snapshots import Snapshots
 
 PROBE_FILE = "probe.safetensors"
@@ -72,7 +73,14 @@ def run_probe(spec: RunSpec, context: RunContext) -> RunOutput:
     predict = partial(predict_linear, logits, head)
     threshold, predictions = predict_splits(predict, head, rows, settings)
     predict_new_rows = partial(predict_with_probe, states, head, weights, biases)
-    times = time_predictions(lambda frame: predict_new_rows(frame, None), rows[task.main_split])
+    cost = measure_cost(
+        spec,
+        context,
+        lambda frame: predict_new_rows(frame, None),
+        rows[task.main_split],
+        training_seconds=training_seconds,
+        **network_cost(network, compute),
+    )
     provenance = Provenance(
         **compute.provenance(),
         **common_provenance(spec, rows),
@@ -87,7 +95,7 @@ def run_probe(spec: RunSpec, context: RunContext) -> RunOutput:
         predictions,
         provenance,
         ProbeDetails(geometry=snapshots.summary(), pooling=settings.probe.pooling),
-        Cost(**network_cost(network, compute), **times, training_seconds=training_seconds),
+        cost,
         seconds=time.perf_counter() - started,
         tables=tables | predict_test_sets(spec, predict),
         save_weights=save if settings.keep_weights else None,

@@ -27,13 +27,14 @@ from evalcore.runs.spec import RunSpec
 from evalcore.training.acceleration.fallback import Fallback
 from evalcore.training.batches import EpochSampler
 from evalcore.training.changing_weights import ChangingWeights
-from evalcore.training.cost import network_cost, time_predictions
+from evalcore.training.cost import measure_cost
 from evalcore.training.curve import Curve
 from evalcore.training.devices import DeviceSetup, prepare_device
 from evalcore.training.evaluation import predict, predict_new_rows
 from evalcore.training.keeping import weights_saver
 from evalcore.training.loop import FinishedStep, train
 from evalcore.training.methods import around_scoring, prepare_work, trained_parameters
+from evalcore.training.network_size import network_cost
 from evalcore.training.precision_fallback import in_working_precision
 from evalcore.training.saving import SavedState, collect_states, earlier_devices, restore_states
 from evalcore.training.snapshots import DURING, Snapshots
@@ -58,7 +59,7 @@ def run_transformer(spec: RunSpec, context: RunContext) -> RunOutput:
     def run_in(compute: DeviceSetup) -> RunOutput:
         log.info("%s on %s, %s in %s", spec.model.source, spec.data.task.title, context.device, compute.precision)
         fallback = Fallback(saved, compute.device)
-        return fallback.guard(lambda: _Attempt(spec, context.report, compute, saved, fallback).run())
+        return fallback.guard(lambda: _Attempt(spec, context, compute, saved, fallback).run())
 
     return in_working_precision(run_in, compute, settings.precision == "auto", saved)
 
@@ -67,13 +68,14 @@ class _Attempt:
     """One attempt at a run. If a faster path or half precision fails, another attempt goes without it."""
 
     def __init__(
-        self, spec: RunSpec, report: Report, compute: DeviceSetup, saved: SavedState, fallback: Fallback
+        self, spec: RunSpec, context: RunContext, compute: DeviceSetup, saved: SavedState, fallback: Fallback
     ) -> None:
         self.spec = spec
+        self.context = context
         self.settings = spec.training
         self.saved = saved
         self.started = time.perf_counter()
-        report(Progress("loading", 0))
+        context.report(Progress("loading", 0))
         self.network = network = build_network(spec, compute.device, compute.precision)
         self.rows = select_rows(spec)
         self.inputs = {
@@ -94,7 +96,7 @@ class _Attempt:
         self.work = prepare_work(spec, network, typical_inputs, compute)
         self.choice = fallback.choose(self.work)
 
-        self.tracker = tracker = _Tracker(report, self.inputs, self.settings.epochs)
+        self.tracker = tracker = _Tracker(context.report, self.inputs, self.settings.epochs)
         network.register_forward_hook(lambda *_: tracker.heartbeat())
         self.best = BestEpoch(self.settings.epochs)
         self.resumable = {"curve": tracker.curve, "snapshots": self.snapshots, "best": self.best}
@@ -242,8 +244,8 @@ class _Attempt:
         main_rows = self.rows.get(self.spec.data.task.main_split)
         if main_rows is None:
             return None
-        times = time_predictions(self._predict_new_rows, main_rows)
-        return Cost(**network_cost(self.network, self.compute), **times, training_seconds=training_seconds)
+        known = network_cost(self.network, self.compute) | {"training_seconds": training_seconds}
+        return measure_cost(self.spec, self.context, self._predict_new_rows, main_rows, **known)
 
     def _details(self, trained_count: int) -> RunDetails:
         settings = self.settings
@@ -256,6 +258,7 @@ class _Attempt:
             epoch=self.best.epoch,
             epoch_picked_on=self._picking_split,
             objectives={name: settings.methods[name]["weight"] for name in weighted_methods},
+            reference_points=getattr(self.work.methods.get("istar"), "points_used", None),
             trained_parameters=trained_count,
             micro_batch=self.compute.micro_batch_size(settings.batch_size) if self.compute.halvings else None,
         )

@@ -1,6 +1,7 @@
 """What a runner is given beside the spec, and what it hands back."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,6 +37,8 @@ class RunContext:
     """How often the run has run out of memory. `out_of_memory.py` says what it does about that."""
     finished_folds: tuple[bytes, ...] = ()
     """Under cross-validation: the outputs of the earlier folds, which are saved with the state."""
+    alone_on_device: Callable[[], AbstractContextManager[bool]] = lambda: nullcontext(False)
+    """Pauses the device's other runs while something is timed. It yields whether there have been any so far."""
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,10 @@ class Cost(BaseModel):
     """The seconds from one text to its prediction, with no batch."""
     device: str
     """Times are comparable only on the same device."""
+    is_timed_alone: bool = False
+    """Whether no other run was working on that device while the two speeds were timed."""
+    is_trained_alone: bool = False
+    """The same, for the training."""
 
 
 class EarlierDevice(BaseModel):

@@ -204,7 +204,9 @@ class RunSpec(Spec):
         # A user's task never shares a run with a built-in task, because only that is checked against official row
         # counts.
         if task.name not in CATALOGUE:
-            decisive["own"] = {"metric": task.metrics[0], "symmetric": task.symmetric}
+            picks = self.training.pick_threshold or self.training.pick_epoch != "last"
+            metric = task.metrics[0] if picks else task.metric_if_balanced
+            decisive["own"] = {"metric": metric, "symmetric": task.symmetric}
         if task.positive == 0:
             decisive["positive"] = 0
         if task.by_characters:

@@ -1,4 +1,4 @@
-"""Measure a model's size and inference speed."""
+"""Measure a model's inference speed."""
 
 import platform
 import re
@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import torch
+from cachetools import LRUCache
 
-from evalcore.models.task_network import TaskNetwork
-from evalcore.training.devices import DeviceSetup
+from evalcore.runs.context import RunContext
+from evalcore.runs.result import Cost
+from evalcore.runs.spec import RunSpec
 
 _TIMED_ROWS = 256
 _SINGLE_REQUESTS = 9
 _SECONDS_FOR_REQUESTS = 2
+_speeds: LRUCache[tuple[str, str], dict[str, float]] = LRUCache(256)
 
 
 def describe_cpu(threads: int) -> str:
@@ -27,7 +29,22 @@ def describe_cpu(threads: int) -> str:
     return f"{name}, {threads} thread{'s' if threads > 1 else ''}"
 
 
-def time_predictions(predict_rows: Callable[[pd.DataFrame], object], rows: pd.DataFrame) -> dict[str, float]:
+def measure_cost(
+    spec: RunSpec,
+    context: RunContext,
+    predict_rows: Callable[[pd.DataFrame], object],
+    rows: pd.DataFrame,
+    **known: Any,
+) -> Cost:
+    """Complete the `known` fields of a cost. Seeds and folds are equally fast, so a worker times only the first."""
+    key = (spec.model_dump_json(exclude={"seed", "fold", "start_from"}), context.device)
+    with context.alone_on_device() as has_shared:
+        if key not in _speeds:
+            _speeds[key] = _time_predictions(predict_rows, rows)
+    return Cost(**known, **_speeds[key], is_timed_alone=True, is_trained_alone=not has_shared)
+
+
+def _time_predictions(predict_rows: Callable[[pd.DataFrame], object], rows: pd.DataFrame) -> dict[str, float]:
     """Time a warm model from text to prediction: on the first rows together, and on some of them one by one."""
     rows = rows[:_TIMED_ROWS]
     started = time.perf_counter()
@@ -40,22 +57,3 @@ def time_predictions(predict_rows: Callable[[pd.DataFrame], object], rows: pd.Da
             predict_rows(rows[index : index + 1])
             latencies.append(time.perf_counter() - started)
     return {"examples_per_second": speed, "latency": statistics.median(latencies)}
-
-
-def _exported_parameters(model: torch.nn.Module) -> int:
-    """Count the weights of the exported model, which has any adapter merged in and nothing quantized."""
-    count = sum(tensor.numel() for name, tensor in model.named_parameters() if ".lora_" not in name)
-    quantized: list[Any] = [layer for layer in model.modules() if hasattr(layer, "quant_state")]
-    return count + sum(layer.in_features * layer.out_features - layer.weight.numel() for layer in quantized)
-
-
-def network_cost(network: TaskNetwork, compute: DeviceSetup) -> dict[str, Any]:
-    """Return the fields of `Cost` that need no timing."""
-    about = compute.provenance()
-    count = _exported_parameters(network.model)
-    is_cpu = compute.device.type == "cpu"
-    return {
-        "parameters": count,
-        "size": count * torch.float32.itemsize,
-        "device": describe_cpu(about["threads"]) if is_cpu else f"{about['hardware']}, {about['device']}",
-    }

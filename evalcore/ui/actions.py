@@ -38,6 +38,10 @@ class _Presses:
     done: ActionResult | None = None
     message: str = ""
     error: str = ""
+    last_said: tuple[str, str] = ("", "")
+    """The message and the error that were shown last."""
+    going_to: str = ""
+    """The page that an action leads to, until that is reached."""
 
 
 def _presses() -> _Presses:
@@ -47,6 +51,8 @@ def _presses() -> _Presses:
 def _note(presses: _Presses, key: str) -> None:
     if time.monotonic() > presses.ignore_clicks_until:
         presses.pressed = key
+    elif not (presses.message or presses.error):  # A second click draws the page again, which must say the same.
+        presses.message, presses.error = presses.last_said
 
 
 def button(label: str, shown: object, action: Callable[[], ActionResult | None], **options: Any) -> None:
@@ -75,21 +81,23 @@ def remove_button(about: str, shown: object, action: Callable[[], ActionResult |
     button("", shown, action, icon=":material/close:", type="tertiary", help=about)
 
 
-def follow_up() -> None:
+def follow_up(page_title: str) -> None:
     """Apply the outcome of the last action. Call this before drawing a page."""
     presses = _presses()
     done = presses.done
-    if done is None:
-        return
-    dialogs.close()
-    for name, value in done.chosen.items():
-        choices.choose(name, *filter(None, [value]))
-    if done.then:
-        done.then()
-    presses.done = None
-    presses.message = done.message
-    if done.page:
-        st.switch_page(f"pages/{done.page}.py")
+    if done:
+        dialogs.close()
+        for name, value in done.chosen.items():
+            choices.choose(name, *filter(None, [value]))
+        if done.then:
+            done.then()
+        presses.going_to = done.page
+        presses.message = done.message
+        presses.done = None
+    # A second click may cancel the switch, so it is repeated until it has happened.
+    if presses.going_to and presses.going_to != page_title.lower():
+        st.switch_page(f"pages/{presses.going_to}.py")
+    presses.going_to = ""
 
 
 def report() -> None:
@@ -102,5 +110,6 @@ def report() -> None:
         show.alert(presses.message, "info")
     if presses.error:
         show.alert(presses.error)
+    presses.last_said = (presses.message, presses.error)
     presses.message = ""
     presses.error = ""

@@ -19,7 +19,7 @@ from evalcore.report.words import join_words
 NAME = "name."
 """The prefix of a choice that renames a row or a column."""
 _OF_ONE_STUDY = {"recipe", "baseline", "protocol", "best", "task", "layer", "column", "a", "b", "row", "col", "with"}
-_OF_ONE_STUDY |= {"detail", "curves", "run", "submit", "model", "seed", "by", "search", "file", "all_rows"}
+_OF_ONE_STUDY |= {"detail", "curves", "run", "submit", "model", "seed", "by", "search", "file", "all_rows", "page"}
 _SCRIPT = Path(__file__).with_name("browser.js").read_text(encoding="utf-8")
 
 
@@ -170,6 +170,18 @@ def select_many(
 def toggle(name: str, label: str, **more: Any) -> bool:
     value = _choices().get(name) == ["1"]
     st.toggle(label, **more, **_bound(name, value, lambda on: ["1"] if on else []))
+    return value
+
+
+def page_number(pages: int, of_list: object, **more: Any) -> int:
+    """Choose a page of a list. When `of_list` changes, it is another list, which starts at its first page."""
+    if st.session_state.setdefault("listed", of_list) != of_list:
+        choose("page")
+    st.session_state["listed"] = of_list
+    asked = chosen("page") or ""
+    value = min(max(int(asked), 1), pages) if asked.isdecimal() and len(asked) < 10 else 1
+    more |= _bound("page", value, lambda page: [str(page)] if page > 1 else [])
+    st.number_input(f"Page, of {pages:,}", 1, pages, **more)
     return value
 
 

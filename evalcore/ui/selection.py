@@ -8,7 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 from evalcore.analysis.arranging import fold_sweeps
 from evalcore.analysis.published import PUBLISHED
 from evalcore.analysis.runs import first_of_each_recipe
-from evalcore.analysis.sweeps import has_sweeps
+from evalcore.analysis.sweeps import has_sweeps, holdout_scores
 from evalcore.analysis.table import Table
 from evalcore.config.protocol import PROTOCOLS
 from evalcore.report import words
@@ -21,13 +21,14 @@ from evalcore.ui import choices, shell, show
 from evalcore.ui.views import run_actions
 
 PROTOCOL_TITLES = {
+    "plain": "Median, with no paper's rules",
     "amos": "Median, as in the AMOS paper",
     "istar": "Mean ± sd, as in the I-STAR paper",
     "gpt1": "Mean ± sd with F1, as in the GPT-1 paper",
 }
 PROTOCOL_HELP = (
     "How the seeds become one score, and which split and metric it has.  \n"
-    "**Median**: on validation, with Spearman.  \n"
+    "**Median**: on validation, or on your own test split, with Spearman. AMOS averages only the GLUE tasks.  \n"
     "**Mean ± standard deviation**: on test where its labels are public, with Pearson.  \n"
     "**With F1**: the same, with F1 on MRPC and QQP."
 )
@@ -76,7 +77,7 @@ def select_results(empty: str) -> Selection:
         names = [name, *more]
         stamps = [studies.change_stamp(workspace, study) for study in names]
         results = Results.current(workspace, names)
-        palette = Palette(results.recipes)  # Build it before hiding recipes, so that none changes its colour.
+        palette = Palette.of_runs(results.runs)  # Build it before hiding recipes, so that none changes its colour.
         spellings = results.spellings(results.recipes)
         recipes = choices.select_many("recipe", "Recipes", results.recipes, spellings, placeholder="All")
         if recipes:
@@ -142,7 +143,8 @@ def select_baseline(protocol_results: ProtocolResults, optional: bool = False) -
 
 def folded_table(protocol_results: ProtocolResults, baseline: str | None = None) -> Table:
     """Return the table with its sweeps folded, and draw the switch that unfolds them."""
-    table = fold_sweeps(protocol_results.table, baseline)
+    on_holdout = holdout_scores(protocol_results.runs, protocol_results.columns, protocol_results.protocol)
+    table = fold_sweeps(protocol_results.table, on_holdout, baseline)
     if len(table.rows) == len(protocol_results.table.rows) or choices.toggle("points", "Every point"):
         return protocol_results.table
     return table

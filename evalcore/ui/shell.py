@@ -15,7 +15,7 @@ from evalcore.scheduler.daemon import ensure_scheduler, has_work, keep_alive
 from evalcore.store import hosts
 from evalcore.store.database import network_notice
 from evalcore.store.workspace import Workspace
-from evalcore.ui import actions, choices, dialogs, forms, labels, show
+from evalcore.ui import actions, choices, dialogs, forms, labels, screen, show
 from evalcore.ui.server import access, app_file, signing_in
 
 
@@ -44,9 +44,10 @@ def run(pages: list[Any]) -> None:
     st.set_page_config(f"{page.title} · evalcore")
     st.logo(str(Path(__file__).with_name("logo.svg")), size="large")
     show.styles()
+    screen.fit_charts()
     if choices.begin(page.title):
         dialogs.close()
-    actions.follow_up()
+    actions.follow_up(page.title)
 
     def draw() -> None:
         notice = network_notice(Workspace.at())
@@ -74,6 +75,7 @@ def run(pages: list[Any]) -> None:
         for line in (line for lines in frame.lines for line in list(lines)[:5]):
             show.alert(line, "warning")
     forms.save()
+    screen.watch()
     choices.write_url()
 
 
@@ -103,6 +105,7 @@ def live(draw: Callable[[], None], seconds: float | None) -> None:
         if _frame.get(None):
             _guarded(draw)
             return
+        screen.fit_charts()
         try:
             draw()
         except (EvalcoreError, OSError):

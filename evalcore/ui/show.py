@@ -42,10 +42,9 @@ div:has(> .st-key-outcome:empty), div:has(> .st-key-warnings:empty) { display: n
   [data-testid="stBottomBlockContainer"] { padding: 0.5rem 0.9rem; }
   [data-testid="stButtonGroup"] [role="radiogroup"] { flex-wrap: wrap; }
   .ec-lead { font-size: 1.02rem; }
-  /* A chart keeps a width at which its panels can be read, and scrolls sideways. */
-  [class*="st-key-frame-of-"] { overflow-x: auto; }
-  [class*="st-key-frame-of-"] > div { min-width: 620px; }
-  [class*="st-key-frame-of-"]:has(.subplot.x3y3) > div { min-width: 1000px; }
+  /* Panels stack. Only the heat map keeps a width at which it can be read, and scrolls sideways. */
+  .st-key-frame-of-heat-map { overflow-x: auto; }
+  .st-key-frame-of-heat-map > div { min-width: 620px; }
 }
 """
 
@@ -113,6 +112,7 @@ def chart(figure: go.Figure, key: str) -> None:
 
 def frame(table: pd.DataFrame, decimals: int = 2) -> None:
     """Draw a data frame. Up to 30 rows are shown without scrolling."""
+    table = table.loc[:, (table.notna() & (table != "")).any() | table.empty]
     numbers = {name: st.column_config.NumberColumn(format=f"%.{decimals}f") for name in table.select_dtypes(float)}
     height: Literal["content", "auto"] = "content" if len(table) <= 30 else "auto"
     st.dataframe(table, height=height, hide_index=True, column_config=numbers, placeholder="–")

@@ -101,6 +101,7 @@ def load_user_data(name: str, source: DatasetConfig, tables: dict[str, RawTable]
     whole = splits["train"]
     others = {split: others_of(table, columns, kind_of(task).also_reads) for split, table in tables.items()}
     notes = [note for table in tables.values() for note in table.notes]
+    notes += [Note.of("skewed_classes", task=name)] if task.is_skewed else []
     notes += reader(task).warnings(whole, train)
     notes += [note for table in tables.values() if not source.encoding for note in _encoding_notes(table)]
     notes += _unused_column_notes(train, columns, kind_of(task), has_named_text2=bool(source.text2))
@@ -159,4 +160,7 @@ def _task(name: str, columns: DatasetConfig, splits: dict[str, pd.DataFrame], ta
         raise EvalcoreError(
             f"The metric '{columns.metric}' does not fit {name}. {suggest_name(columns.metric, metrics)}"
         )
-    return task.model_copy(update={"metrics": tuple(sorted(metrics, key=lambda metric: metric != columns.metric))})
+    is_skewed = not columns.metric and kind_of(task).is_skewed(splits["train"])
+    first = "macro_f1" if is_skewed else columns.metric
+    ordered = tuple(sorted(metrics, key=lambda metric: metric != first))
+    return task.model_copy(update={"metrics": ordered, "is_skewed": is_skewed})

@@ -11,7 +11,16 @@ from evalcore.executors.channel import Channel, ChildExited
 from evalcore.executors.local import gpu_status
 from evalcore.executors.local.gpu_status import GpuStatus
 from evalcore.executors.local.slots import GpuSlot, Slot, slots_for
-from evalcore.executors.worker_messages import DeviceReady, DevicesFound, GpuFault, SelfCheckStarted, WorkerMessage
+from evalcore.executors.worker_messages import (
+    DeviceReady,
+    DevicesFound,
+    ExecutorMessage,
+    GpuFault,
+    OthersPaused,
+    PauseOthers,
+    SelfCheckStarted,
+    WorkerMessage,
+)
 from evalcore.store.cache import known_machine
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
@@ -24,7 +33,7 @@ _FULL_GPU = 0.5
 
 @dataclass(eq=False)
 class _Worker:
-    channel: Channel[Job, WorkerMessage]
+    channel: Channel[ExecutorMessage, WorkerMessage]
     slot: Slot
     job: Job | None = None
     oom_kills_before: int = 0
@@ -35,6 +44,12 @@ class _Worker:
     """Whether another worker was on its GPU at any time during its run."""
     is_retrying_gpu: bool = False
     """Whether its run is testing a GPU that was set aside."""
+    has_shared: bool = False
+    """Whether another run was on its device at any time during its own."""
+    wants_to_be_alone: bool = False
+    is_alone: bool = False
+    """Whether the others on its device are paused for it."""
+    is_paused: bool = False
 
 
 class LocalExecutor:
@@ -81,7 +96,26 @@ class LocalExecutor:
         if len(self._workers_in(slot)) > 1:
             for other in self._workers_in(slot):
                 other.shared_gpu = True
+        worker.has_shared = False
+        busy = [other for other in self._workers_in(slot) if other.job]
+        for other in busy if len(busy) > 1 else ():
+            other.has_shared = True
         worker.channel.send(job)
+        self._take_turns_alone(slot)
+
+    def _take_turns_alone(self, slot: Slot) -> None:
+        """While one worker times its model, pause the others on its device. They have their turns after it."""
+        workers = self._workers_in(slot)
+        waiting = [worker for worker in workers if worker.wants_to_be_alone]
+        alone = max(waiting, key=lambda worker: worker.is_alone, default=None)
+        for worker in workers:
+            should_pause = alone is not None and worker is not alone
+            if worker.is_paused != should_pause:
+                worker.is_paused = should_pause
+                worker.channel.set_paused(should_pause)
+        if alone and not alone.is_alone:
+            alone.is_alone = True
+            alone.channel.send(OthersPaused(alone.has_shared))
 
     def active(self) -> set[str]:
         return {worker.job.id for worker in self._workers if worker.job}
@@ -99,6 +133,8 @@ class LocalExecutor:
             for message in messages:
                 if worker in self._workers and (event := self._handle(worker, message)):
                     events.append(event)
+        for slot in self._slots:
+            self._take_turns_alone(slot)
         self._observe_gpus()
         return events
 
@@ -108,6 +144,9 @@ class LocalExecutor:
             self._slots = slots_for(message.devices, message.runs_per_device)
             self._gpus = message.gpus
             worker.slot = self._slots[0]
+        elif isinstance(message, PauseOthers):
+            worker.wants_to_be_alone = message.is_paused
+            worker.is_alone = False
         elif isinstance(message, SelfCheckStarted):
             worker.self_check_started = time.monotonic() if isinstance(worker.slot, GpuSlot) else math.inf
         elif isinstance(message, DeviceReady):

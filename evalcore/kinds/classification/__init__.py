@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from evalcore.data.readers import values
 from evalcore.errors import EvalcoreError, Message, suggest_name
 from evalcore.kinds.classification.single_label import SingleLabel, match_outputs, plain_label
+
+_SKEWED_SHARE = 0.7
 
 
 class Classification(SingleLabel):
@@ -25,6 +28,9 @@ class Classification(SingleLabel):
     @property
     def output_names(self) -> Sequence[str]:
         return self.task.spelt_labels
+
+    def is_skewed(self, rows: pd.DataFrame) -> bool:
+        return rows["label"].value_counts(normalize=True).max() >= _SKEWED_SHARE
 
     def head_order(self, head: Sequence[str], renamed: Mapping[str, str] | None) -> list[int]:
         super().head_order(head, renamed)

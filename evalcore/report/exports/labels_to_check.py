@@ -8,6 +8,7 @@ import pandas as pd
 from evalcore.analysis.columns import Column, leading_columns
 from evalcore.analysis.label_errors import pooled_probabilities, rank_labels
 from evalcore.analysis.runs import group_by
+from evalcore.analysis.scores import RunScore
 from evalcore.data.kind import kind_of
 from evalcore.errors import EvalcoreError
 from evalcore.report.exports.csv import frame_csv
@@ -18,14 +19,27 @@ from evalcore.results.protocol_results import ProtocolResults
 _COLUMNS = ("task", "row", "label", "suggested", "probability of label", "probability of suggested")
 
 
+def _voting_runs(sheet: Sheet, protocol_results: ProtocolResults, column: Column) -> list[RunScore]:
+    """Return the shown runs that have learned something, on the most rows."""
+    if not kind_of(column.task).has_one_class:
+        return []
+    scores = [score for score in sheet.shown(protocol_results.scores_in(column)) if score.rows and not score.collapsed]
+    return max(group_by(scores, lambda score: score.fingerprint).values(), key=lambda same: same[0].rows, default=[])
+
+
+def can_check_labels(protocol_results: ProtocolResults, column: Column) -> bool:
+    scores = _voting_runs(Sheet(protocol_results.table), protocol_results, column)
+    one_of_each = {score.recipe: score.run for score in scores}
+    return any(protocol_results.results.probabilities(run, column.split) is not None for run in one_of_each.values())
+
+
 def labels_to_check(sheet: Sheet, protocol_results: ProtocolResults, column: Column) -> pd.DataFrame:
     """Return the rows of a column, the most doubted label first. It uses every shown run with probabilities."""
     results = protocol_results.results
     task = column.task
-    scores = [score for score in sheet.shown(protocol_results.scores_in(column)) if score.rows and not score.collapsed]
-    scores = max(group_by(scores, lambda score: score.fingerprint).values(), key=lambda same: same[0].rows, default=[])
+    scores = _voting_runs(sheet, protocol_results, column)
     recipes = []
-    for of_recipe in group_by(scores if kind_of(task).has_one_class else (), lambda score: score.recipe).values():
+    for of_recipe in group_by(scores, lambda score: score.recipe).values():
         found = [results.probabilities(score.run, column.split) for score in of_recipe]
         known = [probabilities for probabilities in found if probabilities is not None]
         if known:

@@ -26,7 +26,7 @@ def _metrics(results: Results, run: StudyRun) -> Iterator[tuple[str, float, int]
     result = run.final_result
     for split, scored in result.splits.items():
         yield from ((f"{split}/{metric}", value, 0) for metric, value in scored.metrics.items())
-    yield from ((f"cost/{name}", value, 0) for name, value in result.cost or () if isinstance(value, int | float))
+    yield from ((f"cost/{name}", value, 0) for name, value in result.cost or () if type(value) in (int, float))
     if not run.run_type.is_imported:
         for point in files.read_run_table(results.files[run.run].folder, "curve").to_dict("records"):
             step = int(point.pop("step"))

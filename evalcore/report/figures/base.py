@@ -15,18 +15,42 @@ from evalcore.report.palette import NEUTRAL, Palette, translucent
 
 PRINTED_WIDTH: ContextVar[int | None] = ContextVar("printed_width", default=None)
 """The width in pixels, while charts are drawn for paper. On a page they fill the available width."""
+IS_NARROW: ContextVar[bool] = ContextVar("is_narrow", default=False)
+"""Whether the page is on a phone."""
 _NARROWEST_PANEL = 165
 _CHARACTER = 6.5
 _LINE_CHARACTERS = 45
+_NARROW_LINE_CHARACTERS = 24
+_WIDE_PAGE = 500
+_USUAL_WIDTH = 900
+"""The least width at which a page saves a chart."""
+_PHONE_WIDTH = 340
 
 
 def name_lines(name: str) -> list[str]:
     """Break a long name into lines for an axis or a legend. A saved chart has no hover, so nothing is cut."""
-    return textwrap.wrap(name, _LINE_CHARACTERS) or [name]
+    is_narrow = IS_NARROW.get() or (PRINTED_WIDTH.get() or math.inf) < _WIDE_PAGE
+    return textwrap.wrap(name, _NARROW_LINE_CHARACTERS if is_narrow else _LINE_CHARACTERS) or [name]
 
 
 def tick(name: str) -> str:
     return "<br>".join(map(chart, name_lines(name)))
+
+
+def _wrapped(title: str, characters: int) -> list[str]:
+    """Break a title into lines, first of all before a bracket."""
+    parts = [title] if len(title) <= characters else title.replace(" (", "\n(").splitlines()
+    return [line for part in parts for line in textwrap.wrap(part, characters)] or [title]
+
+
+def _axes_of(panel: int) -> dict[str, str]:
+    return {f"{axis}axis": f"{axis}{panel + 1 if panel else ''}" for axis in "xy"}
+
+
+def caption_below(lines: list[str]) -> dict[str, Any]:
+    """Return a layout's title that stands at the foot of a chart."""
+    place = {"x": 0.5, "xanchor": "center", "y": 0, "yanchor": "bottom", "pad": {"b": 15 * len(lines) - 8}}
+    return {"text": "<br>".join(map(chart, lines)), "font": {"size": 12, "weight": "normal"}} | place
 
 
 class Panels:
@@ -50,14 +74,22 @@ class Panels:
             height = round(0.6 * height)
             gap = 85
             spacing["horizontal_spacing"] = (18 if options.get("shared_yaxes") else 48) / (width - beside)
-            titles = [title.replace(" (", "\n(") for title in titles]
+        elif IS_NARROW.get():
+            across = 1
         self._across = 2 if len(titles) == 4 and across == 3 else min(max(len(titles), 1), across)
+
+        # A title that is wider than its panel would run into the next one.
+        self._width = width or (_PHONE_WIDTH if IS_NARROW.get() else _USUAL_WIDTH)
+        room = max(int((self._width - beside) / self._across / _CHARACTER) - 2, 12)
+        title_lines = [_wrapped(title, room) for title in titles]
+        self._title_height = 16 * max(map(len, title_lines), default=1)
+        gap += self._title_height - 32 if self._title_height > 32 else 0
         down = max(math.ceil(len(titles) / self._across), 1)
         total = down * height + (down - 1) * gap
         self.figure = make_subplots(
             down,
             self._across,
-            subplot_titles=[chart(title).replace("\n", "<br>") for title in titles],
+            subplot_titles=["<br>".join(map(chart, lines)) for lines in title_lines],
             vertical_spacing=gap / total,
             **spacing,
         )
@@ -81,9 +113,8 @@ class Panels:
         line = {"color": colour, "width": 2} | options.pop("line", {})
         first = legend and name not in self._in_legend
         self._in_legend |= {name} if legend else set()
-        axes = {f"{axis}axis": f"{axis}{panel + 1 if panel else ''}" for axis in "xy"}
         look = {"name": tick(name), "legendgroup": name, "showlegend": first, "marker": marker, "line": line}
-        self._traces.append(axes | look | options)
+        self._traces.append(_axes_of(panel) | look | options)
 
     def add_band(self, panel: int, name: str, band: pd.DataFrame, x: str, **options: Any) -> None:
         """Add a line through the `centre`, with the range from `low` to `high` shaded."""
@@ -105,6 +136,12 @@ class Panels:
         defaults: dict[str, Any] = {"mode": "lines+markers", "hovertemplate": hover}
         self.add(panel, name, x=along, y=centre, **(defaults | options))
 
+    def chance(self, panel: int, level: float, ends: list[float]) -> None:
+        """Add a dotted line at the score of guessing."""
+        axes = _axes_of(panel)
+        is_first = "chance" not in self._in_legend
+        self.key("chance", x=ends, y=[level] * 2, mode="lines", line={"dash": "dot"}, showlegend=is_first, **axes)
+
     def key(self, name: str, **options: Any) -> None:
         """Add a legend entry that explains a style."""
         for part in ("line", "marker"):
@@ -112,26 +149,41 @@ class Panels:
         self._traces.append({"name": name, "legendgroup": name, "legendrank": 2000, "x": [None], "y": [None]} | options)
         self._in_legend.add(name)
 
-    def finish(self, x_title: str = "", y_title: str = "") -> go.Figure:
-        """Build the figure. Make any changes to `figure`'s layout before calling this."""
+    def finish(self, x_title: str = "", y_title: str = "", caption: str = "") -> go.Figure:
+        """Build the figure. Make any changes to `figure`'s layout before calling this.
+
+        The `caption` stands once, beneath all panels.
+        """
+        caption_lines = _wrapped(caption, int(self._width / _CHARACTER)) if caption else []
+        bottom = 55 + 15 * len(caption_lines)
         names = list(map(name_lines, self._in_legend))
         width = PRINTED_WIDTH.get()
         entries = [max(map(len, lines)) + 9 for lines in names]
         legend_lines = math.ceil(sum(entries) / 130)
-        if width and entries:  # Plotly gives every entry the width of the longest.
-            legend_lines = math.ceil(len(entries) / max(width // (_CHARACTER * max(entries)), 1))
-        top = 40 + (9 + 15 * max(map(len, names), default=1)) * legend_lines
+        if legend_lines > 1 or (entries and self._width < _USUAL_WIDTH):
+            # Plotly then gives every entry the width of the longest.
+            legend_lines = math.ceil(len(entries) / max(self._width // (_CHARACTER * max(entries)), 1))
+        top = 24 + self._title_height + (9 + 15 * max(map(len, names), default=1)) * legend_lines
         # Use plain dicts, because Plotly's validation would take most of a page's time. Shorthands such as `line_width`
         # therefore do not work.
         whole = self.figure.to_dict()
         layout = whole["layout"] | {
-            "height": self._plot_height + top + 55,
-            "margin": {"l": 10, "r": 10, "t": top, "b": 55},
-            "legend": {"orientation": "h", "x": 0, "y": 1 + 32 / self._plot_height, "yanchor": "bottom"},
+            "height": self._plot_height + top + bottom,
+            "margin": {"l": 10, "r": 10, "t": top, "b": bottom},
+            "legend": {
+                "orientation": "h",
+                "x": 0,
+                "y": 1 + (16 + self._title_height) / self._plot_height,
+                "yanchor": "bottom",
+            },
             "showlegend": bool(self._in_legend),
             "hovermode": "closest",
         }
-        if width:
+        if caption:
+            layout["title"] = caption_below(caption_lines)
+        if IS_NARROW.get():
+            layout["dragmode"] = False  # A swipe then scrolls the page, and does not zoom.
+        if width or IS_NARROW.get():
             layout["legend"] |= {"xref": "container", "yref": "container", "y": 1, "yanchor": "top", "tracegroupgap": 0}
         for annotation in layout.get("annotations", ()):
             annotation |= {"font": {"size": 14 if self._across < 4 and not width else 12}, "yshift": 4}

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from evalcore.analysis.cost import COSTS, TIMED
+from evalcore.analysis.cost import COSTS, comparable
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels, RecipeRows
 from evalcore.report.palette import Palette
@@ -21,11 +21,12 @@ _MAX_ROWS = 40
 
 
 def score_against_cost(found: pd.DataFrame, score: str, palette: Palette) -> go.Figure:
-    """Plot the result of `recipe_costs`. Times from a different device are left out."""
-    titles = [f"{title} ({_UNITS[cost][0]})" if cost in _UNITS else title for cost, title in COSTS.items()]
+    """Plot the result of `recipe_costs`. Times that cannot be compared are left out."""
+    costs = [cost for cost in COSTS if len(comparable(found, cost))]
+    titles = [f"{COSTS[cost]} ({_UNITS[cost][0]})" if cost in _UNITS else COSTS[cost] for cost in costs]
     panels = Panels(titles, palette, height=260, across=3, shared_yaxes=True, horizontal_spacing=0.03)
-    for panel, cost in enumerate(COSTS):
-        for row in (found[found["is_ranked"]] if cost in TIMED else found).dropna(subset=cost).to_dict("records"):
+    for panel, cost in enumerate(costs):
+        for row in comparable(found, cost).to_dict("records"):
             hover = f"{chart(row['recipe'])}<br>%{{x:,.3~f}}, score %{{y:.2f}}<extra></extra>"
             x = row[cost] / _UNITS.get(cost, ("", 1))[1]
             dot: dict[str, Any] = {
@@ -70,9 +71,16 @@ def learning_curves(bands: pd.DataFrame, palette: Palette, x_title: str) -> go.F
     return panels.finish(x_title)
 
 
-def by_step(bands: pd.DataFrame, palette: Palette, axis: str = "pre-training steps") -> go.Figure:
-    """Plot a `seed_band` over `panel`, `line` and `step`."""
-    return _lines(bands, "step", palette).finish(axis)
+def by_step(
+    bands: pd.DataFrame, chances: Mapping[str, float | None], palette: Palette, axis: str = "pre-training steps"
+) -> go.Figure:
+    """Plot a `seed_band` over `panel`, `line` and `step`. `chances` has each panel's score of guessing, if known."""
+    panels = _lines(bands, "step", palette)
+    for panel, (title, band) in enumerate(bands.groupby("panel", sort=False)):
+        level = chances.get(title)
+        if level is not None:
+            panels.chance(panel, level, [float(band["step"].min()), float(band["step"].max())])
+    return panels.finish(axis)
 
 
 def _lines(bands: pd.DataFrame, x: str, palette: Palette) -> Panels:

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 
 from evalcore.analysis.verdicts import Verdict
 from evalcore.report.escape import chart
-from evalcore.report.figures.base import RecipeRows, name_lines, tick
+from evalcore.report.figures.base import RecipeRows, caption_below, name_lines, tick
 from evalcore.report.figures.scores import panel_titles
 from evalcore.report.palette import COLOURS, NEUTRAL, translucent
 from evalcore.report.sheet import Sheet, confidence_words, verdict_symbol, verdict_words
@@ -67,13 +67,17 @@ def heat_map(sheet: Sheet) -> go.Figure:
     labels: dict[str, Any] = {"type": "scatter", "mode": "text", "hoverinfo": "skip", "textfont": {"size": 12}}
     labels |= {"x": [x for x, _, _ in places], "y": [y for _, y, _ in places], "text": [text(v) for *_, v in places]}
     axis = {"showgrid": False, "zeroline": False, "fixedrange": True, "automargin": True}
-    across = {"tickvals": list(range(len(keys))), "ticktext": [tick(sheet.titles[key]) for key in keys]}
+    across = {"tickvals": list(range(len(keys))), "ticktext": [tick(sheet.short_title(key)) for key in keys]}
     down = {"tickvals": list(range(len(recipes))), "ticktext": list(map(tick, recipes))}
+    caption = name_lines(f"Each score minus that of {sheet.baseline}")
+    bottom = 15 + 15 * len(caption)
     layout = {
         "xaxis": axis | across | {"side": "top", "range": [-0.5, len(keys) - 0.5]},
         "yaxis": axis | down | {"range": [len(recipes) - 0.5, -0.5]},
-        "height": max(60 + (15 + 17 * len(name_lines(max(recipes, key=len)))) * len(recipes), 170),
-        "margin": {"l": 10, "r": 10, "t": 40, "b": 10},
+        "height": max(60 + (15 + 17 * len(name_lines(max(recipes, key=len)))) * len(recipes), 170) + bottom,
+        "margin": {"l": 10, "r": 10, "t": 40, "b": bottom},
+        "title": caption_below(caption),
+        "dragmode": False,
         "showlegend": False,
     }
     return go.Figure([cells, labels], layout, _validate=False)
@@ -100,4 +104,4 @@ def intervals(sheet: Sheet) -> go.Figure:
     panels.axes["x"] |= {"zeroline": True, "zerolinecolor": NEUTRAL, "zerolinewidth": 1.5, "rangemode": "tozero"}
     panels.key("settled", mode="markers", marker={"size": 10})
     panels.key("not settled, or no verdict", mode="markers", marker={"size": 10, "symbol": "circle-open"})
-    return panels.finish()
+    return panels.finish(caption=f"Each typical run minus that of {sheet.baseline}")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from evalcore.analysis.arranging import without_empty_columns
 from evalcore.analysis.scores import RunScore, scores_by_cell
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import RecipeRows
@@ -16,14 +17,14 @@ from evalcore.report.sheet import Sheet
 
 
 def panel_titles(sheet: Sheet, keys: list[str]) -> list[str]:
-    return [f"{heading.title} ({heading.detail})" for heading in sheet.table.headings if heading.key in keys]
+    return [sheet.panel_title(key) for key in sheet.titles if key in keys]
 
 
 def by_task(sheet: Sheet) -> go.Figure:
     """Plot each score as a dot. Unlike with bars, the axis need not start at 0."""
     table = sheet.table
     palette = sheet.palette
-    keys = list(sheet.titles)
+    keys = [heading.key for heading in without_empty_columns(table).headings]
     panels = RecipeRows(panel_titles(sheet, keys), [row.name for row in table.rows], palette)
     for panel, key in enumerate(keys):
         for row in table.rows:

@@ -11,10 +11,9 @@ from evalcore.report.figures.base import Panels
 from evalcore.report.palette import NEUTRAL, Palette, translucent
 
 
-def closing_intervals(looks: Mapping[str, list[Verdict]], palette: Palette) -> go.Figure:
+def closing_intervals(looks: Mapping[str, list[Verdict]], baseline: str, palette: Palette) -> go.Figure:
     """Plot each recipe's primary comparison at each look so far."""
-    titles = [name if len(name) < 34 else f"{name[:14]}…{name[-18:]}" for name in looks]
-    panels = Panels(titles, palette, 190, 4 if len(looks) > 6 else 3)
+    panels = Panels(list(looks), palette, 190, 4 if len(looks) > 6 else 3)
     for panel, (recipe, verdicts) in enumerate(looks.items()):
         ends = [verdict.difference.interval(verdict.level) for verdict in verdicts if verdict.difference]
         planned = verdicts[-1].difference.looks if verdicts[-1].difference else ()
@@ -42,7 +41,7 @@ def closing_intervals(looks: Mapping[str, list[Verdict]], palette: Palette) -> g
         )
         panels.axes["x"] = {"tickvals": list(planned), "range": [planned[0] - 1, planned[-1] + 1]}
     panels.axes["y"] = {"zeroline": True, "zerolinecolor": NEUTRAL, "zerolinewidth": 1.5, "rangemode": "tozero"}
-    return panels.finish("seeds", "gap to the baseline")
+    return panels.finish("seeds", "gap", caption=f"Each typical run minus that of {baseline}")
 
 
 def tuning_curves(curves: pd.DataFrame, titles: Mapping[str, str], palette: Palette) -> go.Figure:

@@ -36,7 +36,9 @@ def spectrum(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
                 panels.add_band(panel, recipe, band, "rank", mode="lines", **style)
     if len(before):
         panels.key("before fine-tuning", mode="lines", line={"dash": "dot"})
-    panels.figure.update_xaxes(type="log", dtick=1).update_yaxes(type="log", dtick=1, exponentformat="power", col=1)
+    panels.figure.update_xaxes(type="log", dtick=1).update_yaxes(
+        type="log", dtick=1, exponentformat="power", **panels.place(0)
+    )
     return panels.finish("rank")
 
 

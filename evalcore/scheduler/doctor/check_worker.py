@@ -9,7 +9,7 @@ from pathlib import Path
 from evalcore.executors.base import RunFinished
 from evalcore.executors.channel import Parent
 from evalcore.executors.worker import Worker
-from evalcore.executors.worker_messages import WorkerMessage
+from evalcore.executors.worker_messages import ExecutorMessage, WorkerMessage
 from evalcore.runs.context import Progress, RunContext
 from evalcore.runs.spec import RunSpec
 from evalcore.scheduler.doctor.check_job import CheckFinished, CheckJob
@@ -55,6 +55,6 @@ def save_tiny_models(texts: list[str], dropout_by_folder: dict[Path, float]) -> 
         tokenizer.save_pretrained(folder)
 
 
-def serve(workspace: Workspace, device: str, parent: Parent[Job, WorkerMessage]) -> None:
+def serve(workspace: Workspace, device: str, parent: Parent[ExecutorMessage, WorkerMessage]) -> None:
     os.environ.pop("EVALCORE_PATH", None)
     CheckWorker(workspace, device, parent).serve()

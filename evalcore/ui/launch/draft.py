@@ -153,7 +153,7 @@ class RecipeDraft:
         return [{"name": "" if short else model, "model": model, **fields} for model in self.models]
 
 
-_NEW_STUDY = {"name": "my-study", "protocol": "amos", "seeds": "1, 2, 3, 4, 5"}
+_NEW_STUDY = {"name": "my-study", "protocol": "plain", "seeds": "1, 2, 3, 4, 5"}
 
 
 @dataclass

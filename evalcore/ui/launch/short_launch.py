@@ -1,6 +1,7 @@
 """The end of every short form: what the study will be, how long it takes, and the button."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
@@ -54,37 +55,46 @@ def finish(
         return ActionResult(chosen={"ask": "form"})
 
     def launch() -> ActionResult:
-        if not fitted and seconds:  # What is compared depends on the time, and the user has not seen it yet.
-            return ActionResult("Nothing is launched yet. First see below which runs fit that time.")
-        return launching.launch_or_ask(workspace, fitted.plan.study if fitted else study, given)
+        # If the check is still going on, the user has not seen what fits the time. So the next page says it.
+        chosen = fitted or fit()
+        launched = launching.launch_or_ask(workspace, chosen.plan.study, given)
+        return launched if fitted else replace(launched, message=_how_it_fits(chosen, seconds))
 
-    with st.bottom, launching.launch_bar(workspace, fitted.plan if fitted else None, launch):
-        actions.button("Open in the full form", (), open_in_full_form, type="tertiary")
+    with st.bottom:
+        with st.container():
+            if fitted and _how_it_fits(fitted, seconds):
+                show.alert(_how_it_fits(fitted, seconds), "info")
+        with launching.launch_bar(workspace, fitted.plan if fitted else None, launch):
+            actions.button("Open in the full form", (), open_in_full_form, type="tertiary")
     if fitted:
         with about:
-            _describe(fitted, seconds)
+            study_form.describe_data(fitted.plan)
 
 
 def _fit(study: Study, seconds: float | None, plan_of: Callable[[Study], Plan], may_probe: bool) -> FittedStudy:
     return FittedStudy(plan_of(study)) if seconds is None else fit_to_time(study, seconds, plan_of, may_probe)
 
 
-def _describe(fitted: FittedStudy, seconds: float | None) -> None:
+def _how_it_fits(fitted: FittedStudy, seconds: float | None) -> str:
+    """Say what is compared, where the time that the user can wait has decided it."""
     plan = fitted.plan
+    trained = [spec.training for spec in plan.specs if spec.run_type.is_fine_tuned]
+    sentences = []
     if fitted.fine_tuning_seconds:
-        show.alert(
+        sentences.append(
             f"Fine-tuning would take about {words.format_duration(fitted.fine_tuning_seconds)}. So each model stays "
-            "frozen, and a linear model learns from its states: a probe. To fine-tune, choose more time.",
-            "info",
+            "frozen, and a linear model learns from its states: a probe. To fine-tune, choose more time."
         )
-    elif seconds and (trained := [spec.training for spec in plan.specs if spec.run_type.is_fine_tuned]):
+    elif seconds and trained:
         # Only what all of them share is said here. The list of differences has the rest.
         sentence = f"Each model is fine-tuned with {len(plan.study.seeds)} seeds"
         if len({settings.epochs for settings in trained}) == 1:
             sentence += f", for {words.pluralise(trained[0].epochs, 'epoch')}"
-        if len({settings.learning_rate for settings in trained}) == 1:
+        if plan.study.tune:
+            sentence += f", at the best of {len(plan.study.tune['learning_rate'])} learning rates"
+        elif len({settings.learning_rate for settings in trained}) == 1:
             sentence += f" at a learning rate of {format_setting(trained[0].learning_rate)}"
-        show.alert(f"{sentence}.", "info")
+        sentences.append(f"{sentence}.")
     if seconds and plan.seconds > seconds:
-        show.alert("Even the fewest runs that give a verdict take longer than that.", "warning")
-    study_form.describe_data(plan)
+        sentences.append("Even the fewest runs that give a verdict take longer than you can wait.")
+    return " ".join(sentences)

@@ -1,5 +1,6 @@
 """The Launch page's part for the user's own methods and metrics."""
 
+import ast
 import re
 from contextlib import suppress
 from functools import partial
@@ -15,8 +16,10 @@ from evalcore.scheduler.editing import inherited_code
 from evalcore.store import studies
 from evalcore.store.studies import StudyRecord
 from evalcore.store.workspace import Workspace
+from evalcore.system.paths import is_restricted
 from evalcore.ui import actions, show
 from evalcore.ui.dialogs import dialog
+from evalcore.ui.launch import uploads
 from evalcore.ui.launch.draft import Draft
 
 
@@ -57,16 +60,36 @@ def listing(draft: Draft) -> None:
             actions.remove_button(about, (what, name), partial(remove, name))
 
 
+def _uploaded_class(workspace: Workspace) -> str:
+    """Draw an upload, and return the reference of its class. A shared server runs no visitor's code."""
+    upload = None if is_restricted() else st.file_uploader("A Python file with your method", ["py"])
+    if not upload:
+        return ""
+    try:
+        statements = ast.parse(upload.getvalue(), upload.name).body
+    except (SyntaxError, ValueError) as error:
+        raise EvalcoreError(f"{upload.name} is not valid Python: {error}") from error
+    classes = [statement for statement in statements if isinstance(statement, ast.ClassDef)]
+    if not classes:
+        raise EvalcoreError(f"{upload.name} has no class. A method is a subclass of evalcore.Method.")
+    classes.sort(key=lambda one: not any("Method" in ast.unparse(base) for base in one.bases))
+    name = st.selectbox("Its class", [one.name for one in classes]) if classes[1:] else classes[0].name
+    return f"{uploads.store_upload(workspace, upload.name, upload.getvalue())}:{name}"
+
+
 @dialog("Add your own method", width="medium")
 def add_method(workspace: Workspace, draft: Draft) -> None:
     installed = installed_methods()
     picked = st.selectbox("An installed one", installed.values(), None) if installed else None
-    reference = st.text_input(
-        "Class",
-        picked or "",
-        placeholder="/path/to/mine.py:RDrop, or package.module:Class",
-        help="A subclass of `evalcore.Method`. Its file is run, as a script would be.",
-    ).strip()
+    reference = (
+        _uploaded_class(workspace)
+        or st.text_input(
+            "Class",
+            picked or "",
+            placeholder="/path/to/mine.py:RDrop, or package.module:Class",
+            help="A subclass of `evalcore.Method`. Its file is run, as a script would be.",
+        ).strip()
+    )
     if not reference:
         return
     if not re.search(r":\w+$", reference):

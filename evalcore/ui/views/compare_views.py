@@ -3,7 +3,7 @@
 import streamlit as st
 
 from evalcore.analysis.columns import leading_columns
-from evalcore.analysis.cost import recipe_costs
+from evalcore.analysis.cost import TIMED, comparable, recipe_costs
 from evalcore.report import html_table, page_table
 from evalcore.report.charts import Charts
 from evalcore.report.detail_tables import cost_html
@@ -19,7 +19,7 @@ def verdicts(sheet: Sheet) -> None:
     key = sheet.primary_key
     if key:
         with st.container(border=True):
-            show.notes(f"Against {sheet.baseline}, on {sheet.titles[key]}")
+            show.notes(f"{sheet.panel_title(key)}, against {sheet.baseline}")
             st.html(page_table.verdicts_html(sheet, key))
             show.notes(
                 f"A bar is the range in which the true gap lies, with 95% confidence or more. It counts {sheet.luck}, "
@@ -34,14 +34,11 @@ def differences(sheet: Sheet) -> None:
     usual = "map" if len(sheet.names) > 2 else "intervals"
     if choices.select_one("differences", "View", views, usual, buttons=True, label_visibility="collapsed") == "map":
         show.chart(difference_figures.heat_map(sheet), "heat-map")
-        show.notes(f"Each score minus that of {sheet.baseline}. Bold is settled.")
+        show.notes("Bold is settled.")
     else:
         st.html(html_table.differences_html(sheet))
         show.chart(difference_figures.intervals(sheet), "differences")
-        show.notes(
-            f"Each typical run minus that of {sheet.baseline}. An interval misses zero only where the recipe is better "
-            "or worse."
-        )
+        show.notes("An interval misses zero only where the recipe is better or worse.")
 
 
 def curves(sheet: Sheet, protocol_results: ProtocolResults) -> None:
@@ -69,7 +66,9 @@ def cost(sheet: Sheet, protocol_results: ProtocolResults) -> None:
         return
     st.html(cost_html(sheet, found, columns[task]))
     show.chart(Charts(sheet, protocol_results, task).cost(), "cost")
+    device = found["device"].value_counts().index[0]
     show.notes(
-        f"Medians over seeds. Times are ranked only on {found.loc[found['is_ranked'], 'device'].iloc[0]}, and "
-        "grow when runs share a device. Both speeds are from text to prediction: in batches, and for one text."
+        f"Medians over seeds, on {device}. Both speeds are from text to prediction: in batches, and for one text."
     )
+    if any(len(comparable(found, cost)) < found[cost].count() for cost in TIMED):
+        show.notes("A time in brackets is not ranked. It is from another device, or from one that other runs shared.")

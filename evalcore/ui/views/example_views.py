@@ -22,7 +22,7 @@ from evalcore.report import breakdowns
 from evalcore.report.detail_tables import breakdown_html
 from evalcore.report.example_cards import cards
 from evalcore.report.exports.csv import frame_csv
-from evalcore.report.exports.labels_to_check import labels_to_check
+from evalcore.report.exports.labels_to_check import can_check_labels, labels_to_check
 from evalcore.report.figures import details
 from evalcore.report.figures import examples as figures
 from evalcore.report.palette import Palette
@@ -56,6 +56,20 @@ class View:
         rows = self.protocol_results.results.examples(first.run, self.column.split)
         self.examples: pd.DataFrame = rows.loc[self.recipes[self.names[0]].runs[0]["row"]]
 
+    def offered(self) -> dict[str, str]:
+        """Return the title of each view that has something to show for these runs."""
+        kind = kind_of(self.column.task)
+        needs = {
+            "differences": len(self.names) > 1,
+            "flips": len(self.recipes[self.names[0]].runs) > 1,
+            "labels": can_check_labels(self.protocol_results, self.column),
+            "class": kind.has_classes,
+            "column": bool(breakdowns.column_names(self.protocol_results, self.column)),
+            "confusion": kind.has_one_class,
+            "calibration": any("confidence" in outcomes.runs[0] for outcomes in self.recipes.values()),
+        }
+        return {name: title for name, (title, _) in VIEWS.items() if needs.get(name, True)}
+
     def _is_readable(self, run_id: str) -> bool:
         with contextlib.suppress(DamagedRunError):
             self.protocol_results.results.outcomes(run_id, self.column)
@@ -74,7 +88,7 @@ class View:
             words = choices.text_input("search", "Search", placeholder="Words in the text", icon=":material/search:")
             places = analysis.containing(self.examples, places, words) if words else places
             pages = max(-(-len(places) // _PAGE), 1)
-            page = st.number_input(f"Page, of {pages:,}", 1, pages, width=170)
+            page = choices.page_number(pages, (self.column.title, hash(places.tobytes())), width=170)
         if words:
             show.notes(f"{pluralise(len(places), 'example')} with these words.")
         shown = places[(page - 1) * _PAGE :][:_PAGE].tolist()
@@ -84,8 +98,6 @@ class View:
 
 
 def differences(view: View, say: Callable[[str], None]) -> None:
-    if len(view.names) < 2:
-        shell.end("This view compares two recipes, and this task has finished runs of only one.")
     (a, one), (b, other) = view.recipes.items()
     wins = analysis.wins(one, other)
     losses = analysis.wins(other, one)
@@ -98,8 +110,6 @@ def differences(view: View, say: Callable[[str], None]) -> None:
 
 def flips(view: View, say: Callable[[str], None]) -> None:
     name, outcomes = next(iter(view.recipes.items()))
-    if len(outcomes.runs) < 2:
-        shell.end(f"{name} has one run here, so nothing can flip.")
     found = analysis.flips(outcomes)
     say(
         f"{len(found):,} of {pluralise(len(view.examples), 'example')} are right under some seeds of {name} "
@@ -149,8 +159,6 @@ def everything(view: View, say: Callable[[str], None]) -> None:
 
 
 def confusion(view: View, say: Callable[[str], None]) -> None:
-    if not kind_of(view.column.task).has_one_class:
-        shell.end("This view needs a task in which each example has one class.")
     labels = view.column.task.spelt_labels
     matrices = {name: analysis.confusion(outcomes, len(labels)) for name, outcomes in view.recipes.items()}
     errors = matrices[view.names[0]] * (1 - np.eye(len(labels)))
@@ -167,8 +175,6 @@ def calibration(view: View, say: Callable[[str], None]) -> None:
         for name, outcomes in view.recipes.items()
         if "confidence" in outcomes.runs[0]
     }
-    if not found:
-        shell.end("Calibration needs the probability of one class for each example, which these runs do not have.")
     gaps = (f"{error:.1f} points for {name}" for name, (_, error) in found.items())
     say(f"Confidence misses accuracy by {join_words(gaps)} (the expected calibration error).")
     show.chart(figures.calibration({name: bins for name, (bins, _) in found.items()}, view.palette), "calibration")
@@ -185,8 +191,6 @@ def _range(rows: pd.DataFrame, part: str, figure: str) -> str:
 
 
 def by_class(view: View, say: Callable[[str], None]) -> None:
-    if not kind_of(view.column.task).has_classes:
-        shell.end("This view needs a task with classes, labels or entities.")
     sheet = _sheet(view)
     found = breakdowns.classes(sheet, view.protocol_results, view.column)
     first = found[(found["recipe"] == view.names[0]) & (found["examples"] > 0)]
@@ -202,8 +206,6 @@ def by_class(view: View, say: Callable[[str], None]) -> None:
 
 def by_column(view: View, say: Callable[[str], None]) -> None:
     names = breakdowns.column_names(view.protocol_results, view.column)
-    if not names:
-        shell.end("This view needs your own data, launched with a column such as its language or source.")
     name = choices.select_one("by", "Column", names, width=280)
     sheet = _sheet(view)
     found = breakdowns.slices(sheet, view.protocol_results, view.column, name)

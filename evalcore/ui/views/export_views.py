@@ -14,7 +14,8 @@ from evalcore.analysis.verdicts import Verdict
 from evalcore.errors import EvalcoreError
 from evalcore.planning.plan import make_plan
 from evalcore.report import html_table, words
-from evalcore.report.exports import FORMATS, glue, report
+from evalcore.report.charts import STUDY_CHARTS, TASK_CHARTS, Charts
+from evalcore.report.exports import FORMATS, glue
 from evalcore.report.methods import pinned_study
 from evalcore.report.sheet import Sheet
 from evalcore.results.protocol_results import ProtocolResults
@@ -111,12 +112,22 @@ def _study_file(protocol_results: ProtocolResults, row: DeltaGenerator) -> None:
 
 
 def _charts(sheet: Sheet, protocol_results: ProtocolResults, row: DeltaGenerator) -> None:
-    figures = report.charts(sheet, protocol_results)
+    titles = {name: chart.title for name, chart in (STUDY_CHARTS | TASK_CHARTS).items()}
     with row:
-        title = choices.select_one("chart", "Chart", list(figures), width=320)
+        spellings = {title: name for name, title in titles.items()}
+        spellings |= {f"Geometry on {title}": "layers" for title in sheet.task_titles.values()}
+        name = choices.select_one("chart", "Chart", titles, spellings=spellings, width=320)
+        task = None
+        if name in TASK_CHARTS and len(sheet.task_titles) > 1:
+            task = choices.select_one("task", "Task", sheet.task_titles, width=200)
+    try:
+        figure = Charts(sheet, protocol_results, task).draw(name)
+    except EvalcoreError as error:
+        shell.end(str(error))
+    with row:
         choices.select_one("image", "Save as", {"svg": "SVG", "png": "PNG"}, buttons=True)
         st.html('<button class="ec-save">Download</button>', width="content")  # browser.js saves the chart.
-    show.chart(figures[title](), words.file_stem(title.lower()))
+    show.chart(figure, words.file_stem(titles[name].lower()))
     show.notes("The camera above a chart on any other page saves it in the same way.")
 
 

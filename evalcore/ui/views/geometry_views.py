@@ -12,9 +12,6 @@ from evalcore.analysis import geometry
 from evalcore.analysis.arranging import arrange_table
 from evalcore.analysis.columns import Column, leading_columns
 from evalcore.analysis.runs import StudyRun
-from evalcore.config.study import geometry_study
-from evalcore.data.catalogue import CATALOGUE
-from evalcore.planning.plan import make_plan
 from evalcore.report import geometry_sentences as sentences
 from evalcore.report import page_table
 from evalcore.report.charts import Charts
@@ -22,15 +19,9 @@ from evalcore.report.figures import geometry as measure_figures
 from evalcore.report.figures import states as state_figures
 from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
+from evalcore.report.words import join_words
 from evalcore.results.protocol_results import ProtocolResults
-from evalcore.scheduler.launching import launch_with_free_name
-from evalcore.store.resolved_inputs import ResolvedInputs
-from evalcore.store.workspace import Workspace
-from evalcore.ui import actions, background, choices, shell, show
-from evalcore.ui.actions import ActionResult
-from evalcore.ui.dialogs import dialog
-from evalcore.ui.launch import data_folder
-from evalcore.ui.launch.settings_form import known_models
+from evalcore.ui import background, choices, shell, show
 
 _BANDS = "A line is the mean over seeds, and its band runs from the lowest seed to the highest."
 _SCORE_BANDS = _BANDS + " A score is the {centre}, as in the table."
@@ -57,6 +48,17 @@ class View:
     @cached_property
     def runs(self) -> list[StudyRun]:
         return [run for run in self.protocol_results.results.measured if run.task == self.task]
+
+    def choose_layer(self, layer: int | None) -> None:
+        self.layer = layer
+        lacking = set(self.measures["recipe"]) - set(self.of_layer["recipe"])
+        if lacking:
+            show.notes(f"Left out for having no layer {layer}: {join_words(sorted(lacking), 4)}.")
+
+    @property
+    def runs_with_layer(self) -> list[StudyRun]:
+        having = set(self.of_layer["run"])
+        return [run for run in self.runs if run.run in having]
 
     def load(self, runs: list[StudyRun], columns: list[str], tokens: str | None = None) -> pd.DataFrame:
         snapshots, _ = self.protocol_results.results.snapshots(runs, columns)
@@ -85,11 +87,15 @@ class View:
         column = leading_columns(self.protocol_results.columns).get(self.task)
         if column is None or not (scores := self.protocol_results.scores_in(column)):
             shell.end("These runs measure geometry only, and have no score to set against it.")
-        return column, geometry.with_scores(self.of_layer, scores)
+        dots = geometry.with_scores(self.of_layer, scores)
+        if dots.empty:
+            shell.end(f"No run with a score has {self.layer_name}.")
+        return column, dots
 
     def one_run(self) -> list[StudyRun]:
-        labels = [f"{run.recipe}, seed {run.seed}" for run in self.runs]
-        return [self.runs[labels.index(choices.select_one("run", "Run", labels, width=420))]]
+        runs = self.runs_with_layer
+        labels = [f"{run.recipe}, seed {run.seed}" for run in runs]
+        return [runs[labels.index(choices.select_one("run", "Run", labels, width=420))]]
 
 
 def by_layer(view: View) -> None:
@@ -149,8 +155,8 @@ def probes(view: View) -> None:
 
 
 def over_training(view: View) -> None:
-    if not (view.measures["moment"] == "after").any():
-        shell.end("None of these runs trains.")
+    if not (view.of_layer["moment"] == "after").any():
+        shell.end(f"No run that has {view.layer_name} trains." if view.layer else "None of these runs trains.")
     view.say(sentences.training_sentence(view.of_layer, view.layer_name))
     show.chart(measure_figures.over_training(view.of_layer, view.palette), "over-training")
     view.explain(geometry.MEASURES, _BANDS)
@@ -181,7 +187,8 @@ def against_weight(view: View) -> None:
         for name, info in methods.items()
     }
     if not any(map(len, lines.values())):
-        shell.end("No recipe here has a regulariser. Give one a method with a list of weights.", "launch", "Launch")
+        which = "here" if len(view.runs_with_layer) == len(view.runs) else f"with a {view.layer_name}"
+        shell.end(f"No recipe {which} has a regulariser. Give one a method with a list of weights.", "launch", "Launch")
     centre = view.protocol_results.protocol.centre
     for name, points in lines.items():
         if len(points):
@@ -209,11 +216,12 @@ def dimensions(view: View) -> None:
     snapshots = geometry.final_snapshots(
         geometry.at_layer(view.load(view.one_run(), ["means", "variances"]), view.layer)
     )
-    if snapshots.empty:
-        shell.end("This run has no record of that layer.")
     view.say(sentences.outlier_sentence(snapshots.iloc[0]))
     show.chart(state_figures.dimensions(snapshots.iloc[0], view.palette), "dimensions")
-    meaning = "One coordinate that is far larger than the rest. A few of them can make all states look alike."
+    meaning = (
+        f"One whose mean is over {geometry.OUTLIER_DEVIATIONS} standard deviations from the rest, or whose variance is "
+        f"over {geometry.OUTLIER_VARIANCE} times the average. A few of them can make all states look alike."
+    )
     show.terms({"Outlier dimension": meaning})
     view.explain([])
 
@@ -223,7 +231,7 @@ def projection(view: View) -> None:
     results = view.protocol_results.results
     snapshots = geometry.at_layer(view.load(run, ["rows", "x", "y"], "pooled"), view.layer).dropna(subset="x")
     if snapshots.empty:
-        shell.end("This run has no projection of that layer. Before the first layer, all pooled tokens are one point.")
+        shell.end(f"In {view.layer_name}, all pooled tokens of this run are one point.")
     task = results.tasks[view.task]
     view.say(
         f"This is how {view.layer_name} of {run[0].recipe} lays out {len(snapshots['x'].iloc[0]):,} examples.",
@@ -246,18 +254,3 @@ VIEWS: dict[str, tuple[str, Callable[[View], None]]] = {
     "dimensions": ("Dimensions", dimensions),
     "projection": ("Projection", projection),
 }
-
-
-@dialog("Measure a model, with no training")
-def measure_a_model(workspace: Workspace) -> None:
-    model = st.selectbox(
-        "Model", known_models(workspace), accept_new_options=True, help="Pick one, or type any hub id or folder."
-    )
-    task = st.selectbox("On the text of", list(CATALOGUE)[::-1], format_func=lambda name: CATALOGUE[name].task.title)
-    folder = data_folder.ask_if_needed(workspace, [task])
-
-    def measure() -> ActionResult:
-        plan = make_plan(workspace, geometry_study(model, task), ResolvedInputs(data_dir=folder))
-        return ActionResult(chosen={"study": launch_with_free_name(workspace, plan)})
-
-    actions.button("Measure", (), measure, type="primary")

@@ -23,6 +23,7 @@ from evalcore.pretraining.series import series_of, series_study
 from evalcore.report import words
 from evalcore.report.figures import details
 from evalcore.report.palette import Palette
+from evalcore.report.sentences import series_sentence
 from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
 from evalcore.scheduler.daemon import ensure_scheduler
@@ -159,9 +160,11 @@ def series_tallies(workspace: Workspace, name: str) -> dict[str, dict[str, int]]
 def series_chart(workspace: Workspace, name: str) -> None:
     frames = []
     notes = []
+    chances: dict[str, float | None] = {}
     for study, tally in series_tallies(workspace, name).items():
         protocol_results = Results.current(workspace, [study]).read()
         titles = {column.title: f"{column.title} ({column.detail})" for column in protocol_results.columns}
+        chances |= {titles[column.title]: column.chance for column in protocol_results.columns}
         scores = by_step(protocol_results.runs, protocol_results.scores, name)
         lines = [f"{study} ({variant})" if variant else study for variant in scores["variant"]]
         points = scores.assign(line=lines, panel=scores["column"].map(titles))
@@ -171,7 +174,9 @@ def series_chart(workspace: Workspace, name: str) -> None:
         if unfinished:
             show.alert(f"{study}: {words.join_words(unfinished)}. The Runs page has them.", "info")
     if any(map(len, frames)):
-        show.chart(details.by_step(pd.concat(frames), Palette()), "series")
+        bands = pd.concat(frames)
+        show.lead(series_sentence(bands))
+        show.chart(details.by_step(bands, chances, Palette()), "series")
         show.notes(
             "A line has the scores of its study's table, and its band the range of the seeds.", *dict.fromkeys(notes)
         )

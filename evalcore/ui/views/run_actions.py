@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 import streamlit as st
 
@@ -16,6 +16,7 @@ from evalcore.report.sheet import Sheet
 from evalcore.report.verdict_sentences import UNSEEN_FAILURES, open_sentence
 from evalcore.results.loading import Results
 from evalcore.results.protocol_results import ProtocolResults
+from evalcore.results.stored_runs import StoredRuns
 from evalcore.scheduler import editing, retraining
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.scheduler.progress import StudyState
@@ -196,29 +197,20 @@ def offer_to_retrain_mixed(results: Results) -> None:
 
 
 def settle(protocol_results: ProtocolResults, sheet: Sheet) -> None:
-    """List the comparisons that are nearest to being settled, with a button where more seeds would settle them."""
+    """List the comparisons that are nearest to being settled, and offer the seeds that would settle the next."""
     verdicts = sheet.shown_verdicts
-    workspace = protocol_results.results.workspace
     still_open = sorted((v for v in verdicts if v.outcome == "not settled"), key=lambda v: v.seeds_needed or math.inf)
     if not still_open:
         has_verdicts = any(verdict.difference for verdict in verdicts)
         show.lead("No comparison with this baseline is open." if has_verdicts else "None has a verdict yet.")
-    one_seed = cache(lambda index: editing.runs_of_one_seed(workspace, protocol_results.results.records[index]))
     for verdict in still_open[:_OPEN_SHOWN]:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            show.alert(f"{verdict.recipe}: {open_sentence(sheet, verdict)}", "info")
-            lacking = _lacking_seeds(protocol_results, verdict)
-            if lacking:
-                more = [(protocol_results.results.records[index], count) for index, count in lacking.items()]
-                new_runs = [run for index, count in lacking.items() for run in one_seed(index) * count]
-                seconds = sum(run.result.seconds for run in new_runs if run.result)
-                label = f"Queue {words.pluralise(max(lacking.values()), 'more seed')}: "
-                label += (
-                    f"{words.pluralise(len(new_runs), 'run')}, about {words.format_duration(seconds)} on one worker"
-                )
-                shown = (verdict.recipe, verdict.key, [(seen.id, seen.launched, count) for seen, count in more])
-                actions.button(label, shown, partial(_add_seeds, workspace, more))
-    notes = [UNSEEN_FAILURES]
+        show.alert(f"{verdict.recipe}: {open_sentence(sheet, verdict)}", "info")
+    # The primary comparisons decide, if more seeds can settle one. Among those, it is the nearest.
+    wanted = (_lacking_seeds(protocol_results, v) for v in sorted(still_open, key=lambda v: not v.is_primary))
+    lacking = next(filter(None, wanted), None)
+    if lacking:
+        _next_seeds_button(protocol_results.results, lacking)
+    notes = [UNSEEN_FAILURES, *sheet.failure_bounds]
     if any(study.settle for study in protocol_results.results.studies):
         notes.append("This study adds seeds by itself. To allow more, launch it again with a higher limit.")
     elif any(verdict.seeds_needed for verdict in still_open):
@@ -229,6 +221,16 @@ def settle(protocol_results: ProtocolResults, sheet: Sheet) -> None:
     if still_open[_OPEN_SHOWN:]:
         notes.append(f"Also open: {words.pluralise(len(still_open) - _OPEN_SHOWN, 'more comparison')}.")
     show.notes(*notes)
+
+
+def _next_seeds_button(results: StoredRuns, lacking: dict[int, int]) -> None:
+    more = [(results.records[index], count) for index, count in lacking.items()]
+    new_runs = [run for seen, count in more for run in editing.runs_of_one_seed(results.workspace, seen) * count]
+    time = words.format_duration(sum(run.result.seconds for run in new_runs if run.result))
+    seeds = words.pluralise(max(lacking.values()), "more seed")
+    label = f"Queue {seeds}: {words.pluralise(len(new_runs), 'run')}, about {time} on one worker"
+    shown = [(seen.id, seen.launched, count) for seen, count in more]
+    actions.button(label, shown, partial(_add_seeds, results.workspace, more), type="primary")
 
 
 def _lacking_seeds(protocol_results: ProtocolResults, verdict: Verdict) -> dict[int, int]:

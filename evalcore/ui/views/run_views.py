@@ -104,9 +104,13 @@ def table(state: StudyState, titles: dict[str, str]) -> None:
         for run in state.runs
     )
     progress = st.column_config.ProgressColumn(min_value=0, max_value=100, format="%d%%")
-    shown = frame.drop(columns=[name for name in ("For", "Speed-ups", "Cause") if not frame[name].any()]).astype(
-        {"Seed": "Int64"}
-    )
+    shown = frame.drop(
+        columns=[
+            name
+            for name in ("For", "Seconds", "Device", "Speed-ups", "Cause")
+            if frame[name].replace("", None).isna().all()
+        ]
+    ).astype({"Seed": "Int64"})
     columns = {"Progress": progress, "For": st.column_config.TextColumn(width="medium")}
     st.dataframe(shown, hide_index=True, column_config=columns, placeholder="")
 

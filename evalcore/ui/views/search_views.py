@@ -1,5 +1,6 @@
 """The parts of the Runs page that follow `settle` and `tune`."""
 
+import pandas as pd
 import streamlit as st
 
 from evalcore.analysis.runs import by_cell
@@ -24,7 +25,7 @@ def settling(results: Results, state: StudyState, palette: Palette) -> None:
         show.notes("The intervals show once the first seeds have finished.")
         return
     if looks := {verdict.recipe: found for verdict in primary if (found := protocol_results.earlier_looks(verdict))}:
-        show.chart(figures.closing_intervals(looks, palette), "settling")
+        show.chart(figures.closing_intervals(looks, primary[0].baseline, palette), "settling")
         shade = " The grey band is the margin." if primary[0].margin else ""
         show.notes(
             f"The gap to {primary[0].baseline} on {sheet.short_title(primary[0].key)}, with an interval that holds "
@@ -48,4 +49,4 @@ def tuning(results: Results, palette: Palette) -> None:
         point = "" if index is None else format_point(trials[0].cell.candidates[index].point)
         ended = f"{sum(trial.result is not None for trial in trials)} of {len(trials)}"
         records.append({"Recipe": recipe, "Task": titles[task], "Trials done": ended, "Picked": point})
-    st.dataframe(records, hide_index=True)
+    show.frame(pd.DataFrame(records))
