@@ -282,7 +282,7 @@ def made_up_pretraining(run_id, name="p"):
 
 
 def empty_result(**fields):
-    return RunResult(type="fine-tuned", splits={}, provenance={}, **fields)
+    return RunResult(type="fine-tuned", splits={}, details={}, provenance={}, **fields)
 
 
 def caveat(task):

@@ -44,8 +44,9 @@ def _headline(sheet: Sheet, verdict: Verdict) -> str:
     baseline = verdict.baseline
     where = _where(sheet, verdict.key)
     if verdict.outcome in ("better", "worse"):
-        only = ", over seeds only" if verdict.over_seeds_only else ""
-        return f"{recipe} is {_tested_gap(sheet, verdict)} points {verdict.outcome} than {baseline} {where}{only}."
+        where += "" if verdict.tests_table_gap else ", in a typical run"
+        where += ", over seeds only" if verdict.over_seeds_only else ""
+        return f"{recipe} is {_tested_gap(sheet, verdict)} points {verdict.outcome} than {baseline} {where}."
     if verdict.outcome == "less stable":
         return f"{recipe} is less stable than {baseline} {where}."
     if verdict.outcome == "equivalent":
@@ -54,6 +55,9 @@ def _headline(sheet: Sheet, verdict: Verdict) -> str:
         return f"{recipe} gives the same predictions as {baseline} {where}."
     if verdict.outcome == "no verdict":
         return f"{recipe} has no verdict {where}: {verdict.reason}."
+    if verdict.only_here:
+        here = f"{recipe} is {verdict.only_here} than {baseline} {where} for these examples"
+        return f"{here}, and not settled for new ones: {_why_open(sheet, verdict)}."
     return f"The gap between {recipe} and {baseline} {where} is not settled: {_why_open(sheet, verdict)}."
 
 

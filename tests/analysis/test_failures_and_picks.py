@@ -54,10 +54,10 @@ def test_a_recipe_that_collapses_in_most_runs_is_less_stable_and_fails_a_gate(wo
         return guesses(0.9 if cell.recipe == "A" else 0.5 if seed > 2 else 0.91, seed + 9 * (cell.recipe == "B"))
 
     sheet = sheet_of(store(workspace, outcome, tasks=["rte"], seeds=range(1, 6), recipes=["A", "B"]))
-    assert comparison_sentence(sheet) == "B is less stable than A on RTE (3 of 5 against 0 of 5 runs failed)."
-    assert sheet.notes[2].startswith(
-        "Failed runs in RTE of B: 3 of 5 failed, so the rate is below 92%; "
-        "elsewhere: 0 of 5 failed, so the rate is below 45%."
+    assert comparison_sentence(sheet) == "B is less stable than A on RTE. 3 of the 5 runs of B learned nothing."
+    assert sheet.failure_bounds[0].startswith(
+        "Bad runs in RTE of B: 3 of 5 runs learned nothing, so the rate is below 92%; "
+        "elsewhere: none of 5 runs went wrong, so the rate is below 45%."
     )
     cli("table", "s", "--baseline", "A", "--fail-if-worse", code=1)
     assert evalcore.table("s", baseline="A").loc["B", ["RTE verdict", "RTE failed runs"]].tolist() == ["less stable", 3]
@@ -68,10 +68,12 @@ def test_the_note_on_failed_runs_says_which_of_them_a_verdict_counts(workspace):
         return guesses(0.6 if (cell.recipe, seed) == ("B", 1) else 0.9, seed + 9 * (cell.recipe == "B"), rows=4000)
 
     sheet = sheet_of(store(workspace, outcome, tasks=["rte"], seeds=range(1, 6), recipes=["A", "B"]))
-    (verdict,), (note,) = sheet.verdicts, sheet.failure_notes
+    (verdict,), (_, note) = sheet.verdicts, sheet.verdict_notes
     assert verdict.failures[0].failed == 1
     assert verdict.difference.interval()[0] < -10  # The run at 60 is still in the test.
-    assert note.endswith("A run that is only far below the others counts as failed, and stays in.")
+    assert note.startswith(
+        "Bad runs in RTE of B: 1 of 5 runs ended far below the other seeds. Scores include every run"
+    )
 
 
 @pytest.mark.parametrize(("margin", "code"), [(None, 0), (0.5, 1), (20, 0)])
@@ -124,14 +126,17 @@ def test_the_gap_in_a_sentence_is_the_tested_one_also_under_a_mean(workspace, pr
     sheet = sheet_of(store(workspace, outcome, protocol=protocol, tasks=["rte"], seeds=range(1, 6), recipes=["A", "B"]))
     a, b = (float(cells[0].value) for _, cells in sheet.cells())
     assert f"{b - a:.1f}" == gap
-    assert comparison_sentence(sheet).startswith("B beats A on RTE by 4.1 in a typical run")
+    assert (
+        comparison_sentence(sheet)
+        == f"B is 4.1 points better than A on RTE{'' if gap == '4.1' else ', in a typical run'}."
+    )
 
 
 def test_a_mean_that_one_failed_run_drags_down_has_no_verdict_and_fails_a_gate(workspace):
     outcome = by_recipe(A=[0.85] * 5, B=[0.89, 0.89, 0.89, 0.89, 0.5])
     fields = {"protocol": "istar", "tasks": ["rte"], "seeds": range(1, 6), "recipes": ["A", "B"], "margin": 0.5}
     said = comparison_sentence(sheet_of(store(workspace, outcome, **fields)))
-    assert said == "B has no verdict on RTE: its typical run is better, but its score over all runs is not."
+    assert said.startswith("B has no verdict on RTE: its typical run is better, but its score over all runs is not.")
     cli("table", "s", "--baseline", "A", "--fail-if-worse", code=1)
 
 

@@ -67,7 +67,7 @@ def test_pairing_is_chosen_without_a_look_at_the_scores():
 def test_false_verdicts_stay_at_five_percent_with_pairing_and_repeated_looks():
     world = Simulation(277, 0.9)
     rates = false_rates(Case("", 277, lambda random, seeds: world.runs(random, [0, 0], 1, seeds), [0]), 400)
-    assert {"settle: better", "settle: equivalent", "10 seeds: worse"} <= rates.keys()
+    assert {"settle: better or worse", "settle: equivalent", "10 seeds: better or worse"} <= rates.keys()
     assert max(rates.values()) < 7
 
 
@@ -131,7 +131,7 @@ def test_equivalent_identical_and_better_only_here_are_told_apart_in_every_forma
     ]
     assert [cells[0].symbols for _, cells in sheet.cells()] == ["", "≈", "≡", "△"]
     assert "Holm's correction for 2 comparisons" in sheet.notes[0]
-    assert "On RTE it is better on these 1,000 examples, and not settled for new ones" in comparison_sentence(
+    assert "is better than A on RTE for these examples, and not settled for new ones" in comparison_sentence(
         sheet_of(results.only(["A", "here"]))
     )
     written = {
@@ -169,8 +169,10 @@ def test_failed_runs_are_counted_and_do_not_move_the_verdict_on_a_typical_run(wo
     assert (verdict.outcome, verdict.win_chance) == ("better", pytest.approx(wins / 30))
     assert verdict.typical_gap == pytest.approx(80.625 - 70.875)
     said = comparison_sentence(sheet)
-    assert said.startswith("B beats A on RTE by 9.8 in a typical run (95%: ")
-    assert said.endswith("; 2 of 6 against 0 of 6 runs failed).")
+    assert (
+        said
+        == "B is 9.8 points better than A on RTE, in a typical run. 1 of the 6 runs of B failed and 1 learned nothing."
+    )
     written = json.loads(FORMATS["json"].content(sheet, results.read()))["rows"][1]["figures"]["RTE"]["verdict"]
     assert written["hidden_gap"] == {"gap": pytest.approx(9.75), "failed": [2, 0], "runs": [6, 6]}
 

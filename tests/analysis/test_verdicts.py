@@ -129,7 +129,7 @@ def test_clear_gaps_are_settled_in_both_directions_and_avg_is_their_mean(workspa
         ("SST-2", "worse", -15),
         ("AVG", "better", 7.5),
     ]
-    assert "but trails A on SST-2 by 15.0 on a typical seed (95%: " in sentence(workspace, found)
+    assert sentence(workspace, found) == "B is 7.5 points better than A on average. B is worse on SST-2."
 
 
 def test_seeds_that_agree_do_not_make_a_small_evaluation_set_enough(workspace):

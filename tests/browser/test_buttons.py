@@ -41,7 +41,8 @@ def test_delete_removes_the_study_that_it_names_and_can_be_undone(browser, url, 
     expect(stale.locator(".ec-warning")).to_contain_text("'second' has been deleted. The Workspace page can undo")
 
     d.reload(page)
-    d.press(page, "Undo")
+    d.double_click(page, "Undo")
+    assert d.alerts(page) == "Restored 'second'."
     assert evalcore.scores("second").equals(scores)
     for button in ("Delete", "Delete it", "Clean up"):
         d.press(page, button)

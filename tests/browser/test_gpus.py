@@ -1,5 +1,6 @@
 """The main job on the simulated GPU."""
 
+import re
 from operator import attrgetter
 
 import pytest
@@ -43,7 +44,7 @@ def test_the_quick_start_runs_on_a_gpu_beside_one_that_is_full_and_one_too_old(
         with pytest.warns(UserWarning, match="no kernels"):
             evalcore.run(evalcore.preset("quick-start"))
         page = d.open_page(browser, f"{url}/compare")
-        expect(d.lead(page)).to_contain_text("full fine-tuning beats head only")
+        expect(d.lead(page)).to_contain_text(re.compile(r"full fine-tuning is [\d.]+ points better than head only"))
     runs = studies.members(workspace, "quick-start")
     used = {(run.device, *attrgetter("precision", "path", "attention")(run.result.provenance)) for run in runs}
     assert (len(runs), used) == (18, {("sim:1", "bf16", "packed+graphed", "flash")})

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import shutil
 from urllib.parse import parse_qs, urlsplit
 
@@ -39,7 +40,7 @@ def test_launch_wait_compare_and_download(browser, workspace):
         assert tuned.min() > 85
 
         d.go(page, "Compare")
-        expect(d.lead(page)).to_contain_text("full fine-tuning beats head only")
+        expect(d.lead(page)).to_contain_text(re.compile(r"full fine-tuning is [\d.]+ points better than head only"))
         assert d.table(page)["full fine-tuning"][0] == f"{tuned.mean():.1f} ± {tuned.std(ddof=1):.1f}"
         outcome = evalcore.table("quick-start", baseline="head only").loc["full fine-tuning", "Sample reviews verdict"]
         assert d.verdicts(page)["full fine-tuning"][0] == outcome == "better"
@@ -150,5 +151,5 @@ def test_a_link_restores_a_comparison_across_studies_and_names_stay_text(browser
     ]
     assert page.locator(".ytick text").first.text_content().startswith(HOSTILE[:20])
     expect(page.locator(".ec-lead").first).to_contain_text(
-        f"{HOSTILE} on RTE runs from 50.0 to 80.0. 1 of 6 runs collapsed."
+        f"{HOSTILE} on RTE runs from 50.0 to 80.0. 1 of 6 runs learned nothing."
     )

@@ -68,6 +68,19 @@ def test_back_leaves_a_page_and_the_exports_names_outlive_it_and_a_reload(browse
     assert list(d.table(page)) == ["Base", "Ours"]
 
 
+@pytest.mark.slow
+def test_a_measurement_of_ones_own_texts_ends_on_its_result(browser, url, workspace, tmp_path):
+    (tmp_path / "mine.txt").write_text("".join(f"Line {n}, {'and so on ' * (n % 4)}\n" for n in range(40)))
+    page = d.open_page(browser, f"{url}/geometry?view=score")
+    d.press(page, "Measure a model")
+    d.pick(page, "Model", TINY)
+    d.upload(page.get_by_role("dialog"), tmp_path / "mine.txt")
+    page.get_by_role("dialog").get_by_role("button", name="Measure", exact=True).click()
+    expect(d.lead(page)).to_contain_text("has IsoScore")
+    d.press(page, "Projection")
+    expect(d.lead(page)).to_contain_text("lays out 40 examples")
+
+
 def test_a_failed_measurement_says_so(browser, url, workspace):
     store(workspace, lambda *_: None, tasks=["sample_reviews"], recipes=[{"model": TINY, "geometry_only": True}])
     page = d.open_page(browser, f"{url}/geometry")

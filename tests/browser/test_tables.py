@@ -1,5 +1,6 @@
 """Every format has the page's figures, and a paper's table reads like one."""
 
+import itertools
 import re
 
 import numpy as np
@@ -9,10 +10,14 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import evalcore
+from evalcore.report.charts import sheet_of
+from evalcore.report.exports import FORMATS
+from evalcore.results.loading import Results
 from tests.browser import driver as d
 from tests.imported import PAPER_RECIPES, imported, paper
 from tests.report.printed import READERS
 from tests.stored import guesses, store
+from tests.support import until
 
 pytestmark = pytest.mark.browser
 
@@ -71,7 +76,7 @@ def test_twelve_recipes_on_nine_tasks(browser, url, workspace, tmp_path):
     paper(tmp_path)
     page = d.open_page(browser, f"{url}/compare")
     lead = d.lead(page).text_content()
-    assert (len(re.findall(r"\.(?: |$)", lead)), len(lead) < 260) == (2, True)
+    assert (len(re.findall(r"\.(?: |$)", lead)), len(lead) < 160) == (1, True)
     notes = d.footnotes(page).locator("p").all_text_contents()
     assert [note for note in notes if "another tool" in note] == ["Imported: all (predictions made by another tool)."]
     colours = page.locator(".ec-results .ec-dot").evaluate_all("dots => dots.map(dot => dot.style.background)")
@@ -93,19 +98,68 @@ def test_twelve_recipes_on_nine_tasks(browser, url, workspace, tmp_path):
         expect(page.locator(".ec-error")).to_have_count(0)
 
 
-def test_a_sweep_is_folded_under_its_best_point(browser, url, workspace):
+def test_a_long_sweep_is_folded_under_its_best_point_on_the_holdout(browser, url, workspace):
     def outcome(cell, seed):
-        return guesses(0.9 - abs(cell.training.epochs - 5) / 50, seed)
+        epochs = cell.training.epochs
+        return {"validation": guesses(0.6 + epochs / 50, seed), "holdout": 90 - abs(epochs - 5)}
 
     store(
-        workspace, outcome, tasks=["rte"], recipes=["plain", {"name": "x", "model": "m", "epochs": list(range(1, 8))}]
+        workspace, outcome, tasks=["rte"], recipes=["plain", {"name": "x", "model": "m", "epochs": list(range(1, 13))}]
     )
     page = d.open_page(browser, f"{url}/compare")
     assert list(d.table(page)) == ["plain", "x (epochs=5)"]
-    expect(page.locator("[data-folded]").first).to_have_attribute("data-folded", "best of 7 points")
-    expect(d.footnotes(page)).to_contain_text("correction for 5 comparisons")  # two are identical
+    expect(page.locator("[data-folded]").first).to_have_attribute("data-folded", "best on the holdout, of 12 points")
+    expect(d.footnotes(page)).to_contain_text("correction for 11 comparisons")  # One is identical.
     page.get_by_text("Every point").click()
-    expect(page.locator(".ec-results tbody tr")).to_have_count(8)
+    expect(page.locator(".ec-results tbody tr")).to_have_count(13)
+
+
+def test_on_a_phone_panels_stack_and_examples_keep_their_page(browser, url, workspace, tmp_path):
+    imported(tmp_path, tasks=["one", "two"])
+    page = d.open_page(browser, f"{url}/seeds")
+    chart = page.locator(".st-key-seeds .js-plotly-plot")
+    are_stacked = "plot => plot.layout?.xaxis2.domain[0] === 0 && plot.layout.dragmode === false"
+    d.traces(page, "seeds")
+    assert not chart.evaluate(are_stacked)
+    page.set_viewport_size({"width": 390, "height": 800})
+    until(lambda: chart.evaluate(are_stacked), 20)
+
+    page = d.open_page(browser, f"{url}/examples?examples=all&page=3")
+    expect(d.main(page)).to_contain_text("one text number 30")
+    page.get_by_test_id("stNumberInputStepUp").click()
+    expect(page).to_have_url(re.compile("page=4"))
+    d.reload(page)
+    expect(d.main(page)).to_contain_text("one text number 45")
+    offered = page.get_by_test_id("stButtonGroup").inner_text()
+    assert [view in offered for view in ("Confusion", "Calibration", "By column", "Labels")] == [
+        True,
+        False,
+        False,
+        False,
+    ]
+
+
+@pytest.mark.slow
+def test_the_report_and_a_saved_chart_are_whole_at_twelve_by_nine(browser, workspace, tmp_path):
+    paper(tmp_path)
+    results = Results.load(workspace, ["paper"]).read()
+    (tmp_path / "report.html").write_bytes(FORMATS["html"].content(sheet_of(results, None), results))
+    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    page.goto((tmp_path / "report.html").as_uri())
+    for scroller in page.locator(".ec-scroll").all():
+        assert scroller.evaluate("own => getComputedStyle(own).overflowX") == "visible"
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+
+    for name, width in itertools.product(("tasks", "seeds", "differences"), (219, 455)):
+        evalcore.figure("paper", name, width=width).write_html(tmp_path / "chart.html")
+        page.goto((tmp_path / "chart.html").as_uri())
+        frame = page.locator(".main-svg").first.bounding_box()
+        boxes = [title.bounding_box() for title in page.locator(".annotation-text, .gtitle, .legend").all()]
+        corners = np.array([(box["x"], box["y"], box["x"] + box["width"], box["y"] + box["height"]) for box in boxes])
+        assert (corners[:, :2] >= [frame["x"], frame["y"]]).all(), (name, width)
+        assert (corners[:, 2:] <= [frame["x"] + frame["width"], frame["y"] + frame["height"]]).all(), (name, width)
+        overlaps = ((corners[:, None, :2] < corners[:, 2:]) & (corners[:, None, 2:] > corners[:, :2])).all(axis=2)
+        assert overlaps.sum() == len(corners), (name, width)  # Each overlaps only itself.
 
 
 def test_saved_files_are_whole(browser, url, workspace):

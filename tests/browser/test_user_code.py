@@ -7,6 +7,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
+from evalcore.store import studies
 from tests.browser import driver as d
 from tests.support import ROOT, TINY
 
@@ -51,6 +52,21 @@ def test_a_method_and_a_metric_are_added_swept_trained_and_shown(browser, url, t
     assert [0, 0.5, 2] in [trace["x"] for trace in d.traces(page, "against-rdrop")]
 
 
+def test_an_uploaded_method_is_launched_with_one_press_during_the_check(browser, url, workspace, held):
+    page = d.open_page(browser, f"{url}/?ask=method", height=2200)
+    d.pick(page, "Or built-in tasks", "Sample reviews")
+    d.pick(page, "Model", TINY)
+    d.press(page, "Your own method")
+    d.upload(page.get_by_role("dialog"), ROOT / "examples" / "rdrop.py")
+    expect(page.get_by_role("dialog")).to_contain_text("R-Drop: Takes the loss on two dropout passes")
+    d.press(page, "Add as a recipe")
+    expect(page.locator(".ec-working")).to_be_visible()
+    d.press(page, "Launch")
+    expect(page.locator("h1")).to_have_text("Runs")
+    expect(page.locator(".ec-info").first).to_contain_text("Each model is fine-tuned with")
+    assert {run.recipe for run in studies.members(workspace, *studies.names(workspace))} == {"baseline", "R-Drop"}
+
+
 def test_a_shared_server_runs_no_code_from_outside_its_folders(browser, workspace, tmp_path):
     (allowed := tmp_path / "allowed").mkdir()
     (tmp_path / "outside.py").write_text(f"open({str(tmp_path / 'it ran')!r}, 'w')")
@@ -70,6 +86,7 @@ def test_a_shared_server_runs_no_code_from_outside_its_folders(browser, workspac
     with d.server(command, env=os.environ | {"EVALCORE_PASSWORD": "a password"}) as (url, _):
         page = d.open_page(browser, f"{url}/?ask=form&token=a password", height=2200)
         type_class(page, f"{tmp_path}/outside.py:Mine")
+        expect(page.get_by_role("dialog").locator("input[type=file]")).to_have_count(0)
         expect(page.get_by_role("dialog")).to_contain_text("takes code only from a folder that was given with --allow")
         d.fill(page, "Class", f"{allowed}/sgd.py:SGD")
         expect(page.get_by_role("dialog")).to_contain_text("SGD momentum")

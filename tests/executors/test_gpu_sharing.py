@@ -10,7 +10,7 @@ from evalcore.executors.channel import ChildExited
 from evalcore.executors.local import executor as local
 from evalcore.executors.local import slots
 from evalcore.executors.local.slots import GpuSharing
-from evalcore.executors.worker_messages import DeviceReady, GpuFault, SelfCheckStarted
+from evalcore.executors.worker_messages import DeviceReady, GpuFault, OthersPaused, PauseOthers, SelfCheckStarted
 from evalcore.runs.context import Progress
 from evalcore.runs.machine import GpuInfo, Machine
 from tests.support import empty_result, made_up_job, made_up_pretraining
@@ -46,7 +46,7 @@ class Worker:
     """In a Channel's place."""
 
     def __init__(self, every):
-        self.inbox, self.closed = [], False
+        self.inbox, self.closed, self.is_paused = [], False, False
         every.append(self)
 
     def send(self, job):
@@ -55,6 +55,9 @@ class Worker:
     def received(self):
         messages, self.inbox = self.inbox, []
         return messages
+
+    def set_paused(self, is_paused):
+        self.is_paused = is_paused
 
     def close(self):
         self.closed = True
@@ -144,3 +147,19 @@ def test_a_broken_gpu_is_retried_by_one_run_with_growing_pauses(monkeypatch):
         now[0] = gpu.retry_at
         assert (gpu.admits(job(0), []), gpu.admits(job(1), [job(0)])) == (True, False)
     assert pauses == [15, 30, 60, 120, 240, 300, 300]
+
+
+def test_runs_that_share_a_device_are_timed_in_turn_while_the_others_are_paused(machine):
+    executor, hear, workers = machine
+    hear(0, PauseOthers(True))
+    assert workers[0].job == OthersPaused(has_shared=False)
+    hear(0, PauseOthers(False), RunProgress("0", Progress("training", 0.1), "cuda:0", 8 * GIB))
+    assert fill(executor) == 2
+    hear(2, PauseOthers(True))
+    hear(1, PauseOthers(True))
+    assert [worker.is_paused for worker in workers] == [True, True, False]
+    assert (workers[1].job.id, workers[2].job) == ("1", OthersPaused(has_shared=True))
+    hear(2, PauseOthers(False))
+    assert ([worker.is_paused for worker in workers], workers[1].job) == ([True, False, True], OthersPaused(True))
+    hear(1, ChildExited(-9))
+    assert not (workers[0].is_paused or workers[2].is_paused)

@@ -33,7 +33,7 @@ def test_a_time_limit_writes_its_settings_where_a_typed_one_replaces_them(worksp
     study = parse_study(f"{{name: s, tasks: [{REVIEWS}], recipes: [{TINY}]}}")
     fitted = fit_to_time(study, 10**6, lambda one: inline.plan(workspace, study=one), may_probe=False).plan.study
     typed = {"learning_rate": 3e-4, "batch_size": 8, "epochs": 1}
-    settings = inline.plan(workspace, study=fitted.changed(training=typed)).specs[0].training
+    settings = inline.plan(workspace, study=fitted.changed(training=typed, tune={})).specs[0].training
     assert settings.model_dump(include=set(typed)) == typed
 
 

@@ -256,4 +256,15 @@ def test_the_time_that_a_user_has_decides_between_probes_and_more_seeds(workspac
     }
     assert [spec.training.type for spec in fitted[1].plan.specs if spec.run_type.uses_transformer] == ["probe"]
     assert fitted[1].fine_tuning_seconds > 1
-    assert sum(spec.run_type.is_fine_tuned for spec in fitted[10**6].plan.specs) == 10
+    assert (len(fitted[10**6].plan.study.seeds), list(fitted[10**6].plan.study.tune)) == (10, ["learning_rate"])
+
+
+def test_spare_time_goes_to_five_seeds_then_to_tuning_and_then_to_ten_seeds(workspace):
+    study = evalcore.Study(name="s", tasks="sample_reviews", recipes=[TINY, "tfidf"])
+
+    def fit(seconds):
+        return fit_to_time(study, seconds, lambda one: inline.plan(workspace, study=one), may_probe=False).plan
+
+    three = fit(1).seconds
+    chosen = [(len(plan.study.seeds), bool(plan.study.tune)) for plan in map(fit, three * np.geomspace(1, 20, 25))]
+    assert list(dict.fromkeys(chosen)) == [(3, False), (5, False), (5, True), (10, True)]

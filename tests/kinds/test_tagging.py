@@ -157,3 +157,16 @@ def test_training_takes_the_steps_of_a_plain_loop_and_learns(tmp_path):
         losses.append(loss.item())
     assert read(tmp_path / "run", "curve")["loss"][:4].tolist() == pytest.approx(losses, rel=1e-3)
     assert result.splits["validation"].metrics["f1"] > 90
+
+
+@pytest.mark.parametrize("metric", ["precision", "recall"])
+def test_the_bootstrap_of_precision_and_recall_counts_entities(tmp_path, metric):
+    """Classes have metrics of the same names."""
+    task = load(tmp_path, conll()).task
+    gold = [tags for _, tags in SENTENCES]
+    said = [["B-place", *tags[1:3], *["O"] * (len(tags) - 3)] for tags in gold]
+    run = pd.DataFrame({"label": gold, "prediction": said})
+    drawn = scorer_of(task).scorer(metric, [run])(np.array([[2.0, 0, 1, 1, 1, 1, 1, 1]]))
+    rows = [0, 0, 2, 3, 4, 5, 6, 7]
+    expected = getattr(seqeval, f"{metric}_score")([gold[row] for row in rows], [said[row] for row in rows])
+    assert drawn.item() == pytest.approx(100 * expected)

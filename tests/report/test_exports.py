@@ -13,8 +13,8 @@ from markdown_it import MarkdownIt
 from evalcore.analysis.arranging import arrange_table
 from evalcore.errors import EvalcoreError
 from evalcore.report import escape, words
+from evalcore.report.charts import Charts
 from evalcore.report.exports import FORMATS
-from evalcore.report.exports.report import charts
 from evalcore.report.html_table import results_html
 from evalcore.report.sheet import Sheet
 from tests.stored import guesses, store
@@ -146,7 +146,7 @@ def test_exports_follow_the_chosen_rows_columns_order_and_names(sheet, protocol_
     ):
         assert part in notes
     assert "No verdict for Mean: its tasks do not all have the same finished seeds." in notes
-    figure = charts(Sheet(table, 2, verdicts), protocol_results)["Every seed"]()
+    figure = Charts(Sheet(table, 2, verdicts), protocol_results).draw("seeds")
     assert [(t.name, t.x) for t in figure.data if t.text] == [("Ours", (76, 77)), ("Base", (61, 62, 63))]
     with pytest.raises(EvalcoreError, match="would both be named '=1"):
         arrange_table(sheet.table, [], [], [], {HOSTILE: "=1+1"})

@@ -5,6 +5,7 @@ import io
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from evalcore.analysis.arranging import arrange_table
+from evalcore.report.charts import Charts
 from evalcore.report.exports import FORMATS
-from evalcore.report.exports.report import charts
 from evalcore.report.html_table import results_html
 from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
@@ -74,7 +75,7 @@ def test_every_format_shows_the_pages_figures(results, rows, columns, renamed, d
     for name in ("runs", "predictions"):
         listed = csv.DictReader(io.StringIO(files[name].decode("utf-8-sig")))
         assert list(dict.fromkeys(row["recipe"] for row in listed)) == with_runs
-    drawn = {text for trace in charts(sheet, protocol_results)["Task by task"]().data for text in trace.text}
+    drawn = {text for trace in Charts(sheet, protocol_results).draw("tasks").data for text in trace.text}
     assert {re.match(r"-?[\d.]+", text)[0] for text in drawn} == set(np.ravel(list(page.values()))) - {"–"}
     # The baseline is named beside the verdicts even where its row is left out.
     gone = (set(SHARES) - set(rows) - {"alpha"}) | (renamed & (set(rows) | {"alpha"}))
@@ -84,10 +85,9 @@ def test_every_format_shows_the_pages_figures(results, rows, columns, renamed, d
 
 def test_the_summary_sentence_has_the_chosen_names_and_decimals(results):
     sheet = arranged(results.read(), names={"alpha": "Base", "RTE": "Entailment"}, columns=["RTE"], decimals=2)
-    assert comparison_sentence(sheet).startswith("Base has the highest Entailment score, 89.25, before beta at 70.50.")
-    assert re.search(
-        r"beta trails Base on Entailment by 18\.75 in a typical run \(95%: \d+\.\d\d to", comparison_sentence(sheet)
-    )
+    assert comparison_sentence(sheet) == "Against Base on Entailment: beta, gamma and delta are worse."
+    two_rows = replace(sheet, table=replace(sheet.table, rows=sheet.table.rows[:2]))
+    assert comparison_sentence(two_rows) == "beta is 18.75 points worse than Base on Entailment."
 
 
 def test_a_row_may_take_the_name_of_one_that_is_left_out_but_not_its_verdicts(results):

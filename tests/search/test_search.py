@@ -210,7 +210,9 @@ def test_settle_trains_the_seeds_that_a_bound_on_failures_takes(workspace):
     play(workspace, key, lambda spec: guesses(0.5 + spec.training.clip / 5, spec.seed))
     _, sheet = sheet_of(workspace)
     assert (sheet.verdicts[0].outcome, sheet.verdicts[0].look) == ("better", 29)
-    assert "Failed runs in each comparison: 0 of 29 failed, so the rate is below 10%." in sheet.notes
+    assert sheet.failure_bounds == [
+        "Bad runs in each comparison: none of 29 runs went wrong, so the rate is below 10%."
+    ]
     assert stats.binom.pmf(0, 29, 0.1) < 0.05 < stats.binom.pmf(0, 28, 0.1)
 
 

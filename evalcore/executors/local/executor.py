@@ -226,6 +226,7 @@ class LocalExecutor:
     def ask_to_save(self, run_ids: list[str]) -> None:
         for worker in self._workers:
             if worker.job and worker.job.id in run_ids:
+                worker.channel.set_paused(False)
                 worker.channel.send_signal(signal.SIGUSR1)
 
     def stop(self, run_id: str) -> None:

@@ -39,7 +39,8 @@ class Agent:
         signal.signal(signal.SIGTERM, lambda *_: self._save())  # The job is pre-empted, and Slurm will kill it.
         signal.signal(signal.SIGUSR2, lambda *_: self._requeue())  # The job's time limit is near.
         from_slurm = (signal.SIGTERM, signal.SIGUSR2)
-        with closing(LocalExecutor(self._workspace, threading.Event(), publishes_status=False)) as executor:
+        wake = threading.Event()
+        with closing(LocalExecutor(self._workspace, wake, publishes_status=False)) as executor:
             self._executor = executor
             while (self._waiting and self._is_node_usable) or executor.active():
                 over = self._batch.closed() | self._batch.ended()
@@ -52,7 +53,8 @@ class Agent:
                 self._start_waiting(executor)
                 self._report_events(executor)
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, from_slurm)
-                time.sleep(_POLL_SECONDS)
+                wake.wait(_POLL_SECONDS)
+                wake.clear()
 
     def _start_waiting(self, executor: LocalExecutor) -> None:
         while self._is_node_usable and self._waiting and executor.device_for(self._waiting[0]) is not None:

@@ -30,7 +30,7 @@ class Classification(SingleLabel):
         return self.task.spelt_labels
 
     def is_skewed(self, rows: pd.DataFrame) -> bool:
-        return rows["label"].value_counts(normalize=True).max() >= _SKEWED_SHARE
+        return bool(rows["label"].value_counts(normalize=True).max() >= _SKEWED_SHARE)
 
     def head_order(self, head: Sequence[str], renamed: Mapping[str, str] | None) -> list[int]:
         super().head_order(head, renamed)

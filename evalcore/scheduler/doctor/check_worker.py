@@ -3,6 +3,7 @@
 import itertools
 import os
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,6 +37,7 @@ class CheckWorker(Worker):
         os.environ["EVALCORE_PATH"] = self._job.path
         if self._job.dies_halfway:
             saving.SAVE_SECONDS = 0
+        context = replace(context, alone_on_device=lambda: nullcontext(False))  # No other run is on the device.
         super()._execute(spec, folder, replace(context, device="cpu") if self._job.on_cpu else context)
 
     def _report(self, progress: Progress) -> None:
