@@ -1,7 +1,6 @@
 """The Python API. `workspace` and `data_dir` default to EVALCORE_WORKSPACE and EVALCORE_DATA_DIR."""
 
 import os
-import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -26,7 +25,7 @@ from evalcore.report.exports import mlflow
 from evalcore.report.exports.predictions import prediction_frames
 from evalcore.report.notebook import ResultsFrame
 from evalcore.report.palette import Palette
-from evalcore.report.sentences import code_notes, data_warnings
+from evalcore.report.sentences import data_warnings
 from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
 from evalcore.scheduler import launching
@@ -65,10 +64,7 @@ def launch(
         evalcore.launch("study.yaml", slurm={"partition": "gpu", "time": 120})
         ```
     """
-    opened = Workspace.at(workspace)
-    planned = _plan(opened, study, data_dir, ray, slurm)
-    _announce(planned)
-    launching.launch(opened, planned)
+    planned, _ = _launch(Workspace.at(workspace), study, data_dir, ray, slurm)
     return planned.study
 
 
@@ -101,9 +97,7 @@ def run(
         ```
     """
     opened = Workspace.at(workspace)
-    planned = _plan(opened, study, data_dir, ray, slurm)
-    _announce(planned)
-    key = launching.launch(opened, planned)
+    _, key = _launch(opened, study, data_dir, ray, slurm)
     for state in watch.follow_study(opened, key):
         if not state.active and state.search_error:
             raise EvalcoreError(state.search_error)
@@ -356,25 +350,22 @@ def _charts(
     return Charts(sheet_of(protocol_results, baseline, rows, columns), protocol_results, **of_a_task)
 
 
-def _plan(
+def _launch(
     workspace: Workspace,
     study: Study | str | os.PathLike[str],
     data_dir: OptionalPath,
     ray: str,
     slurm: Mapping[str, Any] | None,
-) -> plan.Plan:
+) -> tuple[plan.Plan, int]:
+    """Return the plan, and the id of the stored study."""
     checked = study if isinstance(study, Study) else load_study(os.fspath(study))
-    return plan.make_plan(
-        workspace,
-        checked,
-        ResolvedInputs(data_dir=plan.data_folder(data_dir), ray=ray, slurm=None if slurm is None else Slurm(**slurm)),
+    given = ResolvedInputs(
+        data_dir=plan.data_folder(data_dir), ray=ray, slurm=None if slurm is None else Slurm(**slurm)
     )
-
-
-def _announce(planned: plan.Plan) -> None:
-    _warn([planned.machine.warning, *data_warnings(planned)], stacklevel=4)
-    for note in code_notes(planned):
-        print(note, file=sys.stderr)
+    with launching.expecting_runs(workspace, checked, is_local=not (ray or given.slurm)):
+        planned = plan.make_plan(workspace, checked, given)
+        _warn([planned.machine.warning, *data_warnings(planned)], stacklevel=4)
+        return planned, launching.launch(workspace, planned)
 
 
 def _warn(messages: list[str], stacklevel: int = 3) -> None:

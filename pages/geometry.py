@@ -13,7 +13,7 @@ with shell.title("Geometry"):
 chosen = selection.select_results("This page shows how fine-tuning reshapes a model's hidden states.")
 results = chosen.results
 if not results.measured:
-    shell.end("Imported runs and linear models have no hidden states to measure.")
+    shell.end("No run here has geometry. Imports and TF-IDF have none, and a prompt needs its setting geometry.")
 headline = st.container()
 titles = {name: title for name, (title, _) in geometry_views.VIEWS.items()}
 name = choices.select_one("view", "View", titles, buttons=True, label_visibility="collapsed")

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.verdicts.worlds import Runs
 from evalcore.analysis.decisions import decide
-from evalcore.analysis.failures import typical_difference
+from evalcore.analysis.failures import is_bad_luck_likely, typical_difference
 from evalcore.analysis.statistic import Difference, Sample
 from evalcore.config.search import Settle
 
@@ -43,7 +43,9 @@ def fixed(
 ) -> list[str]:
     baseline, *others = map(averaged, runs)
     family = [measured(other, baseline, seeds, examples, trained_here, paired_gap) for other in others]
-    return [decision.outcome for decision in decide(family, margin)]
+    has_no_verdict = [is_bad_luck_likely(baseline[:seeds]) or is_bad_luck_likely(other[:seeds]) for other in others]
+    decisions = zip(decide(family, margin), has_no_verdict, strict=True)
+    return ["not settled" if is_refused else decision.outcome for decision, is_refused in decisions]
 
 
 def settled(

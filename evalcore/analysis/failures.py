@@ -98,6 +98,14 @@ def count_failures(sample: Sample, crashed: int = 0) -> Failures:
     return Failures(int(has_failed(sample).sum()) + crashed, len(sample.scores) + crashed, crashed, collapsed)
 
 
+def is_bad_luck_likely(sample: Sample) -> bool:
+    """Return whether there are only two seeds, with a collapse among them.
+
+    A recipe that collapses in three runs of ten does so in both of two once in eleven times.
+    """
+    return len(sample.scores) == 2 and bool(np.any(sample.collapsed))
+
+
 def typical_difference(
     a: Sample, b: Sample, examples: int, same_seeds: bool, share_randomness: bool, crashed: tuple[int, int] = (0, 0)
 ) -> Difference:

@@ -10,7 +10,14 @@ import numpy as np
 from evalcore.analysis.columns import Column
 from evalcore.analysis.curves import OnCurves, Rivals
 from evalcore.analysis.decisions import Outcome, decide
-from evalcore.analysis.failures import Failures, count_failures, less_stable, typical_difference, win_chance
+from evalcore.analysis.failures import (
+    Failures,
+    count_failures,
+    is_bad_luck_likely,
+    less_stable,
+    typical_difference,
+    win_chance,
+)
 from evalcore.analysis.sides import Side, Sides
 from evalcore.analysis.statistic import ALPHA, Difference, seeds_to_settle
 from evalcore.errors import EvalcoreError
@@ -242,6 +249,8 @@ def _tested(verdict: Verdict, a: Side, b: Side, looks: tuple[int, ...], same: Sa
     if not (examples or a.seed_sets or b.seed_sets):
         raise EvalcoreError("two single scores have neither seeds nor examples to judge their gap by")
     one, other = (side.sample if examples else side.sample_of_scores for side in (a, b))
+    if is_bad_luck_likely(one) or is_bad_luck_likely(other):
+        raise EvalcoreError("two seeds cannot show whether a run that learned nothing is typical")
     origins = a.seed_origins | b.seed_origins
     may_pair = bool(a.seed_sets) and a.seed_sets == b.seed_sets and "unknown" not in origins
     share_randomness = origins in ({"here"}, {"column"})

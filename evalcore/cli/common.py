@@ -82,9 +82,9 @@ def checked_plan(
     from evalcore.report.sentences import code_notes, data_notes, data_warnings, difference_lines, plan_sentence
     from evalcore.store.resolved_inputs import ResolvedInputs
 
-    plan = make_plan(
-        workspace, study, ResolvedInputs(data_dir=data_folder(data_dir), **vars(cluster) if cluster else {})
-    )
+    given = ResolvedInputs(data_dir=data_folder(data_dir), **vars(cluster) if cluster else {})
+    with terminal.saying_if_slow("Checking the models and the data …"):
+        plan = make_plan(workspace, study, given)
     terminal.say(f"{study.name}: {plan_sentence(plan)}")
     for line in difference_lines(plan):
         terminal.say(line)
@@ -122,12 +122,15 @@ def train_and_print(
     detach: bool,
     cluster: "Cluster",
 ) -> None:
-    from evalcore.report.sheet import Sheet
-    from evalcore.results.loading import Results
-    from evalcore.scheduler.launching import launch
+    from evalcore.scheduler.launching import expecting_runs, launch
 
-    key = launch(workspace, checked_plan(workspace, study, data_dir, cluster))
+    with expecting_runs(workspace, study, is_local=not (cluster.ray or cluster.slurm)):
+        key = launch(workspace, checked_plan(workspace, study, data_dir, cluster))
     if not detach:
+        # These are imported while the runs work.
+        from evalcore.report.sheet import Sheet
+        from evalcore.results.loading import Results
+
         complete = wait_for(workspace, key)
         protocol_results = Results.load(workspace, [key]).read()
         terminal.print_sheet(Sheet(protocol_results.table, verdicts=protocol_results.verdicts()))

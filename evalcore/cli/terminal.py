@@ -4,8 +4,10 @@ import codecs
 import io
 import math
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
     from evalcore.report.sheet import Sheet
 
+_SILENT_SECONDS = 2
 _ASCII = dict(zip("⇓▲▼△▽∼≈≡†‡§¶‖°◊⊗≠–−×", "U^vAV?~=+!$P|o#X/--x", strict=True)) | {"±": "+-"}
 
 
@@ -47,6 +50,16 @@ def allow_any_encoding() -> None:
 def say(text: str, style: str = "") -> None:
     """Print to standard error, so that standard output holds only results."""
     Console(stderr=True).print(Text(text, style), soft_wrap=True)
+
+
+@contextmanager
+def saying_if_slow(text: str) -> Iterator[None]:
+    timer = threading.Timer(_SILENT_SECONDS, say, [text, "dim"])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def print_exports(jobs: Sequence[tuple[str, str]]) -> None:

@@ -10,6 +10,8 @@ from evalcore.data.kind import kind_of
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError, Message, field_path
 
+SMALL_MODEL_WEIGHTS = 12e6
+"""Up to this many weights in its layers, a model spends much of a step outside matrix products."""
 UNLIMITED = 1_000_000
 """The `max_length` of a model that has no limit."""
 
@@ -88,7 +90,8 @@ class ModelFacts(Spec):
         length = training.max_length or self.max_length
         states = training.batch_size * self.sequences_per_example(task) * length * self.layers * self.width
         memory = 16 * self.parameters + states * (80 + length / 4)
-        return self.parameters_per_token <= 12e6 and memory <= 1.5e9
+        # Scoring takes large batches, which keep every core busy. It also has few seeds to run side by side.
+        return training.trains and self.parameters_per_token <= SMALL_MODEL_WEIGHTS and memory <= 1.5e9
 
 
 @dataclass(frozen=True)

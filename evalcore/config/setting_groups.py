@@ -39,6 +39,8 @@ class Prompt(Spec):
     """The word that stands for each class. Defaults to the class's name."""
     chat: bool | None = None
     """Whether to use the model's chat template. Defaults to true if it has one."""
+    geometry: bool = False
+    """Whether to measure the hidden states too. That takes longer than the scoring, since no examples are shared."""
 
     @field_validator("template")
     @classmethod

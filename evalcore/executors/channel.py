@@ -157,7 +157,7 @@ class Parent(Generic[_Request, _Reply]):
         self.messages: queue.SimpleQueue[_Request] = queue.SimpleQueue()
 
     def listen(self, on_close: Callable[[], None] = lambda: None) -> None:
-        """Start receiving messages. Call this after the large libraries are imported."""
+        """Start receiving messages."""
         threading.Thread(target=self._receive, args=[on_close], daemon=True).start()
 
     def send(self, message: _Reply) -> None:

@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,14 +18,21 @@ from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.executors.base import RunFinished, RunProgress, RunStopped, with_source_weights
 from evalcore.executors.channel import Parent
-from evalcore.executors.worker_messages import ExecutorMessage, GpuFault, OthersPaused, PauseOthers, WorkerMessage
+from evalcore.executors.worker_messages import (
+    ExecutorMessage,
+    GpuFault,
+    OthersPaused,
+    PauseOthers,
+    WarmUp,
+    WorkerMessage,
+)
 from evalcore.plugins.loading import describe_with_location
 from evalcore.pretraining.config import PretrainSpec
 from evalcore.runs.context import Progress, RunContext
 from evalcore.runs.spec import RunSpec
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
-from evalcore.system.code_version import code_version
+from evalcore.system.code_version import code_version, library_versions
 from evalcore.system.device_errors import NoGpuError, is_out_of_memory
 from evalcore.system.disk import (
     WAITING_FOR_DISK_SPACE,
@@ -35,11 +42,13 @@ from evalcore.system.disk import (
     retry_on_disk_full,
 )
 from evalcore.system.hub_errors import describe_download_error, hub_status, is_broken_download, retry_delay
+from evalcore.training.saving import SAVE_REQUESTED
 
 if TYPE_CHECKING:
     from evalcore.executors.worker_device import WorkerDevice
 
 _PROGRESS_SECONDS = 0.5
+_NEEDING_TORCH = ("runners.transformer", "pretraining.training.run")
 log = logging.getLogger("evalcore.worker")
 
 
@@ -55,20 +64,23 @@ class Worker:
         self._last_sent = 0.0
 
     def serve(self) -> None:
-        code_version()  # Compute it now, because the files may be updated while this process runs the old code.
-        broken_installation = _import_libraries()
-        if not broken_installation and hasattr(signal, "SIGUSR1"):
-            from evalcore.training.saving import SAVE_REQUESTED
-
+        # Read these now, because the files may be updated while this process runs the old code.
+        code_version()
+        library_versions()
+        if hasattr(signal, "SIGUSR1"):
             signal.signal(signal.SIGUSR1, lambda *_: SAVE_REQUESTED.set())
         self._parent.listen()
         while True:
             job = self._parent.messages.get()
+            if isinstance(job, WarmUp):
+                _import_libraries(job.needs_torch)
+                continue
             assert isinstance(job, Job)
             self._parent.log_as(job.id)
             self._run_id = job.id
             self._last = Progress("starting", 0)
             try:
+                broken_installation = _import_libraries(job.needs_torch)
                 if broken_installation:
                     raise broken_installation
                 finished = retry_on_disk_full(partial(self._run_job, job), self._wait_for_room)
@@ -101,12 +113,12 @@ class Worker:
         )
 
     def _report(self, progress: Progress) -> None:
-        assert self._device is not None
         is_new = progress.phase != self._last.phase
         self._last = progress
         if is_new or time.monotonic() - self._last_sent >= _PROGRESS_SECONDS:
             self._last_sent = time.monotonic()
-            self._parent.send(RunProgress(self._run_id, progress, self._device.name, self._device.peak()))
+            device = (self._device.name, self._device.peak()) if self._device else ("cpu", 0)
+            self._parent.send(RunProgress(self._run_id, progress, *device))
 
     @contextmanager
     def _alone(self) -> Iterator[bool]:
@@ -122,19 +134,16 @@ class Worker:
         self._report(Progress(WAITING_FOR_DISK_SPACE, self._last.fraction, self._last.curve))
 
     def _run_job(self, job: Job) -> RunFinished:
-        from evalcore.executors.worker_device import WorkerDevice
-        from evalcore.pretraining.training.run import pretrain
-
-        self._device = self._device or WorkerDevice(self._device_name, self._parent)
-        self._device.get_ready()
+        device = self._ready_device() if job.needs_torch else "cpu"
         workspace = self._workspace
-        device = self._device.name
         final = workspace.run_folder(job.id, job.keeps_weights)
         resumable = workspace.resumable(job.id)
         final.parent.mkdir(exist_ok=True)
         if final.exists() and not job.again:
             log.info("Its files are already complete. The last scheduler stopped before it could record them.")
         elif isinstance(job.spec, PretrainSpec):
+            from evalcore.pretraining.training.run import pretrain
+
             resumable.mkdir(parents=True, exist_ok=True)
             # The worker of a killed scheduler may take a moment to exit.
             with FileLock(resumable.with_suffix(".lock")):
@@ -153,6 +162,13 @@ class Worker:
                 remove_folder(scratch)
         return RunFinished(job.id, job.read_result(final))
 
+    def _ready_device(self) -> str:
+        from evalcore.executors.worker_device import WorkerDevice
+
+        self._device = self._device or WorkerDevice(self._device_name, self._parent)
+        self._device.get_ready()
+        return self._device.name
+
     def _execute(self, spec: RunSpec, folder: Path, context: RunContext) -> None:
         from evalcore.runners.execution import execute_run
 
@@ -170,16 +186,13 @@ def localised(workspace: Workspace, spec: RunSpec) -> RunSpec:
     return with_source_weights(workspace, spec).model_copy(update=datasets | {"evaluation_sets": sets})
 
 
-def _import_libraries() -> Exception | None:
-    """Import the training code. Return the error if the installation is broken, so that each run fails with it."""
+@cache
+def _import_libraries(needs_torch: bool) -> Exception | None:
+    """Import the code of runs. Return the error if the installation is broken, so that each run fails with it."""
     gc.disable()  # Every collection would walk the libraries' million objects.
     try:
-        for module in (
-            "evalcore.runners.execution",
-            "evalcore.runners.transformer",
-            "evalcore.pretraining.training.run",
-        ):
-            importlib.import_module(module)
+        for module in ("runners.execution", "runners.linear", *(_NEEDING_TORCH if needs_torch else ())):
+            importlib.import_module(f"evalcore.{module}")
     except Exception as error:
         return error
     finally:

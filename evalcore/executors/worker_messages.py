@@ -55,4 +55,11 @@ class OthersPaused:
     """Whether another run has worked on the device since this one began."""
 
 
-ExecutorMessage = Job | OthersPaused
+@dataclass(frozen=True)
+class WarmUp:
+    """A launch is under way, so the worker should import its libraries now."""
+
+    needs_torch: bool
+
+
+ExecutorMessage = Job | WarmUp | OthersPaused

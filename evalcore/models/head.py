@@ -1,19 +1,25 @@
-"""The part of a kind that needs torch: encoding rows, the model's outputs, the loss and decoding."""
+"""The part of a kind that a model needs: encoding rows, the model's outputs, the loss and decoding.
+
+A linear model uses it too, and should not wait for torch. So torch is imported only where it is called.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_module, kind_of
 from evalcore.data.task import Task
 from evalcore.models.inputs import Examples, Inputs
-from evalcore.models.language_model import at_last_token
 from evalcore.models.layouts import DecoderText, encode_with_specials
 from evalcore.models.tokenizing import tokenize_pairs
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class TaskHead:
@@ -60,6 +66,8 @@ class TaskHead:
 
     def sequence_logits(self, output: Any, attention_mask: Tensor) -> Tensor:
         """Take each sequence's logits from the stock model's output."""
+        from evalcore.models.language_model import at_last_token
+
         if self.pooling == "mean":
             total = output.logits.float().masked_fill(attention_mask[..., None] == 0, 0).sum(dim=1)
             return total / attention_mask.sum(dim=1, keepdim=True).clamp(min=1)

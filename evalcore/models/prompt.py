@@ -5,6 +5,7 @@ The text and its tokens are those of lm-evaluation-harness for a multiple-choice
 
 import copy
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,12 @@ from evalcore.models.frozen import WeightFormat
 from evalcore.models.inputs import Examples, Inputs, Tokens
 from evalcore.models.language_model import at_last_token, causal_states
 from evalcore.models.loading import load_config, load_tokenizer
+from evalcore.models.shared_prefix import SharedPrefix
 from evalcore.models.starting import starting_model
 from evalcore.runs.rows import training_rows
 from evalcore.runs.spec import RunSpec
+
+_COST_OF_A_SHARED_TOKEN = 0.2
 
 
 class AnswerNetwork(CausalNetwork):
@@ -36,13 +40,16 @@ class AnswerNetwork(CausalNetwork):
     """Whether it is their mean, rather than their sum."""
 
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
-        last, states = causal_states(self.model, inputs, with_states)
+        last, states = self._states(inputs, with_states)
         scored = inputs["scored"][:, 1:]
         each = torch.zeros(scored.shape, device=last.device)
         each[scored] = self.vocabulary.log_probabilities(last[:, :-1][scored], inputs["input_ids"][:, 1:][scored])
         counts = scored.sum(dim=1)
         values = each.sum(dim=1) / (counts.clamp(min=1) if self.averages_tokens else 1)
         return values.masked_fill(counts == 0, -1e4)[:, None], states  # An empty option must never be the most likely.
+
+    def _states(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
+        return causal_states(self.model, inputs, with_states)
 
     def finish(self, per_sequence: Tensor) -> Tensor:
         return per_sequence.view(-1, len(self.task.labels))
@@ -72,6 +79,11 @@ class PromptNetwork(AnswerNetwork):
         is_one_pass = set(self._token_counts.values()) == {1}
         self.sequences_per_item = 1 if is_one_pass else len(task.labels)
         self.register_buffer("_answer_ids", torch.tensor(answers).flatten() if is_one_pass else None, persistent=False)
+        # Two made-up rows share the prompt's start. Its last token is left out, since a text may change it.
+        other_context, _ = self._tokenize({"text": "1", "text2": "1"}, [])
+        pairs = zip(self._empty_context, other_context, strict=False)
+        shared = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+        self._prefix = SharedPrefix(model, shared[:-1])
 
     def _answers(self, row: dict[str, Any]) -> list[str]:
         return self._words or list(row["options"])
@@ -123,13 +135,26 @@ class PromptNetwork(AnswerNetwork):
     def run_padded(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
         if self._answer_ids is None:
             return super().run_padded(inputs, with_states)
-        last, states = causal_states(self.model, inputs, with_states)
+        last, states = self._states(inputs, with_states)
         ends = at_last_token(last, inputs["attention_mask"])
         count = len(self._answer_ids)
         each = self.vocabulary.log_probabilities(
             ends.repeat_interleave(count, dim=0), self._answer_ids.repeat(len(ends))
         )
         return each.view(-1, count), states
+
+    def _states(self, inputs: dict[str, Tensor], with_states: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
+        ids = inputs["input_ids"]
+        lengths = inputs["attention_mask"].sum(dim=1)
+        first_needed = lengths - 1 - (inputs["scored"].sum(dim=1) if "scored" in inputs else 0)
+        last = None if with_states else self._prefix.last_states(ids, lengths, self.sequences_per_item, first_needed)
+        return super()._states(inputs, with_states) if last is None else (last, ())
+
+    def scoring_costs(self, inputs: Inputs) -> np.ndarray:
+        """A shared token is not computed again, but each sequence holds its keys and values."""
+        if inputs.truncated or not self._prefix.may_work:
+            return inputs.lengths
+        return inputs.lengths - int(len(self._prefix.ids) * self.sequences_per_item * (1 - _COST_OF_A_SHARED_TOKEN))
 
     def details(self) -> dict[str, Any]:
         chat_date = {"chat_date": f"{CHAT_DATE:%Y-%m-%d}"} if self._is_chat else {}

@@ -42,6 +42,10 @@ class TaskNetwork(Network):
     def loss(self, output: Output, batch: Batch) -> Tensor:
         return self.head.loss(output.logits, batch["targets"], batch.arrays.get("class_weights"))
 
+    def scoring_costs(self, inputs: Inputs) -> np.ndarray:
+        """Return what scoring each item takes, in tokens."""
+        return inputs.lengths
+
     def fit_threshold(self, logits: np.ndarray, labels: np.ndarray) -> None:
         """Fit the decision threshold of a zero-shot network to the training rows."""
         raise NotImplementedError

@@ -1,15 +1,16 @@
-"""A linear model on TF-IDF features, from scikit-learn. It is saved without a pickle."""
+"""A linear model on TF-IDF features, which equal those of scikit-learn's `TfidfVectorizer`. It needs no torch."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file, save_file
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
 from evalcore.errors import EvalcoreError
@@ -23,30 +24,91 @@ _NEVER = -30.0
 """The logit of a class that no training row has."""
 
 
-def _vectorizer(analyzer: str, **options: Any) -> TfidfVectorizer:
-    return TfidfVectorizer(analyzer=analyzer, ngram_range=_NGRAMS[analyzer], sublinear_tf=True, **options)
+def _counter(analyzer: str, terms: Sequence[str] | None = None) -> CountVectorizer:
+    return CountVectorizer(analyzer=analyzer, ngram_range=_NGRAMS[analyzer], vocabulary=terms, dtype=np.float64)
 
 
-def fit_vectorizers(rows: pd.DataFrame) -> list[TfidfVectorizer]:
-    texts = pd.concat([rows[name] for name in ("text", "text2") if name in rows])
-    fitted = []
+def _count(counter: CountVectorizer, texts: Sequence[str]) -> sparse.csr_matrix:
+    """Return [texts, terms] counts. A counter that has no vocabulary takes every term that it meets."""
+    count = counter.fit_transform if counter.vocabulary is None else counter.transform
+    if counter.analyzer == "word" or not any(map(str.split, texts)):
+        return count(texts)
+    # No n-gram of characters crosses a space, so each distinct word is cut up only once.
+    words = CountVectorizer(tokenizer=str.split, token_pattern=None, dtype=np.float64)
+    counts = words.fit_transform(texts) @ count(words.get_feature_names_out())
+    return counts.sorted_indices()
+
+
+def _all_terms(analyzer: str, texts: tuple[str, ...]) -> tuple[sparse.csr_matrix, np.ndarray]:
+    counter = _counter(analyzer)
+    return _count(counter, texts), counter.get_feature_names_out()
+
+
+_all_terms_of_folds = lru_cache(maxsize=len(_NGRAMS))(_all_terms)
+
+
+@dataclass(frozen=True)
+class Vectorizer:
+    analyzer: str
+    terms: list[str]
+    idf: np.ndarray
+
+    @cached_property
+    def _counter(self) -> CountVectorizer:
+        return _counter(self.analyzer, self.terms)
+
+    def weigh(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
+        weighting = TfidfTransformer(sublinear_tf=True)
+        weighting.idf_ = self.idf
+        return weighting.transform(counts)
+
+    def transform(self, texts: pd.Series) -> sparse.csr_matrix:
+        return self.weigh(_count(self._counter, texts.tolist()))
+
+
+def _text_columns(rows: pd.DataFrame) -> list[pd.Series]:
+    return [rows[name] for name in ("text", "text2") if name in rows]
+
+
+def fit_features(rows: pd.DataFrame, all_folds: pd.DataFrame | None) -> tuple[list[Vectorizer], sparse.csr_matrix]:
+    """Fit the vectorizers to training rows, and return their features too.
+
+    Under cross-validation, the texts of `all_folds` are counted once. Only `rows` decide the terms and their weights.
+    """
+    texts = pd.concat(_text_columns(rows))
+    counted = pd.Index(pd.concat(_text_columns(rows if all_folds is None else all_folds)).unique())
+    all_terms = _all_terms if all_folds is None else _all_terms_of_folds
+    vectorizers = []
+    sides = []
     for analyzer in _NGRAMS:
         try:
-            fitted.append(_vectorizer(analyzer, max_features=_MAX_FEATURES).fit(texts))
-        except ValueError as error:  # Texts without any word still have characters.
-            if analyzer != "word":
-                raise EvalcoreError(f"TF-IDF finds nothing to count in these texts: {error}") from error
-    return fitted
+            counts, terms = all_terms(analyzer, tuple(counted.tolist()))
+        except ValueError:  # It has met no term.
+            continue
+        counts = counts[counted.get_indexer(texts)]
+        kept = _most_common(np.asarray(counts.sum(axis=0)).ravel())
+        if len(kept):
+            counts = counts[:, kept]
+            vectorizers.append(Vectorizer(analyzer, terms[kept].tolist(), TfidfTransformer().fit(counts).idf_))
+            weighed = vectorizers[-1].weigh(counts)
+            sides.append([weighed[first : first + len(rows)] for first in range(0, len(texts), len(rows))])
+    if not vectorizers:
+        raise EvalcoreError("TF-IDF finds nothing to count in these texts.")
+    return vectorizers, _features(sides)
 
 
-def tfidf_features(vectorizers: list[TfidfVectorizer], rows: pd.DataFrame) -> sparse.csr_matrix:
-    """Return the features. For a pair, they are those of each text, their product, and their cosines."""
-    parts = [vectorizer.transform(rows["text"]) for vectorizer in vectorizers]
-    if "text2" in rows:
-        seconds = [vectorizer.transform(rows["text2"]) for vectorizer in vectorizers]
-        shared = [first.multiply(second) for first, second in zip(parts, seconds, strict=True)]
-        parts += [*seconds, *shared, *(sparse.csr_matrix(product.sum(axis=1)) for product in shared)]
-    return sparse.hstack(parts, format="csr")
+def _most_common(totals: np.ndarray) -> np.ndarray:
+    """Return the places of the terms to keep, in order. Ties are broken as scikit-learn breaks them."""
+    occurring = np.flatnonzero(totals)
+    return np.sort(occurring[(-totals[occurring]).argsort()[:_MAX_FEATURES]])
+
+
+def _features(sides: list[list[sparse.csr_matrix]]) -> sparse.csr_matrix:
+    """Join each vectorizer's weights of each text. A pair also gets their product, and their cosines."""
+    parts = [matrix for of_text in zip(*sides, strict=True) for matrix in of_text]
+    shared = [pair[0].multiply(pair[1]) for pair in sides if len(pair) == 2]
+    cosines = [sparse.csr_matrix(product.sum(axis=1)) for product in shared]
+    return sparse.hstack([*parts, *shared, *cosines], format="csr")
 
 
 def fit_logistic(
@@ -81,21 +143,22 @@ def fit_one_vs_rest(
 
 @dataclass(frozen=True)
 class LinearModel:
-    vectorizers: list[TfidfVectorizer]
+    vectorizers: list[Vectorizer]
     weights: np.ndarray
     biases: np.ndarray
 
     def logits(self, rows: pd.DataFrame) -> np.ndarray:
-        features = tfidf_features(self.vectorizers, rows).astype(self.weights.dtype, copy=False)
+        sides = [list(map(vectorizer.transform, _text_columns(rows))) for vectorizer in self.vectorizers]
+        features = _features(sides).astype(self.weights.dtype, copy=False)
         return (features @ self.weights + self.biases).astype(np.float32)
 
     @property
     def vocabularies(self) -> bytes:
-        return json.dumps({v.analyzer: v.get_feature_names_out().tolist() for v in self.vectorizers}).encode()
+        return json.dumps({v.analyzer: v.terms for v in self.vectorizers}).encode()
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        arrays = {"weights": self.weights, "biases": self.biases} | {v.analyzer: v.idf_ for v in self.vectorizers}
+        arrays = {"weights": self.weights, "biases": self.biases} | {v.analyzer: v.idf for v in self.vectorizers}
         return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
     def save(self, folder: Path) -> None:
@@ -106,8 +169,6 @@ class LinearModel:
     @classmethod
     def load(cls, folder: Path) -> "LinearModel":
         arrays = load_file(folder / "model.safetensors")
-        vectorizers = []
-        for analyzer, vocabulary in json.loads((folder / VOCABULARY_FILE).read_bytes()).items():
-            vectorizers.append(_vectorizer(analyzer, vocabulary=vocabulary))
-            vectorizers[-1].idf_ = arrays[analyzer]
+        vocabularies = json.loads((folder / VOCABULARY_FILE).read_bytes())
+        vectorizers = [Vectorizer(analyzer, terms, arrays[analyzer]) for analyzer, terms in vocabularies.items()]
         return cls(vectorizers, arrays["weights"], arrays["biases"])

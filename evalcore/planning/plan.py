@@ -44,6 +44,7 @@ from evalcore.store.job import Job
 from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study
 from evalcore.store.workspace import Workspace
 from evalcore.system.devices import TYPICAL_GPU_FLOPS
+from evalcore.system.limits import linear_lanes
 from evalcore.system.paths import expand_home
 
 
@@ -138,7 +139,8 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
         jobs=jobs,
         imported=importer.runs,
         missing=len(unfinished),
-        seconds=_seconds([*unfinished, *cell_runs.later], machine) * queue.estimate_correction(workspace),
+        seconds=_start_seconds(unfinished)
+        + _seconds([*unfinished, *cell_runs.later], machine) * queue.estimate_correction(workspace),
         machine=machine,
         later=len(cell_runs.later),
         notes=list(dict.fromkeys(notes)),
@@ -151,6 +153,8 @@ def _probe_models(
 ) -> tuple[Probed, dict[tuple[CellKey, int | None], TextFacts]]:
     """Also return the facts about the texts, by cell and by the `max_length` that was written for it."""
     uses = model_uses(cells, inputs)
+    if not uses:  # Linear models and imports need no torch, so nothing waits for it.
+        return Probed({}, Machine(["cpu"], {}, runs_per_device=linear_lanes()), []), {}
     models = {use.model: cells[key].model for key, use in uses}
     probed = probe(workspace, models, [use for _, use in uses])
     return probed, {(key, use.written.max_length): texts for (key, use), texts in zip(uses, probed.texts, strict=True)}
@@ -297,6 +301,11 @@ def _resolve_models(
     for source in inputs.sources:
         if source.local:
             require_allowed_model(Path(source.source))  # The path may have come in an archive.
+
+
+def _start_seconds(jobs: list[Job]) -> float:
+    """Return about how long a worker takes to import its libraries and to check its device."""
+    return max((6 if job.needs_torch else 2 for job in jobs), default=0)
 
 
 def _seconds(jobs: list[Job], machine: Machine) -> float:

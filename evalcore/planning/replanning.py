@@ -41,7 +41,7 @@ def read_task_again(study: Study, inputs: ResolvedInputs, task: str, since: floa
     source = study.data.get(task)
     if source and data.rows and data.reader_version < RESULTS_VERSION:
         if not source.is_hub and are_unchanged(source.files.values(), since):
-            data = sources.load_and_store_user_data(task, source, root)
+            data = _with_metric_of(data, sources.load_and_store_user_data(task, source, root))
         else:
             data = sources.prepare_stored_rows(data, source, root)
         inputs.data[task] = data
@@ -54,6 +54,14 @@ def read_task_again(study: Study, inputs: ResolvedInputs, task: str, since: floa
             sets[name] = load_evaluation_set(name, settings, data, None, copies)
         else:
             sets[name] = without_training_rows(sets[name], settings, data, copies)
+
+
+def _with_metric_of(stored: Dataset, today: Dataset) -> Dataset:
+    """A new default metric is no fix, so a stored study keeps showing its own."""
+    if not today.task.is_skewed or stored.task.is_skewed or set(stored.task.metrics) != set(today.task.metrics):
+        return today
+    task = today.task.model_copy(update={"metrics": stored.task.metrics, "is_skewed": False})
+    return today.model_copy(update={"task": task})
 
 
 def specs_today(workspace: Workspace, study: Study, inputs: ResolvedInputs) -> Mapping[CellKey, list[RunSpec]]:

@@ -108,12 +108,12 @@ class Charts:
         runs = [
             run
             for run in self.protocol_results.runs
-            if run.task == self._task and run.result and run.run_type.uses_transformer
+            if run.task == self._task and run.result and run.result.has_geometry
         ]
         names = self.sheet.names
         if names:
             runs = [replace(run, recipe=names[run.recipe]) for run in runs if run.recipe in names]
-        _need(runs, "a transformer that was run here")
+        _need(runs, "a run whose hidden states were measured")
         return runs
 
     @cached_property

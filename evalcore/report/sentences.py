@@ -102,7 +102,7 @@ def seeds_sentence(run_scores: Sequence[RunScore]) -> str:
     scores = scores[scores["rows"] > 0]  # An imported score alone cannot show a collapse.
     collapsed = scores.loc[scores["collapsed"], "run"].nunique()
     total = scores["run"].nunique()
-    return f"{lead} {collapsed:,} of {pluralise(total, 'run')} learned nothing." if collapsed else lead
+    return f"{lead} Of {pluralise(total, 'run')}, {collapsed:,} learned nothing." if collapsed else lead
 
 
 def noise_sentence(errors: pd.DataFrame) -> str:

@@ -71,7 +71,8 @@ def bad_runs(verdict: Verdict) -> list[str]:
 
 
 def _by_outcome(sheet: Sheet, verdicts: list[Verdict]) -> str:
-    outcomes = group_by(verdicts, lambda verdict: verdict.outcome)
+    best_first = sorted(verdicts, key=lambda verdict: -verdict.sign * verdict.gap)
+    outcomes = group_by(best_first, lambda verdict: verdict.outcome)
     parts = []
     for outcome, same in sorted(outcomes.items(), key=lambda pair: pair[0] in ("not settled", "no verdict")):
         recipes = join_words((verdict.recipe for verdict in same), 2)

@@ -102,7 +102,7 @@ class StoredRuns:
     @cached_property
     def measured(self) -> list[StudyRun]:
         """Return the finished runs that have geometry."""
-        return [run for run in self.done if run.run_type.uses_transformer]
+        return [run for run in self.done if run.final_result.has_geometry]
 
     @cached_property
     def files(self) -> dict[str, RunFiles]:

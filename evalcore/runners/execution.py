@@ -7,7 +7,6 @@ from pathlib import Path
 from evalcore.plugins.metrics import store_metric
 from evalcore.runners.evaluating import with_evaluations
 from evalcore.runners.folds import cross_validate
-from evalcore.runners.kept_weights import stored_output, with_whole_source
 from evalcore.runs.checkpoint import is_adapter_folder
 from evalcore.runs.context import RunContext, RunOutput
 from evalcore.runs.files import SPEC_FILE, WEIGHTS_FOLDER
@@ -41,6 +40,8 @@ def execute_run(spec: RunSpec, folder: Path, context: RunContext | None = None) 
 
 def _with_source(spec: RunSpec, folder: Path) -> AbstractContextManager[RunSpec]:
     if spec.source_folder and is_adapter_folder(spec.source_folder / WEIGHTS_FOLDER):
+        from evalcore.runners.kept_weights import with_whole_source  # It needs torch.
+
         return with_whole_source(spec, folder)
     return nullcontext(spec)
 
@@ -48,6 +49,8 @@ def _with_source(spec: RunSpec, folder: Path) -> AbstractContextManager[RunSpec]
 def _stored_output(spec: RunSpec, context: RunContext) -> RunOutput | None:
     if not (spec.earlier_folder and spec.run_type.makes_a_model):
         return None
+    from evalcore.runners.kept_weights import stored_output  # It needs torch.
+
     return stored_output(spec, spec.earlier_folder, context)
 
 

@@ -33,7 +33,7 @@ def cross_validate(runner: Runner, spec: RunSpec, context: RunContext) -> RunOut
     for fold in specs[len(finished) :]:
         output = runner(fold, context_of(finished))
         finished.append(pickle.dumps({name: getattr(output, name) for name in _SAVED_FIELDS}))
-        if context.state_file:
+        if context.state_file and spec.run_type.uses_transformer:  # A linear model is quicker to fit again.
             SavedState(context.state_file, finished).save({})
     outputs = [RunOutput(**pickle.loads(fold)) for fold in finished]
 

@@ -1,5 +1,6 @@
 """A linear model on TF-IDF features. It uses the same rows as a fine-tuning, and `models/tfidf.py` has the model."""
 
+import platform
 import time
 from collections.abc import Callable
 from functools import partial
@@ -8,34 +9,33 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from evalcore.config.run_details import LinearDetails
 from evalcore.config.training import Training
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import with_labels
 from evalcore.models.head import TaskHead, head_of
-from evalcore.models.tfidf import LinearModel, fit_one_vs_rest, fit_vectorizers, tfidf_features
+from evalcore.models.tfidf import LinearModel, fit_features, fit_one_vs_rest
 from evalcore.runs.context import Progress, RunContext, RunOutput
 from evalcore.runs.result import Provenance
 from evalcore.runs.rows import select_rows
 from evalcore.runs.scoring import common_provenance, predict_test_sets
 from evalcore.runs.spec import RunSpec
+from evalcore.system.code_version import library_versions
 from evalcore.training.cost import describe_cpu, measure_cost
-from evalcore.training.devices import prepare_device
 
 
 def run_linear(spec: RunSpec, context: RunContext) -> RunOutput:
     started = time.perf_counter()
     settings = spec.training
     task = spec.data.task
-    compute = prepare_device("cpu", small=True)
     head = head_of(task)
     rows = select_rows(spec)
     context.report(Progress("fitting", 0))
 
     fitting_started = time.perf_counter()
-    vectorizers = fit_vectorizers(rows["train"])
-    features = tfidf_features(vectorizers, rows["train"])
+    vectorizers, features = fit_features(rows["train"], spec.data.read("train") if task.folds else None)
     model = LinearModel(vectorizers, *fit_head(head, features, rows["train"], settings, spec.is_one_vs_rest))
     training_seconds = time.perf_counter() - fitting_started
 
@@ -51,8 +51,15 @@ def run_linear(spec: RunSpec, context: RunContext) -> RunOutput:
         training_seconds=training_seconds,
         device=describe_cpu(1),
     )
-    provenance = Provenance(**compute.provenance(), **common_provenance(spec, rows), **threshold)
-    provenance.versions["scikit-learn"] = version("scikit-learn")
+    provenance = Provenance(
+        versions=library_versions() | {"scikit-learn": version("scikit-learn")},
+        device="cpu",
+        hardware=platform.machine(),
+        threads=1,
+        precision="fp32",
+        **common_provenance(spec, rows),
+        **threshold,
+    )
     return RunOutput(
         rows,
         predictions,
@@ -67,6 +74,7 @@ def run_linear(spec: RunSpec, context: RunContext) -> RunOutput:
     )
 
 
+@threadpool_limits.wrap(1)  # More threads would change the order of sums, and are slower on these sizes.
 def fit_head(
     head: TaskHead, features: Any, rows: pd.DataFrame, settings: Training, is_one_vs_rest: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -166,7 +166,8 @@ class _Attempt:
             self.started -= self.state["seconds"]
         else:
             self.state = {}
-            self.snapshots.take("before", 0)
+            if self.settings.prompt is None or self.settings.prompt.geometry:
+                self.snapshots.take("before", 0)
 
     def _train(self, devices: list[dict[str, Any]]) -> float:
         """Train, and leave the network at the epoch to report. Return the seconds spent in training steps."""

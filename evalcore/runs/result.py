@@ -16,7 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from evalcore.config.run_details import FineTuneDetails, ImportedScoresDetails, RunDetails
+from evalcore.config.recipe_types import Prompted
+from evalcore.config.run_details import FineTuneDetails, ImportedScoresDetails, PromptDetails, RunDetails
 from evalcore.config.run_type import RunType, run_type_tagged, run_types
 
 _MIN_CORRELATION = 10
@@ -212,6 +213,12 @@ class RunResult(BaseModel):
     @property
     def micro_batch(self) -> int | None:
         return self.details.micro_batch if isinstance(self.details, FineTuneDetails) else None
+
+    @property
+    def has_geometry(self) -> bool:
+        if self.type == Prompted().tag:  # Only if it was asked for.
+            return bool(self.details_as(PromptDetails).geometry)
+        return self.run_type.uses_transformer
 
     @property
     def ran_out_of_memory(self) -> bool:

@@ -5,7 +5,8 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -21,12 +22,32 @@ _WATCH_SECONDS = 30
 _last_start: dict[Workspace, float] = {}
 
 
-def scheduler_is_alive(workspace: Workspace) -> bool:
+def _is_held(lock: Path) -> bool:
     try:
-        with FileLock(workspace.scheduler_lock, timeout=0):
+        with FileLock(lock, timeout=0):
             return False
     except Timeout:
         return True
+
+
+def scheduler_is_alive(workspace: Workspace) -> bool:
+    return _is_held(workspace.scheduler_lock)
+
+
+def is_launch_under_way(workspace: Workspace, needs_torch: bool) -> bool:
+    lock = workspace.launch_lock(needs_torch)
+    return lock.exists() and _is_held(lock)
+
+
+@contextmanager
+def starting_early(workspace: Workspace, needs_torch: bool) -> Iterator[None]:
+    """Have the scheduler and a worker start while a study is checked. Both take seconds to import their libraries."""
+    with ExitStack() as stack:
+        with suppress(Timeout, EvalcoreError, OSError):  # The launch itself reports a workspace that it cannot use.
+            workspace.require_writable()
+            stack.enter_context(FileLock(workspace.launch_lock(needs_torch), timeout=0.2))
+            ensure_scheduler(workspace, patient=True)
+        yield
 
 
 @cache
@@ -47,7 +68,8 @@ def has_work(workspace: Workspace) -> bool:
 
     A Slurm job whose runs were all cancelled must still be cancelled itself.
     """
-    return queue.has_work(workspace) or any(workspace.slurm.glob("evalcore-*/runs.json"))
+    has_jobs = queue.has_work(workspace) or any(workspace.slurm.glob("evalcore-*/runs.json"))
+    return has_jobs or any(is_launch_under_way(workspace, needs_torch) for needs_torch in (True, False))
 
 
 def ensure_scheduler(workspace: Workspace, patient: bool = False) -> bool:

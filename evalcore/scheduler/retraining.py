@@ -2,9 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from importlib.metadata import version
 
-import evalcore
 from evalcore.analysis.environments import Environment, mismatched_runs
 from evalcore.analysis.runs import StudyRun
 from evalcore.config.study import Study, short_model_name
@@ -14,13 +12,14 @@ from evalcore.planning.replanning import read_task_again
 from evalcore.results.loading import Results
 from evalcore.results.outdated import read_no_later_than
 from evalcore.results.unplanned_faults import UNPLANNED_FAULTS
+from evalcore.runs.result import Provenance
 from evalcore.scheduler import editing
 from evalcore.scheduler.daemon import ensure_scheduler
 from evalcore.store import queue
 from evalcore.store.cache import known_machine
 from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.studies import StudyRecord
-from evalcore.system.code_version import code_version
+from evalcore.system.code_version import code_version, library_versions
 
 
 def mismatched_seeds(results: Results) -> list[StudyRun]:
@@ -29,9 +28,7 @@ def mismatched_seeds(results: Results) -> list[StudyRun]:
     precision = ""
     if machine and not any(resolved.cluster for resolved in results.resolved.values()):
         precision = next((gpu.precision for gpu in machine.gpus.values()), "fp32")
-    now = Environment(
-        evalcore.__version__, code_version()["code"], version("torch"), version("transformers"), precision
-    )
+    now = Environment.of(Provenance(versions=library_versions(), code=code_version()["code"], precision=precision))
     return mismatched_runs(results.runs, now)
 
 

@@ -28,7 +28,7 @@ from evalcore.executors.slurm.executor import SlurmExecutor
 from evalcore.planning.user_code import add_missing_metrics
 from evalcore.pretraining.config import SAVE_REQUEST, WORKING_FOLDER
 from evalcore.runs.result import RunResult
-from evalcore.scheduler.daemon import has_work
+from evalcore.scheduler.daemon import has_work, is_launch_under_way
 from evalcore.scheduler.watchdog import Watchdog
 from evalcore.search.background import BackgroundSearch
 from evalcore.store import hosts, queue, studies
@@ -89,9 +89,10 @@ class Scheduler:
                 self._record(self._collect())
                 self._stop_cancelled()
                 self._start_queued()
+                self._warm_up()
                 self._search.poll()
                 last_healthy = time.monotonic()
-                # A GPU is set aside, or a study is planning its next runs.
+                # A GPU is set aside, or a study is being checked or is planning its next runs.
                 if not self._active() and has_work(self._workspace):
                     last_busy = last_healthy
             except hosts.OtherHostError:  # This machine was suspended, and another has taken over.
@@ -110,6 +111,13 @@ class Scheduler:
                 return
             self._wake.wait(0.25)
             self._wake.clear()
+
+    def _warm_up(self) -> None:
+        for needs_torch in (True, False):
+            if is_launch_under_way(self._workspace, needs_torch):
+                executor = self._executors.get("") or self._executors.setdefault("", self._new_executor(""))
+                assert isinstance(executor, LocalExecutor)
+                executor.warm_up(needs_torch)
 
     def _renew_lease(self) -> None:
         hosts.require_lease(self._workspace, take=True)

@@ -35,6 +35,10 @@ class Job:
         return list(self.spec.evaluation_sets) if isinstance(self.spec, RunSpec) else []
 
     @property
+    def needs_torch(self) -> bool:
+        return not isinstance(self.spec, RunSpec) or self.spec.run_type.uses_transformer
+
+    @property
     def is_small(self) -> bool:
         return isinstance(self.spec, RunSpec) and self.spec.small
 

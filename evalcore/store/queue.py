@@ -1,7 +1,7 @@
 """The runs table, used as a queue.
 
 One scheduler per workspace, which holds `scheduler.lock`, moves each run through these states:
-1. `enqueue` adds it as queued, at the end. A run that is done or in progress is not added again.
+1. `enqueue` adds it as queued. A run that is done or in progress is not added again.
 2. `claim_next` marks it as running and counts an attempt, in one write transaction. That is the run's lease. It has
    no timer: it lasts as long as an executor of the living scheduler reports the run as active.
 3. `record_result` marks it as done, after its files are complete on the disk.
@@ -91,18 +91,24 @@ def unfinished_jobs(workspace: Workspace, jobs: list[Job]) -> list[Job]:
 
 
 def enqueue(connection: Connection, jobs: list[Job]) -> None:
-    """Queue the jobs that are neither done nor in progress, in this order."""
+    """Queue the jobs that are neither done nor in progress, in this order.
+
+    The queue is fair. A job's position is the time at which it would end if its launch had a worker to itself from now
+    on. So launches share the workers equally, and a short one passes a long one.
+    """
     from evalcore.runs.spec import RunSpec
 
-    last = connection.execute("SELECT coalesce(max(position), 0) FROM runs").fetchone()[0]
-    for position, job in enumerate(jobs, start=last + 1):
+    position = _queue_time(connection)
+    for job in jobs:
         if not needs_training(connection, job):
             continue
-        stored = connection.execute("SELECT status, spec, result FROM runs WHERE id = ?", [job.id]).fetchone()
+        stored = connection.execute("SELECT status, spec, result, position FROM runs WHERE id = ?", [job.id]).fetchone()
         spec = _with_what_was_asked_before(job.spec, stored) if isinstance(job.spec, RunSpec) else job.spec
         if stored and stored["status"] in ("queued", "running"):
             connection.execute("UPDATE runs SET spec = ? WHERE id = ?", [spec.model_dump_json(), job.id])
+            position = max(position, stored["position"])
         else:
+            position += max(round(job.estimate), 1)
             kind = "task" if isinstance(spec, RunSpec) else "pretrain"
             needs = spec.start_from if isinstance(spec, RunSpec) else None
             connection.execute(
@@ -115,6 +121,15 @@ def enqueue(connection: Connection, jobs: list[Job]) -> None:
             )
         # The latest launch decides where a run starts. One that is already running stays where it is.
         connection.execute("UPDATE runs SET cluster = ? WHERE id = ?", [job.cluster, job.id])
+
+
+def _queue_time(connection: Connection) -> int:
+    """Return how far the queue has come, in the seconds that positions count."""
+    query = """SELECT coalesce(
+        (SELECT max(position - estimate) FROM runs WHERE status = 'running'),
+        (SELECT position - estimate FROM runs WHERE status = 'queued' ORDER BY position LIMIT 1),
+        (SELECT max(position) FROM runs), 0)"""
+    return round(connection.execute(query).fetchone()[0])
 
 
 def add_evaluations(connection: Connection, jobs: list[Job]) -> None:
@@ -194,7 +209,7 @@ def claim_next(workspace: Workspace, device_for: Callable[[Job], str | None], cl
     with connect(workspace, write=True) as connection:
         query = f"""SELECT * FROM runs WHERE status = 'queued' AND cluster = ?
             AND (needs ISNULL OR needs IN (SELECT id FROM ({_NEEDED}) WHERE status = 'done' AND has_weights))
-            ORDER BY position LIMIT 1"""
+            ORDER BY position, rowid LIMIT 1"""
         row = connection.execute(query, [cluster]).fetchone()
         if row is None:
             return None

@@ -58,6 +58,10 @@ class Workspace:
     def scheduler_lock(self) -> Path:
         return self.root / "scheduler.lock"
 
+    def launch_lock(self, needs_torch: bool) -> Path:
+        """A launch holds it while it checks its study."""
+        return self.root / ("launch.lock" if needs_torch else "linear-launch.lock")
+
     @property
     def scheduler_note(self) -> Path:
         """The scheduler's progress, for other machines, which must not open the database."""

@@ -2,11 +2,16 @@
 
 import hashlib
 import json
+import platform
+import runpy
 import subprocess
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
+
+import evalcore
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _PACKAGES_THAT_DECIDE_RESULTS = ("kinds", "methods", "models", "runners", "runs", "training")
@@ -21,6 +26,21 @@ def code_version() -> dict[str, str]:
     ):
         digest.update(f"{name.as_posix()}\0{(_PACKAGE / name).read_text(encoding='utf-8')}".encode())
     return {"commit": _commit(), "code": digest.hexdigest()[:12]}
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    """Return the versions that a run records. This imports none of those libraries."""
+    # torch's metadata may lack its build, such as the +cu130 in 2.11.0+cu130.
+    torch = find_spec("torch")
+    assert torch is not None and torch.origin is not None
+    return {
+        "python": platform.python_version(),
+        "evalcore": evalcore.__version__,
+        "torch": runpy.run_path(str(Path(torch.origin).with_name("version.py")))["__version__"],
+        "transformers": metadata.version("transformers"),
+        "tokenizers": metadata.version("tokenizers"),
+    }
 
 
 def _commit() -> str:

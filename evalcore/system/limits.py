@@ -9,6 +9,8 @@ from pathlib import Path
 import joblib
 import psutil
 
+MEMORY_PER_SMALL_RUN = 5 * 2**29
+"""Host memory, including the process itself. A run on a GPU needs about as much."""
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 
@@ -33,6 +35,13 @@ def usable_memory() -> int:
     per_gpu = _slurm_number("SLURM_MEM_PER_GPU") * _slurm_number("SLURM_GPUS_ON_NODE")
     of_the_job = 2**20 * (_slurm_number("SLURM_MEM_PER_NODE") or per_cpu or per_gpu)
     return min(filter(None, [psutil.virtual_memory().total, of_the_job, *_cgroup_memory_limits()]))
+
+
+def linear_lanes() -> int:
+    """Return how many linear models may be fitted side by side, each on one core."""
+    if os.environ.get("EVALCORE_WORKERS"):  # Only a worker with torch can say what that means on this machine.
+        return 1
+    return max(min(usable_cores(), usable_memory() // MEMORY_PER_SMALL_RUN), 1)
 
 
 def _cgroup_memory_limits() -> Iterator[int]:

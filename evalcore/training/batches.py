@@ -11,7 +11,6 @@ import torch
 from torch import nn
 
 from evalcore.config.training import Training
-from evalcore.models.inputs import Inputs
 
 
 def epoch_steps(count: int, step_size: int, seed: int, epoch: int) -> list[np.ndarray]:
@@ -41,11 +40,11 @@ class EpochSampler:
         return self._epoch(step // self.per_epoch)[step % self.per_epoch]
 
 
-def batches_by_length(inputs: Inputs, tokens: int, items: np.ndarray) -> Iterator[np.ndarray]:
+def batches_by_length(lengths: np.ndarray, tokens: int, items: np.ndarray) -> Iterator[np.ndarray]:
     """Yield evaluation batches, longest first, each with about this many tokens."""
-    order = items[np.argsort(-inputs.lengths[items], kind="stable")]
+    order = items[np.argsort(-lengths[items], kind="stable")]
     while len(order):
-        size = max(tokens // inputs.lengths[order[0]], 1)
+        size = max(tokens // lengths[order[0]], 1)
         yield order[:size]
         order = order[size:]
 

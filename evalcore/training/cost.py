@@ -16,9 +16,12 @@ from evalcore.runs.context import RunContext
 from evalcore.runs.result import Cost
 from evalcore.runs.spec import RunSpec
 
-_TIMED_ROWS = 256
+_MOST_TIMED_ROWS = 256
+_FEWEST_TIMED_ROWS = 8
+_SECONDS_ONE_BY_ONE = 1.5
+"""The rows that are timed together would take about this long one by one."""
 _SINGLE_REQUESTS = 9
-_SECONDS_FOR_REQUESTS = 2
+_SECONDS_FOR_REQUESTS = 0.3
 _speeds: LRUCache[tuple[str, str], dict[str, float]] = LRUCache(256)
 
 
@@ -45,15 +48,20 @@ def measure_cost(
 
 
 def _time_predictions(predict_rows: Callable[[pd.DataFrame], object], rows: pd.DataFrame) -> dict[str, float]:
-    """Time a warm model from text to prediction: on the first rows together, and on some of them one by one."""
-    rows = rows[:_TIMED_ROWS]
-    started = time.perf_counter()
-    predict_rows(rows)
-    speed = len(rows) / (time.perf_counter() - started)
-    latencies = list[float]()
-    for index in range(min(len(rows), _SINGLE_REQUESTS)):
-        if sum(latencies) < _SECONDS_FOR_REQUESTS:
-            started = time.perf_counter()
-            predict_rows(rows[index : index + 1])
-            latencies.append(time.perf_counter() - started)
-    return {"examples_per_second": speed, "latency": statistics.median(latencies)}
+    """Time a warm model from text to prediction, on rows of the average length: one by one, and many together."""
+    sizes = rows["text"].str.len() + (rows["text2"].str.len() if "text2" in rows else 0)
+    typical = rows.iloc[(sizes - sizes.mean()).abs().to_numpy().argsort(kind="stable")[:_MOST_TIMED_ROWS]]
+
+    def seconds_for(some_rows: pd.DataFrame) -> float:
+        started = time.perf_counter()
+        predict_rows(some_rows)
+        return time.perf_counter() - started
+
+    latencies = [seconds_for(typical[:1])]
+    while len(latencies) < min(len(typical), _SINGLE_REQUESTS) and sum(latencies) < _SECONDS_FOR_REQUESTS:
+        latencies.append(seconds_for(typical[len(latencies) :][:1]))
+    latency = statistics.median(latencies)
+
+    # A slow model gets fewer rows, since a few already keep the device busy.
+    count = max(int(_SECONDS_ONE_BY_ONE / latency), _FEWEST_TIMED_ROWS)
+    return {"examples_per_second": len(typical[:count]) / seconds_for(typical[:count]), "latency": latency}

@@ -8,11 +8,9 @@ import platform
 from dataclasses import dataclass
 from typing import Any
 
-import tokenizers
 import torch
-import transformers
 
-import evalcore
+from evalcore.system.code_version import library_versions
 from evalcore.system.devices import CONTEXT_BYTES, is_gpu
 from evalcore.training.discovery import half_precision, threads_per_worker
 
@@ -53,14 +51,11 @@ class DeviceSetup:
         return torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
 
     def provenance(self) -> dict[str, Any]:
-        versions = {
-            library.__name__: str(library.__version__) for library in (evalcore, torch, transformers, tokenizers)
-        }
         hardware = platform.machine()
         if is_gpu(self.device):
             hardware = torch.get_device_module(self.device).get_device_properties(self.device).name
         return {
-            "versions": {"python": platform.python_version()} | versions,
+            "versions": library_versions(),
             "device": self.device.type,
             "hardware": hardware,
             "threads": torch.get_num_threads(),

@@ -11,11 +11,9 @@ from evalcore.runs.machine import GpuInfo
 from evalcore.system import nvidia
 from evalcore.system.device_errors import NoGpuError
 from evalcore.system.devices import is_gpu
-from evalcore.system.limits import usable_cores, usable_memory
+from evalcore.system.limits import MEMORY_PER_SMALL_RUN, usable_cores, usable_memory
 
 MEMORY_PER_CPU_WORKER = 6 * 2**30
-MEMORY_PER_SMALL_RUN = 5 * 2**29
-"""Host memory, including the process itself. A run on a GPU needs about as much."""
 _MAX_RUNS_PER_GPU = 8
 
 

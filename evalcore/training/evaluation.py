@@ -53,7 +53,7 @@ def _finite(items: Iterable[tuple[int, np.ndarray]]) -> Iterator[tuple[int, np.n
 def _logits(
     network: TaskNetwork, inputs: Inputs, compute: DeviceSetup, advance: Callable[[int], None], items: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray]]:
-    for batch in batches_by_length(inputs, compute.scoring_tokens, items):
+    for batch in batches_by_length(network.scoring_costs(inputs), compute.scoring_tokens, items):
         with evaluating(network), compute.autocast(scoring=True):
             logits = network(network.batch(inputs.sequences(batch))).logits.cpu().numpy()
         yield from zip(batch.tolist(), logits, strict=True)

@@ -126,7 +126,7 @@ class FrozenStates:
         computed = {}
         network = self._network
         inputs = self._network.encode(self._as_rows(missing, rows), self._settings)
-        for items in batches_by_length(inputs, self._compute.scoring_tokens, np.arange(len(inputs))):
+        for items in batches_by_length(inputs.lengths, self._compute.scoring_tokens, np.arange(len(inputs))):
             started = time.perf_counter()
             sequences = inputs.sequences(items)
             batch = network.batch(sequences)

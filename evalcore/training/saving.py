@@ -1,4 +1,4 @@
-"""The saved state from which a job resumes after it was stopped."""
+"""The saved state from which a job resumes after it was stopped. torch is imported only to write or read one."""
 
 import contextlib
 import logging
@@ -9,8 +9,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from evalcore.system.disk import flush_to_disk
 
@@ -40,6 +38,8 @@ class SavedState:
 
     def save(self, state: dict[str, Any]) -> None:
         """Save atomically. A kill or a full disk during the write leaves the previous state in place."""
+        import torch
+
         assert self._path is not None
         SAVE_REQUESTED.clear()
         new = self._path.with_suffix(".new")
@@ -81,8 +81,12 @@ class SavedState:
             self.save({})
 
     def _read(self) -> dict[str, Any]:
+        if not (self._path and self._path.exists()):
+            return {}
+        import torch
+
         try:
-            return torch.load(self._path, map_location="cpu", weights_only=True) if self._path else {}
+            return torch.load(self._path, map_location="cpu", weights_only=True)
         except FileNotFoundError:
             return {}
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:

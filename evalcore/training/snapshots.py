@@ -155,7 +155,7 @@ class Snapshots:
         inputs = self.inputs
         counts = {"all": min(len(self._rank), TOKENS), "pooled": len(inputs)}
         points: dict[str, Tensor] = {}
-        for batch in batches_by_length(inputs, self._tokens_at_once(), np.arange(len(inputs))):
+        for batch in batches_by_length(inputs.lengths, self._tokens_at_once(), np.arange(len(inputs))):
             items = [inputs.item(index) for index in batch]
             sequences = [sequence for item in items for sequence in item]
 

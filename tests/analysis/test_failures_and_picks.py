@@ -224,3 +224,9 @@ def test_recipes_that_both_fail_often_are_not_told_apart_by_which_one_reaches_ha
     world, random = Simulation(277, 0.35, collapse=0.3), np.random.default_rng(0)
     outcomes = [fixed(world.runs(random, [0, 0], 1, 10), 10, 277)[0] for _ in range(300)]
     assert max(outcomes.count("better"), outcomes.count("worse")) <= 0.05 * 300
+
+
+def test_two_seeds_that_both_learned_nothing_give_no_verdict(workspace):
+    outcome = by_recipe(A=[0.9, 0.9], B=[0.5, 0.5])
+    (verdict,) = sheet_of(store(workspace, outcome, tasks=["rte"], seeds=[1, 2], recipes=["A", "B"])).verdicts
+    assert (verdict.outcome, verdict.reason.startswith("two seeds cannot show")) == ("no verdict", True)

@@ -151,5 +151,5 @@ def test_a_link_restores_a_comparison_across_studies_and_names_stay_text(browser
     ]
     assert page.locator(".ytick text").first.text_content().startswith(HOSTILE[:20])
     expect(page.locator(".ec-lead").first).to_contain_text(
-        f"{HOSTILE} on RTE runs from 50.0 to 80.0. 1 of 6 runs learned nothing."
+        f"{HOSTILE} on RTE runs from 50.0 to 80.0. Of 6 runs, 1 learned nothing."
     )

@@ -6,10 +6,11 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
-from evalcore.models.tfidf import fit_vectorizers, tfidf_features
+from evalcore.models.tfidf import fit_features
 from evalcore.report.exports.csv import frame_csv
 from evalcore.report.exports.labels_to_check import to_labels_to_check
 from evalcore.report.exports.predictions import to_predictions
@@ -59,10 +60,8 @@ def test_many_classes_are_fitted_one_against_the_rest_as_scikit_learn_does(works
     results = inline.run(workspace, data={"own": {"train": rows[:450], "validation": rows[450:]}}, recipes=["tfidf"])
     run = results.runs[0]
     train, scored = map(results.dataset(run.run).read, ("train", "validation"))
-    vectorizers = fit_vectorizers(train)
-    reference = OneVsRestClassifier(LogisticRegression(C=10, solver="liblinear"))
-    expected = reference.fit(tfidf_features(vectorizers, train), train["label"]).predict(
-        tfidf_features(vectorizers, scored)
-    )
+    vectorizers, features = fit_features(train, None)
+    reference = OneVsRestClassifier(LogisticRegression(C=10, solver="liblinear")).fit(features, train["label"])
+    expected = reference.predict(sparse.hstack([vectorizer.transform(scored["text"]) for vectorizer in vectorizers]))
     assert run.result.details.is_one_vs_rest
     assert (results.predictions(run.run, "validation")["prediction"] == expected).mean() > 0.97

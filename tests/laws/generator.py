@@ -70,7 +70,7 @@ SETTINGS = {
     "head_labels": [{"negative": "positive", "positive": "negative"}],
     "geometry_only": [True],
     "probe": [{"layer": 1}],
-    "prompt": ["Is {{text}}"],
+    "prompt": ["Is {{text}}", {"template": "{{text}} is", "geometry": True}],
     "zero_shot": [True],
     "from_scratch": [True],
     "transfer_layers": [1],

@@ -133,3 +133,20 @@ def test_on_a_network_file_system_there_is_no_wal_and_a_notice(workspace, monkey
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("delete",)
     assert len(studies.names(workspace)) == 1 + moved
     assert "network file system (nfs4)" in database.network_notice(workspace)
+
+
+def test_launches_share_the_workers_and_a_short_one_passes_a_long_one(workspace):
+    def launch(name, count, seconds):
+        runs = [f"{name}{seed}" for seed in range(count)]
+        members = [studies.Member("r", "r", {}, "m", "rte", seed, run) for seed, run in enumerate(runs)]
+        studies.save(workspace, {"name": name}, {}, members, [made_up_job(run, seconds) for run in runs])
+
+    launch("long", 6, 100)
+    for _ in range(2):
+        queue.record_result(workspace, claim(workspace).id, empty_result())
+    assert claim(workspace).id == "long2"
+    launch("short", 1, 6)
+    launch("other", 2, 110)
+    expected = ["short0", "other0", "long3", "other1", "long4", "long5"]
+    assert [run.id for run in queue.backlog(workspace)] == ["long2", *expected]
+    assert [claim(workspace).id for _ in expected] == expected

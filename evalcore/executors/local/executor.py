@@ -10,7 +10,7 @@ from evalcore.executors.base import HANG_SECONDS, Event, RunFinished, RunProgres
 from evalcore.executors.channel import Channel, ChildExited
 from evalcore.executors.local import gpu_status
 from evalcore.executors.local.gpu_status import GpuStatus
-from evalcore.executors.local.slots import GpuSlot, Slot, slots_for
+from evalcore.executors.local.slots import GpuSlot, Slot, UnknownSlot, slots_for
 from evalcore.executors.worker_messages import (
     DeviceReady,
     DevicesFound,
@@ -19,8 +19,10 @@ from evalcore.executors.worker_messages import (
     OthersPaused,
     PauseOthers,
     SelfCheckStarted,
+    WarmUp,
     WorkerMessage,
 )
+from evalcore.runs.machine import GpuInfo, Machine
 from evalcore.store.cache import known_machine
 from evalcore.store.job import Job
 from evalcore.store.workspace import Workspace
@@ -58,11 +60,32 @@ class LocalExecutor:
         self._wake = wake
         self._publishes_status = publishes_status
         self._workers: list[_Worker] = []
-        # Finding the devices takes torch. If the launch has not done it, the first worker does.
-        machine = known_machine(workspace)
-        self._slots = slots_for(machine.devices, machine.runs_per_device) if machine else [Slot("", 1)]
-        self._gpus = machine.gpus if machine else {}
+        self._slots: list[Slot] = [UnknownSlot()]
+        self._gpus: dict[str, GpuInfo] = {}
         self._published: list[GpuStatus] | None = None
+        self._look_for_devices()
+
+    def _look_for_devices(self) -> None:
+        """Finding the devices takes torch. If no launch has done it, the first worker that needs them does."""
+        machine = known_machine(self._workspace) if isinstance(self._slots[0], UnknownSlot) else None
+        if machine:
+            self._take_devices(machine)
+
+    def _take_devices(self, found: Machine | DevicesFound) -> None:
+        if isinstance(self._slots[0], UnknownSlot):
+            self._slots = slots_for(found.devices, found.runs_per_device)
+            self._gpus = found.gpus
+            for worker in self._workers:  # A worker that was given no device takes the first.
+                worker.slot = self._slots[0]
+
+    def warm_up(self, needs_torch: bool) -> None:
+        """Start a worker if there is none, so that it imports its libraries while a launch checks its study."""
+        if not self._workers:
+            self._new_worker(self._slots[0]).channel.send(WarmUp(needs_torch))
+
+    def _new_worker(self, slot: Slot) -> _Worker:
+        self._workers.append(_Worker(Channel(self._workspace, _SERVE, slot.device, self._wake), slot))
+        return self._workers[-1]
 
     def _workers_in(self, slot: Slot) -> list[_Worker]:
         return [worker for worker in self._workers if worker.slot is slot]
@@ -71,6 +94,7 @@ class LocalExecutor:
         return [worker.job for worker in self._workers_in(slot) if worker.job]
 
     def _slot_for(self, job: Job) -> Slot | None:
+        self._look_for_devices()
         having_room = [slot for slot in self._slots if slot.admits(job, self._jobs_in(slot))]
         return min(having_room, key=lambda slot: len(self._jobs_in(slot)), default=None)
 
@@ -80,10 +104,7 @@ class LocalExecutor:
 
     def start(self, job: Job) -> None:
         slot = self._slot_for(job) or self._slots[0]  # A Ray node starts its job without asking for room.
-        idle = [worker for worker in self._workers_in(slot) if not worker.job]
-        if not idle:
-            idle = [_Worker(Channel(self._workspace, _SERVE, slot.device, self._wake), slot)]
-            self._workers += idle
+        idle = [worker for worker in self._workers_in(slot) if not worker.job] or [self._new_worker(slot)]
         if job.oom_count or (isinstance(slot, GpuSlot) and slot.needs_whole_device(job)):
             for spare in idle[1:]:  # Even an idle worker holds memory that this run may need.
                 self._close_worker(spare)
@@ -141,9 +162,7 @@ class LocalExecutor:
     def _handle(self, worker: _Worker, message: WorkerMessage | ChildExited) -> Event | None:
         event = None
         if isinstance(message, DevicesFound):
-            self._slots = slots_for(message.devices, message.runs_per_device)
-            self._gpus = message.gpus
-            worker.slot = self._slots[0]
+            self._take_devices(message)
         elif isinstance(message, PauseOthers):
             worker.wants_to_be_alone = message.is_paused
             worker.is_alone = False

@@ -7,6 +7,7 @@ import time
 from evalcore.runs.spec import RunSpec
 from evalcore.store.job import Job
 from evalcore.system.devices import CONTEXT_BYTES, is_gpu
+from evalcore.system.limits import linear_lanes
 
 WINDOW_SECONDS = 8.0
 _MIN_GAIN = 1.05
@@ -68,6 +69,16 @@ class Slot:
 
     def admits(self, job: Job, running: list[Job]) -> bool:
         return not running or (len(running) < self._lanes and not any(map(self.needs_whole_device, [job, *running])))
+
+
+class UnknownSlot(Slot):
+    """A machine whose devices nobody has looked for, since that takes torch. The first run that needs them does."""
+
+    def __init__(self) -> None:
+        super().__init__("", linear_lanes())
+
+    def needs_whole_device(self, job: Job) -> bool:
+        return job.needs_torch or super().needs_whole_device(job)
 
 
 class GpuSlot(Slot):

@@ -1,20 +1,25 @@
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
-from torch.nn import functional
 
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.optional_metrics import confidence_of, probabilities_of
 from evalcore.models.head import TaskHead
 from evalcore.models.tfidf import fit_logistic
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 _MAX_THRESHOLDS = 500
 
 
 class Head(TaskHead):
     def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
+        from torch.nn import functional
+
         if class_weights is None:
             return functional.cross_entropy(logits, targets, label_smoothing=self.label_smoothing)
         losses = functional.cross_entropy(

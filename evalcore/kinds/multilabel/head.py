@@ -1,23 +1,28 @@
 """A sigmoid for each label."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
-from torch import Tensor
-from torch.nn import functional
 
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.models.head import TaskHead
 from evalcore.models.tfidf import fit_logistic
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 _THRESHOLDS = sorted((step / 20 for step in range(1, 20)), key=lambda threshold: abs(threshold - 0.5))
 
 
 class Head(TaskHead):
     def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
+        from torch.nn import functional
+
         return functional.binary_cross_entropy_with_logits(logits, targets.float())
 
     def predictions(self, logits: np.ndarray) -> pd.DataFrame:

@@ -1,16 +1,21 @@
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import Ridge
-from torch import Tensor
-from torch.nn import functional
 
 from evalcore.models.head import TaskHead
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Head(TaskHead):
     def loss(self, logits: Tensor, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
+        from torch.nn import functional
+
         return functional.mse_loss(logits[:, 0], targets)
 
     def predictions(self, logits: np.ndarray) -> pd.DataFrame:

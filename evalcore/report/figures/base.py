@@ -17,6 +17,8 @@ PRINTED_WIDTH: ContextVar[int | None] = ContextVar("printed_width", default=None
 """The width in pixels, while charts are drawn for paper. On a page they fill the available width."""
 IS_NARROW: ContextVar[bool] = ContextVar("is_narrow", default=False)
 """Whether the page is on a phone."""
+_PRINTED_HEIGHT = 0.6
+"""The share of its height that a panel has on paper."""
 _NARROWEST_PANEL = 165
 _CHARACTER = 6.5
 _LINE_CHARACTERS = 45
@@ -71,7 +73,7 @@ class Panels:
         width = PRINTED_WIDTH.get()
         if width:
             across = max(min(across, int((width - beside) / _NARROWEST_PANEL)), 1)
-            height = round(0.6 * height)
+            height = round(_PRINTED_HEIGHT * height)
             gap = 85
             spacing["horizontal_spacing"] = (18 if options.get("shared_yaxes") else 48) / (width - beside)
         elif IS_NARROW.get():
@@ -204,10 +206,15 @@ class Panels:
 class RecipeRows(Panels):
     """Panels in which each recipe is a row, named at the left."""
 
-    def __init__(self, titles: Sequence[str], recipes: Sequence[str], palette: Palette) -> None:
+    def __init__(
+        self, titles: Sequence[str], recipes: Sequence[str], palette: Palette, has_labels: bool = False
+    ) -> None:
+        """With `has_labels`, each row leaves room for a line of text above its dot."""
         across, line = (4, 27) if len(titles) > 6 else (3, 34)
         names = list(map(name_lines, recipes))
-        height = max(40 + max(line, 17 * max(map(len, names), default=1)) * len(recipes), 130)
+        text_height = max(16 * max(map(len, names), default=1), 27 * has_labels)
+        line = max(line, round(text_height / _PRINTED_HEIGHT) if PRINTED_WIDTH.get() else text_height)
+        height = max(40 + line * len(recipes), 130)
         beside = 20 + _CHARACTER * max((len(part) for lines in names for part in lines), default=0)
         super().__init__(titles, palette, height, across, beside, shared_yaxes=True, horizontal_spacing=0.04)
         self.row = {recipe: index for index, recipe in enumerate(recipes)}

@@ -6,13 +6,14 @@ import plotly.graph_objects as go
 
 from evalcore.analysis.verdicts import Verdict
 from evalcore.report.escape import chart
-from evalcore.report.figures.base import RecipeRows, caption_below, name_lines, tick
+from evalcore.report.figures.base import PRINTED_WIDTH, RecipeRows, caption_below, name_lines, tick
 from evalcore.report.figures.scores import panel_titles
 from evalcore.report.palette import COLOURS, NEUTRAL, translucent
 from evalcore.report.sheet import Sheet, confidence_words, verdict_symbol, verdict_words
 
 _BETTER = COLOURS[0]
 _WORSE = COLOURS[5]
+_SMALLEST_TEXT = 8
 _OPEN = ("not settled", "no verdict")
 
 
@@ -46,7 +47,7 @@ def heat_map(sheet: Sheet) -> go.Figure:
             return f"<b>{marked}</b>"
         return marked if verdict.only_here else gap
 
-    cells = {
+    cells: dict[str, Any] = {
         "type": "heatmap",
         "z": [[verdict and verdict.sign * verdict.gap for verdict in row] for row in grid],
         "hovertext": [[_hover(sheet, verdict) if verdict else "" for verdict in row] for row in grid],
@@ -65,6 +66,11 @@ def heat_map(sheet: Sheet) -> go.Figure:
     # The labels are a separate trace, because a heat map would colour them for an opaque cell.
     places = [(x, y, verdict) for y, row in enumerate(grid) for x, verdict in enumerate(row) if verdict]
     labels: dict[str, Any] = {"type": "scatter", "mode": "text", "hoverinfo": "skip", "textfont": {"size": 12}}
+    width = PRINTED_WIDTH.get()
+    if width:  # On paper the numbers take the room of the colour bar, unless the cells are too narrow for them.
+        size = min((width - 7 * max(len(line) for name in recipes for line in name_lines(name))) / len(keys) / 5, 12)
+        cells["showscale"] = size < _SMALLEST_TEXT
+        labels |= {"visible": size >= _SMALLEST_TEXT, "textfont": {"size": max(size, _SMALLEST_TEXT)}}
     labels |= {"x": [x for x, _, _ in places], "y": [y for _, y, _ in places], "text": [text(v) for *_, v in places]}
     axis = {"showgrid": False, "zeroline": False, "fixedrange": True, "automargin": True}
     across = {"tickvals": list(range(len(keys))), "ticktext": [tick(sheet.short_title(key)) for key in keys]}

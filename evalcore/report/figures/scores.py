@@ -25,7 +25,7 @@ def by_task(sheet: Sheet) -> go.Figure:
     table = sheet.table
     palette = sheet.palette
     keys = [heading.key for heading in without_empty_columns(table).headings]
-    panels = RecipeRows(panel_titles(sheet, keys), [row.name for row in table.rows], palette)
+    panels = RecipeRows(panel_titles(sheet, keys), [row.name for row in table.rows], palette, has_labels=True)
     for panel, key in enumerate(keys):
         for row in table.rows:
             figure = row.cells.get(key)

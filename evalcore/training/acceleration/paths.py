@@ -11,10 +11,12 @@ from typing import Any
 
 from cachetools import LRUCache, cached
 
+from evalcore.config.model_facts import SMALL_MODEL_WEIGHTS
 from evalcore.errors import EvalcoreError
 from evalcore.models.batch import Layout
 from evalcore.models.device_trials import run_trial
 from evalcore.models.network import Network
+from evalcore.models.packed.packing import layer_stack
 from evalcore.system.device_cache import CHOICES, DeviceCacheEntry
 from evalcore.system.devices import is_gpu
 from evalcore.training.acceleration import timing
@@ -54,11 +56,19 @@ def choose_path(work: Workload) -> PathChoice:
     if requested == "stock" or not work.may_pack:
         return PathChoice(STOCK)
     paths, failures = _equivalent_paths(work, may_graph=requested != "packed")
+    if requested == "auto" and _is_bound_by_arithmetic(work):
+        return PathChoice(paths[-1])
     if requested == "auto":
         return PathChoice(_fastest(work, paths) if len(paths) > 1 else STOCK)
     is_granted = paths[-1].graphed if requested == "graphed" and work.settings.trains else paths[-1] != STOCK
     cause = failures[-1] if failures else "This device has no such path."
     return PathChoice(paths[-1], "" if is_granted else f"EVALCORE_PATH asks for the {requested} path. {cause}")
+
+
+def _is_bound_by_arithmetic(work: Workload) -> bool:
+    """On a CPU, a large model's time is that of its matrix products. The path with the fewest needs no timing."""
+    weights = sum(parameter.numel() for parameter in layer_stack(work.network.model).parameters())
+    return work.compute.device.type == "cpu" and weights > SMALL_MODEL_WEIGHTS
 
 
 def _equivalent_paths(work: Workload, may_graph: bool) -> tuple[list[ExecutionPath], list[str]]:

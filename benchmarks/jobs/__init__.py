@@ -1,0 +1,1 @@
+"""Whole commands against the scripts that they replace. docs/explanation/speed.md has the method."""
