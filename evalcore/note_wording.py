@@ -14,7 +14,7 @@ MARKS = {
     "outdated": ("⊗", "Outdated by a later fix"),
     "subset": ("†", "Not the whole official data"),
     "seeds": ("*", "Seeds are missing"),
-    "collapsed": ("‡", "Collapsed runs are included (their predictions say nothing about the labels)"),
+    "collapsed": ("‡", "Includes runs that learned nothing (their predictions say nothing about the labels)"),
     "picked": ("§", "Picked on the reported split, which flatters the score"),
     "untrained": ("¶", "No fine-tuning here, so one run"),
     "imported": ("°", "Imported"),

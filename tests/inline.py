@@ -38,7 +38,7 @@ def launch(workspace, planned):
 def drain(workspace, report=lambda progress: None):
     while job := queue.claim_next(workspace, lambda job: "cpu"):
         scratch = workspace.scratch / job.id
-        context = RunContext(report, state_file=workspace.state_file(job.id))
+        context = RunContext(report, state_file=workspace.state_file(job.id), frozen_states=workspace.frozen_states)
         result = execute_run(localised(workspace, job.spec), scratch, context)
         workspace.runs.mkdir(exist_ok=True)
         replace_folder(scratch, workspace.run_folder(job.id, job.keeps_weights))

@@ -223,6 +223,7 @@ def test_times_are_ranked_only_on_the_same_kind_of_device(workspace):
     def outcome(cell, seed):
         seconds, device = {"a": (9, "A100"), "b": (5, "A100"), "c": (1, "H100")}[cell.recipe]
         cost = {
+            "is_trained_alone": True,
             "parameters": seconds,
             "size": 1,
             "training_seconds": seconds + seed,

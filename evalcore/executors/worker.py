@@ -153,7 +153,12 @@ class Worker:
             scratch = workspace.scratch / f"{job.id}.{uuid.uuid4().hex[:8]}"
             try:
                 context = RunContext(
-                    self._report, device, workspace.state_file(job.id), job.oom_count, alone_on_device=self._alone
+                    self._report,
+                    device,
+                    workspace.state_file(job.id),
+                    job.oom_count,
+                    workspace.frozen_states,
+                    alone_on_device=self._alone,
                 )
                 self._execute(localised(workspace, job.spec), scratch, context)
                 publish = replace_folder if job.again else publish_folder

@@ -48,7 +48,7 @@ _SHORT_MARKS = {
     "outdated": "outdated runs",
     "subset": "not the whole data",
     "seeds": "missing seeds",
-    "collapsed": "collapsed runs",
+    "collapsed": "runs that learned nothing",
     "picked": "picked on the scored rows",
     "mixed": "mixed versions",
     "unranked": "not ranked",
@@ -103,7 +103,7 @@ def _details(sheet: Sheet, verdict: Verdict) -> str:
     parts = [f"{gap}{whose} ({sheet.interval(verdict, sign=True)})"]
     if verdict.reason:
         parts.append(verdict.reason)
-    parts += bad_runs(verdict)
+    parts += bad_runs(verdict, is_in_own_row=True)
     if verdict.over_seeds_only:
         parts.append("over seeds only")
     elif verdict.only_here:

@@ -65,8 +65,9 @@ def _where(sheet: Sheet, key: str) -> str:
     return "on average" if sheet.short_title(key) == AVERAGE else f"on {sheet.short_title(key)}"
 
 
-def bad_runs(verdict: Verdict) -> list[str]:
-    sides = zip((verdict.recipe, verdict.baseline), verdict.failures or (), strict=False)
+def bad_runs(verdict: Verdict, is_in_own_row: bool = False) -> list[str]:
+    """In a recipe's own row, its name goes without saying."""
+    sides = zip(("" if is_in_own_row else verdict.recipe, verdict.baseline), verdict.failures or (), strict=False)
     return [failure_words(failures, name) for name, failures in sides if failures.failed]
 
 

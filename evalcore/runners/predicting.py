@@ -1,5 +1,6 @@
 """Predict a user's file with a trained model. Call this in a subprocess."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -22,6 +23,7 @@ from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint
 from evalcore.models.head import TaskHead, head_of
 from evalcore.models.loading import load_config, load_tokenizer
+from evalcore.models.task_network import TaskNetwork
 from evalcore.models.tfidf import VOCABULARY_FILE, LinearModel
 from evalcore.notes import Note
 from evalcore.runners.linear import predict_linear
@@ -30,12 +32,16 @@ from evalcore.runs.checkpoint import Checkpoint
 from evalcore.runs.context import Predict
 from evalcore.runs.input_format import INPUT_FORMAT_FILE, InputFormat
 from evalcore.runs.spec import RunSpec
-from evalcore.training.devices import prepare_device
+from evalcore.training.acceleration.paths import choose_path
+from evalcore.training.devices import DeviceSetup, prepare_device
 from evalcore.training.discovery import worker_devices
-from evalcore.training.evaluation import predict_new_rows
+from evalcore.training.evaluation import predict, predict_new_rows
 from evalcore.training.frozen_states import FrozenStates
+from evalcore.training.step import Workload
 
 _ROWS_AT_ONCE = 10_000
+_LONGEST_ROWS_TO_PACK = 50
+"""Checking a faster path costs five of the longest rows, which is then a tenth of the work."""
 
 
 def _input_format_from_config(model: Checkpoint) -> InputFormat:
@@ -61,6 +67,7 @@ def load_predictor(
     device: str,
     precision: str = "fp32",
     heartbeat: Callable[[], None] = lambda: None,
+    may_pack: bool = False,
 ) -> tuple[TaskHead, Predict]:
     """Load a saved model. Return its head, and a function from rows to their predictions."""
     if model.local and Path(model.source, VOCABULARY_FILE).is_file():
@@ -80,11 +87,26 @@ def load_predictor(
     if usage.is_threshold_in_bias:  # Take it out again, so that the confidence is the model's own probability.
         offsets = torch.tensor(usage.threshold_logits(), dtype=torch.float32, device=compute.device)
         network.register_forward_hook(lambda _module, _args, output: replace(output, logits=output.logits - offsets))
-    if not usage.probe:
-        return network.head, partial(predict_new_rows, network, settings, compute)
-    saved = load_file(Path(model.source, PROBE_FILE))
-    states = FrozenStates(network, spec, compute)
-    return network.head, partial(predict_with_probe, states, network.head, saved["weights"], saved["biases"])
+    if usage.probe:
+        saved = load_file(Path(model.source, PROBE_FILE))
+        states = FrozenStates(network, spec, compute)
+        return network.head, partial(predict_with_probe, states, network.head, saved["weights"], saved["biases"])
+    if may_pack:
+        return network.head, partial(_predict_on_fastest_path, network, spec, compute)
+    return network.head, partial(predict_new_rows, network, settings, compute)
+
+
+def _predict_on_fastest_path(
+    network: TaskNetwork, spec: RunSpec, compute: DeviceSetup, rows: pd.DataFrame, max_length: int | None
+) -> tuple[pd.DataFrame, float]:
+    settings = spec.training.model_copy(update={"max_length": max_length or spec.training.max_length})
+    inputs = network.encode(rows, settings)
+    longest = min(int(inputs.lengths.max()), settings.max_length or sys.maxsize)
+    may_pack = network.may_pack and inputs.lengths.sum() > _LONGEST_ROWS_TO_PACK * longest
+    as_checked = settings.model_copy(update={"max_length": longest})
+    work = Workload(spec.model.identity, network, inputs, as_checked, compute, may_pack=may_pack)
+    network.layout = choose_path(work).path.layout
+    return predict(network, inputs, rows, compute), inputs.truncated
 
 
 def predict_file(model: Checkpoint, source: DatasetConfig) -> tuple[pd.DataFrame, list[Note]]:
@@ -100,7 +122,7 @@ def predict_file(model: Checkpoint, source: DatasetConfig) -> tuple[pd.DataFrame
         raise EvalcoreError(Message("Cannot use the model '{}': {}", model.source, error)) from error
     kind = kind_of(usage.task)
     table, rows, notes = read_unlabelled(source, kind, usage.is_pair, usage.columns)
-    head, predict_rows = load_predictor(model, usage, worker_devices()[0])
+    head, predict_rows = load_predictor(model, usage, worker_devices()[0], may_pack=True)
     parts = (rows[first : first + _ROWS_AT_ONCE].reset_index(drop=True) for first in range(0, len(rows), _ROWS_AT_ONCE))
     predictions = pd.concat((predict_rows(part, None)[0] for part in parts), ignore_index=True)
     frame = pd.DataFrame(table)

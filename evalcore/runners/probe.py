@@ -43,7 +43,7 @@ def run_probe(spec: RunSpec, context: RunContext) -> RunOutput:
     layer = settings.probe.layer
     network.register_forward_hook(lambda *_: context.report(Progress("computing states", 0.1)))
     snapshots = Snapshots(network, spec, compute)
-    states = FrozenStates(network, spec, compute)
+    states = FrozenStates(network, spec, compute, context.frozen_states)
     head = network.head
     snapshots.take("before", 0)
 

@@ -35,6 +35,8 @@ class RunContext:
     """A long run saves its state here now and then, and resumes from what it finds here."""
     oom_count: int = 0
     """How often the run has run out of memory. `out_of_memory.py` says what it does about that."""
+    frozen_states: Path | None = None
+    """The folder in which probes keep their models' states for each other."""
     finished_folds: tuple[bytes, ...] = ()
     """Under cross-validation: the outputs of the earlier folds, which are saved with the state."""
     alone_on_device: Callable[[], AbstractContextManager[bool]] = lambda: nullcontext(False)

@@ -161,6 +161,7 @@ def _leftovers(workspace: Workspace, connection: Connection) -> list[Path]:
     found += [path for path in workspace.states.glob("*") if path.stem not in resumable]
     found += [path for path in workspace.scratch.glob("*") if path.name.strip(".").partition(".")[0] not in active]
     found += [path for path in workspace.logs.glob("*") if path.stem not in runs and path.stem != "scheduler"]
+    found += [workspace.frozen_states] if workspace.frozen_states.exists() else []
     doubtful = [path for folder in (workspace.data, workspace.uploads) for path in folder.glob("*")]
     doubtful = [path for path in doubtful if path.stem not in named]
     every_run = workspace.runs.glob("*")

@@ -55,6 +55,10 @@ class Workspace:
         return self.root / "cache"
 
     @property
+    def frozen_states(self) -> Path:
+        return self.cache / "frozen-states"
+
+    @property
     def scheduler_lock(self) -> Path:
         return self.root / "scheduler.lock"
 

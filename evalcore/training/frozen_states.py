@@ -1,27 +1,30 @@
 """The pooled states of a model that is not trained.
 
-A text's state depends on the other texts in its batch, by rounding. So a worker shares states between its runs only
+A text's state depends on the other texts in its batch, by rounding. So runs share states, through the disk, only
 where a run asks for exactly the texts that an earlier one asked for. A run then gives the same bits whatever ran first.
 """
 
 import copy
 import time
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
-from cachetools import LRUCache
 
 from evalcore.models.sentence_model import SentenceModel
 from evalcore.models.task_network import TaskNetwork
 from evalcore.runs.spec import RunSpec
+from evalcore.system.array_cache import Arrays, cached_arrays
+from evalcore.system.code_version import code_version
 from evalcore.training.batches import batches_by_length, evaluating
+from evalcore.training.cost import describe_cpu
 from evalcore.training.devices import DeviceSetup
 
-_CACHE_BYTES = 2 * 10**9
 Texts = tuple[str, ...]
 """One input: a text, or a pair that is read together."""
 
@@ -34,15 +37,9 @@ class _Known:
     seconds: float
 
 
-def _size(computed: dict[Texts, _Known]) -> int:
-    return sum(state.nbytes for known in computed.values() for state in known.states.values())
-
-
-_cache: LRUCache[Hashable, dict[Texts, _Known]] = LRUCache(_CACHE_BYTES, getsizeof=_size)
-
-
 class FrozenStates:
-    def __init__(self, network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> None:
+    def __init__(self, network: TaskNetwork, spec: RunSpec, compute: DeviceSetup, folder: Path | None = None) -> None:
+        """With a `folder`, the states are kept there for other folds, seeds and studies."""
         assert spec.training.probe is not None
         self._network = network
         self._settings = spec.training
@@ -56,14 +53,15 @@ class FrozenStates:
             self._settings = spec.training.changed(prefix=(spec.training.prefix or "").lower())
         reading = (self._probe.pooling, spec.training.max_length, spec.keeps_special_tokens, spec.data.task.symmetric)
         own_way = (spec.training.prefix, self._probe.modules and spec.model.other_files, self._probe.modules)
-        batching = (compute.device, compute.scoring_tokens, torch.get_num_threads())
-        self._cache_key: Hashable | None = (spec.model.identity, *reading, *own_way, *batching)
+        rounding = (compute.provenance(), describe_cpu(torch.get_num_threads()), compute.scoring_tokens)
+        self._cache_key = (spec.model.identity, code_version()["code"], *reading, *own_way, *rounding)
+        self._folder = folder
 
     def afresh(self, max_length: int | None) -> "FrozenStates":
         """Return a copy that knows no text and shares nothing, and reads at this length or else the run's."""
         fresh = copy.copy(self)
         fresh._known = {}
-        fresh._cache_key = None
+        fresh._folder = None
         fresh._settings = self._settings.model_copy(update={"max_length": max_length or self._settings.max_length})
         return fresh
 
@@ -114,16 +112,19 @@ class FrozenStates:
     def _shared_states(
         self, missing: list[Texts], rows: pd.DataFrame, layers: Sequence[int] | None
     ) -> dict[Texts, _Known]:
-        key = (self._cache_key, tuple(missing), layers and tuple(layers))
-        computed = _cache.get(key) or self._compute_states(missing, rows, layers)
-        if self._cache_key and _size(computed) <= _CACHE_BYTES:
-            _cache[key] = computed
-        return computed
+        compute = partial(self._compute_states, missing, rows, layers)
+        key = (self._cache_key, missing, layers)
+        arrays = cached_arrays(self._folder, key, compute) if self._folder else compute()
+        by_layer = {int(name): array for name, array in arrays.items() if name.isdecimal()}
+        layer_count = int(arrays["layers"])
+        return {
+            missing[item]: _Known({layer: states[place] for layer, states in by_layer.items()}, layer_count, seconds)
+            for place, (item, seconds) in enumerate(zip(arrays["items"], arrays["seconds"].tolist(), strict=True))
+        }
 
-    def _compute_states(
-        self, missing: list[Texts], rows: pd.DataFrame, layers: Sequence[int] | None
-    ) -> dict[Texts, _Known]:
-        computed = {}
+    def _compute_states(self, missing: list[Texts], rows: pd.DataFrame, layers: Sequence[int] | None) -> Arrays:
+        """Return the number of `layers`, the `items` in their new order, and their `seconds` and states by layer."""
+        parts: dict[str, list[np.ndarray]] = defaultdict(list)
         network = self._network
         inputs = self._network.encode(self._as_rows(missing, rows), self._settings)
         for items in batches_by_length(inputs.lengths, self._compute.scoring_tokens, np.arange(len(inputs))):
@@ -142,10 +143,11 @@ class FrozenStates:
             last = len(states) - 1
             if self.sentences and last in by_layer:
                 by_layer[last] = self.sentences.finish(torch.from_numpy(by_layer[last])).detach().numpy()
-            for place, item in enumerate(items):
-                vectors = {layer: of_layer[place] for layer, of_layer in by_layer.items()}
-                computed[missing[item]] = _Known(vectors, len(states), seconds)
-        return computed
+            for layer, of_layer in by_layer.items():
+                parts[str(layer)].append(of_layer)
+            parts["items"].append(items)
+            parts["seconds"].append(np.full(len(items), seconds))
+        return {name: np.concatenate(parts.pop(name)) for name in list(parts)} | {"layers": np.array(len(states))}
 
     def _pool(self, tokens: np.ndarray) -> np.ndarray:
         """Turn one input's [layers, tokens, width] states into [layers, width]."""

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import streamlit as st
@@ -38,8 +38,8 @@ class _Presses:
     done: ActionResult | None = None
     message: str = ""
     error: str = ""
-    last_said: tuple[str, str] = ("", "")
-    """The message and the error that were shown last."""
+    last_outcome: tuple[ActionResult | None, str] = (None, "")
+    """The last action's result or error."""
     going_to: str = ""
     """The page that an action leads to, until that is reached."""
 
@@ -51,8 +51,8 @@ def _presses() -> _Presses:
 def _note(presses: _Presses, key: str) -> None:
     if time.monotonic() > presses.ignore_clicks_until:
         presses.pressed = key
-    elif not (presses.message or presses.error):  # A second click draws the page again, which must say the same.
-        presses.message, presses.error = presses.last_said
+    elif not presses.done:  # A second click draws the page again from the old URL. It must end as the first did.
+        presses.done, presses.error = presses.last_outcome
 
 
 def button(label: str, shown: object, action: Callable[[], ActionResult | None], **options: Any) -> None:
@@ -72,6 +72,7 @@ def button(label: str, shown: object, action: Callable[[], ActionResult | None],
             presses.done = action() or ActionResult()
         except (EvalcoreError, OSError) as error:
             presses.error = labels.error_text(error)
+        presses.last_outcome = (presses.done and replace(presses.done, then=None), presses.error)
         presses.ignore_clicks_until = time.monotonic() + _DOUBLE_CLICK_SECONDS
     st.rerun()
 
@@ -110,6 +111,5 @@ def report() -> None:
         show.alert(presses.message, "info")
     if presses.error:
         show.alert(presses.error)
-    presses.last_said = (presses.message, presses.error)
     presses.message = ""
     presses.error = ""

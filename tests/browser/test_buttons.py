@@ -193,7 +193,7 @@ def test_a_link_never_shows_another_study_and_a_rename_disturbs_nothing(browser,
     expect(d.lead(page)).to_have_text("The run is done.")
     d.settle(page)
     missing.goto(f"{url}/compare?study=s")
-    expect(missing.locator(".ec-notes").first).to_contain_text("renamed.")
+    expect(missing.locator(".ec-page + .ec-notes")).to_contain_text("renamed.")
 
     delete_for_good(workspace, "renamed")
     expect(page.locator(".ec-warning")).to_contain_text("There is no study 'renamed'")

@@ -140,7 +140,7 @@ def test_a_link_restores_a_comparison_across_studies_and_names_stay_text(browser
     page = d.open_page(browser, page.url)
     assert d.table(page) == {HOSTILE: ["80.0"], "other": ["80.0"]}
     assert d.verdicts(page) == {HOSTILE: ["not settled"], "other": [""]}
-    assert "1 of 3 failed" in d.hovers(page)[HOSTILE][0]
+    assert "1 of 3 runs learned nothing" in d.hovers(page)[HOSTILE][0]
     expect(page.locator(".ec-verdict small")).to_contain_text("+0.0 points")  # the gap between the medians shown
     for title in ("Runs", "Export", "Seeds"):
         d.go(page, title)

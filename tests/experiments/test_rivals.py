@@ -23,6 +23,7 @@ from evalcore.report.charts import Charts, sheet_of
 from evalcore.runners.predicting import predict_file
 from evalcore.runs.rows import select_rows
 from evalcore.store import files
+from evalcore.store.housekeeping import clean_workspace, disk_usage
 from evalcore.training import frozen_states
 from tests import inline
 from tests.support import DISTILGPT2, TINY, make_spec, read, run, small_dataset
@@ -53,11 +54,10 @@ def stock_probe(train, labels, scored):
 
 
 def test_a_probe_is_scikit_learn_on_stock_states_that_are_computed_once(workspace, reviews, tmp_path, monkeypatch):
-    frozen_states._cache.clear()
     computed, compute = [], frozen_states.FrozenStates._compute_states
 
     def counting(self, missing, rows, layers):
-        computed.extend(missing if self._cache_key else ())
+        computed.extend(missing if self._folder else ())
         return compute(self, missing, rows, layers)
 
     monkeypatch.setattr(frozen_states.FrozenStates, "_compute_states", counting)
@@ -82,6 +82,18 @@ def test_a_probe_is_scikit_learn_on_stock_states_that_are_computed_once(workspac
     figure = Charts(sheet_of(results.read(), None), results.read()).draw("probes")
     assert [note.text for note in figure.layout.annotations][:2] == ["Probe's accuracy", "IsoScore"]
     assert 0 < first.result.cost.latency < 60
+
+    count = len(computed)
+    inline.run(
+        workspace,
+        name="later",
+        data={"own": {"train": reviews, "folds": 2}},
+        recipes=[recipe | {"keep_weights": False, "class_weights": "balanced"}],
+    )
+    assert len(computed) == count
+    assert disk_usage(workspace).kinds["Leftovers"] > count * 128 * 4
+    clean_workspace(workspace)
+    assert disk_usage(workspace).kinds["Leftovers"] == 0
 
     model_export.choose_run(results.read(), first.recipe, None, None).write(tmp_path / "model")
     said, _ = predict_file(local_checkpoint(tmp_path / "model"), DatasetConfig(train=str(reviews)))

@@ -12,7 +12,8 @@ def test_the_estimate_counts_the_arithmetic_that_torch_counts_in_a_real_run(tmp_
     monkeypatch.setenv("EVALCORE_PATH", "stock")
     data = small_dataset(tmp_path, train=96, validation=16)
     specs = [make_spec(data, batch_size=1, max_train_rows=rows, **settings) for rows in (4, 12)]
-    run(specs[0], tmp_path / "warm")  # A worker's first run also checks the model, and measures its geometry.
+    for index, spec in enumerate(specs):  # A worker's first run also checks the model, and measures and times it.
+        run(spec, tmp_path / f"warm {index}")
     counted = []
     for index, spec in enumerate(specs):
         with FlopCounterMode(display=False) as counter:

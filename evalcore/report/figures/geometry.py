@@ -74,7 +74,7 @@ def against_score(dots: pd.DataFrame, score: str, palette: Palette) -> go.Figure
                 hovertemplate=f"{chart(recipe)}, %{{text}}<br>%{{x:.4g}}, score %{{y:.2f}}<extra></extra>",
             )
     if dots["collapsed"].any():
-        panels.key("a collapsed run", mode="markers", marker={"size": 9, "symbol": "x"})
+        panels.key("a run that learned nothing", mode="markers", marker={"size": 9, "symbol": "x"})
     for panel, measure in enumerate(RELATED):
         panels.figure.update_xaxes(title_text=MEASURES[measure], **panels.place(panel))
     return panels.finish(y_title=score)

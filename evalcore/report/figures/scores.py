@@ -81,7 +81,7 @@ def seeds(sheet: Sheet, scores: Sequence[RunScore]) -> go.Figure:
             customdata=[sheet.number(run.value) for run in cell],
         )
     panels.key("a seed", mode="markers", marker={"size": 9})
-    panels.key("a collapsed run", mode="markers", marker={"size": 9, "symbol": "x"})
+    panels.key("a run that learned nothing", mode="markers", marker={"size": 9, "symbol": "x"})
     panels.key(
         table.protocol.centre, mode="markers", marker={"symbol": "line-ns-open", "size": 12, "line": {"width": 2}}
     )
