@@ -6,6 +6,8 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
@@ -48,6 +50,13 @@ def test_a_carriage_return_stays_in_its_field_and_a_number_is_no_formula():
     frame = pd.DataFrame({"text": ["a\r=1+1", "-6.0", "-1+1", "+3"], "score": -6.0})
     rows = list(csv.reader(io.StringIO(frame_csv(frame), newline="")))
     assert rows[1:] == [[text, "-6.0"] for text in ("a\r=1+1", "-6.0", "'-1+1", "+3")]
+
+
+@given(st.lists(st.tuples(st.text('a ,"\n\t\u2028é\0') | st.none(), st.floats(), st.integers(-9, 9), st.booleans())))
+def test_a_frame_is_written_as_pandas_writes_it(rows):
+    frame = pd.DataFrame(rows, columns=["a, b", "score", "count", "right"])
+    frame["a, b"] = frame["a, b"].map(lambda text: f"x{text}", na_action="ignore")
+    assert frame_csv(frame) == frame.to_csv(index=False, lineterminator="\n")
 
 
 def test_many_classes_are_fitted_one_against_the_rest_as_scikit_learn_does(workspace):

@@ -1,14 +1,19 @@
 """The table as plain numbers, with its marks in separate columns."""
 
-import csv
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import chain
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from evalcore.config.protocol import AVERAGE
 from evalcore.report import escape
 from evalcore.report.sheet import Sheet
+
+_NEEDS_QUOTES = re.compile('[",\r\n]')
 
 
 def to_frame(sheet: Sheet) -> pd.DataFrame:
@@ -47,20 +52,36 @@ def to_frame(sheet: Sheet) -> pd.DataFrame:
     return frame.astype({name: "Int64" for name in frame if name.endswith((" seeds", " failed runs"))})
 
 
-def frame_csv(frame: pd.DataFrame, float_format: Callable[[float], str] | None = None, header: bool = True) -> str:
+def frame_csv(frame: pd.DataFrame, float_format: Callable[[float], str] | None = None) -> str:
     """Write any frame as CSV, with text escaped for spreadsheets."""
+    return next(frames_csv([frame], float_format))
 
-    def safe(value: Any) -> Any:
-        return escape.spreadsheet(value) if isinstance(value, str) else value
 
-    texts = {
-        name: frame[name].map(safe).astype(object) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])
-    }
-    # Python's writer quotes only the line ending that it writes itself. A reader also ends a line at a carriage return.
-    has_return = any("\r" in str(value) for column in (frame.columns, *texts.values()) for value in column)
-    quoting = csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
-    escaped = frame.assign(**texts).rename(columns=safe)
-    return escaped.to_csv(index=False, header=header, float_format=float_format, lineterminator="\n", quoting=quoting)
+def frames_csv(frames: Iterable[pd.DataFrame], float_format: Callable[[float], str] | None = None) -> Iterator[str]:
+    """Yield frames with the same columns as the pieces of one file.
+
+    Python's writer does not quote a carriage return. It would also scan each example's text again for every run.
+    """
+    text_field = cache(lambda text: _quoted(escape.spreadsheet(text)))
+
+    def fields(column: pd.Series) -> Iterable[str]:
+        if column.dtype == "float32" and not float_format:  # As Python floats, these would get nine more digits.
+            return pa.array(column).cast("string").fill_null("").to_numpy(zero_copy_only=False).tolist()
+        if float_format and pd.api.types.is_float_dtype(column):
+            return ["" if pd.isna(value) else _quoted(float_format(value)) for value in column]
+        values = column.astype(object).where(column.notna(), "").tolist()
+        if pd.api.types.is_numeric_dtype(column):
+            return map(str, values)
+        return [text_field(value) if isinstance(value, str) else _quoted(str(value)) for value in values]
+
+    for index, frame in enumerate(frames):
+        header = [] if index else [map(text_field, map(str, frame.columns))]
+        rows = zip(*(fields(column) for _, column in frame.items()), strict=True)
+        yield "\n".join([*map(",".join, chain(header, rows)), ""])
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def rounded_csv(frame: pd.DataFrame, sheet: Sheet, unrounded: Iterable[str]) -> str:

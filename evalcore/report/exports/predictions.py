@@ -11,7 +11,7 @@ from evalcore.data.kind import kind_of
 from evalcore.data.kind_display import display_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.task import Task
-from evalcore.report.exports.csv import frame_csv
+from evalcore.report.exports.csv import frames_csv
 from evalcore.report.sheet import Sheet
 from evalcore.results.protocol_results import ProtocolResults
 from evalcore.store.files import DamagedRunError
@@ -22,8 +22,7 @@ _TEXTS = ("text", "text2", "options")
 
 def to_predictions(sheet: Sheet, protocol_results: ProtocolResults) -> Iterator[str]:
     """Yield the predictions as CSV, one run at a time."""
-    for index, frame in enumerate(prediction_frames(sheet, protocol_results)):
-        yield frame_csv(frame, header=not index)
+    return frames_csv(prediction_frames(sheet, protocol_results))
 
 
 def prediction_frames(sheet: Sheet, protocol_results: ProtocolResults) -> Iterator[pd.DataFrame]:
