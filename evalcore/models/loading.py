@@ -100,12 +100,16 @@ def is_causal(config: Any) -> bool:
     return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not is_encoder
 
 
-@lru_cache(maxsize=4)
 def load_tokenizer(checkpoint: Checkpoint, keeps_special_tokens: bool = False, adds_prefix_space: bool = False) -> Any:
     """Load the tokenizer.
 
     Unless `keeps_special_tokens` is set, a fast tokenizer treats [SEP] in a text as plain text.
     """
+    return _cached_tokenizer(checkpoint, keeps_special_tokens, adds_prefix_space)
+
+
+@lru_cache(maxsize=4)
+def _cached_tokenizer(checkpoint: Checkpoint, keeps_special_tokens: bool, adds_prefix_space: bool) -> Any:
     source = checkpoint
     while source.tokenizer:
         source = source.tokenizer

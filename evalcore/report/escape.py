@@ -2,6 +2,7 @@
 
 import re
 import string
+from functools import cache
 
 from pylatexenc.latexencode import unicode_to_latex
 
@@ -29,13 +30,15 @@ _OWN_LATEX = {
 }
 
 
+@cache
+def _latex_character(character: str) -> str:
+    is_printable = character in _PRINTABLE
+    return _OWN_LATEX.get(character) or (unicode_to_latex(character) if is_printable else f"U+{ord(character):04X}")
+
+
 def latex(text: str) -> str:
     """Escape text so that it compiles under pdfLaTeX with no package. A character with no glyph becomes U+XXXX."""
-    escaped = "".join(
-        _OWN_LATEX.get(character)
-        or (unicode_to_latex(character) if character in _PRINTABLE else f"U+{ord(character):04X}")
-        for character in text
-    )
+    escaped = "".join(map(_latex_character, text))
     return re.sub("-(?=-)", "-{}", escaped) if "--" in text else escaped  # Two hyphens would print as one dash.
 
 

@@ -75,16 +75,6 @@ def _seeded(workspace: Workspace, seen: studies.StudyRecord) -> set[tuple[str, s
     return {(cell.recipe, cell.task) for cell in cells if cell.is_seeded or cell.run_type.has_run_per_seed}
 
 
-def runs_of_one_seed(workspace: Workspace, seen: studies.StudyRecord) -> list[studies.MemberState]:
-    """Return the first seed's runs that each added seed would repeat. A run that two recipes share is listed once."""
-    study, resolved = parse_record(workspace, seen)
-    cells = expand_study(study, resolved.tasks)
-    per_seed = {(c.recipe, c.task) for c in cells if c.is_seeded and c.in_table}
-    per_seed |= {cell.source for cell in cells if cell.source and not cell.written.share_start}
-    runs = [run for run in studies.members(workspace, seen.id) if run.seed == study.seeds[0] and run.role != "trial"]
-    return list({run.run: run for run in runs if (run.recipe, run.task) in per_seed}.values())
-
-
 def remove_seeds(workspace: Workspace, seen: studies.StudyRecord, seeds: Collection[int]) -> None:
     """Remove seeds from a study. Their finished runs stay stored, and come back if the seeds do."""
     study = parse_record(workspace, seen)[0]

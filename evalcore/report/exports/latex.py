@@ -6,6 +6,7 @@ Lengths are in points, and are estimates for Computer Modern, which is wider tha
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 
 from evalcore.analysis.table import Row
 from evalcore.note_wording import MARKS
@@ -28,8 +29,13 @@ _EMS = (
 
 
 def _width(text: str, size: int) -> float:
-    spelt = "".join(latex(c) if latex(c).startswith("U+") else c for c in text)
-    return size * sum(_EMS.get(character, 0.8 if character.isupper() else 0.54) for character in spelt)
+    return size * sum(map(_ems, text))
+
+
+@cache
+def _ems(character: str) -> float:
+    spelt = latex(character) if latex(character).startswith("U+") else character
+    return sum(_EMS.get(letter, 0.8 if letter.isupper() else 0.54) for letter in spelt)
 
 
 @dataclass(frozen=True)

@@ -80,25 +80,27 @@ def _token_counts(tokenizer: Any, texts: list[str], limit: int) -> np.ndarray:
     return np.array(counts, int)
 
 
-def matmul_rate(device: str, precision: str = "auto") -> float:
+def matmul_rate(device: str, precision: str = "auto", on_one_thread: bool = False) -> float:
     """Measure the FLOP/s that one worker reaches on a large matrix product, as the best of several tries."""
-    compute = prepare_device(device, precision)
+    compute = prepare_device(device, precision, small=on_one_thread)
     dtype = DTYPES[compute.precision]
-    for size in (768,) if device == "cpu" else (1024, 4096):
+    for size in (256, 768) if device == "cpu" else (1024, 4096):
         matrix = torch.rand(size, size, device=compute.device, dtype=dtype)
         seconds: list[float] = []
         while len(seconds) < 12 and sum(seconds[1:]) < 0.3:
             start = time.perf_counter()
             (matrix @ matrix)[0, 0].item()
             seconds.append(time.perf_counter() - start)
-        if min(seconds) > 0.005:  # long enough to hide the kernel's launch
+        if min(seconds) > 0.005:  # That hides the kernel's launch. A CPU without bf16 stops at the small size.
             break
     return 2 * size**3 / min(seconds)
 
 
 def _rates(device: str) -> dict[str, float]:
+    # A worker may be starting on another core, and threads that wait for each other would then lose half their speed.
+    threads = discovery.threads_per_worker() if device == "cpu" else 1
     try:
-        return {precision: matmul_rate(device, precision) for precision in ("auto", "fp32", "bf16")}
+        return {name: threads * matmul_rate(device, name, on_one_thread=True) for name in ("auto", "fp32", "bf16")}
     except RuntimeError:
         if not is_gpu(device):
             raise
@@ -108,9 +110,11 @@ def _rates(device: str) -> dict[str, float]:
 def measure_machine() -> Machine:
     requested_path()  # A mistake in EVALCORE_PATH should stop the launch, not every run.
     devices = discovery.worker_devices()
+    flops = _rates(devices[0])
+    torch.set_num_threads(discovery.threads_per_worker())
     return Machine(
         devices=devices,
-        flops=_rates(devices[0]),
+        flops=flops,
         threads=discovery.threads_per_worker(),
         runs_per_device=discovery.runs_per_device(devices),
         gpus=discovery.describe_gpus(devices),

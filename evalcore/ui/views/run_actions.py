@@ -6,6 +6,7 @@ from functools import partial
 
 import streamlit as st
 
+from evalcore.analysis.runs import StudyRun
 from evalcore.analysis.verdicts import Verdict
 from evalcore.config.overrides import merge_settings
 from evalcore.config.protocol import AVERAGE, PROTOCOLS
@@ -209,7 +210,7 @@ def settle(protocol_results: ProtocolResults, sheet: Sheet) -> None:
     wanted = (_lacking_seeds(protocol_results, v) for v in sorted(still_open, key=lambda v: not v.is_primary))
     lacking = next(filter(None, wanted), None)
     if lacking:
-        _next_seeds_button(protocol_results.results, lacking)
+        _next_seeds_button(protocol_results.whole.results, lacking)
     notes = [UNSEEN_FAILURES, *sheet.failure_bounds]
     if any(study.settle for study in protocol_results.results.studies):
         notes.append("This study adds seeds by itself. To allow more, launch it again with a higher limit.")
@@ -223,9 +224,20 @@ def settle(protocol_results: ProtocolResults, sheet: Sheet) -> None:
     show.notes(*notes)
 
 
+def _runs_of_one_seed(whole: StoredRuns, index: int) -> list[StudyRun]:
+    """Return the first seed's runs that each added seed would repeat. A run that two recipes share is listed once."""
+    study = whole.studies[index]
+    of_study = [run for run in (*whole.runs, *whole.helpers) if run.study == study.name]
+    cells = [run.cell for run in of_study]
+    per_seed = {(cell.recipe, cell.task) for cell in cells if cell.is_seeded and cell.in_table}
+    per_seed |= {cell.source for cell in cells if cell.source and not cell.written.share_start}
+    runs = [run for run in of_study if run.seed == study.seeds[0] and run.role != "trial"]
+    return list({run.run: run for run in runs if (run.recipe, run.task) in per_seed}.values())
+
+
 def _next_seeds_button(results: StoredRuns, lacking: dict[int, int]) -> None:
     more = [(results.records[index], count) for index, count in lacking.items()]
-    new_runs = [run for seen, count in more for run in editing.runs_of_one_seed(results.workspace, seen) * count]
+    new_runs = [run for index, count in lacking.items() for run in _runs_of_one_seed(results, index) * count]
     time = words.format_duration(sum(run.result.seconds for run in new_runs if run.result))
     seeds = words.pluralise(max(lacking.values()), "more seed")
     label = f"Queue {seeds}: {words.pluralise(len(new_runs), 'run')}, about {time} on one worker"
