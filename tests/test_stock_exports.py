@@ -18,7 +18,8 @@ from evalcore.kinds.multilabel import head as multilabel
 from evalcore.planning.checkpoints import local_checkpoint, resolve_checkpoint
 from evalcore.pretraining.training.run import pretrain
 from evalcore.report import model_export
-from evalcore.runners.predicting import predict_file
+from evalcore.runners.predicting import load_predictor, predict_file
+from evalcore.runs.input_format import INPUT_FORMAT_FILE, InputFormat
 from tests import inline
 from tests.support import questions, read, small_pretraining, tagged_sentences, topic_rows
 
@@ -214,3 +215,31 @@ def test_peft_loads_an_exported_adapter(shrunken, workspace, tmp_path, family, s
 def test_only_a_lora_run_exports_an_adapter(shrunken, workspace, tmp_path):
     with pytest.raises(EvalcoreError, match="does not use LoRA"):
         exported(workspace, tmp_path / "out", "one text", shrunken("bert"), as_adapter=True)
+
+
+@pytest.mark.parametrize(
+    ("family", "kind", "settings"),
+    [
+        ("bert", "pair", {"pooling": "mean"}),
+        ("bert", "one text", THRESHOLD),
+        ("bert", "tagging", {}),
+        ("bert", "span", {"max_length": 48}),
+        ("bert", "choice", {}),
+        ("gpt2", "symmetric", {}),
+        ("llama", "multilabel", THRESHOLD),
+    ],
+    ids=str,
+)
+def test_a_long_file_is_packed_and_gets_the_stock_paths_predictions(
+    shrunken, workspace, tmp_path, monkeypatch, family, kind, settings
+):
+    rows, _, _ = exported(workspace, tmp_path / "out", kind, shrunken(family), **settings)
+    rows = pd.concat([rows] * 12, ignore_index=True)
+    usage = InputFormat.model_validate_json((tmp_path / "out" / INPUT_FORMAT_FILE).read_bytes())
+    found = {}
+    for path in ("stock", "packed"):
+        monkeypatch.setenv("EVALCORE_PATH", path)
+        _, predict = load_predictor(local_checkpoint(tmp_path / "out"), usage, "cpu", may_pack=True)
+        found[path] = predict(rows, None)[0]
+        assert predict.args[0].layout in ({"stock"} if path == "stock" else {"packed", "trimmed"})
+    pd.testing.assert_frame_equal(found["packed"], found["stock"], atol=1e-4)
