@@ -1,6 +1,7 @@
 """The Python API. `workspace` and `data_dir` default to EVALCORE_WORKSPACE and EVALCORE_DATA_DIR."""
 
 import os
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -25,7 +26,7 @@ from evalcore.report.exports import mlflow
 from evalcore.report.exports.predictions import prediction_frames
 from evalcore.report.notebook import ResultsFrame
 from evalcore.report.palette import Palette
-from evalcore.report.sentences import data_warnings
+from evalcore.report.sentences import code_notes, data_warnings
 from evalcore.report.sheet import Sheet
 from evalcore.results.loading import Results
 from evalcore.scheduler import launching
@@ -365,6 +366,8 @@ def _launch(
     with launching.expecting_runs(workspace, checked, is_local=not (ray or given.slurm)):
         planned = plan.make_plan(workspace, checked, given)
         _warn([planned.machine.warning, *data_warnings(planned)], stacklevel=4)
+        for note in code_notes(planned):
+            print(note, file=sys.stderr)
         return planned, launching.launch(workspace, planned)
 
 

@@ -277,6 +277,8 @@ def _is_identical(a: Side, b: Side, same: SamePredictions) -> bool:
     if a.seed_sets and b.seed_sets and a.seed_sets != b.seed_sets:
         return False
     for x, y in zip(a.parts, b.parts, strict=True):
+        if len({len(x.scores), len(y.scores)} - {1}) > 1:  # Each lacks another run.
+            return False
         for first, second in np.broadcast(range(len(x.scores)), range(len(y.scores))):
             one = x.scores[first]
             other = y.scores[second]

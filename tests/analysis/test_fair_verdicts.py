@@ -148,6 +148,16 @@ def test_equal_scores_from_other_predictions_are_not_identical(workspace):
     assert sheet_of(results).verdicts[0].outcome == "not settled"
 
 
+def test_recipes_that_lack_a_run_on_different_tasks_have_no_verdict_on_their_average(workspace):
+    def outcome(cell, seed):
+        return None if (cell.recipe, cell.task, seed) in (("A", "rte", 3), ("B", "qnli", 3)) else guesses(0.7, seed)
+
+    verdicts = sheet_of(store(workspace, outcome, tasks=["rte", "qnli"], recipes=["A", "B"])).verdicts
+    assert [(v.outcome, v.reason) for v in verdicts if v.key == "AVG"] == [
+        ("no verdict", "its tasks do not all have the same finished seeds")
+    ]
+
+
 def test_an_interval_stays_within_what_the_metric_allows(workspace):
     def outcome(cell, seed):
         return guesses(0.55 + 0.4 * (seed == 1 + (cell.recipe == "B")), seed)

@@ -121,7 +121,7 @@ def test_a_paper_asks_once_for_the_data_folder_and_opens_in_the_full_form(browse
 
     other = d.open_page(browser, f"{url}/geometry")
     d.press(other, "Measure a model")
-    d.pick(other, "On the text of", "RTE")
+    d.pick(other, "Or the texts of", "RTE")
     expect(other.get_by_text("Data folder")).to_have_count(0)
 
 
