@@ -61,7 +61,8 @@ def test_a_kind_from_upload_to_export(browser, url, workspace, tmp_path, write):
     d.go(page, "Geometry")
     assert {trace["name"] for trace in d.traces(page, "by-layer")} == {TINY.split("/")[1], "before fine-tuning"}
     d.go(page, "Examples")
-    for view in ("Confusion", "Calibration", "By length", "Flips between seeds", "Always wrong", "All"):
+    expect(page.get_by_role("radio", name="Confusion")).to_have_count(0)  # It is for one class in each row.
+    for view in ("By class", "By length", "Flips between seeds", "Always wrong", "All"):
         page.get_by_role("radio", name=view, exact=True).click()
         d.settle(page)
     d.fill(page, "Search", "<SCRIPT>")

@@ -84,6 +84,7 @@ def test_series_stand_side_by_side_with_a_line_for_each_point_whatever_their_nam
     housekeeping.rename_study(workspace, "small, fine-tuned by step", "sweep")
     d.reload(page)
     lines = {trace["name"]: trace["y"] for trace in d.traces(page, "series") if "fill" not in trace}
+    assert lines.pop("chance") == pytest.approx([50, 50], abs=5)
     assert list(lines) == ["sweep (learning_rate=0.001)", "sweep (learning_rate=0.01)", "small, fine-tuned by step 2"]
     table = evalcore.table("sweep")["Sample reviews"]
     assert lines["sweep (learning_rate=0.01)"] == pytest.approx(table[table.index.str.endswith("=0.01)")].tolist())

@@ -45,7 +45,8 @@ def test_own_data_and_imported_predictions_from_upload_to_report(browser, url, w
     assert load_stored_study(workspace, "my-study")[0].data["mine"].label == "Mood"
 
     d.go(page, "Compare")
-    assert d.verdicts(page)[HOSTILE] == ["worse"]
+    assert d.verdicts(page)[HOSTILE] == ["no verdict"]  # Shifted labels say nothing about their rows.
+    assert "two seeds cannot show whether a run that learned nothing is typical" in d.hovers(page)[HOSTILE][0]
     assert "Imported: predictions made by another tool" in d.hovers(page)[HOSTILE][0]
     d.go(page, "Geometry")
     assert {trace["name"] for trace in d.traces(page, "by-layer")} == {TINY.split("/")[1], "before fine-tuning"}
