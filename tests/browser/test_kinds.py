@@ -61,8 +61,9 @@ def test_a_kind_from_upload_to_export(browser, url, workspace, tmp_path, write):
     d.go(page, "Geometry")
     assert {trace["name"] for trace in d.traces(page, "by-layer")} == {TINY.split("/")[1], "before fine-tuning"}
     d.go(page, "Examples")
-    expect(page.get_by_role("radio", name="Confusion")).to_have_count(0)  # It is for one class in each row.
-    for view in ("By class", "By length", "Flips between seeds", "Always wrong", "All"):
+    for view in ("Confusion", "Flips between seeds"):  # These rows have no single class, and the import has one run.
+        expect(page.get_by_role("radio", name=view)).to_have_count(0)
+    for view in ("By class", "By length", "Always wrong", "All"):
         page.get_by_role("radio", name=view, exact=True).click()
         d.settle(page)
     d.fill(page, "Search", "<SCRIPT>")
