@@ -51,7 +51,7 @@ def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -
     snapshots = Snapshots(network, spec, compute)
     for moment, share in zip(("before", "during", "during", "after"), (0, *DURING, 1), strict=True):
         snapshots.take(moment, share)
-    snapshots.frame().to_parquet(folder / "geometry.parquet")
+    snapshots.tables()["geometry"].to_parquet(folder / "geometry.parquet")
     geometry = clock() - start
     size = (folder / "geometry.parquet").stat().st_size / 1e6
     return f"{model}: training {training:.0f} s, geometry {geometry:.1f} s = {geometry / training:.1%}, {size:.2f} MB"

@@ -33,6 +33,9 @@ _HOMES = {
     "scores": "evalcore.api",
     "predictions": "evalcore.api",
     "table": "evalcore.api",
+    "explain": "evalcore.api",
+    "geometry": "evalcore.api",
+    "states": "evalcore.api",
     "figure": "evalcore.api",
     "figures": "evalcore.api",
     "to_mlflow": "evalcore.api",
@@ -44,8 +47,10 @@ __all__ = [
     "Pretraining",
     "Recipe",
     "Study",
+    "explain",
     "figure",
     "figures",
+    "geometry",
     "launch",
     "load_study",
     "predictions",
@@ -54,12 +59,27 @@ __all__ = [
     "run",
     "scores",
     "series",
+    "states",
     "table",
     "to_mlflow",
 ]
 
 if TYPE_CHECKING:
-    from evalcore.api import figure, figures, launch, predictions, pretrain, run, scores, series, table, to_mlflow
+    from evalcore.api import (
+        explain,
+        figure,
+        figures,
+        geometry,
+        launch,
+        predictions,
+        pretrain,
+        run,
+        scores,
+        series,
+        states,
+        table,
+        to_mlflow,
+    )
     from evalcore.config.method import Method
     from evalcore.config.study import Recipe, Study
     from evalcore.config.study_file import load_study, preset

@@ -22,7 +22,9 @@ from evalcore.pretraining.report import divergence_warning, pretrain_sentence, p
 from evalcore.pretraining.series import series_study
 from evalcore.report import images
 from evalcore.report.charts import STUDY_CHARTS, TASK_CHARTS, Charts, sheet_of
+from evalcore.report.explanations import explained_gaps, explanation_frame
 from evalcore.report.exports import mlflow
+from evalcore.report.exports.geometry import geometry_frame, states_frame
 from evalcore.report.exports.predictions import prediction_frames
 from evalcore.report.notebook import ResultsFrame
 from evalcore.report.palette import Palette
@@ -250,6 +252,93 @@ def table(
     """
     protocol_results = _load(study, workspace).read(protocol, best, published)
     return ResultsFrame.of(Sheet(protocol_results.table, verdicts=protocol_results.verdicts(baseline)))
+
+
+def explain(
+    study: Studies,
+    *,
+    baseline: str | None = None,
+    slices: Sequence[str] = (),
+    protocol: str | None = None,
+    best: bool = False,
+    workspace: OptionalPath = None,
+) -> pd.DataFrame:
+    """Find the slices of the scored rows in which each recipe's gap to the baseline lies.
+
+    Args:
+        study: A stored study or its name, or a list of them.
+        baseline: The row to compare with. Defaults to the study's baseline, or else to the first row.
+        slices: Slices to test, such as `channel = movie`, instead of searching.
+        protocol: The protocol that chooses the splits. Defaults to the study's.
+        best: Keep only the best point of each sweep.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+
+    Returns:
+        A data frame with a row for each task, recipe and slice. It has the slice's size, its gap with the interval,
+        some examples, and the sentence that sums the slices up.
+
+    Example:
+        ```python
+        print(evalcore.explain("mine")["sentence"][0])
+        ```
+    """
+    protocol_results = _load(study, workspace).read(protocol, best)
+    sheet = Sheet(protocol_results.table)
+    named = [slices] if isinstance(slices, str) else slices
+    return explanation_frame(sheet, explained_gaps(sheet, protocol_results, baseline, named))
+
+
+def geometry(study: Studies, *, workspace: OptionalPath = None) -> pd.DataFrame:
+    """Load every measure of every run's hidden states.
+
+    Args:
+        study: A stored study or its name, or a list of them.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+
+    Returns:
+        A data frame with a row for each run, moment of training, kind of `tokens` (`all` or `pooled`) and layer, and a
+        column for each measure. `reported` marks the rows of the model that was scored.
+
+    Example:
+        ```python
+        evalcore.geometry("mine").query("reported and tokens == 'all'").groupby(["recipe", "layer"])["isoscore"].mean()
+        ```
+    """
+    results = _load(study, workspace)
+    return geometry_frame(results, results.done)
+
+
+def states(
+    study: Studies,
+    recipe: str | None = None,
+    *,
+    task: str | None = None,
+    seed: int | None = None,
+    layer: int = -1,
+    pooled: bool = False,
+    workspace: OptionalPath = None,
+) -> pd.DataFrame:
+    """Load the sample of hidden states that one run has kept, from the model that was scored.
+
+    Args:
+        study: A stored study or its name, or a list of them.
+        recipe: The run's row of the table. It may be left out if there is only one.
+        task: Its task. It may be left out if there is only one.
+        seed: Its seed. Defaults to the first.
+        layer: 0 is the embeddings, and -1 the last layer.
+        pooled: Return the vector that the head reads for each row, instead of single tokens.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+
+    Returns:
+        A data frame with a row for each point and a column for each dimension. Its index has each point's `row` of
+        the validation split with that row's `text` and `label`, and for a token its `position` and `token_id`.
+
+    Example:
+        ```python
+        points = evalcore.states("mine", "LoRA", seed=1, layer=3).to_numpy()
+        ```
+    """
+    return states_frame(_load(study, workspace), recipe, task, seed, layer, "pooled" if pooled else "all")
 
 
 def figure(

@@ -142,6 +142,7 @@ _OF_DATA = {
         "nearly {count:copies|copy} a training row."
     ),
     "set_copies_kept": "{count:,} of the {total:,} rows of {name} are also training rows, or nearly so.",
+    "perturbed": "{name} has the {split} rows of {task}, {how}. That changes {part:share} of them.",
     "only_scored_rows": "{task} has no rows to train on besides those that are scored.",
     "shared_groups": "{count:,} of the {total:,} {split} rows of {task} share a group with training rows.",
 }

@@ -24,7 +24,7 @@ verdicts = protocol_results.verdicts(baseline) if baseline else []
 sheet = Sheet(table, verdicts=verdicts, colours=chosen.palette, has_symbols=False)
 with answer:
     show.lead(comparison_sentence(sheet))
-    compare_views.verdicts(sheet)
+    under_verdicts = compare_views.verdicts(sheet)
 st.html(page_table.results_html(sheet) + page_table.footnotes_html(sheet))
 run_actions.offer_to_retrain_mixed(chosen.results)
 
@@ -44,3 +44,8 @@ if choices.toggle(
     help="On every split. For SQuAD 2.0, also on answerable and unanswerable questions apart.",
 ):
     show.frame(metric_summary(protocol_results.runs, table.protocol.centre))
+
+# This comes last, because the work that it starts in the background would slow the drawing.
+if under_verdicts:
+    with under_verdicts:
+        compare_views.where_the_gaps_lie(sheet, protocol_results)

@@ -19,9 +19,7 @@ scores = [score for score in protocol_results.scores if score.rows]
 if not scores:
     shell.end("Only the scores of these runs were imported, so they have no examples.", "seeds", "See their seeds")
 scored = {score.column for score in scores}
-columns = {
-    column.title: column for column in protocol_results.columns if column.title in scored and not column.averages
-}
+columns = {column.title: column for column in protocol_results.columns if column.title in scored and column.has_rows}
 with picks:
     column = columns[choices.select_one("column", "Task", list(columns), width=170)]
     recipes = list(dict.fromkeys(score.recipe for score in scores if score.column == column.title))
@@ -45,7 +43,13 @@ def say(sentence: str) -> None:
 
 view = example_views.View(protocol_results, column, chosen.palette, names)
 name = choices.select_one(
-    "examples", "View", view.offered(), None if others else "all", buttons=True, label_visibility="collapsed"
+    "examples",
+    "View",
+    view.offered(),
+    None if others else "all",
+    spellings={"column": "gap", "length": "gap"},
+    buttons=True,
+    label_visibility="collapsed",
 )
 example_views.VIEWS[name][1](view, say)
 st.html(page_table.footnotes_html(Sheet(arrange_table(protocol_results.table, [], names, [column.title], {})[0])))

@@ -6,7 +6,7 @@ from evalcore.analysis.geometry import MEASURES
 from evalcore.config.protocol import PROTOCOLS
 from evalcore.store.workspace import Workspace
 from evalcore.ui import choices, dialogs, selection, shell, show
-from evalcore.ui.views import geometry_views, measure_dialog
+from evalcore.ui.views import geometry_views, measure_dialog, run_actions
 
 with shell.title("Geometry"):
     dialogs.button("Measure a model", measure_dialog.measure_a_model(Workspace.at()), icon=":material/straighten:")
@@ -24,19 +24,21 @@ with selection.controls():
     layer_choice = st.container(width=160)
     tokens = "pooled"
     if name != "projection":
-        points = {"all": "All tokens", "pooled": "Pooled token"}
-        about = "A state is the vector that a layer gives a token. The pooled token is the one that the head reads."
+        points = {"all": "All tokens", "pooled": "Pooled"}
+        about = "A layer gives each token a state. The pooled one is what the head reads: one token, or the mean."
         tokens = choices.select_one("tokens", "States of", points, buttons=True, help=about)
     if name in ("score", "weight"):
         protocol_results = selection.select_protocol(chosen, sweeps=False, published=False)
     else:
         protocol_results = results.read(choices.chosen("protocol") if choices.chosen("protocol") in PROTOCOLS else None)
 view = geometry_views.View(protocol_results, chosen.palette, task, tokens, headline)
+run_actions.offer_to_measure_again(results, view.runs)
 for problem in results.snapshots(view.runs, list(MEASURES))[1]:
     show.alert(problem, "warning")
 if view.measures.empty:
     shell.end()
-with layer_choice:
-    layer = choices.select_one("layer", "Layer", ["last", *map(str, sorted(view.measures["layer"].unique()))])
-view.choose_layer(None if layer == "last" else int(layer))
+if name != "similarity":
+    with layer_choice:
+        layer = choices.select_one("layer", "Layer", ["last", *map(str, sorted(view.measures["layer"].unique()))])
+    view.choose_layer(None if layer == "last" else int(layer))
 geometry_views.VIEWS[name][1](view)

@@ -18,9 +18,10 @@ with selection.controls():
     baseline = selection.select_baseline(protocol_results)
     table = selection.folded_table(protocol_results, baseline)
 selection.require_scores(protocol_results)
+of_geometry = {column.title for column in protocol_results.columns if column.geometry}
 sheet = Sheet(table, colours=chosen.palette, has_symbols=False)
 with answer:
-    show.lead(seeds_sentence(protocol_results.scores))
+    show.lead(seeds_sentence([score for score in protocol_results.scores if score.column not in of_geometry]))
 show.chart(figures.seeds(sheet, sheet.shown(protocol_results.scores)), "seeds")
 st.html(page_table.footnotes_html(sheet))
 run_actions.offer_to_retrain_mixed(chosen.results)
@@ -37,4 +38,4 @@ if baseline:
     run_actions.settle(protocol_results, Sheet(table, verdicts=protocol_results.verdicts(baseline)))
 
 st.header("Spread", anchor=False)
-show.frame(seed_spread(protocol_results.scores))
+show.frame(seed_spread(protocol_results.scores), decimals=4 if of_geometry else 2)

@@ -53,3 +53,20 @@ def imported(folder, name="s", *args, **fields):
 def paper(folder, name="paper"):
     """12 recipes × 9 tasks."""
     return imported(folder, name, PAPER_RECIPES, PAPER_TASKS, protocol="istar")
+
+
+def study_with_a_loss(folder, gains, name="s", count=1200):
+    """Launch `old` and `new`, whose accuracy differs by each channel's gain. Return the rows."""
+    random = np.random.default_rng(0)
+    labels = np.arange(count) % 2
+    rows = pd.DataFrame({"text": [f"ticket {row}" for row in range(count)], "label": labels})
+    rows["channel"] = random.choice(list(gains), count)
+    rows.to_csv(folder / "own.csv", index=False)
+    for recipe, chances in {"old": 0.8, "new": 0.8 + rows["channel"].map(gains)}.items():
+        for seed in range(1, 6):
+            answers = np.where(random.random(count) < chances, labels, 1 - labels)
+            pd.DataFrame({"prediction": answers}).to_csv(folder / f"{recipe}-{seed}.csv", index=False)
+    recipes = [{"name": recipe, "predictions": folder / f"{recipe}-{{seed}}.csv"} for recipe in ("old", "new")]
+    data = {"own": dict.fromkeys(["train", "validation"], folder / "own.csv")}
+    evalcore.launch(evalcore.Study(name=name, data=data, recipes=recipes))
+    return rows

@@ -9,7 +9,7 @@ from torch import Tensor
 from benchmarks.speed.case import SEED
 from benchmarks.speed.turns import Turns
 from evalcore.config.model_facts import ModelFacts
-from evalcore.geometry.isotropy import covariance
+from evalcore.hidden_states.isotropy import covariance
 from evalcore.methods.istar import IStar
 from evalcore.models.build import build_network
 from evalcore.models.facts import inspect_checkpoint

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from evalcore.analysis.runs import StudyRun, group_by
+from evalcore.config.geometry_columns import GeometryColumn
 from evalcore.config.protocol import AVERAGE as AVERAGE
 from evalcore.config.protocol import Protocol
 from evalcore.data.catalogue import SET_AVERAGES
@@ -13,6 +14,9 @@ from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.task import Task
 from evalcore.runs.code import CopiedCode
+
+GEOMETRY = "hidden:states"
+"""The split under which a run has the measures that are columns. No set can have this name."""
 
 
 def metric_title(task: Task, metric: str) -> str:
@@ -25,11 +29,30 @@ class Column:
     task: Task
     split: str
     metric: str
-    role: Literal["task", "metric", "set"] = "task"
-    """A task's own score, a further metric, or an evaluation set. Only the first enters AVG."""
+    role: Literal["task", "metric", "set", "geometry"] = "task"
+    """A task's own score, a further metric, an evaluation set or a measure of states. Only the first enters AVG."""
     lower_is_better: bool = False
     averages: tuple["Column", ...] = ()
     """For the mean of several evaluation sets: their columns."""
+    drop_between: tuple["Column", ...] = ()
+    """For what a perturbation costs: the columns of the rows as they are, and as they were edited."""
+    geometry: GeometryColumn | None = None
+
+    @property
+    def parts(self) -> list[tuple[float, "Column"]]:
+        """If it is a sum of other columns: return them, each with its weight."""
+        if self.drop_between:
+            return list(zip((1, -1), self.drop_between, strict=True))
+        return [(1 / len(self.averages), part) for part in self.averages]
+
+    @property
+    def has_rows(self) -> bool:
+        """Return whether runs have predictions for it."""
+        return not (self.parts or self.geometry)
+
+    @property
+    def is_cross_validated(self) -> bool:
+        return bool(self.task.folds) and self.split != "test"
 
     @property
     def is_test(self) -> bool:
@@ -44,17 +67,23 @@ class Column:
     def span(self) -> float:
         """Return the distance from the metric's lowest score to its highest."""
         metric = scorer_of(self.task).metrics.get(self.metric)
-        return 100 - metric.lowest if metric else math.inf
+        return (100 - metric.lowest) * (2 if self.drop_between else 1) if metric else math.inf
 
     @property
     def chance(self) -> float | None:
         """Return the score of guessing at random, if it does not depend on the labels."""
+        if self.drop_between:
+            return None
         if self.metric == "accuracy" and kind_of(self.task).has_one_class:
             return 100 / len(self.task.labels)
         return 0 if self.metric in ("matthews", "pearson", "spearman") else None
 
     @property
     def detail(self) -> str:
+        if self.geometry:
+            return self.geometry.detail
+        if self.drop_between:
+            return f"{metric_title(self.task, self.metric)}, points lost"
         rows = "test" if self.is_test else "out-of-fold" if self.task.folds else "validation"
         return f"{metric_title(self.task, self.metric)}, {'evaluation set' if self.role == 'set' else rows}"
 
@@ -70,6 +99,12 @@ class ExtraColumns:
     sets: dict[str, Task] = field(default_factory=dict)
     """The schema of each evaluation set."""
     averages: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    geometry: dict[str, GeometryColumn] = field(default_factory=dict)
+
+    @property
+    def drops(self) -> dict[str, tuple[str, str]]:
+        """Return the split under which a run has each perturbation's drop, with the two splits that it is between."""
+        return {f"{name}:drop": (task.edited_split, name) for name, task in self.sets.items() if task.edited_split}
 
 
 def choose_columns(
@@ -111,6 +146,8 @@ def choose_columns(
         columns += _set_columns(
             task, metrics[0], extras[name], {*others, *tasks, *(one.title for one in tasks.values())}
         )
+        for key, measure in extras[name].geometry.items():
+            columns.append(Column(f"{task.title} {measure.title}", task, GEOMETRY, key, "geometry", geometry=measure))
     return columns
 
 
@@ -124,10 +161,20 @@ def _set_columns(task: Task, metric: str, extra: ExtraColumns, taken: set[str]) 
     averages = []
     for name, parts in extra.averages.items():
         plain = name.upper() if name in SET_AVERAGES else name
-        columns = tuple(sets[part] for part in parts)
-        schema = columns[0].task.model_copy(update={"title": plain, "notes": ()})
-        averages.append(Column(title(name, plain), schema, name, metric, "set", averages=columns))
-    return [*sets.values(), *averages]
+        averaged = tuple(sets[part] for part in parts)
+        schema = averaged[0].task.model_copy(update={"title": plain, "notes": ()})
+        averages.append(Column(title(name, plain), schema, name, metric, "set", averages=averaged))
+    columns = []
+    drops = {edited: (split, original) for split, (original, edited) in extra.drops.items()}
+    for name, column in sets.items():
+        columns.append(column)
+        if name in drops:
+            split, original = drops[name]
+            between = (Column(f"{column.title}, unedited", task, original, metric, "set"), column)
+            columns.append(
+                Column(f"{column.title} drop", column.task, split, metric, "set", True, drop_between=between)
+            )
+    return [*columns, *averages]
 
 
 def leading_columns(columns: list[Column]) -> dict[str, Column]:

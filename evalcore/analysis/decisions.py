@@ -8,7 +8,11 @@ import numpy as np
 
 from evalcore.analysis.statistic import ALPHA, Difference, benjamini_hochberg, holm
 
-Outcome = Literal["better", "worse", "less stable", "equivalent", "identical", "not settled", "no verdict"]
+Outcome = Literal[
+    "better", "worse", "higher", "lower", "less stable", "equivalent", "identical", "not settled", "no verdict"
+]
+"""A measure of geometry is higher or lower, and never better or worse."""
+DIRECTED = ("better", "worse", "higher", "lower")
 _FUTILITY_ERRORS = 1.0
 """`settle` gives up on a gap that would not pass even after moving this many standard errors in its favour."""
 

@@ -9,11 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evalcore.data.kind import NO_LABEL
-from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.optional_metrics import CONFIDENCE_BINS
-from evalcore.data.task import Task
-
-LENGTH_BINS = 5
 
 
 @dataclass(frozen=True)
@@ -98,26 +94,3 @@ def calibration(outcomes: Outcomes) -> tuple[pd.DataFrame, float]:
         for binned in map(bins, runs)
     ]
     return bins(pd.concat(runs)), 100 * float(np.mean(errors))
-
-
-def length_groups(examples: pd.DataFrame) -> list[tuple[int, int, np.ndarray]]:
-    """Split examples into up to LENGTH_BINS similar-sized groups. Return each one's fewest and most words, and rows."""
-    words = sum(examples[name].str.count(r"\S+").to_numpy() for name in ("text", "text2") if name in examples)
-    lengths = np.asarray(words)
-    groups = np.searchsorted(np.unique(np.quantile(lengths, np.arange(1, LENGTH_BINS) / LENGTH_BINS)), lengths)
-    places = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    return [(int(lengths[members].min()), int(lengths[members].max()), members) for members in places]
-
-
-def score_by_length(outcomes: Outcomes, examples: pd.DataFrame, task: Task, metric: str) -> pd.DataFrame:
-    """Return a row for each length group and seed, with `words`, `examples` and `value`."""
-    groups = length_groups(examples)
-    weights = np.zeros((len(groups), len(examples)))
-    for index, (*_, places) in enumerate(groups):
-        weights[index, places] = 1
-    scores = scorer_of(task).scorer(metric, outcomes.runs)(weights)
-    return pd.DataFrame(
-        {"group": index, "words": f"{low}–{high}", "examples": len(places), "value": value}
-        for index, (low, high, places) in enumerate(groups)
-        for value in scores[:, index]
-    )

@@ -12,18 +12,12 @@ from evalcore.analysis.correlation import Correlation, correlate
 from evalcore.analysis.runs import StudyRun
 from evalcore.analysis.scores import RunScore, scores_frame
 from evalcore.analysis.statistic import ALPHA, holm
+from evalcore.config.geometry_columns import MEASURES as MEASURES
 from evalcore.config.run_details import FineTuneDetails
 from evalcore.config.sweep import format_setting
 from evalcore.config.training import Training
 from evalcore.runs.result import RunResult
 
-MEASURES = {
-    "isoscore": "IsoScore",
-    "dimension": "Intrinsic dimension (TwoNN)",
-    "mean_cosine": "Mean cosine",
-    "mean_norm": "Norm of the mean",
-    "effective_rank": "Effective rank",
-}
 MEANINGS = {
     "isoscore": "How evenly the states spread over all directions. 1 is a ball, and near 0 a needle along a few.",
     "dimension": "How many numbers it takes to tell a state from its neighbours. Low means a simpler, more compressed "

@@ -68,7 +68,7 @@ def _of_cells(runs: Sequence[StudyRun], column_of: dict[str, Column]) -> Iterato
 def _answers_without_label(runs: Sequence[StudyRun], columns: list[Column]) -> Iterator[Note]:
     scored = group_by((column for column in columns if column.role != "metric"), lambda column: column.task.name)
     for (recipe, task), cell in by_cell(run for run in runs if run.run_type.is_imported and run.result).items():
-        for column in {column.split: column for column in scored.get(task, ()) if not column.averages}.values():
+        for column in {column.split: column for column in scored.get(task, ()) if column.has_rows}.values():
             splits = [split for run in cell if (split := run.final_result.splits.get(column.split))]
             count = sum(split.answers_without_label for split in splits)
             if count:

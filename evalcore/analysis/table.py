@@ -78,6 +78,8 @@ class Table:
 
     def ranking(self, key: str) -> list[tuple[str, CellScore]]:
         """Return the rows that can be ranked in a column, the best first."""
+        if any(column.geometry for column in self.columns if column.title == key):
+            return []
         cells = [(row.name, row.cells[key]) for row in self.rows if key in row.cells]
         sign = next((column.sign for column in self.columns if column.title == key), 1)
         return sorted((pair for pair in cells if pair[1].ranked), key=lambda pair: -sign * pair[1].value)

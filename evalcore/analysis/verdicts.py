@@ -9,7 +9,7 @@ import numpy as np
 
 from evalcore.analysis.columns import Column
 from evalcore.analysis.curves import OnCurves, Rivals
-from evalcore.analysis.decisions import Outcome, decide
+from evalcore.analysis.decisions import DIRECTED, Outcome, decide
 from evalcore.analysis.failures import (
     Failures,
     count_failures,
@@ -18,12 +18,14 @@ from evalcore.analysis.failures import (
     typical_difference,
     win_chance,
 )
+from evalcore.analysis.runs import group_by
 from evalcore.analysis.sides import Side, Sides
 from evalcore.analysis.statistic import ALPHA, Difference, seeds_to_settle
 from evalcore.errors import EvalcoreError
 
 SamePredictions = Callable[[Column, str, str], bool]
 """Takes a column and two run ids, and returns whether their predictions are equal."""
+_OF_GEOMETRY: dict[Outcome, Outcome] = {"better": "higher", "worse": "lower"}
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Verdict:
     sign: int = 1
     """−1 if lower is better. Gaps and intervals are always the recipe's score minus the baseline's."""
     on_curves: OnCurves | None = None
+    is_about_a_score: bool = True
+    """False for a measure of geometry."""
 
     @property
     def gap(self) -> float:
@@ -94,7 +98,7 @@ class Verdict:
         if not self.difference:
             return None
         low, high = self.difference.interval(self.level)
-        return (low, high) if self.outcome in ("better", "worse") else (min(low, 0.0), max(high, 0.0))
+        return (low, high) if self.outcome in DIRECTED else (min(low, 0.0), max(high, 0.0))
 
     @property
     def confidence(self) -> float | None:
@@ -109,7 +113,7 @@ class Verdict:
     def is_negligible(self) -> bool:
         """Return whether the gap is within the margin, smaller than two examples, or too small to print."""
         two_examples = 200 / self.examples if self.examples else 0
-        return abs(self.typical_gap) < max(self.margin or 0, two_examples, 0.05)
+        return self.is_about_a_score and abs(self.typical_gap) < max(self.margin or 0, two_examples, 0.05)
 
     @property
     def is_tested(self) -> bool:
@@ -143,7 +147,10 @@ class Verdict:
 def compare_recipes(
     sides: Sides, rivals: Iterable[Rivals], keys: list[str], question: Comparison, same: SamePredictions
 ) -> list[Verdict]:
-    """Return all verdicts. The primary comparisons are corrected as one family, and all others as a second."""
+    """Return all verdicts. The primary comparisons are corrected as one family, and the other scores as a second.
+
+    Geometry is a third, so that showing it changes no verdict on a score.
+    """
     found = [
         replace(
             uncorrected_verdict(sides, recipe, key, replace(question, baseline=baseline), same), on_curves=on_curves
@@ -152,11 +159,10 @@ def compare_recipes(
         for key in keys
         if sides.weights((recipe, baseline), key)
     ]
-    decided = {
-        (verdict.recipe, verdict.key): verdict
-        for is_primary in (True, False)
-        for verdict in _decided([v for v in found if v.is_tested and v.is_primary == is_primary], question.margin)
-    }
+    families = group_by(
+        (v for v in found if v.is_tested), lambda verdict: (verdict.is_primary, verdict.is_about_a_score)
+    )
+    decided = {(v.recipe, v.key): v for family in families.values() for v in _decided(family, family[0].margin)}
     return [decided.get((verdict.recipe, verdict.key), verdict) for verdict in found]
 
 
@@ -178,6 +184,8 @@ def _decided(family: list[Verdict], margin: float | None) -> Iterable[Verdict]:
                 outcome = "no verdict"
             if on_these_examples in ("better", "worse"):
                 on_these_examples = "not settled"
+        if not verdict.is_about_a_score:
+            on_these_examples = outcome = _OF_GEOMETRY.get(outcome, outcome)
         is_open = outcome == "not settled"
         following = next((look for look in found.looks if look > verdict.look > 0), None)
         yield replace(
@@ -205,6 +213,7 @@ def uncorrected_verdict(
         reached = [min(reached)] * 2
     reached = [min(look, until or look) for look in reached]
     a, b = (sides.side(name, weights, look) for name, look in zip(names, reached, strict=True))
+    is_about_a_score = a.parts[0].column.geometry is None
     verdict = Verdict(
         recipe,
         question.baseline,
@@ -213,7 +222,8 @@ def uncorrected_verdict(
         "no verdict",
         over_seeds_only=not (a.has_predictions and b.has_predictions),
         is_primary=key == question.primary,
-        margin=question.margin,
+        margin=question.margin if is_about_a_score else None,
+        is_about_a_score=is_about_a_score,
         look=max(reached),
         sign=a.sign,
     )
@@ -261,14 +271,13 @@ def _tested(verdict: Verdict, a: Side, b: Side, looks: tuple[int, ...], same: Sa
     found = typical_difference(one, other, independent, may_pair, share_randomness, (a.crashed, b.crashed))
     if not examples and max(found.below.error, found.above.error) < 1e-9:
         raise EvalcoreError("no seed changes these scores, and there are no examples to judge their gap by")
+    may_fail = verdict.is_about_a_score and bool(a.seed_sets or b.seed_sets)
     return replace(
         verdict,
         difference=replace(found, looks=looks, span=span),
         examples=examples,
         win_chance=win_chance(a.scores, b.scores),
-        failures=(count_failures(one, a.crashed), count_failures(other, b.crashed))
-        if a.seed_sets or b.seed_sets
-        else None,
+        failures=(count_failures(one, a.crashed), count_failures(other, b.crashed)) if may_fail else None,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import evalcore
-from evalcore.cli import data, housekeeping, models, paper, pretraining, running, tables, terminal
+from evalcore.cli import data, explain, housekeeping, models, paper, pretraining, running, tables, terminal
 from evalcore.cli.common import (
     WORKSPACE_HELP,
     DataDir,
@@ -57,6 +57,7 @@ def preset(name: Annotated[str, typer.Argument(help="quick-start, amos, istar, a
 app.command()(running.status)
 app.command()(running.cancel)
 app.command()(tables.table)
+app.command()(explain.explain)
 app.command()(tables.study_file)
 app.command()(tables.submission)
 app.command()(paper.figure)

@@ -27,6 +27,9 @@ Stored = Annotated[str, typer.Argument(help="A stored study.")]
 Protocol = Annotated[str | None, typer.Option(help="Read the runs under another protocol.")]
 Best = Annotated[bool, typer.Option("--best", help="Keep each sweep's best point per task.")]
 Shown = Annotated[list[str] | None, typer.Option(help="Show only these, in this order.")]
+NamedSlices = Annotated[
+    list[str] | None, typer.Option("--slice", help="A slice to test, such as 'channel = movie' or 'length >= 30'.")
+]
 Detach = Annotated[bool, typer.Option("--detach", help="Queue the work and return.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send runs to this Ray cluster.")]
 Unsafe = Annotated[

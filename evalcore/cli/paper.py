@@ -82,7 +82,7 @@ def paper(
         for number, task in enumerate(dict.fromkeys(run.task for run in results.runs), start=1):
             stem = words.file_stem(task) if words.file_stem(task) == task else f"{number}-{words.file_stem(task)}"
             of_task = replace(charts, task=task).every(
-                ["cost", "classes", "loss", "layers", "against-score", "against-weight"]
+                ["cost", "classes", "loss", "explanation", "layers", "against-score", "against-weight"]
             )
             figures |= {f"{name}-{stem}": drawn for name, drawn in of_task}
         files = {output / "figures" / f"{name}.{image}": images.on_white(drawn) for name, drawn in figures.items()}

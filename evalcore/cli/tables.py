@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalcore.cli import terminal
-from evalcore.cli.common import Best, OpenWorkspace, Protocol, Shown, Stored, stored_name
+from evalcore.cli.common import Best, NamedSlices, OpenWorkspace, Protocol, Shown, Stored, stored_name
 from evalcore.errors import EvalcoreError
 from evalcore.store import search
 from evalcore.system.disk import output_file
@@ -17,10 +17,13 @@ if TYPE_CHECKING:
     from evalcore.report.sheet import Sheet
     from evalcore.results.protocol_results import ProtocolResults
 
-FORMAT_HELP = "csv, md, latex, json, xlsx, html, runs, predictions, labels, cost, classes, slices or methods."
+FORMAT_HELP = (
+    "csv, md, latex, json, xlsx, html, runs, predictions, labels, cost, classes, slices, explanation, geometry or "
+    "methods."
+)
 
 
-def _write(pieces: Iterable[bytes], output: Path | None) -> None:
+def write_output(pieces: Iterable[bytes], output: Path | None) -> None:
     if output is None:
         for piece in pieces:
             if b"\0" in piece and sys.stdout.isatty():
@@ -54,6 +57,7 @@ def table(
     fail_if_worse: Annotated[
         bool, typer.Option("--fail-if-worse", help="Exit with 1 if a recipe is worse or less stable than the baseline.")
     ] = False,
+    named_slices: NamedSlices = None,
 ) -> None:
     """Print a study's results table, or write it in any format."""
     from evalcore.analysis.arranging import arrange_table
@@ -62,6 +66,8 @@ def table(
     from evalcore.report.sheet import TEXT_WIDTH, Sheet
     from evalcore.results.loading import Results
 
+    if named_slices and not fail_if_worse:
+        raise EvalcoreError("--slice is for --fail-if-worse. To see a slice's gap, give it to `evalcore explain`.")
     protocol_results = Results.load(workspace, [stored_name(workspace, name) for name in study]).read(
         protocol, best, published
     )
@@ -72,7 +78,7 @@ def table(
     )
     name = output_format or (output and output.suffix.lstrip("."))
     if name:
-        _write(find_format(name).pieces(sheet, protocol_results, as_file=output is not None), output)
+        write_output(find_format(name).pieces(sheet, protocol_results, as_file=output is not None), output)
     elif output:
         raise EvalcoreError(f"Say with --format what to write to {output}: {FORMAT_HELP}")
     else:
@@ -85,11 +91,27 @@ def table(
         terminal.say("Some runs are outdated. `evalcore retrain` replaces them.", "yellow")
     if fail_if_worse:
         _gate(sheet, protocol_results)
+    if named_slices:
+        _gate_slices(sheet, protocol_results, named_slices)
+
+
+def _gate_slices(sheet: "Sheet", protocol_results: "ProtocolResults", names: list[str]) -> None:
+    from evalcore.report.explanations import explained_gaps
+
+    worse = [
+        f"{gap.recipe} on {gap.column.title} in {one.name} ({sheet.number(one.gap, sign=True)})"
+        for gap, slices in explained_gaps(sheet, protocol_results, slices=names)
+        for one in slices
+        if one.outcome == "worse"
+    ]
+    if worse:
+        terminal.say(f"Worse than {sheet.baseline}: {', '.join(worse)}.", "red")
+        raise typer.Exit(1)
 
 
 def _gate(sheet: "Sheet", protocol_results: "ProtocolResults") -> None:
     """Exit with 1 if a recipe is worse. A missing verdict is an error, so that no pipeline passes for lack of runs."""
-    verdicts = sheet.shown_verdicts
+    verdicts = sheet.verdicts_on_scores
     for outcome in ("worse", "less stable"):
         cells = [f"{v.recipe} on {sheet.short_title(v.key)}" for v in verdicts if v.outcome == outcome]
         if cells:
@@ -125,7 +147,7 @@ def study_file(workspace: OpenWorkspace, study: Stored) -> None:
     from evalcore.report.methods import pinned_study
     from evalcore.store.resolved_inputs import load_stored_study
 
-    _write([pinned_study(*load_stored_study(workspace, study)).encode()], None)
+    write_output([pinned_study(*load_stored_study(workspace, study)).encode()], None)
 
 
 def submission(
@@ -141,7 +163,7 @@ def submission(
     results = Results.load(workspace, [stored_name(workspace, study)])
     recipe = recipe or results.recipes[0]
     protocol_results = results.only([recipe]).read()
-    _write([glue.to_glue(protocol_results, recipe)], output)
+    write_output([glue.to_glue(protocol_results, recipe)], output)
     lacking = glue.lacking(glue.best_runs(protocol_results, recipe))
     if lacking:
         terminal.say(f"The leaderboard also wants {', '.join(lacking)}, whose tasks are not in this study.", "yellow")

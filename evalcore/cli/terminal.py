@@ -30,7 +30,13 @@ if TYPE_CHECKING:
     from evalcore.report.sheet import Sheet
 
 _SILENT_SECONDS = 2
-_ASCII = dict(zip("⇓▲▼△▽∼≈≡†‡§¶‖°◊⊗≠–−×", "U^vAV?~=+!$P|o#X/--x", strict=True)) | {"±": "+-"}
+_ASCII = dict(zip("⇓▲▼△▽∼≈≡†‡§¶‖°◊⊗≠–−×", "U^vAV?~=+!$P|o#X/--x", strict=True)) | {
+    "±": "+-",
+    "↗": "+",
+    "↘": "-",
+    "≥": ">=",
+    "≤": "<=",
+}
 
 
 def _in_ascii(error: UnicodeError) -> tuple[str, int]:

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from evalcore.data.catalogue import CATALOGUE
@@ -35,6 +35,10 @@ class Protocol:
 
     def centre_of(self, scores: Iterable[float]) -> float:
         return statistics.median(scores) if self.centre == "median" else statistics.fmean(scores)
+
+    def reporting(self, split: str | None) -> "Protocol":
+        """Return these rules with a study's own choice of split, if it made one."""
+        return replace(self, prefers_test=split == "test", prefers_own_test=split == "test") if split else self
 
     def reports_test(self, task: Task) -> bool:
         return self.prefers_test or (self.prefers_own_test and task.name not in CATALOGUE and "test" in task.rows)

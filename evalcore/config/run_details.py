@@ -10,6 +10,8 @@ class RunDetails(BaseModel):
 class TransformerDetails(RunDetails):
     geometry: dict[str, dict[str, float | None]] = {}
     """The last layer's measures in the model that was scored, for `all` tokens and for the `pooled` one."""
+    has_states: bool = False
+    """Whether it kept a sample of its states. If not, an earlier evalcore measured it, and its geometry is outdated."""
 
 
 class FineTuneDetails(TransformerDetails):

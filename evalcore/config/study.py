@@ -19,16 +19,17 @@ from pydantic import (
 
 from evalcore.config.base import Integer, PublicSpec, Spec, describe_unknown_field, explain_validation_error
 from evalcore.config.evaluation_sets import EvaluationSets
+from evalcore.config.geometry_columns import COLUMN_MEASURES, GeometryColumn
 from evalcore.config.method_info import MethodInfo
 from evalcore.config.model_names import IMPORTED, SCORES
 from evalcore.config.overrides import Overrides, flatten_settings, is_method, or_empty
-from evalcore.config.protocol import AVERAGE, PROTOCOLS, find_protocol
+from evalcore.config.protocol import AVERAGE, PROTOCOLS, Protocol, find_protocol
 from evalcore.config.references import CodeReference, installed_methods
 from evalcore.config.run_type import run_type_of
 from evalcore.config.search import Margin, Settle, Tune, extend_seeds
 from evalcore.config.training import RUN_PREFIX, Training, may_be_a_method
 from evalcore.data.catalogue import CATALOGUE, find_task
-from evalcore.data.optional_metrics import OptionalMetricName
+from evalcore.data.optional_metrics import OPTIONAL_METRICS
 from evalcore.data.readers.frames import is_table, write_frames_to_files
 from evalcore.data.task import Task
 from evalcore.data.user.config import DatasetConfig
@@ -218,6 +219,14 @@ class UserMetric(Spec):
     """Whether it is an error or a loss."""
     probabilities: bool = False
     """Whether it gets probabilities instead of predictions."""
+    states: bool = False
+    """Whether it is a measure of geometry. It then gets one layer's [points, width] hidden states."""
+
+    @model_validator(mode="after")
+    def _all_is_used(self) -> Self:
+        if self.states and (self.lower_is_better or self.probabilities):
+            raise ValueError("a measure of `states` takes no probabilities, and is neither better nor worse if lower.")
+        return self
 
 
 PlainName = Annotated[str, AfterValidator(_plain_name)]
@@ -270,8 +279,11 @@ class Study(PublicSpec):
         dict[Annotated[str, AfterValidator(_catalogue_name)], EvaluationSets], BeforeValidator(or_empty)
     ] = {}
     """Further sets on which each task's models are scored, by task and name. Each is a column outside AVG."""
-    columns: Annotated[tuple[OptionalMetricName, ...], BeforeValidator(_as_list)] = ()
-    """Further metrics to show, outside AVG: ece, log_loss, auroc, average_precision, precision or recall."""
+    columns: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    """Further columns, outside AVG: ece, log_loss, auroc, average_precision, precision or recall.
+
+    Or geometry: isoscore, dimension, mean_cosine, mean_norm, effective_rank or cka, also as in pooled_isoscore@3.
+    """
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = Field(
         default_factory=lambda fields: PROTOCOLS[fields.get("protocol", "amos")].seeds
     )
@@ -348,7 +360,7 @@ class Study(PublicSpec):
             if unknown:
                 cause = f"'{unknown[0]}' is not among this study's tasks ({', '.join(self.tasks)})."
                 raise SpecError(Message("{}: {}", FieldPath(place), cause))
-        _refuse_duplicates([*self.columns, *self.metrics], Message("{columns}: the metric"))
+        self._check_columns()
         self._check_comparison()
         for place, layer in self._layers().items():
             for name in layer:
@@ -369,6 +381,33 @@ class Study(PublicSpec):
         """Return every value that a setting is given anywhere in the study."""
         given = [layer.get(setting) for layer in self._layers().values()]
         return [value for one in given for value in (one if isinstance(one, list | tuple) else [one]) if value]
+
+    def _check_columns(self) -> None:
+        of_scores = [name for name, metric in self.metrics.items() if not metric.states]
+        _refuse_duplicates([*self.columns, *of_scores], Message("{columns}: the metric"))
+        for name in self.own_measures:
+            if GeometryColumn.parse(name) or name in OPTIONAL_METRICS:
+                raise SpecError(Message("{metrics}: '{}' is taken by a built-in one. Give yours another name.", name))
+        for name in self.columns:
+            if name not in OPTIONAL_METRICS and not GeometryColumn.parse(name, self.own_measures):
+                hint = suggest_name(name, [*OPTIONAL_METRICS, *COLUMN_MEASURES, *self.own_measures])
+                raise SpecError(Message("{columns}: there is no metric or measure '{}'. {}", name, hint))
+
+    @property
+    def own_measures(self) -> list[str]:
+        return [name for name, metric in self.metrics.items() if metric.states]
+
+    def geometry_columns(self, task: str) -> dict[str, GeometryColumn]:
+        """Return a task's columns of geometry. A user's measure that `columns` does not place is of the last layer."""
+        columns = {name: found for name in self.columns if (found := GeometryColumn.parse(name, self.own_measures))}
+        placed = {column.measure for column in columns.values()}
+        columns |= {name: GeometryColumn(name) for name in self.own_measures if name not in placed}
+        measures = {*COLUMN_MEASURES, *self.metrics_of(task)}
+        return {name: column for name, column in columns.items() if column.measure in measures}
+
+    @property
+    def rules(self) -> Protocol:
+        return find_protocol(self.protocol).reporting(self.split)
 
     def _check_comparison(self) -> None:
         if self.primary:

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -178,7 +179,7 @@ def load_study(path: str | Path) -> Study:
         for name, metric in study.metrics.items()
     }
     sets = {
-        task: {name: one.model_dump() | {"file": file_beside(one.file)} for name, one in of_task.items()}
+        task: {name: one.with_paths(file_beside, partial(_code_beside, home)) for name, one in of_task.items()}
         for task, of_task in study.evaluate_on.items()
     }
     inputs = {"data": data, "evaluate_on": sets, "methods": methods, "metrics": metrics}

@@ -28,6 +28,8 @@ class Kind:
     gold_column = "label"
     context_column: str | None = None
     """Rows that share it stay on one side of a split."""
+    editable_texts: tuple[str, ...] = ("text", "text2")
+    """The columns that a perturbation may edit, because no label points into them."""
     is_continuous = False
     """Whether a label is a number on a scale."""
     may_be_symmetric = False

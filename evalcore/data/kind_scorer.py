@@ -32,6 +32,11 @@ def divide_or_zero(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
 
 
+def f1_or_one(both: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Return each row's F1, from its right answers and its labels plus answers. A row with neither is right."""
+    return 100 * np.where(total > 0, 2 * both / np.maximum(total, 1), 1)
+
+
 def with_labels(predictions: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """Add each prediction's `row`, and what scoring needs from that row."""
     kept = {name: rows[name].to_numpy() for name in ("label", *KEPT_COLUMNS) if name in rows}
@@ -71,6 +76,18 @@ class KindScorer(KindPart):
     def score(self, predictions: pd.DataFrame) -> dict[str, float]:
         arrays = (*self.metric_inputs([predictions]), np.ones((1, len(predictions))))
         return {name: 100 * self.metrics[name].weighted(*arrays).item() for name in self.metric_names}
+
+    def row_scores(self, metric: str, runs: Sequence[Predictions]) -> tuple[str, np.ndarray]:
+        """Return [runs, examples] scores whose mean is this metric, or else the nearest one that is a mean of rows.
+
+        The title of that metric comes first.
+        """
+        gold, predicted = self.metric_inputs(runs)
+        return self.metric_title("accuracy"), 100.0 * (predicted == gold)
+
+    def row_classes(self, rows: pd.DataFrame) -> pd.Series:
+        """Return each row's class, or a list of its classes, or its label if that is a number."""
+        return pd.Series(np.array(self.task.spelt_labels)[rows["label"]], rows.index, str)
 
     def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
         """Count for each class how often it is the label (`true`), is predicted (`said`), and is `both`."""

@@ -5,7 +5,7 @@ Each takes one run's `Answers` and [draws, examples] counts, and returns [draws]
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ from scipy import special
 from evalcore.data.kind import NO_LABEL, kind_of
 from evalcore.data.task import Task
 
-OptionalMetricName = Literal["ece", "log_loss", "auroc", "average_precision", "precision", "recall"]
 CONFIDENCE_BINS = 10
 _Run: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
 

@@ -23,10 +23,14 @@ def fixed_permutation(count: int) -> np.ndarray:
 
 def sample_rows(rows: pd.DataFrame, limit: int | None) -> pd.DataFrame:
     """Return at most `limit` random rows, with their order and index. A smaller sample is a subset of a larger one."""
+    return rows.iloc[np.sort(sampling_order(rows)[:limit])]
+
+
+def sampling_order(rows: pd.DataFrame) -> np.ndarray:
     order = fixed_permutation(len(rows))
     if "question" in rows:  # A question is right only if all its answers are, so they stay together.
         order = np.argsort(order[pd.factorize(rows["question"])[0]], kind="stable")
-    return rows.iloc[np.sort(order[:limit])]
+    return order
 
 
 def draw_shots(rows: pd.DataFrame, task: Task, shots: int, seed: int) -> pd.DataFrame:

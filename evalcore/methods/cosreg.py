@@ -29,7 +29,7 @@ class CosReg(Method):
         return self.weight != 0
 
     def term(self, step: "Step") -> "Tensor":
-        from evalcore.geometry.isotropy import cosine_sum
+        from evalcore.hidden_states.isotropy import cosine_sum
 
         count = len(step.states[-1]) if step.real is None else step.real.sum()
         return self.weight * step.log(cosine_sum(step.states[-1], step.real) / count**2)

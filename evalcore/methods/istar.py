@@ -43,7 +43,7 @@ class IStar(Method):
         return self.weight != 0
 
     def start_epoch(self, epoch: "Epoch") -> None:
-        from evalcore.geometry.isotropy import RunningCovariance
+        from evalcore.hidden_states.isotropy import RunningCovariance
 
         if not self.shrinkage:
             return
@@ -58,7 +58,7 @@ class IStar(Method):
         self.reference = found if isinstance(self.reference, float) else self.reference.copy_(found)
 
     def term(self, step: "Step") -> "Tensor":
-        from evalcore.geometry.isotropy import isoscore_star
+        from evalcore.hidden_states.isotropy import isoscore_star
 
         points = self._points(step.states)
         real = None if step.real is None else step.real.repeat(len(points) // len(step.real))

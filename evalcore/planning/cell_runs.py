@@ -171,8 +171,10 @@ class CellRuns:
             spec = _with_earlier_id(spec, same_runs.get(former or "") or next(iter(same_runs.values())))
         result = queue.result_of(self.workspace, spec.id) if spec.evaluation_sets else None
         if result and result.run_type.is_fine_tuned and not spec.evaluation_sets.keys() <= result.splits.keys():
-            self._trained_before[spec.id] = result.has_weights
-            spec = spec.model_copy(update={"trained_as": spec.id if result.has_weights else None})
+            # The kept weights have seen the rows of all folds.
+            is_enough = result.has_weights and set(spec.out_of_fold_sets) <= result.splits.keys()
+            self._trained_before[spec.id] = is_enough
+            spec = spec.model_copy(update={"trained_as": spec.id if is_enough else None})
         return spec
 
     @cached_property
@@ -301,8 +303,11 @@ class CellRuns:
 
     def _evaluations(self, cell: Cell) -> dict[str, Evaluation]:
         texts = self.texts.get(((cell.recipe, cell.task), cell.written.max_length))
+        # Edited rows are cut where the task's are, so that the drop is that of the edits alone.
         evaluations = [
-            Evaluation(data=data, max_length=texts.set_lengths.get(name) if texts else None)
+            Evaluation(
+                data=data, max_length=texts.set_lengths.get(name) if texts and not data.task.edited_split else None
+            )
             for name, data in self.resolved.evaluation_sets.get(cell.task, {}).items()
         ]
         return {evaluation.key: evaluation for evaluation in evaluations}

@@ -49,7 +49,7 @@ def _check_source(study: Study, inputs: ResolvedInputs, cell: Cell, source: Cell
     scored = {split: (data, of_tasks) for split in data.rows if split != "train" and not is_official}
     for name, rows in inputs.evaluation_sets.get(cell.task, {}).items():
         settings = study.evaluate_on[cell.task][name]
-        if settings.file or not is_official:
+        if not settings.perturb and (settings.file or not is_official):
             scored[name] = (rows, [settings.copies, *of_tasks])
     for split, (rows, choices) in scored.items():
         if "keep" in choices:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalcore.config.cluster import Cluster
-from evalcore.config.model_facts import TextFacts
+from evalcore.config.geometry_columns import SIMILARITY
+from evalcore.config.model_facts import ModelFacts, TextFacts
 from evalcore.config.protocol import GLUE
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study import Study
@@ -34,6 +35,7 @@ from evalcore.planning.given_settings import PlannedCell, check_settings_are_use
 from evalcore.planning.imported_runs import ImportedRun
 from evalcore.planning.importing import Importer
 from evalcore.planning.leaks import check_nothing_leaks
+from evalcore.planning.perturbed_sets import make_perturbed_set
 from evalcore.planning.probing import ModelUse, Probed, probe
 from evalcore.planning.stored_inputs import with_stored_inputs
 from evalcore.planning.user_code import resolve_methods, resolve_metrics, try_code
@@ -96,7 +98,9 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
     study = with_patterns_expanded(study).checked_against(inputs.method_infos)
     inputs.data = {task: _data(workspace, study, task, resolved) for task in study.trained_tasks}
     study = _with_wnli(workspace, study, inputs, resolved)
-    inputs.evaluation_sets = {task: _evaluation_sets(study, task, inputs, resolved) for task in study.evaluate_on}
+    inputs.evaluation_sets = {
+        task: _evaluation_sets(workspace, study, task, inputs, resolved) for task in study.evaluate_on
+    }
     _check_columns(study, inputs)
 
     # 2. Expand the sweeps into cells, and pin their models.
@@ -125,6 +129,9 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
     # 5. Refuse what would be ignored, and try the user's code, which would otherwise fail in the night.
     unused_notes = check_settings_are_used(study, planned_cells)
     _check_sets_are_scored(inputs, cells, importer)
+    _check_geometry_columns(
+        study, planned_cells, {cell.model: probed.facts.get(inputs.checkpoint(cell)) for cell in cells_to_run.values()}
+    )
     try_code(workspace, study, inputs, cell_runs.specs)
     inputs.earlier_looks = _earlier_looks(workspace, study, members)
 
@@ -239,14 +246,21 @@ def _data(workspace: Workspace, study: Study, task: str, resolved: ResolvedInput
     return sources.load_built_in_task(task, _folder(resolved), workspace.data)
 
 
-def _evaluation_sets(study: Study, task: str, inputs: ResolvedInputs, resolved: ResolvedInputs) -> dict[str, Dataset]:
-    known = resolved.evaluation_sets.get(task, {}) if inputs.data[task] == resolved.data.get(task) else {}
-    sets = {name: settings for name, settings in study.evaluate_on[task].items() if not settings.average}
+def _evaluation_sets(
+    workspace: Workspace, study: Study, task: str, inputs: ResolvedInputs, resolved: ResolvedInputs
+) -> dict[str, Dataset]:
+    data = inputs.data[task]
+    known = resolved.evaluation_sets.get(task, {}) if data == resolved.data.get(task) else {}
     copies = study.data[task].copies if task in study.data else None
-    return {
-        name: known.get(name) or load_evaluation_set(name, settings, inputs.data[task], _folder(resolved), copies)
-        for name, settings in sets.items()
-    }
+    sets = {}
+    for name, settings in study.evaluate_on[task].items():
+        if name in known:
+            sets[name] = known[name]
+        elif settings.perturb:
+            sets[name] = make_perturbed_set(workspace, name, settings, data, study.rules, inputs.is_imported)
+        elif not settings.average:
+            sets[name] = load_evaluation_set(name, settings, data, _folder(resolved), copies)
+    return sets
 
 
 def _check_columns(study: Study, inputs: ResolvedInputs) -> None:
@@ -255,10 +269,27 @@ def _check_columns(study: Study, inputs: ResolvedInputs) -> None:
             raise EvalcoreError(
                 Message("{split} is validation, and {} has only a test split. `{validation}: none` cuts one.", task)
             )
-    for name in study.columns:
+    for name in (name for name in study.columns if name in OPTIONAL_METRICS):
         metric = OPTIONAL_METRICS[name]
         if not any(metric.suits(inputs.data[task].task) for task in study.tasks):
             raise EvalcoreError(Message("{columns}: {} needs a task with {}.", name, metric.requirement))
+
+
+def _check_geometry_columns(study: Study, planned: list[PlannedCell], facts: dict[str, ModelFacts | None]) -> None:
+    """Refuse a column of geometry that would stay empty."""
+    for name, column in {
+        name: one for task in study.tasks for name, one in study.geometry_columns(task).items()
+    }.items():
+        measured = [one for one in planned if one.cell.run_type.has_scores and one.cell.run_type.uses_transformer]
+        measured = [one for one in measured if not one.training.prompt or one.training.prompt.geometry]
+        if column.measure == SIMILARITY:
+            measured = [one for one in measured if one.training.trains]
+        depths = [model.layers * (1 + model.is_encoder_decoder) for one in measured if (model := facts[one.cell.model])]
+        if not depths:
+            needs = "fine-tunes a transformer" if column.measure == SIMILARITY else "scores with a transformer"
+            raise EvalcoreError(Message("{columns}: {} needs a recipe that {}.", name, needs))
+        if (column.layer or 0) > max(depths):
+            raise EvalcoreError(Message("{columns}: {} asks for a layer, and the last is {}.", name, max(depths)))
 
 
 def _with_wnli(workspace: Workspace, study: Study, inputs: ResolvedInputs, resolved: ResolvedInputs) -> Study:

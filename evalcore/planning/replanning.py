@@ -50,7 +50,9 @@ def read_task_again(study: Study, inputs: ResolvedInputs, task: str, since: floa
     sets: dict[str, Dataset] = inputs.evaluation_sets.get(task, {})
     for name in [name for name, rows in sets.items() if rows.reader_version < RESULTS_VERSION]:
         settings = study.evaluate_on[task][name]
-        if settings.file and are_unchanged([settings.file], since):
+        if settings.perturb:
+            del sets[name]  # A launch makes it again. That may run a user's code, which this must not.
+        elif settings.file and are_unchanged([settings.file], since):
             sets[name] = load_evaluation_set(name, settings, data, None, copies)
         else:
             sets[name] = without_training_rows(sets[name], settings, data, copies)

@@ -36,7 +36,7 @@ def without_foreign_paths(study: Study, resolved: ResolvedInputs) -> Study:
             for task, source in study.data.items()
         },
         evaluate_on={
-            task: {name: one.model_dump() | {"file": one.file and _file_name(one.file)} for name, one in sets.items()}
+            task: {name: one.with_paths(_file_name, code) for name, one in sets.items()}
             for task, sets in study.evaluate_on.items()
         },
         methods={name: code(reference) for name, reference in study.methods.items()},

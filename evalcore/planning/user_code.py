@@ -15,7 +15,7 @@ from evalcore.data.kind_scorer import scorer_of
 from evalcore.errors import EvalcoreError, Message
 from evalcore.plugins.code_files import copy_code
 from evalcore.plugins.loading import describe_with_location, load_user_code
-from evalcore.plugins.metrics import store_metrics, table_name, try_metric
+from evalcore.plugins.metrics import is_computed_for, store_metrics, table_name, try_measure, try_metric
 from evalcore.plugins.validation import check_method
 from evalcore.runs.code import CopiedCode, MethodCode
 from evalcore.runs.result import RunResult
@@ -39,7 +39,7 @@ class _Trial(Generic[_Result]):
     call: Callable[[], _Result]
 
 
-def _copied_code(
+def copied_code(
     workspace: Workspace, place: str, reference: str | ExtractedSource, known: CopiedCode | None
 ) -> CopiedCode:
     try:
@@ -58,7 +58,7 @@ def resolve_methods(
 ) -> dict[str, MethodCode]:
     """Copy and describe a study's methods. Those in `known` are reused."""
     codes = {
-        name: _copied_code(workspace, f"the method '{name}'", reference, known.get(name))
+        name: copied_code(workspace, f"the method '{name}'", reference, known.get(name))
         for name, reference in references.items()
     }
     trials = {
@@ -72,8 +72,10 @@ def resolve_methods(
 def resolve_metrics(workspace: Workspace, study: Study, known: Mapping[str, CopiedCode]) -> dict[str, CopiedCode]:
     codes = {}
     for name, metric in study.metrics.items():
-        code = _copied_code(workspace, f"the metric '{name}'", metric.function, known.get(name))
-        codes[name] = code.model_copy(update={"takes_probabilities": metric.probabilities})
+        code = copied_code(workspace, f"the metric '{name}'", metric.function, known.get(name))
+        codes[name] = code.model_copy(
+            update={"takes_probabilities": metric.probabilities, "takes_states": metric.states}
+        )
     return codes
 
 
@@ -143,7 +145,11 @@ def _describe_method(code: CopiedCode, root: Path) -> MethodInfo:
 
 
 def _try_metric(code: CopiedCode, data: Dataset) -> bool:
-    try_metric(load_user_code(code, data.root), data, code.takes_probabilities)
+    function = load_user_code(code, data.root)
+    if code.takes_states:
+        try_measure(function)
+    else:
+        try_metric(function, data, code.takes_probabilities)
     return True
 
 
@@ -162,10 +168,10 @@ def add_missing_metrics(
     wanted = {}
     for run in studies.members(workspace, key, results=results is None):
         result = run.result if results is None else results.get(run.run)
-        if result and result.splits and result.run_type.has_predictions and not run.role:
+        if result and result.run_type.has_predictions and not run.role:
             folder = files.run_folder_of(workspace, run.run, result)
             for code in (resolved.metrics[name] for name in study.metrics_of(run.task)):
-                if code.trusted and not (folder / f"{table_name(code)}.parquet").exists():
+                if is_computed_for(code, result) and not (folder / f"{table_name(code)}.parquet").exists():
                     wanted[code.identity, folder] = (code, resolved.tasks[run.task], folder)
     if wanted:
         with contextlib.suppress(EvalcoreError):  # The table then says that the metric is missing.

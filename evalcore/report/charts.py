@@ -18,10 +18,12 @@ from evalcore.analysis.cost import recipe_costs
 from evalcore.analysis.runs import CURVE_AXES, StudyRun
 from evalcore.analysis.scores import seed_band
 from evalcore.analysis.series import by_any_step, by_train_rows
+from evalcore.analysis.table import Heading
+from evalcore.config.geometry_columns import SIMILARITY
 from evalcore.config.method_info import built_in_methods
 from evalcore.data.kind import kind_of
 from evalcore.errors import EvalcoreError, suggest_name
-from evalcore.report import breakdowns
+from evalcore.report import breakdowns, explanations
 from evalcore.report.figures import curves, details, differences, scores, search, states
 from evalcore.report.figures import examples as example_figures
 from evalcore.report.figures import geometry as geometry_figures
@@ -177,7 +179,7 @@ class Charts:
         return differences.intervals(self.sheet)
 
     def heat_map(self) -> go.Figure:
-        _need(self.sheet.shown_verdicts, "a baseline and another recipe")
+        _need(self.sheet.verdicts_on_scores, "a baseline and another recipe")
         return differences.heat_map(self.sheet)
 
     def settling(self) -> go.Figure:
@@ -267,20 +269,29 @@ class Charts:
         _need(bins, "the probability of one class for each example")
         return example_figures.calibration(bins, self.sheet.palette)
 
-    def length(self) -> go.Figure:
-        column = self._column
-        found = {}
-        for recipe, runs in breakdowns.outcomes(self.sheet, self.protocol_results, column).items():
-            outcomes = examples.Outcomes(list(runs.values()))
-            rows = self.protocol_results.results.examples(next(iter(runs)), column.split).loc[outcomes.runs[0]["row"]]
-            found[recipe] = examples.score_by_length(outcomes, rows, column.task, column.metric)
-        _need(len({tuple(frame["words"].unique()) for frame in found.values()}) == 1, "recipes scored on the same rows")
-        return example_figures.by_length(found, self._score, self._centre, self.sheet.palette)
+    def explanation(self) -> go.Figure:
+        table = replace(self.sheet.table, headings=[Heading(self._column.title, self._column.title, "")])
+        gaps = explanations.explained_gaps(replace(self.sheet, table=table), self.protocol_results)
+        gaps = [(gap, slices) for gap, slices in gaps if len(slices) > 1]
+        _need(gaps, "a slice in which a gap differs from the rest")
+        return example_figures.slice_gaps(self.sheet, gaps)
 
     def layers(self) -> go.Figure:
         snapshots = self._snapshots(list(geometry.MEASURES))
         _need(len(snapshots), "readable geometry")
         return geometry_figures.by_layer(snapshots, self.sheet.palette)
+
+    def similarity(self) -> go.Figure:
+        """Compare the last recipe with the first."""
+        recipes = list(dict.fromkeys(run.recipe for run in self._measured))
+        runs = [
+            run for name in dict.fromkeys([recipes[-1], recipes[0]]) for run in self._measured if run.recipe == name
+        ]
+        pairs = self.protocol_results.results.similarities(runs, "pooled" if self.pooled else "all")
+        snapshots = self._snapshots([SIMILARITY])
+        snapshots = snapshots[snapshots["recipe"].isin([recipes[-1], recipes[0]])]
+        _need(len(pairs) or snapshots[SIMILARITY].notna().any(), "two runs, or one that trains")
+        return geometry_figures.similarity(pairs, snapshots, self.sheet.palette)
 
     def probes(self) -> go.Figure:
         results = self.protocol_results.results
@@ -351,8 +362,9 @@ TASK_CHARTS = {
     "loss": Chart("Loss", Charts.loss),
     "confusion": Chart("Confusion", Charts.confusion),
     "calibration": Chart("Calibration", Charts.calibration),
-    "length": Chart("By length", Charts.length),
+    "explanation": Chart("Where the gap lies", Charts.explanation),
     "layers": Chart("Geometry by layer", Charts.layers),
+    "similarity": Chart("Similarity by layer", Charts.similarity),
     "over-training": Chart("Geometry over training", Charts.over_training),
     "against-score": Chart("Geometry against the score", Charts.against_score),
     "against-weight": Chart("Against λ", Charts.against_weight),

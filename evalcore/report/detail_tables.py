@@ -1,7 +1,7 @@
 """Cost and breakdowns as HTML tables."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 
 import pandas as pd
@@ -72,3 +72,10 @@ def breakdown_html(sheet: Sheet, found: pd.DataFrame, part: str, title: str, fig
     titles = "".join(f"<th>{escape(shown)}</th>" for shown in figures.values()) * len(recipes)
     head = f"<tr><th></th><th></th>{names}</tr><tr><th>{escape(title)}</th><th>Examples</th>{titles}</tr>"
     return _table("breakdown", head, rows)
+
+
+def plain_html(name: str, rows: Sequence[Sequence[str]]) -> str:
+    """Render a table of texts, with its headings first."""
+    headings, *body = ([escape(text) for text in row] for row in rows)
+    lines = [f'<th scope="row">{first}</th>' + "".join(f"<td>{text}</td>" for text in rest) for first, *rest in body]
+    return _table(name, f"<tr>{''.join(f'<th>{title}</th>' for title in headings)}</tr>", lines)

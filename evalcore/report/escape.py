@@ -26,6 +26,8 @@ _OWN_LATEX = {
     # Marks of our tables for which it has no command that works without a package.
     "▲": r"$\uparrow$",
     "▼": r"$\downarrow$",
+    "↗": r"$\nearrow$",
+    "↘": r"$\searrow$",
     "◊": r"$\diamond$",
 }
 

@@ -6,7 +6,9 @@ import pandas as pd
 from evalcore.analysis.correlation import MIN_RECIPES, Correlation
 from evalcore.analysis.geometry import final_snapshots, outlier_dimensions
 from evalcore.analysis.scores import seed_band
+from evalcore.analysis.similarity import FEWEST_SEEDS, moved_layers
 from evalcore.analysis.verdicts import Verdict
+from evalcore.config.geometry_columns import SIMILARITY
 from evalcore.config.sweep import format_setting
 from evalcore.report.words import join_words, pluralise
 
@@ -43,6 +45,23 @@ def layers_sentence(gaps: pd.DataFrame, one: str, other: str, measure: str, verd
     if parts:
         return f"{first} That goes with a {verdict.outcome} score, which does not show that it is the cause."
     return f"{first} Yet {one} scores {verdict.outcome}, so this measure does not show why."
+
+
+def similarity_sentence(pairs: pd.DataFrame, snapshots: pd.DataFrame, recipes: list[str]) -> str:
+    """Say in which layers two recipes differ more than seeds do. For one recipe, say where training moved it most."""
+    if len(recipes) == 1:
+        to_start = snapshots[snapshots["moment"] == "after"].groupby("layer")[SIMILARITY].mean().dropna()
+        if to_start.empty:
+            return f"This is how alike the runs of {recipes[0]} are."
+        layer = to_start.idxmin()
+        return f"Training moves layer {layer} of {recipes[0]} most, to a CKA of {to_start[layer]:.2f} with its start."
+    one, other = recipes
+    moved = moved_layers(pairs)
+    if moved is None:
+        return f"Whether {one} differs from {other} by more than a new seed does takes {FEWEST_SEEDS} seeds to tell."
+    if not moved:
+        return f"In no layer is {one} seen to differ from {other} by more than a new seed does."
+    return f"{one} differs from {other} by more than a new seed does in {_layers(moved)}."
 
 
 def _layers(layers: list[int]) -> str:
@@ -129,10 +148,10 @@ def points_sentence(snapshots: pd.DataFrame, tokens: str) -> str:
     low = snapshots["points"].min()
     high = snapshots["points"].max()
     amount = f"{low:,}" if low == high else f"{low:,} to {high:,}"
-    what = "tokens" if tokens == "all" else "pooled tokens"
+    what = "tokens" if tokens == "all" else "pooled states"
     return (
         f"Measured on {amount} {what} of a fixed sample of the validation split, the same in every run of a model. "
-        "With fewer points than dimensions, IsoScore and effective rank come out low."
+        "IsoScore and effective rank are corrected for the size of the sample."
     )
 
 

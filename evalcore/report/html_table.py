@@ -117,5 +117,5 @@ def _difference(sheet: Sheet, key: str, verdict: Verdict | None) -> str:
     if verdict.difference:
         lines.insert(0, sheet.interval(verdict))
     small = "".join(f"<small>{line}</small>" for line in lines)
-    gap = sheet.number(sheet.tested_gap(verdict), sign=True)
+    gap = sheet.number(sheet.tested_gap(verdict), True, key)
     return f"<td {cell_classes(key, verdict.outcome.split()[0])}>{gap}{small}</td>"

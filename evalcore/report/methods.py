@@ -13,6 +13,7 @@ from evalcore.config.run_details import FineTuneDetails
 from evalcore.config.study import Study
 from evalcore.config.study_file import dump_study
 from evalcore.config.sweep import format_setting
+from evalcore.notes import texts_of
 from evalcore.planning.stored_inputs import without_foreign_paths
 from evalcore.report.sheet import Sheet
 from evalcore.report.words import join_words, pluralise
@@ -53,7 +54,7 @@ def methods_paragraph(protocol_results: ProtocolResults, sheet: Sheet) -> str:
     columns = []
     for column in sheet.columns:
         counts = [score.rows for score in scores if score.column == column.title]
-        if counts:
+        if counts and column.role != "geometry" and not column.drop_between:
             metric, _, split = column.detail.partition(", ")
             sizes = _distinct(f"{rows:,}" for rows in counts if rows) or "the"
             columns.append(f"{sheet.titles.get(column.title, column.title)} ({metric} on {sizes} {split} examples)")
@@ -66,6 +67,13 @@ def methods_paragraph(protocol_results: ProtocolResults, sheet: Sheet) -> str:
         parts.append(f"We report the {centre} over {_seeds(seeded)}.")
     if AVERAGE in sheet.titles:
         parts.append(f"{sheet.short_title(AVERAGE)} is the mean of the scores for {join_words(sheet.averaged)}.")
+    parts += texts_of((note for one in sheet.columns if one.task.edited_split for note in one.task.notes), "data")
+    measures = [f"{sheet.titles[one.title]} ({one.detail})" for one in sheet.columns if one.geometry]
+    if measures:
+        parts.append(
+            f"We measure {join_words(measures)} on a fixed sample of the scored rows, with IsoScore and effective rank "
+            "corrected for its size, and test them over seeds."
+        )
     transformers = [run for run in here if run.run_type.uses_transformer]
     if transformers:
         parts += _training(protocol_results, sheet, transformers)
@@ -124,7 +132,7 @@ def _tuning(protocol_results: ProtocolResults, sheet: Sheet) -> list[str]:
 
 
 def _testing(sheet: Sheet) -> Iterator[str]:
-    tested = [verdict for verdict in sheet.verdicts if verdict.is_tested]
+    tested = [verdict for verdict in sheet.verdicts if verdict.is_tested and verdict.is_about_a_score]
     differences = [verdict.difference for verdict in tested if verdict.difference]
     if not tested:
         return

@@ -20,6 +20,7 @@ STYLE = """
 .ec-is-better { --ec-tone: light-dark(#0067A5, #56B4E9); }
 .ec-is-worse, .ec-is-less { --ec-tone: light-dark(#B84A00, #F08A3C); }
 .ec-is-equivalent, .ec-is-identical { --ec-tone: light-dark(#00795A, #3CC9A0); }
+.ec-is-higher, .ec-is-lower { --ec-tone: light-dark(#8A4A9E, #CC9BDB); }
 .ec-is-not, .ec-is-no { --ec-tone: light-dark(#5F6773, #A3ABB8); }
 .ec-word { padding: 0.15rem 0.7rem; border-radius: 1rem; font-weight: 600; white-space: nowrap; text-align: center;
   color: var(--ec-tone); background: color-mix(in srgb, var(--ec-tone) 15%, #0000); }
@@ -57,6 +58,8 @@ _SHORT_MARKS = {
 _MEANINGS = {
     "better": "Better than",
     "worse": "Worse than",
+    "higher": "Higher than",
+    "lower": "Lower than",
     "less stable": "Goes wrong clearly more often than",
     "equivalent": "Within the margin of",
     "identical": "The same predictions as",
@@ -96,10 +99,11 @@ def _tone(verdict: Verdict) -> str:
 
 
 def _details(sheet: Sheet, verdict: Verdict) -> str:
-    gap = f"{sheet.number(sheet.tested_gap(verdict), sign=True)} points"
+    tested = sheet.number(sheet.tested_gap(verdict), True, verdict.key)
+    gap = f"{tested} points" if verdict.is_about_a_score else tested
     if not verdict.difference:
         return f"{gap}; {verdict.reason}"
-    whose = "" if sheet.number(sheet.tested_gap(verdict)) == sheet.number(sheet.gap(verdict)) else " in a typical run"
+    whose = "" if tested == sheet.number(sheet.gap(verdict), True, verdict.key) else " in a typical run"
     parts = [f"{gap}{whose} ({sheet.interval(verdict, sign=True)})"]
     if verdict.reason:
         parts.append(verdict.reason)

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from evalcore.analysis.columns import Column, averaged_columns, leading_columns
+from evalcore.analysis.decisions import DIRECTED
 from evalcore.analysis.failures import Failures
 from evalcore.analysis.runs import CURVE_AXES, StudyRun, group_by
 from evalcore.analysis.scores import RunScore
@@ -29,6 +30,8 @@ _Item = TypeVar("_Item", StudyRun, RunScore)
 VERDICT_SYMBOLS = {
     "better": "▲",
     "worse": "▼",
+    "higher": "↗",
+    "lower": "↘",
     "less stable": "⇓",
     "not settled": "∼",
     "equivalent": "≈",
@@ -88,29 +91,40 @@ class Sheet:
     def places(self) -> int:
         return 1 if self.decimals is None else self.decimals
 
-    def number(self, value: float, sign: bool = False) -> str:
-        """Format a number. Every score, spread and gap that is printed anywhere is rounded here."""
-        return words.format_number(value, self.places, sign)
+    def places_in(self, key: str) -> int:
+        """A measure of geometry is not on the scale of 100, so it may have more decimals."""
+        return self.places + self._more_places.get(key, 0)
+
+    @cached_property
+    def _more_places(self) -> dict[str, int]:
+        return {column.title: column.geometry.decimals - 1 for column in self.table.columns if column.geometry}
+
+    def number(self, value: float, sign: bool = False, key: str = "") -> str:
+        """Format a number of the column `key`. Every score, spread and gap that is printed anywhere is rounded here."""
+        return words.format_number(value, self.places_in(key), sign)
 
     def marks(self, score: CellScore) -> str:
         return mark_symbols(score.marks) if self.has_symbols else ""
 
     def gap(self, verdict: Verdict) -> float:
         """Return the gap between two scores as they are printed, so that it is what a reader gets by subtracting."""
-        return round(verdict.scores[0], self.places) - round(verdict.scores[1], self.places)
+        places = self.places_in(verdict.key)
+        return round(verdict.scores[0], places) - round(verdict.scores[1], places)
 
     def tested_gap(self, verdict: Verdict) -> float:
         """Return the gap that a verdict is about, as a reader gets it from the table if it is there."""
         return self.gap(verdict) if verdict.tests_table_gap else verdict.typical_gap
 
     def interval(self, verdict: Verdict, sign: bool = False) -> str:
-        """Format an interval. An end that excludes zero gets the decimals that it takes to show that."""
         assert verdict.interval is not None
-        is_settled = verdict.outcome in ("better", "worse")
+        return self.ends(verdict.interval, verdict.outcome in DIRECTED, sign, verdict.key)
+
+    def ends(self, interval: tuple[float, float], is_settled: bool, sign: bool = False, key: str = "") -> str:
+        """Format an interval. An end that excludes zero gets the decimals that it takes to show that."""
         ends = []
-        for end in verdict.interval:
-            places = max(self.places, math.ceil(-math.log10(2 * abs(end)))) if is_settled and end else self.places
-            ends.append(words.format_number(end, places, sign))
+        for end in interval:
+            needed = math.ceil(-math.log10(2 * abs(end))) if is_settled and end else 0
+            ends.append(words.format_number(end, max(self.places_in(key), needed), sign))
         return " to ".join(ends)
 
     @cached_property
@@ -196,23 +210,26 @@ class Sheet:
     @property
     def primary_key(self) -> str | None:
         """Return the column of the primary comparison, or else the first that has a verdict."""
-        verdicts = sorted(self.shown_verdicts, key=lambda verdict: not verdict.is_primary)
+        verdicts = sorted(self.verdicts_on_scores, key=lambda verdict: not verdict.is_primary)
         return verdicts[0].key if verdicts else None
+
+    @property
+    def verdicts_on_scores(self) -> list[Verdict]:
+        return [verdict for verdict in self.shown_verdicts if verdict.is_about_a_score]
 
     def cells(self) -> list[tuple[Row, list[PrintedCell]]]:
         best = {key: self.table.best(key, self.places) for key in self.titles}
-        return [
-            (row, [self._cell(row.cells.get(k), row.name in best[k], self.verdict(row, k)) for k in best])
-            for row in self.table.rows
-        ]
+        return [(row, [self._cell(row, key, row.name in best[key]) for key in best]) for row in self.table.rows]
 
-    def _cell(self, score: CellScore | None, best: bool, verdict: Verdict | None) -> PrintedCell:
+    def _cell(self, row: Row, key: str, best: bool) -> PrintedCell:
+        score = row.cells.get(key)
+        verdict = self.verdict(row, key)
         if score is None:
             return PrintedCell(EMPTY)
-        shows_spread = self.table.protocol.centre == "mean" and score.spread is not None
+        shows_spread = (self.table.protocol.centre == "mean" or key in self._more_places) and score.spread is not None
         return PrintedCell(
-            self.number(score.value),
-            self.number(score.spread or 0) if shows_spread else "",
+            self.number(score.value, key=key),
+            self.number(score.spread or 0, key=key) if shows_spread else "",
             mark_symbols(score.marks) + (verdict_symbol(verdict) if verdict else ""),
             best,
         )
@@ -296,12 +313,18 @@ class Sheet:
             return []
         notes = [self._legend()] if any(verdict.difference for verdict in self.verdicts) else []
         but = self.verdicts[0].baseline
-        cells = [(v.recipe, v.key) for v in self.shown_verdicts if v.over_seeds_only and v.difference]
+        cells = [(v.recipe, v.key) for v in self.verdicts_on_scores if v.over_seeds_only and v.difference]
         if cells:
             where = ", ".join(self._where(cells, but))
             notes.append(
                 f"Verdicts{f' for {where}' if where else ''} are over seeds only: without predictions the luck of the "
                 "examples is not counted, so they say nothing of new examples."
+            )
+        if any(verdict.difference and not verdict.is_about_a_score for verdict in self.shown_verdicts):
+            symbols = ("↗ ", "↘ ") if self.has_symbols else ("", "")
+            notes.append(
+                "Geometry is {}higher or {}lower if that is beyond the luck of seeds, at a false discovery rate of 5% "
+                "among its own comparisons.".format(*symbols)
             )
         notes += self._bad_run_notes
         for reason in dict.fromkeys(verdict.reason for verdict in self.shown_verdicts if verdict.reason):
@@ -381,7 +404,7 @@ class Sheet:
     @property
     def correction(self) -> str:
         primary = [verdict.key for verdict in self.verdicts if verdict.is_tested and verdict.is_primary]
-        others = sum(verdict.is_tested for verdict in self.verdicts) - len(primary)
+        others = sum(verdict.is_tested and verdict.is_about_a_score for verdict in self.verdicts) - len(primary)
         if not others:
             return f"Holm's correction for {words.pluralise(len(primary), 'comparison')}"
         if not primary:
@@ -414,7 +437,7 @@ class Sheet:
             whose = "" if len(reduced) == len(table.measured) else f" ({words.join_words(reduced)})"
             notes.append(f"Reduced{whose}: a cut-down protocol, whose scores cannot be compared with published ones.")
         columns = [column for column in table.columns if column.title in self.titles]
-        own = [column for column in columns if column.role != "set" and not column.task.folds]
+        own = [column for column in columns if column.role in ("task", "metric") and not column.task.folds]
         wanting_test = [column for column in own if table.protocol.reports_test(column.task)]
         on_validation = [column for column in wanting_test if not column.is_test]
         for cause, alike in group_by(on_validation, _why_validation).items():
@@ -429,8 +452,12 @@ class Sheet:
             )
         if any(column.lower_is_better for column in columns):
             notes.append("↓ Lower is better.")
+        if any(column.geometry for column in columns) and table.protocol.centre == "median":
+            notes.append("Geometry has its sample standard deviation over seeds after the ±.")
         for column in (column for column in columns if column.role == "set"):
-            if column.averages:
+            if column.drop_between:
+                notes.append(f"{self.titles[column.title]} is what a run loses on the edited rows.")
+            elif column.averages:
                 parts = words.join_words(part.title for part in column.averages)
                 notes.append(f"{self.titles[column.title]} is the mean of {parts}.")
             elif merged := column.task.merged_labels:

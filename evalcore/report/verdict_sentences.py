@@ -12,6 +12,7 @@ from evalcore.report.sheet import TYPICAL_RUN, Sheet
 from evalcore.report.words import format_gap, join_words, pluralise
 
 _AFTER_IS = {"no verdict": "without a verdict"}
+_MOST_DROPS = 2
 UNSEEN_FAILURES = (
     f"A verdict is about a typical run: {TYPICAL_RUN}. If 1 run in 20 goes wrong, five seeds miss that "
     "three times in four."
@@ -20,29 +21,37 @@ UNSEEN_FAILURES = (
 
 def comparison_sentence(sheet: Sheet) -> str:
     """Say how the primary comparison came out, and which runs went wrong. The card and the table have the rest."""
-    verdicts = sheet.shown_verdicts
+    verdicts = sheet.verdicts_on_scores
     if not any(verdict.difference for verdict in verdicts):
         return _leader(sheet) + (f" There is no verdict: {verdicts[0].reason}." if verdicts else "")
     on_curves = curves_sentence(sheet)
     if on_curves:
         return on_curves
     primary = [verdict for verdict in verdicts if verdict.key == sheet.primary_key]
+    drops = {column.title: column for column in sheet.columns if column.drop_between}
+    of_drops = [v for v in verdicts if v.key in drops and v.outcome in ("better", "worse") and v not in primary]
+    lasting = [_headline(sheet, verdict) for verdict in of_drops[:_MOST_DROPS]]
     if len(primary) > 1:
-        return _by_outcome(sheet, primary)
+        return " ".join([_by_outcome(sheet, primary), *lasting])
     verdict = primary[0]
     sentences = [_headline(sheet, verdict), *(f"{text[0].upper()}{text[1:]}." for text in bad_runs(verdict))]
     # A reader must not leave with the primary comparison alone if a task says something else.
     for outcome in ("better", "worse", "less stable"):
-        tasks = [sheet.short_title(v.key) for v in verdicts if v.outcome == outcome and v.recipe == verdict.recipe]
+        alike = [v for v in verdicts if v.outcome == outcome and v.recipe == verdict.recipe and v.key not in drops]
+        tasks = [sheet.short_title(v.key) for v in alike]
         if tasks and outcome != verdict.outcome:
             sentences.append(f"{verdict.recipe} is {outcome} on {join_words(tasks, 3)}.")
-    return " ".join(sentences)
+    return " ".join([*sentences, *lasting])
 
 
 def _headline(sheet: Sheet, verdict: Verdict) -> str:
     recipe = verdict.recipe
     baseline = verdict.baseline
     where = _where(sheet, verdict.key)
+    edited = next((one.drop_between[1] for one in sheet.columns if one.title == verdict.key and one.drop_between), None)
+    if edited and verdict.outcome in ("better", "worse"):
+        amount = f"{_tested_gap(sheet, verdict)} points {'less' if verdict.outcome == 'better' else 'more'}"
+        return f"{recipe} loses {amount} than {baseline} under {sheet.titles.get(edited.title, edited.title)}."
     if verdict.outcome in ("better", "worse"):
         where += "" if verdict.tests_table_gap else ", in a typical run"
         where += ", over seeds only" if verdict.over_seeds_only else ""

@@ -1,4 +1,4 @@
-"""Add the scores of a study's further columns to its runs: further metrics, and averages of evaluation sets."""
+"""Add the scores of a study's further columns to its runs: further metrics, averages, drops and geometry."""
 
 import hashlib
 import statistics
@@ -8,9 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from evalcore.analysis.columns import ExtraColumns
+from evalcore.analysis.columns import GEOMETRY, ExtraColumns
+from evalcore.analysis.geometry import final_snapshots
 from evalcore.analysis.runs import StudyRun
+from evalcore.config.geometry_columns import COLUMN_MEASURES, GeometryColumn
 from evalcore.config.study import Study
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.optional_metrics import OPTIONAL_METRICS, logits_column
@@ -35,13 +38,15 @@ def extra_columns(loaded: Sequence[tuple[Study, ResolvedInputs]]) -> dict[str, E
             schema = resolved.tasks[task]
             wants_precision = any(isinstance(goal, dict) for goal in study.values_of("pick_threshold"))
             for name in (*study.columns, *(("precision", "recall") if wants_precision else ())):
-                if OPTIONAL_METRICS[name].suits(schema):
+                if name in OPTIONAL_METRICS and OPTIONAL_METRICS[name].suits(schema):
                     extra.metrics[name] = OPTIONAL_METRICS[name].lower_is_better
             for name in study.metrics_of(task):
-                extra.metrics[name] = study.metrics[name].lower_is_better
                 code = resolved.metrics[name]
+                if not code.takes_states:
+                    extra.metrics[name] = study.metrics[name].lower_is_better
                 if extra.user_metrics.setdefault(name, code).identity != code.identity:
                     raise _conflict(f"The metric '{name}' has different code", study)
+            extra.geometry.update(study.geometry_columns(task))
             for name, data in resolved.evaluation_sets.get(task, {}).items():
                 if extra.sets.setdefault(name, data.task).labels != data.task.labels:
                     raise _conflict(f"The set '{name}' has different classes", study)
@@ -58,7 +63,8 @@ def _conflict(problem: str, study: Study) -> EvalcoreError:
 def with_extra_scores(workspace: Workspace, run: StudyRun, task: Task, extra: ExtraColumns) -> StudyRun:
     """Return the run with these scores in its result. For a metric that it cannot have, `metric_errors` says why."""
     result = run.result
-    if not ((extra.metrics or extra.averages) and result and result.splits and run.run_type.has_predictions):
+    has_extras = extra.metrics or extra.averages or extra.drops or extra.geometry
+    if not (has_extras and result and result.splits and run.run_type.has_predictions):
         return run
     splits = dict(result.splits)
     errors = {}
@@ -81,6 +87,18 @@ def with_extra_scores(workspace: Workspace, run: StudyRun, task: Task, extra: Ex
     for name, parts in extra.averages.items():
         if all(part in splits for part in parts):
             splits[name] = _average([splits[part] for part in parts])
+    for name, (original, edited) in extra.drops.items():
+        if original in splits and edited in splits:
+            splits[name] = _drop(splits[original], splits[edited])
+    if extra.geometry and result.has_geometry:
+        measures = {}
+        for name, column in extra.geometry.items():
+            try:
+                measures[name] = _measure(folder, run, column, extra.user_metrics.get(column.measure))
+            except EvalcoreError as error:
+                errors[name] = str(error)
+        learned_nothing = next(iter(result.splits.values())).collapsed
+        splits[GEOMETRY] = SplitResult(metrics=measures, collapsed=learned_nothing, rows=0, fingerprint="")
     return replace(run, result=result.model_copy(update={"splits": splits}), metric_errors=errors)
 
 
@@ -110,6 +128,41 @@ def _average(parts: Sequence[SplitResult]) -> SplitResult:
         fingerprint=hashlib.sha256("".join(part.fingerprint for part in parts).encode()).hexdigest()[:20],
         subset="a part of its sets" if any(part.subset for part in parts) else "",
     )
+
+
+def _drop(original: SplitResult, edited: SplitResult) -> SplitResult:
+    shared = [metric for metric in edited.metrics if metric in original.metrics]
+    lost = {metric: original.metrics[metric] - edited.metrics[metric] for metric in shared}
+    return _Drop(**edited.model_dump() | {"metrics": lost, "collapsed": original.collapsed})
+
+
+class _Drop(SplitResult):
+    @property
+    def collapsed(self) -> bool:
+        """A drop in a correlation is no correlation, so it cannot overrule what the unedited rows say."""
+        return self.is_trivial
+
+
+def _measure(folder: Path, run: StudyRun, column: GeometryColumn, code: CopiedCode | None) -> float:
+    if run.final_result.has_outdated_geometry:
+        raise EvalcoreError("their geometry is outdated. `evalcore retrain --all` measures it again.")
+    if code:
+        table = pd.DataFrame(read_user_metric(code, folder))
+    else:
+        table = _reported_geometry(folder, run.finished).rename(columns={column.measure: "value"})
+    table = table[table["tokens"] == column.tokens]
+    values = table.loc[table["layer"] == (table["layer"].max() if column.layer is None else column.layer), "value"]
+    if values.empty:
+        raise EvalcoreError(f"they have no layer {column.layer}.")
+    if not np.isfinite(values.iloc[0]):
+        raise EvalcoreError("it is not defined for their states.")
+    return float(values.iloc[0])
+
+
+@lru_cache(maxsize=8192)
+def _reported_geometry(folder: Path, _finished: float | None) -> pd.DataFrame:
+    table = files.read_run_table(folder, "geometry", ["moment", "tokens", "layer", *COLUMN_MEASURES])
+    return final_snapshots(table.assign(run=""))
 
 
 def read_user_metric(code: CopiedCode, folder: Path) -> dict[str, np.ndarray]:

@@ -85,9 +85,7 @@ class Results(StoredRuns):
         """Read the runs under a protocol, by default the first study's."""
         key = (protocol or self.studies[0].protocol, best, published)
         if key not in self._by_protocol:
-            rules = find_protocol(key[0])
-            split = self.studies[0].split
-            rules = replace(rules, prefers_test=split == "test", prefers_own_test=split == "test") if split else rules
+            rules = find_protocol(key[0]).reporting(self.studies[0].split)
             unfiltered = self.unfiltered.read(*key) if self.unfiltered else None
             self._by_protocol[key] = ProtocolResults(self, rules, best, published, unfiltered)
         return self._by_protocol[key]

@@ -30,7 +30,8 @@ from evalcore.results.extra_columns import read_user_metric
 from evalcore.results.stored_runs import RunFiles, StoredRuns
 from evalcore.store import files
 
-_draws: LRUCache[tuple[RunFiles, str, str], np.ndarray] = LRUCache(40_000)
+_DrawsKey = tuple[RunFiles, str, str, bool]
+_draws: LRUCache[_DrawsKey, np.ndarray] = LRUCache(40_000)
 _draws_lock = Lock()
 _PREDICTIONS_AT_ONCE = 5_000_000
 
@@ -125,12 +126,13 @@ class ProtocolResults:
             return []
         if baseline not in self._verdicts:
             keys = [heading.key for heading in self.table.headings]
-            rivals = self._rivals(baseline)
+            rivals = self.rivals(baseline)
             question = self.question(baseline)
             self._verdicts[baseline] = compare_recipes(self._sides, rivals, keys, question, self._same)
         return self._verdicts[baseline]
 
-    def _rivals(self, baseline: str) -> list[Rivals]:
+    def rivals(self, baseline: str) -> list[Rivals]:
+        """Return each row with the row that it is compared with."""
         recipes = [row.name for row in self.table.measured]
         if baseline in self.curves and baseline not in recipes:
             return rivals_of_curve(recipes, self.curves, baseline)
@@ -158,8 +160,8 @@ class ProtocolResults:
         return Sides(self.table, self.runs, self.scores, self.draws, self.groups)
 
     def _same(self, column: Column, one: str, other: str) -> bool:
-        if column.averages:
-            return all(self._same(part, one, other) for part in column.averages)
+        if column.parts:
+            return all(self._same(part, one, other) for _, part in column.parts)
         a, b = (self.results.answers(run, column.split, ["prediction"])["prediction"] for run in (one, other))
         return all(map(np.array_equal, a, b)) if a.dtype == object else np.array_equal(a, b)
 
@@ -169,12 +171,12 @@ class ProtocolResults:
 
     def draws(self, column: Column, run_ids: list[str]) -> np.ndarray:
         """Return the [runs, draws] scores of these runs under a bootstrap over examples."""
+        if column.parts:
+            return np.sum([weight * self.draws(part, run_ids) for weight, part in column.parts], axis=0)
         drawn = self._bootstrap(column, run_ids)
-        return widen_for_folds(drawn) if column.task.folds and column.split == "validation" else drawn
+        return widen_for_folds(drawn) if column.is_cross_validated else drawn
 
     def _bootstrap(self, column: Column, run_ids: list[str]) -> np.ndarray:
-        if column.averages:
-            return np.mean([self.draws(part, run_ids) for part in column.averages], axis=0)
         user_code = self.results.extra_columns[column.task.name].user_metrics
         if column.role == "metric":
             code = user_code.get(column.metric)
@@ -192,8 +194,8 @@ class ProtocolResults:
 
     def groups(self, column: Column, run_id: str) -> np.ndarray | None:
         """Return the group of each row that a run scored, if the task has groups."""
-        if column.averages:  # Its sets may be translations of the same examples, so only one of them counts.
-            first = column.averages[0]
+        if column.parts:  # Its sets may be translations or edits of the same examples, so only one of them counts.
+            _, first = column.parts[0]
             groups = self.groups(first, run_id)
             rows = self.results.answers(run_id, first.split, ["row"])["row"]
             return np.arange(len(rows)) if groups is None else groups
@@ -207,14 +209,23 @@ class ProtocolResults:
 
     @cached_property
     def _fingerprints(self) -> dict[tuple[str, str], str]:
-        return {(score.column, score.run): score.fingerprint for score in self.scores}
+        return {(score.column, score.run): score.fingerprint for score in self._scores_with_parts}
 
-    def _key(self, run_id: str, column: Column) -> tuple[RunFiles, str, str]:
-        return self.results.files[run_id], column.split, column.metric
+    @cached_property
+    def _scores_with_parts(self) -> list[RunScore]:
+        """The unedited side of a drop is no column of the table."""
+        return self.scores + run_scores(
+            self.runs, [column.drop_between[0] for column in self.columns if column.drop_between]
+        )
+
+    def _key(self, run_id: str, column: Column) -> _DrawsKey:
+        return self.results.files[run_id], column.split, column.metric, column.role == "set"
 
     def _resample(self, column: Column) -> None:
         """Bootstrap all of a column's runs together, which is several times faster than cell by cell."""
-        predicted = {score.run: score for score in self.scores_in(column) if score.rows}
+        predicted = {
+            score.run: score for score in self._scores_with_parts if score.column == column.title and score.rows
+        }
         for fingerprint, alike in group_by(predicted.values(), lambda score: score.fingerprint).items():
             runs = [score.run for score in alike if self._key(score.run, column) not in _draws]
             step = _PREDICTIONS_AT_ONCE // alike[0].rows + 1
@@ -228,7 +239,7 @@ class ProtocolResults:
                         readable = run
                 if answers:
                     groups = self.groups(column, readable)
-                    # Sets of one size get the same draws. That keeps translations together when they are averaged.
+                    # Sets of one size get the same draws. That keeps a row together with its translations and edits.
                     seed = alike[0].rows if column.role == "set" else seed_of(fingerprint)
                     drawn = bootstrap_scores(column.task, column.metric, list(answers.values()), seed, groups)
                     _draws.update(zip(answers, drawn, strict=True))

@@ -11,13 +11,16 @@ import numpy as np
 import pandas as pd
 
 from evalcore.analysis.columns import Column, ExtraColumns
-from evalcore.analysis.runs import StudyRun
+from evalcore.analysis.runs import StudyRun, group_by
+from evalcore.analysis.similarity import similarities
 from evalcore.config.method_info import MethodInfo, built_in_methods
 from evalcore.config.study import Study
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.optional_metrics import confidence_of, logits_column, probabilities_of
 from evalcore.data.task import Task
+from evalcore.errors import EvalcoreError
+from evalcore.runs.kept_states import STATES_TABLE
 from evalcore.store import files, studies
 from evalcore.store.resolved_inputs import ResolvedInputs
 from evalcore.store.studies import StudyRecord
@@ -171,6 +174,21 @@ class StoredRuns:
             files.read_run_table(self.files[run.run].folder, "probe").assign(recipe=run.recipe) for run in runs
         )
 
+    def states(self, run: StudyRun, tokens: str) -> pd.DataFrame:
+        """Return the states that a run has kept of `all` or `pooled` tokens, in a row for each layer."""
+        if run.final_result.has_outdated_geometry:
+            raise EvalcoreError(
+                f"An earlier evalcore ran {run.recipe}, and kept no states. Train it again to have them."
+            )
+        table = files.read_run_table(self.files[run.run].folder, STATES_TABLE)
+        return table[table["tokens"] == tokens]
+
+    def similarities(self, runs: Iterable[StudyRun], tokens: str) -> pd.DataFrame:
+        recipes = group_by(runs, lambda run: run.recipe)
+        return similarities(
+            {name: {run.seed: self.states(run, tokens) for run in own} for name, own in recipes.items()}
+        )
+
     def snapshots(self, runs: Iterable[StudyRun], columns: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
         """Return the geometry of these finished runs, and a message for each file that cannot be read."""
         frames = []
@@ -212,4 +230,5 @@ def _outcomes(run: RunFiles, split: str, task: str) -> pd.DataFrame:
 
 @lru_cache(maxsize=4096)
 def _geometry(run: RunFiles, columns: tuple[str, ...]) -> pd.DataFrame:
-    return files.read_run_table(run.folder, "geometry", list(dict.fromkeys(columns)))
+    names = list(dict.fromkeys(columns))
+    return files.read_run_table(run.folder, "geometry", names).reindex(columns=names)  # An old run has no `cka`.

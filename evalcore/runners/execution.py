@@ -4,12 +4,12 @@ import pkgutil
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from evalcore.plugins.metrics import store_metric
+from evalcore.plugins.metrics import is_computed_for, store_metric
 from evalcore.runners.evaluating import with_evaluations
 from evalcore.runners.folds import cross_validate
 from evalcore.runs.checkpoint import is_adapter_folder
 from evalcore.runs.context import RunContext, RunOutput
-from evalcore.runs.files import SPEC_FILE, WEIGHTS_FOLDER
+from evalcore.runs.files import RESULT_FILE, SPEC_FILE, WEIGHTS_FOLDER
 from evalcore.runs.result import RunResult
 from evalcore.runs.scoring import score_output, write_result
 from evalcore.runs.spec import RunSpec
@@ -31,7 +31,7 @@ def execute_run(spec: RunSpec, folder: Path, context: RunContext | None = None) 
         write_result(folder, result, output)
         (folder / SPEC_FILE).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
         for code in spec.metrics.values():
-            if result.splits and code.trusted:
+            if is_computed_for(code, result):
                 store_metric(code, spec.data.root, spec.data.task, folder, lambda: output.heartbeat("scoring"))
 
     retry_on_disk_full(write, lambda: output.heartbeat(WAITING_FOR_DISK_SPACE))
@@ -48,6 +48,9 @@ def _with_source(spec: RunSpec, folder: Path) -> AbstractContextManager[RunSpec]
 
 def _stored_output(spec: RunSpec, context: RunContext) -> RunOutput | None:
     if not (spec.earlier_folder and spec.run_type.makes_a_model):
+        return None
+    stored = RunResult.model_validate_json((spec.earlier_folder / RESULT_FILE).read_bytes())
+    if not set(spec.out_of_fold_sets) <= stored.splits.keys():  # The kept weights have seen those rows.
         return None
     from evalcore.runners.kept_weights import stored_output  # It needs torch.
 

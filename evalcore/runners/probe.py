@@ -42,10 +42,8 @@ def run_probe(spec: RunSpec, context: RunContext) -> RunOutput:
     network = build_network(spec, compute.device)
     layer = settings.probe.layer
     network.register_forward_hook(lambda *_: context.report(Progress("computing states", 0.1)))
-    snapshots = Snapshots(network, spec, compute)
     states = FrozenStates(network, spec, compute, context.frozen_states)
     head = network.head
-    snapshots.take("before", 0)
 
     # One probe for each layer, on a sample. Only the Geometry page shows these.
     if spec.fold is not None:
@@ -81,6 +79,11 @@ def run_probe(spec: RunSpec, context: RunContext) -> RunOutput:
         training_seconds=training_seconds,
         **network_cost(network, compute),
     )
+    tables = {"curve": pd.DataFrame(), "probe": by_layer} | predict_test_sets(spec, predict)
+
+    # Geometry comes last, so that the rows whose states it adds change no other row's, by rounding.
+    snapshots = Snapshots(network, spec, compute, states.first_vectors)
+    snapshots.take("before", 0)
     provenance = Provenance(
         **compute.provenance(),
         **common_provenance(spec, rows),
@@ -89,15 +92,14 @@ def run_probe(spec: RunSpec, context: RunContext) -> RunOutput:
         max_length=settings.max_length,
         truncated={split: states.truncated(frame) for split, frame in rows.items()},
     )
-    tables = {"geometry": snapshots.frame(), "curve": pd.DataFrame(), "probe": by_layer}
     return RunOutput(
         rows,
         predictions,
         provenance,
-        ProbeDetails(geometry=snapshots.summary(), pooling=settings.probe.pooling),
+        ProbeDetails(**snapshots.details(), pooling=settings.probe.pooling),
         cost,
         seconds=time.perf_counter() - started,
-        tables=tables | predict_test_sets(spec, predict),
+        tables=tables | snapshots.tables(),
         save_weights=save if settings.keep_weights else None,
         heartbeat=lambda phase: context.report(Progress(phase, 1)),
         predict=predict_new_rows,

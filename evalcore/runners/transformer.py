@@ -43,6 +43,7 @@ log = logging.getLogger(__name__)
 
 _TRAINING_COST = 3.5
 """The time to train on a token, relative to evaluating it."""
+_MOST_FOR_SNAPSHOTS = 0.1
 
 
 def run_transformer(spec: RunSpec, context: RunContext) -> RunOutput:
@@ -92,7 +93,7 @@ class _Attempt:
         # The saved state is loaded before the path is chosen, because it records an earlier path's failure.
         self.state = saved.load()
         self.snapshots = Snapshots(network, spec, compute)
-        typical_inputs = self.inputs["train"] if self.settings.trains else self.snapshots.inputs
+        typical_inputs = self.inputs["train"] if self.settings.trains else self.snapshots.sample.inputs
         self.work = prepare_work(spec, network, typical_inputs, compute)
         self.choice = fallback.choose(self.work)
 
@@ -113,7 +114,7 @@ class _Attempt:
         # 2. Predict every split but the training rows, with the weights of the epoch that is reported.
         threshold = self._fit_thresholds()
         predictions = {split: self._predict_scored_split(split) for split in self.rows if split != "train"}
-        tables = {"geometry": self.snapshots.frame(), "curve": pd.DataFrame(self.tracker.curve.points)}
+        tables = self.snapshots.tables() | {"curve": pd.DataFrame(self.tracker.curve.points)}
         if self.spec.test_sets:
             self.tracker.heartbeat("predicting the test sets")
             tables |= predict_test_sets(self.spec, self._predict_new_rows)
@@ -209,7 +210,13 @@ class _Attempt:
                 score = scorer_of(task).score(self._predict(picks))[task.metrics[0]]
                 self.best.offer(round(step.epoch), score, self.network)
             for share in shares:
-                self.snapshots.take("during", share)
+                self.snapshots.take("during", share, with_pooled=self._is_long_training)
+
+    @property
+    def _is_long_training(self) -> bool:
+        """Return whether the pooled states of all sampled rows are cheap enough to take during training too."""
+        training = self.inputs["train"].lengths.sum() * self.settings.epochs * _TRAINING_COST
+        return bool(len(DURING) * self.snapshots.sample.inputs.lengths.sum() <= _MOST_FOR_SNAPSHOTS * training)
 
     def _fit_thresholds(self) -> dict[str, Any]:
         """Fit any decision threshold on rows that are not reported. Return what the run should record."""
@@ -250,12 +257,12 @@ class _Attempt:
 
     def _details(self, trained_count: int) -> RunDetails:
         settings = self.settings
-        geometry = self.snapshots.summary()
+        geometry = self.snapshots.details()
         if not settings.trains:
-            return self.spec.run_type.details.model_validate({"geometry": geometry} | self.network.details())
+            return self.spec.run_type.details.model_validate(geometry | self.network.details())
         weighted_methods = [name for name, info in self.spec.method_infos.items() if info.has_weight]
         return FineTuneDetails(
-            geometry=geometry,
+            **geometry,
             epoch=self.best.epoch,
             epoch_picked_on=self._picking_split,
             objectives={name: settings.methods[name]["weight"] for name in weighted_methods},

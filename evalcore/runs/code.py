@@ -32,10 +32,16 @@ class CopiedCode(Spec):
     """False if it came in an archive, until the user says that they trust it."""
     takes_probabilities: bool = False
     """For a metric: whether it gets probabilities instead of predictions."""
+    takes_states: bool = False
+    """For a metric: whether it is a measure of hidden states."""
 
     @property
     def identity(self) -> str:
-        return f"{self.fingerprint}:{self.name}" + ":probabilities" * self.takes_probabilities
+        return (
+            f"{self.fingerprint}:{self.name}"
+            + ":probabilities" * self.takes_probabilities
+            + ":states" * self.takes_states
+        )
 
     def require_trust(self) -> None:
         if not self.trusted:

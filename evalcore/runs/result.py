@@ -17,7 +17,13 @@ from pydantic import (
 )
 
 from evalcore.config.recipe_types import Prompted
-from evalcore.config.run_details import FineTuneDetails, ImportedScoresDetails, PromptDetails, RunDetails
+from evalcore.config.run_details import (
+    FineTuneDetails,
+    ImportedScoresDetails,
+    PromptDetails,
+    RunDetails,
+    TransformerDetails,
+)
 from evalcore.config.run_type import RunType, run_type_tagged, run_types
 
 _MIN_CORRELATION = 10
@@ -219,6 +225,10 @@ class RunResult(BaseModel):
         if self.type == Prompted().tag:  # Only if it was asked for.
             return bool(self.details_as(PromptDetails).geometry)
         return self.run_type.uses_transformer
+
+    @property
+    def has_outdated_geometry(self) -> bool:
+        return self.has_geometry and not self.details_as(TransformerDetails).has_states
 
     @property
     def ran_out_of_memory(self) -> bool:

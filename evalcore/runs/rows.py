@@ -54,4 +54,5 @@ def training_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
 
 def evaluation_rows(spec: RunSpec, key: str) -> pd.DataFrame:
     """Return the rows that a run scores of one of its evaluation sets."""
-    return sample_rows(spec.evaluation_sets[key].read(), spec.training.max_eval_rows)
+    rows = sample_rows(spec.evaluation_sets[key].read(), spec.training.max_eval_rows)
+    return rows if spec.fold is None else rows[rows["fold"] == spec.fold]

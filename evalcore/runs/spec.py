@@ -109,7 +109,13 @@ class RunSpec(Spec):
     @property
     def needs_model_on_all_rows(self) -> bool:
         """Under cross-validation: return whether it also trains a model on all rows."""
-        return bool(self.evaluation_sets or self.training.keep_weights or "test" in self.data.rows)
+        has_other_sets = len(self.evaluation_sets) > len(self.out_of_fold_sets)
+        return has_other_sets or self.training.keep_weights or "test" in self.data.rows
+
+    @property
+    def out_of_fold_sets(self) -> list[str]:
+        """Return the evaluations whose rows are edits of cross-validated ones. Each fold's model scores its own."""
+        return [key for key, evaluation in self.evaluation_sets.items() if evaluation.data.task.folds]
 
     @property
     def trainings(self) -> int:

@@ -157,6 +157,22 @@ def inherited_code(
     return found
 
 
+def require_own_perturbations(workspace: Workspace, origin: int | None, study: Study, known: ResolvedInputs) -> None:
+    """A form runs no function that is written into a study file, or that an archive has named."""
+    from_archive = []
+    with suppress(studies.MissingStudyError):
+        if origin is not None:
+            former, resolved = load_stored_study(workspace, origin)
+            from_archive = [
+                one.perturb for sets in former.evaluate_on.values() for one in sets.values() if resolved.is_imported
+            ]
+    for task, sets in study.evaluate_on.items():
+        for name, settings in sets.items():
+            is_foreign = isinstance(settings.perturb, ExtractedSource) or settings.perturb in from_archive
+            if settings.runs_code and is_foreign and name not in known.evaluation_sets.get(task, {}):
+                raise EvalcoreError(f"The function of '{name}' came with the study's file. Run that from a terminal.")
+
+
 def _is_read_again(code: CopiedCode, resolved: ResolvedInputs) -> bool:
     return code.trusted and not resolved.is_imported and not code.lines and is_available(code.file)
 

@@ -12,6 +12,7 @@ from pyarrow import compute, parquet
 
 from evalcore.errors import EvalcoreError, one_line
 from evalcore.runs.files import RESULT_FILE, WEIGHTS_FOLDER
+from evalcore.runs.kept_states import STATES_TABLE
 from evalcore.runs.result import RunResult
 from evalcore.store.workspace import Workspace
 
@@ -71,6 +72,8 @@ def describe_damage(run_folder: Path, result: RunResult) -> str:
         tables.add("predictions")
     if result.run_type.uses_transformer:
         tables |= {"geometry", "curve"}
+    if result.has_geometry and not result.has_outdated_geometry:
+        tables.add(STATES_TABLE)
     try:
         for name in sorted(tables):
             read_run_table(run_folder, name)

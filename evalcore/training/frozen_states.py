@@ -87,6 +87,10 @@ class FrozenStates:
             )
         return found
 
+    def first_vectors(self, rows: pd.DataFrame) -> list[np.ndarray]:
+        """Return each layer's [rows, width] vectors. Of a pair that is read apart, they are the first text's."""
+        return self.features(rows.drop(columns="text2", errors="ignore") if self._probe.pairs == "apart" else rows)
+
     def seconds(self, rows: pd.DataFrame) -> float:
         """Return how long the states of these rows took when they were computed."""
         return sum(self._known[texts].seconds for side in self._inputs(rows) for texts in side)

@@ -1,6 +1,7 @@
 """Record a network's geometry during training, always on the same tokens."""
 
 import math
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -10,26 +11,25 @@ import torch
 from cachetools import LRUCache, cached
 from torch import Tensor
 
-from evalcore.data.kind import kind_of
-from evalcore.data.sampling import fixed_permutation, sample_rows
+from evalcore.config.geometry_columns import SIMILARITY
 from evalcore.errors import EvalcoreError
-from evalcore.geometry.measures import SCALARS, measure_geometry
-from evalcore.models.batch import to_device
+from evalcore.hidden_states.measures import PROJECTED_POINTS, SCALARS, measure_geometry
+from evalcore.hidden_states.similarity import cka
 from evalcore.models.encoder import Encoder
-from evalcore.models.packed.packing import layer_stack
 from evalcore.models.task_network import TaskNetwork
+from evalcore.runs.kept_states import STATES_TABLE, pack_states, unpack_states, what_to_keep
 from evalcore.runs.spec import RunSpec
 from evalcore.system.devices import is_gpu
-from evalcore.training.batches import batches_by_length, evaluating
 from evalcore.training.devices import DeviceSetup, release_memory
+from evalcore.training.state_sample import StateSample
 
-ROWS = 200
-TOKENS = 4000
 DURING = (1 / 3, 2 / 3)
 """The shares of training at which a snapshot is taken, besides the start and the end."""
-_STATES_AT_ONCE = 2**24
-"""How many values of hidden states one batch may give, over all layers. A large model then takes smaller batches."""
 _PROJECTION = ("rows", "x", "y")
+_KEPT = ("centre", "scale", "values")
+_Records = list[dict[str, Any]]
+PooledStates = Callable[[pd.DataFrame], list[np.ndarray]]
+"""Maps rows to each layer's [rows, width] vectors, for a run whose head does not read the network's own."""
 
 
 def _is_edited(spec: RunSpec) -> bool:
@@ -47,12 +47,14 @@ def _shared_start(network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> 
     ):
         return None
     points = (spec.data.fingerprint, spec.data.task.model_dump_json(), settings.max_length, settings.stride)
+    reading = (settings.max_eval_rows, network.head.pooling, settings.probe, spec.model.other_files)
     inputs = (spec.keeps_special_tokens, network.head.auto_class, settings.trains and network.head.adds_prefix_space)
     return (
         spec.model.identity,
         *points,
         settings.prefix,
         *inputs,
+        repr(reading),
         network.layout,
         network.weight_format,
         compute.device,
@@ -63,55 +65,77 @@ def _shared_start(network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> 
 
 
 class Snapshots:
-    """A run's geometry snapshots. They use one sample of the validation split, whatever the seed and row limits."""
+    """A run's geometry snapshots."""
 
-    def __init__(self, network: TaskNetwork, spec: RunSpec, compute: DeviceSetup) -> None:
+    def __init__(
+        self, network: TaskNetwork, spec: RunSpec, compute: DeviceSetup, pooled_states: PooledStates | None = None
+    ) -> None:
         self._network = network
+        self._spec = spec
         self._compute = compute
-        task = spec.data.task
-        rows = sample_rows(spec.data.read(task.main_split), ROWS // kind_of(task).sequences_per_example)
-        self.inputs = inputs = network.encode(rows, spec.training)
-        self._rows = rows.index.to_numpy()[inputs.row_of_item]
-        self._first_token = np.cumsum(inputs.lengths) - inputs.lengths
-        self._rank = fixed_permutation(int(inputs.lengths.sum()))
-        self._records: list[dict[str, Any]] = []
+        self._pooled_states = pooled_states
+        self.sample = StateSample(network, spec, compute)
+        self._records: _Records = []
         self.logits: dict[int, np.ndarray] = {}
         """The logits of the last snapshot, by row of the main split. Scoring reuses them."""
-        self._spec = spec
         self._is_frozen = spec.training.freeze_encoder and not _is_edited(spec)
 
-    def take(self, moment: str, progress: float) -> None:
-        """Take a snapshot `before`, `during` or `after` training. `after` is the model whose scores are reported."""
+    def take(self, moment: str, progress: float, with_pooled: bool = True) -> None:
+        """Take a snapshot `before`, `during` or `after` training. `after` is the model whose scores are reported.
+
+        Without its pooled states, a snapshot takes fewer rows.
+        """
         is_during = moment == "during"
-        records = self._untrained if moment == "before" or self._is_frozen else self._measure(project=not is_during)
-        if moment == "before" or self._is_frozen:  # The measures may be cached from another run, whose head differs.
+        is_untrained = moment == "before" or self._is_frozen
+        records = self._untrained if is_untrained else self._measure(not is_during, with_pooled)
+        if is_untrained:  # The measures may be cached from another run, whose head differs.
             self.logits = {}
+        at_start = {(one["tokens"], one["layer"]): one for one in self._kept("before")}
         for record in records:
-            kept = {name: value for name, value in record.items() if not (is_during and name in _PROJECTION)}
-            self._records.append({"moment": moment, "progress": progress} | kept)
+            start = at_start.get((record["tokens"], record["layer"]))
+            similarity = cka(unpack_states(start), unpack_states(record)) if start else math.nan
+            kept = {name: value for name, value in record.items() if not (is_during and name in (*_PROJECTION, *_KEPT))}
+            self._records.append({"moment": moment, "progress": progress} | kept | {SIMILARITY: similarity})
+
+    def _kept(self, moment: str) -> _Records:
+        return [record for record in self._records if record["moment"] == moment and "values" in record]
 
     @cached_property
-    def _untrained(self) -> list[dict[str, Any]]:
+    def _untrained(self) -> _Records:
         start = _shared_start(self._network, self._spec, self._compute)
         return self._measure(project=True) if start is None else self._measure_once(start)
 
-    @cached(LRUCache(64), key=lambda self, start: start)
-    def _measure_once(self, start: tuple[Any, ...]) -> list[dict[str, Any]]:
+    @cached(LRUCache(24), key=lambda self, start: start)
+    def _measure_once(self, start: tuple[Any, ...]) -> _Records:
         """Measure once for all the later seeds and recipes in this process."""
         return self._measure(project=True)
 
-    def _measure(self, project: bool) -> list[dict[str, Any]]:
+    def _measure(self, project: bool, with_pooled: bool = True) -> _Records:
         self._release_host_memory()
+        sample = self.sample
+        items = len(sample.inputs) if with_pooled and not self._pooled_states else sample.token_items
+        states = sample.run(items, self._release_host_memory)
+        self.logits = states.logits
+        layers, _, width = states.tokens.shape
+        kept_points, kept_layers = what_to_keep(layers, width)
+        clouds: dict[str, Iterable[Tensor]] = {"all": states.tokens}
+        if self._pooled_states:
+            clouds["pooled"] = map(torch.from_numpy, self._pooled_states(sample.rows))
+        elif items == len(sample.inputs):
+            clouds["pooled"] = states.pooled
+
         records = []
-        for tokens, layers in self._points().items():
-            for layer, points in enumerate(layers):
-                if is_gpu(self._network.device):  # MPS has no double precision.
-                    points = points.to(self._network.device)
+        for tokens, of_layers in clouds.items():
+            for layer, points in enumerate(of_layers):
                 if not points.isfinite().all():
                     raise EvalcoreError(f"Layer {layer}'s states are not finite. Try a lower learning rate.")
-                rows = {"rows": self._rows} if project and tokens == "pooled" else {}
-                records.append({"tokens": tokens, "layer": layer} | measure_geometry(points, bool(rows)) | rows)
-        del layers, points
+                record = {"tokens": tokens, "layer": layer}
+                record |= pack_states(points[:kept_points].numpy()) if layer in kept_layers else {}
+                record |= {"rows": sample.row_of_item[:PROJECTED_POINTS]} if project and tokens == "pooled" else {}
+                if is_gpu(self._network.device):  # MPS has no double precision.
+                    points = points.to(self._network.device)
+                records.append(record | measure_geometry(points, "rows" in record))
+        del states, clouds, of_layers, points
         self._release_host_memory()
         return records
 
@@ -133,66 +157,24 @@ class Snapshots:
         records = [record for record in state["records"] if record["progress"] != 1]
         self._records = [{k: v.numpy() if isinstance(v, Tensor) else v for k, v in r.items()} for r in records]
 
-    def frame(self) -> pd.DataFrame:
-        frame = pd.DataFrame(self._records)
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Return the table `geometry`, and the states of the model whose scores are reported."""
+        geometry = pd.DataFrame(self._records).drop(columns=list(_KEPT), errors="ignore")
         for name in _PROJECTION:
-            frame[name] = [record.get(name) for record in self._records]
-        return frame
+            geometry[name] = [record.get(name) for record in self._records]
+        states = []
+        for record in self._kept("after") or self._kept("before"):
+            count = len(unpack_states(record))
+            origins: dict[str, Any] = {"rows": self.sample.row_of_item[:count], "positions": None, "token_ids": None}
+            origins = self.sample.token_origins(count) if record["tokens"] == "all" else origins
+            states.append({name: record[name] for name in ("tokens", "layer", *_KEPT)} | origins)
+        return {"geometry": geometry} | ({STATES_TABLE: pd.DataFrame(states)} if states else {})
 
-    def summary(self) -> dict[str, dict[str, float | None]]:
-        """Return the last layer's measures in the last snapshot."""
-        return {
+    def details(self) -> dict[str, Any]:
+        """Return the fields of `TransformerDetails`."""
+        last_layer = {
             record["tokens"]: {name: None if math.isnan(record[name]) else record[name] for name in SCALARS}
             for record in self._records
         }
-
-    def _points(self) -> dict[str, Tensor]:
-        """Return the sampled tokens in random order, and each item's pooled token in order.
-
-        Both are [layers, points, width], on the host. At 8 billion weights they would take 2 GB of a GPU.
-        """
-        network = self._network
-        inputs = self.inputs
-        counts = {"all": min(len(self._rank), TOKENS), "pooled": len(inputs)}
-        points: dict[str, Tensor] = {}
-        for batch in batches_by_length(inputs.lengths, self._tokens_at_once(), np.arange(len(inputs))):
-            items = [inputs.item(index) for index in batch]
-            sequences = [sequence for item in items for sequence in item]
-
-            # Each token has a fixed random rank. Those with the lowest ranks are the sample, in that order.
-            ranks = np.concatenate([self._rank[self._first_token[i] :][: inputs.lengths[i]] for i in batch])
-            ends = np.cumsum([len(sequence.ids) for sequence in sequences])
-            sampled = [np.flatnonzero(part < TOKENS) for part in np.split(ranks, ends[:-1])]
-
-            (collated,) = to_device([network.collate(sequences, also_read=sampled)], network.device)
-            with evaluating(network):  # In fp32, because half precision would blur near neighbours.
-                output = network(collated, with_states=True)
-            if not kind_of(network.task).has_windows:
-                self.logits |= zip(self._rows[batch].tolist(), output.logits.cpu().numpy(), strict=True)
-
-            pooled = [
-                start + network.pooled_position % len(sequence.ids)
-                for start, sequence in zip(collated.starts, sequences, strict=True)
-            ]
-            rows_of_states = {
-                "all": np.concatenate([start + places for start, places in zip(collated.starts, sampled, strict=True)]),
-                "pooled": np.array(pooled)[np.cumsum([0] + [len(item) for item in items[:-1]])],
-            }
-            places_in_sample = {"all": ranks[ranks < TOKENS], "pooled": batch}
-            for tokens, rows in rows_of_states.items():
-                index = torch.from_numpy(rows).to(network.device)
-                places = torch.from_numpy(places_in_sample[tokens])
-                if tokens not in points:
-                    points[tokens] = torch.empty(len(output.states), counts[tokens], output.states[0].shape[1])
-                for of_layer, states in zip(points[tokens], output.states, strict=True):
-                    of_layer[places] = states.index_select(0, index).cpu().float()
-            del output, states  # Otherwise they would stay through the next batch.
-            self._release_host_memory()
-        return points
-
-    def _tokens_at_once(self) -> int:
-        model = self._network.model
-        values_per_token = len(layer_stack(model)) * model.get_input_embeddings().weight.shape[1]
-        # A checkpointed step keeps one state for each layer, as this does, but in half precision.
-        tokens = self._compute.scoring_tokens // (2 if self._compute.gradient_checkpointing else 1)
-        return min(tokens, _STATES_AT_ONCE // values_per_token)
+        # A run that an earlier evalcore began has its first snapshot from then.
+        return {"geometry": last_layer, "has_states": bool(self._kept("before"))}

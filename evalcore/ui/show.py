@@ -72,6 +72,10 @@ def lead(text: str) -> None:
     st.html(f'<p class="ec-lead">{escape(without_server_paths(text))}</p>')
 
 
+def paragraph(text: str) -> None:
+    st.html(f'<p class="ec-lines">{escape(text)}</p>')
+
+
 def working(text: str) -> None:
     st.html(f'<p class="ec-lead ec-working" role="status">{escape(text)}</p>')
 

@@ -46,13 +46,6 @@ def test_confusion_calibration_and_length_agree_with_scikit_learn():
     assert (bins["right"].tolist(), bins["confidence"].tolist()) == (pytest.approx(right), pytest.approx(sure))
     assert error == pytest.approx(100 * np.average(abs(right - sure), weights=bins["examples"]))
 
-    words = np.arange(900) % 10 + 1
-    found = examples.score_by_length(both, pd.DataFrame({"text": ["word " * n for n in words]}), task, "matthews")
-    assert found["words"].unique().tolist() == ["1–2", "3–4", "5–6", "7–8", "9–10"]
-    assert found["value"].iloc[-1] == pytest.approx(
-        100 * metrics.matthews_corrcoef(labels[words > 8], run["prediction"][words > 8])
-    )
-
 
 def test_search_takes_words_as_they_are():
     rows = pd.DataFrame({"text": ["a.c", "abc", "x"], "text2": ["", "", "(A.C"]})

@@ -63,7 +63,7 @@ def test_a_kind_from_upload_to_export(browser, url, workspace, tmp_path, write):
     d.go(page, "Examples")
     for view in ("Confusion", "Flips between seeds"):  # These rows have no single class, and the import has one run.
         expect(page.get_by_role("radio", name=view)).to_have_count(0)
-    for view in ("By class", "By length", "Always wrong", "All"):
+    for view in ("By class", "Where the gap lies", "Always wrong", "All"):
         page.get_by_role("radio", name=view, exact=True).click()
         d.settle(page)
     d.fill(page, "Search", "<SCRIPT>")

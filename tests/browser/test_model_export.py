@@ -26,7 +26,7 @@ def test_from_a_file_to_a_model(workspace, browser, url, tmp_path):
     d.go(page, "Examples")
     d.press(page, "By class")
     assert list(d.table(page, "breakdown")) == ["Bad", "Good"]
-    d.press(page, "By column")
+    d.press(page, "Where the gap lies")
     d.reload(page)
     assert {name: cells[0] for name, cells in d.table(page, "breakdown").items()} == {"web": "133", "=app": "67"}
     d.go(page, "Export")

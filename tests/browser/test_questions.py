@@ -53,7 +53,7 @@ def test_a_file_and_two_models_give_a_verdict_in_under_ten_clicks(browser, url, 
     assert_speaks_the_pages_words(page, workspace)
 
     d.go(page, "Examples")
-    d.press(page, "By column")
+    d.press(page, "Where the gap lies")
     assert list(d.table(page, "breakdown")) == ["1", "2", "10"]
     d.press(page, "Labels to check")
     assert len(pd.read_csv(d.downloaded(page, "Labels to check").path())) == 200

@@ -131,7 +131,7 @@ def test_on_a_phone_panels_stack_and_examples_keep_their_page(browser, url, work
     d.reload(page)
     expect(d.main(page)).to_contain_text("one text number 45")
     offered = page.get_by_test_id("stButtonGroup").inner_text()
-    assert [view in offered for view in ("Confusion", "Calibration", "By column", "Labels")] == [
+    assert [view in offered for view in ("Confusion", "Calibration", "By length", "Labels")] == [
         True,
         False,
         False,

@@ -61,8 +61,8 @@ def test_own_data_and_imported_predictions_from_upload_to_report(browser, url, w
     assert (counts[0][0] + counts[1][1]) / 2 == pytest.approx(evalcore.table("my-study")["mine"].iloc[0])
     d.press(page, "Calibration")
     assert sum(d.traces(page, "calibration")[1]["customdata"]) == 400
-    d.press(page, "By length")
-    assert len(d.traces(page, "by-length")) == 4
+    d.press(page, "Where the gap lies")
+    assert list(d.table(page, "slices"))[-1] in ("all rows", "the rest")
     for view, words in {
         "Flips between seeds": "right under some seeds",
         "Always wrong": "every one of 4 runs",

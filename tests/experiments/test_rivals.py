@@ -241,7 +241,7 @@ def test_an_answer_that_is_no_label_counts_as_wrong(workspace, tmp_path):
     sheet = sheet_of(results.read(), None)
     assert "LLM, on own, 4 of 24 answers name no class, and count as wrong." in sheet.notes
     assert evalcore.predictions("s")["prediction"].iloc[-1] == "(no label)"
-    assert len(dict(Charts(sheet, results.read()).every(["confusion", "classes", "length"]))) == 3
+    assert len(dict(Charts(sheet, results.read()).every(["confusion", "classes"]))) == 2
 
     # With two classes, no answer to a negative example must cost F1 too.
     _, results = imported_answers(workspace, tmp_path, ["no", "yes"], ["no", "yes"] * 4 + ["Hm", "yes"])

@@ -89,9 +89,17 @@ METHODS = {"shifted": "{root}/shifted.py:Shifted", "distilled": f"{ROOT}/example
 
 STUDY_FIELDS = {
     "protocol": ["istar"],
-    "metrics": [{"longest": "{root}/shifted.py:agreement"}],
-    "evaluate_on": [{"own": {"more": "{more}"}}, {"own": {"long": "{long}"}}],
-    "columns": [["ece"]],
+    "metrics": [
+        {"longest": "{root}/shifted.py:agreement"},
+        {"spread": {"function": "{root}/shifted.py:spread", "states": True}},
+    ],
+    "evaluate_on": [
+        {"own": {"more": "{more}"}},
+        {"own": {"long": "{long}"}},
+        {"own": {"noisy": {"perturb": "typos"}}},
+        {"own": {"reversed": {"perturb": "{root}/shifted.py:backwards"}}},
+    ],
+    "columns": [["ece"], ["isoscore", "pooled_effective_rank@1"], ["cka"]],
     "seeds": [[1, 2, 3]],
     "reduced": [True],
     "split": ["validation", "test"],
@@ -140,6 +148,14 @@ class Shifted(evalcore.Method):
 
 def agreement(predictions, labels):
     return 0.5
+
+
+def spread(states):
+    return states.std()
+
+
+def backwards(text):
+    return text[::-1]
 '''
 _CHAT = "{% for turn in messages %}note {{ turn.content }} {% endfor %}is "
 

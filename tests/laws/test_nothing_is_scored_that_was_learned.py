@@ -30,7 +30,7 @@ def learned_rows(spec, specs):
 @law(30, 300, study=generator.studies(), source=st.sampled_from(SOURCES), other=st.sampled_from(OTHER_TASKS))
 def test_no_run_learns_from_a_row_that_it_is_scored_on(world, new_workspace, study, source, other):
     study["data"]["other"] = {"kind": study["data"]["own"]["kind"]} | other
-    study["evaluate_on"] = {"own": {"more": "{more}"}}
+    study["evaluate_on"] = {"own": {"more": "{more}", "loud": {"perturb": "uppercase"}}}
     if source:
         study["recipes"] = [{"name": "first", "model": "{encoder}"}, {"name": "second", "model": "{encoder}"} | source]
     plan = plan_or_refusal(world, new_workspace(), study)
@@ -41,8 +41,10 @@ def test_no_run_learns_from_a_row_that_it_is_scored_on(world, new_workspace, stu
         for fold in [*folds, None]:
             of_fold = spec.model_copy(update={"fold": fold})
             scored = {split: rows for split, rows in select_rows(of_fold).items() if split != "train"}
-            if fold is None:
-                scored |= {key: evaluation_rows(spec, key) for key in spec.evaluation_sets}
+            is_out_of_fold = {key: bool(folds) and key in spec.out_of_fold_sets for key in spec.evaluation_sets}
+            scored |= {
+                key: evaluation_rows(of_fold, key) for key, is_so in is_out_of_fold.items() if is_so != (fold is None)
+            }
             if fold is None and folds:  # The model that trains on all rows is not scored on them.
                 del scored["validation"]
             # A holdout only picks, and a parent of the same task may have trained on it.

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from evalcore.geometry.isotropy import isoscore_star
+from evalcore.hidden_states.isotropy import isoscore_star
 from evalcore.models.build import build_network
 from evalcore.models.collation import StaticShape
 from evalcore.training.devices import prepare_device

@@ -11,7 +11,7 @@ from IsoScore.IsoScore import IsoScore
 from evalcore.data.dataset import store_dataset
 from evalcore.data.sources import load_built_in_task
 from evalcore.errors import EvalcoreError
-from evalcore.geometry.measures import SCALARS
+from evalcore.hidden_states.measures import SCALARS
 from evalcore.runs.rows import select_rows
 from evalcore.training import saving, snapshots
 from tests.support import FAMILIES, ROOT, TINY, make_spec, read, run, small_dataset

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, divide_or_zero
+from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, divide_or_zero, f1_or_one
 
 
 def _label_counts(gold: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
@@ -47,6 +47,15 @@ class Scorer(KindScorer):
 
     def metric_inputs(self, runs: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
         return self.kind.as_array(runs[0]["label"]), np.stack([self.kind.as_array(run["prediction"]) for run in runs])
+
+    def row_scores(self, metric: str, runs: Sequence[Predictions]) -> tuple[str, np.ndarray]:
+        gold, predicted = self.metric_inputs(runs)
+        if metric == "exact_match":
+            return self.metric_title(metric), 100.0 * (predicted == gold).all(axis=2)
+        return "F1 per row", f1_or_one((predicted & gold).sum(axis=2), predicted.sum(axis=2) + gold.sum(axis=1))
+
+    def row_classes(self, rows: pd.DataFrame) -> pd.Series:
+        return rows["label"].map(lambda labels: list(map(self.task.spelling, labels)) or ["(no label)"])
 
     def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
         true = self.kind.as_array(predictions["label"])

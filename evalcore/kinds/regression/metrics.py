@@ -89,6 +89,19 @@ class Scorer(KindScorer):
         predicted[_is_constant(predicted)] = 0
         return np.zeros_like(gold) if _is_constant(gold) else gold, predicted
 
+    def row_scores(self, metric: str, runs: Sequence[Predictions]) -> tuple[str, np.ndarray]:
+        """A correlation is 1 minus half the mean squared difference between the standardised values."""
+        values = np.vstack(self.metric_inputs(runs)).astype(float)
+        if metric == "spearman":
+            values = pd.DataFrame(values).rank(axis=1).to_numpy()
+        centred = values - values.mean(axis=1, keepdims=True)
+        gold, *predicted = divide_or_zero(centred, centred.std(axis=1, keepdims=True))
+        scores = [(1 - (run - gold) ** 2 / 2) * (run.any() and gold.any()) for run in predicted]
+        return self.metric_title(metric), 100 * np.array(scores)
+
+    def row_classes(self, rows: pd.DataFrame) -> pd.Series:
+        return rows["label"].astype(float)
+
     def is_trivial(self, predictions: pd.DataFrame) -> bool:
         return any(_is_constant(predictions[name].to_numpy()) for name in ("prediction", "label"))
 

@@ -14,6 +14,7 @@ class Span(Kind):
     enters_average = False
     gold_column = "answers"
     context_column = "text2"
+    editable_texts = ("text",)
     roles = {"text": "Question", "text2": "Context", "label": "Answers"}
     required_roles = ("text", "label", "text2")
     also_reads = ("answer_start", "is_impossible")

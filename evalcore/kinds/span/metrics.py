@@ -84,6 +84,12 @@ class Scorer(KindScorer):
                 found |= scores_at_best_threshold(predictions, self.task)
         return found
 
+    def row_scores(self, metric: str, runs: Sequence[Predictions]) -> tuple[str, np.ndarray]:
+        return self.metric_title(metric), 100 * self.metric_inputs(runs)[1][:, :, int(metric == "f1")]
+
+    def row_classes(self, rows: pd.DataFrame) -> pd.Series:
+        return rows["answers"].map(lambda answers: "answerable" if len(answers) else "unanswerable")
+
     def most_common_answer(self, predictions: pd.DataFrame) -> str:
         return ""
 

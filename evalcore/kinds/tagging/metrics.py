@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, divide_or_zero
+from evalcore.data.kind_scorer import KindScorer, Metric, Predictions, divide_or_zero, f1_or_one
 from evalcore.data.readers.tags import Entity
 from evalcore.kinds.tagging import Tagging
 
@@ -50,6 +50,14 @@ class Scorer(KindScorer):
     def metric_inputs(self, runs: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
         gold = [set(self.kind.entities(tags)) for tags in runs[0]["label"]]
         return np.array(list(map(len, gold))), np.stack([self._counts(run["prediction"], gold) for run in runs])
+
+    def row_scores(self, metric: str, runs: Sequence[Predictions]) -> tuple[str, np.ndarray]:
+        gold, counts = self.metric_inputs(runs)
+        title = f"{self.metric_title(self.metric_names[0])} per sentence"
+        return title, f1_or_one(counts[:, :, 0], counts[:, :, 1] + gold)
+
+    def row_classes(self, rows: pd.DataFrame) -> pd.Series:
+        return rows["label"].map(lambda tags: sorted({name for *_, name in self.kind.entities(tags)}) or [NO_ENTITY])
 
     def class_counts(self, predictions: pd.DataFrame) -> pd.DataFrame:
         """Count whole entities, by type."""

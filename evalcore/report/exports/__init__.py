@@ -9,6 +9,8 @@ from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.report.exports.csv import frame_csv, to_csv
 from evalcore.report.exports.details import to_classes, to_cost, to_slices
 from evalcore.report.exports.excel import to_excel
+from evalcore.report.exports.explanation import to_explanation
+from evalcore.report.exports.geometry import to_geometry
 from evalcore.report.exports.json import to_json
 from evalcore.report.exports.labels_to_check import to_labels_to_check
 from evalcore.report.exports.latex import to_latex
@@ -58,6 +60,8 @@ FORMATS = {
     "cost": Format("Cost", "-cost.csv", "text/csv", to_cost),
     "classes": Format("Scores by class", "-classes.csv", "text/csv", to_classes),
     "slices": Format("Scores by column", "-slices.csv", "text/csv", to_slices),
+    "explanation": Format("Where the gap lies", "-explanation.csv", "text/csv", to_explanation),
+    "geometry": Format("Geometry", "-geometry.csv", "text/csv", to_geometry),
     "methods": Format(
         "Methods paragraph",
         "-methods.txt",

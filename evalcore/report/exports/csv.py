@@ -92,6 +92,8 @@ def rounded_csv(frame: pd.DataFrame, sheet: Sheet, unrounded: Iterable[str]) -> 
 
 def to_csv(sheet: Sheet) -> str:
     frame = to_frame(sheet)
+    of_geometry = tuple(sheet.titles[one.title] for one in sheet.columns if one.geometry and one.title in sheet.titles)
+    not_scores = (" win chance", " failure bound %", " confidence %")
     return rounded_csv(
-        frame, sheet, (name for name in frame if name.endswith((" win chance", " failure bound %", " confidence %")))
+        frame, sheet, (name for name in frame if name.endswith(not_scores) or name.startswith(of_geometry))
     )

@@ -24,7 +24,7 @@ def _csv(
     predicted = {score.column for score in sheet.shown(protocol_results.scores) if score.rows}
     found = []
     for column in leading_columns(
-        [column for column in sheet.columns if column.title in predicted and not column.averages]
+        [column for column in sheet.columns if column.title in predicted and column.has_rows]
     ).values():
         for frame in frames(column):
             marks = {row.name: row.cells[column.title].marks for row in sheet.table.rows if column.title in row.cells}

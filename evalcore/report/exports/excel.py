@@ -21,15 +21,15 @@ def to_excel(sheet: Sheet, protocol_results: ProtocolResults) -> bytes:
     page.title = "Table"
     _append(page, ["Recipe", *(f"{heading.title} ({heading.detail})" for heading in sheet.table.headings)])
     for row, cells in sheet.cells():
-        figures = [row.cells.get(heading.key) for heading in sheet.table.headings]
+        figures = {key: row.cells.get(key) for key in sheet.titles}
         # Round here, because a spreadsheet rounds halves differently.
-        _append(page, [row.name, *(score and float(sheet.number(score.value)) for score in figures)])
+        _append(page, [row.name, *(one and float(sheet.number(one.value, key=key)) for key, one in figures.items())])
         name, *values = page[page.max_row]
         name.font = Font(italic=bool(row.source))
-        for target, cell in zip(values, cells, strict=True):
+        for target, cell, key in zip(values, cells, figures, strict=True):
             # The spread and the marks are in the number's format, so that the cell stays a number.
             suffix = (f" ± {cell.spread}" if cell.spread else "") + cell.symbols
-            target.number_format = f"{0:.{sheet.places}f}" + (f'"{suffix}"' if suffix else "")
+            target.number_format = f"{0:.{sheet.places_in(key)}f}" + (f'"{suffix}"' if suffix else "")
             target.font = Font(bold=cell.best, italic=bool(row.source))
     for note in ("", sheet.caption, *sheet.notes):
         _append(page, [note])

@@ -33,7 +33,12 @@ def to_json(sheet: Sheet) -> str:
 
 def _figure(sheet: Sheet, row: Row, key: str) -> dict[str, Any]:
     score = row.cells[key]
-    fields = {"value": score.value, "printed": sheet.number(score.value), "sd": score.spread, "seeds": score.seeds}
+    fields = {
+        "value": score.value,
+        "printed": sheet.number(score.value, key=key),
+        "sd": score.spread,
+        "seeds": score.seeds,
+    }
     marks = [{"kind": note.mark, "detail": note.text} for note in score.marks]
     verdict = sheet.verdict(row, key)
     if verdict:

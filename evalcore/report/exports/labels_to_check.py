@@ -67,7 +67,7 @@ def labels_to_check(sheet: Sheet, protocol_results: ProtocolResults, column: Col
 
 def to_labels_to_check(sheet: Sheet, protocol_results: ProtocolResults) -> str:
     frames = []
-    for column in leading_columns([column for column in sheet.columns if not column.averages]).values():
+    for column in leading_columns([column for column in sheet.columns if column.has_rows]).values():
         with suppress(EvalcoreError):
             frames.append(labels_to_check(sheet, protocol_results, column))
     if not frames:

@@ -23,7 +23,7 @@ _EMS = (
     dict.fromkeys(" .,:;'!|ijl[]", 0.3)
     | dict.fromkeys("()-frstI", 0.42)
     | dict.fromkeys("bdhnpu", 0.6)
-    | dict.fromkeys("±∼≈≡△▽≠=+−%&<>@#mw", 0.85)
+    | dict.fromkeys("↗↘±∼≈≡△▽≠=+−%&<>@#mw", 0.85)
     | {"M": 0.98, "W": 1.1, "¶": 0.66, "_": 0.42, "°": 0.36}
 )
 

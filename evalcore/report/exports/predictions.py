@@ -32,6 +32,7 @@ def prediction_frames(sheet: Sheet, protocol_results: ProtocolResults) -> Iterat
     datasets: dict[tuple[str, str, str], Dataset] = {}
     for run in sheet.shown(run for run in protocol_results.runs if run.result):
         columns = [part for one in sheet.columns if one.task.name == run.task for part in one.averages or [one]]
+        columns = [column for column in columns if column.has_rows]
         for split in sorted({column.split.partition(":")[0] for column in columns} & run.final_result.splits.keys()):
             wanted.append((run, split))
             if run.run_type.has_predictions and (run.study, run.task, split) not in datasets:

@@ -10,6 +10,7 @@ from plotly.offline import get_plotlyjs
 from evalcore.analysis.columns import leading_columns
 from evalcore.report import html_table
 from evalcore.report.charts import STUDY_CHARTS, Charts
+from evalcore.report.explanations import sentences_under_verdicts
 from evalcore.report.images import on_white
 from evalcore.report.methods import methods_paragraph
 from evalcore.report.sheet import Sheet
@@ -48,6 +49,7 @@ def to_report(sheet: Sheet, protocol_results: ProtocolResults) -> str:
     body = [
         f"<h1>{escape(table.name)}</h1>",
         f"<p>{escape(comparison_sentence(sheet))}</p>",
+        *(f"<p>{escape(sentence)}</p>" for sentence in sentences_under_verdicts(sheet, protocol_results)),
         html_table.results_html(sheet),
         html_table.differences_html(sheet) if sheet.shown_verdicts else "",
     ]

@@ -130,7 +130,7 @@ class Panels:
             y=high + low[::-1],
             mode="lines",
             fill="toself",
-            fillcolor=translucent(self._palette.colour(name), 0.16),
+            fillcolor=translucent(options.get("line", {}).get("color") or self._palette.colour(name), 0.16),
             line={"width": 0},
             hoverinfo="skip",
         )

@@ -1,5 +1,6 @@
 """Charts of each recipe against a baseline."""
 
+from dataclasses import replace
 from typing import Any
 
 import plotly.graph_objects as go
@@ -26,13 +27,14 @@ def _layout(sheet: Sheet) -> tuple[list[str], list[str]]:
 
 
 def _hover(sheet: Sheet, verdict: Verdict) -> str:
-    gap = sheet.number(sheet.tested_gap(verdict), sign=True)
+    gap = sheet.number(sheet.tested_gap(verdict), True, verdict.key)
     if verdict.interval:
         gap += f" in a typical run ({confidence_words(verdict)}: {sheet.interval(verdict)})"
     return chart(f"{verdict.recipe} on {sheet.titles[verdict.key]}: {gap}, {verdict_words(verdict)}")
 
 
 def heat_map(sheet: Sheet) -> go.Figure:
+    sheet = replace(sheet, verdicts=sheet.verdicts_on_scores)  # Its one colour scale is in points.
     recipes, keys = _layout(sheet)
     by_cell = {(verdict.recipe, verdict.key): verdict for verdict in sheet.shown_verdicts}
     grid = [[by_cell.get((recipe, key)) for key in keys] for recipe in recipes]

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from evalcore.analysis.scores import seed_band
+from evalcore.analysis.explanation import SliceGap
 from evalcore.report.escape import chart
-from evalcore.report.figures.base import Panels
-from evalcore.report.palette import Palette, translucent
+from evalcore.report.figures.base import Panels, RecipeRows
+from evalcore.report.palette import NEUTRAL, Palette, translucent
+from evalcore.report.sheet import Sheet
+from evalcore.results.explaining import ExplainedGap
 
 _MOST_CLASSES_WITH_TEXT = 12
 
@@ -59,11 +61,25 @@ def calibration(bins: Mapping[str, pd.DataFrame], palette: Palette) -> go.Figure
     return panels.finish("confidence", "share that is right")
 
 
-def by_length(scores: Mapping[str, pd.DataFrame], title: str, centre: str, palette: Palette) -> go.Figure:
-    panels = Panels([title], palette, height=340)
-    for recipe, of_recipe in scores.items():
-        panels.add_band(0, recipe, seed_band(of_recipe, ["group"], "value", centre), "group")
-        groups = of_recipe.drop_duplicates("group")
-        ticks = [f"{row.words}<br>({row.examples:,})" for row in groups.itertuples()]
-        panels.figure.update_xaxes(tickvals=groups["group"].tolist(), ticktext=ticks)
-    return panels.finish("words in the input (examples)")
+def slice_gaps(sheet: Sheet, gaps: Sequence[tuple[ExplainedGap, list[SliceGap]]]) -> go.Figure:
+    """Plot each slice's gap with its interval, for the recipes of one task."""
+    lines = [(sheet.names.get(gap.recipe, gap.recipe), one) for gap, slices in gaps for one in slices]
+    names = [f"{recipe}: " * (len(gaps) > 1) + f"{one.name} ({len(one.rows):,})" for recipe, one in lines]
+    first = gaps[0][0]
+    panels = RecipeRows([f"{first.column.title} ({first.metric})"], names, sheet.palette)
+    for name, (recipe, one) in zip(names, lines, strict=True):
+        low, high = one.interval
+        bars = {"array": [high - one.gap], "arrayminus": [one.gap - low], "color": sheet.palette.colour(recipe)}
+        panels.add(
+            0,
+            recipe,
+            legend=False,
+            x=[one.gap],
+            y=[panels.row[name]],
+            error_x=bars | {"width": 4},
+            mode="markers",
+            marker={"size": 11},
+            hovertemplate=f"{chart(name)}: {sheet.number(one.gap, sign=True)}<extra></extra>",
+        )
+    panels.axes["x"] |= {"zeroline": True, "zerolinecolor": NEUTRAL, "zerolinewidth": 1.5, "rangemode": "tozero"}
+    return panels.finish(caption=f"The gap to {sheet.names.get(first.baseline, first.baseline)}")

@@ -6,10 +6,11 @@ import plotly.graph_objects as go
 
 from evalcore.analysis.geometry import MEASURES
 from evalcore.analysis.scores import seed_band
+from evalcore.config.geometry_columns import SIMILARITY
 from evalcore.config.sweep import format_setting
 from evalcore.report.escape import chart
 from evalcore.report.figures.base import Panels
-from evalcore.report.palette import Palette
+from evalcore.report.palette import NEUTRAL, Palette
 
 RELATED = ("isoscore", "dimension")
 """The measures that are plotted against the score."""
@@ -99,3 +100,22 @@ def against_weight(lines: pd.DataFrame, score: str, centre: str, palette: Palett
             panels.add_band(panel, name, points, "place")
     panels.figure.update_xaxes(tickvals=places.tolist(), ticktext=list(map(format_setting, weights.tolist())))
     return panels.finish(f"λ ({'logarithmic; ' if is_logarithmic else ''}0 is the plain run)")
+
+
+def similarity(pairs: pd.DataFrame, snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
+    """Plot the CKA between runs, and each run's with its own start. `pairs` comes from `similarities`."""
+    to_start = seed_band(snapshots[snapshots["moment"] == "after"], ["recipe", "layer"], SIMILARITY, "mean")
+    titles = ["Between runs"] * bool(len(pairs)) + ["With the model before training"] * bool(len(to_start))
+    panels = Panels(titles, palette, height=300)
+    for (one, other), band in seed_band(pairs, ["recipe", "other", "layer"], "cka", "mean").groupby(
+        ["recipe", "other"], sort=False
+    ):
+        if one == other:
+            panels.add_band(0, one, band, "layer")
+        else:
+            look = {"line": {"color": NEUTRAL, "dash": "dash"}, "marker": {"color": NEUTRAL, "symbol": "x"}}
+            panels.add_band(0, f"{one} with {other}", band, "layer", **look)
+    for recipe, band in to_start.groupby("recipe", sort=False):
+        panels.add_band(len(titles) - 1, recipe, band, "layer")
+    panels.figure.update_xaxes(dtick=max(snapshots["layer"].max() // 6, 1))
+    return panels.finish("layer (0: embeddings)", "linear CKA")

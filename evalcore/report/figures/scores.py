@@ -40,12 +40,12 @@ def by_task(sheet: Sheet) -> go.Figure:
                     y=[panels.row[row.name]],
                     error_x={"array": [figure.spread], "color": colour, "width": 4} if figure.spread else None,
                     mode="markers+text",
-                    text=[sheet.number(figure.value) + sheet.marks(figure)],
+                    text=[sheet.number(figure.value, key=key) + sheet.marks(figure)],
                     textposition="top center",
                     textfont={"size": 11},
                     cliponaxis=False,
                     marker={"size": 10, "color": colour} | ({"symbol": "diamond-open"} if row.source else {}),
-                    hovertemplate=f"{chart(row.name)}: {sheet.number(figure.value)}{notes}<extra></extra>",
+                    hovertemplate=f"{chart(row.name)}: {sheet.number(figure.value, key=key)}{notes}<extra></extra>",
                 )
     return panels.finish()
 
@@ -78,7 +78,7 @@ def seeds(sheet: Sheet, scores: Sequence[RunScore]) -> go.Figure:
             marker={"size": 9, "symbol": ["x" if run.collapsed else "circle" for run in cell]},
             text=[f"seed {run.seed}{(', collapsed' if run.collapsed else '')}" for run in cell],
             hovertemplate=f"{chart(recipe)}, %{{text}}: %{{customdata}}{notes}<extra></extra>",
-            customdata=[sheet.number(run.value) for run in cell],
+            customdata=[sheet.number(run.value, key=key) for run in cell],
         )
     panels.key("a seed", mode="markers", marker={"size": 9})
     panels.key("a run that learned nothing", mode="markers", marker={"size": 9, "symbol": "x"})

@@ -9,6 +9,7 @@ import streamlit as st
 from evalcore.config.evaluation_sets import EvaluationSet
 from evalcore.config.study import Study
 from evalcore.data.catalogue import EVALUATION_SETS, SET_AVERAGES
+from evalcore.data.perturbations import DESCRIPTIONS
 from evalcore.data.task import SPLIT_NAMES
 from evalcore.errors import EvalcoreError, unused_name
 from evalcore.report import words
@@ -25,7 +26,12 @@ def new_sets(workspace: Workspace, tasks: Sequence[str], known: Sets) -> tuple[s
     task = st.selectbox("The models of", tasks, format_func=labels.task_title)
     taken = known.get(task, {})
     scored = [name for name, settings in taken.items() if not settings.average]
-    ways = ["A file", "A built-in set", *(["The mean of other sets"] if len(scored) > 1 else [])]
+    ways = [
+        "A file",
+        "The same rows, edited",
+        "A built-in set",
+        *(["The mean of other sets"] if len(scored) > 1 else []),
+    ]
     way = st.segmented_control("Are also scored on", ways, default=ways[0], required=True)
     fields: dict[str, object] = {}
     if way == "A file":
@@ -35,6 +41,17 @@ def new_sets(workspace: Workspace, tasks: Sequence[str], known: Sets) -> tuple[s
         with st.expander("Its columns are not found"):
             titles = {"text": "Text", "text2": "Second text", "label": "Label"}
             fields = {"file": file} | {role: st.text_input(title).strip() or None for role, title in titles.items()}
+    elif way == "The same rows, edited":
+        titles = {name: how.capitalize() for name, how in DESCRIPTIONS.items()} | {"": "By a function of mine"}
+        edit = st.selectbox("Edit", titles, format_func=titles.__getitem__)
+        about = "It gets a text, and returns the edited one."
+        edit = edit or st.text_input("Function", placeholder="/path/to/mine.py:edit", help=about).strip()
+        fields = {"perturb": edit}
+        name = (
+            st.text_input("Name of its column", unused_name(edit.rpartition(":")[2], taken, "-")).strip()
+            if edit
+            else ""
+        )
     elif way == "A built-in set":
         offered = [name for name in (*SET_AVERAGES, *EVALUATION_SETS) if name not in (task, *taken)]
         name = st.selectbox("Set", offered, None, format_func=labels.task_title) or ""
@@ -42,7 +59,7 @@ def new_sets(workspace: Workspace, tasks: Sequence[str], known: Sets) -> tuple[s
     else:
         fields = {"average": st.multiselect("Sets", scored, scored, select_all=False)}
         name = st.text_input("Name of its column", unused_name("mean", taken)).strip() if fields["average"] else ""
-    if "average" not in fields:
+    if not fields.keys() & {"average", "perturb"}:
         about = "Only if its classes are not the task's. The models' class comes first."
         merged = st.text_input("Classes to rename or merge", placeholder="neutral: other, mixed: other", help=about)
         fields["labels"] = parse_pairs(merged)

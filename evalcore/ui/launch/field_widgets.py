@@ -24,11 +24,13 @@ def study_field(
     if field.type == "bool":
         is_on = st.toggle(label, text == "true", help=field.help, key=key)
         draft.typed[path] = "true" if is_on else ""
-    elif field.choices and field.is_list:
+    elif options and field.is_list:
+        typed = list(filter(None, text.split(", ")))
         chosen = st.multiselect(
             label,
-            field.choices,
-            [choice for choice in field.choices if choice in text.split(", ")],
+            list(dict.fromkeys([*options, *typed])),
+            typed,
+            accept_new_options=True,
             format_func=option_title,
             placeholder=placeholder,
             select_all=False,

@@ -8,6 +8,7 @@ from functools import partial
 import streamlit as st
 
 from evalcore.config.cluster import Cluster
+from evalcore.config.geometry_columns import COLUMN_MEASURES, GeometryColumn
 from evalcore.config.method_info import MethodInfo
 from evalcore.config.model_names import TFIDF
 from evalcore.config.overrides import flatten_settings
@@ -23,7 +24,7 @@ from evalcore.errors import EvalcoreError, unused_name
 from evalcore.planning.plan import Plan
 from evalcore.report.sentences import data_notes, data_warnings, difference_lines, unused_methods
 from evalcore.report.words import join_words
-from evalcore.scheduler.editing import inherited_code, inherited_inputs, is_available
+from evalcore.scheduler.editing import inherited_code, inherited_inputs, is_available, require_own_perturbations
 from evalcore.store import studies
 from evalcore.store.resolved_inputs import ResolvedInputs, parse_record
 from evalcore.store.workspace import Workspace
@@ -162,6 +163,7 @@ def _known_inputs(
     if draft.origin is not None:
         with suppress(studies.MissingStudyError):  # The check will then say which file is missing.
             resolved = inherited_inputs(workspace, draft.origin, study)
+    require_own_perturbations(workspace, draft.origin, study, resolved)
     code = inherited_code(workspace, draft.origin, study.methods, study.metrics)
     return resolved.model_copy(
         update={
@@ -218,7 +220,8 @@ def _question_fields(draft: Draft) -> None:
     with split:
         study_field(draft, "split", placeholder="The protocol's")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        study_field(draft, "columns", option_title=_metric_title, width=340)
+        measures = [f"{tokens}{name}" for tokens in ("", "pooled_") for name in COLUMN_MEASURES]
+        study_field(draft, "columns", [*OPTIONAL_METRICS, *measures], _metric_title, width=340)
         drawn = ("name", "protocol", "seeds", "baseline", "primary", "margin", "split", "columns")
         for path in study_fields():
             is_hidden = path in _ONLY_IF_SET and not draft.typed.get(path)
@@ -227,7 +230,10 @@ def _question_fields(draft: Draft) -> None:
 
 
 def _metric_title(name: str) -> str:
-    return "calibration error (ECE)" if name == "ece" else OPTIONAL_METRICS[name].title
+    if name in OPTIONAL_METRICS:
+        return "calibration error (ECE)" if name == "ece" else OPTIONAL_METRICS[name].title
+    measure = GeometryColumn.parse(name)
+    return measure.title if measure else name
 
 
 def _training_fields(draft: Draft, methods: Mapping[str, MethodInfo]) -> None:

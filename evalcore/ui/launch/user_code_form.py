@@ -113,7 +113,13 @@ def add_metric(draft: Draft) -> None:
     ).strip()
     name = st.text_input("Name", unused_name(reference.rpartition(":")[2], draft.metrics, "_")).strip()
     tasks = st.multiselect("Only for the tasks", draft.tasks, placeholder="All", select_all=False)
-    more = {"lower_is_better": st.checkbox("Lower is better"), "probabilities": st.checkbox("It takes probabilities")}
+    about = "It then gets one layer's hidden states as a [points, width] array, and its number is shown as it is."
+    more = {"states": st.checkbox("It is a measure of geometry", help=about)}
+    if not more["states"]:
+        more |= {
+            "lower_is_better": st.checkbox("Lower is better"),
+            "probabilities": st.checkbox("It takes probabilities"),
+        }
 
     def add() -> None:
         metric: UserMetric = Study(name="check", metrics={name: reference}, recipes=["none"]).metrics[name]

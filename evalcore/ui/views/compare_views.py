@@ -1,31 +1,45 @@
 """The parts of the Compare page around its table."""
 
+from functools import partial
+
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from evalcore.analysis.columns import leading_columns
 from evalcore.analysis.cost import TIMED, comparable, recipe_costs
 from evalcore.report import html_table, page_table
 from evalcore.report.charts import Charts
 from evalcore.report.detail_tables import cost_html
+from evalcore.report.explanations import sentences_under_verdicts
 from evalcore.report.figures import differences as difference_figures
 from evalcore.report.sheet import Sheet
 from evalcore.results.protocol_results import ProtocolResults
-from evalcore.ui import choices, show
+from evalcore.ui import background, choices, show
 
 _CURVES = {"learning-curve": ("Learning curve", "learning-curve"), "steps": ("By step", "by-step")}
 
 
-def verdicts(sheet: Sheet) -> None:
+def verdicts(sheet: Sheet) -> DeltaGenerator | None:
+    """Draw the card of the primary comparison. Return the place for the sentences under its verdicts."""
     key = sheet.primary_key
-    if key:
-        with st.container(border=True):
-            show.notes(f"{sheet.panel_title(key)}, against {sheet.baseline}")
-            st.html(page_table.verdicts_html(sheet, key))
-            show.notes(
-                f"A bar is the range in which the true gap lies, with 95% confidence or more. It counts {sheet.luck}, "
-                "and the number of comparisons. The upright line is no gap. Not settled means that luck could explain "
-                "the gap."
-            )
+    if not key:
+        return None
+    with st.container(border=True):
+        show.notes(f"{sheet.panel_title(key)}, against {sheet.baseline}")
+        st.html(page_table.verdicts_html(sheet, key))
+        under_verdicts = st.container(key="under-verdicts", gap=None)
+        show.notes(
+            f"A bar is the range in which the true gap lies, with 95% confidence or more. It counts {sheet.luck}, "
+            "and the number of comparisons. The upright line is no gap. Not settled means that luck could explain "
+            "the gap."
+        )
+    return under_verdicts
+
+
+def where_the_gaps_lie(sheet: Sheet, protocol_results: ProtocolResults) -> None:
+    asked = (protocol_results, sheet.baseline, list(sheet.names))
+    for sentence in background.result("gaps", asked, partial(sentences_under_verdicts, sheet, protocol_results)) or ():
+        show.paragraph(sentence)
 
 
 def differences(sheet: Sheet) -> None:

@@ -13,13 +13,13 @@ from evalcore.analysis.arranging import arrange_table
 from evalcore.analysis.breakdown import CLASS_METRICS
 from evalcore.analysis.columns import Column, metric_title
 from evalcore.analysis.examples import Outcomes
-from evalcore.analysis.scores import seed_band
+from evalcore.analysis.slices import MIN_ROWS
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_display import display_of
 from evalcore.data.user.columns import is_id
 from evalcore.errors import EvalcoreError
-from evalcore.report import breakdowns
-from evalcore.report.detail_tables import breakdown_html
+from evalcore.report import breakdowns, explanations
+from evalcore.report.detail_tables import breakdown_html, plain_html
 from evalcore.report.example_cards import cards
 from evalcore.report.exports.csv import frame_csv
 from evalcore.report.exports.labels_to_check import can_check_labels, labels_to_check
@@ -28,6 +28,7 @@ from evalcore.report.figures import examples as figures
 from evalcore.report.palette import Palette
 from evalcore.report.sheet import Sheet
 from evalcore.report.words import join_words, pluralise
+from evalcore.results.explaining import explain_gap, explainable_columns
 from evalcore.results.protocol_results import ProtocolResults
 from evalcore.store.files import DamagedRunError
 from evalcore.ui import choices, shell, show
@@ -64,7 +65,7 @@ class View:
             "flips": len(self.recipes[self.names[0]].runs) > 1,
             "labels": can_check_labels(self.protocol_results, self.column),
             "class": kind.has_classes,
-            "column": bool(breakdowns.column_names(self.protocol_results, self.column)),
+            "gap": len(self.names) > 1 or bool(breakdowns.column_names(self.protocol_results, self.column)),
             "confusion": kind.has_one_class,
             "calibration": any("confidence" in outcomes.runs[0] for outcomes in self.recipes.values()),
         }
@@ -193,9 +194,11 @@ def _range(rows: pd.DataFrame, part: str, figure: str) -> str:
 def by_class(view: View, say: Callable[[str], None]) -> None:
     sheet = _sheet(view)
     found = breakdowns.classes(sheet, view.protocol_results, view.column)
-    first = found[(found["recipe"] == view.names[0]) & (found["examples"] > 0)]
-    if len(first):
+    first = found[(found["recipe"] == view.names[0]) & (found["examples"] >= MIN_ROWS)]
+    if len(first) > 1:
         say(f"The F1 of {view.names[0]} runs {_range(first, 'class', 'f1')}.")
+    else:
+        say(f"Fewer than two classes have {MIN_ROWS} examples, so these scores are rough.")
     st.html(breakdown_html(sheet, found, "class", "Class", CLASS_METRICS))
     show.chart(details.breakdown(found, "class", CLASS_METRICS, view.palette), "by-class")
     show.notes(
@@ -204,45 +207,47 @@ def by_class(view: View, say: Callable[[str], None]) -> None:
     )
 
 
-def by_column(view: View, say: Callable[[str], None]) -> None:
-    names = breakdowns.column_names(view.protocol_results, view.column)
-    name = choices.select_one("by", "Column", names, width=280)
+def where_the_gap_lies(view: View, say: Callable[[str], None]) -> None:
     sheet = _sheet(view)
-    found = breakdowns.slices(sheet, view.protocol_results, view.column, name)
-    first = found[found["recipe"] == found["recipe"].iloc[0]]
-    say(f"{first['recipe'].iloc[0]} scores {_range(first, 'group', 'value')}.")
-    metric = {"value": metric_title(view.column.task, breakdowns.slice_metric(view.protocol_results, view.column))}
-    st.html(breakdown_html(sheet, found, "group", name, metric))
-    show.chart(details.breakdown(found, "group", metric, view.palette), "by-column")
-    show.notes(
-        f"The {view.protocol_results.protocol.centre} over seeds. A small group's score is noisy, and none has a "
-        "verdict."
-    )
+    if len(view.names) > 1:
+        _explanation(view, sheet, say)
+    else:
+        say(f"The scores of {view.names[0]} by column. To test where a gap lies takes a second recipe.")
+    names = breakdowns.column_names(view.protocol_results, view.column)
+    if names:
+        st.subheader("Scores by column", anchor=False)
+        name = choices.select_one("by", "Column", names, width=280)
+        found = breakdowns.slices(sheet, view.protocol_results, view.column, name)
+        metric = metric_title(view.column.task, breakdowns.slice_metric(view.protocol_results, view.column))
+        st.html(breakdown_html(sheet, found, "group", name, {"value": metric}))
+        show.notes(f"The {view.protocol_results.protocol.centre} over seeds. These scores are not tested.")
 
 
-def by_length(view: View, say: Callable[[str], None]) -> None:
-    column = view.column
-    metric = breakdowns.slice_metric(view.protocol_results, view.column)
-    scores = {
-        n: analysis.score_by_length(outcomes, view.examples, column.task, metric)
-        for n, outcomes in view.recipes.items()
-    }
-    centre = view.protocol_results.protocol.centre
-    first = seed_band(scores[view.names[0]].sort_values("group"), ["group"], "value", centre)["centre"]
-    say(f"{view.names[0]} scores {first.iloc[0]:.1f} on the shortest inputs and {first.iloc[-1]:.1f} on the longest.")
-    show.chart(figures.by_length(scores, metric_title(column.task, metric), centre, view.palette), "by-length")
-    show.notes(f"A line is the {centre} over seeds, and its band their range. A small group's score is noisy.")
+def _explanation(view: View, sheet: Sheet, say: Callable[[str], None]) -> None:
+    task = view.column.task.name, view.column.split
+    column = next(one for one in explainable_columns(view.protocol_results) if (one.task.name, one.split) == task)
+    gap = explain_gap(view.protocol_results.whole, *view.names, column.title)
+    say(explanations.gap_sentence(sheet, gap))
+    slices = explanations.table_rows(gap)
+    if not slices:
+        return
+    if len(slices) > 1:
+        show.chart(figures.slice_gaps(sheet, [(gap, slices)]), "where-the-gap-lies")
+    st.html(plain_html("slices", explanations.printed_rows(sheet, slices)))
+    show.notes(f"{view.names[0]} minus {view.names[1]}, in {gap.metric}. {explanations.NOTE}")
+    if len(slices) > 1:
+        by_name = {one.name: one for one in slices}
+        view.listing(by_name[choices.select_one("slice", "Examples of", list(by_name), width=420)].rows)
 
 
 VIEWS = {
     "differences": ("A right, B wrong", differences),
+    "gap": ("Where the gap lies", where_the_gap_lies),
     "flips": ("Flips between seeds", flips),
     "wrong": ("Always wrong", always_wrong),
     "labels": ("Labels to check", labels),
     "all": ("All", everything),
     "class": ("By class", by_class),
-    "column": ("By column", by_column),
     "confusion": ("Confusion", confusion),
     "calibration": ("Calibration", calibration),
-    "length": ("By length", by_length),
 }

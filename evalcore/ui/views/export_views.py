@@ -39,6 +39,8 @@ _ABOUT = {
     "cost": "Each recipe's size, training time and speed, beside its score.",
     "classes": "Precision, recall and F1 of each class.",
     "slices": "The score for each value of the other columns of your file.",
+    "explanation": "The slices in which each recipe's gap to the baseline differs, with examples.",
+    "geometry": "Every measure of every run's hidden states, by layer.",
     "methods": "A paragraph for your paper that says how the runs were trained and compared.",
     "charts": "Any chart of this study, on white.",
     "model": "A run's weights, with a model card.",

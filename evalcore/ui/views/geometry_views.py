@@ -12,6 +12,8 @@ from evalcore.analysis import geometry
 from evalcore.analysis.arranging import arrange_table
 from evalcore.analysis.columns import Column, leading_columns
 from evalcore.analysis.runs import StudyRun
+from evalcore.config.geometry_columns import SIMILARITY
+from evalcore.errors import EvalcoreError
 from evalcore.report import geometry_sentences as sentences
 from evalcore.report import page_table
 from evalcore.report.charts import Charts
@@ -138,6 +140,31 @@ def _compare_two_recipes(view: View, recipes: list[str]) -> str:
     return sentences.layers_sentence(gaps, one, other, name, verdict)
 
 
+def similarity(view: View) -> None:
+    recipes = list(view.measures["recipe"].unique())
+    with st.container(horizontal=True):
+        if len(recipes) > 1:
+            one = choices.select_one("a", "Recipe", recipes, recipes[-1], width=280)
+            recipes = [one, choices.select_one("b", "Against", [name for name in recipes if name != one], width=280)]
+    runs = [run for name in recipes for run in view.runs if run.recipe == name]
+    try:
+        pairs = view.protocol_results.results.similarities(runs, view.tokens)
+    except EvalcoreError as error:
+        shell.end(str(error))
+    snapshots = view.load(runs, [SIMILARITY])
+    if pairs.empty and snapshots[SIMILARITY].isna().all():
+        shell.end("Similarity takes two runs, or one that trains.")
+    view.say(sentences.similarity_sentence(pairs, snapshots, recipes))
+    show.chart(measure_figures.similarity(pairs, snapshots, view.palette), "similarity")
+    show.terms(
+        {"Linear CKA": "How alike two layers arrange the same inputs. 1 is the same, apart from turning and scaling."}
+    )
+    show.notes(
+        "Between runs, a recipe's own line compares its seeds with each other, and is the yardstick. A line is the "
+        "mean over pairs of runs with different seeds, and its band their range."
+    )
+
+
 def probes(view: View) -> None:
     runs = [run for run in view.runs if run.settings.probe]
     if not runs:
@@ -231,7 +258,7 @@ def projection(view: View) -> None:
     results = view.protocol_results.results
     snapshots = geometry.at_layer(view.load(run, ["rows", "x", "y"], "pooled"), view.layer).dropna(subset="x")
     if snapshots.empty:
-        shell.end(f"In {view.layer_name}, all pooled tokens of this run are one point.")
+        shell.end(f"In {view.layer_name}, all pooled states of this run are one point.")
     task = results.tasks[view.task]
     view.say(
         f"This is how {view.layer_name} of {run[0].recipe} lays out {len(snapshots['x'].iloc[0]):,} examples.",
@@ -239,13 +266,14 @@ def projection(view: View) -> None:
     )
     show.chart(state_figures.projection(snapshots, results.examples(run[0].run, task.main_split), task), "projection")
     show.notes(
-        "A dot is the pooled token of one scored example, on the two directions of most variance. Hover for its text. "
+        "A dot is the pooled state of one scored example, on the two directions of most variance. Hover for its text. "
         "Each panel has its own directions."
     )
 
 
 VIEWS: dict[str, tuple[str, Callable[[View], None]]] = {
     "layers": ("By layer", by_layer),
+    "similarity": ("Similarity", similarity),
     "training": ("Over training", over_training),
     "score": ("Against score", against_score),
     "weight": ("Against λ", against_weight),

@@ -1,7 +1,7 @@
 """What the Runs and Seeds pages can do to a study."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import streamlit as st
@@ -180,21 +180,31 @@ def offer_to_retrain_mixed(results: Results) -> None:
     """Offer to retrain cells whose seeds come from different versions or precisions."""
     if not any(note.mark == "mixed" for run in results.runs for note in run.marks):
         return
-    odd = retraining.mismatched_seeds(results)
-    if odd:
+    warning = "Some cells mix versions or precisions, which can make a false verdict. The notes name them."
+    _offer_to_retrain(results, retraining.mismatched_seeds(results), warning)
 
-        def retrain() -> ActionResult:
-            retraining.retrain_runs(results, odd)
-            return ActionResult(
-                f"Queued {words.pluralise(len(odd), 'run')}. Their old scores stay until the new ones arrive."
-            )
 
+def offer_to_measure_again(results: Results, runs: Sequence[StudyRun]) -> None:
+    outdated = [run for run in runs if run.final_result.has_outdated_geometry]
+    warning = (
+        "Some of this geometry is outdated. An earlier evalcore measured it on 200 rows, so IsoScore and effective "
+        "rank are too low, and it pooled the first token even where the head reads the mean. The scores still hold."
+    )
+    _offer_to_retrain(results, outdated, warning)
+
+
+def _offer_to_retrain(results: Results, runs: Sequence[StudyRun], warning: str) -> None:
+    def retrain() -> ActionResult:
+        repeatable = {run.run for run in retraining.repeatable_runs(results)}
+        retraining.retrain_runs(results, [run for run in runs if run.run in repeatable])
+        return ActionResult(f"Queued {count}. Their old scores stay until the new ones arrive.")
+
+    count = words.pluralise(len(runs), "run")
+    if runs:
         with st.container(horizontal=True, vertical_alignment="center"):
-            show.alert(
-                "Some cells mix versions or precisions, which can make a false verdict. The notes name them.", "warning"
-            )
-            shown = [(run.run, run.finished) for run in odd]
-            actions.button(f"Train {words.pluralise(len(odd), 'run')} again", shown, retrain, icon=":material/replay:")
+            show.alert(warning, "warning")
+            shown = [(run.run, run.finished) for run in runs]
+            actions.button(f"Train {count} again", shown, retrain, icon=":material/replay:")
 
 
 def settle(protocol_results: ProtocolResults, sheet: Sheet) -> None:

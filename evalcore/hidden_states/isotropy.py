@@ -51,9 +51,50 @@ def mean_cosine(points: Tensor) -> Tensor:
     return cosine_sum(points) / (len(points) * (len(points) - 1))
 
 
-def effective_rank(spectrum: Tensor) -> Tensor:
-    """Return the exponential of the entropy of a covariance's [d] normalised eigenvalues."""
-    return torch.special.entr(spectrum / spectrum.sum()).sum().exp()
+def corrected_isoscore(centred: Tensor, scatter: Tensor) -> Tensor:
+    """Estimate the IsoScore of the population that [n, d] centred points are drawn from. `scatter` is XᵀX or XXᵀ.
+
+    A sample's own ‖Σ‖² is too high by about (tr Σ)² / n. These estimates of it and of (tr Σ)² are unbiased for any
+    distribution (Himeno and Yamada 2014). Their common factor is left out.
+    """
+    count, width = centred.shape
+    lengths = centred.square().sum(dim=1).double()
+    squares = scatter.double().square().sum()
+    trace_squared = lengths.sum().square()
+    fourth_powers = count * (count - 1) * lengths.square().sum()
+    top = 2 * squares + (count**2 - 3 * count + 1) * trace_squared - fourth_powers
+    bottom = (count - 1) * (count - 2) * squares + trace_squared - fourth_powers
+    return ((top / bottom.clamp(min=1e-30) - 1) / (width - 1)).clamp(0, 1)
+
+
+def smaller_scatter(centred: Tensor) -> Tensor:
+    """Return XᵀX or XXᵀ, whichever is smaller. They have the same non-zero eigenvalues."""
+    return centred @ centred.T if len(centred) < centred.shape[1] else centred.T @ centred
+
+
+def eigenvalues(scatter: Tensor) -> Tensor:
+    return torch.linalg.eigvalsh(scatter).flip(0).clamp(min=0).double()
+
+
+def corrected_effective_rank(points: Tensor, spectrum: Tensor) -> Tensor:
+    """Estimate the population's effective rank from [n, d] points in random order, and their own spectrum.
+
+    That is the exponential of the entropy of the eigenvalues' shares. A sample's entropy is too low, by a series in
+    1/n. So it is also taken on halves, and with few points on quarters, and extrapolated as Richardson does.
+    """
+
+    def entropy(values: Tensor) -> Tensor:
+        return torch.special.entr(values / values.sum().clamp(min=1e-30)).sum()
+
+    def of_parts(count: int) -> Tensor:
+        parts = (part - part.mean(dim=0) for part in points.tensor_split(count))
+        return torch.stack([entropy(eigenvalues(smaller_scatter(part))) for part in parts]).mean()
+
+    whole = entropy(spectrum)
+    halves = of_parts(2)
+    has_few_points = len(points) < 2 * points.shape[1]
+    limit = (8 * whole - 6 * halves + of_parts(4)) / 3 if has_few_points else 2 * whole - halves
+    return limit.exp().clamp(1, points.shape[1])
 
 
 class RunningCovariance:

@@ -7,7 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evalcore.geometry.isotropy import covariance, effective_rank, isoscore, mean_cosine
+from evalcore.hidden_states.isotropy import (
+    corrected_effective_rank,
+    corrected_isoscore,
+    eigenvalues,
+    mean_cosine,
+    smaller_scatter,
+)
 
 DISCARDED = 0.1
 """The share of largest ratios that is left out of the fit, as in the paper."""
@@ -15,6 +21,9 @@ SAME_POINT = 1e-5
 """Rounding alone moves one input's state by about this share of its length, from batch to batch."""
 SCALARS = ("isoscore", "dimension", "mean_cosine", "mean_norm", "effective_rank", "points")
 TWONN_POINTS = 1500
+PROJECTED_POINTS = 200
+_FEWEST_POINTS = 8
+"""Each quarter of the points must have a spread."""
 
 
 def twonn(points: Tensor) -> float:
@@ -40,7 +49,7 @@ def twonn(points: Tensor) -> float:
 def measure_geometry(points: Tensor, project: bool = False) -> dict[str, Any]:
     """Measure [n, d] points, given in random order. Return SCALARS and the [d] arrays `spectrum`, `means`, `variances`.
 
-    With `project`, also return each point's `x` and `y` on the first two principal components.
+    With `project`, also return the first points' `x` and `y` on their first two principal components.
     """
     count, width = points.shape
     mean = points.mean(dim=0)
@@ -57,17 +66,18 @@ def measure_geometry(points: Tensor, project: bool = False) -> dict[str, Any]:
     if variances.sum() <= SAME_POINT**2 * mean.square().sum():
         undefined = dict.fromkeys(("isoscore", "dimension", "effective_rank"), math.nan)
         return measures | undefined | {"spectrum": np.zeros(width, np.float32)}
-    cov = covariance(points).double()
-    # With fewer points than dimensions, the smaller Gram matrix has the same non-zero eigenvalues.
-    smaller = centred.double() @ centred.double().T / (count - 1) if count < width else cov
-    spectrum = torch.linalg.eigvalsh(smaller).flip(0).clamp(min=0)
+    scatter = smaller_scatter(centred)
+    spectrum = eigenvalues(scatter) / (count - 1)
+    has_enough = count >= _FEWEST_POINTS
     measures |= {
-        "isoscore": float(isoscore(cov)),
+        "isoscore": float(corrected_isoscore(centred, scatter)) if has_enough else math.nan,
         "dimension": twonn(points[:TWONN_POINTS]),
-        "effective_rank": float(effective_rank(spectrum)),
+        "effective_rank": float(corrected_effective_rank(points, spectrum)) if has_enough else math.nan,
         "spectrum": np.pad(spectrum.float().cpu().numpy(), (0, width - len(spectrum))),
     }
     if project:
-        left, singular, _ = torch.linalg.svd(centred, full_matrices=False)
-        measures |= {"x": (left[:, 0] * singular[0]).cpu().numpy(), "y": (left[:, 1] * singular[1]).cpu().numpy()}
+        shown = (points[:PROJECTED_POINTS] - points[:PROJECTED_POINTS].mean(dim=0)).cpu()
+        squares, directions = torch.linalg.eigh(shown @ shown.T)
+        y, x = (directions[:, -2:] * squares[-2:].clamp(min=0).sqrt()).T.numpy()
+        measures |= {"x": x.copy(), "y": y.copy()}
     return measures
