@@ -23,10 +23,13 @@ nav:
   - Tutorials:
       - tutorials/first-comparison.md
       - tutorials/own-method.md
+      - tutorials/new-data.md
   - How to:
       - how-to/studies.md
       - how-to/own-data.md
       - how-to/more-data.md
+      - how-to/compare-data.md
+      - how-to/explain.md
       - how-to/rivals.md
       - how-to/methods.md
       - how-to/large-models.md

@@ -24,6 +24,7 @@ from evalcore.report import images
 from evalcore.report.charts import STUDY_CHARTS, TASK_CHARTS, Charts, sheet_of
 from evalcore.report.explanations import explained_gaps, explanation_frame
 from evalcore.report.exports import mlflow
+from evalcore.report.exports.forecast import forecast_frame
 from evalcore.report.exports.geometry import geometry_frame, states_frame
 from evalcore.report.exports.predictions import prediction_frames
 from evalcore.report.notebook import ResultsFrame
@@ -122,7 +123,7 @@ def pretrain(
     ray: str = "",
     slurm: Mapping[str, Any] | None = None,
 ) -> Path:
-    """Pre-train a decoder and wait for it to finish. Recipes can then name it as `pretrained:NAME`.
+    """Pre-train a decoder, or adapt an encoder, and wait for it. Recipes can then name it as `pretrained:NAME`.
 
     Args:
         settings: The settings, or the path of a file that has them.
@@ -286,6 +287,26 @@ def explain(
     sheet = Sheet(protocol_results.table)
     named = [slices] if isinstance(slices, str) else slices
     return explanation_frame(sheet, explained_gaps(sheet, protocol_results, baseline, named))
+
+
+def forecast(study: Studies, *, protocol: str | None = None, workspace: OptionalPath = None) -> pd.DataFrame:
+    """Say what twice the training rows would likely give, from each sweep over `max_train_rows`.
+
+    Args:
+        study: A stored study or its name, or a list of them.
+        protocol: The protocol to read the runs under. Defaults to the study's.
+        workspace: The workspace folder. Defaults to `EVALCORE_WORKSPACE`.
+
+    Returns:
+        A data frame with a row for each curve and task. Where a curve cannot tell, its `sentence` says why.
+
+    Example:
+        ```python
+        evalcore.forecast("mine")[["forecast", "low", "high"]]
+        ```
+    """
+    protocol_results = _load(study, workspace).read(protocol)
+    return forecast_frame(Sheet(protocol_results.table), protocol_results)
 
 
 def geometry(study: Studies, *, workspace: OptionalPath = None) -> pd.DataFrame:

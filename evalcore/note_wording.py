@@ -49,6 +49,7 @@ _AT_LAUNCH = {
         "Most rows of {task} have one class, so accuracy would reward a constant answer. Its metric is macro F1, "
         "unless you name another."
     ),
+    "corpus_left_out": "{count:,} of the corpus's {total:,} lines are left out, because {studies: or } scores them.",
     "columns_read": "{file} is read with {roles}.",
     "long_rows": "{name}: {part:share} of the rows are longer than {length:,} tokens, and are cut.",
     "special_tokens": "Some texts of {task} spell {tokens: and }. Special tokens in them are read as tokens.",
@@ -143,6 +144,12 @@ _OF_DATA = {
     ),
     "set_copies_kept": "{count:,} of the {total:,} rows of {name} are also training rows, or nearly so.",
     "perturbed": "{name} has the {split} rows of {task}, {how}. That changes {part:share} of them.",
+    "split_by_time": "{task} is split by '{column}': the rows from {first} on are scored.",
+    "unseen_classes": "The task's own training rows of {task} lack {classes: and }, which its scored rows have.",
+    "shared_rows": (
+        "The studies have different versions of {task}. All runs are scored on the {count:,} {split} rows that every "
+        "version scores with the same label, and none trained on."
+    ),
     "only_scored_rows": "{task} has no rows to train on besides those that are scored.",
     "shared_groups": "{count:,} of the {total:,} {split} rows of {task} share a group with training rows.",
 }
@@ -188,6 +195,14 @@ _OF_ONE_RECIPE = {
     "tuned_points": "tuned on a holdout from the training rows: {points:; }",
     "source": "on {tasks}, {verb} {source}",
     "shared_source": "on {tasks}, {verb} {source}: one run for all seeds, so a verdict is about that checkpoint",
+    "own_training_rows": (
+        "on {task}, trains on {files}: {total:,} rows, with {added:,} added, {removed:,} removed and {relabelled:,} "
+        "relabelled"
+    ),
+    "versions_left_out": (
+        "on {task}, does not train on {count:1 row|# rows} of {file} that {count:is a version|are versions} of "
+        "scored rows, or from their groups or their time"
+    ),
     "answers_without_label": "on {task}, {count:,} of {total:,} answers name no class, and count as wrong",
 }
 

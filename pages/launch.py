@@ -37,8 +37,8 @@ else:
     else:
         show.lead("Is this model, or this way of training it, really better than that one? Start from your question.")
     st.header("What do you want to find out?", anchor=False)
-    for names in (list(QUESTIONS)[:2], list(QUESTIONS)[2:]):
-        for column, name in zip(st.columns(2, border=True), names, strict=True):
+    for names in (list(QUESTIONS)[:3], list(QUESTIONS)[3:]):
+        for column, name in zip(st.columns(len(names), border=True), names, strict=True):
             with column:
                 question = QUESTIONS[name]
                 look = "primary" if name == "models" else "secondary"

@@ -1,4 +1,4 @@
-"""Train a decoder on my own text, then evaluate it like any other model."""
+"""Train a decoder or adapt an encoder on my own text, then evaluate it like any other model."""
 
 from functools import partial
 

@@ -35,6 +35,13 @@ def test_from_a_csv_file_to_a_verdict_and_a_table(workspace, tmp_path):
     assert pd.read_csv(tmp_path / "table.csv")["recipe"].tolist() == ["frozen", "fine-tuned", "TF-IDF"]
 
 
+def test_from_labels_to_check_to_the_slices_where_cleaning_helped(workspace, tmp_path):
+    printed = follow("new-data.md", tmp_path)
+    assert re.search(r"cleaned +\d\d\.\d¶▲", printed)
+    assert re.search(r"0 added, 0 removed and \d\d relabelled", printed)
+    assert re.search(r"texts with a negation +\d+ +\+.* better", printed)
+
+
 @pytest.mark.slow
 def test_from_a_method_of_your_own_to_a_papers_table(workspace, tmp_path):
     follow("own-method.md", tmp_path)

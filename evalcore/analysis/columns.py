@@ -102,6 +102,10 @@ class ExtraColumns:
     geometry: dict[str, GeometryColumn] = field(default_factory=dict)
 
     @property
+    def has_any(self) -> bool:
+        return bool(self.metrics or self.averages or self.drops or self.geometry)
+
+    @property
     def drops(self) -> dict[str, tuple[str, str]]:
         """Return the split under which a run has each perturbation's drop, with the two splits that it is between."""
         return {f"{name}:drop": (task.edited_split, name) for name, task in self.sets.items() if task.edited_split}

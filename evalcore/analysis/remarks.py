@@ -51,6 +51,7 @@ def _of_cells(runs: Sequence[StudyRun], column_of: dict[str, Column]) -> Iterato
         for run in of_recipe:
             title = column_of[run.task].task.title
             written = run.cell.written
+            yield from (note.about([recipe]) for note in run.data_notes)
             tuned += [f"{title} {format_point(one.point)}" for one in run.cell.candidates if one.written is written]
             if run.cell.source:
                 code = "shared_source" if written.share_start else "source"

@@ -36,6 +36,8 @@ class StudyRun(MemberState):
     """For `start_from`: the recipe and the task that it starts from."""
     marks: tuple[Note, ...] = ()
     """The marks that do not follow from its own result."""
+    data_notes: tuple[Note, ...] = ()
+    """How its training rows differ from its task's."""
     metric_errors: dict[str, str] = field(default_factory=dict)
     """For each of the user's metrics that it lacks: the cause."""
     outdated: Note | None = None
@@ -63,7 +65,13 @@ class StudyRun(MemberState):
         return len(self.cell.seeds) if self.run_type.has_predictions else 1
 
     def marks_on(self, split: str) -> tuple[Note, ...]:
-        return run_marks(self.final_result, split) + self.marks
+        marks = run_marks(self.final_result, split) + self.marks
+        return tuple(note for note in marks if not (note.mark == "untrained" and self.cell.takes_templates_in_turn))
+
+    @property
+    def is_seeded(self) -> bool:
+        """Return whether another seed would give another score."""
+        return (self.final_result.is_seeded and not self.deterministic) or self.cell.takes_templates_in_turn
 
 
 def group_by(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:

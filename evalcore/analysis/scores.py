@@ -51,7 +51,7 @@ def run_scores(runs: Sequence[StudyRun], columns: list[Column]) -> list[RunScore
                         run=run.run,
                         value=split.metrics[column.metric],
                         collapsed=split.collapsed,
-                        seeded=run.result.is_seeded and not run.deterministic,
+                        seeded=run.is_seeded,
                         fingerprint=split.fingerprint,
                         rows=split.rows,
                         marks=run.marks_on(column.split),

@@ -136,5 +136,5 @@ def train_and_print(
 
         complete = wait_for(workspace, key)
         protocol_results = Results.load(workspace, [key]).read()
-        terminal.print_sheet(Sheet(protocol_results.table, verdicts=protocol_results.verdicts()))
+        terminal.print_sheet(Sheet(protocol_results.table, verdicts=protocol_results.verdicts()), protocol_results)
         raise typer.Exit(0 if complete else 1)

@@ -40,11 +40,13 @@ def pretrain(
     size: Annotated[str | None, typer.Option(help="tiny, small, medium or paper.")] = None,
     architecture: Annotated[str | None, typer.Option(help="transformer or lstm.")] = None,
     steps: Annotated[int | None, typer.Option()] = None,
+    start_from: Annotated[str | None, typer.Option(help="A decoder to continue, or an encoder to adapt.")] = None,
+    leave_out: Annotated[list[str] | None, typer.Option(help="A study whose scored texts are left out.")] = None,
     assignments: Assignments = None,
     output: Annotated[Path | None, typer.Option(help="Also copy the last checkpoint to this new folder.")] = None,
     detach: Detach = False,
 ) -> None:
-    """Pre-train a decoder and print its folder. The same command again resumes it."""
+    """Pre-train a decoder, or adapt an encoder, and print its folder. The same command again resumes it."""
     from evalcore.config.model_names import PRETRAINED
     from evalcore.pretraining import launching
     from evalcore.pretraining.config import Pretraining, checkpoint_folder, load_pretraining
@@ -56,7 +58,8 @@ def pretrain(
         fields = load_pretraining(corpus[0]).model_dump()
     else:
         fields = {"name": Path(corpus[0]).absolute().stem, "corpus": corpus}
-    flags = {"name": name, "size": size, "architecture": architecture, "steps": steps}
+    flags: dict[str, Any] = {"name": name, "size": size, "architecture": architecture, "steps": steps}
+    flags |= {"start_from": start_from, "leave_out": leave_out}
     settings = Pretraining(**fields | {k: v for k, v in flags.items() if v is not None} | _assigned(assignments))
     plan = launching.make_plan(workspace, settings, cluster)
     notice = launching.launch(workspace, plan)

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from evalcore.results.protocol_results import ProtocolResults
 
 FORMAT_HELP = (
-    "csv, md, latex, json, xlsx, html, runs, predictions, labels, cost, classes, slices, explanation, geometry or "
-    "methods."
+    "csv, md, latex, json, xlsx, html, runs, predictions, labels, cost, classes, slices, explanation, forecast, "
+    "geometry or methods."
 )
 
 
@@ -82,7 +82,7 @@ def table(
     elif output:
         raise EvalcoreError(f"Say with --format what to write to {output}: {FORMAT_HELP}")
     else:
-        terminal.print_sheet(sheet)
+        terminal.print_sheet(sheet, protocol_results)
     if any(note.mark == "mixed" for run in protocol_results.runs for note in run.marks):
         terminal.say(
             "Some cells mix versions or precisions. `evalcore retrain` trains the mismatched seeds again.", "yellow"

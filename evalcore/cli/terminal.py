@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from evalcore.report.sheet import Sheet
+    from evalcore.results.protocol_results import ProtocolResults
 
 _SILENT_SECONDS = 2
 _ASCII = dict(zip("⇓▲▼△▽∼≈≡†‡§¶‖°◊⊗≠–−×", "U^vAV?~=+!$P|o#X/--x", strict=True)) | {
@@ -187,7 +188,7 @@ def print_runs(state: StudyState) -> None:
         say(f"About {words.format_duration(state.seconds_left)} left.")
 
 
-def print_sheet(sheet: "Sheet") -> None:
+def print_sheet(sheet: "Sheet", protocol_results: "ProtocolResults") -> None:
     rows = [
         [
             Text(row.name, "italic" if row.source else ""),
@@ -199,6 +200,11 @@ def print_sheet(sheet: "Sheet") -> None:
         for row, cells in sheet.cells()
     ]
     print_table(["recipe", *(f"{heading.title}\n{heading.detail}" for heading in sheet.table.headings)], rows)
+    if any("max_train_rows" in run.point for run in protocol_results.runs):
+        from evalcore.report.exports.forecast import forecast_sentences  # The exports take a while to import.
+
+        for sentence in forecast_sentences(sheet, protocol_results):
+            Console().print(Text(sentence), soft_wrap=True)
     for note in (sheet.caption, *sheet.notes):
         Console().print(Text(note, "dim"), soft_wrap=True)
 

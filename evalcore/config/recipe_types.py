@@ -74,12 +74,22 @@ class Prompted(RunType):
     def suits(self, task: Task) -> bool:
         return kind_of(task).has_one_class
 
+    def seeds(self, model: str, training: Training, study_seeds: tuple[int, ...]) -> tuple[int, ...]:
+        """Without shots, a second run of one wording would repeat the first, and pass for more evidence."""
+        wordings = len(training.prompt.templates) if training.prompt else 1
+        return (
+            study_seeds[:wordings]
+            if wordings > 1 and not training.shots
+            else super().seeds(model, training, study_seeds)
+        )
+
     def notes(self, training: Training, result: "RunResult") -> list[Note]:
         if not training.prompt:
             return []
         details = result.details_as(run_details.PromptDetails)
         counts = dict(list(details.label_tokens.items())[:20])
-        template = json.dumps(training.prompt.template, ensure_ascii=False)
+        template = " or ".join(json.dumps(one, ensure_ascii=False) for one in training.prompt.templates)
+        template += " (the seeds take them in turn)" if len(training.prompt.templates) > 1 else ""
         where = " in the model's chat template" if details.uses_chat_template else ""
         if not counts:
             return [Note.of("prompt", template=template, where=where)]

@@ -33,8 +33,8 @@ class Prompt(Spec):
 
     model_config = ConfigDict(str_strip_whitespace=False)
 
-    template: str
-    """The question, with {text}, and {text2} for a pair."""
+    template: str | tuple[str, ...]
+    """The question, with {text}, and {text2} for a pair. Of a list of wordings, the seeds take one each, in turn."""
     labels: dict[str, str] = {}
     """The word that stands for each class. Defaults to the class's name."""
     chat: bool | None = None
@@ -44,17 +44,29 @@ class Prompt(Spec):
 
     @field_validator("template")
     @classmethod
-    def _known_placeholders(cls, template: str) -> str:
-        found = set(_PLACEHOLDER.findall(template))
-        unknown = found - {"text", "text2"}
-        if unknown:
-            raise ValueError(f"it has {{{min(unknown)}}}, and only {{text}} and {{text2}} are filled in.")
-        if "text" not in found:
-            raise ValueError("it needs {text}, where each example goes.")
-        return template
+    def _known_placeholders(cls, given: str | tuple[str, ...]) -> str | tuple[str, ...]:
+        templates = (given,) if isinstance(given, str) else given
+        if not templates or len(set(templates)) < len(templates):
+            raise ValueError("it needs at least one wording, and each wording once.")
+        for found in (set(_PLACEHOLDER.findall(template)) for template in templates):
+            unknown = found - {"text", "text2"}
+            if unknown:
+                raise ValueError(f"it has {{{min(unknown)}}}, and only {{text}} and {{text2}} are filled in.")
+            if "text" not in found:
+                raise ValueError("it needs {text}, where each example goes.")
+        return templates if len(templates) > 1 else templates[0]
+
+    @property
+    def templates(self) -> tuple[str, ...]:
+        return (self.template,) if isinstance(self.template, str) else self.template
+
+    def in_turn(self, turn: int) -> "Prompt":
+        """Return the prompt of one run, which has one template. The first seed's `turn` is 0."""
+        return self.model_copy(update={"template": self.templates[turn % len(self.templates)]})
 
     def question(self, row: Mapping[str, str]) -> str:
-        return _PLACEHOLDER.sub(lambda match: row[match[1]], self.template)
+        (template,) = self.templates
+        return _PLACEHOLDER.sub(lambda match: row[match[1]], template)
 
     def answers(self, task: Task) -> list[str]:
         """Return the word for each of the task's classes."""

@@ -14,6 +14,7 @@ from evalcore.config.model_folders import is_model_folder, is_pattern, matching_
 from evalcore.config.references import ExtractedSource, module_in
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study import Recipe, Study
+from evalcore.config.training import TRAINING_FILES
 from evalcore.data.readers.text import read_text
 from evalcore.errors import SpecError, one_line, suggest_name
 from evalcore.system.paths import expand_home
@@ -152,6 +153,7 @@ def load_study(path: str | Path) -> Study:
 
     def beside(settings: dict[str, Any]) -> dict[str, Any]:
         found = dict(settings)
+        found |= {name: file_beside(settings[name]) for name in TRAINING_FILES if name in settings}
         name = settings.get("tokenizer")
         if isinstance(name, str) and (home / name).is_dir():
             found["tokenizer"] = str(home / name)

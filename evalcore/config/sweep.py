@@ -15,7 +15,7 @@ from evalcore.config.run_settings import RunSettings
 from evalcore.config.run_type import RunType, run_type_of, run_type_tagged
 from evalcore.config.search import Tuned, as_tuned_values, points_to_try
 from evalcore.config.study import Recipe, Study, short_model_name
-from evalcore.config.training import Training
+from evalcore.config.training import TRAINING_FILES, Training
 from evalcore.data.catalogue import find_task
 from evalcore.data.task import Task
 from evalcore.errors import Message, SpecError, field_path, suggest_name
@@ -60,6 +60,15 @@ class Cell:
         """Return whether each added seed adds a run here."""
         return self.run_type.is_fine_tuned or bool(self.training.shots)
 
+    @property
+    def training_files(self) -> tuple[str | None, str | None]:
+        """Return its `train` and `extra_train`, if its type of run learns from training rows."""
+        return (self.written.train, self.written.extra_train) if self.run_type.takes("train") else (None, None)
+
+    @property
+    def takes_templates_in_turn(self) -> bool:
+        return bool(self.training.prompt and len(self.training.prompt.templates) > 1)
+
     def at(self, index: int) -> "Cell":
         return replace(self, training=self.candidates[index].training, written=self.candidates[index].written)
 
@@ -94,7 +103,7 @@ def expand_study(study: Study, user_tasks: Mapping[str, Task] | None = None) -> 
 def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: int) -> Iterator[Cell]:
     recipe = study.recipes[index]
     grid = list(_product(_tuned_axes(flat)))
-    rows = set()
+    rows: dict[str, dict[str, Any]] = {}
 
     def candidate(model: str, chosen: dict[str, Any], point: dict[str, Any]) -> Candidate:
         try:
@@ -133,11 +142,21 @@ def _points(study: Study, index: int, task: Task, flat: dict[str, Any], budget: 
         # A sweep over a setting that this type of run lacks gives it one row.
         point = {path: value for path, value in point.items() if _names_a_row(run_type, path)}
         name = _row_name(recipe, point)
+        if name in rows and point.keys() & set(TRAINING_FILES) and rows[name] != point:
+            raise SpecError(
+                Message("{}: two of its files have one name. Make them two recipes.", field_path("recipes", index))
+            )
         if name in rows or not run_type.suits(task):
             continue
-        rows.add(name)
+        rows[name] = point
         seeds = run_type.seeds(model, first.training, study.seeds)
         cell = Cell(name, recipe.name, point, task.name, model, run_type, first.training, seeds, first.written)
+        templates = first.training.prompt.templates if first.training.prompt else ()
+        if len(templates) > len(study.seeds):
+            problem = "{}: its {prompt} has {} templates, and each takes one of the {seeds}, of which there are {}."
+            raise SpecError(Message(problem, field_path("recipes", index), len(templates), len(study.seeds)))
+        if grid[0].keys() & set(TRAINING_FILES):
+            raise SpecError(Message("{tune} picks on one holdout, so it cannot pick a file. Compare them as a sweep."))
         if len(grid) > 1 and cell.run_type.is_fine_tuned:
             if task.folds:
                 raise SpecError(
@@ -256,6 +275,14 @@ def _check_all_is_used(study: Study, found: list[Cell]) -> None:
                     field_path(setting),
                 )
             )
+    tasks_of: dict[str, set[str]] = {}
+    for cell in found:
+        for file in filter(None, cell.training_files):
+            tasks_of.setdefault(file, set()).add(cell.task)
+    for file, tasks in tasks_of.items():
+        if len(tasks) > 1:
+            problem = "{} would be training rows of {}. Give it to one task, under `{per_task}`."
+            raise SpecError(Message(problem, file, " and ".join(sorted(tasks))))
     if study.values_of("shots") and not any(cell.training.shots for cell in found):
         raise SpecError(Message("{shots}: no recipe trains, or has a {prompt} to show them in."))
     picked = {(cell.sweep, path) for cell in found if cell.candidates for path in cell.candidates[0].point}
@@ -286,6 +313,13 @@ def _check_all_is_used(study: Study, found: list[Cell]) -> None:
         raise SpecError(Message("{settle}: it needs a second recipe, to compare with the baseline."))
     if study.settle and not any(cell.is_seeded for cell in found):
         raise SpecError(Message("{settle}: no recipe trains here, so there are no seeds to add."))
+
+
+def training_files_of(study: Study, task: str) -> list[str]:
+    """Return every file that some recipe trains on for this task, besides the task's own."""
+    given = (_settings(study, recipe, task).get(name) for recipe in study.recipes for name in TRAINING_FILES)
+    files = (file for value in given for file in (value if isinstance(value, list) else [value]))
+    return list(dict.fromkeys(filter(None, files)))
 
 
 def _settings(study: Study, recipe: Recipe, task: str) -> dict[str, Any]:
@@ -328,7 +362,7 @@ def _row_name(recipe: Recipe, point: dict[str, Any]) -> str:
     parts = [
         (short_model_name(value) if short_is_enough else value)
         if path == "model"
-        else f"{path}={format_setting(value)}"
+        else f"{path}={short_model_name(value) if path in TRAINING_FILES and value else format_setting(value)}"
         for path, value in point.items()
     ]
     return f"{recipe.name} ({', '.join(parts)})" if parts else recipe.name
@@ -342,7 +376,7 @@ def format_setting(value: Any) -> str:
     """Format a setting's value as a study file would spell it."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return f"[{', '.join(map(format_setting, value))}]"
     if isinstance(value, dict) and not all(isinstance(item, str) for item in value.values()):
         return f"{{{', '.join(f'{name}: {format_setting(item)}' for name, item in value.items())}}}"

@@ -1,6 +1,7 @@
 """How a recipe is trained. Each field's docstring is its help text on the Launch page."""
 
 import math
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -13,9 +14,11 @@ from evalcore.config.method_info import built_in_method, built_in_methods
 from evalcore.config.setting_groups import Probe, Prompt, WantedPrecision
 from evalcore.data.catalogue import CATALOGUE
 from evalcore.data.kind import kind_of
+from evalcore.data.readers.frames import is_table, write_frames_to_files
 from evalcore.data.submission import SUBMITTED_TASKS
 from evalcore.data.task import Task
 from evalcore.errors import Message, SpecError, field_path
+from evalcore.system import device_cache
 
 if TYPE_CHECKING:
     from evalcore.config.model_facts import ModelFacts
@@ -36,6 +39,16 @@ def _class_weights(value: Any) -> Any:
     )
 
 
+def _as_file(value: Any) -> Any:
+    if is_table(value):
+        return write_frames_to_files({"train": value}, device_cache.cache_folder() / "frames")["train"]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+TrainingFile = Annotated[Annotated[str, Field(min_length=1)] | None, BeforeValidator(_as_file)]
+TRAINING_FILES = ("train", "extra_train")
+CHOOSE_THE_INPUTS = ("tokenizer", "start_from", "share_start", *TRAINING_FILES)
+"""The planner turns these into a run's model, parent and rows, so its own settings lack them."""
 ClassWeights = Annotated[Any, BeforeValidator(_class_weights)]
 InitialWeights = Literal["checkpoint", "scratch", "lstm"]
 KIND_SETTINGS = ("stride", "head_labels", "label_smoothing", "class_weights")
@@ -57,8 +70,9 @@ _WITHOUT_TRAINING = (
     "precision",
 )
 SCORING_SETTINGS = ("max_length", "max_eval_rows", "predict_test", "precision", "tokenizer")
-PROMPT_SETTINGS = ("prompt", "shots", *SCORING_SETTINGS)
+PROMPT_SETTINGS = ("prompt", "shots", *TRAINING_FILES, *SCORING_SETTINGS)
 LINEAR_SETTINGS = (
+    *TRAINING_FILES,
     "max_train_rows",
     "max_eval_rows",
     "shots",
@@ -136,6 +150,10 @@ class Training(Spec):
     """What an encoder's head reads. Defaults to head, or on your own data to a sentence-transformers model's own."""
     prefix: TextWithSpaces | None = None
     """Text to put before each text, as "query: " for E5. Defaults to a sentence-transformers model's own prompt."""
+    train: TrainingFile = None
+    """A file of training rows, in place of the task's. The scored rows stay the task's."""
+    extra_train: TrainingFile = None
+    """A file of more training rows, on top of the others."""
     max_train_rows: Integer | None = Field(None, ge=1)
     """Train on a random subset of this size, the same for every seed."""
     max_eval_rows: Integer | None = Field(None, ge=2)
@@ -216,6 +234,8 @@ class Training(Spec):
         for name in ("from_scratch", "transfer_layers", "lstm"):
             if not self.trains and getattr(self, name) is not Training.model_fields[name].default:
                 raise ValueError(f"{name} draws new weights, which need training.")
+        if self.prompt and not self.shots and (self.train or self.extra_train):
+            raise SpecError(Message("a {prompt} reads training rows only for its {shots}, and it has none."))
         if self.start_from and not self.trains:
             raise SpecError(Message("{start_from} is for a run that trains."))
         if self.quantize and self.trains and any(self.new_weights):
@@ -328,7 +348,7 @@ class Training(Spec):
         """Return these settings with the task's defaults filled in, and with those that have no effect reset."""
         kind = kind_of(task)
         idle = self._idle_methods(model if self.trains else None) | (set(KIND_SETTINGS) - set(kind.settings))
-        values = self.model_dump(exclude={*idle, "tokenizer", "start_from", "share_start"})  # These choose its model.
+        values = self.model_dump(exclude={*idle, *CHOOSE_THE_INPUTS})
         usual_length = _PROMPT_LENGTH if self.prompt else task.max_length or kind.max_length
         values["max_length"] = self.max_length or min(usual_length, model.max_length if model else 10**9)
         if self.probe and model and model.sentence_length and not self.max_length:

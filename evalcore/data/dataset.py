@@ -42,6 +42,8 @@ class Dataset(BaseModel):
     others_fingerprint: str = ""
     reader_version: int = 0
     """For a user's files: the `RESULTS_VERSION` that read them."""
+    is_a_recipes_own: bool = False
+    """Whether a recipe brought its training rows. Under cross-validation, they are then not the scored rows."""
 
     @model_validator(mode="before")
     @classmethod

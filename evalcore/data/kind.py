@@ -19,6 +19,10 @@ from evalcore.errors import EvalcoreError
 
 NO_LABEL = -1
 """The prediction for an imported answer that names no class. It is always wrong."""
+NEVER = -1e4
+"""The logit of a class that a model cannot answer."""
+NO_OUTPUT = -1
+"""In `head_order`: the head has no output for this class."""
 
 
 class Kind:
@@ -93,7 +97,7 @@ class Kind:
     def head_order(self, head: Sequence[str], renamed: Mapping[str, str] | None) -> list[int]:
         """For each of the task's outputs, return the matching output of a trained head.
 
-        Empty if order does not matter.
+        Empty if order does not matter. A head may lack some of the classes.
         """
         if len(head) != len(self.output_names):
             raise EvalcoreError(

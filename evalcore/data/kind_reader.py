@@ -73,7 +73,10 @@ class KindReader(KindPart):
 
     @classmethod
     def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:
-        """Return the fields of the task that follow from its rows. This may replace labels by ids in `splits`."""
+        """Return the fields of the task that follow from its rows. This may replace labels by ids in `splits`.
+
+        Beside the task's splits, these have the training files of its recipes, whose names start with `train` too.
+        """
         return {}
 
     def fit_evaluation_set(

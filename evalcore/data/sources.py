@@ -1,6 +1,6 @@
 """Load a task's rows from the package, a data folder or the hub."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -62,8 +62,10 @@ def has_task(entry: CatalogueEntry, data_dir: Path) -> bool:
     return any(_path(data_dir / entry.folder.name, file).exists() for file in entry.folder.files.values())
 
 
-def load_and_store_user_data(name: str, source: DatasetConfig, root: Path) -> Dataset:
-    return store_user_data(load_user_data(name, source), source, root)
+def load_and_store_user_data(
+    name: str, source: DatasetConfig, root: Path, training_files: Sequence[str] = ()
+) -> Dataset:
+    return store_user_data(load_user_data(name, source, None, training_files), source, root)
 
 
 def store_user_data(loaded: LoadedData, source: DatasetConfig, root: Path) -> Dataset:

@@ -73,6 +73,8 @@ class Task(BaseModel):
     """For cross-validation: the number of folds. Both splits then have all rows, and `validation` has their `fold`."""
     merged_labels: dict[str, str] = {}
     """For an evaluation set with other classes than its task: its class for each of the task's that it lacks."""
+    scored_from: str = ""
+    """Under a split by time: the time of the first scored row. No run trains on a row from then on."""
     edited_split: str = ""
     """For a perturbed set: the split of its task whose rows it has."""
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from evalcore.config.training import Training
-from evalcore.data.kind import kind_of
+from evalcore.data.kind import NEVER, kind_of
 from evalcore.data.task import Task
 from evalcore.errors import EvalcoreError
 from evalcore.models.frozen import WeightFormat
@@ -106,7 +106,9 @@ class Encoder(TaskNetwork):
         return torch.cat(logits), tuple(map(torch.cat, zip(*states, strict=True)))
 
     def finish(self, per_sequence: Tensor) -> Tensor:
-        return per_sequence[..., self.order] if self.order else super().finish(per_sequence)
+        if not self.order:
+            return super().finish(per_sequence)
+        return functional.pad(per_sequence, (0, 1), value=NEVER)[..., self.order]  # `NO_OUTPUT` is the last.
 
 
 @cached(

@@ -96,7 +96,7 @@ class PromptNetwork(AnswerNetwork):
             context = text_before_answer(self.tokenizer, texts)
             gap = ""
         else:
-            gap = "" if self._prompt.template[-1].isspace() else " "
+            gap = "" if self._prompt.templates[0][-1].isspace() else " "
             context = "".join(f"{asked}{gap}{answer}\n\n" for asked, answer in self._turns) + question
         # A tokenizer joins a space to the word after it, so spaces at the end belong to the answer.
         texts = [self.text.cleaning(text) for text in (context.rstrip(), *(context + gap + word for word in answers))]

@@ -157,6 +157,8 @@ class CellRuns:
         for turn, seed in enumerate(seeds):
             parent = start if cell.written.share_start else parents.get(seed)
             spec = specs[picked].model_copy(update={"seed": seed, "start_from": parent})
+            if spec.training.prompt:
+                spec = spec.with_settings(prompt=spec.training.prompt.in_turn(turn))
             if seed in as_parent:
                 spec = spec.with_settings(keep_weights=True)
                 turn = turn - 1
@@ -249,7 +251,7 @@ class CellRuns:
         """Return the spec of a cell's first seed."""
         resolved = self.resolved
         written = cell.written
-        data = resolved.data[cell.task]
+        data = resolved.data_of(cell)
         model = resolved.checkpoint(cell)
         metrics = {name: resolved.metrics[name] for name in self.study.metrics_of(cell.task)}
         test_sets = resolved.test_sets[cell.task] if cell.training.predict_test else None

@@ -12,12 +12,10 @@ from evalcore.config.overrides import flatten_settings
 from evalcore.config.run_settings import RunSettings
 from evalcore.config.study import Study
 from evalcore.config.sweep import Cell, format_setting
-from evalcore.config.training import Training
+from evalcore.config.training import CHOOSE_THE_INPUTS, Training
 from evalcore.errors import Message, SpecError, field_path
 from evalcore.notes import Note
 
-_CHOOSE_THE_MODEL = ("tokenizer", "start_from", "share_start")
-"""The planner turns these into a run's model or its parent, so its own settings lack them."""
 _DRAW_WEIGHTS = ("from_scratch", "lstm", "transfer_layers")
 
 
@@ -31,7 +29,7 @@ class PlannedCell:
     def settings(self) -> dict[str, Any]:
         """Return the settings that its type of run has, with `model`, and each method's by path."""
         run_type = self.cell.run_type
-        values = self.training.as_written() | self.cell.written.model_dump(include=set(_CHOOSE_THE_MODEL))
+        values = self.training.as_written() | self.cell.written.model_dump(include=set(CHOOSE_THE_INPUTS))
         if self.cell.source and self.cell.written.start_from:  # Its parent has drawn the new weights.
             values |= self.cell.written.model_dump(include=set(_DRAW_WEIGHTS))
         values = {name: value for name, value in values.items() if run_type.takes(name)}

@@ -12,7 +12,7 @@ from evalcore.config.model_facts import ModelFacts, TextFacts
 from evalcore.config.protocol import GLUE
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study import Study
-from evalcore.config.sweep import Cell, expand_study
+from evalcore.config.sweep import Cell, expand_study, training_files_of
 from evalcore.data import sources
 from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import RESULTS_VERSION, Dataset
@@ -34,7 +34,8 @@ from evalcore.planning.evaluation_sets import load_evaluation_set
 from evalcore.planning.given_settings import PlannedCell, check_settings_are_used, recipe_differences
 from evalcore.planning.imported_runs import ImportedRun
 from evalcore.planning.importing import Importer
-from evalcore.planning.leaks import check_nothing_leaks
+from evalcore.planning.leaks import check_adapted_encoders, check_nothing_leaks
+from evalcore.planning.own_training_rows import with_own_training_rows
 from evalcore.planning.perturbed_sets import make_perturbed_set
 from evalcore.planning.probing import ModelUse, Probed, probe
 from evalcore.planning.stored_inputs import with_stored_inputs
@@ -43,7 +44,7 @@ from evalcore.runs.machine import Machine
 from evalcore.runs.spec import RunSpec
 from evalcore.store import queue, studies
 from evalcore.store.job import Job
-from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study
+from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study, own_rows_key
 from evalcore.store.workspace import Workspace
 from evalcore.system.devices import TYPICAL_GPU_FLOPS
 from evalcore.system.limits import linear_lanes
@@ -106,8 +107,10 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
     # 2. Expand the sweeps into cells, and pin their models.
     cells = inputs.cells(study)
     cells_to_run = {(cell.recipe, cell.task): cell for cell in cells if not cell.run_type.is_imported}
+    inputs.own_rows = _own_rows(study, cells, inputs, resolved)
     check_nothing_leaks(study, inputs, cells_to_run)
     _resolve_models(workspace, list(cells_to_run.values()), inputs, resolved)
+    check_adapted_encoders(workspace, study, inputs, cells_to_run.values())
 
     # 3. Ask a process with torch about each model, about each task's texts under it, and about this machine.
     probed, text_facts = _probe_models(workspace, cells_to_run, inputs)
@@ -139,6 +142,8 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
     jobs = cell_runs.jobs
     unfinished = queue.unfinished_jobs(workspace, jobs)
     notes = [*_text_notes(text_facts, inputs), *importer.notes, *cell_runs.notes, *unused_notes]
+    for cell in (cell for cell in cells if any(cell.training_files)):
+        notes += [note.about([cell.recipe]) for note in inputs.data_of(cell).notes if note.place == "recipe"]
     return Plan(
         study=study,
         resolved=inputs,
@@ -153,6 +158,15 @@ def make_plan(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> P
         notes=list(dict.fromkeys(notes)),
         differences=recipe_differences(planned_cells),
     )
+
+
+def read_scored_data(workspace: Workspace, study: Study, known: ResolvedInputs) -> ResolvedInputs:
+    """Read a study's tasks and evaluation sets, and nothing else. Its models need not exist yet."""
+    inputs = ResolvedInputs(data={task: _data(workspace, study, task, known) for task in study.tasks})
+    inputs.evaluation_sets = {
+        task: _evaluation_sets(workspace, study, task, inputs, known) for task in study.evaluate_on
+    }
+    return inputs
 
 
 def _probe_models(
@@ -171,10 +185,16 @@ def model_uses(cells: dict[CellKey, Cell], inputs: ResolvedInputs) -> list[tuple
     uses = []
     for key, cell in cells.items():
         if cell.run_type.uses_transformer:
-            data = inputs.data[cell.task]
             sets = inputs.evaluation_sets.get(cell.task, {})
-            for point in cell.candidates or [cell]:
-                uses.append((key, ModelUse(inputs.checkpoint(cell), data, point.written, refusal_prefix(cell), sets)))
+            written = [point.written for point in cell.candidates or [cell]]
+            prompt = cell.written.prompt
+            if prompt:
+                turns = range(len(prompt.templates))
+                written = [cell.written.model_copy(update={"prompt": prompt.in_turn(turn)}) for turn in turns]
+            for one in written:
+                uses.append(
+                    (key, ModelUse(inputs.checkpoint(cell), inputs.data_of(cell), one, refusal_prefix(cell), sets))
+                )
     return uses
 
 
@@ -238,12 +258,21 @@ def _data(workspace: Workspace, study: Study, task: str, resolved: ResolvedInput
     if task in resolved.data and resolved.data[task].rows:
         return resolved.data[task]
     if task in study.data:
-        return sources.load_and_store_user_data(task, study.data[task], workspace.data)
+        return sources.load_and_store_user_data(task, study.data[task], workspace.data, training_files_of(study, task))
     if task in study.score_tasks:
         return sources.empty_dataset(score_task(task, study.score_columns[task]), workspace.data)
     if not any(run_type_of(model).has_predictions for model in study.models):
         return sources.empty_dataset(find_task(task).task, workspace.data)
     return sources.load_built_in_task(task, _folder(resolved), workspace.data)
+
+
+def _own_rows(study: Study, cells: list[Cell], inputs: ResolvedInputs, resolved: ResolvedInputs) -> dict[str, Dataset]:
+    own_rows = {}
+    for task, files in dict.fromkeys((cell.task, cell.training_files) for cell in cells if any(cell.training_files)):
+        key = own_rows_key(task, *files)
+        known = resolved.own_rows.get(key) if inputs.data[task] == resolved.data.get(task) else None
+        own_rows[key] = known or with_own_training_rows(inputs.data[task], study.data.get(task), *files)
+    return own_rows
 
 
 def _evaluation_sets(

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evalcore.config.study import Study
+from evalcore.config.sweep import training_files_of
 from evalcore.data import sources
 from evalcore.data.dataset import RESULTS_VERSION, Dataset
 from evalcore.errors import EvalcoreError
@@ -40,8 +41,9 @@ def read_task_again(study: Study, inputs: ResolvedInputs, task: str, since: floa
     data = inputs.data[task]
     source = study.data.get(task)
     if source and data.rows and data.reader_version < RESULTS_VERSION:
-        if not source.is_hub and are_unchanged(source.files.values(), since):
-            data = _with_metric_of(data, sources.load_and_store_user_data(task, source, root))
+        of_recipes = training_files_of(study, task)
+        if not source.is_hub and are_unchanged([*source.files.values(), *of_recipes], since):
+            data = _with_metric_of(data, sources.load_and_store_user_data(task, source, root, of_recipes))
         else:
             data = sources.prepare_stored_rows(data, source, root)
         inputs.data[task] = data

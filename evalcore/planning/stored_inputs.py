@@ -7,23 +7,26 @@ from typing import Any
 
 from evalcore.config.references import ExtractedSource
 from evalcore.config.study import Recipe, Study
+from evalcore.config.training import TRAINING_FILES
 from evalcore.data.dataset import Dataset
 from evalcore.data.user.config import HUB
 from evalcore.errors import EvalcoreError, Message
 from evalcore.runs.code import replace_paths
-from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study
+from evalcore.store.resolved_inputs import ResolvedInputs, load_stored_study, own_rows_key
 from evalcore.store.workspace import Workspace
 
 
 def without_foreign_paths(study: Study, resolved: ResolvedInputs) -> Study:
     """Return an imported study with plain file names, which stand for the copies that it holds."""
     short = _short_names(resolved.files)
+    of_recipes = _short_training_files(resolved)
 
     def code(reference: str | ExtractedSource) -> str | ExtractedSource:
         return _file_name(reference) if isinstance(reference, str) else reference
 
     def settings(layer: dict[str, Any]) -> dict[str, Any]:
-        return layer | {name: replace_paths(layer[name], short) for name in study.methods if layer.get(name)}
+        files = replace_paths({name: layer[name] for name in TRAINING_FILES if name in layer}, of_recipes)
+        return layer | files | {name: replace_paths(layer[name], short) for name in study.methods if layer.get(name)}
 
     def layers(owner: Study | Recipe) -> dict[str, Any]:
         per_task = {task: settings(layer) for task, layer in owner.per_task.items()}
@@ -56,6 +59,10 @@ def _short_names(paths: Iterable[str]) -> dict[str, str]:
     return {path: name for path, name in names.items() if list(names.values()).count(name) == 1}
 
 
+def _short_training_files(resolved: ResolvedInputs) -> dict[str, str]:
+    return _short_names(file for key in resolved.own_rows for file in json.loads(key)[1:] if file)
+
+
 def with_stored_inputs(workspace: Workspace, study: Study, resolved: ResolvedInputs) -> ResolvedInputs:
     """Add the copies of every input that the study names just as its `inputs_from` does."""
     if resolved.is_imported:  # It is stored itself, and has them already.
@@ -69,7 +76,13 @@ def with_stored_inputs(workspace: Workspace, study: Study, resolved: ResolvedInp
     tasks = [task for task in stored.data if study.data.get(task) == former.data.get(task)]
     methods = [name for name, reference in former.methods.items() if study.methods.get(name) == reference]
     metrics = [name for name, metric in former.metrics.items() if study.metrics.get(name) == metric]
+    of_recipes = _short_training_files(stored)
+    own_rows = {}
+    for key, data in stored.own_rows_of(tasks).items():
+        task, *files = json.loads(key)
+        own_rows[own_rows_key(task, *(of_recipes.get(file, file) for file in files))] = data
     copies = {
+        "own_rows": own_rows,
         "data": {task: stored.data[task] for task in tasks},
         "test_sets": {task: data for task, data in stored.test_sets.items() if task in tasks},
         "evaluation_sets": unchanged_evaluation_sets(study, former, stored, tasks),

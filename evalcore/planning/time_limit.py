@@ -55,7 +55,7 @@ def fit_to_time(study: Study, seconds: float, plan_of: Callable[[Study], Plan], 
     fewest = plan_of(study)
     if fewest.seconds > seconds and may_probe and all(kind_of(one.task).has_linear_model for one in data.values()):
         recipes = [
-            recipe.model_dump() | {"name": f"{recipe.name} (probe)", "training": {"probe": {}}}
+            recipe.model_dump() | {"name": f"{recipe.name} (probe)", "training": recipe.training | {"probe": {}}}
             if run_type_of(recipe.models[0]).uses_transformer
             else recipe
             for recipe in study.recipes

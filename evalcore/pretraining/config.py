@@ -43,7 +43,7 @@ def _texts(value: Any) -> Any:
 
 
 class Pretraining(PublicSpec):
-    """The settings for pre-training a decoder. Those that are left out come from `size`.
+    """The settings for pre-training a decoder, or for adapting an encoder. Those that are left out come from `size`.
 
     Example:
         ```python
@@ -54,7 +54,11 @@ class Pretraining(PublicSpec):
     name: Name
     """Recipes name the result `pretrained:NAME`."""
     corpus: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_texts), Field(min_length=1)]
-    """Text files, folders of .txt and .md files, or hub:REPOSITORY[:CONFIG[:COLUMN]]."""
+    """Text files, folders of .txt and .md files, or hub:REPOSITORY[:CONFIG[:COLUMN]]. For an encoder, also tables."""
+    text_column: str | None = None
+    """The column of the tables in the corpus that has the texts. Defaults to a guess."""
+    leave_out: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_texts)] = ()
+    """Stored studies or study files. The texts that they score are left out of the corpus."""
     architecture: Literal["transformer", "lstm"] = "transformer"
     size: Literal["tiny", "small", "medium", "paper"] = "tiny"
     """Sets the shape, the vocabulary, the batch size, the learning rate and the steps at once."""
@@ -68,7 +72,7 @@ class Pretraining(PublicSpec):
     tokenizer: str | None = None
     """A model whose tokenizer to use, instead of learning one."""
     start_from: str | None = None
-    """A decoder to continue from. It brings its own architecture and tokenizer."""
+    """A model to continue from, with its architecture and tokenizer. An encoder learns to fill in masked tokens."""
     clean: bool = True
     """Repair the text with ftfy, and collapse white space."""
     split_words: bool = False
@@ -144,12 +148,16 @@ class PretrainSpec(Spec):
     files: tuple[CorpusFile, ...]
     source: Checkpoint | None = None
     """The model of `start_from`, or of `tokenizer`."""
+    is_masked: bool = False
+    """Whether that model is an encoder."""
 
     @property
     def id(self) -> str:
         """Return a hash of the content and the settings. As with a run, names and paths are left out."""
         settings = self.settings
-        decisive = settings.model_dump(exclude={"name", "corpus", "size"}, exclude_defaults=True)
+        decisive = settings.model_dump(
+            exclude={"name", "corpus", "size", "text_column", "leave_out"}, exclude_defaults=True
+        )
         decisive |= {name: settings.size_setting(name) for name in _SIZE_FIELDS}
         decisive |= {
             name: self.source.identity for name in ("tokenizer", "start_from") if self.source and name in decisive
@@ -189,5 +197,10 @@ def load_pretraining(path: str | Path) -> Pretraining:
     """Read a pre-training's settings. A corpus given by a relative path is looked for beside the file first."""
     path = expand_home(path)
     settings = parse_spec(Pretraining, read_text(path), str(path))
-    corpus = [str(path.parent / file) if (path.parent / file).exists() else file for file in settings.corpus]
-    return Pretraining(**settings.model_dump() | {"corpus": corpus})
+
+    def beside(files: tuple[str, ...]) -> list[str]:
+        return [str(path.parent / file) if (path.parent / file).exists() else file for file in files]
+
+    return Pretraining(
+        **settings.model_dump() | {"corpus": beside(settings.corpus), "leave_out": beside(settings.leave_out)}
+    )

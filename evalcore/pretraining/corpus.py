@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -89,15 +89,25 @@ def download_corpus(name: str, root: Path) -> Path:
     column = column or "text"
     if column not in rows.column_names:
         raise EvalcoreError(f"It has no column '{column}'. {suggest_name(column, rows.column_names)}")
+
+    def texts() -> Iterator[str]:
+        for batch in rows.select_columns(column).iter(1000):
+            if not all(text is None or isinstance(text, str) for text in batch[column]):
+                raise EvalcoreError(f"Its column '{column}' is not text.")
+            yield from batch[column]
+
+    return store_corpus(texts(), root)
+
+
+def store_corpus(texts: Iterable[str], root: Path) -> Path:
+    """Write texts as the paragraphs of one file under `root`, which is named after its content."""
     digest = hashlib.sha256()
-    root.mkdir(exist_ok=True)
+    root.mkdir(parents=True, exist_ok=True)
     scratch = temporary_name(root / "corpus")
     try:
         with scratch.open("wb") as file:
-            for batch in rows.select_columns(column).iter(1000):
-                if not all(text is None or isinstance(text, str) for text in batch[column]):
-                    raise EvalcoreError(f"Its column '{column}' is not text.")
-                content = "".join(f"{text}\n\n" for text in batch[column] if text).replace("\0", " ").encode()
+            for text in filter(None, texts):
+                content = f"{text}\n\n".replace("\0", " ").encode(errors="replace")
                 digest.update(content)
                 file.write(content)
         flush_to_disk(scratch)

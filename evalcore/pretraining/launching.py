@@ -1,6 +1,7 @@
 """Check a pre-training's settings, queue it, and follow its progress."""
 
 import importlib.util
+import math
 import statistics
 import time
 from collections.abc import Iterator
@@ -13,13 +14,14 @@ from evalcore.config.cluster import THIS_MACHINE, Cluster
 from evalcore.config.model_facts import ModelFacts
 from evalcore.data.readers.text import is_code_page
 from evalcore.errors import EvalcoreError, Message
-from evalcore.notes import Note
+from evalcore.notes import Note, texts_of
 from evalcore.planning.checkpoints import resolve_model
 from evalcore.planning.estimate import arithmetic_seconds
 from evalcore.planning.plan import check_cluster
 from evalcore.planning.probing import probe
 from evalcore.pretraining.config import HUB_CORPUS, CorpusFile, Pretraining, PretrainSpec
 from evalcore.pretraining.corpus import download_corpus, encoding_of, text_files
+from evalcore.pretraining.own_texts import is_table, own_corpus
 from evalcore.runs.checkpoint import file_digest
 from evalcore.runs.machine import Machine
 from evalcore.scheduler.daemon import ensure_scheduler
@@ -32,6 +34,8 @@ from evalcore.system.processes import NamedFunction, in_subprocess
 
 _SMALLEST_CORPUS = 2000
 _BYTES_PER_TOKEN = 4
+_RATE_TO_ADAPT = 5e-5
+_PASSES_TO_ADAPT = 10
 _SAFE_BYTES_PER_TOKEN = 20
 """Below this many held-out bytes per token of a window, only tokenising shows whether they fill one window."""
 
@@ -42,6 +46,7 @@ class PretrainPlan:
     seconds: float
     machine: Machine
     warnings: list[str]
+    notes: list[str]
 
     @property
     def epochs(self) -> float:
@@ -54,7 +59,8 @@ class PretrainPlan:
 def make_plan(workspace: Workspace, settings: Pretraining, cluster: Cluster = THIS_MACHINE) -> PretrainPlan:
     if settings.split_words and importlib.util.find_spec("spacy") is None:
         raise EvalcoreError(Message("{split_words} needs spaCy. Install it with: pip install spacy"))
-    checked = [_checked(path) for source in settings.corpus for path in corpus_files(workspace, source)]
+    paths = [path for source in settings.corpus for path in corpus_files(workspace, source)]
+    checked = [_checked(path) for path in paths if not is_table(path)]
     files = [file for file, _ in checked]
     first_with: dict[str, CorpusFile] = {}
     for file in (file for file in files if file.size):
@@ -63,17 +69,27 @@ def make_plan(workspace: Workspace, settings: Pretraining, cluster: Cluster = TH
                 f"{file.path} has the same text as {first_with[file.digest].path}, so held-out text would be trained "
                 "on. Leave one of them out."
             )
-    size = sum(file.size for file in files)
-    if size < _SMALLEST_CORPUS:
-        raise EvalcoreError(f"The corpus has only {size:,} bytes, which is too little to train on.")
     model = settings.start_from or settings.tokenizer
     source = resolve_model(workspace, model) if model else None
     probed = probe(workspace, {source: model} if source and model else {})
     facts = probed.facts[source] if source else None
     _, machine = check_cluster(workspace, cluster, probed.machine)
+    is_masked = bool(settings.start_from and facts and not facts.causal)
     if settings.start_from and facts:
         _check_start(settings, facts)
-    spec = PretrainSpec(settings=settings, files=files, source=source)
+
+    # An encoder's corpus is always copied, so that a study can check later that it has none of the scored texts.
+    notes: list[Note] = []
+    if is_masked or settings.leave_out or settings.text_column:
+        corpus, notes = own_corpus(workspace, settings, paths)
+        files = [_checked(corpus)[0]]
+    elif len(files) < len(paths):
+        files = [_checked(path)[0] for path in paths]
+    size = sum(file.size for file in files)
+    if size < _SMALLEST_CORPUS:
+        raise EvalcoreError(f"The corpus has only {size:,} bytes, which is too little to train on.")
+    settings = _for_adapting(settings, size) if is_masked else settings
+    spec = PretrainSpec(settings=settings, files=files, source=source, is_masked=is_masked)
     if size * settings.holdout < _SAFE_BYTES_PER_TOKEN * settings.size_setting("context"):
         in_subprocess(NamedFunction("evalcore.pretraining.training.setup:try_corpus"))(spec)
     warnings = [machine.warning] if machine.warning else []
@@ -81,7 +97,7 @@ def make_plan(workspace: Workspace, settings: Pretraining, cluster: Cluster = TH
     if guessed:
         more = [f"and {len(guessed) - 3:,} more files likewise"] if len(guessed) > 3 else []
         warnings.append(Note.of("guessed_encodings", files=[*guessed[:3], *more]).text)
-    return PretrainPlan(spec, _seconds(settings, size, facts, machine), machine, warnings)
+    return PretrainPlan(spec, _seconds(settings, size, facts, machine), machine, warnings, texts_of(notes, "launch"))
 
 
 def corpus_files(workspace: Workspace, source: str) -> list[Path]:
@@ -102,10 +118,17 @@ def _checked(path: Path) -> tuple[CorpusFile, str]:
         raise EvalcoreError(f"Cannot read {path}: {error.strerror}.") from error
 
 
+def _for_adapting(settings: Pretraining, size: int) -> Pretraining:
+    """A size's learning rate is for new weights, and would wipe out an encoder's. A small corpus needs few steps."""
+    steps = math.ceil(_PASSES_TO_ADAPT * size / _BYTES_PER_TOKEN / settings.tokens_per_step)
+    usual = {"learning_rate": _RATE_TO_ADAPT, "steps": min(steps, settings.size_setting("steps"))}
+    return settings.model_copy(update={name: getattr(settings, name) or value for name, value in usual.items()})
+
+
 def _check_start(settings: Pretraining, facts: ModelFacts) -> None:
-    if not facts.causal:
+    if facts.is_encoder_decoder:
         raise EvalcoreError(
-            Message("{start_from}: a {} model is an encoder, and pre-training is for decoders.", facts.family)
+            Message("{start_from}: a {} model is an encoder and a decoder. Name one alone.", facts.family)
         )
     if settings.size_setting("context") > facts.max_length:
         raise EvalcoreError(

@@ -62,7 +62,7 @@ def pretrain_plan_sentence(plan: PretrainPlan) -> str:
         f"{plan.epochs:,.2f} "
         f"times through {corpus}. About {format_duration(plan.seconds)} on "
         f"{plan.machine.describe([settings.precision])}."
-    )
+    ) + "".join(f" {note}" for note in plan.notes)
 
 
 def pretrain_sentence(stored: StoredPretraining) -> str:

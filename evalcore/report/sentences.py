@@ -58,7 +58,7 @@ def difference_lines(plan: Plan, most: int = 12) -> list[str]:
 
 def data_notes(plan: Plan) -> list[str]:
     notes = []
-    for data in (data for data in plan.resolved.datasets if data.rows):
+    for data in (data for data in plan.resolved.datasets if data.rows and not data.is_a_recipes_own):
         official = all(rows == data.task.rows.get(split, rows) for split, rows in data.rows.items())
         counts = {split: rows for split, rows in data.rows.items() if not (data.task.folds and split == "train")}
         names = {"validation": "cross-validated"} if data.task.folds else {}
@@ -69,6 +69,8 @@ def data_notes(plan: Plan) -> list[str]:
         warning = "" if official else " These are not the official row counts, so its scores will be marked."
         notes.append(f"{data.task.title}: {rows} rows ({data.source}).{warning}")
         notes += texts_of([*data.task.notes, *data.notes], "data", "launch")
+    notes += texts_of((note for data in plan.resolved.own_rows.values() for note in data.notes), "data", "launch")
+    notes += [f"{min(note.recipes)}, {note.text}." for note in plan.notes if note.place == "recipe"]
     return list(dict.fromkeys([*notes, *texts_of(plan.notes, "launch")]))
 
 

@@ -20,11 +20,11 @@ from evalcore.data.optional_metrics import OPTIONAL_METRICS, logits_column
 from evalcore.data.task import SPLIT_NAMES, Task
 from evalcore.errors import EvalcoreError
 from evalcore.plugins.metrics import table_name
+from evalcore.results.run_files import RunFiles
 from evalcore.runs.code import CopiedCode
 from evalcore.runs.result import SplitResult
 from evalcore.store import files
 from evalcore.store.resolved_inputs import ResolvedInputs
-from evalcore.store.workspace import Workspace
 
 _NO_PROBABILITIES = "they have no probabilities."
 
@@ -60,25 +60,28 @@ def _conflict(problem: str, study: Study) -> EvalcoreError:
     return EvalcoreError(f"{problem} in '{study.name}', so the studies cannot share a table.")
 
 
-def with_extra_scores(workspace: Workspace, run: StudyRun, task: Task, extra: ExtraColumns) -> StudyRun:
+def with_extra_scores(run: StudyRun, run_files: RunFiles, task: Task, extra: ExtraColumns) -> StudyRun:
     """Return the run with these scores in its result. For a metric that it cannot have, `metric_errors` says why."""
     result = run.result
-    has_extras = extra.metrics or extra.averages or extra.drops or extra.geometry
-    if not (has_extras and result and result.splits and run.run_type.has_predictions):
+    if not (result and result.splits and run.run_type.has_predictions):
         return run
     splits = dict(result.splits)
     errors = {}
-    folder = files.run_folder_of(workspace, run.run, result)
+    folder = run_files.folder
     own_splits = tuple(split for split in result.splits if split in SPLIT_NAMES)
     for name in extra.metrics:
         try:
             code = extra.user_metrics.get(name)
+            if code and run_files.shared:
+                raise EvalcoreError("it was computed on rows that the other version lacks.")
             if code:
                 values = {split: float(scores[0]) for split, scores in read_user_metric(code, folder).items()}
+            elif not OPTIONAL_METRICS[name].suits(task):
+                raise EvalcoreError(f"it needs {OPTIONAL_METRICS[name].requirement}.")
             elif OPTIONAL_METRICS[name].needs_probabilities and not run.run_type.has_class_probabilities:
                 raise EvalcoreError(_NO_PROBABILITIES)
             else:
-                values = _optional_metric(folder, run.finished, task.model_dump_json(), own_splits, name)
+                values = _optional_metric(run_files, task.model_dump_json(), own_splits, name)
         except EvalcoreError as error:
             errors[name] = str(error)
         else:
@@ -88,7 +91,7 @@ def with_extra_scores(workspace: Workspace, run: StudyRun, task: Task, extra: Ex
         if all(part in splits for part in parts):
             splits[name] = _average([splits[part] for part in parts])
     for name, (original, edited) in extra.drops.items():
-        if original in splits and edited in splits:
+        if original in splits and edited in splits and splits[original].rows == splits[edited].rows:
             splits[name] = _drop(splits[original], splits[edited])
     if extra.geometry and result.has_geometry:
         measures = {}
@@ -103,14 +106,11 @@ def with_extra_scores(workspace: Workspace, run: StudyRun, task: Task, extra: Ex
 
 
 @lru_cache(maxsize=50_000)
-def _optional_metric(
-    folder: Path, _finished: float | None, task: str, splits: tuple[str, ...], metric: str
-) -> dict[str, float]:
+def _optional_metric(run_files: RunFiles, task: str, splits: tuple[str, ...], metric: str) -> dict[str, float]:
     schema = Task.model_validate_json(task)
-    table = files.read_run_table(folder, "predictions")
     values = {}
     for split in splits:
-        rows = table[table["split"] == split]
+        rows = run_files.predictions(split)
         has_probabilities = logits_column(schema) in rows and rows[logits_column(schema)].notna().all()
         if has_probabilities or not OPTIONAL_METRICS[metric].needs_probabilities:
             values[split] = scorer_of(schema).scorer(metric, [rows])(np.ones((1, len(rows)))).item()

@@ -1,7 +1,7 @@
 """Load stored studies. This contacts no hub, and runs no user's method."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -17,6 +17,8 @@ from evalcore.results.as_in_study import as_in_study, stored_splits
 from evalcore.results.extra_columns import extra_columns, with_extra_scores
 from evalcore.results.outdated import outdated_runs
 from evalcore.results.protocol_results import ProtocolResults
+from evalcore.results.run_files import RunFiles, on_shared_rows
+from evalcore.results.shared_rows import shared_rows
 from evalcore.results.stored_runs import StoredRuns
 from evalcore.store import studies
 from evalcore.store.resolved_inputs import ResolvedInputs, parse_record
@@ -35,7 +37,8 @@ class Results(StoredRuns):
         """Load these studies. A recipe whose name is in several of them gets its study's name in front."""
         records = [studies.load_record(workspace, key) for key in dict.fromkeys(keys)]
         loaded = [parse_record(workspace, record) for record in records]
-        _check_same_tasks(loaded)
+        shared = shared_rows(loaded)
+        _check_same_tasks(loaded, shared)
         extras = extra_columns(loaded)
 
         # Every run of every study, with its result under that study's names.
@@ -49,7 +52,12 @@ class Results(StoredRuns):
         # Trials and the sources of other runs are helpers. Only the rest get extra columns and marks.
         in_table = [run for run in runs if not run.role]
         tasks = {study.name: resolved.tasks for study, resolved in loaded}
-        in_table = [with_extra_scores(workspace, run, tasks[run.study][run.task], extras[run.task]) for run in in_table]
+        for index, run in enumerate(in_table):
+            versions = shared.get((run.study, run.task))
+            if run.result and (versions or extras[run.task].has_any):
+                run_files = RunFiles.of(workspace, run, versions)
+                task = versions.task if versions else tasks[run.study][run.task]
+                in_table[index] = with_extra_scores(on_shared_rows(run, run_files), run_files, task, extras[run.task])
         mixed = mixed_cells(in_table)
         for index, run in enumerate(in_table):
             note = mixed.get((run.recipe, run.task))
@@ -62,6 +70,7 @@ class Results(StoredRuns):
             resolved={study.name: resolved for study, resolved in loaded},
             runs=in_table,
             extra_columns=extras,
+            shared=shared,
             helpers=[run for run in runs if run.role],
         )
 
@@ -100,7 +109,7 @@ def _cached_results(workspace: Workspace, names: tuple[str, ...], recipes: tuple
     return _cached_results(workspace, names, (), stamps).only(recipes) if recipes else Results.load(workspace, names)
 
 
-def _check_same_tasks(loaded: list[tuple[Study, ResolvedInputs]]) -> None:
+def _check_same_tasks(loaded: list[tuple[Study, ResolvedInputs]], shared: Container[tuple[str, str]]) -> None:
     tasks: dict[str, Task] = {}
     fingerprints: dict[tuple[str, str], str] = {}
     for study, resolved in loaded:
@@ -112,7 +121,8 @@ def _check_same_tasks(loaded: list[tuple[Study, ResolvedInputs]]) -> None:
                     )
         for task in resolved.tasks.values():
             first = tasks.setdefault(task.name, task)
-            if (first.kind, first.labels, first.positive == 0) != (task.kind, task.labels, task.positive == 0):
+            differs = (first.kind, first.labels, first.positive == 0) != (task.kind, task.labels, task.positive == 0)
+            if differs and (study.name, task.name) not in shared:
                 raise EvalcoreError(
                     f"'{task.name}' is different data in '{study.name}', so the studies cannot share a table."
                 )
@@ -164,6 +174,7 @@ def _study_runs(
                 earlier_looks=resolved.earlier_looks if cell.is_seeded else (),
                 deterministic=cell.sweep in deterministic,
                 source_title=f"{cell.source[0]} on {tasks[cell.source[1]].title}" if cell.source else "",
+                data_notes=tuple(note for note in resolved.data_of(cell).notes if note.place == "recipe"),
                 marks=(Note.of("deterministic"),) if cell.sweep in deterministic else (),
             )
         )

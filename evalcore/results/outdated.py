@@ -96,7 +96,7 @@ def _compare(
                 with suppress(EvalcoreError, ValueError):  # Its stored spec is damaged.
                     stored = queue.spec_of(workspace, run.run)
                     # Without its model, the cell cannot be planned. The rows can still be compared.
-                    on_todays_rows = [stored.model_copy(update={"data": today.data[cell.task]})]
+                    on_todays_rows = [stored.model_copy(update={"data": today.data_of(cell)})]
                     note = _difference(stored, specs.get((cell.recipe, cell.task), on_todays_rows))
                     if note:
                         yield run.run, note

@@ -27,7 +27,8 @@ from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.resampling import bootstrap_scores, groups_of, seed_of
 from evalcore.errors import EvalcoreError, suggest_name
 from evalcore.results.extra_columns import read_user_metric
-from evalcore.results.stored_runs import RunFiles, StoredRuns
+from evalcore.results.run_files import RunFiles
+from evalcore.results.stored_runs import StoredRuns
 from evalcore.store import files
 
 _DrawsKey = tuple[RunFiles, str, str, bool]
@@ -143,6 +144,10 @@ class ProtocolResults:
                 f"There is no row '{baseline}' to compare with. {advice or suggest_name(baseline, recipes)}"
             )
         return [Rivals(recipe, rows[0]) for recipe in recipes if recipe != rows[0]]
+
+    def compare(self, key: str, recipe: str, baseline: str) -> Verdict:
+        """Test one gap by itself. It has no outcome, because that depends on the other comparisons."""
+        return uncorrected_verdict(self._sides, recipe, key, Comparison(baseline, key), self._same)
 
     def earlier_looks(self, verdict: Verdict) -> list[Verdict]:
         """Return a `settle` comparison as it stood at each look so far."""

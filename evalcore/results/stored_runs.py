@@ -3,9 +3,8 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,8 +17,10 @@ from evalcore.config.study import Study
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.optional_metrics import confidence_of, logits_column, probabilities_of
-from evalcore.data.task import Task
+from evalcore.data.task import SPLIT_NAMES, Task
 from evalcore.errors import EvalcoreError
+from evalcore.results.run_files import RunFiles
+from evalcore.results.shared_rows import SharedRows
 from evalcore.runs.kept_states import STATES_TABLE
 from evalcore.store import files, studies
 from evalcore.store.resolved_inputs import ResolvedInputs
@@ -27,21 +28,6 @@ from evalcore.store.studies import StudyRecord
 from evalcore.store.workspace import Workspace
 
 _SCALARS = ("moment", "progress", "tokens", "layer", "points")
-
-
-@dataclass(frozen=True)
-class RunFiles:
-    """Where a finished run's files are. It is also the key of the caches of that run."""
-
-    folder: Path
-    finished: float | None
-    """A run that is trained again has the same folder, but may have other scores."""
-    has_class_probabilities: bool
-    splits_of_sets: tuple[tuple[str, str], ...]
-    """The name of each evaluation set, with that of its split in these files."""
-
-    def stored_split(self, name: str) -> str:
-        return dict(self.splits_of_sets).get(name, name)
 
 
 @dataclass(frozen=True)
@@ -55,6 +41,8 @@ class StoredRuns:
     """By task."""
     helpers: list[StudyRun]
     """The runs that are in no cell: trials, and the sources that others start from."""
+    shared: dict[tuple[str, str], SharedRows] = field(default_factory=dict)
+    """By study and task, where the studies have different versions of a task."""
     damaged: dict[str, str] = field(default_factory=dict)
     """A message for each run whose predictions were requested and could not be read."""
 
@@ -76,12 +64,12 @@ class StoredRuns:
 
     @property
     def tasks(self) -> dict[str, Task]:
-        """Return each task as the first study that has it defines it."""
+        """Return each task as the first study that has it defines it, with the classes of any other version."""
         tasks: dict[str, Task] = {}
         for resolved in self.resolved.values():
             for name, task in resolved.tasks.items():
                 tasks.setdefault(name, task)
-        return tasks
+        return tasks | {name: shared.task for (_, name), shared in self.shared.items()}
 
     @property
     def methods(self) -> dict[str, MethodInfo]:
@@ -112,14 +100,11 @@ class StoredRuns:
         splits_of_sets: dict[str, dict[str, str]] = {}
         for run in self.done:  # Two studies may share a run, and each have sets of its own.
             splits_of_sets.setdefault(run.run, {}).update(run.stored_splits)
+        with_all_sets = [
+            replace(run, stored_splits=splits_of_sets[run.run]) if splits_of_sets[run.run] else run for run in self.done
+        ]
         return {
-            run.run: RunFiles(
-                files.run_folder_of(self.workspace, run.run, run.final_result),
-                run.finished,
-                run.run_type.has_class_probabilities,
-                tuple(splits_of_sets[run.run].items()),
-            )
-            for run in self.done
+            run.run: RunFiles.of(self.workspace, run, self.shared.get((run.study, run.task))) for run in with_all_sets
         }
 
     def _find(self, run_id: str) -> StudyRun:
@@ -127,9 +112,12 @@ class StoredRuns:
 
     def predictions(self, run_id: str, split: str) -> pd.DataFrame:
         with self._naming(run_id):
-            return _predictions(self.files[run_id], split)
+            return self.files[run_id].predictions(split)
 
     def answers(self, run_id: str, split: str, names: Sequence[str]) -> dict[str, np.ndarray]:
+        if self.files[run_id].shared:
+            predictions = self.predictions(run_id, split)
+            return {name: predictions[name].to_numpy() for name in names}
         with self._naming(run_id):
             return files.read_answers(self.files[run_id].folder, self.files[run_id].stored_split(split), names)
 
@@ -154,11 +142,18 @@ class StoredRuns:
         """Return the rows of a run's task, indexed by the `row` of its predictions. A user's have their origins."""
         data = self.dataset(run_id, split)
         split = split.partition(":")[0]
-        return data.read(split).join(data.read_origins(split))
+        rows = data.read(split).join(data.read_origins(split))
+        shared = self.files[run_id].shared
+        return shared.relabelled(rows) if shared and split in SPLIT_NAMES else rows
+
+    def schema(self, run_id: str, split: str) -> Task:
+        """Return what the labels in a run's `predictions` and `examples` mean."""
+        shared = self.files[run_id].shared
+        return shared.task if shared and split in SPLIT_NAMES else self.dataset(run_id, split).task
 
     def probabilities(self, run_id: str, split: str) -> np.ndarray | None:
         """Return a run's [examples, classes] probabilities, if it has any."""
-        task = self.dataset(run_id, split).task
+        task = self.schema(run_id, split)
         predictions = self.predictions(run_id, split)
         has_them = logits_column(task) in predictions and self.files[run_id].has_class_probabilities
         return probabilities_of(predictions, task) if has_them else None
@@ -210,17 +205,9 @@ class StoredRuns:
         return found[~is_one_point].reset_index(drop=True), problems
 
 
-def _predictions(run: RunFiles, split: str) -> pd.DataFrame:
-    frame = files.read_run_table(run.folder, "predictions")
-    split, _, part = split.partition(":")
-    frame = frame[frame["split"] == run.stored_split(split)].assign(split=split)
-    frame = frame.dropna(axis=1, how="all")  # Other splits may have more columns.
-    return (frame[frame["part"] == part] if part else frame).reset_index(drop=True)
-
-
 @lru_cache(maxsize=200)
 def _outcomes(run: RunFiles, split: str, task: str) -> pd.DataFrame:
-    frame = _predictions(run, split)
+    frame = run.predictions(split)
     schema = Task.model_validate_json(task)
     frame["right"] = scorer_of(schema).is_right(frame)
     if "logits" in frame and run.has_class_probabilities:

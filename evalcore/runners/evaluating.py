@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from evalcore.data.kind import NEVER
 from evalcore.data.task import Task
 from evalcore.runs.context import RunOutput
 from evalcore.runs.rows import evaluation_rows
@@ -24,7 +25,7 @@ def with_evaluations(spec: RunSpec, output: RunOutput, keys: Iterable[str]) -> R
         evaluation = spec.evaluation_sets[key]
         rows[key] = evaluation_rows(spec, key)
         predictions[key], cut_shares[key] = output.predict(rows[key], evaluation.max_length)
-        if evaluation.data.task.merged_labels:
+        if evaluation.data.task.merged_labels or evaluation.data.task.labels != spec.data.task.labels:
             predictions[key] = _with_merged_classes(predictions[key], spec.data.task, evaluation.data.task)
     if not cut_shares:
         return output
@@ -40,8 +41,14 @@ def with_evaluations(spec: RunSpec, output: RunOutput, keys: Iterable[str]) -> R
 
 
 def _with_merged_classes(predictions: pd.DataFrame, task: Task, merged: Task) -> pd.DataFrame:
-    """Translate the class that was predicted, as HANS's authors do. The probabilities of merged classes are added."""
+    """Translate the class that was predicted, as HANS's authors do. The probabilities of merged classes are added.
+
+    A class that only the set has gets none.
+    """
     places = np.array([merged.labels.index(merged.merged_labels.get(label, label)) for label in task.labels])
     logits = np.stack(predictions["logits"].tolist())
-    added = np.stack([logsumexp(logits[:, places == place], axis=1) for place in range(len(merged.labels))], axis=1)
+    added = np.stack(
+        [logsumexp(np.where(places == place, logits, -np.inf), axis=1) for place in range(len(merged.labels))], axis=1
+    )
+    added = added.clip(min=NEVER).astype(logits.dtype)
     return predictions.assign(prediction=places[predictions["prediction"]], logits=list(added))

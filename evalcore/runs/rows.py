@@ -32,7 +32,7 @@ def training_rows(spec: RunSpec) -> dict[str, pd.DataFrame]:
     task = spec.data.task
     train = spec.data.read("train")
     splits = {}
-    if spec.fold is not None:
+    if spec.fold is not None and not spec.data.is_a_recipes_own:
         train = train[spec.data.read("validation")["fold"] != spec.fold]
     if COPIED_FOLDS in train:
         is_copy = train[COPIED_FOLDS] & (0 if spec.fold is None else 1 << spec.fold) > 0

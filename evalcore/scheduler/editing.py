@@ -8,7 +8,7 @@ from pathlib import Path
 from evalcore.config.references import ExtractedSource
 from evalcore.config.run_details import ImportDetails
 from evalcore.config.study import Study, UserMetric
-from evalcore.config.sweep import Cell, expand_study
+from evalcore.config.sweep import Cell, expand_study, training_files_of
 from evalcore.data.user.config import HUB
 from evalcore.errors import EvalcoreError
 from evalcore.planning.importing import store_run
@@ -98,6 +98,7 @@ def inherited_inputs(workspace: Workspace, origin: int, study: Study) -> Resolve
     former, resolved = load_stored_study(workspace, origin)
     files: dict[str, list[str]] = {task: [] for task in former.tasks}
     for task in former.tasks:
+        files[task] += [file for file in training_files_of(former, task) if file in training_files_of(study, task)]
         if task in former.data:
             files[task] += [path for path in former.data[task].files.values() if not path.startswith(HUB)]
         elif resolved.data_dir:
@@ -110,6 +111,7 @@ def inherited_inputs(workspace: Workspace, origin: int, study: Study) -> Resolve
     tasks = [task for task in same if not all(map(is_available, files[task]))]
     return ResolvedInputs(
         data={task: resolved.data[task] for task in tasks},
+        own_rows=resolved.own_rows_of(tasks),
         test_sets={task: resolved.test_sets[task] for task in tasks if task in resolved.test_sets},
         evaluation_sets=unchanged_evaluation_sets(study, former, resolved, tasks),
         files={path: file for path, file in resolved.files.items() if not is_available(path)},

@@ -32,6 +32,8 @@ class StoredPretraining:
     """The loss curve so far, while it is running."""
     folder: Path
     device: str
+    is_masked: bool
+    """Whether it adapts an encoder."""
 
     @property
     def active(self) -> bool:
@@ -80,7 +82,8 @@ def load_all(workspace: Workspace) -> dict[str, StoredPretraining]:
     """Return all pre-trainings by name, the latest launch first."""
     rows = select(
         workspace,
-        """SELECT name, settings, run, status, phase, fraction, error, result, curve, device
+        """SELECT name, settings, run, status, phase, fraction, error, result, curve, device,
+        json_extract(spec, '$.is_masked') IS 1 AS is_masked
         FROM live_pretrainings JOIN runs ON runs.id = run ORDER BY launched DESC""",
     )
     found = {}

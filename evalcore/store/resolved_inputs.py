@@ -1,6 +1,7 @@
 """A study's resolved inputs: the exact models, rows and code that its names stood for at the launch."""
 
 import json
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -23,12 +24,18 @@ def cell_key(recipe: str, task: str) -> str:
     return json.dumps([recipe, task])
 
 
+def own_rows_key(task: str, train: str | None, extra_train: str | None) -> str:
+    return json.dumps([task, train, extra_train])
+
+
 class ResolvedInputs(BaseModel):
     models: dict[str, Checkpoint] = {}
     """By the name that the recipes use."""
     tokenizers: dict[str, Checkpoint] = {}
     data: dict[str, Dataset] = {}
     """By task."""
+    own_rows: dict[str, Dataset] = {}
+    """By `own_rows_key`: a task with the training rows of some recipes in place of its own."""
     test_sets: dict[str, Dataset] = {}
     evaluation_sets: dict[str, dict[str, Dataset]] = {}
     """By task and name. An average has no entry."""
@@ -75,6 +82,14 @@ class ResolvedInputs(BaseModel):
             found.append(cell)
         return found
 
+    def data_of(self, cell: Cell) -> Dataset:
+        """Return the rows that a cell's runs train on and score."""
+        files = cell.training_files
+        return self.own_rows[own_rows_key(cell.task, *files)] if any(files) else self.data[cell.task]
+
+    def own_rows_of(self, tasks: Container[str]) -> dict[str, Dataset]:
+        return {key: data for key, data in self.own_rows.items() if data.task.name in tasks}
+
     def checkpoint(self, cell: Cell) -> Checkpoint:
         model = self.models[cell.model]
         tokenizer = cell.written.tokenizer
@@ -88,7 +103,7 @@ class ResolvedInputs(BaseModel):
     @property
     def datasets(self) -> list[Dataset]:
         sets = (data for of_task in self.evaluation_sets.values() for data in of_task.values())
-        return [*self.data.values(), *sets]
+        return [*self.data.values(), *sets, *self.own_rows.values()]
 
     @property
     def code(self) -> list[CopiedCode]:
@@ -113,6 +128,6 @@ def parse_record(workspace: Workspace, record: studies.StudyRecord) -> tuple[Stu
         return {name: dataset | {"root": workspace.data} for name, dataset in datasets.items()}
 
     resolved = dict(relocate_paths(workspace, record.resolved))
-    resolved |= {part: here(resolved.get(part, {})) for part in ("data", "test_sets")}
+    resolved |= {part: here(resolved.get(part, {})) for part in ("data", "own_rows", "test_sets")}
     resolved["evaluation_sets"] = {task: here(sets) for task, sets in resolved.get("evaluation_sets", {}).items()}
     return Study(**record.spec), ResolvedInputs.model_validate(resolved)

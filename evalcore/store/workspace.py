@@ -142,7 +142,9 @@ class Workspace:
         return self.logs / f"{name}.log"
 
 
-_OWN_FILE = re.compile(r".*[/\\]((?:runs[/\\][0-9a-f]{20}(?:-weights)?|uploads[/\\][0-9a-f]{12})[/\\].+)")
+_OWN_FILE = re.compile(
+    r".*[/\\]((?:runs[/\\][0-9a-f]{20}(?:-weights)?|uploads[/\\][0-9a-f]{12})[/\\].+|data[/\\][0-9a-f]{20}\.txt)"
+)
 
 
 def relocate_paths(workspace: Workspace, stored: Any) -> Any:

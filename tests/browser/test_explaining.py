@@ -24,7 +24,7 @@ def test_where_the_gap_lies(browser, url, workspace, tmp_path):
 def test_similarity_and_a_column_of_geometry(browser, url, workspace):
     recipes = [{"name": "plain", "model": TINY}, {"name": "fast", "model": TINY, "learning_rate": 3e-3}]
     training = {"epochs": 1, "max_train_rows": 64, "batch_size": 8}
-    inline.run(workspace, tasks=["sample_reviews"], seeds=[1, 2, 3], training=training, recipes=recipes, columns="cka")
+    inline.run(workspace, tasks=["sample_reviews"], seeds=range(5), training=training, recipes=recipes, columns="cka")
     page = d.open_page(browser, url + "/compare?study=s")
     expect(page.locator('td[data-word="lower"]')).to_have_count(1)
     d.go(page, "Geometry")

@@ -1,6 +1,7 @@
 """Each question of the Launch page, from a newcomer's first visit to its answer."""
 
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -54,11 +55,28 @@ def test_a_file_and_two_models_give_a_verdict_in_under_ten_clicks(browser, url, 
 
     d.go(page, "Examples")
     d.press(page, "Where the gap lies")
-    assert list(d.table(page, "breakdown")) == ["1", "2", "10"]
+    expect(d.lead(page)).to_contain_text("gap")
     d.press(page, "Labels to check")
     assert len(pd.read_csv(d.downloaded(page, "Labels to check").path())) == 200
     d.go(page, "Export")
     assert len(pd.read_csv(d.exported(page, "Cost").path())) == 3
+
+
+def test_new_data_against_the_old(browser, url, workspace, tmp_path, held):
+    old = tickets(tmp_path)
+    pd.read_csv(old)[20:].to_csv(tmp_path / "cleaned.csv", index=False)
+    page = d.open_page(browser, url)
+    d.press(page, "Did my new data help?")
+    d.upload(page, old)
+    d.upload(page, tmp_path / "cleaned.csv", -1)
+    d.pick(page, "Model to train", TINY)
+    d.reload(page)
+    expect(d.main(page)).to_contain_text("0 added, 20 removed and 0 relabelled")
+    d.double_click(page, "Launch")
+    expect(page.locator("h1")).to_have_text("Runs")
+    (name,) = studies.names(workspace)
+    files = [recipe.settings.get("train") for recipe in load_stored_study(workspace, name)[0].recipes]
+    assert [file and Path(file).name for file in files] == [None, "cleaned.csv"]
 
 
 @pytest.mark.slow

@@ -70,7 +70,9 @@ SETTINGS = {
     "head_labels": [{"negative": "positive", "positive": "negative"}],
     "geometry_only": [True],
     "probe": [{"layer": 1}],
-    "prompt": ["Is {{text}}", {"template": "{{text}} is", "geometry": True}],
+    "train": ["{cleaned}"],
+    "extra_train": ["{leaky}", "{further}"],
+    "prompt": ["Is {{text}}", {"template": "{{text}} is", "geometry": True}, {"template": ["{{text}} is", "{{text}}"]}],
     "zero_shot": [True],
     "from_scratch": [True],
     "transfer_layers": [1],
@@ -120,6 +122,8 @@ LAYOUTS = {
     "folds": {"train": "{train}", "folds": 2},
     "folds of groups": {"train": "{leaky}", "test": "{test}", "folds": 3, "group": "customer"},
     "test only": {"train": "{leaky}", "test": "{test}"},
+    "latest rows": {"train": "{leaky}", "time_column": "day", "time_format": "%d/%m/%Y"},
+    "from a day": {"train": "{leaky}", "time_column": "day", "scored_from": "2026-03-25"},
     "cut": {"train": "{leaky}", "validation_share": 0.3, "split_seed": 1, "split_by": "hash", "group": "customer"},
 }
 """The ways in which a task's rows are divided. Only the first three have the rows that the imported files predict."""
@@ -201,6 +205,9 @@ class World:
             copied = [parts[name][:3] for name in ("validation", "test", "more", "train")]
             parts["leaky"] = pd.concat([parts["train"], *(rows.map(_respelt) for rows in copied)], ignore_index=True)
             parts["leaky"]["customer"] = [f"c{row % 11}" for row in range(len(parts["leaky"]))]
+            parts["leaky"]["day"] = pd.date_range("2026-03-01", periods=len(parts["leaky"])).strftime("%d/%m/%Y")
+            parts["cleaned"] = parts["leaky"][2:].map(_respelt)
+            parts["further"] = _rows(kind, 9, 54)
             splits = [parts[name].assign(part=name) for name in ("test", "train", "validation")]
             parts["whole"] = pd.concat(splits, ignore_index=True)
             for name, rows in parts.items():

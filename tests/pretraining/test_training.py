@@ -11,8 +11,8 @@ import transformers
 from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network
 from evalcore.models.cleaning import Cleaning
-from evalcore.models.vocabulary import Vocabulary
-from evalcore.pretraining.training.run import perplexity, pretrain
+from evalcore.pretraining.training.objectives import NextTokens
+from evalcore.pretraining.training.run import pretrain
 from evalcore.pretraining.training.setup import prepare_corpus
 from evalcore.pretraining.training.tokens import TokenFile, permuted
 from evalcore.training import saving
@@ -59,7 +59,8 @@ def test_held_out_text_is_apart_and_shuffling_moves_whole_sentences_of_the_rest(
 
 
 def test_perplexity_on_gpt2_agrees_with_stock(tmp_path):
-    prepared(tmp_path / "corpus", small_pretraining(tmp_path, source=GPT2, tokenizer=GPT2, holdout=0.03))
+    spec = small_pretraining(tmp_path, source=GPT2, tokenizer=GPT2, holdout=0.03)
+    prepared(tmp_path / "corpus", spec)
     text, model = (
         TokenFile(tmp_path / "corpus" / "heldout.bin", 32),
         transformers.AutoModelForCausalLM.from_pretrained(GPT2),
@@ -67,7 +68,8 @@ def test_perplexity_on_gpt2_agrees_with_stock(tmp_path):
     windows = torch.from_numpy(text.read(np.arange(text.windows)))
     with torch.no_grad():
         expected = math.exp(model(windows, labels=windows).loss)
-    assert perplexity(model, Vocabulary(model, 50257), text, prepare_device("cpu")) == pytest.approx(expected, rel=1e-4)
+    objective = NextTokens(spec, model, transformers.AutoTokenizer.from_pretrained(GPT2), tmp_path / "corpus")
+    assert objective.perplexity(prepare_device("cpu")) == pytest.approx(expected, rel=1e-4)
     assert expected < 200
 
 

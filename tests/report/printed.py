@@ -24,7 +24,7 @@ def exported(sheet, protocol_results):
         try:
             contents[name] = known.content(sheet, protocol_results)
         except EvalcoreError:
-            assert name in ("predictions", "labels", "cost", "classes", "slices", "explanation", "geometry")
+            assert name in ("predictions", "labels", "cost", "classes", "slices", "explanation", "geometry", "forecast")
     return contents
 
 

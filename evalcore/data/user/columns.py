@@ -63,6 +63,7 @@ def used_columns(columns: DatasetConfig) -> dict[str, Any]:
 
 def unused_columns(table: RawTable, columns: DatasetConfig) -> list[str]:
     used = (columns.text, columns.text2, columns.label, columns.group, columns.split_column, *columns.options)
+    used += (columns.time_column and table.find(columns.time_column),)
     return [name for name in table.columns if name not in used and normalise_name(name) not in IDS]
 
 

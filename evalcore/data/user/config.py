@@ -1,5 +1,6 @@
 """The settings of a task under a study's `data`."""
 
+from datetime import date
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -40,7 +41,7 @@ class DatasetConfig(BaseModel):
     skip_labels: tuple[str, ...] = ()
     """Rows with one of these labels are left out."""
     keep_labels: tuple[str, ...] = ()
-    """Labels that are classes of their own here: -1 where it does not mean "unlabelled", or 1.10 beside 1.1."""
+    """Labels that are classes of their own: -1 where it does not mean "unlabelled", 1.10 beside 1.1, or a new one."""
     positive: str | None = None
     """For two classes: the one whose F1 is reported."""
     separator: str | None = Field(None, min_length=1)
@@ -66,12 +67,23 @@ class DatasetConfig(BaseModel):
     """The seed of the validation split or the folds that are cut."""
     split_by: Literal["strata", "hash"] = "strata"
     """`strata` gives each class its exact share. With `hash`, a row stays on its side when other rows are added."""
+    time_column: str | None = None
+    """A column of dates, or of numbers in the order of time. The latest rows are cut off for validation."""
+    scored_from: str | None = None
+    """With `time_column`: the first day that is scored, as in 2026-09-01. It takes the place of `validation_share`."""
+    time_format: str | None = None
+    """The format of those dates, as in %d/%m/%Y. It is needed only if nothing in them says which number is the day."""
     encoding: str | None = None
     """The encoding of a text file, such as `windows-1250` or `gbk`."""
     sheet: str | None = None
     """The sheet of a workbook."""
     header: bool = True
     """With `false`, the columns are named 1, 2, 3 and so on."""
+
+    @field_validator("scored_from", mode="before")
+    @classmethod
+    def _date_as_text(cls, value: Any) -> Any:
+        return value.isoformat() if isinstance(value, date) else value
 
     @field_validator("encoding")
     @classmethod

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from evalcore.data.kind import kind_of
+from evalcore.data.readers.tables import RawTable
 from evalcore.data.user.config import CUT, DatasetConfig
 from evalcore.data.user.preparing import PreparedRows
 from evalcore.data.user.splitting import fold_numbers, holdout_mask, row_groups
+from evalcore.data.user.times import is_from, read_times, written_time
 from evalcore.errors import EvalcoreError, Message, field_path
 from evalcore.notes import Note
 
@@ -49,12 +51,45 @@ def with_cut_split(rows: PreparedRows, source: DatasetConfig, file: str) -> Prep
         notes.append(Note.of("tiny_validation_split", task=name, units="contexts" if kind.context_column else "texts"))
     elif held.sum() < FEW_VALIDATION_ROWS:
         notes.append(Note.of("few_scored_rows", scored=held.sum(), task=name, total=len(whole)))
+    return _cut(replace(rows, notes=notes), held)
 
+
+def with_time_split(rows: PreparedRows, source: DatasetConfig, table: RawTable) -> PreparedRows:
+    """Score the latest rows. Rows of one time stay on one side."""
+    name = rows.task.name
+    others = {"folds", "split_by", "split_seed"} | ({"validation_share"} if source.scored_from else set())
+    unused = list(source.model_dump(include=others, exclude_defaults=True))
+    unused += ["validation" if source.validation else "split_column"] if "validation" in rows.splits else []
+    if unused:
+        raise EvalcoreError(
+            Message("{}: it is split by {time_column}, so leave out `{}`.", name, field_path(unused[0]))
+        )
+    times = read_times(table, source)
+    if source.scored_from:
+        held = is_from(times, source.scored_from)
+    else:
+        # Of all the times but the first, take the one from which the share of rows is nearest to that wanted.
+        later = times.value_counts().sort_index()[::-1].cumsum()[:-1]
+        held = np.zeros(len(times), bool)
+        if len(later):
+            held = (times >= (later / len(times) - source.validation_share).abs().idxmin()).to_numpy()
+    if min(held.sum(), (~held).sum()) < 2:
+        span = " to ".join(map(written_time, (times.min(), times.max())))
+        raise EvalcoreError(
+            f"{name}: its split by time leaves {(~held).sum():,} rows to train on and {held.sum():,} to score. "
+            f"'{source.time_column}' runs from {span}."
+        )
+    first = written_time(times[held].min())
+    task = rows.task.with_notes(Note.of("split_by_time", task=name, column=source.time_column, first=first))
+    return _cut(replace(rows, task=task.model_copy(update={"scored_from": first})), held)
+
+
+def _cut(rows: PreparedRows, held: np.ndarray) -> PreparedRows:
     def cut(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         parts = {"train": frames["train"][~held], "validation": frames["train"][held]}
         return frames | {split: frame.reset_index(drop=True) for split, frame in parts.items()}
 
-    return PreparedRows(rows.task, cut(rows.splits), cut(rows.others), notes)
+    return PreparedRows(rows.task, cut(rows.splits), cut(rows.others), rows.notes)
 
 
 def with_folds(rows: PreparedRows, source: DatasetConfig, given: np.ndarray | None) -> PreparedRows:

@@ -32,7 +32,7 @@ def guess_config(table: RawTable, given: DatasetConfig) -> DatasetConfig:
     text = found.text or first_column(table, TEXTS, taken) or prose_column(table, taken)
     label = found.label
     if not label and not (kind.options_are_labels and found.options):
-        label = only_label(table, (text, text2, *found.options))
+        label = only_label(table, (text, text2, given.time_column and table.find(given.time_column), *found.options))
     roles = {"text": text, "label": label, "text2": text2, "options": found.options}
     if kind.options_are_labels:
         roles["label"] = label or found.options

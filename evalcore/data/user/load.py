@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,9 +18,9 @@ from evalcore.data.readers.tables import RawTable, normalise_name
 from evalcore.data.readers.text import is_code_page
 from evalcore.data.readers.values import as_text, read_strings
 from evalcore.data.task import Task
-from evalcore.data.user.columns import KNOWN_NAMES, NO_COLUMN, holds_sentences, unused_columns
+from evalcore.data.user.columns import KNOWN_NAMES, NO_COLUMN, holds_sentences, unused_columns, used_columns
 from evalcore.data.user.config import HUB, DatasetConfig
-from evalcore.data.user.cutting import HOW_TO_CUT, needs_a_cut, with_cut_split, with_folds
+from evalcore.data.user.cutting import HOW_TO_CUT, needs_a_cut, with_cut_split, with_folds, with_time_split
 from evalcore.data.user.examples import as_examples
 from evalcore.data.user.guess import guess_config
 from evalcore.data.user.origins import others_of
@@ -64,6 +65,7 @@ def read_tables(source: DatasetConfig) -> dict[str, RawTable]:
         source.group,
         source.sentence,
         source.split_column,
+        source.time_column,
         *source.options,
     )
     options = ([*KNOWN_NAMES, *filter(None, named)], source.sheet, source.header, source.encoding)
@@ -85,7 +87,45 @@ def _hub_tables(source: DatasetConfig) -> dict[str, RawTable]:
     return tables
 
 
-def load_user_data(name: str, source: DatasetConfig, tables: dict[str, RawTable] | None = None) -> LoadedData:
+@dataclass(frozen=True)
+class TrainingFile:
+    """A recipe's own training rows, as `read_rows` gives them."""
+
+    table: RawTable
+    columns: DatasetConfig
+    rows: pd.DataFrame
+    notes: list[Note]
+
+
+def read_training_file(
+    file: str, name: str, source: DatasetConfig, task_columns: Mapping[str, str | list[str]]
+) -> TrainingFile:
+    """Read a file as the task's training file is read. Columns of other names are guessed.
+
+    `source` has the task's settings with its kind, and `task_columns` the columns that it was read with.
+    """
+    of_its_file = dict.fromkeys(("validation", "test", "sheet", "encoding", "text", "text2", "label"))
+    source = source.changed(train=file, options=(), **of_its_file)
+    table = read_tables(source.changed(text=task_columns.get("text"), label=task_columns.get("label")))["train"]
+    for role, named in task_columns.items():
+        if all(map(table.find, [named] if isinstance(named, str) else named)):
+            source = source.changed(**{role: tuple(named) if role == "options" else named})
+    if task_columns and "text2" not in task_columns:
+        source = source.changed(text2=NO_COLUMN)
+    lacking = [role for role in ("group", "split_column") if not table.find(getattr(source, role) or "")]
+    source = source.changed(**{role: None for role in lacking if getattr(source, role) != NO_COLUMN})
+    columns = guess_config(table, source)
+    columns = columns.changed(split_column=guess_split_column(table, columns))
+    tables, skipped = labelled_tables(name, {"train": split_tables({"train": table}, columns)["train"]}, columns)
+    table = tables["train"]
+    rows = with_group(reader_named(columns.kind or "").read_rows(table, columns), table, columns)
+    return TrainingFile(table, columns, rows, [*table.notes, *_encoding_notes(table), *skipped])
+
+
+def load_user_data(
+    name: str, source: DatasetConfig, tables: dict[str, RawTable] | None = None, training_files: Sequence[str] = ()
+) -> LoadedData:
+    """The task also gets the classes of the `training_files` of its recipes."""
     given = tables or read_tables(source)
 
     # 1. Work out what the columns mean, and which rows are in which split.
@@ -97,7 +137,10 @@ def load_user_data(name: str, source: DatasetConfig, tables: dict[str, RawTable]
     # 2. Read the rows into the schema of their kind. What no model sees is kept beside them.
     reader = reader_named(columns.kind or "")
     splits = {split: with_group(reader.read_rows(table, columns), table, columns) for split, table in tables.items()}
-    task = _task(name, columns, splits, tables).with_notes(*skipped)
+    of_recipes = [
+        read_training_file(file, name, columns, used_columns(columns.changed(group=None))) for file in training_files
+    ]
+    task = _task(name, columns, splits, tables, of_recipes).with_notes(*skipped)
     whole = splits["train"]
     others = {split: others_of(table, columns, kind_of(task).also_reads) for split, table in tables.items()}
     notes = [note for table in tables.values() for note in table.notes]
@@ -110,7 +153,12 @@ def load_user_data(name: str, source: DatasetConfig, tables: dict[str, RawTable]
     # 3. Cut off rows to score if the files have none, and keep their copies out of the training rows.
     folds = read_folds(train, columns.split_column or "") if has_folds(train, columns.split_column) else None
     is_cut = not source.folds and folds is None and needs_a_cut(splits, source)
-    if is_cut:
+    if source.time_column:
+        is_cut = False
+        rows = with_time_split(rows, columns, train)
+    elif source.scored_from or source.time_format:
+        raise EvalcoreError(Message("{}: {scored_from} and {time_format} need a {time_column}.", name))
+    elif is_cut:
         rows = with_cut_split(rows, columns, train.source)
     elif source.folds or folds is not None:
         rows = with_folds(rows, columns, folds)
@@ -147,7 +195,19 @@ def _encoding_notes(table: RawTable) -> list[Note]:
     return [Note.of("code_page", file=table.source, encoding=table.encoding, word=word[:30])] if word else []
 
 
-def _task(name: str, columns: DatasetConfig, splits: dict[str, pd.DataFrame], tables: dict[str, RawTable]) -> Task:
+def _task(
+    name: str,
+    columns: DatasetConfig,
+    splits: dict[str, pd.DataFrame],
+    tables: dict[str, RawTable],
+    of_recipes: list[TrainingFile],
+) -> Task:
+    splits = dict(splits)
+    tables = dict(tables)
+    for number, file in enumerate(of_recipes):
+        splits[f"train {number}"] = file.rows
+        labels = {columns.label: file.table.columns[file.columns.label]} if columns.label and file.columns.label else {}
+        tables[f"train {number}"] = replace(file.table, columns=file.table.columns | labels)
     kind = kind_named(columns.kind or "")
     for field in ("label_names", "positive", "separator"):
         if getattr(columns, field) and field not in kind.label_fields:

@@ -3,6 +3,7 @@
 This needs only the rows, so it also works on stored ones whose files are gone.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,7 +49,19 @@ def prepare_rows(rows: PreparedRows, copies: CopiesChoice | None) -> PreparedRow
         "has_groups": "group" in train,
         "score_scale": score_scale(train) if kind_of(task).is_continuous else None,
     }
-    return replace(rows, task=rows.task.model_copy(update=about))
+    task = rows.task.model_copy(update=about)
+    unseen = unseen_classes(task, train, (frame for split, frame in rows.splits.items() if split != "train"))
+    return replace(
+        rows, task=task.with_notes(Note.of("unseen_classes", task=task.name, classes=unseen)) if unseen else task
+    )
+
+
+def unseen_classes(task: Task, train: pd.DataFrame, scored: Iterable[pd.DataFrame]) -> list[str]:
+    """Return the classes of scored rows that no training row has."""
+    if not kind_of(task).draws_by_class:
+        return []
+    unseen = {label for rows in scored for label in rows["label"].unique()} - set(train["label"].unique())
+    return [task.spelt_labels[label] for label in sorted(unseen)[:10]]
 
 
 def score_scale(train: pd.DataFrame) -> tuple[float, float]:

@@ -33,7 +33,6 @@ class Classification(SingleLabel):
         return bool(rows["label"].value_counts(normalize=True).max() >= _SKEWED_SHARE)
 
     def head_order(self, head: Sequence[str], renamed: Mapping[str, str] | None) -> list[int]:
-        super().head_order(head, renamed)
         return match_outputs(head, renamed, self.task)
 
     def class_weights(self, given: str | Mapping[str, float], labels: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Interpret the names of a user's classes: which is positive, which mean "unlabelled", and which join several."""
 
+import difflib
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -21,6 +22,8 @@ _OPPOSITES = {
 }
 _UNLABELLED = {"-100", "unlabeled", "unlabelled"}
 _PERHAPS_UNLABELLED = {"na", "n/a", "#n/a", "nan", "null"}
+_MOST_ABSENT = 0.2
+"""A set that lacks more than this share of the classes may have them under other names."""
 _SEPARATORS = ",;|#"
 _WITHIN_NAMES = "_-. '"
 
@@ -38,6 +41,25 @@ def require_clear_spellings(written: Iterable[str], columns: DatasetConfig, sour
                 Message("Keep them apart with `{keep_labels}: {}`, or write them the same way.", alike),
                 "keep_labels",
             )
+
+
+def doubtful_class(labels: Iterable[str], known: Sequence[str], is_scored: bool, named: Iterable[str]) -> str | None:
+    """Return a label that is not among the `known` classes, and may be a slip or another name for one of them.
+
+    Any other unknown label is a new class. So is one that the user has `named`.
+    """
+    counts = Counter(labels)
+    unknown = [label for label in counts if label not in known and label not in map(class_name, named)]
+    absent = sum(label not in counts for label in known)
+    # A file of more training rows may well have one new class and nothing else.
+    may_be_renamed = absent > _MOST_ABSENT * len(known) if is_scored else absent == len(known) and len(unknown) > 1
+    for label in unknown:
+        resembles = difflib.get_close_matches(label, known, 1, 0.8) or any(
+            name.startswith(label) or label.startswith(name) for name in known if not name.isdecimal()
+        )
+        if may_be_renamed or resembles or counts[label] < 2 or label.isdecimal() != known[0].isdecimal():
+            return label
+    return None
 
 
 def positive_class(labels: Sequence[str], columns: DatasetConfig) -> int | None:

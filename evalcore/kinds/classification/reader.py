@@ -15,6 +15,7 @@ from evalcore.data.user.columns import read_texts, sample_values
 from evalcore.data.user.config import AmbiguousDataError, DatasetConfig
 from evalcore.errors import EvalcoreError, Message, suggest_name
 from evalcore.kinds.classification.labels import (
+    doubtful_class,
     find_label_separator,
     find_placeholders,
     kept_as_written,
@@ -61,7 +62,7 @@ class Reader(SingleLabelReader):
         source = tuple(values.class_among(name, as_written) for name in columns.label_names)
         skipped = {values.class_name(label) for label in columns.skip_labels}
         labels = tuple(label for index, label in enumerate(source) if not skipped & {label, str(index)})
-        labels = labels or values.sort_labels(found)
+        labels = labels or _classes_of_all(splits, tables, columns)
         if len(found) < 2 or len(labels) > MAX_CLASSES:
             raise EvalcoreError(
                 Message(
@@ -79,6 +80,8 @@ class Reader(SingleLabelReader):
                 raise unknown_label(tables[split], unknown.index[0], unknown.iloc[0], labels)
             rows["label"] = rows["label"].map({label: index for index, label in enumerate(labels)})
         spellings = values.most_common_spellings(columns.label_names or written["train"], as_written)
+        for texts in (texts for split, texts in written.items() if split != "train" and not columns.label_names):
+            spellings = values.most_common_spellings(texts, as_written) | spellings
         positive = positive_class(labels, columns)
         if positive is None and columns.metric == "f1":
             raise AmbiguousDataError(
@@ -111,19 +114,25 @@ class Reader(SingleLabelReader):
         as_written = task.labels_as_written
         gold = rows["label"].map(lambda label: values.class_among(names.get(plain_label(label)) or label, as_written))
         places = label_indices(task, set(gold), table.source)
-        unmatched = gold[~gold.isin(places)]
-        if len(unmatched):
+        as_known = gold.map(lambda label: task.labels[places[label]] if label in places else label)
+        doubtful = doubtful_class(as_known, task.labels, is_scored=True, named=names.values())
+        if doubtful:
             raise EvalcoreError(
                 Message(
-                    "{}: the models never answer '{}', only {}. Say which of those stand for it, as in "
-                    "`{labels}: {{{}: {}}}`.",
-                    table.where(unmatched.index[0]),
-                    unmatched.iloc[0][:40],
+                    "{}: the models never answer '{}', only {}. If it is another name for some of those, list them "
+                    "under `{labels}`. If it is a new class, which they then get wrong, say `{labels}: {{{}: {}}}`.",
+                    table.where(as_known.index[as_known == doubtful][0]),
+                    doubtful[:40],
                     ", ".join(task.spelt_labels[:30]),
-                    task.spelt_labels[-1],
-                    unmatched.iloc[0][:40],
+                    doubtful[:40],
+                    doubtful[:40],
                 )
             )
+        new = values.sort_labels(set(gold) - places.keys())
+        if new:
+            places |= {label: len(task.labels) + index for index, label in enumerate(new)}
+            metrics = tuple(metric for metric in task.metrics if metric != "f1")
+            task = task.model_copy(update={"labels": (*task.labels, *new), "positive": 1, "metrics": metrics})
         return task, rows.assign(label=gold.map(places))
 
     def warnings(self, rows: pd.DataFrame, table: RawTable) -> list[Note]:
@@ -131,6 +140,23 @@ class Reader(SingleLabelReader):
             Note.of("lone_label", place=table.where(index), label=self.task.spelt_labels[label][:40])
             for index, label in rows["label"].drop_duplicates(keep=False)[:1].items()
         ]
+
+
+def _classes_of_all(splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> tuple[str, ...]:
+    """Return the classes of all files: the task's training rows, those of its recipes, and the scored ones."""
+    known = values.sort_labels(set(splits["train"]["label"]))
+    in_scored = {label for split in splits if not split.startswith("train") for label in splits[split]["label"]}
+    for split in sorted(splits, key=lambda split: not split.startswith("train")):
+        labels = splits[split]["label"]
+        is_scored = not split.startswith("train")
+        # A class that a recipe trains on and a split scores is no slip.
+        doubtful = doubtful_class(labels, known, is_scored, {*columns.keep_labels, *(() if is_scored else in_scored)})
+        if doubtful:
+            problem = unknown_label(tables[split], labels.index[labels == doubtful][0], doubtful, known)
+            advice = Message("If it is a new class, say `{keep_labels}: ['{}']`.", doubtful[:40])
+            raise AmbiguousDataError(str(problem), advice, "keep_labels")
+        known = values.sort_labels({*known, *labels})
+    return known
 
 
 def _with_merged_labels(task: Task, names: Mapping[str, str]) -> Task:

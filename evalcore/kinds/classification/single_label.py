@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalcore.data.kind import NO_LABEL, Kind
+from evalcore.data.kind import NO_LABEL, NO_OUTPUT, Kind
 from evalcore.data.kind_display import KindDisplay
 from evalcore.data.kind_reader import KindReader
 from evalcore.data.readers import values
@@ -42,19 +42,21 @@ def match_outputs(head: Sequence[str], renamed: Mapping[str, str] | None, task: 
     as_written = task.labels_as_written
     names = [plain_label(values.class_among(renamed.get(name, name), as_written)) for name in head]
     wanted = [plain_label(values.class_among(label, as_written)) for label in labels]
-    if sorted(names) != sorted(wanted):
-        example = ", ".join(f"{output}: {label}" for output, label in zip(head, labels, strict=True))
+    strange = [output for output, name in zip(head, names, strict=True) if name not in wanted or names.count(name) > 1]
+    if strange or len(names) < 2:
+        advice = Message(
+            "Name the class that each stands for, in the form {head_labels}: {{{}: CLASS}}.", (strange or head)[0]
+        )
         raise EvalcoreError(
             Message(
-                "its head's labels ({}) do not say which is which of {}'s ({}). Match them yourself, "
-                "in the form {head_labels}: {{{}}}",
+                "its head's labels ({}) do not say which is which of {}'s ({}). {}",
                 ", ".join(head),
                 task.title,
                 ", ".join(labels),
-                example,
+                advice if 2 <= len(head) <= len(labels) else f"It has {len(head)} outputs for {len(labels)} classes.",
             )
         )
-    return [names.index(label) for label in wanted]
+    return [names.index(label) if label in names else NO_OUTPUT for label in wanted]
 
 
 def label_indices(task: Task, found: set[str], file: str, checks_order: bool = False) -> dict[str, int]:

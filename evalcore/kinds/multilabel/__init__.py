@@ -30,7 +30,6 @@ class MultiLabel(Kind):
         return self.task.spelt_labels
 
     def head_order(self, head: Sequence[str], renamed: Mapping[str, str] | None) -> list[int]:
-        super().head_order(head, renamed)
         return match_outputs(head, renamed, self.task)
 
     @cached_property

@@ -161,7 +161,8 @@ class Reader(KindReader):
 
     @classmethod
     def define(cls, splits: Splits, tables: dict[str, RawTable], columns: DatasetConfig) -> dict[str, Any]:
-        written = columns.label_names or columns.options or [name for row in splits["train"]["label"] for name in row]
+        trained = (rows["label"] for split, rows in splits.items() if split.startswith("train"))
+        written = columns.label_names or columns.options or [name for rows in trained for row in rows for name in row]
         in_any_split = {name for rows in splits.values() for row in rows["label"] for name in row}
         require_clear_spellings(in_any_split, columns, tables["train"].source)
         as_written = kept_as_written(columns)

@@ -32,7 +32,6 @@ class Tagging(Kind):
         return self.task.labels
 
     def head_order(self, head: Sequence[str], renamed: Mapping[str, str] | None) -> list[int]:
-        super().head_order(head, renamed)
         return match_outputs(head, renamed, self.task)
 
     def entities(self, tags: Sequence[str]) -> list[Entity]:

@@ -8,17 +8,13 @@ import time
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 import transformers
-from torch import Tensor
 
 from evalcore.config.training import Training
-from evalcore.models.language_model import LanguageModel
-from evalcore.models.vocabulary import Vocabulary
 from evalcore.pretraining.config import (
     SAVE_REQUEST,
     WORKING_FOLDER,
@@ -28,22 +24,19 @@ from evalcore.pretraining.config import (
     PretrainSpec,
     checkpoint_folder,
 )
+from evalcore.pretraining.training.objectives import MaskedTokens, NextTokens, Objective
 from evalcore.pretraining.training.setup import initial_model, prepare_corpus
-from evalcore.pretraining.training.tokens import TokenFile
 from evalcore.runs.context import Progress, Report
 from evalcore.runs.files import RESULT_FILE, SPEC_FILE
 from evalcore.system.code_version import code_version
 from evalcore.system.disk import WAITING_FOR_DISK_SPACE, flush_to_disk, publish_folder, retry_on_disk_full, write_text
 from evalcore.training import loop
 from evalcore.training.acceleration.fallback import Fallback
-from evalcore.training.batches import evaluating
 from evalcore.training.curve import LossReader
 from evalcore.training.devices import DeviceSetup, prepare_device
 from evalcore.training.saving import SavedState, earlier_devices
 from evalcore.training.step import Workload
 
-HELDOUT_TOKENS = 32_768
-"""Perplexity is measured on evenly spaced held-out windows, up to this many tokens."""
 _POINTS = 200
 _MEASUREMENTS = 10
 log = logging.getLogger(__name__)
@@ -61,17 +54,17 @@ class _Record:
 
 
 class _WindowSampler:
-    def __init__(self, text: TokenFile, settings: Pretraining) -> None:
-        self._text = text
+    def __init__(self, objective: Objective, settings: Pretraining) -> None:
+        self._objective = objective
         self._count = settings.size_setting("batch_size") * settings.gradient_accumulation
         self.seed = settings.seed
         self.total = settings.size_setting("steps")
         self.per_epoch = settings.size_setting("steps")
 
     def items(self, step: int) -> np.ndarray:
-        """Return a step's windows. This also seeds its dropout, so that a job resumes the same way on any device."""
+        """Return a step's items. This also seeds its masks and dropout, so that a job resumes the same way anywhere."""
         torch.manual_seed(self.seed * 2**31 + step)
-        return self._text.in_random_order(step * self._count, self._count, self.seed)
+        return self._objective.items(self._objective.train.in_random_order(step * self._count, self._count, self.seed))
 
 
 def pretrain(
@@ -98,11 +91,10 @@ def _train(
     working = folder / WORKING_FOLDER
     context = settings.size_setting("context")
     prepare_corpus(spec, working / "corpus", report)
-    train, heldout = (TokenFile(working / "corpus" / f"{name}.bin", context) for name in ("train", "heldout"))
     tokenizer = transformers.AutoTokenizer.from_pretrained(working / "corpus")
     model = initial_model(spec, tokenizer).to(compute.device)
-    network = LanguageModel(model, tokenizer)
-    network.vocabulary.check()
+    objective = (MaskedTokens if spec.is_masked else NextTokens)(spec, model, tokenizer, working / "corpus")
+    network = objective.network
     training = Training(
         learning_rate=settings.size_setting("learning_rate"),
         batch_size=settings.size_setting("batch_size"),
@@ -113,7 +105,7 @@ def _train(
     ).model_copy(update={"max_length": context})
     state = saved.load()
     architecture = hashlib.sha256(model.config.to_json_string().encode()).hexdigest()
-    work = Workload(architecture, network, train, training, compute)
+    work = Workload(architecture, network, objective.inputs, training, compute, may_pack=not spec.is_masked)
     choice = fallback.choose(work)
     record = _Record(**state.get("record", {}))
     if state:
@@ -130,11 +122,11 @@ def _train(
         report(Progress(phase, record.step / steps, record.curve))
 
     def measure_and_keep() -> None:
-        record.curve[-1]["perplexity"] = perplexity(model, network.vocabulary, heldout, compute)
+        record.curve[-1]["perplexity"] = objective.perplexity(compute)
         log.info("%s", record.curve[-1])
         if record.step in kept_steps:
             final = folder / checkpoint_folder(record.step)
-            retry_on_disk_full(lambda: _keep(model, tokenizer, final, working), lambda: tell(WAITING_FOR_DISK_SPACE))
+            retry_on_disk_full(lambda: _keep(objective, final, working), lambda: tell(WAITING_FOR_DISK_SPACE))
 
     kept_steps = set(settings.checkpoint_steps)
     measured_steps = kept_steps | {steps * index // _MEASUREMENTS for index in range(_MEASUREMENTS)}
@@ -143,7 +135,7 @@ def _train(
         measure_and_keep()
     network.register_forward_hook(lambda *_: tell())
     points = _Points(record, settings, measured_steps)
-    with closing(loop.train(work, choice.path, _WindowSampler(train, settings), state)) as finished_steps:
+    with closing(loop.train(work, choice.path, _WindowSampler(objective, settings), state)) as finished_steps:
         for step in finished_steps:
             record.step = step.number
             points.reader.add(record.step, step.losses)
@@ -165,7 +157,7 @@ def _train(
     flush_to_disk(folder / "curve.parquet")
     return PretrainResult(
         perplexity={int(point["step"]): point["perplexity"] for point in record.curve if point["step"] in kept_steps},
-        tokens={"train": train.tokens, "heldout": heldout.tokens},
+        tokens={"train": objective.train.tokens, "heldout": objective.heldout.tokens},
         parameters=model.num_parameters(),
         seconds=time.perf_counter() - started,
         provenance=PretrainProvenance(
@@ -208,26 +200,8 @@ class _Points:
             self.restart_clock()
 
 
-def _states_and_targets(model: Any, windows: Tensor) -> tuple[Tensor, Tensor]:
-    states = model.base_model(input_ids=windows, use_cache=False).last_hidden_state
-    return states[:, :-1].flatten(0, 1), windows[:, 1:].flatten()
-
-
-def perplexity(model: Any, vocabulary: Vocabulary, text: TokenFile, compute: DeviceSetup) -> float:
-    """Return the perplexity per token. A window's first token has no context, and is not scored."""
-    context = text.read(np.zeros(1, int)).shape[1]
-    count = min(text.windows, max(HELDOUT_TOKENS // context, 1))
-    windows = torch.from_numpy(text.read(np.arange(count) * text.windows // count))
-    logs = []
-    with evaluating(model):  # In fp32, so that it matches what the saved checkpoint gives.
-        for batch in windows.split(compute.micro_batch_size(max(2048 // context, 1))):
-            logs.append(vocabulary.log_probabilities(*_states_and_targets(model, batch.to(compute.device))).cpu())
-    return float(torch.cat(logs).double().mean().neg().exp().clamp(max=1e30))
-
-
-def _keep(model: Any, tokenizer: Any, final: Path, working: Path) -> None:
+def _keep(objective: Objective, final: Path, working: Path) -> None:
     if not final.exists():  # It exists if the job was stopped after writing it but before saving its state.
         shutil.rmtree(working / "checkpoint", ignore_errors=True)
-        model.save_pretrained(working / "checkpoint")
-        tokenizer.save_pretrained(working / "checkpoint")
+        objective.save(working / "checkpoint")
         publish_folder(working / "checkpoint", final)

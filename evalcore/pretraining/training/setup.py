@@ -15,6 +15,7 @@ from evalcore.models.loading import load_config, load_tokenizer
 from evalcore.models.lstm import LstmConfig
 from evalcore.models.starting import starting_model
 from evalcore.pretraining.config import PretrainSpec
+from evalcore.pretraining.training.masked import masked_model, special_tokens_around
 from evalcore.pretraining.training.tokens import TokenFile, learn_tokenizer, shuffle_sentences, write_tokens
 from evalcore.runs.context import Progress, Report
 from evalcore.system.disk import publish_folder
@@ -53,7 +54,8 @@ def prepare_corpus(spec: PretrainSpec, folder: Path, report: Report) -> None:
         read += characters
         report(Progress(f"tokenising the corpus ({read / total:.0%})", 0))
 
-    write_tokens(paths, settings.holdout, cleaning, tokenizer, scratch, advance)
+    closing = special_tokens_around(tokenizer)[1] if spec.is_masked else None
+    write_tokens(paths, settings.holdout, cleaning, tokenizer, scratch, advance, closing)
     if settings.order == "shuffled":
         shuffle_sentences(scratch, settings.seed)
     _verify(spec)
@@ -70,6 +72,8 @@ def _verify(spec: PretrainSpec) -> None:
 
 def initial_model(spec: PretrainSpec, tokenizer: Any) -> Any:
     settings = spec.settings
+    if spec.source and spec.is_masked:
+        return masked_model(spec.source, settings.seed)
     causal = transformers.AutoModelForCausalLM
     if spec.source and settings.start_from:
         config = copy.deepcopy(load_config(spec.source))

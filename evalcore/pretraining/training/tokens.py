@@ -45,8 +45,12 @@ def write_tokens(
     tokenizer: Any,
     folder: Path,
     advance: Callable[[int], None],
+    closing: list[int] | None = None,
 ) -> None:
-    """Write `train.bin`, `heldout.bin`, and `sentences.bin`, which has the end of each training sentence."""
+    """Write `train.bin`, `heldout.bin`, and `sentences.bin`, which has the end of each training sentence.
+
+    For an encoder, each paragraph ends in its `closing` tokens. For a decoder, a marker opens each file.
+    """
     written = {"train": 0, "heldout": 0}
     last_file = {"train": -1, "heldout": -1}
     with (
@@ -56,14 +60,14 @@ def write_tokens(
     ):
         sentences.write(np.zeros(1, "<i8").tobytes())
         for batch in _batches(split_paragraphs(paths, holdout)):
-            texts = [cleaning(text) + "\n" for _, _, text in batch]
+            texts = [cleaning(text) + ("\n" if closing is None else "") for _, _, text in batch]
             encoded = tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
             for (split, file, _), text, ids, offsets in zip(
                 batch, texts, encoded["input_ids"], encoded["offset_mapping"], strict=True
             ):
-                opening = (
-                    [tokenizer.eos_token_id] if file != last_file[split] and tokenizer.eos_token_id is not None else []
-                )
+                is_new_file = file != last_file[split] and closing is None and tokenizer.eos_token_id is not None
+                opening = [tokenizer.eos_token_id] if is_new_file else []
+                ids = ids + (closing or [])
                 (train if split == "train" else heldout).write(np.array(opening + ids, _TOKEN).tobytes())
                 if split == "train":
                     marks = [found.end() for found in _SENTENCE_END.finditer(text.rstrip())]

@@ -10,6 +10,7 @@ from evalcore.report.exports.csv import frame_csv, to_csv
 from evalcore.report.exports.details import to_classes, to_cost, to_slices
 from evalcore.report.exports.excel import to_excel
 from evalcore.report.exports.explanation import to_explanation
+from evalcore.report.exports.forecast import to_forecast
 from evalcore.report.exports.geometry import to_geometry
 from evalcore.report.exports.json import to_json
 from evalcore.report.exports.labels_to_check import to_labels_to_check
@@ -61,6 +62,7 @@ FORMATS = {
     "classes": Format("Scores by class", "-classes.csv", "text/csv", to_classes),
     "slices": Format("Scores by column", "-slices.csv", "text/csv", to_slices),
     "explanation": Format("Where the gap lies", "-explanation.csv", "text/csv", to_explanation),
+    "forecast": Format("What more rows would give", "-forecast.csv", "text/csv", to_forecast),
     "geometry": Format("Geometry", "-geometry.csv", "text/csv", to_geometry),
     "methods": Format(
         "Methods paragraph",

@@ -79,7 +79,7 @@ def states_frame(
         raise EvalcoreError(f"This run has the states of the layers {', '.join(map(str, table.index))}.")
 
     record = table.loc[place]
-    schema = results.dataset(runs[0].run).task
+    schema = results.tasks[runs[0].task]
     rows = display_of(schema).readable(results.examples(runs[0].run, schema.main_split)).loc[record["rows"]]
     index = rows.filter(["text", "text2", "label"]).rename_axis("row").reset_index()
     if tokens == "all":

@@ -36,7 +36,8 @@ def prediction_frames(sheet: Sheet, protocol_results: ProtocolResults) -> Iterat
         for split in sorted({column.split.partition(":")[0] for column in columns} & run.final_result.splits.keys()):
             wanted.append((run, split))
             if run.run_type.has_predictions and (run.study, run.task, split) not in datasets:
-                datasets[run.study, run.task, split] = results.dataset(run.run, split)
+                schema = {"task": results.schema(run.run, split)}
+                datasets[run.study, run.task, split] = results.dataset(run.run, split).model_copy(update=schema)
 
     @cache
     def examples(study: str, task: str, split: str) -> pd.DataFrame:
@@ -82,7 +83,7 @@ def _predictions(protocol_results: ProtocolResults, run: StudyRun, split: str) -
         probabilities = results.probabilities(run.run, split)
     except DamagedRunError as error:
         return pd.DataFrame([place | {"notes": str(error)}])
-    task = results.dataset(run.run, split).task
+    task = results.schema(run.run, split)
     notes = [*map(str, run.marks_on(split)), *(["reduced"] if run.reduced else [])]
     notes += ["collapsed"] if run.final_result.splits[split].collapsed else []
     frame = (

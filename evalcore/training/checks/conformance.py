@@ -9,6 +9,7 @@ import torch
 import transformers
 from cachetools import LRUCache, cached
 
+from evalcore.data.kind import NEVER
 from evalcore.data.sampling import sample_rows
 from evalcore.errors import EvalcoreError
 from evalcore.models.build import build_network, has_stock_head
@@ -94,7 +95,7 @@ def check_logits(spec: RunSpec, precision: str = "fp32") -> None:
         for ours, item in zip(output.logits, items, strict=True):
             expected = _alone(network, model.eval(), item)
             error = float((ours[: len(expected)] - expected).abs().max())
-            if not error <= _TOLERANCE * max(float(expected.abs().max()), 1):
+            if not error <= _TOLERANCE * max(float(expected.where(expected != NEVER, 0).abs().max()), 1):
                 raise EvalcoreError(f"its logits here would be off by {error:.2g} from those of stock transformers.")
     if len({layer.shape for layer in output.states}) > 1:
         raise EvalcoreError("its layers are not all of one width, so its geometry cannot be measured.")

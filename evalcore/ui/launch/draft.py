@@ -19,6 +19,7 @@ from evalcore.config.run_type import run_type_of
 from evalcore.config.study import Recipe, Study, UserMetric, short_model_name
 from evalcore.config.study_file import parse_yaml
 from evalcore.config.sweep import format_setting
+from evalcore.config.training import TRAINING_FILES
 from evalcore.data.catalogue import SET_AVERAGES
 from evalcore.data.user.config import DatasetConfig
 from evalcore.errors import SpecError, unused_name
@@ -43,7 +44,7 @@ class Settings:
     @classmethod
     def of(cls, owner: Study | Recipe) -> "Settings":
         values = {
-            path: _prefix_text(value) if path == "prefix" else _text(value)
+            path: _quoted(value) if _needs_quotes(path, value) else _text(value)
             for path, value in (flatten_settings(owner.training) | flatten_settings(owner.tune)).items()
         }
         per_task = yaml.safe_dump(owner.per_task, default_flow_style=None, sort_keys=False) if owner.per_task else ""
@@ -74,8 +75,12 @@ def _text(value: Any) -> str:
     return ", ".join(map(_text, value)) if isinstance(value, list) else format_setting(value)
 
 
-def _prefix_text(value: Any) -> str:
-    """Quotes show a prefix's spaces."""
+def _needs_quotes(path: str, value: Any) -> bool:
+    """Quotes show a prefix's spaces, and keep a sweep over files apart from a comma in a file's name."""
+    return path == "prefix" or (path in TRAINING_FILES and isinstance(value, list))
+
+
+def _quoted(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -100,6 +105,8 @@ def last_trained_models(models: Iterable[Sequence[str]]) -> list[str]:
 def _value(path: str, text: str) -> Any:
     if path == "prefix":  # It may hold commas, and its spaces count. A sweep is a list of quoted texts.
         return parse_yaml(text) if re.fullmatch(r'\s*(".*"|\[".*"\]|null)\s*', text) else text
+    if path in TRAINING_FILES:
+        return parse_yaml(text) if re.fullmatch(r"\s*(\[.*\]|null)\s*", text) else text.strip()
     if path in ("tokenizer", "start_from") and "," not in text:  # These may contain spaces.
         return None if text.strip() == "null" else text.strip()
     if "{" in text or re.search(r"\]\s*,|,\s*\[", text):  # a mapping, or a sweep over mappings or lists

@@ -9,6 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from evalcore.analysis.runs import group_by
 from evalcore.config.study import Study
+from evalcore.config.sweep import training_files_of
 from evalcore.errors import EvalcoreError
 from evalcore.planning.plan import Plan, make_plan
 from evalcore.report import words
@@ -43,7 +44,8 @@ def quick_planner(workspace: Workspace, given: ResolvedInputs) -> Callable[[Stud
 
     def plan_quickly(study: Study) -> Plan:
         known: ResolvedInputs = last.get("found", ResolvedInputs())
-        sources = (given, study.data, study.evaluate_on, study.methods, study.metrics, study.score_columns)
+        of_recipes = [training_files_of(study, task) for task in study.tasks]
+        sources = (given, of_recipes, study.data, study.evaluate_on, study.methods, study.metrics, study.score_columns)
         if last.get("sources") != sources:
             known = given.model_copy(update={"models": known.models})
         # Imported files are read again, because the form shows the notes on how they were read.

@@ -21,11 +21,12 @@ from evalcore.report import words
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, dialogs, forms, labels, shell, show
 from evalcore.ui.launch import import_forms, uploads, user_code_form, user_data_form
-from evalcore.ui.launch.draft import Draft, RecipeDraft
+from evalcore.ui.launch.draft import Draft, RecipeDraft, Settings
 from evalcore.ui.launch.settings_form import model_field, settings_form
 from evalcore.ui.launch.short_launch import finish
 
 _WAITS = {"5 minutes": 300, "An hour": 3600, "A night": 8 * 3600}
+_NEW_ROWS = {"train": "Replace the old ones", "extra_train": "Are added to them"}
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,31 @@ def _test_a_method(workspace: Workspace) -> None:
     finish(workspace, draft.study, seconds)
 
 
+def _test_new_data(workspace: Workspace) -> None:
+    draft = _draft("data")
+    st.header("The data that you had", anchor=False)
+    _ask_for_data(workspace, draft)
+    st.header("The new data", anchor=False)
+    widgets = forms.current().widgets
+    file = uploads.file_field(workspace, "A file with the new rows", "Or a path", widgets.get("question.new_file"))
+    widgets["question.new_file"] = file
+    setting = st.segmented_control(
+        "These rows",
+        list(_NEW_ROWS),
+        format_func=_NEW_ROWS.__getitem__,
+        required=True,
+        help="Both are scored on the same rows, of the data that you had. No version of those is trained on.",
+        **forms.persistent("new_rows", "train"),
+    )
+    st.header("What to train", anchor=False)
+    models = _ask_for_models("Model to train", max_selections=1)
+    seconds = _ask_for_time()
+    if not (len(draft.tasks) == 1 and file and models):
+        _say_what_is_missing("Give the one file or task that you had and the new file, and pick a model.")
+    draft.recipes = [RecipeDraft("old data", models), RecipeDraft("new data", models, Settings({setting or "": file}))]
+    finish(workspace, draft.study, seconds, may_probe=True)
+
+
 def _reproduce_a_paper(workspace: Workspace) -> None:
     name = st.selectbox(
         "Study",
@@ -181,6 +207,9 @@ QUESTIONS = {
         "A training trick of your own, in a Python file.",
         "science",
         _test_a_method,
+    ),
+    "data": Question(
+        "Did my new data help?", "Two versions of a training file, or more rows for one.", "database", _test_new_data
     ),
     "paper": Question(
         "Reproduce a paper", "AMOS, I-STAR or GPT-1, or the two-minute Quick start.", "article", _reproduce_a_paper

@@ -13,6 +13,7 @@ from evalcore.config.overrides import flatten_settings
 from evalcore.config.run_type import run_type_of
 from evalcore.config.study_file import parse_yaml
 from evalcore.config.sweep import format_setting
+from evalcore.config.training import TRAINING_FILES
 from evalcore.errors import SpecError
 from evalcore.store import pretrainings
 from evalcore.store.workspace import Workspace
@@ -32,7 +33,8 @@ MODELS = (
     "distilbert/distilgpt2",
     "openai-community/gpt2",
 )
-_NEVER_TUNED = ("shots", "probe", "prompt")
+_NEVER_TUNED = ("shots", "probe", "prompt", *TRAINING_FILES)
+_BETWEEN_WORDINGS = "\n---\n"
 
 
 def known_models(workspace: Workspace) -> list[str]:
@@ -121,11 +123,13 @@ def _field(settings: Settings, path: str, field: Setting, inherited: Any) -> str
 def _prompt_field(text: str, key: str) -> str:
     """Draw a prompt's template and answers. Return them as the YAML that the draft holds."""
     prompt = (parse_yaml(text) if text.strip() else None) or {}
+    given = prompt.get("template", "")
     template = st.text_area(
         "Prompt",
-        prompt.get("template", ""),
+        given if isinstance(given, str) else _BETWEEN_WORDINGS.join(given),
         placeholder="Review: {text}\nIt was",
-        help="The question for a decoder, with {text} for the example, and {text2} for the second of a pair.",
+        help="The question for a decoder, with {text} for the example, and {text2} for the second of a pair. "
+        "Part several wordings by a line with ---, and the seeds take them in turn.",
         key=key,
     )
     known = prompt.get("labels") or {}
@@ -139,7 +143,8 @@ def _prompt_field(text: str, key: str) -> str:
         answers = parse_pairs(typed)
     except SpecError:  # The check refuses it, and the field keeps it.
         answers = typed
-    fields = prompt | {"template": template, "labels": answers}
+    wordings = template.split(_BETWEEN_WORDINGS)
+    fields = prompt | {"template": wordings if wordings[1:] else template, "labels": answers}
     return yaml.safe_dump(fields, default_flow_style=True, width=math.inf).strip()
 
 

@@ -221,7 +221,20 @@ def _splits(table: RawTable, source: DatasetConfig, known: DatasetConfig) -> Dat
             placeholder="Left out of training",
             width=280,
         )
-    return source.changed(split_column=split_column, copies=copies)
+        time_column = None
+        if not (source.validation or source.folds):
+            index = columns.index(known.time_column) - 1 if known.time_column in columns else None
+            about = DatasetConfig.model_fields["time_column"].description
+            time_column = st.selectbox(
+                title("time_column"), columns[1:], index, placeholder="No", help=about, width=200
+            )
+        typed = {
+            field: st.text_input(title(field), getattr(known, field) or "", placeholder=example, width=200).strip()
+            or None
+            for field, example in {"scored_from": "The latest share", "time_format": "Guessed, or %d/%m/%Y"}.items()
+            if time_column
+        }
+    return source.changed(split_column=split_column, copies=copies, time_column=time_column, **typed)
 
 
 def _labels(tables: dict[str, RawTable], source: DatasetConfig, known: DatasetConfig) -> DatasetConfig:
@@ -251,6 +264,9 @@ def _labels(tables: dict[str, RawTable], source: DatasetConfig, known: DatasetCo
             source = source.changed(skip_labels=_several("skip_labels", offered, known))
         doubtful = [text for text in offered if class_name(text) in marks and text not in source.skip_labels]
         doubtful += [text for alike in spellings_that_may_differ(written) for text in alike if text not in doubtful]
+        in_training = set(map(short_text, table.columns[table.require_column(source.label or "")]))
+        if kind.draws_by_class and len(written) <= _MAX_OFFERED_LABELS:
+            doubtful += [text for text in written if text not in (*in_training, *doubtful, *source.skip_labels)]
         if doubtful:
             source = source.changed(keep_labels=_several("keep_labels", doubtful, known))
         classes = source.label_names or table.label_names.get(source.label or "")

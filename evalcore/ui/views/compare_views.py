@@ -11,6 +11,7 @@ from evalcore.report import html_table, page_table
 from evalcore.report.charts import Charts
 from evalcore.report.detail_tables import cost_html
 from evalcore.report.explanations import sentences_under_verdicts
+from evalcore.report.exports.forecast import forecast_sentences
 from evalcore.report.figures import differences as difference_figures
 from evalcore.report.sheet import Sheet
 from evalcore.results.protocol_results import ProtocolResults
@@ -59,6 +60,8 @@ def curves(sheet: Sheet, protocol_results: ProtocolResults) -> None:
     for name, figure in Charts(sheet, protocol_results).every(_CURVES):
         title, key = _CURVES[name]
         st.header(title, anchor=False)
+        for sentence in forecast_sentences(sheet, protocol_results) if name == "learning-curve" else ():
+            show.paragraph(sentence)
         show.chart(figure, key)
         show.notes(f"A line is the {protocol_results.protocol.centre} over seeds, and its band their range.")
 

@@ -40,6 +40,7 @@ _ABOUT = {
     "classes": "Precision, recall and F1 of each class.",
     "slices": "The score for each value of the other columns of your file.",
     "explanation": "The slices in which each recipe's gap to the baseline differs, with examples.",
+    "forecast": "The likely score with twice the training rows, from each learning curve.",
     "geometry": "Every measure of every run's hidden states, by layer.",
     "methods": "A paragraph for your paper that says how the runs were trained and compared.",
     "charts": "Any chart of this study, on white.",

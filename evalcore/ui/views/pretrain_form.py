@@ -13,7 +13,7 @@ from evalcore.errors import EvalcoreError, unused_name
 from evalcore.pretraining import launching
 from evalcore.pretraining.config import SIZES, Pretraining
 from evalcore.pretraining.report import pretrain_plan_sentence
-from evalcore.store import pretrainings
+from evalcore.store import pretrainings, studies
 from evalcore.store.workspace import Workspace
 from evalcore.ui import actions, forms, shell, show
 from evalcore.ui.actions import ActionResult
@@ -60,7 +60,7 @@ def _corpus(workspace: Workspace) -> list[str]:
     typed, uploaded = st.columns(2)
     widgets = forms.current().widgets
     turn = st.session_state.get("upload_turn", 0)
-    kinds = ["txt", "md"]
+    kinds = ["txt", "md", "csv", "tsv", "jsonl", "parquet", "xlsx"]
     files = uploaded.file_uploader("Or upload text files", kinds, accept_multiple_files=True, key=f"corpus{turn}")
     if files:
         lines = widgets.get("pretrain.corpus", "").splitlines()
@@ -93,6 +93,13 @@ def form(workspace: Workspace) -> None:
             fields[field] = column.selectbox(title(field), list(models), None, **common)
         with columns[2]:
             fields["precision"] = _option("precision")
+        study_names, text_column = st.columns([2, 1])
+        known = studies.names(workspace)
+        common = _common("leave_out", []) | {"accept_new_options": True, "placeholder": "No study"}
+        offered = list(dict.fromkeys([*known, *st.session_state[common["key"]]]))
+        fields["leave_out"] = study_names.multiselect(title("leave_out"), offered, select_all=False, **common)
+        typed = text_column.text_input(title("text_column"), placeholder="Guessed", **_common("text_column", ""))
+        fields["text_column"] = typed.strip() or None
         fields |= _typed(_RARER, fields["size"])
         fields["clean"] = st.checkbox("Clean with ftfy", **_common("clean", True))
         fields["split_words"] = st.checkbox("Split words with spaCy", **_common("split_words", False))

@@ -116,7 +116,7 @@ def checkpoints(stored: pretrainings.StoredPretraining) -> None:
 
 def series_form(workspace: Workspace, stored: pretrainings.StoredPretraining) -> None:
     way, chosen = st.columns([1, 4])
-    zero_shot = (
+    zero_shot = not stored.is_masked and (
         way.selectbox("Evaluation", ["Zero-shot", "Fine-tuned"], **forms.persistent("way", "Zero-shot")) == "Zero-shot"
     )
     offered = [n for n, e in CATALOGUE.items() if (e.task.zero_shot if zero_shot else kind_of(e.task).suits_decoders)]
