@@ -72,7 +72,7 @@ def geometry(
     workspace: OpenWorkspace,
     model: Annotated[str, typer.Argument(help="A hub id or a folder.")],
     task: Annotated[str, typer.Option(help="The task whose validation text the model reads.")],
-    pooled: Annotated[bool, typer.Option("--pooled", help="Measure the pooled token, not all tokens.")] = False,
+    pooled: Annotated[bool, typer.Option("--pooled", help="Measure the pooled states, not all tokens.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     data_dir: DataDir = None,
 ) -> None:

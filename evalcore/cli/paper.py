@@ -30,7 +30,7 @@ def figure(
     column: Shown = None,
     by: Annotated[str | None, typer.Option(help="For slices: a column of your file.")] = None,
     layer: Annotated[int | None, typer.Option(help="For geometry. Default: the last.")] = None,
-    pooled: Annotated[bool, typer.Option("--pooled", help="For geometry: the pooled token.")] = False,
+    pooled: Annotated[bool, typer.Option("--pooled", help="For geometry: the pooled states.")] = False,
     baseline: Baseline = None,
     protocol: Protocol = None,
     best: Best = False,
