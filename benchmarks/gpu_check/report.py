@@ -8,7 +8,7 @@ _STUDY_RUNS = 30
 
 
 def _block(text: str, most_lines: int) -> str:
-    return "\n".join(["```", *text.strip().splitlines()[-most_lines:], "```"])
+    return "\n".join(["```", *(line[:300] for line in text.strip().splitlines()[-most_lines:]), "```"])
 
 
 def write(outcomes: dict[str, Outcome], heading: str, seconds: float) -> str:

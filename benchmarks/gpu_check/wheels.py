@@ -44,10 +44,10 @@ _PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 def download(packages: list[str], python_version: str, machine: str) -> None:
     options = ["--dest", str(FOLDER), "--only-binary=:all:", "--python-version", python_version]
     options += [f"--platform={platform}_{machine}" for platform in _PLATFORMS]
-    others = [package for package in packages if package not in _NEED_TORCH]
+    alone = [package for package in packages if package.startswith(_NEED_TORCH)]
+    others = [package for package in packages if package not in alone]
     if others:
         subprocess.run([*_PIP, "download", *options, *others], check=True)
-    alone = [package for package in packages if package in _NEED_TORCH]
     if alone:  # or they would bring one of their own
         subprocess.run([*_PIP, "download", *options, "--no-deps", *alone], check=True)
     print(f"{FOLDER} holds {sum(path.stat().st_size for path in FOLDER.glob('*.whl')) / 1e6:.0f} MB.")

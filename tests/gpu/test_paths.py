@@ -20,7 +20,7 @@ from tests.simulated import kernels
 from tests.simulated.tensor import cuda_error
 from tests.support import make_spec, run, small_dataset
 
-SIM, FLASH = torch.device("sim:0"), "aten._flash_attention_forward.default"
+FLASH = "aten._flash_attention_forward.default"
 GRAPHED = ExecutionPath("packed", graphed=True)
 
 
@@ -101,7 +101,7 @@ def test_a_faulty_attention_kernel_falls_back_to_the_next(simulate, monkeypatch,
         monkeypatch.setitem(kernels.KERNELS, forward, lambda *a, **k: kernels.flash_forward(*a[:7], 0.0, *a[8:], **k))
     else:
         monkeypatch.setitem(kernels.KERNELS, backward, lambda *a, **k: kernels.flash_backward(*a[:12], 7, a[13], **k))
-    assert varlen.checked_kernel(SIM, torch.bfloat16, 64, False, 0.1) is varlen.efficient
+    assert varlen.checked_kernel(torch.device("sim:0"), torch.bfloat16, 64, False, 0.1) is varlen.efficient
 
 
 @pytest.mark.parametrize("operator", [FLASH, "aten._efficient_attention_forward.default", "capture"])
@@ -134,11 +134,11 @@ def test_a_trial_in_which_two_processes_died_is_left_out(simulate, monkeypatch, 
         on_disk.update({path: path.read_bytes() for path in device_cache.cache_folder().rglob("*.json")})
 
     for _ in range(2):
-        device_trials.run_trial("It", SIM, dies)
+        device_trials.run_trial("It", torch.device("sim:0"), dies)
         for path, content in on_disk.items():  # as a process that was killed leaves them
             path.write_bytes(content)
         now[0] += seconds_apart
-    assert bool(device_trials.run_trial("It", SIM, lambda: None)) == is_left_out
+    assert bool(device_trials.run_trial("It", torch.device("sim:0"), lambda: None)) == is_left_out
 
 
 def test_the_self_check_refuses_a_gpu_that_computes_nonsense(simulate):
