@@ -1,6 +1,8 @@
-"""What a user would write in evalcore's place: JOB MODEL TRAIN.csv TEST.csv. Each imports only what it needs."""
+"""What a user would write in evalcore's place: JOB MODEL TRAIN TEST. Each imports only what it needs."""
 
+import importlib
 import sys
+from pathlib import Path
 
 import pandas as pd
 
@@ -72,6 +74,42 @@ def prompt(model: str, train: pd.DataFrame, test: pd.DataFrame) -> None:
     print(scores["results"]["reviews"]["acc,none"])
 
 
+def geometry(model: str, train: pd.DataFrame, test: pd.DataFrame) -> None:
+    """IsoScore and TwoNN of each layer, for 4,000 tokens and for the first token of each row."""
+    import torch
+    from IsoScore.IsoScore import IsoScore
+    from skdim.id import TwoNN
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    encoder = AutoModel.from_pretrained(model)
+    texts = sorted(test["text"], key=len)
+    tokens = []
+    pooled = []
+    for first in range(0, len(texts), 32):
+        batch = tokenizer(texts[first : first + 32], padding=True, return_tensors="pt")
+        with torch.no_grad():
+            states = torch.stack(encoder(**batch, output_hidden_states=True).hidden_states)
+        tokens.append(states[:, batch["attention_mask"].bool()])
+        pooled.append(states[:, :, 0].clone())
+    every = torch.cat(tokens, dim=1)
+    for points in (*every[:, torch.randperm(every.shape[1])[:4000]], *torch.cat(pooled, dim=1)[1:]):
+        print(IsoScore(points), TwoNN().fit(points.unique(dim=0)[:1500].numpy()).dimension_)
+
+
+def imported(model: str, train: pd.DataFrame, test: pd.DataFrame) -> None:
+    """The accuracies of two recipes' five files of predictions, and a bootstrap interval of their gap."""
+    from scipy.stats import bootstrap
+
+    def is_right(recipe: str) -> pd.Series:
+        files = sorted(Path(sys.argv[-1]).parent.glob(f"{recipe}-*.csv"))
+        return pd.concat([pd.read_csv(file)["prediction"] == test["label"] for file in files], axis=1).mean(axis=1)
+
+    gaps = (is_right("second") - is_right("first")).to_numpy()
+    print(bootstrap([gaps], lambda drawn, axis: drawn.mean(axis), n_resamples=1000, method="percentile"))
+
+
 if __name__ == "__main__":
     job, model, *files = sys.argv[1:]
-    globals()[job](model, *map(pd.read_csv, files))
+    function = globals().get(job) or getattr(importlib.import_module("benchmarks.jobs.training_peers"), job)
+    function(model, *(pd.read_json(file, lines=True, dtype=False) for file in files))
