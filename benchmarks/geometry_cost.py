@@ -17,12 +17,13 @@ from evalcore.config.training import Training
 from evalcore.data.sources import load_built_in_task
 from evalcore.models.build import build_network
 from evalcore.planning.checkpoints import resolve_checkpoint
+from evalcore.runs.snapshot_schedule import DURING
 from evalcore.runs.spec import RunSpec
 from evalcore.training.acceleration.paths import choose_path
 from evalcore.training.batches import EpochSampler, epoch_steps
 from evalcore.training.devices import prepare_device
 from evalcore.training.loop import train
-from evalcore.training.snapshots import DURING, Snapshots
+from evalcore.training.snapshots import Snapshots
 from evalcore.training.step import Workload
 
 
@@ -51,9 +52,9 @@ def measure(model: str, data_dir: Path, device: str, steps: int, folder: Path) -
     snapshots = Snapshots(network, spec, compute)
     for moment, share in zip(("before", "during", "during", "after"), (0, *DURING, 1), strict=True):
         snapshots.take(moment, share)
-    snapshots.tables()["geometry"].to_parquet(folder / "geometry.parquet")
+    tables = snapshots.tables()
     geometry = clock() - start
-    size = (folder / "geometry.parquet").stat().st_size / 1e6
+    size = sum(len(table.to_parquet()) for table in tables.values()) / 1e6
     return f"{model}: training {training:.0f} s, geometry {geometry:.1f} s = {geometry / training:.1%}, {size:.2f} MB"
 
 

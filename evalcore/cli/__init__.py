@@ -80,10 +80,11 @@ def geometry(
     from evalcore.analysis.geometry import MEASURES
     from evalcore.config.study import geometry_study
     from evalcore.results.loading import Results
-    from evalcore.scheduler.launching import launch
+    from evalcore.scheduler.launching import expecting_runs, launch
 
     study = geometry_study(model, task)
-    key = launch(workspace, checked_plan(workspace, study, data_dir))
+    with expecting_runs(workspace, study, is_local=True):
+        key = launch(workspace, checked_plan(workspace, study, data_dir))
     if not wait_for(workspace, key):
         raise typer.Exit(1)
     results = Results.load(workspace, [key])

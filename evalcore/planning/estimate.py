@@ -6,10 +6,11 @@ from evalcore.config.model_facts import ModelFacts
 from evalcore.data.dataset import Dataset
 from evalcore.data.kind import kind_of
 from evalcore.runs.machine import Machine
+from evalcore.runs.snapshot_schedule import DURING, is_measured_during
 from evalcore.runs.spec import RunSpec
 
 _CHARACTERS_PER_TOKEN = 4.5
-_SNAPSHOT_ROWS = 200
+_SNAPSHOT_ROWS = 500
 
 
 def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
@@ -37,11 +38,15 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     weights = facts.parameters_per_token + facts.vocabulary * facts.width * (
         spec.uses_language_model and not settings.prompt
     )
+    # The last snapshot is part of the scoring, and a short training has none on the way.
+    sample = min(_SNAPSHOT_ROWS, data.rows.get(data.task.main_split, 0), settings.max_eval_rows or _SNAPSHOT_ROWS)
+    measures_during = not settings.freeze_encoder and is_measured_during("all", sample, trained)
+    snapshots = sample * (1 + len(DURING) * measures_during)
     # Scoring is in fp32 unless bf16 is asked for, and geometry always is.
     work = [
         (passes, settings.precision),
         (scored if spec.run_type.has_scores else 0, "fp32" if settings.precision == "auto" else settings.precision),
-        (_SNAPSHOT_ROWS * (4 if settings.trains else 1), "fp32"),
+        (snapshots, "fp32"),
     ]
     per_pass = 2 * weights * length * facts.sequences_per_example(data.task)
     seconds = sum(arithmetic_seconds(per_pass * count, facts.width, precision, machine) for count, precision in work)

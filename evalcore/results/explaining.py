@@ -60,9 +60,9 @@ def explain_gap(protocol_results: ProtocolResults, recipe: str, baseline: str, c
         metric, scores, run = _row_scores(whole, recipe, baseline, column)
         if len(scores.gaps) < 2 * MIN_ROWS:
             raise EvalcoreError(f"{len(scores.gaps)} rows are too few to divide into slices")
+        examples, slices = _slices(whole, run, column.title)
     except EvalcoreError as error:
         return ExplainedGap(recipe, baseline, column, reason=str(error))
-    examples, slices = _slices(whole, run, column.title)
     comparisons = (len(whole.table.measured) - 1) * len(explainable_columns(whole))
     return ExplainedGap(
         recipe, baseline, column, metric, examples, explain(scores, slices.candidates, ALPHA / comparisons)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Hashable
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from evalcore.runs.out_of_memory import memory_saving
 from evalcore.runs.result import Cost, Provenance
 from evalcore.runs.rows import select_rows
 from evalcore.runs.scoring import common_provenance, predict_test_sets
+from evalcore.runs.snapshot_schedule import DURING, TRAINING_COST, is_measured_during
 from evalcore.runs.spec import RunSpec
 from evalcore.training.acceleration.fallback import Fallback
 from evalcore.training.batches import EpochSampler
@@ -37,13 +38,9 @@ from evalcore.training.methods import around_scoring, prepare_work, trained_para
 from evalcore.training.network_size import network_cost
 from evalcore.training.precision_fallback import in_working_precision
 from evalcore.training.saving import SavedState, collect_states, earlier_devices, restore_states
-from evalcore.training.snapshots import DURING, Snapshots
+from evalcore.training.snapshots import Snapshots
 
 log = logging.getLogger(__name__)
-
-_TRAINING_COST = 3.5
-"""The time to train on a token, relative to evaluating it."""
-_MOST_FOR_SNAPSHOTS = 0.1
 
 
 def run_transformer(spec: RunSpec, context: RunContext) -> RunOutput:
@@ -202,6 +199,8 @@ class _Attempt:
             log.info("Epoch %d: %s", step.epoch, self.tracker.curve.points[-1:])
         picks = self._picking_split if step.ends_epoch else None
         shares = [share for share in DURING if step.number == math.ceil(share * step.total)]
+        if shares and not self._is_measured_during("all"):
+            shares = []
         if not (picks or shares):
             return
         with around_scoring(self.work):
@@ -210,13 +209,14 @@ class _Attempt:
                 score = scorer_of(task).score(self._predict(picks))[task.metrics[0]]
                 self.best.offer(round(step.epoch), score, self.network)
             for share in shares:
-                self.snapshots.take("during", share, with_pooled=self._is_long_training)
+                self.snapshots.take("during", share, with_pooled=self._is_measured_during("pooled"))
 
-    @property
-    def _is_long_training(self) -> bool:
-        """Return whether the pooled states of all sampled rows are cheap enough to take during training too."""
-        training = self.inputs["train"].lengths.sum() * self.settings.epochs * _TRAINING_COST
-        return bool(len(DURING) * self.snapshots.sample.inputs.lengths.sum() <= _MOST_FOR_SNAPSHOTS * training)
+    def _is_measured_during(self, tokens: Literal["all", "pooled"]) -> bool:
+        sample = self.snapshots.sample
+        lengths = sample.inputs.lengths if tokens == "pooled" else sample.inputs.lengths[: sample.token_items]
+        return is_measured_during(
+            tokens, int(lengths.sum()), int(self.inputs["train"].lengths.sum()) * self.settings.epochs
+        )
 
     def _fit_thresholds(self) -> dict[str, Any]:
         """Fit any decision threshold on rows that are not reported. Return what the run should record."""
@@ -299,7 +299,7 @@ class _Tracker:
         self.curve = Curve()
         self._report = report
         tokens = {split: float(items.lengths.sum()) for split, items in inputs.items()}
-        self._training = tokens.pop("train", 0) * epochs * _TRAINING_COST
+        self._training = tokens.pop("train", 0) * epochs * TRAINING_COST
         self._total = self._training + sum(tokens.values())
         self._evaluated = 0
         self._phase = "measuring"

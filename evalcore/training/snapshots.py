@@ -23,8 +23,6 @@ from evalcore.system.devices import is_gpu
 from evalcore.training.devices import DeviceSetup, release_memory
 from evalcore.training.state_sample import StateSample
 
-DURING = (1 / 3, 2 / 3)
-"""The shares of training at which a snapshot is taken, besides the start and the end."""
 _PROJECTION = ("rows", "x", "y")
 _KEPT = ("centre", "scale", "values")
 _Records = list[dict[str, Any]]

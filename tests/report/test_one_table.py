@@ -85,7 +85,7 @@ def test_every_format_shows_the_pages_figures(results, rows, columns, renamed, d
 
 def test_the_summary_sentence_has_the_chosen_names_and_decimals(results):
     sheet = arranged(results.read(), names={"alpha": "Base", "RTE": "Entailment"}, columns=["RTE"], decimals=2)
-    assert comparison_sentence(sheet) == "Against Base on Entailment: beta, gamma and delta are worse."
+    assert comparison_sentence(sheet) == "Against Base on Entailment: beta, delta and gamma are worse."
     two_rows = replace(sheet, table=replace(sheet.table, rows=sheet.table.rows[:2]))
     assert comparison_sentence(two_rows) == "beta is 18.75 points worse than Base on Entailment."
 

@@ -155,8 +155,8 @@ def test_a_broken_download_is_retried_a_refusal_is_not_and_the_token_shows_nowhe
     assert TOKEN not in rest.stdout + rest.stderr + refused.stderr
 
 
-def test_a_worker_reads_its_input_only_after_its_imports_and_never_as_standard_input():
-    """On Windows, either would hang the loading of a library."""
+def test_a_worker_imports_no_torch_before_a_job_needs_it_and_never_reads_standard_input():
+    """On Windows, a thread that waits on standard input would hang the loading of a library."""
     program = """
 import os, sys, threading
 from evalcore.executors import channel, worker
@@ -167,7 +167,7 @@ def listen(parent):
 channel.Parent.listen = listen
 worker.serve(None, "cpu", channel.Parent())"""
     printed = subprocess.run([sys.executable, "-c", program], input=b"", stdout=subprocess.PIPE, check=True).stdout
-    assert pickle.loads(base64.b64decode(printed)) == [True, 1, True]
+    assert pickle.loads(base64.b64decode(printed)) == [False, 1, True]
 
 
 def test_a_child_that_has_ended_is_never_signalled(workspace, monkeypatch):

@@ -6,14 +6,13 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-from IsoScore.IsoScore import IsoScore
 
 from evalcore.data.dataset import store_dataset
 from evalcore.data.sources import load_built_in_task
 from evalcore.errors import EvalcoreError
-from evalcore.hidden_states.measures import SCALARS
+from evalcore.hidden_states.measures import SCALARS, measure_geometry
 from evalcore.runs.rows import select_rows
-from evalcore.training import saving, snapshots
+from evalcore.training import saving, snapshots, state_sample
 from tests.support import FAMILIES, ROOT, TINY, make_spec, read, run, small_dataset
 
 
@@ -106,9 +105,10 @@ def test_recorded_geometry_is_that_of_stock_hidden_states_without_padding(tmp_pa
     for layer in (1, 2):
         for tokens, points in (("all", states[layer][batch["attention_mask"].bool()]), ("pooled", states[layer][:, 0])):
             assert found.at[(tokens, layer), "points"] == len(points)
-            assert found.at[(tokens, layer), "isoscore"] == pytest.approx(
-                float(IsoScore(points.double().numpy())), abs=1e-5
-            )
+            spectrum = np.linalg.eigvalsh(np.cov(points.T))[::-1]
+            np.testing.assert_allclose(found.at[(tokens, layer), "spectrum"], spectrum, atol=1e-4)
+            expected = measure_geometry(points)["isoscore"]
+            assert found.at[(tokens, layer), "isoscore"] == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_shared_snapshot_is_the_one_that_the_run_would_have_taken(shrunken, tmp_path):
@@ -143,7 +143,7 @@ def test_a_frozen_encoder_is_measured_once_and_ends_as_recorded(shrunken, tmp_pa
 def test_rows_scored_during_the_last_snapshot_and_after_it_both_have_stock_logits(
     shrunken, tmp_path, monkeypatch, frozen
 ):
-    monkeypatch.setattr(snapshots, "ROWS", 20)
+    monkeypatch.setattr(state_sample, "ROWS", 20)
     data = small_dataset(tmp_path, "sample_entailment", validation=50)
     settings = {"epochs": 2, "learning_rate": 0.01, "max_eval_rows": 30, "freeze_encoder": frozen}
     run(make_spec(data, shrunken("bert"), keep_weights=True, **settings), tmp_path / "run")
@@ -154,7 +154,7 @@ def test_rows_scored_during_the_last_snapshot_and_after_it_both_have_stock_logit
 
 @pytest.mark.parametrize(("family", "task"), [("bert", "race"), ("llama", "sample_similarity")])
 def test_a_sample_of_the_tokens_has_the_same_geometry_on_the_stock_path(shrunken, tmp_path, monkeypatch, family, task):
-    monkeypatch.setattr(snapshots, "TOKENS", 100)
+    monkeypatch.setattr(state_sample, "TOKENS", 100)
     spec, found = make_spec(small_dataset(tmp_path, task), shrunken(family), max_length=48), {}
     for requested in ("packed", "stock"):
         monkeypatch.setenv("EVALCORE_PATH", requested)
@@ -247,3 +247,10 @@ from tests.support import make_spec, run, small_dataset
 folder = Path(sys.argv[1]); run(make_spec(small_dataset(folder)), folder / "run")"""
     subprocess.run([sys.executable, "-c", program, tmp_path], cwd=ROOT, check=True)
     assert len(read(tmp_path / "run")) == 16
+
+
+@pytest.mark.parametrize(("train", "moments"), [(4, 2), (32, 4)])
+def test_geometry_is_measured_on_the_way_unless_that_would_take_long_beside_the_training(tmp_path, train, moments):
+    spec = make_spec(small_dataset(tmp_path, train=train, validation=16), epochs=3)
+    run(spec, tmp_path / "run")
+    assert read(tmp_path / "run", "geometry")["progress"].nunique() == moments
