@@ -120,3 +120,9 @@ def shrunken(tmp_path_factory):
         return folder
 
     return build
+
+
+@pytest.fixture
+def plain_four_bits(monkeypatch):
+    """On a CPU with bf16 instructions, bitsandbytes' own layers take a kernel without gradients or narrow layers."""
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: False)

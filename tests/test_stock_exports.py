@@ -194,6 +194,7 @@ def test_stock_classes_give_the_runs_choices_and_spans(shrunken, workspace, tmp_
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("plain_four_bits")
 def test_peft_loads_an_exported_adapter(shrunken, workspace, tmp_path, family, settings, tolerance):
     folder = tmp_path / "out"
     rows, predictions, names = exported(

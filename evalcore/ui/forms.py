@@ -60,7 +60,8 @@ def clear_short_forms() -> None:
     """After a launch, its name and its files must not slip into the next study."""
     forms = current()
     forms.questions.clear()
-    forms.widgets.pop("question_name", None)
+    for name in ("question_name", "question.new_file"):
+        forms.widgets.pop(name, None)
 
 
 def save() -> None:

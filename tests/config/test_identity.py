@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from evalcore.config.method_info import MethodInfo, Setting, built_in_methods
-from evalcore.config.training import Training
+from evalcore.config.training import TRAINING_FILES, Training
 from evalcore.data.catalogue import find_task
 from evalcore.data.dataset import Dataset
 from evalcore.errors import EvalcoreError
@@ -62,7 +62,8 @@ CHANGES = {
 }
 
 
-NOT_IN_THE_ID = ("keep_weights", "gradient_checkpointing", "tokenizer", "share_start")
+NOT_IN_THE_ID = ("keep_weights", "gradient_checkpointing", "tokenizer", "share_start", *TRAINING_FILES)
+"""The files are in it as the rows that they give."""
 
 
 @pytest.mark.parametrize("name", [name for name in Training.model_fields if name not in NOT_IN_THE_ID])

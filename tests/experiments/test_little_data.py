@@ -24,7 +24,8 @@ QUICK = {"model": TINY, "epochs": 1, "batch_size": 16, "learning_rate": 1e-3}
 
 def test_folds_score_every_row_as_separate_studies_would_and_keep_groups_whole(workspace, reviews):
     data = {"own": {"train": reviews, "folds": 3, "group": "customer"}}
-    results = inline.run(workspace, data=data, recipes=["tfidf", QUICK])
+    recipes = ["tfidf", QUICK | {"epochs": 3}]
+    results = inline.run(workspace, data=data, recipes=recipes)
     assert [(run.recipe[:5], run.result.splits["validation"].rows) for run in results.runs] == [
         ("tfidf", 120),
         ("bert_", 120),
@@ -34,7 +35,7 @@ def test_folds_score_every_row_as_separate_studies_would_and_keep_groups_whole(w
     assert (folds.groupby(frame["customer"]).nunique().max(), folds.value_counts().tolist()) == (1, [40, 40, 40])
     train, scored = next(PredefinedSplit(folds).split())
     apart = {"own": {"train": frame.iloc[train], "validation": frame.iloc[scored]}}
-    alone = inline.run(workspace, name="fold", data=apart, recipes=["tfidf", QUICK], seeds=[1])
+    alone = inline.run(workspace, name="fold", data=apart, recipes=recipes, seeds=[1])
     for folded, single in zip(results.runs, alone.runs, strict=False):
         expected = alone.probabilities(single.run, "validation")
         assert results.probabilities(folded.run, "validation")[scored] == pytest.approx(expected, abs=1e-5)

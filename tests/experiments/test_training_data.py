@@ -163,3 +163,13 @@ def test_each_seed_takes_one_of_a_prompts_wordings(workspace):
     assert "the seeds take them in turn" in exported(workspace, ["s"], "methods")
     with pytest.raises(EvalcoreError, match="4 templates"):
         scores("too many", [*wordings, "{text}"])
+
+
+@pytest.mark.parametrize("setting", ["train", "extra_train"])
+def test_a_run_is_known_by_the_rows_of_its_file_and_not_by_its_name(workspace, save, setting):
+    data = {"train": save("march", tickets(200))}
+    ids = [
+        {spec.id for spec in inline.plan(workspace, **study(data, new={setting: save(name, tickets(80, first))})).specs}
+        for name, first in (("one", 600), ("copy", 600), ("other", 700))
+    ]
+    assert ids[0] == ids[1] != ids[2]

@@ -53,7 +53,7 @@ def test_the_launch_names_the_guessed_encoding_of_a_corpus(workspace, tmp_path):
     ("change", "message"),
     [
         ({"corpus": "/no/such/text"}, "There is no file or folder"),
-        ({"start_from": TINY, "width": None}, "is an encoder"),
+        ({"start_from": "google-t5/t5-small", "width": None}, "is an encoder and a decoder"),
         ({"start_from": TINY}, "width: start_from brings its own"),
         ({"heads": 5}, "32 is not a multiple of the 5 heads"),
         ({"step": 5}, "Did you mean 'steps'"),

@@ -79,9 +79,10 @@ def test_a_failed_run_stops_no_other_and_says_why_in_one_line(workspace, tmp_pat
 
 def test_cancel_ends_the_worker_and_the_queue_goes_on(workspace):
     evalcore.launch(study(training={"epochs": 1000}, seeds=[1, 2]))
-    evalcore.launch(study(name="next"))
     until(lambda: is_training(workspace))
-    assert study_state(workspace, "next").seconds_left > study_state(workspace, "s").seconds_left > 0
+    evalcore.launch(study(name="next"))
+    # It waits for the run under way, and goes before the other.
+    assert study_state(workspace, "s").seconds_left > study_state(workspace, "next").seconds_left > 60
     (worker,) = processes(workspace, "worker")
     studies.cancel(workspace, "s")
     assert finished(workspace, "next").counts == {"done": 1}

@@ -93,6 +93,7 @@ def test_weights_that_a_study_starts_from_are_neither_deleted_nor_dropped(filled
 def test_space_is_shown_and_freed_without_losing_a_score(filled):
     table, left = evalcore.table("s", baseline="a"), filled.data / ("ab12" * 5)
     left.write_bytes(bytes(3_000_000))
+    shutil.rmtree(filled.frozen_states, ignore_errors=True)  # All tests share the cache, and other tests have probes.
     for path in filled.data.iterdir():
         os.utime(path, (0, 0))
     (filled.data / "just uploaded").touch()

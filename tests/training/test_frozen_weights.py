@@ -32,6 +32,7 @@ def logits(folder, split="validation"):
 @pytest.mark.parametrize("quantize", [None, "4bit"])
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.03)])
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
+@pytest.mark.usefixtures("plain_four_bits")
 def test_logits_and_gradients_are_those_of_plain_peft(shrunken, tmp_path, family, precision, tolerance, quantize):
     settings = {"precision": precision, "quantize": quantize, "dropout": 0, "clip": 0}
     spec = make_spec(small_dataset(tmp_path), shrunken(family), lora={"targets": "all-linear"}, **settings)
@@ -46,9 +47,6 @@ def test_logits_and_gradients_are_those_of_plain_peft(shrunken, tmp_path, family
     )
     stock.resize_token_embeddings(work.network.model.config.vocab_size, mean_resizing=False)
     theirs = peft.get_peft_model(stock, peft.LoraConfig(task_type="SEQ_CLS", target_modules="all-linear")).eval()
-    # On CPUs with bf16 instructions, bitsandbytes would repack its weights for a kernel that has no gradient.
-    for module in theirs.modules():
-        module.support_avx512bf16_for_cpu = False
 
     def our_name(name):
         return name.removeprefix("base_model.model.").replace(".modules_to_save.default", "")

@@ -119,8 +119,8 @@ def launch_or_ask(workspace: Workspace, study: Study, given: ResolvedInputs) -> 
 
     def go() -> ActionResult:
         launch(workspace, plan)
-        forms.clear_short_forms()
-        return ActionResult(page="runs", chosen={"study": study.name, "ask": None})
+        # The forms are cleared afterwards. Touching them here would let a second click interrupt, and launch again.
+        return ActionResult(page="runs", chosen={"study": study.name, "ask": None}, then=forms.clear_short_forms)
 
     warning = replacement_warning(workspace, plan)
     if warning:
