@@ -21,6 +21,7 @@ from evalcore.cli.common import (
 )
 from evalcore.errors import EvalcoreError, without_secrets
 from evalcore.system.paths import expand_home
+from evalcore.system.processes import collect_garbage_rarely
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -141,6 +142,7 @@ def ui(
 
 def main() -> None:
     terminal.allow_any_encoding()
+    collect_garbage_rarely()
     try:
         app()
     except (EvalcoreError, OSError) as error:

@@ -20,6 +20,9 @@ from evalcore.system.processes import child_environment, module_command
 _START_SECONDS = 3
 _WATCH_SECONDS = 30
 _last_start: dict[Workspace, float] = {}
+_last_child: dict[Workspace, subprocess.Popen[bytes]] = {}
+_started_early: dict[Workspace, subprocess.Popen[bytes]] = {}
+"""A scheduler that was started for a launch does not exit before that ends, even if it has not taken its lock yet."""
 
 
 def _is_held(lock: Path) -> bool:
@@ -46,7 +49,9 @@ def starting_early(workspace: Workspace, needs_torch: bool) -> Iterator[None]:
         with suppress(Timeout, EvalcoreError, OSError):  # The launch itself reports a workspace that it cannot use.
             workspace.require_writable()
             stack.enter_context(FileLock(workspace.launch_lock(needs_torch), timeout=0.2))
-            ensure_scheduler(workspace, patient=True)
+            if ensure_scheduler(workspace, patient=True):
+                _started_early[workspace] = _last_child[workspace]
+                stack.callback(_started_early.pop, workspace)
         yield
 
 
@@ -82,7 +87,8 @@ def ensure_scheduler(workspace: Workspace, patient: bool = False) -> bool:
         return False
     if workspace.is_read_only or (patient and hosts.other_scheduler_host(workspace)):
         return False
-    if not has_work(workspace) or scheduler_is_alive(workspace):
+    early = _started_early.get(workspace)
+    if not has_work(workspace) or scheduler_is_alive(workspace) or (early and early.poll() is None):
         return False
     hosts.write_scheduler_note(workspace, {})
     _last_start[workspace] = time.monotonic()
@@ -106,5 +112,6 @@ def ensure_scheduler(workspace: Workspace, patient: bool = False) -> bool:
             start_new_session=True,  # Ctrl-C and a closed terminal must not reach it.
             creationflags=flags,
         )
+    _last_child[workspace] = child
     threading.Thread(target=child.wait, daemon=True).start()
     return True

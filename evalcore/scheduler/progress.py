@@ -73,9 +73,9 @@ def follow_study(workspace: Workspace, key: studies.StudyKey) -> Iterator[StudyS
     while (state := study_state(workspace, key)).active:
         yield state
         until = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_A_CORE
-        time.sleep(0.3)
+        time.sleep(0.1)
         while time.monotonic() < until and queue.has_work(workspace):
-            time.sleep(0.3)
+            time.sleep(0.1)
         began = time.thread_time()
     yield state
 

@@ -1,5 +1,6 @@
 """Run evalcore's own functions and modules in another process."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -43,6 +44,12 @@ def die_with_parent() -> None:
     """On Linux, have the kernel kill this process when the thread that started it ends."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)
+
+
+def collect_garbage_rarely() -> None:
+    """For a short-lived process. Collections would add up to seconds to its imports, and another to its exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @dataclass(frozen=True)
@@ -103,14 +110,13 @@ def in_subprocess(
 
 def _serve_one_call(reply_file: Path) -> None:
     die_with_parent()
-    gc.set_threshold(100_000)  # Frequent collections would add seconds to the import of torch and transformers.
+    collect_garbage_rarely()
     reply: tuple[object, Message | None]
     try:
         reply = (pickle.load(sys.stdin.buffer)(), None)
     except Exception as error:
         reply = (None, message_of(error))
     reply_file.write_bytes(pickle.dumps(reply))
-    gc.freeze()  # Exiting is a second faster without a last garbage collection.
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def test_new_data_against_the_old(browser, url, workspace, tmp_path, held):
     d.double_click(page, "Launch")
     expect(page.locator("h1")).to_have_text("Runs")
     (name,) = studies.names(workspace)
-    files = [recipe.model_dump().get("train") for recipe in load_stored_study(workspace, name)[0].recipes]
+    files = [recipe.training.get("train") for recipe in load_stored_study(workspace, name)[0].recipes]
     assert [file and Path(file).name for file in files] == [None, "cleaned.csv"]
 
 

@@ -12,10 +12,12 @@ A run that counts is in at most two scored texts. That keeps the time linear in 
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 import regex
+from scipy import sparse
 
 from evalcore.data.kind import Kind
 from evalcore.data.readers.values import UNSPACED
@@ -108,7 +110,6 @@ def _runs_of_words(text: str) -> set[str]:
 
 def _near_texts(texts: np.ndarray, in_train: np.ndarray, in_scored: np.ndarray, margin: float) -> pd.DataFrame:
     """Return the numbers of each training text (`own`) and scored text (`other`) that are near copies."""
-    from sklearn.feature_extraction.text import CountVectorizer  # It takes a second to import.
 
     def runs_of(numbers: Iterable[int]) -> Iterator[set[str]]:
         for number in numbers:
@@ -116,11 +117,12 @@ def _near_texts(texts: np.ndarray, in_train: np.ndarray, in_scored: np.ndarray, 
             sizes[number] = len(runs)
             yield runs
 
-    # Both are [texts, runs], over the runs of the scored texts. The empty run keeps the vocabulary from being empty.
+    # Both are [texts, runs], over the runs of the scored texts.
     sizes = np.zeros(len(texts), int)
-    vectorizer = CountVectorizer(analyzer=list, dtype=np.int32)
-    scored = vectorizer.fit_transform([*runs_of(in_scored), {""}])[:-1]
-    train = vectorizer.transform(runs_of(in_train))
+    scored_runs = list(runs_of(in_scored))
+    vocabulary = {run: column for column, run in enumerate(set().union(*scored_runs))}
+    scored = _incidence(scored_runs, vocabulary)
+    train = _incidence(runs_of(in_train), vocabulary)
 
     scored_counts = np.asarray(scored.sum(axis=0))[0]
     all_counts = scored_counts + np.asarray(train[~np.isin(in_train, in_scored)].sum(axis=0))[0]
@@ -138,6 +140,14 @@ def _near_texts(texts: np.ndarray, in_train: np.ndarray, in_scored: np.ndarray, 
     differences = sizes[pairs["own"]] + sizes[pairs["other"]] - 2 * shared
     pairs = pairs[rare.data[is_open] >= margin * differences]
     return pairs[~pairs["other"].isin(list(_templates(pairs, texts)))]
+
+
+def _incidence(texts: Iterable[set[str]], vocabulary: dict[str, int]) -> sparse.csr_matrix:
+    """Mark which runs each text has. scikit-learn's vectorizer would add a second of imports to every launch."""
+    columns = [[vocabulary[run] for run in runs if run in vocabulary] for runs in texts]
+    starts = np.cumsum([0, *map(len, columns)])
+    marks = (np.ones(starts[-1], np.int32), np.fromiter(chain.from_iterable(columns), np.int32), starts)
+    return sparse.csr_matrix(marks, shape=(len(columns), len(vocabulary)))
 
 
 def _templates(pairs: pd.DataFrame, texts: np.ndarray) -> Iterator[int]:
