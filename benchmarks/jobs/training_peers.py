@@ -117,7 +117,8 @@ def pretraining(name: str, train: pd.DataFrame, test: pd.DataFrame) -> None:
     tokenizer.train_from_iterator(train["text"], vocab_size=4096, show_progress=False)
     ids = np.concatenate([encoded.ids for encoded in tokenizer.encode_batch(train["text"].tolist())])
     windows = [{"input_ids": one, "labels": one} for one in ids[: len(ids) // 128 * 128].reshape(-1, 128).tolist()]
-    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(4096, 128, n_embd=128, n_layer=2, n_head=2))
+    config = transformers.GPT2Config(vocab_size=4096, n_positions=128, n_embd=128, n_layer=2, n_head=2)
+    model = transformers.GPT2LMHeadModel(config)
     found = _train(model, windows[16:], windows[:16], None, max_steps=PRETRAINING_STEPS, prediction_loss_only=True)
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(Path(folder))

@@ -1,5 +1,8 @@
 """How evenly a cloud of points uses its dimensions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 
@@ -72,6 +75,18 @@ def smaller_scatter(centred: Tensor) -> Tensor:
     return centred @ centred.T if len(centred) < centred.shape[1] else centred.T @ centred
 
 
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """An eigensolver has many short steps. Waking other threads for each makes it several times slower."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@on_one_thread()
 def eigenvalues(scatter: Tensor) -> Tensor:
     return torch.linalg.eigvalsh(scatter).flip(0).clamp(min=0).double()
 

@@ -12,6 +12,7 @@ from evalcore.hidden_states.isotropy import (
     corrected_isoscore,
     eigenvalues,
     mean_cosine,
+    on_one_thread,
     smaller_scatter,
 )
 
@@ -77,7 +78,8 @@ def measure_geometry(points: Tensor, project: bool = False) -> dict[str, Any]:
     }
     if project:
         shown = (points[:PROJECTED_POINTS] - points[:PROJECTED_POINTS].mean(dim=0)).cpu()
-        squares, directions = torch.linalg.eigh(shown @ shown.T)
+        with on_one_thread():
+            squares, directions = torch.linalg.eigh(shown @ shown.T)
         y, x = (directions[:, -2:] * squares[-2:].clamp(min=0).sqrt()).T.numpy()
         measures |= {"x": x.copy(), "y": y.copy()}
     return measures

@@ -12,6 +12,7 @@ import torch
 
 from evalcore.system.code_version import library_versions
 from evalcore.system.devices import CONTEXT_BYTES, is_gpu
+from evalcore.training.amd_matmul import speed_up_amd_matmul
 from evalcore.training.discovery import half_precision, threads_per_worker
 
 _FEWEST_SCORING_TOKENS = 256
@@ -69,6 +70,8 @@ def prepare_device(device: str, precision: str = "auto", small: bool = False, ha
     asked_for = "fp32" if precision == "auto" else precision
     torch.set_num_threads(1 if small else threads_per_worker())
     _keep_freed_memory()
+    if chosen.type == "cpu":
+        speed_up_amd_matmul()
     if is_gpu(chosen):
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         chosen = torch.device(chosen.type, chosen.index or 0)

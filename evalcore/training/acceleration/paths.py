@@ -11,7 +11,6 @@ from typing import Any
 
 from cachetools import LRUCache, cached
 
-from evalcore.config.model_facts import SMALL_MODEL_WEIGHTS
 from evalcore.errors import EvalcoreError
 from evalcore.models.batch import Layout
 from evalcore.models.device_trials import run_trial
@@ -66,9 +65,9 @@ def choose_path(work: Workload) -> PathChoice:
 
 
 def _is_bound_by_arithmetic(work: Workload) -> bool:
-    """On a CPU, a large model's time is that of its matrix products. The path with the fewest needs no timing."""
+    """On a CPU, matrix products take most of the time of all but tiny models, so the path with the fewest wins."""
     weights = sum(parameter.numel() for parameter in layer_stack(work.network.model).parameters())
-    return work.compute.device.type == "cpu" and weights > SMALL_MODEL_WEIGHTS
+    return work.compute.device.type == "cpu" and weights > 2e6
 
 
 def _equivalent_paths(work: Workload, may_graph: bool) -> tuple[list[ExecutionPath], list[str]]:
