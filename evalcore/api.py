@@ -141,9 +141,11 @@ def pretrain(
     """
     checked = settings if isinstance(settings, Pretraining) else load_pretraining(os.fspath(settings))
     opened = Workspace.at(workspace)
-    planned = pretraining.make_plan(opened, checked, Cluster.of(ray, slurm))
-    _warn(planned.warnings)
-    notice = pretraining.launch(opened, planned)
+    cluster = Cluster.of(ray, slurm)
+    with pretraining.expecting_pretraining(opened, cluster):
+        planned = pretraining.make_plan(opened, checked, cluster)
+        _warn(planned.warnings)
+        notice = pretraining.launch(opened, planned)
     if notice:
         warnings.warn(notice, stacklevel=2)
     for stored in pretraining.follow(opened, checked.name):

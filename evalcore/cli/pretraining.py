@@ -61,8 +61,9 @@ def pretrain(
     flags: dict[str, Any] = {"name": name, "size": size, "architecture": architecture, "steps": steps}
     flags |= {"start_from": start_from, "leave_out": leave_out}
     settings = Pretraining(**fields | {k: v for k, v in flags.items() if v is not None} | _assigned(assignments))
-    plan = launching.make_plan(workspace, settings, cluster)
-    notice = launching.launch(workspace, plan)
+    with launching.expecting_pretraining(workspace, cluster):
+        plan = launching.make_plan(workspace, settings, cluster)
+        notice = launching.launch(workspace, plan)
     if notice:
         terminal.say(notice, "yellow")
     terminal.say(f"{settings.name}: {pretrain_plan_sentence(plan)}")

@@ -5,6 +5,7 @@ import math
 import statistics
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from evalcore.pretraining.corpus import download_corpus, encoding_of, text_files
 from evalcore.pretraining.own_texts import is_table, own_corpus
 from evalcore.runs.checkpoint import file_digest
 from evalcore.runs.machine import Machine
-from evalcore.scheduler.daemon import ensure_scheduler
+from evalcore.scheduler.daemon import ensure_scheduler, starting_early
 from evalcore.store import pretrainings
 from evalcore.store.files import read_run_table
 from evalcore.store.job import Job
@@ -150,6 +151,11 @@ def _seconds(settings: Pretraining, size: int, facts: ModelFacts | None, machine
     return 5 + size / 3e5 + arithmetic_seconds(operations, width, settings.precision, machine)
 
 
+def expecting_pretraining(workspace: Workspace, cluster: Cluster) -> AbstractContextManager[None]:
+    """Plan and launch inside this, and the pre-training starts sooner."""
+    return nullcontext() if cluster.ray or cluster.slurm else starting_early(workspace, needs_torch=True)
+
+
 def launch(workspace: Workspace, plan: PretrainPlan) -> str:
     """Queue the pre-training. Return a notice if a stopped one had the same name."""
     job = Job(plan.spec.id, plan.spec, plan.seconds, plan.machine.cluster)
@@ -166,7 +172,7 @@ def current_state(workspace: Workspace, name: str) -> pretrainings.StoredPretrai
 def follow(workspace: Workspace, name: str) -> Iterator[pretrainings.StoredPretraining]:
     while (stored := current_state(workspace, name)).active:
         yield stored
-        time.sleep(0.5)
+        time.sleep(0.2)
     yield stored
 
 

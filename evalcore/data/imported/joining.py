@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -248,6 +248,7 @@ def _as_text(cell: Any) -> str:
     return " ".join(map(values.as_text, cell)) if isinstance(cell, list) else whole_id(cell)
 
 
+@lru_cache(maxsize=100_000)  # Each seed's file has the same texts.
 def _letters(text: str) -> str:
     """Keep what survives another tool's tokenizer."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
