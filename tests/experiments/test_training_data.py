@@ -121,6 +121,12 @@ def test_a_split_by_time_scores_the_latest_rows_however_the_dates_are_written(wo
     assert set(split["train"]["text"]) == set(rows["text"][:80])
 
 
+def test_the_dates_are_never_guessed_to_be_the_text(workspace, save):
+    rows = tickets(100).assign(day=DAYS.repeat(2).strftime("%b %d, %Y"))[["label", "day"]]
+    with pytest.raises(EvalcoreError, match="cannot tell which column is the text"):
+        inline.plan(workspace, **study({"train": save("dated", rows), "time_column": "day"}))
+
+
 def test_dates_that_can_be_read_in_two_ways_are_asked_about(workspace, save):
     rows = tickets(40).assign(day=[f"0{1 + number % 4}/0{1 + number // 10}/2026" for number in range(40)])
     data = {"train": save("dated", rows), "time_column": "day", "scored_from": "2026-04-01"}

@@ -28,11 +28,12 @@ def guess_config(table: RawTable, given: DatasetConfig) -> DatasetConfig:
     kind, reader = (kind_named(name), readers[name]) if name else (Kind, KindReader)
     found = reader.guess_columns(table, found)
     text2 = None if alone else found.text2
-    taken = (text2, found.label, *found.options)
+    time_column = given.time_column and table.find(given.time_column)
+    taken = (text2, found.label, time_column, *found.options)
     text = found.text or first_column(table, TEXTS, taken) or prose_column(table, taken)
     label = found.label
     if not label and not (kind.options_are_labels and found.options):
-        label = only_label(table, (text, text2, given.time_column and table.find(given.time_column), *found.options))
+        label = only_label(table, (text, text2, time_column, *found.options))
     roles = {"text": text, "label": label, "text2": text2, "options": found.options}
     if kind.options_are_labels:
         roles["label"] = label or found.options
