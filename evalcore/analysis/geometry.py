@@ -45,10 +45,11 @@ def final_snapshots(snapshots: pd.DataFrame) -> pd.DataFrame:
     return snapshots[(snapshots["moment"] == "after") | ~trained]
 
 
-def before_and_after(snapshots: pd.DataFrame) -> pd.DataFrame:
-    """Return each recipe's mean over seeds before and after training, from one layer's snapshots."""
+def before_and_after(snapshots: pd.DataFrame, centre: str) -> pd.DataFrame:
+    """Return each recipe's median or mean over seeds before and after training, from one layer's snapshots."""
     ends = snapshots[snapshots["moment"] != "during"].groupby(["recipe", "moment"], sort=False)
-    return ends[list(MEASURES)].mean().assign(points=ends["points"].min()).reset_index().rename(columns=MEASURES)
+    measures = ends[list(MEASURES)].agg(centre)
+    return measures.assign(points=ends["points"].min()).reset_index().rename(columns=MEASURES)
 
 
 def layer_gaps(snapshots: pd.DataFrame, one: str, other: str, measure: str) -> pd.DataFrame:

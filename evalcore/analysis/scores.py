@@ -78,7 +78,7 @@ def scores_frame(scores: Iterable[RunScore]) -> pd.DataFrame:
 def seed_band(frame: pd.DataFrame, keys: Sequence[str], measure: str, centre: str) -> pd.DataFrame:
     """Return the `centre`, `low` and `high` of a measure over the seeds that share `keys`.
 
-    A score takes its protocol's centre, so that a chart has the table's numbers. Geometry takes the mean.
+    Pass the protocol's centre, so that a chart has the table's numbers.
     """
     grouped = frame.groupby(list(keys), sort=False)[measure]
     return grouped.agg(centre=centre, low="min", high="max").reset_index().dropna()

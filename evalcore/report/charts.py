@@ -279,7 +279,7 @@ class Charts:
     def layers(self) -> go.Figure:
         snapshots = self._snapshots(list(geometry.MEASURES))
         _need(len(snapshots), "readable geometry")
-        return geometry_figures.by_layer(snapshots, self.sheet.palette)
+        return geometry_figures.by_layer(snapshots, self._centre, self.sheet.palette)
 
     def similarity(self) -> go.Figure:
         """Compare the last recipe with the first."""
@@ -291,7 +291,7 @@ class Charts:
         snapshots = self._snapshots([SIMILARITY])
         snapshots = snapshots[snapshots["recipe"].isin([recipes[-1], recipes[0]])]
         _need(len(pairs) or snapshots[SIMILARITY].notna().any(), "two runs, or one that trains")
-        return geometry_figures.similarity(pairs, snapshots, self.sheet.palette)
+        return geometry_figures.similarity(pairs, snapshots, self._centre, self.sheet.palette)
 
     def probes(self) -> go.Figure:
         results = self.protocol_results.results
@@ -302,12 +302,12 @@ class Charts:
         snapshots = snapshots[snapshots["recipe"].isin({run.recipe for run in runs})]
         title = f"Probe's {metric_title(self._column.task, metric)}"
         bands = seed_band(results.layer_probes(runs), ["recipe", "layer"], metric, self._centre)
-        return geometry_figures.probes(bands, title, snapshots, self.sheet.palette)
+        return geometry_figures.probes(bands, title, snapshots, self._centre, self.sheet.palette)
 
     def over_training(self) -> go.Figure:
         snapshots = self._of_layer(list(geometry.MEASURES))
         _need((snapshots["moment"] == "after").any(), "a run that trains")
-        return geometry_figures.over_training(snapshots, self.sheet.palette)
+        return geometry_figures.over_training(snapshots, self._centre, self.sheet.palette)
 
     def against_score(self) -> go.Figure:
         return geometry_figures.against_score(self._dots(), self._score, self.sheet.palette)

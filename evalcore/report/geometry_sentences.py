@@ -13,16 +13,16 @@ from evalcore.config.sweep import format_setting
 from evalcore.report.words import join_words, pluralise
 
 
-def geometry_sentence(snapshots: pd.DataFrame, layer: str) -> str:
+def geometry_sentence(snapshots: pd.DataFrame, layer: str, centre: str) -> str:
     """Name the recipes with the highest and the lowest IsoScore in one layer's snapshots."""
-    means = final_snapshots(snapshots).groupby("recipe", sort=False)["isoscore"].mean().dropna()
-    if means.empty:
+    isoscores = final_snapshots(snapshots).groupby("recipe", sort=False)["isoscore"].agg(centre).dropna()
+    if isoscores.empty:
         return f"In {layer} these points are all alike, and have no shape."
-    if len(means) == 1:
-        return f"In {layer}, {means.index[0]} has IsoScore {means.iloc[0]:.3f}."
+    if len(isoscores) == 1:
+        return f"In {layer}, {isoscores.index[0]} has IsoScore {isoscores.iloc[0]:.3f}."
     return (
-        f"In {layer}, IsoScore is highest for {means.idxmax()}, at {means.max():.3f}, and lowest for "
-        f"{means.idxmin()}, at {means.min():.3f}."
+        f"In {layer}, IsoScore is highest for {isoscores.idxmax()}, at {isoscores.max():.3f}, and lowest for "
+        f"{isoscores.idxmin()}, at {isoscores.min():.3f}."
     )
 
 
@@ -47,10 +47,10 @@ def layers_sentence(gaps: pd.DataFrame, one: str, other: str, measure: str, verd
     return f"{first} Yet {one} scores {verdict.outcome}, so this measure does not show why."
 
 
-def similarity_sentence(pairs: pd.DataFrame, snapshots: pd.DataFrame, recipes: list[str]) -> str:
+def similarity_sentence(pairs: pd.DataFrame, snapshots: pd.DataFrame, recipes: list[str], centre: str) -> str:
     """Say in which layers two recipes differ more than seeds do. For one recipe, say where training moved it most."""
     if len(recipes) == 1:
-        to_start = snapshots[snapshots["moment"] == "after"].groupby("layer")[SIMILARITY].mean().dropna()
+        to_start = snapshots[snapshots["moment"] == "after"].groupby("layer")[SIMILARITY].agg(centre).dropna()
         if to_start.empty:
             return f"This is how alike the runs of {recipes[0]} are."
         layer = to_start.idxmin()
@@ -70,16 +70,16 @@ def _layers(layers: list[int]) -> str:
     return f"layer{'s' if layers[1:] else ''} {join_words(map(str, layers))}"
 
 
-def training_sentence(snapshots: pd.DataFrame, layer: str) -> str:
+def training_sentence(snapshots: pd.DataFrame, layer: str, centre: str) -> str:
     """Say under which recipe one layer's IsoScore moves most."""
-    means = snapshots.pivot_table("isoscore", "recipe", "moment").reindex(columns=["before", "after"]).dropna()
-    if means.empty:
+    ends = snapshots.pivot_table("isoscore", "recipe", "moment", centre).reindex(columns=["before", "after"]).dropna()
+    if ends.empty:
         return f"In {layer} these points are all alike, and have no shape."
-    recipe = (means["after"] - means["before"]).abs().idxmax()
-    start, end = (f"{value:.3f}" for value in means.loc[recipe])
+    recipe = (ends["after"] - ends["before"]).abs().idxmax()
+    start, end = (f"{value:.3f}" for value in ends.loc[recipe])
     if start == end:
         return f"Training leaves the IsoScore of {layer} at {end}."
-    whose = f" under {recipe}" + (f", the most of {len(means)} recipes" if len(means) > 1 else "")
+    whose = f" under {recipe}" + (f", the most of {len(ends)} recipes" if len(ends) > 1 else "")
     return f"Training moves the IsoScore of {layer} from {start} to {end}{whose}."
 
 
@@ -88,7 +88,7 @@ def weight_sentence(points: pd.DataFrame, method: str, centre: str) -> str:
     sentences = []
     for name, line in points.sort_values("weight").groupby("line"):
         scores = seed_band(line, ["weight"], "value", centre)["centre"]
-        isoscores = line.groupby("weight")["isoscore"].mean()
+        isoscores = line.groupby("weight")["isoscore"].agg(centre)
         low, high = (format_setting(float(weight)) for weight in isoscores.index[[0, -1]])
         start = f"For {name}, as" if points["line"].nunique() > 1 else "As"
         sentences.append(

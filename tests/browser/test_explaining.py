@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+import evalcore
 from tests import inline
 from tests.browser import driver as d
 from tests.imported import study_with_a_loss
@@ -28,6 +29,8 @@ def test_similarity_and_a_column_of_geometry(browser, url, workspace):
     page = d.open_page(browser, url + "/compare?study=s")
     expect(page.locator('td[data-word="lower"]')).to_have_count(1)
     d.go(page, "Geometry")
+    last_layer = evalcore.geometry("s").query("reported and tokens == 'all' and layer == 2 and recipe == 'fast'")
+    expect(d.main(page)).to_contain_text(f"for fast, at {last_layer['isoscore'].median():.3f}")
     d.press(page, "Similarity")
     assert {"plain", "fast", "fast with plain"} == {trace["name"] for trace in d.traces(page, "similarity")}
     expect(page.locator(".ec-lead")).to_contain_text("than a new seed does")

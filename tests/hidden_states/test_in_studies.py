@@ -83,6 +83,12 @@ def test_a_measure_is_a_column_with_a_verdict_that_changes_no_other(workspace):
     assert last["length"].first()["plain"] == pytest.approx(mean_length(evalcore.states("s", "plain").to_numpy()))
     assert (table[f"{name} CKA with the start (pooled, layer 1)"] < 1).all()
 
+    for chart in ("layers", "over-training"):
+        lines = [
+            line for line in Charts(sheet, results).draw(chart).data if line.name == "I-STAR" and line.xaxis == "x"
+        ]
+        assert table.at["I-STAR", f"{name} IsoScore"] in [line.y[-1] for line in lines]
+
     contents = exported(sheet, results)
     printed = f"{table.at['I-STAR', f'{name} IsoScore']:.4f}"
     assert all(printed.encode() in contents[format] for format in ("latex", "md", "json", "html"))

@@ -16,11 +16,11 @@ RELATED = ("isoscore", "dimension")
 """The measures that are plotted against the score."""
 
 
-def by_layer(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
+def by_layer(snapshots: pd.DataFrame, centre: str, palette: Palette) -> go.Figure:
     panels = Panels(list(MEASURES.values()), palette, height=220)
     trained = set(snapshots.loc[snapshots["moment"] == "after", "recipe"])
     for panel, measure in enumerate(MEASURES):
-        bands = seed_band(snapshots[snapshots["moment"] != "during"], ["recipe", "moment", "layer"], measure, "mean")
+        bands = seed_band(snapshots[snapshots["moment"] != "during"], ["recipe", "moment", "layer"], measure, centre)
         for (recipe, moment), points in bands.groupby(["recipe", "moment"], sort=False):
             if moment == "before" and recipe in trained:
                 panels.add_band(panel, recipe, points, "layer", legend=False, mode="lines", line={"dash": "dot"})
@@ -32,24 +32,24 @@ def by_layer(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
     return panels.finish("layer (0: embeddings)")
 
 
-def probes(scores: pd.DataFrame, title: str, snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
+def probes(scores: pd.DataFrame, title: str, snapshots: pd.DataFrame, centre: str, palette: Palette) -> go.Figure:
     """Plot how well a linear model reads the task from each layer, beside that layer's isotropy.
 
     `scores` is a `seed_band` over `recipe` and `layer`.
     """
     panels = Panels([title, MEASURES["isoscore"]], palette, height=280)
-    for panel, bands in enumerate([scores, seed_band(snapshots, ["recipe", "layer"], "isoscore", "mean")]):
+    for panel, bands in enumerate([scores, seed_band(snapshots, ["recipe", "layer"], "isoscore", centre)]):
         for recipe, points in bands.groupby("recipe", sort=False):
             panels.add_band(panel, recipe, points, "layer")
     panels.figure.update_xaxes(dtick=max(scores["layer"].max() // 6, 1))
     return panels.finish("layer (0: embeddings)")
 
 
-def over_training(snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
+def over_training(snapshots: pd.DataFrame, centre: str, palette: Palette) -> go.Figure:
     """Plot one layer's measures over training."""
     panels = Panels(list(MEASURES.values()), palette, height=220)
     for panel, measure in enumerate(MEASURES):
-        for recipe, points in seed_band(snapshots, ["recipe", "progress"], measure, "mean").groupby(
+        for recipe, points in seed_band(snapshots, ["recipe", "progress"], measure, centre).groupby(
             "recipe", sort=False
         ):
             panels.add_band(panel, recipe, points, "progress")
@@ -95,19 +95,19 @@ def against_weight(lines: pd.DataFrame, score: str, centre: str, palette: Palett
     places = np.sign(weights) * (1 + decades) if is_logarithmic else weights
     lines = lines.assign(place=lines["weight"].map(dict(zip(weights, places, strict=True))))
     for panel, measure in enumerate(measures):
-        bands = seed_band(lines, ["line", "place"], measure, centre if measure == "value" else "mean")
+        bands = seed_band(lines, ["line", "place"], measure, centre)
         for name, points in bands.groupby("line", sort=False):
             panels.add_band(panel, name, points, "place")
     panels.figure.update_xaxes(tickvals=places.tolist(), ticktext=list(map(format_setting, weights.tolist())))
     return panels.finish(f"λ ({'logarithmic; ' if is_logarithmic else ''}0 is the plain run)")
 
 
-def similarity(pairs: pd.DataFrame, snapshots: pd.DataFrame, palette: Palette) -> go.Figure:
+def similarity(pairs: pd.DataFrame, snapshots: pd.DataFrame, centre: str, palette: Palette) -> go.Figure:
     """Plot the CKA between runs, and each run's with its own start. `pairs` comes from `similarities`."""
-    to_start = seed_band(snapshots[snapshots["moment"] == "after"], ["recipe", "layer"], SIMILARITY, "mean")
+    to_start = seed_band(snapshots[snapshots["moment"] == "after"], ["recipe", "layer"], SIMILARITY, centre)
     titles = ["Between runs"] * bool(len(pairs)) + ["With the model before training"] * bool(len(to_start))
     panels = Panels(titles, palette, height=300)
-    for (one, other), band in seed_band(pairs, ["recipe", "other", "layer"], "cka", "mean").groupby(
+    for (one, other), band in seed_band(pairs, ["recipe", "other", "layer"], "cka", centre).groupby(
         ["recipe", "other"], sort=False
     ):
         if one == other:

@@ -25,8 +25,7 @@ from evalcore.report.words import join_words
 from evalcore.results.protocol_results import ProtocolResults
 from evalcore.ui import background, choices, shell, show
 
-_BANDS = "A line is the mean over seeds, and its band runs from the lowest seed to the highest."
-_SCORE_BANDS = _BANDS + " A score is the {centre}, as in the table."
+_BANDS = "A line is the {} over seeds, and its band runs from the lowest seed to the highest."
 
 
 @dataclass
@@ -42,6 +41,11 @@ class View:
     def say(self, *sentences: str) -> None:
         with self.headline:
             show.lead(" ".join(sentences))
+
+    @property
+    def centre(self) -> str:
+        """The median or the mean, as in the table."""
+        return self.protocol_results.protocol.centre
 
     @property
     def layer_name(self) -> str:
@@ -102,13 +106,13 @@ class View:
 
 def by_layer(view: View) -> None:
     above_chart = st.container()
-    show.chart(measure_figures.by_layer(view.measures, view.palette), "by-layer")
-    view.explain(geometry.MEASURES, _BANDS)
-    show.frame(geometry.before_and_after(view.of_layer), decimals=3)
+    show.chart(measure_figures.by_layer(view.measures, view.centre, view.palette), "by-layer")
+    view.explain(geometry.MEASURES, _BANDS.format(view.centre))
+    show.frame(geometry.before_and_after(view.of_layer, view.centre), decimals=3)
     # This comes last, because the work that it starts in the background would slow the drawing.
     with above_chart:
         recipes = list(view.measures["recipe"].unique())
-        extremes = sentences.geometry_sentence(view.of_layer, view.layer_name)
+        extremes = sentences.geometry_sentence(view.of_layer, view.layer_name, view.centre)
         if len(recipes) == 1:
             view.say(extremes)
         elif compared := _compare_two_recipes(view, recipes):
@@ -154,14 +158,14 @@ def similarity(view: View) -> None:
     snapshots = view.load(runs, [SIMILARITY])
     if pairs.empty and snapshots[SIMILARITY].isna().all():
         shell.end("Similarity takes two runs, or one that trains.")
-    view.say(sentences.similarity_sentence(pairs, snapshots, recipes))
-    show.chart(measure_figures.similarity(pairs, snapshots, view.palette), "similarity")
+    view.say(sentences.similarity_sentence(pairs, snapshots, recipes, view.centre))
+    show.chart(measure_figures.similarity(pairs, snapshots, view.centre, view.palette), "similarity")
     show.terms(
         {"Linear CKA": "How alike two layers arrange the same inputs. 1 is the same, apart from turning and scaling."}
     )
     show.notes(
         "Between runs, a recipe's own line compares its seeds with each other, and is the yardstick. A line is the "
-        "mean over pairs of runs with different seeds, and its band their range."
+        f"{view.centre} over pairs of runs with different seeds, and its band their range."
     )
 
 
@@ -178,15 +182,15 @@ def probes(view: View) -> None:
     sheet = Sheet(protocol_results.table, colours=view.palette)
     show.chart(Charts(sheet, protocol_results, view.task, pooled=view.tokens == "pooled").probes(), "probes")
     show.terms({"Probe": "A linear model that is fitted to one layer's frozen states, on up to 4,000 rows."})
-    view.explain(["isoscore"], _SCORE_BANDS.format(centre=centre))
+    view.explain(["isoscore"], _BANDS.format(centre))
 
 
 def over_training(view: View) -> None:
     if not (view.of_layer["moment"] == "after").any():
         shell.end(f"No run that has {view.layer_name} trains." if view.layer else "None of these runs trains.")
-    view.say(sentences.training_sentence(view.of_layer, view.layer_name))
-    show.chart(measure_figures.over_training(view.of_layer, view.palette), "over-training")
-    view.explain(geometry.MEASURES, _BANDS)
+    view.say(sentences.training_sentence(view.of_layer, view.layer_name, view.centre))
+    show.chart(measure_figures.over_training(view.of_layer, view.centre, view.palette), "over-training")
+    view.explain(geometry.MEASURES, _BANDS.format(view.centre))
 
 
 def against_score(view: View) -> None:
@@ -216,7 +220,7 @@ def against_weight(view: View) -> None:
     if not any(map(len, lines.values())):
         which = "here" if len(view.runs_with_layer) == len(view.runs) else f"with a {view.layer_name}"
         shell.end(f"No recipe {which} has a regulariser. Give one a method with a list of weights.", "launch", "Launch")
-    centre = view.protocol_results.protocol.centre
+    centre = view.centre
     for name, points in lines.items():
         if len(points):
             view.say(sentences.weight_sentence(points, methods[name].title, centre))
@@ -224,7 +228,7 @@ def against_weight(view: View) -> None:
             figure = measure_figures.against_weight(points, f"{column.title} ({column.detail})", centre, view.palette)
             show.chart(figure, f"against-{name}")
     show.terms({"λ": "The weight of the method's term in the loss."})
-    view.explain([*measure_figures.RELATED, "mean_cosine", "mean_norm"], _SCORE_BANDS.format(centre=centre))
+    view.explain([*measure_figures.RELATED, "mean_cosine", "mean_norm"], _BANDS.format(centre))
     view.score_notes()
 
 
@@ -236,7 +240,7 @@ def spectrum(view: View) -> None:
         "The variance along each direction, the largest first. A steep curve means that a few directions dominate."
     )
     show.terms({"Spectrum": meaning})
-    view.explain([], _BANDS)
+    view.explain([], _BANDS.format("mean"))
 
 
 def dimensions(view: View) -> None:
