@@ -3,15 +3,17 @@
 python -m benchmarks.slices --data-dir DIR [--workspace DIR] [--trials 200]
 
 It fine-tunes BERT-tiny on SST-5 with 20 seeds. Each trial draws 2,000 of the test rows and two sets of five seeds, and
-gives the rows three made-up columns. `sliceline` gets the same slices, and each row's loss as its error.
+gives the rows three made-up columns. `sliceline` gets the same slices, and each row's loss as its error. It
+searches with and without pairs, and is given the `alpha` that serves it best in each case.
 """
 
 import argparse
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,9 @@ SEEDS = 5
 LOSS = 0.2
 _SAME_ROWS = 0.9
 """A slice is the planted one if they share this much of their rows together."""
+_SLICELINE_ALPHAS = (0.8, 0.9, 0.95)
+
+Search = Callable[[RowScores, Candidates], np.ndarray | None]
 
 
 @dataclass(frozen=True)
@@ -89,11 +94,11 @@ def first_of_evalcore(scores: RowScores, candidates: Candidates) -> np.ndarray |
     return np.isin(np.arange(len(scores.gaps)), found[0].rows) if found else None
 
 
-def first_of_sliceline(scores: RowScores, candidates: Candidates) -> np.ndarray | None:
+def first_of_sliceline(scores: RowScores, candidates: Candidates, alpha: float, depth: int) -> np.ndarray | None:
     from sliceline.slicefinder import Slicefinder
 
     members = candidates.members.toarray().T.astype(int)
-    finder = Slicefinder(alpha=0.95, k=1, max_l=2, min_sup=30, verbose=False)
+    finder = Slicefinder(alpha=alpha, k=1, max_l=depth, min_sup=30, verbose=False)
     with warnings.catch_warnings(action="ignore"):
         finder.fit(members, (-scores.gaps).clip(min=0))
     return finder.transform(members)[:, 0] > 0 if len(finder.top_slices_) else None
@@ -116,6 +121,16 @@ def trials(bank: Bank, case: str, count: int) -> Iterator[tuple[RowScores, Candi
         yield RowScores(100.0 * recipe, 100.0 * baseline), candidates, planted
 
 
+def times_named(search: Search, bank: Bank, case: str, count: int) -> int:
+    """Count the trials in which the planted slice is named first, or any slice where none was planted."""
+    named = 0
+    for scores, candidates, planted in trials(bank, case, count):
+        first = search(scores, candidates)
+        if first is not None:
+            named += planted is None or (first & planted).sum() >= _SAME_ROWS * (first | planted).sum()
+    return named
+
+
 def seconds_for_many_rows(bank: Bank, count: int = 100_000) -> float:
     random = np.random.default_rng(0)
     chosen = random.integers(len(bank.rows), size=count)
@@ -136,16 +151,14 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bank = train_bank(options.data_dir, options.workspace or Path(scratch))
-    print("| | evalcore | sliceline |\n|---|--:|--:|")
+    print("| | evalcore | sliceline | sliceline without pairs |\n|---|--:|--:|--:|")
     for case in ("a column or a property", "a word", "a pair", "no gap", "an even gap"):
-        shares = []
-        for search, count in ((first_of_evalcore, options.trials), (first_of_sliceline, options.peer_trials)):
-            hits = 0
-            for scores, candidates, planted in trials(bank, case, count):
-                first = search(scores, candidates)
-                if first is not None:
-                    hits += planted is None or (first & planted).sum() >= _SAME_ROWS * (first | planted).sum()
-            shares.append(f"{hits} of {count}")
+        shares = [f"{times_named(first_of_evalcore, bank, case, options.trials)} of {options.trials}"]
+        best = max if case.startswith("a ") else min
+        for depth in (2, 1):
+            searches = [partial(first_of_sliceline, alpha=alpha, depth=depth) for alpha in _SLICELINE_ALPHAS]
+            named = best(times_named(search, bank, case, options.peer_trials) for search in searches)
+            shares.append(f"{named} of {options.peer_trials}")
         print(f"| {case} | {' | '.join(shares)} |", flush=True)
     print(f"\n100,000 rows: {seconds_for_many_rows(bank):.1f} s")
 
