@@ -29,7 +29,9 @@ if asked == "form":
     show.lead("Pick models, tasks and seeds. The runs continue in the background, even after you close this tab.")
     full_form(workspace)
 elif asked and asked in QUESTIONS:
-    show.lead(f"{QUESTIONS[asked].title}. The runs continue in the background, even after you close this tab.")
+    title = QUESTIONS[asked].title
+    sentence = title if title.endswith("?") else f"{title}."
+    show.lead(f"{sentence} The runs continue in the background, even after you close this tab.")
     QUESTIONS[asked].draw(workspace)
 else:
     if studies.names(workspace):
