@@ -52,6 +52,7 @@ def test_delete_removes_the_study_that_it_names_and_can_be_undone(browser, url, 
     assert not workspace.run_folder(scores["run"].iloc[0], False).exists()
 
 
+@pytest.mark.slow
 def test_seeds_and_recipes_are_added_once_and_leave_other_runs_alone(browser, url, workspace, held):
     evalcore.launch(study(seeds=[1, 2]))
     queue.record_failure(workspace, queue.claim_next(workspace, lambda job: "cpu").id, "It went wrong.")
@@ -175,6 +176,7 @@ def test_an_upload_keeps_an_earlier_one_of_its_name_and_the_kind_follows_the_lab
         expect(page.get_by_test_id("stMain")).to_contain_text(said)
 
 
+@pytest.mark.slow
 def test_a_link_never_shows_another_study_and_a_rename_disturbs_nothing(browser, url, workspace, tmp_path, held):
     imported(tmp_path, "other")
     (tmp_path / "s.json").write_text(study().model_dump_json())

@@ -61,6 +61,7 @@ def test_no_recipe_is_a_silent_copy_of_another(browser, url, workspace, tmp_path
     expect(page.get_by_role("dialog")).to_contain_text("and 'again' are the same in every setting")
 
 
+@pytest.mark.slow
 def test_fields_can_be_found_changed_and_taken_back(browser, url, workspace, tmp_path):
     page = one_recipe(browser, url)
     d.fill(page, "Learning rate", "1e-5 3e-5")

@@ -60,7 +60,7 @@ def test_launch_wait_compare_and_download(browser, workspace):
         results = [run.result for run in studies.members(workspace, "quick-start")[6:9]]
         assert [line["x"] for line in lines[:2]] == [[0, 1, 2]] * 2  # before, and after
         assert lines[1]["y"][-1] == pytest.approx(
-            np.mean([result.details.geometry["all"]["isoscore"] for result in results])
+            np.median([result.details.geometry["all"]["isoscore"] for result in results])  # AMOS takes medians.
         )
 
         d.go(page, "Export")
@@ -124,6 +124,7 @@ def test_empty_pages_mistakes_and_a_failed_run_explain_themselves(browser, url, 
     assert d.traces(page, "by-layer")[1]["x"] == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_link_restores_a_comparison_across_studies_and_names_stay_text(browser, url, workspace):
     def outcome(cell, seed):
         return guesses(0.5 if (cell.recipe, seed) == (HOSTILE, 3) else 0.8, seed)

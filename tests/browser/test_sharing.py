@@ -138,6 +138,7 @@ def test_off_loopback_every_page_asks_for_the_password_and_paths_are_confined(br
         assert password not in other.url
 
 
+@pytest.mark.slow
 def test_a_study_is_renamed_archived_deleted_and_imported(browser, url, workspace, tmp_path):
     (tmp_path / "own.csv").write_text("text,label\n" + "".join(f"word{n},{n % 2}\n" for n in range(10)))
     (tmp_path / "said.csv").write_text("prediction\n" + "1\n" * 10)

@@ -40,6 +40,7 @@ def test_the_launch_form_outlives_a_reload_and_two_tabs_keep_their_own(browser, 
     expect(d.lead(page)).to_contain_text(runs)
 
 
+@pytest.mark.slow
 def test_back_leaves_a_page_and_the_exports_names_outlive_it_and_a_reload(browser, url, workspace, tmp_path):
     imported(tmp_path)
     page = d.open_page(browser, f"{url}/compare")
@@ -111,6 +112,7 @@ def test_an_imported_study_on_own_data_can_be_started_from(browser, url, workspa
     assert set(evalcore.scores("s")["rows"]) == {40}
 
 
+@pytest.mark.slow
 def test_a_forms_errors_name_its_labels(browser, url, workspace, tmp_path):
     page = d.open_form(browser, url)
     for label, text, message in [

@@ -129,6 +129,7 @@ def test_a_glue_submission(browser, url, workspace, data_dir):
     assert files["STS-B.tsv"]["prediction"].between(0, 5).all()
 
 
+@pytest.mark.slow
 def test_an_ambiguous_file_offers_its_choices_beside_a_preview(browser, url, workspace, tmp_path):
     texts = [f"Message {index} of the file" for index in range(60)]
     rows = {"text": texts, "customer": [index % 20 for index in range(60)], "label": ["a/b", "a", "b"] * 20}

@@ -271,6 +271,7 @@ def test_the_time_that_a_user_has_decides_between_probes_and_more_seeds(workspac
     assert (len(fitted[10**6].plan.study.seeds), list(fitted[10**6].plan.study.tune)) == (10, ["learning_rate"])
 
 
+@pytest.mark.slow
 def test_spare_time_goes_to_five_seeds_then_to_tuning_and_then_to_ten_seeds(workspace):
     study = evalcore.Study(name="s", tasks="sample_reviews", recipes=[TINY, "tfidf"])
 
