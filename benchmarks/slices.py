@@ -32,6 +32,7 @@ LOSS = 0.2
 _SAME_ROWS = 0.9
 """A slice is the planted one if they share this much of their rows together."""
 _SLICELINE_ALPHAS = (0.8, 0.9, 0.95)
+_CASES = ("a column or a property", "a word", "a pair without a class", "a pair with a class", "no gap", "an even gap")
 
 Search = Callable[[RowScores, Candidates], np.ndarray | None]
 
@@ -72,12 +73,14 @@ def slice_to_plant(
 ) -> np.ndarray:
     """Return the mask of a slice with about a tenth of the rows, and with enough accuracy to lose."""
     members = candidates.members.toarray() > 0
-    plain = members[~candidates.is_word]
-    if family == "a pair":
-        large = plain[(plain.mean(axis=1) > 0.2) & (plain.mean(axis=1) < 0.5)]
-        members = large[random.integers(len(large), size=500)] & large[random.integers(len(large), size=500)]
+    if family.startswith("a pair"):
+        is_class = np.char.startswith(candidates.names, "class = ")
+        is_large = ~candidates.is_word & (members.mean(axis=1) > 0.2) & (members.mean(axis=1) < 0.5)
+        others = members[is_large & ~is_class]
+        firsts = members[is_large & is_class] if family == "a pair with a class" else others
+        members = random.choice(firsts, 500) & random.choice(others, 500)
     else:
-        members = members[candidates.is_word] if family == "a word" else plain
+        members = members[candidates.is_word == (family == "a word")]
     members = members[np.abs(members.mean(axis=1) - 0.1) < 0.02]
     return random.choice(members[members @ accuracies > LOSS * members.sum(axis=1)])
 
@@ -152,7 +155,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bank = train_bank(options.data_dir, options.workspace or Path(scratch))
     print("| | evalcore | sliceline | sliceline without pairs |\n|---|--:|--:|--:|")
-    for case in ("a column or a property", "a word", "a pair", "no gap", "an even gap"):
+    for case in _CASES:
         shares = [f"{times_named(first_of_evalcore, bank, case, options.trials)} of {options.trials}"]
         best = max if case.startswith("a ") else min
         for depth in (2, 1):
@@ -160,7 +163,10 @@ def main() -> None:
             named = best(times_named(search, bank, case, options.peer_trials) for search in searches)
             shares.append(f"{named} of {options.peer_trials}")
         print(f"| {case} | {' | '.join(shares)} |", flush=True)
-    print(f"\n100,000 rows: {seconds_for_many_rows(bank):.1f} s")
+    by_class = pd.DataFrame(100.0 * bank.is_right.T).groupby(bank.rows["label"].to_numpy()).mean()
+    spreads = by_class.std(axis=1)
+    print(f"\nA class's accuracy has a standard deviation over seeds of {spreads.min():.0f} to {spreads.max():.0f}.")
+    print(f"100,000 rows: {seconds_for_many_rows(bank):.1f} s")
 
 
 if __name__ == "__main__":

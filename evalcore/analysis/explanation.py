@@ -19,9 +19,9 @@ from evalcore.analysis.slices import MIN_ROWS, Candidates
 MOST_SLICES = 3
 _SHARES = {"plain": 0.5, "word": 0.25, "pair": 0.25}
 """Each family's share of the level. The many words and pairs would otherwise drown the few columns."""
-_PAIRED = 32
+_PAIRED = 48
 """Pairs are made of this many slices, those that stand out most. The correction counts every possible pair."""
-_PAIRED_OF_A_FEATURE = 4
+_PAIRED_OF_A_FEATURE = 8
 _NARROWER = 1e-3
 """A pair must differ at this level from the rest of each of its two slices."""
 _SPILLS_OVER = 0.05
