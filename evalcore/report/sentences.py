@@ -127,6 +127,8 @@ def series_sentence(bands: pd.DataFrame) -> str:
     panel, line = (ends["last"] - ends["first"]).abs().idxmax()
     first, last, start, end = ends.loc[panel, line]
     whose = f" in {line}" if bands["line"].nunique() > 1 else ""
+    if start == end:
+        return f"At step {start:,.0f}, {panel}{whose} is {format_number(first)}."
     most = f", the largest change of {len(ends)}" if len(ends) > 1 else ""
     return (
         f"From step {start:,.0f} to step {end:,.0f}, {panel}{whose} goes from {format_number(first)} to "

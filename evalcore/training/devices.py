@@ -70,8 +70,7 @@ def prepare_device(device: str, precision: str = "auto", small: bool = False, ha
     asked_for = "fp32" if precision == "auto" else precision
     torch.set_num_threads(1 if small else threads_per_worker())
     _keep_freed_memory()
-    if chosen.type == "cpu":
-        speed_up_amd_matmul()
+    speed_up_amd_matmul()  # Also beside a GPU, or the host's rounding would depend on what this process did before.
     if is_gpu(chosen):
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         chosen = torch.device(chosen.type, chosen.index or 0)

@@ -77,13 +77,14 @@ def test_series_stand_side_by_side_with_a_line_for_each_point_whatever_their_nam
     d.fill(page, "Limit on training rows", "32")
     for rates, runs in {"1e-3, 1e-2": 12, "3e-3": 6}.items():
         d.fill(page, "Learning rate", rates)
-        expect(d.lead(page)).to_contain_text(f"{runs} runs. About")
+        expect(d.main(page)).to_contain_text(f"{runs} runs. About")
         d.double_click(page, "Evaluate every checkpoint")
     assert studies.names(workspace) == ["small, fine-tuned by step 2", "small, fine-tuned by step"]
     until(lambda: not queue.count_runs(workspace, "queued", "running"))
     housekeeping.rename_study(workspace, "small, fine-tuned by step", "sweep")
     d.reload(page)
     lines = {trace["name"]: trace["y"] for trace in d.traces(page, "series") if "fill" not in trace}
+    expect(d.lead(page)).to_contain_text("From step 0 to step 20, Sample reviews")
     assert lines.pop("chance") == pytest.approx([50, 50], abs=5)
     assert list(lines) == ["sweep (learning_rate=0.001)", "sweep (learning_rate=0.01)", "small, fine-tuned by step 2"]
     table = evalcore.table("sweep")["Sample reviews"]

@@ -16,7 +16,7 @@ def test_after_everything_is_killed_the_same_command_resumes_to_the_same_result(
     spec = small_pretraining(tmp_path, steps=400, checkpoints=4)
     settings = [
         f"--set={name}={value}"
-        for name, value in spec.settings.model_dump(exclude_none=True, exclude={"corpus"}).items()
+        for name, value in spec.settings.model_dump(exclude_none=True, exclude={"corpus", "leave_out"}).items()
     ]
     command = [sys.executable, "-m", "evalcore", "pretrain", tmp_path / "corpus.txt", *settings]
     subprocess.run([*command, "--detach"], check=True)
