@@ -108,8 +108,10 @@ def pick(page, label, option, index=0):
     page.mouse.move(0, 0)  # A tooltip under the pointer could cover the field.
     field.click()
     field.fill(option)
+    takes_several = field.evaluate("input => !!input.closest('[data-testid=stMultiSelect]')")
     page.get_by_role("option", name=option).first.click()
-    if page.get_by_role("listbox").count():
+    # The list of a single choice closes by itself. Escape in that moment would take the choice back.
+    if takes_several and page.get_by_role("listbox").count():
         page.keyboard.press("Escape")
     settle(page)
 

@@ -25,7 +25,7 @@ def test_a_reduced_istar_sweep(browser, url, workspace, data_dir):
     d.fill(page, "Data folder", str(data_dir))
     d.pick(page, "Start from", "I-STAR (reduced)")
     remove(page, "MRPC", "STS-B")
-    for label, text in {"Seeds": "1, 2", "Epochs": "1", "Limit on training rows": "640", "I-STAR λ": "-3, 3"}.items():
+    for label, text in {"Seeds": "1, 2", "Epochs": "4", "Limit on training rows": "640", "I-STAR λ": "-3, 3"}.items():
         d.fill(page, label, text)
     d.launch(page, 8)
     expect(d.lead(page)).to_have_text("All 8 runs are done. This is a reduced study.", timeout=400_000)
@@ -51,9 +51,10 @@ def test_a_reduced_istar_sweep(browser, url, workspace, data_dir):
     expect(page.locator(".ec-info").first).to_contain_text("Pearson")
     expect(page.locator(".ec-info").first).to_contain_text("95%")
 
-    d.press(page, "Pooled token")
     d.press(page, "Over training")
     assert d.traces(page, "over-training")[1]["x"] == pytest.approx([0, 1 / 3, 2 / 3, 1])
+    d.press(page, "Pooled")  # These take more rows, which so short a training is not worth on the way.
+    assert d.traces(page, "over-training")[1]["x"] == [0, 1]
     d.press(page, "Spectrum")
     assert d.traces(page, "spectrum")[3]["y"][-1] == pytest.approx(1, abs=1e-3)
     d.press(page, "Dimensions")

@@ -6,6 +6,7 @@ from hypothesis import assume
 from evalcore.config.study import Study
 from evalcore.report.charts import sheet_of
 from evalcore.report.exports import FORMATS
+from evalcore.report.verdict_sentences import comparison_sentence
 from evalcore.ui.launch.draft import Draft
 from tests import inline
 from tests.laws import generator
@@ -62,6 +63,8 @@ def test_each_setting_on_each_type_of_recipe(world, new_workspace, tag):
 @law(4, 25, study=generator.studies(1), change=generator.study_changes)
 def test_a_field_of_the_study_changes_what_runs_or_is_shown(world, new_workspace, study, change):
     workspace = new_workspace()
+    if change.name == "primary":  # A study's only task is its primary comparison already.
+        study = study | {"data": study["data"] | {"other": study["data"]["own"]}, "tasks": ["own", "other"]}
     assume(any("geometry_only" not in recipe for recipe in study["recipes"]))
     assume(not isinstance(plan_or_refusal(world, workspace, study), str))
     if plans := assert_used_or_refused(world, workspace, study, change):
@@ -70,7 +73,8 @@ def test_a_field_of_the_study_changes_what_runs_or_is_shown(world, new_workspace
             results = inline.run(workspace, plan).read()
             first_row = results.table.measured[0].name  # The pages compare with it unless another is named.
             sheet = sheet_of(results, results.results.studies[0].named_baseline or first_row)
-            shown.append([FORMATS[name].content(sheet, results) for name in ("json", "methods")])
+            exports = [FORMATS[name].content(sheet, results) for name in ("json", "methods")]
+            shown.append([comparison_sentence(sheet), *exports])
         assert shown[0] != shown[1], f"{change} is ignored in {study}."
 
 
