@@ -8,7 +8,6 @@ import pandas as pd
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.data.optional_metrics import confidence_of, probabilities_of
 from evalcore.models.head import TaskHead
-from evalcore.models.tfidf import fit_logistic
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -68,6 +67,8 @@ class Head(TaskHead):
     def fit_linear(
         self, features: Any, labels: np.ndarray, class_weights: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
+        from evalcore.models.tfidf import fit_logistic  # A fine-tuning need not wait for scikit-learn.
+
         return fit_logistic(
             features, labels, len(self.task.labels), None if class_weights is None else class_weights[labels]
         )

@@ -11,7 +11,6 @@ from scipy.special import expit, logit
 from evalcore.data.kind import kind_of
 from evalcore.data.kind_scorer import scorer_of
 from evalcore.models.head import TaskHead
-from evalcore.models.tfidf import fit_logistic
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -48,5 +47,7 @@ class Head(TaskHead):
     def fit_linear(
         self, features: Any, labels: np.ndarray, class_weights: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
+        from evalcore.models.tfidf import fit_logistic  # A fine-tuning need not wait for scikit-learn.
+
         weights, biases = zip(*(fit_logistic(features, applies.astype(int), 2) for applies in labels.T), strict=True)
         return np.diff(weights)[..., 0].T, np.diff(biases)[:, 0]

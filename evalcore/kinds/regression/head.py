@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import Ridge
 
 from evalcore.models.head import TaskHead
 
@@ -27,5 +26,7 @@ class Head(TaskHead):
     def fit_linear(
         self, features: Any, labels: np.ndarray, class_weights: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
+        from sklearn.linear_model import Ridge  # A fine-tuning need not wait for scikit-learn.
+
         model = Ridge().fit(features, labels)
         return model.coef_[:, None], np.array([model.intercept_])
