@@ -148,6 +148,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             folder = Path(scratch)
             every = job.read(options.data_dir)
+            if len(every) < (job.train_rows + job.test_rows) * options.scale:
+                print(f"| {job.title} | | | its data has only {len(every):,} rows |")
+                continue
             test = every[: job.test_rows * options.scale]
             train = every[len(test) :][: job.train_rows * options.scale]
             for name, part in (("train", train), ("test", test)):
