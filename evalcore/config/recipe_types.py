@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from evalcore.runs.result import RunResult
     from evalcore.runs.spec import RunSpec
 
-_CHARACTERS_PER_SECOND = 100_000
-"""How fast a linear model is fitted."""
-_CLASSES_PER_FIT = 100
-"""One against the rest, this many classes take about as long as one joint fit."""
+_CHARACTERS_PER_SECOND = 700_000
+"""How fast the n-grams of a linear model are counted."""
+_COST_OF_A_LABEL = {"joint": 0.8, "one vs rest": 0.05, "alone": 0.3}
+"""The time that each label adds to a fit, relative to the counting."""
 
 
 class FineTune(RunType):
@@ -145,8 +145,11 @@ class Linear(RunType):
 
     def estimate_seconds(self, spec: "RunSpec") -> float:
         rows = min(spec.data.rows["train"], spec.training.max_train_rows or math.inf)
-        fits = max(len(spec.data.task.labels) / _CLASSES_PER_FIT, 1) if spec.is_one_vs_rest else 1
-        return 1 + spec.trainings * fits * rows * spec.data.mean_characters / _CHARACTERS_PER_SECOND
+        labels = max(len(spec.data.task.labels), 1)
+        fit = "joint" if kind_of(spec.data.task).has_one_class and labels > 2 else "alone"
+        fitting = labels * _COST_OF_A_LABEL["one vs rest" if spec.is_one_vs_rest else fit]
+        counting_seconds = rows * spec.data.mean_characters / _CHARACTERS_PER_SECOND
+        return 0.5 + counting_seconds * (1 + spec.trainings * fitting)  # All folds share one count.
 
     def methods_sentence(self, recipes: str, result: "RunResult") -> str:
         is_one_vs_rest = result.details_as(run_details.LinearDetails).is_one_vs_rest

@@ -30,7 +30,10 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     ]
     scored = sum(min(count, settings.max_eval_rows or count) for count in sizes) + (rows if settings.probe else 0)
     if settings.prompt:
-        length = min((length + 20) * (1 + (settings.shots or 0) * classes), settings.max_length or math.inf)
+        row_length = length + 20
+        length = min(row_length * (1 + (settings.shots or 0) * classes), settings.max_length or math.inf)
+        # The examples are run once. After that, a row costs only its own share of the prompt.
+        scored = 1 + scored * min(row_length / length, 1)
     scored += sum(spec.test_sets.rows.values()) if spec.test_sets else 0
     # Count in forward passes. A backward pass costs two.
     passes = trained * (1.1 if settings.freeze_encoder else 3)
@@ -41,7 +44,8 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     # The last snapshot is part of the scoring, and a short training has none on the way.
     sample = min(_SNAPSHOT_ROWS, data.rows.get(data.task.main_split, 0), settings.max_eval_rows or _SNAPSHOT_ROWS)
     measures_during = not settings.freeze_encoder and is_measured_during("all", sample, trained)
-    snapshots = sample * (1 + len(DURING) * measures_during)
+    has_geometry = not settings.prompt or settings.prompt.geometry
+    snapshots = sample * (1 + len(DURING) * measures_during) if has_geometry else 0
     # Scoring is in fp32 unless bf16 is asked for, and geometry always is.
     work = [
         (passes, settings.precision),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from evalcore.errors import EvalcoreError
 from evalcore.ui import choices, dialogs, labels, show
@@ -97,8 +98,19 @@ def follow_up(page_title: str) -> None:
         presses.done = None
     # A second click may cancel the switch, so it is repeated until it has happened.
     if presses.going_to and presses.going_to != page_title.lower():
-        st.switch_page(f"pages/{presses.going_to}.py")
+        _switch_page(presses.going_to)
     presses.going_to = ""
+
+
+def _switch_page(page: str) -> None:
+    """Forget this page's live parts first.
+
+    A request to refresh one may still be on its way. Streamlit would answer it as the old page, which blanks the new.
+    """
+    context = get_script_run_ctx()
+    assert context is not None
+    context.fragment_storage.clear()
+    st.switch_page(f"pages/{page}.py")
 
 
 def report() -> None:

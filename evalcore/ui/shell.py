@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
+from streamlit.delta_generator_singletons import context_dg_stack, get_default_dg_stack_value
 
 from evalcore.errors import EvalcoreError
 from evalcore.scheduler.daemon import ensure_scheduler, has_work, keep_alive
@@ -33,7 +34,9 @@ _frame: ContextVar[_Frame] = ContextVar("frame")
 
 
 def run(pages: list[Any]) -> None:
-    # This must come first. A tab that has no icon when the navigation arrives fetches the page's icon from Google.
+    # If an input follows right on the refresh of a live part, Streamlit would draw the whole page in that part's place.
+    context_dg_stack.set(get_default_dg_stack_value())
+    # This is sent first. A tab that has no icon when the navigation arrives fetches the page's icon from Google.
     st.set_page_config(page_icon=str(Path(__file__).with_name("icon.svg")), layout="wide")
     # `streamlit run` on one of the pages would serve it without app.py's middleware.
     if st.context.headers and not signing_in.is_guarded():

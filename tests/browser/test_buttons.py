@@ -200,3 +200,26 @@ def test_a_link_never_shows_another_study_and_a_rename_disturbs_nothing(browser,
     delete_for_good(workspace, "renamed")
     expect(page.locator(".ec-warning")).to_contain_text("There is no study 'renamed'")
     d.settle(page)
+
+
+def test_a_late_refresh_of_the_page_that_was_left_does_not_blank_the_next(browser, url, workspace, held):
+    workspace.cache.unlink()  # The model is checked anew, and the page refreshes itself meanwhile.
+    workspace.cache.mkdir()
+    page = d.open_page(browser, f"{url}/")
+    errors = []
+    page.on("pageerror", errors.append)
+    # As on a slow network, some refreshes are always on their way.
+    page.evaluate(
+        """() => {
+            const send = WebSocket.prototype.send;
+            WebSocket.prototype.send = function (message) { setTimeout(() => send.call(this, message), 150); };
+            const repeat = window.setInterval;
+            window.setInterval = (action, delay) => repeat(action, delay === 500 ? 50 : delay);
+        }"""
+    )
+    d.press(page, "Full form")
+    expect(page.locator(".ec-working")).to_be_visible()
+    page.get_by_role("button", name="Launch").click()
+    expect(page.locator("h1")).to_have_text("Runs")
+    page.wait_for_timeout(1500)  # for one refresh of Runs
+    assert (errors, page.locator("h1").all_inner_texts()) == ([], ["Runs"])

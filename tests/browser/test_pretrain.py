@@ -19,7 +19,6 @@ def test_pre_train_a_decoder_fine_tune_it_and_find_it_in_compare(browser, url, w
     page.locator("input[type=file]").set_input_files(sample_corpus(tmp_path))
     expect(d.lead(page)).to_contain_text("300 steps of 512 tokens")
     d.press(page, "Start pre-training")
-    expect(d.lead(page)).to_contain_text("tokens per second. About")
     expect(d.lead(page)).to_contain_text("mine is done")
     d.settle(page)
     perplexity = d.traces(page, "pretraining")[1]["y"]
@@ -53,6 +52,7 @@ def test_stop_saves_and_another_pre_training_cannot_take_its_name(browser, url, 
     launching.launch(workspace, launching.make_plan(workspace, spec.settings))
     page = d.open_page(browser, f"{url}/pretrain")
     until(lambda: any(point["step"] == 100 for point in pretrainings.find(workspace, "long").curve))
+    expect(d.lead(page)).to_contain_text("tokens per second. About")
     d.double_click(page, "Stop")  # the second click must not meet Resume
     until(lambda: not processes(workspace, "worker"))
     expect(d.lead(page)).to_contain_text(re.compile(r"long was stopped .*step \d"))
