@@ -24,3 +24,11 @@ def test_the_estimate_counts_the_arithmetic_that_torch_counts_in_a_real_run(tmp_
     machine = Machine(["cuda:0"], dict.fromkeys(["auto", "fp32"], 4))
     fewer, more = (run_seconds(spec, inspect_checkpoint(spec.model), machine) for spec in specs)
     assert more - fewer == pytest.approx(counted[1] - counted[0], rel=0.25)
+
+
+def test_the_estimate_counts_a_prompts_examples_once(tmp_path, shrunken):
+    data = small_dataset(tmp_path, train=96, validation=200)
+    specs = [make_spec(data, model=shrunken("llama"), prompt="{text} It was", shots=shots) for shots in (1, 8)]
+    machine = Machine(["cuda:0"], dict.fromkeys(["auto", "fp32"], 4))
+    few, many = (run_seconds(spec, inspect_checkpoint(spec.model), machine) for spec in specs)
+    assert few < many < 1.1 * few
