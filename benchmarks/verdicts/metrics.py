@@ -1,6 +1,6 @@
 """False verdicts under each metric, in both directions together.
 
-    python -m benchmarks.verdicts.metrics [--trials 2000] [--metrics ...]
+    python -m benchmarks.verdicts.metrics [--trials 10000] [--metrics ...]
 
 Both recipes are drawn alike, so they are equal on the population. A run's logits are the sum of the example's own
 signal, how well the example suits the recipe, and noise. For calibration error there is a further case: two models that
@@ -157,7 +157,7 @@ def false_rates(task: Task, world: World, rows: int, metric: str, trials: int) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=10_000)
     parser.add_argument("--metrics", nargs="+")
     options = parser.parse_args()
     print("case", "rows", "metric", *(f"{seeds} seeds" for seeds in SEEDS), sep=" | ")
