@@ -280,6 +280,11 @@ class Training(Spec):
     def trains(self) -> bool:
         return bool(self.epochs) and not self._has_flag_of_a_type
 
+    @property
+    def measures_geometry(self) -> bool:
+        """Return whether a transformer's geometry is measured. A prompt has to ask for it."""
+        return self.prompt is None or self.prompt.geometry
+
     def fits_threshold(self, task: Task) -> bool:
         return self.zero_shot and task.zero_shot == "acceptability"
 

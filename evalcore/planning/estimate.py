@@ -44,8 +44,7 @@ def run_seconds(spec: RunSpec, facts: ModelFacts, machine: Machine) -> float:
     # The last snapshot is part of the scoring, and a short training has none on the way.
     sample = min(_SNAPSHOT_ROWS, data.rows.get(data.task.main_split, 0), settings.max_eval_rows or _SNAPSHOT_ROWS)
     measures_during = not settings.freeze_encoder and is_measured_during("all", sample, trained)
-    has_geometry = not settings.prompt or settings.prompt.geometry
-    snapshots = sample * (1 + len(DURING) * measures_during) if has_geometry else 0
+    snapshots = sample * (1 + len(DURING) * measures_during) if settings.measures_geometry else 0
     # Scoring is in fp32 unless bf16 is asked for, and geometry always is.
     work = [
         (passes, settings.precision),

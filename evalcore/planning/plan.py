@@ -310,7 +310,7 @@ def _check_geometry_columns(study: Study, planned: list[PlannedCell], facts: dic
         name: one for task in study.tasks for name, one in study.geometry_columns(task).items()
     }.items():
         measured = [one for one in planned if one.cell.run_type.has_scores and one.cell.run_type.uses_transformer]
-        measured = [one for one in measured if not one.training.prompt or one.training.prompt.geometry]
+        measured = [one for one in measured if one.training.measures_geometry]
         if column.measure == SIMILARITY:
             measured = [one for one in measured if one.training.trains]
         depths = [model.layers * (1 + model.is_encoder_decoder) for one in measured if (model := facts[one.cell.model])]

@@ -164,7 +164,7 @@ class _Attempt:
             self.started -= self.state["seconds"]
         else:
             self.state = {}
-            if self.settings.prompt is None or self.settings.prompt.geometry:
+            if self.settings.measures_geometry:
                 self.snapshots.take("before", 0)
 
     def _train(self, devices: list[dict[str, Any]]) -> float:

@@ -32,3 +32,13 @@ def test_the_estimate_counts_a_prompts_examples_once(tmp_path, shrunken):
     machine = Machine(["cuda:0"], dict.fromkeys(["auto", "fp32"], 4))
     few, many = (run_seconds(spec, inspect_checkpoint(spec.model), machine) for spec in specs)
     assert few < many < 1.1 * few
+
+
+def test_the_estimate_counts_a_prompts_geometry_only_if_it_is_asked_for(tmp_path, shrunken):
+    data = small_dataset(tmp_path, train=96, validation=200)
+    prompts = [{"template": "{text} It was", "geometry": geometry} for geometry in (False, True)]
+    specs = [make_spec(data, model=shrunken("llama"), prompt=prompt) for prompt in prompts]
+    machine = Machine(["cuda:0"], dict.fromkeys(["auto", "fp32"], 4))
+    without, measured = (run_seconds(spec, inspect_checkpoint(spec.model), machine) for spec in specs)
+    # Every scored row is run a second time.
+    assert measured == pytest.approx(2 * without, rel=0.01)
