@@ -117,12 +117,12 @@ def test_a_long_sweep_is_folded_under_its_best_point_on_the_holdout(browser, url
 def test_on_a_phone_panels_stack_and_examples_keep_their_page(browser, url, workspace, tmp_path):
     imported(tmp_path, tasks=["one", "two"])
     page = d.open_page(browser, f"{url}/seeds")
-    chart = page.locator(".st-key-seeds .js-plotly-plot")
-    are_stacked = "plot => plot.layout?.xaxis2.domain[0] === 0 && plot.layout.dragmode === false"
-    d.traces(page, "seeds")
-    assert not chart.evaluate(are_stacked)
+    charts = page.locator(".st-key-seeds .js-plotly-plot")
+    are_stacked = "all => all.map(({layout}) => layout && layout.xaxis2.domain[0] === 0 && layout.dragmode === false)"
+    until(lambda: charts.evaluate_all(are_stacked) == [False])
     page.set_viewport_size({"width": 390, "height": 800})
-    until(lambda: chart.evaluate(are_stacked), 20)
+    # The old chart stays beside the new one until the page is redrawn.
+    until(lambda: charts.evaluate_all(are_stacked) == [True])
 
     page = d.open_page(browser, f"{url}/examples?examples=all&page=3")
     expect(d.main(page)).to_contain_text("one text number 30")
