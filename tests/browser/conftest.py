@@ -46,8 +46,10 @@ def shared_server(tmp_path_factory):
 def url(workspace, shared_server):
     """The shared server, showing this test's workspace. A test that sets variables for a server starts its own."""
     address, link = shared_server
-    link.unlink()
-    link.symlink_to(workspace.root)
+    # The link changes in one step. If it were missing for a moment, the server could make a folder in its place.
+    new_link = link.with_name("next")
+    new_link.symlink_to(workspace.root)
+    new_link.replace(link)
     yield address
     # A server restarts the scheduler of every workspace that it has shown, for as long as the folder exists.
     workspace.root.rename(workspace.root.with_name("finished"))
