@@ -1,5 +1,6 @@
 """Escape a user's text for each place where it could be mistaken for markup."""
 
+import html
 import re
 import string
 from functools import cache
@@ -54,6 +55,15 @@ def spreadsheet(text: str) -> str:
     if _NUMBER.fullmatch(text):
         return text
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+
+
+def attribute(text: str) -> str:
+    """Escape text for an HTML attribute on a page.
+
+    Streamlit drops an attribute that holds the end of a tag or a comment, such as -->, even if it is escaped.
+    So an invisible character goes inside each angle bracket.
+    """
+    return html.escape(text.replace("<", "<\N{WORD JOINER}").replace(">", "\N{WORD JOINER}>"))
 
 
 def chart(text: str) -> str:

@@ -8,6 +8,7 @@ from evalcore.analysis.table import Row
 from evalcore.analysis.verdicts import Verdict
 from evalcore.note_wording import MARKS
 from evalcore.report import words
+from evalcore.report.escape import attribute
 from evalcore.report.html_table import cell_classes, notes_html, recipe_name, table_frame
 from evalcore.report.sheet import PrintedCell, Sheet
 from evalcore.report.verdict_sentences import bad_runs
@@ -140,7 +141,7 @@ def _cell(sheet: Sheet, row: Row, key: str, cell: PrintedCell) -> str:
     if {note.mark for note in marks} - sheet.marks_of_every_cell:
         value = f'<span class="ec-marked">{value}</span>'
     spread = f'<span class="ec-spread"> ± {cell.spread}</span>' if cell.spread else ""
-    lines = escape("\n".join(hover))
+    lines = attribute("\n".join(hover))
     title = f' title="{lines}"' if hover else ""
     return f"<td {cell_classes(key, *classes)}{word}{title}>{value}{spread}</td>"
 

@@ -11,6 +11,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from evalcore.report import example_cards, html_table, page_table, words
+from evalcore.report.escape import attribute
 from evalcore.store.workspace import Workspace
 from evalcore.ui import choices
 
@@ -100,9 +101,10 @@ def lines(*sentences: str) -> None:
 
 
 def progress(label: str, fraction: float, aside: str, colour: str = "#2B84C4") -> None:
+    name = attribute(label)
     st.html(
         f'<div class="ec-progress"><span>{escape(label)}</span><span>{escape(aside)}</span></div>'
-        f'<div class="ec-track" role="progressbar" aria-label="{escape(label)}" aria-valuenow="{100 * fraction:.0f}">'
+        f'<div class="ec-track" role="progressbar" aria-label="{name}" aria-valuenow="{100 * fraction:.0f}">'
         f'<div style="width: {fraction:.1%}; background: {colour}"></div></div>'
     )
 

@@ -71,6 +71,14 @@ def test_compare_with_changes_neither_baseline_nor_split_nor_metric(browser, url
     expect(d.lead(page)).to_contain_text("in the order of the data")
 
 
+def test_a_hover_names_a_baseline_that_looks_like_markup(browser, url, workspace):
+    baseline = "MNLI --> RTE [a]> </title>"
+    recipes = [{"name": baseline, "model": "m"}, "other"]
+    store(workspace, lambda _, seed: guesses(0.7, seed), tasks="rte", recipes=recipes)
+    page = d.open_page(browser, f"{url}/compare")
+    assert baseline in d.hovers(page)["other"][0].replace("\N{WORD JOINER}", "")
+
+
 @pytest.mark.slow
 def test_twelve_recipes_on_nine_tasks(browser, url, workspace, tmp_path):
     paper(tmp_path)
