@@ -247,6 +247,7 @@ def upload(scope, file, index=0):
 
 def remove(page, what, index=-1):
     """Presses a cross, which is known by its tooltip."""
+    expect(page.locator(".ec-working")).to_have_count(0)  # What the check finds can move the form.
     cross = page.get_by_role("button", name="close").locator("visible=true").nth(index)
     page.mouse.move(0, 0)
     cross.hover()
