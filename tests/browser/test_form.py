@@ -171,3 +171,16 @@ def test_an_imported_study_with_its_own_method_is_extended_once_it_is_trusted(br
     d.press(page, "Add 2 seeds")
     expect(d.lead(page)).to_have_text("All 3 runs are done.")
     assert study_state(workspace, "s").counts == {"done": 3}
+
+
+@pytest.mark.slow
+def test_the_end_of_the_check_does_not_move_the_recipes(browser, url, workspace):
+    workspace.cache.unlink()  # The model is checked anew, which takes seconds.
+    workspace.cache.mkdir()
+    page = d.open_form(browser, url)
+    button = page.get_by_role("button", name="Add a recipe")
+    expect(page.locator(".ec-working")).to_be_visible()
+    during_the_check = button.bounding_box()
+    expect(d.main(page)).to_contain_text("The recipes differ in")
+    d.settle(page)
+    assert button.bounding_box() == during_the_check

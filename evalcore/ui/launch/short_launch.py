@@ -68,7 +68,8 @@ def finish(
             actions.button("Open in the full form", (), open_in_full_form, type="tertiary")
     if fitted:
         with about:
-            study_form.describe_data(fitted.plan)
+            study_form.warn_about_data(fitted.plan)
+            study_form.describe_plan(fitted.plan)
 
 
 def _fit(study: Study, seconds: float | None, plan_of: Callable[[Study], Plan], may_probe: bool) -> FittedStudy:

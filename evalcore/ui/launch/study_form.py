@@ -51,7 +51,7 @@ _ABOUT = {
 def full_form(workspace: Workspace) -> None:
     draft = _starting_point(workspace)
     data_dir = _study_fields(workspace, draft)
-    about_data = st.container()
+    data_alerts = st.container()
     methods = user_code_form.method_infos(workspace, draft)
 
     st.header("Training", anchor=False)
@@ -60,7 +60,8 @@ def full_form(workspace: Workspace) -> None:
 
     st.header("Recipes", anchor=False)
     _recipes(workspace, draft, methods)
-    about_code = st.container()
+    # These notes go and come back with each check. Above the recipes, they would move them under the pointer.
+    about_plan = st.container()
 
     st.header("The question", anchor=False)
     _question_fields(draft)
@@ -81,19 +82,23 @@ def full_form(workspace: Workspace) -> None:
         with launching.launch_bar(workspace, plan, partial(launching.launch_or_ask, workspace, study, given)):
             show.download("Study file", dump_study(study), "study.yaml", "application/yaml")
     if plan:
-        with about_code:
+        with data_alerts:
+            warn_about_data(plan)
+        with about_plan:
+            describe_plan(plan)
             show.notes(*unused_methods(plan))
-        with about_data:
-            describe_data(plan)
             if given.data:
                 titles = join_words(data.task.title for data in given.data.values())
                 show.notes(f"Some files of {titles} are not on this machine, so the stored study's copy is used.")
 
 
-def describe_data(plan: Plan) -> None:
-    show.notes(*difference_lines(plan))
+def warn_about_data(plan: Plan) -> None:
     for warning in data_warnings(plan):
         show.alert(warning, "warning")
+
+
+def describe_plan(plan: Plan) -> None:
+    show.notes(*difference_lines(plan))
     show.notes(*data_notes(plan))
 
 
