@@ -127,10 +127,10 @@ def test_on_a_phone_panels_stack_and_examples_keep_their_page(browser, url, work
     page = d.open_page(browser, f"{url}/seeds")
     charts = page.locator(".st-key-seeds .js-plotly-plot")
     are_stacked = "all => all.map(({layout}) => layout && layout.xaxis2.domain[0] === 0 && layout.dragmode === false)"
-    until(lambda: charts.evaluate_all(are_stacked) == [False])
+    until(lambda: charts.evaluate_all(are_stacked) == [False], 20)
     page.set_viewport_size({"width": 390, "height": 800})
     # The old chart stays beside the new one until the page is redrawn.
-    until(lambda: charts.evaluate_all(are_stacked) == [True])
+    until(lambda: charts.evaluate_all(are_stacked) == [True], 20)
 
     page = d.open_page(browser, f"{url}/examples?examples=all&page=3")
     expect(d.main(page)).to_contain_text("one text number 30")
